@@ -88,6 +88,23 @@ stop_service() {
   if [ -f "/etc/systemd/system/$1" ]; then systemctl stop "$1"; fi
 }
 
+remove_services() {
+  for unit in "$@"; do
+    # An API server with no etcd takes a minute to stop by itself, and has nothing to save.
+    if [ "$unit" = quorate-kube-apiserver.service ] && systemctl --no-block stop "$unit" 2>/dev/null; then
+      timeout 3 systemctl stop "$unit" || systemctl kill -s KILL "$unit" 2>/dev/null || true
+    fi
+    stop_service "$unit"
+    rm -f "/etc/systemd/system/multi-user.target.wants/$unit" "/etc/quorate/services/$unit" "/etc/systemd/system/$unit"
+  done
+}
+
+# The signal is sent each time, since an earlier attempt may have ended between the two.
+reconfigure() {
+  put "$3" "$4" && commit
+  if systemctl --quiet is-active "$1"; then systemctl kill --kill-who=main -s "$2" "$1"; fi
+}
+
 install_packages() {
   unlock
   for package in "$@"; do

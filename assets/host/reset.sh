@@ -52,14 +52,7 @@ reset() {
   [ "$(cat /var/lib/quorate/owner 2>/dev/null)" = "$1" ] || return 0
   owner=$1 stays=$2
   shift 2
-  for unit in "$@"; do
-    # An API server with no etcd takes a minute to stop by itself, and has nothing to save.
-    if [ "$unit" = quorate-kube-apiserver.service ]; then
-      systemctl --no-block stop "$unit" 2>/dev/null && systemctl kill -s KILL "$unit" 2>/dev/null || true
-    fi
-    stop_service "$unit"
-    rm -f "/etc/systemd/system/multi-user.target.wants/$unit" "/etc/quorate/services/$unit" "/etc/systemd/system/$unit"
-  done
+  remove_services "$@"
   if [ -f /var/lib/quorate/runtime ]; then
     remove_pods
     empty_kubelet_folder

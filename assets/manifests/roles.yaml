@@ -41,7 +41,7 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, patch]}
   - {apiGroups: [core.matrixorigin.io], resources: [logsets], verbs: [get, list, watch, patch]}
   - {apiGroups: [""], resources: [secrets, configmaps], verbs: [get, create]}
-  - {apiGroups: [""], resources: [secrets], verbs: [delete]}
+  - {apiGroups: [""], resources: [secrets], verbs: [patch, delete]}
   - {apiGroups: [quorate.dev], resources: [quorateclusters], verbs: [delete]}
 ---
 # For `quorate run`. It proposes and runs plans, and cannot answer one.
@@ -58,5 +58,5 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, create, patch]}
   - {apiGroups: [core.matrixorigin.io], resources: [logsets], verbs: [get, list, patch]}
   - {apiGroups: [""], resources: [secrets, configmaps], verbs: [get, create]}
-  - {apiGroups: [""], resources: [secrets], verbs: [delete]}
+  - {apiGroups: [""], resources: [secrets], verbs: [patch, delete]}
   - {apiGroups: [quorate.dev], resources: [quorateclusters], verbs: [delete]}

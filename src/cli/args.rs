@@ -12,11 +12,13 @@ use super::bundle::BundleArgs;
 use super::embedded::{EmbeddedCommand, listen_address};
 use super::outside::{EndpointArgs, SearchArgs};
 use super::power::PowerCommand;
+use super::replace::ReplaceArgs;
 use super::state::StateCommand;
 use crate::drivers::artifacts::{ETCD_RELEASES, KUBERNETES_RELEASES};
 use crate::drivers::machine::{agent, supervisor};
 use crate::model::ids::{DNS_LABEL_RULE, Digest, HostId, is_dns_label, is_object_name};
 use crate::model::selector::Selector;
+use crate::model::wishes::Wishes;
 
 const AFTER_HELP: &str = "With no command, the console opens. To try it without any hosts: quorate lab
 
@@ -161,6 +163,8 @@ pub enum Command {
     Bootstrap(ChangeArgs),
     /// Do all that brings a cluster to its spec
     Apply(ChangeArgs),
+    /// Give a host's place to a standby or a free host; an etcd member is replaced with its quorum kept
+    Replace(ReplaceArgs),
     /// Reset and release a cluster's hosts, and delete it; etcd's data is moved aside
     Destroy {
         #[arg(value_parser = label)]
@@ -169,7 +173,7 @@ pub enum Command {
         #[arg(long)]
         deprovision: bool,
         #[command(flatten)]
-        leaving: AbandonArgs,
+        wishes: WishArgs,
         #[command(flatten)]
         approval: ApprovalArgs,
     },
@@ -250,7 +254,7 @@ pub enum Command {
     Balancer(TargetArgs),
     /// Pack the programs, and any images, for a site with no internet
     Bundle(BundleArgs),
-    /// Look at a cluster's etcd
+    /// Look at a cluster's etcd, and look after it
     Etcd {
         #[command(subcommand)]
         command: EtcdCommand,
@@ -341,6 +345,19 @@ pub enum EtcdCommand {
         #[command(flatten)]
         search: SearchArgs,
     },
+    /// Give unused space back, one member at a time and the leader last
+    #[command(visible_alias = "defragment")]
+    Defrag(UpkeepArgs),
+    /// End a NOSPACE alarm: compact, defragment, disarm, and test a write
+    Repair(UpkeepArgs),
+}
+
+#[derive(Args)]
+pub struct UpkeepArgs {
+    #[arg(value_parser = label)]
+    pub name: String,
+    #[command(flatten)]
+    pub approval: ApprovalArgs,
 }
 
 #[derive(Subcommand)]
@@ -406,16 +423,28 @@ pub struct ChangeArgs {
     #[command(flatten)]
     pub target: TargetArgs,
     #[command(flatten)]
-    pub leaving: AbandonArgs,
+    pub wishes: WishArgs,
     #[command(flatten)]
     pub approval: ApprovalArgs,
 }
 
-#[derive(Args)]
-pub struct AbandonArgs {
+#[derive(Args, Clone)]
+pub struct WishArgs {
     /// Let a host that is leaving go as it is, because it cannot be reset
     #[arg(long, value_name = "HOST", value_parser = target_name)]
     pub abandon: Vec<String>,
+    /// Let this plan put more hosts in one failure domain than maxPerDomain allows
+    #[arg(long)]
+    pub relax_spread: bool,
+    /// Change etcd's members even if the backup before that fails
+    #[arg(long)]
+    pub waive_backup: bool,
+}
+
+impl From<WishArgs> for Wishes {
+    fn from(WishArgs { abandon, relax_spread, waive_backup }: WishArgs) -> Self {
+        Self { abandoned: abandon.into_iter().collect(), relax_spread, waive_backup, ..Self::default() }
+    }
 }
 
 #[derive(Args, Clone)]
@@ -439,13 +468,13 @@ fn lifetime(text: &str) -> Result<Duration, &'static str> {
     allowed.map(|time| time.unsigned_abs()).ok_or("give a time from 1s to 30d, such as 90m")
 }
 
-fn label(text: &str) -> Result<String, &'static str> {
+pub fn label(text: &str) -> Result<String, &'static str> {
     is_dns_label(text).then(|| text.to_owned()).ok_or(DNS_LABEL_RULE)
 }
 
 pub const SIP_PREFIX: &str = "sipcluster/";
 
-fn target_name(text: &str) -> Result<String, &'static str> {
+pub fn target_name(text: &str) -> Result<String, &'static str> {
     is_object_name(text).then(|| text.to_owned()).ok_or(DNS_LABEL_RULE)
 }
 

@@ -9,7 +9,7 @@ use super::output::{self, note, progress};
 use super::running::{Shown, carry_out};
 use super::session::Session;
 use crate::engine::{Engine, Error, Target, TargetKind};
-use crate::model::plan::{Intent, Plan};
+use crate::model::plan::{Inputs, Intent, Plan};
 use crate::model::record::PlanPhase;
 
 /// How often a plan may be overtaken by a rival before the command gives up.
@@ -18,7 +18,7 @@ const ATTEMPTS: usize = 4;
 pub async fn run(session: &Session, intent: Intent, args: &ChangeArgs) -> Result<Exit> {
     session.access().writable()?;
     let (engine, mut target) = session.target(&args.target).await?;
-    target.abandoned.extend(args.leaving.abandon.clone());
+    target.wishes = args.wishes.clone().into();
     change(session, engine, target, intent, args.approval.clone()).await
 }
 
@@ -58,6 +58,8 @@ impl Change<'_> {
     async fn attempt(&mut self) -> Result<Exit> {
         let (session, engine) = (self.session, &self.engine.clone());
         let earlier = self.finish_earlier().await?;
+        let (earlier, finished) =
+            earlier.map(|inputs| (TargetKind::of(&inputs), (inputs.intent, inputs.wishes.replaced))).unzip();
         // Nothing shows that a host has just been rebooted, so asking again after an interruption means that reboot.
         if let (Some(TargetKind::Power(done)), TargetKind::Power(asked)) = (&earlier, &self.target.kind)
             && (&done.host, done.action) == (&asked.host, asked.action)
@@ -65,6 +67,12 @@ impl Change<'_> {
             return Ok(Exit::Done);
         }
         let resumed = earlier.is_some();
+        // Asking again after an interruption means that very replacement.
+        if finished.is_some_and(|done| done == (self.intent, self.target.wishes.replaced.clone()))
+            && self.intent.mends()
+        {
+            return Ok(Exit::Done);
+        }
         if resumed && self.intent.destroys() && engine.api.cluster(&self.target.cluster).await?.is_none() {
             return Ok(Exit::Done);
         }
@@ -103,7 +111,7 @@ impl Change<'_> {
     }
 
     /// A plan that was started comes first, whether its engine is alive or dead. Says what it was for.
-    async fn finish_earlier(&mut self) -> Result<Option<TargetKind>> {
+    async fn finish_earlier(&mut self) -> Result<Option<Inputs>> {
         let (session, engine) = (self.session, &self.engine);
         let Some(record) = engine.unfinished(&self.target.cluster).await? else { return Ok(None) };
         let name = &record.id.name;
@@ -132,7 +140,7 @@ impl Change<'_> {
             Err(refusal) => Err(refusal),
         };
         self.document = Some(shown.document);
-        result.map(|_| Some(TargetKind::of(&shown.plan.content.inputs)))
+        result.map(|_| Some(shown.plan.content.inputs))
     }
 
     async fn ask(&self, question: &str) -> Result<()> {

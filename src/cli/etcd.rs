@@ -4,12 +4,15 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde_json::json;
 
+use super::args::UpkeepArgs;
+use super::change::change;
 use super::exit::Exit;
 use super::output::{self, note, say};
 use super::outside::{EndpointArgs, SearchArgs};
 use super::session::Session;
-use crate::engine::Error;
+use crate::engine::{Error, Target, TargetKind};
 use crate::formats::etcd_text;
+use crate::model::plan::Intent;
 
 pub async fn members(session: &Session, name: Option<&str>, args: EndpointArgs) -> Result<Exit> {
     let args = if name.is_some() { args } else { args.or_from_environment() };
@@ -70,4 +73,10 @@ pub async fn discover(session: &Session, name: Option<&str>, args: &SearchArgs) 
         .into());
     }
     Ok(Exit::Done)
+}
+
+pub async fn upkeep(session: &Session, intent: Intent, args: UpkeepArgs) -> Result<Exit> {
+    session.access().writable()?;
+    let (engine, id) = session.cluster(&args.name).await?;
+    change(session, engine, Target::named(id, TargetKind::Cluster), intent, args.approval).await
 }

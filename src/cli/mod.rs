@@ -26,6 +26,7 @@ mod passphrase;
 mod plan;
 mod plans;
 mod power;
+mod replace;
 mod running;
 mod session;
 mod state;
@@ -130,11 +131,12 @@ async fn dispatch(session: &Session, command: Option<Command>, console: ConsoleA
         Command::Schedule(args) => change::run(session, Intent::Schedule, &args).await,
         Command::Bootstrap(args) => change::run(session, Intent::Bootstrap, &args).await,
         Command::Apply(args) => change::run(session, Intent::Apply, &args).await,
-        Command::Destroy { name, deprovision, leaving, approval } => {
+        Command::Destroy { name, deprovision, wishes, approval } => {
             let intent = if deprovision { Intent::Deprovision } else { Intent::Destroy };
             let target = TargetArgs { name: Some(name), file: None };
-            change::run(session, intent, &ChangeArgs { target, leaving, approval }).await
+            change::run(session, intent, &ChangeArgs { target, wishes, approval }).await
         }
+        Command::Replace(args) => replace::run(session, args).await,
         Command::Tunnel { name, port } => tunnel::run(session, &name, port).await,
         Command::Balancer(target) => balancer::run(session, &target).await,
         Command::Bundle(args) => bundle::run(session, args).await,
@@ -154,6 +156,12 @@ async fn dispatch(session: &Session, command: Option<Command>, console: ConsoleA
         }
         Command::Etcd { command: EtcdCommand::Discover { name, search } } => {
             etcd::discover(session, name.as_deref(), &search).await
+        }
+        Command::Etcd { command: EtcdCommand::Defrag(args) } => {
+            etcd::upkeep(session, Intent::Defragment, args).await
+        }
+        Command::Etcd { command: EtcdCommand::Repair(args) } => {
+            etcd::upkeep(session, Intent::Repair, args).await
         }
         Command::Power { command } => power::run(session, command).await,
         Command::Logset { command } => log_set::run(session, command).await,

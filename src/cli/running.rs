@@ -130,7 +130,9 @@ pub async fn carry_out(
             format!("the cluster lacks {hosts}, which failed preflight. Put that right, and apply again");
         return Err(Error::Failed(why).into());
     }
-    let Some(build) = &inputs.build else { return Ok(Exit::Done) };
+    let Some(build) = inputs.build.as_ref().filter(|build| build.membership.is_none()) else {
+        return Ok(Exit::Done);
+    };
     if build.layout.is_some() {
         let cluster = &record.spec.cluster;
         let save = format!("quorate kubeconfig {cluster} -n {namespace} > {cluster}.kubeconfig");

@@ -100,7 +100,7 @@ fn in_panes(model: &mut Model, command: Command) -> Option<Effect> {
             let file = model.file.clone().filter(|file| file.cluster == cluster.id && !intent.destroys());
             let mut target = file.unwrap_or_else(|| Target::stored(cluster));
             let here = model.abandoned.iter().filter(|host| host.namespace == cluster.id.namespace);
-            target.abandoned.extend(here.map(|host| host.name.clone()));
+            target.wishes.abandoned.extend(here.map(|host| host.name.clone()));
             return plan(model, target, intent);
         }
         Command::FoundLogSet => {

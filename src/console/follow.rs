@@ -97,12 +97,13 @@ fn preview_again(model: &mut Model) -> Option<Effect> {
 
 fn follow_etcd(model: &mut Model) -> Option<Effect> {
     let founded = model.cluster().filter(|cluster| cluster.status.phase >= ClusterPhase::Founding);
-    let wanted = founded.map(|cluster| (cluster.uid.clone(), cluster.status.etcd_cluster_id));
+    let wanted = founded
+        .map(|cluster| (cluster.uid.clone(), cluster.status.etcd_cluster_id, cluster.status.amendments));
     if wanted == model.following.etcd {
         return None;
     }
     let probe = Effect::Probe(founded.cloned().map(Box::new));
-    if wanted.as_ref().map(|(uid, _)| uid) != model.following.etcd.as_ref().map(|(uid, _)| uid) {
+    if wanted.as_ref().map(|(uid, ..)| uid) != model.following.etcd.as_ref().map(|(uid, ..)| uid) {
         model.etcd = None;
     }
     model.following.etcd = wanted;

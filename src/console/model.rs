@@ -71,7 +71,7 @@ pub struct Searched {
 /// What the background tasks were last asked to follow.
 #[derive(Default)]
 pub struct Following {
-    pub etcd: Option<(Uid, Option<EtcdClusterId>)>,
+    pub etcd: Option<(Uid, Option<EtcdClusterId>, Option<u32>)>,
     pub run: Option<(PlanId, String)>,
     pub inspected: BTreeSet<HostId>,
     pub inspected_at: Timestamp,

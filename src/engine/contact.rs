@@ -9,6 +9,7 @@ use futures::{StreamExt, stream};
 use super::{Engine, Error};
 use crate::drivers::artifacts::{self, OldEtcd, Progress};
 use crate::drivers::kube::Kind;
+use crate::drivers::machine::local::Identity;
 use crate::drivers::machine::remote::RemoteHost;
 use crate::drivers::machine::{Machine, Machines};
 use crate::formats::host;
@@ -19,7 +20,7 @@ use crate::model::plan::{Inputs, Intent, Subject};
 use crate::model::program::{Architecture, Program, version_in};
 use crate::model::reach::Reach;
 use crate::model::spec::Role;
-use crate::planner::{self, Picture, build};
+use crate::planner::{self, Picture, build, teardown};
 
 const PARALLEL_SURVEYS: usize = 32;
 
@@ -60,6 +61,17 @@ impl Engine {
         Ok(self.remote(id, &pin))
     }
 
+    pub(super) fn find_in_lab(&self, picture: &mut Picture) -> Result<(), Error> {
+        for Identity { id, uid, address } in
+            Machines::load(&self.home)?.lab_hosts().map(|local| &local.identity)
+        {
+            if picture.hosts.get(id).is_some_and(|host| host.uid == *uid) {
+                picture.lab_addresses.insert(id.clone(), *address);
+            }
+        }
+        Ok(())
+    }
+
     /// Looks at the hosts that `draft` places or releases. Unless a person `asked`, only at pinned ones.
     pub(super) async fn contact(
         &self,
@@ -76,7 +88,7 @@ impl Engine {
             Err(why) => Approach::Known(Contact::Unreachable(format!("{}: {why}", host.id.name))),
         };
         let (defaults, mut approaches) = (&draft.subject.spec.setup.ssh, Vec::new());
-        for place in &draft.placements {
+        for place in draft.placements.iter().filter(|place| !picture.is_bystander(draft.intent, place)) {
             let (Some(address), Some(host)) = (place.address, picture.hosts.get(&place.host)) else {
                 continue;
             };
@@ -88,18 +100,24 @@ impl Engine {
             approaches.push((place.host.clone(), approach));
         }
         let released =
-            draft.releases.iter().filter(|release| !picture.abandoned.contains(&release.host.name));
-        for host in released.filter_map(|release| picture.hosts.get(&release.host)) {
-            let in_lab = lab
-                .lab_hosts()
-                .find(|local| (&local.identity.id, &local.identity.uid) == (&host.id, &host.uid));
-            if let Some(local) = in_lab.filter(|_| picture.destroys && host.role() != Some(Role::Worker)) {
-                picture.lab_addresses.insert(host.id.clone(), local.identity.address);
-                approaches.push((host.id.clone(), Approach::Ask(local.clone())));
+            draft.releases.iter().filter_map(|release| picture.hosts.get(&release.host)).map(AsRef::as_ref);
+        let released = released.filter(|host| {
+            !picture.wishes.abandoned.contains(&host.id.name) && !teardown::is_given_up(picture, host)
+        });
+        for host in released.chain(teardown::removed(&draft.subject, draft.intent, picture)) {
+            let in_lab = picture
+                .lab_addresses
+                .get(&host.id)
+                .and_then(|address| lab.get(&host.id, &host.uid, *address));
+            let may_have_served =
+                (picture.destroys || picture.is_established()) && host.role() != Some(Role::Worker);
+            if let Some(local) = in_lab.filter(|_| may_have_served) {
+                approaches.push((host.id.clone(), Approach::Ask(local)));
             } else if let Ok(Some(pin)) = host.pin() {
                 approaches.push((host.id.clone(), over_ssh(host, Ok(pin))));
             }
         }
+        approaches.retain(|(host, _)| !picture.contacts.contains_key(host));
         let access = self.api.access();
         let surveys = approaches.into_iter().map(|(host, approach)| async move {
             match approach {
@@ -109,8 +127,8 @@ impl Engine {
                 }
             }
         });
-        picture.contacts =
-            stream::iter(surveys.collect::<Vec<_>>()).buffer_unordered(PARALLEL_SURVEYS).collect().await;
+        let surveys = stream::iter(surveys.collect::<Vec<_>>()).buffer_unordered(PARALLEL_SURVEYS);
+        picture.contacts.extend(surveys.collect::<Vec<_>>().await);
         Ok(())
     }
 
@@ -118,6 +136,7 @@ impl Engine {
     pub(super) async fn choose_builds(
         &self,
         subject: &Subject,
+        intent: Intent,
         picture: &mut Picture,
         progress: Progress<'_>,
     ) -> Result<(), Error> {
@@ -128,7 +147,7 @@ impl Engine {
             let named: BTreeMap<_, _> = named.collect();
             picture.images.extend((!named.is_empty()).then_some((architecture, named)));
         }
-        let draft = planner::plan(subject, Intent::Apply, picture).content.inputs;
+        let draft = planner::plan(subject, intent, picture).content.inputs;
         let Some(build) = &draft.build else { return Ok(()) };
         let mut versions = subject.spec.versions.unwrap_or_default();
         versions.etcd = version_in(&build.programs, Program::Etcd).or(versions.etcd);
@@ -142,7 +161,7 @@ impl Engine {
             let missing: Vec<Program> = programs.into_iter().filter(|program| !is_pinned(program)).collect();
             let chosen =
                 self.sources.choose_for(architecture, &missing, &mut versions, old_etcd, progress).await?;
-            picture.programs.insert(architecture, artifacts::pins(&chosen));
+            picture.programs.entry(architecture).or_default().extend(artifacts::pins(&chosen));
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use tokio::time::sleep;
 
-use super::dynamic_roles::is_dynamic;
+use super::vigil::is_dynamic;
 use super::{Engine, Report, lease};
 use crate::drivers::kube::Scope;
 use crate::model::cluster::{Cluster, ClusterPhase};
@@ -23,7 +23,7 @@ pub(super) fn needs_tending(cluster: &Cluster) -> bool {
 }
 
 impl Engine {
-    /// Publishes health and watches over dynamic roles, until the engine is stopped.
+    /// Publishes health and proposes repairs, until the engine is stopped.
     /// A caller who may not run plans leaves the job to one who may.
     pub async fn tend(&self, scope: &Scope, say: Say<'_>) {
         let _busy = self.stop.busy();
@@ -43,7 +43,7 @@ impl Engine {
         let work = |fenced: Self| async move {
             let roles = async {
                 loop {
-                    fenced.watch_hosts(id, say).await;
+                    fenced.keep_vigil(id, say).await;
                     sleep(LOOK_FOR_CLUSTERS).await;
                 }
             };

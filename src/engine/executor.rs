@@ -32,6 +32,8 @@ pub enum Ending<'a> {
 pub enum Outcome {
     Done,
     Skipped(&'static str),
+    /// It fell short, in a way that the plan allows for.
+    Warned(String),
 }
 
 impl Outcome {
@@ -112,6 +114,9 @@ where
                 Ok(Outcome::Done) => log.append(Event::Done { step }),
                 Ok(Outcome::Skipped(reason)) => {
                     log.append(Event::Skipped { step, reason: reason.to_owned() })
+                }
+                Ok(Outcome::Warned(why)) => {
+                    log.append(Event::Skipped { step, reason: format!("warning: {why}") })
                 }
                 Err(error) if error.is_fenced() => return Err(error),
                 Err(error) => {

@@ -38,7 +38,7 @@ pub struct Founded {
     pub identity: Option<EtcdIdentity>,
     keys: Keys,
     pub(super) prober: Prober,
-    /// Of the first members, as they were pinned. Only these hosts are contacted unasked.
+    /// Of the members, as they were pinned. Only these hosts are contacted unasked.
     pub(super) drivers: Drivers,
 }
 
@@ -46,8 +46,10 @@ impl Engine {
     /// `None` for a cluster that has not been founded.
     pub async fn founded(&self, cluster: &Cluster) -> Result<Option<Founded>, Error> {
         let id = &cluster.id;
-        let identity = self.api.identity(id).await?;
-        let founding = self.api.founding(id).await?.filter(|founding| founding.cluster_uid == cluster.uid);
+        let (founding, identity) = self.api.decision(id).await?;
+        let founding = founding.filter(|founding| {
+            founding.cluster_uid == cluster.uid && Some(founding.amendments) >= cluster.status.amendments
+        });
         match (founding, self.api.keys(id).await?) {
             (Some(founding), Some((_, keys))) => {
                 let drivers = self.drivers(first_members(Some(&founding))).await;
@@ -57,7 +59,7 @@ impl Engine {
             }
             (None, _) if cluster.status.phase < ClusterPhase::Founding => Ok(None),
             _ => Err(Error::Failed(format!(
-                "{} was founded, but its Secrets are gone. Restore them from a backup",
+                "{} was founded, but its Secrets are gone or out of date. Restore them from a backup",
                 id.name
             ))),
         }
@@ -104,22 +106,27 @@ impl Engine {
         cluster: &Cluster,
         known: &mut Option<Founded>,
     ) -> Result<(), Error> {
-        if known
-            .as_ref()
-            .is_none_or(|founded| founded.identity.is_none() || founded.founding.cluster_uid != cluster.uid)
-        {
+        if known.as_ref().is_none_or(|founded| {
+            founded.identity.is_none()
+                || founded.founding.cluster_uid != cluster.uid
+                || Some(founded.founding.amendments) < cluster.status.amendments
+        }) {
             *known = self.founded(cluster).await?;
         }
         let Some(founded) = known else { return Ok(()) };
         let probed = founded.health(&read_volumes(&founded.drivers).await).await?;
-        let health = Some(Box::new(Health { publisher: Some(engine_name()), ..probed }));
+        let probed = Health { publisher: Some(engine_name()), ..probed };
         on_conflict(|| async {
-            let Some(seen) =
-                self.api.cluster(&cluster.id).await?.filter(|seen| seen.cluster.uid == cluster.uid)
+            // The members may have changed during the probe.
+            let is_same = |now: &Cluster| {
+                now.uid == cluster.uid && now.status.amendments <= Some(founded.founding.amendments)
+            };
+            let Some(seen) = self.api.cluster(&cluster.id).await?.filter(|seen| is_same(&seen.cluster))
             else {
                 return Ok(());
             };
-            let status = ClusterStatus { health: health.clone(), ..seen.cluster.status.clone() };
+            let health = Some(Box::new(probed.clone().after(seen.cluster.status.health.as_deref())));
+            let status = ClusterStatus { health, ..seen.cluster.status.clone() };
             Ok(self.api.set_cluster_status(&seen, &status).await?)
         })
         .await
@@ -205,9 +212,13 @@ impl Founded {
     }
 
     async fn health(&self, volumes: &Volumes) -> Result<Health, Error> {
-        let (etcd, components) =
-            tokio::join!(self.etcd(volumes), self.components(&Program::CONTROL_PLANE[1..]));
-        Ok(Health { etcd, components: components?, publisher: None })
+        let nodes = async {
+            self.founding.layout.as_ref()?;
+            self.api_server(Access::ReadOnly).await.ok()?.silent_nodes().await.ok()
+        };
+        let (etcd, components, silent_nodes) =
+            tokio::join!(self.etcd(volumes), self.components(&Program::CONTROL_PLANE[1..]), nodes);
+        Ok(Health { etcd, components: components?, silent_nodes, ..Health::default() })
     }
 
     /// By host, then program.

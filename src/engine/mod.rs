@@ -4,7 +4,6 @@ mod approvals;
 mod contact;
 pub mod discovery;
 mod duties;
-mod dynamic_roles;
 mod error;
 mod executor;
 mod halting;
@@ -26,6 +25,8 @@ pub mod state;
 mod steps;
 mod stop;
 mod tunnel;
+mod upkeep;
+mod vigil;
 
 use std::time::Duration;
 

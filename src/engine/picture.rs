@@ -1,7 +1,5 @@
 //! Takes a fresh picture of everything that a plan rests on, and hands it to the planner.
 
-use std::collections::BTreeSet;
-
 use jiff::Timestamp;
 
 use super::{Engine, Error};
@@ -12,11 +10,15 @@ use crate::formats::inventory::Inventory;
 use crate::model::cluster::Cluster;
 use crate::model::ids::ClusterId;
 use crate::model::log_set::{queue_of, queued_as};
-use crate::model::plan::{Build, Inputs, Intent, Obstacle, Plan, Subject};
+use crate::model::plan::{Inputs, Intent, Obstacle, Plan, Subject};
 use crate::model::power::PowerRequest;
 use crate::model::spec::Written;
 use crate::model::text::list;
-use crate::planner::{self, Picture, liveness, placement};
+use crate::model::wishes::Wishes;
+use crate::planner::{self, Picture, build, liveness, placement};
+
+/// How many spares a repair tries, when one after another fails preflight.
+const SPARES_TRIED: usize = 4;
 
 /// A stored cluster, or one given by a file.
 #[derive(Clone, Debug)]
@@ -24,8 +26,7 @@ pub struct Target {
     pub cluster: ClusterId,
     pub file: Option<Written>,
     pub kind: TargetKind,
-    /// Hosts that may leave without being reset, by name.
-    pub abandoned: BTreeSet<String>,
+    pub wishes: Wishes,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -52,7 +53,7 @@ impl TargetKind {
 
 impl Target {
     pub fn named(cluster: ClusterId, kind: TargetKind) -> Self {
-        Self { cluster, file: None, kind, abandoned: BTreeSet::new() }
+        Self { cluster, file: None, kind, wishes: Wishes::default() }
     }
 
     pub fn stored(cluster: &Cluster) -> Self {
@@ -73,7 +74,7 @@ impl Target {
 #[derive(Clone, Copy)]
 pub(super) enum Rigour<'a> {
     /// All of it. A stored plan brings its own builds, whatever else is at hand by now.
-    Full { pinned: Option<&'a Build> },
+    Full { approved: Option<&'a Inputs> },
     /// The same, for an engine's own proposal: a host is contacted only if a plan has pinned it.
     Unasked,
     /// Only the hosts. What is forbidden or not installed is marked as unverified.
@@ -144,7 +145,7 @@ impl Engine {
 
     /// A plan that may be approved. Making it changes nothing in the API or on any host.
     pub async fn plan(&self, target: &Target, intent: Intent, progress: Progress<'_>) -> Result<Plan, Error> {
-        let plan = self.plan_with(target, intent, Rigour::Full { pinned: None }, progress).await?;
+        let plan = self.plan_with(target, intent, Rigour::Full { approved: None }, progress).await?;
         Ok(self.warn_of_one_copy(plan).await)
     }
 
@@ -192,7 +193,11 @@ impl Engine {
         if let Some(log_set) = queued_as(&target.cluster).filter(|_| target.kind == TargetKind::LogSet) {
             return self.plan_log_set(&log_set).await;
         }
-        let mut picture = Picture::default();
+        if matches!(intent, Intent::Defragment | Intent::Repair) {
+            return self.plan_upkeep(&target.cluster, intent).await;
+        }
+        let mut picture =
+            Picture { wishes: target.wishes.clone(), destroys: intent.destroys(), ..Picture::default() };
         let (mut subject, is_known) = self.subject(target, intent, rigour, &mut picture).await?;
         if subject.sip.is_none() {
             let origins = self.api.origins(&subject.cluster).await;
@@ -225,21 +230,51 @@ impl Engine {
                 liveness::overdue(stored, &picture.hosts, Timestamp::now()).map_err(Error::Refused)?;
         }
 
-        // Only hosts that a sound placement picks are contacted.
-        (picture.destroys, picture.abandoned) = (intent.destroys(), target.abandoned.clone());
-        let draft = self
-            .place(&subject, if intent.builds() { Intent::Schedule } else { intent }, rigour, &mut picture)
-            .await?;
-        let is_sound = draft.blockers.iter().all(|blocker| blocker.reason == Obstacle::WouldRemove);
-        if subject.sip.is_none() && (intent.destroys() || (intent.builds() && is_sound)) {
-            self.contact(&draft.content.inputs, !matches!(rigour, Rigour::Unasked), &mut picture).await?;
-            match rigour {
-                Rigour::Full { pinned: Some(build) } => {
+        if subject.sip.is_none() {
+            self.find_in_lab(&mut picture)?;
+        }
+        let approved = if let Rigour::Full { approved } = rigour { approved } else { None };
+        let stored =
+            picture.stored.as_ref().filter(|stored| picture.origins.keys_owner.as_ref() == Some(&stored.uid));
+        if let Some(stored) =
+            stored.filter(|_| intent.builds() && picture.is_established() && !picture.is_deleting())
+        {
+            let doubted: Vec<_> = approved.into_iter().flat_map(Inputs::given_up).cloned().collect();
+            picture.etcd = match self.founded(stored).await {
+                Ok(Some(founded)) => Some(self.hear(&founded, &doubted).await?),
+                // The planner says which Secret is lost.
+                Ok(None) | Err(Error::Failed(_)) => None,
+                Err(error) => return Err(error),
+            };
+        }
+
+        for _ in 0..SPARES_TRIED {
+            // Only hosts that a sound placement picks are contacted.
+            let draft = self.place(&subject, intent, rigour, &mut picture).await?;
+            if subject.sip.is_some() || !(intent.destroys() || (intent.builds() && !draft.is_blocked())) {
+                break;
+            }
+            let draft = draft.content.inputs;
+            self.contact(&draft, !matches!(rigour, Rigour::Unasked), &mut picture).await?;
+            match approved.and_then(|inputs| inputs.build.as_ref()) {
+                Some(build) => {
                     (picture.programs, picture.images) = (build.programs.clone(), build.images.clone())
                 }
-                _ if intent.builds() => self.choose_builds(&subject, &mut picture, progress).await?,
-                _ => {}
+                None if intent.builds() => {
+                    self.choose_builds(&subject, intent, &mut picture, progress).await?
+                }
+                None => {}
             }
+            let mut unfit = if intent.mends() {
+                build::survey(&subject, intent, &picture, &draft.placements).unfit
+            } else {
+                break;
+            };
+            unfit.retain(|host, _| !picture.unfit.contains_key(host));
+            if unfit.is_empty() {
+                break;
+            }
+            picture.unfit.extend(unfit);
         }
         Ok(planner::plan(&subject, intent, &picture))
     }
@@ -291,7 +326,7 @@ impl Engine {
     ) -> Result<Plan, Error> {
         let mut failure = None;
         loop {
-            let plan = planner::plan(subject, intent, picture);
+            let plan = planner::draft(subject, intent, picture);
             let unread = placement::unread(&plan, picture);
             if unread.is_empty() {
                 // A failed read matters only for a host that is placed, and each of those says so itself.
@@ -308,8 +343,7 @@ impl Engine {
 
 fn stored_subject(stored: &Cluster, intent: Intent) -> Result<Subject, Error> {
     match (&stored.spec, &stored.status.applied) {
-        // An edit that nobody has approved must not ride along with a repair, or hold one up.
-        (_, Some(applied)) if intent == Intent::Refill => {
+        (_, Some(applied)) if !intent.follows_spec() => {
             Ok(Subject { generation: 0, ..Subject::stored(stored, applied.spec.clone()) })
         }
         (Ok(spec), _) => Ok(Subject::stored(stored, spec.clone())),

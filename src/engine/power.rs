@@ -5,6 +5,7 @@ use std::sync::Arc;
 use futures::future::try_join_all;
 use serde_json::Value;
 
+use super::health::Founded;
 use super::{Engine, Error, Target, TargetKind};
 use crate::drivers::bmc::{Bmc, Login};
 use crate::drivers::kube::Kind;
@@ -89,6 +90,11 @@ impl Engine {
     pub(super) async fn membership(&self, cluster: Option<&Cluster>) -> Result<Option<Membership>, Error> {
         let Some(cluster) = cluster else { return Ok(None) };
         let Some(founded) = self.founded(cluster).await? else { return Ok(None) };
+        self.hear(&founded, &[]).await.map(Some)
+    }
+
+    /// etcd as it is now. The answer does not wait for a `doubted` member.
+    pub(super) async fn hear(&self, founded: &Founded, doubted: &[HostId]) -> Result<Membership, Error> {
         let is_leaving = async |id: HostId| {
             let Some(object) = self.api.get(Kind::HOST, &id.namespace, &id.name).await? else {
                 return Ok(None);
@@ -100,7 +106,10 @@ impl Engine {
             founded.founding.members.iter().map(|member| member.host.clone()).collect();
         let leaving =
             try_join_all(members.into_iter().map(&is_leaving)).await?.into_iter().flatten().collect();
-        Ok(Some(Membership { report: founded.etcd(&Default::default()).await, leaving }))
+        Ok(Membership {
+            report: founded.prober.probe_doubting(founded.identity.as_ref(), doubted).await,
+            leaving,
+        })
     }
 
     /// The outer error is the API's. The inner one says what is wrong with this host.

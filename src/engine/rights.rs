@@ -16,12 +16,13 @@ const TO_JOURNAL: [Right; 6] = [
     Right("create", Kind::LEASE, ""),
     Right("patch", Kind::LEASE, ""),
 ];
-const TO_KEEP_CLUSTER: [Right; 8] = [
+const TO_KEEP_CLUSTER: [Right; 9] = [
     Right("get", Kind::HOST, ""),
     Right("list", Kind::HOST, ""),
     Right("patch", Kind::HOST, ""),
     Right("get", Kind::SECRET, ""),
     Right("create", Kind::SECRET, ""),
+    Right("patch", Kind::SECRET, ""),
     Right("create", Kind::CLUSTER, ""),
     Right("patch", Kind::CLUSTER, ""),
     Right("patch", Kind::CLUSTER, "status"),

@@ -18,7 +18,6 @@ use crate::model::journal::Event;
 use crate::model::plan::Content;
 use crate::model::record::{Duty, Halt, HaltAction, PlanPhase, PlanRecord, RecordStatus};
 use crate::model::spec::Written;
-use crate::model::step::Action;
 use crate::model::text::count;
 
 impl Engine {
@@ -92,10 +91,13 @@ impl Engine {
 
         self.check_approvals(&record, &content).await?;
 
-        let claimed = Event::Done { step: Action::ClaimHosts.id() };
-        let has_claimed =
-            RunReader::default().journal(self, &record).await?.iter().any(|entry| entry.event == claimed);
-        let run = Arc::new(Run::new(self.clone(), fence.clone(), id.clone(), content.inputs, has_claimed));
+        let earlier = RunReader::default().journal(self, &record).await?.into_iter();
+        let settled = earlier.filter_map(|entry| match entry.event {
+            Event::Done { step } | Event::Skipped { step, .. } => Some(step),
+            _ => None,
+        });
+        let run =
+            Arc::new(Run::new(self.clone(), fence.clone(), id.clone(), content.inputs, settled.collect()));
         let mut journal = Journal::begin(&self.api, fence, record, listener).await?;
         let work = async {
             run.fence_hosts().await?;
@@ -162,12 +164,7 @@ impl Engine {
         let target = Target {
             cluster: subject.cluster.clone(),
             kind: TargetKind::of(inputs),
-            abandoned: inputs
-                .teardown
-                .iter()
-                .filter(|(_, teardown)| !teardown.resets)
-                .map(|(host, _)| host.name.clone())
-                .collect(),
+            wishes: inputs.wishes.clone(),
             file: subject.from_file.then(|| Written { spec: subject.spec.clone(), sip: subject.sip.clone() }),
         };
         let progress = |what: &str, bytes: Option<_>| {
@@ -176,7 +173,7 @@ impl Engine {
             }
         };
         let fresh = match self
-            .plan_with(&target, inputs.intent, Rigour::Full { pinned: inputs.build.as_ref() }, &progress)
+            .plan_with(&target, inputs.intent, Rigour::Full { approved: Some(inputs) }, &progress)
             .await
         {
             Err(Error::BadInput(_)) => {
@@ -197,6 +194,9 @@ impl Engine {
             None if inputs.power.is_some() => Some("the host's power, BMC or claim has changed".into()),
             None if now.log_set != inputs.log_set => {
                 Some("the log set was edited, or has been founded".into())
+            }
+            None if now.given_up().ne(inputs.given_up()) => {
+                Some("a member has come back, or gone down".into())
             }
             None if now.subject != *subject => Some("the cluster's spec has changed".into()),
             None if (&now.placements, &now.releases) != (&inputs.placements, &inputs.releases) => {

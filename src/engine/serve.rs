@@ -146,9 +146,7 @@ impl Engine {
             let stands = phase.is_pending() || (phase == PlanPhase::Cancelled && plans.last() == Some(plan));
             let content = if stands { self.content(plan).await.ok() } else { None };
             match content.map(|content| content.inputs).filter(|inputs| {
-                inputs.subject.uid.as_ref() == Some(&cluster.uid)
-                    && inputs.intent != Intent::Refill
-                    && inputs.power.is_none()
+                inputs.subject.uid.as_ref() == Some(&cluster.uid) && inputs.intent.follows_spec()
             }) {
                 Some(inputs) if !inputs.is_superseded_in(&cluster) => is_covered = true,
                 Some(_) if phase.is_pending() => {

@@ -3,12 +3,14 @@
 use std::net::{IpAddr, SocketAddr};
 
 use crate::model::founding::FoundingMember;
-use crate::model::machine::{API_PORT, Service};
+use crate::model::machine::{API_PORT, MONITOR_PORT, Service};
 use crate::model::program::Program;
 use crate::model::setup::Endpoint;
 
 pub const HAPROXY_CONFIG: &str = "etc/quorate/haproxy.cfg";
 pub const KEEPALIVED_CONFIG: &str = "etc/quorate/keepalived.conf";
+
+pub const MAY_HOLD: (&str, &str) = ("etc/quorate/may-hold.sh", include_str!("../../assets/host/may-hold.sh"));
 
 /// VRRP's protocol number, which a raw socket shows in place of a port.
 const VRRP: u16 = 112;
@@ -35,6 +37,7 @@ pub fn haproxy<'a>(endpoint: &Endpoint, servers: impl Iterator<Item = (&'a str, 
         "global
     maxconn 20000
     no strict-limits
+    hard-stop-after 1m
 
 listen kubernetes-api
     bind {bind}
@@ -50,6 +53,23 @@ listen kubernetes-api
     option httpchk GET /readyz
     default-server check check-ssl verify none inter 1s fastinter 500ms fall 2 rise 1 on-marked-down shutdown-sessions
 {servers}"
+    )
+}
+
+/// For a member's own HAProxy, which also tells keepalived how its own API server is.
+pub fn haproxy_of(endpoint: &Endpoint, own: &FoundingMember, members: &[FoundingMember]) -> String {
+    let servers = members.iter().map(|member| (member.host.name.as_str(), member.address));
+    format!(
+        "{}
+frontend own
+    bind 127.0.0.1:{MONITOR_PORT}
+    mode http
+    timeout client 5s
+    monitor-uri /
+    monitor fail if !{{ srv_is_up(kubernetes-api/{}) }}
+",
+        haproxy(endpoint, servers),
+        own.host.name
     )
 }
 
@@ -72,6 +92,8 @@ pub fn keepalived(
         "" => String::new(),
         peers => format!("    unicast_src_ip {}\n    unicast_peer {{\n{peers}    }}\n", own.address),
     };
+    // The second check outlasts an election, during which no API server is ready.
+    let may_hold = MAY_HOLD.0;
     let priority = 100_usize.saturating_sub(own.ordinal).max(1);
     Some(format!(
         "global_defs {{
@@ -85,6 +107,14 @@ vrrp_script haproxy {{
     timeout 5
     fall 2
 }}
+vrrp_script member {{
+    script \"/bin/bash /{may_hold} {MONITOR_PORT}\"
+    interval 2
+    timeout 5
+    rise 2
+    fall 5
+    init_fail
+}}
 vrrp_instance api {{
     state BACKUP
     nopreempt
@@ -97,6 +127,7 @@ vrrp_instance api {{
     }}
     track_script {{
         haproxy
+        member
     }}
 }}
 "
@@ -105,7 +136,7 @@ vrrp_instance api {{
 
 pub fn service(program: Program) -> Service {
     let arguments = match program {
-        Program::Haproxy => format!("-db -f /{HAPROXY_CONFIG}"),
+        Program::Haproxy => format!("-W -db -f /{HAPROXY_CONFIG}"),
         _ => format!(
             "--dont-fork --log-console --no-syslog --vrrp --use-file=/{KEEPALIVED_CONFIG} --pid=/run/quorate-keepalived.pid --vrrp_pid=/run/quorate-vrrp.pid"
         ),

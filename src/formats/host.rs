@@ -7,7 +7,8 @@ use super::sip;
 use crate::model::hardware::{Hardware, architecture};
 use crate::model::host::{
     ADDRESS_ANNOTATION, Bmc, CAPI_CLUSTER_LABEL, CLUSTER_KIND, CLUSTER_LABEL, Consumer, Hold, Host,
-    Inspection, Machine, NamedAddress, ROLE_LABEL, SSH_ANNOTATION, STANDBY_LABEL, SecretRef,
+    Inspection, Machine, NamedAddress, REMOVED_ANNOTATION, ROLE_LABEL, SSH_ANNOTATION, STANDBY_LABEL,
+    SecretRef,
 };
 use crate::model::ids::{HostId, Uid};
 use crate::model::plan::{Placement, Subject};
@@ -76,6 +77,7 @@ pub fn parse(object: &Value) -> Host {
         address_annotation: non_empty(&annotations[ADDRESS_ANNOTATION]),
         ssh: non_empty(&annotations[SSH_ANNOTATION]),
         ssh_pin: non_empty(&annotations[PIN_ANNOTATION]),
+        removed_from: non_empty(&annotations[REMOVED_ANNOTATION]).map(Uid),
         network_data,
         bmc: non_empty(&spec["bmc"]["address"]).map(|address| Bmc {
             address: without_login(&address),
@@ -187,17 +189,26 @@ pub fn claim_patch(subject: &Subject, placement: &Placement) -> Value {
     })
 }
 
-pub fn release_patch(subject: &Subject) -> Value {
+/// A host that was not reset keeps its pin, so that it can be once it is back.
+pub fn release_patch(subject: &Subject, host: &Host) -> Value {
     if subject.sip.is_some() {
         return json!({"metadata": {"labels": sip::labels(None)}});
     }
     json!({
         "metadata": {
             "labels": {CLUSTER_LABEL: null, ROLE_LABEL: null, STANDBY_LABEL: null},
-            "annotations": {PIN_ANNOTATION: null},
+            "annotations": {PIN_ANNOTATION: host.ssh_pin.as_ref().filter(|_| host.removed_from.is_some())},
         },
         "spec": {"consumerRef": null},
     })
+}
+
+pub fn removed_patch(cluster: &Uid) -> Value {
+    json!({"metadata": {"annotations": {REMOVED_ANNOTATION: cluster}}})
+}
+
+pub fn freed_patch() -> Value {
+    json!({"metadata": {"annotations": {REMOVED_ANNOTATION: null, PIN_ANNOTATION: null}}})
 }
 
 fn non_empty(value: &Value) -> Option<String> {

@@ -7,7 +7,8 @@ use super::table::align;
 use super::{log_set, power};
 use crate::model::ids::Digest;
 use crate::model::log_set::{LogSetWork, config_map_name};
-use crate::model::plan::{Build, Content, Inputs, Placement, Plan, Standing, telling_reasons};
+use crate::model::membership::{Leaver, Removal, Tally};
+use crate::model::plan::{Build, Content, Inputs, Intent, Placement, Plan, Standing, telling_reasons};
 use crate::model::program::Architecture;
 use crate::model::step::{Step, branches};
 use crate::model::text::{count, list, or_dash};
@@ -49,6 +50,8 @@ pub fn json(plan: &Plan) -> Value {
         "passedOver": plan.passed_over.iter().map(|entry| with_state(json!(entry), entry.why.reason.standing())).collect::<Vec<_>>(),
         "whatIf": plan.losses,
         "blockers": plan.blockers,
+        "offers": plan.offers,
+        "membership": inputs.membership(),
         "warnings": plan.warnings,
         "programs": inputs.build.as_ref().map_or(json!({}), |build| json!(build.programs)),
         "work": inputs.build.as_ref().map_or(json!({}), |build| json!(build.hosts)),
@@ -87,6 +90,13 @@ pub fn lines(plan: &Plan, source: &str) -> Lines {
         (Tone::Heading, format!("Plan to {} {new}{kind} {name}", inputs.intent)),
         (Tone::Quiet, format!("{source}, namespace {}", cluster.namespace)),
     ];
+    match inputs.intent {
+        Intent::Replace => {
+            lines[0].1 = format!("Plan to replace {} in cluster {name}", list(&inputs.wishes.replaced))
+        }
+        Intent::Repair => lines[0].1 = format!("Plan to end the NOSPACE alarm of cluster {name}"),
+        _ => {}
+    }
     if let Some(work) = &inputs.power {
         lines[0] = (if work.disruptive { Tone::Bad } else { Tone::Heading }, power::heading(work));
     }
@@ -102,6 +112,11 @@ pub fn lines(plan: &Plan, source: &str) -> Lines {
         .iter()
         .flat_map(|blocker| [format!("✗ {}", blocker.detail), format!("  {}.", blocker.remedy)]);
     section("Blocked", Tone::Bad, blockers.collect());
+    let offers =
+        plan.offers.iter().zip(1..).flat_map(|(offer, number)| {
+            [format!("{number} {}", offer.text), format!("    {}", offer.command)]
+        });
+    section("What is left", Tone::Warning, offers.collect());
     section("Destroys data", Tone::Bad, losses(inputs));
     section("Warnings", Tone::Warning, plan.warnings.iter().map(|warning| format!("! {warning}")).collect());
     if let Some(LogSetWork { name, bootstrap: Some(bootstrap), decided }) = &inputs.log_set {
@@ -120,6 +135,7 @@ pub fn lines(plan: &Plan, source: &str) -> Lines {
             toml.trim().lines().map(str::to_owned).collect(),
         );
     }
+    section("etcd", Tone::Plain, members(inputs));
     section("Host", Tone::Plain, inputs.power.iter().flat_map(power::host_lines).collect());
     section("Spec", Tone::Plain, spec_changes(inputs).iter().map(ToString::to_string).collect());
     let released = inputs
@@ -184,6 +200,33 @@ fn losses(inputs: &Inputs) -> Vec<String> {
     cluster.into_iter().chain(disks).collect()
 }
 
+/// The changes of members, in their order.
+fn members(inputs: &Inputs) -> Vec<String> {
+    let Some(work) = inputs.membership() else { return Vec::new() };
+    let leaves = |Removal { host, id, state, .. }: &Removal| {
+        let why = match state {
+            Leaver::Unlisted => "etcd does not list it",
+            Leaver::Learner => "a learner that was never promoted",
+            Leaver::Down => "is down, and leaves first",
+            Leaver::Healthy => "is healthy",
+        };
+        [format!("- {}", host.name), or_dash(*id), why.to_owned()]
+    };
+    let strays = work
+        .strays
+        .iter()
+        .map(|id| ["- (learner)".to_owned(), id.to_string(), "Quorate did not add it".to_owned()]);
+    let joins = work
+        .joins
+        .iter()
+        .map(|host| [format!("+ {}", host.name), "new id".to_owned(), "joins as a learner".to_owned()]);
+    let mut lines =
+        align(strays.chain(work.first.iter().map(leaves)).chain(joins).chain(work.last.iter().map(leaves)));
+    let if_it_fails = if work.waives_backup { "goes on" } else { "stops" };
+    lines.push(format!("A backup is taken first; if that fails, the plan {if_it_fails}."));
+    lines
+}
+
 fn host_keys(inputs: &Inputs) -> Vec<String> {
     let work = inputs.build.iter().flat_map(|build| &build.hosts);
     align(work.filter_map(|(host, work)| {
@@ -208,6 +251,12 @@ fn programs(build: &Build) -> Vec<String> {
     align(pins.chain(images))
 }
 
+fn standing(tally: Tally) -> String {
+    let margin =
+        tally.margin().map_or("no quorum yet".to_owned(), |margin| format!("quorum, survives {margin}"));
+    format!("{}/{} up, {margin}", tally.healthy, tally.voters)
+}
+
 fn quorum(plan: &Plan) -> Vec<String> {
     if let Some(work) = &plan.content.inputs.power {
         return Vec::from_iter(power::quorum_line(work));
@@ -215,11 +264,13 @@ fn quorum(plan: &Plan) -> Vec<String> {
     if plan.content.inputs.intent.destroys() {
         return vec!["every etcd member is stopped".to_owned()];
     }
-    let rows = align(quorum_steps(&plan.content).into_iter().map(|after| {
-        let margin =
-            after.survives.map_or("no quorum yet".to_owned(), |margin| format!("quorum, survives {margin}"));
-        [format!("after {}", after.action), format!("{}/{} up, {margin}", after.up, after.voters)]
-    }));
+    if plan.content.inputs.upkeep.is_some() {
+        return Vec::from_iter(plan.has_work().then(|| "one member at a time answers nothing".to_owned()));
+    }
+    let now = plan.content.inputs.membership().map(|work| ["now".to_owned(), standing(work.before)]);
+    let rows = align(now.into_iter().chain(quorum_steps(&plan.content).into_iter().map(|after| {
+        [format!("after {}", after.action), standing(Tally { voters: after.voters, healthy: after.up })]
+    })));
     if rows.is_empty() && plan.has_work() && plan.content.inputs.log_set.is_none() {
         return vec!["no etcd member is started, stopped, added or removed".to_owned()];
     }
@@ -229,7 +280,7 @@ fn quorum(plan: &Plan) -> Vec<String> {
 fn placement(place: &Placement) -> [String; 5] {
     let (mark, mut change) = match (place.held, place.reassigned) {
         (false, _) => ('+', "claim".to_owned()),
-        (_, true) => ('~', if place.standby { "was active" } else { "was a standby" }.to_owned()),
+        (_, true) => ('~', if place.standby { "was active" } else { "steps in" }.to_owned()),
         _ => ('=', "held".to_owned()),
     };
     if !place.unverified.is_empty() {

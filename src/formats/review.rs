@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::yaml::field;
-use crate::model::etcd::Quorum;
+use crate::model::membership::Tally;
 use crate::model::plan::{Content, Inputs};
 use crate::model::program::Program;
 use crate::model::step::{Action, Step, StepId};
@@ -73,20 +73,27 @@ pub struct QuorumAfter<'a> {
     pub survives: Option<usize>,
 }
 
-/// One entry for each step that starts a member. Members that the plan leaves alone count as up.
+/// One entry for each step that starts, promotes or removes a voter. In a founding, members that the plan
+/// leaves alone count as up.
 pub fn quorum_steps(Content { inputs, steps }: &Content) -> Vec<QuorumAfter<'_>> {
-    let starts: Vec<&Step> = steps
-        .iter()
-        .filter(|step| matches!(step.action, Action::Start { program: Program::Etcd, .. }))
-        .collect();
-    let voters = inputs.build.as_ref().map_or(0, |build| build.members.len());
-    let ups = voters.saturating_sub(starts.len()) + 1..;
-    let each = starts.into_iter().zip(ups).map(|(Step { id, action, .. }, up)| QuorumAfter {
-        step: id,
-        action,
-        voters,
-        up,
-        survives: Quorum { voters, healthy: up, unknown: 0 }.margin(),
+    let is_start = |action: &Action| matches!(action, Action::Start { program: Program::Etcd, .. });
+    let (work, voters) = (inputs.membership(), inputs.build.as_ref().map_or(0, |build| build.members.len()));
+    let healthy = voters.saturating_sub(steps.iter().filter(|step| is_start(&step.action)).count());
+    let mut tally = work.map_or(Tally { voters, healthy }, |work| work.before);
+    let each = steps.iter().filter_map(|Step { id, action, .. }| {
+        tally = match (action, work) {
+            (Action::RemoveMember { host }, Some(work)) => tally.without(work.removal(host)?.state),
+            (Action::Promote { .. }, _) => tally.with_newcomer(),
+            (_, None) if is_start(action) => Tally { healthy: tally.healthy + 1, ..tally },
+            _ => return None,
+        };
+        Some(QuorumAfter {
+            step: id,
+            action,
+            voters: tally.voters,
+            up: tally.healthy,
+            survives: tally.margin(),
+        })
     });
     each.collect()
 }

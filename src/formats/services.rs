@@ -41,6 +41,13 @@ pub fn api_names(layout: &Layout, setup: &Setup) -> Vec<String> {
     [layout.api_service().to_string()].into_iter().chain(endpoint).chain(setup.extra_sans.clone()).collect()
 }
 
+pub fn initial_cluster(members: &[FoundingMember]) -> String {
+    let each = members
+        .iter()
+        .map(|member| format!("{}={}", member.host.name, https(member.address, ETCD_PEER_PORT)));
+    each.collect::<Vec<_>>().join(",")
+}
+
 /// One control-plane host of a founded cluster.
 pub struct ControlPlane<'a> {
     pub root: &'a Path,
@@ -48,7 +55,7 @@ pub struct ControlPlane<'a> {
     pub member: &'a FoundingMember,
     pub architecture: Architecture,
     pub setup: &'a Setup,
-    /// Whether etcd's cluster id is recorded, after which this member may only come back with its data.
+    /// Whether this member has its id, after which it may only come back with its data.
     pub sealed: bool,
 }
 
@@ -79,14 +86,8 @@ impl ControlPlane<'_> {
         self.path(&format!("{CONFIG_DIR}/{file}"))
     }
 
-    fn each_member(&self, describe: impl Fn(&FoundingMember) -> String) -> String {
-        self.founding.members.iter().map(describe).collect::<Vec<_>>().join(",")
-    }
-
     fn etcd(&self) -> Flags {
         let [client, peer] = [ETCD_CLIENT_PORT, ETCD_PEER_PORT].map(|port| https(self.member.address, port));
-        let peers = self
-            .each_member(|member| format!("{}={}", member.host.name, https(member.address, ETCD_PEER_PORT)));
         let has_stable_flag =
             version_in(&self.founding.programs, Program::Etcd) >= Some(Version::new(3, 6, 0));
         let notify = if has_stable_flag {
@@ -101,9 +102,12 @@ impl ControlPlane<'_> {
             ("advertise-client-urls", client),
             ("listen-peer-urls", peer.clone()),
             ("initial-advertise-peer-urls", peer),
-            ("initial-cluster", peers),
+            ("initial-cluster", initial_cluster(&self.founding.members)),
             ("initial-cluster-token", self.founding.token.clone()),
-            ("initial-cluster-state", if self.sealed { "existing" } else { "new" }.into()),
+            (
+                "initial-cluster-state",
+                if self.sealed || self.member.joining { "existing" } else { "new" }.into(),
+            ),
             // Keeps a returning member from unseating the leader. etcd 3.4 has it off by default.
             ("pre-vote", "true".into()),
             // Keeps the API server's caches of quiet resources from falling behind.
@@ -146,6 +150,9 @@ impl ControlPlane<'_> {
             ("enable-admission-plugins", "NodeRestriction".into()),
             ("allow-privileged", "true".into()),
             ("service-cluster-ip-range", self.founding.layout_or_default(address).services.to_string()),
+            // With all members listed, a third of the requests would hang for a while on one that lost power,
+            // and every API server would have to restart when a member is replaced.
+            ("etcd-servers", https(address, ETCD_CLIENT_PORT)),
             ("etcd-cafile", self.config("pki/etcd/ca.crt")),
             ("etcd-certfile", self.config("pki/apiserver-etcd-client.crt")),
             ("etcd-keyfile", self.config("pki/apiserver-etcd-client.key")),
@@ -160,8 +167,6 @@ impl ControlPlane<'_> {
         ]);
         if self.founding.layout.is_some() {
             flags.extend([
-                // With all members listed, a third of the requests would hang for a while on one that lost power.
-                ("etcd-servers", https(address, ETCD_CLIENT_PORT)),
                 ("enable-bootstrap-token-auth", "true".into()),
                 ("kubelet-preferred-address-types", "InternalIP".into()),
             ]);
@@ -171,7 +176,6 @@ impl ControlPlane<'_> {
                 flags.push(("authentication-config", self.path(AUTHENTICATION.0)));
             }
         } else {
-            flags.push(("etcd-servers", self.each_member(|member| https(member.address, ETCD_CLIENT_PORT))));
             flags.push(("anonymous-auth", "false".into()));
         }
         if address.is_loopback() {

@@ -177,8 +177,13 @@ impl Server<'_> {
     }
 
     fn service(&self, host: &LocalHost, program: Program) -> Option<Service> {
-        let member =
-            FoundingMember { ordinal: 0, host: self.id(), host_uid: Uid::default(), address: self.address };
+        let member = FoundingMember {
+            ordinal: 0,
+            host: self.id(),
+            host_uid: Uid::default(),
+            address: self.address,
+            joining: false,
+        };
         let founding = Founding {
             cluster_uid: Uid::default(),
             incarnation: 1,
@@ -186,6 +191,8 @@ impl Server<'_> {
             members: vec![member.clone()],
             programs: [(Architecture::NATIVE, self.programs.clone())].into(),
             layout: None,
+            amendments: 0,
+            restored: false,
         };
         let control_plane = ControlPlane {
             root: host.root(),

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::founding::FoundingMember;
 use super::ids::{HostId, Uid};
+use super::membership::MembershipWork;
 use super::program::{Architecture, Builds, Images};
 use super::reach::Reach;
 use super::setup::Layout;
@@ -19,7 +20,10 @@ pub struct Build {
     pub programs: Builds,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub images: Images,
+    /// As the plan leaves them.
     pub members: Vec<FoundingMember>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub membership: Option<MembershipWork>,
     /// `None` in the lab, which has no nodes and no endpoint.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub layout: Option<Layout>,
@@ -42,6 +46,12 @@ pub struct Work {
     pub chores: BTreeSet<Chore>,
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub packages: BTreeSet<Package>,
+    /// The cluster whose services are stopped, and whose data is moved aside, before anything else is done.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clears: Option<Uid>,
+    /// Whether it is a node that is drained before that.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub drains: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,7 +64,7 @@ pub enum Provisioning {
 }
 
 /// A host that something was installed on, and that leaves its place.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Teardown {
     pub host_uid: Uid,
@@ -64,8 +74,17 @@ pub struct Teardown {
     pub reach: Option<Reach>,
     /// Whether it is a node of a cluster that goes on.
     pub drains: bool,
-    /// Without this it is let go as it is: it was abandoned, or has no operating system.
+    /// Without this it is let go as it is: it is down, was abandoned, or has no operating system.
     pub resets: bool,
+    /// Whether it is down. It is then reset if it answers after all, and otherwise fenced.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub down: bool,
+    /// The BMC that would fence it, pinned so that an approval cannot be turned on another machine.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bmc: Option<String>,
+    /// Whether it was removed while it was down, and has come back.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub returned: bool,
     /// Whether Metal3 is told to wipe it.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub deprovisions: bool,

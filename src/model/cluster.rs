@@ -42,7 +42,11 @@ pub struct ClusterStatus {
     pub schedulable: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub etcd_cluster_id: Option<EtcdClusterId>,
-    /// By host name. It is stored so that a change of engine does not restart the grace period.
+    /// How often the founding decision has been amended, so that the loss of the amendments shows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub amendments: Option<u32>,
+    /// When each silent host was last seen, by name. It is stored so that a change of engine does not
+    /// restart the grace period.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub silent_since: BTreeMap<String, Timestamp>,
     /// For those who may not read the keys that a probe takes.

@@ -40,9 +40,13 @@ pub struct Member {
     pub unstarted: bool,
     /// Log entries that the leader had committed and this member had not yet applied.
     pub lag: Option<u64>,
+    /// The last log entry that it has applied.
+    pub applied: Option<u64>,
     /// How long its read took.
     pub latency_micros: Option<u64>,
     pub db_size: Option<u64>,
+    /// What would be left of that after a defragmentation.
+    pub db_in_use: Option<u64>,
     pub version: Option<String>,
     pub alarms: Vec<String>,
     pub error: Option<String>,
@@ -100,7 +104,17 @@ impl fmt::Display for MemberState {
     }
 }
 
+pub const NO_SPACE: &str = "NOSPACE";
+
 impl EtcdReport {
+    pub fn member(&self, host: &HostId) -> Option<&Member> {
+        self.members.iter().find(|member| member.host.as_ref() == Some(host))
+    }
+
+    pub fn has_alarm(&self, name: &str) -> bool {
+        self.members.iter().any(|member| member.alarms.iter().any(|alarm| alarm == name))
+    }
+
     pub fn quorum(&self) -> Quorum {
         let voters = || self.members.iter().filter(|member| !member.learner);
         let having = |health| voters().filter(|member| member.healthy == health).count();

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
+use std::ops::Not;
 
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +10,8 @@ use super::ids::{EtcdClusterId, HostId, MemberId, Uid};
 use super::program::Builds;
 use super::setup::{Layout, Setup};
 
-/// The founding decision. It is stored before anything starts and wins over the spec afterwards.
+/// The founding decision. It is stored before anything starts and wins over the spec afterwards. A change
+/// of members or a restore amends it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Founding {
@@ -22,6 +24,12 @@ pub struct Founding {
     /// `None` in the lab.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub layout: Option<Layout>,
+    /// How often it has been amended.
+    #[serde(default)]
+    pub amendments: u32,
+    /// Whether this incarnation starts from a backup, and so must never start empty.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub restored: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,6 +40,16 @@ pub struct FoundingMember {
     pub host: HostId,
     pub host_uid: Uid,
     pub address: IpAddr,
+    /// Set from just before it is added as a learner until it has been promoted.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub joining: bool,
+}
+
+/// The decision and the ids as they stand. They are stored together, so that no reader sees half a change.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Roster {
+    pub founding: Founding,
+    pub identity: Option<EtcdIdentity>,
 }
 
 /// The ids that etcd gave itself. Once these are stored, nothing starts as a new cluster again.
@@ -46,7 +64,7 @@ pub struct EtcdIdentity {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Marker {
-    /// This member and all first members, as in `a/a,b,c`.
+    /// This member and all members, as in `a/a,b,c`.
     pub member: String,
     pub cluster_uid: Uid,
     pub incarnation: u32,
@@ -71,6 +89,15 @@ impl Founding {
     /// The lab has the default ranges.
     pub fn layout_or_default(&self, host: IpAddr) -> Layout {
         self.layout.clone().unwrap_or_else(|| Setup::default().layout(host))
+    }
+
+    /// A marker's list of members may be behind, and the member id is written a moment after it is recorded.
+    pub fn owns(&self, host: &HostId, marker: &Marker, identity: Option<&EtcdIdentity>) -> bool {
+        let recorded = identity.and_then(|identity| identity.members.get(host));
+        self.member(host).is_some()
+            && (&marker.cluster_uid, marker.incarnation) == (&self.cluster_uid, self.incarnation)
+            && marker.member.split_once('/').is_some_and(|(name, _)| name == host.name)
+            && marker.member_id.zip(recorded).is_none_or(|(found, recorded)| found == *recorded)
     }
 
     pub fn marker(&self, host: &HostId, identity: Option<&EtcdIdentity>) -> Marker {

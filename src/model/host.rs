@@ -15,6 +15,8 @@ pub const ROLE_LABEL: &str = "quorate.dev/role";
 pub const STANDBY_LABEL: &str = "quorate.dev/standby";
 pub const ADDRESS_ANNOTATION: &str = "quorate.dev/address";
 pub const SSH_ANNOTATION: &str = "quorate.dev/ssh";
+/// Holds the UID of the cluster that removed the host while it was down, and whose data is still on it.
+pub const REMOVED_ANNOTATION: &str = "quorate.dev/removed-from";
 pub const IMPORTED_LABEL: &str = "quorate.dev/imported";
 pub const CAPI_CLUSTER_LABEL: &str = "cluster.x-k8s.io/cluster-name";
 pub const MACHINE_KIND: &str = "Metal3Machine";
@@ -51,6 +53,7 @@ pub struct Host {
     pub ssh: Option<String>,
     /// As it is stored. [`Self::pin`] reads it.
     pub ssh_pin: Option<String>,
+    pub removed_from: Option<Uid>,
 }
 
 /// A Metal3Machine, through which Cluster API holds a host.

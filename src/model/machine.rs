@@ -16,6 +16,8 @@ pub const ETCD_PEER_PORT: u16 = 2380;
 pub const API_PORT: u16 = 6443;
 pub const CONTROLLER_MANAGER_PORT: u16 = 10257;
 pub const SCHEDULER_PORT: u16 = 10259;
+/// On loopback, where HAProxy tells keepalived whether the host's own API server is ready.
+pub const MONITOR_PORT: u16 = 6440;
 
 // Paths are relative to the host's root, which in the lab is a folder.
 pub const CONFIG_DIR: &str = "etc/kubernetes";
@@ -81,7 +83,8 @@ pub fn ports(program: Program) -> &'static [u16] {
         Program::KubeScheduler => &[SCHEDULER_PORT],
         Program::Kubelet => &[10250, 10248],
         Program::KubeProxy => &[10256, 10249],
-        Program::Kubectl | Program::Haproxy | Program::Keepalived | Program::PodRoutes => &[],
+        Program::Haproxy => &[MONITOR_PORT],
+        Program::Kubectl | Program::Keepalived | Program::PodRoutes => &[],
     }
 }
 
@@ -163,6 +166,34 @@ impl Facts {
     pub fn has_programs(&self, programs: &[Program], pins: &Pins) -> bool {
         let has = |program: &Program| Some(self.files.contains(&program_path(*program, pins.get(program)?)));
         programs.iter().all(|program| has(program) == Some(true))
+    }
+
+    /// The cluster that the host or its etcd data is marked for.
+    pub fn marked_for(&self) -> Option<&Uid> {
+        match &self.volume {
+            Volume::Marked { marker, .. } => Some(&marker.cluster_uid),
+            _ => self.owner.as_ref(),
+        }
+    }
+
+    pub fn has_config(&self) -> bool {
+        self.files.iter().any(|file| file.starts_with(CONFIG_DIR))
+    }
+
+    pub fn lacks_data(&self) -> bool {
+        matches!(self.volume, Volume::Empty | Volume::Marked { has_data: false, .. })
+    }
+
+    /// As it will be once all that is `former`'s has been cleared away for `owner`.
+    pub fn cleared(&self, former: &Uid, owner: Option<&Uid>) -> Self {
+        let mut facts = self.clone();
+        if self.marked_for().is_some_and(|marked| marked != former) || self.volume == Volume::Unmarked {
+            return facts;
+        }
+        facts.files.retain(|file| !file.starts_with(CONFIG_DIR) && file != JOINED_STAMP);
+        facts.owner =
+            facts.owner.and_then(|marked| if marked == *former { owner.cloned() } else { Some(marked) });
+        Self { volume: Volume::Empty, services: BTreeMap::new(), listeners: Vec::new(), ..facts }
     }
 
     pub fn is_configured(&self) -> bool {

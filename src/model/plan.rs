@@ -10,15 +10,18 @@ use serde::{Deserialize, Serialize};
 pub use super::build::Build;
 use super::build::{Provisioning, Teardown};
 use super::cluster::Cluster;
+use super::founding::FoundingMember;
 use super::host::{Host, Hosts};
 use super::ids::{ClusterId, Digest, HostId, Uid};
 use super::log_set::LogSetWork;
+use super::membership::{Leaver, MembershipWork, Upkeep};
 use super::power::{PowerAction, PowerWork};
 pub use super::reasons::{
     Blocker, Cover, Explanation, Loss, Obstacle, PassedOver, Reason, Standing, Unfit, telling_reasons,
 };
 use super::spec::{ClusterSpec, Role, Sip, Written};
 use super::step::Step;
+use super::wishes::{Offer, Wishes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -28,6 +31,11 @@ pub enum Intent {
     Apply,
     /// Takes the places of silent hosts away and fills them again. Only an engine proposes it.
     Refill,
+    /// Gives the places of named hosts to others.
+    Replace,
+    Defragment,
+    /// Ends a NOSPACE alarm.
+    Repair,
     /// Resets and releases every host, and deletes the cluster.
     Destroy,
     /// The same, and has Metal3 wipe the hosts that it installed.
@@ -38,7 +46,17 @@ pub enum Intent {
 
 impl Intent {
     pub fn builds(self) -> bool {
-        matches!(self, Self::Bootstrap | Self::Apply)
+        matches!(self, Self::Bootstrap | Self::Apply) || self.mends()
+    }
+
+    /// Whether it deals with one trouble, and leaves all else as it is, however far from the spec.
+    pub fn mends(self) -> bool {
+        matches!(self, Self::Replace)
+    }
+
+    /// An edit that nobody has approved must not ride along with a repair, or hold one up.
+    pub fn follows_spec(self) -> bool {
+        matches!(self, Self::Schedule | Self::Bootstrap | Self::Apply) || self.destroys()
     }
 
     pub fn destroys(self) -> bool {
@@ -54,6 +72,9 @@ impl fmt::Display for Intent {
             Self::Bootstrap => "bootstrap",
             Self::Apply => "apply",
             Self::Refill => "refill",
+            Self::Replace => "replace",
+            Self::Defragment => "defragment",
+            Self::Repair => "repair",
             Self::Destroy => "destroy",
             Self::Deprovision => "deprovision",
         })
@@ -131,6 +152,8 @@ impl Subject {
 pub struct Inputs {
     pub intent: Intent,
     pub subject: Subject,
+    #[serde(default, skip_serializing_if = "Wishes::is_empty")]
+    pub wishes: Wishes,
     pub approvals_needed: usize,
     pub records_spec: bool,
     /// The applied spec, if this plan puts another in its place.
@@ -154,6 +177,9 @@ pub struct Inputs {
     /// Set when the plan switches a host, which is then all that it does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub power: Option<PowerWork>,
+    /// Set when the plan defragments or repairs, which is then all that it does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub upkeep: Option<Upkeep>,
 }
 
 impl Inputs {
@@ -163,6 +189,7 @@ impl Inputs {
         Self {
             intent,
             subject: Subject { cluster: queue, uid, spec, from_file: false, generation: 0, sip: None },
+            wishes: Wishes::default(),
             approvals_needed: 1,
             records_spec: false,
             replaces: None,
@@ -174,7 +201,31 @@ impl Inputs {
             teardown: BTreeMap::new(),
             log_set: None,
             power: None,
+            upkeep: None,
         }
+    }
+
+    pub fn membership(&self) -> Option<&MembershipWork> {
+        self.build.as_ref()?.membership.as_ref()
+    }
+
+    /// The members that it removes because they do not serve.
+    pub fn given_up(&self) -> impl Iterator<Item = &HostId> {
+        let removals = self.membership().into_iter().flat_map(MembershipWork::removals);
+        removals.filter(|removal| removal.state != Leaver::Healthy).map(|removal| &removal.host)
+    }
+
+    /// Whether one person may approve it in an emergency: it ends a NOSPACE alarm, or replaces members that
+    /// are down and no other host.
+    pub fn is_urgent(&self) -> bool {
+        let Some(work) = self.membership().filter(|_| self.intent == Intent::Replace) else {
+            return self.intent == Intent::Repair;
+        };
+        let is_dead = |name: &String| {
+            work.first.iter().any(|removal| removal.host.name == *name && removal.state != Leaver::Healthy)
+        };
+        self.wishes.replaced.iter().all(is_dead)
+            && work.removals().all(|removal| removal.state != Leaver::Healthy)
     }
 
     /// The hosts whose disks Metal3 would erase.
@@ -190,10 +241,9 @@ impl Inputs {
         (self.intent.destroys() || self.wiped_hosts().next().is_some()).then_some(&self.subject.cluster.name)
     }
 
-    /// Whether the spec has been edited since these were taken. A refill goes by the applied one.
+    /// Whether the spec has been edited since these were taken. A repair goes by the applied one.
     pub fn is_superseded_in(&self, cluster: &Cluster) -> bool {
-        self.intent != Intent::Refill
-            && self.power.is_none()
+        self.intent.follows_spec()
             && self.subject.uid.as_ref() == Some(&cluster.uid)
             && self.subject.generation < cluster.generation
     }
@@ -212,7 +262,7 @@ pub struct Placement {
     pub address: Option<IpAddr>,
     /// Whether the cluster holds the host already.
     pub held: bool,
-    /// Whether a held host goes from standby to active, or back.
+    /// Whether a held host goes from standby to active or back, or from worker to control plane.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub reassigned: bool,
     /// What could not be read. A plan that runs has none of it.
@@ -246,6 +296,11 @@ impl Placement {
         )
     }
 
+    pub fn as_member(&self, ordinal: usize) -> Option<FoundingMember> {
+        let (host, host_uid) = (self.host.clone(), self.host_uid.clone());
+        Some(FoundingMember { ordinal, host, host_uid, address: self.address?, joining: false })
+    }
+
     pub fn is_voter(&self) -> bool {
         self.role == Role::ControlPlane && !self.standby
     }
@@ -274,13 +329,22 @@ pub struct Plan {
     pub passed_over: Vec<PassedOver>,
     pub losses: Vec<Loss>,
     pub blockers: Vec<Blocker>,
+    /// What is left to do, if it is blocked.
+    pub offers: Vec<Offer>,
     pub warnings: Vec<String>,
 }
 
 impl Plan {
     /// A plan as it is stored. Reasons for passing hosts over are computed, and so are not among it.
     pub fn stored(content: Content, warnings: Vec<String>) -> Self {
-        Self { content, warnings, passed_over: Vec::new(), losses: Vec::new(), blockers: Vec::new() }
+        Self {
+            content,
+            warnings,
+            passed_over: Vec::new(),
+            losses: Vec::new(),
+            blockers: Vec::new(),
+            offers: Vec::new(),
+        }
     }
 
     pub fn is_blocked(&self) -> bool {

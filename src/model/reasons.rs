@@ -38,6 +38,8 @@ pub enum Reason {
     Paused,
     Detached,
     Unhealthy,
+    Removed,
+    Preflight,
     HostError,
     WrongState,
     NoDomain,
@@ -127,6 +129,9 @@ pub enum Obstacle {
     WouldProvision,
     QuorumAtRisk,
     QuorumUnknown,
+    NoQuorum,
+    NotReplaceable,
+    Alarm,
 }
 
 impl Obstacle {
@@ -144,6 +149,7 @@ impl Obstacle {
                 | PowerUnknown
                 | QuorumAtRisk
                 | QuorumUnknown
+                | NoQuorum
         )
     }
 

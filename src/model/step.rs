@@ -102,6 +102,47 @@ pub enum Action {
     Deprovision {
         host: HostId,
     },
+    /// Makes a host that stays ready for a new part.
+    Clear {
+        host: HostId,
+    },
+    AddLearner {
+        host: HostId,
+    },
+    Promote {
+        host: HostId,
+    },
+    Withdraw {
+        host: HostId,
+    },
+    HandOver {
+        host: HostId,
+    },
+    RemoveMember {
+        host: HostId,
+    },
+    /// Brings a member's marker and balancers up to date, as the next does.
+    Introduce {
+        host: HostId,
+    },
+    Forget {
+        host: HostId,
+    },
+    Retire {
+        host: HostId,
+    },
+    Free {
+        host: HostId,
+    },
+    Defragment {
+        host: HostId,
+    },
+    BackUpFirst,
+    RemoveStrays,
+    PublishHealth,
+    Compact,
+    DefragmentLeader,
+    Disarm,
     /// Frees the cluster's name, and keeps its keys under another.
     RetireSecrets,
     StoreLogDecision,
@@ -148,6 +189,23 @@ impl Action {
             Self::ResetHost { .. } => "reset",
             Self::DeleteNode { .. } => "delete-node",
             Self::Deprovision { .. } => "deprovision",
+            Self::Clear { .. } => "clear",
+            Self::AddLearner { .. } => "add-learner",
+            Self::Promote { .. } => "promote",
+            Self::Withdraw { .. } => "withdraw",
+            Self::HandOver { .. } => "hand-over",
+            Self::RemoveMember { .. } => "remove-member",
+            Self::Introduce { .. } => "introduce",
+            Self::Forget { .. } => "forget",
+            Self::Retire { .. } => "retire",
+            Self::Free { .. } => "free",
+            Self::Defragment { .. } => "defragment",
+            Self::BackUpFirst => "back-up-first",
+            Self::RemoveStrays => "remove-strays",
+            Self::PublishHealth => "publish-health",
+            Self::Compact => "compact",
+            Self::DefragmentLeader => "defragment-leader",
+            Self::Disarm => "disarm",
             Self::RetireSecrets => "retire-secrets",
             Self::RecordBuilt => "record-built",
             Self::StoreLogDecision => "store-log-decision",
@@ -176,9 +234,36 @@ impl Action {
             | Self::ResetHost { host }
             | Self::DeleteNode { host }
             | Self::Deprovision { host }
+            | Self::Clear { host }
+            | Self::AddLearner { host }
+            | Self::Promote { host }
+            | Self::Withdraw { host }
+            | Self::HandOver { host }
+            | Self::RemoveMember { host }
+            | Self::Introduce { host }
+            | Self::Forget { host }
+            | Self::Retire { host }
+            | Self::Free { host }
+            | Self::Defragment { host }
             | Self::JoinNode { host } => Some(host),
             _ => None,
         }
+    }
+
+    /// Whether a resumed plan passes over it once it has been done, because it would undo the steps after it.
+    pub fn is_done_once(&self) -> bool {
+        matches!(
+            self,
+            Self::PowerOff { .. }
+                | Self::BackUpFirst
+                | Self::Clear { .. }
+                | Self::Withdraw { .. }
+                | Self::HandOver { .. }
+                | Self::RemoveStrays
+                | Self::RemoveMember { .. }
+                | Self::Retire { .. }
+                | Self::Drain { .. }
+        )
     }
 
     /// The branch of the task tree that shows this step.
@@ -193,7 +278,17 @@ impl Action {
             Self::Provision { .. } | Self::AwaitProvisioning { .. } => "provision",
             Self::FindPrograms | Self::CheckHost { .. } | Self::PinHost { .. } => "preflight",
             Self::Prepare { .. } => "prepare",
-            Self::Drain { .. }
+            Self::Clear { .. } => "clear",
+            Self::BackUpFirst => "backup",
+            Self::Withdraw { .. }
+            | Self::HandOver { .. }
+            | Self::RemoveMember { .. }
+            | Self::RemoveStrays => "leave etcd",
+            Self::Introduce { .. } | Self::Forget { .. } => "other members",
+            Self::Compact | Self::Defragment { .. } | Self::DefragmentLeader | Self::Disarm => "database",
+            Self::Drain { .. } => "drain",
+            Self::Retire { .. }
+            | Self::Free { .. }
             | Self::ResetHost { .. }
             | Self::DeleteNode { .. }
             | Self::Deprovision { .. } => "take down",
@@ -206,13 +301,15 @@ impl Action {
             Self::PowerOff { .. } | Self::PowerOn { .. } => "power",
             Self::MarkVolume { .. }
             | Self::Start { program: Program::Etcd, .. }
+            | Self::AddLearner { .. }
+            | Self::Promote { .. }
             | Self::AwaitQuorum
             | Self::RecordIdentity
             | Self::SealMember { .. } => "etcd",
             Self::Start { program: Program::KubeApiserver, .. } => "API servers",
             Self::Start { .. } => "controllers",
             Self::JoinNode { .. } | Self::InstallAddons | Self::MarkNodes => "nodes",
-            Self::GrantAdmin | Self::RecordBuilt => "finish",
+            Self::GrantAdmin | Self::RecordBuilt | Self::PublishHealth => "finish",
         }
     }
 
@@ -232,13 +329,26 @@ impl Action {
                 "Check the source of the programs, --binaries and the room on the disk"
             }
             Self::Start { .. } => "Look for the cause in the service's log",
-            Self::AwaitQuorum | Self::RecordIdentity => {
+            Self::BackUpFirst => "Check where backups go, or plan again with --waive-backup",
+            Self::HandOver { .. }
+            | Self::RemoveMember { .. }
+            | Self::RemoveStrays
+            | Self::AddLearner { .. }
+            | Self::Compact
+            | Self::Defragment { .. }
+            | Self::DefragmentLeader => "See `quorate etcd members`, and bring back any member that is down",
+            Self::Disarm => "If the live data fills the quota, delete some; deletes work under the alarm",
+            Self::AwaitQuorum | Self::RecordIdentity | Self::Promote { .. } => {
                 "Check that the members reach each other on port 2380; `quorate etcd members` says which does not serve"
             }
             Self::WriteCertificates { .. }
             | Self::MarkVolume { .. }
             | Self::SealMember { .. }
             | Self::PinHost { .. }
+            | Self::Clear { .. }
+            | Self::Withdraw { .. }
+            | Self::Introduce { .. }
+            | Self::Forget { .. }
             | Self::ResetHost { .. } => "Check that the host is up and has room on its disk",
             Self::GrantAdmin | Self::InstallAddons | Self::MarkNodes | Self::DeleteNode { .. } => {
                 "Check the API servers with `quorate status`"
@@ -271,6 +381,23 @@ impl Action {
             Self::ResetHost { .. } => "stop everything, and move data aside",
             Self::DeleteNode { .. } => "delete the Node",
             Self::Deprovision { .. } => "ERASE THE DISKS",
+            Self::Clear { .. } => "stop everything, and move data aside",
+            Self::AddLearner { .. } => "add as a learner",
+            Self::Promote { .. } => "wait for it to catch up, and promote it",
+            Self::Withdraw { .. } => "stop serving the API",
+            Self::HandOver { .. } => "hand leadership over, if it leads",
+            Self::RemoveMember { .. } => "remove from etcd",
+            Self::Introduce { .. } => "learn of the new members",
+            Self::Forget { .. } => "forget the members that left",
+            Self::Retire { .. } => "move data aside if it answers, else fence it",
+            Self::Free { .. } => "let clusters take it again",
+            Self::Defragment { .. } => "defragment, unless it leads",
+            Self::BackUpFirst => "take a backup",
+            Self::RemoveStrays => "remove learners that Quorate did not add",
+            Self::PublishHealth => "publish the new members' health",
+            Self::Compact => "compact the history",
+            Self::DefragmentLeader => "hand leadership over, and defragment the leader",
+            Self::Disarm => "disarm the alarm, and test a write",
             Self::RetireSecrets => "set the keys aside",
             Self::FindPrograms => "find the pinned builds",
             Self::StoreKeys => "create authorities and keys",

@@ -4,14 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use super::founding::{host_blockers, phase};
-use super::{Picture, preflight};
+use super::{Picture, membership, preflight};
 use crate::model::build::{Build, Provisioning, Work};
 use crate::model::cluster::ClusterPhase;
 use crate::model::founding::FoundingMember;
 use crate::model::host::Host;
-use crate::model::ids::HostId;
-use crate::model::machine::{Contact, Facts, JOINED_STAMP, image_stamp};
-use crate::model::plan::{Blocker, Obstacle, Placement, Subject};
+use crate::model::ids::{HostId, Uid};
+use crate::model::machine::{Contact, Facts, JOINED_STAMP, Volume, image_stamp};
+use crate::model::membership::Leaver;
+use crate::model::plan::{Blocker, Intent, Obstacle, Placement, Subject};
 use crate::model::program::{Architecture, Builds, Pins, Program};
 use crate::model::reach::Reach;
 use crate::model::setup::Layout;
@@ -26,12 +27,21 @@ pub struct Survey {
     pub blockers: Vec<Blocker>,
     /// What is wrong with workers that the rest can do without.
     pub left_out: BTreeMap<HostId, Vec<Blocker>>,
+    /// Why a host that another could stand in for will not do.
+    pub unfit: BTreeMap<HostId, String>,
     pub warnings: Vec<String>,
 }
 
-pub fn survey(subject: &Subject, picture: &Picture, placements: &[Placement]) -> Survey {
+pub fn survey(subject: &Subject, intent: Intent, picture: &Picture, placements: &[Placement]) -> Survey {
     let founding = picture.origins.founding.as_ref();
-    let members = founding.map_or_else(|| first_members(placements), |founding| founding.members.clone());
+    let (members, membership, refusal) = match membership::plan(subject, intent, picture, placements) {
+        Ok(Some(change)) => (change.members, Some(change.work), None),
+        other => (
+            founding.map_or_else(|| first_members(placements), |founding| founding.members.clone()),
+            None,
+            other.err(),
+        ),
+    };
     let first = members.first().map(|member| member.address);
     let layout = match founding {
         Some(founding) => founding.layout.clone(),
@@ -44,11 +54,35 @@ pub fn survey(subject: &Subject, picture: &Picture, placements: &[Placement]) ->
     let site = Site { subject, picture, programs: &programs, network: layout.as_ref().zip(first) };
 
     let mut survey = Survey { blockers: site.whole_faults(placements), ..Survey::default() };
+    survey.blockers.extend(refusal);
+    if membership.is_some() && layout.as_ref().is_some_and(|layout| layout.endpoint.is_none()) {
+        survey.blockers = vec![Obstacle::NoEndpoint.blocks(
+            "the cluster was founded with no endpoint, so every node knows only this control plane's address",
+            "Take a backup, and found a cluster from it with restoreFrom and an endpoint",
+        )];
+    }
     let mut hosts = BTreeMap::new();
-    for place in placements {
-        match site.work(place, &mut survey.warnings) {
+    for place in placements.iter().filter(|place| !picture.is_bystander(intent, place)) {
+        let work = site.work(place, &mut survey.warnings);
+        if let Some(fault) = work.as_ref().err().and_then(|faults| faults.first())
+            && picture.member(&place.host).is_none()
+            && !picture.wishes.takes(&place.host)
+        {
+            survey.unfit.insert(place.host.clone(), fault.detail.clone());
+        }
+        match work {
+            Ok(Some(_))
+                if place.is_voter()
+                    && membership.as_ref().is_some_and(|work| !work.joins.contains(&place.host)) =>
+            {
+                survey
+                    .warnings
+                    .push(format!("{} needs work too; apply again after this plan", place.host.name));
+            }
             Ok(work) => hosts.extend(work.map(|work| (place.host.clone(), work))),
-            Err(faults) if place.role == Role::Worker && !faults.iter().any(stops_everything) => {
+            Err(faults)
+                if place.role == Role::Worker && !intent.mends() && !faults.iter().any(stops_everything) =>
+            {
                 survey.left_out.insert(place.host.clone(), faults);
             }
             Err(faults) => survey.blockers.extend(faults),
@@ -66,10 +100,11 @@ pub fn survey(subject: &Subject, picture: &Picture, placements: &[Placement]) ->
             .any(|work: &Work| work.architecture == *architecture && work.chores.contains(&Chore::Images))
     });
     let founded = founding.is_some();
-    survey.build = (retaints || !hosts.is_empty()).then_some(Build {
+    survey.build = (retaints || !hosts.is_empty() || membership.is_some()).then_some(Build {
         programs,
         images,
         members,
+        membership,
         layout,
         founded,
         hosts,
@@ -164,6 +199,26 @@ impl Site<'_> {
         faults
     }
 
+    /// The cluster whose services and data must go before the host can take its place.
+    fn former_use(&self, place: &Placement, facts: &Facts) -> Option<Uid> {
+        let (picture, host, own) = (self.picture, &place.host, self.subject.uid.as_ref()?);
+        let is_used = match picture.member(host) {
+            Some(_) => place.is_voter() && picture.must_rejoin(host),
+            None if picture.wishes.rebuilds(host) => true,
+            // What a worker, or a member that has left, has left behind.
+            None => {
+                let is_ours = facts.marked_for().map_or(facts.system.is_none(), |marked| marked == own);
+                let is_blank = facts.volume == Volume::Empty && !facts.has_config();
+                place.held
+                    && place.role == Role::ControlPlane
+                    && picture.is_established()
+                    && is_ours
+                    && !is_blank
+            }
+        };
+        is_used.then(|| own.clone())
+    }
+
     /// `None` for a host that is as it should be.
     fn work(&self, place: &Placement, warnings: &mut Vec<String>) -> Result<Option<Work>, Vec<Blocker>> {
         let name = &place.host.name;
@@ -186,12 +241,18 @@ impl Site<'_> {
             // Nothing runs on a worker of the lab, so its claim is all there is to it.
             Contact::NotNeeded => Ok((!place.standby && !self.is_built()).then_some(in_lab)),
             Contact::Blank => self.provision(place, host, reach()?).map(Some),
-            Contact::Seen(facts) => {
-                let owner = self.subject.uid.as_ref();
+            Contact::Seen(found) => {
+                let (owner, clears) = (self.subject.uid.as_ref(), self.former_use(place, found));
+                let cleared = clears.as_ref().map(|former| found.cleared(former, owner));
+                let facts = cleared.as_ref().unwrap_or(found);
                 let mut faults = host_blockers(place, facts, owner, &self.picture.origins);
+                // One that is cleared, or goes back to standing by, leaves etcd first.
+                faults.retain(|fault| {
+                    fault.reason != Obstacle::MemberWiped || (clears.is_none() && !place.standby)
+                });
                 let work = match (&facts.system, self.network) {
                     (Some(system), Some((layout, first))) => {
-                        let work = self.on_node(place, host, facts, system, reach()?);
+                        let work = self.on_node(place, host, facts, system, reach()?, clears.is_some());
                         let found = preflight::faults(place, facts, layout, first, &self.subject.spec.setup);
                         warnings.extend(preflight::warnings(place, system));
                         // A host that is left alone holds nothing up.
@@ -203,17 +264,37 @@ impl Site<'_> {
                         work
                     }
                     _ => {
-                        let is_staged =
-                            facts.has_programs(&Program::CONTROL_PLANE, &self.pins(Architecture::NATIVE));
+                        let is_staged = clears.is_none()
+                            && facts.has_programs(&Program::CONTROL_PLANE, &self.pins(Architecture::NATIVE));
                         let is_settled =
                             is_staged && (place.standby || (self.is_built() && is_serving(facts)));
                         (!is_settled && place.role == Role::ControlPlane).then_some(in_lab)
                     }
                 };
-                if faults.is_empty() { Ok(work) } else { Err(faults) }
+                let serves = self.picture.leaver(&place.host).is_none_or(|state| state == Leaver::Healthy);
+                let drains = clears.is_some()
+                    && clears.as_ref() == owner
+                    && serves
+                    && found.files.contains(JOINED_STAMP);
+                if faults.is_empty() {
+                    Ok(work.map(|work| Work { clears, drains, ..work }))
+                } else {
+                    Err(faults)
+                }
             }
-            contact => preflight::no_contact(&place.host, contact, address.is_loopback())
-                .map_or(Ok(None), |fault| Err(vec![fault])),
+            contact => preflight::no_contact(&place.host, contact, address.is_loopback()).map_or(
+                Ok(None),
+                |mut fault| {
+                    if place.held && self.picture.is_established() && !self.picture.wishes.takes(&place.host)
+                    {
+                        fault.remedy += &format!(
+                            ". If it is dead: `quorate replace {} {name}`",
+                            self.subject.cluster.name
+                        );
+                    }
+                    Err(vec![fault])
+                },
+            ),
         }
     }
 
@@ -224,6 +305,7 @@ impl Site<'_> {
         facts: &Facts,
         system: &System,
         reach: Reach,
+        is_cleared: bool,
     ) -> Option<Work> {
         let (layout, _) = self.network?;
         let architecture = system.machine.parse().unwrap_or_default();
@@ -235,7 +317,8 @@ impl Site<'_> {
         );
 
         let runs = |programs: &[Program]| programs.iter().all(|program| facts.is_running(*program));
-        let is_staged = chores.is_empty()
+        let is_staged = !is_cleared
+            && chores.is_empty()
             && facts.owner.is_some()
             && host.pin() == Ok(Some(reach.clone()))
             && facts.has_programs(&Program::uploads(place.role, true), &self.pins(architecture));
@@ -245,17 +328,20 @@ impl Site<'_> {
             return None;
         }
         let packages = preflight::missing_packages(place, system, layout);
-        Some(Work { architecture, reach: Some(reach), provisioning: None, chores, packages })
+        Some(Work { architecture, reach: Some(reach), chores, packages, ..Work::default() })
     }
 
     /// Nothing is known of a system that is not installed yet, so it gets every chore.
     fn provision(&self, place: &Placement, host: &Host, reach: Reach) -> Result<Work, Vec<Blocker>> {
         let (name, state) = (&place.host.name, host.state_word());
-        let origins = &self.picture.origins;
         let refuse = |obstacle: Obstacle, detail, remedy| Err(vec![obstacle.blocks(detail, remedy)]);
-        if origins.founding.as_ref().is_some_and(|founding| founding.member(&place.host).is_some()) {
+        if self.picture.member(&place.host).is_some() && !self.picture.must_rejoin(&place.host) {
             let detail = format!("{name} is an etcd member, but Metal3 says that it is {state}");
-            return refuse(Obstacle::MemberWiped, detail, "A member that has lost its data must not rejoin");
+            return refuse(
+                Obstacle::MemberWiped,
+                detail,
+                "It must not rejoin under its old id. Use `quorate replace`",
+            );
         }
         let provisioning = match state {
             _ if self.subject.spec.setup.image.is_none() => None,
@@ -290,6 +376,7 @@ impl Site<'_> {
             provisioning,
             chores: Chore::ALL.into_iter().filter(|chore| has_images || *chore != Chore::Images).collect(),
             packages: self.network.map(missing).unwrap_or_default(),
+            ..Work::default()
         })
     }
 }
@@ -302,14 +389,5 @@ fn is_serving(facts: &Facts) -> bool {
 
 fn first_members(placements: &[Placement]) -> Vec<FoundingMember> {
     let voters = placements.iter().filter(|place| place.is_voter()).enumerate();
-    voters
-        .filter_map(|(ordinal, place)| {
-            Some(FoundingMember {
-                ordinal,
-                host: place.host.clone(),
-                host_uid: place.host_uid.clone(),
-                address: place.address?,
-            })
-        })
-        .collect()
+    voters.filter_map(|(ordinal, place)| place.as_member(ordinal)).collect()
 }

@@ -10,6 +10,7 @@ use crate::model::ids::HostId;
 use crate::model::plan::{Placement, Reason, Subject, Unfit};
 use crate::model::spec::Role;
 use crate::model::text::size;
+use crate::model::wishes::Wishes;
 
 /// Whether a Quorate cluster could take the host, as far as its own object tells.
 pub fn free(host: &Host) -> Result<(), Unfit> {
@@ -55,6 +56,11 @@ fn unencumbered(host: &Host) -> Result<(), Unfit> {
     }
     if let Some(consumer) = &host.consumer {
         return Err(Reason::Claimed.because(format!("claimed by {consumer}")));
+    }
+    if host.removed_from.is_some() {
+        return Err(
+            Reason::Removed.because("was removed while down; once it is back, `quorate apply` resets it")
+        );
     }
     sound(host)
 }
@@ -167,6 +173,8 @@ pub struct Judge<'a> {
     pinned: BTreeMap<&'a str, Role>,
     excluded: BTreeSet<&'a str>,
     mismatch: [String; 2],
+    /// The host that the operator named, which no selector keeps out.
+    named: Option<&'a str>,
 }
 
 impl<'a> Judge<'a> {
@@ -183,7 +191,12 @@ impl<'a> Judge<'a> {
             pinned: pinned.collect(),
             excluded: spec.exclude.iter().map(String::as_str).collect(),
             mismatch,
+            named: None,
         }
+    }
+
+    pub fn wished(self, wishes: &'a Wishes) -> Self {
+        Self { named: wishes.with.as_deref(), ..self }
     }
 
     pub fn pinned_role(&self, host: &HostId) -> Option<Role> {
@@ -205,7 +218,7 @@ impl<'a> Judge<'a> {
             Some(other) if other != role => {
                 return Err(Reason::Pinned.because(format!("is pinned as {other}")));
             }
-            None if !wanted.selector.matches(&host.labels) => {
+            None if !wanted.selector.matches(&host.labels) && self.named != Some(&host.id.name) => {
                 return Err(Reason::SelectorMismatch.because(&self.mismatch[role as usize]));
             }
             _ if self.is_excluded(&host.id) => {

@@ -44,6 +44,7 @@ pub fn host(name: &str, rack: &str) -> Host {
         managed: false,
         ssh: None,
         ssh_pin: None,
+        removed_from: None,
         user_data: None,
         nic_addresses: vec![crate::model::host::NamedAddress { name: "eno1".into(), address: address(name) }],
     }
@@ -99,6 +100,7 @@ pub fn founding(names: &[&str]) -> Founding {
         host: id(name),
         host_uid: Uid(format!("uid-{name}")),
         address: address(name),
+        joining: false,
     };
     Founding {
         cluster_uid: Uid("uid-edge".into()),
@@ -107,5 +109,7 @@ pub fn founding(names: &[&str]) -> Founding {
         members: names.iter().enumerate().map(member).collect(),
         programs: pins(),
         layout: None,
+        amendments: 0,
+        restored: false,
     }
 }

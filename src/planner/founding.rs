@@ -1,16 +1,23 @@
 //! Every rule that keeps a cluster from being founded twice or on top of someone's data.
 
+use std::collections::BTreeSet;
+
 use super::Picture;
 use crate::model::cluster::ClusterPhase;
-use crate::model::founding::{Founding, Marker, Origins};
-use crate::model::ids::Uid;
+use crate::model::founding::{Founding, FoundingMember, Marker, Origins};
+use crate::model::ids::{HostId, Uid};
 use crate::model::machine::{CONFIG_DIR, ETCD_DATA_DIR, Facts, Volume, ports};
-use crate::model::plan::{Blocker, Obstacle, Placement, Subject};
+use crate::model::plan::{Blocker, Intent, Obstacle, Placement, Subject};
 use crate::model::program::{Program, version_in};
 use crate::model::text::list;
 
 /// Where the spec, the claims or the Secrets are at odds with what was decided before.
-pub fn conflicts(subject: &Subject, picture: &Picture, placements: &[Placement]) -> Vec<Blocker> {
+pub fn conflicts(
+    subject: &Subject,
+    intent: Intent,
+    picture: &Picture,
+    placements: &[Placement],
+) -> Vec<Blocker> {
     let Origins { keys_owner, founding, identity } = &picture.origins;
     let name = &subject.cluster.name;
     let mut owners = keys_owner.iter().chain(founding.as_ref().map(|founding| &founding.cluster_uid));
@@ -22,18 +29,25 @@ pub fn conflicts(subject: &Subject, picture: &Picture, placements: &[Placement])
     }
     let phase = phase(picture);
     let has_etcd_id = picture.stored.as_ref().is_some_and(|cluster| cluster.status.etcd_cluster_id.is_some());
+    let amendments = picture.stored.as_ref().and_then(|cluster| cluster.status.amendments);
     let lost = [
         ("keys", keys_owner.is_none() && (founding.is_some() || phase >= ClusterPhase::Founding)),
         ("founding", founding.is_none() && (identity.is_some() || phase >= ClusterPhase::Founding)),
+        ("members", founding.as_ref().is_some_and(|founding| Some(founding.amendments) < amendments)),
         ("identity", identity.is_none() && (phase == ClusterPhase::Built || has_etcd_id)),
     ];
     let lost = lost.into_iter().filter(|(_, lost)| *lost).map(|(secret, _)| {
         Obstacle::SecretsLost.blocks(
-            format!("{name} was founded, but its Secret {name}.{secret} is gone"),
+            format!("{name} was founded, but its Secret {name}.{secret} is gone or out of date"),
             "Restore it from a backup of the management API; a new one would not fit the running cluster",
         )
     });
-    lost.chain(founding.iter().flat_map(|founding| departures(subject, founding, placements))).collect()
+    let departed = founding.iter().flat_map(|founding| {
+        member_departures(subject, intent, picture, founding, placements)
+            .into_iter()
+            .chain(departures(subject, founding))
+    });
+    lost.chain(departed).collect()
 }
 
 /// Whether etcd may have been started for this cluster.
@@ -50,29 +64,55 @@ pub fn phase(picture: &Picture) -> ClusterPhase {
     picture.stored.as_ref().map(|cluster| cluster.status.phase).unwrap_or_default()
 }
 
-fn departures(subject: &Subject, founding: &Founding, placements: &[Placement]) -> Vec<Blocker> {
-    let mut blockers = Vec::new();
-    let founded = list(founding.members.iter().map(|member| &member.host.name));
-    if subject.spec.roles.control_plane.count(false) != founding.members.len() {
-        blockers.push(Obstacle::MembershipChange.blocks(
-            format!("etcd was founded with {founded}, and this version cannot add or remove members"),
-            format!("Set roles.controlPlane.active back to {}", founding.members.len()),
-        ));
-    }
-    for member in &founding.members {
-        if !placements
-            .iter()
-            .any(|place| place.held && place.host == member.host && place.host_uid == member.host_uid)
-        {
+/// Where the voters are not the members, and this plan cannot see to that.
+fn member_departures(
+    subject: &Subject,
+    intent: Intent,
+    picture: &Picture,
+    founding: &Founding,
+    placements: &[Placement],
+) -> Vec<Blocker> {
+    let (name, mut blockers) = (&subject.cluster.name, Vec::new());
+    for FoundingMember { host, host_uid, .. } in &founding.members {
+        let is_held =
+            picture.hosts.get(host).is_some_and(|found| found.uid == *host_uid && subject.holds(found));
+        if !is_held && !picture.wishes.dismisses(host) {
             blockers.push(Obstacle::MembershipChange.blocks(
+                format!("{} is an etcd member, but its host is gone or unclaimed", host.name),
                 format!(
-                    "{} is an etcd member, but its host is gone, unclaimed or excluded",
-                    member.host.name
+                    "Restore the BareMetalHost with its claim, or run `quorate replace {name} {}`",
+                    host.name
                 ),
-                "Restore the BareMetalHost with its claim, and do not exclude it; no other host is put in its place",
             ));
         }
     }
+    let voters: BTreeSet<&HostId> =
+        placements.iter().filter(|place| place.is_voter()).map(|place| &place.host).collect();
+    let is_same = voters == founding.members.iter().map(|member| &member.host).collect()
+        && subject.spec.roles.control_plane.count(false) == voters.len();
+    if is_same || !blockers.is_empty() {
+        return blockers;
+    }
+    let members = list(founding.members.iter().map(|member| &member.host.name));
+    if !picture.is_established() {
+        blockers.push(Obstacle::MembershipChange.blocks(
+            format!("etcd is being founded with {members}, and its members cannot change before it runs"),
+            format!(
+                "Set roles.controlPlane.active back to {}, and exclude none of them",
+                founding.members.len()
+            ),
+        ));
+    } else if !intent.builds() {
+        blockers.push(Obstacle::WouldRemove.blocks(
+            format!("etcd has the members {members}, which a {intent} never changes"),
+            "Use `quorate apply`",
+        ));
+    }
+    blockers
+}
+
+fn departures(subject: &Subject, founding: &Founding) -> Vec<Blocker> {
+    let mut blockers = Vec::new();
     let asked = subject.spec.versions.unwrap_or_default();
     for (field, program, asked) in
         [("etcd", Program::Etcd, asked.etcd), ("kubernetes", Program::KubeApiserver, asked.kubernetes)]
@@ -106,13 +146,9 @@ pub fn host_blockers(
 ) -> Vec<Blocker> {
     let (host, name) = (&place.host, &place.host.name);
     let ours = origins.founding.as_ref().filter(|founding| founding.member(host).is_some());
-    let is_ours = |marker: &Marker| {
-        ours.is_some_and(|founding| {
-            [None, origins.identity.as_ref()]
-                .iter()
-                .any(|identity| founding.marker(host, *identity) == *marker)
-        })
-    };
+    let is_ours =
+        |marker: &Marker| ours.is_some_and(|founding| founding.owns(host, marker, origins.identity.as_ref()));
+    let has_voted = ours.and_then(|founding| founding.member(host)).is_some_and(|member| !member.joining);
     let foreign = |dir: &str| {
         Obstacle::ForeignData.blocks(
             format!("{name} has files in /{dir} that are not this cluster's"),
@@ -124,12 +160,10 @@ pub fn host_blockers(
     match &facts.volume {
         Volume::Unmarked => blockers.push(foreign(ETCD_DATA_DIR)),
         Volume::Marked { marker, .. } if !is_ours(marker) => blockers.push(foreign(ETCD_DATA_DIR)),
-        Volume::Empty | Volume::Marked { has_data: false, .. }
-            if ours.is_some() && origins.identity.is_some() =>
-        {
+        Volume::Empty | Volume::Marked { has_data: false, .. } if has_voted && origins.identity.is_some() => {
             blockers.push(Obstacle::MemberWiped.blocks(
                 format!("{name} is an etcd member, but its data is gone"),
-                "Put its data directory back if you have it; a member that has lost its data must not rejoin under its old id",
+                "It must not start under its old id. Put its data back, or have `quorate apply` join it anew",
             ));
         }
         Volume::Empty | Volume::Marked { .. } => {}
@@ -138,7 +172,7 @@ pub fn host_blockers(
     let is_marked = facts.owner.is_some() && facts.owner.as_ref() == owner;
     let is_in_lab = place.address.is_some_and(|address| address.is_loopback());
     let is_ours = is_marked || (is_in_lab && ours.is_some());
-    if !is_ours && facts.files.iter().any(|file| file.starts_with(CONFIG_DIR)) {
+    if !is_ours && facts.has_config() {
         blockers.push(foreign(CONFIG_DIR));
     } else if !is_marked && facts.owner.is_some() {
         blockers.push(Obstacle::ForeignData.blocks(

@@ -1,12 +1,15 @@
-//! Dynamic roles: which of a cluster's hosts have been silent for long enough to lose their place.
+//! Which of a cluster's hosts have been silent for long enough to lose their place.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
 use crate::model::cluster::Cluster;
+use crate::model::etcd::NO_SPACE;
+use crate::model::health::Health;
 use crate::model::host::{Host, Hosts};
 use crate::model::ids::HostId;
+use crate::model::spec::ClusterSpec;
 
 /// More than this many silent at once points at the network or at Metal3, whatever the cluster's size.
 const MANY: usize = 10;
@@ -15,21 +18,61 @@ fn held<'a>(cluster: &'a Cluster, hosts: &'a Hosts) -> impl Iterator<Item = &'a 
     hosts.values().map(AsRef::as_ref).filter(|host| cluster.holds(host))
 }
 
-/// Since when each held host has been silent. One whose liveness is unknown is not silent, and starts afresh.
+/// When each silent host was last seen. A member goes by etcd, a node by its lease, and any other host by
+/// Metal3. One whose liveness is unknown is not silent, and starts afresh.
 pub fn silences(cluster: &Cluster, hosts: &Hosts, now: Timestamp) -> BTreeMap<String, Timestamp> {
-    let silent = held(cluster, hosts).filter(|host| host.is_live() == Some(false));
-    silent
-        .map(|host| {
-            (host.id.name.clone(), cluster.status.silent_since.get(&host.id.name).copied().unwrap_or(now))
-        })
-        .collect()
+    let health = current_health(cluster, now);
+    let last_seen = |host: &Host| {
+        let (name, is_node) = (&host.id.name, host.ssh_pin.is_some() && !host.is_standby());
+        match health {
+            Some(health) if health.etcd.member(&host.id).is_some() => {
+                health.silent_members.get(name).copied()
+            }
+            Some(Health { silent_nodes: Some(nodes), .. }) if is_node => nodes.get(name).copied(),
+            _ => (host.is_live() == Some(false))
+                .then(|| cluster.status.silent_since.get(name).copied().unwrap_or(now)),
+        }
+    };
+    held(cluster, hosts).filter_map(|host| Some((host.id.name.clone(), last_seen(host)?))).collect()
+}
+
+fn current_health(cluster: &Cluster, now: Timestamp) -> Option<&Health> {
+    cluster.status.health.as_deref().filter(|health| health.is_current(now))
+}
+
+/// What an engine should propose a plan for. Hosts are given by name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Trouble {
+    Dead(BTreeSet<String>),
+    NoSpace,
+    /// Hosts of a cluster with dynamic roles, with nothing on them to take down.
+    Vacant(BTreeSet<String>),
+}
+
+/// The gravest one. Members come by themselves, so that nothing else holds up their repair.
+pub fn trouble(cluster: &Cluster, hosts: &Hosts, now: Timestamp) -> Result<Option<Trouble>, String> {
+    let (overdue, health) = (overdue(cluster, hosts, now)?, current_health(cluster, now));
+    let named = |which: &dyn Fn(&HostId) -> bool| {
+        let names: BTreeSet<String> =
+            overdue.iter().filter(|id| which(id)).map(|id| id.name.clone()).collect();
+        (!names.is_empty()).then_some(names)
+    };
+    let is_dynamic = cluster.standing_spec().is_some_and(|spec| spec.dynamic_roles);
+    let is_installed = |id: &HostId| hosts.get(id).is_some_and(|host| host.ssh_pin.is_some());
+    let health = health.filter(|_| cluster.status.etcd_cluster_id.is_some());
+    let members = named(&|id| health.is_some_and(|health| health.etcd.member(id).is_some()));
+    let others = named(&|id| health.is_some() && (!is_dynamic || is_installed(id)));
+    Ok(members
+        .map(Trouble::Dead)
+        .or(health.filter(|health| health.etcd.has_alarm(NO_SPACE)).map(|_| Trouble::NoSpace))
+        .or(others.map(Trouble::Dead))
+        .or(named(&|_| is_dynamic).map(Trouble::Vacant)))
 }
 
 /// The hosts that are past the applied spec's grace period, or why none may be pruned.
 pub fn overdue(cluster: &Cluster, hosts: &Hosts, now: Timestamp) -> Result<BTreeSet<HostId>, String> {
-    let Some(spec) =
-        cluster.status.applied.as_ref().map(|applied| &applied.spec).filter(|spec| spec.dynamic_roles)
-    else {
+    let is_watched = |spec: &&ClusterSpec| spec.dynamic_roles || cluster.status.etcd_cluster_id.is_some();
+    let Some(spec) = cluster.status.applied.as_ref().map(|applied| &applied.spec).filter(is_watched) else {
         return Ok(BTreeSet::new());
     };
     let (silences, all) = (silences(cluster, hosts, now), held(cluster, hosts).count());

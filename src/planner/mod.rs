@@ -10,15 +10,18 @@ pub mod founding;
 pub mod import;
 pub mod liveness;
 pub mod log_set;
+pub mod membership;
 pub mod placement;
 pub mod power;
 pub mod preflight;
 pub mod quorum;
+mod replacing;
 pub mod state_import;
 pub mod steps;
 pub mod teardown;
 #[cfg(test)]
 mod tests;
+pub mod upkeep;
 mod warnings;
 pub mod what_if;
 pub mod witnesses;
@@ -26,6 +29,7 @@ pub mod witnesses;
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
+use self::quorum::Membership;
 use crate::model::cluster::Cluster;
 use crate::model::founding::Origins;
 use crate::model::host::{Hosts, SecretsByHost};
@@ -35,6 +39,7 @@ use crate::model::plan::{Blocker, Content, Inputs, Intent, Obstacle, Plan, Relea
 use crate::model::program::{Builds, Images};
 use crate::model::spec::ClusterSpec;
 use crate::model::text::list;
+use crate::model::wishes::Wishes;
 
 /// What was observed, at one time, of everything that a plan rests on.
 #[derive(Clone, Debug, Default)]
@@ -49,8 +54,11 @@ pub struct Picture {
     pub overdue: BTreeSet<HostId>,
     /// Whether the plan is to delete the cluster.
     pub destroys: bool,
-    /// The hosts that the operator lets go as they are, by name.
-    pub abandoned: BTreeSet<String>,
+    pub wishes: Wishes,
+    /// What etcd says, if it is founded and the plan may change it.
+    pub etcd: Option<Membership>,
+    /// The spares that failed preflight, and why. A repair takes others.
+    pub unfit: BTreeMap<HostId, String>,
     /// Those of the hosts that are in this machine's lab.
     pub lab_addresses: BTreeMap<HostId, IpAddr>,
     /// The hosts that a build or a teardown would touch.
@@ -69,22 +77,41 @@ impl Picture {
 }
 
 pub fn plan(subject: &Subject, intent: Intent, picture: &Picture) -> Plan {
+    decide(subject, intent, picture, true)
+}
+
+/// As far as can be told before any host has been contacted.
+pub fn draft(subject: &Subject, intent: Intent, picture: &Picture) -> Plan {
+    decide(subject, intent, picture, false)
+}
+
+fn decide(subject: &Subject, intent: Intent, picture: &Picture, contacted: bool) -> Plan {
     let placed = placement::place(subject, intent, picture);
     let deletes = picture.is_deleting();
     let mut blockers = Vec::from_iter(refusal(subject, intent, picture, &placed.releases));
     if blockers.is_empty() && !deletes {
-        blockers = founding::conflicts(subject, picture, &placed.placements);
+        blockers = founding::conflicts(subject, intent, picture, &placed.placements);
     }
     // A shortfall that only follows from one of the above would point at the wrong remedy.
     if blockers.is_empty() {
         blockers = placed.blockers;
     }
+    let lacks_room =
+        |blocker: &Blocker| matches!(blocker.reason, Obstacle::TooFewHosts | Obstacle::DomainOverfull);
+    let mut offers = Vec::new();
+    if intent == Intent::Replace && blockers.iter().any(lacks_room) {
+        // No spare would be of any use without a quorum.
+        match picture.etcd.as_ref().map(|etcd| quorum::tally(&subject.cluster.name, etcd)) {
+            Some(Err(blocker)) => blockers = vec![blocker],
+            _ => offers = replacing::offers(subject, picture),
+        }
+    }
 
     let (mut survey, mut leaving) = (build::Survey::default(), teardown::Leaving::default());
-    if subject.sip.is_none() && blockers.is_empty() {
-        leaving = teardown::plan(intent, picture, &placed.placements, &placed.releases);
+    if contacted && subject.sip.is_none() && blockers.is_empty() {
+        leaving = teardown::plan(subject, intent, picture, &placed.placements, &placed.releases);
         if intent.builds() && !deletes {
-            survey = build::survey(subject, picture, &placed.placements);
+            survey = build::survey(subject, intent, picture, &placed.placements);
         }
         blockers = [&survey.blockers[..], &leaving.blockers].concat();
     }
@@ -100,14 +127,15 @@ pub fn plan(subject: &Subject, intent: Intent, picture: &Picture) -> Plan {
     let inputs = Inputs {
         intent,
         subject: subject.clone(),
+        wishes: picture.wishes.clone(),
         // Lowering the number takes as many approvals as the old number asked for.
         approvals_needed: applied
             .into_iter()
-            .chain(stored_spec)
+            .chain(stored_spec.filter(|_| !intent.mends()))
             .map(ClusterSpec::approvals)
             .fold(subject.spec.approvals(), usize::max),
         replaces: applied.filter(|applied| **applied != subject.spec).cloned(),
-        records_spec: !(is_recorded || deletes || picture.cannot_store || intent == Intent::Refill),
+        records_spec: !(is_recorded || deletes || picture.cannot_store || !intent.follows_spec()),
         placements: placed.placements,
         releases: placed.releases,
         deletes,
@@ -116,6 +144,7 @@ pub fn plan(subject: &Subject, intent: Intent, picture: &Picture) -> Plan {
         teardown: leaving.hosts,
         log_set: None,
         power: None,
+        upkeep: None,
     };
     let losses = what_if::losses(&subject.spec, &inputs.placements);
     // No node is drained while one that should take its place cannot join.
@@ -133,7 +162,14 @@ pub fn plan(subject: &Subject, intent: Intent, picture: &Picture) -> Plan {
     let about = warnings::about(&inputs, &losses, picture);
     let warnings =
         [picture.gaps.clone(), left_out, leaving.warnings, survey.warnings, placed.warnings, about].concat();
-    Plan { content: Content { inputs, steps }, passed_over: placed.passed_over, losses, blockers, warnings }
+    Plan {
+        content: Content { inputs, steps },
+        passed_over: placed.passed_over,
+        losses,
+        blockers,
+        offers,
+        warnings,
+    }
 }
 
 /// Where the intent does not suit the subject as it stands.
@@ -156,6 +192,8 @@ fn refusal(subject: &Subject, intent: Intent, picture: &Picture, releases: &[Rel
             format!("cluster {name} is being deleted"),
             format!("Finish that with `quorate apply {name}`"),
         ))
+    } else if intent == Intent::Replace {
+        replacing::refusal(subject, picture)
     } else if intent == Intent::Bootstrap && subject.sip.is_some() {
         Some(Obstacle::NotBuildable.blocks(
             format!("{name} is a SIPCluster, which only labels hosts for Cluster API"),

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use crate::model::ids::HostId;
-use crate::model::machine::{Contact, Facts};
+use crate::model::machine::{Contact, Facts, MONITOR_PORT};
 use crate::model::plan::{Blocker, Obstacle, Placement};
 use crate::model::program::{Architecture, Program};
 use crate::model::reach::{PIN_ANNOTATION, RENEW};
@@ -97,6 +97,15 @@ pub fn faults(
         faults.push(Obstacle::PortTaken.blocks(
             format!("another program listens on port {} of {name}", endpoint.port()),
             "Stop it, or choose another endpoint.port",
+        ));
+    }
+    if layout.virtual_address().is_some()
+        && place.role == Role::ControlPlane
+        && facts.taken_ports.contains(&MONITOR_PORT)
+    {
+        faults.push(Obstacle::PortTaken.blocks(
+            format!("another program listens on port {MONITOR_PORT} of {name}"),
+            "Stop it; `ss -ltnp` shows which it is",
         ));
     }
     if setup.registry_mirror.is_some() && system.has_registry_settings {

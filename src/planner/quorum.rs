@@ -1,9 +1,10 @@
-//! Whether a cluster can spare a member.
+//! Whether a cluster can spare a member, or take one. Planning asks, and so does each step as it starts.
 
 use std::collections::BTreeSet;
 
 use crate::model::etcd::{EtcdReport, Member, Quorum};
 use crate::model::ids::HostId;
+use crate::model::membership::{Leaver, Tally};
 use crate::model::plan::{Blocker, Obstacle};
 use crate::model::text::list;
 
@@ -13,6 +14,57 @@ pub struct Membership {
     pub report: EtcdReport,
     /// Members that may still answer, but that Metal3 has been asked to take down.
     pub leaving: BTreeSet<HostId>,
+}
+
+impl Membership {
+    pub fn leaver(&self, member: &Member) -> Leaver {
+        let is_going = member.host.as_ref().is_some_and(|host| self.leaving.contains(host));
+        match member.healthy {
+            _ if member.learner => Leaver::Learner,
+            Some(true) if !is_going => Leaver::Healthy,
+            _ => Leaver::Down,
+        }
+    }
+}
+
+/// The voters as they are now, if a quorum vouches for the list. One that was not asked counts as down.
+pub fn tally(cluster: &str, etcd: &Membership) -> Result<Tally, Blocker> {
+    let (report, quorum) = (&etcd.report, etcd.report.quorum());
+    if !report.listed || !quorum.holds() {
+        let down = list(
+            report.members.iter().filter(|member| member.reachable != Some(true)).map(|member| &member.name),
+        );
+        let silent =
+            if down.is_empty() { String::new() } else { format!(", and nothing is heard of {down}") };
+        return Err(Obstacle::NoQuorum.blocks(
+            format!("{quorum}{silent}. Silence does not show that a cluster is empty"),
+            format!(
+                "Bring members back, which loses nothing; `quorate etcd recover {cluster}` shows the ways"
+            ),
+        ));
+    }
+    let healthy = report.members.iter().filter(|member| etcd.leaver(member) == Leaver::Healthy).count();
+    Ok(Tally { voters: quorum.voters, healthy })
+}
+
+/// The voters after a removal, or the arithmetic against it.
+pub fn may_remove(name: &str, state: Leaver, now: Tally) -> Result<Tally, String> {
+    let after = now.without(state);
+    match (now.margin(), after.margin()) {
+        (None, _) => Err(format!("{now}, so {name} cannot be removed")),
+        (_, None) => Err(format!("without {name}, {after}")),
+        _ => Ok(after),
+    }
+}
+
+/// The voters once a newcomer is promoted, or the arithmetic against it. Most releases of etcd take no
+/// member while one is down.
+pub fn may_add(name: &str, now: Tally) -> Result<Tally, String> {
+    if now.healthy < now.voters {
+        let failing = Tally { voters: now.voters + 1, ..now };
+        return Err(format!("{name} cannot join while a voter is down: should it fail, {failing}"));
+    }
+    Ok(now.with_newcomer())
 }
 
 #[derive(Debug, PartialEq, Eq)]

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 
 use super::{Picture, preflight};
 use crate::model::build::Teardown;
+use crate::model::founding::FoundingMember;
+use crate::model::host::Host;
 use crate::model::ids::HostId;
 use crate::model::machine::{Contact, Volume};
-use crate::model::plan::{Blocker, Intent, Obstacle, Placement, Release};
+use crate::model::plan::{Blocker, Intent, Obstacle, Placement, Release, Subject};
 use crate::model::program::Program;
 use crate::model::spec::Role;
 use crate::model::text::list;
@@ -26,7 +28,13 @@ pub fn is_installed(picture: &Picture, host: &HostId) -> bool {
     picture.hosts.get(host).is_some_and(|host| host.ssh_pin.is_some())
 }
 
-pub fn plan(intent: Intent, picture: &Picture, placements: &[Placement], releases: &[Release]) -> Leaving {
+pub fn plan(
+    subject: &Subject,
+    intent: Intent,
+    picture: &Picture,
+    placements: &[Placement],
+    releases: &[Release],
+) -> Leaving {
     let mut leaving = Leaving::default();
     if !intent.builds() && !intent.destroys() {
         let installed = releases.iter().filter(|release| is_installed(picture, &release.host));
@@ -40,15 +48,23 @@ pub fn plan(intent: Intent, picture: &Picture, placements: &[Placement], release
         return leaving;
     }
     let is_node = |host: &HostId| matches!(picture.contacts.get(host), Some(Contact::Seen(facts)) if facts.services.contains_key(&Program::Kubelet));
-    let demoted =
-        placements.iter().filter(|place| place.role == Role::Worker && place.standby && is_node(&place.host));
-    let released =
-        releases.iter().filter(|release| intent.destroys() || is_installed(picture, &release.host));
-    let all = demoted
-        .map(|place| (&place.host, place.role))
-        .chain(released.map(|release| (&release.host, release.role)));
-    for (host, role) in all {
-        leaving.add(intent, picture, host, role);
+    let has_served = |place: &&Placement| match place.role {
+        Role::Worker => is_node(&place.host) && !picture.wishes.rebuilds(&place.host),
+        Role::ControlPlane => picture.member(&place.host).is_some(),
+    };
+    let demoted = placements.iter().filter(|place| place.standby).filter(has_served);
+    for host in demoted.map(|place| &place.host).chain(releases.iter().map(|release| &release.host)) {
+        leaving.add(intent, picture, host);
+    }
+    for member in picture.origins.founding.iter().flat_map(|founding| &founding.members) {
+        if picture.wishes.dismisses(&member.host)
+            && releases.iter().all(|release| release.host != member.host)
+        {
+            leaving.add_lost(picture, member);
+        }
+    }
+    for host in removed(subject, intent, picture) {
+        leaving.add_returned(picture, host);
     }
     if intent == Intent::Bootstrap && !leaving.hosts.is_empty() {
         let names = list(leaving.hosts.keys().map(|host| &host.name));
@@ -58,38 +74,97 @@ pub fn plan(intent: Intent, picture: &Picture, placements: &[Placement], release
     leaving
 }
 
+/// The hosts that left while they were down, if this plan would reset those that are back.
+pub fn removed<'a>(
+    subject: &'a Subject,
+    intent: Intent,
+    picture: &'a Picture,
+) -> impl Iterator<Item = &'a Host> {
+    let is_removed = move |host: &&Host| {
+        (intent == Intent::Apply || intent.destroys())
+            && host.removed_from.is_some()
+            && host.removed_from == subject.uid
+            && host.consumer.is_none()
+    };
+    picture.hosts.values().map(AsRef::as_ref).filter(is_removed)
+}
+
+/// Whether a host that leaves is known to be down, so that no plan waits to hear from it.
+pub fn is_given_up(picture: &Picture, host: &Host) -> bool {
+    !picture.is_deleting() && (picture.is_down(&host.id) || host.removed_from.is_some())
+}
+
+fn reached(picture: &Picture, host: &Host) -> Teardown {
+    let reach = host.pin().ok().flatten();
+    let address = reach.as_ref().map(|reach| reach.address).or(picture.lab_addresses.get(&host.id).copied());
+    Teardown { host_uid: host.uid.clone(), address, reach, ..Teardown::default() }
+}
+
+fn has_nodes(picture: &Picture) -> bool {
+    !picture.is_deleting()
+        && picture.origins.founding.as_ref().is_some_and(|founding| founding.layout.is_some())
+}
+
 impl Leaving {
-    fn add(&mut self, intent: Intent, picture: &Picture, id: &HostId, role: Role) {
+    fn add(&mut self, intent: Intent, picture: &Picture, id: &HostId) {
         let (name, Some(host)) = (&id.name, picture.hosts.get(id)) else { return };
-        let founding = picture.origins.founding.as_ref();
-        let (reach, contact) = (host.pin().ok().flatten(), picture.contacts.get(id));
-        let is_member = founding.is_some_and(|founding| founding.member(id).is_some());
+        let (contact, is_member) = (picture.contacts.get(id), picture.member(id).is_some());
         if !is_member && !is_installed(picture, id) && contact.is_none() {
             return;
         }
-        let resets = match contact {
-            _ if picture.abandoned.contains(name) => {
+        let mut teardown = Teardown {
+            deprovisions: intent == Intent::Deprovision && host.was_provisioned_by_quorate(),
+            drains: has_nodes(picture),
+            ..reached(picture, host)
+        };
+        let is_abandoned = picture.wishes.abandoned.contains(name);
+        let is_silent = matches!(contact, Some(Contact::Unreachable(_)));
+        let is_spare_of_lab = !is_member && picture.lab_addresses.contains_key(id) && !picture.is_deleting();
+        match contact {
+            _ if is_given_up(picture, host) => teardown.down = true,
+            _ if is_member && is_abandoned && !picture.is_deleting() => teardown.down = true,
+            _ if is_abandoned => {
                 self.warnings.push(format!(
                     "{name} is abandoned: it keeps all that runs on it, and rejoins if it comes back before it is reset"
                 ));
-                false
+                (teardown.address, teardown.reach) = (None, None);
             }
-            Some(Contact::Blank) if EMPTY_STATES.contains(&host.state_word()) => false,
+            _ if is_silent && !is_member && (intent.mends() || is_spare_of_lab) => teardown.down = true,
+            Some(Contact::Blank) if EMPTY_STATES.contains(&host.state_word()) => {
+                (teardown.address, teardown.reach) = (None, None);
+            }
             _ => match objection(picture, id, contact) {
-                None => true,
+                None => teardown.resets = true,
                 Some(Blocker { reason, detail, remedy }) => {
                     let remedy = format!("{remedy}. Or let it go as it is, with --abandon {name}");
                     return self.blockers.push(reason.blocks(detail, remedy));
                 }
             },
-        };
-        let reach = reach.filter(|_| resets);
-        let in_lab = picture.lab_addresses.get(id).copied();
-        let address = reach.as_ref().map(|reach| reach.address).or(in_lab).filter(|_| resets);
-        let deprovisions = intent == Intent::Deprovision && host.was_provisioned_by_quorate();
-        let drains = !picture.is_deleting() && role == Role::Worker && founding.is_some();
-        let host_uid = host.uid.clone();
-        self.hosts.insert(id.clone(), Teardown { host_uid, address, reach, drains, resets, deprovisions });
+        }
+        teardown.bmc = host.bmc.as_ref().filter(|_| teardown.down).map(|bmc| bmc.address.clone());
+        self.hosts.insert(id.clone(), teardown);
+    }
+
+    fn add_lost(&mut self, picture: &Picture, member: &FoundingMember) {
+        self.warnings.push(format!(
+            "{} is no longer the cluster's host, so it is neither reset nor fenced",
+            member.host.name
+        ));
+        let teardown =
+            Teardown { host_uid: member.host_uid.clone(), drains: has_nodes(picture), ..Teardown::default() };
+        self.hosts.insert(member.host.clone(), teardown);
+    }
+
+    fn add_returned(&mut self, picture: &Picture, host: &Host) {
+        match objection(picture, &host.id, picture.contacts.get(&host.id)) {
+            None => drop(self.hosts.insert(
+                host.id.clone(),
+                Teardown { resets: true, returned: true, ..reached(picture, host) },
+            )),
+            Some(why) => {
+                self.warnings.push(format!("a host that was removed is still to be reset: {}", why.detail))
+            }
+        }
     }
 }
 

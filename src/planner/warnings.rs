@@ -76,6 +76,7 @@ pub fn about(inputs: &Inputs, losses: &[Loss], picture: &Picture) -> Vec<String>
     if let Some(build) = &inputs.build {
         warnings.extend(version_in(&build.programs, Program::Etcd).and_then(Version::old_etcd_warning));
         match &build.layout {
+            None if build.founded => {}
             None => warnings
                 .push("the lab has no kubelets: there will be no nodes, and pods stay Pending".to_owned()),
             Some(Layout { endpoint: Some(Endpoint { balancer: Some(name), .. }), .. }) if !build.founded => {
@@ -83,9 +84,23 @@ pub fn about(inputs: &Inputs, losses: &[Loss], picture: &Picture) -> Vec<String>
                     "nodes join through {name}, so set that up first; `quorate balancer` prints its HAProxy config"
                 ));
             }
+            Some(Layout { endpoint: Some(Endpoint { balancer: Some(name), .. }), .. })
+                if build.membership.is_some() =>
+            {
+                warnings.push(format!(
+                    "{name} must be told of the new members; `quorate balancer` prints its config"
+                ));
+            }
             Some(_) => {}
         }
     }
+    let pinned = inputs.releases.iter().filter(|release| {
+        inputs.wishes.dismisses(&release.host)
+            && spec.role(release.role).is_some_and(|wanted| wanted.hosts.contains(&release.host.name))
+    });
+    warnings.extend(pinned.map(|release| {
+        format!("take {} out of {}.hosts before the next apply", release.host.name, release.role.field())
+    }));
     let tuning = |spec: &ClusterSpec| {
         (spec.setup.extra_flags.clone(), spec.setup.extra_sans.clone(), spec.setup.registry_mirror.clone())
     };

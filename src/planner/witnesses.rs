@@ -2,7 +2,7 @@
 //! accuses nobody.
 
 use crate::model::etcd::{EtcdReport, Member};
-use crate::model::founding::{EtcdIdentity, Founding, Marker};
+use crate::model::founding::{EtcdIdentity, Founding};
 use crate::model::ids::HostId;
 use crate::model::machine::{ETCD_DATA_DIR, Volume};
 use crate::model::text::or_dash;
@@ -35,18 +35,17 @@ impl Witnesses<'_> {
         match self.volumes.get(host) {
             None | Some(Err(_)) => VolumeState::Unknown,
             Some(Ok(Volume::Unmarked)) => VolumeState::Foreign,
-            Some(Ok(Volume::Marked { marker, .. })) if !self.is_own(host, marker) => VolumeState::Foreign,
+            Some(Ok(Volume::Marked { marker, .. })) if !self.founding.owns(host, marker, self.identity) => {
+                VolumeState::Foreign
+            }
             Some(Ok(Volume::Marked { has_data: true, .. })) => VolumeState::Present,
-            Some(Ok(_)) if self.identity.is_some() => VolumeState::Wiped,
+            Some(Ok(_)) if self.identity.is_some() && !self.is_joining(host) => VolumeState::Wiped,
             Some(Ok(_)) => VolumeState::New,
         }
     }
 
-    /// The member id is written a moment after it is recorded, so either side may lack it.
-    fn is_own(&self, host: &HostId, marker: &Marker) -> bool {
-        let expected = self.founding.marker(host, self.identity);
-        marker.member_id.zip(expected.member_id).is_none_or(|(found, expected)| found == expected)
-            && Marker { member_id: expected.member_id, ..marker.clone() } == expected
+    fn is_joining(&self, host: &HostId) -> bool {
+        self.founding.member(host).is_some_and(|member| member.joining)
     }
 
     fn of_member(&self, member: &Member) -> Option<Disagreement> {
@@ -65,11 +64,8 @@ impl Witnesses<'_> {
         match self.volume(host) {
             VolumeState::Wiped => Some(Dispute::WipedHost.over(
                 name,
-                format!("{name} is wiped: it was founded as a member, and its etcd data is gone"),
-                format!(
-                    "Unless it was removed, put /{ETCD_DATA_DIR} back from its disk. It must not start empty under its old \
-                     id; to give it up, once there is quorum: etcdctl member remove {id}"
-                ),
+                format!("{name} is wiped: it is a member, and its etcd data is gone"),
+                "It must not start empty under its old id. Once there is quorum, `quorate apply` joins it anew",
             )),
             VolumeState::Foreign => Some(Dispute::ForeignVolume.over(
                 name,
@@ -102,7 +98,7 @@ impl Witnesses<'_> {
         }
     }
 
-    /// A host that is not among the members: a standby, or a first member that etcd no longer lists.
+    /// A host that is not among the members: a standby, or a member that etcd no longer lists.
     fn of_outsider(&self, host: &HostId) -> Option<Disagreement> {
         let name = &host.name;
         match self.volumes.get(host) {
@@ -110,16 +106,15 @@ impl Witnesses<'_> {
                 Some(Dispute::VolumeWithoutMember.over(
                     name,
                     format!("{name} is not a member, but holds {}", self.whose(host)),
-                    format!(
-                        "A removed member's data cannot be used again. Move /{ETCD_DATA_DIR} aside there"
-                    ),
+                    format!("A removed member's data cannot be used again. `quorate apply` moves /{ETCD_DATA_DIR} aside"),
                 ))
             }
+            _ if self.is_joining(host) => None,
             _ => self.founding.member(host).map(|_| {
                 Dispute::MemberRemoved.over(
                     name,
-                    format!("{name} was a first member, but etcd no longer lists it"),
-                    "Someone removed it, and the cluster has one voter fewer. Keep its etcd stopped",
+                    format!("{name} was a member, but etcd no longer lists it"),
+                    "Someone removed it, and the cluster has one voter fewer. `quorate apply` joins it anew",
                 )
             }),
         }
@@ -129,6 +124,7 @@ impl Witnesses<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::founding::Marker;
     use crate::model::ids::{EtcdClusterId, MemberId, Uid};
     use crate::planner::fixtures::{founding, id};
 

@@ -212,7 +212,7 @@ fn is_not_founded_again_after_a_wipe(lab: &Lab) {
     }
     let blockers = || column(&lab.run("apply edge --yes -o json").exits(3).json()["blockers"], "reason");
     lab.run("lab recover lab-01").exits(0);
-    assert_eq!(blockers(), ["member-wiped", "host-unreachable", "host-unreachable"]);
+    assert_eq!(blockers(), ["no-quorum", "host-unreachable", "host-unreachable"]);
     for host in VOTERS {
         lab.run(&format!("lab recover {host}")).exits(0);
         eventually("etcd to be kept from starting", || {
@@ -220,7 +220,7 @@ fn is_not_founded_again_after_a_wipe(lab: &Lab) {
             if log.contains("etcd was not started") { Ok(()) } else { Err(log) }
         });
     }
-    assert_eq!(blockers(), ["member-wiped"; 3]);
+    assert_eq!(blockers(), ["no-quorum"]);
     assert!(VOTERS.iter().all(|host| !data(host).exists()));
     assert_eq!(column(&lab.run("etcd members edge -o json").exits(1).json()["members"], "name"), VOTERS);
 }

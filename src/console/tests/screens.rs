@@ -95,7 +95,7 @@ fn a_viewer_sees_published_health_with_its_age_and_never_as_live_once_it_is_old(
     console.send(Msg::Etcd(Uid("uid-edge".into()), Err(Fault::Forbidden(String::new()))));
     console.shows("⊘ Forbidden");
     let health =
-        Some(Box::new(Health { etcd: report(5), components: Vec::new(), publisher: Some("node/7".into()) }));
+        Some(Box::new(Health { etcd: report(5), publisher: Some("node/7".into()), ..Health::default() }));
     let published = cluster(ClusterStatus { phase: ClusterPhase::Built, health, ..ClusterStatus::default() });
     console.observe(Observation::Clusters(Feed::Changed(published.id.clone(), published)));
     console.shows("published 3s ago by node/7").shows("● quorum 3/3").model.now +=

@@ -72,11 +72,17 @@ impl Connection {
         }
     }
 
-    async fn call<Q, R>(&self, method: &'static str, request: Q, deadline: Instant) -> Result<R, String>
+    pub(super) async fn call<Q, R>(
+        &self,
+        method: &'static str,
+        request: Q,
+        deadline: Instant,
+    ) -> Result<R, String>
     where
         Q: prost::Message + 'static,
         R: prost::Message + Default + 'static,
     {
+        let limit = deadline.duration_since(Instant::now()).max(DEADLINE);
         let call = async {
             let mut grpc = tonic::client::Grpc::new(self.channel().map_err(|error| root_cause(&error))?);
             grpc.ready().await.map_err(|error| root_cause(&error))?;
@@ -93,7 +99,7 @@ impl Connection {
         timeout_at(deadline, call).await.unwrap_or_else(|_| {
             // A connection to a host that lost power stays open and silent.
             *self.channel.lock().unwrap_or_else(PoisonError::into_inner) = None;
-            Err(format!("no answer within {}s", DEADLINE.as_secs()))
+            Err(format!("no answer within {:.0}s", limit.as_secs_f32()))
         })
     }
 

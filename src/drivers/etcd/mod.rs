@@ -1,26 +1,36 @@
-//! Asks etcd members about themselves over gRPC. It has no call that writes.
+//! Asks etcd members about themselves over gRPC. A call that writes takes a fence.
 
+mod admin;
 mod connection;
 mod endpoints;
 mod report;
 mod wire;
 
 use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
+use futures::FutureExt;
 use futures::future::join_all;
 use jiff::Timestamp;
 use secrecy::ExposeSecret;
+use tokio::time::sleep;
 use tonic::transport::{Certificate, ClientTlsConfig, Identity};
 
+pub use self::admin::Admin;
 use self::connection::Connection;
 use self::endpoints::Memory;
 pub use self::endpoints::{Endpoints, TlsFiles};
+use super::access::Fence;
 use super::pki::{Keys, PkiError};
 use super::ssh::Route;
 use crate::formats::kubeconfig::https;
 use crate::model::etcd::EtcdReport;
 use crate::model::founding::{EtcdIdentity, FoundingMember};
+use crate::model::ids::HostId;
 use crate::model::machine::ETCD_CLIENT_PORT;
+
+/// How much longer than the others a doubted member is waited for.
+const BENEFIT_OF_DOUBT: Duration = Duration::from_millis(100);
 
 /// Probes a cluster's members, at the addresses that were pinned when they were installed.
 pub struct Prober {
@@ -45,10 +55,39 @@ impl Prober {
 
     /// `identity` names the members that do not answer, and exposes one that belongs to another cluster.
     pub async fn probe(&self, identity: Option<&EtcdIdentity>) -> EtcdReport {
-        let answers = join_all(
-            self.members.iter().map(|(member, connection)| async move { (member, connection.ask().await) }),
-        );
-        let answers = answers.await;
+        self.probe_doubting(identity, &[]).await
+    }
+
+    pub fn admin<'a>(&'a self, host: &HostId, fence: &'a Fence) -> Option<Admin<'a>> {
+        let (_, connection) = self.members.iter().find(|(member, _)| member.host == *host)?;
+        Some(Admin { connection, fence })
+    }
+
+    /// A member that was down before is asked too, but a repair does not sit out its whole deadline again.
+    pub async fn probe_doubting(&self, identity: Option<&EtcdIdentity>, doubted: &[HostId]) -> EtcdReport {
+        let (answered, waiting) = tokio::sync::mpsc::channel::<()>(1);
+        let trusts_any = self.members.iter().any(|(member, _)| !doubted.contains(&member.host));
+        let cut_off = async move {
+            { waiting }.recv().await;
+            sleep(BENEFIT_OF_DOUBT).await;
+        };
+        let cut_off = cut_off.shared();
+        let each = self.members.iter().map(|(member, connection)| {
+            // The channel closes once every trusted member has dropped its end.
+            let (trusted, cut_off) =
+                ((!doubted.contains(&member.host)).then(|| answered.clone()), cut_off.clone());
+            async move {
+                let answer = tokio::select! {
+                    answer = connection.ask() => answer,
+                    () = cut_off, if trusts_any && trusted.is_none() => Err("it is still silent".to_owned()),
+                };
+                drop(trusted);
+                (member, answer)
+            }
+        });
+        let each: Vec<_> = each.collect();
+        drop(answered);
+        let answers = join_all(each).await;
         report::of_founded(
             &answers,
             identity,

@@ -89,6 +89,8 @@ impl<'a> Heard<'a> {
         member.lag = self.leader.map(|leader| leader.raft_index.saturating_sub(status.raft_applied_index));
         member.latency_micros = answer.latency.and_then(|latency| latency.as_micros().try_into().ok());
         member.db_size = status.db_size.try_into().ok();
+        member.db_in_use = status.db_size_in_use.try_into().ok();
+        member.applied = Some(status.raft_applied_index);
         member.version = Some(status.version.clone());
     }
 
@@ -105,7 +107,7 @@ impl<'a> Heard<'a> {
             Dispute::NeverStarted.over(
                 name,
                 format!("{kind} {id} never started, at {}, and {cost}", list(&entry.peer_urls)),
-                format!("Start it, or clear it away: etcdctl member remove {id}"),
+                format!("Start it, or clear it away: etcdctl member remove {id}. For one that Quorate added, `quorate apply` does"),
             )
         }));
         Member {
@@ -128,11 +130,11 @@ impl<'a> Heard<'a> {
         for (id, alarm) in
             self.ours.iter().flat_map(|answer| &answer.status.errors).filter_map(|error| alarm(error))
         {
-            for member in
-                members.iter_mut().filter(|member| member.id == Some(id) && !member.alarms.contains(&alarm))
-            {
-                member.alarms.push(alarm.clone());
-            }
+            // An alarm outlives the member that raised it, and still holds for the whole cluster.
+            let has_left = members.iter().all(|member| member.id != Some(id));
+            let shows_it =
+                |member: &&mut Member| (has_left || member.id == Some(id)) && !member.alarms.contains(&alarm);
+            members.iter_mut().filter(shows_it).for_each(|member| member.alarms.push(alarm.clone()));
         }
         let Self { cluster_id, listed, disagreements, .. } = self;
         EtcdReport { cluster_id, members, listed: listed.is_some(), disagreements, observed_at: now }
@@ -234,7 +236,7 @@ mod tests {
     use crate::planner::fixtures::founding;
 
     fn answer(member_id: u64, leader: u64, raft_term: u64, applied: u64) -> Answer {
-        let header = wire::Header { cluster_id: 7, member_id };
+        let header = wire::Header { cluster_id: 7, member_id, revision: 1 };
         let status = wire::Status {
             header,
             leader,

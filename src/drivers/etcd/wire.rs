@@ -12,6 +12,8 @@ pub struct Header {
     pub cluster_id: u64,
     #[prost(uint64, tag = "2")]
     pub member_id: u64,
+    #[prost(int64, tag = "3")]
+    pub revision: i64,
 }
 
 #[derive(Clone, Message)]
@@ -33,6 +35,8 @@ pub struct Status {
     /// Includes the cluster's alarms, as in `memberID:12 alarm:NOSPACE`.
     #[prost(string, repeated, tag = "8")]
     pub errors: Vec<String>,
+    #[prost(int64, tag = "9")]
+    pub db_size_in_use: i64,
     #[prost(bool, tag = "10")]
     pub is_learner: bool,
 }

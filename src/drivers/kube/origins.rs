@@ -1,5 +1,5 @@
-//! The three Secrets that hold a cluster's past. Each is written once, is immutable, and has no owner,
-//! so that no deletion cascades to it.
+//! The Secrets that hold a cluster's past. None has an owner, so that no deletion cascades to it. Three are
+//! written once and are immutable. The fourth has the decision and the ids as amended, and outranks theirs.
 
 use std::collections::BTreeMap;
 
@@ -11,13 +11,14 @@ use super::{Api, ApiError, Kind};
 use crate::drivers::pki::Keys;
 use crate::formats::resources::{DESTROYED_LABEL, Unreadable};
 use crate::formats::secret::entry;
-use crate::model::founding::{EtcdIdentity, Founding, Origins};
+use crate::model::founding::{EtcdIdentity, Founding, Origins, Roster};
 use crate::model::host::CLUSTER_LABEL;
 use crate::model::ids::{ClusterId, Digest, Uid};
 
 const KEYS: &str = "keys";
 const FOUNDING: &str = "founding";
 const IDENTITY: &str = "identity";
+const MEMBERS: &str = "members";
 const OWNER_ENTRY: &str = "cluster-uid";
 
 fn unreadable(cluster: &ClusterId, part: &str, cause: impl ToString) -> ApiError {
@@ -27,8 +28,7 @@ fn unreadable(cluster: &ClusterId, part: &str, cause: impl ToString) -> ApiError
 impl Api {
     pub async fn origins(&self, cluster: &ClusterId) -> Result<Origins, ApiError> {
         // Newest first: each is written after the next, so a run in progress never looks like a lost Secret.
-        let identity = self.identity(cluster).await?;
-        let founding = self.founding(cluster).await?;
+        let (founding, identity) = self.decision(cluster).await?;
         Ok(Origins { identity, founding, keys_owner: self.keys(cluster).await?.map(|(owner, _)| owner) })
     }
 
@@ -47,12 +47,51 @@ impl Api {
         )))
     }
 
+    pub async fn decision(
+        &self,
+        cluster: &ClusterId,
+    ) -> Result<(Option<Founding>, Option<EtcdIdentity>), ApiError> {
+        let (amended, identity) =
+            tokio::try_join!(self.document(cluster, MEMBERS), self.document(cluster, IDENTITY))?;
+        Ok(match amended {
+            Some(Roster { founding, identity }) => (Some(founding), identity),
+            None => (self.document(cluster, FOUNDING).await?, identity),
+        })
+    }
+
     pub async fn founding(&self, cluster: &ClusterId) -> Result<Option<Founding>, ApiError> {
-        self.document(cluster, FOUNDING).await
+        let (amended, first) =
+            tokio::try_join!(self.document::<Roster>(cluster, MEMBERS), self.document(cluster, FOUNDING))?;
+        Ok(amended.map(|roster| roster.founding).or(first))
     }
 
     pub async fn identity(&self, cluster: &ClusterId) -> Result<Option<EtcdIdentity>, ApiError> {
-        self.document(cluster, IDENTITY).await
+        let (amended, first) =
+            tokio::try_join!(self.document::<Roster>(cluster, MEMBERS), self.document(cluster, IDENTITY))?;
+        Ok(amended.map_or(first, |roster| roster.identity))
+    }
+
+    /// With the Secret that an amendment is made against, if there has been one before.
+    pub async fn roster(&self, cluster: &ClusterId) -> Result<Option<(Roster, Option<Value>)>, ApiError> {
+        if let Some(secret) = self.part(cluster, MEMBERS).await? {
+            return Ok(Some((parse(cluster, MEMBERS, &secret)?, Some(secret))));
+        }
+        let identity = self.document(cluster, IDENTITY).await?;
+        Ok(self.document(cluster, FOUNDING).await?.map(|founding| (Roster { founding, identity }, None)))
+    }
+
+    pub async fn amend_roster(
+        &self,
+        cluster: &ClusterId,
+        seen: Option<&Value>,
+        roster: &Roster,
+    ) -> Result<(), ApiError> {
+        let entries = entries_of(MEMBERS, roster);
+        match seen {
+            Some(seen) => self.patch(Kind::SECRET, seen, json!({"stringData": entries})).await,
+            None => self.create(Kind::SECRET, &cluster.namespace, secret(cluster, MEMBERS, entries)).await,
+        }
+        .map(drop)
     }
 
     /// Like the two below, this leaves a Secret that exists as it is. Callers read back what won.
@@ -63,11 +102,11 @@ impl Api {
     }
 
     pub async fn offer_founding(&self, cluster: &ClusterId, founding: &Founding) -> Result<(), ApiError> {
-        self.offer_document(cluster, FOUNDING, founding).await
+        self.offer(cluster, FOUNDING, entries_of(FOUNDING, founding)).await
     }
 
     pub async fn offer_identity(&self, cluster: &ClusterId, identity: &EtcdIdentity) -> Result<(), ApiError> {
-        self.offer_document(cluster, IDENTITY, identity).await
+        self.offer(cluster, IDENTITY, entries_of(IDENTITY, identity)).await
     }
 
     /// Frees a destroyed cluster's name. Its keys still open the data that was moved aside, so they are kept.
@@ -76,7 +115,7 @@ impl Api {
         if self.keys(cluster).await?.is_none_or(|(made_for, _)| made_for != *owner) {
             return Ok(false);
         }
-        for part in [IDENTITY, FOUNDING, KEYS] {
+        for part in [MEMBERS, IDENTITY, FOUNDING, KEYS] {
             let Some(secret) = self.part(cluster, part).await? else { continue };
             let name =
                 format!("{}.destroyed-{}.{part}", cluster.name, Digest::of(owner.0.as_bytes()).short());
@@ -97,27 +136,30 @@ impl Api {
         cluster: &ClusterId,
         part: &str,
     ) -> Result<Option<T>, ApiError> {
-        let Some(secret) = self.part(cluster, part).await? else { return Ok(None) };
-        let bytes = entry(&secret, &format!("{part}.json")).unwrap_or_default();
-        serde_json::from_slice(&bytes).map(Some).map_err(|error| unreadable(cluster, part, error))
-    }
-
-    async fn offer_document(
-        &self,
-        cluster: &ClusterId,
-        part: &str,
-        document: &impl Serialize,
-    ) -> Result<(), ApiError> {
-        self.offer(cluster, part, json!({format!("{part}.json"): json!(document).to_string()})).await
+        self.part(cluster, part).await?.map(|secret| parse(cluster, part, &secret)).transpose()
     }
 
     async fn offer(&self, cluster: &ClusterId, part: &str, entries: Value) -> Result<(), ApiError> {
-        let secret = json!({
-            "metadata": {"name": format!("{}.{part}", cluster.name), "labels": {CLUSTER_LABEL: cluster.name}},
-            "type": format!("quorate.dev/{part}"),
-            "immutable": true,
-            "stringData": entries,
-        });
-        self.create_if_absent(Kind::SECRET, &cluster.namespace, secret).await.map(drop)
+        self.create_if_absent(Kind::SECRET, &cluster.namespace, secret(cluster, part, entries))
+            .await
+            .map(drop)
     }
+}
+
+fn parse<T: DeserializeOwned>(cluster: &ClusterId, part: &str, secret: &Value) -> Result<T, ApiError> {
+    let bytes = entry(secret, &format!("{part}.json")).unwrap_or_default();
+    serde_json::from_slice(&bytes).map_err(|error| unreadable(cluster, part, error))
+}
+
+fn entries_of(part: &str, document: &impl Serialize) -> Value {
+    json!({format!("{part}.json"): json!(document).to_string()})
+}
+
+fn secret(cluster: &ClusterId, part: &str, entries: Value) -> Value {
+    json!({
+        "metadata": {"name": format!("{}.{part}", cluster.name), "labels": {CLUSTER_LABEL: cluster.name}},
+        "type": format!("quorate.dev/{part}"),
+        "immutable": part != MEMBERS,
+        "stringData": entries,
+    })
 }

@@ -144,27 +144,35 @@ fn apply(root: &Path, change: Change) -> io::Result<()> {
             unit.define(&service)?;
             unit.start_if_defined()
         }
-        Change::Reset { owner, .. } => reset(root, &owner),
+        Change::RemoveServices(programs) => {
+            programs.into_iter().try_for_each(|program| Unit { root, program }.remove())
+        }
+        Change::Reset { owner, stays } => reset(root, &owner, stays),
         _ => Err(io::Error::other("a host of the lab has no operating system to change")),
     }
 }
 
-fn reset(root: &Path, owner: &Uid) -> io::Result<()> {
+fn reset(root: &Path, owner: &Uid, stays: bool) -> io::Result<()> {
     match volume(root)? {
         Volume::Empty => {}
         Volume::Marked { marker, .. } if marker.cluster_uid == *owner => {}
         _ => return Ok(()),
     }
     Program::CONTROL_PLANE.into_iter().rev().try_for_each(|program| Unit { root, program }.remove())?;
-    let aside =
-        root.join(STATE_DIR).join(format!("set-aside/{}", jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ")));
-    for (from, to) in [(CONFIG_DIR, "kubernetes"), (ETCD_DATA_DIR, "etcd")] {
+    set_aside(root, &[(CONFIG_DIR, "kubernetes"), (ETCD_DATA_DIR, "etcd")])?;
+    if stays { Ok(()) } else { files::if_present(fs::remove_dir_all(root.join(PROGRAM_DIR))).map(drop) }
+}
+
+fn set_aside(root: &Path, folders: &[(&str, &str)]) -> io::Result<()> {
+    let now = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ");
+    let aside = root.join(STATE_DIR).join(format!("set-aside/{now}"));
+    for (from, to) in folders {
         if root.join(from).try_exists()? {
             files::make_dir(&aside)?;
             fs::rename(root.join(from), aside.join(to))?;
         }
     }
-    files::if_present(fs::remove_dir_all(root.join(PROGRAM_DIR))).map(drop)
+    Ok(())
 }
 
 fn install(target: &Path, artifact: &Artifact) -> io::Result<()> {

@@ -78,6 +78,8 @@ pub enum Change {
     Install(Artifact),
     /// Stores the definition and starts the service if it is not running. It never restarts one.
     EnsureService(Service),
+    /// Stops these services in order, for good.
+    RemoveServices(Vec<Program>),
     /// Stops every service and moves etcd's data aside, if they are this cluster's. A host that `stays` keeps its programs.
     Reset {
         owner: Uid,
@@ -88,6 +90,8 @@ pub enum Change {
     /// Marks the host as a cluster's, unless it is another's.
     Claim(Uid),
     StopService(Program),
+    /// Writes a balancer's configuration, and has it take that up if it is running.
+    Reconfigure(Program, HostFile),
     InstallPackages(BTreeSet<Package>),
     SwapOff,
     LoadModules,

@@ -109,6 +109,16 @@ impl RemoteHost {
                 [unit::name(service.program), unit::render(service), serde_json::json!(service).to_string()],
             ),
             Change::StopService(program) => call("stop_service", [unit::name(*program)]),
+            Change::RemoveServices(programs) => {
+                call("remove_services", programs.iter().copied().map(unit::name)) + "systemctl daemon-reload"
+            }
+            Change::Reconfigure(program, file) => {
+                let signal = if *program == Program::Haproxy { "USR2" } else { "HUP" };
+                call(
+                    "reconfigure",
+                    [&unit::name(*program), signal, &format!("/{}", file.path), &file.contents],
+                )
+            }
             Change::SwapOff => "swap_off".to_owned(),
             Change::LoadModules => "load_modules".to_owned(),
             Change::SetSysctls if self.address.is_ipv4() => {

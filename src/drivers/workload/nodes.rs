@@ -1,5 +1,6 @@
 //! Letting nodes into a built cluster, marking them, and seeing them out.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -8,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::Component;
 use crate::drivers::kube::install::built_in;
-use crate::drivers::kube::{ApiError, Kind};
+use crate::drivers::kube::{ApiError, Kind, Scope};
 use crate::drivers::pki::random;
 use crate::formats::node::{self, CONTROL_PLANE_ROLE, control_plane_taint};
 use crate::formats::resources::namespace_and_name;
@@ -16,6 +17,13 @@ use crate::model::setup::Layout;
 
 const SYSTEM: &str = "kube-system";
 const TOKEN_LIFE: Duration = Duration::from_mins(15);
+const NODE_LEASE: Duration = Duration::from_secs(40);
+/// Keeps the published health small when a whole site is cut off.
+const MOST_SILENT: usize = 100;
+
+fn bar_of(node: &str) -> String {
+    format!("quorate-removed-{}", &node[..node.floor_char_boundary(200)].trim_end_matches(['.', '-']))
+}
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
@@ -142,6 +150,57 @@ impl Component {
             left.push(format!("pod {namespace}/{pod_name} {why}"));
         }
         Ok(left)
+    }
+
+    pub async fn is_reporting(&self, name: &str) -> Result<bool, ApiError> {
+        Ok(self.api.get(Kind::NODE, "", name).await?.as_ref().and_then(readiness).is_some())
+    }
+
+    /// When each silent node last renewed its lease. That is by the node's own clock, so the node
+    /// controller must agree.
+    pub async fn silent_nodes(&self) -> Result<BTreeMap<String, Timestamp>, ApiError> {
+        let renewed = |lease: &Value| {
+            Some((
+                namespace_and_name(lease).1,
+                lease["spec"]["renewTime"].as_str()?.parse::<Timestamp>().ok()?,
+            ))
+        };
+        let leases =
+            self.api.list(Kind::LEASE, &Scope::Namespace("kube-node-lease".into()), "", renewed).await?;
+        let (now, mut silent) = (Timestamp::now(), BTreeMap::new());
+        let mut lapsed: Vec<_> =
+            leases.into_iter().flatten().filter(|(_, at)| *at + NODE_LEASE < now).collect();
+        lapsed.sort_by_key(|(_, at)| *at);
+        for (name, at) in lapsed.into_iter().take(MOST_SILENT) {
+            if self.api.get(Kind::NODE, "", &name).await?.is_some_and(|node| readiness(&node).is_none()) {
+                silent.insert(name, at);
+            }
+        }
+        Ok(silent)
+    }
+
+    /// A kubelet that was never reset still has its certificate, and would register again as it boots.
+    pub async fn bar_node(&self, name: &str) -> Result<(), ApiError> {
+        let rule = json!({"apiGroups": [""], "apiVersions": ["*"], "operations": ["CREATE"], "resources": ["nodes"], "resourceNames": [name]});
+        let check = json!({"expression": "false", "message": "Quorate removed this host from the cluster"});
+        for (kind, spec) in [
+            (Kind::POLICY, json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [check]})),
+            (Kind::POLICY_BINDING, json!({"policyName": bar_of(name), "validationActions": ["Deny"]})),
+        ] {
+            self.api
+                .create_if_absent(kind, "", json!({"metadata": {"name": bar_of(name)}, "spec": spec}))
+                .await?;
+        }
+        Ok(())
+    }
+
+    pub async fn unbar_node(&self, name: &str) -> Result<(), ApiError> {
+        for kind in [Kind::POLICY_BINDING, Kind::POLICY] {
+            if let Some(bar) = self.api.get(kind, "", &bar_of(name)).await? {
+                self.api.delete(kind, &bar).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Says whether there was one.

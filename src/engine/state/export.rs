@@ -127,7 +127,9 @@ impl Engine {
             if cluster["status"]["etcdClusterId"].is_string() {
                 needed.extend(origins.clone());
             }
-            wanted.extend(origins);
+            let amended = SecretRef { namespace: namespace.clone(), name: format!("{name}.members") };
+            needed.extend(cluster["status"]["amendments"].is_number().then(|| amended.clone()));
+            wanted.extend(origins.into_iter().chain([amended]));
         }
         let lists =
             state::SECRET_LABELS.map(|label| self.api.list(Kind::SECRET, scope, label, state::secret_ref));

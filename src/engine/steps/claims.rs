@@ -12,6 +12,7 @@ use crate::model::cluster::ClusterPhase;
 use crate::model::host::Host;
 use crate::model::ids::HostId;
 use crate::model::plan::{Placement, Subject};
+use crate::model::step::Action;
 use crate::model::text::list;
 use crate::planner::eligibility::Judge;
 
@@ -35,7 +36,7 @@ impl Run {
 
     pub(super) async fn claim_hosts(&self, notes: &Notes) -> Result<Outcome, Error> {
         let subject = self.claimant().await?;
-        let judge = Judge::new(&subject);
+        let judge = Judge::new(&subject).wished(&self.inputs.wishes);
         let mut wanted: Vec<&Placement> = self.inputs.placements.iter().filter(|place| !place.held).collect();
         // Everyone claims in one order, so of two rivals one wins outright instead of each taking half.
         wanted.sort_by_key(|place| &place.host);
@@ -46,7 +47,10 @@ impl Run {
             }
             match on_conflict(|| self.claim(place, &judge)).await {
                 Ok(claimed) => changed |= claimed,
-                Err(error) if error.is_fenced() || self.has_claimed => return Err(error),
+                // Later steps rest on the claims of an earlier attempt, so those are never undone.
+                Err(error) if error.is_fenced() || self.settled.contains(&Action::ClaimHosts.id()) => {
+                    return Err(error);
+                }
                 Err(error) => {
                     let hosts: Vec<&HostId> = wanted.iter().rev().map(|place| &place.host).collect();
                     return Err(match self.release(&hosts, &subject).await {
@@ -97,10 +101,11 @@ impl Run {
             changed |= on_conflict(|| async {
                 let held = self.host(&place.host).await?.filter(|(_, host)| subject.holds(host));
                 let (object, host) = held.ok_or_else(|| lost(&place.host, "the cluster does not hold it"))?;
-                if host.is_standby() != place.standby {
+                let differs = (host.role(), host.is_standby()) != (Some(place.role), place.standby);
+                if differs {
                     self.api().patch(Kind::HOST, &object, claim_patch(&subject, place)).await?;
                 }
-                Ok(host.is_standby() != place.standby)
+                Ok(differs)
             })
             .await?;
         }
@@ -124,10 +129,15 @@ impl Run {
             hosts.iter().filter(|id| founding.as_ref().is_none_or(|founding| founding.member(id).is_none()))
         {
             let attempt = || async {
-                let Some((object, _)) = self.host(id).await?.filter(|(_, host)| subject.holds(host)) else {
+                let Some((object, host)) = self.host(id).await?.filter(|(_, host)| subject.holds(host))
+                else {
                     return Ok(false);
                 };
-                Ok(self.api().patch(Kind::HOST, &object, release_patch(subject)).await.map(|_| true)?)
+                Ok(self
+                    .api()
+                    .patch(Kind::HOST, &object, release_patch(subject, &host))
+                    .await
+                    .map(|_| true)?)
             };
             match on_conflict(attempt).await {
                 Ok(released) => changed |= released,

@@ -11,7 +11,7 @@ use crate::model::founding::{EtcdIdentity, Founding};
 use crate::model::ids::Uid;
 
 impl Run {
-    fn lost(&self, part: &str) -> Error {
+    pub(super) fn lost(&self, part: &str) -> Error {
         let name = &self.cluster().name;
         Error::Refused(format!(
             "Secret {name}.{part} is gone or is another cluster's; restore it from a backup"
@@ -40,7 +40,8 @@ impl Run {
                 build.programs.get(architecture).and_then(|ours| ours.get(program)) == Some(pin)
             })
         });
-        if !has_same_builds || (&founding.members, &founding.layout) != (&build.members, &build.layout) {
+        let has_same_members = build.membership.is_some() || founding.members == build.members;
+        if !has_same_builds || !has_same_members || founding.layout != build.layout {
             return Err(Error::Stale("the cluster was founded with other members or builds".into()));
         }
         Ok(founding)
@@ -76,6 +77,8 @@ impl Run {
                 members: build.members.clone(),
                 programs: build.programs.clone(),
                 layout: build.layout.clone(),
+                amendments: 0,
+                restored: false,
             };
             self.api().offer_founding(self.cluster(), &decision).await?;
             outcome = Outcome::Done;
@@ -89,7 +92,7 @@ impl Run {
         Ok(outcome)
     }
 
-    /// Waits until every first member serves a linearizable read, and gives the ids that they report.
+    /// Waits until every member serves a linearizable read, and gives the ids that they report.
     pub(super) async fn await_members(&self, notes: &Notes) -> Result<EtcdIdentity, Error> {
         let founding = self.founding().await?;
         let recorded = self.api().identity(self.cluster()).await?;

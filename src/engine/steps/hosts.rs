@@ -19,8 +19,8 @@ use crate::model::plan::Blocker;
 use crate::model::program::Program;
 use crate::planner::founding::host_blockers;
 
-fn member<'a>(founding: &'a Founding, host: &HostId) -> Result<&'a FoundingMember, Error> {
-    founding.member(host).ok_or_else(|| Error::Stale(format!("{} is not among the first members", host.name)))
+pub(super) fn member<'a>(founding: &'a Founding, host: &HostId) -> Result<&'a FoundingMember, Error> {
+    founding.member(host).ok_or_else(|| Error::Stale(format!("{} is not a member", host.name)))
 }
 
 /// Asks one service whether it is up.
@@ -91,6 +91,16 @@ impl Run {
         self.refuse_if_objected(host, &facts).await.map(|()| facts)
     }
 
+    pub(super) async fn clear(&self, host: &HostId) -> Result<Outcome, Error> {
+        let former = self.work(host)?.clears.clone().ok_or_else(|| super::unplanned(host))?;
+        let (_, founding) =
+            tokio::try_join!(self.held_host(host), async { Ok(self.api().founding(self.cluster()).await?) })?;
+        if founding.is_some_and(|founding| founding.member(host).is_some()) {
+            return Err(Error::Stale(format!("{} is an etcd member", host.name)));
+        }
+        self.change(host, Change::Reset { owner: former, stays: true }).await
+    }
+
     pub(super) async fn write_certificates(&self, host: &HostId) -> Result<Outcome, Error> {
         if self.machine(host).await?.facts().await?.is_configured() {
             return Ok(Outcome::ALREADY_DONE);
@@ -112,7 +122,7 @@ impl Run {
         self.write_marker(host, &self.founding().await?.marker(host, None)).await
     }
 
-    async fn write_marker(&self, host: &HostId, marker: &Marker) -> Result<Outcome, Error> {
+    pub(super) async fn write_marker(&self, host: &HostId, marker: &Marker) -> Result<Outcome, Error> {
         self.change(
             host,
             Change::PutFiles(vec![HostFile::new(ETCD_MARKER, serde_json::json!(marker).to_string())]),
@@ -120,8 +130,16 @@ impl Run {
         .await
     }
 
-    async fn service(&self, host: &HostId, founding: &Founding, program: Program) -> Result<Service, Error> {
-        let (machine, sealed) = (self.machine(host).await?, self.identity_if_recorded().await?.is_some());
+    async fn service(
+        &self,
+        host: &HostId,
+        founding: &Founding,
+        program: Program,
+        facts: &Facts,
+    ) -> Result<Service, Error> {
+        let (machine, has_ids) = (self.machine(host).await?, self.identity_if_recorded().await?.is_some());
+        // A learner's first start is the one time that a member of a running cluster may be empty.
+        let sealed = has_ids && !(member(founding, host)?.joining && facts.lacks_data());
         let control_plane = ControlPlane {
             root: machine.root(),
             founding,
@@ -145,7 +163,7 @@ impl Run {
         let (machine, founding, keys) =
             (self.machine(host).await?, self.founding().await?, self.keys().await?);
         let facts = self.checked_facts(host).await?;
-        let service = self.service(host, &founding, program).await?;
+        let service = self.service(host, &founding, program, &facts).await?;
         let probe = Probe::new(machine.route(), &keys, member(&founding, host)?, program).await?;
         let (outcome, exits) = match facts.services.get(&program).filter(|state| state.running) {
             // One that keeps exiting on a wrong flag takes up the corrected one at its next try.
@@ -176,12 +194,14 @@ impl Run {
 
     /// Gives the volume its member id, and the service a definition that can never found a cluster.
     pub(super) async fn seal(&self, host: &HostId) -> Result<Outcome, Error> {
-        if self.checked_facts(host).await?.is_sealed() {
+        let facts = self.checked_facts(host).await?;
+        if facts.is_sealed() {
             return Ok(Outcome::ALREADY_DONE);
         }
         let founding = self.founding().await?;
         self.write_marker(host, &founding.marker(host, Some(&self.identity().await?))).await?;
-        self.change(host, Change::EnsureService(self.service(host, &founding, Program::Etcd).await?)).await
+        self.change(host, Change::EnsureService(self.service(host, &founding, Program::Etcd, &facts).await?))
+            .await
     }
 
     pub(super) async fn grant_admin(&self, notes: &Notes) -> Result<Outcome, Error> {

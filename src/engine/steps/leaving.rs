@@ -1,5 +1,9 @@
 //! Steps that take a host out of a cluster, and a cluster away.
 
+use std::time::Duration;
+
+use tokio::time::timeout;
+
 use super::Run;
 use crate::drivers::kube::{Kind, Right};
 use crate::drivers::machine::Change;
@@ -11,6 +15,7 @@ use crate::model::host::Host;
 use crate::model::ids::HostId;
 use crate::model::text::list;
 
+const TO_ANSWER: Duration = Duration::from_secs(5);
 const TO_DESTROY: [Right; 2] = [Right("delete", Kind::CLUSTER, ""), Right("delete", Kind::SECRET, "")];
 
 impl Run {
@@ -36,25 +41,40 @@ impl Run {
         if !self.still_holds(host).await? {
             return Ok(Outcome::ALREADY_DONE);
         }
+        let is_down = self.inputs.teardown.get(host).is_some_and(|teardown| teardown.down);
+        // With etcd and SSH both silent, there is no need to wait until the node controller has noticed too.
+        if is_down && !self.given_up().is_empty() && !self.answers(host).await {
+            return Ok(Outcome::Skipped("it is down"));
+        }
         let server = self.workload(notes).await?;
         // All of them, so that no pod moves to a node that is about to go too.
-        for leaving in self.inputs.teardown.keys() {
+        for leaving in self.inputs.teardown.keys().chain([host]) {
             on_conflict(|| async { Ok(server.cordon(&leaving.name).await?) }).await?;
         }
         let is_empty = || async {
+            if is_down && server.is_reporting(&host.name).await.is_ok_and(|reports| !reports) {
+                return Ok(Outcome::Skipped("its kubelet is silent"));
+            }
             match server.drain(&host.name).await {
-                Ok(left) if left.is_empty() => Ok(()),
+                Ok(left) if left.is_empty() => Ok(Outcome::Done),
                 Ok(left) => Err(NotYet::Because(list(left))),
                 Err(error) => Err(NotYet::Because(error.to_string())),
             }
         };
         let what = format!("the pods to leave {}", host.name);
-        wait::slowly(&what, self.engine.patience, |why| notes.say(why), is_empty).await?;
-        Ok(Outcome::Done)
+        Ok(wait::slowly(&what, self.engine.patience, |why| notes.say(why), is_empty).await?)
+    }
+
+    async fn answers(&self, host: &HostId) -> bool {
+        let ask = async { Ok::<_, Error>(self.machine(host).await?.volume().await?) };
+        timeout(TO_ANSWER, ask).await.is_ok_and(|answer| answer.is_ok())
     }
 
     pub(super) async fn reset(&self, id: &HostId) -> Result<Outcome, Error> {
-        let held = self.host(id).await?.filter(|(_, host)| self.inputs.subject.holds(host));
+        let is_ours = |host: &Host| {
+            self.inputs.subject.holds(host) || (self.has_removed(host) && host.consumer.is_none())
+        };
+        let held = self.host(id).await?.filter(|(_, host)| is_ours(host));
         // One that Metal3 is erasing by now was reset before that.
         let is_erased = |(_, host): &(_, Host)| {
             self.inputs.teardown.get(id).is_some_and(|teardown| teardown.deprovisions) && !host.has_image
@@ -67,7 +87,13 @@ impl Run {
     }
 
     pub(super) async fn delete_node(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
-        Ok(Outcome::of(self.workload(notes).await?.delete_node(&host.name).await?))
+        let (server, now) = (self.workload(notes).await?, self.host(host).await?);
+        let is_lost =
+            self.inputs.membership().is_some_and(|work| work.removal(host).is_some()) && now.is_none();
+        if is_lost || now.is_some_and(|(_, host)| self.has_removed(&host)) {
+            server.bar_node(&host.name).await?;
+        }
+        Ok(Outcome::of(server.delete_node(&host.name).await?))
     }
 
     pub(super) async fn retire_secrets(&self) -> Result<Outcome, Error> {

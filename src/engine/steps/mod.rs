@@ -1,19 +1,25 @@
 //! What each step does. Every one asks the world first whether it is already done.
 
+mod balancers;
 mod claims;
+mod etcd;
 mod founding;
 mod hosts;
 mod leaving;
+mod members;
 mod nodes;
 mod power;
 mod preparing;
 mod provisioning;
+mod retiring;
 mod subject;
+mod upkeep;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures::future::join_all;
-use tokio::sync::OnceCell;
+use tokio::sync::{Mutex, OnceCell};
 
 use self::preparing::Supplies;
 use super::executor::{Notes, Outcome};
@@ -29,7 +35,7 @@ use crate::model::plan::{Inputs, Placement};
 use crate::model::program::Program;
 use crate::model::setup::Setup;
 use crate::model::spec::Role;
-use crate::model::step::Action;
+use crate::model::step::{Action, StepId};
 
 /// What the steps of one run share.
 pub struct Run {
@@ -37,17 +43,28 @@ pub struct Run {
     fence: Fence,
     plan: PlanId,
     inputs: Inputs,
-    /// Whether an earlier attempt finished claiming. Later steps rest on those claims, so they are never undone.
-    has_claimed: bool,
+    /// The steps that earlier attempts finished.
+    settled: BTreeSet<StepId>,
+    /// The members whose defragmentation waits until the others are done.
+    put_off: Mutex<Vec<HostId>>,
     supplies: OnceCell<Supplies>,
 }
 
 impl Run {
-    pub fn new(engine: Engine, fence: Fence, plan: PlanId, inputs: Inputs, has_claimed: bool) -> Self {
-        Self { engine, fence, plan, inputs, has_claimed, supplies: OnceCell::new() }
+    pub fn new(
+        engine: Engine,
+        fence: Fence,
+        plan: PlanId,
+        inputs: Inputs,
+        settled: BTreeSet<StepId>,
+    ) -> Self {
+        Self { engine, fence, plan, inputs, settled, put_off: Mutex::default(), supplies: OnceCell::new() }
     }
 
     pub async fn perform(self: Arc<Self>, action: Action, notes: Notes) -> Result<Outcome, Error> {
+        if action.is_done_once() && self.settled.contains(&action.id()) {
+            return Ok(Outcome::Skipped("an earlier attempt did that"));
+        }
         match &action {
             Action::RecordSpec => self.record_spec().await,
             Action::ClaimHosts => {
@@ -90,6 +107,27 @@ impl Run {
             Action::ResetHost { host } => self.reset(host).await,
             Action::DeleteNode { host } => self.delete_node(host, &notes).await,
             Action::Deprovision { host } => self.deprovision(host, &notes).await,
+            Action::Clear { host } => self.clear(host).await,
+            Action::BackUpFirst => self.back_up_first(&notes).await,
+            Action::RemoveStrays => self.remove_strays(&notes).await,
+            Action::Withdraw { host } => self.withdraw(host, &notes).await,
+            Action::HandOver { host } => self.hand_over(host, &notes).await,
+            Action::RemoveMember { host } => self.remove_member(host, &notes).await,
+            Action::AddLearner { host } => self.add_learner(host, &notes).await,
+            Action::Promote { host } => self.promote(host, &notes).await,
+            Action::Introduce { host } | Action::Forget { host } => self.follow_members(host).await,
+            Action::Retire { host } => self.retire(host, &notes).await,
+            Action::Free { host } => self.free(host).await,
+            Action::Compact => self.compact(&notes).await,
+            Action::Defragment { host } => self.defragment_follower(host, &notes).await,
+            Action::DefragmentLeader => self.defragment_leader(&notes).await,
+            Action::Disarm => self.disarm(&notes).await,
+            Action::PublishHealth => {
+                Ok(match self.engine.publish_health(&self.subject().await?.cluster, &mut None).await {
+                    Ok(()) => Outcome::Done,
+                    Err(error) => Outcome::Warned(error.to_string()),
+                })
+            }
             Action::RetireSecrets => self.retire_secrets().await,
             Action::RecordBuilt => {
                 // So that a viewer has something to go by. The cluster is built whether or not this works.
@@ -104,7 +142,10 @@ impl Run {
         if self.inputs.build.is_none() {
             return Ok(());
         }
-        let places = self.inputs.placements.iter().filter(|place| place.role == Role::ControlPlane);
+        // A repair does not wait for hosts that it has no work for. Each is fenced as it is first changed.
+        let is_idle = |place: &Placement| self.inputs.intent.mends() && self.work(&place.host).is_err();
+        let places =
+            self.inputs.placements.iter().filter(|place| place.role == Role::ControlPlane && !is_idle(place));
         let raise = async |place: &Placement| {
             // A host that is not yet claimed may go to another cluster, and one that is not pinned has no work on it.
             self.held_host(&place.host).await.ok()?;
@@ -164,7 +205,10 @@ impl Run {
             (_, Some(teardown)) => {
                 (&teardown.reach, &teardown.host_uid, teardown.address.ok_or_else(|| unplanned(host))?)
             }
-            (Err(error), None) => return Err(error),
+            (Err(_), None) => {
+                let place = self.place(host)?;
+                (&None, &place.host_uid, place.address.ok_or_else(|| unplanned(host))?)
+            }
         };
         match reach.as_ref().filter(|reach| reach.host_key.is_some() && !reach.address.is_loopback()) {
             Some(reach) => Ok(self.engine.remote(host, reach)),

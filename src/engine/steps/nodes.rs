@@ -1,4 +1,4 @@
-//! Steps that make a host a node, and those that give the API its one address.
+//! Steps that make a host a node.
 
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
@@ -12,7 +12,6 @@ use crate::drivers::workload::Component;
 use crate::engine::Error;
 use crate::engine::error::on_conflict;
 use crate::engine::executor::{Notes, Outcome};
-use crate::formats::balancer;
 use crate::formats::node::{self, CONTROL_PLANE_ROLE, Node};
 use crate::model::ids::HostId;
 use crate::model::machine::{Facts, JOINED_STAMP};
@@ -23,11 +22,11 @@ use crate::model::spec::Role;
 use crate::model::system::System;
 
 impl Run {
-    fn layout(&self) -> Result<&Layout, Error> {
+    pub(super) fn layout(&self) -> Result<&Layout, Error> {
         self.build()?.layout.as_ref().ok_or_else(|| Error::Refused("the lab has no nodes".into()))
     }
 
-    async fn checked_survey(&self, host: &HostId) -> Result<(Facts, System), Error> {
+    pub(super) async fn checked_survey(&self, host: &HostId) -> Result<(Facts, System), Error> {
         let mut facts = self.machine(host).await?.survey(Access::ReadOnly).await?;
         self.refuse_if_objected(host, &facts).await?;
         let system = facts.system.take().map(|system| *system).unwrap_or_default();
@@ -42,52 +41,6 @@ impl Run {
             wait::until("a ready API server", self.engine.patience, |why| notes.say(why), find).await?;
         server.api = server.api.fenced(&self.fence);
         Ok(server)
-    }
-
-    pub(super) async fn start_balancer(
-        &self,
-        host: &HostId,
-        program: Program,
-        notes: &Notes,
-    ) -> Result<Outcome, Error> {
-        let (founding, (facts, system)) = (self.founding().await?, self.checked_survey(host).await?);
-        let lacking = || Error::Refused(format!("{} no longer has its address", host.name));
-        let (endpoint, members) = (self.layout()?.endpoint.as_ref().ok_or_else(lacking)?, &founding.members);
-        if facts.is_running(program) && balancer::is_listening(program, endpoint, &facts.listeners) {
-            return Ok(Outcome::Skipped("already running"));
-        }
-        let config = || {
-            if program == Program::Haproxy {
-                let servers = members.iter().map(|member| (member.host.name.as_str(), member.address));
-                return Some(HostFile::new(balancer::HAPROXY_CONFIG, balancer::haproxy(endpoint, servers)));
-            }
-            let own = founding.member(host)?;
-            let (interface, _) =
-                system.addresses.iter().find(|(_, address)| address.addr() == own.address)?;
-            Some(HostFile::new(
-                balancer::KEEPALIVED_CONFIG,
-                balancer::keepalived(endpoint, own, members, interface)?,
-            ))
-        };
-        self.change(host, Change::PutFiles(vec![config().ok_or_else(lacking)?])).await?;
-        self.change(host, Change::EnsureService(balancer::service(program))).await?;
-
-        let machine = self.machine(host).await?;
-        let diagnoses = Diagnoses::new(machine.as_ref(), program, facts.exits(program));
-        let listens = || async {
-            match machine.facts().await {
-                Ok(facts) if balancer::is_listening(program, endpoint, &facts.listeners) => Ok(Outcome::Done),
-                Ok(_) => Err(diagnoses.of("it does not listen".into()).await),
-                Err(error) => Err(NotYet::Because(error.to_string())),
-            }
-        };
-        Ok(wait::slowly(
-            &format!("{program} on {}", host.name),
-            self.engine.patience,
-            |why| notes.say(why),
-            listens,
-        )
-        .await?)
     }
 
     pub(super) async fn install_addons(&self, notes: &Notes) -> Result<Outcome, Error> {
@@ -118,6 +71,7 @@ impl Run {
             if !facts.services.contains_key(&Program::Kubelet) {
                 server.delete_node(name).await?;
             }
+            server.unbar_node(name).await?;
             let (text, secret) = server.mint_token(name).await?;
             let authority = keys.general.certificate();
             let files = vec![

@@ -17,11 +17,9 @@ use crate::engine::Error;
 use crate::engine::error::on_conflict;
 use crate::engine::executor::{Notes, Outcome};
 use crate::engine::power::Control;
-use crate::engine::run_view::RunReader;
 use crate::formats::power::{off_patch, on_patch};
-use crate::model::journal::Event;
+use crate::model::ids::HostId;
 use crate::model::power::{Power, PowerAction, PowerWork};
-use crate::model::step::Action;
 use crate::planner::power::Switchable;
 use crate::planner::quorum::{Stopping, may_stop};
 
@@ -31,9 +29,6 @@ const BMC_POLL: Duration = Duration::from_millis(850);
 impl Run {
     pub(super) async fn power_off(&self, notes: &Notes) -> Result<Outcome, Error> {
         let work = self.power_work()?;
-        if self.went_off_before(work).await? {
-            return Ok(Outcome::Skipped("an earlier attempt did that"));
-        }
         let (seen, control, now) = self.power_now().await?;
         let is_half_way =
             work.request.action == PowerAction::Reboot && seen.settings.rebooting && now == Power::Off;
@@ -49,7 +44,7 @@ impl Run {
             return Ok(Outcome::Done);
         }
         if !work.request.hard {
-            self.switch(&control, Switch::Shutdown).await?;
+            self.switch(&seen.host.id, &control, Switch::Shutdown).await?;
             if self.await_power(&control, Power::Off, patience, notes).await.is_ok() {
                 return Ok(Outcome::Done);
             }
@@ -61,7 +56,7 @@ impl Run {
             self.check_quorum(&seen, notes).await?;
             notes.say(format!("it did not shut down within {}s, so its power is cut", patience.as_secs()));
         }
-        self.switch(&control, Switch::Cut).await?;
+        self.switch(&seen.host.id, &control, Switch::Cut).await?;
         self.await_power(&control, Power::Off, patience, notes).await?;
         Ok(Outcome::Done)
     }
@@ -73,7 +68,7 @@ impl Run {
         }
         match control {
             Control::Metal3 => self.ask_metal3(PowerAction::On, on_patch()).await?,
-            _ => self.switch(&control, Switch::On).await?,
+            _ => self.switch(&seen.host.id, &control, Switch::On).await?,
         }
         self.await_power(&control, Power::On, self.engine.patience, notes).await?;
         Ok(Outcome::Done)
@@ -81,16 +76,6 @@ impl Run {
 
     fn power_work(&self) -> Result<&PowerWork, Error> {
         self.inputs.power.as_ref().ok_or_else(|| Error::Refused("this plan switches no host".into()))
-    }
-
-    /// If so, a host that is on has come back since, and must not be stopped a second time.
-    async fn went_off_before(&self, work: &PowerWork) -> Result<bool, Error> {
-        let id = Action::PowerOff { host: work.request.host.clone() }.id();
-        let journal =
-            RunReader::default().journal(&self.engine, &self.engine.record(&self.plan).await?).await?;
-        Ok(journal.iter().any(
-            |entry| matches!(&entry.event, Event::Done { step } | Event::Skipped { step, .. } if *step == id),
-        ))
     }
 
     /// The host, if it is still the one that was approved, with the same holder and the same way to its power.
@@ -151,7 +136,7 @@ impl Run {
         .await
     }
 
-    async fn switch(&self, control: &Control, switch: Switch) -> Result<(), Error> {
+    pub(super) async fn switch(&self, id: &HostId, control: &Control, switch: Switch) -> Result<(), Error> {
         let host = match control {
             Control::Lab(host) => host,
             Control::Metal3 => return Err(Error::Refused("Metal3 manages its power".into())),
@@ -172,7 +157,7 @@ impl Run {
             Switch::Shutdown | Switch::Cut => host.power_off(writable, Outage::Failed).await?,
         }
         // Metal3 would notice. The host is off or on all the same if the caller may not say so.
-        if let Ok((_, object)) = self.approved_host().await {
+        if let Ok(Some((object, _))) = self.host(id).await {
             let _ = self
                 .api()
                 .patch_status(Kind::HOST, &object, json!({"poweredOn": switch == Switch::On}))

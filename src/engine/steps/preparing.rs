@@ -132,6 +132,14 @@ impl Run {
         let (facts, work) = (self.machine(host).await?.facts().await?, self.work(host)?);
         let needed = Program::uploads(self.place(host)?.role, work.reach.is_some());
         let mut outcome = Outcome::ALREADY_DONE;
+        if self
+            .build()?
+            .programs
+            .get(&work.architecture)
+            .is_some_and(|pins| facts.has_programs(&needed, pins))
+        {
+            return Ok(outcome);
+        }
         for (program, artifact) in
             self.supplies(notes).await?.programs.get(&work.architecture).into_iter().flatten()
         {

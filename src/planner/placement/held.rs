@@ -5,18 +5,31 @@ use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 use super::{Field, Placed, domain_name};
 use crate::model::host::{Host, ROLE_LABEL};
 use crate::model::ids::HostId;
-use crate::model::plan::{Obstacle, Placement, Release};
+use crate::model::plan::{Blocker, Intent, Obstacle, Placement, Release};
 use crate::model::spec::{Count, Role};
 use crate::model::text::{count, list};
 use crate::planner::Picture;
 use crate::planner::eligibility::{Equipment, sound};
 
-pub fn settle(field: &Field, picture: &Picture) -> Placed {
-    let mut settler =
-        Settler { field, picture, placed: Placed::default(), vacated: [0; 2], broken: BTreeSet::new() };
+pub fn settle(field: &Field, intent: Intent, picture: &Picture) -> Placed {
+    let mut settler = Settler {
+        field,
+        intent,
+        picture,
+        placed: Placed::default(),
+        vacated: [0; 2],
+        broken: BTreeSet::new(),
+    };
     field.held.iter().for_each(|host| settler.keep(host));
+    settler.count_lost_members();
+    if let Err(blocker) = settler.add_named() {
+        settler.placed.blockers.push(blocker);
+    }
     for role in Role::ALL {
-        settler.add_pinned(role);
+        // A pinned host that is missing must not hold up a repair, and may be the very one that is replaced.
+        if !intent.mends() {
+            settler.add_pinned(role);
+        }
         settler.fit_counts(role);
         settler.check_limit(role);
     }
@@ -26,6 +39,7 @@ pub fn settle(field: &Field, picture: &Picture) -> Placed {
 
 struct Settler<'a> {
     field: &'a Field<'a>,
+    intent: Intent,
     picture: &'a Picture,
     placed: Placed,
     /// For each role, the active places that this plan takes from their hosts.
@@ -35,11 +49,69 @@ struct Settler<'a> {
 
 impl Settler<'_> {
     fn is_member(&self, host: &HostId) -> bool {
-        self.picture.origins.founding.as_ref().is_some_and(|founding| founding.member(host).is_some())
+        self.picture.is_seated(host)
+    }
+
+    fn is_pinned(&self, host: &HostId) -> bool {
+        self.field.judge.pinned_role(host).is_some() || self.picture.wishes.takes(host)
     }
 
     fn is_protected(&self, host: &HostId) -> bool {
-        self.is_member(host) || self.field.judge.pinned_role(host).is_some()
+        self.is_member(host) || self.is_pinned(host)
+    }
+
+    fn is_silent(&self, host: &HostId) -> bool {
+        match self.picture.leaver(host) {
+            Some(_) => self.picture.is_down(host),
+            None => self.picture.hosts.get(host).is_some_and(|host| host.is_live() == Some(false)),
+        }
+    }
+
+    /// A replaced member whose host is gone from the inventory leaves a place open too.
+    fn count_lost_members(&mut self) {
+        let members = self.picture.origins.founding.iter().flat_map(|founding| &founding.members);
+        let is_lost = |host: &&HostId| self.field.held.iter().all(|held| held.id != **host);
+        self.vacated[Role::ControlPlane as usize] +=
+            members.map(|member| &member.host).filter(is_lost).count();
+    }
+
+    /// Gives the place of the replaced host to the one that the operator named.
+    fn add_named(&mut self) -> Result<(), Blocker> {
+        let (wishes, namespace) = (&self.picture.wishes, &self.field.judge.subject.cluster.namespace);
+        let Some(id) = wishes.with.as_ref().map(|name| HostId::new(namespace, name)) else { return Ok(()) };
+        let refuse = |why: &str| {
+            Obstacle::NotReplaceable.blocks(
+                format!("{} cannot take the place: {why}", id.name),
+                "Name another host, or leave out --with",
+            )
+        };
+        let held = self.placed.placements.iter().position(|place| place.host == id);
+        if wishes.rebuilds(&id) {
+            return held.map(drop).ok_or_else(|| refuse("the cluster does not hold it"));
+        }
+        let vacated = self.placed.releases.iter().find(|release| wishes.dismisses(&release.host));
+        let (role, standby) =
+            vacated.map_or((Role::ControlPlane, false), |release| (release.role, release.standby));
+        self.vacated[role as usize] = self.vacated[role as usize].saturating_sub((!standby).into());
+        let Some(held) = held else {
+            let index = self.field.index_of(&id).ok_or_else(|| refuse("there is no such host"))?;
+            if let Some(Err(unfit)) = &self.field.others[index].verdicts[role as usize] {
+                return Err(refuse(&unfit.detail));
+            }
+            self.placed.placements.extend(self.field.placement(index, role, standby));
+            return Ok(());
+        };
+        let place = &mut self.placed.placements[held];
+        let is_promotion = (place.role, role) == (Role::Worker, Role::ControlPlane);
+        if !is_promotion && (place.role != role || !place.standby || standby) {
+            return Err(refuse(&format!("it serves as {} already", place.rank())));
+        }
+        let key = self.field.spec.role(role).and_then(|wanted| wanted.spread_by.as_deref());
+        let domain = self.picture.hosts.get(&id).and_then(|host| host.domain(key));
+        let domain = domain.ok_or_else(|| refuse(&format!("it has no {} label", key.unwrap_or_default())))?;
+        self.vacated[place.role as usize] += usize::from(!place.standby);
+        *place = Placement { role, standby, reassigned: true, domain: domain.to_owned(), ..place.clone() };
+        Ok(())
     }
 
     fn release(&mut self, place: Placement, why: impl Into<String>) {
@@ -60,6 +132,7 @@ impl Settler<'_> {
         };
         // A broken host still fills its place. Taking a second one for it would hide the fault.
         let mut faults = Vec::from_iter(sound(host).err().map(|unfit| unfit.detail));
+        faults.extend(self.picture.unfit.get(&host.id).cloned());
         let equipment = match member {
             Some(member) => Equipment { address: Some(member.address), ..Equipment::default() },
             None => judge.held_equipment(host, self.picture.secrets.get(&host.id), &mut faults),
@@ -72,6 +145,8 @@ impl Settler<'_> {
         let place = Placement {
             held: true,
             standby: member.is_none() && host.is_standby(),
+            // A plan that was cancelled may have relabelled a member that it never removed.
+            reassigned: member.is_some() && host.is_standby(),
             ..equipment.place(host, role, domain)
         };
 
@@ -79,6 +154,10 @@ impl Settler<'_> {
             "the cluster is being deleted"
         } else if judge.is_excluded(&host.id) {
             "it is excluded"
+        } else if self.picture.wishes.dismisses(&host.id) {
+            "it is replaced"
+        } else if host.removed_from.is_some() {
+            "it was removed while it was down"
         } else if self.picture.overdue.contains(&host.id) && !self.is_protected(&host.id) {
             "it has been silent for the grace period"
         } else {
@@ -149,22 +228,33 @@ impl Settler<'_> {
             |place: Placement| Placement { standby: !place.standby, reassigned: place.held, ..place };
 
         let mut surplus = self.beyond(&mut actives, active);
-        let room = wanted.standby.saturating_sub(standbys.len()).min(surplus.len());
+        let able = surplus.iter().rev().take_while(|place| !self.picture.is_down(&place.host)).count();
+        let room = wanted.standby.saturating_sub(standbys.len()).min(able);
         standbys.extend(surplus.drain(surplus.len() - room..).map(flipped));
 
         // A standby steps in for a host that has lost its place, or rather than be let go.
-        let steps_in = self.vacated[role as usize].max(standbys.len().saturating_sub(wanted.standby));
+        let mut steps_in = self.vacated[role as usize].max(standbys.len().saturating_sub(wanted.standby));
+        // It is staged already, so it is also the first to join an etcd that grows.
+        if role == Role::ControlPlane && self.picture.is_established() {
+            steps_in = standbys.len();
+        }
         let mut sizes = BTreeMap::<String, usize>::new();
         actives.iter().for_each(|place| *sizes.entry(place.domain.clone()).or_default() += 1);
         for _ in 0..steps_in.min(active.saturating_sub(actives.len())) {
             let size = |place: &Placement| sizes.get(&place.domain).copied().unwrap_or(0);
-            let is_live = |place: &Placement| {
-                self.picture.hosts.get(&place.host).is_some_and(|host| host.is_live() != Some(false))
-            };
             let able = standbys.iter().enumerate().filter(|(_, place)| {
-                size(place) < wanted.cap(role) && is_live(place) && !self.broken.contains(&place.host)
+                size(place) < wanted.cap(role)
+                    && !self.is_silent(&place.host)
+                    && !self.broken.contains(&place.host)
             });
-            let Some((index, _)) = able.min_by_key(|(_, place)| (size(place), &place.host)) else { break };
+            let Some((index, best)) = able.min_by_key(|(_, place)| (size(place), &place.host)) else { break };
+            // The spread of a running cluster matters more than the minutes that a standby saves.
+            let mut free = self.field.others.iter().filter_map(|other| other.domain(role));
+            if self.picture.is_established()
+                && free.any(|domain| sizes.get(domain).copied().unwrap_or(0) < size(best))
+            {
+                break;
+            }
             *sizes.entry(standbys[index].domain.clone()).or_default() += 1;
             actives.push(flipped(standbys.remove(index)));
         }
@@ -187,21 +277,30 @@ impl Settler<'_> {
     }
 
     /// Takes out hosts until `keep` are left: silent ones first, then from the fullest domain, those that
-    /// nobody else is using, and the last by name. The result is in that order.
+    /// nobody else is using, and the last by name. The result is in that order. Members come after all others.
     fn beyond(&self, places: &mut Vec<Placement>, keep: usize) -> Vec<Placement> {
         let Some(excess @ 1..) = places.len().checked_sub(keep) else { return Vec::new() };
         let host = |place: &Placement| self.picture.hosts.get(&place.host);
-        let is_silent = |place: &Placement| host(place).is_some_and(|host| host.is_live() == Some(false));
+        let is_silent = |place: &Placement| self.is_silent(&place.host);
+        let may_shrink = self.picture.is_established() && !self.intent.mends();
         let is_idle = |place: &Placement| host(place).is_some_and(|host| host.consumer.is_none());
         places.sort_by_cached_key(|place| {
-            (!self.is_protected(&place.host), is_silent(place), is_idle(place), place.host.clone())
+            (
+                !self.is_pinned(&place.host),
+                !self.is_member(&place.host),
+                is_silent(place),
+                is_idle(place),
+                place.host.clone(),
+            )
         });
         let mut sizes = BTreeMap::<String, usize>::new();
         let mut order = BinaryHeap::new();
         for (index, place) in places.iter().enumerate() {
             let size = sizes.entry(place.domain.clone()).or_default();
             *size += 1;
-            order.extend((!self.is_protected(&place.host)).then(|| (is_silent(place), *size, index)));
+            let is_member = self.is_member(&place.host);
+            let may_go = !self.is_pinned(&place.host) && (may_shrink || !is_member);
+            order.extend(may_go.then(|| (!is_member, is_silent(place), *size, index)));
         }
         let mut slots: Vec<Option<Placement>> = std::mem::take(places).into_iter().map(Some).collect();
         let out = std::iter::from_fn(|| order.pop())
@@ -216,23 +315,31 @@ impl Settler<'_> {
         let wanted = self.field.wanted(role);
         let overfull =
             self.placed.actives(role).into_iter().filter(|(_, names)| names.len() > wanted.cap(role));
-        let details: Vec<String> = overfull
+        let stands = |domain: &str| {
+            let mut there = self.placed.serving(role, false).filter(|place| place.domain == domain);
+            self.intent.mends() && there.all(|place| place.held && !place.reassigned)
+        };
+        let details: Vec<(bool, String)> = overfull
             .map(|(domain, names)| {
-                format!(
-                    "{} holds {} as {role}, over the limit of {}",
-                    domain_name(&wanted, domain),
-                    list(names),
-                    wanted.cap(role)
+                (
+                    stands(domain),
+                    format!(
+                        "{} holds {} as {role}, over the limit of {}",
+                        domain_name(&wanted, domain),
+                        list(names),
+                        wanted.cap(role)
+                    ),
                 )
             })
             .collect();
-        for detail in details {
+        for (stands, detail) in details {
             // SIP itself schedules like this, and refusing its work would strand those who come from it.
-            if self.field.judge.subject.sip.is_some() {
+            // Nor is a repair held up by what it does not touch.
+            if stands || self.field.judge.subject.sip.is_some() {
                 self.placed.warnings.push(detail);
             } else {
                 let remedy = format!(
-                    "Correct the labels, exclude one of them, or raise {}.maxPerDomain",
+                    "Correct the labels, exclude one of them, raise {}.maxPerDomain, or pass --relax-spread",
                     role.field()
                 );
                 self.placed.blockers.push(Obstacle::DomainOverfull.blocks(detail, remedy));

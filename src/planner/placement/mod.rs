@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use self::offers::Field;
 pub use self::offers::unread;
 use super::Picture;
+use crate::model::ids::HostId;
 use crate::model::plan::{Blocker, Intent, Obstacle, PassedOver, Placement, Reason, Release, Subject};
 use crate::model::spec::{ClusterSpec, Count, Role, RoleSpec};
 use crate::model::text::{count, list};
@@ -43,15 +44,16 @@ impl Placed {
 /// Held and pinned hosts stay. The rest of the places are filled if there is any way to, as evenly as can
 /// be, and then with the smallest hardware and the first names.
 pub fn place(subject: &Subject, intent: Intent, picture: &Picture) -> Placed {
-    let spec = working_spec(subject, picture);
-    let field = Field::survey(subject, &spec, picture);
-    let mut placed = held::settle(&field, picture);
+    let spec = working_spec(subject, intent, picture);
+    let field = Field::survey(subject, &spec, intent, picture);
+    let mut placed = held::settle(&field, intent, picture);
 
     let chosen = field.choose(&placed, None);
     let shortfalls: Vec<_> = shortfall::find(&field, &placed, &chosen).collect();
-    for (standby, blocker) in shortfalls {
-        // A repair must not wait for the reserve to be made whole.
-        if standby && intent == Intent::Refill {
+    for (role, standby, blocker) in shortfalls {
+        // A repair must not wait for the reserve to be made whole, and leaves a cluster that is short of it.
+        let can_wait = intent == Intent::Refill || picture.is_established();
+        if (standby && can_wait) || (intent.mends() && !vacated_roles(subject, picture).contains(&role)) {
             placed.warnings.push(blocker.detail)
         } else {
             placed.blockers.push(blocker)
@@ -62,7 +64,7 @@ pub fn place(subject: &Subject, intent: Intent, picture: &Picture) -> Placed {
         hosts.sort_unstable();
         placed.placements.extend(hosts.into_iter().filter_map(|host| field.placement(host, role, standby)));
     }
-    if spec.roles.worker.as_ref().is_some_and(|workers| workers.active == Count::All) {
+    if spec.roles.worker.as_ref().is_some_and(|workers| workers.active == Count::All) && !intent.mends() {
         take_the_rest(&field, &mut placed);
     }
 
@@ -71,7 +73,9 @@ pub fn place(subject: &Subject, intent: Intent, picture: &Picture) -> Placed {
     }
     placed.placements.sort_by(|a, b| (a.role, a.standby, &a.host).cmp(&(b.role, b.standby, &b.host)));
     let founder = match &picture.origins.founding {
-        Some(founding) => founding.members.first().map(|member| member.host.clone()),
+        Some(founding) => {
+            founding.members.iter().find(|member| member.ordinal == 0).map(|member| member.host.clone())
+        }
         None => placed.placements.iter().find(|place| place.is_voter()).map(|place| place.host.clone()),
     };
     placed.placements.iter_mut().for_each(|place| place.founder = Some(&place.host) == founder.as_ref());
@@ -80,9 +84,27 @@ pub fn place(subject: &Subject, intent: Intent, picture: &Picture) -> Placed {
 }
 
 /// The spec as placement reads it. A deleted cluster wants nothing, and SIP knows no standbys.
-fn working_spec(subject: &Subject, picture: &Picture) -> ClusterSpec {
-    let mut spec = subject.spec.clone();
-    for wanted in std::iter::once(&mut spec.roles.control_plane).chain(&mut spec.roles.worker) {
+fn working_spec(subject: &Subject, intent: Intent, picture: &Picture) -> ClusterSpec {
+    let (mut spec, vacated) = (subject.spec.clone(), vacated_roles(subject, picture));
+    let roles = std::iter::once(&mut spec.roles.control_plane).chain(&mut spec.roles.worker);
+    for (role, wanted) in Role::ALL.into_iter().zip(roles) {
+        if picture.wishes.relax_spread {
+            wanted.max_per_domain = Some(usize::MAX);
+        }
+        // A repair fills the places that it empties, and no others.
+        if intent.mends() && (role == Role::Worker || !vacated.contains(&role)) {
+            let held =
+                || picture.hosts.values().filter(|host| subject.holds(host) && host.role() == Some(role));
+            let (active, standby) = (
+                held().filter(|host| !host.is_standby()).count(),
+                held().filter(|host| host.is_standby()).count(),
+            );
+            let most = if wanted.active == Count::All { usize::MAX } else { wanted.count(false) };
+            let dismissed = held().filter(|host| picture.wishes.dismisses(&host.id)).count();
+            let optional = if wanted.active == Count::All { dismissed } else { 0 };
+            (wanted.active, wanted.standby) =
+                (Count::Exactly(active.min(most).saturating_sub(optional)), standby.min(wanted.standby));
+        }
         if picture.is_deleting() {
             *wanted = RoleSpec::default();
         } else if subject.sip.is_some() {
@@ -91,6 +113,15 @@ fn working_spec(subject: &Subject, picture: &Picture) -> ClusterSpec {
     }
     spec.minimum_hosts = spec.minimum_hosts.filter(|_| !picture.is_deleting());
     spec
+}
+
+/// The roles of the hosts that are replaced.
+fn vacated_roles(subject: &Subject, picture: &Picture) -> Vec<Role> {
+    let role = |name: &String| {
+        let id = HostId::new(&subject.cluster.namespace, name);
+        picture.member(&id).map(|_| Role::ControlPlane).or_else(|| picture.hosts.get(&id)?.role())
+    };
+    picture.wishes.replaced.iter().filter_map(role).collect()
 }
 
 /// SIP does not record which hosts stand by, so it is the last ones by name.

@@ -7,7 +7,7 @@ use super::Placed;
 use super::flow::{self, Demand};
 use crate::model::host::Host;
 use crate::model::ids::HostId;
-use crate::model::plan::{Placement, Plan, Reason, Subject, Unfit};
+use crate::model::plan::{Intent, Placement, Plan, Reason, Subject, Unfit};
 use crate::model::spec::{ClusterSpec, Role, RoleSpec};
 use crate::planner::Picture;
 use crate::planner::eligibility::{Equipment, Judge};
@@ -106,8 +106,13 @@ impl<'a> Ranking<'a> {
 }
 
 impl<'a> Field<'a> {
-    pub(super) fn survey(subject: &'a Subject, spec: &'a ClusterSpec, picture: &'a Picture) -> Self {
-        let judge = Judge::new(subject);
+    pub(super) fn survey(
+        subject: &'a Subject,
+        spec: &'a ClusterSpec,
+        intent: Intent,
+        picture: &'a Picture,
+    ) -> Self {
+        let judge = Judge::new(subject).wished(&picture.wishes);
         let wanted = Role::ALL.map(|role| spec.wanted_roles().any(|(wanted, _)| wanted == role));
         let (mut held, mut others, mut addresses) = (Vec::new(), Vec::new(), Vec::new());
         // Both maps are in the order of their ids, so one walk pairs them.
@@ -130,8 +135,14 @@ impl<'a> Field<'a> {
                 Ok(equipment) => other.equipment = equipment,
                 Err(unfit) => other.rule_out(&unfit),
             }
-            if spec.dynamic_roles && host.is_live() == Some(false) {
+            if (spec.dynamic_roles || intent.mends()) && host.is_live() == Some(false) {
                 other.rule_out(&Reason::Silent.because("is off, or its BMC does not answer"));
+            }
+            if picture.wishes.unasked && !picture.lab_addresses.contains_key(&host.id) {
+                other.rule_out(&Reason::Preflight.because("is not contacted until a person asks"));
+            }
+            if let Some(why) = picture.unfit.get(&host.id) {
+                other.rule_out(&Reason::Preflight.because(why));
             }
             if other.is_usable() || host.consumer.is_some() {
                 addresses.extend(address.map(|address| (address, host, Some(others.len()))));

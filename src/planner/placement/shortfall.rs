@@ -12,15 +12,16 @@ fn missing(field: &Field, placed: &Placed, (role, standby, hosts): &(Role, bool,
     field.wanted(*role).count(*standby).saturating_sub(placed.serving(*role, *standby).count() + hosts.len())
 }
 
-/// A blocker for each kind of place that stays short, and whether it is a standby's.
+/// A blocker for each kind of place that stays short, with its role and whether it is a standby's.
 pub fn find<'a>(
     field: &'a Field,
     placed: &'a Placed,
     chosen: &'a Chosen,
-) -> impl Iterator<Item = (bool, Blocker)> + 'a {
+) -> impl Iterator<Item = (Role, bool, Blocker)> + 'a {
     chosen.iter().filter_map(move |kind @ (role, standby, _)| {
         let missing = Some(missing(field, placed, kind)).filter(|missing| *missing > 0)?;
         Some((
+            *role,
             *standby,
             Shortfall { field, placed, chosen, role: *role, standby: *standby, missing }.blocker(),
         ))

@@ -2,6 +2,7 @@ use std::collections::BTreeSet;
 
 use super::{edit, hold, obstacles};
 use crate::model::cluster::{Applied, Cluster, ClusterPhase, ClusterStatus};
+use crate::model::etcd::{EtcdReport, Member};
 use crate::model::founding::{EtcdIdentity, Origins};
 use crate::model::ids::{EtcdClusterId, MemberId, Uid};
 use crate::model::machine::{
@@ -11,6 +12,7 @@ use crate::model::plan::{Intent, Obstacle, Plan};
 use crate::model::program::{Program, Version};
 use crate::model::spec::{Count, Versions};
 use crate::planner::fixtures::{founding, id, three_racks, three_voters};
+use crate::planner::quorum::Membership;
 use crate::planner::{Picture, plan};
 
 fn apply(picture: &Picture) -> Plan {
@@ -18,7 +20,7 @@ fn apply(picture: &Picture) -> Plan {
 }
 
 /// The cluster on `a`, `b` and `c`, as a finished bootstrap leaves it.
-fn built() -> Picture {
+pub fn built() -> Picture {
     let (mut picture, subject, decision) = (three_racks(), three_voters(), founding(&["a", "b", "c"]));
     let members =
         decision.members.iter().map(|member| (member.host.clone(), MemberId(member.ordinal as u64 + 1)));
@@ -53,6 +55,16 @@ fn built() -> Picture {
         spec: Ok(subject.spec),
         status: ClusterStatus { phase: ClusterPhase::Built, applied, ..ClusterStatus::default() },
     });
+    let listed = identity.members.iter().map(|(host, id)| Member {
+        id: Some(*id),
+        host: Some(host.clone()),
+        name: host.name.clone(),
+        reachable: Some(true),
+        healthy: Some(true),
+        ..Member::default()
+    });
+    let report = EtcdReport { members: listed.collect(), listed: true, ..EtcdReport::default() };
+    picture.etcd = Some(Membership { report, ..Membership::default() });
     picture.origins = Origins {
         keys_owner: Some(decision.cluster_uid.clone()),
         founding: Some(decision),
@@ -61,7 +73,7 @@ fn built() -> Picture {
     picture
 }
 
-fn facts<'a>(picture: &'a mut Picture, name: &str) -> &'a mut Facts {
+pub fn facts<'a>(picture: &'a mut Picture, name: &str) -> &'a mut Facts {
     match picture.contacts.get_mut(&id(name)) {
         Some(Contact::Seen(facts)) => facts,
         other => panic!("{other:?}"),
@@ -121,10 +133,10 @@ fn a_stopped_service_gets_work_on_its_host_only() {
 fn a_founded_cluster_is_never_founded_again() {
     type Damage = fn(&mut Picture);
     let cases: [(Damage, &[Obstacle]); 9] = [
-        (|p| facts(p, "a").volume = Volume::Empty, &[Obstacle::MemberWiped]),
+        (|p| p.stored.as_mut().unwrap().status.amendments = Some(1), &[Obstacle::SecretsLost]),
         (
             |p| ["a", "b", "c"].into_iter().for_each(|name| *facts(p, name) = Facts::default()),
-            &[Obstacle::MemberWiped; 3],
+            &[Obstacle::QuorumAtRisk],
         ),
         (
             |p| drop(p.contacts.insert(id("b"), Contact::Unreachable("silent".into()))),
@@ -152,12 +164,14 @@ fn the_decision_wins_over_later_edits() {
     assert_eq!(apply(&picture), apply(&built()));
 
     let mut edited = three_voters();
-    edited.spec.roles.control_plane.active = Count::Exactly(5);
     edited.spec.versions = Some(Versions { kubernetes: Some(Version::new(1, 33, 0)), ..Versions::default() });
-    assert_eq!(
-        obstacles(&plan(&edited, Intent::Apply, &picture)),
-        [Obstacle::MembershipChange, Obstacle::VersionChange]
-    );
+    assert_eq!(obstacles(&plan(&edited, Intent::Apply, &picture)), [Obstacle::VersionChange]);
+
+    let (mut edited, mut founding) = (three_voters(), built());
+    (founding.origins.identity, founding.stored.as_mut().unwrap().status.phase) =
+        (None, ClusterPhase::Founding);
+    edited.spec.roles.control_plane.active = Count::Exactly(5);
+    assert_eq!(obstacles(&plan(&edited, Intent::Apply, &founding)), [Obstacle::MembershipChange]);
 }
 
 #[test]

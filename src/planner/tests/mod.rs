@@ -4,6 +4,7 @@ mod files;
 mod founding;
 mod kairos;
 mod log_set;
+mod membership;
 mod placement;
 mod power;
 mod real_hosts;

@@ -203,7 +203,7 @@ fn a_host_that_cannot_be_reset_leaves_only_if_it_is_abandoned_by_name() {
         pin(&mut picture, "a", "control-plane");
         damage(&mut picture);
         assert!(plan(&cluster(0), Intent::Destroy, &picture).blockers[0].remedy.ends_with("--abandon a"));
-        picture.abandoned.insert("a".into());
+        picture.wishes.abandoned.insert("a".into());
         let abandoning = plan(&cluster(0), Intent::Destroy, &picture);
         assert!(ids(&abandoning).contains(&"release-hosts") && !ids(&abandoning).contains(&"reset/a"));
     }

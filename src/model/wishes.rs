@@ -1,0 +1,89 @@
+//! What an operator asks of one plan beyond the spec, and what a blocked plan offers in its place.
+
+use std::collections::BTreeSet;
+use std::ops::Not;
+
+use serde::{Deserialize, Serialize};
+
+use super::ids::HostId;
+use super::power::{PowerAction, PowerRequest};
+
+/// Hosts are given by name.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Wishes {
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub replaced: BTreeSet<String>,
+    /// The host that takes the place. If it is the replaced one, that is rebuilt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub with: Option<String>,
+    /// Hosts that leave although they cannot be reset.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub abandoned: BTreeSet<String>,
+    #[serde(skip_serializing_if = "Not::not")]
+    pub relax_spread: bool,
+    #[serde(skip_serializing_if = "Not::not")]
+    pub waive_backup: bool,
+    /// Whether an engine proposed it, and so could take only the hosts that a person has let it contact.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub unasked: bool,
+}
+
+impl Wishes {
+    pub fn replacing(names: impl IntoIterator<Item = String>) -> Self {
+        Self { replaced: names.into_iter().collect(), ..Self::default() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn takes(&self, host: &HostId) -> bool {
+        self.with.as_ref() == Some(&host.name)
+    }
+
+    pub fn rebuilds(&self, host: &HostId) -> bool {
+        self.takes(host) && self.replaced.contains(&host.name)
+    }
+
+    pub fn dismisses(&self, host: &HostId) -> bool {
+        !self.takes(host) && self.replaced.contains(&host.name)
+    }
+
+    /// The command that asks for this replacement.
+    pub fn command(&self, cluster: &str) -> String {
+        let mut words = vec!["quorate replace", cluster];
+        words.extend(self.replaced.iter().map(String::as_str));
+        words.extend(self.with.iter().flat_map(|name| ["--with", name]));
+        words.extend(self.relax_spread.then_some("--relax-spread"));
+        words.join(" ")
+    }
+}
+
+/// Another way to the same end.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Offer {
+    pub text: String,
+    pub command: String,
+    #[serde(skip)]
+    pub way: Way,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Way {
+    Power(PowerRequest),
+    Replace(Wishes),
+}
+
+impl Way {
+    pub fn offered(self, cluster: &str, text: String) -> Offer {
+        let command = match &self {
+            Self::Replace(wishes) => wishes.command(cluster),
+            Self::Power(PowerRequest { host, action: PowerAction::On, .. }) => {
+                format!("quorate power on {}", host.name)
+            }
+            Self::Power(PowerRequest { host, .. }) => format!("quorate power reboot {} --hard", host.name),
+        };
+        Offer { text, command, way: self }
+    }
+}

@@ -1,0 +1,191 @@
+//! The steps that get hosts ready, found a cluster, and make nodes.
+
+use super::{Added, ByHost, Tree, all};
+use crate::model::build::{Build, Provisioning, Work};
+use crate::model::ids::HostId;
+use crate::model::plan::{Inputs, Placement};
+use crate::model::program::Program;
+use crate::model::setup::Layout;
+use crate::model::spec::Role;
+use crate::model::step::{Action, StepId};
+use crate::model::system::Chore;
+
+/// The hosts that a build works on.
+#[derive(Clone, Copy)]
+pub struct Site<'a> {
+    pub inputs: &'a Inputs,
+    pub build: &'a Build,
+}
+
+impl<'a> Site<'a> {
+    pub fn hosts(self, which: impl Fn(&Placement, &Work) -> bool) -> Vec<&'a HostId> {
+        let is_chosen =
+            |place: &&Placement| self.build.hosts.get(&place.host).is_some_and(|work| which(place, work));
+        self.inputs.placements.iter().filter(is_chosen).map(|place| &place.host).collect()
+    }
+
+    /// Those of `hosts` whose work is of this kind.
+    pub fn among(self, hosts: &[&'a HostId], which: impl Fn(&Work) -> bool) -> Vec<&'a HostId> {
+        hosts.iter().copied().filter(|host| self.build.hosts.get(host).is_some_and(&which)).collect()
+    }
+
+    pub fn voters(self) -> Vec<&'a HostId> {
+        self.hosts(|place, _| place.is_voter())
+    }
+
+    /// A worker of the lab gets nothing.
+    pub fn staged(self, which: impl Fn(&Placement) -> bool) -> Vec<&'a HostId> {
+        self.hosts(|place, work| which(place) && (place.role == Role::ControlPlane || work.reach.is_some()))
+    }
+}
+
+/// For each host, the steps after which it has come this far.
+#[derive(Default)]
+pub struct Readied<'a> {
+    /// Checked, and pinned if it is a real one.
+    pub sound: ByHost<'a>,
+    pub has_packages: ByHost<'a>,
+    pub prepared: ByHost<'a>,
+    pub installed: ByHost<'a>,
+}
+
+impl Readied<'_> {
+    /// The steps after which these hosts have all that etcd and the API server need.
+    pub fn equipped(&self, hosts: &[&HostId]) -> Added {
+        let steps = hosts.iter().flat_map(|host| [self.has_packages.get(host), self.installed.get(host)]);
+        steps.flatten().cloned().collect()
+    }
+}
+
+pub fn start(program: Program) -> impl Fn(HostId) -> Action {
+    move |host| Action::Start { host, program }
+}
+
+impl Tree {
+    /// Gives the steps after which each new worker is a node.
+    pub(super) fn build(&mut self, site: Site, scheduled: &[StepId]) -> Added {
+        let (voters, staged, mut readied) = (site.voters(), site.staged(|_| true), Readied::default());
+        let found = self.chain(Vec::new(), [(!staged.is_empty(), Action::FindPrograms)]);
+        self.ready(site, &staged, scheduled, &found, &mut readied);
+        let (mut api, mut finished) = (ByHost::new(), Vec::new());
+        if !voters.is_empty() {
+            let decided = self.decide(site, &readied);
+            let certified = self.each(&voters, |host| Action::WriteCertificates { host }, &[&decided], &[]);
+            let marked = self.each(&voters, |host| Action::MarkVolume { host }, &[&decided], &[]);
+            (api, finished) = self.control_plane(&voters, &[&readied.installed, &certified, &marked]);
+        }
+        let (nodes, workers) = self.nodes(site, &api, scheduled, readied);
+        finished.extend(nodes);
+        if !voters.is_empty() {
+            let granted = self.add(Action::GrantAdmin, &[&all(api)]);
+            self.add(Action::RecordBuilt, &[&granted, &finished]);
+        }
+        workers
+    }
+
+    /// The decision cannot be taken back, so it waits until every host and build is known to be good.
+    pub(super) fn decide(&mut self, site: Site, readied: &Readied) -> Added {
+        let control_planes = site.hosts(|place, _| place.role == Role::ControlPlane);
+        let sound: Added =
+            control_planes.iter().filter_map(|host| readied.sound.get(host)).cloned().collect();
+        let keys = self.add(Action::StoreKeys, &[&sound]);
+        self.add(Action::StoreFounding, &[&keys, &readied.equipped(&site.voters())])
+    }
+
+    /// No disk is erased and no service stopped before the programs have been `found`.
+    pub(super) fn ready<'a>(
+        &mut self,
+        site: Site<'a>,
+        hosts: &[&'a HostId],
+        after: &[StepId],
+        found: &[StepId],
+        readied: &mut Readied<'a>,
+    ) {
+        let blank = site.among(hosts, |work| work.provisioning == Some(Provisioning::Start));
+        let imaged = self.each(&blank, |host| Action::Provision { host }, &[after, found], &[]);
+        let booting = site.among(hosts, |work| work.provisioning.is_some());
+        let booted = self.each(&booting, |host| Action::AwaitProvisioning { host }, &[after], &[&imaged]);
+        // A member is drained before it leaves etcd, and so has been by now.
+        let mut nodes = site.among(hosts, |work| work.drains);
+        nodes.retain(|host| site.inputs.membership().is_none_or(|work| work.removal(host).is_none()));
+        let drained = self.each(&nodes, |host| Action::Drain { host }, &[after, found], &[]);
+        let used = site.among(hosts, |work| work.clears.is_some());
+        let cleared = self.each(&used, |host| Action::Clear { host }, &[after, found], &[&drained]);
+        let checked = self.each(hosts, |host| Action::CheckHost { host }, &[after], &[&booted, &cleared]);
+        let real = site.among(hosts, |work| work.reach.is_some());
+        let pinned = self.each(&real, |host| Action::PinHost { host }, &[], &[&checked]);
+        let mut prepared = pinned.clone();
+        for (chore, reached) in
+            [(Chore::Packages, &mut readied.has_packages), (Chore::Images, &mut readied.prepared)]
+        {
+            let needy = site.among(hosts, |work| work.chores.contains(&chore));
+            prepared.extend(self.each(&needy, |host| Action::Prepare { host, chore }, &[], &[&prepared]));
+            reached.extend(prepared.clone());
+        }
+        let installed =
+            self.each(hosts, |host| Action::InstallPrograms { host }, &[found], &[&checked, &pinned]);
+        readied.installed.extend(installed);
+        readied.sound.extend(checked.into_iter().chain(pinned));
+    }
+
+    /// Gives the steps after which the API servers answer, and those after which the controllers do.
+    pub(super) fn control_plane<'a>(
+        &mut self,
+        voters: &[&'a HostId],
+        after: &[&ByHost],
+    ) -> (ByHost<'a>, Added) {
+        let etcd = all(self.each(voters, start(Program::Etcd), &[], after));
+        let quorum = self.add(Action::AwaitQuorum, &[&etcd]);
+        let identity = self.add(Action::RecordIdentity, &[&quorum]);
+        let sealed = all(self.each(voters, |host| Action::SealMember { host }, &[&identity], &[]));
+        // No API server writes anything until a second founding is impossible on every member.
+        let api = self.each(voters, start(Program::KubeApiserver), &[&sealed], &[]);
+        let controllers = self.controllers(voters, &api);
+        (api, controllers)
+    }
+
+    pub(super) fn controllers(&mut self, voters: &[&HostId], api: &ByHost) -> Added {
+        [Program::KubeControllerManager, Program::KubeScheduler]
+            .map(|program| all(self.each(voters, start(program), &[], &[api])))
+            .concat()
+    }
+
+    /// Only kubelets need these, and none can join before the controllers are up. So on a voter they are
+    /// done while those start, and take nothing from etcd and the API server.
+    pub(super) fn quick_chores<'a>(&mut self, site: Site<'a>, api: &ByHost, prepared: &mut ByHost<'a>) {
+        let hosts: Vec<&HostId> = site.hosts(|place, _| prepared.contains_key(&place.host));
+        for chore in [Chore::Swap, Chore::Modules, Chore::Sysctls, Chore::Runtime] {
+            let needy = site.among(&hosts, |work| work.chores.contains(&chore));
+            let done = self.each(&needy, |host| Action::Prepare { host, chore }, &[], &[prepared, api]);
+            prepared.extend(done);
+        }
+    }
+
+    /// Gives the steps after which the voters are nodes, and those after which the workers are.
+    pub(super) fn nodes<'a>(
+        &mut self,
+        site: Site<'a>,
+        api: &ByHost,
+        after: &[StepId],
+        Readied { mut prepared, installed, .. }: Readied<'a>,
+    ) -> (Added, Added) {
+        let (voters, layout) = (site.voters(), site.build.layout.as_ref());
+        let mut balancers = ByHost::new();
+        for &program in layout.into_iter().flat_map(Layout::balancers) {
+            balancers = self.each(&voters, start(program), &[after], &[api, &balancers]);
+        }
+        self.quick_chores(site, api, &mut prepared);
+        // A cluster that changes its members has them, or its operator has taken them away.
+        let adds = layout.is_some() && !voters.is_empty() && site.build.membership.is_none();
+        let addons = self.chain(all(api.clone()), [(adds, Action::InstallAddons)]);
+        let serving = [after, &addons, &all(balancers)].concat();
+
+        let (join, mut marked) = (|host| Action::JoinNode { host }, Vec::new());
+        if layout.is_some() {
+            let nodes = all(self.each(&voters, join, &[&serving], &[&prepared]));
+            marked = self.add(Action::MarkNodes, &[after, &nodes]);
+        }
+        let workers = site.hosts(|place, _| place.role == Role::Worker && !place.standby);
+        (marked, all(self.each(&workers, join, &[&serving], &[&prepared, &installed])))
+    }
+}

@@ -1,0 +1,107 @@
+//! The steps that change etcd's members. No two changes ever run side by side.
+
+use super::build::{Readied, Site, start};
+use super::{Added, ByHost, Tree, all};
+use crate::model::ids::HostId;
+use crate::model::membership::{Leaver, MembershipWork, Removal};
+use crate::model::program::Program;
+use crate::model::step::{Action, StepId};
+
+impl Tree {
+    /// Gives the steps after which every host that leaves has been taken down.
+    pub(super) fn change_members(
+        &mut self,
+        site: Site,
+        work: &MembershipWork,
+        scheduled: &[StepId],
+    ) -> Added {
+        let rejoins = |host: &HostId| work.removal(host).is_some();
+        // A standby has its programs, and a repair does not wait to learn that they could be found again.
+        let destroys = !site.hosts(|_, work| work.provisioning.is_some() || work.clears.is_some()).is_empty();
+        let found = self.chain(Vec::new(), [(destroys, Action::FindPrograms)]);
+        let (spares, mut readied) =
+            (site.staged(|place| place.is_voter() && !rejoins(&place.host)), Readied::default());
+        self.ready(site, &spares, scheduled, &found, &mut readied);
+        let backed_up = self.add(Action::BackUpFirst, &[]);
+
+        // Nothing is removed before the spares are ready.
+        let ready = [scheduled, &found, &backed_up, &readied.equipped(&spares)].concat();
+        let mut last = self.chain(ready, [(!work.strays.is_empty(), Action::RemoveStrays)]);
+        for removal in &work.first {
+            let host = removal.host.clone();
+            let drains = site.build.hosts.get(&host).is_some_and(|work| work.drains);
+            last = self.chain(last, [(drains, Action::Drain { host })]);
+            last = self.remove(removal, last);
+        }
+        self.ready(
+            site,
+            &site.staged(|place| place.is_voter() && rejoins(&place.host)),
+            &last,
+            &[],
+            &mut readied,
+        );
+        let mut api = ByHost::new();
+        for host in &work.joins {
+            last = self.join(host, &[last, readied.equipped(&[host])].concat());
+            api.extend(self.each(&[host], start(Program::KubeApiserver), &[&last], &[]));
+        }
+        let controllers = self.controllers(&site.voters(), &api);
+
+        // A newcomer that the others did not know would hear no holder of the virtual address, and take it.
+        let stayers: Vec<&HostId> = site.build.members.iter().map(|member| &member.host).collect();
+        let leavers = work.last.iter().map(|removal| &removal.host);
+        let mut seated: Vec<&HostId> = stayers.iter().copied().chain(leavers).collect();
+        seated.retain(|host| !work.joins.is_empty() && work.joins.last() != Some(host));
+        let serving = [last, all(api.clone())].concat();
+        let known = all(self.each(&seated, |host| Action::Introduce { host }, &[&serving], &[]));
+        let known = [serving.clone(), known].concat();
+
+        // Staging a standby would take time from the repair.
+        self.ready(site, &site.staged(|place| !place.is_voter()), &serving, &[], &mut readied);
+        let (nodes, workers) = self.nodes(site, &api, &known, readied);
+
+        let joined = [known, controllers, nodes, workers].concat();
+        let mut gone = self.drain(site.inputs, &[&joined]);
+        let mut last = joined;
+        for removal in &work.last {
+            last = self.remove(removal, [last, Vec::from_iter(gone.get(&removal.host).cloned())].concat());
+            gone.extend(last.first().map(|step| (&removal.host, step.clone())));
+        }
+        let forgets = !work.last.is_empty() || work.joins.is_empty();
+        let told = all(self.each(
+            if forgets { &stayers } else { &[] },
+            |host| Action::Forget { host },
+            &[&last],
+            &[],
+        ));
+        self.add(Action::PublishHealth, &[&last, &told]);
+        [all(self.take_down(site.inputs, &serving, gone)), last].concat()
+    }
+
+    fn remove(&mut self, Removal { host, state, .. }: &Removal, after: Added) -> Added {
+        let (serves, host) = (*state == Leaver::Healthy, || host.clone());
+        self.chain(
+            after,
+            [
+                // Its API server knows no other member, so it stops while it can still finish its requests.
+                (serves, Action::Withdraw { host: host() }),
+                (serves, Action::HandOver { host: host() }),
+                (true, Action::RemoveMember { host: host() }),
+            ],
+        )
+    }
+
+    fn join(&mut self, host: &HostId, after: &[StepId]) -> Added {
+        let host = || host.clone();
+        let added = self.add(Action::AddLearner { host: host() }, &[after]);
+        let certified = self.add(Action::WriteCertificates { host: host() }, &[&added]);
+        let marked = self.add(Action::MarkVolume { host: host() }, &[&added]);
+        // A voter must never start empty, so the seal comes before the promotion.
+        let rest = [
+            start(Program::Etcd)(host()),
+            Action::SealMember { host: host() },
+            Action::Promote { host: host() },
+        ];
+        self.chain([certified, marked].concat(), rest.map(|action| (true, action)))
+    }
+}

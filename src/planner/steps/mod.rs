@@ -1,0 +1,147 @@
+//! Derives the task tree from a plan's inputs. The engine derives it again before it runs a plan.
+
+mod build;
+mod membership;
+
+use std::collections::BTreeMap;
+
+use self::build::Site;
+use crate::model::build::Teardown;
+use crate::model::ids::HostId;
+use crate::model::membership::Upkeep;
+use crate::model::plan::{Inputs, Intent};
+use crate::model::power::PowerWork;
+use crate::model::step::{Action, Step, StepId};
+
+pub fn derive(inputs: &Inputs) -> Vec<Step> {
+    let claims = inputs.placements.iter().any(|place| !place.held);
+    let reassigns = inputs.placements.iter().any(|place| place.reassigned);
+    let releases = !inputs.releases.is_empty();
+    let mut tree = Tree::default();
+    if let Some(PowerWork { request, needed: true, .. }) = &inputs.power {
+        let host = || request.host.clone();
+        let off = request.action.stops().then(|| tree.add(Action::PowerOff { host: host() }, &[]));
+        if request.action.starts() {
+            tree.add(Action::PowerOn { host: host() }, &[&off.unwrap_or_default()]);
+        }
+    }
+    if inputs.log_set.as_ref().is_some_and(|work| work.bootstrap.is_some()) {
+        let decided = tree.add(Action::StoreLogDecision, &[]);
+        tree.add(Action::WriteLogConfig, &[&decided]);
+    }
+    if let Some(work) = inputs.upkeep.as_ref().filter(|work| !work.members.is_empty()) {
+        tree.upkeep(inputs.intent, work);
+    }
+    let touches_hosts = inputs.build.is_some() || !inputs.teardown.is_empty();
+    if !(inputs.records_spec || claims || reassigns || releases || inputs.deletes || touches_hosts) {
+        return tree.0;
+    }
+    let releases_last = !inputs.teardown.is_empty() || inputs.membership().is_some();
+    // Claims come first: they can be lost to a rival, and then nothing has been given up yet.
+    let scheduled = tree.chain(
+        Vec::new(),
+        [
+            (inputs.intent.destroys(), Action::DeleteCluster),
+            (!inputs.deletes && inputs.intent.follows_spec(), Action::RecordSpec),
+            (claims, Action::ClaimHosts),
+            (releases && !releases_last, Action::ReleaseHosts),
+            (reassigns, Action::ReassignHosts),
+        ],
+    );
+    let site = inputs.build.as_ref().map(|build| Site { inputs, build });
+    let cleared = if let Some((site, work)) = site.zip(inputs.membership()) {
+        tree.change_members(site, work, &scheduled)
+    } else {
+        // A node is drained only once those that replace it have joined.
+        let joined = site.map(|site| tree.build(site, &scheduled)).unwrap_or_default();
+        let drained = tree.drain(inputs, &[&scheduled, &joined]);
+        all(tree.take_down(inputs, &scheduled, drained))
+    };
+    tree.chain(
+        [scheduled, cleared].concat(),
+        [
+            (releases && releases_last, Action::ReleaseHosts),
+            (inputs.intent.destroys(), Action::RetireSecrets),
+            (inputs.deletes, Action::RemoveFinalizer),
+            (!inputs.deletes && inputs.subject.sip.is_some(), Action::ReportReady),
+        ],
+    );
+    tree.0
+}
+
+#[derive(Default)]
+struct Tree(Vec<Step>);
+
+/// The steps that one call added, for later ones to wait on.
+type Added = Vec<StepId>;
+type ByHost<'a> = BTreeMap<&'a HostId, StepId>;
+
+fn all(steps: ByHost) -> Added {
+    steps.into_values().collect()
+}
+
+impl Tree {
+    fn add(&mut self, action: Action, after: &[&[StepId]]) -> Added {
+        let id = action.id();
+        let mut after = after.concat();
+        after.sort();
+        after.dedup();
+        self.0.push(Step { id: id.clone(), after, action });
+        vec![id]
+    }
+
+    /// The needed steps, one after the other. Gives the last, or `after` if there is none.
+    fn chain(&mut self, after: Added, steps: impl IntoIterator<Item = (bool, Action)>) -> Added {
+        steps
+            .into_iter()
+            .filter(|(needed, _)| *needed)
+            .fold(after, |last, (_, action)| self.add(action, &[&last]))
+    }
+
+    /// One step for each host. It waits for `shared`, and for its own host's step among each of `own`.
+    fn each<'a>(
+        &mut self,
+        hosts: &[&'a HostId],
+        action: impl Fn(HostId) -> Action,
+        shared: &[&[StepId]],
+        own: &[&ByHost],
+    ) -> ByHost<'a> {
+        let add = |host: &&'a HostId| {
+            let own = own.iter().filter_map(|steps| steps.get(host)).cloned().collect::<Added>();
+            (*host, self.add(action((*host).clone()), &[&shared.concat(), &own]).remove(0))
+        };
+        hosts.iter().map(add).collect()
+    }
+
+    fn upkeep(&mut self, intent: Intent, Upkeep { members, .. }: &Upkeep) {
+        let repairs = intent == Intent::Repair;
+        let each = members.iter().map(|host| (true, Action::Defragment { host: host.clone() }));
+        let ending = [(true, Action::DefragmentLeader), (repairs, Action::Disarm)];
+        self.chain(Vec::new(), [(repairs, Action::Compact)].into_iter().chain(each).chain(ending));
+    }
+
+    fn drain<'a>(&mut self, inputs: &'a Inputs, after: &[&[StepId]]) -> ByHost<'a> {
+        self.each(&leaving(inputs, |teardown| teardown.drains), |host| Action::Drain { host }, after, &[])
+    }
+
+    /// Carries on from each host's `last` step, and gives its very last.
+    fn take_down<'a>(&mut self, inputs: &'a Inputs, after: &[StepId], mut last: ByHost<'a>) -> ByHost<'a> {
+        type Stage = (fn(&Teardown) -> bool, fn(HostId) -> Action);
+        let stages: [Stage; 5] = [
+            (|teardown| teardown.resets, |host| Action::ResetHost { host }),
+            (|teardown| teardown.down, |host| Action::Retire { host }),
+            (|teardown| teardown.drains, |host| Action::DeleteNode { host }),
+            (|teardown| teardown.deprovisions, |host| Action::Deprovision { host }),
+            (|teardown| teardown.returned, |host| Action::Free { host }),
+        ];
+        for (which, action) in stages {
+            let done = self.each(&leaving(inputs, which), action, &[after], &[&last]);
+            last.extend(done);
+        }
+        last
+    }
+}
+
+fn leaving(inputs: &Inputs, which: fn(&Teardown) -> bool) -> Vec<&HostId> {
+    inputs.teardown.iter().filter(|(_, teardown)| which(teardown)).map(|(host, _)| host).collect()
+}
