@@ -40,7 +40,7 @@ fn one_of_two_engines_proposes_to_refill_a_silent_hosts_place_from_the_standby()
         .shows("! waiting")
         .press("\r")
         .line_with(&["- lab-01", "silent"])
-        .line_with(&["~ lab-04", "was a standby"])
+        .line_with(&["~ lab-04", "steps in"])
         .answer("y");
 
     eventually("the plan to be done", || {

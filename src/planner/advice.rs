@@ -1,0 +1,45 @@
+//! The next thing to do about a cluster that is in trouble.
+
+use crate::model::cluster::{Cluster, ClusterPhase};
+use crate::model::etcd::{EtcdReport, NO_SPACE};
+use crate::model::text::list;
+use crate::model::wishes::Wishes;
+use crate::model::witness::Dispute;
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Advice {
+    pub trouble: String,
+    pub command: String,
+}
+
+/// The gravest trouble comes first. `etcd` must be current.
+pub fn next(cluster: &Cluster, etcd: &EtcdReport, silent_nodes: &[&String]) -> Option<Advice> {
+    let name = &cluster.id.name;
+    let advise = |trouble: String, command: String| Some(Advice { trouble, command });
+    let replace = |hosts: Vec<String>| {
+        let verb = if hosts.len() == 1 { "is" } else { "are" };
+        advise(format!("{} {verb} down", list(&hosts)), Wishes::replacing(hosts).command(name))
+    };
+    if cluster.status.phase < ClusterPhase::Built || cluster.deleting {
+        return None;
+    }
+    if !etcd.quorum().holds() {
+        return advise("No quorum is seen. Bring members back if you can".into(), format!("quorate etcd recover {name}"));
+    }
+    let own = || etcd.members.iter().filter(|member| member.host.is_some());
+    let is_wiped = etcd.disagreements.iter().any(|found| found.kind == Dispute::WipedHost);
+    let down: Vec<String> = own().filter(|member| member.is_down() && !member.learner).map(|member| member.name.clone()).collect();
+    if !down.is_empty() && !is_wiped {
+        return replace(down);
+    }
+    if etcd.has_alarm(NO_SPACE) {
+        return advise("The database is full".into(), format!("quorate etcd repair {name}"));
+    }
+    let wanted = cluster.standing_spec()?.roles.control_plane.count(false);
+    if is_wiped || own().count() != wanted || own().any(|member| member.learner) {
+        return advise("The members are not as the spec has them".into(), format!("quorate apply {name}"));
+    }
+    let others = cluster.status.silent_since.keys().chain(silent_nodes.iter().copied());
+    let others: std::collections::BTreeSet<&String> = others.filter(|host| own().all(|member| member.name != **host)).collect();
+    (!others.is_empty()).then(|| replace(others.into_iter().cloned().collect()))?
+}
