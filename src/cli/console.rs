@@ -56,6 +56,7 @@ pub fn start(session: &Session, theme: Option<String>) -> Result<Start> {
         saved: None,
         outside: Outside::default(),
         themes,
+        sources: session.sources(),
         stop: session.stop.clone(),
     })
 }
@@ -98,7 +99,8 @@ async fn open(session: &Session, choice: Option<ApiChoice>, mut start: Start) ->
             .file
             .as_ref()
             .map_or_else(|| session.scope(&engine), |file| Scope::Namespace(file.cluster.namespace.clone()));
-        start.api = Some(Management { engine, scope, lab: lab.clone() });
+        let embedded = matches!(choice, ApiChoice::Embedded(_)).then(|| session.embedded());
+        start.api = Some(Management { engine, scope, lab: lab.clone(), embedded });
     }
     let _busy = session.stop.busy();
     let parting = crate::console::run(start).await;

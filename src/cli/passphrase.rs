@@ -5,14 +5,14 @@ use std::path::Path;
 
 use anyhow::Result;
 use rustix::termios::{LocalModes, OptionalActions, Termios, tcgetattr, tcsetattr};
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::SecretString;
 
 use super::output::is_interactive;
 use crate::engine::Error;
 use crate::engine::import::{read_input, shown};
+use crate::engine::state::{check_passphrase, check_repeated};
 
 const VARIABLE: &str = "QUORATE_PASSPHRASE";
-const SHORTEST: usize = 12;
 
 pub async fn existing(file: Option<&Path>) -> Result<SecretString> {
     match given(file).await? {
@@ -21,19 +21,15 @@ pub async fn existing(file: Option<&Path>) -> Result<SecretString> {
     }
 }
 
-/// One that is typed is asked for twice: a slip would make the export useless.
+/// One that is typed is asked for twice.
 pub async fn new(file: Option<&Path>) -> Result<SecretString> {
     let (passphrase, typed) = match given(file).await? {
         Some(passphrase) => (passphrase, false),
         None => (prompt("Passphrase: ").await?, true),
     };
-    if passphrase.expose_secret().chars().count() < SHORTEST {
-        return Err(bad(format!(
-            "the passphrase is too short to protect keys. Use at least {SHORTEST} characters"
-        )));
-    }
-    if typed && prompt("Once more: ").await?.expose_secret() != passphrase.expose_secret() {
-        return Err(bad("the two passphrases differ, so nothing was written. Try again".into()));
+    check_passphrase(&passphrase)?;
+    if typed {
+        check_repeated(&passphrase, &prompt("Once more: ").await?)?;
     }
     Ok(passphrase)
 }

@@ -1,25 +1,20 @@
 //! `quorate state export` and `import`.
 
 use std::collections::BTreeSet;
-use std::path::{self, Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
-use secrecy::zeroize::Zeroizing;
 use serde_json::json;
 
 use super::exit::Exit;
 use super::output::{self, ask, note};
 use super::passphrase;
 use super::session::Session;
-use crate::drivers::files;
-use crate::drivers::kube::{Kind, Scope};
-use crate::drivers::sealed::{self, Sealed};
+use crate::drivers::kube::Scope;
 use crate::engine::Error;
-use crate::engine::import::{read_input, shown};
-use crate::engine::state::StateImport;
-use crate::formats::state::State;
-use crate::model::text::{count, list};
+use crate::engine::state::{LockedState, StateImport, new_file};
+use crate::model::text::list;
 use crate::planner::state_import::Fate;
 
 #[derive(Subcommand)]
@@ -54,7 +49,6 @@ pub struct ImportArgs {
 }
 
 pub async fn run(session: &Session, command: StateCommand) -> Result<Exit> {
-    // An export hands out every key, which read-only mode refuses as it does `kubeconfig`.
     session.access().writable()?;
     match command {
         StateCommand::Export(args) => export(session, &args).await,
@@ -63,62 +57,22 @@ pub async fn run(session: &Session, command: StateCommand) -> Result<Exit> {
 }
 
 async fn export(session: &Session, args: &FileArgs) -> Result<Exit> {
-    let (path, name) = (path::absolute(&args.file)?, args.file.display());
-    if args.file == Path::new("-")
-        || path.symlink_metadata().is_ok()
-        || !path.parent().is_some_and(Path::is_dir)
-    {
-        let why = format!(
-            "{name} is not a new file in a folder that exists. An export replaces nothing, so give another name"
-        );
-        return Err(Error::BadInput(why).into());
-    }
+    let path = new_file(&args.file, "An export")?;
     let engine = session.engine().await?;
     engine.api.access().writable()?;
     let passphrase = passphrase::new(args.passphrase_file.as_deref()).await?;
     let scope =
         session.named_namespace().map_or(Scope::All, |namespace| Scope::Namespace(namespace.to_owned()));
-    let (state, mut warnings) = engine.export_state(&scope).await?;
-    let plain = Zeroizing::new(serde_json::to_vec(&state)?);
-    files::blocking(move || files::write(&path, &sealed::seal(&plain, &passphrase)?)).await?;
-    if let Err(error) = engine.note_exported(&state).await {
-        warnings.push(format!(
-            "the export is whole, but plans may go on saying that the keys have one copy: {error}"
-        ));
-    }
-
-    warnings.iter().for_each(|warning| note(format!("warning: {warning}")));
-    let [hosts, clusters, secrets, plans] =
-        [&state.hosts, &state.clusters, &state.secrets, &state.plans].map(Vec::len);
-    let held = list([
-        count(hosts, "host"),
-        count(clusters, "cluster"),
-        count(secrets, "Secret"),
-        count(plans, "plan"),
-    ]);
-    session.tell(format!(
-        "Exported {held} from {} to {name}.\nKeep it on another machine, and the passphrase apart from it.",
-        state.server
-    ));
+    let exported = engine.export_to(path, &scope, passphrase).await?;
+    exported.warnings.iter().for_each(|warning| note(format!("warning: {warning}")));
+    session.tell(exported.summary(&args.file));
     if session.json() {
+        let [hosts, clusters, secrets, plans] = exported.counts;
         output::json(&json!({
-            "file": name.to_string(), "hosts": hosts, "clusters": clusters, "secrets": secrets, "plans": plans, "warnings": warnings,
+            "file": args.file.display().to_string(), "hosts": hosts, "clusters": clusters, "secrets": secrets, "plans": plans, "warnings": exported.warnings,
         }));
     }
     Ok(Exit::Done)
-}
-
-async fn read(args: &FileArgs) -> Result<State> {
-    let name = shown(&args.file);
-    let refuse = |why: sealed::Unopenable| Error::BadInput(format!("{name} {why}"));
-    let bytes = read_input(&args.file, sealed::SIZE_LIMIT)
-        .await?
-        .ok_or_else(|| refuse(sealed::Unopenable::Foreign))?;
-    let sealed = Sealed::read(&bytes).map_err(refuse)?;
-    let plain = sealed.open(&passphrase::existing(args.passphrase_file.as_deref()).await?).map_err(refuse)?;
-    let unreadable =
-        |why| Error::BadInput(format!("{name} cannot be used: {why}. Use the version that wrote it"));
-    Ok(State::parse(&plain).map_err(unreadable)?)
 }
 
 async fn import(session: &Session, args: &ImportArgs) -> Result<Exit> {
@@ -126,7 +80,8 @@ async fn import(session: &Session, args: &ImportArgs) -> Result<Exit> {
         let why = "an import keeps every object in its namespace, which the hosts' disks record. Drop -n";
         return Err(Error::BadInput(why.into()).into());
     }
-    let state = read(&args.source).await?;
+    let locked = LockedState::read(&args.source.file).await?;
+    let state = locked.open(passphrase::existing(args.source.passphrase_file.as_deref()).await?).await?;
     let engine = session.engine().await?;
     let import = engine.plan_state_import(&state, args.running).await?;
     import.lines(&engine.api.server).iter().for_each(|(_, line)| session.tell(line));
@@ -157,23 +112,17 @@ async fn import(session: &Session, args: &ImportArgs) -> Result<Exit> {
         .into());
     }
     if import.writes().next().is_some() {
-        let namespaces =
-            import.items.iter().filter(|item| item.kind == Kind::NAMESPACE).map(|item| &item.name);
         session.tell(format!(
             "Imported into namespace {}. See `quorate status -A`, and run no more plans from the old API.",
-            list(namespaces)
+            import.namespaces()
         ));
     }
     Ok(Exit::Done)
 }
 
 async fn approve(import: &StateImport, args: &ImportArgs) -> Result<()> {
-    let conflicts = list(import.with(Fate::Conflict).map(|item| format!("{} {}", item.kind.kind, item.id())));
-    if !conflicts.is_empty() {
-        return Err(Error::Refused(format!(
-            "this API has others by these names, and an import replaces nothing, so nothing was changed: {conflicts}. Import into an API that does not have them"
-        ))
-        .into());
+    if let Some(why) = import.refusal() {
+        return Err(Error::Refused(why).into());
     }
     let confirmed = |name| args.confirm.contains(name);
     let unconfirmed: Vec<_> = import

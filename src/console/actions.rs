@@ -24,7 +24,7 @@ use crate::model::power::{PowerAction, PowerRequest};
 use crate::model::record::{HaltAction, PlanPhase};
 use crate::model::text::printable;
 
-const READ_ONLY: &str = "This console is read-only, by --read-only, QUORATE_READ_ONLY or config.toml.";
+pub const READ_ONLY: &str = "This console is read-only, by --read-only, QUORATE_READ_ONLY or config.toml.";
 pub const NO_API: &str = "That takes a management API. Name one with --kubeconfig.";
 
 /// Why a command cannot be used now. The footer leaves such commands out.

@@ -12,11 +12,13 @@ use super::effects::{Call, Effect};
 use super::keymap::Command;
 use super::model::Model;
 use crate::engine::import::Import;
+use crate::engine::state::StateImport;
 use crate::formats::plan_text::{self, Tone};
 use crate::model::ids::PlanId;
 use crate::model::plan::Plan;
 use crate::model::record::{HaltAction, PlanPhase, PlanRecord};
 use crate::planner::import::Verdict;
+use crate::planner::state_import::Fate;
 
 /// Longer than the pause before a held key starts to repeat, and than that between the letters of a word.
 const REPEAT: Duration = Duration::from_millis(750);
@@ -29,6 +31,7 @@ const BURST: Duration = Duration::from_millis(15);
 pub enum Proposal {
     Plan(Box<Review>),
     Import(Box<Import>),
+    State(Box<StateImport>),
     Cancel(PlanId),
 }
 
@@ -46,6 +49,9 @@ impl Proposal {
         match (self, command) {
             (Self::Cancel(_), Command::Yes) => Some("cancel the plan"),
             (Self::Import(import), Command::Yes) => import.having(Verdict::writes).next().map(|_| "import"),
+            (Self::State(import), Command::Yes) => {
+                import.writes().next().filter(|_| import.refusal().is_none()).map(|_| "import")
+            }
             (Self::Plan(review), _) => {
                 match (review.record.as_ref().map(|record| record.phase_at(now)), command) {
                     (None, Command::Yes) => review.plan.has_work().then_some("approve"),
@@ -65,16 +71,18 @@ impl Proposal {
 
     /// What must be typed, if this destroys data.
     fn confirmation(&self) -> Option<String> {
-        let import = match self {
-            Self::Import(import) => import,
+        let namespaces: BTreeSet<&str> = match self {
+            Self::Import(import) => import
+                .having(|verdict| verdict == Verdict::CreateAndWipe)
+                .map(|id| id.namespace.as_str())
+                .collect(),
+            Self::State(import) if import.refusal().is_none() => {
+                import.with(Fate::CreateAndWipe).map(|item| item.namespace.as_str()).collect()
+            }
             Self::Plan(review) => return review.plan.content.inputs.confirmation().map(str::to_owned),
-            Self::Cancel(_) => return None,
+            Self::State(_) | Self::Cancel(_) => return None,
         };
-        let namespaces: BTreeSet<&str> = import
-            .having(|verdict| verdict == Verdict::CreateAndWipe)
-            .map(|id| id.namespace.as_str())
-            .collect();
-        import.destroys_data().then(|| Vec::from_iter(namespaces).join(" "))
+        (!namespaces.is_empty()).then(|| Vec::from_iter(namespaces).join(" "))
     }
 }
 
@@ -87,6 +95,14 @@ impl Page {
         let mut page = match &proposal {
             Proposal::Plan(review) => Self::reviewing(review, model),
             Proposal::Import(import) => Self::new("Import", import.lines(&model.place.server)),
+            Proposal::State(import) => {
+                let mut lines = import.lines(&model.place.server);
+                let advice = proposal.confirmation().map(|_| {
+                    (Tone::Warning, "! If those hosts run an OS to keep, import with --running.".to_owned())
+                });
+                lines.splice(2..2, import.refusal().map(|why| (Tone::Bad, format!("✗ {why}"))).or(advice));
+                Self::new("Import", lines)
+            }
             Proposal::Cancel(plan) => {
                 let text = "The steps under way end first, and no other starts. What is done stays done, and the next plan starts from there. A cancelled plan cannot be resumed.";
                 Self {
@@ -186,6 +202,7 @@ pub fn carry_out(model: &mut Model) -> Option<Effect> {
     Some(Effect::Call(match proposal {
         Proposal::Cancel(plan) => Call::Halt(plan, HaltAction::Cancel),
         Proposal::Import(import) => Call::Import(import),
+        Proposal::State(import) => Call::ImportState(import),
         Proposal::Plan(review) => {
             let inputs = &review.plan.content.inputs;
             let subject = Some(inputs.subject.cluster.clone());

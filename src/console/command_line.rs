@@ -5,6 +5,7 @@ use tui_input::Input;
 use super::actions;
 use super::dialog::{self, import_path};
 use super::effects::{Call, Effect};
+use super::errands::{self, Topic};
 use super::fleet::{Order, SortBy};
 use super::keymap::Command;
 use super::model::Model;
@@ -27,6 +28,7 @@ pub enum Verb {
     Racks,
     Import,
     Power,
+    Errand(Topic),
 }
 
 /// What `:power` takes: an action and whether it is hard, or nothing for the status.
@@ -56,6 +58,9 @@ pub const VERBS: &[(&str, &str, Verb, &str)] = {
         ("balancer", "", Key(Command::Balancer), "Show an HAProxy config for a balancer of your own"),
         ("tunnel", "", Key(Command::Kubectl), ""),
         ("power", "ACTION", Verb::Power, "The selected host's power: status, on, off or reboot"),
+        ("bundle", "FILE", Verb::Errand(Topic::Bundle), "Pack programs for a site with no internet"),
+        ("access", "ACTION", Verb::Errand(Topic::Access), "list, add USER --role ROLE, or remove USER"),
+        ("state", "ACTION", Verb::Errand(Topic::State), "export FILE or import FILE, with every cluster's keys"),
         ("hosts", "", Key(Command::Focus(Pane::Hosts)), ""),
         ("roles", "", Key(Command::Focus(Pane::Roles)), ""),
         ("etcd", "", Key(Command::Focus(Pane::Etcd)), ""),
@@ -122,6 +127,7 @@ fn arguments(model: &Model, verb: Verb) -> Vec<String> {
             model.hosts.items.values().take(200).flat_map(|host| host.labels.keys().cloned()).collect()
         }
         Verb::Power => POWER.map(|(name, _)| name.to_owned()).into(),
+        Verb::Errand(topic) => topic.actions().iter().map(|action| (*action).to_owned()).collect(),
         Verb::Key(_) | Verb::Import => Vec::new(),
     };
     all.sort();
@@ -208,6 +214,7 @@ fn execute(model: &mut Model, text: &str) -> Result<Option<Effect>, String> {
             return Err(format!(":{word} takes no argument. It acts on the cluster that is shown."));
         }
         Verb::Key(command) => return Ok(actions::run(model, command)),
+        Verb::Errand(topic) => return errands::command(model, topic, given).map(Some),
         Verb::Import | Verb::Namespace | Verb::Power if !model.place.has_api => {
             return Err(actions::NO_API.into());
         }

@@ -7,6 +7,7 @@ use tui_input::Input;
 
 pub use super::answer::{Proposal, Review};
 use super::effects::{Call, Effect};
+use super::errands::{self, Passphrase};
 use super::form::Form;
 use super::keymap::Command;
 use super::model::Model;
@@ -24,7 +25,7 @@ use crate::model::spec::Written;
 use crate::model::step::Action;
 
 pub enum Dialog {
-    /// A plan is being made or fetched.
+    /// A plan is being made or fetched, or an errand is under way.
     Waiting {
         ticket: u64,
         note: String,
@@ -39,6 +40,7 @@ pub enum Dialog {
 pub enum Question {
     WhyReject(PlanId),
     ImportFile,
+    Passphrase(Passphrase),
     /// The name that lets the proposal beneath this prompt destroy data.
     Confirm(String),
 }
@@ -167,6 +169,12 @@ pub fn command(model: &mut Model, command: Command) -> Option<Effect> {
                     wait(model, "reading the file"),
                     import_path(input.value()),
                 )));
+            }
+            Question::Passphrase(asked) => {
+                model.notice = None;
+                if let Some(errand) = asked.take(input).unwrap_or_else(|why| model.warn(why)) {
+                    return Some(errands::start(model, errand));
+                }
             }
             Question::Confirm(name) if input.value().trim() == name => return answer::carry_out(model),
             Question::Confirm(name) => {

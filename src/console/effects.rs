@@ -10,17 +10,20 @@ use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 use super::dialog::{Appendix, Review};
+use super::errands::{self, Errand};
 use super::preview::Job;
 use super::start::{Management, Outside};
 use super::terminal::Request;
 use super::update::Msg;
 use super::worker::Worker;
 use crate::drivers::access::Access;
+use crate::drivers::artifacts::Sources;
 use crate::drivers::kube::Scope;
 use crate::engine::Target;
 use crate::engine::import::Import;
 use crate::engine::observer::Observation;
 use crate::engine::probes::{probe_endpoints, repeat_search};
+use crate::engine::state::StateImport;
 use crate::model::cluster::Cluster;
 use crate::model::host::Host;
 use crate::model::ids::{ClusterId, HostId, PlanId};
@@ -38,6 +41,7 @@ pub enum Effect {
     Probe(Option<Box<Cluster>>),
     ReadRun(Box<PlanRecord>),
     Call(Call),
+    Errand(u64, Box<Errand>),
 }
 
 /// One piece of work for the engine. A number is the ticket that its answer must carry.
@@ -47,6 +51,7 @@ pub enum Call {
     PlanPower(u64, PowerRequest),
     PowerStatus(HostId),
     Import(Box<Import>),
+    ImportState(Box<StateImport>),
     Review(u64, PlanId),
     Approve(Box<Review>),
     Propose(Box<Plan>),
@@ -64,6 +69,7 @@ pub struct Effects {
     pub observations: mpsc::Receiver<Observation>,
     inbox: mpsc::Sender<Msg>,
     worker: Option<Worker>,
+    sources: Sources,
     probe: Option<JoinHandle<()>>,
     followed_run: watch::Sender<Option<PlanRecord>>,
     /// The last job on each cluster. The next waits for it, so a plan is never made half-way through a run.
@@ -79,6 +85,7 @@ impl Effects {
     pub fn start(
         api: Option<Management>,
         Outside { endpoints, search }: Outside,
+        sources: Sources,
         inbox: mpsc::Sender<Msg>,
     ) -> Self {
         if let Some(endpoints) = endpoints {
@@ -87,8 +94,13 @@ impl Effects {
         if let Some(search) = search {
             forward(repeat_search(search).map(Msg::Searched), &inbox);
         }
-        let worker =
-            api.map(|Management { engine, scope, lab }| Worker { engine, scope, lab, inbox: inbox.clone() });
+        let worker = api.map(|Management { engine, scope, lab, embedded }| Worker {
+            engine,
+            scope,
+            lab,
+            embedded,
+            inbox: inbox.clone(),
+        });
         let observations =
             worker.as_ref().map_or_else(|| mpsc::channel(1).1, |worker| worker.engine.observe(&worker.scope));
         let (followed_run, records) = watch::channel(None);
@@ -99,12 +111,16 @@ impl Effects {
                 tokio::spawn(worker.clone().tend());
             }
         }
-        Self { observations, inbox, worker, probe: None, followed_run, last_job: BTreeMap::new() }
+        Self { observations, inbox, worker, sources, probe: None, followed_run, last_job: BTreeMap::new() }
     }
 
     pub fn perform(&mut self, effect: Effect) {
         match (effect, &mut self.worker) {
             (Effect::Preview(job), _) => drop(tokio::spawn(preview(job, self.inbox.clone()))),
+            (Effect::Errand(ticket, errand), worker) => {
+                let (sources, inbox) = (self.sources.clone(), self.inbox.clone());
+                tokio::spawn(errands::run(ticket, *errand, sources, worker.clone(), inbox));
+            }
             (Effect::Terminal(_), _) | (_, None) => {}
             (Effect::Observe(scope), Some(worker)) => {
                 (self.observations, worker.scope) = (worker.engine.observe(&scope), scope)

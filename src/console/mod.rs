@@ -7,6 +7,7 @@ pub mod charset;
 mod command_line;
 mod dialog;
 mod effects;
+mod errands;
 mod fleet;
 mod follow;
 mod form;
@@ -56,7 +57,7 @@ const REST: u32 = 20;
 pub async fn run(mut start: Start) -> io::Result<Vec<String>> {
     let mut model = Model::opening(&mut start, Timestamp::now());
     let (sender, mut inbox) = mpsc::channel(BATCH);
-    let (mut effects, stop) = (Effects::start(start.api, start.outside, sender), start.stop);
+    let (mut effects, stop) = (Effects::start(start.api, start.outside, start.sources, sender), start.stop);
     let shown = show(&mut model, &mut effects, &mut inbox, &stop).await;
 
     let elsewhere =

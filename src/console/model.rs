@@ -51,6 +51,7 @@ pub struct Place {
     pub home_namespace: String,
     pub read_only: bool,
     pub in_lab: bool,
+    pub in_embedded: bool,
 }
 
 /// An etcd that was named by its endpoints.
@@ -167,7 +168,7 @@ pub struct Model {
 impl Model {
     pub fn opening(Start { api, file, saved, outside, themes, .. }: &mut Start, now: Timestamp) -> Self {
         let place = match api {
-            Some(Management { engine, scope, lab }) => Place {
+            Some(Management { engine, scope, lab, embedded }) => Place {
                 has_api: true,
                 context: engine.api.context.clone(),
                 server: engine.api.server.clone(),
@@ -175,6 +176,7 @@ impl Model {
                 home_namespace: engine.api.namespace.clone(),
                 read_only: engine.api.access() == Access::ReadOnly,
                 in_lab: lab.is_some(),
+                in_embedded: embedded.is_some(),
             },
             None => Place { context: "no API".into(), read_only: true, ..Place::default() },
         };

@@ -1,12 +1,13 @@
 //! What the console is opened on.
 
 use super::theme::Themes;
+use crate::drivers::artifacts::Sources;
 use crate::drivers::etcd::Endpoints;
 use crate::drivers::kube::Scope;
 use crate::engine::discovery::Search;
 use crate::engine::{Engine, Stop, Target};
 use crate::formats::inventory::Inventory;
-use crate::lab::Lab;
+use crate::lab::{Embedded, Lab};
 
 pub struct Start {
     pub api: Option<Management>,
@@ -15,6 +16,7 @@ pub struct Start {
     pub saved: Option<Saved>,
     pub outside: Outside,
     pub themes: Themes,
+    pub sources: Sources,
     pub stop: Stop,
 }
 
@@ -22,6 +24,7 @@ pub struct Management {
     pub engine: Engine,
     pub scope: Scope,
     pub lab: Option<Lab>,
+    pub embedded: Option<Embedded>,
 }
 
 /// Hosts from files, in place of an API.

@@ -7,6 +7,7 @@ use crossterm::event::Event;
 
 use super::dialog::{Dialog, Page, Proposal};
 use super::effects::Effect;
+use super::errands::{self, Outcome};
 use super::model::Model;
 use super::preview::{self, Preview};
 use super::view::Drawn;
@@ -37,6 +38,7 @@ pub enum Msg {
     Waiting(u64, String),
     Reviewable(u64, Box<Result<Proposal, String>>),
     Appendix(u64, Result<Vec<String>, String>),
+    ErrandEnded(u64, Result<Outcome, String>),
     Notice(Tone, String),
     RunEnded(Result<String, String>),
     Kubectl(String),
@@ -103,6 +105,7 @@ pub fn update(model: &mut Model, msg: Msg) -> Option<Effect> {
                 Err(why) => page.lines.push((Tone::Warning, format!("? The rest cannot be read: {why}"))),
             }
         }
+        Msg::ErrandEnded(ticket, outcome) => errands::finish(model, ticket, outcome),
         Msg::Notice(tone, text) => model.notice = Some((tone, text)),
         Msg::RunEnded(result) => {
             (model.runs, model.current.clusters) = (model.runs.saturating_sub(1), false);

@@ -13,10 +13,11 @@ use crate::drivers::artifacts::describe_progress;
 use crate::drivers::kube::Scope;
 use crate::engine::import::{Import, read_hosts};
 use crate::engine::run_view::RunReader;
+use crate::engine::state::StateImport;
 use crate::engine::{Engine, Error, Report, Target};
 use crate::formats::plan_text::Tone;
 use crate::formats::power::status_line;
-use crate::lab::Lab;
+use crate::lab::{Embedded, Lab};
 use crate::model::ids::ClusterId;
 use crate::model::plan::{Intent, Plan};
 use crate::model::record::{PlanPhase, PlanRecord};
@@ -30,6 +31,7 @@ pub struct Worker {
     pub engine: Engine,
     pub scope: Scope,
     pub lab: Option<Lab>,
+    pub embedded: Option<Embedded>,
     pub inbox: mpsc::Sender<Msg>,
 }
 
@@ -57,6 +59,7 @@ impl Worker {
                 self.offer(ticket, async { self.stored(engine.record(&plan).await?).await }.await).await
             }
             Call::Import(import) => self.send(Msg::RunEnded(self.import(&import).await)).await,
+            Call::ImportState(import) => self.send(Msg::RunEnded(self.import_state(&import).await)).await,
             Call::Approve(review) => self.approve(*review).await,
             Call::Propose(plan) => {
                 self.announce(
@@ -138,6 +141,17 @@ impl Worker {
             return Ok(format!("Imported {}.", count(import.having(Verdict::writes).count(), "host")));
         }
         Err(format!("Not imported: {}", list(failures.iter().map(|(id, error)| format!("{id}: {error}")))))
+    }
+
+    async fn import_state(&self, import: &StateImport) -> Result<String, String> {
+        let failures = self.engine.import_state(import).await.map_err(|error| error.to_string())?;
+        if failures.is_empty() {
+            let namespaces = import.namespaces();
+            return Ok(format!("Imported into namespace {namespaces}. Run no more plans from the old API."));
+        }
+        let failures =
+            failures.iter().map(|(item, error)| format!("{} {}: {error}", item.kind.kind, item.id()));
+        Err(format!("Not imported: {}. Put that right, and import the file again.", list(failures)))
     }
 
     async fn announce(&self, result: Result<String, Error>) {

@@ -41,13 +41,22 @@ pub fn entries(dir: &Path) -> io::Result<Vec<std::path::PathBuf>> {
 
 /// Replaces a file in one step, with mode 0600.
 pub fn write(path: &Path, contents: &[u8]) -> io::Result<()> {
+    put(path, contents, true)
+}
+
+/// Like [`write`], but fails if the name is taken.
+pub fn write_new(path: &Path, contents: &[u8]) -> io::Result<()> {
+    put(path, contents, false)
+}
+
+fn put(path: &Path, contents: &[u8], may_replace: bool) -> io::Result<()> {
     let dir = path.parent().unwrap_or(Path::new("."));
     make_dir(dir)?;
     let attempt = || {
         let mut file = tempfile::NamedTempFile::with_prefix_in(UNFINISHED, dir)?;
         file.write_all(contents)?;
         file.as_file().sync_all()?;
-        file.persist(path)?;
+        if may_replace { file.persist(path) } else { file.persist_noclobber(path) }?;
         File::open(dir)?.sync_all()
     };
     attempt().map_err(at(path))

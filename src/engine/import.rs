@@ -71,10 +71,6 @@ impl Import {
         self.verdicts.iter().filter(move |(_, verdict)| which(*verdict)).map(|(id, _)| id)
     }
 
-    pub fn destroys_data(&self) -> bool {
-        self.having(|verdict| verdict == Verdict::CreateAndWipe).next().is_some()
-    }
-
     pub fn lines(&self, server: &str) -> Lines {
         let mut lines = vec![
             (Tone::Heading, format!("Plan to import {}", count(self.verdicts.len(), "host"))),

@@ -1,6 +1,7 @@
 //! The loop: observe, plan, approve, run, journal. The console and the CLI drive this same engine.
 
 mod approvals;
+pub mod bundle;
 mod contact;
 pub mod discovery;
 mod duties;

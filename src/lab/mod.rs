@@ -4,6 +4,7 @@
 mod embedded;
 mod fleet;
 mod management;
+pub mod team;
 
 use std::fs::{self, File};
 use std::io;
@@ -15,8 +16,7 @@ use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 
 pub use self::embedded::Embedded;
-pub use self::management::ADMIN;
-use self::management::{Folder, Server, free_subnet, supported_on};
+use self::management::{ADMIN, Folder, Server, free_subnet, supported_on};
 use crate::drivers::access::{Access, Writable};
 use crate::drivers::artifacts::{self, OldEtcd, Progress, Sources};
 use crate::drivers::files::{self, at};

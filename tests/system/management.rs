@@ -99,6 +99,54 @@ fn the_embedded_api_lasts_and_serves_a_team() {
     home.run("access remove ann").exits(2).says("has no access");
     add("new", "ann --role viewer");
     other.run("hosts --kubeconfig lost").exits(3);
+    manage_from_the_console(&home);
+}
+
+fn manage_from_the_console(home: &Lab) {
+    let mut console = Terminal::run(&home.command(""));
+    console.shows("second").press(":access add cy --role viewer --to hosts.csv\r").shows("replaces nothing");
+    assert!(fs::read_to_string(home.path("hosts.csv")).unwrap().starts_with("name,"));
+    assert!(!home.run("access list").exits(0).stdout.contains("cy"));
+    console.press(":access add cy --role viewer\r").shows("cy has the role viewer in namespace default");
+    assert!(!console.screen().contains("client-key"));
+    assert_eq!(home.path("cy.kubeconfig").metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    eventually("the role to take effect", || home.run("hosts --kubeconfig cy.kubeconfig").succeeded());
+    console.press("q:access\r").line_with(&["cy", "viewer", "default"]).line_with(&["bob", "(all)"]);
+    console.press("q:access remove cy\r").shows("cy has no access now");
+    eventually("the role to lapse", || {
+        let tried = home.run("hosts --kubeconfig cy.kubeconfig");
+        (tried.code == Some(3)).then_some(()).ok_or(tried.stderr)
+    });
+
+    let typed = format!("{PASSPHRASE}\r");
+    console.press("q:state export 'my state'\r").shows("Passphrase:").press(PASSPHRASE);
+    console.shows(&format!("Passphrase: {}", "*".repeat(PASSPHRASE.len())));
+    console.press("\r").shows("Once more:").press(&typed).shows("Exported 2 hosts");
+    fs::rename(home.path("my state"), home.path("saved")).unwrap();
+    with_passphrase(home, "state import saved", PASSPHRASE).exits(0).says("Nothing to do");
+    console.press("qq").ends(0);
+
+    // The bundle's programs are stand-ins, which are asked only for their versions.
+    fs::create_dir(home.path("programs")).unwrap();
+    for program in [
+        "etcd",
+        "kube-apiserver",
+        "kube-controller-manager",
+        "kube-scheduler",
+        "kubelet",
+        "kube-proxy",
+        "kubectl",
+    ] {
+        let version = if program == "etcd" { "3.6.99" } else { "1.34.3" };
+        let path = home.path(&format!("programs/{program}"));
+        fs::write(&path, format!("#!/bin/sh\necho Version: v{version}\n")).unwrap();
+        fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+    }
+    let mut offline = Terminal::run(&home.command("--hosts hosts.csv --binaries programs"));
+    offline.shows("saved, not live").press(":bundle site.tar\r").shows("Wrote site.tar").shows("/kubelet");
+    let mut archive = tar::Archive::new(fs::File::open(home.path("site.tar")).unwrap());
+    assert!(archive.entries().unwrap().any(|entry| entry.unwrap().path().unwrap().ends_with("kubelet")));
+    offline.press("q:bundle site.tar\r").shows("site.tar exists");
 }
 
 /// Metal3's own CRD where there is one, which refuses and prunes what the stand-in would take.
@@ -135,6 +183,18 @@ fn export_and_spoil(lab: &Lab) {
     with_passphrase(lab, "state import cut --yes", PASSPHRASE).exits(2).says("cut short");
     with_passphrase(lab, "state import moved --yes", "another passphrase").exits(2).says("does not open");
     with_passphrase(lab, "state import lab/kubeconfig --yes", PASSPHRASE).exits(2).says("not a state export");
+}
+
+fn import_from_the_console(lab: &Lab) {
+    embedded(lab, "delete bmh lab-09 -n fleet");
+    let mut console = Terminal::run(&lab.command("--context embedded -n fleet"));
+    console.shows("Hosts 11").press(":state import cut\r").shows("cut short");
+    console.press(":state import moved\r").shows("Passphrase:").press("wrong\r").shows("does not open");
+    let typed = format!("{PASSPHRASE}\r");
+    console.press(":state import moved\r").shows("Passphrase:").press(&typed).shows("you must type fleet");
+    console.press("n:state import moved --running\r").shows("Passphrase:").press(&typed);
+    console.shows("Plan to import the state").answer("y").shows("Imported into namespace fleet");
+    console.shows("Hosts 12").press("q").ends(0);
 }
 
 #[test]
@@ -175,6 +235,7 @@ fn a_built_cluster_moves_to_another_api_and_carries_on() {
     let written = items(&again["objects"]).iter().filter(|object| object["action"] != "present");
     assert_eq!(column(&written.cloned().collect(), "name"), ["fleet/lab-02", "fleet/edge"]);
     import("").exits(0).says("Nothing to do");
+    import_from_the_console(&lab);
 
     let hosts = embedded(&lab, "get bmh -n fleet -o json").json();
     assert_eq!(items(&hosts["items"]).len(), 12);

@@ -170,10 +170,18 @@ fn press_every_key(lab: &Lab) {
         "cancel",
         "retry",
         "plans",
+        "bundle new.json",
+        "access",
         "ns all",
         "ns fleet",
     ] {
         console.press(&format!(":{command}\r"));
+        back_to_the_panes(&mut console);
+    }
+    for command in
+        ["access add ann --role viewer", "access remove ann", "state export new", "state import new"]
+    {
+        console.press(&format!(":{command}\r")).shows("is read-only");
         back_to_the_panes(&mut console);
     }
     console

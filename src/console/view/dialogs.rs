@@ -42,7 +42,7 @@ pub fn draw(frame: &mut Frame, body: Rect, dialog: &Dialog, model: &Model, drawn
         _ = page(frame, body, &Page::new(title, vec![(Tone::Plain, text)]), theme)
     };
     match dialog {
-        Dialog::Waiting { note, .. } => message("Plan", format!("{} {note}", model.spinner())),
+        Dialog::Waiting { note, .. } => message("Working", format!("{} {note}", model.spinner())),
         Dialog::Quit => message("Quit?", quitting(model)),
         Dialog::Page(shown) => drawn.extent = Some(page(frame, body, shown, theme)),
         Dialog::Form(shown) => form::draw(frame, body, shown, model),
@@ -52,12 +52,15 @@ pub fn draw(frame: &mut Frame, body: Rect, dialog: &Dialog, model: &Model, drawn
                 Question::ImportFile => {
                     ("Import hosts from CSV, YAML, JSON or k0sctl.yaml".to_owned(), "File: ".to_owned())
                 }
+                Question::Passphrase(asked) => asked.title_and_label(),
                 Question::Confirm(name) => {
                     ("This destroys data".to_owned(), format!("Type {name} to go on: "))
                 }
             };
             let inside = open(frame, centred(body, 1), &title, String::new(), theme);
-            input(frame, inside, &label, answer, true);
+            let masked = matches!(question, Question::Passphrase(_))
+                .then(|| Input::new("*".repeat(answer.value().chars().count())).with_cursor(answer.cursor()));
+            input(frame, inside, &label, masked.as_ref().unwrap_or(answer), true);
         }
         Dialog::Plans(which, cursor) => {
             let listing = plans::listing(model, *which);

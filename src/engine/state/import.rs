@@ -57,11 +57,18 @@ impl Item {
         }
     }
 
+    #[cfg(test)]
+    pub fn host(name: &str, fate: Fate) -> Self {
+        let object = json!({"metadata": {"namespace": "fleet", "name": name}});
+        Self { fate, ..Self::new(Kind::HOST, object, Found::Nothing, true) }
+    }
+
     pub fn id(&self) -> String {
         format!("{}/{}", self.namespace, self.name).trim_start_matches('/').to_owned()
     }
 }
 
+#[cfg_attr(test, derive(Default))]
 pub struct StateImport {
     pub items: Vec<Item>,
     pub warnings: Vec<String>,
@@ -75,6 +82,21 @@ impl StateImport {
 
     pub fn writes(&self) -> impl Iterator<Item = &Item> {
         self.items.iter().filter(|item| item.fate.writes())
+    }
+
+    /// Why it may not be carried out, whoever approves.
+    pub fn refusal(&self) -> Option<String> {
+        let conflicts =
+            list(self.with(Fate::Conflict).map(|item| format!("{} {}", item.kind.kind, item.id())));
+        (!conflicts.is_empty()).then(|| {
+            format!(
+                "this API has others by these names, and an import replaces nothing, so nothing was changed: {conflicts}. Import into an API that does not have them"
+            )
+        })
+    }
+
+    pub fn namespaces(&self) -> String {
+        list(self.items.iter().filter(|item| item.kind == Kind::NAMESPACE).map(|item| &item.name))
     }
 
     pub fn lines(&self, server: &str) -> Lines {

@@ -1,8 +1,12 @@
 //! Moving the management API's state, and knowing whether a cluster's keys have a second copy.
 
 mod export;
+mod file;
 mod import;
 
+pub use file::{LockedState, check_passphrase, check_repeated, new_file};
+#[cfg(test)]
+pub use import::Item;
 pub use import::StateImport;
 use serde_json::Value;
 

@@ -1,0 +1,267 @@
+//! `:bundle`, `:access` and `:state`: work that is no plan, asked for in the command line's own words.
+
+mod work;
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand};
+use secrecy::SecretString;
+use tui_input::Input;
+
+use super::actions::{NO_API, READ_ONLY};
+use super::dialog::{self, Dialog, Page, Proposal, Question, import_path};
+use super::effects::Effect;
+use super::model::Model;
+use crate::drivers::kube::Scope;
+use crate::engine::bundle::BundleRequest;
+use crate::engine::state::{StateImport, check_passphrase, check_repeated};
+use crate::formats::plan_text::{Lines, Tone};
+use crate::lab::team::{self, Role};
+use crate::model::ids::is_dns_label;
+
+pub use self::work::run;
+
+const NOT_EMBEDDED: &str = "That works only in a console on this machine's embedded API.";
+
+#[derive(Clone, Copy)]
+pub enum Topic {
+    Bundle,
+    Access,
+    State,
+}
+
+impl Topic {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Bundle => "bundle",
+            Self::Access => "access",
+            Self::State => "state",
+        }
+    }
+
+    pub fn actions(self) -> &'static [&'static str] {
+        match self {
+            Self::Bundle => &[],
+            Self::Access => &["add ", "list", "remove "],
+            Self::State => &["export ", "import "],
+        }
+    }
+
+    fn usage(self) -> &'static str {
+        match self {
+            Self::Bundle => {
+                ":bundle FILE [--architecture LIST] [--kubernetes VERSION] [--etcd VERSION] [--allow-old-etcd] [--image [ARCH=]FILE]"
+            }
+            Self::Access => {
+                ":access list, add USER --role viewer|approver|operator [--to FILE], or remove USER"
+            }
+            Self::State => ":state export FILE [-n NAMESPACE], or import FILE [--running]",
+        }
+    }
+}
+
+#[derive(Parser)]
+#[command(
+    no_binary_name = true,
+    disable_help_flag = true,
+    disable_help_subcommand = true,
+    infer_subcommands = true
+)]
+enum Line {
+    Bundle(BundleRequest),
+    Access {
+        #[command(subcommand)]
+        action: Option<Access>,
+    },
+    #[command(subcommand, arg_required_else_help = false)]
+    State(State),
+}
+
+#[derive(Subcommand)]
+enum Access {
+    Add {
+        #[arg(value_parser = team::user)]
+        user: String,
+        #[arg(long)]
+        role: Role,
+        #[arg(long, value_name = "FILE")]
+        to: Option<String>,
+    },
+    List,
+    Remove {
+        #[arg(value_parser = team::user)]
+        user: String,
+    },
+}
+
+#[derive(Subcommand)]
+enum State {
+    Export {
+        file: String,
+        #[arg(short, long, value_parser = namespace)]
+        namespace: Option<String>,
+    },
+    Import {
+        file: String,
+        #[arg(long)]
+        running: bool,
+    },
+}
+
+fn namespace(text: &str) -> Result<String, &'static str> {
+    is_dns_label(text).then(|| text.to_owned()).ok_or("that is not a namespace's name")
+}
+
+/// What takes a passphrase.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Transfer {
+    Export { file: PathBuf, scope: Scope },
+    Import { file: PathBuf, running: bool },
+}
+
+pub enum Errand {
+    Bundle(BundleRequest),
+    ListAccess,
+    AddAccess {
+        user: String,
+        role: Role,
+        scope: Scope,
+        file: PathBuf,
+    },
+    RemoveAccess(String),
+    /// Without a passphrase it only checks the file, so that none is typed in vain.
+    Transfer(Transfer, Option<SecretString>),
+}
+
+pub enum Outcome {
+    Report(&'static str, Lines),
+    NeedsPassphrase(Transfer),
+    Review(Box<StateImport>),
+}
+
+/// The question of a prompt whose answer is never drawn.
+pub struct Passphrase {
+    transfer: Transfer,
+    first: Option<SecretString>,
+}
+
+impl Passphrase {
+    pub fn title_and_label(&self) -> (String, String) {
+        let title = match &self.transfer {
+            Transfer::Export { file, .. } => format!("Export the state to {}", file.display()),
+            Transfer::Import { file, .. } => format!("Import the state in {}", file.display()),
+        };
+        (title, if self.first.is_some() { "Once more: " } else { "Passphrase: " }.to_owned())
+    }
+
+    /// Gives the errand once all that it takes has been typed.
+    pub fn take(&mut self, input: &mut Input) -> Result<Option<Errand>, String> {
+        // Replaced rather than emptied, since a field remembers what was cut from it.
+        let typed = SecretString::from(std::mem::take(input).value());
+        match (&self.transfer, self.first.take()) {
+            (Transfer::Import { .. }, _) => {}
+            (_, Some(first)) => check_repeated(&first, &typed).map_err(|error| error.to_string())?,
+            (_, None) => {
+                check_passphrase(&typed).map_err(|error| error.to_string())?;
+                self.first = Some(typed);
+                return Ok(None);
+            }
+        }
+        Ok(Some(Errand::Transfer(self.transfer.clone(), Some(typed))))
+    }
+}
+
+/// Splits at spaces that are not within quotes.
+fn words(text: &str) -> Result<Vec<String>, String> {
+    let (mut words, mut quote) = (vec![String::new()], None);
+    for character in text.chars() {
+        match (character, quote) {
+            ('"' | '\'', None) => quote = Some(character),
+            (_, Some(open)) if character == open => quote = None,
+            (' ', None) => words.push(String::new()),
+            _ => words.last_mut().into_iter().for_each(|word| word.push(character)),
+        }
+    }
+    words.retain(|word| !word.is_empty());
+    quote.map_or(Ok(words), |open| Err(format!("A {open} is not closed.")))
+}
+
+fn parse(topic: Topic, given: &str, shown: &Scope) -> Result<Errand, String> {
+    let line = Line::try_parse_from(words(&format!("{} {given}", topic.name()))?).map_err(|error| {
+        let text = error.to_string();
+        let cause = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
+        let cause = Vec::from_iter(cause.split_whitespace()).join(" ");
+        format!("{}Use {}", if given.is_empty() { String::new() } else { cause + "\n" }, topic.usage())
+    })?;
+    Ok(match line {
+        Line::Bundle(request) => Errand::Bundle(request),
+        Line::Access { action: None | Some(Access::List) } => Errand::ListAccess,
+        Line::Access { action: Some(Access::Add { user, role, to }) } => {
+            let file = import_path(&to.unwrap_or_else(|| format!("{user}.kubeconfig")));
+            Errand::AddAccess { user, role, scope: shown.clone(), file }
+        }
+        Line::Access { action: Some(Access::Remove { user }) } => Errand::RemoveAccess(user),
+        Line::State(State::Export { file, namespace }) => {
+            let scope = namespace.map_or(Scope::All, Scope::Namespace);
+            Errand::Transfer(Transfer::Export { file: import_path(&file), scope }, None)
+        }
+        Line::State(State::Import { file, running }) => {
+            Errand::Transfer(Transfer::Import { file: import_path(&file), running }, None)
+        }
+    })
+}
+
+pub fn command(model: &mut Model, topic: Topic, given: &str) -> Result<Effect, String> {
+    let (errand, place) = (parse(topic, given, &model.place.scope)?, &model.place);
+    let why = match (topic, &errand) {
+        (Topic::Bundle, _) => return Ok(start(model, errand)),
+        _ if !place.has_api => NO_API,
+        _ if place.read_only && !matches!(errand, Errand::ListAccess) => READ_ONLY,
+        (Topic::Access, _) if !place.in_embedded => NOT_EMBEDDED,
+        _ => return Ok(start(model, errand)),
+    };
+    Err(why.into())
+}
+
+pub fn start(model: &mut Model, errand: Errand) -> Effect {
+    let note = match &errand {
+        Errand::Bundle(_) => "packing the bundle",
+        Errand::ListAccess => "reading who has access",
+        Errand::AddAccess { .. } | Errand::RemoveAccess(_) => "changing who has access",
+        Errand::Transfer(Transfer::Export { .. }, Some(_)) => "exporting",
+        Errand::Transfer(..) => "checking the file",
+    };
+    Effect::Errand(dialog::wait(model, note), Box::new(errand))
+}
+
+/// Closing the dialog does not stop the work, so what was done is then told in a notice.
+pub fn finish(model: &mut Model, answering: u64, outcome: Result<Outcome, String>) {
+    let waiting = model
+        .dialogs
+        .iter()
+        .position(|dialog| matches!(dialog, Dialog::Waiting { ticket, .. } if *ticket == answering));
+    match (outcome, waiting) {
+        (Err(why), _) => {
+            waiting.into_iter().for_each(|index| drop(model.dialogs.remove(index)));
+            model.notice = Some((Tone::Bad, why));
+        }
+        (Ok(Outcome::Report(title, lines)), Some(index)) => {
+            model.dialogs[index] = Dialog::Page(Page::new(title, lines))
+        }
+        (Ok(Outcome::Report(_, lines)), None) => {
+            let told = lines.iter().filter(|(tone, _)| matches!(tone, Tone::Good | Tone::Warning));
+            let text = Vec::from_iter(told.map(|(_, line)| line.as_str())).join("\n");
+            if !text.is_empty() {
+                model.notice = Some((Tone::Plain, text));
+            }
+        }
+        (Ok(Outcome::NeedsPassphrase(transfer)), Some(index)) => {
+            let question = Question::Passphrase(Passphrase { transfer, first: None });
+            model.dialogs[index] = Dialog::Prompt(question, Input::default());
+        }
+        (Ok(Outcome::Review(import)), Some(index)) => {
+            model.dialogs[index] = Dialog::Page(Page::proposing(Proposal::State(import), model))
+        }
+        (Ok(_), None) => {}
+    }
+}

@@ -1,0 +1,107 @@
+//! Does an errand in the background.
+
+use std::path::Path;
+
+use secrecy::{ExposeSecret, SecretString};
+use tokio::sync::mpsc;
+
+use super::{Errand, NOT_EMBEDDED, Outcome, Transfer};
+use crate::console::actions::NO_API;
+use crate::console::update::Msg;
+use crate::console::worker::Worker;
+use crate::drivers::artifacts::{Progress, Sources, describe_progress};
+use crate::drivers::files;
+use crate::engine::state::{LockedState, new_file};
+use crate::engine::{Engine, Error};
+use crate::formats::plan_text::{Lines, Tone};
+use crate::lab::team;
+
+/// Nobody listens once the console has closed, and that is no error.
+pub async fn run(
+    ticket: u64,
+    errand: Errand,
+    sources: Sources,
+    worker: Option<Worker>,
+    inbox: mpsc::Sender<Msg>,
+) {
+    let _busy = worker.as_ref().map(|worker| worker.engine.stop.busy());
+    let progress =
+        |what: &str, bytes| drop(inbox.try_send(Msg::Waiting(ticket, describe_progress(what, bytes))));
+    let outcome = perform(errand, &sources, worker.as_ref(), &progress).await;
+    let _ = inbox.send(Msg::ErrandEnded(ticket, outcome.map_err(|error| error.to_string()))).await;
+}
+
+fn report(title: &'static str, done: &str, warnings: impl IntoIterator<Item = String>) -> Outcome {
+    let warnings = warnings.into_iter().map(|warning| (Tone::Warning, format!("! {warning}")));
+    Outcome::Report(title, done.lines().map(|line| (Tone::Good, line.to_owned())).chain(warnings).collect())
+}
+
+async fn perform(
+    errand: Errand,
+    sources: &Sources,
+    worker: Option<&Worker>,
+    progress: Progress<'_>,
+) -> Result<Outcome, Error> {
+    let engine = || worker.map(|worker| &worker.engine).ok_or_else(|| Error::Refused(NO_API.into()));
+    match errand {
+        Errand::Bundle(request) => {
+            let sums = request.write(sources, progress).await?.sums;
+            let mut lines: Lines = vec![(Tone::Good, format!("Wrote {}.", request.file.display()))];
+            lines.push((Tone::Plain, request.advice()));
+            lines.extend(sums.lines().map(|line| (Tone::Quiet, line.to_owned())));
+            Ok(Outcome::Report("Bundle", lines))
+        }
+        Errand::ListAccess => {
+            let lines = match engine()?.api.grants().await?.as_slice() {
+                [] => {
+                    vec!["Only this machine has access. Add someone with :access add USER --role ROLE".into()]
+                }
+                grants => team::listing(grants),
+            };
+            Ok(Outcome::Report("Access", lines.into_iter().map(|line| (Tone::Plain, line)).collect()))
+        }
+        Errand::AddAccess { user, role, scope, file } => {
+            let embedded = worker.and_then(|worker| worker.embedded.as_ref());
+            let embedded = embedded.ok_or_else(|| Error::Refused(NOT_EMBEDDED.into()))?;
+            let path = new_file(&file, "--to FILE")?;
+            let added = team::add(embedded, &engine()?.api, user, role, scope).await?;
+            save(&path, added.kubeconfig).await?;
+            Ok(report("Access", &format!("{}\nIt is in {}", added.summary, path.display()), added.warning))
+        }
+        Errand::RemoveAccess(user) => {
+            let removed = team::remove(&engine()?.api, &user).await?;
+            Ok(report("Access", &removed.summary, removed.warning))
+        }
+        Errand::Transfer(wanted, passphrase) => transfer(engine()?, wanted, passphrase).await,
+    }
+}
+
+async fn save(path: &Path, kubeconfig: SecretString) -> Result<(), Error> {
+    let path = path.to_owned();
+    files::blocking(move || files::write_new(&path, kubeconfig.expose_secret().as_bytes())).await.map_err(|error| {
+        Error::Failed(format!(
+            "the role was given, but its kubeconfig was not saved: {error}. Add the user again, with another --to FILE"
+        ))
+    })
+}
+
+async fn transfer(
+    engine: &Engine,
+    wanted: Transfer,
+    passphrase: Option<SecretString>,
+) -> Result<Outcome, Error> {
+    match &wanted {
+        Transfer::Export { file, scope } => {
+            let path = new_file(file, "An export")?;
+            let Some(passphrase) = passphrase else { return Ok(Outcome::NeedsPassphrase(wanted)) };
+            let exported = engine.export_to(path.clone(), scope, passphrase).await?;
+            Ok(report("Export", &exported.summary(&path), exported.warnings))
+        }
+        Transfer::Import { file, running } => {
+            let locked = LockedState::read(file).await?;
+            let Some(passphrase) = passphrase else { return Ok(Outcome::NeedsPassphrase(wanted)) };
+            let state = locked.open(passphrase).await?;
+            Ok(Outcome::Review(Box::new(engine.plan_state_import(&state, *running).await?)))
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! `:bundle`, `:access` and `:state`.
+
+use std::path::Path;
+
+use secrecy::ExposeSecret;
+
+use super::*;
+use crate::console::errands::{Errand, Outcome, Transfer};
+use crate::engine::state::{Item, StateImport};
+use crate::formats::plan_text::Tone;
+use crate::lab::team::Role;
+use crate::planner::state_import::Fate;
+
+impl Console {
+    fn embedded() -> Self {
+        let mut console = Self::loaded();
+        console.model.place.in_embedded = true;
+        console
+    }
+
+    fn errand(&mut self, keys: &str) -> Option<Errand> {
+        match self.press(keys)? {
+            Effect::Errand(_, errand) => Some(*errand),
+            _ => None,
+        }
+    }
+
+    fn end_errand(&mut self, outcome: Outcome) -> &mut Self {
+        self.send(Msg::ErrandEnded(self.model.ticket, Ok(outcome)));
+        self.look()
+    }
+
+    fn review_state(&mut self, fates: &[Fate]) -> &mut Self {
+        let mut import = StateImport::default();
+        import.items.extend(fates.iter().map(|fate| Item::host("a", *fate)));
+        self.press(":state import saved\r");
+        self.end_errand(Outcome::Review(Box::new(import)))
+    }
+}
+
+#[test]
+fn the_words_are_those_of_the_command_line() {
+    let errand = |line: &str| Console::embedded().errand(&format!(":{line}\r")).unwrap();
+    assert!(
+        matches!(errand("bundle 'a b.tar' --architecture amd64,arm64 --image x"), Errand::Bundle(request)
+        if request.file == Path::new("a b.tar") && request.architecture.len() == 2 && request.image == ["x"])
+    );
+    assert!(matches!(errand("acc"), Errand::ListAccess));
+    assert!(matches!(errand("access r\tann"), Errand::RemoveAccess(user) if user == "ann"));
+    assert!(
+        matches!(errand("access add ann --role viewer"), Errand::AddAccess { role: Role::Viewer, scope, file, .. }
+        if scope == Scope::Namespace("fleet".into()) && file == Path::new("./ann.kubeconfig"))
+    );
+    for (line, wanted) in [
+        ("state export -", Transfer::Export { file: "./-".into(), scope: Scope::All }),
+        ("st e x -n a", Transfer::Export { file: "./x".into(), scope: Scope::Namespace("a".into()) }),
+        ("state import x --running", Transfer::Import { file: "./x".into(), running: true }),
+    ] {
+        assert!(matches!(errand(line), Errand::Transfer(asked, None) if asked == wanted), "{line}");
+    }
+    for (line, complaint) in [
+        ("state", "Use :state export FILE"),
+        ("bundle x --etcd 3", "three numbers"),
+        ("bundle 'x", "is not closed"),
+        ("access add ann", "--role"),
+        ("access add admin --role viewer", "own user"),
+        ("access add ../x --role viewer", "lower-case"),
+        ("state export x -n ../y", "not a namespace"),
+    ] {
+        let mut console = Console::embedded();
+        assert!(console.errand(&format!(":{line}\r")).is_none(), "{line}");
+        assert!(console.model.notice.as_ref().unwrap().1.contains(complaint), "{:?}", console.model.notice);
+    }
+}
+
+#[test]
+fn each_is_refused_where_the_command_line_refuses_it() {
+    // Whether it is allowed when read-only, on another API, and with none.
+    for (line, allowed) in [
+        ("bundle x", [true, true, true]),
+        ("access list", [true, false, false]),
+        ("access add ann --role viewer", [false, false, false]),
+        ("access remove ann", [false, false, false]),
+        ("state export x", [false, true, false]),
+        ("state import x", [false, true, false]),
+    ] {
+        let mut consoles = [Console::embedded(), Console::loaded(), Console::loaded()];
+        (consoles[0].model.place.read_only, consoles[2].model.place.has_api) = (true, false);
+        assert_eq!(
+            consoles.map(|mut console| console.errand(&format!(":{line}\r")).is_some()),
+            allowed,
+            "{line}"
+        );
+    }
+}
+
+#[test]
+fn a_passphrase_is_masked_checked_and_not_remembered() {
+    let mut console = Console::loaded();
+    let Some(Errand::Transfer(export, None)) = console.errand(":state export x\r") else { panic!() };
+    console.end_errand(Outcome::NeedsPassphrase(export)).press("horse");
+    assert!(console.shows("Passphrase: ***** ").errand("\r").is_none());
+    console.shows("too short").press("correct horse\r");
+    assert!(console.shows("Once more:").errand("correct house\r").is_none());
+    console.shows("differ").shows("Passphrase:").press("correct horse\r");
+    console.input_after(1000, Event::Paste("correct horse".into()));
+    assert!(!console.shows("Once more: ************* ").screen().contains("horse"));
+    assert!(
+        matches!(console.errand("\r"), Some(Errand::Transfer(_, Some(typed))) if typed.expose_secret() == "correct horse")
+    );
+    console.press("\x1b:");
+    for _ in 0..2 {
+        console.key(KeyCode::Up);
+        assert_eq!(console.model.command_line.input.value(), "state export x");
+    }
+}
+
+#[test]
+fn a_state_import_is_approved_confirmed_or_refused() {
+    let imports = |effect| matches!(effect, Some(Effect::Call(Call::ImportState(_))));
+    assert!(imports(Console::loaded().review_state(&[Fate::Create]).shows("y import").press("y")));
+    assert!(!imports(Console::loaded().review_state(&[Fate::Present]).shows("Nothing to do").press("y")));
+    let mut console = Console::loaded();
+    assert!(!imports(
+        console.review_state(&[Fate::Create, Fate::Conflict]).shows("replaces nothing").press("y")
+    ));
+
+    let mut console = Console::loaded();
+    assert!(!imports(console.review_state(&[Fate::CreateAndWipe]).shows("--running").press("y")));
+    assert!(!imports(console.shows("Type fleet").press("flee\r")));
+    assert!(imports(console.press("t\r")));
+}
+
+#[test]
+fn what_ends_after_its_dialog_was_closed_is_told_and_takes_no_keys() {
+    let mut console = Console::loaded();
+    console.press(":bundle x\r\x1b");
+    console.end_errand(Outcome::Report("Bundle", vec![(Tone::Good, "Wrote x.".into())])).shows("Wrote x.");
+    console.press(":state import x\r\x1b");
+    console.end_errand(Outcome::NeedsPassphrase(Transfer::Import { file: "x".into(), running: false }));
+    assert!(console.model.dialogs.is_empty());
+}
