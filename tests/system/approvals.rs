@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Lab, Output, Terminal, column, eventually, spec};
+use crate::support::{Lab, Load, Output, Terminal, column, eventually, spec};
 
 fn propose(lab: &Lab) -> (String, String) {
     let queued = lab.json("schedule edge --propose");
@@ -15,7 +15,7 @@ fn claimed(lab: &Lab) -> usize {
 
 #[test]
 fn only_an_approved_plan_that_is_still_true_runs() {
-    let lab = Lab::up();
+    let lab = Lab::sharing(Load::Light);
     let (plan, digest) = propose(&lab);
     assert_eq!(lab.json("plan edge --schedule-only")["digest"], digest);
     lab.run(&format!("resume {plan}")).exits(3).says("not approved");
@@ -52,7 +52,7 @@ fn only_an_approved_plan_that_is_still_true_runs() {
 
 #[test]
 fn two_approvals_take_two_people_and_so_does_lowering_the_number() {
-    let lab = Lab::up();
+    let lab = Lab::sharing(Load::Light);
     let (operator, approver) = (
         lab.as_user("operator", Some("quorate-operator")),
         lab.as_user("approver", Some("quorate-approver")),
@@ -78,7 +78,7 @@ fn two_approvals_take_two_people_and_so_does_lowering_the_number() {
 
 #[test]
 fn a_terminal_is_asked() {
-    let lab = Lab::up();
+    let lab = Lab::sharing(Load::Light);
     Terminal::run(&lab.command("schedule edge")).shows("[y/N]").press("\r").ends(3);
     assert_eq!(lab.json("plans")["plans"], json!([]));
     Terminal::run(&lab.command("schedule edge")).shows("[y/N]").press("y\r").ends(0);
@@ -95,7 +95,7 @@ fn patch_as(lab: &Lab, who: &str, plan: &str, spec: Value) -> Output {
 
 #[test]
 fn of_two_people_neither_can_approve_twice_forge_the_other_or_run_a_stale_or_altered_plan() {
-    let lab = Lab::up();
+    let lab = Lab::sharing(Load::Light);
     let (first, second) = (
         lab.as_account("first", Some("quorate-operator")),
         lab.as_account("second", Some("quorate-operator")),
@@ -178,7 +178,7 @@ fn of_two_people_neither_can_approve_twice_forge_the_other_or_run_a_stale_or_alt
 
 #[test]
 fn a_plan_expires_approved_or_not() {
-    let lab = Lab::up();
+    let lab = Lab::sharing(Load::Light);
     let approver = lab.as_user("approver", Some("quorate-approver"));
     let approved = lab.propose("schedule edge --expires-in 8s");
     lab.run(&format!("approve {approved} {approver}")).exits(4).says("No engine serves fleet");

@@ -5,7 +5,7 @@ use std::net::TcpListener;
 
 use serde_json::json;
 
-use crate::support::{Lab, Terminal, spec};
+use crate::support::{Lab, Load, Terminal, spec};
 
 #[test]
 fn a_wrong_spec_gets_all_its_mistakes_before_any_api_is_looked_for() {
@@ -61,7 +61,7 @@ fn an_api_that_is_down_or_a_kubeconfig_that_is_broken_is_one_message() {
 
 #[test]
 fn a_missing_right_or_crd_stops_a_command_before_it_writes() {
-    let lab = Lab::up();
+    let lab = Lab::sharing(Load::Light);
     let (nobody, viewer) = (lab.as_user("nobody", None), lab.as_user("viewer", Some("quorate-viewer")));
     let mut role = lab.manage("get clusterrole quorate-operator -o json").json();
     role["metadata"] = json!({"name": "cannot-claim"});
@@ -102,7 +102,7 @@ fn a_missing_right_or_crd_stops_a_command_before_it_writes() {
 
 #[test]
 fn text_from_the_api_cannot_reach_the_terminal_or_another_namespace() {
-    let lab = Lab::up();
+    let lab = Lab::sharing(Load::Light);
     lab.manage(
         r#"patch bmh lab-12 --subresource=status --type=merge -p {"status":{"errorMessage":"\u001b[2Jboo"}}"#,
     );

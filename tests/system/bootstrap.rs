@@ -8,14 +8,14 @@ use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
-use crate::support::{Lab, column, eventually, items, spec};
+use crate::support::{Lab, Load, column, eventually, items, spec};
 
 const VOTERS: [&str; 3] = ["lab-01", "lab-02", "lab-03"];
 
 /// One cluster serves all these checks, because building it is what takes the time.
 #[test]
 fn apply_builds_a_sound_cluster_once() {
-    let lab = Lab::up();
+    let lab = Lab::sharing(Load::Heavy);
     let run = lab.run("apply edge --yes -o json").exits(0);
     let result = run.json();
     assert_eq!(result["phase"], "done");
@@ -227,7 +227,7 @@ fn is_not_founded_again_after_a_wipe(lab: &Lab) {
 
 #[test]
 fn a_step_that_fails_says_why_and_can_be_resumed() {
-    let lab = Lab::up();
+    let lab = Lab::sharing(Load::Heavy);
     let foreign = lab.path("lab/hosts/lab-01/var/lib/etcd/member");
     fs::create_dir_all(&foreign).unwrap();
     lab.run_file("apply --yes", &spec("solo", 1)).exits(3).says("not this cluster's");

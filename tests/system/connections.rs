@@ -9,7 +9,7 @@ use std::sync::{Arc, Barrier};
 
 use serde_json::{Value, json};
 
-use crate::support::{Background, ESC, Lab, Terminal, wire};
+use crate::support::{Background, ESC, Lab, Load, Terminal, wire};
 
 const OK: &str = "HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n";
 
@@ -28,7 +28,7 @@ fn is_host_watch(head: &str) -> bool {
 
 #[test]
 fn a_watch_that_stalls_or_expires_is_marked_stale_and_listed_afresh() {
-    let lab = Lab::up();
+    let lab = Lab::sharing(Load::Light);
     let mut kubectl = Command::new(lab.path("lab/bin/kubectl"));
     kubectl.args(["proxy", "--port=0", "--kubeconfig"]).arg(lab.path("lab/kubeconfig"));
     let mut proxy = Background::start(kubectl, "");
@@ -70,7 +70,7 @@ fn a_watch_that_stalls_or_expires_is_marked_stale_and_listed_afresh() {
 
 #[test]
 fn what_works_for_kubectl_works_for_the_console() {
-    let lab = Lab::up();
+    let lab = Lab::sharing(Load::Light);
     let save = |name: &str, config: &Value| fs::write(lab.path(name), config.to_string()).unwrap();
     let opens = |console: &mut Terminal| {
         _ = console.shows("Hosts 12").line_with(&["quorate", " live"]).press("q").ends(0)
@@ -139,7 +139,7 @@ fn what_works_for_kubectl_works_for_the_console() {
 
 #[test]
 fn a_metal3_cluster_with_nothing_installed_is_shown_by_cluster_role_and_rack() {
-    let lab = Lab::up();
+    let lab = Lab::sharing(Load::Light);
     lab.install_foreign_crds();
     lab.manage("delete crd quorateclusters.quorate.dev quorateplans.quorate.dev quoratechunks.quorate.dev");
     let labels = json!({"cluster.x-k8s.io/cluster-name": "storage", "cluster.x-k8s.io/control-plane": ""});

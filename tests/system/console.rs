@@ -3,13 +3,13 @@
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use crate::support::{Lab, Output, Terminal, Turn, column, items};
+use crate::support::{Lab, Load, Output, Terminal, Turn, column, items};
 
 const VOTERS: [&str; 3] = ["lab-01", "lab-02", "lab-03"];
 
 #[test]
 fn four_keys_build_a_cluster_that_outlives_its_leader() {
-    let lab = Lab::home(Some(Turn::take()));
+    let lab = Lab::home(Some(Turn::take(Load::Alone)));
     let mut console = Terminal::run(&lab.command("lab"));
     console.shows("Hosts 12").shows("Roles  edge").line_with(&["lab-10", "claimed by Metal3Machine"]);
     console.press("s").shows("Plan to schedule cluster edge").answer("y");
@@ -49,7 +49,7 @@ fn four_keys_build_a_cluster_that_outlives_its_leader() {
 
 #[test]
 fn the_queue_is_worked_by_keyboard_and_an_outage_is_never_shown_as_live() {
-    let lab = Lab::up();
+    let lab = Lab::sharing(Load::Light);
     lab.json("schedule edge --propose");
     let mut console = Terminal::run(&lab.command(""));
     console.shows("1 plan waiting").press("a").shows("! waiting").press("\r").shows("n reject");
@@ -69,7 +69,7 @@ fn the_queue_is_worked_by_keyboard_and_an_outage_is_never_shown_as_live() {
 
 #[test]
 fn quitting_mid_plan_leaves_it_to_be_resumed_at_once() {
-    let lab = Lab::up();
+    let lab = Lab::sharing(Load::Heavy);
     lab.manage(
         r#"patch quoratecluster edge --type=merge -p {"spec":{"roles":{"controlPlane":{"active":1}}}}"#,
     );
@@ -103,7 +103,7 @@ fn quitting_mid_plan_leaves_it_to_be_resumed_at_once() {
 
 #[test]
 fn a_cluster_is_created_and_changed_in_the_form() {
-    let lab = Lab::up();
+    let lab = Lab::sharing(Load::Light);
     let mut console = Terminal::run(&lab.command(""));
     console.shows("Roles  edge").press("Nsmall\t\x7f1\t\track=r2,class=control").line_with(&[
         "+ lab-02",

@@ -7,7 +7,7 @@ use base64::prelude::BASE64_STANDARD;
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::support::{Lab, column, items};
+use crate::support::{Lab, Load, column, items};
 
 const VOTERS: [&str; 3] = ["lab-01", "lab-02", "lab-03"];
 
@@ -32,7 +32,7 @@ fn assert_one_healthy_cluster(lab: &Lab, first: &Value) {
 
 #[test]
 fn a_bootstrap_killed_twice_ends_as_the_cluster_first_decided() {
-    let lab = Lab::up();
+    let lab = Lab::sharing(Load::Heavy);
     let mut engine = lab.start("apply edge --yes", "");
     engine.signal_after("✓ store the founding decision", Signal::KILL);
     assert_eq!(engine.finish().code, None);
@@ -63,7 +63,7 @@ fn a_bootstrap_killed_twice_ends_as_the_cluster_first_decided() {
 
 #[test]
 fn an_engine_that_wakes_after_its_lease_changes_nothing() {
-    let lab = Lab::up();
+    let lab = Lab::sharing(Load::Heavy);
     let mut sleeper = lab.start("apply edge --yes", "");
     sleeper.signal_after("✓ store the founding decision", Signal::STOP);
     let first = decision_and_keys(&lab);
@@ -78,7 +78,7 @@ fn an_engine_that_wakes_after_its_lease_changes_nothing() {
 
 #[test]
 fn an_interrupted_plan_never_blocks_its_cluster_for_good() {
-    let lab = Lab::up();
+    let lab = Lab::sharing(Load::Light);
     let plan = lab.propose("apply edge");
     lab.run("lab fail lab-02").exits(0);
     lab.run(&format!("approve {plan}")).exits(3).says("stays approved");

@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{Lab, Terminal, eventually, items};
+use crate::support::{Lab, Load, Terminal, eventually, items};
 
 fn refills(lab: &Lab) -> Vec<Value> {
     items(&lab.json("plans")["plans"]).iter().filter(|plan| plan["intent"] == "refill").cloned().collect()
@@ -11,7 +11,7 @@ fn refills(lab: &Lab) -> Vec<Value> {
 
 #[test]
 fn one_of_two_engines_proposes_to_refill_a_silent_hosts_place_from_the_standby() {
-    let lab = Lab::up();
+    let lab = Lab::sharing(Load::Light);
     lab.manage(
         r#"patch quoratecluster edge --type=merge -p {"spec":{"dynamicRoles":true,"gracePeriod":"3s"}}"#,
     );
@@ -65,7 +65,7 @@ fn one_of_two_engines_proposes_to_refill_a_silent_hosts_place_from_the_standby()
 
 #[test]
 fn an_engine_that_cannot_read_the_hosts_prunes_nothing() {
-    let lab = Lab::up();
+    let lab = Lab::sharing(Load::Light);
     lab.manage(
         r#"patch quoratecluster edge --type=merge -p {"spec":{"dynamicRoles":true,"gracePeriod":"1h"}}"#,
     );

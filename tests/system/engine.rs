@@ -5,7 +5,7 @@ use std::net::TcpStream;
 
 use rustix::process::Signal;
 
-use crate::support::{Lab, Terminal, column, eventually};
+use crate::support::{Lab, Load, Terminal, column, eventually};
 
 fn get(address: &str, path: &str) -> String {
     let (mut stream, mut reply) = (TcpStream::connect(address).unwrap(), String::new());
@@ -16,7 +16,7 @@ fn get(address: &str, path: &str) -> String {
 
 #[test]
 fn two_engines_propose_run_and_hand_over_while_a_viewer_watches() {
-    let lab = Lab::up();
+    let lab = Lab::sharing(Load::Heavy);
     // The Deployment's own account and role, though the lab has no kubelet to run its pods.
     lab.kubectl("lab/kubeconfig", "apply -f -", include_str!("../../assets/engine/deployment.yaml")).exits(0);
     let run = format!("run --listen 127.0.0.1:0 {}", lab.as_account("quorate-engine", None));
@@ -93,7 +93,7 @@ fn two_engines_propose_run_and_hand_over_while_a_viewer_watches() {
 
 #[test]
 fn an_edit_retires_the_plan_for_the_spec_before_it() {
-    let lab = Lab::up();
+    let lab = Lab::sharing(Load::Light);
     let mut engine = lab.start("run -A --listen 127.0.0.1:0", "");
     engine.says("waits for approval");
     lab.manage(r#"patch quoratecluster edge --type=merge -p {"spec":{"roles":{"worker":{"active":1}}}}"#);
@@ -106,7 +106,7 @@ fn an_edit_retires_the_plan_for_the_spec_before_it() {
 
 #[test]
 fn a_plan_is_paused_from_elsewhere_resumed_and_cancelled() {
-    let lab = Lab::up();
+    let lab = Lab::sharing(Load::Heavy);
     lab.manage(
         r#"patch quoratecluster edge --type=merge -p {"spec":{"roles":{"controlPlane":{"active":1}}}}"#,
     );

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::{Lab, Output, Terminal, column, items, samples};
+use crate::support::{Lab, Load, Output, Terminal, column, items, samples};
 
 const CSV: &str = "Name;Address;Rack;BMC;BMC user;BMC password\nm1;127.0.8.1;a;ipmi://127.0.8.101;root;hunter2\nm2;127.0.8.2;b;;;\nm3;127.0.8.3;c;;;\n";
 
@@ -41,7 +41,7 @@ fn a_kairos_config_and_a_spreadsheet_give_a_plan_with_no_server() {
 
 #[test]
 fn importing_is_safe_to_repeat_and_never_wipes_unasked() {
-    let lab = Lab::up();
+    let lab = Lab::sharing(Load::Light);
     lab.install_foreign_crds();
     fs::write(lab.path("hosts.csv"), format!("{CSV}lab-01;127.0.8.9;z;;;\n")).unwrap();
     let before = lab.objects();

@@ -2,11 +2,11 @@
 
 use std::fs;
 
-use crate::support::{Lab, column, items};
+use crate::support::{Lab, Load, column, items};
 
 #[test]
 fn labs_run_side_by_side_and_end_apart() {
-    let (first, second) = (Lab::up(), Lab::home(None));
+    let (first, second) = (Lab::sharing(Load::Light), Lab::home(None));
     // Two at once, as when a script and a person both start it.
     for start in [second.start("lab up", ""), second.start("lab up", "")] {
         start.finish().exits(0).says("still running");

@@ -4,13 +4,13 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::{Lab, Terminal, column, items, samples};
+use crate::support::{Lab, Load, Terminal, column, items, samples};
 
 const THREE: &str =
     r#"[{"ordinal":0,"replicaId":131072},{"ordinal":1,"replicaId":131073},{"ordinal":2,"replicaId":131074}]"#;
 
 fn lab_with(names: &[&str]) -> Lab {
-    let lab = Lab::up();
+    let lab = Lab::sharing(Load::Light);
     lab.run("logset bootstrap mo --yes").exits(1).says("Install the MatrixOne operator's CRDs");
     lab.install_foreign_crds();
     let spec = json!({"replicas": 3, "image": "mo", "volume": {"size": "1Gi"}, "sharedStorage": {"s3": {"path": "mo"}}});

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
 
-use crate::support::{Lab, Output, Terminal, Turn, column, eventually, items, spec};
+use crate::support::{Lab, Load, Output, Terminal, Turn, column, eventually, items, spec};
 
 const PASSPHRASE: &str = "correct horse battery";
 const ONE_COPY: &str = "only full copy";
@@ -31,7 +31,7 @@ fn edit_state(home: &Lab, field: &str, value: Value) -> Value {
 
 #[test]
 fn the_embedded_api_lasts_and_serves_a_team() {
-    let (home, other) = (Lab::home(Some(Turn::take())), Lab::home(None));
+    let (home, other) = (Lab::home(Some(Turn::take(Load::Light))), Lab::home(None));
     home.run("hosts").exits(2).says("quorate init --embedded");
     Terminal::run(&home.command("")).shows("quorate init --embedded").shows("[y/N]").press("n\r").ends(3);
     home.run("access add ann --role viewer").exits(3).says("there is no embedded API");
@@ -199,7 +199,7 @@ fn import_from_the_console(lab: &Lab) {
 
 #[test]
 fn a_built_cluster_moves_to_another_api_and_carries_on() {
-    let lab = Lab::up();
+    let lab = Lab::sharing(Load::Heavy);
     let built = lab.json("bootstrap edge --yes");
     assert!(!built["warnings"].to_string().contains(ONE_COPY));
     lab.manage("create secret generic first-boot --from-literal=userData=hello");

@@ -6,7 +6,7 @@ use std::process::Command;
 use rustix::process::Signal;
 use vt100::Color;
 
-use crate::support::{Lab, Terminal, column, eventually, spec};
+use crate::support::{Lab, Load, Terminal, column, eventually, spec};
 
 /// Under a shell that ignores the hang-up, so that the console is never sent one.
 fn shielded(command: &Command) -> Command {
@@ -18,7 +18,7 @@ fn shielded(command: &Command) -> Command {
 
 #[test]
 fn a_console_that_loses_its_terminal_or_is_ended_leaves_its_plan_to_be_resumed() {
-    let lab = Lab::up();
+    let lab = Lab::sharing(Load::Heavy);
     let interrupted = || {
         assert_eq!(column(&lab.json("plans")["plans"], "phase"), ["interrupted"]);
         assert_eq!(lab.manage("get leases -o jsonpath={.items[*].spec.holderIdentity}").stdout, "");

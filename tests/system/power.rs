@@ -8,7 +8,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::support::bmc::{Ipmi, PASSWORD, Redfish, SYSTEM};
-use crate::support::{Background, Lab, Output, Terminal, eventually, spec};
+use crate::support::{Background, Lab, Load, Output, Terminal, eventually, spec};
 
 fn add_host(lab: &Lab, name: &str, address: &str) {
     let spec = json!({"online": true, "bmc": {"address": address, "credentialsName": "login"}});
@@ -186,7 +186,7 @@ fn through_ipmi(lab: &Lab, bmc: &Ipmi) {
 #[test]
 fn each_route_switches_a_host_once_and_none_costs_a_quorum() {
     let (redfish, ipmi) = (Redfish::start(), Ipmi::start());
-    let lab = Lab::up();
+    let lab = Lab::sharing(Load::Heavy);
     lab.manage(&format!(
         "create secret generic login --from-literal=username=admin --from-literal=password={PASSWORD}"
     ));

@@ -5,9 +5,10 @@ use std::fs;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{ESC, Lab, Terminal, eventually, spec};
+use crate::support::{ESC, Lab, Load, Terminal, eventually, spec};
 
 const READS: [&str; 3] = ["get", "list", "watch"];
+const CONSOLES: usize = 3;
 
 fn start_auditing(lab: &Lab) {
     let policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [{"level": "Metadata", "users": ["admin"]}]});
@@ -99,7 +100,8 @@ fn run_every_command(lab: &Lab, unfinished: &str, waiting: &str) {
     }
 }
 
-fn press_every_key(lab: &Lab) {
+/// Takes every `of`th view, so that several consoles can share the work.
+fn press_every_key(lab: &Lab, part: usize, of: usize) {
     let mut console = Terminal::run(&lab.command("lab --read-only"));
     console.shows("READ-ONLY").shows("Not finished").shows("quorum 3/3").shows("1 plan waiting");
     let special = [
@@ -146,7 +148,7 @@ fn press_every_key(lab: &Lab) {
         round += 1;
         console.press(&format!("{}:x{round}\r", ESC.repeat(6))).shows(&format!("\"x{round}\""));
     };
-    for (opening, sign) in views {
+    for (opening, sign) in views.into_iter().skip(part).step_by(of) {
         for key in
             keys.iter().filter(|key| *key != "q" || !sign.starts_with("┏ ") || sign.len() > "┏ 1".len())
         {
@@ -196,7 +198,7 @@ fn press_every_key(lab: &Lab) {
 
 #[test]
 fn no_key_and_no_command_writes_with_admin_rights_and_a_half_finished_plan() {
-    let lab = Lab::up();
+    let lab = Lab::sharing(Load::Heavy);
     start_auditing(&lab);
     lab.install_foreign_crds();
     let log_set = json!({"replicas": 3, "image": "mo", "volume": {"size": "1Gi"}, "sharedStorage": {"s3": {"path": "mo"}}});
@@ -213,7 +215,10 @@ fn no_key_and_no_command_writes_with_admin_rights_and_a_half_finished_plan() {
     });
     let start = requests(&lab).len();
     run_every_command(&lab, &unfinished, &waiting);
-    press_every_key(&lab);
+    std::thread::scope(|threads| {
+        let lab = &lab;
+        (0..CONSOLES).for_each(|part| drop(threads.spawn(move || press_every_key(lab, part, CONSOLES))));
+    });
     assert_eq!(lab.state(), state);
 
     // One write of the test's own marks the end, and shows that the log would have had any other.
@@ -229,7 +234,7 @@ fn no_key_and_no_command_writes_with_admin_rights_and_a_half_finished_plan() {
 
 #[test]
 fn the_environment_or_a_contexts_setting_is_as_good_as_the_flag() {
-    let lab = Lab::up();
+    let lab = Lab::sharing(Load::Light);
     let mut by_variable = lab.command("schedule edge --yes");
     by_variable.env("QUORATE_READ_ONLY", "1");
     crate::support::Output::of(by_variable, "").exits(3).says("read-only");

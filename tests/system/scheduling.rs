@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::support::{Lab, Output, column, items, spec};
+use crate::support::{Lab, Load, Output, column, items, spec};
 
 fn holders(lab: &Lab) -> BTreeMap<String, Vec<String>> {
     let mut holders = BTreeMap::<String, Vec<String>>::new();
@@ -48,7 +48,7 @@ fn from_pool(name: &str, pool: &str, workers: usize) -> Value {
 
 #[test]
 fn a_plan_explains_every_host_and_a_claim_and_its_release_change_nothing_else() {
-    let lab = Lab::up();
+    let lab = Lab::sharing(Load::Light);
     lab.install_foreign_crds();
     let before = lab.state();
     let plan = lab.json("plan edge");
@@ -128,7 +128,7 @@ fn a_plan_explains_every_host_and_a_claim_and_its_release_change_nothing_else() 
 
 #[test]
 fn a_file_is_planned_with_only_the_right_to_list_hosts() {
-    let lab = Lab::up();
+    let lab = Lab::sharing(Load::Light);
     lab.install_foreign_crds();
     let hardware = json!({"cpu": {"count": 128}});
     lab.create([json!({"apiVersion": "metal3.io/v1alpha1", "kind": "HardwareData", "metadata": {"name": "lab-05"}, "spec": {"hardware": hardware}})]);
@@ -157,7 +157,7 @@ fn a_file_is_planned_with_only_the_right_to_list_hosts() {
 /// Scenario 8, and a claim that the API refuses half-way.
 #[test]
 fn a_claim_that_loses_or_fails_leaves_no_trace() {
-    let lab = Lab::up();
+    let lab = Lab::sharing(Load::Light);
     lab.create([imported("only", 0, "one")]);
     let plans = ["east", "west"].map(|name| {
         lab.run_file("schedule --propose -o json", &from_pool(name, "one", 0)).exits(0).json()["name"].clone()
@@ -200,7 +200,7 @@ fn two_applies_that_want_the_same_hosts_never_share_one() {
 
 #[test]
 fn of_many_rivals_for_one_set_of_hosts_one_gets_all_and_the_others_none() {
-    let lab = Lab::up();
+    let lab = Lab::sharing(Load::Light);
     for round in 0..3 {
         let pool = format!("pool{round}");
         lab.create((0..8).map(|number| imported(&format!("{pool}-{number}"), round * 8 + number, &pool)));
@@ -216,7 +216,7 @@ fn of_many_rivals_for_one_set_of_hosts_one_gets_all_and_the_others_none() {
 
 #[test]
 fn a_large_plan_is_stored_in_pieces_and_a_lost_claim_undoes_the_rest() {
-    let lab = Lab::up();
+    let lab = Lab::sharing(Load::Light);
     let name = |number: usize| format!("{}-{number:03}", "h".repeat(240));
     lab.create((0..420).map(|number| imported(&name(number), number, "large")));
     let file = from_pool("large", "large", 419);

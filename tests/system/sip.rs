@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::{Lab, Terminal, column, items, samples};
+use crate::support::{Lab, Load, Terminal, column, items, samples};
 
 const LABEL: &str = "sip.airshipit.org/cluster-name";
 
@@ -15,7 +15,7 @@ fn ready(lab: &Lab, object: &str) -> String {
 #[test]
 fn sips_own_sample_is_scheduled_as_sip_would() {
     let Some(samples) = samples("SIP's published sample") else { return };
-    let lab = Lab::up();
+    let lab = Lab::sharing(Load::Light);
     lab.install_foreign_crds();
     lab.manage("create namespace sipcluster-system");
     for file in ["bmh/sip-bmh-secrets.yaml", "bmh/sip-bmh.yaml"] {
@@ -65,7 +65,7 @@ fn sip_cluster(active: usize) -> Value {
 
 #[test]
 fn a_stored_sipcluster_is_labelled_reported_on_and_released() {
-    let lab = Lab::up();
+    let lab = Lab::sharing(Load::Light);
     lab.install_foreign_crds();
     add_hosts(&lab);
     let specs = || {
@@ -133,7 +133,7 @@ fn a_stored_sipcluster_is_labelled_reported_on_and_released() {
 
 #[test]
 fn a_sipcluster_file_needs_no_sip_crd() {
-    let lab = Lab::up();
+    let lab = Lab::sharing(Load::Light);
     add_hosts(&lab);
     fs::write(lab.path("sub.json"), sip_cluster(2).to_string()).unwrap();
     let mut console = Terminal::run(lab.command("-f").arg(lab.path("sub.json")));

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::{Lab, Terminal, column, eventually, items};
+use crate::support::{Lab, Load, Terminal, column, eventually, items};
 
 const VOTERS: [&str; 3] = ["lab-01", "lab-02", "lab-03"];
 const PKI: &str = "lab/hosts/lab-01/etc/kubernetes/pki/etcd";
@@ -51,7 +51,7 @@ fn watch_from_outside(lab: &Lab) {
 
 #[test]
 fn the_members_are_known_with_etcd_down_and_a_wiped_one_is_named() {
-    let lab = Lab::up();
+    let lab = Lab::sharing(Load::Heavy);
     lab.run("bootstrap edge --yes").exits(0);
     let whole = lab.json("etcd members edge");
     assert_eq!(

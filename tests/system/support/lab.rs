@@ -1,25 +1,14 @@
 //! A lab in a home of its own, and ways to look at it that do not go through Quorate.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::{Value, json};
 
-use super::{Background, Output, eventually, items, quorate};
-
-/// The right to run labs. Tests take turns, since one cluster starting keeps two cores busy.
-pub struct Turn(#[expect(dead_code, reason = "held for its lock")] File);
-
-impl Turn {
-    pub fn take() -> Self {
-        let lock = File::create(Path::new(env!("CARGO_TARGET_TMPDIR")).join("labs.lock")).unwrap();
-        lock.lock().unwrap();
-        Self(lock)
-    }
-}
+use super::{Background, Load, Output, Turn, eventually, items, quorate};
 
 pub struct Lab {
     home: tempfile::TempDir,
@@ -37,8 +26,13 @@ impl Lab {
         Self { home, _turn: turn }
     }
 
+    /// A lab with the machine to itself.
     pub fn up() -> Self {
-        let lab = Self::home(Some(Turn::take()));
+        Self::sharing(Load::Alone)
+    }
+
+    pub fn sharing(load: Load) -> Self {
+        let lab = Self::home(Some(Turn::take(load)));
         lab.run("lab up").exits(0);
         lab
     }

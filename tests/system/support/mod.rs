@@ -3,16 +3,18 @@ mod command;
 mod lab;
 mod samples;
 mod terminal;
+mod turn;
 pub mod wire;
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 pub use command::{Background, Output, quorate};
-pub use lab::{Lab, Turn};
+pub use lab::Lab;
 pub use samples::samples;
 use serde_json::{Value, json};
 pub use terminal::{ESC, Terminal};
+pub use turn::{Load, Turn};
 
 /// Generous, because it is only ever reached by a test that is failing.
 pub const PATIENCE: Duration = Duration::from_secs(240);
@@ -22,11 +24,14 @@ pub const PATIENCE: Duration = Duration::from_secs(240);
 pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Result<T, String>) -> T {
     let start = Instant::now();
     loop {
+        let asked = Instant::now();
         match check() {
             Ok(value) => return value,
             Err(last) => assert!(start.elapsed() < PATIENCE, "never saw {what}; last:\n{last}"),
         }
-        sleep((start.elapsed() / 4).clamp(Duration::from_millis(3), Duration::from_millis(50)));
+        // A check that starts a program must not take the processor from what it is waiting for.
+        let rest = (asked.elapsed() * 2).min(Duration::from_secs(1));
+        sleep((start.elapsed() / 4).clamp(Duration::from_millis(3), Duration::from_millis(50)).max(rest));
     }
 }
 
