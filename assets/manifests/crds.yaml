@@ -79,6 +79,22 @@ spec:
                 minimumHosts: {type: integer, minimum: 0, description: Live hosts needed before the first is scheduled.}
                 dynamicRoles: {type: boolean, description: Whether to propose refilling the places of silent hosts.}
                 gracePeriod: {type: string, description: How long a host may be silent.}
+                restoreFrom: {type: string, description: The name of a backup to found the cluster from.}
+                backups:
+                  type: object
+                  properties:
+                    every: {type: string, description: How often the serving engine takes one.}
+                    keep: {type: integer, minimum: 1, maximum: 10000}
+                    encrypt: {type: boolean, description: Whether an engine without a passphrase must refuse.}
+                    s3:
+                      type: object
+                      required: [bucket, credentials]
+                      properties:
+                        bucket: {type: string}
+                        prefix: {type: string}
+                        endpoint: {type: string}
+                        region: {type: string}
+                        credentials: {type: string, description: A Secret in this namespace.}
                 versions:
                   type: object
                   properties:

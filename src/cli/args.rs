@@ -8,6 +8,7 @@ use clap::builder::FalseyValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use super::access::AccessCommand;
+use super::backups::{BackupFlags, ListArgs, TakeArgs};
 use super::bundle::BundleArgs;
 use super::embedded::{EmbeddedCommand, listen_address};
 use super::outside::{EndpointArgs, SearchArgs};
@@ -78,6 +79,8 @@ pub struct Global {
     /// An ssh_config to use in place of your own and the system's
     #[arg(long, global = true, env = "QUORATE_SSH_CONFIG", value_name = "FILE")]
     pub ssh_config: Option<PathBuf>,
+    #[command(flatten)]
+    pub backups: BackupFlags,
     /// Where Kubernetes releases are downloaded from
     #[arg(long, global = true, env = "QUORATE_KUBERNETES_RELEASES", value_name = "URL")]
     #[arg(default_value = KUBERNETES_RELEASES, hide_short_help = true, hide_env_values = true)]
@@ -333,6 +336,10 @@ pub enum EtcdCommand {
         #[command(flatten)]
         endpoints: EndpointArgs,
     },
+    /// Back up a cluster's etcd and its keys
+    Backup(TakeArgs),
+    /// List backups, verify them, or print the cluster that one holds
+    Backups(ListArgs),
     /// Find etcd clusters and their members from volumes alone
     Discover {
         /// A cluster that Quorate founded
@@ -439,7 +446,7 @@ fn lifetime(text: &str) -> Result<Duration, &'static str> {
     allowed.map(|time| time.unsigned_abs()).ok_or("give a time from 1s to 30d, such as 90m")
 }
 
-fn label(text: &str) -> Result<String, &'static str> {
+pub fn label(text: &str) -> Result<String, &'static str> {
     is_dns_label(text).then(|| text.to_owned()).ok_or(DNS_LABEL_RULE)
 }
 

@@ -3,6 +3,7 @@
 mod access;
 mod approve;
 mod args;
+mod backups;
 mod balancer;
 mod bundle;
 mod change;
@@ -152,6 +153,8 @@ async fn dispatch(session: &Session, command: Option<Command>, console: ConsoleA
         Command::Etcd { command: EtcdCommand::Members { name, endpoints } } => {
             etcd::members(session, name.as_deref(), endpoints).await
         }
+        Command::Etcd { command: EtcdCommand::Backup(args) } => backups::take(session, args).await,
+        Command::Etcd { command: EtcdCommand::Backups(args) } => backups::list(session, args).await,
         Command::Etcd { command: EtcdCommand::Discover { name, search } } => {
             etcd::discover(session, name.as_deref(), &search).await
         }

@@ -32,6 +32,12 @@ const PLANS: Metric = ("quorate_plans", "Stored plans.");
 const HEALTHY: Metric =
     ("quorate_cluster_healthy", "Whether etcd and every component are sound. Absent if unknown.");
 const HEALTH_AGE: Metric = ("quorate_cluster_health_age_seconds", "The age of the published health.");
+const LAST_BACKUP: Metric =
+    ("quorate_cluster_last_backup_timestamp_seconds", "When the last backup was taken. Absent if none was.");
+const BACKUP_FAILING: Metric = (
+    "quorate_cluster_backup_failing",
+    "Whether the last scheduled backup failed. Absent without a schedule.",
+);
 const VOTERS: Metric = ("quorate_etcd_voters", "etcd's voting members.");
 const HEALTHY_VOTERS: Metric = ("quorate_etcd_healthy_voters", "Those that served a linearizable read.");
 
@@ -141,8 +147,14 @@ impl Monitor {
             );
         }
         for cluster in &clusters {
-            let Some(health) = &cluster.status.health else { continue };
             let labels = [("namespace", cluster.id.namespace.as_str()), ("cluster", &cluster.id.name)];
+            if let Some(last) = &cluster.status.last_backup {
+                metrics.add(LAST_BACKUP, &labels, last.taken_at.as_second() as f64);
+            }
+            if cluster.backup_interval().is_some() {
+                metrics.add(BACKUP_FAILING, &labels, cluster.backup_failure().is_some());
+            }
+            let Some(health) = &cluster.status.health else { continue };
             metrics.add(HEALTH_AGE, &labels, now.duration_since(health.etcd.observed_at).as_secs_f64());
             if let Some(sound) = health.is_sound(now) {
                 metrics.add(HEALTHY, &labels, sound);

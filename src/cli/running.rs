@@ -123,6 +123,9 @@ pub async fn carry_out(
         took(jiff::Timestamp::now().duration_since(started))
     ));
 
+    if shown.plan.content.inputs.backup.is_some() {
+        super::backups::tell_place(session, engine, shown, record.spec.proposed_at).await?;
+    }
     let inputs = &shown.plan.content.inputs;
     if !inputs.left_out.is_empty() {
         let hosts = list(inputs.left_out.iter().map(|host| &host.name));

@@ -15,6 +15,7 @@ use crate::drivers::files;
 use crate::drivers::home::Home;
 use crate::drivers::kube::{Api, ApiChoice, EMBEDDED_CONTEXT, Scope};
 use crate::drivers::ssh::Ssh;
+use crate::engine::backups::BackupSettings;
 use crate::engine::import::{read_hosts, read_input, shown};
 use crate::engine::{Engine, Error, Stop, Target, TargetKind, plan_offline};
 use crate::formats::inventory::{Inventory, Reader};
@@ -32,6 +33,7 @@ pub struct Session {
     pub settings: Settings,
     pub stop: Stop,
     pub ssh: Ssh,
+    pub backups: BackupSettings,
     /// The answer to which API was meant, so that it is asked for once.
     chosen: OnceLock<ApiChoice>,
 }
@@ -58,6 +60,7 @@ impl Session {
         }
         Ok(Self {
             ssh: Ssh::new(global.ssh_config.clone()),
+            backups: global.backups.settings()?,
             global,
             home,
             settings,
@@ -214,6 +217,7 @@ impl Session {
             home: self.home.clone(),
             sources: self.sources(),
             ssh: self.ssh.clone(),
+            backups: self.backups.clone(),
             patience: Duration::from_secs(self.global.step_timeout),
             plan_lifetime: self.global.expires_in,
             stop: self.stop.clone(),

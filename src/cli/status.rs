@@ -10,7 +10,7 @@ use super::plans;
 use super::session::Session;
 use crate::drivers::kube::Scope;
 use crate::engine::{Engine, Error};
-use crate::formats::{etcd_text, table};
+use crate::formats::{backup_text, etcd_text, table};
 use crate::model::cluster::{Cluster, ClusterPhase};
 use crate::model::health::Health;
 use crate::model::host::{CLUSTER_LABEL, Hosts};
@@ -110,6 +110,7 @@ impl Status {
         parts.extend(self.cluster.status.silent_since.keys().map(|host| format!("{host} is silent")));
         parts
             .extend(self.has_unapplied_edits().then(|| "the spec has edits that are not applied".to_owned()));
+        parts.extend(self.cluster.backup_failure().map(|_| "the scheduled backup failed".to_owned()));
         let phase = |plan: &PlanRecord| plan.shown_phase(self.lease.as_ref(), self.now);
         parts.extend(self.open.iter().map(|plan| format!("plan {} is {}", plan.id.name, phase(plan))));
         parts.join("; ")
@@ -139,6 +140,8 @@ impl Status {
             "roles": Role::ALL.map(role),
             "programs": self.cluster.status.programs,
             "endpoint": self.cluster.status.endpoint,
+            "lastBackup": self.cluster.status.last_backup,
+            "backupFailure": self.cluster.backup_failure(),
             "etcd": self.known().map(|health| &health.etcd),
             "components": self.known().map_or(&[][..], |health| &health.components),
             "publishedBy": self.known().and_then(|health| health.publisher.as_ref()),
@@ -154,6 +157,7 @@ impl Status {
             say(format!("  {role}: {active}/{} active, {standby}/{} standby", wanted.active, wanted.standby));
         }
         self.cluster.status.endpoint.iter().for_each(|url| say(format!("  endpoint: {url}")));
+        backup_text::status_lines(&self.cluster, now).iter().for_each(|line| say(format!("  {line}")));
         for (host, since) in &self.cluster.status.silent_since {
             say(format!("  {host} has been silent for {}", age(now.duration_since(*since))));
         }

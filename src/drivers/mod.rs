@@ -2,6 +2,7 @@
 
 pub mod access;
 pub mod artifacts;
+pub mod backup;
 pub mod bmc;
 pub mod etcd;
 pub mod files;

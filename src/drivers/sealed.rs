@@ -17,10 +17,10 @@ use super::pki::random;
 pub const SIZE_LIMIT: u64 = 1 << 30;
 const MAGIC: &[u8] = b"quorate-state\n";
 const VERSION: u8 = 1;
-const ROUNDS: NonZeroU32 = NonZeroU32::new(600_000).expect("it is not zero");
+pub(super) const ROUNDS: NonZeroU32 = NonZeroU32::new(600_000).expect("it is not zero");
 /// A file must not be able to keep its reader busy for hours.
-const MOST_ROUNDS: u32 = 20_000_000;
-const SALT_LEN: usize = 16;
+pub(super) const MOST_ROUNDS: u32 = 20_000_000;
+pub(super) const SALT_LEN: usize = 16;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Unopenable {
@@ -43,7 +43,7 @@ pub struct Sealed<'a> {
     body: &'a [u8],
 }
 
-fn key(passphrase: &SecretString, rounds: NonZeroU32, salt: &[u8]) -> LessSafeKey {
+pub(super) fn key(passphrase: &SecretString, rounds: NonZeroU32, salt: &[u8]) -> LessSafeKey {
     let mut bytes = Zeroizing::new([0; 32]);
     pbkdf2::derive(
         pbkdf2::PBKDF2_HMAC_SHA256,

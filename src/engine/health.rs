@@ -36,7 +36,7 @@ const PUBLISH_EVERY: Duration = Duration::from_secs(5);
 pub struct Founded {
     pub founding: Founding,
     pub identity: Option<EtcdIdentity>,
-    keys: Keys,
+    pub(super) keys: Keys,
     pub(super) prober: Prober,
     /// Of the first members, as they were pinned. Only these hosts are contacted unasked.
     pub(super) drivers: Drivers,

@@ -1,6 +1,7 @@
 //! The loop: observe, plan, approve, run, journal. The console and the CLI drive this same engine.
 
 mod approvals;
+pub mod backups;
 mod contact;
 pub mod discovery;
 mod duties;
@@ -45,6 +46,7 @@ pub struct Engine {
     pub home: Home,
     pub sources: Sources,
     pub ssh: Ssh,
+    pub backups: backups::BackupSettings,
     /// How long a step waits for something to come up.
     pub patience: Duration,
     /// How long a plan that this engine proposes may wait.

@@ -9,6 +9,7 @@ use crate::drivers::artifacts::Progress;
 use crate::drivers::kube::{ApiError, Scope};
 use crate::formats::balancer;
 use crate::formats::inventory::Inventory;
+use crate::model::backup::BackupRequest;
 use crate::model::cluster::Cluster;
 use crate::model::ids::ClusterId;
 use crate::model::log_set::{queue_of, queued_as};
@@ -33,6 +34,7 @@ pub enum TargetKind {
     /// The QuorateCluster, or the SIPCluster if there is none.
     Cluster,
     Sip,
+    Backup(BackupRequest),
     LogSet,
     Power(PowerRequest),
 }
@@ -45,6 +47,9 @@ impl TargetKind {
     pub fn of(inputs: &Inputs) -> Self {
         if let Some(work) = &inputs.power {
             return Self::Power(work.request.clone());
+        }
+        if let Some(request) = &inputs.backup {
+            return Self::Backup(request.clone());
         }
         if inputs.log_set.is_some() { Self::LogSet } else { Self::of_cluster(inputs.subject.sip.is_some()) }
     }
@@ -188,6 +193,9 @@ impl Engine {
     ) -> Result<Plan, Error> {
         if let TargetKind::Power(request) = &target.kind {
             return self.plan_power(request).await;
+        }
+        if let TargetKind::Backup(request) = &target.kind {
+            return self.plan_backup(&target.cluster, request).await;
         }
         if let Some(log_set) = queued_as(&target.cluster).filter(|_| target.kind == TargetKind::LogSet) {
             return self.plan_log_set(&log_set).await;

@@ -15,7 +15,7 @@ use super::{Engine, Error, Listener, Report, Target, TargetKind, lease};
 use crate::drivers::access::Fence;
 use crate::model::ids::PlanId;
 use crate::model::journal::Event;
-use crate::model::plan::Content;
+use crate::model::plan::{Content, Intent};
 use crate::model::record::{Duty, Halt, HaltAction, PlanPhase, PlanRecord, RecordStatus};
 use crate::model::spec::Written;
 use crate::model::step::Action;
@@ -142,7 +142,7 @@ impl Engine {
         record: &PlanRecord,
         Content { inputs, .. }: &Content,
     ) -> Result<(), Error> {
-        if inputs.log_set.is_some() || inputs.subject.sip.is_some() {
+        if inputs.log_set.is_some() || inputs.subject.sip.is_some() || inputs.intent == Intent::Backup {
             return Ok(());
         }
         let applied =

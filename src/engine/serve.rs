@@ -73,7 +73,11 @@ impl Engine {
             let scope = &Scope::Namespace(namespace.clone());
             let work = |fenced: Self| async move {
                 say(&format!("Serving {} as {}", scope.describe(), engine_name()));
-                tokio::join!(self.run_approved(scope, news, run), fenced.propose_changes(scope, news))
+                tokio::join!(
+                    self.run_approved(scope, news, run),
+                    fenced.propose_changes(scope, news),
+                    fenced.keep_backing_up(scope, say)
+                )
             };
             self.on_duty(&Lease::engine_of(&namespace), Duty::Serve, say, work).await;
         };
@@ -149,6 +153,7 @@ impl Engine {
                 inputs.subject.uid.as_ref() == Some(&cluster.uid)
                     && inputs.intent != Intent::Refill
                     && inputs.power.is_none()
+                    && inputs.backup.is_none()
             }) {
                 Some(inputs) if !inputs.is_superseded_in(&cluster) => is_covered = true,
                 Some(_) if phase.is_pending() => {

@@ -1,5 +1,6 @@
 //! Other programs' formats, in and out. Text and JSON become model values here and nowhere else.
 
+pub mod backup_text;
 pub mod balancer;
 pub mod bmc;
 pub mod convert;
@@ -23,6 +24,7 @@ pub mod services;
 pub mod settings;
 pub mod sip;
 pub mod spec;
+mod spec_backups;
 pub mod spec_file;
 mod spec_setup;
 pub mod state;

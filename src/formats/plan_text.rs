@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::review::{quorum_steps, spec_changes};
 use super::table::align;
-use super::{log_set, power};
+use super::{backup_text, log_set, power};
 use crate::model::ids::Digest;
 use crate::model::log_set::{LogSetWork, config_map_name};
 use crate::model::plan::{Build, Content, Inputs, Placement, Plan, Standing, telling_reasons};
@@ -90,6 +90,9 @@ pub fn lines(plan: &Plan, source: &str) -> Lines {
     if let Some(work) = &inputs.power {
         lines[0] = (if work.disruptive { Tone::Bad } else { Tone::Heading }, power::heading(work));
     }
+    if inputs.backup.is_some() {
+        lines[0].1 = format!("Plan to back up cluster {name}");
+    }
     let mut section = |title: &str, tone: Tone, body: Vec<String>| {
         if !body.is_empty() {
             lines.extend([(Tone::Plain, String::new()), (Tone::Heading, title.to_owned())]);
@@ -120,6 +123,7 @@ pub fn lines(plan: &Plan, source: &str) -> Lines {
             toml.trim().lines().map(str::to_owned).collect(),
         );
     }
+    section("Backup", Tone::Plain, inputs.backup.iter().flat_map(backup_text::plan_lines).collect());
     section("Host", Tone::Plain, inputs.power.iter().flat_map(power::host_lines).collect());
     section("Spec", Tone::Plain, spec_changes(inputs).iter().map(ToString::to_string).collect());
     let released = inputs

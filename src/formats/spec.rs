@@ -8,8 +8,8 @@ use jiff::SignedDuration;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::spec_setup;
 use super::yaml::field;
+use super::{spec_backups, spec_setup};
 use crate::model::hardware::{Quantity, architecture};
 use crate::model::ids::is_object_name;
 use crate::model::program::{Program, Version};
@@ -169,7 +169,7 @@ impl Checker {
             "dynamicRoles",
             "gracePeriod",
         ];
-        self.fields(at, &[&own[..], &spec_setup::FIELDS].concat(), &["roles"]);
+        self.fields(at, &[&own[..], &spec_setup::FIELDS, &spec_backups::FIELDS].concat(), &["roles"]);
         let roles = at.child("roles");
         self.fields(&roles, &["controlPlane", "worker"], &["controlPlane"]);
         self.role(&roles.child("controlPlane"), Role::ControlPlane);
@@ -196,6 +196,7 @@ impl Checker {
         self.version(&versions.child("kubernetes"), Program::KubeApiserver);
         self.version(&versions.child("etcd"), Program::Etcd);
         self.setup(at);
+        self.backups(at);
 
         let value = at.value.filter(|_| self.mistakes.is_empty())?;
         ClusterSpec::deserialize(without_nulls(value)).map_err(|error| self.wrong(at, error.to_string())).ok()

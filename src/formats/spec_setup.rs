@@ -25,7 +25,7 @@ fn is_name_or_address(text: &str) -> bool {
 }
 
 /// A login in a URL would be stored in plans and shown to every viewer.
-fn is_plain_url(text: &str, schemes: &[&str]) -> bool {
+pub(super) fn is_plain_url(text: &str, schemes: &[&str]) -> bool {
     text.split_once("://").is_some_and(|(scheme, rest)| {
         schemes.contains(&scheme)
             && !rest.split('/').next().is_none_or(|host| host.is_empty() || host.contains('@'))
@@ -34,7 +34,7 @@ fn is_plain_url(text: &str, schemes: &[&str]) -> bool {
 }
 
 impl Checker {
-    fn text_that(&mut self, at: &Field, holds: impl Fn(&str) -> bool, wanted: &str) {
+    pub(super) fn text_that(&mut self, at: &Field, holds: impl Fn(&str) -> bool, wanted: &str) {
         if self.text(at).is_some_and(|text| !holds(text)) {
             self.wrong(at, format!("expected {wanted}"));
         }

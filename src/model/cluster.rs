@@ -6,6 +6,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::backup::{BackupFailure, LastBackup};
 use super::health::Health;
 use super::host::Host;
 use super::ids::{ClusterId, EtcdClusterId, Uid};
@@ -45,6 +46,11 @@ pub struct ClusterStatus {
     /// By host name. It is stored so that a change of engine does not restart the grace period.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub silent_since: BTreeMap<String, Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_backup: Option<LastBackup>,
+    /// Cleared by the next scheduled backup that succeeds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backup_failure: Option<BackupFailure>,
     /// For those who may not read the keys that a probe takes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub health: Option<Box<Health>>,

@@ -1,5 +1,6 @@
 //! Plain data shared by every layer. Nothing here does I/O or reads a clock.
 
+pub mod backup;
 pub mod build;
 pub mod cluster;
 pub mod discovery;

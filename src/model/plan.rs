@@ -7,6 +7,7 @@ use std::ops::Not;
 
 use serde::{Deserialize, Serialize};
 
+use super::backup::BackupRequest;
 pub use super::build::Build;
 use super::build::{Provisioning, Teardown};
 use super::cluster::Cluster;
@@ -26,6 +27,7 @@ pub enum Intent {
     Schedule,
     Bootstrap,
     Apply,
+    Backup,
     /// Takes the places of silent hosts away and fills them again. Only an engine proposes it.
     Refill,
     /// Resets and releases every host, and deletes the cluster.
@@ -53,6 +55,7 @@ impl fmt::Display for Intent {
             Self::Schedule => "schedule",
             Self::Bootstrap => "bootstrap",
             Self::Apply => "apply",
+            Self::Backup => "backup",
             Self::Refill => "refill",
             Self::Destroy => "destroy",
             Self::Deprovision => "deprovision",
@@ -148,6 +151,8 @@ pub struct Inputs {
     pub left_out: BTreeSet<HostId>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub teardown: BTreeMap<HostId, Teardown>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub backup: Option<BackupRequest>,
     /// Set when the subject is a LogSet, and then all that the plan does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub log_set: Option<LogSetWork>,
@@ -172,6 +177,7 @@ impl Inputs {
             build: None,
             left_out: BTreeSet::new(),
             teardown: BTreeMap::new(),
+            backup: None,
             log_set: None,
             power: None,
         }
@@ -194,6 +200,7 @@ impl Inputs {
     pub fn is_superseded_in(&self, cluster: &Cluster) -> bool {
         self.intent != Intent::Refill
             && self.power.is_none()
+            && self.backup.is_none()
             && self.subject.uid.as_ref() == Some(&cluster.uid)
             && self.subject.generation < cluster.generation
     }

@@ -119,6 +119,7 @@ pub enum Obstacle {
     VersionChange,
     EarlierCluster,
     SecretsLost,
+    BackupSettings,
     BadLogSet,
     BadDecision,
     NoBmc,
@@ -137,6 +138,7 @@ impl Obstacle {
             self,
             HostUnreachable
                 | PortTaken
+                | BackupSettings
                 | NoHostDriver
                 | NoSudo
                 | ClockSkew

@@ -5,6 +5,7 @@ use std::fmt;
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
+use super::backup::{BackupName, BackupSpec};
 use super::hardware::Needs;
 use super::ids::Digest;
 use super::program::Version;
@@ -33,6 +34,11 @@ pub struct ClusterSpec {
     pub dynamic_roles: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub grace_period: Option<String>,
+    #[serde(default, skip_serializing_if = "BackupSpec::is_default")]
+    pub backups: Box<BackupSpec>,
+    /// The backup that the cluster is founded from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restore_from: Option<BackupName>,
     #[serde(flatten)]
     pub setup: Box<Setup>,
 }

@@ -104,6 +104,7 @@ pub enum Action {
     },
     /// Frees the cluster's name, and keeps its keys under another.
     RetireSecrets,
+    Backup,
     StoreLogDecision,
     WriteLogConfig,
     /// After a fresh quorum check, if the host is a voter.
@@ -150,6 +151,7 @@ impl Action {
             Self::Deprovision { .. } => "deprovision",
             Self::RetireSecrets => "retire-secrets",
             Self::RecordBuilt => "record-built",
+            Self::Backup => "backup",
             Self::StoreLogDecision => "store-log-decision",
             Self::WriteLogConfig => "write-log-config",
             Self::PowerOff { .. } => "power-off",
@@ -202,6 +204,7 @@ impl Action {
             Self::StoreKeys | Self::StoreFounding | Self::StoreLogDecision | Self::WriteLogConfig => {
                 "founding"
             }
+            Self::Backup => "backup",
             Self::WriteCertificates { .. } => "certificates",
             Self::PowerOff { .. } | Self::PowerOn { .. } => "power",
             Self::MarkVolume { .. }
@@ -231,6 +234,7 @@ impl Action {
             Self::FindPrograms | Self::InstallPrograms { .. } => {
                 "Check the source of the programs, --binaries and the room on the disk"
             }
+            Self::Backup => "Check the store of the backups, and `quorate etcd members`",
             Self::Start { .. } => "Look for the cause in the service's log",
             Self::AwaitQuorum | Self::RecordIdentity => {
                 "Check that the members reach each other on port 2380; `quorate etcd members` says which does not serve"
@@ -285,6 +289,7 @@ impl Action {
             Self::GrantAdmin => "grant the admin group its role",
             Self::JoinNode { .. } => "join as a node",
             Self::RecordBuilt => "record the cluster as built",
+            Self::Backup => "back up etcd and the keys",
             Self::StoreLogDecision => "store the decision in the annotation",
             Self::WriteLogConfig => "create the bootstrap ConfigMap",
             Self::PowerOff { .. } => "power off",

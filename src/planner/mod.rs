@@ -1,6 +1,7 @@
 //! Pure decisions. The same picture gives the same plan: no I/O, no clock, no randomness.
 
 pub mod address;
+pub mod backup;
 pub mod build;
 pub mod discovery;
 pub mod eligibility;
@@ -114,6 +115,7 @@ pub fn plan(subject: &Subject, intent: Intent, picture: &Picture) -> Plan {
         build: survey.build,
         left_out: survey.left_out.keys().cloned().collect(),
         teardown: leaving.hosts,
+        backup: None,
         log_set: None,
         power: None,
     };

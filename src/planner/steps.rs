@@ -17,6 +17,11 @@ pub fn derive(inputs: &Inputs) -> Vec<Step> {
     let reassigns = inputs.placements.iter().any(|place| place.reassigned);
     let releases = !inputs.releases.is_empty();
     let mut tree = Tree::default();
+    // It takes only one approval, so nothing else may ride along.
+    if inputs.intent == Intent::Backup {
+        tree.add(Action::Backup, &[]);
+        return tree.0;
+    }
     if let Some(PowerWork { request, needed: true, .. }) = &inputs.power {
         let host = || request.host.clone();
         let off = request.action.stops().then(|| tree.add(Action::PowerOff { host: host() }, &[]));

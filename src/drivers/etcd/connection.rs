@@ -17,6 +17,8 @@ use crate::model::text::root_cause;
 const DEADLINE: Duration = Duration::from_secs(2);
 /// etcd checks rights only after a read has been through consensus, so these refusals still prove a quorum.
 const NOT_ALLOWED: [&str; 2] = ["etcdserver: permission denied", "etcdserver: user name is empty"];
+/// How much of a snapshot may be on its way, so that a distant member does not wait for acknowledgements.
+const WINDOW: u32 = 8 << 20;
 
 pub struct Connection {
     pub url: String,
@@ -104,6 +106,7 @@ impl Connection {
             return Ok(open.clone());
         }
         let mut endpoint = Endpoint::from_shared(self.url.clone())?.connect_timeout(DEADLINE);
+        endpoint = endpoint.initial_stream_window_size(WINDOW).initial_connection_window_size(WINDOW);
         if self.url.starts_with("https://") {
             let name = endpoint.uri().host().unwrap_or_default().trim_matches(['[', ']']).to_owned();
             endpoint = endpoint.tls_config(self.tls.clone().domain_name(name))?;

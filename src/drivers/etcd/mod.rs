@@ -3,6 +3,7 @@
 mod connection;
 mod endpoints;
 mod report;
+mod snapshot;
 mod wire;
 
 use std::sync::{Mutex, PoisonError};

@@ -234,7 +234,7 @@ mod tests {
     use crate::planner::fixtures::founding;
 
     fn answer(member_id: u64, leader: u64, raft_term: u64, applied: u64) -> Answer {
-        let header = wire::Header { cluster_id: 7, member_id };
+        let header = wire::Header { cluster_id: 7, member_id, revision: 0 };
         let status = wire::Status {
             header,
             leader,

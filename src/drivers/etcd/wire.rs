@@ -12,6 +12,8 @@ pub struct Header {
     pub cluster_id: u64,
     #[prost(uint64, tag = "2")]
     pub member_id: u64,
+    #[prost(int64, tag = "3")]
+    pub revision: i64,
 }
 
 #[derive(Clone, Message)]

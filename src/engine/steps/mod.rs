@@ -1,5 +1,6 @@
 //! What each step does. Every one asks the world first whether it is already done.
 
+mod backup;
 mod claims;
 mod founding;
 mod hosts;
@@ -77,6 +78,7 @@ impl Run {
             Action::AwaitQuorum => self.await_members(&notes).await.map(|_| Outcome::Done),
             Action::RecordIdentity => self.record_identity(&notes).await,
             Action::SealMember { host } => self.seal(host).await,
+            Action::Backup => self.back_up_as_asked(&notes).await,
             Action::PowerOff { .. } => self.power_off(&notes).await,
             Action::PowerOn { .. } => self.power_on(&notes).await,
             Action::StoreLogDecision => self.engine.store_log_decision(&self.inputs).await,

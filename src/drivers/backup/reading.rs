@@ -1,0 +1,211 @@
+//! Lists backups, and checks them. Whatever a store holds is outside input.
+
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use secrecy::SecretString;
+use secrecy::zeroize::Zeroizing;
+use serde::Deserialize;
+use tempfile::NamedTempFile;
+
+use super::cipher::{CHUNK, Cipher, Part, sealed_len};
+use super::pulse::{Progress, Pulse, watched};
+use super::{Checksum, Fault, Location, MANIFEST, Shelf, file_names, folder};
+use crate::drivers::pki::Keys;
+use crate::model::backup::{BackupName, FORMAT, Manifest};
+use crate::model::ids::{Digest, is_dns_label};
+
+/// A folder that has a manifest, sound or not.
+pub struct Entry {
+    pub name: BackupName,
+    pub namespace: String,
+    pub place: String,
+    pub stored: Result<Stored, Fault>,
+}
+
+/// A backup whose manifest has been read, and nothing else yet.
+#[derive(Clone)]
+pub struct Stored {
+    pub manifest: Manifest,
+    pub(super) shelf: Shelf,
+    pub(super) folder: String,
+    /// The manifest byte for byte, which encrypted keys are bound to.
+    pub(super) text: Vec<u8>,
+}
+
+/// A backup of which every byte has been verified.
+pub struct OpenBackup {
+    pub keys: Keys,
+    snapshot: PathBuf,
+    _copy: Option<NamedTempFile>,
+}
+
+impl OpenBackup {
+    /// A local file as etcd streamed it, which lasts as long as this does.
+    pub fn snapshot(&self) -> &Path {
+        &self.snapshot
+    }
+}
+
+impl Shelf {
+    /// The backups of one namespace or of all, by one name or by any.
+    pub async fn list(
+        &self,
+        namespace: Option<&str>,
+        name: Option<&BackupName>,
+    ) -> Result<Vec<Entry>, Fault> {
+        let (shelf, namespace, name) = (self.clone(), namespace.map(str::to_owned), name.cloned());
+        watched(&|_| {}, move |pulse| {
+            let mut entries = Vec::new();
+            let namespaces = namespace.map_or_else(|| shelf.0.folders(""), |only| Ok(vec![only]))?;
+            for namespace in namespaces.into_iter().filter(|folder| is_dns_label(folder)) {
+                let names: Vec<BackupName> = match &name {
+                    Some(only) => vec![only.clone()],
+                    None => shelf.0.folders(&namespace)?.iter().flat_map(|folder| folder.parse()).collect(),
+                };
+                for names in names.chunks(64) {
+                    entries.extend(shelf.entries(&namespace, names)?);
+                    pulse.beat(1)?;
+                }
+            }
+            Ok(entries)
+        })
+        .await
+    }
+
+    /// A read that fails makes the whole listing fail, since nothing may be concluded from the rest.
+    fn entries(&self, namespace: &str, names: &[BackupName]) -> io::Result<Vec<Entry>> {
+        let keys: Vec<String> = names.iter().map(|name| format!("{namespace}/{name}/{MANIFEST}")).collect();
+        let mut entries = Vec::new();
+        for (name, text) in names.iter().zip(self.0.read(&keys)) {
+            let (Some(text), folder) = (text?, format!("{namespace}/{name}")) else { continue };
+            entries.push(Entry {
+                name: name.clone(),
+                namespace: namespace.to_owned(),
+                place: format!("{self}/{folder}"),
+                stored: parse(&text, name).map(|manifest| Stored {
+                    manifest,
+                    shelf: self.clone(),
+                    folder,
+                    text,
+                }),
+            });
+        }
+        Ok(entries)
+    }
+}
+
+fn parse(text: &[u8], name: &BackupName) -> Result<Manifest, Fault> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        format: u32,
+    }
+    let unreadable = |error| Fault::damaged(format!("{MANIFEST} cannot be read: {error}"));
+    match serde_json::from_slice::<Versioned>(text).map_err(unreadable)?.format {
+        FORMAT => {}
+        other => return Err(Fault::Format(other)),
+    }
+    let manifest: Manifest = serde_json::from_slice(text).map_err(unreadable)?;
+    if manifest.name != *name {
+        return Err(Fault::damaged(format!("its manifest is for a folder named {}", manifest.name)));
+    }
+    Ok(manifest)
+}
+
+impl Stored {
+    pub fn place(&self) -> String {
+        format!("{}/{}", self.shelf, self.folder)
+    }
+
+    /// All that can be told without reading the snapshot.
+    pub async fn check(&self, passphrase: Option<&SecretString>) -> Result<(), Fault> {
+        let (stored, passphrase) = (self.clone(), passphrase.cloned());
+        watched(&|_| {}, move |_| stored.unlock(passphrase).map(drop)).await
+    }
+
+    pub async fn verify(
+        &self,
+        passphrase: Option<&SecretString>,
+        progress: Progress<'_>,
+    ) -> Result<(), Fault> {
+        let (stored, passphrase) = (self.clone(), passphrase.cloned());
+        watched(progress, move |pulse| stored.copy(stored.unlock(passphrase)?.1, io::sink(), pulse)).await
+    }
+
+    /// A snapshot that is encrypted or remote is copied into `scratch`.
+    pub async fn open(
+        &self,
+        passphrase: Option<&SecretString>,
+        scratch: PathBuf,
+        progress: Progress<'_>,
+    ) -> Result<OpenBackup, Fault> {
+        let (stored, passphrase) = (self.clone(), passphrase.cloned());
+        watched(progress, move |pulse| {
+            folder::sweep(&scratch);
+            let (keys, cipher) = stored.unlock(passphrase)?;
+            if let (Location::Folder(root), None) = (stored.shelf.0.location(), &cipher) {
+                stored.copy(None, io::sink(), pulse)?;
+                let [_, snapshot] = stored.files();
+                return Ok(OpenBackup { keys, snapshot: root.join(snapshot), _copy: None });
+            }
+            let mut file = folder::scratch(&scratch)?;
+            stored.copy(cipher, &mut file, pulse)?;
+            Ok(OpenBackup { keys, snapshot: file.path().to_owned(), _copy: Some(file) })
+        })
+        .await
+    }
+
+    fn files(&self) -> [String; 2] {
+        file_names(self.manifest.encrypted).map(|file| format!("{}/{file}", self.folder))
+    }
+
+    fn unlock(&self, passphrase: Option<SecretString>) -> Result<(Keys, Option<Cipher>), Fault> {
+        let (manifest, [keys, snapshot]) = (&self.manifest, self.files());
+        let expected = if manifest.encrypted { sealed_len(manifest.bytes) } else { manifest.bytes };
+        match self.shelf.0.size(&snapshot)? {
+            None => return Err(Fault::damaged("its snapshot is missing")),
+            Some(size) if size != expected => {
+                return Err(Fault::damaged(format!("its snapshot has {size} bytes, not {expected}")));
+            }
+            Some(_) => {}
+        }
+        let file = self.shelf.0.read(&[keys]).pop().transpose()?.flatten();
+        let file = Zeroizing::new(file.ok_or_else(|| Fault::damaged("its keys are missing"))?);
+        let (text, cipher) = if manifest.encrypted {
+            let cipher = Cipher::of(&file, &passphrase.ok_or(Fault::NoPassphrase)?)?;
+            let mut text = Zeroizing::new(Vec::new());
+            cipher.open(Part::Keys, &self.text, &file[..], |chunk| text.write_all(chunk))?;
+            (text, Some(cipher))
+        } else {
+            (file, None)
+        };
+        // A parser's message could quote a key.
+        let keys = Some(text)
+            .filter(|text| Digest::of(text) == manifest.keys)
+            .and_then(|text| Keys::from_entries(&serde_json::from_slice(&text).ok()?).ok())
+            .filter(|keys| Digest::of(keys.general.certificate().as_bytes()) == manifest.authority);
+        Ok((keys.ok_or_else(|| Fault::damaged("its keys do not match its manifest"))?, cipher))
+    }
+
+    fn copy(&self, cipher: Option<Cipher>, mut to: impl Write, pulse: &Pulse) -> Result<(), Fault> {
+        let ([_, snapshot], mut checksum) = (self.files(), Checksum::default());
+        // A store that sends more than it said must not fill the disk.
+        let mut from = self.shelf.0.reader(&snapshot)?.take(sealed_len(self.manifest.bytes));
+        let mut each = |piece: &[u8]| {
+            checksum.update(piece);
+            to.write_all(piece).and(pulse.beat(piece.len()))
+        };
+        if let Some(cipher) = cipher {
+            cipher.open(Part::Snapshot, &[], from, each)?;
+        } else {
+            let mut buffer = vec![0; CHUNK];
+            while let read @ 1.. = from.read(&mut buffer)? {
+                each(&buffer[..read])?;
+            }
+        }
+        if checksum.finish() != Some((self.manifest.bytes, self.manifest.snapshot)) {
+            return Err(Fault::damaged("its snapshot does not match its checksum"));
+        }
+        Ok(())
+    }
+}

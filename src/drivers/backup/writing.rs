@@ -1,0 +1,155 @@
+//! Writes a backup as its snapshot arrives, and deletes one.
+
+use std::io::{self, Write};
+use std::num::NonZeroU32;
+use std::pin::pin;
+
+use futures::{Stream, StreamExt};
+use prost::bytes::Bytes;
+use secrecy::SecretString;
+use secrecy::zeroize::Zeroizing;
+use tokio::sync::mpsc;
+
+use super::cipher::{Cipher, Part};
+use super::pulse::{Progress, Pulse, watched};
+use super::{Checksum, EVERY_FILE, Fault, MANIFEST, Shelf, Stored, file_names};
+use crate::drivers::access::Writable;
+use crate::drivers::pki::Keys;
+use crate::drivers::sealed;
+use crate::model::backup::Manifest;
+use crate::model::ids::Digest;
+
+const ROUNDS: NonZeroU32 = if cfg!(test) { NonZeroU32::MIN } else { sealed::ROUNDS };
+/// etcd sends 32 KiB at a time, and waking the writer for each would cost more than writing it.
+const BATCH_BYTES: usize = 512 << 10;
+const BATCHES_WAITING: usize = 8;
+
+type Batch = Result<Vec<Bytes>, String>;
+
+#[derive(Clone)]
+pub struct Draft {
+    /// Its name may gain a suffix, and what describes the files is filled in.
+    pub manifest: Manifest,
+    pub keys: Keys,
+    pub passphrase: Option<SecretString>,
+    /// Whether an unfinished folder of this name is the caller's own earlier attempt.
+    pub is_retry: bool,
+}
+
+impl Shelf {
+    pub async fn write(
+        &self,
+        _: Writable,
+        draft: Draft,
+        snapshot: impl Stream<Item = Result<Bytes, String>>,
+        progress: Progress<'_>,
+    ) -> Result<Stored, Fault> {
+        let (shelf, (sender, batches)) = (self.clone(), mpsc::channel(BATCHES_WAITING));
+        let mut writer = pin!(watched(progress, move |pulse| shelf.store(draft, batches, pulse)));
+        tokio::select! {
+            ended = &mut writer => ended,
+            _ = forward(snapshot, sender) => writer.await,
+        }
+    }
+
+    fn store(
+        &self,
+        mut draft: Draft,
+        batches: mpsc::Receiver<Batch>,
+        pulse: &Pulse,
+    ) -> Result<Stored, Fault> {
+        let folder = self.claim(&mut draft)?;
+        let written = self.fill(&folder, draft, batches, pulse);
+        if written.is_err() {
+            // The first error is the one to report.
+            let _ = self.0.remove(&folder, &EVERY_FILE);
+        }
+        written
+    }
+
+    fn claim(&self, draft: &mut Draft) -> io::Result<String> {
+        let (namespace, wanted) = (&draft.manifest.cluster.namespace, draft.manifest.name.clone());
+        if draft.is_retry && self.0.size(&format!("{namespace}/{wanted}/{MANIFEST}"))?.is_none() {
+            self.0.remove(&format!("{namespace}/{wanted}"), &EVERY_FILE[1..])?;
+        }
+        let [keys_file, _] = file_names(draft.passphrase.is_some());
+        for name in wanted.and_suffixed() {
+            let folder = format!("{namespace}/{name}");
+            if self.0.claim(&folder, keys_file)? {
+                draft.manifest.name = name;
+                return Ok(folder);
+            }
+        }
+        Err(io::Error::other(format!("every name like {wanted} is taken")))
+    }
+
+    fn fill(
+        &self,
+        folder: &str,
+        Draft { mut manifest, keys, passphrase, .. }: Draft,
+        mut batches: mpsc::Receiver<Batch>,
+        pulse: &Pulse,
+    ) -> Result<Stored, Fault> {
+        let cipher = passphrase.map(|passphrase| Cipher::new(&passphrase, ROUNDS)).transpose()?;
+        let [keys_file, snapshot_file] = file_names(cipher.is_some()).map(|file| format!("{folder}/{file}"));
+        let (mut upload, mut checksum) = (self.0.upload(&snapshot_file)?, Checksum::default());
+        let mut receive = |write: &mut dyn FnMut(&[u8]) -> io::Result<()>| {
+            while let Some(batch) = batches.blocking_recv() {
+                for piece in batch.map_err(Fault::Source)? {
+                    checksum.update(&piece);
+                    write(&piece)?;
+                    pulse.beat(piece.len())?;
+                }
+            }
+            Ok::<_, Fault>(())
+        };
+        if let Some(cipher) = &cipher {
+            let mut sealer = cipher.sealer(Part::Snapshot, &[], &mut upload)?;
+            receive(&mut |piece| sealer.write(piece))?;
+            sealer.finish()?;
+        } else {
+            receive(&mut |piece| upload.write_all(piece))?;
+        }
+        let mismatch = || Fault::Source("the snapshot does not match etcd's checksum".into());
+        (manifest.bytes, manifest.snapshot) = checksum.finish().ok_or_else(mismatch)?;
+        upload.finish()?;
+
+        let keys = Zeroizing::new(serde_json::to_vec_pretty(&keys.expose()).map_err(io::Error::from)?);
+        (manifest.keys, manifest.encrypted) = (Digest::of(&keys), cipher.is_some());
+        let text = serde_json::to_vec_pretty(&manifest).map_err(io::Error::from)?;
+        if let Some(cipher) = &cipher {
+            let mut sealed = Vec::new();
+            let mut sealer = cipher.sealer(Part::Keys, &text, &mut sealed)?;
+            sealer.write(&keys)?;
+            sealer.finish()?;
+            self.0.put(&keys_file, &sealed)?;
+        } else {
+            self.0.put(&keys_file, &keys)?;
+        }
+        pulse.beat(0)?;
+        self.0.put(&format!("{folder}/{MANIFEST}"), &text)?;
+        Ok(Stored { manifest, shelf: self.clone(), folder: folder.to_owned(), text })
+    }
+}
+
+/// Ends early if the writer has gone, which then has its own error to give.
+async fn forward(snapshot: impl Stream<Item = Result<Bytes, String>>, to: mpsc::Sender<Batch>) -> Option<()> {
+    let (mut snapshot, mut batch, mut bytes) = (pin!(snapshot), Vec::new(), 0);
+    while let Some(piece) = snapshot.next().await {
+        match piece {
+            Ok(piece) => bytes += batch.push_mut(piece).len(),
+            Err(why) => return to.send(Err(why)).await.ok(),
+        }
+        if bytes >= BATCH_BYTES {
+            to.send(Ok(std::mem::take(&mut batch))).await.ok()?;
+            bytes = 0;
+        }
+    }
+    to.send(Ok(batch)).await.ok()
+}
+
+impl Stored {
+    pub async fn delete(self, _: Writable) -> Result<(), Fault> {
+        watched(&|_| {}, move |_| Ok(self.shelf.0.remove(&self.folder, &EVERY_FILE)?)).await
+    }
+}

@@ -1,0 +1,124 @@
+//! Streams a snapshot from one member.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use futures::stream::FuturesUnordered;
+use futures::{Stream, StreamExt, TryFutureExt, stream};
+use prost::Message;
+use prost::bytes::Bytes;
+use tokio::time::timeout;
+use tonic::Streaming;
+
+use super::Prober;
+use super::connection::Connection;
+use crate::model::ids::{EtcdClusterId, HostId};
+use crate::model::program::Version;
+use crate::model::text::root_cause;
+
+const SNAPSHOT: &str = "/etcdserverpb.Maintenance/Snapshot";
+const SILENCE: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Message)]
+struct Piece {
+    #[prost(bytes = "bytes", tag = "3")]
+    blob: Bytes,
+}
+
+/// A member that can give a snapshot, as it stood when it was asked.
+pub struct Donor<'a> {
+    connection: &'a Connection,
+    pub host: &'a HostId,
+    pub cluster_id: EtcdClusterId,
+    pub version: Version,
+    pub revision: i64,
+    pub db_size: u64,
+    pub had_quorum: bool,
+}
+
+impl Prober {
+    /// The first member to serve a linearizable read, or else why each did not. `from` need only answer.
+    pub async fn donor(
+        &self,
+        cluster_id: Option<EtcdClusterId>,
+        from: Option<&HostId>,
+        avoid: &BTreeSet<HostId>,
+    ) -> Result<Donor<'_>, Vec<String>> {
+        let mut asked = FuturesUnordered::new();
+        for (member, connection) in &self.members {
+            let host = &member.host;
+            if from.map_or_else(|| !avoid.contains(host), |from| from == host) {
+                let donor = Donor::ask(host, connection, cluster_id, from.is_none());
+                asked.push(async move { donor.await.map_err(|why| format!("{}: {why}", host.name)) });
+            }
+        }
+        let mut refusals = Vec::new();
+        while let Some(answer) = asked.next().await {
+            match answer {
+                Ok(donor) => return Ok(donor),
+                Err(why) => refusals.push(why),
+            }
+        }
+        refusals.sort();
+        Err(refusals)
+    }
+}
+
+impl<'a> Donor<'a> {
+    async fn ask(
+        host: &'a HostId,
+        connection: &'a Connection,
+        expected: Option<EtcdClusterId>,
+        needs_quorum: bool,
+    ) -> Result<Self, String> {
+        let answer = connection.ask().await?;
+        let status = answer.status;
+        let cluster_id = EtcdClusterId(status.header.cluster_id);
+        if expected.is_some_and(|expected| expected != cluster_id) {
+            return Err(format!("answers for another cluster, {cluster_id}"));
+        }
+        let doubt = answer.read_error.or_else(|| status.is_learner.then(|| "is a learner".to_owned()));
+        let had_quorum = doubt.is_none();
+        if let Some(why) = doubt.filter(|_| needs_quorum) {
+            return Err(why);
+        }
+        Ok(Self {
+            connection,
+            host,
+            cluster_id,
+            version: status.version.split(['-', '+']).next().unwrap_or_default().parse()?,
+            revision: status.header.revision,
+            db_size: status.db_size.try_into().unwrap_or_default(),
+            had_quorum,
+        })
+    }
+
+    /// The database, and then its SHA-256.
+    pub fn snapshot(&self) -> impl Stream<Item = Result<Bytes, String>> + Send + 'static {
+        let channel = self.connection.channel();
+        let open = async move {
+            let mut grpc = tonic::client::Grpc::new(channel.map_err(|error| root_cause(&error))?);
+            grpc.ready().await.map_err(|error| root_cause(&error))?;
+            let (path, codec) =
+                (http::uri::PathAndQuery::from_static(SNAPSHOT), tonic_prost::ProstCodec::default());
+            let reply = grpc.server_streaming(tonic::Request::new(()), path, codec).await.map_err(explain)?;
+            Ok(stream::try_unfold(reply.into_inner(), next_piece))
+        };
+        in_time(open).try_flatten_stream()
+    }
+}
+
+async fn next_piece(mut pieces: Streaming<Piece>) -> Result<Option<(Bytes, Streaming<Piece>)>, String> {
+    let piece = in_time(pieces.message().map_err(explain)).await?;
+    Ok(piece.map(|piece| (piece.blob, pieces)))
+}
+
+async fn in_time<T>(work: impl Future<Output = Result<T, String>>) -> Result<T, String> {
+    timeout(SILENCE, work)
+        .await
+        .unwrap_or_else(|_| Err(format!("it sent nothing for {}s", SILENCE.as_secs())))
+}
+
+fn explain(status: tonic::Status) -> String {
+    std::error::Error::source(&status).map_or_else(|| status.message().to_owned(), root_cause)
+}

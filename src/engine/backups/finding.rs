@@ -1,0 +1,172 @@
+//! Looks for backups in every store that applies. None of it needs a stored cluster.
+
+use futures::future::join_all;
+
+use super::{BackupSettings, home_shelf};
+use crate::drivers::backup::{Entry, Fault, OpenBackup, Shelf, Stored};
+use crate::drivers::home::Home;
+use crate::engine::duties::Say;
+use crate::engine::{Engine, Error};
+use crate::model::backup::{BackupName, Manifest};
+use crate::model::ids::ClusterId;
+use crate::model::spec::ClusterSpec;
+use crate::model::text::{list, size};
+
+/// In order of precedence. Each is a store, or why it cannot be used.
+pub struct Stores(Vec<Result<Shelf, String>>);
+
+#[derive(Default)]
+pub struct Listing {
+    pub entries: Vec<Entry>,
+    /// The stores that could not be read, and so may hold more.
+    pub troubles: Vec<String>,
+}
+
+fn refused(place: &str, fault: &Fault) -> Error {
+    Error::Refused(format!("the backup {place} {fault}"))
+}
+
+fn readable(entry: Entry) -> Result<Stored, Error> {
+    entry.stored.map_err(|fault| refused(&entry.place, &fault))
+}
+
+impl Stores {
+    /// The caller's store, then those that specs name, then the home.
+    pub fn new(settings: &BackupSettings, of_specs: Vec<Result<Shelf, String>>, home: &Home) -> Self {
+        let mut all: Vec<Result<Shelf, String>> = Vec::new();
+        let shown =
+            |store: &Result<Shelf, String>| store.as_ref().map(Shelf::to_string).map_err(Clone::clone);
+        for store in settings.store.iter().map(Shelf::at).chain(of_specs).chain([Ok(home_shelf(home))]) {
+            if !all.iter().any(|earlier| shown(earlier) == shown(&store)) {
+                all.push(store);
+            }
+        }
+        Self(all)
+    }
+
+    pub fn describe(&self) -> String {
+        list(self.0.iter().flatten())
+    }
+
+    pub async fn list(&self, namespace: Option<&str>, name: Option<&BackupName>) -> Listing {
+        let lists: Vec<_> = self.0.iter().map(|store| entries(store, namespace, name)).collect();
+        let mut listing = Listing::default();
+        for listed in join_all(lists).await {
+            match listed {
+                Ok(entries) => listing.entries.extend(entries),
+                Err(why) => listing.troubles.push(why),
+            }
+        }
+        listing
+    }
+
+    /// The first of this name in `namespace`, or else the only one in any other.
+    pub async fn named(&self, namespace: Option<&str>, name: &BackupName) -> Result<Stored, Error> {
+        // One at a time, so that a later store that is down costs nothing.
+        for store in self.0.iter().filter(|_| namespace.is_some()) {
+            if let Some(entry) = entries(store, namespace, Some(name)).await.unwrap_or_default().pop() {
+                return readable(entry);
+            }
+        }
+        let Listing { entries, troubles } = self.list(None, Some(name)).await;
+        if entries.windows(2).any(|pair| pair[0].namespace != pair[1].namespace) {
+            return Err(Error::Refused(format!(
+                "several backups are named {name}: {}. Use the namespace of the one you mean",
+                list(entries.iter().map(|entry| &entry.place))
+            )));
+        }
+        match (entries.into_iter().next(), troubles.first()) {
+            (Some(entry), _) => readable(entry),
+            (None, Some(why)) => Err(Error::Refused(format!("the backup {name} was not found, and {why}"))),
+            (None, None) => Err(self.none(&format!("backup {name}"))),
+        }
+    }
+
+    /// An older backup must never pass for the latest because a newer one could not be read.
+    async fn latest(&self, cluster: &ClusterId) -> Result<Stored, Error> {
+        let Listing { entries, troubles } = self.list(Some(&cluster.namespace), None).await;
+        if let Some(why) = troubles.first() {
+            return Err(Error::Refused(format!("the latest backup is unknown, so name one: {why}")));
+        }
+        let sound = entries.iter().filter_map(|entry| entry.stored.as_ref().ok());
+        let ours = sound.filter(|stored| stored.manifest.cluster == *cluster);
+        let latest = ours.rev().max_by_key(|stored| stored.manifest.taken_at).cloned();
+        let since = latest.as_ref().and_then(|stored| BackupName::of(cluster, stored.manifest.taken_at).ok());
+        let may_be_later = |entry: &Entry| {
+            let time = entry.name.as_str().strip_prefix(&format!("{}-", cluster.name));
+            time.is_some_and(|time| time.get(8..9) == Some("t")) && Some(&entry.name) > since.as_ref()
+        };
+        match entries.into_iter().find(|entry| entry.stored.is_err() && may_be_later(entry)) {
+            Some(damaged) => readable(damaged),
+            None => latest.ok_or_else(|| self.none(&format!("backup of {cluster}"))),
+        }
+    }
+
+    fn none(&self, what: &str) -> Error {
+        Error::Refused(format!(
+            "there is no {what} in {}. Name its store with --backups; `quorate etcd backups` lists what is there",
+            self.describe()
+        ))
+    }
+}
+
+async fn entries(
+    store: &Result<Shelf, String>,
+    namespace: Option<&str>,
+    name: Option<&BackupName>,
+) -> Result<Vec<Entry>, String> {
+    let shelf = store.as_ref().map_err(Clone::clone)?;
+    shelf.list(namespace, name).await.map_err(|fault| format!("listing the backups in {shelf} {fault}"))
+}
+
+impl Engine {
+    pub async fn backup_stores(&self, specs: &[(&ClusterId, &ClusterSpec)]) -> Stores {
+        let mut of_specs = Vec::new();
+        for (id, spec) in specs {
+            if let Some(s3) = &spec.backups.s3 {
+                of_specs.push(self.spec_shelf(id, s3).await);
+            }
+        }
+        Stores::new(&self.backups, of_specs, &self.home)
+    }
+
+    /// The named backup, or the latest of this cluster's name. All but the snapshot's content is checked.
+    pub async fn find_backup(
+        &self,
+        cluster: &ClusterId,
+        spec: &ClusterSpec,
+        name: Option<&BackupName>,
+    ) -> Result<Manifest, Error> {
+        let stores = self.backup_stores(&[(cluster, spec)]).await;
+        let stored = match name {
+            Some(name) => stores.named(Some(&cluster.namespace), name).await?,
+            None => stores.latest(cluster).await?,
+        };
+        let checked = stored.check(self.backups.passphrase.as_ref()).await;
+        checked.map_err(|fault| refused(&stored.place(), &fault))?;
+        Ok(stored.manifest)
+    }
+
+    /// Verifies every byte of the very backup that `manifest` describes.
+    pub async fn open_backup(
+        &self,
+        cluster: &ClusterId,
+        spec: &ClusterSpec,
+        manifest: &Manifest,
+        note: Say<'_>,
+    ) -> Result<OpenBackup, Error> {
+        let stores = self.backup_stores(&[(cluster, spec)]).await;
+        let stored = stores.named(Some(&cluster.namespace), &manifest.name).await?;
+        let (place, total) = (stored.place(), size(manifest.bytes));
+        if stored.manifest != *manifest {
+            return Err(Error::Refused(format!(
+                "the backup {place} is not the one that was planned with. Check --backups, or plan again"
+            )));
+        }
+        note(&format!("verifying {total} in {place}"));
+        let progress = |bytes| note(&format!("verified {} of {total}", size(bytes)));
+        let scratch = self.home.cache.join("snapshots");
+        let opened = stored.open(self.backups.passphrase.as_ref(), scratch, &progress).await;
+        opened.map_err(|fault| refused(&place, &fault))
+    }
+}

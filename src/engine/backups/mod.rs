@@ -1,0 +1,222 @@
+//! Takes backups, and finds and opens them again.
+
+mod finding;
+mod schedule;
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use secrecy::SecretString;
+
+pub use self::finding::{Listing, Stores};
+use super::duties::Say;
+use super::error::on_conflict;
+use super::{Engine, Error};
+use crate::drivers::backup::{Draft, Fault, Location, Shelf};
+use crate::drivers::home::Home;
+use crate::drivers::kube::Kind;
+use crate::formats::secret;
+use crate::model::backup::{BackupName, BackupRequest, FORMAT, LastBackup, Manifest, Occasion, S3Spec};
+use crate::model::cluster::{Cluster, ClusterStatus};
+use crate::model::ids::{ClusterId, Digest, HostId, is_object_name};
+use crate::model::plan::Plan;
+use crate::model::spec::ClusterSpec;
+use crate::model::text::size;
+use crate::planner;
+
+/// What the caller's own flags say of backups.
+#[derive(Clone, Default)]
+pub struct BackupSettings {
+    pub store: Option<Location>,
+    pub passphrase: Option<SecretString>,
+}
+
+impl BackupSettings {
+    /// The request that only an engine with these settings can meet.
+    pub fn request(&self) -> BackupRequest {
+        BackupRequest {
+            to: self.store.as_ref().map(ToString::to_string),
+            encrypted: self.passphrase.is_some(),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Order {
+    pub occasion: Occasion,
+    /// It gains a suffix if a whole backup has it already, and replaces one that was cut off.
+    pub name: Option<BackupName>,
+    /// The member to take it from, with or without a quorum.
+    pub from: Option<HostId>,
+    /// Members that must not be contacted.
+    pub avoid: BTreeSet<HostId>,
+}
+
+impl Order {
+    pub fn new(occasion: Occasion) -> Self {
+        Self { occasion, name: None, from: None, avoid: BTreeSet::new() }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Taken {
+    pub manifest: Manifest,
+    pub place: String,
+    pub warning: Option<String>,
+}
+
+fn home_shelf(home: &Home) -> Shelf {
+    Shelf::folder(home.data.join("backups"))
+}
+
+impl Engine {
+    pub(super) async fn plan_backup(&self, id: &ClusterId, request: &BackupRequest) -> Result<Plan, Error> {
+        Ok(planner::backup::plan(&self.cluster(id).await?, request, &self.backups.request()))
+    }
+
+    pub async fn take_backup(&self, cluster: &Cluster, order: Order, note: Say<'_>) -> Result<Taken, Error> {
+        let (id, writable) = (&cluster.id, self.api.access().writable()?);
+        let founded = self.require_founded(cluster).await?;
+        let spec = cluster.status.applied.as_ref().map(|applied| &applied.spec).ok_or_else(|| {
+            Error::Refused(format!("{0} has no applied spec. Run `quorate apply {0}`", id.name))
+        })?;
+        if spec.backups.encrypt && self.backups.passphrase.is_none() {
+            return Err(Error::Refused(format!(
+                "backups of {} must be encrypted, and this engine has no passphrase. Give --backup-passphrase-file, or set QUORATE_BACKUP_PASSPHRASE",
+                id.name
+            )));
+        }
+        let etcd_id = founded.identity.as_ref().map(|identity| identity.cluster_id);
+        let donor = founded.prober.donor(etcd_id, order.from.as_ref(), &order.avoid).await;
+        let donor = donor.map_err(|refusals| no_donor(id, order.from.as_ref(), &refusals))?;
+        let (taken_at, unknown) = (Timestamp::now(), Digest::of(&[]));
+        let manifest = Manifest {
+            format: FORMAT,
+            name: order
+                .name
+                .clone()
+                .map_or_else(|| BackupName::of(id, taken_at), Ok)
+                .map_err(Error::BadInput)?,
+            cluster: id.clone(),
+            cluster_uid: cluster.uid.clone(),
+            incarnation: founded.founding.incarnation,
+            taken_at,
+            occasion: order.occasion,
+            member: donor.host.name.clone(),
+            etcd_cluster_id: donor.cluster_id,
+            etcd_version: donor.version,
+            revision: donor.revision,
+            had_quorum: donor.had_quorum,
+            bytes: 0,
+            snapshot: unknown,
+            keys: unknown,
+            authority: Digest::of(founded.keys.general.certificate().as_bytes()),
+            encrypted: false,
+            programs: Some(&cluster.status.programs)
+                .filter(|programs| !programs.is_empty())
+                .unwrap_or(&founded.founding.programs)
+                .clone(),
+            layout: founded.founding.layout.clone(),
+            spec: spec.clone(),
+        };
+        let (keys, passphrase) = (founded.keys.clone(), self.backups.passphrase.clone());
+        let draft = Draft { manifest, keys, passphrase, is_retry: order.name.is_some() };
+        let (member, total) = (&donor.host.name, size(donor.db_size));
+        note(&format!("taking {total} from {member}"));
+        let progress = |bytes| note(&format!("{} of {total} from {member}", size(bytes)));
+        let failed = |shelf: &Shelf, fault: &Fault| format!("the backup from {member} to {shelf} {fault}");
+
+        let mut warnings = Vec::new();
+        let preferred = match self.preferred_shelf(id, spec).await {
+            Ok(Some(shelf)) => {
+                match shelf.write(writable, draft.clone(), donor.snapshot(), &progress).await {
+                    Err(fault @ Fault::Source(_)) => return Err(Error::Failed(failed(&shelf, &fault))),
+                    other => other.map(Some).map_err(|fault| failed(&shelf, &fault)),
+                }
+            }
+            other => other.map(|_| None),
+        };
+        let stored = match preferred {
+            Ok(Some(stored)) => stored,
+            Err(why) if matches!(order.occasion, Occasion::Asked | Occasion::Scheduled) => {
+                return Err(Error::Failed(why));
+            }
+            // A store that is down must not hold up a repair.
+            other => {
+                let home = home_shelf(&self.home);
+                warnings.extend(other.err().map(|why| format!("the backup is in {home} instead, as {why}")));
+                let written = home.write(writable, draft, donor.snapshot(), &progress).await;
+                written.map_err(|fault| Error::Failed(failed(&home, &fault)))?
+            }
+        };
+
+        let (place, manifest) = (stored.place(), stored.manifest);
+        match self.record_backup(cluster, &manifest, &place).await {
+            Err(error) if error.is_fenced() => return Err(error),
+            Err(error) => {
+                warnings.push(format!("the backup is whole, but the status does not show it: {error}"))
+            }
+            Ok(()) => {}
+        }
+        Ok(Taken { manifest, place, warning: (!warnings.is_empty()).then(|| warnings.join("; ")) })
+    }
+
+    /// The caller's store, else the spec's. `None` leaves the home.
+    async fn preferred_shelf(&self, id: &ClusterId, spec: &ClusterSpec) -> Result<Option<Shelf>, String> {
+        match (&self.backups.store, &spec.backups.s3) {
+            (Some(location), _) => Shelf::at(location).map(Some),
+            (None, Some(s3)) => self.spec_shelf(id, s3).await.map(Some),
+            (None, None) => Ok(None),
+        }
+    }
+
+    /// The engine's own login is never used here, or a spec could send it to a server of its choosing.
+    async fn spec_shelf(&self, id: &ClusterId, s3: &S3Spec) -> Result<Shelf, String> {
+        let source = format!("the Secret {}/{}", id.namespace, s3.credentials);
+        let stored = if is_object_name(&s3.credentials) {
+            let read = self.api.get(Kind::SECRET, &id.namespace, &s3.credentials).await;
+            read.map_err(|error| format!("{source}, for s3://{}, cannot be read: {error}", s3.bucket))?
+        } else {
+            None
+        };
+        Shelf::s3(s3, &source, |name| String::from_utf8(secret::entry(stored.as_ref()?, name)?).ok())
+    }
+
+    async fn record_backup(&self, cluster: &Cluster, manifest: &Manifest, place: &str) -> Result<(), Error> {
+        let Manifest { name, taken_at, occasion, bytes, .. } = manifest.clone();
+        let last = LastBackup { name, taken_at, occasion, place: place.to_owned(), bytes };
+        self.change_backup_status(cluster, |status| {
+            status.last_backup = Some(last.clone());
+            status.backup_failure.take_if(|_| occasion == Occasion::Scheduled);
+        })
+        .await
+    }
+
+    async fn change_backup_status(
+        &self,
+        cluster: &Cluster,
+        change: impl Fn(&mut ClusterStatus),
+    ) -> Result<(), Error> {
+        on_conflict(|| async {
+            let seen = self.api.cluster(&cluster.id).await?.filter(|seen| seen.cluster.uid == cluster.uid);
+            let Some(seen) = seen else { return Ok(()) };
+            let mut status = seen.cluster.status.clone();
+            change(&mut status);
+            Ok(self.api.set_cluster_status(&seen, &status).await?)
+        })
+        .await
+    }
+}
+
+fn no_donor(ClusterId { name, .. }: &ClusterId, from: Option<&HostId>, refusals: &[String]) -> Error {
+    let why =
+        if refusals.is_empty() { "there is no such member to ask".to_owned() } else { refusals.join("; ") };
+    Error::Failed(match from {
+        Some(host) => {
+            format!("{} cannot give a snapshot ({why}). See `quorate etcd members {name}`", host.name)
+        }
+        None => format!(
+            "no member of {name} is healthy ({why}). If its quorum is lost for good, run `quorate etcd recover {name}`"
+        ),
+    })
+}

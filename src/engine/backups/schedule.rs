@@ -1,0 +1,92 @@
+//! The backups that `quorate run` takes unasked, and their retention.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{Order, Taken, home_shelf};
+use crate::drivers::kube::Scope;
+use crate::engine::duties::Say;
+use crate::engine::{Engine, Error};
+use crate::model::backup::{BackupFailure, Occasion, expired};
+use crate::model::cluster::Cluster;
+use crate::model::ids::ClusterId;
+
+const LOOK_EVERY: Duration = Duration::from_secs(2);
+const TRY_AGAIN: Duration = Duration::from_secs(60);
+
+impl Engine {
+    pub(in crate::engine) async fn keep_backing_up(&self, scope: &Scope, say: Say<'_>) {
+        // A list that fails is reported by the engine's other duties.
+        let find = || async {
+            let clusters = self.api.clusters(scope).await.unwrap_or_default().into_iter();
+            clusters
+                .filter(|cluster| cluster.is_backup_due(Timestamp::now()))
+                .map(|cluster| cluster.id)
+                .collect()
+        };
+        let attempt = |id: ClusterId| async move {
+            self.stop.unless_requested(self.back_up_if_due(&id, say)).await;
+        };
+        self.keep_jobs(LOOK_EVERY, find, attempt).await;
+    }
+
+    async fn back_up_if_due(&self, id: &ClusterId, say: Say<'_>) {
+        // The list may have been read before the last backup was recorded.
+        let Ok(cluster) = self.cluster(id).await else { return };
+        let Some(every) = cluster.backup_interval().filter(|_| cluster.is_backup_due(Timestamp::now()))
+        else {
+            return;
+        };
+        let pause = match self.take_backup(&cluster, Order::new(Occasion::Scheduled), &|_| {}).await {
+            Ok(taken) => {
+                say(&format!("{id}: backed up to {}", taken.place));
+                if let Err(error) = self.prune(&cluster, &taken, say).await {
+                    say(&format!("warning: {id}: old backups were not deleted: {error}"));
+                }
+                // If the status could not be written, the backup still looks due.
+                let Some(warning) = taken.warning else { return };
+                say(&format!("warning: {id}: {warning}"));
+                every.unsigned_abs()
+            }
+            Err(error) => {
+                let failure = BackupFailure { at: Timestamp::now(), error: error.to_string() };
+                if cluster.backup_failure().is_none_or(|last| last.error != failure.error) {
+                    say(&format!("error: {id}: the scheduled backup failed: {error}"));
+                }
+                let record = self
+                    .change_backup_status(&cluster, |status| status.backup_failure = Some(failure.clone()));
+                if let Err(error) = record.await {
+                    say(&format!("warning: {id}: that failure is not in its status: {error}"));
+                }
+                TRY_AGAIN.min(every.unsigned_abs())
+            }
+        };
+        self.rest(pause).await;
+    }
+
+    /// Only in the store that has just taken a backup, and only if all of it could be listed.
+    async fn prune(&self, cluster: &Cluster, taken: &Taken, say: Say<'_>) -> Result<(), Error> {
+        let (id, spec, writable) = (&cluster.id, &taken.manifest.spec, self.api.access().writable()?);
+        // A plan that is under way may be reading one.
+        if self.unfinished(id).await?.is_some() {
+            return Ok(());
+        }
+        let shelf = self.preferred_shelf(id, spec).await.map_err(Error::Failed)?;
+        let shelf = shelf.unwrap_or_else(|| home_shelf(&self.home));
+        let listed = shelf.list(Some(&id.namespace), None).await;
+        let listed =
+            listed.map_err(|fault| Error::Failed(format!("listing the backups in {shelf} {fault}")))?;
+        let all: Vec<_> = listed.into_iter().flat_map(|entry| entry.stored).collect();
+        let manifests: Vec<_> = all.iter().map(|stored| &stored.manifest).collect();
+        let mut doomed = expired(&manifests, &cluster.uid, spec.backups.keep());
+        // A clock that was set back makes the newest look old.
+        doomed.retain(|name| **name != taken.manifest.name && Some(*name) != spec.restore_from.as_ref());
+        for stored in all.iter().filter(|stored| doomed.contains(&&stored.manifest.name)) {
+            let (place, deleted) = (stored.place(), stored.clone().delete(writable).await);
+            deleted.map_err(|fault| Error::Failed(format!("deleting the backup {place} {fault}")))?;
+            say(&format!("{id}: deleted {place}, to keep {}", spec.backups.keep()));
+        }
+        Ok(())
+    }
+}

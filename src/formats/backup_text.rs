@@ -1,0 +1,39 @@
+//! Backups as people read them.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::resources::API_VERSION;
+use crate::model::backup::{BackupRequest, Manifest};
+use crate::model::cluster::{Cluster, ClusterPhase};
+use crate::model::host::CLUSTER_KIND;
+use crate::model::spec::ClusterSpec;
+use crate::model::text::{age, size};
+
+pub fn plan_lines(request: &BackupRequest) -> Vec<String> {
+    let to = request.to.as_deref().unwrap_or("the store of the engine that runs this plan");
+    let encrypted = if request.encrypted { ", encrypted" } else { "" };
+    vec![format!("etcd's snapshot and the cluster's keys go to {to}{encrypted}")]
+}
+
+pub fn status_lines(cluster: &Cluster, now: Timestamp) -> Vec<String> {
+    let ago = |at| age(now.duration_since(at));
+    let last = match &cluster.status.last_backup {
+        Some(last) => {
+            format!("last backup: {} ago, {}, in {}", ago(last.taken_at), size(last.bytes), last.place)
+        }
+        None if cluster.status.phase < ClusterPhase::Built => return Vec::new(),
+        None => format!("last backup: none. Take one with `quorate etcd backup {}`", cluster.id.name),
+    };
+    let failure = cluster
+        .backup_failure()
+        .map(|failure| format!("the scheduled backup FAILED {} ago: {}", ago(failure.at), failure.error));
+    [last].into_iter().chain(failure).collect()
+}
+
+/// The QuorateCluster that would be founded from this backup.
+pub fn cluster(manifest: &Manifest) -> Value {
+    let spec = ClusterSpec { restore_from: Some(manifest.name.clone()), ..manifest.spec.clone() };
+    let metadata = json!({"name": manifest.cluster.name, "namespace": manifest.cluster.namespace});
+    json!({"apiVersion": API_VERSION, "kind": CLUSTER_KIND, "metadata": metadata, "spec": spec})
+}
