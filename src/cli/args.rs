@@ -8,6 +8,7 @@ use clap::builder::FalseyValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use super::access::AccessCommand;
+use super::backups::{BackupFlags, ListArgs, TakeArgs};
 use super::bundle::BundleArgs;
 use super::embedded::{EmbeddedCommand, listen_address};
 use super::outside::{EndpointArgs, SearchArgs};
@@ -80,6 +81,8 @@ pub struct Global {
     /// An ssh_config to use in place of your own and the system's
     #[arg(long, global = true, env = "QUORATE_SSH_CONFIG", value_name = "FILE")]
     pub ssh_config: Option<PathBuf>,
+    #[command(flatten)]
+    pub backups: BackupFlags,
     /// Where Kubernetes releases are downloaded from
     #[arg(long, global = true, env = "QUORATE_KUBERNETES_RELEASES", value_name = "URL")]
     #[arg(default_value = KUBERNETES_RELEASES, hide_short_help = true, hide_env_values = true)]
@@ -337,6 +340,10 @@ pub enum EtcdCommand {
         #[command(flatten)]
         endpoints: EndpointArgs,
     },
+    /// Back up a cluster's etcd and its keys
+    Backup(TakeArgs),
+    /// List backups, verify them, or print the cluster that one holds
+    Backups(ListArgs),
     /// Find etcd clusters and their members from volumes alone
     Discover {
         /// A cluster that Quorate founded

@@ -60,7 +60,11 @@ impl BundleRequest {
         let (needed, mut programs) = (Program::uploads(Role::ControlPlane, true), Vec::new());
         for architecture in architectures {
             let found = sources.choose_for(architecture, &needed, &mut versions, old_etcd, progress).await?;
-            programs.extend(found.into_values().map(|artifact| (architecture, artifact)));
+            let restorer = Vec::from_iter(versions.etcd.map(Program::restorer));
+            let tool = sources.choose_for(architecture, &restorer, &mut versions, old_etcd, progress).await?;
+            programs.extend(
+                found.into_values().chain(tool.into_values()).map(|artifact| (architecture, artifact)),
+            );
         }
         let to = self.file.clone();
         Ok(Bundle { versions, sums: files::blocking(move || bundle::write(&to, &programs, &images)).await? })

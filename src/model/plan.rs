@@ -7,6 +7,7 @@ use std::ops::Not;
 
 use serde::{Deserialize, Serialize};
 
+use super::backup::BackupRequest;
 pub use super::build::Build;
 use super::build::{Provisioning, Teardown};
 use super::cluster::Cluster;
@@ -29,6 +30,7 @@ pub enum Intent {
     Schedule,
     Bootstrap,
     Apply,
+    Backup,
     /// Takes the places of silent hosts away and fills them again. Only an engine proposes it.
     Refill,
     /// Gives the places of named hosts to others.
@@ -71,6 +73,7 @@ impl fmt::Display for Intent {
             Self::Schedule => "schedule",
             Self::Bootstrap => "bootstrap",
             Self::Apply => "apply",
+            Self::Backup => "backup",
             Self::Refill => "refill",
             Self::Replace => "replace",
             Self::Defragment => "defragment",
@@ -171,6 +174,8 @@ pub struct Inputs {
     pub left_out: BTreeSet<HostId>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub teardown: BTreeMap<HostId, Teardown>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub backup: Option<BackupRequest>,
     /// Set when the subject is a LogSet, and then all that the plan does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub log_set: Option<LogSetWork>,
@@ -199,6 +204,7 @@ impl Inputs {
             build: None,
             left_out: BTreeSet::new(),
             teardown: BTreeMap::new(),
+            backup: None,
             log_set: None,
             power: None,
             upkeep: None,

@@ -121,6 +121,7 @@ pub enum Obstacle {
     VersionChange,
     EarlierCluster,
     SecretsLost,
+    BackupSettings,
     BadLogSet,
     BadDecision,
     NoBmc,
@@ -142,6 +143,7 @@ impl Obstacle {
             self,
             HostUnreachable
                 | PortTaken
+                | BackupSettings
                 | NoHostDriver
                 | NoSudo
                 | ClockSkew

@@ -145,6 +145,7 @@ pub enum Action {
     Disarm,
     /// Frees the cluster's name, and keeps its keys under another.
     RetireSecrets,
+    Backup,
     StoreLogDecision,
     WriteLogConfig,
     /// After a fresh quorum check, if the host is a voter.
@@ -208,6 +209,7 @@ impl Action {
             Self::Disarm => "disarm",
             Self::RetireSecrets => "retire-secrets",
             Self::RecordBuilt => "record-built",
+            Self::Backup => "backup",
             Self::StoreLogDecision => "store-log-decision",
             Self::WriteLogConfig => "write-log-config",
             Self::PowerOff { .. } => "power-off",
@@ -297,6 +299,7 @@ impl Action {
             Self::StoreKeys | Self::StoreFounding | Self::StoreLogDecision | Self::WriteLogConfig => {
                 "founding"
             }
+            Self::Backup => "backup",
             Self::WriteCertificates { .. } => "certificates",
             Self::PowerOff { .. } | Self::PowerOn { .. } => "power",
             Self::MarkVolume { .. }
@@ -328,6 +331,7 @@ impl Action {
             Self::FindPrograms | Self::InstallPrograms { .. } => {
                 "Check the source of the programs, --binaries and the room on the disk"
             }
+            Self::Backup => "Check the store of the backups, and `quorate etcd members`",
             Self::Start { .. } => "Look for the cause in the service's log",
             Self::BackUpFirst => "Check where backups go, or plan again with --waive-backup",
             Self::HandOver { .. }
@@ -412,6 +416,7 @@ impl Action {
             Self::GrantAdmin => "grant the admin group its role",
             Self::JoinNode { .. } => "join as a node",
             Self::RecordBuilt => "record the cluster as built",
+            Self::Backup => "back up etcd and the keys",
             Self::StoreLogDecision => "store the decision in the annotation",
             Self::WriteLogConfig => "create the bootstrap ConfigMap",
             Self::PowerOff { .. } => "power off",

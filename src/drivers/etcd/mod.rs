@@ -4,6 +4,7 @@ mod admin;
 mod connection;
 mod endpoints;
 mod report;
+mod snapshot;
 mod wire;
 
 use std::sync::{Mutex, PoisonError};

@@ -29,6 +29,7 @@ pub fn derive(inputs: &Inputs) -> Vec<Step> {
         let decided = tree.add(Action::StoreLogDecision, &[]);
         tree.add(Action::WriteLogConfig, &[&decided]);
     }
+    tree.chain(Vec::new(), [(inputs.backup.is_some(), Action::Backup)]);
     if let Some(work) = inputs.upkeep.as_ref().filter(|work| !work.members.is_empty()) {
         tree.upkeep(inputs.intent, work);
     }
