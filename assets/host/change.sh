@@ -44,6 +44,10 @@ claim() {
   [ "$(cat /var/lib/quorate/owner)" = "$1" ] || { echo "it is marked as another cluster's" >&2 && exit 1; }
 }
 
+disown_host() {
+  if [ "$(cat /var/lib/quorate/owner 2>/dev/null)" = "$1" ]; then rm /var/lib/quorate/owner; fi
+}
+
 # Takes standard input into $received, if it has this checksum.
 receive() {
   unlock

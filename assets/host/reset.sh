@@ -58,6 +58,7 @@ reset() {
     empty_kubelet_folder
     remove_network
   fi
+  rm -rf /var/lib/etcd/.quorate-unfinished-restore
   set_data_aside "$owner"
   rm -f /var/lib/quorate/joined
   if [ -d /etc/kubernetes ]; then find /etc/kubernetes/ -xdev -mindepth 1 -delete; fi

@@ -14,6 +14,7 @@ use super::embedded::{EmbeddedCommand, listen_address};
 use super::outside::{EndpointArgs, SearchArgs};
 use super::power::PowerCommand;
 use super::replace::ReplaceArgs;
+use super::restore::{RecoverArgs, RestoreArgs};
 use super::state::StateCommand;
 use crate::drivers::artifacts::{ETCD_RELEASES, KUBERNETES_RELEASES};
 use crate::drivers::machine::{agent, supervisor};
@@ -352,6 +353,10 @@ pub enum EtcdCommand {
         #[command(flatten)]
         search: SearchArgs,
     },
+    /// Start etcd anew from a backup; all that was written since is lost
+    Restore(RestoreArgs),
+    /// Get a cluster that has lost its quorum going again, from a member that still has its data
+    Recover(RecoverArgs),
     /// Give unused space back, one member at a time and the leader last
     #[command(visible_alias = "defragment")]
     Defrag(UpkeepArgs),

@@ -59,7 +59,7 @@ impl Change<'_> {
         let (session, engine) = (self.session, &self.engine.clone());
         let earlier = self.finish_earlier().await?;
         let (earlier, finished) =
-            earlier.map(|inputs| (TargetKind::of(&inputs), (inputs.intent, inputs.wishes.replaced))).unzip();
+            earlier.map(|inputs| (TargetKind::of(&inputs), (inputs.intent, inputs.wishes))).unzip();
         // Nothing shows that a host has just been rebooted, so asking again after an interruption means that reboot.
         if let (Some(TargetKind::Power(done)), TargetKind::Power(asked)) = (&earlier, &self.target.kind)
             && (&done.host, done.action) == (&asked.host, asked.action)
@@ -67,8 +67,8 @@ impl Change<'_> {
             return Ok(Exit::Done);
         }
         let resumed = earlier.is_some();
-        // Asking again after an interruption means that very replacement.
-        if finished.is_some_and(|done| done == (self.intent, self.target.wishes.replaced.clone()))
+        // Asking again after an interruption means that very repair.
+        if finished.is_some_and(|(intent, done)| intent == self.intent && self.target.wishes.is_met_by(&done))
             && self.intent.mends()
         {
             return Ok(Exit::Done);

@@ -28,6 +28,7 @@ mod plan;
 mod plans;
 mod power;
 mod replace;
+mod restore;
 mod running;
 mod session;
 mod state;
@@ -166,6 +167,8 @@ async fn dispatch(session: &Session, command: Option<Command>, console: ConsoleA
         Command::Etcd { command: EtcdCommand::Repair(args) } => {
             etcd::upkeep(session, Intent::Repair, args).await
         }
+        Command::Etcd { command: EtcdCommand::Restore(args) } => restore::restore(session, args).await,
+        Command::Etcd { command: EtcdCommand::Recover(args) } => restore::recover(session, args).await,
         Command::Power { command } => power::run(session, command).await,
         Command::Logset { command } => log_set::run(session, command).await,
         Command::LabHost { .. } | Command::LabService { .. } => Ok(Exit::BadInput),

@@ -133,7 +133,16 @@ pub async fn carry_out(
             format!("the cluster lacks {hosts}, which failed preflight. Put that right, and apply again");
         return Err(Error::Failed(why).into());
     }
-    let Some(build) = inputs.build.as_ref().filter(|build| build.membership.is_none()) else {
+    let voters = inputs.subject.spec.roles.control_plane.count(false);
+    if inputs.build.as_ref().is_some_and(|build| build.restore.is_some() && build.members.len() < voters) {
+        session.tell(format!(
+            "\nNext, to have {voters} members again: quorate apply {} -n {namespace}",
+            record.spec.cluster
+        ));
+    }
+    let Some(build) =
+        inputs.build.as_ref().filter(|build| build.membership.is_none() && !inputs.intent.mends())
+    else {
         return Ok(Exit::Done);
     };
     if build.layout.is_some() {

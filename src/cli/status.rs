@@ -18,6 +18,7 @@ use crate::model::ids::HostId;
 use crate::model::record::{Lease, PlanPhase, PlanRecord};
 use crate::model::spec::Role;
 use crate::model::text::age;
+use crate::planner::advice::{self, Advice};
 
 pub struct Status {
     cluster: Cluster,
@@ -116,6 +117,20 @@ impl Status {
         parts.join("; ")
     }
 
+    /// Nothing is advised over the head of a plan that is under way, or that would mend it.
+    fn advice(&self) -> Option<Advice> {
+        let is_at_it = |plan: &PlanRecord| {
+            plan.phase().is_unfinished() || (plan.phase().is_pending() && !plan.spec.intent.follows_spec())
+        };
+        let health =
+            self.known().filter(|health| health.is_current(self.now) && !self.open.iter().any(is_at_it))?;
+        advice::next(
+            &self.cluster,
+            &health.etcd,
+            &Vec::from_iter(health.silent_nodes.iter().flat_map(|nodes| nodes.keys())),
+        )
+    }
+
     fn names(&self, role: Role, standby: bool) -> Vec<&HostId> {
         let serving =
             self.hosts.values().filter(|host| host.role() == Some(role) && host.is_standby() == standby);
@@ -144,6 +159,8 @@ impl Status {
             "backupFailure": self.cluster.backup_failure(),
             "etcd": self.known().map(|health| &health.etcd),
             "components": self.known().map_or(&[][..], |health| &health.components),
+            "silentNodes": self.known().map(|health| &health.silent_nodes),
+            "next": self.advice().map(|advice| advice.command),
             "publishedBy": self.known().and_then(|health| health.publisher.as_ref()),
             "plans": self.open.iter().map(|plan| plans::summary(plan, self.lease.as_ref())).collect::<Vec<_>>(),
         })
@@ -191,6 +208,9 @@ impl Status {
             };
             say(format!("\nPlan {} is {next}", plan.id.name));
         }
+        self.advice()
+            .iter()
+            .for_each(|Advice { trouble, command }| say(format!("\n{trouble}. Next: {command}")));
         match &self.cluster.spec {
             Err(mistakes) => say(format!("\nThe stored spec is wrong: {mistakes}")),
             Ok(_) if !self.open.is_empty() => {}

@@ -147,11 +147,31 @@ impl Engine {
             let named: BTreeMap<_, _> = named.collect();
             picture.images.extend((!named.is_empty()).then_some((architecture, named)));
         }
+        self.pin_missing(subject, intent, picture, progress).await?;
+        // Which tool restores is known only once etcd is chosen.
+        if picture.backup.is_some() {
+            self.pin_missing(subject, intent, picture, progress).await?;
+        }
+        Ok(())
+    }
+
+    async fn pin_missing(
+        &self,
+        subject: &Subject,
+        intent: Intent,
+        picture: &mut Picture,
+        progress: Progress<'_>,
+    ) -> Result<(), Error> {
         let draft = planner::plan(subject, intent, picture).content.inputs;
         let Some(build) = &draft.build else { return Ok(()) };
         let mut versions = subject.spec.versions.unwrap_or_default();
         versions.etcd = version_in(&build.programs, Program::Etcd).or(versions.etcd);
         versions.kubernetes = version_in(&build.programs, Program::KubeApiserver).or(versions.kubernetes);
+        if let Some(backup) = &picture.backup {
+            versions.etcd = versions.etcd.or(Some(backup.etcd_version));
+            versions.kubernetes =
+                versions.kubernetes.or(version_in(&backup.programs, Program::KubeApiserver));
+        }
         let accepts_old = versions.allow_old_etcd || build.founded || build.layout.is_none();
         let old_etcd = if accepts_old { OldEtcd::LabAccepts } else { OldEtcd::Refused };
         for (architecture, programs) in build::uploads(build, &draft.placements) {

@@ -16,7 +16,7 @@ use crate::model::power::PowerRequest;
 use crate::model::spec::Written;
 use crate::model::text::list;
 use crate::model::wishes::Wishes;
-use crate::planner::{self, Picture, build, liveness, placement};
+use crate::planner::{self, Picture, build, liveness, placement, restore};
 
 /// How many spares a repair tries, when one after another fails preflight.
 const SPARES_TRIED: usize = 4;
@@ -254,6 +254,17 @@ impl Engine {
                 Ok(None) | Err(Error::Failed(_)) => None,
                 Err(error) => return Err(error),
             };
+        }
+
+        if intent.restores() {
+            picture.wishes.replaced = picture.wishes.abandoned.clone();
+        }
+        if subject.sip.is_none() && restore::wants_backup(&subject, intent, &picture) {
+            let name = if intent.restores() { &picture.wishes.backup } else { &subject.spec.restore_from };
+            let backup = self.find_backup(&subject.cluster, &subject.spec, name.as_ref()).await?;
+            // The plan goes on meaning this one when there is a later.
+            picture.wishes.backup = intent.restores().then(|| backup.name.clone());
+            picture.backup = Some(backup);
         }
 
         for _ in 0..SPARES_TRIED {

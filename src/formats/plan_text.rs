@@ -5,13 +5,15 @@ use serde_json::{Value, json};
 use super::review::{quorum_steps, spec_changes};
 use super::table::align;
 use super::{backup_text, log_set, power};
+use crate::model::backup::Manifest;
 use crate::model::ids::Digest;
 use crate::model::log_set::{LogSetWork, config_map_name};
 use crate::model::membership::{Leaver, Removal, Tally};
 use crate::model::plan::{Build, Content, Inputs, Intent, Placement, Plan, Standing, telling_reasons};
 use crate::model::program::Architecture;
+use crate::model::restore::{Restore, Source};
 use crate::model::step::{Step, branches};
-use crate::model::text::{count, list, or_dash};
+use crate::model::text::{count, list, or_dash, size};
 
 /// How many passed-over hosts are named in text. JSON has them all.
 const MOST_REASONS: usize = 40;
@@ -51,6 +53,8 @@ pub fn json(plan: &Plan) -> Value {
         "whatIf": plan.losses,
         "blockers": plan.blockers,
         "offers": plan.offers,
+        "restore": inputs.restore(),
+        "disruptive": inputs.is_disruptive(),
         "membership": inputs.membership(),
         "warnings": plan.warnings,
         "programs": inputs.build.as_ref().map_or(json!({}), |build| json!(build.programs)),
@@ -65,7 +69,7 @@ pub fn json(plan: &Plan) -> Value {
         document["logSet"] = json!(work);
     }
     if let Some(work) = &inputs.power {
-        (document["power"], document["disruptive"]) = (json!(work), work.disruptive.into());
+        document["power"] = json!(work);
     }
     document
 }
@@ -95,6 +99,7 @@ pub fn lines(plan: &Plan, source: &str) -> Lines {
             lines[0].1 = format!("Plan to replace {} in cluster {name}", list(&inputs.wishes.replaced))
         }
         Intent::Repair => lines[0].1 = format!("Plan to end the NOSPACE alarm of cluster {name}"),
+        intent if intent.restores() => lines[0] = (Tone::Bad, format!("{} (DISRUPTIVE)", lines[0].1)),
         _ => {}
     }
     if let Some(work) = &inputs.power {
@@ -138,6 +143,11 @@ pub fn lines(plan: &Plan, source: &str) -> Lines {
             toml.trim().lines().map(str::to_owned).collect(),
         );
     }
+    section(
+        "Backup",
+        Tone::Plain,
+        inputs.restore().and_then(Restore::backup).map(backup).unwrap_or_default(),
+    );
     section("etcd", Tone::Plain, members(inputs));
     section("Backup", Tone::Plain, inputs.backup.iter().flat_map(backup_text::plan_lines).collect());
     section("Host", Tone::Plain, inputs.power.iter().flat_map(power::host_lines).collect());
@@ -201,7 +211,25 @@ fn losses(inputs: &Inputs) -> Vec<String> {
     });
     // Every one is named, however many there are.
     let disks = inputs.wiped_hosts().map(|host| format!("✗ Metal3 erases the disks of {}", host.name));
-    cluster.into_iter().chain(disks).collect()
+    let restored = inputs.restore().filter(|restore| restore.in_place).map(|restore| match &restore.source {
+        Source::Backup(backup) => {
+            format!("✗ all that was written after {:.0} is lost. The data is moved aside", backup.taken_at)
+        }
+        Source::Survivor(host) => {
+            format!("✗ any write that had not reached {} is lost. The data is moved aside", host.name)
+        }
+    });
+    let taken = inputs
+        .taken_over()
+        .map(|host| format!("✗ the old cluster is stopped on {}, and its data moved aside", host.name));
+    cluster.into_iter().chain(restored).chain(taken).chain(disks).collect()
+}
+
+fn backup(Manifest { name, cluster, taken_at, member, revision, bytes, .. }: &Manifest) -> Vec<String> {
+    vec![
+        name.to_string(),
+        format!("of {cluster} at {taken_at:.0}, from {member}: revision {revision}, {}", size(*bytes)),
+    ]
 }
 
 /// The changes of members, in their order.
@@ -272,9 +300,16 @@ fn quorum(plan: &Plan) -> Vec<String> {
         return Vec::from_iter(plan.has_work().then(|| "one member at a time answers nothing".to_owned()));
     }
     let now = plan.content.inputs.membership().map(|work| ["now".to_owned(), standing(work.before)]);
-    let rows = align(now.into_iter().chain(quorum_steps(&plan.content).into_iter().map(|after| {
-        [format!("after {}", after.action), standing(Tally { voters: after.voters, healthy: after.up })]
-    })));
+    let stopped = plan
+        .content
+        .inputs
+        .restore()
+        .filter(|restore| restore.in_place)
+        .map(|_| ["first".to_owned(), "every member is stopped".to_owned()]);
+    let rows =
+        align(now.into_iter().chain(stopped).chain(quorum_steps(&plan.content).into_iter().map(|after| {
+            [format!("after {}", after.action), standing(Tally { voters: after.voters, healthy: after.up })]
+        })));
     if rows.is_empty() && plan.has_work() && plan.content.inputs.log_set.is_none() {
         return vec!["no etcd member is started, stopped, added or removed".to_owned()];
     }

@@ -41,7 +41,22 @@ pub fn api_names(layout: &Layout, setup: &Setup) -> Vec<String> {
     [layout.api_service().to_string()].into_iter().chain(endpoint).chain(setup.extra_sans.clone()).collect()
 }
 
-pub fn initial_cluster(members: &[FoundingMember]) -> String {
+/// For `snapshot restore`, beyond the file and the folder.
+pub fn restore_arguments(founding: &Founding, member: &FoundingMember, bump: Option<u64>) -> Vec<String> {
+    let mut arguments = vec![
+        format!("--name={}", member.host.name),
+        format!("--initial-cluster={}", initial_cluster(&founding.members)),
+        format!("--initial-cluster-token={}", founding.token),
+        format!("--initial-advertise-peer-urls={}", https(member.address, ETCD_PEER_PORT)),
+    ];
+    // Without the second, a watch would go on across the gap and miss what the restore undid.
+    arguments.extend(
+        bump.into_iter().flat_map(|bump| [format!("--bump-revision={bump}"), "--mark-compacted".to_owned()]),
+    );
+    arguments
+}
+
+fn initial_cluster(members: &[FoundingMember]) -> String {
     let each = members
         .iter()
         .map(|member| format!("{}={}", member.host.name, https(member.address, ETCD_PEER_PORT)));

@@ -9,8 +9,10 @@ use serde::{Deserialize, Serialize};
 use super::founding::FoundingMember;
 use super::ids::{HostId, Uid};
 use super::membership::MembershipWork;
-use super::program::{Architecture, Builds, Images};
+use super::plan::Placement;
+use super::program::{Architecture, Builds, Images, Program, version_in};
 use super::reach::Reach;
+use super::restore::Restore;
 use super::setup::Layout;
 use super::system::{Chore, Package};
 
@@ -24,6 +26,8 @@ pub struct Build {
     pub members: Vec<FoundingMember>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub membership: Option<MembershipWork>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restore: Option<Restore>,
     /// `None` in the lab, which has no nodes and no endpoint.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub layout: Option<Layout>,
@@ -31,6 +35,19 @@ pub struct Build {
     pub founded: bool,
     /// The hosts that need work.
     pub hosts: BTreeMap<HostId, Work>,
+}
+
+impl Build {
+    /// The tool that makes the members' data, if this is a restore and etcd's build is chosen.
+    pub fn restorer(&self) -> Option<Program> {
+        self.restore.as_ref().and(version_in(&self.programs, Program::Etcd)).map(Program::restorer)
+    }
+
+    pub fn uploads(&self, place: &Placement) -> Vec<Program> {
+        let mut programs = Program::uploads(place.role, self.layout.is_some());
+        programs.extend(self.restorer().filter(|_| place.is_voter()));
+        programs
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use std::ops::Not;
 
 use serde::{Deserialize, Serialize};
 
-use super::ids::{EtcdClusterId, HostId, MemberId, Uid};
+use super::ids::{Digest, EtcdClusterId, HostId, MemberId, Uid};
 use super::program::Builds;
 use super::setup::{Layout, Setup};
 
@@ -77,6 +77,8 @@ pub struct Marker {
 pub struct Origins {
     /// The cluster that the stored authorities were made for.
     pub keys_owner: Option<Uid>,
+    /// The checksum of their general authority's certificate.
+    pub authority: Option<Digest>,
     pub founding: Option<Founding>,
     pub identity: Option<EtcdIdentity>,
 }

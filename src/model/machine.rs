@@ -84,7 +84,9 @@ pub fn ports(program: Program) -> &'static [u16] {
         Program::Kubelet => &[10250, 10248],
         Program::KubeProxy => &[10256, 10249],
         Program::Haproxy => &[MONITOR_PORT],
-        Program::Kubectl | Program::Keepalived | Program::PodRoutes => &[],
+        Program::Kubectl | Program::Etcdctl | Program::Etcdutl | Program::Keepalived | Program::PodRoutes => {
+            &[]
+        }
     }
 }
 

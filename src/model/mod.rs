@@ -20,6 +20,7 @@ pub mod program;
 pub mod reach;
 mod reasons;
 pub mod record;
+pub mod restore;
 pub mod selector;
 pub mod setup;
 pub mod spec;

@@ -20,6 +20,7 @@ use super::power::{PowerAction, PowerWork};
 pub use super::reasons::{
     Blocker, Cover, Explanation, Loss, Obstacle, PassedOver, Reason, Standing, Unfit, telling_reasons,
 };
+use super::restore::Restore;
 use super::spec::{ClusterSpec, Role, Sip, Written};
 use super::step::Step;
 use super::wishes::{Offer, Wishes};
@@ -35,6 +36,10 @@ pub enum Intent {
     Refill,
     /// Gives the places of named hosts to others.
     Replace,
+    /// Starts etcd anew from a backup.
+    Restore,
+    /// Starts etcd anew from a member that has lost its quorum.
+    Recover,
     Defragment,
     /// Ends a NOSPACE alarm.
     Repair,
@@ -53,7 +58,11 @@ impl Intent {
 
     /// Whether it deals with one trouble, and leaves all else as it is, however far from the spec.
     pub fn mends(self) -> bool {
-        matches!(self, Self::Replace)
+        self == Self::Replace || self.restores()
+    }
+
+    pub fn restores(self) -> bool {
+        matches!(self, Self::Restore | Self::Recover)
     }
 
     /// An edit that nobody has approved must not ride along with a repair, or hold one up.
@@ -76,6 +85,8 @@ impl fmt::Display for Intent {
             Self::Backup => "backup",
             Self::Refill => "refill",
             Self::Replace => "replace",
+            Self::Restore => "restore",
+            Self::Recover => "recover",
             Self::Defragment => "defragment",
             Self::Repair => "repair",
             Self::Destroy => "destroy",
@@ -215,6 +226,26 @@ impl Inputs {
         self.build.as_ref()?.membership.as_ref()
     }
 
+    pub fn restore(&self) -> Option<&Restore> {
+        self.build.as_ref()?.restore.as_ref()
+    }
+
+    /// The hosts that it takes from the cluster that a backup is of.
+    pub fn taken_over(&self) -> impl Iterator<Item = &HostId> {
+        let built = self.build.iter().flat_map(|build| &build.hosts);
+        built
+            .filter(|(_, work)| work.clears.is_some() && work.clears != self.subject.uid)
+            .map(|(host, _)| host)
+    }
+
+    /// Whether it may cost a cluster its quorum or its data.
+    pub fn is_disruptive(&self) -> bool {
+        self.intent.destroys()
+            || self.intent.restores()
+            || self.taken_over().next().is_some()
+            || self.power.as_ref().is_some_and(|work| work.disruptive)
+    }
+
     /// The members that it removes because they do not serve.
     pub fn given_up(&self) -> impl Iterator<Item = &HostId> {
         let removals = self.membership().into_iter().flat_map(MembershipWork::removals);
@@ -244,7 +275,8 @@ impl Inputs {
 
     /// The name that an approver must give, if the plan destroys data.
     pub fn confirmation(&self) -> Option<&str> {
-        (self.intent.destroys() || self.wiped_hosts().next().is_some()).then_some(&self.subject.cluster.name)
+        let loses_data = self.is_disruptive() && self.power.is_none();
+        (loses_data || self.wiped_hosts().next().is_some()).then_some(&self.subject.cluster.name)
     }
 
     /// Whether the spec has been edited since these were taken. A repair goes by the applied one.

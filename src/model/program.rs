@@ -19,6 +19,8 @@ pub enum Program {
     Kubectl,
     Kubelet,
     KubeProxy,
+    Etcdctl,
+    Etcdutl,
     // These three are not uploaded, and so never pinned.
     Haproxy,
     Keepalived,
@@ -46,6 +48,18 @@ impl Program {
         Self::PodRoutes,
     ];
 
+    /// What comes in a release of etcd.
+    pub const ETCDS: [Self; 3] = [Self::Etcd, Self::Etcdctl, Self::Etcdutl];
+
+    pub fn is_etcds(self) -> bool {
+        Self::ETCDS.contains(&self)
+    }
+
+    /// What restores a snapshot for this etcd.
+    pub fn restorer(etcd: Version) -> Self {
+        if etcd < Version::new(3, 5, 0) { Self::Etcdctl } else { Self::Etcdutl }
+    }
+
     /// What is uploaded to a host of this role. The lab has no nodes.
     pub fn uploads(role: Role, is_node: bool) -> Vec<Self> {
         let control_plane = Self::CONTROL_PLANE.into_iter().filter(|_| role == Role::ControlPlane);
@@ -61,6 +75,8 @@ impl Program {
             Self::Kubectl => "kubectl",
             Self::Kubelet => "kubelet",
             Self::KubeProxy => "kube-proxy",
+            Self::Etcdctl => "etcdctl",
+            Self::Etcdutl => "etcdutl",
             Self::Haproxy => "haproxy",
             Self::Keepalived => "keepalived",
             Self::PodRoutes => "pod-routes",
@@ -70,7 +86,7 @@ impl Program {
     /// The minor releases whose flags and APIs Quorate knows, both ends included.
     pub fn supported_minors(self) -> [(u32, u32); 2] {
         match self {
-            Self::Etcd => [(3, 4), (3, 6)],
+            _ if self.is_etcds() => [(3, 4), (3, 6)],
             _ => [(1, 32), (1, 34)],
         }
     }
@@ -89,7 +105,7 @@ impl Program {
     /// What is downloaded when nothing names a version and no nearer source has one.
     pub fn default_version(self) -> Version {
         match self {
-            Self::Etcd => Version::new(3, 5, 32),
+            _ if self.is_etcds() => Version::new(3, 5, 32),
             _ => Version::new(1, 34, 3),
         }
     }
@@ -117,6 +133,11 @@ impl Version {
     pub fn etcd_floor_missed(self) -> Option<Self> {
         let floor = if (self.major, self.minor) >= (3, 5) { Self::new(3, 5, 6) } else { Self::new(3, 4, 22) };
         (self < floor).then_some(floor)
+    }
+
+    /// Whether this etcd can raise the revision as it restores.
+    pub fn bumps_revisions(self) -> bool {
+        self >= if self.minor == 4 { Self::new(3, 4, 27) } else { Self::new(3, 5, 10) }
     }
 
     /// What is said when this etcd is settled for.
@@ -161,6 +182,15 @@ pub type Builds = BTreeMap<Architecture, Pins>;
 
 pub fn version_in(builds: &Builds, program: Program) -> Option<Version> {
     builds.values().find_map(|pins| Some(pins.get(&program)?.version))
+}
+
+/// A cluster does not pin the tool that restored it: the next restore may find only another build.
+pub fn without_tools(builds: &Builds) -> Builds {
+    let mut builds = builds.clone();
+    builds
+        .values_mut()
+        .for_each(|pins| pins.retain(|program, _| *program == Program::Etcd || !program.is_etcds()));
+    builds
 }
 
 /// Archives of container images, each with its file name.

@@ -131,6 +131,9 @@ pub enum Obstacle {
     QuorumAtRisk,
     QuorumUnknown,
     NoQuorum,
+    HasQuorum,
+    NoSurvivor,
+    BadBackup,
     NotReplaceable,
     Alarm,
 }

@@ -143,6 +143,25 @@ pub enum Action {
     Compact,
     DefragmentLeader,
     Disarm,
+    StageData {
+        host: HostId,
+    },
+    StopServing {
+        host: HostId,
+    },
+    StopEtcd {
+        host: HostId,
+    },
+    SwapData {
+        host: HostId,
+    },
+    RestartNode {
+        host: HostId,
+    },
+    VerifyBackup,
+    ConfirmLoss,
+    RaiseIncarnation,
+    PruneNodes,
     /// Frees the cluster's name, and keeps its keys under another.
     RetireSecrets,
     Backup,
@@ -207,6 +226,15 @@ impl Action {
             Self::Compact => "compact",
             Self::DefragmentLeader => "defragment-leader",
             Self::Disarm => "disarm",
+            Self::StageData { .. } => "stage-data",
+            Self::StopServing { .. } => "stop-serving",
+            Self::StopEtcd { .. } => "stop-etcd",
+            Self::SwapData { .. } => "swap-data",
+            Self::RestartNode { .. } => "restart-node",
+            Self::VerifyBackup => "verify-backup",
+            Self::ConfirmLoss => "confirm-loss",
+            Self::RaiseIncarnation => "raise-incarnation",
+            Self::PruneNodes => "prune-nodes",
             Self::RetireSecrets => "retire-secrets",
             Self::RecordBuilt => "record-built",
             Self::Backup => "backup",
@@ -247,6 +275,11 @@ impl Action {
             | Self::Retire { host }
             | Self::Free { host }
             | Self::Defragment { host }
+            | Self::StageData { host }
+            | Self::StopServing { host }
+            | Self::StopEtcd { host }
+            | Self::SwapData { host }
+            | Self::RestartNode { host }
             | Self::JoinNode { host } => Some(host),
             _ => None,
         }
@@ -265,6 +298,12 @@ impl Action {
                 | Self::RemoveMember { .. }
                 | Self::Retire { .. }
                 | Self::Drain { .. }
+                | Self::VerifyBackup
+                | Self::ConfirmLoss
+                | Self::StageData { .. }
+                | Self::StopServing { .. }
+                | Self::StopEtcd { .. }
+                | Self::SwapData { .. }
         )
     }
 
@@ -281,7 +320,14 @@ impl Action {
             Self::FindPrograms | Self::CheckHost { .. } | Self::PinHost { .. } => "preflight",
             Self::Prepare { .. } => "prepare",
             Self::Clear { .. } => "clear",
-            Self::BackUpFirst => "backup",
+            Self::BackUpFirst | Self::VerifyBackup => "backup",
+            Self::ConfirmLoss => "preflight",
+            Self::StageData { .. }
+            | Self::StopServing { .. }
+            | Self::StopEtcd { .. }
+            | Self::RaiseIncarnation
+            | Self::SwapData { .. } => "restore",
+            Self::RestartNode { .. } | Self::PruneNodes => "nodes",
             Self::Withdraw { .. }
             | Self::HandOver { .. }
             | Self::RemoveMember { .. }
@@ -341,6 +387,10 @@ impl Action {
             | Self::Compact
             | Self::Defragment { .. }
             | Self::DefragmentLeader => "See `quorate etcd members`, and bring back any member that is down",
+            Self::VerifyBackup => "Nothing has been stopped. Choose another from `quorate etcd backups`",
+            Self::StageData { .. } | Self::SwapData { .. } => {
+                "Check that /var/lib/etcd has room for two more copies of the database"
+            }
             Self::Disarm => "If the live data fills the quota, delete some; deletes work under the alarm",
             Self::AwaitQuorum | Self::RecordIdentity | Self::Promote { .. } => {
                 "Check that the members reach each other on port 2380; `quorate etcd members` says which does not serve"
@@ -402,6 +452,15 @@ impl Action {
             Self::Compact => "compact the history",
             Self::DefragmentLeader => "hand leadership over, and defragment the leader",
             Self::Disarm => "disarm the alarm, and test a write",
+            Self::StageData { .. } => "make its data directory from the copy",
+            Self::StopServing { .. } => "stop the API server and the controllers",
+            Self::StopEtcd { .. } => "stop etcd",
+            Self::SwapData { .. } => "move the old data aside, and the new into place",
+            Self::RestartNode { .. } => "restart the kubelet",
+            Self::VerifyBackup => "verify the backup",
+            Self::ConfirmLoss => "confirm that there is still no quorum",
+            Self::RaiseIncarnation => "store the decision for a new incarnation",
+            Self::PruneNodes => "delete the Nodes that are gone",
             Self::RetireSecrets => "set the keys aside",
             Self::FindPrograms => "find the pinned builds",
             Self::StoreKeys => "create authorities and keys",

@@ -5,6 +5,7 @@ use std::ops::Not;
 
 use serde::{Deserialize, Serialize};
 
+use super::backup::BackupName;
 use super::ids::HostId;
 use super::power::{PowerAction, PowerRequest};
 
@@ -20,6 +21,12 @@ pub struct Wishes {
     /// Hosts that leave although they cannot be reset.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub abandoned: BTreeSet<String>,
+    /// What to restore, if not the latest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backup: Option<BackupName>,
+    /// The member whose data a recovery goes on from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub survivor: Option<String>,
     #[serde(skip_serializing_if = "Not::not")]
     pub relax_spread: bool,
     #[serde(skip_serializing_if = "Not::not")]
@@ -36,6 +43,11 @@ impl Wishes {
 
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
+    }
+
+    /// Whether a plan of the same intent, made for `done`, has seen to this.
+    pub fn is_met_by(&self, done: &Self) -> bool {
+        self.replaced.is_subset(&done.replaced) && (self.backup.is_none() || self.backup == done.backup)
     }
 
     pub fn takes(&self, host: &HostId) -> bool {

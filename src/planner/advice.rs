@@ -1,5 +1,7 @@
 //! The next thing to do about a cluster that is in trouble.
 
+use std::collections::BTreeSet;
+
 use crate::model::cluster::{Cluster, ClusterPhase};
 use crate::model::etcd::{EtcdReport, NO_SPACE};
 use crate::model::text::list;
@@ -24,11 +26,17 @@ pub fn next(cluster: &Cluster, etcd: &EtcdReport, silent_nodes: &[&String]) -> O
         return None;
     }
     if !etcd.quorum().holds() {
-        return advise("No quorum is seen. Bring members back if you can".into(), format!("quorate etcd recover {name}"));
+        return advise(
+            "No quorum is seen. Bring members back if you can".into(),
+            format!("quorate etcd recover {name}"),
+        );
     }
     let own = || etcd.members.iter().filter(|member| member.host.is_some());
     let is_wiped = etcd.disagreements.iter().any(|found| found.kind == Dispute::WipedHost);
-    let down: Vec<String> = own().filter(|member| member.is_down() && !member.learner).map(|member| member.name.clone()).collect();
+    let down: Vec<String> = own()
+        .filter(|member| member.is_down() && !member.learner)
+        .map(|member| member.name.clone())
+        .collect();
     if !down.is_empty() && !is_wiped {
         return replace(down);
     }
@@ -40,6 +48,6 @@ pub fn next(cluster: &Cluster, etcd: &EtcdReport, silent_nodes: &[&String]) -> O
         return advise("The members are not as the spec has them".into(), format!("quorate apply {name}"));
     }
     let others = cluster.status.silent_since.keys().chain(silent_nodes.iter().copied());
-    let others: std::collections::BTreeSet<&String> = others.filter(|host| own().all(|member| member.name != **host)).collect();
+    let others: BTreeSet<&String> = others.filter(|host| own().all(|member| member.name != **host)).collect();
     (!others.is_empty()).then(|| replace(others.into_iter().cloned().collect()))?
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use super::founding::{host_blockers, phase};
-use super::{Picture, membership, preflight};
+use super::{Picture, membership, preflight, restore};
 use crate::model::build::{Build, Provisioning, Work};
 use crate::model::cluster::ClusterPhase;
 use crate::model::founding::FoundingMember;
@@ -15,7 +15,7 @@ use crate::model::membership::Leaver;
 use crate::model::plan::{Blocker, Intent, Obstacle, Placement, Subject};
 use crate::model::program::{Architecture, Builds, Pins, Program};
 use crate::model::reach::Reach;
-use crate::model::setup::Layout;
+use crate::model::setup::{Layout, Setup};
 use crate::model::spec::Role;
 use crate::model::system::{Chore, System};
 use crate::model::text::list;
@@ -34,14 +34,16 @@ pub struct Survey {
 
 pub fn survey(subject: &Subject, intent: Intent, picture: &Picture, placements: &[Placement]) -> Survey {
     let founding = picture.origins.founding.as_ref();
-    let (members, membership, refusal) = match membership::plan(subject, intent, picture, placements) {
-        Ok(Some(change)) => (change.members, Some(change.work), None),
-        other => (
-            founding.map_or_else(|| first_members(placements), |founding| founding.members.clone()),
-            None,
-            other.err(),
-        ),
-    };
+    let mut members = founding.map_or_else(|| first_members(placements), |founding| founding.members.clone());
+    let (mut membership, mut restore, mut refusal) = (None, None, None);
+    match restore::plan(subject, intent, picture, placements) {
+        Ok(Some((planned, starting))) => (restore, members) = (Some(planned), starting),
+        Ok(None) => match membership::plan(subject, intent, picture, placements) {
+            Ok(Some(change)) => (membership, members) = (Some(change.work), change.members),
+            other => refusal = other.err(),
+        },
+        Err(blocker) => refusal = Some(blocker),
+    }
     let first = members.first().map(|member| member.address);
     let layout = match founding {
         Some(founding) => founding.layout.clone(),
@@ -51,11 +53,13 @@ pub fn survey(subject: &Subject, intent: Intent, picture: &Picture, placements: 
     for (architecture, pins) in founding.iter().flat_map(|founding| &founding.programs) {
         programs.entry(*architecture).or_default().extend(pins);
     }
-    let site = Site { subject, picture, programs: &programs, network: layout.as_ref().zip(first) };
+    let site = Site { subject, intent, picture, programs: &programs, network: layout.as_ref().zip(first) };
 
     let mut survey = Survey { blockers: site.whole_faults(placements), ..Survey::default() };
     survey.blockers.extend(refusal);
-    if membership.is_some() && layout.as_ref().is_some_and(|layout| layout.endpoint.is_none()) {
+    let moves =
+        founding.is_some_and(|founding| founding.members.first().map(|member| member.address) != first);
+    if (membership.is_some() || moves) && layout.as_ref().is_some_and(|layout| layout.endpoint.is_none()) {
         survey.blockers = vec![Obstacle::NoEndpoint.blocks(
             "the cluster was founded with no endpoint, so every node knows only this control plane's address",
             "Take a backup, and found a cluster from it with restoreFrom and an endpoint",
@@ -71,6 +75,8 @@ pub fn survey(subject: &Subject, intent: Intent, picture: &Picture, placements: 
             survey.unfit.insert(place.host.clone(), fault.detail.clone());
         }
         match work {
+            // In a recovery it is taken down, and joins in a later plan.
+            Ok(_) if intent == Intent::Recover && members.iter().all(|member| member.host != place.host) => {}
             Ok(Some(_))
                 if place.is_voter()
                     && membership.as_ref().is_some_and(|work| !work.joins.contains(&place.host)) =>
@@ -87,6 +93,13 @@ pub fn survey(subject: &Subject, intent: Intent, picture: &Picture, placements: 
             }
             Err(faults) => survey.blockers.extend(faults),
         }
+    }
+    if let Some((restore, first)) = restore.as_ref().zip(first) {
+        let layout = layout.clone().unwrap_or_else(|| Setup::default().layout(first));
+        survey.blockers.extend(
+            restore.backup().into_iter().flat_map(|backup| restore::misfits(backup, &programs, &layout)),
+        );
+        survey.warnings.extend(restore::warnings(subject, picture, restore, &programs, members.len()));
     }
     if !survey.blockers.is_empty() {
         return survey;
@@ -105,6 +118,7 @@ pub fn survey(subject: &Subject, intent: Intent, picture: &Picture, placements: 
         images,
         members,
         membership,
+        restore,
         layout,
         founded,
         hosts,
@@ -122,14 +136,14 @@ fn stops_everything(fault: &Blocker) -> bool {
 pub fn uploads(build: &Build, placements: &[Placement]) -> BTreeMap<Architecture, BTreeSet<Program>> {
     let mut uploads = BTreeMap::<_, BTreeSet<_>>::new();
     for (place, work) in placements.iter().filter_map(|place| Some((place, build.hosts.get(&place.host)?))) {
-        let programs = Program::uploads(place.role, build.layout.is_some());
-        uploads.entry(work.architecture).or_default().extend(programs);
+        uploads.entry(work.architecture).or_default().extend(build.uploads(place));
     }
     uploads
 }
 
 struct Site<'a> {
     subject: &'a Subject,
+    intent: Intent,
     picture: &'a Picture,
     programs: &'a Builds,
     /// With the first member's address. `None` in the lab.
@@ -138,7 +152,14 @@ struct Site<'a> {
 
 impl Site<'_> {
     fn contact(&self, place: &Placement) -> &Contact {
+        if self.picture.is_bystander(self.intent, place) {
+            return &Contact::NotNeeded;
+        }
         self.picture.contacts.get(&place.host).unwrap_or(&Contact::NoDriver)
+    }
+
+    fn restores(&self) -> bool {
+        self.intent.restores() || self.picture.backup.is_some()
     }
 
     fn is_built(&self) -> bool {
@@ -194,16 +215,27 @@ impl Site<'_> {
             Contact::Seen(facts) => Some((place, facts.system.as_deref()?)),
             _ => None,
         });
-        let unused = layout.virtual_address().filter(|_| self.picture.origins.founding.is_none());
+        let is_new = self.picture.origins.founding.is_none()
+            && !placements.iter().any(|place| matches!(self.contact(place), Contact::Seen(facts) if self.former_use(place, facts).is_some()));
+        let unused = layout.virtual_address().filter(|_| is_new);
         faults.extend(preflight::duplicates(&surveyed.collect::<Vec<_>>(), unused));
         faults
     }
 
     /// The cluster whose services and data must go before the host can take its place.
     fn former_use(&self, place: &Placement, facts: &Facts) -> Option<Uid> {
-        let (picture, host, own) = (self.picture, &place.host, self.subject.uid.as_ref()?);
+        let (picture, host, own) = (self.picture, &place.host, self.subject.uid.as_ref());
+        // The cluster that the backup is of, on its own hosts, when its management API was lost.
+        if let Some(former) = picture.backup.as_ref().map(|backup| &backup.cluster_uid)
+            && facts.marked_for() == Some(former)
+            && own != Some(former)
+            && picture.member(host).is_none()
+        {
+            return Some(former.clone());
+        }
+        let own = own?;
         let is_used = match picture.member(host) {
-            Some(_) => place.is_voter() && picture.must_rejoin(host),
+            Some(_) => place.is_voter() && !self.restores() && picture.must_rejoin(host),
             None if picture.wishes.rebuilds(host) => true,
             // What a worker, or a member that has left, has left behind.
             None => {
@@ -211,7 +243,7 @@ impl Site<'_> {
                 let is_blank = facts.volume == Volume::Empty && !facts.has_config();
                 place.held
                     && place.role == Role::ControlPlane
-                    && picture.is_established()
+                    && (picture.is_established() || self.intent.restores())
                     && is_ours
                     && !is_blank
             }
@@ -245,15 +277,24 @@ impl Site<'_> {
                 let (owner, clears) = (self.subject.uid.as_ref(), self.former_use(place, found));
                 let cleared = clears.as_ref().map(|former| found.cleared(former, owner));
                 let facts = cleared.as_ref().unwrap_or(found);
-                let mut faults = host_blockers(place, facts, owner, &self.picture.origins);
+                let mut faults = host_blockers(place, facts, owner, &self.picture.origins, self.restores());
+                let is_needed = clears.is_some() || (self.restores() && place.is_voter());
                 // One that is cleared, or goes back to standing by, leaves etcd first.
                 faults.retain(|fault| {
                     fault.reason != Obstacle::MemberWiped || (clears.is_none() && !place.standby)
                 });
                 let work = match (&facts.system, self.network) {
                     (Some(system), Some((layout, first))) => {
-                        let work = self.on_node(place, host, facts, system, reach()?, clears.is_some());
-                        let found = preflight::faults(place, facts, layout, first, &self.subject.spec.setup);
+                        let work = self.on_node(place, host, facts, system, reach()?, is_needed);
+                        let mut found =
+                            preflight::faults(place, facts, layout, first, &self.subject.spec.setup);
+                        found.extend(
+                            self.picture
+                                .backup
+                                .as_ref()
+                                .filter(|_| place.is_voter())
+                                .and_then(|backup| preflight::lacks_room(name, system, backup.bytes)),
+                        );
                         warnings.extend(preflight::warnings(place, system));
                         // A host that is left alone holds nothing up.
                         if work.is_some() {
@@ -264,7 +305,7 @@ impl Site<'_> {
                         work
                     }
                     _ => {
-                        let is_staged = clears.is_none()
+                        let is_staged = !is_needed
                             && facts.has_programs(&Program::CONTROL_PLANE, &self.pins(Architecture::NATIVE));
                         let is_settled =
                             is_staged && (place.standby || (self.is_built() && is_serving(facts)));
@@ -285,7 +326,11 @@ impl Site<'_> {
             contact => preflight::no_contact(&place.host, contact, address.is_loopback()).map_or(
                 Ok(None),
                 |mut fault| {
-                    if place.held && self.picture.is_established() && !self.picture.wishes.takes(&place.host)
+                    if place.held && self.intent.restores() {
+                        fault.remedy += &format!(". If it is gone for good, pass --abandon {name}");
+                    } else if place.held
+                        && self.picture.is_established()
+                        && !self.picture.wishes.takes(&place.host)
                     {
                         fault.remedy += &format!(
                             ". If it is dead: `quorate replace {} {name}`",
@@ -305,7 +350,7 @@ impl Site<'_> {
         facts: &Facts,
         system: &System,
         reach: Reach,
-        is_cleared: bool,
+        is_needed: bool,
     ) -> Option<Work> {
         let (layout, _) = self.network?;
         let architecture = system.machine.parse().unwrap_or_default();
@@ -317,7 +362,7 @@ impl Site<'_> {
         );
 
         let runs = |programs: &[Program]| programs.iter().all(|program| facts.is_running(*program));
-        let is_staged = !is_cleared
+        let is_staged = !is_needed
             && chores.is_empty()
             && facts.owner.is_some()
             && host.pin() == Ok(Some(reach.clone()))
@@ -335,7 +380,10 @@ impl Site<'_> {
     fn provision(&self, place: &Placement, host: &Host, reach: Reach) -> Result<Work, Vec<Blocker>> {
         let (name, state) = (&place.host.name, host.state_word());
         let refuse = |obstacle: Obstacle, detail, remedy| Err(vec![obstacle.blocks(detail, remedy)]);
-        if self.picture.member(&place.host).is_some() && !self.picture.must_rejoin(&place.host) {
+        if self.picture.member(&place.host).is_some()
+            && !self.picture.must_rejoin(&place.host)
+            && !self.restores()
+        {
             let detail = format!("{name} is an etcd member, but Metal3 says that it is {state}");
             return refuse(
                 Obstacle::MemberWiped,

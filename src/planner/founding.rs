@@ -18,7 +18,7 @@ pub fn conflicts(
     picture: &Picture,
     placements: &[Placement],
 ) -> Vec<Blocker> {
-    let Origins { keys_owner, founding, identity } = &picture.origins;
+    let Origins { keys_owner, founding, identity, .. } = &picture.origins;
     let name = &subject.cluster.name;
     let mut owners = keys_owner.iter().chain(founding.as_ref().map(|founding| &founding.cluster_uid));
     if owners.any(|owner| Some(owner) != subject.uid.as_ref()) {
@@ -30,11 +30,12 @@ pub fn conflicts(
     let phase = phase(picture);
     let has_etcd_id = picture.stored.as_ref().is_some_and(|cluster| cluster.status.etcd_cluster_id.is_some());
     let amendments = picture.stored.as_ref().and_then(|cluster| cluster.status.amendments);
+    let is_restoring = founding.as_ref().is_some_and(|founding| founding.restored);
     let lost = [
         ("keys", keys_owner.is_none() && (founding.is_some() || phase >= ClusterPhase::Founding)),
         ("founding", founding.is_none() && (identity.is_some() || phase >= ClusterPhase::Founding)),
         ("members", founding.as_ref().is_some_and(|founding| Some(founding.amendments) < amendments)),
-        ("identity", identity.is_none() && (phase == ClusterPhase::Built || has_etcd_id)),
+        ("identity", identity.is_none() && !is_restoring && (phase == ClusterPhase::Built || has_etcd_id)),
     ];
     let lost = lost.into_iter().filter(|(_, lost)| *lost).map(|(secret, _)| {
         Obstacle::SecretsLost.blocks(
@@ -90,7 +91,7 @@ fn member_departures(
         placements.iter().filter(|place| place.is_voter()).map(|place| &place.host).collect();
     let is_same = voters == founding.members.iter().map(|member| &member.host).collect()
         && subject.spec.roles.control_plane.count(false) == voters.len();
-    if is_same || !blockers.is_empty() {
+    if is_same || intent.restores() || !blockers.is_empty() {
         return blockers;
     }
     let members = list(founding.members.iter().map(|member| &member.host.name));
@@ -143,6 +144,7 @@ pub fn host_blockers(
     facts: &Facts,
     owner: Option<&Uid>,
     origins: &Origins,
+    restores: bool,
 ) -> Vec<Blocker> {
     let (host, name) = (&place.host, &place.host.name);
     let ours = origins.founding.as_ref().filter(|founding| founding.member(host).is_some());
@@ -158,6 +160,9 @@ pub fn host_blockers(
 
     let mut blockers = Vec::new();
     match &facts.volume {
+        // A restore sets aside whatever the cluster had there, and needs nothing of it.
+        Volume::Marked { marker, .. } if restores && Some(&marker.cluster_uid) == owner => {}
+        Volume::Empty if restores => {}
         Volume::Unmarked => blockers.push(foreign(ETCD_DATA_DIR)),
         Volume::Marked { marker, .. } if !is_ours(marker) => blockers.push(foreign(ETCD_DATA_DIR)),
         Volume::Empty | Volume::Marked { has_data: false, .. } if has_voted && origins.identity.is_some() => {

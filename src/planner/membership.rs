@@ -52,7 +52,7 @@ impl Picture {
             && place.held
             && !place.reassigned
             && !self.wishes.takes(&place.host)
-            && (!place.is_voter() || self.is_seated(&place.host))
+            && (!place.is_voter() || (self.is_seated(&place.host) && !intent.restores()))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Pure decisions. The same picture gives the same plan: no I/O, no clock, no randomness.
 
 pub mod address;
+pub mod advice;
 pub mod backup;
 pub mod build;
 pub mod discovery;
@@ -17,6 +18,7 @@ pub mod power;
 pub mod preflight;
 pub mod quorum;
 mod replacing;
+pub mod restore;
 pub mod state_import;
 pub mod steps;
 pub mod teardown;
@@ -31,6 +33,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use self::quorum::Membership;
+use crate::model::backup::Manifest;
 use crate::model::cluster::Cluster;
 use crate::model::founding::Origins;
 use crate::model::host::{Hosts, SecretsByHost};
@@ -58,6 +61,8 @@ pub struct Picture {
     pub wishes: Wishes,
     /// What etcd says, if it is founded and the plan may change it.
     pub etcd: Option<Membership>,
+    /// The backup to start from, which has been found and looks whole.
+    pub backup: Option<Manifest>,
     /// The spares that failed preflight, and why. A repair takes others.
     pub unfit: BTreeMap<HostId, String>,
     /// Those of the hosts that are in this machine's lab.
@@ -114,7 +119,9 @@ fn decide(subject: &Subject, intent: Intent, picture: &Picture, contacted: bool)
         if intent.builds() && !deletes {
             survey = build::survey(subject, intent, picture, &placed.placements);
         }
-        blockers = [&survey.blockers[..], &leaving.blockers].concat();
+        blockers = survey.blockers.clone();
+        leaving.blockers.retain(|blocker| blockers.iter().all(|said| said.detail != blocker.detail));
+        blockers.append(&mut leaving.blockers);
     }
 
     let applied = picture
@@ -194,8 +201,10 @@ fn refusal(subject: &Subject, intent: Intent, picture: &Picture, releases: &[Rel
             format!("cluster {name} is being deleted"),
             format!("Finish that with `quorate apply {name}`"),
         ))
-    } else if intent == Intent::Replace {
-        replacing::refusal(subject, picture)
+    } else if let Some(blocker) = restore::refusal(subject, intent, picture) {
+        Some(blocker)
+    } else if intent.mends() {
+        replacing::refusal(subject, intent, picture)
     } else if intent == Intent::Bootstrap && subject.sip.is_some() {
         Some(Obstacle::NotBuildable.blocks(
             format!("{name} is a SIPCluster, which only labels hosts for Cluster API"),

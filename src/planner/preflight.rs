@@ -150,6 +150,16 @@ pub fn faults(
     faults
 }
 
+/// A restore keeps the upload, the data that is made from it, and the old data.
+pub fn lacks_room(name: &str, system: &System, snapshot: u64) -> Option<Blocker> {
+    let needed = snapshot.saturating_mul(2);
+    (system.free_bytes < needed).then(|| {
+        let detail =
+            format!("{name} has {} free, and the restore takes {}", size(system.free_bytes), size(needed));
+        Obstacle::DiskFull.blocks(detail, "Make room; /var/lib/quorate/set-aside may hold old data")
+    })
+}
+
 fn address_faults(
     name: &str,
     address: IpAddr,

@@ -10,10 +10,10 @@ use crate::model::spec::Role;
 use crate::model::text::{closest, list};
 use crate::model::wishes::{Offer, Way, Wishes};
 
-pub fn refusal(subject: &Subject, picture: &Picture) -> Option<Blocker> {
+pub fn refusal(subject: &Subject, intent: Intent, picture: &Picture) -> Option<Blocker> {
     let (name, wishes) = (&subject.cluster.name, &picture.wishes);
     let refuse = |detail: String, remedy: String| Some(Obstacle::NotReplaceable.blocks(detail, remedy));
-    if !picture.is_established() {
+    if !picture.is_established() && !intent.restores() {
         return refuse(
             format!("{name} has no running etcd to join yet"),
             format!("Put the host under `exclude` in the spec, and run `quorate apply {name}`"),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Picture, preflight};
+use super::{Picture, preflight, restore};
 use crate::model::build::Teardown;
 use crate::model::founding::FoundingMember;
 use crate::model::host::Host;
@@ -53,7 +53,16 @@ pub fn plan(
         Role::ControlPlane => picture.member(&place.host).is_some(),
     };
     let demoted = placements.iter().filter(|place| place.standby).filter(has_served);
-    for host in demoted.map(|place| &place.host).chain(releases.iter().map(|release| &release.host)) {
+    // A recovery goes on from one member, and the others join it in a later plan.
+    let survivor =
+        (intent == Intent::Recover).then(|| restore::survivor(subject, picture, placements).ok()).flatten();
+    let outlived = placements.iter().filter(|place| {
+        survivor.as_ref().is_some_and(|survivor| place.host != *survivor)
+            && picture.member(&place.host).is_some()
+    });
+    for host in
+        demoted.chain(outlived).map(|place| &place.host).chain(releases.iter().map(|release| &release.host))
+    {
         leaving.add(intent, picture, host);
     }
     for member in picture.origins.founding.iter().flat_map(|founding| &founding.members) {

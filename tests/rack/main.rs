@@ -4,6 +4,7 @@
 
 mod bed;
 mod lifetime;
+mod mending;
 mod metal3;
 mod preflight;
 mod reaching;

@@ -23,17 +23,25 @@ fn has_members(rack: &Rack, numbers: [u8; 3]) -> String {
     let names = numbers.map(node);
     let mut etcdctl = std::process::Command::new("etcdctl");
     etcdctl.current_dir(rack.dir().join(&names[0]).join("root/etc/kubernetes/pki/etcd"));
-    etcdctl.args("--cacert=ca.crt --cert=healthcheck-client.crt --key=healthcheck-client.key member list -w json".split(' '));
+    etcdctl.args(
+        "--cacert=ca.crt --cert=healthcheck-client.crt --key=healthcheck-client.key member list -w json"
+            .split(' '),
+    );
     etcdctl.arg(format!("--endpoints=https://192.0.2.{}:2379", 10 + numbers[0]));
     let id = agree(
         &rack.run("etcd members edge -o json").exits(0).json(),
         &Output::of(etcdctl, "").exits(0).json(),
         &names.each_ref().map(String::as_str),
     );
-    let nodes = eventually("the Nodes", || rack.kubectl("get nodes -o jsonpath={.items[*].metadata.name}").succeeded());
+    let nodes = eventually("the Nodes", || {
+        rack.kubectl("get nodes -o jsonpath={.items[*].metadata.name}").succeeded()
+    });
     assert_eq!(nodes.stdout, names.join(" "));
     for name in &names {
-        assert_eq!(on(name, "awk '$1 == \"server\" { print $2 }' /etc/quorate/haproxy.cfg | sort | xargs"), names.join(" "));
+        assert_eq!(
+            on(name, "awk '$1 == \"server\" { print $2 }' /etc/quorate/haproxy.cfg | sort | xargs"),
+            names.join(" ")
+        );
     }
     id
 }
@@ -47,7 +55,11 @@ fn members_are_replaced_and_a_wiped_cluster_is_restored_on_other_hosts() {
     let rack = Rack::new();
     add(&rack, &[1, 2, 3, 4]);
     let roles = json!({"controlPlane": {"active": 3, "standby": 1, "spreadBy": "rack"}});
-    rack.run_file("bootstrap --yes", &cluster("edge", json!({"roles": roles, "endpoint": {"virtualAddress": "192.0.2.100"}}))).exits(0);
+    rack.run_file(
+        "bootstrap --yes",
+        &cluster("edge", json!({"roles": roles, "endpoint": {"virtualAddress": "192.0.2.100"}})),
+    )
+    .exits(0);
     rack.save_kubeconfig("edge");
     let (id, writer) = (has_members(&rack, [1, 2, 3]), Writer::start(&rack.lab, vec![ENDPOINT.into()]));
 
@@ -81,11 +93,17 @@ fn members_are_replaced_and_a_wiped_cluster_is_restored_on_other_hosts() {
 fn a_host_that_returns_disturbs_nothing(rack: &Rack) {
     host(&["on", "node-1"]).exits(0);
     let has_said = |unit: &str, text: &str| {
-        eventually(text, || host(&["run", "node-1", &format!("journalctl -b -u quorate-{unit} | grep -F '{text}'")]).succeeded())
+        eventually(text, || {
+            host(&["run", "node-1", &format!("journalctl -b -u quorate-{unit} | grep -F '{text}'")])
+                .succeeded()
+        })
     };
     has_said("kubelet", "Quorate removed this host from the cluster");
     has_said("keepalived", "FAULT");
-    assert!(!holds_the_address("node-1") && on("node-1", "journalctl -b -u quorate-keepalived | grep -c MASTER || true") == "0");
+    assert!(
+        !holds_the_address("node-1")
+            && on("node-1", "journalctl -b -u quorate-keepalived | grep -c MASTER || true") == "0"
+    );
     has_members(rack, [4, 5, 6]);
     rack.run("apply edge --yes").exits(0).says("✓ node-1: let clusters take it again");
 }

@@ -44,7 +44,10 @@ fn each_first_member_in_turn_is_killed_and_replaced() {
     killed.finish().says("the backup is in");
     lab.run("replace edge lab-03 --yes").exits(0).says("It comes first");
     assert_eq!(lab.has_members("edge", &["lab-04", "lab-05", "lab-06"]), id);
-    assert_eq!(lab.manage("get bmh lab-04 lab-05 lab-06 -o jsonpath={.items[*].metadata.labels.rack}").stdout, "r1 r2 r3");
+    assert_eq!(
+        lab.manage("get bmh lab-04 lab-05 lab-06 -o jsonpath={.items[*].metadata.labels.rack}").stdout,
+        "r1 r2 r3"
+    );
     assert_eq!(column(&lab.json("etcd backups edge")["backups"], "occasion"), ["before-change"; 3]);
     assert_eq!(lab.json("etcd discover edge")["warnings"], json!([]), "the volumes name the new members");
 
@@ -67,7 +70,8 @@ fn the_engine_proposes_and_two_keys_repair(lab: &Built) {
 
 fn one_person_repairs_in_an_emergency(lab: &Built) {
     lab.edit(json!({"approvals": 2}));
-    let (second, sleeper) = (lab.as_user("second", Some("quorate-operator")), lab.as_user("on-call", Some("quorate-emergency")));
+    let (second, sleeper) =
+        (lab.as_user("second", Some("quorate-operator")), lab.as_user("on-call", Some("quorate-emergency")));
     let raised = lab.run("apply edge --yes -o json").exits(4).json();
     lab.run(&format!("approve {} {second}", raised["name"].as_str().unwrap())).exits(0);
     let healthy = lab.propose("replace edge lab-02");
@@ -88,13 +92,16 @@ fn one_person_repairs_in_an_emergency(lab: &Built) {
 }
 
 fn a_host_that_returns_disturbs_nothing(lab: &Built) {
-    let term = || lab.etcdctl("lab-04", "endpoint status -w json").exits(0).json()[0]["Status"]["raftTerm"].take();
+    let term =
+        || lab.etcdctl("lab-04", "endpoint status -w json").exits(0).json()[0]["Status"]["raftTerm"].take();
     let before = term();
     lab.run("lab recover lab-02").exits(0);
     let log = lab.on("lab-02", "var/log/etcd.log");
     let read = || fs::read_to_string(&log).unwrap();
     let seen = read().len();
-    eventually("the old member to try its peers", || read()[seen..].contains("is starting a new election").then_some(()).ok_or(String::new()));
+    eventually("the old member to try its peers", || {
+        read()[seen..].contains("is starting a new election").then_some(()).ok_or(String::new())
+    });
     assert_eq!(term(), before);
     lab.run("status edge").exits(0);
     lab.run("explain lab-02").exits(0).says("was removed while down");
@@ -107,7 +114,10 @@ fn with_no_spare_in_its_rack_the_cost_is_named(lab: &Built) {
     let blocked = lab.run("replace edge lab-04 --yes -o json").exits(3).json();
     let relaxed = items(&blocked["offers"]).last().unwrap();
     assert_eq!(relaxed["command"], "quorate replace edge lab-04 --relax-spread");
-    assert!(relaxed["text"].as_str().unwrap().ends_with("losing rack r2 would then cost quorum"), "{relaxed}");
+    assert!(
+        relaxed["text"].as_str().unwrap().ends_with("losing rack r2 would then cost quorum"),
+        "{relaxed}"
+    );
 }
 
 #[test]
@@ -153,7 +163,9 @@ fn start_growing(lab: &Built) -> (String, crate::support::Background) {
 }
 
 fn a_learner_that_never_starts_is_cleared_away(lab: &Built) {
-    lab.edit(json!({"roles": {"controlPlane": {"active": 3}}, "extraFlags": {"etcd": {"no-such-flag": "1"}}}));
+    lab.edit(
+        json!({"roles": {"controlPlane": {"active": 3}}, "extraFlags": {"etcd": {"no-such-flag": "1"}}}),
+    );
     lab.run("apply edge --yes").exits(1).says("lab-02: start etcd").says("etcd does not stay up");
     lab.run("etcd members edge").exits(0).says("never started");
     lab.edit(json!({"extraFlags": null, "exclude": ["lab-02"]}));

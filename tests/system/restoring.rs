@@ -12,7 +12,8 @@ const FIRST: [&str; 3] = ["lab-01", "lab-02", "lab-03"];
 
 fn put(lab: &Built, key: &str, value: &[u8]) -> bool {
     let mut command = lab.etcdctl_command("lab-01", &format!("put {key}"));
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut child =
+        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
     child.stdin.take().unwrap().write_all(value).unwrap();
     let mut said = String::new();
     child.stderr.take().unwrap().read_to_string(&mut said).unwrap();
@@ -63,7 +64,10 @@ fn a_full_database_is_repaired_and_a_backup_is_restored_in_place() {
         Output::of(lab.etcdctl_command("lab-01", "txn"), &format!("\n{writes}\n\n")).exits(0);
     }
     let before = revision(&lab);
-    let mut watch = Background::start(lab.etcdctl_command("lab-01", &format!("watch --prefix /later --rev {before}")), "");
+    let mut watch = Background::start(
+        lab.etcdctl_command("lab-01", &format!("watch --prefix /later --rev {before}")),
+        "",
+    );
     watch.says("/later/99");
     a_bad_backup_stops_nothing(&lab, &backup);
 
@@ -84,7 +88,12 @@ fn no_space_is_repaired(lab: &Built) {
     lab.run("etcd repair edge --yes").exits(0).says("Nothing to do");
     let megabyte = vec![b'x'; 1 << 20];
     assert!((0..40).any(|_| !put(lab, "/full", &megabyte)), "the quota was never met");
-    let alarms = |report: Value| items(&report["members"]).iter().flat_map(|member| items(&member["alarms"]).to_vec()).collect::<Vec<_>>();
+    let alarms = |report: Value| {
+        items(&report["members"])
+            .iter()
+            .flat_map(|member| items(&member["alarms"]).to_vec())
+            .collect::<Vec<_>>()
+    };
     assert!(alarms(lab.json("etcd members edge")).contains(&json!("NOSPACE")));
     lab.run("status edge").exits(1).says("quorate etcd repair edge");
     let mut engine = lab.start("run");
@@ -98,9 +107,19 @@ fn no_space_is_repaired(lab: &Built) {
     lab.etcdctl("lab-01", &format!("compact --physical {}", revision(lab))).exits(0);
     let report = lab.json("etcd members edge");
     let leader = items(&report["members"]).iter().find(|member| member["leader"] == true).unwrap();
-    lab.run("etcd defrag edge --yes").exits(0).says(&format!("{}: defragment, unless it leads (it leads", leader["name"].as_str().unwrap()));
-    let sizes = |report: &Value| Vec::from_iter(items(&report["members"]).iter().map(|member| member["dbSize"].as_u64().unwrap()));
-    assert!(sizes(&lab.json("etcd members edge")).iter().zip(sizes(&report)).all(|(now, was)| now + (4 << 20) < was), "{report}");
+    lab.run("etcd defrag edge --yes")
+        .exits(0)
+        .says(&format!("{}: defragment, unless it leads (it leads", leader["name"].as_str().unwrap()));
+    let sizes = |report: &Value| {
+        Vec::from_iter(items(&report["members"]).iter().map(|member| member["dbSize"].as_u64().unwrap()))
+    };
+    assert!(
+        sizes(&lab.json("etcd members edge"))
+            .iter()
+            .zip(sizes(&report))
+            .all(|(now, was)| now + (4 << 20) < was),
+        "{report}"
+    );
 }
 
 fn a_bad_backup_stops_nothing(lab: &Built, backup: &str) {
@@ -119,13 +138,17 @@ fn a_bad_backup_stops_nothing(lab: &Built, backup: &str) {
 fn a_lost_quorum_is_recovered_from_the_survivor(lab: &Built) {
     lab.run("etcd recover edge --yes").exits(3).says("has its quorum");
     lab.kubectl("admin", "create configmap after-the-backup", "").exits(0);
-    eventually("the survivor to have it", || lab.etcdctl("lab-03", "get /registry/configmaps/default/after-the-backup --keys-only").succeeded());
+    eventually("the survivor to have it", || {
+        lab.etcdctl("lab-03", "get /registry/configmaps/default/after-the-backup --keys-only").succeeded()
+    });
     // The survivor restarts too, after which it answers nobody.
     FIRST.iter().for_each(|host| drop(lab.run(&format!("lab fail {host}")).exits(0)));
     lab.run("lab recover lab-03").exits(0);
     lab.run("status edge").exits(1).says("quorate etcd recover edge");
     lab.run("etcd recover edge --yes").exits(3).says("lab recover lab-01").says("--abandon lab-02");
-    lab.run("etcd recover edge --abandon lab-01,lab-02 --yes --confirm edge").exits(0).says("quorate apply edge");
+    lab.run("etcd recover edge --abandon lab-01,lab-02 --yes --confirm edge")
+        .exits(0)
+        .says("quorate apply edge");
     lab.run("apply edge --yes").exits(0);
     lab.has_members("edge", &["lab-03", "lab-04", "lab-05"]);
     lab.save_kubeconfig("edge");
@@ -138,10 +161,15 @@ fn with_every_host_wiped_or_the_management_api_lost_the_backup_is_enough() {
     let (token, backup) = (keep_a_secret(&lab), back_up(&lab));
     for host in FIRST {
         lab.run(&format!("lab fail {host}")).exits(0);
-        ["var/lib/etcd", "etc/kubernetes"].iter().for_each(|folder| fs::remove_dir_all(lab.on(host, folder)).unwrap());
+        ["var/lib/etcd", "etc/kubernetes"]
+            .iter()
+            .for_each(|folder| fs::remove_dir_all(lab.on(host, folder)).unwrap());
     }
     let all = format!("--abandon {} --yes --confirm edge", FIRST.join(","));
-    lab.run(&format!("etcd recover edge {all}")).exits(3).says("no member that answers has its data").says(&backup);
+    lab.run(&format!("etcd recover edge {all}"))
+        .exits(3)
+        .says("no member that answers has its data")
+        .says(&backup);
     lab.run(&format!("etcd restore edge {all}")).exits(0).says("cannot raise its revision");
     let others = ["lab-04", "lab-05", "lab-06"];
     lab.has_members("edge", &others);

@@ -16,7 +16,7 @@ const DEADLINE: Duration = Duration::from_mins(20);
 /// The package that has a program, and all that Quorate uses from it.
 fn package(program: Program) -> (&'static str, &'static [Program]) {
     match program {
-        Program::Etcd => ("etcd", &[Program::Etcd]),
+        _ if program.is_etcds() => ("etcd", &Program::ETCDS),
         Program::Kubectl => ("kubernetes-client", &[Program::Kubectl]),
         Program::Kubelet | Program::KubeProxy => ("kubernetes-node", &[Program::Kubelet, Program::KubeProxy]),
         _ => (
@@ -80,7 +80,7 @@ pub async fn fetch(
 
     let file = |program: Program| prefix.join("bin").join(program.name());
     let artifact = cache.adopt(want, &file(want.program)).await?;
-    for &program in programs.iter().filter(|program| **program != want.program) {
+    for &program in programs.iter().filter(|program| **program != want.program && file(**program).exists()) {
         cache.adopt(Want { program, sha256: None, ..want }, &file(program)).await?;
     }
     Ok(artifact)

@@ -178,8 +178,11 @@ fn checksum(path: &Path) -> io::Result<Digest> {
 }
 
 async fn reported_version(program: Program, path: &Path) -> io::Result<Version> {
-    let arguments: &[&str] =
-        if program == Program::Kubectl { &["version", "--client"] } else { &["--version"] };
+    let arguments: &[&str] = match program {
+        Program::Kubectl => &["version", "--client"],
+        Program::Etcdctl | Program::Etcdutl => &["version"],
+        _ => &["--version"],
+    };
     let mut command = tokio::process::Command::new(path);
     // With no environment, a wrapper around kubectl finds no cluster to ask for its version.
     command.args(arguments).env_clear().stdin(Stdio::null()).kill_on_drop(true);
@@ -229,8 +232,7 @@ impl Sources {
             .flat_map(|folder| programs.iter().map(move |program| folder.join(program.name())));
         join_all(at_hand.map(|path| files::blocking(move || checksum(&path))).collect::<Vec<_>>()).await;
         for &program in programs {
-            let version =
-                if program == Program::Etcd { &mut versions.etcd } else { &mut versions.kubernetes };
+            let version = if program.is_etcds() { &mut versions.etcd } else { &mut versions.kubernetes };
             let want = Want { program, version: *version, sha256: None, old_etcd, architecture };
             let artifact = self.find(want, progress).await?;
             *version = Some(artifact.pin.version);
@@ -301,8 +303,7 @@ impl Sources {
         {
             return Ok(found);
         }
-        let site =
-            if want.program == Program::Etcd { &self.etcd_releases } else { &self.kubernetes_releases };
+        let site = if want.program.is_etcds() { &self.etcd_releases } else { &self.kubernetes_releases };
         attempt("the release site", release::fetch(site, want, &cache, progress).await).ok_or_else(|| {
             let version = want.version.map(|version| format!(" {version}")).unwrap_or_default();
             NotFound {

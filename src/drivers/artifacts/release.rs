@@ -30,7 +30,9 @@ pub async fn fetch(
     want.check_version(version)?;
     let release = format!("{}/v{version}", site.trim_end_matches('/'));
     let (dir, name, sums) = match program {
-        Program::Etcd => (release, format!("etcd-v{version}-linux-{arch}.tar.gz"), "SHA256SUMS".to_owned()),
+        _ if program.is_etcds() => {
+            (release, format!("etcd-v{version}-linux-{arch}.tar.gz"), "SHA256SUMS".to_owned())
+        }
         _ => (format!("{release}/bin/linux/{arch}"), program.to_string(), format!("{program}.sha256")),
     };
 
@@ -49,13 +51,19 @@ pub async fn fetch(
             "{name} does not have its published checksum, and was thrown away"
         )));
     }
-    if program != Program::Etcd {
+    if !program.is_etcds() {
         return cache.adopt(want, &download_file).await;
     }
-    let unpacked = scratch.path().join("etcd");
-    let target = unpacked.clone();
-    files::blocking(move || unpack_etcd(&download_file, &target)).await?;
-    cache.adopt(want, &unpacked).await
+    let (folder, file) = (scratch.path().to_owned(), |program: Program| scratch.path().join(program.name()));
+    files::blocking(move || unpack_etcd(&download_file, &folder)).await?;
+    if !file(program).exists() {
+        return Err(io::Error::other(format!("the archive has no {program} in it")));
+    }
+    // A restore needs the tools, perhaps when this site cannot be reached.
+    for other in Program::ETCDS.into_iter().filter(|other| *other != program && file(*other).exists()) {
+        let _ = cache.adopt(Want { program: other, sha256: None, ..want }, &file(other)).await;
+    }
+    cache.adopt(want, &file(program)).await
 }
 
 /// Reads a file that is one bare checksum, or lines of a checksum and a name.
@@ -100,14 +108,16 @@ async fn download(
     Ok(hasher.finish())
 }
 
-/// Copies out the one entry that is needed. No path from the archive is ever written to.
+/// Copies out the programs. No path from the archive is ever written to.
 fn unpack_etcd(archive: &Path, to: &Path) -> io::Result<()> {
     let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(File::open(archive)?));
     for entry in archive.entries()? {
         let mut entry = entry?;
-        if entry.header().entry_type().is_file() && entry.path()?.iter().skip(1).eq(["etcd"]) {
-            return io::copy(&mut entry, &mut File::create(to)?).map(drop);
+        let path = entry.path()?.into_owned();
+        let program = Program::ETCDS.into_iter().find(|program| path.iter().skip(1).eq([program.name()]));
+        if let Some(program) = program.filter(|_| entry.header().entry_type().is_file()) {
+            io::copy(&mut entry, &mut File::create(to.join(program.name()))?)?;
         }
     }
-    Err(io::Error::other("the archive has no etcd in it"))
+    Ok(())
 }

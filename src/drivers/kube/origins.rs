@@ -29,7 +29,9 @@ impl Api {
     pub async fn origins(&self, cluster: &ClusterId) -> Result<Origins, ApiError> {
         // Newest first: each is written after the next, so a run in progress never looks like a lost Secret.
         let (founding, identity) = self.decision(cluster).await?;
-        Ok(Origins { identity, founding, keys_owner: self.keys(cluster).await?.map(|(owner, _)| owner) })
+        let keys = self.keys(cluster).await?.map(|(owner, keys)| (owner, keys.fingerprint()));
+        let (keys_owner, authority) = keys.unzip();
+        Ok(Origins { identity, founding, keys_owner, authority })
     }
 
     /// The keys, and the cluster that they were made for.

@@ -11,8 +11,8 @@ use std::process::{Command, Stdio};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, to_value};
 
-use super::Change;
 use super::supervisor::Unit;
+use super::{Change, restore};
 use crate::drivers::artifacts::Artifact;
 use crate::drivers::files::{self, at};
 use crate::model::ids::{Epoch, Uid};
@@ -147,6 +147,8 @@ fn apply(root: &Path, change: Change) -> io::Result<()> {
         Change::RemoveServices(programs) => {
             programs.into_iter().try_for_each(|program| Unit { root, program }.remove())
         }
+        Change::StageData(staging) => restore::stage(root, staging),
+        Change::SwapData { token, marker } => restore::swap(root, &token, &marker),
         Change::Reset { owner, stays } => reset(root, &owner, stays),
         _ => Err(io::Error::other("a host of the lab has no operating system to change")),
     }
@@ -163,13 +165,14 @@ fn reset(root: &Path, owner: &Uid, stays: bool) -> io::Result<()> {
     if stays { Ok(()) } else { files::if_present(fs::remove_dir_all(root.join(PROGRAM_DIR))).map(drop) }
 }
 
-fn set_aside(root: &Path, folders: &[(&str, &str)]) -> io::Result<()> {
+pub(super) fn set_aside(root: &Path, folders: &[(&str, &str)]) -> io::Result<()> {
     let now = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ");
     let aside = root.join(STATE_DIR).join(format!("set-aside/{now}"));
     for (from, to) in folders {
         if root.join(from).try_exists()? {
-            files::make_dir(&aside)?;
-            fs::rename(root.join(from), aside.join(to))?;
+            let to = aside.join(to);
+            files::make_dir(to.parent().unwrap_or(&aside))?;
+            fs::rename(root.join(from), to)?;
         }
     }
     Ok(())

@@ -25,6 +25,7 @@ use crate::model::program::Program;
 
 const IDENTITY_FILE: &str = "host.json";
 const DEADLINE: Duration = Duration::from_secs(60);
+const TO_RESTORE: Duration = Duration::from_mins(45);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Identity {
@@ -70,9 +71,11 @@ impl LocalHost {
 
     async fn ask<T: DeserializeOwned>(&self, request: &Request) -> Result<T, MachineError> {
         let host = self.identity.id.name.clone();
-        let reply = match tokio::time::timeout(DEADLINE, self.exchange(request)).await {
+        let is_long = matches!(request, Request::Change { change: Change::StageData(_), .. });
+        let limit = if is_long { TO_RESTORE } else { DEADLINE };
+        let reply = match tokio::time::timeout(limit, self.exchange(request)).await {
             Ok(reply) => reply.unwrap_or_else(|error| Err(Refusal::Failed(error.to_string()))),
-            Err(_) => Err(Refusal::Off(format!("no answer within {}s", DEADLINE.as_secs()))),
+            Err(_) => Err(Refusal::Off(format!("no answer within {}s", limit.as_secs()))),
         };
         reply.map_err(|refusal| match refusal {
             Refusal::Off(why) => MachineError::Unreachable { host, why },

@@ -3,6 +3,7 @@
 pub mod agent;
 pub mod local;
 pub mod remote;
+mod restore;
 pub mod supervisor;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -67,6 +68,16 @@ impl HostFile {
     }
 }
 
+#[derive(Serialize, Deserialize)]
+pub struct Staging {
+    pub token: String,
+    /// A file on this machine. `None` stands for the host's own database.
+    pub snapshot: Option<PathBuf>,
+    /// Relative to the host's root.
+    pub tool: String,
+    pub arguments: Vec<String>,
+}
+
 /// Something done to a host. Each is safe to repeat.
 #[derive(Serialize, Deserialize)]
 pub enum Change {
@@ -80,6 +91,13 @@ pub enum Change {
     EnsureService(Service),
     /// Stops these services in order, for good.
     RemoveServices(Vec<Program>),
+    /// Has etcd's tool make a data directory, beside the one in use.
+    StageData(Staging),
+    /// Moves etcd's data aside, and what was staged under this token into its place.
+    SwapData {
+        token: String,
+        marker: String,
+    },
     /// Stops every service and moves etcd's data aside, if they are this cluster's. A host that `stays` keeps its programs.
     Reset {
         owner: Uid,
@@ -89,7 +107,11 @@ pub enum Change {
     // The rest are for real hosts only.
     /// Marks the host as a cluster's, unless it is another's.
     Claim(Uid),
+    /// Takes this cluster's mark off.
+    Disown(Uid),
     StopService(Program),
+    /// Restarts those that are running.
+    RestartServices(Vec<Program>),
     /// Writes a balancer's configuration, and has it take that up if it is running.
     Reconfigure(Program, HostFile),
     InstallPackages(BTreeSet<Package>),

@@ -9,7 +9,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use jiff::Timestamp;
 
-use super::{Change, Machine, MachineError};
+use super::{Change, Machine, MachineError, Staging};
 use crate::drivers::access::{Access, Fence, Fenced};
 use crate::drivers::ssh::{Link, Route, SshError};
 use crate::formats::host_report::Report;
@@ -25,6 +25,7 @@ export LC_ALL=C PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bi
 const LOOK: &str = include_str!("../../../assets/host/look.sh");
 const CHANGE: &str = include_str!("../../../assets/host/change.sh");
 const RESET: &str = include_str!("../../../assets/host/reset.sh");
+const RESTORE: &str = include_str!("../../../assets/host/restore.sh");
 const CONTAINERD_CONFIG: &str = include_str!("../../../assets/host/containerd-config.sh");
 /// What `admit` exits with.
 const OLD_EPOCH: i32 = 75;
@@ -97,6 +98,19 @@ impl RemoteHost {
             }
             Change::InstallPackages(packages) => {
                 return (call("install_packages", packages.iter().map(ToString::to_string)), None, TO_FETCH);
+            }
+            Change::StageData(Staging { token, snapshot, tool, arguments }) => {
+                let source = if snapshot.is_some() { "input" } else { "own" };
+                let first = [token.clone(), source.to_owned(), format!("/{tool}")];
+                let calls = call("stage_data", first.iter().chain(arguments));
+                return (format!("{RESTORE}\n{calls}"), snapshot.as_deref(), TO_FETCH);
+            }
+            Change::SwapData { token, marker } => {
+                format!("{RESTORE}\n{}", call("swap_data", [token, marker]))
+            }
+            Change::Disown(owner) => call("disown_host", [&owner.0]),
+            Change::RestartServices(programs) => {
+                call("systemctl try-restart", programs.iter().copied().map(unit::name))
             }
             Change::RaiseFence => String::new(),
             Change::Claim(owner) => call("claim", [&owner.0]),

@@ -15,6 +15,7 @@ use secrecy::{ExposeSecret, SecretString};
 use time::OffsetDateTime;
 
 use crate::formats::kubeconfig::Credential;
+use crate::model::ids::Digest;
 
 const DAY: Duration = Duration::from_hours(24);
 const AUTHORITY_LIFE: Duration = DAY.saturating_mul(3650);
@@ -128,6 +129,11 @@ impl Keys {
             service_account: new_key()?.serialize_pem().into(),
             encryption: BASE64_STANDARD.encode(random::<32>()).into(),
         })
+    }
+
+    /// Tells one cluster's keys from another's, and gives none of them away.
+    pub fn fingerprint(&self) -> Digest {
+        Digest::of(self.general.certificate().as_bytes())
     }
 
     /// The keys as the entries of a Secret.

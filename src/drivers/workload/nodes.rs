@@ -1,6 +1,6 @@
 //! Letting nodes into a built cluster, marking them, and seeing them out.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -150,6 +150,15 @@ impl Component {
             left.push(format!("pod {namespace}/{pod_name} {why}"));
         }
         Ok(left)
+    }
+
+    pub async fn node_names(&self) -> Result<BTreeSet<String>, ApiError> {
+        Ok(self
+            .api
+            .list(Kind::NODE, &Scope::All, "", |node| namespace_and_name(node).1)
+            .await?
+            .into_iter()
+            .collect())
     }
 
     pub async fn is_reporting(&self, name: &str) -> Result<bool, ApiError> {

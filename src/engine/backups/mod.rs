@@ -110,7 +110,7 @@ impl Engine {
             bytes: 0,
             snapshot: unknown,
             keys: unknown,
-            authority: Digest::of(founded.keys.general.certificate().as_bytes()),
+            authority: founded.keys.fingerprint(),
             encrypted: false,
             programs: Some(&cluster.status.programs)
                 .filter(|programs| !programs.is_empty())

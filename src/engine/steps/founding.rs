@@ -9,6 +9,8 @@ use crate::formats::node::api_url;
 use crate::model::cluster::ClusterPhase;
 use crate::model::founding::{EtcdIdentity, Founding};
 use crate::model::ids::Uid;
+use crate::model::program::without_tools;
+use crate::model::restore::Restore;
 
 impl Run {
     pub(super) fn lost(&self, part: &str) -> Error {
@@ -41,7 +43,11 @@ impl Run {
             })
         });
         let has_same_members = build.membership.is_some() || founding.members == build.members;
-        if !has_same_builds || !has_same_members || founding.layout != build.layout {
+        let is_same_start = build
+            .restore
+            .as_ref()
+            .is_none_or(|restore| founding.restored && founding.incarnation == restore.incarnation);
+        if !has_same_builds || !is_same_start || !has_same_members || founding.layout != build.layout {
             return Err(Error::Stale("the cluster was founded with other members or builds".into()));
         }
         Ok(founding)
@@ -57,13 +63,22 @@ impl Run {
             || origins.identity.is_some())
     }
 
-    pub(super) async fn store_keys(&self) -> Result<Outcome, Error> {
+    pub(super) async fn store_keys(&self, notes: &Notes) -> Result<Outcome, Error> {
         let mut outcome = Outcome::ALREADY_DONE;
         if self.api().keys(self.cluster()).await?.is_none() && !self.was_founded().await? {
-            self.api().offer_keys(self.cluster(), &self.uid().await?, &Keys::generate()?).await?;
+            let keys = match self.inputs.restore() {
+                Some(_) => self.opened_backup(notes).await?.keys.clone(),
+                None => Keys::generate()?,
+            };
+            self.api().offer_keys(self.cluster(), &self.uid().await?, &keys).await?;
             outcome = Outcome::Done;
         }
-        self.keys().await.map(|_| outcome)
+        let (stored, backup) =
+            (self.keys().await?.fingerprint(), self.inputs.restore().and_then(Restore::backup));
+        if backup.is_some_and(|backup| backup.authority != stored) {
+            return Err(Error::Stale("the cluster has other keys than its backup".into()));
+        }
+        Ok(outcome)
     }
 
     pub(super) async fn store_founding(&self) -> Result<Outcome, Error> {
@@ -72,13 +87,13 @@ impl Run {
             let build = self.build()?;
             let decision = Founding {
                 cluster_uid: self.uid().await?,
-                incarnation: 1,
+                incarnation: build.restore.as_ref().map_or(1, |restore| restore.incarnation),
                 token: hex::encode(random::<16>()),
                 members: build.members.clone(),
-                programs: build.programs.clone(),
+                programs: without_tools(&build.programs),
                 layout: build.layout.clone(),
                 amendments: 0,
-                restored: false,
+                restored: build.restore.is_some(),
             };
             self.api().offer_founding(self.cluster(), &decision).await?;
             outcome = Outcome::Done;
@@ -122,7 +137,11 @@ impl Run {
         let live = self.await_members(notes).await?;
         let mut outcome = Outcome::ALREADY_DONE;
         if self.api().identity(self.cluster()).await?.is_none() {
-            self.api().offer_identity(self.cluster(), &live).await?;
+            if self.founding().await?.amendments == 0 {
+                self.api().offer_identity(self.cluster(), &live).await?;
+            } else {
+                self.amend(|roster| _ = roster.identity.get_or_insert_with(|| live.clone())).await?;
+            }
             outcome = Outcome::Done;
         }
         if self.identity().await? != live {

@@ -75,7 +75,8 @@ impl Run {
             self.place(host)?,
             facts,
             Some(&uid),
-            &Origins { identity, founding, keys_owner: None },
+            &Origins { identity, founding, ..Origins::default() },
+            self.inputs.restore().is_some(),
         ))
     }
 
@@ -86,7 +87,7 @@ impl Run {
             .map_or(Ok(()), |blocker| Err(Error::Refused(blocker.to_string())))
     }
 
-    async fn checked_facts(&self, host: &HostId) -> Result<Facts, Error> {
+    pub(super) async fn checked_facts(&self, host: &HostId) -> Result<Facts, Error> {
         let facts = self.machine(host).await?.facts().await?;
         self.refuse_if_objected(host, &facts).await.map(|()| facts)
     }
@@ -98,7 +99,11 @@ impl Run {
         if founding.is_some_and(|founding| founding.member(host).is_some()) {
             return Err(Error::Stale(format!("{} is an etcd member", host.name)));
         }
-        self.change(host, Change::Reset { owner: former, stays: true }).await
+        self.change(host, Change::Reset { owner: former.clone(), stays: true }).await?;
+        if self.work(host)?.reach.is_some() && former != self.uid().await? {
+            self.change(host, Change::Disown(former)).await?;
+        }
+        Ok(Outcome::Done)
     }
 
     pub(super) async fn write_certificates(&self, host: &HostId) -> Result<Outcome, Error> {
@@ -139,7 +144,8 @@ impl Run {
     ) -> Result<Service, Error> {
         let (machine, has_ids) = (self.machine(host).await?, self.identity_if_recorded().await?.is_some());
         // A learner's first start is the one time that a member of a running cluster may be empty.
-        let sealed = has_ids && !(member(founding, host)?.joining && facts.lacks_data());
+        let sealed =
+            (has_ids || founding.restored) && !(member(founding, host)?.joining && facts.lacks_data());
         let control_plane = ControlPlane {
             root: machine.root(),
             founding,

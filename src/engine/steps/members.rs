@@ -12,7 +12,7 @@ use crate::model::founding::FoundingMember;
 use crate::model::ids::HostId;
 use crate::model::machine::ETCD_PEER_PORT;
 use crate::model::membership::{Leaver, MembershipWork, Removal};
-use crate::model::program::Program;
+use crate::model::program::{Program, without_tools};
 use crate::model::text::size;
 use crate::planner::quorum::{may_add, may_remove};
 
@@ -135,7 +135,7 @@ impl Run {
             if roster.founding.member(host).is_none() {
                 roster.founding.members.push(FoundingMember { joining: true, ..planned.clone() });
                 // It may be the first of its architecture.
-                roster.founding.programs = build.programs.clone();
+                roster.founding.programs = without_tools(&build.programs);
             }
         })
         .await?;
@@ -196,11 +196,5 @@ impl Run {
                 .for_each(|member| member.joining = false)
         });
         Ok(Outcome::of(amended.await? || promoted))
-    }
-}
-
-impl Run {
-    pub(super) async fn back_up_first(&self, _: &Notes) -> Result<Outcome, Error> {
-        Ok(Outcome::Warned("no backup was taken".into()))
     }
 }

@@ -12,6 +12,7 @@ mod nodes;
 mod power;
 mod preparing;
 mod provisioning;
+mod restoring;
 mod retiring;
 mod subject;
 mod upkeep;
@@ -26,6 +27,7 @@ use self::preparing::Supplies;
 use super::executor::{Notes, Outcome};
 use super::{Engine, Error};
 use crate::drivers::access::Fence;
+use crate::drivers::backup::OpenBackup;
 use crate::drivers::kube::Api;
 use crate::drivers::machine::{Change, Machine};
 use crate::formats::sip::Readiness;
@@ -49,6 +51,7 @@ pub struct Run {
     /// The members whose defragmentation waits until the others are done.
     put_off: Mutex<Vec<HostId>>,
     supplies: OnceCell<Supplies>,
+    backup: OnceCell<OpenBackup>,
 }
 
 impl Run {
@@ -59,7 +62,16 @@ impl Run {
         inputs: Inputs,
         settled: BTreeSet<StepId>,
     ) -> Self {
-        Self { engine, fence, plan, inputs, settled, put_off: Mutex::default(), supplies: OnceCell::new() }
+        Self {
+            engine,
+            fence,
+            plan,
+            inputs,
+            settled,
+            put_off: Mutex::default(),
+            supplies: OnceCell::new(),
+            backup: OnceCell::new(),
+        }
     }
 
     pub async fn perform(self: Arc<Self>, action: Action, notes: Notes) -> Result<Outcome, Error> {
@@ -83,7 +95,7 @@ impl Run {
             Action::PinHost { host } => self.pin_host(host).await,
             Action::Prepare { host, chore } => self.prepare(host, *chore, &notes).await,
             Action::FindPrograms => self.supplies(&notes).await.map(|_| Outcome::Done),
-            Action::StoreKeys => self.store_keys().await,
+            Action::StoreKeys => self.store_keys(&notes).await,
             Action::StoreFounding => self.store_founding().await,
             Action::InstallPrograms { host } => self.install_programs(host, &notes).await,
             Action::WriteCertificates { host } => self.write_certificates(host).await,
@@ -130,6 +142,15 @@ impl Run {
                     Err(error) => Outcome::Warned(error.to_string()),
                 })
             }
+            Action::VerifyBackup => self.opened_backup(&notes).await.map(|_| Outcome::Done),
+            Action::ConfirmLoss => self.confirm_loss().await,
+            Action::StageData { host } => self.stage_data(host, &notes).await,
+            Action::StopServing { host } => self.stop_serving(host).await,
+            Action::StopEtcd { host } => self.change(host, Change::RemoveServices(vec![Program::Etcd])).await,
+            Action::RaiseIncarnation => self.raise_incarnation().await,
+            Action::SwapData { host } => self.swap_data(host).await,
+            Action::PruneNodes => self.prune_nodes(&notes).await,
+            Action::RestartNode { host } => self.restart_node(host).await,
             Action::RetireSecrets => self.retire_secrets().await,
             Action::RecordBuilt => {
                 // So that a viewer has something to go by. The cluster is built whether or not this works.

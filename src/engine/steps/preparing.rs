@@ -15,7 +15,7 @@ use crate::engine::executor::{Notes, Outcome};
 use crate::formats::provisioning::pin_patch;
 use crate::model::ids::{Digest, HostId};
 use crate::model::machine::{image_stamp, program_path};
-use crate::model::program::{Architecture, Program};
+use crate::model::program::Architecture;
 use crate::model::system::Chore;
 use crate::model::text::list;
 use crate::planner::{build, preflight};
@@ -130,7 +130,7 @@ impl Run {
 
     pub(super) async fn install_programs(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
         let (facts, work) = (self.machine(host).await?.facts().await?, self.work(host)?);
-        let needed = Program::uploads(self.place(host)?.role, work.reach.is_some());
+        let needed = self.build()?.uploads(self.place(host)?);
         let mut outcome = Outcome::ALREADY_DONE;
         if self
             .build()?

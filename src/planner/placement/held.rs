@@ -155,7 +155,7 @@ impl Settler<'_> {
         } else if judge.is_excluded(&host.id) {
             "it is excluded"
         } else if self.picture.wishes.dismisses(&host.id) {
-            "it is replaced"
+            if self.intent.restores() { "it is abandoned" } else { "it is replaced" }
         } else if host.removed_from.is_some() {
             "it was removed while it was down"
         } else if self.picture.overdue.contains(&host.id) && !self.is_protected(&host.id) {

@@ -50,10 +50,19 @@ pub fn place(subject: &Subject, intent: Intent, picture: &Picture) -> Placed {
 
     let chosen = field.choose(&placed, None);
     let shortfalls: Vec<_> = shortfall::find(&field, &placed, &chosen).collect();
+    let has_a_voter = placed.placements.iter().any(Placement::is_voter)
+        || chosen
+            .iter()
+            .any(|(role, standby, hosts)| *role == Role::ControlPlane && !standby && !hosts.is_empty());
     for (role, standby, blocker) in shortfalls {
         // A repair must not wait for the reserve to be made whole, and leaves a cluster that is short of it.
         let can_wait = intent == Intent::Refill || picture.is_established();
-        if (standby && can_wait) || (intent.mends() && !vacated_roles(subject, picture).contains(&role)) {
+        // Fewer members are better than none.
+        let may_be_short = intent.restores() && (standby || has_a_voter);
+        if (standby && can_wait)
+            || may_be_short
+            || (intent.mends() && !vacated_roles(subject, intent, picture).contains(&role))
+        {
             placed.warnings.push(blocker.detail)
         } else {
             placed.blockers.push(blocker)
@@ -85,7 +94,7 @@ pub fn place(subject: &Subject, intent: Intent, picture: &Picture) -> Placed {
 
 /// The spec as placement reads it. A deleted cluster wants nothing, and SIP knows no standbys.
 fn working_spec(subject: &Subject, intent: Intent, picture: &Picture) -> ClusterSpec {
-    let (mut spec, vacated) = (subject.spec.clone(), vacated_roles(subject, picture));
+    let (mut spec, vacated) = (subject.spec.clone(), vacated_roles(subject, intent, picture));
     let roles = std::iter::once(&mut spec.roles.control_plane).chain(&mut spec.roles.worker);
     for (role, wanted) in Role::ALL.into_iter().zip(roles) {
         if picture.wishes.relax_spread {
@@ -101,7 +110,7 @@ fn working_spec(subject: &Subject, intent: Intent, picture: &Picture) -> Cluster
             );
             let most = if wanted.active == Count::All { usize::MAX } else { wanted.count(false) };
             let dismissed = held().filter(|host| picture.wishes.dismisses(&host.id)).count();
-            let optional = if wanted.active == Count::All { dismissed } else { 0 };
+            let optional = if wanted.active == Count::All || intent.restores() { dismissed } else { 0 };
             (wanted.active, wanted.standby) =
                 (Count::Exactly(active.min(most).saturating_sub(optional)), standby.min(wanted.standby));
         }
@@ -115,8 +124,11 @@ fn working_spec(subject: &Subject, intent: Intent, picture: &Picture) -> Cluster
     spec
 }
 
-/// The roles of the hosts that are replaced.
-fn vacated_roles(subject: &Subject, picture: &Picture) -> Vec<Role> {
+/// The roles whose places are filled. A recovery fills none.
+fn vacated_roles(subject: &Subject, intent: Intent, picture: &Picture) -> Vec<Role> {
+    if intent.restores() {
+        return Vec::from_iter((intent == Intent::Restore).then_some(Role::ControlPlane));
+    }
     let role = |name: &String| {
         let id = HostId::new(&subject.cluster.namespace, name);
         picture.member(&id).map(|_| Role::ControlPlane).or_else(|| picture.hosts.get(&id)?.role())

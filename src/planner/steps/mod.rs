@@ -2,6 +2,7 @@
 
 mod build;
 mod membership;
+mod restore;
 
 use std::collections::BTreeMap;
 
@@ -18,6 +19,11 @@ pub fn derive(inputs: &Inputs) -> Vec<Step> {
     let reassigns = inputs.placements.iter().any(|place| place.reassigned);
     let releases = !inputs.releases.is_empty();
     let mut tree = Tree::default();
+    // It takes only one approval, so nothing else may ride along.
+    if inputs.intent == Intent::Backup {
+        tree.add(Action::Backup, &[]);
+        return tree.0;
+    }
     if let Some(PowerWork { request, needed: true, .. }) = &inputs.power {
         let host = || request.host.clone();
         let off = request.action.stops().then(|| tree.add(Action::PowerOff { host: host() }, &[]));
@@ -29,7 +35,6 @@ pub fn derive(inputs: &Inputs) -> Vec<Step> {
         let decided = tree.add(Action::StoreLogDecision, &[]);
         tree.add(Action::WriteLogConfig, &[&decided]);
     }
-    tree.chain(Vec::new(), [(inputs.backup.is_some(), Action::Backup)]);
     if let Some(work) = inputs.upkeep.as_ref().filter(|work| !work.members.is_empty()) {
         tree.upkeep(inputs.intent, work);
     }
@@ -37,10 +42,12 @@ pub fn derive(inputs: &Inputs) -> Vec<Step> {
     if !(inputs.records_spec || claims || reassigns || releases || inputs.deletes || touches_hosts) {
         return tree.0;
     }
-    let releases_last = !inputs.teardown.is_empty() || inputs.membership().is_some();
+    let releases_last =
+        !inputs.teardown.is_empty() || inputs.membership().is_some() || inputs.restore().is_some();
     // Claims come first: they can be lost to a rival, and then nothing has been given up yet.
+    let checked = tree.restore_checks(inputs);
     let scheduled = tree.chain(
-        Vec::new(),
+        checked,
         [
             (inputs.intent.destroys(), Action::DeleteCluster),
             (!inputs.deletes && inputs.intent.follows_spec(), Action::RecordSpec),
@@ -52,6 +59,8 @@ pub fn derive(inputs: &Inputs) -> Vec<Step> {
     let site = inputs.build.as_ref().map(|build| Site { inputs, build });
     let cleared = if let Some((site, work)) = site.zip(inputs.membership()) {
         tree.change_members(site, work, &scheduled)
+    } else if let Some((site, restore)) = site.zip(inputs.restore()) {
+        tree.restore(site, restore, &scheduled)
     } else {
         // A node is drained only once those that replace it have joined.
         let joined = site.map(|site| tree.build(site, &scheduled)).unwrap_or_default();
@@ -125,23 +134,45 @@ impl Tree {
         self.each(&leaving(inputs, |teardown| teardown.drains), |host| Action::Drain { host }, after, &[])
     }
 
-    /// Carries on from each host's `last` step, and gives its very last.
-    fn take_down<'a>(&mut self, inputs: &'a Inputs, after: &[StepId], mut last: ByHost<'a>) -> ByHost<'a> {
-        type Stage = (fn(&Teardown) -> bool, fn(HostId) -> Action);
-        let stages: [Stage; 5] = [
+    /// These three carry on from each host's `last` step, and give its very last.
+    fn take_down<'a>(&mut self, inputs: &'a Inputs, after: &[StepId], last: ByHost<'a>) -> ByHost<'a> {
+        let stopped = self.stop_leavers(inputs, after, last);
+        self.forget_leavers(inputs, after, stopped)
+    }
+
+    fn stop_leavers<'a>(&mut self, inputs: &'a Inputs, after: &[StepId], last: ByHost<'a>) -> ByHost<'a> {
+        let stages: [Stage; 2] = [
             (|teardown| teardown.resets, |host| Action::ResetHost { host }),
             (|teardown| teardown.down, |host| Action::Retire { host }),
+        ];
+        self.stages(inputs, &stages, after, last)
+    }
+
+    fn forget_leavers<'a>(&mut self, inputs: &'a Inputs, after: &[StepId], last: ByHost<'a>) -> ByHost<'a> {
+        let stages: [Stage; 3] = [
             (|teardown| teardown.drains, |host| Action::DeleteNode { host }),
             (|teardown| teardown.deprovisions, |host| Action::Deprovision { host }),
             (|teardown| teardown.returned, |host| Action::Free { host }),
         ];
-        for (which, action) in stages {
+        self.stages(inputs, &stages, after, last)
+    }
+
+    fn stages<'a>(
+        &mut self,
+        inputs: &'a Inputs,
+        stages: &[Stage],
+        after: &[StepId],
+        mut last: ByHost<'a>,
+    ) -> ByHost<'a> {
+        for &(which, action) in stages {
             let done = self.each(&leaving(inputs, which), action, &[after], &[&last]);
             last.extend(done);
         }
         last
     }
 }
+
+type Stage = (fn(&Teardown) -> bool, fn(HostId) -> Action);
 
 fn leaving(inputs: &Inputs, which: fn(&Teardown) -> bool) -> Vec<&HostId> {
     inputs.teardown.iter().filter(|(_, teardown)| which(teardown)).map(|(host, _)| host).collect()

@@ -4,7 +4,7 @@ use super::{edit, hold, obstacles};
 use crate::model::cluster::{Applied, Cluster, ClusterPhase, ClusterStatus};
 use crate::model::etcd::{EtcdReport, Member};
 use crate::model::founding::{EtcdIdentity, Origins};
-use crate::model::ids::{EtcdClusterId, MemberId, Uid};
+use crate::model::ids::{Digest, EtcdClusterId, MemberId, Uid};
 use crate::model::machine::{
     CONFIG_DIR, CONFIG_FILES, Contact, Facts, Service, ServiceState, Volume, program_path,
 };
@@ -69,6 +69,7 @@ pub fn built() -> Picture {
         keys_owner: Some(decision.cluster_uid.clone()),
         founding: Some(decision),
         identity: Some(identity),
+        authority: Some(Digest::of(b"edge")),
     };
     picture
 }

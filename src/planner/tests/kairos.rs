@@ -43,8 +43,12 @@ fn hosts(states: &str) -> Vec<Value> {
 fn found_on(picture: &mut Picture, names: &[&str]) {
     let mut decision = founding(names);
     decision.members.iter_mut().for_each(|member| member.host_uid = Uid::default());
-    picture.origins =
-        Origins { keys_owner: Some(decision.cluster_uid.clone()), founding: Some(decision), identity: None };
+    picture.origins = Origins {
+        authority: None,
+        keys_owner: Some(decision.cluster_uid.clone()),
+        founding: Some(decision),
+        identity: None,
+    };
 }
 
 /// What the engine would propose, `minutes` after it first saw the silent hosts.

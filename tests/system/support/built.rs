@@ -36,7 +36,10 @@ pub fn newer_etcd() -> PathBuf {
         let mut fetch = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/system/support/fetch-etcd"));
         fetch.arg(&folder);
         if let Err(said) = Output::of(fetch, "").succeeded() {
-            panic!("etcd 3.5 could not be fetched. Put etcd, etcdctl and etcdutl in {}\n{said}", folder.display());
+            panic!(
+                "etcd 3.5 could not be fetched. Put etcd, etcdctl and etcdutl in {}\n{said}",
+                folder.display()
+            );
         }
     }
     folder
@@ -62,7 +65,8 @@ impl Built {
         let built = Self { lab, etcd };
         built.edit(changes);
         let plan = built.run("bootstrap edge --yes -o json").exits(0).json();
-        let version = plan["programs"].as_object().unwrap().values().next().unwrap()["etcd"]["version"].to_string();
+        let version =
+            plan["programs"].as_object().unwrap().values().next().unwrap()["etcd"]["version"].to_string();
         assert_eq!(version.starts_with("\"3.5"), etcd == Etcd::V3_5, "{version}");
         built.save_kubeconfig("edge");
         built
@@ -94,7 +98,12 @@ impl Built {
 
     /// It tries the API servers of all six hosts that could have one.
     pub fn writer(&self) -> Writer {
-        Writer::start(self, (1..=6).map(|number| format!("https://{}:6443", self.address(&format!("lab-0{number}")))).collect())
+        Writer::start(
+            self,
+            (1..=6)
+                .map(|number| format!("https://{}:6443", self.address(&format!("lab-0{number}"))))
+                .collect(),
+        )
     }
 
     pub fn on(&self, host: &str, path: &str) -> PathBuf {
@@ -105,7 +114,9 @@ impl Built {
         let mut command = Command::new(newer_etcd().join("etcdctl"));
         command.env_clear().current_dir(self.on(host, "etc/kubernetes/pki/etcd"));
         command.args(["--cacert=ca.crt", "--cert=healthcheck-client.crt", "--key=healthcheck-client.key"]);
-        command.arg(format!("--endpoints=https://{}:2379", self.address(host))).args(arguments.split_whitespace());
+        command
+            .arg(format!("--endpoints=https://{}:2379", self.address(host)))
+            .args(arguments.split_whitespace());
         command
     }
 
@@ -127,7 +138,9 @@ impl Built {
     pub fn waiting(&self, intent: &str) -> String {
         eventually("a plan to be proposed", || {
             let plans = self.json("plans");
-            let found = items(&plans["plans"]).iter().find(|plan| plan["intent"] == intent && plan["phase"] == "waiting");
+            let found = items(&plans["plans"])
+                .iter()
+                .find(|plan| plan["intent"] == intent && plan["phase"] == "waiting");
             found.map(|plan| plan["name"].as_str().unwrap().to_owned()).ok_or(plans.to_string())
         })
     }
@@ -138,8 +151,10 @@ impl Built {
 pub fn agree(ours: &Value, theirs: &Value, names: &[&str]) -> String {
     let hex = |id: &Value| format!("{:x}", id.as_u64().unwrap());
     let listed = items(&theirs["members"]).iter().filter(|member| member["isLearner"] != true);
-    let mut listed: Vec<_> = listed.map(|member| (member["name"].as_str().unwrap().to_owned(), hex(&member["ID"]))).collect();
-    let mut reported: Vec<_> = column(&ours["members"], "name").into_iter().zip(column(&ours["members"], "id")).collect();
+    let mut listed: Vec<_> =
+        listed.map(|member| (member["name"].as_str().unwrap().to_owned(), hex(&member["ID"]))).collect();
+    let mut reported: Vec<_> =
+        column(&ours["members"], "name").into_iter().zip(column(&ours["members"], "id")).collect();
     listed.sort();
     reported.sort();
     assert_eq!((&reported, items(&theirs["members"]).len()), (&listed, names.len()));

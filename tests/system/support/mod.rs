@@ -1,20 +1,24 @@
 pub mod bmc;
+mod built;
 mod command;
 mod lab;
 mod samples;
 mod terminal;
 mod turn;
 pub mod wire;
+mod writer;
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+pub use built::{Built, Etcd, agree, newer_etcd};
 pub use command::{Background, Output, quorate};
 pub use lab::Lab;
 pub use samples::samples;
 use serde_json::{Value, json};
 pub use terminal::{ESC, Terminal};
 pub use turn::{Load, Turn};
+pub use writer::Writer;
 
 /// Generous, because it is only ever reached by a test that is failing.
 pub const PATIENCE: Duration = Duration::from_secs(240);

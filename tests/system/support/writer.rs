@@ -23,7 +23,8 @@ impl Writer {
     pub fn start(lab: &Lab, servers: Vec<String>) -> Self {
         let config = lab.kubectl("admin", "config view --raw --minify -o json", "").exits(0).json();
         let pem = |value: &serde_json::Value| BASE64_STANDARD.decode(value.as_str().unwrap()).unwrap();
-        let (user, authority) = (&config["users"][0]["user"], &config["clusters"][0]["cluster"]["certificate-authority-data"]);
+        let (user, authority) =
+            (&config["users"][0]["user"], &config["clusters"][0]["cluster"]["certificate-authority-data"]);
         let identity = [pem(&user["client-key-data"]), pem(&user["client-certificate-data"])].concat();
         let client = reqwest::Client::builder()
             .no_proxy()
@@ -41,7 +42,9 @@ impl Writer {
                 pace.tick().await;
                 let (name, url) = (format!("written-{number}"), &servers[server % servers.len()]);
                 let request = client.post(format!("{url}/api/v1/namespaces/default/configmaps"));
-                let request = request.header("content-type", "application/json").body(json!({"metadata": {"name": name}}).to_string());
+                let request = request
+                    .header("content-type", "application/json")
+                    .body(json!({"metadata": {"name": name}}).to_string());
                 match request.send().await {
                     Ok(reply) if reply.status() == 201 => drop(noted.lock().unwrap().insert(name)),
                     _ => server += 1,
@@ -49,7 +52,8 @@ impl Writer {
             }
         };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        let writer = Self { acknowledged, stops, thread: Some(std::thread::spawn(move || runtime.block_on(write))) };
+        let writer =
+            Self { acknowledged, stops, thread: Some(std::thread::spawn(move || runtime.block_on(write))) };
         writer.goes_on();
         writer
     }
@@ -59,7 +63,9 @@ impl Writer {
     pub fn goes_on(&self) {
         let count = || self.acknowledged.lock().unwrap().len();
         let before = count();
-        eventually("more writes", || (count() > before + 2).then_some(()).ok_or_else(|| format!("{before} so far")));
+        eventually("more writes", || {
+            (count() > before + 2).then_some(()).ok_or_else(|| format!("{before} so far"))
+        });
     }
 
     /// Stops, and checks that the cluster has every write that it acknowledged. `admin` must lead to it.
@@ -68,10 +74,17 @@ impl Writer {
         self.goes_on();
         self.stops.store(true, Ordering::Relaxed);
         self.thread.take().unwrap().join().unwrap();
-        let listed = eventually("a list", || lab.kubectl("admin", "get configmaps -o jsonpath={.items[*].metadata.name}", "").succeeded());
+        let listed = eventually("a list", || {
+            lab.kubectl("admin", "get configmaps -o jsonpath={.items[*].metadata.name}", "").succeeded()
+        });
         let found: BTreeSet<String> = listed.stdout.split(' ').map(str::to_owned).collect();
         let acknowledged = self.acknowledged.lock().unwrap();
-        assert_eq!(Vec::from_iter(acknowledged.difference(&found)), [""; 0], "of {} writes", acknowledged.len());
+        assert_eq!(
+            Vec::from_iter(acknowledged.difference(&found)),
+            [""; 0],
+            "of {} writes",
+            acknowledged.len()
+        );
     }
 }
 

@@ -1,0 +1,45 @@
+//! The part of a plan that starts etcd anew from a copy of its database.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::backup::Manifest;
+use super::ids::HostId;
+
+/// Covers a week at 1,500 writes a second.
+const BUMP: u64 = 1_000_000_000;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Restore {
+    pub source: Source,
+    pub incarnation: u32,
+    /// Whether it takes the place of a founded etcd, rather than founding the cluster.
+    pub in_place: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Source {
+    Backup(Box<Manifest>),
+    /// The database of a member that has lost its quorum.
+    Survivor(HostId),
+}
+
+impl Restore {
+    pub fn backup(&self) -> Option<&Manifest> {
+        match &self.source {
+            Source::Backup(manifest) => Some(manifest),
+            Source::Survivor(_) => None,
+        }
+    }
+
+    /// How far the revision is raised, to pass any that a client can have seen: in the weeks since the
+    /// backup, or in an earlier restore of it.
+    pub fn bump(&self, planned_at: Timestamp) -> u64 {
+        let Some(backup) = self.backup() else { return BUMP };
+        let weeks = (planned_at.duration_since(backup.taken_at).as_hours() / (7 * 24)).clamp(0, 5_200);
+        let restores = self.incarnation.saturating_sub(backup.incarnation).clamp(1, 100_000);
+        BUMP * u64::from(restores) * (1 + weeks.unsigned_abs())
+    }
+}

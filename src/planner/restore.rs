@@ -1,0 +1,203 @@
+//! What a restore starts from, and what speaks against it.
+
+use super::Picture;
+use crate::model::backup::Manifest;
+use crate::model::founding::{Founding, FoundingMember};
+use crate::model::ids::HostId;
+use crate::model::machine::{Contact, Facts, Volume};
+use crate::model::plan::{Blocker, Intent, Obstacle, Placement, Subject};
+use crate::model::program::{Builds, Program, Version, version_in};
+use crate::model::restore::{Restore, Source};
+use crate::model::setup::{Layout, Setup};
+use crate::model::text::{count, list};
+
+/// Whether the plan needs a backup to be looked for.
+pub fn wants_backup(subject: &Subject, intent: Intent, picture: &Picture) -> bool {
+    let is_first = |founding: &Founding| founding.restored && founding.amendments == 0;
+    let founds = picture.origins.identity.is_none() && picture.origins.founding.as_ref().is_none_or(is_first);
+    intent == Intent::Restore
+        || (intent.builds() && !intent.mends() && founds && subject.spec.restore_from.is_some())
+}
+
+/// What can be told before any host is contacted.
+pub fn refusal(subject: &Subject, intent: Intent, picture: &Picture) -> Option<Blocker> {
+    let (name, origins) = (&subject.cluster.name, &picture.origins);
+    let refuse = |detail: String, remedy: String| Some(Obstacle::BadBackup.blocks(detail, remedy));
+    if intent.restores() && origins.founding.is_none() {
+        return refuse(
+            format!("{name} is not founded"),
+            format!("Set restoreFrom in its spec, and run `quorate bootstrap {name}`"),
+        );
+    }
+    if let Some(quorum) =
+        picture.etcd.as_ref().map(|etcd| etcd.report.quorum()).filter(|quorum| quorum.holds())
+        && intent == Intent::Recover
+    {
+        return Some(Obstacle::HasQuorum.blocks(
+            format!("{name} has its quorum ({quorum}), so there is nothing to recover from"),
+            format!("Deal with a member that is down by `quorate replace {name} HOST`"),
+        ));
+    }
+    let is_unfinished =
+        origins.identity.is_none() && origins.founding.as_ref().is_some_and(|founding| founding.restored);
+    match &picture.backup {
+        None if is_unfinished && intent.builds() && !intent.restores() => refuse(
+            format!("a restore of {name} was not finished, and its etcd must not start empty"),
+            format!("Run `quorate etcd restore {name}` again"),
+        ),
+        Some(backup) if origins.authority.is_some_and(|own| own != backup.authority) => refuse(
+            format!("the backup {} was taken under other keys than those of {name}", backup.name),
+            "Found a cluster of another name from it, with restoreFrom".into(),
+        ),
+        _ => None,
+    }
+}
+
+/// The restore, if this plan is one, with the members that it starts.
+pub fn plan(
+    subject: &Subject,
+    intent: Intent,
+    picture: &Picture,
+    placements: &[Placement],
+) -> Result<Option<(Restore, Vec<FoundingMember>)>, Blocker> {
+    let source = match &picture.backup {
+        Some(backup) => Source::Backup(Box::new(backup.clone())),
+        None if intent == Intent::Recover => Source::Survivor(survivor(subject, picture, placements)?),
+        None => return Ok(None),
+    };
+    let starts = |place: &&Placement| match &source {
+        Source::Survivor(host) => place.host == *host,
+        Source::Backup(_) => place.is_voter(),
+    };
+    let members =
+        placements.iter().filter(starts).zip(0..).filter_map(|(place, ordinal)| place.as_member(ordinal));
+    let (members, in_place) = (members.collect(), intent.restores());
+    let own = picture.origins.founding.as_ref().map(|founding| founding.incarnation);
+    let incarnation = match own {
+        Some(decided) if !in_place => decided,
+        _ => own
+            .max(picture.backup.as_ref().map(|backup| backup.incarnation))
+            .unwrap_or_default()
+            .saturating_add(1),
+    };
+    Ok(Some((Restore { source, incarnation, in_place }, members)))
+}
+
+fn has_own_data(picture: &Picture, host: &HostId) -> bool {
+    let Some(Contact::Seen(Facts { volume: Volume::Marked { marker, has_data: true }, .. })) =
+        picture.contacts.get(host)
+    else {
+        return false;
+    };
+    let identity = picture.origins.identity.as_ref();
+    picture.origins.founding.as_ref().is_some_and(|founding| founding.owns(host, marker, identity))
+}
+
+/// The voter with the latest data. Where that cannot be told, the operator must say.
+pub fn survivor(subject: &Subject, picture: &Picture, placements: &[Placement]) -> Result<HostId, Blocker> {
+    let name = &subject.cluster.name;
+    let has_voted = |host: &&HostId| {
+        picture.member(host).is_some_and(|member| !member.joining) && has_own_data(picture, host)
+    };
+    let able: Vec<&HostId> = placements.iter().map(|place| &place.host).filter(has_voted).collect();
+    let applied = |host: &&HostId| picture.etcd.as_ref()?.report.member(host)?.applied;
+    let names = list(able.iter().map(|host| &host.name));
+    let chosen = match (&picture.wishes.survivor, &able[..]) {
+        (_, []) => {
+            let last = picture.stored.as_ref().and_then(|cluster| cluster.status.last_backup.as_ref());
+            let last = last
+                .map(|last| format!(" The last is {}, of {:.0}", last.name, last.taken_at))
+                .unwrap_or_default();
+            let remedy = format!("Restore a backup with `quorate etcd restore {name}`.{last}");
+            return Err(Obstacle::NoSurvivor
+                .blocks("no member that answers has its data", remedy.trim_end_matches('.')));
+        }
+        (Some(named), _) => able.iter().find(|host| host.name == *named),
+        (None, [only]) => Some(only),
+        (None, _) if able.iter().all(|host| applied(host).is_some()) => {
+            able.iter().rev().max_by_key(|host| applied(host))
+        }
+        (None, _) => None,
+    };
+    chosen.map(|host| (*host).clone()).ok_or_else(|| {
+        Obstacle::NoSurvivor.blocks(
+            format!("{names} have their data, and it is not known whose is the latest"),
+            format!(
+                "Try `quorate apply {name}`, which starts what is stopped. Or choose one of them with --from"
+            ),
+        )
+    })
+}
+
+fn minor(version: Version) -> (u32, u32) {
+    (version.major, version.minor)
+}
+
+/// Where the cluster that would run a backup does not fit it.
+pub fn misfits(backup: &Manifest, programs: &Builds, layout: &Layout) -> Vec<Blocker> {
+    let mut blockers = Vec::new();
+    let kubernetes = version_in(&backup.programs, Program::KubeApiserver);
+    for (field, program, was) in [
+        ("etcd", Program::Etcd, Some(backup.etcd_version)),
+        ("kubernetes", Program::KubeApiserver, kubernetes),
+    ] {
+        if let Some((was, now)) = was.zip(version_in(programs, program))
+            && minor(now) != minor(was)
+            && minor(now) != (was.major, was.minor + 1)
+        {
+            blockers.push(Obstacle::BadBackup.blocks(
+                format!("the backup is of {field} {was}, which {now} cannot take over from"),
+                format!("Found a cluster from it with versions.{field} set to {was}"),
+            ));
+        }
+    }
+    let was = backup
+        .layout
+        .as_ref()
+        .map_or_else(|| Setup::default().layout([127, 0, 0, 1].into()).services, |layout| layout.services);
+    if was != layout.services {
+        blockers.push(Obstacle::BadBackup.blocks(
+            format!("the Services in the backup have addresses in {was}, not in {}", layout.services),
+            format!("Set network.serviceRange to {was}"),
+        ));
+    }
+    blockers
+}
+
+pub fn warnings(
+    subject: &Subject,
+    picture: &Picture,
+    restore: &Restore,
+    programs: &Builds,
+    members: usize,
+) -> Vec<String> {
+    let (name, wanted, mut warnings) =
+        (&subject.cluster.name, subject.spec.roles.control_plane.count(false), Vec::new());
+    if let Some(etcd) = version_in(programs, Program::Etcd).filter(|etcd| !etcd.bumps_revisions()) {
+        warnings.push(format!(
+            "etcd {etcd} cannot raise its revision in a restore, so clients may miss changes: restart every controller that watches this cluster"
+        ));
+    }
+    if members < wanted {
+        warnings.push(format!(
+            "it comes back with {}; `quorate apply {name}` then grows it to {wanted}",
+            count(members, "member")
+        ));
+    }
+    if !restore.in_place {
+        warnings.push(
+            "stop any hosts of the old cluster that this plan does not take: they have the same keys"
+                .to_owned(),
+        );
+    } else if picture.etcd.as_ref().is_some_and(|etcd| etcd.report.quorum().holds()) {
+        warnings.push(format!(
+            "{name} has its quorum; to be able to undo this, run `quorate etcd backup {name}` first"
+        ));
+    } else if let Some(founding) = &picture.origins.founding {
+        let whole = founding.members.iter().filter(|member| has_own_data(picture, &member.host)).count();
+        warnings.extend((whole * 2 > founding.members.len()).then(|| {
+            format!("a majority of the members have their data, so try `quorate apply {name}` first: it loses nothing")
+        }));
+    }
+    warnings
+}
