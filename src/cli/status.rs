@@ -210,7 +210,7 @@ impl Status {
         }
         self.advice()
             .iter()
-            .for_each(|Advice { trouble, command }| say(format!("\n{trouble}. Next: {command}")));
+            .for_each(|Advice { trouble, command, .. }| say(format!("\n{trouble}. Next: {command}")));
         match &self.cluster.spec {
             Err(mistakes) => say(format!("\nThe stored spec is wrong: {mistakes}")),
             Ok(_) if !self.open.is_empty() => {}

@@ -14,7 +14,7 @@ use super::preview::Job;
 use super::selection::{self, Cursor};
 use super::terminal::Request;
 use super::watched::Freshness;
-use super::{answer, command_line};
+use super::{answer, command_line, mending};
 use crate::engine::Target;
 use crate::formats::plan_text::{self, Tone};
 use crate::formats::table::align;
@@ -23,6 +23,7 @@ use crate::model::plan::{Intent, Subject};
 use crate::model::power::{PowerAction, PowerRequest};
 use crate::model::record::{HaltAction, PlanPhase};
 use crate::model::text::printable;
+use crate::model::wishes::Wishes;
 
 pub const READ_ONLY: &str = "This console is read-only, by --read-only, QUORATE_READ_ONLY or config.toml.";
 pub const NO_API: &str = "That takes a management API. Name one with --kubeconfig.";
@@ -35,14 +36,14 @@ pub fn refusal(model: &Model, command: Command) -> Option<String> {
         matches!(command, Plan(Intent::Schedule) | NewCluster | EditCluster) && model.saved.is_some();
     let why = match command {
         Plan(_) | NewCluster | EditCluster | FoundLogSet | Import | Halt(_) | Retry | Queue | History
-        | Kubectl | Balancer
+        | Kubectl | Balancer | Replace | Backups
             if !place.has_api && !is_offline_plan =>
         {
             NO_API
         }
         SetFailed(_) if !place.in_lab => "That works only in the lab.",
-        Yes | Propose | Kubectl | SetFailed(_) | Halt(_) | Retry if place.read_only => READ_ONLY,
-        Plan(_) | EditCluster | Kubectl | Balancer if model.cluster().is_none() => {
+        Yes | Propose | Emergency | Kubectl | SetFailed(_) | Halt(_) | Retry if place.read_only => READ_ONLY,
+        Plan(_) | EditCluster | Kubectl | Balancer | Replace | Backups if model.cluster().is_none() => {
             match &model.clusters.freshness {
                 Freshness::Loading if place.has_api => "Clusters are still loading.",
                 Freshness::Failed(why) => return Some(why.to_string()),
@@ -52,6 +53,16 @@ pub fn refusal(model: &Model, command: Command) -> Option<String> {
         EditCluster if model.cluster()?.sip.is_some() => {
             "The form is for QuorateClusters. Edit a SIPCluster with kubectl."
         }
+        Plan(Intent::Backup) if model.cluster()?.status.etcd_cluster_id.is_none() => {
+            "This cluster has no etcd yet."
+        }
+        // In the etcd pane `r` always replaces. Elsewhere a plan that has stopped comes first.
+        Replace
+            if mending::replaceable(model).is_none()
+                || (model.focus != Pane::Etcd && refusal(model, Retry).is_none()) =>
+        {
+            "Select a member or a host of this cluster first."
+        }
         Halt(HaltAction::Pause) if phase != Some(PlanPhase::Running) => {
             "No plan is running for this cluster."
         }
@@ -59,7 +70,7 @@ pub fn refusal(model: &Model, command: Command) -> Option<String> {
             "This cluster has no plan under way."
         }
         Retry if !phase.is_some_and(|phase| phase.is_resumable() && phase != PlanPhase::Running) => {
-            "This cluster has no paused, interrupted or failed plan."
+            "This cluster has no paused, interrupted or failed plan. On a member, r replaces it."
         }
         Suspend if model.runs > 0 => "A plan is running here, and would lose its lease. P pauses it.",
         _ => return None,
@@ -78,7 +89,10 @@ pub fn run(model: &mut Model, command: Command) -> Option<Effect> {
         (Command::Suspend, _) => return Some(Effect::Terminal(Request::Suspend(!model.mouse_released))),
         (Command::Help, _) => model.dialogs.push(Dialog::Page(help())),
         (Command::Copy, _) => return copy(model),
-        (Command::Yes | Command::No | Command::Propose, _) => return answer::give(model, command),
+        (Command::Yes | Command::No | Command::Propose | Command::Emergency, _) => {
+            return answer::give(model, command);
+        }
+        (Command::Offer(index), _) => return mending::take_offer(model, index),
         (_, Where::Panes) => return in_panes(model, command),
         (_, Where::CommandLine) => return command_line::command(model, command),
         _ if !model.dialogs.is_empty() => return dialog::command(model, command),
@@ -95,14 +109,9 @@ fn clear_filter(model: &mut Model) {
 fn in_panes(model: &mut Model, command: Command) -> Option<Effect> {
     let focus = model.focus;
     match command {
-        Command::Plan(intent) => {
-            let cluster = model.cluster()?;
-            let file = model.file.clone().filter(|file| file.cluster == cluster.id && !intent.destroys());
-            let mut target = file.unwrap_or_else(|| Target::stored(cluster));
-            let here = model.abandoned.iter().filter(|host| host.namespace == cluster.id.namespace);
-            target.wishes.abandoned.extend(here.map(|host| host.name.clone()));
-            return plan(model, target, intent);
-        }
+        Command::Plan(intent) => return plan_cluster(model, intent, Wishes::default()),
+        Command::Replace => return mending::replace_selected(model, Wishes::default()),
+        Command::Backups => return mending::list_backups(model),
         Command::FoundLogSet => {
             let target = Target::log_set(&selected_log_set(model)?);
             return plan(model, target, Intent::Bootstrap);
@@ -139,7 +148,7 @@ fn in_panes(model: &mut Model, command: Command) -> Option<Effect> {
             return Some(Effect::Call(Call::SetFailed(selected_host(model)?, failed)));
         }
         Command::Import => model.dialogs.push(Dialog::Prompt(Question::ImportFile, Input::default())),
-        Command::Queue => model.dialogs.push(Dialog::Plans(Which::Open, Cursor::default())),
+        Command::Queue => return mending::open_queue(model),
         Command::History => model.dialogs.push(Dialog::Plans(Which::All, Cursor::default())),
         Command::Open => {
             let page = {
@@ -191,6 +200,21 @@ fn in_panes(model: &mut Model, command: Command) -> Option<Effect> {
         _ => {}
     }
     None
+}
+
+pub fn plan_cluster(model: &mut Model, intent: Intent, mut wishes: Wishes) -> Option<Effect> {
+    let cluster = model.cluster()?;
+    let file = model
+        .file
+        .clone()
+        .filter(|file| file.cluster == cluster.id && intent.follows_spec() && !intent.destroys());
+    let here = model.abandoned.iter().filter(|host| host.namespace == cluster.id.namespace);
+    // A restore lets go of every abandoned host, so it takes only those of its own cluster.
+    let is_meant =
+        |id: &&HostId| !intent.restores() || model.hosts.items.get(id).is_some_and(|host| model.holds(host));
+    wishes.abandoned.extend(here.filter(is_meant).map(|host| host.name.clone()));
+    let target = Target { wishes, ..file.unwrap_or_else(|| Target::stored(cluster)) };
+    plan(model, target, intent)
 }
 
 pub fn plan(model: &mut Model, target: Target, intent: Intent) -> Option<Effect> {
@@ -253,7 +277,7 @@ fn selected_log_set(model: &mut Model) -> Option<ClusterId> {
     })
 }
 
-fn selected_host(model: &mut Model) -> Option<HostId> {
+pub fn selected_host(model: &mut Model) -> Option<HostId> {
     let is_one_host = matches!(model.focus, Pane::Hosts | Pane::Etcd);
     let Some(host) = selection::linked(model).first().copied().filter(|_| is_one_host).cloned() else {
         return model.warn("Select a host or an etcd member first.");

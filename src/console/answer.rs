@@ -52,6 +52,14 @@ impl Proposal {
             (Self::State(import), Command::Yes) => {
                 import.writes().next().filter(|_| import.refusal().is_none()).map(|_| "import")
             }
+            (Self::Plan(review), Command::Offer(index)) => review.plan.offers.get(index).map(|_| "choose"),
+            (Self::Plan(review), Command::Emergency) => {
+                let inputs = &review.plan.content.inputs;
+                let is_waiting =
+                    review.record.as_ref().is_none_or(|record| record.phase_at(now) == PlanPhase::Waiting);
+                (is_waiting && review.plan.has_work() && inputs.is_urgent() && inputs.approvals_needed > 1)
+                    .then_some("emergency")
+            }
             (Self::Plan(review), _) => {
                 match (review.record.as_ref().map(|record| record.phase_at(now)), command) {
                     (None, Command::Yes) => review.plan.has_work().then_some("approve"),
@@ -180,21 +188,29 @@ pub fn give(model: &mut Model, command: Command) -> Option<Effect> {
         }
         (Command::No, _) => drop(model.dialogs.pop()),
         _ if !has_meaning => {}
+        (Command::Emergency, _) => {
+            model.dialogs.push(Dialog::Prompt(Question::WhyEmergency, Input::default()))
+        }
         (Command::Propose, Proposal::Plan(review)) => {
             let call = Call::Propose(Box::new(review.plan.clone()));
             model.dialogs.clear();
             return Some(Effect::Call(call));
         }
-        _ => match proposal.confirmation() {
-            Some(name) => model.dialogs.push(Dialog::Prompt(Question::Confirm(name), Input::default())),
-            None => return carry_out(model),
-        },
+        _ => return approve(model, None),
     }
     None
 }
 
+/// Approves the proposal on top, once what it destroys has been named. With a reason, one approval is enough.
+pub fn approve(model: &mut Model, emergency: Option<String>) -> Option<Effect> {
+    let Some(Dialog::Page(Page { proposal: Some(proposal), .. })) = model.dialogs.last() else { return None };
+    let Some(name) = proposal.confirmation() else { return carry_out(model, emergency) };
+    model.dialogs.push(Dialog::Prompt(Question::Confirm(name, emergency), Input::default()));
+    None
+}
+
 /// Sets the proposal on top in motion.
-pub fn carry_out(model: &mut Model) -> Option<Effect> {
+pub fn carry_out(model: &mut Model, emergency: Option<String>) -> Option<Effect> {
     let Some(Dialog::Page(Page { proposal: Some(proposal), .. })) = model.dialogs.pop() else { return None };
     model.dialogs.clear();
     (model.notice, model.current.preview) = (None, false);
@@ -211,7 +227,7 @@ pub fn carry_out(model: &mut Model) -> Option<Effect> {
             } else {
                 model.show_cluster(subject)
             }
-            Call::Approve(review)
+            Call::Approve(review, emergency)
         }
     }))
 }

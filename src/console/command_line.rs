@@ -8,6 +8,7 @@ use super::effects::{Call, Effect};
 use super::errands::{self, Topic};
 use super::fleet::{Order, SortBy};
 use super::keymap::Command;
+use super::mending;
 use super::model::Model;
 use super::panes::Pane;
 use crate::drivers::kube::Scope;
@@ -29,6 +30,8 @@ pub enum Verb {
     Import,
     Power,
     Errand(Topic),
+    /// A plan that takes flags.
+    Wish(Intent),
 }
 
 /// What `:power` takes: an action and whether it is hard, or nothing for the status.
@@ -52,6 +55,12 @@ pub const VERBS: &[(&str, &str, Verb, &str)] = {
         ("sort", "COLUMN", Verb::Sort, "Sort hosts by name, rack, state, address or role"),
         ("racks", "LABEL", Verb::Racks, "Draw racks by this label"),
         ("import", "FILE", Verb::Import, "Import hosts from a file"),
+        ("replace", "[HOST]", Verb::Wish(Intent::Replace), "Plan to replace a host; --with NEW chooses by which"),
+        ("restore", "[BACKUP]", Verb::Wish(Intent::Restore), "Plan to start etcd anew from a backup, or from the latest"),
+        ("recover", "[FLAG]", Verb::Wish(Intent::Recover), "Plan to get a lost quorum back from a surviving member"),
+        ("defrag", "", Key(Command::Plan(Intent::Defragment)), "Plan to defragment the members in turn"),
+        ("repair", "", Key(Command::Plan(Intent::Repair)), "Plan to end a NOSPACE alarm"),
+        ("backups", "", Key(Command::Backups), "List the cluster's backups"),
         ("destroy", "", Key(Command::Plan(Intent::Destroy)), "Plan to reset and release every host, and delete the cluster"),
         ("deprovision", "", Key(Command::Plan(Intent::Deprovision)), "The same, and erase the hosts that Metal3 installed"),
         ("abandon", "", Key(Command::Abandon), "Let plans release the selected host as it is, or take that back"),
@@ -71,7 +80,8 @@ pub const VERBS: &[(&str, &str, Verb, &str)] = {
         ("edit", "", Key(Command::EditCluster), ""),
         ("schedule", "", Key(Command::Plan(Intent::Schedule)), ""),
         ("bootstrap", "", Key(Command::Plan(Intent::Bootstrap)), ""),
-        ("apply", "", Key(Command::Plan(Intent::Apply)), ""),
+        ("apply", "", Verb::Wish(Intent::Apply), ""),
+        ("backup", "", Key(Command::Plan(Intent::Backup)), ""),
         ("logset", "", Key(Command::FoundLogSet), ""),
         ("pause", "", Key(Command::Halt(HaltAction::Pause)), ""),
         ("cancel", "", Key(Command::Halt(HaltAction::Cancel)), ""),
@@ -128,6 +138,14 @@ fn arguments(model: &Model, verb: Verb) -> Vec<String> {
         }
         Verb::Power => POWER.map(|(name, _)| name.to_owned()).into(),
         Verb::Errand(topic) => topic.actions().iter().map(|action| (*action).to_owned()).collect(),
+        Verb::Wish(intent) => {
+            let held =
+                model.hosts.items.values().filter(|host| intent == Intent::Replace && model.holds(host));
+            held.map(|host| host.id.name.as_str())
+                .chain(mending::flags(intent).iter().copied())
+                .map(str::to_owned)
+                .collect()
+        }
         Verb::Key(_) | Verb::Import => Vec::new(),
     };
     all.sort();
@@ -214,6 +232,13 @@ fn execute(model: &mut Model, text: &str) -> Result<Option<Effect>, String> {
             return Err(format!(":{word} takes no argument. It acts on the cluster that is shown."));
         }
         Verb::Key(command) => return Ok(actions::run(model, command)),
+        Verb::Wish(intent) => {
+            actions::refusal(model, Command::Plan(intent)).map_or(Ok(()), Err)?;
+            return Ok(match (intent, mending::wishes(intent, given)?) {
+                (Intent::Replace, wishes) => mending::replace_selected(model, wishes),
+                (_, wishes) => actions::plan_cluster(model, intent, wishes),
+            });
+        }
         Verb::Errand(topic) => return errands::command(model, topic, given).map(Some),
         Verb::Import | Verb::Namespace | Verb::Power if !model.place.has_api => {
             return Err(actions::NO_API.into());

@@ -17,7 +17,7 @@ use super::watched::Freshness;
 use super::{actions, answer};
 use crate::engine::Target;
 use crate::formats::plan_text::{Lines, Tone};
-use crate::model::cluster::ClusterPhase;
+use crate::model::cluster::{Cluster, ClusterPhase};
 use crate::model::ids::{HostId, PlanId, Uid};
 use crate::model::plan::Intent;
 use crate::model::record::PlanRecord;
@@ -41,13 +41,14 @@ pub enum Question {
     WhyReject(PlanId),
     ImportFile,
     Passphrase(Passphrase),
-    /// The name that lets the proposal beneath this prompt destroy data.
-    Confirm(String),
+    /// The name that lets the proposal beneath this prompt destroy data, and any reason for an emergency.
+    Confirm(String, Option<String>),
+    WhyEmergency,
 }
 
 impl Question {
     pub fn must_be_typed(&self) -> bool {
-        matches!(self, Self::Confirm(_))
+        matches!(self, Self::Confirm(..))
     }
 }
 
@@ -61,6 +62,7 @@ pub enum Anchor {
 pub enum Appendix {
     HostYaml(HostId),
     Balancer(Box<Target>),
+    Backups(Box<Cluster>),
     Service(Box<PlanRecord>, Action),
 }
 
@@ -157,7 +159,7 @@ pub fn command(model: &mut Model, command: Command) -> Option<Effect> {
             return plan.map(|plan| Effect::Call(Call::Review(wait(model, "reading the plan"), plan)));
         }
         (Dialog::Prompt(question, input), Command::Open) => match question {
-            Question::WhyReject(_) if input.value().trim().is_empty() => {
+            Question::WhyReject(_) | Question::WhyEmergency if input.value().trim().is_empty() => {
                 model.notice = Some((Tone::Warning, "Give a reason, for the history.".into()))
             }
             Question::WhyReject(plan) => {
@@ -176,8 +178,11 @@ pub fn command(model: &mut Model, command: Command) -> Option<Effect> {
                     return Some(errands::start(model, errand));
                 }
             }
-            Question::Confirm(name) if input.value().trim() == name => return answer::carry_out(model),
-            Question::Confirm(name) => {
+            Question::WhyEmergency => return answer::approve(model, Some(input.value().to_owned())),
+            Question::Confirm(name, emergency) if input.value().trim() == name => {
+                return answer::carry_out(model, emergency.take());
+            }
+            Question::Confirm(name, _) => {
                 model.notice = Some((Tone::Warning, format!("That is not {name}, so nothing was done.")))
             }
         },

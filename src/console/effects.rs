@@ -53,7 +53,8 @@ pub enum Call {
     Import(Box<Import>),
     ImportState(Box<StateImport>),
     Review(u64, PlanId),
-    Approve(Box<Review>),
+    /// With the reason, if it is an emergency.
+    Approve(Box<Review>, Option<String>),
     Propose(Box<Plan>),
     Reject(PlanId, String),
     Halt(PlanId, HaltAction),
@@ -139,7 +140,7 @@ impl Effects {
             (Effect::Call(call), Some(worker)) => {
                 let cluster = match &call {
                     Call::Plan(_, target, _) => Some(target.cluster.clone()),
-                    Call::Approve(review) => Some(review.plan.content.inputs.subject.cluster.clone()),
+                    Call::Approve(review, _) => Some(review.plan.content.inputs.subject.cluster.clone()),
                     _ => None,
                 };
                 let (earlier, worker) =

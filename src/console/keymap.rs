@@ -17,6 +17,11 @@ pub enum Command {
     Import,
     Halt(HaltAction),
     Retry,
+    Replace,
+    Backups,
+    /// Takes up what a blocked plan offers, by its index.
+    Offer(usize),
+    Emergency,
     Queue,
     History,
     Yes,
@@ -108,6 +113,7 @@ pub const BINDINGS: &[Binding] = {
     const ANYWHERE: &[Where] = &[Panes, Page, Review, List, Prompt, CommandLine, Form, Waiting, Quitting];
     &[
         bind(PANES, "P", &[(Char('P'), Halt(HaltAction::Pause))], "pause", "Pause the running plan after the steps under way"),
+        bind(PANES, "r", &[(Char('r'), Replace)], "replace", "Plan to replace the selected member or host"),
         bind(PANES, "r", &[(Char('r'), Retry)], "retry", "Review and resume a paused, interrupted or failed plan"),
         bind(PANES, "X", &[(Char('X'), Halt(HaltAction::Cancel))], "cancel", "Cancel the plan in the tasks pane"),
         bind(PANES, "s", &[(Char('s'), Plan(Intent::Schedule))], "schedule", "Plan to claim hosts and give them roles"),
@@ -118,6 +124,8 @@ pub const BINDINGS: &[Binding] = {
         bind(&[Review], "y", &[(Char('y'), Yes)], "approve", "Approve or resume the plan on screen"),
         bind(&[Review], "n", &[(Char('n'), No)], "reject", "Reject a queued plan with a reason, or drop a new one"),
         bind(&[Review], "w", &[(Char('w'), Propose)], "queue", "Let a new plan wait for others, without approving it"),
+        bind(&[Review], "E", &[(Char('E'), Emergency)], "emergency", "Approve an urgent plan alone, with a reason"),
+        bind(&[Review], "1-6", &[(Char('1'), Offer(0)), (Char('2'), Offer(1)), (Char('3'), Offer(2)), (Char('4'), Offer(3)), (Char('5'), Offer(4)), (Char('6'), Offer(5))], "choose", "Plan one of the things that a blocked replacement offers"),
         bind(&[Panes, List], "enter", &[(Enter, Open)], "details", "Open the selected row"),
         bind(&[Prompt, CommandLine, Form], "enter", &[(Enter, Open)], "go on", "Go on with what was typed"),
         bind(&[CommandLine], "tab", &[(Tab, Complete)], "complete", "Complete a command"),
@@ -132,6 +140,7 @@ pub const BINDINGS: &[Binding] = {
         bind(PANES, "e", &[(Char('e'), EditCluster)], "edit", "Change the cluster's counts, selectors and spread"),
         bind(&[Panes, List], "H", &[(Char('H'), History)], "history", "List every plan, with who approved it"),
         bind(PANES, "o O", &[(Char('o'), Sort), (Char('O'), Reverse)], "sort", "Sort hosts by the next column; reverse the order"),
+        bind(PANES, "B", &[(Char('B'), Plan(Intent::Backup))], "backup", "Plan to take a backup"),
         bind(PANES, "c", &[(Char('c'), NextCluster)], "", "Show the next cluster"),
         bind(PANES, "L", &[(Char('L'), FoundLogSet)], "", "Plan to bootstrap the selected log set"),
         bind(PANES, "i", &[(Char('i'), Import)], "", "Import hosts from a file"),
@@ -156,10 +165,12 @@ pub fn bindings(place: Where) -> impl Iterator<Item = &'static Binding> {
     BINDINGS.iter().filter(move |binding| binding.places.contains(&place))
 }
 
-pub fn command(key: KeyEvent, place: Where) -> Option<Command> {
+/// A key that has several meanings has the first that `works`.
+pub fn command(key: KeyEvent, place: Where, works: impl Fn(Command) -> bool) -> Option<Command> {
     let control = key.modifiers.contains(KeyModifiers::CONTROL);
     let possible = bindings(place).filter(|binding| {
         binding.label.starts_with("ctrl-") == control && !key.modifiers.contains(KeyModifiers::ALT)
     });
-    possible.flat_map(|binding| binding.keys).find(|(code, _)| *code == key.code).map(|(_, command)| *command)
+    let meanings = possible.flat_map(|binding| binding.keys).filter(|(code, _)| *code == key.code);
+    meanings.map(|(_, command)| *command).reduce(|first, next| if works(first) { first } else { next })
 }

@@ -13,6 +13,7 @@ mod follow;
 mod form;
 mod input;
 mod keymap;
+mod mending;
 mod model;
 mod panes;
 mod preview;

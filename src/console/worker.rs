@@ -14,7 +14,7 @@ use crate::drivers::kube::Scope;
 use crate::engine::import::{Import, read_hosts};
 use crate::engine::run_view::RunReader;
 use crate::engine::state::StateImport;
-use crate::engine::{Engine, Error, Report, Target};
+use crate::engine::{Engine, Error, Report, Target, TargetKind};
 use crate::formats::plan_text::Tone;
 use crate::formats::power::status_line;
 use crate::lab::{Embedded, Lab};
@@ -39,7 +39,10 @@ impl Worker {
     pub async fn answer(self, call: Call) {
         let engine = &self.engine;
         match call {
-            Call::Plan(ticket, target, intent) => {
+            Call::Plan(ticket, mut target, intent) => {
+                if intent == Intent::Backup {
+                    target.kind = TargetKind::Backup(engine.backups.request());
+                }
                 self.offer(ticket, self.plan(ticket, &target, intent).await).await
             }
             Call::PlanImport(ticket, path) => self.offer(ticket, self.plan_import(path).await).await,
@@ -60,7 +63,7 @@ impl Worker {
             }
             Call::Import(import) => self.send(Msg::RunEnded(self.import(&import).await)).await,
             Call::ImportState(import) => self.send(Msg::RunEnded(self.import_state(&import).await)).await,
-            Call::Approve(review) => self.approve(*review).await,
+            Call::Approve(review, emergency) => self.approve(*review, emergency.as_deref()).await,
             Call::Propose(plan) => {
                 self.announce(
                     engine.propose(&plan).await.map(|record| format!("Queued as {}.", record.id.name)),
@@ -82,6 +85,7 @@ impl Worker {
                         .balancer_config(&target)
                         .await
                         .map(|config| config.lines().map(str::to_owned).collect()),
+                    Appendix::Backups(cluster) => Ok(engine.backup_lines(&cluster).await),
                     Appendix::Service(record, action) => engine.service_trace(&record, &action).await,
                 };
                 self.send(Msg::Appendix(ticket, lines.map_err(|error| error.to_string()))).await;
@@ -214,10 +218,13 @@ impl Worker {
         })))
     }
 
-    async fn approve(&self, review: Review) {
+    async fn approve(&self, review: Review, emergency: Option<&str>) {
         let inputs = &review.plan.content.inputs;
-        let result = self.carry_out(&review).await;
-        let built = matches!(result, Ok((true, _))) && inputs.build.is_some();
+        let result = self.carry_out(&review, emergency).await;
+        let built = matches!(result, Ok((true, _)))
+            && inputs.build.is_some()
+            && inputs.membership().is_none()
+            && !inputs.intent.mends();
         self.send(Msg::RunEnded(result.map(|(_, said)| said).map_err(|error| error.to_string()))).await;
         if built {
             if let Some(warning) = self.engine.one_copy_warning(&inputs.subject.cluster).await {
@@ -230,8 +237,15 @@ impl Worker {
     }
 
     /// Says whether the plan ran, and what to tell the operator.
-    async fn carry_out(&self, review: &Review) -> Result<(bool, String), Error> {
+    async fn carry_out(&self, review: &Review, emergency: Option<&str>) -> Result<(bool, String), Error> {
         let record = match &review.record {
+            stored if let Some(reason) = emergency => {
+                let record = match stored {
+                    Some(record) => record.clone(),
+                    None => self.engine.propose(&review.plan).await?,
+                };
+                self.engine.approve_emergency(&record.id, record.spec.digest, reason).await?
+            }
             None => self.engine.submit(&review.plan).await?,
             Some(record) if record.phase() == PlanPhase::Waiting => {
                 self.engine.approve(&record.id, record.spec.digest).await?

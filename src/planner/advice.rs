@@ -12,15 +12,17 @@ use crate::model::witness::Dispute;
 pub struct Advice {
     pub trouble: String,
     pub command: String,
+    /// The same, as it is asked for in the console.
+    pub keys: &'static str,
 }
 
 /// The gravest trouble comes first. `etcd` must be current.
 pub fn next(cluster: &Cluster, etcd: &EtcdReport, silent_nodes: &[&String]) -> Option<Advice> {
     let name = &cluster.id.name;
-    let advise = |trouble: String, command: String| Some(Advice { trouble, command });
+    let advise = |trouble: String, command: String, keys| Some(Advice { trouble, command, keys });
     let replace = |hosts: Vec<String>| {
         let verb = if hosts.len() == 1 { "is" } else { "are" };
-        advise(format!("{} {verb} down", list(&hosts)), Wishes::replacing(hosts).command(name))
+        advise(format!("{} {verb} down", list(&hosts)), Wishes::replacing(hosts).command(name), "r replaces")
     };
     if cluster.status.phase < ClusterPhase::Built || cluster.deleting {
         return None;
@@ -29,6 +31,7 @@ pub fn next(cluster: &Cluster, etcd: &EtcdReport, silent_nodes: &[&String]) -> O
         return advise(
             "No quorum is seen. Bring members back if you can".into(),
             format!("quorate etcd recover {name}"),
+            ":recover shows the ways",
         );
     }
     let own = || etcd.members.iter().filter(|member| member.host.is_some());
@@ -41,11 +44,19 @@ pub fn next(cluster: &Cluster, etcd: &EtcdReport, silent_nodes: &[&String]) -> O
         return replace(down);
     }
     if etcd.has_alarm(NO_SPACE) {
-        return advise("The database is full".into(), format!("quorate etcd repair {name}"));
+        return advise(
+            "The database is full".into(),
+            format!("quorate etcd repair {name}"),
+            ":repair ends that",
+        );
     }
     let wanted = cluster.standing_spec()?.roles.control_plane.count(false);
     if is_wiped || own().count() != wanted || own().any(|member| member.learner) {
-        return advise("The members are not as the spec has them".into(), format!("quorate apply {name}"));
+        return advise(
+            "The members are not as the spec has them".into(),
+            format!("quorate apply {name}"),
+            "p plans",
+        );
     }
     let others = cluster.status.silent_since.keys().chain(silent_nodes.iter().copied());
     let others: BTreeSet<&String> = others.filter(|host| own().all(|member| member.name != **host)).collect();

@@ -13,12 +13,14 @@ use crate::engine::observer::Fault;
 use crate::engine::probes::SEARCH_CLOUD;
 use crate::formats::etcd_text::store_state;
 use crate::formats::plan_text::Tone;
+use crate::model::cluster::ClusterPhase;
 use crate::model::discovery::FoundMember;
 use crate::model::etcd::{EtcdReport, Member, MemberState};
 use crate::model::ids::{ClusterId, HostId};
 use crate::model::log_set::LogSet;
 use crate::model::text::{age, list, or_dash, size};
 use crate::model::witness::VolumeState;
+use crate::planner::advice;
 use crate::planner::log_set::decided;
 
 const SPARKLINE: usize = 6;
@@ -139,7 +141,44 @@ fn rows(model: &Model) -> Vec<Row<'_>> {
         rows.push(Row::heading(&cluster.id.name, state));
     }
     rows.extend(model.report().into_iter().flat_map(|report| members(model, report)));
+    rows.extend(upkeep(model));
     rows.extend(model.log_sets.items.values().flat_map(|found| log_set(model, found)));
+    rows
+}
+
+/// What to do next, if anything, and the last backup.
+fn upkeep<'a>(model: &Model) -> Vec<Row<'a>> {
+    let Some((cluster, (report, is_current))) = model.cluster().zip(model.report()) else {
+        return Vec::new();
+    };
+    let line = |key: &str, tone, text| Row { key: key.to_owned(), ..Row::line(tone, text) };
+    let is_at_it = model.followed_plan().is_some_and(|plan| model.phase(plan).is_unfinished());
+    let advice = advice::next(cluster, report, &[]).filter(|_| is_current && !is_at_it);
+    let mut rows = Vec::from_iter(
+        advice.map(|advice| line("advice", Tone::Warning, format!("! {}: {}", advice.trouble, advice.keys))),
+    );
+    let ago = |at| age(model.now.duration_since(at));
+    match &cluster.status.last_backup {
+        Some(last) => rows.push(Row {
+            details: vec![
+                ("Last backup", last.name.to_string()),
+                ("Size", size(last.bytes)),
+                ("In", last.place.clone()),
+            ],
+            ..line("backup", Tone::Quiet, format!("last backup {} ago", ago(last.taken_at)))
+        }),
+        None if cluster.status.phase == ClusterPhase::Built => {
+            rows.push(line("backup", Tone::Quiet, "no backup yet: B takes one".into()))
+        }
+        None => {}
+    }
+    rows.extend(cluster.backup_failure().map(|failure| {
+        line(
+            "backup failure",
+            Tone::Bad,
+            format!("✗ the scheduled backup failed {} ago: {}", ago(failure.at), failure.error),
+        )
+    }));
     rows
 }
 
@@ -203,7 +242,10 @@ fn member<'a>(model: &Model, report: &EtcdReport, member: &'a Member) -> Row<'a>
         ("Member id", id.clone()),
         ("Cluster id", or_dash(report.cluster_id)),
         ("Endpoint", or_dash(member.endpoint.as_ref())),
-        ("First member", member.decided.map_or("", |decided| if decided { "yes" } else { "no" }).to_owned()),
+        (
+            "In the decision",
+            member.decided.map_or("", |decided| if decided { "yes" } else { "no" }).to_owned(),
+        ),
         ("Volume", volume.1.clone()),
         ("Version", or_dash(member.version.as_ref())),
         ("Entries behind", lag.clone()),

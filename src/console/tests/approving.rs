@@ -9,7 +9,7 @@ use crate::planner::import::Verdict;
 const Y: Event = Event::Key(KeyEvent::new(KeyCode::Char('y'), crossterm::event::KeyModifiers::NONE));
 
 fn approves(effect: Option<Effect>) -> bool {
-    matches!(effect, Some(Effect::Call(Call::Approve(_))))
+    matches!(effect, Some(Effect::Call(Call::Approve(..))))
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod approving;
 mod errands;
+mod mending;
 mod operating;
 mod screens;
 

@@ -124,6 +124,7 @@ pub fn footer(frame: &mut Frame, area: Rect, model: &Model, theme: &Theme) {
     let mut hints: Vec<_> = keymap::bindings(Where::now(model))
         .filter_map(|binding| Some((binding.label, hint(model, binding)?)))
         .collect();
+    hints.dedup_by_key(|(key, _)| *key);
     // The last two are the ways out and to the help, which must always be in sight.
     let width =
         |hints: &[(&str, &str)]| hints.iter().map(|(key, hint)| key.len() + hint.len() + 3).sum::<usize>();
@@ -140,7 +141,10 @@ fn hint(model: &Model, binding: &Binding) -> Option<&'static str> {
         .first()
         .filter(|(_, command)| !binding.hint.is_empty() && refusal(model, *command).is_none())?;
     match (command, model.dialogs.last()) {
-        (Command::Yes | Command::No | Command::Propose, Some(Dialog::Page(page))) => page
+        (
+            Command::Yes | Command::No | Command::Propose | Command::Emergency | Command::Offer(_),
+            Some(Dialog::Page(page)),
+        ) => page
             .proposal
             .as_ref()
             .filter(|_| page.is_armed && !model.place.read_only)?

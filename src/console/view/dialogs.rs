@@ -53,7 +53,10 @@ pub fn draw(frame: &mut Frame, body: Rect, dialog: &Dialog, model: &Model, drawn
                     ("Import hosts from CSV, YAML, JSON or k0sctl.yaml".to_owned(), "File: ".to_owned())
                 }
                 Question::Passphrase(asked) => asked.title_and_label(),
-                Question::Confirm(name) => {
+                Question::WhyEmergency => {
+                    ("Approve alone; the history flags it".to_owned(), "Reason: ".to_owned())
+                }
+                Question::Confirm(name, _) => {
                     ("This destroys data".to_owned(), format!("Type {name} to go on: "))
                 }
             };

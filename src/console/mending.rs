@@ -1,0 +1,105 @@
+//! Asking for the plans that look after etcd, and taking up what a blocked one offers.
+
+use super::actions;
+use super::dialog::{self, Appendix, Dialog, Page, Proposal};
+use super::effects::{Call, Effect};
+use super::model::Model;
+use super::panes::Pane;
+use super::panes::plans::{self, Which};
+use super::selection::{self, Cursor};
+use crate::engine::{Target, TargetKind};
+use crate::model::ids::HostId;
+use crate::model::plan::Intent;
+use crate::model::wishes::{Way, Wishes};
+
+/// The flags that a `:` command takes for a plan of this intent.
+pub fn flags(intent: Intent) -> &'static [&'static str] {
+    match intent {
+        Intent::Replace => &["--with", "--abandon", "--relax-spread", "--waive-backup"],
+        Intent::Restore => &["--abandon", "--relax-spread"],
+        Intent::Recover => &["--abandon", "--from"],
+        _ => &["--abandon", "--relax-spread", "--waive-backup"],
+    }
+}
+
+/// Reads what follows the command as the command line would.
+pub fn wishes(intent: Intent, text: &str) -> Result<Wishes, String> {
+    let (mut wishes, mut words) = (Wishes::default(), text.split_whitespace());
+    while let Some(word) = words.next() {
+        let mut value =
+            || words.next().map(str::to_owned).ok_or_else(|| format!("{word} takes the name of a host."));
+        match (word, intent) {
+            (flag, _) if flag.starts_with('-') && !flags(intent).contains(&flag) => {
+                return Err(format!(":{intent} has no flag {flag}. It takes {}.", flags(intent).join(", ")));
+            }
+            ("--with", _) => wishes.with = Some(value()?),
+            ("--from", _) => wishes.survivor = Some(value()?),
+            ("--abandon", _) => wishes.abandoned.extend(value()?.split(',').map(str::to_owned)),
+            ("--relax-spread", _) => wishes.relax_spread = true,
+            ("--waive-backup", _) => wishes.waive_backup = true,
+            (host, Intent::Replace) => _ = wishes.replaced.insert(host.to_owned()),
+            (name, Intent::Restore) if wishes.backup.is_none() => wishes.backup = Some(name.parse()?),
+            _ => {
+                return Err(format!(
+                    ":{intent} does not take {word:?}. It acts on the cluster that is shown."
+                ));
+            }
+        }
+    }
+    Ok(wishes)
+}
+
+/// The host under the cursor, if the shown cluster has it.
+pub fn replaceable(model: &Model) -> Option<&HostId> {
+    let selected = matches!(model.focus, Pane::Hosts | Pane::Etcd).then(|| selection::linked(model))?;
+    let is_held = |host: &&HostId| model.hosts.items.get(host).is_some_and(|host| model.holds(host));
+    let is_founded = model.cluster()?.status.etcd_cluster_id.is_some();
+    selected.first().copied().filter(|host| is_founded && (is_held(host) || model.member(host).is_some()))
+}
+
+/// Members that are down go together, since etcd takes no newcomer while one of them is left.
+pub fn replace_selected(model: &mut Model, mut wishes: Wishes) -> Option<Effect> {
+    if wishes.replaced.is_empty() {
+        let host = actions::selected_host(model)?;
+        let is_down =
+            |host: &HostId| model.member(host).is_some_and(|member| member.is_down() && !member.learner);
+        let members = model.report().into_iter().flat_map(|(report, _)| &report.members);
+        let others = members.filter_map(|member| member.host.as_ref()).filter(|other| is_down(other));
+        wishes.replaced.extend(
+            others.filter(|_| is_down(&host) && wishes.with.is_none()).map(|other| other.name.clone()),
+        );
+        wishes.replaced.insert(host.name);
+    }
+    actions::plan_cluster(model, Intent::Replace, wishes)
+}
+
+pub fn take_offer(model: &mut Model, index: usize) -> Option<Effect> {
+    let Some(Dialog::Page(Page { proposal: Some(Proposal::Plan(review)), .. })) = model.dialogs.last() else {
+        return None;
+    };
+    let cluster = review.plan.content.inputs.subject.cluster.clone();
+    match review.plan.offers.get(index)?.way.clone() {
+        Way::Power(request) => Some(Effect::Call(Call::PlanPower(dialog::wait(model, "planning"), request))),
+        Way::Replace(wishes) => actions::plan(
+            model,
+            Target { wishes, ..Target::named(cluster, TargetKind::Cluster) },
+            Intent::Replace,
+        ),
+    }
+}
+
+/// The list of waiting plans. If one of them is urgent, its review lies on top.
+pub fn open_queue(model: &mut Model) -> Option<Effect> {
+    model.dialogs.push(Dialog::Plans(Which::Open, Cursor::default()));
+    let open = plans::listed(model, Which::Open);
+    let mut urgent = open.into_iter().filter(|plan| {
+        model.phase(plan).is_pending() && matches!(plan.spec.intent, Intent::Replace | Intent::Repair)
+    });
+    let only = urgent.next().filter(|_| urgent.next().is_none())?.id.clone();
+    Some(Effect::Call(Call::Review(dialog::wait(model, "reading the plan"), only)))
+}
+
+pub fn list_backups(model: &mut Model) -> Option<Effect> {
+    let appendix = Some(Appendix::Backups(Box::new(model.cluster()?.clone())));
+    dialog::open(model, Page { appendix, ..Page::new("Backups", Vec::new()) })
+}

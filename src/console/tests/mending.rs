@@ -1,0 +1,72 @@
+use super::*;
+use crate::console::mending::wishes;
+use crate::model::power::{PowerAction, PowerRequest};
+use crate::model::wishes::{Way, Wishes};
+
+fn names(names: &[&str]) -> Wishes {
+    Wishes::replacing(names.iter().map(|name| (*name).to_owned()))
+}
+
+#[test]
+fn flags_are_read_as_on_the_command_line() {
+    let with = Wishes { with: Some("d".into()), relax_spread: true, ..names(&["a"]) };
+    assert_eq!(wishes(Intent::Replace, "a --with d --relax-spread"), Ok(with));
+    let restore = wishes(Intent::Restore, "edge-1 --abandon a,b").unwrap();
+    assert_eq!((restore.backup.unwrap().as_str(), restore.abandoned.len()), ("edge-1", 2));
+    for (intent, text, said) in [
+        (Intent::Replace, "--with", "takes the name"),
+        (Intent::Recover, "--with a", "has no flag"),
+        (Intent::Restore, "../x", "is a path"),
+        (Intent::Apply, "edge", "does not take"),
+    ] {
+        assert!(wishes(intent, text).unwrap_err().contains(said), "{text}");
+    }
+}
+
+fn built() -> Console {
+    let mut console = Console::founded();
+    let status = console.model.cluster().unwrap().status.clone();
+    let built = cluster(ClusterStatus {
+        phase: ClusterPhase::Built,
+        etcd_cluster_id: Some(EtcdClusterId(7)),
+        ..status
+    });
+    console.observe(Observation::Clusters(Feed::Changed(built.id.clone(), built)));
+    console.screen();
+    console
+}
+
+fn planned(effects: Option<Effect>) -> Vec<(Intent, Wishes)> {
+    let plan = |effect| match effect {
+        Effect::Call(Call::Plan(_, target, intent)) => Some((intent, target.wishes)),
+        _ => None,
+    };
+    effects.into_iter().filter_map(plan).collect()
+}
+
+#[test]
+fn r_on_a_member_that_is_down_plans_to_replace_all_that_are() {
+    let mut console = built();
+    let mut report = report(8);
+    report.members[..2].iter_mut().for_each(|member| member.healthy = Some(false));
+    console.send(Msg::Etcd(Uid("uid-edge".into()), Ok(report)));
+    assert!(console.screen().contains("a, b are down"), "{}", console.screen());
+    assert_eq!(planned(console.press("3r")), [(Intent::Replace, names(&["a", "b"]))]);
+    assert_eq!(planned(console.press("qjjr")), [(Intent::Replace, names(&["c"]))]);
+}
+
+#[test]
+fn a_digit_takes_up_an_offer() {
+    let mut console = built();
+    console.press("3r");
+    let power = PowerRequest { host: id("a"), action: PowerAction::On, hard: false };
+    let rebuild = Wishes { with: Some("a".into()), ..names(&["a"]) };
+    let offers =
+        [Way::Power(power), Way::Replace(rebuild.clone())].map(|way| way.offered("edge", "Try".into()));
+    let review =
+        Review { plan: Plan { offers: offers.into(), ..bootstrap() }, record: None, runner: String::new() };
+    console.send(Msg::Reviewable(console.model.ticket, Box::new(Ok(Proposal::Plan(Box::new(review))))));
+    assert!(console.screen().contains("quorate replace edge a --with a"));
+    assert_eq!(planned(console.press("3")), []);
+    assert_eq!(planned(console.press("2")), [(Intent::Replace, rebuild)]);
+}
