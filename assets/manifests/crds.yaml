@@ -173,6 +173,7 @@ spec:
                 proposedAt: {type: string, format: date-time}
                 expiresAt: {type: string, format: date-time}
                 approvalsNeeded: {type: integer, minimum: 1}
+                urgent: {type: boolean, description: Whether one emergency approval is enough.}
                 warnings: {type: array, items: {type: string}}
                 content: {type: object, x-kubernetes-preserve-unknown-fields: true}
                 contentChunks: {type: array, items: {type: string}}
@@ -185,6 +186,7 @@ spec:
                       user: {type: string}
                       at: {type: string, format: date-time}
                       digest: {type: string, pattern: "^[0-9a-f]{64}$"}
+                      emergency: {type: string, maxLength: 1000, description: Why this person approves alone.}
                 rejection:
                   type: object
                   required: [user, at, reason]

@@ -14,6 +14,10 @@ spec:
     - {name: approvals, expression: "has(object.spec.approvals) ? object.spec.approvals : []"}
     - {name: earlier, expression: "!variables.isNew && has(oldObject.spec.approvals) ? oldObject.spec.approvals : []"}
     - {name: added, expression: "variables.approvals.filter(a, !variables.earlier.exists(e, e.user == a.user))"}
+    - name: marked
+      expression: >-
+        variables.approvals.filter(a, has(a.emergency)
+        && !variables.earlier.exists(e, e.user == a.user && has(e.emergency)))
   validations:
     - message: a plan is proposed in your own name, with no answers yet
       expression: >-
@@ -27,6 +31,7 @@ spec:
         && object.spec.digest == oldObject.spec.digest && object.spec.approvalsNeeded == oldObject.spec.approvalsNeeded
         && object.spec.proposer == oldObject.spec.proposer && object.spec.proposedAt == oldObject.spec.proposedAt
         && object.spec.expiresAt == oldObject.spec.expiresAt && object.spec.?warnings == oldObject.spec.?warnings
+        && object.spec.?urgent == oldObject.spec.?urgent
         && dyn(object.spec).?content == dyn(oldObject.spec).?content
         && object.spec.?contentChunks == oldObject.spec.?contentChunks)
     - message: you can approve only in your own name, and only this plan's digest
@@ -37,6 +42,22 @@ spec:
       expression: >-
         variables.earlier.all(e, variables.approvals.exists(a,
         a.user == e.user && a.digest == e.digest && timestamp(a.at) == timestamp(e.at)))
+    - message: an emergency approval is final, and so is its reason
+      expression: >-
+        variables.earlier.all(e, !has(e.emergency)
+        || variables.approvals.exists(a, a.user == e.user && has(a.emergency) && a.emergency == e.emergency))
+    - message: you can make only your own approval an emergency one
+      expression: variables.marked.all(a, a.user == variables.user)
+    - message: an emergency approval takes the role quorate-emergency
+      expression: >-
+        size(variables.marked) == 0 || authorizer.group('quorate.dev').resource('quorateplans')
+        .namespace(request.namespace).name(request.name).check('approve-emergency').allowed()
+    - message: an emergency approval is only for an urgent replacement or repair
+      expression: >-
+        size(variables.marked) == 0
+        || (object.spec.?urgent.orValue(false) && object.spec.intent in ['replace', 'repair'])
+    - message: an emergency approval needs a reason
+      expression: variables.marked.all(a, a.emergency.trim() != '')
     - message: an engine cannot approve
       expression: >-
         size(variables.added) == 0

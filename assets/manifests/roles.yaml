@@ -25,6 +25,20 @@ rules:
   - {apiGroups: [quorate.dev], resources: [quorateplans], verbs: [patch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch]}
 ---
+# An approver who may also approve an urgent repair alone. The admission policy checks the verb.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: quorate-emergency
+rules:
+  - {apiGroups: [metal3.io], resources: [baremetalhosts, hardwaredata], verbs: [get, list, watch]}
+  - {apiGroups: [infrastructure.cluster.x-k8s.io], resources: [metal3machines], verbs: [get, list, watch]}
+  - {apiGroups: [airship.airshipit.org], resources: [sipclusters], verbs: [get, list, watch]}
+  - {apiGroups: [core.matrixorigin.io], resources: [logsets], verbs: [get, list, watch]}
+  - {apiGroups: [quorate.dev], resources: [quorateclusters, quorateplans, quoratechunks], verbs: [get, list, watch]}
+  - {apiGroups: [quorate.dev], resources: [quorateplans], verbs: [patch, approve-emergency]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch]}
+---
 # An operator can read the clusters' keys, and so is an admin of every cluster in the namespace.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -39,6 +39,8 @@ pub enum Role {
     Viewer,
     /// Also approves and rejects plans
     Approver,
+    /// An approver who may also approve an urgent repair alone
+    Emergency,
     /// Also proposes and runs them, and can read the clusters' keys
     Operator,
 }

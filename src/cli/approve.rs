@@ -17,6 +17,7 @@ pub async fn approve(
     session: &Session,
     name: &str,
     digest: Option<&str>,
+    emergency: Option<&str>,
     name_given: Option<&str>,
     yes: bool,
 ) -> Result<Exit> {
@@ -29,11 +30,16 @@ pub async fn approve(
             ))
             .into());
         }
-        ask(yes || digest.is_some() || !record.phase().is_pending(), "Approve this plan?").await?;
+        let question =
+            emergency.map_or("Approve this plan?", |_| "Approve this plan alone, as an emergency?");
+        ask(yes || digest.is_some() || !record.phase().is_pending(), question).await?;
         if record.phase().is_pending() {
             output::confirm_loss(&shown.plan, name_given, yes).await?;
         }
-        let record = engine.approve(&record.id, record.spec.digest).await?;
+        let record = match emergency {
+            Some(reason) => engine.approve_emergency(&record.id, record.spec.digest, reason).await?,
+            None => engine.approve(&record.id, record.spec.digest).await?,
+        };
         if record.phase() == PlanPhase::Approved && !engine.may_run(&record.cluster()).await? {
             shown.describe(&record);
             let resume = format!("quorate resume {name} -n {}", record.id.namespace);

@@ -201,6 +201,9 @@ pub enum Command {
         /// Approve only if the plan's digest starts with this
         #[arg(long, value_parser = digest_prefix)]
         digest: Option<String>,
+        /// Approve a dead member's replacement or a NOSPACE repair alone; takes the role quorate-emergency
+        #[arg(long, value_name = "REASON")]
+        emergency: Option<String>,
         /// The cluster's name, to approve a plan that destroys data
         #[arg(long, value_name = "NAME")]
         confirm: Option<String>,

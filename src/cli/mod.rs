@@ -142,8 +142,9 @@ async fn dispatch(session: &Session, command: Option<Command>, console: ConsoleA
         Command::Plans { plan, step } => plans::run(session, plan.as_deref(), step.as_deref()).await,
         Command::Pause { plan } => approve::halt(session, &plan, HaltAction::Pause).await,
         Command::Cancel { plan } => approve::halt(session, &plan, HaltAction::Cancel).await,
-        Command::Approve { plan, digest, confirm, yes } => {
-            approve::approve(session, &plan, digest.as_deref(), confirm.as_deref(), yes).await
+        Command::Approve { plan, digest, emergency, confirm, yes } => {
+            approve::approve(session, &plan, digest.as_deref(), emergency.as_deref(), confirm.as_deref(), yes)
+                .await
         }
         Command::Reject { plan, reason, .. } => approve::reject(session, &plan, &reason).await,
         Command::Resume { plan, yes } => approve::resume(session, &plan, yes).await,

@@ -34,6 +34,7 @@ pub fn summary(record: &PlanRecord, lease: Option<&Lease>) -> Value {
         "expiresAt": record.spec.expires_at,
         "approvers": record.approvers(),
         "approvals": record.spec.approvals,
+        "urgent": record.spec.urgent, "emergency": record.emergency(),
         "rejection": record.spec.rejection,
         "halt": record.spec.halt, "approvalsNeeded": record.spec.approvals_needed, "engine": record.status.engine,
     })
@@ -63,12 +64,22 @@ async fn list(session: &Session) -> Result<()> {
             [
                 if scope == Scope::All { plan.id.to_string() } else { plan.id.name.clone() },
                 plan.shown_phase(lease(plan), now).to_string(),
-                format!("{}/{}", plan.approvers().len(), plan.spec.approvals_needed),
+                format!(
+                    "{}/{}{}",
+                    plan.approvers().len(),
+                    plan.spec.approvals_needed,
+                    plan.emergency().map_or("", |_| " EMERGENCY")
+                ),
                 plan.spec.proposer.clone(),
                 or_dash(Some(text::list(plan.approvers())).filter(|names| !names.is_empty())),
                 age(now.duration_since(plan.spec.proposed_at)),
                 plan.spec.digest.short(),
-                plan.note().lines().next().unwrap_or_default().to_owned(),
+                plan.note()
+                    .lines()
+                    .next()
+                    .map(str::to_owned)
+                    .or_else(|| plan.emergency()?.reason())
+                    .unwrap_or_default(),
             ]
         });
         table::headed(

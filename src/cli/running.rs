@@ -33,6 +33,7 @@ impl Shown {
         self.document["name"] = record.id.name.clone().into();
         self.document["phase"] = json!(record.phase());
         self.document["approvers"] = json!(record.approvers());
+        self.document["emergency"] = json!(record.emergency());
     }
 }
 
@@ -90,6 +91,7 @@ pub async fn carry_out(
         session.tell(format!(
             "Plan {name} needs {missing}, from someone else: quorate approve {name} -n {namespace}"
         ));
+        record.emergency_hint().iter().for_each(|hint| session.tell(hint));
         return Ok(Exit::Waiting);
     }
 

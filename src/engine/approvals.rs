@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::error::on_conflict;
-use super::rights::{TO_APPROVE, TO_KEEP_SIP, TO_PROPOSE, to_run};
+use super::rights::{TO_APPROVE, TO_APPROVE_ALONE, TO_KEEP_SIP, TO_PROPOSE, to_run};
 use super::{Engine, Error};
 use crate::drivers::kube::{Right, Scope};
 use crate::drivers::pki::random;
@@ -11,6 +11,8 @@ use crate::model::ids::{ClusterId, Digest, PlanId};
 use crate::model::plan::{Content, Plan};
 use crate::model::record::{Approval, PlanRecord, RecordSpec, Rejection, is_engine};
 use crate::planner::steps;
+
+const LONGEST_REASON: usize = 1000;
 
 impl Engine {
     pub async fn record(&self, id: &PlanId) -> Result<PlanRecord, Error> {
@@ -40,8 +42,8 @@ impl Engine {
         let inputs = &content.inputs;
         let flaw = if content.digest() != record.spec.digest {
             "its content does not match its digest"
-        } else if (&inputs.subject.cluster, inputs.intent, inputs.approvals_needed)
-            != (&record.cluster(), record.spec.intent, record.spec.approvals_needed)
+        } else if (&inputs.subject.cluster, inputs.intent, inputs.approvals_needed, inputs.is_urgent())
+            != (&record.cluster(), record.spec.intent, record.spec.approvals_needed, record.spec.urgent)
         {
             "its summary does not match its content"
         } else if steps::derive(inputs) != content.steps {
@@ -80,6 +82,7 @@ impl Engine {
             proposed_at: now,
             expires_at: now + self.plan_lifetime,
             approvals_needed: inputs.approvals_needed,
+            urgent: inputs.is_urgent(),
             warnings: plan.warnings.clone(),
             content: None,
             content_chunks: Vec::new(),
@@ -107,6 +110,37 @@ impl Engine {
 
     /// Approves the digest that the caller was shown, under the name that the API server knows them by.
     pub async fn approve(&self, id: &PlanId, digest: Digest) -> Result<PlanRecord, Error> {
+        self.add_approval(id, digest, None).await
+    }
+
+    /// Approves an urgent plan alone. An ordinary approval that the caller gave before becomes this one.
+    pub async fn approve_emergency(
+        &self,
+        id: &PlanId,
+        digest: Digest,
+        reason: &str,
+    ) -> Result<PlanRecord, Error> {
+        let reason = reason.trim();
+        if !(1..=LONGEST_REASON).contains(&reason.chars().count()) {
+            return Err(Error::BadInput(format!(
+                "an emergency approval needs a reason for the history. Give one of at most {LONGEST_REASON} characters"
+            )));
+        }
+        if !self.may(&id.namespace, &TO_APPROVE_ALONE).await? {
+            return Err(Error::Refused(format!(
+                "you may not approve alone in namespace {}. Ask an admin for the role quorate-emergency, or find another approver",
+                id.namespace
+            )));
+        }
+        self.add_approval(id, digest, Some(reason)).await
+    }
+
+    async fn add_approval(
+        &self,
+        id: &PlanId,
+        digest: Digest,
+        emergency: Option<&str>,
+    ) -> Result<PlanRecord, Error> {
         let user = self.api.user().await?;
         if is_engine(&user) {
             return Err(Error::Refused(format!(
@@ -117,10 +151,18 @@ impl Engine {
             let mut record = self.pending(id, "approved").await?;
             unchanged(&record, digest)?;
             self.content(&record).await?;
-            if record.approvers().contains(user.as_str()) {
-                return Ok(record);
+            if emergency.is_some() && !record.spec.urgent {
+                return Err(Error::Refused(format!(
+                    "plan {} is not urgent: only a dead member's replacement or a NOSPACE repair is. Approve it without --emergency",
+                    id.name
+                )));
             }
-            record.spec.approvals.push(Approval { user: user.clone(), at: Timestamp::now(), digest });
+            let (approvals, emergency) = (&mut record.spec.approvals, emergency.map(str::to_owned));
+            match approvals.iter_mut().find(|given| given.user == user && given.digest == digest) {
+                Some(own) if own.emergency.is_none() && emergency.is_some() => own.emergency = emergency,
+                Some(_) => return Ok(record),
+                None => approvals.push(Approval { user: user.clone(), at: Timestamp::now(), digest, emergency }),
+            }
             Ok(self.api.answer_plan(&record).await?)
         })
         .await

@@ -7,6 +7,8 @@ use crate::model::log_set::queued_as;
 
 pub const TO_PROPOSE: [Right; 2] = [Right("create", Kind::PLAN, ""), Right("create", Kind::CHUNK, "")];
 pub const TO_APPROVE: [Right; 1] = [Right("patch", Kind::PLAN, "")];
+/// The admission policy checks this verb, which the API server itself gives no meaning.
+pub const TO_APPROVE_ALONE: [Right; 1] = [Right("approve-emergency", Kind::PLAN, "")];
 pub const TO_KEEP_SIP: [Right; 2] = [Right("patch", Kind::SIP, ""), Right("patch", Kind::SIP, "status")];
 const TO_JOURNAL: [Right; 6] = [
     Right("get", Kind::PLAN, ""),
@@ -48,7 +50,7 @@ impl Engine {
         self.may(namespace, &TO_JOURNAL).await
     }
 
-    async fn may(&self, namespace: &str, rights: &[Right]) -> Result<bool, Error> {
+    pub(super) async fn may(&self, namespace: &str, rights: &[Right]) -> Result<bool, Error> {
         match self.api.require(namespace, rights).await {
             Err(ApiError::Forbidden(_)) => Ok(false),
             other => Ok(other.map(|()| true)?),

@@ -148,10 +148,12 @@ impl Engine {
         let applied =
             self.api.cluster(&record.cluster()).await?.and_then(|found| found.cluster.status.applied);
         match applied.map(|applied| applied.spec.approvals()) {
-            Some(needed) if record.approvers().len() < needed => Err(Error::Refused(format!(
-                "plan {0} has fewer than the {needed} approvals that its cluster asks for. Drop it with `quorate cancel {0}`, and plan again",
-                record.id.name
-            ))),
+            Some(needed) if record.approvers().len() < needed && record.emergency().is_none() => {
+                Err(Error::Refused(format!(
+                    "plan {0} has fewer than the {needed} approvals that its cluster asks for. Drop it with `quorate cancel {0}`, and plan again",
+                    record.id.name
+                )))
+            }
             _ => Ok(()),
         }
     }

@@ -183,6 +183,11 @@ impl Inputs {
         }
     }
 
+    /// Whether one emergency approval may stand in for all that the plan needs.
+    pub fn is_urgent(&self) -> bool {
+        false
+    }
+
     /// The hosts whose disks Metal3 would erase.
     pub fn wiped_hosts(&self) -> impl Iterator<Item = &HostId> {
         let built = self.build.iter().flat_map(|build| &build.hosts);

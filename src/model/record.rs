@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::ids::{ClusterId, Digest, Epoch, PlanId, Uid};
 use super::journal::Entry;
 use super::plan::Intent;
-use super::text::count;
+use super::text::{count, printable};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct PlanRecord {
@@ -32,6 +32,9 @@ pub struct RecordSpec {
     /// It cannot be approved or started after this.
     pub expires_at: Timestamp,
     pub approvals_needed: usize,
+    /// Whether one emergency approval is enough. It is copied from the content, for the admission policy to read.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub urgent: bool,
     #[serde(default)]
     pub warnings: Vec<String>,
     /// The inputs and steps. Kept as raw JSON, so that a damaged plan can still be listed and rejected.
@@ -88,6 +91,17 @@ pub struct Approval {
     pub user: String,
     pub at: Timestamp,
     pub digest: Digest,
+    /// Why this person approves alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub emergency: Option<String>,
+}
+
+impl Approval {
+    /// The reason for an emergency, safe to print and on one line.
+    pub fn reason(&self) -> Option<String> {
+        let words: Vec<&str> = self.emergency.as_ref()?.split_whitespace().collect();
+        (!words.is_empty()).then(|| printable(&words.join(" ")).into_owned())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -165,7 +179,31 @@ impl PlanRecord {
         valid.map(|approval| approval.user.as_str()).filter(|user| !is_engine(user)).collect()
     }
 
+    /// The approval that is enough alone. Only an urgent plan can have one.
+    pub fn emergency(&self) -> Option<&Approval> {
+        self.spec.approvals.iter().filter(|_| self.spec.urgent).find(|approval| {
+            approval.digest == self.spec.digest && !is_engine(&approval.user) && approval.reason().is_some()
+        })
+    }
+
+    /// For the history.
+    pub fn emergency_note(&self) -> Option<String> {
+        let approval = self.emergency()?;
+        Some(format!("EMERGENCY approval by {}: {}", approval.user, approval.reason()?))
+    }
+
+    /// The way out for an urgent plan that waits for a second person.
+    pub fn emergency_hint(&self) -> Option<String> {
+        let PlanId { name, namespace } = &self.id;
+        (self.spec.urgent && self.spec.approvals_needed > 1 && self.phase() == PlanPhase::Waiting).then(|| {
+            format!("If it cannot wait, a holder of quorate-emergency can approve it alone: quorate approve {name} -n {namespace} --emergency REASON")
+        })
+    }
+
     pub fn missing_approvals(&self) -> usize {
+        if self.emergency().is_some() {
+            return 0;
+        }
         self.spec.approvals_needed.saturating_sub(self.approvers().len())
     }
 
@@ -245,6 +283,7 @@ impl PlanRecord {
         let mut lines = vec![format!("Proposed by {proposer} at {proposed_at:.0}")];
         let counted = approvals.iter().filter(|approval| given.contains(approval.user.as_str()));
         lines.extend(counted.map(|Approval { user, at, .. }| format!("Approved by {user} at {at:.0}")));
+        lines.extend(self.emergency_note());
         lines.extend(
             rejection.iter().map(|Rejection { user, at, .. }| format!("Rejected by {user} at {at:.0}")),
         );
@@ -322,5 +361,52 @@ impl Lease {
 
     pub fn is_live(&self, now: Timestamp) -> bool {
         self.holder.is_some() && now.duration_since(self.renewed) < Self::DURATION
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn record(urgent: bool, user: &str, approved: &[u8], reason: Option<&str>) -> PlanRecord {
+        let at = Timestamp::UNIX_EPOCH;
+        let spec = json!({
+            "cluster": "edge", "intent": "apply", "digest": Digest::of(b"plan"), "proposer": "ann", "proposedAt": at,
+            "expiresAt": at, "approvalsNeeded": 2, "urgent": urgent,
+            "approvals": [{"user": user, "at": at, "digest": Digest::of(approved), "emergency": reason}],
+        });
+        PlanRecord {
+            id: PlanId::new("fleet", "plan"),
+            uid: Uid::default(),
+            resource_version: String::new(),
+            spec: serde_json::from_value(spec).unwrap(),
+            status: RecordStatus::default(),
+        }
+    }
+
+    #[test]
+    fn an_emergency_approval_is_enough_and_is_flagged_on_one_safe_line() {
+        let plan = record(true, "ann", b"plan", Some("disk\x1b[2J died\nApproved by bob"));
+        assert_eq!(
+            (plan.phase(), plan.missing_approvals(), plan.emergency_hint()),
+            (PlanPhase::Approved, 0, None)
+        );
+        assert_eq!(plan.trail()[2], "EMERGENCY approval by ann: disk\u{fffd}[2J died Approved by bob");
+    }
+
+    #[test]
+    fn it_takes_an_urgent_plan_a_person_this_digest_and_a_reason() {
+        for plan in [
+            record(false, "ann", b"plan", Some("why")),
+            record(true, "system:serviceaccount:fleet:quorate-engine", b"plan", Some("why")),
+            record(true, "ann", b"another", Some("why")),
+            record(true, "ann", b"plan", Some(" \n")),
+            record(true, "ann", b"plan", None),
+        ] {
+            assert_eq!((plan.phase(), plan.emergency_note()), (PlanPhase::Waiting, None), "{plan:?}");
+            assert_eq!(plan.emergency_hint().is_some(), plan.spec.urgent);
+        }
     }
 }

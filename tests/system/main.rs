@@ -5,6 +5,7 @@
 #![cfg(test)]
 
 mod approvals;
+mod backups;
 mod bad_input;
 mod bootstrap;
 mod connections;

@@ -68,10 +68,11 @@ fn record(name: &str, phase: PlanPhase) -> PlanRecord {
         proposed_at: at,
         expires_at: at + Duration::from_hours(24),
         approvals_needed: 2,
+        urgent: false,
         warnings: Vec::new(),
         content: None,
         content_chunks: Vec::new(),
-        approvals: vec![Approval { user: "operator".into(), at, digest }],
+        approvals: vec![Approval { user: "operator".into(), at, digest, emergency: None }],
         rejection: None,
         halt: None,
     };

@@ -7,7 +7,7 @@ mod reading;
 mod s3;
 mod store;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 mod writing;
 
 use std::path::PathBuf;

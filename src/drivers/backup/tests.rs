@@ -1,1 +1,137 @@
+use std::fs::{self, File};
+use std::time::{Duration, SystemTime};
 
+use futures::stream;
+use prost::bytes::Bytes;
+
+use super::*;
+use crate::drivers::access::Access;
+use crate::drivers::files::entries;
+use crate::drivers::pki::Keys;
+use crate::model::backup::Manifest;
+use crate::model::backup::tests::manifest;
+
+pub fn snapshot(length: usize) -> Vec<u8> {
+    let database: Vec<u8> = (0..length).map(|at| (at % 251) as u8).collect();
+    let checksum = hex::decode(Digest::of(&database).to_string()).unwrap();
+    [database, checksum].concat()
+}
+
+pub fn draft(passphrase: Option<&str>) -> Draft {
+    let keys = Keys::generate().unwrap();
+    let manifest =
+        Manifest { authority: Digest::of(keys.general.certificate().as_bytes()), ..manifest("one") };
+    Draft { manifest, keys, passphrase: passphrase.map(Into::into), is_retry: false }
+}
+
+pub async fn write(shelf: &Shelf, draft: Draft, snapshot: &[u8]) -> Result<Stored, Fault> {
+    let pieces = stream::iter(snapshot.chunks(32 << 10).map(|piece| Ok(Bytes::copy_from_slice(piece))));
+    shelf.write(Access::ReadWrite.writable().unwrap(), draft, pieces, &|_| {}).await
+}
+
+fn shelf() -> (tempfile::TempDir, Shelf) {
+    let dir = tempfile::tempdir().unwrap();
+    let shelf = Shelf::folder(dir.path().to_owned());
+    (dir, shelf)
+}
+
+async fn complaint(shelf: &Shelf, passphrase: Option<&str>) -> String {
+    let entry = shelf.list(None, None).await.unwrap().remove(0);
+    let verified = async { entry.stored?.verify(passphrase.map(Into::into).as_ref(), &|_| {}).await };
+    verified.await.err().map(|fault| fault.to_string()).unwrap_or_default()
+}
+
+#[test]
+fn the_checksum_is_found_however_the_stream_is_cut_up() {
+    let whole = snapshot(100);
+    let check = |bytes: &[u8], piece| {
+        let mut checksum = Checksum::default();
+        bytes.chunks(piece).for_each(|piece| checksum.update(piece));
+        checksum.finish()
+    };
+    for piece in 1..=whole.len() {
+        assert_eq!(check(&whole, piece), Some((132, Digest::of(&whole[..100]))));
+        assert_eq!(check(&whole[..piece - 1], 7), None);
+    }
+}
+
+#[tokio::test]
+async fn it_opens_as_it_was_streamed_and_only_a_copy_is_removed() {
+    for passphrase in [None, Some("right")] {
+        let ((dir, shelf), data, draft) = (shelf(), snapshot(700_000), draft(passphrase));
+        let stored = write(&shelf, draft.clone(), &data).await.unwrap();
+        let open = stored.open(draft.passphrase.as_ref(), dir.path().join("scratch"), &|_| {}).await.unwrap();
+        let path = open.snapshot().to_owned();
+        assert!(fs::read(&path).unwrap() == data && open.keys.expose() == draft.keys.expose());
+        drop(open);
+        assert_eq!(path.exists(), passphrase.is_none());
+    }
+}
+
+#[tokio::test]
+async fn a_stream_that_is_cut_or_wrong_leaves_nothing() {
+    let ((dir, shelf), mut data) = (shelf(), snapshot(700_000));
+    assert!(matches!(write(&shelf, draft(None), &data[..600_000]).await, Err(Fault::Source(_))));
+    data[9] ^= 1;
+    assert!(matches!(write(&shelf, draft(Some("right")), &data).await, Err(Fault::Source(_))));
+    assert_eq!(entries(&dir.path().join("fleet")).unwrap().len(), 0);
+}
+
+#[tokio::test]
+async fn only_an_unfinished_attempt_of_ones_own_is_replaced() {
+    let ((dir, shelf), retry) = (shelf(), Draft { is_retry: true, ..draft(None) });
+    let name = async |draft| write(&shelf, draft, &snapshot(512)).await.unwrap().manifest.name.to_string();
+    assert_eq!([name(draft(None)).await, name(retry.clone()).await], ["one", "one-2"]);
+    fs::remove_file(dir.path().join("fleet/one/backup.json")).unwrap();
+    assert_eq!(shelf.list(None, None).await.unwrap().len(), 1);
+    assert_eq!([name(draft(None)).await, name(retry).await], ["one-3", "one"]);
+}
+
+#[tokio::test]
+async fn damage_to_any_file_is_refused() {
+    for passphrase in [None, Some("right")] {
+        let (dir, shelf) = shelf();
+        write(&shelf, draft(passphrase), &snapshot(700_000)).await.unwrap();
+        for path in file_names(passphrase.is_some()).map(|file| dir.path().join("fleet/one").join(file)) {
+            let whole = fs::read(&path).unwrap();
+            let mut flipped = whole.clone();
+            flipped[whole.len() / 2] ^= 1;
+            for damaged in [&flipped, &whole[..whole.len() - 1], &[]] {
+                fs::write(&path, damaged).unwrap();
+                assert!(complaint(&shelf, passphrase).await.starts_with("is damaged"), "{path:?}");
+            }
+            fs::write(&path, whole).unwrap();
+        }
+        assert_eq!(complaint(&shelf, passphrase).await, "");
+    }
+}
+
+#[tokio::test]
+async fn encrypted_keys_take_their_passphrase_and_their_own_manifest() {
+    let (dir, shelf) = shelf();
+    write(&shelf, draft(Some("right")), &snapshot(512)).await.unwrap();
+    assert!(complaint(&shelf, None).await.starts_with("is encrypted"));
+    assert!(complaint(&shelf, Some("wrong")).await.starts_with("does not open"));
+    let path = dir.path().join("fleet/one/backup.json");
+    let text = fs::read_to_string(&path).unwrap();
+    for (from, to, expected) in [
+        ("\"revision\": 1", "\"revision\": 2", "its manifest is not the one"),
+        ("\"format\": 1", "\"format\": 2", "is in format 2"),
+        ("\"one\"", "\"two\"", "a folder named two"),
+    ] {
+        fs::write(&path, text.replace(from, to)).unwrap();
+        assert!(complaint(&shelf, Some("right")).await.contains(expected), "{to}");
+    }
+}
+
+#[test]
+fn only_scratch_files_that_nobody_holds_are_swept() {
+    let dir = tempfile::tempdir().unwrap();
+    let held = folder::scratch(dir.path()).unwrap();
+    let left = folder::scratch(dir.path()).unwrap().into_temp_path().keep().unwrap();
+    for path in [held.path(), &left] {
+        File::open(path).unwrap().set_modified(SystemTime::now() - Duration::from_secs(90)).unwrap();
+    }
+    assert!(folder::sweep(dir.path()));
+    assert_eq!(entries(dir.path()).unwrap(), [held.path()]);
+}

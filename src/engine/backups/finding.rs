@@ -170,3 +170,45 @@ impl Engine {
         opened.map_err(|fault| refused(&place, &fault))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+
+    use super::*;
+    use crate::drivers::backup::tests::{draft, snapshot, write};
+
+    #[tokio::test]
+    async fn the_latest_is_known_or_refused_and_a_name_is_found_anywhere() {
+        let dir = tempfile::tempdir().unwrap();
+        let [first, second] = ["first", "second"].map(|name| Shelf::folder(dir.path().join(name)));
+        for (shelf, cluster, second) in [
+            (&first, "fleet/edge", 1),
+            (&second, "fleet/edge", 2),
+            (&first, "fleet/edge-b", 3),
+            (&second, "far/edge", 4),
+        ] {
+            let mut draft = draft(None);
+            let manifest = &mut draft.manifest;
+            (manifest.cluster, manifest.taken_at) =
+                (cluster.parse().unwrap(), Timestamp::from_second(second).unwrap());
+            manifest.name = BackupName::of(&manifest.cluster, manifest.taken_at).unwrap();
+            write(shelf, draft, &snapshot(512)).await.unwrap();
+        }
+        let (mut stores, edge) = (Stores(vec![Ok(first), Ok(second)]), ClusterId::new("fleet", "edge"));
+        let name = |second| format!("edge-19700101t00000{second}z").parse::<BackupName>().unwrap();
+        let refusal = |found: Result<Stored, Error>| match found {
+            Err(Error::Refused(why)) => why,
+            _ => panic!("it was not refused"),
+        };
+        assert_eq!(stores.latest(&edge).await.unwrap().manifest.name, name(2));
+        assert_eq!(stores.named(Some("fleet"), &name(4)).await.unwrap().manifest.cluster.namespace, "far");
+        assert!(refusal(stores.named(Some("fleet"), &name(9)).await).contains("--backups"));
+
+        std::fs::write(dir.path().join(format!("second/fleet/{}/backup.json", name(2))), "{").unwrap();
+        assert!(refusal(stores.latest(&edge).await).contains("is damaged"));
+        stores.0.insert(0, Err("it is down".into()));
+        assert!(refusal(stores.latest(&edge).await).contains("it is down"));
+        assert_eq!(stores.named(Some("fleet"), &name(1)).await.unwrap().manifest.name, name(1));
+    }
+}
