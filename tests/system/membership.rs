@@ -5,7 +5,7 @@ use std::fs;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{Built, Etcd, Lab, Terminal, column, eventually, items};
+use crate::support::{Built, Etcd, Lab, Load, Terminal, column, eventually, items};
 
 fn planes(changes: Value) -> Value {
     json!({"roles": {"controlPlane": changes}})
@@ -22,7 +22,7 @@ fn has_data_aside(lab: &Built, host: &str) -> bool {
 
 #[test]
 fn each_first_member_in_turn_is_killed_and_replaced() {
-    let lab = Built::new(Lab::up(), Etcd::V3_4.unless_told(), json!({"gracePeriod": "3s"}));
+    let lab = Built::new(Lab::sharing(Load::Heavy), Etcd::V3_4.unless_told(), json!({"gracePeriod": "3s"}));
     let (id, writer) = (lab.has_members("edge", &["lab-01", "lab-02", "lab-03"]), lab.writer());
 
     the_engine_proposes_and_two_keys_repair(&lab);
@@ -122,7 +122,11 @@ fn with_no_spare_in_its_rack_the_cost_is_named(lab: &Built) {
 
 #[test]
 fn it_grows_from_one_and_shrinks_back_whatever_goes_wrong_on_the_way() {
-    let lab = Built::new(Lab::up(), Etcd::V3_5.unless_told(), planes(json!({"active": 1, "standby": 0})));
+    let lab = Built::new(
+        Lab::sharing(Load::Heavy),
+        Etcd::V3_5.unless_told(),
+        planes(json!({"active": 1, "standby": 0})),
+    );
     let (id, writer) = (lab.has_members("edge", &["lab-01"]), lab.writer());
 
     for step in ["add as a learner", "mark the data directory", "start etcd", "wait for it to catch up"] {

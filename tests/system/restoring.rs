@@ -6,7 +6,7 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use crate::support::{Background, Built, Etcd, Lab, Output, column, eventually, items, spec};
+use crate::support::{Background, Built, Etcd, Lab, Load, Output, column, eventually, items, spec};
 
 const FIRST: [&str; 3] = ["lab-01", "lab-02", "lab-03"];
 
@@ -54,7 +54,7 @@ fn still_has_it(lab: &Built, cluster: &str, token: &str) {
 #[test]
 fn a_full_database_is_repaired_and_a_backup_is_restored_in_place() {
     let quota = json!({"extraFlags": {"etcd": {"quota-backend-bytes": (16 << 20).to_string()}}});
-    let lab = Built::new(Lab::up(), Etcd::V3_5, quota);
+    let lab = Built::new(Lab::sharing(Load::Heavy), Etcd::V3_5, quota);
     let (id, token) = (lab.has_members("edge", &FIRST), keep_a_secret(&lab));
     no_space_is_repaired(&lab);
 
@@ -157,7 +157,8 @@ fn a_lost_quorum_is_recovered_from_the_survivor(lab: &Built) {
 
 #[test]
 fn with_every_host_wiped_or_the_management_api_lost_the_backup_is_enough() {
-    let lab = Built::new(Lab::up(), Etcd::V3_4, json!({"roles": {"controlPlane": {"standby": 0}}}));
+    let lab =
+        Built::new(Lab::sharing(Load::Heavy), Etcd::V3_4, json!({"roles": {"controlPlane": {"standby": 0}}}));
     let (token, backup) = (keep_a_secret(&lab), back_up(&lab));
     for host in FIRST {
         lab.run(&format!("lab fail {host}")).exits(0);

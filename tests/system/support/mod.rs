@@ -11,7 +11,9 @@ mod writer;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-pub use built::{Built, Etcd, agree, newer_etcd};
+#[allow(unused_imports, reason = "the rack's tests use it")]
+pub use built::agree;
+pub use built::{Built, Etcd};
 pub use command::{Background, Output, quorate};
 pub use lab::Lab;
 pub use samples::samples;
