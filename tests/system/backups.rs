@@ -10,7 +10,7 @@ use std::process::Command;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{Background, Lab, Output, Turn, column, eventually, items, spec};
+use crate::support::{Background, Lab, Load, Output, Turn, column, eventually, items, spec};
 
 const KEY: &str = "s3-hunter2-secret";
 const SEALED: &str = "--backup-passphrase-file passphrase";
@@ -100,7 +100,7 @@ fn place(taken: &Value) -> PathBuf {
 
 #[test]
 fn backups_are_taken_verified_scheduled_and_listed_without_the_api() {
-    let lab = Lab::home(Some(Turn::take()));
+    let lab = Lab::home(Some(Turn::take(Load::Heavy)));
     let tools = Tools::start();
     lab.run("lab up").exits(0);
     lab.run("etcd backup edge --yes").exits(3).says("is not built");
