@@ -262,6 +262,13 @@ impl Engine {
         if subject.sip.is_none() && restore::wants_backup(&subject, intent, &picture) {
             let name = if intent.restores() { &picture.wishes.backup } else { &subject.spec.restore_from };
             let backup = self.find_backup(&subject.cluster, &subject.spec, name.as_ref()).await?;
+            let last = picture.stored.as_ref().and_then(|cluster| cluster.status.last_backup.as_ref());
+            if let Some(last) = last.filter(|last| name.is_none() && last.taken_at > backup.taken_at) {
+                return Err(Error::Refused(format!(
+                    "the latest backup is {}, which was not found here. Give its store with --backups, or name {} to take that",
+                    last.place, backup.name
+                )));
+            }
             // The plan goes on meaning this one when there is a later.
             picture.wishes.backup = intent.restores().then(|| backup.name.clone());
             picture.backup = Some(backup);

@@ -193,6 +193,7 @@ impl Server<'_> {
             layout: None,
             amendments: 0,
             restored: false,
+            first_revision: 0,
         };
         let control_plane = ControlPlane {
             root: host.root(),

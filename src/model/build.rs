@@ -28,6 +28,9 @@ pub struct Build {
     pub membership: Option<MembershipWork>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restore: Option<Restore>,
+    /// The members that a change which was cut short never told of the others.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub behind: Vec<HostId>,
     /// `None` in the lab, which has no nodes and no endpoint.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub layout: Option<Layout>,

@@ -30,6 +30,9 @@ pub struct Founding {
     /// Whether this incarnation starts from a backup, and so must never start empty.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub restored: bool,
+    /// The revision that a restore started it at, as far as that is known.
+    #[serde(default)]
+    pub first_revision: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -86,6 +89,11 @@ pub struct Origins {
 impl Founding {
     pub fn member(&self, host: &HostId) -> Option<&FoundingMember> {
         self.members.iter().find(|member| member.host == *host)
+    }
+
+    /// Whether a restore in place may have taken the ids away, and not yet recorded new ones.
+    pub fn may_lack_identity(&self) -> bool {
+        self.restored && self.amendments > 0
     }
 
     /// The lab has the default ranges.

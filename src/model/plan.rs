@@ -259,7 +259,12 @@ impl Inputs {
             return self.intent == Intent::Repair;
         };
         let is_dead = |name: &String| {
-            work.first.iter().any(|removal| removal.host.name == *name && removal.state != Leaver::Healthy)
+            // An earlier plan may have removed it from etcd already.
+            let was_removed = |release: &Release| {
+                (&release.host.name, release.role, release.standby) == (name, Role::ControlPlane, false)
+                    && self.teardown.get(&release.host).is_some_and(|teardown| teardown.down)
+            };
+            self.given_up().any(|host| host.name == *name) || self.releases.iter().any(was_removed)
         };
         self.wishes.replaced.iter().all(is_dead)
             && work.removals().all(|removal| removal.state != Leaver::Healthy)

@@ -16,6 +16,8 @@ pub struct Restore {
     pub incarnation: u32,
     /// Whether it takes the place of a founded etcd, rather than founding the cluster.
     pub in_place: bool,
+    /// The first revision of the incarnation that it replaces.
+    pub floor: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,11 +37,44 @@ impl Restore {
     }
 
     /// How far the revision is raised, to pass any that a client can have seen: in the weeks since the
-    /// backup, or in an earlier restore of it.
+    /// backup, or in an earlier restore of it or of another.
     pub fn bump(&self, planned_at: Timestamp) -> u64 {
         let Some(backup) = self.backup() else { return BUMP };
         let weeks = (planned_at.duration_since(backup.taken_at).as_hours() / (7 * 24)).clamp(0, 5_200);
         let restores = self.incarnation.saturating_sub(backup.incarnation).clamp(1, 100_000);
-        BUMP * u64::from(restores) * (1 + weeks.unsigned_abs())
+        let behind = self.floor.saturating_sub(backup.revision.unsigned_abs());
+        behind.saturating_add(BUMP * u64::from(restores) * (1 + weeks.unsigned_abs()))
+    }
+
+    pub fn first_revision(&self, planned_at: Timestamp) -> u64 {
+        let from = self.backup().map_or(self.floor, |backup| backup.revision.unsigned_abs());
+        from.saturating_add(self.bump(planned_at))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::SignedDuration;
+
+    use super::*;
+    use crate::model::backup::tests::manifest;
+
+    #[test]
+    fn undoing_the_restore_of_an_old_backup_does_not_lower_the_revision() {
+        let now = Timestamp::UNIX_EPOCH + SignedDuration::from_hours(24 * 30);
+        let of = |taken_at, revision, incarnation, floor| Restore {
+            source: Source::Backup(Box::new(Manifest {
+                taken_at,
+                revision,
+                incarnation: 1,
+                ..manifest("a")
+            })),
+            incarnation,
+            in_place: true,
+            floor,
+        };
+        let first = of(Timestamp::UNIX_EPOCH, 100, 2, 0).first_revision(now);
+        assert_eq!(first, 5 * BUMP + 100);
+        assert!(of(now, 900, 3, first).first_revision(now) >= first + BUMP);
     }
 }

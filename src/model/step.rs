@@ -299,7 +299,6 @@ impl Action {
                 | Self::Retire { .. }
                 | Self::Drain { .. }
                 | Self::VerifyBackup
-                | Self::ConfirmLoss
                 | Self::StageData { .. }
                 | Self::StopServing { .. }
                 | Self::StopEtcd { .. }

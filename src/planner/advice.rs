@@ -34,6 +34,13 @@ pub fn next(cluster: &Cluster, etcd: &EtcdReport, silent_nodes: &[&String]) -> O
             ":recover shows the ways",
         );
     }
+    if etcd.has_alarm(NO_SPACE) {
+        return advise(
+            "The database is full".into(),
+            format!("quorate etcd repair {name}"),
+            ":repair ends that",
+        );
+    }
     let own = || etcd.members.iter().filter(|member| member.host.is_some());
     let is_wiped = etcd.disagreements.iter().any(|found| found.kind == Dispute::WipedHost);
     let down: Vec<String> = own()
@@ -42,13 +49,6 @@ pub fn next(cluster: &Cluster, etcd: &EtcdReport, silent_nodes: &[&String]) -> O
         .collect();
     if !down.is_empty() && !is_wiped {
         return replace(down);
-    }
-    if etcd.has_alarm(NO_SPACE) {
-        return advise(
-            "The database is full".into(),
-            format!("quorate etcd repair {name}"),
-            ":repair ends that",
-        );
     }
     let wanted = cluster.standing_spec()?.roles.control_plane.count(false);
     if is_wiped || own().count() != wanted || own().any(|member| member.learner) {

@@ -69,7 +69,8 @@ pub fn survey(subject: &Subject, intent: Intent, picture: &Picture, placements: 
     for place in placements.iter().filter(|place| !picture.is_bystander(intent, place)) {
         let work = site.work(place, &mut survey.warnings);
         if let Some(fault) = work.as_ref().err().and_then(|faults| faults.first())
-            && picture.member(&place.host).is_none()
+            && (picture.member(&place.host).is_none()
+                || (intent == Intent::Replace && !picture.is_seated(&place.host)))
             && !picture.wishes.takes(&place.host)
         {
             survey.unfit.insert(place.host.clone(), fault.detail.clone());
@@ -112,17 +113,10 @@ pub fn survey(subject: &Subject, intent: Intent, picture: &Picture, placements: 
             .values()
             .any(|work: &Work| work.architecture == *architecture && work.chores.contains(&Chore::Images))
     });
-    let founded = founding.is_some();
-    survey.build = (retaints || !hosts.is_empty() || membership.is_some()).then_some(Build {
-        programs,
-        images,
-        members,
-        membership,
-        restore,
-        layout,
-        founded,
-        hosts,
-    });
+    let (founded, mut behind) = (founding.is_some(), membership::behind(picture));
+    behind.retain(|_| membership.is_none() && restore.is_none());
+    survey.build = (retaints || !hosts.is_empty() || membership.is_some() || !behind.is_empty())
+        .then_some(Build { behind, programs, images, members, membership, restore, layout, founded, hosts });
     survey
 }
 

@@ -111,5 +111,6 @@ pub fn founding(names: &[&str]) -> Founding {
         layout: None,
         amendments: 0,
         restored: false,
+        first_revision: 0,
     }
 }

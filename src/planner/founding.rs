@@ -30,7 +30,7 @@ pub fn conflicts(
     let phase = phase(picture);
     let has_etcd_id = picture.stored.as_ref().is_some_and(|cluster| cluster.status.etcd_cluster_id.is_some());
     let amendments = picture.stored.as_ref().and_then(|cluster| cluster.status.amendments);
-    let is_restoring = founding.as_ref().is_some_and(|founding| founding.restored);
+    let is_restoring = founding.as_ref().is_some_and(Founding::may_lack_identity);
     let lost = [
         ("keys", keys_owner.is_none() && (founding.is_some() || phase >= ClusterPhase::Founding)),
         ("founding", founding.is_none() && (identity.is_some() || phase >= ClusterPhase::Founding)),

@@ -49,7 +49,7 @@ pub enum Trouble {
     Vacant(BTreeSet<String>),
 }
 
-/// The gravest one. Members come by themselves, so that nothing else holds up their repair.
+/// The gravest one. No node can join a full database. Members come by themselves, so that nothing else holds up their repair.
 pub fn trouble(cluster: &Cluster, hosts: &Hosts, now: Timestamp) -> Result<Option<Trouble>, String> {
     let (overdue, health) = (overdue(cluster, hosts, now)?, current_health(cluster, now));
     let named = |which: &dyn Fn(&HostId) -> bool| {
@@ -62,9 +62,10 @@ pub fn trouble(cluster: &Cluster, hosts: &Hosts, now: Timestamp) -> Result<Optio
     let health = health.filter(|_| cluster.status.etcd_cluster_id.is_some());
     let members = named(&|id| health.is_some_and(|health| health.etcd.member(id).is_some()));
     let others = named(&|id| health.is_some() && (!is_dynamic || is_installed(id)));
-    Ok(members
-        .map(Trouble::Dead)
-        .or(health.filter(|health| health.etcd.has_alarm(NO_SPACE)).map(|_| Trouble::NoSpace))
+    Ok(health
+        .filter(|health| health.etcd.has_alarm(NO_SPACE))
+        .map(|_| Trouble::NoSpace)
+        .or(members.map(Trouble::Dead))
         .or(others.map(Trouble::Dead))
         .or(named(&|_| is_dynamic).map(Trouble::Vacant)))
 }

@@ -7,7 +7,7 @@ use super::quorum::{may_add, may_remove, tally};
 use crate::model::etcd::Member;
 use crate::model::founding::FoundingMember;
 use crate::model::ids::HostId;
-use crate::model::machine::Contact;
+use crate::model::machine::{Contact, Facts, Volume};
 use crate::model::membership::{Leaver, MembershipWork, Removal};
 use crate::model::plan::{Blocker, Intent, Obstacle, Placement, Subject};
 use crate::model::text::list;
@@ -54,6 +54,20 @@ impl Picture {
             && !self.wishes.takes(&place.host)
             && (!place.is_voter() || (self.is_seated(&place.host) && !intent.restores()))
     }
+}
+
+/// The members whose marker lists others than the decision does. Their balancers then do too.
+pub fn behind(picture: &Picture) -> Vec<HostId> {
+    let Some(founding) = picture.origins.founding.as_ref().filter(|_| picture.is_established()) else {
+        return Vec::new();
+    };
+    let is_behind = |host: &&HostId| match picture.contacts.get(*host) {
+        Some(Contact::Seen(Facts { volume: Volume::Marked { marker, .. }, .. })) => {
+            marker.member != founding.marker(host, None).member
+        }
+        _ => false,
+    };
+    founding.members.iter().map(|member| &member.host).filter(is_behind).cloned().collect()
 }
 
 pub struct Change {

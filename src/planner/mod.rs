@@ -92,7 +92,13 @@ pub fn draft(subject: &Subject, intent: Intent, picture: &Picture) -> Plan {
 }
 
 fn decide(subject: &Subject, intent: Intent, picture: &Picture, contacted: bool) -> Plan {
-    let placed = placement::place(subject, intent, picture);
+    let mut placed = placement::place(subject, intent, picture);
+    // So many spares were unfit that the last was not looked at. The repair goes on without a new standby.
+    if contacted && intent.mends() && !picture.unfit.is_empty() {
+        placed
+            .placements
+            .retain(|place| !place.standby || place.held || picture.contacts.contains_key(&place.host));
+    }
     let deletes = picture.is_deleting();
     let mut blockers = Vec::from_iter(refusal(subject, intent, picture, &placed.releases));
     if blockers.is_empty() && !deletes {

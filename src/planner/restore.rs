@@ -43,7 +43,7 @@ pub fn refusal(subject: &Subject, intent: Intent, picture: &Picture) -> Option<B
     match &picture.backup {
         None if is_unfinished && intent.builds() && !intent.restores() => refuse(
             format!("a restore of {name} was not finished, and its etcd must not start empty"),
-            format!("Run `quorate etcd restore {name}` again"),
+            format!("Run `quorate etcd restore {name}` or `quorate etcd recover {name}` again"),
         ),
         Some(backup) if origins.authority.is_some_and(|own| own != backup.authority) => refuse(
             format!("the backup {} was taken under other keys than those of {name}", backup.name),
@@ -80,7 +80,9 @@ pub fn plan(
             .unwrap_or_default()
             .saturating_add(1),
     };
-    Ok(Some((Restore { source, incarnation, in_place }, members)))
+    let replaced = picture.origins.founding.as_ref().filter(|_| in_place);
+    let floor = replaced.map_or(0, |founding| founding.first_revision);
+    Ok(Some((Restore { source, incarnation, in_place, floor }, members)))
 }
 
 fn has_own_data(picture: &Picture, host: &HostId) -> bool {
@@ -90,7 +92,11 @@ fn has_own_data(picture: &Picture, host: &HostId) -> bool {
         return false;
     };
     let identity = picture.origins.identity.as_ref();
-    picture.origins.founding.as_ref().is_some_and(|founding| founding.owns(host, marker, identity))
+    picture.origins.founding.as_ref().is_some_and(|founding| {
+        // A restore that stopped before its swap has left the earlier incarnation's data in place.
+        let is_unswapped = identity.is_none() && founding.may_lack_identity();
+        founding.owns(host, marker, identity) || (is_unswapped && marker.cluster_uid == founding.cluster_uid)
+    })
 }
 
 /// The voter with the latest data. Where that cannot be told, the operator must say.

@@ -118,7 +118,9 @@ impl Leaving {
     fn add(&mut self, intent: Intent, picture: &Picture, id: &HostId) {
         let (name, Some(host)) = (&id.name, picture.hosts.get(id)) else { return };
         let (contact, is_member) = (picture.contacts.get(id), picture.member(id).is_some());
-        if !is_member && !is_installed(picture, id) && contact.is_none() {
+        let is_untouched =
+            contact.is_none() || (picture.unfit.contains_key(id) && !picture.lab_addresses.contains_key(id));
+        if !is_member && !is_installed(picture, id) && is_untouched {
             return;
         }
         let mut teardown = Teardown {
@@ -138,7 +140,9 @@ impl Leaving {
                 ));
                 (teardown.address, teardown.reach) = (None, None);
             }
-            _ if is_silent && !is_member && (intent.mends() || is_spare_of_lab) => teardown.down = true,
+            _ if is_silent && !picture.is_seated(id) && (intent.mends() || is_spare_of_lab) => {
+                teardown.down = true
+            }
             Some(Contact::Blank) if EMPTY_STATES.contains(&host.state_word()) => {
                 (teardown.address, teardown.reach) = (None, None);
             }

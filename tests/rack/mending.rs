@@ -99,12 +99,12 @@ fn a_host_that_returns_disturbs_nothing(rack: &Rack) {
         })
     };
     has_said("kubelet", "Quorate removed this host from the cluster");
-    has_said("keepalived", "FAULT");
+    has_said("keepalived", "VRRP_Script(member) failed");
+    has_members(rack, [4, 5, 6]);
     assert!(
         !holds_the_address("node-1")
             && on("node-1", "journalctl -b -u quorate-keepalived | grep -c MASTER || true") == "0"
     );
-    has_members(rack, [4, 5, 6]);
     rack.run("apply edge --yes").exits(0).says("✓ node-1: let clusters take it again");
 }
 

@@ -11,6 +11,7 @@ use crate::engine::{Engine, Error};
 use crate::model::backup::{BackupFailure, Occasion, expired};
 use crate::model::cluster::Cluster;
 use crate::model::ids::ClusterId;
+use crate::model::plan::Intent;
 
 const LOOK_EVERY: Duration = Duration::from_secs(2);
 const TRY_AGAIN: Duration = Duration::from_secs(60);
@@ -68,9 +69,11 @@ impl Engine {
     /// Only in the store that has just taken a backup, and only if all of it could be listed.
     async fn prune(&self, cluster: &Cluster, taken: &Taken, say: Say<'_>) -> Result<(), Error> {
         let (id, spec, writable) = (&cluster.id, &taken.manifest.spec, self.api.access().writable()?);
-        // A plan that is under way may be reading one.
-        if self.unfinished(id).await?.is_some() {
-            return Ok(());
+        let mut needed = Vec::from_iter(spec.restore_from.clone());
+        for plan in self.plans_of(id).await?.iter().filter(|plan| plan.spec.intent == Intent::Restore) {
+            if plan.phase().is_pending() || plan.phase().is_resumable() {
+                needed.extend(self.content(plan).await?.inputs.wishes.backup);
+            }
         }
         let shelf = self.preferred_shelf(id, spec).await.map_err(Error::Failed)?;
         let shelf = shelf.unwrap_or_else(|| home_shelf(&self.home));
@@ -81,7 +84,7 @@ impl Engine {
         let manifests: Vec<_> = all.iter().map(|stored| &stored.manifest).collect();
         let mut doomed = expired(&manifests, &cluster.uid, spec.backups.keep());
         // A clock that was set back makes the newest look old.
-        doomed.retain(|name| **name != taken.manifest.name && Some(*name) != spec.restore_from.as_ref());
+        doomed.retain(|name| **name != taken.manifest.name && !needed.contains(name));
         for stored in all.iter().filter(|stored| doomed.contains(&&stored.manifest.name)) {
             let (place, deleted) = (stored.place(), stored.clone().delete(writable).await);
             deleted.map_err(|fault| Error::Failed(format!("deleting the backup {place} {fault}")))?;

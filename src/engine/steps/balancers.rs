@@ -73,10 +73,6 @@ impl Run {
             return Ok(Outcome::Skipped("it is leaving"));
         }
         let facts = self.machine(host).await?.survey(Access::ReadOnly).await?;
-        if matches!(&facts.volume, Volume::Marked { marker, .. } if founding.owns(host, marker, Some(&identity)))
-        {
-            self.write_marker(host, &founding.marker(host, Some(&identity))).await?;
-        }
         let balancers = founding.layout.iter().flat_map(Layout::balancers).copied();
         let defined: Vec<Program> =
             balancers.filter(|program| facts.services.contains_key(program)).collect();
@@ -84,6 +80,11 @@ impl Run {
         for program in defined {
             self.change(host, Change::Reconfigure(program, config(&founding, host, &system, program)?))
                 .await?;
+        }
+        // Last, since it is how a later plan tells that this was done.
+        if matches!(&facts.volume, Volume::Marked { marker, .. } if founding.owns(host, marker, Some(&identity)))
+        {
+            self.write_marker(host, &founding.marker(host, Some(&identity))).await?;
         }
         Ok(Outcome::Done)
     }

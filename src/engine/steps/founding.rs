@@ -94,6 +94,7 @@ impl Run {
                 layout: build.layout.clone(),
                 amendments: 0,
                 restored: build.restore.is_some(),
+                first_revision: self.first_revision().await?,
             };
             self.api().offer_founding(self.cluster(), &decision).await?;
             outcome = Outcome::Done;
@@ -155,11 +156,14 @@ impl Run {
         self.api().identity(self.cluster()).await?.ok_or_else(|| self.lost("identity"))
     }
 
-    /// `None` only for a cluster that has never had one: losing the Secret must not reopen the founding.
+    /// `None` only for an incarnation that has never had one: losing the Secret must not reopen the founding.
     pub(super) async fn identity_if_recorded(&self) -> Result<Option<EtcdIdentity>, Error> {
         let recorded = self.subject().await?.cluster.status.etcd_cluster_id.is_some();
         match self.api().identity(self.cluster()).await? {
-            None if recorded => Err(self.lost("identity")),
+            None if recorded => match self.api().founding(self.cluster()).await? {
+                Some(founding) if founding.may_lack_identity() => Ok(None),
+                _ => Err(self.lost("identity")),
+            },
             identity => Ok(identity),
         }
     }

@@ -145,7 +145,10 @@ impl Run {
             Action::VerifyBackup => self.opened_backup(&notes).await.map(|_| Outcome::Done),
             Action::ConfirmLoss => self.confirm_loss().await,
             Action::StageData { host } => self.stage_data(host, &notes).await,
-            Action::StopServing { host } => self.stop_serving(host).await,
+            Action::StopServing { host } => {
+                self.confirm_loss().await?;
+                self.stop_serving(host).await
+            }
             Action::StopEtcd { host } => self.change(host, Change::RemoveServices(vec![Program::Etcd])).await,
             Action::RaiseIncarnation => self.raise_incarnation().await,
             Action::SwapData { host } => self.swap_data(host).await,

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::Run;
 use super::hosts::member;
 use crate::drivers::backup::OpenBackup;
+use crate::drivers::kube::Scope;
 use crate::drivers::machine::{Change, Staging};
 use crate::engine::Error;
 use crate::engine::backups::Order;
@@ -31,7 +32,13 @@ impl Run {
         self.backup.get_or_try_init(open).await
     }
 
+    /// A recovery asks this as each attempt starts, before its first stop, and before it resets any host.
     pub(super) async fn confirm_loss(&self) -> Result<Outcome, Error> {
+        let restore = self.restore()?;
+        let now = self.api().founding(self.cluster()).await?.ok_or_else(|| self.lost("founding"))?;
+        if restore.backup().is_some() || now.incarnation >= restore.incarnation {
+            return Ok(Outcome::ALREADY_DONE);
+        }
         let etcd = self.engine.membership(Some(&self.subject().await?.cluster)).await?;
         if etcd.is_some_and(|etcd| etcd.report.quorum().holds()) {
             return Err(Error::Stale("etcd has its quorum back".into()));
@@ -75,7 +82,13 @@ impl Run {
             return Err(Error::Stale("the cluster has been restored since the plan was made".into()));
         }
         let (members, programs) = (build.members.clone(), without_tools(&build.programs));
-        Ok(Founding { incarnation: restore.incarnation, token, members, programs, restored: true, ..now })
+        let (incarnation, first_revision) = (restore.incarnation, self.first_revision().await?);
+        Ok(Founding { incarnation, token, members, programs, restored: true, first_revision, ..now })
+    }
+
+    pub(super) async fn first_revision(&self) -> Result<u64, Error> {
+        let Some(restore) = self.inputs.restore() else { return Ok(0) };
+        Ok(restore.first_revision(self.engine.record(&self.plan).await?.spec.proposed_at))
     }
 
     pub(super) async fn stage_data(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
@@ -95,7 +108,11 @@ impl Run {
             snapshot,
         };
         self.checked_facts(host).await?;
-        self.change(host, Change::StageData(staging)).await
+        self.change(host, Change::StageData(staging)).await?;
+        if restore.backup().is_none() {
+            self.confirm_loss().await?;
+        }
+        Ok(Outcome::Done)
     }
 
     pub(super) async fn raise_incarnation(&self) -> Result<Outcome, Error> {
@@ -123,6 +140,11 @@ impl Run {
         let active = self.inputs.placements.iter().filter(|place| !place.standby);
         let wanted: BTreeSet<&str> = active.map(|place| place.host.name.as_str()).collect();
         let (found, mut changed) = (server.node_names().await?, false);
+        // It also lacks the bars on the hosts that were removed since.
+        let hosts = self.api().hosts(&Scope::Namespace(self.cluster().namespace.clone())).await?;
+        for host in hosts.values().filter(|host| self.has_removed(host)) {
+            server.bar_node(&host.id.name).await?;
+        }
         for name in found.iter().filter(|name| !wanted.contains(name.as_str())) {
             changed |= server.delete_node(name).await?;
         }

@@ -9,6 +9,7 @@ use crate::engine::Error;
 use crate::engine::executor::{Notes, Outcome};
 use crate::model::etcd::NO_SPACE;
 use crate::model::ids::HostId;
+use crate::model::plan::Intent;
 use crate::model::text::size;
 use crate::planner::upkeep::{objection, sizes};
 
@@ -16,9 +17,12 @@ impl Run {
     pub(super) async fn compact(&self, notes: &Notes) -> Result<Outcome, Error> {
         let via = self.on_etcd("a leader", &[], notes, |now| {
             let leader = now.healthy().find(|member| member.leader).and_then(|member| member.host.clone());
-            async { Ok(leader.ok_or_else(|| "no member leads".to_owned())?) }.boxed()
+            let is_full = now.etcd.report.has_alarm(NO_SPACE);
+            async move { Ok(Some(leader.ok_or_else(|| "no member leads".to_owned())?).filter(|_| is_full)) }
+                .boxed()
         });
-        let (via, founded) = (via.await?, self.founded_as_planned().await?);
+        let Some(via) = via.await? else { return Ok(Outcome::Skipped("the alarm has ended")) };
+        let founded = self.founded_as_planned().await?;
         let admin = founded.prober.admin(&via, &self.fence).ok_or_else(|| super::unplanned(&via))?;
         admin.compact().await.map(Outcome::of).map_err(Error::Failed)
     }
@@ -43,7 +47,10 @@ impl Run {
     /// Says whether it did.
     async fn defragment(&self, host: &HostId, even_if_leading: bool, notes: &Notes) -> Result<bool, Error> {
         let turn = self.on_etcd("its turn", &[], notes, |now| {
-            let verdict = objection(&self.cluster().name, self.inputs.intent, &now.etcd);
+            // Once the alarm has ended there are writes again, which a repair must not stall.
+            let intent =
+                if now.etcd.report.has_alarm(NO_SPACE) { self.inputs.intent } else { Intent::Defragment };
+            let verdict = objection(&self.cluster().name, intent, &now.etcd);
             let member = now.healthy().find(|member| member.host.as_ref() == Some(host));
             async move {
                 verdict.map_err(|blocker| Holdup::Unsafe(blocker.to_string()))?;

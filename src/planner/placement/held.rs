@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 use super::{Field, Placed, domain_name};
 use crate::model::host::{Host, ROLE_LABEL};
 use crate::model::ids::HostId;
+use crate::model::machine::{Contact, Facts};
 use crate::model::plan::{Blocker, Intent, Obstacle, Placement, Release};
+use crate::model::program::Program;
 use crate::model::spec::{Count, Role};
 use crate::model::text::{count, list};
 use crate::planner::Picture;
@@ -65,6 +67,13 @@ impl Settler<'_> {
             Some(_) => self.picture.is_down(host),
             None => self.picture.hosts.get(host).is_some_and(|host| host.is_live() == Some(false)),
         }
+    }
+
+    /// Whether it is a member with no API server, as a change that was cancelled leaves one.
+    fn is_withdrawn(&self, host: &HostId) -> bool {
+        let lacks_it = |facts: &Facts| !facts.services.contains_key(&Program::KubeApiserver);
+        self.is_member(host)
+            && matches!(self.picture.contacts.get(host), Some(Contact::Seen(facts)) if lacks_it(facts))
     }
 
     /// A replaced member whose host is gone from the inventory leaves a place open too.
@@ -158,6 +167,12 @@ impl Settler<'_> {
             if self.intent.restores() { "it is abandoned" } else { "it is replaced" }
         } else if host.removed_from.is_some() {
             "it was removed while it was down"
+        } else if self.intent == Intent::Replace
+            && place.is_voter()
+            && !self.is_member(&host.id)
+            && self.picture.unfit.contains_key(&host.id)
+        {
+            "an earlier plan left it outside etcd, and it cannot join"
         } else if self.picture.overdue.contains(&host.id) && !self.is_protected(&host.id) {
             "it has been silent for the grace period"
         } else {
@@ -276,13 +291,14 @@ impl Settler<'_> {
         self.placed.placements.extend(actives.into_iter().chain(standbys));
     }
 
-    /// Takes out hosts until `keep` are left: silent ones first, then from the fullest domain, those that
+    /// Takes out hosts until `keep` are left: silent and withdrawn ones first, then from the fullest domain, those that
     /// nobody else is using, and the last by name. The result is in that order. Members come after all others.
     fn beyond(&self, places: &mut Vec<Placement>, keep: usize) -> Vec<Placement> {
         let Some(excess @ 1..) = places.len().checked_sub(keep) else { return Vec::new() };
         let host = |place: &Placement| self.picture.hosts.get(&place.host);
         let is_silent = |place: &Placement| self.is_silent(&place.host);
-        let may_shrink = self.picture.is_established() && !self.intent.mends();
+        let may_shrink =
+            (self.picture.is_established() && !self.intent.mends()) || self.intent == Intent::Restore;
         let is_idle = |place: &Placement| host(place).is_some_and(|host| host.consumer.is_none());
         places.sort_by_cached_key(|place| {
             (
@@ -300,7 +316,9 @@ impl Settler<'_> {
             *size += 1;
             let is_member = self.is_member(&place.host);
             let may_go = !self.is_pinned(&place.host) && (may_shrink || !is_member);
-            order.extend(may_go.then(|| (!is_member, is_silent(place), *size, index)));
+            order.extend(
+                may_go.then(|| (!is_member, is_silent(place), self.is_withdrawn(&place.host), *size, index)),
+            );
         }
         let mut slots: Vec<Option<Placement>> = std::mem::take(places).into_iter().map(Some).collect();
         let out = std::iter::from_fn(|| order.pop())

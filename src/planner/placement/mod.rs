@@ -6,10 +6,12 @@ mod offers;
 mod shortfall;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use self::offers::Field;
 pub use self::offers::unread;
 use super::Picture;
+use crate::model::host::Host;
 use crate::model::ids::HostId;
 use crate::model::plan::{Blocker, Intent, Obstacle, PassedOver, Placement, Reason, Release, Subject};
 use crate::model::spec::{ClusterSpec, Count, Role, RoleSpec};
@@ -50,15 +52,20 @@ pub fn place(subject: &Subject, intent: Intent, picture: &Picture) -> Placed {
 
     let chosen = field.choose(&placed, None);
     let shortfalls: Vec<_> = shortfall::find(&field, &placed, &chosen).collect();
-    let has_a_voter = placed.placements.iter().any(Placement::is_voter)
-        || chosen
-            .iter()
-            .any(|(role, standby, hosts)| *role == Role::ControlPlane && !standby && !hosts.is_empty());
+    let takes_a_voter = chosen
+        .iter()
+        .any(|(role, standby, hosts)| *role == Role::ControlPlane && !standby && !hosts.is_empty());
+    let voters = || placed.placements.iter().filter(|place| place.is_voter());
+    let has_a_voter = takes_a_voter || voters().next().is_some();
+    let is_dead = |name: &String| picture.is_down(&HostId::new(&subject.cluster.namespace, name));
+    let has_some_spares = intent == Intent::Replace
+        && picture.wishes.replaced.iter().all(is_dead)
+        && (takes_a_voter || voters().any(|place| picture.member(&place.host).is_none()));
     for (role, standby, blocker) in shortfalls {
         // A repair must not wait for the reserve to be made whole, and leaves a cluster that is short of it.
         let can_wait = intent == Intent::Refill || picture.is_established();
         // Fewer members are better than none.
-        let may_be_short = intent.restores() && (standby || has_a_voter);
+        let may_be_short = (intent.restores() && (standby || has_a_voter)) || has_some_spares;
         if (standby && can_wait)
             || may_be_short
             || (intent.mends() && !vacated_roles(subject, intent, picture).contains(&role))
@@ -100,19 +107,8 @@ fn working_spec(subject: &Subject, intent: Intent, picture: &Picture) -> Cluster
         if picture.wishes.relax_spread {
             wanted.max_per_domain = Some(usize::MAX);
         }
-        // A repair fills the places that it empties, and no others.
-        if intent.mends() && (role == Role::Worker || !vacated.contains(&role)) {
-            let held =
-                || picture.hosts.values().filter(|host| subject.holds(host) && host.role() == Some(role));
-            let (active, standby) = (
-                held().filter(|host| !host.is_standby()).count(),
-                held().filter(|host| host.is_standby()).count(),
-            );
-            let most = if wanted.active == Count::All { usize::MAX } else { wanted.count(false) };
-            let dismissed = held().filter(|host| picture.wishes.dismisses(&host.id)).count();
-            let optional = if wanted.active == Count::All || intent.restores() { dismissed } else { 0 };
-            (wanted.active, wanted.standby) =
-                (Count::Exactly(active.min(most).saturating_sub(optional)), standby.min(wanted.standby));
+        if intent.mends() {
+            fit_to_repair(subject, intent, picture, role, vacated.contains(&role), wanted);
         }
         if picture.is_deleting() {
             *wanted = RoleSpec::default();
@@ -122,6 +118,47 @@ fn working_spec(subject: &Subject, intent: Intent, picture: &Picture) -> Cluster
     }
     spec.minimum_hosts = spec.minimum_hosts.filter(|_| !picture.is_deleting());
     spec
+}
+
+/// A repair fills the places that it empties, and no others.
+fn fit_to_repair(
+    subject: &Subject,
+    intent: Intent,
+    picture: &Picture,
+    role: Role,
+    refills: bool,
+    wanted: &mut RoleSpec,
+) {
+    let held = picture.hosts.values().filter(|host| subject.holds(host) && host.role() == Some(role));
+    let (standbys, actives): (Vec<_>, Vec<_>) =
+        held.partition(|host| host.is_standby() && picture.member(&host.id).is_none());
+    let dismissed =
+        |hosts: &[&Arc<Host>]| hosts.iter().filter(|host| picture.wishes.dismisses(&host.id)).count();
+    let most = if wanted.active == Count::All { usize::MAX } else { wanted.count(false) };
+    if role == Role::ControlPlane && refills {
+        // A growth that failed or was cancelled is not finished on the way, nor is a shrinking.
+        let members = picture.origins.founding.iter().flat_map(|founding| &founding.members);
+        let seated: Vec<_> =
+            members.map(|member| &member.host).filter(|host| picture.is_seated(host)).collect();
+        let staying = seated.iter().filter(|host| !picture.wishes.dismisses(host)).count();
+        let is_named = |host: &HostId| picture.wishes.replaced.contains(&host.name);
+        let unseated =
+            actives.iter().filter(|host| is_named(&host.id) && !picture.is_seated(&host.id)).count();
+        let places = if unseated == 0 { seated.len() } else { (seated.len() + unseated) | 1 };
+        if intent == Intent::Replace {
+            wanted.active = Count::Exactly(places.min(most).max(staying));
+        }
+        return;
+    }
+    let (mut active, mut standby) = (actives.len(), standbys.len());
+    if intent.restores() || wanted.active == Count::All {
+        active -= dismissed(&actives);
+    }
+    if intent.restores() {
+        standby -= dismissed(&standbys);
+    }
+    let most = if role == Role::ControlPlane { usize::MAX } else { most };
+    (wanted.active, wanted.standby) = (Count::Exactly(active.min(most)), standby.min(wanted.standby));
 }
 
 /// The roles whose places are filled. A recovery fills none.

@@ -74,7 +74,10 @@ impl Tree {
             let marked = self.each(&voters, |host| Action::MarkVolume { host }, &[&decided], &[]);
             (api, finished) = self.control_plane(&voters, &[&readied.installed, &certified, &marked]);
         }
-        let (nodes, workers) = self.nodes(site, &api, scheduled, readied);
+        // A member that the others do not know of would take the virtual address from them.
+        let behind: Vec<&HostId> = site.build.behind.iter().collect();
+        let known = all(self.each(&behind, |host| Action::Introduce { host }, &[scheduled], &[]));
+        let (nodes, workers) = self.nodes(site, &api, &[scheduled, &known].concat(), readied);
         finished.extend(nodes);
         if !voters.is_empty() {
             let granted = self.add(Action::GrantAdmin, &[&all(api)]);

@@ -17,7 +17,9 @@ impl Tree {
     ) -> Added {
         let rejoins = |host: &HostId| work.removal(host).is_some();
         // A standby has its programs, and a repair does not wait to learn that they could be found again.
-        let destroys = !site.hosts(|_, work| work.provisioning.is_some() || work.clears.is_some()).is_empty();
+        let destroys = !site
+            .hosts(|place, work| place.is_voter() && (work.provisioning.is_some() || work.clears.is_some()))
+            .is_empty();
         let found = self.chain(Vec::new(), [(destroys, Action::FindPrograms)]);
         let (spares, mut readied) =
             (site.staged(|place| place.is_voter() && !rejoins(&place.host)), Readied::default());

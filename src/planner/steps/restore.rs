@@ -34,14 +34,17 @@ impl Tree {
         } else {
             ready = self.add(Action::BackUpFirst, &[&ready]);
         }
-        let gone = self.stop_leavers(site.inputs, &ready, ByHost::new());
+        // Nor is another survivor's data moved before the chosen database is known to be of use.
+        let mut gone = from_backup.then(|| self.stop_leavers(site.inputs, &ready, ByHost::new()));
         if site.build.founded {
             let quiet = all(self.each(&voters, |host| Action::StopServing { host }, &[&ready], &[]));
             ready = all(self.each(&voters, |host| Action::StopEtcd { host }, &[&quiet], &[]));
         }
         if !from_backup {
             ready = all(self.each(&voters, stage, &[&ready], &[]));
+            gone = Some(self.stop_leavers(site.inputs, &ready, ByHost::new()));
         }
+        let gone = gone.unwrap_or_default();
         let decided =
             self.chain([ready, all(gone.clone())].concat(), [(restore.in_place, Action::RaiseIncarnation)]);
         let certified = self.each(&voters, |host| Action::WriteCertificates { host }, &[&decided], &[]);

@@ -9,12 +9,13 @@ use crate::model::ids::{MemberId, Uid};
 use crate::model::machine::{Contact, Volume};
 use crate::model::membership::{Leaver, Tally};
 use crate::model::plan::{Intent, Obstacle, Plan, Subject};
+use crate::model::program::Program;
 use crate::model::wishes::Wishes;
 use crate::planner::fixtures::{founding, host, id, subject, three_voters};
 use crate::planner::quorum::{may_add, may_remove};
 use crate::planner::{Picture, plan};
 
-fn member<'a>(picture: &'a mut Picture, name: &str) -> &'a mut Member {
+pub fn member<'a>(picture: &'a mut Picture, name: &str) -> &'a mut Member {
     picture.etcd.as_mut().unwrap().report.members.iter_mut().find(|member| member.name == name).unwrap()
 }
 
@@ -28,7 +29,7 @@ fn stand_by(picture: &mut Picture, name: &str) {
     edit(picture, name, |host| drop(host.labels.insert(STANDBY_LABEL.into(), "true".into())));
 }
 
-fn planes(active: usize, standby: usize, cap: usize) -> Subject {
+pub fn planes(active: usize, standby: usize, cap: usize) -> Subject {
     subject(
         json!({"controlPlane": {"active": active, "standby": standby, "spreadBy": "rack", "maxPerDomain": cap}}),
     )
@@ -259,4 +260,82 @@ fn a_mistaken_request_says_what_is_wrong() {
     ] {
         assert_eq!(replace(&three_voters(), &built(), old, with).blockers[0].detail, said);
     }
+}
+
+/// Makes hosts voters, as a plan does that stops right after their promotion.
+pub fn seat(picture: &mut Picture, names: &[&str]) {
+    for name in names {
+        let (decision, mut newcomer) =
+            (picture.origins.founding.as_mut().unwrap(), founding(&[name]).members.remove(0));
+        newcomer.ordinal = decision.members.len();
+        let number = MemberId(newcomer.ordinal as u64 + 1);
+        decision.members.push(newcomer);
+        let marker = decision.marker(&id(name), None);
+        picture.origins.identity.as_mut().unwrap().members.insert(id(name), number);
+        hold(picture, name, "control-plane");
+        picture.contacts.insert(id(name), built().contacts[&id("a")].clone());
+        facts(picture, name).volume = Volume::Marked { marker, has_data: true };
+        let listed = Member {
+            id: Some(number),
+            host: Some(id(name)),
+            name: (*name).into(),
+            ..member(&mut built(), "a").clone()
+        };
+        picture.etcd.as_mut().unwrap().report.members.push(listed);
+    }
+}
+
+#[test]
+fn members_that_were_not_told_of_a_change_are_told_by_the_next_apply() {
+    let mut picture = built();
+    seat(&mut picture, &["d", "e"]);
+    let plan = plan(&planes(5, 0, 2), Intent::Apply, &picture);
+    let told = plan.content.steps.iter().filter_map(|step| step.id.0.strip_prefix("introduce/"));
+    assert_eq!(told.collect::<String>(), "abcd");
+}
+
+#[test]
+fn of_a_surplus_the_member_that_was_withdrawn_leaves() {
+    for withdrawn in ["a", "d"] {
+        let mut picture = built();
+        seat(&mut picture, &["d"]);
+        facts(&mut picture, withdrawn).services.remove(&Program::KubeApiserver);
+        assert_eq!(
+            changes(&plan(&three_voters(), Intent::Apply, &picture)),
+            [format!("remove-member/{withdrawn}")]
+        );
+    }
+}
+
+#[test]
+fn a_growth_that_failed_neither_blocks_a_repair_nor_rides_along() {
+    let mut picture = built();
+    ["d", "e"].into_iter().for_each(|name| hold(&mut picture, name, "control-plane"));
+    picture.contacts.insert(id("d"), Contact::Unreachable("silent".into()));
+    picture.unfit.insert(id("d"), "it is silent".into());
+    kill(&mut picture, "a");
+    let plan = replace(&planes(5, 0, 2), &picture, "a", None);
+    assert_eq!(changes(&plan), ["remove-member/a", "add-learner/e", "promote/e"]);
+}
+
+#[test]
+fn a_repair_that_was_left_half_done_is_still_urgent() {
+    let mut picture = built();
+    picture.origins.founding.as_mut().unwrap().members.remove(0);
+    picture.etcd.as_mut().unwrap().report.members.remove(0);
+    picture.contacts.insert(id("a"), Contact::Unreachable("silent".into()));
+    let plan = replace(&three_voters(), &picture, "a", None);
+    assert_eq!(changes(&plan), ["add-learner/d", "promote/d"]);
+    assert!(plan.content.inputs.is_urgent());
+}
+
+#[test]
+fn with_fewer_spares_than_dead_members_as_many_are_replaced_as_can_be() {
+    let mut picture = built();
+    seat(&mut picture, &["d", "e"]);
+    ["a", "b"].into_iter().for_each(|name| kill(&mut picture, name));
+    let plan = replace(&planes(5, 0, 2), &picture, "a b", None);
+    assert_eq!(changes(&plan), ["remove-member/a", "remove-member/b", "add-learner/f", "promote/f"]);
+    picture.hosts.remove(&id("f"));
+    assert_eq!(obstacles(&replace(&planes(5, 0, 2), &picture, "a b", None)), [Obstacle::TooFewHosts]);
 }

@@ -8,6 +8,7 @@ mod membership;
 mod placement;
 mod power;
 mod real_hosts;
+mod restoring;
 mod roles;
 mod sip;
 
