@@ -190,6 +190,7 @@ impl Status {
                 phase => format!("{phase}. Next: quorate resume {}", plan.id.name),
             };
             say(format!("\nPlan {} is {next}", plan.id.name));
+            plan.emergency_hint().iter().for_each(say);
         }
         match &self.cluster.spec {
             Err(mistakes) => say(format!("\nThe stored spec is wrong: {mistakes}")),

@@ -193,7 +193,7 @@ mod tests {
                 "c.yaml:15: spec.hostNetwork: \"192.0.2.0/33\" is not a CIDR, such as 192.0.2.0/24",
                 "c.yaml:16: spec.versions.etcd: 3.3.1 is not supported; use 3.4 to 3.6",
                 "c.yaml:16: spec.versions.kubernetes: \"1.34\" is not a version of three numbers, such as 1.34.3",
-                "c.yaml:17: spec.colour: unknown field; the fields here are roles, hostNetwork, approvals, versions, exclude, minimumHosts, dynamicRoles, gracePeriod, endpoint, network, ssh, image, extraFlags, extraSans, registryMirror",
+                "c.yaml:17: spec.colour: unknown field; the fields here are roles, hostNetwork, approvals, versions, exclude, minimumHosts, dynamicRoles, gracePeriod, endpoint, network, ssh, image, extraFlags, extraSans, registryMirror, backups, restoreFrom",
             ]
         );
     }

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use crate::support::{Background, Lab, Output, Turn, column, eventually, items, spec};
 
 const KEY: &str = "s3-hunter2-secret";
+const PARTS: [&str; 4] = ["s3", "filer", "master", "volume"];
 const SEALED: &str = "--backup-passphrase-file passphrase";
 
 fn http(address: &str, request: &str) -> Result<String, String> {
@@ -29,6 +30,7 @@ struct Tools {
     bin: PathBuf,
     endpoint: String,
     filer: String,
+    ports: [u16; 8],
     _server: Background,
     _folder: tempfile::TempDir,
 }
@@ -62,11 +64,11 @@ impl Tools {
             -master.volumeSizeLimitMB=100 -volume.max=100 -filer -filer.localSocket=filer.sock \
             -s3 -s3.config=s3.json -s3.port.iceberg=0 -s3.localSocket=s3.sock";
         weed.env_clear().current_dir(folder.path()).args(flags.split(' '));
-        for (part, ports) in ["s3", "filer", "master", "volume"].iter().zip(ports.chunks(2)) {
+        for (part, ports) in PARTS.iter().zip(ports.chunks(2)) {
             weed.args([format!("-{part}.port={}", ports[0]), format!("-{part}.port.grpc={}", ports[1])]);
         }
         let [endpoint, filer] = [0, 2].map(|index| format!("127.0.0.1:{}", ports[index]));
-        Some(Self { bin, endpoint, filer, _server: Background::start(weed, ""), _folder: folder })
+        Some(Self { bin, endpoint, filer, ports, _server: Background::start(weed, ""), _folder: folder })
     }
 
     fn make_bucket(&self) {
@@ -91,6 +93,15 @@ impl Tools {
         let mut status = Command::new(if newer.exists() { newer } else { self.bin.join("etcdctl") });
         status.env_clear().args(["snapshot", "status", "--write-out=json"]).arg(file);
         Output::of(status, "").exits(0).json()
+    }
+}
+
+impl Drop for Tools {
+    /// No flag moves these sockets into the server's own folder.
+    fn drop(&mut self) {
+        for (part, ports) in PARTS.iter().zip(self.ports.chunks(2)) {
+            let _ = fs::remove_file(format!("/tmp/seaweedfs-{part}-grpc-{}.sock", ports[1]));
+        }
     }
 }
 
