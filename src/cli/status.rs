@@ -207,6 +207,7 @@ impl Status {
                 phase => format!("{phase}. Next: quorate resume {}", plan.id.name),
             };
             say(format!("\nPlan {} is {next}", plan.id.name));
+            plan.emergency_hint().iter().for_each(say);
         }
         self.advice()
             .iter()
