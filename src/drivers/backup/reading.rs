@@ -35,7 +35,6 @@ pub struct Stored {
 
 /// A backup of which every byte has been verified.
 pub struct OpenBackup {
-    #[cfg_attr(not(test), expect(dead_code, reason = "only restoring reads it"))]
     pub keys: Keys,
     snapshot: PathBuf,
     _copy: Option<NamedTempFile>,
@@ -43,7 +42,6 @@ pub struct OpenBackup {
 
 impl OpenBackup {
     /// A local file as etcd streamed it, which lasts as long as this does.
-    #[cfg_attr(not(test), expect(dead_code, reason = "only restoring calls it"))]
     pub fn snapshot(&self) -> &Path {
         &self.snapshot
     }

@@ -131,7 +131,6 @@ impl Engine {
     }
 
     /// The named backup, or the latest of this cluster's name. All but the snapshot's content is checked.
-    #[expect(dead_code, reason = "only restoring calls it")]
     pub async fn find_backup(
         &self,
         cluster: &ClusterId,
@@ -149,7 +148,6 @@ impl Engine {
     }
 
     /// Verifies every byte of the very backup that `manifest` describes.
-    #[expect(dead_code, reason = "only restoring calls it")]
     pub async fn open_backup(
         &self,
         cluster: &ClusterId,
