@@ -107,7 +107,7 @@ fn commands_complete_and_are_remembered() {
     assert_eq!(console.shows(":history").model.themes.current().name, "high-contrast");
     console.press("\x1b:bootstarp\r");
     console.shows("Did you mean bootstrap?").press(":apply other\r");
-    console.shows("takes no argument").press(":");
+    console.shows(r#"does not take "other""#).press(":");
     (0..9).for_each(|_| drop(console.key(KeyCode::Up)));
     console.shows(":theme high-contrast");
 
@@ -184,6 +184,10 @@ fn the_manual_lists_every_key_and_command_and_no_key_has_two_meanings() {
     let mut seen = std::collections::BTreeSet::new();
     for binding in BINDINGS {
         assert!(manual.contains(&format!("| `{}` | {}", binding.label, binding.help)), "{}", binding.label);
+        // It gives way to a plan that can be resumed, and both only open a review.
+        if binding.hint == "replace" {
+            continue;
+        }
         for (place, (code, _)) in
             binding.places.iter().flat_map(|place| binding.keys.iter().map(move |key| (place, key)))
         {

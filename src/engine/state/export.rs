@@ -129,7 +129,10 @@ impl Engine {
             }
             let amended = SecretRef { namespace: namespace.clone(), name: format!("{name}.members") };
             needed.extend(cluster["status"]["amendments"].is_number().then(|| amended.clone()));
-            wanted.extend(origins.into_iter().chain([amended]));
+            let stores = [&cluster["spec"], &cluster["status"]["applied"]["spec"]];
+            let stores = stores.into_iter().filter_map(|spec| spec["backups"]["s3"]["credentials"].as_str());
+            let stores = stores.map(|name| SecretRef { namespace: namespace.clone(), name: name.to_owned() });
+            wanted.extend(origins.into_iter().chain([amended]).chain(stores));
         }
         let lists =
             state::SECRET_LABELS.map(|label| self.api.list(Kind::SECRET, scope, label, state::secret_ref));

@@ -33,9 +33,9 @@ fn the_latest_survivor_goes_on_and_the_others_keep_their_data_until_its_own_is_s
     member(&mut picture, "e").applied = Some(6);
     let plan = plan(&planes(5, 0, 2), Intent::Recover, &picture);
     assert_eq!(survivor(&plan), "e");
-    assert!(ancestors(&plan, "reset/d").contains("stage-data/e"));
+    assert!(ancestors(&plan, "retire/d").contains("stage-data/e"));
     assert!(ancestors(&plan, "stop-serving/e").contains("confirm-loss"));
-    assert!(ancestors(&plan, "raise-incarnation").contains("reset/d"));
+    assert!(ancestors(&plan, "raise-incarnation").contains("retire/d"));
 }
 
 #[test]
