@@ -14,6 +14,7 @@ use crate::drivers::kube::{ApiError, Scope};
 use crate::model::cluster::{Cluster, ClusterStatus};
 use crate::model::host::CLUSTER_LABEL;
 use crate::model::ids::ClusterId;
+use crate::model::membership::{Leaver, MembershipWork};
 use crate::model::plan::Intent;
 use crate::model::record::{PlanPhase, RecordStatus};
 use crate::model::text::list;
@@ -136,6 +137,13 @@ impl Engine {
         if intent == Intent::Refill && plan.content.inputs.releases.is_empty() {
             return Ok(format!(
                 "{name}: a host is silent, but it is pinned or is an etcd member, so it keeps its role"
+            ));
+        }
+        let mut removals = plan.content.inputs.membership().into_iter().flat_map(MembershipWork::removals);
+        if let Some(back) = removals.find(|removal| removal.state == Leaver::Healthy) {
+            return Ok(format!(
+                "{name}: {} serves again, so its replacement is not proposed",
+                back.host.name
             ));
         }
         // Someone has said no to exactly this.

@@ -124,14 +124,21 @@ fn no_space_is_repaired(lab: &Built) {
 
 fn a_bad_backup_stops_nothing(lab: &Built, backup: &str) {
     let file = lab.path(&format!("backups/fleet/{backup}/snapshot.db"));
-    let (whole, running) = (fs::read(&file).unwrap(), lab.processes("/opt/quorate/bin/"));
+    // The controllers may be restarting, since they lost their leases while the database was full.
+    let servers = || {
+        let is_server = |name: String| ["etcd", "kube-apiserver"].contains(&name.trim());
+        let all = lab.processes("lab/hosts/").into_iter();
+        Vec::from_iter(all.filter(|process| fs::read_to_string(process.join("comm")).is_ok_and(is_server)))
+    };
+    let (whole, running) = (fs::read(&file).unwrap(), servers());
+    assert_eq!(running.len(), 6);
     fs::write(&file, &whole[..whole.len() / 2]).unwrap();
     lab.run(&format!("etcd restore edge {backup} --yes --confirm edge")).exits(3);
     let mut flipped = whole.clone();
     flipped[20_000] ^= 1;
     fs::write(&file, flipped).unwrap();
     lab.run("etcd restore edge --yes --confirm edge").exits(1).says("failed at verify the backup");
-    assert_eq!(lab.processes("/opt/quorate/bin/"), running);
+    assert_eq!(servers(), running);
     fs::write(&file, whole).unwrap();
 }
 
