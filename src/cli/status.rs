@@ -54,10 +54,8 @@ impl Status {
             Err(Error::Refused(why)) => Some(Err(why)),
             other => other?.map(Ok),
         };
-        let (mut open, lease, now) =
-            (engine.plans_of(id).await?, engine.api.lease(id).await?, Timestamp::now());
-        let latest = open.iter().map(|plan| plan.status.epoch).max();
-        open.retain(|plan| plan.is_open(latest, now));
+        let (plans, lease, now) = (engine.plans_of(id).await?, engine.api.lease(id).await?, Timestamp::now());
+        let open = plans.iter().filter(|plan| plan.is_open(&plans, now)).cloned().collect();
         Ok(Self { cluster, hosts, health, open, lease, now })
     }
 

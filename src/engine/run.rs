@@ -277,9 +277,7 @@ fn may_start(record: &PlanRecord, all: &[PlanRecord]) -> Result<(), Error> {
         )
     } else if let Some(other) = others.clone().find(|other| other.phase().is_unfinished()) {
         format!("plan {0} was started and not finished. Run `quorate resume {0}` first", other.id.name)
-    } else if let Some(other) = others.find(|other| {
-        !phase.is_pending() && other.spec.intent != Intent::Backup && other.status.epoch > record.status.epoch
-    }) {
+    } else if let Some(other) = others.find(|other| !phase.is_pending() && other.overtakes(record)) {
         format!("plan {name} was overtaken by {}. Plan again", other.id.name)
     } else {
         return Ok(());

@@ -259,10 +259,17 @@ impl PlanRecord {
         }
     }
 
+    /// A backup changes nothing that a plan of another kind rests on.
+    pub fn overtakes(&self, earlier: &Self) -> bool {
+        self.status.epoch > earlier.status.epoch
+            && (self.spec.intent != Intent::Backup || earlier.spec.intent == Intent::Backup)
+            && self.cluster() == earlier.cluster()
+    }
+
     /// Whether it still needs something to happen. A failure does until a later plan has started.
-    pub fn is_open(&self, latest: Option<Epoch>, now: Timestamp) -> bool {
+    pub fn is_open<'a>(&self, all: impl IntoIterator<Item = &'a Self>, now: Timestamp) -> bool {
         match self.phase_at(now) {
-            PlanPhase::Failed => Some(self.status.epoch) == latest,
+            PlanPhase::Failed => !all.into_iter().any(|other| other.overtakes(self)),
             phase => phase.is_pending() || phase.is_unfinished(),
         }
     }

@@ -153,13 +153,27 @@ fn a_lost_quorum_is_recovered_from_the_survivor(lab: &Built) {
     lab.run("lab recover lab-03").exits(0);
     lab.run("status edge").exits(1).says("quorate etcd recover edge");
     lab.run("etcd recover edge --yes").exits(3).says("lab recover lab-01").says("--abandon lab-02");
-    lab.run("etcd recover edge --abandon lab-01,lab-02 --yes --confirm edge")
-        .exits(0)
-        .says("quorate apply edge");
+    let recover = "etcd recover edge --abandon lab-01,lab-02 --yes --confirm edge";
+    a_recovery_is_not_resumed_once_the_quorum_is_back(lab, recover);
+    lab.run(recover).exits(0).says("quorate apply edge");
     lab.run("apply edge --yes").exits(0);
     lab.has_members("edge", &["lab-03", "lab-04", "lab-05"]);
     lab.save_kubeconfig("edge");
     lab.kubectl("admin", "get configmap after-the-backup", "").exits(0);
+}
+
+fn a_recovery_is_not_resumed_once_the_quorum_is_back(lab: &Built, recover: &str) {
+    let switch =
+        |verb| FIRST[..2].iter().for_each(|host| drop(lab.run(&format!("lab {verb} {host}")).exits(0)));
+    let in_the_way = lab.on("lab-03", "var/lib/etcd/.quorate-unfinished-restore");
+    fs::write(&in_the_way, "").unwrap();
+    let failed = lab.run(&format!("{recover} -o json")).exits(1).json();
+    fs::remove_file(in_the_way).unwrap();
+    switch("recover");
+    eventually("a quorum", || lab.etcdctl("lab-01", "get none").succeeded());
+    lab.run(&format!("resume {}", failed["name"].as_str().unwrap())).says("has its quorum back");
+    lab.etcdctl("lab-02", "get none").exits(0);
+    switch("fail");
 }
 
 #[test]

@@ -1,13 +1,11 @@
 //! The queue and the history.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
 use super::{Listing, columns, is_stale, why_empty};
 use crate::console::model::Model;
 use crate::drivers::kube::Scope;
 use crate::formats::plan_text::{Lines, Tone};
-use crate::model::ids::Epoch;
 use crate::model::record::{PlanPhase, PlanRecord};
 use crate::model::text::{age, list};
 
@@ -20,13 +18,9 @@ pub enum Which {
 
 /// Newest first.
 pub fn listed(model: &Model, which: Which) -> Vec<&PlanRecord> {
-    let mut latest = BTreeMap::<_, Epoch>::new();
-    let mut plans: Vec<&PlanRecord> = model.plans.items.values().map(AsRef::as_ref).collect();
-    for plan in &plans {
-        let epoch = latest.entry(plan.cluster()).or_default();
-        *epoch = plan.status.epoch.max(*epoch);
-    }
-    plans.retain(|plan| which == Which::All || plan.is_open(latest.get(&plan.cluster()).copied(), model.now));
+    let all = || model.plans.items.values().map(AsRef::<PlanRecord>::as_ref);
+    let mut plans: Vec<_> =
+        all().filter(|plan| which == Which::All || plan.is_open(all(), model.now)).collect();
     plans.sort_by_key(|plan| Reverse(plan.spec.proposed_at));
     plans
 }

@@ -1,19 +1,22 @@
+use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use super::founding::{ancestors, built, facts};
 use super::{edit, hold, obstacles};
 use crate::formats::review::quorum_steps;
-use crate::model::etcd::Member;
+use crate::model::etcd::{Member, NO_SPACE};
+use crate::model::health::Health;
 use crate::model::host::STANDBY_LABEL;
-use crate::model::ids::{MemberId, Uid};
+use crate::model::ids::{EtcdClusterId, MemberId, Uid};
 use crate::model::machine::{Contact, Volume};
 use crate::model::membership::{Leaver, Tally};
 use crate::model::plan::{Intent, Obstacle, Plan, Subject};
 use crate::model::program::Program;
 use crate::model::wishes::Wishes;
 use crate::planner::fixtures::{founding, host, id, subject, three_voters};
+use crate::planner::liveness::{self, Trouble};
 use crate::planner::quorum::{may_add, may_remove};
-use crate::planner::{Picture, plan};
+use crate::planner::{Picture, advice, plan};
 
 pub fn member<'a>(picture: &'a mut Picture, name: &str) -> &'a mut Member {
     picture.etcd.as_mut().unwrap().report.members.iter_mut().find(|member| member.name == name).unwrap()
@@ -338,4 +341,25 @@ fn with_fewer_spares_than_dead_members_as_many_are_replaced_as_can_be() {
     assert_eq!(changes(&plan), ["remove-member/a", "remove-member/b", "add-learner/f", "promote/f"]);
     picture.hosts.remove(&id("f"));
     assert_eq!(obstacles(&replace(&planes(5, 0, 2), &picture, "a b", None)), [Obstacle::TooFewHosts]);
+}
+
+#[test]
+fn a_dead_member_is_trouble_after_the_grace_period_and_a_full_database_comes_before_it() {
+    let (mut picture, began) = (built(), Timestamp::UNIX_EPOCH);
+    let health =
+        |picture: &Picture| Health { etcd: picture.etcd.clone().unwrap().report, ..Health::default() };
+    let sound = health(&picture);
+    kill(&mut picture, "a");
+    picture.etcd.as_mut().unwrap().report.observed_at = began + SignedDuration::from_secs(100);
+    let judged = |picture: &Picture, seconds| {
+        let (mut cluster, now) = (picture.stored.clone().unwrap(), health(picture).after(Some(&sound)));
+        cluster.status.etcd_cluster_id = Some(EtcdClusterId(7));
+        cluster.status.health = Some(Box::new(now.clone()));
+        let trouble = liveness::trouble(&cluster, &picture.hosts, began + SignedDuration::from_secs(seconds));
+        (trouble.unwrap(), advice::next(&cluster, &now.etcd, &[]).unwrap().command)
+    };
+    assert_eq!(judged(&picture, 299), (None, "quorate replace edge a".into()));
+    assert_eq!(judged(&picture, 300).0, Some(Trouble::Dead(["a".into()].into())));
+    member(&mut picture, "b").alarms.push(NO_SPACE.into());
+    assert_eq!(judged(&picture, 300), (Some(Trouble::NoSpace), "quorate etcd repair edge".into()));
 }
