@@ -106,10 +106,14 @@ impl Engine {
             founded.founding.members.iter().map(|member| member.host.clone()).collect();
         let leaving =
             try_join_all(members.into_iter().map(&is_leaving)).await?.into_iter().flatten().collect();
-        Ok(Membership {
-            report: founded.prober.probe_doubting(founded.identity.as_ref(), doubted).await,
-            leaving,
-        })
+        let probe = || founded.prober.probe_doubting(founded.identity.as_ref(), doubted);
+        let report = probe().await;
+        // A read that met an election says nothing against its member, so that one gets a second chance.
+        let may_have_met_one = report.members.iter().any(|member| {
+            (member.reachable, member.healthy, member.learner) == (Some(true), Some(false), false)
+                && member.host.as_ref().is_some_and(|host| !doubted.contains(host))
+        });
+        Ok(Membership { report: if may_have_met_one { probe().await } else { report }, leaving })
     }
 
     /// The outer error is the API's. The inner one says what is wrong with this host.

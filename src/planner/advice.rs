@@ -31,7 +31,7 @@ pub fn next(cluster: &Cluster, etcd: &EtcdReport, silent_nodes: &[&String]) -> O
         return advise(
             "No quorum is seen. Bring members back if you can".into(),
             format!("quorate etcd recover {name}"),
-            ":recover shows the ways",
+            "see :recover",
         );
     }
     if etcd.has_alarm(NO_SPACE) {

@@ -65,7 +65,7 @@ impl Witnesses<'_> {
             VolumeState::Wiped => Some(Dispute::WipedHost.over(
                 name,
                 format!("{name} is wiped: it is a member, and its etcd data is gone"),
-                "It must not start empty under its old id. Once there is quorum, `quorate apply` joins it anew",
+                "Never start it empty. With quorum, `quorate apply` joins it anew",
             )),
             VolumeState::Foreign => Some(Dispute::ForeignVolume.over(
                 name,
@@ -75,7 +75,10 @@ impl Witnesses<'_> {
             _ if recorded.is_some_and(|recorded| member.id.is_some_and(|id| id != *recorded)) => {
                 Some(Dispute::MemberWithoutVolume.over(
                     name,
-                    format!("etcd lists {name} as {id}, but it was founded and marked as {}", or_dash(recorded)),
+                    format!(
+                        "etcd lists {name} as {id}, but it was founded and marked as {}",
+                        or_dash(recorded)
+                    ),
                     "Someone removed it and added it again. Its old data must never be started",
                 ))
             }

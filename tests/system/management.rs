@@ -130,6 +130,7 @@ fn manage_from_the_console(home: &Lab) {
     fs::create_dir(home.path("programs")).unwrap();
     for program in [
         "etcd",
+        "etcdutl",
         "kube-apiserver",
         "kube-controller-manager",
         "kube-scheduler",
@@ -137,7 +138,7 @@ fn manage_from_the_console(home: &Lab) {
         "kube-proxy",
         "kubectl",
     ] {
-        let version = if program == "etcd" { "3.6.99" } else { "1.34.3" };
+        let version = if program.starts_with("etcd") { "3.6.99" } else { "1.34.3" };
         let path = home.path(&format!("programs/{program}"));
         fs::write(&path, format!("#!/bin/sh\necho Version: v{version}\n")).unwrap();
         fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();

@@ -84,7 +84,7 @@ fn one_person_repairs_in_an_emergency(lab: &Built) {
     lab.run(&format!("approve {plan} --emergency asleep {second}")).exits(3);
     lab.run(&format!("approve {plan} --emergency asleep {sleeper}")).exits(4);
     lab.run(&format!("resume {plan}")).exits(0);
-    lab.run("plans").exits(0).says("mergency");
+    lab.run("plans").exits(0).says("1/2 EMERGENCY");
 
     lab.edit(json!({"approvals": 1}));
     let lowered = lab.run("apply edge --yes -o json").exits(4).json();
@@ -95,12 +95,12 @@ fn a_host_that_returns_disturbs_nothing(lab: &Built) {
     let term =
         || lab.etcdctl("lab-04", "endpoint status -w json").exits(0).json()[0]["Status"]["raftTerm"].take();
     let before = term();
-    lab.run("lab recover lab-02").exits(0);
     let log = lab.on("lab-02", "var/log/etcd.log");
-    let read = || fs::read_to_string(&log).unwrap();
-    let seen = read().len();
-    eventually("the old member to try its peers", || {
-        read()[seen..].contains("is starting a new election").then_some(()).ok_or(String::new())
+    fs::write(&log, "").unwrap();
+    lab.run("lab recover lab-02").exits(0);
+    eventually("the old member to be refused by its peers", || {
+        let said = fs::read_to_string(&log).unwrap();
+        said.contains("permanently removed from the cluster").then_some(()).ok_or(said)
     });
     assert_eq!(term(), before);
     lab.run("status edge").exits(0);
