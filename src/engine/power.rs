@@ -13,6 +13,7 @@ use crate::drivers::machine::local::LocalHost;
 use crate::drivers::machine::{Machine, MachineError, Machines};
 use crate::formats::{host, power, secret};
 use crate::model::cluster::Cluster;
+use crate::model::etcd::Member;
 use crate::model::host::Host;
 use crate::model::ids::{ClusterId, HostId};
 use crate::model::plan::Plan;
@@ -107,13 +108,20 @@ impl Engine {
         let leaving =
             try_join_all(members.into_iter().map(&is_leaving)).await?.into_iter().flatten().collect();
         let probe = || founded.prober.probe_doubting(founded.identity.as_ref(), doubted);
-        let report = probe().await;
-        // A read that met an election says nothing against its member, so that one gets a second chance.
-        let may_have_met_one = report.members.iter().any(|member| {
+        let is_stalled = |member: &Member| {
             (member.reachable, member.healthy, member.learner) == (Some(true), Some(false), false)
                 && member.host.as_ref().is_some_and(|host| !doubted.contains(host))
-        });
-        Ok(Membership { report: if may_have_met_one { probe().await } else { report }, leaving })
+        };
+        let mut report = probe().await;
+        // A read that meets an election says nothing against its member. Older etcds then answer none for
+        // seven seconds, which four more probes outlast. Without a quorum, one more is enough to be sure.
+        for tried in 0..4 {
+            if !report.members.iter().any(is_stalled) || (tried > 0 && !report.quorum().holds()) {
+                break;
+            }
+            report = probe().await;
+        }
+        Ok(Membership { report, leaving })
     }
 
     /// The outer error is the API's. The inner one says what is wrong with this host.
