@@ -58,14 +58,14 @@ fn a_full_database_is_repaired_and_a_backup_is_restored_in_place() {
     let (id, token) = (lab.has_members("edge", &FIRST), keep_a_secret(&lab));
     no_space_is_repaired(&lab);
 
-    let backup = back_up(&lab);
+    let (backup, backed_up) = (back_up(&lab), revision(&lab));
     let writes: String = (0..100).map(|number| format!("put /later/{number} 1\n")).collect();
     for _ in 0..2 {
         Output::of(lab.etcdctl_command("lab-01", "txn"), &format!("\n{writes}\n\n")).exits(0);
     }
     let before = revision(&lab);
     let mut watch = Background::start(
-        lab.etcdctl_command("lab-01", &format!("watch --prefix /later --rev {before}")),
+        lab.etcdctl_command("lab-01", &format!("watch --prefix /later --rev {backed_up}")),
         "",
     );
     watch.says("/later/99");
