@@ -25,6 +25,7 @@ pub mod selector;
 pub mod setup;
 pub mod spec;
 pub mod step;
+mod step_text;
 pub mod system;
 pub mod text;
 pub mod wishes;

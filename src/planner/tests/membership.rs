@@ -363,3 +363,29 @@ fn a_dead_member_is_trouble_after_the_grace_period_and_a_full_database_comes_bef
     member(&mut picture, "b").alarms.push(NO_SPACE.into());
     assert_eq!(judged(&picture, 300), (Some(Trouble::NoSpace), "quorate etcd repair edge".into()));
 }
+
+#[test]
+fn it_grows_from_five_to_seven() {
+    let mut picture = built();
+    picture.hosts.insert(id("g"), host("g", "r1").into());
+    picture.contacts.insert(id("g"), picture.contacts[&id("f")].clone());
+    seat(&mut picture, &["d", "e"]);
+    let grown = plan(&planes(7, 0, 3), Intent::Apply, &picture);
+    assert_eq!(changes(&grown), ["add-learner/f", "promote/f", "add-learner/g", "promote/g"]);
+}
+
+#[test]
+fn a_dead_worker_is_replaced_without_a_change_to_etcd() {
+    let mut picture = built();
+    hold(&mut picture, "d", "worker");
+    picture.contacts.insert(id("d"), Contact::Unreachable("silent".into()));
+    let subject =
+        subject(json!({"controlPlane": {"active": 3, "spreadBy": "rack"}, "worker": {"active": 1}}));
+    let plan = replace(&subject, &picture, "d", None);
+    assert_eq!(obstacles(&plan), [], "{:?}", plan.blockers);
+    let inputs = &plan.content.inputs;
+    let taken = inputs.placements.iter().filter(|place| !place.held);
+    assert_eq!(taken.map(|place| place.host.name.as_str()).collect::<String>(), "e");
+    assert!(ancestors(&plan, "release-hosts").contains("retire/d"));
+    assert!(inputs.membership().is_none() && !inputs.is_urgent());
+}

@@ -1,0 +1,194 @@
+//! How a step is put to people: its branch, what it does, and what to look at when it fails.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use super::program::Program;
+use super::step::Action;
+
+impl Action {
+    /// The branch of the task tree that shows this step.
+    pub fn branch(&self) -> &'static str {
+        match self {
+            Self::RecordSpec
+            | Self::ClaimHosts
+            | Self::ReassignHosts
+            | Self::DeleteCluster
+            | Self::ReportReady => "schedule",
+            Self::ReleaseHosts | Self::RetireSecrets | Self::RemoveFinalizer => "release",
+            Self::Provision { .. } | Self::AwaitProvisioning { .. } => "provision",
+            Self::FindPrograms | Self::CheckHost { .. } | Self::PinHost { .. } => "preflight",
+            Self::Prepare { .. } => "prepare",
+            Self::Clear { .. } => "clear",
+            Self::BackUpFirst | Self::VerifyBackup => "backup",
+            Self::ConfirmLoss => "preflight",
+            Self::StageData { .. }
+            | Self::StopServing { .. }
+            | Self::StopEtcd { .. }
+            | Self::RaiseIncarnation
+            | Self::SwapData { .. } => "restore",
+            Self::RestartNode { .. } | Self::PruneNodes => "nodes",
+            Self::Withdraw { .. }
+            | Self::HandOver { .. }
+            | Self::RemoveMember { .. }
+            | Self::RemoveStrays => "leave etcd",
+            Self::Introduce { .. } | Self::Forget { .. } => "other members",
+            Self::Compact | Self::Defragment { .. } | Self::DefragmentLeader | Self::Disarm => "database",
+            Self::Drain { .. } => "drain",
+            Self::Retire { .. }
+            | Self::Free { .. }
+            | Self::ResetHost { .. }
+            | Self::DeleteNode { .. }
+            | Self::Deprovision { .. } => "take down",
+            Self::Start { program: Program::Haproxy | Program::Keepalived, .. } => "endpoint",
+            Self::InstallPrograms { .. } => "programs",
+            Self::StoreKeys | Self::StoreFounding | Self::StoreLogDecision | Self::WriteLogConfig => {
+                "founding"
+            }
+            Self::Backup => "backup",
+            Self::WriteCertificates { .. } => "certificates",
+            Self::PowerOff { .. } | Self::PowerOn { .. } => "power",
+            Self::MarkVolume { .. }
+            | Self::Start { program: Program::Etcd, .. }
+            | Self::AddLearner { .. }
+            | Self::Promote { .. }
+            | Self::AwaitQuorum
+            | Self::RecordIdentity
+            | Self::SealMember { .. } => "etcd",
+            Self::Start { program: Program::KubeApiserver, .. } => "API servers",
+            Self::Start { .. } => "controllers",
+            Self::JoinNode { .. } | Self::InstallAddons | Self::MarkNodes => "nodes",
+            Self::GrantAdmin | Self::RecordBuilt | Self::PublishHealth => "finish",
+        }
+    }
+
+    /// What to look at when this step has failed.
+    pub fn remedy(&self) -> &'static str {
+        match self {
+            Self::CheckHost { .. } => "Put that right on the host; `quorate plan` lists all that is wrong",
+            Self::Provision { .. } | Self::AwaitProvisioning { .. } | Self::Deprovision { .. } => {
+                "Look at the BareMetalHost's status, and at the host's console"
+            }
+            Self::Prepare { .. } => "Try the same by hand on the host, which may need a package mirror",
+            Self::JoinNode { .. } => "Check that the host reaches the endpoint, and read the kubelet's log",
+            Self::Drain { .. } => {
+                "Make room for the pods or relax their budget. The node stays cordoned until `kubectl uncordon`"
+            }
+            Self::FindPrograms | Self::InstallPrograms { .. } => {
+                "Check the source of the programs, --binaries and the room on the disk"
+            }
+            Self::Backup => "Check the store of the backups, and `quorate etcd members`",
+            Self::Start { .. } => "Look for the cause in the service's log",
+            Self::BackUpFirst => "Check where backups go, or plan again with --waive-backup",
+            Self::HandOver { .. }
+            | Self::RemoveMember { .. }
+            | Self::RemoveStrays
+            | Self::AddLearner { .. }
+            | Self::Compact
+            | Self::Defragment { .. }
+            | Self::DefragmentLeader => "See `quorate etcd members`, and bring back any member that is down",
+            Self::VerifyBackup => "Nothing has been stopped. Choose another from `quorate etcd backups`",
+            Self::StageData { .. } | Self::SwapData { .. } => {
+                "Check that /var/lib/etcd has room for two more copies of the database"
+            }
+            Self::Disarm => "If the live data fills the quota, delete some; deletes work under the alarm",
+            Self::AwaitQuorum | Self::RecordIdentity | Self::Promote { .. } => {
+                "Check that the members reach each other on port 2380; `quorate etcd members` says which does not serve"
+            }
+            Self::WriteCertificates { .. }
+            | Self::MarkVolume { .. }
+            | Self::SealMember { .. }
+            | Self::PinHost { .. }
+            | Self::Clear { .. }
+            | Self::Withdraw { .. }
+            | Self::Introduce { .. }
+            | Self::Forget { .. }
+            | Self::ResetHost { .. } => "Check that the host is up and has room on its disk",
+            Self::GrantAdmin | Self::InstallAddons | Self::MarkNodes | Self::DeleteNode { .. } => {
+                "Check the API servers with `quorate status`"
+            }
+            Self::PowerOff { .. } | Self::PowerOn { .. } => {
+                "See `quorate power status` and `quorate etcd members`. If the BMC will not shut the host down, use --hard"
+            }
+            _ => "Check your rights, and any admission policy or webhook, in the management API",
+        }
+    }
+
+    /// What is done, without saying where.
+    pub fn deed(&self) -> Cow<'static, str> {
+        Cow::Borrowed(match self {
+            Self::RecordSpec => "record the spec as applied",
+            Self::ClaimHosts => "claim the hosts",
+            Self::ReassignHosts => "move hosts between active and standby",
+            Self::ReleaseHosts => "release hosts",
+            Self::RemoveFinalizer => "let the cluster be deleted",
+            Self::ReportReady => "report the SIPCluster as ready",
+            Self::CheckHost { .. } => "check the host",
+            Self::Provision { .. } => "ERASE THE DISKS and install the image",
+            Self::AwaitProvisioning { .. } => "wait for Metal3, then for SSH",
+            Self::PinHost { .. } => "pin the host key",
+            Self::Prepare { chore, .. } => chore.deed(),
+            Self::InstallAddons => "allow kubelets in, and add cluster DNS",
+            Self::MarkNodes => "set the control planes' taint",
+            Self::DeleteCluster => "mark the cluster as deleted",
+            Self::Drain { .. } => "drain the node",
+            Self::ResetHost { .. } => "stop everything, and move data aside",
+            Self::DeleteNode { .. } => "delete the Node",
+            Self::Deprovision { .. } => "ERASE THE DISKS",
+            Self::Clear { .. } => "stop everything, and move data aside",
+            Self::AddLearner { .. } => "add as a learner",
+            Self::Promote { .. } => "wait for it to catch up, and promote it",
+            Self::Withdraw { .. } => "stop serving the API",
+            Self::HandOver { .. } => "hand leadership over, if it leads",
+            Self::RemoveMember { .. } => "remove from etcd",
+            Self::Introduce { .. } => "learn of the new members",
+            Self::Forget { .. } => "forget the members that left",
+            Self::Retire { .. } => "move data aside if it answers, else fence it",
+            Self::Free { .. } => "let clusters take it again",
+            Self::Defragment { .. } => "defragment, unless it leads",
+            Self::BackUpFirst => "take a backup",
+            Self::RemoveStrays => "remove learners that Quorate did not add",
+            Self::PublishHealth => "publish the new members' health",
+            Self::Compact => "compact the history",
+            Self::DefragmentLeader => "hand leadership over, and defragment the leader",
+            Self::Disarm => "disarm the alarm, and test a write",
+            Self::StageData { .. } => "make its data directory from the copy",
+            Self::StopServing { .. } => "stop the API server and the controllers",
+            Self::StopEtcd { .. } => "stop etcd",
+            Self::SwapData { .. } => "move the old data aside, and the new into place",
+            Self::RestartNode { .. } => "restart the kubelet",
+            Self::VerifyBackup => "verify the backup",
+            Self::ConfirmLoss => "confirm that there is still no quorum",
+            Self::RaiseIncarnation => "store the decision for a new incarnation",
+            Self::PruneNodes => "delete the Nodes that are gone",
+            Self::RetireSecrets => "set the keys aside",
+            Self::FindPrograms => "find the pinned builds",
+            Self::StoreKeys => "create authorities and keys",
+            Self::StoreFounding => "store the founding decision",
+            Self::InstallPrograms { .. } => "install programs",
+            Self::WriteCertificates { .. } => "issue certificates",
+            Self::MarkVolume { .. } => "mark the data directory",
+            Self::Start { program, .. } => return format!("start {program}").into(),
+            Self::AwaitQuorum => "wait for every member",
+            Self::RecordIdentity => "record etcd's cluster id",
+            Self::SealMember { .. } => "seal against a second founding",
+            Self::GrantAdmin => "grant the admin group its role",
+            Self::JoinNode { .. } => "join as a node",
+            Self::RecordBuilt => "record the cluster as built",
+            Self::Backup => "back up etcd and the keys",
+            Self::StoreLogDecision => "store the decision in the annotation",
+            Self::WriteLogConfig => "create the bootstrap ConfigMap",
+            Self::PowerOff { .. } => "power off",
+            Self::PowerOn { .. } => "power on",
+        })
+    }
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.host() {
+            Some(host) => write!(f, "{}: {}", host.name, self.deed()),
+            None => f.write_str(&self.deed()),
+        }
+    }
+}
