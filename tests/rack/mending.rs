@@ -3,7 +3,8 @@
 use serde_json::json;
 
 use crate::bed::{Rack, boot_nodes, cluster, each, host, on};
-use crate::support::{Output, Writer, agree, eventually};
+use crate::support::built::agree;
+use crate::support::{Output, Writer, eventually};
 
 const ENDPOINT: &str = "https://192.0.2.100:6443";
 

@@ -1,5 +1,5 @@
 pub mod bmc;
-mod built;
+pub mod built;
 mod command;
 mod lab;
 mod samples;
@@ -11,8 +11,6 @@ mod writer;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-#[allow(unused_imports, reason = "the rack's tests use it")]
-pub use built::agree;
 pub use built::{Built, Etcd};
 pub use command::{Background, Output, quorate};
 pub use lab::Lab;
