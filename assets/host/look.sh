@@ -17,16 +17,23 @@ volume() {
   fi
 }
 
-listeners() {
+sockets() {
   # keepalived listens on a raw socket, for protocol 112.
   cat /proc/net/tcp /proc/net/tcp6 /proc/net/raw /proc/net/raw6 2>/dev/null |
-    awk '$4 == "0A" || ($4 == "07" && $2 ~ /:0070$/) { print "listens", $2 }'
+    awk '$4 == "0A" || ($4 == "07" && $2 ~ /:0070$/) { print "listens", $2, $10 }'
+}
+
+listeners() { sockets | cut -d ' ' -f 1,2; }
+
+# Runs a command, and lists the sockets that were open both before and after it.
+listeners_through() {
+  sockets_before=$(sockets)
+  "$@"
+  { printf '%s\n' "$sockets_before" && sockets; } | awk 'NF && seen[$0]++ { print $1, $2 }'
 }
 
 facts() {
   volume
-  # Ports come before services, so that one started in between is not taken for a stranger.
-  listeners
   if [ -f /var/lib/quorate/owner ]; then printf 'owner %s\n' "$(cat /var/lib/quorate/owner)"; fi
   set --
   for folder in /etc/kubernetes /opt/quorate/bin /var/lib/quorate/images; do
@@ -37,7 +44,11 @@ facts() {
     printf '%s\n' "$found" | sed -n 's/^\//file \//p'
   fi
   if [ -f /var/lib/quorate/joined ]; then echo file /var/lib/quorate/joined; fi
+  # Otherwise a service that starts or stops just now would be taken for a stranger on its own port.
+  listeners_through service_states
+}
 
+service_states() {
   set --
   for file in /etc/quorate/services/*.service; do
     if [ -f "$file" ]; then set -- "$@" "${file##*/}"; fi

@@ -277,6 +277,10 @@ pub async fn etcd_access(host: &str, link: &Arc<Link>) -> Result<(SocketAddr, [S
 
 #[cfg(test)]
 mod tests {
+    use std::io::{Read, Write};
+    use std::net::{TcpListener, TcpStream};
+    use std::process::{Command, Stdio};
+
     use std::fs;
 
     use super::*;
@@ -289,8 +293,7 @@ mod tests {
             fs::write(&file, "old").unwrap();
             // No file may grow, and the signal for trying is ignored.
             let script = format!("{PRELUDE}\n{CHANGE}\ntrap '' XFSZ; ulimit -f 0\n{calls}\necho went on");
-            let ran =
-                std::process::Command::new("sh").args(["-c", &script, "sh"]).arg(&file).output().unwrap();
+            let ran = Command::new("sh").args(["-c", &script, "sh"]).arg(&file).output().unwrap();
             assert_eq!((ran.status.code(), &ran.stdout[..]), (Some(1), &b""[..]), "{calls}");
             assert!(String::from_utf8_lossy(&ran.stderr).contains("is the disk full?"));
             assert_eq!(fs::read_to_string(file).unwrap(), "old");
@@ -309,8 +312,7 @@ mod tests {
             trap '' XFSZ; ulimit -f 0
             put_back etcd quorate-etcd.service"#
         );
-        let ran =
-            std::process::Command::new("sh").args(["-c", &script, "sh"]).arg(folder.path()).output().unwrap();
+        let ran = Command::new("sh").args(["-c", &script, "sh"]).arg(folder.path()).output().unwrap();
         assert!(ran.status.success() && !folder.path().join("rolling/etcd").exists(), "{ran:?}");
         (fs::read_to_string(folder.path().join("unit")).unwrap(), String::from_utf8(ran.stdout).unwrap())
     }
@@ -327,5 +329,28 @@ mod tests {
         ] {
             assert_eq!(put_back_after(change), ("old".into(), told.into()), "{change}");
         }
+    }
+
+    #[test]
+    fn a_port_that_opens_or_closes_while_services_are_read_is_left_out() {
+        let listen = || TcpListener::bind("127.0.0.1:0").unwrap();
+        let (lasting, closing) = (listen(), listen());
+        let script = format!("{PRELUDE}\n{LOOK}\nhold() {{ echo; read -r _; }}\nlisteners_through hold");
+        let mut shell = Command::new("sh")
+            .args(["-c", &script])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        shell.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+        let opening = listen();
+        let addresses = [&lasting, &closing, &opening].map(|socket| socket.local_addr().unwrap());
+        drop(closing);
+        // Another test's child has a copy until it has started.
+        while TcpStream::connect(addresses[1]).is_ok() {}
+        shell.stdin.take().unwrap().write_all(b"\n").unwrap();
+        let report = String::from_utf8(shell.wait_with_output().unwrap().stdout).unwrap();
+        let listed = Vec::from_iter(Report(&report).listeners());
+        assert_eq!(addresses.map(|address| listed.contains(&address)), [true, false, false]);
     }
 }
