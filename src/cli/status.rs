@@ -22,6 +22,7 @@ use crate::model::record::{Lease, PlanPhase, PlanRecord};
 use crate::model::spec::Role;
 use crate::model::text::{age, list};
 use crate::planner::advice::{self, Advice};
+use crate::planner::liveness;
 
 pub struct Status {
     cluster: Cluster,
@@ -46,7 +47,7 @@ pub async fn run(session: &Session, name: &str) -> Result<Exit> {
 }
 
 impl Status {
-    pub async fn read(engine: &Engine, cluster: Cluster) -> Result<Self, Error> {
+    pub async fn read(engine: &Engine, mut cluster: Cluster) -> Result<Self, Error> {
         let id = &cluster.id;
         let mut hosts = engine
             .api
@@ -59,6 +60,8 @@ impl Status {
         };
         let (plans, lease, now) = (engine.plans_of(id).await?, engine.api.lease(id).await?, Timestamp::now());
         let open = plans.iter().filter(|plan| plan.is_open(&plans, now)).cloned().collect();
+        let known = health.as_ref().and_then(|health| health.as_ref().ok());
+        cluster.status.silent_since = liveness::still_silent(&cluster, &hosts, known, now);
         Ok(Self { cluster, hosts, health, open, lease, now })
     }
 
@@ -127,10 +130,11 @@ impl Status {
         };
         let health =
             self.known().filter(|health| health.is_current(self.now) && !self.open.iter().any(is_at_it))?;
+        let nodes = health.silent_nodes.iter().flat_map(|nodes| nodes.keys());
         advice::next(
             &self.cluster,
             &health.etcd,
-            &Vec::from_iter(health.silent_nodes.iter().flat_map(|nodes| nodes.keys())),
+            &Vec::from_iter(nodes.chain(self.cluster.status.silent_since.keys())),
         )
     }
 

@@ -14,15 +14,19 @@ pub struct Advice {
     pub command: String,
     /// The same, as it is asked for in the console.
     pub keys: &'static str,
+    /// The hosts to replace, if that is the advice.
+    pub hosts: Vec<String>,
 }
 
-/// The gravest trouble comes first. `etcd` must be current.
-pub fn next(cluster: &Cluster, etcd: &EtcdReport, silent_nodes: &[&String]) -> Option<Advice> {
+/// The gravest trouble comes first. `etcd` and the `silent` hosts must be current.
+pub fn next(cluster: &Cluster, etcd: &EtcdReport, silent: &[&String]) -> Option<Advice> {
     let name = &cluster.id.name;
-    let advise = |trouble: String, command: String, keys| Some(Advice { trouble, command, keys });
+    let advise =
+        |trouble: String, command: String, keys| Some(Advice { trouble, command, keys, hosts: Vec::new() });
     let replace = |hosts: Vec<String>| {
         let verb = if hosts.len() == 1 { "is" } else { "are" };
-        advise(format!("{} {verb} down", list(&hosts)), Wishes::replacing(hosts).command(name), "r replaces")
+        let (trouble, wishes) = (format!("{} {verb} down", list(&hosts)), Wishes::replacing(hosts.clone()));
+        Some(Advice { trouble, command: wishes.command(name), keys: "r replaces", hosts })
     };
     if cluster.status.phase < ClusterPhase::Built || cluster.deleting {
         return None;
@@ -67,8 +71,8 @@ pub fn next(cluster: &Cluster, etcd: &EtcdReport, silent_nodes: &[&String]) -> O
             "p plans",
         );
     }
-    let others = cluster.status.silent_since.keys().chain(silent_nodes.iter().copied());
-    let others: BTreeSet<&String> = others.filter(|host| own().all(|member| member.name != **host)).collect();
+    let others: BTreeSet<&String> =
+        silent.iter().copied().filter(|host| own().all(|member| member.name != **host)).collect();
     if !others.is_empty() {
         return replace(others.into_iter().cloned().collect());
     }

@@ -23,17 +23,44 @@ fn held<'a>(cluster: &'a Cluster, hosts: &'a Hosts) -> impl Iterator<Item = &'a 
 pub fn silences(cluster: &Cluster, hosts: &Hosts, now: Timestamp) -> BTreeMap<String, Timestamp> {
     let health = current_health(cluster, now);
     let last_seen = |host: &Host| {
-        let (name, is_node) = (&host.id.name, host.ssh_pin.is_some() && !host.is_standby());
+        let name = &host.id.name;
         match health {
             Some(health) if health.etcd.member(&host.id).is_some() => {
                 health.silent_members.get(name).copied()
             }
-            Some(Health { silent_nodes: Some(nodes), .. }) if is_node => nodes.get(name).copied(),
+            Some(Health { silent_nodes: Some(nodes), .. }) if is_node(host) => nodes.get(name).copied(),
             _ => (host.is_live() == Some(false))
                 .then(|| cluster.status.silent_since.get(name).copied().unwrap_or(now)),
         }
     };
     held(cluster, hosts).filter_map(|host| Some((host.id.name.clone(), last_seen(host)?))).collect()
+}
+
+/// The stored silences that can still be seen. Only an engine keeps them up, and none may have run since.
+pub fn still_silent(
+    cluster: &Cluster,
+    hosts: &Hosts,
+    health: Option<&Health>,
+    now: Timestamp,
+) -> BTreeMap<String, Timestamp> {
+    let health = health.filter(|health| health.is_current(now));
+    let is_silent = |host: &Host| match (health.and_then(|health| health.etcd.member(&host.id)), health) {
+        (Some(member), _) => member.is_down(),
+        (_, Some(Health { silent_nodes: Some(nodes), .. })) if is_node(host) => {
+            nodes.contains_key(&host.id.name)
+        }
+        _ => host.is_live() == Some(false),
+    };
+    let mut stored = cluster.status.silent_since.clone();
+    stored.retain(|name, _| {
+        let id = HostId::new(&cluster.id.namespace, name);
+        hosts.get(&id).is_some_and(|host| cluster.holds(host) && is_silent(host))
+    });
+    stored
+}
+
+fn is_node(host: &Host) -> bool {
+    host.ssh_pin.is_some() && !host.is_standby()
 }
 
 fn current_health(cluster: &Cluster, now: Timestamp) -> Option<&Health> {

@@ -20,8 +20,8 @@ use crate::model::ids::{ClusterId, HostId};
 use crate::model::log_set::LogSet;
 use crate::model::text::{age, list, or_dash, size};
 use crate::model::witness::VolumeState;
-use crate::planner::advice;
 use crate::planner::log_set::decided;
+use crate::planner::{advice, liveness};
 
 const SPARKLINE: usize = 6;
 /// No real log set has more members than this.
@@ -147,16 +147,24 @@ fn rows(model: &Model) -> Vec<Row<'_>> {
 }
 
 /// What to do next, if anything, and the last backup.
-fn upkeep<'a>(model: &Model) -> Vec<Row<'a>> {
+fn upkeep(model: &Model) -> Vec<Row<'_>> {
     let Some((cluster, (report, is_current))) = model.cluster().zip(model.report()) else {
         return Vec::new();
     };
     let line = |key: &str, tone, text| Row { key: key.to_owned(), ..Row::line(tone, text) };
     let is_at_it = model.followed_plan().is_some_and(|plan| model.phase(plan).is_unfinished());
-    let advice = advice::next(cluster, report, &[]).filter(|_| is_current && !is_at_it);
-    let mut rows = Vec::from_iter(
-        advice.map(|advice| line("advice", Tone::Warning, format!("! {}: {}", advice.trouble, advice.keys))),
-    );
+    let hosts = &model.hosts.items;
+    let silent = liveness::still_silent(cluster, hosts, cluster.status.health.as_deref(), model.now);
+    let advice =
+        advice::next(cluster, report, &Vec::from_iter(silent.keys())).filter(|_| is_current && !is_at_it);
+    let mut rows = Vec::from_iter(advice.map(|advice| {
+        let id = |name: &String| HostId::new(&cluster.id.namespace, name);
+        Row {
+            // So that the key that it names works on it.
+            host: advice.hosts.iter().find_map(|name| Some(hosts.get_key_value(&id(name))?.0)),
+            ..line("advice", Tone::Warning, format!("! {}: {}", advice.trouble, advice.keys))
+        }
+    }));
     let ago = |at| age(model.now.duration_since(at));
     match &cluster.status.last_backup {
         Some(last) => rows.push(Row {

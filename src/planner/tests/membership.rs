@@ -365,6 +365,22 @@ fn a_dead_member_is_trouble_after_the_grace_period_and_a_full_database_comes_bef
 }
 
 #[test]
+fn a_stored_silence_ends_when_its_host_is_heard_or_released() {
+    let (mut picture, now) = (built(), Timestamp::UNIX_EPOCH);
+    kill(&mut picture, "a");
+    let mut cluster = picture.stored.clone().unwrap();
+    cluster.status.silent_since = ["a", "b", "gone"].map(|name| (name.to_owned(), now)).into();
+    let mut health = Health { etcd: picture.etcd.clone().unwrap().report, ..Health::default() };
+    health.etcd.observed_at = now;
+    let silent =
+        |hosts| Vec::from_iter(liveness::still_silent(&cluster, hosts, Some(&health), now).into_keys());
+    assert_eq!(silent(&picture.hosts), ["a"]);
+    let mut released = picture.hosts.clone();
+    released.insert(id("a"), host("a", "r1").into());
+    assert_eq!(silent(&released), [""; 0]);
+}
+
+#[test]
 fn it_grows_from_five_to_seven() {
     let mut picture = built();
     picture.hosts.insert(id("g"), host("g", "r1").into());
