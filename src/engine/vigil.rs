@@ -27,6 +27,9 @@ const WHILE_SOUND: Duration = Duration::from_secs(20);
 /// While the trouble stays the same, the world may still change what can be done about it.
 const PLAN_AGAIN: Duration = Duration::from_secs(30);
 
+/// What to propose a plan for, or why none may be.
+type Verdict = Result<Option<Trouble>, String>;
+
 pub(super) fn is_dynamic(cluster: &Cluster) -> bool {
     !cluster.deleting && cluster.status.applied.as_ref().is_some_and(|applied| applied.spec.dynamic_roles)
 }
@@ -41,14 +44,14 @@ fn is_quiet(cluster: &Cluster) -> bool {
 impl Engine {
     /// Returns when the cluster no longer wants this.
     pub(super) async fn keep_vigil(&self, id: &ClusterId, say: Say<'_>) {
-        let (mut said, mut planned) = (String::new(), None::<(Option<Trouble>, Instant)>);
+        let (mut said, mut planned) = (String::new(), None::<(Verdict, Instant)>);
         loop {
             let mut pause = LOOK_AT_HOSTS;
             let news = async {
                 let Some((cluster, trouble)) = self.look_over(id).await? else { return Ok(None) };
                 pause = if is_quiet(&cluster) { WHILE_SOUND } else { LOOK_AT_HOSTS };
                 let is_known = |(last, at): &(_, Instant)| {
-                    *last == trouble && (trouble.is_none() || at.elapsed() < PLAN_AGAIN)
+                    *last == trouble && (trouble == Ok(None) || at.elapsed() < PLAN_AGAIN)
                 };
                 if planned.as_ref().is_some_and(is_known) {
                     return Ok(Some(said.clone()));
@@ -67,7 +70,7 @@ impl Engine {
     }
 
     /// Brings the stored silences up to date. Any failed read ends this before anything is written.
-    async fn look_over(&self, id: &ClusterId) -> Result<Option<(Cluster, Option<Trouble>)>, Error> {
+    async fn look_over(&self, id: &ClusterId) -> Result<Option<(Cluster, Verdict)>, Error> {
         let is_kept = |cluster: &Cluster| needs_tending(cluster) && !cluster.deleting;
         let Some(seen) = self.api.cluster(id).await?.filter(|seen| is_kept(&seen.cluster)) else {
             return Ok(None);
@@ -86,12 +89,12 @@ impl Engine {
                 other => other?,
             }
         }
-        let trouble = liveness::trouble(&seen.cluster, &hosts, now).map_err(Error::Refused)?;
+        let trouble = liveness::trouble(&seen.cluster, &hosts, now);
         Ok(Some((Cluster { status, ..seen.cluster }, trouble)))
     }
 
     /// Says what came of it, if that is worth saying.
-    async fn propose_remedy(&self, cluster: &Cluster, trouble: Option<Trouble>) -> Result<String, Error> {
+    async fn propose_remedy(&self, cluster: &Cluster, trouble: Verdict) -> Result<String, Error> {
         let (name, plans) = (&cluster.id.name, self.plans_of(&cluster.id).await?);
         for plan in
             plans.iter().filter(|plan| plan.phase().is_pending() && plan.spec.intent == Intent::Replace)
@@ -113,9 +116,11 @@ impl Engine {
                     .await?;
             }
         }
-        let Some(trouble) = trouble.filter(|_| !plans.iter().any(|plan| plan.phase().is_unfinished())) else {
+        // Every member is silent for a while in a bootstrap or a restore, and that is no news.
+        if plans.iter().any(|plan| plan.phase().is_unfinished()) {
             return Ok(String::new());
-        };
+        }
+        let Some(trouble) = trouble.map_err(Error::Refused)? else { return Ok(String::new()) };
         let mut target = Target::stored(cluster);
         let (intent, deed) = match trouble {
             Trouble::NoSpace => (Intent::Repair, "end the NOSPACE alarm".to_owned()),
