@@ -69,7 +69,9 @@ fn the_engine_warns_early(lab: &Built) -> String {
     engine.signal(Signal::TERM);
     engine.finish().exits(0);
     let mut console = Terminal::run(&lab.command("--read-only"));
-    console.shows("! certs 20d").press(":certs\r").line_with(&["lab-01", "pki/etcd/server.crt"]).press(ESC);
+    console.shows("! certs 20d").press(":certs\r").line_with(&["HOST", "LEFT", "STATE"]);
+    console.line_with(&["lab-01", "that of kube-scheduler"]);
+    console.line_with(&["lab-01", "pki/etcd/server.crt"]).press(ESC);
     console
         .press(":doctor\r")
         .shows("due for renewal")

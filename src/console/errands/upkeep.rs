@@ -69,7 +69,7 @@ pub async fn perform(errand: Errand, id: ClusterId, ticket: u64, worker: &Worker
             );
             return Ok(reading(
                 "Certificates",
-                [vec![(Tone::Quiet, read)], certificate_text::lines(&census)].concat(),
+                [vec![(Tone::Quiet, read)], certificate_text::brief(&census)].concat(),
             ));
         }
         Errand::Doctor { bundle } => {
