@@ -132,7 +132,10 @@ pub fn update(model: &mut Model, msg: Msg) -> Option<Effect> {
         Msg::ShellEnded(Err(why)) => model.notice = Some((Tone::Bad, why)),
         Msg::Kubectl { command, later, warning } => {
             // Broken where a shell allows it, because a line that wraps could not be pasted.
-            let lines = command.replace(" --kubeconfig ", " \\\n  --kubeconfig ");
+            let mut lines = command.replace(" --kubeconfig ", " \\\n  --kubeconfig ");
+            if let Some(verb) = lines.rfind(" get ") {
+                lines.insert_str(verb, " \\\n ");
+            }
             let built =
                 format!("The cluster is built. Paste this in another terminal (m frees the mouse):\n{lines}");
             model.notice = Some(match warning {

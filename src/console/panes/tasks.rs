@@ -96,16 +96,17 @@ pub fn listing(model: &Model) -> Listing<'_> {
 
 fn standing(model: &Model, run: &RunView, phase: PlanPhase) -> Option<Cell> {
     let record = &run.record;
+    let offer = |key| if model.place.read_only { "" } else { key };
     Some(match (phase, record.halt()) {
         (PlanPhase::Running, Some(halt)) => (Tone::Warning, format!("! Being {halt}.")),
         (PlanPhase::Running, None) if model.runs == 0 => {
             (Tone::Quiet, format!("Running on {}.", record.status.engine))
         }
         (PlanPhase::Paused | PlanPhase::Interrupted, Some(halt)) => {
-            (Tone::Warning, format!("! It was {halt}. r resumes it."))
+            (Tone::Warning, format!("! It was {halt}.{}", offer(" r resumes it.")))
         }
         (PlanPhase::Paused | PlanPhase::Interrupted | PlanPhase::Failed, _) => {
-            (Tone::Warning, "! Not finished. r retries it.".to_owned())
+            (Tone::Warning, format!("! Not finished.{}", offer(" r retries it.")))
         }
         _ => return None,
     })

@@ -113,6 +113,13 @@ fn a_failed_plan_can_be_retried_or_cancelled_but_not_paused() {
 }
 
 #[test]
+fn a_watcher_is_not_told_to_retry() {
+    let mut console = Console::founded();
+    console.shows("r retries it").model.place.read_only = true;
+    assert!(!console.shows("Not finished.").screen().contains("r retries"));
+}
+
+#[test]
 fn read_only_shows_plans_and_starts_no_write() {
     let mut console = Console::founded();
     console.model.place.read_only = true;

@@ -56,6 +56,23 @@ fn r_on_a_member_that_is_down_plans_to_replace_all_that_are() {
 }
 
 #[test]
+fn r_works_on_the_line_that_suggests_it() {
+    let mut console = built();
+    let mut report = report(8);
+    report.members[1].healthy = Some(false);
+    console.send(Msg::Etcd(Uid("uid-edge".into()), Ok(report)));
+    console.press("3Gk");
+    assert!(console.screen().contains("▸! b is down: r replaces"), "{}", console.screen());
+    assert_eq!(planned(console.press("r")), [(Intent::Replace, names(&["b"]))]);
+}
+
+#[test]
+fn a_built_cluster_is_not_offered_a_bootstrap() {
+    assert!(Console::founded().screen().contains("b bootstrap"));
+    assert!(!built().screen().contains("b bootstrap"));
+}
+
+#[test]
 fn a_digit_takes_up_an_offer() {
     let mut console = built();
     console.press("3r");

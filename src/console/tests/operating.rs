@@ -201,3 +201,11 @@ fn the_manual_lists_every_key_and_command_and_no_key_has_two_meanings() {
         assert!(manual.contains(&format!("`:{name}")), "{name}");
     }
 }
+
+#[test]
+fn the_command_to_paste_breaks_only_after_a_backslash() {
+    let (mut console, lab) = (Console::loaded(), "/home/operator/.local/share/quorate/lab");
+    let command = format!("{lab}/bin/kubectl --kubeconfig {lab}/edge.kubeconfig get namespaces");
+    console.send(Msg::Kubectl { later: command.clone(), command, warning: None });
+    console.shows("bin/kubectl \\").shows("edge.kubeconfig \\").shows("  get namespaces");
+}

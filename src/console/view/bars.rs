@@ -17,6 +17,8 @@ use crate::console::theme::Theme;
 use crate::console::watched::Freshness;
 use crate::drivers::kube::Scope;
 use crate::formats::plan_text::Tone;
+use crate::model::cluster::ClusterPhase;
+use crate::model::plan::Intent;
 use crate::model::text::{age, count, printable};
 
 pub fn header(frame: &mut Frame, area: Rect, model: &Model, theme: &Theme) {
@@ -146,12 +148,13 @@ pub fn footer(frame: &mut Frame, area: Rect, model: &Model, theme: &Theme) {
     frame.render_widget(hints.into_iter().flat_map(key_and_hint).collect::<Line>(), area);
 }
 
-/// `None` for a key that would do nothing here and now.
+/// `None` for a key that would do nothing here and now, or whose work is done.
 fn hint(model: &Model, binding: &Binding) -> Option<&'static str> {
     let (_, command) = *binding
         .keys
         .first()
         .filter(|(_, command)| !binding.hint.is_empty() && refusal(model, *command).is_none())?;
+    let is_built = model.cluster().is_some_and(|cluster| cluster.status.phase == ClusterPhase::Built);
     match (command, model.dialogs.last()) {
         (
             Command::Yes | Command::No | Command::Propose | Command::Emergency | Command::Offer(_),
@@ -161,6 +164,7 @@ fn hint(model: &Model, binding: &Binding) -> Option<&'static str> {
             .as_ref()
             .filter(|_| page.is_armed && !model.place.read_only)?
             .meaning(command, model.now),
+        (Command::Plan(Intent::Schedule | Intent::Bootstrap), _) if is_built => None,
         _ => Some(binding.hint),
     }
 }
