@@ -170,6 +170,12 @@ mod tests {
     }
 
     #[test]
+    fn a_file_of_another_kind_is_not_printed() {
+        let key = format!("-----BEGIN PRIVATE KEY-----\n{}\n-----END PRIVATE KEY-----\n", "A".repeat(64));
+        assert_eq!(mistakes(&key), ["c.yaml:1: expected a map of fields, found a long text"]);
+    }
+
+    #[test]
     fn only_the_control_plane_count_is_required() {
         let file =
             parse("c", format!("{HEAD}spec:\n  roles: {{controlPlane: {{active: 3}}, worker: }}").as_bytes())
