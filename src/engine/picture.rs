@@ -156,7 +156,9 @@ impl Engine {
         let name = |cluster: &Cluster| {
             format!("{}{}", if cluster.sip.is_some() { "sipcluster/" } else { "" }, cluster.id.name)
         };
+        let is_set = matches!(self.api.set(id).await, Ok(Some(_)));
         let advice = match clusters.as_slice() {
+            _ if is_set => format!("For the set of components, say components/{}", id.name),
             [] => "Choose another namespace with -n, or give a spec with -f".to_owned(),
             clusters => format!("The clusters there are: {}", list(clusters.iter().map(name))),
         };

@@ -218,7 +218,7 @@ pub fn lines(plan: &Plan, source: &str) -> Lines {
 
     lines.push((Tone::Plain, String::new()));
     lines.push(match (plan.is_blocked(), plan.has_work()) {
-        (true, _) => (Tone::Bad, "This plan cannot run.".to_owned()),
+        (true, _) => (Tone::Bad, "This plan cannot run. The reasons are at its top.".to_owned()),
         (_, false) => (Tone::Good, "Nothing to do.".to_owned()),
         _ => {
             let (steps, approvals) =
