@@ -98,6 +98,10 @@ pub fn is_upgraded_under_load(rack: &Rack) {
         writes.longest_pause
     );
     writes.failures.iter().for_each(|failure| println!("  {failure}"));
+    for name in PLANES.iter().filter(|_| !writes.failures.is_empty()) {
+        let log = "journalctl -q -u quorate-haproxy -u quorate-keepalived | grep -E 'Server |Entering' | cut -c-200";
+        println!("{}", on(name, log));
+    }
     if std::env::var_os("VERBOSE").is_some() {
         println!("{}", upgrade.stderr);
     }

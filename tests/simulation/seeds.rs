@@ -49,7 +49,7 @@ fn crash(seed: u64) -> (String, Arc<Scene>) {
     let scene = story.tell(site, Weather::with(0, [(effect, fault)]), false);
     let struck = scene.weather().struck.len();
     let effects = scene.weather().effects;
-    // A run with a backup may have a side effect fewer than the one that was counted.
+    // A run with a backup may write its journal less often than the one that was counted.
     assert!(struck == 1 || effects <= effect, "it never crashed");
     (format!("{story:?} at {site:?}"), scene)
 }
