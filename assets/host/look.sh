@@ -45,18 +45,21 @@ facts() {
   fi
   if [ -f /var/lib/quorate/joined ]; then echo file /var/lib/quorate/joined; fi
   # Otherwise a service that starts or stops just now would be taken for a stranger on its own port.
-  listeners_through service_states
+  listeners_through service_states /etc/quorate/services
 }
 
 service_states() {
+  records=$1
   set --
-  for file in /etc/quorate/services/*.service; do
+  for file in "$records"/*.service; do
     if [ -f "$file" ]; then set -- "$@" "${file##*/}"; fi
   done
   if [ $# -gt 0 ]; then
     states=$(systemctl show -p Id -p ActiveState -p NRestarts "$@")
-    printf '%s\n\n' "$states" | awk -F= 'NF { is[$1] = $2; next } {
-      getline definition <("/etc/quorate/services/" is["Id"])
+    printf '%s\n\n' "$states" | awk -F= -v records="$records" 'NF { is[$1] = $2; next } {
+      definition = ""
+      getline definition <(records "/" is["Id"])
+      print "unit", is["ActiveState"], is["Id"]
       print "service", is["ActiveState"], is["NRestarts"] + 0, definition
     }'
   fi

@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 
-use super::certificate;
+use super::{certificate, unit};
 use crate::model::ids::Uid;
 use crate::model::installed::Installed;
 use crate::model::machine::{Facts, Service, ServiceState, Volume, ports};
@@ -65,13 +65,19 @@ impl<'a> Report<'a> {
             owner: self.all("owner").next().map(|uid| Uid(uid.to_owned())),
             ..Facts::default()
         };
+        let is_active =
+            |program| self.all("unit").any(|line| line == format!("active {}", unit::name(program)));
+        let unrecorded = |program: &Program| is_active(*program) && !facts.services.contains_key(program);
+        facts.unrecorded = Program::SERVICES.into_iter().filter(unrecorded).collect();
         let in_the_way =
             |at: &SocketAddr| at.ip() == address || at.ip().is_unspecified() || at.ip().is_loopback();
         let taken: Vec<u16> = self.listeners().filter(in_the_way).map(|at| at.port()).collect();
         // One that is being stopped or restarted still holds its own ports.
         let stopping = self.all("service").filter(|line| line.starts_with("deactivating ")).filter_map(state);
         let stopping = Vec::from_iter(stopping.map(|(program, _)| program));
-        let is_idle = |program: &Program| !facts.is_running(*program) && !stopping.contains(program);
+        let is_idle = |program: &Program| {
+            !facts.is_running(*program) && !stopping.contains(program) && !is_active(*program)
+        };
         let needed = Program::SERVICES.into_iter().filter(is_idle).flat_map(ports);
         facts.taken_ports = needed.copied().filter(|port| taken.contains(port)).collect();
         facts

@@ -118,6 +118,9 @@ pub struct Facts {
     pub files: BTreeSet<String>,
     pub volume: Volume,
     pub services: BTreeMap<Program, ServiceState>,
+    /// What runs on a real host although its record there cannot be read.
+    #[serde(skip)]
+    pub unrecorded: Vec<Program>,
     /// Ports that Quorate's services need and something else holds.
     pub taken_ports: Vec<u16>,
     /// All that listens on a real host.
@@ -207,7 +210,13 @@ impl Facts {
         facts.files.retain(|file| !file.starts_with(CONFIG_DIR) && file != JOINED_STAMP);
         facts.owner =
             facts.owner.and_then(|marked| if marked == *former { owner.cloned() } else { Some(marked) });
-        Self { volume: Volume::Empty, services: BTreeMap::new(), listeners: Vec::new(), ..facts }
+        Self {
+            volume: Volume::Empty,
+            services: BTreeMap::new(),
+            unrecorded: Vec::new(),
+            listeners: Vec::new(),
+            ..facts
+        }
     }
 
     pub fn is_configured(&self) -> bool {

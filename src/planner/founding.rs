@@ -175,6 +175,12 @@ pub fn host_blockers(
             "Take it out of its cluster, and remove the kubelet and /var/lib/kubelet; Quorate never overwrites them",
         ));
     }
+    blockers.extend(facts.unrecorded.iter().map(|program| {
+        Obstacle::HeldHostUnusable.blocks(
+            format!("{program} runs on {name}, but its record in /etc/quorate/services is damaged"),
+            format!("When the cluster can spare it, run `systemctl stop quorate-{program}` there. `quorate apply` then starts it with a new record"),
+        )
+    }));
     let needed: Vec<u16> = Program::uploads(place.role, true).into_iter().flat_map(ports).copied().collect();
     let taken = list(facts.taken_ports.iter().filter(|port| needed.contains(port)));
     if !taken.is_empty() {

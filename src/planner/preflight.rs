@@ -93,6 +93,7 @@ pub fn faults(
     if let Some(endpoint) = layout.endpoint.as_ref().filter(|endpoint| endpoint.virtual_address.is_some())
         && place.role == Role::ControlPlane
         && !facts.is_running(Program::Haproxy)
+        && !facts.unrecorded.contains(&Program::Haproxy)
         && !facts.taken_ports.contains(&endpoint.port())
         && facts.listeners.iter().any(|at| at.ip().is_unspecified() && at.port() == endpoint.port())
     {

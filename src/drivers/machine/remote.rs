@@ -277,11 +277,10 @@ pub async fn etcd_access(host: &str, link: &Arc<Link>) -> Result<(SocketAddr, [S
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
     use std::io::{Read, Write};
     use std::net::{TcpListener, TcpStream};
     use std::process::{Command, Stdio};
-
-    use std::fs;
 
     use super::*;
 
@@ -329,6 +328,25 @@ mod tests {
         ] {
             assert_eq!(put_back_after(change), ("old".into(), told.into()), "{change}");
         }
+    }
+
+    #[test]
+    fn an_empty_record_changes_nothing_that_is_said_of_another_service() {
+        let records = tempfile::tempdir().unwrap();
+        let etcd = r#"{"program": "etcd", "executable": "e", "arguments": []}"#;
+        fs::write(records.path().join("quorate-etcd.service"), etcd).unwrap();
+        fs::write(records.path().join("quorate-kubelet.service"), "").unwrap();
+        let script = format!(
+            r#"{PRELUDE}
+            {LOOK}
+            systemctl() {{ printf 'Id=quorate-etcd.service\nActiveState=inactive\n\nId=quorate-kubelet.service\nActiveState=active'; }}
+            echo listens 00000000:280A
+            service_states "$1""#
+        );
+        let ran = Command::new("sh").args(["-c", &script, "sh"]).arg(records.path()).output().unwrap();
+        let facts = Report(&String::from_utf8(ran.stdout).unwrap()).facts([192, 0, 2, 1].into());
+        assert!(!facts.services[&Program::Etcd].running);
+        assert_eq!((facts.unrecorded, facts.taken_ports), (vec![Program::Kubelet], vec![]));
     }
 
     #[test]

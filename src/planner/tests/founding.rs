@@ -190,6 +190,13 @@ fn a_first_build_stops_at_what_it_did_not_put_there() {
 }
 
 #[test]
+fn a_service_whose_record_is_damaged_is_not_started_over() {
+    let mut picture = three_racks();
+    facts(&mut picture, "a").unrecorded = vec![Program::Etcd];
+    assert_eq!(obstacles(&apply(&picture)), [Obstacle::HeldHostUnusable]);
+}
+
+#[test]
 fn lowering_approvals_takes_the_old_number() {
     let mut picture = built();
     picture.stored.as_mut().unwrap().status.applied.as_mut().unwrap().spec.approvals = Some(2);
