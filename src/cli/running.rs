@@ -163,7 +163,7 @@ pub async fn carry_out(
         match session.lab().kubectl_command(engine, &record.cluster()).await {
             Ok(Some(command)) => {
                 session.tell(format!("\nTry it:\n  {command}"));
-                shown.document["command"] = command.into();
+                shown.document["command"] = command.to_string().into();
             }
             Ok(None) => {}
             Err(error) => note(format!("warning: no kubeconfig was saved: {error}")),

@@ -15,6 +15,7 @@ use super::{fleet, input};
 use crate::drivers::shell::Shell;
 use crate::engine::observer::{Fault, Feed, Observation};
 use crate::engine::run_view::RunView;
+use crate::formats::kubectl_line::KubectlLine;
 use crate::formats::plan_text::Tone;
 use crate::model::cluster::{Cluster, ClusterStatus};
 use crate::model::discovery::Discovery;
@@ -44,7 +45,7 @@ pub enum Msg {
     RunEnded(Result<String, String>),
     /// How to reach a built cluster now, and once the console has closed.
     Kubectl {
-        command: String,
+        command: KubectlLine,
         later: String,
         warning: Option<String>,
     },
@@ -131,11 +132,7 @@ pub fn update(model: &mut Model, msg: Msg) -> Option<Effect> {
         Msg::ShellEnded(Ok(said)) => drop(model.notice.get_or_insert((Tone::Plain, said))),
         Msg::ShellEnded(Err(why)) => model.notice = Some((Tone::Bad, why)),
         Msg::Kubectl { command, later, warning } => {
-            // Broken where a shell allows it, because a line that wraps could not be pasted.
-            let mut lines = command.replace(" --kubeconfig ", " \\\n  --kubeconfig ");
-            if let Some(verb) = lines.rfind(" get ") {
-                lines.insert_str(verb, " \\\n ");
-            }
+            let lines = command.broken();
             let built =
                 format!("The cluster is built. Paste this in another terminal (m frees the mouse):\n{lines}");
             model.notice = Some(match warning {

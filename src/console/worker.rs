@@ -296,7 +296,7 @@ impl Worker {
             if let Some(lab) = &self.lab
                 && let Some(command) = lab.kubectl_command(&self.engine, cluster).await?
             {
-                self.send(told(command.clone(), command)).await;
+                self.send(told(command.clone(), command.to_string())).await;
                 return Ok(());
             }
             let tunnel = self.engine.tunnel(cluster, 0).await?;

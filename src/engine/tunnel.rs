@@ -15,8 +15,8 @@ use crate::drivers::access::Access;
 use crate::drivers::files;
 use crate::drivers::pki::Person;
 use crate::formats::kubeconfig::https;
+use crate::formats::kubectl_line::KubectlLine;
 use crate::model::ids::ClusterId;
-use crate::model::text::shell_word;
 
 pub struct Tunnel {
     pub address: SocketAddr,
@@ -52,8 +52,8 @@ impl Engine {
 }
 
 impl Tunnel {
-    pub fn kubectl_command(&self) -> String {
-        format!("kubectl --kubeconfig {} get nodes", shell_word(&self.kubeconfig.display().to_string()))
+    pub fn kubectl_command(&self) -> KubectlLine {
+        KubectlLine::getting("nodes", "kubectl".as_ref(), &self.kubeconfig)
     }
 
     /// Each connection goes to an API server that is ready at that moment. It returns only if it cannot accept.

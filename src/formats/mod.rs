@@ -18,6 +18,7 @@ pub mod inventory;
 pub mod karmada;
 pub mod kops;
 pub mod kubeconfig;
+pub mod kubectl_line;
 pub mod log_set;
 pub mod metrics;
 pub mod network_data;

@@ -27,11 +27,12 @@ use crate::drivers::machine::agent::Outage;
 use crate::drivers::machine::local::LocalHost;
 use crate::drivers::pki::Person;
 use crate::engine::{Engine, Error};
+use crate::formats::kubectl_line::KubectlLine;
 use crate::model::ids::{ClusterId, is_dns_label};
 use crate::model::machine::API_PORT;
 use crate::model::program::{Pins, Program};
 use crate::model::spec::Versions;
-use crate::model::text::{list, shell_word};
+use crate::model::text::list;
 
 pub const CONTEXT: &str = "lab";
 const STATE_FILE: &str = "lab.json";
@@ -209,7 +210,11 @@ impl Lab {
     }
 
     /// Saves an admin kubeconfig for a cluster of this lab, and gives a command that uses it.
-    pub async fn kubectl_command(&self, engine: &Engine, id: &ClusterId) -> Result<Option<String>, Error> {
+    pub async fn kubectl_command(
+        &self,
+        engine: &Engine,
+        id: &ClusterId,
+    ) -> Result<Option<KubectlLine>, Error> {
         let cluster = engine.cluster(id).await?;
         let machines = Machines::load(&self.home)?;
         let members =
@@ -222,9 +227,7 @@ impl Lab {
         }
         let path = self.home.lab().join(format!("{}.kubeconfig", id.name));
         files::write(&path, engine.kubeconfig(&cluster, &Person::admin()).await?.expose_secret().as_bytes())?;
-        let [kubectl, path] =
-            [self.management().kubectl(), path].map(|path| shell_word(&path.display().to_string()));
-        Ok(Some(format!("{kubectl} --kubeconfig {path} get namespaces")))
+        Ok(Some(KubectlLine::getting("namespaces", &self.management().kubectl(), &path)))
     }
 
     /// Keeps two commands from starting and stopping one lab at once.

@@ -5,6 +5,7 @@ use super::*;
 use crate::console::command_line::VERBS;
 use crate::console::keymap::BINDINGS;
 use crate::console::terminal::Request;
+use crate::formats::kubectl_line::KubectlLine;
 use crate::model::ids::HostId;
 
 fn names(console: &Console) -> String {
@@ -204,8 +205,11 @@ fn the_manual_lists_every_key_and_command_and_no_key_has_two_meanings() {
 
 #[test]
 fn the_command_to_paste_breaks_only_after_a_backslash() {
-    let (mut console, lab) = (Console::loaded(), "/home/operator/.local/share/quorate/lab");
-    let command = format!("{lab}/bin/kubectl --kubeconfig {lab}/edge.kubeconfig get namespaces");
-    console.send(Msg::Kubectl { later: command.clone(), command, warning: None });
+    let (mut console, lab) =
+        (Console::loaded(), std::path::Path::new("/home/operator/.local/share/quorate/lab"));
+    let [kubectl, kubeconfig] = ["bin/kubectl", "edge.kubeconfig"].map(|file| lab.join(file));
+    let command = KubectlLine::getting("namespaces", &kubectl, &kubeconfig);
+    let warning = Some("three lines of a warning ".repeat(8));
+    console.send(Msg::Kubectl { later: command.to_string(), command, warning });
     console.shows("bin/kubectl \\").shows("edge.kubeconfig \\").shows("  get namespaces");
 }

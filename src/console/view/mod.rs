@@ -45,7 +45,8 @@ impl Placed {
 }
 
 const SMALLEST: (u16, u16) = (60, 16);
-const MOST_NOTICE_LINES: usize = 6;
+/// Room for the command to paste and the warning before it, on the narrowest screen.
+const MOST_NOTICE_LINES: usize = 9;
 
 /// The header, the panes, the notice and the footer. `None` if the terminal is too small for them.
 fn regions(area: Rect, model: &Model) -> Option<[Rect; 4]> {
