@@ -41,6 +41,15 @@ fn is_quiet(cluster: &Cluster) -> bool {
         && health.is_some_and(|health| health.is_sound(Timestamp::now()) == Some(true))
 }
 
+/// What is left of a verdict while the cluster has plans in these phases.
+fn beside(plans: &[PlanPhase], verdict: Verdict) -> Verdict {
+    // Every member is silent for a while in a bootstrap or a restore, and that is no news.
+    if plans.contains(&PlanPhase::Running) {
+        return Ok(None);
+    }
+    Ok(verdict?.filter(|_| !plans.iter().any(|phase| phase.is_unfinished())))
+}
+
 impl Engine {
     /// Returns when the cluster no longer wants this.
     pub(super) async fn keep_vigil(&self, id: &ClusterId, say: Say<'_>) {
@@ -116,10 +125,7 @@ impl Engine {
                     .await?;
             }
         }
-        // Every member is silent for a while in a bootstrap or a restore, and that is no news.
-        if plans.iter().any(|plan| plan.phase().is_unfinished()) {
-            return Ok(String::new());
-        }
+        let trouble = beside(&Vec::from_iter(plans.iter().map(|plan| plan.phase())), trouble);
         let Some(trouble) = trouble.map_err(Error::Refused)? else { return Ok(String::new()) };
         let mut target = Target::stored(cluster);
         let (intent, deed) = match trouble {
@@ -156,5 +162,19 @@ impl Engine {
             return Ok(String::new());
         }
         Ok(format!("{name}: plan {} waits for approval, to {deed}", self.propose(&plan).await?.id.name))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unfinished_plan_holds_back_a_remedy_and_only_a_running_one_the_alarm() {
+        let (alarm, full) = (|| Err("all are silent".to_owned()), || Ok(Some(Trouble::NoSpace)));
+        let left = |phase| [alarm(), full()].map(|verdict| beside(&[phase], verdict));
+        assert_eq!(left(PlanPhase::Running), [Ok(None), Ok(None)]);
+        assert_eq!(left(PlanPhase::Paused), [alarm(), Ok(None)]);
+        assert_eq!(left(PlanPhase::Done), [alarm(), full()]);
     }
 }
