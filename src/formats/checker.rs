@@ -98,7 +98,8 @@ impl Checker {
             let seen = match value {
                 Value::Array(_) => "a list".to_owned(),
                 Value::Object(_) => "a map".to_owned(),
-                // To YAML a whole CSV file, or a private key, is one text.
+                // To YAML a whole CSV file, a private key or a file with a password is one value.
+                _ if at.path.is_empty() => "plain text".to_owned(),
                 Value::String(text) if text.len() > 40 => "a long text".to_owned(),
                 Value::Bool(_) | Value::Number(_) if wanted == "text" => format!("{value}; put it in quotes"),
                 _ => value.to_string(),

@@ -172,7 +172,9 @@ mod tests {
     #[test]
     fn a_file_of_another_kind_is_not_printed() {
         let key = format!("-----BEGIN PRIVATE KEY-----\n{}\n-----END PRIVATE KEY-----\n", "A".repeat(64));
-        assert_eq!(mistakes(&key), ["c.yaml:1: expected a map of fields, found a long text"]);
+        for text in [&key, "hunter2", "123456"] {
+            assert_eq!(mistakes(text), ["c.yaml:1: expected a map of fields, found plain text"]);
+        }
     }
 
     #[test]
