@@ -205,8 +205,11 @@ impl Status {
         }
         self.cluster.status.endpoint.iter().for_each(|url| say(format!("  endpoint: {url}")));
         backup_text::status_lines(&self.cluster, now).iter().for_each(|line| say(format!("  {line}")));
-        for (host, since) in &self.cluster.status.silent_since {
-            say(format!("  {host} has been silent for {}", age(now.duration_since(*since))));
+        for host in self.cluster.status.silent_since.keys() {
+            say(match liveness::silent_for(&self.cluster, host, now) {
+                Some(time) => format!("  {host} has been silent for {}", age(time)),
+                None => format!("  {host} is silent"),
+            });
         }
         if let Some(Err(why)) = &self.health {
             say(format!("\nHealth is unknown: {why}"));

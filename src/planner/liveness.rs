@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use crate::model::cluster::Cluster;
 use crate::model::etcd::NO_SPACE;
@@ -57,6 +57,12 @@ pub fn still_silent(
         hosts.get(&id).is_some_and(|host| cluster.holds(host) && is_silent(host))
     });
     stored
+}
+
+/// Only while an engine watches a built cluster is it known that a silence has had no break.
+pub fn silent_for(cluster: &Cluster, host: &str, now: Timestamp) -> Option<SignedDuration> {
+    let is_watched = cluster.status.etcd_cluster_id.is_none() || current_health(cluster, now).is_some();
+    cluster.status.silent_since.get(host).filter(|_| is_watched).map(|since| now.duration_since(*since))
 }
 
 fn is_node(host: &Host) -> bool {

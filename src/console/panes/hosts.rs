@@ -17,6 +17,7 @@ use crate::model::plan::{Explanation, Standing, Unfit};
 use crate::model::program::brief;
 use crate::model::spec::Role;
 use crate::model::text::{age, list, or_dash};
+use crate::planner::liveness;
 use crate::planner::{address, eligibility};
 
 pub fn listing(model: &Model) -> Listing<'_> {
@@ -153,9 +154,9 @@ pub fn role(model: &Model, host: &Host) -> Cell {
             ),
         };
     };
-    let silent_since = model.cluster().and_then(|cluster| cluster.status.silent_since.get(&host.id.name));
-    if let Some(since) = silent_since.filter(|_| host.is_live() == Some(false)) {
-        return (Tone::Bad, format!("✗ {role}, silent for {}", age(model.now.duration_since(*since))));
+    let silence = model.cluster().and_then(|cluster| liveness::silent_for(cluster, &host.id.name, model.now));
+    if let Some(time) = silence.filter(|_| host.is_live() == Some(false)) {
+        return (Tone::Bad, format!("✗ {role}, silent for {}", age(time)));
     }
     let rank = match model.member(&host.id).map(|member| member.state()) {
         Some(state @ (MemberState::Unreachable | MemberState::Unhealthy)) => format!(", {state}"),

@@ -378,6 +378,11 @@ fn a_stored_silence_ends_when_its_host_is_heard_or_released() {
     let mut released = picture.hosts.clone();
     released.insert(id("a"), host("a", "r1").into());
     assert_eq!(silent(&released), [""; 0]);
+
+    cluster.status.etcd_cluster_id = Some(EtcdClusterId(7));
+    cluster.status.health = Some(health.into());
+    let time = |seconds| liveness::silent_for(&cluster, "a", Timestamp::from_second(seconds).unwrap());
+    assert_eq!([1, 3600].map(|seconds| time(seconds).map(|time| time.as_secs())), [Some(1), None]);
 }
 
 #[test]
