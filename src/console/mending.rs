@@ -4,8 +4,8 @@ use super::actions;
 use super::dialog::{self, Appendix, Dialog, Page, Proposal};
 use super::effects::{Call, Effect};
 use super::model::Model;
-use super::panes::Pane;
 use super::panes::plans::{self, Which};
+use super::panes::{Pane, etcd};
 use super::selection::{self, Cursor};
 use crate::engine::{Target, TargetKind};
 use crate::model::ids::HostId;
@@ -69,6 +69,11 @@ pub fn replace_selected(model: &mut Model, mut wishes: Wishes) -> Option<Effect>
         wishes.replaced.extend(
             others.filter(|_| is_down(&host) && wishes.with.is_none()).map(|other| other.name.clone()),
         );
+        // In the etcd pane, only the line of advice stands for a host that is no member.
+        if model.focus == Pane::Etcd && model.member(&host).is_none() && wishes.with.is_none() {
+            let advised = etcd::advice(model).map(|advice| advice.hosts);
+            wishes.replaced.extend(advised.filter(|hosts| hosts.contains(&host.name)).unwrap_or_default());
+        }
         wishes.replaced.insert(host.name);
     }
     actions::plan_cluster(model, Intent::Replace, wishes)

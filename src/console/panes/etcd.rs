@@ -20,8 +20,9 @@ use crate::model::ids::{ClusterId, HostId};
 use crate::model::log_set::LogSet;
 use crate::model::text::{age, list, or_dash, size};
 use crate::model::witness::VolumeState;
+use crate::planner::advice::{self, Advice};
+use crate::planner::liveness;
 use crate::planner::log_set::decided;
-use crate::planner::{advice, liveness};
 
 const SPARKLINE: usize = 6;
 /// No real log set has more members than this.
@@ -146,18 +147,22 @@ fn rows(model: &Model) -> Vec<Row<'_>> {
     rows
 }
 
+pub fn advice(model: &Model) -> Option<Advice> {
+    let (cluster, (report, is_current)) = model.cluster().zip(model.report())?;
+    let is_at_it = model.followed_plan().is_some_and(|plan| model.phase(plan).is_unfinished());
+    let silent =
+        liveness::still_silent(cluster, &model.hosts.items, cluster.status.health.as_deref(), model.now);
+    advice::next(cluster, report, &Vec::from_iter(silent.keys())).filter(|_| is_current && !is_at_it)
+}
+
 /// What to do next, if anything, and the last backup.
 fn upkeep(model: &Model) -> Vec<Row<'_>> {
-    let Some((cluster, (report, is_current))) = model.cluster().zip(model.report()) else {
+    let Some(cluster) = model.cluster().filter(|_| model.report().is_some()) else {
         return Vec::new();
     };
     let line = |key: &str, tone, text| Row { key: key.to_owned(), ..Row::line(tone, text) };
-    let is_at_it = model.followed_plan().is_some_and(|plan| model.phase(plan).is_unfinished());
     let hosts = &model.hosts.items;
-    let silent = liveness::still_silent(cluster, hosts, cluster.status.health.as_deref(), model.now);
-    let advice =
-        advice::next(cluster, report, &Vec::from_iter(silent.keys())).filter(|_| is_current && !is_at_it);
-    let mut rows = Vec::from_iter(advice.map(|advice| {
+    let mut rows = Vec::from_iter(advice(model).map(|advice| {
         let id = |name: &String| HostId::new(&cluster.id.namespace, name);
         Row {
             // So that the key that it names works on it.

@@ -67,6 +67,21 @@ fn r_works_on_the_line_that_suggests_it() {
 }
 
 #[test]
+fn r_on_the_advice_replaces_every_worker_that_it_names() {
+    let mut console = built();
+    let workers = ["w1", "w2"];
+    for name in workers {
+        let consumer = console.model.hosts.items[&id("a")].consumer.clone();
+        console.change(Host { consumer, powered: Some(false), ..host(name, "r1") });
+    }
+    let silent_since = workers.map(|name| (name.to_owned(), Timestamp::UNIX_EPOCH)).into();
+    let silent = cluster(ClusterStatus { silent_since, ..console.model.cluster().unwrap().status.clone() });
+    console.observe(Observation::Clusters(Feed::Changed(silent.id.clone(), silent)));
+    console.press("3Gk");
+    assert_eq!(planned(console.shows("▸! w1, w2 are down").press("r")), [(Intent::Replace, names(&workers))]);
+}
+
+#[test]
 fn a_built_cluster_is_not_offered_a_bootstrap() {
     assert!(Console::founded().screen().contains("b bootstrap"));
     assert!(!built().screen().contains("b bootstrap"));
