@@ -158,11 +158,16 @@ impl Engine {
         };
         let is_set = matches!(self.api.set(id).await, Ok(Some(_)));
         let advice = match clusters.as_slice() {
-            _ if is_set => format!("For the set of components, say components/{}", id.name),
             [] => "Choose another namespace with -n, or give a spec with -f".to_owned(),
             clusters => format!("The clusters there are: {}", list(clusters.iter().map(name))),
         };
-        Error::BadInput(format!("there is no cluster {} in namespace {}. {advice}", id.name, id.namespace))
+        let ClusterId { namespace, name } = id;
+        let set = if is_set {
+            format!(" It is a set of components, which plan and apply know as components/{name}.")
+        } else {
+            String::new()
+        };
+        Error::BadInput(format!("there is no cluster {name} in namespace {namespace}.{set} {advice}"))
     }
 
     /// A plan that may be approved. Making it changes nothing in the API or on any host.

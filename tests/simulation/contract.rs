@@ -45,6 +45,8 @@ fn the_fakes_keep_the_contract() {
 
 #[test]
 fn a_real_api_server_and_etcd_and_the_labs_hosts_keep_the_contract() {
+    let program = env::current_exe().unwrap().parent().unwrap().with_file_name("quorate");
+    assert!(program.exists(), "the lab's hosts run {}. Run `cargo build` first", program.display());
     let _alone = super::both_cores();
     super::with_room(on_a_real_lab);
 }

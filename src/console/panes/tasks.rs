@@ -27,6 +27,7 @@ struct Tree<'a> {
     spinner: Option<char>,
     /// The clock stops when the engine does.
     now: Timestamp,
+    read_only: bool,
 }
 
 pub fn listing(model: &Model) -> Listing<'_> {
@@ -49,7 +50,7 @@ pub fn listing(model: &Model) -> Listing<'_> {
     let phase = model.phase(&run.record);
     let running = phase == PlanPhase::Running;
     let now = run.progress.last_event.filter(|_| !running).unwrap_or(model.now);
-    let tree = Tree { run, spinner: running.then(|| model.spinner()), now };
+    let tree = Tree { run, spinner: running.then(|| model.spinner()), now, read_only: model.place.read_only };
 
     // A branch opens while something in it needs watching. Zoomed, they are all open.
     let open = model.zoomed;
@@ -194,11 +195,9 @@ impl<'a> Tree<'a> {
             lines.push((tone, format!("{symbol} {}  {}", step.action, self.time(&[step]))));
             lines.extend(self.note(step).lines().map(|line| (Tone::Plain, format!("    {line}"))));
             let has_failed = self.task(step).is_some_and(Task::has_failed);
-            lines.extend(
-                has_failed.then(|| {
-                    (Tone::Warning, format!("    {}. Then r retries the plan.", step.action.remedy()))
-                }),
-            );
+            let retry = if self.read_only { "" } else { " Then r retries the plan." };
+            lines
+                .extend(has_failed.then(|| (Tone::Warning, format!("    {}.{retry}", step.action.remedy()))));
         }
         // Of a branch's services, the one that most needs looking at.
         let services = steps

@@ -5,7 +5,7 @@ use crate::drivers::access::{Fenced, ReadOnly};
 use crate::formats::resources::Unreadable;
 use crate::model::text::root_cause;
 
-const GRANT_ADVICE: &str = "Ask an admin for a role: quorate-viewer watches, quorate-approver also approves, and quorate-operator also runs plans and reads keys";
+const GRANT_ADVICE: &str = "Ask an admin for a role: quorate-viewer watches, quorate-approver also approves, and quorate-operator also runs plans and reads keys. `quorate init --print` shows all the roles";
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ApiError {

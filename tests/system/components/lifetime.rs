@@ -137,7 +137,7 @@ pub fn another_engine_applies_what_was_rendered(lab: &Lab) {
     let before = lab.objects();
     assert_eq!(apply(lab, &shop()).exits(0).json()["steps"], json!([]));
     lab.run("apply components/shop --yes").exits(0).says("Nothing to do");
-    lab.run("apply shop --yes").exits(2).says("say components/shop");
+    lab.run("apply shop --yes").exits(2).says("know as components/shop");
     assert_eq!(lab.objects(), before);
 }
 
