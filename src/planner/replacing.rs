@@ -1,5 +1,7 @@
 //! Whether a replacement can be asked for, and what is left to do when there is no spare.
 
+use std::collections::BTreeSet;
+
 use super::placement::{self, domain_name};
 use super::{Picture, what_if};
 use crate::model::host::Host;
@@ -7,7 +9,7 @@ use crate::model::ids::HostId;
 use crate::model::plan::{Blocker, Intent, Obstacle, Subject};
 use crate::model::power::{PowerAction, PowerRequest};
 use crate::model::spec::Role;
-use crate::model::text::{closest, list};
+use crate::model::text::list;
 use crate::model::wishes::{Offer, Way, Wishes};
 
 pub fn refusal(subject: &Subject, intent: Intent, picture: &Picture) -> Option<Blocker> {
@@ -24,10 +26,8 @@ pub fn refusal(subject: &Subject, intent: Intent, picture: &Picture) -> Option<B
     let own: Vec<&str> =
         held.chain(members.map(|member| &member.host)).map(|host| host.name.as_str()).collect();
     if let Some(stranger) = wishes.replaced.iter().find(|old| !own.contains(&old.as_str())) {
-        let remedy = closest(stranger, own).map_or_else(
-            || "`quorate hosts` lists its hosts".to_owned(),
-            |near| format!("Did you mean {near}"),
-        );
+        // Hosts' names are all alike, so the nearest is no guess at the one that should go.
+        let remedy = format!("Its hosts are {}", list(BTreeSet::from_iter(own)));
         return refuse(format!("{stranger} is not a host of {name}"), remedy);
     }
     if wishes.with.is_some() && wishes.replaced.len() > 1 {

@@ -263,6 +263,7 @@ fn a_mistaken_request_says_what_is_wrong() {
     ] {
         assert_eq!(replace(&three_voters(), &built(), old, with).blockers[0].detail, said);
     }
+    assert_eq!(replace(&three_voters(), &built(), "d", None).blockers[0].remedy, "Its hosts are a, b, c");
 }
 
 /// Makes hosts voters, as a plan does that stops right after their promotion.
@@ -380,7 +381,7 @@ fn a_stored_silence_ends_when_its_host_is_heard_or_released() {
     assert_eq!(silent(&released), [""; 0]);
 
     cluster.status.etcd_cluster_id = Some(EtcdClusterId(7));
-    cluster.status.health = Some(health.into());
+    cluster.status.health = Some(Health { publisher: Some("an engine".into()), ..health }.into());
     let time = |seconds| liveness::silent_for(&cluster, "a", Timestamp::from_second(seconds).unwrap());
     assert_eq!([1, 3600].map(|seconds| time(seconds).map(|time| time.as_secs())), [Some(1), None]);
 }
