@@ -10,7 +10,7 @@ use crate::model::cluster::Cluster;
 use crate::model::etcd::{EtcdReport, NO_SPACE};
 use crate::model::finding::Severity::{Problem, Unknown, Warning};
 use crate::model::finding::{Check, Finding, Severity};
-use crate::model::health::{Health, NodeState};
+use crate::model::health::{ComponentHealth, Health, NodeState};
 use crate::model::plan::Plan;
 use crate::model::record::{Lease, PlanPhase, PlanRecord};
 use crate::model::text::{age, count, list};
@@ -46,7 +46,7 @@ pub fn examine(evidence: &Evidence) -> Vec<Finding> {
     let mut book = Notebook { name: &cluster.id.name, check: Check::Certificates, findings: Vec::new() };
     book.page(Check::Certificates, &evidence.census, Notebook::certificates);
     book.page(Check::Etcd, &evidence.health, |book, health| book.etcd(&health.etcd));
-    book.page(Check::ControlPlane, &evidence.health, Notebook::control_plane);
+    book.page(Check::ControlPlane, &evidence.health, |book, health| book.control_plane(&health.components));
     book.page(Check::Nodes, &evidence.nodes, |book, nodes| nodes.iter().for_each(|node| book.node(node)));
     book.page(Check::Hosts, &evidence.plan, Notebook::hosts);
     book.page(Check::Components, &evidence.components, |book, ailing| {
@@ -160,10 +160,20 @@ impl Notebook<'_> {
         }
     }
 
-    fn control_plane(&mut self, health: &Health) {
-        for component in &health.components {
-            let (program, host) = (component.program, &component.host.name);
-            if let Some(why) = &component.error {
+    fn control_plane(&mut self, components: &[ComponentHealth]) {
+        for on_host in components.chunk_by(|one, next| one.host == next.host) {
+            let down = Vec::from_iter(on_host.iter().filter_map(|each| Some((each, each.error.as_ref()?))));
+            let Some((first, why)) = down.first() else { continue };
+            let host = &first.host.name;
+            if down.len() > 1 && down.len() == on_host.len() {
+                self.note(
+                    Problem,
+                    format!("the whole control plane on {host} is down: {why}"),
+                    format!("Deal with certificates and etcd first. Then read `journalctl -u 'quorate-*'` on {host}"),
+                );
+                continue;
+            }
+            for (ComponentHealth { program, .. }, why) in down {
                 let remedy = format!(
                     "Deal with certificates and etcd first. Then read `journalctl -u quorate-{program}` on {host}"
                 );
@@ -291,5 +301,35 @@ impl Notebook<'_> {
                 _ => self.note(Warning, format!("plan {plan} is {phase}"), resume),
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::ids::HostId;
+    use crate::model::program::Program::{KubeApiserver, KubeScheduler};
+
+    #[test]
+    fn a_dead_host_is_one_finding_about_the_control_plane() {
+        let probes = [
+            ("a", KubeApiserver, false),
+            ("a", KubeScheduler, false),
+            ("b", KubeApiserver, true),
+            ("b", KubeScheduler, false),
+        ];
+        let components = probes.map(|(host, program, healthy)| ComponentHealth {
+            host: HostId::new("fleet", host),
+            program,
+            url: String::new(),
+            healthy,
+            error: (!healthy).then(|| "refused".into()),
+        });
+        let mut book = Notebook { name: "edge", check: Check::ControlPlane, findings: Vec::new() };
+        book.control_plane(&components);
+        assert_eq!(
+            Vec::from_iter(book.findings.iter().map(|finding| &finding.detail)),
+            ["the whole control plane on a is down: refused", "kube-scheduler on b is down: refused"]
+        );
     }
 }

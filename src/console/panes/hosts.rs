@@ -156,7 +156,7 @@ pub fn role(model: &Model, host: &Host) -> Cell {
     };
     let silence = model.cluster().and_then(|cluster| liveness::silent_for(cluster, &host.id.name, model.now));
     if let Some(time) = silence.filter(|_| host.is_live() == Some(false)) {
-        return (Tone::Bad, format!("✗ {role}, silent for {}", age(time)));
+        return (Tone::Bad, format!("✗ silent for {}, {role}", age(time)));
     }
     let rank = match model.member(&host.id).map(|member| member.state()) {
         Some(state @ (MemberState::Unreachable | MemberState::Unhealthy)) => format!(", {state}"),
