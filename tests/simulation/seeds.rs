@@ -14,6 +14,7 @@ use super::weather::{Fault, Side, Weather};
 /// What an unoptimised build gets through in under a minute.
 const STORMS: u64 = 120;
 const CRASHES: u64 = 40;
+const RACES: u64 = 20;
 const ENOUGH_FAILURES: usize = 20;
 
 /// How many side effects each story has when nothing goes wrong.
@@ -28,9 +29,10 @@ static CALM: LazyLock<Vec<(Story, Site, usize)>> = LazyLock::new(|| {
     all.map(count).collect()
 });
 
-fn storm(seed: u64) -> (String, Arc<Scene>) {
+fn storm_in(stories: &[Story], seed: u64) -> (String, Arc<Scene>) {
     let mut rng = fastrand::Rng::with_seed(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15));
-    let ((story, site, effects), crowded) = (CALM[rng.usize(..CALM.len())], rng.u8(..3) == 0);
+    let told = Vec::from_iter(CALM.iter().filter(|(story, ..)| stories.contains(story)));
+    let (&(story, site, effects), crowded) = (told[rng.usize(..told.len())], rng.u8(..3) == 0);
     (format!("{story:?} at {site:?}"), story.tell(site, Weather::stormy(seed, effects), crowded))
 }
 
@@ -116,11 +118,17 @@ fn every_promise_holds_with_a_crash_before_or_after_a_side_effect() {
 
 #[test]
 fn every_promise_holds_in_storms() {
-    let counts = run(asked_for().unwrap_or(0..STORMS), storm);
+    let counts = run(asked_for().unwrap_or(0..STORMS), |seed| storm_in(&Story::ALL, seed));
     assert!(
         asked_for().is_some() || counts["writes checked"] > STORMS && counts.len() == 13,
         "some fault never struck"
     );
+}
+
+#[test]
+fn every_promise_holds_in_races_for_hosts() {
+    let counts = run(asked_for().unwrap_or(0..RACES), |seed| storm_in(&[Story::Rivals], seed));
+    assert!(counts["side effects"] > counts["seeds"], "nothing was claimed");
 }
 
 #[test]
