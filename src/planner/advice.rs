@@ -26,7 +26,7 @@ pub fn next(cluster: &Cluster, etcd: &EtcdReport, silent: &[&String]) -> Option<
     let replace = |hosts: Vec<String>| {
         let verb = if hosts.len() == 1 { "is" } else { "are" };
         let (trouble, wishes) = (format!("{} {verb} down", list(&hosts)), Wishes::replacing(hosts.clone()));
-        Some(Advice { trouble, command: wishes.command(name), keys: "r replaces", hosts })
+        Some(Advice { trouble, command: wishes.command(name), keys: "r here replaces", hosts })
     };
     if cluster.status.phase < ClusterPhase::Built || cluster.deleting {
         return None;

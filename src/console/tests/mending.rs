@@ -62,7 +62,7 @@ fn r_works_on_the_line_that_suggests_it() {
     report.members[1].healthy = Some(false);
     console.send(Msg::Etcd(Uid("uid-edge".into()), Ok(report)));
     console.press("3Gk");
-    assert!(console.screen().contains("▸! b is down: r replaces"), "{}", console.screen());
+    assert!(console.screen().contains("▸! b is down: r here replaces"), "{}", console.screen());
     assert_eq!(planned(console.press("r")), [(Intent::Replace, names(&["b"]))]);
 }
 
