@@ -23,6 +23,10 @@ use crate::planner::{Picture, teardown};
 pub(super) const PARALLEL_SURVEYS: usize = 32;
 
 /// What it takes to look at one host.
+#[expect(
+    clippy::large_enum_variant,
+    reason = "each becomes a `Contact` at once, so a box would save nothing"
+)]
 enum Approach {
     Known(Contact),
     Ask(Arc<dyn Machine>),
