@@ -125,7 +125,11 @@ impl Engine {
                     .await?;
             }
         }
-        let trouble = beside(&Vec::from_iter(plans.iter().map(|plan| plan.phase())), trouble);
+        // A plan whose engine was killed is still stored as running.
+        let is_running = plans.iter().any(|plan| plan.phase() == PlanPhase::Running);
+        let lease = if is_running { self.api.lease(&cluster.id).await? } else { None };
+        let phases = plans.iter().map(|plan| plan.shown_phase(lease.as_ref(), Timestamp::now()));
+        let trouble = beside(&Vec::from_iter(phases), trouble);
         let Some(trouble) = trouble.map_err(Error::Refused)? else { return Ok(String::new()) };
         let mut target = Target::stored(cluster);
         let (intent, deed) = match trouble {
@@ -175,6 +179,7 @@ mod tests {
         let left = |phase| [alarm(), full()].map(|verdict| beside(&[phase], verdict));
         assert_eq!(left(PlanPhase::Running), [Ok(None), Ok(None)]);
         assert_eq!(left(PlanPhase::Paused), [alarm(), Ok(None)]);
+        assert_eq!(left(PlanPhase::Interrupted), [alarm(), Ok(None)]);
         assert_eq!(left(PlanPhase::Done), [alarm(), full()]);
     }
 }
