@@ -59,7 +59,8 @@ pub fn still_silent(
     stored
 }
 
-/// Only while an engine watches a built cluster is it known that a silence has had no break.
+/// Only while an engine watches a built cluster is it known that a silence has had no break. One that is not founded
+/// has no published health to tell by, so its stored time is believed.
 pub fn silent_for(cluster: &Cluster, host: &str, now: Timestamp) -> Option<SignedDuration> {
     let is_watched = cluster.status.etcd_cluster_id.is_none() || current_health(cluster, now).is_some();
     cluster.status.silent_since.get(host).filter(|_| is_watched).map(|since| now.duration_since(*since))

@@ -27,7 +27,7 @@ pub fn refusal(subject: &Subject, intent: Intent, picture: &Picture) -> Option<B
         held.chain(members.map(|member| &member.host)).map(|host| host.name.as_str()).collect();
     if let Some(stranger) = wishes.replaced.iter().find(|old| !own.contains(&old.as_str())) {
         // Hosts' names are all alike, so the nearest is no guess at the one that should go.
-        let remedy = format!("Its hosts are {}", list(BTreeSet::from_iter(own)));
+        let remedy = format!("Its hosts are {}; see `quorate hosts`", list(BTreeSet::from_iter(own)));
         return refuse(format!("{stranger} is not a host of {name}"), remedy);
     }
     if wishes.with.is_some() && wishes.replaced.len() > 1 {

@@ -263,7 +263,10 @@ fn a_mistaken_request_says_what_is_wrong() {
     ] {
         assert_eq!(replace(&three_voters(), &built(), old, with).blockers[0].detail, said);
     }
-    assert_eq!(replace(&three_voters(), &built(), "d", None).blockers[0].remedy, "Its hosts are a, b, c");
+    assert_eq!(
+        replace(&three_voters(), &built(), "d", None).blockers[0].remedy,
+        "Its hosts are a, b, c; see `quorate hosts`"
+    );
 }
 
 /// Makes hosts voters, as a plan does that stops right after their promotion.
