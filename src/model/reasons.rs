@@ -116,6 +116,7 @@ pub enum Obstacle {
     LayoutChange,
     ForeignData,
     PortTaken,
+    RecordDamaged,
     MemberWiped,
     MembershipChange,
     VersionChange,
@@ -151,6 +152,7 @@ impl Obstacle {
             self,
             HostUnreachable
                 | PortTaken
+                | RecordDamaged
                 | BackupSettings
                 | NoHostDriver
                 | NoSudo

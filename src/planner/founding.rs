@@ -176,7 +176,7 @@ pub fn host_blockers(
         ));
     }
     blockers.extend(facts.unrecorded.iter().map(|program| {
-        Obstacle::HeldHostUnusable.blocks(
+        Obstacle::RecordDamaged.blocks(
             format!("{program} runs on {name}, but its record in /etc/quorate/services is damaged"),
             format!("When the cluster can spare it, run `systemctl stop quorate-{program}` there. `quorate apply` then starts it with a new record"),
         )

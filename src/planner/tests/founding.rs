@@ -193,7 +193,7 @@ fn a_first_build_stops_at_what_it_did_not_put_there() {
 fn a_service_whose_record_is_damaged_is_not_started_over() {
     let mut picture = three_racks();
     facts(&mut picture, "a").unrecorded = vec![Program::Etcd];
-    assert_eq!(obstacles(&apply(&picture)), [Obstacle::HeldHostUnusable]);
+    assert_eq!(obstacles(&apply(&picture)), [Obstacle::RecordDamaged]);
 }
 
 #[test]

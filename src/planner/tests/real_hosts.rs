@@ -112,6 +112,8 @@ fn a_bad_worker_is_left_out_but_a_changed_key_or_a_bad_control_plane_blocks() {
     let partial = with(&|picture| system(picture, "d").clock_offset = i64::MIN);
     assert!(ids(&partial).contains(&"join/e") && !ids(&partial).iter().any(|id| id.ends_with("/d")));
     assert_eq!(partial.content.inputs.left_out, [id("d")].into());
+    let damaged = with(&|picture| super::founding::facts(picture, "d").unrecorded = vec![Program::Kubelet]);
+    assert_eq!((obstacles(&damaged), &damaged.content.inputs.left_out), (vec![], &[id("d")].into()));
 
     let changed = Contact::KeyChanged { shown: None, is_pinned: true };
     assert_eq!(
