@@ -1,4 +1,4 @@
-//! Commands and flags.
+//! The list of commands, and the flags that several of them share.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -8,21 +8,26 @@ use clap::builder::FalseyValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use super::access::AccessCommand;
-use super::backups::{BackupFlags, ListArgs, TakeArgs};
+use super::backups::BackupFlags;
 use super::bundle::BundleArgs;
 use super::certs::CertsArgs;
 use super::components::TargetFlags;
-use super::embedded::{EmbeddedCommand, listen_address};
+use super::embedded::EmbeddedCommand;
+use super::etcd::EtcdCommand;
+use super::explain::ExplainArgs;
+use super::hosts::HostsCommand;
+use super::init::InitArgs;
+use super::lab::LabCommand;
+use super::log_set::LogSetCommand;
+use super::names::{cluster_or_set, digest_prefix, label, object_name, target, target_name};
 use super::outside::{EndpointArgs, SearchArgs};
+use super::plan::PlanArgs;
 use super::power::PowerCommand;
 use super::replace::ReplaceArgs;
-use super::restore::{RecoverArgs, RestoreArgs};
 use super::state::StateCommand;
 use crate::drivers::artifacts::{ETCD_RELEASES, KUBERNETES_RELEASES};
 use crate::drivers::machine::{agent, supervisor};
 use crate::engine::requests::{PersonRequest, UpgradeRequest, duration};
-use crate::model::components::set;
-use crate::model::ids::{DNS_LABEL_RULE, Digest, HostId, is_dns_label, is_object_name};
 use crate::model::selector::Selector;
 use crate::model::wishes::Wishes;
 
@@ -333,134 +338,6 @@ pub enum Command {
     LabService { root: PathBuf, name: String },
 }
 
-#[derive(Subcommand)]
-pub enum LabCommand {
-    /// Start the lab, without the console
-    Up,
-    /// Stop the lab and keep its data
-    Stop,
-    /// Stop the lab and delete its data
-    Down,
-    /// Print the path of the kubeconfig of the lab's management API
-    Kubeconfig,
-    /// Kill a host's processes and make it unreachable
-    Fail { host: String },
-    /// Bring a failed host back, with its data
-    Recover { host: String },
-}
-
-#[derive(Subcommand)]
-pub enum HostsCommand {
-    /// Add hosts from BareMetalHost YAML or JSON, CSV or k0sctl.yaml
-    Import(ImportArgs),
-}
-
-#[derive(Args)]
-pub struct ImportArgs {
-    /// The files, or - for standard input
-    #[arg(required = true, value_name = "FILE")]
-    pub files: Vec<PathBuf>,
-    /// Take every host as running an OS that must be kept, whatever its file says
-    #[arg(long)]
-    pub running: bool,
-    /// Accept that Metal3 will wipe the new hosts of this namespace, or the host of this name
-    #[arg(long, value_name = "NAME")]
-    pub confirm: Vec<String>,
-    /// Give your approval without being asked
-    #[arg(short, long)]
-    pub yes: bool,
-}
-
-#[derive(Args)]
-pub struct ExplainArgs {
-    #[arg(value_parser = host)]
-    pub host: String,
-    /// The cluster to judge it for [default: all in its namespace]
-    #[arg(long, value_name = "NAME", value_parser = target, conflicts_with = "file")]
-    pub cluster: Option<String>,
-    /// A cluster file to judge it for
-    #[arg(short, long, value_name = "FILE")]
-    pub file: Option<PathBuf>,
-    /// Read hosts and Secrets from a file, and contact nothing
-    #[arg(long, value_name = "FILE", requires = "file")]
-    pub hosts: Vec<PathBuf>,
-}
-
-#[derive(Subcommand)]
-pub enum EtcdCommand {
-    /// Set what etcd says of its members against what was decided and what the volumes say
-    Members {
-        #[arg(value_parser = label, conflicts_with_all = ["endpoints", "ssh"])]
-        name: Option<String>,
-        #[command(flatten)]
-        endpoints: EndpointArgs,
-    },
-    /// Back up a cluster's etcd and its keys
-    Backup(TakeArgs),
-    /// List backups, verify them, or print the cluster that one holds
-    Backups(ListArgs),
-    /// Find etcd clusters and their members from volumes alone
-    Discover {
-        /// A cluster that Quorate founded
-        #[arg(value_parser = label, conflicts_with = "cluster")]
-        name: Option<String>,
-        #[command(flatten)]
-        search: SearchArgs,
-    },
-    /// Start etcd anew from a backup; all that was written since is lost
-    Restore(RestoreArgs),
-    /// Get a cluster that has lost its quorum going again, from a member that still has its data
-    Recover(RecoverArgs),
-    /// Give unused space back, one member at a time and the leader last
-    #[command(visible_alias = "defragment")]
-    Defrag(UpkeepArgs),
-    /// End a NOSPACE alarm: compact, defragment, disarm, and test a write
-    Repair(UpkeepArgs),
-}
-
-#[derive(Args)]
-pub struct UpkeepArgs {
-    #[arg(value_parser = label)]
-    pub name: String,
-    #[command(flatten)]
-    pub approval: ApprovalArgs,
-}
-
-#[derive(Subcommand)]
-pub enum LogSetCommand {
-    /// List log sets and their first members
-    List,
-    /// Decide a LogSet's first members once, and write its bootstrap ConfigMap
-    Bootstrap {
-        #[arg(value_parser = target_name)]
-        name: String,
-        #[command(flatten)]
-        approval: ApprovalArgs,
-    },
-    /// Print the bootstrap.toml for a file, and contact nothing
-    Render {
-        /// A LogSet or MatrixOneCluster, or - for standard input
-        #[arg(short, long)]
-        file: PathBuf,
-    },
-}
-
-#[derive(Args)]
-pub struct InitArgs {
-    /// Print the manifests instead, and contact nothing
-    #[arg(long)]
-    pub print: bool,
-    /// Run a lasting management API on this machine. With -n, that namespace becomes its default
-    #[arg(long, conflicts_with = "print")]
-    pub embedded: bool,
-    /// Serve the embedded API to other machines, at this address of this one
-    #[arg(long, requires = "embedded", value_name = "ADDRESS[:PORT]", value_parser = listen_address)]
-    pub listen: Option<SocketAddr>,
-    /// Do not ask
-    #[arg(short, long)]
-    pub yes: bool,
-}
-
 #[derive(Args)]
 #[group(required = true, multiple = false)]
 pub struct TargetArgs {
@@ -470,18 +347,6 @@ pub struct TargetArgs {
     /// A QuorateCluster, QuorateComponents, SIPCluster or Karmada file, or - for standard input
     #[arg(short, long, value_name = "FILE")]
     pub file: Option<PathBuf>,
-}
-
-#[derive(Args)]
-pub struct PlanArgs {
-    #[command(flatten)]
-    pub target: TargetArgs,
-    /// Plan only the placement, and contact no host
-    #[arg(long)]
-    pub schedule_only: bool,
-    /// Read hosts and Secrets from a file, and contact nothing
-    #[arg(long, value_name = "FILE", conflicts_with = "name")]
-    pub hosts: Vec<PathBuf>,
 }
 
 #[derive(Args)]
@@ -524,40 +389,4 @@ pub struct ApprovalArgs {
     /// The cluster's name, to approve a plan that destroys data
     #[arg(long, value_name = "NAME")]
     pub confirm: Option<String>,
-}
-
-pub fn label(text: &str) -> Result<String, &'static str> {
-    is_dns_label(text).then(|| text.to_owned()).ok_or(DNS_LABEL_RULE)
-}
-
-pub const SIP_PREFIX: &str = "sipcluster/";
-
-pub fn target_name(text: &str) -> Result<String, &'static str> {
-    is_object_name(text).then(|| text.to_owned()).ok_or(DNS_LABEL_RULE)
-}
-
-fn target(text: &str) -> Result<String, &'static str> {
-    target_name(text.strip_prefix(SIP_PREFIX).or(set::named(text)).unwrap_or(text)).map(|_| text.to_owned())
-}
-
-fn cluster_or_set(text: &str) -> Result<String, &'static str> {
-    label(set::named(text).unwrap_or(text)).map(|_| text.to_owned())
-}
-
-pub fn host(text: &str) -> Result<String, &'static str> {
-    (is_object_name(text) || text.parse::<HostId>().is_ok())
-        .then(|| text.to_owned())
-        .ok_or("give NAME or NAMESPACE/NAME")
-}
-
-fn object_name(text: &str) -> Result<String, &'static str> {
-    is_object_name(text).then(|| text.to_owned()).ok_or("give a name from `quorate plans`")
-}
-
-fn digest_prefix(text: &str) -> Result<String, String> {
-    let valid =
-        (Digest::SHORT..=64).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-    valid
-        .then(|| text.to_lowercase())
-        .ok_or_else(|| format!("give at least {} of the digest's hexadecimal digits", Digest::SHORT))
 }

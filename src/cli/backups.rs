@@ -7,9 +7,10 @@ use clap::Args;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::args::{ApprovalArgs, label};
+use super::args::ApprovalArgs;
 use super::change;
 use super::exit::Exit;
+use super::names::label;
 use super::output::{self, note, say};
 use super::passphrase;
 use super::running::Shown;

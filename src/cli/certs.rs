@@ -3,9 +3,10 @@
 use anyhow::Result;
 use clap::{Args, Subcommand};
 
-use super::args::{ApprovalArgs, label};
+use super::args::ApprovalArgs;
 use super::change::change;
 use super::exit::Exit;
+use super::names::label;
 use super::output::{self, note, say};
 use super::session::Session;
 use crate::engine::requests::RenewalRequest;

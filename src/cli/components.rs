@@ -6,8 +6,9 @@ use anyhow::Result;
 use clap::Args;
 use serde_json::json;
 
-use super::args::{TargetArgs, label, target_name};
+use super::args::TargetArgs;
 use super::exit::Exit;
+use super::names::{label, target_name};
 use super::output::{self, say};
 use super::session::Session;
 use crate::engine::Error;

@@ -1,18 +1,62 @@
 //! `quorate etcd`.
 
 use anyhow::Result;
+use clap::{Args, Subcommand};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::args::UpkeepArgs;
+use super::args::ApprovalArgs;
+use super::backups::{ListArgs, TakeArgs};
 use super::change::change;
 use super::exit::Exit;
+use super::names::label;
 use super::output::{self, note, say};
 use super::outside::{EndpointArgs, SearchArgs};
+use super::restore::{RecoverArgs, RestoreArgs};
 use super::session::Session;
 use crate::engine::{Error, Target, TargetKind};
 use crate::formats::etcd_text;
 use crate::model::plan::Intent;
+
+#[derive(Subcommand)]
+pub enum EtcdCommand {
+    /// Set what etcd says of its members against what was decided and what the volumes say
+    Members {
+        #[arg(value_parser = label, conflicts_with_all = ["endpoints", "ssh"])]
+        name: Option<String>,
+        #[command(flatten)]
+        endpoints: EndpointArgs,
+    },
+    /// Back up a cluster's etcd and its keys
+    Backup(TakeArgs),
+    /// List backups, verify them, or print the cluster that one holds
+    Backups(ListArgs),
+    /// Find etcd clusters and their members from volumes alone
+    Discover {
+        /// A cluster that Quorate founded
+        #[arg(value_parser = label, conflicts_with = "cluster")]
+        name: Option<String>,
+        #[command(flatten)]
+        search: SearchArgs,
+    },
+    /// Start etcd anew from a backup; all that was written since is lost
+    Restore(RestoreArgs),
+    /// Get a cluster that has lost its quorum going again, from a member that still has its data
+    Recover(RecoverArgs),
+    /// Give unused space back, one member at a time and the leader last
+    #[command(visible_alias = "defragment")]
+    Defrag(UpkeepArgs),
+    /// End a NOSPACE alarm: compact, defragment, disarm, and test a write
+    Repair(UpkeepArgs),
+}
+
+#[derive(Args)]
+pub struct UpkeepArgs {
+    #[arg(value_parser = label)]
+    pub name: String,
+    #[command(flatten)]
+    pub approval: ApprovalArgs,
+}
 
 pub async fn members(session: &Session, name: Option<&str>, args: EndpointArgs) -> Result<Exit> {
     let args = if name.is_some() { args } else { args.or_from_environment() };

@@ -1,16 +1,35 @@
 //! `quorate explain`.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
+use clap::Args;
 use serde_json::json;
 
-use super::args::{ExplainArgs, TargetArgs};
+use super::args::TargetArgs;
 use super::exit::Exit;
+use super::names::{host, target};
 use super::output::{self, note, say};
 use super::session::Session;
 use crate::drivers::kube::{Kind, Scope};
 use crate::engine::{Error, Target};
 use crate::model::ids::HostId;
 use crate::model::plan::{Intent, Plan, Standing};
+
+#[derive(Args)]
+pub struct ExplainArgs {
+    #[arg(value_parser = host)]
+    pub host: String,
+    /// The cluster to judge it for [default: all in its namespace]
+    #[arg(long, value_name = "NAME", value_parser = target, conflicts_with = "file")]
+    pub cluster: Option<String>,
+    /// A cluster file to judge it for
+    #[arg(short, long, value_name = "FILE")]
+    pub file: Option<PathBuf>,
+    /// Read hosts and Secrets from a file, and contact nothing
+    #[arg(long, value_name = "FILE", requires = "file")]
+    pub hosts: Vec<PathBuf>,
+}
 
 pub async fn run(session: &Session, args: &ExplainArgs) -> Result<Exit> {
     let plans = plans(session, args).await?;

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use clap::Subcommand;
 use serde_json::json;
 
 use super::exit::Exit;
+use super::import::ImportArgs;
 use super::output::{self, note, say};
 use super::session::Session;
 use crate::engine::import::read_hosts;
@@ -18,6 +20,12 @@ use crate::model::program::brief;
 use crate::model::selector::Selector;
 use crate::model::text::or_dash;
 use crate::planner::{address, eligibility};
+
+#[derive(Subcommand)]
+pub enum HostsCommand {
+    /// Add hosts from BareMetalHost YAML or JSON, CSV or k0sctl.yaml
+    Import(ImportArgs),
+}
 
 #[derive(Default)]
 struct Listing {

@@ -1,9 +1,11 @@
 //! `quorate hosts import`.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
+use clap::Args;
 use serde_json::json;
 
-use super::args::ImportArgs;
 use super::exit::Exit;
 use super::output::{self, ask, note};
 use super::session::Session;
@@ -12,6 +14,22 @@ use crate::engine::{Engine, Error};
 use crate::model::ids::HostId;
 use crate::model::text::{count, list};
 use crate::planner::import::Verdict;
+
+#[derive(Args)]
+pub struct ImportArgs {
+    /// The files, or - for standard input
+    #[arg(required = true, value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// Take every host as running an OS that must be kept, whatever its file says
+    #[arg(long)]
+    pub running: bool,
+    /// Accept that Metal3 will wipe the new hosts of this namespace, or the host of this name
+    #[arg(long, value_name = "NAME")]
+    pub confirm: Vec<String>,
+    /// Give your approval without being asked
+    #[arg(short, long)]
+    pub yes: bool,
+}
 
 pub async fn run(session: &Session, args: &ImportArgs) -> Result<Exit> {
     session.access().writable()?;

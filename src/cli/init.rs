@@ -1,9 +1,12 @@
 //! `quorate init`.
 
+use std::net::SocketAddr;
+
 use anyhow::Result;
+use clap::Args;
 use serde_json::json;
 
-use super::args::InitArgs;
+use super::embedded::listen_address;
 use super::exit::Exit;
 use super::output::{self, confirm, is_interactive, say};
 use super::session::Session;
@@ -11,6 +14,22 @@ use crate::drivers::kube::ApiError;
 use crate::drivers::kube::install::{MANIFESTS, built_in};
 use crate::engine::Error;
 use crate::formats::resources::namespace_and_name;
+
+#[derive(Args)]
+pub struct InitArgs {
+    /// Print the manifests instead, and contact nothing
+    #[arg(long)]
+    pub print: bool,
+    /// Run a lasting management API on this machine. With -n, that namespace becomes its default
+    #[arg(long, conflicts_with = "print")]
+    pub embedded: bool,
+    /// Serve the embedded API to other machines, at this address of this one
+    #[arg(long, requires = "embedded", value_name = "ADDRESS[:PORT]", value_parser = listen_address)]
+    pub listen: Option<SocketAddr>,
+    /// Do not ask
+    #[arg(short, long)]
+    pub yes: bool,
+}
 
 pub async fn run(session: &Session, args: &InitArgs) -> Result<Exit> {
     if args.embedded {

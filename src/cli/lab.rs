@@ -1,14 +1,30 @@
 //! `quorate lab`.
 
 use anyhow::Result;
+use clap::Subcommand;
 use serde_json::json;
 
-use super::args::LabCommand;
 use super::console;
 use super::exit::Exit;
 use super::output::{self, note, progress, say};
 use super::session::Session;
 use crate::model::text::shell_word;
+
+#[derive(Subcommand)]
+pub enum LabCommand {
+    /// Start the lab, without the console
+    Up,
+    /// Stop the lab and keep its data
+    Stop,
+    /// Stop the lab and delete its data
+    Down,
+    /// Print the path of the kubeconfig of the lab's management API
+    Kubeconfig,
+    /// Kill a host's processes and make it unreachable
+    Fail { host: String },
+    /// Bring a failed host back, with its data
+    Recover { host: String },
+}
 
 /// How to stop the lab, with the program as it was called: under `cargo run` it is not on PATH.
 pub fn still_running() -> String {

@@ -1,13 +1,15 @@
 //! `quorate logset`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use clap::Subcommand;
 use serde_json::json;
 
-use super::args::{ApprovalArgs, LogSetCommand};
+use super::args::ApprovalArgs;
 use super::change;
 use super::exit::Exit;
+use super::names::target_name;
 use super::output::{self, note, say};
 use super::session::Session;
 use crate::engine::import::read_spec;
@@ -18,6 +20,25 @@ use crate::formats::{log_set, table};
 use crate::model::log_set::LogSet;
 use crate::model::plan::Intent;
 use crate::planner;
+
+#[derive(Subcommand)]
+pub enum LogSetCommand {
+    /// List log sets and their first members
+    List,
+    /// Decide a LogSet's first members once, and write its bootstrap ConfigMap
+    Bootstrap {
+        #[arg(value_parser = target_name)]
+        name: String,
+        #[command(flatten)]
+        approval: ApprovalArgs,
+    },
+    /// Print the bootstrap.toml for a file, and contact nothing
+    Render {
+        /// A LogSet or MatrixOneCluster, or - for standard input
+        #[arg(short, long)]
+        file: PathBuf,
+    },
+}
 
 pub async fn run(session: &Session, command: LogSetCommand) -> Result<Exit> {
     match command {

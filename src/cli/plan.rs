@@ -1,13 +1,28 @@
 //! `quorate plan`.
 
-use anyhow::Result;
+use std::path::PathBuf;
 
-use super::args::PlanArgs;
+use anyhow::Result;
+use clap::Args;
+
+use super::args::TargetArgs;
 use super::exit::Exit;
 use super::output::{self, progress, say};
 use super::session::Session;
 use crate::formats::plan_text;
 use crate::model::plan::{Intent, Obstacle, Plan};
+
+#[derive(Args)]
+pub struct PlanArgs {
+    #[command(flatten)]
+    pub target: TargetArgs,
+    /// Plan only the placement, and contact no host
+    #[arg(long)]
+    pub schedule_only: bool,
+    /// Read hosts and Secrets from a file, and contact nothing
+    #[arg(long, value_name = "FILE", conflicts_with = "name")]
+    pub hosts: Vec<PathBuf>,
+}
 
 pub async fn run(session: &Session, args: &PlanArgs) -> Result<Exit> {
     let (plan, source) = match args.hosts.as_slice() {

@@ -4,9 +4,10 @@ use anyhow::Result;
 use clap::{Args, Subcommand};
 use serde_json::json;
 
-use super::args::{ApprovalArgs, host};
+use super::args::ApprovalArgs;
 use super::change;
 use super::exit::Exit;
+use super::names::host;
 use super::output::{self, say};
 use super::session::Session;
 use crate::engine::Engine;

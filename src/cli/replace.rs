@@ -3,9 +3,10 @@
 use anyhow::Result;
 use clap::Args;
 
-use super::args::{ApprovalArgs, WishArgs, label, target_name};
+use super::args::{ApprovalArgs, WishArgs};
 use super::change::change;
 use super::exit::Exit;
+use super::names::{label, target_name};
 use super::session::Session;
 use crate::engine::{Target, TargetKind};
 use crate::model::plan::Intent;

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::Session;
-use crate::cli::args::{SIP_PREFIX, TargetArgs};
+use crate::cli::args::TargetArgs;
+use crate::cli::names::SIP_PREFIX;
 use crate::engine::import::{read_hosts, read_spec, shown};
 use crate::engine::{Engine, Error, Target, TargetKind, plan_offline};
 use crate::formats::inventory::{Inventory, Reader};
