@@ -1,12 +1,13 @@
 //! Local files: written whole or not at all, and private unless they are programs.
 
-use std::fs::{DirBuilder, File};
+use std::fs::{DirBuilder, File, Permissions};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tempfile::TempDir;
 
 use crate::model::ids::{Digest, Hasher};
 
@@ -28,6 +29,11 @@ pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 
 pub fn make_dir(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(at(path))
+}
+
+/// A folder that goes when it is dropped. Left to the umask, others might put a host key or a chart in it.
+pub fn scratch_dir() -> io::Result<TempDir> {
+    tempfile::Builder::new().prefix("quorate-").permissions(Permissions::from_mode(0o700)).tempdir()
 }
 
 /// The entries of a folder, in order. One that does not exist has none.
@@ -92,4 +98,14 @@ pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> io::Result<T> {
     tokio::task::spawn_blocking(work).await?
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_scratch_folder_is_its_owners_alone() {
+        assert_eq!(scratch_dir().unwrap().path().metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    }
 }

@@ -10,6 +10,7 @@ use tempfile::TempDir;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
+use super::files;
 use super::kube::Capabilities;
 use crate::model::components::spec::Chart;
 
@@ -60,7 +61,8 @@ impl Release<'_> {
             flag
         });
         // Helm prefers a folder of the chart's name to the repository, so it is shown none.
-        let empty = (repo.is_some() && !is_a_path).then(tempfile::tempdir).transpose().map_err(cannot_run)?;
+        let empty =
+            (repo.is_some() && !is_a_path).then(files::scratch_dir).transpose().map_err(cannot_run)?;
         let mut helm = Command::new("helm");
         helm.args(["template", "--include-crds", "--skip-tests"])
             .args(flags.into_iter().filter_map(|(flag, value)| Some(format!("--{flag}={}", value?))))

@@ -15,6 +15,7 @@ use tokio::time::timeout;
 
 use super::SshError;
 use super::target::{Resolved, Target, not_started, ssh};
+use crate::drivers::files;
 use crate::model::reach::HostKey;
 
 const LOGIN_DEADLINE: Duration = Duration::from_secs(25);
@@ -104,7 +105,7 @@ fn key_options(target: &Target, resolved: &Resolved, seen: &Path) -> Vec<String>
 
 impl Master {
     pub async fn open(target: &Target, resolved: &Resolved) -> Result<Self, SshError> {
-        let dir = tempfile::Builder::new().prefix("quorate-ssh").tempdir().map_err(local)?;
+        let dir = files::scratch_dir().map_err(local)?;
         let [socket, log, errors, seen] = ["socket", "log", "errors", SEEN].map(|name| dir.path().join(name));
         let mut command = target.command();
         let own = [format!("ControlPath={}", quoted(&socket))]
