@@ -5,7 +5,6 @@ use std::path::PathBuf;
 
 use super::Error;
 use crate::drivers::artifacts::{OldEtcd, Progress, Sources, bundle};
-use crate::drivers::files;
 use crate::model::program::{Architecture, Program, Version};
 use crate::model::spec::{Role, Versions};
 use crate::model::text::shell_word;
@@ -66,8 +65,7 @@ impl BundleRequest {
                 found.into_values().chain(tool.into_values()).map(|artifact| (architecture, artifact)),
             );
         }
-        let to = self.file.clone();
-        Ok(Bundle { versions, sums: files::blocking(move || bundle::write(&to, &programs, &images)).await? })
+        Ok(Bundle { versions, sums: bundle::write(&self.file, programs, images).await? })
     }
 
     pub fn advice(&self) -> String {

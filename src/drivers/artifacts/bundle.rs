@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use tempfile::NamedTempFile;
+
 use super::Artifact;
 use crate::drivers::files::{self, at};
 use crate::model::program::Architecture;
@@ -12,14 +14,26 @@ use crate::model::program::Architecture;
 pub const VERSION_EXTENSION: &str = "version";
 
 /// Gives the name and checksum of each file packed, as `sha256sum` prints them.
-pub fn write(
+pub async fn write(
     to: &Path,
+    programs: Vec<(Architecture, Artifact)>,
+    images: Vec<(Architecture, PathBuf)>,
+) -> io::Result<String> {
+    let folder = to.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    // The name stays on this side, so that giving up removes it. The thread lasts only as long as the program.
+    let (file, partial) =
+        NamedTempFile::with_prefix_in(files::UNFINISHED, folder).map_err(at(folder))?.into_parts();
+    let sums = files::blocking(move || pack(file, &programs, &images)).await?;
+    partial.persist_noclobber(to).map_err(|error| at(to)(error.error))?;
+    Ok(sums)
+}
+
+fn pack(
+    file: File,
     programs: &[(Architecture, Artifact)],
     images: &[(Architecture, PathBuf)],
 ) -> io::Result<String> {
-    let folder = to.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let partial = tempfile::NamedTempFile::new_in(folder).map_err(at(folder))?;
-    let (mut archive, mut sums) = (tar::Builder::new(partial.as_file()), String::new());
+    let (mut archive, mut sums) = (tar::Builder::new(file), String::new());
     let mut add = |name: &str, mode, size, contents: &mut dyn io::Read| {
         let mut header = tar::Header::new_gnu();
         header.set_mode(mode);
@@ -47,6 +61,5 @@ pub fn write(
     }
     add("SHA256SUMS", 0o644, sums.len() as u64, &mut sums.as_bytes())?;
     archive.into_inner()?.sync_all()?;
-    partial.persist_noclobber(to).map_err(|error| at(to)(error.error))?;
     Ok(sums)
 }

@@ -222,10 +222,14 @@ async fn a_bundle_for_another_architecture_serves_with_nothing_else_at_hand() {
     let [archive, image, folder] = ["site.tar", "pause.tar", "folder"].map(|name| bed.dir.path().join(name));
     fs::write(&image, "layers").unwrap();
     let pack = || {
-        bundle::write(&archive, &[(foreign, fetched[&Program::Kubelet].clone())], &[(foreign, image.clone())])
+        bundle::write(
+            &archive,
+            vec![(foreign, fetched[&Program::Kubelet].clone())],
+            vec![(foreign, image.clone())],
+        )
     };
-    pack().unwrap();
-    assert!(pack().is_err(), "no file is overwritten");
+    pack().await.unwrap();
+    assert!(pack().await.is_err(), "no file is overwritten");
     tar::Archive::new(fs::File::open(&archive).unwrap()).unpack(&folder).unwrap();
     bed.pages.lock().unwrap().clear();
     fs::remove_dir_all(&bed.sources.cache).unwrap();
