@@ -106,13 +106,12 @@ async fn open(session: &Session, choice: Option<ApiChoice>, mut start: Start) ->
         let embedded = matches!(choice, ApiChoice::Embedded(_)).then(|| session.embedded());
         start.api = Some(Management { engine, scope, lab: lab.clone(), embedded });
     }
-    let _busy = session.stop.busy();
+    let _ending = session.stop.self_timed();
     let parting = crate::console::run(start).await;
     parting.iter().flatten().for_each(note);
-    if let Some(lab) = lab
-        && lab.is_running().await
-    {
-        note(super::lab::still_running());
+    if lab.is_some() {
+        // Asking whether it still runs could keep the operator waiting.
+        note(format!("Quitting does not stop the lab.\n{}", super::lab::ways_to_stop()));
     }
     Ok(parting.map(|_| Exit::Done)?)
 }

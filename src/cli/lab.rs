@@ -27,11 +27,11 @@ pub enum LabCommand {
 }
 
 /// How to stop the lab, with the program as it was called: under `cargo run` it is not on PATH.
-pub fn still_running() -> String {
+pub fn ways_to_stop() -> String {
     let program =
         shell_word(&std::env::args_os().next().unwrap_or_else(|| "quorate".into()).to_string_lossy());
     format!(
-        "The lab is still running.\n  Stop it and keep its data:  {program} lab stop\n  Stop it and delete it:      {program} lab down"
+        "  Stop it and keep its data:  {program} lab stop\n  Stop it and delete it:      {program} lab down"
     )
 }
 
@@ -45,7 +45,10 @@ pub async fn run(session: &Session, command: Option<LabCommand>, theme: Option<S
     let (result, message) = match command {
         LabCommand::Up => {
             lab.up(&session.sources(), &progress()).await?;
-            (json!({"lab": "running", "kubeconfig": kubeconfig}), still_running())
+            (
+                json!({"lab": "running", "kubeconfig": kubeconfig}),
+                format!("The lab is still running.\n{}", ways_to_stop()),
+            )
         }
         LabCommand::Stop => {
             lab.stop().await?;

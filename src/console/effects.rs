@@ -9,6 +9,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
+use super::closing::Write;
 use super::dialog::{Appendix, Review};
 use super::errands::{self, Errand};
 use super::preview::Job;
@@ -69,9 +70,25 @@ pub enum Call {
     SetFailed(HostId, bool),
 }
 
+impl Call {
+    /// What it does, if it writes and is not counted among the model's runs.
+    fn writing(&self) -> Option<&'static str> {
+        match self {
+            Self::Propose(_) => Some("proposing the plan"),
+            Self::Reject(..) => Some("rejecting the plan"),
+            Self::Halt(_, HaltAction::Pause) => Some("pausing the plan"),
+            Self::Halt(_, HaltAction::Cancel) => Some("cancelling the plan"),
+            Self::SetFailed(..) => Some("switching the lab's host"),
+            _ => None,
+        }
+    }
+}
+
 pub struct Effects {
     /// Replaced with the scope, so that nothing from the old one comes late.
     pub observations: mpsc::Receiver<Observation>,
+    /// A closing console waits for these.
+    pub writes: Vec<Write>,
     inbox: mpsc::Sender<Msg>,
     worker: Option<Worker>,
     sources: Sources,
@@ -116,15 +133,27 @@ impl Effects {
                 tokio::spawn(worker.clone().tend());
             }
         }
-        Self { observations, inbox, worker, sources, probe: None, followed_run, last_job: BTreeMap::new() }
+        Self {
+            observations,
+            writes: Vec::new(),
+            inbox,
+            worker,
+            sources,
+            probe: None,
+            followed_run,
+            last_job: BTreeMap::new(),
+        }
     }
 
     pub fn perform(&mut self, effect: Effect) {
+        self.writes.retain(|write| !write.job.is_finished());
         match (effect, &mut self.worker) {
             (Effect::Preview(job), _) => drop(tokio::spawn(preview(job, self.inbox.clone()))),
             (Effect::Errand(ticket, errand), worker) => {
                 let (sources, inbox) = (self.sources.clone(), self.inbox.clone());
-                tokio::spawn(errands::run(ticket, *errand, sources, worker.clone(), inbox));
+                let doing = errand.writes().then(|| errand.note());
+                let job = tokio::spawn(errands::run(ticket, *errand, sources, worker.clone(), inbox));
+                self.writes.extend(doing.map(|doing| Write { doing, job }));
             }
             (Effect::Terminal(_) | Effect::Shell(_), _) | (_, None) => {}
             (Effect::Observe(scope), Some(worker)) => {
@@ -149,11 +178,15 @@ impl Effects {
                 };
                 let (earlier, worker) =
                     (cluster.as_ref().and_then(|cluster| self.last_job.remove(cluster)), worker.clone());
+                let doing = call.writing();
                 let job = tokio::spawn(async move {
                     futures::future::OptionFuture::from(earlier).await;
                     worker.answer(call).await;
                 });
-                self.last_job.extend(cluster.map(|cluster| (cluster, job)));
+                match doing {
+                    Some(doing) => self.writes.push(Write { doing, job }),
+                    None => self.last_job.extend(cluster.map(|cluster| (cluster, job))),
+                }
             }
         }
     }

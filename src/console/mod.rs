@@ -4,6 +4,7 @@
 mod actions;
 mod answer;
 pub mod charset;
+mod closing;
 mod command_line;
 mod dialog;
 mod effects;
@@ -47,7 +48,6 @@ use self::terminal::{Loan, Screen};
 pub use self::theme::Themes;
 use self::update::{Msg, update};
 use crate::engine::Stop;
-use crate::model::record::PlanPhase;
 
 /// The most messages that are folded in before the keyboard is looked at again.
 const BATCH: usize = 256;
@@ -63,29 +63,7 @@ pub async fn run(mut start: Start) -> io::Result<Vec<String>> {
     let (sender, mut inbox) = mpsc::channel(BATCH);
     let (mut effects, stop) = (Effects::start(start.api, start.outside, start.sources, sender), start.stop);
     let shown = show(&mut model, &mut effects, &mut inbox, &stop).await;
-
-    let elsewhere =
-        model.plans.items.values().filter(|plan| model.runs == 0 && model.phase(plan) == PlanPhase::Running);
-    let mut parting: Vec<String> =
-        elsewhere.map(|plan| format!("Plan {} goes on, on {}.", plan.id.name, plan.status.engine)).collect();
-    // A plan that is running records that it was interrupted, and frees its lease.
-    stop.request();
-    let last_words = async {
-        while model.runs > 0
-            && let Some(msg) = inbox.recv().await
-        {
-            if let Msg::RunEnded(Err(why)) = &msg {
-                parting.push(why.clone());
-            }
-            update(&mut model, msg);
-        }
-        // The standing duties free their leases too.
-        drop(inbox);
-        stop.others_done().await;
-    };
-    // Past this, the lease lapses by itself.
-    let _ = tokio::time::timeout(Duration::from_secs(3), last_words).await;
-    parting.extend(model.kubectl.map(|command| format!("To use the cluster:\n  {command}")));
+    let parting = closing::close(model, std::mem::take(&mut effects.writes), inbox, &stop).await;
     shown.map(|()| parting)
 }
 

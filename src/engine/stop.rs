@@ -12,12 +12,14 @@ const GRACE: Duration = Duration::from_secs(4);
 pub struct Stop {
     token: CancellationToken,
     work: TaskTracker,
+    self_timed: TaskTracker,
 }
 
 impl Stop {
     pub fn request(&self) {
         self.token.cancel();
         self.work.close();
+        self.self_timed.close();
     }
 
     pub async fn requested(&self) {
@@ -29,22 +31,45 @@ impl Stop {
         self.token.run_until_cancelled(work).await
     }
 
-    /// Holds off [`Self::wound_down`] for as long as the token lives.
+    /// Holds off [`Self::wound_down`] for as long as the token lives, up to the grace period.
     pub fn busy(&self) -> TaskTrackerToken {
         self.work.token()
     }
 
-    /// Resolves when no work but the caller's own is left.
-    pub async fn others_done(&self) {
-        while self.work.len() > 1 {
-            tokio::time::sleep(Duration::from_millis(10)).await;
-        }
+    /// Like [`Self::busy`] with no limit, for work that heeds a stop and has deadlines of its own.
+    /// Two clocks would race, and on a busy machine an orderly end would be taken for one cut short.
+    pub fn self_timed(&self) -> TaskTrackerToken {
+        self.self_timed.token()
+    }
+
+    /// Resolves once a stop was requested and nothing is [`Self::busy`].
+    pub async fn idle(&self) {
+        self.work.wait().await;
     }
 
     /// Resolves once a stop was requested and all work has ended, or has had its time.
     pub async fn wound_down(&self) {
         self.requested().await;
         // Past the grace period, the lease lapses by itself.
-        let _ = tokio::time::timeout(GRACE, self.work.wait()).await;
+        let _ = tokio::time::timeout(GRACE, self.idle()).await;
+        self.self_timed.wait().await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::timeout;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn the_grace_period_cuts_off_busy_work_but_not_work_that_times_itself() {
+        let stop = Stop::default();
+        let (_busy, self_timed) = (stop.busy(), stop.self_timed());
+        stop.request();
+        assert!(timeout(GRACE * 10, stop.wound_down()).await.is_err());
+        drop(self_timed);
+        assert!(timeout(GRACE / 2, stop.wound_down()).await.is_err());
+        assert!(timeout(GRACE * 2, stop.wound_down()).await.is_ok());
     }
 }

@@ -39,7 +39,7 @@ fn four_keys_build_a_cluster_that_outlives_its_leader() {
     lab.await_healthy("edge");
     assert_eq!(column(&lab.json("etcd members edge")["members"], "id"), column(&members["members"], "id"));
 
-    console.press("q").ends(0).shows("The lab is still running").shows("lab down");
+    console.press("q").ends(0).shows("does not stop the lab").shows("lab down");
     let screen = console.screen();
     let mut shell = Command::new("sh");
     shell

@@ -142,23 +142,7 @@ fn manage_from_the_console(home: &Lab) {
     with_passphrase(home, "state import saved", PASSPHRASE).exits(0).says("Nothing to do");
     console.press("qq").ends(0);
 
-    // The bundle's programs are stand-ins, which are asked only for their versions.
-    fs::create_dir(home.path("programs")).unwrap();
-    for program in [
-        "etcd",
-        "etcdutl",
-        "kube-apiserver",
-        "kube-controller-manager",
-        "kube-scheduler",
-        "kubelet",
-        "kube-proxy",
-        "kubectl",
-    ] {
-        let version = if program.starts_with("etcd") { "3.6.99" } else { "1.34.3" };
-        let path = home.path(&format!("programs/{program}"));
-        fs::write(&path, format!("#!/bin/sh\necho Version: v{version}\n")).unwrap();
-        fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
-    }
+    home.put_programs_to_bundle();
     let mut offline = Terminal::run(&home.command("--hosts hosts.csv --binaries programs"));
     offline.shows("saved, not live").press(":bundle site.tar\r").shows("Wrote site.tar").shows("/kubelet");
     let mut archive = tar::Archive::new(fs::File::open(home.path("site.tar")).unwrap());

@@ -6,7 +6,7 @@ use std::process::Command;
 use rustix::process::Signal;
 use vt100::Color;
 
-use crate::support::{Lab, Load, Terminal, column, eventually, spec};
+use crate::support::{ESC, Lab, Load, Terminal, column, eventually, spec};
 
 /// Under a shell that ignores the hang-up, so that the console is never sent one.
 fn shielded(command: &Command) -> Command {
@@ -40,6 +40,43 @@ fn a_console_that_loses_its_terminal_or_is_ended_leaves_its_plan_to_be_resumed()
         .ends(0);
     interrupted();
     lab.run("apply edge --yes").exits(0);
+}
+
+#[test]
+fn quitting_during_writes_is_no_error_names_them_and_leaves_no_part_of_a_bundle() {
+    let lab = Lab::sharing(Load::Light);
+    lab.put_programs_to_bundle();
+    // Once the image has passed for a file, this turns it into a pipe. Reading that hangs, as a dead mount would.
+    let (image, kubelet) = (lab.path("image.tar"), lab.path("programs/kubelet"));
+    let swap = format!(r#"rm "{0}"; mkfifo "{0}""#, image.display());
+    fs::write(&kubelet, fs::read_to_string(&kubelet).unwrap() + &swap).unwrap();
+    fs::write(&image, "").unwrap();
+    fs::create_dir(lab.path("out")).unwrap();
+    let files = || lab.path("out").read_dir().unwrap().count();
+    let await_packing = || eventually("the packing", || (files() > 0).then_some(()).ok_or_else(String::new));
+    let bundle = "bundle out/site.tar --image image.tar";
+
+    let mut console = Terminal::run(&lab.command("--binaries programs"));
+    console.shows("Roles  edge").shows("lab-12").press(&format!(":{bundle}\r"));
+    await_packing();
+    // The lab now answers no question, as on a very busy machine.
+    let locks = ["management", "hosts/lab-01"].map(|host| {
+        let lock = fs::File::open(lab.path(&format!("lab/{host}/host.lock"))).unwrap();
+        lock.lock().unwrap();
+        lock
+    });
+    console.press(&format!("{ESC}1gR\x03")).ends(0).shows("lab down");
+    console.shows("while it was packing the bundle").shows("while it was switching the lab's host");
+    drop(locks);
+    assert_eq!(files(), 0);
+
+    fs::remove_file(&image).unwrap();
+    fs::write(&image, "").unwrap();
+    let command = lab.start(&format!("{bundle} --binaries programs"), "");
+    await_packing();
+    command.signal(Signal::INT);
+    command.finish().exits(1).says("interrupted");
+    assert_eq!(files(), 0);
 }
 
 #[test]

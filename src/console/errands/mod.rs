@@ -169,6 +169,32 @@ pub enum Errand {
     Transfer(Transfer, Option<SecretString>),
 }
 
+impl Errand {
+    pub fn note(&self) -> &'static str {
+        match self {
+            Self::Bundle(_) => "packing the bundle",
+            Self::Components(_) if self.writes() => "issuing the kubeconfig",
+            Self::Components(_) => "reading the components",
+            Self::Upkeep(_, errand) => errand.note(),
+            Self::ListAccess => "reading who has access",
+            Self::AddAccess { .. } | Self::RemoveAccess(_) => "changing who has access",
+            Self::Transfer(Transfer::Export { .. }, Some(_)) => "exporting",
+            Self::Transfer(..) => "checking the file",
+        }
+    }
+
+    /// Whether it saves a file or changes the API. A plan does neither until it is approved.
+    pub fn writes(&self) -> bool {
+        match self {
+            Self::Bundle(_) | Self::AddAccess { .. } | Self::RemoveAccess(_) => true,
+            Self::Components(errand) => matches!(**errand, components::Errand::Kubeconfig(..)),
+            Self::Upkeep(_, errand) => errand.writes(),
+            Self::Transfer(Transfer::Export { .. }, passphrase) => passphrase.is_some(),
+            Self::ListAccess | Self::Transfer(Transfer::Import { .. }, _) => false,
+        }
+    }
+}
+
 pub enum Outcome {
     /// A title, what was done, and what was only read or can be done without.
     Report(&'static str, Lines, Lines),
@@ -281,16 +307,11 @@ pub fn command(model: &mut Model, topic: Topic, given: &str) -> Result<Effect, S
 }
 
 pub fn start(model: &mut Model, errand: Errand) -> Effect {
-    let note = match &errand {
-        Errand::Bundle(_) => "packing the bundle",
-        Errand::Components(_) => "reading the components",
-        Errand::Upkeep(_, errand) => errand.note(),
-        Errand::ListAccess => "reading who has access",
-        Errand::AddAccess { .. } | Errand::RemoveAccess(_) => "changing who has access",
-        Errand::Transfer(Transfer::Export { .. }, Some(_)) => "exporting",
-        Errand::Transfer(..) => "checking the file",
-    };
-    Effect::Errand(dialog::wait(model, note), Box::new(errand))
+    Effect::Errand(dialog::wait(model, errand.note()), Box::new(errand))
+}
+
+pub fn joined(lines: &Lines) -> String {
+    Vec::from_iter(lines.iter().map(|(_, line)| line.as_str())).join("\n")
 }
 
 /// Closing the dialog does not stop the work, so what was done is then told in a notice.
@@ -308,8 +329,7 @@ pub fn finish(model: &mut Model, answering: u64, outcome: Result<Outcome, String
             model.dialogs[index] = Dialog::Page(Page::new(title, [done, rest].concat()))
         }
         (Ok(Outcome::Report(_, done, _)), None) if !done.is_empty() => {
-            model.notice =
-                Some((Tone::Plain, Vec::from_iter(done.into_iter().map(|(_, line)| line)).join("\n")));
+            model.notice = Some((Tone::Plain, joined(&done)));
         }
         (Ok(Outcome::NeedsPassphrase(transfer)), Some(index)) => {
             let question = Question::Passphrase(Passphrase { transfer, first: None });

@@ -46,6 +46,10 @@ impl Errand {
             Self::Kubeconfig { .. } => "issuing the kubeconfig",
         }
     }
+
+    pub fn writes(&self) -> bool {
+        matches!(self, Self::Doctor { bundle: Some(_) } | Self::Kubeconfig { .. })
+    }
 }
 
 pub async fn perform(errand: Errand, id: ClusterId, ticket: u64, worker: &Worker) -> Result<Outcome, Error> {

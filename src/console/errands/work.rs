@@ -25,7 +25,6 @@ pub async fn run(
     worker: Option<Worker>,
     inbox: mpsc::Sender<Msg>,
 ) {
-    let _busy = worker.as_ref().map(|worker| worker.engine.stop.busy());
     let progress =
         |what: &str, bytes| drop(inbox.try_send(Msg::Waiting(ticket, describe_progress(what, bytes))));
     let outcome = perform(ticket, errand, &sources, worker.as_ref(), &progress).await;

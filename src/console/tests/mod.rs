@@ -1,6 +1,7 @@
 //! The console's logic and screens, with no terminal and no API.
 
 mod approving;
+mod closing;
 mod errands;
 mod mending;
 mod operating;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -83,6 +84,26 @@ impl Lab {
         let list =
             json!({"apiVersion": "v1", "kind": "List", "items": objects.into_iter().collect::<Vec<_>>()});
         self.kubectl("lab/kubeconfig", "create --validate=false -f -", &list.to_string()).exits(0);
+    }
+
+    /// Fills `programs` with stand-ins, which a bundle asks only for their versions.
+    pub fn put_programs_to_bundle(&self) {
+        fs::create_dir(self.path("programs")).unwrap();
+        for program in [
+            "etcd",
+            "etcdutl",
+            "kube-apiserver",
+            "kube-controller-manager",
+            "kube-scheduler",
+            "kubelet",
+            "kube-proxy",
+            "kubectl",
+        ] {
+            let version = if program.starts_with("etcd") { "3.6.99" } else { "1.34.3" };
+            let path = self.path(&format!("programs/{program}"));
+            fs::write(&path, format!("#!/bin/sh\necho Version: v{version}\n")).unwrap();
+            fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+        }
     }
 
     /// Puts Metal3's, SIP's and MatrixOne's own CRDs in place, or else stand-ins that check nothing.

@@ -1,0 +1,36 @@
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep};
+
+use super::*;
+use crate::console::closing::{Write, close};
+use crate::engine::Stop;
+use crate::formats::plan_text::Tone;
+
+/// What is printed, and how long closing takes, if a pause is answered after `seconds`.
+async fn closed_during_a_pause(seconds: u64) -> (Vec<String>, u64) {
+    let ((sender, inbox), began) = (mpsc::channel(1), Instant::now());
+    let job = tokio::spawn(async move {
+        sleep(Duration::from_secs(seconds)).await;
+        let _ = sender.send(Msg::Notice(Tone::Bad, "you may not pause it".into())).await;
+    });
+    let writes = vec![Write { doing: "pausing the plan", job }];
+    (close(Console::loaded().model, writes, inbox, &Stop::default()).await, began.elapsed().as_secs())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_is_waited_for_and_its_answer_or_the_lack_of_one_is_printed() {
+    assert_eq!(closed_during_a_pause(1).await, (vec!["you may not pause it".into()], 1));
+    let cut = "The console closed while it was pausing the plan. That may not have been done.";
+    assert_eq!(closed_during_a_pause(60).await, (vec![cut.into()], 3));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_idle_console_closes_at_once_and_a_run_that_hangs_is_told_of() {
+    for (runs, seconds) in [(0, 0), (1, 3)] {
+        let ((_sender, inbox), began) = (mpsc::channel(1), Instant::now());
+        let model = Model { runs, ..Console::loaded().model };
+        let said = close(model, Vec::new(), inbox, &Stop::default()).await;
+        assert_eq!((said.len(), began.elapsed().as_secs()), (runs, seconds));
+        assert!(said.iter().all(|line| line.contains("before its work had ended")), "{said:?}");
+    }
+}
