@@ -44,6 +44,7 @@ mod tunnel;
 mod upgrade;
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::error::ErrorKind;
@@ -65,6 +66,9 @@ use crate::model::record::HaltAction;
 
 /// As large as the main thread's, since files from outside are parsed on these threads too.
 const STACK: usize = 8 << 20;
+
+/// A stop that takes longer than this says why.
+const UNEXPLAINED_WAIT: Duration = Duration::from_secs(2);
 
 pub fn main() -> ExitCode {
     let mut program = help::program();
@@ -124,10 +128,18 @@ fn stop_on_signals(stop: &Stop) -> Result<()> {
     for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
         let (mut signals, stop) = (signal(kind)?, stop.clone());
         tokio::spawn(async move {
-            signals.recv().await;
-            stop.request();
+            while signals.recv().await.is_some() {
+                // A closing terminal can send its hang-up twice.
+                if kind == SignalKind::interrupt() { stop.insist() } else { stop.request() }
+            }
         });
     }
+    let stop = stop.clone();
+    tokio::spawn(async move {
+        stop.requested().await;
+        tokio::time::sleep(UNEXPLAINED_WAIT).await;
+        output::note("Waiting a few seconds for work under way. Ctrl-C ends it now.");
+    });
     Ok(())
 }
 

@@ -11,6 +11,8 @@ pub async fn run(session: &Session, name: &str, port: u16) -> Result<Exit> {
     session.access().writable()?;
     let (engine, id) = session.cluster(name).await?;
     let tunnel = engine.tunnel(&id, port).await?;
+    // Ctrl-C is how this ends, and no interruption.
+    let _busy = session.stop.busy();
     if session.json() {
         output::json(&json!({"address": tunnel.address, "kubeconfig": tunnel.kubeconfig}));
     }

@@ -4,9 +4,10 @@ use std::pin::pin;
 use std::time::Duration;
 
 use futures::FutureExt;
-use futures::future::{FusedFuture, join_all};
+use futures::future::{FusedFuture, join, join_all};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
+use tokio::time::timeout;
 
 use super::errands::{Outcome, joined};
 use super::model::Model;
@@ -14,8 +15,8 @@ use super::update::{Msg, update};
 use crate::engine::Stop;
 use crate::model::record::PlanPhase;
 
-/// Past this, a lease lapses by itself.
-const PATIENCE: Duration = Duration::from_secs(3);
+/// Work that is given up removes its half-written file, unless the disk hangs.
+const TO_TIDY: Duration = Duration::from_secs(5);
 
 /// Work in the background that saves a file or changes the API, other than a run.
 pub struct Write {
@@ -33,33 +34,37 @@ pub async fn close(
 ) -> Vec<String> {
     let elsewhere =
         model.plans.items.values().filter(|plan| model.runs == 0 && model.phase(plan) == PlanPhase::Running);
-    let mut parting: Vec<String> =
-        elsewhere.map(|plan| format!("Plan {} goes on, on {}.", plan.id.name, plan.status.engine)).collect();
-    // A plan that is running records that it was interrupted, and frees its lease.
+    let mut parting: Vec<String> = elsewhere
+        .map(|plan| {
+            format!("Quitting does not stop plan {}, which runs on {}.", plan.id.name, plan.status.engine)
+        })
+        .collect();
+    // A plan that is running records that it was interrupted, and frees its lease. So do the standing duties.
     stop.request();
-    let ended = async {
-        let mut written = pin!(join_all(writes.iter_mut().map(|write| &mut write.job)).fuse());
-        while model.runs > 0 || !written.is_terminated() || !inbox.is_empty() {
+    stop.within_grace(async {
+        let mut ended =
+            pin!(join(join_all(writes.iter_mut().map(|write| &mut write.job)), stop.idle()).fuse());
+        while model.runs > 0 || !ended.is_terminated() {
             tokio::select! {
-                Some(msg) = inbox.recv() => {
-                    parting.extend(unseen(&msg));
-                    update(&mut model, msg);
-                }
-                _ = &mut written => {}
+                Some(msg) = inbox.recv() => parting.extend(hear(&mut model, msg)),
+                _ = &mut ended => {}
             }
         }
-        // The standing duties free their leases too.
-        drop(inbox);
-        stop.idle().await;
-    };
-    let _ = tokio::time::timeout(PATIENCE, ended).await;
+    })
+    .await;
 
-    for Write { doing, job } in writes.into_iter().filter(|write| !write.job.is_finished()) {
-        // Dropping it removes a file that is half written.
-        job.abort();
-        let _ = job.await;
-        parting.push(format!("The console closed while it was {doing}. That may not have been done."));
+    writes.retain(|write| !write.job.is_finished());
+    writes.iter().for_each(|write| write.job.abort());
+    let cut = join_all(writes.into_iter().map(async |Write { doing, job }| {
+        let is_done = matches!(timeout(TO_TIDY, job).await, Ok(Ok(())));
+        (!is_done).then(|| format!("The console closed while it was {doing}. That may not have been done."))
+    }));
+    let cut = cut.await;
+    inbox.close();
+    while let Ok(msg) = inbox.try_recv() {
+        parting.extend(hear(&mut model, msg));
     }
+    parting.extend(cut.into_iter().flatten());
     if model.runs > 0 {
         let advice = "`quorate plans` shows how a plan stands, and an import can be repeated";
         parting.push(format!("The console closed before its work had ended. {advice}."));
@@ -68,13 +73,15 @@ pub async fn close(
     parting
 }
 
-/// What the screen would have said.
-fn unseen(msg: &Msg) -> Option<String> {
-    match msg {
-        Msg::Notice(_, text) | Msg::RunEnded(Err(text)) | Msg::ErrandEnded(_, Err(text)) => {
+/// Gives what the screen would have said.
+fn hear(model: &mut Model, msg: Msg) -> Option<String> {
+    let said = match &msg {
+        Msg::Notice(_, text) | Msg::RunEnded(Ok(text) | Err(text)) | Msg::ErrandEnded(_, Err(text)) => {
             Some(text.clone())
         }
-        Msg::ErrandEnded(_, Ok(Outcome::Report(_, done, _))) if !done.is_empty() => Some(joined(done)),
+        Msg::ErrandEnded(_, Ok(Outcome::Report(_, done, _))) => Some(joined(done)),
         _ => None,
-    }
+    };
+    update(model, msg);
+    said.filter(|text| !text.is_empty())
 }

@@ -6,11 +6,13 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-const GRACE: Duration = Duration::from_secs(4);
+/// Long enough for a few writes to a busy API, and shorter than a lease takes to lapse.
+const GRACE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Default)]
 pub struct Stop {
     token: CancellationToken,
+    hurry: CancellationToken,
     work: TaskTracker,
     self_timed: TaskTracker,
 }
@@ -20,6 +22,16 @@ impl Stop {
         self.token.cancel();
         self.work.close();
         self.self_timed.close();
+    }
+
+    /// Requests a stop or, if one is under way, ends its grace period.
+    pub fn insist(&self) {
+        if self.token.is_cancelled() { self.hurry.cancel() } else { self.request() }
+    }
+
+    /// Waits for `ending`, but no longer than the grace period. Past that, a lease lapses by itself.
+    pub async fn within_grace(&self, ending: impl Future<Output = ()>) {
+        let _ = tokio::time::timeout(GRACE, self.hurry.run_until_cancelled(ending)).await;
     }
 
     pub async fn requested(&self) {
@@ -50,8 +62,7 @@ impl Stop {
     /// Resolves once a stop was requested and all work has ended, or has had its time.
     pub async fn wound_down(&self) {
         self.requested().await;
-        // Past the grace period, the lease lapses by itself.
-        let _ = tokio::time::timeout(GRACE, self.idle()).await;
+        self.within_grace(self.idle()).await;
         self.self_timed.wait().await;
     }
 }
@@ -71,5 +82,16 @@ mod tests {
         drop(self_timed);
         assert!(timeout(GRACE / 2, stop.wound_down()).await.is_err());
         assert!(timeout(GRACE * 2, stop.wound_down()).await.is_ok());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn only_insisting_a_second_time_ends_the_grace_period() {
+        let stop = Stop::default();
+        let _busy = stop.busy();
+        stop.insist();
+        stop.request();
+        assert!(timeout(GRACE / 2, stop.wound_down()).await.is_err());
+        stop.insist();
+        assert!(timeout(GRACE / 2, stop.wound_down()).await.is_ok());
     }
 }

@@ -42,7 +42,8 @@ impl Errand {
         match self {
             Self::Upgrade { .. } | Self::Renew(_) => "planning",
             Self::Certs => "reading the certificates",
-            Self::Doctor { .. } => "checking the cluster",
+            Self::Doctor { bundle: None } => "checking the cluster",
+            Self::Doctor { .. } => "checking the cluster and saving the bundle",
             Self::Kubeconfig { .. } => "issuing the kubeconfig",
         }
     }

@@ -21,12 +21,20 @@ async fn closed_during_a_pause(seconds: u64) -> (Vec<String>, u64) {
 async fn a_write_is_waited_for_and_its_answer_or_the_lack_of_one_is_printed() {
     assert_eq!(closed_during_a_pause(1).await, (vec!["you may not pause it".into()], 1));
     let cut = "The console closed while it was pausing the plan. That may not have been done.";
-    assert_eq!(closed_during_a_pause(60).await, (vec![cut.into()], 3));
+    assert_eq!(closed_during_a_pause(60).await, (vec![cut.into()], 10));
+}
+
+#[tokio::test]
+async fn a_run_that_ends_well_after_the_quit_says_so() {
+    let (sender, inbox) = mpsc::channel(1);
+    sender.try_send(Msg::RunEnded(Ok("Imported 2 hosts.".into()))).ok().unwrap();
+    let model = Model { runs: 1, ..Console::loaded().model };
+    assert_eq!(close(model, Vec::new(), inbox, &Stop::default()).await, ["Imported 2 hosts."]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_idle_console_closes_at_once_and_a_run_that_hangs_is_told_of() {
-    for (runs, seconds) in [(0, 0), (1, 3)] {
+    for (runs, seconds) in [(0, 0), (1, 10)] {
         let ((_sender, inbox), began) = (mpsc::channel(1), Instant::now());
         let model = Model { runs, ..Console::loaded().model };
         let said = close(model, Vec::new(), inbox, &Stop::default()).await;
