@@ -138,7 +138,7 @@ spec:
                 extraFlags:
                   type: object
                   description: By program, then by flag.
-                  additionalProperties: {type: object, additionalProperties: {type: string}}
+                  additionalProperties: {type: object, x-kubernetes-preserve-unknown-fields: true}
                 extraSans: {type: array, items: {type: string}}
                 registryMirror: {type: string}
             status: {type: object, x-kubernetes-preserve-unknown-fields: true}
