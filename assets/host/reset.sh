@@ -68,14 +68,30 @@ remove_network() {
   rm -rf /etc/cni/net.d/10-quorate.conflist /var/lib/cni/networks/quorate /var/lib/cni/results/quorate-* /var/lib/cni/results/cni-loopback-*
 }
 
-# The keys go with the data, which cannot be read without them. The marker moves last.
+# Deleting a file leaves its blocks as they are, so it is overwritten first, where the disk has room for that.
+# One with a second name may be someone else's too.
+erase_contents() {
+  [ -d "$1" ] || return 0
+  find "$1/" -xdev -type f -links 1 -exec shred -fn 1 {} + || true
+  find "$1/" -xdev -mindepth 1 -delete
+}
+
+# Earlier releases set a copy of /etc/kubernetes aside with the data.
+erase_keys() {
+  erase_contents /etc/kubernetes
+  for copy in /var/lib/quorate/set-aside/*/kubernetes; do
+    if [ -d "$copy" ] && [ ! -L "$copy" ]; then erase_contents "$copy"; fi
+    rm -rf "$copy"
+  done
+}
+
+# The key to the Secrets in it is in the management API. The marker moves last.
 set_data_aside() {
   [ -f /var/lib/etcd/quorate-member.json ] || return 0
   marker=$(cat /var/lib/etcd/quorate-member.json)
   case $marker in *"\"$1\""*) ;; *) return 0 ;; esac
   aside=/var/lib/quorate/set-aside/$(date -u +%Y%m%dT%H%M%SZ)
   mkdir -p "$aside/etcd"
-  if [ -d /etc/kubernetes ]; then cp -a /etc/kubernetes/. "$aside/kubernetes"; fi
   if holds_files /var/log/kubernetes; then
     mkdir -p "$aside/logs"
     find /var/log/kubernetes/ -mindepth 1 -maxdepth 1 ! -name lost+found -exec mv -t "$aside/logs" {} +
@@ -242,13 +258,14 @@ reset() {
   remove_services "$@"
   if [ -f /var/lib/quorate/runtime ]; then
     remove_pods
+    erase_contents /var/lib/kubelet/pki
     empty_folder /var/lib/kubelet
     remove_network
   fi
+  erase_keys
   rm -rf /var/lib/etcd/.quorate-unfinished-restore*
   set_data_aside "$owner"
   rm -f /var/lib/quorate/joined /run/quorate-rolling
-  if [ -d /etc/kubernetes ]; then find /etc/kubernetes/ -xdev -mindepth 1 -delete; fi
   systemctl daemon-reload
   systemctl reset-failed 'quorate-*'
   if [ "$stays" = no ]; then
@@ -256,5 +273,5 @@ reset() {
   elif [ -f /var/lib/quorate/runtime ]; then
     systemctl try-restart containerd
   fi
-  sync -f /var/lib/quorate
+  sync -f /etc /var/lib/quorate
 }

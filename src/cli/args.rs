@@ -215,12 +215,12 @@ pub enum Command {
     },
     /// Give a host's place to a standby or a free host; an etcd member is replaced with its quorum kept
     Replace(ReplaceArgs),
-    /// Reset and release a cluster's hosts, and delete it; etcd's data is moved aside
+    /// Reset and release a cluster's hosts, and delete it; their keys are deleted, and etcd's data is moved aside
     Destroy {
         /// A cluster. components/NAME and karmada/NAME uninstall that set
         #[arg(value_parser = cluster_or_set)]
         name: String,
-        /// Also have Metal3 erase the disks of the hosts that it installed for Quorate
+        /// Also have Metal3 deprovision the hosts that it installed for Quorate; that loses their data, but does not overwrite it
         #[arg(long)]
         deprovision: bool,
         #[command(flatten)]

@@ -67,7 +67,7 @@ pub const VERBS: &[(&str, &str, Verb, &str)] = {
         ("kubeconfig", "FILE", Verb::Errand(Topic::Kubeconfig), "Save the admin's, or with --user NAME a short-lived one"),
         ("backups", "", Key(Command::Backups), "List the cluster's backups"),
         ("destroy", "", Key(Command::Plan(Intent::Destroy)), "Plan to reset and release every host, and delete the cluster"),
-        ("deprovision", "", Key(Command::Plan(Intent::Deprovision)), "The same, and erase the hosts that Metal3 installed"),
+        ("deprovision", "", Key(Command::Plan(Intent::Deprovision)), "The same, and have Metal3 take back the hosts it installed"),
         ("abandon", "", Key(Command::Abandon), "Let plans release the selected host as it is, or take that back"),
         ("balancer", "", Key(Command::Balancer), "Show an HAProxy config for a balancer of your own"),
         ("ssh-config", "", Key(Command::SshConfig), "Show an ssh_config for the cluster's hosts"),

@@ -95,6 +95,7 @@ pub fn parse(object: &Value) -> Host {
         sip: sip::claim(&labels),
         has_image: non_empty(&spec["image"]["url"]).is_some()
             || non_empty(&spec["customDeploy"]["method"]).is_some(),
+        skips_cleaning: spec["automatedCleaningMode"] == "disabled",
         user_data: non_empty(&spec["userData"]["name"]),
         powered: match state.as_str() {
             // Metal3 has not reached a BMC in these states, so its "off" is only a default.

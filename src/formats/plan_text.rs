@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::review::{quorum_steps, spec_changes};
 use super::table::align;
-use super::{backup_text, components, log_set, power, preparation_text, roll_text};
+use super::{backup_text, components, log_set, power, preparation_text, provisioning, roll_text};
 use crate::model::backup::Manifest;
 use crate::model::components::work::ComponentWork;
 use crate::model::ids::Digest;
@@ -259,7 +259,7 @@ fn losses(inputs: &Inputs) -> Vec<String> {
         )
     });
     // Every one is named, however many there are.
-    let disks = inputs.wiped_hosts().map(|host| format!("✗ Metal3 erases the disks of {}", host.name));
+    let disks = inputs.wiped_hosts().map(|host| provisioning::loss(host, inputs.teardown.get(host)));
     let restored = inputs.restore().filter(|restore| restore.in_place).map(|restore| match &restore.source {
         Source::Backup(backup) => {
             format!("✗ all that was written after {:.0} is lost. The data is moved aside", backup.taken_at)

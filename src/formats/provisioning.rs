@@ -1,7 +1,8 @@
-//! What Metal3 is told, to install an operating system or to erase one.
+//! What Metal3 is told, to install an operating system or to take a host back, and what that does to its disks.
 
 use serde_json::{Value, json};
 
+use crate::model::build::Teardown;
 use crate::model::host::user_data_name;
 use crate::model::ids::HostId;
 use crate::model::reach::{PIN_ANNOTATION, Reach};
@@ -42,4 +43,40 @@ pub fn provision_patch(host: &HostId, image: &OsImage, reach: &Reach) -> Value {
 
 pub fn deprovision_patch() -> Value {
     json!({"spec": {"image": null, "userData": null, "online": false}})
+}
+
+/// Metal3 overwrites no data when it cleans: its Ironic is set up to clear only the disks' metadata.
+pub fn loss(host: &HostId, teardown: Option<&Teardown>) -> String {
+    let name = &host.name;
+    match teardown.filter(|teardown| teardown.deprovisions) {
+        None => format!("✗ Metal3 overwrites the system disk of {name}"),
+        Some(teardown) if teardown.skips_cleaning => format!(
+            "✗ Metal3 takes {name} back, for another system to overwrite. Its cleaning is disabled, so all stays on its disks until then"
+        ),
+        Some(_) => format!(
+            "✗ Metal3 clears the partition tables of every disk of {name}. All on them is lost, set-aside data too, but is not overwritten"
+        ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::formats::host;
+
+    #[test]
+    fn a_plan_says_what_each_cleaning_mode_does_and_calls_nothing_erased() {
+        for (mode, words) in [
+            (json!(null), "clears the partition tables"),
+            (json!("metadata"), "clears the partition tables"),
+            (json!("disabled"), "all stays on its disks"),
+        ] {
+            let host =
+                host::parse(&json!({"metadata": {"name": "a"}, "spec": {"automatedCleaningMode": mode}}));
+            let teardown =
+                Teardown { deprovisions: true, skips_cleaning: host.skips_cleaning, ..Teardown::default() };
+            let said = loss(&host.id, Some(&teardown));
+            assert!(said.contains(words) && !said.contains("erase"), "{said}");
+        }
+    }
 }

@@ -122,7 +122,10 @@ pub struct Teardown {
     /// Whether it was removed while it was down, and has come back.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub returned: bool,
-    /// Whether Metal3 is told to wipe it.
+    /// Whether Metal3 is told to take it back.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub deprovisions: bool,
+    /// Whether Metal3 then leaves its disks untouched. Otherwise it clears their partition tables, and no more.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub skips_cleaning: bool,
 }

@@ -47,6 +47,8 @@ pub struct Host {
     pub sip: Option<SipClaim>,
     /// Whether an image or a custom deploy is set.
     pub has_image: bool,
+    /// Whether Metal3 leaves its disks untouched when it deprovisions it.
+    pub skips_cleaning: bool,
     /// The name of the Secret with its cloud-init user data.
     pub user_data: Option<String>,
     /// What Metal3 last saw: false when the host is off, or its BMC does not answer.

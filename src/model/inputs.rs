@@ -191,7 +191,7 @@ impl Inputs {
             && work.removals().all(|removal| removal.state != Leaver::Healthy)
     }
 
-    /// The hosts whose disks Metal3 would erase.
+    /// The hosts whose operating system Metal3 would overwrite, or take away.
     pub fn wiped_hosts(&self) -> impl Iterator<Item = &HostId> {
         let built = self.build.iter().flat_map(|build| &build.hosts);
         let installed = built.filter(|(_, work)| work.provisioning == Some(Provisioning::Start));

@@ -132,7 +132,7 @@ pub enum Action {
     DeleteNode {
         host: HostId,
     },
-    /// Has Metal3 erase the disks.
+    /// Has Metal3 take the host back, which overwrites no data.
     Deprovision {
         host: HostId,
     },

@@ -40,6 +40,7 @@ pub fn host(name: &str, rack: &str) -> Host {
         hardware: Default::default(),
         sip: None,
         has_image: false,
+        skips_cleaning: false,
         powered: None,
         managed: false,
         ssh: None,

@@ -123,8 +123,10 @@ impl Leaving {
         if !is_member && !is_installed(picture, id) && is_untouched {
             return;
         }
+        let deprovisions = intent == Intent::Deprovision && host.was_provisioned_by_quorate();
         let mut teardown = Teardown {
-            deprovisions: intent == Intent::Deprovision && host.was_provisioned_by_quorate(),
+            deprovisions,
+            skips_cleaning: deprovisions && host.skips_cleaning,
             drains: has_nodes(picture),
             ..reached(picture, host)
         };
@@ -136,7 +138,7 @@ impl Leaving {
             _ if is_member && is_abandoned && !picture.is_deleting() => teardown.down = true,
             _ if is_abandoned => {
                 self.warnings.push(format!(
-                    "{name} is abandoned: it keeps all that runs on it, and rejoins if it comes back before it is reset"
+                    "{name} is abandoned: it keeps its keys and all that runs on it, and rejoins if it comes back before it is reset"
                 ));
                 (teardown.address, teardown.reach) = (None, None);
             }
@@ -174,9 +176,10 @@ impl Leaving {
                 host.id.clone(),
                 Teardown { resets: true, returned: true, ..reached(picture, host) },
             )),
-            Some(why) => {
-                self.warnings.push(format!("a host that was removed is still to be reset: {}", why.detail))
-            }
+            Some(why) => self.warnings.push(format!(
+                "a host that was removed is still to be reset, and has the cluster's keys: {}",
+                why.detail
+            )),
         }
     }
 }

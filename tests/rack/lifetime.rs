@@ -140,6 +140,10 @@ fn is_destroyed_from_the_console(rack: &Rack) {
         "node-4",
         "mkdir -p /srv/data /var/lib/kubelet/volume; touch /srv/data/kept; mount --bind /srv/data /var/lib/kubelet/volume",
     );
+    on(
+        "node-1",
+        "mkdir -p /var/lib/quorate/set-aside/0-earlier/etcd; cd /var/lib/quorate/set-aside/0-earlier; echo data >etcd/db; cp -a /etc/kubernetes .",
+    );
     let mut console = Terminal::run(&rack.command(""));
     console
         .shows("quorum 3/3")
@@ -156,7 +160,7 @@ fn is_destroyed_from_the_console(rack: &Rack) {
     on("node-4", "test -f /srv/data/kept");
     on(
         "node-1",
-        "cd /var/lib/quorate/set-aside; cd $(ls | tail -1); test -s etcd/member/snap/db; test -s kubernetes/encryption.yaml",
+        "cd /var/lib/quorate/set-aside; test -s 0-earlier/etcd/db; cd $(ls | tail -1); test -s etcd/member/snap/db",
     );
     let again = rack.run("plan -f edge.yaml -o json").exits(0).json();
     assert!(
@@ -172,7 +176,8 @@ fn assert_is_blank(name: &str) {
         "systemctl list-units --all --no-legend 'quorate-*'; pgrep -a 'kube|etcd|shim|busybox' || true; pgrep -af 'quorate/[h]aproxy' || true
         if systemctl -q is-active containerd; then ctr -n k8s.io containers ls -q; fi
         ip -o address | grep -v 'eth0.*/24\\| lo \\|fe80' || true; ip route show proto 113; iptables -t nat -S 2>/dev/null | grep -i 'quorate\\|KUBE-SVC' || true
-        find /etc/kubernetes /etc/quorate /opt/quorate /var/lib/etcd /var/lib/kubelet /var/lib/quorate/owner ! -type d 2>/dev/null || true",
+        find /etc/kubernetes /etc/quorate /opt/quorate /var/lib/etcd /var/lib/kubelet /var/lib/quorate/owner ! -type d 2>/dev/null || true
+        grep -rlID skip -e 'BEGIN.*PRIVATE KEY' -e client-key-data -e secretbox /var/lib/quorate /var/lib/containerd/io.containerd.grpc.v1.cri /run/containerd 2>/dev/null || true",
     );
     assert_eq!(left, "", "{name}");
 }

@@ -53,7 +53,7 @@ fn install(rack: &Rack, name: &str, secret: &str) {
 }
 
 #[test]
-fn an_available_host_is_installed_built_on_and_erased_only_when_that_is_asked_for() {
+fn an_available_host_is_installed_built_on_and_deprovisioned_only_when_that_is_asked_for() {
     let rack = Rack::new();
     rack.lab.install_foreign_crds();
     for (name, state) in [("empty", "available"), ("busy", "provisioned")] {
@@ -77,7 +77,7 @@ fn an_available_host_is_installed_built_on_and_erased_only_when_that_is_asked_fo
     rack.write("edge.json", &file.to_string());
     rack.run("bootstrap -f edge.json --yes")
         .exits(3)
-        .says("Metal3 erases the disks of empty")
+        .says("Metal3 overwrites the system disk of empty")
         .says("--confirm edge");
     assert_eq!(spec_of(&rack, "empty"), spec_of(&rack, "busy"));
 
@@ -115,18 +115,18 @@ fn an_available_host_is_installed_built_on_and_erased_only_when_that_is_asked_fo
         host(&["run", "balancer", "journalctl -u mirror | grep /v2/library/absent"]).succeeded()
     });
 
-    assert!(!rack.run("destroy edge").exits(3).stdout.contains("erases"));
+    assert!(!rack.run("destroy edge").exits(3).stdout.contains("partition tables"));
     let mut removal = rack.start("destroy edge --deprovision --yes --confirm edge");
     removal.says("Metal3: provisioned");
     let spec = spec_of(&rack, "empty");
     assert!(
         spec["image"].is_null() && spec["consumerRef"]["name"] == "edge",
-        "it stays claimed until it is erased: {spec}"
+        "it stays claimed until it is deprovisioned: {spec}"
     );
     set_state(&rack, "empty", "deprovisioning");
     host(&["remove", "empty"]).exits(0);
     set_state(&rack, "empty", "available");
-    removal.finish().exits(0).says("Metal3 erases the disks of empty");
+    removal.finish().exits(0).says("Metal3 clears the partition tables of every disk of empty");
     assert_eq!(spec_of(&rack, "empty"), spec_of(&rack, "busy"));
     assert!(!rack.lab.manage("get secrets -o name").stdout.contains("user-data"));
 }

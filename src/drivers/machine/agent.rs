@@ -176,21 +176,26 @@ fn reset(root: &Path, owner: &Uid, stays: bool) -> io::Result<()> {
         _ => return Ok(()),
     }
     Program::CONTROL_PLANE.into_iter().rev().try_for_each(|program| Unit { root, program }.remove())?;
-    set_aside(root, &[(CONFIG_DIR, "kubernetes"), (ETCD_DATA_DIR, "etcd")])?;
-    if stays { Ok(()) } else { files::if_present(fs::remove_dir_all(root.join(PROGRAM_DIR))).map(drop) }
+    // Earlier releases set a copy of the keys aside with the data.
+    let earlier = files::entries(&root.join(STATE_DIR).join("set-aside"))?;
+    let mut doomed =
+        Vec::from_iter(earlier.iter().filter(|aside| aside.is_dir()).map(|aside| aside.join("kubernetes")));
+    doomed.extend([root.join(CONFIG_DIR), restore::staging(root)]);
+    doomed.extend((!stays).then(|| root.join(PROGRAM_DIR)));
+    for folder in doomed {
+        files::if_present(fs::remove_dir_all(&folder)).map_err(at(&folder))?;
+    }
+    set_aside(root, ETCD_DATA_DIR, "etcd")
 }
 
-pub(super) fn set_aside(root: &Path, folders: &[(&str, &str)]) -> io::Result<()> {
-    let now = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ");
-    let aside = root.join(STATE_DIR).join(format!("set-aside/{now}"));
-    for (from, to) in folders {
-        if root.join(from).try_exists()? {
-            let to = aside.join(to);
-            files::make_dir(to.parent().unwrap_or(&aside))?;
-            fs::rename(root.join(from), to)?;
-        }
+pub(super) fn set_aside(root: &Path, from: &str, to: &str) -> io::Result<()> {
+    if !root.join(from).try_exists()? {
+        return Ok(());
     }
-    Ok(())
+    let now = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ");
+    let to = root.join(STATE_DIR).join(format!("set-aside/{now}/{to}"));
+    files::make_dir(to.parent().unwrap_or(root))?;
+    fs::rename(root.join(from), to)
 }
 
 fn install(target: &Path, artifact: &Artifact) -> io::Result<()> {
@@ -286,6 +291,25 @@ mod tests {
         assert_eq!(put(1, "late"), Err(Refusal::OldEpoch));
         assert_eq!(fs::read_to_string(root.path().join("f")).unwrap(), "first");
         put(2, "second").unwrap();
+    }
+
+    #[test]
+    fn a_reset_leaves_the_data_and_no_key_of_now_or_before() {
+        let root = tempfile::tempdir().unwrap();
+        let data = "var/lib/quorate/set-aside/earlier/etcd/member/snap/db";
+        let paths = [
+            "etc/kubernetes/pki/ca.key",
+            "etc/kubernetes/previous/etcd/%etc%kubernetes%pki%etcd%peer.key",
+            "var/lib/etcd/.quorate-unfinished-restore/data/member/snap/db",
+            "var/lib/quorate/set-aside/earlier/kubernetes/pki/ca.key",
+            data,
+        ];
+        change(root.path(), 1, Change::PutFiles(paths.map(|path| HostFile::new(path, "x")).into())).unwrap();
+        change(root.path(), 1, Change::Reset { owner: Uid("ours".into()), stays: true }).unwrap();
+        let mut left = BTreeSet::new();
+        list_files(root.path(), root.path(), &mut left).unwrap();
+        left.retain(|path| fs::read(root.path().join(path)).unwrap() == b"x");
+        assert_eq!(Vec::from_iter(left), [data]);
     }
 
     #[test]

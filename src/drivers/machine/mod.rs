@@ -122,7 +122,7 @@ pub enum Change {
         token: String,
         marker: String,
     },
-    /// Stops every service and moves etcd's data aside, if they are this cluster's. A host that `stays` keeps its programs.
+    /// Stops every service, deletes the keys and moves etcd's data aside, if they are this cluster's. A host that `stays` keeps its programs.
     Reset {
         owner: Uid,
         stays: bool,

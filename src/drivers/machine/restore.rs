@@ -10,7 +10,7 @@ use super::agent::set_aside;
 use crate::drivers::files::{self, at};
 use crate::model::machine::{ETCD_DATA_DIR, ETCD_MARKER};
 
-fn staging(root: &Path) -> PathBuf {
+pub fn staging(root: &Path) -> PathBuf {
     root.join(ETCD_DATA_DIR).join(format!("{}-restore", files::UNFINISHED))
 }
 
@@ -38,7 +38,7 @@ pub fn swap(root: &Path, token: &str, marker: &str) -> io::Result<()> {
     let (folder, data) = (staging(root), root.join(ETCD_DATA_DIR).join("member"));
     let reads = |path: PathBuf, text: &str| fs::read_to_string(path).is_ok_and(|found| found == text);
     if folder.join("data/member").is_dir() && reads(folder.join("token"), token) {
-        set_aside(root, &[(&format!("{ETCD_DATA_DIR}/member"), "etcd/member")])?;
+        set_aside(root, &format!("{ETCD_DATA_DIR}/member"), "etcd/member")?;
         files::write(&root.join(ETCD_MARKER), marker.as_bytes())?;
         fs::rename(folder.join("data/member"), &data)?;
         fs::remove_dir_all(folder)?;

@@ -1,4 +1,4 @@
-//! Steps that have Metal3 install or erase an operating system. No other step touches a host's image.
+//! Steps that have Metal3 install an operating system, or take a host back. No other step touches a host's image.
 
 use std::time::Duration;
 
@@ -91,8 +91,12 @@ impl Run {
         if !self.still_holds(id).await? {
             return Ok(Outcome::ALREADY_DONE);
         }
+        let spares_disks = self.inputs.teardown.get(id).is_some_and(|teardown| teardown.skips_cleaning);
         on_conflict(|| async {
             match self.held_host(id).await? {
+                (_, host) if host.was_provisioned_by_quorate() && spares_disks && !host.skips_cleaning => {
+                    Err(Error::Stale(format!("the cleaning of {} has been turned on", id.name)))
+                }
                 (object, host) if host.was_provisioned_by_quorate() => {
                     Ok(self.api().patch(Kind::HOST, &object, deprovision_patch()).await.map(drop)?)
                 }

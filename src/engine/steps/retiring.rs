@@ -33,9 +33,9 @@ impl Run {
         let cluster = self.uid().await?;
         self.patch_host(id, |host| self.inputs.subject.holds(host), removed_patch(&cluster)).await?;
         Ok(Outcome::Warned(match self.cut_power(id, notes).await {
-            Ok(()) => "it keeps its data, and is powered off".to_owned(),
+            Ok(()) => "it keeps its data and keys, and is powered off".to_owned(),
             Err(error) if error.is_fenced() => return Err(error),
-            Err(error) => format!("it keeps its data, and could not be powered off: {error}"),
+            Err(error) => format!("it keeps its data and keys, and could not be powered off: {error}"),
         }))
     }
 
