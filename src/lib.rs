@@ -31,5 +31,6 @@ pub mod measure;
 
 /// The whole program. It reads its arguments from the process.
 pub fn main() -> std::process::ExitCode {
+    let _temporary_files = drivers::scratch::ClearAtEnd;
     cli::main()
 }

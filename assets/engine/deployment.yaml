@@ -46,4 +46,5 @@ spec:
           volumeMounts:
             - {name: home, mountPath: /var/lib/quorate}
       volumes:
+        # Backups that go here end with the pod. Give each cluster backups.s3, and this engine QUORATE_BACKUP_PASSPHRASE.
         - {name: home, emptyDir: {}}

@@ -22,19 +22,37 @@ admit() {
     mv -fT /var/lib/quorate/epochs/new "/var/lib/quorate/epochs/$1"
     flush /var/lib/quorate/epochs
   fi
+  sweep
 }
+
+# Removes the keys and the snapshots that a killed script was writing. One that is at work holds a lock.
+sweep() {
+  find /etc/kubernetes/ /var/lib/kubelet/pki/ -xdev -type f -name '.quorate-unfinished-*' -delete 2>/dev/null || true
+  for left in /var/lib/etcd/.quorate-unfinished-restore.*; do
+    if [ -d "$left" ]; then flock -n "$left" rm -rf "$left" || true; fi
+  done
+}
+
+# What is put and not committed goes when the script ends, as does the path in $temporary.
+staged='' temporary=''
+tidy() {
+  for path in $staged; do rm -f "${path%/*}/.quorate-unfinished-${path##*/}"; done
+  [ -z "$temporary" ] || rm -rf "$temporary"
+}
+trap tidy EXIT
+# dash runs no trap for EXIT when a signal ends it.
+trap 'exit 1' HUP INT PIPE TERM
 
 # For long work that no later engine could be harmed by.
 unlock() { exec 9>&-; }
 relock() { admit "$fence" "$epoch"; }
 
-staged=
 # It exits by itself, as `set -e` is off on the left of &&.
 put() {
   [ -d "${1%/*}" ] || mkdir -p "${1%/*}"
+  staged="$staged $1"
   printf %s "$2" >"${1%/*}/.quorate-unfinished-${1##*/}" ||
     { echo "$1 cannot be written; is the disk full?" >&2 && exit 1; }
-  staged="$staged $1"
 }
 
 # Moves what was put into place, in order, once all of it is on the disk.
@@ -121,7 +139,7 @@ receive() {
   mkdir -p /opt/quorate
   find /opt/quorate -maxdepth 1 -name 'upload.*' -mmin +60 -delete
   received=$(mktemp /opt/quorate/upload.XXXXXX)
-  trap 'rm -f "$received"' EXIT
+  temporary=$received
   cat >"$received"
   sum=$(sha256sum <"$received")
   [ "${sum%% *}" = "$1" ] || { echo "the upload does not have the checksum that the plan pins" >&2 && exit 1; }

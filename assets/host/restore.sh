@@ -11,7 +11,10 @@ stage_data() {
   rm -rf "$staging" "$staging".*
   mkdir -p /var/lib/etcd
   work=$(mktemp -d "$staging.XXXXXX")
-  trap 'rm -rf "$work"' EXIT
+  # shellcheck disable=SC2034 # change.sh removes it.
+  temporary=$work
+  exec 8<"$work"
+  flock 8
   unlock
   if [ "$source" = own ]; then
     copy=/var/lib/etcd/member/snap/db

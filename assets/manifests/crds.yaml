@@ -88,9 +88,10 @@ spec:
                 backups:
                   type: object
                   properties:
-                    every: {type: string, description: How often the serving engine takes one.}
+                    every: {type: string, description: "How often the serving engine takes one, or never. The default is 24h."}
                     keep: {type: integer, minimum: 1, maximum: 10000}
                     encrypt: {type: boolean, description: Whether an engine without a passphrase must refuse.}
+                    allowUnencrypted: {type: boolean, description: Lets backups go to S3 with the keys in the clear.}
                     s3:
                       type: object
                       required: [bucket, credentials]
@@ -128,7 +129,7 @@ spec:
                     authorizedKeys: {type: array, items: {type: string}}
                 image:
                   type: object
-                  description: An operating system for Metal3 to install, which erases the disks.
+                  description: An operating system for Metal3 to install, which overwrites the system disk.
                   required: [url]
                   properties:
                     url: {type: string}

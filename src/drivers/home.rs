@@ -4,6 +4,8 @@ use std::env;
 use std::io;
 use std::path::{self, PathBuf};
 
+use super::{backup, files, scratch};
+
 #[derive(Clone, Debug)]
 pub struct Home {
     pub data: PathBuf,
@@ -33,6 +35,29 @@ impl Home {
             cache: xdg("XDG_CACHE_HOME", ".cache")?,
             config: xdg("XDG_CONFIG_HOME", ".config")?,
         })
+    }
+
+    /// Removes the temporary files that killed commands left, here and among the system's.
+    pub fn sweep(&self) {
+        scratch::sweep();
+        scratch::sweep_files(&self.tunnels());
+        scratch::sweep_files(&self.snapshots());
+        for namespace in files::entries(&self.backups()).unwrap_or_default() {
+            backup::sweep(&namespace);
+        }
+    }
+
+    pub fn tunnels(&self) -> PathBuf {
+        self.data.join("tunnels")
+    }
+
+    /// Where a snapshot is decrypted for a restore.
+    pub fn snapshots(&self) -> PathBuf {
+        self.cache.join("snapshots")
+    }
+
+    pub fn backups(&self) -> PathBuf {
+        self.data.join("backups")
     }
 
     pub fn embedded(&self) -> PathBuf {

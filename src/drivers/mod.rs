@@ -14,6 +14,7 @@ pub mod kube;
 pub mod machine;
 pub mod pki;
 pub mod route;
+pub mod scratch;
 pub mod sealed;
 pub mod shell;
 pub mod ssh;

@@ -9,10 +9,10 @@ use nix::sys::signal::{SigSet, SigmaskHow, Signal::SIGTTOU};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions, getpgrp, kill_process_group, waitpid};
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcsetattr, tcsetpgrp};
-use tempfile::TempDir;
 use tokio::task::JoinHandle;
 
 use super::access::Writable;
+use super::scratch::Scratch;
 
 /// The file in a shell's folder where `ssh` says what went wrong.
 pub(super) const LOG: &str = "shell.log";
@@ -25,7 +25,7 @@ pub struct Shell {
     pub place: String,
     command: Command,
     /// What `ssh` needs for as long as it runs.
-    folder: Option<TempDir>,
+    folder: Option<Scratch>,
 }
 
 pub struct Job {
@@ -36,7 +36,7 @@ pub struct Job {
 }
 
 impl Shell {
-    pub(super) fn new(_: Writable, place: String, command: Command, folder: Option<TempDir>) -> Self {
+    pub(super) fn new(_: Writable, place: String, command: Command, folder: Option<Scratch>) -> Self {
         Self { place, command, folder }
     }
 

@@ -12,8 +12,8 @@ use tokio::task::JoinSet;
 use super::founded::Founded;
 use super::{Engine, Error};
 use crate::drivers::access::Access;
-use crate::drivers::files;
 use crate::drivers::pki::Person;
+use crate::drivers::scratch::Scratch;
 use crate::formats::kubeconfig::https;
 use crate::formats::kubectl_line::KubectlLine;
 use crate::model::ids::ClusterId;
@@ -22,6 +22,7 @@ pub struct Tunnel {
     pub address: SocketAddr,
     /// An admin kubeconfig for it, which goes when the tunnel does.
     pub kubeconfig: PathBuf,
+    _file: Scratch,
     listener: TcpListener,
     founded: Arc<Founded>,
 }
@@ -40,14 +41,14 @@ impl Engine {
         };
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(taken)?;
         let address = listener.local_addr()?;
-        let kubeconfig = self.home.data.join(format!("tunnels/{}.kubeconfig", address.port()));
+        let kubeconfig = self.home.tunnels().join(format!("{}.kubeconfig", address.port()));
         let config = founded.kubeconfig(
             &id.name,
             &Person::admin(),
             vec![(id.name.clone(), https(address.ip(), address.port()))],
         )?;
-        files::write(&kubeconfig, config.expose_secret().as_bytes())?;
-        Ok(Tunnel { address, kubeconfig, listener, founded: Arc::new(founded) })
+        let _file = Scratch::file(kubeconfig.clone(), config.expose_secret().as_bytes())?;
+        Ok(Tunnel { address, kubeconfig, _file, listener, founded: Arc::new(founded) })
     }
 }
 
@@ -72,11 +73,5 @@ impl Tunnel {
                 copy_bidirectional(&mut client, &mut TcpStream::connect(way_in).await.ok()?).await.ok()
             });
         }
-    }
-}
-
-impl Drop for Tunnel {
-    fn drop(&mut self) {
-        let _ = std::fs::remove_file(&self.kubeconfig);
     }
 }

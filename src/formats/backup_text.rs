@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::resources::API_VERSION;
-use crate::model::backup::{BackupRequest, Manifest};
+use crate::model::backup::{BackupRequest, LastBackup, Manifest};
 use crate::model::cluster::{Cluster, ClusterPhase};
 use crate::model::host::CLUSTER_KIND;
 use crate::model::program::{Program, version_in};
@@ -21,7 +21,8 @@ pub fn status_lines(cluster: &Cluster, now: Timestamp) -> Vec<String> {
     let ago = |at| age(now.duration_since(at));
     let last = match &cluster.status.last_backup {
         Some(last) => {
-            format!("last backup: {} ago, {}, in {}", ago(last.taken_at), size(last.bytes), last.place)
+            let on = last.machine.as_ref().map(|machine| format!(" on {machine}")).unwrap_or_default();
+            format!("last backup: {} ago, {}, in {}{on}", ago(last.taken_at), size(last.bytes), last.place)
         }
         None if cluster.status.phase < ClusterPhase::Built => return Vec::new(),
         None => format!("last backup: none. Take one with `quorate etcd backup {}`", cluster.id.name),
@@ -29,7 +30,9 @@ pub fn status_lines(cluster: &Cluster, now: Timestamp) -> Vec<String> {
     let failure = cluster
         .backup_failure()
         .map(|failure| format!("the scheduled backup FAILED {} ago: {}", ago(failure.at), failure.error));
-    [last].into_iter().chain(failure).collect()
+    let withholding = cluster.status.last_backup.as_ref().and_then(LastBackup::withholding);
+    let withholding = withholding.map(|text| format!("{text}. Set QUORATE_BACKUP_PASSPHRASE there"));
+    [last].into_iter().chain(withholding).chain(failure).collect()
 }
 
 /// The QuorateCluster that would be founded from this backup.

@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 
 use super::checker::{Checker, Field};
 use super::spec_setup::is_plain_url;
-use crate::model::backup::{BackupName, is_bucket, is_prefix};
+use crate::model::backup::{BackupName, NEVER, is_bucket, is_prefix};
 use crate::model::ids::{is_dns_label, is_object_name};
 
 pub const FIELDS: [&str; 2] = ["backups", "restoreFrom"];
@@ -16,11 +16,15 @@ impl Checker {
             self.wrong(&source, why);
         }
         let at = spec.child("backups");
-        self.fields(&at, &["every", "keep", "encrypt", "s3"], &[]);
+        self.fields(&at, &["every", "keep", "encrypt", "allowUnencrypted", "s3"], &[]);
         let is_time = |text: &str| text.parse::<SignedDuration>().is_ok_and(|time| time.as_secs() > 0);
-        self.text_that(&at.child("every"), is_time, "a length of time, such as 30m or 24h");
+        let is_schedule = |text: &str| text == NEVER || is_time(text);
+        self.text_that(&at.child("every"), is_schedule, "a length of time, such as 30m or 24h, or never");
         self.number(&at.child("keep"), 1..=10_000);
-        self.flag(&at.child("encrypt"));
+        let opt_out = at.child("allowUnencrypted");
+        if (self.flag(&at.child("encrypt")), self.flag(&opt_out)) == (Some(true), Some(true)) {
+            self.wrong(&opt_out, "it contradicts `encrypt: true`. Keep one of them");
+        }
 
         let s3 = at.child("s3");
         self.fields(
@@ -61,6 +65,20 @@ mod tests {
         let spec = parse(&object(backups.clone(), "edge-1")).unwrap();
         assert_eq!((spec.backups.every().unwrap().as_hours(), spec.backups.keep()), (6, 14));
         assert_eq!((&json!(spec)["backups"], &json!(spec)["restoreFrom"]), (&backups, &json!("edge-1")));
+    }
+
+    #[test]
+    fn the_schedule_is_daily_unless_it_is_turned_off() {
+        let every = |backups| parse(&object(backups, "edge-1")).unwrap().backups.every();
+        assert_eq!(every(json!({})).unwrap().as_hours(), 24);
+        assert_eq!(every(json!({"every": "never"})), None);
+    }
+
+    #[test]
+    fn a_spec_cannot_both_demand_encryption_and_do_without() {
+        let mistakes =
+            parse(&object(json!({"encrypt": true, "allowUnencrypted": true}), "edge-1")).unwrap_err();
+        assert_eq!(mistakes[0].field, "spec.backups.allowUnencrypted");
     }
 
     #[test]

@@ -15,6 +15,9 @@ use super::setup::Layout;
 use super::spec::ClusterSpec;
 
 pub const FORMAT: u32 = 1;
+/// The `every` that turns the schedule off.
+pub const NEVER: &str = "never";
+const DAILY: SignedDuration = SignedDuration::from_hours(24);
 
 /// Never a path, so it may come from an API.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -104,11 +107,20 @@ pub struct Manifest {
     /// Of the cluster's CA certificate.
     pub authority: Digest,
     pub encrypted: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attachments: Option<Attached>,
     pub programs: Builds,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub layout: Option<Layout>,
     /// The applied one.
     pub spec: ClusterSpec,
+}
+
+/// `attachments.json`, unencrypted.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attached {
+    pub bytes: u64,
+    pub sha256: Digest,
 }
 
 /// The `backups` of a spec.
@@ -121,6 +133,9 @@ pub struct BackupSpec {
     pub keep: Option<usize>,
     #[serde(skip_serializing_if = "Not::not")]
     pub encrypt: bool,
+    /// Lets a backup go to S3 in the clear.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub allow_unencrypted: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub s3: Option<S3Spec>,
 }
@@ -144,8 +159,17 @@ impl BackupSpec {
         *self == Self::default()
     }
 
+    /// `None` if the spec turns the schedule off.
     pub fn every(&self) -> Option<SignedDuration> {
-        self.every.as_ref()?.parse().ok()
+        match self.every.as_deref() {
+            Some(NEVER) => None,
+            given => Some(given.and_then(|text| text.parse().ok()).unwrap_or(DAILY)),
+        }
+    }
+
+    /// Whether a backup may go to S3, be that the spec's store or the caller's.
+    pub fn may_leave(&self, is_encrypted: bool) -> bool {
+        is_encrypted || self.allow_unencrypted
     }
 
     pub fn keep(&self) -> usize {
@@ -185,6 +209,21 @@ pub struct LastBackup {
     /// For people to read. It is never opened.
     pub place: String,
     pub bytes: u64,
+    /// The machine that has it, if it is in a folder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub machine: Option<String>,
+    /// The S3 store that it did not go to, because it is not encrypted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub withheld_from: Option<String>,
+}
+
+impl LastBackup {
+    pub fn withholding(&self) -> Option<String> {
+        let store = self.withheld_from.as_ref()?;
+        Some(format!(
+            "the last backup is in its engine's home and not in {store}, as that engine has no passphrase to encrypt it with"
+        ))
+    }
 }
 
 /// Why the last scheduled backup failed.
@@ -204,6 +243,12 @@ pub struct BackupRequest {
     pub encrypted: bool,
 }
 
+impl BackupRequest {
+    pub fn bucket(&self) -> Option<&str> {
+        self.to.as_deref().filter(|to| to.starts_with("s3://"))
+    }
+}
+
 impl Cluster {
     /// By the applied spec, so that an edit does nothing until it is approved.
     pub fn backup_interval(&self) -> Option<SignedDuration> {
@@ -215,12 +260,15 @@ impl Cluster {
         self.backup_interval().and(self.status.backup_failure.as_ref())
     }
 
-    pub fn is_backup_due(&self, now: Timestamp) -> bool {
+    pub fn is_backup_due(&self, now: Timestamp, can_encrypt: bool) -> bool {
         let is_standing = self.status.phase == ClusterPhase::Built && !self.deleting;
         let Some(every) = self.backup_interval().filter(|_| is_standing) else { return false };
         // A time far ahead, from a wrong clock, must not put backups off until then.
         let is_old = |last: &LastBackup| now.duration_since(last.taken_at).abs() >= every;
-        self.status.backup_failure.is_some() || self.status.last_backup.as_ref().is_none_or(is_old)
+        let may_leave = self.standing_spec().is_some_and(|spec| spec.backups.may_leave(can_encrypt));
+        let can_be_bettered = |last: &LastBackup| last.withheld_from.is_some() && may_leave;
+        self.status.backup_failure.is_some()
+            || self.status.last_backup.as_ref().is_none_or(|last| is_old(last) || can_be_bettered(last))
     }
 }
 
@@ -258,6 +306,7 @@ pub mod tests {
             keys: Digest::of(b""),
             authority: Digest::of(b""),
             encrypted: false,
+            attachments: None,
             programs: Builds::new(),
             layout: None,
             spec: ClusterSpec::default(),

@@ -1,16 +1,24 @@
-//! The plan for a backup that a person asks for.
+//! The plan for a backup that a person asks for, and what other plans and the doctor have to say of backups.
 
-use super::steps;
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Picture, steps};
 use crate::model::backup::BackupRequest;
 use crate::model::cluster::{Cluster, ClusterPhase};
-use crate::model::plan::{Content, Inputs, Intent, Obstacle, Plan};
+use crate::model::finding::{Check, Finding, Severity};
+use crate::model::plan::{Blocker, Content, Inputs, Intent, Obstacle, Plan, Subject};
+use crate::model::text::age;
+
+/// How old the last backup of a cluster with no schedule may be.
+const OLD_BACKUP: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 /// `offered` is how this engine is set up. The plan takes one approval whatever the spec says, since
 /// whoever can run it can read the keys anyway.
 pub fn plan(cluster: &Cluster, request: &BackupRequest, offered: &BackupRequest) -> Plan {
     let name = &cluster.id.name;
-    let must_encrypt = request.encrypted
-        || cluster.status.applied.as_ref().is_some_and(|applied| applied.spec.backups.encrypt);
+    let spec =
+        cluster.status.applied.as_ref().map(|applied| applied.spec.backups.clone()).unwrap_or_default();
+    let must_encrypt = request.encrypted || spec.encrypt;
     let mut blockers = Vec::new();
     if cluster.status.phase < ClusterPhase::Founding {
         let remedy = format!("Run `quorate bootstrap {name}`");
@@ -28,11 +36,76 @@ pub fn plan(cluster: &Cluster, request: &BackupRequest, offered: &BackupRequest)
             "the backup must be encrypted, and this engine has no passphrase".to_owned(),
             "Give --backup-passphrase-file, or set QUORATE_BACKUP_PASSPHRASE",
         ));
+    } else if let Some(bucket) = request.bucket().filter(|_| !spec.may_leave(offered.encrypted)) {
+        blockers.push(Obstacle::BackupSettings.blocks(
+            format!("the cluster's keys would go to {bucket} unencrypted, as this engine has no passphrase"),
+            "Set QUORATE_BACKUP_PASSPHRASE, or give a folder with --to, or apply a spec with backups.allowUnencrypted",
+        ));
     }
     let exposed =
         "without a passphrase the backup is not encrypted, and whoever reads it has every Secret and key";
-    let warnings = Vec::from_iter((!must_encrypt).then(|| exposed.to_owned()));
+    let mut warnings = Vec::from_iter((!must_encrypt).then(|| exposed.to_owned()));
+    if let Some(s3) = spec
+        .s3
+        .as_ref()
+        .filter(|_| offered.to.is_none() && !must_encrypt && !spec.may_leave(offered.encrypted))
+    {
+        warnings
+            .push(format!("so this engine keeps it in its home, and does not send it to s3://{}", s3.bucket));
+    }
     let queued = Inputs::queued(Intent::Backup, cluster.id.clone(), Some(cluster.uid.clone()));
     let inputs = Inputs { backup: Some(request.clone()), ..queued };
     Plan { blockers, ..Plan::stored(Content { steps: steps::derive(&inputs), inputs }, warnings) }
+}
+
+/// Against a spec whose backups would go to S3 with nothing said of encryption. Settings that are applied already, or
+/// come with the backup that is restored, hold up no plan: the engine keeps such backups at home.
+pub fn unprotected(subject: &Subject, picture: &Picture) -> Option<Blocker> {
+    let wanted = &subject.spec.backups;
+    let s3 = wanted.s3.as_ref().filter(|_| !wanted.may_leave(wanted.encrypt) && !picture.is_deleting())?;
+    let applied = picture.stored.as_ref().and_then(|cluster| Some(&cluster.status.applied.as_ref()?.spec));
+    let restored = picture.backup.as_ref().map(|backup| &backup.spec);
+    if applied.into_iter().chain(restored).any(|spec| spec.backups == *wanted) {
+        return None;
+    }
+    Some(Obstacle::BackupSettings.blocks(
+        format!("backups hold the cluster's keys, and nothing in the spec has those in s3://{} encrypted", s3.bucket),
+        "Set backups.encrypt to true, and QUORATE_BACKUP_PASSPHRASE wherever Quorate runs. To send the keys in the clear, set backups.allowUnencrypted to true instead",
+    ))
+}
+
+/// `is_gone` says that the last backup is no longer where the status has it.
+pub fn findings(cluster: &Cluster, is_gone: bool, now: Timestamp) -> Vec<Finding> {
+    let (name, mut findings) = (&cluster.id.name, Vec::new());
+    let mut problem = |detail, remedy| {
+        findings.push(Finding { check: Check::Backups, severity: Severity::Problem, detail, remedy })
+    };
+    let mut take = format!("Run `quorate etcd backup {name}`");
+    if cluster.standing_spec().is_some_and(|spec| spec.backups.encrypt) {
+        take += ", with the passphrase in QUORATE_BACKUP_PASSPHRASE";
+    }
+    take += match cluster.backup_interval() {
+        Some(_) => ". The schedule is kept only while an engine serves this namespace",
+        None => ". The spec turns the schedule off",
+    };
+    let oldest = cluster.backup_interval().map_or(OLD_BACKUP, |every| every.saturating_mul(2));
+    match &cluster.status.last_backup {
+        None => problem("there is no backup".to_owned(), take),
+        Some(last) if is_gone => problem(format!("the last backup is no longer in {}", last.place), take),
+        Some(last) if now.duration_since(last.taken_at) > oldest => {
+            problem(format!("the last backup is {} old", age(now.duration_since(last.taken_at))), take)
+        }
+        Some(_) => {}
+    }
+    if let Some(withholding) = cluster.status.last_backup.as_ref().and_then(|last| last.withholding()) {
+        let remedy = format!(
+            "Set QUORATE_BACKUP_PASSPHRASE, here and for any serving engine, and run `quorate etcd backup {name}`"
+        );
+        problem(withholding, remedy);
+    }
+    if let Some(failure) = cluster.backup_failure() {
+        let remedy = "Put that right. A serving engine then tries again within a minute";
+        problem(format!("the scheduled backup failed: {}", failure.error), remedy.to_owned());
+    }
+    findings
 }

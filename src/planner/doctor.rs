@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
-use super::{quorum, upkeep};
+use super::{backup, quorum, upkeep};
 use crate::model::certificates::{Census, Sighting, State, remaining};
 use crate::model::cluster::Cluster;
 use crate::model::etcd::{EtcdReport, NO_SPACE};
@@ -13,9 +13,8 @@ use crate::model::finding::{Check, Finding, Severity};
 use crate::model::health::{ComponentHealth, Health, NodeState};
 use crate::model::plan::Plan;
 use crate::model::record::{Lease, PlanPhase, PlanRecord};
-use crate::model::text::{age, count, list};
+use crate::model::text::{count, list};
 
-const OLD_BACKUP: SignedDuration = SignedDuration::from_hours(7 * 24);
 /// A smaller database is not worth a pause.
 const LARGE_DATABASE: u64 = 256 << 20;
 
@@ -30,6 +29,8 @@ pub struct Evidence {
     pub plan: Result<Plan, String>,
     /// Those that are not as they should be, in words.
     pub components: Result<Vec<String>, String>,
+    /// Whether the last backup is no longer in its place.
+    pub is_backup_gone: Result<bool, String>,
     pub plans: Vec<PlanRecord>,
     pub lease: Option<Lease>,
     pub now: Timestamp,
@@ -54,7 +55,8 @@ pub fn examine(evidence: &Evidence) -> Vec<Finding> {
         ailing.iter().for_each(|component| book.note(Problem, component, &remedy));
     });
     book.page(Check::Versions, &Ok(cluster), |book, cluster| book.versions(cluster, *now));
-    book.page(Check::Backups, &Ok(cluster), |book, cluster| book.backups(cluster, *now));
+    book.page(Check::Backups, &evidence.is_backup_gone, |_, _| {});
+    book.findings.extend(backup::findings(cluster, evidence.is_backup_gone == Ok(true), *now));
     book.page(Check::Plans, &Ok(evidence), |book, evidence| book.plans(evidence));
     book.findings.sort_by_key(|finding| (finding.check, finding.severity));
     book.findings
@@ -255,30 +257,6 @@ impl Notebook<'_> {
         for notice in cluster.version_notices(now) {
             let remedy = notice.upgrade(self.name).map(|command| format!("Run `{command}`"));
             self.note(Warning, notice.detail, remedy.unwrap_or_else(|| "Use a newer Quorate".into()));
-        }
-    }
-
-    fn backups(&mut self, cluster: &Cluster, now: Timestamp) {
-        let take = format!("Run `quorate etcd backup {}`, and set backups.every in the spec", self.name);
-        match cluster.status.last_backup.as_ref().map(|last| now.duration_since(last.taken_at)) {
-            None => self.note(Warning, "there is no backup", take),
-            Some(ago)
-                if ago > cluster.backup_interval().map_or(OLD_BACKUP, |every| every.saturating_mul(2)) =>
-            {
-                self.note(
-                    Warning,
-                    format!("the last backup is {} old", age(ago)),
-                    take + ". Only `quorate run` keeps the schedule",
-                );
-            }
-            Some(_) => {}
-        }
-        if let Some(failure) = cluster.backup_failure() {
-            self.note(
-                Problem,
-                format!("the scheduled backup failed: {}", failure.error),
-                "Check the store, and the engine's --backups",
-            );
         }
     }
 

@@ -1,19 +1,26 @@
 //! What an approver should know about a plan that can run all the same.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Picture;
 use super::placement::domain_name;
+use crate::model::cluster::ClusterPhase;
 use crate::model::host::Host;
 use crate::model::lifecycle;
 use crate::model::plan::{Inputs, Intent, Loss};
 use crate::model::program::{Product, Program, Version, version_in};
+use crate::model::restore::Restore;
 use crate::model::setup::{Endpoint, Layout};
 use crate::model::text::{count, list};
 
 pub fn about(inputs: &Inputs, losses: &[Loss], picture: &Picture) -> Vec<String> {
     let mut warnings = Vec::new();
     if inputs.deletes {
+        let is_founded =
+            picture.stored.as_ref().is_some_and(|stored| stored.status.phase >= ClusterPhase::Founding);
+        if is_founded && picture.origins.keys_owner != inputs.subject.uid {
+            warnings.push("the management API has lost the keys, and a reset deletes the hosts' copies. To be able to read the Secrets in the data that stays, first save /etc/kubernetes/encryption.yaml of a member".to_owned());
+        }
         return warnings;
     }
     let spec = &inputs.subject.spec;
@@ -58,11 +65,8 @@ pub fn about(inputs: &Inputs, losses: &[Loss], picture: &Picture) -> Vec<String>
     };
     for (role, wanted) in spec.wanted_roles().filter(|(_, wanted)| wanted.selector.is_empty()) {
         let text = format!("the {role} role has no selector, and takes hosts that Metal3 manages");
-        name_them(
-            text,
-            &|host| !host.externally_provisioned && !wanted.hosts.contains(&host.id.name),
-            Some(role),
-        );
+        let pins: BTreeSet<&String> = wanted.hosts.iter().collect();
+        name_them(text, &|host| !host.externally_provisioned && !pins.contains(&host.id.name), Some(role));
     }
     if inputs.subject.sip.is_some() {
         name_them(
@@ -102,6 +106,13 @@ pub fn about(inputs: &Inputs, losses: &[Loss], picture: &Picture) -> Vec<String>
     warnings.extend(pinned.map(|release| {
         format!("take {} out of {}.hosts before the next apply", release.host.name, release.role.field())
     }));
+    let restored = inputs.restore().filter(|restore| restore.in_place).and_then(Restore::backup);
+    if let Some(backup) = restored.filter(|backup| backup.spec.components != spec.components) {
+        warnings.push(format!(
+            "the components go back to those of the backup, until `quorate apply {}` brings them to the spec again. To keep them, apply what `quorate etcd backups --spec {}` prints",
+            inputs.subject.cluster.name, backup.name
+        ));
+    }
     let is_retuned = inputs.replaces.as_ref().is_some_and(|old| old.retunes(spec));
     if is_retuned && picture.origins.founding.is_some() && inputs.intent != Intent::Apply {
         warnings

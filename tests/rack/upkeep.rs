@@ -156,6 +156,7 @@ pub fn edits_by_hand_are_rolled_back(rack: &Rack) {
         "node-5",
         "cd /etc/systemd/system; mkdir quorate-kube-proxy.service.d; printf '[Service]\\nNice=1' >quorate-kube-proxy.service.d/a.conf",
     );
+    rack.run("etcd backup edge --yes").exits(0);
     rack.run("doctor edge --bundle before.tar.gz").exits(0).says("kubelet.yaml differs, on node-4");
     let plan =
         rack.run("apply edge --yes").exits(0).says("- maxconn 5").says("+ \"rotateCertificates\": true");

@@ -69,6 +69,7 @@ fn versions_are_chosen_with_care_and_a_host_checks_the_flags_that_this_machine_c
 
     in_folder("bootstrap --yes", "older", &plain).exits(0);
     rack.run("status one").exits(0).says("Kubernetes 1.33.4 is past its end of life");
+    rack.run("etcd backup one --yes").exits(0);
     rack.run("doctor one").exits(0).says("quorate upgrade one --kubernetes 1.34.");
     let running =
         || Vec::from_iter(invocations(&["node-1"]).into_iter().filter(|(unit, _)| !unit.contains("routes")));

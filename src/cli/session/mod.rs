@@ -48,6 +48,7 @@ impl Session {
             .into());
         }
         let home = Home::locate()?;
+        home.sweep();
         let path = home.config.join("config.toml");
         let read = files::if_present(std::fs::read(&path)).map_err(|error| error.to_string());
         let settings = read.and_then(|bytes| Settings::parse(&bytes.unwrap_or_default()));

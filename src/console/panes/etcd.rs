@@ -185,6 +185,8 @@ fn upkeep(model: &Model) -> Vec<Row<'_>> {
         }
         None => {}
     }
+    let withholding = cluster.status.last_backup.as_ref().and_then(|last| last.withholding());
+    rows.extend(withholding.map(|text| line("backup withheld", Tone::Warning, format!("! {text}"))));
     rows.extend(cluster.backup_failure().map(|failure| {
         line(
             "backup failure",

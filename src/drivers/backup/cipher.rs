@@ -22,6 +22,7 @@ pub enum Part {
     Header = 0,
     Snapshot = 1,
     Keys = 2,
+    Attachments = 3,
 }
 
 fn nonce(part: Part, counter: u64, is_last: bool) -> Nonce {
@@ -93,6 +94,7 @@ impl Cipher {
                 Part::Keys => {
                     "its keys are altered, or its manifest is not the one that they were sealed with"
                 }
+                Part::Attachments => "its attachments are altered or cut short",
                 _ => "its snapshot is altered or cut short",
             })
         };

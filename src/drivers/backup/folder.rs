@@ -5,43 +5,25 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
 
-use tempfile::NamedTempFile;
-
-use super::store::{Location, SMALL, Store, Upload};
-use crate::drivers::files::{self, UNFINISHED, at, if_present};
+use super::MANIFEST;
+use super::store::{Claim, Location, SMALL, Store, Upload};
+use crate::drivers::files::{self, UNFINISHED, Unfinished, at, if_present};
+use crate::drivers::scratch::{self, Scratch};
 
 /// The disk is kept busy during the transfer, so that little is left for the last sync.
 const SYNC_EVERY: usize = 64 << 20;
 
 pub struct Folder(pub PathBuf);
 
-/// A private file that goes when it is dropped. Its lock tells [`sweep`] that it is in use.
-pub fn scratch(dir: &Path) -> io::Result<NamedTempFile> {
-    files::make_dir(dir)?;
-    let file = NamedTempFile::with_prefix_in(UNFINISHED, dir).map_err(at(dir))?;
-    // Where locks do not work, nothing is swept either.
-    let _ = file.as_file().try_lock();
-    Ok(file)
-}
-
-/// Removes the scratch files that killed runs left, and says whether there were any.
-pub fn sweep(dir: &Path) -> bool {
-    let is_left = |path: &PathBuf| {
-        // A new file is unlocked for a moment.
-        let is_old = |file: &File| {
-            let age = file.metadata().and_then(|found| found.modified()).map(|time| time.elapsed());
-            matches!(age, Ok(Ok(age)) if age > Duration::from_secs(60))
-        };
-        path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(UNFINISHED))
-            && File::options()
-                .write(true)
-                .open(path)
-                .is_ok_and(|file| is_old(&file) && file.try_lock().is_ok())
-    };
-    let left = files::entries(dir).unwrap_or_default().into_iter().filter(is_left);
-    left.filter_map(|path| fs::remove_file(path).ok()).count() > 0
+/// Removes the unfinished backups that killed commands left in one namespace's folder.
+pub fn sweep(namespace: &Path) {
+    for folder in files::entries(namespace).unwrap_or_default() {
+        // A copy of a store can have the mark of a backup that was finished later.
+        if folder.join(MANIFEST).try_exists().is_ok_and(|is_whole| !is_whole) {
+            scratch::sweep_folder(&folder);
+        }
+    }
 }
 
 fn sync(dir: &Path) -> io::Result<()> {
@@ -77,19 +59,17 @@ impl Store for Folder {
         Ok(Box::new(File::open(&path).map_err(at(&path))?))
     }
 
-    fn claim(&self, folder: &str, _: &str) -> io::Result<bool> {
+    fn claim(&self, folder: &str, _: &str) -> io::Result<Option<Claim>> {
         let path = self.0.join(folder);
         let parent = path.parent().unwrap_or(&self.0);
         files::make_dir(parent)?;
-        for abandoned in files::entries(parent)?.into_iter().filter(|other| sweep(other)) {
-            // This fails unless the folder is empty now.
-            let _ = fs::remove_dir(abandoned);
-        }
+        sweep(parent);
         match DirBuilder::new().mode(0o700).create(&path) {
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => return Ok(false),
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => return Ok(None),
             other => other.map_err(at(&path))?,
         }
-        sync(parent).and(sync(&self.0)).map(|()| true)
+        let claim = Claim(Some(Scratch::adopt(path.clone())?));
+        sync(parent).and(sync(&self.0)).map(|()| Some(claim))
     }
 
     fn put(&self, key: &str, bytes: &[u8]) -> io::Result<()> {
@@ -98,7 +78,7 @@ impl Store for Folder {
 
     fn upload(&self, key: &str) -> io::Result<Box<dyn Upload + '_>> {
         let path = self.0.join(key);
-        let file = scratch(path.parent().unwrap_or(&self.0))?;
+        let file = Unfinished::new(path.parent().unwrap_or(&self.0)).map_err(at(&path))?;
         Ok(Box::new(Writing { file, path, unsynced: 0, syncing: None }))
     }
 
@@ -122,7 +102,7 @@ impl Store for Folder {
 }
 
 struct Writing {
-    file: NamedTempFile,
+    file: Unfinished,
     path: PathBuf,
     unsynced: usize,
     syncing: Option<JoinHandle<io::Result<()>>>,
@@ -140,11 +120,11 @@ impl Write for Writing {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.unsynced >= SYNC_EVERY {
             self.await_sync()?;
-            let file = self.file.as_file().try_clone()?;
+            let file = self.file.file().try_clone()?;
             (self.syncing, self.unsynced) =
                 (Some(thread::Builder::new().spawn(move || file.sync_data())?), 0);
         }
-        let written = self.file.as_file().write(bytes).map_err(at(&self.path))?;
+        let written = self.file.file().write(bytes).map_err(at(&self.path))?;
         self.unsynced += written;
         Ok(written)
     }
@@ -158,8 +138,6 @@ impl Upload for Writing {
     fn finish(mut self: Box<Self>) -> io::Result<()> {
         self.await_sync()?;
         let Self { file, path, .. } = *self;
-        file.as_file().sync_all().map_err(at(&path))?;
-        file.persist(&path).map_err(|failure| at(&path)(failure.error))?;
-        path.parent().map_or(Ok(()), sync)
+        file.finish(&path, true).map_err(at(&path))
     }
 }

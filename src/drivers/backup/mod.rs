@@ -10,26 +10,42 @@ mod store;
 pub mod tests;
 mod writing;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::{env, fmt, io};
 
+use serde::{Deserialize, Serialize};
+
+pub use self::folder::sweep;
 pub use self::reading::{Entry, OpenBackup, Stored};
 pub use self::store::Location;
 use self::store::Store;
 pub use self::writing::Draft;
 use crate::model::backup::{FORMAT, S3Spec};
+use crate::model::components::spec::Payload;
 use crate::model::ids::{Digest, Hasher};
 
 /// Written last and deleted first: a folder without it is not a backup.
 const MANIFEST: &str = "backup.json";
-const EVERY_FILE: [&str; 5] = [MANIFEST, "keys.json", "keys.json.enc", "snapshot.db", "snapshot.db.enc"];
+const KEYS: &str = "keys.json";
+const SNAPSHOT: &str = "snapshot.db";
+const ATTACHMENTS: &str = "attachments.json";
 const CHECKSUM_LEN: usize = 32;
+/// The most that attachments may hold, as they are read into memory.
+const LARGEST_ATTACHMENTS: u64 = 1 << 30;
 
-/// The names of the keys and of the snapshot.
-fn file_names(encrypted: bool) -> [&'static str; 2] {
-    let [_, keys, sealed_keys, snapshot, sealed_snapshot] = EVERY_FILE;
-    if encrypted { [sealed_keys, sealed_snapshot] } else { [keys, snapshot] }
+fn file_name(file: &str, encrypted: bool) -> String {
+    if encrypted { format!("{file}.enc") } else { file.to_owned() }
+}
+
+/// What a backup's spec refers to, and only the management API has. It has no `Debug`, as it holds Secrets.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Attachments {
+    pub components: Vec<Payload>,
+    /// The entries of the Secret that `backups.s3.credentials` names.
+    pub s3_login: BTreeMap<String, String>,
 }
 
 /// Each reads on from the name of a backup.
@@ -62,6 +78,17 @@ pub struct Shelf(Arc<dyn Store>);
 impl Shelf {
     pub fn folder(path: PathBuf) -> Self {
         Self(Arc::new(folder::Folder(path)))
+    }
+
+    pub fn is_local(&self) -> bool {
+        matches!(self.0.location(), Location::Folder(_))
+    }
+
+    /// Deletes a backup's files, its manifest first.
+    fn remove(&self, folder: &str) -> io::Result<()> {
+        let parts = [KEYS, SNAPSHOT, ATTACHMENTS].map(|file| [file_name(file, false), file_name(file, true)]);
+        let files = [MANIFEST].into_iter().chain(parts.iter().flatten().map(String::as_str));
+        self.0.remove(folder, &Vec::from_iter(files))
     }
 
     /// `login` looks up the `AWS_` entries in what `source` names.

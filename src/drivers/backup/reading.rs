@@ -1,16 +1,20 @@
 //! Lists backups, and checks them. Whatever a store holds is outside input.
 
+use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use secrecy::SecretString;
 use secrecy::zeroize::Zeroizing;
 use serde::Deserialize;
-use tempfile::NamedTempFile;
 
 use super::cipher::{CHUNK, Cipher, Part, sealed_len};
 use super::pulse::{Progress, Pulse, watched};
-use super::{Checksum, Fault, Location, MANIFEST, Shelf, file_names, folder};
+use super::{
+    ATTACHMENTS, Attachments, Checksum, Fault, KEYS, LARGEST_ATTACHMENTS, Location, MANIFEST, SNAPSHOT,
+    Shelf, file_name,
+};
+use crate::drivers::files::{self, at};
 use crate::drivers::pki::Keys;
 use crate::model::backup::{BackupName, FORMAT, Manifest};
 use crate::model::ids::{Digest, is_dns_label};
@@ -36,8 +40,9 @@ pub struct Stored {
 /// A backup of which every byte has been verified.
 pub struct OpenBackup {
     pub keys: Keys,
+    pub attachments: Attachments,
     snapshot: PathBuf,
-    _copy: Option<NamedTempFile>,
+    _copy: Option<File>,
 }
 
 impl OpenBackup {
@@ -117,6 +122,10 @@ impl Stored {
         format!("{}/{}", self.shelf, self.folder)
     }
 
+    pub fn shelf(&self) -> &Shelf {
+        &self.shelf
+    }
+
     /// All that can be told without reading the snapshot.
     pub async fn check(&self, passphrase: Option<&SecretString>) -> Result<(), Fault> {
         let (stored, passphrase) = (self.clone(), passphrase.cloned());
@@ -129,10 +138,20 @@ impl Stored {
         progress: Progress<'_>,
     ) -> Result<(), Fault> {
         let (stored, passphrase) = (self.clone(), passphrase.cloned());
-        watched(progress, move |pulse| stored.copy(stored.unlock(passphrase)?.1, io::sink(), pulse)).await
+        watched(progress, move |pulse| {
+            let (_, cipher) = stored.unlock(passphrase)?;
+            stored.read_attachments(cipher.as_ref())?;
+            stored.copy(cipher, io::sink(), pulse)
+        })
+        .await
     }
 
-    /// A snapshot that is encrypted or remote is copied into `scratch`.
+    pub async fn attachments(&self, passphrase: Option<&SecretString>) -> Result<Attachments, Fault> {
+        let (stored, passphrase) = (self.clone(), passphrase.cloned());
+        watched(&|_| {}, move |_| stored.read_attachments(stored.unlock(passphrase)?.1.as_ref())).await
+    }
+
+    /// A snapshot that is encrypted or remote is copied to the disk of `scratch`, into a file with no name.
     pub async fn open(
         &self,
         passphrase: Option<&SecretString>,
@@ -141,26 +160,48 @@ impl Stored {
     ) -> Result<OpenBackup, Fault> {
         let (stored, passphrase) = (self.clone(), passphrase.cloned());
         watched(progress, move |pulse| {
-            folder::sweep(&scratch);
             let (keys, cipher) = stored.unlock(passphrase)?;
+            let attachments = stored.read_attachments(cipher.as_ref())?;
             if let (Location::Folder(root), None) = (stored.shelf.0.location(), &cipher) {
                 stored.copy(None, io::sink(), pulse)?;
-                let [_, snapshot] = stored.files();
-                return Ok(OpenBackup { keys, snapshot: root.join(snapshot), _copy: None });
+                return Ok(OpenBackup {
+                    keys,
+                    attachments,
+                    snapshot: root.join(stored.file(SNAPSHOT)),
+                    _copy: None,
+                });
             }
-            let mut file = folder::scratch(&scratch)?;
+            files::make_dir(&scratch)?;
+            let mut file = tempfile::tempfile_in(&scratch).map_err(at(&scratch))?;
             stored.copy(cipher, &mut file, pulse)?;
-            Ok(OpenBackup { keys, snapshot: file.path().to_owned(), _copy: Some(file) })
+            Ok(OpenBackup { keys, attachments, snapshot: files::path_of(&file)?, _copy: Some(file) })
         })
         .await
     }
 
-    fn files(&self) -> [String; 2] {
-        file_names(self.manifest.encrypted).map(|file| format!("{}/{file}", self.folder))
+    fn file(&self, file: &str) -> String {
+        format!("{}/{}", self.folder, file_name(file, self.manifest.encrypted))
+    }
+
+    fn read_attachments(&self, cipher: Option<&Cipher>) -> Result<Attachments, Fault> {
+        let Some(attached) = &self.manifest.attachments else { return Ok(Attachments::default()) };
+        let from = files::if_present(self.shelf.0.reader(&self.file(ATTACHMENTS)))?;
+        let from = from.ok_or_else(|| Fault::damaged("its attachments are missing"))?;
+        let mut from = from.take(sealed_len(attached.bytes.min(LARGEST_ATTACHMENTS)));
+        let mut text = Zeroizing::new(Vec::new());
+        match cipher {
+            Some(cipher) => cipher.open(Part::Attachments, &[], from, |chunk| text.write_all(chunk))?,
+            None => drop(from.read_to_end(&mut text)?),
+        }
+        // A parser's message could quote a Secret.
+        let sound = Some(text).filter(|text| Digest::of(text) == attached.sha256);
+        sound
+            .and_then(|text| serde_json::from_slice(&text).ok())
+            .ok_or_else(|| Fault::damaged("its attachments do not match its manifest"))
     }
 
     fn unlock(&self, passphrase: Option<SecretString>) -> Result<(Keys, Option<Cipher>), Fault> {
-        let (manifest, [keys, snapshot]) = (&self.manifest, self.files());
+        let (manifest, keys, snapshot) = (&self.manifest, self.file(KEYS), self.file(SNAPSHOT));
         let expected = if manifest.encrypted { sealed_len(manifest.bytes) } else { manifest.bytes };
         match self.shelf.0.size(&snapshot)? {
             None => return Err(Fault::damaged("its snapshot is missing")),
@@ -188,7 +229,7 @@ impl Stored {
     }
 
     fn copy(&self, cipher: Option<Cipher>, mut to: impl Write, pulse: &Pulse) -> Result<(), Fault> {
-        let ([_, snapshot], mut checksum) = (self.files(), Checksum::default());
+        let (snapshot, mut checksum) = (self.file(SNAPSHOT), Checksum::default());
         // A store that sends more than it said must not fill the disk.
         let mut from = self.shelf.0.reader(&snapshot)?.take(sealed_len(self.manifest.bytes));
         let mut each = |piece: &[u8]| {

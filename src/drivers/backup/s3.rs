@@ -15,7 +15,7 @@ use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use super::store::{Location, SMALL, Store, Upload};
+use super::store::{Claim, Location, SMALL, Store, Upload};
 use crate::drivers::files::if_present;
 use crate::model::backup::{S3Spec, is_metadata_host};
 use crate::model::text::root_cause;
@@ -155,18 +155,18 @@ impl Store for Bucket {
         Ok(Box::new(Download { bucket: self, pieces, piece: Bytes::new() }))
     }
 
-    fn claim(&self, folder: &str, file: &str) -> io::Result<bool> {
+    fn claim(&self, folder: &str, file: &str) -> io::Result<Option<Claim>> {
         let listed = self.wait(QUICK, self.client.list_with_delimiter(Some(&self.path(folder))))?;
         if !listed.objects.is_empty() {
-            return Ok(false);
+            return Ok(None);
         }
         let key = format!("{folder}/{file}");
         match self.wait(QUICK, self.client.put_opts(&self.path(&key), "\n".into(), PutMode::Create.into())) {
-            Ok(_) => Ok(true),
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+            Ok(_) => Ok(Some(Claim(None))),
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(None),
             // With a server that has no conditional writes, the listing has to do.
             Err(error) if error.to_string().contains("NotImplemented") => {
-                self.put(&key, b"\n").map(|()| true)
+                self.put(&key, b"\n").map(|()| Some(Claim(None)))
             }
             Err(error) => Err(error),
         }

@@ -5,6 +5,7 @@ use std::io::{self, Read, Write};
 use std::path::{self, PathBuf};
 use std::str::FromStr;
 
+use crate::drivers::scratch::Scratch;
 use crate::model::backup::{is_bucket, is_prefix};
 
 /// The most that a manifest or a keys file may hold.
@@ -56,12 +57,21 @@ pub trait Store: Send + Sync {
     fn size(&self, key: &str) -> io::Result<Option<u64>>;
     fn reader(&self, key: &str) -> io::Result<Box<dyn Read + '_>>;
 
-    /// Takes a folder for a new backup, which will hold `file`. `false` if it is taken already.
-    fn claim(&self, folder: &str, file: &str) -> io::Result<bool>;
+    /// Takes a folder for a new backup, which will hold `file`. `None` if it is taken already.
+    fn claim(&self, folder: &str, file: &str) -> io::Result<Option<Claim>>;
     fn put(&self, key: &str, bytes: &[u8]) -> io::Result<()>;
     fn upload(&self, key: &str) -> io::Result<Box<dyn Upload + '_>>;
     /// Deletes these files in order, and then their folder if that is empty.
     fn remove(&self, folder: &str, files: &[&str]) -> io::Result<()>;
+}
+
+/// The folder of a backup that is being written. A local one goes with its command, unless it is kept.
+pub struct Claim(pub Option<Scratch>);
+
+impl Claim {
+    pub fn keep(self) -> io::Result<()> {
+        self.0.map_or(Ok(()), Scratch::keep)
+    }
 }
 
 /// A large file. If it is dropped unfinished, nothing is left of it.

@@ -1,5 +1,4 @@
-use std::fs::{self, File};
-use std::time::{Duration, SystemTime};
+use std::fs;
 
 use futures::stream;
 use prost::bytes::Bytes;
@@ -8,6 +7,8 @@ use super::*;
 use crate::drivers::access::Access;
 use crate::drivers::files::entries;
 use crate::drivers::pki::Keys;
+use crate::drivers::scratch::Scratch;
+use crate::drivers::scratch::tests::abandon;
 use crate::model::backup::Manifest;
 use crate::model::backup::tests::manifest;
 
@@ -21,7 +22,10 @@ pub fn draft(passphrase: Option<&str>) -> Draft {
     let keys = Keys::generate().unwrap();
     let manifest =
         Manifest { authority: Digest::of(keys.general.certificate().as_bytes()), ..manifest("one") };
-    Draft { manifest, keys, passphrase: passphrase.map(Into::into) }
+    let secret = serde_json::json!({"kind": "Secret", "stringData": {"word": "hunter2"}});
+    let components = vec![Payload { salt: "salt".into(), objects: vec![secret] }];
+    let attachments = Attachments { components, ..Attachments::default() };
+    Draft { manifest, keys, attachments, passphrase: passphrase.map(Into::into) }
 }
 
 pub async fn write(shelf: &Shelf, draft: Draft, snapshot: &[u8]) -> Result<Stored, Fault> {
@@ -56,15 +60,20 @@ fn the_checksum_is_found_however_the_stream_is_cut_up() {
 }
 
 #[tokio::test]
-async fn it_opens_as_it_was_streamed_and_only_a_copy_is_removed() {
+async fn it_opens_as_it_was_streamed_and_a_decrypted_copy_has_no_name() {
     for passphrase in [None, Some("right")] {
         let ((dir, shelf), data, draft) = (shelf(), snapshot(700_000), draft(passphrase));
         let stored = write(&shelf, draft.clone(), &data).await.unwrap();
         let open = stored.open(draft.passphrase.as_ref(), dir.path().join("scratch"), &|_| {}).await.unwrap();
         let path = open.snapshot().to_owned();
         assert!(fs::read(&path).unwrap() == data && open.keys.expose() == draft.keys.expose());
-        drop(open);
-        assert_eq!(path.exists(), passphrase.is_none());
+        assert!(open.attachments == draft.attachments);
+        assert_eq!(entries(&dir.path().join("scratch")).unwrap().len(), 0);
+        let files = entries(&dir.path().join("fleet/one")).unwrap();
+        let tells = |file: &PathBuf| String::from_utf8_lossy(&fs::read(file).unwrap()).contains("hunter2");
+        assert_eq!((files.len(), files.iter().any(tells)), (4, passphrase.is_none()));
+        stored.delete(Access::ReadWrite.writable().unwrap()).await.unwrap();
+        assert_eq!(entries(&dir.path().join("fleet")).unwrap().len(), 0);
     }
 }
 
@@ -92,7 +101,8 @@ async fn damage_to_any_file_is_refused() {
     for passphrase in [None, Some("right")] {
         let (dir, shelf) = shelf();
         write(&shelf, draft(passphrase), &snapshot(700_000)).await.unwrap();
-        for path in file_names(passphrase.is_some()).map(|file| dir.path().join("fleet/one").join(file)) {
+        for file in [KEYS, SNAPSHOT, ATTACHMENTS] {
+            let path = dir.path().join("fleet/one").join(file_name(file, passphrase.is_some()));
             let whole = fs::read(&path).unwrap();
             let mut flipped = whole.clone();
             flipped[whole.len() / 2] ^= 1;
@@ -124,14 +134,22 @@ async fn encrypted_keys_take_their_passphrase_and_their_own_manifest() {
     }
 }
 
-#[test]
-fn only_scratch_files_that_nobody_holds_are_swept() {
-    let dir = tempfile::tempdir().unwrap();
-    let held = folder::scratch(dir.path()).unwrap();
-    let left = folder::scratch(dir.path()).unwrap().into_temp_path().keep().unwrap();
-    for path in [held.path(), &left] {
-        File::open(path).unwrap().set_modified(SystemTime::now() - Duration::from_secs(90)).unwrap();
-    }
-    assert!(folder::sweep(dir.path()));
-    assert_eq!(entries(dir.path()).unwrap(), [held.path()]);
+#[tokio::test]
+async fn the_next_backup_clears_what_a_killed_one_left_and_spares_one_under_way() {
+    let (dir, shelf) = shelf();
+    let begin = |name: &str| {
+        let Some(store::Claim(Some(folder))) = shelf.0.claim(&format!("fleet/{name}"), KEYS).unwrap() else {
+            panic!("{name} is taken")
+        };
+        shelf.0.put(&format!("fleet/{name}/{KEYS}"), b"secret").unwrap();
+        folder
+    };
+    let (busy, _): (Scratch, _) = (begin("busy"), abandon(begin("killed")));
+    let whole = abandon(begin("killed-at-the-end"));
+    fs::write(whole.join(MANIFEST), "{}").unwrap();
+    write(&shelf, draft(None), &snapshot(512)).await.unwrap();
+    assert_eq!(
+        entries(&dir.path().join("fleet")).unwrap(),
+        [busy.path(), &whole, &dir.path().join("fleet/one")]
+    );
 }

@@ -12,11 +12,15 @@ use tokio::sync::mpsc;
 
 use super::cipher::{Cipher, Part};
 use super::pulse::{Progress, Pulse, watched};
-use super::{Checksum, EVERY_FILE, Fault, MANIFEST, Shelf, Stored, file_names};
+use super::store::Claim;
+use super::{
+    ATTACHMENTS, Attachments, Checksum, Fault, KEYS, LARGEST_ATTACHMENTS, MANIFEST, SNAPSHOT, Shelf, Stored,
+    file_name,
+};
 use crate::drivers::access::Writable;
 use crate::drivers::pki::Keys;
 use crate::drivers::sealed;
-use crate::model::backup::Manifest;
+use crate::model::backup::{Attached, Manifest};
 use crate::model::ids::Digest;
 
 const ROUNDS: NonZeroU32 = if cfg!(test) { NonZeroU32::MIN } else { sealed::ROUNDS };
@@ -31,6 +35,7 @@ pub struct Draft {
     /// Its name may gain a suffix, and what describes the files is filled in.
     pub manifest: Manifest,
     pub keys: Keys,
+    pub attachments: Attachments,
     pub passphrase: Option<SecretString>,
 }
 
@@ -57,23 +62,25 @@ impl Shelf {
         batches: mpsc::Receiver<Batch>,
         pulse: &Pulse,
     ) -> Result<Stored, Fault> {
-        let folder = self.claim(&mut draft)?;
-        let written = self.fill(&folder, draft, batches, pulse);
-        if written.is_err() {
+        let (folder, claim) = self.claim(&mut draft)?;
+        let written =
+            self.fill(&folder, draft, batches, pulse).and_then(|stored| Ok(claim.keep().map(|()| stored)?));
+        // A local folder has gone with its claim.
+        if written.is_err() && !self.is_local() {
             // The first error is the one to report.
-            let _ = self.0.remove(&folder, &EVERY_FILE);
+            let _ = self.remove(&folder);
         }
         written
     }
 
-    fn claim(&self, draft: &mut Draft) -> io::Result<String> {
+    fn claim(&self, draft: &mut Draft) -> io::Result<(String, Claim)> {
         let (namespace, wanted) = (&draft.manifest.cluster.namespace, draft.manifest.name.clone());
-        let [keys_file, _] = file_names(draft.passphrase.is_some());
+        let keys_file = file_name(KEYS, draft.passphrase.is_some());
         for name in wanted.and_suffixed() {
             let folder = format!("{namespace}/{name}");
-            if self.0.claim(&folder, keys_file)? {
+            if let Some(claim) = self.0.claim(&folder, &keys_file)? {
                 draft.manifest.name = name;
-                return Ok(folder);
+                return Ok((folder, claim));
             }
         }
         Err(io::Error::other(format!("every name like {wanted} is taken")))
@@ -82,12 +89,13 @@ impl Shelf {
     fn fill(
         &self,
         folder: &str,
-        Draft { mut manifest, keys, passphrase, .. }: Draft,
+        Draft { mut manifest, keys, attachments, passphrase }: Draft,
         mut batches: mpsc::Receiver<Batch>,
         pulse: &Pulse,
     ) -> Result<Stored, Fault> {
         let cipher = passphrase.map(|passphrase| Cipher::new(&passphrase, ROUNDS)).transpose()?;
-        let [keys_file, snapshot_file] = file_names(cipher.is_some()).map(|file| format!("{folder}/{file}"));
+        let [keys_file, snapshot_file, attachments_file] = [KEYS, SNAPSHOT, ATTACHMENTS]
+            .map(|file| format!("{folder}/{}", file_name(file, cipher.is_some())));
         let (mut upload, mut checksum) = (self.0.upload(&snapshot_file)?, Checksum::default());
         let mut receive = |write: &mut dyn FnMut(&[u8]) -> io::Result<()>| {
             while let Some(batch) = batches.blocking_recv() {
@@ -110,6 +118,9 @@ impl Shelf {
         (manifest.bytes, manifest.snapshot) = checksum.finish().ok_or_else(mismatch)?;
         upload.finish()?;
 
+        if attachments != Attachments::default() {
+            manifest.attachments = Some(self.attach(&attachments_file, &attachments, cipher.as_ref())?);
+        }
         let keys = Zeroizing::new(serde_json::to_vec_pretty(&keys.expose()).map_err(io::Error::from)?);
         (manifest.keys, manifest.encrypted) = (Digest::of(&keys), cipher.is_some());
         let text = serde_json::to_vec_pretty(&manifest).map_err(io::Error::from)?;
@@ -125,6 +136,22 @@ impl Shelf {
         pulse.beat(0)?;
         self.0.put(&format!("{folder}/{MANIFEST}"), &text)?;
         Ok(Stored { manifest, shelf: self.clone(), folder: folder.to_owned(), text })
+    }
+
+    fn attach(&self, file: &str, attachments: &Attachments, cipher: Option<&Cipher>) -> io::Result<Attached> {
+        let text = Zeroizing::new(serde_json::to_vec(attachments)?);
+        if text.len() as u64 > LARGEST_ATTACHMENTS {
+            return Err(io::Error::other("the rendered components come to more than 1 GiB"));
+        }
+        let mut upload = self.0.upload(file)?;
+        if let Some(cipher) = cipher {
+            let mut sealer = cipher.sealer(Part::Attachments, &[], &mut upload)?;
+            sealer.write(&text)?;
+            sealer.finish()?;
+        } else {
+            upload.write_all(&text)?;
+        }
+        upload.finish().map(|()| Attached { bytes: text.len() as u64, sha256: Digest::of(&text) })
     }
 }
 
@@ -146,6 +173,6 @@ async fn forward(snapshot: impl Stream<Item = Result<Bytes, String>>, to: mpsc::
 
 impl Stored {
     pub async fn delete(self, _: Writable) -> Result<(), Fault> {
-        watched(&|_| {}, move |_| Ok(self.shelf.0.remove(&self.folder, &EVERY_FILE)?)).await
+        watched(&|_| {}, move |_| Ok(self.shelf.remove(&self.folder)?)).await
     }
 }

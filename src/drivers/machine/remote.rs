@@ -233,6 +233,19 @@ mod tests {
         }
     }
 
+    #[test]
+    fn a_key_that_was_put_and_not_committed_goes_however_the_script_ends() {
+        for ending in ["false", "exit 75", "kill -HUP $$", "kill -TERM $$", "kill -PIPE $$"] {
+            let folder = tempfile::tempdir().unwrap();
+            let calls = r#"temporary=$(mktemp -d "$1/XXXXXX"); put "$1/ca.key" secret; ls -A "$1" | wc -l"#;
+            let script = format!("{PRELUDE}\n{LOOK}\n{CHANGE}\n{calls}\n{ending}\ncommit");
+            let ran = Command::new("sh").args(["-c", &script, "sh"]).arg(folder.path()).output().unwrap();
+            let code = if ending == "exit 75" { OLD_EPOCH } else { 1 };
+            assert_eq!((ran.status.code(), &ran.stdout[..]), (Some(code), &b"2\n"[..]), "{ending}");
+            assert_eq!(folder.path().read_dir().unwrap().count(), 0, "{ending}");
+        }
+    }
+
     /// What the file holds after `change` and a put-back on a full disk, and what systemd was told.
     fn put_back_after(change: &str) -> (String, String) {
         let folder = tempfile::tempdir().unwrap();

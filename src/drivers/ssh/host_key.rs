@@ -9,12 +9,12 @@ use base64::Engine as _;
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD};
 use secrecy::SecretString;
 
-use crate::drivers::files;
+use crate::drivers::scratch::Scratch;
 use crate::model::reach::HostKey;
 
 /// The private key, and the line of its `.pub` file.
 pub async fn generate() -> io::Result<(SecretString, String)> {
-    let dir = files::scratch_dir()?;
+    let dir = Scratch::folder()?;
     let path = dir.path().join("key");
     let mut command = tokio::process::Command::new("ssh-keygen");
     command

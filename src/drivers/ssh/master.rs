@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
-use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, Command};
 use tokio::sync::{Mutex, Semaphore};
@@ -16,7 +15,7 @@ use tokio::time::timeout;
 use super::SshError;
 use super::target::{Resolved, Target, not_started, ssh};
 use crate::drivers::deadline;
-use crate::drivers::files;
+use crate::drivers::scratch::Scratch;
 use crate::model::reach::HostKey;
 
 const LOGIN_DEADLINE: Duration = Duration::from_secs(25);
@@ -55,7 +54,7 @@ const BEGIN: &str = "\n::begin\n";
 pub struct Master {
     pub host_key: HostKey,
     child: std::sync::Mutex<Child>,
-    dir: TempDir,
+    dir: Scratch,
     sessions: Semaphore,
     forwards: Mutex<BTreeMap<SocketAddr, SocketAddr>>,
 }
@@ -106,7 +105,7 @@ fn key_options(target: &Target, resolved: &Resolved, seen: &Path) -> Vec<String>
 
 impl Master {
     pub async fn open(target: &Target, resolved: &Resolved) -> Result<Self, SshError> {
-        let dir = files::scratch_dir().map_err(local)?;
+        let dir = Scratch::folder().map_err(local)?;
         let [socket, log, errors, seen] = ["socket", "log", "errors", SEEN].map(|name| dir.path().join(name));
         let mut command = target.command();
         let own = [
@@ -177,7 +176,7 @@ impl Master {
     }
 
     /// Leaves its folder. After a pinned login, [`SEEN`] there is a known_hosts file with that key alone.
-    pub fn close(self) -> TempDir {
+    pub fn close(self) -> Scratch {
         self.dir
     }
 

@@ -6,7 +6,7 @@ use super::master::{Master, SEEN, algorithms, local, quoted};
 use super::target::Target;
 use super::{Ssh, SshError};
 use crate::drivers::access::Writable;
-use crate::drivers::files;
+use crate::drivers::scratch::Scratch;
 use crate::drivers::shell::{LOG, Shell};
 use crate::model::reach::Reach;
 
@@ -37,7 +37,7 @@ impl Ssh {
                 options.push(algorithms(pin));
                 folder
             }
-            None => files::scratch_dir().map_err(local)?,
+            None => Scratch::folder().map_err(local)?,
         };
         let mut command = Command::new("ssh");
         command.args(target.arguments()).args(options.iter().map(|option| format!("-o{option}")));

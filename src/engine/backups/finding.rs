@@ -2,12 +2,13 @@
 
 use futures::future::join_all;
 
-use super::{BackupSettings, home_shelf};
+use super::{BackupSettings, home_shelf, this_machine};
 use crate::drivers::backup::{Entry, Fault, OpenBackup, Shelf, Stored};
 use crate::drivers::home::Home;
 use crate::engine::duties::Say;
 use crate::engine::{Engine, Error};
 use crate::model::backup::{BackupName, Manifest};
+use crate::model::cluster::Cluster;
 use crate::model::ids::ClusterId;
 use crate::model::spec::ClusterSpec;
 use crate::model::text::{list, size};
@@ -22,7 +23,7 @@ pub struct Listing {
     pub troubles: Vec<String>,
 }
 
-fn refused(place: &str, fault: &Fault) -> Error {
+pub(super) fn refused(place: &str, fault: &Fault) -> Error {
     Error::Refused(format!("the backup {place} {fault}"))
 }
 
@@ -147,6 +148,22 @@ impl Engine {
         Ok(stored.manifest)
     }
 
+    /// Whether the backup that the status names has gone from its store. One on another machine, or in a store that
+    /// this engine was not given, is taken on trust.
+    pub(in crate::engine) async fn is_last_backup_gone(&self, cluster: &Cluster) -> Result<bool, String> {
+        let (id, Some(last)) = (&cluster.id, &cluster.status.last_backup) else { return Ok(false) };
+        let stores =
+            self.backup_stores(&Vec::from_iter(cluster.standing_spec().map(|spec| (id, spec)))).await;
+        let is_its_store = |shelf: &Shelf| {
+            last.place == format!("{shelf}/{}/{}", id.namespace, last.name)
+                && (!shelf.is_local() || last.machine == Some(this_machine()))
+        };
+        match stores.0.iter().find(|store| store.as_ref().is_ok_and(is_its_store)) {
+            Some(store) => Ok(entries(store, Some(&id.namespace), Some(&last.name)).await?.is_empty()),
+            None => Ok(false),
+        }
+    }
+
     /// Verifies every byte of the very backup that `manifest` describes.
     pub async fn open_backup(
         &self,
@@ -165,8 +182,7 @@ impl Engine {
         }
         note(&format!("verifying {total} in {place}"));
         let progress = |bytes| note(&format!("verified {} of {total}", size(bytes)));
-        let scratch = self.home.cache.join("snapshots");
-        let opened = stored.open(self.backups.passphrase.as_ref(), scratch, &progress).await;
+        let opened = stored.open(self.backups.passphrase.as_ref(), self.home.snapshots(), &progress).await;
         opened.map_err(|fault| refused(&place, &fault))
     }
 }

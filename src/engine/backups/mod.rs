@@ -1,5 +1,6 @@
 //! Takes backups, and finds and opens them again.
 
+mod attachments;
 mod finding;
 mod schedule;
 
@@ -12,7 +13,7 @@ pub use self::finding::{Listing, Stores};
 use super::duties::Say;
 use super::error::on_conflict;
 use super::{Engine, Error};
-use crate::drivers::backup::{Draft, Fault, Location, Shelf};
+use crate::drivers::backup::{Draft, Fault, Location, Shelf, Stored};
 use crate::drivers::home::Home;
 use crate::drivers::kube::Kind;
 use crate::formats::secret;
@@ -56,15 +57,19 @@ impl Order {
     }
 }
 
-#[derive(Clone, Debug)]
 pub struct Taken {
-    pub manifest: Manifest,
+    stored: Stored,
+    is_recorded: bool,
     pub place: String,
     pub warning: Option<String>,
 }
 
+fn this_machine() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
 fn home_shelf(home: &Home) -> Shelf {
-    Shelf::folder(home.data.join("backups"))
+    Shelf::folder(home.backups())
 }
 
 impl Engine {
@@ -106,6 +111,7 @@ impl Engine {
             keys: unknown,
             authority: founded.keys.fingerprint(),
             encrypted: false,
+            attachments: None,
             programs: Some(&cluster.status.programs)
                 .filter(|programs| !programs.is_empty())
                 .unwrap_or(&founded.founding.programs)
@@ -114,14 +120,20 @@ impl Engine {
             spec: spec.clone(),
         };
         let (keys, passphrase) = (founded.keys.clone(), self.backups.passphrase.clone());
-        let draft = Draft { manifest, keys, passphrase };
+        let mut warnings = Vec::new();
+        let attachments = self.attachments(id, spec, order.occasion, &mut warnings).await?;
+        let draft = Draft { manifest, keys, attachments, passphrase };
         let (member, total) = (&donor.host.name, size(donor.db_size));
         note(&format!("taking {total} from {member}"));
         let progress = |bytes| note(&format!("{} of {total} from {member}", size(bytes)));
         let failed = |shelf: &Shelf, fault: &Fault| format!("the backup from {member} to {shelf} {fault}");
 
-        let mut warnings = Vec::new();
-        let preferred = match self.preferred_shelf(id, spec).await {
+        let withheld_from = self.bucket(spec).filter(|_| !spec.backups.may_leave(draft.passphrase.is_some()));
+        let preferred = match withheld_from {
+            Some(_) => Ok(None),
+            None => self.preferred_shelf(id, spec).await,
+        };
+        let preferred = match preferred {
             Ok(Some(shelf)) => {
                 match shelf.write(writable, draft.clone(), donor.snapshot(), &progress).await {
                     Err(fault @ Fault::Source(_)) => return Err(Error::Failed(failed(&shelf, &fault))),
@@ -144,15 +156,31 @@ impl Engine {
             }
         };
 
-        let (place, manifest) = (stored.place(), stored.manifest);
-        match self.record_backup(cluster, &manifest, &place).await {
+        let (place, Manifest { name, occasion, bytes, .. }) = (stored.place(), stored.manifest.clone());
+        let machine = stored.shelf().is_local().then(this_machine);
+        let last =
+            LastBackup { name, taken_at, occasion, place: place.clone(), bytes, machine, withheld_from };
+        warnings.extend(last.withholding().map(|text| format!("{text}. Set QUORATE_BACKUP_PASSPHRASE")));
+        let recorded = self.record_backup(cluster, last).await;
+        let is_recorded = recorded.is_ok();
+        match recorded {
             Err(error) if error.is_fenced() => return Err(error),
             Err(error) => {
                 warnings.push(format!("the backup is whole, but the status does not show it: {error}"))
             }
             Ok(()) => {}
         }
-        Ok(Taken { manifest, place, warning: (!warnings.is_empty()).then(|| warnings.join("; ")) })
+        Ok(Taken { stored, is_recorded, place, warning: (!warnings.is_empty()).then(|| warnings.join("; ")) })
+    }
+
+    /// The store that a backup is meant for, if that is in S3.
+    fn bucket(&self, spec: &ClusterSpec) -> Option<String> {
+        let of_spec = spec.backups.s3.as_ref().map(|s3| Location::S3 {
+            bucket: s3.bucket.clone(),
+            prefix: s3.prefix.trim_matches('/').to_owned(),
+        });
+        let store = self.backups.store.clone().or(of_spec)?;
+        matches!(store, Location::S3 { .. }).then(|| store.to_string())
     }
 
     /// The caller's store, else the spec's. `None` leaves the home.
@@ -176,12 +204,10 @@ impl Engine {
         Shelf::s3(s3, &source, |name| String::from_utf8(secret::entry(stored.as_ref()?, name)?).ok())
     }
 
-    async fn record_backup(&self, cluster: &Cluster, manifest: &Manifest, place: &str) -> Result<(), Error> {
-        let Manifest { name, taken_at, occasion, bytes, .. } = manifest.clone();
-        let last = LastBackup { name, taken_at, occasion, place: place.to_owned(), bytes };
+    async fn record_backup(&self, cluster: &Cluster, last: LastBackup) -> Result<(), Error> {
         self.change_backup_status(cluster, |status| {
             status.last_backup = Some(last.clone());
-            status.backup_failure.take_if(|_| occasion == Occasion::Scheduled);
+            status.backup_failure.take_if(|_| last.occasion == Occasion::Scheduled);
         })
         .await
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Order, Taken, home_shelf};
+use super::{Order, Taken};
 use crate::drivers::kube::Scope;
 use crate::engine::duties::Say;
 use crate::engine::{Engine, Error};
@@ -21,10 +21,7 @@ impl Engine {
         // A list that fails is reported by the engine's other duties.
         let find = || async {
             let clusters = self.api.clusters(scope).await.unwrap_or_default().into_iter();
-            clusters
-                .filter(|cluster| cluster.is_backup_due(Timestamp::now()))
-                .map(|cluster| cluster.id)
-                .collect()
+            clusters.filter(|cluster| self.is_backup_due(cluster)).map(|cluster| cluster.id).collect()
         };
         let attempt = |id: ClusterId| async move {
             self.stop.unless_requested(self.back_up_if_due(&id, say)).await;
@@ -32,11 +29,14 @@ impl Engine {
         self.keep_jobs(LOOK_EVERY, find, attempt).await;
     }
 
+    fn is_backup_due(&self, cluster: &Cluster) -> bool {
+        cluster.is_backup_due(Timestamp::now(), self.backups.passphrase.is_some())
+    }
+
     async fn back_up_if_due(&self, id: &ClusterId, say: Say<'_>) {
         // The list may have been read before the last backup was recorded.
         let Ok(cluster) = self.cluster(id).await else { return };
-        let Some(every) = cluster.backup_interval().filter(|_| cluster.is_backup_due(Timestamp::now()))
-        else {
+        let Some(every) = cluster.backup_interval().filter(|_| self.is_backup_due(&cluster)) else {
             return;
         };
         let pause = match self.take_backup(&cluster, Order::new(Occasion::Scheduled), &|_| {}).await {
@@ -45,9 +45,13 @@ impl Engine {
                 if let Err(error) = self.prune(&cluster, &taken, say).await {
                     say(&format!("warning: {id}: old backups were not deleted: {error}"));
                 }
-                // If the status could not be written, the backup still looks due.
-                let Some(warning) = taken.warning else { return };
-                say(&format!("warning: {id}: {warning}"));
+                if let Some(warning) = &taken.warning {
+                    say(&format!("warning: {id}: {warning}"));
+                }
+                if taken.is_recorded {
+                    return;
+                }
+                // The backup still looks due.
                 every.unsigned_abs()
             }
             Err(error) => {
@@ -68,15 +72,14 @@ impl Engine {
 
     /// Only in the store that has just taken a backup, and only if all of it could be listed.
     async fn prune(&self, cluster: &Cluster, taken: &Taken, say: Say<'_>) -> Result<(), Error> {
-        let (id, spec, writable) = (&cluster.id, &taken.manifest.spec, self.api.access().writable()?);
+        let (id, spec, writable) = (&cluster.id, &taken.stored.manifest.spec, self.api.access().writable()?);
         let mut needed = Vec::from_iter(spec.restore_from.clone());
         for plan in self.plans_of(id).await?.iter().filter(|plan| plan.spec.intent == Intent::Restore) {
             if plan.phase().is_pending() || plan.phase().is_resumable() {
                 needed.extend(self.content(plan).await?.inputs.wishes.backup);
             }
         }
-        let shelf = self.preferred_shelf(id, spec).await.map_err(Error::Failed)?;
-        let shelf = shelf.unwrap_or_else(|| home_shelf(&self.home));
+        let shelf = taken.stored.shelf();
         let listed = shelf.list(Some(&id.namespace), None).await;
         let listed =
             listed.map_err(|fault| Error::Failed(format!("listing the backups in {shelf} {fault}")))?;
@@ -84,7 +87,7 @@ impl Engine {
         let manifests: Vec<_> = all.iter().map(|stored| &stored.manifest).collect();
         let mut doomed = expired(&manifests, &cluster.uid, spec.backups.keep());
         // A clock that was set back makes the newest look old.
-        doomed.retain(|name| **name != taken.manifest.name && !needed.contains(name));
+        doomed.retain(|name| **name != taken.stored.manifest.name && !needed.contains(name));
         for stored in all.iter().filter(|stored| doomed.contains(&&stored.manifest.name)) {
             let (place, deleted) = (stored.place(), stored.clone().delete(writable).await);
             deleted.map_err(|fault| Error::Failed(format!("deleting the backup {place} {fault}")))?;

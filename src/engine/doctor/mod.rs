@@ -51,6 +51,7 @@ impl Engine {
             nodes,
             plan: plan.map_err(why),
             components: components.map_err(why),
+            is_backup_gone: Box::pin(self.is_last_backup_gone(&cluster)).await,
             plans: self.plans_of(id).await?,
             lease: self.api.lease(id).await?,
             now: Timestamp::now(),

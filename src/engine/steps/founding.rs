@@ -78,6 +78,11 @@ impl Run {
         if backup.is_some_and(|backup| backup.authority != stored) {
             return Err(Error::Stale("the cluster has other keys than its backup".into()));
         }
+        if let Some(backup) = backup {
+            let (spec, attachments) =
+                (&self.inputs.subject.spec, &self.opened_backup(notes).await?.attachments);
+            self.engine.restore_login(self.cluster(), spec, backup, attachments).await?;
+        }
         Ok(outcome)
     }
 
