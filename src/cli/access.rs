@@ -48,7 +48,7 @@ pub async fn run(session: &Session, command: AccessCommand) -> Result<Exit> {
                 document["kubeconfig"] = added.kubeconfig.expose_secret().into();
                 output::json(&document);
             } else {
-                say(added.kubeconfig.expose_secret().trim_end());
+                output::data(added.kubeconfig.expose_secret());
             }
         }
         AccessCommand::Remove { user } => {

@@ -126,7 +126,7 @@ pub async fn list(session: &Session, args: ListArgs) -> Result<Exit> {
         if session.json() {
             output::json(&cluster)
         } else {
-            say(serde_saphyr::to_string(&cluster)?.trim_end())
+            output::data(serde_saphyr::to_string(&cluster)?)
         }
         return Ok(Exit::Done);
     }

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::args::TargetArgs;
 use super::exit::Exit;
-use super::output::{self, say};
+use super::output;
 use super::session::Session;
 
 pub async fn run(session: &Session, target: &TargetArgs) -> Result<Exit> {
@@ -14,7 +14,7 @@ pub async fn run(session: &Session, target: &TargetArgs) -> Result<Exit> {
     if session.json() {
         output::json(&json!({"haproxy": config}))
     } else {
-        say(config.trim_end())
+        output::data(config)
     }
     Ok(Exit::Done)
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::exit::Exit;
-use super::output::{self, note, say};
+use super::output::{self, note};
 use super::session::Session;
 use crate::engine::import::read_spec;
 use crate::engine::import::shown;
@@ -16,7 +16,7 @@ pub async fn run(session: &Session, file: &Path, name: Option<&str>) -> Result<E
     if session.json() {
         output::json(&conversion.cluster)
     } else {
-        say(serde_saphyr::to_string(&conversion.cluster)?.trim_end())
+        output::data(serde_saphyr::to_string(&conversion.cluster)?)
     }
     note("Not carried over, or changed in meaning:");
     conversion.notes.iter().for_each(|line| note(format!("  {line}")));

@@ -8,7 +8,7 @@ use clap_complete::Shell;
 
 use super::args::Cli;
 use super::exit::Exit;
-use super::output::{note, say};
+use super::output::{data, note};
 
 const EXAMPLES: &str = include_str!("../../assets/examples/commands.txt");
 const NAME: &str = "quorate";
@@ -46,7 +46,7 @@ fn for_people() -> clap::Command {
 pub fn completions(shell: Shell) -> Result<Exit> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut for_people(), NAME, &mut script);
-    say(String::from_utf8_lossy(&script).trim_end());
+    data(String::from_utf8_lossy(&script));
     Ok(Exit::Done)
 }
 
@@ -60,7 +60,7 @@ pub fn man(folder: Option<&Path>) -> Result<Exit> {
     } else {
         let mut page = Vec::new();
         clap_mangen::Man::new(program).render(&mut page)?;
-        say(String::from_utf8_lossy(&page).trim_end());
+        data(String::from_utf8_lossy(&page));
     }
     Ok(Exit::Done)
 }

@@ -40,7 +40,8 @@ struct Listing {
 pub async fn run(session: &Session, files: &[PathBuf], selector: &Selector) -> Result<Exit> {
     let mut listing =
         if files.is_empty() { from_api(session).await? } else { from_files(session, files).await? };
-    listing.hosts.retain(|_, host| selector.matches(&host.labels));
+    let prepared = selector.prepared();
+    listing.hosts.retain(|_, host| prepared.matches(&host.labels));
     listing.warnings.iter().for_each(|warning| note(format!("warning: {warning}")));
     let rows = listing.hosts.values().map(|host| {
         let network = host

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::embedded::listen_address;
 use super::exit::Exit;
-use super::output::{self, confirm, is_interactive, say};
+use super::output::{self, confirm, is_interactive};
 use super::session::Session;
 use crate::drivers::kube::ApiError;
 use crate::drivers::kube::install::{MANIFESTS, built_in};
@@ -39,7 +39,7 @@ pub async fn run(session: &Session, args: &InitArgs) -> Result<Exit> {
         if session.json() {
             output::json(&json!({"apiVersion": "v1", "kind": "List", "items": built_in(MANIFESTS)}));
         } else {
-            say(MANIFESTS.trim_end());
+            output::data(MANIFESTS);
         }
         return Ok(Exit::Done);
     }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use secrecy::ExposeSecret;
 
 use super::exit::Exit;
-use super::output::{self, say};
+use super::output;
 use super::session::Session;
 use crate::engine::Error;
 use crate::engine::requests::PersonRequest;
@@ -27,7 +27,7 @@ pub async fn run(session: &Session, name: &str, person: PersonRequest) -> Result
     let text = kubeconfig.expose_secret();
     match yaml::documents(text.as_bytes()).ok().and_then(|documents| documents.into_iter().next()) {
         Some(document) if session.json() => output::json(&document.value),
-        _ => say(text.trim_end()),
+        _ => output::data(text),
     }
     Ok(Exit::Done)
 }

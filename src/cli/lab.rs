@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::console;
 use super::exit::Exit;
-use super::output::{self, note, progress, say};
+use super::output::{self, note, progress};
 use super::session::Session;
 use crate::model::text::shell_word;
 
@@ -67,7 +67,7 @@ pub async fn run(session: &Session, command: Option<LabCommand>, theme: Option<S
             if session.json() {
                 output::json(&json!({"kubeconfig": kubeconfig}))
             } else {
-                say(kubeconfig)
+                output::data(kubeconfig)
             }
             return Ok(Exit::Done);
         }

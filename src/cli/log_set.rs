@@ -65,7 +65,7 @@ async fn render(session: &Session, path: &Path) -> Result<Exit> {
     if session.json() {
         output::json(&json!({"members": bootstrap.members, "toml": toml, "warnings": warnings}));
     } else {
-        say(toml.trim_end());
+        output::data(toml);
     }
     Ok(Exit::Done)
 }

@@ -36,6 +36,7 @@ mod replace;
 mod restore;
 mod running;
 mod session;
+mod signals;
 mod ssh_config;
 mod state;
 mod status;
@@ -43,14 +44,13 @@ mod status_lines;
 mod tunnel;
 mod upgrade;
 
+use std::pin::pin;
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::Result;
 use clap::error::ErrorKind;
 use clap::parser::ValueSource;
 use clap::{Arg, CommandFactory, FromArgMatches};
-use tokio::signal::unix::{SignalKind, signal};
 
 use self::args::{ChangeArgs, Cli, Command, ConsoleArgs, TargetArgs};
 use self::etcd::EtcdCommand;
@@ -60,7 +60,7 @@ use self::session::Session;
 use crate::drivers::deadline;
 use crate::drivers::kube::install::{MANIFESTS, built_in};
 use crate::drivers::machine::{agent, supervisor};
-use crate::engine::{Error, Stop};
+use crate::engine::Error;
 use crate::formats::schema;
 use crate::model::plan::Intent;
 use crate::model::record::HaltAction;
@@ -68,12 +68,20 @@ use crate::model::record::HaltAction;
 /// As large as the main thread's, since files from outside are parsed on these threads too.
 const STACK: usize = 8 << 20;
 
-/// A stop that takes longer than this says why.
-const UNEXPLAINED_WAIT: Duration = Duration::from_secs(2);
-
 pub fn main() -> ExitCode {
     let mut program = help::program();
-    let matches = program.get_matches_mut();
+    let matches = match program.try_get_matches_from_mut(std::env::args_os()) {
+        Ok(matches) => matches,
+        Err(error) if error.use_stderr() => error.exit(),
+        // The help or the version.
+        Err(answer) => {
+            match answer.print() {
+                Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => output::lose(error),
+                _ => {}
+            }
+            return output::conclude(Exit::Done).into();
+        }
+    };
     let Cli { global, command, console } =
         Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let is_misplaced = |flag: &&Arg| {
@@ -98,12 +106,11 @@ pub fn main() -> ExitCode {
         }
         command => with_runtime(global, command, console),
     };
-    result
-        .unwrap_or_else(|error| {
-            output::note(format!("error: {error:#}"));
-            Exit::of(&error)
-        })
-        .into()
+    let exit = result.unwrap_or_else(|error| {
+        output::note(format!("error: {error:#}"));
+        Exit::of(&error)
+    });
+    output::conclude(exit).into()
 }
 
 fn with_runtime(global: args::Global, command: Option<Command>, console: ConsoleArgs) -> Result<Exit> {
@@ -112,37 +119,22 @@ fn with_runtime(global: args::Global, command: Option<Command>, console: Console
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let runtime =
         tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK).build()?;
-    let result = runtime.block_on(async {
-        let session = Session::new(global).await?;
-        stop_on_signals(&session.stop)?;
-        tokio::select! {
-            biased;
-            result = dispatch(&session, command, console) => result,
-            () = session.stop.wound_down() => Err(Error::Failed("interrupted".into()).into()),
-        }
+    let result = runtime.block_on(Session::new(global)).and_then(|session| {
+        let ending = signals::listen(&session.stop)?;
+        runtime.block_on(async {
+            let work = pin!(dispatch(&session, command, console));
+            // It is dropped before the work is, which may take its time to tidy up.
+            let _ending = ending.drop_guard();
+            tokio::select! {
+                biased;
+                result = work => result,
+                () = session.stop.wound_down() => Err(Error::Failed(signals::INTERRUPTED.into()).into()),
+            }
+        })
     });
     // A thread may still be waiting for an answer on standard input.
     runtime.shutdown_background();
     result
-}
-
-fn stop_on_signals(stop: &Stop) -> Result<()> {
-    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
-        let (mut signals, stop) = (signal(kind)?, stop.clone());
-        tokio::spawn(async move {
-            while signals.recv().await.is_some() {
-                // A closing terminal can send its hang-up twice.
-                if kind == SignalKind::interrupt() { stop.insist() } else { stop.request() }
-            }
-        });
-    }
-    let stop = stop.clone();
-    tokio::spawn(async move {
-        stop.requested().await;
-        tokio::time::sleep(UNEXPLAINED_WAIT).await;
-        output::note("Waiting a few seconds for work under way. Ctrl-C ends it now.");
-    });
-    Ok(())
 }
 
 async fn dispatch(session: &Session, command: Option<Command>, console: ConsoleArgs) -> Result<Exit> {

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::args::TargetArgs;
 use super::exit::Exit;
-use super::output::{self, note, say};
+use super::output::{self, note};
 use super::session::Session;
 
 pub async fn run(session: &Session, target: &TargetArgs) -> Result<Exit> {
@@ -13,7 +13,7 @@ pub async fn run(session: &Session, target: &TargetArgs) -> Result<Exit> {
     if session.json() {
         output::json(&config.json())
     } else {
-        say(config.text().trim_end())
+        output::data(config.text())
     }
     let problems = config.problems();
     problems.iter().for_each(|problem| note(format!("warning: {problem}")));

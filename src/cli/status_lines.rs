@@ -56,7 +56,7 @@ pub async fn run(session: &Session, name: Option<&str>, watch: bool) -> Result<E
         for (line, mut document) in lines.iter().filter(|(line, _)| !said.contains(line)).cloned() {
             (document["at"], document["summary"]) = (json!(now), json!(line));
             is_heard &= output::try_say(&if session.json() {
-                document.to_string()
+                output::escaped(&document.to_string())
             } else {
                 format!("{now:.0} {line}")
             });

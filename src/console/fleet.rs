@@ -131,8 +131,9 @@ impl Fleet {
     pub fn of(model: &Model) -> Self {
         let (rack_label, filter) = (rack_label(model), parse_filter(model.filter.value()));
         let rack = |host: &'_ Host| host.labels.get(rack_label.as_ref()?).cloned();
+        let prepared = filter.as_ref().map(|(words, selector)| (words, selector.prepared()));
         let passes = |host: &&Arc<Host>| {
-            filter.as_ref().is_ok_and(|(words, selector)| {
+            prepared.as_ref().is_ok_and(|(words, selector)| {
                 selector.matches(&host.labels) && words.iter().all(|word| mentions(model, host, word))
             })
         };

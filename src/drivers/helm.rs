@@ -7,12 +7,13 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use tempfile::TempDir;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 
 use super::files;
 use super::kube::Capabilities;
 use crate::model::components::spec::Chart;
+use crate::model::text::size;
 
 const DEADLINE: Duration = Duration::from_mins(3);
 /// How Helm's errors begin when it cannot find or fetch a chart. It has one exit code for all.
@@ -42,7 +43,7 @@ pub struct Release<'a> {
 }
 
 impl Release<'_> {
-    pub async fn render(&self) -> Result<Vec<u8>, HelmError> {
+    pub async fn render(&self, most_bytes: u64) -> Result<Vec<u8>, HelmError> {
         let Chart { chart, version, repo, release, values_files, values } = self.chart;
         let is_a_path = chart.starts_with(['.', '/']) || (repo.is_none() && !chart.contains('/'));
         if is_a_path && !self.folder.join(chart).exists() {
@@ -86,15 +87,19 @@ impl Release<'_> {
                 input?.write_all(values.as_ref().map_or("{}".into(), ToString::to_string).as_bytes()).await;
             Some(())
         };
-        let ended =
-            tokio::time::timeout(DEADLINE, async { tokio::join!(feed, child.wait_with_output()).1 }).await;
-        let output = ended
-            .map_err(|_| HelmError::Broken(format!("helm did not end within {}s", DEADLINE.as_secs())))?
-            .map_err(cannot_run)?;
-        if output.status.success() {
-            return Ok(without_chatter(&output.stdout).to_vec());
+        let (out, err) = (up_to(child.stdout.take(), most_bytes), up_to(child.stderr.take(), most_bytes));
+        let ended = async {
+            let (printed, said) =
+                tokio::try_join!(out, err, async { Ok(feed.await) }).map(|all| (all.0, all.1))?;
+            Ok((child.wait().await.map_err(cannot_run)?, printed, said))
+        };
+        let (status, printed, said) = tokio::time::timeout(DEADLINE, ended)
+            .await
+            .map_err(|_| HelmError::Broken(format!("helm did not end within {}s", DEADLINE.as_secs())))??;
+        if status.success() {
+            return Ok(without_chatter(&printed).to_vec());
         }
-        let said = String::from_utf8_lossy(&output.stderr);
+        let said = String::from_utf8_lossy(&said);
         let said =
             said.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("Use --debug"));
         let said = Vec::from_iter(said);
@@ -104,6 +109,17 @@ impl Release<'_> {
             errors.next().is_some_and(|error| NOT_TO_BE_HAD.iter().any(|start| error.starts_with(start)));
         Err(if is_missing { HelmError::Missing(why) } else { HelmError::Broken(why) })
     }
+}
+
+async fn up_to(stream: Option<impl AsyncRead + Unpin>, most: u64) -> Result<Vec<u8>, HelmError> {
+    let mut bytes = Vec::new();
+    if let Some(stream) = stream {
+        stream.take(most + 1).read_to_end(&mut bytes).await.map_err(cannot_run)?;
+    }
+    if bytes.len() as u64 > most {
+        return Err(HelmError::Broken(format!("helm printed more than {}. Split the chart", size(most))));
+    }
+    Ok(bytes)
 }
 
 fn cannot_run(error: io::Error) -> HelmError {

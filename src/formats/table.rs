@@ -2,17 +2,21 @@
 
 use unicode_width::UnicodeWidthStr;
 
+/// A longer cell shifts the rest of its own row. Padding all the others to fit it could take gigabytes.
+const WIDEST: usize = 200;
+
 /// One line for each row, with the columns aligned. A line break in a cell becomes a space.
 pub fn align<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Vec<String> {
     let rows: Vec<[String; N]> =
         rows.into_iter().map(|row| row.map(|cell| cell.replace('\n', " "))).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter().map(|row| row[column].width()).filter(|width| *width <= WIDEST).max().unwrap_or(0)
+    });
     let line = |row: &[String; N]| {
         let padded = row
             .iter()
             .zip(widths)
-            .map(|(cell, width)| format!("{cell}{}", " ".repeat(width + 2 - cell.width())));
+            .map(|(cell, width)| format!("{cell}{}", " ".repeat(width.saturating_sub(cell.width()) + 2)));
         padded.collect::<String>().trim_end().to_owned()
     };
     rows.iter().map(line).collect()

@@ -1,8 +1,9 @@
 //! Reads YAML or JSON into plain values, remembering the line of every field.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::fmt;
+use std::hash::{DefaultHasher, Hasher};
 
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
@@ -16,14 +17,15 @@ pub struct SyntaxError {
 
 pub struct Document {
     pub value: Value,
-    lines: BTreeMap<String, u64>,
+    /// By the hash of each field's path, since the paths repeat all the keys above them.
+    lines: HashMap<u64, u64>,
 }
 
 impl Document {
     /// The line of a field such as `spec.roles[0].name`, or else of the nearest field around it.
     pub fn line(&self, mut field: &str) -> u64 {
         loop {
-            if let Some(line) = self.lines.get(field) {
+            if let Some(line) = self.lines.get(&Place::default().then(field).hasher.finish()) {
                 return *line;
             }
             if field.is_empty() {
@@ -42,6 +44,10 @@ pub fn field(parent: &str, key: &str) -> String {
 const DEPTH_LIMIT: usize = 32;
 /// The schemas of CRDs go much deeper than anything else.
 const MANIFEST_DEPTH_LIMIT: usize = 100;
+/// The most bytes in a field's path. Whatever reports or compares fields spells one out for each.
+const PATH_LIMIT: usize = 4096;
+/// How many values aliases may add to an input, however small it is.
+const ALIASED_VALUES: usize = 250_000;
 
 impl SyntaxError {
     pub fn new(error: &serde_saphyr::Error, text: &str) -> Self {
@@ -55,6 +61,10 @@ impl SyntaxError {
                 message: "a no-break space stands where YAML needs a plain one".into(),
             };
         }
+        if is_oversized(error) {
+            let message = "its aliases repeat too much; write the values out, or split the file".into();
+            return Self { line: error.location().map(|location| location.line()), message };
+        }
         let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
         // The caller says where, in the whole file's terms.
         let message = message.rsplit_once(" at line ").map_or(message.as_str(), |(what, _)| what).to_owned();
@@ -62,19 +72,38 @@ impl SyntaxError {
     }
 }
 
-/// Parser settings for a text of `length` bytes. Aliases may make it larger, but only in proportion.
-pub fn options(length: usize) -> serde_saphyr::Options {
-    let most = length.saturating_mul(10).max(250_000);
+fn is_oversized(error: &serde_saphyr::Error) -> bool {
+    use serde_saphyr::Error::{AliasError, AliasReplayLimitExceeded, Budget};
+    use serde_saphyr::budget::BudgetBreach::{Depth, Documents, SequenceUnbalanced};
+    match error {
+        AliasError { error, .. } => is_oversized(error),
+        Budget { breach, .. } => !matches!(breach, Depth { .. } | Documents { .. } | SequenceUnbalanced),
+        other => matches!(other, AliasReplayLimitExceeded { .. }),
+    }
+}
+
+/// What a text of `length` bytes gets of the values that aliases may add to a `whole` input. Were each file or
+/// document to have them all, many small ones would cost a thousand times their size.
+pub fn share(length: usize, whole: usize) -> usize {
+    ALIASED_VALUES.saturating_mul(length) / whole.max(length).max(1)
+}
+
+/// Parser settings for a text of `length` bytes, to which aliases may add `aliased` values.
+pub fn options(length: usize, aliased: usize) -> serde_saphyr::Options {
+    // No text without aliases has a value for each of its bytes. The parser's count of aliased ones starts anew with
+    // each document, and this one does not.
+    let most = length.saturating_add(aliased).saturating_add(16);
+    let (most_events, most_bytes) = (most.saturating_mul(3), aliased.saturating_mul(16).saturating_add(most));
     let mut budget = serde_saphyr::Budget::default();
-    (budget.max_events, budget.max_nodes, budget.max_aliases, budget.max_anchors) = (most, most, most, most);
+    (budget.max_events, budget.max_nodes, budget.max_aliases, budget.max_anchors) =
+        (most_events, most, most, most);
     (budget.max_merge_keys, budget.max_recorded_anchor_events, budget.max_total_comment_bytes) =
-        (most, most, most);
-    (budget.max_total_scalar_bytes, budget.max_recorded_anchor_bytes) =
-        (most.saturating_mul(10), most.saturating_mul(10));
+        (most, most_events, most_bytes);
+    (budget.max_total_scalar_bytes, budget.max_recorded_anchor_bytes) = (most_bytes, most_bytes);
     (budget.max_depth, budget.enforce_alias_anchor_ratio) = (DEPTH_LIMIT, false);
     let mut options = serde_saphyr::Options::default();
     options.budget = Some(budget);
-    options.alias_limits.max_total_replayed_events = most;
+    options.alias_limits.max_total_replayed_events = aliased;
     // `no` and `on` are plausible label values.
     options.strict_booleans = true;
     // A snippet could quote a password from a neighbouring line.
@@ -82,19 +111,24 @@ pub fn options(length: usize) -> serde_saphyr::Options {
     options
 }
 
+/// For documents that are kept whole. Aliases add no more than a plain text of that size might hold.
+fn options_to_keep(text: &str, share: usize) -> serde_saphyr::Options {
+    options(text.len(), share.max(text.len() / 4))
+}
+
 /// Every document in `bytes` that is not empty.
 pub fn documents(bytes: &[u8]) -> Result<Vec<Document>, SyntaxError> {
     let text = decode(bytes);
-    parse(&text, options(text.len()))
+    parse(&text, options_to_keep(&text, ALIASED_VALUES))
 }
 
 /// The same for Kubernetes objects, read as kubectl reads them: `0644` is octal, `yes` is true, and of two keys
-/// the last wins.
-pub fn manifests(bytes: &[u8]) -> Result<Vec<Document>, SyntaxError> {
+/// the last wins. `whole` is the size of all the files that are read together.
+pub fn manifests(bytes: &[u8], whole: usize) -> Result<Vec<Document>, SyntaxError> {
     const STACK: usize = 64 << 20;
     let read = || {
         let text = decode(bytes);
-        let mut options = options(text.len());
+        let mut options = options_to_keep(&text, share(bytes.len(), whole));
         (options.legacy_octal_numbers, options.strict_booleans) = (true, false);
         options.duplicate_keys = serde_saphyr::DuplicateKeyPolicy::LastWins;
         options
@@ -116,11 +150,13 @@ pub fn manifests(bytes: &[u8]) -> Result<Vec<Document>, SyntaxError> {
 fn parse(text: &str, options: serde_saphyr::Options) -> Result<Vec<Document>, SyntaxError> {
     let nodes: Vec<Spanned<Node>> = serde_saphyr::from_str_multiple_with_options(text, options)
         .map_err(|error| SyntaxError::new(&error, text))?;
-    let documents = nodes.into_iter().map(|node| {
-        let mut lines = BTreeMap::from([(String::new(), node.referenced.line())]);
-        Document { value: node.value.into_value("", &mut lines), lines }
-    });
-    Ok(documents.filter(|document| !document.value.is_null()).collect())
+    let mut documents = Vec::new();
+    for node in nodes {
+        let mut lines = HashMap::new();
+        let value = node.value.into_value(Place::default(), node.referenced.line(), &mut lines)?;
+        documents.extend((!value.is_null()).then_some(Document { value, lines }));
+    }
+    Ok(documents)
 }
 
 /// By its byte order mark; else UTF-16 if it looks so, UTF-8 if it is valid, and last what Excel calls ANSI.
@@ -141,27 +177,53 @@ enum Node {
     Map(Vec<(Spanned<String>, Node)>),
 }
 
+/// A field's path, as its length and its hash.
+#[derive(Clone, Default)]
+struct Place {
+    length: usize,
+    hasher: DefaultHasher,
+}
+
+impl Place {
+    fn then(&self, text: &str) -> Self {
+        let mut hasher = self.hasher.clone();
+        // Only equal calls are sure to give equal hashes, however a path was put together.
+        text.bytes().for_each(|byte| hasher.write_u8(byte));
+        Self { length: self.length + text.len(), hasher }
+    }
+}
+
 impl Node {
-    fn into_value(self, path: &str, lines: &mut BTreeMap<String, u64>) -> Value {
-        let mut child = |path: String, line: u64, node: Node| {
-            let value = node.into_value(&path, lines);
-            lines.insert(path, line);
-            value
-        };
+    fn into_value(
+        self,
+        place: Place,
+        line: u64,
+        lines: &mut HashMap<u64, u64>,
+    ) -> Result<Value, SyntaxError> {
+        if place.length > PATH_LIMIT {
+            let message = format!("this key and those above it come to over {PATH_LIMIT} bytes; shorten it");
+            return Err(SyntaxError { line: Some(line), message });
+        }
+        lines.entry(place.hasher.finish()).or_insert(line);
         match self {
-            Self::Scalar(value) => value,
-            Self::List(items) => items
-                .into_iter()
-                .enumerate()
-                .map(|(index, item)| child(format!("{path}[{index}]"), item.referenced.line(), item.value))
-                .collect(),
-            Self::Map(entries) => entries
-                .into_iter()
-                .map(|(key, node)| {
-                    let value = child(field(path, &key.value), key.referenced.line(), node);
-                    (key.value, value)
-                })
-                .collect(),
+            Self::Scalar(value) => Ok(value),
+            Self::List(items) => {
+                let mut values = Vec::with_capacity(items.len());
+                for (index, item) in items.into_iter().enumerate() {
+                    let place = place.then(&format!("[{index}]"));
+                    values.push(item.value.into_value(place, item.referenced.line(), lines)?);
+                }
+                Ok(values.into())
+            }
+            Self::Map(entries) => {
+                let (mut map, above) =
+                    (serde_json::Map::new(), place.then(if place.length == 0 { "" } else { "." }));
+                for (key, node) in entries {
+                    let value = node.into_value(above.then(&key.value), key.referenced.line(), lines)?;
+                    map.insert(key.value, value);
+                }
+                Ok(map.into())
+            }
         }
     }
 }

@@ -271,12 +271,11 @@ impl Plan {
     /// Every host's standing in this plan, with its reason.
     pub fn explanations(&self) -> impl Iterator<Item = (&HostId, Explanation)> {
         let inputs = &self.content.inputs;
-        let placed = inputs.placements.iter().map(|place| {
-            let pinned = inputs
-                .subject
-                .spec
-                .role(place.role)
-                .is_some_and(|wanted| wanted.hosts.contains(&place.host.name));
+        let roles = inputs.subject.spec.wanted_roles();
+        let pins: std::collections::BTreeSet<_> =
+            roles.flat_map(|(role, wanted)| wanted.hosts.iter().map(move |name| (role, name))).collect();
+        let placed = inputs.placements.iter().map(move |place| {
+            let pinned = pins.contains(&(place.role, &place.host.name));
             let (state, reason, why) = match (place.held, pinned) {
                 (true, _) => (Standing::Scheduled, Reason::Held, "held hosts stay where they are"),
                 (_, true) => (Standing::Selected, Reason::Pinned, "the spec pins it"),

@@ -1,6 +1,6 @@
 //! Kubernetes label selectors.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::str::FromStr;
 
@@ -39,21 +39,60 @@ impl Selector {
     }
 
     pub fn matches(&self, labels: &Labels) -> bool {
-        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
-            && self.match_expressions.iter().all(|requirement| requirement.matches(labels))
+        self.prepared().matches(labels)
+    }
+
+    pub fn prepared(&self) -> Prepared<'_> {
+        let mut rules = BTreeMap::<&str, Rule>::new();
+        for (key, value) in &self.match_labels {
+            rules.entry(key).or_default().narrow(std::slice::from_ref(value));
+        }
+        for Requirement { key, operator, values } in &self.match_expressions {
+            let rule = rules.entry(key).or_default();
+            match operator {
+                Operator::In => rule.narrow(values),
+                Operator::NotIn => rule.barred.extend(values),
+                Operator::Exists => rule.is_required = true,
+                Operator::DoesNotExist => rule.allowed = Some(BTreeSet::new()),
+            }
+        }
+        Prepared { required: rules.values().filter(|rule| rule.is_required).count(), rules }
     }
 }
 
-impl Requirement {
+/// A selector for use on many hosts. Each costs only as much as it has labels, however long the selector is.
+pub struct Prepared<'a> {
+    rules: BTreeMap<&'a str, Rule<'a>>,
+    required: usize,
+}
+
+/// All that a selector asks of one key.
+#[derive(Default)]
+struct Rule<'a> {
+    is_required: bool,
+    allowed: Option<BTreeSet<&'a String>>,
+    barred: BTreeSet<&'a String>,
+}
+
+impl<'a> Rule<'a> {
+    fn narrow(&mut self, values: &'a [String]) {
+        let before = self.allowed.take();
+        let still = values.iter().filter(|value| before.as_ref().is_none_or(|before| before.contains(value)));
+        (self.is_required, self.allowed) = (true, Some(still.collect()));
+    }
+}
+
+impl Prepared<'_> {
     pub fn matches(&self, labels: &Labels) -> bool {
-        let value = labels.get(&self.key);
-        let listed = value.is_some_and(|value| self.values.contains(value));
-        match self.operator {
-            Operator::In => listed,
-            Operator::NotIn => !listed,
-            Operator::Exists => value.is_some(),
-            Operator::DoesNotExist => value.is_none(),
+        let mut found = 0;
+        for (key, value) in labels {
+            let Some(rule) = self.rules.get(key.as_str()) else { continue };
+            if rule.barred.contains(value) || rule.allowed.as_ref().is_some_and(|all| !all.contains(value)) {
+                return false;
+            }
+            found += usize::from(rule.is_required);
         }
+        found == self.required
     }
 }
 
@@ -182,8 +221,28 @@ mod tests {
             (DoesNotExist, [false, false, true]),
         ] {
             let requirement = Requirement { key: "k".into(), operator, values: vec!["a".into()] };
-            let seen = [with("a"), with("b"), Labels::new()].map(|labels| requirement.matches(&labels));
+            let selector = Selector { match_expressions: vec![requirement.clone()], ..Selector::default() };
+            let seen = [with("a"), with("b"), Labels::new()].map(|labels| selector.matches(&labels));
             assert_eq!(seen, expected, "{operator:?}");
+        }
+    }
+
+    #[test]
+    fn all_that_is_asked_of_one_key_holds_together() {
+        for (text, expected) in [
+            ("k in (a,b),k in (b,c)", [false, true, false]),
+            ("k in (a,b),k!=a,k", [false, true, false]),
+            ("k=a,!k", [false; 3]),
+            ("!k,k=a,k=a", [false; 3]),
+            ("k,other", [false; 3]),
+            ("k!=a,k!=b,!other", [false, false, true]),
+        ] {
+            let selector: Selector = text.parse().unwrap();
+            let with = |value: &str| Labels::from([("k".to_owned(), value.to_owned())]);
+            assert_eq!(
+                [with("a"), with("b"), Labels::new()].map(|labels| selector.matches(&labels)),
+                expected
+            );
         }
     }
 

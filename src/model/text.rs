@@ -5,16 +5,25 @@ use std::fmt::Display;
 
 use jiff::SignedDuration;
 
-/// Makes text from elsewhere safe for a terminal: control characters other than a line break,
-/// and those that reorder text, become `�`.
+/// Control characters other than a line break, and those that reorder text.
+pub fn is_unprintable(c: char) -> bool {
+    (c.is_control() && c != '\n') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Makes text from elsewhere safe for a terminal: what [`is_unprintable`] becomes `�`.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let unsafe_char = |c: char| {
-        (c.is_control() && c != '\n') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    if !text.contains(unsafe_char) {
+    if !text.contains(is_unprintable) {
         return Cow::Borrowed(text);
     }
-    Cow::Owned(text.replace('\t', " ").replace(unsafe_char, "\u{fffd}"))
+    Cow::Owned(text.replace('\t', " ").replace(is_unprintable, "\u{fffd}"))
+}
+
+/// At most 200 characters of a text that is said again for each of many things.
+pub fn abridged(text: &str) -> String {
+    match text.char_indices().nth(200) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
 }
 
 /// `1 host`, `2 hosts`.

@@ -8,7 +8,9 @@ use crate::model::hardware::{Hardware, Needs, architecture};
 use crate::model::host::{Hold, Host, HostSecrets};
 use crate::model::ids::HostId;
 use crate::model::plan::{Placement, Reason, Subject, Unfit};
+use crate::model::selector::Prepared;
 use crate::model::spec::Role;
+use crate::model::text::abridged;
 use crate::model::text::size;
 use crate::model::wishes::Wishes;
 
@@ -172,6 +174,7 @@ pub struct Judge<'a> {
     pub subject: &'a Subject,
     pinned: BTreeMap<&'a str, Role>,
     excluded: BTreeSet<&'a str>,
+    selectors: [Option<Prepared<'a>>; 2],
     mismatch: [String; 2],
     /// The host that the operator named, which no selector keeps out.
     named: Option<&'a str>,
@@ -184,12 +187,15 @@ impl<'a> Judge<'a> {
             .wanted_roles()
             .flat_map(|(role, wanted)| wanted.hosts.iter().map(move |name| (name.as_str(), role)));
         let mismatch = Role::ALL.map(|role| {
-            spec.role(role).map(|wanted| format!("does not match {}", wanted.selector)).unwrap_or_default()
+            spec.role(role)
+                .map(|wanted| format!("does not match {}", abridged(&wanted.selector.to_string())))
+                .unwrap_or_default()
         });
         Self {
             subject,
             pinned: pinned.collect(),
             excluded: spec.exclude.iter().map(String::as_str).collect(),
+            selectors: Role::ALL.map(|role| spec.role(role).map(|wanted| wanted.selector.prepared())),
             mismatch,
             named: None,
         }
@@ -214,11 +220,12 @@ impl<'a> Judge<'a> {
             .spec
             .role(role)
             .ok_or_else(|| Reason::NotNeeded.because(format!("the spec has no {role}")))?;
+        let is_selected = self.selectors[role as usize].as_ref().is_some_and(|it| it.matches(&host.labels));
         match self.pinned_role(&host.id) {
             Some(other) if other != role => {
                 return Err(Reason::Pinned.because(format!("is pinned as {other}")));
             }
-            None if !wanted.selector.matches(&host.labels) && self.named != Some(&host.id.name) => {
+            None if !is_selected && self.named != Some(&host.id.name) => {
                 return Err(Reason::SelectorMismatch.because(&self.mismatch[role as usize]));
             }
             _ if self.is_excluded(&host.id) => {

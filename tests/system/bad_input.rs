@@ -1,5 +1,7 @@
 //! Wrong files, wrong APIs and missing rights: one clear message, and nothing changed.
 
+mod limits;
+
 use std::fs;
 use std::net::TcpListener;
 

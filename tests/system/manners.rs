@@ -1,5 +1,7 @@
 //! Scenario 24: terminals that go away, are light, or have no colour or UTF-8.
 
+mod output;
+
 use std::fs;
 use std::process::Command;
 

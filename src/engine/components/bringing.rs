@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -12,7 +14,7 @@ use crate::drivers::helm::Release;
 use crate::drivers::kube::{Api, ApiError, Capabilities};
 use crate::drivers::pki::random;
 use crate::engine::{Engine, Error, Target};
-use crate::formats::components::stored::{self, LARGEST_PAYLOAD};
+use crate::formats::components::stored::{self, HEAVIEST_SPEC, LARGEST_PAYLOAD};
 use crate::formats::karmada;
 use crate::model::cluster::{Cluster, ClusterPhase};
 use crate::model::components::set::{SetSpec, Site, queued_as};
@@ -20,7 +22,7 @@ use crate::model::components::spec::{Payload, Placed, Rendered, Source, find_mut
 use crate::model::ids::{ClusterId, Digest};
 use crate::model::plan::Inputs;
 use crate::model::program::Program;
-use crate::model::text::list;
+use crate::model::text::{list, size};
 
 const PARALLEL_RENDERS: usize = 4;
 
@@ -56,6 +58,14 @@ impl Brought {
         self.payloads.lock().unwrap_or_else(PoisonError::into_inner).insert(sha256, payload);
         Rendered { from, sha256 }
     }
+}
+
+/// What the components of one file are rendered with.
+struct Bench<'a> {
+    folder: &'a Path,
+    capabilities: Capabilities,
+    /// Of all that they have come to so far. Many components may name one large file.
+    weight: AtomicUsize,
 }
 
 /// What a component came to before.
@@ -120,16 +130,10 @@ impl Engine {
             })?;
         }
         let (all, before) = (flatten(components), flatten(&before));
+        let bench = Bench { folder, capabilities, weight: AtomicUsize::new(0) };
         let each = sources.iter().filter_map(|source| {
             let placed = all.iter().find(|placed| placed.path == source.component)?;
-            Some(self.bring_one(
-                queue,
-                source,
-                placed,
-                Past::of(placed, &all, &before),
-                folder,
-                &capabilities,
-            ))
+            Some(self.bring_one(queue, source, placed, Past::of(placed, &all, &before), &bench))
         });
         let outcomes: Vec<_> =
             stream::iter(each.collect::<Vec<_>>()).buffered(PARALLEL_RENDERS).try_collect().await?;
@@ -148,8 +152,7 @@ impl Engine {
         source: &Source,
         placed: &Placed<'_>,
         Past { last, former }: Past,
-        folder: &Path,
-        capabilities: &Capabilities,
+        Bench { folder, capabilities, weight }: &Bench<'_>,
     ) -> Result<(Option<Rendered>, Option<String>), Error> {
         if placed.disabled.is_some() {
             return Ok((last, Some("it was disabled when its file was applied".into())));
@@ -186,6 +189,13 @@ impl Engine {
             }
             Err(Lack::Broken(why)) => return Err(wrong(why)),
         };
+        let own: usize = objects.iter().map(stored::weigh).sum();
+        if weight.fetch_add(own, Relaxed) + own > HEAVIEST_SPEC {
+            let most = size(HEAVIEST_SPEC as u64);
+            return Err(wrong(format!(
+                "the components come to more than {most} together. Move some to another set"
+            )));
+        }
         // The stored salt is used again, so that the same files come to the same checksum.
         let needs_salt = stored.salt.is_empty() && objects.iter().any(|object| object["kind"] == "Secret");
         let salt = if needs_salt { hex::encode(random::<16>()) } else { stored.salt };

@@ -32,10 +32,15 @@ pub async fn whole(path: &Path) -> Result<Vec<u8>, Error> {
 
 /// These two give where the objects came from, in words, and the objects.
 pub async fn manifests(folder: &Path, given: &[String]) -> Result<(String, Vec<Value>), Lack> {
-    let mut texts = Vec::new();
+    let (mut texts, mut size) = (Vec::new(), 0);
     for given in given {
         for path in manifest_files(folder, given)? {
-            texts.push((shown(path.strip_prefix(".").unwrap_or(&path)), whole(&path).await?));
+            let bytes = whole(&path).await?;
+            size += bytes.len() as u64;
+            if size > LARGEST_PAYLOAD {
+                return Err(Lack::Broken("it comes to more than 64 MiB. Split it into children".into()));
+            }
+            texts.push((shown(path.strip_prefix(".").unwrap_or(&path)), bytes));
         }
     }
     Ok((list(given), parse(texts).await?))
@@ -49,7 +54,7 @@ pub async fn chart(
 ) -> Result<(String, Vec<Value>), Lack> {
     let name = &release.chart.chart;
     let render = || async {
-        let text = release.render().await.map_err(|error| match error {
+        let text = release.render(LARGEST_PAYLOAD).await.map_err(|error| match error {
             HelmError::Missing(why) => Lack::Missing(why),
             HelmError::Broken(why) => Lack::Broken(why),
         })?;
@@ -64,11 +69,12 @@ pub async fn chart(
 }
 
 async fn parse(texts: Vec<(String, Vec<u8>)>) -> Result<Vec<Value>, Lack> {
-    if texts.iter().map(|(_, bytes)| bytes.len() as u64).sum::<u64>() > LARGEST_PAYLOAD {
-        return Err(Lack::Broken("it comes to more than 64 MiB. Split it into children".into()));
-    }
+    let size = texts.iter().map(|(_, bytes)| bytes.len()).sum();
     let parse = move || {
-        Ok(texts.iter().map(|(file, bytes)| manifests::parse(file, bytes)).collect::<Result<Vec<_>, _>>())
+        Ok(texts
+            .iter()
+            .map(|(file, bytes)| manifests::parse(file, bytes, size))
+            .collect::<Result<Vec<_>, _>>())
     };
     let mut objects = files::blocking(parse)
         .await

@@ -12,7 +12,7 @@ use crate::formats::spec::without_nulls;
 use crate::formats::spec_setup::is_plain_url;
 use crate::model::components::spec::{Builtin, Chart, ComponentSpec, Source, flatten, in_order, resolve};
 use crate::model::ids::{DNS_LABEL_RULE, Digest, is_dns_label, is_object_name};
-use crate::model::text::{closest, list};
+use crate::model::text::{abridged, closest, list};
 
 const SOURCES: [&str; 6] = ["manifests", "helm", "builtin", "objects", "rendered", "missing"];
 const SETTINGS: [&str; 14] = [
@@ -32,6 +32,8 @@ const SETTINGS: [&str; 14] = [
     "certificates",
 ];
 const MOST_COMPONENTS: usize = 500;
+/// Each compares a name with those of all components.
+const MOST_GUESSES: usize = 20;
 
 fn is_word(text: &str) -> bool {
     !text.is_empty()
@@ -62,6 +64,7 @@ impl Checker {
     fn siblings(&mut self, at: &Field, parent: &str, has_addons: bool) {
         let mut names = BTreeSet::new();
         for item in self.items(at) {
+            let known = self.mistakes.len();
             self.fields(&item, &[&SETTINGS[..], &SOURCES].concat(), &["name"]);
             let (at, rule) = (item.child("name"), format!("a name: {DNS_LABEL_RULE}"));
             self.text_that(&at, is_dns_label, &rule);
@@ -70,21 +73,20 @@ impl Checker {
             if !name.is_empty() && !names.insert(name) {
                 self.wrong(&at, format!("there is a component {name} already"));
             }
-            let path = if parent.is_empty() { name.to_owned() } else { format!("{parent}/{name}") };
-            self.source(&item, &path, has_addons);
+            let name = abridged(name);
+            let path = if parent.is_empty() { name } else { format!("{parent}/{name}") };
+            self.source(&item, &path, has_addons, self.mistakes.len() > known);
             self.settings(&item);
             self.siblings(&item.child("children"), &path, has_addons);
         }
     }
 
-    fn source(&mut self, at: &Field, path: &str, has_addons: bool) {
+    fn source(&mut self, at: &Field, path: &str, has_addons: bool, has_a_slip: bool) {
         let given: Vec<_> = SOURCES.into_iter().filter(|key| at.child(key).value.is_some()).collect();
         let given = if given == ["rendered", "missing"] { vec!["rendered"] } else { given };
         let stands_alone = at.child("children").value.is_some()
             || at.child("enabled").value == Some(&false.into())
             || (has_addons && Builtin::named(path).is_some());
-        let has_a_slip =
-            self.mistakes.iter().any(|mistake| mistake.field.starts_with(&format!("{}.", at.path())));
         match given.as_slice() {
             [] if stands_alone || has_a_slip => {}
             [] => {
@@ -212,11 +214,14 @@ impl Checker {
     fn dependencies(&mut self, components: &[ComponentSpec]) {
         let all = flatten(components);
         let paths = || all.iter().map(|placed| placed.path.as_str());
+        let (known, mut guesses) = (BTreeSet::from_iter(paths()), 0..MOST_GUESSES);
         let mut wrong = |field: String, message: String| self.mistakes.push(Mistake { field, message });
         for placed in &all {
             for (index, name) in placed.spec.depends_on.iter().enumerate() {
-                if resolve(name, &placed.path, |path| paths().any(|other| other == path)).is_none() {
-                    let advice = closest(name, paths())
+                if resolve(name, &placed.path, |path| known.contains(path)).is_none() {
+                    let advice = guesses
+                        .next()
+                        .and_then(|_| closest(&abridged(name), paths()))
                         .map_or(format!("there are {}", list(paths())), |guess| {
                             format!("did you mean {guess:?}?")
                         });

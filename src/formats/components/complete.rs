@@ -19,20 +19,24 @@ pub const TO_BE_ISSUED: &str = "(to be issued)";
 pub type Stores = BTreeMap<String, BTreeMap<String, String>>;
 
 pub fn objects(part: &Part, bundle: &Bundle, stores: &Stores, salt: &str) -> Vec<Object> {
-    let needed = bundle.needs(part);
+    let pods = part.objects.iter().filter(|object| kinds::rolls(&object.id()));
+    let used: BTreeSet<_> = pods
+        .flat_map(|object| mounts(&object.value["spec"]["template"]["spec"]))
+        .map(|(kind, name, _)| (kind, name))
+        .collect();
+    let is_used = |object: &&Object| {
+        let key = object.value["kind"].as_str().zip(object.value["metadata"]["name"].as_str());
+        key.is_some_and(|key| used.contains(&key))
+    };
     let mut mountable = BTreeMap::new();
-    for part in &needed {
+    for part in if used.is_empty() { Vec::new() } else { bundle.needs(part) } {
         if let Some(issue) = &part.issue {
             mountable.insert(
                 ("Secret".into(), part.namespace.clone(), issue.store.clone()),
                 json!(stores.get(&issue.store)),
             );
         }
-        for object in part
-            .objects
-            .iter()
-            .filter(|object| ["Secret", "ConfigMap"].iter().any(|kind| object.value["kind"] == *kind))
-        {
+        for object in part.objects.iter().filter(is_used) {
             let (id, mut value) = (object.id(), fill(object, stores).value);
             let entries = ["data", "binaryData"].map(|field| value[field].take().as_object().cloned());
             mountable.extend((!id.inner).then(|| {

@@ -1,10 +1,11 @@
 //! Compares an object with what is live, over the fields that Quorate sets or used to set.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value, json};
 
 use super::complete::{REVISION, TO_BE_ISSUED};
+use super::fields::Keyed;
 use super::kinds::{self, items};
 use crate::formats::review::flow;
 use crate::formats::yaml::field;
@@ -64,10 +65,10 @@ fn differences(wanted: &Value, live: &Value) -> Vec<Difference> {
 /// Items side by side: by name where they have names, else by place if there are as many.
 fn pairs<'a>(wanted: &'a [Value], live: &'a [Value]) -> Option<Vec<(String, &'a Value, &'a Value)>> {
     let name = |item: &'a Value| item["name"].as_str();
-    let is_unique =
-        |item| name(item).is_some() && wanted.iter().filter(|other| name(other) == name(item)).count() == 1;
-    if !wanted.is_empty() && wanted.iter().all(is_unique) {
-        let twin = |item| live.iter().find(|other| name(other) == name(item)).unwrap_or(&Value::Null);
+    let names: BTreeSet<&str> = wanted.iter().filter_map(name).collect();
+    if !wanted.is_empty() && names.len() == wanted.len() {
+        let twins: BTreeMap<_, _> = live.iter().rev().map(|other| (name(other), other)).collect();
+        let twin = |item| twins.get(&name(item)).copied().unwrap_or(&Value::Null);
         return Some(
             wanted.iter().map(|item| (name(item).unwrap_or_default().to_owned(), item, twin(item))).collect(),
         );
@@ -80,7 +81,8 @@ fn pairs<'a>(wanted: &'a [Value], live: &'a [Value]) -> Option<Vec<(String, &'a 
 /// Without the differences that the server itself made at the `last` apply.
 pub fn changes(wanted: &Object, live: &Value, last: Option<&Applied>) -> Vec<FieldChange> {
     let mut found = differences(&wanted.value, live);
-    found.retain(|difference| last.is_none_or(|last| !last.respelt.contains(&mark(difference))));
+    let respelt: BTreeSet<&String> = last.iter().flat_map(|last| &last.respelt).collect();
+    found.retain(|difference| !respelt.contains(&mark(difference)));
     let is_secret = kinds::is_secret(&wanted.id());
     let describe = |(field, from, to): Difference| {
         let shown = |value: Option<Value>| {
@@ -145,17 +147,13 @@ fn dropped(
     live: &Value,
     found: &mut Vec<Difference>,
 ) {
+    let (mut wanted_items, mut live_items) = (Keyed::new(wanted), Keyed::new(live));
     for (key, below) in owned.as_object().into_iter().flatten() {
         let (path, wanted, live) = match key.split_once(':') {
             Some(("f", name)) => (field(path, name), &wanted[name], &live[name]),
             Some(("k", keys)) => {
                 let keys: Map<String, Value> = serde_json::from_str(keys).unwrap_or_default();
-                // A key that the server filled in, such as a port's protocol, need not be given.
-                let is_it = |item: &&Value| {
-                    keys.iter().all(|(key, value)| item[key] == *value || item[key].is_null())
-                };
-                let [wanted, live] =
-                    [wanted, live].map(|list| items(list).find(is_it).unwrap_or(&Value::Null));
+                let (wanted, live) = (wanted_items.find(&keys), live_items.find(&keys));
                 (format!("{path}[{}]", keys.values().map(flow).collect::<Vec<_>>().join(" ")), wanted, live)
             }
             _ => continue,

@@ -1,5 +1,7 @@
 //! Keeps what a chart makes up, such as a password, from one render to the next.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 use crate::formats::resources::text;
@@ -8,14 +10,16 @@ use crate::formats::yaml::field;
 /// Where two renders differ, the `stored` value holds. Gives the places of those that it kept.
 pub fn settle(first: &mut [Value], second: &[Value], stored: &[Value]) -> Vec<String> {
     let key = |object: &Value| {
-        [&object["kind"], &object["metadata"]["namespace"], &object["metadata"]["name"]].map(Value::clone)
+        [&object["kind"], &object["metadata"]["namespace"], &object["metadata"]["name"]].map(text)
     };
+    // Of two that are called the same, the first is taken.
+    let [second, stored] =
+        [second, stored].map(|all| BTreeMap::from_iter(all.iter().rev().map(|object| (key(object), object))));
     let mut kept = Vec::new();
     for object in first {
-        let twin = |among: &'_ [Value]| among.iter().position(|other| key(other) == key(object));
-        if let Some((again, before)) = twin(second).zip(twin(stored)) {
+        if let Some((again, before)) = second.get(&key(object)).zip(stored.get(&key(object))) {
             let name = format!("{} {}", text(&object["kind"]), text(&object["metadata"]["name"]));
-            let fields = keep(object, &second[again], &stored[before], "");
+            let fields = keep(object, again, before, "");
             kept.extend(fields.into_iter().map(|field| format!("{field} of {name}")));
         }
     }
@@ -33,13 +37,14 @@ fn keep(first: &mut Value, second: &Value, stored: &Value, at: &str) -> Vec<Stri
             let before = stored.as_array().map_or(&[][..], Vec::as_slice);
             // A place in the list says nothing once items have come or gone.
             let is_as_long = before.len() == items.len();
+            let mut labelled = BTreeMap::<_, Vec<_>>::new();
+            before.iter().for_each(|item| labelled.entry(label(item)).or_default().push(item));
             let one = |(index, first): (usize, &mut Value)| {
                 let twin = match label(first).filter(|own| label(&second[index]) == Some(own)) {
                     Some(own) => {
                         let is_namesake = |other: &&Value| label(other) == Some(own);
-                        let namesakes = Vec::from_iter(before.iter().filter(is_namesake));
-                        match namesakes[..] {
-                            [only] => Some(only),
+                        match labelled.get(&Some(own)).map(Vec::as_slice) {
+                            Some([only]) => Some(*only),
                             _ => before.get(index).filter(is_namesake).filter(|_| is_as_long),
                         }
                     }

@@ -109,10 +109,10 @@ pub fn identify(value: &Value) -> Result<ObjectId, (&'static str, &'static str)>
     faults.into_iter().find(|(is_wrong, ..)| *is_wrong).map_or(Ok(id), |(_, field, why)| Err((field, why)))
 }
 
-/// Every object in a file, with all its mistakes reported together.
-pub fn parse(file: &str, bytes: &[u8]) -> Result<Vec<Value>, SpecFileError> {
+/// Every object in a file, with all its mistakes reported together. `whole` is the size of all the component's files.
+pub fn parse(file: &str, bytes: &[u8], whole: usize) -> Result<Vec<Value>, SpecFileError> {
     let documents =
-        yaml::manifests(bytes).map_err(|error| SpecFileError::at(file, error.line, error.message))?;
+        yaml::manifests(bytes, whole).map_err(|error| SpecFileError::at(file, error.line, error.message))?;
     let (mut objects, mut mistakes) = (Vec::new(), Vec::new());
     for document in documents.iter().filter(|document| document.value != Value::Object(Map::new())) {
         let root = &document.value;

@@ -3,6 +3,7 @@
 mod check;
 pub mod complete;
 pub mod diff;
+pub mod fields;
 pub mod kinds;
 pub mod made_up;
 pub mod manifests;

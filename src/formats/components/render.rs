@@ -1,6 +1,6 @@
 //! From the components of a spec to parts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::SignedDuration;
 use serde_json::{Value, json};
@@ -38,9 +38,14 @@ pub fn with_addons(components: &[ComponentSpec]) -> Vec<ComponentSpec> {
 
 /// Its parent, and each that it depends on with all that one's children.
 pub fn needs(placed: &Placed, all: &[Placed]) -> Vec<String> {
-    let exists = |path: &str| all.iter().any(|other| other.path == path);
-    let named = placed.spec.depends_on.iter().filter_map(|name| resolve(name, &placed.path, exists));
-    let whole = named.flat_map(|path| {
+    let paths: BTreeSet<&str> = all.iter().map(|other| other.path.as_str()).collect();
+    let mut seen = BTreeSet::new();
+    let named = placed
+        .spec
+        .depends_on
+        .iter()
+        .filter_map(|name| resolve(name, &placed.path, |path| paths.contains(path)));
+    let whole = named.filter(|path| seen.insert(path.clone())).flat_map(|path| {
         // A child has its parents' own objects to wait for, and not itself.
         let is_above = path != placed.path && is_within(&placed.path, &path);
         let within = all

@@ -24,10 +24,22 @@ use crate::model::ids::{ClusterId, Digest};
 /// A Secret takes 1 MiB.
 const PIECE_BYTES: usize = 512 << 10;
 pub const LARGEST_PAYLOAD: u64 = 64 << 20;
+/// The most that all the components of a spec may [`weigh`] together.
+pub const HEAVIEST_SPEC: usize = 256 << 20;
 const CONTENT: &str = "content.json.gz";
 const PIECES: &str = "quorate.dev/pieces";
 /// In a store of keys: what each leaf was issued for, and until when.
 const RECORD: &str = "issued.json";
+
+/// About what it takes in memory: its text, and 64 bytes for each value.
+pub fn weigh(value: &Value) -> usize {
+    64 + match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(weigh).sum(),
+        Value::Object(fields) => fields.iter().map(|(key, value)| key.len() + weigh(value)).sum(),
+        _ => 0,
+    }
+}
 
 fn pack(value: &impl Serialize) -> Vec<u8> {
     let mut packer = GzEncoder::new(Vec::new(), Compression::fast());
@@ -36,7 +48,7 @@ fn pack(value: &impl Serialize) -> Vec<u8> {
 
 fn unpack<T: DeserializeOwned>(bytes: &[u8], what: String) -> Result<T, Unreadable> {
     let mut json = Vec::new();
-    let read = GzDecoder::new(bytes).take(LARGEST_PAYLOAD * 2).read_to_end(&mut json).ok();
+    let read = GzDecoder::new(bytes).take(HEAVIEST_SPEC as u64).read_to_end(&mut json).ok();
     // The parser's own words could quote a password.
     read.and_then(|_| serde_json::from_slice(&json).ok())
         .ok_or(Unreadable { what, cause: "its content is not as expected".into() })

@@ -11,7 +11,7 @@ fn manifests_are_read_as_kubectl_reads_them() {
     let text = "# only a comment\n---\n{}\n---\nkind: List\nitems:\n- apiVersion: v1\n  kind: A\n  metadata: {name: a, uid: x, labels: , creationTimestamp: null}\n  \
         status: {}\n  spec: {mode: 0644, on: yes, text: '0644', twice: 1, twice: 2, whole: 1.0}\n";
     let expected = json!({"apiVersion": "v1", "kind": "A", "metadata": {"name": "a"}, "spec": {"mode": 420, "on": true, "text": "0644", "twice": 2, "whole": 1}});
-    assert_eq!(manifests::parse("m", text.as_bytes()).unwrap(), [expected]);
+    assert_eq!(manifests::parse("m", text.as_bytes(), 0).unwrap(), [expected]);
 }
 
 #[test]
@@ -23,8 +23,8 @@ fn a_deep_schema_is_read_and_a_bottomless_one_is_refused() {
             "}".repeat(depth)
         )
     };
-    assert_eq!(manifests::parse("m", nested(90).as_bytes()).unwrap().len(), 1);
-    assert!(manifests::parse("m", nested(10_000).as_bytes()).unwrap_err().to_string().contains("m:4"));
+    assert_eq!(manifests::parse("m", nested(90).as_bytes(), 0).unwrap().len(), 1);
+    assert!(manifests::parse("m", nested(10_000).as_bytes(), 0).unwrap_err().to_string().contains("m:4"));
 }
 
 #[test]

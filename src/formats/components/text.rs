@@ -1,6 +1,6 @@
 //! What a plan does about components, as people read it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -13,6 +13,7 @@ use crate::model::text::{count, list, or_dash};
 
 /// For each object. JSON has them all.
 const MOST_LINES: usize = 60;
+const MOST_COMPARED: usize = 10_000;
 const LONGEST_VALUE: usize = 200;
 
 /// A word for how it stands, and what there is to add.
@@ -191,6 +192,16 @@ fn changed(change: &Change, built_in: bool) -> Lines {
 fn field(FieldChange { field, from, to }: &FieldChange) -> Vec<String> {
     let [old, new] = [from, to].map(|side| side.as_deref().unwrap_or_default());
     if old.contains('\n') || new.contains('\n') {
+        // Finding the fewest changes takes time by the square of their number.
+        if old.lines().count() + new.lines().count() > MOST_COMPARED {
+            let only_in = |mark: char, text: &str, other: &str| {
+                let known: BTreeSet<&str> = other.lines().collect();
+                let lines = text.lines().filter(|line| !known.contains(line));
+                lines.map(|line| format!("  {mark} {}", cut(line.trim_end()))).collect::<Vec<_>>()
+            };
+            let heading = format!("~ {field}, without the lines that only moved or are repeated:");
+            return [vec![heading], only_in('-', old, new), only_in('+', new, old)].concat();
+        }
         let diff = similar::TextDiff::from_lines(old, new);
         let changed = diff.iter_all_changes().filter(|line| line.tag() != similar::ChangeTag::Equal);
         let changed = changed.map(|line| format!("  {} {}", line.tag(), cut(line.value().trim_end())));

@@ -28,7 +28,7 @@ pub(super) fn read(text: &str) -> Result<Vec<Located>, String> {
             Err(error) => return Err(format!(":{}: is not valid JSON: {error}", error.line())),
         }
     }
-    let mut entries = Vec::new();
+    let (mut entries, parse) = (Vec::new(), |piece| parse(piece, text.len()));
     for document in documents(text) {
         let failure = match parse(document) {
             Ok(found) => {
@@ -51,10 +51,12 @@ pub(super) fn read(text: &str) -> Result<Vec<Located>, String> {
 type Piece<'a> = (u64, &'a str);
 
 /// The entries, or where the syntax is wrong and how.
-fn parse((lines_before, text): Piece) -> Result<Vec<Located>, (String, String)> {
+fn parse((lines_before, text): Piece, whole: usize) -> Result<Vec<Located>, (String, String)> {
     let place = |line: u64| format!(":{}", lines_before + line);
-    let parsed: Vec<Spanned<Objects<true>>> =
-        serde_saphyr::from_str_multiple_with_options(text, yaml::options(text.len())).map_err(|error| {
+    // A short line may take a whole host from a template, and only what is read of it is kept.
+    let options = yaml::options(text.len(), yaml::share(text.len(), whole).max(text.len().saturating_mul(2)));
+    let parsed: Vec<Spanned<Objects<true>>> = serde_saphyr::from_str_multiple_with_options(text, options)
+        .map_err(|error| {
             let error = yaml::SyntaxError::new(&error, text);
             (place(error.line.unwrap_or(1)), error.message)
         })?;

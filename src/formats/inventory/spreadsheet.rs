@@ -201,6 +201,10 @@ fn read_row(columns: &[Column], row: &csv::StringRecord, found: &mut Vec<Entry>)
     if name.is_empty() {
         return Err("it has no name".into());
     }
+    // It is repeated in what is said of each cell.
+    if name.len() > 253 {
+        return Err("its name has more than 253 characters".into());
+    }
     let address: IpAddr = match cell(Column::Address) {
         "" => return Err(format!("{name:?} has no address")),
         text => address(text).ok_or_else(|| {

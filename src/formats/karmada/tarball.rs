@@ -39,7 +39,7 @@ pub fn crds(tarball: &[u8]) -> Result<Vec<Value>, String> {
         }
         let mut bytes = Vec::new();
         entry.read_to_end(&mut bytes).map_err(broken)?;
-        let documents = yaml::manifests(&bytes)
+        let documents = yaml::manifests(&bytes, unpacked.len())
             .map_err(|error| format!("{path}:{}: {}", error.line.unwrap_or(1), error.message))?;
         for document in documents {
             let place = format!("{path}:{}", document.line(""));

@@ -1,5 +1,6 @@
 //! Reads and checks a SIPCluster's `services`.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use base64::Engine as _;
@@ -56,7 +57,7 @@ impl Services {
     /// The result is sound only if `checker` has no mistakes afterwards.
     pub fn read(checker: &mut Checker, at: &Field) -> Self {
         checker.fields(at, &LISTS, &[]);
-        let mut reader = Reader { checker, found: Self::default(), taken: Vec::new() };
+        let mut reader = Reader { checker, found: Self::default(), taken: BTreeMap::new() };
         for list in LISTS {
             for (index, item) in reader.checker.items(&at.child(list)).iter().enumerate() {
                 reader.entry(list, item, format!("spec.services.{list}[{index}]"));
@@ -67,13 +68,9 @@ impl Services {
 
     /// The network ids that the entries name, each once.
     pub fn networks(&self) -> Vec<String> {
-        let mut networks = Vec::new();
-        for id in self.entries.iter().filter_map(|entry| entry.network.as_ref()) {
-            if !networks.contains(id) {
-                networks.push(id.clone());
-            }
-        }
-        networks
+        let (mut seen, named) =
+            (BTreeSet::new(), self.entries.iter().filter_map(|entry| entry.network.as_ref()));
+        named.filter(|id| seen.insert(*id)).cloned().collect()
     }
 
     pub fn jump_network(&self) -> Option<&String> {
@@ -92,7 +89,8 @@ struct Reader<'a> {
     checker: &'a mut Checker,
     found: Services,
     /// Node ports so far, and the entry that has them.
-    taken: Vec<(RangeInclusive<u16>, String)>,
+    /// By first port: the last one, and whose they are. No two overlap.
+    taken: BTreeMap<u16, (u16, String)>,
 }
 
 impl Reader<'_> {
@@ -171,11 +169,15 @@ impl Reader<'_> {
     }
 
     fn take(&mut self, at: &Field, ports: RangeInclusive<u16>, place: &str) {
-        let overlaps =
-            |other: &RangeInclusive<u16>| other.start() <= ports.end() && ports.start() <= other.end();
-        if let Some((other, owner)) = self.taken.iter().find(|(other, _)| overlaps(other)) {
-            let port = other.start().max(ports.start());
+        let (start, end) = (*ports.start(), *ports.end());
+        let covering = self.taken.range(..=start).next_back().filter(|(_, (last, _))| *last >= start);
+        if let Some((first, (_, owner))) =
+            covering.or(self.taken.range(start..).next().filter(|(first, _)| **first <= end))
+        {
+            let port = start.max(*first);
             self.checker.wrong(at, format!("node port {port} is taken by {owner}; choose another"));
+        } else {
+            self.taken.insert(start, (end, place.to_owned()));
         }
         if let Some(port) =
             [ports.start(), ports.end()].into_iter().find(|port| !USUAL_NODE_PORTS.contains(port))
@@ -186,7 +188,6 @@ impl Reader<'_> {
                 USUAL_NODE_PORTS.end()
             ));
         }
-        self.taken.push((ports, place.to_owned()));
     }
 
     fn worker(&mut self, entry: &Field, place: &str) -> Result<Service, String> {

@@ -1,5 +1,6 @@
 //! Components as they are rendered: a flat list of parts, each with the objects to apply.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -50,12 +51,12 @@ impl Part {
 impl Bundle {
     /// The part, and all that come before it, however indirectly.
     pub fn needs<'a>(&'a self, part: &'a Part) -> Vec<&'a Part> {
+        let mut others: BTreeMap<&str, &Part> =
+            self.parts.iter().map(|other| (&*other.name, other)).collect();
+        others.remove(&*part.name);
         let (mut needed, mut next) = (vec![part], 0);
         while let Some(&last) = needed.get(next) {
-            let is_new = |other: &&Part| {
-                last.after.contains(&other.name) && needed.iter().all(|known| known.name != other.name)
-            };
-            needed.extend(self.parts.iter().filter(is_new).collect::<Vec<_>>());
+            needed.extend(last.after.iter().filter_map(|name| others.remove(&**name)));
             next += 1;
         }
         needed

@@ -8,7 +8,7 @@ use crate::model::ids::HostId;
 use crate::model::machine::{Contact, Facts};
 use crate::model::plan::{Blocker, Intent, Obstacle, Placement, Release};
 use crate::model::program::Program;
-use crate::model::spec::{Count, Role};
+use crate::model::spec::{Count, Role, RoleSpec};
 use crate::model::text::{count, list};
 use crate::planner::Picture;
 use crate::planner::eligibility::{Equipment, sound};
@@ -47,6 +47,37 @@ struct Settler<'a> {
     /// For each role, the active places that this plan takes from their hosts.
     vacated: [usize; 2],
     broken: BTreeSet<HostId>,
+}
+
+/// How many places of one role are taken.
+#[derive(Default)]
+struct Tally {
+    actives: usize,
+    /// The actives that cannot be displaced.
+    protected: usize,
+    by_domain: BTreeMap<String, usize>,
+    standbys: usize,
+}
+
+impl Tally {
+    fn add(&mut self, domain: &str, standby: bool, is_protected: bool) {
+        if standby {
+            self.standbys += 1;
+        } else {
+            self.actives += 1;
+            self.protected += usize::from(is_protected);
+            *self.by_domain.entry(domain.to_owned()).or_default() += 1;
+        }
+    }
+
+    /// A pinned host takes an open place, active if it can. Only when there is none does it displace a held host.
+    fn pins_as_standby(&self, wanted: &RoleSpec, role: Role, domain: &str) -> bool {
+        let has_room = self.by_domain.get(domain).copied().unwrap_or(0) < wanted.cap(role);
+        let is_open = |taken: usize| has_room && (wanted.active == Count::All || taken < wanted.count(false));
+        !is_open(self.actives)
+            && wanted.standby > 0
+            && (self.standbys < wanted.standby || !is_open(self.protected))
+    }
 }
 
 impl Settler<'_> {
@@ -190,6 +221,10 @@ impl Settler<'_> {
         let wanted = self.field.wanted(role);
         let held: BTreeMap<&HostId, Option<Role>> =
             self.field.held.iter().map(|host| (&host.id, host.role())).collect();
+        let mut tally = Tally::default();
+        for place in self.placed.placements.iter().filter(|place| place.role == role) {
+            tally.add(&place.domain, place.standby, self.is_protected(&place.host));
+        }
         for name in wanted.hosts.iter().collect::<BTreeSet<_>>() {
             let id = HostId::new(&self.field.judge.subject.cluster.namespace, name);
             let index = self.field.index_of(&id);
@@ -204,7 +239,8 @@ impl Settler<'_> {
                 (None, None) => "there is no such host".to_owned(),
                 (None, Some(Err(unfit))) => unfit.detail.clone(),
                 (None, Some(Ok(domain))) => {
-                    let standby = self.pins_as_standby(role, domain);
+                    let standby = tally.pins_as_standby(&wanted, role, domain);
+                    tally.add(domain, standby, true);
                     self.placed
                         .placements
                         .extend(index.and_then(|index| self.field.placement(index, role, standby)));
@@ -217,18 +253,6 @@ impl Settler<'_> {
                     .blocks(format!("{name} is pinned as {role}, but: {why}"), remedy),
             );
         }
-    }
-
-    /// A pinned host takes an open place, active if it can. Only when there is none does it displace a held host.
-    fn pins_as_standby(&self, role: Role, domain: &str) -> bool {
-        let wanted = self.field.wanted(role);
-        let actives = || self.placed.serving(role, false);
-        let has_room = actives().filter(|place| place.domain == domain).count() < wanted.cap(role);
-        let is_open = |taken: usize| has_room && (wanted.active == Count::All || taken < wanted.count(false));
-        let could_displace = || is_open(actives().filter(|place| self.is_protected(&place.host)).count());
-        !is_open(actives().count())
-            && wanted.standby > 0
-            && (self.placed.serving(role, true).count() < wanted.standby || !could_displace())
     }
 
     /// Lets go of hosts beyond the counts. Where it can, it moves one between active and standby instead.
@@ -253,26 +277,11 @@ impl Settler<'_> {
         if role == Role::ControlPlane && self.picture.is_established() {
             steps_in = standbys.len();
         }
-        let mut sizes = BTreeMap::<String, usize>::new();
-        actives.iter().for_each(|place| *sizes.entry(place.domain.clone()).or_default() += 1);
-        for _ in 0..steps_in.min(active.saturating_sub(actives.len())) {
-            let size = |place: &Placement| sizes.get(&place.domain).copied().unwrap_or(0);
-            let able = standbys.iter().enumerate().filter(|(_, place)| {
-                size(place) < wanted.cap(role)
-                    && !self.is_silent(&place.host)
-                    && !self.broken.contains(&place.host)
-            });
-            let Some((index, best)) = able.min_by_key(|(_, place)| (size(place), &place.host)) else { break };
-            // The spread of a running cluster matters more than the minutes that a standby saves.
-            let mut free = self.field.others.iter().filter_map(|other| other.domain(role));
-            if self.picture.is_established()
-                && free.any(|domain| sizes.get(domain).copied().unwrap_or(0) < size(best))
-            {
-                break;
-            }
-            *sizes.entry(standbys[index].domain.clone()).or_default() += 1;
-            actives.push(flipped(standbys.remove(index)));
-        }
+        let chosen =
+            self.stand_ins(role, &actives, &standbys, steps_in.min(active.saturating_sub(actives.len())));
+        let mut slots: Vec<_> = standbys.into_iter().map(Some).collect();
+        actives.extend(chosen.into_iter().filter_map(|index| slots[index].take()).map(flipped));
+        let mut standbys = slots.into_iter().flatten().collect();
         surplus.extend(self.beyond(&mut standbys, wanted.standby));
 
         if !surplus.is_empty() {
@@ -289,6 +298,44 @@ impl Settler<'_> {
             ));
         }
         self.placed.placements.extend(actives.into_iter().chain(standbys));
+    }
+
+    /// The indexes of at most `most` standbys to make active, each from the domain that is then the emptiest.
+    fn stand_ins(
+        &self,
+        role: Role,
+        actives: &[Placement],
+        standbys: &[Placement],
+        most: usize,
+    ) -> Vec<usize> {
+        if most == 0 {
+            return Vec::new();
+        }
+        let (cap, mut sizes) = (self.field.wanted(role).cap(role), BTreeMap::<&str, usize>::new());
+        actives.iter().for_each(|place| *sizes.entry(&place.domain).or_default() += 1);
+        let size = |domain: &str| sizes.get(domain).copied().unwrap_or(0);
+        let mut able: Vec<_> = standbys.iter().zip(0..).collect();
+        able.retain(|(place, _)| !self.is_silent(&place.host) && !self.broken.contains(&place.host));
+        able.sort_by_key(|(place, _)| &place.host);
+        // Each is ranked by the size that its domain has when its turn comes.
+        let (mut grown, mut turns) = (sizes.clone(), Vec::new());
+        for (place, index) in able {
+            let size = grown.entry(&place.domain).or_default();
+            turns.extend((*size < cap).then_some((*size, place, index)));
+            *size += 1;
+        }
+        turns.sort_by_key(|(size, ..)| *size);
+        // The spread of a running cluster matters more than the minutes that a standby saves. A domain with a free
+        // host stays the emptier one once its own standbys have run out.
+        let free = self.field.others.iter().filter_map(|other| other.domain(role));
+        let ends = free.map(|domain| grown.get(domain).map_or(0, |grown| size(domain).max(cap.min(*grown))));
+        let fullest = ends.min().filter(|_| self.picture.is_established()).unwrap_or(usize::MAX);
+        turns
+            .into_iter()
+            .take_while(|(size, ..)| *size <= fullest)
+            .take(most)
+            .map(|(.., index)| index)
+            .collect()
     }
 
     /// Takes out hosts until `keep` are left: silent and withdrawn ones first, then from the fullest domain, those that
@@ -333,10 +380,9 @@ impl Settler<'_> {
         let wanted = self.field.wanted(role);
         let overfull =
             self.placed.actives(role).into_iter().filter(|(_, names)| names.len() > wanted.cap(role));
-        let stands = |domain: &str| {
-            let mut there = self.placed.serving(role, false).filter(|place| place.domain == domain);
-            self.intent.mends() && there.all(|place| place.held && !place.reassigned)
-        };
+        let newcomers = self.placed.serving(role, false).filter(|place| !place.held || place.reassigned);
+        let touched: BTreeSet<&str> = newcomers.map(|place| place.domain.as_str()).collect();
+        let stands = |domain: &str| self.intent.mends() && !touched.contains(domain);
         let details: Vec<(bool, String)> = overfull
             .map(|(domain, names)| {
                 (
