@@ -10,7 +10,7 @@ use super::output::{self, confirm, is_interactive};
 use super::running::{Shown, carry_out};
 use super::session::Session;
 use crate::engine::{Engine, Error};
-use crate::model::plan::Plan;
+use crate::model::ids::PlanId;
 use crate::model::record::{HaltAction, PlanPhase, PlanRecord};
 
 pub async fn approve(
@@ -42,20 +42,21 @@ pub async fn approve(
         };
         if record.phase() == PlanPhase::Approved && !engine.may_run(&record.cluster()).await? {
             shown.describe(&record);
-            let resume = format!("quorate resume {name} -n {}", record.id.namespace);
+            let confirm = shown.plan.confirmation().map(|name| format!(" --confirm {name}"));
+            let resume = record.resume_command() + &confirm.unwrap_or_default();
             let runner = engine.runner(&record.cluster()).await;
             session.tell(format!(
                 "Approved. You may not run plans. {runner}\nAn operator can start it with: {resume}"
             ));
             return Ok(Exit::Waiting);
         }
-        carry_out(session, &engine, &mut shown, record).await
+        run_and_look_ahead(session, &engine, &mut shown, record).await
     };
     let result = result.await;
     finish(session, &shown, result)
 }
 
-pub async fn resume(session: &Session, name: &str, yes: bool) -> Result<Exit> {
+pub async fn resume(session: &Session, name: &str, name_given: Option<&str>, yes: bool) -> Result<Exit> {
     let (engine, record, mut shown) = review(session, name).await?;
     let result = async {
         if record.phase() == PlanPhase::Waiting {
@@ -64,17 +65,54 @@ pub async fn resume(session: &Session, name: &str, yes: bool) -> Result<Exit> {
             ))
             .into());
         }
-        ask(yes || !record.phase().is_resumable(), "Run this plan?").await?;
-        if record.phase_at(jiff::Timestamp::now()).is_resumable()
-            && !engine.may_run(&record.cluster()).await?
-        {
+        let is_resumable = record.phase_at(jiff::Timestamp::now()).is_resumable();
+        if is_resumable {
+            ask(yes, "Run this plan?").await?;
+            output::confirm_loss(&shown.plan, name_given, yes).await?;
+        }
+        if is_resumable && !engine.may_run(&record.cluster()).await? {
             session.tell(format!("You may not run plans. {}", engine.leave_to_engine(&record).await?));
             return Ok(Exit::Waiting);
         }
-        carry_out(session, &engine, &mut shown, record).await
+        let record = engine.confirm_again(record, &shown.plan).await?;
+        run_and_look_ahead(session, &engine, &mut shown, record).await
     };
     let result = result.await;
     finish(session, &shown, result)
+}
+
+/// An answer covers one plan. If the spec takes another, that is queued for an answer of its own.
+async fn run_and_look_ahead(
+    session: &Session,
+    engine: &Engine,
+    shown: &mut Shown,
+    record: PlanRecord,
+) -> Result<Exit> {
+    let exit = carry_out(session, engine, shown, record).await?;
+    if exit != Exit::Done {
+        return Ok(exit);
+    }
+    let Some(next) = engine.plan_after(&shown.plan.content.inputs, &output::progress()).await? else {
+        return Ok(exit);
+    };
+    for short in &next.unmet {
+        output::note(format!("warning: the cluster falls short of its spec: {short}"));
+    }
+    if let Some(blocker) = next.blockers.first() {
+        return Err(Error::Failed(format!(
+            "the spec is not reached yet, and the next plan is blocked: {blocker}"
+        ))
+        .into());
+    }
+    if !next.leaves_work_on_hosts() {
+        return Ok(exit);
+    }
+    let PlanId { name, namespace } = engine.propose(&next).await?.id;
+    session.tell(format!(
+        "The spec is not reached yet. The next plan waits: quorate approve {name} -n {namespace}"
+    ));
+    shown.document["nextPlan"] = name.into();
+    Ok(Exit::Waiting)
 }
 
 pub async fn reject(session: &Session, name: &str, reason: &str) -> Result<Exit> {
@@ -103,11 +141,7 @@ async fn review(session: &Session, name: &str) -> Result<(Engine, PlanRecord, Sh
     session.access().writable()?;
     let (engine, id) = session.plan(name).await?;
     let record = engine.record(&id).await?;
-    let mut shown = Shown::new(
-        session,
-        &engine,
-        Plan::stored(engine.content(&record).await?, record.spec.warnings.clone()),
-    );
+    let mut shown = Shown::new(session, &engine, engine.stored_plan(&record).await?);
     shown.describe(&record);
     record.trail().iter().for_each(|line| session.tell(line));
     if record.phase().is_pending() {

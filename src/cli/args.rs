@@ -197,9 +197,8 @@ pub enum Command {
         name: String,
         #[command(flatten)]
         versions: UpgradeRequest,
-        /// Go on even if the backup before the upgrade fails
-        #[arg(long)]
-        waive_backup: bool,
+        #[command(flatten)]
+        wishes: WishArgs,
         #[command(flatten)]
         approval: ApprovalArgs,
     },
@@ -276,6 +275,9 @@ pub enum Command {
     Resume {
         #[arg(value_parser = object_name)]
         plan: String,
+        /// The cluster's name, if the plan has yet to destroy data
+        #[arg(long, value_name = "NAME")]
+        confirm: Option<String>,
         /// Do not ask
         #[arg(short, long)]
         yes: bool,

@@ -1,25 +1,28 @@
 //! `quorate schedule`, `bootstrap`, `apply` and `destroy`: plan, ask, run.
 
 use anyhow::Result;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::args::{ApprovalArgs, ChangeArgs};
 use super::exit::Exit;
 use super::output::{self, note, progress};
 use super::running::{Shown, carry_out};
 use super::session::Session;
-use crate::engine::{Engine, Error, Target, TargetKind};
-use crate::model::plan::{Inputs, Intent, Plan};
-use crate::model::record::PlanPhase;
+use crate::engine::{Engine, Error, Report, Target};
+use crate::model::ids::ClusterId;
+use crate::model::plan::{Blocker, Content, Intent, Plan};
+use crate::model::record::PlanRecord;
 
-/// How often a plan may be overtaken by a rival before the command gives up.
-const ATTEMPTS: usize = 4;
+/// How many plans one command makes at most, when rivals overtake them or each leaves work for the next.
+const ATTEMPTS: usize = 8;
 
 pub async fn run(session: &Session, intent: Intent, args: &ChangeArgs) -> Result<Exit> {
     session.access().writable()?;
     let (engine, mut target) = session.target(&args.target).await?;
     target.wishes = args.wishes.clone().into();
-    change(session, engine, target, intent, args.approval.clone()).await
+    let mut change = Change::new(session, engine, target, intent, args.approval.clone());
+    change.wants_whole_spec = intent == Intent::Apply;
+    change.see_through().await
 }
 
 pub async fn change(
@@ -29,24 +32,7 @@ pub async fn change(
     intent: Intent,
     args: ApprovalArgs,
 ) -> Result<Exit> {
-    let mut change = Change { session, engine, target, intent, args, document: None, roll_waits: false };
-    let mut result = change.attempt().await;
-    for _ in 1..ATTEMPTS {
-        match result.as_ref().map_err(|error| error.downcast_ref()) {
-            Err(Some(Error::Stale(why))) => {
-                note(format!("{}\nPlanning again.\n", why.trim_end_matches(" Plan again")))
-            }
-            Ok(Exit::Done) if std::mem::take(&mut change.roll_waits) => {
-                note("\nNow for the running programs.\n")
-            }
-            _ => break,
-        }
-        result = change.attempt().await;
-    }
-    if let Some(document) = change.document.filter(|_| session.json()) {
-        output::json(&document);
-    }
-    result
+    Change::new(session, engine, target, intent, args).see_through().await
 }
 
 struct Change<'a> {
@@ -55,43 +41,118 @@ struct Change<'a> {
     target: Target,
     intent: Intent,
     args: ApprovalArgs,
+    /// Whether it fails when hosts are lacking for some part of the spec. An upgrade asks only for versions.
+    wants_whole_spec: bool,
     /// The last plan and what became of it, for `-o json`.
     document: Option<Value>,
-    /// Whether the plan that has just run left a roll for the next.
-    roll_waits: bool,
+    /// The plan that has just run.
+    ran: Option<Content>,
+    unmet: Vec<Blocker>,
 }
 
-impl Change<'_> {
-    async fn attempt(&mut self) -> Result<Exit> {
-        let (session, engine) = (self.session, &self.engine.clone());
-        let earlier = self.finish_earlier().await?;
-        let (earlier, finished) =
-            earlier.map(|inputs| (TargetKind::of(&inputs), (inputs.intent, inputs.wishes))).unzip();
-        // Nothing shows that a host has just been rebooted, so asking again after an interruption means that reboot.
-        if let (Some(TargetKind::Power(done)), TargetKind::Power(asked)) = (&earlier, &self.target.kind)
-            && (&done.host, done.action) == (&asked.host, asked.action)
-        {
-            return Ok(Exit::Done);
+impl<'a> Change<'a> {
+    fn new(session: &'a Session, engine: Engine, target: Target, intent: Intent, args: ApprovalArgs) -> Self {
+        let unmet = Vec::new();
+        Self {
+            session,
+            engine,
+            target,
+            intent,
+            args,
+            wants_whole_spec: false,
+            document: None,
+            ran: None,
+            unmet,
         }
-        let resumed = earlier.is_some();
-        // Asking again after an interruption means that very repair.
-        if finished.is_some_and(|(intent, done)| intent == self.intent && self.target.wishes.is_met_by(&done))
-            && (self.intent.mends() || self.intent == Intent::Renew)
-        {
-            return Ok(Exit::Done);
+    }
+
+    async fn see_through(mut self) -> Result<Exit> {
+        let result = self.until_settled().await;
+        if let Some(mut document) = self.document.filter(|_| self.session.json()) {
+            document["unmet"] = json!(self.unmet);
+            output::json(&document);
         }
-        if resumed && self.intent.destroys() && engine.api.cluster(&self.target.cluster).await?.is_none() {
-            return Ok(Exit::Done);
+        let is_short = self.wants_whole_spec && !self.args.propose && !self.unmet.is_empty();
+        if is_short && matches!(result, Ok(Exit::Done)) {
+            let left = Vec::from_iter(self.unmet.iter().map(ToString::to_string)).join("\n");
+            return Err(
+                Error::Failed(format!("the cluster falls short of its spec. What is left:\n{left}")).into()
+            );
         }
-        let plan = engine.plan(&self.target, self.intent, &progress()).await?;
-        if resumed && !plan.has_work() && !plan.is_blocked() {
-            return Ok(Exit::Done);
-        }
-        let mut shown = Shown::new(session, engine, plan);
-        let result = self.decide(&mut shown).await;
-        self.document = Some(shown.document);
-        self.roll_waits = shown.plan.content.inputs.roll_waits && shown.plan.has_work() && !self.args.propose;
         result
+    }
+
+    async fn until_settled(&mut self) -> Result<Exit> {
+        let mut result = self.attempt().await;
+        for _ in 1..ATTEMPTS {
+            result = match (result.as_ref().map_err(|error| error.downcast_ref()), self.ran.take()) {
+                (Err(Some(Error::Stale(why))), _) => {
+                    note(format!("{}\nPlanning again.\n", why.trim_end_matches(" Plan again")));
+                    self.attempt().await
+                }
+                (Ok(Exit::Done), Some(ran)) => self.go_on_from(ran).await,
+                _ => return result,
+            };
+        }
+        match (&result, &self.ran) {
+            (Ok(Exit::Done), Some(_)) => Err(unfinished(&self.target)),
+            _ => result,
+        }
+    }
+
+    async fn attempt(&mut self) -> Result<Exit> {
+        let listener = |report: Report| {
+            if let Report::Note(text) = report {
+                note(text);
+            }
+        };
+        match self.engine.earlier_plan(&self.target, self.intent, &listener).await? {
+            Some(record) => self.finish(record).await,
+            None => self.offer(self.engine.plan(&self.target, self.intent, &progress()).await?).await,
+        }
+    }
+
+    async fn go_on_from(&mut self, ran: Content) -> Result<Exit> {
+        // It was an earlier plan that asked for less than this command does.
+        if ran.inputs.intent != self.intent {
+            let plan = self.engine.plan(&self.target, self.intent, &progress()).await?;
+            self.unmet.clone_from(&plan.unmet);
+            return if plan.has_work() || plan.is_blocked() {
+                self.offer(plan).await
+            } else {
+                Ok(Exit::Done)
+            };
+        }
+        let Some(plan) = self.engine.plan_after(&ran.inputs, &progress()).await? else {
+            return Ok(Exit::Done);
+        };
+        self.unmet.clone_from(&plan.unmet);
+        if !plan.leaves_work_on_hosts() {
+            return Ok(Exit::Done);
+        }
+        // The same steps would come to the same end.
+        if plan.content.steps == ran.steps {
+            self.session.show(&self.engine, &plan);
+            return Err(unfinished(&self.target));
+        }
+        note("\nThe spec is not reached yet. This is the next plan.\n");
+        // The file is stored by now, and must not undo an edit if this plan has to be made again.
+        self.target.file = None;
+        self.offer(plan).await
+    }
+
+    async fn offer(&mut self, plan: Plan) -> Result<Exit> {
+        let mut shown = Shown::new(self.session, &self.engine, plan);
+        let result = self.decide(&mut shown).await;
+        self.remember(shown);
+        result
+    }
+
+    fn remember(&mut self, Shown { plan, document }: Shown) {
+        let has_run = plan.has_work() && !self.args.propose;
+        self.document = Some(document);
+        self.unmet = plan.unmet;
+        self.ran = has_run.then_some(plan.content);
     }
 
     async fn decide(&self, shown: &mut Shown) -> Result<Exit> {
@@ -112,24 +173,18 @@ impl Change<'_> {
             session.tell(format!("Queued as {name}. Approve it with: quorate approve {name} -n {namespace}"));
             return Ok(Exit::Done);
         }
-        self.ask("Approve and run this plan?").await?;
-        output::confirm_loss(&shown.plan, self.args.confirm.as_deref(), self.args.yes).await?;
+        self.ask("Approve and run this plan?", &shown.plan).await?;
         let record = engine.submit(&shown.plan).await?;
         carry_out(session, engine, shown, record).await
     }
 
-    /// A plan that was started comes first, whether its engine is alive or dead. Says what it was for.
-    async fn finish_earlier(&mut self) -> Result<Option<Inputs>> {
-        let (session, engine) = (self.session, &self.engine);
-        let Some(record) = engine.unfinished(&self.target.cluster).await? else { return Ok(None) };
-        let name = &record.id.name;
-        let paused = (record.phase() == PlanPhase::Paused).then(|| record.note());
-        if let Some(halt) = record.halt().map(ToString::to_string).or(paused) {
-            return Err(Error::Refused(format!("plan {name} was {halt}, and comes first. Run `quorate resume {name}` or `quorate cancel {name}`")).into());
-        }
+    /// Carries on with the plan that the same command started before.
+    async fn finish(&mut self, record: PlanRecord) -> Result<Exit> {
+        let (session, engine, name) = (self.session, &self.engine, &record.id.name);
         if self.args.propose {
+            let resume = record.resume_command();
             return Err(Error::Refused(format!(
-                "plan {name} has not finished. Wait for it, or run `quorate resume {name}`"
+                "plan {name} has not finished. Wait for it, or run `{resume}`"
             ))
             .into());
         }
@@ -137,21 +192,28 @@ impl Change<'_> {
             "Plan {name} was started by {} and has not finished. It comes first.\n",
             record.status.engine
         ));
-        let mut shown = Shown::new(
-            session,
-            engine,
-            Plan::stored(engine.content(&record).await?, record.spec.warnings.clone()),
-        );
+        let mut shown = Shown::new(session, engine, engine.stored_plan(&record).await?);
         shown.describe(&record);
-        let result = match self.ask("Finish this plan?").await {
-            Ok(()) => carry_out(session, engine, &mut shown, record).await,
-            Err(refusal) => Err(refusal),
+        let result = async {
+            self.ask("Finish this plan?", &shown.plan).await?;
+            let record = engine.confirm_again(record, &shown.plan).await?;
+            carry_out(session, engine, &mut shown, record).await
         };
-        self.document = Some(shown.document);
-        result.map(|_| Some(shown.plan.content.inputs))
+        let result = result.await;
+        self.remember(shown);
+        result
     }
 
-    async fn ask(&self, question: &str) -> Result<()> {
-        output::ask(self.args.yes, question, "Pass --yes to approve, or --propose to queue the plan").await
+    async fn ask(&self, question: &str, plan: &Plan) -> Result<()> {
+        output::ask(self.args.yes, question, "Pass --yes to approve, or --propose to queue the plan").await?;
+        output::confirm_loss(plan, self.args.confirm.as_deref(), self.args.yes).await
     }
+}
+
+fn unfinished(target: &Target) -> anyhow::Error {
+    let ClusterId { name, namespace } = &target.cluster;
+    Error::Failed(format!(
+        "the plans are done, but the hosts still differ from the spec. `quorate plan {name} -n {namespace}` shows what is left"
+    ))
+    .into()
 }

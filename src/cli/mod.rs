@@ -161,8 +161,8 @@ async fn dispatch(session: &Session, command: Option<Command>, console: ConsoleA
             let target = TargetArgs { name: Some(name), file: None };
             change::run(session, intent, &ChangeArgs { target, wishes, approval }).await
         }
-        Command::Upgrade { name, versions, waive_backup, approval } => {
-            upgrade::run(session, &name, versions, waive_backup, approval).await
+        Command::Upgrade { name, versions, wishes, approval } => {
+            upgrade::run(session, &name, versions, wishes.into(), approval).await
         }
         Command::Certs(args) => certs::run(session, args).await,
         Command::Doctor { name, bundle } => doctor::run(session, &name, bundle.as_deref()).await,
@@ -179,7 +179,9 @@ async fn dispatch(session: &Session, command: Option<Command>, console: ConsoleA
                 .await
         }
         Command::Reject { plan, reason } => approve::reject(session, &plan, &reason).await,
-        Command::Resume { plan, yes } => approve::resume(session, &plan, yes).await,
+        Command::Resume { plan, confirm, yes } => {
+            approve::resume(session, &plan, confirm.as_deref(), yes).await
+        }
         Command::Status { name: Some(name), watch: false } => status::run(session, &name).await,
         Command::Status { name, watch } => status_lines::run(session, name.as_deref(), watch).await,
         Command::Components { name } => components::run(session, name).await,

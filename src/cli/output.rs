@@ -131,7 +131,7 @@ pub async fn typed(prompt: &str) -> Result<String> {
 
 /// A plan that destroys data takes its cluster's name too: from `--confirm`, or typed if there was no `--yes`.
 pub async fn confirm_loss(plan: &Plan, given: Option<&str>, yes: bool) -> Result<()> {
-    let Some(name) = plan.content.inputs.confirmation() else { return Ok(()) };
+    let Some(name) = plan.confirmation() else { return Ok(()) };
     let given = match given {
         None if !yes && is_interactive() => {
             typed(&format!("This destroys data. Type {name} to go on:")).await?

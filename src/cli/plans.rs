@@ -29,7 +29,7 @@ pub async fn run(session: &Session, name: Option<&str>, step: Option<&str>) -> R
 pub fn summary(record: &PlanRecord, lease: Option<&Lease>) -> Value {
     json!({
         "name": record.id.name, "namespace": record.id.namespace, "cluster": record.cluster(), "intent": record.spec.intent,
-        "phase": record.shown_phase(lease, Timestamp::now()), "note": record.note(), "digest": record.spec.digest,
+        "phase": record.shown_phase(lease, Timestamp::now()), "note": record.note(), "stepWarnings": record.status.warnings, "digest": record.spec.digest,
         "proposer": record.spec.proposer, "proposedAt": record.spec.proposed_at,
         "expiresAt": record.spec.expires_at,
         "approvers": record.approvers(),

@@ -22,6 +22,9 @@ pub struct RestoreArgs {
     /// Let this plan put more members in one failure domain than maxPerDomain allows
     #[arg(long)]
     relax_spread: bool,
+    /// The other cluster that the backup is of. All of this cluster's data is replaced with that one's
+    #[arg(long, value_name = "NAME", value_parser = label, requires = "backup")]
+    from_cluster: Option<String>,
 }
 
 #[derive(Args)]
@@ -47,9 +50,10 @@ struct Common {
 
 pub async fn restore(
     session: &Session,
-    RestoreArgs { common, backup, relax_spread }: RestoreArgs,
+    RestoreArgs { common, backup, relax_spread, from_cluster }: RestoreArgs,
 ) -> Result<Exit> {
-    run(session, Intent::Restore, common, Wishes { backup, relax_spread, ..Wishes::default() }).await
+    run(session, Intent::Restore, common, Wishes { backup, relax_spread, from_cluster, ..Wishes::default() })
+        .await
 }
 
 pub async fn recover(session: &Session, RecoverArgs { common, from }: RecoverArgs) -> Result<Exit> {

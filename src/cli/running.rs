@@ -32,6 +32,7 @@ impl Shown {
     pub fn describe(&mut self, record: &PlanRecord) {
         self.document["name"] = record.id.name.clone().into();
         self.document["phase"] = json!(record.phase());
+        self.document["stepWarnings"] = json!(record.status.warnings);
         self.document["approvers"] = json!(record.approvers());
         self.document["emergency"] = json!(record.emergency());
     }
@@ -67,7 +68,10 @@ impl<'a> Narrator<'a> {
             // What a step waits for changes often. Its first note is enough, unless they are a component's causes.
             Event::Waiting { step, note } => (first_wait(step).then_some('…'), step, Some(note)),
             Event::Done { step } => (Some('✓'), step, None),
-            Event::Skipped { step, reason } => (Some('-'), step, Some(reason)),
+            Event::Warned { step, warning } => (Some('!'), step, Some(warning)),
+            Event::Skipped { step, reason } => {
+                (Some(if entry.event.warning().is_some() { '!' } else { '-' }), step, Some(reason))
+            }
             Event::Failed { step, error } => (Some('✗'), step, Some(error)),
         };
         self.progress.fold(entry);
@@ -116,8 +120,8 @@ pub async fn carry_out(
     let started = jiff::Timestamp::now();
     let result = engine.run(&record, &listener).await;
     shown.document["journal"] = json!(heard.into_inner().unwrap_or_else(PoisonError::into_inner).1);
-    match result {
-        Ok(finished) => shown.describe(&finished),
+    let finished = match result {
+        Ok(finished) => finished,
         Err(error) => {
             // If the API is what failed, how the plan stands is unknown.
             shown.document["phase"] =
@@ -125,11 +129,13 @@ pub async fn carry_out(
             shown.document["error"] = error.to_string().into();
             return Err(error.into());
         }
+    };
+    shown.describe(&finished);
+    let (time, warnings) = (took(jiff::Timestamp::now().duration_since(started)), &finished.status.warnings);
+    session.tell(format!("Plan {name} is {}, after {time}.", finished.outcome()));
+    for warning in warnings {
+        note(format!("warning: {warning}"));
     }
-    session.tell(format!(
-        "Plan {name} is done, after {}.",
-        took(jiff::Timestamp::now().duration_since(started))
-    ));
 
     if shown.plan.content.inputs.backup.is_some() {
         super::backups::tell_place(session, engine, shown, record.spec.proposed_at).await?;

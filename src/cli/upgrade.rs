@@ -8,17 +8,18 @@ use super::exit::Exit;
 use super::session::Session;
 use crate::engine::requests::UpgradeRequest;
 use crate::model::plan::Intent;
+use crate::model::wishes::Wishes;
 
 pub async fn run(
     session: &Session,
     name: &str,
     versions: UpgradeRequest,
-    waive_backup: bool,
+    wishes: Wishes,
     approval: ApprovalArgs,
 ) -> Result<Exit> {
     session.access().writable()?;
     let (engine, id) = session.cluster(name).await?;
     let mut target = engine.upgrade_target(&id, versions).await?;
-    target.wishes.waive_backup = waive_backup;
+    target.wishes = wishes;
     change(session, engine, target, Intent::Apply, approval).await
 }

@@ -87,7 +87,7 @@ impl Proposal {
             Self::State(import) if import.refusal().is_none() => {
                 import.with(Fate::CreateAndWipe).map(|item| item.namespace.as_str()).collect()
             }
-            Self::Plan(review) => return review.plan.content.inputs.confirmation().map(str::to_owned),
+            Self::Plan(review) => return review.plan.confirmation().map(str::to_owned),
             Self::State(_) | Self::Cancel(_) => return None,
         };
         (!namespaces.is_empty()).then(|| Vec::from_iter(namespaces).join(" "))
@@ -140,7 +140,11 @@ impl Page {
             page.anchor = (may_run && model.plans.items.contains_key(&record.id))
                 .then(|| Anchor::Plan(record.id.clone()));
             facts.push((
-                if phase == PlanPhase::Done { Tone::Good } else { Tone::Warning },
+                if phase == PlanPhase::Done && record.status.warnings.is_empty() {
+                    Tone::Good
+                } else {
+                    Tone::Warning
+                },
                 format!("It is {phase}. {}", record.note()),
             ));
             let subject = &plan.content.inputs.subject;

@@ -11,6 +11,7 @@ use tokio::time::timeout;
 
 use super::errands::{Outcome, joined};
 use super::model::Model;
+use super::update::Ending;
 use super::update::{Msg, update};
 use crate::engine::Stop;
 use crate::model::record::PlanPhase;
@@ -76,9 +77,10 @@ pub async fn close(
 /// Gives what the screen would have said.
 fn hear(model: &mut Model, msg: Msg) -> Option<String> {
     let said = match &msg {
-        Msg::Notice(_, text) | Msg::RunEnded(Ok(text) | Err(text)) | Msg::ErrandEnded(_, Err(text)) => {
-            Some(text.clone())
-        }
+        Msg::Notice(_, text)
+        | Msg::News(text)
+        | Msg::RunEnded(Ok(Ending::Done(text) | Ending::Warned(text) | Ending::Waits(_, text)) | Err(text))
+        | Msg::ErrandEnded(_, Err(text)) => Some(text.clone()),
         Msg::ErrandEnded(_, Ok(Outcome::Report(_, done, _))) => Some(joined(done)),
         _ => None,
     };

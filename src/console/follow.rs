@@ -14,10 +14,13 @@ use super::panes::Pane;
 use super::preview::{self, Job, Preview};
 use super::selection::{self, Cursor};
 use super::watched::Freshness;
+use crate::engine::TargetKind;
+use crate::formats::plan_text::Tone;
 use crate::model::cluster::{Cluster, ClusterPhase};
 use crate::model::components::set::set_name;
 use crate::model::ids::{ClusterId, Epoch};
 use crate::model::plan::Subject;
+use crate::model::record::{PlanPhase, PlanRecord};
 
 /// Secrets are read for this many hosts on either side of the cursor, and again after this long.
 const INSPECT_ROWS: usize = 60;
@@ -33,6 +36,7 @@ pub fn catch_up(model: &mut Model) -> Vec<Effect> {
 
 pub fn settle(model: &mut Model) -> Vec<Effect> {
     if !replace(&mut model.current.clusters, true) {
+        set_file_aside(model);
         model.all_clusters = clusters(model);
         // Which comes first is known only once they are all there. A run may be creating the one that is shown.
         let is_loading = model.place.has_api && model.clusters.freshness == Freshness::Loading;
@@ -51,9 +55,47 @@ pub fn settle(model: &mut Model) -> Vec<Effect> {
         model.fleet = Fleet::of(model);
     }
     let effects = [follow_etcd(model), follow_run(model), inspect_hosts(model)];
+    drop_outdated_notice(model);
     selection::anchor(model);
     dialog::close_if_gone(model);
     effects.into_iter().flatten().collect()
+}
+
+/// The file stands for the cluster only until the stored spec changes. After that it would undo the change.
+fn set_file_aside(model: &mut Model) {
+    let Some(target) = model.file.as_ref().filter(|file| model.place.scope.includes(&file.cluster.namespace))
+    else {
+        return;
+    };
+    let watched = if target.kind == TargetKind::Sip { &model.sip_clusters } else { &model.clusters };
+    if watched.freshness != Freshness::Live {
+        return;
+    }
+    let stored = watched.items.get(&target.cluster);
+    let now = stored.map(|stored| (stored.uid.clone(), stored.generation));
+    if *model.stored_under_file.get_or_insert_with(|| now.clone()) == now {
+        return;
+    }
+    if stored.zip(target.file.as_ref()).is_some_and(|(stored, file)| stored.spec.as_ref() != Ok(&file.spec)) {
+        let said =
+            "The stored spec has changed since the console was opened. Plans now go by it, not by the file.";
+        model.notice = Some((Tone::Warning, said.to_owned()));
+    }
+    model.file = None;
+}
+
+fn drop_outdated_notice(model: &mut Model) {
+    let Some((phase, text)) = &model.passing_notice else { return };
+    let is_shown = model.notice.as_ref().is_some_and(|(_, shown)| shown == text);
+    let has_moved_on = |plan: &Arc<PlanRecord>| {
+        // The watch may be a moment behind an approval.
+        text.contains(&plan.id.name) && ![*phase, PlanPhase::Waiting].contains(&plan.phase_at(model.now))
+    };
+    if !is_shown {
+        model.passing_notice = None;
+    } else if model.plans.items.values().any(has_moved_on) {
+        (model.notice, model.passing_notice) = (None, None);
+    }
 }
 
 fn clusters(model: &Model) -> BTreeMap<ClusterId, Arc<Cluster>> {
@@ -70,7 +112,7 @@ fn clusters(model: &Model) -> BTreeMap<ClusterId, Arc<Cluster>> {
             id: id.clone(),
             uid: subject.uid.unwrap_or_default(),
             generation: 0,
-            deleting: false,
+            deleting: stored.is_some_and(|stored| stored.deleting),
             spec: Ok(subject.spec),
             sip: subject.sip,
             status: stored.map(|stored| stored.status.clone()).unwrap_or_default(),
@@ -111,12 +153,13 @@ fn follow_etcd(model: &mut Model) -> Option<Effect> {
     Some(probe)
 }
 
-/// The tasks pane shows the plan that started last, whichever engine runs it.
+/// The tasks pane shows the plan that is unfinished, or else started last, whichever engine runs it.
 fn follow_run(model: &mut Model) -> Option<Effect> {
     let queue = model.shown_queue.as_ref().or(model.shown_cluster.as_ref());
     let started = || model.plans.items.values().filter(|plan| plan.status.epoch > Epoch(0));
-    let mut latest =
-        started().filter(|plan| Some(&plan.cluster()) == queue).max_by_key(|plan| plan.status.epoch);
+    let mut latest = started()
+        .filter(|plan| Some(&plan.cluster()) == queue)
+        .max_by_key(|plan| (model.phase(plan).is_unfinished(), plan.status.epoch));
     // A set of components has no pane of its own, so its plan shows unless the cluster's needs watching.
     if model.shown_queue.is_none() && latest.is_none_or(|plan| !plan.phase().is_resumable()) {
         let is_near = |id: ClusterId| {

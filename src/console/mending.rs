@@ -16,7 +16,7 @@ use crate::model::wishes::{Way, Wishes};
 pub fn flags(intent: Intent) -> &'static [&'static str] {
     match intent {
         Intent::Replace => &["--with", "--abandon", "--relax-spread", "--waive-backup"],
-        Intent::Restore => &["--abandon", "--relax-spread"],
+        Intent::Restore => &["--abandon", "--from-cluster", "--relax-spread"],
         Intent::Recover => &["--abandon", "--from"],
         _ => &["--abandon", "--relax-spread", "--waive-backup"],
     }
@@ -24,11 +24,17 @@ pub fn flags(intent: Intent) -> &'static [&'static str] {
 
 /// Reads what follows the command as the command line would.
 pub fn wishes(intent: Intent, text: &str) -> Result<Wishes, String> {
-    let (mut wishes, mut words) =
-        (Wishes::default(), text.split_whitespace().flat_map(|word| word.splitn(2, '=')));
+    let (mut wishes, mut words) = (Wishes::default(), text.split_whitespace());
     while let Some(word) = words.next() {
-        let mut value =
-            || words.next().map(str::to_owned).ok_or_else(|| format!("{word} takes the name of a host."));
+        let (word, joined) = match word.split_once('=') {
+            Some((flag, value)) if flag.starts_with('-') => (flag, Some(value)),
+            _ => (word, None),
+        };
+        let mut value = || {
+            let given =
+                joined.or_else(|| words.next()).filter(|name| !name.is_empty() && !name.starts_with('-'));
+            given.map(str::to_owned).ok_or_else(|| format!("{word} takes a name."))
+        };
         match (word, intent) {
             (flag, _) if flag.starts_with('-') && !flags(intent).contains(&flag) => {
                 return Err(format!(":{intent} has no flag {flag}. It takes {}.", flags(intent).join(", ")));
@@ -36,6 +42,10 @@ pub fn wishes(intent: Intent, text: &str) -> Result<Wishes, String> {
             ("--with", _) => wishes.with = Some(value()?),
             ("--from", _) => wishes.survivor = Some(value()?),
             ("--abandon", _) => wishes.abandoned.extend(value()?.split(',').map(str::to_owned)),
+            ("--from-cluster", _) => wishes.from_cluster = Some(value()?),
+            (flag, _) if joined.is_some() => {
+                return Err(format!("{flag} takes no value. Leave it out to have it off."));
+            }
             ("--relax-spread", _) => wishes.relax_spread = true,
             ("--waive-backup", _) => wishes.waive_backup = true,
             (host, Intent::Replace) => _ = wishes.replaced.insert(host.to_owned()),

@@ -119,6 +119,8 @@ pub struct Model {
     pub saved: Option<Inventory>,
     /// The cluster file that the console was opened on.
     pub file: Option<Target>,
+    /// The cluster of its name, and its generation, when that was first looked for. The inner `None` is for none.
+    pub stored_under_file: Option<Option<(Uid, i64)>>,
     pub secrets: SecretsByHost,
     pub etcd: Option<Result<EtcdReport, Fault>>,
     pub trends: Trends,
@@ -151,6 +153,8 @@ pub struct Model {
     pub dialogs: Vec<Dialog>,
     /// Stays until it is dismissed or replaced.
     pub notice: Option<(Tone, String)>,
+    /// A notice that is true only while the plan that it names is in this phase.
+    pub passing_notice: Option<(PlanPhase, String)>,
     pub themes: Themes,
     pub ascii: bool,
     pub mouse_released: bool,
@@ -236,6 +240,11 @@ impl Model {
     pub fn warn<T>(&mut self, text: impl Into<String>) -> Option<T> {
         self.notice = Some((Tone::Warning, text.into()));
         None
+    }
+
+    pub fn tell_while(&mut self, phase: PlanPhase, text: String) {
+        self.notice = Some((Tone::Warning, text.clone()));
+        self.passing_notice = Some((phase, text));
     }
 
     pub fn namespace(&self) -> &str {

@@ -23,6 +23,7 @@ use crate::model::etcd::EtcdReport;
 use crate::model::host::{Host, SecretsByHost};
 use crate::model::ids::{HostId, Uid};
 use crate::model::plan::Subject;
+use crate::model::record::PlanPhase;
 
 pub enum Msg {
     Input(Event, Instant),
@@ -42,7 +43,9 @@ pub enum Msg {
     Appendix(u64, Result<Vec<String>, String>),
     ErrandEnded(u64, Result<Outcome, String>),
     Notice(Tone, String),
-    RunEnded(Result<String, String>),
+    /// From the work that the console does unasked. It may name a plan that waits.
+    News(String),
+    RunEnded(Result<Ending, String>),
     /// How to reach a built cluster now, and once the console has closed.
     Kubectl {
         command: KubectlLine,
@@ -51,6 +54,14 @@ pub enum Msg {
     },
     ShellReady(u64, Result<Box<Shell>, String>),
     ShellEnded(Result<String, String>),
+}
+
+/// How far something that was approved here has come, in words.
+pub enum Ending {
+    Done(String),
+    Warned(String),
+    /// It is in this phase until someone else acts.
+    Waits(PlanPhase, String),
 }
 
 pub fn update(model: &mut Model, msg: Msg) -> Option<Effect> {
@@ -116,9 +127,15 @@ pub fn update(model: &mut Model, msg: Msg) -> Option<Effect> {
         }
         Msg::ErrandEnded(ticket, outcome) => errands::finish(model, ticket, outcome),
         Msg::Notice(tone, text) => model.notice = Some((tone, text)),
+        Msg::News(text) => model.tell_while(PlanPhase::Waiting, text),
         Msg::RunEnded(result) => {
             (model.runs, model.current.clusters) = (model.runs.saturating_sub(1), false);
-            model.notice = Some(result.map_or_else(|why| (Tone::Bad, why), |said| (Tone::Good, said)));
+            match result {
+                Ok(Ending::Done(said)) => model.notice = Some((Tone::Good, said)),
+                Ok(Ending::Warned(said)) => model.notice = Some((Tone::Warning, said)),
+                Ok(Ending::Waits(phase, said)) => model.tell_while(phase, said),
+                Err(why) => model.notice = Some((Tone::Bad, why)),
+            }
         }
         Msg::ShellReady(answering, shell) => {
             // Whoever closed the dialog no longer wants it.
@@ -135,6 +152,11 @@ pub fn update(model: &mut Model, msg: Msg) -> Option<Effect> {
             let lines = command.broken();
             let built =
                 format!("The cluster is built. Paste this in another terminal (m frees the mouse):\n{lines}");
+            // What the plan warned of has not been read yet.
+            let earlier =
+                model.notice.take().filter(|(tone, _)| *tone == Tone::Warning).map(|(_, said)| said);
+            let warning =
+                earlier.into_iter().chain(warning).reduce(|first, second| format!("{first}\n{second}"));
             model.notice = Some(match warning {
                 Some(warning) => (Tone::Warning, format!("{warning}\n{built}")),
                 None => (Tone::Good, built),

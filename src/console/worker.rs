@@ -7,7 +7,7 @@ use tokio::sync::{mpsc, watch};
 
 use super::dialog::{Appendix, Proposal, Review};
 use super::effects::Call;
-use super::update::Msg;
+use super::update::{Ending, Msg};
 use crate::drivers::access::Access;
 use crate::drivers::artifacts::describe_progress;
 use crate::drivers::kube::Scope;
@@ -19,7 +19,7 @@ use crate::formats::plan_text::Tone;
 use crate::formats::power::status_line;
 use crate::lab::{Embedded, Lab};
 use crate::model::ids::ClusterId;
-use crate::model::plan::{Intent, Plan};
+use crate::model::plan::Intent;
 use crate::model::record::{PlanPhase, PlanRecord};
 use crate::model::text::{count, list};
 use crate::planner::import::Verdict;
@@ -61,8 +61,12 @@ impl Worker {
             Call::Review(ticket, plan) => {
                 self.offer(ticket, async { self.stored(engine.record(&plan).await?).await }.await).await
             }
-            Call::Import(import) => self.send(Msg::RunEnded(self.import(&import).await)).await,
-            Call::ImportState(import) => self.send(Msg::RunEnded(self.import_state(&import).await)).await,
+            Call::Import(import) => {
+                self.send(Msg::RunEnded(self.import(&import).await.map(Ending::Done))).await
+            }
+            Call::ImportState(import) => {
+                self.send(Msg::RunEnded(self.import_state(&import).await.map(Ending::Done))).await
+            }
             Call::Approve(review, emergency) => self.approve(*review, emergency.as_deref()).await,
             Call::Propose(plan) => {
                 self.announce(
@@ -133,9 +137,7 @@ impl Worker {
     }
 
     pub async fn tend(self) {
-        self.engine
-            .tend(&self.scope, &|news| drop(self.inbox.try_send(Msg::Notice(Tone::Warning, news.to_owned()))))
-            .await;
+        self.engine.tend(&self.scope, &|news| drop(self.inbox.try_send(Msg::News(news.to_owned())))).await;
     }
 
     async fn plan_import(&self, path: PathBuf) -> Result<Proposal, Error> {
@@ -211,14 +213,19 @@ impl Worker {
         if self.engine.api.access() == Access::ReadOnly {
             return self.engine.preview(target, intent, &progress).await.map(fresh);
         }
-        if let Some(record) = self.engine.unfinished(&target.cluster).await? {
+        let listener = |report: Report| {
+            if let Report::Note(note) = report {
+                progress(note, None);
+            }
+        };
+        if let Some(record) = self.engine.earlier_plan(target, intent, &listener).await? {
             return self.stored(record).await;
         }
         self.engine.plan(target, intent, &progress).await.map(fresh)
     }
 
     async fn stored(&self, record: PlanRecord) -> Result<Proposal, Error> {
-        let plan = Plan::stored(self.engine.content(&record).await?, record.spec.warnings.clone());
+        let plan = self.engine.stored_plan(&record).await?;
         Ok(Proposal::Plan(Box::new(Review {
             plan,
             runner: self.engine.runner(&record.cluster()).await,
@@ -229,12 +236,12 @@ impl Worker {
     async fn approve(&self, review: Review, emergency: Option<&str>) {
         let inputs = &review.plan.content.inputs;
         let result = self.carry_out(&review, emergency).await;
-        let built = matches!(result, Ok((true, _)))
+        let built = matches!(result, Ok(Ending::Done(_) | Ending::Warned(_)))
             && inputs.build.is_some()
             && inputs.membership().is_none()
             && !inputs.intent.mends()
             && !inputs.roll_waits;
-        self.send(Msg::RunEnded(result.map(|(_, said)| said).map_err(|error| error.to_string()))).await;
+        self.send(Msg::RunEnded(result.map_err(|error| error.to_string()))).await;
         if built {
             let warning = self.engine.one_copy_warning(&inputs.subject.cluster).await;
             // A tunnel lasts as long as the console, and later work on the cluster must not wait for it.
@@ -243,8 +250,7 @@ impl Worker {
         }
     }
 
-    /// Says whether the plan ran, and what to tell the operator.
-    async fn carry_out(&self, review: &Review, emergency: Option<&str>) -> Result<(bool, String), Error> {
+    async fn carry_out(&self, review: &Review, emergency: Option<&str>) -> Result<Ending, Error> {
         let record = match &review.record {
             stored if let Some(reason) = emergency => {
                 let record = match stored {
@@ -259,35 +265,45 @@ impl Worker {
             }
             Some(record) => record.clone(),
         };
-        let name = &record.id.name;
+        let name = &record.id.name.clone();
         if record.phase() == PlanPhase::Waiting {
-            return Ok((
-                false,
-                format!(
-                    "Plan {name} needs {}, from someone else.",
-                    count(record.missing_approvals(), "more approval")
-                ),
+            let missing = count(record.missing_approvals(), "more approval");
+            return Ok(Ending::Waits(
+                PlanPhase::Waiting,
+                format!("Plan {name} needs {missing}, from someone else."),
             ));
         }
         if !self.engine.may_run(&record.cluster()).await? {
-            return Ok((
-                false,
-                format!("Plan {name} is approved. {}", self.engine.leave_to_engine(&record).await?),
-            ));
+            let runner = self.engine.leave_to_engine(&record).await?;
+            return Ok(Ending::Waits(record.phase(), format!("Plan {name} is approved. {runner}")));
         }
+        let record = self.engine.confirm_again(record, &review.plan).await?;
         let listener = |report: Report| {
             if let Report::Note(note) = report {
                 drop(self.inbox.try_send(Msg::Notice(Tone::Plain, note.to_owned())));
             }
         };
-        self.engine.run(&record, &listener).await?;
+        let finished = self.engine.run(&record, &listener).await?;
         let left_out = list(review.plan.content.inputs.left_out.iter().map(|host| &host.name));
         if !left_out.is_empty() {
             return Err(Error::Failed(format!("Plan {name} is done, but without {left_out}. p says why.")));
         }
-        let rest =
-            if review.plan.content.inputs.roll_waits { " p plans the roll that waited for it." } else { "" };
-        Ok((true, format!("Plan {name} is done.{rest}")))
+        let mut notes = finished.status.warnings.clone();
+        match self.engine.plan_after(&review.plan.content.inputs, &|_, _| {}).await {
+            Ok(Some(next)) if next.leaves_work_on_hosts() => {
+                notes.push("The spec is not reached yet. p plans the rest.".to_owned());
+            }
+            Ok(next) => {
+                notes.extend(next.into_iter().flat_map(|next| next.unmet).map(|short| short.to_string()))
+            }
+            Err(error) => notes.push(format!("Whether the spec is reached is unknown: {error}")),
+        }
+        let said = format!("Plan {name} is {}.", finished.outcome());
+        Ok(if notes.is_empty() {
+            Ending::Done(said)
+        } else {
+            Ending::Warned(format!("{said}\n{}", notes.join("\n")))
+        })
     }
 
     async fn kubectl(&self, cluster: &ClusterId, warning: Option<String>) {

@@ -33,11 +33,6 @@ impl Engine {
         Ok(plans.into_iter().collect::<Result<_, _>>()?)
     }
 
-    /// The plan that was started and must be finished before any other.
-    pub async fn unfinished(&self, cluster: &ClusterId) -> Result<Option<PlanRecord>, Error> {
-        Ok(self.plans_of(cluster).await?.into_iter().find(|plan| plan.phase().is_unfinished()))
-    }
-
     /// A stored plan's inputs and steps, once it is certain that they are what its digest stands for.
     pub async fn content(&self, record: &PlanRecord) -> Result<Content, Error> {
         let content = self.api.plan_content(record).await?;

@@ -119,9 +119,7 @@ where
                     log.append(Event::Skipped { step, reason: reason.to_owned() })
                 }
                 Ok(Outcome::Omitted(reason)) => log.append(Event::Skipped { step, reason }),
-                Ok(Outcome::Warned(why)) => {
-                    log.append(Event::Skipped { step, reason: format!("warning: {why}") })
-                }
+                Ok(Outcome::Warned(warning)) => log.append(Event::Warned { step, warning }),
                 Err(error) if error.is_fenced() => return Err(error),
                 Err(error) => {
                     log.append(Event::Failed { step, error: error.to_string() });

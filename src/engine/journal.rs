@@ -1,5 +1,6 @@
 //! Writes a run's events to its plan, in batches, each a compare-and-swap that carries the epoch.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -10,9 +11,11 @@ use crate::drivers::access::{Fence, Fenced};
 use crate::drivers::kube::{Api, ApiError};
 use crate::model::journal::{Entry, Event, JournalChunk};
 use crate::model::record::{Halt, HaltAction, PlanPhase, PlanRecord, RecordStatus};
+use crate::model::step::{Step, StepId};
 
 /// The plan keeps at most this many entries itself. Older ones move to chunks.
 const TAIL: usize = 100;
+const MOST_WARNINGS: usize = 20;
 
 pub struct Journal<'a> {
     api: &'a Api,
@@ -23,6 +26,9 @@ pub struct Journal<'a> {
     status: RecordStatus,
     /// The request that stood when this attempt was asked for, and so is not meant for it.
     overruled: Option<Halt>,
+    steps: &'a [Step],
+    /// The steps that destroy data, and have not ended yet.
+    losses_ahead: BTreeSet<StepId>,
 }
 
 impl<'a> Journal<'a> {
@@ -31,6 +37,8 @@ impl<'a> Journal<'a> {
         api: &'a Api,
         fence: &'a Fence,
         record: PlanRecord,
+        steps: &'a [Step],
+        losses_ahead: BTreeSet<StepId>,
         listener: Listener<'a>,
     ) -> Result<Self, Error> {
         let status = RecordStatus {
@@ -38,9 +46,12 @@ impl<'a> Journal<'a> {
             message: String::new(),
             epoch: fence.epoch,
             engine: engine_name(),
+            loss_ahead: !losses_ahead.is_empty(),
+            warnings: Vec::new(),
             ..record.status.clone()
         };
-        let mut journal = Self { api, fence, listener, overruled: record.spec.halt.clone(), record, status };
+        let overruled = record.spec.halt.clone();
+        let mut journal = Self { api, fence, listener, overruled, record, status, steps, losses_ahead };
         journal.append(Event::Began { engine: engine_name() });
         journal.flush().await?;
         Ok(journal)
@@ -107,6 +118,14 @@ impl Log for Journal<'_> {
         self.halt_in(&self.record)
     }
     fn append(&mut self, event: Event) {
+        if let Some(step) = event.settles() {
+            self.losses_ahead.remove(step);
+            self.status.loss_ahead = !self.losses_ahead.is_empty();
+        }
+        if let Some((id, warning)) = event.warning().filter(|_| self.status.warnings.len() < MOST_WARNINGS) {
+            let step = self.steps.iter().find(|step| step.id == *id);
+            self.status.warnings.extend(step.map(|step| format!("{}: {warning}", step.action)));
+        }
         let entry = Entry { at: Timestamp::now(), epoch: self.fence.epoch, event };
         (self.listener)(Report::Event(&entry));
         self.status.journal.push(entry);

@@ -9,13 +9,11 @@ use super::executor::{Ending, execute};
 use super::journal::Journal;
 use super::picture::Rigour;
 use super::rights::to_run;
-use super::run_view::RunReader;
 use super::steps::Run;
 use super::{Engine, Error, Listener, Report, Target, TargetKind, lease};
 use crate::drivers::access::Fence;
 use crate::model::components::set;
 use crate::model::ids::{ClusterId, PlanId};
-use crate::model::journal::Event;
 use crate::model::plan::{Content, Intent};
 use crate::model::record::{Duty, Halt, HaltAction, PlanPhase, PlanRecord, RecordStatus};
 use crate::model::spec::Written;
@@ -67,10 +65,10 @@ impl Engine {
         super::approvals::unchanged(&record, seen.spec.digest)?;
         if let Some(halt) = record.halt().filter(|halt| halt.action == HaltAction::Cancel) {
             self.retire(id, PlanPhase::Cancelled, halt.to_string()).await?;
-            return Err(halted(id, halt));
+            return Err(halted(&record, halt));
         }
         if let Some(halt) = record.halt().filter(|halt| seen.halt() != Some(halt)) {
-            return Err(halted(id, halt));
+            return Err(halted(&record, halt));
         }
         may_start(&record, &plans)?;
         let content = match self.content(&record).await {
@@ -95,14 +93,14 @@ impl Engine {
 
         self.check_approvals(&record, &content).await?;
 
-        let earlier = RunReader::default().journal(self, &record).await?.into_iter();
-        let settled = earlier.filter_map(|entry| match entry.event {
-            Event::Done { step } | Event::Skipped { step, .. } => Some(step),
-            _ => None,
-        });
-        let run =
-            Arc::new(Run::new(self.clone(), fence.clone(), id.clone(), content.inputs, settled.collect()));
-        let mut journal = Journal::begin(&self.api, fence, record, listener).await?;
+        let settled = self.settled(&record).await?;
+        let losses_ahead = content.losses_ahead(&settled.keys().cloned().collect());
+        if !losses_ahead.is_empty() && !record.phase().is_pending() {
+            self.check_consent(record.clone()).await?;
+        }
+        let run = Arc::new(Run::new(self.clone(), fence.clone(), id.clone(), content.inputs, settled));
+        let mut journal =
+            Journal::begin(&self.api, fence, record, &content.steps, losses_ahead, listener).await?;
         let work = async {
             run.fence_hosts().await?;
             execute(&content.steps, &mut journal, |step, notes| {
@@ -110,23 +108,24 @@ impl Engine {
             })
             .await
         };
-        let resume = format!("`quorate resume {} -n {}`", id.name, id.namespace);
         let Some(ending) = (tokio::select! {
             biased;
             ending = work => Some(ending?),
             () = self.stop.requested() => None,
         }) else {
-            not_cancelled(&journal.end(PlanPhase::Interrupted, "its engine was told to stop".into()).await?)?;
+            let record = journal.end(PlanPhase::Interrupted, "its engine was told to stop".into()).await?;
+            not_cancelled(&record)?;
+            let resume = record.resume_command();
             return Err(Error::Failed(format!(
-                "plan {} was interrupted. {resume} carries on from here",
+                "plan {} was interrupted. `{resume}` carries on from here",
                 id.name
             )));
         };
         match ending {
             Ending::Done => journal.end(PlanPhase::Done, String::new()).await,
             Ending::Halted(halt) => {
-                journal.end(halt.action.outcome(), halt.to_string()).await?;
-                Err(halted(id, &halt))
+                let record = journal.end(halt.action.outcome(), halt.to_string()).await?;
+                Err(halted(&record, &halt))
             }
             Ending::Failed(_, Error::Stale(why)) => {
                 journal.end(PlanPhase::Stale, why.clone()).await?;
@@ -134,25 +133,49 @@ impl Engine {
             }
             Ending::Failed(step, error) => {
                 let why = format!("{}: {error}", step.action);
-                not_cancelled(&journal.end(PlanPhase::Failed, why.clone()).await?)?;
-                Err(Error::Failed(format!(
-                    "plan {} failed at {why}\nPut that right, then run {resume}",
-                    id.name
-                )))
+                let record = journal.end(PlanPhase::Failed, why.clone()).await?;
+                not_cancelled(&record)?;
+                let (remedy, resume) = (step.action.remedy(), record.resume_command());
+                Err(Error::Failed(format!("plan {} failed at {why}\n{remedy}. Then run `{resume}`", id.name)))
             }
         }
     }
 
-    /// An engine's first write may land after another plan has started. Each plan would then wait for the other.
+    /// A plan that has yet to destroy data goes on only if a person has confirmed that since it stopped, in time.
+    async fn check_consent(&self, mut record: PlanRecord) -> Result<(), Error> {
+        // A plan of format 1 does not say so itself.
+        if !record.status.loss_ahead {
+            let status = RecordStatus { loss_ahead: true, ..record.status.clone() };
+            record = self.api.set_plan_status(&record, &status).await?;
+        }
+        if record.shown_phase(None, Timestamp::now()) == PlanPhase::Expired {
+            return Err(expired(&record));
+        }
+        if record.is_asked_to_resume() {
+            return Ok(());
+        }
+        Err(Error::Refused(format!(
+            "plan {} has yet to destroy data, so it must be confirmed again. Run `{}`",
+            record.id.name,
+            record.resume_command()
+        )))
+    }
+
+    /// Ends the unfinished plans that can never go on. The caller has the lease, so none of them is running.
     async fn plans_in_order(&self, cluster: &ClusterId) -> Result<Vec<PlanRecord>, Error> {
-        let mut plans = self.plans_of(cluster).await?;
-        let latest = plans.iter().map(|plan| plan.status.epoch).max();
-        for plan in &mut plans {
-            if plan.phase().is_unfinished() && Some(plan.status.epoch) < latest {
-                let message = "a later plan has started".into();
-                let status = RecordStatus { phase: PlanPhase::Stale, message, ..plan.status.clone() };
-                *plan = self.api.set_plan_status(plan, &status).await?;
-            }
+        let seen = self.plans_of(cluster).await?;
+        let mut plans = seen.clone();
+        for plan in plans.iter_mut().filter(|plan| plan.phase().is_unfinished()) {
+            // An engine's first write may land after another plan has started. Each would then wait for the other.
+            let (phase, message) = if seen.iter().any(|other| other.overtakes(plan)) {
+                (PlanPhase::Stale, "a later plan has started")
+            } else if plan.shown_phase(None, Timestamp::now()) == PlanPhase::Expired {
+                (PlanPhase::Expired, "it was not confirmed again in time")
+            } else {
+                continue;
+            };
+            let status = RecordStatus { phase, message: message.into(), ..plan.status.clone() };
+            *plan = self.api.set_plan_status(plan, &status).await?;
         }
         Ok(plans)
     }
@@ -299,17 +322,21 @@ fn not_cancelled(record: &PlanRecord) -> Result<(), Error> {
     record
         .halt()
         .filter(|_| record.phase() == PlanPhase::Cancelled)
-        .map_or(Ok(()), |halt| Err(halted(&record.id, halt)))
+        .map_or(Ok(()), |halt| Err(halted(record, halt)))
 }
 
-fn halted(id: &PlanId, halt: &Halt) -> Error {
+fn halted(record: &PlanRecord, halt: &Halt) -> Error {
     let next = match halt.action {
         HaltAction::Pause | HaltAction::Resume => {
-            format!("`quorate resume {} -n {}` carries on from here", id.name, id.namespace)
+            format!("`{}` carries on from here", record.resume_command())
         }
         HaltAction::Cancel => "What it did stays done, and the next plan starts from there".to_owned(),
     };
-    Error::Refused(format!("plan {} was {halt}. {next}", id.name))
+    Error::Refused(format!("plan {} was {halt}. {next}", record.id.name))
+}
+
+fn expired(record: &PlanRecord) -> Error {
+    Error::Refused(format!("plan {} expired at {:.0}. Plan again", record.id.name, record.spec.expires_at))
 }
 
 /// Whether a plan may be started or taken up again, given the cluster's other plans.
@@ -323,14 +350,16 @@ fn may_start(record: &PlanRecord, all: &[PlanRecord]) -> Result<(), Error> {
     let why = if matches!(phase, PlanPhase::Rejected | PlanPhase::Cancelled) {
         format!("plan {name} was {}. Plan again", record.note())
     } else if phase == PlanPhase::Expired {
-        format!("plan {name} expired at {:.0}. Plan again", record.spec.expires_at)
+        return Err(expired(record));
     } else if missing > 0 {
         format!(
             "plan {name} needs {}. Give one with `quorate approve {name}`",
             count(missing, "more approval")
         )
-    } else if let Some(other) = others.clone().find(|other| other.phase().is_unfinished()) {
-        format!("plan {0} was started and not finished. Run `quorate resume {0}` first", other.id.name)
+    } else if let Some(other) =
+        others.clone().find(|other| other.phase().is_unfinished() && other.holds_up(record.spec.intent))
+    {
+        other.comes_first(other.shown_phase(None, Timestamp::now()))
     } else if let Some(other) = others.find(|other| !phase.is_pending() && other.overtakes(record)) {
         format!("plan {name} was overtaken by {}. Plan again", other.id.name)
     } else {

@@ -123,7 +123,8 @@ impl Engine {
                 {
                     return Ok(format!("Plan {id} is for a context, so it waits for someone who has one."));
                 }
-                run(record).await.map(|()| format!("Plan {id} is done."))
+                run(record).await?;
+                Ok(format!("Plan {id} is {}.", self.record(&id).await?.outcome()))
             };
             let outcome = outcome.await;
             let pause = if outcome.is_err() { TRY_AGAIN } else { Duration::ZERO };

@@ -132,7 +132,7 @@ impl Engine {
         let trouble = beside(&Vec::from_iter(phases), trouble);
         let Some(trouble) = trouble.map_err(Error::Refused)? else { return Ok(String::new()) };
         let mut target = Target::stored(cluster);
-        let (intent, deed) = match trouble {
+        let (intent, mut deed) = match trouble {
             Trouble::NoSpace => (Intent::Repair, "end the NOSPACE alarm".to_owned()),
             Trouble::Vacant(hosts) => (Intent::Refill, format!("refill the place of {}", list(hosts))),
             Trouble::Dead(hosts) => {
@@ -140,7 +140,13 @@ impl Engine {
                 (Intent::Replace, format!("replace {}", list(hosts)))
             }
         };
-        let plan = self.plan_with(&target, intent, Rigour::Unasked, &|_, _| {}).await?;
+        let mut plan = self.plan_with(&target, intent, Rigour::Unasked, &|_, _| {}).await?;
+        // Of the ways out, only this one takes nothing that is in use, and so needs no choice by a person.
+        if let Some(relaxed) = plan.offers.iter().find_map(|offer| offer.way.relaxed_spread()) {
+            target.wishes = relaxed.clone();
+            deed += " with the spread relaxed";
+            plan = self.plan_with(&target, intent, Rigour::Unasked, &|_, _| {}).await?;
+        }
         if let Some(blocker) = plan.blockers.first() {
             let ways = if intent == Intent::Replace {
                 format!(". See `{}`", target.wishes.command(name))

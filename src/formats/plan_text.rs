@@ -7,7 +7,7 @@ use super::table::align;
 use super::{backup_text, components, log_set, power, preparation_text, provisioning, roll_text};
 use crate::model::backup::Manifest;
 use crate::model::components::work::ComponentWork;
-use crate::model::ids::Digest;
+use crate::model::ids::{Digest, HostId};
 use crate::model::log_set::{LogSetWork, config_map_name};
 use crate::model::membership::{Leaver, Removal, Tally};
 use crate::model::plan::{Content, Inputs, Intent, Placement, Plan, Standing, telling_reasons};
@@ -15,8 +15,8 @@ use crate::model::program::{Architecture, Builds, Images};
 use crate::model::restore::{Restore, Source};
 use crate::model::roll::Roll;
 use crate::model::runtime::Runtimes;
-use crate::model::step::{Step, branches};
-use crate::model::text::{count, list, or_dash, size};
+use crate::model::step::{Action, Step, branches};
+use crate::model::text::{age, count, list, or_dash, size};
 
 /// How many passed-over hosts are named in text. JSON has them all.
 const MOST_REASONS: usize = 40;
@@ -67,7 +67,7 @@ pub fn json(plan: &Plan) -> Value {
         "work": inputs.build.as_ref().map_or(json!({}), |build| json!(build.hosts)),
         "leftOut": inputs.left_out,
         "teardown": inputs.teardown,
-        "confirm": inputs.confirmation(),
+        "confirm": plan.confirmation(), "unmet": plan.unmet,
         "steps": steps.iter().map(step).collect::<Vec<_>>(),
         "digest": plan.content.digest(),
     });
@@ -140,7 +140,7 @@ pub fn lines(plan: &Plan, source: &str) -> Lines {
             [format!("{number} {}", offer.text), format!("    {}", offer.command)]
         });
     section("What is left", Tone::Warning, offers.collect());
-    section("Destroys data", Tone::Bad, losses(inputs));
+    section("Destroys data", Tone::Bad, losses(plan));
     section("Warnings", Tone::Warning, warnings(plan).iter().map(|warning| format!("! {warning}")).collect());
     if let Some(LogSetWork { name, bootstrap: Some(bootstrap), decided }) = &inputs.log_set {
         let mark = if *decided { '=' } else { '+' };
@@ -215,6 +215,10 @@ pub fn lines(plan: &Plan, source: &str) -> Lines {
     lines.push((Tone::Plain, String::new()));
     lines.push(match (plan.is_blocked(), plan.has_work()) {
         (true, _) => (Tone::Bad, "This plan cannot run. The reasons are at its top.".to_owned()),
+        (_, false) if !plan.unmet.is_empty() => (
+            Tone::Warning,
+            "Nothing to do now, but the cluster falls short of its spec. See the warnings.".to_owned(),
+        ),
         (_, false) => (Tone::Good, "Nothing to do.".to_owned()),
         _ => {
             let (steps, approvals) =
@@ -243,7 +247,9 @@ fn titled(title: &str, body: Lines) -> Lines {
         .collect()
 }
 
-fn losses(inputs: &Inputs) -> Vec<String> {
+/// Of a plan that has started, only what is still to come.
+fn losses(plan: &Plan) -> Vec<String> {
+    let (inputs, Some(name)) = (&plan.content.inputs, plan.confirmation()) else { return Vec::new() };
     let objects = inputs
         .components
         .iter()
@@ -259,10 +265,23 @@ fn losses(inputs: &Inputs) -> Vec<String> {
         )
     });
     // Every one is named, however many there are.
-    let disks = inputs.wiped_hosts().map(|host| provisioning::loss(host, inputs.teardown.get(host)));
+    let is_erased = |host: &HostId| {
+        plan.has_done(&Action::Provision { host: host.clone() })
+            || plan.has_done(&Action::Deprovision { host: host.clone() })
+    };
+    let disks = inputs
+        .wiped_hosts()
+        .filter(|host| !is_erased(host))
+        .map(|host| provisioning::loss(host, inputs.teardown.get(host)));
     let restored = inputs.restore().filter(|restore| restore.in_place).map(|restore| match &restore.source {
+        Source::Backup(backup) if inputs.wishes.from_cluster.is_some() => format!(
+            "✗ ALL of {name}'s data is lost, and replaced with that of {} as of {:.0}. The data is moved aside",
+            backup.cluster, backup.taken_at
+        ),
         Source::Backup(backup) => {
-            format!("✗ all that was written after {:.0} is lost. The data is moved aside", backup.taken_at)
+            let span = plan.resumption.as_ref().and_then(|earlier| earlier.backup_age);
+            let span = span.map(|span| format!(", which by now is {} of writes", age(span))).unwrap_or_default();
+            format!("✗ all that was written after {:.0} is lost{span}. The data is moved aside", backup.taken_at)
         }
         Source::Survivor(host) => {
             format!("✗ any write that had not reached {} is lost. The data is moved aside", host.name)
@@ -270,6 +289,7 @@ fn losses(inputs: &Inputs) -> Vec<String> {
     });
     let taken = inputs
         .taken_over()
+        .filter(|host| !plan.has_done(&Action::Clear { host: (*host).clone() }))
         .map(|host| format!("✗ the old cluster is stopped on {}, and its data moved aside", host.name));
     cluster.into_iter().chain(restored).chain(taken).chain(disks).chain(objects).collect()
 }

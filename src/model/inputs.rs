@@ -156,6 +156,15 @@ impl Inputs {
             .map(|(host, _)| host)
     }
 
+    /// Whether it claims, releases or works on any host.
+    pub fn changes_hosts(&self) -> bool {
+        self.build.is_some()
+            || self.roll.is_some()
+            || !self.teardown.is_empty()
+            || !self.releases.is_empty()
+            || self.placements.iter().any(|place| !place.held || place.reassigned)
+    }
+
     /// Whether it may cost a cluster its quorum or its data.
     pub fn is_disruptive(&self) -> bool {
         self.ends_a_history()

@@ -49,10 +49,34 @@ pub enum Event {
         step: StepId,
         reason: String,
     },
+    /// It fell short, in a way that the plan allows for.
+    Warned {
+        step: StepId,
+        warning: String,
+    },
     Failed {
         step: StepId,
         error: String,
     },
+}
+
+impl Event {
+    /// The step that this ends, unless that failed.
+    pub fn settles(&self) -> Option<&StepId> {
+        match self {
+            Self::Done { step } | Self::Skipped { step, .. } | Self::Warned { step, .. } => Some(step),
+            _ => None,
+        }
+    }
+
+    pub fn warning(&self) -> Option<(&StepId, &str)> {
+        match self {
+            Self::Warned { step, warning } => Some((step, warning)),
+            // Format 1 stores a warning so.
+            Self::Skipped { step, reason } => Some((step, reason.strip_prefix("warning: ")?)),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -60,6 +84,7 @@ pub enum TaskState {
     Running(Option<String>),
     Done,
     Skipped(String),
+    Warned(String),
     Failed(String),
 }
 
@@ -77,6 +102,7 @@ impl TaskState {
             Self::Running(note) => ("started", note.as_deref().unwrap_or_default()),
             Self::Done => ("done", ""),
             Self::Skipped(why) => ("skipped", why),
+            Self::Warned(why) => ("warned", why),
             Self::Failed(why) => ("failed", why),
         }
     }
@@ -86,12 +112,16 @@ impl Task {
     pub fn has_failed(&self) -> bool {
         matches!(self.state, TaskState::Failed(_))
     }
+    pub fn has_warned(&self) -> bool {
+        matches!(self.state, TaskState::Warned(_))
+    }
+
     pub fn elapsed(&self, now: Timestamp) -> SignedDuration {
         self.ended.unwrap_or(now).duration_since(self.started)
     }
 
     pub fn is_settled(&self) -> bool {
-        matches!(self.state, TaskState::Done | TaskState::Skipped(_))
+        matches!(self.state, TaskState::Done | TaskState::Skipped(_) | TaskState::Warned(_))
     }
 }
 
@@ -123,12 +153,20 @@ impl Progress {
             Event::Started { step } => (step, TaskState::Running(None)),
             Event::Waiting { step, note } => (step, TaskState::Running(Some(note.clone()))),
             Event::Done { step } => (step, TaskState::Done),
+            Event::Warned { step, warning } => (step, TaskState::Warned(warning.clone())),
+            event if let Some((step, warning)) = event.warning() => {
+                (step, TaskState::Warned(warning.to_owned()))
+            }
             Event::Skipped { step, reason } => (step, TaskState::Skipped(reason.clone())),
             Event::Failed { step, error } => (step, TaskState::Failed(error.clone())),
         };
         let started = self.tasks.get(step).map_or(entry.at, |task| task.started);
         let ended = (!matches!(state, TaskState::Running(_))).then_some(entry.at);
         self.tasks.insert(step.clone(), Task { state, started, ended });
+    }
+
+    pub fn warnings(&self) -> usize {
+        self.tasks.values().filter(|task| task.has_warned()).count()
     }
 
     pub fn settled(&self) -> usize {

@@ -19,6 +19,7 @@ pub mod installed;
 pub mod journal;
 pub mod lifecycle;
 pub mod log_set;
+pub mod loss;
 pub mod machine;
 pub mod membership;
 pub mod plan;

@@ -11,6 +11,7 @@ use super::founding::FoundingMember;
 use super::host::{Host, Hosts};
 use super::ids::{ClusterId, Digest, HostId, Uid};
 pub use super::inputs::Inputs;
+use super::loss::Resumption;
 use super::power::PowerAction;
 pub use super::reasons::{
     Blocker, Cover, Explanation, Loss, Obstacle, PassedOver, Reason, Standing, Unfit, telling_reasons,
@@ -64,6 +65,15 @@ impl Intent {
     /// An edit that nobody has approved must not ride along with a repair, or hold one up.
     pub fn follows_spec(self) -> bool {
         matches!(self, Self::Schedule | Self::Bootstrap | Self::Apply) || self.destroys()
+    }
+
+    /// Whether it asks for all that `other` does.
+    pub fn includes(self, other: Self) -> bool {
+        self == other
+            || matches!(
+                (self, other),
+                (Self::Apply, Self::Bootstrap) | (Self::Apply | Self::Bootstrap, Self::Schedule)
+            )
     }
 
     pub fn destroys(self) -> bool {
@@ -241,7 +251,11 @@ pub struct Plan {
     pub offers: Vec<Offer>,
     /// Services that run and do not work. They hold nothing up, as the plan may be what mends them.
     pub troubles: Vec<Blocker>,
+    /// Where the cluster falls short of its spec, and no plan can help that now.
+    pub unmet: Vec<Blocker>,
     pub warnings: Vec<String>,
+    /// Set for a stored plan that destroys data and may still run.
+    pub resumption: Option<Resumption>,
 }
 
 impl Plan {
@@ -255,11 +269,17 @@ impl Plan {
             blockers: Vec::new(),
             offers: Vec::new(),
             troubles: Vec::new(),
+            unmet: Vec::new(),
+            resumption: None,
         }
     }
 
     pub fn is_blocked(&self) -> bool {
         !self.blockers.is_empty()
+    }
+
+    pub fn leaves_work_on_hosts(&self) -> bool {
+        self.is_blocked() || (self.has_work() && self.content.inputs.changes_hosts())
     }
 
     pub fn has_work(&self) -> bool {

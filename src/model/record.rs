@@ -6,6 +6,7 @@ use std::fmt;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::components::set::set_name;
 use super::ids::{ClusterId, Digest, Epoch, PlanId, Uid};
 use super::journal::Entry;
 use super::plan::Intent;
@@ -119,6 +120,10 @@ pub struct RecordStatus {
     pub message: String,
     pub epoch: Epoch,
     pub engine: String,
+    /// Whether it has started, and has yet to destroy data that it is meant to.
+    pub loss_ahead: bool,
+    /// What the steps of its latest attempt warned of. Only the first few are here, and the journal has all.
+    pub warnings: Vec<String>,
     /// The newest chunk of the older part of the journal.
     pub journal_chunk: Option<Digest>,
     pub journal: Vec<Entry>,
@@ -228,9 +233,47 @@ impl PlanRecord {
     /// Nobody need be there to record that a plan has expired, so that is worked out from the time.
     pub fn phase_at(&self, now: Timestamp) -> PlanPhase {
         match self.phase() {
-            phase if phase.is_pending() && now >= self.spec.expires_at => PlanPhase::Expired,
-            phase => phase,
+            PlanPhase::Running => PlanPhase::Running,
+            phase => self.unless_expired(phase, now),
         }
+    }
+
+    /// A consent to lose data lasts no longer for the plan having started.
+    fn unless_expired(&self, phase: PlanPhase, now: Timestamp) -> PlanPhase {
+        let may_expire = phase.is_pending() || (phase.is_resumable() && self.status.loss_ahead);
+        if may_expire && now >= self.spec.expires_at { PlanPhase::Expired } else { phase }
+    }
+
+    /// Whether someone has asked to resume it since it last stopped.
+    pub fn is_asked_to_resume(&self) -> bool {
+        let asked = self.spec.halt.as_ref();
+        asked.is_some_and(|halt| halt.action == HaltAction::Resume && halt.epoch == self.status.epoch)
+    }
+
+    /// Whether a plan of this intent must wait until this one is finished. A backup neither waits nor is waited for.
+    pub fn holds_up(&self, intent: Intent) -> bool {
+        self.spec.intent != Intent::Backup && intent != Intent::Backup
+    }
+
+    /// The command that carries on with it.
+    pub fn resume_command(&self) -> String {
+        let PlanId { name, namespace } = &self.id;
+        let subject = self.cluster();
+        let confirm = self
+            .status
+            .loss_ahead
+            .then(|| format!(" --confirm {}", set_name(&subject).unwrap_or(&subject.name)));
+        format!("quorate resume {name} -n {namespace}{}", confirm.unwrap_or_default())
+    }
+
+    /// Why nothing else may run while it is in this phase.
+    pub fn comes_first(&self, phase: PlanPhase) -> String {
+        let PlanId { name, namespace } = &self.id;
+        let state = self.halt().map_or_else(|| phase.to_string(), Halt::to_string);
+        format!(
+            "plan {name} was {state} before it finished, and comes first. Finish it with `{}`, or drop it with `quorate cancel {name} -n {namespace}`",
+            self.resume_command()
+        )
     }
 
     /// Whether someone has said no to exactly this.
@@ -249,12 +292,12 @@ impl PlanRecord {
 
     /// Whether `quorate run` should take it up, given that no other engine is at it.
     pub fn is_due(&self, now: Timestamp) -> bool {
-        let asked =
-            self.spec.halt.as_ref().filter(|halt| halt.epoch == self.status.epoch).map(|halt| halt.action);
         match self.phase_at(now) {
             PlanPhase::Approved => true,
-            PlanPhase::Running | PlanPhase::Interrupted => asked != Some(HaltAction::Pause),
-            PlanPhase::Paused | PlanPhase::Failed => asked == Some(HaltAction::Resume),
+            PlanPhase::Running | PlanPhase::Interrupted if !self.status.loss_ahead => {
+                self.halt().is_none_or(|halt| halt.action != HaltAction::Pause)
+            }
+            phase if phase.is_resumable() => self.is_asked_to_resume(),
             _ => false,
         }
     }
@@ -278,7 +321,7 @@ impl PlanRecord {
     pub fn shown_phase(&self, lease: Option<&Lease>, now: Timestamp) -> PlanPhase {
         let live = lease.is_some_and(|lease| lease.epoch == self.status.epoch && lease.is_live(now));
         match self.phase_at(now) {
-            PlanPhase::Running if !live => PlanPhase::Interrupted,
+            PlanPhase::Running if !live => self.unless_expired(PlanPhase::Interrupted, now),
             phase => phase,
         }
     }
@@ -320,11 +363,22 @@ impl PlanRecord {
         }
     }
 
+    /// `done`, or `done with 2 warnings`, of a plan that has run to its end.
+    pub fn outcome(&self) -> String {
+        match self.status.warnings.len() {
+            0 => "done".to_owned(),
+            warnings => format!("done with {}", count(warnings, "warning")),
+        }
+    }
+
     /// Why the plan ended as it did.
     pub fn note(&self) -> String {
         match &self.spec.rejection {
             Some(Rejection { user, reason, .. }) if reason.is_empty() => format!("rejected by {user}"),
             Some(Rejection { user, reason, .. }) => format!("rejected by {user}: {reason}"),
+            None if self.phase() == PlanPhase::Done && !self.status.warnings.is_empty() => {
+                format!("warning: {}", self.status.warnings.join("\nwarning: "))
+            }
             None => self
                 .halt()
                 .filter(|_| self.phase() == PlanPhase::Cancelled)

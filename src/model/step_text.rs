@@ -108,7 +108,7 @@ impl Action {
             | Self::DefragmentLeader => "See `quorate etcd members`, and bring back any member that is down",
             Self::VerifyBackup => "Nothing has been stopped. Choose another from `quorate etcd backups`",
             Self::StageData { .. } | Self::SwapData { .. } => {
-                "Check that /var/lib/etcd has room for two more copies of the database"
+                "Check that SSH reaches the host, and that /var/lib/etcd has room for two more copies of the database"
             }
             Self::Disarm => "If the live data fills the quota, delete some; deletes work under the alarm",
             Self::AwaitQuorum | Self::RecordIdentity | Self::Promote { .. } => {
@@ -133,7 +133,34 @@ impl Action {
             Self::PowerOff { .. } | Self::PowerOn { .. } => {
                 "See `quorate power status` and `quorate etcd members`. If the BMC will not shut the host down, use --hard"
             }
-            _ => "Check your rights, and any admission policy or webhook, in the management API",
+            Self::StopServing { .. }
+            | Self::StopEtcd { .. }
+            | Self::RestartNode { .. }
+            | Self::Retire { .. } => "Check that the host is up, and that SSH reaches it",
+            Self::ConfirmLoss => "See `quorate etcd members`",
+            Self::PruneNodes => "Check the API servers with `quorate status`",
+            Self::RecordSpec
+            | Self::ClaimHosts
+            | Self::ReassignHosts
+            | Self::ReleaseHosts
+            | Self::RemoveFinalizer
+            | Self::ReportReady
+            | Self::StoreKeys
+            | Self::StoreFounding
+            | Self::RecordSet
+            | Self::DeleteSet
+            | Self::RecordBuilt
+            | Self::EndBatch { .. }
+            | Self::RecordRoll
+            | Self::DeleteCluster
+            | Self::Free { .. }
+            | Self::PublishHealth
+            | Self::RaiseIncarnation
+            | Self::RetireSecrets
+            | Self::StoreLogDecision
+            | Self::WriteLogConfig => {
+                "Check your rights, and any admission policy or webhook, in the management API"
+            }
         }
     }
 

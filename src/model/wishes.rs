@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::backup::BackupName;
 use super::ids::HostId;
+use super::plan::Intent;
 use super::power::{PowerAction, PowerRequest};
 
 /// Hosts are given by name.
@@ -25,6 +26,9 @@ pub struct Wishes {
     /// What to restore, if not the latest.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backup: Option<BackupName>,
+    /// The other cluster whose backup may be restored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from_cluster: Option<String>,
     /// The member whose data a recovery goes on from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub survivor: Option<String>,
@@ -49,11 +53,18 @@ impl Wishes {
         *self == Self::default()
     }
 
-    /// Whether a plan of the same intent, made for `done`, has seen to this.
-    pub fn is_met_by(&self, done: &Self) -> bool {
-        self.replaced.is_subset(&done.replaced)
-            && self.valid_for == done.valid_for
-            && (self.backup.is_none() || self.backup == done.backup)
+    /// Whether a plan of this intent, made for `done`, is what these ask for. What is left open may be anything.
+    pub fn is_met_by(&self, done: &Self, intent: Intent) -> bool {
+        fn allows<T: PartialEq>(asked: &Option<T>, done: &Option<T>) -> bool {
+            asked.is_none() || asked == done
+        }
+        let has_same_hosts =
+            if intent.restores() { self.abandoned == done.abandoned } else { self.replaced == done.replaced };
+        has_same_hosts
+            && (self.valid_for, &self.from_cluster) == (done.valid_for, &done.from_cluster)
+            && allows(&self.with, &done.with)
+            && allows(&self.backup, &done.backup)
+            && allows(&self.survivor, &done.survivor)
     }
 
     pub fn takes(&self, host: &HostId) -> bool {
@@ -94,6 +105,13 @@ pub enum Way {
 }
 
 impl Way {
+    pub fn relaxed_spread(&self) -> Option<&Wishes> {
+        match self {
+            Self::Replace(wishes) if wishes.relax_spread && wishes.with.is_none() => Some(wishes),
+            _ => None,
+        }
+    }
+
     pub fn offered(self, cluster: &str, text: String) -> Offer {
         let command = match &self {
             Self::Replace(wishes) => wishes.command(cluster),

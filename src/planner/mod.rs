@@ -239,7 +239,9 @@ fn decide(subject: &Subject, intent: Intent, picture: &Picture, contacted: bool)
         losses,
         blockers,
         offers,
+        unmet: placed.unmet,
         warnings,
+        resumption: None,
     }
 }
 

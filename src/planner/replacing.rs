@@ -1,6 +1,7 @@
 //! Whether a replacement can be asked for, and what is left to do when there is no spare.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use super::placement::{self, domain_name};
 use super::{Picture, what_if};
@@ -75,7 +76,13 @@ pub fn offers(subject: &Subject, picture: &Picture) -> Vec<Offer> {
             .sort_by_key(|host| (host.domain(key) != only.domain(key), host.domain(key), !host.is_standby()));
         workers.dedup_by_key(|host| host.domain(key));
         offers.extend(workers.into_iter().take(8).find(|host| tried(&with(host)).is_some()).map(|worker| {
-            let text = format!("Drain the worker {}, and make it a control plane", worker.id.name);
+            let is_active = |host: &&Arc<Host>| {
+                subject.holds(host) && host.role() == Some(Role::Worker) && !host.is_standby()
+            };
+            let is_last = !worker.is_standby() && picture.hosts.values().filter(is_active).count() == 1;
+            let cost =
+                if is_last { ". It is the only worker, so its pods may have nowhere to go" } else { "" };
+            let text = format!("Drain the worker {}, and make it a control plane{cost}", worker.id.name);
             Way::Replace(with(worker)).offered(cluster, text)
         }));
     }

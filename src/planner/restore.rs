@@ -55,7 +55,36 @@ pub fn refusal(subject: &Subject, intent: Intent, picture: &Picture) -> Option<B
             format!("the backup {} was taken under other keys than those of {name}", backup.name),
             "Found a cluster of another name from it, with restoreFrom".into(),
         ),
+        Some(backup) if intent == Intent::Restore => {
+            other_cluster(subject, backup, picture.wishes.from_cluster.as_deref())
+        }
         _ => None,
+    }
+}
+
+/// A clone has the keys of its original, so each could be given the other's backup by a slip.
+fn other_cluster(subject: &Subject, backup: &Manifest, named: Option<&str>) -> Option<Blocker> {
+    let (name, theirs) = (&subject.cluster.name, &backup.cluster.name);
+    let is_own = Some(&backup.cluster_uid) == subject.uid.as_ref();
+    let command = format!("quorate etcd restore {name} {}", backup.name);
+    match named {
+        None if is_own => None,
+        Some(named) if !is_own && named == theirs => None,
+        Some(named) if is_own => Some(Obstacle::BadBackup.blocks(
+            format!("the backup {} is of {name} itself, not of another cluster named {named}", backup.name),
+            format!("Run `{command}`"),
+        )),
+        _ => {
+            let whose = if theirs == name {
+                "an earlier cluster of the same name".to_owned()
+            } else {
+                format!("another cluster, {theirs}")
+            };
+            Some(Obstacle::BadBackup.blocks(
+                format!("the backup {} is of {whose}, and would replace all of {name}'s data", backup.name),
+                format!("Choose another from `quorate etcd backups {name}`. If this one is meant, run `{command} --from-cluster {theirs}`"),
+            ))
+        }
     }
 }
 

@@ -11,6 +11,7 @@ use crate::model::plan::{Inputs, Intent, Loss};
 use crate::model::program::{Product, Program, Version, version_in};
 use crate::model::restore::Restore;
 use crate::model::setup::{Endpoint, Layout};
+use crate::model::spec::Role;
 use crate::model::text::{count, list};
 
 pub fn about(inputs: &Inputs, losses: &[Loss], picture: &Picture) -> Vec<String> {
@@ -33,6 +34,23 @@ pub fn about(inputs: &Inputs, losses: &[Loss], picture: &Picture) -> Vec<String>
             ));
         }
         _ => {}
+    }
+    if inputs.wishes.relax_spread {
+        let wanted = &spec.roles.control_plane;
+        for loss in losses.iter().filter(|loss| loss.voters_lost > wanted.cap(Role::ControlPlane)) {
+            let domain = domain_name(wanted, &loss.domain);
+            warnings.push(format!(
+                "the spread is relaxed: {domain} will hold {}",
+                count(loss.voters_lost, "voter")
+            ));
+        }
+    }
+    if let Some(stored) = picture.stored.as_ref().filter(|_| inputs.subject.from_file && inputs.records_spec)
+        && stored.spec.as_ref().is_ok_and(|edited| edited != spec && Some(edited) != stored.standing_spec())
+    {
+        warnings.push(
+            "the stored spec has edits that were never applied, and this plan overwrites them".to_owned(),
+        );
     }
     for loss in losses.iter().filter(|loss| loss.voters_lost > 1 && !loss.quorum_survives) {
         let (domain, voters) =

@@ -59,7 +59,9 @@ impl Errand {
             .max_by_key(|plan| plan.status.epoch)
             .filter(|plan| resumes && plan.phase() == PlanPhase::Failed);
         let record = match plans.iter().find(|plan| plan.phase().is_unfinished()).or(failed) {
-            Some(earlier) => earlier.clone(),
+            Some(earlier) => {
+                engine.confirm_again(earlier.clone(), &engine.stored_plan(earlier).await?).await?
+            }
             None => {
                 let plan = engine.plan(&self.target, self.intent, &|_, _| {}).await?;
                 if let Some(blocker) = plan.blockers.first() {

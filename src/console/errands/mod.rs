@@ -75,7 +75,9 @@ impl Topic {
             Self::Access => {
                 ":access list, add USER --role viewer|approver|emergency|operator [--to FILE], or remove USER"
             }
-            Self::Upgrade => ":upgrade [--kubernetes VERSION] [--etcd VERSION] [--waive-backup]",
+            Self::Upgrade => {
+                ":upgrade [--kubernetes VERSION] [--etcd VERSION] [--waive-backup] [--relax-spread]"
+            }
             Self::Certs => ":certs, or :renew to issue them anew",
             Self::Renew => ":renew [--valid-for TIME]",
             Self::Doctor => ":doctor [--bundle FILE]",

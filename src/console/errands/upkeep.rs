@@ -23,6 +23,8 @@ pub enum Errand {
         versions: UpgradeRequest,
         #[arg(long)]
         waive_backup: bool,
+        #[arg(long)]
+        relax_spread: bool,
     },
     Certs,
     Renew(RenewalRequest),
@@ -56,9 +58,10 @@ impl Errand {
 pub async fn perform(errand: Errand, id: ClusterId, ticket: u64, worker: &Worker) -> Result<Outcome, Error> {
     let engine = &worker.engine;
     let (target, intent) = match errand {
-        Errand::Upgrade { versions, waive_backup } => {
+        Errand::Upgrade { versions, waive_backup, relax_spread } => {
             let mut target = engine.upgrade_target(&id, versions).await?;
             target.wishes.waive_backup = waive_backup;
+            target.wishes.relax_spread = relax_spread;
             (target, Intent::Apply)
         }
         Errand::Renew(request) => {

@@ -52,6 +52,7 @@ pub fn listing(model: &Model, which: Which) -> Listing<'_> {
         cells: Box::new(move |index| {
             let (plan, phase) = (plans[index], model.phase(plans[index]));
             let (tone, symbol) = match phase {
+                PlanPhase::Done if !plan.status.warnings.is_empty() => (Tone::Warning, '!'),
                 PlanPhase::Done => (Tone::Good, '✓'),
                 PlanPhase::Failed => (Tone::Bad, '✗'),
                 PlanPhase::Rejected | PlanPhase::Stale | PlanPhase::Expired | PlanPhase::Cancelled => {

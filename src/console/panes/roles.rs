@@ -136,6 +136,12 @@ fn summary(model: &Model, cluster: &Cluster) -> Lines {
             preface.push((Tone::Warning, "! being deleted; p plans the release of its hosts".into()))
         }
         (Err(mistakes), _) => preface.push((Tone::Bad, format!("✗ the spec is wrong: {mistakes}"))),
+        (Ok(spec), Some(applied))
+            if *spec != applied.spec
+                && model.file.as_ref().is_some_and(|file| file.cluster == cluster.id) =>
+        {
+            preface.push((Tone::Warning, "! the file differs from what runs; p plans it".into()))
+        }
         (Ok(spec), Some(applied)) if *spec != applied.spec => {
             preface.push((Tone::Warning, "! the spec was edited; p plans that".into()))
         }

@@ -13,7 +13,7 @@ use crate::model::components::set::set_name;
 use crate::model::journal::{Task, TaskState};
 use crate::model::record::PlanPhase;
 use crate::model::step::{Action, Step, branches};
-use crate::model::text::took;
+use crate::model::text::{count, took};
 
 enum Row<'a> {
     Branch(&'a str, Vec<&'a Step>),
@@ -57,10 +57,14 @@ pub fn listing(model: &Model) -> Listing<'_> {
     let mut rows = Vec::new();
     for (name, steps) in branches(&run.steps) {
         rows.push(Row::Branch(name, steps.clone()));
-        rows.extend(steps.into_iter().filter(|step| open || tree.is_unsettled(step)).map(Row::Step));
+        rows.extend(steps.into_iter().filter(|step| open || tree.needs_a_look(step)).map(Row::Step));
     }
     let (settled, all) = (run.progress.settled(), run.steps.len());
-    let state = if running { bar(settled, all) } else { phase.to_string() };
+    let state = match run.progress.warnings() {
+        _ if running => bar(settled, all),
+        0 => phase.to_string(),
+        warnings => format!("{phase}, {}", count(warnings, "warning")),
+    };
     let elapsed = run.progress.began.map(|began| took(now.duration_since(began))).unwrap_or_default();
     let of_set = set_name(&run.record.cluster()).map(|name| format!(" {name}")).unwrap_or_default();
     let rows: Rc<[Row]> = rows.into();
@@ -76,7 +80,14 @@ pub fn listing(model: &Model) -> Listing<'_> {
             Row::Branch(_, steps) => steps.iter().filter_map(|step| step.action.host()).collect(),
             Row::Step(step) => Vec::from_iter(step.action.host()),
         }),
-        lead: rows.iter().position(|row| matches!(row, Row::Step(step) if tree.is_unsettled(step))),
+        // What is at work or has failed comes before a warning.
+        lead: (0..rows.len())
+            .filter_map(|index| match rows[index] {
+                Row::Step(step) if tree.needs_a_look(step) => Some((tree.task(step)?.has_warned(), index)),
+                _ => None,
+            })
+            .min()
+            .map(|(_, index)| index),
         cells: Box::new(move |index| match &rows[index] {
             Row::Branch(name, steps) => tree.branch(name, steps),
             Row::Step(step) => {
@@ -133,8 +144,8 @@ impl<'a> Tree<'a> {
         self.run.progress.tasks.get(&step.id)
     }
 
-    fn is_unsettled(self, step: &Step) -> bool {
-        self.task(step).is_some_and(|task| !task.is_settled())
+    fn needs_a_look(self, step: &Step) -> bool {
+        self.task(step).is_some_and(|task| !task.is_settled() || task.has_warned())
     }
 
     fn mark(self, step: &Step) -> (Tone, char) {
@@ -145,6 +156,7 @@ impl<'a> Tree<'a> {
             }
             Some(TaskState::Done) => (Tone::Good, '✓'),
             Some(TaskState::Skipped(_)) => (Tone::Quiet, '-'),
+            Some(TaskState::Warned(_)) => (Tone::Warning, '!'),
             Some(TaskState::Failed(_)) => (Tone::Bad, '✗'),
         }
     }
@@ -152,7 +164,12 @@ impl<'a> Tree<'a> {
     fn note(self, step: &Step) -> &'a str {
         match self.task(step).map(|task| &task.state) {
             Some(TaskState::Running(_)) if self.spinner.is_none() => "interrupted",
-            Some(TaskState::Running(Some(note)) | TaskState::Skipped(note) | TaskState::Failed(note)) => note,
+            Some(
+                TaskState::Running(Some(note))
+                | TaskState::Skipped(note)
+                | TaskState::Warned(note)
+                | TaskState::Failed(note),
+            ) => note,
             _ => "",
         }
     }
@@ -173,6 +190,8 @@ impl<'a> Tree<'a> {
         let settled = having(Task::is_settled);
         let (tone, symbol, note) = if having(Task::has_failed) > 0 {
             (Tone::Bad, '✗', "failed".to_owned())
+        } else if having(Task::has_warned) > 0 {
+            (Tone::Warning, '!', count(having(Task::has_warned), "warning"))
         } else if having(|task| matches!(task.state, TaskState::Skipped(_))) == steps.len() {
             (Tone::Quiet, '-', self.note(steps[0]).to_owned())
         } else if settled == steps.len() {

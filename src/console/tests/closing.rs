@@ -3,6 +3,7 @@ use tokio::time::{Instant, sleep};
 
 use super::*;
 use crate::console::closing::{Write, close};
+use crate::console::update::Ending;
 use crate::engine::Stop;
 use crate::formats::plan_text::Tone;
 
@@ -27,7 +28,7 @@ async fn a_write_is_waited_for_and_its_answer_or_the_lack_of_one_is_printed() {
 #[tokio::test]
 async fn a_run_that_ends_well_after_the_quit_says_so() {
     let (sender, inbox) = mpsc::channel(1);
-    sender.try_send(Msg::RunEnded(Ok("Imported 2 hosts.".into()))).ok().unwrap();
+    sender.try_send(Msg::RunEnded(Ok(Ending::Done("Imported 2 hosts.".into())))).ok().unwrap();
     let model = Model { runs: 1, ..Console::loaded().model };
     assert_eq!(close(model, Vec::new(), inbox, &Stop::default()).await, ["Imported 2 hosts."]);
 }

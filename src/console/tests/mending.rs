@@ -14,7 +14,10 @@ fn flags_are_read_as_on_the_command_line() {
     let restore = wishes(Intent::Restore, "edge-1 --abandon a,b").unwrap();
     assert_eq!((restore.backup.unwrap().as_str(), restore.abandoned.len()), ("edge-1", 2));
     for (intent, text, said) in [
-        (Intent::Replace, "--with", "takes the name"),
+        (Intent::Replace, "--with", "takes a name"),
+        (Intent::Replace, "a --with --relax-spread", "takes a name"),
+        (Intent::Replace, "a --waive-backup=false", "takes no value"),
+        (Intent::Apply, "--relax-spread=no", "takes no value"),
         (Intent::Recover, "--with a", "has no flag"),
         (Intent::Restore, "../x", "is a path"),
         (Intent::Apply, "edge", "does not take"),

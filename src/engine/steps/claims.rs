@@ -62,7 +62,7 @@ impl Run {
             match on_conflict(|| self.claim(place, &judge)).await {
                 Ok(claimed) => changed |= claimed,
                 // Later steps rest on the claims of an earlier attempt, so those are never undone.
-                Err(error) if error.is_fenced() || self.settled.contains(&Action::ClaimHosts.id()) => {
+                Err(error) if error.is_fenced() || self.settled.contains_key(&Action::ClaimHosts.id()) => {
                     return Err(error);
                 }
                 Err(error) => {

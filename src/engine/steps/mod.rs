@@ -22,7 +22,7 @@ mod rolling;
 mod subject;
 mod upkeep;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -54,8 +54,8 @@ pub struct Run {
     fence: Fence,
     plan: PlanId,
     inputs: Inputs,
-    /// The steps that earlier attempts finished.
-    settled: BTreeSet<StepId>,
+    /// The steps that earlier attempts finished, each with its warning if it had one.
+    settled: BTreeMap<StepId, Option<String>>,
     /// The members whose defragmentation waits until the others are done.
     put_off: Mutex<Vec<HostId>>,
     supplies: OnceCell<Supplies>,
@@ -70,7 +70,7 @@ impl Run {
         fence: Fence,
         plan: PlanId,
         inputs: Inputs,
-        settled: BTreeSet<StepId>,
+        settled: BTreeMap<StepId, Option<String>>,
     ) -> Self {
         Self {
             engine,
@@ -87,8 +87,10 @@ impl Run {
     }
 
     pub async fn perform(self: Arc<Self>, action: Action, notes: Notes) -> Result<Outcome, Error> {
-        if action.is_done_once() && self.settled.contains(&action.id()) {
-            return Ok(Outcome::Skipped("an earlier attempt did that"));
+        if let Some(warning) = self.settled.get(&action.id()).filter(|_| action.is_done_once()) {
+            return Ok(warning
+                .clone()
+                .map_or(Outcome::Skipped("an earlier attempt did that"), Outcome::Warned));
         }
         // The call may have taken effect, so it is the whole step that is tried again, as a resumed plan would.
         match Box::pin(self.attempt(&action, notes.clone())).await {

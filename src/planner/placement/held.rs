@@ -382,7 +382,9 @@ impl Settler<'_> {
             self.placed.actives(role).into_iter().filter(|(_, names)| names.len() > wanted.cap(role));
         let newcomers = self.placed.serving(role, false).filter(|place| !place.held || place.reassigned);
         let touched: BTreeSet<&str> = newcomers.map(|place| place.domain.as_str()).collect();
-        let stands = |domain: &str| self.intent.mends() && !touched.contains(domain);
+        let stands = |domain: &str| {
+            (self.intent.mends() || self.picture.is_established()) && !touched.contains(domain)
+        };
         let details: Vec<(bool, String)> = overfull
             .map(|(domain, names)| {
                 (
@@ -397,15 +399,18 @@ impl Settler<'_> {
             })
             .collect();
         for (stands, detail) in details {
+            let remedy = format!(
+                "Correct the labels, exclude one of them, raise {}.maxPerDomain, or pass --relax-spread",
+                role.field()
+            );
             // SIP itself schedules like this, and refusing its work would strand those who come from it.
-            // Nor is a repair held up by what it does not touch.
-            if stands || self.field.judge.subject.sip.is_some() {
+            if self.field.judge.subject.sip.is_some() {
                 self.placed.warnings.push(detail);
+            } else if stands {
+                // A running cluster's other work is not held up by what that does not touch.
+                self.placed.warnings.push(detail.clone());
+                self.placed.unmet.push(Obstacle::DomainOverfull.blocks(detail, remedy));
             } else {
-                let remedy = format!(
-                    "Correct the labels, exclude one of them, raise {}.maxPerDomain, or pass --relax-spread",
-                    role.field()
-                );
                 self.placed.blockers.push(Obstacle::DomainOverfull.blocks(detail, remedy));
             }
         }

@@ -25,6 +25,8 @@ pub struct Placed {
     /// By host, then role.
     pub passed_over: Vec<PassedOver>,
     pub blockers: Vec<Blocker>,
+    /// What holds nothing up, although the spec asks for it. Each is among the warnings too.
+    pub unmet: Vec<Blocker>,
     pub warnings: Vec<String>,
 }
 
@@ -51,7 +53,7 @@ pub fn place(subject: &Subject, intent: Intent, picture: &Picture) -> Placed {
     let mut placed = held::settle(&field, intent, picture);
 
     let chosen = field.choose(&placed, None);
-    let shortfalls: Vec<_> = shortfall::find(&field, &placed, &chosen).collect();
+    let shortfalls: Vec<_> = shortfall::find(&field, &placed, &chosen, !intent.mends()).collect();
     let takes_a_voter = chosen
         .iter()
         .any(|(role, standby, hosts)| *role == Role::ControlPlane && !standby && !hosts.is_empty());
@@ -70,7 +72,8 @@ pub fn place(subject: &Subject, intent: Intent, picture: &Picture) -> Placed {
             || may_be_short
             || (intent.mends() && !vacated_roles(subject, intent, picture).contains(&role))
         {
-            placed.warnings.push(blocker.detail)
+            placed.warnings.push(blocker.detail.clone());
+            placed.unmet.push(blocker);
         } else {
             placed.blockers.push(blocker)
         }

@@ -17,13 +17,15 @@ pub fn find<'a>(
     field: &'a Field,
     placed: &'a Placed,
     chosen: &'a Chosen,
+    follows_spec: bool,
 ) -> impl Iterator<Item = (Role, bool, Blocker)> + 'a {
     chosen.iter().filter_map(move |kind @ (role, standby, _)| {
         let missing = Some(missing(field, placed, kind)).filter(|missing| *missing > 0)?;
         Some((
             *role,
             *standby,
-            Shortfall { field, placed, chosen, role: *role, standby: *standby, missing }.blocker(),
+            Shortfall { field, placed, chosen, role: *role, standby: *standby, missing, follows_spec }
+                .blocker(),
         ))
     })
 }
@@ -35,6 +37,8 @@ struct Shortfall<'a> {
     role: Role,
     standby: bool,
     missing: usize,
+    /// A repair goes by the applied spec, so no edit would help it.
+    follows_spec: bool,
 }
 
 impl Shortfall<'_> {
@@ -61,10 +65,11 @@ impl Shortfall<'_> {
 
         let (noun, places) = (domain_noun(&wanted), wanted.count(false) + wanted.standby);
         let domains_needed = wanted.count(false).div_ceil(wanted.cap(role));
-        let mut funnel = format!(
-            "{}, {matching} match, {free} free",
-            count(field.held.len() + field.others.len(), "host")
-        );
+        let (all, own) = (count(field.held.len() + field.others.len(), "host"), held().count());
+        let mut funnel = match own {
+            0 => format!("{all}, {matching} match, {free} free"),
+            _ => format!("{all}, {matching} match, {own} claimed already and {} free", free - own),
+        };
         if wanted.spread_by.is_some() {
             funnel += &format!(", in {}", count(spread, noun));
         }
@@ -92,7 +97,7 @@ impl Shortfall<'_> {
             (if self.standby { "standby" } else { "active" }, wanted.count(self.standby) - self.missing);
         if field.judge.subject.sip.is_some() {
             remedies.push(format!("lower the role's count by {}", self.missing));
-        } else {
+        } else if self.follows_spec {
             remedies.extend(cap.map(|cap| format!("raise {}.maxPerDomain to {cap}", role.field())));
             remedies.extend(
                 (left > 0 || self.standby || role == Role::Worker)
