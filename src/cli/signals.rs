@@ -42,6 +42,7 @@ pub fn listen(stop: &Stop) -> io::Result<CancellationToken> {
             });
             stop.wound_down().await;
             if timeout(LAST_CALL, is_ending.cancelled()).await.is_err() {
+                crate::drivers::scratch::clear();
                 tell(format!("error: {INTERRUPTED}")).await;
                 std::process::exit(Exit::Failed as i32);
             }

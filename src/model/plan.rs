@@ -42,7 +42,7 @@ pub enum Intent {
     Repair,
     /// Resets and releases every host, and deletes the cluster.
     Destroy,
-    /// The same, and has Metal3 wipe the hosts that it installed.
+    /// The same, and has Metal3 take back the hosts that it installed.
     Deprovision,
     #[serde(untagged)]
     Power(PowerAction),

@@ -135,6 +135,7 @@ fn decide(subject: &Subject, intent: Intent, picture: &Picture, contacted: bool)
     if blockers.is_empty() {
         blockers = placed.blockers;
     }
+    blockers.extend(backup::unprotected(subject, picture));
     let lacks_room =
         |blocker: &Blocker| matches!(blocker.reason, Obstacle::TooFewHosts | Obstacle::DomainOverfull);
     let mut offers = Vec::new();

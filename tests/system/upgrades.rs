@@ -59,6 +59,7 @@ fn a_skip_or_a_downgrade_is_refused(lab: &Built) {
 fn a_flag_that_the_next_build_lacks_blocks_the_upgrade(lab: &Built) {
     lab.run("status edge").exits(0).says("etcd 3.4.16 is past its end of life (2026-06-01)");
     assert_eq!(lab.json("status edge")["versionWarnings"][1]["reason"], "end-of-life");
+    lab.run("etcd backup edge --yes").exits(0);
     lab.run("doctor edge").exits(0).says("! versions").says("quorate upgrade edge --etcd 3.5.");
 
     lab.edit(json!({"extraFlags": {"etcd": {"debug": "false"}}}));

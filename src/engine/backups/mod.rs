@@ -2,6 +2,7 @@
 
 mod attachments;
 mod finding;
+mod rendered;
 mod schedule;
 
 use std::collections::BTreeSet;

@@ -36,7 +36,7 @@ pub struct Brought {
 }
 
 impl Brought {
-    pub(super) fn payload(&self, sum: Digest) -> Option<Payload> {
+    pub(in crate::engine) fn payload(&self, sum: Digest) -> Option<Payload> {
         self.payloads.lock().unwrap_or_else(PoisonError::into_inner).get(&sum).cloned()
     }
 
@@ -53,7 +53,7 @@ impl Brought {
         self.context.get().map(|api| Site::Context(api.context.clone()))
     }
 
-    fn keep(&self, from: String, payload: Payload) -> Rendered {
+    pub(in crate::engine) fn keep(&self, from: String, payload: Payload) -> Rendered {
         let sha256 = stored::checksum(&payload);
         self.payloads.lock().unwrap_or_else(PoisonError::into_inner).insert(sha256, payload);
         Rendered { from, sha256 }
@@ -106,8 +106,11 @@ impl Engine {
             _ => {
                 let stored = overlooking(self.api.cluster(queue).await)?.map(|found| found.cluster);
                 let built = stored.as_ref().filter(|stored| stored.status.phase == ClusterPhase::Built);
-                let before =
+                let mut before =
                     stored.as_ref().and_then(Cluster::standing_spec).map(|spec| spec.components.clone());
+                if before.is_none() && sources.iter().any(|source| source.chart.is_some()) {
+                    before = self.backed_up_components(queue, &file.spec).await?;
+                }
                 (
                     &mut file.spec.components,
                     before.unwrap_or_default(),
@@ -157,8 +160,10 @@ impl Engine {
         if placed.disabled.is_some() {
             return Ok((last, Some("it was disabled when its file was applied".into())));
         }
-        let fetch =
-            async |sum| overlooking(self.api.payload(queue, sum).await).map(Option::unwrap_or_default);
+        let fetch = async |sum| match self.brought.payload(sum) {
+            Some(payload) => Ok(payload),
+            None => overlooking(self.api.payload(queue, sum).await).map(Option::unwrap_or_default),
+        };
         let (mut stored, mut kept) = (Payload::default(), Vec::new());
         if let Some(last) = &last {
             stored = fetch(last.sha256).await?;

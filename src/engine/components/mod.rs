@@ -274,9 +274,12 @@ impl Engine {
         if subject.sip.is_some() {
             return self.sip_bundle(subject, &inputs.placements).await.map(own);
         }
-        let payloads = self
+        let mut payloads = self
             .payloads(&subject.cluster, set.map_or_else(|| payloads(components), |set| set.payloads()))
             .await?;
+        if set.is_none() {
+            Box::pin(self.add_backed_up(&subject.cluster, &subject.spec, &mut payloads)).await?;
+        }
         if let Some((given, id)) = set.and_then(|set| set.karmada.as_ref()).zip(queued_as(&subject.cluster)) {
             let crds = given.crds.as_ref().and_then(|crds| payloads.get(&crds.sha256));
             let crds =
