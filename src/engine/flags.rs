@@ -8,11 +8,39 @@ use super::{Engine, Error};
 use crate::drivers::artifacts::said_by;
 use crate::drivers::machine::Machine;
 use crate::model::machine::program_path;
-use crate::model::plan::{Blocker, Inputs};
+use crate::model::plan::{Blocker, Inputs, Subject};
 use crate::planner::Picture;
+use crate::planner::fixed_flags::etcd_key;
 use crate::planner::flags::{FlagUse, uses};
 
 impl Engine {
+    /// Whether the spec's `etcd-prefix` leads back to the cluster's own objects, from those that a later prefix made.
+    pub(super) async fn has_older_objects(
+        &self,
+        subject: &Subject,
+        picture: &Picture,
+    ) -> Result<bool, Error> {
+        let Some(stored) = picture.stored.as_ref().filter(|_| picture.origins.identity.is_some()) else {
+            return Ok(false);
+        };
+        let proven = stored.status.proven_setup().unwrap_or_default();
+        let [present, wanted] =
+            [&proven, &*subject.spec.setup].map(|setup| etcd_key(setup, "namespaces/kube-system"));
+        if present == wanted {
+            return Ok(false);
+        }
+        let prober = self.require_founded(stored).await?.prober;
+        let unread = |why| {
+            Error::Failed(format!(
+                "etcd could not be asked what the new etcd-prefix holds: {why}. See `quorate status {}`",
+                stored.id.name
+            ))
+        };
+        let (present, wanted) =
+            tokio::try_join!(prober.created_at(&present), prober.created_at(&wanted)).map_err(unread)?;
+        Ok(wanted.is_some_and(|wanted| present.is_none_or(|present| wanted < present)))
+    }
+
     /// `host` is awaited only if this machine cannot ask the build. Where neither can tell, nothing is held against it.
     pub(super) async fn flag_faults(
         &self,

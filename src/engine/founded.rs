@@ -103,6 +103,17 @@ impl Founded {
         Ok(Kubeconfig { contexts, namespace: "default", authority, user, credential }.render())
     }
 
+    fn route(&self, member: &FoundingMember) -> Result<&Route, String> {
+        let known = self.routes.iter().find(|(known, _)| known.host == member.host);
+        known.map(|(_, route)| route).ok_or_else(|| format!("{} is not a member", member.host.name))
+    }
+
+    pub(super) async fn connect_as_admin(&self, member: &FoundingMember) -> Result<Component, String> {
+        Component::as_admin(self.route(member)?, &self.keys, member.address)
+            .await
+            .map_err(|error| error.to_string())
+    }
+
     /// A client for a component that is ready.
     pub(super) async fn connect(
         &self,
@@ -110,9 +121,7 @@ impl Founded {
         program: Program,
         access: Access,
     ) -> Result<Component, String> {
-        let known = self.routes.iter().find(|(known, _)| known.host == member.host);
-        let (_, route) = known.ok_or_else(|| format!("{} is not a member", member.host.name))?;
-        let component = Component::through(route, &self.keys, member.address, program, access);
+        let component = Component::through(self.route(member)?, &self.keys, member.address, program, access);
         let component = component.await.map_err(|error| error.to_string())?;
         component.check().await.map(|()| component)
     }

@@ -299,6 +299,9 @@ impl Engine {
             };
         }
 
+        if intent.follows_spec() && !picture.is_deleting() {
+            picture.has_older_objects = Box::pin(self.has_older_objects(&subject, &picture)).await?;
+        }
         if intent.restores() {
             picture.wishes.replaced = picture.wishes.abandoned.clone();
         }

@@ -83,15 +83,16 @@ fn oidc(extra: &Extra, source: Option<&str>) -> Result<Value, String> {
     };
     let groups = flag("oidc-groups-claim")
         .map(|claim| json!({"claim": claim, "prefix": flag("oidc-groups-prefix").unwrap_or_default()}));
-    let required = flag("oidc-required-claim").map(|pair| {
+    let mut required = Vec::new();
+    for pair in extra.each("oidc-required-claim").into_iter().filter(|pair| !pair.is_empty()) {
         let (claim, value) =
             pair.split_once('=').ok_or("oidc-required-claim is not of the form claim=value")?;
-        Ok::<_, String>(json!([{"claim": claim.trim(), "requiredValue": value.trim()}]))
-    });
+        required.push(json!({"claim": claim.trim(), "requiredValue": value.trim()}));
+    }
     Ok(without_nulls(&json!({
         "issuer": {"url": issuer, "audiences": [client], "certificateAuthority": authority.transpose()?},
         "claimMappings": {"username": {"claim": user, "prefix": prefix}, "groups": groups},
-        "claimValidationRules": required.transpose()?,
+        "claimValidationRules": (!required.is_empty()).then_some(required),
     })))
 }
 
@@ -200,6 +201,10 @@ mod tests {
         );
         assert_eq!(jwt["claimMappings"]["groups"], json!({"claim": "teams", "prefix": ""}));
         assert_eq!(jwt["claimValidationRules"], json!([{"claim": "hd", "requiredValue": "a=b"}]));
+        assert_eq!(
+            with(json!({"oidc-required-claim": ["a=1,2", "b=3"]}), None)["claimValidationRules"],
+            json!([{"claim": "a", "requiredValue": "1,2"}, {"claim": "b", "requiredValue": "3"}])
+        );
     }
 
     #[test]

@@ -2,15 +2,31 @@
 
 use std::collections::BTreeMap;
 
+use crate::model::flag_value::FlagValue;
 use crate::model::program::Program;
 use crate::model::setup::Setup;
 
 pub type Flags = Vec<(&'static str, String)>;
 
-/// The extra flags of one program.
-pub struct Extra<'a>(BTreeMap<String, &'a str>);
+/// The flags that founding, identity and addressing rest on.
+const RESERVED: &str = "name data-dir wal-dir initial-cluster initial-cluster-state initial-cluster-token \
+    initial-advertise-peer-urls force-new-cluster discovery discovery-srv listen-client-urls listen-peer-urls \
+    advertise-client-urls advertise-address config config-file etcd-servers bind-address secure-port \
+    service-cluster-ip-range cluster-cidr encryption-provider-config kubeconfig bootstrap-kubeconfig \
+    hostname-override node-ip";
+const TOKEN_KEYS: &str = "service-account-key-file";
+/// These take a comma for part of a value, and so are given once for each item of a list.
+const REPEATED: [&str; 5] =
+    ["service-account-issuer", TOKEN_KEYS, "tls-sni-cert-key", "oidc-required-claim", "reserved-memory"];
 
-fn items(list: &str) -> impl Iterator<Item = &str> {
+/// The extra flags of one program.
+pub struct Extra<'a>(BTreeMap<String, &'a FlagValue>);
+
+pub fn is_reserved(flag: &str) -> bool {
+    RESERVED.split(' ').any(|reserved| reserved == flag.replace('_', "-"))
+}
+
+pub fn items(list: &str) -> impl Iterator<Item = &str> {
     list.split(',').map(str::trim).filter(|item| !item.is_empty())
 }
 
@@ -28,11 +44,16 @@ impl<'a> Extra<'a> {
     /// Kubernetes reads an underscore in a flag's name as a dash.
     pub fn of(setup: &'a Setup, program: Program) -> Self {
         let given = setup.extra_flags.get(&program).into_iter().flatten();
-        Self(given.map(|(flag, value)| (flag.replace('_', "-"), value.as_str())).collect())
+        Self(given.map(|(flag, value)| (flag.replace('_', "-"), value)).collect())
     }
 
     pub fn get(&self, flag: &str) -> Option<&'a str> {
-        self.0.get(flag).copied()
+        self.0.get(flag).map(|value| value.as_str())
+    }
+
+    /// The values of a flag that is repeated.
+    pub fn each(&self, flag: &str) -> Vec<&'a str> {
+        self.0.get(flag).into_iter().flat_map(|value| value.items()).map(String::as_str).collect()
     }
 
     pub fn has(&self, flag: &str) -> bool {
@@ -80,17 +101,57 @@ impl<'a> Extra<'a> {
                 _ => given.to_owned(),
             }
         };
-        // etcd 3.6 refuses a flag beside its experimental name.
-        let stays = |flag: &str| !self.has(flag) && !self.has(&format!("experimental-{flag}"));
-        let ours =
-            own.iter().filter(|(flag, _)| stays(flag)).map(|(flag, value)| format!("--{flag}={value}"));
-        ours.chain(self.0.iter().map(|(flag, given)| format!("--{flag}={}", value(flag, given)))).collect()
+        let stays = |(flag, value): &&(&str, String)| match *flag {
+            // The controller manager goes on signing tokens with the cluster's own key.
+            TOKEN_KEYS => !self.each(flag).contains(&value.as_str()),
+            // etcd 3.6 refuses a flag beside its experimental name.
+            _ => !self.has(flag) && !self.has(&format!("experimental-{flag}")),
+        };
+        let mut arguments =
+            Vec::from_iter(own.iter().filter(stays).map(|(flag, value)| format!("--{flag}={value}")));
+        for (flag, given) in &self.0 {
+            if REPEATED.contains(&flag.as_str()) {
+                arguments.extend(given.items().iter().map(|item| format!("--{flag}={item}")));
+            } else {
+                arguments.push(format!("--{flag}={}", value(flag, given.as_str())));
+            }
+        }
+        arguments
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
+
+    #[test]
+    fn a_list_repeats_a_flag_or_is_joined_as_the_program_needs_it() {
+        let flags = json!({
+            "service-account-issuer": ["https://a,b", "https://c"],
+            "service-account-key-file": ["/new.pub"],
+            "tls-cipher-suites": ["A", "B"],
+            "goaway-chance": 0.001,
+            "max-requests-inflight": 8_589_934_592u64,
+            "profiling": true,
+        });
+        let setup = serde_json::from_value(json!({"extraFlags": {"kube-apiserver": flags}})).unwrap();
+        let own = vec![("service-account-issuer", "own".into()), (TOKEN_KEYS, "/sa.pub".into())];
+        assert_eq!(
+            Extra::of(&setup, Program::KubeApiserver).arguments(own),
+            [
+                "--service-account-key-file=/sa.pub",
+                "--goaway-chance=0.001",
+                "--max-requests-inflight=8589934592",
+                "--profiling=true",
+                "--service-account-issuer=https://a,b",
+                "--service-account-issuer=https://c",
+                "--service-account-key-file=/new.pub",
+                "--tls-cipher-suites=A,B",
+            ]
+        );
+    }
 
     #[test]
     fn a_list_adds_to_quorates_and_anything_else_replaces_it() {
@@ -132,8 +193,8 @@ mod tests {
         ] {
             let [(flag, value), (extra, extra_value)] =
                 [own, given].map(|text| text.split_once('=').unwrap());
-            let extra_flags = [(Program::Etcd, [(extra.to_owned(), extra_value.to_owned())].into())].into();
-            let setup = Setup { extra_flags, ..Setup::default() };
+            let setup =
+                serde_json::from_value(json!({"extraFlags": {"etcd": {extra: extra_value}}})).unwrap();
             let arguments = Extra::of(&setup, Program::Etcd).arguments(vec![(flag, value.to_owned())]);
             assert_eq!(arguments, [format!("--{expected}")]);
         }

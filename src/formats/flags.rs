@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::extra_flags::is_reserved;
 use crate::model::text::closest;
 
 /// No program has it, so parsing ends in an error there at the latest.
@@ -63,7 +64,8 @@ pub fn nearest(name: &str, help: &str) -> Option<String> {
     let listed = help.lines().filter_map(|line| {
         line.split_whitespace().take(2).find_map(|word| word.strip_prefix("--")?.split(['=', '[']).next())
     });
-    let listed = Vec::from_iter(listed.filter(|listed| *listed != name && is_askable(listed)));
+    let listed =
+        Vec::from_iter(listed.filter(|listed| *listed != name && is_askable(listed) && !is_reserved(listed)));
     // etcd drops this prefix as a flag matures.
     let bare = |name| str::trim_start_matches(name, "experimental-");
     let renamed = listed.iter().copied().find(|listed| bare(listed) == bare(name));
@@ -76,11 +78,13 @@ mod tests {
 
     #[test]
     fn a_renamed_or_mistyped_flag_has_a_nearest() {
-        let help = "  --watch-progress-notify-interval '10m'\n    See --other.\n  -v, --v Level\n      --max-pods int32\n";
+        let help = "  --watch-progress-notify-interval '10m'\n    See --other.\n  -v, --v Level\n      --max-pods int32\n  --data-dir\n";
         for (name, expected) in [
             ("experimental-watch-progress-notify-interval", Some("watch-progress-notify-interval")),
             ("max-pod", Some("max-pods")),
             ("othe", None),
+            // No spec may set it.
+            ("data-dri", None),
         ] {
             assert_eq!(nearest(name, help).as_deref(), expected);
         }

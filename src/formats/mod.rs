@@ -29,6 +29,7 @@ pub mod log_set;
 pub mod metrics;
 pub mod network_data;
 pub mod node;
+pub mod node_marks;
 pub mod os;
 pub mod plan_text;
 pub mod power;

@@ -6,6 +6,7 @@ use std::ops::Add;
 use serde_json::{Value, json};
 
 use super::components::kinds::items;
+use crate::model::machine::Service;
 use crate::model::spec::Role;
 use crate::model::system::System;
 
@@ -39,6 +40,23 @@ fn quantity(value: &Value) -> f64 {
     units
         .find_map(|(unit, factor)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * factor))
         .unwrap_or(0.0)
+}
+
+fn value_of<'a>(kubelet: Option<&'a Service>, flag: &str) -> Option<&'a str> {
+    kubelet?
+        .arguments
+        .iter()
+        .rev()
+        .find_map(|given| given.strip_prefix("--")?.strip_prefix(flag)?.strip_prefix('='))
+}
+
+/// How many pods a kubelet admits.
+pub fn most_pods(kubelet: Option<&Service>) -> usize {
+    value_of(kubelet, "max-pods").and_then(|most| most.parse().ok()).filter(|most| *most > 0).unwrap_or(110)
+}
+
+pub fn has_ended(pod: &Value) -> bool {
+    ["Succeeded", "Failed"].iter().any(|phase| pod["status"]["phase"] == *phase)
 }
 
 impl Resources {
@@ -77,15 +95,22 @@ impl Resources {
         json!((!self.is_zero()).then(map))
     }
 
-    /// All that a kubelet's configuration keeps back.
-    pub fn reserved_in(config: &str) -> Self {
+    /// All that a kubelet keeps back. A flag takes the place of its field in the configuration.
+    pub fn reserved_by(config: &str, kubelet: Option<&Service>) -> Self {
         let config: Value = serde_json::from_str(config).unwrap_or_default();
-        Self::read(&config["systemReserved"]) + Self::read(&config["kubeReserved"])
+        let reserved = |flag, field| match value_of(kubelet, flag) {
+            Some(pairs) => {
+                let pairs = pairs.split(',').filter_map(|pair| pair.split_once('='));
+                Self::read(&pairs.map(|(name, amount)| (name.trim(), amount.trim())).collect())
+            }
+            None => Self::read(&config[field]),
+        };
+        reserved("system-reserved", "systemReserved") + reserved("kube-reserved", "kubeReserved")
     }
 
     /// What a pod counts for when its kubelet admits it.
     fn requested_by(pod: &Value) -> Self {
-        if ["Succeeded", "Failed"].iter().any(|phase| pod["status"]["phase"] == *phase) {
+        if has_ended(pod) {
             return Self::default();
         }
         let (spec, own) = (&pod["spec"], |holder: &Value| Self::read(&holder["resources"]["requests"]));
@@ -127,6 +152,7 @@ pub fn for_host(system: &System, role: Role) -> [Resources; 2] {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::program::Program;
 
     fn reserved(mib: u64, cpus: u64, role: Role) -> Resources {
         let [own, more] = for_host(&System { memory_bytes: mib * MIB, cpus, ..System::default() }, role);
@@ -145,6 +171,27 @@ mod tests {
         assert_eq!(
             [1, 5].map(taken),
             ["1000m of CPU and 2 MiB of memory", "1000m of CPU and 5 MiB of memory"]
+        );
+    }
+
+    #[test]
+    fn a_flag_counts_in_the_place_of_its_field() {
+        let arguments = ["--system-reserved=cpu=1, memory=2Mi", "--max-pods=20"].map(str::to_owned).into();
+        let kubelet = Service {
+            program: Program::Kubelet,
+            executable: String::new(),
+            arguments,
+            requires: None,
+            version: None,
+        };
+        let config = json!({"systemReserved": {"cpu": "5"}, "kubeReserved": {"memory": "1Mi"}}).to_string();
+        assert_eq!(
+            [None, Some(&kubelet)]
+                .map(|kubelet| (Resources::reserved_by(&config, kubelet), most_pods(kubelet))),
+            [
+                (Resources { millicpus: 5000, bytes: MIB }, 110),
+                (Resources { millicpus: 1000, bytes: 3 * MIB }, 20)
+            ]
         );
     }
 

@@ -18,6 +18,7 @@ const AUDIT_POLICY: (&str, &str) =
     ("etc/kubernetes/audit-policy.yaml", include_str!("../../assets/cluster/audit-policy.yaml"));
 pub const API_SERVER_FILES: [&str; 2] = [AUDIT_POLICY.0, authentication::PATH];
 pub const KUBELET_AUTHORITY: &str = "kubelet-certificate-authority";
+pub const TOKEN_ISSUER: &str = "https://kubernetes.default.svc.cluster.local";
 const INITIAL_CHECK: &str = "experimental-initial-corrupt-check";
 const COMPACTION_CHECK: &str = "experimental-compact-hash-check-enabled";
 const INITIAL_CHECK_GATE: &str = "InitialCorruptCheck";
@@ -230,7 +231,7 @@ impl ControlPlane<'_> {
             ("kubelet-client-key", self.config("pki/apiserver-kubelet-client.key")),
             ("proxy-client-cert-file", self.config("pki/front-proxy-client.crt")),
             ("proxy-client-key-file", self.config("pki/front-proxy-client.key")),
-            ("service-account-issuer", "https://kubernetes.default.svc.cluster.local".into()),
+            ("service-account-issuer", TOKEN_ISSUER.into()),
             ("service-account-key-file", self.config("pki/sa.pub")),
             ("service-account-signing-key-file", self.config("pki/sa.key")),
             // Otherwise open watches hold a stop up for a minute.

@@ -3,9 +3,12 @@
 use std::net::IpAddr;
 
 use ipnet::IpNet;
+use serde::Deserialize;
+use serde_json::Value;
 
 use super::checker::{Checker, Field};
-use super::extra_flags::is_false;
+use super::extra_flags::{is_false, is_reserved};
+use crate::model::flag_value::FlagValue;
 use crate::model::ids::is_object_name;
 use crate::model::reach::is_ssh_word;
 use crate::model::setup::{Setup, overlap};
@@ -14,15 +17,14 @@ pub const FIELDS: [&str; 7] =
     ["endpoint", "network", "ssh", "image", "extraFlags", "extraSans", "registryMirror"];
 const TUNABLE: [&str; 6] =
     ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy"];
-/// The flags that founding, identity and addressing rest on.
-const RESERVED: &str = "name data-dir wal-dir initial-cluster initial-cluster-state initial-cluster-token \
-    initial-advertise-peer-urls force-new-cluster discovery discovery-srv listen-client-urls listen-peer-urls \
-    advertise-client-urls advertise-address config config-file etcd-servers bind-address secure-port \
-    service-cluster-ip-range cluster-cidr encryption-provider-config kubeconfig bootstrap-kubeconfig \
-    hostname-override node-ip";
 
 fn is_name_or_address(text: &str) -> bool {
     is_object_name(text) || text.parse::<IpAddr>().is_ok()
+}
+
+/// YAML reads the version 1.40 as the number 1.4.
+fn has_one_decimal(number: &str) -> bool {
+    number.split_once('.').is_some_and(|(_, decimals)| decimals.len() == 1)
 }
 
 /// A login in a URL would be stored in plans and shown to every viewer.
@@ -53,7 +55,10 @@ impl Checker {
         self.extra_flags(&spec.child("extraFlags"));
         let flags = spec.child("extraFlags").child("kube-apiserver");
         for anonymous in ["anonymous-auth", "anonymous_auth"].map(|name| flags.child(name)) {
-            if anonymous.value.and_then(|value| value.as_str()).is_some_and(is_false)
+            if anonymous
+                .value
+                .and_then(|value| FlagValue::deserialize(value).ok())
+                .is_some_and(|value| is_false(value.as_str()))
                 && spec.child("endpoint").child("virtualAddress").value.is_some()
             {
                 self.wrong(&anonymous, "would take the virtual address down, as HAProxy asks for /readyz anonymously. Leave it out: nothing but the health paths is open");
@@ -165,11 +170,76 @@ impl Checker {
                     && flag.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
                 if !is_name {
                     self.wrong(&at, "expected the name of a flag, without its dashes");
-                } else if RESERVED.split(' ').any(|reserved| reserved == flag.replace('_', "-")) {
+                } else if is_reserved(flag) {
                     self.wrong(&at, "is Quorate's to set");
                 }
-                self.text_that(&at, |text| !text.contains(char::is_control), "text on one line");
+                match at.value {
+                    Some(Value::Array(items)) if items.is_empty() => {
+                        self.wrong(&at, "is an empty list; leave the flag out, or give it \"\"");
+                    }
+                    Some(Value::Array(_)) => {
+                        self.items(&at).iter().for_each(|item| self.flag_value(flag, item))
+                    }
+                    _ => self.flag_value(flag, &at),
+                }
             }
+        }
+    }
+
+    fn flag_value(&mut self, flag: &str, at: &Field) {
+        match at.value {
+            Some(Value::Number(number))
+                if flag.ends_with("version") && has_one_decimal(&number.to_string()) =>
+            {
+                self.wrong(at, format!("{number} may be {number}0 without its last digit; put it in quotes"));
+            }
+            None | Some(Value::Number(_) | Value::Bool(_)) => {}
+            Some(Value::String(_)) => {
+                self.text_that(at, |text| !text.contains(char::is_control), "text on one line")
+            }
+            Some(_) => self.wrong(at, "expected text, a number, true or false, or a list of those"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::formats::{spec, yaml};
+
+    fn read(flags: &str) -> Result<serde_json::Value, String> {
+        let text = format!(
+            "spec: {{roles: {{controlPlane: {{active: 1}}}}, endpoint: {{virtualAddress: 192.0.2.100}}, \
+             extraFlags: {{kube-apiserver: {flags}}}}}"
+        );
+        let parsed = spec::parse(&yaml::documents(text.as_bytes()).unwrap()[0].value);
+        parsed
+            .map(|spec| json!(spec)["extraFlags"]["kube-apiserver"].clone())
+            .map_err(|all| all[0].to_string())
+    }
+
+    #[test]
+    fn a_value_means_the_same_with_and_without_quotes() {
+        let plain =
+            read("{v: 2, a: true, b: 0.5, c: 8589934592, d: [x, 1], emulated-version: 1.33, e: null}");
+        let text = json!({"v": "2", "a": "true", "b": "0.5", "c": "8589934592", "d": ["x", "1"], "emulated-version": "1.33"});
+        assert_eq!((plain, read(&text.to_string())), (Ok(text.clone()), Ok(text)));
+    }
+
+    #[test]
+    fn what_no_flag_could_mean_is_a_mistake() {
+        for (flags, said) in [
+            ("{anonymous-auth: false}", "would take the virtual address down"),
+            ("{emulated-version: 1.40}", "put it in quotes"),
+            ("{a: []}", "is an empty list"),
+            ("{a: {b: c}}", "a list of those"),
+            ("{a: [[b]]}", "a[0]: expected text"),
+            ("{a: [b, null]}", "a[1]: expected text"),
+            (r#"{a: ["b\nUser=x"]}"#, "on one line"),
+        ] {
+            let why = read(flags).unwrap_err();
+            assert!(why.contains(said), "{why}");
         }
     }
 }

@@ -8,11 +8,13 @@ use serde::{Deserialize, Serialize};
 
 use super::backup::{BackupFailure, LastBackup};
 use super::certificates::Expiry;
+use super::flag_value::ProgramFlags;
 use super::health::Health;
 use super::host::Host;
 use super::ids::{ClusterId, EtcdClusterId, Uid};
 use super::lifecycle::{self, Notice};
 use super::program::{Builds, Program, Version, versions};
+use super::setup::Setup;
 use super::spec::{ClusterSpec, Sip};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -42,7 +44,7 @@ pub struct ClusterStatus {
     pub rolling: bool,
     /// For each program whose applied `extraFlags` no host has run yet, those from before.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub proven_flags: BTreeMap<Program, BTreeMap<String, String>>,
+    pub proven_flags: BTreeMap<Program, ProgramFlags>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub certificates: Option<Expiry>,
     /// The URL of the API, where there is a single one.
@@ -71,6 +73,13 @@ pub struct ClusterStatus {
 }
 
 impl ClusterStatus {
+    /// The applied one, with only the flags that a host has run.
+    pub fn proven_setup(&self) -> Option<Setup> {
+        let mut setup = Setup::clone(&self.applied.as_ref()?.spec.setup);
+        setup.extra_flags.extend(self.proven_flags.clone());
+        Some(setup)
+    }
+
     pub fn apply(&mut self, new: Applied) {
         if let Some(old) = self
             .applied

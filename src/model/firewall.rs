@@ -113,12 +113,17 @@ impl Firewall {
     }
 }
 
-/// The API server takes `FIRST-LAST` and `FIRST+MORE`.
 fn node_ports(setup: &Setup) -> Option<RangeInclusive<u16>> {
-    let range = setup.extra_flags.get(&Program::KubeApiserver)?.get("service-node-port-range")?.trim();
+    port_range(setup.flag(Program::KubeApiserver, "service-node-port-range")?.as_str())
+}
+
+/// The API server takes `FIRST-LAST` and `FIRST+MORE`.
+pub fn port_range(range: &str) -> Option<RangeInclusive<u16>> {
+    let range = range.trim();
     let (first, second) = range.split_once(['-', '+']).unwrap_or((range, range));
     let (first, second): (u16, u16) = (first.parse().ok()?, second.parse().ok()?);
     Some(first..=if range.contains('+') { first.checked_add(second)? } else { second })
+        .filter(|ports| !ports.is_empty())
 }
 
 impl Opening {

@@ -9,6 +9,7 @@ pub mod discovery;
 pub mod etcd;
 pub mod finding;
 pub mod firewall;
+pub mod flag_value;
 pub mod founding;
 pub mod hardware;
 pub mod health;

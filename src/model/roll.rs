@@ -34,6 +34,9 @@ pub struct Roll {
     pub batch: usize,
     /// The hosts that need work.
     pub hosts: BTreeMap<HostId, Turn>,
+    /// The data and credentials that its flags give up, in words. They take a confirmation.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub forfeits: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

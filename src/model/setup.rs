@@ -7,6 +7,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use serde::{Deserialize, Serialize};
 
+use super::flag_value::{FlagValue, ProgramFlags};
 use super::machine::API_PORT;
 use super::program::Program;
 
@@ -22,7 +23,7 @@ pub struct Setup {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<OsImage>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub extra_flags: BTreeMap<Program, BTreeMap<String, String>>,
+    pub extra_flags: BTreeMap<Program, ProgramFlags>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub extra_sans: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -123,6 +124,23 @@ pub struct Layout {
 }
 
 impl Setup {
+    /// Kubernetes reads an underscore in a flag's name as a dash.
+    fn flag_entry(&self, program: Program, flag: &str) -> Option<(&String, &FlagValue)> {
+        self.extra_flags.get(&program)?.iter().rfind(|(written, _)| written.replace('_', "-") == flag)
+    }
+
+    pub fn flag(&self, program: Program, flag: &str) -> Option<&FlagValue> {
+        self.flag_entry(program, flag).map(|(_, value)| value)
+    }
+
+    /// Where a flag stands in the spec, or would.
+    pub fn flag_field(&self, program: Program, flag: &str) -> String {
+        format!(
+            "extraFlags.{program}.{}",
+            self.flag_entry(program, flag).map_or(flag, |(written, _)| written)
+        )
+    }
+
     /// The default ranges are of the same family as `host`.
     pub fn layout(&self, host: IpAddr) -> Layout {
         let v4 = |second, length| Ipv4Net::new_assert(Ipv4Addr::new(10, second, 0, 0), length).into();

@@ -61,10 +61,7 @@ pub fn survey(subject: &Subject, intent: Intent, picture: &Picture, placements: 
     let moves =
         founding.is_some_and(|founding| founding.members.first().map(|member| member.address) != first);
     if (membership.is_some() || moves) && layout.as_ref().is_some_and(|layout| layout.endpoint.is_none()) {
-        survey.blockers = vec![Obstacle::NoEndpoint.blocks(
-            "the cluster was founded with no endpoint, so every node knows only this control plane's address",
-            "Take a backup, and found a cluster from it with restoreFrom and an endpoint",
-        )];
+        survey.blockers = vec![lone_control_plane(intent, picture)];
     }
     let mut hosts = BTreeMap::new();
     for place in placements.iter().filter(|place| !picture.is_bystander(intent, place)) {
@@ -132,6 +129,22 @@ pub fn survey(subject: &Subject, intent: Intent, picture: &Picture, placements: 
             hosts,
         });
     survey
+}
+
+/// A change of the only member of a cluster that has no endpoint.
+fn lone_control_plane(intent: Intent, picture: &Picture) -> Blocker {
+    let members = picture.origins.founding.iter().flat_map(|founding| &founding.members);
+    let only = list(members.map(|member| &member.host.name));
+    let moving = "found a cluster from a backup: `quorate etcd backups --spec BACKUP` prints its spec, \
+                  which needs another name, free hosts and an endpoint";
+    Obstacle::NoEndpoint.blocks(
+        format!("the cluster was founded with no endpoint, so every node knows only the address of {only}"),
+        if intent.follows_spec() {
+            format!("Set roles.controlPlane.active to 1, and do not exclude {only}. For other control planes, {moving}")
+        } else {
+            format!("Bring {only} back, or {moving}")
+        },
+    )
 }
 
 /// These say that a host is not the one that was meant, which no approver should be let to overlook.

@@ -2,13 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use super::{Picture, skew};
+use serde_json::{Value, json};
+
+use super::{Picture, fixed_flags, skew};
 use crate::model::cluster::ClusterPhase;
 use crate::model::founding::{Founding, FoundingMember, Marker, Origins};
 use crate::model::ids::{HostId, Uid};
 use crate::model::machine::{CONFIG_DIR, ETCD_DATA_DIR, Facts, Volume, ports};
 use crate::model::plan::{Blocker, Intent, Obstacle, Placement, Subject};
 use crate::model::program::Program;
+use crate::model::setup::Layout;
 use crate::model::text::list;
 
 /// Where the spec, the claims or the Secrets are at odds with what was decided before.
@@ -49,7 +52,7 @@ pub fn conflicts(
             .chain(skew::blockers(subject, intent, picture, founding))
             .chain(layout_change(subject, founding))
     });
-    lost.chain(departed).collect()
+    lost.chain(departed).chain(fixed_flags::blockers(subject, intent, picture)).collect()
 }
 
 /// Whether etcd may have been started for this cluster.
@@ -114,11 +117,24 @@ fn member_departures(
 }
 
 fn layout_change(subject: &Subject, founding: &Founding) -> Option<Blocker> {
-    (*founding.layout.as_ref()? != subject.spec.setup.layout(founding.members.first()?.address)).then(|| {
-        Obstacle::LayoutChange.blocks(
-            "the endpoint and the network are fixed when a cluster is founded",
-            "Set `endpoint` and `network` back to what the applied spec has",
-        )
+    let (was, wanted) =
+        (founding.layout.as_ref()?, subject.spec.setup.layout(founding.members.first()?.address));
+    let fields = |layout: &Layout| {
+        [
+            ("endpoint", json!(layout.endpoint)),
+            ("network.podRange", json!(layout.pods)),
+            ("network.serviceRange", json!(layout.services)),
+            ("network.podNetwork", json!(layout.pod_network)),
+        ]
+    };
+    let changed = fields(was).into_iter().zip(fields(&wanted)).filter(|(was, wanted)| was != wanted);
+    let edits = Vec::from_iter(changed.map(|((field, was), _)| match was {
+        Value::Null => format!("Remove {field}"),
+        _ => format!("Set {field} back to {was}"),
+    }));
+    (!edits.is_empty()).then(|| {
+        Obstacle::LayoutChange
+            .blocks("the endpoint and the network are fixed when a cluster is founded", edits.join(". "))
     })
 }
 

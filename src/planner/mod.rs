@@ -10,12 +10,14 @@ pub mod discovery;
 pub mod doctor;
 pub mod drift;
 pub mod eligibility;
+pub mod fixed_flags;
 #[cfg(test)]
 pub mod fixtures;
 pub mod flags;
 pub mod founding;
 pub mod import;
 pub mod kubelets;
+mod limits;
 pub mod liveness;
 pub mod log_set;
 pub mod membership;
@@ -97,6 +99,8 @@ pub struct Picture {
     pub doomed_apis: Option<BTreeSet<DoomedApi>>,
     /// The flags that the plan's builds were found to lack.
     pub unknown_flags: Vec<Blocker>,
+    /// Whether etcd has a cluster under the spec's `etcd-prefix` that is older than the one now served.
+    pub has_older_objects: bool,
     /// For warnings about the age of a version. Nothing that a digest covers depends on it.
     pub today: Option<Date>,
     /// What could not be read, in words for the plan's warnings.
@@ -134,6 +138,9 @@ fn decide(subject: &Subject, intent: Intent, picture: &Picture, contacted: bool)
     // A shortfall that only follows from one of the above would point at the wrong remedy.
     if blockers.is_empty() {
         blockers = placed.blockers;
+    }
+    if blockers.is_empty() && !deletes {
+        blockers = limits::blockers(subject, intent, picture, &placed.placements, &placed.releases);
     }
     blockers.extend(backup::unprotected(subject, picture));
     let lacks_room =

@@ -148,11 +148,7 @@ fn software_faults(name: &str, candidate: &Candidate) -> Vec<Blocker> {
             "Upgrade Docker, or remove it",
         ));
     }
-    let has_own = candidate
-        .setup
-        .extra_flags
-        .get(&Program::Kubelet)
-        .is_some_and(|flags| flags.contains_key("resolv-conf"));
+    let has_own = candidate.setup.flag(Program::Kubelet, "resolv-conf").is_some();
     if resolver::for_pods(&system.resolv_confs) == Resolver::OnlyLoopback && !has_own {
         faults.push(unsupported(
             format!("the only name server of {name} is on loopback, where pods cannot reach it"),
@@ -205,9 +201,6 @@ fn address_faults(
         )];
     };
     let (subnet, mut faults): (IpNet, _) = (subnet.trunc(), Vec::new());
-    if Some(address) == layout.virtual_address() {
-        faults.push(wrong(format!("{name} is listed at {address}, which is the virtual address"), choose));
-    }
     if layout.pod_network == PodNetwork::Bridge && !subnet.contains(&first) {
         faults.push(wrong(
             format!("{name} is on {subnet} and the first member at {first}, but the default pod network spans one segment"),

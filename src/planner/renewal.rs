@@ -102,6 +102,7 @@ pub fn plan(
     let seen = visits.iter().filter_map(|(host, visit)| Some((host.clone(), turn(visit.as_ref().ok()?))));
     let hosts: BTreeMap<HostId, Turn> = seen.filter(|(_, turn)| !turn.causes.is_empty()).collect();
     let roll = Roll {
+        forfeits: Vec::new(),
         runtimes: Default::default(),
         cluster_id,
         programs: founding.programs.clone(),

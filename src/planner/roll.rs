@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::chores::{self, Candidate};
 use super::founding::phase;
 use super::quorum::{Membership, Stopping, may_stop, tally};
-use super::{Picture, drift, kubelets, preflight, skew};
+use super::{Picture, drift, fixed_flags, kubelets, preflight, skew};
 use crate::formats::blueprint::Blueprint;
 use crate::model::cluster::ClusterPhase;
 use crate::model::founding::Founding;
@@ -97,6 +97,7 @@ pub fn survey(
         ),
         hosts,
         programs: target.programs,
+        forfeits: fixed_flags::forfeits(subject, picture),
     };
 
     let edited = seen.iter().flat_map(|(place, _, installed)| {
@@ -247,7 +248,8 @@ pub fn may_restart(host: &HostId, etcd: &Membership, disruptive: bool) -> Result
 }
 
 fn about(roll: &Roll, picture: &Picture, etcd: Option<Version>) -> Vec<String> {
-    let mut warnings = Vec::from_iter(lone_api_server(roll));
+    let mut warnings = roll.forfeits.clone();
+    warnings.extend(lone_api_server(roll));
     let stranded =
         roll.hosts.values().filter(|turn| is_stranded(roll, turn)).filter_map(|turn| ahead_of(turn, etcd?));
     warnings.extend(stranded.map(|newer| {

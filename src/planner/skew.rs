@@ -6,7 +6,7 @@ use crate::model::cluster::ClusterPhase;
 use crate::model::founding::Founding;
 use crate::model::plan::{Blocker, Intent, Obstacle, Subject};
 use crate::model::program::{Builds, Product, Version, versions};
-use crate::model::releases::{Minor, etcd_upgrades_from};
+use crate::model::releases::{Minor, etcd_upgrades_from, latest};
 use crate::model::spec::ClusterSpec;
 
 /// What the spec names, or else the newest that is pinned, so that an upgrade which was begun gets finished.
@@ -19,7 +19,11 @@ pub fn wanted(spec: &ClusterSpec, pinned: &Builds, product: Product) -> Option<V
 pub fn blockers(subject: &Subject, intent: Intent, picture: &Picture, founding: &Founding) -> Vec<Blocker> {
     let objection = |product: Product| {
         let (oldest, newest) = product.span(versions(&founding.programs))?;
-        let to = subject.spec.versions?.of(product).filter(|to| intent.follows_spec() && *to != oldest)?;
+        let to = subject
+            .spec
+            .versions?
+            .of(product)
+            .filter(|to| intent.follows_spec() && (oldest, newest) != (*to, *to))?;
         let (field, name) = (product.field(), &subject.cluster.name);
         let refuse = |detail, remedy| Some(Obstacle::VersionChange.blocks(detail, remedy));
         if phase(picture) < ClusterPhase::Built {
@@ -36,13 +40,20 @@ pub fn blockers(subject: &Subject, intent: Intent, picture: &Picture, founding: 
                 ),
             );
         }
-        if intent == Intent::Bootstrap {
-            return refuse(
-                format!("this would upgrade {product} to {to}, and bootstrap never upgrades anything"),
-                format!("Use `quorate apply {name}`"),
-            );
+        if let Err(blocker) = hop(product, oldest, newest, to) {
+            return Some(blocker);
         }
-        hop(product, oldest, newest, to).err()
+        if intent != Intent::Bootstrap {
+            return None;
+        }
+        refuse(
+            format!("this would upgrade {product} to {to}, and bootstrap never upgrades anything"),
+            if subject.from_file {
+                "Give the same file to `quorate apply -f`".to_owned()
+            } else {
+                format!("Use `quorate apply {name}`")
+            },
+        )
     };
     Product::ALL.into_iter().filter_map(objection).collect()
 }
@@ -53,7 +64,10 @@ pub fn hop(product: Product, oldest: Version, newest: Version, to: Version) -> R
     let floor = |minor| etcd_upgrades_from(Minor(to.major, minor)).filter(|_| product == Product::Etcd);
     let stop = |minor| match floor(minor) {
         Some(first) => format!("{first} or a later {}", Minor::of(first)),
-        None => format!("the latest {}.{minor}", to.major),
+        None => match latest(product, Minor(to.major, minor)) {
+            Some(known) => format!("{known} or another {}", Minor::of(known)),
+            None => format!("the latest {}.{minor}", to.major),
+        },
     };
     let is_patched = floor(oldest.minor).is_none_or(|first| oldest >= first);
     let stops = oldest.minor.saturating_add(is_patched.into())..to.minor;
@@ -69,7 +83,7 @@ pub fn hop(product: Product, oldest: Version, newest: Version, to: Version) -> R
             let onward = if to.minor - oldest.minor > 8 { "and so on up" } else { "then" };
             format!("Set {field} to {}, {onward} to {to}, and apply after each", path.join(", then to "))
         } else {
-            format!("Finish the upgrade that was begun: set {field} back to {newest}, and apply")
+            format!("Set {field} back to {newest} and apply, to finish the upgrade that was begun")
         },
     ))
 }

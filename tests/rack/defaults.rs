@@ -278,7 +278,8 @@ fn one_host_with_extra_flags_stays_closed_and_lets_its_pods_end_as_it_shuts_down
             "apiVersion: apiserver.config.k8s.io/v1beta1\nkind: AuthenticationConfiguration\njwt: {jwt}\n"
         ),
     );
-    rack.run_file("apply --yes", &own).exits(0);
+    rack.run_file("apply --yes", &own).exits(3).says("--oidc-issuer-url can void the logins");
+    rack.run_file("apply --yes --confirm edge", &own).exits(0);
     assert_eq!(eventually("a login", || who_is(&provider.token("sales")))["username"], "own:ann");
     assert_only_health_is_open();
 

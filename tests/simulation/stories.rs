@@ -68,6 +68,10 @@ impl Wanted<'_> {
             spec["endpoint"] = json!({"virtualAddress": VIRTUAL_ADDRESS});
             spec["components"] = json!([{"name": "dns", "enabled": false}]);
         }
+        // The default range has room for no more.
+        if self.members + self.workers > 256 {
+            spec["network"] = json!({"podRange": "10.128.0.0/9"});
+        }
         Errand::file(intent, self.name, &spec)
     }
 

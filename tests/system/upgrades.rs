@@ -106,6 +106,17 @@ fn the_pinned_builds_are_asked_for_every_flag_before_anything_is_founded() {
     let before = lab.objects();
     lab.run("bootstrap edge --yes").exits(3).says("extraFlags.kube-scheduler");
     assert_eq!(lab.objects(), before);
+
+    let mut flags = lab.manage("get quoratecluster edge -o json").json()["spec"]["extraFlags"].clone();
+    for (detail, remedy) in column(&blockers, "detail").iter().zip(column(&blockers, "remedy")) {
+        let (_, program) = remedy.rsplit_once("extraFlags.").unwrap();
+        let own = flags[program].as_object_mut().unwrap();
+        let value = own.remove(detail.rsplit_once(" --").unwrap().1).unwrap();
+        if let Some((meant, _)) = remedy.strip_prefix("Did you mean ").and_then(|rest| rest.split_once('?')) {
+            own.insert(meant.to_owned(), value);
+        }
+    }
+    plan_with(flags).exits(0);
 }
 
 fn a_broken_build_stops_at_the_first_host(lab: &Built) {

@@ -68,6 +68,13 @@ impl Connection {
         Ok(Answer { status, members, read_error, latency })
     }
 
+    /// The revision that made a key, if it exists.
+    pub async fn created_at(&self, key: &str) -> Result<Option<i64>, String> {
+        let (range, deadline) = (wire::Range { key: key.into() }, Instant::now() + deadline::of(DEADLINE));
+        let found: wire::Found = self.call(wire::RANGE, range, deadline).await?;
+        Ok(found.entries.first().map(|entry| entry.create_revision))
+    }
+
     async fn read(&self, deadline: Instant) -> Result<(), String> {
         match self.call(wire::RANGE, wire::Range { key: b"health".to_vec() }, deadline).await {
             Err(why) if NOT_ALLOWED.contains(&why.as_str()) => Ok(()),

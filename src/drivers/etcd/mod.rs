@@ -67,6 +67,18 @@ impl Prober {
         self.probe_doubting(identity, &[]).await
     }
 
+    /// The revision that made a key, if it exists, from the first member that answers.
+    pub async fn created_at(&self, key: &str) -> Result<Option<i64>, String> {
+        let mut answer = Err("it has no members".to_owned());
+        for (_, connection) in &self.members {
+            answer = connection.created_at(key).await;
+            if answer.is_ok() {
+                break;
+            }
+        }
+        answer
+    }
+
     pub fn admin<'a>(&'a self, host: &HostId, fence: &'a Fence) -> Option<Admin<'a>> {
         let (_, connection) = self.members.iter().find(|(member, _)| member.host == *host)?;
         Some(Admin { connection, fence })

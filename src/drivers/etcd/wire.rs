@@ -80,6 +80,18 @@ pub struct Range {
 }
 
 #[derive(Clone, Message)]
+pub struct Found {
+    #[prost(message, repeated, tag = "2")]
+    pub entries: Vec<Entry>,
+}
+
+#[derive(Clone, Message)]
+pub struct Entry {
+    #[prost(int64, tag = "2")]
+    pub create_revision: i64,
+}
+
+#[derive(Clone, Message)]
 pub struct Add {
     #[prost(string, repeated, tag = "1")]
     pub peer_urls: Vec<String>,

@@ -128,6 +128,15 @@ impl Api {
         reply.ok_or_else(|| self.unreachable("its answer is not a Kubernetes object".to_owned()))
     }
 
+    pub async fn read(&self, path: &str) -> Result<Value, ApiError> {
+        self.call_path(None, Method::GET, path, None).await
+    }
+
+    /// Posts a request that is answered and not stored, as a review is.
+    pub async fn ask(&self, path: &str, request: &Value) -> Result<Value, ApiError> {
+        self.call_path(None, Method::POST, path, Some(("application/json", request))).await
+    }
+
     /// What a node's kubelet says of its use of CPU and memory.
     pub async fn usage_on(&self, node: &str) -> Result<Value, ApiError> {
         let path = object_path(Kind::NODE, "", node) + "/proxy/stats/summary?only_cpu_and_memory=true";

@@ -1,19 +1,23 @@
 //! Calls to the control plane of a cluster that Quorate built.
 
 mod nodes;
+mod view;
 
 use std::net::{IpAddr, SocketAddr};
 
 use secrecy::ExposeSecret;
 use serde_json::json;
 
+pub use self::view::{Resource, View};
 use super::access::Access;
 use super::kube::{Api, ApiError, Kind};
-use super::pki::{ADMIN_GROUP, Keys, PkiError};
+use super::pki::{ADMIN_GROUP, Keys, Person, PkiError};
 use super::route::Route;
-use crate::formats::kubeconfig::{Kubeconfig, https};
+use crate::formats::kubeconfig::{Credential, Kubeconfig, https};
 use crate::model::machine::ports;
 use crate::model::program::Program;
+
+const USER: &str = "quorate";
 
 #[derive(Debug, thiserror::Error)]
 pub enum ConnectError {
@@ -42,21 +46,34 @@ impl Component {
         program: Program,
         access: Access,
     ) -> Result<Self, ConnectError> {
+        Self::with(route, keys, address, program, access, || keys.super_admin(USER)).await
+    }
+
+    /// An API server as a person with the admin's kubeconfig finds it.
+    pub async fn as_admin(route: &Route, keys: &Keys, address: IpAddr) -> Result<Self, ConnectError> {
+        let person = Person { user: USER.into(), ..Person::admin() };
+        Self::with(route, keys, address, Program::KubeApiserver, Access::ReadOnly, || keys.person(&person))
+            .await
+    }
+
+    async fn with(
+        route: &Route,
+        keys: &Keys,
+        address: IpAddr,
+        program: Program,
+        access: Access,
+        credential: impl FnOnce() -> Result<Credential, PkiError>,
+    ) -> Result<Self, ConnectError> {
         let port = ports(program).first().copied().unwrap_or_default();
         #[cfg(test)]
         if let Some(ports) = route.simulated() {
             return Ok(Self { api: ports.kubernetes(program), program, way_in: (address, port).into() });
         }
         let way_in = route.to(SocketAddr::new(address, port)).await.map_err(ConnectError::NoRoute)?;
-        let (user, authority) = ("quorate", keys.general.certificate());
+        let (user, authority) = (USER, keys.general.certificate());
         let contexts = vec![(user.to_owned(), https(address, port))];
-        let config = Kubeconfig {
-            contexts,
-            namespace: "default",
-            authority,
-            user,
-            credential: &keys.super_admin(user)?,
-        };
+        let config =
+            Kubeconfig { contexts, namespace: "default", authority, user, credential: &credential()? };
         let server = https(way_in.ip(), way_in.port());
         Ok(Self {
             api: Api::direct(config.render().expose_secret(), &server, access).await?,

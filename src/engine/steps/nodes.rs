@@ -133,11 +133,9 @@ impl Run {
         let check = async || {
             server.check_node(&host.name, ready).await?;
             let listeners = machine.facts().await.map_err(|error| error.to_string())?.listeners;
-            let is_moved = self.setup().extra_flags.get(&Program::KubeProxy).is_some_and(|flags| {
-                ["config", "healthz-bind-address", "healthz-port"]
-                    .iter()
-                    .any(|flag| flags.contains_key(*flag))
-            });
+            let is_moved = ["healthz-bind-address", "healthz-port"]
+                .iter()
+                .any(|flag| self.setup().flag(Program::KubeProxy, flag).is_some());
             let listens = is_moved || listeners.iter().any(|at| at.port() == PROXY_HEALTH_PORT);
             listens.then_some(()).ok_or_else(|| "kube-proxy is not up".to_owned())
         };

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use serde_json::json;
 
 use super::components;
-use super::founding::ancestors;
+use super::founding::{ancestors, built};
 use super::{edit, hold, obstacles};
 use crate::model::build::Provisioning;
 use crate::model::host::user_data_name;
@@ -19,7 +19,7 @@ use crate::planner::{Picture, build, plan};
 const KEY: &str = "ssh-ed25519 SHA256:abc";
 
 /// Sound hosts `a` to `e`.
-fn rack() -> Picture {
+pub fn rack() -> Picture {
     let names = ["a", "b", "c", "d", "e"];
     let mut picture = picture(names.map(|name| host(name, "r1")));
     for (name, number) in names.into_iter().zip(1..) {
@@ -50,19 +50,43 @@ fn system<'a>(picture: &'a mut Picture, name: &str) -> &'a mut System {
     }
 }
 
-fn cluster(workers: usize) -> Subject {
+pub fn cluster(workers: usize) -> Subject {
     let mut subject = subject(json!({"controlPlane": {"active": 3}, "worker": {"active": workers}}));
     subject.spec.setup =
         serde_json::from_value(json!({"endpoint": {"virtualAddress": "192.0.2.100"}})).unwrap();
     subject
 }
 
-fn pin(picture: &mut Picture, name: &str, role: &str) {
+pub fn pin(picture: &mut Picture, name: &str, role: &str) {
     hold(picture, name, role);
     edit(picture, name, |host| {
         host.ssh_pin =
             Some(json!({"login": "", "address": host.address_annotation, "hostKey": KEY}).to_string());
     });
+}
+
+/// The subject's control planes, built on the first hosts.
+pub fn founded_on_the_rack(subject: &Subject) -> Picture {
+    let (mut picture, voters) = (built(), subject.spec.roles.control_plane.count(false));
+    let mut real = rack();
+    let (founding, identity) =
+        (picture.origins.founding.as_mut().unwrap(), picture.origins.identity.as_mut().unwrap());
+    founding.members.truncate(voters);
+    identity.members.retain(|host, _| founding.member(host).is_some());
+    picture.etcd.as_mut().unwrap().report.members.truncate(voters);
+    for (member, number) in founding.members.iter_mut().zip(1..) {
+        member.address = IpAddr::from([192, 0, 2, number]);
+        pin(&mut real, &member.host.name, "control-plane");
+        let Contact::Seen(facts) = picture.contacts[&member.host].clone() else { panic!("it was not seen") };
+        let system = Some(system(&mut real, &member.host.name).clone().into());
+        real.contacts.insert(
+            member.host.clone(),
+            Contact::Seen(Facts { system, owner: subject.uid.clone(), ..facts }),
+        );
+    }
+    founding.layout = Some(subject.spec.setup.layout(founding.members[0].address));
+    picture.stored.as_mut().unwrap().status.applied.as_mut().unwrap().spec = subject.spec.clone();
+    Picture { hosts: real.hosts, contacts: real.contacts, ..picture }
 }
 
 fn ids(plan: &Plan) -> Vec<&str> {

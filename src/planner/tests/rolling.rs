@@ -29,7 +29,7 @@ fn facts<'a>(picture: &'a mut Picture, name: &str) -> &'a mut Facts {
 }
 
 /// The built cluster, with every unit as the spec has it.
-fn settled() -> Picture {
+pub fn settled() -> Picture {
     let mut picture = built();
     let (founding, setup) = (&picture.origins.founding.clone().unwrap(), &three_voters().spec.setup);
     for member in &founding.members {
@@ -105,7 +105,7 @@ fn an_upgrade_stages_and_backs_up_and_then_restarts_one_thing_at_a_time() {
 fn a_minor_is_never_skipped_and_the_remedy_is_the_path() {
     for (product, oldest, newest, to, remedy) in [
         (Product::Kubernetes, "1.33.4", "1.33.4", "1.34.3", ""),
-        (Product::Kubernetes, "1.32.1", "1.32.1", "1.34.3", "to the latest 1.33, then to 1.34.3"),
+        (Product::Kubernetes, "1.32.1", "1.32.1", "1.34.3", " or another 1.33, then to 1.34.3"),
         (Product::Kubernetes, "1.32.1", "1.33.4", "1.34.3", "back to 1.33.4"),
         (Product::Etcd, "3.4.23", "3.4.23", "3.5.16", ""),
         (Product::Etcd, "3.4.23", "3.4.23", "3.6.5", "to 3.5.32 or a later 3.5, then to 3.6.5"),
@@ -253,6 +253,7 @@ fn a_batch_is_a_tenth_of_the_workers_and_never_spans_domains() {
         .map(turn)
         .collect();
     let roll = Roll {
+        forfeits: Vec::new(),
         runtimes: Default::default(),
         cluster_id: EtcdClusterId(1),
         programs: Default::default(),

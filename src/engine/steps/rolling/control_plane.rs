@@ -45,9 +45,15 @@ impl Run {
             && causes.iter().all(|cause| matches!(cause, Cause::File { .. }));
         let could_work =
             was_sound && (!sitting.renews() || sitting.check(Program::KubeApiserver).await.is_ok());
+        let is_api_server = program == Program::KubeApiserver;
+        let before = sitting.before(is_api_server && was_sound, notes).await?;
         let rolled = async {
             sitting.change(Change::Swap(Swap { reloads, ..swap })).await?;
-            sitting.await_program(program, notes).await
+            if is_api_server {
+                sitting.await_api_server(before.as_ref(), notes).await
+            } else {
+                sitting.await_program(program, notes).await
+            }
         };
         match rolled.await {
             Ok(()) => sitting.settle(&[program]).await.map(|()| Outcome::Done),

@@ -98,7 +98,7 @@ impl Sitting<'_> {
         if was_serving {
             self.await_another_api_server(notes).await?;
         }
-        let swap = self.swap(Etcd, Vec::new())?;
+        let (swap, before) = (self.swap(Etcd, Vec::new())?, self.before(was_serving, notes).await?);
         let rolled = async {
             notes.say(format!("{}: its API server leaves first", self.host.name));
             self.change(Change::StopService(KubeApiserver)).await?;
@@ -107,7 +107,13 @@ impl Sitting<'_> {
                 (swap.service.as_ref().and_then(|service| service.version), AtomicBool::new(false));
             let restarted = async {
                 self.change(Change::Swap(swap)).await?;
-                self.await_member(&has_answered, notes).await
+                self.await_member(&has_answered, notes).await?;
+                // A member that answers Quorate may still refuse its API server.
+                if was_serving {
+                    self.change(Change::StartService(KubeApiserver)).await?;
+                    self.await_api_server(before.as_ref(), notes).await?;
+                }
+                Ok(())
             };
             let Err(error) = restarted.await else { return self.settle(&[Etcd]).await };
             // Silence alone does not show that it never ran: it may be this engine that is cut off.
@@ -122,7 +128,7 @@ impl Sitting<'_> {
             }
         };
         let rolled = rolled.await;
-        let serves = self.resume_serving(rolled.is_ok() && (was_serving || was_away), notes).await;
+        let serves = self.resume_serving(rolled.is_ok() && was_away, notes).await;
         rolled.and(serves).map(|()| Outcome::Done)
     }
 

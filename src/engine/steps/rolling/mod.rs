@@ -3,6 +3,7 @@
 mod control_plane;
 mod members;
 mod nodes;
+mod reading;
 mod verifying;
 mod versions;
 

@@ -16,7 +16,7 @@ use crate::engine::Error;
 use crate::engine::error::on_conflict;
 use crate::engine::executor::{Notes, Outcome};
 use crate::formats::node;
-use crate::formats::reservation::Resources;
+use crate::formats::reservation::{Resources, has_ended, most_pods};
 use crate::model::ids::HostId;
 use crate::model::installed::{KUBELET_CLIENT, KUBELET_CONFIG};
 use crate::model::machine::ports;
@@ -110,8 +110,19 @@ impl Sitting<'_> {
     async fn check_room(&self, server: &Component) -> Result<(), Error> {
         let (name, now) = (&self.host.name, self.installed.texts.get(KUBELET_CONFIG));
         let wanted = self.blueprint().files(Kubelet).into_iter().find(|(path, _)| *path == KUBELET_CONFIG);
-        let [now, wanted] = [now, wanted.as_ref().map(|(_, text)| text)]
-            .map(|config| Resources::reserved_in(config.map_or("", String::as_str)));
+        let (old, new) = (self.facts.definition(Kubelet), self.blueprint().service(Kubelet));
+        let most = most_pods(new.as_ref());
+        if most < most_pods(old) {
+            let running = server.api.pods_on(name).await?.iter().filter(|pod| !has_ended(pod)).count();
+            if running > most {
+                return Err(Error::Failed(format!(
+                    "{name} runs {running} pods, and its kubelet would keep {most}, so it was not touched. \
+                     Move some away and resume, or raise its max-pods in extraFlags"
+                )));
+            }
+        }
+        let [now, wanted] = [(now, old), (wanted.as_ref().map(|(_, text)| text), new.as_ref())]
+            .map(|(config, kubelet)| Resources::reserved_by(config.map_or("", String::as_str), kubelet));
         let more = wanted.over(now);
         if more.is_zero() {
             return Ok(());
@@ -121,7 +132,7 @@ impl Sitting<'_> {
             lack if lack.is_zero() => Ok(()),
             lack => Err(Error::Failed(format!(
                 "the pods on {name} request or use {lack} more than is left once its reservations hold, so its kubelet \
-                 was not touched. Move some away and resume, or give the kubelet a system-reserved of your own in extraFlags"
+                 was not touched. Move some away and resume, or give the kubelet a smaller system-reserved of your own in extraFlags"
             ))),
         }
     }

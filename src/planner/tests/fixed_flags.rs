@@ -1,0 +1,172 @@
+//! Changes to the flags that a cluster's data and credentials rest on.
+
+use serde_json::{Value, json};
+
+use super::obstacles;
+use super::remedies::{mended, with};
+use super::rolling::settled;
+use crate::formats::services::TOKEN_ISSUER;
+use crate::model::backup::Manifest;
+use crate::model::backup::tests::manifest;
+use crate::model::cluster::{Applied, ClusterPhase};
+use crate::model::plan::{Intent, Obstacle, Subject};
+use crate::planner::fixtures::{pins, three_racks, three_voters};
+use crate::planner::{Picture, plan};
+
+const API: &str = "kube-apiserver";
+
+fn flagged(program: &str, flags: Value) -> Subject {
+    with(&three_voters(), &format!("extraFlags.{program}"), flags)
+}
+
+fn running(subject: &Subject) -> Picture {
+    let mut picture = settled();
+    picture.stored.as_mut().unwrap().status.applied =
+        Some(Applied { spec: subject.spec.clone(), plan: "earlier".into() });
+    picture
+}
+
+/// What a plan that is not blocked gives up.
+#[track_caller]
+fn forfeits(subject: &Subject, picture: &Picture) -> Vec<String> {
+    let plan = plan(subject, Intent::Apply, picture);
+    assert_eq!(plan.blockers, []);
+    let forfeits = plan.content.inputs.roll.map(|roll| roll.forfeits).unwrap_or_default();
+    assert!(forfeits.iter().all(|loss| plan.warnings.contains(loss)));
+    forfeits
+}
+
+fn backup_under(subject: &Subject) -> Option<Manifest> {
+    let (spec, etcd_version) = (subject.spec.clone(), "3.5.32".parse().unwrap());
+    let authority = settled().origins.authority.unwrap();
+    Some(Manifest { spec, etcd_version, programs: pins(), authority, ..manifest("nightly") })
+}
+
+#[test]
+fn what_data_and_credentials_rest_on_is_chosen_at_the_founding_and_given_up_only_by_name() {
+    for (program, flag, one, other) in [
+        (API, "etcd_servers_overrides", "/events#https://a", "/events#https://b"),
+        (API, "storage-media-type", "application/json", "application/yaml"),
+        (API, "service-account-signing-key-file", "/a", "/b"),
+        (API, "client-ca-file", "/a", "/b"),
+        (API, "etcd-cafile", "/a", "/b"),
+        ("kube-controller-manager", "cluster-signing-cert-file", "/a", "/b"),
+        ("kube-controller-manager", "root-ca-file", "/a", "/b"),
+        ("kube-controller-manager", "node-cidr-mask-size", "25", "26"),
+        ("etcd", "peer-trusted-ca-file", "/a", "/b"),
+        ("kubelet", "root-dir", "/a", "/b"),
+        ("kubelet", "cert-dir", "/a", "/b"),
+        ("kubelet", "container-runtime-endpoint", "unix:///a", "unix:///b"),
+    ] {
+        let [one, other] = [one, other].map(|value| flagged(program, json!({flag: value})));
+        assert_eq!(obstacles(&plan(&one, Intent::Apply, &three_racks())), [], "{flag}");
+        for intent in [Intent::Apply, Intent::Schedule] {
+            mended(&one, intent, &settled(), Obstacle::FixedFlag);
+        }
+        assert_eq!(mended(&other, Intent::Apply, &running(&one), Obstacle::FixedFlag).spec, one.spec);
+        assert_eq!(forfeits(&one, &running(&one)), [""; 0]);
+        assert_eq!(forfeits(&three_voters(), &running(&one)).len(), 1, "{flag}");
+    }
+}
+
+#[test]
+fn a_prefix_changes_only_back_to_where_etcd_has_the_older_objects() {
+    let moved = flagged(API, json!({"etcd-prefix": "/k8s"}));
+    mended(&moved, Intent::Apply, &settled(), Obstacle::FixedFlag);
+    mended(&three_voters(), Intent::Apply, &running(&moved), Obstacle::FixedFlag);
+    assert_eq!(forfeits(&three_voters(), &Picture { has_older_objects: true, ..running(&moved) }).len(), 1);
+    assert_eq!(forfeits(&flagged(API, json!({"etcd-prefix": "registry/"})), &settled()), [""; 0]);
+
+    let mut founding = settled();
+    founding.stored.as_mut().unwrap().status.phase = ClusterPhase::Founding;
+    mended(&moved, Intent::Apply, &founding, Obstacle::FixedFlag);
+    let corrected = flagged(API, json!({"client-ca-file": "/own"}));
+    assert_eq!(obstacles(&plan(&corrected, Intent::Apply, &founding)), []);
+}
+
+#[test]
+fn a_flag_that_was_applied_and_that_no_host_ran_is_no_precedent() {
+    let (moved, mut picture) = (flagged(API, json!({"etcd-prefix": "/k8s"})), settled());
+    picture
+        .stored
+        .as_mut()
+        .unwrap()
+        .status
+        .apply(Applied { spec: moved.spec.clone(), plan: "failed".into() });
+    let followed = mended(&moved, Intent::Apply, &picture, Obstacle::FixedFlag);
+    assert_eq!(forfeits(&followed, &picture), [""; 0]);
+    let repair = plan(&moved, Intent::Replace, &picture);
+    assert!(!obstacles(&repair).contains(&Obstacle::FixedFlag));
+}
+
+#[test]
+fn what_tokens_are_checked_against_is_widened_first_and_narrowed_later() {
+    let issuers = |list: Value| flagged(API, json!({"service-account-issuer": list}));
+    let both = mended(&issuers("https://new".into()), Intent::Apply, &settled(), Obstacle::FixedFlag);
+    assert_eq!(both.spec, issuers(json!(["https://new", TOKEN_ISSUER])).spec);
+    assert_eq!(forfeits(&both, &settled()), [""; 0]);
+    assert!(forfeits(&issuers("https://new".into()), &running(&both))[0].ends_with(TOKEN_ISSUER));
+    mended(&three_voters(), Intent::Apply, &running(&both), Obstacle::FixedFlag);
+
+    for (flag, value) in [("api-audiences", "vault"), ("requestheader-allowed-names", "proxy")] {
+        let wider =
+            mended(&flagged(API, json!({flag: value})), Intent::Apply, &settled(), Obstacle::FixedFlag);
+        assert_eq!(forfeits(&wider, &settled()), [""; 0]);
+        assert_eq!(forfeits(&three_voters(), &running(&wider)).len(), 1);
+    }
+    for flags in [
+        json!({"service-account-key-file": "/other.pub"}),
+        json!({"token-auth-file": "/tokens"}),
+        json!({"oidc-issuer-url": "https://id.example", "oidc-client-id": "k"}),
+    ] {
+        let added = flagged(API, flags);
+        assert_eq!(forfeits(&added, &settled()), [""; 0]);
+        assert_ne!(forfeits(&three_voters(), &running(&added)), [""; 0]);
+    }
+}
+
+#[test]
+fn a_stable_api_is_never_switched_off() {
+    let apis = |switches: &str| flagged(API, json!({"runtime-config": switches}));
+    for off in ["batch/v1=false", "apps/v1/deployments=0", "v1=false", "api/ga=false", "api/all=false,api/v1"]
+    {
+        mended(&apis(off), Intent::Apply, &settled(), Obstacle::FixedFlag);
+        assert_eq!(forfeits(&three_voters(), &running(&apis(off))), [""; 0]);
+    }
+    for harmless in ["api/alpha=false", "api/all=false,api/ga=true", "resource.k8s.io/v1beta1"] {
+        assert_eq!(forfeits(&apis(harmless), &settled()), [""; 0]);
+        assert_eq!(forfeits(&three_voters(), &running(&apis(harmless))), [""; 0]);
+    }
+    let emulating = |version: &str| forfeits(&flagged(API, json!({"emulated-version": version})), &settled());
+    assert_eq!([emulating("1.34").len(), emulating("kube=1.33").len()], [0, 1]);
+}
+
+#[test]
+fn a_cluster_is_founded_from_a_backup_under_the_backups_flags() {
+    let plain = with(&three_voters(), "restoreFrom", "nightly".into());
+    for flags in [
+        json!({"etcd-prefix": "/k8s"}),
+        json!({"service-account-issuer": "https://own"}),
+        json!({"client-ca-file": "/own"}),
+        json!({"runtime-config": "resource.k8s.io/v1beta1=true"}),
+    ] {
+        let picture = Picture { backup: backup_under(&flagged(API, flags)), ..three_racks() };
+        mended(&plain, Intent::Bootstrap, &picture, Obstacle::FixedFlag);
+    }
+    let picture = Picture { backup: backup_under(&three_voters()), ..three_racks() };
+    let moved = with(&plain, "extraFlags.kube-apiserver.etcd-prefix", "/k8s".into());
+    mended(&moved, Intent::Bootstrap, &picture, Obstacle::FixedFlag);
+    let on_new_disks = with(&plain, "extraFlags.kubelet.root-dir", "/data".into());
+    assert_eq!(obstacles(&plan(&on_new_disks, Intent::Bootstrap, &picture)), []);
+}
+
+#[test]
+fn a_backup_is_restored_only_where_its_objects_would_be_served() {
+    let restoring = |now: &Subject, then: &Subject| {
+        obstacles(&plan(now, Intent::Restore, &Picture { backup: backup_under(then), ..running(now) }))
+    };
+    let (plain, moved) = (three_voters(), flagged(API, json!({"etcd-prefix": "/k8s"})));
+    assert_eq!([restoring(&plain, &moved), restoring(&moved, &plain)], [[Obstacle::BadBackup]; 2]);
+    assert_eq!(restoring(&moved, &moved), []);
+    assert_eq!(restoring(&flagged(API, json!({"service-account-issuer": "https://new"})), &plain), []);
+}

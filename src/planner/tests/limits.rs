@@ -1,0 +1,154 @@
+//! Names, labels and ranges that Kubernetes would refuse. A schedule contacts no host, as a plan from files does not.
+
+use serde_json::{Value, json};
+
+use super::real_hosts::{cluster, founded_on_the_rack, pin, rack};
+use super::remedies::{mended, with};
+use super::{edit, obstacles, schedule};
+use crate::model::plan::{Intent, Obstacle, Subject};
+use crate::planner::fixtures::{host, picture};
+use crate::planner::{Picture, plan};
+
+const CONTROLLERS: &str = "extraFlags.kube-controller-manager";
+
+fn in_range(workers: usize, pods: &str) -> Subject {
+    with(&cluster(workers), "network.podRange", pods.into())
+}
+
+fn many(count: usize) -> Picture {
+    picture((0..count).map(|number| {
+        let mut host = host(&format!("h{number}"), "r1");
+        host.address_annotation = Some(format!("198.18.{}.{}", number / 200, number % 200 + 1));
+        host
+    }))
+}
+
+#[test]
+fn the_pod_range_has_a_block_for_every_node() {
+    for intent in [Intent::Schedule, Intent::Apply] {
+        let widened = mended(&in_range(2, "10.244.0.0/22"), intent, &rack(), Obstacle::BadRange);
+        assert_eq!(widened.spec, in_range(2, "10.244.0.0/21").spec);
+    }
+    let fits = |subject: &Subject| obstacles(&schedule(subject, &rack())).is_empty();
+    assert!(fits(&with(&in_range(1, "10.244.0.0/22"), "roles.worker.standby", 1.into())));
+    let small = in_range(2, "10.244.0.0/24");
+    assert!(fits(&with(&small, CONTROLLERS, json!({"node-cidr-mask-size": 27}))));
+    assert!(!fits(&with(&small, CONTROLLERS, json!({"node_cidr_mask_size_ipv4": 26}))));
+    let own_cni = with(&small, "network.podNetwork", "none".into());
+    assert!(schedule(&own_cni, &rack()).blockers[0].remedy.ends_with("allocate-node-cidrs to false"));
+    assert!(fits(&with(&own_cni, CONTROLLERS, json!({"allocate-node-cidrs": false}))));
+}
+
+#[test]
+fn the_default_range_is_outgrown_by_a_cluster_that_can_be_built() {
+    assert_eq!(obstacles(&schedule(&cluster(253), &many(300))), []);
+    mended(&cluster(254), Intent::Schedule, &many(300), Obstacle::BadRange);
+    assert_eq!(obstacles(&schedule(&with(&cluster(254), "endpoint", Value::Null), &many(300))), []);
+}
+
+#[test]
+fn a_built_cluster_grows_no_further_than_its_range_and_one_that_has_is_still_looked_after() {
+    let sized = |workers| in_range(workers, "10.244.0.0/22");
+    let mut picture = founded_on_the_rack(&sized(0));
+    assert_eq!(obstacles(&schedule(&sized(1), &picture)), []);
+    let refused = schedule(&sized(2), &picture).blockers.remove(0);
+    assert!(refused.reason == Obstacle::BadRange && refused.remedy.contains("keep to 4 nodes"), "{refused}");
+
+    pin(&mut picture, "d", "worker");
+    let swapped = with(&sized(1), "exclude", json!(["d"]));
+    assert!(
+        plan(&swapped, Intent::Apply, &picture).blockers[0].remedy.starts_with("Lower the number of workers")
+    );
+    let lowered = with(&swapped, "roles.worker.active", 0.into());
+    assert_eq!(obstacles(&plan(&lowered, Intent::Apply, &picture)), []);
+
+    pin(&mut picture, "e", "worker");
+    assert_eq!(obstacles(&plan(&sized(2), Intent::Apply, &picture)), []);
+}
+
+#[test]
+fn a_range_or_a_flag_that_cannot_work_is_named_with_the_edit_that_mends_it() {
+    use Obstacle::{BadFlag, BadRange};
+    let kubelet =
+        |flag: &str, bad: &str, good: &str| ("extraFlags.kubelet", json!({flag: [good, bad]}), BadFlag);
+    for (field, value, reason) in [
+        ("network.podRange", json!("169.254.0.0/16"), BadRange),
+        ("network.serviceRange", json!("127.16.0.0/16"), BadRange),
+        (CONTROLLERS, json!({"node-cidr-mask-size": 15}), BadRange),
+        (CONTROLLERS, json!({"node-cidr-mask-size": 31}), BadRange),
+        (CONTROLLERS, json!({"node-cidr-mask-size": "wide"}), BadRange),
+        (CONTROLLERS, json!({"node-cidr-mask-size-ipv6": 64}), BadRange),
+        (CONTROLLERS, json!({"node-cidr-mask-size": 25, "node-cidr-mask-size-ipv4": 25}), BadRange),
+        (CONTROLLERS, json!({"allocate_node_cidrs": false}), BadFlag),
+        ("extraFlags.kube-apiserver", json!({"enable-bootstrap-token-auth": false}), BadFlag),
+        ("extraFlags.kube-apiserver", json!({"service-node-port-range": "32767-30000"}), BadFlag),
+        kubelet("node-labels", "node-role.kubernetes.io/worker=", "node.kubernetes.io/pool=a"),
+        kubelet("node-labels", "example.k8s.io/a=b", "topology.kubernetes.io/region=a"),
+        kubelet("node-labels", "tier=a/b", "notkubernetes.io/a="),
+        kubelet("node-labels", "tier", "a.kubelet.kubernetes.io/b=c"),
+        kubelet("register-with-taints", "gpu=yes", "gpu:NoSchedule"),
+        kubelet("register-with-taints", "gpu:NoScheduling", "example.org/gpu=yes:NoExecute"),
+    ] {
+        mended(&with(&cluster(1), field, value), Intent::Schedule, &rack(), reason);
+    }
+    let half = with(&cluster(1), "extraFlags.kube-apiserver.oidc-client-id", "k".into());
+    assert_eq!(obstacles(&schedule(&half, &rack())), [BadFlag]);
+}
+
+#[test]
+fn an_ipv6_range_is_split_by_sixteen_bits_at_most() {
+    let mut picture = rack();
+    for name in ["a", "b", "c", "d", "e"] {
+        edit(&mut picture, name, |host| host.address_annotation = Some(format!("2001:db8::{name}")));
+    }
+    let subject = with(&cluster(1), "endpoint.virtualAddress", "2001:db8::100".into());
+    let masked = |mask: u8| with(&subject, CONTROLLERS, json!({"node-cidr-mask-size": mask}));
+    assert_eq!(obstacles(&schedule(&masked(72), &picture)), []);
+    mended(&masked(73), Intent::Schedule, &picture, Obstacle::BadRange);
+}
+
+#[test]
+fn no_range_holds_a_host_or_the_endpoint_and_all_are_of_one_family() {
+    for (field, value, said) in [
+        ("network.podRange", json!("192.0.0.0/16"), "overlaps the address of a, b, c, d"),
+        ("network.serviceRange", json!("192.0.2.96/27"), "overlaps the endpoint"),
+        ("endpoint", json!({"balancer": "10.96.0.5"}), "overlaps the endpoint"),
+        ("endpoint.virtualAddress", json!("192.0.2.2"), "which is the virtual address"),
+        ("network.podRange", json!("fd00:1::/56"), "different families"),
+    ] {
+        let blockers = schedule(&with(&cluster(1), field, value), &rack()).blockers;
+        assert!(matches!(&blockers[..], [only] if only.detail.contains(said)), "{blockers:?}");
+    }
+    for address in ["169.254.1.1", "10.244.3.1"] {
+        let mut picture = founded_on_the_rack(&cluster(0));
+        edit(&mut picture, "d", |host| host.address_annotation = Some(address.into()));
+        let pinned = with(&cluster(1), "roles.worker.hosts", json!(["d"]));
+        assert!(schedule(&pinned, &picture).is_blocked(), "{address}");
+        assert_eq!(obstacles(&schedule(&with(&cluster(1), "exclude", json!(["d"])), &picture)), []);
+    }
+}
+
+#[test]
+fn a_name_fits_the_label_or_the_certificate_that_it_goes_into() {
+    let (longest, too_long) = (format!("{}.b", "a".repeat(61)), format!("{}.b", "a".repeat(62)));
+    let fleet = picture([&too_long, &longest, "y", "z"].map(|name| host(name, "r1")));
+    let refused = schedule(&cluster(1), &fleet).blockers.remove(0);
+    assert!(
+        refused.reason == Obstacle::BadName
+            && refused.remedy.ends_with(&format!("add {too_long} to exclude"))
+    );
+    assert_eq!(obstacles(&schedule(&with(&cluster(0), "exclude", json!([too_long])), &fleet)), []);
+
+    let spread = with(&cluster(0), "roles.controlPlane.spreadBy", "rack".into());
+    let racks = picture([("a", "r1"), ("b", "r2"), ("c", "row 3")].map(|(name, rack)| host(name, rack)));
+    assert_eq!(obstacles(&schedule(&spread, &racks)), [Obstacle::BadName]);
+
+    let named = |name: &str| with(&cluster(0), "extraSans", json!([name]));
+    for name in ["192.0.2.300", "*.192.0.2.1", &format!("{}.example", "a".repeat(64))] {
+        assert_eq!(obstacles(&schedule(&named(name), &rack())), [Obstacle::BadName], "{name}");
+        assert_eq!(obstacles(&schedule(&named(name), &founded_on_the_rack(&named(name)))), []);
+    }
+    for name in ["192.0.2.30", "*.k8s.example", "2001:db8::1", "api1"] {
+        assert_eq!(obstacles(&schedule(&named(name), &rack())), [], "{name}");
+    }
+}
