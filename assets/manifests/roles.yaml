@@ -84,3 +84,5 @@ rules:
   - {apiGroups: [""], resources: [secrets, configmaps, services], verbs: [get, create, patch, delete]}
   - {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [pods, pods/log, events, nodes], verbs: [get, list, watch]}
+  # To tell whether data would go with an object that is pruned.
+  - {apiGroups: ["", apps, snapshot.storage.k8s.io], resources: [persistentvolumeclaims, statefulsets, volumesnapshots], verbs: [list]}

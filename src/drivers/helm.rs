@@ -45,7 +45,7 @@ pub struct Release<'a> {
 impl Release<'_> {
     pub async fn render(&self, most_bytes: u64) -> Result<Vec<u8>, HelmError> {
         let Chart { chart, version, repo, release, values_files, values } = self.chart;
-        let is_a_path = chart.starts_with(['.', '/']) || (repo.is_none() && !chart.contains('/'));
+        let is_a_path = self.chart.is_local();
         if is_a_path && !self.folder.join(chart).exists() {
             return Err(HelmError::Missing(format!("there is no chart at {chart}")));
         }

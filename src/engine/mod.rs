@@ -45,7 +45,7 @@ mod vigil;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use components::Brought;
+pub use components::{Brought, check_offline};
 pub use error::Error;
 pub use picture::{Target, TargetKind, plan_offline};
 pub use stop::Stop;

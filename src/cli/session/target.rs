@@ -8,7 +8,7 @@ use super::Session;
 use crate::cli::args::TargetArgs;
 use crate::cli::names::SIP_PREFIX;
 use crate::engine::import::{read_hosts, read_spec, shown};
-use crate::engine::{Engine, Error, Target, TargetKind, plan_offline};
+use crate::engine::{Engine, Error, Target, TargetKind, check_offline, plan_offline};
 use crate::formats::inventory::{Inventory, Reader};
 use crate::formats::spec_file;
 use crate::formats::spec_file::SpecFile;
@@ -100,6 +100,9 @@ impl Session {
                 count(elsewhere, "host")
             ));
         }
-        Ok(plan_offline(ClusterId::new(namespace, file.name), file.written, &inventory))
+        let sources = file.written.sources.clone();
+        let mut plan = plan_offline(ClusterId::new(namespace, file.name), file.written, &inventory);
+        check_offline(&mut plan, &sources, target.file.as_deref().unwrap_or(Path::new(""))).await?;
+        Ok(plan)
     }
 }

@@ -1,6 +1,6 @@
 //! Objects of any kind, found through the server's own discovery.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use http::Method;
@@ -9,11 +9,14 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use super::{Api, ApiError, Kind};
-use crate::formats::components::diff::MANAGER;
-use crate::formats::components::kinds::items;
+use crate::formats::components::fields::MANAGER;
+use crate::formats::components::kinds::{self, Class, items};
 use crate::formats::resources::text;
-use crate::model::components::part::ObjectId;
+use crate::model::components::part::{Object, ObjectId};
 
+const DEFINITIONS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+/// Small, since one CRD can be a megabyte.
+const PAGE: usize = 100;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
 
 fn escaped(segment: &str) -> String {
@@ -26,6 +29,7 @@ pub struct Resource {
     root: String,
     plural: String,
     pub namespaced: bool,
+    can_be_scaled: bool,
 }
 
 impl Resource {
@@ -33,6 +37,11 @@ impl Resource {
         let is_scoped = self.namespaced && !namespace.is_empty();
         let scope = if is_scoped { format!("/namespaces/{}", escaped(namespace)) } else { String::new() };
         format!("{}{scope}/{}", self.root, escaped(&self.plural))
+    }
+
+    /// The name that its CRD has, if it has one.
+    pub fn definition(&self, group: &str) -> String {
+        format!("{}.{group}", self.plural)
     }
 
     fn path(&self, id: &ObjectId) -> String {
@@ -92,16 +101,26 @@ impl Objects {
                 None => format!("/api/{}", escaped(api_version)),
             };
             let listed = self.discover(&root).await?;
+            let names: BTreeSet<_> = items(&listed["resources"]).map(|found| text(&found["name"])).collect();
             for found in items(&listed["resources"]).filter(|found| !text(&found["name"]).contains('/')) {
                 let resource = Resource {
                     root: root.clone(),
                     plural: text(&found["name"]),
                     namespaced: found["namespaced"] == true,
+                    can_be_scaled: names.contains(&format!("{}/scale", text(&found["name"]))),
                 };
                 served.insert((api_version.to_owned(), text(&found["kind"])), resource);
             }
         }
         Ok(served.get(&key).cloned())
+    }
+
+    /// The major and minor version of Kubernetes.
+    pub async fn release(&self) -> Result<Option<(u32, u32)>, ApiError> {
+        let version = self.call(Method::GET, "/version", None).await?;
+        // Some vendors write 34+.
+        let number = |key: &str| version[key].as_str()?.trim_end_matches('+').parse().ok();
+        Ok(number("major").zip(number("minor")))
     }
 
     pub async fn capabilities(&self) -> Result<Capabilities, ApiError> {
@@ -148,6 +167,65 @@ impl Objects {
     pub async fn has_any(&self, resource: &Resource) -> Result<bool, ApiError> {
         let page = self.call(Method::GET, &format!("{}?limit=1", resource.collection("")), None).await?;
         Ok(page["items"] != json!([]))
+    }
+
+    /// What `slim` makes of each object in a namespace, or with an empty one in all.
+    pub async fn list<T>(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        slim: impl Fn(Value) -> T,
+    ) -> Result<Vec<T>, ApiError> {
+        let (mut found, mut next) = (Vec::new(), String::new());
+        loop {
+            let path = format!("{}?limit={PAGE}&continue={}", resource.collection(namespace), escaped(&next));
+            let mut page = self.call(Method::GET, &path, None).await?;
+            let Value::Array(objects) = page["items"].take() else {
+                return Err(self.api.unreachable("its answer is not a list".to_owned()));
+            };
+            found.extend(objects.into_iter().map(&slim));
+            next = text(&page["metadata"]["continue"]);
+            if next.is_empty() {
+                return Ok(found);
+            }
+        }
+    }
+
+    /// The field, such as `spec.size`, that its CRD gives to whatever scales this object.
+    pub async fn scale_field(
+        &self,
+        resource: &Resource,
+        object: &Object,
+    ) -> Result<Option<String>, ApiError> {
+        let id = object.id();
+        if !resource.can_be_scaled || kinds::class(&id) != Class::Custom {
+            return Ok(None);
+        }
+        let path = format!("{DEFINITIONS}/{}", escaped(&resource.definition(&id.group)));
+        let crd = match self.discover(&path).await {
+            // The usual field is then taken to be the one.
+            Err(ApiError::Rejected { code: 403, .. }) => return Ok(None),
+            other => other?,
+        };
+        let is_used = |version: &&Value| version["name"].as_str() == object.api_version().rsplit('/').next();
+        let version = items(&crd["spec"]["versions"]).find(is_used);
+        let field = version.and_then(|version| version["subresources"]["scale"]["specReplicasPath"].as_str());
+        Ok(field.map(|field| field.trim_start_matches('.').to_owned()))
+    }
+
+    /// Merges `metadata` into that of an object which is still as it was `seen`.
+    pub async fn amend(
+        &self,
+        resource: &Resource,
+        id: &ObjectId,
+        seen: &Value,
+        mut metadata: Value,
+    ) -> Result<(), ApiError> {
+        metadata["resourceVersion"] = seen["metadata"]["resourceVersion"].clone();
+        let patch = json!({"metadata": metadata});
+        self.call(Method::PATCH, &resource.path(id), Some(("application/merge-patch+json", &patch)))
+            .await
+            .map(drop)
     }
 
     /// It takes over the fields that others have changed, as the plan showed. A misspelt field is refused.

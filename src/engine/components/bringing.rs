@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::Value;
 
 use super::reading::{self, Lack, whole};
 use crate::drivers::artifacts::download_small;
@@ -22,6 +23,7 @@ use crate::model::components::spec::{Payload, Placed, Rendered, Source, find_mut
 use crate::model::ids::{ClusterId, Digest};
 use crate::model::plan::Inputs;
 use crate::model::program::Program;
+use crate::model::spec::ClusterSpec;
 use crate::model::text::{list, size};
 
 const PARALLEL_RENDERS: usize = 4;
@@ -61,11 +63,48 @@ impl Brought {
 }
 
 /// What the components of one file are rendered with.
-struct Bench<'a> {
+pub(super) struct Bench<'a> {
     folder: &'a Path,
     capabilities: Capabilities,
     /// Of all that they have come to so far. Many components may name one large file.
     weight: AtomicUsize,
+}
+
+impl<'a> Bench<'a> {
+    /// For the spec file at `path`, while nothing is known of its target.
+    pub fn new(path: &'a Path, spec: &ClusterSpec) -> Self {
+        let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+        let wanted = spec.versions.and_then(|versions| versions.kubernetes);
+        let version = Some(wanted.unwrap_or(Program::KubeApiserver.default_version()).to_string());
+        Self { folder, capabilities: Capabilities { version, apis: Vec::new() }, weight: AtomicUsize::new(0) }
+    }
+
+    /// The last two arguments, and the result, are as for [`reading::chart`].
+    pub async fn read(
+        &self,
+        source: &Source,
+        placed: &Placed<'_>,
+        stored: &[Value],
+        kept: &mut Vec<String>,
+    ) -> Result<(String, Vec<Value>), Lack> {
+        let Self { folder, capabilities, weight } = self;
+        let (from, objects) = match &source.chart {
+            Some(chart) => {
+                let (name, namespace) = (&placed.spec.name, placed.namespace);
+                reading::chart(&Release { chart, folder, name, namespace, capabilities }, stored, kept)
+                    .await?
+            }
+            None => reading::manifests(folder, &source.manifests).await?,
+        };
+        let own: usize = objects.iter().map(stored::weigh).sum();
+        if weight.fetch_add(own, Relaxed) + own > HEAVIEST_SPEC {
+            let most = size(HEAVIEST_SPEC as u64);
+            return Err(Lack::Broken(format!(
+                "the components come to more than {most} together. Move some to another set"
+            )));
+        }
+        Ok((from, objects))
+    }
 }
 
 /// What a component came to before.
@@ -88,10 +127,8 @@ impl Past {
 impl Engine {
     /// Turns what a file's components name into what they hold. Their paths start from its folder.
     pub async fn bring(&self, target: &mut Target, path: &Path, crds: Option<&Path>) -> Result<(), Error> {
-        let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
         let (queue, Some(file)) = (&target.cluster, &mut target.file) else { return Ok(()) };
-        let (sources, wanted) =
-            (std::mem::take(&mut file.sources), file.spec.versions.and_then(|versions| versions.kubernetes));
+        let (sources, mut bench) = (std::mem::take(&mut file.sources), Bench::new(path, &file.spec));
         let (components, before, site) = match (&mut file.set, queued_as(queue)) {
             (Some(spec), Some(id)) => {
                 let stored = self.api.set(&id).await?.map(|found| found.set);
@@ -119,21 +156,16 @@ impl Engine {
             }
         };
         // A chart that was rendered without them could lose objects, which would then be pruned.
-        let mut capabilities = Capabilities {
-            version: Some(wanted.unwrap_or(Program::KubeApiserver.default_version()).to_string()),
-            apis: Vec::new(),
-        };
         if let Some(site) = site.filter(|_| sources.iter().any(|source| source.chart.is_some())) {
             let asked =
                 async { Ok::<_, Error>(self.reach(&site, &queue.namespace).await?.capabilities().await?) };
-            capabilities = asked.await.map_err(|error| {
+            bench.capabilities = asked.await.map_err(|error| {
                 Error::Failed(format!(
                     "charts are rendered for what {site} serves, which is unknown: {error}"
                 ))
             })?;
         }
         let (all, before) = (flatten(components), flatten(&before));
-        let bench = Bench { folder, capabilities, weight: AtomicUsize::new(0) };
         let each = sources.iter().filter_map(|source| {
             let placed = all.iter().find(|placed| placed.path == source.component)?;
             Some(self.bring_one(queue, source, placed, Past::of(placed, &all, &before), &bench))
@@ -155,7 +187,7 @@ impl Engine {
         source: &Source,
         placed: &Placed<'_>,
         Past { last, former }: Past,
-        Bench { folder, capabilities, weight }: &Bench<'_>,
+        bench: &Bench<'_>,
     ) -> Result<(Option<Rendered>, Option<String>), Error> {
         if placed.disabled.is_some() {
             return Ok((last, Some("it was disabled when its file was applied".into())));
@@ -172,19 +204,7 @@ impl Engine {
                 stored.objects.extend(fetch(sum).await?.objects);
             }
         }
-        let read = match &source.chart {
-            Some(chart) => {
-                let release = Release {
-                    chart,
-                    folder,
-                    name: &placed.spec.name,
-                    namespace: placed.namespace,
-                    capabilities,
-                };
-                reading::chart(&release, &stored.objects, &mut kept).await
-            }
-            None => reading::manifests(folder, &source.manifests).await,
-        };
+        let read = bench.read(source, placed, &stored.objects, &mut kept).await;
         let wrong = |why: String| Error::BadInput(format!("{}: {why}", source.field));
         let (from, objects) = match read {
             Ok(read) => read,
@@ -194,13 +214,6 @@ impl Engine {
             }
             Err(Lack::Broken(why)) => return Err(wrong(why)),
         };
-        let own: usize = objects.iter().map(stored::weigh).sum();
-        if weight.fetch_add(own, Relaxed) + own > HEAVIEST_SPEC {
-            let most = size(HEAVIEST_SPEC as u64);
-            return Err(wrong(format!(
-                "the components come to more than {most} together. Move some to another set"
-            )));
-        }
         // The stored salt is used again, so that the same files come to the same checksum.
         let needs_salt = stored.salt.is_empty() && objects.iter().any(|object| object["kind"] == "Secret");
         let salt = if needs_salt { hex::encode(random::<16>()) } else { stored.salt };

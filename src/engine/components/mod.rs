@@ -2,7 +2,9 @@
 
 mod bringing;
 mod dns;
+pub(super) mod lineage;
 mod observing;
+mod offline;
 mod reaching;
 mod reading;
 mod sets;
@@ -14,7 +16,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 
 pub use self::bringing::Brought;
-use self::observing::{absent, learn, read, unanswered};
+use self::observing::{absent, learn, read, release, scales, unanswered};
+pub use self::offline::check_offline;
 pub(super) use self::reaching::{Inner, ledger_namespace};
 use super::{Engine, Error, Target, TargetKind};
 use crate::drivers::kube::{ApiError, Kind, Objects, plainly};
@@ -35,7 +38,7 @@ use crate::model::spec::{Role, Written};
 use crate::model::text::list;
 use crate::planner::Picture;
 use crate::planner::components::arrange::arrange;
-use crate::planner::components::{self as planner, Observed, Survey};
+use crate::planner::components::{self as planner, Observed, Survey, cascade};
 
 const PARALLEL_READS: usize = 16;
 /// The owner of a cluster's own components. It is the same for all, so that it holds after a restore under another name.
@@ -66,6 +69,40 @@ impl From<ApiError> for Unsurveyed {
 fn layout<'a>(inputs: &'a Inputs, picture: &'a Picture) -> Option<&'a Layout> {
     let founded = picture.origins.founding.as_ref().and_then(|founding| founding.layout.as_ref());
     founded.or(inputs.build.as_ref().and_then(|build| build.layout.as_ref()))
+}
+
+/// The major and minor version of the Kubernetes that is to be built.
+fn release_in(inputs: &Inputs) -> (u32, u32) {
+    let planned = inputs.build.as_ref().and_then(|build| version_in(&build.programs, Program::KubeApiserver));
+    let named = inputs.subject.spec.versions.and_then(|versions| versions.kubernetes);
+    planned.or(named).unwrap_or(Program::KubeApiserver.default_version()).line()
+}
+
+/// Adds the data that would follow the plan's deletions.
+async fn follow_owners(target: &Objects, bundle: &Bundle, survey: &mut Survey) -> Result<(), ApiError> {
+    for inner in [false, true] {
+        let deleted = cascade::deleted(&survey.work, inner);
+        let read = match bundle.inner.as_ref().filter(|_| inner) {
+            _ if deleted.is_empty() => continue,
+            // The plan may be what mends it. Its step then stops at any data that was not shown.
+            Some(api) => match Inner::reach(target, api).await {
+                Ok(inner) => lineage::read(&inner.objects, &deleted).await,
+                Err(_) => continue,
+            },
+            None => lineage::read(target, &deleted).await,
+        };
+        let lineage = match read {
+            Ok(lineage) => Some(lineage),
+            Err(error @ ApiError::Rejected { .. }) => {
+                survey.warnings.push(format!("the data that goes with what is deleted is unknown: {error}"));
+                None
+            }
+            Err(_) if inner => continue,
+            Err(error) => return Err(error),
+        };
+        cascade::show(&mut survey.work, &deleted, lineage.as_ref());
+    }
+    Ok(())
 }
 
 fn wrong(inputs: &Inputs, why: impl std::fmt::Display) -> Error {
@@ -219,15 +256,20 @@ impl Engine {
         match &sight {
             Sight::Seen(target) => {
                 observed.live = read(target, &bundle, &observed.ledger, false).await?;
+                observed.scales = scales(target, &bundle, &observed.live).await?;
+                observed.release = release(target, &bundle).await?;
                 warnings.extend(unanswered(&bundle, &observed.live));
                 warnings.extend(self.read_inner(target, &bundle, &mut observed).await.err());
             }
-            Sight::Empty => observed.live = absent(&bundle, false),
+            Sight::Empty => {
+                (observed.live, observed.release) = (absent(&bundle, false), Some(release_in(inputs)))
+            }
             Sight::Unknown => {}
         }
         let mut survey = planner::survey(&bundle, work, &observed);
         survey.warnings.extend(warnings);
         if let Sight::Seen(target) = &sight {
+            follow_owners(target, &bundle, &mut survey).await?;
             trying::try_out(target, &mut survey).await;
         }
         Ok(survey)

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{OWN, PARALLEL_READS};
 use crate::drivers::kube::{ApiError, Objects};
-use crate::formats::components::kinds;
+use crate::formats::components::{kinds, names};
 use crate::model::components::ledger::Ledger;
 use crate::model::components::part::{Bundle, Object, ObjectId};
 use crate::model::components::work::ComponentWork;
@@ -102,6 +102,38 @@ pub async fn read(
     let reads: Vec<_> = versions.into_iter().filter(|(id, _)| id.inner == inner).map(get).collect();
     let found: Vec<_> = stream::iter(reads).buffer_unordered(PARALLEL_READS).try_collect().await?;
     Ok(found.into_iter().flatten().collect())
+}
+
+/// Where each custom kind that has live objects keeps its replicas.
+pub async fn scales(
+    target: &Objects,
+    bundle: &Bundle,
+    live: &BTreeMap<ObjectId, Option<Value>>,
+) -> Result<BTreeMap<String, String>, ApiError> {
+    let (mut asked, mut scales) = (BTreeSet::new(), BTreeMap::new());
+    for object in bundle.parts.iter().flat_map(|part| &part.objects) {
+        let id = object.id();
+        if !id.inner
+            && live.get(&id).is_some_and(Option::is_some)
+            && asked.insert(kinds::qualified(&id))
+            && let Some(resource) = target.resource(object.api_version(), &id.kind).await?
+        {
+            scales.extend(
+                target.scale_field(&resource, object).await?.map(|field| (kinds::qualified(&id), field)),
+            );
+        }
+    }
+    Ok(scales)
+}
+
+/// The target's version, if the verdict on any name depends on it.
+pub async fn release(target: &Objects, bundle: &Bundle) -> Result<Option<(u32, u32)>, ApiError> {
+    let matters = bundle
+        .parts
+        .iter()
+        .flat_map(|part| &part.objects)
+        .any(|object| names::depends_on_release(&object.id()));
+    if matters { target.release().await } else { Ok(None) }
 }
 
 /// Says which of the objects that were asked for stayed unknown.

@@ -76,6 +76,7 @@ impl Engine {
         let (site, floor) = (spec.site(), self.approvals_of_target(id, &spec).await?);
         let mut plan = set::draft(id, &spec, file.is_some(), stored.as_ref(), intent, floor);
         let owner = plan.content.inputs.subject.cluster.to_string();
+        let abandon = format!("quorate destroy components/{0} -n {1} --abandon {0}", id.name, id.namespace);
         let set = Some(SetWork { spec, applied });
         let mut work = ComponentWork {
             site,
@@ -100,12 +101,7 @@ impl Engine {
             work.identity = self.identify(&work.site, &reached).await?;
             Ok(Sight::Seen(reached.into()))
         };
-        let sight = sight.await.map_err(|error| match error {
-            Error::BadInput(why) | Error::Failed(why) if ends => {
-                Error::Failed(format!("{why}. If it is gone for good, add --abandon {}", id.name))
-            }
-            other => other,
-        });
+        let sight: Result<_, Error> = sight.await;
         plan.content.inputs.wishes = target.wishes.clone();
         let before = stored.as_ref().filter(|_| matches!(sight, Ok(Sight::Seen(_))));
         if let Some((status, old)) =
@@ -115,7 +111,10 @@ impl Engine {
             match has_moved {
                 true if ends || (file.is_none() && matches!(work.site, Site::Context(_))) => plan.blockers.push(Obstacle::TargetUnknown.blocks(
                     format!("{} is not the cluster that {} was installed in", work.site, id.name),
-                    format!("Name that one with --target-context. If it is gone, destroy the set with --abandon {}", id.name),
+                    match &work.site {
+                        Site::KubeconfigSecret(name) => format!("Put that one's kubeconfig back in Secret {name}. If it is gone, run `{abandon}`"),
+                        _ => format!("Name that one with --target-context. If it is gone, run `{abandon}`"),
+                    },
                 )),
                 true => plan.warnings.push(format!(
                     "this may not be the cluster that it was installed in ({old}), where all stays as it is"
@@ -123,7 +122,13 @@ impl Engine {
                 false => {}
             }
         }
-        let survey = self.survey(&plan.content.inputs, work, sight).await;
+        let sight = sight.map_err(|error| if ends { Error::Failed(error.to_string()) } else { error });
+        let survey = self.survey(&plan.content.inputs, work, sight).await.map_err(|lack| match lack {
+            Unsurveyed::Unreadable(why) if ends => {
+                Unsurveyed::Unreadable(format!("{why}. If it is gone for good, run `{abandon}`"))
+            }
+            other => other,
+        });
         Ok((plan, Some(survey)))
     }
 

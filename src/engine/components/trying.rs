@@ -9,7 +9,7 @@ use crate::drivers::access::Access;
 use crate::drivers::kube::{ApiError, Objects};
 use crate::formats::components::complete::{TO_BE_ISSUED, scrub};
 use crate::formats::components::kinds;
-use crate::model::plan::Obstacle;
+use crate::planner::components::remedies::refused;
 use crate::planner::components::{Survey, Trial};
 
 /// A dry run is no plain read, so read-only mode goes without.
@@ -31,27 +31,15 @@ pub async fn try_out(target: &Objects, survey: &mut Survey) {
         .map(|trial| async move { Some((trial, fault(target, trial).await?)) });
     let faults: Vec<_> = stream::iter(each.collect::<Vec<_>>()).buffered(PARALLEL_READS).collect().await;
     for (trial, why) in faults.into_iter().flatten() {
-        let detail = format!(
-            "{} has {}, which the target refuses: {}",
-            trial.part,
-            trial.object.id(),
-            scrub(&why, [&trial.object].into_iter())
-        );
-        match trial.optional {
-            true => survey.warnings.push(detail),
-            false => survey.blockers.push(Obstacle::InvalidObject.blocks(
-                detail,
-                "Mend the object. If the field cannot be changed, delete the live one first",
-            )),
-        }
+        let why = scrub(&why, [&trial.object].into_iter());
+        survey.object_to(trial.optional, refused(&trial.part, &trial.object.id(), &why, &trial.remedy));
     }
 }
 
 /// Only a fault of the object itself. Anything else, such as a namespace that is not there yet, is for the run to meet.
-async fn fault(target: &Objects, Trial { object, exists, .. }: &Trial) -> Option<String> {
+async fn fault(target: &Objects, Trial { object, is_remade, .. }: &Trial) -> Option<String> {
     let (mut id, mut value) = (object.id(), object.value.clone());
-    // A Job is made anew.
-    if *exists && kinds::is_job(&id) {
+    if *is_remade {
         id.name = "quorate-trial".into();
         value["metadata"]["name"] = id.name.as_str().into();
     }

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::complete::{REVISION, TO_BE_ISSUED};
-use super::fields::Keyed;
+use super::fields::{self, Both};
 use super::kinds::{self, items};
 use crate::formats::review::flow;
 use crate::formats::yaml::field;
@@ -15,8 +15,6 @@ use crate::model::components::work::FieldChange;
 use crate::model::ids::Digest;
 
 const HIDDEN: &str = "(hidden)";
-/// The API server's name for whoever applied a field.
-pub const MANAGER: &str = "quorate";
 
 /// The object as an approver is shown it.
 pub fn manifest(object: &Object) -> String {
@@ -49,8 +47,7 @@ fn differences(wanted: &Value, live: &Value) -> Vec<Difference> {
     let mut found = Vec::new();
     set("", wanted, live, &mut found);
     for entry in items(&live["metadata"]["managedFields"]) {
-        let is_ours = entry["manager"] == MANAGER && entry["operation"] == "Apply";
-        dropped("", &entry["fieldsV1"], is_ours, wanted, live, &mut found);
+        dropped("", &entry["fieldsV1"], fields::is_ours(entry), wanted, live, &mut found);
     }
     // A controller fills in an aggregated role's rules.
     let is_aggregated = wanted["aggregationRule"].is_object();
@@ -101,6 +98,24 @@ pub fn changes(wanted: &Object, live: &Value, last: Option<&Applied>) -> Vec<Fie
     found.into_iter().map(describe).collect()
 }
 
+/// [`changes`], where the fields that are left to another manager stay as they are.
+pub fn planned(
+    wanted: &Object,
+    live: &Value,
+    last: Option<&Applied>,
+    scale: Option<&str>,
+) -> Vec<FieldChange> {
+    let Some(handover) = fields::handover(&wanted.value, live, scale) else {
+        return changes(wanted, live, last);
+    };
+    let mut live = live.clone();
+    live["metadata"]["managedFields"] = handover.record;
+    let (from, to) = (Some("set by Quorate".to_owned()), Some("left as it is".to_owned()));
+    let handed =
+        handover.fields.into_iter().map(|field| FieldChange { field, from: from.clone(), to: to.clone() });
+    changes(wanted, &live, last).into_iter().chain(handed).collect()
+}
+
 /// The stamp rests on a salt that a first plan does not know.
 fn unstamped(mut value: Value) -> Value {
     if let Some(map) = value.as_object_mut() {
@@ -147,18 +162,10 @@ fn dropped(
     live: &Value,
     found: &mut Vec<Difference>,
 ) {
-    let (mut wanted_items, mut live_items) = (Keyed::new(wanted), Keyed::new(live));
+    let mut both = Both::new(wanted, live);
     for (key, below) in owned.as_object().into_iter().flatten() {
-        let (path, wanted, live) = match key.split_once(':') {
-            Some(("f", name)) => (field(path, name), &wanted[name], &live[name]),
-            Some(("k", keys)) => {
-                let keys: Map<String, Value> = serde_json::from_str(keys).unwrap_or_default();
-                let (wanted, live) = (wanted_items.find(&keys), live_items.find(&keys));
-                (format!("{path}[{}]", keys.values().map(flow).collect::<Vec<_>>().join(" ")), wanted, live)
-            }
-            _ => continue,
-        };
-        let is_whole = below.as_object().is_none_or(Map::is_empty);
+        let Some((path, wanted, live)) = both.below(path, key) else { continue };
+        let is_whole = fields::is_whole(below);
         if wanted.is_null() && (is_whole || key.starts_with("k:")) {
             found.extend((is_ours && !live.is_null()).then(|| (path, Some(live.clone()), None)));
         } else if is_whole && *wanted != json!({}) {

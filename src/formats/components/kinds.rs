@@ -1,5 +1,7 @@
 //! What is known of Kubernetes' own kinds without asking a server.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 use crate::model::components::part::{Object, ObjectId};
@@ -71,10 +73,6 @@ pub fn is_secret(id: &ObjectId) -> bool {
     id.group.is_empty() && id.kind == "Secret"
 }
 
-pub fn is_job(id: &ObjectId) -> bool {
-    id.group == "batch" && id.kind == "Job"
-}
-
 /// `Kind.group`.
 pub fn qualified(id: &ObjectId) -> String {
     format!("{}.{}", id.kind, id.group)
@@ -84,6 +82,24 @@ pub fn qualified(id: &ObjectId) -> String {
 pub fn defined_by(crd: &Value) -> Option<String> {
     let spec = Some(&crd["spec"]).filter(|_| crd["kind"] == "CustomResourceDefinition")?;
     Some(format!("{}.{}", spec["names"]["kind"].as_str()?, spec["group"].as_str()?))
+}
+
+/// The kinds that some CRDs define.
+pub struct Definitions<'a>(BTreeMap<String, &'a Value>);
+
+impl<'a> Definitions<'a> {
+    pub fn among(objects: impl Iterator<Item = &'a Object>) -> Self {
+        let crds = objects.filter(|crd| !crd.inner);
+        Self(crds.filter_map(|crd| Some((defined_by(&crd.value)?, &crd.value))).collect())
+    }
+
+    /// Whether one defines its kind, and does not leave out its version.
+    pub fn serve(&self, object: &Object) -> bool {
+        let Some(crd) = self.0.get(&qualified(&object.id())) else { return false };
+        let (versions, wanted) = (&crd["spec"]["versions"], object.api_version().rsplit('/').next());
+        versions.is_null()
+            || items(versions).any(|found| found["name"].as_str() == wanted && found["served"] == true)
+    }
 }
 
 /// Where a workload has its pod's spec, as a JSON pointer.
@@ -131,7 +147,7 @@ pub fn is_forgetful(object: &Value) -> bool {
     };
     object["kind"] == "StatefulSet"
         && items(&object["spec"]["volumeClaimTemplates"]).next().is_none()
-        && has("emptyDir")
+        && (has("emptyDir") || has("ephemeral"))
         && !has("hostPath")
         && !has("persistentVolumeClaim")
 }

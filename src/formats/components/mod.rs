@@ -7,6 +7,7 @@ pub mod fields;
 pub mod kinds;
 pub mod made_up;
 pub mod manifests;
+pub mod names;
 mod overrides;
 pub mod readiness;
 pub mod render;

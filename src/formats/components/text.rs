@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::formats::plan_text::{Lines, Tone};
 use crate::formats::table::headed;
 use crate::model::components::set::ComponentSet;
-use crate::model::components::work::{Change, ComponentWork, FieldChange, PartWork, Verb};
+use crate::model::components::work::{Cascade, Change, ComponentWork, FieldChange, PartWork, Verb};
 use crate::model::text::{count, list, or_dash};
 
 /// For each object. JSON has them all.
@@ -151,12 +151,25 @@ pub fn lines(work: &ComponentWork) -> Lines {
                 .map(|issue| (Tone::Good, format!("  + certificates, kept in Secret {}", issue.store))),
         );
         part.changes.iter().for_each(|change| lines.extend(changed(change, part.built_in)));
-        lines.extend(part.prunes.iter().map(|prune| match &prune.stays {
-            Some(why) => (Tone::Quiet, format!("  = {} {why}", prune.id)),
-            None => (Tone::Bad, format!("  - {}", prune.id)),
-        }));
+        for prune in &part.prunes {
+            lines.push(match &prune.stays {
+                Some(why) => (Tone::Quiet, format!("  = {} {why}", prune.id)),
+                None => (Tone::Bad, format!("  - {}", prune.id)),
+            });
+            lines.extend(collected(prune.cascade.as_ref()));
+        }
     }
     lines
+}
+
+fn collected(cascade: Option<&Cascade>) -> Lines {
+    match cascade {
+        None => Vec::new(),
+        Some(Cascade::Unknown) => vec![(Tone::Bad, "      ? whatever it owns goes with it".into())],
+        Some(Cascade::Takes(ids)) => {
+            ids.iter().map(|id| (Tone::Bad, format!("      - {id} goes with it"))).collect()
+        }
+    }
 }
 
 fn changed(change: &Change, built_in: bool) -> Lines {
@@ -186,7 +199,11 @@ fn changed(change: &Change, built_in: bool) -> Lines {
         body.push(format!("and {more}; -o json has them all"));
     }
     let body = body.into_iter().map(|line| (Tone::Quiet, format!("      {line}")));
-    [(tone, format!("  {mark} {}{note}", change.id))].into_iter().chain(body).collect()
+    [(tone, format!("  {mark} {}{note}", change.id))]
+        .into_iter()
+        .chain(body)
+        .chain(collected(change.cascade.as_ref()))
+        .collect()
 }
 
 fn field(FieldChange { field, from, to }: &FieldChange) -> Vec<String> {

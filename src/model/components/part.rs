@@ -6,6 +6,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::model::text::shell_word;
+
 /// What stands, as a value of a Secret's `data` or as a `caBundle`, for something that Quorate issues.
 /// `STORE/ENTRY` follows it. No base64 has a colon, so no real value looks like this.
 pub const ISSUED: &str = "issued:";
@@ -162,6 +164,19 @@ pub struct ObjectId {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub namespace: String,
     pub name: String,
+}
+
+impl ObjectId {
+    pub fn is_job(&self) -> bool {
+        self.group == "batch" && self.kind == "Job"
+    }
+
+    /// As arguments for kubectl.
+    pub fn for_kubectl(&self) -> String {
+        let dot = if self.group.is_empty() { "" } else { "." };
+        let object = shell_word(&format!("{}{dot}{}/{}", self.kind.to_lowercase(), self.group, self.name));
+        if self.namespace.is_empty() { object } else { format!("{object} -n {}", self.namespace) }
+    }
 }
 
 impl Object {

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::spec::{ComponentSpec, Rendered, payloads};
 use crate::model::ids::{ClusterId, Digest, Uid};
+use crate::model::text::shell_word;
 
 pub const KIND: &str = "QuorateComponents";
 /// A set's plans queue under its name with this, which no cluster's name can end in.
@@ -62,6 +63,16 @@ impl fmt::Display for Site {
 impl SetSpec {
     pub fn site(&self) -> Site {
         self.target.clone().unwrap_or(Site::Management {})
+    }
+
+    /// The command that does `verb` to the set `id`, from wherever it is run.
+    pub fn command(&self, verb: &str, id: &ClusterId) -> String {
+        let kind = if self.karmada.is_some() { "karmada" } else { "components" };
+        let command = format!("quorate {verb} {kind}/{} -n {}", id.name, id.namespace);
+        match &self.target {
+            Some(Site::Context(name)) => format!("{command} --target-context {}", shell_word(name)),
+            _ => command,
+        }
     }
 
     pub fn approvals(&self) -> usize {

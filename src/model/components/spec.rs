@@ -119,6 +119,13 @@ pub struct Chart {
     pub values: Option<Value>,
 }
 
+impl Chart {
+    /// Whether it is a folder or an archive on this machine.
+    pub fn is_local(&self) -> bool {
+        self.chart.starts_with(['.', '/']) || (self.repo.is_none() && !self.chart.contains('/'))
+    }
+}
+
 /// A component with what it takes from those above it.
 pub struct Placed<'a> {
     /// `parent/child`.

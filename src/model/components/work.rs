@@ -138,6 +138,9 @@ pub struct Change {
     /// Whether its pods start again and have nowhere to keep their data.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub loses_data: bool,
+    /// For a Job, which is deleted and made anew.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cascade: Option<Cascade>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub fields: Vec<FieldChange>,
     /// The whole object as YAML. It is text so that no API server respells it.
@@ -173,6 +176,23 @@ pub struct Prune {
     pub stays: Option<String>,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub loses_data: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cascade: Option<Cascade>,
+}
+
+/// The data that the garbage collector takes once an object is deleted.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Cascade {
+    Takes(BTreeSet<ObjectId>),
+    /// What it owns could not be read.
+    Unknown,
+}
+
+impl Change {
+    pub fn deletes_first(&self) -> bool {
+        self.id.is_job() && !self.foreign && self.verb != Verb::Create
+    }
 }
 
 impl PartWork {
@@ -199,11 +219,32 @@ impl ComponentWork {
         self.parts.iter().find(|part| part.name == name)
     }
 
-    /// The objects whose data would be gone.
-    pub fn losses(&self) -> impl Iterator<Item = &ObjectId> {
+    /// Each object that is deleted, for good or to be made anew, with the data that follows it.
+    pub fn deletions(&self) -> impl Iterator<Item = (&ObjectId, Option<&Cascade>)> {
+        self.parts.iter().flat_map(|part| {
+            let jobs = part.changes.iter().filter(|change| change.deletes_first());
+            let pruned = part.deletes().map(|prune| (&prune.id, prune.cascade.as_ref()));
+            jobs.map(|change| (&change.id, change.cascade.as_ref())).chain(pruned)
+        })
+    }
+
+    /// The objects whose own data would be gone.
+    pub fn emptied(&self) -> impl Iterator<Item = &ObjectId> {
         self.parts.iter().flat_map(|part| {
             let restarted = part.changes.iter().filter(|change| change.loses_data).map(|change| &change.id);
             restarted.chain(part.deletes().filter(|prune| prune.loses_data).map(|prune| &prune.id))
         })
+    }
+
+    /// All whose data would be gone, each in words that can follow "the data of".
+    pub fn losses(&self) -> impl Iterator<Item = String> {
+        let collected = self.deletions().flat_map(|(owner, cascade)| match cascade {
+            None => Vec::new(),
+            Some(Cascade::Unknown) => vec![format!("whatever {owner} owns, which cannot be listed,")],
+            Some(Cascade::Takes(ids)) => {
+                ids.iter().map(|id| format!("{id}, which goes with {owner},")).collect()
+            }
+        });
+        self.emptied().map(ToString::to_string).chain(collected)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::formats::components::kinds::{self, Class};
+use crate::formats::components::kinds::{self, Class, Definitions};
 use crate::formats::components::readiness::has_no_replicas;
 use crate::model::components::part::{Absence, Bundle, Object, ObjectId, Part};
 use crate::model::components::spec::in_order;
@@ -36,13 +36,14 @@ pub fn arrange(mut bundle: Bundle, setting: &Setting) -> Result<Bundle, String> 
     let order: BTreeMap<String, usize> = order.into_iter().map(str::to_owned).zip(0..).collect();
     bundle.parts.sort_by_key(|part| order.get(&part.name).copied());
 
-    let mut absent = BTreeSet::new();
-    for part in &mut bundle.parts {
-        let is_defined =
-            |object: &Object| providers.contains_key(&Provided::Kind(false, kinds::qualified(&object.id())));
-        let unserved = part.objects.iter().find(|object| {
-            !object.inner && !is_defined(object) && setting.unserved.contains(&served_as(object))
-        });
+    let defined = Definitions::among(bundle.parts.iter().flat_map(|part| &part.objects));
+    let first_unserved = |part: &Part| {
+        let undefined = part.objects.iter().filter(|object| !object.inner && !defined.serve(object));
+        undefined.map(served_as).find(|kind| setting.unserved.contains(kind))
+    };
+    let (unserved, mut absent): (Vec<_>, _) =
+        (bundle.parts.iter().map(first_unserved).collect(), BTreeSet::new());
+    for (part, unserved) in bundle.parts.iter_mut().zip(unserved) {
         let why = if let Some(need) = part.after.iter().find(|need| absent.contains(*need)) {
             Some(format!("it needs {need}, which is skipped"))
         } else if let Some(why) =
@@ -50,9 +51,7 @@ pub fn arrange(mut bundle: Bundle, setting: &Setting) -> Result<Bundle, String> 
         {
             Some(why.clone())
         } else {
-            unserved
-                .filter(|_| part.optional)
-                .map(|object| format!("the target serves no {}", served_as(object)))
+            unserved.filter(|_| part.optional).map(|kind| format!("the target serves no {kind}"))
         };
         part.absent = part.absent.take().or(why.map(Absence::Missing));
         absent.extend(part.absent.is_some().then(|| part.name.clone()));

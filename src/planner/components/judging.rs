@@ -1,12 +1,15 @@
 //! Verdicts on single objects. A plan and its run come to them in the same way.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::formats::components::complete::REVISION;
-use crate::formats::components::kinds::{self, Class};
+use crate::formats::components::kinds::{self, Class, items};
 use crate::formats::components::readiness::{self, State};
 use crate::formats::components::{diff, stored};
+use crate::formats::resources::text;
 use crate::model::components::ledger::{Ledger, MADE_BY};
 use crate::model::components::part::{Object, ObjectId, Part};
 use crate::model::components::work::Verb;
@@ -23,11 +26,9 @@ pub fn judge(wanted: &Object, live: Option<&Value>, ledger: &Ledger, part: &str)
     match (live, same) {
         (None, None) => Some(Verb::Create),
         // One that has run may clear itself away.
-        (None, Some(_)) => (!(kinds::is_job(&id) && ledger.is_ready(part))).then_some(Verb::Restore),
+        (None, Some(_)) => (!(id.is_job() && ledger.is_ready(part))).then_some(Verb::Restore),
         (Some(_), None) => Some(Verb::Update),
-        (Some(live), _)
-            if kinds::is_job(&id) && matches!(readiness::state("Job", live), State::Failed(_)) =>
-        {
+        (Some(live), _) if id.is_job() && matches!(readiness::state("Job", live), State::Failed(_)) => {
             Some(Verb::Rerun)
         }
         (Some(live), _) => (!diff::changes(wanted, live, same).is_empty()).then_some(Verb::Restore),
@@ -58,7 +59,7 @@ pub fn kept_entries(
     if maker(live) != Some(owner) {
         return Err(Obstacle::ForeignObject.blocks(
             format!("{id} would hold the keys of {}, but something else made it", part.name),
-            "Choose another name or namespace, or uninstall what owns it",
+            "Give the component another name or namespace, or uninstall what made that Secret",
         ));
     }
     stored::still_good(issue, stored::entries(live), now).map_err(|lost| {
@@ -69,18 +70,51 @@ pub fn kept_entries(
     })
 }
 
-/// Whether data goes when `live` becomes `wanted`, or with `None` when it is deleted.
-pub fn loses_data(live: &Value, wanted: Option<&Value>) -> bool {
-    let drops_claims =
-        |object: &Value, when: &str| object["spec"]["persistentVolumeClaimRetentionPolicy"][when] == "Delete";
-    let Some(wanted) = wanted else {
-        let is_a_volume = live["kind"] == "PersistentVolumeClaim" || live["kind"] == "PersistentVolume";
-        return is_a_volume || kinds::is_forgetful(live) || drops_claims(live, "whenDeleted");
+/// The kinds that are data in themselves, with their groups.
+pub const STORAGE: [(&str, &str); 4] = [
+    ("", "PersistentVolumeClaim"),
+    ("", "PersistentVolume"),
+    ("snapshot.storage.k8s.io", "VolumeSnapshot"),
+    ("snapshot.storage.k8s.io", "VolumeSnapshotContent"),
+];
+
+/// Whether data goes when it is deleted.
+pub fn holds_data(id: &ObjectId, live: &Value) -> bool {
+    STORAGE.contains(&(&id.group, &id.kind))
+        || kinds::is_forgetful(live)
+        || live["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete"
+}
+
+/// Whether data goes when `live` becomes `wanted`.
+pub fn loses_data(wanted: &Object, live: &Value, ledger: &Ledger, part: &str) -> bool {
+    let (id, wanted) = (wanted.id(), &wanted.value);
+    // The collector takes an object whose owners do not exist, as those in an export from elsewhere do not.
+    let owners = |object: &Value| {
+        BTreeSet::from_iter(items(&object["metadata"]["ownerReferences"]).map(|owner| text(&owner["uid"])))
     };
+    let is_given_away = holds_data(&id, live) && !owners(wanted).is_subset(&owners(live));
+    let reclaim = |volume: &Value| volume["spec"]["persistentVolumeReclaimPolicy"] == "Delete";
+    let is_reclaimed = live["status"]["phase"] == "Released" && reclaim(wanted) && !reclaim(live);
+
+    // What is left out stays as it is.
+    let after = |pointer: &str| wanted.pointer(pointer).or(live.pointer(pointer));
+    let number = |value: Option<&Value>, default| value.and_then(Value::as_i64).unwrap_or(default);
+    let (first, start) =
+        (number(live.pointer("/spec/ordinals/start"), 0), number(wanted.pointer("/spec/ordinals/start"), 0));
+    let (had, has) = (number(live.pointer("/spec/replicas"), 1), number(after("/spec/replicas"), 1));
+    let drops_pods = had > 0 && (start > first || start.saturating_add(has) < first.saturating_add(had));
+    let drops_claims =
+        after("/spec/persistentVolumeClaimRetentionPolicy/whenScaled").is_some_and(|it| it == "Delete");
     let revision = |object: &Value| object["spec"]["template"]["metadata"]["annotations"][REVISION].clone();
-    let restarts = revision(live) != revision(wanted) || readiness::has_no_replicas(wanted);
-    let shrinks =
-        wanted["spec"]["replicas"].as_i64().unwrap_or(1) < live["spec"]["replicas"].as_i64().unwrap_or(1);
-    (restarts && (kinds::is_forgetful(live) || kinds::is_forgetful(wanted)))
-        || (shrinks && drops_claims(wanted, "whenScaled"))
+    let is_forgetful = kinds::is_forgetful(live) || kinds::is_forgetful(wanted);
+    let empties_pods =
+        (is_forgetful && (drops_pods || revision(live) != revision(wanted))) || (drops_pods && drops_claims);
+
+    // Only what Quorate made, and never saw working under this name or an earlier one, is known to have no data.
+    let is_fresh = maker(live).is_some()
+        && ledger
+            .objects
+            .get(&id)
+            .is_some_and(|made| !ledger.has_worked(&made.part) && !ledger.has_worked(part));
+    is_given_away || is_reclaimed || (empties_pods && !is_fresh)
 }

@@ -1,7 +1,9 @@
 //! What is left to do about components, from what they render to and what their target has.
 
 pub mod arrange;
+pub mod cascade;
 pub mod judging;
+pub mod remedies;
 pub mod set;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,10 +12,10 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use self::arrange::{is_scaled_to_zero, served_as, workloads};
-use self::judging::{judge, kept_entries, loses_data, maker, reprieve};
+use self::judging::{holds_data, judge, kept_entries, loses_data, maker, reprieve};
 use super::steps;
 use crate::formats::components::complete::{self, Stores};
-use crate::formats::components::kinds::{self, Class};
+use crate::formats::components::kinds::{self, Class, Definitions};
 use crate::formats::components::readiness::{self, State};
 use crate::formats::components::{diff, stored};
 use crate::model::components::ledger::Ledger;
@@ -30,6 +32,10 @@ pub const DRIFT_UNKNOWN: &str = "so drift in it is unknown";
 pub struct Observed {
     pub ledger: Ledger,
     pub live: BTreeMap<ObjectId, Option<Value>>,
+    /// By `Kind.group`: where a custom kind that can be scaled has its replicas.
+    pub scales: BTreeMap<String, String>,
+    /// The major and minor version of Kubernetes, if it is known and matters.
+    pub release: Option<(u32, u32)>,
     pub now: Timestamp,
 }
 
@@ -37,7 +43,10 @@ pub struct Observed {
 pub struct Trial {
     pub part: String,
     pub optional: bool,
-    pub exists: bool,
+    /// Whether the live one is deleted first.
+    pub is_remade: bool,
+    /// What to do if it is refused.
+    pub remedy: String,
     pub object: Object,
 }
 
@@ -87,6 +96,7 @@ pub fn survey(bundle: &Bundle, work: ComponentWork, observed: &Observed) -> Surv
                     let kept = kept.map_err(|blocker| survey.blockers.push(blocker)).unwrap_or_default();
                     work.issue = stored::lacks_any(issue, &kept).then(|| issue.clone());
                     stores.insert(issue.store.clone(), kept);
+                    survey.blockers.extend(remedies::misnamed_store(part));
                 }
                 let objects = complete::objects(part, bundle, &stores, &observed.ledger.salt);
                 survey.compare(part, &objects, observed, &mut work);
@@ -99,10 +109,7 @@ pub fn survey(bundle: &Bundle, work: ComponentWork, observed: &Observed) -> Surv
     // Its API server would go on serving what it has cached, and nothing would be put back.
     let wiped = survey.work.parts.iter().flat_map(|part| &part.changes).find(|change| change.loses_data);
     if let Some((api, wiped)) = bundle.inner.as_ref().zip(wiped) {
-        survey.blockers.push(Obstacle::FixedField.blocks(
-            format!("{} would start again with no data, which empties {}", wiped.id, api.title),
-            "Take that change back. Or destroy it, and install it again with a volume for etcd",
-        ));
+        survey.blockers.push(remedies::emptied(&survey.work, wiped, &api.title));
     }
     survey.prune(bundle, observed);
     survey
@@ -126,11 +133,16 @@ fn stages(part: &Part, work: &PartWork, was_ready: bool) -> Vec<Stage> {
 }
 
 impl Survey {
+    /// An optional part's fault is only a warning.
+    pub fn object_to(&mut self, is_optional: bool, blocker: Blocker) {
+        if is_optional { self.warnings.push(blocker.detail) } else { self.blockers.push(blocker) }
+    }
+
     fn compare(
         &mut self,
         part: &Part,
         complete: &[Object],
-        Observed { ledger, live, .. }: &Observed,
+        Observed { ledger, live, scales, release, .. }: &Observed,
         work: &mut PartWork,
     ) {
         for (plain, wanted) in part.objects.iter().zip(complete) {
@@ -143,10 +155,7 @@ impl Survey {
                 verb => verb,
             };
             if let Some(other) = live.and_then(maker).filter(|maker| *maker != self.work.owner) {
-                self.blockers.push(Obstacle::ForeignObject.blocks(
-                    format!("{} has {id}, which Quorate keeps for {other}", part.name),
-                    "Take it out of one of the two",
-                ));
+                self.blockers.push(remedies::kept_for_another(part, &id, other));
             }
             let state = live.filter(|_| verb.is_none() && ledger.is_ready(&part.name) && !part.unawaited);
             if let Some(State::Waiting(why) | State::Failed(why)) =
@@ -158,21 +167,26 @@ impl Survey {
                 work.unchanged += 1;
                 continue;
             };
-            let loses_data = ledger.has_worked(&part.name)
-                && live.is_some_and(|live| loses_data(live, Some(&wanted.value)));
-            self.trials.extend((is_known && !id.inner).then(|| Trial {
-                part: part.name.clone(),
-                optional: part.optional,
-                exists: live.is_some(),
-                object: wanted.clone(),
-            }));
+            if let Some(blocker) = remedies::misnamed(part, plain, live.is_some(), *release) {
+                self.object_to(part.optional, blocker);
+            } else if is_known && !id.inner {
+                self.trials.push(Trial {
+                    part: part.name.clone(),
+                    optional: part.optional,
+                    is_remade: id.is_job() && live.and_then(maker).is_some(),
+                    remedy: remedies::for_a_refusal(&id, live, &self.work.owner),
+                    object: wanted.clone(),
+                });
+            }
+            let scale = scales.get(&kinds::qualified(&id)).map(String::as_str);
             work.changes.push(Change {
                 verb,
                 foreign: live.is_some_and(|live| maker(live).is_none())
                     && kinds::class(&id) != Class::Namespace,
-                loses_data,
+                loses_data: live.is_some_and(|live| loses_data(wanted, live, ledger, &part.name)),
+                cascade: None,
                 fields: live
-                    .map(|live| diff::changes(wanted, live, ledger.applied(&id, &part.name)))
+                    .map(|live| diff::planned(wanted, live, ledger.applied(&id, &part.name), scale))
                     .unwrap_or_default(),
                 manifest: diff::manifest(plain),
                 id,
@@ -181,30 +195,26 @@ impl Survey {
     }
 
     fn check_kinds(&mut self, part: &Part, bundle: &Bundle) {
-        let defined: BTreeSet<_> = bundle
-            .needs(part)
-            .into_iter()
-            .flat_map(|part| &part.objects)
-            .filter_map(|crd| kinds::defined_by(&crd.value))
-            .collect();
+        if self.work.setting.unserved.is_empty() {
+            return;
+        }
+        let needed = bundle.needs(part);
+        let defined = Definitions::among(needed.iter().flat_map(|part| &part.objects));
         let unknown = part.objects.iter().filter(|object| {
-            !object.inner
-                && self.work.setting.unserved.contains(&served_as(object))
-                && !defined.contains(&kinds::qualified(&object.id()))
+            !object.inner && self.work.setting.unserved.contains(&served_as(object)) && !defined.serve(object)
         });
+        // A running operator may add its own.
+        let has_an_operator =
+            needed.iter().any(|other| other.name != part.name && workloads(other).next().is_some());
         for kind in unknown.map(served_as).collect::<BTreeSet<_>>() {
             let detail = format!("{} has a {kind}, which the target does not serve", part.name);
-            // A running operator may add its own.
-            if bundle
-                .needs(part)
-                .iter()
-                .any(|other| other.name != part.name && workloads(other).next().is_some())
-            {
+            if has_an_operator {
                 self.warnings.push(format!("{detail} yet; it waits for that"));
             } else {
-                self.blockers.push(
-                    Obstacle::UnknownKind.blocks(detail, "Check its apiVersion and kind, or add its CRD"),
-                );
+                self.blockers.push(Obstacle::UnknownKind.blocks(
+                    detail,
+                    "Check its apiVersion and kind, or add a CRD that serves that version to a component",
+                ));
             }
         }
     }
@@ -222,7 +232,7 @@ impl Survey {
                 Some(live) => reprieve(id, live.as_ref(), &self.work.owner),
                 None => None,
             };
-            let loses_data = live.get(id).and_then(Option::as_ref).is_some_and(|live| loses_data(live, None));
+            let loses_data = live.get(id).and_then(Option::as_ref).is_some_and(|live| holds_data(id, live));
             let parts = &mut self.work.parts;
             let index = parts.iter().position(|part| part.name == made.part).unwrap_or_else(|| {
                 parts.push(PartWork { name: made.part.clone(), ..PartWork::default() });
@@ -232,7 +242,8 @@ impl Survey {
                 parts[index].after =
                     ledger.parts.get(&made.part).map(|record| record.after.clone()).unwrap_or_default();
             }
-            parts[index].prunes.push(Prune { id: id.clone(), stays: stays.map(str::to_owned), loses_data });
+            let stays = stays.map(str::to_owned);
+            parts[index].prunes.push(Prune { id: id.clone(), stays, loses_data, cascade: None });
         }
     }
 

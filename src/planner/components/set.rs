@@ -35,7 +35,7 @@ pub fn draft(
     } else if inputs.deletes && from_file {
         Some(Obstacle::ClusterDeleting.blocks(
             format!("{name} is being deleted"),
-            format!("Finish that with `quorate apply components/{name}`"),
+            format!("Finish that with `{}`", applied.unwrap_or(spec).command("apply", id)),
         ))
     } else if !inputs.deletes && spec.karmada.as_ref().is_some_and(|given| karmada::is_suspended(&given.spec))
     {
@@ -47,11 +47,12 @@ pub fn draft(
             if applied.karmada.is_some() { "a Karmada control plane" } else { "a set of other components" };
         Some(Obstacle::ForeignObject.blocks(format!("{name} is {kind} already"), "Choose another name"))
     } else {
+        let destroy = applied.unwrap_or(spec).command("destroy", id);
         let fixed = applied
             .and_then(|applied| karmada::fixed_change(applied.karmada.as_ref()?, spec.karmada.as_ref()?));
         fixed.map(|field| Obstacle::FixedField.blocks(
             format!("Karmada {name} is installed, and its {field} cannot be changed"),
-            format!("Put that back, or give another control plane another name. `quorate destroy karmada/{name}` makes way for a new one"),
+            format!("Put that back, or give another control plane another name. `{destroy}` makes way for a new one"),
         ))
     };
     Plan {

@@ -214,6 +214,45 @@ fn losing_data_takes_a_confirmation() {
 }
 
 #[test]
+fn a_stateful_set_has_data_under_any_name_and_in_each_pod() {
+    let pod = json!({"containers": [{"name": "main", "image": "a"}], "volumes": [{"name": "data", "emptyDir": {}}]});
+    let before = json!([{"name": "db", "replicas": 3, "objects": [workload("StatefulSet", "db", pod)]}]);
+    let asks = |changes: Value, observed: Observed| {
+        let mut after = before.clone();
+        changes.as_object().unwrap().iter().for_each(|(key, value)| after[0][key] = value.clone());
+        planned(Intent::Apply, &after, observed).content.inputs.confirmation().is_some()
+    };
+    let new_image = || json!({"images": {"main": "b"}});
+    assert!(asks(json!({"replicas": 2}), installed(&before)));
+    assert!(asks(json!({"name": "renamed", "images": {"main": "b"}}), installed(&before)));
+    assert!(!asks(json!({"name": "renamed"}), installed(&before)));
+    assert!(!asks(json!({"replicas": null}), installed(&before)));
+
+    let mut never_worked = installed(&before);
+    never_worked.ledger.parts.clear();
+    assert!(!asks(new_image(), never_worked));
+    let mut foreign = Observed { live: installed(&before).live, ..Observed::default() };
+    foreign.live.values_mut().flatten().for_each(|live| live["metadata"]["annotations"] = json!({}));
+    assert!(asks(new_image(), foreign));
+}
+
+#[test]
+fn an_edit_that_has_kubernetes_delete_a_volume_takes_a_confirmation() {
+    let volume = object("v1", "PersistentVolume", "disk");
+    let asks = |field: &str, key: &str, value: Value, phase: &str| {
+        let (mut observed, mut edited) =
+            (installed(&json!([{"name": "db", "objects": [volume]}])), volume.clone());
+        observed.live.values_mut().flatten().for_each(|live| live["status"]["phase"] = phase.into());
+        edited[field][key] = value;
+        let after = json!([{"name": "db", "objects": [edited]}]);
+        planned(Intent::Apply, &after, observed).content.inputs.confirmation().is_some()
+    };
+    let reclaimed = |phase| asks("spec", "persistentVolumeReclaimPolicy", "Delete".into(), phase);
+    assert!(reclaimed("Released") && !reclaimed("Bound"));
+    assert!(asks("metadata", "ownerReferences", json!([{"uid": "from-another-cluster"}]), "Bound"));
+}
+
+#[test]
 fn mistakes_have_their_place() {
     let mut crd = object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "ws.example.org");
     crd["spec"] = json!({"group": "example.org", "names": {"kind": "W"}});

@@ -91,4 +91,5 @@ pub fn c14_karmadas_own_api_must_answer(lab: &Lab) {
         .exits(0)
         .says("tls-server-name: localhost")
         .says("port-forward service/karmada-apiserver 5443");
+    super::remedies::a_karmada_makes_way_for_one_that_it_cannot_become(lab, &karmada);
 }

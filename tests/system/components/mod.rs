@@ -2,8 +2,10 @@
 //! pods matter the test makes a Node and writes their status itself. The rack has real ones.
 
 mod charts;
+mod data;
 mod keys;
 mod lifetime;
+mod remedies;
 mod targets;
 mod waits;
 
@@ -44,6 +46,22 @@ fn waits_name_their_cause_and_keys_are_kept() {
     keys::c3_c13_an_authority_is_made_once_and_only_after_a_404(&lab);
     keys::c14_karmadas_own_api_must_answer(&lab);
     waits::an_api_of_its_own_that_is_down_does_not_block_the_mending(&lab);
+}
+
+#[test]
+fn no_data_goes_unasked_and_every_remedy_works() {
+    let bed = data::Bed::new(Lab::sharing(Load::Heavy));
+    data::what_the_collector_takes_is_shown_and_confirmed(&bed);
+    data::data_is_followed_through_namespaces_and_definitions(&bed);
+    data::a_step_takes_no_more_than_its_plan_showed(&bed);
+    data::a_job_that_is_made_anew_takes_its_claims_along(&bed);
+    data::claims_that_cannot_be_listed_count_as_lost(&bed);
+    data::a_field_that_is_handed_over_keeps_its_value(&bed);
+    remedies::an_object_of_another_set_can_be_moved(&bed);
+    remedies::an_unknown_kind_takes_a_definition_of_its_version(&bed);
+    remedies::a_field_that_cannot_be_changed_costs_no_data_unasked(&bed);
+    remedies::a_target_that_is_another_or_gone_has_a_way_out(&bed);
+    remedies::names_are_refused_as_kubernetes_refuses_them(&bed);
 }
 
 fn set(name: &str, components: Value) -> Value {

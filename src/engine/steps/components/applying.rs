@@ -3,19 +3,21 @@
 use std::collections::BTreeMap;
 
 use futures::{StreamExt, stream};
+use serde_json::json;
 
 use super::Task;
+use super::pruning::more_data;
 use crate::drivers::kube::{ApiError, Objects, Resource};
 use crate::engine::Error;
 use crate::engine::executor::Outcome;
 use crate::formats::components::complete::TO_BE_ISSUED;
-use crate::formats::components::diff;
 use crate::formats::components::kinds::{self, Class};
+use crate::formats::components::{diff, fields};
 use crate::model::components::ledger::{Ledger, MADE_BY, Made};
 use crate::model::components::part::{Object, ObjectId};
-use crate::model::components::work::Verb;
+use crate::model::components::work::{Cascade, Change, Verb};
 use crate::planner::components::arrange::served_as;
-use crate::planner::components::judging::{judge, maker};
+use crate::planner::components::judging::{judge, loses_data, maker};
 
 const PARALLEL_WRITES: usize = 8;
 
@@ -27,11 +29,12 @@ pub(super) async fn resource(objects: &Objects, object: &Object) -> Result<Resou
 
 impl Task<'_> {
     pub(super) async fn apply(&self, late: bool) -> Result<Outcome, Error> {
-        let planned: BTreeMap<&ObjectId, &String> =
-            self.work.changes.iter().map(|change| (&change.id, &change.manifest)).collect();
+        let planned: BTreeMap<&ObjectId, &Change> =
+            self.work.changes.iter().map(|change| (&change.id, change)).collect();
         let rendered: BTreeMap<ObjectId, String> =
             self.part.objects.iter().map(|object| (object.id(), diff::manifest(object))).collect();
-        if let Some((id, _)) = planned.iter().find(|(id, manifest)| rendered.get(id) != Some(manifest)) {
+        if let Some((id, _)) = planned.iter().find(|(id, change)| rendered.get(id) != Some(&change.manifest))
+        {
             return Err(Error::Stale(format!("{id} no longer renders as it was approved")));
         }
         let mut groups = BTreeMap::<(bool, Class), Vec<&Object>>::new();
@@ -49,7 +52,8 @@ impl Task<'_> {
                 self.all.target.ensure_namespace(&self.part.namespace).await?;
             }
             let each = objects.iter().map(|object| async {
-                self.persist(&object.id().to_string(), || self.apply_one(door.objects(), object)).await
+                let change = planned[&object.id()];
+                self.persist(&change.id.to_string(), || self.apply_one(door.objects(), object, change)).await
             });
             // All are tried, so that none is cut off between its write and its record.
             let results: Vec<_> =
@@ -65,12 +69,27 @@ impl Task<'_> {
 
     /// Notes that the part has this object, and is not known to work with it.
     pub(super) fn enter(&self, ledger: &mut Ledger, id: &ObjectId) {
+        // An object that comes from another part brings its data along.
+        let has_worked = ledger.objects.get(id).is_some_and(|made| ledger.has_worked(&made.part));
         let record = ledger.parts.entry(self.part.name.clone()).or_default();
         (record.ready, record.after) = (false, self.part.after.clone());
+        record.has_worked |= has_worked;
         ledger.objects.entry(id.clone()).or_default().part = self.part.name.clone();
     }
 
-    async fn apply_one(&self, objects: &Objects, wanted: &Object) -> Result<bool, Error> {
+    /// Also enters the new objects of its kind. Storing the whole ledger for each would take time by their square.
+    fn enter_with_its_like(&self, ledger: &mut Ledger, id: &ObjectId) {
+        self.enter(ledger, id);
+        for Change { id: other, verb, .. } in &self.work.changes {
+            let is_alike = (other.inner, &other.group, &other.kind, other.namespace.is_empty())
+                == (id.inner, &id.group, &id.kind, id.namespace.is_empty());
+            if is_alike && *verb == Verb::Create {
+                self.enter(ledger, other);
+            }
+        }
+    }
+
+    async fn apply_one(&self, objects: &Objects, wanted: &Object, change: &Change) -> Result<bool, Error> {
         let (book, resource, mut wanted) = (&self.all.book, resource(objects, wanted).await?, wanted.clone());
         // The plan cannot know this of a cluster that was not built yet.
         if let Some(metadata) = wanted.value["metadata"].as_object_mut().filter(|_| !resource.namespaced) {
@@ -84,10 +103,8 @@ impl Task<'_> {
         if let Some(other) = live.as_ref().and_then(maker).filter(|maker| *maker != self.owner) {
             return Err(Error::Refused(format!("Quorate keeps it for {other}")));
         }
-        let is_planned_new =
-            self.work.changes.iter().any(|change| change.id == id && change.verb == Verb::Create);
-        if self.is_seen
-            && is_planned_new
+        if self.whole.is_seen
+            && change.verb == Verb::Create
             && kinds::class(&id) != Class::Namespace
             && live.as_ref().is_some_and(|live| maker(live).is_none())
         {
@@ -96,12 +113,28 @@ impl Task<'_> {
         if wanted.value.to_string().contains(TO_BE_ISSUED) {
             return Err(Error::Failed("a certificate that it needs is gone. Plan again".into()));
         }
+        if !change.loses_data
+            && live.as_ref().is_some_and(|live| loses_data(&wanted, live, &book.read(), &self.part.name))
+        {
+            return Err(more_data(&id));
+        }
         let is_ours =
             kinds::class(&id) != Class::Namespace && live.as_ref().is_none_or(|live| maker(live).is_some());
-        book.write(|ledger| self.enter(ledger, &id)).await?;
+        if !book.has_stored(&id, &self.part.name).await {
+            book.write(|ledger| self.enter_with_its_like(ledger, &id)).await?;
+        }
         // A Job cannot be changed, only run again.
-        if let Some(job) = live.take_if(|_| is_ours && kinds::is_job(&id)) {
+        if let Some(job) = live.take_if(|_| is_ours && id.is_job()) {
+            if change.cascade != Some(Cascade::Unknown) {
+                self.check_cascade(objects, &[id.clone()].into()).await?;
+            }
             objects.delete(&resource, &id, &job).await?;
+        }
+        if let Some(live) = &live {
+            let scale = objects.scale_field(&resource, &wanted).await?;
+            if let Some(handover) = fields::handover(&wanted.value, live, scale.as_deref()) {
+                objects.amend(&resource, &id, live, json!({"managedFields": handover.record})).await?;
+            }
         }
         let mut sent = wanted.value.clone();
         if is_ours {

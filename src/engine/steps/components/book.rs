@@ -8,6 +8,7 @@ use crate::drivers::kube::{Api, ApiError, Kind, plainly};
 use crate::drivers::pki::random;
 use crate::formats::components::stored;
 use crate::model::components::ledger::Ledger;
+use crate::model::components::part::ObjectId;
 
 pub struct Book {
     api: Api,
@@ -45,6 +46,13 @@ impl Book {
     /// It is stored with the next write.
     pub fn note(&self, change: impl FnOnce(&mut Ledger)) {
         change(&mut self.read());
+    }
+
+    /// Whether what is stored has this object in this part already, and the part as not ready.
+    pub async fn has_stored(&self, id: &ObjectId, part: &str) -> bool {
+        let stored = self.stored.lock().await;
+        let is_entered = stored.ledger.objects.get(id).is_some_and(|made| made.part == part);
+        is_entered && stored.in_doubt.is_empty() && !stored.ledger.is_ready(part)
     }
 
     /// Returns once the change is stored. A ledger with nothing in it is deleted.

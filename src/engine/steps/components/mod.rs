@@ -36,8 +36,8 @@ pub struct Installation {
 /// One step's view of it.
 struct Task<'a> {
     all: &'a Installation,
+    whole: &'a ComponentWork,
     owner: &'a str,
-    is_seen: bool,
     part: &'a Part,
     work: &'a PartWork,
     /// Whether another part may give up a node port, which this one may be about to take.
@@ -95,17 +95,7 @@ impl Run {
         let limit = part.timeout_seconds.map_or(self.engine.patience, Duration::from_secs);
         let objects = complete::objects(part, &all.bundle, &all.stores(part).await?, &all.book.read().salt);
         let awaits_ports = whole.parts.iter().any(|other| other.name != name && other.may_free_ports());
-        let task = Task {
-            all,
-            owner: &whole.owner,
-            is_seen: whole.is_seen,
-            part,
-            work,
-            awaits_ports,
-            objects,
-            limit,
-            notes,
-        };
+        let task = Task { all, owner: &whole.owner, whole, part, work, awaits_ports, objects, limit, notes };
         match task.perform(stage).await {
             Err(error) if error.is_fenced() || matches!(error, Error::Stale(_)) => Err(error),
             Err(error) if part.optional => {

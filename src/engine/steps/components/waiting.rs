@@ -136,12 +136,12 @@ impl Task<'_> {
                 Some(Ok(Some(live))) => live,
                 // A Job may clear itself away the moment that it ends.
                 Some(Ok(None))
-                    if kinds::is_job(&id)
+                    if id.is_job()
                         && let Some(last) = own.last_deleted() =>
                 {
                     last
                 }
-                Some(Ok(None)) if kinds::is_job(&id) && self.may_be_over(object) => return Ok(()),
+                Some(Ok(None)) if id.is_job() && self.may_be_over(object) => return Ok(()),
                 Some(other) => {
                     board.post(
                         &what,

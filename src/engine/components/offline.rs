@@ -1,0 +1,63 @@
+//! Checks the components of a spec as far as that can be done with no cluster and no network.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::bringing::Bench;
+use super::reading::Lack;
+use super::{release_in, wrong};
+use crate::engine::Error;
+use crate::formats::components::{render, stored};
+use crate::model::components::spec::{Chart, Payload, Rendered, Source, find_mut, flatten};
+use crate::model::components::work::Setting;
+use crate::model::plan::Plan;
+use crate::planner::components::arrange::arrange;
+use crate::planner::components::remedies::{misnamed, misnamed_store};
+
+/// Adds what a later plan would refuse to this one. `sources` start from the folder of the spec at `path`.
+pub async fn check_offline(plan: &mut Plan, sources: &[Source], path: &Path) -> Result<(), Error> {
+    let inputs = &plan.content.inputs;
+    let spec = &inputs.subject.spec;
+    let (bench, all) = (Bench::new(path, spec), flatten(&spec.components));
+    let (mut components, mut payloads) = (spec.components.clone(), BTreeMap::new());
+    let by_path: BTreeMap<&str, &Source> =
+        sources.iter().map(|source| (&*source.component, source)).collect();
+    for placed in all.iter().filter(|placed| placed.disabled.is_none()) {
+        let read = match by_path.get(&*placed.path) {
+            Some(source) if source.chart.as_ref().is_none_or(Chart::is_local) => {
+                bench.read(source, placed, &[], &mut Vec::new()).await
+            }
+            Some(_) => Err(Lack::Missing("its chart would have to be fetched".into())),
+            None if placed.spec.rendered.is_some() => {
+                Err(Lack::Missing("its objects are stored in the API".into()))
+            }
+            None => continue,
+        };
+        let Some(component) = find_mut(&mut components, &placed.path) else { continue };
+        match read {
+            Ok((from, objects)) => {
+                let payload = Payload { salt: String::new(), objects };
+                let sha256 = stored::checksum(&payload);
+                payloads.insert(sha256, payload);
+                component.rendered = Some(Rendered { from, sha256 });
+            }
+            Err(Lack::Missing(why)) => {
+                plan.warnings.push(format!("the component {} is not checked: {why}", placed.path));
+                component.missing = Some(why);
+            }
+            Err(Lack::Broken(why)) => return Err(Error::BadInput(format!("{}: {why}", placed.field))),
+        }
+    }
+    let bundle = render::bundle(&components, &payloads, None).map_err(|why| wrong(inputs, why))?;
+    for part in arrange(bundle, &Setting::default()).map_err(|why| wrong(inputs, why))?.parts {
+        let faults =
+            part.objects.iter().filter_map(|object| misnamed(&part, object, false, Some(release_in(inputs))));
+        for blocker in faults.chain(misnamed_store(&part)) {
+            if part.optional { plan.warnings.push(blocker.detail) } else { plan.blockers.push(blocker) }
+        }
+    }
+    if plan.is_blocked() {
+        plan.content.steps.clear();
+    }
+    Ok(())
+}

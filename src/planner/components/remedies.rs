@@ -1,0 +1,81 @@
+//! The blockers about single objects, each with a way out that costs no data unasked.
+
+use serde_json::Value;
+
+use super::judging::{holds_data, maker, reprieve};
+use crate::formats::components::kinds::{self, Class};
+use crate::formats::components::names;
+use crate::model::components::ledger::MADE_BY;
+use crate::model::components::part::{Object, ObjectId, Part};
+use crate::model::components::set::queued_as;
+use crate::model::components::work::{Change, ComponentWork};
+use crate::model::ids::{ClusterId, is_object_name};
+use crate::model::plan::{Blocker, Obstacle};
+
+const MEND: &str = "Mend the object in the spec or its files";
+
+pub fn refused(part: &str, id: &ObjectId, why: &str, remedy: &str) -> Blocker {
+    Obstacle::InvalidObject.blocks(format!("{part} has {id}, which the target refuses: {why}"), remedy)
+}
+
+pub fn misnamed(part: &Part, object: &Object, exists: bool, release: Option<(u32, u32)>) -> Option<Blocker> {
+    names::fault(object, exists, release).map(|why| refused(&part.name, &object.id(), &why, MEND))
+}
+
+/// The Secret for a part's keys is named after all the components above it, and has a key for each certificate.
+pub fn misnamed_store(part: &Part) -> Option<Blocker> {
+    let (issue, id) = part.issue.as_ref().zip(part.store())?;
+    let fits =
+        is_object_name(&id.name) && issue.leaves.iter().all(|leaf| leaf.name.len() + ".crt".len() <= 253);
+    let remedy = "Shorten the names of the component and its parents, or of its certificates' Secrets";
+    (!fits).then(|| refused(&part.name, &id, "its name or a key has more than 253 characters", remedy))
+}
+
+/// For an object that the target refuses in a dry run, perhaps for a field that cannot be changed.
+pub fn for_a_refusal(id: &ObjectId, live: Option<&Value>, owner: &str) -> String {
+    // A Job is made anew anyway.
+    let Some(live) = live.filter(|live| !(id.is_job() && maker(live).is_some())) else { return MEND.into() };
+    let is_precious = holds_data(id, live)
+        || matches!(kinds::class(id), Class::Namespace | Class::Definition | Class::Custom);
+    let way = if !is_precious {
+        format!("delete the live one first, in the target: `kubectl delete {}`", id.for_kubectl())
+    } else if reprieve(id, Some(live), owner).is_none() && kinds::class(id) != Class::Definition {
+        "take the object out and apply, which shows any data that goes with it, and then put it back".into()
+    } else {
+        "put that field back, or give the object another name".into()
+    };
+    format!("{MEND}. If a field cannot be changed, {way}")
+}
+
+pub fn kept_for_another(part: &Part, id: &ObjectId, other: &str) -> Blocker {
+    Obstacle::ForeignObject.blocks(
+        format!("{} has {id}, which Quorate keeps for {other}", part.name),
+        format!(
+            "Take it out of one of the two. To move it here as it is, or if the other is gone, first run in the target: \
+             `kubectl annotate {} {MADE_BY}-`",
+            id.for_kubectl()
+        ),
+    )
+}
+
+/// For a change that would empty the etcd of an inner API.
+pub fn emptied(work: &ComponentWork, change: &Change, title: &str) -> Blocker {
+    let set =
+        work.owner.split_once('/').and_then(|(namespace, name)| queued_as(&ClusterId::new(namespace, name)));
+    let destroy = work.set.as_ref().zip(set).map(|(set, id)| set.spec.command("destroy", &id));
+    let anew = format!(
+        "`{}`, and install it again with a volume for etcd",
+        destroy.unwrap_or("quorate destroy".into())
+    );
+    let remedy = if change.foreign {
+        "Give the control plane another name or namespace, or uninstall what made that one".into()
+    } else if work.parts.iter().any(|part| part.issue.is_some()) {
+        format!(
+            "New certificates restart it. Take back any change that asks for them. If they are due, run {anew}"
+        )
+    } else {
+        format!("Take that change back. Or run {anew}")
+    };
+    Obstacle::FixedField
+        .blocks(format!("{} would start again with no data, which empties {title}", change.id), remedy)
+}
