@@ -1,7 +1,7 @@
 //! Reads YAML or JSON into plain values, remembering the line of every field.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::hash::{DefaultHasher, Hasher};
 
@@ -18,7 +18,7 @@ pub struct SyntaxError {
 pub struct Document {
     pub value: Value,
     /// By the hash of each field's path, since the paths repeat all the keys above them.
-    lines: HashMap<u64, u64>,
+    lines: BTreeMap<u64, u64>,
 }
 
 impl Document {
@@ -152,7 +152,7 @@ fn parse(text: &str, options: serde_saphyr::Options) -> Result<Vec<Document>, Sy
         .map_err(|error| SyntaxError::new(&error, text))?;
     let mut documents = Vec::new();
     for node in nodes {
-        let mut lines = HashMap::new();
+        let mut lines = BTreeMap::new();
         let value = node.value.into_value(Place::default(), node.referenced.line(), &mut lines)?;
         documents.extend((!value.is_null()).then_some(Document { value, lines }));
     }
@@ -198,7 +198,7 @@ impl Node {
         self,
         place: Place,
         line: u64,
-        lines: &mut HashMap<u64, u64>,
+        lines: &mut BTreeMap<u64, u64>,
     ) -> Result<Value, SyntaxError> {
         if place.length > PATH_LIMIT {
             let message = format!("this key and those above it come to over {PATH_LIMIT} bytes; shorten it");

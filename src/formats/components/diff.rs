@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::complete::{REVISION, TO_BE_ISSUED};
 use super::fields::{self, Both};
 use super::kinds::{self, items};
+use super::manifests::LAST_APPLIED;
 use crate::formats::review::flow;
 use crate::formats::yaml::field;
 use crate::model::components::ledger::{Applied, MADE_BY};
@@ -86,6 +87,8 @@ pub fn changes(wanted: &Object, live: &Value, last: Option<&Applied>) -> Vec<Fie
             value.map(|value| match () {
                 () if value == TO_BE_ISSUED => TO_BE_ISSUED.to_owned(),
                 () if is_secret && field.starts_with("data") => HIDDEN.to_owned(),
+                // kubectl repeats the values there.
+                () if is_secret && field.ends_with(LAST_APPLIED) => HIDDEN.to_owned(),
                 () if field.ends_with("caBundle") => "(a certificate)".to_owned(),
                 () => flow(&unstamped(value)),
             })

@@ -14,6 +14,7 @@ use crate::model::ids::{is_dns_label, is_object_name};
 
 /// Hooks for these would run at the wrong time, and some delete things.
 const INSTALL_HOOKS: [&str; 4] = ["pre-install", "post-install", "pre-upgrade", "post-upgrade"];
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const SERVERS_OWN: [&str; 6] =
     ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"];
 
@@ -154,7 +155,7 @@ pub fn tidy(value: &Value) -> Value {
         metadata.retain(|key, _| !SERVERS_OWN.contains(&key.as_str()));
         // It repeats the object, a Secret's values too.
         if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
-            annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+            annotations.remove(LAST_APPLIED);
             // In an export from another cluster, it would let an object that Quorate did not make be deleted.
             annotations.remove(MADE_BY);
         }

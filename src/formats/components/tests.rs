@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::readiness::{State, state, trouble};
-use super::{complete, manifests, stored};
+use super::{complete, diff, manifests, stored};
 use crate::model::components::part::{AuthorityWish, Issue, LeafWish, Object};
 
 #[test]
@@ -154,4 +154,18 @@ fn only_a_leaf_that_is_old_or_asked_for_differently_is_issued_again() {
     assert_eq!([kept(&issue, 19), kept(&issue, 20)], [[true; 3], [true, false, false]]);
     issue.leaves[1].names.push("new.example".into());
     assert_eq!(kept(&issue, 1), [true, true, false]);
+}
+
+#[test]
+fn kubectls_copy_of_a_secret_is_hidden_too() {
+    let wanted =
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s", "annotations": {"a": "b"}}});
+    let mut live = wanted.clone();
+    live["metadata"]["annotations"][manifests::LAST_APPLIED] =
+        r#"{"stringData":{"password":"hunter2"}}"#.into();
+    live["metadata"]["managedFields"] =
+        json!([{"manager": "other", "fieldsV1": {"f:metadata": {"f:annotations": {}}}}]);
+    let shown: Vec<_> =
+        diff::changes(&wanted.into(), &live, None).into_iter().map(|change| change.from).collect();
+    assert_eq!(shown, [Some("(hidden)".to_owned())]);
 }

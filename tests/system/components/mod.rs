@@ -90,7 +90,7 @@ fn ending(run: &Output, step: &str) -> String {
     format!(
         "{} {}",
         last["event"].as_str().unwrap(),
-        last["reason"].as_str().or(last["error"].as_str()).unwrap_or_default()
+        ["reason", "warning", "error"].iter().find_map(|key| last[key].as_str()).unwrap_or_default()
     )
     .trim()
     .to_owned()
