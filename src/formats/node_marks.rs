@@ -33,7 +33,7 @@ fn pair_fault(key: &str, value: &str) -> Option<String> {
 
 /// Why a kubelet would refuse this item of `--node-labels`.
 pub fn label_fault(item: &str) -> Option<String> {
-    let Some((key, value)) = item.split_once('=') else { return Some(format!("{item:?} is not KEY=VALUE")) };
+    let (key, value) = item.split_once('=').unwrap_or((item, ""));
     let key = key.trim();
     if is_under(key, &["kubernetes.io", "k8s.io"])
         && !is_under(key, &OPEN_DOMAINS)

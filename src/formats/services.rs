@@ -70,11 +70,14 @@ pub fn own_names(name: &str, address: IpAddr) -> [String; 5] {
     [name, &address.to_string(), "localhost", "127.0.0.1", "::1"].map(str::to_owned)
 }
 
+/// What pods call the API.
+pub fn in_cluster_names() -> [String; 4] {
+    ["", ".default", ".default.svc", ".default.svc.cluster.local"].map(|rest| format!("kubernetes{rest}"))
+}
+
 /// All the names in an API server's certificate.
 pub fn certified_names(name: &str, address: IpAddr, api_names: &[String]) -> Vec<String> {
-    let in_cluster = ["", ".default", ".default.svc", ".default.svc.cluster.local"]
-        .map(|rest| format!("kubernetes{rest}"));
-    [&own_names(name, address)[..], &in_cluster, api_names].concat()
+    [&own_names(name, address)[..], &in_cluster_names(), api_names].concat()
 }
 
 /// For `snapshot restore`, beyond the file and the folder.

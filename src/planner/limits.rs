@@ -10,12 +10,13 @@ use super::founding::phase;
 use crate::formats::authentication::{self, Authentication};
 use crate::formats::extra_flags::{Extra, items};
 use crate::formats::node_marks::{label_fault, taint_fault};
+use crate::formats::services::in_cluster_names;
 use crate::formats::spec::is_label_word;
 use crate::model::cluster::ClusterPhase;
 use crate::model::firewall::port_range;
 use crate::model::plan::{Blocker, Intent, Obstacle, Placement, Release, Subject};
 use crate::model::program::Program::{self, KubeApiserver, KubeControllerManager, Kubelet};
-use crate::model::setup::{Layout, PodNetwork, Setup, overlap};
+use crate::model::setup::{Endpoint, Layout, PodNetwork, Setup, overlap};
 use crate::model::text::{count, list};
 
 /// No node, pod or Service can have an address in these.
@@ -48,6 +49,8 @@ pub fn blockers(
     let newcomers = Vec::from_iter(placements.iter().filter(|place| !is_built || !place.held));
     let mut blockers = names(subject, intent, &newcomers);
     let founding = picture.origins.founding.as_ref();
+    // Someone who may not read the decision still sees the phase.
+    let is_founded = founding.is_some() || is_built;
     let first = match founding {
         Some(founding) => founding.members.first().map(|member| member.address),
         None => placements.iter().filter(|place| place.is_voter()).find_map(|place| place.address),
@@ -69,13 +72,13 @@ pub fn blockers(
     if given.is_none() && (only_places || first.is_some_and(|first| first.is_loopback())) {
         return blockers;
     }
-    blockers.extend(addresses(intent, &layout, &newcomers, founding.is_some()));
+    blockers.extend(addresses(intent, &layout, &newcomers, is_founded));
     let joins = |place: &Placement| !place.standby && (!is_built || !place.held || place.reassigned);
     if intent.follows_spec() && placements.iter().any(joins) {
         let nodes = placements.iter().filter(|place| !place.standby).count();
         // A node that leaves keeps its range until the one that takes its place has joined.
         let leaving = releases.iter().filter(|release| is_built && !release.standby).count();
-        blockers.extend(lacks_room(setup, &layout, nodes, leaving, founding.is_some()));
+        blockers.extend(lacks_room(setup, &layout, nodes, leaving, is_founded));
     }
     blockers
 }
@@ -288,6 +291,21 @@ fn of_setup(setup: &Setup, layout: &Layout) -> Vec<Blocker> {
     blockers
 }
 
+/// Nodes and pods trust only the cluster's CA, so no other certificate may answer to the names that they call.
+fn takes_a_needed_name(pair: &str, layout: &Layout) -> Option<String> {
+    let endpoint = layout.endpoint.as_ref().map(Endpoint::host);
+    let Some((_, patterns)) = pair.split_once(':') else {
+        let name = endpoint.filter(|name| name.parse::<IpAddr>().is_err())?;
+        return Some(format!("with no names after a colon it may answer for {name}, which the nodes call"));
+    };
+    let covers = |name: &str| {
+        let wildcard = name.split_once('.').map(|(_, domain)| format!("*.{domain}"));
+        items(patterns).any(|pattern| pattern == name || Some(pattern) == wildcard.as_deref())
+    };
+    let needed = endpoint.into_iter().chain(in_cluster_names()).find(|name| covers(name))?;
+    Some(format!("nodes and pods call {needed}, and trust only the cluster's own certificate for it"))
+}
+
 fn of_flags(setup: &Setup, layout: &Layout) -> Vec<Blocker> {
     let mut blockers = Vec::new();
     let mut refuse = |program: Program, flag: &str, why: &str, item: Option<&str>| {
@@ -328,6 +346,12 @@ fn of_flags(setup: &Setup, layout: &Layout) -> Vec<Blocker> {
             if let Some(why) = fault(item) {
                 refuse(Kubelet, flag, &why, Some(item));
             }
+        }
+    }
+    let sni = "tls-sni-cert-key";
+    for item in Extra::of(setup, KubeApiserver).each(sni) {
+        if let Some(why) = takes_a_needed_name(item, layout) {
+            refuse(KubeApiserver, sni, &why, Some(item));
         }
     }
     let ports = "service-node-port-range";

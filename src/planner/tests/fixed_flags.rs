@@ -39,7 +39,8 @@ fn forfeits(subject: &Subject, picture: &Picture) -> Vec<String> {
 fn backup_under(subject: &Subject) -> Option<Manifest> {
     let (spec, etcd_version) = (subject.spec.clone(), "3.5.32".parse().unwrap());
     let authority = settled().origins.authority.unwrap();
-    Some(Manifest { spec, etcd_version, programs: pins(), authority, ..manifest("nightly") })
+    let cluster_uid = subject.uid.clone().unwrap();
+    Some(Manifest { spec, etcd_version, cluster_uid, programs: pins(), authority, ..manifest("nightly") })
 }
 
 #[test]

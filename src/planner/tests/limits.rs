@@ -85,7 +85,7 @@ fn a_range_or_a_flag_that_cannot_work_is_named_with_the_edit_that_mends_it() {
         kubelet("node-labels", "node-role.kubernetes.io/worker=", "node.kubernetes.io/pool=a"),
         kubelet("node-labels", "example.k8s.io/a=b", "topology.kubernetes.io/region=a"),
         kubelet("node-labels", "tier=a/b", "notkubernetes.io/a="),
-        kubelet("node-labels", "tier", "a.kubelet.kubernetes.io/b=c"),
+        kubelet("node-labels", "a/b/c=d", "a.kubelet.kubernetes.io/b"),
         kubelet("register-with-taints", "gpu=yes", "gpu:NoSchedule"),
         kubelet("register-with-taints", "gpu:NoScheduling", "example.org/gpu=yes:NoExecute"),
     ] {
@@ -93,6 +93,20 @@ fn a_range_or_a_flag_that_cannot_work_is_named_with_the_edit_that_mends_it() {
     }
     let half = with(&cluster(1), "extraFlags.kube-apiserver.oidc-client-id", "k".into());
     assert_eq!(obstacles(&schedule(&half, &rack())), [BadFlag]);
+}
+
+#[test]
+fn no_certificate_of_ones_own_answers_to_a_name_that_nodes_or_pods_call() {
+    let behind = with(&cluster(0), "endpoint", json!({"balancer": "api.example.org"}));
+    for bad in ["a,b", "a,b:api.example.org", "a,b:x.example,*.example.org", "a,b:kubernetes.default.svc"] {
+        let pairs = json!({"tls-sni-cert-key": ["c,d:public.example.org", bad]});
+        mended(
+            &with(&behind, "extraFlags.kube-apiserver", pairs),
+            Intent::Schedule,
+            &rack(),
+            Obstacle::BadFlag,
+        );
+    }
 }
 
 #[test]

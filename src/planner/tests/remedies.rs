@@ -7,6 +7,8 @@ use super::obstacles;
 use super::real_hosts::{cluster, founded_on_the_rack, rack};
 use super::rolling::settled;
 use crate::formats::spec;
+use crate::model::backup::Manifest;
+use crate::model::backup::tests::manifest;
 use crate::model::cluster::ClusterPhase;
 use crate::model::machine::Contact;
 use crate::model::plan::{Intent, Obstacle, Subject};
@@ -133,4 +135,16 @@ fn control_planes_with_no_endpoint_are_given_one_before_the_founding_and_stay_on
     let blocker = plan(&with_endpoint, Intent::Apply, &lone).blockers.remove(0);
     assert_eq!(follow(&with_endpoint, &blocker.remedy).spec, several.spec);
     mended(&several, Intent::Apply, &lone, Obstacle::NoEndpoint);
+
+    assert!(
+        plan(&several, Intent::Apply, &lone).blockers[0].remedy.contains("found a cluster from a backup")
+    );
+    let (founding, spec) =
+        (lone.origins.founding.unwrap(), lone.stored.unwrap().status.applied.unwrap().spec);
+    let (programs, layout) = (founding.programs, founding.layout);
+    let backup = Some(Manifest { spec, programs, layout, ..manifest("last") });
+    let anew = with(&with_endpoint, "restoreFrom", "last".into());
+    let founded_anew = plan(&anew, Intent::Bootstrap, &Picture { backup, ..rack() });
+    assert_eq!(founded_anew.blockers, []);
+    assert!(founded_anew.content.inputs.restore().is_some());
 }
