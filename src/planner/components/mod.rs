@@ -274,11 +274,13 @@ impl Survey {
 
 /// For a plan whose components' target could not be read. Other work goes on, but it cannot pass for finished.
 pub fn leave_out(plan: &mut Plan, why: &str) {
-    let detail = format!("{UNKNOWN}: {why}");
+    let blocker =
+        Obstacle::TargetUnknown.blocks(format!("{UNKNOWN}: {why}"), "Put that right, and plan again");
     if plan.has_work() && !plan.content.inputs.deletes {
-        plan.warnings.push(format!("{detail}. They are left for a later plan"));
+        plan.warnings.push(format!("{}. They are left for a later plan", blocker.detail));
+        plan.unmet.push(blocker);
     } else {
         plan.content.steps.clear();
-        plan.blockers.push(Obstacle::TargetUnknown.blocks(detail, "Put that right, and plan again"));
+        plan.blockers.push(blocker);
     }
 }

@@ -17,7 +17,7 @@ use crate::model::ids::ClusterId;
 use crate::model::plan::{Intent, Obstacle, Plan};
 use crate::planner::components::arrange::arrange;
 use crate::planner::components::set::draft;
-use crate::planner::components::{Observed, survey};
+use crate::planner::components::{Observed, leave_out, survey};
 use crate::planner::fixtures::{three_racks, three_voters};
 use crate::planner::plan;
 
@@ -250,6 +250,14 @@ fn an_edit_that_has_kubernetes_delete_a_volume_takes_a_confirmation() {
     let reclaimed = |phase| asks("spec", "persistentVolumeReclaimPolicy", "Delete".into(), phase);
     assert!(reclaimed("Released") && !reclaimed("Bound"));
     assert!(asks("metadata", "ownerReferences", json!([{"uid": "from-another-cluster"}]), "Bound"));
+}
+
+#[test]
+fn a_plan_that_leaves_the_components_out_falls_short_of_its_spec() {
+    let mut plan = plan(&three_voters(), Intent::Apply, &three_racks());
+    leave_out(&mut plan, "no API server is ready");
+    assert!(plan.has_work() && !plan.is_blocked());
+    assert_eq!(Vec::from_iter(plan.unmet.iter().map(|short| short.reason)), [Obstacle::TargetUnknown]);
 }
 
 #[test]
