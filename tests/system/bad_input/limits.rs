@@ -62,6 +62,27 @@ fn a_small_file_cannot_take_much_memory() {
 }
 
 #[test]
+fn one_file_that_is_named_again_and_again_meets_a_limit() {
+    let home = Lab::home(None);
+    fs::write(home.path("h.csv"), "name,address\nh1,127.0.9.1\n").unwrap();
+    let copies = format!("[&a {}{}]", "x".repeat(100_000), ",*a".repeat(35));
+    let object =
+        format!("{{apiVersion: example.org/v1, kind: Big, metadata: {{name: big}}, spec: {copies}}}");
+    fs::write(home.path("big.yaml"), object).unwrap();
+    let component =
+        |n| json!({"name": format!("c{n}"), "namespace": format!("n{n}"), "manifests": ["big.yaml"]});
+    for (components, said) in [
+        ((0..500).map(component).collect(), "more than 256.0M together"),
+        (json!([{"name": "c", "manifests": vec!["big.yaml"; 50_000]}]), "more than 64 MiB"),
+    ] {
+        let mut file = crate::support::spec("e", 1);
+        file["spec"]["components"] = components;
+        fs::write(home.path("s.json"), file.to_string()).unwrap();
+        confined(&home, "plan -f s.json --hosts h.csv").0.exits(2).says(said);
+    }
+}
+
+#[test]
 fn hosts_that_share_a_template_are_all_read() {
     let home = Lab::home(None);
     let labels: Vec<_> = (0..20).map(|n| format!("l{n}: x")).collect();
