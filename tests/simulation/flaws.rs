@@ -131,6 +131,20 @@ fn the_last_member_to_run_a_new_minor_is_not_put_back_by_this_plan_or_the_next()
 }
 
 #[test]
+fn a_member_that_is_healthy_and_shuts_its_api_server_out_is_put_back() {
+    with_cluster(3, async |built| {
+        let mut spec = spec(3, OLDER);
+        spec["extraFlags"] = json!({"etcd": {"client-crl-file": "/etc/revoked.crl"}});
+        let rolled = built.carry_out(Errand::file(Intent::Apply, "edge", &spec)).await;
+        fails(rolled, "was put back as it was");
+        assert_eq!(built.did("swap etcd"), 1);
+        let world = built.scene.world();
+        let services = world.hosts.values().flat_map(|host| host.services.values());
+        assert!(!services.flat_map(|service| &service.definition.arguments).any(|flag| flag.contains("crl")));
+    });
+}
+
+#[test]
 fn a_lone_member_that_an_upgrade_left_down_can_be_given_its_old_version() {
     with_cluster(1, async |built| {
         built.give(FIRST, Flaw::NewEtcdIsMute);

@@ -18,7 +18,12 @@ impl World {
     /// `None` for a call that is never answered.
     pub fn call_kubernetes(&mut self, number: Number, program: Program, request: &Request) -> Option<Reply> {
         let host = Some(&self.hosts[&number]).filter(|host| host.answers())?;
-        if !host.runs(program) || (program == Program::KubeApiserver && !self.serves(number)) {
+        // The only certificate that anyone revokes here is the API server's.
+        let etcd = host.services.get(&Program::Etcd);
+        let is_revoked =
+            etcd.is_some_and(|etcd| etcd.definition.arguments.concat().contains("--client-crl-file="));
+        if !host.runs(program) || (program == Program::KubeApiserver && (is_revoked || !self.serves(number)))
+        {
             return Some(refusal(503, "it is not ready", &request.key));
         }
         let (uid, (plural, _, name)) = (host.cluster_uid()?.clone(), &request.key);

@@ -176,7 +176,11 @@ fn an_interrupted_upgrade_resumes(lab: &Built) {
     assert_eq!(staged.count(), 2, "the standby has the old build and the new, and not the broken one");
     assert!(!lab.manage("get bmh -o json").stdout.contains("quorate.dev/versions"));
     assert_eq!(lab.json("status edge")["rolling"], false);
-    assert_eq!(items(&lab.json("etcd backups edge")["backups"]).len(), 2, "one before each attempt");
+    assert_eq!(
+        items(&lab.json("etcd backups edge")["backups"]).len(),
+        3,
+        "the one asked for, and one before each attempt"
+    );
 }
 
 fn drift_restarts_only_what_it_affects(lab: &Built) {
