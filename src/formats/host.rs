@@ -101,7 +101,7 @@ pub fn parse(object: &Value) -> Host {
             // Metal3 has not reached a BMC in these states, so its "off" is only a default.
             "" | "unmanaged" | "registering" => None,
             _ if status["errorType"] == "power management error" => Some(false),
-            _ => status["poweredOn"].as_bool(),
+            _ => status["poweredOn"].as_bool().filter(|_| !super::power::has_lost_bmc(status)),
         },
         managed: !state.is_empty()
             || metadata["finalizers"].as_array().is_some_and(|all| all.contains(&METAL3_FINALIZER.into())),

@@ -12,6 +12,12 @@ const REBOOT: &str = "reboot.metal3.io";
 /// reboot, it is safe to write twice.
 const HOLD_OFF: &str = "reboot.metal3.io/quorate";
 
+/// When a BMC stops answering, Metal3 sets no error and goes on showing the power that it last saw.
+pub fn has_lost_bmc(status: &Value) -> bool {
+    let mut conditions = status["conditions"].as_array().into_iter().flatten();
+    conditions.any(|condition| condition["type"] == "Manageable" && condition["reason"] == "PowerFailure")
+}
+
 pub fn settings(object: &Value) -> PowerSettings {
     let (spec, status, annotations) =
         (&object["spec"], &object["status"], &object["metadata"]["annotations"]);
@@ -19,6 +25,7 @@ pub fn settings(object: &Value) -> PowerSettings {
     let is_blind = status["errorType"]
         .as_str()
         .is_some_and(|error| error.contains("power management") || error.contains("registration"))
+        || has_lost_bmc(status)
         || ["", "unmanaged", "registering"]
             .contains(&status["provisioning"]["state"].as_str().unwrap_or_default());
     PowerSettings {
@@ -83,5 +90,21 @@ pub fn status_line(host: &HostId, route: Option<&Route>, reading: &Result<Power,
         (Ok(power), Some(route)) => format!("{} is {power}, says {route}.", host.name),
         (Ok(power), None) => format!("{} is {power}.", host.name),
         (Err(why), _) => format!("The power of {} is unknown: {why}.", host.name),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::formats::host;
+
+    #[test]
+    fn the_power_that_metal3_last_saw_is_unknown_once_the_bmc_is_silent() {
+        for (holds, reason, power) in [("True", "Manageable", Some(true)), ("False", "PowerFailure", None)] {
+            let conditions = [json!({"type": "Manageable", "status": holds, "reason": reason})];
+            let status = json!({"poweredOn": true, "provisioning": {"state": "provisioned"}, "conditions": conditions});
+            let object = json!({"metadata": {"name": "a"}, "status": status});
+            assert_eq!((settings(&object).powered_on, host::parse(&object).powered), (power, power));
+        }
     }
 }

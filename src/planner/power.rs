@@ -44,7 +44,7 @@ impl Switchable {
             _ if self.host.hold == Some(Hold::Paused) => Err("Metal3 is paused for it".into()),
             Some(on) => Ok(if on { Power::On } else { Power::Off }),
             None => {
-                Err(self.host.error.clone().unwrap_or_else(|| "Metal3 has not reached its BMC yet".into()))
+                Err(self.host.error.clone().unwrap_or_else(|| "Metal3 is not in touch with its BMC".into()))
             }
         }
     }

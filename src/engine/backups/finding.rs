@@ -143,6 +143,14 @@ impl Engine {
             Some(name) => stores.named(Some(&cluster.namespace), name).await?,
             None => stores.latest(cluster).await?,
         };
+        // Whoever can write to a store can forge one that is not encrypted.
+        if name.is_none() && spec.backups.encrypt && !stored.manifest.encrypted {
+            return Err(Error::Refused(format!(
+                "the latest backup, {}, is not encrypted, though the spec asks for that. If you trust it, name it: {}",
+                stored.place(),
+                stored.manifest.name
+            )));
+        }
         let checked = stored.check(self.backups.passphrase.as_ref()).await;
         checked.map_err(|fault| refused(&stored.place(), &fault))?;
         Ok(stored.manifest)
