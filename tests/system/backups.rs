@@ -1,5 +1,8 @@
 //! Backups to a folder and to a real S3 server, and the policy on emergency approvals.
 
+mod founding;
+mod keys;
+
 use std::fs;
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -137,13 +140,20 @@ fn backups_are_taken_verified_scheduled_and_listed_without_the_api() {
 
     assert!(snapshot_status(&plain.join("snapshot.db"))["revision"].as_i64().unwrap() >= revision);
     s3.make_bucket();
-    let take = "etcd backup edge --yes --to s3://etcd/by/hand";
+    let in_the_clear = "etcd backup edge --yes --to s3://etcd/by/hand";
+    s3.run(&lab, in_the_clear, KEY).exits(3).says("unencrypted");
+    let take = &format!("{in_the_clear} {SEALED}");
     s3.run(&lab, take, "").exits(1).says("has no login");
     s3.run(&lab, take, "wrong").exits(1).says("SignatureDoesNotMatch");
     s3.run(&lab, take, KEY).exits(0).says("is in s3://etcd/by/hand/fleet/edge-");
-    s3.run(&lab, "etcd backups --verify --backups s3://etcd/by/hand", KEY)
-        .exits(0)
-        .says("s3://etcd/by/hand/");
+    file["spec"]["backups"]["allowUnencrypted"] = true.into();
+    lab.run_file("apply --yes", &file).exits(0);
+    s3.run(&lab, in_the_clear, KEY).exits(0).says("is in s3://etcd/by/hand/fleet/edge-");
+    file["spec"]["backups"]["allowUnencrypted"] = false.into();
+    let listed_in_s3 = format!("etcd backups --verify --backups s3://etcd/by/hand -o json {SEALED}");
+    let mut in_s3 = items(&s3.run(&lab, &listed_in_s3, KEY).exits(0).json()["backups"]).to_vec();
+    in_s3.retain(|backup| backup["place"].as_str().unwrap().starts_with("s3://"));
+    assert_eq!(Vec::from_iter(in_s3.iter().map(|backup| &backup["encrypted"])), [true, false]);
     s3.run(&lab, "etcd backups --backups s3://absent", KEY).exits(1).says("the list is incomplete");
     let endpoint = format!("http://{}", s3.endpoint);
     file["spec"]["backups"]["s3"] = json!({"bucket": "etcd", "endpoint": endpoint, "credentials": "s3"});
