@@ -85,6 +85,28 @@ erase_keys() {
   done
 }
 
+# note_kubelet_folders RECORD. Its flags may move them, and its record goes before they can be emptied.
+note_kubelet_folders() {
+  moved=$(grep -soE '"--(root|cert)-dir=/[^"]+"' "$1" | tr -d '"')
+  [ -z "$moved" ] || note_once kubelet-folders "$moved"
+}
+
+# The host's owner chose these folders and may keep other things there, so only the kubelet's secrets go.
+erase_kubelet_folders() {
+  printf '%s\n' "$(noted kubelet-folders)" | while IFS='=' read -r flag chosen; do
+    [ -d "$chosen" ] || continue
+    case $flag in
+      --root-dir) empty_folder "$chosen/pods" ;;
+      --cert-dir)
+        set -- "$chosen/" -maxdepth 1 '(' -name 'kubelet*.pem' -o -name kubelet.key -o -name kubelet.crt ')'
+        find "$@" -type f -links 1 -exec shred -fn 1 {} + || true
+        find "$@" ! -type d -delete
+        ;;
+    esac
+  done
+  rm -f "$originals/kubelet-folders"
+}
+
 # The key to the Secrets in it is in the management API. The marker moves last.
 set_data_aside() {
   [ -f /var/lib/etcd/quorate-member.json ] || return 0
@@ -255,6 +277,7 @@ reset() {
   stays=$2
   shift 2
   end_port_check
+  note_kubelet_folders /etc/quorate/services/quorate-kubelet.service
   remove_services "$@"
   if [ -f /var/lib/quorate/runtime ]; then
     remove_pods
@@ -262,6 +285,7 @@ reset() {
     empty_folder /var/lib/kubelet
     remove_network
   fi
+  erase_kubelet_folders
   erase_keys
   rm -rf /var/lib/etcd/.quorate-unfinished-restore*
   set_data_aside "$owner"

@@ -214,7 +214,7 @@ mod tests {
     use std::net::{TcpListener, TcpStream};
     use std::process::{Command, Stdio};
 
-    use super::scripts::ROLL;
+    use super::scripts::{RESET, ROLL};
     use super::*;
 
     #[test]
@@ -244,6 +244,35 @@ mod tests {
             assert_eq!((ran.status.code(), &ran.stdout[..]), (Some(code), &b"2\n"[..]), "{ending}");
             assert_eq!(folder.path().read_dir().unwrap().count(), 0, "{ending}");
         }
+    }
+
+    #[test]
+    fn a_kubelet_with_folders_of_its_own_loses_its_secrets_and_nothing_else() {
+        let host = tempfile::tempdir().unwrap();
+        let secrets =
+            ["data/pods/1/volumes/token", "my certs/kubelet-client-2026.pem", "my certs/kubelet.key"];
+        let others = ["data/photos/cat", "my certs/web.key"];
+        for path in secrets.iter().chain(&others) {
+            crate::drivers::files::write(&host.path().join(path), b"x").unwrap();
+        }
+        let flags = [("root-dir", "data"), ("cert-dir", "my certs")]
+            .map(|(flag, folder)| format!("--{flag}={}", host.path().join(folder).display()));
+        let record = serde_json::json!({"program": "kubelet", "arguments": flags});
+        fs::write(host.path().join("record"), record.to_string()).unwrap();
+        // The second note is that of a reset that is tried again.
+        let script = format!(
+            r#"{PRELUDE}
+            {LOOK}
+            {CHANGE}
+            {RESET}
+            originals=$1/originals
+            note_kubelet_folders "$1/record"; rm "$1/record"; note_kubelet_folders "$1/record"
+            erase_kubelet_folders"#
+        );
+        let ran = Command::new("sh").args(["-c", &script, "sh"]).arg(host.path()).output().unwrap();
+        assert!(ran.status.success(), "{ran:?}");
+        let exists = |path: &str| host.path().join(path).exists();
+        assert_eq!((secrets.map(exists), others.map(exists)), ([false; 3], [true; 2]));
     }
 
     /// What the file holds after `change` and a put-back on a full disk, and what systemd was told.
