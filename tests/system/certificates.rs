@@ -153,7 +153,8 @@ fn nothing_shows_a_secret(lab: &Built) {
     std::io::Write::write_all(&mut fs::File::options().append(true).open(log).unwrap(), careless.as_bytes())
         .unwrap();
 
-    lab.run("doctor edge --bundle help.tar.gz").exits(1).says("✓ etcd").says("✗ there is no backup");
+    lab.run("etcd backup edge --yes").exits(0);
+    lab.run("doctor edge --bundle help.tar.gz").exits(0).says("✓ etcd").says("✓ backups");
     lab.run("doctor edge --bundle help.tar.gz").exits(2).says("replaces nothing");
     let bundle = unpacked(&lab.path("help.tar.gz"));
     for part in [
