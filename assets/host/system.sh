@@ -45,6 +45,7 @@ runtime_files() {
 runtime() {
   if [ -f /var/lib/quorate/runtime ]; then
     echo runtime-prepared
+    systemctl --quiet is-active containerd || echo runtime-stopped
     # After a change that was cut short, containerd may be running on its old files.
     [ -d /var/lib/quorate/runtime-undo ] || echo "runtime-settings $(cat /var/lib/quorate/runtime)"
   fi

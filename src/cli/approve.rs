@@ -129,6 +129,13 @@ pub async fn reject(session: &Session, name: &str, reason: &str) -> Result<Exit>
 pub async fn halt(session: &Session, name: &str, action: HaltAction) -> Result<Exit> {
     session.access().writable()?;
     let (engine, id) = session.plan(name).await?;
+    if action == HaltAction::Cancel && engine.cancel_if_unreadable(&id).await? {
+        session.tell(format!("Plan {name} is cancelled. What it did stays done."));
+        if session.json() {
+            output::json(&json!({"name": name, "phase": PlanPhase::Cancelled, "halt": null}));
+        }
+        return Ok(Exit::Done);
+    }
     let record = engine.halt(&id, action).await?;
     session.tell(record.after_halt());
     if session.json() {

@@ -113,8 +113,8 @@ impl<'a> Change<'a> {
     }
 
     async fn go_on_from(&mut self, ran: Content) -> Result<Exit> {
-        // It was an earlier plan that asked for less than this command does.
-        if ran.inputs.intent != self.intent {
+        // These plans did less than this command asks for.
+        if ran.inputs.intent != self.intent || ran.inputs.catch_up.is_some() {
             let plan = self.engine.plan(&self.target, self.intent, &progress()).await?;
             self.unmet.clone_from(&plan.unmet);
             return if plan.has_work() || plan.is_blocked() {

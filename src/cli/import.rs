@@ -44,7 +44,7 @@ pub async fn run(session: &Session, args: &ImportArgs) -> Result<Exit> {
             result.as_ref().ok()?.iter().find(|(failed, _)| failed == id).map(|(_, error)| error.to_string())
         };
         let hosts = import.verdicts.iter().map(|(id, verdict)| {
-            json!({"host": id, "action": verdict, "destroysData": *verdict == Verdict::CreateAndWipe, "error": failed(id)})
+            json!({"host": id, "action": verdict, "changes": import.changes.get(id), "destroysData": *verdict == Verdict::CreateAndWipe, "error": failed(id)})
         });
         let (hosts, inventory) = (hosts.collect::<Vec<_>>(), &import.inventory);
         output::json(

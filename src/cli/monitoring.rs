@@ -20,6 +20,7 @@ use crate::drivers::kube::{Api, ApiError, Scope};
 use crate::engine::{Error, engine_name};
 use crate::formats::metrics::{Metric, Metrics};
 use crate::model::record::Duty;
+use crate::planner::verdict;
 
 const USUAL_PORT: u16 = 9847;
 const MOST_CLIENTS: usize = 32;
@@ -30,7 +31,7 @@ const RUNS: Metric = ("quorate_plan_runs_total", "Attempts by this engine to run
 const SERVING: Metric = ("quorate_engine_serving", "Whether this engine holds the namespace's lease.");
 const PLANS: Metric = ("quorate_plans", "Stored plans.");
 const HEALTHY: Metric =
-    ("quorate_cluster_healthy", "Whether etcd and every component are sound. Absent if unknown.");
+    ("quorate_cluster_healthy", "Whether `quorate status` calls the cluster healthy. Absent if unknown.");
 const HEALTH_AGE: Metric = ("quorate_cluster_health_age_seconds", "The age of the published health.");
 const LAST_BACKUP: Metric =
     ("quorate_cluster_last_backup_timestamp_seconds", "When the last backup was taken. Absent if none was.");
@@ -180,8 +181,13 @@ impl Monitor {
             }
             let Some(health) = &cluster.status.health else { continue };
             metrics.add(HEALTH_AGE, &labels, now.duration_since(health.etcd.observed_at).as_secs_f64());
-            if let Some(sound) = health.is_sound(now) {
-                metrics.add(HEALTHY, &labels, sound);
+            let is_running = leases
+                .iter()
+                .any(|lease| lease.duty == Duty::Run && lease.cluster == cluster.id && lease.is_live(now));
+            if let Some(healthy) = verdict::judge(cluster, Ok(health), is_running, now).is_healthy() {
+                metrics.add(HEALTHY, &labels, healthy);
+            }
+            if health.is_current(now) {
                 metrics.add(VOTERS, &labels, health.etcd.quorum().voters as f64);
                 metrics.add(HEALTHY_VOTERS, &labels, health.etcd.quorum().healthy as f64);
             }

@@ -14,7 +14,7 @@ use crate::drivers::kube::Scope;
 use crate::engine::{Engine, Error};
 use crate::formats::{backup_text, certificate_text, etcd_text, table};
 use crate::model::cluster::{Cluster, ClusterPhase};
-use crate::model::health::Health;
+use crate::model::health::{Health, NodeState};
 use crate::model::host::{CLUSTER_LABEL, Hosts};
 use crate::model::ids::HostId;
 use crate::model::lifecycle;
@@ -22,8 +22,8 @@ use crate::model::program::{brief, versions};
 use crate::model::record::{Lease, PlanPhase, PlanRecord};
 use crate::model::spec::Role;
 use crate::model::text::{age, list};
-use crate::planner::advice::{self, Advice};
 use crate::planner::liveness;
+use crate::planner::verdict::{self, Problem, Verdict};
 
 pub struct Status {
     cluster: Cluster,
@@ -33,6 +33,8 @@ pub struct Status {
     /// The plans that still need something to happen.
     open: Vec<PlanRecord>,
     lease: Option<Lease>,
+    /// `None` before the founding.
+    verdict: Option<Verdict>,
     now: Timestamp,
 }
 
@@ -56,14 +58,26 @@ impl Status {
             .await?;
         hosts.retain(|_, host| cluster.holds(host));
         let health = match engine.health(&cluster).await {
-            Err(Error::Refused(why)) => Some(Err(why)),
+            Err(Error::Refused(why) | Error::Failed(why)) => Some(Err(why)),
             other => other?.map(Ok),
         };
-        let (plans, lease, now) = (engine.plans_of(id).await?, engine.api.lease(id).await?, Timestamp::now());
+        // How the cluster is does not depend on its plans.
+        let plans = match engine.plans_of(id).await {
+            Err(Error::Refused(why)) => {
+                output::note(format!("warning: {why}"));
+                Vec::new()
+            }
+            other => other?,
+        };
+        let (lease, now) = (engine.api.lease(id).await?, Timestamp::now());
         let open = plans.iter().filter(|plan| plan.is_open(&plans, now)).cloned().collect();
         let known = health.as_ref().and_then(|health| health.as_ref().ok());
         cluster.status.silent_since = liveness::still_silent(&cluster, &hosts, known, now);
-        Ok(Self { cluster, hosts, health, open, lease, now })
+        let is_running = lease.as_ref().is_some_and(|lease| lease.is_live(now));
+        let verdict = health
+            .as_ref()
+            .map(|health| verdict::judge(&cluster, health.as_ref().map_err(String::as_str), is_running, now));
+        Ok(Self { cluster, hosts, health, open, lease, verdict, now })
     }
 
     fn known(&self) -> Option<&Health> {
@@ -71,7 +85,7 @@ impl Status {
     }
 
     fn healthy(&self) -> Option<bool> {
-        self.known()?.is_sound(self.now)
+        self.verdict.as_ref()?.is_healthy()
     }
 
     /// A founded cluster whose health is unknown must not pass for a sound one.
@@ -80,44 +94,25 @@ impl Status {
     }
 
     fn headline(&self) -> String {
-        let health = match self.healthy() {
-            Some(true) => ", healthy",
-            Some(false) => ", degraded",
-            None if self.health.is_some() => ", health unknown",
-            None => "",
-        };
+        let health = self.verdict.as_ref().map(|verdict| format!(", {}", verdict.word())).unwrap_or_default();
         format!("{}: {}{health}", self.cluster.id, self.cluster.status.phase)
     }
 
     /// Words only, and nothing that changes by itself, such as an age.
     pub fn line(&self) -> String {
         let mut parts = vec![self.headline()];
-        match &self.health {
-            Some(Ok(health)) if health.is_current(self.now) => {
-                parts.push(health.etcd.quorum().to_string());
-                for member in &health.etcd.members {
-                    parts.extend(
-                        member.is_down().then(|| format!("etcd on {} is {}", member.name, member.state())),
-                    );
-                    parts.extend(
-                        member.alarms.iter().map(|alarm| format!("{} has the alarm {alarm}", member.name)),
-                    );
-                }
-                parts.extend(health.etcd.disagreements.iter().map(|found| found.detail.clone()));
-                let down = health.components.iter().filter(|component| !component.healthy);
-                parts.extend(
-                    down.map(|component| format!("{} on {} is down", component.program, component.host.name)),
-                );
-            }
-            Some(Ok(health)) => parts.push(format!("last published at {:.0}", health.etcd.observed_at)),
-            Some(Err(why)) => parts.push(why.clone()),
-            None => {}
-        }
-        parts.extend(self.cluster.status.silent_since.keys().map(|host| format!("{host} is silent")));
+        parts.extend(self.current().map(|health| health.etcd.quorum().to_string()));
+        parts.extend(self.problems().iter().map(|problem| problem.summary.clone()));
+        parts.extend(self.health.iter().filter_map(|health| health.clone().err()));
         parts
             .extend(self.has_unapplied_edits().then(|| "the spec has edits that are not applied".to_owned()));
         parts.extend(self.cluster.backup_failure().map(|_| "the scheduled backup failed".to_owned()));
-        let due = self.cluster.status.certificates.as_ref().filter(|expiry| expiry.is_due(self.now));
+        let due = self
+            .cluster
+            .status
+            .certificates
+            .as_ref()
+            .filter(|expiry| expiry.is_due(self.now) && !expiry.wants_renewal(self.now));
         parts.extend(due.map(|expiry| format!("{} ends at {:.0}", expiry.certificate, expiry.expires_at)));
         parts.extend(lifecycle::summary(&self.cluster.version_notices(self.now)));
         let phase = |plan: &PlanRecord| plan.shown_phase(self.lease.as_ref(), self.now);
@@ -126,18 +121,20 @@ impl Status {
     }
 
     /// Nothing is advised over the head of a plan that is under way, or that would mend it.
-    fn advice(&self) -> Option<Advice> {
+    fn next(&self) -> Option<String> {
         let is_at_it = |plan: &PlanRecord| {
             plan.phase().is_unfinished() || (plan.phase().is_pending() && !plan.spec.intent.follows_spec())
         };
-        let health =
-            self.known().filter(|health| health.is_current(self.now) && !self.open.iter().any(is_at_it))?;
-        let nodes = health.silent_nodes.iter().flat_map(|nodes| nodes.keys());
-        advice::next(
-            &self.cluster,
-            &health.etcd,
-            &Vec::from_iter(nodes.chain(self.cluster.status.silent_since.keys())),
-        )
+        let next = self.verdict.as_ref()?.next().filter(|_| !self.open.iter().any(is_at_it))?;
+        Some(self.here(&next.command(&self.cluster.id.name)))
+    }
+
+    fn current(&self) -> Option<&Health> {
+        self.known().filter(|health| health.is_current(self.now))
+    }
+
+    fn problems(&self) -> &[Problem] {
+        self.verdict.as_ref().map_or(&[], |verdict| &verdict.problems)
     }
 
     fn names(&self, role: Role, standby: bool) -> Vec<&HostId> {
@@ -156,7 +153,13 @@ impl Status {
 
     pub fn json(&self) -> Value {
         let role = |role| json!({"role": role, "active": self.names(role, false), "standby": self.names(role, true)});
-        let current = self.known().filter(|health| health.is_current(self.now));
+        let current = self.current();
+        let nodes = current.and_then(|health| health.nodes.as_ref()).filter(|nodes| nodes.error.is_none());
+        let node = |node: &NodeState| json!({"host": node.name, "ready": node.is_ready(), "cordoned": node.cordoned, "version": node.version});
+        let problem = |problem: &Problem| {
+            let remedy = problem.remedy.text(&self.cluster.id.name);
+            json!({"host": problem.host, "severity": problem.severity, "detail": problem.detail(), "remedy": remedy})
+        };
         json!({
             "cluster": self.cluster.id,
             "phase": self.cluster.status.phase,
@@ -173,7 +176,9 @@ impl Status {
             "etcd": current.map(|health| &health.etcd),
             "components": current.map(|health| &health.components),
             "silentNodes": current.map(|health| &health.silent_nodes),
-            "next": self.advice().map(|advice| self.here(&advice.command)),
+            "nodes": nodes.map(|nodes| Vec::from_iter(nodes.states.iter().map(node))),
+            "problems": Vec::from_iter(self.problems().iter().map(problem)),
+            "next": self.next(),
             "publishedBy": self.known().and_then(|health| health.publisher.as_ref()),
             "plans": self.open.iter().map(|plan| plans::summary(plan, self.lease.as_ref())).collect::<Vec<_>>(),
         })
@@ -218,8 +223,10 @@ impl Status {
                 None => format!("  {host} is silent"),
             });
         }
-        if let Some(Err(why)) = &self.health {
-            say(format!("\nHealth is unknown: {why}"));
+        if let Some(nodes) =
+            self.current().and_then(|health| health.nodes.as_ref()).filter(|nodes| nodes.error.is_none())
+        {
+            say(format!("  nodes: {}/{} ready", nodes.ready, nodes.total));
         }
         if let Some(health) = self.known() {
             say("");
@@ -234,6 +241,13 @@ impl Status {
             });
             table::headed(["HOST", "COMPONENT", "URL", "STATE"], rows).iter().for_each(say);
         }
+        if !self.problems().is_empty() {
+            say("\nProblems");
+        }
+        for problem in self.problems() {
+            say(format!("  {} {}", problem.severity.sign(), problem.detail()));
+            say(format!("    {}.", problem.remedy.text(name)));
+        }
         if let Some(lease @ Lease { holder: Some(holder), .. }) = &self.lease {
             say(format!(
                 "\nThe lease is with {holder}, last renewed {} ago.",
@@ -244,22 +258,23 @@ impl Status {
             let next = match plan.shown_phase(self.lease.as_ref(), now) {
                 PlanPhase::Running => "running".to_owned(),
                 PlanPhase::Waiting => format!("waiting. Next: quorate approve {}", self.here(&plan.id.name)),
-                phase => format!("{phase}. Next: quorate resume {}", self.here(&plan.id.name)),
+                PlanPhase::Expired => "expired. The next plan takes its place".to_owned(),
+                phase => format!("{phase}. Next: {}", plan.resume_command()),
             };
             say(format!("\nPlan {} is {next}", plan.id.name));
             plan.emergency_hint().iter().for_each(say);
         }
-        self.advice().iter().for_each(|Advice { trouble, command, .. }| {
-            say(format!("\n{trouble}. Next: {}", self.here(command)))
-        });
+        if let Some(next) = self.next() {
+            say(format!("\nNext: {next}"));
+        }
         let name = self.here(name);
         match &self.cluster.spec {
             Err(mistakes) => say(format!("\nThe stored spec is wrong: {mistakes}")),
-            Ok(_) if !self.open.is_empty() => {}
-            Ok(_) if self.cluster.deleting => {
-                let command = if phase < ClusterPhase::Founding { "apply" } else { "destroy" };
-                say(format!("\nThe cluster is being deleted. Next: quorate {command} {name}"))
-            }
+            Ok(_) if !self.open.is_empty() || (self.next().is_some() && !self.has_unapplied_edits()) => {}
+            Ok(_) if self.cluster.deleting => say(format!(
+                "\nThe cluster is being deleted. Next: quorate {} {name}",
+                if phase < ClusterPhase::Founding { "apply" } else { "destroy" }
+            )),
             Ok(_) if self.has_unapplied_edits() => {
                 say(format!("\nThe spec has edits that are not applied. Next: quorate apply {name}"))
             }

@@ -162,11 +162,12 @@ impl Effects {
             (Effect::Probe(cluster), Some(worker)) => {
                 self.probe.take().inspect(JoinHandle::abort);
                 self.probe = cluster.map(|cluster| {
-                    let uid = cluster.uid.clone();
-                    forward(
-                        worker.engine.probe_etcd(*cluster).map(move |report| Msg::Etcd(uid.clone(), report)),
-                        &self.inbox,
-                    )
+                    let (uid, same) = (cluster.uid.clone(), cluster.uid.clone());
+                    let health = worker.engine.probe_health(Cluster::clone(&cluster));
+                    let health = health.map(move |health| Msg::Health(same.clone(), Box::new(health)));
+                    let etcd =
+                        worker.engine.probe_etcd(*cluster).map(move |report| Msg::Etcd(uid.clone(), report));
+                    forward(futures::stream::select(etcd, health), &self.inbox)
                 });
             }
             (Effect::ReadRun(record), _) => drop(self.followed_run.send_replace(Some(*record))),

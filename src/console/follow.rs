@@ -15,12 +15,18 @@ use super::preview::{self, Job, Preview};
 use super::selection::{self, Cursor};
 use super::watched::Freshness;
 use crate::engine::TargetKind;
+use crate::engine::health::NOT_PUBLISHED;
+use crate::engine::observer::Fault;
 use crate::formats::plan_text::Tone;
 use crate::model::cluster::{Cluster, ClusterPhase};
 use crate::model::components::set::set_name;
+use crate::model::health::Health;
 use crate::model::ids::{ClusterId, Epoch};
 use crate::model::plan::Subject;
+use crate::model::record::Duty;
 use crate::model::record::{PlanPhase, PlanRecord};
+use crate::planner::liveness;
+use crate::planner::verdict::{self, Verdict};
 
 /// Secrets are read for this many hosts on either side of the cursor, and again after this long.
 const INSPECT_ROWS: usize = 60;
@@ -30,6 +36,7 @@ const INSPECT_EVERY: SignedDuration = SignedDuration::from_secs(60);
 pub fn catch_up(model: &mut Model) -> Vec<Effect> {
     model.current.fleet &= !replace(&mut model.has_news, false);
     let mut effects = settle(model);
+    model.verdict = verdict(model);
     effects.extend(preview_again(model));
     effects
 }
@@ -82,6 +89,30 @@ fn set_file_aside(model: &mut Model) {
         model.notice = Some((Tone::Warning, said.to_owned()));
     }
     model.file = None;
+}
+
+fn verdict(model: &Model) -> Option<Verdict> {
+    let mut cluster =
+        model.cluster().filter(|cluster| cluster.status.phase >= ClusterPhase::Founding)?.clone();
+    let report = model.report().filter(|(_, is_current)| *is_current).map(|(report, _)| report);
+    let health = model.current_health().zip(report).map(|(health, report)| {
+        let mut etcd = report.clone();
+        // Only the slower probe reads the standbys' volumes.
+        if etcd.disagreements.is_empty() {
+            etcd.disagreements.clone_from(&health.etcd.disagreements);
+        }
+        Health { etcd, ..health.clone() }
+    });
+    cluster.status.silent_since =
+        liveness::still_silent(&cluster, &model.hosts.items, health.as_ref(), model.now);
+    let why = match &model.health {
+        Some(Err(Fault::Forbidden(_))) => NOT_PUBLISHED.to_owned(),
+        Some(Err(fault)) => fault.to_string(),
+        _ => "there is no recent answer".to_owned(),
+    };
+    let lease = model.leases.items.get(&(cluster.id.clone(), Duty::Run));
+    let is_running = lease.is_some_and(|lease| lease.is_live(model.now));
+    Some(verdict::judge(&cluster, health.as_ref().ok_or(&why), is_running, model.now))
 }
 
 fn drop_outdated_notice(model: &mut Model) {
@@ -147,7 +178,7 @@ fn follow_etcd(model: &mut Model) -> Option<Effect> {
     }
     let probe = Effect::Probe(founded.cloned().map(Box::new));
     if wanted.as_ref().map(|(uid, ..)| uid) != model.following.etcd.as_ref().map(|(uid, ..)| uid) {
-        model.etcd = None;
+        (model.etcd, model.health, model.verdict) = (None, None, None);
     }
     model.following.etcd = wanted;
     Some(probe)

@@ -1,4 +1,4 @@
-//! Asking for the plans that look after etcd, and taking up what a blocked one offers.
+//! Asking for the plans that look after and taking up what a blocked one offers.
 
 use super::actions;
 use super::dialog::{self, Appendix, Dialog, Page, Proposal};
@@ -10,6 +10,7 @@ use super::selection::{self, Cursor};
 use crate::engine::{Target, TargetKind};
 use crate::model::ids::HostId;
 use crate::model::plan::Intent;
+use crate::model::remedy::Next;
 use crate::model::wishes::{Way, Wishes};
 
 /// The flags that a `:` command takes for a plan of this intent.
@@ -79,10 +80,12 @@ pub fn replace_selected(model: &mut Model, mut wishes: Wishes) -> Option<Effect>
         wishes.replaced.extend(
             others.filter(|_| is_down(&host) && wishes.with.is_none()).map(|other| other.name.clone()),
         );
-        // In the etcd pane, only the line of advice stands for a host that is no member.
+        // In the etcd pane, only the line of a problem stands for a host that is no member.
         if model.focus == Pane::Etcd && model.member(&host).is_none() && wishes.with.is_none() {
-            let advised = etcd::advice(model).map(|advice| advice.hosts);
-            wishes.replaced.extend(advised.filter(|hosts| hosts.contains(&host.name)).unwrap_or_default());
+            let problem = model.hosts.items.get(&host).and_then(|host| model.problem_of(host));
+            if let Some(Next::Replace(advised)) = problem.and_then(|problem| problem.remedy.next.as_ref()) {
+                wishes.replaced.extend(advised.replaced.clone());
+            }
         }
         wishes.replaced.insert(host.name);
     }

@@ -35,6 +35,7 @@ use crate::model::ids::{ClusterId, EtcdClusterId, HostId, PlanId, Uid};
 use crate::model::log_set::LogSet;
 use crate::model::record::{Duty, Lease, PlanPhase, PlanRecord};
 use crate::model::text::list;
+use crate::planner::verdict::{Problem, Verdict};
 
 /// Anything older than this is not shown as live.
 const FRESH_FOR: SignedDuration = SignedDuration::from_secs(5);
@@ -123,6 +124,10 @@ pub struct Model {
     pub stored_under_file: Option<Option<(Uid, i64)>>,
     pub secrets: SecretsByHost,
     pub etcd: Option<Result<EtcdReport, Fault>>,
+    /// It comes less often than `etcd`, whose report takes the place of the one in this.
+    pub health: Option<Result<Health, Fault>>,
+    /// Of the shown cluster, once it is founded.
+    pub verdict: Option<Verdict>,
     pub trends: Trends,
     pub run: Option<Result<RunView, String>>,
     pub following: Following,
@@ -281,6 +286,20 @@ impl Model {
             Some(Ok(report)) => Some((report, self.is_fresh(report.observed_at))),
             _ => self.published().map(|health| (&health.etcd, health.is_current(self.now))),
         }
+    }
+
+    /// The shown cluster's health, if that is recent enough to go by.
+    pub fn current_health(&self) -> Option<&Health> {
+        match &self.health {
+            Some(Ok(probed)) => Some(probed).filter(|probed| probed.is_recent(self.now)),
+            _ => self.published().filter(|published| published.is_current(self.now)),
+        }
+    }
+
+    /// The gravest thing that is wrong with one of the shown cluster's hosts.
+    pub fn problem_of(&self, host: &Host) -> Option<&Problem> {
+        let problems = &self.verdict.as_ref().filter(|_| self.holds(host))?.problems;
+        problems.iter().find(|problem| problem.host.as_ref() == Some(&host.id.name))
     }
 
     /// What etcd says of a host right now.

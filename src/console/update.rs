@@ -20,6 +20,7 @@ use crate::formats::plan_text::Tone;
 use crate::model::cluster::{Cluster, ClusterStatus};
 use crate::model::discovery::Discovery;
 use crate::model::etcd::EtcdReport;
+use crate::model::health::Health;
 use crate::model::host::{Host, SecretsByHost};
 use crate::model::ids::{HostId, Uid};
 use crate::model::plan::Subject;
@@ -35,6 +36,7 @@ pub enum Msg {
     Previewed(Box<(Subject, Preview)>),
     ReadyToPreview,
     Etcd(Uid, Result<EtcdReport, Fault>),
+    Health(Uid, Box<Result<Health, Fault>>),
     OutsideEtcd(EtcdReport),
     Searched(Result<Discovery, String>),
     Run(Box<Result<RunView, String>>),
@@ -83,7 +85,10 @@ pub fn update(model: &mut Model, msg: Msg) -> Option<Effect> {
             report.iter().for_each(|report| model.trends.record(report));
             model.etcd = Some(report);
         }
-        Msg::Etcd(..) => {}
+        Msg::Health(uid, health) if model.cluster().is_some_and(|cluster| cluster.uid == uid) => {
+            model.health = Some(*health)
+        }
+        Msg::Etcd(..) | Msg::Health(..) => {}
         Msg::OutsideEtcd(report) => {
             model.trends.record(&report);
             model.outside.as_mut()?.report = Some(report);

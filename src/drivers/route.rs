@@ -40,6 +40,11 @@ impl Route {
         }
     }
 
+    /// The way from the host itself, if this one may take another.
+    pub fn through_host(&self) -> Option<Self> {
+        if let Self::Either(link) = self { Some(Self::Tunnel(link.clone())) } else { None }
+    }
+
     #[cfg(test)]
     pub fn simulated(&self) -> Option<&dyn Ports> {
         if let Self::Simulated(ports) = self { Some(ports.as_ref()) } else { None }

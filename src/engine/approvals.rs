@@ -9,7 +9,7 @@ use crate::drivers::access::Access;
 use crate::drivers::kube::{Right, Scope};
 use crate::drivers::pki::random;
 use crate::model::components::set;
-use crate::model::ids::{ClusterId, Digest, PlanId};
+use crate::model::ids::{ClusterId, Digest, Epoch, PlanId};
 use crate::model::plan::{Content, Plan};
 use crate::model::record::{Approval, Duty, Lease, PlanRecord, RecordSpec, Rejection, is_engine};
 use crate::planner::steps;
@@ -27,10 +27,30 @@ impl Engine {
         self.api.plan(id).await?.ok_or_else(missing)
     }
 
-    /// A cluster's plans, oldest first. One that cannot be read might be running, so it is an error.
+    /// A cluster's plans, oldest first. One that cannot be read is left out if it has ended, and is otherwise an error.
     pub async fn plans_of(&self, cluster: &ClusterId) -> Result<Vec<PlanRecord>, Error> {
-        let plans = self.api.plans(&Scope::Namespace(cluster.namespace.clone()), Some(&cluster.name)).await?;
-        Ok(plans.into_iter().collect::<Result<_, _>>()?)
+        Ok(self.plans_and_epoch(cluster).await?.0)
+    }
+
+    /// Also gives the latest epoch of those that are left out.
+    pub(super) async fn plans_and_epoch(
+        &self,
+        cluster: &ClusterId,
+    ) -> Result<(Vec<PlanRecord>, Epoch), Error> {
+        let (mut plans, mut epoch) = (Vec::new(), Epoch::default());
+        for plan in self.api.plans(&Scope::Namespace(cluster.namespace.clone()), Some(&cluster.name)).await? {
+            match plan {
+                Ok(plan) => plans.push(plan),
+                Err(plan) if plan.may_be_unfinished => {
+                    return Err(Error::Refused(format!(
+                        "{plan}. It has not finished, so it comes first. If it is damaged, drop it with `quorate cancel {} -n {}`",
+                        plan.name, cluster.namespace
+                    )));
+                }
+                Err(plan) => epoch = epoch.max(plan.epoch),
+            }
+        }
+        Ok((plans, epoch))
     }
 
     /// A stored plan's inputs and steps, once it is certain that they are what its digest stands for.

@@ -140,9 +140,7 @@ impl Engine {
     pub(super) async fn plan_renewal(&self, id: &ClusterId, wishes: &Wishes) -> Result<Plan, Error> {
         let cluster = self.cluster(id).await?;
         let founded = self.require_founded(&cluster).await?;
-        let (Some(identity), Some(applied), false) =
-            (&founded.identity, &cluster.status.applied, cluster.deleting)
-        else {
+        let (Some(identity), Some(applied)) = (&founded.identity, &cluster.status.applied) else {
             return Err(Error::Refused(format!("{0} is not whole. See `quorate status {0}`", id.name)));
         };
         let visits = self.visit(&cluster, &founded, false).await?;
@@ -156,8 +154,7 @@ impl Engine {
         loop {
             let round = async {
                 let found = self.api.cluster(id).await?.map(|found| found.cluster);
-                let Some(mut cluster) =
-                    found.filter(|cluster| cluster.status.phase == ClusterPhase::Built && !cluster.deleting)
+                let Some(mut cluster) = found.filter(|cluster| cluster.status.phase == ClusterPhase::Built)
                 else {
                     return Ok(());
                 };

@@ -20,6 +20,7 @@ use crate::formats::volumes;
 use crate::model::cluster::Cluster;
 use crate::model::discovery::{Discovery, Disks};
 use crate::model::founding::Founding;
+use crate::model::host::Hosts;
 use crate::model::host::{CLUSTER_LABEL, Host};
 use crate::model::ids::{HostId, Uid};
 use crate::model::spec::Role;
@@ -114,13 +115,25 @@ impl Engine {
     ) -> Result<Volumes, Error> {
         let (scope, labels) =
             (Scope::Namespace(cluster.id.namespace.clone()), format!("{CLUSTER_LABEL}={}", cluster.id.name));
-        let mut places = first_members(founding);
-        let mut hosts = self.api.hosts_labelled(&scope, &labels).await?;
+        let hosts = self.api.hosts_labelled(&scope, &labels).await?;
+        Ok(read_volumes(&self.control_planes(cluster, founding, &hosts).await?).await)
+    }
+
+    pub(super) async fn control_planes(
+        &self,
+        cluster: &Cluster,
+        founding: Option<&Founding>,
+        hosts: &Hosts,
+    ) -> Result<Drivers, Error> {
+        let (scope, mut places, mut hosts) =
+            (Scope::Namespace(cluster.id.namespace.clone()), first_members(founding), hosts.clone());
         hosts.retain(|id, host| {
             cluster.holds(host) && host.role() == Some(Role::ControlPlane) && !places.contains_key(id)
         });
         // An address that this leaves unknown is reported with its host.
-        let _ = self.api.add_hardware_data(&scope, &mut hosts).await;
+        if hosts.values().any(|host| host.address_annotation.is_none()) {
+            let _ = self.api.add_hardware_data(&scope, &mut hosts).await;
+        }
         let (secrets, _) =
             self.api.host_secrets(&hosts.values().map(AsRef::as_ref).collect::<Vec<&Host>>()).await;
         let network = cluster.standing_spec().and_then(|spec| spec.host_network.as_deref());
@@ -128,7 +141,7 @@ impl Engine {
             let address = address::resolve(&host, secrets.get(&id), network).map_err(|unfit| unfit.detail);
             places.insert(id, (host.uid.clone(), address));
         }
-        Ok(read_volumes(&self.drivers(places).await?).await)
+        self.drivers(places).await
     }
 
     /// A host that the API could not be asked about fails them all, or it would pass for one that is down.

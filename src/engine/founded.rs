@@ -29,7 +29,7 @@ pub struct Founded {
     pub(super) prober: Prober,
     /// Of the members, as they were pinned. Only these hosts are contacted unasked.
     pub(super) drivers: Drivers,
-    routes: Vec<(FoundingMember, Route)>,
+    pub(super) routes: Vec<(FoundingMember, Route)>,
 }
 
 impl Engine {

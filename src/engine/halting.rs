@@ -3,8 +3,14 @@
 use jiff::Timestamp;
 
 use super::error::on_conflict;
+use super::lease;
 use super::{Engine, Error};
+use crate::drivers::kube::Kind;
+use crate::formats::resources;
+use crate::model::host::CLUSTER_LABEL;
 use crate::model::ids::PlanId;
+use crate::model::ids::{ClusterId, Epoch};
+use crate::model::record::Duty;
 use crate::model::record::{Halt, HaltAction, PlanPhase, PlanRecord};
 
 impl Engine {
@@ -53,6 +59,23 @@ impl Engine {
             return self.abandon(&record, &format!("cancelled by {user}")).await;
         }
         Ok(record)
+    }
+
+    /// Cancels a plan that cannot be parsed, once no engine is at it. Says whether it was such a one.
+    pub async fn cancel_if_unreadable(&self, id: &PlanId) -> Result<bool, Error> {
+        let Some(object) = self.api.get(Kind::PLAN, &id.namespace, &id.name).await? else { return Ok(false) };
+        if resources::plan(&object).is_ok() {
+            return Ok(false);
+        }
+        let queue =
+            format!("{}/{}", id.namespace, resources::text(&object["metadata"]["labels"][CLUSTER_LABEL]));
+        let queue: ClusterId =
+            queue.parse().map_err(|_| Error::Refused(format!("plan {} names no cluster", id.name)))?;
+        let message = format!("cancelled by {}", self.api.user().await?);
+        let held = lease::acquire(&self.api, &queue, Duty::Run, Epoch::default(), &|_| {}).await?;
+        let cancelled = self.api.fenced(&held.fence).cancel_unreadable_plan(id, &message).await;
+        held.release().await;
+        Ok(cancelled.map(|()| true)?)
     }
 
     /// For a caller who may not run plans: leaves a plan that has stopped to the engine, and says which that is.

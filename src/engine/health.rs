@@ -2,46 +2,104 @@
 
 use std::time::Duration;
 
-use futures::future::try_join_all;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
-use super::discovery::read_volumes;
+use super::discovery::{Drivers, read_volumes};
 use super::duties::needs_tending;
 use super::error::on_conflict;
 use super::founded::Founded;
 use super::{Engine, Error, engine_name};
-use crate::drivers::access::Access;
-use crate::drivers::kube::ApiError;
-use crate::formats::kubeconfig::https;
+use crate::drivers::kube::{ApiError, Kind, Scope};
+use crate::formats::host;
 use crate::model::cluster::{Cluster, ClusterPhase, ClusterStatus};
-use crate::model::etcd::EtcdReport;
-use crate::model::founding::FoundingMember;
-use crate::model::health::{ComponentHealth, Health};
+use crate::model::health::Health;
+use crate::model::host::{CLUSTER_LABEL, Hosts, SecretsByHost};
 use crate::model::ids::ClusterId;
-use crate::model::machine::ports;
-use crate::model::program::Program;
-use crate::model::witness::Volumes;
-use crate::planner::witnesses::Witnesses;
+use crate::planner::inventory::Comparison;
 
 pub const NOT_PUBLISHED: &str = "you may not read the cluster's Secrets, and no engine has published its health. Ask an operator to start `quorate run`";
 const PUBLISH_EVERY: Duration = Duration::from_secs(5);
+/// While all agrees, a cluster's thousands of hosts are not listed for every probe.
+const CLAIMS_LAST: Duration = Duration::from_secs(20);
+
+/// What one probe leaves for the next. It also remembers etcd's list while etcd is down.
+pub(super) struct Monitor {
+    founded: Founded,
+    claims: Claims,
+}
+
+/// The inventory's side of a cluster.
+struct Claims {
+    hosts: Hosts,
+    /// Only those of the members.
+    secrets: SecretsByHost,
+    control_planes: Drivers,
+    read_at: Instant,
+}
 
 impl Engine {
     /// A probe if the caller may read the keys, and otherwise what an engine last published.
     /// `None` for a cluster that has not been founded.
     pub async fn health(&self, cluster: &Cluster) -> Result<Option<Health>, Error> {
-        match (self.founded(cluster).await, &cluster.status.health) {
-            (Ok(Some(founded)), _) => {
-                founded.health(&self.all_volumes(cluster, Some(&founded.founding)).await?).await.map(Some)
-            }
-            (Ok(None), _) => Ok(None),
+        match (self.probe(cluster, &mut None).await, &cluster.status.health) {
             (Err(Error::Api(ApiError::Forbidden(_))), Some(published)) => Ok(Some(*published.clone())),
             (Err(Error::Api(ApiError::Forbidden(_))), _) if cluster.status.phase < ClusterPhase::Founding => {
                 Ok(None)
             }
             (Err(Error::Api(ApiError::Forbidden(_))), _) => Err(Error::Refused(NOT_PUBLISHED.into())),
-            (Err(error), _) => Err(error),
+            (probed, _) => probed,
         }
+    }
+
+    /// With a `known` monitor, it goes on working while the management API is down.
+    pub(super) async fn probe(
+        &self,
+        cluster: &Cluster,
+        known: &mut Option<Monitor>,
+    ) -> Result<Option<Health>, Error> {
+        let is_current = |Monitor { founded, .. }: &Monitor| {
+            founded.identity.is_some()
+                && founded.founding.cluster_uid == cluster.uid
+                && Some(founded.founding.amendments) >= cluster.status.amendments
+        };
+        let Some(monitor) = known.as_mut().filter(|monitor| is_current(monitor)) else {
+            let Some(founded) = self.founded(cluster).await? else { return Ok(None) };
+            let claims = self.claims(cluster, &founded).await?;
+            return known.insert(Monitor { founded, claims }).look(cluster).await.map(Some);
+        };
+        let health = monitor.look(cluster).await?;
+        let is_disputed = !health.inventory.is_empty() || !health.etcd.disagreements.is_empty();
+        if is_disputed || monitor.claims.read_at.elapsed() > CLAIMS_LAST {
+            // The dispute may be only with what was read before a plan changed it.
+            if let Ok(claims) = self.claims(cluster, &monitor.founded).await {
+                let has_changed =
+                    claims.hosts != monitor.claims.hosts || claims.secrets != monitor.claims.secrets;
+                monitor.claims = claims;
+                if has_changed {
+                    return monitor.look(cluster).await.map(Some);
+                }
+            }
+        }
+        Ok(Some(health))
+    }
+
+    async fn claims(&self, cluster: &Cluster, founded: &Founded) -> Result<Claims, Error> {
+        let (scope, labels) =
+            (Scope::Namespace(cluster.id.namespace.clone()), format!("{CLUSTER_LABEL}={}", cluster.id.name));
+        let mut hosts = self.api.hosts_labelled(&scope, &labels).await?;
+        let members = || founded.founding.members.iter().map(|member| &member.host);
+        for id in members() {
+            if !hosts.contains_key(id) {
+                let found = self.api.get(Kind::HOST, &id.namespace, &id.name).await?;
+                hosts.extend(found.map(|object| (id.clone(), host::parse(&object).into())));
+            }
+        }
+        let (secrets, _) = self
+            .api
+            .host_secrets(&Vec::from_iter(members().filter_map(|id| Some(hosts.get(id)?.as_ref()))))
+            .await;
+        let control_planes = self.control_planes(cluster, Some(&founded.founding), &hosts).await?;
+        Ok(Claims { hosts, secrets, control_planes, read_at: Instant::now() })
     }
 
     /// Returns once the cluster needs no tending. A round that fails shows in the age of the last.
@@ -62,27 +120,19 @@ impl Engine {
         }
     }
 
-    /// `known` spares reading the Secrets each time, and remembers etcd's list while etcd is down.
     pub(super) async fn publish_health(
         &self,
         cluster: &Cluster,
-        known: &mut Option<Founded>,
+        known: &mut Option<Monitor>,
     ) -> Result<(), Error> {
-        if known.as_ref().is_none_or(|founded| {
-            founded.identity.is_none()
-                || founded.founding.cluster_uid != cluster.uid
-                || Some(founded.founding.amendments) < cluster.status.amendments
-        }) {
-            *known = self.founded(cluster).await?;
-        }
-        let Some(founded) = known else { return Ok(()) };
-        let probed = founded.health(&read_volumes(&founded.drivers).await).await?;
-        let probed = Health { publisher: Some(engine_name()), ..probed };
+        let Some(probed) = self.probe(cluster, known).await? else { return Ok(()) };
+        let (probed, amendments) = (
+            probed.published_by(engine_name()),
+            known.as_ref().map(|monitor| monitor.founded.founding.amendments),
+        );
         on_conflict(|| async {
             // The members may have changed during the probe.
-            let is_same = |now: &Cluster| {
-                now.uid == cluster.uid && now.status.amendments <= Some(founded.founding.amendments)
-            };
+            let is_same = |now: &Cluster| now.uid == cluster.uid && now.status.amendments <= amendments;
             let Some(seen) = self.api.cluster(&cluster.id).await?.filter(|seen| is_same(&seen.cluster))
             else {
                 return Ok(());
@@ -95,39 +145,23 @@ impl Engine {
     }
 }
 
-impl Founded {
-    /// What etcd says, set against the founding decision and these volumes.
-    pub async fn etcd(&self, volumes: &Volumes) -> EtcdReport {
-        let identity = self.identity.as_ref();
-        Witnesses { founding: &self.founding, identity, volumes }.join(self.prober.probe(identity).await)
-    }
-
-    async fn health(&self, volumes: &Volumes) -> Result<Health, Error> {
-        let nodes = async {
-            self.founding.layout.as_ref()?;
-            self.api_server(Access::ReadOnly).await.ok()?.silent_nodes().await.ok()
+impl Monitor {
+    async fn look(&self, cluster: &Cluster) -> Result<Health, Error> {
+        let Self { founded, claims } = self;
+        let (volumes, health) = tokio::join!(read_volumes(&claims.control_planes), founded.health());
+        let mut health = health?;
+        health.etcd = founded.witnessed(health.etcd, &volumes);
+        let nodes =
+            health.nodes.as_ref().filter(|nodes| nodes.error.is_none()).map(|nodes| nodes.states.as_slice());
+        let comparison = Comparison {
+            cluster: &cluster.id,
+            spec: &cluster.standing_spec().cloned().unwrap_or_default(),
+            founding: &founded.founding,
+            hosts: &claims.hosts,
+            secrets: &claims.secrets,
+            nodes,
         };
-        let (etcd, components, silent_nodes) =
-            tokio::join!(self.etcd(volumes), self.components(&Program::CONTROL_PLANE[1..]), nodes);
-        Ok(Health { etcd, components: components?, silent_nodes, ..Health::default() })
-    }
-
-    /// By host, then program.
-    pub async fn components(&self, programs: &[Program]) -> Result<Vec<ComponentHealth>, Error> {
-        let all = self
-            .founding
-            .members
-            .iter()
-            .flat_map(|member| programs.iter().map(move |program| (member, *program)));
-        try_join_all(
-            all.collect::<Vec<_>>().into_iter().map(|(member, program)| self.component(member, program)),
-        )
-        .await
-    }
-
-    async fn component(&self, member: &FoundingMember, program: Program) -> Result<ComponentHealth, Error> {
-        let error = self.connect(member, program, Access::ReadOnly).await.err();
-        let url = https(member.address, ports(program).first().copied().unwrap_or_default());
-        Ok(ComponentHealth { host: member.host.clone(), program, url, healthy: error.is_none(), error })
+        health.inventory = comparison.mismatches();
+        Ok(health)
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! An import is shown and approved like any plan, but is never queued: it carries BMC passwords.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -20,8 +20,8 @@ use crate::formats::table::align;
 use crate::formats::{host, spec_file};
 use crate::model::host::{ADDRESS_ANNOTATION, Host, Hosts, SSH_ANNOTATION};
 use crate::model::ids::HostId;
-use crate::model::text::count;
-use crate::planner::import::{Verdict, decide, differs_for_good};
+use crate::model::text::{count, or_dash};
+use crate::planner::import::{Change, Verdict, changes, decide, differs_for_good};
 
 const PARALLEL_WRITES: usize = 8;
 
@@ -69,6 +69,8 @@ pub async fn read_hosts(paths: &[PathBuf]) -> Result<Reader, Error> {
 pub struct Import {
     pub inventory: Inventory,
     pub verdicts: Vec<(HostId, Verdict)>,
+    /// Of the hosts that are updated.
+    pub changes: BTreeMap<HostId, Vec<Change>>,
     pub running: bool,
 }
 
@@ -84,9 +86,12 @@ impl Import {
         ];
         lines.extend(self.inventory.problems.iter().map(|problem| (Tone::Bad, format!("✗ {problem}"))));
         lines.extend(self.inventory.warnings.iter().map(|warning| (Tone::Warning, format!("! {warning}"))));
-        let rows = align(
-            self.verdicts.iter().map(|(id, verdict)| [format!("  {id}"), verdict.describe().to_owned()]),
-        );
+        let rows = align(self.verdicts.iter().map(|(id, verdict)| {
+            let changes = self.changes.get(id).into_iter().flatten();
+            let changes = changes
+                .map(|Change { field, from, to }| format!("{field}: {} → {to}", or_dash(from.as_ref())));
+            [format!("  {id}"), [vec![verdict.describe().to_owned()], changes.collect()].concat().join("  ")]
+        }));
         let tone = |verdict: Verdict| {
             if verdict == Verdict::CreateAndWipe {
                 Tone::Bad
@@ -111,7 +116,7 @@ impl Engine {
         for namespace in inventory.hosts.keys().map(|id| &id.namespace).collect::<BTreeSet<_>>() {
             existing.extend(self.api.hosts(&Scope::Namespace(namespace.clone())).await?);
         }
-        let mut verdicts = Vec::new();
+        let (mut verdicts, mut changed) = (Vec::new(), BTreeMap::new());
         for (id, listed) in &inventory.hosts {
             let (wanted, existing) =
                 (host::parse(&listed.to_import(running)), existing.get(id).map(AsRef::as_ref));
@@ -120,9 +125,18 @@ impl Engine {
                     "{id} keeps its BMC and whether it is running: an import never changes those. Use kubectl"
                 ));
             }
-            verdicts.push((id.clone(), decide(&wanted, existing)));
+            let verdict = decide(&wanted, existing);
+            if let Some(existing) = existing.filter(|_| verdict == Verdict::Update) {
+                changed.insert(id.clone(), changes(&wanted, existing));
+                if let Some(cluster) = existing.cluster() {
+                    inventory.warnings.push(format!(
+                        "{id} is claimed by {cluster}, and an import changes nothing on a host. `quorate status {cluster}` says where the two then differ"
+                    ));
+                }
+            }
+            verdicts.push((id.clone(), verdict));
         }
-        Ok(Import { verdicts, inventory, running })
+        Ok(Import { verdicts, changes: changed, inventory, running })
     }
 
     /// Gives the hosts that could not be written, with the cause. They do not stop the others.

@@ -45,7 +45,7 @@ impl Engine {
         loop {
             let round = async {
                 let cluster = self.cluster(id).await?;
-                if cluster.status.phase != ClusterPhase::Built || cluster.deleting {
+                if cluster.status.phase != ClusterPhase::Built {
                     return Ok(());
                 }
                 self.approve_kubelets(&cluster, &self.require_founded(&cluster).await?).await

@@ -16,7 +16,7 @@ const RENEW_EVERY: Duration = Duration::from_secs(2);
 /// The holder stops this long after its last renewal, well before anyone else may start.
 const TRUSTED_FOR: Duration = Duration::from_secs(12);
 
-const LONGEST_WAIT: Duration = Duration::from_mins(30);
+pub const LONGEST_WAIT: Duration = Duration::from_mins(30);
 
 pub struct Held {
     pub fence: Fence,

@@ -19,6 +19,7 @@ use crate::model::program::{Product, Program, version_in};
 use crate::model::spec::Written;
 use crate::model::text::list;
 use crate::model::wishes::Wishes;
+use crate::planner::catch_up;
 use crate::planner::{self, Picture, build, liveness, placement, restore, skew};
 
 /// How many spares a repair tries, when one after another fails preflight.
@@ -103,6 +104,11 @@ pub(super) enum Rigour<'a> {
 }
 
 impl Rigour<'_> {
+    /// Whether hosts that no plan has pinned may be contacted.
+    fn is_asked(self) -> bool {
+        !matches!(self, Self::Unasked | Self::Examining)
+    }
+
     /// `None` for a failure that may be overlooked, which is then noted in the picture.
     fn allow<T>(
         self,
@@ -173,7 +179,8 @@ impl Engine {
 
     /// A plan that may be approved. Making it changes nothing in the API or on any host.
     pub async fn plan(&self, target: &Target, intent: Intent, progress: Progress<'_>) -> Result<Plan, Error> {
-        let plan = self.plan_with(target, intent, Rigour::Full { approved: None }, progress).await?;
+        let mut plan = self.plan_with(target, intent, Rigour::Full { approved: None }, progress).await?;
+        Box::pin(self.add_problems(&mut plan)).await?;
         Ok(self.warn_of_one_copy(plan).await)
     }
 
@@ -184,7 +191,9 @@ impl Engine {
         intent: Intent,
         progress: Progress<'_>,
     ) -> Result<Plan, Error> {
-        Ok(self.warn_of_one_copy(self.plan_with(target, intent, Rigour::HostsOnly, progress).await?).await)
+        let mut plan = self.plan_with(target, intent, Rigour::HostsOnly, progress).await?;
+        Box::pin(self.add_problems(&mut plan)).await?;
+        Ok(self.warn_of_one_copy(plan).await)
     }
 
     /// An HAProxy config for a balancer of one's own. It contacts no host.
@@ -238,8 +247,12 @@ impl Engine {
         if intent == Intent::Renew {
             return self.plan_renewal(&target.cluster, &target.wishes).await;
         }
-        let mut picture =
-            Picture { wishes: target.wishes.clone(), destroys: intent.destroys(), ..Picture::default() };
+        let mut picture = Picture {
+            wishes: target.wishes.clone(),
+            destroys: intent.destroys(),
+            repairs: intent.mends(),
+            ..Picture::default()
+        };
         picture.today = Some(lifecycle::date(Timestamp::now()));
         let (mut subject, is_known) = self.subject(target, intent, rigour, &mut picture).await?;
         if subject.sip.is_none() {
@@ -279,24 +292,34 @@ impl Engine {
         let approved = if let Rigour::Full { approved } = rigour { approved } else { None };
         let stored =
             picture.stored.as_ref().filter(|stored| picture.origins.keys_owner.as_ref() == Some(&stored.uid));
-        if let Some(stored) =
-            stored.filter(|_| intent.builds() && picture.is_established() && !picture.is_deleting())
-        {
+        let is_running =
+            |stored: &&Cluster| picture.is_established() && (picture.repairs || !stored.deleting);
+        if let Some(stored) = stored.filter(is_running).filter(|_| intent.builds() || intent.destroys()) {
             let doubted: Vec<_> = approved.into_iter().flat_map(Inputs::given_up).cloned().collect();
-            picture.etcd = match self.founded(stored).await {
+            match self.founded(stored).await {
                 Ok(Some(founded)) => {
+                    let (etcd, asked) = (self.hear(&founded, &doubted).await?, rigour.is_asked());
+                    let newer = Box::pin(self.find_catch_up(
+                        &subject,
+                        intent,
+                        asked,
+                        (&founded, &etcd.report),
+                        &picture,
+                    ));
+                    if let Some(work) = newer.await? {
+                        return Ok(catch_up::plan(&subject, intent, &picture, work));
+                    }
                     let pinned = &founded.founding.programs;
-                    if skew::wanted(&subject.spec, pinned, Product::Kubernetes)
-                        != version_in(pinned, Program::KubeScheduler)
-                    {
+                    let wanted = skew::wanted(&subject.spec, pinned, Product::Kubernetes);
+                    if intent.builds() && wanted != version_in(pinned, Program::KubeScheduler) {
                         picture.doomed_apis = founded.doomed_apis().await;
                     }
-                    Some(self.hear(&founded, &doubted).await?)
+                    picture.etcd = intent.builds().then_some(etcd);
                 }
                 // The planner says which Secret is lost.
-                Ok(None) | Err(Error::Failed(_)) => None,
+                Ok(None) | Err(Error::Failed(_)) => {}
                 Err(error) => return Err(error),
-            };
+            }
         }
 
         if intent.follows_spec() && !picture.is_deleting() {
@@ -327,8 +350,7 @@ impl Engine {
                 break;
             }
             let draft = draft.content.inputs;
-            self.contact(&draft, !matches!(rigour, Rigour::Unasked | Rigour::Examining), &mut picture)
-                .await?;
+            self.contact(&draft, rigour.is_asked(), &mut picture).await?;
             if matches!(rigour, Rigour::Examining) {
                 break;
             }
@@ -371,6 +393,9 @@ impl Engine {
             plan = planner::plan(&subject, intent, &picture);
         }
         self.add_components(&mut plan, &picture).await?;
+        if approved.is_none() && !matches!(rigour, Rigour::Examining) {
+            Box::pin(self.warn_of_lost_volumes(&mut plan, &picture)).await;
+        }
         Ok(plan)
     }
 

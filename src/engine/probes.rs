@@ -14,9 +14,11 @@ use crate::drivers::etcd::Endpoints;
 use crate::model::cluster::Cluster;
 use crate::model::discovery::Discovery;
 use crate::model::etcd::EtcdReport;
+use crate::model::health::Health;
 use crate::model::witness::Volumes;
 
 const PROBE: Duration = Duration::from_secs(1);
+const PROBE_HEALTH: Duration = Duration::from_secs(3);
 const READ_VOLUMES: Duration = Duration::from_secs(5);
 pub const SEARCH_CLOUD: Duration = Duration::from_secs(60);
 
@@ -42,6 +44,22 @@ impl Engine {
                     Err(why) => Err(why.clone()),
                 };
                 Some((report, (engine, cluster, probing.ok(), ticks)))
+            },
+        )
+    }
+
+    /// The whole cluster's health, again and again. It takes longer than etcd's alone.
+    pub fn probe_health(&self, cluster: Cluster) -> impl Stream<Item = Result<Health, Fault>> + use<> {
+        stream::unfold(
+            (self.clone(), cluster, None, Duration::ZERO),
+            |(engine, cluster, mut known, pause)| async move {
+                sleep(pause).await;
+                let unfounded = || Error::Failed("it is not founded".into());
+                let probed =
+                    engine.probe(&cluster, &mut known).await.and_then(|health| health.ok_or_else(unfounded));
+                let probed = probed.map_err(Fault::from);
+                let pause = if matches!(probed, Err(Fault::Forbidden(_))) { SELDOM } else { PROBE_HEALTH };
+                Some((probed, (engine, cluster, known, pause)))
             },
         )
     }

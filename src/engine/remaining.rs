@@ -1,10 +1,63 @@
-//! What is left to do once a plan of `apply` has run.
+//! What keeps a cluster from its spec, beyond the steps of one plan.
 
+use super::picture::Rigour;
 use super::{Engine, Error, Target, TargetKind};
 use crate::drivers::artifacts::Progress;
+use crate::model::cluster::ClusterPhase;
+use crate::model::finding::{Check, Severity};
+use crate::model::plan::Obstacle;
 use crate::model::plan::{Inputs, Intent, Plan};
+use crate::model::remedy::Next;
+use crate::model::setup::PodNetwork;
+use crate::planner::verdict::{self, Problem};
+use jiff::Timestamp;
 
 impl Engine {
+    /// A plan with no work must not pass for a sound cluster, so it says what is wrong with this one.
+    pub(super) async fn add_problems(&self, plan: &mut Plan) -> Result<(), Error> {
+        let Inputs { intent, subject, deletes, .. } = &plan.content.inputs;
+        if *intent != Intent::Apply
+            || *deletes
+            || plan.has_work()
+            || plan.is_blocked()
+            || subject.sip.is_some()
+        {
+            return Ok(());
+        }
+        let found = match self.api.cluster(&subject.cluster).await {
+            Ok(found) if plan.content.inputs.set().is_none() => found.map(|found| found.cluster),
+            _ => None,
+        };
+        let Some(cluster) = found.filter(|cluster| cluster.status.phase == ClusterPhase::Built) else {
+            return Ok(());
+        };
+        let Some(health) = self.health(&cluster).await? else { return Ok(()) };
+        // Until its owner has installed a pod network, no Node of such a cluster is Ready.
+        let is_expected = |problem: &Problem| {
+            problem.check == Check::Nodes && subject.spec.setup.network.pod_network != PodNetwork::Bridge
+        };
+        let mut unmet = plan.troubles.clone();
+        for problem in verdict::judge(&cluster, Ok(&health), false, Timestamp::now()).problems {
+            let remedy = match problem.remedy.next {
+                Some(Next::Apply) => {
+                    format!("No plan can put that right. See `quorate doctor {}`", cluster.id.name)
+                }
+                _ => problem.remedy.text(&cluster.id.name),
+            };
+            let said = Obstacle::ServiceFailing.blocks(problem.detail(), remedy);
+            if !plan.warnings.iter().any(|warning| warning.starts_with(&problem.summary))
+                && problem.check != Check::Plans
+            {
+                plan.troubles.push(said.clone());
+            }
+            if problem.severity != Severity::Warning && !is_expected(&problem) {
+                unmet.push(said);
+            }
+        }
+        plan.unmet.extend(unmet);
+        Ok(())
+    }
+
     /// A fresh plan for the same spec, since some work on hosts can begin only when other work is done. `None` if
     /// nothing of that kind can be left, or if the stored spec has become another, which nobody here has seen.
     pub async fn plan_after(&self, ran: &Inputs, progress: Progress<'_>) -> Result<Option<Plan>, Error> {
@@ -15,10 +68,14 @@ impl Engine {
             wishes: ran.wishes.clone(),
             ..Target::named(ran.subject.cluster.clone(), TargetKind::Cluster)
         };
-        if !ran.subject.is_stored_as(&self.cluster(&target.cluster).await?) {
+        let mut expected = ran.subject.clone();
+        if let Some(work) = &ran.catch_up {
+            work.raise(&mut expected.spec);
+        }
+        if !expected.is_stored_as(&self.cluster(&target.cluster).await?) {
             return Ok(None);
         }
-        let plan = self.plan(&target, Intent::Apply, progress).await?;
-        Ok((plan.content.inputs.subject.spec == ran.subject.spec).then_some(plan))
+        let plan = self.plan_with(&target, Intent::Apply, Rigour::Full { approved: None }, progress).await?;
+        Ok((plan.content.inputs.subject.spec == expected.spec).then_some(plan))
     }
 }

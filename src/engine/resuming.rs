@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
+use super::lease::LONGEST_WAIT;
 use super::run_view::RunReader;
 use super::{Engine, Error, Listener, Report, Target, TargetKind};
 use crate::model::components::set;
@@ -27,7 +28,7 @@ impl Engine {
         intent: Intent,
         listener: Listener<'_>,
     ) -> Result<Option<PlanRecord>, Error> {
-        let mut awaited = None;
+        let (mut awaited, began) = (None, Instant::now());
         loop {
             let (plans, lease) =
                 (self.plans_of(&target.cluster).await?, self.api.lease(&target.cluster).await?);
@@ -53,6 +54,12 @@ impl Engine {
                 )));
                 awaited = Some(record.id);
             }
+            if began.elapsed() > LONGEST_WAIT {
+                return Err(Error::Refused(format!(
+                    "a plan for {} is still running. Try again when it is done",
+                    target.cluster
+                )));
+            }
             sleep(LOOK_EVERY).await;
         }
     }
@@ -73,7 +80,11 @@ impl Engine {
             let latest = stored().await?.and_then(|cluster| cluster.status.last_backup);
             return Ok(latest.is_none_or(|latest| Some(latest.name) == earlier.wishes.backup));
         }
-        if !intent.follows_spec() || earlier.deletes || target.kind == TargetKind::LogSet {
+        if !intent.follows_spec()
+            || earlier.deletes
+            || earlier.catch_up.is_some()
+            || target.kind == TargetKind::LogSet
+        {
             return Ok(true);
         }
         // A spec that has been corrected since must not have the mistaken one carried out first.

@@ -29,10 +29,17 @@ impl Engine {
         if record.phase() == PlanPhase::Done {
             return Ok(record);
         }
-        let (cluster, plans) = (record.cluster(), self.plans_of(&record.cluster()).await?);
+        let (cluster, (plans, unreadable)) =
+            (record.cluster(), self.plans_and_epoch(&record.cluster()).await?);
         may_start(&record, &[])?;
+        if !record.phase().is_pending() && record.status.epoch < unreadable {
+            return Err(Error::Refused(format!(
+                "plan {} was overtaken by one that cannot be read. Plan again",
+                id.name
+            )));
+        }
         // The plans remember the epoch too, should someone delete the lease.
-        let floor = plans.iter().map(|plan| plan.status.epoch).max().unwrap_or_default();
+        let floor = plans.iter().map(|plan| plan.status.epoch).fold(unreadable, Ord::max);
         let held = tokio::select! {
             biased;
             () = self.stop.requested() => return Err(Error::Failed(format!("interrupted before plan {} ran", id.name))),

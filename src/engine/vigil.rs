@@ -20,6 +20,7 @@ use crate::model::record::{PlanPhase, RecordStatus};
 use crate::model::text::list;
 use crate::model::wishes::Wishes;
 use crate::planner::liveness::{self, Trouble};
+use crate::planner::verdict;
 
 const LOOK_AT_HOSTS: Duration = Duration::from_secs(2);
 /// While every node is heard, a cluster's thousands of hosts are not listed for the sake of its standbys.
@@ -38,7 +39,9 @@ fn is_quiet(cluster: &Cluster) -> bool {
     let health = cluster.status.health.as_ref().filter(|health| health.silent_nodes.is_some());
     !is_dynamic(cluster)
         && cluster.status.silent_since.is_empty()
-        && health.is_some_and(|health| health.is_sound(Timestamp::now()) == Some(true))
+        && health.is_some_and(|health| {
+            verdict::judge(cluster, Ok(health), false, Timestamp::now()).is_healthy() == Some(true)
+        })
 }
 
 /// What is left of a verdict while the cluster has plans in these phases.

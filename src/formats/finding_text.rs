@@ -8,11 +8,6 @@ pub fn lines(findings: &[Finding]) -> Lines {
     let mut lines = Lines::new();
     for check in Check::ALL {
         let own: Vec<&Finding> = findings.iter().filter(|finding| finding.check == check).collect();
-        let mark = |severity| match severity {
-            Severity::Problem => (Tone::Bad, '✗'),
-            Severity::Unknown => (Tone::Warning, '?'),
-            Severity::Warning => (Tone::Warning, '!'),
-        };
         let (tone, sign) = own.iter().map(|finding| finding.severity).min().map_or((Tone::Good, '✓'), mark);
         lines.push((tone, format!("{sign} {}", check.name())));
         for finding in own {
@@ -22,4 +17,8 @@ pub fn lines(findings: &[Finding]) -> Lines {
         }
     }
     lines
+}
+
+pub fn mark(severity: Severity) -> (Tone, char) {
+    (if severity == Severity::Problem { Tone::Bad } else { Tone::Warning }, severity.sign())
 }

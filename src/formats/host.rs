@@ -178,15 +178,19 @@ pub fn inspection_json(host: &Host) -> Value {
 /// The merge patch that claims a host, or changes its place. It names only the claim: a host written whole
 /// from a partial model would lose its `image`, and Metal3 would wipe it.
 pub fn claim_patch(subject: &Subject, placement: &Placement) -> Value {
+    role_patch(subject, placement.role, placement.standby)
+}
+
+pub fn role_patch(subject: &Subject, role: Role, standby: bool) -> Value {
     let cluster = &subject.cluster;
     if subject.sip.is_some() {
-        return json!({"metadata": {"labels": sip::labels(Some((cluster, placement.role)))}});
+        return json!({"metadata": {"labels": sip::labels(Some((cluster, role)))}});
     }
     json!({
         "metadata": {"labels": {
             CLUSTER_LABEL: cluster.name,
-            ROLE_LABEL: placement.role.label(),
-            STANDBY_LABEL: placement.standby.then_some("true"),
+            ROLE_LABEL: role.label(),
+            STANDBY_LABEL: standby.then_some("true"),
         }},
         "spec": {"consumerRef": {
             "apiVersion": API_VERSION,

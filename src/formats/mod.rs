@@ -5,6 +5,7 @@ pub mod backup_text;
 pub mod balancer;
 pub mod blueprint;
 pub mod bmc;
+pub mod catch_up_text;
 pub mod certificate;
 pub mod certificate_text;
 pub mod checker;

@@ -4,7 +4,9 @@ use serde_json::{Value, json};
 
 use super::review::{quorum_steps, spec_changes};
 use super::table::align;
-use super::{backup_text, components, log_set, power, preparation_text, provisioning, roll_text};
+use super::{
+    backup_text, catch_up_text, components, log_set, power, preparation_text, provisioning, roll_text,
+};
 use crate::model::backup::Manifest;
 use crate::model::components::work::ComponentWork;
 use crate::model::ids::{Digest, HostId};
@@ -67,7 +69,8 @@ pub fn json(plan: &Plan) -> Value {
         "work": inputs.build.as_ref().map_or(json!({}), |build| json!(build.hosts)),
         "leftOut": inputs.left_out,
         "teardown": inputs.teardown,
-        "confirm": plan.confirmation(), "unmet": plan.unmet,
+        "catchUp": inputs.catch_up,
+    "confirm": plan.confirmation(), "unmet": plan.unmet,
         "steps": steps.iter().map(step).collect::<Vec<_>>(),
         "digest": plan.content.digest(),
     });
@@ -140,6 +143,11 @@ pub fn lines(plan: &Plan, source: &str) -> Lines {
             [format!("{number} {}", offer.text), format!("    {}", offer.command)]
         });
     section("What is left", Tone::Warning, offers.collect());
+    section(
+        "The hosts are ahead of the stored state",
+        Tone::Warning,
+        inputs.catch_up.iter().flat_map(catch_up_text::lines).collect(),
+    );
     section("Destroys data", Tone::Bad, losses(plan));
     section("Warnings", Tone::Warning, warnings(plan).iter().map(|warning| format!("! {warning}")).collect());
     if let Some(LogSetWork { name, bootstrap: Some(bootstrap), decided }) = &inputs.log_set {
@@ -369,7 +377,7 @@ fn standing(tally: Tally) -> String {
 }
 
 fn quorum(plan: &Plan) -> Vec<String> {
-    if plan.content.inputs.set().is_some() {
+    if plan.content.inputs.set().is_some() || plan.content.inputs.catch_up.is_some() {
         return Vec::new();
     }
     if let Some(work) = &plan.content.inputs.power {
@@ -384,7 +392,10 @@ fn quorum(plan: &Plan) -> Vec<String> {
     if plan.content.inputs.upkeep.is_some() {
         return Vec::from_iter(plan.has_work().then(|| "one member at a time answers nothing".to_owned()));
     }
-    let now = plan.content.inputs.membership().map(|work| ["now".to_owned(), standing(work.before)]);
+    let build = plan.content.inputs.build.as_ref().filter(|build| !build.running.is_empty());
+    let running = build.map(|build| Tally { voters: build.members.len(), healthy: build.running.len() });
+    let now = plan.content.inputs.membership().map(|work| work.before).or(running);
+    let now = now.map(|tally| ["now".to_owned(), standing(tally)]);
     let stopped = plan
         .content
         .inputs

@@ -47,6 +47,11 @@ pub fn flow(value: &Value) -> String {
 /// Against the applied spec. A first plan adds all of it.
 pub fn spec_changes(inputs: &Inputs) -> Vec<SpecChange> {
     let mut changes = Vec::new();
+    if let Some(work) = inputs.catch_up.as_ref().filter(|_| !inputs.subject.from_file) {
+        let mut raised = inputs.subject.spec.clone();
+        work.raise(&mut raised);
+        compare("", &json!(inputs.subject.spec), &json!(raised), &mut changes);
+    }
     if inputs.records_spec {
         let (old, new) = match inputs.set() {
             Some(set) => (json!(set.applied.clone().unwrap_or_default()), json!(set.spec)),
@@ -99,13 +104,12 @@ pub struct QuorumAfter<'a> {
     pub survives: Option<usize>,
 }
 
-/// One entry for each step that starts, promotes or removes a voter. In a founding, members that the plan
-/// leaves alone count as up.
+/// One entry for each step that starts, promotes or removes a voter.
 pub fn quorum_steps(Content { inputs, steps }: &Content) -> Vec<QuorumAfter<'_>> {
-    let is_start = |action: &Action| matches!(action, Action::Start { program: Program::Etcd, .. });
+    let running = inputs.build.as_ref().map_or(&[][..], |build| &build.running);
+    let is_start = |action: &Action| matches!(action, Action::Start { program: Program::Etcd, host } if !running.contains(host));
     let (work, voters) = (inputs.membership(), inputs.build.as_ref().map_or(0, |build| build.members.len()));
-    let healthy = voters.saturating_sub(steps.iter().filter(|step| is_start(&step.action)).count());
-    let mut tally = work.map_or(Tally { voters, healthy }, |work| work.before);
+    let mut tally = work.map_or(Tally { voters, healthy: running.len() }, |work| work.before);
     let each = steps.iter().filter_map(|Step { id, action, .. }| {
         tally = match (action, work) {
             (Action::RemoveMember { host }, Some(work)) => tally.without(work.removal(host)?.state),

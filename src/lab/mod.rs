@@ -132,7 +132,7 @@ impl Lab {
         let api = server.start(writable, false, sources, progress).await?;
         if !state.seeded {
             progress("adding twelve hosts and the cluster edge", None);
-            api.install(&api.installation().await?).await?;
+            api.install_as_own().await?;
             fleet::seed(writable, &api, &self.home, &state).await?;
             state.seeded = true;
             files::write_json(&state_file, &state)?;

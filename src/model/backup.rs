@@ -261,7 +261,7 @@ impl Cluster {
     }
 
     pub fn is_backup_due(&self, now: Timestamp, can_encrypt: bool) -> bool {
-        let is_standing = self.status.phase == ClusterPhase::Built && !self.deleting;
+        let is_standing = self.status.phase == ClusterPhase::Built;
         let Some(every) = self.backup_interval().filter(|_| is_standing) else { return false };
         // A time far ahead, from a wrong clock, must not put backups off until then.
         let is_old = |last: &LastBackup| now.duration_since(last.taken_at).abs() >= every;

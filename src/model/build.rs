@@ -34,6 +34,9 @@ pub struct Build {
     /// The members that a change which was cut short never told of the others.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub behind: Vec<HostId>,
+    /// The members whose etcd runs already, unless the plan changes the members or restores them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub running: Vec<HostId>,
     /// `None` in the lab, which has no nodes and no endpoint.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub layout: Option<Layout>,

@@ -12,6 +12,16 @@ pub enum Severity {
     Warning,
 }
 
+impl Severity {
+    pub fn sign(self) -> char {
+        match self {
+            Self::Problem => '✗',
+            Self::Unknown => '?',
+            Self::Warning => '!',
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Check {

@@ -91,6 +91,13 @@ pub struct Origins {
     pub identity: Option<EtcdIdentity>,
 }
 
+impl Marker {
+    /// The names of all members, as this one last heard of them.
+    pub fn members(&self) -> impl Iterator<Item = &str> {
+        self.member.split_once('/').into_iter().flat_map(|(_, all)| all.split(','))
+    }
+}
+
 impl Founding {
     pub fn member(&self, host: &HostId) -> Option<&FoundingMember> {
         self.members.iter().find(|member| member.host == *host)

@@ -7,17 +7,25 @@ use serde::{Deserialize, Serialize};
 
 use super::etcd::{EtcdReport, Member};
 use super::ids::HostId;
+use super::mismatch::Mismatch;
 use super::program::{Program, Version};
+use super::selector::Labels;
 use super::text::age;
 
 /// Published health is renewed every five seconds. Past this, its engine is taken to be gone.
 const PUBLISHED_LASTS: SignedDuration = SignedDuration::from_secs(30);
+const MOST_PUBLISHED: usize = 100;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Health {
     pub etcd: EtcdReport,
     pub components: Vec<ComponentHealth>,
+    /// `None` where there is no endpoint, or it could not be asked.
+    pub endpoint: Option<EndpointHealth>,
+    /// `None` in the lab.
+    pub nodes: Option<Nodes>,
+    pub inventory: Vec<Mismatch>,
     /// When each silent member was last seen. Only published health has it.
     #[serde(rename = "silentMembers")]
     pub silent_members: BTreeMap<String, Timestamp>,
@@ -37,19 +45,82 @@ pub struct ComponentHealth {
     pub error: Option<String>,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct EndpointHealth {
+    pub url: String,
+    /// Whether Quorate's own balancers serve it.
+    pub is_virtual: bool,
+    pub error: Option<String>,
+    /// Those of them that do not run, by host.
+    pub stopped: Vec<(String, Program)>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Nodes {
+    pub total: usize,
+    pub ready: usize,
+    pub states: Vec<NodeState>,
+    /// Why they could not be read.
+    pub error: Option<String>,
+}
+
+impl Nodes {
+    pub fn of(states: Vec<NodeState>) -> Self {
+        let ready = states.iter().filter(|node| node.is_ready()).count();
+        Self { total: states.len(), ready, states, error: None }
+    }
+}
+
 /// A Node, as the cluster's API has it.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct NodeState {
     pub name: String,
     pub version: Option<Version>,
-    /// `None` if its kubelet has stopped reporting.
-    pub readiness: Option<Result<(), String>>,
+    pub readiness: Readiness,
     /// Whether a plan has cordoned it, and not undone that.
     pub left_cordoned: bool,
+    pub cordoned: bool,
+    #[serde(skip)]
+    pub labels: Labels,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Readiness {
+    Ready,
+    NotReady(String),
+    /// Its kubelet has stopped reporting.
+    #[default]
+    Silent,
+}
+
+impl NodeState {
+    pub fn is_ready(&self) -> bool {
+        self.readiness == Readiness::Ready
+    }
 }
 
 impl Health {
+    /// As it is stored, which must stay small for a cluster of thousands. The Nodes that ail are the ones kept.
+    pub fn published_by(mut self, engine: String) -> Self {
+        if let Some(Nodes { states, .. }) = self.nodes.as_mut().filter(|nodes| nodes.total > MOST_PUBLISHED) {
+            states.retain(|node| !node.is_ready() || node.cordoned);
+            states.sort_by_key(NodeState::is_ready);
+            states.truncate(MOST_PUBLISHED);
+        }
+        self.inventory.truncate(MOST_PUBLISHED);
+        Self { publisher: Some(engine), ..self }
+    }
+
+    /// How many are ready, of how many.
+    pub fn api_servers(&self) -> (usize, usize) {
+        let all = || self.components.iter().filter(|each| each.program == Program::KubeApiserver);
+        (all().filter(|server| server.healthy).count(), all().count())
+    }
+
     /// Takes over from `earlier` when each silent member was last seen. Without a quorum, one that answers
     /// cannot serve, and is not to blame for it.
     pub fn after(self, earlier: Option<&Self>) -> Self {
@@ -70,16 +141,11 @@ impl Health {
     }
 
     pub fn is_current(&self, now: Timestamp) -> bool {
-        self.publisher.is_none() || now.duration_since(self.etcd.observed_at).abs() < PUBLISHED_LASTS
+        self.publisher.is_none() || self.is_recent(now)
     }
 
-    /// `None` if it is too old to say.
-    pub fn is_sound(&self, now: Timestamp) -> Option<bool> {
-        self.is_current(now).then(|| {
-            self.etcd.is_sound()
-                && self.components.iter().all(|component| component.healthy)
-                && self.silent_nodes.as_ref().is_none_or(BTreeMap::is_empty)
-        })
+    pub fn is_recent(&self, now: Timestamp) -> bool {
+        now.duration_since(self.etcd.observed_at).abs() < PUBLISHED_LASTS
     }
 
     /// `published 4s ago by node/81`.

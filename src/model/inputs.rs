@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::backup::BackupRequest;
 use super::build::{Build, Provisioning, Teardown};
+use super::catch_up::CatchUp;
 use super::components::set::{SetSpec, set_name};
 use super::components::spec::payloads;
 use super::components::work::{ComponentWork, SetWork};
@@ -69,6 +70,9 @@ pub struct Inputs {
     /// Whether there is a roll to do once this plan has built and taken down what it must.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub roll_waits: bool,
+    /// Set when the stored state is older than the hosts, and then all that the plan does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub catch_up: Option<CatchUp>,
 }
 
 impl Inputs {
@@ -101,6 +105,7 @@ impl Inputs {
             components: None,
             roll: None,
             roll_waits: false,
+            catch_up: None,
         }
     }
 
@@ -156,9 +161,23 @@ impl Inputs {
             .map(|(host, _)| host)
     }
 
+    /// The nodes whose pods it evicts.
+    pub fn drained(&self) -> BTreeSet<HostId> {
+        let leaving = self.teardown.iter().filter(|(_, teardown)| teardown.drains).map(|(host, _)| host);
+        let cleared = self
+            .build
+            .iter()
+            .flat_map(|build| &build.hosts)
+            .filter(|(_, work)| work.drains)
+            .map(|(host, _)| host);
+        let rolled = self.roll.iter().flat_map(|roll| roll.hosts_that(|turn| turn.drains));
+        leaving.chain(cleared).chain(rolled).cloned().collect()
+    }
+
     /// Whether it claims, releases or works on any host.
     pub fn changes_hosts(&self) -> bool {
         self.build.is_some()
+            || self.catch_up.is_some()
             || self.roll.is_some()
             || !self.teardown.is_empty()
             || !self.releases.is_empty()
@@ -173,7 +192,8 @@ impl Inputs {
     }
 
     fn ends_a_history(&self) -> bool {
-        self.intent.destroys() || self.intent.restores() || self.taken_over().next().is_some()
+        self.catch_up.is_none()
+            && (self.intent.destroys() || self.intent.restores() || self.taken_over().next().is_some())
     }
 
     /// The members that it removes because they do not serve.

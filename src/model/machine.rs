@@ -107,6 +107,11 @@ pub struct Service {
 }
 
 impl Service {
+    /// Of the build that it runs.
+    pub fn pin(&self) -> Option<Pin> {
+        Some(Pin { version: self.version?, sha256: self.build_path()?.rsplit('/').nth(1)?.parse().ok()? })
+    }
+
     /// The path of that build, from the host's root.
     pub fn build_path(&self) -> Option<&str> {
         let mut words = [&self.executable].into_iter().chain(&self.arguments);

@@ -2,6 +2,7 @@
 
 pub mod backup;
 pub mod build;
+pub mod catch_up;
 pub mod certificates;
 pub mod cluster;
 pub mod components;
@@ -23,6 +24,7 @@ pub mod log_set;
 pub mod loss;
 pub mod machine;
 pub mod membership;
+pub mod mismatch;
 pub mod plan;
 pub mod power;
 pub mod program;
@@ -30,6 +32,7 @@ pub mod reach;
 mod reasons;
 pub mod record;
 pub mod releases;
+pub mod remedy;
 pub mod restore;
 pub mod roll;
 pub mod runtime;

@@ -126,6 +126,7 @@ pub enum Obstacle {
     BadFlag,
     BadRange,
     BadName,
+    OutOfDate,
     EarlierCluster,
     SecretsLost,
     BackupSettings,

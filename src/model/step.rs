@@ -31,6 +31,8 @@ pub struct Step {
 #[serde(tag = "action", rename_all = "kebab-case")]
 pub enum Action {
     RecordSpec,
+    /// Writes down what the hosts have, where the stored state is older.
+    CatchUp,
     /// Claims every placed host that is not yet held, or none of them.
     ClaimHosts,
     /// Moves held hosts between active and standby.
@@ -214,6 +216,7 @@ impl Action {
     pub fn id(&self) -> StepId {
         let verb = match self {
             Self::RecordSpec => "record-spec",
+            Self::CatchUp => "catch-up",
             Self::ClaimHosts => "claim-hosts",
             Self::ReassignHosts => "reassign-hosts",
             Self::ReleaseHosts => "release-hosts",

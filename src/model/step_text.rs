@@ -13,7 +13,7 @@ impl Action {
     pub fn branch(&self) -> &str {
         match self {
             Self::Component { component, .. } => component.split('/').next().unwrap_or(component),
-            Self::RecordSet => "start",
+            Self::RecordSet | Self::CatchUp => "start",
             Self::DeleteSet => "finish",
             Self::RecordSpec
             | Self::ClaimHosts
@@ -145,6 +145,7 @@ impl Action {
             | Self::ReleaseHosts
             | Self::RemoveFinalizer
             | Self::ReportReady
+            | Self::CatchUp
             | Self::StoreKeys
             | Self::StoreFounding
             | Self::RecordSet
@@ -176,6 +177,7 @@ impl Action {
     pub fn deed(&self) -> Cow<'static, str> {
         Cow::Borrowed(match self {
             Self::RecordSpec => "record the spec as applied",
+            Self::CatchUp => "bring the stored state up to date",
             Self::ClaimHosts => "claim the hosts",
             Self::ReassignHosts => "move hosts between active and standby",
             Self::ReleaseHosts => "release hosts",

@@ -92,6 +92,8 @@ pub struct Runtime {
     pub files: Vec<ConfigFile>,
     /// Whether Quorate has ever set it up.
     pub is_prepared: bool,
+    /// Whether it has stopped since.
+    pub is_stopped: bool,
     /// The digest of what it was then given, beside the edits to those files.
     pub settings: Option<Digest>,
 }

@@ -41,6 +41,8 @@ pub struct Disagreement {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Dispute {
+    /// The hosts have members or an incarnation that the stored state does not know of.
+    OutOfDate,
     TwoClusterIds,
     WipedHost,
     ForeignVolume,

@@ -115,9 +115,17 @@ pub fn survey(subject: &Subject, intent: Intent, picture: &Picture, placements: 
         chores::pins(&picture.runtimes, hosts.values().map(|work| (work.architecture, &work.preparation)));
     let (founded, mut behind) = (founding.is_some(), membership::behind(picture));
     behind.retain(|_| membership.is_none() && restore.is_none());
+    let runs = |host: &&HostId| match (picture.etcd.as_ref(), picture.contacts.get(*host)) {
+        (Some(etcd), _) => etcd.report.member(host).is_some_and(|member| member.reachable == Some(true)),
+        (None, contact) => matches!(contact, Some(Contact::Seen(facts)) if facts.is_running(Program::Etcd)),
+    };
+    let is_steady = membership.is_none() && restore.is_none();
+    let running =
+        members.iter().map(|member| &member.host).filter(|host| is_steady && runs(host)).cloned().collect();
     survey.build =
         (retaints || !hosts.is_empty() || membership.is_some() || !behind.is_empty()).then_some(Build {
             behind,
+            running,
             programs,
             images,
             runtimes,

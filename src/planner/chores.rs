@@ -122,6 +122,7 @@ impl Candidate<'_> {
         let changes =
             settings.filter(|_| self.has(Package::Containerd) && !replaces).map(|settings| settings.changes);
         let limit = system.runtime.settings.is_none().then(|| "pods may open 1048576 files".to_owned());
+        let stopped = system.runtime.is_stopped.then(|| "it is stopped, and is started".to_owned());
         let each = [
             (Chore::Needrestart, needs(system.has_needrestart)),
             (
@@ -143,8 +144,9 @@ impl Candidate<'_> {
             (Chore::CniConfigs, (is_new && !rivals.is_empty()).then(|| list(&rivals))),
             (
                 Chore::Runtime,
-                (!is_set || !runtime.is_empty())
-                    .then(|| Vec::from_iter(changes.into_iter().flatten().chain(limit)).join("\n")),
+                (!is_set || !runtime.is_empty() || stopped.is_some()).then(|| {
+                    Vec::from_iter(changes.into_iter().flatten().chain(limit).chain(stopped)).join("\n")
+                }),
             ),
         ];
         let needed = each.into_iter().filter_map(|(chore, detail)| Some((chore, detail?)));

@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::{backup, quorum, upkeep};
+use super::verdict;
+use super::{backup, upkeep};
 use crate::model::certificates::{Census, Sighting, State, remaining};
 use crate::model::cluster::Cluster;
-use crate::model::etcd::{EtcdReport, NO_SPACE};
+use crate::model::etcd::EtcdReport;
 use crate::model::finding::Severity::{Problem, Unknown, Warning};
 use crate::model::finding::{Check, Finding, Severity};
-use crate::model::health::{ComponentHealth, Health, NodeState};
+use crate::model::health::Health;
 use crate::model::plan::Plan;
 use crate::model::record::{Lease, PlanPhase, PlanRecord};
 use crate::model::text::{count, list};
@@ -23,8 +24,6 @@ pub struct Evidence {
     pub cluster: Cluster,
     pub census: Result<Census, String>,
     pub health: Result<Health, String>,
-    /// Empty in the lab.
-    pub nodes: Result<Vec<NodeState>, String>,
     /// What it would take to bring the cluster to its applied spec.
     pub plan: Result<Plan, String>,
     /// Those that are not as they should be, in words.
@@ -46,9 +45,11 @@ pub fn examine(evidence: &Evidence) -> Vec<Finding> {
     let Evidence { cluster, now, .. } = evidence;
     let mut book = Notebook { name: &cluster.id.name, check: Check::Certificates, findings: Vec::new() };
     book.page(Check::Certificates, &evidence.census, Notebook::certificates);
-    book.page(Check::Etcd, &evidence.health, |book, health| book.etcd(&health.etcd));
-    book.page(Check::ControlPlane, &evidence.health, |book, health| book.control_plane(&health.components));
-    book.page(Check::Nodes, &evidence.nodes, |book, nodes| nodes.iter().for_each(|node| book.node(node)));
+    book.verdict(evidence);
+    book.page(Check::Etcd, &evidence.health, |book, health| book.databases(&health.etcd));
+    for check in [Check::ControlPlane, Check::Nodes] {
+        book.page(check, &evidence.health, |_, _| {});
+    }
     book.page(Check::Hosts, &evidence.plan, Notebook::hosts);
     book.page(Check::Components, &evidence.components, |book, ailing| {
         let remedy = format!("See `quorate components {0}`, and run `quorate apply {0}`", book.name);
@@ -118,41 +119,26 @@ impl Notebook<'_> {
         }
     }
 
-    fn etcd(&mut self, etcd: &EtcdReport) {
-        let (name, quorum) = (self.name, etcd.quorum());
-        if let Some(blocker) = quorum::expired(name, etcd) {
-            return self.note(Problem, blocker.detail, blocker.remedy);
-        }
-        if !quorum.holds() {
-            let remedy = format!(
-                "Bring members back, which loses nothing; `quorate etcd recover {name}` shows the ways"
-            );
-            self.note(Problem, quorum.to_string(), remedy);
-        }
-        for member in &etcd.members {
-            let host = &member.name;
-            if member.is_down() {
-                let remedy = format!("Bring it back, or run `quorate replace {name} {host}`");
-                self.note(Problem, format!("{host} is {}: {}", member.state(), member.trouble()), remedy);
-            }
-            for alarm in &member.alarms {
-                let remedy = match alarm.as_str() {
-                    NO_SPACE => format!("Run `quorate etcd repair {name}`"),
-                    _ if etcd.members.iter().all(|other| other.alarms.contains(alarm)) => format!(
-                        "etcd does not say whose data is wrong. Compare `etcdctl endpoint hashkv --cluster`, and rebuild the member that differs with `quorate replace {name} HOST --with HOST`"
-                    ),
-                    _ => format!("Rebuild it with `quorate replace {name} {host} --with {host}`"),
-                };
-                self.note(Problem, format!("{host} has the alarm {alarm}"), remedy);
+    /// All that `status` would say, but for certificates and rolls, of which more is known here.
+    fn verdict(&mut self, Evidence { cluster, health, lease, now, .. }: &Evidence) {
+        let Ok(health) = health else { return };
+        let is_running = lease.as_ref().is_some_and(|lease| lease.is_live(*now));
+        for problem in verdict::judge(cluster, Ok(health), is_running, *now).problems {
+            self.check = problem.check;
+            if problem.check != Check::Certificates
+                && (problem.check, problem.severity) != (Check::Plans, Warning)
+            {
+                self.note(problem.severity, problem.detail(), problem.remedy.text(self.name));
             }
         }
-        for found in &etcd.disagreements {
-            self.note(
-                Problem,
-                &found.detail,
-                format!("Compare the witnesses with `quorate etcd members {name}`"),
-            );
-        }
+    }
+
+    fn has_said(&self, detail: &str) -> bool {
+        self.findings.iter().any(|finding| detail.starts_with(&finding.detail))
+    }
+
+    fn databases(&mut self, etcd: &EtcdReport) {
+        let name = self.name;
         if etcd
             .members
             .iter()
@@ -166,59 +152,25 @@ impl Notebook<'_> {
         }
     }
 
-    fn control_plane(&mut self, components: &[ComponentHealth]) {
-        for on_host in components.chunk_by(|one, next| one.host == next.host) {
-            let down = Vec::from_iter(on_host.iter().filter_map(|each| Some((each, each.error.as_ref()?))));
-            let Some((first, why)) = down.first() else { continue };
-            let host = &first.host.name;
-            if down.len() > 1 && down.len() == on_host.len() {
-                self.note(
-                    Problem,
-                    format!("the whole control plane on {host} is down: {why}"),
-                    format!("Deal with certificates and etcd first. Then read `journalctl -u 'quorate-*'` on {host}"),
-                );
-                continue;
-            }
-            for (ComponentHealth { program, .. }, why) in down {
-                let remedy = format!(
-                    "Deal with certificates and etcd first. Then read `journalctl -u quorate-{program}` on {host}"
-                );
-                self.note(Problem, format!("{program} on {host} is down: {why}"), remedy);
-            }
-        }
-    }
-
-    fn node(&mut self, NodeState { name: node, readiness, left_cordoned, .. }: &NodeState) {
-        let name = self.name;
-        match readiness {
-            None => self.note(
-                Problem,
-                format!("{node} has stopped reporting"),
-                format!("Bring it back, or run `quorate replace {name} {node}`"),
-            ),
-            Some(Err(why)) => self.note(
-                Problem,
-                format!("{node} is not ready: {why}"),
-                format!("Read `journalctl -u quorate-kubelet` on {node}"),
-            ),
-            Some(Ok(())) => {}
-        }
-        if *left_cordoned {
-            self.note(
-                Warning,
-                format!("a plan has left {node} cordoned"),
-                format!("Finish it with `quorate apply {name}`, or run `kubectl uncordon {node}`"),
-            );
-        }
-    }
-
     fn hosts(&mut self, plan: &Plan) {
         let (inputs, apply) = (
             &plan.content.inputs,
             format!("`quorate apply {}` shows what it would do about that", self.name),
         );
         for fault in plan.blockers.iter().chain(&plan.troubles) {
-            self.note(Problem, &fault.detail, &fault.remedy);
+            if !self.has_said(&fault.detail) {
+                self.note(Problem, &fault.detail, &fault.remedy);
+            }
+        }
+        for short in &plan.unmet {
+            self.note(Warning, &short.detail, &short.remedy);
+        }
+        if inputs.catch_up.is_some() {
+            self.note(
+                Problem,
+                "the stored state is older than the hosts",
+                format!("Run `quorate apply {}`", self.name),
+            );
         }
         let broken = inputs.build.iter().flat_map(|build| build.hosts.keys()).chain(inputs.teardown.keys());
         let broken = list(broken.map(|host| &host.name));
@@ -245,6 +197,9 @@ impl Notebook<'_> {
             .into_iter()
             .for_each(|(drift, hosts)| self.note(Warning, format!("{drift}, on {}", list(hosts)), &apply));
         for warning in &plan.warnings {
+            if self.has_said(warning) {
+                continue;
+            }
             self.note(
                 Warning,
                 warning,
@@ -297,35 +252,5 @@ impl Notebook<'_> {
                 _ => self.note(Warning, format!("plan {plan} is {phase}"), resume),
             }
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::model::ids::HostId;
-    use crate::model::program::Program::{KubeApiserver, KubeScheduler};
-
-    #[test]
-    fn a_dead_host_is_one_finding_about_the_control_plane() {
-        let probes = [
-            ("a", KubeApiserver, false),
-            ("a", KubeScheduler, false),
-            ("b", KubeApiserver, true),
-            ("b", KubeScheduler, false),
-        ];
-        let components = probes.map(|(host, program, healthy)| ComponentHealth {
-            host: HostId::new("fleet", host),
-            program,
-            url: String::new(),
-            healthy,
-            error: (!healthy).then(|| "refused".into()),
-        });
-        let mut book = Notebook { name: "edge", check: Check::ControlPlane, findings: Vec::new() };
-        book.control_plane(&components);
-        assert_eq!(
-            Vec::from_iter(book.findings.iter().map(|finding| &finding.detail)),
-            ["the whole control plane on a is down: refused", "kube-scheduler on b is down: refused"]
-        );
     }
 }

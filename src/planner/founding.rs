@@ -85,7 +85,7 @@ fn member_departures(
             blockers.push(Obstacle::MembershipChange.blocks(
                 format!("{} is an etcd member, but its host is gone or unclaimed", host.name),
                 format!(
-                    "Restore the BareMetalHost with its claim, or run `quorate replace {name} {}`",
+                    "Bring it back, import it again with `quorate hosts import FILE --running` if it is gone, and run `quorate apply {name}`. If it is dead, run `quorate replace {name} {}`",
                     host.name
                 ),
             ));

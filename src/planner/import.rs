@@ -26,7 +26,7 @@ impl Verdict {
         match self {
             Self::Create => "create",
             Self::CreateAndWipe => "create; DESTROYS DATA: Metal3 will reboot it and wipe its disks",
-            Self::Update => "update labels and annotations",
+            Self::Update => "update",
             Self::Unchanged => "unchanged",
             Self::LeftAlone => "left alone: Metal3 manages it, or it was not imported",
         }
@@ -42,19 +42,36 @@ pub fn decide(wanted: &Host, existing: Option<&Host>) -> Verdict {
             Verdict::Create
         };
     };
-    let keeps = |new: &Option<String>, old: &Option<String>| new.is_none() || new == old;
-    let same = wanted
-        .labels
-        .iter()
-        .filter(|(key, _)| Host::is_inventory_label(key))
-        .all(|(key, value)| existing.labels.get(key) == Some(value))
-        && keeps(&wanted.address_annotation, &existing.address_annotation)
-        && keeps(&wanted.ssh, &existing.ssh);
+    let same = changes(wanted, existing).is_empty();
     match (existing.is_imported(), same, existing.managed) {
         (true, true, _) => Verdict::Unchanged,
         (true, false, false) => Verdict::Update,
         _ => Verdict::LeftAlone,
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Change {
+    /// A label's key, `address` or `ssh`.
+    pub field: String,
+    pub from: Option<String>,
+    pub to: String,
+}
+
+/// What an update would write. What the file leaves out stays as it is.
+pub fn changes(wanted: &Host, existing: &Host) -> Vec<Change> {
+    let labels = wanted.labels.iter().filter(|(key, _)| Host::is_inventory_label(key));
+    let labels = labels.map(|(key, value)| (key.as_str(), existing.labels.get(key), Some(value)));
+    let others = [
+        ("address", existing.address_annotation.as_ref(), wanted.address_annotation.as_ref()),
+        ("ssh", existing.ssh.as_ref(), wanted.ssh.as_ref()),
+    ];
+    let differing = others.into_iter().chain(labels).filter(|(_, from, to)| from != to);
+    differing
+        .filter_map(|(field, from, to)| {
+            Some(Change { field: field.to_owned(), from: from.cloned(), to: to?.clone() })
+        })
+        .collect()
 }
 
 /// Whether the file differs from an imported host in what an import never changes.

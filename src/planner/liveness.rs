@@ -12,7 +12,7 @@ use crate::model::ids::HostId;
 use crate::model::spec::ClusterSpec;
 
 /// More than this many silent at once points at the network or at Metal3, whatever the cluster's size.
-const MANY: usize = 10;
+pub const MANY: usize = 10;
 
 fn held<'a>(cluster: &'a Cluster, hosts: &'a Hosts) -> impl Iterator<Item = &'a Host> {
     hosts.values().map(AsRef::as_ref).filter(|host| cluster.holds(host))

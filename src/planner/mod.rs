@@ -1,9 +1,9 @@
 //! Pure decisions. The same picture gives the same plan: no I/O, no clock, no randomness.
 
 pub mod address;
-pub mod advice;
 pub mod backup;
 pub mod build;
+pub mod catch_up;
 pub mod chores;
 pub mod components;
 pub mod discovery;
@@ -16,6 +16,7 @@ pub mod fixtures;
 pub mod flags;
 pub mod founding;
 pub mod import;
+pub mod inventory;
 pub mod kubelets;
 mod limits;
 pub mod liveness;
@@ -37,6 +38,7 @@ pub mod teardown;
 mod tests;
 pub mod troubles;
 pub mod upkeep;
+pub mod verdict;
 mod warnings;
 pub mod what_if;
 pub mod witnesses;
@@ -75,6 +77,8 @@ pub struct Picture {
     pub overdue: BTreeSet<HostId>,
     /// Whether the plan is to delete the cluster.
     pub destroys: bool,
+    /// Whether it is a repair, which a cluster gets for as long as it runs, deleted or not.
+    pub repairs: bool,
     pub wishes: Wishes,
     /// What etcd says, if it is founded and the plan may change it.
     pub etcd: Option<Membership>,
@@ -109,7 +113,7 @@ pub struct Picture {
 
 impl Picture {
     pub fn is_deleting(&self) -> bool {
-        self.destroys || self.stored.as_ref().is_some_and(|cluster| cluster.deleting)
+        self.destroys || (!self.repairs && self.stored.as_ref().is_some_and(|cluster| cluster.deleting))
     }
 }
 
@@ -164,6 +168,14 @@ fn decide(subject: &Subject, intent: Intent, picture: &Picture, contacted: bool)
         blockers = survey.blockers.clone();
         leaving.blockers.retain(|blocker| blockers.iter().all(|said| said.detail != blocker.detail));
         blockers.append(&mut leaving.blockers);
+        if !intent.restores() && !deletes {
+            let cleared =
+                survey.build.iter().flat_map(|build| &build.hosts).filter(|(_, work)| work.clears.is_some());
+            blockers.extend(catch_up::unrecorded_voters(
+                picture,
+                leaving.hosts.keys().chain(cleared.map(|(host, _)| host)),
+            ));
+        }
         if intent == Intent::Apply && !deletes && blockers.is_empty() {
             rolling = roll::survey(subject, picture, &placed.placements, &survey.left_out);
         }
@@ -215,6 +227,7 @@ fn decide(subject: &Subject, intent: Intent, picture: &Picture, contacted: bool)
         components: None,
         roll: rolling.roll,
         roll_waits,
+        catch_up: None,
     };
     let losses = what_if::losses(&subject.spec, &inputs.placements);
     // No node is drained while one that should take its place cannot join.

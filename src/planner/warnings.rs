@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Picture;
+use super::inventory::{self, Comparison};
 use super::placement::domain_name;
 use crate::model::cluster::ClusterPhase;
 use crate::model::host::Host;
 use crate::model::lifecycle;
+use crate::model::mismatch::MismatchKind;
 use crate::model::plan::{Inputs, Intent, Loss};
 use crate::model::program::{Product, Program, Version, version_in};
 use crate::model::restore::Restore;
@@ -34,6 +36,18 @@ pub fn about(inputs: &Inputs, losses: &[Loss], picture: &Picture) -> Vec<String>
             ));
         }
         _ => {}
+    }
+    if let Some(founding) = picture.origins.founding.as_ref().filter(|_| picture.is_established()) {
+        let (cluster, hosts, secrets) = (&inputs.subject.cluster, &picture.hosts, &picture.secrets);
+        for mismatch in (Comparison { cluster, spec, founding, hosts, secrets, nodes: None }).mismatches() {
+            // For the others, a plan has a step or a blocker.
+            if matches!(mismatch.kind, MismatchKind::Address { .. }) {
+                warnings.push(format!(
+                    "{mismatch}. {}",
+                    inventory::remedy(cluster, &mismatch).text(&cluster.name)
+                ));
+            }
+        }
     }
     if inputs.wishes.relax_spread {
         let wanted = &spec.roles.control_plane;

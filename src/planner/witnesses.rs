@@ -27,8 +27,54 @@ impl Witnesses<'_> {
         hosts.retain(|host| !report.members.iter().any(|member| member.host.as_ref() == Some(host)));
         found.extend(hosts.into_iter().filter_map(|host| self.of_outsider(host)));
         report.disagreements.extend(found);
+        // The other disputes then follow from this, and their remedies would harm a sound cluster.
+        if let Some(name) = self.unknown_member(&report) {
+            report.disagreements = vec![Dispute::OutOfDate.over(
+                &name,
+                format!("the stored state is older than the hosts: it does not have {name} as the member that it is"),
+                "`quorate apply` brings it up to date",
+            )];
+        }
         report.disagreements.sort_by(|a, b| (a.kind, &a.member).cmp(&(b.kind, &b.member)));
         report
+    }
+
+    /// A member that a plan has added, or restored, after the stored state was saved.
+    fn unknown_member(&self, report: &EtcdReport) -> Option<String> {
+        let founding = self.founding;
+        self.volumes.iter().find_map(|(host, volume)| {
+            let Ok(Volume::Marked { marker, has_data: true }) = volume else { return None };
+            if marker.cluster_uid != founding.cluster_uid || marker.incarnation < founding.incarnation {
+                return None;
+            }
+            if marker.incarnation > founding.incarnation {
+                return Some(host.name.clone());
+            }
+            let recorded = self.identity?.members.get(host).copied();
+            let is_newer = |member: &&Member| match &member.host {
+                None => marker.members().any(|name| name == member.name),
+                // It was rebuilt in place.
+                Some(own) => {
+                    own == host
+                        && member.id == marker.member_id
+                        && recorded.is_some_and(|id| Some(id) != member.id)
+                }
+            };
+            let listed = report
+                .members
+                .iter()
+                .filter(|_| report.listed)
+                .find(is_newer)
+                .map(|member| member.name.clone());
+            // Every member that is recorded may have been replaced since.
+            let has_none_left =
+                founding.members.iter().all(|member| self.volume(&member.host) != VolumeState::Present);
+            let is_unheard = !report.listed
+                && has_none_left
+                && founding.member(host).is_none()
+                && marker.member_id.is_some();
+            listed.or_else(|| is_unheard.then(|| host.name.clone()))
+        })
     }
 
     pub fn volume(&self, host: &HostId) -> VolumeState {

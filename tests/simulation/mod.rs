@@ -1,7 +1,9 @@
 //! The real planner and executor against an API, hosts and etcds that are in memory, on a clock that never waits.
 //! `docs/testing.md` says what is modelled and what is not.
 
+mod consent;
 mod contract;
+mod desk;
 mod disk;
 mod drivers;
 mod etcd;
@@ -10,6 +12,7 @@ mod fleet;
 mod kubelets;
 mod moments;
 mod operator;
+mod out_of_date;
 mod process;
 mod promises;
 mod scale;

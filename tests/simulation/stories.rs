@@ -185,7 +185,7 @@ fn bare(site: Site, control_planes: usize, workers: usize) -> World {
 }
 
 /// With `edge` built on the first three of five control planes, and its one worker.
-static BUILT: LazyLock<BTreeMap<Site, World>> = LazyLock::new(|| {
+pub static BUILT: LazyLock<BTreeMap<Site, World>> = LazyLock::new(|| {
     let build = |site| {
         let scene = simulate(bare(site, 5, 1), Weather::calm(), async |scene| {
             EDGE.errand(site, Intent::Bootstrap)

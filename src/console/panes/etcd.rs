@@ -12,21 +12,24 @@ use crate::engine::health::NOT_PUBLISHED;
 use crate::engine::observer::Fault;
 use crate::engine::probes::SEARCH_CLOUD;
 use crate::formats::etcd_text::store_state;
+use crate::formats::finding_text::mark;
 use crate::formats::plan_text::Tone;
+use crate::model::cluster::Cluster;
 use crate::model::cluster::ClusterPhase;
 use crate::model::discovery::FoundMember;
 use crate::model::etcd::{EtcdReport, Member, MemberState};
 use crate::model::ids::{ClusterId, HostId};
 use crate::model::log_set::LogSet;
+use crate::model::remedy::Next;
 use crate::model::text::{age, list, or_dash, size};
 use crate::model::witness::VolumeState;
-use crate::planner::advice::{self, Advice};
-use crate::planner::liveness;
 use crate::planner::log_set::decided;
+use crate::planner::verdict::Problem;
 
 const SPARKLINE: usize = 6;
 /// No real log set has more members than this.
 const MOST_STORES: usize = 64;
+const MOST_PROBLEMS: usize = 50;
 
 #[derive(Default)]
 struct Row<'a> {
@@ -135,6 +138,7 @@ fn rows(model: &Model) -> Vec<Row<'_>> {
                 .iter()
                 .flat_map(|report| members(model, (report, model.is_fresh(report.observed_at)))),
         );
+        rows.extend(outside.report.iter().flat_map(disputes));
     }
     rows.extend(model.searched.iter().flat_map(|searched| discovered(model, searched)));
     if let Some(cluster) = model.cluster().filter(|_| has_others(model)) {
@@ -147,29 +151,45 @@ fn rows(model: &Model) -> Vec<Row<'_>> {
     rows
 }
 
-pub fn advice(model: &Model) -> Option<Advice> {
-    let (cluster, (report, is_current)) = model.cluster().zip(model.report())?;
-    let is_at_it = model.followed_plan().is_some_and(|plan| model.phase(plan).is_unfinished());
-    let silent =
-        liveness::still_silent(cluster, &model.hosts.items, cluster.status.health.as_deref(), model.now);
-    advice::next(cluster, report, &Vec::from_iter(silent.keys())).filter(|_| is_current && !is_at_it)
+/// How the console asks for it.
+fn keys(next: &Next) -> String {
+    match next {
+        Next::Apply => "p plans".into(),
+        Next::Replace(wishes) if wishes.with.is_none() => "r here replaces".into(),
+        Next::Replace(wishes) => format!(":replace {0} --with {0} rebuilds it", list(&wishes.replaced)),
+        Next::Recover => "see :recover".into(),
+        Next::Repair => ":repair ends that".into(),
+        Next::Renew => ":renew mends that".into(),
+        Next::Destroy => ":destroy finishes that".into(),
+        Next::Doctor => "see :doctor".into(),
+    }
 }
 
-/// What to do next, if anything, and the last backup.
+/// No key is advised over the head of a plan that is under way.
+fn problem<'a>(model: &'a Model, cluster: &Cluster, problem: &Problem) -> Row<'a> {
+    let is_at_it = model.followed_plan().is_some_and(|plan| model.phase(plan).is_unfinished());
+    let next = problem.remedy.next.as_ref().filter(|_| !is_at_it && !model.place.read_only);
+    let ((tone, sign), keys) = (mark(problem.severity), next.map_or("enter says more".into(), keys));
+    let host = problem.host.as_ref().map(|name| HostId::new(&cluster.id.namespace, name));
+    Row {
+        key: problem.summary.clone(),
+        // So that the key that it names works on it.
+        host: host.and_then(|id| Some(model.hosts.items.get_key_value(&id)?.0)),
+        details: vec![("Problem", problem.detail()), ("Remedy", problem.remedy.text(&cluster.id.name))],
+        ..Row::line(tone, format!("{sign} {}: {keys}", problem.summary))
+    }
+}
+
+/// What is wrong, and the last backup.
 fn upkeep(model: &Model) -> Vec<Row<'_>> {
     let Some(cluster) = model.cluster().filter(|_| model.report().is_some()) else {
         return Vec::new();
     };
     let line = |key: &str, tone, text| Row { key: key.to_owned(), ..Row::line(tone, text) };
-    let hosts = &model.hosts.items;
-    let mut rows = Vec::from_iter(advice(model).map(|advice| {
-        let id = |name: &String| HostId::new(&cluster.id.namespace, name);
-        Row {
-            // So that the key that it names works on it.
-            host: advice.hosts.iter().find_map(|name| Some(hosts.get_key_value(&id(name))?.0)),
-            ..line("advice", Tone::Warning, format!("! {}: {}", advice.trouble, advice.keys))
-        }
-    }));
+    // Until the first probe of the whole cluster has ended, there is nothing to explain.
+    let problems =
+        model.verdict.iter().filter(|_| model.health.is_some()).flat_map(|verdict| &verdict.problems);
+    let mut rows = Vec::from_iter(problems.take(MOST_PROBLEMS).map(|found| problem(model, cluster, found)));
     let ago = |at| age(model.now.duration_since(at));
     match &cluster.status.last_backup {
         Some(last) => rows.push(Row {
@@ -218,6 +238,12 @@ fn members<'a>(model: &Model, (report, is_current): (&'a EtcdReport, bool)) -> V
         (!report.listed)
             .then(|| Row::line(Tone::Warning, "? etcd gives no list: these are as last known".into())),
     );
+    rows
+}
+
+/// For an etcd that has no verdict.
+fn disputes(report: &EtcdReport) -> Vec<Row<'_>> {
+    let mut rows = Vec::new();
     for member in report.members.iter().filter(|member| !member.alarms.is_empty()) {
         rows.push(Row::line(Tone::Bad, format!("! {} has the alarm {}", member.name, list(&member.alarms))));
     }

@@ -11,6 +11,7 @@ use crate::drivers::kube::Scope;
 use crate::formats::host::for_display;
 use crate::formats::plan_text::Tone;
 use crate::model::etcd::MemberState;
+use crate::model::finding::Severity;
 use crate::model::host::{Host, Lookup, NamedAddress};
 use crate::model::ids::ClusterId;
 use crate::model::plan::{Explanation, Standing, Unfit};
@@ -18,6 +19,7 @@ use crate::model::program::brief;
 use crate::model::spec::Role;
 use crate::model::text::{age, list, or_dash};
 use crate::planner::liveness;
+use crate::planner::verdict::Problem;
 use crate::planner::{address, eligibility};
 
 pub fn listing(model: &Model) -> Listing<'_> {
@@ -116,6 +118,9 @@ pub fn symbol(model: &Model, host: &Host) -> (Tone, char) {
     match (host.role().filter(|_| model.holds(host)), host.is_standby()) {
         (Some(_), _) if host.is_live() == Some(false) => (Tone::Bad, '✗'),
         _ if model.member(&host.id).is_some_and(|member| member.is_down()) => (Tone::Bad, '✗'),
+        _ if model.problem_of(host).is_some_and(|problem| problem.severity == Severity::Problem) => {
+            (Tone::Bad, '✗')
+        }
         (Some(ControlPlane), false) => (Tone::Good, '◆'),
         (Some(ControlPlane), true) => (Tone::Plain, '◇'),
         (Some(Worker), false) => (Tone::Good, '■'),
@@ -182,6 +187,7 @@ fn details(model: &Model, host: &Host) -> Page {
             ("Power", host.is_live().map_or("unknown", |on| if on { "on" } else { "off" }).to_owned()),
             ("Error", host.error.clone().unwrap_or_default()),
             ("Role", role(model, host).1),
+            ("Problem", model.problem_of(host).map(Problem::detail).unwrap_or_default()),
             ("Versions", versions(model, host)),
             ("Scheduling", explanation.map(|explanation| explanation.state.to_string()).unwrap_or_default()),
             ("Because", explanation.map(|explanation| explanation.why.detail.clone()).unwrap_or_default()),

@@ -133,7 +133,12 @@ fn summary(model: &Model, cluster: &Cluster) -> Lines {
     preface.extend(blocker.map(|blocker| (Tone::Bad, format!("✗ {}", blocker.detail))));
     match (&cluster.spec, &cluster.status.applied) {
         _ if cluster.deleting => {
-            preface.push((Tone::Warning, "! being deleted; p plans the release of its hosts".into()))
+            let next = if cluster.status.phase < ClusterPhase::Founding {
+                "p plans the release of its hosts"
+            } else {
+                ":destroy finishes that"
+            };
+            preface.push((Tone::Warning, format!("! being deleted; {next}")))
         }
         (Err(mistakes), _) => preface.push((Tone::Bad, format!("✗ the spec is wrong: {mistakes}"))),
         (Ok(spec), Some(applied))
@@ -200,7 +205,9 @@ fn what_if(model: &Model) -> Lines {
 fn has_a_voter_down(model: &Model) -> bool {
     let mut voters =
         model.fleet.held.iter().filter(|host| host.role() == Some(Role::ControlPlane) && !host.is_standby());
-    voters.any(|host| hosts::symbol(model, host).0 == Tone::Bad)
+    voters.any(|host| {
+        host.is_live() == Some(false) || model.member(&host.id).is_some_and(|member| member.is_down())
+    })
 }
 
 /// One mark for each host, with the cluster's own first.

@@ -72,6 +72,7 @@ fn destroying_data_takes_the_name_typed() {
     let import = Import {
         inventory: Default::default(),
         verdicts: vec![(id("new"), Verdict::CreateAndWipe)],
+        changes: Default::default(),
         running: false,
     };
     console.send(Msg::Reviewable(ticket, Box::new(Ok(Proposal::Import(Box::new(import))))));

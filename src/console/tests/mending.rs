@@ -26,19 +26,6 @@ fn flags_are_read_as_on_the_command_line() {
     }
 }
 
-fn built() -> Console {
-    let mut console = Console::founded();
-    let status = console.model.cluster().unwrap().status.clone();
-    let built = cluster(ClusterStatus {
-        phase: ClusterPhase::Built,
-        etcd_cluster_id: Some(EtcdClusterId(7)),
-        ..status
-    });
-    console.observe(Observation::Clusters(Feed::Changed(built.id.clone(), built)));
-    console.screen();
-    console
-}
-
 fn planned(effects: Option<Effect>) -> Vec<(Intent, Wishes)> {
     let plan = |effect| match effect {
         Effect::Call(Call::Plan(_, target, intent)) => Some((intent, target.wishes)),
@@ -49,29 +36,30 @@ fn planned(effects: Option<Effect>) -> Vec<(Intent, Wishes)> {
 
 #[test]
 fn r_on_a_member_that_is_down_plans_to_replace_all_that_are() {
-    let mut console = built();
+    let mut console = Console::built();
     let mut report = report(8);
     report.members[..2].iter_mut().for_each(|member| member.healthy = Some(false));
     console.send(Msg::Etcd(Uid("uid-edge".into()), Ok(report)));
-    assert!(console.screen().contains("a, b are down"), "{}", console.screen());
+    assert!(console.screen().contains("etcd on b is unhealthy"), "{}", console.screen());
     assert_eq!(planned(console.press("3r")), [(Intent::Replace, names(&["a", "b"]))]);
     assert_eq!(planned(console.press("qjjr")), [(Intent::Replace, names(&["c"]))]);
 }
 
 #[test]
 fn r_works_on_the_line_that_suggests_it() {
-    let mut console = built();
+    let mut console = Console::built();
     let mut report = report(8);
     report.members[1].healthy = Some(false);
     console.send(Msg::Etcd(Uid("uid-edge".into()), Ok(report)));
+    console.size = (140, 40);
     console.press("3Gk");
-    assert!(console.screen().contains("▸! b is down: r here replaces"), "{}", console.screen());
+    assert!(console.screen().contains("▸✗ etcd on b is unhealthy: r here replaces"), "{}", console.screen());
     assert_eq!(planned(console.press("r")), [(Intent::Replace, names(&["b"]))]);
 }
 
 #[test]
 fn r_on_the_advice_replaces_every_worker_that_it_names() {
-    let mut console = built();
+    let mut console = Console::built();
     let workers = ["w1", "w2"];
     for name in workers {
         let consumer = console.model.hosts.items[&id("a")].consumer.clone();
@@ -81,18 +69,18 @@ fn r_on_the_advice_replaces_every_worker_that_it_names() {
     let silent = cluster(ClusterStatus { silent_since, ..console.model.cluster().unwrap().status.clone() });
     console.observe(Observation::Clusters(Feed::Changed(silent.id.clone(), silent)));
     console.press("3Gk");
-    assert_eq!(planned(console.shows("▸! w1, w2 are down").press("r")), [(Intent::Replace, names(&workers))]);
+    assert_eq!(planned(console.shows("▸! w2 is silent").press("r")), [(Intent::Replace, names(&workers))]);
 }
 
 #[test]
 fn a_built_cluster_is_not_offered_a_bootstrap() {
     assert!(Console::founded().screen().contains("b bootstrap"));
-    assert!(!built().screen().contains("b bootstrap"));
+    assert!(!Console::built().screen().contains("b bootstrap"));
 }
 
 #[test]
 fn a_digit_takes_up_an_offer() {
-    let mut console = built();
+    let mut console = Console::built();
     console.press("3r");
     let power = PowerRequest { host: id("a"), action: PowerAction::On, hard: false };
     let rebuild = Wishes { with: Some("a".into()), ..names(&["a"]) };

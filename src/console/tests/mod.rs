@@ -3,6 +3,7 @@
 mod approving;
 mod closing;
 mod errands;
+mod health;
 mod mending;
 mod operating;
 mod screens;
@@ -26,10 +27,12 @@ use crate::engine::observer::{Feed, Observation};
 use crate::engine::run_view::RunView;
 use crate::model::cluster::{Applied, Cluster, ClusterPhase, ClusterStatus};
 use crate::model::etcd::{EtcdReport, Member};
+use crate::model::health::{ComponentHealth, Health};
 use crate::model::host::{CLUSTER_KIND, Consumer, Host, ROLE_LABEL};
 use crate::model::ids::{Epoch, EtcdClusterId, MemberId, PlanId, Uid};
 use crate::model::journal::{Entry, Event as Logged, Progress};
 use crate::model::plan::{Intent, Plan};
+use crate::model::program::Program;
 use crate::model::record::{Approval, PlanPhase, PlanRecord, RecordSpec, RecordStatus};
 use crate::model::witness::VolumeState;
 use crate::planner::fixtures::{host, id, three_racks, three_voters};
@@ -118,6 +121,17 @@ fn report(second: i64) -> EtcdReport {
     }
 }
 
+fn health(second: i64) -> Health {
+    let server = |(name, _)| ComponentHealth {
+        host: id(name),
+        program: Program::KubeApiserver,
+        url: String::new(),
+        healthy: true,
+        error: None,
+    };
+    Health { etcd: report(second), components: VOTERS.map(server).into(), ..Health::default() }
+}
+
 impl Console {
     fn opening() -> Self {
         let scope = Scope::Namespace("fleet".into());
@@ -193,8 +207,29 @@ impl Console {
             progress,
         }))));
         (0..=8).for_each(|second| drop(console.send(Msg::Etcd(Uid("uid-edge".into()), Ok(report(second))))));
+        let mut health = health(8);
+        health.components[1].healthy = false;
+        console.probed(health);
         console.screen();
         console
+    }
+
+    fn built() -> Self {
+        let mut console = Self::founded();
+        let status = console.model.cluster().unwrap().status.clone();
+        let built = cluster(ClusterStatus {
+            phase: ClusterPhase::Built,
+            etcd_cluster_id: Some(EtcdClusterId(7)),
+            ..status
+        });
+        console.observe(Observation::Clusters(Feed::Changed(built.id.clone(), built)));
+        console.probed(health(8));
+        console.screen();
+        console
+    }
+
+    fn probed(&mut self, health: Health) {
+        self.send(Msg::Health(Uid("uid-edge".into()), Box::new(Ok(health))));
     }
 
     /// Previews are worked out on the spot.

@@ -49,7 +49,7 @@ pub fn header(frame: &mut Frame, area: Rect, model: &Model, theme: &Theme) {
         span((Tone::Heading, "quorate".into())),
         span((Tone::Plain, format!("{} › {place}", model.place.context))),
     ];
-    left.extend(quorum(model).map(span));
+    left.extend(health(model).into_iter().map(span));
     let [left_area, right_area] = Layout::horizontal([Fill(1), Length(right.width() as u16)]).areas(area);
     // A phrase goes whole, since half of one could run into the next and say something else.
     let overflows =
@@ -62,8 +62,8 @@ pub fn header(frame: &mut Frame, area: Rect, model: &Model, theme: &Theme) {
     {
         left[0] = span((Tone::Plain, format!("{} › {}", model.place.context, cluster.name)));
     }
-    if overflows(&left) {
-        left.truncate(1);
+    while overflows(&left) && left.len() > 1 {
+        left.pop();
     }
     frame.render_widget(Line::from(left), left_area);
     frame.render_widget(right, right_area);
@@ -75,6 +75,41 @@ fn expiry(model: &Model) -> Option<Cell> {
         true => (Tone::Bad, "✗ certs expired".into()),
         false => (Tone::Warning, format!("! certs {}", age(expiry.expires_at.duration_since(model.now)))),
     })
+}
+
+/// The verdict, and then its parts with the gravest first, since the last may not fit.
+fn health(model: &Model) -> Vec<Cell> {
+    let mut parts = Vec::from_iter(quorum(model));
+    let (Some(verdict), Some(cluster)) = (&model.verdict, model.cluster()) else { return parts };
+    let share = |what: &str, up: usize, all: usize| match up {
+        _ if up == all => (Tone::Good, format!("● {what} {up}/{all}")),
+        0 => (Tone::Bad, format!("✗ {what} {up}/{all}")),
+        _ => (Tone::Warning, format!("! {what} {up}/{all}")),
+    };
+    parts.extend(cluster.deleting.then(|| (Tone::Bad, "✗ being deleted".to_owned())));
+    if let Some(health) = model.current_health() {
+        let (up, all) = health.api_servers();
+        parts.extend((all > 0).then(|| share("API", up, all)));
+        let (working, controllers) = (
+            health.components.iter().filter(|each| each.healthy).count() - up,
+            health.components.len() - all,
+        );
+        parts.extend((working < controllers).then(|| share("controllers", working, controllers)));
+        let is_down = health.endpoint.as_ref().is_some_and(|endpoint| endpoint.error.is_some());
+        parts.extend(is_down.then(|| (Tone::Bad, "✗ endpoint".to_owned())));
+        parts.extend(health.nodes.as_ref().map(|nodes| match nodes.error {
+            Some(_) => (Tone::Warning, "? nodes".to_owned()),
+            None => share("nodes", nodes.ready, nodes.total),
+        }));
+    }
+    parts.sort_by_key(|(tone, _)| (*tone != Tone::Bad, *tone != Tone::Warning));
+    let (tone, sign) = match verdict.is_healthy() {
+        Some(true) => (Tone::Good, '●'),
+        Some(false) => (Tone::Bad, '✗'),
+        None => (Tone::Warning, '?'),
+    };
+    parts.insert(0, (tone, format!("{sign} {}", verdict.word())));
+    parts
 }
 
 fn quorum(model: &Model) -> Option<Cell> {

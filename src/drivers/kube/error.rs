@@ -23,6 +23,10 @@ pub enum ApiError {
     MissingKind { server: String, kind: Kind },
     #[error("namespace {0} does not exist. Create it, or choose another with -n")]
     MissingNamespace(String),
+    #[error(
+        "{0}. The namespace is being deleted, which cannot be undone. Use another with -n, or save what is in it with `quorate state export FILE`, and import that into another API"
+    )]
+    Terminating(String),
     #[error("{0} no longer exists")]
     Gone(String),
     #[error("{0} already exists")]
@@ -71,6 +75,15 @@ impl super::Api {
         let object = format!("{} {name}", kind.map_or(plural.as_str(), |kind| kind.kind));
         match (status.code, kind) {
             (401, _) => ApiError::Unauthorized(self.server.clone()),
+            (403, _)
+                if status
+                    .details
+                    .iter()
+                    .flat_map(|details| &details.causes)
+                    .any(|cause| cause.reason == "NamespaceTerminating") =>
+            {
+                ApiError::Terminating(status.message)
+            }
             (403, _) => ApiError::Forbidden(status.message),
             (404, Some(kind)) if plural == "namespaces" && kind != Kind::NAMESPACE => {
                 ApiError::MissingNamespace(name)

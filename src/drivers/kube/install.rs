@@ -14,8 +14,11 @@ pub const MANIFESTS: &str = concat!(
     "---\n",
     include_str!("../../../assets/manifests/roles.yaml"),
     "---\n",
-    include_str!("../../../assets/manifests/policy.yaml")
+    include_str!("../../../assets/manifests/policy.yaml"),
+    "---\n",
+    include_str!("../../../assets/manifests/deletion.yaml")
 );
+const WITHOUT_CONTROLLERS: &str = include_str!("../../../assets/manifests/namespaces.yaml");
 /// A stand-in for Metal3's own CRD, for an API that has none.
 const HOST_CRD: &str = include_str!("../../../assets/manifests/baremetalhost.yaml");
 
@@ -23,6 +26,11 @@ pub fn built_in(manifests: &str) -> Vec<Value> {
     let documents =
         yaml::documents(manifests.as_bytes()).expect("built-in manifests are parsed by the tests");
     documents.into_iter().map(|document| document.value).collect()
+}
+
+fn with_kind(object: Value) -> (Kind, Value) {
+    let mut others = [Kind::CLUSTER_ROLE, Kind::POLICY, Kind::POLICY_BINDING].into_iter();
+    (others.find(|kind| object["kind"] == kind.kind).unwrap_or(Kind::CRD), object)
 }
 
 impl Api {
@@ -36,11 +44,14 @@ impl Api {
         if self.get(Kind::CRD, "", &Kind::HOST.to_string()).await?.is_none() {
             objects.extend(built_in(HOST_CRD));
         }
-        let kind = |object: &Value| {
-            let mut others = [Kind::CLUSTER_ROLE, Kind::POLICY, Kind::POLICY_BINDING].into_iter();
-            others.find(|kind| object["kind"] == kind.kind).unwrap_or(Kind::CRD)
-        };
-        Ok(objects.into_iter().map(|object| (kind(&object), object)).collect())
+        Ok(objects.into_iter().map(with_kind).collect())
+    }
+
+    /// For Quorate's own APIs, which run no controllers.
+    pub async fn install_as_own(&self) -> Result<(), ApiError> {
+        let mut objects = self.installation().await?;
+        objects.extend(built_in(WITHOUT_CONTROLLERS).into_iter().map(with_kind));
+        self.install(&objects).await
     }
 
     /// Tries everything first, so that a missing right leaves nothing half installed.

@@ -7,9 +7,11 @@ use super::api::as_seen;
 use super::{Api, ApiError, Kind, Scope};
 use crate::formats::resources::{self, API_VERSION, Unreadable, text};
 use crate::model::host::CLUSTER_LABEL;
+use crate::model::ids::Epoch;
 use crate::model::ids::{Digest, PlanId};
 use crate::model::journal::JournalChunk;
 use crate::model::plan::Content;
+use crate::model::record::PlanPhase;
 use crate::model::record::{Halt, PlanRecord, RecordSpec, RecordStatus};
 
 /// Even with every character escaped once more, a chunk stays well under etcd's 1.5 MiB.
@@ -37,7 +39,42 @@ fn pieces(mut text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
+/// What can still be told of a plan that this version cannot parse.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{error}")]
+pub struct UnreadablePlan {
+    pub error: Unreadable,
+    pub name: String,
+    pub epoch: Epoch,
+    /// Unless its phase says otherwise, some engine may be at it.
+    pub may_be_unfinished: bool,
+}
+
+impl UnreadablePlan {
+    fn of(object: &Value, error: Unreadable) -> Self {
+        let status = &object["status"];
+        let phase = serde_json::from_value::<Option<PlanPhase>>(status["phase"].clone());
+        Self {
+            error,
+            name: resources::namespace_and_name(object).1,
+            epoch: serde_json::from_value(status["epoch"].clone()).unwrap_or_default(),
+            may_be_unfinished: phase.map_or(true, |phase| phase.is_some_and(PlanPhase::is_unfinished)),
+        }
+    }
+}
+
 impl Api {
+    /// Ends a plan that cannot be parsed. One of a newer format is refused, as everywhere.
+    pub async fn cancel_unreadable_plan(&self, id: &PlanId, message: &str) -> Result<(), ApiError> {
+        let object = self
+            .get(Kind::PLAN, &id.namespace, &id.name)
+            .await?
+            .ok_or_else(|| ApiError::Gone(id.to_string()))?;
+        self.patch_status(Kind::PLAN, &object, json!({"phase": PlanPhase::Cancelled, "message": message}))
+            .await
+            .map(drop)
+    }
+
     pub async fn plan(&self, id: &PlanId) -> Result<Option<PlanRecord>, ApiError> {
         Ok(self.get(Kind::PLAN, &id.namespace, &id.name).await?.as_ref().map(resources::plan).transpose()?)
     }
@@ -47,9 +84,13 @@ impl Api {
         &self,
         scope: &Scope,
         cluster: Option<&str>,
-    ) -> Result<Vec<Result<PlanRecord, Unreadable>>, ApiError> {
+    ) -> Result<Vec<Result<PlanRecord, UnreadablePlan>>, ApiError> {
         let labels = cluster.map(|name| format!("{CLUSTER_LABEL}={name}")).unwrap_or_default();
-        let mut plans = self.list(Kind::PLAN, scope, &labels, resources::plan).await?;
+        let mut plans = self
+            .list(Kind::PLAN, scope, &labels, |object| {
+                resources::plan(object).map_err(|error| UnreadablePlan::of(object, error))
+            })
+            .await?;
         plans.sort_by_key(|plan| plan.as_ref().ok().map(|plan| plan.spec.proposed_at));
         Ok(plans)
     }

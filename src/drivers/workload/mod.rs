@@ -14,8 +14,9 @@ use super::kube::{Api, ApiError, Kind};
 use super::pki::{ADMIN_GROUP, Keys, Person, PkiError};
 use super::route::Route;
 use crate::formats::kubeconfig::{Credential, Kubeconfig, https};
-use crate::model::machine::ports;
+use crate::model::machine::{API_PORT, ports};
 use crate::model::program::Program;
+use crate::model::setup::Endpoint;
 
 const USER: &str = "quorate";
 
@@ -46,32 +47,54 @@ impl Component {
         program: Program,
         access: Access,
     ) -> Result<Self, ConnectError> {
-        Self::with(route, keys, address, program, access, || keys.super_admin(USER)).await
+        let port = ports(program).first().copied().unwrap_or_default();
+        Self::at(route, keys, ((address, port).into(), https(address, port)), program, access, || {
+            keys.super_admin(USER)
+        })
+        .await
     }
 
     /// An API server as a person with the admin's kubeconfig finds it.
     pub async fn as_admin(route: &Route, keys: &Keys, address: IpAddr) -> Result<Self, ConnectError> {
         let person = Person { user: USER.into(), ..Person::admin() };
-        Self::with(route, keys, address, Program::KubeApiserver, Access::ReadOnly, || keys.person(&person))
-            .await
+        let server = ((address, API_PORT).into(), https(address, API_PORT));
+        Self::at(route, keys, server, Program::KubeApiserver, Access::ReadOnly, || keys.person(&person)).await
     }
 
-    async fn with(
+    /// Whichever API server the endpoint leads to, for reading.
+    pub async fn endpoint(
         route: &Route,
         keys: &Keys,
-        address: IpAddr,
+        endpoint: &Endpoint,
+        address: SocketAddr,
+    ) -> Result<Self, ConnectError> {
+        Self::at(
+            route,
+            keys,
+            (address, endpoint.to_string()),
+            Program::KubeApiserver,
+            Access::ReadOnly,
+            || keys.super_admin(USER),
+        )
+        .await
+    }
+
+    /// The server's certificate must be for `url`.
+    async fn at(
+        route: &Route,
+        keys: &Keys,
+        (address, url): (SocketAddr, String),
         program: Program,
         access: Access,
         credential: impl FnOnce() -> Result<Credential, PkiError>,
     ) -> Result<Self, ConnectError> {
-        let port = ports(program).first().copied().unwrap_or_default();
         #[cfg(test)]
         if let Some(ports) = route.simulated() {
-            return Ok(Self { api: ports.kubernetes(program), program, way_in: (address, port).into() });
+            return Ok(Self { api: ports.kubernetes(program), program, way_in: address });
         }
-        let way_in = route.to(SocketAddr::new(address, port)).await.map_err(ConnectError::NoRoute)?;
+        let way_in = route.to(address).await.map_err(ConnectError::NoRoute)?;
         let (user, authority) = (USER, keys.general.certificate());
-        let contexts = vec![(user.to_owned(), https(address, port))];
+        let contexts = vec![(user.to_owned(), url)];
         let config =
             Kubeconfig { contexts, namespace: "default", authority, user, credential: &credential()? };
         let server = https(way_in.ip(), way_in.port());

@@ -14,7 +14,8 @@ use crate::formats::node::{CONTROL_PLANE_ROLE, control_plane_taint};
 use crate::formats::reservation::Resources;
 use crate::formats::resources::namespace_and_name;
 use crate::formats::signing_request::{self, SigningRequest};
-use crate::model::health::NodeState;
+use crate::model::health::{NodeState, Readiness};
+use crate::model::text::list;
 
 const SYSTEM: &str = "kube-system";
 const NODE_LEASES: &str = "kube-node-lease";
@@ -44,6 +45,24 @@ fn readiness(node: &Value) -> Option<Result<(), String>> {
     }
 }
 
+fn controller(pod: &Value) -> Option<&str> {
+    items(&pod["metadata"]["ownerReferences"]).find(|owner| owner["controller"] == true)?["kind"].as_str()
+}
+
+/// Whether a drain leaves it alone.
+fn stays(pod: &Value) -> bool {
+    let is_over = pod["status"]["phase"] == "Succeeded" || pod["status"]["phase"] == "Failed";
+    is_over || matches!(controller(pod), Some("DaemonSet" | "Node"))
+}
+
+/// The pod and those of its volumes that go with it, in words, if it has any.
+fn empty_dirs(pod: &Value) -> Option<String> {
+    let volumes = items(&pod["spec"]["volumes"]).filter(|volume| !volume["emptyDir"].is_null());
+    let (names, (namespace, name)) =
+        (list(volumes.filter_map(|volume| volume["name"].as_str())), namespace_and_name(pod));
+    (!names.is_empty()).then(|| format!("pod {namespace}/{name} ({names})"))
+}
+
 fn has_our_cordon(node: &Value) -> bool {
     !node["metadata"]["annotations"][CORDONED].is_null()
 }
@@ -52,8 +71,14 @@ fn state(node: &Value) -> NodeState {
     NodeState {
         name: namespace_and_name(node).1,
         version: node["status"]["nodeInfo"]["kubeletVersion"].as_str().and_then(|text| text.parse().ok()),
-        readiness: readiness(node),
+        readiness: match readiness(node) {
+            Some(Ok(())) => Readiness::Ready,
+            Some(Err(why)) => Readiness::NotReady(why),
+            None => Readiness::Silent,
+        },
         left_cordoned: has_our_cordon(node) && node["spec"]["unschedulable"] == true,
+        cordoned: node["spec"]["unschedulable"] == true,
+        labels: serde_json::from_value(node["metadata"]["labels"].clone()).unwrap_or_default(),
     }
 }
 
@@ -145,18 +170,19 @@ impl Component {
         self.api.list(Kind::NODE, &Scope::All, "", state).await
     }
 
+    pub async fn empty_dirs_on(&self, node: &str) -> Result<Vec<String>, ApiError> {
+        Ok(self.api.pods_on(node).await?.iter().filter(|pod| !stays(pod)).filter_map(empty_dirs).collect())
+    }
+
     /// Evicts what it may from a cordoned node, and says what is still in the way.
     pub async fn drain(&self, name: &str) -> Result<Vec<String>, ApiError> {
         let Some(node) = self.api.get(Kind::NODE, "", name).await? else { return Ok(Vec::new()) };
         let mut left = Vec::new();
         for pod in self.api.pods_on(name).await? {
             let (namespace, pod_name) = namespace_and_name(&pod);
-            let controller =
-                items(&pod["metadata"]["ownerReferences"]).find(|owner| owner["controller"] == true);
-            let is_over = pod["status"]["phase"] == "Succeeded" || pod["status"]["phase"] == "Failed";
-            let why = match controller.and_then(|owner| owner["kind"].as_str()) {
-                Some("DaemonSet" | "Node") => continue,
-                _ if is_over => continue,
+
+            let why = match controller(&pod) {
+                _ if stays(&pod) => continue,
                 // A kubelet that is gone will never confirm it.
                 _ if !pod["metadata"]["deletionTimestamp"].is_null() && readiness(&node).is_none() => {
                     continue;
@@ -213,7 +239,12 @@ impl Component {
 
     /// When each silent node last renewed its lease. That is by the node's own clock, so the node
     /// controller must agree.
-    pub async fn silent_nodes(&self) -> Result<BTreeMap<String, Timestamp>, ApiError> {
+    pub async fn silent_among(&self, nodes: &[NodeState]) -> Result<BTreeMap<String, Timestamp>, ApiError> {
+        let unheard: BTreeSet<&String> =
+            nodes.iter().filter(|node| node.readiness == Readiness::Silent).map(|node| &node.name).collect();
+        if unheard.is_empty() {
+            return Ok(BTreeMap::new());
+        }
         let renewed = |lease: &Value| {
             Some((
                 namespace_and_name(lease).1,
@@ -221,16 +252,11 @@ impl Component {
             ))
         };
         let leases = self.api.list(Kind::LEASE, &Scope::Namespace(NODE_LEASES.into()), "", renewed).await?;
-        let (now, mut silent) = (Timestamp::now(), BTreeMap::new());
-        let mut lapsed: Vec<_> =
-            leases.into_iter().flatten().filter(|(_, at)| *at + NODE_LEASE < now).collect();
+        let now = Timestamp::now();
+        let is_lapsed = |(name, at): &(String, Timestamp)| *at + NODE_LEASE < now && unheard.contains(name);
+        let mut lapsed: Vec<_> = leases.into_iter().flatten().filter(is_lapsed).collect();
         lapsed.sort_by_key(|(_, at)| *at);
-        for (name, at) in lapsed.into_iter().take(MOST_SILENT) {
-            if self.api.get(Kind::NODE, "", &name).await?.is_some_and(|node| readiness(&node).is_none()) {
-                silent.insert(name, at);
-            }
-        }
-        Ok(silent)
+        Ok(lapsed.into_iter().take(MOST_SILENT).collect())
     }
 
     /// A kubelet that was never reset still has its certificate, and would register again as it boots.

@@ -49,10 +49,11 @@ impl Engine {
     pub async fn save_bundle(&self, diagnosis: &Diagnosis, file: PathBuf) -> Result<Vec<String>, Error> {
         let Diagnosis { findings, evidence, founded } = diagnosis;
         let cluster = &evidence.cluster;
+        let nodes = evidence.health.as_ref().ok().and_then(|health| Some(&health.nodes.as_ref()?.states));
         let summary = json!({
             "quorate": env!("CARGO_PKG_VERSION"), "at": evidence.now, "cluster": cluster.id, "findings": findings,
             "spec": cluster.spec.as_ref().ok(), "status": cluster.status, "members": founded.founding.members,
-            "health": evidence.health.as_ref().ok(), "nodes": evidence.nodes.as_ref().ok(),
+            "health": evidence.health.as_ref().ok(), "nodes": nodes,
             "certificates": evidence.census.as_ref().ok().map(certificate_text::json),
         });
         let mut papers = vec![
@@ -81,7 +82,7 @@ impl Engine {
             keep(&record.id.name, self.plan_papers(record).await.map_err(|error| error.to_string()));
         }
 
-        let ailing = evidence.nodes.iter().flatten().filter(|node| node.readiness != Some(Ok(())));
+        let ailing = nodes.into_iter().flatten().filter(|node| !node.is_ready());
         let ailing: BTreeSet<&str> = ailing.map(|node| node.name.as_str()).collect();
         let mut seats = Vec::from_iter(self.seats(cluster, founded).await?);
         seats.sort_by_key(|(host, seated)| {

@@ -7,11 +7,9 @@ use jiff::Timestamp;
 use super::founded::Founded;
 use super::picture::Rigour;
 use super::{Engine, Error, Target};
-use crate::drivers::access::Access;
 use crate::formats::components::text::standings;
 use crate::model::cluster::Cluster;
 use crate::model::finding::Finding;
-use crate::model::health::NodeState;
 use crate::model::plan::Intent;
 use crate::model::spec::Written;
 use crate::planner::doctor::{Evidence, examine};
@@ -37,10 +35,9 @@ impl Engine {
                 all.iter().filter(|standing| !standing.is_well()).map(ToString::to_string).collect(),
             )
         };
-        let (census, health, nodes, plan, components) = tokio::join!(
+        let (census, health, plan, components) = tokio::join!(
             Box::pin(self.certificates(&cluster)),
             Box::pin(health),
-            nodes(&founded),
             Box::pin(self.plan_with(&target, Intent::Apply, Rigour::Examining, &|_, _| {})),
             Box::pin(components),
         );
@@ -48,7 +45,6 @@ impl Engine {
         let evidence = Evidence {
             census: census.map_err(why),
             health: health.map_err(why),
-            nodes,
             plan: plan.map_err(why),
             components: components.map_err(why),
             is_backup_gone: Box::pin(self.is_last_backup_gone(&cluster)).await,
@@ -59,11 +55,4 @@ impl Engine {
         };
         Ok(Diagnosis { findings: examine(&evidence), evidence, founded })
     }
-}
-
-async fn nodes(founded: &Founded) -> Result<Vec<NodeState>, String> {
-    if founded.founding.layout.is_none() {
-        return Ok(Vec::new());
-    }
-    founded.api_server(Access::ReadOnly).await?.nodes().await.map_err(|error| error.to_string())
 }

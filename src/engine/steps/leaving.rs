@@ -13,22 +13,28 @@ use crate::drivers::workload::Component;
 use crate::engine::Error;
 use crate::engine::error::on_conflict;
 use crate::engine::executor::{Notes, Outcome};
+use crate::model::etcd::Member;
 use crate::model::host::Host;
 use crate::model::ids::HostId;
+use crate::model::machine::Volume;
 use crate::model::text::list;
 
 const TO_ANSWER: Duration = Duration::from_secs(5);
+/// For every member to hear of a removal.
+const TO_AGREE: Duration = Duration::from_secs(20);
 const TO_DESTROY: [Right; 2] = [Right("delete", Kind::CLUSTER, ""), Right("delete", Kind::SECRET, "")];
 
 impl Run {
     pub(super) async fn delete_cluster(&self) -> Result<Outcome, Error> {
         self.api().require(&self.cluster().namespace, &TO_DESTROY).await?;
         on_conflict(|| async {
-            let Some(seen) = self.stored().await?.filter(|seen| !seen.cluster.deleting) else {
-                return Ok(Outcome::ALREADY_DONE);
-            };
+            let Some(seen) = self.stored().await? else { return Ok(Outcome::ALREADY_DONE) };
             // The finalizer keeps it, and so a way to go on, until the last step.
-            self.api().delete_cluster(&self.api().hold_cluster(&seen, None).await?).await?;
+            let seen = self.api().allow_deletion(&seen).await?;
+            if seen.cluster.deleting {
+                return Ok(Outcome::ALREADY_DONE);
+            }
+            self.api().delete_cluster(&seen).await?;
             Ok(Outcome::Done)
         })
         .await
@@ -81,6 +87,40 @@ impl Run {
     async fn answers(&self, host: &HostId) -> bool {
         let ask = async { Ok::<_, Error>(self.machine(host).await?.volume().await?) };
         timeout(deadline::of(TO_ANSWER), ask).await.is_ok_and(|answer| answer.is_ok())
+    }
+
+    /// Whatever the stored state says, etcd has the last word on whether a host with its data can be spared.
+    pub(super) async fn refuse_if_voter(&self, host: &HostId, notes: &Notes) -> Result<(), Error> {
+        if self.inputs.intent.destroys() || self.inputs.restore().is_some() {
+            return Ok(());
+        }
+        // A resumed plan may have released it already, and the reset itself then passes over it.
+        if self
+            .host(host)
+            .await?
+            .is_none_or(|(_, found)| !self.inputs.subject.holds(&found) && !self.has_removed(&found))
+        {
+            return Ok(());
+        }
+        let Volume::Marked { marker, has_data: true } = self.machine(host).await?.volume().await? else {
+            return Ok(());
+        };
+        let founded = self.engine.founded(&self.subject().await?.cluster).await?;
+        let Some(founded) = founded.filter(|founded| founded.founding.cluster_uid == marker.cluster_uid)
+        else {
+            return Ok(());
+        };
+        let is_spared = || async {
+            let report = founded.prober.probe(founded.identity.as_ref()).await;
+            let is_it = |member: &Member| member.id == marker.member_id || member.name == host.name;
+            match report.members.iter().any(|member| is_it(member) && !member.learner) {
+                _ if !report.listed => Err(NotYet::Because("etcd does not list its members".into())),
+                true => Err(NotYet::Because(format!("etcd lists {} as a voter", host.name))),
+                false => Ok(()),
+            }
+        };
+        let limit = self.engine.patience.min(deadline::of(TO_AGREE));
+        Ok(wait::slowly("etcd to do without it", limit, |why| notes.say(why), is_spared).await?)
     }
 
     pub(super) async fn reset(&self, id: &HostId) -> Result<Outcome, Error> {

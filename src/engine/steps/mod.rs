@@ -2,6 +2,7 @@
 
 mod backup;
 mod balancers;
+mod catch_up;
 mod chores;
 mod claims;
 mod components;
@@ -118,6 +119,7 @@ impl Run {
                 let outcome = self.record_spec().await?;
                 self.drop_payloads().await.map(|()| outcome)
             }
+            Action::CatchUp => self.catch_up().await,
             Action::ClaimHosts => {
                 self.reported(Readiness::UnableToApplyLabels, self.claim_hosts(&notes).await).await
             }
@@ -170,10 +172,16 @@ impl Run {
             }
             Action::DeleteCluster => self.delete_cluster().await,
             Action::Drain { host } => self.drain(host, &notes).await,
-            Action::ResetHost { host } => self.reset(host).await,
+            Action::ResetHost { host } => {
+                self.refuse_if_voter(host, &notes).await?;
+                self.reset(host).await
+            }
             Action::DeleteNode { host } => self.delete_node(host, &notes).await,
             Action::Deprovision { host } => self.deprovision(host, &notes).await,
-            Action::Clear { host } => self.clear(host).await,
+            Action::Clear { host } => {
+                self.refuse_if_voter(host, &notes).await?;
+                self.clear(host).await
+            }
             Action::BackUpFirst => self.back_up_first(&notes).await,
             Action::RemoveStrays => self.remove_strays(&notes).await,
             Action::Withdraw { host } => self.withdraw(host, &notes).await,

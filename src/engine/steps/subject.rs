@@ -64,9 +64,13 @@ impl Run {
         Ok(self.api().cluster_of_kind(self.cluster(), self.is_sip()).await?.filter(ours))
     }
 
-    /// The cluster that the plan was made for, or made, and no later one of the same name.
+    /// The cluster that the plan was made for, or made, and no later one of the same name. One that is being deleted
+    /// can still be backed up and repaired.
     pub(super) async fn subject(&self) -> Result<ClusterObject, Error> {
-        let found = self.stored().await?.filter(|found| !found.cluster.deleting);
+        let found = self
+            .stored()
+            .await?
+            .filter(|found| !found.cluster.deleting || !self.inputs.intent.follows_spec());
         found.ok_or_else(|| {
             Error::Stale(format!("cluster {} was deleted or created anew", self.cluster().name))
         })

@@ -112,6 +112,7 @@ impl<'a> Report<'a> {
             has_unified_cgroups: self.says("unified-cgroups"),
             files,
             is_prepared: self.says("runtime-prepared"),
+            is_stopped: self.says("runtime-stopped"),
             settings: self.text("runtime-settings").parse().ok(),
         }
     }

@@ -186,7 +186,7 @@ impl Settler<'_> {
             held: true,
             standby: member.is_none() && host.is_standby(),
             // A plan that was cancelled may have relabelled a member that it never removed.
-            reassigned: member.is_some() && host.is_standby(),
+            reassigned: member.is_some() && (host.is_standby() || host.role() != Some(role)),
             ..equipment.place(host, role, domain)
         };
 

@@ -22,6 +22,10 @@ pub fn derive(inputs: &Inputs) -> Vec<Step> {
     let reassigns = inputs.placements.iter().any(|place| place.reassigned);
     let releases = !inputs.releases.is_empty();
     let mut tree = Tree::default();
+    if inputs.catch_up.is_some() {
+        tree.add(Action::CatchUp, &[]);
+        return tree.0;
+    }
     // It takes only one approval, so nothing else may ride along.
     if inputs.intent == Intent::Backup {
         tree.add(Action::Backup, &[]);

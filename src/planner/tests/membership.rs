@@ -16,7 +16,7 @@ use crate::model::wishes::Wishes;
 use crate::planner::fixtures::{founding, host, id, subject, three_voters};
 use crate::planner::liveness::{self, Trouble};
 use crate::planner::quorum::{may_add, may_remove};
-use crate::planner::{Picture, advice, plan};
+use crate::planner::{Picture, plan, verdict};
 
 pub fn member<'a>(picture: &'a mut Picture, name: &str) -> &'a mut Member {
     picture.etcd.as_mut().unwrap().report.members.iter_mut().find(|member| member.name == name).unwrap()
@@ -360,7 +360,7 @@ fn a_dead_member_is_trouble_after_the_grace_period_and_a_full_database_comes_bef
         cluster.status.etcd_cluster_id = Some(EtcdClusterId(7));
         cluster.status.health = Some(Box::new(now.clone()));
         let trouble = liveness::trouble(&cluster, &picture.hosts, began + SignedDuration::from_secs(seconds));
-        (trouble.unwrap(), advice::next(&cluster, &now.etcd, &[]).unwrap().command)
+        (trouble.unwrap(), verdict::judge(&cluster, Ok(&now), false, began).next().unwrap().command("edge"))
     };
     assert_eq!(judged(&picture, 299), (None, "quorate replace edge a".into()));
     assert_eq!(judged(&picture, 300).0, Some(Trouble::Dead(["a".into()].into())));

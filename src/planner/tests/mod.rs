@@ -16,6 +16,7 @@ mod restoring;
 mod roles;
 mod rolling;
 mod sip;
+mod verdict;
 
 use std::sync::Arc;
 

@@ -1,0 +1,102 @@
+//! What the screen says of a cluster that is not well, and that what it says does not outlive its truth.
+
+use super::*;
+use crate::console::update::Ending;
+use crate::engine::Target;
+use crate::model::health::{NodeState, Nodes, Readiness};
+use crate::model::spec::{Count, Written};
+use crate::model::step::StepId;
+
+fn header(console: &mut Console) -> String {
+    console.screen().lines().next().unwrap().to_owned()
+}
+
+#[test]
+fn the_header_is_a_verdict_on_the_whole_cluster() {
+    let mut console = Console::built();
+    assert!(header(&mut console).contains("● healthy"), "{}", header(&mut console));
+
+    let mut ailing = health(8);
+    ailing.components.iter_mut().for_each(|server| server.healthy = false);
+    console.probed(ailing);
+    assert!(header(&mut console).contains("✗ degraded  ✗ API 0/3"), "{}", header(&mut console));
+    console.size = (140, 40);
+    console.shows("✗ kube-apiserver on a is down: p plans").shows("✗ control plane");
+
+    let node = |name: &str, readiness| NodeState { name: name.into(), readiness, ..NodeState::default() };
+    let nodes =
+        Nodes::of(vec![node("a", Readiness::Ready), node("b", Readiness::NotReady("no runtime".into()))]);
+    console.probed(Health { nodes: Some(nodes), ..health(8) });
+    console.shows("✗ degraded  ! nodes 1/2").shows("✗ b is NotReady: p plans");
+}
+
+#[test]
+fn a_sound_etcd_alone_is_not_health() {
+    let mut console = Console::built();
+    console.model.now = Timestamp::from_second(60).unwrap();
+    console.observe(Observation::Pulse(Ok(())));
+    console.send(Msg::Etcd(Uid("uid-edge".into()), Ok(report(60))));
+    assert!(header(&mut console).contains("? health unknown"), "{}", header(&mut console));
+}
+
+#[test]
+fn a_file_gives_way_to_a_later_edit() {
+    let mut console = Console::built();
+    let stored = console.model.clusters.items.values().next().unwrap().as_ref().clone();
+    let spec = stored.spec.clone().unwrap();
+    console.model.file =
+        Some(Target::written(stored.id.clone(), Written { spec: spec.clone(), ..Written::default() }));
+    console.observe(Observation::Clusters(Feed::Changed(stored.id.clone(), Arc::new(stored.clone()))));
+    let planned = |console: &mut Console| match console.press("p") {
+        Some(Effect::Call(Call::Plan(_, target, _))) => target.file,
+        _ => panic!("nothing is planned"),
+    };
+    assert!(planned(&mut console).is_some());
+    console.press("\x1b");
+
+    let mut grown = spec;
+    grown.roles.control_plane.active = Count::Exactly(5);
+    let edited = Cluster { generation: 2, spec: Ok(grown), ..stored };
+    console.observe(Observation::Clusters(Feed::Changed(edited.id.clone(), Arc::new(edited))));
+    console.shows("The stored spec has changed");
+    assert!(planned(&mut console).is_none());
+}
+
+#[test]
+fn a_plan_is_not_said_to_wait_once_it_has_moved_on() {
+    let mut console = Console::loaded();
+    console.store(record("edge-apply-1", PlanPhase::Waiting));
+    console.send(Msg::RunEnded(Ok(Ending::Waits(
+        PlanPhase::Waiting,
+        "Plan edge-apply-1 needs 1 more approval".into(),
+    ))));
+    console.store(record("another", PlanPhase::Done));
+    console.shows("needs 1 more approval").store(record("edge-apply-1", PlanPhase::Done));
+    assert!(!console.screen().contains("more approval"));
+}
+
+#[test]
+fn a_warning_is_not_folded_under_a_tick_whichever_format_stored_it() {
+    let step = || StepId("claim-hosts".into());
+    for warned in [
+        Logged::Warned { step: step(), warning: "it is still on".into() },
+        Logged::Skipped { step: step(), reason: "warning: it is still on".into() },
+    ] {
+        let (mut console, steps, record) =
+            (Console::founded(), bootstrap().content.steps, record("first", PlanPhase::Done));
+        let events = steps.iter().map(|step| Logged::Done { step: step.id.clone() }).chain([warned]);
+        let entries =
+            Vec::from_iter(events.map(|event| Entry { at: Timestamp::UNIX_EPOCH, epoch: Epoch(1), event }));
+        console.send(Msg::Run(Box::new(Ok(RunView {
+            record,
+            steps: steps.into(),
+            progress: Progress::of(&entries),
+        }))));
+        console.size = (160, 50);
+        console
+            .shows("done, 1 warning")
+            .shows("! schedule")
+            .shows("! claim the hosts")
+            .shows("it is still on");
+    }
+}

@@ -1,0 +1,199 @@
+use jiff::Timestamp;
+
+use super::edit;
+use super::founding::built;
+use super::membership::kill;
+use crate::model::cluster::Cluster;
+use crate::model::health::{ComponentHealth, EndpointHealth, Health, NodeState, Nodes, Readiness};
+use crate::model::machine::Contact;
+use crate::model::mismatch::MismatchKind;
+use crate::model::plan::Intent;
+use crate::model::program::Program::{self, Haproxy, KubeApiserver, KubeScheduler};
+use crate::planner::fixtures::{id, three_voters};
+use crate::planner::inventory::Comparison;
+use crate::planner::verdict::judge;
+use crate::planner::{Picture, plan};
+
+const NOW: Timestamp = Timestamp::UNIX_EPOCH;
+
+fn node(name: &str, readiness: Readiness) -> NodeState {
+    NodeState { name: name.into(), readiness, ..NodeState::default() }
+}
+
+fn sound() -> (Cluster, Health) {
+    let picture = built();
+    let component = |host, program| ComponentHealth {
+        host: id(host),
+        program,
+        url: String::new(),
+        healthy: true,
+        error: None,
+    };
+    let endpoint =
+        EndpointHealth { url: "https://api".into(), is_virtual: true, error: None, stopped: Vec::new() };
+    let health = Health {
+        etcd: picture.etcd.unwrap().report,
+        components: ["a", "b", "c"]
+            .into_iter()
+            .flat_map(|host| [KubeApiserver, KubeScheduler].map(|program| component(host, program)))
+            .collect(),
+        endpoint: Some(endpoint),
+        nodes: Some(Nodes::of(["a", "b", "c"].map(|name| node(name, Readiness::Ready)).into())),
+        ..Health::default()
+    };
+    let mut cluster = picture.stored.unwrap();
+    cluster.status.endpoint = Some("https://api".into());
+    (cluster, health)
+}
+
+#[test]
+fn each_part_counts_and_has_a_next_step() {
+    type Fault = fn(&mut Cluster, &mut Health);
+    let cases: [(Fault, Option<bool>, &str, &str); 10] = [
+        (
+            |_, health| health.components[0].healthy = false,
+            Some(false),
+            "kube-apiserver on a is down",
+            "quorate apply edge",
+        ),
+        (
+            |_, health| health.components[3].healthy = false,
+            Some(false),
+            "kube-scheduler on b is down",
+            "quorate apply edge",
+        ),
+        (
+            |_, health| health.components[..2].iter_mut().for_each(|each| each.healthy = false),
+            Some(false),
+            "the whole control plane on a is down",
+            "quorate apply edge",
+        ),
+        (
+            |_, health| health.endpoint.as_mut().unwrap().error = Some("refused".into()),
+            Some(false),
+            "the endpoint https://api does not serve",
+            "quorate doctor edge",
+        ),
+        (
+            |_, health| health.endpoint.as_mut().unwrap().stopped.push(("b".into(), Haproxy)),
+            Some(false),
+            "haproxy on b is stopped",
+            "quorate apply edge",
+        ),
+        (
+            |_, health| {
+                health.nodes = Some(Nodes::of(vec![node("w", Readiness::NotReady("no runtime".into()))]))
+            },
+            Some(false),
+            "w is NotReady",
+            "quorate apply edge",
+        ),
+        (
+            |_, health| health.nodes = Some(Nodes::of(vec![node("w", Readiness::Silent)])),
+            Some(false),
+            "w has stopped reporting",
+            "quorate replace edge w",
+        ),
+        (
+            |cluster, _| cluster.deleting = true,
+            Some(false),
+            "the cluster is being deleted",
+            "quorate destroy edge",
+        ),
+        (
+            |_, health| health.nodes.as_mut().unwrap().error = Some("slow".into()),
+            None,
+            "the Nodes cannot be read",
+            "API servers",
+        ),
+        (|_, health| health.nodes = None, None, "the Nodes were not read", "upgrade"),
+    ];
+    let (cluster, health) = sound();
+    assert_eq!(judge(&cluster, Ok(&health), false, NOW).problems, []);
+    for (fault, is_healthy, summary, remedy) in cases {
+        let (mut cluster, mut health) = sound();
+        fault(&mut cluster, &mut health);
+        let verdict = judge(&cluster, Ok(&health), false, NOW);
+        let [problem] = &verdict.problems[..] else { panic!("{verdict:?}") };
+        assert_eq!((verdict.is_healthy(), problem.summary.as_str()), (is_healthy, summary));
+        assert!(problem.remedy.text("edge").contains(remedy), "{problem:?}");
+    }
+}
+
+#[test]
+fn what_is_published_of_a_large_cluster_is_small_and_hides_no_outage() {
+    let (cluster, mut health) = sound();
+    let readiness = |number| if number % 10 == 9 { Readiness::Silent } else { Readiness::Ready };
+    health.nodes =
+        Some(Nodes::of((0..5000).map(|number| node(&format!("w{number}"), readiness(number))).collect()));
+    health.etcd.observed_at = NOW;
+    let stored = serde_json::json!(health.published_by("an engine".into())).to_string();
+    assert!(stored.len() < 20_000, "{}", stored.len());
+    let verdict = judge(&cluster, Ok(&serde_json::from_str(&stored).unwrap()), false, NOW);
+    assert_eq!(verdict.problems.last().unwrap().summary, "400 more Nodes not ready");
+}
+
+#[test]
+fn the_inventory_is_set_against_what_runs() {
+    let (mut picture, subject) = (built(), three_voters());
+    let founding = picture.origins.founding.clone().unwrap();
+    picture.hosts.remove(&id("a"));
+    edit(&mut picture, "b", |host| host.address_annotation = Some("192.0.2.99".into()));
+    let moved = NodeState { labels: [("rack".into(), "r9".into())].into(), ..node("b", Readiness::Ready) };
+    let nodes = [node("a", Readiness::Ready), moved, node("stray", Readiness::Ready)];
+    let Picture { hosts, secrets, .. } = &picture;
+    let found = Comparison {
+        cluster: &subject.cluster,
+        spec: &subject.spec,
+        founding: &founding,
+        hosts,
+        secrets,
+        nodes: Some(&nodes),
+    };
+    let found = Vec::from_iter(found.mismatches().into_iter().map(|found| (found.host, found.kind)));
+    let address =
+        MismatchKind::Address { inventory: [192, 0, 2, 99].into(), running: founding.members[1].address };
+    let domain = MismatchKind::Domain { label: "rack".into(), inventory: "r2".into(), node: "r9".into() };
+    let expected = [
+        ("a", MismatchKind::Gone),
+        ("b", address),
+        ("b", domain),
+        ("c", MismatchKind::NoNode),
+        ("stray", MismatchKind::NoHost),
+    ];
+    assert_eq!(found, expected.map(|(host, kind)| (host.to_owned(), kind)));
+    let warnings = plan(&subject, Intent::Apply, &picture).warnings;
+    assert!(
+        warnings.iter().any(|warning| warning.contains("the inventory gives it the address 192.0.2.99")),
+        "{warnings:?}"
+    );
+}
+
+#[test]
+fn a_plans_quorum_starts_from_what_is_running() {
+    let stopping = |picture: &mut Picture, host, program: Program| {
+        let Some(Contact::Seen(facts)) = picture.contacts.get_mut(&id(host)) else { unreachable!() };
+        facts.services.get_mut(&program).unwrap().running = false;
+    };
+    let quorum = |picture: &Picture| {
+        let lines = crate::formats::plan_text::lines(&plan(&three_voters(), Intent::Apply, picture), "");
+        let section = lines.into_iter().map(|(_, line)| line).skip_while(|line| line != "Quorum").skip(1);
+        Vec::from_iter(
+            section
+                .take_while(|line| !line.is_empty())
+                .map(|line| Vec::from_iter(line.split_whitespace()).join(" ")),
+        )
+    };
+    let mut picture = built();
+    ["a", "b", "c"].into_iter().for_each(|host| stopping(&mut picture, host, KubeApiserver));
+    assert_eq!(quorum(&picture), ["now 3/3 up, quorum, survives 1"]);
+
+    let contact = picture.contacts[&id("c")].clone();
+    kill(&mut picture, "c");
+    picture.contacts.insert(id("c"), contact);
+    stopping(&mut picture, "c", Program::Etcd);
+    assert_eq!(
+        quorum(&picture),
+        ["now 2/3 up, quorum, survives 0", "after c: start etcd 3/3 up, quorum, survives 1"]
+    );
+}

@@ -1,0 +1,208 @@
+//! A plan that destroys data is interrupted, and then someone gives another command.
+
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::desk::{Desk, Refusal, at_desk, named};
+use super::disk::Condition;
+use super::fleet::{Number, Site};
+use super::operator::Errand;
+use super::stories::{EDGE, Wanted};
+use crate::drivers::kube::Kind;
+use crate::engine::{Error, Target, TargetKind};
+use crate::formats::plan_text;
+use crate::formats::resources::FORMAT_ANNOTATION;
+use crate::model::plan::{Intent, Obstacle};
+use crate::model::power::{PowerAction, PowerRequest};
+use crate::model::record::{PlanPhase, PlanRecord};
+use crate::model::wishes::Wishes;
+
+/// Each with the step after which it is stopped.
+const DESTRUCTIVE: [(Intent, &str); 4] = [
+    (Intent::Restore, "verify-backup"),
+    (Intent::Restore, "stop-etcd"),
+    (Intent::Recover, "confirm-loss"),
+    (Intent::Destroy, "delete-cluster"),
+];
+
+impl Desk {
+    async fn stop_short(&self, intent: Intent, after: &str) -> (Errand, PlanRecord) {
+        self.see_through(&named(Intent::Backup, Wishes::default())).await;
+        let lost = (1..=2).map(|number| Number(self.site, number)).filter(|_| intent == Intent::Recover);
+        let mut wishes = Wishes::default();
+        for number in lost {
+            self.scene.world().set_condition(number, Condition::Off);
+            wishes.abandoned.insert(number.name());
+        }
+        let errand = named(intent, wishes);
+        let record = self.interrupt(&errand, after).await;
+        assert_eq!((record.phase(), record.status.loss_ahead), (PlanPhase::Interrupted, true));
+        (errand, record)
+    }
+
+    fn others(&self) -> Vec<Errand> {
+        let first = Number(self.site, 1);
+        let plain = [
+            Intent::Schedule,
+            Intent::Bootstrap,
+            Intent::Apply,
+            Intent::Backup,
+            Intent::Restore,
+            Intent::Recover,
+            Intent::Defragment,
+            Intent::Repair,
+            Intent::Renew,
+            Intent::Destroy,
+            Intent::Deprovision,
+        ];
+        let mut all = Vec::from_iter(plain.map(|intent| named(intent, Wishes::default())));
+        all.push(named(Intent::Replace, Wishes::replacing([first.name()])));
+        all.push(Wanted { versions: super::drivers::NEW, ..EDGE }.errand(self.site, Intent::Apply));
+        let reboot = PowerRequest { host: first.id(), action: PowerAction::Reboot, hard: false };
+        let target = Target::named(all[0].target.cluster.clone(), TargetKind::Power(reboot));
+        all.push(Errand { intent: Intent::Power(PowerAction::Reboot), target });
+        all
+    }
+
+    fn change_plan(&self, record: &PlanRecord, mut patch: serde_json::Value) {
+        patch["metadata"]["namespace"] = record.id.namespace.clone().into();
+        patch["metadata"]["name"] = record.id.name.clone().into();
+        self.scene.world().management.put(Kind::PLAN, patch);
+    }
+}
+
+#[test]
+fn no_other_command_carries_on_with_it_and_its_own_still_can() {
+    for (site, (intent, after)) in
+        [Site::Lab, Site::Rack].into_iter().flat_map(|site| DESTRUCTIVE.map(|each| (site, each)))
+    {
+        at_desk(site, async |desk| {
+            let (errand, stopped) = desk.stop_short(intent, after).await;
+            for other in desk.others().iter().filter(|other| other.intent != intent) {
+                match desk.give(other).await {
+                    // It is taken wherever etcd still serves.
+                    backup if other.intent == Intent::Backup => {
+                        assert!(
+                            backup.is_ok() || after == "stop-etcd" || intent == Intent::Recover,
+                            "{backup:?}"
+                        )
+                    }
+                    Err(Refusal::Error(Error::Refused(why))) => {
+                        assert!(why.contains(&stopped.resume_command()), "{why}")
+                    }
+                    taken => panic!("{} after {intent}: {taken:?}", other.intent),
+                }
+                assert_eq!(
+                    desk.engine().record(&stopped.id).await.unwrap().status,
+                    stopped.status,
+                    "{}",
+                    other.intent
+                );
+            }
+            assert!(!stopped.is_due(Timestamp::now()), "no engine takes it up unasked");
+            let unconfirmed = desk.engine().run(&stopped, &|_| {}).await.unwrap_err().to_string();
+            assert!(unconfirmed.contains("--confirm edge"), "{unconfirmed}");
+
+            let wishes = desk.engine().content(&stopped).await.unwrap().inputs.wishes;
+            desk.see_through(&named(errand.intent, wishes)).await;
+            assert_eq!(desk.engine().record(&stopped.id).await.unwrap().phase(), PlanPhase::Done);
+        });
+    }
+}
+
+#[test]
+fn it_expires_and_then_holds_nothing_up() {
+    for (intent, after) in DESTRUCTIVE {
+        at_desk(Site::Lab, async |desk| {
+            let (_, stopped) = desk.stop_short(intent, after).await;
+            // As format 1 left it, and with a confirmation that has come too late.
+            let engine = desk.engine();
+            let confirmed = engine
+                .confirm_again(stopped.clone(), &engine.stored_plan(&stopped).await.unwrap())
+                .await
+                .unwrap();
+            desk.change_plan(
+                &stopped,
+                json!({"spec": {"expiresAt": Timestamp::UNIX_EPOCH}, "status": {"lossAhead": null}}),
+            );
+            let refusal = engine.run(&confirmed, &|_| {}).await.unwrap_err().to_string();
+            assert!(refusal.contains("expired"), "{refusal}");
+            if intent == Intent::Restore {
+                desk.see_through(&named(Intent::Apply, Wishes::default())).await;
+                assert_eq!(EDGE.check(&mut desk.scene.world(), true), Ok(()));
+                let cluster = engine.cluster(&stopped.cluster()).await.unwrap();
+                assert_eq!(engine.require_founded(&cluster).await.unwrap().founding.incarnation, 1);
+            }
+        });
+    }
+}
+
+#[test]
+fn a_restore_states_its_loss_afresh_until_only_it_can_go_on() {
+    at_desk(Site::Lab, async |desk| {
+        let (errand, stopped) = desk.stop_short(Intent::Restore, "verify-backup").await;
+        let shown = desk.engine().stored_plan(&stopped).await.unwrap();
+        assert!(plan_text::lines(&shown, "").iter().any(|(_, line)| line.contains("which by now is")));
+
+        let stopped = desk.interrupt(&errand, "raise-incarnation").await;
+        desk.change_plan(&stopped, json!({"spec": {"expiresAt": Timestamp::UNIX_EPOCH}}));
+        let stopped = desk.engine().record(&stopped.id).await.unwrap();
+        assert!(stopped.is_due(Timestamp::now()));
+        assert_eq!(desk.engine().stored_plan(&stopped).await.unwrap().confirmation(), None);
+        desk.engine().run(&stopped, &|_| {}).await.unwrap();
+    });
+}
+
+#[test]
+fn the_latest_backup_is_not_the_one_that_was_the_latest_before() {
+    at_desk(Site::Lab, async |desk| {
+        let (errand, _) = desk.stop_short(Intent::Restore, "verify-backup").await;
+        desk.see_through(&named(Intent::Backup, Wishes::default())).await;
+        assert!(matches!(desk.give(&errand).await, Err(Refusal::Error(Error::Refused(_)))));
+    });
+}
+
+#[test]
+fn a_corrected_spec_does_not_have_the_mistaken_one_carried_out_first() {
+    at_desk(Site::Lab, async |desk| {
+        let mistake = Wanted { members: 1, ..EDGE }.errand(Site::Lab, Intent::Apply);
+        desk.interrupt(&mistake, "record-spec").await;
+        let corrected = desk.give(&EDGE.errand(Site::Lab, Intent::Apply)).await;
+        assert!(matches!(corrected, Err(Refusal::Error(Error::Refused(_)))), "{corrected:?}");
+        assert_eq!(EDGE.check(&mut desk.scene.world(), true), Ok(()));
+    });
+}
+
+#[test]
+fn a_cluster_that_is_being_deleted_is_backed_up_and_repaired() {
+    for site in [Site::Lab, Site::Rack] {
+        at_desk(site, async |desk| {
+            let (_, stopped) = desk.stop_short(Intent::Destroy, "delete-cluster").await;
+            desk.engine().reject(&stopped.id, "a slip").await.unwrap();
+            desk.scene.world().set_condition(Number(site, 1), Condition::Off);
+            desk.see_through(&named(Intent::Replace, Wishes::replacing([Number(site, 1).name()]))).await;
+            for intent in [Intent::Backup, Intent::Renew, Intent::Defragment, Intent::Restore] {
+                desk.see_through(&named(intent, Wishes::default())).await;
+            }
+            assert_eq!(EDGE.check(&mut desk.scene.world(), true), Ok(()));
+            let applied = desk.give(&named(Intent::Apply, Wishes::default())).await;
+            assert!(matches!(applied, Err(Refusal::Blocked(Obstacle::ClusterDeleting))), "{applied:?}");
+        });
+    }
+}
+
+#[test]
+fn a_plan_that_cannot_be_read_holds_others_up_only_until_it_has_ended() {
+    at_desk(Site::Lab, async |desk| {
+        let defragment = named(Intent::Defragment, Wishes::default());
+        let stopped = desk.interrupt(&defragment, "defragment/").await;
+        desk.change_plan(&stopped, json!({"spec": {"intent": "levitate"}}));
+        let Err(Refusal::Error(Error::Refused(why))) = desk.give(&defragment).await else { panic!() };
+        assert!(why.contains(&format!("quorate cancel {}", stopped.id.name)), "{why}");
+        assert!(desk.engine().cancel_if_unreadable(&stopped.id).await.unwrap());
+        desk.see_through(&defragment).await;
+
+        desk.change_plan(&stopped, json!({"metadata": {"annotations": {FORMAT_ANNOTATION: "2"}}}));
+        desk.see_through(&defragment).await;
+    });
+}
