@@ -104,7 +104,7 @@ async fn run_and_look_ahead(
         ))
         .into());
     }
-    if !next.leaves_work_on_hosts() {
+    if !next.goes_beyond(&shown.plan.content.inputs) {
         return Ok(exit);
     }
     let PlanId { name, namespace } = engine.propose(&next).await?.id;

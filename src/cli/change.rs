@@ -127,7 +127,7 @@ impl<'a> Change<'a> {
             return Ok(Exit::Done);
         };
         self.unmet.clone_from(&plan.unmet);
-        if !plan.leaves_work_on_hosts() {
+        if !plan.goes_beyond(&ran.inputs) {
             return Ok(Exit::Done);
         }
         // The same steps would come to the same end.

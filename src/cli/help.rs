@@ -69,6 +69,56 @@ pub fn man(folder: Option<&Path>) -> Result<Exit> {
 mod tests {
     use super::*;
 
+    /// Its words may be placeholders, so only the commands and the flags are looked up.
+    fn exists(line: &str) -> bool {
+        let mut program = Cli::command();
+        program.build();
+        let mut command = &program;
+        for word in line.split_whitespace().skip(1) {
+            let is_literal = word.chars().all(|letter| letter.is_ascii_lowercase() || letter == '-');
+            match (command.find_subcommand(word), word.strip_prefix("--")) {
+                (Some(inner), _) => command = inner,
+                (_, Some(flag))
+                    if is_literal && !command.get_arguments().any(|own| own.get_long() == Some(flag)) =>
+                {
+                    return false;
+                }
+                // Which command a placeholder stands for cannot be told.
+                _ if !is_literal && command.has_subcommands() => break,
+                _ if is_literal
+                    && !word.starts_with('-')
+                    && command.get_positionals().next().is_none()
+                    && command.has_subcommands() =>
+                {
+                    return false;
+                }
+                _ => {}
+            }
+        }
+        true
+    }
+
+    #[test]
+    fn every_command_that_a_message_or_the_manual_advises_exists_with_its_flags() {
+        assert!(!exists("quorate upgrade x --with y") && !exists("quorate etcd mend x"));
+        let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+        let (mut paths, mut seen) =
+            (Vec::from(["src", "docs", "assets/manifests"].map(|folder| root.join(folder))), 0);
+        while let Some(path) = paths.pop() {
+            if path.is_dir() {
+                paths.extend(path.read_dir().unwrap().map(|entry| entry.unwrap().path()));
+                continue;
+            }
+            let text = std::fs::read_to_string(&path).unwrap();
+            for (at, _) in text.match_indices("`quorate ") {
+                let line = text[at + 1..].split(['`', '\n', '"']).next().unwrap();
+                assert!(exists(line), "{}: {line}", path.display());
+                seen += 1;
+            }
+        }
+        assert!(seen > 200, "{seen}");
+    }
+
     #[test]
     fn every_example_is_accepted() {
         for line in EXAMPLES.lines() {

@@ -290,7 +290,7 @@ impl Worker {
         }
         let mut notes = finished.status.warnings.clone();
         match self.engine.plan_after(&review.plan.content.inputs, &|_, _| {}).await {
-            Ok(Some(next)) if next.leaves_work_on_hosts() => {
+            Ok(Some(next)) if next.goes_beyond(&review.plan.content.inputs) => {
                 notes.push("The spec is not reached yet. p plans the rest.".to_owned());
             }
             Ok(next) => {

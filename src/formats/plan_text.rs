@@ -299,7 +299,8 @@ fn losses(plan: &Plan) -> Vec<String> {
         .taken_over()
         .filter(|host| !plan.has_done(&Action::Clear { host: (*host).clone() }))
         .map(|host| format!("✗ the old cluster is stopped on {}, and its data moved aside", host.name));
-    cluster.into_iter().chain(restored).chain(taken).chain(disks).chain(objects).collect()
+    let forfeits = inputs.forfeits().iter().map(|forfeit| format!("✗ {forfeit}"));
+    cluster.into_iter().chain(forfeits).chain(restored).chain(taken).chain(disks).chain(objects).collect()
 }
 
 fn backup(Manifest { name, cluster, taken_at, member, revision, bytes, .. }: &Manifest) -> Vec<String> {

@@ -18,6 +18,8 @@ pub const FINALIZER: &str = "quorate.dev/hosts";
 pub const DESTROYED_LABEL: &str = "quorate.dev/destroyed";
 /// On an object from a state export: the UID that it first had, which disks, claims and Secrets still name.
 pub const ORIGINAL_UID: &str = "quorate.dev/original-uid";
+/// Set to `true`, it lets a cluster or a host past the admission policy that keeps it from being deleted.
+pub const ALLOW_DELETION: &str = "quorate.dev/allow-deletion";
 /// A release that changes what an object means raises this on it, and earlier ones then leave it alone.
 pub const FORMAT_ANNOTATION: &str = "quorate.dev/format";
 /// Also that of an object without the annotation.

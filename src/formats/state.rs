@@ -139,6 +139,10 @@ pub fn host(old: &Value, running: bool) -> Result<Value, String> {
 pub fn cluster(old: &Value) -> (Value, Value) {
     let mut new = json!({"metadata": metadata(old), "spec": old["spec"]});
     new["metadata"]["annotations"][ORIGINAL_UID] = json!(resources::uid(old));
+    // It is not being deleted in the new API, so it is protected there.
+    if let Some(annotations) = new["metadata"]["annotations"].as_object_mut() {
+        annotations.remove(resources::ALLOW_DELETION);
+    }
     let ours =
         items(&old["metadata"]["finalizers"]).find(|name| **name == FINALIZER || **name == set::FINALIZER);
     if let Some(ours) = ours {

@@ -73,6 +73,14 @@ pub struct ClusterStatus {
 }
 
 impl ClusterStatus {
+    /// The applied spec, with the flags that hosts have run in place of those that they have yet to.
+    pub fn as_run(&self, applied: &ClusterSpec) -> ClusterSpec {
+        let mut spec = applied.clone();
+        spec.setup.extra_flags.extend(self.proven_flags.clone());
+        spec.setup.extra_flags.retain(|_, flags| !flags.is_empty());
+        spec
+    }
+
     /// The applied one, with only the flags that a host has run.
     pub fn proven_setup(&self) -> Option<Setup> {
         let mut setup = Setup::clone(&self.applied.as_ref()?.spec.setup);

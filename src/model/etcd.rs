@@ -110,6 +110,7 @@ impl fmt::Display for MemberState {
 }
 
 pub const NO_SPACE: &str = "NOSPACE";
+pub const CORRUPT: &str = "CORRUPT";
 
 impl EtcdReport {
     pub fn member(&self, host: &HostId) -> Option<&Member> {

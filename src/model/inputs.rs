@@ -228,11 +228,17 @@ impl Inputs {
         installed.map(|(host, _)| host).chain(removed.map(|(host, _)| host))
     }
 
+    /// What a change of flags gives up, in words.
+    pub fn forfeits(&self) -> &[String] {
+        self.roll.as_ref().map_or(&[], |roll| &roll.forfeits)
+    }
+
     /// The name that an approver must give, if the plan destroys data.
     pub fn confirmation(&self) -> Option<&str> {
         let loses_data =
             self.ends_a_history() || self.components.iter().flat_map(ComponentWork::losses).next().is_some();
-        (loses_data || self.wiped_hosts().next().is_some()).then(|| self.subject_name())
+        (loses_data || !self.forfeits().is_empty() || self.wiped_hosts().next().is_some())
+            .then(|| self.subject_name())
     }
 
     /// Whether the spec has been edited since these were taken. A repair goes by the applied one.

@@ -29,6 +29,7 @@ impl Inputs {
                 self.intent.destroys()
                     || self.components.iter().flat_map(ComponentWork::losses).next().is_some()
             }
+            Action::Roll { .. } | Action::RollLeader | Action::RollNode { .. } => !self.forfeits().is_empty(),
             _ => false,
         }
     }

@@ -278,8 +278,11 @@ impl Plan {
         !self.blockers.is_empty()
     }
 
-    pub fn leaves_work_on_hosts(&self) -> bool {
-        self.is_blocked() || (self.has_work() && self.content.inputs.changes_hosts())
+    /// Whether it has work that the plan which `ran` before it could not do. Components that that one has
+    /// seen to are not asked about again: one may be optional, or be changed by its own controller.
+    pub fn goes_beyond(&self, ran: &Inputs) -> bool {
+        self.is_blocked()
+            || (self.has_work() && (self.content.inputs.changes_hosts() || ran.components.is_none()))
     }
 
     pub fn has_work(&self) -> bool {

@@ -3,6 +3,7 @@
 use super::quorum::{Membership, tally};
 use super::steps;
 use crate::model::cluster::Cluster;
+use crate::model::etcd::CORRUPT;
 use crate::model::etcd::{EtcdReport, Member, NO_SPACE};
 use crate::model::ids::EtcdClusterId;
 use crate::model::membership::{Leaver, Upkeep};
@@ -49,12 +50,10 @@ pub fn is_worth_it(member: &Member) -> bool {
 /// written anyway, and otherwise only with all the others up. Each step asks again.
 pub fn objection(cluster: &str, intent: Intent, etcd: &Membership) -> Result<(), Blocker> {
     let now = tally(cluster, etcd)?;
-    if etcd.report.has_alarm("CORRUPT") {
+    if etcd.report.has_alarm(CORRUPT) {
         return Err(Obstacle::Alarm.blocks(
             "etcd has the alarm CORRUPT, which no defragmentation mends",
-            format!(
-                "Rebuild that member with `quorate replace {cluster} HOST --with HOST`, or restore a backup"
-            ),
+            format!("See `quorate status {cluster}`"),
         ));
     }
     if intent == Intent::Defragment && now.healthy < now.voters {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use super::inventory;
 use super::liveness::MANY;
 use crate::model::cluster::{Cluster, ClusterPhase};
-use crate::model::etcd::{EtcdReport, Member, NO_SPACE};
+use crate::model::etcd::{CORRUPT, EtcdReport, Member, NO_SPACE};
 use crate::model::finding::{Check, Severity};
 use crate::model::health::{ComponentHealth, Health, Nodes, Readiness};
 use crate::model::mismatch::MismatchKind;
@@ -138,6 +138,10 @@ impl Judge<'_> {
         let lost = Remedy::run(Next::Recover).and(format!(
             "That shows the ways, and asks before it changes anything. Bringing members back loses nothing: `quorate apply {name}` starts those that are stopped"
         ));
+        // Under that alarm no member serves, which is no loss of quorum.
+        if etcd.has_alarm(CORRUPT) {
+            return self.alarms(etcd);
+        }
         if !quorum.holds() {
             self.problem("etcd has no quorum that can be seen from here", lost);
         }
@@ -187,17 +191,19 @@ impl Judge<'_> {
         for member in &etcd.members {
             let host = &member.name;
             for alarm in &member.alarms {
-                let disarm = "Then run `etcdctl alarm disarm`";
+                let cluster = &self.cluster.id.name;
+                let rebuild = |host: &str| {
+                    format!(
+                        "Stop etcd on {host} with `systemctl stop quorate-etcd`, run `etcdctl alarm disarm`, and rebuild it with `quorate replace {cluster} {host} --with {host}`"
+                    )
+                };
                 let remedy = if alarm == NO_SPACE {
                     Remedy::run(Next::Repair)
                 } else if etcd.members.iter().all(|other| other.alarms.contains(alarm)) {
-                    Remedy::by_hand(format!(
-                        "etcd does not say whose data is wrong. Compare `etcdctl endpoint hashkv --cluster`, and rebuild the member that differs with `quorate replace {} HOST --with HOST`. {disarm}",
-                        self.cluster.id.name
-                    ))
+                    let unknown = "etcd does not say whose data is wrong, but `etcdctl endpoint hashkv --cluster` shows the HOST that differs";
+                    Remedy::by_hand(format!("{unknown}. {}", rebuild("HOST")))
                 } else {
-                    let rebuild = Wishes { with: Some(host.clone()), ..Wishes::replacing([host.clone()]) };
-                    Remedy::run(Next::Replace(rebuild)).and(disarm)
+                    Remedy::by_hand(rebuild(host))
                 };
                 self.problem(format!("{host} has the alarm {alarm}"), remedy).on(host);
             }

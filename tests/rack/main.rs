@@ -13,6 +13,7 @@ mod metal3;
 mod preflight;
 mod reaching;
 mod released;
+mod runbooks;
 mod soak;
 #[expect(dead_code, unused_imports, reason = "it is shared with the system tests, which use the rest")]
 #[path = "../system/support/mod.rs"]

@@ -9,7 +9,7 @@ use super::fleet::{Number, Site};
 use super::operator::Errand;
 use super::stories::{EDGE, Wanted};
 use crate::drivers::kube::Kind;
-use crate::engine::{Error, Target, TargetKind};
+use crate::engine::{Error, Report, Target, TargetKind};
 use crate::formats::plan_text;
 use crate::formats::resources::FORMAT_ANNOTATION;
 use crate::model::plan::{Intent, Obstacle};
@@ -204,5 +204,50 @@ fn a_plan_that_cannot_be_read_holds_others_up_only_until_it_has_ended() {
 
         desk.change_plan(&stopped, json!({"metadata": {"annotations": {FORMAT_ANNOTATION: "2"}}}));
         desk.see_through(&defragment).await;
+    });
+}
+
+#[test]
+fn a_command_waits_for_a_running_plan_of_another_kind_and_then_makes_its_own() {
+    at_desk(Site::Lab, async |desk| {
+        let (engine, renewal) = (desk.engine(), named(Intent::Renew, Wishes::default()));
+        let upgrade = Wanted { versions: super::drivers::NEW, ..EDGE }.errand(Site::Lab, Intent::Apply);
+        let record = desk.approve(&renewal.target, renewal.intent).await.unwrap().unwrap();
+        let started = tokio::sync::Notify::new();
+        let listener = |report: Report| {
+            if matches!(report, Report::Event(entry) if entry.event.settles().is_some()) {
+                started.notify_one();
+            }
+        };
+        let later = async {
+            started.notified().await;
+            desk.see_through(&upgrade).await;
+        };
+        tokio::join!(engine.run(&record, &listener), later).0.unwrap();
+        assert_eq!(
+            Wanted { versions: super::drivers::NEW, ..EDGE }.check(&mut desk.scene.world(), true),
+            Ok(())
+        );
+    });
+}
+
+#[test]
+fn a_step_that_fails_on_a_host_does_not_blame_the_management_api() {
+    at_desk(Site::Rack, async |desk| {
+        let (errand, _) = desk.stop_short(Intent::Restore, "stop-serving").await;
+        desk.scene.world().set_condition(Number(Site::Rack, 2), Condition::Off);
+        let Err(Refusal::Error(error)) = desk.give(&errand).await else { panic!("it did not fail") };
+        let said = error.to_string();
+        assert!(said.contains("is unreachable") && !said.contains("management API"), "{said}");
+        let steps = desk.engine().plans_of(&errand.target.cluster).await.unwrap();
+        for record in steps {
+            for step in desk.engine().content(&record).await.unwrap().steps {
+                assert!(
+                    step.action.host().is_none() || !step.action.remedy().contains("management API"),
+                    "{}",
+                    step.id
+                );
+            }
+        }
     });
 }

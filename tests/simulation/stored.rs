@@ -179,9 +179,12 @@ fn what_a_newer_quorate_stored_is_refused_and_left_alone() {
                 json!(engine.api.roster(&ClusterId::new(NAMESPACE, "edge")).await.unwrap().unwrap().0);
             roster["founding"]["witness"] = true.into();
             let amended = json!({"metadata": {"namespace": NAMESPACE, "name": "edge.members"}, "stringData": {"members.json": roster.to_string()}});
+            // One that has ended holds nothing up.
+            let mut running = newer(&plan);
+            running["status"] = json!({"phase": "running"});
             for (kind, object) in [
                 (Kind::CLUSTER, newer("edge")),
-                (Kind::PLAN, newer(&plan)),
+                (Kind::PLAN, running),
                 (Kind::SECRET, newer("edge.keys")),
                 (Kind::SECRET, newer("edge.founding")),
                 (Kind::SECRET, amended),

@@ -6,6 +6,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::support::keys::{Keys, assert_holds_none, secrets_in, unpacked};
+use crate::support::runbook::Runbook;
 use crate::support::{Built, ESC, Etcd, Lab, Load, Terminal, column, eventually, get, items};
 
 const VOTERS: [&str; 3] = ["lab-01", "lab-02", "lab-03"];
@@ -107,7 +108,9 @@ fn renewal_works_with_the_api_down(lab: &Built) {
     );
 
     let before = lab.starts(&VOTERS);
-    let renewal = lab.run("certs renew edge --valid-for 90d --yes -o json").exits(0).json();
+    let mut book = Runbook::open("Expired certificates", |command| lab.run(command));
+    let renewal = book.run("quorate certs renew NAME", &[], "--valid-for 90d --yes -o json").exits(0).json();
+    book.was_followed();
     assert_eq!(lab.restarted(&before).len(), 9, "all but etcd");
     let restarts = items(&renewal["journal"]).iter().filter(|entry| {
         entry["step"].as_str().is_some_and(|step| step.starts_with("roll-")) && entry["event"] != "waiting"

@@ -4,6 +4,7 @@
 
 #![cfg(test)]
 
+mod accidents;
 mod approvals;
 mod backups;
 mod bad_input;
@@ -26,7 +27,9 @@ mod manners;
 mod membership;
 mod power;
 mod read_only;
+mod remedies;
 mod restoring;
+mod runbooks;
 mod scheduling;
 mod shells;
 mod sip;

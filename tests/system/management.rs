@@ -249,6 +249,7 @@ fn a_built_cluster_moves_to_another_api_and_carries_on() {
         .says("fleet/shop is installed in the management API itself");
 
     // As an interruption would leave it: a host missing, and a cluster with no status.
+    embedded(&lab, "annotate bmh lab-02 -n fleet quorate.dev/allow-deletion=true");
     embedded(&lab, "delete bmh lab-02 -n fleet");
     embedded(
         &lab,

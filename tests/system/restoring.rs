@@ -201,9 +201,12 @@ fn with_every_host_wiped_or_the_management_api_lost_the_backup_is_enough() {
     still_has_it(&lab, "edge", &token);
 
     // All that the management API knew of the cluster goes, and its hosts run on.
+    lab.manage("annotate quoratecluster edge quorate.dev/allow-deletion=true");
     lab.manage(r#"patch quoratecluster edge --type=merge -p {"metadata":{"finalizers":null}}"#);
     lab.manage("delete quoratecluster,quorateplan,lease --all");
-    lab.manage("delete secrets -l quorate.dev/cluster=edge");
+    eventually("the policy to let go", || {
+        lab.kubectl("lab/kubeconfig", "delete secrets -l quorate.dev/cluster=edge", "").succeeded()
+    });
     for host in others {
         lab.manage(&format!(r#"patch bmh {host} --type=merge -p {{"spec":{{"consumerRef":null}}}}"#));
     }

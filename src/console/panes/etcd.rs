@@ -155,8 +155,7 @@ fn rows(model: &Model) -> Vec<Row<'_>> {
 fn keys(next: &Next) -> String {
     match next {
         Next::Apply => "p plans".into(),
-        Next::Replace(wishes) if wishes.with.is_none() => "r here replaces".into(),
-        Next::Replace(wishes) => format!(":replace {0} --with {0} rebuilds it", list(&wishes.replaced)),
+        Next::Replace(_) => "r here replaces".into(),
         Next::Recover => "see :recover".into(),
         Next::Repair => ":repair ends that".into(),
         Next::Renew => ":renew mends that".into(),

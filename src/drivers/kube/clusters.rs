@@ -13,8 +13,6 @@ use crate::model::plan::Subject;
 /// Names the plan that created a cluster, so that the plan knows it as its own when it is resumed.
 pub(super) const CREATED_BY: &str = "quorate.dev/created-by-plan";
 
-const ALLOW_DELETION: &str = "quorate.dev/allow-deletion";
-
 fn kind_and_finalizer(sip: bool) -> (Kind, &'static str) {
     if sip { (Kind::SIP, sip::FINALIZER) } else { (Kind::CLUSTER, FINALIZER) }
 }
@@ -116,7 +114,7 @@ impl Api {
     /// Lets the cluster and its Secrets past the admission policy. The finalizer stays on.
     pub async fn allow_deletion(&self, seen: &ClusterObject) -> Result<ClusterObject, ApiError> {
         let (kind, mut patch) = seen.with_finalizer(true);
-        patch["metadata"]["annotations"] = json!({ALLOW_DELETION: "true"});
+        patch["metadata"]["annotations"] = json!({resources::ALLOW_DELETION: "true"});
         ClusterObject::new(self.patch(kind, &seen.object, patch).await?)
     }
 

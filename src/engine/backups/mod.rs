@@ -118,7 +118,7 @@ impl Engine {
                 .unwrap_or(&founded.founding.programs)
                 .clone(),
             layout: founded.founding.layout.clone(),
-            spec: spec.clone(),
+            spec: cluster.status.as_run(spec),
         };
         let (keys, passphrase) = (founded.keys.clone(), self.backups.passphrase.clone());
         let mut warnings = Vec::new();

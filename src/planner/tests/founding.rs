@@ -163,7 +163,7 @@ fn a_founded_cluster_is_never_founded_again() {
 fn the_decision_wins_over_later_edits() {
     let mut picture = built();
     edit(&mut picture, "a", |host| host.address_annotation = Some("192.0.2.9".into()));
-    assert_eq!(apply(&picture), apply(&built()));
+    assert_eq!(apply(&picture).content, apply(&built()).content);
 
     let mut edited = three_voters();
     edited.spec.versions = Some(Versions { kubernetes: Some(Version::new(1, 33, 0)), ..Versions::default() });

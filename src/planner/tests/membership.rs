@@ -414,3 +414,23 @@ fn a_dead_worker_is_replaced_without_a_change_to_etcd() {
     assert!(ancestors(&plan, "release-hosts").contains("retire/d"));
     assert!(inputs.membership().is_none() && !inputs.is_urgent());
 }
+
+#[test]
+fn with_no_spare_the_shortfall_counts_rightly_and_the_last_worker_is_named_as_that() {
+    let mut picture = built();
+    kill(&mut picture, "a");
+    picture.hosts.retain(|host, _| ["a", "b", "c", "d"].contains(&host.name.as_str()));
+    hold(&mut picture, "d", "worker");
+    let spec = subject(json!({"controlPlane": {"active": 3, "spreadBy": "rack"}, "worker": {"active": 1}}));
+    let blocked = replace(&spec, &picture, "a", None);
+    let [blocker] = &blocked.blockers[..] else { panic!("{:?}", blocked.blockers) };
+    assert!(
+        blocker.detail.contains("2 claimed already and 0 free") && !blocker.remedy.contains("lower"),
+        "{blocker}"
+    );
+    assert!(
+        blocked.offers.iter().any(|offer| offer.text.contains("It is the only worker")),
+        "{:?}",
+        blocked.offers
+    );
+}

@@ -295,9 +295,13 @@ impl Lab {
 
     /// Kills one service of a host, and whatever would restart it. The host stays up.
     pub fn kill_service(&self, host: &str, service: &str) {
+        self.signal_service(host, service, Signal::KILL);
+    }
+
+    pub fn signal_service(&self, host: &str, service: &str, signal: Signal) {
         let running = fs::read(self.path(&format!("lab/hosts/{host}/run/{service}.json"))).unwrap();
         let group = serde_json::from_slice::<Value>(&running).unwrap()["group"].as_i64().unwrap();
-        kill_process_group(Pid::from_raw(group.try_into().unwrap()).unwrap(), Signal::KILL).unwrap();
+        kill_process_group(Pid::from_raw(group.try_into().unwrap()).unwrap(), signal).unwrap();
     }
 
     pub fn address(&self, host: &str) -> String {
