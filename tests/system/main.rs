@@ -18,6 +18,7 @@ mod discovery;
 mod dynamic_roles;
 mod engine;
 mod files;
+mod flags;
 mod installed;
 mod lab;
 mod layers;
