@@ -13,12 +13,14 @@ subjects:
   - {kind: ServiceAccount, name: quorate-engine}
 ---
 apiVersion: apps/v1
-kind: Deployment
+kind: StatefulSet
 metadata:
   name: quorate-engine
 spec:
   # One holds the lease, and the other stands by.
   replicas: 2
+  serviceName: quorate-engine
+  podManagementPolicy: Parallel
   selector:
     matchLabels: {app.kubernetes.io/name: quorate-engine}
   template:
@@ -26,7 +28,7 @@ spec:
       labels: {app.kubernetes.io/name: quorate-engine}
     spec:
       serviceAccountName: quorate-engine
-      securityContext: {runAsNonRoot: true, runAsUser: 65532, seccompProfile: {type: RuntimeDefault}}
+      securityContext: {runAsNonRoot: true, runAsUser: 65532, fsGroup: 65532, fsGroupChangePolicy: OnRootMismatch, seccompProfile: {type: RuntimeDefault}}
       containers:
         - name: engine
           # No image is published. Name one of yours that has the program on its PATH.
@@ -45,6 +47,10 @@ spec:
           securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
           volumeMounts:
             - {name: home, mountPath: /var/lib/quorate}
-      volumes:
-        # Backups that go here end with the pod. Give each cluster backups.s3, and this engine QUORATE_BACKUP_PASSPHRASE.
-        - {name: home, emptyDir: {}}
+  # Backups go here unless a cluster names a store, so the volumes must outlive the pods.
+  volumeClaimTemplates:
+    - metadata: {name: home}
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests: {storage: 20Gi}

@@ -23,7 +23,7 @@ pub struct ImportArgs {
     /// Take every host as running an OS that must be kept, whatever its file says
     #[arg(long)]
     pub running: bool,
-    /// Accept that Metal3 will wipe the new hosts of this namespace, or the host of this name
+    /// Accept that Metal3 will clear the partition tables of the new hosts of this namespace, or of the host of this name
     #[arg(long, value_name = "NAME")]
     pub confirm: Vec<String>,
     /// Give your approval without being asked

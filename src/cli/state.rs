@@ -40,7 +40,7 @@ pub struct ImportArgs {
     /// Take every host as running an OS that must be kept, whatever the export says
     #[arg(long)]
     running: bool,
-    /// Accept that Metal3 will wipe the free hosts of this namespace, or the host of this name
+    /// Accept that Metal3 will clear the partition tables of the free hosts of this namespace, or of the host of this name
     #[arg(long, value_name = "NAME")]
     confirm: Vec<String>,
     /// Give your approval without being asked

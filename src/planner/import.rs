@@ -8,7 +8,7 @@ use crate::model::host::Host;
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
     Create,
-    /// A real Metal3 reboots a new host that has a BMC, and wipes its disks.
+    /// A real Metal3 reboots a new host that has a BMC, and clears its partition tables.
     CreateAndWipe,
     /// Only its labels and annotations change.
     Update,
@@ -25,7 +25,9 @@ impl Verdict {
     pub fn describe(self) -> &'static str {
         match self {
             Self::Create => "create",
-            Self::CreateAndWipe => "create; DESTROYS DATA: Metal3 will reboot it and wipe its disks",
+            Self::CreateAndWipe => {
+                "create; DESTROYS DATA: Metal3 will reboot it and clear its partition tables"
+            }
             Self::Update => "update",
             Self::Unchanged => "unchanged",
             Self::LeftAlone => "left alone: Metal3 manages it, or it was not imported",

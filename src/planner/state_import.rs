@@ -38,7 +38,9 @@ impl Fate {
     pub fn describe(self) -> &'static str {
         match self {
             Self::Conflict => "CONFLICT: another of this name exists",
-            Self::CreateAndWipe => "create; DESTROYS DATA: Metal3 will reboot it and wipe its disks",
+            Self::CreateAndWipe => {
+                "create; DESTROYS DATA: Metal3 will reboot it and clear its partition tables"
+            }
             Self::Create => "create",
             Self::Finish => "bring up to date",
             Self::LeftAlone => "left alone: another of this name exists",

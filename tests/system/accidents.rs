@@ -119,7 +119,7 @@ fn a_server_that_hangs_shows_everywhere(lab: &Built) {
     console.line_with(&["✗ degraded", "✗ API 0/1"]);
     is_measured(0);
     lab.run("status edge").exits(1).says("degraded").says("Next: quorate apply edge");
-    lab.run("apply edge --yes").exits(1).says("What is left").says("kube-apiserver on lab-01 is down");
+    lab.run("apply edge --yes").exits(3).says("`quorate status edge` says what is down");
     lab.signal_service("lab-01", "kube-apiserver", Signal::CONT);
     console.shows("● healthy").press("q").ends(0);
     engine.signal(Signal::TERM);

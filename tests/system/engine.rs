@@ -7,7 +7,7 @@ use crate::support::{Lab, Load, Terminal, column, eventually, get};
 #[test]
 fn two_engines_propose_run_and_hand_over_while_a_viewer_watches() {
     let lab = Lab::sharing(Load::Heavy);
-    // The Deployment's own account and role, though the lab has no kubelet to run its pods.
+    // The manifest's own account and role, though the lab has no kubelet to run its pods.
     lab.kubectl("lab/kubeconfig", "apply -f -", include_str!("../../assets/engine/deployment.yaml")).exits(0);
     let run = format!("run --listen 127.0.0.1:0 {}", lab.as_account("quorate-engine", None));
     let (approver, viewer) = (
@@ -117,7 +117,7 @@ fn a_plan_is_paused_from_elsewhere_resumed_and_cancelled() {
     let count = |events: &[&str]| journal.iter().filter(|event| events.contains(&event.as_str())).count();
     assert_eq!(count(&["started"]), count(&["done", "skipped"]), "every step that started has ended");
 
-    lab.run("apply edge --yes").exits(3).says("was paused by admin, and comes first");
+    lab.run("apply edge --yes").exits(3).says("was paused by admin before it finished, and comes first");
     let mut headless = lab.start("run --listen 127.0.0.1:0", "");
     headless.says("Serving");
     let approver = lab.as_user("approver", Some("quorate-approver"));

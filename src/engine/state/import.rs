@@ -344,7 +344,7 @@ fn plan_hosts(
     }
     if !managed.is_empty() {
         import.warnings.push(format!(
-            "Metal3 manages these in the old API: {}. Annotate them there with baremetalhost.metal3.io/detached; deleting one that is not detached wipes it",
+            "Metal3 manages these in the old API: {}. Annotate them there with baremetalhost.metal3.io/detached; deleting one that is not detached deprovisions it",
             list(managed)
         ));
     }

@@ -274,8 +274,16 @@ impl Survey {
 
 /// For a plan whose components' target could not be read. Other work goes on, but it cannot pass for finished.
 pub fn leave_out(plan: &mut Plan, why: &str) {
-    let blocker =
-        Obstacle::TargetUnknown.blocks(format!("{UNKNOWN}: {why}"), "Put that right, and plan again");
+    let inputs = &plan.content.inputs;
+    let remedy = if inputs.set().is_some() || inputs.subject.sip.is_some() {
+        "Put that right, and plan again".to_owned()
+    } else {
+        format!(
+            "`quorate status {}` says what is down. Deal with that, and plan again",
+            inputs.subject_name()
+        )
+    };
+    let blocker = Obstacle::TargetUnknown.blocks(format!("{UNKNOWN}: {why}"), remedy);
     if plan.has_work() && !plan.content.inputs.deletes {
         plan.warnings.push(format!("{}. They are left for a later plan", blocker.detail));
         plan.unmet.push(blocker);
