@@ -1,4 +1,4 @@
-//! `quorate schedule`, `bootstrap`, `apply` and `destroy`: plan, ask, run.
+//! `quorate schedule`, `bootstrap`, `apply`, `upgrade` and `destroy`: plan, ask, run.
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -8,13 +8,16 @@ use super::exit::Exit;
 use super::output::{self, note, progress};
 use super::running::{Shown, carry_out};
 use super::session::Session;
-use crate::engine::{Engine, Error, Report, Target};
+use crate::engine::requests::UpgradeRequest;
+use crate::engine::{Engine, Error, Report, Target, TargetKind};
 use crate::model::ids::ClusterId;
 use crate::model::plan::{Blocker, Content, Intent, Plan};
 use crate::model::record::PlanRecord;
+use crate::model::wishes::Wishes;
 
 /// How many plans one command makes at most, when rivals overtake them or each leaves work for the next.
 const ATTEMPTS: usize = 8;
+const OLD_SPEC: &str = "the stored state was older than the hosts, so its spec may be too, and the plan above may undo later edits. Read it and run the command again, or apply your latest file with -f";
 
 pub async fn run(session: &Session, intent: Intent, args: &ChangeArgs) -> Result<Exit> {
     session.access().writable()?;
@@ -35,6 +38,21 @@ pub async fn change(
     Change::new(session, engine, target, intent, args).see_through().await
 }
 
+pub async fn upgrade(
+    session: &Session,
+    name: &str,
+    versions: UpgradeRequest,
+    wishes: Wishes,
+    args: ApprovalArgs,
+) -> Result<Exit> {
+    session.access().writable()?;
+    let (engine, id) = session.cluster(name).await?;
+    let target = Target { wishes, ..Target::named(id, TargetKind::Cluster) };
+    let mut change = Change::new(session, engine, target, Intent::Apply, args);
+    change.versions = Some(versions);
+    change.see_through().await
+}
+
 struct Change<'a> {
     session: &'a Session,
     engine: Engine,
@@ -43,6 +61,8 @@ struct Change<'a> {
     args: ApprovalArgs,
     /// Whether it fails when hosts are lacking for some part of the spec. An upgrade asks only for versions.
     wants_whole_spec: bool,
+    /// Those of an upgrade.
+    versions: Option<UpgradeRequest>,
     /// The last plan and what became of it, for `-o json`.
     document: Option<Value>,
     /// The plan that has just run.
@@ -60,6 +80,7 @@ impl<'a> Change<'a> {
             intent,
             args,
             wants_whole_spec: false,
+            versions: None,
             document: None,
             ran: None,
             unmet,
@@ -100,7 +121,16 @@ impl<'a> Change<'a> {
         }
     }
 
+    /// An upgrade changes only the versions, so each of its plans starts from the spec that is stored by then.
+    async fn read_spec_again(&mut self) -> Result<()> {
+        if let Some(versions) = self.versions {
+            self.target.file = self.engine.upgrade_target(&self.target.cluster, versions).await?.file;
+        }
+        Ok(())
+    }
+
     async fn attempt(&mut self) -> Result<Exit> {
+        self.read_spec_again().await?;
         let listener = |report: Report| {
             if let Report::Note(text) = report {
                 note(text);
@@ -115,8 +145,14 @@ impl<'a> Change<'a> {
     async fn go_on_from(&mut self, ran: Content) -> Result<Exit> {
         // These plans did less than this command asks for.
         if ran.inputs.intent != self.intent || ran.inputs.catch_up.is_some() {
+            let is_given = self.target.file.is_some() && self.versions.is_none();
+            self.read_spec_again().await?;
             let plan = self.engine.plan(&self.target, self.intent, &progress()).await?;
             self.unmet.clone_from(&plan.unmet);
+            if ran.inputs.catch_up.is_some() && self.args.yes && !is_given && plan.changes_settings() {
+                self.document = Some(Shown::new(self.session, &self.engine, plan).document);
+                return Err(Error::Refused(OLD_SPEC.into()).into());
+            }
             return if plan.has_work() || plan.is_blocked() {
                 self.offer(plan).await
             } else {

@@ -42,7 +42,6 @@ mod state;
 mod status;
 mod status_lines;
 mod tunnel;
-mod upgrade;
 
 use std::pin::pin;
 use std::process::ExitCode;
@@ -162,7 +161,7 @@ async fn dispatch(session: &Session, command: Option<Command>, console: ConsoleA
             change::run(session, intent, &ChangeArgs { target, wishes, approval }).await
         }
         Command::Upgrade { name, versions, wishes, approval } => {
-            upgrade::run(session, &name, versions, wishes.into(), approval).await
+            change::upgrade(session, &name, versions, wishes.into(), approval).await
         }
         Command::Certs(args) => certs::run(session, args).await,
         Command::Doctor { name, bundle } => doctor::run(session, &name, bundle.as_deref()).await,

@@ -10,12 +10,11 @@ use super::exit::Exit;
 use super::output::{self, say};
 use super::plans;
 use super::session::Session;
-use crate::drivers::kube::Scope;
 use crate::engine::{Engine, Error};
 use crate::formats::{backup_text, certificate_text, etcd_text, table};
 use crate::model::cluster::{Cluster, ClusterPhase};
 use crate::model::health::{Health, NodeState};
-use crate::model::host::{CLUSTER_LABEL, Hosts};
+use crate::model::host::Hosts;
 use crate::model::ids::HostId;
 use crate::model::lifecycle;
 use crate::model::program::{brief, versions};
@@ -35,6 +34,8 @@ pub struct Status {
     lease: Option<Lease>,
     /// `None` before the founding.
     verdict: Option<Verdict>,
+    /// One for each of the verdict's problems.
+    remedies: Vec<String>,
     now: Timestamp,
 }
 
@@ -52,11 +53,6 @@ pub async fn run(session: &Session, name: &str) -> Result<Exit> {
 impl Status {
     pub async fn read(engine: &Engine, mut cluster: Cluster) -> Result<Self, Error> {
         let id = &cluster.id;
-        let mut hosts = engine
-            .api
-            .hosts_labelled(&Scope::Namespace(id.namespace.clone()), &format!("{CLUSTER_LABEL}={}", id.name))
-            .await?;
-        hosts.retain(|_, host| cluster.holds(host));
         let health = match engine.health(&cluster).await {
             Err(Error::Refused(why) | Error::Failed(why)) => Some(Err(why)),
             other => other?.map(Ok),
@@ -72,12 +68,17 @@ impl Status {
         let (lease, now) = (engine.api.lease(id).await?, Timestamp::now());
         let open = plans.iter().filter(|plan| plan.is_open(&plans, now)).cloned().collect();
         let known = health.as_ref().and_then(|health| health.as_ref().ok());
-        cluster.status.silent_since = liveness::still_silent(&cluster, &hosts, known, now);
+        let hosts = engine.forget_ended_silences(&mut cluster, known).await?;
         let is_running = lease.as_ref().is_some_and(|lease| lease.is_live(now));
         let verdict = health
             .as_ref()
             .map(|health| verdict::judge(&cluster, health.as_ref().map_err(String::as_str), is_running, now));
-        Ok(Self { cluster, hosts, health, open, lease, verdict, now })
+        let remedies = verdict
+            .iter()
+            .flat_map(|verdict| &verdict.problems)
+            .map(|problem| problem.remedy.text(&cluster.id.name));
+        let remedies = remedies.map(|remedy| engine.advice(&cluster.id, &remedy)).collect();
+        Ok(Self { cluster, hosts, health, open, lease, verdict, remedies, now })
     }
 
     fn known(&self) -> Option<&Health> {
@@ -156,10 +157,7 @@ impl Status {
         let current = self.current();
         let nodes = current.and_then(|health| health.nodes.as_ref()).filter(|nodes| nodes.error.is_none());
         let node = |node: &NodeState| json!({"host": node.name, "ready": node.is_ready(), "cordoned": node.cordoned, "version": node.version});
-        let problem = |problem: &Problem| {
-            let remedy = problem.remedy.text(&self.cluster.id.name);
-            json!({"host": problem.host, "severity": problem.severity, "detail": problem.detail(), "remedy": remedy})
-        };
+        let problem = |(problem, remedy): (&Problem, &String)| json!({"host": problem.host, "severity": problem.severity, "detail": problem.detail(), "remedy": remedy});
         json!({
             "cluster": self.cluster.id,
             "phase": self.cluster.status.phase,
@@ -177,7 +175,7 @@ impl Status {
             "components": current.map(|health| &health.components),
             "silentNodes": current.map(|health| &health.silent_nodes),
             "nodes": nodes.map(|nodes| Vec::from_iter(nodes.states.iter().map(node))),
-            "problems": Vec::from_iter(self.problems().iter().map(problem)),
+            "problems": Vec::from_iter(self.problems().iter().zip(&self.remedies).map(problem)),
             "next": self.next(),
             "publishedBy": self.known().and_then(|health| health.publisher.as_ref()),
             "plans": self.open.iter().map(|plan| plans::summary(plan, self.lease.as_ref())).collect::<Vec<_>>(),
@@ -244,9 +242,9 @@ impl Status {
         if !self.problems().is_empty() {
             say("\nProblems");
         }
-        for problem in self.problems() {
+        for (problem, remedy) in self.problems().iter().zip(&self.remedies) {
             say(format!("  {} {}", problem.severity.sign(), problem.detail()));
-            say(format!("    {}.", problem.remedy.text(name)));
+            say(format!("    {remedy}."));
         }
         if let Some(lease @ Lease { holder: Some(holder), .. }) = &self.lease {
             say(format!(

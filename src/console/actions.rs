@@ -18,6 +18,7 @@ use super::{answer, command_line, mending};
 use crate::engine::Target;
 use crate::formats::plan_text::{self, Tone};
 use crate::formats::table::align;
+use crate::model::ids::PlanId;
 use crate::model::ids::{ClusterId, HostId};
 use crate::model::plan::{Intent, Subject};
 use crate::model::power::{PowerAction, PowerRequest};
@@ -128,11 +129,7 @@ fn in_panes(model: &mut Model, command: Command) -> Option<Effect> {
         Command::Halt(HaltAction::Pause) => {
             return Some(Effect::Call(Call::Halt(model.followed_plan()?.id.clone(), HaltAction::Pause)));
         }
-        Command::Halt(HaltAction::Cancel) => {
-            let page = Page::proposing(Proposal::Cancel(model.followed_plan()?.id.clone()), model);
-            model.dialogs.push(Dialog::Page(page));
-            model.last_key = None;
-        }
+        Command::Halt(HaltAction::Cancel) => ask_to_cancel(model, model.followed_plan()?.id.clone()),
         Command::Retry => {
             let plan = model.followed_plan()?.id.clone();
             return Some(Effect::Call(Call::Review(dialog::wait(model, "reading the plan"), plan)));
@@ -307,4 +304,9 @@ pub fn selected_host(model: &mut Model) -> Option<HostId> {
         ));
     }
     Some(host)
+}
+
+pub fn ask_to_cancel(model: &mut Model, plan: PlanId) {
+    model.dialogs.push(Dialog::Page(Page::proposing(Proposal::Cancel(plan), model)));
+    model.last_key = None;
 }

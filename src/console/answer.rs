@@ -114,7 +114,7 @@ impl Page {
             Proposal::Cancel(plan) => {
                 let text = "The steps under way end first, and no other starts. What is done stays done, and the next plan starts from there. A cancelled plan cannot be resumed.";
                 Self {
-                    anchor: Some(Anchor::Plan(plan.clone())),
+                    anchor: model.plans.items.contains_key(plan).then(|| Anchor::Plan(plan.clone())),
                     ..Self::new(format!("Cancel {}?", plan.name), vec![(Tone::Plain, text.into())])
                 }
             }

@@ -29,6 +29,7 @@ pub enum Verb {
     Racks,
     Import,
     Power,
+    Cancel,
     Errand(Topic),
     /// A plan that takes flags.
     Wish(Intent),
@@ -92,7 +93,7 @@ pub const VERBS: &[(&str, &str, Verb, &str)] = {
         ("backup", "", Key(Command::Plan(Intent::Backup)), ""),
         ("logset", "", Key(Command::FoundLogSet), ""),
         ("pause", "", Key(Command::Halt(HaltAction::Pause)), ""),
-        ("cancel", "", Key(Command::Halt(HaltAction::Cancel)), ""),
+        ("cancel", "", Verb::Cancel, ""),
         ("retry", "", Key(Command::Retry), ""),
         ("help", "", Key(Command::Help), ""),
         ("quit", "", Key(Command::Quit), ""),
@@ -154,6 +155,7 @@ fn arguments(model: &Model, verb: Verb) -> Vec<String> {
                 .map(str::to_owned)
                 .collect()
         }
+        Verb::Cancel => model.plans.unreadable.keys().map(|id| id.name.clone()).collect(),
         Verb::Key(_) | Verb::Import => Vec::new(),
     };
     all.sort();
@@ -240,6 +242,16 @@ fn execute(model: &mut Model, text: &str) -> Result<Option<Effect>, String> {
             return Err(format!(":{word} takes no argument. It acts on the cluster that is shown."));
         }
         Verb::Key(command) => return Ok(actions::run(model, command)),
+        Verb::Cancel if given.is_empty() => {
+            return Ok(actions::run(model, Command::Halt(HaltAction::Cancel)));
+        }
+        // No pane can show such a plan, and it holds up every other.
+        Verb::Cancel => {
+            let name = chosen("unreadable plan")?;
+            if let Some(id) = model.plans.unreadable.keys().find(|id| id.name == name).cloned() {
+                actions::ask_to_cancel(model, id);
+            }
+        }
         Verb::Wish(intent) => {
             actions::refusal(model, Command::Plan(intent)).map_or(Ok(()), Err)?;
             return Ok(match (intent, mending::wishes(intent, given)?) {

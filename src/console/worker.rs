@@ -20,6 +20,7 @@ use crate::formats::power::status_line;
 use crate::lab::{Embedded, Lab};
 use crate::model::ids::ClusterId;
 use crate::model::plan::Intent;
+use crate::model::record::HaltAction;
 use crate::model::record::{PlanPhase, PlanRecord};
 use crate::model::text::{count, list};
 use crate::planner::import::Verdict;
@@ -80,7 +81,13 @@ impl Worker {
                     .await;
             }
             Call::Halt(plan, action) => {
-                self.announce(engine.halt(&plan, action).await.map(|record| record.after_halt())).await
+                let halt = async {
+                    if action == HaltAction::Cancel && engine.cancel_if_unreadable(&plan).await? {
+                        return Ok(format!("Plan {} is cancelled. What it did stays done.", plan.name));
+                    }
+                    Ok(engine.halt(&plan, action).await?.after_halt())
+                };
+                self.announce(halt.await).await
             }
             Call::Append(ticket, appendix) => {
                 let lines = match appendix {

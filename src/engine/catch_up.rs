@@ -13,7 +13,7 @@ use crate::model::catch_up::{CatchUp, Record};
 use crate::model::etcd::EtcdReport;
 use crate::model::host::Host;
 use crate::model::ids::HostId;
-use crate::model::plan::{Intent, Subject};
+use crate::model::plan::Subject;
 use crate::model::reach::Reach;
 use crate::model::spec::Role;
 use crate::planner::catch_up::{Look, Survey};
@@ -24,16 +24,16 @@ impl Engine {
     pub(super) async fn find_catch_up(
         &self,
         subject: &Subject,
-        intent: Intent,
         asked: bool,
         (founded, report): (&Founded, &EtcdReport),
         picture: &Picture,
     ) -> Result<Option<CatchUp>, Error> {
         let Some(identity) = &founded.identity else { return Ok(None) };
         let stored = &Record::of(&founded.founding, identity);
-        // A repair has no business with the workers.
-        let has_nodes = founded.founding.layout.is_some() && !intent.mends() && report.quorum().holds();
-        let nodes = if has_nodes { self.node_names(founded).await } else { None };
+        let nodes = picture
+            .nodes
+            .as_ref()
+            .map(|nodes| BTreeSet::from_iter(nodes.iter().map(|node| node.name.clone())));
 
         let mut looks = BTreeMap::new();
         let mut wanted = first_to_ask(subject, picture, report, nodes.as_ref());
@@ -69,10 +69,6 @@ impl Engine {
             routes.push((member, route));
         }
         Ok(survey.decide(&Prober::new(&founded.keys, &routes)?.probe(None).await))
-    }
-
-    async fn node_names(&self, founded: &Founded) -> Option<BTreeSet<String>> {
-        founded.api_server(Access::ReadOnly).await.ok()?.node_names().await.ok()
     }
 
     /// `None` for a host that is someone else's, or whose address is unknown.

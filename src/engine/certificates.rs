@@ -27,6 +27,7 @@ use crate::model::plan::{Intent, Plan};
 use crate::model::roll::Seat;
 use crate::model::spec::Role;
 use crate::model::wishes::Wishes;
+use crate::planner::catch_up;
 use crate::planner::renewal::{self, Visit, Visits};
 
 const READ_EVERY: SignedDuration = SignedDuration::from_hours(1);
@@ -143,8 +144,16 @@ impl Engine {
         let (Some(identity), Some(applied)) = (&founded.identity, &cluster.status.applied) else {
             return Err(Error::Refused(format!("{0} is not whole. See `quorate status {0}`", id.name)));
         };
-        let visits = self.visit(&cluster, &founded, false).await?;
-        Ok(renewal::plan(&cluster, &applied.spec, (&founded.founding, identity.cluster_id), &visits, wishes))
+        let (visits, health) =
+            tokio::try_join!(self.visit(&cluster, &founded, false), Box::pin(self.health(&cluster)))?;
+        let mut plan =
+            renewal::plan(&cluster, &applied.spec, (&founded.founding, identity.cluster_id), &visits, wishes);
+        // It would miss the hosts that have joined since. Without a quorum, it may be what lets `apply` find them.
+        if health.is_some_and(|health| health.etcd.quorum().holds() && health.is_ahead_of_the_state()) {
+            plan.content.steps.clear();
+            plan.blockers.push(catch_up::blocker(&id.name));
+        }
+        Ok(plan)
     }
 
     /// Never returns. It proposes and nothing more: a person approves.

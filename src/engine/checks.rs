@@ -17,7 +17,7 @@ use crate::drivers::workload::Component;
 use crate::formats::kubeconfig::https;
 use crate::model::etcd::EtcdReport;
 use crate::model::founding::FoundingMember;
-use crate::model::health::{ComponentHealth, EndpointHealth, Health, Nodes};
+use crate::model::health::{ComponentHealth, EndpointHealth, Health, NodeState, Nodes};
 use crate::model::machine::ports;
 use crate::model::program::Program;
 use crate::model::setup::Endpoint;
@@ -62,6 +62,11 @@ impl Founded {
         Ok(Health { etcd, components, endpoint, nodes, silent_nodes, ..Health::default() })
     }
 
+    /// `None` if they cannot be read.
+    pub(super) async fn nodes(&self) -> Option<Vec<NodeState>> {
+        self.api_server(Access::ReadOnly).await.ok()?.nodes().await.ok()
+    }
+
     /// By host, then program.
     pub async fn components(&self, programs: &[Program]) -> Result<Vec<ComponentHealth>, Error> {
         let all = self
@@ -81,11 +86,13 @@ impl Founded {
         Ok(ComponentHealth { host: member.host.clone(), program, url, healthy: error.is_none(), error })
     }
 
-    /// `None` where there is none, or where this machine cannot resolve its name. Every kubelet reports
-    /// through it, so the Nodes then tell.
     async fn endpoint(&self) -> Option<EndpointHealth> {
         let endpoint = self.founding.layout.as_ref()?.endpoint.as_ref()?;
-        let address = self.resolve(endpoint).await?;
+        let (url, is_virtual) = (endpoint.to_string(), endpoint.virtual_address.is_some());
+        let mut health = EndpointHealth { url, is_virtual, ..EndpointHealth::default() };
+        let Some(address) = self.resolve(endpoint).await else {
+            return Some(EndpointHealth { is_unresolved: true, ..health });
+        };
         let through = async |route: Route| {
             let server = Component::endpoint(&route, &self.keys, endpoint, address).await;
             server.map_err(|error| error.to_string())?.check().await
@@ -100,9 +107,8 @@ impl Founded {
             // A firewall may keep this machine from an endpoint that the hosts reach.
             any(routes().filter_map(Route::through_host).collect()).await.err().map(|_| why)
         };
-        let (error, stopped) = tokio::join!(asked, self.stopped_balancers());
-        let (url, is_virtual) = (endpoint.to_string(), endpoint.virtual_address.is_some());
-        Some(EndpointHealth { url, is_virtual, error, stopped })
+        (health.error, (health.stopped, health.unread)) = tokio::join!(asked, self.balancers());
+        Some(health)
     }
 
     async fn resolve(&self, endpoint: &Endpoint) -> Option<SocketAddr> {
@@ -117,14 +123,24 @@ impl Founded {
             .next()
     }
 
-    /// The endpoint serves without them, until the next control plane fails.
-    async fn stopped_balancers(&self) -> Vec<(String, Program)> {
+    /// Those that are stopped, and the hosts that did not say. The endpoint serves without some, until the next control
+    /// plane fails.
+    async fn balancers(&self) -> (Vec<(String, Program)>, Vec<String>) {
         let balancers = self.founding.layout.as_ref().map_or(&[][..], |layout| layout.balancers());
         let each = self.drivers.iter().filter(|_| !balancers.is_empty()).map(|(host, driver)| async move {
-            let facts = timeout(deadline::of(TO_ANSWER), driver.as_ref().ok()?.facts()).await.ok()?.ok()?;
-            let stopped = balancers.iter().filter(|program| !facts.is_seen_to(**program));
-            Some(Vec::from_iter(stopped.map(|program| (host.name.clone(), *program))))
+            let facts =
+                async { timeout(deadline::of(TO_ANSWER), driver.as_ref().ok()?.facts()).await.ok()?.ok() };
+            (&host.name, facts.await)
         });
-        join_all(each.collect::<Vec<_>>()).await.into_iter().flatten().flatten().collect()
+        let (mut stopped, mut unread) = (Vec::new(), Vec::new());
+        for (host, facts) in join_all(each.collect::<Vec<_>>()).await {
+            let Some(facts) = facts else {
+                unread.push(host.clone());
+                continue;
+            };
+            let down = balancers.iter().filter(|program| !facts.is_seen_to(**program));
+            stopped.extend(down.map(|program| (host.clone(), *program)));
+        }
+        (stopped, unread)
     }
 }

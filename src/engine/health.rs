@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
 use super::discovery::{Drivers, read_volumes};
@@ -16,6 +17,7 @@ use crate::model::health::Health;
 use crate::model::host::{CLUSTER_LABEL, Hosts, SecretsByHost};
 use crate::model::ids::ClusterId;
 use crate::planner::inventory::Comparison;
+use crate::planner::liveness;
 
 pub const NOT_PUBLISHED: &str = "you may not read the cluster's Secrets, and no engine has published its health. Ask an operator to start `quorate run`";
 const PUBLISH_EVERY: Duration = Duration::from_secs(5);
@@ -51,6 +53,26 @@ impl Engine {
         }
     }
 
+    /// Only an engine that is watching notes that a host is back. This gives the hosts that the cluster holds.
+    pub async fn forget_ended_silences(
+        &self,
+        cluster: &mut Cluster,
+        health: Option<&Health>,
+    ) -> Result<Hosts, Error> {
+        let mut hosts = self.labelled_for(cluster).await?;
+        hosts.retain(|_, host| cluster.holds(host));
+        cluster.status.silent_since = liveness::still_silent(cluster, &hosts, health, Timestamp::now());
+        Ok(hosts)
+    }
+
+    async fn labelled_for(&self, cluster: &Cluster) -> Result<Hosts, Error> {
+        let ClusterId { namespace, name } = &cluster.id;
+        Ok(self
+            .api
+            .hosts_labelled(&Scope::Namespace(namespace.clone()), &format!("{CLUSTER_LABEL}={name}"))
+            .await?)
+    }
+
     /// With a `known` monitor, it goes on working while the management API is down.
     pub(super) async fn probe(
         &self,
@@ -84,9 +106,7 @@ impl Engine {
     }
 
     async fn claims(&self, cluster: &Cluster, founded: &Founded) -> Result<Claims, Error> {
-        let (scope, labels) =
-            (Scope::Namespace(cluster.id.namespace.clone()), format!("{CLUSTER_LABEL}={}", cluster.id.name));
-        let mut hosts = self.api.hosts_labelled(&scope, &labels).await?;
+        let mut hosts = self.labelled_for(cluster).await?;
         let members = || founded.founding.members.iter().map(|member| &member.host);
         for id in members() {
             if !hosts.contains_key(id) {

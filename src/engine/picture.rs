@@ -16,6 +16,7 @@ use crate::model::log_set::{queue_of, queued_as};
 use crate::model::plan::{Inputs, Intent, Obstacle, Plan, Subject};
 use crate::model::power::PowerRequest;
 use crate::model::program::{Product, Program, version_in};
+use crate::model::remedy::in_namespace;
 use crate::model::spec::Written;
 use crate::model::text::list;
 use crate::model::wishes::Wishes;
@@ -179,9 +180,8 @@ impl Engine {
 
     /// A plan that may be approved. Making it changes nothing in the API or on any host.
     pub async fn plan(&self, target: &Target, intent: Intent, progress: Progress<'_>) -> Result<Plan, Error> {
-        let mut plan = self.plan_with(target, intent, Rigour::Full { approved: None }, progress).await?;
-        Box::pin(self.add_problems(&mut plan)).await?;
-        Ok(self.warn_of_one_copy(plan).await)
+        self.for_people(self.plan_with(target, intent, Rigour::Full { approved: None }, progress).await?)
+            .await
     }
 
     /// A plan to look at. With a file, it needs no more than the right to list hosts.
@@ -191,9 +191,25 @@ impl Engine {
         intent: Intent,
         progress: Progress<'_>,
     ) -> Result<Plan, Error> {
-        let mut plan = self.plan_with(target, intent, Rigour::HostsOnly, progress).await?;
+        self.for_people(self.plan_with(target, intent, Rigour::HostsOnly, progress).await?).await
+    }
+
+    async fn for_people(&self, mut plan: Plan) -> Result<Plan, Error> {
         Box::pin(self.add_problems(&mut plan)).await?;
-        Ok(self.warn_of_one_copy(plan).await)
+        let mut plan = self.warn_of_one_copy(plan).await;
+        let namespace = plan.content.inputs.subject.cluster.namespace.clone();
+        if namespace != self.api.namespace {
+            plan.advise_in(&namespace);
+        }
+        Ok(plan)
+    }
+
+    /// Advice about this cluster, with commands that can be pasted as they are.
+    pub fn advice(&self, cluster: &ClusterId, text: &str) -> String {
+        match cluster.namespace == self.api.namespace {
+            true => text.to_owned(),
+            false => in_namespace(text, &cluster.namespace),
+        }
     }
 
     /// An HAProxy config for a balancer of one's own. It contacts no host.
@@ -299,13 +315,12 @@ impl Engine {
             match self.founded(stored).await {
                 Ok(Some(founded)) => {
                     let (etcd, asked) = (self.hear(&founded, &doubted).await?, rigour.is_asked());
-                    let newer = Box::pin(self.find_catch_up(
-                        &subject,
-                        intent,
-                        asked,
-                        (&founded, &etcd.report),
-                        &picture,
-                    ));
+                    // A repair has no business with the workers.
+                    if founded.founding.layout.is_some() && !intent.mends() && etcd.report.quorum().holds() {
+                        picture.nodes = founded.nodes().await;
+                    }
+                    let newer =
+                        Box::pin(self.find_catch_up(&subject, asked, (&founded, &etcd.report), &picture));
                     if let Some(work) = newer.await? {
                         return Ok(catch_up::plan(&subject, intent, &picture, work));
                     }

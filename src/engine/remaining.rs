@@ -1,16 +1,17 @@
 //! What keeps a cluster from its spec, beyond the steps of one plan.
 
+use jiff::Timestamp;
+
 use super::picture::Rigour;
 use super::{Engine, Error, Target, TargetKind};
 use crate::drivers::artifacts::Progress;
 use crate::model::cluster::ClusterPhase;
 use crate::model::finding::{Check, Severity};
-use crate::model::plan::Obstacle;
-use crate::model::plan::{Inputs, Intent, Plan};
+use crate::model::health::lacks_pod_network;
+use crate::model::plan::{Inputs, Intent, Obstacle, Plan};
 use crate::model::remedy::Next;
 use crate::model::setup::PodNetwork;
 use crate::planner::verdict::{self, Problem};
-use jiff::Timestamp;
 
 impl Engine {
     /// A plan with no work must not pass for a sound cluster, so it says what is wrong with this one.
@@ -28,13 +29,15 @@ impl Engine {
             Ok(found) if plan.content.inputs.set().is_none() => found.map(|found| found.cluster),
             _ => None,
         };
-        let Some(cluster) = found.filter(|cluster| cluster.status.phase == ClusterPhase::Built) else {
+        let Some(mut cluster) = found.filter(|cluster| cluster.status.phase == ClusterPhase::Built) else {
             return Ok(());
         };
         let Some(health) = self.health(&cluster).await? else { return Ok(()) };
+        self.forget_ended_silences(&mut cluster, Some(&health)).await?;
         // Until its owner has installed a pod network, no Node of such a cluster is Ready.
         let is_expected = |problem: &Problem| {
-            problem.check == Check::Nodes && subject.spec.setup.network.pod_network != PodNetwork::Bridge
+            problem.cause.as_deref().is_some_and(lacks_pod_network)
+                && subject.spec.setup.network.pod_network != PodNetwork::Bridge
         };
         let mut unmet = plan.troubles.clone();
         for problem in verdict::judge(&cluster, Ok(&health), false, Timestamp::now()).problems {

@@ -11,6 +11,7 @@ use super::mismatch::Mismatch;
 use super::program::{Program, Version};
 use super::selector::Labels;
 use super::text::age;
+use super::witness::Dispute;
 
 /// Published health is renewed every five seconds. Past this, its engine is taken to be gone.
 const PUBLISHED_LASTS: SignedDuration = SignedDuration::from_secs(30);
@@ -21,7 +22,7 @@ const MOST_PUBLISHED: usize = 100;
 pub struct Health {
     pub etcd: EtcdReport,
     pub components: Vec<ComponentHealth>,
-    /// `None` where there is no endpoint, or it could not be asked.
+    /// `None` where there is no endpoint.
     pub endpoint: Option<EndpointHealth>,
     /// `None` in the lab.
     pub nodes: Option<Nodes>,
@@ -45,7 +46,7 @@ pub struct ComponentHealth {
     pub error: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct EndpointHealth {
     pub url: String,
@@ -54,6 +55,10 @@ pub struct EndpointHealth {
     pub error: Option<String>,
     /// Those of them that do not run, by host.
     pub stopped: Vec<(String, Program)>,
+    /// The hosts that did not say whether theirs run.
+    pub unread: Vec<String>,
+    /// Whether its name has no address on the machine that asked.
+    pub is_unresolved: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -97,6 +102,11 @@ pub enum Readiness {
     Silent,
 }
 
+/// Whether a kubelet's reason for being NotReady is that no CNI plugin is set up.
+pub fn lacks_pod_network(reason: &str) -> bool {
+    reason.starts_with("container runtime network not ready")
+}
+
 impl NodeState {
     pub fn is_ready(&self) -> bool {
         self.readiness == Readiness::Ready
@@ -113,6 +123,10 @@ impl Health {
         }
         self.inventory.truncate(MOST_PUBLISHED);
         Self { publisher: Some(engine), ..self }
+    }
+
+    pub fn is_ahead_of_the_state(&self) -> bool {
+        self.etcd.disagreements.iter().any(|found| found.kind == Dispute::OutOfDate)
     }
 
     /// How many are ready, of how many.

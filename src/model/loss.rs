@@ -25,7 +25,7 @@ impl Inputs {
             Action::Provision { .. } | Action::Deprovision { .. } => true,
             Action::Clear { host } => self.taken_over().any(|taken| taken == host),
             Action::DeleteCluster | Action::DeleteSet | Action::ResetHost { .. } => self.intent.destroys(),
-            Action::Component { stage: Stage::Prune, .. } => {
+            Action::Component { stage: Stage::Deploy | Stage::Register | Stage::Prune, .. } => {
                 self.intent.destroys()
                     || self.components.iter().flat_map(ComponentWork::losses).next().is_some()
             }
@@ -46,10 +46,11 @@ impl Content {
 impl Plan {
     /// The name that must be typed to run it from where it stands.
     pub fn confirmation(&self) -> Option<&str> {
-        match &self.resumption {
-            Some(earlier) if self.content.losses_ahead(&earlier.settled).is_empty() => None,
-            _ => self.content.inputs.confirmation(),
-        }
+        let is_over = self.resumption.as_ref().is_some_and(|Resumption { settled, .. }| {
+            let all = self.content.losses_ahead(&BTreeSet::new());
+            !all.is_empty() && all.is_subset(settled)
+        });
+        self.content.inputs.confirmation().filter(|_| !is_over)
     }
 
     pub fn has_done(&self, action: &Action) -> bool {

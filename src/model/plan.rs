@@ -16,6 +16,7 @@ use super::power::PowerAction;
 pub use super::reasons::{
     Blocker, Cover, Explanation, Loss, Obstacle, PassedOver, Reason, Standing, Unfit, telling_reasons,
 };
+use super::remedy::in_namespace;
 use super::spec::{ClusterSpec, Role, Sip, Written};
 use super::step::Step;
 use super::wishes::Offer;
@@ -259,6 +260,23 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// Whether it rolls hosts or changes components.
+    pub fn changes_settings(&self) -> bool {
+        let Inputs { roll, components, .. } = &self.content.inputs;
+        self.has_work() && (roll.is_some() || components.as_ref().is_some_and(|work| work.has_work()))
+    }
+
+    /// Has each command that it advises name the namespace.
+    pub fn advise_in(&mut self, namespace: &str) {
+        let blockers = self.blockers.iter_mut().chain(&mut self.troubles).chain(&mut self.unmet);
+        for text in blockers.map(|blocker| &mut blocker.remedy).chain(&mut self.warnings) {
+            *text = in_namespace(text, namespace);
+        }
+        for offer in &mut self.offers {
+            offer.command += &format!(" -n {namespace}");
+        }
+    }
+
     /// A plan as it is stored. Reasons for passing hosts over are computed, and so are not among it.
     pub fn stored(content: Content, warnings: Vec<String>) -> Self {
         Self {

@@ -2,6 +2,8 @@
 
 use super::wishes::Wishes;
 
+pub const TO_KEEP: &str = "To keep it, follow \"A cluster that is being deleted\" in docs/runbooks.md";
+
 /// One of Quorate's own operations on a cluster.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Next {
@@ -56,4 +58,14 @@ impl Remedy {
             None => self.advice.clone(),
         }
     }
+}
+
+/// Adds the namespace to each of Quorate's commands that `advice` has between backticks. Pasted without it, a command
+/// would act on a cluster of the same name in the context's namespace.
+pub fn in_namespace(advice: &str, namespace: &str) -> String {
+    let parts = advice.split('`').enumerate().map(|(place, part)| {
+        let lacks_it = place % 2 == 1 && part.starts_with("quorate ") && !part.contains(" -n ");
+        if lacks_it { format!("{part} -n {namespace}") } else { part.to_owned() }
+    });
+    Vec::from_iter(parts).join("`")
 }

@@ -58,9 +58,11 @@ impl Wishes {
         fn allows<T: PartialEq>(asked: &Option<T>, done: &Option<T>) -> bool {
             asked.is_none() || asked == done
         }
-        let has_same_hosts =
-            if intent.restores() { self.abandoned == done.abandoned } else { self.replaced == done.replaced };
-        has_same_hosts
+        // A restore notes its abandoned members as replaced.
+        (intent.restores() || self.replaced == done.replaced)
+            && self.abandoned == done.abandoned
+            && (self.waive_backup || !done.waive_backup)
+            && (self.relax_spread || !done.relax_spread)
             && (self.valid_for, &self.from_cluster) == (done.valid_for, &done.from_cluster)
             && allows(&self.with, &done.with)
             && allows(&self.backup, &done.backup)

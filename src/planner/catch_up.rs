@@ -207,7 +207,6 @@ impl Survey<'_> {
 
 /// Only `apply` writes it down. Whatever else was asked for would rest on a wrong picture, and so waits for that.
 pub fn plan(subject: &Subject, intent: Intent, picture: &Picture, work: CatchUp) -> Plan {
-    let name = &subject.cluster.name;
     let applied = picture.stored.as_ref().and_then(|cluster| cluster.standing_spec());
     let inputs = Inputs {
         subject: subject.clone(),
@@ -219,11 +218,15 @@ pub fn plan(subject: &Subject, intent: Intent, picture: &Picture, work: CatchUp)
     if intent == Intent::Apply {
         return Plan::stored(Content { steps: steps::derive(&inputs), inputs }, Vec::new());
     }
-    let blocker = Obstacle::OutOfDate.blocks(
-        format!("the stored state of {name} is older than its hosts"),
-        format!("Run `quorate apply {name}`, which first brings it up to date"),
-    );
-    Plan { blockers: vec![blocker], ..Plan::stored(Content { steps: Vec::new(), inputs }, Vec::new()) }
+    let blockers = vec![blocker(&subject.cluster.name)];
+    Plan { blockers, ..Plan::stored(Content { steps: Vec::new(), inputs }, Vec::new()) }
+}
+
+pub fn blocker(cluster: &str) -> Blocker {
+    Obstacle::OutOfDate.blocks(
+        format!("the stored state of {cluster} is older than its hosts"),
+        format!("Run `quorate apply {cluster}`, which first brings it up to date"),
+    )
 }
 
 /// Stopping a voter that the plan does not remove first would leave it in etcd's list, where it counts against the quorum.

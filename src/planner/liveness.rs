@@ -12,7 +12,7 @@ use crate::model::ids::HostId;
 use crate::model::spec::ClusterSpec;
 
 /// More than this many silent at once points at the network or at Metal3, whatever the cluster's size.
-pub const MANY: usize = 10;
+const MANY: usize = 10;
 
 fn held<'a>(cluster: &'a Cluster, hosts: &'a Hosts) -> impl Iterator<Item = &'a Host> {
     hosts.values().map(AsRef::as_ref).filter(|host| cluster.holds(host))
@@ -112,7 +112,7 @@ pub fn overdue(cluster: &Cluster, hosts: &Hosts, now: Timestamp) -> Result<BTree
     };
     let (silences, all) = (silences(cluster, hosts, now), held(cluster, hosts).count());
     let silent = silences.len();
-    if silent > MANY || (silent > 1 && silent * 2 > all) {
+    if are_too_many(silent, all) {
         return Err(format!(
             "{silent} of {}'s {all} hosts are silent at once, so no role is taken away",
             cluster.id.name
@@ -120,4 +120,9 @@ pub fn overdue(cluster: &Cluster, hosts: &Hosts, now: Timestamp) -> Result<BTree
     }
     let overdue = silences.into_iter().filter(|(_, since)| now.duration_since(*since) >= spec.grace_period());
     Ok(overdue.map(|(name, _)| HostId::new(&cluster.id.namespace, name)).collect())
+}
+
+/// Whether so many hosts are silent that the fault is more likely the network's than theirs.
+pub fn are_too_many(silent: usize, all: usize) -> bool {
+    silent > MANY || (silent > 1 && silent * 2 > all)
 }

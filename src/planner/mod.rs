@@ -53,12 +53,14 @@ use crate::formats::doomed_apis::DoomedApi;
 use crate::model::backup::Manifest;
 use crate::model::cluster::{Cluster, ClusterPhase};
 use crate::model::founding::Origins;
+use crate::model::health::NodeState;
 use crate::model::host::{Hosts, SecretsByHost};
 use crate::model::ids::HostId;
 use crate::model::installed::Installed;
 use crate::model::machine::Contact;
 use crate::model::plan::{Blocker, Content, Inputs, Intent, Obstacle, Plan, Release, Subject};
 use crate::model::program::{Builds, Images};
+use crate::model::remedy::TO_KEEP;
 use crate::model::runtime::Runtimes;
 use crate::model::spec::ClusterSpec;
 use crate::model::text::list;
@@ -101,6 +103,8 @@ pub struct Picture {
     pub upgraded: Builds,
     /// `None` unless every API server said which are in use.
     pub doomed_apis: Option<BTreeSet<DoomedApi>>,
+    /// `None` if the cluster's Nodes were not read.
+    pub nodes: Option<Vec<NodeState>>,
     /// The flags that the plan's builds were found to lack.
     pub unknown_flags: Vec<Blocker>,
     /// Whether etcd has a cluster under the spec's `etcd-prefix` that is older than the one now served.
@@ -279,7 +283,7 @@ fn refusal(subject: &Subject, intent: Intent, picture: &Picture, releases: &[Rel
     } else if picture.is_deleting() && founding::has_begun(subject, picture) {
         Some(Obstacle::ClusterDeleting.blocks(
             format!("cluster {name} is being deleted, but its etcd was founded, and its hosts stay claimed"),
-            format!("Take it down with `quorate destroy {name}`"),
+            format!("Take it down with `quorate destroy {name}`. {TO_KEEP}"),
         ))
     } else if picture.is_deleting() && (subject.from_file || intent == Intent::Bootstrap) {
         Some(Obstacle::ClusterDeleting.blocks(

@@ -4,13 +4,14 @@
 use jiff::Timestamp;
 
 use super::inventory;
-use super::liveness::MANY;
+use super::liveness::are_too_many;
 use crate::model::cluster::{Cluster, ClusterPhase};
 use crate::model::etcd::{CORRUPT, EtcdReport, Member, NO_SPACE};
 use crate::model::finding::{Check, Severity};
-use crate::model::health::{ComponentHealth, Health, Nodes, Readiness};
+use crate::model::health::{ComponentHealth, Health, Nodes, Readiness, lacks_pod_network};
 use crate::model::mismatch::MismatchKind;
-use crate::model::remedy::{Next, Remedy};
+use crate::model::remedy::{Next, Remedy, TO_KEEP};
+use crate::model::setup::PodNetwork;
 use crate::model::text::count;
 use crate::model::wishes::Wishes;
 use crate::model::witness::Dispute;
@@ -84,6 +85,12 @@ pub fn judge(cluster: &Cluster, health: Result<&Health, &str>, is_running: bool,
         }
     }
     judge.stored(now);
+    if cluster.deleting {
+        for problem in judge.problems.iter_mut().filter(|problem| problem.remedy.next == Some(Next::Apply)) {
+            problem.remedy =
+                Remedy::by_hand(format!("`apply` is refused while the cluster is being deleted. {TO_KEEP}"));
+        }
+    }
     judge.problems.sort_by_key(|problem| problem.severity);
     Verdict { problems: judge.problems }
 }
@@ -236,6 +243,22 @@ impl Judge<'_> {
         for (host, program) in &endpoint.stopped {
             self.problem(format!("{program} on {host} is stopped"), Remedy::run(Next::Apply)).on(host);
         }
+        for host in &endpoint.unread {
+            if self.problems.iter().all(|problem| problem.host.as_ref() != Some(host)) {
+                let summary = format!("whether HAProxy and keepalived run on {host} could not be read");
+                self.note(Severity::Warning, summary, Remedy::by_hand("Check SSH to it")).on(host);
+            }
+        }
+        if endpoint.is_unresolved {
+            let remedy = Remedy::by_hand(
+                "Check its DNS record. If only this machine lacks that, add the name to /etc/hosts",
+            );
+            self.note(
+                Severity::Unknown,
+                format!("the name of the endpoint {} does not resolve", endpoint.url),
+                remedy,
+            );
+        }
         if endpoint.error.is_none() {
             return;
         }
@@ -266,14 +289,26 @@ impl Judge<'_> {
             let remedy = Remedy::by_hand("Deal with the API servers first");
             return self.note(Severity::Unknown, "the Nodes cannot be read", remedy).because(error.as_ref());
         }
-        // They are replaced together. More than a few point at the network, not at the hosts.
+        // They are replaced together. But kubelets report through the endpoint, and many at once point at the network.
         let silent =
             states.iter().filter(|node| node.readiness == Readiness::Silent).map(|node| node.name.clone());
-        let silent = Some(Wishes::replacing(silent)).filter(|silent| silent.replaced.len() <= MANY);
+        let is_cut_off = health.endpoint.as_ref().is_some_and(|endpoint| endpoint.error.is_some());
+        let silent = Some(Wishes::replacing(silent))
+            .filter(|silent| !is_cut_off && !are_too_many(silent.replaced.len(), *total));
+        let has_own_network = self
+            .cluster
+            .standing_spec()
+            .is_some_and(|spec| spec.setup.network.pod_network != PodNetwork::Bridge);
         for node in states {
             let (host, name) = (&node.name, &self.cluster.id.name);
             match &node.readiness {
                 Readiness::Ready => {}
+                Readiness::NotReady(why) if has_own_network && lacks_pod_network(why) => {
+                    let remedy = Remedy::by_hand(
+                        "The spec leaves the pod network to you. Install a CNI plugin, or look at its pods",
+                    );
+                    self.problem(format!("{host} is NotReady"), remedy).on(host).because(Some(why));
+                }
                 Readiness::NotReady(why) => {
                     let remedy = Remedy::run(Next::Apply).and(format!(
                         "It starts what is stopped. Otherwise `journalctl -u quorate-kubelet` on {host} says what is wrong"
@@ -334,11 +369,15 @@ impl Judge<'_> {
         }
         self.check = Check::Plans;
         if *deleting {
-            let remedy = Remedy::run(Next::Destroy)
-                .and(format!("Until then it runs on, and `quorate etcd backup {}` saves its data", id.name));
+            let remedy = Remedy::run(Next::Destroy).and(format!(
+                "Until then it runs on, and `quorate etcd backup {}` saves its data. {TO_KEEP}",
+                id.name
+            ));
             self.problem("the cluster is being deleted", remedy);
         } else if status.phase < ClusterPhase::Built && !self.is_running {
             self.problem("its bootstrap is not finished", Remedy::run(Next::Apply));
+            // An etcd that has never started looks like one that has lost its quorum.
+            self.problems.rotate_right(1);
         } else if status.rolling && !self.is_running {
             self.note(
                 Severity::Warning,

@@ -39,9 +39,10 @@ pub fn about(inputs: &Inputs, losses: &[Loss], picture: &Picture) -> Vec<String>
     }
     if let Some(founding) = picture.origins.founding.as_ref().filter(|_| picture.is_established()) {
         let (cluster, hosts, secrets) = (&inputs.subject.cluster, &picture.hosts, &picture.secrets);
-        for mismatch in (Comparison { cluster, spec, founding, hosts, secrets, nodes: None }).mismatches() {
+        let nodes = picture.nodes.as_deref();
+        for mismatch in (Comparison { cluster, spec, founding, hosts, secrets, nodes }).mismatches() {
             // For the others, a plan has a step or a blocker.
-            if matches!(mismatch.kind, MismatchKind::Address { .. }) {
+            if matches!(mismatch.kind, MismatchKind::Address { .. } | MismatchKind::Domain { .. }) {
                 warnings.push(format!(
                     "{mismatch}. {}",
                     inventory::remedy(cluster, &mismatch).text(&cluster.name)

@@ -174,6 +174,18 @@ fn a_corrected_spec_does_not_have_the_mistaken_one_carried_out_first() {
 }
 
 #[test]
+fn a_plan_that_waives_its_backup_is_not_finished_by_a_command_that_does_not() {
+    at_desk(Site::Lab, async |desk| {
+        let plain = Wishes::replacing([Number(Site::Lab, 1).name()]);
+        let waiving = named(Intent::Replace, Wishes { waive_backup: true, ..plain.clone() });
+        desk.interrupt(&waiving, "claim").await;
+        let given = desk.give(&named(Intent::Replace, plain)).await;
+        assert!(matches!(given, Err(Refusal::Error(Error::Refused(_)))), "{given:?}");
+        desk.see_through(&waiving).await;
+    });
+}
+
+#[test]
 fn a_cluster_that_is_being_deleted_is_backed_up_and_repaired() {
     for site in [Site::Lab, Site::Rack] {
         at_desk(site, async |desk| {

@@ -72,6 +72,8 @@ fn a_member_was_replaced_since() {
         let verdict = desk.verdict().await;
         assert_eq!((verdict.is_healthy(), verdict.next()), (Some(false), Some(&Next::Apply)));
         assert!(verdict.problems[0].summary.contains("older than the hosts"), "{verdict:?}");
+        let renewal = desk.give(&named(Intent::Renew, Wishes::default())).await;
+        assert!(matches!(renewal, Err(Refusal::Blocked(Obstacle::OutOfDate))), "{renewal:?}");
         desk.catches_up_to(EDGE).await;
     });
 }

@@ -141,3 +141,33 @@ fn a_clones_backup_is_restored_only_by_name(lab: &Built) {
         .says("Pass --confirm edge");
     lab.run("destroy staging --yes --confirm staging").exits(0);
 }
+
+#[test]
+#[ignore = "it takes minutes: add `-- --ignored`"]
+fn an_old_export_undoes_neither_a_growth_nor_an_edit() {
+    let planes =
+        |active: usize| json!({"roles": {"controlPlane": {"active": active, "standby": 0}, "worker": null}});
+    let lab = Built::new(Lab::sharing(Load::Heavy), Etcd::V3_5, planes(1));
+    fs::write(lab.path("passphrase"), "correct horse battery").unwrap();
+    lab.run("state export old --passphrase-file passphrase").exits(0);
+    lab.edit(planes(3));
+    lab.edit(json!({"extraFlags": {"kube-scheduler": {"v": 2}}}));
+    lab.run("apply edge --yes").exits(0);
+    let etcd = lab.json("etcd members edge")["members"][0]["version"].take();
+    let members = ["lab-01", "lab-02", "lab-03"];
+    let before = lab.starts(&members);
+
+    lab.run("init --embedded").exits(0);
+    lab.run("--context embedded state import old --passphrase-file passphrase --yes").exits(0);
+    // The context's own namespace is another.
+    let imported = |command: &str| lab.run(&format!("--context embedded -n fleet {command}"));
+    imported("status edge").exits(1).says("Run `quorate apply edge -n fleet`");
+    imported("doctor edge").exits(1).says("Run `quorate apply edge -n fleet`");
+    imported("replace edge lab-02 --yes").exits(3).says("Run `quorate apply edge -n fleet`");
+
+    let upgrade = format!("upgrade edge --etcd {} --relax-spread --yes", etcd.as_str().unwrap());
+    imported(&upgrade).exits(3).says("may undo later edits");
+    assert_eq!(lab.starts(&members), before);
+    imported(&upgrade).exits(0);
+    assert_eq!(column(&imported("etcd members edge -o json").exits(0).json()["members"], "name"), members);
+}

@@ -4,6 +4,7 @@ use super::*;
 use crate::console::update::Ending;
 use crate::engine::Target;
 use crate::model::health::{NodeState, Nodes, Readiness};
+use crate::model::record::HaltAction;
 use crate::model::spec::{Count, Written};
 use crate::model::step::StepId;
 
@@ -99,4 +100,13 @@ fn a_warning_is_not_folded_under_a_tick_whichever_format_stored_it() {
             .shows("! claim the hosts")
             .shows("it is still on");
     }
+}
+
+#[test]
+fn a_plan_that_cannot_be_read_is_cancelled_by_name() {
+    let (mut console, id) = (Console::founded(), record("damaged", PlanPhase::Running).id);
+    console.observe(Observation::Plans(Feed::Unreadable(id.clone(), "its spec is wrong".into())));
+    console.press(":cancel dam\r");
+    let effect = console.shows("Cancel damaged?").look().press("y");
+    assert!(matches!(effect, Some(Effect::Call(Call::Halt(plan, HaltAction::Cancel))) if plan == id));
 }

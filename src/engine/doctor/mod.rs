@@ -21,8 +21,8 @@ pub struct Diagnosis {
 }
 
 impl Engine {
-    pub async fn doctor(&self, cluster: Cluster) -> Result<Diagnosis, Error> {
-        let (id, founded) = (&cluster.id, self.require_founded(&cluster).await?);
+    pub async fn doctor(&self, mut cluster: Cluster) -> Result<Diagnosis, Error> {
+        let (id, founded) = (&cluster.id.clone(), self.require_founded(&cluster).await?);
         let applied =
             Written { spec: cluster.standing_spec().cloned().unwrap_or_default(), ..Written::default() };
         let target = Target::written(id.clone(), applied);
@@ -41,6 +41,7 @@ impl Engine {
             Box::pin(self.plan_with(&target, Intent::Apply, Rigour::Examining, &|_, _| {})),
             Box::pin(components),
         );
+        self.forget_ended_silences(&mut cluster, health.as_ref().ok()).await?;
         let why = |error: Error| error.to_string();
         let evidence = Evidence {
             census: census.map_err(why),
@@ -53,6 +54,10 @@ impl Engine {
             now: Timestamp::now(),
             cluster,
         };
-        Ok(Diagnosis { findings: examine(&evidence), evidence, founded })
+        let mut findings = examine(&evidence);
+        for finding in &mut findings {
+            finding.remedy = self.advice(id, &finding.remedy);
+        }
+        Ok(Diagnosis { findings, evidence, founded })
     }
 }

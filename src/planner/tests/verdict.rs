@@ -4,11 +4,15 @@ use super::edit;
 use super::founding::built;
 use super::membership::kill;
 use crate::model::cluster::Cluster;
+use crate::model::cluster::ClusterPhase;
+use crate::model::etcd::EtcdReport;
 use crate::model::health::{ComponentHealth, EndpointHealth, Health, NodeState, Nodes, Readiness};
 use crate::model::machine::Contact;
 use crate::model::mismatch::MismatchKind;
 use crate::model::plan::Intent;
 use crate::model::program::Program::{self, Haproxy, KubeApiserver, KubeScheduler};
+use crate::model::remedy::{Next, in_namespace};
+use crate::model::setup::PodNetwork;
 use crate::planner::fixtures::{id, three_voters};
 use crate::planner::inventory::Comparison;
 use crate::planner::verdict::judge;
@@ -30,7 +34,7 @@ fn sound() -> (Cluster, Health) {
         error: None,
     };
     let endpoint =
-        EndpointHealth { url: "https://api".into(), is_virtual: true, error: None, stopped: Vec::new() };
+        EndpointHealth { url: "https://api".into(), is_virtual: true, ..EndpointHealth::default() };
     let health = Health {
         etcd: picture.etcd.unwrap().report,
         components: ["a", "b", "c"]
@@ -49,7 +53,7 @@ fn sound() -> (Cluster, Health) {
 #[test]
 fn each_part_counts_and_has_a_next_step() {
     type Fault = fn(&mut Cluster, &mut Health);
-    let cases: [(Fault, Option<bool>, &str, &str); 10] = [
+    let cases: [(Fault, Option<bool>, &str, &str); 12] = [
         (
             |_, health| health.components[0].healthy = false,
             Some(false),
@@ -106,6 +110,18 @@ fn each_part_counts_and_has_a_next_step() {
             "the Nodes cannot be read",
             "API servers",
         ),
+        (
+            |_, health| health.endpoint.as_mut().unwrap().is_unresolved = true,
+            None,
+            "the name of the endpoint https://api does not resolve",
+            "DNS record",
+        ),
+        (
+            |_, health| health.endpoint.as_mut().unwrap().unread.push("b".into()),
+            Some(true),
+            "whether HAProxy and keepalived run on b could not be read",
+            "SSH",
+        ),
         (|_, health| health.nodes = None, None, "the Nodes were not read", "upgrade"),
     ];
     let (cluster, health) = sound();
@@ -118,6 +134,47 @@ fn each_part_counts_and_has_a_next_step() {
         assert_eq!((verdict.is_healthy(), problem.summary.as_str()), (is_healthy, summary));
         assert!(problem.remedy.text("edge").contains(remedy), "{problem:?}");
     }
+}
+
+#[test]
+fn the_first_advice_is_for_the_cause_and_is_not_refused() {
+    let next = |fault: &dyn Fn(&mut Cluster, &mut Health)| {
+        let (mut cluster, mut health) = sound();
+        fault(&mut cluster, &mut health);
+        judge(&cluster, Ok(&health), false, NOW).next().cloned()
+    };
+    let silence = |health: &mut Health, nodes: usize| {
+        health.nodes.as_mut().unwrap().states[..nodes]
+            .iter_mut()
+            .for_each(|node| node.readiness = Readiness::Silent)
+    };
+    assert_eq!(next(&|_, health| silence(health, 2)), Some(Next::Doctor));
+    let dead_balancer = |_: &mut Cluster, health: &mut Health| {
+        health.endpoint = Some(EndpointHealth { error: Some("refused".into()), ..EndpointHealth::default() });
+        silence(health, 1);
+    };
+    assert_eq!(next(&dead_balancer), Some(Next::Doctor));
+    let never_started = |cluster: &mut Cluster, health: &mut Health| {
+        cluster.status.phase = ClusterPhase::Founding;
+        health.etcd = EtcdReport::default();
+    };
+    assert_eq!(next(&never_started), Some(Next::Apply));
+    let deleted = |cluster: &mut Cluster, health: &mut Health| {
+        (cluster.deleting, health.components[0].healthy) = (true, false);
+    };
+    assert_eq!(next(&deleted), Some(Next::Destroy));
+    let no_cni = |cluster: &mut Cluster, health: &mut Health| {
+        cluster.status.applied.as_mut().unwrap().spec.setup.network.pod_network = PodNetwork::None;
+        let why = "container runtime network not ready: NetworkReady=false reason:NetworkPluginNotReady";
+        health.nodes = Some(Nodes::of(vec![node("w", Readiness::NotReady(why.into()))]));
+    };
+    assert_eq!(next(&no_cni), None);
+}
+
+#[test]
+fn advice_for_another_namespace_names_it_once() {
+    let advice = "Run `quorate apply edge`, `systemctl start x` or `quorate resume p -n staging`";
+    assert_eq!(in_namespace(advice, "staging"), advice.replace("apply edge", "apply edge -n staging"));
 }
 
 #[test]

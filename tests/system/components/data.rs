@@ -148,7 +148,11 @@ pub fn a_job_that_is_made_anew_takes_its_claims_along(bed: &Bed) {
     bed.apply("job", &[&job("a")], "--yes").exits(0);
     bed.create(owned(claim("filled"), &[&bed.get("job/fill")]));
     bed.apply("job", &[&job("b")], "--yes").exits(3).says("default/filled, which goes with Job default/fill");
-    bed.apply("job", &[&job("b")], "--yes --confirm job").exits(0);
+    // It prunes nothing, and an approver is asked all the same.
+    let queued = bed.apply("job", &[&job("b")], "--propose -o json").exits(0).json();
+    let approve = format!("approve {}", queued["name"].as_str().unwrap());
+    bed.0.run(&approve).exits(3).says("default/filled").says("--confirm job");
+    bed.0.run(&format!("{approve} --confirm job")).exits(0);
 }
 
 pub fn claims_that_cannot_be_listed_count_as_lost(bed: &Bed) {
