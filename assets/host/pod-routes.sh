@@ -27,6 +27,8 @@ bridge() {
   mtu=$(cat "/sys/class/net/$link/mtu")
   config=/etc/cni/net.d/10-quorate.conflist
   if grep -qsF "\"$1\"" $config && grep -qsF "\"mtu\": $mtu," $config; then return 0; fi
+  # A Node that registers anew gets another range, and the plugin starts no pod while the bridge has the old one's address.
+  grep -qsF "\"$1\"" $config || ip address flush dev quorate0 scope global 2>/dev/null || true
   mkdir -p /etc/cni/net.d
   cat >$config.new <<END
 {"cniVersion": "0.4.0", "name": "quorate", "plugins": [

@@ -67,7 +67,10 @@ pub async fn members(session: &Session, name: Option<&str>, args: EndpointArgs) 
             let cluster = engine.cluster(&id).await?;
             let unbuilt =
                 || Error::Refused(format!("{name} is not built yet. Run `quorate bootstrap {name}`"));
-            let (health, now) = (engine.health(&cluster).await?.ok_or_else(unbuilt)?, Timestamp::now());
+            let (mut health, now) = (engine.health(&cluster).await?.ok_or_else(unbuilt)?, Timestamp::now());
+            for found in &mut health.etcd.disagreements {
+                found.remedy = engine.advice(&id, &found.remedy);
+            }
             match health.provenance(now) {
                 Some(source) if !health.is_current(now) => return Err(Error::Failed(format!(
                     "the members are unknown: they were last {source}. Ask an operator to start `quorate run`"

@@ -135,7 +135,9 @@ async fn show_step(session: &Session, name: &str, step: &str) -> Result<()> {
     let task = run.progress.tasks.get(&step.id);
     let (state, detail) = task.map_or(("not started", ""), |task| task.state.describe());
     let time = task.map(|task| task.elapsed(run.progress.last_event.unwrap_or(task.started)));
-    let remedy = task.is_some_and(Task::has_failed).then(|| step.action.remedy());
+    let remedy = task
+        .is_some_and(Task::has_failed)
+        .then(|| engine.advice(&run.record.cluster(), step.action.remedy()));
     let trace = engine
         .service_trace(&run.record, &step.action)
         .await
@@ -147,7 +149,7 @@ async fn show_step(session: &Session, name: &str, step: &str) -> Result<()> {
         );
     } else {
         say(format!("{}: {state} {}", step.action, time.map(took).unwrap_or_default()).trim_end());
-        detail.lines().chain(remedy).chain(trace.iter().map(String::as_str)).for_each(say);
+        detail.lines().chain(remedy.as_deref()).chain(trace.iter().map(String::as_str)).for_each(say);
     }
     Ok(())
 }

@@ -16,7 +16,7 @@ use crate::model::log_set::{queue_of, queued_as};
 use crate::model::plan::{Inputs, Intent, Obstacle, Plan, Subject};
 use crate::model::power::PowerRequest;
 use crate::model::program::{Product, Program, version_in};
-use crate::model::remedy::in_namespace;
+use crate::model::remedy::complete;
 use crate::model::spec::Written;
 use crate::model::text::list;
 use crate::model::wishes::Wishes;
@@ -197,19 +197,13 @@ impl Engine {
     async fn for_people(&self, mut plan: Plan) -> Result<Plan, Error> {
         Box::pin(self.add_problems(&mut plan)).await?;
         let mut plan = self.warn_of_one_copy(plan).await;
-        let namespace = plan.content.inputs.subject.cluster.namespace.clone();
-        if namespace != self.api.namespace {
-            plan.advise_in(&namespace);
-        }
+        plan.complete_advice(&self.api.namespace);
         Ok(plan)
     }
 
     /// Advice about this cluster, with commands that can be pasted as they are.
     pub fn advice(&self, cluster: &ClusterId, text: &str) -> String {
-        match cluster.namespace == self.api.namespace {
-            true => text.to_owned(),
-            false => in_namespace(text, &cluster.namespace),
-        }
+        complete(text, cluster, &self.api.namespace)
     }
 
     /// An HAProxy config for a balancer of one's own. It contacts no host.

@@ -43,7 +43,9 @@ impl Engine {
         for problem in verdict::judge(&cluster, Ok(&health), false, Timestamp::now()).problems {
             let remedy = match problem.remedy.next {
                 Some(Next::Apply) => {
-                    format!("No plan can put that right. See `quorate doctor {}`", cluster.id.name)
+                    let clause =
+                        problem.remedy.otherwise.as_deref().unwrap_or("`quorate doctor` may say why");
+                    format!("No plan can put that right, but {clause}")
                 }
                 _ => problem.remedy.text(&cluster.id.name),
             };
@@ -78,7 +80,9 @@ impl Engine {
         if !expected.is_stored_as(&self.cluster(&target.cluster).await?) {
             return Ok(None);
         }
-        let plan = self.plan_with(&target, Intent::Apply, Rigour::Full { approved: None }, progress).await?;
+        let mut plan =
+            self.plan_with(&target, Intent::Apply, Rigour::Full { approved: None }, progress).await?;
+        plan.complete_advice(&self.api.namespace);
         Ok((plan.content.inputs.subject.spec == expected.spec).then_some(plan))
     }
 }

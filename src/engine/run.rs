@@ -142,7 +142,8 @@ impl Engine {
                 let why = format!("{}: {error}", step.action);
                 let record = journal.end(PlanPhase::Failed, why.clone()).await?;
                 not_cancelled(&record)?;
-                let (remedy, resume) = (step.action.remedy(), record.resume_command());
+                let (remedy, resume) =
+                    (self.advice(&record.cluster(), step.action.remedy()), record.resume_command());
                 Err(Error::Failed(format!("plan {} failed at {why}\n{remedy}. Then run `{resume}`", id.name)))
             }
         }

@@ -245,5 +245,6 @@ impl Embedded {
 
 async fn install(api: &Api, namespace: &str) -> Result<(), Error> {
     api.create_if_absent(Kind::NAMESPACE, "", json!({"metadata": {"name": namespace}})).await?;
-    Ok(api.install_as_own().await?)
+    api.install_as_own().await?;
+    Ok(api.await_own_policy().await?)
 }

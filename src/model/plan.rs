@@ -16,7 +16,7 @@ use super::power::PowerAction;
 pub use super::reasons::{
     Blocker, Cover, Explanation, Loss, Obstacle, PassedOver, Reason, Standing, Unfit, telling_reasons,
 };
-use super::remedy::in_namespace;
+use super::remedy::complete;
 use super::spec::{ClusterSpec, Role, Sip, Written};
 use super::step::Step;
 use super::wishes::Offer;
@@ -266,14 +266,15 @@ impl Plan {
         self.has_work() && (roll.is_some() || components.as_ref().is_some_and(|work| work.has_work()))
     }
 
-    /// Has each command that it advises name the namespace.
-    pub fn advise_in(&mut self, namespace: &str) {
+    /// Makes the commands that it advises ones that can be pasted.
+    pub fn complete_advice(&mut self, context_namespace: &str) {
+        let subject = &self.content.inputs.subject.cluster;
         let blockers = self.blockers.iter_mut().chain(&mut self.troubles).chain(&mut self.unmet);
         for text in blockers.map(|blocker| &mut blocker.remedy).chain(&mut self.warnings) {
-            *text = in_namespace(text, namespace);
+            *text = complete(text, subject, context_namespace);
         }
-        for offer in &mut self.offers {
-            offer.command += &format!(" -n {namespace}");
+        for offer in self.offers.iter_mut().filter(|_| subject.namespace != context_namespace) {
+            offer.command += &format!(" -n {}", subject.namespace);
         }
     }
 

@@ -1,5 +1,7 @@
 //! The next thing to do about a problem. The CLI words it as a command, and the console as a key.
 
+use super::components::set::set_name;
+use super::ids::ClusterId;
 use super::wishes::Wishes;
 
 pub const TO_KEEP: &str = "To keep it, follow \"A cluster that is being deleted\" in docs/runbooks.md";
@@ -36,36 +38,67 @@ pub struct Remedy {
     pub next: Option<Next>,
     /// Whole sentences that follow the command, or stand alone. The last has no full stop.
     pub advice: String,
+    /// A clause that says what to do if the command does not help.
+    pub otherwise: Option<String>,
 }
 
 impl Remedy {
     pub fn run(next: Next) -> Self {
-        Self { next: Some(next), advice: String::new() }
+        Self { next: Some(next), advice: String::new(), otherwise: None }
     }
 
     pub fn by_hand(advice: impl Into<String>) -> Self {
-        Self { next: None, advice: advice.into() }
+        Self { next: None, advice: advice.into(), otherwise: None }
     }
 
     pub fn and(self, advice: impl Into<String>) -> Self {
         Self { advice: advice.into(), ..self }
     }
 
+    pub fn or_else(self, clause: String) -> Self {
+        Self { otherwise: Some(clause), ..self }
+    }
+
     pub fn text(&self, cluster: &str) -> String {
-        match &self.next {
-            Some(next) if self.advice.is_empty() => format!("Run `{}`", next.command(cluster)),
-            Some(next) => format!("Run `{}`. {}", next.command(cluster), self.advice),
-            None => self.advice.clone(),
-        }
+        let mut sentences =
+            Vec::from_iter(self.next.iter().map(|next| format!("Run `{}`", next.command(cluster))));
+        sentences.extend(Some(self.advice.clone()).filter(|advice| !advice.is_empty()));
+        sentences.extend(self.otherwise.iter().map(|clause| format!("If that does not help, {clause}")));
+        sentences.join(". ")
     }
 }
 
-/// Adds the namespace to each of Quorate's commands that `advice` has between backticks. Pasted without it, a command
-/// would act on a cluster of the same name in the context's namespace.
-pub fn in_namespace(advice: &str, namespace: &str) -> String {
+/// Commands that advice may give without the name of what they are to act on.
+const NAMELESS: [&str; 10] = [
+    "apply",
+    "plan",
+    "schedule",
+    "destroy",
+    "status",
+    "doctor",
+    "etcd members",
+    "etcd backups",
+    "etcd restore",
+    "etcd recover",
+];
+
+/// Makes each of Quorate's commands that `advice` has between backticks one that can be pasted. It gets its subject's
+/// name, and the namespace unless that is the context's own, where another cluster may have the same name.
+pub fn complete(advice: &str, subject: &ClusterId, context_namespace: &str) -> String {
+    let name = match set_name(subject) {
+        Some(set) => Some(format!("components/{set}")),
+        // The plans of a free host or of a log set are queued under such a name.
+        None => Some(subject.name.clone()).filter(|name| !name.contains('.')),
+    };
     let parts = advice.split('`').enumerate().map(|(place, part)| {
-        let lacks_it = place % 2 == 1 && part.starts_with("quorate ") && !part.contains(" -n ");
-        if lacks_it { format!("{part} -n {namespace}") } else { part.to_owned() }
+        let mut words = vec![part];
+        if let Some(command) = part.strip_prefix("quorate ").filter(|_| place % 2 == 1) {
+            words.extend(name.as_deref().filter(|_| NAMELESS.contains(&command)));
+            if subject.namespace != context_namespace && !command.contains(" -n ") {
+                words.extend(["-n", &subject.namespace]);
+            }
+        }
+        words.join(" ")
     });
     Vec::from_iter(parts).join("`")
 }

@@ -419,7 +419,7 @@ impl Site<'_> {
 
     fn provision(&self, place: &Placement, host: &Host, reach: Reach) -> Result<Work, Vec<Blocker>> {
         let (name, state) = (&place.host.name, host.state_word());
-        let refuse = |obstacle: Obstacle, detail, remedy| Err(vec![obstacle.blocks(detail, remedy)]);
+        let refuse = |obstacle: Obstacle, detail, remedy: &str| Err(vec![obstacle.blocks(detail, remedy)]);
         if self.picture.member(&place.host).is_some()
             && !self.picture.must_rejoin(&place.host)
             && !self.restores()
@@ -428,7 +428,10 @@ impl Site<'_> {
             return refuse(
                 Obstacle::MemberWiped,
                 detail,
-                "It must not rejoin under its old id. Use `quorate replace`",
+                &format!(
+                    "It must not rejoin under its old id. Run `quorate replace {} {name}`",
+                    self.subject.cluster.name
+                ),
             );
         }
         let provisioning = match state {

@@ -102,9 +102,8 @@ pub fn remedy(cluster: &ClusterId, Mismatch { host, kind }: &Mismatch) -> Remedy
         MismatchKind::Domain { label, inventory, .. } => Remedy::by_hand(format!(
             "If the host was moved, run `kubectl label node {host} --overwrite {label}={inventory} topology.kubernetes.io/zone={inventory}` in the cluster. Otherwise correct the inventory"
         )),
-        MismatchKind::NoNode => Remedy::run(Next::Apply).and(format!(
-            "If its Node was deleted, `systemctl restart quorate-kubelet` on {host} registers it again"
-        )),
+        MismatchKind::NoNode => Remedy::run(Next::Apply)
+            .or_else(format!("`systemctl restart quorate-kubelet` on {host} registers its Node again")),
         MismatchKind::NoHost => Remedy::run(Next::Apply).and(format!(
             "It claims {host} if that is in the inventory, and Quorate joined it to this cluster"
         )),

@@ -224,9 +224,9 @@ impl Judge<'_> {
         // An API server uses only its own host's member.
         let remedy = |unit: &str| match etcd.member(&first.host).is_some_and(Member::is_down) {
             true => Remedy::by_hand(format!("Deal with etcd on {host} first")),
-            false => Remedy::run(Next::Apply).and(format!(
-                "It starts what is stopped. Otherwise `journalctl -u {unit}` on {host} says what is wrong"
-            )),
+            false => Remedy::run(Next::Apply)
+                .and("It starts what is stopped")
+                .or_else(format!("`journalctl -u {unit}` on {host} says what is wrong")),
         };
         if down.len() > 1 && down.len() == on_host.len() {
             let summary = format!("the whole control plane on {host} is down");
@@ -310,9 +310,9 @@ impl Judge<'_> {
                     self.problem(format!("{host} is NotReady"), remedy).on(host).because(Some(why));
                 }
                 Readiness::NotReady(why) => {
-                    let remedy = Remedy::run(Next::Apply).and(format!(
-                        "It starts what is stopped. Otherwise `journalctl -u quorate-kubelet` on {host} says what is wrong"
-                    ));
+                    let remedy = Remedy::run(Next::Apply)
+                        .and("It starts what is stopped")
+                        .or_else(format!("`journalctl -u quorate-kubelet` on {host} says what is wrong"));
                     self.problem(format!("{host} is NotReady"), remedy).on(host).because(Some(why));
                 }
                 Readiness::Silent => {

@@ -1,10 +1,12 @@
 //! The runbooks that take real hosts, followed word for word, and what else only a real node can show.
 
+use std::process::Command;
+
 use serde_json::json;
 
 use crate::bed::{IMAGE, Rack, Stage, boot_nodes, example, host, on};
 use crate::support::runbook::Runbook;
-use crate::support::{Terminal, column, eventually};
+use crate::support::{Output, Terminal, column, eventually};
 
 const HOSTS: &str = "name,address,rack,class\nnode-1,192.0.2.11,r1,control\nnode-2,192.0.2.12,r2,compute\nnode-4,192.0.2.14,r1,compute\n";
 
@@ -99,6 +101,7 @@ fn a_lost_management_api(rack: &Rack) {
         rack.run("etcd backup edge --yes --to store -o json").exits(0).json()["backup"]["name"].clone();
     host(&["on", "node-2"]).exits(0);
     rack.run("apply edge --yes").exits(0);
+    std::fs::copy(rack.lab.path("lab/bin/kubectl"), rack.lab.path("kubectl")).unwrap();
     rack.run("lab down").exits(0);
 
     book.run("quorate init --embedded", &[], "-n fleet").exits(0);
@@ -125,9 +128,8 @@ fn a_lost_management_api(rack: &Rack) {
     book.run("quorate bootstrap -f edge.yaml --backups STORE", &["store"], "--yes --confirm edge").exits(0);
     is_healthy(rack);
     rack.save_kubeconfig("edge");
-    on(
-        "node-1",
-        "kubectl=$(ls /opt/quorate/bin/*/kubectl | head -1); $kubectl --kubeconfig /etc/kubernetes/admin.conf get configmap kept",
-    );
+    let mut kubectl = Command::new(rack.lab.path("kubectl"));
+    kubectl.arg("--kubeconfig").arg(rack.lab.path("admin")).args(["get", "configmap", "kept"]);
+    Output::of(kubectl, "").exits(0);
     book.was_followed();
 }

@@ -158,6 +158,9 @@ fn an_old_export_undoes_neither_a_growth_nor_an_edit() {
     let before = lab.starts(&members);
 
     lab.run("init --embedded").exits(0);
+    lab.kubectl("embedded/kubeconfig", "delete namespace kube-node-lease", "")
+        .exits(1)
+        .says("runs no controllers");
     lab.run("--context embedded state import old --passphrase-file passphrase --yes").exits(0);
     // The context's own namespace is another.
     let imported = |command: &str| lab.run(&format!("--context embedded -n fleet {command}"));

@@ -1,5 +1,7 @@
 //! Each blocker and finding about hosts, members and plans is brought about, and the command that it advises is run.
 
+use std::fs;
+
 use serde_json::{Value, json};
 
 use crate::support::runbook::commands_in;
@@ -60,6 +62,7 @@ fn every_command_that_is_advised_does_what_it_is_advised_for() {
     let lab = Built::new(Lab::sharing(Load::Heavy), Etcd::V3_5, planes(1));
     findings(&lab);
     blockers_of_members(&lab);
+    a_host_that_is_gone(&lab);
     offers(&lab);
     blockers_of_the_cluster(&lab);
 }
@@ -101,10 +104,23 @@ fn blockers_of_members(lab: &Built) {
     });
     is_mended_by(lab, "etcd no longer lists it", "apply");
 
+    lab.kill_service("lab-02", "etcd");
+    fs::remove_dir_all(lab.on("lab-02", "var/lib/etcd")).unwrap();
+    is_unblocked_by(lab, "bootstrap edge", "member-wiped", "apply");
+    lab.has_members("edge", &["lab-01", "lab-02", "lab-03"]);
+
     lab.run("lab fail lab-03").exits(0);
-    blocker(lab, "etcd recover edge", "has-quorum");
-    advised(&blocker(lab, "replace edge lab-02 --with lab-02", "quorum-at-risk"), "replace edge lab-03");
-    is_unblocked_by(lab, "apply edge", "host-unreachable", "replace");
+    let remedies = [
+        blocker(lab, "apply edge", "host-unreachable"),
+        blocker(lab, "etcd recover edge", "has-quorum"),
+        blocker(lab, "replace edge lab-02 --with lab-02", "quorum-at-risk"),
+    ];
+    let replace = advised(&remedies[0], "replace");
+    assert!(
+        remedies.iter().all(|remedy| advised(remedy, "replace").replace("HOST", "lab-03") == replace),
+        "{remedies:?}"
+    );
+    follow(lab, &replace).exits(0);
     lab.has_members("edge", &["lab-01", "lab-02", "lab-06"]);
     lab.run("lab recover lab-03").exits(0);
     lab.run("apply edge --yes").exits(0);
@@ -121,6 +137,20 @@ fn blockers_of_members(lab: &Built) {
     let recover = advised(&blocker(lab, "etcd defrag edge", "no-quorum"), "etcd recover");
     lab.run(recover.strip_prefix("quorate ").unwrap()).exits(3).says("quorate apply edge");
     lab.run("apply edge --yes").exits(0);
+    lab.await_healthy("edge");
+}
+
+fn a_host_that_is_gone(lab: &Built) {
+    fs::write(
+        lab.path("FILE"),
+        format!("name,address,class,rack\nlab-02,{},control,r2\n", lab.address("lab-02")),
+    )
+    .unwrap();
+    lab.manage("annotate bmh lab-02 quorate.dev/allow-deletion=true");
+    lab.manage("delete bmh lab-02");
+    let gone = lab.run("status edge -o json").exits(1).json()["problems"][0]["remedy"].take();
+    follow(lab, &(advised(&gone, "hosts import") + " --yes")).exits(0);
+    follow(lab, &advised(&gone, "apply")).exits(0);
     lab.await_healthy("edge");
 }
 

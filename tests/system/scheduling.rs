@@ -217,9 +217,9 @@ fn of_many_rivals_for_one_set_of_hosts_one_gets_all_and_the_others_none() {
 #[test]
 fn a_large_plan_is_stored_in_pieces_and_a_lost_claim_undoes_the_rest() {
     let lab = Lab::sharing(Load::Light);
-    let name = |number: usize| format!("{}-{number:03}", "h".repeat(240));
-    lab.create((0..420).map(|number| imported(&name(number), number, "large")));
-    let file = from_pool("large", "large", 419);
+    let name = |number: usize| format!("{}-{number:04}", "h".repeat(58));
+    lab.create((0..1200).map(|number| imported(&name(number), number, "large")));
+    let file = from_pool("large", "large", 1199);
     lab.run_file("apply --yes", &file).exits(3).says("reached only in this machine's lab");
 
     let plan = lab.run_file("schedule --propose -o json", &file).exits(0).json()["name"]
@@ -228,10 +228,10 @@ fn a_large_plan_is_stored_in_pieces_and_a_lost_claim_undoes_the_rest() {
         .to_owned();
     assert!(lab.manage("get quoratechunks -o name").stdout.lines().count() > 1);
     let mut engine = lab.start(&format!("approve {plan}"), "");
-    engine.signal_after("claim the hosts (49 of 420)", rustix::process::Signal::STOP);
+    engine.signal_after("claim the hosts (49 of 1200)", rustix::process::Signal::STOP);
     lab.manage(&format!(
         r#"patch bmh {} --type=merge -p {{"spec":{{"consumerRef":{{"kind":"Rival","name":"r"}}}}}}"#,
-        name(419)
+        name(1199)
     ));
     assert!(holders(&lab)["large"].len() >= 49);
     engine.signal(rustix::process::Signal::CONT);

@@ -201,6 +201,13 @@ impl Api {
         }
     }
 
+    /// Asks whether the object could be deleted, and leaves it be.
+    pub(super) async fn try_deleting(&self, kind: Kind, name: &str) -> Result<Value, ApiError> {
+        let options = json!({"dryRun": ["All"]});
+        self.call(kind, Method::DELETE, &object_path(kind, "", name), Some(("application/json", &options)))
+            .await
+    }
+
     async fn pages<T>(
         &self,
         kind: Kind,

@@ -54,6 +54,20 @@ impl Api {
         self.install(&objects).await
     }
 
+    /// The API server reads a new policy within a second or so. Until then it would let a namespace be deleted.
+    pub async fn await_own_policy(&self) -> Result<(), ApiError> {
+        let refuses = || async {
+            match self.try_deleting(Kind::NAMESPACE, "kube-node-lease").await {
+                Err(error) if error.to_string().contains("quorate-namespaces") => Ok(()),
+                Err(error) => Err(NotYet::Because(error.to_string())),
+                Ok(_) => Err(NotYet::Because("it is not in force yet".into())),
+            }
+        };
+        wait::until("the policy against deleting namespaces", Duration::from_secs(60), |_| {}, refuses)
+            .await
+            .map_err(|error| self.unreachable(error.to_string()))
+    }
+
     /// Tries everything first, so that a missing right leaves nothing half installed.
     pub async fn install(&self, objects: &[(Kind, Value)]) -> Result<(), ApiError> {
         for (kind, object) in objects {

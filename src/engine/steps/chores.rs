@@ -72,7 +72,7 @@ impl Run {
                 let settings = candidate.runtime_settings();
                 let settings =
                     settings.map_err(|error| Error::Failed(format!("on {}: {error}", host.name)))?;
-                if settings.are_in_force(&system.runtime) {
+                if settings.are_in_force(&system.runtime) && !system.runtime.is_stopped {
                     return Ok(Outcome::ALREADY_DONE);
                 }
                 Some(Change::Runtime(RuntimeChange::Configure(settings)))

@@ -7,11 +7,12 @@ use crate::model::cluster::Cluster;
 use crate::model::cluster::ClusterPhase;
 use crate::model::etcd::EtcdReport;
 use crate::model::health::{ComponentHealth, EndpointHealth, Health, NodeState, Nodes, Readiness};
+use crate::model::ids::ClusterId;
 use crate::model::machine::Contact;
 use crate::model::mismatch::MismatchKind;
 use crate::model::plan::Intent;
 use crate::model::program::Program::{self, Haproxy, KubeApiserver, KubeScheduler};
-use crate::model::remedy::{Next, in_namespace};
+use crate::model::remedy::{Next, complete};
 use crate::model::setup::PodNetwork;
 use crate::planner::fixtures::{id, three_voters};
 use crate::planner::inventory::Comparison;
@@ -172,9 +173,16 @@ fn the_first_advice_is_for_the_cause_and_is_not_refused() {
 }
 
 #[test]
-fn advice_for_another_namespace_names_it_once() {
-    let advice = "Run `quorate apply edge`, `systemctl start x` or `quorate resume p -n staging`";
-    assert_eq!(in_namespace(advice, "staging"), advice.replace("apply edge", "apply edge -n staging"));
+fn advised_commands_can_be_pasted() {
+    let advice = "`quorate apply`, `quorate doctor edge`, `quorate resume p -n fleet` or `systemctl start x`";
+    let [edge, set, host] = ["edge", "edge.components", "a.host"].map(|name| ClusterId::new("fleet", name));
+    assert_eq!(complete(advice, &edge, "fleet"), advice.replace("apply", "apply edge"));
+    assert_eq!(complete(advice, &set, "fleet"), advice.replace("apply", "apply components/edge"));
+    assert_eq!(complete(advice, &host, "fleet"), advice);
+    assert_eq!(
+        complete(advice, &edge, "default"),
+        "`quorate apply edge -n fleet`, `quorate doctor edge -n fleet`, `quorate resume p -n fleet` or `systemctl start x`"
+    );
 }
 
 #[test]
