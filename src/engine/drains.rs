@@ -29,7 +29,7 @@ impl Engine {
             Ok(server) => server.empty_dirs_on(&host.name).await.map_err(|error| error.to_string()),
             Err(why) => Err(why.clone()),
         };
-        let each: Vec<_> = stream::iter(Vec::from_iter(drained.iter().map(|host| read(host))))
+        let each: Vec<_> = stream::iter(Vec::from_iter(drained.iter().map(read)))
             .buffered(PARALLEL_READS)
             .collect()
             .await;

@@ -102,7 +102,7 @@ fn blockers_of_members(lab: &Built) {
     eventually("etcd to let it go", || {
         lab.etcdctl("lab-01", &format!("member remove {:x}", id.as_u64().unwrap())).succeeded()
     });
-    is_mended_by(lab, "etcd no longer lists it", "apply");
+    is_mended_by(lab, "lab-03 is not a member", "apply");
 
     lab.kill_service("lab-02", "etcd");
     fs::remove_dir_all(lab.on("lab-02", "var/lib/etcd")).unwrap();
