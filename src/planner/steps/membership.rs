@@ -7,6 +7,11 @@ use crate::model::membership::{Leaver, MembershipWork, Removal};
 use crate::model::program::Program;
 use crate::model::step::{Action, StepId};
 
+/// A member can be healthy although its host is abandoned, or gone from the inventory. No step may run there.
+fn is_reached(site: Site, host: &HostId) -> bool {
+    site.inputs.teardown.get(host).is_none_or(|teardown| teardown.resets || teardown.down)
+}
+
 impl Tree {
     /// Gives the steps after which every host that leaves has been taken down.
     pub(super) fn change_members(
@@ -33,7 +38,7 @@ impl Tree {
             let host = removal.host.clone();
             let drains = site.build.hosts.get(&host).is_some_and(|work| work.drains);
             last = self.chain(last, [(drains, Action::Drain { host })]);
-            last = self.remove(removal, last);
+            last = self.remove(site, removal, last);
         }
         self.ready(
             site,
@@ -51,7 +56,7 @@ impl Tree {
 
         // A newcomer that the others did not know would hear no holder of the virtual address, and take it.
         let stayers: Vec<&HostId> = site.build.members.iter().map(|member| &member.host).collect();
-        let leavers = work.last.iter().map(|removal| &removal.host);
+        let leavers = work.last.iter().map(|removal| &removal.host).filter(|host| is_reached(site, host));
         let mut seated: Vec<&HostId> = stayers.iter().copied().chain(leavers).collect();
         seated.retain(|host| !work.joins.is_empty() && work.joins.last() != Some(host));
         let serving = [last, all(api.clone())].concat();
@@ -66,7 +71,8 @@ impl Tree {
         let mut gone = self.drain(site.inputs, &[&joined]);
         let mut last = joined;
         for removal in &work.last {
-            last = self.remove(removal, [last, Vec::from_iter(gone.get(&removal.host).cloned())].concat());
+            last =
+                self.remove(site, removal, [last, Vec::from_iter(gone.get(&removal.host).cloned())].concat());
             gone.extend(last.first().map(|step| (&removal.host, step.clone())));
         }
         let forgets = !work.last.is_empty() || work.joins.is_empty();
@@ -80,13 +86,14 @@ impl Tree {
         [all(self.take_down(site.inputs, &serving, gone)), last].concat()
     }
 
-    fn remove(&mut self, Removal { host, state, .. }: &Removal, after: Added) -> Added {
+    fn remove(&mut self, site: Site, Removal { host, state, .. }: &Removal, after: Added) -> Added {
+        let is_reached = is_reached(site, host);
         let (serves, host) = (*state == Leaver::Healthy, || host.clone());
         self.chain(
             after,
             [
                 // Its API server knows no other member, so it stops while it can still finish its requests.
-                (serves, Action::Withdraw { host: host() }),
+                (serves && is_reached, Action::Withdraw { host: host() }),
                 (serves, Action::HandOver { host: host() }),
                 (true, Action::RemoveMember { host: host() }),
             ],

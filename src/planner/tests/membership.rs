@@ -99,6 +99,15 @@ fn a_healthy_member_leaves_last_and_hands_over_first() {
 }
 
 #[test]
+fn a_healthy_member_whose_host_is_gone_leaves_with_no_step_on_that_host() {
+    let mut picture = built();
+    picture.hosts.remove(&id("a"));
+    let plan = replace(&three_voters(), &picture, "a", None);
+    let steps = plan.content.steps.iter().map(|step| step.id.0.as_str());
+    assert_eq!(Vec::from_iter(steps.filter(|step| step.ends_with("/a"))), ["hand-over/a", "remove-member/a"]);
+}
+
+#[test]
 fn a_standby_steps_in_only_where_the_spread_is_kept() {
     for cap in [1, 2] {
         let mut picture = built();
