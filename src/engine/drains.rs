@@ -29,10 +29,8 @@ impl Engine {
             Ok(server) => server.empty_dirs_on(&host.name).await.map_err(|error| error.to_string()),
             Err(why) => Err(why.clone()),
         };
-        let each: Vec<_> = stream::iter(Vec::from_iter(drained.iter().map(read)))
-            .buffered(PARALLEL_READS)
-            .collect()
-            .await;
+        let each: Vec<_> =
+            stream::iter(Vec::from_iter(drained.iter().map(read))).buffered(PARALLEL_READS).collect().await;
         let (mut lost, mut unknown, mut cause) = (Vec::new(), Vec::new(), String::new());
         for (host, found) in drained.iter().zip(each) {
             match found {

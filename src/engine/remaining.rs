@@ -39,7 +39,6 @@ impl Engine {
             problem.cause.as_deref().is_some_and(lacks_pod_network)
                 && subject.spec.setup.network.pod_network != PodNetwork::Bridge
         };
-        let mut unmet = plan.troubles.clone();
         for problem in verdict::judge(&cluster, Ok(&health), false, Timestamp::now()).problems {
             let remedy = match problem.remedy.next {
                 Some(Next::Apply) => {
@@ -56,10 +55,9 @@ impl Engine {
                 plan.troubles.push(said.clone());
             }
             if problem.severity != Severity::Warning && !is_expected(&problem) {
-                unmet.push(said);
+                plan.unmet.push(said);
             }
         }
-        plan.unmet.extend(unmet);
         Ok(())
     }
 

@@ -178,7 +178,7 @@ impl Judge<'_> {
         }
         for found in &etcd.disagreements {
             let remedy = match found.kind {
-                Dispute::WipedHost | Dispute::MemberRemoved => {
+                Dispute::WipedHost | Dispute::MemberRemoved if quorum.holds() => {
                     Remedy::run(Next::Apply).and("It joins the host anew")
                 }
                 _ => Remedy::by_hand(&found.remedy),

@@ -21,6 +21,7 @@ use crate::model::etcd::{EtcdReport, Member, MemberState};
 use crate::model::ids::{ClusterId, HostId};
 use crate::model::log_set::LogSet;
 use crate::model::remedy::Next;
+use crate::model::remedy::complete;
 use crate::model::text::{age, list, or_dash, size};
 use crate::model::witness::VolumeState;
 use crate::planner::log_set::decided;
@@ -174,7 +175,13 @@ fn problem<'a>(model: &'a Model, cluster: &Cluster, problem: &Problem) -> Row<'a
         key: problem.summary.clone(),
         // So that the key that it names works on it.
         host: host.and_then(|id| Some(model.hosts.items.get_key_value(&id)?.0)),
-        details: vec![("Problem", problem.detail()), ("Remedy", problem.remedy.text(&cluster.id.name))],
+        details: vec![
+            ("Problem", problem.detail()),
+            (
+                "Remedy",
+                complete(&problem.remedy.text(&cluster.id.name), &cluster.id, &model.place.home_namespace),
+            ),
+        ],
         ..Row::line(tone, format!("{sign} {}: {keys}", problem.summary))
     }
 }
