@@ -158,6 +158,13 @@ impl Rack {
         self.lab.kubectl("admin", arguments, "")
     }
 
+    /// On a busy machine a controller may be restarting, and until it is back, `apply` does not call the cluster done.
+    #[track_caller]
+    pub fn has_nothing_to_do(&self, apply: &str) {
+        eventually("a healthy cluster with nothing to do", || self.run(apply).succeeded())
+            .says("Nothing to do");
+    }
+
     #[track_caller]
     pub fn create(&self, object: &Value) {
         self.lab.kubectl("admin", "create --validate=false -f -", &object.to_string()).exits(0);

@@ -266,7 +266,7 @@ fn one_host_with_extra_flags_stays_closed_and_lets_its_pods_end_as_it_shuts_down
     rack.kubectl("label node node-1 node-restriction.kubernetes.io/a=b --as=system:node:node-1 --as-group=system:nodes")
         .exits(1)
         .says("is not allowed to modify labels");
-    rack.run("apply edge --yes").exits(0).says("Nothing to do");
+    rack.has_nothing_to_do("apply edge");
 
     let own = with(json!({"authentication-config": "/etc/own.yaml"}));
     rack.run_file("apply --yes", &own).exits(3).says("/etc/own.yaml, the authentication-config, is missing");

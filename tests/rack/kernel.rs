@@ -90,7 +90,7 @@ fn is_prepared(rack: &Rack) {
     assert_eq!([SWAP, MODULES, FORWARDING].map(|script| on(rack, script)), ["", "br_netfilter overlay", "1"]);
     assert_eq!(on(rack, "sysctl -n net.bridge.bridge-nf-call-iptables"), "1");
     eventually("a healthy cluster", || rack.run("status edge").succeeded());
-    rack.run(&format!("apply edge --yes {SLOW}")).exits(0).says("Nothing to do");
+    rack.has_nothing_to_do(&format!("apply edge {SLOW}"));
 }
 
 fn is_rebooted(rack: &Rack) {

@@ -70,7 +70,7 @@ fn is_a_working_cluster(rack: &Rack) {
 
 fn nothing_to_do_restarts_nothing(rack: &Rack) {
     let before = ALL.map(fingerprint);
-    rack.run("apply -f edge.yaml --yes").exits(0).says("Nothing to do");
+    rack.has_nothing_to_do("apply -f edge.yaml");
     assert_eq!(ALL.map(fingerprint), before);
 }
 
@@ -131,7 +131,7 @@ fn survives_losing_power(rack: &Rack) {
     rack.kubectl("get configmap before after").exits(0);
     assert_eq!(rack.fetch("near", "far"), "node-5");
     eventually("a healthy cluster", || rack.run("status edge").succeeded());
-    rack.run("apply edge --yes").exits(0).says("Nothing to do");
+    rack.has_nothing_to_do("apply edge");
 }
 
 fn is_destroyed_from_the_console(rack: &Rack) {

@@ -107,7 +107,7 @@ fn one_apply_brings_a_released_cluster_up_to_date_under_load() {
     assert!(silence.as_secs() < 8);
     assert_eq!(rack.fetch("shop", "shop"), "node-4");
 
-    rack.run("apply edge --yes").exits(0).says("Nothing to do");
+    rack.has_nothing_to_do("apply edge");
     defaults::are_in_force(rack);
     rack.run("certs edge").exits(0);
 }

@@ -129,7 +129,7 @@ impl Soak {
             let newest = self.plans().split_off(earlier).pop().filter(|_| ended.code != Some(3));
             next = match newest {
                 Some(plan) if plan["phase"] == "done" => return,
-                Some(plan) => format!("resume {}", plan["name"].as_str().unwrap()),
+                Some(plan) => format!("resume {} --confirm edge", plan["name"].as_str().unwrap()),
                 None => command.into(),
             };
         }

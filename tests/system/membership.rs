@@ -107,7 +107,7 @@ fn a_host_that_returns_disturbs_nothing(lab: &Built) {
     lab.run("status edge").exits(0);
     lab.run("explain lab-02").exits(0).says("was removed while down");
 
-    lab.run("apply edge --yes").exits(0).says("is still to be reset: lab-01");
+    lab.run("apply edge --yes").exits(0).says("has the cluster's keys: lab-01");
     assert!(has_data_aside(lab, "lab-02") && lab.processes("lab/hosts/lab-02/").is_empty());
 }
 

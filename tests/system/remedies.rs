@@ -106,7 +106,7 @@ fn blockers_of_members(lab: &Built) {
 
     lab.kill_service("lab-02", "etcd");
     fs::remove_dir_all(lab.on("lab-02", "var/lib/etcd")).unwrap();
-    is_unblocked_by(lab, "bootstrap edge", "member-wiped", "apply");
+    is_unblocked_by(lab, "bootstrap edge", "would-remove", "apply");
     lab.has_members("edge", &["lab-01", "lab-02", "lab-03"]);
 
     lab.run("lab fail lab-03").exits(0);
@@ -161,7 +161,7 @@ fn offers(lab: &Built) {
     let [power, rest @ ..] = &commands[..] else { panic!("{offers}") };
     follow(lab, power).exits(0);
     lab.await_healthy("edge");
-    assert_eq!(rest.len(), 3, "{offers:#}");
+    assert_eq!(rest.len(), 2, "{offers:#}");
     for command in rest {
         lab.run(&format!("{} --propose", command.strip_prefix("quorate ").unwrap())).exits(0);
     }

@@ -173,7 +173,8 @@ fn a_recovery_is_not_resumed_once_the_quorum_is_back(lab: &Built, recover: &str)
     fs::remove_file(in_the_way).unwrap();
     switch("recover");
     eventually("a quorum", || lab.etcdctl("lab-01", "get none").succeeded());
-    lab.run(&format!("resume {}", failed["name"].as_str().unwrap())).says("has its quorum back");
+    lab.run(&format!("resume {} --confirm edge", failed["name"].as_str().unwrap()))
+        .says("has its quorum back");
     lab.etcdctl("lab-02", "get none").exits(0);
     switch("fail");
 }

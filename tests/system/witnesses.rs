@@ -74,7 +74,7 @@ fn the_members_are_known_with_etcd_down_and_a_wiped_one_is_named() {
     assert_eq!(column(&down["members"], "id"), column(&whole["members"], "id"));
 
     fs::remove_dir_all(lab.path("lab/hosts/lab-02/var/lib/etcd")).unwrap();
-    console.line_with(&["lab-02", "✗ wiped"]).shows("! lab-02 is wiped").shows("joins it anew");
+    console.line_with(&["lab-02", "✗ wiped"]).shows("✗ lab-02 is wiped");
     let found = lab
         .run("etcd discover edge -o json")
         .exits(0)

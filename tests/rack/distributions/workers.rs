@@ -80,7 +80,7 @@ pub fn join(rack: &Rack) {
     assert_eq!(rack.ready_nodes().len(), 9);
     // The hosts that were there get the mirror too, and nothing is left to restart containerd for.
     on("node-4", "grep -q 192.0.2.11:5000 /etc/containerd/certs.d/_default/hosts.toml");
-    rack.run("apply -f edge.yaml --yes").exits(0).says("Nothing to do");
+    rack.has_nothing_to_do("apply -f edge.yaml");
 }
 
 pub fn keep_their_own_settings(rack: &Rack) {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{SEALED, place};
 use crate::support::fetched::helm;
-use crate::support::{Lab, Load, Output, spec};
+use crate::support::{Lab, Load, Output, eventually, spec};
 
 const WORD: &str = "the-apps-own-password";
 
@@ -24,9 +24,12 @@ fn edition(lab: &Lab) -> String {
 
 /// The hosts run on.
 fn forget_the_cluster(lab: &Lab) {
+    lab.manage("annotate quoratecluster edge quorate.dev/allow-deletion=true");
     lab.manage(r#"patch quoratecluster edge --type=merge -p {"metadata":{"finalizers":null}}"#);
     lab.manage("delete quoratecluster,quorateplan,lease --all");
-    lab.manage("delete secrets -l quorate.dev/cluster=edge");
+    let secrets =
+        || lab.kubectl("lab/kubeconfig", "delete secrets -l quorate.dev/cluster=edge", "").succeeded();
+    eventually("the policy to miss the cluster", secrets);
     lab.manage("delete secret s3 --ignore-not-found");
     lab.manage(r#"patch bmh lab-01 --type=merge -p {"spec":{"consumerRef":null}}"#);
 }
