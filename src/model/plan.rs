@@ -139,6 +139,23 @@ impl Subject {
         Self { cluster, uid, spec: written.spec, from_file: true, generation, sip: written.sip }
     }
 
+    /// The command that does `verb` with this very spec. A cluster's name would stand for the stored one.
+    pub fn command(&self, verb: &str) -> String {
+        let name = &self.cluster.name;
+        if self.from_file {
+            format!("quorate {verb} -f FILE")
+        } else if self.sip.is_some() {
+            format!("quorate {verb} sipcluster/{name}")
+        } else {
+            format!("quorate {verb} {name}")
+        }
+    }
+
+    /// The remedy where only `apply` may do what the spec asks.
+    pub fn use_apply(&self) -> String {
+        format!("Use `{}`", self.command("apply"))
+    }
+
     /// Whether `stored` has this spec already.
     pub fn is_stored_as(&self, stored: &Cluster) -> bool {
         let same_services = self

@@ -210,7 +210,10 @@ impl Site<'_> {
         faults.extend(named(&|place| *self.contact(place) == Contact::NoDriver).map(|hosts| {
             Obstacle::NoHostDriver.blocks(
                 format!("a loopback address is reached only in this machine's lab, which leaves out {hosts}"),
-                "Check QUORATE_HOME, or use `quorate schedule` to claim the hosts and give them roles",
+                format!(
+                    "Check QUORATE_HOME, or use `{}` to claim the hosts and give them roles",
+                    self.subject.command("schedule")
+                ),
             )
         }));
         faults.extend(named(&|place| *self.contact(place) == Contact::NotAsked).map(|hosts| {

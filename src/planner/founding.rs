@@ -110,7 +110,7 @@ fn member_departures(
     } else if !intent.builds() {
         blockers.push(Obstacle::WouldRemove.blocks(
             format!("etcd has the members {members}, which a {intent} never changes"),
-            "Use `quorate apply`",
+            subject.use_apply(),
         ));
     }
     blockers

@@ -139,7 +139,7 @@ pub fn plan(
         let names = list(work.removals().map(|removal| &removal.host.name));
         return Err(Obstacle::WouldRemove.blocks(
             format!("this would remove {names} from etcd, and bootstrap never removes anything"),
-            "Use `quorate apply`",
+            subject.use_apply(),
         ));
     }
 

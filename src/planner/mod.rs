@@ -297,13 +297,16 @@ fn refusal(subject: &Subject, intent: Intent, picture: &Picture, releases: &[Rel
     } else if intent == Intent::Bootstrap && subject.sip.is_some() {
         Some(Obstacle::NotBuildable.blocks(
             format!("{name} is a SIPCluster, which only labels hosts for Cluster API"),
-            "Use `quorate schedule`, or `quorate convert` to make it a cluster that Quorate builds",
+            format!(
+                "Use `{}`. To make it a cluster that Quorate builds, give its file to `quorate convert FILE`",
+                subject.command("schedule")
+            ),
         ))
     } else if intent == Intent::Bootstrap && !releases.is_empty() {
         let hosts = list(releases.iter().map(|release| &release.host.name));
         Some(Obstacle::WouldRemove.blocks(
             format!("this would release {hosts}, and bootstrap never removes anything"),
-            "Use `quorate apply`",
+            subject.use_apply(),
         ))
     } else {
         None

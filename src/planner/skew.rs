@@ -48,11 +48,7 @@ pub fn blockers(subject: &Subject, intent: Intent, picture: &Picture, founding: 
         }
         refuse(
             format!("this would upgrade {product} to {to}, and bootstrap never upgrades anything"),
-            if subject.from_file {
-                "Give the same file to `quorate apply -f`".to_owned()
-            } else {
-                format!("Use `quorate apply {name}`")
-            },
+            subject.use_apply(),
         )
     };
     Product::ALL.into_iter().filter_map(objection).collect()

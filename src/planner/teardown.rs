@@ -42,7 +42,7 @@ pub fn plan(
         leaving.blockers.extend((!names.is_empty()).then(|| {
             Obstacle::WouldRemove.blocks(
                 format!("{names} must be drained and reset first, which a {intent} never does"),
-                "Use `quorate apply`",
+                subject.use_apply(),
             )
         }));
         return leaving;
@@ -78,7 +78,7 @@ pub fn plan(
     if intent == Intent::Bootstrap && !leaving.hosts.is_empty() {
         let names = list(leaving.hosts.keys().map(|host| &host.name));
         let detail = format!("this would drain {names}, and bootstrap never removes anything");
-        leaving.blockers.push(Obstacle::WouldRemove.blocks(detail, "Use `quorate apply`"));
+        leaving.blockers.push(Obstacle::WouldRemove.blocks(detail, subject.use_apply()));
     }
     leaving
 }

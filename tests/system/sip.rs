@@ -8,6 +8,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
 use crate::support::bmc::{PASSWORD, Redfish};
+use crate::support::runbook::commands_in;
 use crate::support::{Lab, Load, Output, Terminal, column, eventually, items, samples};
 
 const LABEL: &str = "sip.airshipit.org/cluster-name";
@@ -85,7 +86,12 @@ fn a_stored_sipcluster_is_labelled_reported_on_and_released() {
     lab.manage(
         r#"patch sipcluster sub --type=merge -p {"spec":{"nodes":{"ControlPlane":{"count":{"active":3}}}}}"#,
     );
-    lab.run("bootstrap sipcluster/sub --yes").exits(3).says("only labels hosts");
+    let refused = lab.run("bootstrap sipcluster/sub --yes").exits(3).says("only labels hosts");
+    let advice = commands_in(&refused.stdout);
+    let [schedule, convert] = &advice[..] else { panic!("{refused:?}") };
+    lab.run(schedule.trim_start_matches("quorate ")).exits(3).says("Plan to schedule SIPCluster sub");
+    fs::write(lab.path("FILE"), lab.manage("get sipcluster sub -o yaml").stdout).unwrap();
+    lab.run(convert.trim_start_matches("quorate ")).exits(0).says("kind: QuorateCluster");
 
     // S10: this operator cannot list the hosts of other namespaces, where some may be labelled already.
     lab.run(&format!("schedule sub --yes {}", lab.as_user("local", Some("quorate-operator"))))

@@ -260,7 +260,7 @@ impl Survey {
         if let Some(part) = self.work.parts.iter().find(alters).filter(|_| inputs.intent == Intent::Bootstrap)
         {
             let detail = format!("this would change or remove {}, which bootstrap never does", part.name);
-            plan.blockers.push(Obstacle::WouldRemove.blocks(detail, "Use `quorate apply`"));
+            plan.blockers.push(Obstacle::WouldRemove.blocks(detail, inputs.subject.use_apply()));
         }
         plan.blockers.extend(self.blockers);
         plan.warnings.extend(self.warnings);

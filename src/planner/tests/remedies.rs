@@ -104,7 +104,7 @@ fn bootstrap_points_to_apply_only_for_an_upgrade_that_apply_makes() {
     assert_eq!(remedy(&next), "Use `quorate apply edge`");
     assert_eq!(obstacles(&plan(&next, Intent::Apply, &settled())), []);
     // The stored spec, which a name stands for, does not have the file's version.
-    assert!(remedy(&Subject { from_file: true, ..next }).contains("`quorate apply -f`"));
+    assert_eq!(remedy(&Subject { from_file: true, ..next }), "Use `quorate apply -f FILE`");
     assert!(remedy(&wanting("kubernetes", "1.36.5")).starts_with("Set versions.kubernetes to 1.35."));
 }
 
