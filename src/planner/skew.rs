@@ -24,7 +24,7 @@ pub fn blockers(subject: &Subject, intent: Intent, picture: &Picture, founding: 
             .versions?
             .of(product)
             .filter(|to| intent.follows_spec() && (oldest, newest) != (*to, *to))?;
-        let (field, name) = (product.field(), &subject.cluster.name);
+        let field = product.field();
         let refuse = |detail, remedy| Some(Obstacle::VersionChange.blocks(detail, remedy));
         if phase(picture) < ClusterPhase::Built {
             return refuse(
