@@ -5,8 +5,10 @@ use serde_json::json;
 
 use crate::bed::{Rack, boot_nodes, cluster, each, host, on};
 use crate::lifetime::ALL;
+use crate::metal3::set_state;
+use crate::runbooks::follow;
 use crate::support::built::agree;
-use crate::support::{Output, Writer, eventually};
+use crate::support::{Output, Writer, column, eventually};
 
 const ENDPOINT: &str = "https://192.0.2.100:6443";
 
@@ -79,6 +81,13 @@ pub fn is_restored_in_place(rack: &Rack) {
     assert_eq!(rack.fetch("near", "far"), "node-5");
 }
 
+#[track_caller]
+fn blocker(rack: &Rack, command: &str, reason: &str) -> String {
+    let blockers = rack.run(&format!("{command} --yes -o json")).exits(3).json()["blockers"].take();
+    assert_eq!(column(&blockers, "reason"), [reason], "{blockers:#}");
+    column(&blockers, "remedy").remove(0)
+}
+
 fn holds_the_address(name: &str) -> bool {
     on(name, "ip address").contains("192.0.2.100/")
 }
@@ -103,7 +112,9 @@ fn members_are_replaced_and_a_wiped_cluster_is_restored_on_other_hosts() {
 
     add(&rack, &[5]);
     host(&["off", "node-2"]).exits(0);
-    rack.run("replace edge node-2 --yes").exits(0);
+    // Someone has had Metal3 deprovision it.
+    set_state(&rack, "node-2", "available");
+    follow(&rack, &blocker(&rack, "apply edge", "member-wiped"), "replace").exits(0);
     assert_eq!(has_members(&rack, [3, 4, 5]), id);
     writer.goes_on();
 
@@ -115,6 +126,8 @@ fn members_are_replaced_and_a_wiped_cluster_is_restored_on_other_hosts() {
     assert_eq!(has_members(&rack, [4, 5, 6]), id);
 
     a_host_that_returns_disturbs_nothing(&rack);
+    rack.lab.manage("annotate bmh node-4 quorate.dev/ssh-pin-");
+    follow(&rack, &blocker(&rack, "replace edge node-4", "no-host-driver"), "apply").exits(0);
     // A healthy member makes way for the host that has just been reset.
     rack.run("replace edge node-4 --yes").exits(0).says("✓ node-4: stop serving the API");
     assert_eq!(has_members(&rack, [1, 5, 6]), id);

@@ -9,7 +9,7 @@ use crate::bed::{Rack, boot, cluster, host, on};
 use crate::preflight::add_user;
 use crate::support::{Output, eventually};
 
-fn set_state(rack: &Rack, name: &str, state: &str) {
+pub fn set_state(rack: &Rack, name: &str, state: &str) {
     let provisioning = json!({"state": state, "ID": "id"});
     let hardware =
         json!({"cpu": {"arch": std::env::consts::ARCH}, "nics": [{"name": "eth0", "ip": "192.0.2.11"}]});

@@ -43,6 +43,20 @@ fn is_healthy(rack: &Rack) {
     eventually("a healthy cluster", || rack.run("status edge").succeeded());
 }
 
+/// The command between backticks that begins so.
+#[track_caller]
+pub fn advised(remedy: &str, beginning: &str) -> String {
+    let found = remedy.split('`').skip(1).step_by(2).find(|command| command.starts_with(beginning));
+    found.unwrap_or_else(|| panic!("{remedy:?} does not advise {beginning}")).to_owned()
+}
+
+/// Runs the command of Quorate's that a remedy advises for `verb`.
+#[track_caller]
+pub fn follow(rack: &Rack, remedy: &str, verb: &str) -> Output {
+    let command = advised(remedy, &format!("quorate {verb}"));
+    rack.run(&format!("{} --yes", command.trim_start_matches("quorate ")))
+}
+
 fn the_endpoint_counts(rack: &Rack) {
     is_healthy(rack);
     on("node-1", "systemctl stop quorate-haproxy");
