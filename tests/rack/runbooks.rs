@@ -2,11 +2,12 @@
 
 use std::process::Command;
 
+use rustix::process::Signal;
 use serde_json::json;
 
 use crate::bed::{IMAGE, Rack, Stage, boot_nodes, example, host, on};
 use crate::support::runbook::Runbook;
-use crate::support::{Output, Terminal, column, eventually};
+use crate::support::{Output, Terminal, column, eventually, items};
 
 const HOSTS: &str = "name,address,rack,class\nnode-1,192.0.2.11,r1,control\nnode-2,192.0.2.12,r2,compute\nnode-4,192.0.2.14,r1,compute\n";
 
@@ -23,6 +24,8 @@ fn a_node_fails_and_then_the_management_api_is_lost() {
     rack.save_kubeconfig("edge");
     let stages: &[(&str, Stage)] = &[
         ("the endpoint", the_endpoint_counts),
+        ("edits by hand", edits_by_hand_are_mended_as_advised),
+        ("a host with no pin", an_engine_waits_for_a_person),
         ("a node", a_not_ready_node),
         ("the management API", a_lost_management_api),
     ];
@@ -55,6 +58,59 @@ pub fn advised(remedy: &str, beginning: &str) -> String {
 pub fn follow(rack: &Rack, remedy: &str, verb: &str) -> Output {
     let command = advised(remedy, &format!("quorate {verb}"));
     rack.run(&format!("{} --yes", command.trim_start_matches("quorate ")))
+}
+
+/// The remedy of the finding that has this text, or else all the findings.
+fn finding(rack: &Rack, detail: &str) -> Result<String, String> {
+    let findings = rack.run("doctor edge -o json").json()["findings"].take();
+    let found = items(&findings).iter().find(|finding| finding["detail"].as_str().unwrap().contains(detail));
+    found.map(|finding| finding["remedy"].as_str().unwrap().to_owned()).ok_or(format!("{findings:#}"))
+}
+
+#[track_caller]
+fn is_mended(rack: &Rack, detail: &str, mend: impl Fn(&str)) {
+    mend(&eventually(detail, || finding(rack, detail)));
+    eventually("the finding to go", || finding(rack, detail).map_or(Ok(()), Err));
+}
+
+fn an_engine_waits_for_a_person(rack: &Rack) {
+    rack.lab.manage("annotate bmh node-2 quorate.dev/ssh-pin-");
+    // An engine plans only when the spec has changed.
+    rack.lab.manage(r#"patch quoratecluster edge --type=merge -p {"spec":{"backups":{"keep":9}}}"#);
+    let mut engine = rack.start("run");
+    let remedy = engine.says("before a person has");
+    engine.signal(Signal::TERM);
+    engine.finish().exits(0);
+    let propose = advised(&remedy, "quorate apply");
+    let plan = rack.run(&format!("{} -o json", propose.trim_start_matches("quorate "))).exits(0).json();
+    rack.run(&format!("approve {}", plan["name"].as_str().unwrap())).exits(0);
+    rack.lab.manage("get bmh node-2 -o yaml").says("quorate.dev/ssh-pin");
+    is_healthy(rack);
+}
+
+fn edits_by_hand_are_mended_as_advised(rack: &Rack) {
+    let kubectl = |remedy: &str| {
+        rack.kubectl(advised(remedy, "kubectl").trim_start_matches("kubectl ")).exits(0);
+    };
+    rack.lab.manage("label bmh node-2 --overwrite rack=r3");
+    is_mended(rack, "r3", kubectl);
+
+    // As a plan leaves it that is cancelled during a drain.
+    rack.kubectl("cordon node-2").exits(0);
+    rack.kubectl("annotate node node-2 quorate.dev/cordoned=true").exits(0);
+    is_mended(rack, "left node-2 cordoned", kubectl);
+
+    on("node-1", r#"sed -i 's|script "/[^ ]*|script "/absent|' /etc/quorate/keepalived.conf"#);
+    is_mended(rack, "would keep the virtual address", |remedy| {
+        follow(rack, remedy, "apply").exits(0);
+    });
+
+    on("node-1", "echo damaged >/etc/quorate/services/quorate-kube-scheduler.service");
+    is_mended(rack, "its record in /etc/quorate/services is damaged", |remedy| {
+        on("node-1", &advised(remedy, "systemctl"));
+        follow(rack, remedy, "apply").exits(0);
+    });
+    is_healthy(rack);
 }
 
 fn the_endpoint_counts(rack: &Rack) {
