@@ -6,7 +6,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::bed::{IMAGE, Rack, Stage, boot_nodes, example, host, on};
-use crate::support::runbook::Runbook;
+use crate::support::runbook::{Runbook, quoted};
 use crate::support::{Output, Terminal, column, eventually, items};
 
 const HOSTS: &str = "name,address,rack,class\nnode-1,192.0.2.11,r1,control\nnode-2,192.0.2.12,r2,compute\nnode-4,192.0.2.14,r1,compute\n";
@@ -46,18 +46,10 @@ fn is_healthy(rack: &Rack) {
     eventually("a healthy cluster", || rack.run("status edge").succeeded());
 }
 
-/// The command between backticks that begins so.
-#[track_caller]
-pub fn advised(remedy: &str, beginning: &str) -> String {
-    let found = remedy.split('`').skip(1).step_by(2).find(|command| command.starts_with(beginning));
-    found.unwrap_or_else(|| panic!("{remedy:?} does not advise {beginning}")).to_owned()
-}
-
 /// Runs the command of Quorate's that a remedy advises for `verb`.
 #[track_caller]
 pub fn follow(rack: &Rack, remedy: &str, verb: &str) -> Output {
-    let command = advised(remedy, &format!("quorate {verb}"));
-    rack.run(&format!("{} --yes", command.trim_start_matches("quorate ")))
+    rack.run(&format!("{verb} {} --yes", quoted(remedy, &format!("quorate {verb}"))))
 }
 
 /// The remedy of the finding that has this text, or else all the findings.
@@ -81,8 +73,7 @@ fn an_engine_waits_for_a_person(rack: &Rack) {
     let remedy = engine.says("before a person has");
     engine.signal(Signal::TERM);
     engine.finish().exits(0);
-    let propose = advised(&remedy, "quorate apply");
-    let plan = rack.run(&format!("{} -o json", propose.trim_start_matches("quorate "))).exits(0).json();
+    let plan = rack.run(&format!("{} -o json", quoted(&remedy, "quorate"))).exits(0).json();
     rack.run(&format!("approve {}", plan["name"].as_str().unwrap())).exits(0);
     rack.lab.manage("get bmh node-2 -o yaml").says("quorate.dev/ssh-pin");
     is_healthy(rack);
@@ -90,7 +81,7 @@ fn an_engine_waits_for_a_person(rack: &Rack) {
 
 fn edits_by_hand_are_mended_as_advised(rack: &Rack) {
     let kubectl = |remedy: &str| {
-        rack.kubectl(advised(remedy, "kubectl").trim_start_matches("kubectl ")).exits(0);
+        rack.kubectl(quoted(remedy, "kubectl")).exits(0);
     };
     rack.lab.manage("label bmh node-2 --overwrite rack=r3");
     is_mended(rack, "r3", kubectl);
@@ -107,7 +98,7 @@ fn edits_by_hand_are_mended_as_advised(rack: &Rack) {
 
     on("node-1", "echo damaged >/etc/quorate/services/quorate-kube-scheduler.service");
     is_mended(rack, "its record in /etc/quorate/services is damaged", |remedy| {
-        on("node-1", &advised(remedy, "systemctl"));
+        on("node-1", &format!("systemctl {}", quoted(remedy, "systemctl")));
         follow(rack, remedy, "apply").exits(0);
     });
     is_healthy(rack);

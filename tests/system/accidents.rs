@@ -5,7 +5,7 @@ use std::fs;
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::support::runbook::commands_in;
+use crate::support::runbook::{commands_in, quoted};
 use crate::support::{Built, Etcd, Lab, Load, Output, Terminal, column, eventually, spec};
 
 #[test]
@@ -95,7 +95,7 @@ fn the_inventory_disagrees(lab: &Built) {
         lab.run(&format!("{command} edge")).says("but the inventory gives it the address 127.0.0.9");
     }
     let remedy = column(&lab.json("status edge")["problems"], "remedy").remove(0);
-    lab.manage(remedy.split('`').nth(1).unwrap().trim_start_matches("kubectl "));
+    lab.manage(quoted(&remedy, "kubectl"));
     lab.manage("label bmh lab-01 --overwrite rack=r1");
     assert_eq!(lab.json("status edge")["problems"], json!([]));
 }

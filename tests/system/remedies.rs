@@ -8,7 +8,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::support::built::newer_etcd;
-use crate::support::runbook::commands_in;
+use crate::support::runbook::{commands_in, quoted};
 use crate::support::{Background, Built, Etcd, Lab, Load, Output, eventually, items, spec};
 
 /// Runs a command as it was printed, answering its questions.
@@ -236,7 +236,7 @@ fn a_voter_that_was_added_by_hand(lab: &Built) {
     etcd.says("ready to serve client requests");
 
     let remedy = blocker(lab, "replace edge lab-04", "out-of-date");
-    let removal = remedy.as_str().unwrap().split('`').nth(1).unwrap().trim_start_matches("etcdctl ");
+    let removal = quoted(remedy.as_str().unwrap(), "etcdctl");
     eventually("etcd to let it go", || lab.etcdctl("lab-01", removal).succeeded());
     etcd.finish();
     lab.run("replace edge lab-04 --yes").exits(0);

@@ -10,6 +10,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::{SEALED, place, snapshot_status};
+use crate::support::runbook::quoted;
 use crate::support::{Lab, Load, column, items, spec};
 
 const SERVE: &str = "run --listen 127.0.0.1:0";
@@ -20,13 +21,12 @@ fn with_backups(backups: Value) -> Value {
     file
 }
 
-/// What is printed between the first pair of backticks of the doctor's remedy for backups, without `quorate`.
+/// The arguments of the command that the doctor advises for backups.
 fn advised(lab: &Lab, problem: &str) -> String {
     let findings = lab.run("doctor edge -o json").exits(1).json()["findings"].take();
     let found = items(&findings).iter().find(|finding| finding["check"] == "backups").unwrap();
     assert!(found["detail"].as_str().unwrap().contains(problem), "{found}");
-    let command = found["remedy"].as_str().unwrap().split('`').nth(1).unwrap();
-    format!("{} --yes", command.strip_prefix("quorate ").unwrap())
+    format!("{} --yes", quoted(found["remedy"].as_str().unwrap(), "quorate"))
 }
 
 #[test]

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::data::{Bed, claim, custom, definition, workload};
 use super::{config_map, set, write};
+use crate::support::runbook::quoted;
 use crate::support::{Lab, Output, column, spec};
 
 /// The text of a plan's only blocker.
@@ -14,13 +15,6 @@ fn blocked(run: Output, reason: &str) -> String {
     let blockers = run.exits(3).json()["blockers"].take();
     assert_eq!(column(&blockers, "reason"), [reason], "{blockers}");
     column(&blockers, "detail").concat() + ". " + &column(&blockers, "remedy").concat()
-}
-
-/// The arguments of the command that a remedy quotes.
-#[track_caller]
-pub fn quoted<'a>(remedy: &'a str, program: &str) -> &'a str {
-    let command = remedy.split('`').find_map(|piece| piece.strip_prefix(program)?.strip_prefix(' '));
-    command.unwrap_or_else(|| panic!("no {program} in {remedy}"))
 }
 
 const TRY: &str = "--yes -o json";

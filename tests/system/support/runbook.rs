@@ -19,6 +19,13 @@ pub fn commands_in(text: &str) -> Vec<String> {
     all.filter(|command| command.starts_with("quorate ")).map(str::to_owned).collect()
 }
 
+/// The arguments of the command that a remedy quotes.
+#[track_caller]
+pub fn quoted<'a>(remedy: &'a str, program: &str) -> &'a str {
+    let command = remedy.split('`').find_map(|piece| piece.strip_prefix(program)?.strip_prefix(' '));
+    command.unwrap_or_else(|| panic!("no {program} in {remedy}"))
+}
+
 impl<'a> Runbook<'a> {
     pub fn headings() -> impl Iterator<Item = &'static str> {
         TEXT.lines().filter_map(|line| line.strip_prefix("## "))
