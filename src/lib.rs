@@ -10,10 +10,21 @@ mod lab;
 
 mod engine;
 
-mod drivers;
 mod planner;
 
-mod formats;
+mod drivers;
+
+mod render;
+
+mod hostconf;
+
+mod spec;
+
+mod interop;
+
+mod manifests;
+
+mod parse;
 
 mod model;
 

@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 
-use crate::formats::inventory::Reader;
-use crate::formats::spec_file;
+use crate::interop::inventory::Reader;
 use crate::model::ids::ClusterId;
 use crate::model::plan::{Intent, Subject};
 use crate::planner::{self, Picture};
+use crate::spec::spec_file;
 
 pub struct Fleet(Picture);
 

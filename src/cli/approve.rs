@@ -11,7 +11,7 @@ use super::running::{Shown, carry_out};
 use super::session::Session;
 use crate::engine::{Engine, Error};
 use crate::model::ids::PlanId;
-use crate::model::record::{HaltAction, PlanPhase, PlanRecord};
+use crate::model::plan::record::{HaltAction, PlanPhase, PlanRecord};
 
 pub async fn approve(
     session: &Session,

@@ -29,8 +29,8 @@ use crate::drivers::artifacts::{ETCD_RELEASES, KUBERNETES_RELEASES, RUNTIME_RELE
 use crate::drivers::deadline::USUAL_STEP_SECONDS;
 use crate::drivers::machine::{agent, supervisor};
 use crate::engine::requests::{PersonRequest, UpgradeRequest, duration};
-use crate::model::selector::Selector;
-use crate::model::wishes::Wishes;
+use crate::model::plan::options::Wishes;
+use crate::model::spec::selector::Selector;
 
 const AFTER_HELP: &str = "With no command, the console opens. Each command's --help has examples.
 

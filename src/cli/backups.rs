@@ -8,21 +8,20 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::args::ApprovalArgs;
-use super::change;
 use super::exit::Exit;
 use super::names::label;
 use super::output::{self, note, say};
-use super::passphrase;
 use super::running::Shown;
 use super::session::Session;
+use super::{change, passphrase};
 use crate::drivers::backup::{Entry, Location};
 use crate::drivers::kube::Scope;
 use crate::engine::backups::{BackupSettings, Listing, Stores};
 use crate::engine::{Engine, Error, Target, TargetKind};
-use crate::formats::{backup_text, table};
 use crate::model::backup::{BackupName, Manifest, Occasion};
 use crate::model::plan::Intent;
 use crate::model::text::{age, count, or_dash, size};
+use crate::render::{backup, table};
 
 #[derive(Args)]
 pub struct BackupFlags {
@@ -122,7 +121,7 @@ async fn stores(session: &Session, cluster: Option<&str>) -> (Stores, Option<Str
 pub async fn list(session: &Session, args: ListArgs) -> Result<Exit> {
     let (stores, namespace) = stores(session, args.name.as_deref()).await;
     if let Some(name) = &args.spec {
-        let cluster = backup_text::cluster(&stores.named(namespace.as_deref(), name).await?.manifest);
+        let cluster = backup::cluster(&stores.named(namespace.as_deref(), name).await?.manifest);
         if session.json() {
             output::json(&cluster)
         } else {

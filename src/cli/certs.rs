@@ -11,9 +11,9 @@ use super::output::{self, note, say};
 use super::session::Session;
 use crate::engine::requests::RenewalRequest;
 use crate::engine::{Target, TargetKind};
-use crate::formats::certificate_text;
 use crate::model::certificates::State;
 use crate::model::plan::Intent;
+use crate::render::certificates;
 
 #[derive(Args)]
 #[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
@@ -53,9 +53,9 @@ async fn show(session: &Session, name: &str) -> Result<Exit> {
     let (engine, id) = session.cluster(name).await?;
     let census = engine.certificates(&engine.cluster(&id).await?).await?;
     if session.json() {
-        output::json(&certificate_text::json(&census));
+        output::json(&certificates::json(&census));
     } else {
-        certificate_text::lines(&census).iter().for_each(|(_, line)| say(line));
+        certificates::lines(&census).iter().for_each(|(_, line)| say(line));
     }
     let mut leaves = census.sightings.iter().filter(|seen| seen.host.is_some());
     if leaves.any(|seen| ![State::Valid, State::NotServed].contains(&seen.state(census.taken_at))) {

@@ -11,9 +11,9 @@ use super::session::Session;
 use crate::engine::requests::UpgradeRequest;
 use crate::engine::{Engine, Error, Report, Target, TargetKind};
 use crate::model::ids::ClusterId;
+use crate::model::plan::options::Wishes;
+use crate::model::plan::record::PlanRecord;
 use crate::model::plan::{Blocker, Content, Intent, Plan};
-use crate::model::record::PlanRecord;
-use crate::model::wishes::Wishes;
 
 /// How many plans one command makes at most, when rivals overtake them or each leaves work for the next.
 const ATTEMPTS: usize = 8;

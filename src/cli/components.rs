@@ -12,8 +12,8 @@ use super::names::{label, target_name};
 use super::output::{self, say};
 use super::session::Session;
 use crate::engine::Error;
-use crate::formats::components::text::{self, Standing};
 use crate::model::components::set::Site;
+use crate::render::components::{self, Standing};
 
 #[derive(Args)]
 pub struct TargetFlags {
@@ -67,20 +67,20 @@ pub async fn run(session: &Session, name: Option<String>) -> Result<Exit> {
         let engine = session.engine().await?;
         let sets = engine.api.sets(&session.scope(&engine)).await?;
         match session.json() {
-            true => output::json(&json!({"sets": sets.iter().map(text::set_json).collect::<Vec<_>>()})),
-            false => text::set_rows(&sets).into_iter().for_each(say),
+            true => output::json(&json!({"sets": sets.iter().map(components::set_json).collect::<Vec<_>>()})),
+            false => components::set_rows(&sets).into_iter().for_each(say),
         }
         return Ok(Exit::Done);
     }
     let (engine, target) = session.target(&TargetArgs { name, file: None }).await?;
     let survey = engine.components(&target).await?;
-    let standings = text::standings(&survey.work, &survey.troubles);
+    let standings = components::standings(&survey.work, &survey.troubles);
     if session.json() {
         output::json(
             &json!({"target": survey.work.site, "components": standings, "warnings": survey.warnings}),
         );
     } else {
-        text::report(&survey.work, &standings).into_iter().for_each(|(_, line)| say(line));
+        components::report(&survey.work, &standings).into_iter().for_each(|(_, line)| say(line));
         survey.warnings.iter().for_each(|warning| output::note(format!("warning: {warning}")));
     }
     Ok(if standings.iter().all(Standing::is_well) { Exit::Done } else { Exit::Failed })

@@ -7,9 +7,8 @@ use anyhow::Result;
 use super::exit::Exit;
 use super::output::{self, note};
 use super::session::Session;
-use crate::engine::import::read_spec;
-use crate::engine::import::shown;
-use crate::formats::convert::convert;
+use crate::engine::import::{read_spec, shown};
+use crate::spec::convert::convert;
 
 pub async fn run(session: &Session, file: &Path, name: Option<&str>) -> Result<Exit> {
     let conversion = convert(&shown(file), &read_spec(file).await?, name)?;

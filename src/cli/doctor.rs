@@ -9,8 +9,8 @@ use super::exit::Exit;
 use super::output::{self, note, say};
 use super::session::Session;
 use crate::engine::state::new_file;
-use crate::formats::finding_text;
 use crate::model::finding::are_grave;
+use crate::render::findings;
 
 pub async fn run(session: &Session, name: &str, bundle: Option<&Path>) -> Result<Exit> {
     let bundle = bundle.map(|file| new_file(file, "--bundle")).transpose()?;
@@ -20,7 +20,7 @@ pub async fn run(session: &Session, name: &str, bundle: Option<&Path>) -> Result
     if session.json() {
         output::json(&json!({"cluster": id, "healthy": !is_grave, "findings": diagnosis.findings}));
     } else {
-        finding_text::lines(&diagnosis.findings).iter().for_each(|(_, line)| say(line));
+        findings::lines(&diagnosis.findings).iter().for_each(|(_, line)| say(line));
     }
     if let Some(file) = bundle {
         engine

@@ -10,7 +10,7 @@ use super::exit::Exit;
 use super::output::{self, note, progress, say};
 use super::session::Session;
 use crate::drivers::kube::ApiChoice;
-use crate::model::machine::API_PORT;
+use crate::model::host::machine::API_PORT;
 
 #[derive(Subcommand)]
 pub enum EmbeddedCommand {

@@ -15,8 +15,8 @@ use super::outside::{EndpointArgs, SearchArgs};
 use super::restore::{RecoverArgs, RestoreArgs};
 use super::session::Session;
 use crate::engine::{Error, Target, TargetKind};
-use crate::formats::etcd_text;
 use crate::model::plan::Intent;
+use crate::render::etcd;
 
 #[derive(Subcommand)]
 pub enum EtcdCommand {
@@ -85,7 +85,7 @@ pub async fn members(session: &Session, name: Option<&str>, args: EndpointArgs) 
     if session.json() {
         output::json(&json!(report))
     } else {
-        etcd_text::members(&report).iter().for_each(say)
+        etcd::members(&report).iter().for_each(say)
     }
     if !report.members.iter().any(|member| member.reachable == Some(true)) {
         return Err(Error::Failed(format!("no member answers. {advice}")).into());
@@ -110,7 +110,7 @@ pub async fn discover(session: &Session, name: Option<&str>, args: &SearchArgs) 
     if session.json() {
         output::json(&json!(discovery))
     } else {
-        etcd_text::discovered(&discovery).iter().for_each(say)
+        etcd::discovered(&discovery).iter().for_each(say)
     }
     discovery.warnings.iter().for_each(|warning| note(format!("warning: {warning}")));
     if discovery.incomplete {

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use crate::drivers::access::ReadOnly;
 use crate::drivers::kube::ApiError;
 use crate::engine::Error;
-use crate::formats::spec_file::SpecFileError;
+use crate::parse::file_error::SpecFileError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {

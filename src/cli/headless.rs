@@ -16,7 +16,7 @@ use super::session::Session;
 use crate::drivers::kube::{ApiChoice, Scope};
 use crate::engine::{Engine, Error, Report};
 use crate::lab::Embedded;
-use crate::model::record::{Duty, PlanRecord};
+use crate::model::plan::record::{Duty, PlanRecord};
 
 const LOOK_AT_CERTIFICATES: Duration = Duration::from_secs(10);
 

@@ -12,14 +12,14 @@ use super::import::ImportArgs;
 use super::output::{self, note, say};
 use super::session::Session;
 use crate::engine::import::read_hosts;
-use crate::formats::table;
 use crate::model::cluster::Cluster;
 use crate::model::host::{Host, Hosts, SecretsByHost};
 use crate::model::ids::ClusterId;
 use crate::model::program::brief;
-use crate::model::selector::Selector;
+use crate::model::spec::selector::Selector;
 use crate::model::text::or_dash;
-use crate::planner::{address, eligibility};
+use crate::planner::placement::{address, eligibility};
+use crate::render::table;
 
 #[derive(Subcommand)]
 pub enum HostsCommand {

@@ -13,7 +13,7 @@ use super::session::Session;
 use crate::drivers::kube::ApiError;
 use crate::drivers::kube::install::{MANIFESTS, built_in};
 use crate::engine::Error;
-use crate::formats::resources::namespace_and_name;
+use crate::parse::object::namespace_and_name;
 
 #[derive(Args)]
 pub struct InitArgs {

@@ -8,8 +8,8 @@ use super::output;
 use super::session::Session;
 use crate::engine::Error;
 use crate::engine::requests::PersonRequest;
-use crate::formats::yaml;
 use crate::model::components::set;
+use crate::parse::yaml;
 
 pub async fn run(session: &Session, name: &str, person: PersonRequest) -> Result<Exit> {
     session.access().writable()?;

@@ -12,14 +12,14 @@ use super::exit::Exit;
 use super::names::target_name;
 use super::output::{self, note, say};
 use super::session::Session;
-use crate::engine::import::read_spec;
-use crate::engine::import::shown;
+use crate::engine::import::{read_spec, shown};
 use crate::engine::{Error, Target};
-use crate::formats::etcd_text::store_state;
-use crate::formats::{log_set, table};
+use crate::interop::log_set;
 use crate::model::log_set::LogSet;
 use crate::model::plan::Intent;
 use crate::planner;
+use crate::render::etcd::store_state;
+use crate::render::table;
 
 #[derive(Subcommand)]
 pub enum LogSetCommand {

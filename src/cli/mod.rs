@@ -60,9 +60,9 @@ use crate::drivers::deadline;
 use crate::drivers::kube::install::{MANIFESTS, built_in};
 use crate::drivers::machine::{agent, supervisor};
 use crate::engine::Error;
-use crate::formats::schema;
 use crate::model::plan::Intent;
-use crate::model::record::HaltAction;
+use crate::model::plan::record::HaltAction;
+use crate::spec::schema;
 
 /// As large as the main thread's, since files from outside are parsed on these threads too.
 const STACK: usize = 8 << 20;

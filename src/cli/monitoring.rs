@@ -18,9 +18,9 @@ use tokio::time::{sleep, timeout};
 use super::output::note;
 use crate::drivers::kube::{Api, ApiError, Scope};
 use crate::engine::{Error, engine_name};
-use crate::formats::metrics::{Metric, Metrics};
-use crate::model::record::Duty;
-use crate::planner::verdict;
+use crate::model::plan::record::Duty;
+use crate::planner::doctor::verdict;
+use crate::render::metrics::{Metric, Metrics};
 
 const USUAL_PORT: u16 = 9847;
 const MOST_CLIENTS: usize = 32;

@@ -12,8 +12,8 @@ use crate::drivers::etcd::{Endpoints, TlsFiles};
 use crate::drivers::gce::{self, Compute};
 use crate::drivers::ssh::Ssh;
 use crate::engine::Error;
-use crate::engine::discovery::{Search, Source};
-use crate::model::reach::Login;
+use crate::engine::observe::discovery::{Search, Source};
+use crate::model::host::ssh::Login;
 
 #[derive(Args, Default)]
 #[command(next_help_heading = "Any etcd, as in etcdctl")]

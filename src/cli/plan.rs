@@ -9,8 +9,8 @@ use super::args::TargetArgs;
 use super::exit::Exit;
 use super::output::{self, progress, say};
 use super::session::Session;
-use crate::formats::plan_text;
 use crate::model::plan::{Intent, Obstacle, Plan};
+use crate::render::plan;
 
 #[derive(Args)]
 pub struct PlanArgs {
@@ -30,9 +30,9 @@ pub async fn run(session: &Session, args: &PlanArgs) -> Result<Exit> {
         files => (session.plan_offline(&args.target, files).await?, "From files only".to_owned()),
     };
     if session.json() {
-        output::json(&plan_text::json(&plan));
+        output::json(&plan::json(&plan));
     } else {
-        plan_text::lines(&plan, &source).iter().for_each(|(_, line)| say(line));
+        plan::lines(&plan, &source).iter().for_each(|(_, line)| say(line));
     }
     Ok(if plan.is_blocked() { Exit::Refused } else { Exit::Done })
 }

@@ -10,12 +10,12 @@ use super::running::Narrator;
 use super::session::Session;
 use crate::drivers::kube::Scope;
 use crate::engine::Error;
-use crate::engine::run_view::RunReader;
-use crate::formats::{plan_text, table};
-use crate::model::journal::Task;
+use crate::engine::queue::run_view::RunReader;
 use crate::model::plan::Plan;
-use crate::model::record::{Duty, Lease, PlanRecord};
+use crate::model::plan::journal::Task;
+use crate::model::plan::record::{Duty, Lease, PlanRecord};
 use crate::model::text::{self, age, or_dash, took};
+use crate::render::{plan, table};
 
 pub async fn run(session: &Session, name: Option<&str>, step: Option<&str>) -> Result<Exit> {
     match (name, step) {
@@ -102,7 +102,7 @@ async fn show(session: &Session, name: &str) -> Result<()> {
     let journal = RunReader::default().journal(&engine, &record).await?;
     let lease = engine.api.lease(&record.cluster()).await?;
     if session.json() {
-        let mut document = plan_text::json(&plan);
+        let mut document = plan::json(&plan);
         for (key, value) in summary(&record, lease.as_ref()).as_object().into_iter().flatten() {
             document[key] = value.clone();
         }

@@ -11,10 +11,10 @@ use super::names::host;
 use super::output::{self, say};
 use super::session::Session;
 use crate::engine::Engine;
-use crate::formats::power::status_line;
+use crate::model::host::power::{PowerAction, PowerRequest};
 use crate::model::ids::HostId;
 use crate::model::plan::Intent;
-use crate::model::power::{PowerAction, PowerRequest};
+use crate::render::power::status_line;
 
 #[derive(Subcommand)]
 pub enum PowerCommand {

@@ -10,7 +10,7 @@ use super::names::{label, target_name};
 use super::session::Session;
 use crate::engine::{Target, TargetKind};
 use crate::model::plan::Intent;
-use crate::model::wishes::Wishes;
+use crate::model::plan::options::Wishes;
 
 #[derive(Args)]
 pub struct ReplaceArgs {

@@ -11,7 +11,7 @@ use super::session::Session;
 use crate::engine::{Target, TargetKind};
 use crate::model::backup::BackupName;
 use crate::model::plan::Intent;
-use crate::model::wishes::Wishes;
+use crate::model::plan::options::Wishes;
 
 #[derive(Args)]
 pub struct RestoreArgs {

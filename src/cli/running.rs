@@ -10,12 +10,12 @@ use super::exit::Exit;
 use super::output::note;
 use super::session::Session;
 use crate::engine::{Engine, Error, Report};
-use crate::formats::plan_text;
-use crate::model::journal::{Entry, Event, Progress, TaskState};
 use crate::model::plan::Plan;
-use crate::model::record::{PlanPhase, PlanRecord};
-use crate::model::step::{Action, Step, StepId};
+use crate::model::plan::journal::{Entry, Event, Progress, TaskState};
+use crate::model::plan::record::{PlanPhase, PlanRecord};
+use crate::model::plan::step::{Action, Step, StepId};
 use crate::model::text::{count, list, took};
+use crate::render::plan;
 
 /// A plan that has been printed, and its JSON, which grows as things happen to it.
 pub struct Shown {
@@ -26,7 +26,7 @@ pub struct Shown {
 impl Shown {
     pub fn new(session: &Session, engine: &Engine, plan: Plan) -> Self {
         session.show(engine, &plan);
-        Self { document: plan_text::json(&plan), plan }
+        Self { document: plan::json(&plan), plan }
     }
 
     pub fn describe(&mut self, record: &PlanRecord) {

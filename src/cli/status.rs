@@ -11,18 +11,18 @@ use super::output::{self, say};
 use super::plans;
 use super::session::Session;
 use crate::engine::{Engine, Error};
-use crate::formats::{backup_text, certificate_text, etcd_text, table};
 use crate::model::cluster::{Cluster, ClusterPhase};
 use crate::model::health::{Health, NodeState};
 use crate::model::host::Hosts;
 use crate::model::ids::HostId;
 use crate::model::lifecycle;
+use crate::model::plan::record::{Lease, PlanPhase, PlanRecord};
 use crate::model::program::{brief, versions};
-use crate::model::record::{Lease, PlanPhase, PlanRecord};
 use crate::model::spec::Role;
 use crate::model::text::{age, list};
-use crate::planner::liveness;
-use crate::planner::verdict::{self, Problem, Verdict};
+use crate::planner::doctor::verdict::{self, Problem, Verdict};
+use crate::planner::membership::liveness;
+use crate::render::{backup, certificates, etcd, table};
 
 pub struct Status {
     cluster: Cluster,
@@ -208,13 +208,10 @@ impl Status {
         }
         if let Some(expiry) = &self.cluster.status.certificates {
             let checked = age(now.duration_since(expiry.checked_at));
-            say(format!(
-                "  certificates: {} (read {checked} ago)",
-                certificate_text::first_to_go(expiry, now)
-            ));
+            say(format!("  certificates: {} (read {checked} ago)", certificates::first_to_go(expiry, now)));
         }
         self.cluster.status.endpoint.iter().for_each(|url| say(format!("  endpoint: {url}")));
-        backup_text::status_lines(&self.cluster, now).iter().for_each(|line| say(format!("  {line}")));
+        backup::status_lines(&self.cluster, now).iter().for_each(|line| say(format!("  {line}")));
         for host in self.cluster.status.silent_since.keys() {
             say(match liveness::silent_for(&self.cluster, host, now) {
                 Some(time) => format!("  {host} has been silent for {}", age(time)),
@@ -230,7 +227,7 @@ impl Status {
             say("");
             let stale = if health.is_current(now) { "" } else { ", so it is STALE" };
             health.provenance(now).iter().for_each(|source| say(format!("This was {source}{stale}.")));
-            etcd_text::members(&health.etcd).iter().for_each(say);
+            etcd::members(&health.etcd).iter().for_each(say);
             say("");
             let rows = health.components.iter().map(|component| {
                 let state =

@@ -8,23 +8,22 @@ use super::fleet::SortBy;
 use super::form::Form;
 use super::keymap::{BINDINGS, Command, Where};
 use super::model::{Model, Typing};
-use super::panes::plans::Which;
-use super::panes::{Listing, Pane, etcd, plans};
+use super::panes::plans::{self, Which};
+use super::panes::{Listing, Pane, etcd};
 use super::preview::Job;
 use super::selection::{self, Cursor};
 use super::terminal::Request;
 use super::watched::Freshness;
 use super::{answer, command_line, mending};
 use crate::engine::Target;
-use crate::formats::plan_text::{self, Tone};
-use crate::formats::table::align;
-use crate::model::ids::PlanId;
-use crate::model::ids::{ClusterId, HostId};
+use crate::model::host::power::{PowerAction, PowerRequest};
+use crate::model::ids::{ClusterId, HostId, PlanId};
+use crate::model::plan::options::Wishes;
+use crate::model::plan::record::{HaltAction, PlanPhase};
 use crate::model::plan::{Intent, Subject};
-use crate::model::power::{PowerAction, PowerRequest};
-use crate::model::record::{HaltAction, PlanPhase};
 use crate::model::text::printable;
-use crate::model::wishes::Wishes;
+use crate::render::plan::{self, Tone};
+use crate::render::table::align;
 
 pub const READ_ONLY: &str = "This console is read-only, by --read-only, QUORATE_READ_ONLY or config.toml.";
 pub const NO_API: &str = "That takes a management API. Name one with --kubeconfig.";
@@ -236,7 +235,7 @@ pub fn plan(model: &mut Model, target: Target, intent: Intent) -> Option<Effect>
     model.notice = None;
     if model.saved.is_some() {
         let plan = Job::new(model, Subject::written(target.cluster, target.file?, None)).plan();
-        model.dialogs.push(Dialog::Page(Page::new("Plan", plan_text::lines(&plan, "From files only"))));
+        model.dialogs.push(Dialog::Page(Page::new("Plan", plan::lines(&plan, "From files only"))));
         return None;
     }
     let note = if model.runs > 0 { "waiting for the plan that is running" } else { "planning" };

@@ -13,12 +13,12 @@ use super::keymap::Command;
 use super::model::Model;
 use crate::engine::import::Import;
 use crate::engine::state::StateImport;
-use crate::formats::plan_text::{self, Tone};
 use crate::model::ids::PlanId;
 use crate::model::plan::Plan;
-use crate::model::record::{HaltAction, PlanPhase, PlanRecord};
+use crate::model::plan::record::{HaltAction, PlanPhase, PlanRecord};
 use crate::planner::import::Verdict;
 use crate::planner::state_import::Fate;
+use crate::render::plan::{self, Tone};
 
 /// Longer than the pause before a held key starts to repeat, and than that between the letters of a word.
 const REPEAT: Duration = Duration::from_millis(750);
@@ -130,7 +130,7 @@ impl Page {
         // The digest is what gets approved, so it goes in the title, where it cannot scroll away.
         let mut page = Self::new(
             format!("Plan {}", plan.content.digest().short()),
-            plan_text::lines(plan, &format!("API {}", model.place.server)),
+            plan::lines(plan, &format!("API {}", model.place.server)),
         );
         let (mut facts, mut may_run) = (Vec::new(), plan.has_work());
         if let Some(record) = record {

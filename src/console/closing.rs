@@ -11,10 +11,9 @@ use tokio::time::timeout;
 
 use super::errands::{Outcome, joined};
 use super::model::Model;
-use super::update::Ending;
-use super::update::{Msg, update};
+use super::update::{Ending, Msg, update};
 use crate::engine::Stop;
-use crate::model::record::PlanPhase;
+use crate::model::plan::record::PlanPhase;
 
 /// Work that is given up removes its half-written file, unless the disk hangs.
 const TO_TIDY: Duration = Duration::from_secs(5);

@@ -2,22 +2,21 @@
 
 use tui_input::Input;
 
-use super::actions;
 use super::dialog::{self, import_path};
 use super::effects::{Call, Effect};
 use super::errands::{self, Topic};
 use super::fleet::{Order, SortBy};
 use super::keymap::Command;
-use super::mending;
 use super::model::Model;
 use super::panes::Pane;
+use super::{actions, mending};
 use crate::drivers::kube::Scope;
-use crate::formats::table::align;
+use crate::model::host::power::PowerAction;
 use crate::model::ids::is_dns_label;
 use crate::model::plan::Intent;
-use crate::model::power::PowerAction;
-use crate::model::record::HaltAction;
+use crate::model::plan::record::HaltAction;
 use crate::model::text::{closest, list};
+use crate::render::table::align;
 
 #[derive(Clone, Copy)]
 pub enum Verb {

@@ -16,13 +16,13 @@ use super::selection::Cursor;
 use super::watched::Freshness;
 use super::{actions, answer};
 use crate::engine::Target;
-use crate::formats::plan_text::{Lines, Tone};
 use crate::model::cluster::{Cluster, ClusterPhase};
 use crate::model::ids::{HostId, PlanId, Uid};
 use crate::model::plan::Intent;
-use crate::model::record::PlanRecord;
+use crate::model::plan::record::PlanRecord;
+use crate::model::plan::step::Action;
 use crate::model::spec::Written;
-use crate::model::step::Action;
+use crate::render::plan::{Lines, Tone};
 
 pub enum Dialog {
     /// A plan is being made or fetched, or an errand is under way.

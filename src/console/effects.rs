@@ -23,15 +23,15 @@ use crate::drivers::kube::Scope;
 use crate::drivers::shell::Shell;
 use crate::engine::Target;
 use crate::engine::import::Import;
-use crate::engine::observer::Observation;
-use crate::engine::probes::{probe_endpoints, repeat_search};
 use crate::engine::state::StateImport;
+use crate::engine::watch::Observation;
+use crate::engine::watch::probes::{probe_endpoints, repeat_search};
 use crate::model::cluster::Cluster;
 use crate::model::host::Host;
+use crate::model::host::power::PowerRequest;
 use crate::model::ids::{ClusterId, HostId, PlanId};
+use crate::model::plan::record::{HaltAction, PlanRecord};
 use crate::model::plan::{Intent, Plan};
-use crate::model::power::PowerRequest;
-use crate::model::record::{HaltAction, PlanRecord};
 
 /// After a preview, the next waits this many times as long as it took, however fast hosts change.
 const PREVIEW_REST: u32 = 4;

@@ -8,8 +8,8 @@ use super::model::Model;
 use super::panes::hosts::host_address;
 use crate::model::host::{CAPI_CLUSTER_LABEL, Host, MACHINE_KIND};
 use crate::model::ids::ClusterId;
-use crate::model::selector::{Requirement, Selector, terms};
 use crate::model::spec::Role;
+use crate::model::spec::selector::{Requirement, Selector, terms};
 
 /// How many hosts are looked at to guess which label names a rack.
 const GUESS_FROM: usize = 200;

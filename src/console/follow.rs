@@ -15,18 +15,17 @@ use super::preview::{self, Job, Preview};
 use super::selection::{self, Cursor};
 use super::watched::Freshness;
 use crate::engine::TargetKind;
-use crate::engine::health::NOT_PUBLISHED;
-use crate::engine::observer::Fault;
-use crate::formats::plan_text::Tone;
+use crate::engine::controller::health::NOT_PUBLISHED;
+use crate::engine::watch::Fault;
 use crate::model::cluster::{Cluster, ClusterPhase};
 use crate::model::components::set::set_name;
 use crate::model::health::Health;
 use crate::model::ids::{ClusterId, Epoch};
 use crate::model::plan::Subject;
-use crate::model::record::Duty;
-use crate::model::record::{PlanPhase, PlanRecord};
-use crate::planner::liveness;
-use crate::planner::verdict::{self, Verdict};
+use crate::model::plan::record::{Duty, PlanPhase, PlanRecord};
+use crate::planner::doctor::verdict::{self, Verdict};
+use crate::planner::membership::liveness;
+use crate::render::plan::Tone;
 
 /// Secrets are read for this many hosts on either side of the cursor, and again after this long.
 const INSPECT_ROWS: usize = 60;

@@ -5,13 +5,14 @@ use tui_input::Input;
 
 use super::model::Model;
 use super::preview::Preview;
-use crate::formats::spec::{self, without_nulls};
 use crate::model::cluster::Cluster;
 use crate::model::ids::{ClusterId, DNS_LABEL_RULE, is_dns_label};
 use crate::model::plan::Subject;
-use crate::model::selector::Selector;
 use crate::model::spec::Written;
+use crate::model::spec::selector::Selector;
 use crate::model::text::list;
+use crate::parse::object::without_nulls;
+use crate::spec;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {

@@ -6,7 +6,7 @@ use super::dialog::{Dialog, Page};
 use super::model::{Model, Typing};
 use super::panes::Pane;
 use crate::model::plan::Intent;
-use crate::model::record::HaltAction;
+use crate::model::plan::record::HaltAction;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Command {

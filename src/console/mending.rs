@@ -10,8 +10,8 @@ use super::selection::{self, Cursor};
 use crate::engine::{Target, TargetKind};
 use crate::model::ids::HostId;
 use crate::model::plan::Intent;
+use crate::model::plan::options::{Way, Wishes};
 use crate::model::remedy::Next;
-use crate::model::wishes::{Way, Wishes};
 
 /// The flags that a `:` command takes for a plan of this intent.
 pub fn flags(intent: Intent) -> &'static [&'static str] {

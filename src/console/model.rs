@@ -22,20 +22,20 @@ use super::watched::Watched;
 use crate::drivers::access::Access;
 use crate::drivers::kube::Scope;
 use crate::engine::Target;
-use crate::engine::observer::Fault;
-use crate::engine::run_view::RunView;
-use crate::formats::inventory::Inventory;
-use crate::formats::plan_text::Tone;
+use crate::engine::queue::run_view::RunView;
+use crate::engine::watch::Fault;
+use crate::interop::inventory::Inventory;
 use crate::model::cluster::Cluster;
-use crate::model::discovery::Discovery;
+use crate::model::etcd::discovery::Discovery;
 use crate::model::etcd::{EtcdReport, Member};
 use crate::model::health::Health;
 use crate::model::host::{Host, Inspection, Machine, SecretsByHost};
 use crate::model::ids::{ClusterId, EtcdClusterId, HostId, PlanId, Uid};
 use crate::model::log_set::LogSet;
-use crate::model::record::{Duty, Lease, PlanPhase, PlanRecord};
+use crate::model::plan::record::{Duty, Lease, PlanPhase, PlanRecord};
 use crate::model::text::list;
-use crate::planner::verdict::{Problem, Verdict};
+use crate::planner::doctor::verdict::{Problem, Verdict};
+use crate::render::plan::Tone;
 
 /// Anything older than this is not shown as live.
 const FRESH_FOR: SignedDuration = SignedDuration::from_secs(5);

@@ -4,9 +4,9 @@ use super::theme::Themes;
 use crate::drivers::artifacts::Sources;
 use crate::drivers::etcd::Endpoints;
 use crate::drivers::kube::Scope;
-use crate::engine::discovery::Search;
+use crate::engine::observe::discovery::Search;
 use crate::engine::{Engine, Stop, Target};
-use crate::formats::inventory::Inventory;
+use crate::interop::inventory::Inventory;
 use crate::lab::{Embedded, Lab};
 
 pub struct Start {

@@ -6,8 +6,8 @@ use std::path::Path;
 use ratatui::style::{Modifier, Style};
 
 use crate::drivers::files;
-use crate::formats::plan_text::Tone;
-use crate::formats::yaml::decode;
+use crate::parse::yaml::decode;
+use crate::render::plan::Tone;
 
 const BUILT_IN: [(&str, &str); 4] = [
     ("dark", include_str!("../../themes/dark.toml")),

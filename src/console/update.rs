@@ -13,18 +13,18 @@ use super::preview::{self, Preview};
 use super::view::Drawn;
 use super::{fleet, input};
 use crate::drivers::shell::Shell;
-use crate::engine::observer::{Fault, Feed, Observation};
-use crate::engine::run_view::RunView;
-use crate::formats::kubectl_line::KubectlLine;
-use crate::formats::plan_text::Tone;
+use crate::engine::queue::run_view::RunView;
+use crate::engine::watch::{Fault, Feed, Observation};
 use crate::model::cluster::{Cluster, ClusterStatus};
-use crate::model::discovery::Discovery;
 use crate::model::etcd::EtcdReport;
+use crate::model::etcd::discovery::Discovery;
 use crate::model::health::Health;
 use crate::model::host::{Host, SecretsByHost};
 use crate::model::ids::{HostId, Uid};
 use crate::model::plan::Subject;
-use crate::model::record::PlanPhase;
+use crate::model::plan::record::PlanPhase;
+use crate::render::kubectl_line::KubectlLine;
+use crate::render::plan::Tone;
 
 pub enum Msg {
     Input(Event, Instant),

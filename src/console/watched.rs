@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::engine::observer::{Fault, Feed};
+use crate::engine::watch::{Fault, Feed};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Freshness {

@@ -12,18 +12,17 @@ use crate::drivers::access::Access;
 use crate::drivers::artifacts::describe_progress;
 use crate::drivers::kube::Scope;
 use crate::engine::import::{Import, read_hosts};
-use crate::engine::run_view::RunReader;
+use crate::engine::queue::run_view::RunReader;
 use crate::engine::state::StateImport;
 use crate::engine::{Engine, Error, Report, Target, TargetKind};
-use crate::formats::plan_text::Tone;
-use crate::formats::power::status_line;
 use crate::lab::{Embedded, Lab};
 use crate::model::ids::ClusterId;
 use crate::model::plan::Intent;
-use crate::model::record::HaltAction;
-use crate::model::record::{PlanPhase, PlanRecord};
+use crate::model::plan::record::{HaltAction, PlanPhase, PlanRecord};
 use crate::model::text::{count, list};
 use crate::planner::import::Verdict;
+use crate::render::plan::Tone;
+use crate::render::power::status_line;
 
 const RETRY: Duration = Duration::from_secs(2);
 

@@ -7,7 +7,7 @@ use crate::drivers::machine::MachineError;
 use crate::drivers::pki::PkiError;
 use crate::drivers::wait::WaitError;
 use crate::drivers::workload::ConnectError;
-use crate::formats::resources::Unreadable;
+use crate::parse::object::Unreadable;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

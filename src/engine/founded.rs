@@ -6,19 +6,19 @@ use futures::FutureExt;
 use futures::future::{join_all, select_ok};
 use secrecy::SecretString;
 
-use super::discovery::{Drivers, first_members};
+use super::observe::discovery::{Drivers, first_members};
 use super::{Engine, Error};
 use crate::drivers::access::Access;
 use crate::drivers::etcd::Prober;
 use crate::drivers::pki::{Keys, Person};
 use crate::drivers::route::Route;
 use crate::drivers::workload::Component;
-use crate::formats::doomed_apis::{self, DoomedApi};
-use crate::formats::kubeconfig::{Kubeconfig, https};
-use crate::formats::node;
+use crate::hostconf::kubeconfig::{Kubeconfig, https};
+use crate::hostconf::node;
+use crate::interop::deprecated_apis::{self, DoomedApi};
 use crate::model::cluster::{Cluster, ClusterPhase};
-use crate::model::founding::{EtcdIdentity, Founding, FoundingMember};
-use crate::model::machine::API_PORT;
+use crate::model::etcd::founding::{EtcdIdentity, Founding, FoundingMember};
+use crate::model::host::machine::API_PORT;
 use crate::model::program::Program;
 
 /// What it takes to reach a founded cluster. It goes on working while the management API is down.
@@ -152,7 +152,7 @@ impl Founded {
                 .into_iter()
                 .collect::<Option<Vec<_>>>()?
                 .iter()
-                .flat_map(|text| doomed_apis::read(text))
+                .flat_map(|text| deprecated_apis::read(text))
                 .collect(),
         )
     }

@@ -14,14 +14,15 @@ use super::error::on_conflict;
 use super::{Engine, Error};
 use crate::drivers::files;
 use crate::drivers::kube::{ApiError, Kind, Right, Scope};
-use crate::formats::inventory::{self, Inventory, Reader};
-use crate::formats::plan_text::{Lines, Tone};
-use crate::formats::table::align;
-use crate::formats::{host, spec_file};
+use crate::interop::inventory::{self, Inventory, Reader};
+use crate::interop::metal3::host;
 use crate::model::host::{ADDRESS_ANNOTATION, Host, Hosts, SSH_ANNOTATION};
 use crate::model::ids::HostId;
 use crate::model::text::{count, or_dash};
 use crate::planner::import::{Change, Verdict, changes, decide, differs_for_good};
+use crate::render::plan::{Lines, Tone};
+use crate::render::table::align;
+use crate::spec::spec_file;
 
 const PARALLEL_WRITES: usize = 8;
 

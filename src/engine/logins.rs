@@ -1,19 +1,20 @@
 //! How a person gets onto a host: a cluster's ssh_config, and a shell.
 
-use super::picture::Rigour;
+use super::observe::Rigour;
 use super::{Engine, Error, Target, TargetKind};
 use crate::drivers::kube::{ApiError, Scope};
 use crate::drivers::machine::Machines;
 use crate::drivers::shell::Shell;
 use crate::drivers::ssh::SshError;
-use crate::formats::checker::{Checker, Field};
-use crate::formats::sip_services::spec::Services;
-use crate::formats::ssh_config::{Listed, SshConfig};
+use crate::interop::sip::services::spec::Services;
+use crate::interop::ssh_config::{Listed, SshConfig};
 use crate::model::host::{Host, Hosts};
 use crate::model::ids::{ClusterId, HostId};
 use crate::model::plan::Intent;
 use crate::model::spec::{ClusterSpec, Sip};
-use crate::planner::{Picture, address};
+use crate::parse::checker::{Checker, Field};
+use crate::planner::Picture;
+use crate::planner::placement::address;
 
 /// The network that a SIPCluster's jump host logs in over, or else its first.
 fn login_network(sip: &Sip) -> Option<String> {

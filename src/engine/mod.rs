@@ -1,64 +1,36 @@
 //! The loop: observe, plan, approve, run, journal. The console and the CLI drive this same engine.
 
-mod approvals;
 pub mod backups;
-mod builds;
 pub mod bundle;
-mod catch_up;
-mod certificates;
-mod checks;
 mod components;
-mod contact;
-pub mod discovery;
+pub mod controller;
 pub mod doctor;
-mod drains;
-mod duties;
 mod error;
-mod executor;
-mod flags;
 mod founded;
-mod halting;
-pub mod health;
 pub mod import;
-mod inspect;
-mod journal;
-mod kubelets;
-mod lease;
-mod log_set;
 mod logins;
-pub mod observer;
-mod picture;
-mod power;
-pub mod probes;
-mod remaining;
+pub mod observe;
+pub mod queue;
 pub mod requests;
-mod resuming;
-mod rights;
 mod run;
-pub mod run_view;
-mod serve;
-mod sip_services;
 pub mod state;
-mod steps;
 mod stop;
 mod tunnel;
-mod upkeep;
-mod vigil;
+pub mod watch;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use components::{Brought, check_offline};
-pub use error::Error;
-pub use picture::{Target, TargetKind, plan_offline};
-pub use stop::Stop;
-
+pub use self::observe::{Target, TargetKind, plan_offline};
 use crate::drivers::artifacts::Sources;
 use crate::drivers::home::Home;
 use crate::drivers::kube::Api;
 use crate::drivers::machine::Machinery;
 use crate::drivers::ssh::Ssh;
-use crate::model::journal::Entry;
+use crate::model::plan::journal::Entry;
+pub use components::{Brought, check_offline};
+pub use error::Error;
+pub use stop::Stop;
 
 #[derive(Clone)]
 pub struct Engine {

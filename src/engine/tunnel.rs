@@ -14,9 +14,9 @@ use super::{Engine, Error};
 use crate::drivers::access::Access;
 use crate::drivers::pki::Person;
 use crate::drivers::scratch::Scratch;
-use crate::formats::kubeconfig::https;
-use crate::formats::kubectl_line::KubectlLine;
+use crate::hostconf::kubeconfig::https;
 use crate::model::ids::ClusterId;
+use crate::render::kubectl_line::KubectlLine;
 
 pub struct Tunnel {
     pub address: SocketAddr,

@@ -21,7 +21,7 @@ use crate::drivers::machine::local::LocalHost;
 use crate::drivers::pki::{LEAF_LIFE, Person};
 use crate::engine::Error;
 use crate::model::certificates::Certificate;
-use crate::model::machine::{API_PORT, ETCD_CLIENT_PORT};
+use crate::model::host::machine::{API_PORT, ETCD_CLIENT_PORT};
 use crate::model::program::{Pins, Program};
 use crate::model::releases::etcd_floor_missed;
 use crate::model::spec::Versions;

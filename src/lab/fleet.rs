@@ -13,7 +13,7 @@ use crate::drivers::kube::{Api, ApiChoice, ApiError, Kind};
 use crate::drivers::machine::local::{Identity, LocalHost};
 use crate::drivers::pki::random;
 use crate::engine::Error;
-use crate::formats::host;
+use crate::interop::metal3::host;
 use crate::model::ids::HostId;
 
 pub const NAMESPACE: &str = "fleet";

@@ -19,17 +19,17 @@ use crate::drivers::machine::{Change, Machine, diagnose};
 use crate::drivers::pki::{Holder, Keys, LEAF_LIFE, random};
 use crate::drivers::{files, wait};
 use crate::engine::Error;
-use crate::formats::certificate;
-use crate::formats::kubeconfig::{Credential, Kubeconfig, https};
-use crate::formats::services::ControlPlane;
+use crate::hostconf::kubeconfig::{Credential, Kubeconfig, https};
+use crate::hostconf::services::ControlPlane;
 use crate::model::certificates::Certificate;
-use crate::model::founding::{Founding, FoundingMember};
+use crate::model::etcd::founding::{Founding, FoundingMember};
+use crate::model::host::installed::API_CERTIFICATE;
+use crate::model::host::machine::{API_PORT, Facts, Service, program_path};
 use crate::model::ids::{HostId, Uid};
-use crate::model::installed::API_CERTIFICATE;
-use crate::model::machine::{API_PORT, Facts, Service, program_path};
 use crate::model::program::{Architecture, Pins, Program};
-use crate::model::setup::Setup;
+use crate::model::spec::setup::Setup;
 use crate::model::text::list;
+use crate::parse::certificate;
 
 /// The last byte of its loopback address.
 pub const NUMBER: u8 = 254;

@@ -27,12 +27,12 @@ use crate::drivers::machine::agent::Outage;
 use crate::drivers::machine::local::LocalHost;
 use crate::drivers::pki::Person;
 use crate::engine::{Engine, Error};
-use crate::formats::kubectl_line::KubectlLine;
+use crate::model::host::machine::API_PORT;
 use crate::model::ids::{ClusterId, is_dns_label};
-use crate::model::machine::API_PORT;
 use crate::model::program::{Pins, Program};
 use crate::model::spec::Versions;
 use crate::model::text::list;
+use crate::render::kubectl_line::KubectlLine;
 
 pub const CONTEXT: &str = "lab";
 const STATE_FILE: &str = "lab.json";

@@ -6,7 +6,7 @@ use super::{ADMIN, Embedded};
 use crate::drivers::kube::{Api, Grant, Scope};
 use crate::drivers::pki::random;
 use crate::engine::Error;
-use crate::formats::table;
+use crate::render::table;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Role {

@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use super::cluster::{Cluster, ClusterPhase};
 use super::ids::{ClusterId, Digest, EtcdClusterId, Uid, is_object_name, stored_as_text};
 use super::program::{Builds, Version};
-use super::setup::Layout;
 use super::spec::ClusterSpec;
+use super::spec::setup::Layout;
 
 pub const FORMAT: u32 = 1;
 /// The `every` that turns the schedule off.

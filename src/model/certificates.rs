@@ -6,8 +6,8 @@ use std::fmt;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::host::installed::KUBELET_CLIENT;
 use super::ids::HostId;
-use super::installed::KUBELET_CLIENT;
 use super::program::Program;
 use super::text::age;
 

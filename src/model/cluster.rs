@@ -8,13 +8,13 @@ use serde::{Deserialize, Serialize};
 
 use super::backup::{BackupFailure, LastBackup};
 use super::certificates::Expiry;
-use super::flag_value::ProgramFlags;
 use super::health::Health;
 use super::host::Host;
 use super::ids::{ClusterId, EtcdClusterId, Uid};
 use super::lifecycle::{self, Notice};
 use super::program::{Builds, Program, Version, versions};
-use super::setup::Setup;
+use super::spec::flag_value::ProgramFlags;
+use super::spec::setup::Setup;
 use super::spec::{ClusterSpec, Sip};
 
 #[derive(Clone, Debug, PartialEq)]

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::etcd::disagreement::Dispute;
 use super::etcd::{EtcdReport, Member};
+use super::host::mismatch::Mismatch;
 use super::ids::HostId;
-use super::mismatch::Mismatch;
 use super::program::{Program, Version};
-use super::selector::Labels;
+use super::spec::selector::Labels;
 use super::text::age;
-use super::witness::Dispute;
 
 /// Published health is renewed every five seconds. Past this, its engine is taken to be gone.
 const PUBLISHED_LASTS: SignedDuration = SignedDuration::from_secs(30);

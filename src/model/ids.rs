@@ -193,6 +193,30 @@ fn is_name_part(text: &str) -> bool {
         && text.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || b == b'-')
 }
 
+pub fn is_label_key(key: &str) -> bool {
+    match key.split_once('/') {
+        Some((prefix, name)) => is_object_name(prefix) && is_label_word(name),
+        None => is_label_word(key),
+    }
+}
+
+pub fn is_label_word(text: &str) -> bool {
+    let edge = |c: char| c.is_ascii_alphanumeric();
+    text.len() <= 63
+        && text.starts_with(edge)
+        && text.ends_with(edge)
+        && text.chars().all(|c| edge(c) || "-_.".contains(c))
+}
+
+/// A login in a URL would be stored in plans and shown to every viewer.
+pub fn is_plain_url(text: &str, schemes: &[&str]) -> bool {
+    text.split_once("://").is_some_and(|(scheme, rest)| {
+        schemes.contains(&scheme)
+            && !rest.split('/').next().is_none_or(|host| host.is_empty() || host.contains('@'))
+            && rest.chars().all(|c| c.is_ascii_graphic() && !"\"\\".contains(c))
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -98,7 +98,7 @@ pub fn notices(versions: &BTreeMap<Program, Version>, today: Date) -> Vec<Notice
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::planner::skew::hop;
+    use crate::planner::rollout::skew::hop;
 
     #[test]
     fn a_minor_ends_after_its_last_day_and_the_remedy_is_one_upgrade_away() {

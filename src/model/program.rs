@@ -260,7 +260,7 @@ impl FromStr for Architecture {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        match super::hardware::architecture(text) {
+        match super::host::hardware::architecture(text) {
             "amd64" => Ok(Self::Amd64),
             "arm64" => Ok(Self::Arm64),
             _ => Err(format!("{text:?} is neither amd64 nor arm64")),

@@ -2,7 +2,7 @@
 
 use super::components::set::set_name;
 use super::ids::ClusterId;
-use super::wishes::Wishes;
+use super::plan::options::Wishes;
 
 pub const TO_KEEP: &str = "To keep it, follow \"A cluster that is being deleted\" in docs/runbooks.md";
 

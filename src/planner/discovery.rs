@@ -2,13 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::witnesses::Witnesses;
-use crate::model::discovery::{Discovery, Disks, FoundCluster, FoundMember, Location, MemberSpec};
-
+use super::doctor::disagreements::Witnesses;
+use crate::model::etcd::disagreement::{VolumeState, Volumes};
+use crate::model::etcd::discovery::{Discovery, Disks, FoundCluster, FoundMember, Location, MemberSpec};
+use crate::model::host::machine::{ETCD_DATA_DIR, Volume};
 use crate::model::ids::Uid;
-use crate::model::machine::{ETCD_DATA_DIR, Volume};
 use crate::model::text::{count, list};
-use crate::model::witness::{VolumeState, Volumes};
 
 /// A cluster that Quorate founds has one etcd, which kOps would call this.
 const MAIN: &str = "main";

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::Picture;
-use crate::model::founding::{Founding, FoundingMember};
+use crate::model::etcd::founding::{Founding, FoundingMember};
 use crate::model::host::Host;
+use crate::model::host::machine::{Contact, Facts};
 use crate::model::ids::{ClusterId, Digest, HostId, Uid};
-use crate::model::machine::{Contact, Facts};
 use crate::model::plan::Subject;
 use crate::model::program::{Architecture, Builds, Pin, Program};
 

@@ -1,70 +1,46 @@
 //! Pure decisions. The same picture gives the same plan: no I/O, no clock, no randomness.
 
-pub mod address;
 pub mod backup;
-pub mod build;
-pub mod catch_up;
-pub mod chores;
+pub mod certs;
+pub mod cluster;
 pub mod components;
 pub mod discovery;
 pub mod doctor;
-pub mod drift;
-pub mod eligibility;
-pub mod fixed_flags;
+pub mod etcd_maintenance;
 #[cfg(test)]
 pub mod fixtures;
-pub mod flags;
-pub mod founding;
 pub mod import;
-pub mod inventory;
-pub mod kubelets;
-mod limits;
-pub mod liveness;
 pub mod log_set;
 pub mod membership;
 pub mod placement;
 pub mod power;
-pub mod preflight;
-pub mod quorum;
-pub mod renewal;
-mod replacing;
 pub mod restore;
-pub mod roll;
-pub mod skew;
+pub mod rollout;
 pub mod state_import;
 pub mod steps;
-pub mod teardown;
 #[cfg(test)]
 mod tests;
-pub mod troubles;
-pub mod upkeep;
-pub mod verdict;
-mod warnings;
-pub mod what_if;
-pub mod witnesses;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use jiff::civil::Date;
 
-use self::quorum::Membership;
-use crate::formats::doomed_apis::DoomedApi;
+pub use self::cluster::{draft, plan};
+use self::membership::quorum::Membership;
+use crate::interop::deprecated_apis::DoomedApi;
 use crate::model::backup::Manifest;
-use crate::model::cluster::{Cluster, ClusterPhase};
-use crate::model::founding::Origins;
+use crate::model::cluster::Cluster;
+use crate::model::etcd::founding::Origins;
 use crate::model::health::NodeState;
+use crate::model::host::installed::Installed;
+use crate::model::host::machine::Contact;
 use crate::model::host::{Hosts, SecretsByHost};
 use crate::model::ids::HostId;
-use crate::model::installed::Installed;
-use crate::model::machine::Contact;
-use crate::model::plan::{Blocker, Content, Inputs, Intent, Obstacle, Plan, Release, Subject};
+use crate::model::plan::Blocker;
+use crate::model::plan::options::Wishes;
 use crate::model::program::{Builds, Images};
-use crate::model::remedy::TO_KEEP;
 use crate::model::runtime::Runtimes;
-use crate::model::spec::ClusterSpec;
-use crate::model::text::list;
-use crate::model::wishes::Wishes;
 
 /// What was observed, at one time, of everything that a plan rests on.
 #[derive(Clone, Debug, Default)]
@@ -118,197 +94,5 @@ pub struct Picture {
 impl Picture {
     pub fn is_deleting(&self) -> bool {
         self.destroys || (!self.repairs && self.stored.as_ref().is_some_and(|cluster| cluster.deleting))
-    }
-}
-
-pub fn plan(subject: &Subject, intent: Intent, picture: &Picture) -> Plan {
-    decide(subject, intent, picture, true)
-}
-
-/// As far as can be told before any host has been contacted.
-pub fn draft(subject: &Subject, intent: Intent, picture: &Picture) -> Plan {
-    decide(subject, intent, picture, false)
-}
-
-fn decide(subject: &Subject, intent: Intent, picture: &Picture, contacted: bool) -> Plan {
-    let mut placed = placement::place(subject, intent, picture);
-    // So many spares were unfit that the last was not looked at. The repair goes on without a new standby.
-    if contacted && intent.mends() && !picture.unfit.is_empty() {
-        placed
-            .placements
-            .retain(|place| !place.standby || place.held || picture.contacts.contains_key(&place.host));
-    }
-    let deletes = picture.is_deleting();
-    let mut blockers = Vec::from_iter(refusal(subject, intent, picture, &placed.releases));
-    if blockers.is_empty() && !deletes {
-        blockers = founding::conflicts(subject, intent, picture, &placed.placements);
-    }
-    // A shortfall that only follows from one of the above would point at the wrong remedy.
-    if blockers.is_empty() {
-        blockers = placed.blockers;
-    }
-    if blockers.is_empty() && !deletes {
-        blockers = limits::blockers(subject, intent, picture, &placed.placements, &placed.releases);
-    }
-    blockers.extend(backup::unprotected(subject, picture));
-    let lacks_room =
-        |blocker: &Blocker| matches!(blocker.reason, Obstacle::TooFewHosts | Obstacle::DomainOverfull);
-    let mut offers = Vec::new();
-    if intent == Intent::Replace && blockers.iter().any(lacks_room) {
-        // No spare would be of any use without a quorum.
-        match picture.etcd.as_ref().map(|etcd| quorum::tally(&subject.cluster.name, etcd)) {
-            Some(Err(blocker)) => blockers = vec![blocker],
-            _ => offers = replacing::offers(subject, picture),
-        }
-    }
-
-    let (mut survey, mut leaving) = (build::Survey::default(), teardown::Leaving::default());
-    let mut rolling = roll::Survey::default();
-    if contacted && subject.sip.is_none() && blockers.is_empty() {
-        leaving = teardown::plan(subject, intent, picture, &placed.placements, &placed.releases);
-        if intent.builds() && !deletes {
-            survey = build::survey(subject, intent, picture, &placed.placements);
-        }
-        blockers = survey.blockers.clone();
-        leaving.blockers.retain(|blocker| blockers.iter().all(|said| said.detail != blocker.detail));
-        blockers.append(&mut leaving.blockers);
-        if !intent.restores() && !deletes {
-            let cleared =
-                survey.build.iter().flat_map(|build| &build.hosts).filter(|(_, work)| work.clears.is_some());
-            blockers.extend(catch_up::unrecorded_voters(
-                picture,
-                leaving.hosts.keys().chain(cleared.map(|(host, _)| host)),
-            ));
-        }
-        if intent == Intent::Apply && !deletes && blockers.is_empty() {
-            rolling = roll::survey(subject, picture, &placed.placements, &survey.left_out);
-        }
-    }
-    // A roll starts from a cluster that is whole.
-    let roll_waits = rolling.roll.is_some() && (survey.build.is_some() || !leaving.hosts.is_empty());
-    if roll_waits {
-        let later = "running programs get their versions, flags and files in a second plan, after this one";
-        rolling = roll::Survey { warnings: vec![later.to_owned()], ..roll::Survey::default() };
-    }
-    blockers.append(&mut rolling.blockers);
-    blockers.extend(picture.unknown_flags.clone());
-
-    let applied = picture
-        .stored
-        .as_ref()
-        .and_then(|cluster| cluster.status.applied.as_ref())
-        .map(|applied| &applied.spec);
-    let stored_spec = picture.stored.as_ref().and_then(|cluster| cluster.spec.as_ref().ok());
-    let is_recorded = applied == Some(&subject.spec)
-        && picture.stored.as_ref().is_some_and(|stored| subject.is_stored_as(stored));
-    let inputs = Inputs {
-        intent,
-        subject: subject.clone(),
-        wishes: picture.wishes.clone(),
-        // Lowering the number takes as many approvals as the old number asked for.
-        approvals_needed: applied
-            .into_iter()
-            .chain(stored_spec.filter(|_| !intent.mends()))
-            .map(ClusterSpec::approvals)
-            .fold(subject.spec.approvals(), usize::max),
-        replaces: applied.filter(|applied| **applied != subject.spec).cloned(),
-        records_spec: !(is_recorded || deletes || picture.cannot_store || !intent.follows_spec()),
-        concludes_claims: intent == Intent::Schedule
-            && subject.sip.is_none()
-            && founding::phase(picture) == ClusterPhase::Unbuilt
-            && !placed.placements.is_empty()
-            && placed.placements.iter().all(|place| place.held),
-        placements: placed.placements,
-        releases: placed.releases,
-        deletes,
-        build: survey.build,
-        left_out: survey.left_out.keys().cloned().collect(),
-        teardown: leaving.hosts,
-        backup: None,
-        log_set: None,
-        power: None,
-        upkeep: None,
-        components: None,
-        roll: rolling.roll,
-        roll_waits,
-        catch_up: None,
-    };
-    let losses = what_if::losses(&subject.spec, &inputs.placements);
-    // No node is drained while one that should take its place cannot join.
-    let lacks_a_newcomer = inputs.left_out.iter().any(|host| !teardown::is_installed(picture, host));
-    let waits = lacks_a_newcomer && inputs.teardown.values().any(|teardown| teardown.drains);
-    let steps = if blockers.is_empty() && !waits { steps::derive(&inputs) } else { Vec::new() };
-    let faults = survey.left_out.into_values().flatten();
-    let mut left_out = Vec::new();
-    // With nothing else to do, workers that are left out must not pass for a whole cluster.
-    if steps.is_empty() {
-        blockers.extend(faults);
-    } else {
-        left_out.extend(faults.map(|fault| format!("a worker is left out: {fault}")));
-    }
-    let about = warnings::about(&inputs, &losses, picture);
-    let warnings = [
-        picture.gaps.clone(),
-        left_out,
-        leaving.warnings,
-        survey.warnings,
-        rolling.warnings,
-        placed.warnings,
-        about,
-    ]
-    .concat();
-    Plan {
-        troubles: troubles::find(&subject.cluster.name, picture, &inputs.placements),
-        content: Content { inputs, steps },
-        passed_over: placed.passed_over,
-        losses,
-        blockers,
-        offers,
-        unmet: placed.unmet,
-        warnings,
-        resumption: None,
-    }
-}
-
-/// Where the intent does not suit the subject as it stands.
-fn refusal(subject: &Subject, intent: Intent, picture: &Picture, releases: &[Release]) -> Option<Blocker> {
-    let name = &subject.cluster.name;
-    if intent.destroys() {
-        (subject.sip.is_some() || subject.from_file).then(|| {
-            Obstacle::NotBuildable.blocks(
-                format!("{name} is not a stored QuorateCluster"),
-                "Delete a SIPCluster with kubectl, and then run `quorate apply`",
-            )
-        })
-    } else if picture.is_deleting() && founding::has_begun(subject, picture) {
-        Some(Obstacle::ClusterDeleting.blocks(
-            format!("cluster {name} is being deleted, but its etcd was founded, and its hosts stay claimed"),
-            format!("Take it down with `quorate destroy {name}`. {TO_KEEP}"),
-        ))
-    } else if picture.is_deleting() && (subject.from_file || intent == Intent::Bootstrap) {
-        Some(Obstacle::ClusterDeleting.blocks(
-            format!("cluster {name} is being deleted"),
-            format!("Finish that with `quorate apply {name}`"),
-        ))
-    } else if let Some(blocker) = restore::refusal(subject, intent, picture) {
-        Some(blocker)
-    } else if intent.mends() {
-        replacing::refusal(subject, intent, picture)
-    } else if intent == Intent::Bootstrap && subject.sip.is_some() {
-        Some(Obstacle::NotBuildable.blocks(
-            format!("{name} is a SIPCluster, which only labels hosts for Cluster API"),
-            format!(
-                "Use `{}`. To make it a cluster that Quorate builds, give its file to `quorate convert FILE`",
-                subject.command("schedule")
-            ),
-        ))
-    } else if intent == Intent::Bootstrap && !releases.is_empty() {
-        let hosts = list(releases.iter().map(|release| &release.host.name));
-        Some(Obstacle::WouldRemove.blocks(
-            format!("this would release {hosts}, and bootstrap never removes anything"),
-            subject.use_apply(),
-        ))
-    } else {
-        None
     }
 }

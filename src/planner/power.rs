@@ -1,11 +1,13 @@
 //! Plans to switch one host on or off, or to reboot it.
 
-use super::quorum::{Membership, Stopping, may_stop};
+use super::membership::quorum::{Membership, Stopping, may_stop};
 use super::steps;
 use crate::model::cluster::Cluster;
+use crate::model::host::power::{
+    Power, PowerAction, PowerRequest, PowerSettings, PowerWork, Route, queue_of,
+};
 use crate::model::host::{Hold, Host};
 use crate::model::plan::{Blocker, Content, Inputs, Intent, Obstacle, Plan};
-use crate::model::power::{Power, PowerAction, PowerRequest, PowerSettings, PowerWork, Route, queue_of};
 use crate::model::spec::ClusterSpec;
 use crate::model::text::list;
 

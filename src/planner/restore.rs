@@ -1,15 +1,16 @@
 //! What a restore starts from, and what speaks against it.
 
-use super::{Picture, quorum};
+use super::Picture;
+use super::membership::quorum;
 use crate::model::backup::Manifest;
-use crate::model::founding::{Founding, FoundingMember};
+use crate::model::etcd::founding::{Founding, FoundingMember};
+use crate::model::host::machine::{Contact, Facts, Volume};
 use crate::model::ids::HostId;
-use crate::model::machine::{Contact, Facts, Volume};
+use crate::model::plan::restore::{Restore, Source};
 use crate::model::plan::{Blocker, Intent, Obstacle, Placement, Subject};
 use crate::model::program::{Builds, Program, Version, version_in};
 use crate::model::releases::etcd_bumps_revisions;
-use crate::model::restore::{Restore, Source};
-use crate::model::setup::{Layout, Setup};
+use crate::model::spec::setup::{Layout, Setup};
 use crate::model::text::{count, list};
 
 /// Whether the plan needs a backup to be looked for.

@@ -14,11 +14,13 @@ use tokio::runtime::Runtime;
 use crate::drivers::backup::Shelf;
 use crate::drivers::pki::Keys;
 use crate::drivers::sealed::Sealed;
-use crate::formats::inventory::Reader;
-use crate::formats::{network_data, spec_file, volumes};
+use crate::interop::inventory::Reader;
+use crate::interop::metal3::network_data;
+use crate::interop::volumes;
 use crate::model::ids::{Digest, is_dns_label, is_object_name};
-use crate::model::selector::Selector;
+use crate::model::spec::selector::Selector;
 use crate::planner::discovery;
+use crate::spec::spec_file;
 
 pub type Property = fn(&[u8]);
 
@@ -70,7 +72,7 @@ fn a_spec_reads_back_as_it_is_stored(bytes: &[u8]) {
     let written = file.written;
     if written.sip.is_none() && written.set.is_none() && written.sources.is_empty() {
         let stored = serde_json::json!({"spec": written.spec});
-        assert_eq!(crate::formats::spec::parse(&stored), Ok(written.spec));
+        assert_eq!(crate::spec::parse(&stored), Ok(written.spec));
     }
 }
 

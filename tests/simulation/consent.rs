@@ -10,12 +10,12 @@ use super::operator::Errand;
 use super::stories::{EDGE, Wanted};
 use crate::drivers::kube::Kind;
 use crate::engine::{Error, Report, Target, TargetKind};
-use crate::formats::plan_text;
-use crate::formats::resources::FORMAT_ANNOTATION;
+use crate::model::host::power::{PowerAction, PowerRequest};
+use crate::model::plan::options::Wishes;
+use crate::model::plan::record::{PlanPhase, PlanRecord};
 use crate::model::plan::{Intent, Obstacle};
-use crate::model::power::{PowerAction, PowerRequest};
-use crate::model::record::{PlanPhase, PlanRecord};
-use crate::model::wishes::Wishes;
+use crate::render::plan;
+use crate::spec::resources::FORMAT_ANNOTATION;
 
 /// Each with the step after which it is stopped.
 const DESTRUCTIVE: [(Intent, &str); 4] = [
@@ -142,7 +142,7 @@ fn a_restore_states_its_loss_afresh_until_only_it_can_go_on() {
     at_desk(Site::Lab, async |desk| {
         let (errand, stopped) = desk.stop_short(Intent::Restore, "verify-backup").await;
         let shown = desk.engine().stored_plan(&stopped).await.unwrap();
-        assert!(plan_text::lines(&shown, "").iter().any(|(_, line)| line.contains("which by now is")));
+        assert!(plan::lines(&shown, "").iter().any(|(_, line)| line.contains("which by now is")));
 
         let stopped = desk.interrupt(&errand, "raise-incarnation").await;
         desk.change_plan(&stopped, json!({"spec": {"expiresAt": Timestamp::UNIX_EPOCH}}));

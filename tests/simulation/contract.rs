@@ -25,16 +25,16 @@ use crate::drivers::machine::{Change, HostFile, Machine, MachineError, OwnMachin
 use crate::drivers::ssh::Ssh;
 use crate::drivers::wait::{self, NotYet};
 use crate::engine::Engine;
-use crate::formats::kubeconfig::https;
-use crate::formats::resources::{FINALIZER, resource_version};
-use crate::formats::secret::entry;
+use crate::hostconf::kubeconfig::https;
 use crate::lab::Lab;
+use crate::model::etcd::founding::FoundingMember;
 use crate::model::etcd::{EtcdReport, MemberState};
-use crate::model::founding::FoundingMember;
+use crate::model::host::machine::{ETCD_PEER_PORT, Volume};
 use crate::model::ids::{Digest, Epoch, Uid};
-use crate::model::machine::{ETCD_PEER_PORT, Volume};
 use crate::model::plan::Intent;
 use crate::model::program::Program;
+use crate::parse::object::{entry, resource_version};
+use crate::spec::resources::FINALIZER;
 
 #[test]
 fn the_fakes_keep_the_contract() {

@@ -8,9 +8,9 @@ use super::process::{Process, Scene};
 use super::stories::{BUILT, EDGE, home, simulate};
 use super::weather::Weather;
 use crate::engine::{Engine, Error, Report, Target, TargetKind};
+use crate::model::plan::options::Wishes;
+use crate::model::plan::record::PlanRecord;
 use crate::model::plan::{Intent, Obstacle};
-use crate::model::record::PlanRecord;
-use crate::model::wishes::Wishes;
 
 pub struct Desk {
     pub scene: Arc<Scene>,

@@ -11,18 +11,19 @@ use super::fleet::{Number, VIRTUAL_ADDRESS};
 use crate::drivers::access::Fence;
 use crate::drivers::machine::agent::Refusal;
 use crate::drivers::machine::{Change, HostFile, RuntimeChange, Swap};
-use crate::formats::blueprint::text_paths;
-use crate::formats::{certificate, unit};
+use crate::hostconf::desired::text_paths;
+use crate::hostconf::unit;
 use crate::model::certificates::Certificate;
-use crate::model::founding::Marker;
-use crate::model::ids::{Digest, Epoch, Uid};
-use crate::model::installed::{Installed, ROLLING_DIR, credential_paths};
-use crate::model::machine::{
+use crate::model::etcd::founding::Marker;
+use crate::model::host::installed::{Installed, ROLLING_DIR, credential_paths};
+use crate::model::host::machine::{
     CONFIG_DIR, ETCD_MARKER, Facts, JOINED_STAMP, PROGRAM_DIR, Service, ServiceState, Volume, ports,
     program_path,
 };
+use crate::model::host::system::{Family, Os, Package, Runtime, System};
+use crate::model::ids::{Digest, Epoch, Uid};
 use crate::model::program::{Architecture, Program, Version};
-use crate::model::system::{Family, Os, Package, Runtime, System};
+use crate::parse::certificate;
 
 const CONTAINERD: Version = Version::new(2, 3, 0);
 

@@ -29,13 +29,13 @@ use crate::drivers::machine::{Change, Machine, MachineError, Machinery};
 use crate::drivers::route::{Ports, Route};
 use crate::drivers::ssh::Ssh;
 use crate::engine::{Engine, Stop};
-use crate::formats::resources::uid;
 use crate::model::certificates::Certificate;
+use crate::model::host::installed::{Installed, KUBELET_PORT};
+use crate::model::host::machine::{Facts, Volume};
+use crate::model::host::ssh::Reach;
 use crate::model::ids::{Digest, HostId, Uid};
-use crate::model::installed::{Installed, KUBELET_PORT};
-use crate::model::machine::{Facts, Volume};
 use crate::model::program::Program;
-use crate::model::reach::Reach;
+use crate::parse::object::uid;
 
 /// Of Kubernetes and of etcd.
 pub const OLD: [&str; 2] = ["1.33.4", "3.5.16"];

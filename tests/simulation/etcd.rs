@@ -12,9 +12,9 @@ use super::fleet::Number;
 use super::world::World;
 use crate::drivers::etcd::wire;
 use crate::drivers::machine::Staging;
-use crate::formats::kubeconfig::https;
+use crate::hostconf::kubeconfig::https;
+use crate::model::host::machine::{CONFIG_DIR, CONFIG_STAMP, ETCD_CLIENT_PORT, ETCD_PEER_PORT};
 use crate::model::ids::Digest;
-use crate::model::machine::{CONFIG_DIR, CONFIG_STAMP, ETCD_CLIENT_PORT, ETCD_PEER_PORT};
 use crate::model::program::{Program, Version};
 
 const ELECTION: Duration = Duration::from_millis(1200);

@@ -14,12 +14,12 @@ use super::stories::{home, simulate};
 use super::weather::{Fault, Side, Weather};
 use super::world::World;
 use crate::drivers::kube::Kind;
-use crate::formats::services::KUBELET_AUTHORITY;
+use crate::hostconf::services::KUBELET_AUTHORITY;
 use crate::model::ids::Epoch;
 use crate::model::plan::Intent;
+use crate::model::plan::options::Wishes;
+use crate::model::plan::record::{PlanPhase, RecordStatus};
 use crate::model::program::Program;
-use crate::model::record::{PlanPhase, RecordStatus};
-use crate::model::wishes::Wishes;
 
 /// A built cluster with one worker, behind a balancer and on a pod network of its owner's.
 struct Built {

@@ -8,11 +8,11 @@ use super::fleet::Number;
 use super::store::{Reply, Request, key, refusal};
 use super::world::World;
 use crate::drivers::kube::Kind;
-use crate::formats::node::{AUTHORITY, BOOTSTRAP_KUBECONFIG};
-use crate::formats::resources::{namespace_and_name, text};
+use crate::hostconf::node::{AUTHORITY, BOOTSTRAP_KUBECONFIG};
+use crate::model::host::installed::KUBELET_CLIENT;
 use crate::model::ids::Uid;
-use crate::model::installed::KUBELET_CLIENT;
 use crate::model::program::Program;
+use crate::parse::object::{namespace_and_name, text};
 
 impl World {
     /// `None` for a call that is never answered.

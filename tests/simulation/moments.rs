@@ -11,7 +11,7 @@ use super::world::World;
 use crate::model::cluster::{ClusterPhase, ClusterStatus};
 use crate::model::ids::Epoch;
 use crate::model::plan::Intent;
-use crate::model::record::{PlanPhase, RecordStatus};
+use crate::model::plan::record::{PlanPhase, RecordStatus};
 
 /// Gives the trace of a story that meets one fault, `later` side effects after the first that mentions `what`.
 fn survives(story: Story, seed: u64, fault: Fault, what: &str, later: usize) -> String {

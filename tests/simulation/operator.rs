@@ -11,11 +11,11 @@ use tokio::time::sleep;
 use super::fleet::NAMESPACE;
 use super::process::{Life, Process, Scene};
 use crate::engine::{Engine, Error, Target, TargetKind};
-use crate::formats::spec_file;
 use crate::model::ids::ClusterId;
+use crate::model::plan::options::Wishes;
+use crate::model::plan::record::{PlanPhase, PlanRecord};
 use crate::model::plan::{Intent, Obstacle};
-use crate::model::record::{PlanPhase, PlanRecord};
-use crate::model::wishes::Wishes;
+use crate::spec::spec_file;
 
 /// Far more than the faults of one run can use up.
 const ATTEMPTS: usize = 60;

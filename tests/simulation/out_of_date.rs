@@ -10,10 +10,10 @@ use super::fleet::{Number, Site};
 use super::stories::{EDGE, Wanted};
 use crate::drivers::kube::Kind;
 use crate::model::ids::ClusterId;
+use crate::model::plan::options::Wishes;
 use crate::model::plan::{Intent, Obstacle};
 use crate::model::remedy::Next;
-use crate::model::wishes::Wishes;
-use crate::planner::verdict::{Verdict, judge};
+use crate::planner::doctor::verdict::{Verdict, judge};
 
 impl Desk {
     async fn forgetting(&self, what_happened: impl AsyncFnOnce()) {

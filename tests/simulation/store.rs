@@ -11,7 +11,7 @@ use prost::bytes::Bytes;
 use serde_json::{Value, json};
 
 use crate::drivers::kube::Kind;
-use crate::formats::resources::{namespace_and_name, text};
+use crate::parse::object::{namespace_and_name, text};
 
 const WITH_STATUS: [Kind; 4] = [Kind::HOST, Kind::CLUSTER, Kind::PLAN, Kind::NODE];
 const DISCOVERED: [Kind; 2] = [Kind::CLUSTER_ROLE_BINDING, Kind::SECRET];

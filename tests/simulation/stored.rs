@@ -16,16 +16,17 @@ use super::weather::Weather;
 use super::world::World;
 use crate::drivers::backup::Shelf;
 use crate::drivers::kube::{Kind, Scope};
-use crate::engine::run_view::RunReader;
+use crate::engine::queue::run_view::RunReader;
 use crate::engine::state::LockedState;
 use crate::engine::{Engine, TargetKind};
-use crate::formats::components::set;
-use crate::formats::resources::{self, FORMAT_ANNOTATION};
-use crate::model::founding::Marker;
+use crate::model::etcd::founding::Marker;
 use crate::model::ids::ClusterId;
-use crate::model::journal::Event;
 use crate::model::plan::Intent;
-use crate::model::wishes::Wishes;
+use crate::model::plan::journal::Event;
+use crate::model::plan::options::Wishes;
+use crate::parse::object;
+use crate::spec::component_set;
+use crate::spec::resources::{self, FORMAT_ANNOTATION};
 
 const PASSPHRASE: &str = "these keys guard nothing";
 
@@ -119,7 +120,7 @@ fn every_format_that_was_ever_stored_opens_whole() {
                 keeps(&stored["spec"], &json!(cluster.spec.as_ref().unwrap()))
                     && keeps(&stored["status"], &json!(cluster.status))
             );
-            assert!(set::stored(&state.sets[0]).unwrap().spec.is_ok());
+            assert!(component_set::stored(&state.sets[0]).unwrap().spec.is_ok());
             let hosts = engine.api.hosts(&Scope::All).await.unwrap();
             assert_eq!(
                 hosts
@@ -174,7 +175,7 @@ fn what_a_newer_quorate_stored_is_refused_and_left_alone() {
             carry_out(&engine, EDGE.errand(site, Intent::Bootstrap)).await;
             let built = scene.world().clone();
             let newer = |name: &str| json!({"metadata": {"namespace": NAMESPACE, "name": name, "annotations": {FORMAT_ANNOTATION: "2"}}});
-            let plan = resources::text(&built.management.all(Kind::PLAN).next().unwrap()["metadata"]["name"]);
+            let plan = object::text(&built.management.all(Kind::PLAN).next().unwrap()["metadata"]["name"]);
             let mut roster =
                 json!(engine.api.roster(&ClusterId::new(NAMESPACE, "edge")).await.unwrap().unwrap().0);
             roster["founding"]["witness"] = true.into();

@@ -17,11 +17,12 @@ use super::store::key;
 use super::weather::Weather;
 use super::world::World;
 use crate::drivers::kube::Kind;
-use crate::formats::resources::{self, uid};
 use crate::model::host::{ROLE_LABEL, STANDBY_LABEL};
 use crate::model::plan::Intent;
+use crate::model::plan::options::Wishes;
 use crate::model::program::Program;
-use crate::model::wishes::Wishes;
+use crate::parse::object::uid;
+use crate::spec::resources;
 
 /// Longer than any fault lasts.
 const AFTERMATH: Duration = Duration::from_secs(45);

@@ -20,11 +20,11 @@ use crate::drivers::machine::OwnMachinery;
 use crate::drivers::ssh::Ssh;
 use crate::engine::backups::BackupSettings;
 use crate::engine::{Brought, Engine, Error, Stop};
-use crate::formats::plan_text;
-use crate::formats::settings::Settings;
 use crate::lab::{self, Embedded, Lab};
 use crate::model::ids::{ClusterId, PlanId};
 use crate::model::plan::Plan;
+use crate::render::plan;
+use crate::spec::settings::Settings;
 
 pub struct Session {
     global: Global,
@@ -294,9 +294,7 @@ impl Session {
     }
 
     pub fn show(&self, engine: &Engine, plan: &Plan) {
-        plan_text::lines(plan, &format!("API {}", engine.api.server))
-            .iter()
-            .for_each(|(_, line)| self.tell(line));
+        plan::lines(plan, &format!("API {}", engine.api.server)).iter().for_each(|(_, line)| self.tell(line));
     }
 }
 

@@ -9,13 +9,12 @@ use crate::cli::args::TargetArgs;
 use crate::cli::names::SIP_PREFIX;
 use crate::engine::import::{read_hosts, read_spec, shown};
 use crate::engine::{Engine, Error, Target, TargetKind, check_offline, plan_offline};
-use crate::formats::inventory::{Inventory, Reader};
-use crate::formats::spec_file;
-use crate::formats::spec_file::SpecFile;
+use crate::interop::inventory::{Inventory, Reader};
 use crate::model::components::set::{self, Site};
 use crate::model::ids::ClusterId;
 use crate::model::plan::Plan;
 use crate::model::text::count;
+use crate::spec::spec_file::{self, SpecFile};
 
 impl Session {
     async fn spec_file(&self, path: &Path) -> Result<SpecFile> {

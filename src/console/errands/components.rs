@@ -10,12 +10,12 @@ use crate::console::worker::Worker;
 use crate::engine::import::{read_spec, shown};
 use crate::engine::state::new_file;
 use crate::engine::{Error, Target};
-use crate::formats::components::text;
-use crate::formats::plan_text::Tone;
-use crate::formats::spec_file;
 use crate::model::components::set::{Site, named};
 use crate::model::ids::{ClusterId, is_dns_label, is_object_name};
 use crate::model::plan::Intent;
+use crate::render::components;
+use crate::render::plan::Tone;
+use crate::spec::spec_file;
 
 #[derive(Subcommand)]
 pub enum Action {
@@ -106,13 +106,18 @@ pub async fn perform(errand: Errand, ticket: u64, worker: &Worker) -> Result<Out
             if let Some(target) = &target {
                 let survey = engine.components(target).await?;
                 lines.push((Tone::Quiet, format!("In {}", survey.work.site)));
-                lines.extend(text::report(&survey.work, &text::standings(&survey.work, &survey.troubles)));
+                lines.extend(components::report(
+                    &survey.work,
+                    &components::standings(&survey.work, &survey.troubles),
+                ));
                 lines.extend(survey.warnings.iter().map(|warning| (Tone::Warning, format!("! {warning}"))));
             }
             let sets = engine.api.sets(&worker.scope).await;
             let sets = sets.map_or_else(
                 |error| vec![format!("The sets are unknown: {error}")],
-                |sets| if sets.is_empty() && target.is_some() { Vec::new() } else { text::set_rows(&sets) },
+                |sets| {
+                    if sets.is_empty() && target.is_some() { Vec::new() } else { components::set_rows(&sets) }
+                },
             );
             let gap = (target.is_some() && !sets.is_empty()).then(String::new);
             lines.extend(gap.into_iter().chain(sets).map(|line| (Tone::Plain, line)));

@@ -10,6 +10,7 @@ use clap::{Parser, Subcommand};
 use secrecy::SecretString;
 use tui_input::Input;
 
+pub use self::work::run;
 use super::actions::{NO_API, READ_ONLY, refusal};
 use super::dialog::{self, Dialog, Page, Proposal, Question, import_path};
 use super::effects::Effect;
@@ -19,11 +20,9 @@ use crate::drivers::kube::Scope;
 use crate::engine::bundle::BundleRequest;
 use crate::engine::state::{check_passphrase, check_repeated};
 use crate::engine::{Target, TargetKind};
-use crate::formats::plan_text::{Lines, Tone};
 use crate::lab::team::{self, Role};
 use crate::model::ids::{ClusterId, is_dns_label};
-
-pub use self::work::run;
+use crate::render::plan::{Lines, Tone};
 
 const NOT_EMBEDDED: &str = "That works only in a console on this machine's embedded API.";
 

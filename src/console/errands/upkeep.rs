@@ -10,11 +10,11 @@ use crate::drivers::pki::Person;
 use crate::engine::requests::{PersonRequest, RenewalRequest, UpgradeRequest};
 use crate::engine::state::new_file;
 use crate::engine::{Error, Target, TargetKind};
-use crate::formats::plan_text::Tone;
-use crate::formats::{certificate_text, finding_text};
 use crate::model::ids::ClusterId;
 use crate::model::plan::Intent;
 use crate::model::text::age;
+use crate::render::plan::Tone;
+use crate::render::{certificates, findings};
 
 #[derive(Subcommand)]
 pub enum Errand {
@@ -77,7 +77,7 @@ pub async fn perform(errand: Errand, id: ClusterId, ticket: u64, worker: &Worker
             );
             return Ok(reading(
                 "Certificates",
-                [vec![(Tone::Quiet, read)], certificate_text::brief(&census)].concat(),
+                [vec![(Tone::Quiet, read)], certificates::brief(&census)].concat(),
             ));
         }
         Errand::Doctor { bundle } => {
@@ -89,7 +89,7 @@ pub async fn perform(errand: Errand, id: ClusterId, ticket: u64, worker: &Worker
                 lines.push((Tone::Good, format!("Saved {}.", file.display())));
                 lines.extend(gaps.into_iter().map(|gap| (Tone::Warning, format!("! {gap}"))));
             }
-            return Ok(Outcome::Report("Doctor", lines, finding_text::lines(&diagnosis.findings)));
+            return Ok(Outcome::Report("Doctor", lines, findings::lines(&diagnosis.findings)));
         }
         Errand::Kubeconfig { file, person } => {
             let (path, person) = (new_file(&import_path(&file), "A kubeconfig")?, Person::from(person));

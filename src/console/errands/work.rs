@@ -14,8 +14,8 @@ use crate::drivers::artifacts::{Progress, Sources, describe_progress};
 use crate::drivers::files;
 use crate::engine::state::{LockedState, new_file};
 use crate::engine::{Engine, Error};
-use crate::formats::plan_text::{Lines, Tone};
 use crate::lab::team;
+use crate::render::plan::{Lines, Tone};
 
 /// Nobody listens once the console has closed, and that is no error.
 pub async fn run(

@@ -3,29 +3,26 @@
 
 use std::rc::Rc;
 
-use super::{Cell, Listing, columns, describe, facts, is_stale};
+use super::{Cell, Listing, Pane, columns, describe, facts, is_stale};
 use crate::console::dialog::Page;
 use crate::console::model::{Model, Searched};
-use crate::console::panes::Pane;
 use crate::console::trend::{KEPT, Sample};
-use crate::engine::health::NOT_PUBLISHED;
-use crate::engine::observer::Fault;
-use crate::engine::probes::SEARCH_CLOUD;
-use crate::formats::etcd_text::store_state;
-use crate::formats::finding_text::mark;
-use crate::formats::plan_text::Tone;
-use crate::model::cluster::Cluster;
-use crate::model::cluster::ClusterPhase;
-use crate::model::discovery::FoundMember;
+use crate::engine::controller::health::NOT_PUBLISHED;
+use crate::engine::watch::Fault;
+use crate::engine::watch::probes::SEARCH_CLOUD;
+use crate::model::cluster::{Cluster, ClusterPhase};
+use crate::model::etcd::disagreement::VolumeState;
+use crate::model::etcd::discovery::FoundMember;
 use crate::model::etcd::{EtcdReport, Member, MemberState};
 use crate::model::ids::{ClusterId, HostId};
 use crate::model::log_set::LogSet;
-use crate::model::remedy::Next;
-use crate::model::remedy::complete;
+use crate::model::remedy::{Next, complete};
 use crate::model::text::{age, list, or_dash, size};
-use crate::model::witness::VolumeState;
+use crate::planner::doctor::verdict::Problem;
 use crate::planner::log_set::decided;
-use crate::planner::verdict::Problem;
+use crate::render::etcd::store_state;
+use crate::render::findings::mark;
+use crate::render::plan::Tone;
 
 const SPARKLINE: usize = 6;
 /// No real log set has more members than this.

@@ -8,8 +8,7 @@ use crate::console::fleet::{Order, cluster_api};
 use crate::console::model::Model;
 use crate::console::watched::Freshness;
 use crate::drivers::kube::Scope;
-use crate::formats::host::for_display;
-use crate::formats::plan_text::Tone;
+use crate::interop::metal3::host::for_display;
 use crate::model::etcd::MemberState;
 use crate::model::finding::Severity;
 use crate::model::host::{Host, Lookup, NamedAddress};
@@ -18,9 +17,10 @@ use crate::model::plan::{Explanation, Standing, Unfit};
 use crate::model::program::brief;
 use crate::model::spec::Role;
 use crate::model::text::{age, list, or_dash};
-use crate::planner::liveness;
-use crate::planner::verdict::Problem;
-use crate::planner::{address, eligibility};
+use crate::planner::doctor::verdict::Problem;
+use crate::planner::membership::liveness;
+use crate::planner::placement::{address, eligibility};
+use crate::render::plan::Tone;
 
 pub fn listing(model: &Model) -> Listing<'_> {
     let (fleet, all, freshness) = (&model.fleet, model.hosts.items.len(), &model.hosts.freshness);

@@ -9,10 +9,10 @@ pub mod tasks;
 use super::dialog::Page;
 use super::model::Model;
 use super::watched::Freshness;
-use crate::engine::observer::Fault;
-use crate::formats::plan_text::{Lines, Tone};
-use crate::formats::table::align;
+use crate::engine::watch::Fault;
 use crate::model::ids::HostId;
+use crate::render::plan::{Lines, Tone};
+use crate::render::table::align;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Pane {

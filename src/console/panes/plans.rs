@@ -5,9 +5,9 @@ use std::cmp::Reverse;
 use super::{Listing, columns, is_stale, why_empty};
 use crate::console::model::Model;
 use crate::drivers::kube::Scope;
-use crate::formats::plan_text::{Lines, Tone};
-use crate::model::record::{PlanPhase, PlanRecord};
+use crate::model::plan::record::{PlanPhase, PlanRecord};
 use crate::model::text::{age, list};
+use crate::render::plan::{Lines, Tone};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Which {

@@ -6,13 +6,13 @@ use super::{Cell, Listing, columns, facts, hosts, is_stale, why_empty};
 use crate::console::model::Model;
 use crate::console::watched::Freshness;
 use crate::drivers::kube::Scope;
-use crate::formats::plan_text::{Lines, Tone};
 use crate::model::cluster::{Cluster, ClusterPhase};
 use crate::model::host::{Host, HostSecrets, Lookup};
 use crate::model::lifecycle;
 use crate::model::plan::{Cover, Loss};
 use crate::model::spec::{Count, Role};
 use crate::model::text::{count, list};
+use crate::render::plan::{Lines, Tone};
 
 /// Past this many, a rack's hosts are drawn close together and without names.
 const ROOMY: usize = 8;

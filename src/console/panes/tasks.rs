@@ -7,13 +7,13 @@ use jiff::Timestamp;
 use super::{Cell, Listing, columns, is_stale, why_empty};
 use crate::console::dialog::{Appendix, Page};
 use crate::console::model::Model;
-use crate::engine::run_view::RunView;
-use crate::formats::plan_text::Tone;
+use crate::engine::queue::run_view::RunView;
 use crate::model::components::set::set_name;
-use crate::model::journal::{Task, TaskState};
-use crate::model::record::PlanPhase;
-use crate::model::step::{Action, Step, branches};
+use crate::model::plan::journal::{Task, TaskState};
+use crate::model::plan::record::PlanPhase;
+use crate::model::plan::step::{Action, Step, branches};
 use crate::model::text::{count, took};
+use crate::render::plan::Tone;
 
 enum Row<'a> {
     Branch(&'a str, Vec<&'a Step>),

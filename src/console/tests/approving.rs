@@ -3,7 +3,7 @@ use jiff::SignedDuration;
 
 use super::*;
 use crate::engine::import::Import;
-use crate::model::record::{HaltAction, Rejection};
+use crate::model::plan::record::{HaltAction, Rejection};
 use crate::planner::import::Verdict;
 
 const Y: Event = Event::Key(KeyEvent::new(KeyCode::Char('y'), crossterm::event::KeyModifiers::NONE));

@@ -5,7 +5,7 @@ use super::*;
 use crate::console::closing::{Write, close};
 use crate::console::update::Ending;
 use crate::engine::Stop;
-use crate::formats::plan_text::Tone;
+use crate::render::plan::Tone;
 
 /// What is printed, and how long closing takes, if a pause is answered after `seconds`.
 async fn closed_during_a_pause(seconds: u64) -> (Vec<String>, u64) {

@@ -8,9 +8,9 @@ use super::*;
 use crate::console::dialog::Proposal;
 use crate::console::errands::{Errand, Outcome, Transfer};
 use crate::engine::state::{Item, StateImport};
-use crate::formats::plan_text::Tone;
 use crate::lab::team::Role;
 use crate::planner::state_import::Fate;
+use crate::render::plan::Tone;
 
 impl Console {
     fn embedded() -> Self {

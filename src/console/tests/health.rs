@@ -4,9 +4,9 @@ use super::*;
 use crate::console::update::Ending;
 use crate::engine::Target;
 use crate::model::health::{NodeState, Nodes, Readiness};
-use crate::model::record::HaltAction;
+use crate::model::plan::record::HaltAction;
+use crate::model::plan::step::StepId;
 use crate::model::spec::{Count, Written};
-use crate::model::step::StepId;
 
 fn header(console: &mut Console) -> String {
     console.screen().lines().next().unwrap().to_owned()

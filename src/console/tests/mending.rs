@@ -1,7 +1,7 @@
 use super::*;
 use crate::console::mending::wishes;
-use crate::model::power::{PowerAction, PowerRequest};
-use crate::model::wishes::{Way, Wishes};
+use crate::model::host::power::{PowerAction, PowerRequest};
+use crate::model::plan::options::{Way, Wishes};
 
 fn names(names: &[&str]) -> Wishes {
     Wishes::replacing(names.iter().map(|name| (*name).to_owned()))

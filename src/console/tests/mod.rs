@@ -23,18 +23,18 @@ use super::model::{Model, Place};
 use super::update::{Msg, update};
 use super::view;
 use crate::drivers::kube::Scope;
-use crate::engine::observer::{Feed, Observation};
-use crate::engine::run_view::RunView;
+use crate::engine::queue::run_view::RunView;
+use crate::engine::watch::{Feed, Observation};
 use crate::model::cluster::{Applied, Cluster, ClusterPhase, ClusterStatus};
+use crate::model::etcd::disagreement::VolumeState;
 use crate::model::etcd::{EtcdReport, Member};
 use crate::model::health::{ComponentHealth, Health};
 use crate::model::host::{CLUSTER_KIND, Consumer, Host, ROLE_LABEL};
 use crate::model::ids::{Epoch, EtcdClusterId, MemberId, PlanId, Uid};
-use crate::model::journal::{Entry, Event as Logged, Progress};
+use crate::model::plan::journal::{Entry, Event as Logged, Progress};
+use crate::model::plan::record::{Approval, PlanPhase, PlanRecord, RecordSpec, RecordStatus};
 use crate::model::plan::{Intent, Plan};
 use crate::model::program::Program;
-use crate::model::record::{Approval, PlanPhase, PlanRecord, RecordSpec, RecordStatus};
-use crate::model::witness::VolumeState;
 use crate::planner::fixtures::{host, id, three_racks, three_voters};
 use crate::planner::plan;
 
@@ -190,7 +190,7 @@ impl Console {
         for step in steps.iter().map(|step| step.id.clone()).take_while(|step| step.0 != "kube-apiserver/b") {
             events.extend([Logged::Started { step: step.clone() }, Logged::Done { step }]);
         }
-        let step = crate::model::step::StepId("kube-apiserver/b".into());
+        let step = crate::model::plan::step::StepId("kube-apiserver/b".into());
         events.extend([
             Logged::Started { step: step.clone() },
             Logged::Failed { step, error: "it does not stay up".into() },

@@ -5,8 +5,8 @@ use super::*;
 use crate::console::command_line::VERBS;
 use crate::console::keymap::BINDINGS;
 use crate::console::terminal::Request;
-use crate::formats::kubectl_line::KubectlLine;
 use crate::model::ids::HostId;
+use crate::render::kubectl_line::KubectlLine;
 
 fn names(console: &Console) -> String {
     console.model.fleet.rows.iter().map(|host| host.id.name.as_str()).collect()

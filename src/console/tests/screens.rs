@@ -5,7 +5,7 @@ use std::path::Path;
 use jiff::SignedDuration;
 
 use super::*;
-use crate::engine::observer::Fault;
+use crate::engine::watch::Fault;
 use crate::model::health::Health;
 use crate::model::host::{CAPI_CLUSTER_LABEL, MACHINE_KIND, Machine};
 use crate::model::spec::Role;

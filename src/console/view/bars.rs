@@ -16,10 +16,10 @@ use crate::console::panes::Cell;
 use crate::console::theme::Theme;
 use crate::console::watched::Freshness;
 use crate::drivers::kube::Scope;
-use crate::formats::plan_text::Tone;
 use crate::model::cluster::ClusterPhase;
 use crate::model::plan::Intent;
 use crate::model::text::{age, count, printable};
+use crate::render::plan::Tone;
 
 pub fn header(frame: &mut Frame, area: Rect, model: &Model, theme: &Theme) {
     let span = |(tone, text): Cell| Span::styled(format!(" {} ", printable(&text)), theme.style(tone));

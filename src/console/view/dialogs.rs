@@ -14,9 +14,9 @@ use crate::console::dialog::{Dialog, Page, Question};
 use crate::console::model::Model;
 use crate::console::panes::plans;
 use crate::console::theme::Theme;
-use crate::formats::plan_text::{Lines, Tone};
-use crate::model::record::Duty;
+use crate::model::plan::record::Duty;
 use crate::model::text::printable;
+use crate::render::plan::{Lines, Tone};
 
 const WIDEST: u16 = 130;
 

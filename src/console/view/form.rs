@@ -10,9 +10,9 @@ use super::{paragraph, wrap};
 use crate::console::form::Form;
 use crate::console::model::Model;
 use crate::console::preview::Preview;
-use crate::formats::plan_text::{Lines, Tone};
-use crate::formats::table::align;
 use crate::model::text::{count, list};
+use crate::render::plan::{Lines, Tone};
+use crate::render::table::align;
 
 const HEIGHT: usize = 20;
 const LABEL: u16 = 17;

@@ -18,8 +18,8 @@ use super::model::Model;
 use super::panes::Pane;
 use super::theme::Theme;
 use super::{charset, selection};
-use crate::formats::plan_text::{Lines, Tone};
 use crate::model::text::printable;
+use crate::render::plan::{Lines, Tone};
 
 /// Where things came to be, for the mouse and for scrolling.
 #[derive(Default)]

@@ -3,7 +3,6 @@
 use ratatui::Frame;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Margin, Rect};
-
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Paragraph;
 use unicode_width::UnicodeWidthStr;
@@ -12,8 +11,8 @@ use super::{Placed, paragraph, prefix, wrap};
 use crate::console::panes::{Cell, LUXURY, Listing};
 use crate::console::selection::Cursor;
 use crate::console::theme::Theme;
-use crate::formats::plan_text::Tone;
 use crate::model::text::printable;
+use crate::render::plan::Tone;
 
 const GAP: usize = 2;
 /// The last column takes what is left, and other columns make way until it has this much.

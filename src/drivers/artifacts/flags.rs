@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Sources, output_of, verify};
 use crate::drivers::files;
-use crate::formats::flags::{self, Answer, UnknownFlag};
+use crate::hostconf::flag_check::{self, Answer, UnknownFlag};
 use crate::model::program::{Architecture, Pin, Program};
 
 /// All that a program on this machine prints, which is nothing if it cannot be run.
@@ -60,10 +60,10 @@ impl Sources {
             .iter()
             .filter(|name| !known.contains(*name))
             .map(String::as_str)
-            .partition(|name| flags::is_askable(name));
+            .partition(|name| flag_check::is_askable(name));
         let mut rest = &open[..];
         while !rest.is_empty() {
-            let last = match flags::answer(rest, &run(flags::question(rest)).await?) {
+            let last = match flag_check::answer(rest, &run(flag_check::question(rest)).await?) {
                 None => return Ok(None),
                 Some(Answer::KnowsAll) => break,
                 Some(Answer::KnowsUpTo(index)) => index,
@@ -80,7 +80,7 @@ impl Sources {
         let help = if lacking.is_empty() { String::new() } else { run(vec!["--help".to_owned()]).await? };
         let each = lacking
             .into_iter()
-            .map(|name| UnknownFlag { name: name.into(), nearest: flags::nearest(name, &help) });
+            .map(|name| UnknownFlag { name: name.into(), nearest: flag_check::nearest(name, &help) });
         Ok(Some(each.collect()))
     }
 }

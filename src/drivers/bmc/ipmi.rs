@@ -10,7 +10,7 @@ use tokio::sync::OnceCell;
 use super::{BmcError, DEADLINE, Login, Switch, silent};
 use crate::drivers::access::Fence;
 use crate::drivers::deadline;
-use crate::model::power::Power;
+use crate::model::host::power::Power;
 
 /// The two that encrypt, the stronger first. Left to choose, ipmitool waits ten seconds on some BMCs.
 const CIPHER_SUITES: [&str; 2] = ["17", "3"];

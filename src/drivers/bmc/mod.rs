@@ -12,9 +12,9 @@ use secrecy::{ExposeSecret, SecretString};
 use self::ipmi::Ipmi;
 use self::redfish::Redfish;
 use super::access::{Fence, Fenced};
-use crate::drivers::deadline;
-use crate::formats::bmc::{self, BmcAddress};
-use crate::model::power::Power;
+use super::deadline;
+use crate::interop::metal3::bmc::{self, BmcAddress};
+use crate::model::host::power::Power;
 
 const DEADLINE: Duration = Duration::from_secs(10);
 

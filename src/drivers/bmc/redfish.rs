@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{BmcError, DEADLINE, Login, Switch, silent};
 use crate::drivers::access::Fence;
 use crate::drivers::deadline;
-use crate::model::power::Power;
+use crate::model::host::power::Power;
 use crate::model::text::root_cause;
 
 const SYSTEMS: &str = "/redfish/v1/Systems";

@@ -15,8 +15,8 @@ use crate::drivers::machine::remote::etcd_access;
 use crate::drivers::route::Route;
 use crate::drivers::ssh::Link;
 use crate::model::etcd::EtcdReport;
+use crate::model::host::machine::ETCD_CLIENT_PORT;
 use crate::model::ids::EtcdClusterId;
-use crate::model::machine::ETCD_CLIENT_PORT;
 use crate::model::text::root_cause;
 
 /// More than any real cluster has. A longer list is not followed.

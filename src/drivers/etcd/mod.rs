@@ -24,11 +24,11 @@ pub use self::endpoints::{Endpoints, TlsFiles};
 use super::access::Fence;
 use super::pki::{Keys, PkiError, served};
 use super::route::Route;
-use crate::formats::kubeconfig::https;
+use crate::hostconf::kubeconfig::https;
 use crate::model::etcd::EtcdReport;
-use crate::model::founding::{EtcdIdentity, FoundingMember};
+use crate::model::etcd::founding::{EtcdIdentity, FoundingMember};
+use crate::model::host::machine::{ETCD_CLIENT_PORT, ETCD_PEER_PORT};
 use crate::model::ids::HostId;
-use crate::model::machine::{ETCD_CLIENT_PORT, ETCD_PEER_PORT};
 
 /// How much longer than the others a doubted member is waited for.
 const BENEFIT_OF_DOUBT: Duration = Duration::from_millis(100);

@@ -5,13 +5,13 @@ use jiff::Timestamp;
 use super::connection::Answer;
 use super::endpoints::Memory;
 use super::wire;
-use crate::formats::kubeconfig::https;
+use crate::hostconf::kubeconfig::https;
+use crate::model::etcd::disagreement::{Disagreement, Dispute};
+use crate::model::etcd::founding::{EtcdIdentity, FoundingMember};
 use crate::model::etcd::{EtcdReport, Member};
-use crate::model::founding::{EtcdIdentity, FoundingMember};
+use crate::model::host::machine::{ETCD_CLIENT_PORT, ETCD_PEER_PORT};
 use crate::model::ids::{EtcdClusterId, MemberId};
-use crate::model::machine::{ETCD_CLIENT_PORT, ETCD_PEER_PORT};
 use crate::model::text::{list, or_dash};
-use crate::model::witness::{Disagreement, Dispute};
 
 type Answers<T> = [(T, Result<Answer, String>)];
 

@@ -13,8 +13,8 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use self::credentials::Credentials;
-use crate::formats::volumes::{last_segment, read_page};
-use crate::model::discovery::Disks;
+use crate::interop::volumes::{last_segment, read_page};
+use crate::model::etcd::discovery::Disks;
 use crate::model::text::{closest, list, root_cause};
 
 pub const ENDPOINT: &str = "https://compute.googleapis.com/compute/v1/";

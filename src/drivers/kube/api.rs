@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use super::{ApiError, Kind};
 use crate::drivers::access::{Access, Fence};
 use crate::drivers::deadline;
-use crate::formats::resources::{check_format, namespace_and_name, resource_version};
+use crate::parse::object::{namespace_and_name, resource_version};
+use crate::spec::resources::check_format;
 
 const DEADLINE: Duration = Duration::from_secs(15);
 const PING_DEADLINE: Duration = Duration::from_secs(3);

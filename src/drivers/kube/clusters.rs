@@ -4,11 +4,12 @@ use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
 use super::{Api, ApiError, Kind, Scope};
-use crate::formats::resources::{self, FINALIZER, Unreadable};
-use crate::formats::sip::{self, Readiness};
+use crate::interop::sip::{self, Readiness};
 use crate::model::cluster::{Cluster, ClusterStatus};
 use crate::model::ids::ClusterId;
 use crate::model::plan::Subject;
+use crate::parse::object::Unreadable;
+use crate::spec::resources::{self, FINALIZER};
 
 /// Names the plan that created a cluster, so that the plan knows it as its own when it is resumed.
 pub(super) const CREATED_BY: &str = "quorate.dev/created-by-plan";

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::Kind;
 use crate::drivers::access::{Fenced, ReadOnly};
-use crate::formats::resources::Unreadable;
 use crate::model::text::root_cause;
+use crate::parse::object::Unreadable;
 
 const GRANT_ADVICE: &str = "Ask an admin for a role: quorate-viewer watches, quorate-approver also approves, and quorate-operator also runs plans and reads keys. `quorate init --print` shows all the roles";
 

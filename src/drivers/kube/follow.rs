@@ -10,7 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::objects::plainly;
 use super::{Api, ApiError, Watched};
-use crate::formats::resources::namespace_and_name;
+use crate::parse::object::namespace_and_name;
 
 const AFTER_A_FAILURE: Duration = Duration::from_secs(1);
 

@@ -12,8 +12,8 @@ use tokio_util::task::AbortOnDropHandle;
 use super::objects::plainly;
 use super::{Api, Kind, Scope};
 use crate::drivers::deadline;
-use crate::formats::components::readiness::is_serving;
-use crate::formats::resources::namespace_and_name;
+use crate::manifests::readiness::is_serving;
+use crate::parse::object::namespace_and_name;
 
 const DEADLINE: Duration = Duration::from_secs(10);
 

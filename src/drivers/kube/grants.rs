@@ -6,7 +6,7 @@
 use serde_json::{Value, json};
 
 use super::{Api, ApiError, Kind, Scope};
-use crate::formats::resources::{namespace_and_name, text};
+use crate::parse::object::{namespace_and_name, text};
 
 const LABEL: &str = "quorate.dev/access";
 const NAME_PREFIX: &str = "quorate-user:";

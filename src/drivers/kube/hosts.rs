@@ -6,11 +6,11 @@ use std::sync::Arc;
 use futures::{StreamExt, stream};
 
 use super::{Api, ApiError, Kind, Scope};
-use crate::formats::host;
-use crate::formats::resources::namespace_and_name;
-use crate::formats::secret::{self, Reading};
+use crate::interop::metal3::host;
+use crate::interop::metal3::secret::{self, Reading};
 use crate::model::host::{Host, Hosts, SecretRef, SecretsByHost};
 use crate::model::ids::HostId;
+use crate::parse::object::namespace_and_name;
 
 const PARALLEL_READS: usize = 16;
 

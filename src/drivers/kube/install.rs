@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::{Api, ApiError, Kind, Scope};
 use crate::drivers::wait::{self, NotYet};
-use crate::formats::resources::namespace_and_name;
-use crate::formats::yaml;
+use crate::parse::object::namespace_and_name;
+use crate::parse::yaml;
 
 pub const MANIFESTS: &str = concat!(
     include_str!("../../../assets/manifests/crds.yaml"),

@@ -2,10 +2,10 @@
 
 use super::api::as_seen;
 use super::{Api, ApiError, Kind, Scope};
-use crate::formats::resources::{self, lease_name, lease_object};
 use crate::model::host::CLUSTER_LABEL;
 use crate::model::ids::ClusterId;
-use crate::model::record::{Duty, Lease};
+use crate::model::plan::record::{Duty, Lease};
+use crate::spec::resources::{self, lease_name, lease_object};
 
 impl Api {
     /// The lease under which the cluster's plans run.

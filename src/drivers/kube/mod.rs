@@ -1,6 +1,7 @@
 //! Kubernetes: one client with deadlines, a read-only guard and a fence, and typed access to what it stores.
 
 mod api;
+pub mod cluster_secrets;
 mod clusters;
 mod connect;
 mod error;
@@ -15,7 +16,6 @@ mod kind;
 mod leases;
 mod login;
 mod objects;
-mod origins;
 mod plans;
 mod pruned;
 mod rights;

@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use super::{Api, ApiError, Kind};
-use crate::formats::components::fields::MANAGER;
-use crate::formats::components::kinds::{self, Class, items};
-use crate::formats::resources::text;
+use crate::manifests::fields::MANAGER;
+use crate::manifests::kinds::{self, Class, items};
 use crate::model::components::part::{Object, ObjectId};
+use crate::parse::object::text;
 
 const DEFINITIONS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 /// Small, since one CRD can be a megabyte.

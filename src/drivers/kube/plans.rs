@@ -5,14 +5,13 @@ use serde_json::{Value, json};
 
 use super::api::as_seen;
 use super::{Api, ApiError, Kind, Scope};
-use crate::formats::resources::{self, API_VERSION, Unreadable, text};
 use crate::model::host::CLUSTER_LABEL;
-use crate::model::ids::Epoch;
-use crate::model::ids::{Digest, PlanId};
-use crate::model::journal::JournalChunk;
+use crate::model::ids::{Digest, Epoch, PlanId};
 use crate::model::plan::Content;
-use crate::model::record::PlanPhase;
-use crate::model::record::{Halt, PlanRecord, RecordSpec, RecordStatus};
+use crate::model::plan::journal::JournalChunk;
+use crate::model::plan::record::{Halt, PlanPhase, PlanRecord, RecordSpec, RecordStatus};
+use crate::parse::object::{self, API_VERSION, Unreadable, text};
+use crate::spec::resources;
 
 /// Even with every character escaped once more, a chunk stays well under etcd's 1.5 MiB.
 const CHUNK_BYTES: usize = 256 << 10;
@@ -56,7 +55,7 @@ impl UnreadablePlan {
         let phase = serde_json::from_value::<Option<PlanPhase>>(status["phase"].clone());
         Self {
             error,
-            name: resources::namespace_and_name(object).1,
+            name: object::namespace_and_name(object).1,
             epoch: serde_json::from_value(status["epoch"].clone()).unwrap_or_default(),
             may_be_unfinished: phase.map_or(true, |phase| phase.is_some_and(PlanPhase::is_unfinished)),
         }

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::de::{Deserialize, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
-use crate::formats::yaml::visit_scalars;
+use crate::parse::yaml::visit_scalars;
 
 /// A field, after the one that holds it.
 const UNREAD: [(&str, &str); 2] = [("metadata", "managedFields"), ("cpu", "flags")];

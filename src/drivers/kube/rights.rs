@@ -4,7 +4,7 @@ use futures::future::try_join_all;
 use serde_json::json;
 
 use super::{Api, ApiError, Kind};
-use crate::formats::resources::text;
+use crate::parse::object::text;
 
 /// A verb, a type, and a subresource or nothing.
 #[derive(Clone, Copy)]

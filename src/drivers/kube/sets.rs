@@ -4,11 +4,11 @@ use serde_json::{Value, json};
 
 use super::clusters::{CREATED_BY, finalizers, replacing};
 use super::{Api, ApiError, Kind, Scope};
-use crate::formats::components::set::{self, FINALIZER};
-use crate::formats::components::stored;
+use crate::manifests::stored;
 use crate::model::components::set::{ComponentSet, SetSpec, SetStatus};
 use crate::model::components::spec::Payload;
 use crate::model::ids::{ClusterId, Digest};
+use crate::spec::component_set::{self, FINALIZER};
 
 /// A set with the object that it was read from, against which changes are made.
 pub struct SetObject {
@@ -18,7 +18,7 @@ pub struct SetObject {
 
 impl SetObject {
     fn new(object: Value) -> Result<Self, ApiError> {
-        Ok(Self { set: set::stored(&object)?, object })
+        Ok(Self { set: component_set::stored(&object)?, object })
     }
 
     pub fn was_created_by(&self, plan: &str) -> bool {
@@ -33,7 +33,7 @@ impl Api {
 
     /// Those that can be read.
     pub async fn sets(&self, scope: &Scope) -> Result<Vec<ComponentSet>, ApiError> {
-        Ok(self.list(Kind::SET, scope, "", set::stored).await?.into_iter().flatten().collect())
+        Ok(self.list(Kind::SET, scope, "", component_set::stored).await?.into_iter().flatten().collect())
     }
 
     pub async fn create_set(&self, id: &ClusterId, spec: &SetSpec, plan: &str) -> Result<(), ApiError> {

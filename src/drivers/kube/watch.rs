@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use super::api::bad_request;
 use super::json_stream::JsonStream;
 use super::{Api, ApiError, Kind, Scope};
-use crate::formats::resources::{resource_version, text};
+use crate::parse::object::{resource_version, text};
 
 const FIRST_PAGE: u32 = 60;
 const LIST_PATIENCE: Duration = Duration::from_secs(60);

@@ -1,12 +1,11 @@
 //! The far end of a lab host: serves one request under the host's lock, then exits.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
-use std::io;
 use std::net::{IpAddr, TcpListener};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, to_value};
@@ -15,11 +14,11 @@ use super::supervisor::Unit;
 use super::{Change, restore, roll};
 use crate::drivers::artifacts::Artifact;
 use crate::drivers::files::{self, at};
-use crate::model::ids::{Epoch, Uid};
-use crate::model::machine::{
+use crate::model::host::machine::{
     CONFIG_DIR, ETCD_DATA_DIR, ETCD_LOG_DIR, ETCD_MARKER, Facts, PROGRAM_DIR, STATE_DIR, Volume, ports,
     program_path,
 };
+use crate::model::ids::{Epoch, Uid};
 use crate::model::program::Program;
 
 pub const COMMAND: &str = "__lab-host";

@@ -19,12 +19,11 @@ use super::agent::{self, Outage, Refusal, Request};
 use super::{Change, Machine, MachineError};
 use crate::drivers::access::{Fence, Fenced, Writable};
 use crate::drivers::artifacts::said_by;
-use crate::drivers::deadline;
-use crate::drivers::files;
 use crate::drivers::shell::Shell;
+use crate::drivers::{deadline, files};
+use crate::model::host::installed::Installed;
+use crate::model::host::machine::{Facts, Volume};
 use crate::model::ids::{HostId, Uid};
-use crate::model::installed::Installed;
-use crate::model::machine::{Facts, Volume};
 use crate::model::program::Program;
 
 const IDENTITY_FILE: &str = "host.json";

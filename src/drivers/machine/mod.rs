@@ -1,8 +1,8 @@
 //! How steps reach a host.
 
 pub mod agent;
+pub mod connector;
 mod diagnosis;
-mod finding;
 pub mod local;
 pub mod remote;
 mod restore;
@@ -17,19 +17,20 @@ use std::path::{Path, PathBuf};
 use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 
+pub use self::connector::{Machinery, Machines, OwnMachinery};
 pub use self::diagnosis::{Diagnoses, diagnose};
-pub use self::finding::{Machinery, Machines, OwnMachinery};
 use super::access::{Access, Fence, Fenced};
 use super::artifacts::Artifact;
 use super::route::Route;
 use super::ssh::SshError;
-use crate::formats::{containerd, log_cause, redact};
-use crate::model::firewall::Opening;
+use crate::hostconf::containerd;
+use crate::model::host::firewall::Opening;
+use crate::model::host::installed::Installed;
+use crate::model::host::machine::{Contact, Facts, Service, Volume};
+use crate::model::host::system::{Family, Package};
 use crate::model::ids::{Digest, Uid};
-use crate::model::installed::Installed;
-use crate::model::machine::{Contact, Facts, Service, Volume};
 use crate::model::program::Program;
-use crate::model::system::{Family, Package};
+use crate::parse::{log_cause, redact};
 
 #[derive(Debug, thiserror::Error)]
 pub enum MachineError {

@@ -15,14 +15,14 @@ use crate::drivers::access::{Access, Fence, Fenced};
 use crate::drivers::deadline;
 use crate::drivers::route::Route;
 use crate::drivers::ssh::{Link, SshError};
-use crate::formats::blueprint::text_paths;
-use crate::formats::host_report::Report;
-use crate::formats::{containerd, unit};
+use crate::hostconf::desired::text_paths;
+use crate::hostconf::host_report::Report;
+use crate::hostconf::{containerd, unit};
+use crate::model::host::installed::{Installed, credential_paths};
+use crate::model::host::machine::{API_PORT, ETCD_CLIENT_PORT, Facts, Volume};
+use crate::model::host::system::{Runtime, System};
 use crate::model::ids::Digest;
-use crate::model::installed::{Installed, credential_paths};
-use crate::model::machine::{API_PORT, ETCD_CLIENT_PORT, Facts, Volume};
 use crate::model::program::Program;
-use crate::model::system::{Runtime, System};
 
 /// What `admit` exits with.
 const OLD_EPOCH: i32 = 75;

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use super::Staging;
 use super::agent::set_aside;
 use crate::drivers::files::{self, at};
-use crate::model::machine::{ETCD_DATA_DIR, ETCD_MARKER};
+use crate::model::host::machine::{ETCD_DATA_DIR, ETCD_MARKER};
 
 pub fn staging(root: &Path) -> PathBuf {
     root.join(ETCD_DATA_DIR).join(format!("{}-restore", files::UNFINISHED))

@@ -1,17 +1,17 @@
 //! What `installed.sh` and `roll.sh` do on a real host, for a host of the lab.
 
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use super::Swap;
 use super::supervisor::Unit;
 use crate::drivers::files;
-use crate::formats::blueprint::text_paths;
-use crate::formats::{certificate, unit};
+use crate::hostconf::desired::text_paths;
+use crate::hostconf::unit;
+use crate::model::host::installed::{Installed, PREVIOUS_DIR, ROLLING_DIR, credential_paths};
 use crate::model::ids::Digest;
-use crate::model::installed::{Installed, PREVIOUS_DIR, ROLLING_DIR, credential_paths};
 use crate::model::program::Program;
+use crate::parse::certificate;
 
 pub fn installed(root: &Path, units: &[Unit]) -> io::Result<Installed> {
     let mut installed = Installed { root: root.to_owned(), ..Installed::default() };
@@ -85,7 +85,7 @@ pub fn settle(root: &Path, program: Program) -> io::Result<()> {
 mod tests {
     use super::*;
     use crate::drivers::pki::{Holder, Keys, LEAF_LIFE};
-    use crate::formats::host_report::Report;
+    use crate::hostconf::host_report::Report;
 
     #[test]
     fn the_script_reads_what_the_lab_does_and_prints_no_key() {

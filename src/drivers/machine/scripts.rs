@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use super::{Change, HostFile, RuntimeChange, Staging, Swap};
 use crate::drivers::deadline;
-use crate::formats::{containerd, firewall, os, unit};
-use crate::model::firewall::Opening;
-use crate::model::machine::{Service, program_path};
+use crate::hostconf::{containerd, firewall, os, unit};
+use crate::model::host::firewall::Opening;
+use crate::model::host::machine::{Service, program_path};
 use crate::model::program::Program;
 use crate::model::text::shell_word;
 

@@ -16,8 +16,8 @@ use serde::{Deserialize, Serialize};
 
 use super::agent::own_command;
 use crate::drivers::files::{self, at};
-use crate::formats::unit;
-use crate::model::machine::{Service, ServiceState};
+use crate::hostconf::unit;
+use crate::model::host::machine::{Service, ServiceState};
 use crate::model::program::Program;
 
 pub const COMMAND: &str = "__lab-service";

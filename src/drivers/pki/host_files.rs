@@ -9,12 +9,12 @@ use serde_json::json;
 
 use super::{ADMIN_GROUP, ADMIN_USER, Keys, Leaf, MASTERS_GROUP, PkiError};
 use crate::drivers::machine::HostFile;
-use crate::formats::kubeconfig::{Credential, Kubeconfig, https};
-use crate::formats::node::{NODES_GROUP, PROXY_KUBECONFIG, user_of};
-use crate::formats::services::{certified_names, own_names};
+use crate::hostconf::kubeconfig::{Credential, Kubeconfig, https};
+use crate::hostconf::node::{NODES_GROUP, PROXY_KUBECONFIG, user_of};
+use crate::hostconf::services::{certified_names, own_names};
+use crate::model::host::installed::{KUBELET_SERVING, issue_record, issued_with};
+use crate::model::host::machine::{API_PORT, CONFIG_DIR, CONFIG_STAMP};
 use crate::model::ids::Digest;
-use crate::model::installed::{KUBELET_SERVING, issue_record, issued_with};
-use crate::model::machine::{API_PORT, CONFIG_DIR, CONFIG_STAMP};
 use crate::model::program::Program;
 
 /// A control-plane host that certificates are for.
@@ -164,8 +164,8 @@ mod tests {
 
     use super::*;
     use crate::drivers::pki::LEAF_LIFE;
-    use crate::model::installed::{ISSUED_DIR, credential_paths};
-    use crate::model::machine::CONFIG_FILES;
+    use crate::model::host::installed::{ISSUED_DIR, credential_paths};
+    use crate::model::host::machine::CONFIG_FILES;
 
     fn files(keys: &Keys) -> BTreeMap<String, String> {
         let holder =

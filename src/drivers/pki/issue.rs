@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use secrecy::ExposeSecret;
 
 use super::{Authority, DAY, Leaf, PkiError, new_key};
-use crate::formats::components::stored::{self, Entries};
-use crate::formats::kubeconfig::{Credential, Kubeconfig};
+use crate::hostconf::kubeconfig::{Credential, Kubeconfig};
+use crate::manifests::stored::{self, Entries};
 use crate::model::components::part::Issue;
 
 pub fn credential(entries: &Entries, name: &str) -> Result<Credential, PkiError> {

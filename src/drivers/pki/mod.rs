@@ -17,10 +17,10 @@ use secrecy::{ExposeSecret, SecretString};
 use time::OffsetDateTime;
 
 pub use self::host_files::Holder;
-use crate::formats::certificate;
-use crate::formats::kubeconfig::Credential;
+use crate::hostconf::kubeconfig::Credential;
 use crate::model::certificates::Certificate;
 use crate::model::ids::Digest;
+use crate::parse::certificate;
 
 const DAY: Duration = Duration::from_hours(24);
 const AUTHORITY_LIFE: Duration = DAY.saturating_mul(3650);

@@ -13,8 +13,8 @@ use tokio_rustls::TlsConnector;
 
 use crate::drivers::deadline;
 use crate::drivers::route::Route;
-use crate::formats::certificate;
 use crate::model::certificates::Certificate;
+use crate::parse::certificate;
 
 const DEADLINE: Duration = Duration::from_secs(10);
 

@@ -10,7 +10,7 @@ use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD};
 use secrecy::SecretString;
 
 use crate::drivers::scratch::Scratch;
-use crate::model::reach::HostKey;
+use crate::model::host::ssh::HostKey;
 
 /// The private key, and the line of its `.pub` file.
 pub async fn generate() -> io::Result<(SecretString, String)> {

@@ -15,7 +15,7 @@ use super::SshError;
 use super::master::Master;
 use super::target::{Resolved, Target};
 use crate::drivers::deadline;
-use crate::model::reach::HostKey;
+use crate::model::host::ssh::HostKey;
 
 const LOOK_UP: Duration = Duration::from_secs(10);
 const TRY_DIRECT: Duration = Duration::from_millis(800);

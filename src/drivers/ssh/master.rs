@@ -16,7 +16,7 @@ use super::SshError;
 use super::target::{Resolved, Target, not_started, ssh};
 use crate::drivers::deadline;
 use crate::drivers::scratch::Scratch;
-use crate::model::reach::HostKey;
+use crate::model::host::ssh::HostKey;
 
 const LOGIN_DEADLINE: Duration = Duration::from_secs(25);
 const TO_CONNECT: Duration = Duration::from_secs(10);

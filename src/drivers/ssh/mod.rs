@@ -16,7 +16,7 @@ use tokio::sync::Semaphore;
 pub use self::link::Link;
 pub(super) use self::master::last_lines;
 use self::target::Target;
-use crate::model::reach::{HostKey, Login, Reach};
+use crate::model::host::ssh::{HostKey, Login, Reach};
 
 /// sshd starts to drop logins past ten at once, and a bastion sees all of them.
 const PARALLEL_LOGINS: usize = 8;

@@ -8,7 +8,7 @@ use super::{Ssh, SshError};
 use crate::drivers::access::Writable;
 use crate::drivers::scratch::Scratch;
 use crate::drivers::shell::{LOG, Shell};
-use crate::model::reach::Reach;
+use crate::model::host::ssh::Reach;
 
 /// So that a host that dies gives the terminal back.
 const OPTIONS: [&str; 3] = ["ConnectTimeout=10", "ServerAliveInterval=5", "ServerAliveCountMax=3"];

@@ -8,7 +8,7 @@ use std::process::Stdio;
 use tokio::process::Command;
 
 use super::SshError;
-use crate::model::reach::{HostKey, Login, Reach, is_ssh_word};
+use crate::model::host::ssh::{HostKey, Login, Reach, is_ssh_word};
 
 /// A name that no `Host` line means, to see what all hosts get.
 const STRANGER: &str = "unlisted.quorate.invalid";

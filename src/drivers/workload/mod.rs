@@ -13,10 +13,10 @@ use super::access::Access;
 use super::kube::{Api, ApiError, Kind};
 use super::pki::{ADMIN_GROUP, Keys, Person, PkiError};
 use super::route::Route;
-use crate::formats::kubeconfig::{Credential, Kubeconfig, https};
-use crate::model::machine::{API_PORT, ports};
+use crate::hostconf::kubeconfig::{Credential, Kubeconfig, https};
+use crate::model::host::machine::{API_PORT, ports};
 use crate::model::program::Program;
-use crate::model::setup::Endpoint;
+use crate::model::spec::setup::Endpoint;
 
 const USER: &str = "quorate";
 

@@ -10,12 +10,12 @@ use serde_json::{Value, json};
 use super::Component;
 use crate::drivers::kube::{ApiError, Kind, Scope};
 use crate::drivers::pki::random;
-use crate::formats::node::{CONTROL_PLANE_ROLE, control_plane_taint};
-use crate::formats::reservation::Resources;
-use crate::formats::resources::namespace_and_name;
-use crate::formats::signing_request::{self, SigningRequest};
+use crate::hostconf::node::{CONTROL_PLANE_ROLE, control_plane_taint};
+use crate::hostconf::reservation::Resources;
+use crate::interop::signing_request::{self, SigningRequest};
 use crate::model::health::{NodeState, Readiness};
 use crate::model::text::list;
+use crate::parse::object::namespace_and_name;
 
 const SYSTEM: &str = "kube-system";
 const NODE_LEASES: &str = "kube-node-lease";

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use super::Component;
 use crate::drivers::kube::{ApiError, Kind};
 use crate::drivers::pki::ADMIN_GROUP;
-use crate::formats::components::kinds::items;
-use crate::formats::resources::text;
+use crate::manifests::kinds::items;
+use crate::parse::object::text;
 
 const SYSTEM: &str = "kube-system";
 /// An account with no rights, which every cluster has.

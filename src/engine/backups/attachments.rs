@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::drivers::backup::Attachments;
 use crate::drivers::kube::{ApiError, Kind};
 use crate::engine::{Engine, Error};
-use crate::formats::components::stored;
+use crate::manifests::stored;
 use crate::model::backup::{Manifest, Occasion};
 use crate::model::components::spec::flatten;
 use crate::model::ids::{ClusterId, is_object_name};

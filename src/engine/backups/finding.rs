@@ -5,7 +5,7 @@ use futures::future::join_all;
 use super::{BackupSettings, home_shelf, this_machine};
 use crate::drivers::backup::{Entry, Fault, OpenBackup, Shelf, Stored};
 use crate::drivers::home::Home;
-use crate::engine::duties::Say;
+use crate::engine::controller::Say;
 use crate::engine::{Engine, Error};
 use crate::model::backup::{BackupName, Manifest};
 use crate::model::cluster::Cluster;

@@ -3,7 +3,6 @@
 mod attachments;
 mod finding;
 mod rendered;
-mod schedule;
 
 use std::collections::BTreeSet;
 
@@ -11,19 +10,19 @@ use jiff::Timestamp;
 use secrecy::SecretString;
 
 pub use self::finding::{Listing, Stores};
-use super::duties::Say;
+use super::controller::Say;
 use super::error::on_conflict;
 use super::{Engine, Error};
 use crate::drivers::backup::{Draft, Fault, Location, Shelf, Stored};
 use crate::drivers::home::Home;
 use crate::drivers::kube::Kind;
-use crate::formats::secret;
 use crate::model::backup::{BackupName, BackupRequest, FORMAT, LastBackup, Manifest, Occasion, S3Spec};
 use crate::model::cluster::{Cluster, ClusterStatus};
 use crate::model::ids::{ClusterId, Digest, HostId, is_object_name};
 use crate::model::plan::Plan;
 use crate::model::spec::ClusterSpec;
 use crate::model::text::size;
+use crate::parse::object;
 use crate::planner;
 
 /// What the caller's own flags say of backups.
@@ -59,8 +58,8 @@ impl Order {
 }
 
 pub struct Taken {
-    stored: Stored,
-    is_recorded: bool,
+    pub stored: Stored,
+    pub is_recorded: bool,
     pub place: String,
     pub warning: Option<String>,
 }
@@ -202,7 +201,7 @@ impl Engine {
         } else {
             None
         };
-        Shelf::s3(s3, &source, |name| String::from_utf8(secret::entry(stored.as_ref()?, name)?).ok())
+        Shelf::s3(s3, &source, |name| String::from_utf8(object::entry(stored.as_ref()?, name)?).ok())
     }
 
     async fn record_backup(&self, cluster: &Cluster, last: LastBackup) -> Result<(), Error> {
@@ -213,7 +212,7 @@ impl Engine {
         .await
     }
 
-    async fn change_backup_status(
+    pub async fn change_backup_status(
         &self,
         cluster: &Cluster,
         change: impl Fn(&mut ClusterStatus),

@@ -3,9 +3,9 @@
 use serde_json::Value;
 
 use crate::drivers::kube::{ApiError, Kind, Objects, Scope};
-use crate::formats::resources::text;
 use crate::model::components::work::OldDnsPort;
-use crate::model::selector::{Labels, Selector};
+use crate::model::spec::selector::{Labels, Selector};
+use crate::parse::object::text;
 
 /// Kubernetes evicts no pod that two budgets select.
 pub(super) async fn has_other_budget(Objects { api, .. }: &Objects) -> Result<bool, ApiError> {

@@ -8,9 +8,9 @@ use serde_json::Value;
 
 use super::PARALLEL_READS;
 use crate::drivers::kube::{ApiError, Objects, Resource};
-use crate::formats::components::kinds::{self, Class, items};
-use crate::formats::resources::{namespace_and_name, text};
+use crate::manifests::kinds::{self, Class, items};
 use crate::model::components::part::ObjectId;
+use crate::parse::object::{namespace_and_name, text};
 use crate::planner::components::cascade::{Dependent, Lineage};
 use crate::planner::components::judging::{STORAGE, holds_data};
 

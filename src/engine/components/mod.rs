@@ -1,8 +1,8 @@
 //! Plans components: renders them, reads their target, and hands both to the planner.
 
-mod bringing;
 mod dns;
 pub(super) mod lineage;
+pub mod local_sources;
 mod observing;
 mod offline;
 mod reaching;
@@ -15,15 +15,15 @@ use std::collections::BTreeMap;
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 
-pub use self::bringing::Brought;
+pub use self::local_sources::Brought;
 use self::observing::{absent, learn, read, release, scales, unanswered};
 pub use self::offline::check_offline;
 pub(super) use self::reaching::{Inner, ledger_namespace};
 use super::{Engine, Error, Target, TargetKind};
 use crate::drivers::kube::{ApiError, Kind, Objects, plainly};
-use crate::formats::components::kinds::{self, Class};
-use crate::formats::components::{manifests, render, stored};
-use crate::formats::karmada;
+use crate::interop::karmada;
+use crate::manifests::kinds::{self, Class};
+use crate::manifests::{parts, stored};
 use crate::model::cluster::ClusterPhase;
 use crate::model::components::part::Bundle;
 use crate::model::components::set::{Site, queued_as};
@@ -33,7 +33,7 @@ use crate::model::ids::{ClusterId, Digest};
 use crate::model::plan::{Inputs, Intent, Plan};
 use crate::model::program::{Program, version_in};
 use crate::model::releases::coredns_image;
-use crate::model::setup::{Layout, PodNetwork};
+use crate::model::spec::setup::{Layout, PodNetwork};
 use crate::model::spec::{Role, Written};
 use crate::model::text::list;
 use crate::planner::Picture;
@@ -195,7 +195,7 @@ impl Engine {
         let is_built =
             picture.stored.as_ref().is_some_and(|stored| stored.status.phase == ClusterPhase::Built);
         let setting = Setting {
-            no_pods: (!is_sip && addons.is_none()).then(|| render::NO_KUBELETS.into()),
+            no_pods: (!is_sip && addons.is_none()).then(|| parts::NO_KUBELETS.into()),
             addons,
             ..Setting::default()
         };
@@ -326,8 +326,10 @@ impl Engine {
             let crds = given.crds.as_ref().and_then(|crds| payloads.get(&crds.sha256));
             let crds =
                 crds.ok_or_else(|| wrong(inputs, "Karmada's CRDs are not stored. Apply its file with -f"))?;
-            let is_crd =
-                |object| manifests::identify(object).is_ok_and(|id| kinds::class(&id) == Class::Definition);
+            let is_crd = |object| {
+                crate::manifests::reading::identify(object)
+                    .is_ok_and(|id| kinds::class(&id) == Class::Definition)
+            };
             if !crds.objects.iter().all(is_crd) {
                 return Err(wrong(
                     inputs,
@@ -338,7 +340,7 @@ impl Engine {
                 .map(own)
                 .map_err(|why| wrong(inputs, why));
         }
-        render::bundle(components, &payloads, work.setting.addons.as_ref())
+        parts::bundle(components, &payloads, work.setting.addons.as_ref())
             .map_err(|mistake| wrong(inputs, mistake))
     }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{OWN, PARALLEL_READS};
 use crate::drivers::kube::{ApiError, Objects};
-use crate::formats::components::{kinds, names};
+use crate::manifests::{kinds, names};
 use crate::model::components::ledger::Ledger;
 use crate::model::components::part::{Bundle, Object, ObjectId};
 use crate::model::components::work::ComponentWork;

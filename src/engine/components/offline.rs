@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::bringing::Bench;
+use super::local_sources::Bench;
 use super::reading::Lack;
 use super::{release_in, wrong};
 use crate::engine::Error;
-use crate::formats::components::{render, stored};
+use crate::manifests::{parts, stored};
 use crate::model::components::spec::{Chart, Payload, Rendered, Source, find_mut, flatten};
 use crate::model::components::work::Setting;
 use crate::model::plan::Plan;
@@ -48,7 +48,7 @@ pub async fn check_offline(plan: &mut Plan, sources: &[Source], path: &Path) -> 
             Err(Lack::Broken(why)) => return Err(Error::BadInput(format!("{}: {why}", placed.field))),
         }
     }
-    let bundle = render::bundle(&components, &payloads, None).map_err(|why| wrong(inputs, why))?;
+    let bundle = parts::bundle(&components, &payloads, None).map_err(|why| wrong(inputs, why))?;
     for part in arrange(bundle, &Setting::default()).map_err(|why| wrong(inputs, why))?.parts {
         let faults =
             part.objects.iter().filter_map(|object| misnamed(&part, object, false, Some(release_in(inputs))));

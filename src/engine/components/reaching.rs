@@ -5,14 +5,13 @@ use secrecy::{ExposeSecret, SecretString};
 use crate::drivers::kube::{Api, Forward, Kind, Objects, Scope, plainly};
 use crate::drivers::pki::issue::credential;
 use crate::engine::{Engine, Error};
-use crate::formats::components::kinds::items;
-use crate::formats::components::stored;
-use crate::formats::kubeconfig::{self, Kubeconfig};
-use crate::formats::resources::{self, text};
-use crate::formats::secret::entry;
+use crate::hostconf::kubeconfig::{self, Kubeconfig};
+use crate::manifests::kinds::items;
+use crate::manifests::stored;
 use crate::model::components::part::InnerApi;
 use crate::model::components::set::Site;
 use crate::model::ids::{ClusterId, Uid};
+use crate::parse::object::{entry, text};
 
 /// Karmada's name for it, Cluster API's, and kubectl's.
 const KUBECONFIG_KEYS: [&str; 3] = ["kubeconfig", "value", "config"];
@@ -60,7 +59,7 @@ impl Engine {
             .await
             .map_err(plainly)?
             .as_ref()
-            .map(resources::uid))
+            .map(crate::parse::object::uid))
     }
 }
 

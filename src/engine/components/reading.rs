@@ -8,8 +8,8 @@ use crate::drivers::files;
 use crate::drivers::helm::{HelmError, Release};
 use crate::engine::Error;
 use crate::engine::import::{read_input, shown};
-use crate::formats::components::stored::LARGEST_PAYLOAD;
-use crate::formats::components::{made_up, manifests};
+use crate::manifests::stored::LARGEST_PAYLOAD;
+use crate::manifests::{generated, reading};
 use crate::model::text::list;
 
 /// Why a source came to nothing.
@@ -62,7 +62,7 @@ pub async fn chart(
     };
     let mut objects = render().await?;
     if !stored.is_empty() && objects != stored {
-        *kept = made_up::settle(&mut objects, &render().await?, stored);
+        *kept = generated::settle(&mut objects, &render().await?, stored);
     }
     let version = release.chart.version.as_ref().map(|version| format!(" {version}")).unwrap_or_default();
     Ok((format!("chart {name}{version}"), objects))
@@ -71,17 +71,14 @@ pub async fn chart(
 async fn parse(texts: Vec<(String, Vec<u8>)>) -> Result<Vec<Value>, Lack> {
     let size = texts.iter().map(|(_, bytes)| bytes.len()).sum();
     let parse = move || {
-        Ok(texts
-            .iter()
-            .map(|(file, bytes)| manifests::parse(file, bytes, size))
-            .collect::<Result<Vec<_>, _>>())
+        Ok(texts.iter().map(|(file, bytes)| reading::parse(file, bytes, size)).collect::<Result<Vec<_>, _>>())
     };
     let mut objects = files::blocking(parse)
         .await
         .map_err(Error::from)?
         .map_err(|error| Lack::Broken(error.to_string()))?
         .concat();
-    objects.retain(|object| !manifests::is_other_hook(object));
+    objects.retain(|object| !reading::is_other_hook(object));
     // An empty file, as after a failed download, would otherwise prune all that the component made.
     if objects.is_empty() {
         return Err(Lack::Missing("there is no object in it".into()));

@@ -5,7 +5,7 @@ use secrecy::SecretString;
 use super::{Inner, Sight, Unsurveyed};
 use crate::drivers::kube::Scope;
 use crate::engine::{Engine, Error, Target};
-use crate::formats::karmada;
+use crate::interop::karmada;
 use crate::model::components::set::{ComponentSet, SetSpec, Site};
 use crate::model::components::work::{ComponentWork, SetWork, Setting};
 use crate::model::ids::ClusterId;

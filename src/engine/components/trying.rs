@@ -7,8 +7,8 @@ use futures::{StreamExt, stream};
 use super::PARALLEL_READS;
 use crate::drivers::access::Access;
 use crate::drivers::kube::{ApiError, Objects};
-use crate::formats::components::complete::{TO_BE_ISSUED, scrub};
-use crate::formats::components::kinds;
+use crate::manifests::complete::{TO_BE_ISSUED, scrub};
+use crate::manifests::kinds;
 use crate::planner::components::remedies::refused;
 use crate::planner::components::{Survey, Trial};
 

@@ -15,16 +15,18 @@ use super::Diagnosis;
 use crate::drivers::files;
 use crate::drivers::kube::{Kind, Scope};
 use crate::drivers::machine::Machine;
-use crate::engine::run_view::RunReader;
+use crate::engine::queue::run_view::RunReader;
 use crate::engine::{Engine, Error};
-use crate::formats::plan_text::{self, Lines};
-use crate::formats::{certificate_text, finding_text, host, redact};
+use crate::interop::metal3::host;
 use crate::model::host::CLUSTER_LABEL;
+use crate::model::host::installed::{ISSUED_DIR, ROLLING_DIR};
 use crate::model::ids::HostId;
-use crate::model::installed::{ISSUED_DIR, ROLLING_DIR};
 use crate::model::plan::Plan;
-use crate::model::record::PlanRecord;
+use crate::model::plan::record::PlanRecord;
 use crate::model::spec::Role;
+use crate::parse::redact;
+use crate::render::plan::{self, Lines};
+use crate::render::{certificates, findings};
 
 const LOG_LINES: usize = 2000;
 const MOST_WORKERS: usize = 20;
@@ -54,10 +56,10 @@ impl Engine {
             "quorate": env!("CARGO_PKG_VERSION"), "at": evidence.now, "cluster": cluster.id, "findings": findings,
             "spec": cluster.spec.as_ref().ok(), "status": cluster.status, "members": founded.founding.members,
             "health": evidence.health.as_ref().ok(), "nodes": nodes,
-            "certificates": evidence.census.as_ref().ok().map(certificate_text::json),
+            "certificates": evidence.census.as_ref().ok().map(certificates::json),
         });
         let mut papers = vec![
-            ("findings.txt".to_owned(), redact::text(&text(finding_text::lines(findings)))),
+            ("findings.txt".to_owned(), redact::text(&text(findings::lines(findings)))),
             ("cluster.json".to_owned(), pretty(summary)),
         ];
         let mut gaps = Vec::new();
@@ -113,7 +115,7 @@ impl Engine {
 
     async fn plan_papers(&self, record: &PlanRecord) -> Result<Papers, Error> {
         let plan = Plan::stored(self.api.plan_content(record).await?, record.spec.warnings.clone());
-        let mut document = plan_text::json(&plan);
+        let mut document = plan::json(&plan);
         (document["phase"], document["note"]) = (json!(record.phase()), json!(record.note()));
         (document["trail"], document["journal"]) =
             (json!(record.trail()), json!(RunReader::default().journal(self, record).await?));

@@ -5,14 +5,14 @@ mod bundle;
 use jiff::Timestamp;
 
 use super::founded::Founded;
-use super::picture::Rigour;
+use super::observe::Rigour;
 use super::{Engine, Error, Target};
-use crate::formats::components::text::standings;
 use crate::model::cluster::Cluster;
 use crate::model::finding::Finding;
 use crate::model::plan::Intent;
 use crate::model::spec::Written;
 use crate::planner::doctor::{Evidence, examine};
+use crate::render::components::standings;
 
 pub struct Diagnosis {
     pub findings: Vec<Finding>,

@@ -11,15 +11,15 @@ use super::{PARALLEL_CALLS, fingerprint, origin_names};
 use crate::drivers::kube::{ApiError, Kind, Scope};
 use crate::engine::error::on_conflict;
 use crate::engine::{Engine, Error};
-use crate::formats::components::set;
-use crate::formats::resources::{self, namespace_and_name};
-use crate::formats::state::{self, EXPORTED_KEYS, State};
 use crate::model::components::set::{ComponentSet, SetSpec, Site, queue_of};
 use crate::model::components::spec::payloads;
 use crate::model::host::SecretRef;
 use crate::model::ids::{ClusterId, Epoch};
-use crate::model::record::Duty;
+use crate::model::plan::record::Duty;
 use crate::model::text::list;
+use crate::parse::object::namespace_and_name;
+use crate::spec::state::{self, EXPORTED_KEYS, State};
+use crate::spec::{component_set, resources};
 
 /// The fingerprint of a cluster's keys, if the export has all that it takes to use them.
 pub(super) fn keys_in(state: &State, cluster: &Value) -> Option<String> {
@@ -45,7 +45,7 @@ pub(super) fn left_behind(sets: &[Value]) -> Vec<String> {
             set.id
         )
     };
-    sets.iter().filter_map(|object| set::stored(object).ok()).filter(is_here).map(warn).collect()
+    sets.iter().filter_map(|object| component_set::stored(object).ok()).filter(is_here).map(warn).collect()
 }
 
 impl Engine {
@@ -144,7 +144,7 @@ impl Engine {
                     specs.flat_map(|spec| payloads(&spec.components)).collect::<BTreeSet<_>>(),
                 )
             });
-        let of_sets = sets.iter().filter_map(|object| set::stored(object).ok()).map(|set| {
+        let of_sets = sets.iter().filter_map(|object| component_set::stored(object).ok()).map(|set| {
             (
                 queue_of(&set.id),
                 set.spec.iter().chain(&set.status.applied).flat_map(SetSpec::payloads).collect(),

@@ -10,8 +10,8 @@ use crate::drivers::kube::Scope;
 use crate::drivers::sealed::{self, Sealed, Unopenable};
 use crate::engine::import::{read_input, shown};
 use crate::engine::{Engine, Error};
-use crate::formats::state::State;
 use crate::model::text::{count, list};
+use crate::spec::state::State;
 
 const SHORTEST_PASSPHRASE: usize = 12;
 

@@ -10,16 +10,18 @@ use super::PARALLEL_CALLS;
 use super::export::keys_in;
 use crate::drivers::kube::{ApiError, Kind, Right, Scope};
 use crate::engine::{Engine, Error};
-use crate::formats::plan_text::{Lines, Tone};
-use crate::formats::resources::{self, namespace_and_name, text};
-use crate::formats::state::{self, EXPORTED_KEYS, State};
-use crate::formats::{host, table};
+use crate::interop::metal3::host;
 use crate::model::host::SecretRef;
 use crate::model::ids::Uid;
-use crate::model::record::{Duty, Lease};
+use crate::model::plan::record::{Duty, Lease};
 use crate::model::text::{count, list};
+use crate::parse::object::{self, namespace_and_name, text};
 use crate::planner::import::{self, Verdict};
 use crate::planner::state_import::{Fate, Found, decide, epoch};
+use crate::render::plan::{Lines, Tone};
+use crate::render::table;
+use crate::spec::resources;
+use crate::spec::state::{self, EXPORTED_KEYS, State};
 
 /// Each rests on those before it. So Metal3 never sees a host without its Secrets, and no engine sees a
 /// cluster without its epoch, keys and hosts.
@@ -136,7 +138,7 @@ impl Existing {
         let stored = self.0.get(&namespace_and_name(&object));
         let found = match stored {
             None => Found::Nothing,
-            Some(stored) if stored.uid != resources::uid(&object) => Found::Other,
+            Some(stored) if stored.uid != object::uid(&object) => Found::Other,
             Some(stored) if !stored.has_status && !status.is_null() => Found::Unfinished,
             Some(_) => Found::Same,
         };
@@ -200,11 +202,11 @@ impl Engine {
     async fn existing(&self, kind: Kind, namespaces: &BTreeSet<String>) -> Result<Existing, Error> {
         let read = |object: &Value| {
             let (namespace, name) = namespace_and_name(object);
-            let version = resources::resource_version(object);
+            let version = object::resource_version(object);
             let seen = json!({"metadata": {"namespace": namespace, "name": name, "resourceVersion": version, "uid": object["metadata"]["uid"]}});
             (
                 (namespace, name),
-                Stored { uid: resources::uid(object), has_status: !object["status"].is_null(), seen },
+                Stored { uid: object::uid(object), has_status: !object["status"].is_null(), seen },
             )
         };
         let mut all = BTreeMap::new();
@@ -360,7 +362,7 @@ fn plan_history(state: &State, user: &str, existing: &Existing, import: &mut Sta
     for old in &state.plans {
         match resources::plan(old) {
             Ok(mut record) => {
-                record.uid = resources::uid(old);
+                record.uid = object::uid(old);
                 let (object, status) = state::plan(&record, user, state.exported_at);
                 let chunks = chunks.remove(&namespace_and_name(old)).unwrap_or_default();
                 import.items.push(Item { chunks, ..existing.item(Kind::PLAN, object, json!(status), false) });

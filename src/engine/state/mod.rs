@@ -12,10 +12,10 @@ use serde_json::Value;
 
 use super::Engine;
 use crate::drivers::kube::{ApiError, EMBEDDED_CONTEXT, Kind};
-use crate::formats::secret::entry;
-use crate::formats::state::EXPORTED_KEYS;
 use crate::model::ids::{ClusterId, Digest};
 use crate::model::plan::Plan;
+use crate::parse::object::entry;
+use crate::spec::state::EXPORTED_KEYS;
 
 const PARALLEL_CALLS: usize = 16;
 

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::formats::components::kinds::{self, Class, Definitions};
-use crate::formats::components::readiness::has_no_replicas;
+use crate::manifests::kinds::{self, Class, Definitions};
+use crate::manifests::readiness::has_no_replicas;
 use crate::model::components::part::{Absence, Bundle, Object, ObjectId, Part};
 use crate::model::components::spec::in_order;
 use crate::model::components::work::Setting;

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::formats::components::kinds::{self, Class};
+use crate::manifests::kinds::{self, Class};
 use crate::model::components::part::ObjectId;
 use crate::model::components::work::{Cascade, ComponentWork};
 

@@ -5,15 +5,15 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::formats::components::complete::REVISION;
-use crate::formats::components::kinds::{self, Class, items};
-use crate::formats::components::readiness::{self, State};
-use crate::formats::components::{diff, stored};
-use crate::formats::resources::text;
+use crate::manifests::complete::REVISION;
+use crate::manifests::kinds::{self, Class, items};
+use crate::manifests::readiness::{self, State};
+use crate::manifests::{diff, stored};
 use crate::model::components::ledger::{Ledger, MADE_BY};
 use crate::model::components::part::{Object, ObjectId, Part};
 use crate::model::components::work::Verb;
 use crate::model::plan::{Blocker, Obstacle};
+use crate::parse::object::text;
 
 pub fn maker(live: &Value) -> Option<&str> {
     live["metadata"]["annotations"][MADE_BY].as_str()

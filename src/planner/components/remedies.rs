@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::judging::{holds_data, maker, reprieve};
-use crate::formats::components::kinds::{self, Class};
-use crate::formats::components::names;
+use crate::manifests::kinds::{self, Class};
+use crate::manifests::names;
 use crate::model::components::ledger::MADE_BY;
 use crate::model::components::part::{Object, ObjectId, Part};
 use crate::model::components::set::queued_as;

@@ -1,6 +1,6 @@
 //! The plan for a QuorateComponents, before its target has been looked at.
 
-use crate::formats::karmada;
+use crate::interop::karmada;
 use crate::model::components::set::{ComponentSet, SetSpec, queue_of};
 use crate::model::ids::ClusterId;
 use crate::model::plan::{Content, Inputs, Intent, Obstacle, Plan};

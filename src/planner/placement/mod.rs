@@ -1,9 +1,12 @@
 //! Gives hosts their roles, and says of every other host why not.
 
+pub mod address;
+pub mod claimed;
+pub mod eligibility;
 mod flow;
-mod held;
 mod offers;
 mod shortfall;
+pub mod what_if;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -50,7 +53,7 @@ impl Placed {
 pub fn place(subject: &Subject, intent: Intent, picture: &Picture) -> Placed {
     let spec = working_spec(subject, intent, picture);
     let field = Field::survey(subject, &spec, intent, picture);
-    let mut placed = held::settle(&field, intent, picture);
+    let mut placed = claimed::settle(&field, intent, picture);
 
     let chosen = field.choose(&placed, None);
     let shortfalls: Vec<_> = shortfall::find(&field, &placed, &chosen, !intent.mends()).collect();

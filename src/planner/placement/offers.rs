@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use super::Placed;
+use super::eligibility::{Equipment, Judge};
 use super::flow::{self, Demand};
 use crate::model::host::Host;
 use crate::model::ids::HostId;
 use crate::model::plan::{Intent, Placement, Plan, Reason, Subject, Unfit};
 use crate::model::spec::{ClusterSpec, Role, RoleSpec};
 use crate::planner::Picture;
-use crate::planner::eligibility::{Equipment, Judge};
 
 /// Up to this many hosts, all their Secrets are read at once, which gives each its most telling reason.
 const SMALL_FLEET: usize = 200;

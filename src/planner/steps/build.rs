@@ -1,14 +1,14 @@
 //! The steps that get hosts ready, found a cluster, and make nodes.
 
 use super::{Added, ByHost, Tree, all};
-use crate::model::build::{Build, Provisioning, Work};
+use crate::model::host::system::Chore;
 use crate::model::ids::HostId;
+use crate::model::plan::build::{Build, Provisioning, Work};
+use crate::model::plan::step::{Action, StepId};
 use crate::model::plan::{Inputs, Placement};
 use crate::model::program::Program;
-use crate::model::setup::Layout;
 use crate::model::spec::Role;
-use crate::model::step::{Action, StepId};
-use crate::model::system::Chore;
+use crate::model::spec::setup::Layout;
 
 /// The hosts that a build works on.
 #[derive(Clone, Copy)]

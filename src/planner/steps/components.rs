@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Added, Tree};
 use crate::model::components::spec::{Builtin, in_order};
 use crate::model::components::work::{ComponentWork, PartWork, Stage};
-use crate::model::step::{Action, StepId};
+use crate::model::plan::step::{Action, StepId};
 
 fn action(part: &PartWork, stage: Stage) -> Action {
     Action::Component { component: part.name.clone(), stage }

@@ -2,10 +2,10 @@
 
 use super::build::{Readied, Site, start};
 use super::{Added, ByHost, Tree, all};
+use crate::model::etcd::membership::{Leaver, MembershipWork, Removal};
 use crate::model::ids::HostId;
-use crate::model::membership::{Leaver, MembershipWork, Removal};
+use crate::model::plan::step::{Action, StepId};
 use crate::model::program::Program;
-use crate::model::step::{Action, StepId};
 
 /// A member can be healthy although its host is abandoned, or gone from the inventory. No step may run there.
 fn is_reached(site: Site, host: &HostId) -> bool {

@@ -4,18 +4,18 @@ mod build;
 mod components;
 mod membership;
 mod restore;
-mod roll;
+pub mod rollout;
 
 use std::collections::BTreeMap;
 
 use self::build::Site;
-use crate::model::build::Teardown;
 use crate::model::components::work::ComponentWork;
+use crate::model::etcd::membership::Upkeep;
+use crate::model::host::power::PowerWork;
 use crate::model::ids::HostId;
-use crate::model::membership::Upkeep;
+use crate::model::plan::build::Teardown;
+use crate::model::plan::step::{Action, Step, StepId};
 use crate::model::plan::{Inputs, Intent};
-use crate::model::power::PowerWork;
-use crate::model::step::{Action, Step, StepId};
 
 pub fn derive(inputs: &Inputs) -> Vec<Step> {
     let claims = inputs.concludes_claims || inputs.placements.iter().any(|place| !place.held);

@@ -3,8 +3,8 @@
 use super::build::{Readied, Site};
 use super::{Added, ByHost, Tree, all};
 use crate::model::plan::Inputs;
-use crate::model::restore::{Restore, Source};
-use crate::model::step::{Action, StepId};
+use crate::model::plan::restore::{Restore, Source};
+use crate::model::plan::step::{Action, StepId};
 
 impl Tree {
     /// What must hold before a restore changes anything at all.

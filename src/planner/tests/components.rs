@@ -4,15 +4,12 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::formats::components::complete::{self, REVISION};
-use crate::formats::components::{diff, render};
-use crate::formats::spec;
+use crate::manifests::complete::{self, REVISION};
+use crate::manifests::{diff, parts};
 use crate::model::components::ledger::{MADE_BY, Made, PartRecord};
-use crate::model::components::part::Bundle;
-use crate::model::components::part::{Object, Part};
+use crate::model::components::part::{Bundle, Object, Part};
 use crate::model::components::set::{ComponentSet, Karmada, SetSpec, SetStatus, Site};
-use crate::model::components::work::OldDnsPort;
-use crate::model::components::work::{Addons, ComponentWork, Setting};
+use crate::model::components::work::{Addons, ComponentWork, OldDnsPort, Setting};
 use crate::model::ids::ClusterId;
 use crate::model::plan::{Intent, Obstacle, Plan};
 use crate::planner::components::arrange::arrange;
@@ -20,6 +17,7 @@ use crate::planner::components::set::draft;
 use crate::planner::components::{Observed, leave_out, survey};
 use crate::planner::fixtures::{three_racks, three_voters};
 use crate::planner::plan;
+use crate::spec;
 
 pub fn on_real_hosts() -> Setting {
     let addons = Addons {
@@ -39,7 +37,7 @@ fn bundle(components: &Value, setting: &Setting) -> Result<Bundle, String> {
         spec::parse(&json!({"spec": {"roles": {"controlPlane": {"active": 1}}, "components": components}}));
     let spec = spec.map_err(|mistakes| mistakes[0].to_string())?;
     arrange(
-        render::bundle(&spec.components, &BTreeMap::new(), setting.addons.as_ref())
+        parts::bundle(&spec.components, &BTreeMap::new(), setting.addons.as_ref())
             .map_err(|mistake| mistake.to_string())?,
         setting,
     )

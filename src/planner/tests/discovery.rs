@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::formats::volumes;
-use crate::model::discovery::Discovery;
+use crate::interop::volumes;
+use crate::model::etcd::discovery::Discovery;
 use crate::planner::discovery::among_disks;
 
 const CLUSTER: &str = "prod.example.com";

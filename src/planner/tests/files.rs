@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
-use crate::formats::inventory::Reader;
-use crate::formats::{resources, spec_file};
+use crate::interop::inventory::Reader;
 use crate::model::cluster::Applied;
 use crate::model::ids::ClusterId;
 use crate::model::plan::{Intent, Plan, Subject};
 use crate::planner::fixtures::address;
 use crate::planner::{Picture, plan};
+use crate::spec::{resources, spec_file};
 
 /// A free host that runs an OS, is powered on, and needs no Secrets.
 pub fn bare_metal(name: &str, rack: &str) -> Value {

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::obstacles;
 use super::remedies::{mended, with};
-use super::rolling::settled;
-use crate::formats::services::TOKEN_ISSUER;
+use super::rollout::settled;
+use crate::hostconf::services::TOKEN_ISSUER;
 use crate::model::backup::Manifest;
 use crate::model::backup::tests::manifest;
 use crate::model::cluster::{Applied, ClusterPhase};

@@ -2,17 +2,17 @@ use std::collections::BTreeSet;
 
 use super::{edit, hold, obstacles};
 use crate::model::cluster::{Applied, Cluster, ClusterPhase, ClusterStatus};
+use crate::model::etcd::founding::{EtcdIdentity, Origins};
 use crate::model::etcd::{EtcdReport, Member};
-use crate::model::founding::{EtcdIdentity, Origins};
-use crate::model::ids::{Digest, EtcdClusterId, MemberId, Uid};
-use crate::model::machine::{
+use crate::model::host::machine::{
     CONFIG_DIR, CONFIG_FILES, Contact, Facts, Service, ServiceState, Volume, program_path,
 };
+use crate::model::ids::{Digest, EtcdClusterId, MemberId, Uid};
 use crate::model::plan::{Intent, Obstacle, Plan};
 use crate::model::program::{Program, Version};
 use crate::model::spec::{Count, Versions};
 use crate::planner::fixtures::{founding, id, three_racks, three_voters};
-use crate::planner::quorum::Membership;
+use crate::planner::membership::quorum::Membership;
 use crate::planner::{Picture, plan};
 
 fn apply(picture: &Picture) -> Plan {

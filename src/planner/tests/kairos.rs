@@ -5,12 +5,13 @@ use serde_json::{Value, json};
 
 use super::files::{fleet, held, offline, picked, standing, stored, warns};
 use super::obstacles;
-use crate::formats::convert::convert;
-use crate::model::founding::Origins;
+use crate::model::etcd::founding::Origins;
 use crate::model::ids::Uid;
 use crate::model::plan::{Intent, Obstacle, Plan};
 use crate::planner::fixtures::founding;
-use crate::planner::{Picture, liveness, plan};
+use crate::planner::membership::liveness;
+use crate::planner::{Picture, plan};
+use crate::spec::convert::convert;
 
 const START: Timestamp = Timestamp::UNIX_EPOCH;
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::obstacles;
-use crate::formats::log_set::{config_map, decision_patch, from_file, parse, stored_config, toml};
+use crate::interop::log_set::{config_map, decision_patch, from_file, parse, stored_config, toml};
 use crate::model::log_set::{Bootstrap, LogSet, StoredConfig};
 use crate::model::plan::Obstacle;
 use crate::planner::log_set::{bootstrap, plan};

@@ -3,20 +3,21 @@ use serde_json::json;
 
 use super::founding::{ancestors, built, facts};
 use super::{edit, hold, obstacles};
-use crate::formats::review::quorum_steps;
+use crate::model::etcd::membership::{Leaver, Tally};
 use crate::model::etcd::{Member, NO_SPACE};
 use crate::model::health::Health;
 use crate::model::host::STANDBY_LABEL;
+use crate::model::host::machine::{Contact, Volume};
 use crate::model::ids::{EtcdClusterId, MemberId, Uid};
-use crate::model::machine::{Contact, Volume};
-use crate::model::membership::{Leaver, Tally};
+use crate::model::plan::options::Wishes;
 use crate::model::plan::{Intent, Obstacle, Plan, Subject};
 use crate::model::program::Program;
-use crate::model::wishes::Wishes;
+use crate::planner::doctor::verdict;
 use crate::planner::fixtures::{founding, host, id, subject, three_voters};
-use crate::planner::liveness::{self, Trouble};
-use crate::planner::quorum::{may_add, may_remove};
-use crate::planner::{Picture, plan, verdict};
+use crate::planner::membership::liveness::{self, Trouble};
+use crate::planner::membership::quorum::{may_add, may_remove};
+use crate::planner::{Picture, plan};
+use crate::render::review::quorum_steps;
 
 pub fn member<'a>(picture: &'a mut Picture, name: &str) -> &'a mut Member {
     picture.etcd.as_mut().unwrap().report.members.iter_mut().find(|member| member.name == name).unwrap()

@@ -14,7 +14,7 @@ mod real_hosts;
 mod remedies;
 mod restoring;
 mod roles;
-mod rolling;
+pub mod rollout;
 mod sip;
 mod verdict;
 

@@ -5,8 +5,8 @@ use super::{edit, hold, obstacles, schedule};
 use crate::model::host::{Bmc, Hold, Host, HostSecrets, Lookup, NamedAddress, SecretRef};
 use crate::model::ids::Uid;
 use crate::model::plan::{Obstacle, Reason};
-use crate::planner::address::resolve;
 use crate::planner::fixtures::{host, id, picture, subject, three_racks, three_voters};
+use crate::planner::placement::address::resolve;
 
 #[test]
 fn roles_are_spread_and_the_rest_explained() {

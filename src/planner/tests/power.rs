@@ -1,13 +1,14 @@
 use serde_json::{Value, json};
 
-use crate::formats::{host, power::settings};
+use crate::interop::metal3::host;
+use crate::interop::metal3::power::settings;
 use crate::model::etcd::{EtcdReport, Member};
+use crate::model::host::power::PowerAction::{Off, On, Reboot};
+use crate::model::host::power::{PowerAction, PowerRequest, Route, queue_of};
 use crate::model::ids::{HostId, is_object_name};
 use crate::model::plan::{Obstacle, Plan};
-use crate::model::power::PowerAction::{self, Off, On, Reboot};
-use crate::model::power::{PowerRequest, Route, queue_of};
+use crate::planner::membership::quorum::{Membership, Stopping, may_stop};
 use crate::planner::power::{Switchable, plan};
-use crate::planner::quorum::{Membership, Stopping, may_stop};
 
 fn id(name: impl ToString) -> HostId {
     HostId::new("fleet", name.to_string())

@@ -4,17 +4,17 @@ use std::net::IpAddr;
 
 use serde_json::json;
 
-use super::components;
 use super::founding::{ancestors, built};
-use super::{edit, hold, obstacles};
-use crate::model::build::Provisioning;
+use super::{components, edit, hold, obstacles};
+use crate::model::host::machine::{Contact, Facts};
+use crate::model::host::system::{Package, Runtime, System};
 use crate::model::host::user_data_name;
-use crate::model::machine::{Contact, Facts};
+use crate::model::plan::build::Provisioning;
 use crate::model::plan::{Intent, Obstacle, Plan, Subject};
 use crate::model::program::{Architecture, Program};
-use crate::model::system::{Package, Runtime, System};
+use crate::planner::cluster::build;
 use crate::planner::fixtures::{founding, host, id, picture, subject};
-use crate::planner::{Picture, build, plan};
+use crate::planner::{Picture, plan};
 
 const KEY: &str = "ssh-ed25519 SHA256:abc";
 

@@ -5,16 +5,16 @@ use serde_json::{Value, json};
 
 use super::obstacles;
 use super::real_hosts::{cluster, founded_on_the_rack, rack};
-use super::rolling::settled;
-use crate::formats::spec;
+use super::rollout::settled;
 use crate::model::backup::Manifest;
 use crate::model::backup::tests::manifest;
 use crate::model::cluster::ClusterPhase;
-use crate::model::machine::Contact;
+use crate::model::host::machine::Contact;
 use crate::model::plan::{Intent, Obstacle, Subject};
 use crate::model::program::{Product, Program};
 use crate::planner::fixtures::three_voters;
 use crate::planner::{Picture, plan};
+use crate::spec;
 
 /// The subject with a field set, or with null removed. The result must be a spec that people may write.
 pub fn with(subject: &Subject, field: &str, value: Value) -> Subject {

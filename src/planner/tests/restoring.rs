@@ -2,9 +2,9 @@ use super::founding::{ancestors, built};
 use super::membership::{kill, member, planes, seat};
 use super::obstacles;
 use crate::model::ids::EtcdClusterId;
+use crate::model::plan::options::Wishes;
+use crate::model::plan::restore::Source;
 use crate::model::plan::{Intent, Obstacle, Plan};
-use crate::model::restore::Source;
-use crate::model::wishes::Wishes;
 use crate::planner::fixtures::{id, three_voters};
 use crate::planner::{Picture, plan};
 

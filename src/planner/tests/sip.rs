@@ -5,12 +5,12 @@ use serde_json::{Value, json};
 
 use super::files::{offline, picked, picture_of, standing, subject_of, warns};
 use super::obstacles;
-use crate::formats::host::claim_patch;
-use crate::formats::spec_file;
+use crate::interop::metal3::host::claim_patch;
 use crate::model::host::Lookup;
 use crate::model::plan::{Intent, Obstacle, Plan};
 use crate::planner::fixtures::{address, id};
 use crate::planner::plan;
+use crate::spec::spec_file;
 
 /// A host and its two Secrets.
 #[derive(Clone)]

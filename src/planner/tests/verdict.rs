@@ -3,20 +3,20 @@ use jiff::Timestamp;
 use super::edit;
 use super::founding::built;
 use super::membership::kill;
-use crate::model::cluster::Cluster;
-use crate::model::cluster::ClusterPhase;
+use crate::model::cluster::{Cluster, ClusterPhase};
 use crate::model::etcd::EtcdReport;
 use crate::model::health::{ComponentHealth, EndpointHealth, Health, NodeState, Nodes, Readiness};
+use crate::model::host::machine::Contact;
+use crate::model::host::mismatch::MismatchKind;
 use crate::model::ids::ClusterId;
-use crate::model::machine::Contact;
-use crate::model::mismatch::MismatchKind;
 use crate::model::plan::Intent;
-use crate::model::program::Program::{self, Haproxy, KubeApiserver, KubeScheduler};
+use crate::model::program::Program;
+use crate::model::program::Program::{Haproxy, KubeApiserver, KubeScheduler};
 use crate::model::remedy::{Next, complete};
-use crate::model::setup::PodNetwork;
+use crate::model::spec::setup::PodNetwork;
+use crate::planner::cluster::inventory::Comparison;
+use crate::planner::doctor::verdict::judge;
 use crate::planner::fixtures::{id, three_voters};
-use crate::planner::inventory::Comparison;
-use crate::planner::verdict::judge;
 use crate::planner::{Picture, plan};
 
 const NOW: Timestamp = Timestamp::UNIX_EPOCH;
@@ -241,7 +241,7 @@ fn a_plans_quorum_starts_from_what_is_running() {
         facts.services.get_mut(&program).unwrap().running = false;
     };
     let quorum = |picture: &Picture| {
-        let lines = crate::formats::plan_text::lines(&plan(&three_voters(), Intent::Apply, picture), "");
+        let lines = crate::render::plan::lines(&plan(&three_voters(), Intent::Apply, picture), "");
         let section = lines.into_iter().map(|(_, line)| line).skip_while(|line| line != "Quorum").skip(1);
         Vec::from_iter(
             section

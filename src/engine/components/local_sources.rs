@@ -1,0 +1,294 @@
+//! Reads the files and charts that the caller's own spec file names. Nothing from an API gets here.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::Value;
+
+use super::reading::{self, Lack, whole};
+use crate::drivers::artifacts::download_small;
+use crate::drivers::helm::Release;
+use crate::drivers::kube::{Api, ApiError, Capabilities};
+use crate::drivers::pki::random;
+use crate::engine::{Engine, Error, Target};
+use crate::interop::karmada;
+use crate::manifests::stored::{self, HEAVIEST_SPEC, LARGEST_PAYLOAD};
+use crate::model::cluster::{Cluster, ClusterPhase};
+use crate::model::components::set::{SetSpec, Site, queued_as};
+use crate::model::components::spec::{Payload, Placed, Rendered, Source, find_mut, flatten};
+use crate::model::ids::{ClusterId, Digest};
+use crate::model::plan::Inputs;
+use crate::model::program::Program;
+use crate::model::spec::ClusterSpec;
+use crate::model::text::{list, size};
+
+const PARALLEL_RENDERS: usize = 4;
+
+/// What the caller gave on their own command line.
+#[derive(Default)]
+pub struct Brought {
+    payloads: Mutex<BTreeMap<Digest, Payload>>,
+    /// By payload: what the planner should hear of how it came about.
+    warnings: Mutex<BTreeMap<Digest, String>>,
+    pub context: OnceLock<Api>,
+}
+
+impl Brought {
+    pub(in crate::engine) fn payload(&self, sum: Digest) -> Option<Payload> {
+        self.payloads.lock().unwrap_or_else(PoisonError::into_inner).get(&sum).cloned()
+    }
+
+    pub(super) fn warnings(&self, sums: &[Digest]) -> Vec<String> {
+        let all = self.warnings.lock().unwrap_or_else(PoisonError::into_inner);
+        sums.iter().filter_map(|sum| all.get(sum).cloned()).collect()
+    }
+
+    pub(super) fn context(&self) -> Option<Api> {
+        self.context.get().cloned()
+    }
+
+    pub fn site(&self) -> Option<Site> {
+        self.context.get().map(|api| Site::Context(api.context.clone()))
+    }
+
+    pub(in crate::engine) fn keep(&self, from: String, payload: Payload) -> Rendered {
+        let sha256 = stored::checksum(&payload);
+        self.payloads.lock().unwrap_or_else(PoisonError::into_inner).insert(sha256, payload);
+        Rendered { from, sha256 }
+    }
+}
+
+/// What the components of one file are rendered with.
+pub(super) struct Bench<'a> {
+    folder: &'a Path,
+    capabilities: Capabilities,
+    /// Of all that they have come to so far. Many components may name one large file.
+    weight: AtomicUsize,
+}
+
+impl<'a> Bench<'a> {
+    /// For the spec file at `path`, while nothing is known of its target.
+    pub fn new(path: &'a Path, spec: &ClusterSpec) -> Self {
+        let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+        let wanted = spec.versions.and_then(|versions| versions.kubernetes);
+        let version = Some(wanted.unwrap_or(Program::KubeApiserver.default_version()).to_string());
+        Self { folder, capabilities: Capabilities { version, apis: Vec::new() }, weight: AtomicUsize::new(0) }
+    }
+
+    /// The last two arguments, and the result, are as for [`reading::chart`].
+    pub async fn read(
+        &self,
+        source: &Source,
+        placed: &Placed<'_>,
+        stored: &[Value],
+        kept: &mut Vec<String>,
+    ) -> Result<(String, Vec<Value>), Lack> {
+        let Self { folder, capabilities, weight } = self;
+        let (from, objects) = match &source.chart {
+            Some(chart) => {
+                let (name, namespace) = (&placed.spec.name, placed.namespace);
+                reading::chart(&Release { chart, folder, name, namespace, capabilities }, stored, kept)
+                    .await?
+            }
+            None => reading::manifests(folder, &source.manifests).await?,
+        };
+        let own: usize = objects.iter().map(stored::weigh).sum();
+        if weight.fetch_add(own, Relaxed) + own > HEAVIEST_SPEC {
+            let most = size(HEAVIEST_SPEC as u64);
+            return Err(Lack::Broken(format!(
+                "the components come to more than {most} together. Move some to another set"
+            )));
+        }
+        Ok((from, objects))
+    }
+}
+
+/// What a component came to before.
+struct Past {
+    last: Option<Rendered>,
+    /// Of the components of its namespace whose paths are gone. It may be one of them, renamed or regrouped.
+    former: Vec<Digest>,
+}
+
+impl Past {
+    fn of(placed: &Placed, all: &[Placed], before: &[Placed]) -> Self {
+        let last =
+            before.iter().find(|old| old.path == placed.path).and_then(|old| old.spec.rendered.clone());
+        let is_gone = |old: &&Placed| all.iter().all(|now| now.path != old.path);
+        let former = before.iter().filter(is_gone).filter(|old| old.namespace == placed.namespace);
+        Self { last, former: former.filter_map(|old| Some(old.spec.rendered.as_ref()?.sha256)).collect() }
+    }
+}
+
+impl Engine {
+    /// Turns what a file's components name into what they hold. Their paths start from its folder.
+    pub async fn bring(&self, target: &mut Target, path: &Path, crds: Option<&Path>) -> Result<(), Error> {
+        let (queue, Some(file)) = (&target.cluster, &mut target.file) else { return Ok(()) };
+        let (sources, mut bench) = (std::mem::take(&mut file.sources), Bench::new(path, &file.spec));
+        let (components, before, site) = match (&mut file.set, queued_as(queue)) {
+            (Some(spec), Some(id)) => {
+                let stored = self.api.set(&id).await?.map(|found| found.set);
+                let before =
+                    stored.and_then(|stored| stored.status.applied.or(stored.spec.ok())).unwrap_or_default();
+                spec.target = spec.target.take().or(before.target.clone());
+                self.bring_crds(queue, spec, &before, crds).await?;
+                let site = spec.site();
+                (&mut spec.components, before.components, Some(site))
+            }
+            _ if sources.is_empty() => return Ok(()),
+            _ => {
+                let stored = overlooking(self.api.cluster(queue).await)?.map(|found| found.cluster);
+                let built = stored.as_ref().filter(|stored| stored.status.phase == ClusterPhase::Built);
+                let mut before =
+                    stored.as_ref().and_then(Cluster::standing_spec).map(|spec| spec.components.clone());
+                if before.is_none() && sources.iter().any(|source| source.chart.is_some()) {
+                    before = self.backed_up_components(queue, &file.spec).await?;
+                }
+                (
+                    &mut file.spec.components,
+                    before.unwrap_or_default(),
+                    built.map(|_| Site::Cluster(queue.name.clone())),
+                )
+            }
+        };
+        // A chart that was rendered without them could lose objects, which would then be pruned.
+        if let Some(site) = site.filter(|_| sources.iter().any(|source| source.chart.is_some())) {
+            let asked =
+                async { Ok::<_, Error>(self.reach(&site, &queue.namespace).await?.capabilities().await?) };
+            bench.capabilities = asked.await.map_err(|error| {
+                Error::Failed(format!(
+                    "charts are rendered for what {site} serves, which is unknown: {error}"
+                ))
+            })?;
+        }
+        let (all, before) = (flatten(components), flatten(&before));
+        let each = sources.iter().filter_map(|source| {
+            let placed = all.iter().find(|placed| placed.path == source.component)?;
+            Some(self.bring_one(queue, source, placed, Past::of(placed, &all, &before), &bench))
+        });
+        let outcomes: Vec<_> =
+            stream::iter(each.collect::<Vec<_>>()).buffered(PARALLEL_RENDERS).try_collect().await?;
+        for (source, outcome) in sources.iter().zip(outcomes) {
+            if let Some(component) = find_mut(components, &source.component) {
+                (component.rendered, component.missing) = outcome;
+            }
+        }
+        Ok(())
+    }
+
+    /// What it comes to; or what it `last` came to, and why it cannot be had now.
+    async fn bring_one(
+        &self,
+        queue: &ClusterId,
+        source: &Source,
+        placed: &Placed<'_>,
+        Past { last, former }: Past,
+        bench: &Bench<'_>,
+    ) -> Result<(Option<Rendered>, Option<String>), Error> {
+        if placed.disabled.is_some() {
+            return Ok((last, Some("it was disabled when its file was applied".into())));
+        }
+        let fetch = async |sum| match self.brought.payload(sum) {
+            Some(payload) => Ok(payload),
+            None => overlooking(self.api.payload(queue, sum).await).map(Option::unwrap_or_default),
+        };
+        let (mut stored, mut kept) = (Payload::default(), Vec::new());
+        if let Some(last) = &last {
+            stored = fetch(last.sha256).await?;
+        } else if source.chart.is_some() {
+            for sum in former {
+                stored.objects.extend(fetch(sum).await?.objects);
+            }
+        }
+        let read = bench.read(source, placed, &stored.objects, &mut kept).await;
+        let wrong = |why: String| Error::BadInput(format!("{}: {why}", source.field));
+        let (from, objects) = match read {
+            Ok(read) => read,
+            Err(Lack::Missing(why)) if placed.optional => return Ok((last, Some(why))),
+            Err(Lack::Missing(why)) => {
+                return Err(wrong(format!("{why}. Mend that, or make the component optional")));
+            }
+            Err(Lack::Broken(why)) => return Err(wrong(why)),
+        };
+        // The stored salt is used again, so that the same files come to the same checksum.
+        let needs_salt = stored.salt.is_empty() && objects.iter().any(|object| object["kind"] == "Secret");
+        let salt = if needs_salt { hex::encode(random::<16>()) } else { stored.salt };
+        let rendered = self.brought.keep(from, Payload { salt, objects });
+        if !kept.is_empty() {
+            let warning = format!(
+                "the chart of {} makes up {}, so each keeps its stored text, with any setting that is part of it. To change one, give it in values",
+                placed.path,
+                list(kept)
+            );
+            self.brought
+                .warnings
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .insert(rendered.sha256, warning);
+        }
+        Ok((Some(rendered), None))
+    }
+
+    async fn bring_crds(
+        &self,
+        queue: &ClusterId,
+        spec: &mut SetSpec,
+        before: &SetSpec,
+        file: Option<&Path>,
+    ) -> Result<(), Error> {
+        let Some(given) = spec.karmada.as_mut().filter(|given| given.crds.is_none() || file.is_some()) else {
+            return Ok(());
+        };
+        let url = karmada::crd_url(&given.spec);
+        let earlier = before
+            .karmada
+            .as_ref()
+            .filter(|old| karmada::crd_url(&old.spec) == url)
+            .and_then(|old| old.crds.clone());
+        let (from, tarball) = match (file, earlier) {
+            (Some(file), _) => {
+                (file.file_name().unwrap_or_default().display().to_string(), whole(file).await?)
+            }
+            (_, Some(earlier))
+                if !karmada::always_downloads(&given.spec)
+                    && self.api.payload(queue, earlier.sha256).await?.is_some() =>
+            {
+                given.crds = Some(earlier);
+                return Ok(());
+            }
+            _ => {
+                let failed = |error| {
+                    Error::Failed(format!(
+                        "Karmada's CRDs cannot be fetched: {error}. Give the tarball with --karmada-crds"
+                    ))
+                };
+                ("crdTarball".to_owned(), download_small(&url, LARGEST_PAYLOAD).await.map_err(failed)?)
+            }
+        };
+        let objects = karmada::crds(&tarball)
+            .map_err(|why| Error::BadInput(format!("Karmada's CRDs, from {from}, cannot be used: {why}")))?;
+        given.crds = Some(self.brought.keep(from, Payload { salt: String::new(), objects }));
+        Ok(())
+    }
+
+    /// Stores what a plan's spec names and the caller brought, so that any engine can run it.
+    pub(in crate::engine) async fn store_brought(&self, inputs: &Inputs) -> Result<(), Error> {
+        let brought: Vec<Payload> =
+            inputs.payloads().into_iter().filter_map(|sum| self.brought.payload(sum)).collect();
+        let puts: Vec<_> =
+            brought.iter().map(|payload| self.api.put_payload(&inputs.subject.cluster, payload)).collect();
+        Ok(stream::iter(puts).buffer_unordered(PARALLEL_RENDERS).try_collect().await?)
+    }
+}
+
+/// Someone who only looks at a plan need not be able to read what is stored.
+fn overlooking<T>(read: Result<Option<T>, ApiError>) -> Result<Option<T>, ApiError> {
+    match read {
+        Err(ApiError::Forbidden(_) | ApiError::MissingKind { .. }) => Ok(None),
+        other => other,
+    }
+}

@@ -1,0 +1,194 @@
+//! Watches over a cluster, and proposes what would mend it: replacing hosts that have stayed silent, or
+//! ending a NOSPACE alarm. It proposes and nothing more: a person approves.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::time::{Instant, sleep};
+
+use super::{Say, needs_tending};
+use crate::drivers::kube::{ApiError, Scope};
+use crate::engine::observe::Rigour;
+use crate::engine::{Engine, Error, Target};
+use crate::model::cluster::{Cluster, ClusterStatus};
+use crate::model::etcd::membership::{Leaver, MembershipWork};
+use crate::model::host::CLUSTER_LABEL;
+use crate::model::ids::ClusterId;
+use crate::model::plan::Intent;
+use crate::model::plan::options::Wishes;
+use crate::model::plan::record::{PlanPhase, RecordStatus};
+use crate::model::text::list;
+use crate::planner::doctor::verdict;
+use crate::planner::membership::liveness::{self, Trouble};
+
+const LOOK_AT_HOSTS: Duration = Duration::from_secs(2);
+/// While every node is heard, a cluster's thousands of hosts are not listed for the sake of its standbys.
+const WHILE_SOUND: Duration = Duration::from_secs(20);
+/// While the trouble stays the same, the world may still change what can be done about it.
+const PLAN_AGAIN: Duration = Duration::from_secs(30);
+
+/// What to propose a plan for, or why none may be.
+type Verdict = Result<Option<Trouble>, String>;
+
+pub fn is_dynamic(cluster: &Cluster) -> bool {
+    !cluster.deleting && cluster.status.applied.as_ref().is_some_and(|applied| applied.spec.dynamic_roles)
+}
+
+fn is_quiet(cluster: &Cluster) -> bool {
+    let health = cluster.status.health.as_ref().filter(|health| health.silent_nodes.is_some());
+    !is_dynamic(cluster)
+        && cluster.status.silent_since.is_empty()
+        && health.is_some_and(|health| {
+            verdict::judge(cluster, Ok(health), false, Timestamp::now()).is_healthy() == Some(true)
+        })
+}
+
+/// What is left of a verdict while the cluster has plans in these phases.
+fn beside(plans: &[PlanPhase], verdict: Verdict) -> Verdict {
+    // Every member is silent for a while in a bootstrap or a restore, and that is no news.
+    if plans.contains(&PlanPhase::Running) {
+        return Ok(None);
+    }
+    Ok(verdict?.filter(|_| !plans.iter().any(|phase| phase.is_unfinished())))
+}
+
+impl Engine {
+    /// Returns when the cluster no longer wants this.
+    pub async fn keep_vigil(&self, id: &ClusterId, say: Say<'_>) {
+        let (mut said, mut planned) = (String::new(), None::<(Verdict, Instant)>);
+        loop {
+            let mut pause = LOOK_AT_HOSTS;
+            let news = async {
+                let Some((cluster, trouble)) = self.look_over(id).await? else { return Ok(None) };
+                pause = if is_quiet(&cluster) { WHILE_SOUND } else { LOOK_AT_HOSTS };
+                let is_known = |(last, at): &(_, Instant)| {
+                    *last == trouble && (trouble == Ok(None) || at.elapsed() < PLAN_AGAIN)
+                };
+                if planned.as_ref().is_some_and(is_known) {
+                    return Ok(Some(said.clone()));
+                }
+                planned = Some((trouble.clone(), Instant::now()));
+                self.propose_remedy(&cluster, trouble).await.map(Some)
+            };
+            let failed = |error: Error| Some(format!("{}: nothing is proposed: {error}", id.name));
+            let Some(news) = news.await.unwrap_or_else(failed) else { return };
+            if news != said && !news.is_empty() {
+                say(&news);
+            }
+            said = news;
+            sleep(pause).await;
+        }
+    }
+
+    /// Brings the stored silences up to date. Any failed read ends this before anything is written.
+    async fn look_over(&self, id: &ClusterId) -> Result<Option<(Cluster, Verdict)>, Error> {
+        let is_kept = |cluster: &Cluster| needs_tending(cluster) && !cluster.deleting;
+        let Some(seen) = self.api.cluster(id).await?.filter(|seen| is_kept(&seen.cluster)) else {
+            return Ok(None);
+        };
+        let (scope, labels) =
+            (Scope::Namespace(id.namespace.clone()), format!("{CLUSTER_LABEL}={}", id.name));
+        let (hosts, now) = (self.api.hosts_labelled(&scope, &labels).await?, Timestamp::now());
+        let status = ClusterStatus {
+            silent_since: liveness::silences(&seen.cluster, &hosts, now),
+            ..seen.cluster.status.clone()
+        };
+        if status != seen.cluster.status {
+            match self.api.set_cluster_status(&seen, &status).await {
+                // Health was published meanwhile. The next look tries again.
+                Err(ApiError::Conflict(_)) => {}
+                other => other?,
+            }
+        }
+        let trouble = liveness::trouble(&seen.cluster, &hosts, now);
+        Ok(Some((Cluster { status, ..seen.cluster }, trouble)))
+    }
+
+    /// Says what came of it, if that is worth saying.
+    async fn propose_remedy(&self, cluster: &Cluster, trouble: Verdict) -> Result<String, Error> {
+        let (name, plans) = (&cluster.id.name, self.plans_of(&cluster.id).await?);
+        for plan in
+            plans.iter().filter(|plan| plan.phase().is_pending() && plan.spec.intent == Intent::Replace)
+        {
+            let Ok(content) = self.content(plan).await else { continue };
+            let Wishes { replaced, unasked, .. } = content.inputs.wishes;
+            let is_current =
+                cluster.status.health.as_ref().is_some_and(|health| health.is_current(Timestamp::now()));
+            if unasked
+                && is_current
+                && replaced.iter().any(|host| !cluster.status.silent_since.contains_key(host))
+            {
+                let message = "a host that it would replace is no longer silent".into();
+                self.api
+                    .set_plan_status(
+                        plan,
+                        &RecordStatus { phase: PlanPhase::Stale, message, ..plan.status.clone() },
+                    )
+                    .await?;
+            }
+        }
+        // A plan whose engine was killed is still stored as running.
+        let is_running = plans.iter().any(|plan| plan.phase() == PlanPhase::Running);
+        let lease = if is_running { self.api.lease(&cluster.id).await? } else { None };
+        let phases = plans.iter().map(|plan| plan.shown_phase(lease.as_ref(), Timestamp::now()));
+        let trouble = beside(&Vec::from_iter(phases), trouble);
+        let Some(trouble) = trouble.map_err(Error::Refused)? else { return Ok(String::new()) };
+        let mut target = Target::stored(cluster);
+        let (intent, mut deed) = match trouble {
+            Trouble::NoSpace => (Intent::Repair, "end the NOSPACE alarm".to_owned()),
+            Trouble::Vacant(hosts) => (Intent::Refill, format!("refill the place of {}", list(hosts))),
+            Trouble::Dead(hosts) => {
+                target.wishes = Wishes { unasked: true, ..Wishes::replacing(BTreeSet::clone(&hosts)) };
+                (Intent::Replace, format!("replace {}", list(hosts)))
+            }
+        };
+        let mut plan = self.plan_with(&target, intent, Rigour::Unasked, &|_, _| {}).await?;
+        // Of the ways out, only this one takes nothing that is in use, and so needs no choice by a person.
+        if let Some(relaxed) = plan.offers.iter().find_map(|offer| offer.way.relaxed_spread()) {
+            target.wishes = relaxed.clone();
+            deed += " with the spread relaxed";
+            plan = self.plan_with(&target, intent, Rigour::Unasked, &|_, _| {}).await?;
+        }
+        if let Some(blocker) = plan.blockers.first() {
+            let ways = if intent == Intent::Replace {
+                format!(". See `{}`", target.wishes.command(name))
+            } else {
+                String::new()
+            };
+            return Ok(format!("{name}: no plan can {deed}: {blocker}{ways}"));
+        }
+        if intent == Intent::Refill && plan.content.inputs.releases.is_empty() {
+            return Ok(format!(
+                "{name}: a host is silent, but it is pinned or is an etcd member, so it keeps its role"
+            ));
+        }
+        let mut removals = plan.content.inputs.membership().into_iter().flat_map(MembershipWork::removals);
+        if let Some(back) = removals.find(|removal| removal.state == Leaver::Healthy) {
+            return Ok(format!(
+                "{name}: {} serves again, so its replacement is not proposed",
+                back.host.name
+            ));
+        }
+        // Someone has said no to exactly this.
+        if !plan.has_work() || plans.iter().any(|earlier| earlier.refuses(plan.content.digest())) {
+            return Ok(String::new());
+        }
+        Ok(format!("{name}: plan {} waits for approval, to {deed}", self.propose(&plan).await?.id.name))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unfinished_plan_holds_back_a_remedy_and_only_a_running_one_the_alarm() {
+        let (alarm, full) = (|| Err("all are silent".to_owned()), || Ok(Some(Trouble::NoSpace)));
+        let left = |phase| [alarm(), full()].map(|verdict| beside(&[phase], verdict));
+        assert_eq!(left(PlanPhase::Running), [Ok(None), Ok(None)]);
+        assert_eq!(left(PlanPhase::Paused), [alarm(), Ok(None)]);
+        assert_eq!(left(PlanPhase::Interrupted), [alarm(), Ok(None)]);
+        assert_eq!(left(PlanPhase::Done), [alarm(), full()]);
+    }
+}

@@ -1,0 +1,146 @@
+//! The questions that a probe puts to a founded cluster's own services.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::{join_all, select_ok, try_join_all};
+use tokio::net::lookup_host;
+use tokio::time::timeout;
+
+use crate::drivers::access::Access;
+use crate::drivers::deadline;
+use crate::drivers::route::Route;
+use crate::drivers::workload::Component;
+use crate::engine::Error;
+use crate::engine::founded::Founded;
+use crate::hostconf::kubeconfig::https;
+use crate::model::etcd::EtcdReport;
+use crate::model::etcd::disagreement::Volumes;
+use crate::model::etcd::founding::FoundingMember;
+use crate::model::health::{ComponentHealth, EndpointHealth, Health, NodeState, Nodes};
+use crate::model::host::machine::ports;
+use crate::model::program::Program;
+use crate::model::spec::setup::Endpoint;
+use crate::planner::doctor::disagreements::Witnesses;
+
+const TO_ANSWER: Duration = Duration::from_secs(5);
+
+impl Founded {
+    /// What etcd says, set against the founding decision and these volumes.
+    pub async fn etcd(&self, volumes: &Volumes) -> EtcdReport {
+        self.witnessed(self.prober.probe(self.identity.as_ref()).await, volumes)
+    }
+
+    pub fn witnessed(&self, report: EtcdReport, volumes: &Volumes) -> EtcdReport {
+        Witnesses { founding: &self.founding, identity: self.identity.as_ref(), volumes }.join(report)
+    }
+
+    /// All but what takes the volumes or the inventory.
+    pub async fn health(&self) -> Result<Health, Error> {
+        let nodes = async {
+            self.founding.layout.as_ref()?;
+            let read = async {
+                let server = self.api_server(Access::ReadOnly).await?;
+                let states = server.nodes().await.map_err(|error| error.to_string())?;
+                let silent = server.silent_among(&states).await.ok();
+                Ok((states, silent))
+            };
+            Some(match read.await {
+                Ok((states, silent)) => (Nodes::of(states), silent),
+                Err(why) => (Nodes { error: Some(why), ..Nodes::default() }, None),
+            })
+        };
+        let (etcd, components, endpoint, nodes) = tokio::join!(
+            self.prober.probe(self.identity.as_ref()),
+            self.components(&Program::CONTROL_PLANE[1..]),
+            self.endpoint(),
+            nodes
+        );
+        let (nodes, silent_nodes) = nodes.unzip();
+        let (components, silent_nodes) = (components?, silent_nodes.flatten());
+        Ok(Health { etcd, components, endpoint, nodes, silent_nodes, ..Health::default() })
+    }
+
+    /// `None` if they cannot be read.
+    pub async fn nodes(&self) -> Option<Vec<NodeState>> {
+        self.api_server(Access::ReadOnly).await.ok()?.nodes().await.ok()
+    }
+
+    /// By host, then program.
+    pub async fn components(&self, programs: &[Program]) -> Result<Vec<ComponentHealth>, Error> {
+        let all = self
+            .founding
+            .members
+            .iter()
+            .flat_map(|member| programs.iter().map(move |program| (member, *program)));
+        try_join_all(
+            all.collect::<Vec<_>>().into_iter().map(|(member, program)| self.component(member, program)),
+        )
+        .await
+    }
+
+    async fn component(&self, member: &FoundingMember, program: Program) -> Result<ComponentHealth, Error> {
+        let error = self.connect(member, program, Access::ReadOnly).await.err();
+        let url = https(member.address, ports(program).first().copied().unwrap_or_default());
+        Ok(ComponentHealth { host: member.host.clone(), program, url, healthy: error.is_none(), error })
+    }
+
+    async fn endpoint(&self) -> Option<EndpointHealth> {
+        let endpoint = self.founding.layout.as_ref()?.endpoint.as_ref()?;
+        let (url, is_virtual) = (endpoint.to_string(), endpoint.virtual_address.is_some());
+        let mut health = EndpointHealth { url, is_virtual, ..EndpointHealth::default() };
+        let Some(address) = self.resolve(endpoint).await else {
+            return Some(EndpointHealth { is_unresolved: true, ..health });
+        };
+        let through = async |route: Route| {
+            let server = Component::endpoint(&route, &self.keys, endpoint, address).await;
+            server.map_err(|error| error.to_string())?.check().await
+        };
+        let any = async |routes: Vec<Route>| match routes.is_empty() {
+            true => Err(String::new()),
+            false => select_ok(routes.into_iter().map(|route| through(route).boxed())).await.map(drop),
+        };
+        let routes = || self.routes.iter().map(|(_, route)| route);
+        let asked = async {
+            let why = any(routes().cloned().collect()).await.err()?;
+            // A firewall may keep this machine from an endpoint that the hosts reach.
+            any(routes().filter_map(Route::through_host).collect()).await.err().map(|_| why)
+        };
+        (health.error, (health.stopped, health.unread)) = tokio::join!(asked, self.balancers());
+        Some(health)
+    }
+
+    async fn resolve(&self, endpoint: &Endpoint) -> Option<SocketAddr> {
+        #[cfg(test)]
+        if self.routes.iter().any(|(_, route)| route.simulated().is_some()) {
+            return Some((self.founding.members.first()?.address, endpoint.port()).into());
+        }
+        timeout(deadline::of(TO_ANSWER), lookup_host((endpoint.host(), endpoint.port())))
+            .await
+            .ok()?
+            .ok()?
+            .next()
+    }
+
+    /// Those that are stopped, and the hosts that did not say. The endpoint serves without some, until the next control
+    /// plane fails.
+    async fn balancers(&self) -> (Vec<(String, Program)>, Vec<String>) {
+        let balancers = self.founding.layout.as_ref().map_or(&[][..], |layout| layout.balancers());
+        let each = self.drivers.iter().filter(|_| !balancers.is_empty()).map(|(host, driver)| async move {
+            let facts =
+                async { timeout(deadline::of(TO_ANSWER), driver.as_ref().ok()?.facts()).await.ok()?.ok() };
+            (&host.name, facts.await)
+        });
+        let (mut stopped, mut unread) = (Vec::new(), Vec::new());
+        for (host, facts) in join_all(each.collect::<Vec<_>>()).await {
+            let Some(facts) = facts else {
+                unread.push(host.clone());
+                continue;
+            };
+            let down = balancers.iter().filter(|program| !facts.is_seen_to(**program));
+            stopped.extend(down.map(|program| (host.clone(), *program)));
+        }
+        (stopped, unread)
+    }
+}

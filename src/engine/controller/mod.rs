@@ -1,0 +1,119 @@
+//! Standing work that one engine at a time does unasked.
+
+pub mod auto_repair;
+pub mod backups;
+pub mod certificates;
+pub mod checks;
+pub mod health;
+pub mod kubelets;
+pub mod serve;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
+use tokio::time::sleep;
+
+use self::auto_repair::is_dynamic;
+use super::run::lease;
+use super::{Engine, Report};
+use crate::drivers::kube::Scope;
+use crate::model::cluster::{Cluster, ClusterPhase};
+use crate::model::ids::{ClusterId, Epoch};
+use crate::model::plan::record::Duty;
+
+pub(super) const LOOK_FOR_CLUSTERS: Duration = Duration::from_secs(5);
+
+pub type Say<'a> = &'a (dyn Fn(&str) + Sync);
+
+pub(super) fn needs_tending(cluster: &Cluster) -> bool {
+    is_dynamic(cluster) || cluster.status.phase >= ClusterPhase::Founding
+}
+
+impl Engine {
+    /// Publishes health, answers kubelets, and proposes repairs and renewals, until the engine is stopped.
+    /// A caller who may not run plans leaves the job to one who may.
+    pub async fn tend(&self, scope: &Scope, say: Say<'_>) {
+        let _busy = self.stop.busy();
+        // A list that fails finds none, and so leads to nothing.
+        let find = || async {
+            let clusters = self.api.clusters(scope).await.unwrap_or_default();
+            clusters.into_iter().filter(needs_tending).map(|cluster| cluster.id).collect()
+        };
+        self.keep_jobs(LOOK_FOR_CLUSTERS, find, |id| self.tend_cluster(id, say)).await;
+    }
+
+    async fn tend_cluster(&self, id: ClusterId, say: Say<'_>) {
+        if !self.stop.unless_requested(self.may_run(&id)).await.is_some_and(|may| may.unwrap_or(false)) {
+            return self.rest(Duration::from_secs(30)).await;
+        }
+        let id = &id;
+        let work = |fenced: Self| async move {
+            let roles = async {
+                loop {
+                    fenced.keep_vigil(id, say).await;
+                    sleep(LOOK_FOR_CLUSTERS).await;
+                }
+            };
+            tokio::select! {
+                () = fenced.keep_publishing(id) => {}
+                () = roles => {}
+                () = fenced.mind_certificates(id, say) => {}
+                () = fenced.mind_kubelets(id, say) => {}
+                () = self.stop.requested() => {}
+            }
+        };
+        self.on_duty(id, Duty::Watch, say, work).await;
+    }
+
+    pub(super) async fn rest(&self, time: Duration) {
+        self.stop.unless_requested(sleep(time)).await;
+    }
+
+    /// Waits for the lease, and does `work` with an engine that cannot write once the lease is lost.
+    pub(super) async fn on_duty<F: Future>(
+        &self,
+        id: &ClusterId,
+        duty: Duty,
+        say: Say<'_>,
+        work: impl FnOnce(Self) -> F,
+    ) {
+        let listener = |report: Report| match report {
+            Report::Note(note) if duty == Duty::Serve => {
+                say(&format!("Standing by in {}: {note}", id.namespace))
+            }
+            _ => {}
+        };
+        let acquire = lease::acquire(&self.api, id, duty, Epoch::default(), &listener);
+        let Some(Ok(held)) = self.stop.unless_requested(acquire).await else { return };
+        tokio::select! {
+            _ = work(Self { api: self.api.fenced(&held.fence), ..self.clone() }) => {}
+            _ = held.keep() => {}
+        }
+        held.release().await;
+    }
+
+    /// Starts a job for each key that `find` gives and that has none going. On a stop, it waits for them all.
+    pub(super) async fn keep_jobs<K: Ord + Clone, F: Future<Output = Vec<K>>, J: Future>(
+        &self,
+        every: Duration,
+        find: impl Fn() -> F,
+        job: impl Fn(K) -> J,
+    ) {
+        let look_after = |pause| sleep(pause).then(|()| find());
+        let (mut keys, mut jobs, mut look) =
+            (BTreeSet::new(), FuturesUnordered::new(), Box::pin(look_after(Duration::ZERO)));
+        loop {
+            tokio::select! {
+                () = self.stop.requested() => return jobs.for_each(|_| async {}).await,
+                Some(key) = jobs.next() => drop(keys.remove(&key)),
+                found = &mut look => {
+                    let new = found.into_iter().filter(|key| keys.insert(key.clone()));
+                    jobs.extend(new.map(|key| job(key.clone()).map(|_| key)));
+                    look.set(look_after(every));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,235 @@
+//! What only `quorate run` does: proposing plans for edited clusters, and starting other people's plans.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{LOOK_FOR_CLUSTERS, Say};
+use crate::drivers::kube::Scope;
+use crate::engine::observe::Rigour;
+use crate::engine::{Engine, Error, Target, engine_name};
+use crate::model::cluster::{Cluster, ClusterPhase};
+use crate::model::components::set::{self, ComponentSet, SetSpec, Site};
+use crate::model::ids::{ClusterId, PlanId, Uid};
+use crate::model::plan::record::{Duty, Lease, PlanPhase, PlanRecord, RecordStatus};
+use crate::model::plan::{Intent, Obstacle};
+
+const LOOK_FOR_WORK: Duration = Duration::from_secs(2);
+const TRY_AGAIN: Duration = Duration::from_secs(15);
+const PLAN_AGAIN: Duration = Duration::from_secs(60);
+
+/// Says a lasting trouble once, however often it is met.
+struct News<'a>(Say<'a>, Mutex<BTreeMap<String, String>>);
+
+impl News<'_> {
+    fn of(&self, subject: impl ToString, result: Result<String, Error>) {
+        let subject = subject.to_string();
+        let text = result.unwrap_or_else(|error| format!("error: {subject}: {error}"));
+        let last = self.1.lock().unwrap_or_else(PoisonError::into_inner).insert(subject, text.clone());
+        if !text.is_empty() && last.as_ref() != Some(&text) {
+            self.0(&text);
+        }
+    }
+
+    fn listed<T>(&self, what: &str, result: Result<Vec<T>, impl Into<Error>>) -> Vec<T> {
+        let mut found = Vec::new();
+        self.of(what, result.map(|all| found = all).map(|()| String::new()).map_err(Into::into));
+        found
+    }
+}
+
+fn is_unsettled(cluster: &Cluster) -> bool {
+    let applied = cluster.status.applied.as_ref().map(|applied| &applied.spec);
+    cluster.deleting
+        || cluster.status.rolling
+        || cluster.status.phase < ClusterPhase::Built
+        || cluster.spec.as_ref().ok() != applied
+}
+
+impl Engine {
+    /// Runs until the engine is stopped. In each namespace one engine serves, and the others stand by.
+    pub async fn serve<R: Future<Output = Result<(), Error>>>(
+        &self,
+        scope: &Scope,
+        say: Say<'_>,
+        run: impl Fn(PlanRecord) -> R,
+    ) {
+        let (news, run) = (&News(say, Mutex::default()), &run);
+        let namespaces = || async {
+            let Scope::Namespace(only) = scope else {
+                let clusters = news
+                    .listed("clusters", self.api.clusters(scope).await)
+                    .into_iter()
+                    .map(|cluster| cluster.id.namespace);
+                let plans = news
+                    .listed("plans", self.api.plans(scope, None).await)
+                    .into_iter()
+                    .flatten()
+                    .map(|plan| plan.id.namespace);
+                let sets =
+                    news.listed("sets", self.api.sets(scope).await).into_iter().map(|set| set.id.namespace);
+                return Vec::from_iter(clusters.chain(plans).chain(sets).collect::<BTreeSet<_>>());
+            };
+            vec![only.clone()]
+        };
+        let serve = |namespace: String| async move {
+            let scope = &Scope::Namespace(namespace.clone());
+            let work = |fenced: Self| async move {
+                say(&format!("Serving {} as {}", scope.describe(), engine_name()));
+                tokio::join!(
+                    self.run_approved(scope, news, run),
+                    fenced.propose_changes(scope, news),
+                    fenced.propose_for_sets(scope, news),
+                    fenced.keep_backing_up(scope, say)
+                )
+            };
+            self.on_duty(&Lease::engine_of(&namespace), Duty::Serve, say, work).await;
+        };
+        self.keep_jobs(LOOK_FOR_CLUSTERS, namespaces, serve).await;
+    }
+
+    /// Approved plans, and those whose engine went away. What was paused, or failed, waits until a person asks.
+    async fn run_approved<R: Future<Output = Result<(), Error>>>(
+        &self,
+        scope: &Scope,
+        news: &News<'_>,
+        run: &impl Fn(PlanRecord) -> R,
+    ) {
+        let find = || async {
+            let plans =
+                news.listed(&format!("plans {}", scope.describe()), self.api.plans(scope, None).await);
+            plans
+                .into_iter()
+                .flatten()
+                .filter(|plan| plan.is_due(Timestamp::now()))
+                .map(|plan| plan.id)
+                .collect()
+        };
+        let attempt = |id: PlanId| async move {
+            let outcome = async {
+                let record = self.record(&id).await?;
+                let phase =
+                    record.shown_phase(self.api.lease(&record.cluster()).await?.as_ref(), Timestamp::now());
+                if phase == PlanPhase::Running || !record.is_due(Timestamp::now()) {
+                    return Ok(String::new());
+                }
+                // Trying would only turn its owner's interrupted plan into a failed one.
+                if set::queued_as(&record.cluster()).is_some()
+                    && let Some(work) =
+                        self.sound_content(&record).await?.and_then(|content| content.inputs.components)
+                    && matches!(work.site, Site::Context(_))
+                {
+                    return Ok(format!("Plan {id} is for a context, so it waits for someone who has one."));
+                }
+                run(record).await?;
+                Ok(format!("Plan {id} is {}.", self.record(&id).await?.outcome()))
+            };
+            let outcome = outcome.await;
+            let pause = if outcome.is_err() { TRY_AGAIN } else { Duration::ZERO };
+            news.of(&id, outcome);
+            self.rest(pause).await;
+        };
+        self.keep_jobs(LOOK_FOR_WORK, find, attempt).await;
+    }
+
+    async fn propose_changes(&self, scope: &Scope, news: &News<'_>) {
+        // A change to any part of the key starts a new job at once, while the old one rests.
+        let find = || async {
+            let clusters =
+                news.listed(&format!("clusters {}", scope.describe()), self.api.clusters(scope).await);
+            let key = |Cluster { id, generation, status, .. }| {
+                (id, generation, status.phase, status.applied.map(|applied| applied.plan))
+            };
+            clusters.into_iter().filter(is_unsettled).map(key).collect()
+        };
+        let attempt = |(id, ..): (ClusterId, _, _, _)| async move {
+            if let Some(outcome) =
+                self.stop.unless_requested(self.propose_next(&id)).await.and_then(Result::transpose)
+            {
+                news.of(&id, outcome);
+                self.rest(PLAN_AGAIN).await;
+            }
+        };
+        self.keep_jobs(LOOK_FOR_WORK, find, attempt).await;
+    }
+
+    /// Planning reads the target, so this waits until a person has approved a plan for that very one.
+    async fn propose_for_sets(&self, scope: &Scope, news: &News<'_>) {
+        let is_due = |set: &ComponentSet| {
+            let applied =
+                set.status.applied.as_ref().filter(|applied| !matches!(applied.site(), Site::Context(_)));
+            let is_edited = |applied: &SetSpec| {
+                set.spec.as_ref().is_ok_and(|spec| spec != applied && spec.target == applied.target)
+            };
+            applied.is_some_and(|applied| set.deleting || is_edited(applied))
+        };
+        let find = || async {
+            let sets = news.listed(&format!("sets {}", scope.describe()), self.api.sets(scope).await);
+            sets.into_iter().filter(is_due).map(|set| (set.id, set.uid, set.generation)).collect()
+        };
+        let attempt = |(id, uid, generation): (ClusterId, Uid, i64)| async move {
+            let target = Target::components(&id);
+            let propose = async {
+                let plans = self.plans_of(&target.cluster).await?;
+                if self.is_covered(&plans, &uid, generation).await? {
+                    return Ok(String::new());
+                }
+                self.offer(&id, self.plan(&target, Intent::Apply, &|_, _| {}).await?, &plans).await
+            };
+            if let Some(outcome) = self.stop.unless_requested(propose).await {
+                news.of(&target.cluster, outcome);
+                self.rest(PLAN_AGAIN).await;
+            }
+        };
+        self.keep_jobs(LOOK_FOR_WORK, find, attempt).await;
+    }
+
+    /// Whether one of `plans` is for this generation of the spec. Those that wait for an earlier one are marked stale.
+    async fn is_covered(&self, plans: &[PlanRecord], uid: &Uid, generation: i64) -> Result<bool, Error> {
+        let mut is_covered = false;
+        for plan in plans {
+            let phase = plan.phase_at(Timestamp::now());
+            // After a cancel, what is left to do has another digest, and is no more wanted.
+            let stands = phase.is_pending() || (phase == PlanPhase::Cancelled && plans.last() == Some(plan));
+            let content = if stands { self.sound_content(plan).await? } else { None };
+            match content
+                .map(|content| content.inputs)
+                .filter(|inputs| inputs.subject.uid.as_ref() == Some(uid) && inputs.intent.follows_spec())
+            {
+                Some(inputs) if !inputs.is_superseded_in(uid, generation) => is_covered = true,
+                Some(_) if phase.is_pending() => {
+                    let status = RecordStatus {
+                        phase: PlanPhase::Stale,
+                        message: "the spec has changed".into(),
+                        ..plan.status.clone()
+                    };
+                    self.api.set_plan_status(plan, &status).await?;
+                }
+                _ => is_covered |= phase.is_unfinished(),
+            }
+        }
+        Ok(is_covered)
+    }
+
+    /// What came of it, or `None` while a plan for the cluster as it stands is waiting, under way or just cancelled.
+    async fn propose_next(&self, id: &ClusterId) -> Result<Option<String>, Error> {
+        let (cluster, plans) = (self.cluster(id).await?, self.plans_of(id).await?);
+        if self.is_covered(&plans, &cluster.uid, cluster.generation).await? {
+            return Ok(None);
+        }
+        // Planning a build contacts hosts, so it waits until a person has approved taking them.
+        let target = Target::stored(&cluster);
+        let mut plan = self.plan(&target, Intent::Schedule, &|_, _| {}).await?;
+        let is_placed = cluster.status.phase == ClusterPhase::Built
+            && !cluster.deleting
+            && plan.content.inputs.placements.iter().all(|place| place.held);
+        if (is_placed || !plan.has_work())
+            && plan.blockers.iter().all(|blocker| blocker.reason == Obstacle::WouldRemove)
+        {
+            plan = self.plan_with(&target, Intent::Apply, Rigour::Unasked, &|_, _| {}).await?;
+        }
+        self.offer(id, plan, &plans).await.map(Some)
+    }
+}

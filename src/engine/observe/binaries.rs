@@ -1,0 +1,121 @@
+//! Picks the builds of the programs that a plan pins.
+
+use std::collections::BTreeMap;
+
+use crate::drivers::artifacts::{self, Progress, Standard};
+use crate::engine::{Engine, Error};
+use crate::model::plan::{Intent, Subject};
+use crate::model::program::{Architecture, Product, Program, version_in};
+use crate::model::spec::Versions;
+use crate::planner::cluster::build;
+use crate::planner::rollout::{self, skew};
+use crate::planner::{self, Picture};
+
+impl Engine {
+    /// Picks the builds that are not pinned yet. Nothing is fetched for a plan that is blocked anyway.
+    pub async fn choose_builds(
+        &self,
+        subject: &Subject,
+        intent: Intent,
+        picture: &mut Picture,
+        progress: Progress<'_>,
+    ) -> Result<(), Error> {
+        for architecture in [Architecture::Amd64, Architecture::Arm64] {
+            let archives = self.sources.images(architecture).await?.into_iter();
+            let named =
+                archives.map(|(sum, path)| (sum, path.file_name().unwrap_or_default().display().to_string()));
+            let named: BTreeMap<_, _> = named.collect();
+            picture.images.extend((!named.is_empty()).then_some((architecture, named)));
+        }
+        self.pin_missing(subject, intent, picture, progress).await?;
+        // Which tool restores is known only once etcd is chosen.
+        if picture.backup.is_some() {
+            self.pin_missing(subject, intent, picture, progress).await?;
+        }
+        Ok(())
+    }
+
+    /// Picks the builds that an upgrade goes to, unless it is blocked or has to wait anyway.
+    pub async fn choose_upgrade(
+        &self,
+        subject: &Subject,
+        picture: &mut Picture,
+        progress: Progress<'_>,
+    ) -> Result<(), Error> {
+        let draft = planner::plan(subject, Intent::Apply, picture);
+        let upgrades = draft.content.inputs.roll.as_ref().is_some_and(|roll| !roll.upgrades.is_empty());
+        let Some(founding) = picture.origins.founding.as_ref().filter(|_| upgrades && !draft.is_blocked())
+        else {
+            return Ok(());
+        };
+        let [kubernetes, etcd] =
+            Product::ALL.map(|product| skew::wanted(&subject.spec, &founding.programs, product));
+        let mut versions = Versions { kubernetes, etcd, ..subject.spec.versions.unwrap_or_default() };
+        let standard = Standard::for_real_hosts(versions.allow_old_etcd);
+        let standard = if founding.layout.is_some() { standard } else { Standard::ANY };
+        for (architecture, programs) in rollout::outdated(&subject.spec, &founding.programs) {
+            let chosen =
+                self.sources.choose_for(architecture, &programs, &mut versions, standard, progress).await?;
+            picture.upgraded.insert(architecture, artifacts::pins(&chosen));
+        }
+        Ok(())
+    }
+
+    /// Picks upstream's container runtime for the hosts that need it, which is known only once Kubernetes is chosen.
+    pub async fn choose_runtimes(
+        &self,
+        subject: &Subject,
+        intent: Intent,
+        picture: &mut Picture,
+        progress: Progress<'_>,
+    ) -> Result<(), Error> {
+        let draft = planner::plan(subject, intent, picture);
+        let inputs = &draft.content.inputs;
+        let builds = inputs
+            .build
+            .as_ref()
+            .map(|build| &build.programs)
+            .or(inputs.roll.as_ref().map(|roll| &roll.programs));
+        let kubernetes =
+            builds.filter(|_| !draft.is_blocked()).and_then(|builds| version_in(builds, Program::Kubelet));
+        let Some((runtimes, kubernetes)) = inputs.runtimes().zip(kubernetes) else { return Ok(()) };
+        for architecture in runtimes.keys() {
+            let found = self.sources.runtime(*architecture, kubernetes, None, progress).await?;
+            picture
+                .runtimes
+                .insert(*architecture, found.into_iter().map(|(part, (pin, _))| (part, pin)).collect());
+        }
+        Ok(())
+    }
+
+    async fn pin_missing(
+        &self,
+        subject: &Subject,
+        intent: Intent,
+        picture: &mut Picture,
+        progress: Progress<'_>,
+    ) -> Result<(), Error> {
+        let draft = planner::plan(subject, intent, picture).content.inputs;
+        let Some(build) = &draft.build else { return Ok(()) };
+        let mut versions = subject.spec.versions.unwrap_or_default();
+        versions.etcd = version_in(&build.programs, Program::Etcd).or(versions.etcd);
+        versions.kubernetes = version_in(&build.programs, Program::KubeApiserver).or(versions.kubernetes);
+        if let Some(backup) = &picture.backup {
+            versions.etcd = versions.etcd.or(Some(backup.etcd_version));
+            versions.kubernetes =
+                versions.kubernetes.or(version_in(&backup.programs, Program::KubeApiserver));
+        }
+        let standard = Standard::for_real_hosts(versions.allow_old_etcd);
+        let standard = if build.layout.is_some() && !build.founded { standard } else { Standard::ANY };
+        for (architecture, programs) in build::uploads(build, &draft.placements) {
+            let is_pinned = |program: &Program| {
+                build.programs.get(&architecture).is_some_and(|pins| pins.contains_key(program))
+            };
+            let missing: Vec<Program> = programs.into_iter().filter(|program| !is_pinned(program)).collect();
+            let chosen =
+                self.sources.choose_for(architecture, &missing, &mut versions, standard, progress).await?;
+            picture.programs.entry(architecture).or_default().extend(artifacts::pins(&chosen));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,162 @@
+//! Finds the driver for a host, and looks at the hosts that a plan would touch.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+
+use crate::drivers::kube::Kind;
+use crate::drivers::machine::local::Identity;
+use crate::drivers::machine::{Machine, MachineError};
+use crate::engine::{Engine, Error};
+use crate::hostconf::{authentication, unit};
+use crate::interop::metal3::host;
+use crate::model::cluster::ClusterPhase;
+use crate::model::host::Host;
+use crate::model::host::installed::{API_CERTIFICATE, Installed};
+use crate::model::host::machine::Contact;
+use crate::model::host::ssh::Reach;
+use crate::model::ids::{HostId, Uid};
+use crate::model::plan::{Inputs, Intent};
+use crate::model::program::Program;
+use crate::model::spec::Role;
+use crate::model::spec::setup::Setup;
+use crate::planner::Picture;
+use crate::planner::cluster::founding::phase;
+use crate::planner::cluster::teardown;
+
+pub const PARALLEL_SURVEYS: usize = 32;
+
+/// What it takes to look at one host.
+#[expect(
+    clippy::large_enum_variant,
+    reason = "each becomes a `Contact` at once, so a box would save nothing"
+)]
+enum Approach {
+    Known(Contact),
+    Ask(Arc<dyn Machine>),
+}
+
+pub async fn authentication_source(
+    machine: &dyn Machine,
+    setup: &Setup,
+) -> Result<Option<String>, MachineError> {
+    match authentication::source(setup) {
+        Some(path) => machine.read(path).await,
+        None => Ok(None),
+    }
+}
+
+/// All that a host's blueprint is made from and compared with.
+pub async fn installed_for(machine: &dyn Machine, setup: &Setup) -> Result<Installed, MachineError> {
+    let mut installed = machine.installed().await?;
+    if installed.sums.contains_key(API_CERTIFICATE)
+        || installed.texts.contains_key(&unit::path(Program::KubeApiserver))
+    {
+        installed.authentication_source = authentication_source(machine, setup).await?;
+    }
+    Ok(installed)
+}
+
+impl Engine {
+    /// A host of this machine's lab, or one that an approved plan has pinned at this address.
+    pub async fn installed(
+        &self,
+        id: &HostId,
+        uid: &Uid,
+        address: IpAddr,
+    ) -> Result<Arc<dyn Machine>, Error> {
+        let refused = |why: &str| Error::Refused(format!("{} {why}", id.name));
+        if address.is_loopback() {
+            let found = self.machinery.in_lab(id, uid, address)?;
+            return found.ok_or_else(|| refused("is not in this machine's lab; check QUORATE_HOME"));
+        }
+        let host =
+            self.api.get(Kind::HOST, &id.namespace, &id.name).await?.map(|object| host::parse(&object));
+        let host =
+            host.filter(|host| host.uid == *uid).ok_or_else(|| refused("is gone from the inventory"))?;
+        let pin = host.pin().map_err(|why| refused(&format!("cannot be reached: {why}")))?;
+        let pin =
+            pin.filter(|pin| pin.address == address).ok_or_else(|| refused("has no pinned host key"))?;
+        Ok(self.machinery.over_ssh(id, &pin))
+    }
+
+    pub fn find_in_lab(&self, picture: &mut Picture) -> Result<(), Error> {
+        for Identity { id, uid, address } in self.machinery.lab()? {
+            if picture.hosts.get(&id).is_some_and(|host| host.uid == uid) {
+                picture.lab_addresses.insert(id, address);
+            }
+        }
+        Ok(())
+    }
+
+    /// Looks at the hosts that `draft` places or releases. Unless a person `asked`, only at pinned ones.
+    pub async fn contact(&self, draft: &Inputs, asked: bool, picture: &mut Picture) -> Result<(), Error> {
+        let over_ssh = |host: &Host, reach: Result<Reach, String>| match reach {
+            _ if !host.runs_an_os() => Approach::Known(Contact::Blank),
+            Ok(reach) if reach.host_key.is_none() && !asked => Approach::Known(Contact::NotAsked),
+            Ok(reach) if reach.address.is_loopback() => Approach::Known(Contact::NoDriver),
+            Ok(reach) => Approach::Ask(self.machinery.over_ssh(&host.id, &reach)),
+            Err(why) => Approach::Known(Contact::Unreachable(format!("{}: {why}", host.id.name))),
+        };
+        let (defaults, mut approaches) = (&draft.subject.spec.setup.ssh, Vec::new());
+        for place in draft.placements.iter().filter(|place| !picture.is_bystander(draft.intent, place)) {
+            let (Some(address), Some(host)) = (place.address, picture.hosts.get(&place.host)) else {
+                continue;
+            };
+            let approach = match self.machinery.in_lab(&place.host, &place.host_uid, address)? {
+                Some(_) if place.role == Role::Worker => Approach::Known(Contact::NotNeeded),
+                Some(machine) => Approach::Ask(machine),
+                None => over_ssh(host, host.reach(address, defaults)),
+            };
+            approaches.push((place.host.clone(), approach));
+        }
+        let released =
+            draft.releases.iter().filter_map(|release| picture.hosts.get(&release.host)).map(AsRef::as_ref);
+        let released = released.filter(|host| {
+            !picture.wishes.abandoned.contains(&host.id.name) && !teardown::is_given_up(picture, host)
+        });
+        for host in released.chain(teardown::removed(&draft.subject, draft.intent, picture)) {
+            let in_lab = match picture.lab_addresses.get(&host.id) {
+                Some(address) => self.machinery.in_lab(&host.id, &host.uid, *address)?,
+                None => None,
+            };
+            let may_have_served =
+                (picture.destroys || picture.is_established()) && host.role() != Some(Role::Worker);
+            if let Some(local) = in_lab.filter(|_| may_have_served) {
+                approaches.push((host.id.clone(), Approach::Ask(local)));
+            } else if let Ok(Some(pin)) = host.pin() {
+                approaches.push((host.id.clone(), over_ssh(host, Ok(pin))));
+            }
+        }
+        approaches.retain(|(host, _)| !picture.contacts.contains_key(host));
+        let access = self.api.access();
+        let may_roll = draft.intent == Intent::Apply && phase(picture) == ClusterPhase::Built;
+        let surveys = approaches.into_iter().map(|(host, approach)| async move {
+            match approach {
+                Approach::Known(contact) => (host, contact, None),
+                Approach::Ask(machine) => {
+                    let installed = async {
+                        if may_roll {
+                            installed_for(machine.as_ref(), &draft.subject.spec.setup).await.map(Some)
+                        } else {
+                            Ok(None)
+                        }
+                    };
+                    match async { Ok::<_, MachineError>((machine.survey(access).await?, installed.await?)) }
+                        .await
+                    {
+                        Ok((facts, installed)) => (host, Contact::Seen(facts), installed),
+                        Err(error) => (host, error.into(), None),
+                    }
+                }
+            }
+        });
+        let surveys = stream::iter(surveys.collect::<Vec<_>>()).buffer_unordered(PARALLEL_SURVEYS);
+        for (host, contact, installed) in surveys.collect::<Vec<_>>().await {
+            picture.installed.extend(installed.map(|installed| (host.clone(), installed)));
+            picture.contacts.insert(host, contact);
+        }
+        Ok(())
+    }
+}

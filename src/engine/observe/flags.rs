@@ -1,0 +1,82 @@
+//! Checks a plan's flags against the builds that are to read them: on this machine, or else on a host.
+
+use std::sync::Arc;
+
+use futures::future::join_all;
+
+use crate::drivers::artifacts::said_by;
+use crate::drivers::machine::Machine;
+use crate::engine::{Engine, Error};
+use crate::model::host::machine::program_path;
+use crate::model::plan::{Blocker, Inputs, Subject};
+use crate::planner::Picture;
+use crate::planner::cluster::flags::{FlagUse, uses};
+use crate::planner::rollout::fixed_flags::etcd_key;
+
+impl Engine {
+    /// Whether the spec's `etcd-prefix` leads back to the cluster's own objects, from those that a later prefix made.
+    pub async fn has_older_objects(&self, subject: &Subject, picture: &Picture) -> Result<bool, Error> {
+        let Some(stored) = picture.stored.as_ref().filter(|_| picture.origins.identity.is_some()) else {
+            return Ok(false);
+        };
+        let proven = stored.status.proven_setup().unwrap_or_default();
+        let [present, wanted] =
+            [&proven, &*subject.spec.setup].map(|setup| etcd_key(setup, "namespaces/kube-system"));
+        if present == wanted {
+            return Ok(false);
+        }
+        let prober = self.require_founded(stored).await?.prober;
+        let unread = |why| {
+            Error::Failed(format!(
+                "etcd could not be asked what the new etcd-prefix holds: {why}. See `quorate status {}`",
+                stored.id.name
+            ))
+        };
+        let (present, wanted) =
+            tokio::try_join!(prober.created_at(&present), prober.created_at(&wanted)).map_err(unread)?;
+        Ok(wanted.is_some_and(|wanted| present.is_none_or(|present| wanted < present)))
+    }
+
+    /// `host` is awaited only if this machine cannot ask the build. Where neither can tell, nothing is held against it.
+    pub async fn flag_faults(
+        &self,
+        used: &FlagUse,
+        host: impl Future<Output = Result<Arc<dyn Machine>, Error>>,
+    ) -> Result<Vec<Blocker>, Error> {
+        let (sources, &FlagUse { architecture, program, pin, ref names, .. }) = (&self.sources, used);
+        if sources.has_flags(pin, names) {
+            return Ok(Vec::new());
+        }
+        let mut unknown = None;
+        if let Some(path) = &sources.runnable(architecture, program, pin).await {
+            let run = |arguments: Vec<String>| async move { Ok::<_, Error>(said_by(path, &arguments).await) };
+            unknown = sources.unknown_flags(pin, names, run).await?;
+        }
+        if unknown.is_none() {
+            let (machine, path) = (&host.await?, &program_path(program, &pin));
+            let run = |arguments: Vec<String>| async move { machine.said_by(path, &arguments).await };
+            unknown = sources.unknown_flags(pin, names, run).await?;
+        }
+        Ok(unknown.iter().flatten().map(|flag| used.blocker(flag)).collect())
+    }
+
+    /// What can be told before anything is uploaded. The run checks the rest before it stops or founds anything.
+    pub async fn flag_blockers(&self, inputs: &Inputs, picture: &Picture) -> Vec<Blocker> {
+        let status = picture.stored.as_ref().map(|cluster| &cluster.status);
+        let uses = uses(inputs, picture.origins.founding.as_ref(), status);
+        let each = uses.iter().map(|used| {
+            self.flag_faults(used, async move {
+                let holder = used.holder(picture).and_then(|host| Some((host, inputs.whereabouts(host)?)));
+                let (host, (uid, address)) =
+                    holder.ok_or_else(|| Error::Refused("no host has it yet".into()))?;
+                self.installed(host, uid, address).await
+            })
+        });
+        let mut blockers =
+            Vec::from_iter(join_all(Vec::from_iter(each)).await.into_iter().flatten().flatten());
+        // Each architecture's build says the same.
+        blockers.sort_by(|one, other| one.detail.cmp(&other.detail));
+        blockers.dedup();
+        blockers
+    }
+}

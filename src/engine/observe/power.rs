@@ -1,0 +1,182 @@
+//! Reads a host's power, and takes the picture that a power plan rests on.
+
+use std::sync::Arc;
+
+use futures::future::try_join_all;
+use serde_json::Value;
+
+use crate::drivers::bmc::{Bmc, Login};
+use crate::drivers::kube::Kind;
+use crate::drivers::machine::local::LocalHost;
+use crate::drivers::machine::{Machine, MachineError, Machines};
+use crate::engine::founded::Founded;
+use crate::engine::{Engine, Error, Target, TargetKind};
+use crate::interop::metal3::{host, power, secret};
+use crate::model::cluster::Cluster;
+use crate::model::etcd::Member;
+use crate::model::host::Host;
+use crate::model::host::power::{Power, PowerRequest, Route, queue_of};
+use crate::model::ids::{ClusterId, HostId};
+use crate::model::plan::Plan;
+use crate::parse::object;
+use crate::planner;
+use crate::planner::membership::quorum::Membership;
+use crate::planner::power::Switchable;
+
+/// What reads and changes one host's power.
+pub enum Control {
+    Lab(Arc<LocalHost>),
+    Metal3,
+    Bmc(Box<Bmc>),
+}
+
+impl Engine {
+    /// The route, if there is one, and the power or why it is unknown.
+    pub async fn power_status(&self, id: &HostId) -> Result<(Option<Route>, Result<Power, String>), Error> {
+        let (seen, _) = self.switchable(id).await?;
+        Ok((seen.route().ok(), self.reading(&seen).await?))
+    }
+
+    /// A host that a cluster holds queues under that cluster, so its lease keeps two members from going at once.
+    pub async fn power_target(&self, request: PowerRequest) -> Result<Target, Error> {
+        let (seen, _) = self.switchable(&request.host).await?;
+        let cluster = seen.cluster.map_or_else(|| queue_of(&request.host), |cluster| cluster.id);
+        Ok(Target::named(cluster, TargetKind::Power(request)))
+    }
+
+    pub async fn plan_power(&self, request: &PowerRequest) -> Result<Plan, Error> {
+        let (seen, _) = self.switchable(&request.host).await?;
+        let reading = self.reading(&seen).await?;
+        let membership = self.membership(seen.cluster.as_ref().filter(|_| request.action.stops())).await?;
+        Ok(planner::power::plan(request, &seen, reading, membership.as_ref()))
+    }
+
+    /// The host as it is now, and the object against which it is patched.
+    pub async fn switchable(&self, id: &HostId) -> Result<(Switchable, Value), Error> {
+        let object = self.api.get(Kind::HOST, &id.namespace, &id.name).await?.ok_or_else(|| {
+            Error::BadInput(format!(
+                "there is no host {} in namespace {}. `quorate hosts` lists them",
+                id.name, id.namespace
+            ))
+        })?;
+        let mut seen = self.unheld(&object)?;
+        if let Some(claim) = seen.host.consumer.as_ref().filter(|claim| claim.kind == Kind::CLUSTER.kind) {
+            // The name comes from the API, and is about to be part of a path.
+            if let Ok(named) = format!("{}/{}", id.namespace, claim.name).parse::<ClusterId>() {
+                let found = self.api.cluster(&named).await?.map(|found| found.cluster);
+                seen.cluster = found.filter(|cluster| cluster.holds(&seen.host));
+            }
+        }
+        Ok((seen, object))
+    }
+
+    fn unheld(&self, object: &Value) -> Result<Switchable, Error> {
+        let host = host::parse(object);
+        Ok(Switchable {
+            in_lab: self.lab_host(&host)?.is_some(),
+            host,
+            settings: power::settings(object),
+            cluster: None,
+        })
+    }
+
+    fn lab_host(&self, host: &Host) -> Result<Option<Arc<LocalHost>>, Error> {
+        let machines = Machines::load(&self.home)?;
+        Ok(machines
+            .lab_hosts()
+            .find(|local| local.identity.id == host.id && local.identity.uid == host.uid)
+            .cloned())
+    }
+
+    /// `None` for a cluster that has no etcd yet.
+    pub async fn membership(&self, cluster: Option<&Cluster>) -> Result<Option<Membership>, Error> {
+        let Some(cluster) = cluster else { return Ok(None) };
+        let Some(founded) = self.founded(cluster).await? else { return Ok(None) };
+        self.hear(&founded, &[]).await.map(Some)
+    }
+
+    /// etcd as it is now. The answer does not wait for a `doubted` member.
+    pub async fn hear(&self, founded: &Founded, doubted: &[HostId]) -> Result<Membership, Error> {
+        let is_leaving = async |id: HostId| {
+            let Some(object) = self.api.get(Kind::HOST, &id.namespace, &id.name).await? else {
+                return Ok(None);
+            };
+            let seen = self.unheld(&object)?;
+            Ok::<_, Error>((seen.is_metal3s() && seen.settings.is_wanted_off()).then_some(id))
+        };
+        let members: Vec<HostId> =
+            founded.founding.members.iter().map(|member| member.host.clone()).collect();
+        let leaving =
+            try_join_all(members.into_iter().map(&is_leaving)).await?.into_iter().flatten().collect();
+        let probe = || founded.prober.probe_doubting(founded.identity.as_ref(), doubted);
+        let is_stalled = |member: &Member| {
+            (member.reachable, member.healthy, member.learner) == (Some(true), Some(false), false)
+                && member.host.as_ref().is_some_and(|host| !doubted.contains(host))
+        };
+        let mut report = probe().await;
+        // A read that meets an election says nothing against its member. Older etcds then answer none for
+        // seven seconds, which four more probes outlast. Without a quorum, one more is enough to be sure.
+        for tried in 0..4 {
+            if !report.members.iter().any(is_stalled) || (tried > 0 && !report.quorum().holds()) {
+                break;
+            }
+            report = probe().await;
+        }
+        Ok(Membership { report, leaving })
+    }
+
+    /// The outer error is the API's. The inner one says what is wrong with this host.
+    pub async fn control(&self, seen: &Switchable) -> Result<Result<Control, String>, Error> {
+        Ok(match seen.route() {
+            Err(blocker) => Err(blocker.to_string()),
+            Ok(Route::Metal3) => Ok(Control::Metal3),
+            Ok(Route::Lab) => {
+                self.lab_host(&seen.host)?.map(Control::Lab).ok_or_else(|| "the lab is gone".to_owned())
+            }
+            Ok(Route::Bmc { address }) => self.bmc_login(&seen.host).await?.and_then(|login| {
+                let bmc = Bmc::new(&address, login, !seen.settings.skips_verification);
+                bmc.map(|bmc| Control::Bmc(Box::new(bmc))).map_err(|error| error.to_string())
+            }),
+        })
+    }
+
+    pub async fn bmc_login(&self, host: &Host) -> Result<Result<Login, String>, Error> {
+        let [_, Some(id)] = secret::named_by(host) else {
+            return Ok(Err("it names no Secret for its BMC".into()));
+        };
+        let Some(stored) = self.api.get(Kind::SECRET, &id.namespace, &id.name).await? else {
+            return Ok(Err(format!("its BMC Secret {} does not exist", id.name)));
+        };
+        // Trimmed, as Metal3 does.
+        let entry = |key| {
+            let text = String::from_utf8(object::entry(&stored, key)?).ok()?;
+            Some(text.trim().to_owned()).filter(|text| !text.is_empty())
+        };
+        let login = entry("username")
+            .zip(entry("password"))
+            .map(|(user, password)| Login { user, password: password.into() });
+        Ok(login.ok_or_else(|| format!("its BMC Secret {} lacks a username or a password", id.name)))
+    }
+
+    async fn reading(&self, seen: &Switchable) -> Result<Result<Power, String>, Error> {
+        Ok(match self.control(seen).await? {
+            Ok(control) => control.read(seen).await,
+            Err(why) => Err(why),
+        })
+    }
+}
+
+impl Control {
+    /// `seen` is where Metal3's answer comes from, so it must be fresh.
+    pub async fn read(&self, seen: &Switchable) -> Result<Power, String> {
+        match self {
+            Self::Metal3 => seen.reported(),
+            Self::Bmc(bmc) => bmc.power().await.map_err(|error| error.to_string()),
+            Self::Lab(host) => match host.volume().await {
+                Ok(_) => Ok(Power::On),
+                Err(MachineError::Unreachable { .. }) => Ok(Power::Off),
+                Err(error) => Err(error.to_string()),
+            },
+        }
+    }
+}

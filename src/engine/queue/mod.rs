@@ -1,0 +1,280 @@
+//! The queue: proposing a plan, approving it and rejecting it.
+
+pub mod halting;
+pub mod resuming;
+pub mod rights;
+pub mod run_view;
+
+use jiff::Timestamp;
+
+use self::rights::{TO_APPROVE, TO_APPROVE_ALONE, TO_KEEP_SIP, TO_PROPOSE, to_run};
+use super::error::on_conflict;
+use super::{Engine, Error, engine_name};
+use crate::drivers::access::Access;
+use crate::drivers::kube::{Right, Scope};
+use crate::drivers::pki::random;
+use crate::model::components::set;
+use crate::model::ids::{ClusterId, Digest, Epoch, PlanId};
+use crate::model::plan::record::{Approval, Duty, Lease, PlanRecord, RecordSpec, Rejection, is_engine};
+use crate::model::plan::{Content, Plan};
+use crate::planner::steps;
+
+const LONGEST_REASON: usize = 1000;
+
+impl Engine {
+    pub async fn record(&self, id: &PlanId) -> Result<PlanRecord, Error> {
+        let missing = || {
+            Error::BadInput(format!(
+                "there is no plan {} in namespace {}. `quorate plans` lists them",
+                id.name, id.namespace
+            ))
+        };
+        self.api.plan(id).await?.ok_or_else(missing)
+    }
+
+    /// A cluster's plans, oldest first. One that cannot be read is left out if it has ended, and is otherwise an error.
+    pub async fn plans_of(&self, cluster: &ClusterId) -> Result<Vec<PlanRecord>, Error> {
+        Ok(self.plans_and_epoch(cluster).await?.0)
+    }
+
+    /// Also gives the latest epoch of those that are left out.
+    pub(super) async fn plans_and_epoch(
+        &self,
+        cluster: &ClusterId,
+    ) -> Result<(Vec<PlanRecord>, Epoch), Error> {
+        let (mut plans, mut epoch) = (Vec::new(), Epoch::default());
+        for plan in self.api.plans(&Scope::Namespace(cluster.namespace.clone()), Some(&cluster.name)).await? {
+            match plan {
+                Ok(plan) => plans.push(plan),
+                Err(plan) if plan.may_be_unfinished => {
+                    return Err(Error::Refused(format!(
+                        "{plan}. It has not finished, so it comes first. If it is damaged, drop it with `quorate cancel {} -n {}`",
+                        plan.name, cluster.namespace
+                    )));
+                }
+                Err(plan) => epoch = epoch.max(plan.epoch),
+            }
+        }
+        Ok((plans, epoch))
+    }
+
+    /// A stored plan's inputs and steps, once it is certain that they are what its digest stands for.
+    pub async fn content(&self, record: &PlanRecord) -> Result<Content, Error> {
+        let content = self.api.plan_content(record).await?;
+        let inputs = &content.inputs;
+        let flaw = if content.digest() != record.spec.digest {
+            "its content does not match its digest"
+        } else if (&inputs.subject.cluster, inputs.intent, inputs.approvals_needed, inputs.is_urgent())
+            != (&record.cluster(), record.spec.intent, record.spec.approvals_needed, record.spec.urgent)
+        {
+            "its summary does not match its content"
+        } else if steps::derive(inputs) != content.steps {
+            "its steps are not those that this version derives from its inputs"
+        } else {
+            return Ok(content);
+        };
+        Err(Error::Refused(format!(
+            "plan {0} cannot be trusted: {flaw}. Drop it with `quorate reject {0}`, and plan again",
+            record.id.name
+        )))
+    }
+
+    /// `None` for a plan that is damaged, and so will never run.
+    pub(super) async fn sound_content(&self, record: &PlanRecord) -> Result<Option<Content>, Error> {
+        match self.content(record).await {
+            Err(error) if error.is_passing() => Err(error),
+            read => Ok(read.ok()),
+        }
+    }
+
+    /// Queues a plan. An identical one that is waiting already is used instead, with its approvals.
+    pub async fn propose(&self, plan: &Plan) -> Result<PlanRecord, Error> {
+        let (inputs, digest) = (&plan.content.inputs, plan.content.digest());
+        let (cluster, now) = (&inputs.subject.cluster, Timestamp::now());
+        self.api.require(&cluster.namespace, &TO_PROPOSE).await?;
+        self.store_brought(inputs).await?;
+        for twin in self.plans_of(cluster).await? {
+            if twin.phase_at(now).is_pending()
+                && twin.spec.digest == digest
+                && self.content(&twin).await.is_ok()
+            {
+                return Ok(twin);
+            }
+        }
+        let id = PlanId::new(
+            &cluster.namespace,
+            format!("{}-{}-{}", inputs.subject_name(), inputs.intent, hex::encode(random::<3>())),
+        );
+        let spec = RecordSpec {
+            cluster: cluster.name.clone(),
+            intent: inputs.intent,
+            digest,
+            proposer: self.api.user().await?,
+            proposed_at: now,
+            expires_at: now + self.plan_lifetime,
+            approvals_needed: inputs.approvals_needed,
+            urgent: inputs.is_urgent(),
+            warnings: plan.warnings.clone(),
+            content: None,
+            content_chunks: Vec::new(),
+            approvals: Vec::new(),
+            rejection: None,
+            halt: None,
+        };
+        Ok(self.api.create_plan(&id, spec, &plan.content).await?)
+    }
+
+    /// Queues a plan with the caller's approval. Nothing is written unless the caller could also run it.
+    pub async fn submit(&self, plan: &Plan) -> Result<PlanRecord, Error> {
+        let subject = &plan.content.inputs.subject;
+        let for_kind: &[Right] =
+            if subject.sip.is_some() && subject.uid.is_some() { &TO_KEEP_SIP } else { &[] };
+        let rights = [&TO_PROPOSE[..], &TO_APPROVE, &to_run(&subject.cluster), for_kind].concat();
+        self.api.require(&plan.content.inputs.subject.cluster.namespace, &rights).await?;
+        let record = self.propose(plan).await?;
+        match self.approve(&record.id, record.spec.digest).await {
+            // Whoever proposed the same plan has started it in the meantime.
+            Err(Error::Refused(why)) => Err(Error::Stale(why)),
+            other => other,
+        }
+    }
+
+    /// Approves the digest that the caller was shown, under the name that the API server knows them by.
+    pub async fn approve(&self, id: &PlanId, digest: Digest) -> Result<PlanRecord, Error> {
+        self.add_approval(id, digest, None).await
+    }
+
+    /// Approves an urgent plan alone. An ordinary approval that the caller gave before becomes this one.
+    pub async fn approve_emergency(
+        &self,
+        id: &PlanId,
+        digest: Digest,
+        reason: &str,
+    ) -> Result<PlanRecord, Error> {
+        let reason = reason.trim();
+        if !(1..=LONGEST_REASON).contains(&reason.chars().count()) {
+            return Err(Error::BadInput(format!(
+                "an emergency approval needs a reason for the history. Give one of at most {LONGEST_REASON} characters"
+            )));
+        }
+        if !self.may(&id.namespace, &TO_APPROVE_ALONE).await? {
+            return Err(Error::Refused(format!(
+                "you may not approve alone in namespace {}. Ask an admin for the role quorate-emergency, or find another approver",
+                id.namespace
+            )));
+        }
+        self.add_approval(id, digest, Some(reason)).await
+    }
+
+    async fn add_approval(
+        &self,
+        id: &PlanId,
+        digest: Digest,
+        emergency: Option<&str>,
+    ) -> Result<PlanRecord, Error> {
+        let user = self.api.user().await?;
+        if is_engine(&user) {
+            return Err(Error::Refused(format!(
+                "{user} is an engine, and only people approve. Choose another --context"
+            )));
+        }
+        on_conflict(|| async {
+            let mut record = self.pending(id, "approved").await?;
+            unchanged(&record, digest)?;
+            self.content(&record).await?;
+            if emergency.is_some() && !record.spec.urgent {
+                return Err(Error::Refused(format!(
+                    "plan {} is not urgent: only a dead member's replacement or a NOSPACE repair is. Approve it without --emergency",
+                    id.name
+                )));
+            }
+            let (approvals, emergency) = (&mut record.spec.approvals, emergency.map(str::to_owned));
+            match approvals.iter_mut().find(|given| given.user == user && given.digest == digest) {
+                Some(own) if own.emergency.is_none() && emergency.is_some() => own.emergency = emergency,
+                Some(_) => return Ok(record),
+                None => approvals.push(Approval { user: user.clone(), at: Timestamp::now(), digest, emergency }),
+            }
+            Ok(self.api.answer_plan(&record).await?)
+        })
+        .await
+    }
+
+    /// Rejects a plan that has not started, or gives up on one whose engine is gone.
+    pub async fn reject(&self, id: &PlanId, reason: &str) -> Result<PlanRecord, Error> {
+        let user = self.api.user().await?;
+        let record = self.record(id).await?;
+        if record.phase().is_unfinished() {
+            return self
+                .abandon(&record, format!("cancelled by {user}: {reason}").trim_end_matches([':', ' ']))
+                .await;
+        }
+        on_conflict(|| async {
+            let mut record = self.pending(id, "rejected").await?;
+            record.spec.rejection =
+                Some(Rejection { user: user.clone(), at: Timestamp::now(), reason: reason.to_owned() });
+            Ok(self.api.answer_plan(&record).await?)
+        })
+        .await
+    }
+
+    async fn pending(&self, id: &PlanId, answer: &str) -> Result<PlanRecord, Error> {
+        let record = self.record(id).await?;
+        match record.phase_at(Timestamp::now()) {
+            phase if phase.is_pending() => Ok(record),
+            phase => Err(Error::Refused(format!(
+                "plan {} is {phase}, so it cannot be {answer}. See `quorate plans`",
+                id.name
+            ))),
+        }
+    }
+
+    /// Queues a plan unless it is blocked, empty or was turned down before, and says what came of it.
+    pub(super) async fn offer(
+        &self,
+        id: &ClusterId,
+        plan: Plan,
+        plans: &[PlanRecord],
+    ) -> Result<String, Error> {
+        Ok(match plan.blockers.first() {
+            Some(blocker) => format!("{id}: nothing is proposed: {blocker}"),
+            None if !plan.has_work()
+                || plans.iter().any(|earlier| earlier.refuses(plan.content.digest())) =>
+            {
+                String::new()
+            }
+            None => format!("{id}: plan {} waits for approval", self.propose(&plan).await?.id.name),
+        })
+    }
+
+    /// Which engine would run a plan of this queue, in words for its reviewer.
+    pub async fn runner(&self, queue: &ClusterId) -> String {
+        let namespace = &queue.namespace;
+        let found = async {
+            // Asking for one's rights takes a POST.
+            if self.api.access() == Access::ReadWrite && self.may_run(queue).await? {
+                return Ok(format!(
+                    "It runs here, on {}, if yours is the last approval that it needs.",
+                    engine_name()
+                ));
+            }
+            let lease = self.api.lease_for(&Lease::engine_of(namespace), Duty::Serve).await?;
+            Ok(match lease.as_ref().and_then(|lease| lease.live_holder(Timestamp::now())) {
+                Some(engine) if set::queued_as(queue).is_some() => format!(
+                    "It runs on {engine} if that has rights in the target. One for a context waits for someone who has it."
+                ),
+                Some(engine) => format!("It runs on {engine}, the engine that serves {namespace}."),
+                None => {
+                    format!("No engine serves {namespace}, so it waits for an operator or for `quorate run`.")
+                }
+            })
+        };
+        found.await.unwrap_or_else(|error: Error| format!("Which engine would run it is unknown: {error}"))
+    }
+}
+
+pub(super) fn unchanged(record: &PlanRecord, seen: Digest) -> Result<(), Error> {
+    if record.spec.digest == seen {
+        return Ok(());
+    }
+    Err(Error::Refused(format!("plan {} has changed since you saw it. Review it again", record.id.name)))
+}

@@ -1,0 +1,72 @@
+//! The rights that each stage of a plan takes. They are checked before its first write.
+
+use crate::drivers::kube::{ApiError, Kind, Right};
+use crate::engine::{Engine, Error};
+use crate::model::components::set;
+use crate::model::ids::ClusterId;
+use crate::model::log_set::queued_as;
+
+pub const TO_PROPOSE: [Right; 2] = [Right("create", Kind::PLAN, ""), Right("create", Kind::CHUNK, "")];
+pub const TO_APPROVE: [Right; 1] = [Right("patch", Kind::PLAN, "")];
+/// The admission policy checks this verb, which the API server itself gives no meaning.
+pub const TO_APPROVE_ALONE: [Right; 1] = [Right("approve-emergency", Kind::PLAN, "")];
+pub const TO_KEEP_SIP: [Right; 2] = [Right("patch", Kind::SIP, ""), Right("patch", Kind::SIP, "status")];
+const TO_JOURNAL: [Right; 6] = [
+    Right("get", Kind::PLAN, ""),
+    Right("patch", Kind::PLAN, "status"),
+    Right("create", Kind::CHUNK, ""),
+    Right("get", Kind::LEASE, ""),
+    Right("create", Kind::LEASE, ""),
+    Right("patch", Kind::LEASE, ""),
+];
+const TO_KEEP_CLUSTER: [Right; 9] = [
+    Right("get", Kind::HOST, ""),
+    Right("list", Kind::HOST, ""),
+    Right("patch", Kind::HOST, ""),
+    Right("get", Kind::SECRET, ""),
+    Right("create", Kind::SECRET, ""),
+    Right("patch", Kind::SECRET, ""),
+    Right("create", Kind::CLUSTER, ""),
+    Right("patch", Kind::CLUSTER, ""),
+    Right("patch", Kind::CLUSTER, "status"),
+];
+const TO_KEEP_SET: [Right; 4] = [
+    Right("get", Kind::SECRET, ""),
+    Right("create", Kind::SET, ""),
+    Right("patch", Kind::SET, ""),
+    Right("patch", Kind::SET, "status"),
+];
+const TO_FOUND_LOG_SET: [Right; 4] = [
+    Right("get", Kind::LOG_SET, ""),
+    Right("patch", Kind::LOG_SET, ""),
+    Right("get", Kind::CONFIG_MAP, ""),
+    Right("create", Kind::CONFIG_MAP, ""),
+];
+
+/// For the plans that queue under this name.
+pub fn to_run(queue: &ClusterId) -> Vec<Right> {
+    let own: &[Right] = match (queued_as(queue), set::queued_as(queue)) {
+        (Some(_), _) => &TO_FOUND_LOG_SET,
+        (_, Some(_)) => &TO_KEEP_SET,
+        _ => &TO_KEEP_CLUSTER,
+    };
+    [own, &TO_JOURNAL].concat()
+}
+
+impl Engine {
+    pub async fn may_run(&self, queue: &ClusterId) -> Result<bool, Error> {
+        self.may(&queue.namespace, &to_run(queue)).await
+    }
+
+    /// Whether there is any kind of plan that the caller could run.
+    pub async fn may_run_any(&self, namespace: &str) -> Result<bool, Error> {
+        self.may(namespace, &TO_JOURNAL).await
+    }
+
+    pub async fn may(&self, namespace: &str, rights: &[Right]) -> Result<bool, Error> {
+        match self.api.require(namespace, rights).await {
+            Err(ApiError::Forbidden(_)) => Ok(false),
+            other => Ok(other.map(|()| true)?),
+        }
+    }
+}

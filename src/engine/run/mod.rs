@@ -1,0 +1,382 @@
+//! Takes an approved plan from the queue to its end. A first run and a resumed one are the same code.
+
+pub mod executor;
+pub mod journal;
+pub mod lease;
+pub mod steps;
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use self::executor::{Ending, execute};
+use self::journal::Journal;
+use self::steps::Run;
+use super::error::on_conflict;
+use super::observe::Rigour;
+use super::queue::rights::to_run;
+use super::{Engine, Error, Listener, Report, Target, TargetKind};
+use crate::drivers::access::Fence;
+use crate::model::components::set;
+use crate::model::ids::{ClusterId, PlanId};
+use crate::model::plan::record::{Duty, Halt, HaltAction, PlanPhase, PlanRecord, RecordStatus};
+use crate::model::plan::{Content, Intent};
+use crate::model::spec::Written;
+use crate::model::text::count;
+use crate::planner::components::{DRIFT_UNKNOWN, UNKNOWN};
+
+impl Engine {
+    /// Runs the plan as the caller has `seen` it. Returns it once it is done, whichever engine finished it.
+    pub async fn run(&self, seen: &PlanRecord, listener: Listener<'_>) -> Result<PlanRecord, Error> {
+        let id = &seen.id;
+        let record = self.record(id).await?;
+        self.api.require(&id.namespace, &to_run(&record.cluster())).await?;
+        if record.phase() == PlanPhase::Done {
+            return Ok(record);
+        }
+        let (cluster, (plans, unreadable)) =
+            (record.cluster(), self.plans_and_epoch(&record.cluster()).await?);
+        may_start(&record, &[])?;
+        if !record.phase().is_pending() && record.status.epoch < unreadable {
+            return Err(Error::Refused(format!(
+                "plan {} was overtaken by one that cannot be read. Plan again",
+                id.name
+            )));
+        }
+        // The plans remember the epoch too, should someone delete the lease.
+        let floor = plans.iter().map(|plan| plan.status.epoch).fold(unreadable, Ord::max);
+        let held = tokio::select! {
+            biased;
+            () = self.stop.requested() => return Err(Error::Failed(format!("interrupted before plan {} ran", id.name))),
+            held = lease::acquire(&self.api, &cluster, Duty::Run, floor, listener) => held?,
+        };
+
+        let fenced = Self { api: self.api.fenced(&held.fence), ..self.clone() };
+        let result = tokio::select! {
+            biased;
+            result = fenced.run_under(&held.fence, seen, listener) => result,
+            lost = held.keep() => Err(lost.into()),
+        };
+        held.release().await;
+        result
+    }
+
+    async fn run_under(
+        &self,
+        fence: &Fence,
+        seen: &PlanRecord,
+        listener: Listener<'_>,
+    ) -> Result<PlanRecord, Error> {
+        let id = &seen.id;
+        // Anything may have happened during the wait for the lease.
+        let plans = self.plans_in_order(&seen.cluster()).await?;
+        let record = self.record(id).await?;
+        if record.phase() == PlanPhase::Done {
+            return Ok(record);
+        }
+        super::queue::unchanged(&record, seen.spec.digest)?;
+        if let Some(halt) = record.halt().filter(|halt| halt.action == HaltAction::Cancel) {
+            self.retire(id, PlanPhase::Cancelled, halt.to_string()).await?;
+            return Err(halted(&record, halt));
+        }
+        if let Some(halt) = record.halt().filter(|halt| seen.halt() != Some(halt)) {
+            return Err(halted(&record, halt));
+        }
+        may_start(&record, &plans)?;
+        let content = match self.content(&record).await {
+            Err(Error::Refused(why)) => {
+                return Err(self
+                    .retire(id, PlanPhase::Stale, why.clone())
+                    .await
+                    .err()
+                    .unwrap_or(Error::Refused(why)));
+            }
+            other => other?,
+        };
+        if record.phase().is_pending()
+            && let Some(why) = self.staleness(&content, listener).await?
+        {
+            self.retire(id, PlanPhase::Stale, why.clone()).await?;
+            return Err(Error::Stale(format!(
+                "plan {} is stale, and did not run: {why}. Plan again",
+                id.name
+            )));
+        }
+
+        self.check_approvals(&record, &content).await?;
+
+        let settled = self.settled(&record).await?;
+        let losses_ahead = content.losses_ahead(&settled.keys().cloned().collect());
+        if !losses_ahead.is_empty() && !record.phase().is_pending() {
+            self.check_consent(record.clone()).await?;
+        }
+        let run = Arc::new(Run::new(self.clone(), fence.clone(), id.clone(), content.inputs, settled));
+        let mut journal =
+            Journal::begin(&self.api, fence, record, &content.steps, losses_ahead, listener).await?;
+        let work = async {
+            run.fence_hosts().await?;
+            execute(&content.steps, &mut journal, |step, notes| {
+                run.clone().perform(step.action.clone(), notes)
+            })
+            .await
+        };
+        let Some(ending) = (tokio::select! {
+            biased;
+            ending = work => Some(ending?),
+            () = self.stop.requested() => None,
+        }) else {
+            let record = journal.end(PlanPhase::Interrupted, "its engine was told to stop".into()).await?;
+            not_cancelled(&record)?;
+            let resume = record.resume_command();
+            return Err(Error::Failed(format!(
+                "plan {} was interrupted. `{resume}` carries on from here",
+                id.name
+            )));
+        };
+        match ending {
+            Ending::Done => journal.end(PlanPhase::Done, String::new()).await,
+            Ending::Halted(halt) => {
+                let record = journal.end(halt.action.outcome(), halt.to_string()).await?;
+                Err(halted(&record, &halt))
+            }
+            Ending::Failed(_, Error::Stale(why)) => {
+                journal.end(PlanPhase::Stale, why.clone()).await?;
+                Err(Error::Stale(format!("plan {} is stale: {why}. Plan again", id.name)))
+            }
+            Ending::Failed(step, error) => {
+                let why = format!("{}: {error}", step.action);
+                let record = journal.end(PlanPhase::Failed, why.clone()).await?;
+                not_cancelled(&record)?;
+                let (remedy, resume) =
+                    (self.advice(&record.cluster(), step.action.remedy()), record.resume_command());
+                Err(Error::Failed(format!("plan {} failed at {why}\n{remedy}. Then run `{resume}`", id.name)))
+            }
+        }
+    }
+
+    /// A plan that has yet to destroy data goes on only if a person has confirmed that since it stopped, in time.
+    async fn check_consent(&self, mut record: PlanRecord) -> Result<(), Error> {
+        // A plan of format 1 does not say so itself.
+        if !record.status.loss_ahead {
+            let status = RecordStatus { loss_ahead: true, ..record.status.clone() };
+            record = self.api.set_plan_status(&record, &status).await?;
+        }
+        if record.shown_phase(None, Timestamp::now()) == PlanPhase::Expired {
+            return Err(expired(&record));
+        }
+        if record.is_asked_to_resume() {
+            return Ok(());
+        }
+        Err(Error::Refused(format!(
+            "plan {} has yet to destroy data, so it must be confirmed again. Run `{}`",
+            record.id.name,
+            record.resume_command()
+        )))
+    }
+
+    /// Ends the unfinished plans that can never go on. The caller has the lease, so none of them is running.
+    async fn plans_in_order(&self, cluster: &ClusterId) -> Result<Vec<PlanRecord>, Error> {
+        let seen = self.plans_of(cluster).await?;
+        let mut plans = seen.clone();
+        for plan in plans.iter_mut().filter(|plan| plan.phase().is_unfinished()) {
+            // An engine's first write may land after another plan has started. Each would then wait for the other.
+            let (phase, message) = if seen.iter().any(|other| other.overtakes(plan)) {
+                (PlanPhase::Stale, "a later plan has started")
+            } else if plan.shown_phase(None, Timestamp::now()) == PlanPhase::Expired {
+                (PlanPhase::Expired, "it was not confirmed again in time")
+            } else {
+                continue;
+            };
+            let status = RecordStatus { phase, message: message.into(), ..plan.status.clone() };
+            *plan = self.api.set_plan_status(plan, &status).await?;
+        }
+        Ok(plans)
+    }
+
+    /// A resumed plan is not planned again, so its own word on how many must approve is checked here.
+    async fn check_approvals(
+        &self,
+        record: &PlanRecord,
+        Content { inputs, .. }: &Content,
+    ) -> Result<(), Error> {
+        if inputs.log_set.is_some() || inputs.subject.sip.is_some() || inputs.intent == Intent::Backup {
+            return Ok(());
+        }
+        let needed = match set::queued_as(&record.cluster()).zip(inputs.set()) {
+            Some((id, work)) => {
+                let applied =
+                    self.api.set(&id).await?.and_then(|found| found.set.status.applied).unwrap_or_default();
+                Some(applied.approvals().max(self.approvals_of_target(&id, &work.spec).await?))
+            }
+            None => {
+                let applied =
+                    self.api.cluster(&record.cluster()).await?.and_then(|found| found.cluster.status.applied);
+                applied.map(|applied| applied.spec.approvals())
+            }
+        };
+        match needed {
+            Some(needed) if record.approvers().len() < needed && record.emergency().is_none() => {
+                Err(Error::Refused(format!(
+                    "plan {0} has fewer than the {needed} approvals that its cluster asks for. Drop it with `quorate cancel {0}`, and plan again",
+                    record.id.name
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Plans afresh, and says how the result differs from what was approved, if it does.
+    async fn staleness(&self, approved: &Content, listener: Listener<'_>) -> Result<Option<String>, Error> {
+        let (inputs, subject) = (&approved.inputs, &approved.inputs.subject);
+        let target = Target {
+            cluster: subject.cluster.clone(),
+            kind: TargetKind::of(inputs),
+            wishes: inputs.wishes.clone(),
+            file: subject.from_file.then(|| Written {
+                spec: subject.spec.clone(),
+                sip: subject.sip.clone(),
+                set: inputs.set().map(|set| set.spec.clone()),
+                sources: Vec::new(),
+            }),
+        };
+        let progress = |what: &str, bytes: Option<_>| {
+            if bytes.is_none() {
+                listener(Report::Note(what));
+            }
+        };
+        let fresh = match self
+            .plan_with(&target, inputs.intent, Rigour::Full { approved: Some(inputs) }, &progress)
+            .await
+        {
+            Err(Error::BadInput(_)) => {
+                return Ok(Some("its subject is gone, or the spec is now wrong".into()));
+            }
+            other => other?,
+        };
+        let now = &fresh.content.inputs;
+        Ok(match fresh.blockers.first() {
+            // A host that is briefly away is no reason to throw approvals out.
+            Some(blocker) if fresh.blockers.iter().all(|blocker| blocker.reason.is_passing()) => {
+                return Err(Error::Refused(format!(
+                    "the plan cannot start now, and stays approved: {blocker}"
+                )));
+            }
+            Some(blocker) => Some(blocker.detail.clone()),
+            None if fresh.content.digest() == approved.digest() => None,
+            None if inputs.power.is_some() => Some("the host's power, BMC or claim has changed".into()),
+            None if now.log_set != inputs.log_set => {
+                Some("the log set was edited, or has been founded".into())
+            }
+            None if now.given_up().ne(inputs.given_up()) => {
+                Some("a member has come back, or gone down".into())
+            }
+            None if now.subject != *subject => Some("the cluster's spec has changed".into()),
+            None if (&now.placements, &now.releases) != (&inputs.placements, &inputs.releases) => {
+                Some("the hosts or their claims have changed".into())
+            }
+            // What could not be read now is not known to have changed.
+            None if now.components.is_none()
+                && fresh.warnings.iter().any(|warning| warning.starts_with(UNKNOWN))
+                && inputs.components.is_some() =>
+            {
+                return Err(Error::Refused(format!(
+                    "the plan cannot start now, and stays approved: {UNKNOWN}"
+                )));
+            }
+            None if now.components != inputs.components
+                && let Some(why) = fresh.warnings.iter().find(|warning| warning.contains(DRIFT_UNKNOWN)) =>
+            {
+                return Err(Error::Refused(format!("the plan cannot start now, and stays approved: {why}")));
+            }
+            None if now.roll != inputs.roll => {
+                Some("a host's files, or which members are up, have changed".into())
+            }
+            None if now.components != inputs.components => {
+                Some("the components, or what is live of them, have changed".into())
+            }
+            None => Some("the state of the cluster has changed".into()),
+        })
+    }
+
+    /// Ends a plan that was started. What it did stays done, and the next plan starts from there.
+    pub(super) async fn abandon(&self, record: &PlanRecord, why: &str) -> Result<PlanRecord, Error> {
+        self.api.require(&record.id.namespace, &to_run(&record.cluster())).await?;
+        let lease = self.api.lease(&record.cluster()).await?;
+        if record.shown_phase(lease.as_ref(), Timestamp::now()) == PlanPhase::Running {
+            return Err(Error::Refused(format!(
+                "plan {} is running on {}. Stop it with `quorate cancel`",
+                record.id.name, record.status.engine
+            )));
+        }
+        let held =
+            lease::acquire(&self.api, &record.cluster(), Duty::Run, record.status.epoch, &|_| {}).await?;
+        let fenced = Self { api: self.api.fenced(&held.fence), ..self.clone() };
+        let result = fenced.retire(&record.id, PlanPhase::Cancelled, why.to_owned()).await;
+        held.release().await;
+        result
+    }
+
+    /// Marks a plan as one that will never run.
+    async fn retire(&self, id: &PlanId, phase: PlanPhase, message: String) -> Result<PlanRecord, Error> {
+        on_conflict(|| async {
+            let record = self.record(id).await?;
+            if record.phase() == PlanPhase::Done {
+                return Ok(record);
+            }
+            let status = RecordStatus { phase, message: message.clone(), ..record.status.clone() };
+            Ok(self.api.set_plan_status(&record, &status).await?)
+        })
+        .await
+    }
+}
+
+/// However a cancelled plan came to stop, resuming it must not be advised.
+fn not_cancelled(record: &PlanRecord) -> Result<(), Error> {
+    record
+        .halt()
+        .filter(|_| record.phase() == PlanPhase::Cancelled)
+        .map_or(Ok(()), |halt| Err(halted(record, halt)))
+}
+
+fn halted(record: &PlanRecord, halt: &Halt) -> Error {
+    let next = match halt.action {
+        HaltAction::Pause | HaltAction::Resume => {
+            format!("`{}` carries on from here", record.resume_command())
+        }
+        HaltAction::Cancel => "What it did stays done, and the next plan starts from there".to_owned(),
+    };
+    Error::Refused(format!("plan {} was {halt}. {next}", record.id.name))
+}
+
+fn expired(record: &PlanRecord) -> Error {
+    Error::Refused(format!("plan {} expired at {:.0}. Plan again", record.id.name, record.spec.expires_at))
+}
+
+/// Whether a plan may be started or taken up again, given the cluster's other plans.
+fn may_start(record: &PlanRecord, all: &[PlanRecord]) -> Result<(), Error> {
+    let (name, phase) = (&record.id.name, record.phase_at(Timestamp::now()));
+    let mut others = all.iter().filter(|other| other.id != record.id);
+    let missing = record.missing_approvals();
+    if phase == PlanPhase::Stale {
+        return Err(Error::Stale(format!("plan {name} is stale: {}. Plan again", record.note())));
+    }
+    let why = if matches!(phase, PlanPhase::Rejected | PlanPhase::Cancelled) {
+        format!("plan {name} was {}. Plan again", record.note())
+    } else if phase == PlanPhase::Expired {
+        return Err(expired(record));
+    } else if missing > 0 {
+        format!(
+            "plan {name} needs {}. Give one with `quorate approve {name}`",
+            count(missing, "more approval")
+        )
+    } else if let Some(other) =
+        others.clone().find(|other| other.phase().is_unfinished() && other.holds_up(record.spec.intent))
+    {
+        other.comes_first(other.shown_phase(None, Timestamp::now()))
+    } else if let Some(other) = others.find(|other| !phase.is_pending() && other.overtakes(record)) {
+        format!("plan {name} was overtaken by {}. Plan again", other.id.name)
+    } else {
+        return Ok(());
+    };
+    Err(Error::Refused(why))
+}

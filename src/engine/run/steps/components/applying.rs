@@ -1,0 +1,156 @@
+//! Applies the objects that a plan showed, kind by kind.
+
+use std::collections::BTreeMap;
+
+use futures::{StreamExt, stream};
+use serde_json::json;
+
+use super::Task;
+use super::pruning::more_data;
+use crate::drivers::kube::{ApiError, Objects, Resource};
+use crate::engine::Error;
+use crate::engine::run::executor::Outcome;
+use crate::manifests::complete::TO_BE_ISSUED;
+use crate::manifests::kinds::{self, Class};
+use crate::manifests::{diff, fields};
+use crate::model::components::ledger::{Ledger, MADE_BY, Made};
+use crate::model::components::part::{Object, ObjectId};
+use crate::model::components::work::{Cascade, Change, Verb};
+use crate::planner::components::arrange::served_as;
+use crate::planner::components::judging::{judge, loses_data, maker};
+
+const PARALLEL_WRITES: usize = 8;
+
+pub(super) async fn resource(objects: &Objects, object: &Object) -> Result<Resource, ApiError> {
+    let unserved =
+        || ApiError::Rejected { code: 404, message: format!("it serves no {}", served_as(object)) };
+    objects.resource(object.api_version(), &object.id().kind).await?.ok_or_else(unserved)
+}
+
+impl Task<'_> {
+    pub(super) async fn apply(&self, late: bool) -> Result<Outcome, Error> {
+        let planned: BTreeMap<&ObjectId, &Change> =
+            self.work.changes.iter().map(|change| (&change.id, change)).collect();
+        let rendered: BTreeMap<ObjectId, String> =
+            self.part.objects.iter().map(|object| (object.id(), diff::manifest(object))).collect();
+        if let Some((id, _)) = planned.iter().find(|(id, change)| rendered.get(id) != Some(&change.manifest))
+        {
+            return Err(Error::Stale(format!("{id} no longer renders as it was approved")));
+        }
+        let mut groups = BTreeMap::<(bool, Class), Vec<&Object>>::new();
+        for object in
+            self.objects.iter().filter(|object| object.late == late && planned.contains_key(&object.id()))
+        {
+            groups.entry((object.inner, kinds::class(&object.id()))).or_default().push(object);
+        }
+        let is_housed = |object: &&Object| !object.inner && object.id().namespace == self.part.namespace;
+        let mut needs_namespace = groups.values().flatten().any(is_housed);
+        let mut changed = false;
+        for ((inner, class), objects) in groups {
+            let door = self.door(inner).await?;
+            if class != Class::Namespace && std::mem::take(&mut needs_namespace) {
+                self.all.target.ensure_namespace(&self.part.namespace).await?;
+            }
+            let each = objects.iter().map(|object| async {
+                let change = planned[&object.id()];
+                self.persist(&change.id.to_string(), || self.apply_one(door.objects(), object, change)).await
+            });
+            // All are tried, so that none is cut off between its write and its record.
+            let results: Vec<_> =
+                stream::iter(each.collect::<Vec<_>>()).buffered(PARALLEL_WRITES).collect().await;
+            self.all.book.write(|_| {}).await?;
+            changed |= results.into_iter().collect::<Result<Vec<_>, _>>()?.contains(&true);
+            if class == Class::Definition {
+                self.await_all(objects.into_iter().map(|crd| (door.objects(), crd)).collect()).await?;
+            }
+        }
+        Ok(Outcome::of(changed))
+    }
+
+    /// Notes that the part has this object, and is not known to work with it.
+    pub(super) fn enter(&self, ledger: &mut Ledger, id: &ObjectId) {
+        // An object that comes from another part brings its data along.
+        let has_worked = ledger.objects.get(id).is_some_and(|made| ledger.has_worked(&made.part));
+        let record = ledger.parts.entry(self.part.name.clone()).or_default();
+        (record.ready, record.after) = (false, self.part.after.clone());
+        record.has_worked |= has_worked;
+        ledger.objects.entry(id.clone()).or_default().part = self.part.name.clone();
+    }
+
+    /// Also enters the new objects of its kind. Storing the whole ledger for each would take time by their square.
+    fn enter_with_its_like(&self, ledger: &mut Ledger, id: &ObjectId) {
+        self.enter(ledger, id);
+        for Change { id: other, verb, .. } in &self.work.changes {
+            let is_alike = (other.inner, &other.group, &other.kind, other.namespace.is_empty())
+                == (id.inner, &id.group, &id.kind, id.namespace.is_empty());
+            if is_alike && *verb == Verb::Create {
+                self.enter(ledger, other);
+            }
+        }
+    }
+
+    async fn apply_one(&self, objects: &Objects, wanted: &Object, change: &Change) -> Result<bool, Error> {
+        let (book, resource, mut wanted) = (&self.all.book, resource(objects, wanted).await?, wanted.clone());
+        // The plan cannot know this of a cluster that was not built yet.
+        if let Some(metadata) = wanted.value["metadata"].as_object_mut().filter(|_| !resource.namespaced) {
+            metadata.remove("namespace");
+        }
+        let id = wanted.id();
+        let mut live = objects.get(&resource, &id).await?;
+        if judge(&wanted, live.as_ref(), &book.read(), &self.part.name).is_none() {
+            return Ok(false);
+        }
+        if let Some(other) = live.as_ref().and_then(maker).filter(|maker| *maker != self.owner) {
+            return Err(Error::Refused(format!("Quorate keeps it for {other}")));
+        }
+        if self.whole.is_seen
+            && change.verb == Verb::Create
+            && kinds::class(&id) != Class::Namespace
+            && live.as_ref().is_some_and(|live| maker(live).is_none())
+        {
+            return Err(Error::Stale(format!("something else has made {id} meanwhile")));
+        }
+        if wanted.value.to_string().contains(TO_BE_ISSUED) {
+            return Err(Error::Failed("a certificate that it needs is gone. Plan again".into()));
+        }
+        if !change.loses_data
+            && live.as_ref().is_some_and(|live| loses_data(&wanted, live, &book.read(), &self.part.name))
+        {
+            return Err(more_data(&id));
+        }
+        let is_ours =
+            kinds::class(&id) != Class::Namespace && live.as_ref().is_none_or(|live| maker(live).is_some());
+        if !book.has_stored(&id, &self.part.name).await {
+            book.write(|ledger| self.enter_with_its_like(ledger, &id)).await?;
+        }
+        // A Job cannot be changed, only run again.
+        if let Some(job) = live.take_if(|_| is_ours && id.is_job()) {
+            if change.cascade != Some(Cascade::Unknown) {
+                self.check_cascade(objects, &[id.clone()].into()).await?;
+            }
+            objects.delete(&resource, &id, &job).await?;
+        }
+        if let Some(live) = &live {
+            let scale = objects.scale_field(&resource, &wanted).await?;
+            if let Some(handover) = fields::handover(&wanted.value, live, scale.as_deref()) {
+                objects.amend(&resource, &id, live, json!({"managedFields": handover.record})).await?;
+            }
+        }
+        let mut sent = wanted.value.clone();
+        if is_ours {
+            sent["metadata"]["annotations"][MADE_BY] = self.owner.into();
+        }
+        let stored = objects.apply(&resource, &id, &sent, false).await?;
+        if !stored["metadata"]["deletionTimestamp"].is_null() {
+            return Err(ApiError::Rejected {
+                code: 404,
+                message: "the old one is still being deleted".into(),
+            }
+            .into());
+        }
+        let made =
+            Made { part: self.part.name.clone(), applied: Some(diff::applied(&wanted.value, &stored)) };
+        book.note(|ledger| _ = ledger.objects.insert(id, made));
+        Ok(true)
+    }
+}

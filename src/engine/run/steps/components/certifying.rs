@@ -1,0 +1,64 @@
+//! Issues a component's keys and certificates. An authority is made only after a definite 404.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::Task;
+use crate::drivers::kube::Kind;
+use crate::drivers::pki::issue::{credential, fill};
+use crate::engine::Error;
+use crate::engine::run::executor::Outcome;
+use crate::manifests::stored;
+use crate::model::components::ledger::MADE_BY;
+use crate::planner::components::judging::kept_entries;
+
+impl Task<'_> {
+    pub(super) async fn certify(&self) -> Result<Outcome, Error> {
+        let approved =
+            self.part.issue.as_ref().zip(self.part.store()).filter(|_| self.part.issue == self.work.issue);
+        let (issue, id) = approved
+            .ok_or_else(|| Error::Stale("other certificates are wanted than were approved".into()))?;
+        let api = &self.all.target.api;
+        let attempt = || async {
+            let live = api.get(Kind::SECRET, &id.namespace, &id.name).await?;
+            let kept = kept_entries(self.part, live.as_ref(), self.owner, Timestamp::now());
+            let mut entries = kept.map_err(|blocker| Error::Refused(blocker.to_string()))?;
+            if !stored::lacks_any(issue, &entries) {
+                return Ok(Outcome::ALREADY_DONE);
+            }
+            let mut given = BTreeMap::new();
+            for wish in issue.authorities.iter().filter(|wish| credential(&entries, &wish.name).is_err()) {
+                let Some((namespace, name)) = &wish.from else { continue };
+                let secret = api.get(Kind::SECRET, namespace, name).await?.unwrap_or_default();
+                let lacking = |_| {
+                    Error::Refused(format!(
+                        "its authority is to come from Secret {namespace}/{name}, which needs tls.crt and tls.key"
+                    ))
+                };
+                given.insert(
+                    wish.name.clone(),
+                    credential(&stored::entries(&secret), "tls").map_err(lacking)?,
+                );
+            }
+            fill(issue, &mut entries, &given)?;
+            self.all.target.ensure_namespace(&id.namespace).await?;
+            self.all.book.write(|ledger| self.enter(ledger, &id)).await?;
+            let metadata = json!({"name": id.name, "annotations": {MADE_BY: self.owner}});
+            match &live {
+                Some(seen) => api.patch(Kind::SECRET, seen, json!({"stringData": entries})).await?,
+                None => {
+                    api.create(
+                        Kind::SECRET,
+                        &id.namespace,
+                        json!({"metadata": metadata, "stringData": entries}),
+                    )
+                    .await?
+                }
+            };
+            Ok(Outcome::Done)
+        };
+        self.persist(&id.to_string(), attempt).await
+    }
+}

@@ -1,0 +1,212 @@
+//! Steps that install components, wait for them and prune them.
+
+mod applying;
+mod certifying;
+pub mod ledger;
+mod pruning;
+mod set;
+mod waiting;
+
+use std::collections::BTreeSet;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use self::ledger::Book;
+use super::Run;
+use crate::drivers::kube::{ApiError, Kind, Objects, plainly};
+use crate::drivers::wait::{self, NotYet};
+use crate::engine::Error;
+use crate::engine::components::{Inner, ledger_namespace};
+use crate::engine::run::executor::{Notes, Outcome};
+use crate::manifests::complete::{self, Stores};
+use crate::manifests::stored;
+use crate::model::components::ledger::PartRecord;
+use crate::model::components::part::{Bundle, Object, Part};
+use crate::model::components::work::{ComponentWork, PartWork, Stage};
+
+/// What the component steps of one run share.
+pub struct Installation {
+    bundle: Bundle,
+    target: Objects,
+    book: Book,
+    /// The optional parts that failed.
+    given_up: Mutex<BTreeSet<String>>,
+}
+
+/// One step's view of it.
+struct Task<'a> {
+    all: &'a Installation,
+    whole: &'a ComponentWork,
+    owner: &'a str,
+    part: &'a Part,
+    work: &'a PartWork,
+    /// Whether another part may give up a node port, which this one may be about to take.
+    awaits_ports: bool,
+    /// The part's objects, complete.
+    objects: Vec<Object>,
+    limit: Duration,
+    notes: &'a Notes,
+}
+
+impl Run {
+    fn component_work(&self) -> Result<&ComponentWork, Error> {
+        self.inputs.components.as_ref().ok_or_else(|| Error::Refused("this plan has no components".into()))
+    }
+
+    async fn installation(&self, notes: &Notes) -> Result<&Installation, Error> {
+        let open = || async {
+            let (work, queue) = (self.component_work()?, self.cluster());
+            let bundle = self.engine.bundle_of(&self.inputs, work).await?;
+            let mut target = match work.set.is_none() && self.inputs.subject.sip.is_none() {
+                true => Objects::new(self.workload(notes).await?.api),
+                false => self.engine.reach(&work.site, &queue.namespace).await?,
+            };
+            target.api = target.api.fenced(&self.fence);
+            if self.engine.identify(&work.site, &target).await? != work.identity {
+                return Err(Error::Refused(format!(
+                    "{} is not the cluster that this plan was approved for",
+                    work.site
+                )));
+            }
+            let book = Book::open(&target.api, ledger_namespace(&work.site, queue), &work.owner).await?;
+            Ok(Installation { bundle, target, book, given_up: Mutex::default() })
+        };
+        self.installation.get_or_try_init(open).await
+    }
+
+    pub(super) async fn component(&self, name: &str, stage: Stage, notes: &Notes) -> Result<Outcome, Error> {
+        let whole = self.component_work()?;
+        let work =
+            whole.part(name).ok_or_else(|| Error::Refused(format!("this plan has no component {name}")))?;
+        if stage == Stage::Skip {
+            return Ok(Outcome::Omitted(work.skipped.clone().unwrap_or_default()));
+        }
+        let (all, removed) =
+            (self.installation(notes).await?, Part { name: name.to_owned(), ..Part::default() });
+        let part = match all.bundle.parts.iter().find(|part| part.name == name && part.absent.is_none()) {
+            Some(part) => part,
+            None if stage == Stage::Prune => &removed,
+            None => return Err(Error::Stale(format!("{name} can no longer be rendered as it was approved"))),
+        };
+        let given_up = || all.given_up.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(failed) = all.bundle.needs(part).iter().find(|need| given_up().contains(&need.name)) {
+            return Ok(Outcome::Omitted(format!("{} failed", failed.name)));
+        }
+        let limit = part.timeout_seconds.map_or(self.engine.patience, Duration::from_secs);
+        let objects = complete::objects(part, &all.bundle, &all.stores(part).await?, &all.book.read().salt);
+        let awaits_ports = whole.parts.iter().any(|other| other.name != name && other.may_free_ports());
+        let task = Task { all, owner: &whole.owner, whole, part, work, awaits_ports, objects, limit, notes };
+        match task.perform(stage).await {
+            Err(error) if error.is_fenced() || matches!(error, Error::Stale(_)) => Err(error),
+            Err(error) if part.optional => {
+                given_up().insert(name.to_owned());
+                Ok(Outcome::Warned(format!("it is optional, and failed: {}", task.scrub(&error.to_string()))))
+            }
+            other => other.map_err(|error| Error::Failed(task.scrub(&error.to_string()))),
+        }
+    }
+}
+
+impl Installation {
+    /// The keys and certificates that this part may use, as they are now.
+    async fn stores(&self, part: &Part) -> Result<Stores, Error> {
+        let mut stores = Stores::new();
+        for id in self.bundle.needs(part).into_iter().filter_map(Part::store) {
+            let secret = self.target.api.get(Kind::SECRET, &id.namespace, &id.name).await.map_err(plainly)?;
+            stores.extend(secret.map(|secret| (id.name, stored::entries(&secret))));
+        }
+        Ok(stores)
+    }
+}
+
+/// The target, or the API inside it.
+enum Door<'a> {
+    Target(&'a Objects),
+    Inner(Box<Inner>),
+}
+
+impl Door<'_> {
+    fn objects(&self) -> &Objects {
+        match self {
+            Self::Target(objects) => objects,
+            Self::Inner(inner) => &inner.objects,
+        }
+    }
+}
+
+impl Task<'_> {
+    async fn perform(&self, stage: Stage) -> Result<Outcome, Error> {
+        let (name, book) = (&self.part.name, &self.all.book);
+        let outcome = match stage {
+            Stage::Certify => self.certify().await?,
+            Stage::Deploy | Stage::Register => self.apply(stage == Stage::Register).await?,
+            Stage::Await | Stage::AwaitApis if book.read().is_ready(name) => Outcome::ALREADY_DONE,
+            Stage::Await => self.await_pods().await?,
+            Stage::AwaitApis => self.await_apis().await?,
+            Stage::Prune | Stage::Skip => return self.prune().await,
+        };
+        if self.work.stages.last() == Some(&stage) {
+            let record = PartRecord { after: self.part.after.clone(), ready: true, has_worked: true };
+            book.write(|ledger| _ = ledger.parts.insert(name.clone(), record)).await?;
+        }
+        Ok(outcome)
+    }
+
+    fn scrub(&self, text: &str) -> String {
+        let others = self.all.bundle.parts.iter().flat_map(|part| &part.objects);
+        complete::scrub(text, self.objects.iter().chain(others))
+    }
+
+    fn say(&self, note: &str) {
+        self.notes.say(self.scrub(note));
+    }
+
+    async fn door(&self, inner: bool) -> Result<Door<'_>, Error> {
+        let Some(api) = self.all.bundle.inner.as_ref().filter(|_| inner) else {
+            return Ok(Door::Target(&self.all.target));
+        };
+        let answers = || async {
+            let inner = Inner::reach(&self.all.target, api).await.map_err(NotYet::Because)?;
+            inner.objects.api.ping("/readyz").await.map_err(|error| NotYet::Because(error.to_string()))?;
+            Ok(Door::Inner(inner.into()))
+        };
+        Ok(wait::slowly(&api.title, self.limit, |why| self.say(&format!("{}: {why}", api.title)), answers)
+            .await?)
+    }
+
+    /// Repeats a call for as long as it fails in a way that may pass, such as a webhook that is not up yet.
+    async fn persist<T, F: Future<Output = Result<T, Error>>>(
+        &self,
+        what: &str,
+        mut call: impl FnMut() -> F,
+    ) -> Result<T, Error> {
+        let attempt = || {
+            let call = call();
+            async {
+                match call.await {
+                    Err(Error::Api(error))
+                        if may_pass(&error) || (self.awaits_ports && is_port_taken(&error)) =>
+                    {
+                        Err(NotYet::Because(format!("{what}: {error}")))
+                    }
+                    Err(error) if error.is_fenced() || matches!(error, Error::Stale(_)) => Ok(Err(error)),
+                    settled => Ok(settled.map_err(|error| Error::Failed(format!("{what}: {error}")))),
+                }
+            }
+        };
+        wait::until(what, self.limit, |why| self.say(why), attempt).await?
+    }
+}
+
+fn is_port_taken(error: &ApiError) -> bool {
+    matches!(error, ApiError::Rejected { code: 422, message } if message.contains("port is already allocated"))
+}
+
+fn may_pass(error: &ApiError) -> bool {
+    match error {
+        // An object that does not fit its schema is answered with a 500 too.
+        ApiError::Rejected { message, .. } if message.contains("typed patch object") => false,
+        ApiError::Rejected { code: 404, .. } => true,
+        other => other.is_passing(),
+    }
+}

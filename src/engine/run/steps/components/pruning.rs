@@ -1,0 +1,144 @@
+//! Deletes what a component no longer has, in the opposite order to applying it.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
+
+use futures::future::try_join_all;
+use serde_json::{Value, json};
+
+use super::Task;
+use crate::drivers::kube::{Objects, Resource};
+use crate::drivers::wait::{self, NotYet};
+use crate::engine::Error;
+use crate::engine::components::lineage;
+use crate::engine::run::executor::Outcome;
+use crate::manifests::kinds::{self, Class, items};
+use crate::model::components::ledger::MADE_BY;
+use crate::model::components::part::ObjectId;
+use crate::model::components::work::{Cascade, PartWork, Prune};
+use crate::model::text::list;
+use crate::parse::object::text;
+use crate::planner::components::cascade::unshown;
+use crate::planner::components::judging::{holds_data, maker, reprieve};
+
+impl Task<'_> {
+    pub(super) async fn prune(&self) -> Result<Outcome, Error> {
+        let mut groups = BTreeMap::<Reverse<(bool, Class)>, Vec<&Prune>>::new();
+        for prune in self.work.deletes() {
+            groups.entry(Reverse((prune.id.inner, kinds::class(&prune.id)))).or_default().push(prune);
+        }
+        let mut in_use = Vec::new();
+        for (Reverse((inner, _)), prunes) in groups {
+            let door = self.door(inner).await?;
+            for prunes in prunes.chunks(8) {
+                let ids = prunes.iter().filter(|prune| prune.cascade != Some(Cascade::Unknown));
+                let ids = ids.map(|prune| prune.id.clone()).collect();
+                self.persist("what would go with it", || self.check_cascade(door.objects(), &ids)).await?;
+                let each: Vec<_> = prunes.iter().map(|prune| self.delete(door.objects(), prune)).collect();
+                in_use.extend(try_join_all(each).await?.into_iter().flatten());
+            }
+        }
+        for prune in self.work.prunes.iter().filter(|prune| prune.stays.is_some() && !prune.id.inner) {
+            self.persist(&prune.id.to_string(), || self.disown(&self.all.target, &prune.id)).await?;
+        }
+        let name = &self.part.name;
+        self.all
+            .book
+            .write(|ledger| {
+                self.work.prunes.iter().for_each(|prune| _ = ledger.objects.remove(&prune.id));
+                if ledger.objects.values().all(|made| made.part != *name) {
+                    ledger.parts.remove(name);
+                }
+            })
+            .await?;
+        Ok(match in_use.is_empty() {
+            true => Outcome::Done,
+            false => Outcome::Warned(format!(
+                "these stay, as there are objects of theirs that Quorate did not make: {}",
+                list(in_use)
+            )),
+        })
+    }
+
+    /// Stops the plan if deleting these would now take data that it did not show.
+    pub(super) async fn check_cascade(
+        &self,
+        objects: &Objects,
+        ids: &BTreeSet<ObjectId>,
+    ) -> Result<(), Error> {
+        if ids.is_empty() {
+            return Ok(());
+        }
+        let lineage = lineage::read(objects, ids).await?;
+        // Another step may be deleting the other owner of something at this very moment.
+        let pruned = self.whole.parts.iter().flat_map(PartWork::deletes).map(|prune| &prune.id);
+        match unshown(self.whole, &pruned.chain(ids).cloned().collect(), &lineage).as_slice() {
+            [] => Ok(()),
+            data => Err(more_data(list(data))),
+        }
+    }
+
+    /// Takes Quorate's mark off an object that stays, so that another set can have it.
+    async fn disown(&self, objects: &Objects, id: &ObjectId) -> Result<(), Error> {
+        match look(objects, id).await? {
+            Some((resource, live)) if maker(&live) == Some(self.owner) => {
+                Ok(objects.amend(&resource, id, &live, json!({"annotations": {MADE_BY: null}})).await?)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Gives the name of a CRD that is kept because deleting it would delete other people's objects.
+    async fn delete(&self, objects: &Objects, prune: &Prune) -> Result<Option<String>, Error> {
+        let (id, what) = (&prune.id, prune.id.to_string());
+        let Some((resource, live)) = self.persist(&what, || look(objects, id)).await? else {
+            return Ok(None);
+        };
+        let is_reprieved = reprieve(id, Some(&live), self.owner).is_some();
+        let is_in_use = !is_reprieved
+            && kinds::class(id) == Class::Definition
+            && self.persist(&what, || has_objects(objects, &live)).await?;
+        if is_reprieved || is_in_use {
+            self.persist(&what, || self.disown(objects, id)).await?;
+            return Ok(is_in_use.then(|| id.name.clone()));
+        }
+        if holds_data(id, &live) && !prune.loses_data {
+            return Err(more_data(id));
+        }
+        self.persist(&what, || async { Ok(objects.delete(&resource, id, &live).await?) }).await?;
+        let is_gone = || async {
+            match objects.get(&resource, id).await {
+                Ok(Some(now)) if now["metadata"]["uid"] == live["metadata"]["uid"] => Err(NotYet::Because(
+                    format!("{id} is held by {}", list(items(&now["metadata"]["finalizers"]).map(text))),
+                )),
+                Ok(_) => Ok(None),
+                Err(error) => Err(NotYet::Because(error.to_string())),
+            }
+        };
+        Ok(wait::until(&format!("{id} to go"), self.limit, |why| self.say(why), is_gone).await?)
+    }
+}
+
+pub(super) fn more_data(what: impl Display) -> Error {
+    Error::Stale(format!("the data of {what} would be lost too, which the plan did not show"))
+}
+
+async fn look(objects: &Objects, id: &ObjectId) -> Result<Option<(Resource, Value)>, Error> {
+    let Some(resource) = objects.resource_of(id).await? else { return Ok(None) };
+    Ok(objects.get(&resource, id).await?.map(|live| (resource, live)))
+}
+
+async fn has_objects(objects: &Objects, crd: &Value) -> Result<bool, Error> {
+    let kind = ObjectId {
+        group: text(&crd["spec"]["group"]),
+        kind: text(&crd["spec"]["names"]["kind"]),
+        ..ObjectId::default()
+    };
+    match objects.resource_of(&kind).await? {
+        Some(resource) => Ok(objects.has_any(&resource).await?),
+        // With no version served, what it stores cannot be listed.
+        None => Ok(items(&crd["status"]["conditions"])
+            .any(|found| found["type"] == "Established" && found["status"] == "True")),
+    }
+}

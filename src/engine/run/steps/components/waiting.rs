@@ -1,0 +1,299 @@
+//! Waits for objects to work, by watching them and their pods, and says all the while why they do not.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::Value;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::Task;
+use super::applying::resource;
+use crate::drivers::kube::{ApiError, Followed, Kind, Objects};
+use crate::drivers::wait::WaitError;
+use crate::engine::Error;
+use crate::engine::run::executor::Outcome;
+use crate::manifests::kinds::{self, Class};
+use crate::manifests::readiness::{self, State, Trouble};
+use crate::model::components::part::Object;
+use crate::parse::object::text;
+
+const PARALLEL_WAITS: usize = 32;
+/// Each note is a write to the journal.
+const BETWEEN_NOTES: Duration = Duration::from_millis(100);
+
+/// Why something is not ready. One that names a fault is told before one that only counts pods.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Cause {
+    Fault(String),
+    Progress(String),
+}
+
+/// The causes of all that one step waits for.
+struct Board<'a> {
+    task: &'a Task<'a>,
+    causes: Mutex<(BTreeMap<String, Cause>, String)>,
+}
+
+impl Board<'_> {
+    fn post(&self, what: &str, cause: Option<Cause>) {
+        let (causes, told) = &mut *self.causes.lock().unwrap_or_else(PoisonError::into_inner);
+        match cause {
+            Some(cause) => causes.insert(what.to_owned(), cause),
+            None => causes.remove(what),
+        };
+        let gravest = causes.iter().min_by_key(|(_, cause)| matches!(cause, Cause::Progress(_)));
+        let note = gravest.map(|(what, Cause::Fault(why) | Cause::Progress(why))| format!("{what}: {why}"));
+        if let Some(note) = note.filter(|note| note != told) {
+            self.task.say(&note);
+            *told = note;
+        }
+    }
+}
+
+fn by_name(name: &str) -> String {
+    format!("metadata.name={}", name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\="))
+}
+
+impl Task<'_> {
+    pub(super) async fn await_pods(&self) -> Result<Outcome, Error> {
+        let is_awaited = |object: &&Object| {
+            let id = object.id();
+            !id.inner && kinds::class(&id) == Class::Workload && readiness::is_awaited(&id.kind)
+        };
+        self.await_all(
+            self.objects.iter().filter(is_awaited).map(|object| (&self.all.target, object)).collect(),
+        )
+        .await?;
+        self.door(self.part.serves_inner).await.map(|_| Outcome::Done)
+    }
+
+    pub(super) async fn await_apis(&self) -> Result<Outcome, Error> {
+        let called: Vec<&Object> = self.objects.iter().filter(|object| kinds::is_called(object)).collect();
+        let door = self.door(called.iter().any(|object| object.inner)).await?;
+        let each = called
+            .into_iter()
+            .map(|object| (if object.inner { door.objects() } else { &self.all.target }, object));
+        self.await_all(each.collect()).await.map(|()| Outcome::Done)
+    }
+
+    pub(super) async fn await_all(&self, awaited: Vec<(&Objects, &Object)>) -> Result<(), Error> {
+        let board = Board { task: self, causes: Mutex::default() };
+        let wait = async |(objects, object): (&Objects, &Object)| match object.value["webhooks"].is_array() {
+            true => {
+                let services = kinds::clients(&object.value)
+                    .into_iter()
+                    .filter_map(|client| object.value.pointer(&client)?.get("service"));
+                let services: BTreeMap<_, _> = services
+                    .map(|service| ((text(&service["namespace"]), text(&service["name"])), ()))
+                    .collect();
+                try_join_all(
+                    services
+                        .keys()
+                        .map(|(namespace, name)| await_service(objects, namespace, name, &board))
+                        .collect::<Vec<_>>(),
+                )
+                .await
+                .map(drop)
+            }
+            false => self.await_object(objects, object, &board).await,
+        };
+        let all = stream::iter(awaited.into_iter().map(wait).collect::<Vec<_>>())
+            .buffer_unordered(PARALLEL_WAITS)
+            .try_collect();
+        let ended = timeout_at(Instant::now() + self.limit, all).await;
+        ended.unwrap_or_else(|_| {
+            let last = board.causes.lock().unwrap_or_else(PoisonError::into_inner).1.clone();
+            let last = if last.is_empty() { "no answer".into() } else { last };
+            Err(WaitError::TimedOut { what: self.part.name.clone(), limit: self.limit, last }.into())
+        })
+    }
+
+    /// Whether a Job that is not there may have run, as this plan leaves it alone.
+    fn may_be_over(&self, job: &Object) -> bool {
+        let id = job.id();
+        self.work.changes.iter().all(|change| change.id != id)
+    }
+
+    async fn await_object(&self, objects: &Objects, object: &Object, board: &Board<'_>) -> Result<(), Error> {
+        let (id, changed) = (object.id(), Arc::new(Notify::new()));
+        let what = id.to_string();
+        let resource = self.persist(&what, || async { Ok(resource(objects, object).await?) }).await?;
+        let own = objects.api.follow(
+            resource.collection(&id.namespace),
+            String::new(),
+            by_name(&id.name),
+            &changed,
+        );
+        let (mut pods, mut logged) = (None::<Pods>, None);
+        loop {
+            changed.notified().await;
+            let live = match own.now().map(|seen| seen.map(|mut found| found.pop())) {
+                None => continue,
+                Some(Ok(Some(live))) => live,
+                // A Job may clear itself away the moment that it ends.
+                Some(Ok(None))
+                    if id.is_job()
+                        && let Some(last) = own.last_deleted() =>
+                {
+                    last
+                }
+                Some(Ok(None)) if id.is_job() && self.may_be_over(object) => return Ok(()),
+                Some(other) => {
+                    board.post(
+                        &what,
+                        Some(Cause::Fault(
+                            other.err().map_or("it does not exist".into(), |error| error.to_string()),
+                        )),
+                    );
+                    continue;
+                }
+            };
+            let state = match readiness::state(&id.kind, &live) {
+                State::Ready if !readiness::is_current(&live["spec"]["template"], &object.value) => {
+                    State::Waiting("someone has put another revision in its place".into())
+                }
+                state => state,
+            };
+            let (State::Waiting(why) | State::Failed(why)) = &state else {
+                board.post(&what, None);
+                return Ok(());
+            };
+            if pods.is_none() && readiness::is_awaited(&id.kind) {
+                pods = Some(Pods::of(objects, &id.namespace, &id.kind, &live, &changed));
+            }
+            let found = match &pods {
+                Some(pods) => pods.trouble(objects, &id.kind, &live).await,
+                None => Some(Ok(None)),
+            };
+            let cause = match found {
+                // A failure is told with its pod's last words, which are on their way.
+                None => continue,
+                Some(Err(error)) => Cause::Fault(format!("{why}; its pods cannot be read: {error}")),
+                Some(Ok(Some(trouble))) => {
+                    let told = match logged.take().filter(|(known, _)| *known == trouble) {
+                        Some((_, told)) => told,
+                        None => with_log(objects, &id.namespace, &trouble).await,
+                    };
+                    Cause::Fault(logged.insert((trouble, told)).1.clone())
+                }
+                Some(Ok(None)) => pods
+                    .as_ref()
+                    .and_then(|pods| pods.warning(&live))
+                    .map_or(Cause::Progress(why.clone()), Cause::Fault),
+            };
+            if let (State::Failed(why), Cause::Fault(cause) | Cause::Progress(cause)) = (&state, &cause) {
+                return Err(Error::Failed(if why == cause {
+                    format!("{what}: {why}")
+                } else {
+                    format!("{what}: {why}; {cause}")
+                }));
+            }
+            board.post(&what, Some(cause));
+            sleep(BETWEEN_NOTES).await;
+        }
+    }
+}
+
+async fn with_log(objects: &Objects, namespace: &str, Trouble { pod, cause, crashed }: &Trouble) -> String {
+    let Some((container, previous)) = crashed else { return format!("pod {pod}: {cause}") };
+    match objects.log_tail(namespace, pod, container, *previous).await {
+        Ok(log) if log.trim().is_empty() => format!("pod {pod}: {cause}, and logged nothing"),
+        Ok(log) => format!("pod {pod}: {cause}. Its last lines:\n{}", log.trim_end()),
+        Err(error) => format!("pod {pod}: {cause}. Its log cannot be read: {error}"),
+    }
+}
+
+/// The pods of one workload, and the warnings of their namespace.
+struct Pods {
+    pods: Followed,
+    events: Followed,
+}
+
+impl Pods {
+    fn of(objects: &Objects, namespace: &str, kind: &str, live: &Value, changed: &Arc<Notify>) -> Self {
+        let (labels, fields) = match readiness::selector(live).filter(|_| kind != "Pod") {
+            Some(labels) => (labels, String::new()),
+            None => (String::new(), by_name(&text(&live["metadata"]["name"]))),
+        };
+        Self {
+            pods: objects.api.follow(Kind::POD.path(namespace), labels, fields, changed),
+            events: objects.api.follow(
+                Kind::EVENT.path(namespace),
+                String::new(),
+                "type=Warning".into(),
+                changed,
+            ),
+        }
+    }
+
+    /// They only add detail, so it is no fault if they cannot be read.
+    fn events(&self) -> Vec<Value> {
+        self.events.now().and_then(Result::ok).unwrap_or_default()
+    }
+
+    fn warning(&self, workload: &Value) -> Option<String> {
+        readiness::warning(workload, &self.events())
+    }
+
+    /// `None` until the pods have been listed.
+    async fn trouble(
+        &self,
+        objects: &Objects,
+        kind: &str,
+        workload: &Value,
+    ) -> Option<Result<Option<Trouble>, ApiError>> {
+        let pods = match self.pods.now()? {
+            Ok(pods) => pods,
+            Err(error) => return Some(Err(error)),
+        };
+        let (current, old): (Vec<_>, Vec<_>) =
+            pods.iter().partition(|pod| readiness::is_current(pod, workload));
+        // A StatefulSet never replaces a pod that is not ready, so a mended image would wait for ever.
+        let is_stuck = |pod: &&Value| {
+            kind == "StatefulSet" && readiness::is_observed(workload) && readiness::is_stuck(pod, workload)
+        };
+        for pod in old.into_iter().filter(is_stuck).collect::<Vec<_>>() {
+            if let Err(error) = objects.api.delete(Kind::POD, pod).await {
+                return Some(Err(error));
+            }
+        }
+        let events = self.events();
+        Some(Ok(current.into_iter().find_map(|pod| readiness::trouble(pod, &events))))
+    }
+}
+
+/// A webhook has no status of its own. It can be called once its Service leads somewhere.
+async fn await_service(
+    objects: &Objects,
+    namespace: &str,
+    name: &str,
+    board: &Board<'_>,
+) -> Result<(), Error> {
+    let (what, changed) = (format!("the webhook's Service {namespace}/{name}"), Arc::new(Notify::new()));
+    let service = objects.api.follow(Kind::SERVICE.path(namespace), String::new(), by_name(name), &changed);
+    let labels = format!("kubernetes.io/service-name={name}");
+    let slices = objects.api.follow(Kind::ENDPOINT_SLICE.path(namespace), labels, String::new(), &changed);
+    loop {
+        changed.notified().await;
+        let cause = match service.now().zip(slices.now()) {
+            None => continue,
+            Some((Ok(found), _)) if found.iter().any(|service| service["spec"]["type"] == "ExternalName") => {
+                None
+            }
+            Some((Ok(found), _)) if found.is_empty() => Some("it does not exist".to_owned()),
+            Some((Ok(_), Ok(slices))) => {
+                (!readiness::has_endpoint(&slices)).then(|| "it has no ready endpoint".to_owned())
+            }
+            Some((Err(error), _) | (_, Err(error))) => Some(error.to_string()),
+        };
+        let is_ready = cause.is_none();
+        board.post(&what, cause.map(Cause::Fault));
+        if is_ready {
+            return Ok(());
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! What the steps that change etcd share: a fresh reading before each call, and the amended decision.
+
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::Run;
+use crate::drivers::deadline;
+use crate::drivers::etcd::Admin;
+use crate::drivers::wait::{self, NotYet};
+use crate::engine::Error;
+use crate::engine::error::on_conflict;
+use crate::engine::founded::Founded;
+use crate::engine::run::executor::Notes;
+use crate::model::etcd::Member;
+use crate::model::etcd::founding::Roster;
+use crate::model::etcd::membership::{Leaver, Tally};
+use crate::model::ids::HostId;
+use crate::planner::membership::quorum::{self, Membership};
+
+/// An election, or a member that restarts, is over by then. Any other shortfall is for a person to look at.
+const RIDE_OUT: Duration = Duration::from_secs(10);
+
+/// etcd as it was a moment ago, with a quorum.
+pub(super) struct Reading<'a> {
+    run: &'a Run,
+    founded: &'a Founded,
+    pub etcd: Membership,
+    pub tally: Tally,
+}
+
+/// Why a change was not made this time.
+pub(super) enum Holdup {
+    /// The arithmetic is against it.
+    Unsafe(String),
+    Waiting(String),
+    Hopeless(String),
+}
+
+impl From<String> for Holdup {
+    fn from(why: String) -> Self {
+        Self::Waiting(why)
+    }
+}
+
+impl Reading<'_> {
+    pub fn healthy(&self) -> impl Iterator<Item = &Member> {
+        self.etcd.report.members.iter().filter(|member| self.etcd.leaver(member) == Leaver::Healthy)
+    }
+
+    pub fn admin(&self, member: &Member) -> Result<Admin<'_>, String> {
+        let admin = member.host.as_ref().and_then(|host| self.founded.prober.admin(host, &self.run.fence));
+        admin.ok_or_else(|| format!("{} is not a member that Quorate installed", member.name))
+    }
+
+    /// The leader if it will do, which saves a hop.
+    pub fn any_admin(&self, except: Option<&HostId>) -> Result<Admin<'_>, String> {
+        let able = self.healthy().filter(|member| member.host.as_ref() != except);
+        self.admin(able.max_by_key(|member| member.leader).ok_or("no other voter is healthy")?)
+    }
+
+    /// Moves leadership off `leader`, to the voter that is least behind among those that `stay`.
+    pub async fn hand_over(&self, leader: &Member, stays: impl Fn(&Member) -> bool) -> Result<(), Holdup> {
+        let heirs = self.healthy().filter(|member| member.id != leader.id && stays(member));
+        let heir = heirs.min_by_key(|member| member.lag).and_then(|member| member.id);
+        let heir = heir.ok_or_else(|| Holdup::Unsafe("no other voter that stays is healthy".into()))?;
+        Ok(self.admin(leader)?.move_leader(heir).await?)
+    }
+}
+
+impl Run {
+    /// Tries `attempt` on reading after reading. A call that timed out may have worked, so it looks first.
+    /// No reading waits for a `doubted` member, which then counts as down.
+    pub(super) async fn on_etcd<T>(
+        &self,
+        what: &str,
+        doubted: &[HostId],
+        notes: &Notes,
+        attempt: impl for<'r> Fn(&'r Reading<'r>) -> futures::future::BoxFuture<'r, Result<T, Holdup>>,
+    ) -> Result<T, Error> {
+        let (founded, unsafe_since) = (&self.founded_as_planned().await?, OnceLock::new());
+        let once = || async {
+            let outcome = async {
+                let etcd = self.engine.hear(founded, doubted).await.map_err(|error| error.to_string())?;
+                let tally = quorum::tally(&self.cluster().name, &etcd);
+                let tally = tally.map_err(|blocker| Holdup::Unsafe(blocker.to_string()))?;
+                attempt(&Reading { run: self, founded, etcd, tally }).await
+            };
+            outcome.await.map_err(|holdup| match holdup {
+                Holdup::Unsafe(why)
+                    if unsafe_since.get_or_init(Instant::now).elapsed() > deadline::of(RIDE_OUT) =>
+                {
+                    NotYet::Never(why)
+                }
+                Holdup::Unsafe(why) | Holdup::Waiting(why) => NotYet::Because(why),
+                Holdup::Hopeless(why) => NotYet::Never(why),
+            })
+        };
+        Ok(wait::until(what, self.engine.patience, |why| notes.say(why), once).await?)
+    }
+
+    /// The very etcd that the plan was made for, and no later incarnation.
+    pub(super) async fn founded_as_planned(&self) -> Result<Founded, Error> {
+        let founded = self.engine.require_founded(&self.subject().await?.cluster).await?;
+        let planned = self.inputs.membership().map(|work| work.cluster_id);
+        let planned = planned.or(self.inputs.upkeep.as_ref().map(|work| work.cluster_id));
+        let planned = planned.or(self.inputs.roll.as_ref().map(|roll| roll.cluster_id));
+        if founded.identity.as_ref().map(|identity| identity.cluster_id) != planned {
+            return Err(Error::Stale("etcd has another cluster id than when the plan was made".into()));
+        }
+        Ok(founded)
+    }
+
+    /// Amends the founding decision, and says whether that changed it.
+    pub(super) async fn amend(&self, change: impl Fn(&mut Roster)) -> Result<bool, Error> {
+        let (changed, roster) = on_conflict(|| async {
+            let (stored, seen) =
+                self.api().roster(self.cluster()).await?.ok_or_else(|| self.lost("founding"))?;
+            let mut roster = stored.clone();
+            change(&mut roster);
+            if roster == stored {
+                return Ok((false, roster));
+            }
+            roster.founding.amendments += 1;
+            self.api().amend_roster(self.cluster(), seen.as_ref(), &roster).await?;
+            Ok((true, roster))
+        })
+        .await?;
+        self.change_status(|status| {
+            status.amendments = Some(roster.founding.amendments).filter(|amendments| *amendments > 0);
+            status.etcd_cluster_id = roster.identity.as_ref().map(|identity| identity.cluster_id);
+            status.programs = roster.founding.programs.clone();
+        })
+        .await?;
+        Ok(changed)
+    }
+}

@@ -1,0 +1,111 @@
+//! Steps that make room in etcd's databases.
+
+use futures::FutureExt;
+
+use super::Run;
+use super::etcd::Holdup;
+use crate::drivers::access::Access;
+use crate::engine::Error;
+use crate::engine::run::executor::{Notes, Outcome};
+use crate::model::etcd::NO_SPACE;
+use crate::model::ids::HostId;
+use crate::model::plan::Intent;
+use crate::model::text::size;
+use crate::planner::etcd_maintenance::{objection, sizes};
+
+impl Run {
+    pub(super) async fn compact(&self, notes: &Notes) -> Result<Outcome, Error> {
+        let via = self.on_etcd("a leader", &[], notes, |now| {
+            let leader = now.healthy().find(|member| member.leader).and_then(|member| member.host.clone());
+            let is_full = now.etcd.report.has_alarm(NO_SPACE);
+            async move { Ok(Some(leader.ok_or_else(|| "no member leads".to_owned())?).filter(|_| is_full)) }
+                .boxed()
+        });
+        let Some(via) = via.await? else { return Ok(Outcome::Skipped("the alarm has ended")) };
+        let founded = self.founded_as_planned().await?;
+        let admin = founded.prober.admin(&via, &self.fence).ok_or_else(|| super::unplanned(&via))?;
+        admin.compact().await.map(Outcome::of).map_err(Error::Failed)
+    }
+
+    /// Who leads is looked up anew for each member.
+    pub(super) async fn defragment_follower(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
+        if self.defragment(host, false, notes).await? {
+            return Ok(Outcome::Done);
+        }
+        self.put_off.lock().await.push(host.clone());
+        Ok(Outcome::Skipped("it leads, so it comes last"))
+    }
+
+    pub(super) async fn defragment_leader(&self, notes: &Notes) -> Result<Outcome, Error> {
+        let put_off = self.put_off.lock().await;
+        for host in put_off.iter() {
+            self.defragment(host, true, notes).await?;
+        }
+        Ok(Outcome::of(!put_off.is_empty()))
+    }
+
+    /// Says whether it did.
+    async fn defragment(&self, host: &HostId, even_if_leading: bool, notes: &Notes) -> Result<bool, Error> {
+        let turn = self.on_etcd("its turn", &[], notes, |now| {
+            // Once the alarm has ended there are writes again, which a repair must not stall.
+            let intent =
+                if now.etcd.report.has_alarm(NO_SPACE) { self.inputs.intent } else { Intent::Defragment };
+            let verdict = objection(&self.cluster().name, intent, &now.etcd);
+            let member = now.healthy().find(|member| member.host.as_ref() == Some(host));
+            async move {
+                verdict.map_err(|blocker| Holdup::Unsafe(blocker.to_string()))?;
+                let member = member.ok_or_else(|| Holdup::Unsafe("it is not healthy".into()))?;
+                if member.leader && !even_if_leading {
+                    return Ok(None);
+                }
+                if member.leader && now.tally.healthy > 1 {
+                    now.hand_over(member, |_| true).await?;
+                }
+                Ok(Some(member.db_in_use.unwrap_or_default()))
+            }
+            .boxed()
+        });
+        let Some(in_use) = turn.await? else { return Ok(false) };
+        let founded = self.founded_as_planned().await?;
+        // Loss of SSH is no reason to leave etcd full.
+        if let Some(Ok(machine)) = founded.drivers.get(host)
+            && let Ok(Some(system)) = machine.survey(Access::ReadOnly).await.map(|facts| facts.system)
+            && system.free_bytes < in_use
+        {
+            let (needed, free) = (size(in_use), size(system.free_bytes));
+            return Err(Error::Refused(format!(
+                "it takes a second copy of {needed}, and {} has {free} free",
+                host.name
+            )));
+        }
+        notes.say(format!("{}: copying {}", host.name, size(in_use)));
+        let admin = founded.prober.admin(host, &self.fence).ok_or_else(|| super::unplanned(host))?;
+        admin.defragment().await.map_err(Error::Failed)?;
+        self.on_etcd("it to serve again", &[], notes, |now| {
+            let serves = now.healthy().any(|member| member.host.as_ref() == Some(host));
+            async move { Ok(serves.then_some(true).ok_or_else(|| "it is catching up".to_owned())?) }.boxed()
+        })
+        .await
+    }
+
+    /// Each member checks its own quota, so each is written through.
+    pub(super) async fn disarm(&self, notes: &Notes) -> Result<Outcome, Error> {
+        self.on_etcd("a write to succeed", &[], notes, |now| {
+            async move {
+                now.any_admin(None)?.disarm_no_space().await?;
+                for member in now.healthy() {
+                    match now.admin(member)?.test_write().await {
+                        Err(why) if why.contains("database space exceeded") => {
+                            let sizes = sizes(&now.etcd.report);
+                            return Err(Holdup::Unsafe(format!("{NO_SPACE} is raised again: {sizes}")));
+                        }
+                        other => other?,
+                    }
+                }
+                Ok(Outcome::Done)
+            }
+            .boxed()
+        })
+        .await
+    }
+}

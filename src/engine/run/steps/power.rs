@@ -1,0 +1,190 @@
+//! Steps that switch a host off and on.
+//!
+//! A reboot is one after the other, never a single request. Each half can then be repeated safely, and the
+//! journal says whether the first is over.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::time::sleep;
+
+use super::Run;
+use crate::drivers::bmc::{BmcError, Switch};
+use crate::drivers::kube::Kind;
+use crate::drivers::machine::agent::Outage;
+use crate::drivers::wait::{self, NotYet, WaitError};
+use crate::engine::Error;
+use crate::engine::error::on_conflict;
+use crate::engine::observe::power::Control;
+use crate::engine::run::executor::{Notes, Outcome};
+use crate::interop::metal3::power::{off_patch, on_patch};
+use crate::model::host::power::{Power, PowerAction, PowerWork};
+use crate::model::ids::HostId;
+use crate::planner::membership::quorum::{Stopping, may_stop};
+use crate::planner::power::Switchable;
+
+/// BMCs are slow, and some lock out a caller who asks too often.
+const BMC_POLL: Duration = Duration::from_millis(850);
+
+impl Run {
+    pub(super) async fn power_off(&self, notes: &Notes) -> Result<Outcome, Error> {
+        let work = self.power_work()?;
+        let (seen, control, now) = self.power_now().await?;
+        let is_half_way =
+            work.request.action == PowerAction::Reboot && seen.settings.rebooting && now == Power::Off;
+        if is_half_way || seen.is_settled(now, Power::Off) {
+            return Ok(Outcome::ALREADY_DONE);
+        }
+        self.check_quorum(&seen, notes).await?;
+        let patience = self.engine.patience;
+        if matches!(control, Control::Metal3) {
+            self.ask_metal3(work.request.action, off_patch(&work.request)).await?;
+            // Metal3 gives the OS a while of its own before it cuts the power.
+            self.await_power(&control, Power::Off, patience * 2, notes).await?;
+            return Ok(Outcome::Done);
+        }
+        if !work.request.hard {
+            self.switch(&seen.host.id, &control, Switch::Shutdown).await?;
+            if self.await_power(&control, Power::Off, patience, notes).await.is_ok() {
+                return Ok(Outcome::Done);
+            }
+            // Minutes have passed, and only a host that is seen to be still on has its power cut.
+            let (seen, _, now) = self.power_now().await?;
+            if now == Power::Off {
+                return Ok(Outcome::Done);
+            }
+            self.check_quorum(&seen, notes).await?;
+            notes.say(format!("it did not shut down within {}s, so its power is cut", patience.as_secs()));
+        }
+        self.switch(&seen.host.id, &control, Switch::Cut).await?;
+        self.await_power(&control, Power::Off, patience, notes).await?;
+        Ok(Outcome::Done)
+    }
+
+    pub(super) async fn power_on(&self, notes: &Notes) -> Result<Outcome, Error> {
+        let (seen, control, now) = self.power_now().await?;
+        if seen.is_settled(now, Power::On) {
+            return Ok(Outcome::ALREADY_DONE);
+        }
+        match control {
+            Control::Metal3 => self.ask_metal3(PowerAction::On, on_patch()).await?,
+            _ => self.switch(&seen.host.id, &control, Switch::On).await?,
+        }
+        self.await_power(&control, Power::On, self.engine.patience, notes).await?;
+        Ok(Outcome::Done)
+    }
+
+    fn power_work(&self) -> Result<&PowerWork, Error> {
+        self.inputs.power.as_ref().ok_or_else(|| Error::Refused("this plan switches no host".into()))
+    }
+
+    /// The host, if it is still the one that was approved, with the same holder and the same way to its power.
+    async fn approved_host(&self) -> Result<(Switchable, Value), Error> {
+        let work = self.power_work()?;
+        let stale = |why| Error::Stale(format!("{} {why}", work.request.host.name));
+        let (seen, object) = match self.engine.switchable(&work.request.host).await {
+            Err(Error::BadInput(_)) => return Err(stale("was deleted")),
+            other => other?,
+        };
+        if seen.host.uid != work.host_uid {
+            Err(stale("was created anew"))
+        } else if seen.holder() != work.holder
+            || seen.cluster.as_ref().map(|cluster| &cluster.uid) != self.inputs.subject.uid.as_ref()
+        {
+            Err(stale("was claimed or released"))
+        } else if seen.route().ok() != work.route {
+            Err(stale("has another BMC now, or Metal3 has taken it up or let it go"))
+        } else {
+            Ok((seen, object))
+        }
+    }
+
+    async fn power_now(&self) -> Result<(Switchable, Control, Power), Error> {
+        let (seen, _) = self.approved_host().await?;
+        let unknown = |why| Error::Failed(format!("its power is unknown: {why}"));
+        let control = self.engine.control(&seen).await?.map_err(unknown)?;
+        let now = control.read(&seen).await.map_err(unknown)?;
+        Ok((seen, control, now))
+    }
+
+    async fn check_quorum(&self, seen: &Switchable, notes: &Notes) -> Result<(), Error> {
+        if let Some(blocker) = seen.refusal(PowerAction::Off) {
+            return Err(Error::Refused(blocker.to_string()));
+        }
+        let Some(membership) = self.engine.membership(seen.cluster.as_ref()).await? else { return Ok(()) };
+        match may_stop(&seen.host.id, &membership).map_err(|blocker| Error::Refused(blocker.to_string()))? {
+            Stopping::Lone if !self.power_work()?.disruptive => {
+                return Err(Error::Stale(
+                    "the host is the only voter now, and the plan is not marked disruptive".into(),
+                ));
+            }
+            Stopping::Safe { arithmetic, .. } => notes.say(arithmetic),
+            Stopping::Lone | Stopping::NotAVoter => {}
+        }
+        Ok(())
+    }
+
+    /// The patch carries the version that was judged, so an image that is set meanwhile cannot slip past.
+    async fn ask_metal3(&self, action: PowerAction, patch: Value) -> Result<(), Error> {
+        on_conflict(|| async {
+            let (seen, object) = self.approved_host().await?;
+            if let Some(blocker) = seen.refusal(action) {
+                return Err(Error::Refused(blocker.to_string()));
+            }
+            Ok(self.api().patch(Kind::HOST, &object, patch.clone()).await.map(drop)?)
+        })
+        .await
+    }
+
+    pub(super) async fn switch(&self, id: &HostId, control: &Control, switch: Switch) -> Result<(), Error> {
+        let host = match control {
+            Control::Lab(host) => host,
+            Control::Metal3 => return Err(Error::Refused("Metal3 manages its power".into())),
+            Control::Bmc(bmc) => {
+                return bmc.switch(&self.fence, switch).await.map_err(|error| match error {
+                    BmcError::Fenced(fenced) => fenced.into(),
+                    BmcError::Failed(why) => Error::Failed(why),
+                });
+            }
+        };
+        let writable = self.api().access().writable()?;
+        self.fence.check()?;
+        if switch == Switch::Shutdown {
+            host.power_off(writable, Outage::Stopped).await?;
+        }
+        match switch {
+            Switch::On => host.power_on(writable, Outage::Failed).await?,
+            Switch::Shutdown | Switch::Cut => host.power_off(writable, Outage::Failed).await?,
+        }
+        // Metal3 would notice. The host is off or on all the same if the caller may not say so.
+        if let Ok(Some((object, _))) = self.host(id).await {
+            let _ = self
+                .api()
+                .patch_status(Kind::HOST, &object, json!({"poweredOn": switch == Switch::On}))
+                .await;
+        }
+        Ok(())
+    }
+
+    async fn await_power(
+        &self,
+        control: &Control,
+        wanted: Power,
+        limit: Duration,
+        notes: &Notes,
+    ) -> Result<(), WaitError> {
+        let reached = || async {
+            let now = match self.approved_host().await {
+                Ok((seen, _)) => control.read(&seen).await,
+                Err(Error::Stale(why)) => return Err(NotYet::Never(why)),
+                Err(error) => Err(error.to_string()),
+            };
+            if now == Ok(wanted) {
+                return Ok(());
+            }
+            sleep(if matches!(control, Control::Bmc(_)) { BMC_POLL } else { Duration::ZERO }).await;
+            Err(NotYet::Because(now.map_or_else(|why| why, |now| format!("it is still {now}"))))
+        };
+        wait::until(&format!("the host to be {wanted}"), limit, |why| notes.say(why), reached).await
+    }
+}

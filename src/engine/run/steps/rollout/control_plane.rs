@@ -1,0 +1,112 @@
+//! Rolls an API server, a controller or a balancer.
+
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::select_ok;
+
+use super::super::hosts::{Probe, member};
+use super::{Run, Sitting};
+use crate::drivers::access::Access;
+use crate::drivers::machine::{Change, Swap};
+use crate::drivers::wait::{self, NotYet};
+use crate::engine::Error;
+use crate::engine::run::executor::{Notes, Outcome};
+use crate::hostconf::balancer;
+use crate::model::ids::HostId;
+use crate::model::plan::rollout::Cause;
+use crate::model::program::Program;
+
+/// Someone else's balancer cannot be asked whether it has taken back the server that was rolled last.
+const READMISSION: Duration = Duration::from_secs(10);
+
+impl Run {
+    pub(in super::super) async fn roll_program(
+        &self,
+        host: &HostId,
+        program: Program,
+        notes: &Notes,
+    ) -> Result<Outcome, Error> {
+        let sitting = self.sitting(host).await?;
+        let causes = sitting.causes(program);
+        if causes.is_empty() {
+            return Ok(Outcome::ALREADY_DONE);
+        }
+        let was_sound = sitting.check(program).await.is_ok();
+        if program == Program::KubeApiserver && was_sound {
+            sitting.await_another_api_server(notes).await?;
+        }
+        let reissues = causes.iter().any(Cause::reissues);
+        let swap =
+            sitting.swap(program, if reissues { sitting.fresh_credentials(program)? } else { Vec::new() })?;
+        // A balancer that reloads keeps its connections.
+        let reloads = program.build().is_none()
+            && sitting.facts.is_running(program)
+            && causes.iter().all(|cause| matches!(cause, Cause::File { .. }));
+        let could_work =
+            was_sound && (!sitting.renews() || sitting.check(Program::KubeApiserver).await.is_ok());
+        let is_api_server = program == Program::KubeApiserver;
+        let before = sitting.before(is_api_server && was_sound, notes).await?;
+        let rolled = async {
+            sitting.change(Change::Swap(Swap { reloads, ..swap })).await?;
+            if is_api_server {
+                sitting.await_api_server(before.as_ref(), notes).await
+            } else {
+                sitting.await_program(program, notes).await
+            }
+        };
+        match rolled.await {
+            Ok(()) => sitting.settle(&[program]).await.map(|()| Outcome::Done),
+            Err(Error::Wait(error)) if sitting.renews() && !could_work => {
+                sitting.go_on_without(&[program], &error).await
+            }
+            Err(error) => {
+                Err(sitting.put_back(&[program], error, sitting.await_program(program, notes)).await)
+            }
+        }
+    }
+}
+
+impl Sitting<'_> {
+    pub(super) async fn check(&self, program: Program) -> Result<(), String> {
+        let endpoint = self.target.layout.as_ref().and_then(|layout| layout.endpoint.as_ref());
+        if let Some(endpoint) = endpoint.filter(|_| program.build().is_none()) {
+            let facts = self.machine.survey(Access::ReadOnly).await.map_err(|error| error.to_string())?;
+            if let Some(said) = facts.disabled_check().filter(|_| program == Program::Keepalived) {
+                return Err(said.to_owned());
+            }
+            return balancer::is_listening(program, endpoint, &facts.listeners)
+                .then_some(())
+                .ok_or("it does not listen".into());
+        }
+        let probe = async {
+            Probe::new(self.machine.route(), &self.founded.keys, member(&self.target, self.host)?, program)
+                .await
+        };
+        probe.await.map_err(|error| error.to_string())?.check().await
+    }
+
+    pub(super) async fn await_program(&self, program: Program, notes: &Notes) -> Result<(), Error> {
+        self.await_sound(program, notes, || self.check(program)).await
+    }
+
+    /// The last API server that is ready is never stopped, unless it is the only one there is.
+    pub(super) async fn await_another_api_server(&self, notes: &Notes) -> Result<(), Error> {
+        let others = || self.target.members.iter().filter(|member| member.host != *self.host);
+        if others().next().is_none() {
+            return Ok(());
+        }
+        let endpoint = self.target.layout.as_ref().and_then(|layout| layout.endpoint.as_ref());
+        if endpoint.is_some_and(|endpoint| endpoint.balancer.is_some()) {
+            notes.say("giving the balancer time to take the others back".to_owned());
+            tokio::time::sleep(READMISSION).await;
+        }
+        let any = || async {
+            let each = others()
+                .map(|other| self.founded.connect(other, Program::KubeApiserver, Access::ReadOnly).boxed());
+            select_ok(each.collect::<Vec<_>>()).await.map(drop).map_err(NotYet::Because)
+        };
+        let say = |why: &str| notes.say(format!("no other API server is ready: {why}"));
+        Ok(wait::until("another API server to be ready", self.run.engine.patience, say, any).await?)
+    }
+}

@@ -1,0 +1,212 @@
+//! What the steps of a roll share: a fresh look at the host, the swap, and the way back.
+
+mod control_plane;
+mod members;
+mod nodes;
+mod reading;
+mod verifying;
+mod versions;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Run, unplanned};
+use crate::drivers::access::Access;
+use crate::drivers::machine::{Change, Diagnoses, HostFile, Machine, Swap};
+use crate::drivers::pki::{Holder, LEAF_LIFE};
+use crate::drivers::wait::{self, NotYet, WaitError};
+use crate::engine::Error;
+use crate::engine::founded::Founded;
+use crate::engine::observe::contact::installed_for;
+use crate::engine::run::executor::{Notes, Outcome};
+use crate::hostconf::desired::Blueprint;
+use crate::model::etcd::founding::Founding;
+use crate::model::host::installed::Installed;
+use crate::model::host::machine::Facts;
+use crate::model::ids::HostId;
+use crate::model::plan::Intent;
+use crate::model::plan::rollout::{Cause, Roll, Turn};
+use crate::model::program::Program;
+use crate::model::spec::setup::Layout;
+use crate::planner::cluster::preflight;
+use crate::planner::rollout::drift;
+
+/// A host whose turn it is, as it was a moment ago.
+struct Sitting<'a> {
+    run: &'a Run,
+    host: &'a HostId,
+    turn: &'a Turn,
+    machine: Arc<dyn Machine>,
+    founded: Founded,
+    /// The decision with the plan's builds.
+    target: Founding,
+    facts: Facts,
+    installed: Installed,
+}
+
+impl Run {
+    fn roll(&self) -> Result<&Roll, Error> {
+        self.inputs.roll.as_ref().ok_or_else(|| Error::Refused("this plan rolls nothing".into()))
+    }
+
+    pub(super) fn turn(&self, host: &HostId) -> Result<&Turn, Error> {
+        self.roll()?.hosts.get(host).ok_or_else(|| unplanned(host))
+    }
+
+    async fn sitting<'a>(&'a self, host: &'a HostId) -> Result<Sitting<'a>, Error> {
+        let (founded, machine, _) =
+            tokio::try_join!(self.founded_as_planned(), self.machine(host), self.held_host(host))?;
+        let (facts, installed) = tokio::try_join!(
+            machine.survey(Access::ReadOnly),
+            installed_for(machine.as_ref(), self.setup())
+        )?;
+        if facts.marked_for() != Some(&founded.founding.cluster_uid) {
+            return Err(Error::Stale(format!("{} is no longer marked as this cluster's", host.name)));
+        }
+        let target = Founding { programs: self.roll()?.programs.clone(), ..founded.founding.clone() };
+        Ok(Sitting { run: self, host, turn: self.turn(host)?, machine, founded, target, facts, installed })
+    }
+
+    /// It fails unless the host is still this cluster's.
+    pub(super) async fn layout_for_rolling(&self, host: &HostId) -> Result<Option<Layout>, Error> {
+        Ok(self.sitting(host).await?.target.layout)
+    }
+}
+
+impl Sitting<'_> {
+    fn blueprint(&self) -> Blueprint<'_> {
+        let Self { host, facts, installed, .. } = self;
+        let (spec, seat) = (&self.run.inputs.subject.spec, &self.turn.seat);
+        Blueprint { founding: &self.target, spec, host, seat, facts, installed }
+    }
+
+    fn renews(&self) -> bool {
+        self.run.inputs.intent == Intent::Renew
+    }
+
+    /// What is still to do about a program that the plan rolls.
+    fn causes(&self, program: Program) -> Vec<Cause> {
+        let verifies = self.turn.verifies && program == Program::KubeApiserver;
+        match self.turn.causes_of(program) {
+            planned if (planned.is_empty() && !verifies) || self.renews() => planned.to_vec(),
+            _ => drift::causes(&self.blueprint(), program),
+        }
+    }
+
+    /// How long a certificate that is issued now is to last. None is issued for a host that would not take it.
+    fn life(&self) -> Result<Duration, Error> {
+        match preflight::cannot_certify(&self.host.name, &self.facts) {
+            Some(fault) => Err(Error::Failed(fault.to_string())),
+            None => Ok(self.run.inputs.wishes.valid_for.unwrap_or(LEAF_LIFE)),
+        }
+    }
+
+    fn fresh_credentials(&self, program: Program) -> Result<Vec<HostFile>, Error> {
+        let (address, api_names) = (self.turn.seat.address, &self.blueprint().api_names());
+        Ok(self
+            .founded
+            .keys
+            .files_of(program, &Holder { name: &self.host.name, address, api_names, life: self.life()? })?)
+    }
+
+    /// A renewal leaves all but the `credentials` as it finds it.
+    fn swap(&self, program: Program, credentials: Vec<HostFile>) -> Result<Swap, Error> {
+        let mut swap =
+            Swap { program, service: None, files: credentials, removes: Vec::new(), reloads: false };
+        if !self.renews() {
+            if let (Program::KubeApiserver, Some(Err(why))) = (program, self.blueprint().authentication()) {
+                return Err(Error::Failed(format!(
+                    "the API server on {} could not start: {why}",
+                    self.host.name
+                )));
+            }
+            let service = self.blueprint().service(program).ok_or_else(|| unplanned(self.host))?;
+            if service.build_path().is_some_and(|path| !self.facts.files.contains(path)) {
+                return Err(Error::Stale(format!(
+                    "{} has lost the build of {program} that was staged",
+                    self.host.name
+                )));
+            }
+            swap.service = Some(service);
+            swap.files.extend(
+                self.blueprint().files(program).into_iter().map(|(path, text)| HostFile::new(path, text)),
+            );
+        }
+        Ok(swap)
+    }
+
+    async fn change(&self, change: Change) -> Result<(), Error> {
+        Ok(self.machine.change(&self.run.host_fence().await?, change).await?)
+    }
+
+    /// Waits until a program that has just been started passes `check`, or keeps exiting.
+    async fn await_sound<F: Future<Output = Result<(), String>>>(
+        &self,
+        program: Program,
+        notes: &Notes,
+        check: impl Fn() -> F,
+    ) -> Result<(), Error> {
+        let diagnoses =
+            Diagnoses::new(self.machine.as_ref(), program, self.machine.facts().await?.exits(program));
+        let is_sound = || async {
+            match check().await {
+                Err(symptom) => Err::<(), NotYet>(diagnoses.of(symptom).await),
+                Ok(()) => Ok(()),
+            }
+        };
+        let (what, say) = (format!("{program} on {}", self.host.name), |why: &str| {
+            notes.say(format!("waiting for {program}: {why}"))
+        });
+        Ok(wait::until(&what, self.run.engine.patience, say, is_sound).await?)
+    }
+
+    /// One host that ails for some other reason must not leave the rest to expire.
+    async fn go_on_without(&self, programs: &[Program], error: &WaitError) -> Result<Outcome, Error> {
+        self.settle(programs).await?;
+        Ok(Outcome::Warned(format!("it has its new certificates, and is no healthier than before: {error}")))
+    }
+
+    /// Undoes the swap of these programs, and says so in the `error` that made it necessary.
+    async fn put_back(
+        &self,
+        programs: &[Program],
+        error: Error,
+        recovers: impl Future<Output = Result<(), Error>>,
+    ) -> Error {
+        if error.is_fenced() {
+            return error;
+        }
+        let name = &self.host.name;
+        let mut troubles = String::new();
+        for program in programs {
+            if let Err(other) = self.change(Change::PutBack(*program)).await {
+                troubles += &format!("\n{program} could not be put back as it was: {other}");
+            }
+        }
+        if !troubles.is_empty() {
+            return Error::Failed(format!("{error}{troubles}"));
+        }
+        Error::Failed(match recovers.await {
+            Ok(()) => format!("{error}\n{name} was put back as it was, and is healthy again"),
+            Err(other) => {
+                format!("{error}\n{name} was put back as it was, but is not healthy either: {other}")
+            }
+        })
+    }
+
+    /// The mark on the host goes last, so that a crash before that has all of this done again.
+    async fn settle(&self, programs: &[Program]) -> Result<(), Error> {
+        let builds: Vec<Program> = programs.iter().filter_map(|program| program.build()).collect();
+        self.run.pin(&self.founded.founding, &builds).await?;
+        if !self.renews() {
+            self.run
+                .change_status(|status| status.proven_flags.retain(|program, _| !programs.contains(program)))
+                .await?;
+        }
+        self.run.note_versions(self.host, self.machine.as_ref()).await?;
+        for program in programs {
+            self.change(Change::Settle(*program)).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,239 @@
+//! Rolls a node: its kubelet, kube-proxy and the pod routes.
+
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use jiff::Timestamp;
+use secrecy::ExposeSecret;
+use serde_json::Value;
+
+use super::{Run, Sitting};
+use crate::drivers::kube::Kind;
+use crate::drivers::machine::{Change, HostFile, Swap};
+use crate::drivers::workload::Component;
+use crate::engine::Error;
+use crate::engine::error::on_conflict;
+use crate::engine::run::executor::{Notes, Outcome};
+use crate::hostconf::node;
+use crate::hostconf::reservation::{Resources, has_ended, most_pods};
+use crate::model::host::installed::{KUBELET_CLIENT, KUBELET_CONFIG};
+use crate::model::host::machine::ports;
+use crate::model::ids::HostId;
+use crate::model::plan::rollout::Cause;
+use crate::model::program::Program;
+use crate::model::program::Program::{KubeProxy, Kubelet};
+use crate::model::spec::setup::PodNetwork;
+
+/// A kubelet renews its lease before it has tried most of its settings, and systemd counts an exit two seconds late.
+const PROBATION: Duration = Duration::from_secs(5);
+
+impl Run {
+    pub(in super::super) async fn roll_node(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
+        let (sitting, server) = tokio::try_join!(self.sitting(host), self.workload(notes))?;
+        let uncordon = || on_conflict(|| async { Ok(server.uncordon(&host.name).await?) });
+        // The kubelet comes last, so that the first renewal of its lease is not over before it is looked for.
+        let programs: Vec<Program> = Program::NODE_SERVICES
+            .into_iter()
+            .rev()
+            .filter(|program| !sitting.causes(*program).is_empty())
+            .collect();
+        if programs.is_empty() {
+            return uncordon().await.map(|()| Outcome::ALREADY_DONE);
+        }
+        // A Node's status outlasts its kubelet, and after an expiry none can have told the API anything.
+        let has_expired = sitting
+            .installed
+            .certificates
+            .get(KUBELET_CLIENT)
+            .is_none_or(|own| own.not_after < Timestamp::now());
+        let was_ready = !has_expired && server.check_node(&host.name, true).await.is_ok();
+        let needs_ready = was_ready || sitting.has_pod_network();
+        let was_sound = !has_expired && server.check_node(&host.name, needs_ready).await.is_ok();
+        if sitting.turn.drains && programs.contains(&Kubelet) {
+            on_conflict(|| async { Ok(server.cordon(&host.name).await?) }).await?;
+            self.evict(&server, host, false, notes).await.map_err(|error| match error {
+                Error::Wait(error) => Error::Failed(format!(
+                    "{error}\nMake room for the pods or relax their budget. The node stays cordoned until it is rolled"
+                )),
+                other => other,
+            })?;
+        }
+
+        if programs.contains(&Kubelet) && !sitting.renews() {
+            sitting.check_room(&server).await?;
+        }
+        for chore in sitting.turn.chores_when_drained() {
+            self.prepare(host, *chore, notes).await?;
+        }
+
+        let (mut swaps, mut token) = (Vec::new(), None);
+        for program in &programs {
+            swaps.push(sitting.node_swap(*program, &server, &mut token).await?);
+        }
+        let rolled = async {
+            for swap in swaps {
+                sitting.change(Change::Swap(swap)).await?;
+            }
+            sitting.await_node(&programs, needs_ready, &server, notes).await
+        };
+        let rolled = rolled.await;
+        if let Some(secret) = token {
+            // It lapses by itself if this fails.
+            let _ = server.api.delete(Kind::SECRET, &secret).await;
+        }
+        match rolled {
+            Ok(()) => {
+                uncordon().await?;
+                sitting.settle(&programs).await.map(|()| Outcome::Done)
+            }
+            Err(Error::Wait(error)) if sitting.renews() && !was_sound => {
+                sitting.go_on_without(&programs, &error).await
+            }
+            Err(error) => {
+                let recovers = async {
+                    sitting.await_node(&programs, needs_ready, &server, notes).await?;
+                    uncordon().await
+                };
+                Err(sitting.put_back(&programs, error, recovers).await)
+            }
+        }
+    }
+}
+
+impl Sitting<'_> {
+    /// Without one a node may never have been Ready, and need only report.
+    fn has_pod_network(&self) -> bool {
+        self.target.layout.as_ref().is_some_and(|layout| layout.pod_network == PodNetwork::Bridge)
+    }
+
+    /// A kubelet admits its pods anew as it starts, and kills those that no longer fit.
+    async fn check_room(&self, server: &Component) -> Result<(), Error> {
+        let (name, now) = (&self.host.name, self.installed.texts.get(KUBELET_CONFIG));
+        let wanted = self.blueprint().files(Kubelet).into_iter().find(|(path, _)| *path == KUBELET_CONFIG);
+        let (old, new) = (self.facts.definition(Kubelet), self.blueprint().service(Kubelet));
+        let most = most_pods(new.as_ref());
+        if most < most_pods(old) {
+            let running = server.api.pods_on(name).await?.iter().filter(|pod| !has_ended(pod)).count();
+            if running > most {
+                return Err(Error::Failed(format!(
+                    "{name} runs {running} pods, and its kubelet would keep {most}, so it was not touched. \
+                     Move some away and resume, or raise its max-pods in extraFlags"
+                )));
+            }
+        }
+        let [now, wanted] = [(now, old), (wanted.as_ref().map(|(_, text)| text), new.as_ref())]
+            .map(|(config, kubelet)| Resources::reserved_by(config.map_or("", String::as_str), kubelet));
+        let more = wanted.over(now);
+        if more.is_zero() {
+            return Ok(());
+        }
+        let Some(room) = server.room_on(name).await? else { return Ok(()) };
+        match more.over(room) {
+            lack if lack.is_zero() => Ok(()),
+            lack => Err(Error::Failed(format!(
+                "the pods on {name} request or use {lack} more than is left once its reservations hold, so its kubelet \
+                 was not touched. Move some away and resume, or give the kubelet a smaller system-reserved of your own in extraFlags"
+            ))),
+        }
+    }
+
+    /// `token` gets the Secret of the token that the kubelet is given, if it is.
+    async fn node_swap(
+        &self,
+        program: Program,
+        server: &Component,
+        token: &mut Option<Value>,
+    ) -> Result<Swap, Error> {
+        let causes = self.causes(program);
+        let url = node::api_url(&self.target).ok_or_else(|| Error::Refused("the lab has no nodes".into()))?;
+        match program {
+            Kubelet => {
+                // An unfinished renewal may have left it with neither a certificate nor a token that is good.
+                let logs_in = causes.iter().any(|cause| cause.reissues() || *cause == Cause::Unfinished);
+                let (name, keys) = (&self.host.name, &self.founded.keys);
+                let (mut files, mut removes) = (Vec::new(), Vec::new());
+                let becomes_signed = !self.installed.has_signed_kubelet()
+                    && !node::has_own_serving_certificate(self.run.setup());
+                if logs_in || becomes_signed {
+                    files.extend(keys.kubelet_files(name, self.turn.seat.address, self.life()?)?);
+                    removes.extend(node::KUBELET_OWN_SERVING.map(str::to_owned));
+                }
+                if logs_in {
+                    let (text, secret) = server.mint_token(name).await?;
+                    *token = Some(secret);
+                    let config =
+                        node::bootstrap_kubeconfig(&url, keys.general.certificate(), text.expose_secret());
+                    files.push(HostFile::new(node::BOOTSTRAP_KUBECONFIG, config));
+                    removes.extend(node::KUBELET_LOGIN.map(str::to_owned));
+                }
+                Ok(Swap { removes, ..self.swap(program, files)? })
+            }
+            KubeProxy if causes.iter().any(Cause::reissues) => {
+                self.swap(program, self.founded.keys.proxy_files(url, self.life()?)?)
+            }
+            _ => self.swap(program, Vec::new()),
+        }
+    }
+
+    async fn await_node(
+        &self,
+        programs: &[Program],
+        needs_ready: bool,
+        server: &Component,
+        notes: &Notes,
+    ) -> Result<(), Error> {
+        let name = &self.host.name;
+        if programs.contains(&Kubelet) {
+            let (before, facts) = (server.heartbeat(name).await?, self.machine.facts().await?);
+            let version = facts.definition(Kubelet).and_then(|service| service.version);
+            let reports = || async {
+                let (beat, node) = tokio::try_join!(server.heartbeat(name), server.node(name))
+                    .map_err(|error| error.to_string())?;
+                if beat == before {
+                    return Err("it has not renewed its lease".to_owned());
+                }
+                if node.is_some_and(|node| version.is_some() && node.version != version) {
+                    return Err("the Node still has the other version".to_owned());
+                }
+                server.check_node(name, needs_ready).await
+            };
+            self.await_sound(Kubelet, notes, reports).await?;
+        }
+        for &program in programs.iter().filter(|program| **program != Kubelet) {
+            let runs = || async move {
+                let facts = self.machine.facts().await.map_err(|error| error.to_string())?;
+                let listens = |port: &u16| facts.listeners.iter().any(|at| at.port() == *port);
+                (facts.is_running(program) && ports(program).first().is_none_or(listens))
+                    .then_some(())
+                    .ok_or_else(|| "it is not up".to_owned())
+            };
+            self.await_sound(program, notes, runs).await?;
+        }
+        let facts = self.machine.facts().await?;
+        let stays =
+            programs.iter().map(|program| self.await_staying_up(*program, facts.exits(*program), notes));
+        try_join_all(stays.collect::<Vec<_>>()).await?;
+        // Until now the Node's conditions may have been the old kubelet's.
+        if programs.contains(&Kubelet) {
+            self.await_sound(Kubelet, notes, || server.check_node(name, needs_ready)).await?;
+        }
+        Ok(())
+    }
+
+    /// One that exits meanwhile gets another, longer probation, since a slow start can hide a crash loop.
+    async fn await_staying_up(&self, program: Program, exits: u32, notes: &Notes) -> Result<(), Error> {
+        let last = Mutex::new((exits, PROBATION));
+        let stays = || async {
+            let (exits, probation) = *last.lock().unwrap_or_else(PoisonError::into_inner);
+            tokio::time::sleep(probation).await;
+            let facts = self.machine.facts().await.map_err(|error| error.to_string())?;
+            if facts.is_running(program) && facts.exits(program) == exits {
+                return Ok(());
+            }
+            *last.lock().unwrap_or_else(PoisonError::into_inner) = (facts.exits(program), PROBATION * 3);
+            Err("it started, and then exited".to_owned())
+        };
+        self.await_sound(program, notes, stays).await
+    }
+}

@@ -1,0 +1,216 @@
+//! The kubelet, kube-proxy and the default pod network of one real host.
+
+use std::net::{IpAddr, SocketAddr};
+
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::{Value, json};
+
+use super::extra_flags::{Extra, Flags};
+use super::kubeconfig::https;
+use super::{containerd, reservation, resolver};
+use crate::model::etcd::founding::Founding;
+use crate::model::host::installed::{KUBELET_CLIENT, KUBELET_CONFIG, KUBELET_ROTATED, KUBELET_SELF_SIGNED};
+use crate::model::host::machine::{API_PORT, Service, program_path};
+use crate::model::host::system::System;
+use crate::model::program::{Pins, Program};
+use crate::model::spec::Role;
+use crate::model::spec::setup::{Layout, Setup};
+use crate::parse::object::without_nulls;
+
+pub const BOOTSTRAP_KUBECONFIG: &str = "etc/kubernetes/bootstrap-kubelet.conf";
+/// Without these, a kubelet asks for a client certificate with its token.
+pub const KUBELET_LOGIN: [&str; 2] = ["etc/kubernetes/kubelet.conf", KUBELET_CLIENT];
+/// What a kubelet has got for itself to serve, and would go on serving.
+pub const KUBELET_OWN_SERVING: [&str; 3] =
+    [KUBELET_ROTATED, KUBELET_SELF_SIGNED, "var/lib/kubelet/pki/kubelet.key"];
+pub const PROXY_KUBECONFIG: &str = "etc/kubernetes/kube-proxy.conf";
+pub const AUTHORITY: &str = "etc/kubernetes/pki/ca.crt";
+pub const ROUTES_SCRIPT: (&str, &str) =
+    ("etc/quorate/pod-routes", include_str!("../../assets/host/pod-routes.sh"));
+pub const NODES_GROUP: &str = "system:nodes";
+pub const CONTROL_PLANE_ROLE: &str = "node-role.kubernetes.io/control-plane";
+
+/// The URL that nodes and people use. Only a lone control plane goes without an endpoint.
+pub fn api_url(founding: &Founding) -> Option<String> {
+    let endpoint = founding.layout.as_ref()?.endpoint.as_ref().map(ToString::to_string);
+    endpoint.or_else(|| Some(https(founding.members.first()?.address, API_PORT)))
+}
+
+pub fn user_of(node: &str) -> String {
+    format!("system:node:{node}")
+}
+
+/// Whether an extra flag keeps kubelets from serving the certificate that the cluster signs.
+pub fn has_own_serving_certificate(setup: &Setup) -> bool {
+    let extra = Extra::of(setup, Program::Kubelet);
+    extra.has("tls-cert-file")
+        || extra.has("cert-dir")
+        || extra.turns_off("rotate-server-certificates")
+        || extra.turns_off_beta("RotateKubeletServerCertificate")
+}
+
+pub fn control_plane_taint() -> Value {
+    json!({"key": CONTROL_PLANE_ROLE, "effect": "NoSchedule"})
+}
+
+pub fn bootstrap_kubeconfig(server: &str, authority: &str, token: &str) -> String {
+    let cluster = json!({"server": server, "certificate-authority-data": BASE64_STANDARD.encode(authority)});
+    json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": "bootstrap",
+        "clusters": [{"name": "bootstrap", "cluster": cluster}],
+        "users": [{"name": "bootstrap", "user": {"token": token}}],
+        "contexts": [{"name": "bootstrap", "context": {"cluster": "bootstrap", "user": "bootstrap"}}],
+    })
+    .to_string()
+}
+
+pub struct Node<'a> {
+    pub name: &'a str,
+    pub address: IpAddr,
+    pub layout: &'a Layout,
+    pub setup: &'a Setup,
+    pub pins: &'a Pins,
+    pub role: Role,
+    pub system: &'a System,
+}
+
+impl Node<'_> {
+    pub fn kubelet_config(&self, tainted: bool) -> String {
+        let (system, extra) = (self.system, Extra::of(self.setup, Program::Kubelet));
+        // Reservations of someone's own are meant as the whole, and the memory manager's must add up.
+        let has_own = ["system-reserved", "kube-reserved", "reserved-cpus", "reserved-memory"]
+            .map(|flag| extra.has(flag));
+        let [own, control_plane] = if has_own.contains(&true) {
+            Default::default()
+        } else {
+            reservation::for_host(system, self.role)
+        };
+        let refuses_cgroup_v1 =
+            self.pins.get(&Program::Kubelet).is_some_and(|pin| pin.version.line() >= (1, 35));
+        // A kubelet refuses the periods without the feature.
+        let period = |period| (!extra.turns_off_beta("GracefulNodeShutdown")).then_some(period);
+        let config = json!({
+            "apiVersion": "kubelet.config.k8s.io/v1beta1",
+            "kind": "KubeletConfiguration",
+            "address": self.address,
+            "healthzBindAddress": self.loopback(),
+            "authentication": {"x509": {"clientCAFile": format!("/{AUTHORITY}")}},
+            "cgroupDriver": if containerd::uses_systemd_cgroups(&system.runtime) { "systemd" } else { "cgroupfs" },
+            "clusterDNS": [self.layout.dns_service()],
+            "clusterDomain": "cluster.local",
+            "containerRuntimeEndpoint": "unix:///run/containerd/containerd.sock",
+            "registerWithTaints": Vec::from_iter(tainted.then(control_plane_taint)),
+            "resolvConf": resolver::for_pods(&system.resolv_confs).path(),
+            "rotateCertificates": true,
+            "serverTLSBootstrap": !has_own_serving_certificate(self.setup),
+            "systemReserved": own.to_map(),
+            "kubeReserved": control_plane.to_map(),
+            // The kubelet raises logind's InhibitDelayMaxSec to this, but unattended-upgrades holds that at 30.
+            "shutdownGracePeriod": period("30s"),
+            "shutdownGracePeriodCriticalPods": period("10s"),
+            "failCgroupV1": (!system.runtime.has_unified_cgroups && refuses_cgroup_v1).then_some(false),
+        });
+        format!("{:#}\n", without_nulls(&config))
+    }
+
+    fn loopback(&self) -> &'static str {
+        if self.address.is_ipv4() { "127.0.0.1" } else { "::1" }
+    }
+
+    /// `None` for a program that is not a node's, or is not pinned.
+    pub fn service(&self, program: Program) -> Option<Service> {
+        let path = |program| Some(format!("/{}", program_path(program, self.pins.get(&program)?)));
+        let version = Some(self.pins.get(&program.build()?)?.version);
+        let flags: Flags = match program {
+            Program::Kubelet => vec![
+                ("config", format!("/{KUBELET_CONFIG}")),
+                ("bootstrap-kubeconfig", format!("/{BOOTSTRAP_KUBECONFIG}")),
+                ("kubeconfig", "/etc/kubernetes/kubelet.conf".into()),
+                ("hostname-override", self.name.into()),
+                ("node-ip", self.address.to_string()),
+            ],
+            Program::KubeProxy => vec![
+                ("kubeconfig", format!("/{PROXY_KUBECONFIG}")),
+                ("hostname-override", self.name.into()),
+                ("bind-address", self.address.to_string()),
+                ("healthz-bind-address", SocketAddr::new(self.address, 10256).to_string()),
+                ("cluster-cidr", self.layout.pods.to_string()),
+                ("proxy-mode", "iptables".into()),
+            ],
+            Program::PodRoutes => {
+                let script = format!("/{}", ROUTES_SCRIPT.0);
+                let arguments =
+                    vec![script, path(Program::Kubectl)?, self.name.into(), self.layout.pods.to_string()];
+                return Some(Service {
+                    program,
+                    executable: "/bin/sh".into(),
+                    arguments,
+                    requires: None,
+                    version,
+                });
+            }
+            _ => return None,
+        };
+        Some(Service {
+            program,
+            executable: path(program)?,
+            arguments: Extra::of(self.setup, program).arguments(flags),
+            requires: None,
+            version,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::host::system::Runtime;
+    use crate::model::ids::Digest;
+    use crate::model::program::Pin;
+
+    fn config(version: &str, uses_cgroup_v1: bool, extra: Value) -> Value {
+        let setup: &Setup = &serde_json::from_value(json!({"extraFlags": {"kubelet": extra}})).unwrap();
+        let (address, pin) =
+            ([192, 0, 2, 1].into(), Pin { version: version.parse().unwrap(), sha256: Digest::of(b"") });
+        let runtime = Runtime { has_unified_cgroups: !uses_cgroup_v1, ..Runtime::default() };
+        let system = &System { runtime, memory_bytes: 4 << 30, cpus: 2, ..System::default() };
+        let (layout, pins) = (&setup.layout(address), &[(Program::Kubelet, pin)].into());
+        let node = Node { name: "a", address, layout, setup, pins, role: Role::ControlPlane, system };
+        serde_json::from_str(&node.kubelet_config(false)).unwrap()
+    }
+
+    #[test]
+    fn a_kubelet_that_would_refuse_its_hosts_cgroups_is_told_not_to() {
+        let told = [("1.34.3", true), ("1.35.0", false), ("1.35.0", true)]
+            .map(|(version, is_v1)| config(version, is_v1, json!({}))["failCgroupV1"].as_bool());
+        assert_eq!(told, [None, None, Some(false)]);
+    }
+
+    #[test]
+    fn nothing_is_asked_of_a_feature_that_an_extra_flag_turns_off() {
+        for (gates, serves, waits) in [
+            ("Other=false", true, true),
+            ("GracefulNodeShutdown=false", true, false),
+            ("RotateKubeletServerCertificate=false", false, true),
+            ("AllBeta=false, GracefulNodeShutdown=true", false, true),
+        ] {
+            let config = config("1.34.3", false, json!({"feature-gates": gates}));
+            let has = ["shutdownGracePeriod", "shutdownGracePeriodCriticalPods"]
+                .map(|field| config[field].is_string());
+            assert_eq!((config["serverTLSBootstrap"] == true, has), (serves, [waits; 2]), "{gates}");
+        }
+    }
+
+    #[test]
+    fn reservations_and_certificates_of_ones_own_are_left_alone() {
+        let plain = config("1.34.3", false, json!({}));
+        assert_eq!(plain["kubeReserved"], json!({"cpu": "400m", "memory": "1024Mi"}));
+        assert_eq!(plain["serverTLSBootstrap"], true);
+        let own = config("1.34.3", false, json!({"system-reserved": "cpu=1", "tls-cert-file": "/own"}));
+        assert!(own["kubeReserved"].is_null() && own["systemReserved"].is_null());
+        assert_eq!(own["serverTLSBootstrap"], false);
+    }
+}

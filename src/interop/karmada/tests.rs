@@ -1,0 +1,471 @@
+use std::io::Write as _;
+use std::path::{Path, PathBuf};
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::model::components::part::{Absence, Bundle, ISSUED, Part};
+use crate::parse::checker::{Checker, Field};
+use crate::parse::yaml;
+
+fn mistakes(spec: &Value) -> Vec<String> {
+    let mut checker = Checker::default();
+    check(&mut checker, &Field::root(&json!({"spec": spec})).child("spec"));
+    checker.mistakes.iter().map(ToString::to_string).collect()
+}
+
+fn crd(name: &str) -> Value {
+    json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": name}, "spec": {}})
+}
+
+/// The bundle of a valid spec, checked for what the engine relies on.
+#[track_caller]
+fn built(spec: Value) -> Bundle {
+    assert_eq!(mistakes(&spec), [""; 0]);
+    let crds = ["resourcebindings.work.karmada.io", "works.work.karmada.io"].map(crd);
+    let bundle = bundle("demo", "test", &spec, &crds).unwrap();
+    let issue = part(&bundle, "certificates").issue.as_ref().unwrap();
+    let pairs = issue.authorities.iter().map(|ca| &ca.name).chain(issue.leaves.iter().map(|leaf| &leaf.name));
+    let mut entries: Vec<_> = pairs.flat_map(|name| [format!("{name}.crt"), format!("{name}.key")]).collect();
+    entries.extend(["sa.key", "sa.pub", "karmada.config"].map(String::from));
+    for each in &bundle.parts {
+        assert!(each.after.iter().all(|name| part(&bundle, name).absent.is_none()), "{}", each.name);
+        for object in &each.objects {
+            assert!(!object.inner || comes_after(&bundle, each, "apiserver"), "{}", object.id());
+            assert!(object.inner || object.id().namespace == "test", "{}", object.id());
+            for rest in object.value.to_string().split(&format!("{ISSUED}demo-karmada-cert/")).skip(1) {
+                assert!(entries.iter().any(|entry| rest.starts_with(entry)), "{rest}");
+            }
+        }
+    }
+    bundle
+}
+
+fn comes_after(bundle: &Bundle, later: &Part, earlier: &str) -> bool {
+    later.after.iter().any(|name| name == earlier || comes_after(bundle, part(bundle, name), earlier))
+}
+
+fn with(components: Value) -> Bundle {
+    built(json!({"components": components}))
+}
+
+fn with_everything() -> Bundle {
+    with(json!({"karmadaSearch": {}, "karmadaDescheduler": {}}))
+}
+
+#[track_caller]
+fn part<'a>(bundle: &'a Bundle, name: &str) -> &'a Part {
+    bundle.parts.iter().find(|part| part.name == name).unwrap()
+}
+
+#[track_caller]
+fn object<'a>(bundle: &'a Bundle, name: &str, kind: &str) -> &'a Value {
+    &part(bundle, name).objects.iter().find(|object| object.value["kind"] == kind).unwrap().value
+}
+
+#[track_caller]
+fn pod<'a>(bundle: &'a Bundle, name: &str) -> &'a Value {
+    &object(bundle, name, if name == "etcd" { "StatefulSet" } else { "Deployment" })["spec"]["template"]["spec"]
+}
+
+fn flag(bundle: &Bundle, name: &str, flag: &str) -> Vec<String> {
+    let command = texts(&pod(bundle, name)["containers"][0]["command"]);
+    command.filter_map(|word| Some(word.strip_prefix(&format!("--{flag}="))?.to_owned())).collect()
+}
+
+fn warns(bundle: &Bundle, text: &str) -> bool {
+    bundle.warnings.iter().any(|warning| warning.contains(text))
+}
+
+fn sample(file: &str) -> Option<String> {
+    let beside = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/samples");
+    let path = std::env::var_os("QUORATE_SAMPLES").map_or_else(beside, PathBuf::from).join(file);
+    let text = std::fs::read_to_string(&path).ok();
+    if text.is_none() {
+        writeln!(
+            std::io::stderr(),
+            "\nNOT TESTED: Karmada's own files, because {} does not exist",
+            path.display()
+        )
+        .unwrap();
+    }
+    text
+}
+
+#[test]
+fn the_operators_samples_are_taken_as_they_are() {
+    for text in ["karmada/karmada.yaml", "karmada/karmada-sample.yaml"].into_iter().filter_map(sample) {
+        let text = text
+            .replace("{{karmada_instance_name}}", "karmada-demo")
+            .replace("{{karmada_instance_namespace}}", "test")
+            .replace("{{crd_tarball}}", "{httpSource: {url: 'http://crds.example/crds.tar.gz'}}")
+            .replace("{{image_tag}}", "latest");
+        let resource = yaml::documents(text.as_bytes()).unwrap().remove(0).value;
+        assert_eq!([&resource["apiVersion"], &resource["kind"]], [API_VERSION, KIND]);
+        let bundle = built(resource["spec"].clone());
+        assert_eq!(bundle.warnings, [""; 0]);
+        assert_eq!(object(&bundle, "apiserver", "Service")["spec"]["type"], "NodePort");
+        assert_eq!(
+            pod(&bundle, "webhook")["containers"][0]["image"],
+            "docker.io/karmada/karmada-webhook:latest"
+        );
+        let claim = &object(&bundle, "etcd", "StatefulSet")["spec"]["volumeClaimTemplates"][0];
+        assert_eq!(claim["metadata"], json!({"name": "etcd-data"}));
+        assert_eq!(claim["spec"]["resources"]["requests"]["storage"], "3Gi");
+    }
+}
+
+#[test]
+fn an_empty_spec_installs_in_order() {
+    let bundle = built(Value::Null);
+    let order = ["certificates", "etcd", "apiserver", "aggregated-apiserver", "resources/crds"];
+    for pair in [&order[..], &["resources/webhook-configurations", "scheduler"]].concat().windows(2) {
+        assert!(comes_after(&bundle, part(&bundle, pair[1]), pair[0]), "{pair:?}");
+    }
+    assert!(!comes_after(&bundle, part(&bundle, "webhook"), "scheduler"));
+    assert!(warns(&bundle, "emptyDir"));
+    assert_eq!(pod(&bundle, "etcd")["volumes"][1], json!({"name": "etcd-data", "emptyDir": {}}));
+    assert_eq!(bundle.inner.as_ref().unwrap().service, "demo-karmada-apiserver");
+    let crds = &part(&bundle, "resources/crds").objects;
+    let url = &crds[0].value["spec"]["conversion"]["webhook"]["clientConfig"]["url"];
+    assert_eq!(url, "https://demo-karmada-webhook.test.svc:443/convert");
+    assert_eq!(crds[1].value, crd("works.work.karmada.io"));
+    for (kind, hooks) in [("MutatingWebhookConfiguration", 8), ("ValidatingWebhookConfiguration", 13)] {
+        let configuration = object(&bundle, "resources/webhook-configurations", kind);
+        assert_eq!(configuration["webhooks"].as_array().unwrap().len(), hooks);
+    }
+}
+
+#[test]
+fn every_file_that_a_flag_names_is_mounted_and_no_other_key() {
+    let bundle = with_everything();
+    let secrets = || bundle.parts.iter().flat_map(|part| &part.objects).map(|object| &object.value);
+    for name in workloads::all().map(|workload| workload.part) {
+        let (pod, mut files) = (pod(&bundle, name), Vec::new());
+        for mount in pod["containers"][0]["volumeMounts"].as_array().unwrap() {
+            let volumes = pod["volumes"].as_array().unwrap();
+            let source = &volumes.iter().find(|volume| volume["name"] == mount["name"]).unwrap()["secret"];
+            let whole = secrets().filter(|secret| secret["metadata"]["name"] == source["secretName"]);
+            let keys =
+                whole.flat_map(|secret| secret["data"].as_object().unwrap().keys().map(String::as_str));
+            let items =
+                source["items"].as_array().into_iter().flatten().map(|item| item["key"].as_str().unwrap());
+            files.extend(
+                keys.chain(items).map(|key| format!("{}/{key}", mount["mountPath"].as_str().unwrap())),
+            );
+        }
+        let command = texts(&pod["containers"][0]["command"]);
+        let mut named: Vec<_> =
+            command.filter_map(|word| Some(format!("/etc/{}", word.split_once("=/etc/")?.1))).collect();
+        files.retain(|file| !file.starts_with("/var/serving-cert/"));
+        named.sort();
+        named.dedup();
+        files.sort();
+        assert_eq!(named, files, "{name}");
+        assert_eq!(files.iter().any(|file| file.ends_with("/ca.key")), name == "kube-controller-manager");
+    }
+}
+
+#[test]
+fn c1_an_absent_component_is_defaulted_or_skipped_and_the_rest_go_on() {
+    let bundle = with(json!({"karmadaWebhook": null, "karmadaDescheduler": null}));
+    let skipped: Vec<_> = bundle.parts.iter().filter(|part| part.absent.is_some()).collect();
+    assert_eq!(skipped.iter().map(|part| &part.name).collect::<Vec<_>>(), ["descheduler", "search"]);
+    assert!(skipped.iter().all(|part| part.objects.is_empty()));
+    assert_eq!(
+        skipped[1].absent,
+        Some(Absence::Unwanted("spec.components.karmadaSearch is not given".into()))
+    );
+}
+
+#[test]
+fn c2_replicas_have_defaults() {
+    let bundle = with(json!({"karmadaMetricsAdapter": {}, "karmadaSearch": {"replicas": null}}));
+    assert_eq!(object(&bundle, "metrics-adapter", "Deployment")["spec"]["replicas"], 2);
+    assert_eq!(object(&bundle, "search", "Deployment")["spec"]["replicas"], 1);
+}
+
+#[test]
+fn c4_each_api_service_is_in_the_part_that_serves_it() {
+    let bundle = with_everything();
+    let late = |name| {
+        let objects = part(&bundle, name).objects.iter().filter(|object| object.late && object.inner);
+        objects.map(|object| object.id().name).collect::<Vec<_>>()
+    };
+    assert_eq!(late("search"), ["demo-karmada-search", "v1alpha1.search.karmada.io"]);
+    assert_eq!(late("aggregated-apiserver")[1], "v1alpha1.cluster.karmada.io");
+    assert_eq!(late("metrics-adapter").len(), 4);
+    assert_eq!(
+        object(&bundle, "search", "APIService")["spec"]["caBundle"],
+        "issued:demo-karmada-cert/ca.crt"
+    );
+}
+
+#[test]
+fn c5_each_part_has_its_own_name_and_objects() {
+    let bundle = with_everything();
+    let mut ids: Vec<_> =
+        bundle.parts.iter().flat_map(|part| &part.objects).map(|object| object.id()).collect();
+    ids.sort();
+    assert!(ids.windows(2).all(|pair| pair[0] != pair[1]));
+    assert!(bundle.parts.iter().all(|each| std::ptr::eq(each, part(&bundle, &each.name))));
+    assert!(part(&bundle, "search").objects.iter().all(|object| object.id().name.contains("search")));
+    assert_eq!(pod(&bundle, "search")["containers"][0]["command"][0], "/bin/karmada-search");
+}
+
+#[test]
+fn c9_zero_replicas_are_kept_and_warned_of() {
+    let bundle = with(json!({"karmadaSearch": {"replicas": 0}, "karmadaWebhook": {"replicas": 0}}));
+    assert_eq!(object(&bundle, "search", "Deployment")["spec"]["replicas"], 0);
+    assert!(part(&bundle, "search").objects.iter().all(|object| object.inner == object.late));
+    assert!(warns(&bundle, "karmadaSearch.replicas is 0") && warns(&bundle, "karmadaWebhook.replicas is 0"));
+
+    let stopped = with(json!({"karmadaAPIServer": {"replicas": 0}, "karmadaScheduler": {"replicas": 0}}));
+    assert_eq!(part(&stopped, "scheduler").absent, None);
+    for name in ["resources/crds", "webhook"] {
+        assert!(matches!(part(&stopped, name).absent, Some(Absence::Missing(_))), "{name}");
+    }
+}
+
+#[test]
+fn c11_every_workload_is_awaited_and_has_a_readiness_probe() {
+    let bundle = with_everything();
+    for name in workloads::all().map(|workload| workload.part) {
+        assert!(!part(&bundle, name).optional && !part(&bundle, name).unawaited);
+        assert!(pod(&bundle, name)["containers"][0]["readinessProbe"]["httpGet"]["port"].is_number());
+    }
+}
+
+#[test]
+fn hostile_values_stay_values() {
+    for text in
+        ["x\n---\nkind: Secret", "\"}], hostPID: true, a: [{\"", "{{ store }} {% raw %}", "*a #\u{85}"]
+    {
+        let sidecar = json!({"name": "kms", "image": "kms", "args": [text]});
+        let bundle = with(json!({
+            "etcd": {"local": {"volumeData": {"hostPath": {"path": text}}}},
+            "karmadaAPIServer": {
+                "extraArgs": {"v": text}, "annotations": {"a": text}, "serviceAnnotations": {"a": text},
+                "tolerations": [{"value": text}], "sidecarContainers": [sidecar],
+            },
+        }));
+        assert_eq!(part(&bundle, "apiserver").objects.len(), 2);
+        assert_eq!(flag(&bundle, "apiserver", "v"), [text]);
+        assert_eq!(pod(&bundle, "apiserver")["containers"][1], sidecar);
+        assert_eq!(pod(&bundle, "apiserver")["tolerations"][0]["value"], text);
+        assert_eq!(pod(&bundle, "etcd")["volumes"][1]["hostPath"]["path"], text);
+        for kind in ["Service", "Deployment"] {
+            assert_eq!(object(&bundle, "apiserver", kind)["metadata"]["annotations"], json!({"a": text}));
+        }
+    }
+}
+
+#[test]
+fn external_etcd_is_used_and_not_installed() {
+    let etcd = |namespace| {
+        let secret = json!({"name": "demo-karmada-etcd-cert", "namespace": namespace});
+        json!({"etcd": {"external": {"endpoints": ["https://a.example:2379", "b.example:2379"], "secretRef": secret}}})
+    };
+    let external = with(etcd("test"));
+    assert!(matches!(part(&external, "etcd").absent, Some(Absence::Unwanted(_))));
+    assert!(!format!("{:?}", part(&external, "certificates")).contains("etcd"));
+    for name in ["apiserver", "aggregated-apiserver"] {
+        assert_eq!(flag(&external, name, "etcd-servers"), ["https://a.example:2379,b.example:2379"]);
+        assert!(pod(&external, name)["volumes"].to_string().contains("demo-karmada-etcd-cert"));
+    }
+    let error = bundle("demo", "test", &json!({"components": etcd("other")}), &[]).unwrap_err();
+    assert!(error.ends_with("copy demo-karmada-etcd-cert to test"), "{error}");
+}
+
+#[test]
+fn gates_controllers_and_extra_arguments_become_flags() {
+    let bundle = built(json!({
+        "featureGates": {"A": true, "B": true},
+        "components": {
+            "etcd": {"local": {"replicas": 3}},
+            "karmadaAPIServer": {"featureGates": {"K": true}, "extraArgs": {"authorization-mode": "RBAC"}},
+            "karmadaScheduler": {"featureGates": {"B": false}},
+            "karmadaWebhook": {"extraArgs": {"feature-gates": "C=true"}},
+            "kubeControllerManager": {"controllers": ["*", "-job"]},
+        },
+    }));
+    let gates = |name| flag(&bundle, name, "feature-gates").concat();
+    assert_eq!(
+        ["controller-manager", "scheduler", "apiserver", "webhook", "kube-controller-manager"].map(gates),
+        ["A=true,B=true", "A=true,B=false", "K=true", "C=true", ""]
+    );
+    assert!(warns(&bundle, "karmadaWebhook.extraArgs.feature-gates replaces"));
+    assert_eq!(flag(&bundle, "apiserver", "authorization-mode"), ["RBAC"]);
+    assert_eq!(flag(&bundle, "kube-controller-manager", "controllers"), ["*,-job"]);
+    assert_eq!(flag(&bundle, "etcd", "initial-cluster")[0].matches("=https://").count(), 3);
+}
+
+#[test]
+fn images_and_crds_follow_the_registry_and_the_release() {
+    let spec = json!({
+        "privateRegistry": {"registry": "mirror.example:5000/"},
+        "components": {
+            "karmadaControllerManager": {"imageTag": "v1.17.2"},
+            "karmadaWebhook": {"imageRepository": "other.example/hook"},
+        },
+    });
+    assert!(crd_url(&spec).ends_with("/releases/download/v1.17.2/crds.tar.gz"));
+    let bundle = built(spec);
+    assert_eq!(
+        ["etcd", "scheduler", "webhook"].map(|name| &pod(&bundle, name)["containers"][0]["image"]),
+        [
+            "mirror.example:5000/etcd:3.6.8-0",
+            "mirror.example:5000/karmada-scheduler:v1.17.2",
+            "other.example/hook:v1.17.2"
+        ]
+    );
+    assert!(warns(&bundle, "karmadaWebhook.imageRepository"));
+    let tagged = |tag| crd_url(&json!({"components": {"karmadaControllerManager": {"imageTag": tag}}}));
+    assert!(tagged("latest").ends_with("/releases/latest/download/crds.tar.gz"));
+    assert_eq!(tagged("dev"), crd_url(&Value::Null));
+}
+
+#[test]
+fn the_other_fields_are_honoured_or_warned_of() {
+    let spec = json!({
+        "suspend": true,
+        "crdTarball": {
+            "crdDownloadPolicy": "Always",
+            "httpSource": {"url": "https://crds.example/c.tgz", "proxy": {"proxyURL": "http://proxy.example"}},
+        },
+        "hostCluster": {"apiEndpoint": "a.example", "secretRef": {"name": "host"}, "networking": {"dnsDomain": "k.example"}},
+        "customCertificate": {"apiServerCACert": {"name": "own"}, "leafCertValidityDays": 30},
+        "components": {"karmadaAPIServer": {
+            "certSANs": ["192.0.2.9"], "loadBalancerClass": "x", "podDisruptionBudgetConfig": {"minAvailable": "50%"},
+            "labels": {"team": "a", "app.kubernetes.io/name": "b"},
+            "resources": {"limits": {"cpu": 1}, "claims": [{"name": "gpu"}]},
+        }},
+    });
+    assert!(is_suspended(&spec) && always_downloads(&spec));
+    assert_eq!(crd_url(&spec), "https://crds.example/c.tgz");
+    assert_eq!(target_secret(&spec), Some((None, "host".into())));
+    let bundle = built(spec);
+    for field in ["apiEndpoint", "proxy", "loadBalancerClass", "claims", "app.kubernetes.io/name"] {
+        assert!(warns(&bundle, &format!(".{field} is not used")), "{field}");
+    }
+    let issue = part(&bundle, "certificates").issue.as_ref().unwrap();
+    assert_eq!((issue.days, &issue.authorities[0].from), (30, &Some(("test".into(), "own".into()))));
+    assert!(issue.leaves[1].names.contains(&"192.0.2.9".into()));
+    assert_eq!(issue.kubeconfigs[0].server, "https://demo-karmada-apiserver.test.svc.k.example:5443");
+    assert_eq!(object(&bundle, "apiserver", "PodDisruptionBudget")["spec"]["minAvailable"], "50%");
+    assert_eq!(pod(&bundle, "apiserver")["containers"][0]["resources"], json!({"limits": {"cpu": 1}}));
+    let labels = &object(&bundle, "apiserver", "Deployment")["spec"]["template"]["metadata"]["labels"];
+    assert_eq!([&labels["team"], &labels["app.kubernetes.io/name"]], ["a", "karmada-apiserver"]);
+}
+
+#[test]
+fn each_mistake_has_its_place() {
+    let external = json!({"endpoints": ["a:1"], "secretRef": {"name": "s"}});
+    for (key, settings, expected) in [
+        ("karmadaSerch", json!({}), ": unknown field; did you mean \"karmadaSearch\"?"),
+        ("karmadaSearch", json!(true), ": expected a map of fields"),
+        ("karmadaSearch", json!({"replicas": -1}), ".replicas: must be from 0"),
+        ("karmadaSearch", json!({"featureGates": {}}), ".featureGates: unknown field"),
+        ("karmadaSearch", json!({"imageTag": 1.5}), ".imageTag: expected text, found 1.5; put it in quotes"),
+        ("karmadaSearch", json!({"imageRepository": "a/b:1"}), ".imageRepository: \"a/b:1\" is not"),
+        ("karmadaSearch", json!({"extraArgs": {"--v": "4"}}), ".extraArgs.--v: this is not a flag's name"),
+        ("karmadaSearch", json!({"tolerations": [{"efect": "x"}]}), ".tolerations[0].efect: unknown field"),
+        (
+            "karmadaSearch",
+            json!({"affinity": {"nodeAffinity": 1}}),
+            ".affinity: a field in here has an invalid type",
+        ),
+        ("karmadaSearch", json!({"podDisruptionBudgetConfig": {}}), ".podDisruptionBudgetConfig: is empty"),
+        ("karmadaAPIServer", json!({"serviceType": "Ingress"}), ".serviceType: \"Ingress\" is not one of"),
+        ("karmadaAPIServer", json!({"certSANs": ["a b"]}), ".certSANs[0]: \"a b\" is not"),
+        (
+            "karmadaAPIServer",
+            json!({"extraVolumes": [{"name": "karmada-certs"}]}),
+            ".extraVolumes[0].name: the pod",
+        ),
+        ("etcd", json!({}), ": is empty; give local or external"),
+        ("etcd", json!({"local": {}, "external": external}), ".external: cannot be given with local"),
+        ("etcd", json!({"external": {"endpoints": ["a:1"]}}), ".external.secretRef: required"),
+        ("etcd", json!({"local": {"replicas": 0}}), ".local.replicas: the API server cannot run"),
+    ] {
+        let found = mistakes(&json!({"components": {key: settings}}));
+        assert!(
+            found.len() == 1 && found[0].starts_with(&format!("spec.components.{key}{expected}")),
+            "{found:?}"
+        );
+    }
+    assert_eq!(mistakes(&json!({"crdTarball": {"httpSource": {"url": "file:///etc/passwd"}}})).len(), 1);
+    let login = "https://me:hunter2@crds.example";
+    let found =
+        mistakes(&json!({"crdTarball": {"httpSource": {"url": login, "proxy": {"proxyURL": login}}}}));
+    assert!(found.len() == 2 && !format!("{found:?}").contains("hunter2"), "{found:?}");
+}
+
+#[test]
+fn a_name_must_leave_room_for_the_services() {
+    let (longest, too_long) = ("a".repeat(34), "a".repeat(35));
+    for (name, is_valid) in [(&*longest, true), (&too_long, false), ("1st", false), ("a.b", false)] {
+        let mut checker = Checker::default();
+        check_name(&mut checker, &Field::root(&name.into()));
+        assert_eq!(checker.mistakes.is_empty(), is_valid, "{name}");
+    }
+}
+
+fn packed(files: &[(&str, &str)]) -> Vec<u8> {
+    let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
+    for (path, text) in files {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(text.len() as u64);
+        archive.append_data(&mut header, path, text.as_bytes()).unwrap();
+    }
+    archive.into_inner().unwrap().finish().unwrap()
+}
+
+#[test]
+fn a_tarball_gives_its_bases_by_name() {
+    let mut generated = crd("b.example");
+    generated["status"] = json!({"conditions": []});
+    let tarball = packed(&[
+        ("crds/bases/one/b.yaml", &generated.to_string()),
+        ("crds/bases/two/._a.yaml", "\0\u{5}"),
+        ("crds/bases/two/a.yaml", &crd("a.example").to_string()),
+        ("crds/patches/webhook.yaml", "caBundle: {{caBundle}}"),
+        ("crds/kustomization.yaml", "resources: []"),
+    ]);
+    assert_eq!(crds(&tarball).unwrap(), ["a.example", "b.example"].map(crd));
+    for (tarball, expected) in [
+        (b"<html>".to_vec(), "cannot be read as a .tar.gz"),
+        (tarball[..tarball.len() / 2].to_vec(), "cannot be read as a .tar.gz"),
+        (packed(&[("README", "")]), "has no CRDs"),
+        (packed(&[("crds/bases/a.yaml", "a: 1\nb: [")]), "crds/bases/a.yaml:"),
+        (packed(&[("crds/bases/a.yaml", "[1]")]), "crds/bases/a.yaml:1: this is not"),
+        (packed(&[("large", &" ".repeat(33 << 20))]), "unpacks to more than"),
+    ] {
+        let error = crds(&tarball).unwrap_err();
+        assert!(error.contains(expected), "{error}");
+    }
+}
+
+/// A value of the schema's type, with every field that it has.
+fn filled(schema: &Value) -> Value {
+    match (schema["properties"].as_object(), schema["type"].as_str()) {
+        (Some(fields), _) => fields.iter().map(|(key, field)| (key.clone(), filled(field))).collect(),
+        (_, Some("object")) => json!({}),
+        (_, Some("array")) => json!([filled(&schema["items"])]),
+        (_, Some("integer")) => 1.into(),
+        (_, Some("boolean")) => true.into(),
+        _ => "a".into(),
+    }
+}
+
+#[test]
+fn every_field_of_the_operators_schema_is_known() {
+    let Some(text) = sample("crds/operator.karmada.io_karmadas.yaml") else { return };
+    let crd = yaml::documents(text.as_bytes()).unwrap().remove(0).value;
+    let mut found =
+        mistakes(&filled(&crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]));
+    found.retain(|mistake| ["unknown field", ", found "].iter().any(|text| mistake.contains(text)));
+    assert_eq!(found, [""; 0]);
+}

@@ -1,0 +1,304 @@
+//! Metal3's BareMetalHost. Every field is optional to the reader, so one odd host never hides the rest.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use crate::interop::sip;
+use crate::model::host::hardware::{Hardware, architecture};
+use crate::model::host::ssh::PIN_ANNOTATION;
+use crate::model::host::{
+    ADDRESS_ANNOTATION, Bmc, CAPI_CLUSTER_LABEL, CLUSTER_KIND, CLUSTER_LABEL, Consumer, Hold, Host,
+    Inspection, Machine, NamedAddress, REMOVED_ANNOTATION, ROLE_LABEL, SSH_ANNOTATION, STANDBY_LABEL,
+    SecretRef, VERSIONS_ANNOTATION,
+};
+use crate::model::ids::{HostId, Uid};
+use crate::model::plan::{Placement, Subject};
+use crate::model::program::{Program, Version};
+use crate::model::spec::Role;
+use crate::model::spec::selector::Labels;
+use crate::parse::object::{API_VERSION, text, uid};
+
+/// Carries an imported host's hardware, because a status cannot be created with its object.
+pub const INSPECTION_ANNOTATION: &str = "quorate.dev/hardware";
+const NODE_REUSE_LABEL: &str = "infrastructure.cluster.x-k8s.io/node-reuse";
+const CAPI_CONTROL_PLANE_LABEL: &str = "cluster.x-k8s.io/control-plane";
+const METAL3_FINALIZER: &str = "baremetalhost.metal3.io";
+const HOLDS: [(&str, Hold); 4] = [
+    ("baremetalhost.metal3.io/paused", Hold::Paused),
+    ("baremetalhost.metal3.io/detached", Hold::Detached),
+    ("capm3.metal3.io/unhealthy", Hold::Unhealthy),
+    ("capi.metal3.io/unhealthy", Hold::Unhealthy),
+];
+
+pub fn parse(object: &Value) -> Host {
+    let (metadata, spec, status) = (&object["metadata"], &object["spec"], &object["status"]);
+    let namespace = text(&metadata["namespace"]);
+    let annotations = &metadata["annotations"];
+    let or_own_namespace = |value: &Value| non_empty(value).unwrap_or_else(|| namespace.clone());
+
+    let labels: Labels = metadata["labels"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(key, value)| (key.clone(), text(value)))
+        .collect();
+    let hold = (!metadata["deletionTimestamp"].is_null())
+        .then_some(Hold::Deleting)
+        .or_else(|| HOLDS.iter().find(|(key, _)| annotations.get(key).is_some()).map(|(_, hold)| *hold))
+        .or_else(|| (status["operationalStatus"] == "detached").then_some(Hold::Detached))
+        .or_else(|| labels.contains_key(NODE_REUSE_LABEL).then_some(Hold::Reserved));
+    let network_data = match non_empty(&spec["networkData"]["name"]) {
+        Some(name) => {
+            Some(SecretRef { namespace: or_own_namespace(&spec["networkData"]["namespace"]), name })
+        }
+        None => non_empty(&spec["preprovisioningNetworkDataName"])
+            .map(|name| SecretRef { namespace: namespace.clone(), name }),
+    };
+    let Inspection { mut hardware, nic_addresses } =
+        match (&status["hardware"], annotations[INSPECTION_ANNOTATION].as_str()) {
+            (Value::Null, Some(carried)) => inspection(&serde_json::from_str(carried).unwrap_or_default()),
+            (found, _) => inspection(found),
+        };
+    hardware.architecture =
+        hardware.architecture.or_else(|| Some(architecture(&non_empty(&spec["architecture"])?).to_owned()));
+    let (consumer, state) = (&spec["consumerRef"], text(&status["provisioning"]["state"]));
+
+    Host {
+        uid: uid(object),
+        externally_provisioned: spec["externallyProvisioned"] == true,
+        error: non_empty(&status["errorMessage"])
+            .or_else(|| non_empty(&status["errorType"]))
+            .or_else(|| (status["operationalStatus"] == "error").then(|| "no details given".to_owned())),
+        consumer: consumer.is_object().then(|| Consumer {
+            kind: text(&consumer["kind"]),
+            namespace: or_own_namespace(&consumer["namespace"]),
+            name: text(&consumer["name"]),
+            uid: Uid(text(&consumer["uid"])),
+        }),
+        hold,
+        address_annotation: non_empty(&annotations[ADDRESS_ANNOTATION]),
+        ssh: non_empty(&annotations[SSH_ANNOTATION]).map(|login| without_password(&login)),
+        ssh_pin: non_empty(&annotations[PIN_ANNOTATION]),
+        removed_from: non_empty(&annotations[REMOVED_ANNOTATION]).map(Uid),
+        versions: annotations[VERSIONS_ANNOTATION]
+            .as_str()
+            .and_then(|text| serde_json::from_str(text).ok())
+            .unwrap_or_default(),
+        network_data,
+        bmc: non_empty(&spec["bmc"]["address"]).map(|address| Bmc {
+            address: without_login(&address),
+            credentials: text(&spec["bmc"]["credentialsName"]),
+        }),
+        nic_addresses,
+        hardware,
+        sip: sip::claim(&labels),
+        has_image: non_empty(&spec["image"]["url"]).is_some()
+            || non_empty(&spec["customDeploy"]["method"]).is_some(),
+        skips_cleaning: spec["automatedCleaningMode"] == "disabled",
+        user_data: non_empty(&spec["userData"]["name"]),
+        powered: match state.as_str() {
+            // Metal3 has not reached a BMC in these states, so its "off" is only a default.
+            "" | "unmanaged" | "registering" => None,
+            _ if status["errorType"] == "power management error" => Some(false),
+            _ => status["poweredOn"].as_bool().filter(|_| !super::power::has_lost_bmc(status)),
+        },
+        managed: !state.is_empty()
+            || metadata["finalizers"].as_array().is_some_and(|all| all.contains(&METAL3_FINALIZER.into())),
+        state,
+        labels,
+        id: HostId::new(namespace, text(&metadata["name"])),
+    }
+}
+
+pub fn machine(object: &Value) -> Machine {
+    let labels = &object["metadata"]["labels"];
+    // Only the key counts: its value is usually empty.
+    let role = if labels.get(CAPI_CONTROL_PLANE_LABEL).is_some() { Role::ControlPlane } else { Role::Worker };
+    Machine { cluster: non_empty(&labels[CAPI_CLUSTER_LABEL]), role }
+}
+
+/// The object as YAML lines that are fit for a screen.
+pub fn for_display(mut object: Value) -> Vec<String> {
+    if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
+        metadata.remove("managedFields");
+    }
+    redact("", &mut object);
+    serde_saphyr::to_string(&object).unwrap_or_default().lines().map(str::to_owned).collect()
+}
+
+/// URLs may carry a login or a signature, and some annotations carry a copy of the whole object.
+fn redact(key: &str, value: &mut Value) {
+    match value {
+        Value::Object(fields) => fields.iter_mut().for_each(|(key, value)| redact(key, value)),
+        Value::Array(items) => items.iter_mut().for_each(|item| redact(key, item)),
+        Value::String(text)
+            if key.ends_with("last-applied-configuration") || key == "baremetalhost.metal3.io/status" =>
+        {
+            *text = "(left out)".into()
+        }
+        Value::String(text) if key == SSH_ANNOTATION => *text = without_password(text),
+        Value::String(text) if key == "address" || text.contains("://") => {
+            *text = without_login(text);
+            if let Some((url, _)) = text.split_once('?') {
+                *text = format!("{url}?(left out)");
+            }
+        }
+        _ => {}
+    }
+}
+
+pub fn hardware_data(object: &Value) -> Inspection {
+    inspection(&object["spec"]["hardware"])
+}
+
+fn inspection(found: &Value) -> Inspection {
+    let each = |list: &str| found[list].as_array().into_iter().flatten();
+    let amount = |value: &Value| value.as_u64().filter(|amount| *amount > 0);
+    let nic = |nic: &Value| {
+        Some(NamedAddress { name: text(&nic["name"]), address: nic["ip"].as_str()?.parse().ok()? })
+    };
+    let hardware = Hardware {
+        cpus: amount(&found["cpu"]["count"]),
+        memory: amount(&found["ramMebibytes"]).map(|mebibytes| mebibytes.saturating_mul(1 << 20)),
+        disk: each("storage").filter_map(|disk| amount(&disk["sizeBytes"])).max(),
+        architecture: non_empty(&found["cpu"]["arch"]).map(|name| architecture(&name).to_owned()),
+    };
+    Inspection { hardware, nic_addresses: each("nics").filter_map(nic).collect() }
+}
+
+/// What [`inspection`] would read back as this host's.
+pub fn inspection_json(host: &Host) -> Value {
+    let Hardware { cpus, memory, disk, architecture } = &host.hardware;
+    let nics: Vec<Value> =
+        host.nic_addresses.iter().map(|nic| json!({"name": nic.name, "ip": nic.address})).collect();
+    json!({"cpu": {"count": cpus, "arch": architecture}, "ramMebibytes": memory.map(|bytes| bytes >> 20), "storage": [{"sizeBytes": disk}], "nics": nics})
+}
+
+/// The merge patch that claims a host, or changes its place. It names only the claim: a host written whole
+/// from a partial model would lose its `image`, and Metal3 would wipe it.
+pub fn claim_patch(subject: &Subject, placement: &Placement) -> Value {
+    role_patch(subject, placement.role, placement.standby)
+}
+
+pub fn role_patch(subject: &Subject, role: Role, standby: bool) -> Value {
+    let cluster = &subject.cluster;
+    if subject.sip.is_some() {
+        return json!({"metadata": {"labels": sip::labels(Some((cluster, role)))}});
+    }
+    json!({
+        "metadata": {"labels": {
+            CLUSTER_LABEL: cluster.name,
+            ROLE_LABEL: role.label(),
+            STANDBY_LABEL: standby.then_some("true"),
+        }},
+        "spec": {"consumerRef": {
+            "apiVersion": API_VERSION,
+            "kind": CLUSTER_KIND,
+            "namespace": cluster.namespace,
+            "name": cluster.name,
+            "uid": subject.uid,
+        }},
+    })
+}
+
+/// A host that was not reset keeps its pin, so that it can be once it is back.
+pub fn release_patch(subject: &Subject, host: &Host) -> Value {
+    if subject.sip.is_some() {
+        return json!({"metadata": {"labels": sip::labels(None)}});
+    }
+    json!({
+        "metadata": {
+            "labels": {CLUSTER_LABEL: null, ROLE_LABEL: null, STANDBY_LABEL: null},
+            "annotations": {
+                PIN_ANNOTATION: host.ssh_pin.as_ref().filter(|_| host.removed_from.is_some()),
+                VERSIONS_ANNOTATION: null,
+            },
+        },
+        "spec": {"consumerRef": null},
+    })
+}
+
+/// With none, it takes the annotation away.
+pub fn versions_patch(versions: &BTreeMap<Program, Version>) -> Value {
+    let text = (!versions.is_empty()).then(|| json!(versions).to_string());
+    json!({"metadata": {"annotations": {VERSIONS_ANNOTATION: text}}})
+}
+
+pub fn removed_patch(cluster: &Uid) -> Value {
+    json!({"metadata": {"annotations": {REMOVED_ANNOTATION: cluster}}})
+}
+
+pub fn freed_patch() -> Value {
+    json!({"metadata": {"annotations": {REMOVED_ANNOTATION: null, PIN_ANNOTATION: null}}})
+}
+
+fn non_empty(value: &Value) -> Option<String> {
+    value.as_str().filter(|text| !text.is_empty()).map(str::to_owned)
+}
+
+/// What it gives is no more a valid login than what it got.
+fn without_password(login: &str) -> String {
+    let parts = login.trim_start_matches("ssh://").rsplit_once('@');
+    match parts.and_then(|(user, place)| Some((user.split_once(':')?.0, place))) {
+        Some((user, place)) => format!("{user}:(left out)@{place}"),
+        None => login.to_owned(),
+    }
+}
+
+fn without_login(address: &str) -> String {
+    match (address.rsplit_once('@'), address.split_once("://")) {
+        (Some((_, host)), Some((scheme, _))) if !scheme.contains('@') => format!("{scheme}://{host}"),
+        (Some((_, host)), _) => host.to_owned(),
+        (None, _) => address.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_password_in_an_ssh_destination_is_never_kept() {
+        let ssh = |login: &str| {
+            parse(&serde_json::json!({"metadata": {"annotations": {SSH_ANNOTATION: login}}})).ssh.unwrap()
+        };
+        assert_eq!(ssh("ssh://root:p@ss@a:22"), "root:(left out)@a:22");
+        assert_eq!(ssh("ssh://root@a:22"), "ssh://root@a:22");
+    }
+
+    #[test]
+    fn wrong_types_anywhere_still_give_a_host() {
+        let host = parse(
+            &json!({"metadata": {"name": "h", "labels": 3}, "spec": [], "status": {"hardware": {"nics": [7]}}}),
+        );
+        assert_eq!((host.id.name.as_str(), host.state_word()), ("h", "unregistered"));
+        assert!(host.nic_addresses.is_empty() && host.consumer.is_none());
+    }
+
+    #[test]
+    fn an_annotation_holds_a_host_whatever_its_value() {
+        let host = parse(&json!({"metadata": {"annotations": {"baremetalhost.metal3.io/paused": ""}}}));
+        assert_eq!(host.hold, Some(Hold::Paused));
+    }
+
+    #[test]
+    fn the_yaml_on_screen_has_no_password() {
+        let spec = json!({"bmc": {"address": "root:hunter2@192.0.2.7"}, "image": {"url": "https://u:hunter2@images/os?sig=hunter2"}});
+        let annotations = json!({"kubectl.kubernetes.io/last-applied-configuration": spec.to_string()});
+        let text = for_display(json!({"metadata": {"annotations": annotations}, "spec": spec})).join("\n");
+        assert!(
+            !text.contains("hunter2") && text.contains("192.0.2.7") && text.contains("https://images/os"),
+            "{text}"
+        );
+    }
+
+    #[test]
+    fn a_password_in_the_bmc_url_is_dropped() {
+        for (given, kept) in
+            [("ipmi://root:p@ss@192.0.2.7", "ipmi://192.0.2.7"), ("root:pass@192.0.2.7", "192.0.2.7")]
+        {
+            assert_eq!(parse(&json!({"spec": {"bmc": {"address": given}}})).bmc.unwrap().address, kept);
+        }
+    }
+}

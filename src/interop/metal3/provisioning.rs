@@ -1,0 +1,82 @@
+//! What Metal3 is told, to install an operating system or to take a host back, and what that does to its disks.
+
+use serde_json::{Value, json};
+
+use crate::model::host::ssh::{PIN_ANNOTATION, Reach};
+use crate::model::host::user_data_name;
+use crate::model::ids::HostId;
+use crate::model::plan::build::Teardown;
+use crate::model::spec::setup::OsImage;
+
+/// The private and the public half of a host key, in OpenSSH's formats.
+pub struct HostKeyPair<'a> {
+    pub private: &'a str,
+    pub public: &'a str,
+}
+
+/// For cloud-init. It brings its own host key, so that even the first connection is checked.
+pub fn user_data(host: &HostId, user: &str, authorized_keys: &[String], key: &HostKeyPair) -> String {
+    let mut account = json!({"name": user, "ssh_authorized_keys": authorized_keys});
+    if user != "root" {
+        account["sudo"] = "ALL=(ALL) NOPASSWD:ALL".into();
+    }
+    let config = json!({
+        "hostname": host.name,
+        "disable_root": user != "root",
+        "ssh_pwauth": false,
+        "ssh_keys": {"ed25519_private": key.private, "ed25519_public": key.public},
+        "users": [account],
+    });
+    format!("#cloud-config\n{config:#}\n")
+}
+
+pub fn pin_patch(reach: &Reach) -> Value {
+    json!({"metadata": {"annotations": {PIN_ANNOTATION: json!(reach).to_string()}}})
+}
+
+pub fn provision_patch(host: &HostId, image: &OsImage, reach: &Reach) -> Value {
+    let mut patch = pin_patch(reach);
+    let user_data = json!({"name": user_data_name(host), "namespace": host.namespace});
+    patch["spec"] = json!({"image": image, "userData": user_data, "online": true});
+    patch
+}
+
+pub fn deprovision_patch() -> Value {
+    json!({"spec": {"image": null, "userData": null, "online": false}})
+}
+
+/// Metal3 overwrites no data when it cleans: its Ironic is set up to clear only the disks' metadata.
+pub fn loss(host: &HostId, teardown: Option<&Teardown>) -> String {
+    let name = &host.name;
+    match teardown.filter(|teardown| teardown.deprovisions) {
+        None => format!("✗ Metal3 overwrites the system disk of {name}"),
+        Some(teardown) if teardown.skips_cleaning => format!(
+            "✗ Metal3 takes {name} back, for another system to overwrite. Its cleaning is disabled, so all stays on its disks until then"
+        ),
+        Some(_) => format!(
+            "✗ Metal3 clears the partition tables of every disk of {name}. All on them is lost, set-aside data too, but is not overwritten"
+        ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::interop::metal3::host;
+
+    #[test]
+    fn a_plan_says_what_each_cleaning_mode_does_and_calls_nothing_erased() {
+        for (mode, words) in [
+            (json!(null), "clears the partition tables"),
+            (json!("metadata"), "clears the partition tables"),
+            (json!("disabled"), "all stays on its disks"),
+        ] {
+            let host =
+                host::parse(&json!({"metadata": {"name": "a"}, "spec": {"automatedCleaningMode": mode}}));
+            let teardown =
+                Teardown { deprovisions: true, skips_cleaning: host.skips_cleaning, ..Teardown::default() };
+            let said = loss(&host.id, Some(&teardown));
+            assert!(said.contains(words) && !said.contains("erase"), "{said}");
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! The Secrets that hosts name, from an API or from a file.
+
+use serde_json::Value;
+
+use super::network_data;
+use crate::model::host::{Host, HostSecrets, Lookup, NamedAddress, SecretRef};
+use crate::model::ids::is_object_name;
+use crate::parse::object::entry;
+
+/// A Secret read both ways, since only the host that names it knows which it is. The password is not kept.
+#[derive(Clone, Debug)]
+pub struct Reading {
+    pub network: Lookup<Vec<NamedAddress>>,
+    pub login: Lookup<()>,
+}
+
+impl Reading {
+    pub const MISSING: Self = Self { network: Lookup::Missing, login: Lookup::Missing };
+
+    pub fn of(secret: &Value) -> Self {
+        let network = match entry(secret, "networkData").or_else(|| entry(secret, "value")) {
+            Some(bytes) => network_data::addresses(&bytes).map_or_else(Lookup::Broken, Lookup::Found),
+            None => Lookup::Broken("has no networkData key".into()),
+        };
+        let lacks = |key: &&str| entry(secret, key).is_none_or(|bytes| bytes.trim_ascii().is_empty());
+        let login = ["username", "password"]
+            .into_iter()
+            .find(lacks)
+            .map_or(Lookup::Found(()), |key| Lookup::Broken(format!("has no {key}")));
+        Self { network, login }
+    }
+
+    pub fn unknown(why: &str) -> Self {
+        Self { network: Lookup::Unknown(why.to_owned()), login: Lookup::Unknown(why.to_owned()) }
+    }
+}
+
+/// The Secrets that may be read for a host: its network data, and its BMC login.
+///
+/// Metal3 refuses references into other namespaces, and following one would read a stranger's Secret.
+pub fn named_by(host: &Host) -> [Option<SecretRef>; 2] {
+    let login = host
+        .bmc
+        .as_ref()
+        .map(|bmc| SecretRef { namespace: host.id.namespace.clone(), name: bmc.credentials.clone() });
+    [host.network_data.clone(), login].map(|secret| {
+        secret.filter(|secret| secret.namespace == host.id.namespace && is_object_name(&secret.name))
+    })
+}
+
+/// `network` and `login` give the reading of a Secret that the host names for that purpose.
+pub fn for_host(
+    host: &Host,
+    network: impl Fn(&SecretRef) -> Reading,
+    login: impl Fn(&SecretRef) -> Reading,
+) -> HostSecrets {
+    const FORBIDDEN: &str = "is not a valid name in the host's own namespace";
+    let [network_secret, login_secret] = named_by(host);
+    HostSecrets {
+        network: host.network_data.as_ref().map(|_| {
+            network_secret.map_or(Lookup::Broken(FORBIDDEN.into()), |secret| network(&secret).network)
+        }),
+        bmc_login: host
+            .bmc
+            .as_ref()
+            .map(|_| login_secret.map_or(Lookup::Broken(FORBIDDEN.into()), |secret| login(&secret).login)),
+    }
+}

@@ -1,0 +1,189 @@
+//! From the components of a spec to parts.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::SignedDuration;
+use serde_json::{Value, json};
+
+use super::kinds::{self, Class};
+use super::template::Templates;
+use super::{overrides, reading};
+use crate::model::components::part::{Absence, AuthorityWish, Bundle, ISSUED, Issue, LeafWish, Object, Part};
+use crate::model::components::spec::{
+    Builtin, ComponentSpec, Payload, Placed, flatten, is_within, parent_of, resolve,
+};
+use crate::model::components::work::{Addons, OldDnsPort};
+use crate::model::ids::Digest;
+use crate::parse::checker::Mistake;
+
+const BUILT_IN: Templates = Templates(&[
+    ("kubelet-bootstrap", include_str!("../../assets/cluster/kubelet-bootstrap.yaml")),
+    ("dns", include_str!("../../assets/cluster/dns.yaml")),
+]);
+const LEAF_DAYS: u32 = 365;
+pub const NO_KUBELETS: &str = "the lab has no kubelets";
+
+/// The components, and after them the built-in ones that they do not name.
+pub fn with_addons(components: &[ComponentSpec]) -> Vec<ComponentSpec> {
+    let is_listed = |builtin: &Builtin| {
+        flatten(components)
+            .iter()
+            .any(|placed| placed.path == builtin.name() || placed.spec.builtin == Some(*builtin))
+    };
+    let implied = Builtin::ALL.into_iter().filter(|builtin| !is_listed(builtin));
+    let implied =
+        implied.map(|builtin| ComponentSpec { name: builtin.name().into(), ..ComponentSpec::default() });
+    components.iter().cloned().chain(implied).collect()
+}
+
+/// Its parent, and each that it depends on with all that one's children.
+pub fn needs(placed: &Placed, all: &[Placed]) -> Vec<String> {
+    let paths: BTreeSet<&str> = all.iter().map(|other| other.path.as_str()).collect();
+    let mut seen = BTreeSet::new();
+    let named = placed
+        .spec
+        .depends_on
+        .iter()
+        .filter_map(|name| resolve(name, &placed.path, |path| paths.contains(path)));
+    let whole = named.filter(|path| seen.insert(path.clone())).flat_map(|path| {
+        // A child has its parents' own objects to wait for, and not itself.
+        let is_above = path != placed.path && is_within(&placed.path, &path);
+        let within = all
+            .iter()
+            .filter(move |other| other.path == path || (!is_above && is_within(&other.path, &path)));
+        within.map(|other| other.path.clone())
+    });
+    parent_of(&placed.path).map(str::to_owned).into_iter().chain(whole).collect()
+}
+
+/// What the built-in templates are given.
+fn values(addons: &Addons, spec: &ComponentSpec) -> Value {
+    // A lone pod could never be evicted, nor the second while the first has no node to go to.
+    let can_spare_one = addons.has_third_node && spec.replicas.is_none_or(|replicas| replicas > 1);
+    json!({
+        "dnsAddress": addons.dns_address,
+        "dnsReplicas": addons.dns_replicas,
+        "dnsImage": addons.dns_image,
+        "dnsMinAvailable": u8::from(can_spare_one),
+        "hasBudget": !addons.has_other_dns_budget,
+        "hasOldPort": addons.old_dns_port.is_some(),
+    })
+}
+
+/// `payloads` must hold every one that the components name.
+pub fn bundle(
+    components: &[ComponentSpec],
+    payloads: &BTreeMap<Digest, Payload>,
+    addons: Option<&Addons>,
+) -> Result<Bundle, Mistake> {
+    let components = if addons.is_some() { with_addons(components) } else { components.to_vec() };
+    let all = flatten(&components);
+    let parts = all.iter().map(|placed| {
+        let wrong = |(field, message): (&str, String)| Mistake {
+            field: format!("{}.{field}", placed.field),
+            message,
+        };
+        let spec = placed.spec;
+        let has_no_source = spec.objects.is_empty() && spec.rendered.is_none() && spec.missing.is_none();
+        let builtin = spec
+            .builtin
+            .or(Builtin::named(&placed.path).filter(|_| has_no_source && spec.children.is_empty()));
+        let mut part = Part {
+            name: placed.path.clone(),
+            after: needs(placed, &all),
+            optional: placed.optional,
+            own_templates: builtin.is_some(),
+            unawaited: !spec
+                .wait
+                .unwrap_or(builtin.is_none() || addons.is_some_and(|addons| addons.has_pod_network)),
+            timeout_seconds: spec
+                .timeout
+                .as_ref()
+                .and_then(|text| text.parse::<SignedDuration>().ok()?.as_secs().try_into().ok()),
+            namespace: if builtin.is_some() { "kube-system" } else { placed.namespace }.to_owned(),
+            ..Part::default()
+        };
+        part.absent = match (&placed.disabled, &spec.missing) {
+            (Some(path), _) if *path == placed.path => Some(Absence::Unwanted("it is disabled".into())),
+            (Some(path), _) => Some(Absence::Unwanted(format!("{path} is disabled"))),
+            (_, Some(why)) => Some(Absence::Missing(why.clone())),
+            _ if builtin.is_some() && addons.is_none() => Some(Absence::Missing(NO_KUBELETS.into())),
+            _ => None,
+        };
+        if part.absent.is_some() {
+            return Ok(part);
+        }
+        let values = match (builtin, &spec.rendered) {
+            (Some(builtin), _) => BUILT_IN
+                .render(builtin.name(), &json!(addons.map(|addons| values(addons, spec))))
+                .map_err(|why| wrong(("builtin", why)))?,
+            (_, Some(rendered)) => {
+                let lost =
+                    || wrong(("rendered", "its objects are not stored; apply the file again with -f".into()));
+                payloads.get(&rendered.sha256).ok_or_else(lost)?.objects.clone()
+            }
+            _ => spec.objects.clone(),
+        };
+        for value in &values {
+            reading::identify(value).map_err(|(field, why)| wrong(("objects", format!("{field}: {why}"))))?;
+            part.objects.push(reading::tidy(value).into());
+        }
+        overrides::apply(spec, &mut part.objects).map_err(wrong)?;
+        if builtin == Some(Builtin::Dns)
+            && addons.and_then(|addons| addons.old_dns_port) == Some(OldDnsPort::InUse)
+        {
+            part.unawaited = false;
+            part.objects.iter_mut().for_each(|object| object.late = object.value["kind"] == "Service");
+        }
+        certify(placed, &mut part);
+        Ok(part)
+    });
+    Ok(Bundle { parts: parts.collect::<Result<_, _>>()?, ..Bundle::default() })
+}
+
+/// Adds the serving certificates' Secrets, and has whatever calls their Services trust them.
+fn certify(placed: &Placed, part: &mut Part) {
+    let (namespace, store) = (placed.namespace, format!("{}.quorate-ca", placed.path.replace('/', ".")));
+    let issued = |entry: &str| format!("{ISSUED}{store}/{entry}");
+    let mut leaves = Vec::new();
+    for serving in &placed.spec.certificates {
+        let (service, leaf) = (&serving.service, format!("tls.{}", serving.secret));
+        let host = format!("{service}.{namespace}.svc");
+        for object in &mut part.objects {
+            for pointer in kinds::clients(&object.value) {
+                let is_ours = |client: &&mut Value| {
+                    client["service"]["name"] == *service && client["service"]["namespace"] == namespace
+                };
+                let Some(Value::Object(client)) = object.value.pointer_mut(&pointer).filter(is_ours) else {
+                    continue;
+                };
+                client.insert("caBundle".into(), issued("ca.crt").into());
+                client.remove("insecureSkipTLSVerify");
+                object.late = kinds::class(&object.id()) == Class::Registration;
+            }
+        }
+        part.objects.push(Object::from(json!({
+            "apiVersion": "v1", "kind": "Secret", "type": "kubernetes.io/tls",
+            "metadata": {"name": serving.secret, "namespace": namespace},
+            "data": {"ca.crt": issued("ca.crt"), "tls.crt": issued(&format!("{leaf}.crt")), "tls.key": issued(&format!("{leaf}.key"))},
+        })));
+        let names =
+            vec![service.clone(), format!("{service}.{namespace}"), format!("{host}.cluster.local"), host];
+        leaves.push(LeafWish {
+            name: leaf,
+            signer: "ca".into(),
+            user: service.clone(),
+            names,
+            ..LeafWish::default()
+        });
+    }
+    let authorities =
+        vec![AuthorityWish { name: "ca".into(), common_name: placed.spec.name.clone(), from: None }];
+    part.issue = (!leaves.is_empty()).then(|| Issue {
+        store,
+        authorities,
+        leaves,
+        days: LEAF_DAYS,
+        ..Issue::default()
+    });
+}

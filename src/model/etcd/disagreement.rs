@@ -1,0 +1,61 @@
+//! Membership has three witnesses: the founding decision, the volumes and etcd. This is where they differ.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::host::machine::Volume;
+use crate::model::ids::HostId;
+
+/// Each host's data directory, or why it could not be read.
+pub type Volumes = BTreeMap<HostId, Result<Volume, String>>;
+
+/// A data directory, set against the founding decision.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum VolumeState {
+    Present,
+    /// Empty, as it should be before etcd first starts.
+    New,
+    Wiped,
+    /// It holds something other than this member's data.
+    Foreign,
+    Unknown,
+}
+
+impl fmt::Display for VolumeState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Disagreement {
+    pub kind: Dispute,
+    pub member: String,
+    pub detail: String,
+    pub remedy: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Dispute {
+    /// The hosts have members or an incarnation that the stored state does not know of.
+    OutOfDate,
+    TwoClusterIds,
+    WipedHost,
+    ForeignVolume,
+    VolumeWithoutMember,
+    MemberWithoutVolume,
+    MemberRemoved,
+    NeverStarted,
+    /// An endpoint that does not answer, and that no member calls its own.
+    SilentEndpoint,
+}
+
+impl Dispute {
+    pub fn over(self, member: &str, detail: String, remedy: impl Into<String>) -> Disagreement {
+        Disagreement { kind: self, member: member.to_owned(), detail, remedy: remedy.into() }
+    }
+}

@@ -1,0 +1,135 @@
+//! A host's power: what is known of it, and the part of a plan that changes it.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::ids::{ClusterId, Digest, HostId, Uid};
+
+/// Sets a free host's plans and lease apart from those of a cluster of the same name.
+const QUEUE_SUFFIX: &str = ".host";
+/// The name of a queue must fit a label.
+const LONGEST_QUEUE: usize = 63;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Power {
+    On,
+    Off,
+    /// On its way from one to the other.
+    Changing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum PowerAction {
+    #[serde(rename = "power-on")]
+    On,
+    #[serde(rename = "power-off")]
+    Off,
+    #[serde(rename = "reboot")]
+    Reboot,
+}
+
+/// How a host's power is reached.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase", tag = "via")]
+pub enum Route {
+    Lab,
+    Metal3,
+    /// The address is pinned, so that an approval cannot be turned on another machine.
+    Bmc {
+        address: String,
+    },
+}
+
+/// What a BareMetalHost says about power, beyond what the slim host keeps.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PowerSettings {
+    pub online: bool,
+    /// What Metal3 last saw. `None` while it cannot talk to the BMC, or has yet to.
+    pub powered_on: Option<bool>,
+    /// Whether Quorate's own reboot annotation keeps it off.
+    pub rebooting: bool,
+    /// Other people's annotations that keep it off, or are about to reboot it.
+    pub held_off_by: Vec<String>,
+    pub never_off: bool,
+    pub skips_verification: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PowerRequest {
+    pub host: HostId,
+    pub action: PowerAction,
+    /// Cut the power at once, without asking the OS to shut down.
+    pub hard: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PowerWork {
+    #[serde(flatten)]
+    pub request: PowerRequest,
+    pub host_uid: Uid,
+    /// Whoever has claimed the host, in words.
+    pub holder: Option<String>,
+    /// `None` in a plan that is blocked for want of one.
+    pub route: Option<Route>,
+    /// How many voters the host is one of, if the plan stops one.
+    pub voters: Option<usize>,
+    /// Whether it may cost a cluster its quorum.
+    pub disruptive: bool,
+    /// False in a plan that is blocked, or has nothing to do.
+    pub needed: bool,
+}
+
+impl PowerAction {
+    pub fn stops(self) -> bool {
+        self != Self::On
+    }
+
+    pub fn starts(self) -> bool {
+        self != Self::Off
+    }
+
+    /// As an intent, and so in a plan's name.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::On => "power-on",
+            Self::Off => "power-off",
+            Self::Reboot => "reboot",
+        }
+    }
+}
+
+impl PowerSettings {
+    /// Whether Metal3 has been asked to take the host down, whether or not it has done so yet.
+    pub fn is_wanted_off(&self) -> bool {
+        !self.online || self.rebooting || !self.held_off_by.is_empty()
+    }
+}
+
+impl fmt::Display for Power {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+impl fmt::Display for Route {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Lab => f.write_str("the lab"),
+            Self::Metal3 => f.write_str("Metal3"),
+            Self::Bmc { address } => write!(f, "the BMC at {address}"),
+        }
+    }
+}
+
+/// The name under which the plans of a host that no Quorate cluster holds queue.
+pub fn queue_of(host: &HostId) -> ClusterId {
+    let name = if host.name.len() + QUEUE_SUFFIX.len() <= LONGEST_QUEUE {
+        host.name.clone()
+    } else {
+        Digest::of(host.name.as_bytes()).short()
+    };
+    ClusterId::new(&host.namespace, name + QUEUE_SUFFIX)
+}

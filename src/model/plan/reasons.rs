@@ -1,0 +1,247 @@
+//! Why a host was or was not picked, what stops a plan, and what the loss of a domain would do.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::model::ids::HostId;
+use crate::model::spec::Role;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct PassedOver {
+    pub host: HostId,
+    pub role: Role,
+    #[serde(flatten)]
+    pub why: Unfit,
+}
+
+/// A reason, and the same in words.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Unfit {
+    pub reason: Reason,
+    pub detail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Reason {
+    Held,
+    BestFit,
+    Released,
+    Pinned,
+    SelectorMismatch,
+    Excluded,
+    Hardware,
+    Silent,
+    Claimed,
+    Deleting,
+    Paused,
+    Detached,
+    Unhealthy,
+    Removed,
+    Preflight,
+    HostError,
+    WrongState,
+    NoDomain,
+    Unverified,
+    NetworkData,
+    BmcCredentials,
+    NoAddress,
+    AmbiguousAddress,
+    SharedAddress,
+    DomainFull,
+    NotNeeded,
+}
+
+impl Reason {
+    /// Whether the host is simply not of the kind that the role asks for.
+    pub fn is_mismatch(self) -> bool {
+        matches!(self, Self::SelectorMismatch | Self::Pinned | Self::Excluded | Self::Hardware)
+    }
+
+    /// The standing of a host that was passed over for this reason.
+    pub fn standing(self) -> Standing {
+        if self.is_mismatch() || matches!(self, Self::Claimed | Self::DomainFull | Self::NotNeeded) {
+            Standing::NotSelected
+        } else {
+            Standing::UnableToSchedule
+        }
+    }
+
+    pub fn because(self, detail: impl Into<String>) -> Unfit {
+        Unfit { reason: self, detail: detail.into() }
+    }
+}
+
+/// For each host, the reason worth telling: that of a role it was meant for, if there is one.
+pub fn telling_reasons(passed_over: &[PassedOver]) -> impl Iterator<Item = &PassedOver> {
+    passed_over.chunk_by(|a, b| a.host == b.host).filter_map(|roles| {
+        roles.iter().min_by_key(|entry| {
+            (entry.why.reason == Reason::SelectorMismatch, entry.why.reason.is_mismatch())
+        })
+    })
+}
+
+/// Something that keeps a plan from running.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Blocker {
+    pub reason: Obstacle,
+    pub detail: String,
+    pub remedy: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Obstacle {
+    TooFewHosts,
+    TooFewLiveHosts,
+    TooManyHosts,
+    PinnedHostUnusable,
+    WouldRemove,
+    NotBuildable,
+    DomainOverfull,
+    HeldHostUnusable,
+    ClusterDeleting,
+    NoHostDriver,
+    HostUnreachable,
+    HostKeyChanged,
+    NoSudo,
+    UnsupportedHost,
+    MissingPackages,
+    ClockSkew,
+    DiskFull,
+    Duplicate,
+    WrongAddress,
+    NoEndpoint,
+    LayoutChange,
+    ForeignData,
+    PortTaken,
+    RecordDamaged,
+    ServiceFailing,
+    MemberWiped,
+    MembershipChange,
+    VersionChange,
+    UnknownFlag,
+    FixedFlag,
+    BadFlag,
+    BadRange,
+    BadName,
+    OutOfDate,
+    EarlierCluster,
+    SecretsLost,
+    BackupSettings,
+    BadLogSet,
+    BadDecision,
+    NoBmc,
+    PowerUnknown,
+    PowerLocked,
+    WouldProvision,
+    QuorumAtRisk,
+    QuorumUnknown,
+    NoQuorum,
+    HasQuorum,
+    NoSurvivor,
+    BadBackup,
+    NotReplaceable,
+    Alarm,
+    ForeignObject,
+    UnknownKind,
+    InvalidObject,
+    FixedField,
+    TargetUnknown,
+}
+
+impl Obstacle {
+    /// Whether it says nothing about the plan, only about this moment or this machine.
+    pub fn is_passing(self) -> bool {
+        use Obstacle::*;
+        matches!(
+            self,
+            HostUnreachable
+                | PortTaken
+                | RecordDamaged
+                | BackupSettings
+                | NoHostDriver
+                | NoSudo
+                | ClockSkew
+                | DiskFull
+                | PowerUnknown
+                | QuorumAtRisk
+                | QuorumUnknown
+                | NoQuorum
+                | TargetUnknown
+        )
+    }
+
+    pub fn blocks(self, detail: impl Into<String>, remedy: impl Into<String>) -> Blocker {
+        Blocker { reason: self, detail: detail.into(), remedy: remedy.into() }
+    }
+}
+
+impl fmt::Display for Blocker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}. {}", self.detail, self.remedy)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Standing {
+    /// The cluster holds it.
+    Scheduled,
+    /// The plan would claim it.
+    Selected,
+    NotSelected,
+    /// It is wanted, but something is wrong with it.
+    UnableToSchedule,
+}
+
+impl fmt::Display for Standing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Scheduled => "scheduled",
+            Self::Selected => "selected",
+            Self::NotSelected => "not selected",
+            Self::UnableToSchedule => "unable to schedule",
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Explanation {
+    pub state: Standing,
+    pub role: Role,
+    pub standby: bool,
+    #[serde(flatten)]
+    pub why: Unfit,
+}
+
+/// What losing one failure domain would do to the control plane.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Loss {
+    pub domain: String,
+    pub voters_lost: usize,
+    pub quorum_survives: bool,
+    pub standby: Cover,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Cover {
+    Covers,
+    /// There are standbys enough, but using them would exceed `maxPerDomain`.
+    OverLimit,
+    None,
+}
+
+impl fmt::Display for Loss {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match (self.quorum_survives, self.standby) {
+            (false, _) => "✗ quorum is lost",
+            (_, Cover::Covers) => "✓ quorum survives; a standby covers",
+            (_, Cover::OverLimit) => "✓ quorum survives; a standby covers only over the domain limit",
+            (_, Cover::None) => "✓ quorum survives; no standby covers",
+        })
+    }
+}

@@ -1,0 +1,243 @@
+//! The part of a plan that brings running programs to the spec, a few hosts at a time.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::net::IpAddr;
+use std::ops::Not;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::build::Preparation;
+use crate::model::host::machine::Facts;
+use crate::model::host::system::Chore;
+use crate::model::ids::{EtcdClusterId, HostId, Uid};
+use crate::model::program::{Architecture, Builds, Product, Program, Version};
+use crate::model::runtime::Runtimes;
+use crate::model::spec::Role;
+use crate::model::text::list;
+
+/// No more steps than this run side by side.
+pub const LARGEST_BATCH: usize = 32;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Roll {
+    pub cluster_id: EtcdClusterId,
+    /// As the plan leaves them.
+    pub programs: Builds,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub runtimes: Runtimes,
+    pub upgrades: Vec<Upgrade>,
+    pub voters: usize,
+    /// The most workers that are out at once.
+    pub batch: usize,
+    /// The hosts that need work.
+    pub hosts: BTreeMap<HostId, Turn>,
+    /// The data and credentials that its flags give up, in words. They take a confirmation.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub forfeits: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Upgrade {
+    pub product: Product,
+    /// The oldest that is pinned or running.
+    pub from: Version,
+    pub to: Version,
+}
+
+/// A host that a cluster runs on, and where it is reached.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Seat {
+    pub host_uid: Uid,
+    pub address: IpAddr,
+    pub role: Role,
+    pub domain: String,
+}
+
+/// What is done on one host.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Turn {
+    #[serde(flatten)]
+    pub seat: Seat,
+    pub architecture: Architecture,
+    /// The new builds that it must have.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub stages: BTreeSet<Program>,
+    /// Whether its etcd is down, and so goes first.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub down: bool,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub drains: bool,
+    /// Whether its API server is restarted after all nodes, to verify their kubelets from then on.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub verifies: bool,
+    pub causes: BTreeMap<Program, Vec<Cause>>,
+    #[serde(flatten)]
+    pub preparation: Preparation,
+}
+
+/// Why a program is rolled.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "cause", rename_all = "kebab-case")]
+pub enum Cause {
+    Version {
+        from: Option<Version>,
+        to: Version,
+    },
+    /// The lines that go and those that come, with secrets masked.
+    Unit {
+        path: String,
+        diff: Vec<String>,
+    },
+    File {
+        path: String,
+        diff: Vec<String>,
+    },
+    /// It overrides the unit.
+    DropIn {
+        path: String,
+    },
+    /// A key, a certificate or a kubeconfig is not as it was issued.
+    Credential {
+        path: String,
+    },
+    /// The names in the API server's certificate.
+    Names {
+        added: Vec<String>,
+        removed: Vec<String>,
+    },
+    /// `until` is when the present certificates end, and tells one renewal from the next.
+    Renewal {
+        until: Option<Timestamp>,
+    },
+    /// An earlier roll changed it, and never saw it healthy.
+    Unfinished,
+}
+
+impl Cause {
+    pub fn reissues(&self) -> bool {
+        matches!(self, Self::Credential { .. } | Self::Names { .. } | Self::Renewal { .. })
+    }
+
+    pub fn diff(&self) -> &[String] {
+        match self {
+            Self::Unit { diff, .. } | Self::File { diff, .. } => diff,
+            _ => &[],
+        }
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Version { from: Some(from), to } if from != to => write!(f, "{from} → {to}"),
+            Self::Version { to, .. } => write!(f, "the pinned build of {to}"),
+            Self::Unit { path, .. } | Self::File { path, .. } => write!(f, "/{path} differs"),
+            Self::DropIn { path } => write!(f, "/{path} overrides its unit"),
+            Self::Credential { path } => write!(f, "/{path} is not as it was issued"),
+            Self::Names { added, removed } => {
+                let marked =
+                    |mark, names: &[String]| Vec::from_iter(names.iter().map(|name| format!("{mark}{name}")));
+                write!(
+                    f,
+                    "its certificate's names: {}",
+                    list([marked('+', added), marked('-', removed)].concat())
+                )
+            }
+            Self::Renewal { .. } => f.write_str("new certificates"),
+            Self::Unfinished => f.write_str("an earlier roll did not finish"),
+        }
+    }
+}
+
+impl Turn {
+    pub fn causes_of(&self, program: Program) -> &[Cause] {
+        self.causes.get(&program).map_or(&[], Vec::as_slice)
+    }
+
+    /// etcd reads its certificates anew for each connection, so they alone are no reason to.
+    pub fn restarts(&self, program: Program) -> bool {
+        self.causes_of(program).iter().any(|cause| program != Program::Etcd || !cause.reissues())
+    }
+
+    pub fn reissues(&self, program: Program) -> bool {
+        self.causes_of(program).iter().any(Cause::reissues)
+    }
+
+    /// The chores that wait until the node is drained, and so are part of the node's own step.
+    pub fn chores_when_drained(&self) -> &'static [Chore] {
+        let replaces =
+            self.preparation.chores.contains(&Chore::UpstreamRuntime) && self.restarts(Program::Kubelet);
+        // The new build is checked on the settings that are there, so those are put right before it too.
+        if replaces { &[Chore::Runtime, Chore::UpstreamRuntime, Chore::Runtime] } else { &[] }
+    }
+
+    pub fn rolls_node(&self) -> bool {
+        Program::NODE_SERVICES.into_iter().any(|program| self.restarts(program))
+    }
+}
+
+impl Roll {
+    pub fn hosts_that(&self, which: impl Fn(&Turn) -> bool) -> Vec<&HostId> {
+        self.hosts.iter().filter(|(_, turn)| which(turn)).map(|(host, _)| host).collect()
+    }
+
+    /// In their order. Those that are down cost nothing, and the rest may need them.
+    pub fn members(&self) -> Vec<&HostId> {
+        let having = |down| self.hosts_that(|turn| turn.restarts(Program::Etcd) && turn.down == down);
+        [having(true), having(false)].concat()
+    }
+
+    /// Those whose API server is restarted to verify kubelets.
+    pub fn verifiers(&self) -> Vec<&HostId> {
+        self.hosts_that(|turn| turn.verifies)
+    }
+
+    pub fn uploads(&self) -> BTreeMap<Architecture, BTreeSet<Program>> {
+        let mut uploads = BTreeMap::<_, BTreeSet<_>>::new();
+        self.hosts
+            .values()
+            .for_each(|turn| uploads.entry(turn.architecture).or_default().extend(&turn.stages));
+        uploads
+    }
+
+    /// Whether a build is still to be sent to the host of this turn.
+    pub fn lacks_builds(&self, turn: &Turn, facts: &Facts) -> bool {
+        let needed = Vec::from_iter(turn.stages.iter().copied());
+        self.programs.get(&turn.architecture).is_some_and(|pins| !facts.has_programs(&needed, pins))
+    }
+
+    pub fn backs_up(&self) -> bool {
+        !self.upgrades.is_empty() || !self.members().is_empty()
+    }
+
+    /// Whether it restarts the only member.
+    pub fn is_disruptive(&self) -> bool {
+        self.voters == 1 && !self.members().is_empty()
+    }
+
+    /// Control planes one by one, then the workers of one failure domain after another.
+    pub fn batches(&self) -> Vec<Vec<&HostId>> {
+        let nodes = |role| {
+            self.hosts_that(|turn| {
+                turn.seat.role == role && (turn.rolls_node() || !turn.preparation.chores.is_empty())
+            })
+        };
+        let mut domains = BTreeMap::<&str, Vec<&HostId>>::new();
+        for host in nodes(Role::Worker) {
+            domains.entry(&self.hosts[host].seat.domain).or_default().push(host);
+        }
+        let workers = domains.values().flat_map(|hosts| hosts.chunks(self.batch.max(1)).map(<[_]>::to_vec));
+        nodes(Role::ControlPlane).into_iter().map(|host| vec![host]).chain(workers).collect()
+    }
+}
+
+impl fmt::Display for Upgrade {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} → {}", self.product, self.from, self.to)
+    }
+}

@@ -1,0 +1,201 @@
+//! The parts of a spec that only real hosts need: how they are reached, installed and networked.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use ipnet::{IpNet, Ipv4Net, Ipv6Net};
+use serde::{Deserialize, Serialize};
+
+use super::flag_value::{FlagValue, ProgramFlags};
+use crate::model::host::machine::API_PORT;
+use crate::model::program::Program;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Setup {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub endpoint: Option<Endpoint>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub network: Network,
+    #[serde(skip_serializing_if = "is_default")]
+    pub ssh: SshDefaults,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<OsImage>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub extra_flags: BTreeMap<Program, ProgramFlags>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub extra_sans: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub registry_mirror: Option<String>,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// The one address of the API. Exactly one of `virtual_address` and `balancer` is set.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Endpoint {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub virtual_address: Option<IpAddr>,
+    /// The name or address of a balancer that someone else runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub balancer: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub port: Option<u16>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub router_id: Option<u8>,
+}
+
+impl Endpoint {
+    pub fn host(&self) -> String {
+        self.virtual_address.map_or_else(|| self.balancer.clone().unwrap_or_default(), |ip| ip.to_string())
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port.unwrap_or(API_PORT)
+    }
+}
+
+/// As a URL.
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.host().parse() {
+            Ok(address) => write!(f, "https://{}", SocketAddr::new(address, self.port())),
+            Err(_) => write!(f, "https://{}:{}", self.host(), self.port()),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Network {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod_range: Option<IpNet>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub service_range: Option<IpNet>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub pod_network: PodNetwork,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PodNetwork {
+    #[default]
+    Bridge,
+    None,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct SshDefaults {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub port: Option<u16>,
+    /// Public keys for the hosts that Metal3 installs.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub authorized_keys: Vec<String>,
+}
+
+/// As in a BareMetalHost.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct OsImage {
+    pub url: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checksum: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checksum_type: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub format: Option<String>,
+}
+
+/// A cluster's addresses, with the defaults filled in. They are fixed when it is founded.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Layout {
+    pub endpoint: Option<Endpoint>,
+    pub pods: IpNet,
+    pub services: IpNet,
+    pub pod_network: PodNetwork,
+}
+
+impl Setup {
+    /// Kubernetes reads an underscore in a flag's name as a dash.
+    fn flag_entry(&self, program: Program, flag: &str) -> Option<(&String, &FlagValue)> {
+        self.extra_flags.get(&program)?.iter().rfind(|(written, _)| written.replace('_', "-") == flag)
+    }
+
+    pub fn flag(&self, program: Program, flag: &str) -> Option<&FlagValue> {
+        self.flag_entry(program, flag).map(|(_, value)| value)
+    }
+
+    /// Where a flag stands in the spec, or would.
+    pub fn flag_field(&self, program: Program, flag: &str) -> String {
+        format!(
+            "extraFlags.{program}.{}",
+            self.flag_entry(program, flag).map_or(flag, |(written, _)| written)
+        )
+    }
+
+    /// The default ranges are of the same family as `host`.
+    pub fn layout(&self, host: IpAddr) -> Layout {
+        let v4 = |second, length| Ipv4Net::new_assert(Ipv4Addr::new(10, second, 0, 0), length).into();
+        let v6 = |third, length| {
+            Ipv6Net::new_assert(Ipv6Addr::new(0xfd00, 0x10, third, 0, 0, 0, 0, 0), length).into()
+        };
+        let (pods, services) =
+            if host.is_ipv4() { (v4(244, 16), v4(96, 12)) } else { (v6(0x244, 56), v6(0x96, 112)) };
+        Layout {
+            endpoint: self.endpoint.clone(),
+            pods: self.network.pod_range.unwrap_or(pods).trunc(),
+            services: self.network.service_range.unwrap_or(services).trunc(),
+            pod_network: self.network.pod_network,
+        }
+    }
+}
+
+impl Layout {
+    pub fn virtual_address(&self) -> Option<IpAddr> {
+        self.endpoint.as_ref()?.virtual_address
+    }
+
+    /// The port that HAProxy listens on, if the control planes run it.
+    pub fn virtual_port(&self) -> Option<u16> {
+        self.virtual_address().and(self.endpoint.as_ref()).map(Endpoint::port)
+    }
+
+    /// The address of the `kubernetes` Service.
+    pub fn api_service(&self) -> IpAddr {
+        self.service(1)
+    }
+
+    pub fn dns_service(&self) -> IpAddr {
+        self.service(10)
+    }
+
+    fn service(&self, offset: u8) -> IpAddr {
+        match self.services.network() {
+            IpAddr::V4(first) => Ipv4Addr::from_bits(first.to_bits() | u32::from(offset)).into(),
+            IpAddr::V6(first) => Ipv6Addr::from_bits(first.to_bits() | u128::from(offset)).into(),
+        }
+    }
+
+    /// What runs on a node, in the order it starts.
+    pub fn node_services(&self) -> Vec<Program> {
+        let routes = (self.pod_network == PodNetwork::Bridge).then_some(Program::PodRoutes);
+        [Program::Kubelet, Program::KubeProxy].into_iter().chain(routes).collect()
+    }
+
+    /// What runs on each voter to keep up the endpoint.
+    pub fn balancers(&self) -> &'static [Program] {
+        if self.virtual_address().is_some() { &[Program::Haproxy, Program::Keepalived] } else { &[] }
+    }
+}
+
+pub fn overlap(a: IpNet, b: IpNet) -> bool {
+    a.contains(&b) || b.contains(&a)
+}

@@ -1,0 +1,94 @@
+//! Masks secrets in text that comes from a host: logs, command lines, and files that someone edited.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::Value;
+
+const HIDDEN: &str = "(hidden)";
+
+pub fn pattern(text: &'static str) -> Regex {
+    Regex::new(text).expect("every pattern is fixed, and has a test")
+}
+
+/// The first group of each is what stays.
+static SECRETS: LazyLock<[Regex; 7]> = LazyLock::new(|| {
+    [
+        r"(?s)()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|\z)",
+        r#"(?i)((?:token|password|passwd|passphrase|secret|key-data|(?:api|access|secret)[_-]?key)(?:=|\\?["'] *[=:] *|(?:-data)?: +)\\?["']?)[^\s"'\\,]{2,}"#,
+        r#"(?i)(\b(?:bearer|basic|auth_pass|stats auth|insecure-password) +)[^\s"']{4,}"#,
+        r"(://)[^/\s@:]+:[^/\s]+@",
+        // PEM in base64, as kubeconfigs and Secrets have it.
+        r"()LS0tLS1CRUdJTi[A-Za-z0-9+/=]*",
+        // A bootstrap token, and a service account's.
+        r"()\b[a-z0-9]{6}\.[a-z0-9]{16}\b",
+        r"()\beyJ[\w-]+\.[\w-]+\.[\w-]+",
+    ]
+    .map(pattern)
+});
+
+/// What looks like a secret.
+pub fn text(text: &str) -> String {
+    let masked = format!("${{1}}{HIDDEN}");
+    SECRETS
+        .iter()
+        .fold(text.to_owned(), |text, secret| secret.replace_all(&text, masked.as_str()).into_owned())
+}
+
+/// The same in every string, and the whole of one whose key says that it is a secret.
+pub fn json(value: &mut Value) {
+    match value {
+        Value::String(string) => *string = text(string),
+        Value::Array(items) => items.iter_mut().for_each(json),
+        Value::Object(fields) => {
+            for (key, value) in fields {
+                if value.is_string() && text(&format!("{key}=value")).ends_with(HIDDEN) {
+                    *value = HIDDEN.into();
+                }
+                json(value);
+            }
+        }
+        _ => {}
+    }
+}
+
+/// These values, wherever they stand.
+pub fn values(text: &str, known: &[String]) -> String {
+    known
+        .iter()
+        .filter(|value| !value.is_empty())
+        .fold(text.to_owned(), |text, value| text.replace(value, HIDDEN))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn secrets_go_in_every_spelling_and_the_rest_stays() {
+        for secret in [
+            "--initial-cluster-token=hunter2 \\",
+            r#"{"initial-cluster-token":"hunter2","a":1}"#,
+            r#"{\"password\":\"hunter2\"}"#,
+            "Environment=AWS_SECRET_ACCESS_KEY=hunter2",
+            "client-key-data: hunter2",
+            "Authorization: Bearer hunter2",
+            "client-key-data: >-\n  LS0tLS1CRUdJTiBhunter2",
+            "auth_pass hunter2",
+            "stats auth admin:hunter2",
+            "HTTPS_PROXY=http://me:hunter2@proxy:3128",
+            "abc123.hunter2hunter2xy",
+            "eyJhbGci.eyJzdWIi.hunter2",
+            "-----BEGIN EC PRIVATE KEY-----\nhunter2\n-----END EC PRIVATE KEY-----",
+            "-----BEGIN PRIVATE KEY-----\nhunter2",
+        ] {
+            assert!(!super::text(secret).contains("hunter2"), "{}", super::text(secret));
+        }
+        for plain in [
+            "--enable-bootstrap-token-auth=true",
+            "--key-file=/a.key",
+            "the token is expired",
+            "https://a:1/b@c",
+        ] {
+            assert_eq!(super::text(plain), plain);
+        }
+    }
+}

@@ -1,0 +1,4 @@
+//! Decisions about certificates.
+
+pub mod kubelets;
+pub mod renewal;

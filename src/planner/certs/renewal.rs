@@ -1,0 +1,131 @@
+//! What a cluster's hosts hold of certificates, and the plan that issues them all anew.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use crate::model::certificates::{Census, Certificate, Sighting};
+use crate::model::cluster::Cluster;
+use crate::model::etcd::founding::Founding;
+use crate::model::host::installed::{Installed, KUBELET_CLIENT, KUBELET_PORT, LEAVES, Leaf, issued_with};
+use crate::model::host::machine::Facts;
+use crate::model::ids::{EtcdClusterId, HostId};
+use crate::model::plan::options::Wishes;
+use crate::model::plan::rollout::{Cause, Roll, Seat, Turn};
+use crate::model::plan::{Content, Inputs, Intent, Obstacle, Plan, Subject};
+use crate::model::program::Program;
+use crate::model::spec::{ClusterSpec, Role};
+use crate::planner::{rollout, steps};
+
+/// What was read on a host that the cluster runs on.
+pub struct Visit {
+    pub seat: Seat,
+    pub facts: Facts,
+    pub installed: Installed,
+    /// By port. It is empty unless that was asked for.
+    pub served: BTreeMap<u16, Result<Certificate, String>>,
+}
+
+pub type Visits = BTreeMap<HostId, Result<Visit, String>>;
+
+impl Visit {
+    /// A member should have those of the control plane even while a service is gone.
+    pub fn leaves(&self) -> impl Iterator<Item = &'static Leaf> {
+        let serving = self.installed.kubelet_serving();
+        let in_use =
+            LEAVES.iter().filter(move |leaf| leaf.port != Some(KUBELET_PORT) || leaf.path == serving);
+        in_use.filter(|leaf| {
+            self.facts.services.contains_key(&leaf.program)
+                || (self.seat.role == Role::ControlPlane && Program::CONTROL_PLANE.contains(&leaf.program))
+        })
+    }
+}
+
+pub fn census(authorities: Vec<(&str, Option<Certificate>)>, visits: &Visits, now: Timestamp) -> Census {
+    let authority = |(file, on_disk): (&str, _)| Sighting {
+        host: None,
+        program: None,
+        file: file.to_owned(),
+        on_disk,
+        served: None,
+        edited: false,
+    };
+    let mut census = Census {
+        sightings: authorities.into_iter().map(authority).collect(),
+        taken_at: now,
+        ..Census::default()
+    };
+    for (host, visit) in visits {
+        match visit {
+            Ok(visit) => census.sightings.extend(visit.leaves().map(|leaf| Sighting {
+                host: Some(host.clone()),
+                program: Some(leaf.program),
+                file: leaf.path.to_owned(),
+                on_disk: visit.installed.certificates.get(leaf.path).cloned(),
+                served: leaf.port.and_then(|port| visit.served.get(&port).cloned()),
+                edited: visit.installed.edited(issued_with(leaf.path)).contains(&leaf.path),
+            })),
+            Err(why) => drop(census.unread.insert(host.clone(), why.clone())),
+        }
+    }
+    census
+}
+
+/// It asks nothing of etcd or the API, since it must work when neither can be talked to.
+pub fn plan(
+    cluster: &Cluster,
+    spec: &ClusterSpec,
+    (founding, cluster_id): (&Founding, EtcdClusterId),
+    visits: &Visits,
+    wishes: &Wishes,
+) -> Plan {
+    let turn = |visit: &Visit| {
+        let renewal = |program: Program| {
+            // The script that keeps the routes logs in as kube-proxy.
+            let owner = if program == Program::PodRoutes { Program::KubeProxy } else { program };
+            let own = || visit.leaves().filter(|leaf| leaf.program == owner && leaf.path != KUBELET_CLIENT);
+            let until =
+                own().filter_map(|leaf| Some(visit.installed.certificates.get(leaf.path)?.not_after)).min();
+            own().next().map(|_| (program, vec![Cause::Renewal { until }]))
+        };
+        Turn {
+            preparation: Default::default(),
+            seat: visit.seat.clone(),
+            architecture: visit.facts.architecture(),
+            stages: Default::default(),
+            down: false,
+            drains: false,
+            verifies: false,
+            causes: visit.facts.services.keys().copied().filter_map(renewal).collect(),
+        }
+    };
+    let seen = visits.iter().filter_map(|(host, visit)| Some((host.clone(), turn(visit.as_ref().ok()?))));
+    let hosts: BTreeMap<HostId, Turn> = seen.filter(|(_, turn)| !turn.causes.is_empty()).collect();
+    let roll = Roll {
+        forfeits: Vec::new(),
+        runtimes: Default::default(),
+        cluster_id,
+        programs: founding.programs.clone(),
+        upgrades: Vec::new(),
+        voters: founding.members.len(),
+        batch: rollout::batch(spec, hosts.values().filter(|turn| turn.seat.role == Role::Worker).count()),
+        hosts,
+    };
+    let unread = visits.iter().filter_map(|(host, visit)| Some((host, visit.as_ref().err()?)));
+    let warnings =
+        unread.map(|(host, why)| format!("{} is left out, and needs another renewal: {why}", host.name));
+    let warnings = warnings.chain(rollout::lone_api_server(&roll)).collect();
+    let blockers =
+        Vec::from_iter(roll.hosts_that(|turn| turn.seat.role == Role::ControlPlane).is_empty().then(|| {
+            Obstacle::HostUnreachable
+                .blocks("no control plane could be read", "Bring one back, or mend SSH to it")
+        }));
+    let inputs = Inputs {
+        subject: Subject { generation: 0, ..Subject::stored(cluster, spec.clone()) },
+        approvals_needed: spec.approvals(),
+        wishes: Wishes { valid_for: wishes.valid_for, ..Wishes::default() },
+        roll: blockers.is_empty().then_some(roll),
+        ..Inputs::queued(Intent::Renew, cluster.id.clone(), None)
+    };
+    Plan { blockers, ..Plan::stored(Content { steps: steps::derive(&inputs), inputs }, warnings) }
+}

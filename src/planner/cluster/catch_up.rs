@@ -1,0 +1,256 @@
+//! Tells from the hosts themselves whether the stored state is older than they are, and what it should say.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+use crate::model::etcd::EtcdReport;
+use crate::model::etcd::founding::{FoundingMember, Marker};
+use crate::model::host::Host;
+use crate::model::host::machine::{Contact, Facts, JOINED_STAMP, Volume};
+use crate::model::host::ssh::Reach;
+use crate::model::ids::HostId;
+use crate::model::plan::catch_up::{CatchUp, Claim, Record};
+use crate::model::plan::{Blocker, Content, Inputs, Intent, Obstacle, Plan, Subject};
+use crate::model::program::{Architecture, Pins};
+use crate::model::spec::Role;
+use crate::planner::rollout::skew;
+use crate::planner::{Picture, steps};
+
+/// A host as it was found.
+#[derive(Clone, Debug)]
+pub struct Look {
+    pub address: IpAddr,
+    /// `None` if it does not answer.
+    pub facts: Option<Facts>,
+    /// `None` in the lab, or if its key is not known.
+    pub reach: Option<Reach>,
+}
+
+pub struct Survey<'a> {
+    pub subject: &'a Subject,
+    pub picture: &'a Picture,
+    pub stored: &'a Record,
+    pub looks: &'a BTreeMap<HostId, Look>,
+    /// `None` if they are not known.
+    pub nodes: Option<&'a BTreeSet<String>>,
+}
+
+impl Survey<'_> {
+    /// The marker of a host that has data of this cluster, from the stored incarnation or a later one.
+    fn marker(&self, host: &HostId) -> Option<&Marker> {
+        let Volume::Marked { marker, has_data: true } = &self.looks.get(host)?.facts.as_ref()?.volume else {
+            return None;
+        };
+        let is_ours = Some(&marker.cluster_uid) == self.subject.uid.as_ref();
+        (is_ours && marker.incarnation >= self.stored.incarnation).then_some(marker)
+    }
+
+    fn incarnation(&self) -> u32 {
+        let marked = self.looks.keys().filter_map(|host| Some(self.marker(host)?.incarnation));
+        marked.fold(self.stored.incarnation, u32::max)
+    }
+
+    /// Every host that the latest markers call a member.
+    pub fn named(&self) -> BTreeSet<HostId> {
+        let (latest, namespace) = (self.incarnation(), &self.subject.cluster.namespace);
+        let markers = self
+            .looks
+            .keys()
+            .filter_map(|host| self.marker(host))
+            .filter(|marker| marker.incarnation == latest);
+        markers.flat_map(Marker::members).map(|name| HostId::new(namespace, name)).collect()
+    }
+
+    /// Whom to ask for etcd's own list: the stored members, and the others that markers name.
+    pub fn candidates(&self) -> Vec<FoundingMember> {
+        let mut members = self.stored.members.clone();
+        let mut ordinal = members.iter().map(|member| member.ordinal + 1).max().unwrap_or_default();
+        for id in self.named() {
+            let Some((host, look)) = self.picture.hosts.get(&id).zip(self.looks.get(&id)) else { continue };
+            if members.iter().all(|member| member.host != id) {
+                members.push(FoundingMember {
+                    ordinal,
+                    host: id,
+                    host_uid: host.uid.clone(),
+                    address: look.address,
+                    joining: false,
+                });
+                ordinal += 1;
+            }
+        }
+        members
+    }
+
+    /// `report` is what the candidates say. `None` if the stored state is as the hosts have it.
+    pub fn decide(&self, report: &EtcdReport) -> Option<CatchUp> {
+        let mut found = self.members(report).unwrap_or_else(|| self.stored.clone());
+        self.pin_running_builds(&mut found);
+        let mut claims = BTreeMap::new();
+        for member in &found.members {
+            let Some(host) = self.picture.hosts.get(&member.host) else { continue };
+            let is_new = self.stored.members.iter().all(|stored| stored.host != member.host);
+            let is_lost = host.uid != member.host_uid || !self.subject.holds(host);
+            // One that is being replaced need not come back first.
+            let is_proven =
+                self.marker(&member.host).is_some() && !self.picture.wishes.dismisses(&member.host);
+            if is_new || (is_lost && is_proven) {
+                let original_uid = (host.uid != member.host_uid).then(|| member.host_uid.clone());
+                claims
+                    .insert(host.id.clone(), Claim { original_uid, ..self.claim(host, Role::ControlPlane) });
+            }
+        }
+        let is_member = |host: &Host| found.members.iter().any(|member| member.host == host.id);
+        let seen = self
+            .looks
+            .iter()
+            .filter_map(|(id, look)| Some((self.picture.hosts.get(id)?, look.facts.as_ref()?)));
+        let mut releases = BTreeMap::new();
+        for (host, facts) in seen.filter(|(host, _)| !is_member(host)) {
+            let is_ours = facts.owner.is_some() && facts.owner == self.subject.uid;
+            let is_node = self.nodes.is_some_and(|nodes| nodes.contains(&host.id.name));
+            let has_joined = is_ours && is_node && facts.files.contains(JOINED_STAMP) && facts.lacks_data();
+            if has_joined && host.consumer.is_none() && host.removed_from.is_none() {
+                claims.insert(host.id.clone(), self.claim(host, Role::Worker));
+            } else if self.subject.holds(host) && host.ssh_pin.is_some() && !is_ours && !is_node {
+                releases.insert(host.id.clone(), host.uid.clone());
+            }
+        }
+        // By itself, such a host is one that has lost its disk, and an ordinary plan builds it again.
+        if found == *self.stored && claims.is_empty() {
+            return None;
+        }
+        let is_worker = |host: &&Host| match claims.get(&host.id) {
+            Some(claim) => claim.role == Role::Worker,
+            None => {
+                self.subject.holds(host)
+                    && host.role() == Some(Role::Worker)
+                    && !host.is_standby()
+                    && !releases.contains_key(&host.id)
+            }
+        };
+        let workers = self.picture.hosts.values().map(AsRef::as_ref).filter(is_worker).count();
+        Some(CatchUp { stored: self.stored.clone(), found, claims, releases, workers })
+    }
+
+    fn claim(&self, host: &Host, role: Role) -> Claim {
+        let reach = self.looks.get(&host.id).and_then(|look| look.reach.clone());
+        Claim { host_uid: host.uid.clone(), original_uid: None, role, reach }
+    }
+
+    /// `None` unless a quorum vouches for a list with a member that is not recorded, and the markers agree with it.
+    fn members(&self, report: &EtcdReport) -> Option<Record> {
+        let cluster_id = report.cluster_id.filter(|_| report.listed && report.quorum().holds())?;
+        let incarnation = self.incarnation();
+        if (incarnation == self.stored.incarnation) != (cluster_id == self.stored.identity.cluster_id) {
+            return None;
+        }
+        let mut found = Record { incarnation, members: Vec::new(), ..self.stored.clone() };
+        found.identity.cluster_id = cluster_id;
+        found.identity.members.clear();
+        let mut is_newer = false;
+        for candidate in self.candidates() {
+            let Some((listed, id)) =
+                report.member(&candidate.host).and_then(|listed| Some((listed, listed.id?)))
+            else {
+                continue;
+            };
+            let recorded = self.stored.identity.members.get(&candidate.host);
+            // A plan that was cut off may have added it, and not got as far as recording its id.
+            let is_known = recorded == Some(&id) || (candidate.joining && recorded.is_none());
+            if !is_known {
+                let is_silent = self.looks.get(&candidate.host).is_none_or(|look| look.facts.is_none());
+                let is_marked =
+                    self.marker(&candidate.host).is_some_and(|marker| marker.member_id == Some(id));
+                let is_named = recorded.is_none() || incarnation > self.stored.incarnation;
+                if !(is_marked || (is_silent && is_named)) {
+                    return None;
+                }
+                is_newer = true;
+            }
+            found.identity.members.insert(candidate.host.clone(), id);
+            found.members.push(FoundingMember { joining: listed.learner, ..candidate });
+        }
+        is_newer.then_some(found)
+    }
+
+    /// A build that has settled on a member, and is newer than any that was asked for, came with a later plan.
+    fn pin_running_builds(&self, found: &mut Record) {
+        let Some(applied) = self.picture.stored.as_ref().and_then(|cluster| cluster.standing_spec()) else {
+            return;
+        };
+        for member in &found.members {
+            let Some(facts) = self
+                .marker(&member.host)
+                .and(self.looks.get(&member.host))
+                .and_then(|look| look.facts.as_ref())
+            else {
+                continue;
+            };
+            for (program, state) in facts.services.iter().filter(|(program, _)| !facts.is_rolling(**program))
+            {
+                let Some((build, running)) = program.build().zip(state.definition.pin()) else { continue };
+                if Some(running.version) <= skew::wanted(applied, &self.stored.programs, build.product()) {
+                    continue;
+                }
+                // A host is asked for its architecture only where there are several.
+                let is_its = |(architecture, _): &(&Architecture, &mut Pins)| {
+                    self.stored.programs.len() == 1 || **architecture == facts.architecture()
+                };
+                let pinned =
+                    found.programs.iter_mut().find(is_its).and_then(|(_, pins)| pins.get_mut(&build));
+                if let Some(pinned) = pinned.filter(|pinned| pinned.version < running.version) {
+                    *pinned = running;
+                }
+            }
+        }
+    }
+}
+
+/// Only `apply` writes it down. Whatever else was asked for would rest on a wrong picture, and so waits for that.
+pub fn plan(subject: &Subject, intent: Intent, picture: &Picture, work: CatchUp) -> Plan {
+    let applied = picture.stored.as_ref().and_then(|cluster| cluster.standing_spec());
+    let inputs = Inputs {
+        subject: subject.clone(),
+        wishes: picture.wishes.clone(),
+        approvals_needed: applied.map_or(1, |spec| spec.approvals()),
+        catch_up: Some(work),
+        ..Inputs::queued(intent, subject.cluster.clone(), None)
+    };
+    if intent == Intent::Apply {
+        return Plan::stored(Content { steps: steps::derive(&inputs), inputs }, Vec::new());
+    }
+    let blockers = vec![blocker(&subject.cluster.name)];
+    Plan { blockers, ..Plan::stored(Content { steps: Vec::new(), inputs }, Vec::new()) }
+}
+
+pub fn blocker(cluster: &str) -> Blocker {
+    Obstacle::OutOfDate.blocks(
+        format!("the stored state of {cluster} is older than its hosts"),
+        format!("Run `quorate apply {cluster}`, which first brings it up to date"),
+    )
+}
+
+/// Stopping a voter that the plan does not remove first would leave it in etcd's list, where it counts against the quorum.
+pub fn unrecorded_voters<'a>(picture: &Picture, stopped: impl Iterator<Item = &'a HostId>) -> Vec<Blocker> {
+    let Some(etcd) = &picture.etcd else { return Vec::new() };
+    let strangers =
+        Vec::from_iter(etcd.report.members.iter().filter(|member| member.host.is_none() && !member.learner));
+    let blocker = |host: &HostId| {
+        let marked = match picture.contacts.get(host) {
+            Some(Contact::Seen(Facts { volume: Volume::Marked { marker, .. }, .. })) => marker.member_id,
+            _ => None,
+        };
+        let id = strangers
+            .iter()
+            .find(|member| member.name == host.name || (marked.is_some() && member.id == marked))?
+            .id?;
+        Some(Obstacle::OutOfDate.blocks(
+            format!(
+                "this would stop {}, which etcd lists as a voter although Quorate has no record of that",
+                host.name
+            ),
+            format!("Find out who added it. If it is not wanted, run `etcdctl member remove {id}`"),
+        ))
+    };
+    stopped.filter_map(blocker).collect()
+}

@@ -1,0 +1,296 @@
+//! What must be put right on a real host's operating system. Planning asks, and so does each step before it acts.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use crate::hostconf::{containerd, os};
+use crate::model::host::firewall::Opening;
+use crate::model::host::system::{Chore, Package, System};
+use crate::model::plan::build::Preparation;
+use crate::model::program::{Architecture, Version};
+use crate::model::releases::containerd_suits;
+use crate::model::runtime::{RuntimePart, Runtimes};
+use crate::model::spec::Role;
+use crate::model::spec::setup::{Layout, PodNetwork, Setup};
+use crate::model::text::list;
+
+const OWN_CNI_CONFIG: &str = "10-quorate.conflist";
+
+/// A host, and the cluster that it is to serve.
+pub struct Candidate<'a> {
+    pub system: &'a System,
+    pub role: Role,
+    pub address: IpAddr,
+    pub layout: &'a Layout,
+    pub setup: &'a Setup,
+    /// `None` until the builds are chosen.
+    pub kubernetes: Option<Version>,
+}
+
+impl Candidate<'_> {
+    fn balances(&self) -> bool {
+        self.role == Role::ControlPlane && self.layout.virtual_address().is_some()
+    }
+
+    fn has(&self, package: Package) -> bool {
+        self.system.packages.contains(&package)
+    }
+
+    fn is_packaged(&self, package: Package) -> bool {
+        self.system.os.family.is_some_and(|family| (os::of(family).package)(package).is_some())
+    }
+
+    fn suits(&self, containerd: Option<Version>) -> bool {
+        containerd
+            .is_some_and(|own| self.kubernetes.is_none_or(|kubernetes| containerd_suits(own, kubernetes)))
+    }
+
+    /// Whether containerd's makers do not list the one that is installed for this Kubernetes.
+    pub fn has_unsuited_runtime(&self) -> bool {
+        self.has(Package::Containerd) && !self.suits(self.system.runtime.version)
+    }
+
+    /// Docker's containerd is Docker's to upgrade.
+    pub fn needs_upstream_runtime(&self) -> bool {
+        if self.has(Package::Containerd) {
+            self.has_unsuited_runtime() && !self.system.runtime.serves_docker
+        } else {
+            !(self.is_packaged(Package::Containerd) && self.suits(self.system.runtime.offered))
+        }
+    }
+
+    pub fn missing_packages(&self) -> BTreeSet<Package> {
+        let is_needed = |package: &Package| match package {
+            Package::Containerd | Package::CniPlugins => {
+                !self.needs_upstream_runtime() && self.is_packaged(*package)
+            }
+            Package::Iptables => true,
+            Package::Tar => self.needs_upstream_runtime() || !self.has(Package::CniPlugins),
+            Package::Haproxy | Package::Keepalived => self.balances(),
+            Package::ContainerSelinux => {
+                self.system.selinux_allows_balancers.is_some() && self.is_packaged(*package)
+            }
+            Package::KernelModules | Package::Dbus => self.is_packaged(*package),
+        };
+        Package::ALL.into_iter().filter(is_needed).filter(|package| !self.has(*package)).collect()
+    }
+
+    /// As the host's package manager knows them.
+    pub fn package_names(&self, packages: &BTreeSet<Package>) -> Vec<String> {
+        let name =
+            |package: &Package| os::package_name(self.system.os.family?, *package, &self.system.os.kernel);
+        packages.iter().filter_map(name).collect()
+    }
+
+    /// `None` if there is no firewall, or it is open.
+    pub fn opening(&self) -> Option<Opening> {
+        let firewall = self.system.firewall.as_ref()?;
+        let (link, _) = self.system.addresses.iter().find(|(_, own)| own.addr() == self.address)?;
+        Some(firewall.opening(self.role, (link, self.address), self.layout, self.setup))
+            .filter(|opening| !firewall.has(opening))
+    }
+
+    /// containerd reads only the first by name, so these would take the place of the default pod network.
+    pub fn rival_cni_configs(&self) -> Vec<String> {
+        let earlier = self.system.cni_configs.iter().filter(|name| name.as_str() < OWN_CNI_CONFIG);
+        earlier.filter(|_| self.layout.pod_network == PodNetwork::Bridge).cloned().collect()
+    }
+
+    pub fn runtime_settings(&self) -> Result<containerd::Settings, containerd::ConfigError> {
+        containerd::settings(&self.system.runtime, self.setup.registry_mirror.as_deref())
+    }
+
+    /// All but the images, which depend on what is at hand. A host that has been prepared keeps its runtime
+    /// unless it `is_upgraded`, as only then is it drained.
+    pub fn preparation(&self, is_upgraded: bool) -> Preparation {
+        let (system, is_new) = (self.system, !self.system.runtime.is_prepared);
+        let (packages, opening) = (self.missing_packages(), self.opening());
+        let replaces =
+            self.needs_upstream_runtime() && (is_new || is_upgraded || !self.has(Package::Containerd));
+        let lacks_plugins = !self.has(Package::CniPlugins) && !packages.contains(&Package::CniPlugins);
+        let is_needed =
+            |part: &RuntimePart| if *part == RuntimePart::CniPlugins { lacks_plugins } else { replaces };
+        let runtime: BTreeSet<RuntimePart> = RuntimePart::ALL.into_iter().filter(is_needed).collect();
+        let (settings, rivals) = (self.runtime_settings().ok(), self.rival_cni_configs());
+        let is_set = settings.as_ref().is_some_and(|settings| settings.are_in_force(&system.runtime));
+
+        let needs = |is_needed: bool| is_needed.then(String::new);
+        let manager = system.os.family.map_or("", |family| os::of(family).manager);
+        let former =
+            system.runtime.version.filter(|_| replaces).map(|old| format!(", in place of containerd {old}"));
+        // What a containerd that is still to come will need cannot be told yet.
+        let changes =
+            settings.filter(|_| self.has(Package::Containerd) && !replaces).map(|settings| settings.changes);
+        let limit = system.runtime.settings.is_none().then(|| "pods may open 1048576 files".to_owned());
+        let stopped = system.runtime.is_stopped.then(|| "it is stopped, and is started".to_owned());
+        let each = [
+            (Chore::Needrestart, needs(system.has_needrestart)),
+            (
+                Chore::Packages,
+                (!packages.is_empty())
+                    .then(|| format!("{}, with {manager}", list(self.package_names(&packages)))),
+            ),
+            (Chore::Selinux, needs(self.balances() && system.selinux_allows_balancers == Some(false))),
+            (Chore::Firewall, opening.map(|opening| opening.to_string())),
+            (Chore::Ports, needs(is_new)),
+            (
+                Chore::UpstreamRuntime,
+                (!runtime.is_empty())
+                    .then(|| list(runtime.iter().map(|part| part.name())) + &former.unwrap_or_default()),
+            ),
+            (Chore::Swap, needs(system.swap_is_on)),
+            (Chore::Modules, needs(!system.has_modules)),
+            (Chore::Sysctls, needs(!system.has_sysctls)),
+            (Chore::CniConfigs, (is_new && !rivals.is_empty()).then(|| list(&rivals))),
+            (
+                Chore::Runtime,
+                (!is_set || !runtime.is_empty() || stopped.is_some()).then(|| {
+                    Vec::from_iter(changes.into_iter().flatten().chain(limit).chain(stopped)).join("\n")
+                }),
+            ),
+        ];
+        let needed = each.into_iter().filter_map(|(chore, detail)| Some((chore, detail?)));
+        let mut preparation = Preparation { packages, runtime, ..Preparation::default() };
+        for (chore, detail) in needed {
+            preparation.chores.insert(chore);
+            preparation.details.extend((!detail.is_empty()).then_some((chore, detail)));
+        }
+        preparation
+    }
+
+    /// What a host that is in service gets in a roll.
+    pub fn upkeep(&self, is_upgraded: bool) -> Preparation {
+        let mut all = self.preparation(is_upgraded);
+        // A file that cannot be edited is a warning here, as it holds nothing else up.
+        let can_edit = self.runtime_settings().is_ok();
+        all.chores.retain(|chore| match chore {
+            Chore::Runtime => can_edit,
+            Chore::UpstreamRuntime => can_edit && is_upgraded,
+            // A node that works behind its owner's rules needs none that are wider.
+            Chore::Firewall => {
+                self.system.firewall.as_ref().is_some_and(|firewall| firewall.opened.is_some())
+            }
+            _ => chore.is_rolled(),
+        });
+        all.details.retain(|chore, _| all.chores.contains(chore));
+        all.runtime.retain(|_| all.chores.contains(&Chore::UpstreamRuntime));
+        Preparation { packages: BTreeSet::new(), ..all }
+    }
+}
+
+/// Nothing is known of a system that is not installed yet, so it gets every chore. Each step looks before it acts.
+pub fn for_blank_host(role: Role, layout: &Layout) -> Preparation {
+    let balances = role == Role::ControlPlane && layout.virtual_address().is_some();
+    let is_needed = |package: &Package| match package {
+        Package::Containerd | Package::CniPlugins => false,
+        Package::Haproxy | Package::Keepalived => balances,
+        Package::Iptables
+        | Package::ContainerSelinux
+        | Package::KernelModules
+        | Package::Dbus
+        | Package::Tar => true,
+    };
+    let chores = [&Chore::FIRST[..], &[Chore::UpstreamRuntime], &Chore::LAST].concat();
+    Preparation {
+        chores: chores.into_iter().collect(),
+        packages: Package::ALL.into_iter().filter(is_needed).collect(),
+        runtime: RuntimePart::ALL.into(),
+        ..Preparation::default()
+    }
+}
+
+/// Those of the builds at hand that these hosts get.
+pub fn pins<'a>(
+    at_hand: &Runtimes,
+    hosts: impl Iterator<Item = (Architecture, &'a Preparation)>,
+) -> Runtimes {
+    let needy: BTreeSet<Architecture> = hosts
+        .filter(|(_, preparation)| !preparation.runtime.is_empty())
+        .map(|(architecture, _)| architecture)
+        .collect();
+    needy
+        .into_iter()
+        .map(|architecture| (architecture, at_hand.get(&architecture).cloned().unwrap_or_default()))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::host::firewall::{Firewall, Manager};
+    use crate::model::host::system::{ConfigFile, Family, Os, Runtime};
+    use crate::model::ids::Digest;
+
+    fn host(family: Family, installed: Option<&str>, offered: Option<&str>) -> System {
+        let version = |text: Option<&str>| text.map(|text| text.parse().unwrap());
+        let files = vec![ConfigFile { path: "/etc/containerd/config.toml".into(), bytes: Vec::new() }];
+        let runtime =
+            Runtime { version: version(installed), offered: version(offered), files, ..Runtime::default() };
+        let packages =
+            installed.into_iter().flat_map(|_| [Package::Containerd, Package::CniPlugins]).collect();
+        System { os: Os { family: Some(family), ..Os::default() }, runtime, packages, ..System::default() }
+    }
+
+    fn for_worker<T>(system: &System, kubernetes: &str, ask: impl Fn(&Candidate) -> T) -> T {
+        let (setup, address, kubernetes) =
+            (&Setup::default(), [192, 0, 2, 11].into(), kubernetes.parse().ok());
+        ask(&Candidate {
+            system,
+            role: Role::Worker,
+            address,
+            layout: &setup.layout(address),
+            setup,
+            kubernetes,
+        })
+    }
+
+    #[test]
+    fn upstreams_containerd_is_taken_only_where_the_distributions_does_not_suit() {
+        let mut with_docker = host(Family::Debian, Some("1.7.24"), None);
+        with_docker.runtime.serves_docker = true;
+        for (system, kubernetes, expected) in [
+            (host(Family::Debian, None, Some("1.7.24")), "1.33.4", "packaged"),
+            (host(Family::Debian, None, Some("1.7.24")), "1.34.3", "upstream"),
+            (host(Family::Debian, None, Some("2.2.1")), "1.36.5", "packaged"),
+            (host(Family::Debian, None, None), "1.33.4", "upstream"),
+            (host(Family::Debian, Some("2.1.9"), None), "1.34.3", "kept"),
+            (host(Family::Debian, Some("2.1.9"), None), "1.36.5", "upstream"),
+            (host(Family::Rhel, None, None), "1.33.4", "upstream"),
+            (with_docker, "1.36.5", "kept"),
+        ] {
+            let given = for_worker(&system, kubernetes, |host| host.preparation(false));
+            let source = match (
+                given.packages.contains(&Package::Containerd),
+                given.runtime.contains(&RuntimePart::Containerd),
+            ) {
+                (true, true) => "both",
+                (true, false) => "packaged",
+                (false, true) => "upstream",
+                (false, false) => "kept",
+            };
+            assert_eq!(source, expected, "{kubernetes} on {:?}", system.runtime);
+        }
+    }
+
+    #[test]
+    fn a_roll_changes_only_a_firewall_that_quorate_opened() {
+        let mut system = host(Family::Debian, Some("2.3.0"), None);
+        system.addresses = vec![("eno1".into(), "192.0.2.11/24".parse().unwrap())];
+        for opened in [None, Some(Digest::of(b"other ports"))] {
+            system.firewall = Some(Firewall { manager: Manager::Ufw { has_rule: false }, opened });
+            let chores = for_worker(&system, "1.34.3", |host| host.upkeep(false)).chores;
+            assert_eq!(chores.contains(&Chore::Firewall), opened.is_some());
+        }
+    }
+
+    #[test]
+    fn a_node_in_service_gets_another_containerd_only_when_it_is_drained_for_an_upgrade() {
+        let mut system = host(Family::Debian, Some("1.6.20"), None);
+        (system.runtime.is_prepared, system.swap_is_on) = (true, true);
+        let chores = |is_upgraded| {
+            Vec::from_iter(for_worker(&system, "1.34.3", |host| host.upkeep(is_upgraded)).chores)
+        };
+        assert_eq!(chores(false), [Chore::Runtime]);
+        assert_eq!(chores(true), [Chore::UpstreamRuntime, Chore::Runtime]);
+    }
+}

@@ -1,0 +1,262 @@
+//! Sets what was decided and what the volumes say against what etcd says. A witness that could not be heard
+//! accuses nobody.
+
+use crate::model::etcd::disagreement::{Disagreement, Dispute, VolumeState, Volumes};
+use crate::model::etcd::founding::{EtcdIdentity, Founding};
+use crate::model::etcd::{EtcdReport, Member};
+use crate::model::host::machine::{ETCD_DATA_DIR, Volume};
+use crate::model::ids::HostId;
+use crate::model::text::or_dash;
+
+pub struct Witnesses<'a> {
+    pub founding: &'a Founding,
+    pub identity: Option<&'a EtcdIdentity>,
+    pub volumes: &'a Volumes,
+}
+
+impl Witnesses<'_> {
+    pub fn join(&self, mut report: EtcdReport) -> EtcdReport {
+        let mut found = Vec::new();
+        for member in &mut report.members {
+            member.decided = Some(member.host.is_some());
+            member.volume = member.host.as_ref().map(|host| self.volume(host));
+            found.extend(self.of_member(member));
+        }
+        let mut hosts: Vec<&HostId> = self.founding.members.iter().map(|member| &member.host).collect();
+        hosts.extend(self.volumes.keys().filter(|host| self.founding.member(host).is_none()));
+        hosts.retain(|host| !report.members.iter().any(|member| member.host.as_ref() == Some(host)));
+        found.extend(hosts.into_iter().filter_map(|host| self.of_outsider(host)));
+        report.disagreements.extend(found);
+        // The other disputes then follow from this, and their remedies would harm a sound cluster.
+        if let Some(name) = self.unknown_member(&report) {
+            report.disagreements = vec![Dispute::OutOfDate.over(
+                &name,
+                format!("the stored state is older than the hosts: it does not have {name} as the member that it is"),
+                "`quorate apply` brings it up to date",
+            )];
+        }
+        report.disagreements.sort_by(|a, b| (a.kind, &a.member).cmp(&(b.kind, &b.member)));
+        report
+    }
+
+    /// A member that a plan has added, or restored, after the stored state was saved.
+    fn unknown_member(&self, report: &EtcdReport) -> Option<String> {
+        let founding = self.founding;
+        self.volumes.iter().find_map(|(host, volume)| {
+            let Ok(Volume::Marked { marker, has_data: true }) = volume else { return None };
+            if marker.cluster_uid != founding.cluster_uid || marker.incarnation < founding.incarnation {
+                return None;
+            }
+            if marker.incarnation > founding.incarnation {
+                return Some(host.name.clone());
+            }
+            let recorded = self.identity?.members.get(host).copied();
+            let is_newer = |member: &&Member| match &member.host {
+                None => marker.members().any(|name| name == member.name),
+                // It was rebuilt in place.
+                Some(own) => {
+                    own == host
+                        && member.id == marker.member_id
+                        && recorded.is_some_and(|id| Some(id) != member.id)
+                }
+            };
+            let listed = report
+                .members
+                .iter()
+                .filter(|_| report.listed)
+                .find(is_newer)
+                .map(|member| member.name.clone());
+            // Every member that is recorded may have been replaced since.
+            let has_none_left =
+                founding.members.iter().all(|member| self.volume(&member.host) != VolumeState::Present);
+            let is_unheard = !report.listed
+                && has_none_left
+                && founding.member(host).is_none()
+                && marker.member_id.is_some();
+            listed.or_else(|| is_unheard.then(|| host.name.clone()))
+        })
+    }
+
+    pub fn volume(&self, host: &HostId) -> VolumeState {
+        match self.volumes.get(host) {
+            None | Some(Err(_)) => VolumeState::Unknown,
+            Some(Ok(Volume::Unmarked)) => VolumeState::Foreign,
+            Some(Ok(Volume::Marked { marker, .. })) if !self.founding.owns(host, marker, self.identity) => {
+                VolumeState::Foreign
+            }
+            Some(Ok(Volume::Marked { has_data: true, .. })) => VolumeState::Present,
+            Some(Ok(_)) if self.identity.is_some() && !self.is_joining(host) => VolumeState::Wiped,
+            Some(Ok(_)) => VolumeState::New,
+        }
+    }
+
+    fn is_joining(&self, host: &HostId) -> bool {
+        self.founding.member(host).is_some_and(|member| member.joining)
+    }
+
+    fn of_member(&self, member: &Member) -> Option<Disagreement> {
+        let (name, id) = (&member.name, or_dash(member.id));
+        let Some(host) = &member.host else {
+            // One that never started has no data yet, and is reported as that.
+            return (!member.unstarted).then(|| {
+                Dispute::MemberWithoutVolume.over(
+                    name,
+                    format!("etcd lists {name}, but no volume of this cluster is marked as its own"),
+                    format!("Find out who added it. If it is not wanted: etcdctl member remove {id}"),
+                )
+            });
+        };
+        let recorded = self.identity.and_then(|identity| identity.members.get(host));
+        match self.volume(host) {
+            VolumeState::Wiped => Some(Dispute::WipedHost.over(
+                name,
+                format!("{name} is wiped: it is a member, and its etcd data is gone"),
+                "Never start it empty. With quorum, `quorate apply` joins it anew",
+            )),
+            VolumeState::Foreign => Some(Dispute::ForeignVolume.over(
+                name,
+                format!("{name} holds {}", self.whose(host)),
+                "Do not start etcd there. Find out whose data it is, and put the right disk back",
+            )),
+            _ if recorded.is_some_and(|recorded| member.id.is_some_and(|id| id != *recorded)) => {
+                Some(Dispute::MemberWithoutVolume.over(
+                    name,
+                    format!(
+                        "etcd lists {name} as {id}, but it was founded and marked as {}",
+                        or_dash(recorded)
+                    ),
+                    "Someone removed it and added it again. Its old data must never be started",
+                ))
+            }
+            _ => None,
+        }
+    }
+
+    fn whose(&self, host: &HostId) -> String {
+        match self.volumes.get(host) {
+            Some(Ok(Volume::Marked { marker, .. })) if marker.cluster_uid != self.founding.cluster_uid => {
+                "another cluster's etcd data".into()
+            }
+            Some(Ok(Volume::Marked { marker, .. })) => format!(
+                "the volume marked {}, id {}, incarnation {}",
+                marker.member,
+                or_dash(marker.member_id),
+                marker.incarnation
+            ),
+            _ => "etcd data with no marker".into(),
+        }
+    }
+
+    /// A host that is not among the members: a standby, or a member that etcd no longer lists.
+    fn of_outsider(&self, host: &HostId) -> Option<Disagreement> {
+        let name = &host.name;
+        match self.volumes.get(host) {
+            Some(Ok(Volume::Unmarked | Volume::Marked { has_data: true, .. })) => {
+                Some(Dispute::VolumeWithoutMember.over(
+                    name,
+                    format!("{name} is not a member, but holds {}", self.whose(host)),
+                    format!("A removed member's data cannot be used again. `quorate apply` moves /{ETCD_DATA_DIR} aside"),
+                ))
+            }
+            _ if self.is_joining(host) => None,
+            _ => self.founding.member(host).map(|_| {
+                Dispute::MemberRemoved.over(
+                    name,
+                    format!("{name} was a member, but etcd no longer lists it"),
+                    "Someone removed it, and the cluster has one voter fewer. `quorate apply` joins it anew",
+                )
+            }),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::etcd::founding::Marker;
+    use crate::model::ids::{EtcdClusterId, MemberId, Uid};
+    use crate::planner::fixtures::{founding, id};
+
+    const NAMES: [&str; 3] = ["a", "b", "c"];
+
+    struct Scene {
+        identity: Option<EtcdIdentity>,
+        volumes: Volumes,
+        members: Vec<Member>,
+    }
+
+    fn whole() -> Scene {
+        let ids = NAMES.map(id).into_iter().zip([1, 2, 3].map(MemberId));
+        let identity = EtcdIdentity { cluster_id: EtcdClusterId(7), members: ids.clone().collect() };
+        let volume = |host: &HostId| Volume::Marked {
+            marker: founding(&NAMES).marker(host, Some(&identity)),
+            has_data: true,
+        };
+        let member = |(host, id): (HostId, MemberId)| Member {
+            id: Some(id),
+            name: host.name.clone(),
+            host: Some(host),
+            ..Member::default()
+        };
+        Scene {
+            volumes: NAMES.map(|name| (id(name), Ok(volume(&id(name))))).into(),
+            members: ids.map(member).collect(),
+            identity: Some(identity),
+        }
+    }
+
+    fn disputes(change: impl FnOnce(&mut Scene)) -> Vec<(Dispute, String)> {
+        let mut scene = whole();
+        change(&mut scene);
+        let Scene { identity, volumes, members } = scene;
+        let witnesses =
+            Witnesses { founding: &founding(&NAMES), identity: identity.as_ref(), volumes: &volumes };
+        let report = witnesses.join(EtcdReport { members, ..EtcdReport::default() });
+        report.disagreements.into_iter().map(|found| (found.kind, found.member)).collect()
+    }
+
+    fn marked<'a>(scene: &'a mut Scene, name: &str) -> (&'a mut Marker, &'a mut bool) {
+        let Some(Ok(Volume::Marked { marker, has_data })) = scene.volumes.get_mut(&id(name)) else {
+            panic!()
+        };
+        (marker, has_data)
+    }
+
+    #[test]
+    fn a_whole_cluster_a_silent_host_and_a_founding_under_way_raise_nothing() {
+        assert_eq!(disputes(|_| {}), []);
+        assert_eq!(disputes(|scene| drop(scene.volumes.insert(id("b"), Err("silent".into())))), []);
+        assert_eq!(disputes(|scene| marked(scene, "a").0.member_id = None), []);
+        assert_eq!(disputes(|scene| drop(scene.volumes.insert(id("standby"), Ok(Volume::Empty)))), []);
+        let founding = |scene: &mut Scene| {
+            scene.identity = None;
+            scene.volumes.insert(id("b"), Ok(Volume::Empty));
+        };
+        assert_eq!(disputes(founding), []);
+    }
+
+    #[test]
+    fn each_disagreement_names_its_member() {
+        use Dispute::*;
+        type Case = (fn(&mut Scene), Dispute, &'static str);
+        let cases: [Case; 10] = [
+            (|scene| drop(scene.volumes.insert(id("b"), Ok(Volume::Empty))), WipedHost, "b"),
+            (|scene| *marked(scene, "c").1 = false, WipedHost, "c"),
+            (|scene| drop(scene.volumes.insert(id("a"), Ok(Volume::Unmarked))), ForeignVolume, "a"),
+            (|scene| marked(scene, "a").0.cluster_uid = Uid("other".into()), ForeignVolume, "a"),
+            (|scene| marked(scene, "a").0.member = "b/a,b,c".into(), ForeignVolume, "a"),
+            (|scene| drop(scene.members.remove(1)), VolumeWithoutMember, "b"),
+            (|scene| drop(scene.volumes.insert(id("d"), Ok(Volume::Unmarked))), VolumeWithoutMember, "d"),
+            (|scene| drop((scene.members.remove(1), scene.volumes.remove(&id("b")))), MemberRemoved, "b"),
+            (|scene| scene.members[2].id = Some(MemberId(9)), MemberWithoutVolume, "c"),
+            (
+                |scene| scene.members.push(Member { name: "x".into(), ..Member::default() }),
+                MemberWithoutVolume,
+                "x",
+            ),
+        ];
+        for (change, kind, member) in cases {
+            assert_eq!(disputes(change), [(kind, member.to_owned())]);
+        }
+    }
+}

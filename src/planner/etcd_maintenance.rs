@@ -1,0 +1,72 @@
+//! Plans to defragment etcd's databases, and to end a NOSPACE alarm.
+
+use super::membership::quorum::{Membership, tally};
+use super::steps;
+use crate::model::cluster::Cluster;
+use crate::model::etcd::membership::{Leaver, Upkeep};
+use crate::model::etcd::{CORRUPT, EtcdReport, Member, NO_SPACE};
+use crate::model::ids::EtcdClusterId;
+use crate::model::plan::{Blocker, Content, Inputs, Intent, Obstacle, Plan};
+use crate::model::spec::ClusterSpec;
+use crate::model::text::{list, size};
+
+pub fn plan(cluster: &Cluster, intent: Intent, cluster_id: EtcdClusterId, etcd: &Membership) -> Plan {
+    let report = &etcd.report;
+    let blockers = Vec::from_iter(objection(&cluster.id.name, intent, etcd).err());
+    let is_needed = blockers.is_empty() && (intent == Intent::Defragment || report.has_alarm(NO_SPACE));
+    let served =
+        || report.members.iter().filter(|member| is_needed && etcd.leaver(member) == Leaver::Healthy);
+    let mut warnings = Vec::new();
+    if served().count() == 1 {
+        warnings.push(
+            "the only member answers nothing while it is defragmented, and so the API pauses".to_owned(),
+        );
+    }
+    if is_needed && intent == Intent::Defragment && !served().any(is_worth_it) {
+        warnings.push("over half of each database is in use, so there is little to gain".to_owned());
+    }
+    let down = list(report.members.iter().filter(|member| member.is_down()).map(|member| &member.name));
+    if is_needed && !down.is_empty() {
+        warnings
+            .push(format!("{down} cannot be defragmented, and may raise the alarm again once it is back"));
+    }
+    let inputs = Inputs {
+        approvals_needed: cluster.standing_spec().map_or(1, ClusterSpec::approvals),
+        upkeep: Some(Upkeep {
+            cluster_id,
+            members: served().filter_map(|member| member.host.clone()).collect(),
+        }),
+        ..Inputs::queued(intent, cluster.id.clone(), Some(cluster.uid.clone()))
+    };
+    Plan { blockers, ..Plan::stored(Content { steps: steps::derive(&inputs), inputs }, warnings) }
+}
+
+pub fn is_worth_it(member: &Member) -> bool {
+    member.db_size.zip(member.db_in_use).is_none_or(|(size, in_use)| in_use * 2 < size)
+}
+
+/// A member answers nothing while it is defragmented. That is accepted for a repair, when nothing can be
+/// written anyway, and otherwise only with all the others up. Each step asks again.
+pub fn objection(cluster: &str, intent: Intent, etcd: &Membership) -> Result<(), Blocker> {
+    let now = tally(cluster, etcd)?;
+    if etcd.report.has_alarm(CORRUPT) {
+        return Err(Obstacle::Alarm.blocks(
+            "etcd has the alarm CORRUPT, which no defragmentation mends",
+            format!("See `quorate status {cluster}`"),
+        ));
+    }
+    if intent == Intent::Defragment && now.healthy < now.voters {
+        return Err(Obstacle::QuorumAtRisk.blocks(
+            format!("{now}, and a member answers nothing while it is defragmented"),
+            "Bring every member back first",
+        ));
+    }
+    Ok(())
+}
+
+/// `lab-01 16.0M (15.8M in use), …`
+pub fn sizes(report: &EtcdReport) -> String {
+    list(report.members.iter().filter_map(|member| {
+        Some(format!("{} {} ({} in use)", member.name, size(member.db_size?), size(member.db_in_use?)))
+    }))
+}

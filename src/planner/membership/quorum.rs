@@ -1,0 +1,136 @@
+//! Whether a cluster can spare a member, or take one. Planning asks, and so does each step as it starts.
+
+use std::collections::BTreeSet;
+
+use crate::model::etcd::membership::{Leaver, Tally};
+use crate::model::etcd::{EtcdReport, Member, Quorum};
+use crate::model::ids::HostId;
+use crate::model::plan::{Blocker, Obstacle};
+use crate::model::text::list;
+
+/// A founded cluster's etcd, as it was just seen.
+#[derive(Clone, Debug, Default)]
+pub struct Membership {
+    pub report: EtcdReport,
+    /// Members that may still answer, but that Metal3 has been asked to take down.
+    pub leaving: BTreeSet<HostId>,
+}
+
+impl Membership {
+    pub fn leaver(&self, member: &Member) -> Leaver {
+        let is_going = member.host.as_ref().is_some_and(|host| self.leaving.contains(host));
+        match member.healthy {
+            _ if member.learner => Leaver::Learner,
+            Some(true) if !is_going => Leaver::Healthy,
+            _ => Leaver::Down,
+        }
+    }
+}
+
+/// Such members may well have a quorum that cannot be seen from here.
+pub fn expired(cluster: &str, report: &EtcdReport) -> Option<Blocker> {
+    let names = list(report.members.iter().filter(|member| member.has_expired()).map(|member| &member.name));
+    (!names.is_empty()).then(|| {
+        Obstacle::QuorumUnknown.blocks(
+            format!("etcd's certificates on {names} have expired, so how it stands is unknown"),
+            format!("Run `quorate certs renew {cluster}`"),
+        )
+    })
+}
+
+/// The voters as they are now, if a quorum vouches for the list. One that was not asked counts as down.
+pub fn tally(cluster: &str, etcd: &Membership) -> Result<Tally, Blocker> {
+    let (report, quorum) = (&etcd.report, etcd.report.quorum());
+    if !report.listed || !quorum.holds() {
+        if let Some(blocker) = expired(cluster, report) {
+            return Err(blocker);
+        }
+        let down = list(
+            report.members.iter().filter(|member| member.reachable != Some(true)).map(|member| &member.name),
+        );
+        let silent =
+            if down.is_empty() { String::new() } else { format!(", and nothing is heard of {down}") };
+        return Err(Obstacle::NoQuorum.blocks(
+            format!("{quorum}{silent}. Silence does not show that a cluster is empty"),
+            format!(
+                "Bring members back, which loses nothing; `quorate etcd recover {cluster}` shows the ways"
+            ),
+        ));
+    }
+    let healthy = report.members.iter().filter(|member| etcd.leaver(member) == Leaver::Healthy).count();
+    Ok(Tally { voters: quorum.voters, healthy })
+}
+
+/// The voters after a removal, or the arithmetic against it.
+pub fn may_remove(name: &str, state: Leaver, now: Tally) -> Result<Tally, String> {
+    let after = now.without(state);
+    match (now.margin(), after.margin()) {
+        (None, _) => Err(format!("{now}, so {name} cannot be removed")),
+        (_, None) => Err(format!("without {name}, {after}")),
+        _ => Ok(after),
+    }
+}
+
+/// The voters once a newcomer is promoted, or the arithmetic against it. Most releases of etcd take no
+/// member while one is down.
+pub fn may_add(name: &str, now: Tally) -> Result<Tally, String> {
+    if now.healthy < now.voters {
+        let failing = Tally { voters: now.voters + 1, ..now };
+        return Err(format!("{name} cannot join while a voter is down: should it fail, {failing}"));
+    }
+    Ok(now.with_newcomer())
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Stopping {
+    NotAVoter,
+    /// The cluster is down for as long as it is.
+    Lone,
+    Safe {
+        voters: usize,
+        arithmetic: String,
+    },
+}
+
+pub fn may_stop(host: &HostId, Membership { report, leaving }: &Membership) -> Result<Stopping, Blocker> {
+    let (name, voters) = (&host.name, report.quorum().voters);
+    // A member whose peer URL was changed by hand is known only by its name.
+    let is_it = |member: &Member| member.host.as_ref().map_or(member.name == *name, |id| id == host);
+    let Some(own) = report.members.iter().find(|member| is_it(member) && !member.learner) else {
+        return Ok(Stopping::NotAVoter);
+    };
+    if voters == 1 {
+        return Ok(Stopping::Lone);
+    }
+    let others = || report.members.iter().filter(|member| !member.learner && !is_it(member));
+    let unknown = list(others().filter(|member| member.healthy.is_none()).map(|member| &member.name));
+    if !report.listed || !unknown.is_empty() {
+        let why = if report.listed {
+            format!("the health of {unknown} is unknown")
+        } else {
+            "etcd does not list its members".to_owned()
+        };
+        return Err(Obstacle::QuorumUnknown.blocks(
+            format!("{name} is a voter, and {why}, so stopping it might cost the quorum"),
+            "See `quorate etcd members`, and power on any member that is off",
+        ));
+    }
+    let stays = |member: &&Member| {
+        member.healthy == Some(true) && member.host.as_ref().is_none_or(|id| !leaving.contains(id))
+    };
+    let (left, needed) = (others().filter(stays).count(), Quorum::majority(voters));
+    let sum = format!("without {name}, {left} of {voters} voters are healthy and {needed} are needed");
+    let Some(margin) = left.checked_sub(needed) else {
+        let down = list(others().filter(|member| !stays(member)).map(|member| &member.name));
+        return Err(if down.is_empty() {
+            Obstacle::QuorumAtRisk.blocks(sum, "A cluster of this size cannot spare any member")
+        } else {
+            Obstacle::QuorumAtRisk.blocks(sum, format!("Bring {down} back first"))
+        });
+    };
+    let leader = if own.leader { "; it is the leader, so there will be an election" } else { "" };
+    Ok(Stopping::Safe {
+        voters,
+        arithmetic: format!("{sum}, so the quorum holds and survives {margin} more{leader}"),
+    })
+}

@@ -1,0 +1,418 @@
+//! Settles the hosts that are not the solver's to choose: those already held, and those pinned.
+
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
+
+use super::eligibility::{Equipment, sound};
+use super::{Field, Placed, domain_name};
+use crate::model::host::machine::{Contact, Facts};
+use crate::model::host::{Host, ROLE_LABEL};
+use crate::model::ids::HostId;
+use crate::model::plan::{Blocker, Intent, Obstacle, Placement, Release};
+use crate::model::program::Program;
+use crate::model::spec::{Count, Role, RoleSpec};
+use crate::model::text::{count, list};
+use crate::planner::Picture;
+
+pub fn settle(field: &Field, intent: Intent, picture: &Picture) -> Placed {
+    let mut settler = Settler {
+        field,
+        intent,
+        picture,
+        placed: Placed::default(),
+        vacated: [0; 2],
+        broken: BTreeSet::new(),
+    };
+    field.held.iter().for_each(|host| settler.keep(host));
+    settler.count_lost_members();
+    if let Err(blocker) = settler.add_named() {
+        settler.placed.blockers.push(blocker);
+    }
+    for role in Role::ALL {
+        // A pinned host that is missing must not hold up a repair, and may be the very one that is replaced.
+        if !intent.mends() {
+            settler.add_pinned(role);
+        }
+        settler.fit_counts(role);
+        settler.check_limit(role);
+    }
+    settler.placed.releases.sort_by(|a, b| a.host.cmp(&b.host));
+    settler.placed
+}
+
+struct Settler<'a> {
+    field: &'a Field<'a>,
+    intent: Intent,
+    picture: &'a Picture,
+    placed: Placed,
+    /// For each role, the active places that this plan takes from their hosts.
+    vacated: [usize; 2],
+    broken: BTreeSet<HostId>,
+}
+
+/// How many places of one role are taken.
+#[derive(Default)]
+struct Tally {
+    actives: usize,
+    /// The actives that cannot be displaced.
+    protected: usize,
+    by_domain: BTreeMap<String, usize>,
+    standbys: usize,
+}
+
+impl Tally {
+    fn add(&mut self, domain: &str, standby: bool, is_protected: bool) {
+        if standby {
+            self.standbys += 1;
+        } else {
+            self.actives += 1;
+            self.protected += usize::from(is_protected);
+            *self.by_domain.entry(domain.to_owned()).or_default() += 1;
+        }
+    }
+
+    /// A pinned host takes an open place, active if it can. Only when there is none does it displace a held host.
+    fn pins_as_standby(&self, wanted: &RoleSpec, role: Role, domain: &str) -> bool {
+        let has_room = self.by_domain.get(domain).copied().unwrap_or(0) < wanted.cap(role);
+        let is_open = |taken: usize| has_room && (wanted.active == Count::All || taken < wanted.count(false));
+        !is_open(self.actives)
+            && wanted.standby > 0
+            && (self.standbys < wanted.standby || !is_open(self.protected))
+    }
+}
+
+impl Settler<'_> {
+    fn is_member(&self, host: &HostId) -> bool {
+        self.picture.is_seated(host)
+    }
+
+    fn is_pinned(&self, host: &HostId) -> bool {
+        self.field.judge.pinned_role(host).is_some() || self.picture.wishes.takes(host)
+    }
+
+    fn is_protected(&self, host: &HostId) -> bool {
+        self.is_member(host) || self.is_pinned(host)
+    }
+
+    fn is_silent(&self, host: &HostId) -> bool {
+        match self.picture.leaver(host) {
+            Some(_) => self.picture.is_down(host),
+            None => self.picture.hosts.get(host).is_some_and(|host| host.is_live() == Some(false)),
+        }
+    }
+
+    /// Whether it is a member with no API server, as a change that was cancelled leaves one.
+    fn is_withdrawn(&self, host: &HostId) -> bool {
+        let lacks_it = |facts: &Facts| !facts.services.contains_key(&Program::KubeApiserver);
+        self.is_member(host)
+            && matches!(self.picture.contacts.get(host), Some(Contact::Seen(facts)) if lacks_it(facts))
+    }
+
+    /// A replaced member whose host is gone from the inventory leaves a place open too.
+    fn count_lost_members(&mut self) {
+        let members = self.picture.origins.founding.iter().flat_map(|founding| &founding.members);
+        let is_lost = |host: &&HostId| self.field.held.iter().all(|held| held.id != **host);
+        self.vacated[Role::ControlPlane as usize] +=
+            members.map(|member| &member.host).filter(is_lost).count();
+    }
+
+    /// Gives the place of the replaced host to the one that the operator named.
+    fn add_named(&mut self) -> Result<(), Blocker> {
+        let (wishes, namespace) = (&self.picture.wishes, &self.field.judge.subject.cluster.namespace);
+        let Some(id) = wishes.with.as_ref().map(|name| HostId::new(namespace, name)) else { return Ok(()) };
+        let refuse = |why: &str| {
+            Obstacle::NotReplaceable.blocks(
+                format!("{} cannot take the place: {why}", id.name),
+                "Name another host, or leave out --with",
+            )
+        };
+        let held = self.placed.placements.iter().position(|place| place.host == id);
+        if wishes.rebuilds(&id) {
+            return held.map(drop).ok_or_else(|| refuse("the cluster does not hold it"));
+        }
+        let vacated = self.placed.releases.iter().find(|release| wishes.dismisses(&release.host));
+        let (role, standby) =
+            vacated.map_or((Role::ControlPlane, false), |release| (release.role, release.standby));
+        self.vacated[role as usize] = self.vacated[role as usize].saturating_sub((!standby).into());
+        let Some(held) = held else {
+            let index = self.field.index_of(&id).ok_or_else(|| refuse("there is no such host"))?;
+            if let Some(Err(unfit)) = &self.field.others[index].verdicts[role as usize] {
+                return Err(refuse(&unfit.detail));
+            }
+            self.placed.placements.extend(self.field.placement(index, role, standby));
+            return Ok(());
+        };
+        let place = &mut self.placed.placements[held];
+        let is_promotion = (place.role, role) == (Role::Worker, Role::ControlPlane);
+        if !is_promotion && (place.role != role || !place.standby || standby) {
+            return Err(refuse(&format!("it serves as {} already", place.rank())));
+        }
+        let key = self.field.spec.role(role).and_then(|wanted| wanted.spread_by.as_deref());
+        let domain = self.picture.hosts.get(&id).and_then(|host| host.domain(key));
+        let domain = domain.ok_or_else(|| refuse(&format!("it has no {} label", key.unwrap_or_default())))?;
+        self.vacated[place.role as usize] += usize::from(!place.standby);
+        *place = Placement { role, standby, reassigned: true, domain: domain.to_owned(), ..place.clone() };
+        Ok(())
+    }
+
+    fn release(&mut self, place: Placement, why: impl Into<String>) {
+        let Placement { host, host_uid, role, standby, .. } = place;
+        self.placed.releases.push(Release { host, host_uid, role, standby, why: why.into() });
+    }
+
+    fn keep(&mut self, host: &Host) {
+        let (name, judge) = (&host.id.name, &self.field.judge);
+        // The founding decision outranks labels and network data, which anyone may have edited since.
+        let member = self.picture.origins.founding.as_ref().and_then(|founding| founding.member(&host.id));
+        let role = member.map(|_| Role::ControlPlane).or(host.role());
+        let Some(role) = role.or(self.picture.is_deleting().then_some(Role::Worker)) else {
+            return self.placed.blockers.push(Obstacle::HeldHostUnusable.blocks(
+                format!("{name} belongs to this cluster, but has no valid role label"),
+                format!("Set its {ROLE_LABEL} label, or SIP's node-type label, then plan again"),
+            ));
+        };
+        // A broken host still fills its place. Taking a second one for it would hide the fault.
+        let mut faults = Vec::from_iter(sound(host).err().map(|unfit| unfit.detail));
+        faults.extend(self.picture.unfit.get(&host.id).cloned());
+        let equipment = match member {
+            Some(member) => Equipment { address: Some(member.address), ..Equipment::default() },
+            None => judge.held_equipment(host, self.picture.secrets.get(&host.id), &mut faults),
+        };
+        let spread_by = self.field.spec.role(role).and_then(|wanted| wanted.spread_by.as_deref());
+        let domain = host.domain(spread_by).unwrap_or_else(|| {
+            faults.push(format!("has no {} label", spread_by.unwrap_or_default()));
+            name
+        });
+        let place = Placement {
+            held: true,
+            standby: member.is_none() && host.is_standby(),
+            // A plan that was cancelled may have relabelled a member that it never removed.
+            reassigned: member.is_some() && (host.is_standby() || host.role() != Some(role)),
+            ..equipment.place(host, role, domain)
+        };
+
+        let why = if self.picture.is_deleting() {
+            "the cluster is being deleted"
+        } else if judge.is_excluded(&host.id) {
+            "it is excluded"
+        } else if self.picture.wishes.dismisses(&host.id) {
+            if self.intent.restores() { "it is abandoned" } else { "it is replaced" }
+        } else if host.removed_from.is_some() {
+            "it was removed while it was down"
+        } else if self.intent == Intent::Replace
+            && place.is_voter()
+            && !self.is_member(&host.id)
+            && self.picture.unfit.contains_key(&host.id)
+        {
+            "an earlier plan left it outside etcd, and it cannot join"
+        } else if self.picture.overdue.contains(&host.id) && !self.is_protected(&host.id) {
+            "it has been silent for the grace period"
+        } else {
+            self.broken.extend((!faults.is_empty()).then(|| host.id.clone()));
+            self.placed
+                .warnings
+                .extend(faults.iter().map(|fault| format!("{name} is held but broken: {fault}")));
+            return self.placed.placements.push(place);
+        };
+        self.vacated[role as usize] += usize::from(!place.standby);
+        self.release(place, why);
+    }
+
+    fn add_pinned(&mut self, role: Role) {
+        let wanted = self.field.wanted(role);
+        let held: BTreeMap<&HostId, Option<Role>> =
+            self.field.held.iter().map(|host| (&host.id, host.role())).collect();
+        let mut tally = Tally::default();
+        for place in self.placed.placements.iter().filter(|place| place.role == role) {
+            tally.add(&place.domain, place.standby, self.is_protected(&place.host));
+        }
+        for name in wanted.hosts.iter().collect::<BTreeSet<_>>() {
+            let id = HostId::new(&self.field.judge.subject.cluster.namespace, name);
+            let index = self.field.index_of(&id);
+            let why = match (
+                held.get(&id),
+                index.and_then(|index| self.field.others[index].verdicts[role as usize].as_ref()),
+            ) {
+                (Some(Some(other)), _) if *other != role => {
+                    format!("it serves as {other}, and a held host is never moved")
+                }
+                (Some(_), _) => continue,
+                (None, None) => "there is no such host".to_owned(),
+                (None, Some(Err(unfit))) => unfit.detail.clone(),
+                (None, Some(Ok(domain))) => {
+                    let standby = tally.pins_as_standby(&wanted, role, domain);
+                    tally.add(domain, standby, true);
+                    self.placed
+                        .placements
+                        .extend(index.and_then(|index| self.field.placement(index, role, standby)));
+                    continue;
+                }
+            };
+            let remedy = format!("Mend the host, or take it out of {}.hosts", role.field());
+            self.placed.blockers.push(
+                Obstacle::PinnedHostUnusable
+                    .blocks(format!("{name} is pinned as {role}, but: {why}"), remedy),
+            );
+        }
+    }
+
+    /// Lets go of hosts beyond the counts. Where it can, it moves one between active and standby instead.
+    fn fit_counts(&mut self, role: Role) {
+        let wanted = self.field.wanted(role);
+        let (ours, rest): (Vec<_>, Vec<_>) =
+            std::mem::take(&mut self.placed.placements).into_iter().partition(|place| place.role == role);
+        let (mut standbys, mut actives): (Vec<_>, Vec<_>) = ours.into_iter().partition(|place| place.standby);
+        self.placed.placements = rest;
+        let active = if wanted.active == Count::All { usize::MAX } else { wanted.count(false) };
+        let flipped =
+            |place: Placement| Placement { standby: !place.standby, reassigned: place.held, ..place };
+
+        let mut surplus = self.beyond(&mut actives, active);
+        let able = surplus.iter().rev().take_while(|place| !self.picture.is_down(&place.host)).count();
+        let room = wanted.standby.saturating_sub(standbys.len()).min(able);
+        standbys.extend(surplus.drain(surplus.len() - room..).map(flipped));
+
+        // A standby steps in for a host that has lost its place, or rather than be let go.
+        let mut steps_in = self.vacated[role as usize].max(standbys.len().saturating_sub(wanted.standby));
+        // It is staged already, so it is also the first to join an etcd that grows.
+        if role == Role::ControlPlane && self.picture.is_established() {
+            steps_in = standbys.len();
+        }
+        let chosen =
+            self.stand_ins(role, &actives, &standbys, steps_in.min(active.saturating_sub(actives.len())));
+        let mut slots: Vec<_> = standbys.into_iter().map(Some).collect();
+        actives.extend(chosen.into_iter().filter_map(|index| slots[index].take()).map(flipped));
+        let mut standbys = slots.into_iter().flatten().collect();
+        surplus.extend(self.beyond(&mut standbys, wanted.standby));
+
+        if !surplus.is_empty() {
+            self.placed.warnings.push(format!(
+                "the cluster holds a surplus of {}",
+                count(surplus.len(), &format!("{role} host"))
+            ));
+        }
+        surplus.into_iter().for_each(|place| self.release(place, "the spec has no place for it"));
+        if actives.len() > active || standbys.len() > wanted.standby {
+            self.placed.blockers.push(Obstacle::TooManyHosts.blocks(
+                format!("more hosts are pinned as {role}, or are etcd members, than the spec has places for"),
+                format!("Raise the counts or maxPerDomain of {0}, or shorten {0}.hosts", role.field()),
+            ));
+        }
+        self.placed.placements.extend(actives.into_iter().chain(standbys));
+    }
+
+    /// The indexes of at most `most` standbys to make active, each from the domain that is then the emptiest.
+    fn stand_ins(
+        &self,
+        role: Role,
+        actives: &[Placement],
+        standbys: &[Placement],
+        most: usize,
+    ) -> Vec<usize> {
+        if most == 0 {
+            return Vec::new();
+        }
+        let (cap, mut sizes) = (self.field.wanted(role).cap(role), BTreeMap::<&str, usize>::new());
+        actives.iter().for_each(|place| *sizes.entry(&place.domain).or_default() += 1);
+        let size = |domain: &str| sizes.get(domain).copied().unwrap_or(0);
+        let mut able: Vec<_> = standbys.iter().zip(0..).collect();
+        able.retain(|(place, _)| !self.is_silent(&place.host) && !self.broken.contains(&place.host));
+        able.sort_by_key(|(place, _)| &place.host);
+        // Each is ranked by the size that its domain has when its turn comes.
+        let (mut grown, mut turns) = (sizes.clone(), Vec::new());
+        for (place, index) in able {
+            let size = grown.entry(&place.domain).or_default();
+            turns.extend((*size < cap).then_some((*size, place, index)));
+            *size += 1;
+        }
+        turns.sort_by_key(|(size, ..)| *size);
+        // The spread of a running cluster matters more than the minutes that a standby saves. A domain with a free
+        // host stays the emptier one once its own standbys have run out.
+        let free = self.field.others.iter().filter_map(|other| other.domain(role));
+        let ends = free.map(|domain| grown.get(domain).map_or(0, |grown| size(domain).max(cap.min(*grown))));
+        let fullest = ends.min().filter(|_| self.picture.is_established()).unwrap_or(usize::MAX);
+        turns
+            .into_iter()
+            .take_while(|(size, ..)| *size <= fullest)
+            .take(most)
+            .map(|(.., index)| index)
+            .collect()
+    }
+
+    /// Takes out hosts until `keep` are left: silent and withdrawn ones first, then from the fullest domain, those that
+    /// nobody else is using, and the last by name. The result is in that order. Members come after all others.
+    fn beyond(&self, places: &mut Vec<Placement>, keep: usize) -> Vec<Placement> {
+        let Some(excess @ 1..) = places.len().checked_sub(keep) else { return Vec::new() };
+        let host = |place: &Placement| self.picture.hosts.get(&place.host);
+        let is_silent = |place: &Placement| self.is_silent(&place.host);
+        let may_shrink =
+            (self.picture.is_established() && !self.intent.mends()) || self.intent == Intent::Restore;
+        let is_idle = |place: &Placement| host(place).is_some_and(|host| host.consumer.is_none());
+        places.sort_by_cached_key(|place| {
+            (
+                !self.is_pinned(&place.host),
+                !self.is_member(&place.host),
+                is_silent(place),
+                is_idle(place),
+                place.host.clone(),
+            )
+        });
+        let mut sizes = BTreeMap::<String, usize>::new();
+        let mut order = BinaryHeap::new();
+        for (index, place) in places.iter().enumerate() {
+            let size = sizes.entry(place.domain.clone()).or_default();
+            *size += 1;
+            let is_member = self.is_member(&place.host);
+            let may_go = !self.is_pinned(&place.host) && (may_shrink || !is_member);
+            order.extend(
+                may_go.then(|| (!is_member, is_silent(place), self.is_withdrawn(&place.host), *size, index)),
+            );
+        }
+        let mut slots: Vec<Option<Placement>> = std::mem::take(places).into_iter().map(Some).collect();
+        let out = std::iter::from_fn(|| order.pop())
+            .take(excess)
+            .filter_map(|(.., index)| slots[index].take())
+            .collect();
+        places.extend(slots.into_iter().flatten());
+        out
+    }
+
+    fn check_limit(&mut self, role: Role) {
+        let wanted = self.field.wanted(role);
+        let overfull =
+            self.placed.actives(role).into_iter().filter(|(_, names)| names.len() > wanted.cap(role));
+        let newcomers = self.placed.serving(role, false).filter(|place| !place.held || place.reassigned);
+        let touched: BTreeSet<&str> = newcomers.map(|place| place.domain.as_str()).collect();
+        let stands = |domain: &str| {
+            (self.intent.mends() || self.picture.is_established()) && !touched.contains(domain)
+        };
+        let details: Vec<(bool, String)> = overfull
+            .map(|(domain, names)| {
+                (
+                    stands(domain),
+                    format!(
+                        "{} holds {} as {role}, over the limit of {}",
+                        domain_name(&wanted, domain),
+                        list(names),
+                        wanted.cap(role)
+                    ),
+                )
+            })
+            .collect();
+        for (stands, detail) in details {
+            let remedy = format!(
+                "Correct the labels, exclude one of them, raise {}.maxPerDomain, or pass --relax-spread",
+                role.field()
+            );
+            // SIP itself schedules like this, and refusing its work would strand those who come from it.
+            if self.field.judge.subject.sip.is_some() {
+                self.placed.warnings.push(detail);
+            } else if stands {
+                // A running cluster's other work is not held up by what that does not touch.
+                self.placed.warnings.push(detail.clone());
+                self.placed.unmet.push(Obstacle::DomainOverfull.blocks(detail, remedy));
+            } else {
+                self.placed.blockers.push(Obstacle::DomainOverfull.blocks(detail, remedy));
+            }
+        }
+    }
+}

@@ -1,0 +1,269 @@
+//! Whether one host, taken alone, could serve in a role.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+use super::address;
+use crate::model::host::hardware::{Hardware, Needs, architecture};
+use crate::model::host::{Hold, Host, HostSecrets};
+use crate::model::ids::HostId;
+use crate::model::plan::options::Wishes;
+use crate::model::plan::{Placement, Reason, Subject, Unfit};
+use crate::model::spec::Role;
+use crate::model::spec::selector::Prepared;
+use crate::model::text::{abridged, size};
+
+/// Whether a Quorate cluster could take the host, as far as its own object tells.
+pub fn free(host: &Host) -> Result<(), Unfit> {
+    unencumbered(host)?;
+    if host.runs_an_os() {
+        return Ok(());
+    }
+    Err(Reason::WrongState.because(format!("is {}; only hosts that run an OS are taken", host.state_word())))
+}
+
+/// Installing an image erases the disks, so only a host that Metal3 says is empty will do.
+fn free_for_image(host: &Host) -> Result<(), Unfit> {
+    unencumbered(host)?;
+    match host.state_word() {
+        "available" | "ready" if host.has_image || host.externally_provisioned => {
+            Err(Reason::WrongState.because("has an image already"))
+        }
+        "available" | "ready" => Ok(()),
+        state => {
+            Err(Reason::WrongState
+                .because(format!("is {state}; with an image, only available hosts are taken")))
+        }
+    }
+}
+
+/// SIP hands hosts on to Cluster API, which installs them, so here a free host is an empty one.
+fn free_for_sip(host: &Host) -> Result<(), Unfit> {
+    unencumbered(host)?;
+    match host.state_word() {
+        "available" | "ready" | "unregistered" if !host.has_image => Ok(()),
+        "available" | "ready" | "unregistered" => {
+            Err(Reason::WrongState.because("has an image to install already"))
+        }
+        state => {
+            Err(Reason::WrongState.because(format!("is {state}; a SIPCluster takes only available hosts")))
+        }
+    }
+}
+
+fn unencumbered(host: &Host) -> Result<(), Unfit> {
+    if let Some(claim) = &host.sip {
+        return Err(Reason::Claimed.because(format!("claimed by SIPCluster {}", claim.cluster.name)));
+    }
+    if let Some(consumer) = &host.consumer {
+        return Err(Reason::Claimed.because(format!("claimed by {consumer}")));
+    }
+    if host.removed_from.is_some() {
+        return Err(
+            Reason::Removed.because("was removed while down; once it is back, `quorate apply` resets it")
+        );
+    }
+    sound(host)
+}
+
+/// Whether the host is free of errors and of the marks that keep hands off it.
+pub fn sound(host: &Host) -> Result<(), Unfit> {
+    if let Some(hold) = host.hold {
+        return Err(match hold {
+            Hold::Deleting => Reason::Deleting.because("is being deleted"),
+            Hold::Paused => Reason::Paused.because("paused in Metal3"),
+            Hold::Detached => Reason::Detached.because("detached from Metal3"),
+            Hold::Unhealthy => Reason::Unhealthy.because("marked unhealthy"),
+            Hold::Reserved => Reason::Claimed.because("kept for reuse by Cluster API"),
+        });
+    }
+    host.error.as_ref().map_or(Ok(()), |error| Err(Reason::HostError.because(format!("error: {error}"))))
+}
+
+fn meets(hardware: &Hardware, needs: &Needs) -> Result<(), Unfit> {
+    let unknown = |what| Reason::Hardware.because(format!("has not been inspected for {what}"));
+    if let Some(needed) = needs.architecture.as_deref().map(architecture) {
+        let has = hardware.architecture.as_deref().ok_or_else(|| unknown("architecture"))?;
+        if has != needed {
+            return Err(Reason::Hardware.because(format!("is {has}, not {needed}")));
+        }
+    }
+    if let Some(needed) = needs.cpus {
+        let has = hardware.cpus.ok_or_else(|| unknown("CPUs"))?;
+        if has < needed {
+            return Err(Reason::Hardware.because(format!("has {has} CPUs, and {needed} are needed")));
+        }
+    }
+    for (what, has, needed) in
+        [("memory", hardware.memory, &needs.memory), ("disk", hardware.disk, &needs.disk)]
+    {
+        if let Some(needed) = needed {
+            let has = has.ok_or_else(|| unknown(what))?;
+            if has < needed.bytes {
+                return Err(
+                    Reason::Hardware.because(format!("has {} of {what}, and {needed} is needed", size(has)))
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
+/// What a host's Secrets gave. One that could not be read rules nothing out, but is named.
+#[derive(Clone, Debug, Default)]
+pub struct Equipment {
+    pub address: Option<IpAddr>,
+    pub unverified: Vec<&'static str>,
+}
+
+impl Equipment {
+    /// An active place on a host that is still to be claimed.
+    pub fn place(&self, host: &Host, role: Role, domain: &str) -> Placement {
+        Placement {
+            host: host.id.clone(),
+            host_uid: host.uid.clone(),
+            role,
+            standby: false,
+            founder: false,
+            domain: domain.to_owned(),
+            address: self.address,
+            held: false,
+            reassigned: false,
+            unverified: self.unverified.iter().map(|what| (*what).to_owned()).collect(),
+        }
+    }
+
+    fn check<T>(&mut self, what: &'static str, result: Result<T, Unfit>) -> Result<Option<T>, Unfit> {
+        match result {
+            Err(Unfit { reason: Reason::Unverified, .. }) => {
+                self.unverified.push(what);
+                Ok(None)
+            }
+            other => other.map(Some),
+        }
+    }
+}
+
+/// The host's address, if its Secrets are in order.
+pub fn equipment(
+    host: &Host,
+    secrets: Option<&HostSecrets>,
+    host_network: Option<&str>,
+) -> Result<Equipment, Unfit> {
+    with_login(host, secrets, address::resolve(host, secrets, host_network).map(Some))
+}
+
+fn with_login(
+    host: &Host,
+    secrets: Option<&HostSecrets>,
+    address: Result<Option<IpAddr>, Unfit>,
+) -> Result<Equipment, Unfit> {
+    let mut equipment = Equipment::default();
+    equipment.address = equipment.check("network data", address)?.flatten();
+    if let Some(bmc) = &host.bmc {
+        let login = secrets.and_then(|secrets| secrets.bmc_login.as_ref());
+        equipment
+            .check("BMC login", address::found(login, "BMC", &bmc.credentials, Reason::BmcCredentials))?;
+    }
+    Ok(equipment)
+}
+
+/// One subject's rules, prepared for many hosts.
+pub struct Judge<'a> {
+    pub subject: &'a Subject,
+    pinned: BTreeMap<&'a str, Role>,
+    excluded: BTreeSet<&'a str>,
+    selectors: [Option<Prepared<'a>>; 2],
+    mismatch: [String; 2],
+    /// The host that the operator named, which no selector keeps out.
+    named: Option<&'a str>,
+}
+
+impl<'a> Judge<'a> {
+    pub fn new(subject: &'a Subject) -> Self {
+        let spec = &subject.spec;
+        let pinned = spec
+            .wanted_roles()
+            .flat_map(|(role, wanted)| wanted.hosts.iter().map(move |name| (name.as_str(), role)));
+        let mismatch = Role::ALL.map(|role| {
+            spec.role(role)
+                .map(|wanted| format!("does not match {}", abridged(&wanted.selector.to_string())))
+                .unwrap_or_default()
+        });
+        Self {
+            subject,
+            pinned: pinned.collect(),
+            excluded: spec.exclude.iter().map(String::as_str).collect(),
+            selectors: Role::ALL.map(|role| spec.role(role).map(|wanted| wanted.selector.prepared())),
+            mismatch,
+            named: None,
+        }
+    }
+
+    pub fn wished(self, wishes: &'a Wishes) -> Self {
+        Self { named: wishes.with.as_deref(), ..self }
+    }
+
+    pub fn pinned_role(&self, host: &HostId) -> Option<Role> {
+        self.pinned.get(host.name.as_str()).copied()
+    }
+
+    pub fn is_excluded(&self, host: &HostId) -> bool {
+        self.excluded.contains(host.name.as_str())
+    }
+
+    /// The host's failure domain, if everything that can be told without its Secrets suits the role.
+    pub fn suits<'h>(&self, host: &'h Host, role: Role) -> Result<&'h str, Unfit> {
+        let wanted = self
+            .subject
+            .spec
+            .role(role)
+            .ok_or_else(|| Reason::NotNeeded.because(format!("the spec has no {role}")))?;
+        let is_selected = self.selectors[role as usize].as_ref().is_some_and(|it| it.matches(&host.labels));
+        match self.pinned_role(&host.id) {
+            Some(other) if other != role => {
+                return Err(Reason::Pinned.because(format!("is pinned as {other}")));
+            }
+            None if !is_selected && self.named != Some(&host.id.name) => {
+                return Err(Reason::SelectorMismatch.because(&self.mismatch[role as usize]));
+            }
+            _ if self.is_excluded(&host.id) => {
+                return Err(Reason::Excluded.because("is excluded by the spec"));
+            }
+            _ => {}
+        }
+        match (&self.subject.sip, &self.subject.spec.setup.image) {
+            (Some(_), _) => free_for_sip(host),
+            (_, Some(_)) => free_for_image(host),
+            _ => free(host),
+        }?;
+        wanted.hardware.as_ref().map_or(Ok(()), |needs| meets(&host.hardware, needs))?;
+        let key = wanted.spread_by.as_deref();
+        host.domain(key)
+            .ok_or_else(|| Reason::NoDomain.because(format!("has no {} label", key.unwrap_or_default())))
+    }
+
+    fn address(&self, host: &Host, secrets: Option<&HostSecrets>) -> Result<Option<IpAddr>, Unfit> {
+        match &self.subject.sip {
+            Some(sip) => address::for_sip(host, secrets, &sip.networks),
+            None => address::resolve(host, secrets, self.subject.spec.host_network.as_deref()).map(Some),
+        }
+    }
+
+    pub fn equipment(&self, host: &Host, secrets: Option<&HostSecrets>) -> Result<Equipment, Unfit> {
+        with_login(host, secrets, self.address(host, secrets))
+    }
+
+    /// A held host keeps its place and its address whatever is wrong with it. What is wrong goes to `faults`.
+    pub fn held_equipment(
+        &self,
+        host: &Host,
+        secrets: Option<&HostSecrets>,
+        faults: &mut Vec<String>,
+    ) -> Equipment {
+        self.equipment(host, secrets).unwrap_or_else(|unfit| {
+            faults.push(unfit.detail);
+            Equipment { address: self.address(host, secrets).ok().flatten(), ..Equipment::default() }
+        })
+    }
+}

@@ -1,0 +1,78 @@
+//! How a host differs from its blueprint. Planning asks, and so does each step before it restarts anything.
+
+use std::collections::BTreeMap;
+
+use similar::{ChangeTag, TextDiff};
+
+use crate::hostconf::authentication::Authentication;
+use crate::hostconf::desired::Blueprint;
+use crate::hostconf::unit;
+use crate::model::host::installed::{API_CERTIFICATE, Installed};
+use crate::model::plan::rollout::Cause;
+use crate::model::plan::{Blocker, Obstacle, Placement, Subject};
+use crate::model::program::Program;
+use crate::parse::redact;
+
+/// Of the services that the host has. Adding one is a build's work.
+pub fn all(blueprint: &Blueprint) -> BTreeMap<Program, Vec<Cause>> {
+    let each = Program::SERVICES.into_iter().map(|program| (program, causes(blueprint, program)));
+    each.filter(|(_, causes)| !causes.is_empty()).collect()
+}
+
+/// For a member that has no blueprint, because its API server's authentication cannot be made.
+pub fn unusable_flags(subject: &Subject, place: &Placement, installed: &Installed) -> Option<Blocker> {
+    let why =
+        Authentication::of(&subject.spec.setup, None, installed.authentication_source.as_deref()).err()?;
+    let detail = format!("the API server on {} would not work: {why}", place.host.name);
+    Some(Obstacle::UnsupportedHost.blocks(detail, "Mend extraFlags, or the file on every control plane"))
+}
+
+pub fn causes(blueprint: &Blueprint, program: Program) -> Vec<Cause> {
+    let Blueprint { facts, installed, .. } = blueprint;
+    let (Some(now), Some(wanted)) = (facts.definition(program), blueprint.service(program)) else {
+        return Vec::new();
+    };
+    let text = |path: &str| installed.texts.get(path).map_or("", String::as_str);
+    let path = blueprint.unit_path(program);
+    let (mut causes, mut unit_text) = (Vec::new(), text(&path).to_owned());
+    if let (Some(old), Some(new), Some(to)) = (now.build_path(), wanted.build_path(), wanted.version)
+        && old != new
+    {
+        causes.push(Cause::Version { from: now.version, to });
+        unit_text = unit_text.replace(old, new);
+    }
+    causes.extend(diff(&unit_text, &unit::render(&wanted)).map(|diff| Cause::Unit { path, diff }));
+    let folder = format!("{}.d/", unit::path(program));
+    let drop_ins = installed.drop_ins.iter().filter(|path| path.starts_with(&folder));
+    causes.extend(drop_ins.map(|path| Cause::DropIn { path: path.clone() }));
+    for (path, wanted) in blueprint.files(program) {
+        causes.extend(diff(text(path), &wanted).map(|diff| Cause::File { path: path.to_owned(), diff }));
+    }
+    let edited = installed.edited(Some(program));
+    causes.extend(edited.into_iter().map(|path| Cause::Credential { path: path.to_owned() }));
+    if let Some(certificate) =
+        installed.certificates.get(API_CERTIFICATE).filter(|_| program == Program::KubeApiserver)
+    {
+        let (has, wanted) = (&certificate.names, blueprint.certified_names());
+        causes.extend((*has != wanted).then(|| Cause::Names {
+            added: wanted.difference(has).cloned().collect(),
+            removed: has.difference(&wanted).cloned().collect(),
+        }));
+    }
+    causes.extend(facts.is_rolling(program).then_some(Cause::Unfinished));
+    causes
+}
+
+/// Without the lines around them, which name the host, so that one change on many hosts reads as one.
+fn diff(old: &str, new: &str) -> Option<Vec<String>> {
+    if old == new {
+        return None;
+    }
+    let (old, new) = (redact::text(old), redact::text(new));
+    let changes = TextDiff::from_lines(&old, &new);
+    let lines = changes.iter_all_changes().filter(|change| change.tag() != ChangeTag::Equal);
+    let shown = |text: &str| text.trim().trim_end_matches(" \\").to_owned();
+    let lines: Vec<String> =
+        lines.map(|change| format!("{} {}", change.tag(), shown(change.value()))).collect();
+    Some(if lines.is_empty() { vec!["~ only in a value that is hidden".to_owned()] } else { lines })
+}

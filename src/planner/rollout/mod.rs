@@ -1,0 +1,287 @@
+//! Plans to bring the running programs of a built cluster to its spec.
+
+pub mod drift;
+pub mod fixed_flags;
+pub mod skew;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Picture;
+use super::certs::kubelets;
+use super::cluster::founding::phase;
+use super::cluster::host_prep::{self, Candidate};
+use super::cluster::preflight;
+use super::membership::quorum::{Membership, Stopping, may_stop, tally};
+use crate::hostconf::desired::Blueprint;
+use crate::model::cluster::ClusterPhase;
+use crate::model::etcd::founding::Founding;
+use crate::model::host::installed::Installed;
+use crate::model::host::machine::{Contact, Facts, program_path};
+use crate::model::ids::HostId;
+use crate::model::plan::rollout::{Cause, LARGEST_BATCH, Roll, Seat, Turn, Upgrade};
+use crate::model::plan::{Blocker, Obstacle, Placement, Subject};
+use crate::model::program::{Architecture, Builds, Pin, Pins, Product, Program, Version, versions};
+use crate::model::spec::{ClusterSpec, Role};
+use crate::model::text::list;
+
+#[derive(Default)]
+pub struct Survey {
+    /// `None` if every host follows the spec.
+    pub roll: Option<Roll>,
+    pub blockers: Vec<Blocker>,
+    pub warnings: Vec<String>,
+}
+
+/// The pinned programs that are not of the wanted version.
+pub fn outdated(spec: &ClusterSpec, pinned: &Builds) -> BTreeMap<Architecture, Vec<Program>> {
+    let is_old = |(program, pin): &(&Program, &Pin)| {
+        skew::wanted(spec, pinned, program.product()) != Some(pin.version)
+    };
+    let among = |pins: &Pins| pins.iter().filter(is_old).map(|(program, _)| *program).collect();
+    pinned.iter().map(|(architecture, pins)| (*architecture, among(pins))).collect()
+}
+
+/// A tenth of the workers, rounded up, unless the spec says how many.
+pub fn batch(spec: &ClusterSpec, workers: usize) -> usize {
+    let asked = spec.roles.worker.as_ref().and_then(|wanted| wanted.max_unavailable);
+    asked.unwrap_or(workers.div_ceil(10)).clamp(1, LARGEST_BATCH)
+}
+
+/// The workers that are `left_out` get no turn, and keep the roll from counting as finished.
+pub fn survey(
+    subject: &Subject,
+    picture: &Picture,
+    placements: &[Placement],
+    left_out: &BTreeMap<HostId, Vec<Blocker>>,
+) -> Survey {
+    let (Some(founding), Some(identity), ClusterPhase::Built) =
+        (&picture.origins.founding, &picture.origins.identity, phase(picture))
+    else {
+        return Survey::default();
+    };
+    let mut target = founding.clone();
+    for (architecture, pins) in &picture.upgraded {
+        target.programs.entry(*architecture).or_default().extend(pins);
+    }
+    let active = || placements.iter().filter(|place| !place.standby);
+    let seen: Vec<_> = placements
+        .iter()
+        .filter(|place| !left_out.contains_key(&place.host))
+        .filter_map(|place| match (picture.contacts.get(&place.host)?, picture.installed.get(&place.host)?) {
+            (Contact::Seen(facts), installed) => Some((place, facts, installed)),
+            _ => None,
+        })
+        .collect();
+    let reaches_all = seen.iter().filter(|(place, ..)| !place.standby).count() == active().count();
+    let verifying = kubelets::starts_verifying(founding, &subject.spec.setup, reaches_all);
+    let turn = |&(place, facts, installed): &(&Placement, &Facts, &Installed)| {
+        let verifies = verifying == Ok(true) && founding.member(&place.host).is_some();
+        let mut turn = turn(subject, &target, place, facts, installed, verifies)?;
+        // A lone member that is down leaves nobody to list it.
+        let is_lone = matches!(&founding.members[..], [member] if member.host == place.host);
+        turn.down = picture.is_down(&place.host) || (is_lone && picture.leaver(&place.host).is_none());
+        // With no other node, the pods have nowhere to go.
+        turn.drains &= active().count() > 1;
+        Some((place.host.clone(), turn))
+    };
+    let running = seen.iter().flat_map(|(_, facts, _)| facts.versions());
+    let known: Vec<(Program, Version)> = running.chain(versions(&founding.programs)).collect();
+    let wanted = |product| skew::wanted(&subject.spec, &founding.programs, product);
+    let upgrade = |product: Product| {
+        let (from, to) = (product.span(known.clone())?.0, wanted(product)?);
+        (from < to).then_some(Upgrade { product, from, to })
+    };
+    let hosts: BTreeMap<HostId, Turn> = seen.iter().filter_map(turn).collect();
+    let roll = Roll {
+        cluster_id: identity.cluster_id,
+        upgrades: Product::ALL.into_iter().filter_map(upgrade).collect(),
+        voters: founding.members.len(),
+        batch: batch(&subject.spec, active().filter(|place| place.role == Role::Worker).count()),
+        runtimes: host_prep::pins(
+            &picture.runtimes,
+            hosts.values().map(|turn| (turn.architecture, &turn.preparation)),
+        ),
+        hosts,
+        programs: target.programs,
+        forfeits: fixed_flags::forfeits(subject, picture),
+    };
+
+    let edited = seen.iter().flat_map(|(place, _, installed)| {
+        installed.edited(None).into_iter().map(|path| {
+            format!("{} has another /{path} than the cluster's, which no plan overwrites", place.host.name)
+        })
+    });
+    let mut warnings: Vec<String> = edited.chain(verifying.err().map(str::to_owned)).collect();
+    let status = picture.stored.as_ref().map(|cluster| &cluster.status);
+    let members = seen.iter().filter(|(place, ..)| founding.layout.is_some() && place.is_voter());
+    let unusable = members
+        .filter_map(|(place, _, installed)| drift::unusable_flags(subject, place, installed))
+        .chain(kubelets::would_be_refused(founding, &subject.spec.setup));
+    if let blockers @ [_, ..] = &Vec::from_iter(unusable)[..] {
+        return Survey { blockers: blockers.to_vec(), warnings, roll: None };
+    }
+    let is_marked = status.is_some_and(|status| {
+        status.rolling || status.applied.as_ref().is_some_and(|applied| applied.spec.retunes(&subject.spec))
+    });
+    if roll.hosts.is_empty() && roll.upgrades.is_empty() && !(is_marked && left_out.is_empty()) {
+        return Survey { warnings, ..Survey::default() };
+    }
+    warnings.extend(about(&roll, picture, wanted(Product::Etcd)));
+    let blockers =
+        skews(&roll, &known, wanted).chain(stops(&subject.cluster.name, &roll, picture.etcd.as_ref()).err());
+    let uploads = |(place, facts, _): &&(&Placement, &Facts, &Installed)| {
+        roll.hosts.get(&place.host).is_some_and(|turn| roll.lacks_builds(turn, facts))
+    };
+    let cramped = seen
+        .iter()
+        .filter(uploads)
+        .filter_map(|(place, facts, _)| preflight::cannot_stage(&place.host.name, facts));
+    Survey { blockers: blockers.chain(cramped).collect(), roll: Some(roll), warnings }
+}
+
+fn turn(
+    subject: &Subject,
+    target: &Founding,
+    place: &Placement,
+    facts: &Facts,
+    installed: &Installed,
+    verifies: bool,
+) -> Option<Turn> {
+    let (host_uid, domain) = (place.host_uid.clone(), place.domain.clone());
+    let seat = Seat { host_uid, address: place.address?, role: place.role, domain };
+    let (spec, host, architecture) = (&subject.spec, &place.host, facts.architecture());
+    let causes = drift::all(&Blueprint { founding: target, spec, host, seat: &seat, facts, installed });
+    let is_new = |program: &Program| {
+        let of_its_build = causes.iter().filter(|(service, _)| service.build() == Some(*program));
+        of_its_build.flat_map(|(_, causes)| causes).any(|cause| matches!(cause, Cause::Version { .. }))
+    };
+    let pins = target.programs.get(&architecture)?;
+    let lacks = |program: &Program| {
+        pins.get(program).is_some_and(|pin| !facts.files.contains(&program_path(*program, pin)))
+    };
+    let uploads = Program::uploads(place.role, target.layout.is_some()).into_iter();
+    let stages: BTreeSet<Program> = uploads.filter(|program| lacks(program) || is_new(program)).collect();
+    let drains = is_new(&Program::Kubelet);
+    let upkeep = facts.system.as_deref().zip(target.layout.as_ref()).map(|(system, layout)| {
+        let kubernetes = pins.get(&Program::Kubelet).map(|pin| pin.version);
+        Candidate { system, role: place.role, address: seat.address, layout, setup: &spec.setup, kubernetes }
+            .upkeep(stages.contains(&Program::Kubelet))
+    });
+    let preparation = upkeep.unwrap_or_default();
+    (!stages.is_empty() || !causes.is_empty() || verifies || !preparation.chores.is_empty()).then_some(Turn {
+        preparation,
+        seat,
+        architecture,
+        stages,
+        down: false,
+        drains,
+        verifies,
+        causes,
+    })
+}
+
+/// The version of etcd that a member has, if that is of a later minor than `wanted`.
+fn ahead_of(turn: &Turn, wanted: Version) -> Option<Version> {
+    turn.causes_of(Program::Etcd).iter().find_map(|cause| match cause {
+        Cause::Version { from, .. } => from.filter(|from| from.line() > wanted.line()),
+        _ => None,
+    })
+}
+
+/// A lone member that a roll left down. Its new build may never have run, and then only the old one can bring it back.
+fn is_stranded(roll: &Roll, turn: &Turn) -> bool {
+    roll.voters == 1 && turn.down && turn.causes_of(Program::Etcd).contains(&Cause::Unfinished)
+}
+
+/// The pins were checked before, but a host may be behind them, or ahead.
+fn skews<'a>(
+    roll: &'a Roll,
+    known: &'a [(Program, Version)],
+    wanted: impl Fn(Product) -> Option<Version> + 'a,
+) -> impl Iterator<Item = Blocker> + 'a {
+    Product::ALL.into_iter().filter_map(move |product| {
+        let control_plane =
+            known.iter().copied().filter(|(program, _)| Program::CONTROL_PLANE.contains(program));
+        let ((oldest, newest), to) = (product.span(control_plane)?, wanted(product)?);
+        let is_ahead = |turn: &Turn| ahead_of(turn, to).is_some() && !is_stranded(roll, turn);
+        // Once every member runs a minor release, the data is that release's.
+        if product == Product::Etcd && roll.hosts_that(is_ahead).len() == roll.voters {
+            return Some(Obstacle::VersionChange.blocks(
+                format!("every member runs etcd {newest}, which is never downgraded to {to}"),
+                format!("Set {} to {newest}", product.field()),
+            ));
+        }
+        skew::hop(product, oldest, newest.min(to), to).err()
+    })
+}
+
+/// Goes through the restarts of members in their order.
+fn stops(cluster: &str, roll: &Roll, etcd: Option<&Membership>) -> Result<(), Blocker> {
+    if !roll.backs_up() {
+        return Ok(());
+    }
+    let unheard = || Obstacle::QuorumUnknown.blocks("etcd was not asked for its members", "Plan again");
+    let mut etcd = etcd.ok_or_else(unheard)?.clone();
+    // A lone member that is down may be down for the very reason that this mends.
+    let is_unfinished = |turn: &Turn| turn.causes_of(Program::Etcd).contains(&Cause::Unfinished);
+    if roll.voters > 1 || (!roll.upgrades.is_empty() && roll.hosts_that(is_unfinished).is_empty()) {
+        tally(cluster, &etcd)?;
+    }
+    let alarms: BTreeSet<&String> = etcd.report.members.iter().flat_map(|member| &member.alarms).collect();
+    if !alarms.is_empty() && !roll.upgrades.is_empty() {
+        return Err(Obstacle::Alarm.blocks(
+            format!("etcd has the alarm {}, and only a sound cluster is upgraded", list(alarms)),
+            format!("See `quorate doctor {cluster}`"),
+        ));
+    }
+    for host in roll.members() {
+        may_restart(host, &etcd, roll.is_disruptive())?;
+        let own = etcd.report.members.iter_mut().filter(|member| member.host.as_ref() == Some(host));
+        own.for_each(|member| member.healthy = Some(true));
+    }
+    Ok(())
+}
+
+/// The only member is restarted only by a plan that was approved as `disruptive`.
+pub fn may_restart(host: &HostId, etcd: &Membership, disruptive: bool) -> Result<(), Blocker> {
+    match may_stop(host, etcd)? {
+        Stopping::Lone if !disruptive => Err(Obstacle::QuorumAtRisk.blocks(
+            format!("{} is the only voter that etcd lists", host.name),
+            "See `quorate etcd members`",
+        )),
+        _ => Ok(()),
+    }
+}
+
+fn about(roll: &Roll, picture: &Picture, etcd: Option<Version>) -> Vec<String> {
+    let mut warnings = roll.forfeits.clone();
+    warnings.extend(lone_api_server(roll));
+    let stranded =
+        roll.hosts.values().filter(|turn| is_stranded(roll, turn)).filter_map(|turn| ahead_of(turn, etcd?));
+    warnings.extend(stranded.map(|newer| {
+        format!("if etcd {newer} did run on this data, the older one will not start; then upgrade again")
+    }));
+    let moves_api_server = |turn: &Turn| turn.stages.contains(&Program::KubeApiserver);
+    for Upgrade { product, from, to } in &roll.upgrades {
+        match (product, &picture.doomed_apis) {
+            (Product::Etcd, _) => warnings.extend(to.old_etcd_warning()),
+            // Once the API servers have moved, it is too late to say.
+            _ if from.line() == to.line() || roll.hosts_that(moves_api_server).is_empty() => {}
+            (_, Some(apis)) => warnings.extend(
+                apis.iter()
+                    .filter(|api| api.removed_in <= to.line())
+                    .map(|api| format!("something still uses {}, which Kubernetes {to} drops", api.name)),
+            ),
+            (_, None) => {
+                warnings.push(format!("whether anything uses an API that {to} drops could not be read"))
+            }
+        }
+    }
+    warnings
+}
+
+pub fn lone_api_server(roll: &Roll) -> Option<String> {
+    (roll.voters == 1
+        && !roll.hosts_that(|turn| turn.restarts(Program::KubeApiserver) || turn.verifies).is_empty())
+    .then(|| "the only API server is away while it restarts".to_owned())
+}

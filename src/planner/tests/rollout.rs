@@ -1,0 +1,271 @@
+use std::path::Path;
+
+use serde_json::json;
+
+use super::founding::built;
+use super::{hold, obstacles};
+use crate::hostconf::services::ControlPlane;
+use crate::hostconf::unit;
+use crate::model::host::installed::Installed;
+use crate::model::host::machine::{Contact, Facts};
+use crate::model::ids::{Digest, EtcdClusterId};
+use crate::model::plan::rollout::{Cause, Roll, Seat, Turn};
+use crate::model::plan::step::Action;
+use crate::model::plan::{Intent, Obstacle, Plan, Subject};
+use crate::model::program::{Architecture, Pin, Product, Program, Version};
+use crate::model::spec::{Role, Versions};
+use crate::planner::fixtures::{address, id, subject, three_voters};
+use crate::planner::rollout::{self, skew};
+use crate::planner::{Picture, plan};
+
+fn version(text: &str) -> Version {
+    text.parse().unwrap()
+}
+
+fn facts<'a>(picture: &'a mut Picture, name: &str) -> &'a mut Facts {
+    let Some(Contact::Seen(facts)) = picture.contacts.get_mut(&id(name)) else {
+        panic!("{name} was not seen")
+    };
+    facts
+}
+
+/// The built cluster, with every unit as the spec has it.
+pub fn settled() -> Picture {
+    let mut picture = built();
+    let (founding, setup) = (&picture.origins.founding.clone().unwrap(), &three_voters().spec.setup);
+    for member in &founding.members {
+        let (root, architecture) = (Path::new("/"), Architecture::NATIVE);
+        let host = ControlPlane { root, founding, member, architecture, setup, sealed: true };
+        let mut installed = Installed { root: root.into(), ..Installed::default() };
+        for (program, state) in &mut facts(&mut picture, &member.host.name).services {
+            state.definition = host.service(*program).unwrap();
+            installed.texts.insert(unit::lab_path(*program), unit::render(&state.definition));
+        }
+        picture.installed.insert(member.host.clone(), installed);
+    }
+    picture
+}
+
+fn upgrade(picture: &mut Picture, mut subject: Subject, etcd: &str, kubernetes: &str) -> Plan {
+    let versions =
+        Versions { etcd: Some(version(etcd)), kubernetes: Some(version(kubernetes)), ..Versions::default() };
+    subject.spec.versions = Some(versions);
+    let pin = |program: Program| {
+        (
+            program,
+            Pin {
+                version: versions.of(program.product()).unwrap(),
+                sha256: Digest::of(format!("new {program}").as_bytes()),
+            },
+        )
+    };
+    let outdated = rollout::outdated(&subject.spec, &picture.origins.founding.as_ref().unwrap().programs);
+    picture.upgraded = outdated
+        .into_iter()
+        .map(|(architecture, all)| (architecture, all.into_iter().map(pin).collect()))
+        .collect();
+    plan(&subject, Intent::Apply, picture)
+}
+
+fn ids(plan: &Plan) -> String {
+    Vec::from_iter(plan.content.steps.iter().map(|step| step.id.0.replace("roll-kube-", ""))).join(" ")
+}
+
+fn set_health(picture: &mut Picture, index: usize, healthy: bool) {
+    picture.etcd.as_mut().unwrap().report.members[index].healthy = Some(healthy);
+}
+
+#[test]
+fn an_upgrade_stages_and_backs_up_and_then_restarts_one_thing_at_a_time() {
+    assert!(!plan(&three_voters(), Intent::Apply, &settled()).has_work());
+    let plan = upgrade(&mut settled(), three_voters(), "3.6.5", "1.34.4");
+    assert_eq!(
+        ids(&plan),
+        "record-spec find-programs stage/a stage/b stage/c back-up-first roll-etcd/a roll-etcd/b roll-etcd/c roll-leader \
+         apiserver/a apiserver/b apiserver/c controller-manager/a controller-manager/b controller-manager/c \
+         scheduler/a scheduler/b scheduler/c record-roll"
+    );
+    let steps = &plan.content.steps;
+    assert_eq!(steps[5].after.len(), 4, "the backup waits for every host's builds");
+    assert!(steps[5..].windows(2).all(|pair| pair[1].after == [pair[0].id.clone()]));
+    let etcd = &plan.content.inputs.roll.as_ref().unwrap().hosts[&id("a")].causes[&Program::Etcd];
+    assert_eq!(
+        etcd[1].diff(),
+        [
+            "- \"--experimental-watch-progress-notify-interval=5s\"",
+            "+ \"--watch-progress-notify-interval=5s\"",
+            "- \"--experimental-initial-corrupt-check=true\"",
+            "- \"--experimental-compact-hash-check-enabled=true\"",
+            "+ \"--feature-gates=InitialCorruptCheck=true,CompactHashCheck=true\""
+        ]
+    );
+    assert!(!plan.content.inputs.is_disruptive());
+}
+
+#[test]
+fn a_minor_is_never_skipped_and_the_remedy_is_the_path() {
+    for (product, oldest, newest, to, remedy) in [
+        (Product::Kubernetes, "1.33.4", "1.33.4", "1.34.3", ""),
+        (Product::Kubernetes, "1.32.1", "1.32.1", "1.34.3", " or another 1.33, then to 1.34.3"),
+        (Product::Kubernetes, "1.32.1", "1.33.4", "1.34.3", "back to 1.33.4"),
+        (Product::Etcd, "3.4.23", "3.4.23", "3.5.16", ""),
+        (Product::Etcd, "3.4.23", "3.4.23", "3.6.5", "to 3.5.32 or a later 3.5, then to 3.6.5"),
+        (Product::Etcd, "3.5.31", "3.5.31", "3.6.5", "to 3.5.32 or a later 3.5, then to 3.6.5"),
+        (Product::Etcd, "3.5.16", "3.5.32", "3.6.5", "back to 3.5.32"),
+        (Product::Etcd, "3.5.32", "3.5.32", "3.6.5", ""),
+    ] {
+        let said = skew::hop(product, version(oldest), version(newest), version(to))
+            .err()
+            .map(|blocker| blocker.remedy);
+        assert!(
+            said.as_ref().map_or(remedy.is_empty(), |said| !remedy.is_empty() && said.contains(remedy)),
+            "{oldest} {to}: {said:?}"
+        );
+    }
+    assert_eq!(
+        obstacles(&upgrade(&mut settled(), three_voters(), "3.5.31", "1.34.3")),
+        [Obstacle::VersionChange]
+    );
+
+    // The pin has moved, and one member has not.
+    let mut picture = settled();
+    facts(&mut picture, "c").services.get_mut(&Program::Etcd).unwrap().definition.version =
+        Some(version("3.4.23"));
+    assert_eq!(
+        obstacles(&upgrade(&mut picture, three_voters(), "3.6.5", "1.34.3")),
+        [Obstacle::VersionChange]
+    );
+}
+
+#[test]
+fn a_member_that_is_down_goes_first_and_no_restart_costs_the_quorum() {
+    let mut picture = settled();
+    set_health(&mut picture, 2, false);
+    assert!(
+        ids(&upgrade(&mut picture, three_voters(), "3.5.33", "1.34.3"))
+            .contains("roll-etcd/c roll-etcd/a roll-etcd/b")
+    );
+
+    picture
+        .installed
+        .get_mut(&id("a"))
+        .unwrap()
+        .texts
+        .get_mut(&unit::lab_path(Program::Etcd))
+        .unwrap()
+        .push('#');
+    assert_eq!(
+        obstacles(&upgrade(&mut picture, three_voters(), "3.5.32", "1.34.3")),
+        [Obstacle::QuorumAtRisk]
+    );
+    picture.etcd = None;
+    assert_eq!(
+        obstacles(&upgrade(&mut picture, three_voters(), "3.5.33", "1.34.3")),
+        [Obstacle::QuorumUnknown]
+    );
+}
+
+#[test]
+fn a_roll_waits_for_a_cluster_that_is_whole() {
+    let mut picture = settled();
+    facts(&mut picture, "b").services.get_mut(&Program::KubeScheduler).unwrap().running = false;
+    let plan = upgrade(&mut picture, three_voters(), "3.5.33", "1.34.3");
+    let inputs = &plan.content.inputs;
+    assert!(inputs.roll_waits && inputs.roll.is_none() && inputs.build.is_some());
+    assert!(!plan.content.steps.iter().any(|step| matches!(step.action, Action::Roll { .. })));
+}
+
+#[test]
+fn a_member_that_a_cancelled_roll_left_broken_is_rolled_and_not_built() {
+    let mut picture = settled();
+    let left = facts(&mut picture, "b");
+    left.services.get_mut(&Program::KubeApiserver).unwrap().running = false;
+    left.files.insert("etc/kubernetes/rolling/etcd/%unit".into());
+    set_health(&mut picture, 1, false);
+    assert_eq!(
+        ids(&plan(&three_voters(), Intent::Apply, &picture)),
+        "record-spec back-up-first roll-etcd/b record-roll"
+    );
+}
+
+#[test]
+fn members_that_are_all_ahead_of_their_pin_go_on_and_never_back() {
+    let mut picture = settled();
+    for name in ["a", "b", "c"] {
+        let etcd = &mut facts(&mut picture, name).services.get_mut(&Program::Etcd).unwrap().definition;
+        (etcd.version, etcd.executable) = (Some(version("3.6.5")), "/opt/quorate/bin/newer/etcd".into());
+    }
+    assert_eq!(obstacles(&plan(&three_voters(), Intent::Apply, &picture)), [Obstacle::VersionChange]);
+    // Before any build is chosen, as when the engine asks whether to choose some.
+    let mut ahead = three_voters();
+    ahead.spec.versions = Some(Versions { etcd: Some(version("3.6.5")), ..Versions::default() });
+    assert_eq!(obstacles(&plan(&ahead, Intent::Apply, &picture)), []);
+}
+
+#[test]
+fn a_standby_is_staged_and_nothing_on_it_is_started() {
+    let mut picture = settled();
+    hold(&mut picture, "d", "control-plane");
+    super::edit(&mut picture, "d", |host| {
+        drop(host.labels.insert("quorate.dev/standby".into(), "true".into()))
+    });
+    let builds =
+        facts(&mut picture, "a").files.iter().filter(|path| path.starts_with("opt")).cloned().collect();
+    facts(&mut picture, "d").files = builds;
+    picture.installed.insert(id("d"), Installed::default());
+    let spec = subject(json!({"controlPlane": {"active": 3, "standby": 1, "spreadBy": "rack"}}));
+    let plan = upgrade(&mut picture, spec, "3.5.33", "1.34.3");
+    let own = plan.content.steps.iter().filter(|step| step.action.host() == Some(&id("d")));
+    assert_eq!(Vec::from_iter(own.map(|step| &step.id.0)), ["stage/d"]);
+}
+
+#[test]
+fn a_batch_is_a_tenth_of_the_workers_and_never_spans_domains() {
+    let asked =
+        subject(json!({"controlPlane": {"active": 1}, "worker": {"active": 9, "maxUnavailable": 4}})).spec;
+    assert_eq!(
+        [0, 1, 10, 11, 25, 5000].map(|workers| rollout::batch(&three_voters().spec, workers)),
+        [1, 1, 1, 2, 3, 32]
+    );
+    assert_eq!(rollout::batch(&asked, 9), 4);
+
+    let turn = |(name, role, domain): (&str, Role, &str)| {
+        let seat = Seat { host_uid: Default::default(), address: address(name), role, domain: domain.into() };
+        let causes = [(Program::Kubelet, vec![Cause::Unfinished])].into();
+        (
+            id(name),
+            Turn {
+                preparation: Default::default(),
+                seat,
+                architecture: Architecture::NATIVE,
+                stages: Default::default(),
+                down: false,
+                drains: true,
+                verifies: false,
+                causes,
+            },
+        )
+    };
+    let workers = [("a", "r2"), ("b", "r1"), ("c", "r2"), ("d", "r2"), ("e", "r1")]
+        .map(|(name, rack)| (name, Role::Worker, rack));
+    let hosts = workers
+        .into_iter()
+        .chain(["y", "z"].map(|name| (name, Role::ControlPlane, "r1")))
+        .map(turn)
+        .collect();
+    let roll = Roll {
+        forfeits: Vec::new(),
+        runtimes: Default::default(),
+        cluster_id: EtcdClusterId(1),
+        programs: Default::default(),
+        upgrades: Vec::new(),
+        voters: 2,
+        batch: 2,
+        hosts,
+    };
+    let batches = roll
+        .batches()
+        .into_iter()
+        .map(|hosts| String::from_iter(hosts.iter().map(|host| host.name.as_str())));
+    assert_eq!(Vec::from_iter(batches), ["y", "z", "be", "ac", "d"]);
+}

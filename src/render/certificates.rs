@@ -1,0 +1,96 @@
+//! A cluster's certificates as people and scripts read them.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::plan::{Lines, Tone};
+use super::table;
+use crate::model::certificates::{Census, Certificate, Expiry, Sighting, State, remaining};
+use crate::model::text::{age, count, or_dash};
+
+pub fn json(census: &Census) -> Value {
+    let one = |seen: &Sighting| {
+        json!({
+            "host": seen.host, "program": seen.program, "file": seen.file, "state": seen.state(census.taken_at),
+            "expiresAt": seen.expires_at(), "dueAt": seen.due_at(), "onDisk": seen.on_disk,
+            "served": seen.served.as_ref().and_then(|served| served.as_ref().ok()),
+            "servedError": seen.served.as_ref().and_then(|served| served.as_ref().err()),
+        })
+    };
+    json!({
+        "certificates": census.sightings.iter().map(one).collect::<Vec<_>>(),
+        "unread": census.unread,
+        "checkedAt": census.taken_at,
+    })
+}
+
+pub fn lines(census: &Census) -> Lines {
+    let now = census.taken_at;
+    let end = |Certificate { not_after, .. }: &Certificate| {
+        format!("{} ({})", not_after.strftime("%Y-%m-%d"), left(*not_after, now))
+    };
+    let rows = census.sightings.iter().map(|seen| {
+        [
+            holder(seen),
+            seen.short_file().to_owned(),
+            or_dash(seen.program),
+            or_dash(seen.on_disk.as_ref().map(end)),
+            or_dash(seen.served.as_ref().map(|served| served.as_ref().map_or("?".to_owned(), end))),
+            state(seen, now),
+        ]
+    });
+    toned(census, table::headed(["HOST", "CERTIFICATE", "PROGRAM", "ON DISK", "SERVED", "STATE"], rows))
+}
+
+/// Narrow enough for 80 columns.
+pub fn brief(census: &Census) -> Lines {
+    let now = census.taken_at;
+    let rows = census.sightings.iter().map(|seen| {
+        let time = or_dash(seen.expires_at().map(|end| left(end, now)));
+        // Two programs use one file, and may be serving different editions of it.
+        let shares = |other: &&Sighting| (&other.host, &other.file) == (&seen.host, &seen.file);
+        let name = match seen.program {
+            Some(program) if census.sightings.iter().filter(shares).count() > 1 => {
+                format!("that of {program}")
+            }
+            _ => seen.short_file().to_owned(),
+        };
+        [holder(seen), name, time, state(seen, now)]
+    });
+    toned(census, table::headed(["HOST", "CERTIFICATE", "LEFT", "STATE"], rows))
+}
+
+fn holder(seen: &Sighting) -> String {
+    seen.host.as_ref().map_or("(authority)", |host| &host.name).to_owned()
+}
+
+fn left(end: Timestamp, now: Timestamp) -> String {
+    if end > now { age(end.duration_since(now)) } else { "over".to_owned() }
+}
+
+fn state(seen: &Sighting, now: Timestamp) -> String {
+    match (seen.state(now), &seen.served) {
+        (State::NotServed, Some(Err(why))) => format!("not served: {why}"),
+        (state, _) => state.to_string(),
+    }
+}
+
+fn toned(census: &Census, table: Vec<String>) -> Lines {
+    let tones = census.sightings.iter().map(|seen| match seen.state(census.taken_at) {
+        State::Valid => Tone::Plain,
+        State::Expired | State::Missing => Tone::Bad,
+        _ => Tone::Warning,
+    });
+    let unread =
+        census.unread.iter().map(|(host, why)| (Tone::Bad, format!("✗ {} was not read: {why}", host.name)));
+    [Tone::Heading].into_iter().chain(tones).zip(table).chain(unread).collect()
+}
+
+/// `lab-01's pki/apiserver.crt expires in 12d`.
+pub fn first_to_go(expiry: &Expiry, now: Timestamp) -> String {
+    let unread = match expiry.unread_hosts {
+        0 => String::new(),
+        hosts => format!("; {} could not be read", count(hosts, "host")),
+    };
+    format!("{} {}{unread}", expiry.certificate, remaining(expiry.expires_at, now))
+}

@@ -1,0 +1,29 @@
+//! What a plan does to hosts' operating systems, as its approver reads it.
+
+use std::collections::BTreeMap;
+
+use crate::model::host::system::Chore;
+use crate::model::plan::Inputs;
+use crate::model::text::list;
+
+/// One entry for each change, however many hosts it is on. The steps name the chores that are the same everywhere.
+pub fn lines(inputs: &Inputs) -> Vec<String> {
+    let built =
+        inputs.build.iter().flat_map(|build| &build.hosts).map(|(host, work)| (host, &work.preparation));
+    let rolled =
+        inputs.roll.iter().flat_map(|roll| &roll.hosts).map(|(host, turn)| (host, &turn.preparation));
+    let mut alike = BTreeMap::<(Chore, String), Vec<&str>>::new();
+    for (host, preparation) in built.chain(rolled) {
+        let mut details = preparation.details.clone();
+        if !preparation.packages.is_empty() {
+            // Until a host is installed, only their usual names are known.
+            details.entry(Chore::Packages).or_insert_with(|| list(&preparation.packages));
+        }
+        details.into_iter().for_each(|detail| alike.entry(detail).or_default().push(&host.name));
+    }
+    let entry = |((chore, detail), hosts): ((Chore, String), Vec<&str>)| {
+        let lines = Vec::from_iter(detail.lines().map(|line| format!("    {line}")));
+        [format!("{} on {}", chore.deed(), list(hosts))].into_iter().chain(lines)
+    };
+    alike.into_iter().flat_map(entry).collect()
+}

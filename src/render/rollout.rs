@@ -1,0 +1,88 @@
+//! A roll as its approver reads it.
+
+use super::plan::{Lines, Tone};
+use super::table::align;
+use crate::model::ids::HostId;
+use crate::model::plan::rollout::{Cause, Roll};
+use crate::model::program::Program;
+use crate::model::text::{count, list};
+
+const MOST_DIFF_LINES: usize = 40;
+
+/// One entry for each program and change, however many hosts it is on.
+pub fn changes(roll: &Roll) -> Lines {
+    let mut lines = Lines::new();
+    for program in Program::SERVICES {
+        let mut groups: Vec<(String, &[String], Vec<&HostId>)> = Vec::new();
+        let causes = roll
+            .hosts
+            .iter()
+            .flat_map(|(host, turn)| turn.causes_of(program).iter().map(move |cause| (host, cause)));
+        for (host, cause) in causes {
+            let said = cause.to_string();
+            match groups.iter_mut().find(|(other, diff, _)| *other == said && *diff == cause.diff()) {
+                Some((.., hosts)) => hosts.push(host),
+                None => groups.push((said, cause.diff(), vec![host])),
+            }
+        }
+        for (said, diff, hosts) in groups {
+            lines.push((
+                Tone::Plain,
+                format!("~ {program} on {}: {said}", list(hosts.iter().map(|host| &host.name))),
+            ));
+            let tone = |line: &str| if line.starts_with('-') { Tone::Warning } else { Tone::Good };
+            lines.extend(diff.iter().take(MOST_DIFF_LINES).map(|line| (tone(line), format!("    {line}"))));
+            let more = diff.len().saturating_sub(MOST_DIFF_LINES);
+            lines.extend(
+                (more > 0).then(|| (Tone::Quiet, format!("    and {more} more; -o json has them all"))),
+            );
+        }
+    }
+    let verifiers = list(roll.verifiers().into_iter().map(|host| &host.name));
+    if !verifiers.is_empty() {
+        lines.push((
+            Tone::Plain,
+            format!("~ kube-apiserver on {verifiers}: restarts after all nodes, to verify their kubelets"),
+        ));
+    }
+    let causes = || roll.hosts.values().flat_map(|turn| turn.causes.values().flatten());
+    if causes().any(|cause| matches!(cause, Cause::Unit { .. } | Cause::File { .. } | Cause::DropIn { .. })) {
+        lines.push((
+            Tone::Quiet,
+            "The old units and configuration are kept in /etc/kubernetes/previous.".to_owned(),
+        ));
+    }
+    lines
+}
+
+pub fn upgrade(roll: &Roll, waives_backup: bool) -> Vec<String> {
+    let if_it_fails = if waives_backup { "goes on" } else { "stops" };
+    let backup =
+        roll.backs_up().then(|| format!("A backup is taken first; if that fails, the plan {if_it_fails}."));
+    roll.upgrades.iter().map(ToString::to_string).chain(backup).collect()
+}
+
+pub fn batches(roll: &Roll) -> Vec<String> {
+    align(roll.batches().into_iter().zip(1..).map(|(hosts, number): (_, usize)| {
+        let turn = &roll.hosts[hosts[0]];
+        let drains = hosts.iter().any(|host| roll.hosts[*host].drains);
+        [
+            number.to_string(),
+            list(hosts.iter().map(|host| &host.name)),
+            turn.seat.domain.clone(),
+            if drains { "drained first" } else { "pods keep running" }.to_owned(),
+        ]
+    }))
+}
+
+/// `None` if no member is stopped.
+pub fn quorum(roll: &Roll) -> Option<String> {
+    Some(match (roll.members().len(), roll.voters) {
+        (0, _) => return None,
+        (_, 1) => "the only member is restarted, and the cluster is down meanwhile".to_owned(),
+        (members, voters) => format!(
+            "{} of {voters} restarted, one at a time and the leader last, each after a fresh quorum check",
+            count(members, "member")
+        ),
+    })
+}

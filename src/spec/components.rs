@@ -1,0 +1,248 @@
+//! Checks `components`. A stored spec may name nothing on the engine's machine.
+
+use std::collections::BTreeSet;
+
+use jiff::SignedDuration;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::manifests::{kinds, parts, reading};
+use crate::model::components::spec::{Builtin, Chart, ComponentSpec, Source, flatten, in_order, resolve};
+use crate::model::ids::{DNS_LABEL_RULE, Digest, is_dns_label, is_object_name, is_plain_url};
+use crate::model::text::{abridged, closest, list};
+use crate::parse::checker::{Checker, Field, Mistake};
+use crate::parse::object::without_nulls;
+
+const SOURCES: [&str; 6] = ["manifests", "helm", "builtin", "objects", "rendered", "missing"];
+const SETTINGS: [&str; 14] = [
+    "name",
+    "namespace",
+    "enabled",
+    "optional",
+    "dependsOn",
+    "children",
+    "timeout",
+    "wait",
+    "workload",
+    "replicas",
+    "images",
+    "featureGates",
+    "extraArgs",
+    "certificates",
+];
+const MOST_COMPONENTS: usize = 500;
+/// Each compares a name with those of all components.
+const MOST_GUESSES: usize = 20;
+
+fn is_word(text: &str) -> bool {
+    !text.is_empty()
+        && !text.starts_with('-')
+        && !text.contains(|c: char| c.is_whitespace() || c.is_control())
+}
+
+fn is_flag_name(text: &str) -> bool {
+    is_word(text) && !text.contains(['=', ','])
+}
+
+impl Checker {
+    /// `has_addons` says that the built-in ones are there without being listed.
+    pub fn components(&mut self, at: &Field, has_addons: bool) {
+        let known = self.mistakes.len();
+        self.siblings(at, "", has_addons);
+        let sound = at.value.filter(|_| self.mistakes.len() == known);
+        let Some(Ok(components)) = sound.map(|value| Vec::<ComponentSpec>::deserialize(without_nulls(value)))
+        else {
+            return;
+        };
+        if flatten(&components).len() > MOST_COMPONENTS {
+            return self.wrong(at, format!("has more than {MOST_COMPONENTS} components"));
+        }
+        self.dependencies(&if has_addons { parts::with_addons(&components) } else { components });
+    }
+
+    fn siblings(&mut self, at: &Field, parent: &str, has_addons: bool) {
+        let mut names = BTreeSet::new();
+        for item in self.items(at) {
+            let known = self.mistakes.len();
+            self.fields(&item, &[&SETTINGS[..], &SOURCES].concat(), &["name"]);
+            let (at, rule) = (item.child("name"), format!("a name: {DNS_LABEL_RULE}"));
+            self.text_that(&at, is_dns_label, &rule);
+            self.text_that(&item.child("namespace"), is_dns_label, &rule);
+            let name = at.value.and_then(Value::as_str).unwrap_or_default();
+            if !name.is_empty() && !names.insert(name) {
+                self.wrong(&at, format!("there is a component {name} already"));
+            }
+            let name = abridged(name);
+            let path = if parent.is_empty() { name } else { format!("{parent}/{name}") };
+            self.source(&item, &path, has_addons, self.mistakes.len() > known);
+            self.settings(&item);
+            self.siblings(&item.child("children"), &path, has_addons);
+        }
+    }
+
+    fn source(&mut self, at: &Field, path: &str, has_addons: bool, has_a_slip: bool) {
+        let given: Vec<_> = SOURCES.into_iter().filter(|key| at.child(key).value.is_some()).collect();
+        let given = if given == ["rendered", "missing"] { vec!["rendered"] } else { given };
+        let stands_alone = at.child("children").value.is_some()
+            || at.child("enabled").value == Some(&false.into())
+            || (has_addons && Builtin::named(path).is_some());
+        match given.as_slice() {
+            [] if stands_alone || has_a_slip => {}
+            [] => {
+                self.wrong(at, "has nothing to install; give manifests, helm, builtin, objects or children")
+            }
+            [_] => {}
+            several => {
+                self.wrong(at, format!("has {}; give one, and make the others children", list(several)))
+            }
+        }
+        let (builtin, names) = (at.child("builtin"), Builtin::ALL.map(Builtin::name));
+        match self.text(&builtin) {
+            Some(name) if !names.contains(&name) => {
+                self.wrong(&builtin, format!("there is no built-in {name:?}; there are {}", list(names)))
+            }
+            Some(_) if !has_addons => {
+                self.wrong(&builtin, "the built-in ones are for a QuorateCluster's own spec")
+            }
+            _ => {}
+        }
+        for item in self.items(&at.child("objects")) {
+            match item.value.map(reading::identify) {
+                Some(Err((field, why))) => {
+                    self.wrong(&field.split('.').fold(item, |at, key| at.child(key)), why)
+                }
+                Some(Ok(id)) if kinds::is_secret(&id) => self.wrong(
+                    &item,
+                    "whoever may see the spec could read this Secret; put it in a file under manifests",
+                ),
+                _ => {}
+            }
+        }
+        self.rendered(&at.child("rendered"));
+        self.text(&at.child("missing"));
+
+        let (files, helm) = (at.child("manifests"), at.child("helm"));
+        if let Some(local) = [&files, &helm].into_iter().find(|field| field.value.is_some()) {
+            if !self.is_a_file {
+                return self
+                    .wrong(local, "an engine reads no files or charts; apply the spec from a file with -f");
+            }
+            let source = Source {
+                component: path.to_owned(),
+                field: local.path().to_owned(),
+                manifests: match files.value {
+                    Some(Value::String(one)) => vec![one.clone()],
+                    _ => self.texts(&files),
+                },
+                chart: self.chart(&helm),
+            };
+            if source.manifests.is_empty() && files.value.is_some_and(Value::is_array) {
+                self.wrong(&files, "names no file or folder");
+            }
+            self.sources.push(source);
+        }
+    }
+
+    pub fn rendered(&mut self, at: &Field) {
+        self.fields(at, &["from", "sha256"], &["from", "sha256"]);
+        self.text(&at.child("from"));
+        self.text_that(
+            &at.child("sha256"),
+            |sum| sum.parse::<Digest>().is_ok(),
+            "the checksum that Quorate wrote",
+        );
+    }
+
+    fn texts(&mut self, at: &Field) -> Vec<String> {
+        self.items(at).iter().filter_map(|item| self.text(item)).map(str::to_owned).collect()
+    }
+
+    fn chart(&mut self, at: &Field) -> Option<Chart> {
+        self.fields(at, &["chart", "version", "repo", "release", "values", "valuesFiles"], &["chart"]);
+        let is_chart = |text: &str| match text.contains("://") {
+            true => is_plain_url(text, &["https", "http", "oci"]),
+            false => !text.is_empty() && !text.contains(char::is_control),
+        };
+        self.text_that(&at.child("chart"), is_chart, "a path, REPO/NAME, or a URL with no login");
+        self.text_that(&at.child("version"), is_word, "a version, such as 1.2.3");
+        self.text_that(&at.child("repo"), |url| is_plain_url(url, &["https", "http"]), "a URL with no login");
+        self.text_that(&at.child("release"), is_dns_label, &format!("a name: {DNS_LABEL_RULE}"));
+        self.texts(&at.child("valuesFiles"));
+        // It may be a password, which a complaint about its type would quote.
+        if at.child("values").value.is_some_and(|values| !values.is_object()) {
+            self.wrong(&at.child("values"), "expected a map");
+        }
+        // To Helm a null removes a default, so the values keep theirs.
+        let values = at.child("values").value.cloned();
+        Chart::deserialize(without_nulls(at.value?)).ok().map(|chart| Chart { values, ..chart })
+    }
+
+    fn settings(&mut self, at: &Field) {
+        ["enabled", "optional", "wait"].iter().for_each(|key| _ = self.flag(&at.child(key)));
+        self.texts(&at.child("dependsOn"));
+        let is_time = |text: &str| {
+            text.parse::<SignedDuration>().is_ok_and(|time| (1..=86_400).contains(&time.as_secs()))
+        };
+        self.text_that(&at.child("timeout"), is_time, "a length of time up to 24h, such as 90s or 5m");
+        self.text_that(&at.child("workload"), is_object_name, "the name of one of its workloads");
+        self.number(&at.child("replicas"), 0..=10_000);
+        let images = at.child("images");
+        for key in self.keys(&images) {
+            self.text_that(&images.child(key), is_word, "an image, such as example.org/app:1.2");
+        }
+        for field in ["featureGates", "extraArgs"] {
+            let map = at.child(field);
+            for key in self.keys(&map) {
+                let entry = map.child(key);
+                if !is_flag_name(key) {
+                    self.wrong(&entry, "give the name alone, without dashes before it");
+                } else if field == "featureGates" {
+                    self.flag(&entry);
+                } else {
+                    self.text(&entry);
+                }
+            }
+        }
+        for item in self.items(&at.child("certificates")) {
+            self.fields(&item, &["service", "secret"], &["service", "secret"]);
+            self.text_that(&item.child("service"), is_dns_label, "the name of a Service");
+            self.text_that(&item.child("secret"), is_object_name, "a name for the Secret");
+        }
+    }
+
+    fn dependencies(&mut self, components: &[ComponentSpec]) {
+        let all = flatten(components);
+        let paths = || all.iter().map(|placed| placed.path.as_str());
+        let (known, mut guesses) = (BTreeSet::from_iter(paths()), 0..MOST_GUESSES);
+        let mut wrong = |field: String, message: String| self.mistakes.push(Mistake { field, message });
+        for placed in &all {
+            for (index, name) in placed.spec.depends_on.iter().enumerate() {
+                if resolve(name, &placed.path, |path| known.contains(path)).is_none() {
+                    let advice = guesses
+                        .next()
+                        .and_then(|_| closest(&abridged(name), paths()))
+                        .map_or(format!("there are {}", list(paths())), |guess| {
+                            format!("did you mean {guess:?}?")
+                        });
+                    wrong(
+                        format!("{}.dependsOn[{index}]", placed.field),
+                        format!("there is no component {name:?}; {advice}"),
+                    );
+                }
+            }
+        }
+        let needs: Vec<_> = all.iter().map(|placed| parts::needs(placed, &all)).collect();
+        let needs: Vec<_> = paths()
+            .zip(&needs)
+            .map(|(path, needs)| (path, needs.iter().map(String::as_str).collect()))
+            .collect();
+        if let Err(cycle) = in_order(&needs) {
+            let blamed = all
+                .iter()
+                .find(|placed| cycle.contains(&placed.path.as_str()) && !placed.spec.depends_on.is_empty());
+            let field =
+                blamed.map_or("spec.components".into(), |placed| format!("{}.dependsOn", placed.field));
+            wrong(field, format!("these wait for each other: {}", cycle.join(" → ")));
+        }
+    }
+}

@@ -1,0 +1,235 @@
+//! Checks a cluster spec, from a file or from the API, and reports all its mistakes together.
+
+pub mod backups;
+pub mod component_set;
+pub mod components;
+pub mod convert;
+pub mod resources;
+pub mod schema;
+pub mod settings;
+pub mod setup;
+pub mod spec_file;
+pub mod state;
+
+use std::collections::BTreeMap;
+
+use jiff::SignedDuration;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::manifests::reading;
+use crate::model::host::hardware::{Quantity, architecture};
+use crate::model::ids::{is_label_key, is_label_word, is_object_name};
+use crate::model::plan::rollout::LARGEST_BATCH;
+use crate::model::program::{Program, Version};
+use crate::model::spec::{ClusterSpec, MOST_APPROVALS, MOST_HOSTS, MOST_VOTERS, Role};
+use crate::model::text::count;
+use crate::parse::checker::{Checker, Field, Mistake};
+use crate::parse::object::without_nulls;
+use crate::parse::yaml::field;
+
+/// Reads the `spec` of a QuorateCluster object.
+pub fn parse(object: &Value) -> Result<ClusterSpec, Vec<Mistake>> {
+    let mut checker = Checker::default();
+    let spec = checker.spec(&Field::root(object).child("spec"));
+    spec.ok_or(checker.mistakes)
+}
+
+impl Checker {
+    /// The spec, if neither it nor anything checked before it has a mistake.
+    pub fn spec(&mut self, at: &Field) -> Option<ClusterSpec> {
+        if at.value.is_none() && self.mistakes.is_empty() {
+            self.wrong(at, "required, but missing");
+        }
+        let own = [
+            "roles",
+            "hostNetwork",
+            "approvals",
+            "versions",
+            "exclude",
+            "minimumHosts",
+            "dynamicRoles",
+            "gracePeriod",
+            "components",
+        ];
+        self.fields(at, &[&own[..], &setup::FIELDS, &backups::FIELDS].concat(), &["roles"]);
+        let roles = at.child("roles");
+        self.fields(&roles, &["controlPlane", "worker"], &["controlPlane"]);
+        self.role(&roles.child("controlPlane"), Role::ControlPlane);
+        self.role(&roles.child("worker"), Role::Worker);
+        self.host_lists(&[
+            roles.child("controlPlane").child("hosts"),
+            roles.child("worker").child("hosts"),
+            at.child("exclude"),
+        ]);
+        self.number(&at.child("minimumHosts"), 0..=MOST_HOSTS);
+        self.flag(&at.child("dynamicRoles"));
+        let grace = at.child("gracePeriod");
+        if let Some(text) = grace
+            .as_written()
+            .filter(|text| !text.parse::<SignedDuration>().is_ok_and(|time| time.as_secs() > 0))
+        {
+            self.wrong(&grace, format!("{text:?} is not a length of time, such as 90s or 5m"));
+        }
+        self.host_network(&at.child("hostNetwork"));
+        self.number(&at.child("approvals"), 1..=MOST_APPROVALS);
+        let versions = at.child("versions");
+        self.fields(&versions, &["kubernetes", "etcd", "allowOldEtcd"], &[]);
+        self.flag(&versions.child("allowOldEtcd"));
+        self.version(&versions.child("kubernetes"), Program::KubeApiserver);
+        self.version(&versions.child("etcd"), Program::Etcd);
+        self.setup(at);
+        self.backups(at);
+        self.components(&at.child("components"), true);
+
+        let value = at.value.filter(|_| self.mistakes.is_empty())?;
+        ClusterSpec::deserialize(reading::plain(value))
+            .map_err(|error| self.wrong(at, error.to_string()))
+            .ok()
+    }
+
+    fn role(&mut self, at: &Field, role: Role) {
+        let known = ["active", "standby", "selector", "spreadBy", "maxPerDomain", "hardware", "hosts"];
+        match role {
+            Role::ControlPlane => self.fields(at, &[&known[..], &["schedulable"]].concat(), &["active"]),
+            Role::Worker => self.fields(at, &[&known[..], &["maxUnavailable"]].concat(), &[]),
+        }
+        self.flag(&at.child("schedulable"));
+        let (active, selector) = (at.child("active"), at.child("selector"));
+        let selects = |part| {
+            selector
+                .child(part)
+                .value
+                .is_some_and(|part| *part != Value::Array(Vec::new()) && *part != Value::Object(Map::new()))
+        };
+        match (role, active.value.and_then(Value::as_str)) {
+            (Role::ControlPlane, _) => drop(self.number(&active, 1..=MOST_VOTERS)),
+            (_, Some("all")) if selects("matchLabels") || selects("matchExpressions") => {}
+            (_, Some("all")) => {
+                self.wrong(&active, "all needs a selector, or it would take every host there is")
+            }
+            (_, Some(other)) => {
+                self.wrong(&active, format!("expected a whole number or all, found {other:?}"))
+            }
+            (_, None) => drop(self.number(&active, 0..=MOST_HOSTS)),
+        }
+        self.number(&at.child("standby"), 0..=MOST_HOSTS);
+        self.number(&at.child("maxPerDomain"), 1..=MOST_HOSTS);
+        self.number(&at.child("maxUnavailable"), 1..=LARGEST_BATCH as _);
+        self.label_key(&at.child("spreadBy"));
+        self.selector(&selector);
+        self.hardware(&at.child("hardware"));
+
+        let number = |key| at.child(key).value.and_then(Value::as_u64).unwrap_or_default();
+        let (pinned, places) = (at.child("hosts"), number("active").saturating_add(number("standby")));
+        let listed = pinned.value.and_then(Value::as_array).map_or(0, Vec::len);
+        if listed as u64 > places && active.value.is_none_or(Value::is_number) {
+            self.wrong(
+                &pinned,
+                format!("pins {}, but the role has only {places} places", count(listed, "host")),
+            );
+        }
+    }
+
+    fn hardware(&mut self, at: &Field) {
+        self.fields(at, &["cpus", "memory", "disk", "architecture"], &[]);
+        self.number(&at.child("cpus"), 1..=MOST_HOSTS);
+        for size in ["memory", "disk"].map(|key| at.child(key)) {
+            if let Some(Err(error)) = size.as_written().map(|text| text.parse::<Quantity>()) {
+                self.wrong(&size, error);
+            }
+        }
+        let at = at.child("architecture");
+        if let Some(other) = self
+            .text(&at)
+            .filter(|name| !["amd64", "arm64", "ppc64le", "s390x", "riscv64"].contains(&architecture(name)))
+        {
+            self.wrong(&at, format!("{other:?} is not an architecture, such as amd64 or arm64"));
+        }
+    }
+
+    /// Lists of host names, in which no host may stand twice.
+    fn host_lists(&mut self, lists: &[Field]) {
+        let mut seen = BTreeMap::new();
+        for item in lists.iter().flat_map(|list| self.items(list)).collect::<Vec<_>>() {
+            let Some(name) = self.text(&item) else { continue };
+            if !is_object_name(name) {
+                self.wrong(&item, format!("{name:?} is not the name of a host in the cluster's namespace"));
+            } else if let Some(first) = seen.insert(name, item.path().to_owned()) {
+                self.wrong(&item, format!("{name} is listed under {first} too"));
+            }
+        }
+    }
+
+    pub fn labels(&mut self, labels: &Field) {
+        for (key, value) in self.typed(labels, "a map of labels", Value::as_object).into_iter().flatten() {
+            // A null here is checked rather than dropped: dropping it would select more hosts.
+            let path = field(labels.path(), key);
+            self.label_key(&Field { path: path.clone(), value: Some(&key.as_str().into()) });
+            self.label_value(&Field { path, value: Some(value) });
+        }
+    }
+
+    pub fn selector(&mut self, at: &Field) {
+        self.fields(at, &["matchLabels", "matchExpressions"], &[]);
+        self.labels(&at.child("matchLabels"));
+        for expression in self.items(&at.child("matchExpressions")) {
+            self.fields(&expression, &["key", "operator", "values"], &["key", "operator"]);
+            self.label_key(&expression.child("key"));
+            let (operator, values) = (expression.child("operator"), expression.child("values"));
+            let items = self.items(&values);
+            items.iter().for_each(|item| self.label_value(item));
+            match (self.text(&operator), items.is_empty()) {
+                (Some("In" | "NotIn"), true) => self.wrong(&values, "this operator needs at least one value"),
+                (Some("Exists" | "DoesNotExist"), false) => {
+                    self.wrong(&values, "this operator takes no values")
+                }
+                (Some("In" | "NotIn" | "Exists" | "DoesNotExist") | None, _) => {}
+                (Some(other), _) => {
+                    self.wrong(&operator, format!("{other:?} is not In, NotIn, Exists or DoesNotExist"));
+                }
+            }
+        }
+    }
+
+    pub fn label_key<'a>(&mut self, at: &Field<'a>) -> Option<&'a str> {
+        let key = self.text(at)?;
+        if !is_label_key(key) {
+            self.wrong(at, format!("{key:?} is not a label key, such as rack or example.org/rack"));
+        }
+        Some(key)
+    }
+
+    fn label_value(&mut self, at: &Field) {
+        if let Some(value) = self.text(at).filter(|value| !value.is_empty() && !is_label_word(value)) {
+            self.wrong(
+                at,
+                format!("{value:?} is not a label value: at most 63 letters, digits, '-', '_' and '.'"),
+            );
+        }
+    }
+
+    fn host_network(&mut self, at: &Field) {
+        match self.text(at) {
+            Some("") => self.wrong(at, "is empty; give a network id or a CIDR, or leave the field out"),
+            Some(text) if text.parse::<ipnet::IpNet>().is_err() => {
+                let before_slash = text.split('/').next().unwrap_or(text);
+                if before_slash.parse::<std::net::IpAddr>().is_ok() {
+                    self.wrong(at, format!("{text:?} is not a CIDR, such as 192.0.2.0/24"));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn version(&mut self, at: &Field, program: Program) {
+        let Some(text) = at.as_written() else { return };
+        match text.parse::<Version>() {
+            Ok(version) if program.product().accepts(version) => {}
+            Ok(version) => {
+                self.wrong(at, format!("{version} is not supported; use {}", program.product().known_range()))
+            }
+            Err(error) => self.wrong(at, error),
+        }
+    }
+}
