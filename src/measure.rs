@@ -5,20 +5,20 @@ use anyhow::Result;
 use crate::interop::inventory::Reader;
 use crate::model::ids::ClusterId;
 use crate::model::plan::{Intent, Subject};
-use crate::planner::{self, Picture};
+use crate::planner::{self, Observed};
 use crate::spec::spec_file;
 
-pub struct Fleet(Picture);
+pub struct Fleet(Observed);
 
 impl Fleet {
     pub fn parse(dump: &[u8]) -> Result<Self> {
         let mut reader = Reader::default();
         reader.read("fleet.json", dump)?;
         let inventory = reader.finish("fleet");
-        Ok(Self(Picture {
+        Ok(Self(Observed {
             hosts: inventory.to_hosts(),
             secrets: inventory.host_secrets(),
-            ..Picture::default()
+            ..Observed::default()
         }))
     }
 

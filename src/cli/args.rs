@@ -29,7 +29,7 @@ use crate::drivers::artifacts::{ETCD_RELEASES, KUBERNETES_RELEASES, RUNTIME_RELE
 use crate::drivers::deadline::USUAL_STEP_SECONDS;
 use crate::drivers::machine::{agent, supervisor};
 use crate::engine::requests::{PersonRequest, UpgradeRequest, duration};
-use crate::model::plan::options::Wishes;
+use crate::model::plan::options::PlanOptions;
 use crate::model::spec::selector::Selector;
 
 const AFTER_HELP: &str = "With no command, the console opens. Each command's --help has examples.
@@ -198,7 +198,7 @@ pub enum Command {
         #[command(flatten)]
         versions: UpgradeRequest,
         #[command(flatten)]
-        wishes: WishArgs,
+        options: OptionArgs,
         #[command(flatten)]
         approval: ApprovalArgs,
     },
@@ -223,7 +223,7 @@ pub enum Command {
         #[arg(long)]
         deprovision: bool,
         #[command(flatten)]
-        wishes: WishArgs,
+        options: OptionArgs,
         #[command(flatten)]
         approval: ApprovalArgs,
     },
@@ -361,13 +361,13 @@ pub struct ChangeArgs {
     #[command(flatten)]
     pub target: TargetArgs,
     #[command(flatten)]
-    pub wishes: WishArgs,
+    pub options: OptionArgs,
     #[command(flatten)]
     pub approval: ApprovalArgs,
 }
 
 #[derive(Args, Clone)]
-pub struct WishArgs {
+pub struct OptionArgs {
     /// Let a host that is leaving go as it is, because it cannot be reset
     #[arg(long, value_name = "HOST", value_parser = target_name)]
     pub abandon: Vec<String>,
@@ -379,8 +379,8 @@ pub struct WishArgs {
     pub waive_backup: bool,
 }
 
-impl From<WishArgs> for Wishes {
-    fn from(WishArgs { abandon, relax_spread, waive_backup }: WishArgs) -> Self {
+impl From<OptionArgs> for PlanOptions {
+    fn from(OptionArgs { abandon, relax_spread, waive_backup }: OptionArgs) -> Self {
         Self { abandoned: abandon.into_iter().collect(), relax_spread, waive_backup, ..Self::default() }
     }
 }

@@ -45,21 +45,21 @@ pub async fn run(session: &Session, args: CertsArgs) -> Result<Exit> {
     session.access().writable()?;
     let (engine, id) = session.cluster(&name).await?;
     let mut target = Target::named(id, TargetKind::Cluster);
-    target.wishes.valid_for = request.valid_for;
+    target.options.valid_for = request.valid_for;
     change(session, engine, target, Intent::Renew, approval).await
 }
 
 async fn show(session: &Session, name: &str) -> Result<Exit> {
     let (engine, id) = session.cluster(name).await?;
-    let census = engine.certificates(&engine.cluster(&id).await?).await?;
+    let cert_report = engine.certificates(&engine.cluster(&id).await?).await?;
     if session.json() {
-        output::json(&certificates::json(&census));
+        output::json(&certificates::json(&cert_report));
     } else {
-        certificates::lines(&census).iter().for_each(|(_, line)| say(line));
+        certificates::lines(&cert_report).iter().for_each(|(_, line)| say(line));
     }
-    let mut leaves = census.sightings.iter().filter(|seen| seen.host.is_some());
-    if leaves.any(|seen| ![State::Valid, State::NotServed].contains(&seen.state(census.taken_at))) {
+    let mut leaves = cert_report.certs.iter().filter(|seen| seen.host.is_some());
+    if leaves.any(|seen| ![State::Valid, State::NotServed].contains(&seen.state(cert_report.taken_at))) {
         note(format!("\nNext: quorate certs renew {name} -n {}", id.namespace));
     }
-    Ok(if census.is_sound() { Exit::Done } else { Exit::Failed })
+    Ok(if cert_report.is_healthy() { Exit::Done } else { Exit::Failed })
 }

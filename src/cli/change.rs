@@ -11,7 +11,7 @@ use super::session::Session;
 use crate::engine::requests::UpgradeRequest;
 use crate::engine::{Engine, Error, Report, Target, TargetKind};
 use crate::model::ids::ClusterId;
-use crate::model::plan::options::Wishes;
+use crate::model::plan::options::PlanOptions;
 use crate::model::plan::record::PlanRecord;
 use crate::model::plan::{Blocker, Content, Intent, Plan};
 
@@ -22,7 +22,7 @@ const OLD_SPEC: &str = "the stored state was older than the hosts, so its spec m
 pub async fn run(session: &Session, intent: Intent, args: &ChangeArgs) -> Result<Exit> {
     session.access().writable()?;
     let (engine, mut target) = session.target(&args.target).await?;
-    target.wishes = args.wishes.clone().into();
+    target.options = args.options.clone().into();
     let mut change = Change::new(session, engine, target, intent, args.approval.clone());
     change.wants_whole_spec = intent == Intent::Apply;
     change.see_through().await
@@ -42,12 +42,12 @@ pub async fn upgrade(
     session: &Session,
     name: &str,
     versions: UpgradeRequest,
-    wishes: Wishes,
+    options: PlanOptions,
     args: ApprovalArgs,
 ) -> Result<Exit> {
     session.access().writable()?;
     let (engine, id) = session.cluster(name).await?;
-    let target = Target { wishes, ..Target::named(id, TargetKind::Cluster) };
+    let target = Target { options, ..Target::named(id, TargetKind::Cluster) };
     let mut change = Change::new(session, engine, target, Intent::Apply, args);
     change.versions = Some(versions);
     change.see_through().await

@@ -45,13 +45,13 @@ pub enum EtcdCommand {
     Recover(RecoverArgs),
     /// Give unused space back, one member at a time and the leader last
     #[command(visible_alias = "defragment")]
-    Defrag(UpkeepArgs),
+    Defrag(EtcdMaintenanceArgs),
     /// End a NOSPACE alarm: compact, defragment, disarm, and test a write
-    Repair(UpkeepArgs),
+    Repair(EtcdMaintenanceArgs),
 }
 
 #[derive(Args)]
-pub struct UpkeepArgs {
+pub struct EtcdMaintenanceArgs {
     #[arg(value_parser = label)]
     pub name: String,
     #[command(flatten)]
@@ -122,7 +122,7 @@ pub async fn discover(session: &Session, name: Option<&str>, args: &SearchArgs) 
     Ok(Exit::Done)
 }
 
-pub async fn upkeep(session: &Session, intent: Intent, args: UpkeepArgs) -> Result<Exit> {
+pub async fn etcd_maintenance(session: &Session, intent: Intent, args: EtcdMaintenanceArgs) -> Result<Exit> {
     session.access().writable()?;
     let (engine, id) = session.cluster(&args.name).await?;
     change(session, engine, Target::named(id, TargetKind::Cluster), intent, args.approval).await

@@ -11,12 +11,12 @@ use tokio::time::sleep;
 use super::exit::Exit;
 use super::monitoring::Monitor;
 use super::output::note;
-use super::running::Narrator;
+use super::running::JournalPrinter;
 use super::session::Session;
 use crate::drivers::kube::{ApiChoice, Scope};
 use crate::engine::{Engine, Error, Report};
 use crate::lab::Embedded;
-use crate::model::plan::record::{Duty, PlanRecord};
+use crate::model::plan::record::{LeaseKind, PlanRecord};
 
 const LOOK_AT_CERTIFICATES: Duration = Duration::from_secs(10);
 
@@ -46,7 +46,7 @@ pub async fn run(session: &Session, listen: Option<SocketAddr>) -> Result<Exit> 
             monitor.count_run(result.is_ok());
             result
         };
-        let work = async { tokio::join!(current.tend(&scope, &say), current.serve(&scope, &say, run)) };
+        let work = async { tokio::join!(current.reconcile(&scope, &say), current.serve(&scope, &say, run)) };
         tokio::select! {
             _ = work => return Ok(Exit::Done),
             () = renewal(session.embedded(), current), if is_embedded => {}
@@ -66,7 +66,7 @@ async fn renewal(embedded: Embedded, engine: &Engine) {
         if embedded.is_due() || embedded.certificate() != first {
             let Ok(leases) = engine.api.leases(&Scope::All).await else { continue };
             let now = Timestamp::now();
-            if !leases.iter().any(|lease| lease.duty == Duty::Run && lease.is_live(now)) {
+            if !leases.iter().any(|lease| lease.lease_kind == LeaseKind::Run && lease.is_live(now)) {
                 return;
             }
         }
@@ -75,7 +75,7 @@ async fn renewal(embedded: Embedded, engine: &Engine) {
 
 async fn run_one(engine: &Engine, record: &PlanRecord) -> Result<(), Error> {
     let steps = engine.content(record).await?.steps;
-    let narrator = std::sync::Mutex::new(Narrator::new(&steps));
+    let narrator = std::sync::Mutex::new(JournalPrinter::new(&steps));
     let listener = |report: Report| {
         let line = match report {
             Report::Note(text) => Some(text.to_owned()),

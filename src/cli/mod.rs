@@ -155,13 +155,13 @@ async fn dispatch(session: &Session, command: Option<Command>, console: ConsoleA
         Command::Schedule(args) => change::run(session, Intent::Schedule, &args).await,
         Command::Bootstrap(args) => change::run(session, Intent::Bootstrap, &args).await,
         Command::Apply(args) => change::run(session, Intent::Apply, &args).await,
-        Command::Destroy { name, deprovision, wishes, approval } => {
+        Command::Destroy { name, deprovision, options, approval } => {
             let intent = if deprovision { Intent::Deprovision } else { Intent::Destroy };
             let target = TargetArgs { name: Some(name), file: None };
-            change::run(session, intent, &ChangeArgs { target, wishes, approval }).await
+            change::run(session, intent, &ChangeArgs { target, options, approval }).await
         }
-        Command::Upgrade { name, versions, wishes, approval } => {
-            change::upgrade(session, &name, versions, wishes.into(), approval).await
+        Command::Upgrade { name, versions, options, approval } => {
+            change::upgrade(session, &name, versions, options.into(), approval).await
         }
         Command::Certs(args) => certs::run(session, args).await,
         Command::Doctor { name, bundle } => doctor::run(session, &name, bundle.as_deref()).await,
@@ -194,10 +194,10 @@ async fn dispatch(session: &Session, command: Option<Command>, console: ConsoleA
             etcd::discover(session, name.as_deref(), &search).await
         }
         Command::Etcd { command: EtcdCommand::Defrag(args) } => {
-            etcd::upkeep(session, Intent::Defragment, args).await
+            etcd::etcd_maintenance(session, Intent::Defragment, args).await
         }
         Command::Etcd { command: EtcdCommand::Repair(args) } => {
-            etcd::upkeep(session, Intent::Repair, args).await
+            etcd::etcd_maintenance(session, Intent::Repair, args).await
         }
         Command::Etcd { command: EtcdCommand::Restore(args) } => restore::restore(session, args).await,
         Command::Etcd { command: EtcdCommand::Recover(args) } => restore::recover(session, args).await,

@@ -18,7 +18,7 @@ use tokio::time::{sleep, timeout};
 use super::output::note;
 use crate::drivers::kube::{Api, ApiError, Scope};
 use crate::engine::{Error, engine_name};
-use crate::model::plan::record::Duty;
+use crate::model::plan::record::LeaseKind;
 use crate::planner::doctor::verdict;
 use crate::render::metrics::{Metric, Metrics};
 
@@ -149,7 +149,7 @@ impl Monitor {
         let (clusters, plans, leases) =
             tokio::try_join!(api.clusters(scope), api.plans(scope, None), api.leases(scope))?;
         let (mut metrics, now) = (Metrics::default(), Timestamp::now());
-        for lease in leases.iter().filter(|lease| lease.duty == Duty::Serve) {
+        for lease in leases.iter().filter(|lease| lease.lease_kind == LeaseKind::Serve) {
             metrics.add(
                 SERVING,
                 &[("namespace", &lease.cluster.namespace)],
@@ -157,8 +157,9 @@ impl Monitor {
             );
         }
         for plan in plans.iter().flatten() {
-            let lease =
-                leases.iter().find(|lease| lease.duty == Duty::Run && lease.cluster == plan.cluster());
+            let lease = leases
+                .iter()
+                .find(|lease| lease.lease_kind == LeaseKind::Run && lease.cluster == plan.cluster());
             metrics.add(
                 PLANS,
                 &[("namespace", &plan.id.namespace), ("phase", &plan.shown_phase(lease, now).to_string())],
@@ -181,9 +182,9 @@ impl Monitor {
             }
             let Some(health) = &cluster.status.health else { continue };
             metrics.add(HEALTH_AGE, &labels, now.duration_since(health.etcd.observed_at).as_secs_f64());
-            let is_running = leases
-                .iter()
-                .any(|lease| lease.duty == Duty::Run && lease.cluster == cluster.id && lease.is_live(now));
+            let is_running = leases.iter().any(|lease| {
+                lease.lease_kind == LeaseKind::Run && lease.cluster == cluster.id && lease.is_live(now)
+            });
             if let Some(healthy) = verdict::judge(cluster, Ok(health), is_running, now).is_healthy() {
                 metrics.add(HEALTHY, &labels, healthy);
             }

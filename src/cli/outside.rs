@@ -125,8 +125,8 @@ impl SearchArgs {
             (_, Some((project, region))) => {
                 let endpoint =
                     self.gce_endpoint.as_deref().filter(|url| !url.is_empty()).unwrap_or(gce::ENDPOINT);
-                let patience = Duration::from_secs(self.timeout.unwrap_or(30));
-                Source::Gce(Box::new(Compute::new(endpoint, project, region, patience)?))
+                let timeout = Duration::from_secs(self.timeout.unwrap_or(30));
+                Source::Gce(Box::new(Compute::new(endpoint, project, region, timeout)?))
             }
             _ => return Ok(None),
         };

@@ -65,9 +65,9 @@ async fn given(file: Option<&Path>, variable: &str) -> Result<Option<SecretStrin
 }
 
 /// Gives the terminal its echo back, also when the command is interrupted.
-struct Hushed(Termios);
+struct EchoGuard(Termios);
 
-impl Drop for Hushed {
+impl Drop for EchoGuard {
     fn drop(&mut self) {
         let _ = tcsetattr(stdin(), OptionalActions::Now, &self.0);
         let _ = writeln!(stderr());
@@ -80,7 +80,7 @@ async fn prompt(question: &str) -> Result<SecretString> {
             "there is no terminal to ask for the passphrase on. Use --passphrase-file, or set {VARIABLE}"
         )));
     }
-    let hushed = Hushed(tcgetattr(stdin())?);
+    let hushed = EchoGuard(tcgetattr(stdin())?);
     let mut quiet = hushed.0.clone();
     quiet.local_modes.remove(LocalModes::ECHO);
     tcsetattr(stdin(), OptionalActions::Flush, &quiet)?;

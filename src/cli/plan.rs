@@ -9,7 +9,7 @@ use super::args::TargetArgs;
 use super::exit::Exit;
 use super::output::{self, progress, say};
 use super::session::Session;
-use crate::model::plan::{Intent, Obstacle, Plan};
+use crate::model::plan::{BlockerKind, Intent, Plan};
 use crate::render::plan;
 
 #[derive(Args)]
@@ -43,7 +43,7 @@ async fn live(session: &Session, args: &PlanArgs) -> Result<(Plan, String)> {
     let mut plan = engine.preview(&target, intent, &progress()).await?;
     // Hosts that cannot be built on can still be scheduled, and that is the plan worth seeing.
     if let [blocker] = plan.blockers.as_slice()
-        && blocker.reason == Obstacle::NoHostDriver
+        && blocker.reason == BlockerKind::NoHostDriver
     {
         let warning = format!("this plan only schedules: {}", blocker.detail);
         plan = engine.preview(&target, Intent::Schedule, &progress()).await?;

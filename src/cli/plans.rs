@@ -6,14 +6,14 @@ use serde_json::{Value, json};
 
 use super::exit::Exit;
 use super::output::{self, note, say};
-use super::running::Narrator;
+use super::running::JournalPrinter;
 use super::session::Session;
 use crate::drivers::kube::Scope;
 use crate::engine::Error;
 use crate::engine::queue::run_view::RunReader;
 use crate::model::plan::Plan;
 use crate::model::plan::journal::Task;
-use crate::model::plan::record::{Duty, Lease, PlanRecord};
+use crate::model::plan::record::{Lease, LeaseKind, PlanRecord};
 use crate::model::text::{self, age, or_dash, took};
 use crate::render::{plan, table};
 
@@ -50,7 +50,7 @@ async fn list(session: &Session) -> Result<()> {
         .collect();
     let leases = engine.api.leases(&scope).await?;
     let lease = |plan: &PlanRecord| {
-        leases.iter().find(|lease| lease.cluster == plan.cluster() && lease.duty == Duty::Run)
+        leases.iter().find(|lease| lease.cluster == plan.cluster() && lease.lease_kind == LeaseKind::Run)
     };
     let now = Timestamp::now();
     if session.json() {
@@ -112,7 +112,7 @@ async fn show(session: &Session, name: &str) -> Result<()> {
     }
     session.show(&engine, &plan);
     record.trail().iter().for_each(say);
-    let mut narrator = Narrator::new(&plan.content.steps);
+    let mut narrator = JournalPrinter::new(&plan.content.steps);
     journal
         .iter()
         .filter_map(|entry| Some(format!("{:.0} {}", entry.at, narrator.line(entry)?)))

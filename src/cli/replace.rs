@@ -3,14 +3,14 @@
 use anyhow::Result;
 use clap::Args;
 
-use super::args::{ApprovalArgs, WishArgs};
+use super::args::{ApprovalArgs, OptionArgs};
 use super::change::change;
 use super::exit::Exit;
 use super::names::{label, target_name};
 use super::session::Session;
 use crate::engine::{Target, TargetKind};
 use crate::model::plan::Intent;
-use crate::model::plan::options::Wishes;
+use crate::model::plan::options::PlanOptions;
 
 #[derive(Args)]
 pub struct ReplaceArgs {
@@ -24,7 +24,7 @@ pub struct ReplaceArgs {
     #[arg(long, value_name = "NEW", value_parser = target_name)]
     with: Option<String>,
     #[command(flatten)]
-    wishes: WishArgs,
+    options: OptionArgs,
     #[command(flatten)]
     approval: ApprovalArgs,
 }
@@ -32,7 +32,8 @@ pub struct ReplaceArgs {
 pub async fn run(session: &Session, args: ReplaceArgs) -> Result<Exit> {
     session.access().writable()?;
     let (engine, id) = session.cluster(&args.name).await?;
-    let wishes = Wishes { replaced: args.old.into_iter().collect(), with: args.with, ..args.wishes.into() };
-    let target = Target { wishes, ..Target::named(id, TargetKind::Cluster) };
+    let options =
+        PlanOptions { replaced: args.old.into_iter().collect(), with: args.with, ..args.options.into() };
+    let target = Target { options, ..Target::named(id, TargetKind::Cluster) };
     change(session, engine, target, Intent::Replace, args.approval).await
 }

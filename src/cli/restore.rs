@@ -11,7 +11,7 @@ use super::session::Session;
 use crate::engine::{Target, TargetKind};
 use crate::model::backup::BackupName;
 use crate::model::plan::Intent;
-use crate::model::plan::options::Wishes;
+use crate::model::plan::options::PlanOptions;
 
 #[derive(Args)]
 pub struct RestoreArgs {
@@ -52,22 +52,27 @@ pub async fn restore(
     session: &Session,
     RestoreArgs { common, backup, relax_spread, from_cluster }: RestoreArgs,
 ) -> Result<Exit> {
-    run(session, Intent::Restore, common, Wishes { backup, relax_spread, from_cluster, ..Wishes::default() })
-        .await
+    run(
+        session,
+        Intent::Restore,
+        common,
+        PlanOptions { backup, relax_spread, from_cluster, ..PlanOptions::default() },
+    )
+    .await
 }
 
 pub async fn recover(session: &Session, RecoverArgs { common, from }: RecoverArgs) -> Result<Exit> {
-    run(session, Intent::Recover, common, Wishes { survivor: from, ..Wishes::default() }).await
+    run(session, Intent::Recover, common, PlanOptions { survivor: from, ..PlanOptions::default() }).await
 }
 
-async fn run(session: &Session, intent: Intent, args: Common, wishes: Wishes) -> Result<Exit> {
+async fn run(session: &Session, intent: Intent, args: Common, options: PlanOptions) -> Result<Exit> {
     session.access().writable()?;
     let (engine, id) = session.cluster(&args.name).await?;
-    let wishes = Wishes { abandoned: args.abandon.into_iter().collect(), ..wishes };
+    let options = PlanOptions { abandoned: args.abandon.into_iter().collect(), ..options };
     change(
         session,
         engine,
-        Target { wishes, ..Target::named(id, TargetKind::Cluster) },
+        Target { options, ..Target::named(id, TargetKind::Cluster) },
         intent,
         args.approval,
     )

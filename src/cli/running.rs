@@ -39,12 +39,12 @@ impl Shown {
 }
 
 /// Turns journal entries into lines.
-pub struct Narrator<'a> {
+pub struct JournalPrinter<'a> {
     steps: BTreeMap<&'a StepId, &'a Step>,
     progress: Progress,
 }
 
-impl<'a> Narrator<'a> {
+impl<'a> JournalPrinter<'a> {
     pub fn new(steps: &'a [Step]) -> Self {
         Self { steps: steps.iter().map(|step| (&step.id, step)).collect(), progress: Progress::default() }
     }
@@ -106,7 +106,7 @@ pub async fn carry_out(
     }
 
     let steps = shown.plan.content.steps.clone();
-    let heard = Mutex::new((Narrator::new(&steps), Vec::new()));
+    let heard = Mutex::new((JournalPrinter::new(&steps), Vec::new()));
     let listener = |report: Report| match report {
         Report::Note(text) => note(text),
         Report::Event(entry) => {
@@ -157,7 +157,7 @@ pub async fn carry_out(
     let Some(build) = inputs
         .build
         .as_ref()
-        .filter(|build| build.membership.is_none() && !inputs.intent.mends() && !inputs.roll_waits)
+        .filter(|build| build.membership.is_none() && !inputs.intent.is_repair() && !inputs.roll_waits)
     else {
         return Ok(Exit::Done);
     };

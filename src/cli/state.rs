@@ -15,7 +15,7 @@ use crate::drivers::kube::Scope;
 use crate::engine::Error;
 use crate::engine::state::{LockedState, StateImport, new_file};
 use crate::model::text::list;
-use crate::planner::state_import::Fate;
+use crate::planner::state_import::ImportOutcome;
 
 #[derive(Subcommand)]
 pub enum StateCommand {
@@ -126,7 +126,7 @@ async fn approve(import: &StateImport, args: &ImportArgs) -> Result<()> {
     }
     let confirmed = |name| args.confirm.contains(name);
     let unconfirmed: Vec<_> = import
-        .with(Fate::CreateAndWipe)
+        .with(ImportOutcome::CreateAndWipe)
         .filter(|item| !confirmed(&item.namespace) && !confirmed(&item.name))
         .collect();
     if !unconfirmed.is_empty() {

@@ -18,7 +18,7 @@ use super::{answer, command_line, mending};
 use crate::engine::Target;
 use crate::model::host::power::{PowerAction, PowerRequest};
 use crate::model::ids::{ClusterId, HostId, PlanId};
-use crate::model::plan::options::Wishes;
+use crate::model::plan::options::PlanOptions;
 use crate::model::plan::record::{HaltAction, PlanPhase};
 use crate::model::plan::{Intent, Subject};
 use crate::model::text::printable;
@@ -113,8 +113,8 @@ fn clear_filter(model: &mut Model) {
 fn in_panes(model: &mut Model, command: Command) -> Option<Effect> {
     let focus = model.focus;
     match command {
-        Command::Plan(intent) => return plan_cluster(model, intent, Wishes::default()),
-        Command::Replace => return mending::replace_selected(model, Wishes::default()),
+        Command::Plan(intent) => return plan_cluster(model, intent, PlanOptions::default()),
+        Command::Replace => return mending::replace_selected(model, PlanOptions::default()),
         Command::Backups => return mending::list_backups(model),
         Command::FoundLogSet => {
             let target = Target::log_set(&selected_log_set(model)?);
@@ -216,7 +216,7 @@ fn in_panes(model: &mut Model, command: Command) -> Option<Effect> {
     None
 }
 
-pub fn plan_cluster(model: &mut Model, intent: Intent, mut wishes: Wishes) -> Option<Effect> {
+pub fn plan_cluster(model: &mut Model, intent: Intent, mut options: PlanOptions) -> Option<Effect> {
     let cluster = model.cluster()?;
     let file = model
         .file
@@ -226,8 +226,8 @@ pub fn plan_cluster(model: &mut Model, intent: Intent, mut wishes: Wishes) -> Op
     // A restore lets go of every abandoned host, so it takes only those of its own cluster.
     let is_meant =
         |id: &&HostId| !intent.restores() || model.hosts.items.get(id).is_some_and(|host| model.holds(host));
-    wishes.abandoned.extend(here.filter(is_meant).map(|host| host.name.clone()));
-    let target = Target { wishes, ..file.unwrap_or_else(|| Target::stored(cluster)) };
+    options.abandoned.extend(here.filter(is_meant).map(|host| host.name.clone()));
+    let target = Target { options, ..file.unwrap_or_else(|| Target::stored(cluster)) };
     plan(model, target, intent)
 }
 

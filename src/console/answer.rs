@@ -17,7 +17,7 @@ use crate::model::ids::PlanId;
 use crate::model::plan::Plan;
 use crate::model::plan::record::{HaltAction, PlanPhase, PlanRecord};
 use crate::planner::import::Verdict;
-use crate::planner::state_import::Fate;
+use crate::planner::state_import::ImportOutcome;
 use crate::render::plan::{self, Tone};
 
 /// Longer than the pause before a held key starts to repeat, and than that between the letters of a word.
@@ -85,7 +85,7 @@ impl Proposal {
                 .map(|id| id.namespace.as_str())
                 .collect(),
             Self::State(import) if import.refusal().is_none() => {
-                import.with(Fate::CreateAndWipe).map(|item| item.namespace.as_str()).collect()
+                import.with(ImportOutcome::CreateAndWipe).map(|item| item.namespace.as_str()).collect()
             }
             Self::Plan(review) => return review.plan.confirmation().map(str::to_owned),
             Self::State(_) | Self::Cancel(_) => return None,

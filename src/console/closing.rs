@@ -46,7 +46,7 @@ pub async fn close(
             pin!(join(join_all(writes.iter_mut().map(|write| &mut write.job)), stop.idle()).fuse());
         while model.runs > 0 || !ended.is_terminated() {
             tokio::select! {
-                Some(msg) = inbox.recv() => parting.extend(hear(&mut model, msg)),
+                Some(msg) = inbox.recv() => parting.extend(read_membership(&mut model, msg)),
                 _ = &mut ended => {}
             }
         }
@@ -62,7 +62,7 @@ pub async fn close(
     let cut = cut.await;
     inbox.close();
     while let Ok(msg) = inbox.try_recv() {
-        parting.extend(hear(&mut model, msg));
+        parting.extend(read_membership(&mut model, msg));
     }
     parting.extend(cut.into_iter().flatten());
     if model.runs > 0 {
@@ -74,7 +74,7 @@ pub async fn close(
 }
 
 /// Gives what the screen would have said.
-fn hear(model: &mut Model, msg: Msg) -> Option<String> {
+fn read_membership(model: &mut Model, msg: Msg) -> Option<String> {
     let said = match &msg {
         Msg::Notice(_, text)
         | Msg::News(text)

@@ -253,9 +253,9 @@ fn execute(model: &mut Model, text: &str) -> Result<Option<Effect>, String> {
         }
         Verb::Wish(intent) => {
             actions::refusal(model, Command::Plan(intent)).map_or(Ok(()), Err)?;
-            return Ok(match (intent, mending::wishes(intent, given)?) {
-                (Intent::Replace, wishes) => mending::replace_selected(model, wishes),
-                (_, wishes) => actions::plan_cluster(model, intent, wishes),
+            return Ok(match (intent, mending::options(intent, given)?) {
+                (Intent::Replace, options) => mending::replace_selected(model, options),
+                (_, options) => actions::plan_cluster(model, intent, options),
             });
         }
         Verb::Errand(topic) => return errands::command(model, topic, given).map(Some),

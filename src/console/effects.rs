@@ -130,7 +130,7 @@ impl Effects {
             tokio::spawn(worker.clone().follow_runs(records));
             if worker.engine.api.access() == Access::ReadWrite {
                 tokio::spawn(worker.clone().identify());
-                tokio::spawn(worker.clone().tend());
+                tokio::spawn(worker.clone().reconcile());
             }
         }
         Self {

@@ -22,7 +22,7 @@ use crate::model::components::set::set_name;
 use crate::model::health::Health;
 use crate::model::ids::{ClusterId, Epoch};
 use crate::model::plan::Subject;
-use crate::model::plan::record::{Duty, PlanPhase, PlanRecord};
+use crate::model::plan::record::{LeaseKind, PlanPhase, PlanRecord};
 use crate::planner::doctor::verdict::{self, Verdict};
 use crate::planner::membership::liveness;
 use crate::render::plan::Tone;
@@ -109,22 +109,22 @@ fn verdict(model: &Model) -> Option<Verdict> {
         Some(Err(fault)) => fault.to_string(),
         _ => "there is no recent answer".to_owned(),
     };
-    let lease = model.leases.items.get(&(cluster.id.clone(), Duty::Run));
+    let lease = model.leases.items.get(&(cluster.id.clone(), LeaseKind::Run));
     let is_running = lease.is_some_and(|lease| lease.is_live(model.now));
     Some(verdict::judge(&cluster, health.as_ref().ok_or(&why), is_running, model.now))
 }
 
 fn drop_outdated_notice(model: &mut Model) {
-    let Some((phase, text)) = &model.passing_notice else { return };
+    let Some((phase, text)) = &model.transient_notice else { return };
     let is_shown = model.notice.as_ref().is_some_and(|(_, shown)| shown == text);
     let has_moved_on = |plan: &Arc<PlanRecord>| {
         // The watch may be a moment behind an approval.
         text.contains(&plan.id.name) && ![*phase, PlanPhase::Waiting].contains(&plan.phase_at(model.now))
     };
     if !is_shown {
-        model.passing_notice = None;
+        model.transient_notice = None;
     } else if model.plans.items.values().any(has_moved_on) {
-        (model.notice, model.passing_notice) = (None, None);
+        (model.notice, model.transient_notice) = (None, None);
     }
 }
 

@@ -10,7 +10,7 @@ use super::selection::{self, Cursor};
 use crate::engine::{Target, TargetKind};
 use crate::model::ids::HostId;
 use crate::model::plan::Intent;
-use crate::model::plan::options::{Way, Wishes};
+use crate::model::plan::options::{Alternative, PlanOptions};
 use crate::model::remedy::Next;
 
 /// The flags that a `:` command takes for a plan of this intent.
@@ -24,8 +24,8 @@ pub fn flags(intent: Intent) -> &'static [&'static str] {
 }
 
 /// Reads what follows the command as the command line would.
-pub fn wishes(intent: Intent, text: &str) -> Result<Wishes, String> {
-    let (mut wishes, mut words) = (Wishes::default(), text.split_whitespace());
+pub fn options(intent: Intent, text: &str) -> Result<PlanOptions, String> {
+    let (mut options, mut words) = (PlanOptions::default(), text.split_whitespace());
     while let Some(word) = words.next() {
         let (word, joined) = match word.split_once('=') {
             Some((flag, value)) if flag.starts_with('-') => (flag, Some(value)),
@@ -40,17 +40,17 @@ pub fn wishes(intent: Intent, text: &str) -> Result<Wishes, String> {
             (flag, _) if flag.starts_with('-') && !flags(intent).contains(&flag) => {
                 return Err(format!(":{intent} has no flag {flag}. It takes {}.", flags(intent).join(", ")));
             }
-            ("--with", _) => wishes.with = Some(value()?),
-            ("--from", _) => wishes.survivor = Some(value()?),
-            ("--abandon", _) => wishes.abandoned.extend(value()?.split(',').map(str::to_owned)),
-            ("--from-cluster", _) => wishes.from_cluster = Some(value()?),
+            ("--with", _) => options.with = Some(value()?),
+            ("--from", _) => options.survivor = Some(value()?),
+            ("--abandon", _) => options.abandoned.extend(value()?.split(',').map(str::to_owned)),
+            ("--from-cluster", _) => options.from_cluster = Some(value()?),
             (flag, _) if joined.is_some() => {
                 return Err(format!("{flag} takes no value. Leave it out to have it off."));
             }
-            ("--relax-spread", _) => wishes.relax_spread = true,
-            ("--waive-backup", _) => wishes.waive_backup = true,
-            (host, Intent::Replace) => _ = wishes.replaced.insert(host.to_owned()),
-            (name, Intent::Restore) if wishes.backup.is_none() => wishes.backup = Some(name.parse()?),
+            ("--relax-spread", _) => options.relax_spread = true,
+            ("--waive-backup", _) => options.waive_backup = true,
+            (host, Intent::Replace) => _ = options.replaced.insert(host.to_owned()),
+            (name, Intent::Restore) if options.backup.is_none() => options.backup = Some(name.parse()?),
             _ => {
                 return Err(format!(
                     ":{intent} does not take {word:?}. It acts on the cluster that is shown."
@@ -58,7 +58,7 @@ pub fn wishes(intent: Intent, text: &str) -> Result<Wishes, String> {
             }
         }
     }
-    Ok(wishes)
+    Ok(options)
 }
 
 /// The host under the cursor, if the shown cluster has it.
@@ -70,26 +70,26 @@ pub fn replaceable(model: &Model) -> Option<&HostId> {
 }
 
 /// Members that are down go together, since etcd takes no newcomer while one of them is left.
-pub fn replace_selected(model: &mut Model, mut wishes: Wishes) -> Option<Effect> {
-    if wishes.replaced.is_empty() {
+pub fn replace_selected(model: &mut Model, mut options: PlanOptions) -> Option<Effect> {
+    if options.replaced.is_empty() {
         let host = actions::selected_host(model)?;
         let is_down =
             |host: &HostId| model.member(host).is_some_and(|member| member.is_down() && !member.learner);
         let members = model.report().into_iter().flat_map(|(report, _)| &report.members);
         let others = members.filter_map(|member| member.host.as_ref()).filter(|other| is_down(other));
-        wishes.replaced.extend(
-            others.filter(|_| is_down(&host) && wishes.with.is_none()).map(|other| other.name.clone()),
+        options.replaced.extend(
+            others.filter(|_| is_down(&host) && options.with.is_none()).map(|other| other.name.clone()),
         );
         // In the etcd pane, only the line of a problem stands for a host that is no member.
-        if model.focus == Pane::Etcd && model.member(&host).is_none() && wishes.with.is_none() {
+        if model.focus == Pane::Etcd && model.member(&host).is_none() && options.with.is_none() {
             let problem = model.hosts.items.get(&host).and_then(|host| model.problem_of(host));
             if let Some(Next::Replace(advised)) = problem.and_then(|problem| problem.remedy.next.as_ref()) {
-                wishes.replaced.extend(advised.replaced.clone());
+                options.replaced.extend(advised.replaced.clone());
             }
         }
-        wishes.replaced.insert(host.name);
+        options.replaced.insert(host.name);
     }
-    actions::plan_cluster(model, Intent::Replace, wishes)
+    actions::plan_cluster(model, Intent::Replace, options)
 }
 
 pub fn take_offer(model: &mut Model, index: usize) -> Option<Effect> {
@@ -98,10 +98,12 @@ pub fn take_offer(model: &mut Model, index: usize) -> Option<Effect> {
     };
     let cluster = review.plan.content.inputs.subject.cluster.clone();
     match review.plan.offers.get(index)?.way.clone() {
-        Way::Power(request) => Some(Effect::Call(Call::PlanPower(dialog::wait(model, "planning"), request))),
-        Way::Replace(wishes) => actions::plan(
+        Alternative::Power(request) => {
+            Some(Effect::Call(Call::PlanPower(dialog::wait(model, "planning"), request)))
+        }
+        Alternative::Replace(options) => actions::plan(
             model,
-            Target { wishes, ..Target::named(cluster, TargetKind::Cluster) },
+            Target { options, ..Target::named(cluster, TargetKind::Cluster) },
             Intent::Replace,
         ),
     }

@@ -32,7 +32,7 @@ use crate::model::health::Health;
 use crate::model::host::{Host, Inspection, Machine, SecretsByHost};
 use crate::model::ids::{ClusterId, EtcdClusterId, HostId, PlanId, Uid};
 use crate::model::log_set::LogSet;
-use crate::model::plan::record::{Duty, Lease, PlanPhase, PlanRecord};
+use crate::model::plan::record::{Lease, LeaseKind, PlanPhase, PlanRecord};
 use crate::model::text::list;
 use crate::planner::doctor::verdict::{Problem, Verdict};
 use crate::render::plan::Tone;
@@ -108,7 +108,7 @@ pub struct Model {
     pub hosts: Watched<HostId, Arc<Host>>,
     pub clusters: Watched<ClusterId, Arc<Cluster>>,
     pub plans: Watched<PlanId, Arc<PlanRecord>>,
-    pub leases: Watched<(ClusterId, Duty), Lease>,
+    pub leases: Watched<(ClusterId, LeaseKind), Lease>,
     pub sip_clusters: Watched<ClusterId, Arc<Cluster>>,
     pub hardware: Watched<HostId, Inspection>,
     pub machines: Watched<(String, String), Machine>,
@@ -159,7 +159,7 @@ pub struct Model {
     /// Stays until it is dismissed or replaced.
     pub notice: Option<(Tone, String)>,
     /// A notice that is true only while the plan that it names is in this phase.
-    pub passing_notice: Option<(PlanPhase, String)>,
+    pub transient_notice: Option<(PlanPhase, String)>,
     pub themes: Themes,
     pub ascii: bool,
     pub mouse_released: bool,
@@ -249,7 +249,7 @@ impl Model {
 
     pub fn tell_while(&mut self, phase: PlanPhase, text: String) {
         self.notice = Some((Tone::Warning, text.clone()));
-        self.passing_notice = Some((phase, text));
+        self.transient_notice = Some((phase, text));
     }
 
     pub fn namespace(&self) -> &str {
@@ -309,7 +309,7 @@ impl Model {
     }
 
     pub fn phase(&self, plan: &PlanRecord) -> PlanPhase {
-        plan.shown_phase(self.leases.items.get(&(plan.cluster(), Duty::Run)), self.now)
+        plan.shown_phase(self.leases.items.get(&(plan.cluster(), LeaseKind::Run)), self.now)
     }
 
     /// The plan in the tasks pane.

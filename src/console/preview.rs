@@ -8,7 +8,7 @@ use super::model::Model;
 use crate::model::cluster::{Cluster, ClusterPhase};
 use crate::model::ids::HostId;
 use crate::model::plan::{Blocker, Explanation, Intent, Loss, Placement, Plan, Release, Subject};
-use crate::planner::{self, Picture};
+use crate::planner::{self, Observed};
 
 #[derive(Default)]
 pub struct Preview {
@@ -21,7 +21,7 @@ pub struct Preview {
 
 pub struct Job {
     subject: Subject,
-    picture: Picture,
+    observed: Observed,
 }
 
 impl Job {
@@ -31,20 +31,20 @@ impl Job {
             .all_clusters
             .get(&subject.cluster)
             .filter(|stored| stored.status.phase < ClusterPhase::Founding);
-        let picture = Picture {
+        let observed = Observed {
             hosts: model.hosts.items.clone(),
             secrets: model.secrets.clone(),
             stored: stored.map(|stored| Cluster::clone(stored)),
-            ..Picture::default()
+            ..Observed::default()
         };
         if model.saved.is_some() {
-            subject.infer_uid(&picture.hosts);
+            subject.infer_uid(&observed.hosts);
         }
-        Self { subject, picture }
+        Self { subject, observed }
     }
 
     pub fn plan(&self) -> Plan {
-        planner::plan(&self.subject, Intent::Schedule, &self.picture)
+        planner::plan(&self.subject, Intent::Schedule, &self.observed)
     }
 
     pub fn run(self) -> (Subject, Preview) {

@@ -197,7 +197,7 @@ fn remember_screen(model: &mut Model, drawn: Drawn, at: Instant) {
 
 fn observe(model: &mut Model, observation: Observation) {
     let moves_hosts = match &observation {
-        Observation::Pulse(_)
+        Observation::Heartbeat(_)
         | Observation::Hosts(_)
         | Observation::Plans(_)
         | Observation::Leases(_)
@@ -216,8 +216,8 @@ fn observe(model: &mut Model, observation: Observation) {
         (model.current.clusters, model.current.preview, model.has_news) = (false, false, true);
     }
     match observation {
-        Observation::Pulse(Ok(())) => (model.answered_at, model.silence) = (Some(model.now), None),
-        Observation::Pulse(Err(why)) => model.silence = Some(why),
+        Observation::Heartbeat(Ok(())) => (model.answered_at, model.silence) = (Some(model.now), None),
+        Observation::Heartbeat(Err(why)) => model.silence = Some(why),
         Observation::Hosts(feed) => observe_host(model, feed),
         Observation::Hardware(feed) => {
             if let Feed::Listed(id, inspection) | Feed::Changed(id, inspection) = &feed

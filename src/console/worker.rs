@@ -142,8 +142,10 @@ impl Worker {
         self.send(Msg::Reviewable(ticket, Box::new(proposal.map_err(|error| error.to_string())))).await;
     }
 
-    pub async fn tend(self) {
-        self.engine.tend(&self.scope, &|news| drop(self.inbox.try_send(Msg::News(news.to_owned())))).await;
+    pub async fn reconcile(self) {
+        self.engine
+            .reconcile(&self.scope, &|news| drop(self.inbox.try_send(Msg::News(news.to_owned()))))
+            .await;
     }
 
     async fn plan_import(&self, path: PathBuf) -> Result<Proposal, Error> {
@@ -187,7 +189,7 @@ impl Worker {
         loop {
             match self.engine.api.user().await {
                 Ok(user) => return self.send(Msg::User(user)).await,
-                Err(error) if error.is_passing() => tokio::time::sleep(RETRY).await,
+                Err(error) if error.is_transient() => tokio::time::sleep(RETRY).await,
                 Err(_) => return,
             }
         }
@@ -245,7 +247,7 @@ impl Worker {
         let built = matches!(result, Ok(Ending::Done(_) | Ending::Warned(_)))
             && inputs.build.is_some()
             && inputs.membership().is_none()
-            && !inputs.intent.mends()
+            && !inputs.intent.is_repair()
             && !inputs.roll_waits;
         self.send(Msg::RunEnded(result.map_err(|error| error.to_string()))).await;
         if built {

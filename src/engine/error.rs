@@ -38,8 +38,8 @@ pub enum Error {
 
 impl Error {
     /// Whether the management API may answer the same request in a moment.
-    pub(super) fn is_passing(&self) -> bool {
-        matches!(self, Self::Api(error) if error.is_passing())
+    pub(super) fn is_transient(&self) -> bool {
+        matches!(self, Self::Api(error) if error.is_transient())
     }
 
     /// Whether a call to an API met its deadline.

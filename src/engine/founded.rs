@@ -12,10 +12,10 @@ use crate::drivers::access::Access;
 use crate::drivers::etcd::Prober;
 use crate::drivers::pki::{Keys, Person};
 use crate::drivers::route::Route;
-use crate::drivers::workload::Component;
+use crate::drivers::workload::ClusterClient;
 use crate::hostconf::kubeconfig::{Kubeconfig, https};
 use crate::hostconf::node;
-use crate::interop::deprecated_apis::{self, DoomedApi};
+use crate::interop::deprecated_apis::{self, DeprecatedApi};
 use crate::model::cluster::{Cluster, ClusterPhase};
 use crate::model::etcd::founding::{EtcdIdentity, Founding, FoundingMember};
 use crate::model::host::machine::API_PORT;
@@ -45,7 +45,7 @@ impl Engine {
                 let drivers = self.drivers(first_members(Some(&founding))).await?;
                 let route = |member: &FoundingMember| match drivers.get(&member.host) {
                     Some(Ok(driver)) => driver.route(),
-                    _ => self.machinery.bare_route(member.address),
+                    _ => self.connector.bare_route(member.address),
                 };
                 let routes: Vec<_> =
                     founding.members.iter().map(|member| (member.clone(), route(member))).collect();
@@ -108,8 +108,8 @@ impl Founded {
         known.map(|(_, route)| route).ok_or_else(|| format!("{} is not a member", member.host.name))
     }
 
-    pub(super) async fn connect_as_admin(&self, member: &FoundingMember) -> Result<Component, String> {
-        Component::as_admin(self.route(member)?, &self.keys, member.address)
+    pub(super) async fn connect_as_admin(&self, member: &FoundingMember) -> Result<ClusterClient, String> {
+        ClusterClient::as_admin(self.route(member)?, &self.keys, member.address)
             .await
             .map_err(|error| error.to_string())
     }
@@ -120,14 +120,15 @@ impl Founded {
         member: &FoundingMember,
         program: Program,
         access: Access,
-    ) -> Result<Component, String> {
-        let component = Component::through(self.route(member)?, &self.keys, member.address, program, access);
+    ) -> Result<ClusterClient, String> {
+        let component =
+            ClusterClient::through(self.route(member)?, &self.keys, member.address, program, access);
         let component = component.await.map_err(|error| error.to_string())?;
         component.check().await.map(|()| component)
     }
 
     /// Whichever is first to say that it is ready.
-    pub(super) async fn api_server(&self, access: Access) -> Result<Component, String> {
+    pub(super) async fn api_server(&self, access: Access) -> Result<ClusterClient, String> {
         let each = self
             .founding
             .members
@@ -141,7 +142,7 @@ impl Founded {
     }
 
     /// The APIs in use that are going to be dropped. Each server knows only of its own requests.
-    pub(super) async fn doomed_apis(&self) -> Option<BTreeSet<DoomedApi>> {
+    pub(super) async fn deprecated_apis(&self) -> Option<BTreeSet<DeprecatedApi>> {
         let ask = async |member: &FoundingMember| {
             let server = self.connect(member, Program::KubeApiserver, Access::ReadOnly).await.ok()?;
             server.api.metrics().await.ok()

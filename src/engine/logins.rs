@@ -1,6 +1,6 @@
 //! How a person gets onto a host: a cluster's ssh_config, and a shell.
 
-use super::observe::Rigour;
+use super::observe::ReadMode;
 use super::{Engine, Error, Target, TargetKind};
 use crate::drivers::kube::{ApiError, Scope};
 use crate::drivers::machine::Machines;
@@ -13,7 +13,7 @@ use crate::model::ids::{ClusterId, HostId};
 use crate::model::plan::Intent;
 use crate::model::spec::{ClusterSpec, Sip};
 use crate::parse::checker::{Checker, Field};
-use crate::planner::Picture;
+use crate::planner::Observed;
 use crate::planner::placement::address;
 
 /// The network that a SIPCluster's jump host logs in over, or else its first.
@@ -29,7 +29,7 @@ impl Engine {
             return Err(Error::BadInput("components have no hosts of their own. Name a cluster".into()));
         }
         let (mut subject, is_known) =
-            self.subject(target, Intent::Schedule, Rigour::HostsOnly, &mut Picture::default()).await?;
+            self.subject(target, Intent::Schedule, ReadMode::HostsOnly, &mut Observed::default()).await?;
         let scope = match subject.sip {
             Some(_) => Scope::All,
             None => Scope::Namespace(subject.cluster.namespace.clone()),

@@ -25,10 +25,10 @@ pub use self::observe::{Target, TargetKind, plan_offline};
 use crate::drivers::artifacts::Sources;
 use crate::drivers::home::Home;
 use crate::drivers::kube::Api;
-use crate::drivers::machine::Machinery;
+use crate::drivers::machine::HostConnector;
 use crate::drivers::ssh::Ssh;
 use crate::model::plan::journal::Entry;
-pub use components::{Brought, check_offline};
+pub use components::{LocalSources, check_offline};
 pub use error::Error;
 pub use stop::Stop;
 
@@ -38,11 +38,11 @@ pub struct Engine {
     pub home: Home,
     pub sources: Sources,
     pub ssh: Ssh,
-    pub machinery: Arc<dyn Machinery>,
+    pub connector: Arc<dyn HostConnector>,
     pub backups: backups::BackupSettings,
-    pub brought: Arc<Brought>,
+    pub local_sources: Arc<LocalSources>,
     /// How long a step waits for something to come up.
-    pub patience: Duration,
+    pub timeout: Duration,
     /// How long a plan that this engine proposes may wait.
     pub plan_lifetime: Duration,
     pub stop: Stop,

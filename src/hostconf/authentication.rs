@@ -13,12 +13,12 @@ use crate::parse::yaml;
 pub const PATH: &str = "etc/kubernetes/authentication.yaml";
 pub const FLAG: &str = "authentication-config";
 const KIND: &str = "AuthenticationConfiguration";
-const OIDC_AUTHORITY: &str = "oidc-ca-file";
+const OIDC_CA: &str = "oidc-ca-file";
 /// With a file the server takes every asymmetric algorithm, so the last has no counterpart there.
 const OIDC_FLAGS: [&str; 9] = [
     "oidc-issuer-url",
     "oidc-client-id",
-    OIDC_AUTHORITY,
+    OIDC_CA,
     "oidc-username-claim",
     "oidc-username-prefix",
     "oidc-groups-claim",
@@ -52,7 +52,7 @@ fn given<'a>(extra: &Extra<'a>, flag: &str) -> Option<&'a str> {
 /// The file on a control plane that an extra flag names, and that Quorate's own is made from.
 pub fn source(setup: &Setup) -> Option<&str> {
     let extra = Extra::of(setup, Program::KubeApiserver);
-    given(&extra, FLAG).or(given(&extra, OIDC_AUTHORITY)).filter(|_| !is_left_to_flags(&extra))
+    given(&extra, FLAG).or(given(&extra, OIDC_CA)).filter(|_| !is_left_to_flags(&extra))
 }
 
 /// Only these, since a key may lie beside them, and plans show the file.
@@ -69,7 +69,7 @@ fn oidc(extra: &Extra, source: Option<&str>) -> Result<Value, String> {
     let (Some(issuer), Some(client)) = (flag("oidc-issuer-url"), flag("oidc-client-id")) else {
         return Err("the oidc flags need both oidc-issuer-url and oidc-client-id".into());
     };
-    let authority = flag(OIDC_AUTHORITY).map(|path| {
+    let authority = flag(OIDC_CA).map(|path| {
         source
             .and_then(certificates_in)
             .ok_or(format!("{path}, the oidc-ca-file, is missing or holds no certificate"))

@@ -10,7 +10,7 @@ use crate::model::etcd::founding::Founding;
 use crate::model::host::installed::{Installed, KUBELET_CONFIG, issue_record};
 use crate::model::host::machine::{Facts, Service};
 use crate::model::ids::HostId;
-use crate::model::plan::rollout::Seat;
+use crate::model::plan::rollout::HostTarget;
 use crate::model::program::{Program, version_in};
 use crate::model::spec::{ClusterSpec, Role};
 use crate::parse::certificate;
@@ -39,25 +39,25 @@ pub fn text_paths() -> Vec<String> {
         .collect()
 }
 
-pub struct Blueprint<'a> {
+pub struct DesiredHostConfig<'a> {
     /// With the builds that are wanted.
     pub founding: &'a Founding,
     pub spec: &'a ClusterSpec,
     pub host: &'a HostId,
-    pub seat: &'a Seat,
+    pub target: &'a HostTarget,
     pub facts: &'a Facts,
     pub installed: &'a Installed,
 }
 
-impl Blueprint<'_> {
+impl DesiredHostConfig<'_> {
     fn node(&self) -> Option<Node<'_>> {
         Some(Node {
             name: &self.host.name,
-            address: self.seat.address,
+            address: self.target.address,
             layout: self.founding.layout.as_ref()?,
             setup: &self.spec.setup,
             pins: self.founding.programs.get(&self.facts.architecture())?,
-            role: self.seat.role,
+            role: self.target.role,
             system: self.facts.system.as_deref()?,
         })
     }
@@ -120,7 +120,7 @@ impl Blueprint<'_> {
                 .node()
                 .map(|node| {
                     let is_tainted =
-                        self.seat.role == Role::ControlPlane && !self.spec.control_planes_take_workloads();
+                        self.target.role == Role::ControlPlane && !self.spec.control_planes_take_workloads();
                     // The taint here counts only as a node registers. Later it is set on the Node.
                     let [wanted, other] =
                         [is_tainted, !is_tainted].map(|tainted| node.kubelet_config(tainted));
@@ -136,11 +136,11 @@ impl Blueprint<'_> {
 
     /// The names beyond the host's own.
     pub fn api_names(&self) -> Vec<String> {
-        services::api_names(&self.founding.layout_or_default(self.seat.address), &self.spec.setup)
+        services::api_names(&self.founding.layout_or_default(self.target.address), &self.spec.setup)
     }
 
     pub fn certified_names(&self) -> BTreeSet<String> {
-        let names = services::certified_names(&self.host.name, self.seat.address, &self.api_names());
+        let names = services::certified_names(&self.host.name, self.target.address, &self.api_names());
         names.iter().map(|name| certificate::canonical(name)).collect()
     }
 }

@@ -17,7 +17,7 @@ use crate::model::spec::setup::{Endpoint, Layout, Setup};
 const AUDIT_POLICY: (&str, &str) =
     ("etc/kubernetes/audit-policy.yaml", include_str!("../../assets/cluster/audit-policy.yaml"));
 pub const API_SERVER_FILES: [&str; 2] = [AUDIT_POLICY.0, authentication::PATH];
-pub const KUBELET_AUTHORITY: &str = "kubelet-certificate-authority";
+pub const KUBELET_CA: &str = "kubelet-certificate-authority";
 pub const TOKEN_ISSUER: &str = "https://kubernetes.default.svc.cluster.local";
 const INITIAL_CHECK: &str = "experimental-initial-corrupt-check";
 const COMPACTION_CHECK: &str = "experimental-compact-hash-check-enabled";
@@ -258,7 +258,7 @@ impl ControlPlane<'_> {
             ]);
             flags.extend(self.audit(extra));
             if self.founding.verifies_kubelets {
-                flags.push((KUBELET_AUTHORITY, self.config("pki/ca.crt")));
+                flags.push((KUBELET_CA, self.config("pki/ca.crt")));
             }
             if !authentication::is_left_to_flags(extra) {
                 flags.push((authentication::FLAG, self.path(authentication::PATH)));

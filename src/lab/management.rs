@@ -36,7 +36,7 @@ pub const NUMBER: u8 = 254;
 pub const ADMIN: &str = "admin";
 pub const SERVICES: [Program; 2] = [Program::Etcd, Program::KubeApiserver];
 const NAME: &str = "management";
-const PATIENCE: Duration = Duration::from_mins(3);
+const TIMEOUT: Duration = Duration::from_mins(3);
 
 /// Where one keeps its files.
 pub(super) struct Folder(pub PathBuf);
@@ -243,7 +243,7 @@ impl Server<'_> {
             let watched = [Program::Etcd, Program::KubeApiserver].map(|program| (program, exits(program)));
             Err(diagnose(host, &watched, symptom).await)
         };
-        wait::until(&format!("the {} management API", self.context), PATIENCE, |_| {}, ready).await?;
+        wait::until(&format!("the {} management API", self.context), TIMEOUT, |_| {}, ready).await?;
         Ok(api)
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::kinds::{self, Class};
 use super::template::Templates;
 use super::{overrides, reading};
-use crate::model::components::part::{Absence, AuthorityWish, Bundle, ISSUED, Issue, LeafWish, Object, Part};
+use crate::model::components::part::{Absence, Bundle, CaRequest, ISSUED, Issue, LeafRequest, Object, Part};
 use crate::model::components::spec::{
     Builtin, ComponentSpec, Payload, Placed, flatten, is_within, parent_of, resolve,
 };
@@ -169,16 +169,16 @@ fn certify(placed: &Placed, part: &mut Part) {
         })));
         let names =
             vec![service.clone(), format!("{service}.{namespace}"), format!("{host}.cluster.local"), host];
-        leaves.push(LeafWish {
+        leaves.push(LeafRequest {
             name: leaf,
             signer: "ca".into(),
             user: service.clone(),
             names,
-            ..LeafWish::default()
+            ..LeafRequest::default()
         });
     }
     let authorities =
-        vec![AuthorityWish { name: "ca".into(), common_name: placed.spec.name.clone(), from: None }];
+        vec![CaRequest { name: "ca".into(), common_name: placed.spec.name.clone(), from: None }];
     part.issue = (!leaves.is_empty()).then(|| Issue {
         store,
         authorities,

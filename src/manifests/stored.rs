@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::model::components::ledger::Ledger;
-use crate::model::components::part::{Issue, LeafWish};
+use crate::model::components::part::{Issue, LeafRequest};
 use crate::model::components::spec::Payload;
 use crate::model::host::CLUSTER_LABEL;
 use crate::model::ids::{ClusterId, Digest};
@@ -116,16 +116,16 @@ fn record(entries: &Entries) -> BTreeMap<String, Issued> {
     entries.get(RECORD).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
 }
 
-fn wish_sum(issue: &Issue, leaf: &LeafWish) -> Digest {
+fn request_sum(issue: &Issue, leaf: &LeafRequest) -> Digest {
     let servers: Vec<_> = issue.kubeconfigs.iter().filter(|config| config.leaf == leaf.name).collect();
     Digest::of(json!([leaf, issue.days, servers]).to_string().as_bytes())
 }
 
-pub fn note_issued(entries: &mut Entries, issue: &Issue, leaf: &LeafWish, now: Timestamp) {
+pub fn note_issued(entries: &mut Entries, issue: &Issue, leaf: &LeafRequest, now: Timestamp) {
     let mut record = record(entries);
     let renew =
         now.saturating_add(SignedDuration::from_hours(i64::from(issue.days) * 24 * 2 / 3)).unwrap_or(now);
-    record.insert(leaf.name.clone(), Issued { wish: wish_sum(issue, leaf), renew });
+    record.insert(leaf.name.clone(), Issued { wish: request_sum(issue, leaf), renew });
     entries.insert(RECORD.into(), json!(record).to_string());
 }
 
@@ -147,11 +147,11 @@ pub fn still_good(issue: &Issue, mut entries: Entries, now: Timestamp) -> Result
     {
         return Err(lost.name.clone());
     }
-    let is_good = |leaf: &&LeafWish| {
+    let is_good = |leaf: &&LeafRequest| {
         is_whole(&leaf.name)
             && record
                 .get(&leaf.name)
-                .is_some_and(|issued| issued.wish == wish_sum(issue, leaf) && now < issued.renew)
+                .is_some_and(|issued| issued.wish == request_sum(issue, leaf) && now < issued.renew)
     };
     for leaf in issue.leaves.iter().filter(|leaf| !is_good(leaf)).collect::<Vec<_>>() {
         let configs = issue

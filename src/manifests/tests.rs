@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::readiness::{State, state, trouble};
 use super::{complete, diff, reading, stored};
-use crate::model::components::part::{AuthorityWish, Issue, LeafWish, Object};
+use crate::model::components::part::{CaRequest, Issue, LeafRequest, Object};
 
 #[test]
 fn manifests_are_read_as_kubectl_reads_them() {
@@ -140,8 +140,8 @@ fn a_pods_trouble_is_named() {
 
 #[test]
 fn only_a_leaf_that_is_old_or_asked_for_differently_is_issued_again() {
-    let leaf = |name: &str| LeafWish { name: name.into(), signer: "ca".into(), ..LeafWish::default() };
-    let authorities = vec![AuthorityWish { name: "ca".into(), ..AuthorityWish::default() }];
+    let leaf = |name: &str| LeafRequest { name: name.into(), signer: "ca".into(), ..LeafRequest::default() };
+    let authorities = vec![CaRequest { name: "ca".into(), ..CaRequest::default() }];
     let mut issue = Issue { authorities, leaves: vec![leaf("a"), leaf("b")], days: 30, ..Issue::default() };
     let mut entries: stored::Entries =
         ["ca.crt", "ca.key", "a.crt", "a.key", "b.crt", "b.key"].map(|key| (key.into(), "pem".into())).into();

@@ -13,7 +13,7 @@ use super::text::age;
 
 const NOTICE: SignedDuration = SignedDuration::from_hours(60 * 24);
 /// Nothing here replaces an authority, so people need longer.
-const AUTHORITY_NOTICE: SignedDuration = SignedDuration::from_hours(365 * 24);
+const CA_NOTICE: SignedDuration = SignedDuration::from_hours(365 * 24);
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -35,7 +35,7 @@ impl Certificate {
 
 /// One certificate of one host, or one of the cluster's authorities.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Sighting {
+pub struct CertStatus {
     /// Both are `None` for an authority.
     pub host: Option<HostId>,
     pub program: Option<Program>,
@@ -62,7 +62,7 @@ pub enum State {
     Expired,
 }
 
-impl Sighting {
+impl CertStatus {
     fn known(&self) -> impl Iterator<Item = &Certificate> {
         self.on_disk.iter().chain(self.served.iter().flatten())
     }
@@ -73,7 +73,7 @@ impl Sighting {
     }
 
     pub fn due_at(&self) -> Option<Timestamp> {
-        let notice = if self.host.is_some() { NOTICE } else { AUTHORITY_NOTICE };
+        let notice = if self.host.is_some() { NOTICE } else { CA_NOTICE };
         let due = |certificate: &Certificate| match self.file.as_str() {
             // A kubelet has renewed its own by then, unless something keeps it from that.
             KUBELET_CLIENT => certificate.last(10),
@@ -122,21 +122,21 @@ impl fmt::Display for State {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Census {
-    pub sightings: Vec<Sighting>,
+pub struct CertReport {
+    pub certs: Vec<CertStatus>,
     /// The hosts that could not be read, and why.
     pub unread: BTreeMap<HostId, String>,
     pub taken_at: Timestamp,
 }
 
-impl Census {
-    pub fn is_sound(&self) -> bool {
-        self.unread.is_empty() && self.sightings.iter().all(|seen| seen.state(self.taken_at) == State::Valid)
+impl CertReport {
+    pub fn is_healthy(&self) -> bool {
+        self.unread.is_empty() && self.certs.iter().all(|seen| seen.state(self.taken_at) == State::Valid)
     }
 
     /// What is known of a host that was not read stays as it was `before`, since it has not become any better.
     pub fn expiry(&self, before: Option<&Expiry>) -> Option<Expiry> {
-        let dated = self.sightings.iter().filter_map(|seen| {
+        let dated = self.certs.iter().filter_map(|seen| {
             Some(Expiry {
                 certificate: seen.title(),
                 host: seen.host.clone(),
@@ -209,8 +209,8 @@ mod tests {
         Certificate { subject, serial, not_before: day(0), not_after: day(days), names }
     }
 
-    fn seen(file: &str, on_disk: i64, served: Option<i64>) -> Sighting {
-        Sighting {
+    fn seen(file: &str, on_disk: i64, served: Option<i64>) -> CertStatus {
+        CertStatus {
             host: Some(HostId::new("fleet", "a")),
             program: Some(Program::Kubelet),
             file: file.into(),
@@ -244,9 +244,9 @@ mod tests {
     #[test]
     fn a_host_that_cannot_be_read_keeps_its_warning() {
         let first =
-            Census { sightings: vec![seen("a", 30, None)], ..Census::default() }.expiry(None).unwrap();
+            CertReport { certs: vec![seen("a", 30, None)], ..CertReport::default() }.expiry(None).unwrap();
         let mut later =
-            Census { sightings: vec![seen("b", 365, None)], taken_at: day(25), ..Census::default() };
+            CertReport { certs: vec![seen("b", 365, None)], taken_at: day(25), ..CertReport::default() };
         assert!(!later.expiry(Some(&first)).unwrap().is_due(day(25)));
         later.unread.insert(HostId::new("fleet", "a"), "no answer".into());
         let kept = later.expiry(Some(&first)).unwrap();

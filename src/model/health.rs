@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::etcd::disagreement::Dispute;
+use super::etcd::disagreement::DisagreementKind;
 use super::etcd::{EtcdReport, Member};
 use super::host::mismatch::Mismatch;
 use super::ids::HostId;
@@ -126,7 +126,7 @@ impl Health {
     }
 
     pub fn is_ahead_of_the_state(&self) -> bool {
-        self.etcd.disagreements.iter().any(|found| found.kind == Dispute::OutOfDate)
+        self.etcd.disagreements.iter().any(|found| found.kind == DisagreementKind::OutOfDate)
     }
 
     /// How many are ready, of how many.

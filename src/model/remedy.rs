@@ -2,7 +2,7 @@
 
 use super::components::set::set_name;
 use super::ids::ClusterId;
-use super::plan::options::Wishes;
+use super::plan::options::PlanOptions;
 
 pub const TO_KEEP: &str = "To keep it, follow \"A cluster that is being deleted\" in docs/runbooks.md";
 
@@ -10,7 +10,7 @@ pub const TO_KEEP: &str = "To keep it, follow \"A cluster that is being deleted\
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Next {
     Apply,
-    Replace(Wishes),
+    Replace(PlanOptions),
     Recover,
     Repair,
     Renew,
@@ -21,7 +21,7 @@ pub enum Next {
 impl Next {
     pub fn command(&self, cluster: &str) -> String {
         let verb = match self {
-            Self::Replace(wishes) => return wishes.command(cluster),
+            Self::Replace(options) => return options.command(cluster),
             Self::Apply => "apply",
             Self::Recover => "etcd recover",
             Self::Repair => "etcd repair",

@@ -2,11 +2,11 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Picture, steps};
+use super::{Observed, steps};
 use crate::model::backup::BackupRequest;
 use crate::model::cluster::{Cluster, ClusterPhase};
 use crate::model::finding::{Check, Finding, Severity};
-use crate::model::plan::{Blocker, Content, Inputs, Intent, Obstacle, Plan, Subject};
+use crate::model::plan::{Blocker, BlockerKind, Content, Inputs, Intent, Plan, Subject};
 use crate::model::text::age;
 
 /// How old the last backup of a cluster with no schedule may be.
@@ -22,22 +22,23 @@ pub fn plan(cluster: &Cluster, request: &BackupRequest, offered: &BackupRequest)
     let mut blockers = Vec::new();
     if cluster.status.phase < ClusterPhase::Founding {
         let remedy = format!("Run `quorate bootstrap {name}`");
-        blockers
-            .push(Obstacle::NotBuildable.blocks(format!("{name} is not built, so it has no data"), remedy));
+        blockers.push(
+            BlockerKind::NotBuildable.blocks(format!("{name} is not built, so it has no data"), remedy),
+        );
     }
     if let Some(to) = request.to.as_ref().filter(|_| request.to != offered.to) {
-        blockers.push(Obstacle::BackupSettings.blocks(
+        blockers.push(BlockerKind::BackupSettings.blocks(
             format!("the backup is to go to {to}, which is not this engine's store"),
             "Run the plan with --backups set to that",
         ));
     }
     if must_encrypt && !offered.encrypted {
-        blockers.push(Obstacle::BackupSettings.blocks(
+        blockers.push(BlockerKind::BackupSettings.blocks(
             "the backup must be encrypted, and this engine has no passphrase".to_owned(),
             "Give --backup-passphrase-file, or set QUORATE_BACKUP_PASSPHRASE",
         ));
     } else if let Some(bucket) = request.bucket().filter(|_| !spec.may_leave(offered.encrypted)) {
-        blockers.push(Obstacle::BackupSettings.blocks(
+        blockers.push(BlockerKind::BackupSettings.blocks(
             format!("the cluster's keys would go to {bucket} unencrypted, as this engine has no passphrase"),
             "Set QUORATE_BACKUP_PASSPHRASE, or give a folder with --to, or apply a spec with backups.allowUnencrypted",
         ));
@@ -60,15 +61,15 @@ pub fn plan(cluster: &Cluster, request: &BackupRequest, offered: &BackupRequest)
 
 /// Against a spec whose backups would go to S3 with nothing said of encryption. Settings that are applied already, or
 /// come with the backup that is restored, hold up no plan: the engine keeps such backups at home.
-pub fn unprotected(subject: &Subject, picture: &Picture) -> Option<Blocker> {
+pub fn unprotected(subject: &Subject, observed: &Observed) -> Option<Blocker> {
     let wanted = &subject.spec.backups;
-    let s3 = wanted.s3.as_ref().filter(|_| !wanted.may_leave(wanted.encrypt) && !picture.is_deleting())?;
-    let applied = picture.stored.as_ref().and_then(|cluster| Some(&cluster.status.applied.as_ref()?.spec));
-    let restored = picture.backup.as_ref().map(|backup| &backup.spec);
+    let s3 = wanted.s3.as_ref().filter(|_| !wanted.may_leave(wanted.encrypt) && !observed.is_deleting())?;
+    let applied = observed.stored.as_ref().and_then(|cluster| Some(&cluster.status.applied.as_ref()?.spec));
+    let restored = observed.backup.as_ref().map(|backup| &backup.spec);
     if applied.into_iter().chain(restored).any(|spec| spec.backups == *wanted) {
         return None;
     }
-    Some(Obstacle::BackupSettings.blocks(
+    Some(BlockerKind::BackupSettings.blocks(
         format!("backups hold the cluster's keys, and nothing in the spec has those in s3://{} encrypted", s3.bucket),
         "Set backups.encrypt to true, and QUORATE_BACKUP_PASSPHRASE wherever Quorate runs. To send the keys in the clear, set backups.allowUnencrypted to true instead",
     ))

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::doctor::disagreements::Witnesses;
+use super::doctor::disagreements::MembershipSources;
 use crate::model::etcd::disagreement::{VolumeState, Volumes};
 use crate::model::etcd::discovery::{Discovery, Disks, FoundCluster, FoundMember, Location, MemberSpec};
 use crate::model::host::machine::{ETCD_DATA_DIR, Volume};
@@ -66,7 +66,7 @@ pub fn among_disks(cluster: &str, listed: &Disks) -> Discovery {
 }
 
 /// From the markers in the data directories of a cluster's hosts.
-pub fn on_hosts(cluster: &Uid, witnesses: Option<Witnesses>, volumes: &Volumes) -> Discovery {
+pub fn on_hosts(cluster: &Uid, witnesses: Option<MembershipSources>, volumes: &Volumes) -> Discovery {
     let first_members = witnesses.iter().flat_map(|witnesses| &witnesses.founding.members);
     let mut findings = Findings {
         expected: first_members.map(|member| member.host.name.clone()).collect(),

@@ -3,10 +3,10 @@
 use super::membership::quorum::{Membership, tally};
 use super::steps;
 use crate::model::cluster::Cluster;
-use crate::model::etcd::membership::{Leaver, Upkeep};
+use crate::model::etcd::membership::{EtcdMaintenance, LeavingState};
 use crate::model::etcd::{CORRUPT, EtcdReport, Member, NO_SPACE};
 use crate::model::ids::EtcdClusterId;
-use crate::model::plan::{Blocker, Content, Inputs, Intent, Obstacle, Plan};
+use crate::model::plan::{Blocker, BlockerKind, Content, Inputs, Intent, Plan};
 use crate::model::spec::ClusterSpec;
 use crate::model::text::{list, size};
 
@@ -15,7 +15,7 @@ pub fn plan(cluster: &Cluster, intent: Intent, cluster_id: EtcdClusterId, etcd: 
     let blockers = Vec::from_iter(objection(&cluster.id.name, intent, etcd).err());
     let is_needed = blockers.is_empty() && (intent == Intent::Defragment || report.has_alarm(NO_SPACE));
     let served =
-        || report.members.iter().filter(|member| is_needed && etcd.leaver(member) == Leaver::Healthy);
+        || report.members.iter().filter(|member| is_needed && etcd.leaver(member) == LeavingState::Healthy);
     let mut warnings = Vec::new();
     if served().count() == 1 {
         warnings.push(
@@ -32,7 +32,7 @@ pub fn plan(cluster: &Cluster, intent: Intent, cluster_id: EtcdClusterId, etcd: 
     }
     let inputs = Inputs {
         approvals_needed: cluster.standing_spec().map_or(1, ClusterSpec::approvals),
-        upkeep: Some(Upkeep {
+        etcd_maintenance: Some(EtcdMaintenance {
             cluster_id,
             members: served().filter_map(|member| member.host.clone()).collect(),
         }),
@@ -50,13 +50,13 @@ pub fn is_worth_it(member: &Member) -> bool {
 pub fn objection(cluster: &str, intent: Intent, etcd: &Membership) -> Result<(), Blocker> {
     let now = tally(cluster, etcd)?;
     if etcd.report.has_alarm(CORRUPT) {
-        return Err(Obstacle::Alarm.blocks(
+        return Err(BlockerKind::Alarm.blocks(
             "etcd has the alarm CORRUPT, which no defragmentation mends",
             format!("See `quorate status {cluster}`"),
         ));
     }
     if intent == Intent::Defragment && now.healthy < now.voters {
-        return Err(Obstacle::QuorumAtRisk.blocks(
+        return Err(BlockerKind::QuorumAtRisk.blocks(
             format!("{now}, and a member answers nothing while it is defragmented"),
             "Bring every member back first",
         ));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::Picture;
+use super::Observed;
 use crate::model::etcd::founding::{Founding, FoundingMember};
 use crate::model::host::Host;
 use crate::model::host::machine::{Contact, Facts};
@@ -62,18 +62,18 @@ pub fn pins() -> Builds {
 }
 
 /// These hosts, all reachable and blank.
-pub fn picture(hosts: impl IntoIterator<Item = Host>) -> Picture {
-    let mut picture = Picture { programs: pins(), ..Picture::default() };
+pub fn observed(hosts: impl IntoIterator<Item = Host>) -> Observed {
+    let mut observed = Observed { programs: pins(), ..Observed::default() };
     for host in hosts {
-        picture.contacts.insert(host.id.clone(), Contact::Seen(Facts::default()));
-        picture.hosts.insert(host.id.clone(), Arc::new(host));
+        observed.contacts.insert(host.id.clone(), Contact::Seen(Facts::default()));
+        observed.hosts.insert(host.id.clone(), Arc::new(host));
     }
-    picture
+    observed
 }
 
 /// Hosts `a` to `f`, dealt over three racks.
-pub fn three_racks() -> Picture {
-    picture(
+pub fn three_racks() -> Observed {
+    observed(
         ["a", "b", "c", "d", "e", "f"]
             .into_iter()
             .zip(["r1", "r2", "r3"].repeat(2))

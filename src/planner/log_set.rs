@@ -6,7 +6,7 @@ use super::steps;
 use crate::model::log_set::{
     Bootstrap, LogSet, LogSetWork, LogSpec, REPLICA_IDS, Replica, StoredConfig, config_map_name, queue_of,
 };
-use crate::model::plan::{Blocker, Content, Inputs, Intent, Obstacle, Plan};
+use crate::model::plan::{Blocker, BlockerKind, Content, Inputs, Intent, Plan};
 
 /// The name of its queue must fit a label.
 const LONGEST_NAME: usize = 56;
@@ -37,7 +37,7 @@ pub fn bootstrap(log_set: &LogSet) -> Result<(Bootstrap, Vec<String>), Vec<Block
 pub fn decided(log_set: &LogSet) -> Option<Result<Vec<Replica>, Blocker>> {
     let checked = log_set.decision.clone()?.and_then(|members| flaw(&members).map_or(Ok(members), Err));
     Some(checked.map_err(|why| {
-        Obstacle::BadDecision.blocks(
+        BlockerKind::BadDecision.blocks(
             format!("the stored decision cannot be used: {why}"),
             "It is never replaced. Mend the annotation, or remove it if the log set has never started",
         )
@@ -63,7 +63,7 @@ fn flaw(members: &[Replica]) -> Option<String> {
 fn first_members(count: i64) -> Result<Vec<Replica>, Blocker> {
     let most = REPLICA_IDS.end - REPLICA_IDS.start;
     if !(1..=most).contains(&count) {
-        return Err(Obstacle::BadLogSet.blocks(
+        return Err(BlockerKind::BadLogSet.blocks(
             format!("logShardReplicas must be from 1 to {most}, not {count}"),
             "Mend spec.initialConfig",
         ));
@@ -95,7 +95,7 @@ fn misfits(spec: &LogSpec, members: &[Replica]) -> Vec<Blocker> {
         ),
     ];
     let found = misfits.into_iter().filter(|(applies, ..)| *applies);
-    found.map(|(_, detail, remedy)| Obstacle::BadLogSet.blocks(detail, remedy)).collect()
+    found.map(|(_, detail, remedy)| BlockerKind::BadLogSet.blocks(detail, remedy)).collect()
 }
 
 /// Where a ConfigMap that exists is not this decision's. It is never updated, as pods may have read it.
@@ -119,19 +119,19 @@ pub fn config_conflict(
     };
     let remedy =
         "Put back the annotation that it was made from, or delete it if the log set has never started";
-    Some(Obstacle::ForeignData.blocks(format!("ConfigMap {name} {why}"), remedy))
+    Some(BlockerKind::ForeignData.blocks(format!("ConfigMap {name} {why}"), remedy))
 }
 
 pub fn plan(log_set: &LogSet, config: Option<&StoredConfig>) -> Plan {
     let (name, decided) = (&log_set.id.name, decided(log_set));
     let refusal = if log_set.deleting {
         Some(
-            Obstacle::ClusterDeleting
+            BlockerKind::ClusterDeleting
                 .blocks(format!("log set {name} is being deleted"), "Create it again once it is gone"),
         )
     } else if name.len() > LONGEST_NAME {
         Some(
-            Obstacle::BadLogSet
+            BlockerKind::BadLogSet
                 .blocks(format!("its name is over {LONGEST_NAME} characters"), "Choose a shorter one"),
         )
     } else {

@@ -28,36 +28,36 @@ use jiff::civil::Date;
 
 pub use self::cluster::{draft, plan};
 use self::membership::quorum::Membership;
-use crate::interop::deprecated_apis::DoomedApi;
+use crate::interop::deprecated_apis::DeprecatedApi;
 use crate::model::backup::Manifest;
 use crate::model::cluster::Cluster;
-use crate::model::etcd::founding::Origins;
+use crate::model::etcd::founding::ClusterSecrets;
 use crate::model::health::NodeState;
 use crate::model::host::installed::Installed;
 use crate::model::host::machine::Contact;
 use crate::model::host::{Hosts, SecretsByHost};
 use crate::model::ids::HostId;
 use crate::model::plan::Blocker;
-use crate::model::plan::options::Wishes;
+use crate::model::plan::options::PlanOptions;
 use crate::model::program::{Builds, Images};
 use crate::model::runtime::Runtimes;
 
 /// What was observed, at one time, of everything that a plan rests on.
 #[derive(Clone, Debug, Default)]
-pub struct Picture {
+pub struct Observed {
     pub stored: Option<Cluster>,
     /// Set when the API has no CRD for a SIPCluster, so that only its hosts can be written.
     pub cannot_store: bool,
     pub hosts: Hosts,
     pub secrets: SecretsByHost,
-    pub origins: Origins,
+    pub cluster_secrets: ClusterSecrets,
     /// The held hosts that have been silent for the grace period.
     pub overdue: BTreeSet<HostId>,
     /// Whether the plan is to delete the cluster.
     pub destroys: bool,
     /// Whether it is a repair, which a cluster gets for as long as it runs, deleted or not.
     pub repairs: bool,
-    pub wishes: Wishes,
+    pub options: PlanOptions,
     /// What etcd says, if it is founded and the plan may change it.
     pub etcd: Option<Membership>,
     /// The backup to start from, which has been found and looks whole.
@@ -78,7 +78,7 @@ pub struct Picture {
     /// The builds that take the place of outdated pins.
     pub upgraded: Builds,
     /// `None` unless every API server said which are in use.
-    pub doomed_apis: Option<BTreeSet<DoomedApi>>,
+    pub deprecated_apis: Option<BTreeSet<DeprecatedApi>>,
     /// `None` if the cluster's Nodes were not read.
     pub nodes: Option<Vec<NodeState>>,
     /// The flags that the plan's builds were found to lack.
@@ -91,7 +91,7 @@ pub struct Picture {
     pub gaps: Vec<String>,
 }
 
-impl Picture {
+impl Observed {
     pub fn is_deleting(&self) -> bool {
         self.destroys || (!self.repairs && self.stored.as_ref().is_some_and(|cluster| cluster.deleting))
     }

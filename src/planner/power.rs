@@ -7,7 +7,7 @@ use crate::model::host::power::{
     Power, PowerAction, PowerRequest, PowerSettings, PowerWork, Route, queue_of,
 };
 use crate::model::host::{Hold, Host};
-use crate::model::plan::{Blocker, Content, Inputs, Intent, Obstacle, Plan};
+use crate::model::plan::{Blocker, BlockerKind, Content, Inputs, Intent, Plan};
 use crate::model::spec::ClusterSpec;
 use crate::model::text::list;
 
@@ -33,7 +33,7 @@ impl Switchable {
             _ if self.in_lab => Ok(Route::Lab),
             _ if self.is_metal3s() => Ok(Route::Metal3),
             Some(bmc) => Ok(Route::Bmc { address: bmc.address.clone() }),
-            None => Err(Obstacle::NoBmc.blocks(
+            None => Err(BlockerKind::NoBmc.blocks(
                 format!("{} has no BMC", self.host.id.name),
                 "Set spec.bmc.address and spec.bmc.credentialsName on its BareMetalHost",
             )),
@@ -75,7 +75,7 @@ impl Switchable {
                 "Wait until it has settled",
             )
         } else if action.starts() && !is_installed && host.has_image {
-            return Some(Obstacle::WouldProvision.blocks(
+            return Some(BlockerKind::WouldProvision.blocks(
                 format!(
                     "{} is {state} and has an image, so Metal3 would overwrite its disks as it came on",
                     host.id.name
@@ -92,7 +92,7 @@ impl Switchable {
         } else {
             return None;
         };
-        Some(Obstacle::PowerLocked.blocks(format!("{} {detail}", host.id.name), remedy))
+        Some(BlockerKind::PowerLocked.blocks(format!("{} {detail}", host.id.name), remedy))
     }
 
     /// Whether it is as wanted, and going to stay so.
@@ -124,14 +124,14 @@ pub fn plan(
         let route = route?;
         seen.refusal(action).map_or(Ok(()), Err)?;
         let now = reading.map_err(|why| {
-            Obstacle::PowerUnknown.blocks(
+            BlockerKind::PowerUnknown.blocks(
                 format!("the power of {name} is unknown: {why}"),
                 format!("Put that right, through {route}"),
             )
         })?;
         match action {
             PowerAction::Reboot if now == Power::Off || (seen.is_metal3s() && !seen.settings.online) => {
-                return Err(Obstacle::PowerLocked
+                return Err(BlockerKind::PowerLocked
                     .blocks(format!("{name} is off"), format!("Run `quorate power on {name}`")));
             }
             PowerAction::On if seen.is_settled(now, Power::On) => return Ok(false),

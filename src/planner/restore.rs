@@ -1,63 +1,64 @@
 //! What a restore starts from, and what speaks against it.
 
-use super::Picture;
+use super::Observed;
 use super::membership::quorum;
 use crate::model::backup::Manifest;
 use crate::model::etcd::founding::{Founding, FoundingMember};
 use crate::model::host::machine::{Contact, Facts, Volume};
 use crate::model::ids::HostId;
 use crate::model::plan::restore::{Restore, Source};
-use crate::model::plan::{Blocker, Intent, Obstacle, Placement, Subject};
+use crate::model::plan::{Blocker, BlockerKind, Intent, Placement, Subject};
 use crate::model::program::{Builds, Program, Version, version_in};
 use crate::model::releases::etcd_bumps_revisions;
 use crate::model::spec::setup::{Layout, Setup};
 use crate::model::text::{count, list};
 
 /// Whether the plan needs a backup to be looked for.
-pub fn wants_backup(subject: &Subject, intent: Intent, picture: &Picture) -> bool {
+pub fn wants_backup(subject: &Subject, intent: Intent, observed: &Observed) -> bool {
     let is_first = |founding: &Founding| founding.restored && founding.amendments == 0;
-    let founds = picture.origins.identity.is_none() && picture.origins.founding.as_ref().is_none_or(is_first);
+    let founds = observed.cluster_secrets.identity.is_none()
+        && observed.cluster_secrets.founding.as_ref().is_none_or(is_first);
     intent == Intent::Restore
-        || (intent.builds() && !intent.mends() && founds && subject.spec.restore_from.is_some())
+        || (intent.builds() && !intent.is_repair() && founds && subject.spec.restore_from.is_some())
 }
 
 /// What can be told before any host is contacted.
-pub fn refusal(subject: &Subject, intent: Intent, picture: &Picture) -> Option<Blocker> {
-    let (name, origins) = (&subject.cluster.name, &picture.origins);
-    let refuse = |detail: String, remedy: String| Some(Obstacle::BadBackup.blocks(detail, remedy));
-    if intent.restores() && origins.founding.is_none() {
+pub fn refusal(subject: &Subject, intent: Intent, observed: &Observed) -> Option<Blocker> {
+    let (name, cluster_secrets) = (&subject.cluster.name, &observed.cluster_secrets);
+    let refuse = |detail: String, remedy: String| Some(BlockerKind::BadBackup.blocks(detail, remedy));
+    if intent.restores() && cluster_secrets.founding.is_none() {
         return refuse(
             format!("{name} is not founded"),
             format!("Set restoreFrom in its spec, and run `quorate bootstrap {name}`"),
         );
     }
     if let Some(quorum) =
-        picture.etcd.as_ref().map(|etcd| etcd.report.quorum()).filter(|quorum| quorum.holds())
+        observed.etcd.as_ref().map(|etcd| etcd.report.quorum()).filter(|quorum| quorum.holds())
         && intent == Intent::Recover
     {
-        return Some(Obstacle::HasQuorum.blocks(
+        return Some(BlockerKind::HasQuorum.blocks(
             format!("{name} has its quorum ({quorum}), so there is nothing to recover from"),
             format!("Deal with a member that is down by `quorate replace {name} HOST`"),
         ));
     }
-    if let Some(etcd) = picture.etcd.as_ref().filter(|_| intent == Intent::Recover)
+    if let Some(etcd) = observed.etcd.as_ref().filter(|_| intent == Intent::Recover)
         && let Some(blocker) = quorum::expired(name, &etcd.report)
     {
         return Some(blocker);
     }
-    let is_unfinished =
-        origins.identity.is_none() && origins.founding.as_ref().is_some_and(|founding| founding.restored);
-    match &picture.backup {
+    let is_unfinished = cluster_secrets.identity.is_none()
+        && cluster_secrets.founding.as_ref().is_some_and(|founding| founding.restored);
+    match &observed.backup {
         None if is_unfinished && intent.builds() && !intent.restores() => refuse(
             format!("a restore of {name} was not finished, and its etcd must not start empty"),
             format!("Run `quorate etcd restore {name}` or `quorate etcd recover {name}` again"),
         ),
-        Some(backup) if origins.authority.is_some_and(|own| own != backup.authority) => refuse(
+        Some(backup) if cluster_secrets.authority.is_some_and(|own| own != backup.authority) => refuse(
             format!("the backup {} was taken under other keys than those of {name}", backup.name),
             "Found a cluster of another name from it, with restoreFrom".into(),
         ),
         Some(backup) if intent == Intent::Restore => {
-            other_cluster(subject, backup, picture.wishes.from_cluster.as_deref())
+            other_cluster(subject, backup, observed.options.from_cluster.as_deref())
         }
         _ => None,
     }
@@ -71,7 +72,7 @@ fn other_cluster(subject: &Subject, backup: &Manifest, named: Option<&str>) -> O
     match named {
         None if is_own => None,
         Some(named) if !is_own && named == theirs => None,
-        Some(named) if is_own => Some(Obstacle::BadBackup.blocks(
+        Some(named) if is_own => Some(BlockerKind::BadBackup.blocks(
             format!("the backup {} is of {name} itself, not of another cluster named {named}", backup.name),
             format!("Run `{command}`"),
         )),
@@ -81,7 +82,7 @@ fn other_cluster(subject: &Subject, backup: &Manifest, named: Option<&str>) -> O
             } else {
                 format!("another cluster, {theirs}")
             };
-            Some(Obstacle::BadBackup.blocks(
+            Some(BlockerKind::BadBackup.blocks(
                 format!("the backup {} is of {whose}, and would replace all of {name}'s data", backup.name),
                 format!("Choose another from `quorate etcd backups {name}`. If this one is meant, run `{command} --from-cluster {theirs}`"),
             ))
@@ -93,12 +94,12 @@ fn other_cluster(subject: &Subject, backup: &Manifest, named: Option<&str>) -> O
 pub fn plan(
     subject: &Subject,
     intent: Intent,
-    picture: &Picture,
+    observed: &Observed,
     placements: &[Placement],
 ) -> Result<Option<(Restore, Vec<FoundingMember>)>, Blocker> {
-    let source = match &picture.backup {
+    let source = match &observed.backup {
         Some(backup) => Source::Backup(Box::new(backup.clone())),
-        None if intent == Intent::Recover => Source::Survivor(survivor(subject, picture, placements)?),
+        None if intent == Intent::Recover => Source::Survivor(survivor(subject, observed, placements)?),
         None => return Ok(None),
     };
     let starts = |place: &&Placement| match &source {
@@ -108,27 +109,27 @@ pub fn plan(
     let members =
         placements.iter().filter(starts).zip(0..).filter_map(|(place, ordinal)| place.as_member(ordinal));
     let (members, in_place) = (members.collect(), intent.restores());
-    let own = picture.origins.founding.as_ref().map(|founding| founding.incarnation);
+    let own = observed.cluster_secrets.founding.as_ref().map(|founding| founding.incarnation);
     let incarnation = match own {
         Some(decided) if !in_place => decided,
         _ => own
-            .max(picture.backup.as_ref().map(|backup| backup.incarnation))
+            .max(observed.backup.as_ref().map(|backup| backup.incarnation))
             .unwrap_or_default()
             .saturating_add(1),
     };
-    let replaced = picture.origins.founding.as_ref().filter(|_| in_place);
+    let replaced = observed.cluster_secrets.founding.as_ref().filter(|_| in_place);
     let floor = replaced.map_or(0, |founding| founding.first_revision);
     Ok(Some((Restore { source, incarnation, in_place, floor }, members)))
 }
 
-fn has_own_data(picture: &Picture, host: &HostId) -> bool {
+fn has_own_data(observed: &Observed, host: &HostId) -> bool {
     let Some(Contact::Seen(Facts { volume: Volume::Marked { marker, has_data: true }, .. })) =
-        picture.contacts.get(host)
+        observed.contacts.get(host)
     else {
         return false;
     };
-    let identity = picture.origins.identity.as_ref();
-    picture.origins.founding.as_ref().is_some_and(|founding| {
+    let identity = observed.cluster_secrets.identity.as_ref();
+    observed.cluster_secrets.founding.as_ref().is_some_and(|founding| {
         // A restore that stopped before its swap has left the earlier incarnation's data in place.
         let is_unswapped = identity.is_none() && founding.may_lack_identity();
         founding.owns(host, marker, identity) || (is_unswapped && marker.cluster_uid == founding.cluster_uid)
@@ -136,22 +137,22 @@ fn has_own_data(picture: &Picture, host: &HostId) -> bool {
 }
 
 /// The voter with the latest data. Where that cannot be told, the operator must say.
-pub fn survivor(subject: &Subject, picture: &Picture, placements: &[Placement]) -> Result<HostId, Blocker> {
+pub fn survivor(subject: &Subject, observed: &Observed, placements: &[Placement]) -> Result<HostId, Blocker> {
     let name = &subject.cluster.name;
     let has_voted = |host: &&HostId| {
-        picture.member(host).is_some_and(|member| !member.joining) && has_own_data(picture, host)
+        observed.member(host).is_some_and(|member| !member.joining) && has_own_data(observed, host)
     };
     let able: Vec<&HostId> = placements.iter().map(|place| &place.host).filter(has_voted).collect();
-    let applied = |host: &&HostId| picture.etcd.as_ref()?.report.member(host)?.applied;
+    let applied = |host: &&HostId| observed.etcd.as_ref()?.report.member(host)?.applied;
     let names = list(able.iter().map(|host| &host.name));
-    let chosen = match (&picture.wishes.survivor, &able[..]) {
+    let chosen = match (&observed.options.survivor, &able[..]) {
         (_, []) => {
-            let last = picture.stored.as_ref().and_then(|cluster| cluster.status.last_backup.as_ref());
+            let last = observed.stored.as_ref().and_then(|cluster| cluster.status.last_backup.as_ref());
             let last = last
                 .map(|last| format!(" The last is {}, of {:.0}", last.name, last.taken_at))
                 .unwrap_or_default();
             let remedy = format!("Restore a backup with `quorate etcd restore {name}`.{last}");
-            return Err(Obstacle::NoSurvivor
+            return Err(BlockerKind::NoSurvivor
                 .blocks("no member that answers has its data", remedy.trim_end_matches('.')));
         }
         (Some(named), _) => able.iter().find(|host| host.name == *named),
@@ -162,7 +163,7 @@ pub fn survivor(subject: &Subject, picture: &Picture, placements: &[Placement]) 
         (None, _) => None,
     };
     chosen.map(|host| (*host).clone()).ok_or_else(|| {
-        Obstacle::NoSurvivor.blocks(
+        BlockerKind::NoSurvivor.blocks(
             format!("{names} have their data, and it is not known whose is the latest"),
             format!(
                 "Try `quorate apply {name}`, which starts what is stopped. Or choose one of them with --from"
@@ -187,7 +188,7 @@ pub fn misfits(backup: &Manifest, programs: &Builds, layout: &Layout) -> Vec<Blo
             && minor(now) != minor(was)
             && minor(now) != (was.major, was.minor + 1)
         {
-            blockers.push(Obstacle::BadBackup.blocks(
+            blockers.push(BlockerKind::BadBackup.blocks(
                 format!("the backup is of {field} {was}, which {now} cannot take over from"),
                 format!("Found a cluster from it with versions.{field} set to {was}"),
             ));
@@ -198,7 +199,7 @@ pub fn misfits(backup: &Manifest, programs: &Builds, layout: &Layout) -> Vec<Blo
         .as_ref()
         .map_or_else(|| Setup::default().layout([127, 0, 0, 1].into()).services, |layout| layout.services);
     if was != layout.services {
-        blockers.push(Obstacle::BadBackup.blocks(
+        blockers.push(BlockerKind::BadBackup.blocks(
             format!("the Services in the backup have addresses in {was}, not in {}", layout.services),
             format!("Set network.serviceRange to {was}"),
         ));
@@ -208,7 +209,7 @@ pub fn misfits(backup: &Manifest, programs: &Builds, layout: &Layout) -> Vec<Blo
 
 pub fn warnings(
     subject: &Subject,
-    picture: &Picture,
+    observed: &Observed,
     restore: &Restore,
     programs: &Builds,
     members: usize,
@@ -231,12 +232,12 @@ pub fn warnings(
             "stop any hosts of the old cluster that this plan does not take: they have the same keys"
                 .to_owned(),
         );
-    } else if picture.etcd.as_ref().is_some_and(|etcd| etcd.report.quorum().holds()) {
+    } else if observed.etcd.as_ref().is_some_and(|etcd| etcd.report.quorum().holds()) {
         warnings.push(format!(
             "{name} has its quorum; to be able to undo this, run `quorate etcd backup {name}` first"
         ));
-    } else if let Some(founding) = &picture.origins.founding {
-        let whole = founding.members.iter().filter(|member| has_own_data(picture, &member.host)).count();
+    } else if let Some(founding) = &observed.cluster_secrets.founding {
+        let whole = founding.members.iter().filter(|member| has_own_data(observed, &member.host)).count();
         warnings.extend((whole * 2 > founding.members.len()).then(|| {
             format!("a majority of the members have their data, so try `quorate apply {name}` first: it loses nothing")
         }));

@@ -20,7 +20,7 @@ pub enum Found {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Fate {
+pub enum ImportOutcome {
     /// The name is taken, and a cluster or a host would be wrong with what is there.
     Conflict,
     CreateAndWipe,
@@ -30,7 +30,7 @@ pub enum Fate {
     Present,
 }
 
-impl Fate {
+impl ImportOutcome {
     pub fn writes(self) -> bool {
         matches!(self, Self::Create | Self::CreateAndWipe | Self::Finish)
     }
@@ -50,13 +50,13 @@ impl Fate {
 }
 
 /// `essential` says that other objects of the export rest on this one.
-pub fn decide(found: Found, essential: bool) -> Fate {
+pub fn decide(found: Found, essential: bool) -> ImportOutcome {
     match found {
-        Found::Nothing => Fate::Create,
-        Found::Unfinished => Fate::Finish,
-        Found::Same => Fate::Present,
-        Found::Other if essential => Fate::Conflict,
-        Found::Other => Fate::LeftAlone,
+        Found::Nothing => ImportOutcome::Create,
+        Found::Unfinished => ImportOutcome::Finish,
+        Found::Same => ImportOutcome::Present,
+        Found::Other if essential => ImportOutcome::Conflict,
+        Found::Other => ImportOutcome::LeftAlone,
     }
 }
 

@@ -5,31 +5,31 @@ use serde_json::{Value, json};
 
 use super::plan::{Lines, Tone};
 use super::table;
-use crate::model::certificates::{Census, Certificate, Expiry, Sighting, State, remaining};
+use crate::model::certificates::{CertReport, CertStatus, Certificate, Expiry, State, remaining};
 use crate::model::text::{age, count, or_dash};
 
-pub fn json(census: &Census) -> Value {
-    let one = |seen: &Sighting| {
+pub fn json(cert_report: &CertReport) -> Value {
+    let one = |seen: &CertStatus| {
         json!({
-            "host": seen.host, "program": seen.program, "file": seen.file, "state": seen.state(census.taken_at),
+            "host": seen.host, "program": seen.program, "file": seen.file, "state": seen.state(cert_report.taken_at),
             "expiresAt": seen.expires_at(), "dueAt": seen.due_at(), "onDisk": seen.on_disk,
             "served": seen.served.as_ref().and_then(|served| served.as_ref().ok()),
             "servedError": seen.served.as_ref().and_then(|served| served.as_ref().err()),
         })
     };
     json!({
-        "certificates": census.sightings.iter().map(one).collect::<Vec<_>>(),
-        "unread": census.unread,
-        "checkedAt": census.taken_at,
+        "certificates": cert_report.certs.iter().map(one).collect::<Vec<_>>(),
+        "unread": cert_report.unread,
+        "checkedAt": cert_report.taken_at,
     })
 }
 
-pub fn lines(census: &Census) -> Lines {
-    let now = census.taken_at;
+pub fn lines(cert_report: &CertReport) -> Lines {
+    let now = cert_report.taken_at;
     let end = |Certificate { not_after, .. }: &Certificate| {
         format!("{} ({})", not_after.strftime("%Y-%m-%d"), left(*not_after, now))
     };
-    let rows = census.sightings.iter().map(|seen| {
+    let rows = cert_report.certs.iter().map(|seen| {
         [
             holder(seen),
             seen.short_file().to_owned(),
@@ -39,28 +39,28 @@ pub fn lines(census: &Census) -> Lines {
             state(seen, now),
         ]
     });
-    toned(census, table::headed(["HOST", "CERTIFICATE", "PROGRAM", "ON DISK", "SERVED", "STATE"], rows))
+    toned(cert_report, table::headed(["HOST", "CERTIFICATE", "PROGRAM", "ON DISK", "SERVED", "STATE"], rows))
 }
 
 /// Narrow enough for 80 columns.
-pub fn brief(census: &Census) -> Lines {
-    let now = census.taken_at;
-    let rows = census.sightings.iter().map(|seen| {
+pub fn brief(cert_report: &CertReport) -> Lines {
+    let now = cert_report.taken_at;
+    let rows = cert_report.certs.iter().map(|seen| {
         let time = or_dash(seen.expires_at().map(|end| left(end, now)));
         // Two programs use one file, and may be serving different editions of it.
-        let shares = |other: &&Sighting| (&other.host, &other.file) == (&seen.host, &seen.file);
+        let shares = |other: &&CertStatus| (&other.host, &other.file) == (&seen.host, &seen.file);
         let name = match seen.program {
-            Some(program) if census.sightings.iter().filter(shares).count() > 1 => {
+            Some(program) if cert_report.certs.iter().filter(shares).count() > 1 => {
                 format!("that of {program}")
             }
             _ => seen.short_file().to_owned(),
         };
         [holder(seen), name, time, state(seen, now)]
     });
-    toned(census, table::headed(["HOST", "CERTIFICATE", "LEFT", "STATE"], rows))
+    toned(cert_report, table::headed(["HOST", "CERTIFICATE", "LEFT", "STATE"], rows))
 }
 
-fn holder(seen: &Sighting) -> String {
+fn holder(seen: &CertStatus) -> String {
     seen.host.as_ref().map_or("(authority)", |host| &host.name).to_owned()
 }
 
@@ -68,21 +68,23 @@ fn left(end: Timestamp, now: Timestamp) -> String {
     if end > now { age(end.duration_since(now)) } else { "over".to_owned() }
 }
 
-fn state(seen: &Sighting, now: Timestamp) -> String {
+fn state(seen: &CertStatus, now: Timestamp) -> String {
     match (seen.state(now), &seen.served) {
         (State::NotServed, Some(Err(why))) => format!("not served: {why}"),
         (state, _) => state.to_string(),
     }
 }
 
-fn toned(census: &Census, table: Vec<String>) -> Lines {
-    let tones = census.sightings.iter().map(|seen| match seen.state(census.taken_at) {
+fn toned(cert_report: &CertReport, table: Vec<String>) -> Lines {
+    let tones = cert_report.certs.iter().map(|seen| match seen.state(cert_report.taken_at) {
         State::Valid => Tone::Plain,
         State::Expired | State::Missing => Tone::Bad,
         _ => Tone::Warning,
     });
-    let unread =
-        census.unread.iter().map(|(host, why)| (Tone::Bad, format!("✗ {} was not read: {why}", host.name)));
+    let unread = cert_report
+        .unread
+        .iter()
+        .map(|(host, why)| (Tone::Bad, format!("✗ {} was not read: {why}", host.name)));
     [Tone::Heading].into_iter().chain(tones).zip(table).chain(unread).collect()
 }
 

@@ -9,7 +9,7 @@ use crate::interop::log_set;
 use crate::interop::metal3::provisioning;
 use crate::model::backup::Manifest;
 use crate::model::components::work::ComponentWork;
-use crate::model::etcd::membership::{Leaver, Removal, Tally};
+use crate::model::etcd::membership::{LeavingState, Removal, Tally};
 use crate::model::ids::{Digest, HostId};
 use crate::model::log_set::{LogSetWork, config_map_name};
 use crate::model::plan::restore::{Restore, Source};
@@ -116,7 +116,7 @@ pub fn lines(plan: &Plan, source: &str) -> Lines {
     }
     match inputs.intent {
         Intent::Replace => {
-            lines[0].1 = format!("Plan to replace {} in cluster {name}", list(&inputs.wishes.replaced))
+            lines[0].1 = format!("Plan to replace {} in cluster {name}", list(&inputs.options.replaced))
         }
         Intent::Repair => lines[0].1 = format!("Plan to end the NOSPACE alarm of cluster {name}"),
         Intent::Renew => lines[0].1 = format!("Plan to renew the certificates of cluster {name}"),
@@ -175,7 +175,7 @@ pub fn lines(plan: &Plan, source: &str) -> Lines {
     section("Backup", Tone::Plain, inputs.backup.iter().flat_map(backup::plan_lines).collect());
     section("Host", Tone::Plain, inputs.power.iter().flat_map(power::host_lines).collect());
     section("Spec", Tone::Plain, spec_changes(inputs).iter().map(ToString::to_string).collect());
-    let upgrade = inputs.roll.iter().flat_map(|roll| rollout::upgrade(roll, inputs.wishes.waive_backup));
+    let upgrade = inputs.roll.iter().flat_map(|roll| rollout::upgrade(roll, inputs.options.waive_backup));
     section("Roll", Tone::Plain, upgrade.collect());
     lines.extend(titled("Changes on hosts", inputs.roll.iter().flat_map(rollout::changes).collect()));
     let mut section = |title: &str, tone: Tone, body: Vec<String>| lines.extend(toned(title, tone, body));
@@ -282,7 +282,7 @@ fn losses(plan: &Plan) -> Vec<String> {
         .filter(|host| !is_erased(host))
         .map(|host| provisioning::loss(host, inputs.teardown.get(host)));
     let restored = inputs.restore().filter(|restore| restore.in_place).map(|restore| match &restore.source {
-        Source::Backup(backup) if inputs.wishes.from_cluster.is_some() => format!(
+        Source::Backup(backup) if inputs.options.from_cluster.is_some() => format!(
             "✗ ALL of {name}'s data is lost, and replaced with that of {} as of {:.0}. The data is moved aside",
             backup.cluster, backup.taken_at
         ),
@@ -315,10 +315,10 @@ fn members(inputs: &Inputs) -> Vec<String> {
     let Some(work) = inputs.membership() else { return Vec::new() };
     let leaves = |Removal { host, id, state, .. }: &Removal| {
         let why = match state {
-            Leaver::Unlisted => "etcd does not list it",
-            Leaver::Learner => "a learner that was never promoted",
-            Leaver::Down => "is down, and leaves first",
-            Leaver::Healthy => "is healthy",
+            LeavingState::Unlisted => "etcd does not list it",
+            LeavingState::Learner => "a learner that was never promoted",
+            LeavingState::Down => "is down, and leaves first",
+            LeavingState::Healthy => "is healthy",
         };
         [format!("- {}", host.name), or_dash(*id), why.to_owned()]
     };
@@ -390,7 +390,7 @@ fn quorum(plan: &Plan) -> Vec<String> {
     if let Some(line) = plan.content.inputs.roll.as_ref().and_then(rollout::quorum) {
         return vec![line];
     }
-    if plan.content.inputs.upkeep.is_some() {
+    if plan.content.inputs.etcd_maintenance.is_some() {
         return Vec::from_iter(plan.has_work().then(|| "one member at a time answers nothing".to_owned()));
     }
     let build = plan.content.inputs.build.as_ref().filter(|build| !build.running.is_empty());
@@ -435,12 +435,12 @@ fn placement(place: &Placement) -> [String; 5] {
 fn steps(steps: &[Step]) -> Vec<String> {
     let mut rows = Vec::new();
     for (branch, steps) in branches(steps) {
-        for (index, alike) in steps.chunk_by(|a, b| a.action.deed() == b.action.deed()).enumerate() {
+        for (index, alike) in steps.chunk_by(|a, b| a.action.title() == b.action.title()).enumerate() {
             let hosts =
                 list(alike.iter().filter_map(|step| step.action.place()).filter(|place| *place != branch));
             rows.push([
                 if index == 0 { branch } else { "" }.to_owned(),
-                alike[0].action.deed().into_owned(),
+                alike[0].action.title().into_owned(),
                 hosts,
             ]);
         }

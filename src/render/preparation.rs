@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::host::system::Chore;
+use crate::model::host::system::HostPrep;
 use crate::model::plan::Inputs;
 use crate::model::text::list;
 
@@ -11,19 +11,19 @@ pub fn lines(inputs: &Inputs) -> Vec<String> {
     let built =
         inputs.build.iter().flat_map(|build| &build.hosts).map(|(host, work)| (host, &work.preparation));
     let rolled =
-        inputs.roll.iter().flat_map(|roll| &roll.hosts).map(|(host, turn)| (host, &turn.preparation));
-    let mut alike = BTreeMap::<(Chore, String), Vec<&str>>::new();
+        inputs.roll.iter().flat_map(|roll| &roll.hosts).map(|(host, work)| (host, &work.preparation));
+    let mut alike = BTreeMap::<(HostPrep, String), Vec<&str>>::new();
     for (host, preparation) in built.chain(rolled) {
         let mut details = preparation.details.clone();
         if !preparation.packages.is_empty() {
             // Until a host is installed, only their usual names are known.
-            details.entry(Chore::Packages).or_insert_with(|| list(&preparation.packages));
+            details.entry(HostPrep::Packages).or_insert_with(|| list(&preparation.packages));
         }
         details.into_iter().for_each(|detail| alike.entry(detail).or_default().push(&host.name));
     }
-    let entry = |((chore, detail), hosts): ((Chore, String), Vec<&str>)| {
+    let entry = |((prep, detail), hosts): ((HostPrep, String), Vec<&str>)| {
         let lines = Vec::from_iter(detail.lines().map(|line| format!("    {line}")));
-        [format!("{} on {}", chore.deed(), list(hosts))].into_iter().chain(lines)
+        [format!("{} on {}", prep.title(), list(hosts))].into_iter().chain(lines)
     };
     alike.into_iter().flat_map(entry).collect()
 }

@@ -17,7 +17,7 @@ pub fn changes(roll: &Roll) -> Lines {
         let causes = roll
             .hosts
             .iter()
-            .flat_map(|(host, turn)| turn.causes_of(program).iter().map(move |cause| (host, cause)));
+            .flat_map(|(host, work)| work.causes_of(program).iter().map(move |cause| (host, cause)));
         for (host, cause) in causes {
             let said = cause.to_string();
             match groups.iter_mut().find(|(other, diff, _)| *other == said && *diff == cause.diff()) {
@@ -45,7 +45,7 @@ pub fn changes(roll: &Roll) -> Lines {
             format!("~ kube-apiserver on {verifiers}: restarts after all nodes, to verify their kubelets"),
         ));
     }
-    let causes = || roll.hosts.values().flat_map(|turn| turn.causes.values().flatten());
+    let causes = || roll.hosts.values().flat_map(|work| work.causes.values().flatten());
     if causes().any(|cause| matches!(cause, Cause::Unit { .. } | Cause::File { .. } | Cause::DropIn { .. })) {
         lines.push((
             Tone::Quiet,
@@ -64,12 +64,12 @@ pub fn upgrade(roll: &Roll, waives_backup: bool) -> Vec<String> {
 
 pub fn batches(roll: &Roll) -> Vec<String> {
     align(roll.batches().into_iter().zip(1..).map(|(hosts, number): (_, usize)| {
-        let turn = &roll.hosts[hosts[0]];
+        let work = &roll.hosts[hosts[0]];
         let drains = hosts.iter().any(|host| roll.hosts[*host].drains);
         [
             number.to_string(),
             list(hosts.iter().map(|host| &host.name)),
-            turn.seat.domain.clone(),
+            work.target.domain.clone(),
             if drains { "drained first" } else { "pods keep running" }.to_owned(),
         ]
     }))

@@ -49,8 +49,8 @@ impl Checker {
     pub fn components(&mut self, at: &Field, has_addons: bool) {
         let known = self.mistakes.len();
         self.siblings(at, "", has_addons);
-        let sound = at.value.filter(|_| self.mistakes.len() == known);
-        let Some(Ok(components)) = sound.map(|value| Vec::<ComponentSpec>::deserialize(without_nulls(value)))
+        let valid = at.value.filter(|_| self.mistakes.len() == known);
+        let Some(Ok(components)) = valid.map(|value| Vec::<ComponentSpec>::deserialize(without_nulls(value)))
         else {
             return;
         };

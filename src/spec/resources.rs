@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::model::cluster::Cluster;
 use crate::model::host::CLUSTER_LABEL;
 use crate::model::ids::{ClusterId, Epoch, PlanId, Uid};
-use crate::model::plan::record::{Duty, Lease, PlanRecord};
+use crate::model::plan::record::{Lease, LeaseKind, PlanRecord};
 use crate::model::text::list;
 use crate::parse::object::{Unreadable, namespace_and_name, resource_version, text, uid};
 use crate::spec;
@@ -66,32 +66,34 @@ pub fn plan(object: &Value) -> Result<PlanRecord, Unreadable> {
     })
 }
 
-fn lease_suffix(duty: Duty) -> &'static str {
-    match duty {
-        Duty::Run => ".quorate-run",
-        Duty::Watch => ".quorate-watch",
-        Duty::Serve => ".quorate-serve",
+fn lease_suffix(lease_kind: LeaseKind) -> &'static str {
+    match lease_kind {
+        LeaseKind::Run => ".quorate-run",
+        LeaseKind::Watch => ".quorate-watch",
+        LeaseKind::Serve => ".quorate-serve",
     }
 }
 
-pub fn lease_name(cluster: &ClusterId, duty: Duty) -> String {
-    format!("{}{}", cluster.name, lease_suffix(duty))
+pub fn lease_name(cluster: &ClusterId, lease_kind: LeaseKind) -> String {
+    format!("{}{}", cluster.name, lease_suffix(lease_kind))
 }
 
 /// The cluster and the duty that a lease of this name is for.
-pub fn lease_purpose(namespace: String, name: String) -> (ClusterId, Duty) {
-    let named = |duty| Some((name.strip_suffix(lease_suffix(duty))?, duty));
-    let (cluster, duty) =
-        [Duty::Run, Duty::Watch, Duty::Serve].into_iter().find_map(named).unwrap_or((&name, Duty::Watch));
-    (ClusterId::new(namespace, cluster), duty)
+pub fn lease_purpose(namespace: String, name: String) -> (ClusterId, LeaseKind) {
+    let named = |lease_kind| Some((name.strip_suffix(lease_suffix(lease_kind))?, lease_kind));
+    let (cluster, lease_kind) = [LeaseKind::Run, LeaseKind::Watch, LeaseKind::Serve]
+        .into_iter()
+        .find_map(named)
+        .unwrap_or((&name, LeaseKind::Watch));
+    (ClusterId::new(namespace, cluster), lease_kind)
 }
 
 pub fn lease(object: &Value) -> Lease {
     let (spec, (namespace, name)) = (&object["spec"], namespace_and_name(object));
-    let (cluster, duty) = lease_purpose(namespace, name);
+    let (cluster, lease_kind) = lease_purpose(namespace, name);
     Lease {
         cluster,
-        duty,
+        lease_kind,
         holder: spec["holderIdentity"].as_str().filter(|holder| !holder.is_empty()).map(str::to_owned),
         epoch: Epoch(spec["leaseTransitions"].as_u64().and_then(|n| n.try_into().ok()).unwrap_or_default()),
         renewed: text(&spec["renewTime"]).parse().unwrap_or(Timestamp::UNIX_EPOCH),
@@ -101,7 +103,7 @@ pub fn lease(object: &Value) -> Lease {
 
 pub fn lease_object(lease: &Lease) -> Value {
     json!({
-        "metadata": {"name": lease_name(&lease.cluster, lease.duty), "labels": {CLUSTER_LABEL: lease.cluster.name}},
+        "metadata": {"name": lease_name(&lease.cluster, lease.lease_kind), "labels": {CLUSTER_LABEL: lease.cluster.name}},
         "spec": {
             "holderIdentity": lease.holder,
             "leaseDurationSeconds": Lease::DURATION.as_secs(),

@@ -11,7 +11,7 @@ use std::sync::LazyLock;
 
 use tokio::runtime::Runtime;
 
-use crate::drivers::backup::Shelf;
+use crate::drivers::backup::BackupStore;
 use crate::drivers::pki::Keys;
 use crate::drivers::sealed::Sealed;
 use crate::interop::inventory::Reader;
@@ -99,7 +99,7 @@ fn a_backup_stays_in_its_folder(bytes: &[u8]) {
         fs::hard_link(folder.join(name), folder.join(format!("{name}.enc"))).unwrap();
     }
     RUNTIME.block_on(async {
-        for entry in Shelf::folder(root.path().into()).list(None, None).await.unwrap() {
+        for entry in BackupStore::folder(root.path().into()).list(None, None).await.unwrap() {
             let Ok(stored) = entry.stored else { continue };
             if let Ok(open) = stored.open(Some(&"passphrase".into()), scratch.clone(), &|_| {}).await {
                 assert_eq!(open.snapshot(), folder.join("snapshot.db"));

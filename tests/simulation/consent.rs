@@ -11,9 +11,9 @@ use super::stories::{EDGE, Wanted};
 use crate::drivers::kube::Kind;
 use crate::engine::{Error, Report, Target, TargetKind};
 use crate::model::host::power::{PowerAction, PowerRequest};
-use crate::model::plan::options::Wishes;
+use crate::model::plan::options::PlanOptions;
 use crate::model::plan::record::{PlanPhase, PlanRecord};
-use crate::model::plan::{Intent, Obstacle};
+use crate::model::plan::{BlockerKind, Intent};
 use crate::render::plan;
 use crate::spec::resources::FORMAT_ANNOTATION;
 
@@ -27,14 +27,14 @@ const DESTRUCTIVE: [(Intent, &str); 4] = [
 
 impl Desk {
     async fn stop_short(&self, intent: Intent, after: &str) -> (Errand, PlanRecord) {
-        self.see_through(&named(Intent::Backup, Wishes::default())).await;
+        self.see_through(&named(Intent::Backup, PlanOptions::default())).await;
         let lost = (1..=2).map(|number| Number(self.site, number)).filter(|_| intent == Intent::Recover);
-        let mut wishes = Wishes::default();
+        let mut options = PlanOptions::default();
         for number in lost {
             self.scene.world().set_condition(number, Condition::Off);
-            wishes.abandoned.insert(number.name());
+            options.abandoned.insert(number.name());
         }
-        let errand = named(intent, wishes);
+        let errand = named(intent, options);
         let record = self.interrupt(&errand, after).await;
         assert_eq!((record.phase(), record.status.loss_ahead), (PlanPhase::Interrupted, true));
         (errand, record)
@@ -55,8 +55,8 @@ impl Desk {
             Intent::Destroy,
             Intent::Deprovision,
         ];
-        let mut all = Vec::from_iter(plain.map(|intent| named(intent, Wishes::default())));
-        all.push(named(Intent::Replace, Wishes::replacing([first.name()])));
+        let mut all = Vec::from_iter(plain.map(|intent| named(intent, PlanOptions::default())));
+        all.push(named(Intent::Replace, PlanOptions::replacing([first.name()])));
         all.push(Wanted { versions: super::drivers::NEW, ..EDGE }.errand(self.site, Intent::Apply));
         let reboot = PowerRequest { host: first.id(), action: PowerAction::Reboot, hard: false };
         let target = Target::named(all[0].target.cluster.clone(), TargetKind::Power(reboot));
@@ -103,8 +103,8 @@ fn no_other_command_carries_on_with_it_and_its_own_still_can() {
             let unconfirmed = desk.engine().run(&stopped, &|_| {}).await.unwrap_err().to_string();
             assert!(unconfirmed.contains("--confirm edge"), "{unconfirmed}");
 
-            let wishes = desk.engine().content(&stopped).await.unwrap().inputs.wishes;
-            desk.see_through(&named(errand.intent, wishes)).await;
+            let options = desk.engine().content(&stopped).await.unwrap().inputs.options;
+            desk.see_through(&named(errand.intent, options)).await;
             assert_eq!(desk.engine().record(&stopped.id).await.unwrap().phase(), PlanPhase::Done);
         });
     }
@@ -128,7 +128,7 @@ fn it_expires_and_then_holds_nothing_up() {
             let refusal = engine.run(&confirmed, &|_| {}).await.unwrap_err().to_string();
             assert!(refusal.contains("expired"), "{refusal}");
             if intent == Intent::Restore {
-                desk.see_through(&named(Intent::Apply, Wishes::default())).await;
+                desk.see_through(&named(Intent::Apply, PlanOptions::default())).await;
                 assert_eq!(EDGE.check(&mut desk.scene.world(), true), Ok(()));
                 let cluster = engine.cluster(&stopped.cluster()).await.unwrap();
                 assert_eq!(engine.require_founded(&cluster).await.unwrap().founding.incarnation, 1);
@@ -157,7 +157,7 @@ fn a_restore_states_its_loss_afresh_until_only_it_can_go_on() {
 fn the_latest_backup_is_not_the_one_that_was_the_latest_before() {
     at_desk(Site::Lab, async |desk| {
         let (errand, _) = desk.stop_short(Intent::Restore, "verify-backup").await;
-        desk.see_through(&named(Intent::Backup, Wishes::default())).await;
+        desk.see_through(&named(Intent::Backup, PlanOptions::default())).await;
         assert!(matches!(desk.give(&errand).await, Err(Refusal::Error(Error::Refused(_)))));
     });
 }
@@ -176,8 +176,8 @@ fn a_corrected_spec_does_not_have_the_mistaken_one_carried_out_first() {
 #[test]
 fn a_plan_that_waives_its_backup_is_not_finished_by_a_command_that_does_not() {
     at_desk(Site::Lab, async |desk| {
-        let plain = Wishes::replacing([Number(Site::Lab, 1).name()]);
-        let waiving = named(Intent::Replace, Wishes { waive_backup: true, ..plain.clone() });
+        let plain = PlanOptions::replacing([Number(Site::Lab, 1).name()]);
+        let waiving = named(Intent::Replace, PlanOptions { waive_backup: true, ..plain.clone() });
         desk.interrupt(&waiving, "claim").await;
         let given = desk.give(&named(Intent::Replace, plain)).await;
         assert!(matches!(given, Err(Refusal::Error(Error::Refused(_)))), "{given:?}");
@@ -192,13 +192,13 @@ fn a_cluster_that_is_being_deleted_is_backed_up_and_repaired() {
             let (_, stopped) = desk.stop_short(Intent::Destroy, "delete-cluster").await;
             desk.engine().reject(&stopped.id, "a slip").await.unwrap();
             desk.scene.world().set_condition(Number(site, 1), Condition::Off);
-            desk.see_through(&named(Intent::Replace, Wishes::replacing([Number(site, 1).name()]))).await;
+            desk.see_through(&named(Intent::Replace, PlanOptions::replacing([Number(site, 1).name()]))).await;
             for intent in [Intent::Backup, Intent::Renew, Intent::Defragment, Intent::Restore] {
-                desk.see_through(&named(intent, Wishes::default())).await;
+                desk.see_through(&named(intent, PlanOptions::default())).await;
             }
             assert_eq!(EDGE.check(&mut desk.scene.world(), true), Ok(()));
-            let applied = desk.give(&named(Intent::Apply, Wishes::default())).await;
-            assert!(matches!(applied, Err(Refusal::Blocked(Obstacle::ClusterDeleting))), "{applied:?}");
+            let applied = desk.give(&named(Intent::Apply, PlanOptions::default())).await;
+            assert!(matches!(applied, Err(Refusal::Blocked(BlockerKind::ClusterDeleting))), "{applied:?}");
         });
     }
 }
@@ -206,7 +206,7 @@ fn a_cluster_that_is_being_deleted_is_backed_up_and_repaired() {
 #[test]
 fn a_plan_that_cannot_be_read_holds_others_up_only_until_it_has_ended() {
     at_desk(Site::Lab, async |desk| {
-        let defragment = named(Intent::Defragment, Wishes::default());
+        let defragment = named(Intent::Defragment, PlanOptions::default());
         let stopped = desk.interrupt(&defragment, "defragment/").await;
         desk.change_plan(&stopped, json!({"spec": {"intent": "levitate"}}));
         let Err(Refusal::Error(Error::Refused(why))) = desk.give(&defragment).await else { panic!() };
@@ -222,7 +222,7 @@ fn a_plan_that_cannot_be_read_holds_others_up_only_until_it_has_ended() {
 #[test]
 fn a_command_waits_for_a_running_plan_of_another_kind_and_then_makes_its_own() {
     at_desk(Site::Lab, async |desk| {
-        let (engine, renewal) = (desk.engine(), named(Intent::Renew, Wishes::default()));
+        let (engine, renewal) = (desk.engine(), named(Intent::Renew, PlanOptions::default()));
         let upgrade = Wanted { versions: super::drivers::NEW, ..EDGE }.errand(Site::Lab, Intent::Apply);
         let record = desk.approve(&renewal.target, renewal.intent).await.unwrap().unwrap();
         let started = tokio::sync::Notify::new();

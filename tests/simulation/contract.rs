@@ -21,7 +21,7 @@ use crate::drivers::artifacts::{ETCD_RELEASES, KUBERNETES_RELEASES, Sources};
 use crate::drivers::etcd::Prober;
 use crate::drivers::home::Home;
 use crate::drivers::kube::{Api, ApiChoice, ApiError, Kind, Scope};
-use crate::drivers::machine::{Change, HostFile, Machine, MachineError, OwnMachinery, Swap};
+use crate::drivers::machine::{Change, DefaultConnector, HostFile, Machine, MachineError, Swap};
 use crate::drivers::ssh::Ssh;
 use crate::drivers::wait::{self, NotYet};
 use crate::engine::Engine;
@@ -69,11 +69,11 @@ fn on_a_real_lab() {
         lab.up(&sources, &|_, _| {}).await.unwrap();
         let engine = Engine {
             api: Api::connect(&ApiChoice::Lab(lab.kubeconfig()), None, Access::ReadWrite).await.unwrap(),
-            machinery: Arc::new(OwnMachinery { home: home.clone(), ssh: Ssh::new(None) }),
+            connector: Arc::new(DefaultConnector { home: home.clone(), ssh: Ssh::new(None) }),
             ssh: Ssh::new(None),
             backups: Default::default(),
-            brought: Arc::default(),
-            patience: PATIENCE,
+            local_sources: Arc::default(),
+            timeout: TIMEOUT,
             plan_lifetime: Duration::from_hours(1),
             stop: Default::default(),
             home,
@@ -88,7 +88,7 @@ fn on_a_real_lab() {
     });
 }
 
-const PATIENCE: Duration = Duration::from_secs(180);
+const TIMEOUT: Duration = Duration::from_secs(180);
 
 async fn contract(engine: &Engine) {
     secrets_are_made_once(&engine.api).await;
@@ -149,7 +149,7 @@ async fn writes_need_the_latest_version(api: &Api) {
 }
 
 fn machine(engine: &Engine, member: &FoundingMember) -> Arc<dyn Machine> {
-    engine.machinery.in_lab(&member.host, &member.host_uid, member.address).unwrap().unwrap()
+    engine.connector.in_lab(&member.host, &member.host_uid, member.address).unwrap().unwrap()
 }
 
 fn fence(owner: &Uid, epoch: u32) -> Fence {
@@ -164,7 +164,7 @@ fn fence(owner: &Uid, epoch: u32) -> Fence {
 
 async fn eventually<T, E: Debug, F: Future<Output = Result<T, E>>>(what: &str, check: impl Fn() -> F) -> T {
     let check = || check().map(|result| result.map_err(|why| NotYet::Because(format!("{why:?}"))));
-    wait::until(what, PATIENCE, |_| {}, check).await.unwrap()
+    wait::until(what, TIMEOUT, |_| {}, check).await.unwrap()
 }
 
 #[track_caller]
@@ -206,7 +206,7 @@ impl Built<'_> {
     }
 
     fn spare_peers(&self) -> Vec<String> {
-        let spare = self.engine.machinery.lab().unwrap().into_iter();
+        let spare = self.engine.connector.lab().unwrap().into_iter();
         let spare = spare.filter(|host| self.members.iter().all(|member| member.host != host.id));
         spare.map(|host| https(host.address, ETCD_PEER_PORT)).collect()
     }

@@ -8,9 +8,9 @@ use super::process::{Process, Scene};
 use super::stories::{BUILT, EDGE, home, simulate};
 use super::weather::Weather;
 use crate::engine::{Engine, Error, Report, Target, TargetKind};
-use crate::model::plan::options::Wishes;
+use crate::model::plan::options::PlanOptions;
 use crate::model::plan::record::PlanRecord;
-use crate::model::plan::{Intent, Obstacle};
+use crate::model::plan::{BlockerKind, Intent};
 
 pub struct Desk {
     pub scene: Arc<Scene>,
@@ -20,7 +20,7 @@ pub struct Desk {
 
 #[derive(Debug)]
 pub enum Refusal {
-    Blocked(Obstacle),
+    Blocked(BlockerKind),
     Error(Error),
 }
 
@@ -32,8 +32,8 @@ pub fn at_desk(site: Site, story: impl AsyncFnOnce(&Desk) + Send) {
     assert_eq!(world.promises.broken, None, "{}", world.trace.join("\n"));
 }
 
-pub fn named(intent: Intent, wishes: Wishes) -> Errand {
-    let mut errand = Errand::named(intent, EDGE.name, wishes);
+pub fn named(intent: Intent, options: PlanOptions) -> Errand {
+    let mut errand = Errand::named(intent, EDGE.name, options);
     if intent == Intent::Backup {
         errand.target.kind = TargetKind::Backup(Default::default());
     }

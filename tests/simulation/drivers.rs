@@ -25,7 +25,7 @@ use crate::drivers::home::Home;
 use crate::drivers::kube::Api;
 use crate::drivers::machine::agent::Refusal;
 use crate::drivers::machine::local::Identity;
-use crate::drivers::machine::{Change, Machine, MachineError, Machinery};
+use crate::drivers::machine::{Change, HostConnector, Machine, MachineError};
 use crate::drivers::route::{Ports, Route};
 use crate::drivers::ssh::Ssh;
 use crate::engine::{Engine, Stop};
@@ -42,7 +42,7 @@ pub const OLD: [&str; 2] = ["1.33.4", "3.5.16"];
 pub const NEW: [&str; 2] = ["1.34.3", "3.5.32"];
 /// With the minor of etcd before theirs.
 pub const OLDER: [&str; 2] = ["1.33.4", "3.4.37"];
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 const SSH_GIVES_UP: Duration = Duration::from_secs(10);
 const BROKEN: &str = "connection reset";
 
@@ -84,10 +84,10 @@ impl Process {
             home: Home { data: home.into(), cache: home.into(), config: home.into() },
             sources: SOURCES.clone(),
             ssh: Ssh::new(None),
-            machinery: Arc::new(self.clone()),
+            connector: Arc::new(self.clone()),
             backups: Default::default(),
-            brought: Arc::default(),
-            patience: PATIENCE,
+            local_sources: Arc::default(),
+            timeout: TIMEOUT,
             plan_lifetime: Duration::from_hours(24),
             stop: Stop::default(),
         }
@@ -119,7 +119,7 @@ impl Process {
     }
 }
 
-impl Machinery for Arc<Process> {
+impl HostConnector for Arc<Process> {
     fn lab(&self) -> io::Result<Vec<Identity>> {
         let world = self.scene.world();
         let identity = |number: &Number| {
@@ -236,16 +236,16 @@ impl Machine for Line {
     fn change<'a>(&'a self, fence: &'a Fence, change: Change) -> BoxFuture<'a, Result<(), MachineError>> {
         async move {
             fence.check()?;
-            let (number, fence, seen) = (self.1, fence.clone(), self.0.seen_sound());
+            let (number, fence, seen) = (self.1, fence.clone(), self.0.seen_healthy());
             let effect = Effect { what: format!("{} {}", number.name(), describe(&change)), object: None };
-            let deed = move |world: &mut World| {
+            let title = move |world: &mut World| {
                 let now = world.now();
                 if world.hosts.get_mut(&number).unwrap().change(&fence, change, now)? {
                     world.check_owner(number, &fence.owner);
                 }
                 Ok(())
             };
-            self.ask(Some(effect), move |world| world.checking_etcd(number, &seen, deed)).await
+            self.ask(Some(effect), move |world| world.checking_etcd(number, &seen, title)).await
         }
         .boxed()
     }
@@ -253,7 +253,7 @@ impl Machine for Line {
 
 impl Ports for Line {
     fn etcd(&self, method: &'static str, request: Vec<u8>) -> BoxFuture<'static, Result<Vec<u8>, String>> {
-        let (Self(process, number), seen) = (self.clone(), self.0.seen_sound());
+        let (Self(process, number), seen) = (self.clone(), self.0.seen_healthy());
         let reads = [wire::STATUS, wire::MEMBER_LIST, wire::RANGE].contains(&method);
         let effect = (!reads).then(|| Effect { what: format!("{} {method}", number.name()), object: None });
         let caller = process.clone();

@@ -14,10 +14,10 @@ use super::stories::{home, simulate};
 use super::weather::{Fault, Side, Weather};
 use super::world::World;
 use crate::drivers::kube::Kind;
-use crate::hostconf::services::KUBELET_AUTHORITY;
+use crate::hostconf::services::KUBELET_CA;
 use crate::model::ids::Epoch;
 use crate::model::plan::Intent;
-use crate::model::plan::options::Wishes;
+use crate::model::plan::options::PlanOptions;
 use crate::model::plan::record::{PlanPhase, RecordStatus};
 use crate::model::program::Program;
 
@@ -150,7 +150,7 @@ fn a_lone_member_that_an_upgrade_left_down_can_be_given_its_old_version() {
         built.give(FIRST, Flaw::NewEtcdIsMute);
         fails(built.apply([OLDER[0], NEW[1]]).await, "It was not put back");
         let mut back = built.applying(OLDER);
-        back.target.wishes.waive_backup = true;
+        back.target.options.waive_backup = true;
         assert_eq!(built.carry_out(back).await, Ok(()));
         assert_eq!(built.version(FIRST, Program::Etcd), OLDER[1]);
     });
@@ -197,7 +197,7 @@ fn no_certificate_is_issued_that_its_host_would_find_not_valid_yet() {
         let sums = || built.scene.world().hosts[&FIRST].installed().sums;
         let before = sums();
         fails(
-            built.carry_out(Errand::named(Intent::Renew, "edge", Wishes::default())).await,
+            built.carry_out(Errand::named(Intent::Renew, "edge", PlanOptions::default())).await,
             "is 600s behind",
         );
         assert_eq!(sums(), before);
@@ -229,7 +229,7 @@ impl Built {
         let world = self.scene.world();
         let verifies = |host: &&Host| {
             let server = host.services.get(&Program::KubeApiserver);
-            server.is_some_and(|server| server.definition.arguments.concat().contains(KUBELET_AUTHORITY))
+            server.is_some_and(|server| server.definition.arguments.concat().contains(KUBELET_CA))
         };
         let signed = world.hosts.values().filter(|host| host.installed().has_signed_kubelet());
         (signed.count(), world.hosts.values().filter(verifies).count())

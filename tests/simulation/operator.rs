@@ -12,9 +12,9 @@ use super::fleet::NAMESPACE;
 use super::process::{Life, Process, Scene};
 use crate::engine::{Engine, Error, Target, TargetKind};
 use crate::model::ids::ClusterId;
-use crate::model::plan::options::Wishes;
+use crate::model::plan::options::PlanOptions;
 use crate::model::plan::record::{PlanPhase, PlanRecord};
-use crate::model::plan::{Intent, Obstacle};
+use crate::model::plan::{BlockerKind, Intent};
 use crate::spec::spec_file;
 
 /// Far more than the faults of one run can use up.
@@ -34,11 +34,11 @@ impl Errand {
         Self { intent, target: Target::written(ClusterId::new(NAMESPACE, cluster), written) }
     }
 
-    pub fn named(intent: Intent, cluster: &str, wishes: Wishes) -> Self {
+    pub fn named(intent: Intent, cluster: &str, options: PlanOptions) -> Self {
         Self {
             intent,
             target: Target {
-                wishes,
+                options,
                 ..Target::named(ClusterId::new(NAMESPACE, cluster), TargetKind::Cluster)
             },
         }
@@ -66,7 +66,7 @@ impl Errand {
                 let plan = engine.plan(&self.target, self.intent, &|_, _| {}).await?;
                 if let Some(blocker) = plan.blockers.first() {
                     // An earlier attempt got that far.
-                    if blocker.reason == Obstacle::HasQuorum && plans.iter().any(|plan| is_this(&plan)) {
+                    if blocker.reason == BlockerKind::HasQuorum && plans.iter().any(|plan| is_this(&plan)) {
                         return Ok(true);
                     }
                     return Err(Error::Refused(blocker.to_string()));

@@ -10,8 +10,8 @@ use super::fleet::{Number, Site};
 use super::stories::{EDGE, Wanted};
 use crate::drivers::kube::Kind;
 use crate::model::ids::ClusterId;
-use crate::model::plan::options::Wishes;
-use crate::model::plan::{Intent, Obstacle};
+use crate::model::plan::options::PlanOptions;
+use crate::model::plan::{BlockerKind, Intent};
 use crate::model::remedy::Next;
 use crate::planner::doctor::verdict::{Verdict, judge};
 
@@ -27,7 +27,7 @@ impl Desk {
     }
 
     async fn replace(&self, number: u16) {
-        self.see_through(&named(Intent::Replace, Wishes::replacing([Number(self.site, number).name()])))
+        self.see_through(&named(Intent::Replace, PlanOptions::replacing([Number(self.site, number).name()])))
             .await;
     }
 
@@ -39,18 +39,19 @@ impl Desk {
 
     /// Nothing but `apply` goes ahead, and that leaves the cluster as it had become, with no member touched.
     async fn catches_up_to(&self, wanted: Wanted<'_>) {
-        let replace = |number| named(Intent::Replace, Wishes::replacing([Number(self.site, number).name()]));
+        let replace =
+            |number| named(Intent::Replace, PlanOptions::replacing([Number(self.site, number).name()]));
         let plain = [Intent::Bootstrap, Intent::Recover, Intent::Destroy]
-            .map(|intent| named(intent, Wishes::default()));
+            .map(|intent| named(intent, PlanOptions::default()));
         for errand in (1..=5).map(replace).chain(plain) {
             let given = self.give(&errand).await;
             assert!(
-                matches!(given, Err(Refusal::Blocked(Obstacle::OutOfDate))),
+                matches!(given, Err(Refusal::Blocked(BlockerKind::OutOfDate))),
                 "{}: {given:?}",
                 errand.intent
             );
         }
-        self.see_through(&named(Intent::Apply, Wishes::default())).await;
+        self.see_through(&named(Intent::Apply, PlanOptions::default())).await;
         assert_eq!(self.verdict().await.problems, []);
         let mut world = self.scene.world();
         let (checked, trace) = (wanted.check(&mut world, true), world.trace.join("\n"));
@@ -72,8 +73,8 @@ fn a_member_was_replaced_since() {
         let verdict = desk.verdict().await;
         assert_eq!((verdict.is_healthy(), verdict.next()), (Some(false), Some(&Next::Apply)));
         assert!(verdict.problems[0].summary.contains("older than the hosts"), "{verdict:?}");
-        let renewal = desk.give(&named(Intent::Renew, Wishes::default())).await;
-        assert!(matches!(renewal, Err(Refusal::Blocked(Obstacle::OutOfDate))), "{renewal:?}");
+        let renewal = desk.give(&named(Intent::Renew, PlanOptions::default())).await;
+        assert!(matches!(renewal, Err(Refusal::Blocked(BlockerKind::OutOfDate))), "{renewal:?}");
         desk.catches_up_to(EDGE).await;
     });
 }
@@ -82,8 +83,10 @@ fn a_member_was_replaced_since() {
 fn a_member_was_rebuilt_in_place_since() {
     at_both_sites(async |desk| {
         let name = Number(desk.site, 2).name();
-        let rebuild =
-            named(Intent::Replace, Wishes { with: Some(name.clone()), ..Wishes::replacing([name]) });
+        let rebuild = named(
+            Intent::Replace,
+            PlanOptions { with: Some(name.clone()), ..PlanOptions::replacing([name]) },
+        );
         desk.forgetting(async || desk.see_through(&rebuild).await).await;
         desk.catches_up_to(EDGE).await;
     });
@@ -110,8 +113,9 @@ fn it_was_upgraded_since_and_is_not_taken_back() {
 #[test]
 fn it_was_restored_since() {
     at_both_sites(async |desk| {
-        desk.see_through(&named(Intent::Backup, Wishes::default())).await;
-        desk.forgetting(async || desk.see_through(&named(Intent::Restore, Wishes::default())).await).await;
+        desk.see_through(&named(Intent::Backup, PlanOptions::default())).await;
+        desk.forgetting(async || desk.see_through(&named(Intent::Restore, PlanOptions::default())).await)
+            .await;
         assert_eq!(desk.verdict().await.next(), Some(&Next::Apply));
         desk.catches_up_to(EDGE).await;
     });
@@ -121,10 +125,11 @@ fn it_was_restored_since() {
 fn a_worker_was_replaced_since() {
     at_desk(Site::Rack, async |desk| {
         let [old, new] = [6, 5].map(|number| Number(Site::Rack, number).name());
-        let replace = named(Intent::Replace, Wishes { with: Some(new), ..Wishes::replacing([old]) });
+        let replace =
+            named(Intent::Replace, PlanOptions { with: Some(new), ..PlanOptions::replacing([old]) });
         desk.forgetting(async || desk.see_through(&replace).await).await;
         assert_eq!(desk.verdict().await.next(), Some(&Next::Apply));
-        desk.see_through(&named(Intent::Apply, Wishes::default())).await;
+        desk.see_through(&named(Intent::Apply, PlanOptions::default())).await;
         assert_eq!(desk.verdict().await.problems, []);
         let mut world = desk.scene.world();
         assert!(world.holder(&Number(Site::Rack, 5).key()).is_some());
@@ -137,9 +142,9 @@ fn the_member_that_it_does_not_know_has_died_and_can_be_replaced() {
     at_both_sites(async |desk| {
         desk.forgetting(async || desk.replace(1).await).await;
         desk.scene.world().set_condition(Number(desk.site, 4), Condition::Off);
-        assert!(desk.give(&named(Intent::Apply, Wishes::default())).await.unwrap());
+        assert!(desk.give(&named(Intent::Apply, PlanOptions::default())).await.unwrap());
         desk.replace(4).await;
-        desk.see_through(&named(Intent::Apply, Wishes::default())).await;
+        desk.see_through(&named(Intent::Apply, PlanOptions::default())).await;
         assert_eq!(EDGE.check(&mut desk.scene.world(), true), Ok(()));
     });
 }
@@ -152,7 +157,7 @@ fn a_member_that_has_lost_its_claim_gets_it_back() {
         desk.scene.world().management.put(Kind::HOST, patch);
         let verdict = desk.verdict().await;
         assert_eq!((verdict.is_healthy(), verdict.next()), (Some(false), Some(&Next::Apply)));
-        desk.see_through(&named(Intent::Apply, Wishes::default())).await;
+        desk.see_through(&named(Intent::Apply, PlanOptions::default())).await;
         assert_eq!(
             (desk.verdict().await.problems, EDGE.check(&mut desk.scene.world(), true)),
             (Vec::new(), Ok(()))
@@ -165,7 +170,7 @@ fn a_member_that_has_lost_its_claim_gets_it_back() {
 fn a_step_does_not_reset_a_host_that_etcd_lists_as_a_voter() {
     at_desk(Site::Lab, async |desk| {
         let first = Number(Site::Lab, 1);
-        let errand = named(Intent::Replace, Wishes::replacing([first.name()]));
+        let errand = named(Intent::Replace, PlanOptions::replacing([first.name()]));
         let stopped = desk.interrupt(&errand, "promote").await;
         let mut journal = json!(stopped.status.journal);
         for verb in ["withdraw", "hand-over", "remove-member"] {

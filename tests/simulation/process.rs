@@ -86,7 +86,7 @@ impl Process {
         })
     }
 
-    pub fn seen_sound(&self) -> Vec<Number> {
+    pub fn seen_healthy(&self) -> Vec<Number> {
         self.looks
             .lock()
             .unwrap()

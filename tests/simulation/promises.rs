@@ -109,12 +109,12 @@ impl World {
     }
 
     /// Does something to a host or its etcd. An engine cannot be blamed for the members that it has just
-    /// `seen_sound`, should one of them have died since.
+    /// `seen_healthy`, should one of them have died since.
     pub fn checking_etcd<T>(
         &mut self,
         number: Number,
-        seen_sound: &[Number],
-        deed: impl FnOnce(&mut Self) -> T,
+        seen_healthy: &[Number],
+        title: impl FnOnce(&mut Self) -> T,
     ) -> T {
         self.settle(number);
         self.client_writes(number);
@@ -124,7 +124,7 @@ impl World {
         let before = etcd.map(|etcd| self.quorum(etcd)).unwrap_or_default();
         let peers =
             before.first().and_then(|first| self.hosts[first].member()).map(|data| data.log.peers.clone());
-        let result = deed(self);
+        let result = title(self);
         // A member that restarts is back at once here, and in life takes its time.
         let was_interrupted = etcd.is_some_and(|etcd| self.quorum(etcd).is_empty());
         self.settle(number);
@@ -135,7 +135,7 @@ impl World {
             return result;
         };
         if let Some(peers) = peers.filter(|_| was_interrupted || self.quorum(etcd).is_empty()) {
-            if peers.iter().any(|peer| !before.contains(&peer.host) && seen_sound.contains(&peer.host)) {
+            if peers.iter().any(|peer| !before.contains(&peer.host) && seen_healthy.contains(&peer.host)) {
                 self.promises.unlucky += 1;
             } else {
                 self.breaks(format_args!(

@@ -33,7 +33,7 @@ fn many_clusters(count: usize) -> Traffic {
     let (world, home) = (World::new(Site::Lab, vec!["control"; all.len()]), home());
     let scene = simulate(world, Weather::calm(), async |scene| {
         let mut engine = Process::new(&scene, "engine".into()).engine(home.path());
-        engine.patience = Duration::from_hours(1);
+        engine.timeout = Duration::from_hours(1);
         for wanted in &all {
             wanted
                 .errand(Site::Lab, Intent::Schedule)
@@ -66,7 +66,7 @@ fn many_clusters(count: usize) -> Traffic {
         let (scope, say) = (Scope::Namespace(NAMESPACE.into()), |_: &str| {});
         let run = async |record| engine.run(&record, &|_| {}).await.map(drop);
         tokio::select! {
-            _ = async { tokio::join!(engine.serve(&scope, &say, &run), engine.tend(&scope, &say)) } => unreachable!(),
+            _ = async { tokio::join!(engine.serve(&scope, &say, &run), engine.reconcile(&scope, &say)) } => unreachable!(),
             () = watch => {}
         }
     });

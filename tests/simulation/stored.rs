@@ -14,7 +14,7 @@ use super::process::{Process, Scene};
 use super::stories::{EDGE, home, simulate};
 use super::weather::Weather;
 use super::world::World;
-use crate::drivers::backup::Shelf;
+use crate::drivers::backup::BackupStore;
 use crate::drivers::kube::{Kind, Scope};
 use crate::engine::queue::run_view::RunReader;
 use crate::engine::state::LockedState;
@@ -23,7 +23,7 @@ use crate::model::etcd::founding::Marker;
 use crate::model::ids::ClusterId;
 use crate::model::plan::Intent;
 use crate::model::plan::journal::Event;
-use crate::model::plan::options::Wishes;
+use crate::model::plan::options::PlanOptions;
 use crate::parse::object;
 use crate::spec::component_set;
 use crate::spec::resources::{self, FORMAT_ANNOTATION};
@@ -55,7 +55,7 @@ fn write_fixtures() {
         scene.world().set_condition(Number(site, 1), Condition::Off);
         carry_out(
             &engine,
-            Errand::named(Intent::Replace, EDGE.name, Wishes::replacing([Number(site, 1).name()])),
+            Errand::named(Intent::Replace, EDGE.name, PlanOptions::replacing([Number(site, 1).name()])),
         )
         .await;
         carry_out(
@@ -65,10 +65,10 @@ fn write_fixtures() {
         .await;
         engine.backups.passphrase = Some(PASSPHRASE.into());
         engine.backups.store = Some(crate::drivers::backup::Location::Folder(folder.join("backups")));
-        let mut backup = Errand::named(Intent::Backup, EDGE.name, Wishes::default());
+        let mut backup = Errand::named(Intent::Backup, EDGE.name, PlanOptions::default());
         backup.target.kind = TargetKind::Backup(Default::default());
         carry_out(&engine, backup).await;
-        carry_out(&engine, Errand::named(Intent::Restore, EDGE.name, Wishes::default())).await;
+        carry_out(&engine, Errand::named(Intent::Restore, EDGE.name, PlanOptions::default())).await;
         let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "motd"}});
         let spec =
             json!({"target": {"cluster": EDGE.name}, "components": [{"name": "motd", "objects": [object]}]});
@@ -143,18 +143,19 @@ fn every_format_that_was_ever_stored_opens_whole() {
                 assert_eq!(journal.len() > plan.status.journal.len(), plan.status.journal_chunk.is_some());
             }
 
-            let origins = engine.api.origins(&id).await.unwrap();
+            let cluster_secrets = engine.api.cluster_secrets(&id).await.unwrap();
             let marker: Marker =
                 serde_json::from_slice(&fs::read(folder.join("marker.json")).unwrap()).unwrap();
-            assert!(origins.founding.unwrap().owns(
+            assert!(cluster_secrets.founding.unwrap().owns(
                 &Number(Site::Rack, 2).id(),
                 &marker,
-                origins.identity.as_ref()
+                cluster_secrets.identity.as_ref()
             ));
-            let backup = Shelf::folder(folder.join("backups")).list(None, None).await.unwrap().remove(0);
+            let backup =
+                BackupStore::folder(folder.join("backups")).list(None, None).await.unwrap().remove(0);
             let open =
                 backup.stored.unwrap().open(Some(&passphrase), home.path().into(), &|_| {}).await.unwrap();
-            assert_eq!(Some(open.keys.fingerprint()), origins.authority);
+            assert_eq!(Some(open.keys.fingerprint()), cluster_secrets.authority);
 
             *scene.world() = World::default();
             let import = engine.plan_state_import(&state, true).await.unwrap();
@@ -193,7 +194,7 @@ fn what_a_newer_quorate_stored_is_refused_and_left_alone() {
                 *scene.world() = built.clone();
                 scene.world().management.put(kind, object);
                 let (effects, Errand { intent, target }) =
-                    (scene.weather().effects, Errand::named(Intent::Destroy, "edge", Wishes::default()));
+                    (scene.weather().effects, Errand::named(Intent::Destroy, "edge", PlanOptions::default()));
                 let attempt = async { engine.submit(&engine.plan(&target, intent, &|_, _| {}).await?).await };
                 let refusal = attempt.await.unwrap_err().to_string();
                 assert!(refusal.contains("If a newer Quorate wrote it"), "{kind}: {refusal}");

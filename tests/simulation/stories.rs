@@ -19,7 +19,7 @@ use super::world::World;
 use crate::drivers::kube::Kind;
 use crate::model::host::{ROLE_LABEL, STANDBY_LABEL};
 use crate::model::plan::Intent;
-use crate::model::plan::options::Wishes;
+use crate::model::plan::options::PlanOptions;
 use crate::model::program::Program;
 use crate::parse::object::uid;
 use crate::spec::resources;
@@ -33,7 +33,7 @@ pub enum Story {
     Rivals,
     Found,
     ReplaceDead,
-    ReplaceSound,
+    ReplaceHealthy,
     /// From three members to five.
     Grow,
     /// From three members to one.
@@ -205,7 +205,7 @@ pub static BUILT: LazyLock<BTreeMap<Site, World>> = LazyLock::new(|| {
 impl Story {
     pub const ALL: [Self; 10] = {
         use Story::*;
-        [Rivals, Found, ReplaceDead, ReplaceSound, Grow, Shrink, Upgrade, Restore, Recover, Succession]
+        [Rivals, Found, ReplaceDead, ReplaceHealthy, Grow, Shrink, Upgrade, Restore, Recover, Succession]
     };
 
     fn wanted(self) -> Vec<Wanted<'static>> {
@@ -226,18 +226,20 @@ impl Story {
             Self::Recover => 2,
             _ => 0,
         }));
-        let abandoning =
-            Wishes { abandoned: lost.iter().map(|number| number.name()).collect(), ..Wishes::default() };
-        let (intent, wishes) = match self {
-            Self::ReplaceDead | Self::ReplaceSound => {
-                (Intent::Replace, Wishes::replacing([Number(site, 1).name()]))
+        let abandoning = PlanOptions {
+            abandoned: lost.iter().map(|number| number.name()).collect(),
+            ..PlanOptions::default()
+        };
+        let (intent, options) = match self {
+            Self::ReplaceDead | Self::ReplaceHealthy => {
+                (Intent::Replace, PlanOptions::replacing([Number(site, 1).name()]))
             }
             Self::Restore => (Intent::Restore, abandoning),
             Self::Recover => (Intent::Recover, abandoning),
-            Self::Succession => (Intent::Destroy, Wishes::default()),
+            Self::Succession => (Intent::Destroy, PlanOptions::default()),
             _ => return (lost, None),
         };
-        (lost, Some(Errand::named(intent, EDGE.name, wishes)))
+        (lost, Some(Errand::named(intent, EDGE.name, options)))
     }
 
     /// With `crowded`, two people give each command at once.
@@ -260,7 +262,7 @@ impl Story {
                     .await
                 };
             if self == Self::Restore {
-                let mut backup = Errand::named(Intent::Backup, EDGE.name, Wishes::default());
+                let mut backup = Errand::named(Intent::Backup, EDGE.name, PlanOptions::default());
                 backup.target.kind = crate::engine::TargetKind::Backup(Default::default());
                 all(vec![backup]).await;
             }

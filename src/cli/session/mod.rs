@@ -16,10 +16,10 @@ use crate::drivers::artifacts::Sources;
 use crate::drivers::files;
 use crate::drivers::home::Home;
 use crate::drivers::kube::{Api, ApiChoice, EMBEDDED_CONTEXT, Scope};
-use crate::drivers::machine::OwnMachinery;
+use crate::drivers::machine::DefaultConnector;
 use crate::drivers::ssh::Ssh;
 use crate::engine::backups::BackupSettings;
-use crate::engine::{Brought, Engine, Error, Stop};
+use crate::engine::{Engine, Error, LocalSources, Stop};
 use crate::lab::{self, Embedded, Lab};
 use crate::model::ids::{ClusterId, PlanId};
 use crate::model::plan::Plan;
@@ -33,7 +33,7 @@ pub struct Session {
     pub stop: Stop,
     pub ssh: Ssh,
     pub backups: BackupSettings,
-    brought: Arc<Brought>,
+    local_sources: Arc<LocalSources>,
     /// The answer to which API was meant, so that it is asked for once.
     chosen: OnceLock<ApiChoice>,
 }
@@ -66,7 +66,7 @@ impl Session {
             home,
             settings,
             stop: Stop::default(),
-            brought: Arc::default(),
+            local_sources: Arc::default(),
             chosen: OnceLock::new(),
         })
     }
@@ -216,25 +216,25 @@ impl Session {
             self.embedded().ensure(&self.sources(), &progress()).await?;
         }
         if let Some(context) = &self.global.targets.target_context {
-            self.bring_context(context).await?;
+            self.load_context(context).await?;
         }
         Ok(Engine {
-            brought: self.brought.clone(),
+            local_sources: self.local_sources.clone(),
             api: Api::connect(choice, self.global.context.clone(), self.access_to(Some(choice))).await?,
             home: self.home.clone(),
             sources: self.sources(),
             ssh: self.ssh.clone(),
-            machinery: Arc::new(OwnMachinery { home: self.home.clone(), ssh: self.ssh.clone() }),
+            connector: Arc::new(DefaultConnector { home: self.home.clone(), ssh: self.ssh.clone() }),
             backups: self.backups.clone(),
-            patience: Duration::from_secs(self.global.step_timeout),
+            timeout: Duration::from_secs(self.global.step_timeout),
             plan_lifetime: self.global.expires_in,
             stop: self.stop.clone(),
         })
     }
 
     /// Connects to a cluster of the caller's own, for components to go to.
-    async fn bring_context(&self, context: &str) -> Result<()> {
-        if self.brought.context.get().is_some() {
+    async fn load_context(&self, context: &str) -> Result<()> {
+        if self.local_sources.context.get().is_some() {
             return Ok(());
         }
         let listed =
@@ -254,7 +254,8 @@ impl Session {
         })?;
         let access =
             if self.access() == Access::ReadOnly { Access::ReadOnly } else { self.access_in(Some(context)) };
-        let _ = self.brought.context.set(Api::connect(&choice, Some(context.to_owned()), access).await?);
+        let _ =
+            self.local_sources.context.set(Api::connect(&choice, Some(context.to_owned()), access).await?);
         Ok(())
     }
 

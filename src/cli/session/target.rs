@@ -52,7 +52,7 @@ impl Session {
             None => flags.refuse_without_a_set()?,
         }
         if let Some(Site::Context(context)) = file.written.set.as_ref().and_then(|set| set.target.as_ref()) {
-            self.bring_context(context).await?;
+            self.load_context(context).await?;
         }
         let (engine, mut cluster) = self.cluster(&file.name).await?;
         cluster.namespace = file.namespace.unwrap_or(cluster.namespace);

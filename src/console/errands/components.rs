@@ -90,7 +90,7 @@ impl Action {
             }
             Self::Destroy { set, abandon } => {
                 let mut target = Target::components(&id(&set));
-                target.wishes.abandoned.extend(abandon.then_some(set));
+                target.options.abandoned.extend(abandon.then_some(set));
                 Errand::Plan(target, Intent::Destroy)
             }
             Self::Kubeconfig { set, file } => Errand::Kubeconfig(id(&set), import_path(&file)),
@@ -138,7 +138,7 @@ pub async fn perform(errand: Errand, ticket: u64, worker: &Worker) -> Result<Out
             let parsed = spec_file::parse(&shown(&file), &read_spec(&file).await?);
             let mut parsed = parsed.map_err(|error| Error::BadInput(error.to_string()))?;
             match &mut parsed.written.set {
-                Some(set) => set.target = site.or(engine.brought.site()).or(set.target.take()),
+                Some(set) => set.target = site.or(engine.local_sources.site()).or(set.target.take()),
                 None if site.is_some() || crds.is_some() => {
                     return Err(Error::BadInput(
                         "those flags are for a QuorateComponents or a Karmada".into(),

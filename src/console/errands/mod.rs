@@ -1,7 +1,7 @@
 //! Commands such as `:bundle` and `:doctor`: work that is asked for in the command line's own words.
 
+mod cluster_commands;
 mod components;
-mod upkeep;
 mod work;
 
 use std::path::PathBuf;
@@ -109,7 +109,7 @@ enum Line {
         action: Option<components::Action>,
     },
     #[command(flatten)]
-    Upkeep(upkeep::Errand),
+    EtcdMaintenance(cluster_commands::Errand),
 }
 
 #[derive(Subcommand)]
@@ -157,7 +157,7 @@ pub enum Transfer {
 pub enum Errand {
     Bundle(BundleRequest),
     Components(Box<components::Errand>),
-    Upkeep(ClusterId, upkeep::Errand),
+    EtcdMaintenance(ClusterId, cluster_commands::Errand),
     ListAccess,
     AddAccess {
         user: String,
@@ -176,7 +176,7 @@ impl Errand {
             Self::Bundle(_) => "packing the bundle",
             Self::Components(_) if self.writes() => "issuing the kubeconfig",
             Self::Components(_) => "reading the components",
-            Self::Upkeep(_, errand) => errand.note(),
+            Self::EtcdMaintenance(_, errand) => errand.note(),
             Self::ListAccess => "reading who has access",
             Self::AddAccess { .. } | Self::RemoveAccess(_) => "changing who has access",
             Self::Transfer(Transfer::Export { .. }, Some(_)) => "exporting",
@@ -189,7 +189,7 @@ impl Errand {
         match self {
             Self::Bundle(_) | Self::AddAccess { .. } | Self::RemoveAccess(_) => true,
             Self::Components(errand) => matches!(**errand, components::Errand::Kubeconfig(..)),
-            Self::Upkeep(_, errand) => errand.writes(),
+            Self::EtcdMaintenance(_, errand) => errand.writes(),
             Self::Transfer(Transfer::Export { .. }, passphrase) => passphrase.is_some(),
             Self::ListAccess | Self::Transfer(Transfer::Import { .. }, _) => false,
         }
@@ -267,9 +267,9 @@ fn parse(topic: Topic, given: &str, model: &Model) -> Result<Errand, String> {
                 model.cluster().filter(|cluster| cluster.generation > 0 || cluster.status.applied.is_some());
             Errand::Components(components::Errand::Show(stored.map(Target::stored)).into())
         }
-        Line::Upkeep(errand) => {
+        Line::EtcdMaintenance(errand) => {
             refusal(model, Command::Backups).map_or(Ok(()), Err)?;
-            Errand::Upkeep(model.shown_cluster.clone().ok_or(NO_API)?, errand)
+            Errand::EtcdMaintenance(model.shown_cluster.clone().ok_or(NO_API)?, errand)
         }
         Line::Bundle(request) => Errand::Bundle(request),
         Line::Access { action: None | Some(Access::List) } => Errand::ListAccess,

@@ -5,7 +5,7 @@ use std::path::Path;
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::mpsc;
 
-use super::{Errand, NOT_EMBEDDED, Outcome, Transfer, components, upkeep};
+use super::{Errand, NOT_EMBEDDED, Outcome, Transfer, cluster_commands, components};
 use crate::console::actions::NO_API;
 use crate::console::dialog::Proposal;
 use crate::console::update::Msg;
@@ -62,8 +62,8 @@ async fn perform(
         Errand::Components(errand) => {
             components::perform(*errand, ticket, worker.ok_or_else(|| Error::Refused(NO_API.into()))?).await
         }
-        Errand::Upkeep(cluster, errand) => {
-            Box::pin(upkeep::perform(
+        Errand::EtcdMaintenance(cluster, errand) => {
+            Box::pin(cluster_commands::perform(
                 errand,
                 cluster,
                 ticket,

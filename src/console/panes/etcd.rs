@@ -144,7 +144,7 @@ fn rows(model: &Model) -> Vec<Row<'_>> {
         rows.push(Row::heading(&cluster.id.name, state));
     }
     rows.extend(model.report().into_iter().flat_map(|report| members(model, report)));
-    rows.extend(upkeep(model));
+    rows.extend(etcd_maintenance(model));
     rows.extend(model.log_sets.items.values().flat_map(|found| log_set(model, found)));
     rows
 }
@@ -184,7 +184,7 @@ fn problem<'a>(model: &'a Model, cluster: &Cluster, problem: &Problem) -> Row<'a
 }
 
 /// What is wrong, and the last backup.
-fn upkeep(model: &Model) -> Vec<Row<'_>> {
+fn etcd_maintenance(model: &Model) -> Vec<Row<'_>> {
     let Some(cluster) = model.cluster().filter(|_| model.report().is_some()) else {
         return Vec::new();
     };

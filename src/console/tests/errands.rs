@@ -9,7 +9,7 @@ use crate::console::dialog::Proposal;
 use crate::console::errands::{Errand, Outcome, Transfer};
 use crate::engine::state::{Item, StateImport};
 use crate::lab::team::Role;
-use crate::planner::state_import::Fate;
+use crate::planner::state_import::ImportOutcome;
 use crate::render::plan::Tone;
 
 impl Console {
@@ -31,7 +31,7 @@ impl Console {
         self.look()
     }
 
-    fn review_state(&mut self, fates: &[Fate]) -> &mut Self {
+    fn review_state(&mut self, fates: &[ImportOutcome]) -> &mut Self {
         let mut import = StateImport::default();
         import.items.extend(fates.iter().map(|fate| Item::host("a", *fate)));
         self.press(":state import saved\r");
@@ -119,15 +119,20 @@ fn a_passphrase_is_masked_checked_and_not_remembered() {
 #[test]
 fn a_state_import_is_approved_confirmed_or_refused() {
     let imports = |effect| matches!(effect, Some(Effect::Call(Call::ImportState(_))));
-    assert!(imports(Console::loaded().review_state(&[Fate::Create]).shows("y import").press("y")));
-    assert!(!imports(Console::loaded().review_state(&[Fate::Present]).shows("Nothing to do").press("y")));
+    assert!(imports(Console::loaded().review_state(&[ImportOutcome::Create]).shows("y import").press("y")));
+    assert!(!imports(
+        Console::loaded().review_state(&[ImportOutcome::Present]).shows("Nothing to do").press("y")
+    ));
     let mut console = Console::loaded();
     assert!(!imports(
-        console.review_state(&[Fate::Create, Fate::Conflict]).shows("replaces nothing").press("y")
+        console
+            .review_state(&[ImportOutcome::Create, ImportOutcome::Conflict])
+            .shows("replaces nothing")
+            .press("y")
     ));
 
     let mut console = Console::loaded();
-    assert!(!imports(console.review_state(&[Fate::CreateAndWipe]).shows("--running").press("y")));
+    assert!(!imports(console.review_state(&[ImportOutcome::CreateAndWipe]).shows("--running").press("y")));
     assert!(!imports(console.shows("Type fleet").press("flee\r")));
     assert!(imports(console.press("t\r")));
 }

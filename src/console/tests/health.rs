@@ -35,7 +35,7 @@ fn the_header_is_a_verdict_on_the_whole_cluster() {
 fn a_sound_etcd_alone_is_not_health() {
     let mut console = Console::built();
     console.model.now = Timestamp::from_second(60).unwrap();
-    console.observe(Observation::Pulse(Ok(())));
+    console.observe(Observation::Heartbeat(Ok(())));
     console.send(Msg::Etcd(Uid("uid-edge".into()), Ok(report(60))));
     assert!(header(&mut console).contains("? health unknown"), "{}", header(&mut console));
 }

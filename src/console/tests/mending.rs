@@ -1,17 +1,17 @@
 use super::*;
-use crate::console::mending::wishes;
+use crate::console::mending::options;
 use crate::model::host::power::{PowerAction, PowerRequest};
-use crate::model::plan::options::{Way, Wishes};
+use crate::model::plan::options::{Alternative, PlanOptions};
 
-fn names(names: &[&str]) -> Wishes {
-    Wishes::replacing(names.iter().map(|name| (*name).to_owned()))
+fn names(names: &[&str]) -> PlanOptions {
+    PlanOptions::replacing(names.iter().map(|name| (*name).to_owned()))
 }
 
 #[test]
 fn flags_are_read_as_on_the_command_line() {
-    let with = Wishes { with: Some("d".into()), relax_spread: true, ..names(&["a"]) };
-    assert_eq!(wishes(Intent::Replace, "a --with d --relax-spread"), Ok(with));
-    let restore = wishes(Intent::Restore, "edge-1 --abandon a,b").unwrap();
+    let with = PlanOptions { with: Some("d".into()), relax_spread: true, ..names(&["a"]) };
+    assert_eq!(options(Intent::Replace, "a --with d --relax-spread"), Ok(with));
+    let restore = options(Intent::Restore, "edge-1 --abandon a,b").unwrap();
     assert_eq!((restore.backup.unwrap().as_str(), restore.abandoned.len()), ("edge-1", 2));
     for (intent, text, said) in [
         (Intent::Replace, "--with", "takes a name"),
@@ -22,13 +22,13 @@ fn flags_are_read_as_on_the_command_line() {
         (Intent::Restore, "../x", "is a path"),
         (Intent::Apply, "edge", "does not take"),
     ] {
-        assert!(wishes(intent, text).unwrap_err().contains(said), "{text}");
+        assert!(options(intent, text).unwrap_err().contains(said), "{text}");
     }
 }
 
-fn planned(effects: Option<Effect>) -> Vec<(Intent, Wishes)> {
+fn planned(effects: Option<Effect>) -> Vec<(Intent, PlanOptions)> {
     let plan = |effect| match effect {
-        Effect::Call(Call::Plan(_, target, intent)) => Some((intent, target.wishes)),
+        Effect::Call(Call::Plan(_, target, intent)) => Some((intent, target.options)),
         _ => None,
     };
     effects.into_iter().filter_map(plan).collect()
@@ -83,9 +83,9 @@ fn a_digit_takes_up_an_offer() {
     let mut console = Console::built();
     console.press("3r");
     let power = PowerRequest { host: id("a"), action: PowerAction::On, hard: false };
-    let rebuild = Wishes { with: Some("a".into()), ..names(&["a"]) };
-    let offers =
-        [Way::Power(power), Way::Replace(rebuild.clone())].map(|way| way.offered("edge", "Try".into()));
+    let rebuild = PlanOptions { with: Some("a".into()), ..names(&["a"]) };
+    let offers = [Alternative::Power(power), Alternative::Replace(rebuild.clone())]
+        .map(|way| way.offered("edge", "Try".into()));
     let review =
         Review { plan: Plan { offers: offers.into(), ..bootstrap() }, record: None, runner: String::new() };
     console.send(Msg::Reviewable(console.model.ticket, Box::new(Ok(Proposal::Plan(Box::new(review))))));

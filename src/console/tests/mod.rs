@@ -148,7 +148,7 @@ impl Console {
 
     fn loaded() -> Self {
         let (mut console, cluster) = (Self::opening(), cluster(ClusterStatus::default()));
-        console.observe(Observation::Pulse(Ok(())));
+        console.observe(Observation::Heartbeat(Ok(())));
         for (id, host) in three_racks().hosts {
             console.observe(Observation::Hosts(Feed::Listed(id, host)));
         }
@@ -182,7 +182,7 @@ impl Console {
         console.observe(Observation::Clusters(Feed::Changed(founding.id.clone(), founding)));
         console.store(record("first", PlanPhase::Failed));
         console.model.now = Timestamp::from_second(8).unwrap();
-        console.observe(Observation::Pulse(Ok(())));
+        console.observe(Observation::Heartbeat(Ok(())));
         console.screen();
 
         let (steps, mut events) =

@@ -75,7 +75,7 @@ fn loading_empty_forbidden_stale_and_disconnected_all_look_different() {
     let mut console = Console::opening();
     console.shows("Loading…").observe(Observation::Hosts(Feed::Failed(Fault::Forbidden("no role".into()))));
     console.shows("⊘ Forbidden: no role").observe(Observation::Hosts(Feed::Synced));
-    console.shows("There are no hosts").observe(Observation::Pulse(Err("refused".into())));
+    console.shows("There are no hosts").observe(Observation::Heartbeat(Err("refused".into())));
     console.shows("✗ Disconnected: refused");
 
     let mut console = Console::loaded();
@@ -100,7 +100,7 @@ fn a_viewer_sees_published_health_with_its_age_and_never_as_live_once_it_is_old(
     console.observe(Observation::Clusters(Feed::Changed(published.id.clone(), published)));
     console.shows("published 3s ago by node/7").shows("● quorum 3/3").model.now +=
         SignedDuration::from_secs(60);
-    console.observe(Observation::Pulse(Ok(())));
+    console.observe(Observation::Heartbeat(Ok(())));
     console.shows("? quorum unknown").shows("! STALE");
 }
 

@@ -120,7 +120,7 @@ fn quorum(model: &Model) -> Option<Cell> {
     Some(match quorum.holds() {
         _ if !is_current => (Tone::Warning, "? quorum unknown".into()),
         false => (Tone::Bad, format!("✗ {quorum}")),
-        true if report.is_sound() => (Tone::Good, format!("● {quorum}")),
+        true if report.is_healthy() => (Tone::Good, format!("● {quorum}")),
         true => (Tone::Warning, format!("! {quorum}")),
     })
 }

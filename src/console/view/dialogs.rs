@@ -14,7 +14,7 @@ use crate::console::dialog::{Dialog, Page, Question};
 use crate::console::model::Model;
 use crate::console::panes::plans;
 use crate::console::theme::Theme;
-use crate::model::plan::record::Duty;
+use crate::model::plan::record::LeaseKind;
 use crate::model::text::printable;
 use crate::render::plan::{Lines, Tone};
 
@@ -88,7 +88,7 @@ fn quitting(model: &Model) -> String {
         .leases
         .items
         .values()
-        .filter(|lease| lease.duty == Duty::Serve && lease.cluster.namespace == namespace);
+        .filter(|lease| lease.lease_kind == LeaseKind::Serve && lease.cluster.namespace == namespace);
     let then = match serving.find_map(|lease| lease.live_holder(model.now)) {
         Some(engine) => {
             format!("the engine on {engine} carries on from there. To stop it for real, stay and press P")

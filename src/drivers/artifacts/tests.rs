@@ -79,10 +79,10 @@ impl Bed {
 
     /// Publishes the checksum of a sound kubectl, and serves `body` for it.
     fn publish_kubectl(&self, body: &str) {
-        let (path, sound) =
+        let (path, valid) =
             (format!("/v{}/bin/linux/{}/kubectl", kubernetes(), Architecture::NATIVE), script(&kubernetes()));
-        self.page(&format!("{path}.sha256"), Digest::of(sound.as_bytes()).to_string().as_bytes(), 64);
-        self.page(&path, body.as_bytes(), sound.len());
+        self.page(&format!("{path}.sha256"), Digest::of(valid.as_bytes()).to_string().as_bytes(), 64);
+        self.page(&path, body.as_bytes(), valid.len());
     }
 
     fn publish_etcd(&self) {
@@ -202,9 +202,9 @@ async fn an_old_etcd_takes_the_lab_or_an_opt_in() {
 #[tokio::test]
 async fn a_cut_or_corrupt_download_is_never_kept() {
     let bed = Bed::new();
-    let sound = script(&kubernetes());
+    let valid = script(&kubernetes());
     for (body, complaint) in
-        [(&sound[..12], "/kubectl: "), (&sound.replace("Version", "version"), "published checksum")]
+        [(&valid[..12], "/kubectl: "), (&valid.replace("Version", "version"), "published checksum")]
     {
         bed.publish_kubectl(body);
         let error = bed.choose(Program::Kubectl, OldEtcd::Refused).await.unwrap_err();
@@ -216,11 +216,11 @@ async fn a_cut_or_corrupt_download_is_never_kept() {
         assert_eq!(files::entries(&bed.sources.cache.join("partial")).unwrap().len(), 0);
     }
 
-    bed.publish_kubectl(&sound);
+    bed.publish_kubectl(&valid);
     let seen = Mutex::new(None);
     let progress = |_: &str, bytes| *seen.lock().unwrap() = bytes;
     bed.sources.choose(&[Program::Kubectl], Versions::default(), OldEtcd::Refused, &progress).await.unwrap();
-    assert_eq!(*seen.lock().unwrap(), Some((sound.len() as u64, sound.len() as u64)));
+    assert_eq!(*seen.lock().unwrap(), Some((valid.len() as u64, valid.len() as u64)));
 }
 
 #[tokio::test]

@@ -73,9 +73,9 @@ impl Fault {
 
 /// A store, seen as backups by namespace and name.
 #[derive(Clone)]
-pub struct Shelf(Arc<dyn Store>);
+pub struct BackupStore(Arc<dyn Store>);
 
-impl Shelf {
+impl BackupStore {
     pub fn folder(path: PathBuf) -> Self {
         Self(Arc::new(folder::Folder(path)))
     }
@@ -114,7 +114,7 @@ impl Shelf {
     }
 }
 
-impl fmt::Display for Shelf {
+impl fmt::Display for BackupStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.location().fmt(f)
     }

@@ -14,9 +14,9 @@ const LOOK_EVERY: Duration = Duration::from_secs(2);
 
 pub type Progress<'a> = &'a (dyn Fn(u64) + Sync);
 
-pub struct Pulse(Arc<AtomicU64>);
+pub struct Heartbeat(Arc<AtomicU64>);
 
-impl Pulse {
+impl Heartbeat {
     /// Counts bytes as done, and fails once nobody waits for the work any more.
     pub fn beat(&self, bytes: usize) -> io::Result<()> {
         self.0.fetch_add(bytes as u64, Ordering::Relaxed);
@@ -26,10 +26,10 @@ impl Pulse {
 
 pub async fn watched<T: Send + 'static>(
     progress: Progress<'_>,
-    work: impl FnOnce(&Pulse) -> Result<T, Fault> + Send + 'static,
+    work: impl FnOnce(&Heartbeat) -> Result<T, Fault> + Send + 'static,
 ) -> Result<T, Fault> {
     let done = Arc::new(AtomicU64::new(0));
-    let pulse = Pulse(done.clone());
+    let pulse = Heartbeat(done.clone());
     let mut task = tokio::task::spawn_blocking(move || work(&pulse));
     let (mut seen, mut since) = (0, Instant::now());
     while since.elapsed() < SILENCE {

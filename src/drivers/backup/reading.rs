@@ -9,10 +9,10 @@ use secrecy::zeroize::Zeroizing;
 use serde::Deserialize;
 
 use super::cipher::{CHUNK, Cipher, Part, sealed_len};
-use super::pulse::{Progress, Pulse, watched};
+use super::pulse::{Heartbeat, Progress, watched};
 use super::{
-    ATTACHMENTS, Attachments, Checksum, Fault, KEYS, LARGEST_ATTACHMENTS, Location, MANIFEST, SNAPSHOT,
-    Shelf, file_name,
+    ATTACHMENTS, Attachments, BackupStore, Checksum, Fault, KEYS, LARGEST_ATTACHMENTS, Location, MANIFEST,
+    SNAPSHOT, file_name,
 };
 use crate::drivers::files::{self, at};
 use crate::drivers::pki::Keys;
@@ -31,7 +31,7 @@ pub struct Entry {
 #[derive(Clone)]
 pub struct Stored {
     pub manifest: Manifest,
-    pub(super) shelf: Shelf,
+    pub(super) store: BackupStore,
     pub(super) folder: String,
     /// The manifest byte for byte, which encrypted keys are bound to.
     pub(super) text: Vec<u8>,
@@ -52,24 +52,24 @@ impl OpenBackup {
     }
 }
 
-impl Shelf {
+impl BackupStore {
     /// The backups of one namespace or of all, by one name or by any.
     pub async fn list(
         &self,
         namespace: Option<&str>,
         name: Option<&BackupName>,
     ) -> Result<Vec<Entry>, Fault> {
-        let (shelf, namespace, name) = (self.clone(), namespace.map(str::to_owned), name.cloned());
+        let (store, namespace, name) = (self.clone(), namespace.map(str::to_owned), name.cloned());
         watched(&|_| {}, move |pulse| {
             let mut entries = Vec::new();
-            let namespaces = namespace.map_or_else(|| shelf.0.folders(""), |only| Ok(vec![only]))?;
+            let namespaces = namespace.map_or_else(|| store.0.folders(""), |only| Ok(vec![only]))?;
             for namespace in namespaces.into_iter().filter(|folder| is_dns_label(folder)) {
                 let names: Vec<BackupName> = match &name {
                     Some(only) => vec![only.clone()],
-                    None => shelf.0.folders(&namespace)?.iter().flat_map(|folder| folder.parse()).collect(),
+                    None => store.0.folders(&namespace)?.iter().flat_map(|folder| folder.parse()).collect(),
                 };
                 for names in names.chunks(64) {
-                    entries.extend(shelf.entries(&namespace, names)?);
+                    entries.extend(store.entries(&namespace, names)?);
                     pulse.beat(1)?;
                 }
             }
@@ -90,7 +90,7 @@ impl Shelf {
                 place: format!("{self}/{folder}"),
                 stored: parse(&text, name).map(|manifest| Stored {
                     manifest,
-                    shelf: self.clone(),
+                    store: self.clone(),
                     folder,
                     text,
                 }),
@@ -119,11 +119,11 @@ fn parse(text: &[u8], name: &BackupName) -> Result<Manifest, Fault> {
 
 impl Stored {
     pub fn place(&self) -> String {
-        format!("{}/{}", self.shelf, self.folder)
+        format!("{}/{}", self.store, self.folder)
     }
 
-    pub fn shelf(&self) -> &Shelf {
-        &self.shelf
+    pub fn store(&self) -> &BackupStore {
+        &self.store
     }
 
     /// All that can be told without reading the snapshot.
@@ -162,7 +162,7 @@ impl Stored {
         watched(progress, move |pulse| {
             let (keys, cipher) = stored.unlock(passphrase)?;
             let attachments = stored.read_attachments(cipher.as_ref())?;
-            if let (Location::Folder(root), None) = (stored.shelf.0.location(), &cipher) {
+            if let (Location::Folder(root), None) = (stored.store.0.location(), &cipher) {
                 stored.copy(None, io::sink(), pulse)?;
                 return Ok(OpenBackup {
                     keys,
@@ -185,7 +185,7 @@ impl Stored {
 
     fn read_attachments(&self, cipher: Option<&Cipher>) -> Result<Attachments, Fault> {
         let Some(attached) = &self.manifest.attachments else { return Ok(Attachments::default()) };
-        let from = files::if_present(self.shelf.0.reader(&self.file(ATTACHMENTS)))?;
+        let from = files::if_present(self.store.0.reader(&self.file(ATTACHMENTS)))?;
         let from = from.ok_or_else(|| Fault::damaged("its attachments are missing"))?;
         let mut from = from.take(sealed_len(attached.bytes.min(LARGEST_ATTACHMENTS)));
         let mut text = Zeroizing::new(Vec::new());
@@ -194,8 +194,8 @@ impl Stored {
             None => drop(from.read_to_end(&mut text)?),
         }
         // A parser's message could quote a Secret.
-        let sound = Some(text).filter(|text| Digest::of(text) == attached.sha256);
-        sound
+        let valid = Some(text).filter(|text| Digest::of(text) == attached.sha256);
+        valid
             .and_then(|text| serde_json::from_slice(&text).ok())
             .ok_or_else(|| Fault::damaged("its attachments do not match its manifest"))
     }
@@ -203,14 +203,14 @@ impl Stored {
     fn unlock(&self, passphrase: Option<SecretString>) -> Result<(Keys, Option<Cipher>), Fault> {
         let (manifest, keys, snapshot) = (&self.manifest, self.file(KEYS), self.file(SNAPSHOT));
         let expected = if manifest.encrypted { sealed_len(manifest.bytes) } else { manifest.bytes };
-        match self.shelf.0.size(&snapshot)? {
+        match self.store.0.size(&snapshot)? {
             None => return Err(Fault::damaged("its snapshot is missing")),
             Some(size) if size != expected => {
                 return Err(Fault::damaged(format!("its snapshot has {size} bytes, not {expected}")));
             }
             Some(_) => {}
         }
-        let file = self.shelf.0.read(&[keys]).pop().transpose()?.flatten();
+        let file = self.store.0.read(&[keys]).pop().transpose()?.flatten();
         let file = Zeroizing::new(file.ok_or_else(|| Fault::damaged("its keys are missing"))?);
         let (text, cipher) = if manifest.encrypted {
             let cipher = Cipher::of(&file, &passphrase.ok_or(Fault::NoPassphrase)?)?;
@@ -228,10 +228,10 @@ impl Stored {
         Ok((keys.ok_or_else(|| Fault::damaged("its keys do not match its manifest"))?, cipher))
     }
 
-    fn copy(&self, cipher: Option<Cipher>, mut to: impl Write, pulse: &Pulse) -> Result<(), Fault> {
+    fn copy(&self, cipher: Option<Cipher>, mut to: impl Write, pulse: &Heartbeat) -> Result<(), Fault> {
         let (snapshot, mut checksum) = (self.file(SNAPSHOT), Checksum::default());
         // A store that sends more than it said must not fill the disk.
-        let mut from = self.shelf.0.reader(&snapshot)?.take(sealed_len(self.manifest.bytes));
+        let mut from = self.store.0.reader(&snapshot)?.take(sealed_len(self.manifest.bytes));
         let mut each = |piece: &[u8]| {
             checksum.update(piece);
             to.write_all(piece).and(pulse.beat(piece.len()))

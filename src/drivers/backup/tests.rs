@@ -28,19 +28,19 @@ pub fn draft(passphrase: Option<&str>) -> Draft {
     Draft { manifest, keys, attachments, passphrase: passphrase.map(Into::into) }
 }
 
-pub async fn write(shelf: &Shelf, draft: Draft, snapshot: &[u8]) -> Result<Stored, Fault> {
+pub async fn write(store: &BackupStore, draft: Draft, snapshot: &[u8]) -> Result<Stored, Fault> {
     let pieces = stream::iter(snapshot.chunks(32 << 10).map(|piece| Ok(Bytes::copy_from_slice(piece))));
-    shelf.write(Access::ReadWrite.writable().unwrap(), draft, pieces, &|_| {}).await
+    store.write(Access::ReadWrite.writable().unwrap(), draft, pieces, &|_| {}).await
 }
 
-fn shelf() -> (tempfile::TempDir, Shelf) {
+fn store() -> (tempfile::TempDir, BackupStore) {
     let dir = tempfile::tempdir().unwrap();
-    let shelf = Shelf::folder(dir.path().to_owned());
-    (dir, shelf)
+    let store = BackupStore::folder(dir.path().to_owned());
+    (dir, store)
 }
 
-async fn complaint(shelf: &Shelf, passphrase: Option<&str>) -> String {
-    let entry = shelf.list(None, None).await.unwrap().remove(0);
+async fn complaint(store: &BackupStore, passphrase: Option<&str>) -> String {
+    let entry = store.list(None, None).await.unwrap().remove(0);
     let verified = async { entry.stored?.verify(passphrase.map(Into::into).as_ref(), &|_| {}).await };
     verified.await.err().map(|fault| fault.to_string()).unwrap_or_default()
 }
@@ -62,8 +62,8 @@ fn the_checksum_is_found_however_the_stream_is_cut_up() {
 #[tokio::test]
 async fn it_opens_as_it_was_streamed_and_a_decrypted_copy_has_no_name() {
     for passphrase in [None, Some("right")] {
-        let ((dir, shelf), data, draft) = (shelf(), snapshot(700_000), draft(passphrase));
-        let stored = write(&shelf, draft.clone(), &data).await.unwrap();
+        let ((dir, store), data, draft) = (store(), snapshot(700_000), draft(passphrase));
+        let stored = write(&store, draft.clone(), &data).await.unwrap();
         let open = stored.open(draft.passphrase.as_ref(), dir.path().join("scratch"), &|_| {}).await.unwrap();
         let path = open.snapshot().to_owned();
         assert!(fs::read(&path).unwrap() == data && open.keys.expose() == draft.keys.expose());
@@ -79,28 +79,28 @@ async fn it_opens_as_it_was_streamed_and_a_decrypted_copy_has_no_name() {
 
 #[tokio::test]
 async fn a_stream_that_is_cut_or_wrong_leaves_nothing() {
-    let ((dir, shelf), mut data) = (shelf(), snapshot(700_000));
-    assert!(matches!(write(&shelf, draft(None), &data[..600_000]).await, Err(Fault::Source(_))));
+    let ((dir, store), mut data) = (store(), snapshot(700_000));
+    assert!(matches!(write(&store, draft(None), &data[..600_000]).await, Err(Fault::Source(_))));
     data[9] ^= 1;
-    assert!(matches!(write(&shelf, draft(Some("right")), &data).await, Err(Fault::Source(_))));
+    assert!(matches!(write(&store, draft(Some("right")), &data).await, Err(Fault::Source(_))));
     assert_eq!(entries(&dir.path().join("fleet")).unwrap().len(), 0);
 }
 
 #[tokio::test]
 async fn no_folder_is_replaced_even_if_its_backup_is_unfinished() {
-    let (dir, shelf) = shelf();
-    let name = async || write(&shelf, draft(None), &snapshot(512)).await.unwrap().manifest.name.to_string();
+    let (dir, store) = store();
+    let name = async || write(&store, draft(None), &snapshot(512)).await.unwrap().manifest.name.to_string();
     assert_eq!([name().await, name().await], ["one", "one-2"]);
     fs::remove_file(dir.path().join("fleet/one/backup.json")).unwrap();
-    assert_eq!(shelf.list(None, None).await.unwrap().len(), 1);
+    assert_eq!(store.list(None, None).await.unwrap().len(), 1);
     assert_eq!(name().await, "one-3");
 }
 
 #[tokio::test]
 async fn damage_to_any_file_is_refused() {
     for passphrase in [None, Some("right")] {
-        let (dir, shelf) = shelf();
-        write(&shelf, draft(passphrase), &snapshot(700_000)).await.unwrap();
+        let (dir, store) = store();
+        write(&store, draft(passphrase), &snapshot(700_000)).await.unwrap();
         for file in [KEYS, SNAPSHOT, ATTACHMENTS] {
             let path = dir.path().join("fleet/one").join(file_name(file, passphrase.is_some()));
             let whole = fs::read(&path).unwrap();
@@ -108,20 +108,20 @@ async fn damage_to_any_file_is_refused() {
             flipped[whole.len() / 2] ^= 1;
             for damaged in [&flipped, &whole[..whole.len() - 1], &[]] {
                 fs::write(&path, damaged).unwrap();
-                assert!(complaint(&shelf, passphrase).await.starts_with("is damaged"), "{path:?}");
+                assert!(complaint(&store, passphrase).await.starts_with("is damaged"), "{path:?}");
             }
             fs::write(&path, whole).unwrap();
         }
-        assert_eq!(complaint(&shelf, passphrase).await, "");
+        assert_eq!(complaint(&store, passphrase).await, "");
     }
 }
 
 #[tokio::test]
 async fn encrypted_keys_take_their_passphrase_and_their_own_manifest() {
-    let (dir, shelf) = shelf();
-    write(&shelf, draft(Some("right")), &snapshot(512)).await.unwrap();
-    assert!(complaint(&shelf, None).await.starts_with("is encrypted"));
-    assert!(complaint(&shelf, Some("wrong")).await.starts_with("does not open"));
+    let (dir, store) = store();
+    write(&store, draft(Some("right")), &snapshot(512)).await.unwrap();
+    assert!(complaint(&store, None).await.starts_with("is encrypted"));
+    assert!(complaint(&store, Some("wrong")).await.starts_with("does not open"));
     let path = dir.path().join("fleet/one/backup.json");
     let text = fs::read_to_string(&path).unwrap();
     for (from, to, expected) in [
@@ -130,24 +130,24 @@ async fn encrypted_keys_take_their_passphrase_and_their_own_manifest() {
         ("\"one\"", "\"two\"", "a folder named two"),
     ] {
         fs::write(&path, text.replace(from, to)).unwrap();
-        assert!(complaint(&shelf, Some("right")).await.contains(expected), "{to}");
+        assert!(complaint(&store, Some("right")).await.contains(expected), "{to}");
     }
 }
 
 #[tokio::test]
 async fn the_next_backup_clears_what_a_killed_one_left_and_spares_one_under_way() {
-    let (dir, shelf) = shelf();
+    let (dir, store) = store();
     let begin = |name: &str| {
-        let Some(store::Claim(Some(folder))) = shelf.0.claim(&format!("fleet/{name}"), KEYS).unwrap() else {
+        let Some(store::Claim(Some(folder))) = store.0.claim(&format!("fleet/{name}"), KEYS).unwrap() else {
             panic!("{name} is taken")
         };
-        shelf.0.put(&format!("fleet/{name}/{KEYS}"), b"secret").unwrap();
+        store.0.put(&format!("fleet/{name}/{KEYS}"), b"secret").unwrap();
         folder
     };
     let (busy, _): (Scratch, _) = (begin("busy"), abandon(begin("killed")));
     let whole = abandon(begin("killed-at-the-end"));
     fs::write(whole.join(MANIFEST), "{}").unwrap();
-    write(&shelf, draft(None), &snapshot(512)).await.unwrap();
+    write(&store, draft(None), &snapshot(512)).await.unwrap();
     assert_eq!(
         entries(&dir.path().join("fleet")).unwrap(),
         [busy.path(), &whole, &dir.path().join("fleet/one")]

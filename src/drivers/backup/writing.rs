@@ -11,11 +11,11 @@ use secrecy::zeroize::Zeroizing;
 use tokio::sync::mpsc;
 
 use super::cipher::{Cipher, Part};
-use super::pulse::{Progress, Pulse, watched};
+use super::pulse::{Heartbeat, Progress, watched};
 use super::store::Claim;
 use super::{
-    ATTACHMENTS, Attachments, Checksum, Fault, KEYS, LARGEST_ATTACHMENTS, MANIFEST, SNAPSHOT, Shelf, Stored,
-    file_name,
+    ATTACHMENTS, Attachments, BackupStore, Checksum, Fault, KEYS, LARGEST_ATTACHMENTS, MANIFEST, SNAPSHOT,
+    Stored, file_name,
 };
 use crate::drivers::access::Writable;
 use crate::drivers::pki::Keys;
@@ -39,7 +39,7 @@ pub struct Draft {
     pub passphrase: Option<SecretString>,
 }
 
-impl Shelf {
+impl BackupStore {
     pub async fn write(
         &self,
         _: Writable,
@@ -47,8 +47,8 @@ impl Shelf {
         snapshot: impl Stream<Item = Result<Bytes, String>>,
         progress: Progress<'_>,
     ) -> Result<Stored, Fault> {
-        let (shelf, (sender, batches)) = (self.clone(), mpsc::channel(BATCHES_WAITING));
-        let mut writer = pin!(watched(progress, move |pulse| shelf.store(draft, batches, pulse)));
+        let (store, (sender, batches)) = (self.clone(), mpsc::channel(BATCHES_WAITING));
+        let mut writer = pin!(watched(progress, move |pulse| store.store(draft, batches, pulse)));
         tokio::select! {
             biased;
             ended = &mut writer => ended,
@@ -60,7 +60,7 @@ impl Shelf {
         &self,
         mut draft: Draft,
         batches: mpsc::Receiver<Batch>,
-        pulse: &Pulse,
+        pulse: &Heartbeat,
     ) -> Result<Stored, Fault> {
         let (folder, claim) = self.claim(&mut draft)?;
         let written =
@@ -91,7 +91,7 @@ impl Shelf {
         folder: &str,
         Draft { mut manifest, keys, attachments, passphrase }: Draft,
         mut batches: mpsc::Receiver<Batch>,
-        pulse: &Pulse,
+        pulse: &Heartbeat,
     ) -> Result<Stored, Fault> {
         let cipher = passphrase.map(|passphrase| Cipher::new(&passphrase, ROUNDS)).transpose()?;
         let [keys_file, snapshot_file, attachments_file] = [KEYS, SNAPSHOT, ATTACHMENTS]
@@ -135,7 +135,7 @@ impl Shelf {
         }
         pulse.beat(0)?;
         self.0.put(&format!("{folder}/{MANIFEST}"), &text)?;
-        Ok(Stored { manifest, shelf: self.clone(), folder: folder.to_owned(), text })
+        Ok(Stored { manifest, store: self.clone(), folder: folder.to_owned(), text })
     }
 
     fn attach(&self, file: &str, attachments: &Attachments, cipher: Option<&Cipher>) -> io::Result<Attached> {
@@ -173,6 +173,6 @@ async fn forward(snapshot: impl Stream<Item = Result<Bytes, String>>, to: mpsc::
 
 impl Stored {
     pub async fn delete(self, _: Writable) -> Result<(), Fault> {
-        watched(&|_| {}, move |_| Ok(self.shelf.remove(&self.folder)?)).await
+        watched(&|_| {}, move |_| Ok(self.store.remove(&self.folder)?)).await
     }
 }

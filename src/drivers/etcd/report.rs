@@ -6,7 +6,7 @@ use super::connection::Answer;
 use super::endpoints::Memory;
 use super::wire;
 use crate::hostconf::kubeconfig::https;
-use crate::model::etcd::disagreement::{Disagreement, Dispute};
+use crate::model::etcd::disagreement::{Disagreement, DisagreementKind};
 use crate::model::etcd::founding::{EtcdIdentity, FoundingMember};
 use crate::model::etcd::{EtcdReport, Member};
 use crate::model::host::machine::{ETCD_CLIENT_PORT, ETCD_PEER_PORT};
@@ -16,7 +16,7 @@ use crate::model::text::{list, or_dash};
 type Answers<T> = [(T, Result<Answer, String>)];
 
 /// What the members of one cluster say together.
-struct Heard<'a> {
+struct MemberAnswers<'a> {
     cluster_id: Option<EtcdClusterId>,
     ours: Vec<&'a Answer>,
     listed: Option<&'a [wire::ListedMember]>,
@@ -28,7 +28,7 @@ fn cluster_of(answer: &Answer) -> EtcdClusterId {
     EtcdClusterId(answer.status.header.cluster_id)
 }
 
-impl<'a> Heard<'a> {
+impl<'a> MemberAnswers<'a> {
     /// With no recorded id, the cluster is the one that most answers come from, and the first on a tie.
     fn new<T>(answers: &'a Answers<T>, recorded: Option<EtcdClusterId>) -> Self {
         let answered = || answers.iter().filter_map(|(_, answer)| answer.as_ref().ok());
@@ -59,7 +59,7 @@ impl<'a> Heard<'a> {
         let theirs = cluster_of(answer);
         let foreign = Some(theirs) != self.cluster_id;
         self.disagreements.extend(foreign.then(|| {
-            Dispute::TwoClusterIds.over(
+            DisagreementKind::TwoClusterIds.over(
                 name,
                 format!("two cluster ids: {name} answers for {theirs}, not for {}", or_dash(self.cluster_id)),
                 "Keep clients away from it, and find out which history holds your writes. The two cannot be merged",
@@ -104,7 +104,7 @@ impl<'a> Heard<'a> {
             ("voter", "counts against quorum")
         };
         self.disagreements.extend(unstarted.then(|| {
-            Dispute::NeverStarted.over(
+            DisagreementKind::NeverStarted.over(
                 name,
                 format!("{kind} {id} never started, at {}, and {cost}", list(&entry.peer_urls)),
                 format!("Start it, or clear it away: etcdctl member remove {id}. For one that Quorate added, `quorate apply` does"),
@@ -147,7 +147,7 @@ pub(super) fn of_founded(
     memory: &mut Memory,
     now: Timestamp,
 ) -> EtcdReport {
-    let mut heard = Heard::new(answers, identity.map(|identity| identity.cluster_id));
+    let mut heard = MemberAnswers::new(answers, identity.map(|identity| identity.cluster_id));
     memory.members = heard.listed.map_or_else(|| std::mem::take(&mut memory.members), <[_]>::to_vec);
     let is_at = |entry: &wire::ListedMember, host: &FoundingMember| {
         entry.peer_urls.contains(&https(host.address, ETCD_PEER_PORT))
@@ -181,7 +181,7 @@ pub(super) fn of_founded(
 }
 
 pub(super) fn of_endpoints(answers: &Answers<String>, memory: &mut Memory, now: Timestamp) -> EtcdReport {
-    let mut heard = Heard::new(answers, memory.cluster_id);
+    let mut heard = MemberAnswers::new(answers, memory.cluster_id);
     memory.cluster_id = heard.cluster_id;
     if let Some(listed) = heard.listed {
         memory.members = listed.to_vec();
@@ -208,7 +208,7 @@ pub(super) fn of_endpoints(answers: &Answers<String>, memory: &mut Memory, now: 
                 (Some(known), _) if members[known].reachable == Some(true) => continue,
                 (Some(known), _) => &mut members[known],
                 (None, Err(why)) if !memory.members.is_empty() => {
-                    heard.disagreements.push(Dispute::SilentEndpoint.over(
+                    heard.disagreements.push(DisagreementKind::SilentEndpoint.over(
                         url,
                         format!("{url} does not answer, and no member advertises it: {why}"),
                         "Check --endpoints",
@@ -293,7 +293,7 @@ mod tests {
         assert_eq!((report.members[2].id, report.quorum().margin()), (Some(MemberId(3)), None));
         assert_eq!(
             (report.disagreements[0].kind, &*report.disagreements[0].member),
-            (Dispute::TwoClusterIds, "b")
+            (DisagreementKind::TwoClusterIds, "b")
         );
     }
 
@@ -310,7 +310,10 @@ mod tests {
         };
         assert!(probe(Ok(answer(1, 1, 1, 5))).quorum().holds());
         let down = probe(Err("refused".into()));
-        assert_eq!((down.quorum().holds(), down.disagreements[0].kind), (false, Dispute::TwoClusterIds));
+        assert_eq!(
+            (down.quorum().holds(), down.disagreements[0].kind),
+            (false, DisagreementKind::TwoClusterIds)
+        );
     }
 
     #[test]
@@ -333,9 +336,9 @@ mod tests {
         let mut probe = |answer| of_endpoints(&[(url.clone(), answer)], &mut memory, Timestamp::UNIX_EPOCH);
         let up = probe(Ok(Answer { members: listed, ..answer(1, 2, 1, 5) }));
         assert_eq!(states(&up), [Follower, NotProbed, NotProbed]);
-        assert!(up.is_sound() && up.listed && up.members[1].leader);
+        assert!(up.is_healthy() && up.listed && up.members[1].leader);
         let down = probe(Err("refused".into()));
         assert_eq!(states(&down), [Unreachable, NotProbed, NotProbed]);
-        assert!(!down.is_sound() && !down.listed && !down.members[1].leader);
+        assert!(!down.is_healthy() && !down.listed && !down.members[1].leader);
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use futures::stream::{BoxStream, FuturesUnordered};
-use futures::{StreamExt, TryFutureExt, stream};
+use futures::stream::{self, BoxStream, FuturesUnordered};
+use futures::{StreamExt, TryFutureExt};
 use prost::bytes::Bytes;
 use tokio::time::timeout;
 use tonic::Streaming;
@@ -20,7 +20,7 @@ use crate::model::text::root_cause;
 const SILENCE: Duration = Duration::from_secs(30);
 
 /// A member that can give a snapshot, as it stood when it was asked.
-pub struct Donor<'a> {
+pub struct SnapshotSource<'a> {
     connection: &'a Connection,
     pub host: &'a HostId,
     pub cluster_id: EtcdClusterId,
@@ -37,12 +37,12 @@ impl Prober {
         cluster_id: Option<EtcdClusterId>,
         from: Option<&HostId>,
         avoid: &BTreeSet<HostId>,
-    ) -> Result<Donor<'_>, Vec<String>> {
+    ) -> Result<SnapshotSource<'_>, Vec<String>> {
         let mut asked = FuturesUnordered::new();
         for (member, connection) in &self.members {
             let host = &member.host;
             if from.map_or_else(|| !avoid.contains(host), |from| from == host) {
-                let donor = Donor::ask(host, connection, cluster_id, from.is_none());
+                let donor = SnapshotSource::ask(host, connection, cluster_id, from.is_none());
                 asked.push(async move { donor.await.map_err(|why| format!("{}: {why}", host.name)) });
             }
         }
@@ -58,7 +58,7 @@ impl Prober {
     }
 }
 
-impl<'a> Donor<'a> {
+impl<'a> SnapshotSource<'a> {
     async fn ask(
         host: &'a HostId,
         connection: &'a Connection,

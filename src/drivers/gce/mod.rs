@@ -39,7 +39,7 @@ pub struct Compute {
     region: String,
     credentials: Credentials,
     /// For logging in, for the zones, and for each zone's disks.
-    patience: Duration,
+    timeout: Duration,
 }
 
 struct Failure {
@@ -71,7 +71,7 @@ fn private_url(text: &str) -> Result<Url, String> {
 
 impl Compute {
     /// Contacts nothing.
-    pub fn new(endpoint: &str, project: &str, region: &str, patience: Duration) -> Result<Self, GceError> {
+    pub fn new(endpoint: &str, project: &str, region: &str, timeout: Duration) -> Result<Self, GceError> {
         let endpoint = private_url(endpoint)
             .map_err(|why| GceError::BadInput(format!("{why}. Check --gce-endpoint")))?;
         let is_googles = endpoint.host_str().is_some_and(|host| host.ends_with(".googleapis.com"));
@@ -85,7 +85,7 @@ impl Compute {
             project: project.to_owned(),
             region: region.to_owned(),
             credentials,
-            patience,
+            timeout,
         })
     }
 
@@ -95,7 +95,7 @@ impl Compute {
 
     /// A zone that cannot be listed leaves a gap, and takes nothing else with it.
     pub async fn disks(&self) -> Result<Disks, GceError> {
-        let login = tokio::time::timeout(self.patience, self.credentials.token(&self.client)).await;
+        let login = tokio::time::timeout(self.timeout, self.credentials.token(&self.client)).await;
         let token = login.unwrap_or_else(|_| Err(self.silence())).map_err(|why| {
             GceError::Failed(format!("Google's credentials gave no token: {why}. {}", credentials::ADVICE))
         })?;
@@ -163,7 +163,7 @@ impl Compute {
     }
 
     fn silence(&self) -> String {
-        format!("no answer within {}s", self.patience.as_secs())
+        format!("no answer within {}s", self.timeout.as_secs())
     }
 
     /// Reads every page of a list, within one deadline.
@@ -173,7 +173,7 @@ impl Compute {
         token: &SecretString,
         mut read: impl FnMut(&Value) -> Result<(), String>,
     ) -> Result<(), Failure> {
-        let deadline = Instant::now() + self.patience;
+        let deadline = Instant::now() + self.timeout;
         let mut first = self.endpoint.clone();
         if let Ok(mut segments) = first.path_segments_mut() {
             segments.pop_if_empty().extend(["projects", &self.project]).extend(path);

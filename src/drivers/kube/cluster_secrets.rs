@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{Api, ApiError, Kind};
 use crate::drivers::pki::Keys;
-use crate::model::etcd::founding::{EtcdIdentity, Founding, Origins, Roster};
+use crate::model::etcd::founding::{ClusterSecrets, EtcdIdentity, Founding, MemberRecord};
 use crate::model::host::CLUSTER_LABEL;
 use crate::model::ids::{ClusterId, Digest, Uid};
 use crate::parse::object::{Unreadable, entry};
@@ -26,12 +26,12 @@ fn unreadable(cluster: &ClusterId, part: &str, cause: impl ToString) -> ApiError
 }
 
 impl Api {
-    pub async fn origins(&self, cluster: &ClusterId) -> Result<Origins, ApiError> {
+    pub async fn cluster_secrets(&self, cluster: &ClusterId) -> Result<ClusterSecrets, ApiError> {
         // Newest first: each is written after the next, so a run in progress never looks like a lost Secret.
         let (founding, identity) = self.decision(cluster).await?;
         let keys = self.keys(cluster).await?.map(|(owner, keys)| (owner, keys.fingerprint()));
         let (keys_owner, authority) = keys.unzip();
-        Ok(Origins { identity, founding, keys_owner, authority })
+        Ok(ClusterSecrets { identity, founding, keys_owner, authority })
     }
 
     /// The keys, and the cluster that they were made for.
@@ -56,37 +56,47 @@ impl Api {
         let (amended, identity) =
             tokio::try_join!(self.document(cluster, MEMBERS), self.document(cluster, IDENTITY))?;
         Ok(match amended {
-            Some(Roster { founding, identity }) => (Some(founding), identity),
+            Some(MemberRecord { founding, identity }) => (Some(founding), identity),
             None => (self.document(cluster, FOUNDING).await?, identity),
         })
     }
 
     pub async fn founding(&self, cluster: &ClusterId) -> Result<Option<Founding>, ApiError> {
-        let (amended, first) =
-            tokio::try_join!(self.document::<Roster>(cluster, MEMBERS), self.document(cluster, FOUNDING))?;
+        let (amended, first) = tokio::try_join!(
+            self.document::<MemberRecord>(cluster, MEMBERS),
+            self.document(cluster, FOUNDING)
+        )?;
         Ok(amended.map(|roster| roster.founding).or(first))
     }
 
     pub async fn identity(&self, cluster: &ClusterId) -> Result<Option<EtcdIdentity>, ApiError> {
-        let (amended, first) =
-            tokio::try_join!(self.document::<Roster>(cluster, MEMBERS), self.document(cluster, IDENTITY))?;
+        let (amended, first) = tokio::try_join!(
+            self.document::<MemberRecord>(cluster, MEMBERS),
+            self.document(cluster, IDENTITY)
+        )?;
         Ok(amended.map_or(first, |roster| roster.identity))
     }
 
     /// With the Secret that an amendment is made against, if there has been one before.
-    pub async fn roster(&self, cluster: &ClusterId) -> Result<Option<(Roster, Option<Value>)>, ApiError> {
+    pub async fn roster(
+        &self,
+        cluster: &ClusterId,
+    ) -> Result<Option<(MemberRecord, Option<Value>)>, ApiError> {
         if let Some(secret) = self.part(cluster, MEMBERS).await? {
             return Ok(Some((parse(cluster, MEMBERS, &secret)?, Some(secret))));
         }
         let identity = self.document(cluster, IDENTITY).await?;
-        Ok(self.document(cluster, FOUNDING).await?.map(|founding| (Roster { founding, identity }, None)))
+        Ok(self
+            .document(cluster, FOUNDING)
+            .await?
+            .map(|founding| (MemberRecord { founding, identity }, None)))
     }
 
-    pub async fn amend_roster(
+    pub async fn amend_member_record(
         &self,
         cluster: &ClusterId,
         seen: Option<&Value>,
-        roster: &Roster,
+        roster: &MemberRecord,
     ) -> Result<(), ApiError> {
         let entries = entries_of(MEMBERS, roster);
         match seen {
@@ -112,7 +122,7 @@ impl Api {
     }
 
     /// Frees a destroyed cluster's name. Its keys still open the data that was moved aside, so they are kept.
-    pub async fn retire_origins(&self, cluster: &ClusterId, owner: &Uid) -> Result<bool, ApiError> {
+    pub async fn retire_cluster_secrets(&self, cluster: &ClusterId, owner: &Uid) -> Result<bool, ApiError> {
         // The keys say whose the Secrets are, so they go last.
         if self.keys(cluster).await?.is_none_or(|(made_for, _)| made_for != *owner) {
             return Ok(false);

@@ -45,7 +45,7 @@ pub enum ApiError {
 
 impl ApiError {
     /// Whether the same request may succeed in a moment.
-    pub fn is_passing(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         matches!(
             self,
             Self::Unreachable { .. } | Self::Conflict(_) | Self::Rejected { code: 429 | 500.., .. }

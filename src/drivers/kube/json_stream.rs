@@ -19,12 +19,12 @@ pub struct JsonStream {
     /// Where the unread part of the buffer starts.
     start: usize,
     /// The longest silence that is put up with.
-    patience: Duration,
+    timeout: Duration,
 }
 
 impl JsonStream {
-    pub fn new(body: impl AsyncBufRead + Send + 'static, patience: Duration) -> Self {
-        Self { body: Box::pin(body), buffer: Vec::new(), start: 0, patience }
+    pub fn new(body: impl AsyncBufRead + Send + 'static, timeout: Duration) -> Self {
+        Self { body: Box::pin(body), buffer: Vec::new(), start: 0, timeout }
     }
 
     /// Says whether there was more.
@@ -33,8 +33,8 @@ impl JsonStream {
         if self.buffer.len() > LARGEST_VALUE {
             return Err("an object in its answer is larger than 32 MiB".into());
         }
-        let silent = |_| format!("its answer stalled for {}s", self.patience.as_secs());
-        let more = tokio::time::timeout(self.patience, self.body.fill_buf()).await.map_err(silent)?;
+        let silent = |_| format!("its answer stalled for {}s", self.timeout.as_secs());
+        let more = tokio::time::timeout(self.timeout, self.body.fill_buf()).await.map_err(silent)?;
         let more = more.map_err(|error| root_cause(&error))?;
         let length = more.len();
         self.buffer.extend_from_slice(more);

@@ -4,18 +4,22 @@ use super::api::as_seen;
 use super::{Api, ApiError, Kind, Scope};
 use crate::model::host::CLUSTER_LABEL;
 use crate::model::ids::ClusterId;
-use crate::model::plan::record::{Duty, Lease};
+use crate::model::plan::record::{Lease, LeaseKind};
 use crate::spec::resources::{self, lease_name, lease_object};
 
 impl Api {
     /// The lease under which the cluster's plans run.
     pub async fn lease(&self, cluster: &ClusterId) -> Result<Option<Lease>, ApiError> {
-        self.lease_for(cluster, Duty::Run).await
+        self.lease_for(cluster, LeaseKind::Run).await
     }
 
-    pub async fn lease_for(&self, cluster: &ClusterId, duty: Duty) -> Result<Option<Lease>, ApiError> {
+    pub async fn lease_for(
+        &self,
+        cluster: &ClusterId,
+        lease_kind: LeaseKind,
+    ) -> Result<Option<Lease>, ApiError> {
         Ok(self
-            .get(Kind::LEASE, &cluster.namespace, &lease_name(cluster, duty))
+            .get(Kind::LEASE, &cluster.namespace, &lease_name(cluster, lease_kind))
             .await?
             .as_ref()
             .map(resources::lease))
@@ -32,7 +36,7 @@ impl Api {
             Some(version) => {
                 self.patch(
                     Kind::LEASE,
-                    &as_seen(namespace, &lease_name(&lease.cluster, lease.duty), version),
+                    &as_seen(namespace, &lease_name(&lease.cluster, lease.lease_kind), version),
                     object,
                 )
                 .await

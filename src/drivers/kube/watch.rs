@@ -14,10 +14,10 @@ use super::{Api, ApiError, Kind, Scope};
 use crate::parse::object::{resource_version, text};
 
 const FIRST_PAGE: u32 = 60;
-const LIST_PATIENCE: Duration = Duration::from_secs(60);
+const LIST_TIMEOUT: Duration = Duration::from_secs(60);
 /// The server is asked to end each watch this soon, so that a quiet one can be told from a stalled one.
 const WATCH_SECONDS: u32 = 10;
-const WATCH_PATIENCE: Duration = Duration::from_secs(15);
+const WATCH_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub enum Watched {
     /// One object of the list.
@@ -53,7 +53,7 @@ impl Api {
 
         let mut first = Vec::new();
         let mut page =
-            self.open(kind, requests.list(&params.clone().limit(FIRST_PAGE)), WATCH_PATIENCE).await?;
+            self.open(kind, requests.list(&params.clone().limit(FIRST_PAGE)), WATCH_TIMEOUT).await?;
         let mut metadata = page
             .list(|object| {
                 first.push(object);
@@ -66,7 +66,7 @@ impl Api {
             tell(if is_whole { Watched::Listed(object) } else { Watched::Changed(object) }).await;
         }
         if !is_whole {
-            let mut all = self.open(kind, requests.list(&params.match_any()), LIST_PATIENCE).await?;
+            let mut all = self.open(kind, requests.list(&params.match_any()), LIST_TIMEOUT).await?;
             metadata = all.list(|object| tell(Watched::Listed(object))).await.map_err(broken)?;
         }
         tell(Watched::Synced).await;
@@ -77,7 +77,7 @@ impl Api {
         );
         loop {
             let not_before = Instant::now() + Duration::from_secs(1);
-            let mut events = self.open(kind, requests.watch(&params, &version), WATCH_PATIENCE).await?;
+            let mut events = self.open(kind, requests.watch(&params, &version), WATCH_TIMEOUT).await?;
             while events.peek().await.map_err(broken)?.is_some() {
                 let mut event: serde_json::Map<String, Value> = events.value().await.map_err(broken)?;
                 let object = event.remove("object").unwrap_or_default();
@@ -101,11 +101,11 @@ impl Api {
         &self,
         kind: Option<Kind>,
         request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<JsonStream, ApiError> {
-        match timeout(patience, self.client.request_stream(request.map_err(bad_request)?)).await {
-            Ok(body) => Ok(JsonStream::new(body.map_err(|error| self.explain(kind, error))?, patience)),
-            Err(_) => Err(self.unreachable(format!("no answer within {}s", patience.as_secs()))),
+        match tokio::time::timeout(timeout, self.client.request_stream(request.map_err(bad_request)?)).await {
+            Ok(body) => Ok(JsonStream::new(body.map_err(|error| self.explain(kind, error))?, timeout)),
+            Err(_) => Err(self.unreachable(format!("no answer within {}s", timeout.as_secs()))),
         }
     }
 }

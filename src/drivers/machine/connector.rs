@@ -15,7 +15,7 @@ use crate::drivers::ssh::Ssh;
 use crate::model::host::ssh::Reach;
 use crate::model::ids::{HostId, Uid};
 
-pub trait Machinery: Send + Sync {
+pub trait HostConnector: Send + Sync {
     fn lab(&self) -> io::Result<Vec<Identity>>;
     fn in_lab(&self, id: &HostId, uid: &Uid, address: IpAddr) -> io::Result<Option<Arc<dyn Machine>>>;
     fn over_ssh(&self, id: &HostId, reach: &Reach) -> Arc<dyn Machine>;
@@ -27,12 +27,12 @@ pub trait Machinery: Send + Sync {
 }
 
 /// This machine's lab, and its OpenSSH.
-pub struct OwnMachinery {
+pub struct DefaultConnector {
     pub home: Home,
     pub ssh: Ssh,
 }
 
-impl Machinery for OwnMachinery {
+impl HostConnector for DefaultConnector {
     fn lab(&self) -> io::Result<Vec<Identity>> {
         Ok(Machines::load(&self.home)?.lab_hosts().map(|host| host.identity.clone()).collect())
     }

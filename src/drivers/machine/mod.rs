@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 
-pub use self::connector::{Machinery, Machines, OwnMachinery};
+pub use self::connector::{DefaultConnector, HostConnector, Machines};
 pub use self::diagnosis::{Diagnoses, diagnose};
 use super::access::{Access, Fence, Fenced};
 use super::artifacts::Artifact;

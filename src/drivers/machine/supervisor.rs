@@ -22,7 +22,7 @@ use crate::model::program::Program;
 
 pub const COMMAND: &str = "__lab-service";
 const RESTART_DELAY: Duration = Duration::from_secs(1);
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 const GRACE: Duration = Duration::from_secs(2);
 /// A log past this size is set aside at the service's next start.
 const LOG_LIMIT: u64 = 16 << 20;
@@ -97,7 +97,7 @@ impl Unit<'_> {
         let Some(lock) = self.try_lock()? else { return Ok(()) };
         files::if_present(fs::remove_file(self.running_file()))?;
         own_command(COMMAND, self.root).arg(self.program.name()).stdin(lock).spawn()?;
-        if within(PATIENCE, || Ok(self.running()?.is_some()))? {
+        if within(TIMEOUT, || Ok(self.running()?.is_some()))? {
             return Ok(());
         }
         Err(io::Error::other(format!("the supervisor of {} did not start", self.program)))
@@ -110,12 +110,12 @@ impl Unit<'_> {
 
     /// For a roll, in which requests under way are to be finished.
     pub fn wind_down(&self) -> io::Result<()> {
-        self.end(Some(PATIENCE))
+        self.end(Some(TIMEOUT))
     }
 
     fn end(&self, grace: Option<Duration>) -> io::Result<()> {
         let graceful = grace.map(|grace| (Signal::TERM, grace));
-        for (signal, limit) in graceful.into_iter().chain([(Signal::KILL, PATIENCE)]) {
+        for (signal, limit) in graceful.into_iter().chain([(Signal::KILL, TIMEOUT)]) {
             if !self.is_running()? {
                 return Ok(());
             }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use secrecy::ExposeSecret;
 
-use super::{Authority, DAY, Leaf, PkiError, new_key};
+use super::{Ca, DAY, Leaf, PkiError, new_key};
 use crate::hostconf::kubeconfig::{Credential, Kubeconfig};
 use crate::manifests::stored::{self, Entries};
 use crate::model::components::part::Issue;
@@ -32,7 +32,7 @@ pub fn fill(
             let pair = given
                 .get(&wish.name)
                 .cloned()
-                .map_or_else(|| Authority::generate(&wish.common_name).map(|made| made.0), Ok)?;
+                .map_or_else(|| Ca::generate(&wish.common_name).map(|made| made.0), Ok)?;
             put(entries, &wish.name, &pair);
         }
     }
@@ -44,7 +44,7 @@ pub fn fill(
                 names: &wish.names,
                 client: wish.client,
             };
-            let pair = Authority(credential(entries, &wish.signer)?)
+            let pair = Ca(credential(entries, &wish.signer)?)
                 .issue_for(&leaf, DAY.saturating_mul(issue.days.min(36_500)))?;
             put(entries, &wish.name, &pair);
             stored::note_issued(entries, issue, wish, Timestamp::now());

@@ -23,7 +23,7 @@ use crate::model::ids::Digest;
 use crate::parse::certificate;
 
 const DAY: Duration = Duration::from_hours(24);
-const AUTHORITY_LIFE: Duration = DAY.saturating_mul(3650);
+const CA_LIFE: Duration = DAY.saturating_mul(3650);
 pub const LEAF_LIFE: Duration = DAY.saturating_mul(365);
 /// So that a host whose clock is a little behind accepts a fresh certificate.
 const BACKDATE: Duration = Duration::from_mins(5);
@@ -54,7 +54,7 @@ fn new_key() -> Result<KeyPair, rcgen::Error> {
 }
 
 #[derive(Clone, Debug)]
-pub struct Authority(Credential);
+pub struct Ca(Credential);
 
 /// Who a certificate is for. With `names` it can serve; with `client` it can call.
 struct Leaf<'a> {
@@ -83,9 +83,9 @@ fn parameters(leaf: &Leaf, life: Duration) -> Result<CertificateParams, rcgen::E
     Ok(params)
 }
 
-impl Authority {
+impl Ca {
     fn generate(name: &str) -> Result<Self, PkiError> {
-        let mut params = parameters(&Leaf::client(name, None), AUTHORITY_LIFE)?;
+        let mut params = parameters(&Leaf::client(name, None), CA_LIFE)?;
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages.push(KeyUsagePurpose::KeyCertSign);
         let key = new_key()?;
@@ -135,10 +135,10 @@ impl Person {
 /// Everything secret that all of a cluster's control-plane hosts share.
 #[derive(Clone, Debug)]
 pub struct Keys {
-    pub general: Authority,
+    pub general: Ca,
     /// Separate, or every kubelet's certificate would open the store.
-    pub etcd: Authority,
-    front_proxy: Authority,
+    pub etcd: Ca,
+    front_proxy: Ca,
     service_account: SecretString,
     encryption: SecretString,
 }
@@ -146,9 +146,9 @@ pub struct Keys {
 impl Keys {
     pub fn generate() -> Result<Self, PkiError> {
         Ok(Self {
-            general: Authority::generate("kubernetes")?,
-            etcd: Authority::generate("etcd-ca")?,
-            front_proxy: Authority::generate("front-proxy-ca")?,
+            general: Ca::generate("kubernetes")?,
+            etcd: Ca::generate("etcd-ca")?,
+            front_proxy: Ca::generate("front-proxy-ca")?,
             service_account: new_key()?.serialize_pem().into(),
             encryption: BASE64_STANDARD.encode(random::<32>()).into(),
         })
@@ -185,7 +185,7 @@ impl Keys {
             |name: &str| entries.get(name).cloned().ok_or_else(|| PkiError::Incomplete(name.to_owned()));
         let authority = |name: &str| {
             let (certificate, key) = (entry(&format!("{name}.crt"))?, entry(&format!("{name}.key"))?.into());
-            Ok::<_, PkiError>(Authority(Credential { certificate, key }))
+            Ok::<_, PkiError>(Ca(Credential { certificate, key }))
         };
         Ok(Self {
             general: authority("ca")?,

@@ -19,13 +19,13 @@ use crate::parse::certificate;
 const DEADLINE: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Default)]
-struct Glance(OnceLock<Option<Certificate>>);
+struct CertCapture(OnceLock<Option<Certificate>>);
 
 fn enough<T>() -> Result<T, Error> {
     Err(Error::General("the certificate has been seen".into()))
 }
 
-impl ServerCertVerifier for Glance {
+impl ServerCertVerifier for CertCapture {
     fn verify_server_cert(
         &self,
         shown: &CertificateDer,
@@ -66,7 +66,7 @@ pub async fn at(route: &Route, address: SocketAddr) -> Result<Certificate, Strin
     if let Some(ports) = route.simulated() {
         return ports.served(address.port()).ok_or_else(|| "it shows no certificate".into());
     }
-    let glance = Arc::new(Glance::default());
+    let glance = Arc::new(CertCapture::default());
     let config =
         ClientConfig::builder_with_provider(default_provider().into()).with_safe_default_protocol_versions();
     let config = config

@@ -31,14 +31,14 @@ pub enum ConnectError {
 }
 
 /// The API server, controller manager or scheduler of one host.
-pub struct Component {
+pub struct ClusterClient {
     pub api: Api,
     program: Program,
     /// Its address, or the near end of the tunnel to it.
     pub way_in: SocketAddr,
 }
 
-impl Component {
+impl ClusterClient {
     /// The client certificate is made for this process, and never stored.
     pub async fn through(
         route: &Route,

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use secrecy::SecretString;
 use serde_json::{Value, json};
 
-use super::Component;
+use super::ClusterClient;
 use crate::drivers::kube::{ApiError, Kind, Scope};
 use crate::drivers::pki::random;
 use crate::hostconf::node::{CONTROL_PLANE_ROLE, control_plane_taint};
@@ -82,7 +82,7 @@ fn state(node: &Value) -> NodeState {
     }
 }
 
-impl Component {
+impl ClusterClient {
     /// A token for one kubelet, and its Secret, to be deleted once it is used.
     pub async fn mint_token(&self, node: &str) -> Result<(SecretString, Value), ApiError> {
         let (id, secret) = (hex::encode(random::<3>()), hex::encode(random::<8>()));

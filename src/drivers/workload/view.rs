@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 
-use super::Component;
+use super::ClusterClient;
 use crate::drivers::kube::{ApiError, Kind};
 use crate::drivers::pki::ADMIN_GROUP;
 use crate::manifests::kinds::items;
@@ -35,12 +35,12 @@ pub type Resource = (String, String);
 fn granted<T>(answer: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
     match answer {
         Ok(value) => Ok(Some(value)),
-        Err(error) if error.is_passing() || matches!(error, ApiError::Fenced(_)) => Err(error),
+        Err(error) if error.is_transient() || matches!(error, ApiError::Fenced(_)) => Err(error),
         Err(_) => Ok(None),
     }
 }
 
-impl Component {
+impl ClusterClient {
     /// `admin` is a client of the same server.
     pub async fn view(&self, admin: &Self) -> Result<View, ApiError> {
         let namespace = granted(self.api.get(Kind::NAMESPACE, "", SYSTEM).await)?.flatten();

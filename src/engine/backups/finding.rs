@@ -2,8 +2,8 @@
 
 use futures::future::join_all;
 
-use super::{BackupSettings, home_shelf, this_machine};
-use crate::drivers::backup::{Entry, Fault, OpenBackup, Shelf, Stored};
+use super::{BackupSettings, home_store, this_machine};
+use crate::drivers::backup::{BackupStore, Entry, Fault, OpenBackup, Stored};
 use crate::drivers::home::Home;
 use crate::engine::controller::Say;
 use crate::engine::{Engine, Error};
@@ -14,7 +14,7 @@ use crate::model::spec::ClusterSpec;
 use crate::model::text::{list, size};
 
 /// In order of precedence. Each is a store, or why it cannot be used.
-pub struct Stores(Vec<Result<Shelf, String>>);
+pub struct Stores(Vec<Result<BackupStore, String>>);
 
 #[derive(Default)]
 pub struct Listing {
@@ -33,11 +33,13 @@ fn readable(entry: Entry) -> Result<Stored, Error> {
 
 impl Stores {
     /// The caller's store, then those that specs name, then the home.
-    pub fn new(settings: &BackupSettings, of_specs: Vec<Result<Shelf, String>>, home: &Home) -> Self {
-        let mut all: Vec<Result<Shelf, String>> = Vec::new();
-        let shown =
-            |store: &Result<Shelf, String>| store.as_ref().map(Shelf::to_string).map_err(Clone::clone);
-        for store in settings.store.iter().map(Shelf::at).chain(of_specs).chain([Ok(home_shelf(home))]) {
+    pub fn new(settings: &BackupSettings, of_specs: Vec<Result<BackupStore, String>>, home: &Home) -> Self {
+        let mut all: Vec<Result<BackupStore, String>> = Vec::new();
+        let shown = |store: &Result<BackupStore, String>| {
+            store.as_ref().map(BackupStore::to_string).map_err(Clone::clone)
+        };
+        for store in settings.store.iter().map(BackupStore::at).chain(of_specs).chain([Ok(home_store(home))])
+        {
             if !all.iter().any(|earlier| shown(earlier) == shown(&store)) {
                 all.push(store);
             }
@@ -89,8 +91,8 @@ impl Stores {
         if let Some(why) = troubles.first() {
             return Err(Error::Refused(format!("the latest backup is unknown, so name one: {why}")));
         }
-        let sound = entries.iter().filter_map(|entry| entry.stored.as_ref().ok());
-        let ours = sound.filter(|stored| stored.manifest.cluster == *cluster);
+        let valid = entries.iter().filter_map(|entry| entry.stored.as_ref().ok());
+        let ours = valid.filter(|stored| stored.manifest.cluster == *cluster);
         let latest = ours.rev().max_by_key(|stored| stored.manifest.taken_at).cloned();
         let since = latest.as_ref().and_then(|stored| BackupName::of(cluster, stored.manifest.taken_at).ok());
         let may_be_later = |entry: &Entry| {
@@ -112,12 +114,12 @@ impl Stores {
 }
 
 async fn entries(
-    store: &Result<Shelf, String>,
+    store: &Result<BackupStore, String>,
     namespace: Option<&str>,
     name: Option<&BackupName>,
 ) -> Result<Vec<Entry>, String> {
-    let shelf = store.as_ref().map_err(Clone::clone)?;
-    shelf.list(namespace, name).await.map_err(|fault| format!("listing the backups in {shelf} {fault}"))
+    let store = store.as_ref().map_err(Clone::clone)?;
+    store.list(namespace, name).await.map_err(|fault| format!("listing the backups in {store} {fault}"))
 }
 
 impl Engine {
@@ -125,7 +127,7 @@ impl Engine {
         let mut of_specs = Vec::new();
         for (id, spec) in specs {
             if let Some(s3) = &spec.backups.s3 {
-                of_specs.push(self.spec_shelf(id, s3).await);
+                of_specs.push(self.spec_store(id, s3).await);
             }
         }
         Stores::new(&self.backups, of_specs, &self.home)
@@ -162,9 +164,9 @@ impl Engine {
         let (id, Some(last)) = (&cluster.id, &cluster.status.last_backup) else { return Ok(false) };
         let stores =
             self.backup_stores(&Vec::from_iter(cluster.standing_spec().map(|spec| (id, spec)))).await;
-        let is_its_store = |shelf: &Shelf| {
-            last.place == format!("{shelf}/{}/{}", id.namespace, last.name)
-                && (!shelf.is_local() || last.machine == Some(this_machine()))
+        let is_its_store = |store: &BackupStore| {
+            last.place == format!("{store}/{}/{}", id.namespace, last.name)
+                && (!store.is_local() || last.machine == Some(this_machine()))
         };
         match stores.0.iter().find(|store| store.as_ref().is_ok_and(is_its_store)) {
             Some(store) => Ok(entries(store, Some(&id.namespace), Some(&last.name)).await?.is_empty()),
@@ -205,8 +207,8 @@ mod tests {
     #[tokio::test]
     async fn the_latest_is_known_or_refused_and_a_name_is_found_anywhere() {
         let dir = tempfile::tempdir().unwrap();
-        let [first, second] = ["first", "second"].map(|name| Shelf::folder(dir.path().join(name)));
-        for (shelf, cluster, second) in [
+        let [first, second] = ["first", "second"].map(|name| BackupStore::folder(dir.path().join(name)));
+        for (store, cluster, second) in [
             (&first, "fleet/edge", 1),
             (&second, "fleet/edge", 2),
             (&first, "fleet/edge-b", 3),
@@ -217,7 +219,7 @@ mod tests {
             (manifest.cluster, manifest.taken_at) =
                 (cluster.parse().unwrap(), Timestamp::from_second(second).unwrap());
             manifest.name = BackupName::of(&manifest.cluster, manifest.taken_at).unwrap();
-            write(shelf, draft, &snapshot(512)).await.unwrap();
+            write(store, draft, &snapshot(512)).await.unwrap();
         }
         let (mut stores, edge) = (Stores(vec![Ok(first), Ok(second)]), ClusterId::new("fleet", "edge"));
         let name = |second| format!("edge-19700101t00000{second}z").parse::<BackupName>().unwrap();

@@ -13,7 +13,7 @@ pub use self::finding::{Listing, Stores};
 use super::controller::Say;
 use super::error::on_conflict;
 use super::{Engine, Error};
-use crate::drivers::backup::{Draft, Fault, Location, Shelf, Stored};
+use crate::drivers::backup::{BackupStore, Draft, Fault, Location, Stored};
 use crate::drivers::home::Home;
 use crate::drivers::kube::Kind;
 use crate::model::backup::{BackupName, BackupRequest, FORMAT, LastBackup, Manifest, Occasion, S3Spec};
@@ -68,8 +68,8 @@ fn this_machine() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
-fn home_shelf(home: &Home) -> Shelf {
-    Shelf::folder(home.backups())
+fn home_store(home: &Home) -> BackupStore {
+    BackupStore::folder(home.backups())
 }
 
 impl Engine {
@@ -126,18 +126,19 @@ impl Engine {
         let (member, total) = (&donor.host.name, size(donor.db_size));
         note(&format!("taking {total} from {member}"));
         let progress = |bytes| note(&format!("{} of {total} from {member}", size(bytes)));
-        let failed = |shelf: &Shelf, fault: &Fault| format!("the backup from {member} to {shelf} {fault}");
+        let failed =
+            |store: &BackupStore, fault: &Fault| format!("the backup from {member} to {store} {fault}");
 
         let withheld_from = self.bucket(spec).filter(|_| !spec.backups.may_leave(draft.passphrase.is_some()));
         let preferred = match withheld_from {
             Some(_) => Ok(None),
-            None => self.preferred_shelf(id, spec).await,
+            None => self.preferred_store(id, spec).await,
         };
         let preferred = match preferred {
-            Ok(Some(shelf)) => {
-                match shelf.write(writable, draft.clone(), donor.snapshot(), &progress).await {
-                    Err(fault @ Fault::Source(_)) => return Err(Error::Failed(failed(&shelf, &fault))),
-                    other => other.map(Some).map_err(|fault| failed(&shelf, &fault)),
+            Ok(Some(store)) => {
+                match store.write(writable, draft.clone(), donor.snapshot(), &progress).await {
+                    Err(fault @ Fault::Source(_)) => return Err(Error::Failed(failed(&store, &fault))),
+                    other => other.map(Some).map_err(|fault| failed(&store, &fault)),
                 }
             }
             other => other.map(|_| None),
@@ -149,7 +150,7 @@ impl Engine {
             }
             // A store that is down must not hold up a repair.
             other => {
-                let home = home_shelf(&self.home);
+                let home = home_store(&self.home);
                 warnings.extend(other.err().map(|why| format!("the backup is in {home} instead, as {why}")));
                 let written = home.write(writable, draft, donor.snapshot(), &progress).await;
                 written.map_err(|fault| Error::Failed(failed(&home, &fault)))?
@@ -157,7 +158,7 @@ impl Engine {
         };
 
         let (place, Manifest { name, occasion, bytes, .. }) = (stored.place(), stored.manifest.clone());
-        let machine = stored.shelf().is_local().then(this_machine);
+        let machine = stored.store().is_local().then(this_machine);
         let last =
             LastBackup { name, taken_at, occasion, place: place.clone(), bytes, machine, withheld_from };
         warnings.extend(last.withholding().map(|text| format!("{text}. Set QUORATE_BACKUP_PASSPHRASE")));
@@ -184,16 +185,20 @@ impl Engine {
     }
 
     /// The caller's store, else the spec's. `None` leaves the home.
-    async fn preferred_shelf(&self, id: &ClusterId, spec: &ClusterSpec) -> Result<Option<Shelf>, String> {
+    async fn preferred_store(
+        &self,
+        id: &ClusterId,
+        spec: &ClusterSpec,
+    ) -> Result<Option<BackupStore>, String> {
         match (&self.backups.store, &spec.backups.s3) {
-            (Some(location), _) => Shelf::at(location).map(Some),
-            (None, Some(s3)) => self.spec_shelf(id, s3).await.map(Some),
+            (Some(location), _) => BackupStore::at(location).map(Some),
+            (None, Some(s3)) => self.spec_store(id, s3).await.map(Some),
             (None, None) => Ok(None),
         }
     }
 
     /// The engine's own login is never used here, or a spec could send it to a server of its choosing.
-    async fn spec_shelf(&self, id: &ClusterId, s3: &S3Spec) -> Result<Shelf, String> {
+    async fn spec_store(&self, id: &ClusterId, s3: &S3Spec) -> Result<BackupStore, String> {
         let source = format!("the Secret {}/{}", id.namespace, s3.credentials);
         let stored = if is_object_name(&s3.credentials) {
             let read = self.api.get(Kind::SECRET, &id.namespace, &s3.credentials).await;
@@ -201,7 +206,7 @@ impl Engine {
         } else {
             None
         };
-        Shelf::s3(s3, &source, |name| String::from_utf8(object::entry(stored.as_ref()?, name)?).ok())
+        BackupStore::s3(s3, &source, |name| String::from_utf8(object::entry(stored.as_ref()?, name)?).ok())
     }
 
     async fn record_backup(&self, cluster: &Cluster, last: LastBackup) -> Result<(), Error> {

@@ -12,7 +12,7 @@ use crate::model::text::list;
 
 impl Engine {
     /// Takes a backup's rendered components as if the caller had brought them, so that a plan stores those that it names.
-    async fn bring_from_backup(
+    async fn load_from_backup(
         &self,
         id: &ClusterId,
         spec: &ClusterSpec,
@@ -21,7 +21,7 @@ impl Engine {
         let backup = self.backup_stores(&[(id, spec)]).await.named(Some(&id.namespace), name).await?;
         let attachments = backup.attachments(self.backups.passphrase.as_ref()).await;
         for payload in attachments.map_err(|fault| refused(&backup.place(), &fault))?.components {
-            self.brought.keep(name.to_string(), payload);
+            self.local_sources.keep(name.to_string(), payload);
         }
         Ok(backup.manifest)
     }
@@ -34,7 +34,7 @@ impl Engine {
         spec: &ClusterSpec,
     ) -> Result<Option<Vec<ComponentSpec>>, Error> {
         let Some(name) = &spec.restore_from else { return Ok(None) };
-        Ok(Some(self.bring_from_backup(id, spec, name).await?.spec.components))
+        Ok(Some(self.load_from_backup(id, spec, name).await?.spec.components))
     }
 
     /// Adds the rendered objects that a spec names and `found` lacks, from the backup of its `restoreFrom`.
@@ -46,12 +46,14 @@ impl Engine {
     ) -> Result<(), Error> {
         let lacking = without_objects(spec, found);
         let Some(name) = spec.restore_from.as_ref().filter(|_| !lacking.is_empty()) else { return Ok(()) };
-        let brought = self.bring_from_backup(id, spec, name).await;
+        let local_sources = self.load_from_backup(id, spec, name).await;
         // A component that is switched off has no use for its objects yet, but they are stored all the same.
         found.extend(
-            payloads(&spec.components).into_iter().filter_map(|sum| Some((sum, self.brought.payload(sum)?))),
+            payloads(&spec.components)
+                .into_iter()
+                .filter_map(|sum| Some((sum, self.local_sources.payload(sum)?))),
         );
-        match (brought, without_objects(spec, found)) {
+        match (local_sources, without_objects(spec, found)) {
             (_, lost) if lost.is_empty() => Ok(()),
             (Err(error), lost) => {
                 Err(Error::Refused(format!("the rendered objects of {lost} are not stored, and {error}")))

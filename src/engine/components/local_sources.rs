@@ -9,7 +9,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
-use super::reading::{self, Lack, whole};
+use super::reading::{self, SourceError, whole};
 use crate::drivers::artifacts::download_small;
 use crate::drivers::helm::Release;
 use crate::drivers::kube::{Api, ApiError, Capabilities};
@@ -30,14 +30,14 @@ const PARALLEL_RENDERS: usize = 4;
 
 /// What the caller gave on their own command line.
 #[derive(Default)]
-pub struct Brought {
+pub struct LocalSources {
     payloads: Mutex<BTreeMap<Digest, Payload>>,
     /// By payload: what the planner should hear of how it came about.
     warnings: Mutex<BTreeMap<Digest, String>>,
     pub context: OnceLock<Api>,
 }
 
-impl Brought {
+impl LocalSources {
     pub(in crate::engine) fn payload(&self, sum: Digest) -> Option<Payload> {
         self.payloads.lock().unwrap_or_else(PoisonError::into_inner).get(&sum).cloned()
     }
@@ -63,14 +63,14 @@ impl Brought {
 }
 
 /// What the components of one file are rendered with.
-pub(super) struct Bench<'a> {
+pub(super) struct RenderContext<'a> {
     folder: &'a Path,
     capabilities: Capabilities,
     /// Of all that they have come to so far. Many components may name one large file.
     weight: AtomicUsize,
 }
 
-impl<'a> Bench<'a> {
+impl<'a> RenderContext<'a> {
     /// For the spec file at `path`, while nothing is known of its target.
     pub fn new(path: &'a Path, spec: &ClusterSpec) -> Self {
         let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
@@ -86,7 +86,7 @@ impl<'a> Bench<'a> {
         placed: &Placed<'_>,
         stored: &[Value],
         kept: &mut Vec<String>,
-    ) -> Result<(String, Vec<Value>), Lack> {
+    ) -> Result<(String, Vec<Value>), SourceError> {
         let Self { folder, capabilities, weight } = self;
         let (from, objects) = match &source.chart {
             Some(chart) => {
@@ -99,7 +99,7 @@ impl<'a> Bench<'a> {
         let own: usize = objects.iter().map(stored::weigh).sum();
         if weight.fetch_add(own, Relaxed) + own > HEAVIEST_SPEC {
             let most = size(HEAVIEST_SPEC as u64);
-            return Err(Lack::Broken(format!(
+            return Err(SourceError::Broken(format!(
                 "the components come to more than {most} together. Move some to another set"
             )));
         }
@@ -128,14 +128,14 @@ impl Engine {
     /// Turns what a file's components name into what they hold. Their paths start from its folder.
     pub async fn bring(&self, target: &mut Target, path: &Path, crds: Option<&Path>) -> Result<(), Error> {
         let (queue, Some(file)) = (&target.cluster, &mut target.file) else { return Ok(()) };
-        let (sources, mut bench) = (std::mem::take(&mut file.sources), Bench::new(path, &file.spec));
+        let (sources, mut bench) = (std::mem::take(&mut file.sources), RenderContext::new(path, &file.spec));
         let (components, before, site) = match (&mut file.set, queued_as(queue)) {
             (Some(spec), Some(id)) => {
                 let stored = self.api.set(&id).await?.map(|found| found.set);
                 let before =
                     stored.and_then(|stored| stored.status.applied.or(stored.spec.ok())).unwrap_or_default();
                 spec.target = spec.target.take().or(before.target.clone());
-                self.bring_crds(queue, spec, &before, crds).await?;
+                self.load_crds(queue, spec, &before, crds).await?;
                 let site = spec.site();
                 (&mut spec.components, before.components, Some(site))
             }
@@ -168,7 +168,7 @@ impl Engine {
         let (all, before) = (flatten(components), flatten(&before));
         let each = sources.iter().filter_map(|source| {
             let placed = all.iter().find(|placed| placed.path == source.component)?;
-            Some(self.bring_one(queue, source, placed, Past::of(placed, &all, &before), &bench))
+            Some(self.load_one(queue, source, placed, Past::of(placed, &all, &before), &bench))
         });
         let outcomes: Vec<_> =
             stream::iter(each.collect::<Vec<_>>()).buffered(PARALLEL_RENDERS).try_collect().await?;
@@ -181,18 +181,18 @@ impl Engine {
     }
 
     /// What it comes to; or what it `last` came to, and why it cannot be had now.
-    async fn bring_one(
+    async fn load_one(
         &self,
         queue: &ClusterId,
         source: &Source,
         placed: &Placed<'_>,
         Past { last, former }: Past,
-        bench: &Bench<'_>,
+        bench: &RenderContext<'_>,
     ) -> Result<(Option<Rendered>, Option<String>), Error> {
         if placed.disabled.is_some() {
             return Ok((last, Some("it was disabled when its file was applied".into())));
         }
-        let fetch = async |sum| match self.brought.payload(sum) {
+        let fetch = async |sum| match self.local_sources.payload(sum) {
             Some(payload) => Ok(payload),
             None => overlooking(self.api.payload(queue, sum).await).map(Option::unwrap_or_default),
         };
@@ -208,23 +208,23 @@ impl Engine {
         let wrong = |why: String| Error::BadInput(format!("{}: {why}", source.field));
         let (from, objects) = match read {
             Ok(read) => read,
-            Err(Lack::Missing(why)) if placed.optional => return Ok((last, Some(why))),
-            Err(Lack::Missing(why)) => {
+            Err(SourceError::Missing(why)) if placed.optional => return Ok((last, Some(why))),
+            Err(SourceError::Missing(why)) => {
                 return Err(wrong(format!("{why}. Mend that, or make the component optional")));
             }
-            Err(Lack::Broken(why)) => return Err(wrong(why)),
+            Err(SourceError::Broken(why)) => return Err(wrong(why)),
         };
         // The stored salt is used again, so that the same files come to the same checksum.
         let needs_salt = stored.salt.is_empty() && objects.iter().any(|object| object["kind"] == "Secret");
         let salt = if needs_salt { hex::encode(random::<16>()) } else { stored.salt };
-        let rendered = self.brought.keep(from, Payload { salt, objects });
+        let rendered = self.local_sources.keep(from, Payload { salt, objects });
         if !kept.is_empty() {
             let warning = format!(
                 "the chart of {} makes up {}, so each keeps its stored text, with any setting that is part of it. To change one, give it in values",
                 placed.path,
                 list(kept)
             );
-            self.brought
+            self.local_sources
                 .warnings
                 .lock()
                 .unwrap_or_else(PoisonError::into_inner)
@@ -233,7 +233,7 @@ impl Engine {
         Ok((Some(rendered), None))
     }
 
-    async fn bring_crds(
+    async fn load_crds(
         &self,
         queue: &ClusterId,
         spec: &mut SetSpec,
@@ -271,16 +271,18 @@ impl Engine {
         };
         let objects = karmada::crds(&tarball)
             .map_err(|why| Error::BadInput(format!("Karmada's CRDs, from {from}, cannot be used: {why}")))?;
-        given.crds = Some(self.brought.keep(from, Payload { salt: String::new(), objects }));
+        given.crds = Some(self.local_sources.keep(from, Payload { salt: String::new(), objects }));
         Ok(())
     }
 
     /// Stores what a plan's spec names and the caller brought, so that any engine can run it.
-    pub(in crate::engine) async fn store_brought(&self, inputs: &Inputs) -> Result<(), Error> {
-        let brought: Vec<Payload> =
-            inputs.payloads().into_iter().filter_map(|sum| self.brought.payload(sum)).collect();
-        let puts: Vec<_> =
-            brought.iter().map(|payload| self.api.put_payload(&inputs.subject.cluster, payload)).collect();
+    pub(in crate::engine) async fn store_local_sources(&self, inputs: &Inputs) -> Result<(), Error> {
+        let local_sources: Vec<Payload> =
+            inputs.payloads().into_iter().filter_map(|sum| self.local_sources.payload(sum)).collect();
+        let puts: Vec<_> = local_sources
+            .iter()
+            .map(|payload| self.api.put_payload(&inputs.subject.cluster, payload))
+            .collect();
         Ok(stream::iter(puts).buffer_unordered(PARALLEL_RENDERS).try_collect().await?)
     }
 }

@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 
-pub use self::local_sources::Brought;
+pub use self::local_sources::LocalSources;
 use self::observing::{absent, learn, read, release, scales, unanswered};
 pub use self::offline::check_offline;
 pub(super) use self::reaching::{Inner, ledger_namespace};
@@ -36,9 +36,9 @@ use crate::model::releases::coredns_image;
 use crate::model::spec::setup::{Layout, PodNetwork};
 use crate::model::spec::{Role, Written};
 use crate::model::text::list;
-use crate::planner::Picture;
+use crate::planner::Observed;
 use crate::planner::components::arrange::arrange;
-use crate::planner::components::{self as planner, Observed, Survey, cascade};
+use crate::planner::components::{self as planner, LiveObjects, Survey, cascade};
 
 const PARALLEL_READS: usize = 16;
 /// The owner of a cluster's own components. It is the same for all, so that it holds after a restore under another name.
@@ -54,20 +54,20 @@ enum Sight {
 }
 
 /// Why there is no survey.
-pub(super) enum Unsurveyed {
+pub(super) enum SurveyError {
     Unreadable(String),
     Other(Error),
 }
 
-impl From<ApiError> for Unsurveyed {
+impl From<ApiError> for SurveyError {
     fn from(error: ApiError) -> Self {
         Self::Unreadable(plainly(error).to_string())
     }
 }
 
 /// `None` in the lab.
-fn layout<'a>(inputs: &'a Inputs, picture: &'a Picture) -> Option<&'a Layout> {
-    let founded = picture.origins.founding.as_ref().and_then(|founding| founding.layout.as_ref());
+fn layout<'a>(inputs: &'a Inputs, observed: &'a Observed) -> Option<&'a Layout> {
+    let founded = observed.cluster_secrets.founding.as_ref().and_then(|founding| founding.layout.as_ref());
     founded.or(inputs.build.as_ref().and_then(|build| build.layout.as_ref()))
 }
 
@@ -114,21 +114,21 @@ fn wrong(inputs: &Inputs, why: impl std::fmt::Display) -> Error {
 
 impl Engine {
     /// Adds the components of a cluster, or the services of a SIPCluster, to its plan.
-    pub(super) async fn add_components(&self, plan: &mut Plan, picture: &Picture) -> Result<(), Error> {
+    pub(super) async fn add_components(&self, plan: &mut Plan, observed: &Observed) -> Result<(), Error> {
         let inputs = &plan.content.inputs;
         let installs = matches!(inputs.intent, Intent::Bootstrap | Intent::Apply) && !inputs.deletes;
         if plan.is_blocked() || !(installs || (inputs.subject.sip.is_some() && inputs.deletes)) {
             return Ok(());
         }
         let specs = [Some(&inputs.subject.spec), inputs.replaces.as_ref()];
-        let is_in_lab = inputs.subject.sip.is_none() && layout(inputs, picture).is_none();
+        let is_in_lab = inputs.subject.sip.is_none() && layout(inputs, observed).is_none();
         let has_none = is_in_lab && specs.into_iter().flatten().all(|spec| spec.components.is_empty());
-        match self.survey_cluster(inputs, picture).await {
+        match self.survey_cluster(inputs, observed).await {
             Ok(survey) if survey.work.parts.is_empty() => {}
             Ok(survey) => survey.join(plan),
-            Err(Unsurveyed::Unreadable(_)) if has_none => {}
-            Err(Unsurveyed::Unreadable(why)) => planner::leave_out(plan, &why),
-            Err(Unsurveyed::Other(error)) => return Err(error),
+            Err(SurveyError::Unreadable(_)) if has_none => {}
+            Err(SurveyError::Unreadable(why)) => planner::leave_out(plan, &why),
+            Err(SurveyError::Other(error)) => return Err(error),
         }
         Ok(())
     }
@@ -151,20 +151,22 @@ impl Engine {
                 let mut inputs = self.preview(target, Intent::Schedule, &|_, _| {}).await?.content.inputs;
                 let (id, is_sip) = (&target.cluster, inputs.subject.sip.is_some());
                 let stored = self.api.cluster_of_kind(id, is_sip).await?.map(|found| found.cluster);
-                let origins = if is_sip { Default::default() } else { self.api.origins(id).await? };
+                let cluster_secrets =
+                    if is_sip { Default::default() } else { self.api.cluster_secrets(id).await? };
                 inputs.subject.spec = inputs.replaces.take().unwrap_or(inputs.subject.spec);
-                self.survey_cluster(&inputs, &Picture { stored, origins, ..Picture::default() }).await
+                self.survey_cluster(&inputs, &Observed { stored, cluster_secrets, ..Observed::default() })
+                    .await
             }
         };
         survey.map_err(|lack| match lack {
-            Unsurveyed::Unreadable(why) => Error::Failed(format!("{}: {why}", planner::UNKNOWN)),
-            Unsurveyed::Other(error) => error,
+            SurveyError::Unreadable(why) => Error::Failed(format!("{}: {why}", planner::UNKNOWN)),
+            SurveyError::Other(error) => error,
         })
     }
 
-    async fn survey_cluster(&self, inputs: &Inputs, picture: &Picture) -> Result<Survey, Unsurveyed> {
+    async fn survey_cluster(&self, inputs: &Inputs, observed: &Observed) -> Result<Survey, SurveyError> {
         let (subject, is_sip) = (&inputs.subject, inputs.subject.sip.is_some());
-        let addons = layout(inputs, picture).map(|layout| {
+        let addons = layout(inputs, observed).map(|layout| {
             let nodes = inputs.placements.iter().filter(|place| !place.standby);
             let nodes = nodes
                 .filter(|place| place.role == Role::ControlPlane || !inputs.left_out.contains(&place.host));
@@ -174,7 +176,8 @@ impl Engine {
                 .as_ref()
                 .map(|roll| &roll.programs)
                 .or(inputs.build.as_ref().map(|build| &build.programs));
-            let builds = planned.or(picture.origins.founding.as_ref().map(|founding| &founding.programs));
+            let builds =
+                planned.or(observed.cluster_secrets.founding.as_ref().map(|founding| &founding.programs));
             let kubernetes = builds.and_then(|builds| version_in(builds, Program::KubeApiserver));
             Addons {
                 dns_address: layout.dns_service(),
@@ -193,7 +196,7 @@ impl Engine {
             false => (Site::Cluster(subject.cluster.name.clone()), OWN.to_owned()),
         };
         let is_built =
-            picture.stored.as_ref().is_some_and(|stored| stored.status.phase == ClusterPhase::Built);
+            observed.stored.as_ref().is_some_and(|stored| stored.status.phase == ClusterPhase::Built);
         let setting = Setting {
             no_pods: (!is_sip && addons.is_none()).then(|| parts::NO_KUBELETS.into()),
             addons,
@@ -228,45 +231,45 @@ impl Engine {
         inputs: &Inputs,
         mut work: ComponentWork,
         sight: Result<Sight, Error>,
-    ) -> Result<Survey, Unsurveyed> {
+    ) -> Result<Survey, SurveyError> {
         // A mistake in the spec is told whether or not the target answers.
         let bundle = self.render(inputs, &work).await.map_err(|error| match error {
             Error::Api(error) => error.into(),
-            other => Unsurveyed::Other(other),
+            other => SurveyError::Other(other),
         })?;
         let sight = sight.map_err(|error| match error {
-            Error::BadInput(_) => Unsurveyed::Other(error),
-            other => Unsurveyed::Unreadable(other.to_string()),
+            Error::BadInput(_) => SurveyError::Other(error),
+            other => SurveyError::Unreadable(other.to_string()),
         })?;
-        let mut observed = Observed { now: Timestamp::now(), ..Observed::default() };
+        let mut live_objects = LiveObjects { now: Timestamp::now(), ..LiveObjects::default() };
         if let Sight::Seen(target) = &sight {
             work.is_seen = true;
             let namespace = ledger_namespace(&work.site, &inputs.subject.cluster);
             let secret = target.api.get(Kind::SECRET, namespace, &stored::ledger_name(&work.owner)).await?;
-            observed.ledger =
+            live_objects.ledger =
                 secret.as_ref().map(stored::ledger).transpose().map_err(ApiError::from)?.unwrap_or_default();
-            learn(target, &bundle, &observed.ledger, &mut work).await?;
+            learn(target, &bundle, &live_objects.ledger, &mut work).await?;
         }
-        let bundle = arrange(bundle, &work.setting).map_err(|why| Unsurveyed::Other(wrong(inputs, why)))?;
+        let bundle = arrange(bundle, &work.setting).map_err(|why| SurveyError::Other(wrong(inputs, why)))?;
         let sums = work
             .set
             .as_ref()
             .map_or_else(|| payloads(&inputs.subject.spec.components), |set| set.spec.payloads());
-        let mut warnings = self.brought.warnings(&sums);
+        let mut warnings = self.local_sources.warnings(&sums);
         match &sight {
             Sight::Seen(target) => {
-                observed.live = read(target, &bundle, &observed.ledger, false).await?;
-                observed.scales = scales(target, &bundle, &observed.live).await?;
-                observed.release = release(target, &bundle).await?;
-                warnings.extend(unanswered(&bundle, &observed.live));
-                warnings.extend(self.read_inner(target, &bundle, &mut observed).await.err());
+                live_objects.live = read(target, &bundle, &live_objects.ledger, false).await?;
+                live_objects.scales = scales(target, &bundle, &live_objects.live).await?;
+                live_objects.release = release(target, &bundle).await?;
+                warnings.extend(unanswered(&bundle, &live_objects.live));
+                warnings.extend(self.read_inner(target, &bundle, &mut live_objects).await.err());
             }
             Sight::Empty => {
-                (observed.live, observed.release) = (absent(&bundle, false), Some(release_in(inputs)))
+                (live_objects.live, live_objects.release) = (absent(&bundle, false), Some(release_in(inputs)))
             }
             Sight::Unknown => {}
         }
-        let mut survey = planner::survey(&bundle, work, &observed);
+        let mut survey = planner::survey(&bundle, work, &live_objects);
         survey.warnings.extend(warnings);
         if let Sight::Seen(target) = &sight {
             follow_owners(target, &bundle, &mut survey).await?;
@@ -280,21 +283,21 @@ impl Engine {
         &self,
         target: &Objects,
         bundle: &Bundle,
-        observed: &mut Observed,
+        live_objects: &mut LiveObjects,
     ) -> Result<(), String> {
         let Some(api) = &bundle.inner else { return Ok(()) };
-        if !observed.ledger.objects.keys().any(|id| id.inner) {
-            observed.live.extend(absent(bundle, true));
+        if !live_objects.ledger.objects.keys().any(|id| id.inner) {
+            live_objects.live.extend(absent(bundle, true));
             return Ok(());
         }
         let read = async {
             let inner = Inner::reach(target, api).await?;
-            read(&inner.objects, bundle, &observed.ledger, true).await.map_err(|error| error.to_string())
+            read(&inner.objects, bundle, &live_objects.ledger, true).await.map_err(|error| error.to_string())
         };
         let live = read
             .await
             .map_err(|why| format!("{} cannot be read, {}: {why}", api.title, planner::DRIFT_UNKNOWN))?;
-        observed.live.extend(live);
+        live_objects.live.extend(live);
         Ok(())
     }
 
@@ -350,7 +353,7 @@ impl Engine {
         queue: &ClusterId,
         sums: Vec<Digest>,
     ) -> Result<BTreeMap<Digest, Payload>, ApiError> {
-        let fetch = async |sum| match self.brought.payload(sum) {
+        let fetch = async |sum| match self.local_sources.payload(sum) {
             Some(payload) => Ok(Some((sum, payload))),
             None => self.api.payload(queue, sum).await.map(|found| found.map(|payload| (sum, payload))),
         };

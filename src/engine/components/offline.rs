@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::local_sources::Bench;
-use super::reading::Lack;
+use super::local_sources::RenderContext;
+use super::reading::SourceError;
 use super::{release_in, wrong};
 use crate::engine::Error;
 use crate::manifests::{parts, stored};
@@ -18,7 +18,7 @@ use crate::planner::components::remedies::{misnamed, misnamed_store};
 pub async fn check_offline(plan: &mut Plan, sources: &[Source], path: &Path) -> Result<(), Error> {
     let inputs = &plan.content.inputs;
     let spec = &inputs.subject.spec;
-    let (bench, all) = (Bench::new(path, spec), flatten(&spec.components));
+    let (bench, all) = (RenderContext::new(path, spec), flatten(&spec.components));
     let (mut components, mut payloads) = (spec.components.clone(), BTreeMap::new());
     let by_path: BTreeMap<&str, &Source> =
         sources.iter().map(|source| (&*source.component, source)).collect();
@@ -27,9 +27,9 @@ pub async fn check_offline(plan: &mut Plan, sources: &[Source], path: &Path) -> 
             Some(source) if source.chart.as_ref().is_none_or(Chart::is_local) => {
                 bench.read(source, placed, &[], &mut Vec::new()).await
             }
-            Some(_) => Err(Lack::Missing("its chart would have to be fetched".into())),
+            Some(_) => Err(SourceError::Missing("its chart would have to be fetched".into())),
             None if placed.spec.rendered.is_some() => {
-                Err(Lack::Missing("its objects are stored in the API".into()))
+                Err(SourceError::Missing("its objects are stored in the API".into()))
             }
             None => continue,
         };
@@ -41,11 +41,11 @@ pub async fn check_offline(plan: &mut Plan, sources: &[Source], path: &Path) -> 
                 payloads.insert(sha256, payload);
                 component.rendered = Some(Rendered { from, sha256 });
             }
-            Err(Lack::Missing(why)) => {
+            Err(SourceError::Missing(why)) => {
                 plan.warnings.push(format!("the component {} is not checked: {why}", placed.path));
                 component.missing = Some(why);
             }
-            Err(Lack::Broken(why)) => return Err(Error::BadInput(format!("{}: {why}", placed.field))),
+            Err(SourceError::Broken(why)) => return Err(Error::BadInput(format!("{}: {why}", placed.field))),
         }
     }
     let bundle = parts::bundle(&components, &payloads, None).map_err(|why| wrong(inputs, why))?;

@@ -38,7 +38,7 @@ impl Engine {
                 let config = config.ok_or_else(|| wrong("has no key kubeconfig, value or config"))?;
                 Api::stored(&config, access).await.map_err(|why| wrong(&why))?
             }
-            Site::Context(name) => self.brought.context().ok_or_else(|| {
+            Site::Context(name) => self.local_sources.context().ok_or_else(|| {
                 Error::Refused(format!("the target is someone's context {name}. Name yours for that cluster with --target-context"))
             })?,
         }))

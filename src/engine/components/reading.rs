@@ -13,12 +13,12 @@ use crate::manifests::{generated, reading};
 use crate::model::text::list;
 
 /// Why a source came to nothing.
-pub enum Lack {
+pub enum SourceError {
     Missing(String),
     Broken(String),
 }
 
-impl From<Error> for Lack {
+impl From<Error> for SourceError {
     fn from(error: Error) -> Self {
         Self::Broken(error.to_string())
     }
@@ -31,14 +31,16 @@ pub async fn whole(path: &Path) -> Result<Vec<u8>, Error> {
 }
 
 /// These two give where the objects came from, in words, and the objects.
-pub async fn manifests(folder: &Path, given: &[String]) -> Result<(String, Vec<Value>), Lack> {
+pub async fn manifests(folder: &Path, given: &[String]) -> Result<(String, Vec<Value>), SourceError> {
     let (mut texts, mut size) = (Vec::new(), 0);
     for given in given {
         for path in manifest_files(folder, given)? {
             let bytes = whole(&path).await?;
             size += bytes.len() as u64;
             if size > LARGEST_PAYLOAD {
-                return Err(Lack::Broken("it comes to more than 64 MiB. Split it into children".into()));
+                return Err(SourceError::Broken(
+                    "it comes to more than 64 MiB. Split it into children".into(),
+                ));
             }
             texts.push((shown(path.strip_prefix(".").unwrap_or(&path)), bytes));
         }
@@ -51,12 +53,12 @@ pub async fn chart(
     release: &Release<'_>,
     stored: &[Value],
     kept: &mut Vec<String>,
-) -> Result<(String, Vec<Value>), Lack> {
+) -> Result<(String, Vec<Value>), SourceError> {
     let name = &release.chart.chart;
     let render = || async {
         let text = release.render(LARGEST_PAYLOAD).await.map_err(|error| match error {
-            HelmError::Missing(why) => Lack::Missing(why),
-            HelmError::Broken(why) => Lack::Broken(why),
+            HelmError::Missing(why) => SourceError::Missing(why),
+            HelmError::Broken(why) => SourceError::Broken(why),
         })?;
         parse(vec![(format!("what helm made of {name}"), text)]).await
     };
@@ -68,7 +70,7 @@ pub async fn chart(
     Ok((format!("chart {name}{version}"), objects))
 }
 
-async fn parse(texts: Vec<(String, Vec<u8>)>) -> Result<Vec<Value>, Lack> {
+async fn parse(texts: Vec<(String, Vec<u8>)>) -> Result<Vec<Value>, SourceError> {
     let size = texts.iter().map(|(_, bytes)| bytes.len()).sum();
     let parse = move || {
         Ok(texts.iter().map(|(file, bytes)| reading::parse(file, bytes, size)).collect::<Result<Vec<_>, _>>())
@@ -76,27 +78,27 @@ async fn parse(texts: Vec<(String, Vec<u8>)>) -> Result<Vec<Value>, Lack> {
     let mut objects = files::blocking(parse)
         .await
         .map_err(Error::from)?
-        .map_err(|error| Lack::Broken(error.to_string()))?
+        .map_err(|error| SourceError::Broken(error.to_string()))?
         .concat();
     objects.retain(|object| !reading::is_other_hook(object));
     // An empty file, as after a failed download, would otherwise prune all that the component made.
     if objects.is_empty() {
-        return Err(Lack::Missing("there is no object in it".into()));
+        return Err(SourceError::Missing("there is no object in it".into()));
     }
     Ok(objects)
 }
 
 /// The file, or a folder's YAML and JSON files by name.
-fn manifest_files(folder: &Path, given: &str) -> Result<Vec<PathBuf>, Lack> {
+fn manifest_files(folder: &Path, given: &str) -> Result<Vec<PathBuf>, SourceError> {
     let path = folder.join(given);
     if given.contains("://") {
-        return Err(Lack::Broken(
+        return Err(SourceError::Broken(
             "manifests are files and folders. Download it, so that what is applied is at hand".into(),
         ));
     }
-    let broken = |error: std::io::Error| Lack::Broken(format!("{given} cannot be read: {error}"));
+    let broken = |error: std::io::Error| SourceError::Broken(format!("{given} cannot be read: {error}"));
     match files::if_present(path.metadata()).map_err(broken)? {
-        None => Err(Lack::Missing(format!("{given} does not exist"))),
+        None => Err(SourceError::Missing(format!("{given} does not exist"))),
         Some(found) if found.is_dir() => {
             let mut paths = files::entries(&path).map_err(broken)?;
             paths.retain(|path| {

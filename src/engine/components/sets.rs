@@ -2,14 +2,14 @@
 
 use secrecy::SecretString;
 
-use super::{Inner, Sight, Unsurveyed};
+use super::{Inner, Sight, SurveyError};
 use crate::drivers::kube::Scope;
 use crate::engine::{Engine, Error, Target};
 use crate::interop::karmada;
 use crate::model::components::set::{ComponentSet, SetSpec, Site};
 use crate::model::components::work::{ComponentWork, SetWork, Setting};
 use crate::model::ids::ClusterId;
-use crate::model::plan::{Intent, Obstacle, Plan};
+use crate::model::plan::{BlockerKind, Intent, Plan};
 use crate::model::text::list;
 use crate::planner::components::{Survey, leave_out, set};
 
@@ -38,8 +38,8 @@ impl Engine {
         let (mut plan, survey) = self.survey_set(id, target, intent).await?;
         match survey {
             Some(Ok(survey)) => survey.join(&mut plan),
-            Some(Err(Unsurveyed::Unreadable(why))) => leave_out(&mut plan, &why),
-            Some(Err(Unsurveyed::Other(error))) => return Err(error),
+            Some(Err(SurveyError::Unreadable(why))) => leave_out(&mut plan, &why),
+            Some(Err(SurveyError::Other(error))) => return Err(error),
             None => {}
         }
         Ok(plan)
@@ -51,7 +51,7 @@ impl Engine {
         id: &ClusterId,
         target: &Target,
         intent: Intent,
-    ) -> Result<(Plan, Option<Result<Survey, Unsurveyed>>), Error> {
+    ) -> Result<(Plan, Option<Result<Survey, SurveyError>>), Error> {
         let file = target.file.as_ref().and_then(|file| file.set.as_ref());
         let stored = if file.is_some() {
             self.api.set(id).await?.map(|found| found.set)
@@ -92,7 +92,7 @@ impl Engine {
             return Ok((plan, None));
         }
         let sight = async {
-            if ends && target.wishes.abandoned.contains(&id.name) {
+            if ends && target.options.abandoned.contains(&id.name) {
                 plan.warnings
                     .push(format!("{} is not contacted, and all that was installed there stays", work.site));
                 return Ok(Sight::Unknown);
@@ -102,14 +102,14 @@ impl Engine {
             Ok(Sight::Seen(reached.into()))
         };
         let sight: Result<_, Error> = sight.await;
-        plan.content.inputs.wishes = target.wishes.clone();
+        plan.content.inputs.options = target.options.clone();
         let before = stored.as_ref().filter(|_| matches!(sight, Ok(Sight::Seen(_))));
         if let Some((status, old)) =
             before.and_then(|stored| Some((&stored.status, stored.status.applied.as_ref()?.site())))
         {
             let has_moved = status.identity != work.identity || (work.identity.is_none() && old != work.site);
             match has_moved {
-                true if ends || (file.is_none() && matches!(work.site, Site::Context(_))) => plan.blockers.push(Obstacle::TargetUnknown.blocks(
+                true if ends || (file.is_none() && matches!(work.site, Site::Context(_))) => plan.blockers.push(BlockerKind::TargetUnknown.blocks(
                     format!("{} is not the cluster that {} was installed in", work.site, id.name),
                     match &work.site {
                         Site::KubeconfigSecret(name) => format!("Put that one's kubeconfig back in Secret {name}. If it is gone, run `{abandon}`"),
@@ -124,8 +124,8 @@ impl Engine {
         }
         let sight = sight.map_err(|error| if ends { Error::Failed(error.to_string()) } else { error });
         let survey = self.survey(&plan.content.inputs, work, sight).await.map_err(|lack| match lack {
-            Unsurveyed::Unreadable(why) if ends => {
-                Unsurveyed::Unreadable(format!("{why}. If it is gone for good, run `{abandon}`"))
+            SurveyError::Unreadable(why) if ends => {
+                SurveyError::Unreadable(format!("{why}. If it is gone for good, run `{abandon}`"))
             }
             other => other,
         });

@@ -7,16 +7,16 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
-use super::{Say, needs_tending};
+use super::{Say, needs_reconciling};
 use crate::drivers::kube::{ApiError, Scope};
-use crate::engine::observe::Rigour;
+use crate::engine::observe::ReadMode;
 use crate::engine::{Engine, Error, Target};
 use crate::model::cluster::{Cluster, ClusterStatus};
-use crate::model::etcd::membership::{Leaver, MembershipWork};
+use crate::model::etcd::membership::{LeavingState, MembershipWork};
 use crate::model::host::CLUSTER_LABEL;
 use crate::model::ids::ClusterId;
 use crate::model::plan::Intent;
-use crate::model::plan::options::Wishes;
+use crate::model::plan::options::PlanOptions;
 use crate::model::plan::record::{PlanPhase, RecordStatus};
 use crate::model::text::list;
 use crate::planner::doctor::verdict;
@@ -24,7 +24,7 @@ use crate::planner::membership::liveness::{self, Trouble};
 
 const LOOK_AT_HOSTS: Duration = Duration::from_secs(2);
 /// While every node is heard, a cluster's thousands of hosts are not listed for the sake of its standbys.
-const WHILE_SOUND: Duration = Duration::from_secs(20);
+const WHILE_HEALTHY: Duration = Duration::from_secs(20);
 /// While the trouble stays the same, the world may still change what can be done about it.
 const PLAN_AGAIN: Duration = Duration::from_secs(30);
 
@@ -55,13 +55,13 @@ fn beside(plans: &[PlanPhase], verdict: Verdict) -> Verdict {
 
 impl Engine {
     /// Returns when the cluster no longer wants this.
-    pub async fn keep_vigil(&self, id: &ClusterId, say: Say<'_>) {
+    pub async fn auto_repair(&self, id: &ClusterId, say: Say<'_>) {
         let (mut said, mut planned) = (String::new(), None::<(Verdict, Instant)>);
         loop {
             let mut pause = LOOK_AT_HOSTS;
             let news = async {
                 let Some((cluster, trouble)) = self.look_over(id).await? else { return Ok(None) };
-                pause = if is_quiet(&cluster) { WHILE_SOUND } else { LOOK_AT_HOSTS };
+                pause = if is_quiet(&cluster) { WHILE_HEALTHY } else { LOOK_AT_HOSTS };
                 let is_known = |(last, at): &(_, Instant)| {
                     *last == trouble && (trouble == Ok(None) || at.elapsed() < PLAN_AGAIN)
                 };
@@ -83,7 +83,7 @@ impl Engine {
 
     /// Brings the stored silences up to date. Any failed read ends this before anything is written.
     async fn look_over(&self, id: &ClusterId) -> Result<Option<(Cluster, Verdict)>, Error> {
-        let is_kept = |cluster: &Cluster| needs_tending(cluster) && !cluster.deleting;
+        let is_kept = |cluster: &Cluster| needs_reconciling(cluster) && !cluster.deleting;
         let Some(seen) = self.api.cluster(id).await?.filter(|seen| is_kept(&seen.cluster)) else {
             return Ok(None);
         };
@@ -112,7 +112,7 @@ impl Engine {
             plans.iter().filter(|plan| plan.phase().is_pending() && plan.spec.intent == Intent::Replace)
         {
             let Ok(content) = self.content(plan).await else { continue };
-            let Wishes { replaced, unasked, .. } = content.inputs.wishes;
+            let PlanOptions { replaced, unasked, .. } = content.inputs.options;
             let is_current =
                 cluster.status.health.as_ref().is_some_and(|health| health.is_current(Timestamp::now()));
             if unasked
@@ -135,28 +135,29 @@ impl Engine {
         let trouble = beside(&Vec::from_iter(phases), trouble);
         let Some(trouble) = trouble.map_err(Error::Refused)? else { return Ok(String::new()) };
         let mut target = Target::stored(cluster);
-        let (intent, mut deed) = match trouble {
+        let (intent, mut title) = match trouble {
             Trouble::NoSpace => (Intent::Repair, "end the NOSPACE alarm".to_owned()),
             Trouble::Vacant(hosts) => (Intent::Refill, format!("refill the place of {}", list(hosts))),
             Trouble::Dead(hosts) => {
-                target.wishes = Wishes { unasked: true, ..Wishes::replacing(BTreeSet::clone(&hosts)) };
+                target.options =
+                    PlanOptions { unasked: true, ..PlanOptions::replacing(BTreeSet::clone(&hosts)) };
                 (Intent::Replace, format!("replace {}", list(hosts)))
             }
         };
-        let mut plan = self.plan_with(&target, intent, Rigour::Unasked, &|_, _| {}).await?;
+        let mut plan = self.plan_with(&target, intent, ReadMode::Unasked, &|_, _| {}).await?;
         // Of the ways out, only this one takes nothing that is in use, and so needs no choice by a person.
         if let Some(relaxed) = plan.offers.iter().find_map(|offer| offer.way.relaxed_spread()) {
-            target.wishes = relaxed.clone();
-            deed += " with the spread relaxed";
-            plan = self.plan_with(&target, intent, Rigour::Unasked, &|_, _| {}).await?;
+            target.options = relaxed.clone();
+            title += " with the spread relaxed";
+            plan = self.plan_with(&target, intent, ReadMode::Unasked, &|_, _| {}).await?;
         }
         if let Some(blocker) = plan.blockers.first() {
             let ways = if intent == Intent::Replace {
-                format!(". See `{}`", target.wishes.command(name))
+                format!(". See `{}`", target.options.command(name))
             } else {
                 String::new()
             };
-            return Ok(format!("{name}: no plan can {deed}: {blocker}{ways}"));
+            return Ok(format!("{name}: no plan can {title}: {blocker}{ways}"));
         }
         if intent == Intent::Refill && plan.content.inputs.releases.is_empty() {
             return Ok(format!(
@@ -164,7 +165,7 @@ impl Engine {
             ));
         }
         let mut removals = plan.content.inputs.membership().into_iter().flat_map(MembershipWork::removals);
-        if let Some(back) = removals.find(|removal| removal.state == Leaver::Healthy) {
+        if let Some(back) = removals.find(|removal| removal.state == LeavingState::Healthy) {
             return Ok(format!(
                 "{name}: {} serves again, so its replacement is not proposed",
                 back.host.name
@@ -174,7 +175,7 @@ impl Engine {
         if !plan.has_work() || plans.iter().any(|earlier| earlier.refuses(plan.content.digest())) {
             return Ok(String::new());
         }
-        Ok(format!("{name}: plan {} waits for approval, to {deed}", self.propose(&plan).await?.id.name))
+        Ok(format!("{name}: plan {} waits for approval, to {title}", self.propose(&plan).await?.id.name))
     }
 }
 

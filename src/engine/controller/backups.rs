@@ -76,13 +76,13 @@ impl Engine {
         let mut needed = Vec::from_iter(spec.restore_from.clone());
         for plan in self.plans_of(id).await?.iter().filter(|plan| plan.spec.intent == Intent::Restore) {
             if plan.phase().is_pending() || plan.phase().is_resumable() {
-                needed.extend(self.content(plan).await?.inputs.wishes.backup);
+                needed.extend(self.content(plan).await?.inputs.options.backup);
             }
         }
-        let shelf = taken.stored.shelf();
-        let listed = shelf.list(Some(&id.namespace), None).await;
+        let store = taken.stored.store();
+        let listed = store.list(Some(&id.namespace), None).await;
         let listed =
-            listed.map_err(|fault| Error::Failed(format!("listing the backups in {shelf} {fault}")))?;
+            listed.map_err(|fault| Error::Failed(format!("listing the backups in {store} {fault}")))?;
         let all: Vec<_> = listed.into_iter().flat_map(|entry| entry.stored).collect();
         let manifests: Vec<_> = all.iter().map(|stored| &stored.manifest).collect();
         let mut doomed = expired(&manifests, &cluster.uid, spec.backups.keep());

@@ -18,15 +18,15 @@ use crate::engine::error::on_conflict;
 use crate::engine::founded::Founded;
 use crate::engine::observe::contact::PARALLEL_SURVEYS;
 use crate::engine::{Engine, Error};
-use crate::model::certificates::Census;
+use crate::model::certificates::CertReport;
 use crate::model::cluster::{Cluster, ClusterPhase, ClusterStatus};
 use crate::model::host::CLUSTER_LABEL;
 use crate::model::ids::{ClusterId, HostId};
-use crate::model::plan::options::Wishes;
-use crate::model::plan::rollout::Seat;
+use crate::model::plan::options::PlanOptions;
+use crate::model::plan::rollout::HostTarget;
 use crate::model::plan::{Intent, Plan};
 use crate::model::spec::Role;
-use crate::planner::certs::renewal::{self, Visit, Visits};
+use crate::planner::certs::renewal::{self, CertsByHost, HostCerts};
 use crate::planner::cluster::catch_up;
 use crate::render::certificates::first_to_go;
 
@@ -35,12 +35,12 @@ const LOOK_EVERY: Duration = Duration::from_secs(10);
 /// After an attempt that contacted every host, whatever came of it.
 const TRY_AGAIN: Duration = Duration::from_mins(10);
 
-type Seated = Result<(Seat, Arc<dyn Machine>), String>;
-type Seats = BTreeMap<HostId, Seated>;
+type ReachedHost = Result<(HostTarget, Arc<dyn Machine>), String>;
+type ReachedHosts = BTreeMap<HostId, ReachedHost>;
 
 impl Engine {
     /// The members, and the workers that a plan has pinned. Nothing runs on any other host.
-    pub async fn seats(&self, cluster: &Cluster, founded: &Founded) -> Result<Seats, Error> {
+    pub async fn reached_hosts(&self, cluster: &Cluster, founded: &Founded) -> Result<ReachedHosts, Error> {
         let (scope, labels) =
             (Scope::Namespace(cluster.id.namespace.clone()), format!("{CLUSTER_LABEL}={}", cluster.id.name));
         let hosts = self.api.hosts_labelled(&scope, &labels).await?;
@@ -48,12 +48,14 @@ impl Engine {
             let spread_by = cluster.standing_spec().and_then(|spec| spec.role(role)?.spread_by.as_deref());
             hosts.get(id).and_then(|host| host.domain(spread_by)).unwrap_or(&id.name).to_owned()
         };
-        let mut seats = Seats::new();
+        let mut reached_hosts = ReachedHosts::new();
         for member in &founded.founding.members {
             let (host_uid, role) = (member.host_uid.clone(), Role::ControlPlane);
-            let seat = Seat { host_uid, address: member.address, role, domain: domain(&member.host, role) };
+            let target =
+                HostTarget { host_uid, address: member.address, role, domain: domain(&member.host, role) };
             let driver = founded.drivers.get(&member.host).cloned();
-            seats.extend(driver.map(|driver| (member.host.clone(), driver.map(|machine| (seat, machine)))));
+            reached_hosts
+                .extend(driver.map(|driver| (member.host.clone(), driver.map(|machine| (target, machine)))));
         }
         let workers = hosts
             .values()
@@ -68,27 +70,32 @@ impl Engine {
                 }
             });
             let (host_uid, role) = (host.uid.clone(), Role::Worker);
-            let seated = pin.map(|pin| {
+            let reached = pin.map(|pin| {
                 (
-                    Seat { host_uid, address: pin.address, role, domain: domain(&host.id, role) },
-                    self.machinery.over_ssh(&host.id, &pin),
+                    HostTarget { host_uid, address: pin.address, role, domain: domain(&host.id, role) },
+                    self.connector.over_ssh(&host.id, &pin),
                 )
             });
-            seats.entry(host.id.clone()).or_insert(seated);
+            reached_hosts.entry(host.id.clone()).or_insert(reached);
         }
-        Ok(seats)
+        Ok(reached_hosts)
     }
 
     /// With `listens`, it also asks each port for the certificate that it serves.
-    pub async fn visit(&self, cluster: &Cluster, founded: &Founded, listens: bool) -> Result<Visits, Error> {
-        let one = |(host, seated): (HostId, Seated)| async move {
+    pub async fn visit(
+        &self,
+        cluster: &Cluster,
+        founded: &Founded,
+        listens: bool,
+    ) -> Result<CertsByHost, Error> {
+        let one = |(host, reached): (HostId, ReachedHost)| async move {
             let visit = async {
-                let (seat, machine) = seated?;
+                let (target, machine) = reached?;
                 let (facts, installed) = tokio::try_join!(machine.facts(), machine.installed())
                     .map_err(|error| error.to_string())?;
                 let (mut visit, route) =
-                    (Visit { seat, facts, installed, served: BTreeMap::new() }, &machine.route());
-                let address = visit.seat.address;
+                    (HostCerts { target, facts, installed, served: BTreeMap::new() }, &machine.route());
+                let address = visit.target.address;
                 let ports: Vec<u16> =
                     visit.leaves().filter_map(|leaf| leaf.port).filter(|_| listens).collect();
                 let asked = ports.into_iter().map(|port| async move {
@@ -99,21 +106,21 @@ impl Engine {
             };
             (host, visit.await)
         };
-        let each: Vec<_> = self.seats(cluster, founded).await?.into_iter().map(one).collect();
+        let each: Vec<_> = self.reached_hosts(cluster, founded).await?.into_iter().map(one).collect();
         Ok(stream::iter(each).buffer_unordered(PARALLEL_SURVEYS).collect().await)
     }
 
-    pub async fn certificates(&self, cluster: &Cluster) -> Result<Census, Error> {
-        self.census(cluster, &self.require_founded(cluster).await?).await
+    pub async fn certificates(&self, cluster: &Cluster) -> Result<CertReport, Error> {
+        self.cert_report(cluster, &self.require_founded(cluster).await?).await
     }
 
-    async fn census(&self, cluster: &Cluster, founded: &Founded) -> Result<Census, Error> {
+    async fn cert_report(&self, cluster: &Cluster, founded: &Founded) -> Result<CertReport, Error> {
         let visits = self.visit(cluster, founded, true).await?;
-        Ok(renewal::census(founded.keys.authorities(), &visits, Timestamp::now()))
+        Ok(renewal::cert_report(founded.keys.authorities(), &visits, Timestamp::now()))
     }
 
     pub async fn publish_expiry(&self, cluster: &Cluster, founded: &Founded) -> Result<(), Error> {
-        let (began, census) = (Timestamp::now(), self.census(cluster, founded).await?);
+        let (began, cert_report) = (Timestamp::now(), self.cert_report(cluster, founded).await?);
         on_conflict(|| async {
             let Some(seen) =
                 self.api.cluster(&cluster.id).await?.filter(|seen| seen.cluster.uid == cluster.uid)
@@ -127,13 +134,14 @@ impl Engine {
             }) {
                 return Ok(());
             }
-            let status = ClusterStatus { certificates: census.expiry(before), ..seen.cluster.status.clone() };
+            let status =
+                ClusterStatus { certificates: cert_report.expiry(before), ..seen.cluster.status.clone() };
             Ok(self.api.set_cluster_status(&seen, &status).await?)
         })
         .await
     }
 
-    pub async fn plan_renewal(&self, id: &ClusterId, wishes: &Wishes) -> Result<Plan, Error> {
+    pub async fn plan_renewal(&self, id: &ClusterId, options: &PlanOptions) -> Result<Plan, Error> {
         let cluster = self.cluster(id).await?;
         let founded = self.require_founded(&cluster).await?;
         let (Some(identity), Some(applied)) = (&founded.identity, &cluster.status.applied) else {
@@ -141,8 +149,13 @@ impl Engine {
         };
         let (visits, health) =
             tokio::try_join!(self.visit(&cluster, &founded, false), Box::pin(self.health(&cluster)))?;
-        let mut plan =
-            renewal::plan(&cluster, &applied.spec, (&founded.founding, identity.cluster_id), &visits, wishes);
+        let mut plan = renewal::plan(
+            &cluster,
+            &applied.spec,
+            (&founded.founding, identity.cluster_id),
+            &visits,
+            options,
+        );
         // It would miss the hosts that have joined since. Without a quorum, it may be what lets `apply` find them.
         if health.is_some_and(|health| health.etcd.quorum().holds() && health.is_ahead_of_the_state()) {
             plan.content.steps.clear();
@@ -186,7 +199,7 @@ impl Engine {
                 if !is_at_it {
                     proposed = Some(Instant::now());
                     let said =
-                        self.offer(id, self.plan_renewal(id, &Wishes::default()).await?, &plans).await?;
+                        self.offer(id, self.plan_renewal(id, &PlanOptions::default()).await?, &plans).await?;
                     if !said.is_empty() {
                         say(&format!("{said}, as {}", first_to_go(&expiry, now)));
                     }

@@ -11,7 +11,7 @@ use tokio::time::timeout;
 use crate::drivers::access::Access;
 use crate::drivers::deadline;
 use crate::drivers::route::Route;
-use crate::drivers::workload::Component;
+use crate::drivers::workload::ClusterClient;
 use crate::engine::Error;
 use crate::engine::founded::Founded;
 use crate::hostconf::kubeconfig::https;
@@ -22,7 +22,7 @@ use crate::model::health::{ComponentHealth, EndpointHealth, Health, NodeState, N
 use crate::model::host::machine::ports;
 use crate::model::program::Program;
 use crate::model::spec::setup::Endpoint;
-use crate::planner::doctor::disagreements::Witnesses;
+use crate::planner::doctor::disagreements::MembershipSources;
 
 const TO_ANSWER: Duration = Duration::from_secs(5);
 
@@ -33,7 +33,7 @@ impl Founded {
     }
 
     pub fn witnessed(&self, report: EtcdReport, volumes: &Volumes) -> EtcdReport {
-        Witnesses { founding: &self.founding, identity: self.identity.as_ref(), volumes }.join(report)
+        MembershipSources { founding: &self.founding, identity: self.identity.as_ref(), volumes }.join(report)
     }
 
     /// All but what takes the volumes or the inventory.
@@ -94,7 +94,7 @@ impl Founded {
             return Some(EndpointHealth { is_unresolved: true, ..health });
         };
         let through = async |route: Route| {
-            let server = Component::endpoint(&route, &self.keys, endpoint, address).await;
+            let server = ClusterClient::endpoint(&route, &self.keys, endpoint, address).await;
             server.map_err(|error| error.to_string())?.check().await
         };
         let any = async |routes: Vec<Route>| match routes.is_empty() {

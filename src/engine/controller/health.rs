@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
-use super::needs_tending;
+use super::needs_reconciling;
 use crate::drivers::kube::{ApiError, Kind, Scope};
 use crate::engine::error::on_conflict;
 use crate::engine::founded::Founded;
@@ -130,7 +130,7 @@ impl Engine {
                 .api
                 .cluster(id)
                 .await
-                .map(|found| found.map(|found| found.cluster).filter(needs_tending))
+                .map(|found| found.map(|found| found.cluster).filter(needs_reconciling))
             {
                 Ok(None) => return,
                 Ok(Some(cluster)) => drop(self.publish_health(&cluster, &mut known).await),

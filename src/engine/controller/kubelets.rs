@@ -27,8 +27,9 @@ impl Engine {
         if !requests.iter().any(|(request, _)| request.is_pending) {
             return Ok(());
         }
-        let seats = self.seats(cluster, founded).await?.into_iter();
-        let nodes = seats.filter_map(|(host, seated)| Some((host.name, seated.ok()?.0.address))).collect();
+        let reached_hosts = self.reached_hosts(cluster, founded).await?.into_iter();
+        let nodes =
+            reached_hosts.filter_map(|(host, reached)| Some((host.name, reached.ok()?.0.address))).collect();
         for request in to_approve(&requests, &nodes) {
             match server.approve(request).await {
                 // Someone else has decided on it meanwhile.

@@ -21,30 +21,30 @@ use super::{Engine, Report};
 use crate::drivers::kube::Scope;
 use crate::model::cluster::{Cluster, ClusterPhase};
 use crate::model::ids::{ClusterId, Epoch};
-use crate::model::plan::record::Duty;
+use crate::model::plan::record::LeaseKind;
 
 pub(super) const LOOK_FOR_CLUSTERS: Duration = Duration::from_secs(5);
 
 pub type Say<'a> = &'a (dyn Fn(&str) + Sync);
 
-pub(super) fn needs_tending(cluster: &Cluster) -> bool {
+pub(super) fn needs_reconciling(cluster: &Cluster) -> bool {
     is_dynamic(cluster) || cluster.status.phase >= ClusterPhase::Founding
 }
 
 impl Engine {
     /// Publishes health, answers kubelets, and proposes repairs and renewals, until the engine is stopped.
     /// A caller who may not run plans leaves the job to one who may.
-    pub async fn tend(&self, scope: &Scope, say: Say<'_>) {
+    pub async fn reconcile(&self, scope: &Scope, say: Say<'_>) {
         let _busy = self.stop.busy();
         // A list that fails finds none, and so leads to nothing.
         let find = || async {
             let clusters = self.api.clusters(scope).await.unwrap_or_default();
-            clusters.into_iter().filter(needs_tending).map(|cluster| cluster.id).collect()
+            clusters.into_iter().filter(needs_reconciling).map(|cluster| cluster.id).collect()
         };
-        self.keep_jobs(LOOK_FOR_CLUSTERS, find, |id| self.tend_cluster(id, say)).await;
+        self.keep_jobs(LOOK_FOR_CLUSTERS, find, |id| self.reconcile_cluster(id, say)).await;
     }
 
-    async fn tend_cluster(&self, id: ClusterId, say: Say<'_>) {
+    async fn reconcile_cluster(&self, id: ClusterId, say: Say<'_>) {
         if !self.stop.unless_requested(self.may_run(&id)).await.is_some_and(|may| may.unwrap_or(false)) {
             return self.rest(Duration::from_secs(30)).await;
         }
@@ -52,7 +52,7 @@ impl Engine {
         let work = |fenced: Self| async move {
             let roles = async {
                 loop {
-                    fenced.keep_vigil(id, say).await;
+                    fenced.auto_repair(id, say).await;
                     sleep(LOOK_FOR_CLUSTERS).await;
                 }
             };
@@ -64,7 +64,7 @@ impl Engine {
                 () = self.stop.requested() => {}
             }
         };
-        self.on_duty(id, Duty::Watch, say, work).await;
+        self.with_lease(id, LeaseKind::Watch, say, work).await;
     }
 
     pub(super) async fn rest(&self, time: Duration) {
@@ -72,20 +72,20 @@ impl Engine {
     }
 
     /// Waits for the lease, and does `work` with an engine that cannot write once the lease is lost.
-    pub(super) async fn on_duty<F: Future>(
+    pub(super) async fn with_lease<F: Future>(
         &self,
         id: &ClusterId,
-        duty: Duty,
+        lease_kind: LeaseKind,
         say: Say<'_>,
         work: impl FnOnce(Self) -> F,
     ) {
         let listener = |report: Report| match report {
-            Report::Note(note) if duty == Duty::Serve => {
+            Report::Note(note) if lease_kind == LeaseKind::Serve => {
                 say(&format!("Standing by in {}: {note}", id.namespace))
             }
             _ => {}
         };
-        let acquire = lease::acquire(&self.api, id, duty, Epoch::default(), &listener);
+        let acquire = lease::acquire(&self.api, id, lease_kind, Epoch::default(), &listener);
         let Some(Ok(held)) = self.stop.unless_requested(acquire).await else { return };
         tokio::select! {
             _ = work(Self { api: self.api.fenced(&held.fence), ..self.clone() }) => {}

@@ -8,22 +8,22 @@ use jiff::Timestamp;
 
 use super::{LOOK_FOR_CLUSTERS, Say};
 use crate::drivers::kube::Scope;
-use crate::engine::observe::Rigour;
+use crate::engine::observe::ReadMode;
 use crate::engine::{Engine, Error, Target, engine_name};
 use crate::model::cluster::{Cluster, ClusterPhase};
 use crate::model::components::set::{self, ComponentSet, SetSpec, Site};
 use crate::model::ids::{ClusterId, PlanId, Uid};
-use crate::model::plan::record::{Duty, Lease, PlanPhase, PlanRecord, RecordStatus};
-use crate::model::plan::{Intent, Obstacle};
+use crate::model::plan::record::{Lease, LeaseKind, PlanPhase, PlanRecord, RecordStatus};
+use crate::model::plan::{BlockerKind, Intent};
 
 const LOOK_FOR_WORK: Duration = Duration::from_secs(2);
 const TRY_AGAIN: Duration = Duration::from_secs(15);
 const PLAN_AGAIN: Duration = Duration::from_secs(60);
 
 /// Says a lasting trouble once, however often it is met.
-struct News<'a>(Say<'a>, Mutex<BTreeMap<String, String>>);
+struct OnceLogger<'a>(Say<'a>, Mutex<BTreeMap<String, String>>);
 
-impl News<'_> {
+impl OnceLogger<'_> {
     fn of(&self, subject: impl ToString, result: Result<String, Error>) {
         let subject = subject.to_string();
         let text = result.unwrap_or_else(|error| format!("error: {subject}: {error}"));
@@ -56,7 +56,7 @@ impl Engine {
         say: Say<'_>,
         run: impl Fn(PlanRecord) -> R,
     ) {
-        let (news, run) = (&News(say, Mutex::default()), &run);
+        let (news, run) = (&OnceLogger(say, Mutex::default()), &run);
         let namespaces = || async {
             let Scope::Namespace(only) = scope else {
                 let clusters = news
@@ -85,7 +85,7 @@ impl Engine {
                     fenced.keep_backing_up(scope, say)
                 )
             };
-            self.on_duty(&Lease::engine_of(&namespace), Duty::Serve, say, work).await;
+            self.with_lease(&Lease::engine_of(&namespace), LeaseKind::Serve, say, work).await;
         };
         self.keep_jobs(LOOK_FOR_CLUSTERS, namespaces, serve).await;
     }
@@ -94,7 +94,7 @@ impl Engine {
     async fn run_approved<R: Future<Output = Result<(), Error>>>(
         &self,
         scope: &Scope,
-        news: &News<'_>,
+        news: &OnceLogger<'_>,
         run: &impl Fn(PlanRecord) -> R,
     ) {
         let find = || async {
@@ -118,7 +118,7 @@ impl Engine {
                 // Trying would only turn its owner's interrupted plan into a failed one.
                 if set::queued_as(&record.cluster()).is_some()
                     && let Some(work) =
-                        self.sound_content(&record).await?.and_then(|content| content.inputs.components)
+                        self.verified_content(&record).await?.and_then(|content| content.inputs.components)
                     && matches!(work.site, Site::Context(_))
                 {
                     return Ok(format!("Plan {id} is for a context, so it waits for someone who has one."));
@@ -134,7 +134,7 @@ impl Engine {
         self.keep_jobs(LOOK_FOR_WORK, find, attempt).await;
     }
 
-    async fn propose_changes(&self, scope: &Scope, news: &News<'_>) {
+    async fn propose_changes(&self, scope: &Scope, news: &OnceLogger<'_>) {
         // A change to any part of the key starts a new job at once, while the old one rests.
         let find = || async {
             let clusters =
@@ -156,7 +156,7 @@ impl Engine {
     }
 
     /// Planning reads the target, so this waits until a person has approved a plan for that very one.
-    async fn propose_for_sets(&self, scope: &Scope, news: &News<'_>) {
+    async fn propose_for_sets(&self, scope: &Scope, news: &OnceLogger<'_>) {
         let is_due = |set: &ComponentSet| {
             let applied =
                 set.status.applied.as_ref().filter(|applied| !matches!(applied.site(), Site::Context(_)));
@@ -193,7 +193,7 @@ impl Engine {
             let phase = plan.phase_at(Timestamp::now());
             // After a cancel, what is left to do has another digest, and is no more wanted.
             let stands = phase.is_pending() || (phase == PlanPhase::Cancelled && plans.last() == Some(plan));
-            let content = if stands { self.sound_content(plan).await? } else { None };
+            let content = if stands { self.verified_content(plan).await? } else { None };
             match content
                 .map(|content| content.inputs)
                 .filter(|inputs| inputs.subject.uid.as_ref() == Some(uid) && inputs.intent.follows_spec())
@@ -226,9 +226,9 @@ impl Engine {
             && !cluster.deleting
             && plan.content.inputs.placements.iter().all(|place| place.held);
         if (is_placed || !plan.has_work())
-            && plan.blockers.iter().all(|blocker| blocker.reason == Obstacle::WouldRemove)
+            && plan.blockers.iter().all(|blocker| blocker.reason == BlockerKind::WouldRemove)
         {
-            plan = self.plan_with(&target, Intent::Apply, Rigour::Unasked, &|_, _| {}).await?;
+            plan = self.plan_with(&target, Intent::Apply, ReadMode::Unasked, &|_, _| {}).await?;
         }
         self.offer(id, plan, &plans).await.map(Some)
     }

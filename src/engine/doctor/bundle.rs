@@ -34,7 +34,7 @@ const MOST_PLANS: usize = 20;
 const PARALLEL_HOSTS: usize = 8;
 
 /// Paths and contents.
-type Papers = Vec<(String, String)>;
+type BundleFiles = Vec<(String, String)>;
 
 fn text(lines: Lines) -> String {
     lines.into_iter().map(|(_, line)| line + "\n").collect()
@@ -56,15 +56,15 @@ impl Engine {
             "quorate": env!("CARGO_PKG_VERSION"), "at": evidence.now, "cluster": cluster.id, "findings": findings,
             "spec": cluster.spec.as_ref().ok(), "status": cluster.status, "members": founded.founding.members,
             "health": evidence.health.as_ref().ok(), "nodes": nodes,
-            "certificates": evidence.census.as_ref().ok().map(certificates::json),
+            "certificates": evidence.cert_report.as_ref().ok().map(certificates::json),
         });
-        let mut papers = vec![
+        let mut files = vec![
             ("findings.txt".to_owned(), redact::text(&text(findings::lines(findings)))),
             ("cluster.json".to_owned(), pretty(summary)),
         ];
         let mut gaps = Vec::new();
-        let mut keep = |what: &str, read: Result<Papers, String>| match read {
-            Ok(more) => papers.extend(more),
+        let mut keep = |what: &str, read: Result<BundleFiles, String>| match read {
+            Ok(more) => files.extend(more),
             Err(why) => gaps.push(format!("{what} could not be read: {why}")),
         };
 
@@ -81,22 +81,23 @@ impl Engine {
             self.api.list(Kind::HOST, &scope, &labels, shown).await.map_err(|error| error.to_string()),
         );
         for record in evidence.plans.iter().rev().take(MOST_PLANS) {
-            keep(&record.id.name, self.plan_papers(record).await.map_err(|error| error.to_string()));
+            keep(&record.id.name, self.plan_bundle_files(record).await.map_err(|error| error.to_string()));
         }
 
         let ailing = nodes.into_iter().flatten().filter(|node| !node.is_ready());
         let ailing: BTreeSet<&str> = ailing.map(|node| node.name.as_str()).collect();
-        let mut seats = Vec::from_iter(self.seats(cluster, founded).await?);
-        seats.sort_by_key(|(host, seated)| {
+        let mut reached_hosts = Vec::from_iter(self.reached_hosts(cluster, founded).await?);
+        reached_hosts.sort_by_key(|(host, reached)| {
             (
-                seated.as_ref().is_ok_and(|(seat, _)| seat.role == Role::Worker),
+                reached.as_ref().is_ok_and(|(target, _)| target.role == Role::Worker),
                 !ailing.contains(host.name.as_str()),
             )
         });
         let most = founded.founding.members.len() + MOST_WORKERS;
-        let spared = seats.len().saturating_sub(most);
-        let each = seats.into_iter().take(most).map(|(host, seated)| async move {
-            let read = async { host_papers(&host, seated?.1).await.map_err(|error| error.to_string()) }.await;
+        let spared = reached_hosts.len().saturating_sub(most);
+        let each = reached_hosts.into_iter().take(most).map(|(host, reached)| async move {
+            let read =
+                async { host_bundle_files(&host, reached?.1).await.map_err(|error| error.to_string()) }.await;
             (host, read)
         });
         for (host, read) in
@@ -105,15 +106,15 @@ impl Engine {
             keep(&host.name, read);
         }
         gaps.extend((spared > 0).then(|| format!("the logs of {spared} more workers are left out")));
-        papers.extend((!gaps.is_empty()).then(|| ("missing.txt".to_owned(), redact::text(&gaps.join("\n")))));
+        files.extend((!gaps.is_empty()).then(|| ("missing.txt".to_owned(), redact::text(&gaps.join("\n")))));
 
         let known = [founded.keys.secret_lines(), vec![founded.founding.token.clone()]].concat();
         let (folder, at) = (format!("{}-doctor", cluster.id.name), evidence.now.as_second().unsigned_abs());
-        files::blocking(move || files::write_new(&file, &pack(&folder, at, &papers, &known)?)).await?;
+        files::blocking(move || files::write_new(&file, &pack(&folder, at, &files, &known)?)).await?;
         Ok(gaps)
     }
 
-    async fn plan_papers(&self, record: &PlanRecord) -> Result<Papers, Error> {
+    async fn plan_bundle_files(&self, record: &PlanRecord) -> Result<BundleFiles, Error> {
         let plan = Plan::stored(self.api.plan_content(record).await?, record.spec.warnings.clone());
         let mut document = plan::json(&plan);
         (document["phase"], document["note"]) = (json!(record.phase()), json!(record.note()));
@@ -123,31 +124,31 @@ impl Engine {
     }
 }
 
-async fn host_papers(host: &HostId, machine: Arc<dyn Machine>) -> Result<Papers, Error> {
+async fn host_bundle_files(host: &HostId, machine: Arc<dyn Machine>) -> Result<BundleFiles, Error> {
     let (facts, installed) = tokio::try_join!(machine.facts(), machine.installed())?;
     let at = |name: &str| format!("hosts/{}/{name}", host.name);
-    let mut papers = vec![(at("facts.json"), pretty(json!(facts)))];
+    let mut files = vec![(at("facts.json"), pretty(json!(facts)))];
     // A host may say anything, so of a path only its last part is used.
-    let files = installed
+    let shown = installed
         .texts
         .iter()
         .filter(|(path, _)| !path.starts_with(ISSUED_DIR) && !path.starts_with(ROLLING_DIR));
-    papers.extend(files.filter_map(|(path, text)| {
+    files.extend(shown.filter_map(|(path, text)| {
         let name = std::path::Path::new(path).file_name()?.to_str()?;
         Some((at(&format!("files/{name}")), redact::text(text)))
     }));
     for program in facts.services.keys() {
-        papers.push((
+        files.push((
             at(&format!("logs/{program}.log")),
             redact::text(&machine.raw_log(*program, LOG_LINES).await?),
         ));
     }
-    Ok(papers)
+    Ok(files)
 }
 
-fn pack(folder: &str, at: u64, papers: &Papers, known: &[String]) -> io::Result<Vec<u8>> {
+fn pack(folder: &str, at: u64, files: &BundleFiles, known: &[String]) -> io::Result<Vec<u8>> {
     let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::default()));
-    for (path, contents) in papers {
+    for (path, contents) in files {
         let (contents, mut header) = (redact::values(contents, known), tar::Header::new_gnu());
         header.set_mode(0o600);
         header.set_mtime(at);

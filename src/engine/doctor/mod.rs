@@ -5,7 +5,7 @@ mod bundle;
 use jiff::Timestamp;
 
 use super::founded::Founded;
-use super::observe::Rigour;
+use super::observe::ReadMode;
 use super::{Engine, Error, Target};
 use crate::model::cluster::Cluster;
 use crate::model::finding::Finding;
@@ -35,16 +35,16 @@ impl Engine {
                 all.iter().filter(|standing| !standing.is_well()).map(ToString::to_string).collect(),
             )
         };
-        let (census, health, plan, components) = tokio::join!(
+        let (cert_report, health, plan, components) = tokio::join!(
             Box::pin(self.certificates(&cluster)),
             Box::pin(health),
-            Box::pin(self.plan_with(&target, Intent::Apply, Rigour::Examining, &|_, _| {})),
+            Box::pin(self.plan_with(&target, Intent::Apply, ReadMode::Examining, &|_, _| {})),
             Box::pin(components),
         );
         self.forget_ended_silences(&mut cluster, health.as_ref().ok()).await?;
         let why = |error: Error| error.to_string();
         let evidence = Evidence {
-            census: census.map_err(why),
+            cert_report: cert_report.map_err(why),
             health: health.map_err(why),
             plan: plan.map_err(why),
             components: components.map_err(why),

@@ -9,7 +9,7 @@ use crate::model::program::{Architecture, Product, Program, version_in};
 use crate::model::spec::Versions;
 use crate::planner::cluster::build;
 use crate::planner::rollout::{self, skew};
-use crate::planner::{self, Picture};
+use crate::planner::{self, Observed};
 
 impl Engine {
     /// Picks the builds that are not pinned yet. Nothing is fetched for a plan that is blocked anyway.
@@ -17,7 +17,7 @@ impl Engine {
         &self,
         subject: &Subject,
         intent: Intent,
-        picture: &mut Picture,
+        observed: &mut Observed,
         progress: Progress<'_>,
     ) -> Result<(), Error> {
         for architecture in [Architecture::Amd64, Architecture::Arm64] {
@@ -25,12 +25,12 @@ impl Engine {
             let named =
                 archives.map(|(sum, path)| (sum, path.file_name().unwrap_or_default().display().to_string()));
             let named: BTreeMap<_, _> = named.collect();
-            picture.images.extend((!named.is_empty()).then_some((architecture, named)));
+            observed.images.extend((!named.is_empty()).then_some((architecture, named)));
         }
-        self.pin_missing(subject, intent, picture, progress).await?;
+        self.pin_missing(subject, intent, observed, progress).await?;
         // Which tool restores is known only once etcd is chosen.
-        if picture.backup.is_some() {
-            self.pin_missing(subject, intent, picture, progress).await?;
+        if observed.backup.is_some() {
+            self.pin_missing(subject, intent, observed, progress).await?;
         }
         Ok(())
     }
@@ -39,12 +39,13 @@ impl Engine {
     pub async fn choose_upgrade(
         &self,
         subject: &Subject,
-        picture: &mut Picture,
+        observed: &mut Observed,
         progress: Progress<'_>,
     ) -> Result<(), Error> {
-        let draft = planner::plan(subject, Intent::Apply, picture);
+        let draft = planner::plan(subject, Intent::Apply, observed);
         let upgrades = draft.content.inputs.roll.as_ref().is_some_and(|roll| !roll.upgrades.is_empty());
-        let Some(founding) = picture.origins.founding.as_ref().filter(|_| upgrades && !draft.is_blocked())
+        let Some(founding) =
+            observed.cluster_secrets.founding.as_ref().filter(|_| upgrades && !draft.is_blocked())
         else {
             return Ok(());
         };
@@ -56,7 +57,7 @@ impl Engine {
         for (architecture, programs) in rollout::outdated(&subject.spec, &founding.programs) {
             let chosen =
                 self.sources.choose_for(architecture, &programs, &mut versions, standard, progress).await?;
-            picture.upgraded.insert(architecture, artifacts::pins(&chosen));
+            observed.upgraded.insert(architecture, artifacts::pins(&chosen));
         }
         Ok(())
     }
@@ -66,10 +67,10 @@ impl Engine {
         &self,
         subject: &Subject,
         intent: Intent,
-        picture: &mut Picture,
+        observed: &mut Observed,
         progress: Progress<'_>,
     ) -> Result<(), Error> {
-        let draft = planner::plan(subject, intent, picture);
+        let draft = planner::plan(subject, intent, observed);
         let inputs = &draft.content.inputs;
         let builds = inputs
             .build
@@ -81,7 +82,7 @@ impl Engine {
         let Some((runtimes, kubernetes)) = inputs.runtimes().zip(kubernetes) else { return Ok(()) };
         for architecture in runtimes.keys() {
             let found = self.sources.runtime(*architecture, kubernetes, None, progress).await?;
-            picture
+            observed
                 .runtimes
                 .insert(*architecture, found.into_iter().map(|(part, (pin, _))| (part, pin)).collect());
         }
@@ -92,15 +93,15 @@ impl Engine {
         &self,
         subject: &Subject,
         intent: Intent,
-        picture: &mut Picture,
+        observed: &mut Observed,
         progress: Progress<'_>,
     ) -> Result<(), Error> {
-        let draft = planner::plan(subject, intent, picture).content.inputs;
+        let draft = planner::plan(subject, intent, observed).content.inputs;
         let Some(build) = &draft.build else { return Ok(()) };
         let mut versions = subject.spec.versions.unwrap_or_default();
         versions.etcd = version_in(&build.programs, Program::Etcd).or(versions.etcd);
         versions.kubernetes = version_in(&build.programs, Program::KubeApiserver).or(versions.kubernetes);
-        if let Some(backup) = &picture.backup {
+        if let Some(backup) = &observed.backup {
             versions.etcd = versions.etcd.or(Some(backup.etcd_version));
             versions.kubernetes =
                 versions.kubernetes.or(version_in(&backup.programs, Program::KubeApiserver));
@@ -114,7 +115,7 @@ impl Engine {
             let missing: Vec<Program> = programs.into_iter().filter(|program| !is_pinned(program)).collect();
             let chosen =
                 self.sources.choose_for(architecture, &missing, &mut versions, standard, progress).await?;
-            picture.programs.entry(architecture).or_default().extend(artifacts::pins(&chosen));
+            observed.programs.entry(architecture).or_default().extend(artifacts::pins(&chosen));
         }
         Ok(())
     }

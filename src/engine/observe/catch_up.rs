@@ -16,7 +16,7 @@ use crate::model::ids::HostId;
 use crate::model::plan::Subject;
 use crate::model::plan::catch_up::{CatchUp, Record};
 use crate::model::spec::Role;
-use crate::planner::Picture;
+use crate::planner::Observed;
 use crate::planner::cluster::catch_up::{Look, Survey};
 use crate::planner::placement::address;
 
@@ -27,19 +27,19 @@ impl Engine {
         subject: &Subject,
         asked: bool,
         (founded, report): (&Founded, &EtcdReport),
-        picture: &Picture,
+        observed: &Observed,
     ) -> Result<Option<CatchUp>, Error> {
         let Some(identity) = &founded.identity else { return Ok(None) };
         let stored = &Record::of(&founded.founding, identity);
-        let nodes = picture
+        let nodes = observed
             .nodes
             .as_ref()
             .map(|nodes| BTreeSet::from_iter(nodes.iter().map(|node| node.name.clone())));
 
         let mut looks = BTreeMap::new();
-        let mut wanted = first_to_ask(subject, picture, report, nodes.as_ref());
+        let mut wanted = first_to_ask(subject, observed, report, nodes.as_ref());
         while !wanted.is_empty() {
-            let hosts = wanted.iter().filter_map(|id| picture.hosts.get(id));
+            let hosts = wanted.iter().filter_map(|id| observed.hosts.get(id));
             let each = hosts.map(|host| self.look_at(subject, host, founded, asked));
             let each: Vec<_> =
                 stream::iter(each.collect::<Vec<_>>()).buffer_unordered(PARALLEL_SURVEYS).collect().await;
@@ -47,14 +47,14 @@ impl Engine {
             for look in each {
                 looks.extend(look?);
             }
-            wanted = Survey { subject, picture, stored, looks: &looks, nodes: None }.named();
+            wanted = Survey { subject, observed, stored, looks: &looks, nodes: None }.named();
             // A stored member that is down would only keep a repair waiting.
             wanted.retain(|id| {
                 looks.len() > before && !looks.contains_key(id) && founded.founding.member(id).is_none()
             });
         }
 
-        let survey = Survey { subject, picture, stored, looks: &looks, nodes: nodes.as_ref() };
+        let survey = Survey { subject, observed, stored, looks: &looks, nodes: nodes.as_ref() };
         let candidates = survey.candidates();
         if candidates.len() == stored.members.len() && report.disagreements.is_empty() {
             return Ok(survey.decide(report));
@@ -64,8 +64,8 @@ impl Engine {
             let known = founded.routes.iter().find(|(known, _)| known.host == member.host);
             let route = match (known, looks.get(&member.host).and_then(|look| look.reach.as_ref())) {
                 (Some((_, route)), _) => route.clone(),
-                (_, Some(reach)) => self.machinery.over_ssh(&member.host, reach).route(),
-                _ => self.machinery.bare_route(member.address),
+                (_, Some(reach)) => self.connector.over_ssh(&member.host, reach).route(),
+                _ => self.connector.bare_route(member.address),
             };
             routes.push((member, route));
         }
@@ -97,11 +97,11 @@ impl Engine {
         let mut look = Look { address, facts: None, reach: None };
         if address.is_loopback() {
             let uid = member.map_or(&host.uid, |member| &member.host_uid);
-            if let Some(machine) = self.machinery.in_lab(&host.id, uid, address)? {
+            if let Some(machine) = self.connector.in_lab(&host.id, uid, address)? {
                 look.facts = machine.facts().await.ok();
             }
         } else if let Ok(reach) = host.reach(address, &subject.spec.setup.ssh) {
-            let machine = self.machinery.over_ssh(&host.id, &reach);
+            let machine = self.connector.over_ssh(&host.id, &reach);
             // Only a survey tells the key and the architecture, and it takes longer.
             if reach.host_key.is_some() && founded.founding.programs.len() == 1 {
                 look.facts = machine.facts().await.ok();
@@ -118,12 +118,12 @@ impl Engine {
 /// The members that answer, and whichever other hosts etcd or the Nodes cast doubt on.
 fn first_to_ask(
     subject: &Subject,
-    picture: &Picture,
+    observed: &Observed,
     report: &EtcdReport,
     nodes: Option<&BTreeSet<String>>,
 ) -> BTreeSet<HostId> {
     let id = |name: &String| HostId::new(&subject.cluster.namespace, name);
-    let held = || picture.hosts.values().filter(|host| subject.holds(host));
+    let held = || observed.hosts.values().filter(|host| subject.holds(host));
     let answering = report.members.iter().filter(|member| member.reachable == Some(true));
     let mut wanted: BTreeSet<HostId> = answering.filter_map(|member| member.host.clone()).collect();
     // With every member replaced since, only a former standby can tell.
@@ -133,7 +133,7 @@ fn first_to_ask(
     }
     let unclaimed = nodes.into_iter().flatten().map(id);
     let unclaimed = Vec::from_iter(
-        unclaimed.filter(|id| picture.hosts.get(id).is_some_and(|host| host.consumer.is_none())),
+        unclaimed.filter(|id| observed.hosts.get(id).is_some_and(|host| host.consumer.is_none())),
     );
     let has_moved_on = !unclaimed.is_empty() || report.members.iter().any(|member| member.host.is_none());
     if let Some(nodes) = nodes.filter(|_| has_moved_on) {

@@ -21,7 +21,7 @@ use crate::model::plan::{Inputs, Intent};
 use crate::model::program::Program;
 use crate::model::spec::Role;
 use crate::model::spec::setup::Setup;
-use crate::planner::Picture;
+use crate::planner::Observed;
 use crate::planner::cluster::founding::phase;
 use crate::planner::cluster::teardown;
 
@@ -68,7 +68,7 @@ impl Engine {
     ) -> Result<Arc<dyn Machine>, Error> {
         let refused = |why: &str| Error::Refused(format!("{} {why}", id.name));
         if address.is_loopback() {
-            let found = self.machinery.in_lab(id, uid, address)?;
+            let found = self.connector.in_lab(id, uid, address)?;
             return found.ok_or_else(|| refused("is not in this machine's lab; check QUORATE_HOME"));
         }
         let host =
@@ -78,33 +78,33 @@ impl Engine {
         let pin = host.pin().map_err(|why| refused(&format!("cannot be reached: {why}")))?;
         let pin =
             pin.filter(|pin| pin.address == address).ok_or_else(|| refused("has no pinned host key"))?;
-        Ok(self.machinery.over_ssh(id, &pin))
+        Ok(self.connector.over_ssh(id, &pin))
     }
 
-    pub fn find_in_lab(&self, picture: &mut Picture) -> Result<(), Error> {
-        for Identity { id, uid, address } in self.machinery.lab()? {
-            if picture.hosts.get(&id).is_some_and(|host| host.uid == uid) {
-                picture.lab_addresses.insert(id, address);
+    pub fn find_in_lab(&self, observed: &mut Observed) -> Result<(), Error> {
+        for Identity { id, uid, address } in self.connector.lab()? {
+            if observed.hosts.get(&id).is_some_and(|host| host.uid == uid) {
+                observed.lab_addresses.insert(id, address);
             }
         }
         Ok(())
     }
 
     /// Looks at the hosts that `draft` places or releases. Unless a person `asked`, only at pinned ones.
-    pub async fn contact(&self, draft: &Inputs, asked: bool, picture: &mut Picture) -> Result<(), Error> {
+    pub async fn contact(&self, draft: &Inputs, asked: bool, observed: &mut Observed) -> Result<(), Error> {
         let over_ssh = |host: &Host, reach: Result<Reach, String>| match reach {
             _ if !host.runs_an_os() => Approach::Known(Contact::Blank),
             Ok(reach) if reach.host_key.is_none() && !asked => Approach::Known(Contact::NotAsked),
             Ok(reach) if reach.address.is_loopback() => Approach::Known(Contact::NoDriver),
-            Ok(reach) => Approach::Ask(self.machinery.over_ssh(&host.id, &reach)),
+            Ok(reach) => Approach::Ask(self.connector.over_ssh(&host.id, &reach)),
             Err(why) => Approach::Known(Contact::Unreachable(format!("{}: {why}", host.id.name))),
         };
         let (defaults, mut approaches) = (&draft.subject.spec.setup.ssh, Vec::new());
-        for place in draft.placements.iter().filter(|place| !picture.is_bystander(draft.intent, place)) {
-            let (Some(address), Some(host)) = (place.address, picture.hosts.get(&place.host)) else {
+        for place in draft.placements.iter().filter(|place| !observed.is_bystander(draft.intent, place)) {
+            let (Some(address), Some(host)) = (place.address, observed.hosts.get(&place.host)) else {
                 continue;
             };
-            let approach = match self.machinery.in_lab(&place.host, &place.host_uid, address)? {
+            let approach = match self.connector.in_lab(&place.host, &place.host_uid, address)? {
                 Some(_) if place.role == Role::Worker => Approach::Known(Contact::NotNeeded),
                 Some(machine) => Approach::Ask(machine),
                 None => over_ssh(host, host.reach(address, defaults)),
@@ -112,26 +112,26 @@ impl Engine {
             approaches.push((place.host.clone(), approach));
         }
         let released =
-            draft.releases.iter().filter_map(|release| picture.hosts.get(&release.host)).map(AsRef::as_ref);
+            draft.releases.iter().filter_map(|release| observed.hosts.get(&release.host)).map(AsRef::as_ref);
         let released = released.filter(|host| {
-            !picture.wishes.abandoned.contains(&host.id.name) && !teardown::is_given_up(picture, host)
+            !observed.options.abandoned.contains(&host.id.name) && !teardown::is_given_up(observed, host)
         });
-        for host in released.chain(teardown::removed(&draft.subject, draft.intent, picture)) {
-            let in_lab = match picture.lab_addresses.get(&host.id) {
-                Some(address) => self.machinery.in_lab(&host.id, &host.uid, *address)?,
+        for host in released.chain(teardown::removed(&draft.subject, draft.intent, observed)) {
+            let in_lab = match observed.lab_addresses.get(&host.id) {
+                Some(address) => self.connector.in_lab(&host.id, &host.uid, *address)?,
                 None => None,
             };
             let may_have_served =
-                (picture.destroys || picture.is_established()) && host.role() != Some(Role::Worker);
+                (observed.destroys || observed.is_established()) && host.role() != Some(Role::Worker);
             if let Some(local) = in_lab.filter(|_| may_have_served) {
                 approaches.push((host.id.clone(), Approach::Ask(local)));
             } else if let Ok(Some(pin)) = host.pin() {
                 approaches.push((host.id.clone(), over_ssh(host, Ok(pin))));
             }
         }
-        approaches.retain(|(host, _)| !picture.contacts.contains_key(host));
+        approaches.retain(|(host, _)| !observed.contacts.contains_key(host));
         let access = self.api.access();
-        let may_roll = draft.intent == Intent::Apply && phase(picture) == ClusterPhase::Built;
+        let may_roll = draft.intent == Intent::Apply && phase(observed) == ClusterPhase::Built;
         let surveys = approaches.into_iter().map(|(host, approach)| async move {
             match approach {
                 Approach::Known(contact) => (host, contact, None),
@@ -154,8 +154,8 @@ impl Engine {
         });
         let surveys = stream::iter(surveys.collect::<Vec<_>>()).buffer_unordered(PARALLEL_SURVEYS);
         for (host, contact, installed) in surveys.collect::<Vec<_>>().await {
-            picture.installed.extend(installed.map(|installed| (host.clone(), installed)));
-            picture.contacts.insert(host, contact);
+            observed.installed.extend(installed.map(|installed| (host.clone(), installed)));
+            observed.contacts.insert(host, contact);
         }
         Ok(())
     }

@@ -24,7 +24,7 @@ use crate::model::host::{CLUSTER_LABEL, Host, Hosts};
 use crate::model::ids::{HostId, Uid};
 use crate::model::spec::Role;
 use crate::planner::discovery;
-use crate::planner::doctor::disagreements::Witnesses;
+use crate::planner::doctor::disagreements::MembershipSources;
 use crate::planner::placement::address;
 
 const READ_VOLUME: Duration = Duration::from_secs(5);
@@ -98,7 +98,7 @@ impl Engine {
         };
         let volumes = self.all_volumes(cluster, founding.as_ref()).await?;
         let identity = if founding.is_some() { self.api.identity(&cluster.id).await? } else { None };
-        let witnesses = founding.as_ref().map(|founding| Witnesses {
+        let witnesses = founding.as_ref().map(|founding| MembershipSources {
             founding,
             identity: identity.as_ref(),
             volumes: &volumes,
@@ -148,7 +148,7 @@ impl Engine {
         let find = |(id, (uid, address)): (HostId, (Uid, Result<IpAddr, String>))| async move {
             let found = match address {
                 Ok(address) => match self.installed(&id, &uid, address).await {
-                    Err(error) if error.is_passing() => return Err(error),
+                    Err(error) if error.is_transient() => return Err(error),
                     found => found.map_err(|error| error.to_string()),
                 },
                 Err(why) => Err(why),

@@ -7,7 +7,7 @@ use crate::engine::Engine;
 use crate::model::ids::HostId;
 use crate::model::plan::Plan;
 use crate::model::text::list;
-use crate::planner::Picture;
+use crate::planner::Observed;
 
 const PARALLEL_READS: usize = 8;
 /// Warnings are stored with the plan, which has a limit on its size.
@@ -15,9 +15,10 @@ const MOST_PODS: usize = 200;
 
 impl Engine {
     /// Pods come and go, so this is among the warnings, which no digest covers.
-    pub async fn warn_of_lost_volumes(&self, plan: &mut Plan, picture: &Picture) {
+    pub async fn warn_of_lost_volumes(&self, plan: &mut Plan, observed: &Observed) {
         let drained = plan.content.inputs.drained();
-        let Some(cluster) = picture.stored.as_ref().filter(|_| !drained.is_empty() && plan.has_work()) else {
+        let Some(cluster) = observed.stored.as_ref().filter(|_| !drained.is_empty() && plan.has_work())
+        else {
             return;
         };
         let server = async {

@@ -9,14 +9,15 @@ use crate::drivers::machine::Machine;
 use crate::engine::{Engine, Error};
 use crate::model::host::machine::program_path;
 use crate::model::plan::{Blocker, Inputs, Subject};
-use crate::planner::Picture;
+use crate::planner::Observed;
 use crate::planner::cluster::flags::{FlagUse, uses};
 use crate::planner::rollout::fixed_flags::etcd_key;
 
 impl Engine {
     /// Whether the spec's `etcd-prefix` leads back to the cluster's own objects, from those that a later prefix made.
-    pub async fn has_older_objects(&self, subject: &Subject, picture: &Picture) -> Result<bool, Error> {
-        let Some(stored) = picture.stored.as_ref().filter(|_| picture.origins.identity.is_some()) else {
+    pub async fn has_older_objects(&self, subject: &Subject, observed: &Observed) -> Result<bool, Error> {
+        let Some(stored) = observed.stored.as_ref().filter(|_| observed.cluster_secrets.identity.is_some())
+        else {
             return Ok(false);
         };
         let proven = stored.status.proven_setup().unwrap_or_default();
@@ -61,12 +62,12 @@ impl Engine {
     }
 
     /// What can be told before anything is uploaded. The run checks the rest before it stops or founds anything.
-    pub async fn flag_blockers(&self, inputs: &Inputs, picture: &Picture) -> Vec<Blocker> {
-        let status = picture.stored.as_ref().map(|cluster| &cluster.status);
-        let uses = uses(inputs, picture.origins.founding.as_ref(), status);
+    pub async fn flag_blockers(&self, inputs: &Inputs, observed: &Observed) -> Vec<Blocker> {
+        let status = observed.stored.as_ref().map(|cluster| &cluster.status);
+        let uses = uses(inputs, observed.cluster_secrets.founding.as_ref(), status);
         let each = uses.iter().map(|used| {
             self.flag_faults(used, async move {
-                let holder = used.holder(picture).and_then(|host| Some((host, inputs.whereabouts(host)?)));
+                let holder = used.holder(observed).and_then(|host| Some((host, inputs.whereabouts(host)?)));
                 let (host, (uid, address)) =
                     holder.ok_or_else(|| Error::Refused("no host has it yet".into()))?;
                 self.installed(host, uid, address).await

@@ -26,8 +26,8 @@ use crate::model::host::power::PowerRequest;
 use crate::model::ids::ClusterId;
 use crate::model::lifecycle;
 use crate::model::log_set::{queue_of, queued_as};
-use crate::model::plan::options::Wishes;
-use crate::model::plan::{Inputs, Intent, Obstacle, Plan, Subject};
+use crate::model::plan::options::PlanOptions;
+use crate::model::plan::{BlockerKind, Inputs, Intent, Plan, Subject};
 use crate::model::program::{Product, Program, version_in};
 use crate::model::remedy::complete;
 use crate::model::spec::Written;
@@ -35,7 +35,7 @@ use crate::model::text::list;
 use crate::planner::cluster::build;
 use crate::planner::membership::liveness;
 use crate::planner::rollout::skew;
-use crate::planner::{self, Picture, placement, restore};
+use crate::planner::{self, Observed, placement, restore};
 
 /// How many spares a repair tries, when one after another fails preflight.
 const SPARES_TRIED: usize = 4;
@@ -46,7 +46,7 @@ pub struct Target {
     pub cluster: ClusterId,
     pub file: Option<Written>,
     pub kind: TargetKind,
-    pub wishes: Wishes,
+    pub options: PlanOptions,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -81,7 +81,7 @@ impl TargetKind {
 
 impl Target {
     pub fn named(cluster: ClusterId, kind: TargetKind) -> Self {
-        Self { cluster, file: None, kind, wishes: Wishes::default() }
+        Self { cluster, file: None, kind, options: PlanOptions::default() }
     }
 
     pub fn stored(cluster: &Cluster) -> Self {
@@ -107,7 +107,7 @@ impl Target {
 
 /// How much of the picture must be readable.
 #[derive(Clone, Copy)]
-pub(super) enum Rigour<'a> {
+pub(super) enum ReadMode<'a> {
     /// All of it. A stored plan brings its own builds, whatever else is at hand by now.
     Full { approved: Option<&'a Inputs> },
     /// The same, for an engine's own proposal: a host is contacted only if a plan has pinned it.
@@ -118,7 +118,7 @@ pub(super) enum Rigour<'a> {
     HostsOnly,
 }
 
-impl Rigour<'_> {
+impl ReadMode<'_> {
     /// Whether hosts that no plan has pinned may be contacted.
     fn is_asked(self) -> bool {
         !matches!(self, Self::Unasked | Self::Examining)
@@ -148,15 +148,15 @@ impl Rigour<'_> {
 /// Plans from files alone. It contacts nothing, so it stops at the placement.
 pub fn plan_offline(cluster: ClusterId, written: Written, inventory: &Inventory) -> Plan {
     let gaps = [&inventory.problems[..], &inventory.warnings].concat();
-    let picture = Picture {
+    let observed = Observed {
         hosts: inventory.to_hosts(),
         secrets: inventory.host_secrets(),
         gaps,
-        ..Picture::default()
+        ..Observed::default()
     };
     let mut subject = Subject::written(cluster, written, None);
-    subject.infer_uid(&picture.hosts);
-    planner::plan(&subject, Intent::Schedule, &picture)
+    subject.infer_uid(&observed.hosts);
+    planner::plan(&subject, Intent::Schedule, &observed)
 }
 
 impl Engine {
@@ -194,7 +194,7 @@ impl Engine {
 
     /// A plan that may be approved. Making it changes nothing in the API or on any host.
     pub async fn plan(&self, target: &Target, intent: Intent, progress: Progress<'_>) -> Result<Plan, Error> {
-        self.for_people(self.plan_with(target, intent, Rigour::Full { approved: None }, progress).await?)
+        self.for_people(self.plan_with(target, intent, ReadMode::Full { approved: None }, progress).await?)
             .await
     }
 
@@ -205,7 +205,7 @@ impl Engine {
         intent: Intent,
         progress: Progress<'_>,
     ) -> Result<Plan, Error> {
-        self.for_people(self.plan_with(target, intent, Rigour::HostsOnly, progress).await?).await
+        self.for_people(self.plan_with(target, intent, ReadMode::HostsOnly, progress).await?).await
     }
 
     async fn for_people(&self, mut plan: Plan) -> Result<Plan, Error> {
@@ -224,7 +224,8 @@ impl Engine {
     pub async fn balancer_config(&self, target: &Target) -> Result<String, Error> {
         let plan = self.preview(target, Intent::Schedule, &|_, _| {}).await?;
         let inputs = &plan.content.inputs;
-        if let Some(blocker) = plan.blockers.iter().find(|blocker| blocker.reason != Obstacle::WouldRemove) {
+        if let Some(blocker) = plan.blockers.iter().find(|blocker| blocker.reason != BlockerKind::WouldRemove)
+        {
             return Err(Error::Refused(blocker.to_string()));
         }
         let endpoint =
@@ -245,7 +246,7 @@ impl Engine {
         &self,
         target: &Target,
         mut intent: Intent,
-        rigour: Rigour<'_>,
+        mode: ReadMode<'_>,
         progress: Progress<'_>,
     ) -> Result<Plan, Error> {
         if let TargetKind::Power(request) = &target.kind {
@@ -266,27 +267,27 @@ impl Engine {
             return self.plan_set(&id, target, intent).await;
         }
         if matches!(intent, Intent::Defragment | Intent::Repair) {
-            return self.plan_upkeep(&target.cluster, intent).await;
+            return self.plan_etcd_maintenance(&target.cluster, intent).await;
         }
         if intent == Intent::Renew {
-            return self.plan_renewal(&target.cluster, &target.wishes).await;
+            return self.plan_renewal(&target.cluster, &target.options).await;
         }
-        let mut picture = Picture {
-            wishes: target.wishes.clone(),
+        let mut observed = Observed {
+            options: target.options.clone(),
             destroys: intent.destroys(),
-            repairs: intent.mends(),
-            ..Picture::default()
+            repairs: intent.is_repair(),
+            ..Observed::default()
         };
-        picture.today = Some(lifecycle::date(Timestamp::now()));
-        let (mut subject, is_known) = self.subject(target, intent, rigour, &mut picture).await?;
+        observed.today = Some(lifecycle::date(Timestamp::now()));
+        let (mut subject, is_known) = self.subject(target, intent, mode, &mut observed).await?;
         if subject.sip.is_none() {
-            let origins = self.api.origins(&subject.cluster).await;
-            picture.origins = rigour
-                .allow(origins, "whether the cluster was founded", &mut picture.gaps)?
+            let cluster_secrets = self.api.cluster_secrets(&subject.cluster).await;
+            observed.cluster_secrets = mode
+                .allow(cluster_secrets, "whether the cluster was founded", &mut observed.gaps)?
                 .unwrap_or_default();
         }
         // Without its past, nothing can be said about building it.
-        if !picture.gaps.is_empty() && intent.builds() {
+        if !observed.gaps.is_empty() && intent.builds() {
             intent = Intent::Schedule;
         }
 
@@ -295,49 +296,54 @@ impl Engine {
         } else {
             Scope::Namespace(subject.cluster.namespace.clone())
         };
-        picture.hosts = self.api.hosts(&scope).await?;
-        let hardware = self.api.add_hardware_data(&scope, &mut picture.hosts).await;
-        Rigour::HostsOnly.allow(
+        observed.hosts = self.api.hosts(&scope).await?;
+        let hardware = self.api.add_hardware_data(&scope, &mut observed.hosts).await;
+        ReadMode::HostsOnly.allow(
             hardware,
             "HardwareData, so each host's own status was used",
-            &mut picture.gaps,
+            &mut observed.gaps,
         )?;
         if !is_known {
-            subject.infer_uid(&picture.hosts);
+            subject.infer_uid(&observed.hosts);
         }
-        if let Some(stored) = picture.stored.as_ref().filter(|_| intent == Intent::Refill) {
-            picture.overdue =
-                liveness::overdue(stored, &picture.hosts, Timestamp::now()).map_err(Error::Refused)?;
+        if let Some(stored) = observed.stored.as_ref().filter(|_| intent == Intent::Refill) {
+            observed.overdue =
+                liveness::overdue(stored, &observed.hosts, Timestamp::now()).map_err(Error::Refused)?;
         }
 
         if subject.sip.is_none() {
-            self.find_in_lab(&mut picture)?;
+            self.find_in_lab(&mut observed)?;
         }
-        let approved = if let Rigour::Full { approved } = rigour { approved } else { None };
-        let stored =
-            picture.stored.as_ref().filter(|stored| picture.origins.keys_owner.as_ref() == Some(&stored.uid));
+        let approved = if let ReadMode::Full { approved } = mode { approved } else { None };
+        let stored = observed
+            .stored
+            .as_ref()
+            .filter(|stored| observed.cluster_secrets.keys_owner.as_ref() == Some(&stored.uid));
         let is_running =
-            |stored: &&Cluster| picture.is_established() && (picture.repairs || !stored.deleting);
+            |stored: &&Cluster| observed.is_established() && (observed.repairs || !stored.deleting);
         if let Some(stored) = stored.filter(is_running).filter(|_| intent.builds() || intent.destroys()) {
             let doubted: Vec<_> = approved.into_iter().flat_map(Inputs::given_up).cloned().collect();
             match self.founded(stored).await {
                 Ok(Some(founded)) => {
-                    let (etcd, asked) = (self.hear(&founded, &doubted).await?, rigour.is_asked());
+                    let (etcd, asked) = (self.read_membership(&founded, &doubted).await?, mode.is_asked());
                     // A repair has no business with the workers.
-                    if founded.founding.layout.is_some() && !intent.mends() && etcd.report.quorum().holds() {
-                        picture.nodes = founded.nodes().await;
+                    if founded.founding.layout.is_some()
+                        && !intent.is_repair()
+                        && etcd.report.quorum().holds()
+                    {
+                        observed.nodes = founded.nodes().await;
                     }
                     let newer =
-                        Box::pin(self.find_catch_up(&subject, asked, (&founded, &etcd.report), &picture));
+                        Box::pin(self.find_catch_up(&subject, asked, (&founded, &etcd.report), &observed));
                     if let Some(work) = newer.await? {
-                        return Ok(planner::cluster::catch_up::plan(&subject, intent, &picture, work));
+                        return Ok(planner::cluster::catch_up::plan(&subject, intent, &observed, work));
                     }
                     let pinned = &founded.founding.programs;
                     let wanted = skew::wanted(&subject.spec, pinned, Product::Kubernetes);
                     if intent.builds() && wanted != version_in(pinned, Program::KubeScheduler) {
-                        picture.doomed_apis = founded.doomed_apis().await;
+                        observed.deprecated_apis = founded.deprecated_apis().await;
                     }
-                    picture.etcd = intent.builds().then_some(etcd);
+                    observed.etcd = intent.builds().then_some(etcd);
                 }
                 // The planner says which Secret is lost.
                 Ok(None) | Err(Error::Failed(_)) => {}
@@ -345,16 +351,16 @@ impl Engine {
             }
         }
 
-        if intent.follows_spec() && !picture.is_deleting() {
-            picture.has_older_objects = Box::pin(self.has_older_objects(&subject, &picture)).await?;
+        if intent.follows_spec() && !observed.is_deleting() {
+            observed.has_older_objects = Box::pin(self.has_older_objects(&subject, &observed)).await?;
         }
         if intent.restores() {
-            picture.wishes.replaced = picture.wishes.abandoned.clone();
+            observed.options.replaced = observed.options.abandoned.clone();
         }
-        if subject.sip.is_none() && restore::wants_backup(&subject, intent, &picture) {
-            let name = if intent.restores() { &picture.wishes.backup } else { &subject.spec.restore_from };
+        if subject.sip.is_none() && restore::wants_backup(&subject, intent, &observed) {
+            let name = if intent.restores() { &observed.options.backup } else { &subject.spec.restore_from };
             let backup = self.find_backup(&subject.cluster, &subject.spec, name.as_ref()).await?;
-            let last = picture.stored.as_ref().and_then(|cluster| cluster.status.last_backup.as_ref());
+            let last = observed.stored.as_ref().and_then(|cluster| cluster.status.last_backup.as_ref());
             if let Some(last) = last.filter(|last| name.is_none() && last.taken_at > backup.taken_at) {
                 return Err(Error::Refused(format!(
                     "the latest backup is {}, which was not found here. Give its store with --backups, or name {} to take that",
@@ -362,62 +368,62 @@ impl Engine {
                 )));
             }
             // The plan goes on meaning this one when there is a later.
-            picture.wishes.backup = intent.restores().then(|| backup.name.clone());
-            picture.backup = Some(backup);
+            observed.options.backup = intent.restores().then(|| backup.name.clone());
+            observed.backup = Some(backup);
         }
 
         for _ in 0..SPARES_TRIED {
             // Only hosts that a sound placement picks are contacted.
-            let draft = self.place(&subject, intent, rigour, &mut picture).await?;
+            let draft = self.place(&subject, intent, mode, &mut observed).await?;
             if subject.sip.is_some() || !(intent.destroys() || (intent.builds() && !draft.is_blocked())) {
                 break;
             }
             let draft = draft.content.inputs;
-            self.contact(&draft, rigour.is_asked(), &mut picture).await?;
-            if matches!(rigour, Rigour::Examining) {
+            self.contact(&draft, mode.is_asked(), &mut observed).await?;
+            if matches!(mode, ReadMode::Examining) {
                 break;
             }
             match approved.and_then(|inputs| inputs.build.as_ref()) {
                 Some(build) => {
-                    (picture.programs, picture.images) = (build.programs.clone(), build.images.clone())
+                    (observed.programs, observed.images) = (build.programs.clone(), build.images.clone())
                 }
                 None if intent.builds() => {
-                    self.choose_builds(&subject, intent, &mut picture, progress).await?
+                    self.choose_builds(&subject, intent, &mut observed, progress).await?
                 }
                 None => {}
             }
             match approved.and_then(|inputs| inputs.roll.as_ref()) {
-                Some(roll) => picture.upgraded = roll.programs.clone(),
+                Some(roll) => observed.upgraded = roll.programs.clone(),
                 None if intent == Intent::Apply => {
-                    self.choose_upgrade(&subject, &mut picture, progress).await?
+                    self.choose_upgrade(&subject, &mut observed, progress).await?
                 }
                 None => {}
             }
             match approved {
-                Some(inputs) => picture.runtimes = inputs.runtimes().cloned().unwrap_or_default(),
-                None => self.choose_runtimes(&subject, intent, &mut picture, progress).await?,
+                Some(inputs) => observed.runtimes = inputs.runtimes().cloned().unwrap_or_default(),
+                None => self.choose_runtimes(&subject, intent, &mut observed, progress).await?,
             }
-            let mut unfit = if intent.mends() {
-                build::survey(&subject, intent, &picture, &draft.placements).unfit
+            let mut unfit = if intent.is_repair() {
+                build::survey(&subject, intent, &observed, &draft.placements).unfit
             } else {
                 break;
             };
-            unfit.retain(|host, _| !picture.unfit.contains_key(host));
+            unfit.retain(|host, _| !observed.unfit.contains_key(host));
             if unfit.is_empty() {
                 break;
             }
-            picture.unfit.extend(unfit);
+            observed.unfit.extend(unfit);
         }
-        let mut plan = planner::plan(&subject, intent, &picture);
-        if !plan.is_blocked() && !matches!(rigour, Rigour::Examining) {
-            picture.unknown_flags = Box::pin(self.flag_blockers(&plan.content.inputs, &picture)).await;
+        let mut plan = planner::plan(&subject, intent, &observed);
+        if !plan.is_blocked() && !matches!(mode, ReadMode::Examining) {
+            observed.unknown_flags = Box::pin(self.flag_blockers(&plan.content.inputs, &observed)).await;
         }
-        if !picture.unknown_flags.is_empty() {
-            plan = planner::plan(&subject, intent, &picture);
+        if !observed.unknown_flags.is_empty() {
+            plan = planner::plan(&subject, intent, &observed);
         }
-        self.add_components(&mut plan, &picture).await?;
-        if approved.is_none() && !matches!(rigour, Rigour::Examining) {
-            Box::pin(self.warn_of_lost_volumes(&mut plan, &picture)).await;
+        self.add_components(&mut plan, &observed).await?;
+        if approved.is_none() && !matches!(mode, ReadMode::Examining) {
+            Box::pin(self.warn_of_lost_volumes(&mut plan, &observed)).await;
         }
         Ok(plan)
     }
@@ -427,8 +433,8 @@ impl Engine {
         &self,
         target: &Target,
         intent: Intent,
-        rigour: Rigour<'_>,
-        picture: &mut Picture,
+        mode: ReadMode<'_>,
+        observed: &mut Observed,
     ) -> Result<(Subject, bool), Error> {
         let id = &target.cluster;
         let read =
@@ -445,18 +451,18 @@ impl Engine {
             };
             let Some(stored) = stored else { return Err(self.no_such_cluster(id).await) };
             let subject = stored_subject(&stored, intent)?;
-            picture.stored = Some(stored);
+            observed.stored = Some(stored);
             return Ok((subject, true));
         };
         let stored = match read(written.sip.is_some()).await {
             Err(ApiError::MissingKind { .. }) if written.sip.is_some() => {
-                picture.cannot_store = true;
+                observed.cannot_store = true;
                 Some(None)
             }
-            other => rigour.allow(other, "the stored cluster", &mut picture.gaps)?,
+            other => mode.allow(other, "the stored cluster", &mut observed.gaps)?,
         };
-        picture.stored = stored.clone().flatten();
-        Ok((Subject::written(id.clone(), written.clone(), picture.stored.as_ref()), stored.is_some()))
+        observed.stored = stored.clone().flatten();
+        Ok((Subject::written(id.clone(), written.clone(), observed.stored.as_ref()), stored.is_some()))
     }
 
     /// Places hosts as if their Secrets were sound, reads those of the hosts picked, and repeats until it holds.
@@ -464,21 +470,21 @@ impl Engine {
         &self,
         subject: &Subject,
         intent: Intent,
-        rigour: Rigour<'_>,
-        picture: &mut Picture,
+        mode: ReadMode<'_>,
+        observed: &mut Observed,
     ) -> Result<Plan, Error> {
         let mut failure = None;
         loop {
-            let plan = planner::draft(subject, intent, picture);
-            let unread = placement::unread(&plan, picture);
+            let plan = planner::draft(subject, intent, observed);
+            let unread = placement::unread(&plan, observed);
             if unread.is_empty() {
                 // A failed read matters only for a host that is placed, and each of those says so itself.
                 let matters = plan.content.inputs.placements.iter().any(|place| !place.unverified.is_empty());
-                rigour.allow(failure.filter(|_| matters).map_or(Ok(()), Err), "", &mut Vec::new())?;
+                mode.allow(failure.filter(|_| matters).map_or(Ok(()), Err), "", &mut Vec::new())?;
                 return Ok(plan);
             }
             let (secrets, failed) = self.api.host_secrets(&unread).await;
-            picture.secrets.extend(secrets);
+            observed.secrets.extend(secrets);
             failure = failure.or(failed);
         }
     }

@@ -92,11 +92,11 @@ impl Engine {
     pub async fn membership(&self, cluster: Option<&Cluster>) -> Result<Option<Membership>, Error> {
         let Some(cluster) = cluster else { return Ok(None) };
         let Some(founded) = self.founded(cluster).await? else { return Ok(None) };
-        self.hear(&founded, &[]).await.map(Some)
+        self.read_membership(&founded, &[]).await.map(Some)
     }
 
     /// etcd as it is now. The answer does not wait for a `doubted` member.
-    pub async fn hear(&self, founded: &Founded, doubted: &[HostId]) -> Result<Membership, Error> {
+    pub async fn read_membership(&self, founded: &Founded, doubted: &[HostId]) -> Result<Membership, Error> {
         let is_leaving = async |id: HostId| {
             let Some(object) = self.api.get(Kind::HOST, &id.namespace, &id.name).await? else {
                 return Ok(None);

@@ -2,13 +2,13 @@
 
 use jiff::Timestamp;
 
-use super::Rigour;
+use super::ReadMode;
 use crate::drivers::artifacts::Progress;
 use crate::engine::{Engine, Error, Target, TargetKind};
 use crate::model::cluster::ClusterPhase;
 use crate::model::finding::{Check, Severity};
 use crate::model::health::lacks_pod_network;
-use crate::model::plan::{Inputs, Intent, Obstacle, Plan};
+use crate::model::plan::{BlockerKind, Inputs, Intent, Plan};
 use crate::model::remedy::Next;
 use crate::model::spec::setup::PodNetwork;
 use crate::planner::doctor::verdict::{self, Problem};
@@ -48,7 +48,7 @@ impl Engine {
                 }
                 _ => problem.remedy.text(&cluster.id.name),
             };
-            let said = Obstacle::ServiceFailing.blocks(problem.detail(), remedy);
+            let said = BlockerKind::ServiceFailing.blocks(problem.detail(), remedy);
             if !plan.warnings.iter().any(|warning| warning.starts_with(&problem.summary))
                 && problem.check != Check::Plans
             {
@@ -68,7 +68,7 @@ impl Engine {
             return Ok(None);
         }
         let target = Target {
-            wishes: ran.wishes.clone(),
+            options: ran.options.clone(),
             ..Target::named(ran.subject.cluster.clone(), TargetKind::Cluster)
         };
         let mut expected = ran.subject.clone();
@@ -79,7 +79,7 @@ impl Engine {
             return Ok(None);
         }
         let mut plan =
-            self.plan_with(&target, Intent::Apply, Rigour::Full { approved: None }, progress).await?;
+            self.plan_with(&target, Intent::Apply, ReadMode::Full { approved: None }, progress).await?;
         plan.complete_advice(&self.api.namespace);
         Ok((plan.content.inputs.subject.spec == expected.spec).then_some(plan))
     }

@@ -8,7 +8,7 @@ use crate::engine::run::lease;
 use crate::engine::{Engine, Error};
 use crate::model::host::CLUSTER_LABEL;
 use crate::model::ids::{ClusterId, Epoch, PlanId};
-use crate::model::plan::record::{Duty, Halt, HaltAction, PlanPhase, PlanRecord};
+use crate::model::plan::record::{Halt, HaltAction, LeaseKind, PlanPhase, PlanRecord};
 use crate::parse::object;
 use crate::spec::resources;
 
@@ -71,7 +71,7 @@ impl Engine {
         let queue: ClusterId =
             queue.parse().map_err(|_| Error::Refused(format!("plan {} names no cluster", id.name)))?;
         let message = format!("cancelled by {}", self.api.user().await?);
-        let held = lease::acquire(&self.api, &queue, Duty::Run, Epoch::default(), &|_| {}).await?;
+        let held = lease::acquire(&self.api, &queue, LeaseKind::Run, Epoch::default(), &|_| {}).await?;
         let cancelled = self.api.fenced(&held.fence).cancel_unreadable_plan(id, &message).await;
         held.release().await;
         Ok(cancelled.map(|()| true)?)

@@ -15,7 +15,7 @@ use crate::drivers::kube::{Right, Scope};
 use crate::drivers::pki::random;
 use crate::model::components::set;
 use crate::model::ids::{ClusterId, Digest, Epoch, PlanId};
-use crate::model::plan::record::{Approval, Duty, Lease, PlanRecord, RecordSpec, Rejection, is_engine};
+use crate::model::plan::record::{Approval, Lease, LeaseKind, PlanRecord, RecordSpec, Rejection, is_engine};
 use crate::model::plan::{Content, Plan};
 use crate::planner::steps;
 
@@ -80,9 +80,9 @@ impl Engine {
     }
 
     /// `None` for a plan that is damaged, and so will never run.
-    pub(super) async fn sound_content(&self, record: &PlanRecord) -> Result<Option<Content>, Error> {
+    pub(super) async fn verified_content(&self, record: &PlanRecord) -> Result<Option<Content>, Error> {
         match self.content(record).await {
-            Err(error) if error.is_passing() => Err(error),
+            Err(error) if error.is_transient() => Err(error),
             read => Ok(read.ok()),
         }
     }
@@ -92,7 +92,7 @@ impl Engine {
         let (inputs, digest) = (&plan.content.inputs, plan.content.digest());
         let (cluster, now) = (&inputs.subject.cluster, Timestamp::now());
         self.api.require(&cluster.namespace, &TO_PROPOSE).await?;
-        self.store_brought(inputs).await?;
+        self.store_local_sources(inputs).await?;
         for twin in self.plans_of(cluster).await? {
             if twin.phase_at(now).is_pending()
                 && twin.spec.digest == digest
@@ -257,7 +257,7 @@ impl Engine {
                     engine_name()
                 ));
             }
-            let lease = self.api.lease_for(&Lease::engine_of(namespace), Duty::Serve).await?;
+            let lease = self.api.lease_for(&Lease::engine_of(namespace), LeaseKind::Serve).await?;
             Ok(match lease.as_ref().and_then(|lease| lease.live_holder(Timestamp::now())) {
                 Some(engine) if set::queued_as(queue).is_some() => format!(
                     "It runs on {engine} if that has rights in the target. One for a context waits for someone who has it."

@@ -65,7 +65,7 @@ impl Engine {
     }
 
     async fn asks_for(&self, target: &Target, intent: Intent, earlier: &Inputs) -> Result<bool, Error> {
-        if !intent.includes(earlier.intent) || !target.wishes.is_met_by(&earlier.wishes, intent) {
+        if !intent.includes(earlier.intent) || !target.options.is_met_by(&earlier.options, intent) {
             return Ok(false);
         }
         let stored = async || {
@@ -76,9 +76,9 @@ impl Engine {
             return Ok(*asked == work.request);
         }
         // With no name, the latest backup is meant, and there may be a later one by now.
-        if intent == Intent::Restore && target.wishes.backup.is_none() {
+        if intent == Intent::Restore && target.options.backup.is_none() {
             let latest = stored().await?.and_then(|cluster| cluster.status.last_backup);
-            return Ok(latest.is_none_or(|latest| Some(latest.name) == earlier.wishes.backup));
+            return Ok(latest.is_none_or(|latest| Some(latest.name) == earlier.options.backup));
         }
         if !intent.follows_spec()
             || earlier.deletes

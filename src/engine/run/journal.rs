@@ -136,7 +136,7 @@ impl Log for Journal<'_> {
         let mut retries = 0..50;
         while self.status != self.record.status {
             match self.store().await {
-                Err(Error::Api(error)) if error.is_passing() && retries.next().is_some() => {
+                Err(Error::Api(error)) if error.is_transient() && retries.next().is_some() => {
                     tokio::time::sleep(Duration::from_millis(250)).await;
                 }
                 settled => return settled,

@@ -9,7 +9,7 @@ use crate::drivers::access::{Fence, Fenced, Moment};
 use crate::drivers::kube::Api;
 use crate::engine::{Error, Listener, Report, engine_name};
 use crate::model::ids::{ClusterId, Epoch};
-use crate::model::plan::record::{Duty, Lease};
+use crate::model::plan::record::{Lease, LeaseKind};
 use crate::model::text::age;
 
 const RENEW_EVERY: Duration = Duration::from_secs(2);
@@ -28,7 +28,7 @@ pub struct Held {
 pub async fn acquire(
     api: &Api,
     cluster: &ClusterId,
-    duty: Duty,
+    lease_kind: LeaseKind,
     floor: Epoch,
     listener: Listener<'_>,
 ) -> Result<Held, Error> {
@@ -36,7 +36,7 @@ pub async fn acquire(
     let began = Instant::now();
     let mut watched: Option<(Lease, Instant)> = None;
     loop {
-        let current = api.lease_for(cluster, duty).await?;
+        let current = api.lease_for(cluster, lease_kind).await?;
         if let Some(lease @ Lease { holder: Some(holder), .. }) = &current {
             let renewed = Timestamp::now().duration_since(lease.renewed);
             if watched.as_ref().is_none_or(|(seen, _)| seen.holder != lease.holder) {
@@ -59,7 +59,8 @@ pub async fn acquire(
                     )));
                 }
                 watched = Some((lease.clone(), since));
-                sleep(if duty == Duty::Run { Duration::from_millis(250) } else { RENEW_EVERY }).await;
+                sleep(if lease_kind == LeaseKind::Run { Duration::from_millis(250) } else { RENEW_EVERY })
+                    .await;
                 continue;
             }
         }
@@ -67,7 +68,7 @@ pub async fn acquire(
         let sent = Moment::now();
         let wanted = Lease {
             cluster: cluster.clone(),
-            duty,
+            lease_kind,
             holder: Some(engine_name()),
             epoch: Epoch(last.0.saturating_add(1)),
             renewed: Timestamp::now(),
@@ -104,7 +105,8 @@ impl Held {
         loop {
             let sent = Moment::now();
             let ours = |lease: &Lease| (&lease.holder, lease.epoch) == (&self.lease.holder, self.lease.epoch);
-            let Some(current) = self.api.lease_for(&self.lease.cluster, self.lease.duty).await?.filter(ours)
+            let Some(current) =
+                self.api.lease_for(&self.lease.cluster, self.lease.lease_kind).await?.filter(ours)
             else {
                 self.fence.revoke();
                 return Err(Fenced.into());

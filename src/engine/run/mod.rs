@@ -13,13 +13,13 @@ use self::executor::{Ending, execute};
 use self::journal::Journal;
 use self::steps::Run;
 use super::error::on_conflict;
-use super::observe::Rigour;
+use super::observe::ReadMode;
 use super::queue::rights::to_run;
 use super::{Engine, Error, Listener, Report, Target, TargetKind};
 use crate::drivers::access::Fence;
 use crate::model::components::set;
 use crate::model::ids::{ClusterId, PlanId};
-use crate::model::plan::record::{Duty, Halt, HaltAction, PlanPhase, PlanRecord, RecordStatus};
+use crate::model::plan::record::{Halt, HaltAction, LeaseKind, PlanPhase, PlanRecord, RecordStatus};
 use crate::model::plan::{Content, Intent};
 use crate::model::spec::Written;
 use crate::model::text::count;
@@ -48,7 +48,7 @@ impl Engine {
         let held = tokio::select! {
             biased;
             () = self.stop.requested() => return Err(Error::Failed(format!("interrupted before plan {} ran", id.name))),
-            held = lease::acquire(&self.api, &cluster, Duty::Run, floor, listener) => held?,
+            held = lease::acquire(&self.api, &cluster, LeaseKind::Run, floor, listener) => held?,
         };
 
         let fenced = Self { api: self.api.fenced(&held.fence), ..self.clone() };
@@ -231,7 +231,7 @@ impl Engine {
         let target = Target {
             cluster: subject.cluster.clone(),
             kind: TargetKind::of(inputs),
-            wishes: inputs.wishes.clone(),
+            options: inputs.options.clone(),
             file: subject.from_file.then(|| Written {
                 spec: subject.spec.clone(),
                 sip: subject.sip.clone(),
@@ -245,7 +245,7 @@ impl Engine {
             }
         };
         let fresh = match self
-            .plan_with(&target, inputs.intent, Rigour::Full { approved: Some(inputs) }, &progress)
+            .plan_with(&target, inputs.intent, ReadMode::Full { approved: Some(inputs) }, &progress)
             .await
         {
             Err(Error::BadInput(_)) => {
@@ -256,7 +256,7 @@ impl Engine {
         let now = &fresh.content.inputs;
         Ok(match fresh.blockers.first() {
             // A host that is briefly away is no reason to throw approvals out.
-            Some(blocker) if fresh.blockers.iter().all(|blocker| blocker.reason.is_passing()) => {
+            Some(blocker) if fresh.blockers.iter().all(|blocker| blocker.reason.is_transient()) => {
                 return Err(Error::Refused(format!(
                     "the plan cannot start now, and stays approved: {blocker}"
                 )));
@@ -308,8 +308,8 @@ impl Engine {
                 record.id.name, record.status.engine
             )));
         }
-        let held =
-            lease::acquire(&self.api, &record.cluster(), Duty::Run, record.status.epoch, &|_| {}).await?;
+        let held = lease::acquire(&self.api, &record.cluster(), LeaseKind::Run, record.status.epoch, &|_| {})
+            .await?;
         let fenced = Self { api: self.api.fenced(&held.fence), ..self.clone() };
         let result = fenced.retire(&record.id, PlanPhase::Cancelled, why.to_owned()).await;
         held.release().await;

@@ -15,7 +15,7 @@ use crate::model::components::set::{ComponentSet, SetSpec, Site, queue_of};
 use crate::model::components::spec::payloads;
 use crate::model::host::SecretRef;
 use crate::model::ids::{ClusterId, Epoch};
-use crate::model::plan::record::Duty;
+use crate::model::plan::record::LeaseKind;
 use crate::model::text::list;
 use crate::parse::object::namespace_and_name;
 use crate::spec::state::{self, EXPORTED_KEYS, State};
@@ -110,7 +110,7 @@ impl Engine {
     /// A running plan changes several objects, and a copy of only some of its changes could be of no use.
     async fn quiet_epochs(&self, scope: &Scope) -> Result<BTreeMap<ClusterId, Epoch>, Error> {
         let mut leases = self.api.leases(scope).await?;
-        leases.retain(|lease| lease.duty == Duty::Run);
+        leases.retain(|lease| lease.lease_kind == LeaseKind::Run);
         if let Some(lease) = leases.iter().find(|lease| lease.is_live(Timestamp::now())) {
             return Err(Error::Refused(format!(
                 "a plan is running for {}. Export when it has ended",
@@ -171,13 +171,14 @@ impl Engine {
         let mut wanted = needed.clone();
         for cluster in clusters {
             let (namespace, name) = namespace_and_name(cluster);
-            let origins = origin_names(&name).map(|name| SecretRef { namespace: namespace.clone(), name });
+            let cluster_secrets =
+                origin_names(&name).map(|name| SecretRef { namespace: namespace.clone(), name });
             if cluster["status"]["etcdClusterId"].is_string() {
-                needed.extend(origins.clone());
+                needed.extend(cluster_secrets.clone());
             }
             let amended = SecretRef { namespace: namespace.clone(), name: format!("{name}.members") };
             needed.extend(cluster["status"]["amendments"].is_number().then(|| amended.clone()));
-            wanted.extend(origins.into_iter().chain([amended]));
+            wanted.extend(cluster_secrets.into_iter().chain([amended]));
         }
         wanted.extend(clusters.iter().chain(sets).flat_map(state::secrets_in_spec));
         wanted.extend(self.rendered_secrets(clusters, sets).await?);

@@ -13,11 +13,11 @@ use crate::engine::{Engine, Error};
 use crate::interop::metal3::host;
 use crate::model::host::SecretRef;
 use crate::model::ids::Uid;
-use crate::model::plan::record::{Duty, Lease};
+use crate::model::plan::record::{Lease, LeaseKind};
 use crate::model::text::{count, list};
 use crate::parse::object::{self, namespace_and_name, text};
 use crate::planner::import::{self, Verdict};
-use crate::planner::state_import::{Fate, Found, decide, epoch};
+use crate::planner::state_import::{Found, ImportOutcome, decide, epoch};
 use crate::render::plan::{Lines, Tone};
 use crate::render::table;
 use crate::spec::resources;
@@ -34,7 +34,7 @@ pub struct Item {
     /// Empty for a namespace.
     pub namespace: String,
     pub name: String,
-    pub fate: Fate,
+    pub fate: ImportOutcome,
     /// Whether later objects rest on it.
     essential: bool,
     object: Value,
@@ -61,7 +61,7 @@ impl Item {
     }
 
     #[cfg(test)]
-    pub fn host(name: &str, fate: Fate) -> Self {
+    pub fn host(name: &str, fate: ImportOutcome) -> Self {
         let object = json!({"metadata": {"namespace": "fleet", "name": name}});
         Self { fate, ..Self::new(Kind::HOST, object, Found::Nothing, true) }
     }
@@ -79,7 +79,7 @@ pub struct StateImport {
 }
 
 impl StateImport {
-    pub fn with(&self, fate: Fate) -> impl Iterator<Item = &Item> {
+    pub fn with(&self, fate: ImportOutcome) -> impl Iterator<Item = &Item> {
         self.items.iter().filter(move |item| item.fate == fate)
     }
 
@@ -90,7 +90,7 @@ impl StateImport {
     /// Why it may not be carried out, whoever approves.
     pub fn refusal(&self) -> Option<String> {
         let conflicts =
-            list(self.with(Fate::Conflict).map(|item| format!("{} {}", item.kind.kind, item.id())));
+            list(self.with(ImportOutcome::Conflict).map(|item| format!("{} {}", item.kind.kind, item.id())));
         (!conflicts.is_empty()).then(|| {
             format!(
                 "this API has others by these names, and an import replaces nothing, so nothing was changed: {conflicts}. Import into an API that does not have them"
@@ -110,7 +110,7 @@ impl StateImport {
         lines.extend(self.warnings.iter().map(|warning| (Tone::Warning, format!("! {warning}"))));
         let mut rows = Vec::new();
         for kind in ORDER {
-            let mut groups = BTreeMap::<Fate, Vec<String>>::new();
+            let mut groups = BTreeMap::<ImportOutcome, Vec<String>>::new();
             for item in self.items.iter().filter(|item| item.kind == kind) {
                 groups.entry(item.fate).or_default().push(item.id());
             }
@@ -228,7 +228,7 @@ impl Engine {
             };
             let mut object = resources::lease_object(&Lease {
                 cluster: queue.clone(),
-                duty: Duty::Run,
+                lease_kind: LeaseKind::Run,
                 holder: None,
                 epoch: next.unwrap_or_default(),
                 renewed: Timestamp::now(),
@@ -298,8 +298,10 @@ impl Engine {
 
     async fn write_item(&self, item: &Item) -> Result<(), Error> {
         let stored = match (item.fate, item.kind) {
-            (Fate::Finish, Kind::LEASE) => self.api.patch(item.kind, &item.seen, item.object.clone()).await?,
-            (Fate::Finish, _) => item.seen.clone(),
+            (ImportOutcome::Finish, Kind::LEASE) => {
+                self.api.patch(item.kind, &item.seen, item.object.clone()).await?
+            }
+            (ImportOutcome::Finish, _) => item.seen.clone(),
             _ => self.api.create(item.kind, &item.namespace, item.object.clone()).await?,
         };
         if !item.chunks.is_empty() {
@@ -337,10 +339,10 @@ fn plan_hosts(
         let wipes = import::decide(&host::parse(&object), None) == Verdict::CreateAndWipe;
         let mut item =
             existing.item(Kind::HOST, object, Value::Null, was.cluster().is_some() && was.sip.is_none());
-        if item.fate == Fate::Create {
+        if item.fate == ImportOutcome::Create {
             named.extend(state::secrets_named_by(&item.object));
             managed.extend(was.managed.then_some(was.id.name));
-            item.fate = if wipes { Fate::CreateAndWipe } else { Fate::Create };
+            item.fate = if wipes { ImportOutcome::CreateAndWipe } else { ImportOutcome::Create };
         }
         import.items.push(item);
     }

@@ -21,7 +21,7 @@ use crate::model::cluster::Cluster;
 use crate::model::host::{CLUSTER_LABEL, Host, Inspection, Machine};
 use crate::model::ids::{ClusterId, HostId, PlanId};
 use crate::model::log_set::LogSet;
-use crate::model::plan::record::{Duty, Lease, PlanRecord};
+use crate::model::plan::record::{Lease, LeaseKind, PlanRecord};
 use crate::parse::object::{Unreadable, namespace_and_name};
 use crate::spec::resources;
 
@@ -70,11 +70,11 @@ pub enum Feed<K, V> {
 
 pub enum Observation {
     /// Whether the API answered just now. A watch takes longer to notice that it has stalled.
-    Pulse(Result<(), String>),
+    Heartbeat(Result<(), String>),
     Hosts(Feed<HostId, Arc<Host>>),
     Clusters(Feed<ClusterId, Arc<Cluster>>),
     Plans(Feed<PlanId, Arc<PlanRecord>>),
-    Leases(Feed<(ClusterId, Duty), Lease>),
+    Leases(Feed<(ClusterId, LeaseKind), Lease>),
     LogSets(Feed<ClusterId, Arc<LogSet>>),
     SipClusters(Feed<ClusterId, Arc<Cluster>>),
     Hardware(Feed<HostId, Inspection>),
@@ -143,7 +143,8 @@ impl Engine {
             while !all.news.is_closed() {
                 ticks.tick().await;
                 let result = all.api.ping("/version").await.inspect_err(|_| outage.send_replace(()));
-                let _ = all.news.send(Observation::Pulse(result.map_err(|error| error.to_string()))).await;
+                let _ =
+                    all.news.send(Observation::Heartbeat(result.map_err(|error| error.to_string()))).await;
             }
         });
         receiver

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::instance::{API_PORT, Instance};
 use super::workloads::{AGGREGATED_API_SERVER, API_SERVER, ETCD, Workload};
 use super::{secret, texts};
-use crate::model::components::part::{AuthorityWish, Issue, KubeconfigWish, LeafWish};
+use crate::model::components::part::{CaRequest, Issue, KubeconfigRequest, LeafRequest};
 
 pub const AUTHORITY: &str = "ca";
 pub const ADMIN: &str = "karmada";
@@ -15,17 +15,17 @@ pub fn issue(instance: &Instance) -> Issue {
     let from = secret(&custom["apiServerCACert"])
         .map(|(namespace, name)| (namespace.unwrap_or_else(|| instance.namespace.to_owned()), name));
     let mut authorities = vec![
-        AuthorityWish { name: AUTHORITY.into(), common_name: "karmada".into(), from },
+        CaRequest { name: AUTHORITY.into(), common_name: "karmada".into(), from },
         authority("front-proxy-ca"),
     ];
     let mut leaves = vec![
-        LeafWish {
+        LeafRequest {
             user: "system:admin".into(),
             group: Some("system:masters".into()),
             names: server_names(instance, &AGGREGATED_API_SERVER),
             ..client(ADMIN, AUTHORITY)
         },
-        LeafWish {
+        LeafRequest {
             user: "karmada-apiserver".into(),
             names: server_names(instance, &API_SERVER),
             client: false,
@@ -36,8 +36,8 @@ pub fn issue(instance: &Instance) -> Issue {
     if instance.external_etcd().is_null() {
         authorities.push(authority("etcd-ca"));
         leaves.extend([
-            LeafWish { names: etcd_names(instance, "serverCertSANs"), ..client("etcd-server", "etcd-ca") },
-            LeafWish { names: etcd_names(instance, "peerCertSANs"), ..client("etcd-peer", "etcd-ca") },
+            LeafRequest { names: etcd_names(instance, "serverCertSANs"), ..client("etcd-server", "etcd-ca") },
+            LeafRequest { names: etcd_names(instance, "peerCertSANs"), ..client("etcd-peer", "etcd-ca") },
             client("etcd-peer-client", "etcd-ca"),
             client("etcd-client", "etcd-ca"),
         ]);
@@ -48,7 +48,7 @@ pub fn issue(instance: &Instance) -> Issue {
         leaves,
         days: custom["leafCertValidityDays"].as_u64().and_then(|days| days.try_into().ok()).unwrap_or(365),
         signing_keys: vec!["sa".into()],
-        kubeconfigs: vec![KubeconfigWish {
+        kubeconfigs: vec![KubeconfigRequest {
             entry: "karmada.config".into(),
             server: format!("https://{}:{API_PORT}", instance.host(API_SERVER.part)),
             leaf: ADMIN.into(),
@@ -56,17 +56,17 @@ pub fn issue(instance: &Instance) -> Issue {
     }
 }
 
-fn authority(name: &str) -> AuthorityWish {
-    AuthorityWish { name: name.into(), common_name: name.into(), from: None }
+fn authority(name: &str) -> CaRequest {
+    CaRequest { name: name.into(), common_name: name.into(), from: None }
 }
 
-fn client(name: &str, signer: &str) -> LeafWish {
-    LeafWish {
+fn client(name: &str, signer: &str) -> LeafRequest {
+    LeafRequest {
         name: name.into(),
         signer: signer.into(),
         user: name.into(),
         client: true,
-        ..LeafWish::default()
+        ..LeafRequest::default()
     }
 }
 

@@ -114,18 +114,18 @@ pub struct InnerApi {
 #[serde(rename_all = "camelCase")]
 pub struct Issue {
     pub store: String,
-    pub authorities: Vec<AuthorityWish>,
-    pub leaves: Vec<LeafWish>,
+    pub authorities: Vec<CaRequest>,
+    pub leaves: Vec<LeafRequest>,
     /// How long a leaf lasts.
     pub days: u32,
     /// Each has the entries `x.key` and `x.pub`, and is never replaced.
     pub signing_keys: Vec<String>,
-    pub kubeconfigs: Vec<KubeconfigWish>,
+    pub kubeconfigs: Vec<KubeconfigRequest>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct AuthorityWish {
+pub struct CaRequest {
     pub name: String,
     pub common_name: String,
     /// The namespace and name of a Secret in the target whose `tls.crt` and `tls.key` are to be used.
@@ -134,7 +134,7 @@ pub struct AuthorityWish {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct LeafWish {
+pub struct LeafRequest {
     pub name: String,
     pub signer: String,
     pub user: String,
@@ -145,7 +145,7 @@ pub struct LeafWish {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct KubeconfigWish {
+pub struct KubeconfigRequest {
     pub entry: String,
     pub server: String,
     /// Its signer is the authority that is trusted.

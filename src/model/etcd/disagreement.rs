@@ -32,7 +32,7 @@ impl fmt::Display for VolumeState {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Disagreement {
-    pub kind: Dispute,
+    pub kind: DisagreementKind,
     pub member: String,
     pub detail: String,
     pub remedy: String,
@@ -40,7 +40,7 @@ pub struct Disagreement {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Dispute {
+pub enum DisagreementKind {
     /// The hosts have members or an incarnation that the stored state does not know of.
     OutOfDate,
     TwoClusterIds,
@@ -54,7 +54,7 @@ pub enum Dispute {
     SilentEndpoint,
 }
 
-impl Dispute {
+impl DisagreementKind {
     pub fn over(self, member: &str, detail: String, remedy: impl Into<String>) -> Disagreement {
         Disagreement { kind: self, member: member.to_owned(), detail, remedy: remedy.into() }
     }

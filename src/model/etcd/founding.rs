@@ -55,7 +55,7 @@ pub struct FoundingMember {
 /// The decision and the ids as they stand. They are stored together, so that no reader sees half a change.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Roster {
+pub struct MemberRecord {
     pub founding: Founding,
     pub identity: Option<EtcdIdentity>,
 }
@@ -82,7 +82,7 @@ pub struct Marker {
 
 /// What a cluster's Secrets say of its past. `None` always comes from a definite "not found".
 #[derive(Clone, Debug, Default)]
-pub struct Origins {
+pub struct ClusterSecrets {
     /// The cluster that the stored authorities were made for.
     pub keys_owner: Option<Uid>,
     /// The checksum of their general authority's certificate.

@@ -30,12 +30,12 @@ pub struct Removal {
     /// With the id, it tells this member from a later one on the same host.
     pub ordinal: usize,
     pub id: Option<MemberId>,
-    pub state: Leaver,
+    pub state: LeavingState,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Leaver {
+pub enum LeavingState {
     /// Only Quorate's own record still has it.
     Unlisted,
     Learner,
@@ -60,10 +60,10 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn without(self, leaver: Leaver) -> Self {
+    pub fn without(self, leaver: LeavingState) -> Self {
         Self {
-            voters: self.voters.saturating_sub((leaver >= Leaver::Down).into()),
-            healthy: self.healthy.saturating_sub((leaver == Leaver::Healthy).into()),
+            voters: self.voters.saturating_sub((leaver >= LeavingState::Down).into()),
+            healthy: self.healthy.saturating_sub((leaver == LeavingState::Healthy).into()),
         }
     }
 
@@ -87,7 +87,7 @@ impl fmt::Display for Tally {
 /// Work on the members' databases.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Upkeep {
+pub struct EtcdMaintenance {
     pub cluster_id: EtcdClusterId,
     /// Empty in a plan that is blocked, or has nothing to do.
     pub members: Vec<HostId>,

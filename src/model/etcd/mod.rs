@@ -132,7 +132,7 @@ impl EtcdReport {
         Quorum { voters: voters().count(), healthy: having(Some(true)), unknown: having(None) }
     }
 
-    pub fn is_sound(&self) -> bool {
+    pub fn is_healthy(&self) -> bool {
         self.quorum().holds()
             && self.disagreements.is_empty()
             && self.members.iter().all(|member| !member.is_down() && member.alarms.is_empty())

@@ -171,7 +171,7 @@ impl fmt::Display for Package {
 /// Something that a host needs before it can be a node, in the order that they are done.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Chore {
+pub enum HostPrep {
     Needrestart,
     Packages,
     Selinux,
@@ -186,7 +186,7 @@ pub enum Chore {
     Runtime,
 }
 
-impl Chore {
+impl HostPrep {
     /// What etcd and the API server wait for.
     pub const FIRST: [Self; 5] =
         [Self::Needrestart, Self::Packages, Self::Selinux, Self::Firewall, Self::Ports];
@@ -217,7 +217,7 @@ impl Chore {
         }
     }
 
-    pub fn deed(self) -> &'static str {
+    pub fn title(self) -> &'static str {
         match self {
             Self::Needrestart => "keep needrestart from restarting services",
             Self::Packages => "install packages",

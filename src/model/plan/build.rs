@@ -11,7 +11,7 @@ use super::restore::Restore;
 use crate::model::etcd::founding::FoundingMember;
 use crate::model::etcd::membership::MembershipWork;
 use crate::model::host::ssh::Reach;
-use crate::model::host::system::{Chore, Package};
+use crate::model::host::system::{HostPrep, Package};
 use crate::model::ids::{HostId, Uid};
 use crate::model::program::{Architecture, Builds, Images, Program, version_in};
 use crate::model::runtime::{RuntimePart, Runtimes};
@@ -82,8 +82,8 @@ pub struct Work {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Preparation {
-    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
-    pub chores: BTreeSet<Chore>,
+    #[serde(rename = "chores", skip_serializing_if = "BTreeSet::is_empty")]
+    pub preps: BTreeSet<HostPrep>,
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub packages: BTreeSet<Package>,
     /// What it gets from upstream's releases.
@@ -91,7 +91,7 @@ pub struct Preparation {
     pub runtime: BTreeSet<RuntimePart>,
     /// What a chore comes to on this host, for the review.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub details: BTreeMap<Chore, String>,
+    pub details: BTreeMap<HostPrep, String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::etcd::founding::{EtcdIdentity, Founding, FoundingMember, Roster};
+use crate::model::etcd::founding::{EtcdIdentity, Founding, FoundingMember, MemberRecord};
 use crate::model::host::ssh::Reach;
 use crate::model::ids::{HostId, Uid};
 use crate::model::program::{Builds, Product, versions};
@@ -50,7 +50,7 @@ impl Record {
         Self { incarnation, members, identity: identity.clone(), programs }
     }
 
-    pub fn write_to(&self, Roster { founding, identity }: &mut Roster) {
+    pub fn write_to(&self, MemberRecord { founding, identity }: &mut MemberRecord) {
         founding.restored |= self.incarnation > founding.incarnation;
         founding.incarnation = self.incarnation;
         founding.members.clone_from(&self.members);

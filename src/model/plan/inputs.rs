@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::build::{Build, Provisioning, Teardown};
 use super::catch_up::CatchUp;
-use super::options::Wishes;
+use super::options::PlanOptions;
 use super::restore::Restore;
 use super::rollout::Roll;
 use super::{Intent, Placement, Release, Subject};
@@ -16,7 +16,7 @@ use crate::model::backup::BackupRequest;
 use crate::model::components::set::{SetSpec, set_name};
 use crate::model::components::spec::payloads;
 use crate::model::components::work::{ComponentWork, SetWork};
-use crate::model::etcd::membership::{Leaver, MembershipWork, Upkeep};
+use crate::model::etcd::membership::{EtcdMaintenance, LeavingState, MembershipWork};
 use crate::model::host::power::PowerWork;
 use crate::model::ids::{ClusterId, Digest, HostId, Uid};
 use crate::model::log_set::LogSetWork;
@@ -29,8 +29,8 @@ use crate::model::spec::{ClusterSpec, Role};
 pub struct Inputs {
     pub intent: Intent,
     pub subject: Subject,
-    #[serde(default, skip_serializing_if = "Wishes::is_empty")]
-    pub wishes: Wishes,
+    #[serde(default, rename = "wishes", skip_serializing_if = "PlanOptions::is_empty")]
+    pub options: PlanOptions,
     pub approvals_needed: usize,
     pub records_spec: bool,
     /// The applied spec, if this plan puts another in its place.
@@ -60,8 +60,8 @@ pub struct Inputs {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub power: Option<PowerWork>,
     /// Set when the plan defragments or repairs, which is then all that it does.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub upkeep: Option<Upkeep>,
+    #[serde(default, skip_serializing_if = "Option::is_none", rename = "upkeep")]
+    pub etcd_maintenance: Option<EtcdMaintenance>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub components: Option<ComponentWork>,
     /// Never set together with `build` or `teardown`.
@@ -87,7 +87,7 @@ impl Inputs {
         Self {
             intent,
             subject: Subject { cluster: queue, uid, spec, from_file: false, generation: 0, sip: None },
-            wishes: Wishes::default(),
+            options: PlanOptions::default(),
             approvals_needed: 1,
             records_spec: false,
             replaces: None,
@@ -101,7 +101,7 @@ impl Inputs {
             backup: None,
             log_set: None,
             power: None,
-            upkeep: None,
+            etcd_maintenance: None,
             components: None,
             roll: None,
             roll_waits: false,
@@ -138,8 +138,8 @@ impl Inputs {
 
     /// The UID and the address of a host that the plan places or rolls.
     pub fn whereabouts(&self, host: &HostId) -> Option<(&Uid, IpAddr)> {
-        if let Some(turn) = self.roll.as_ref().and_then(|roll| roll.hosts.get(host)) {
-            return Some((&turn.seat.host_uid, turn.seat.address));
+        if let Some(work) = self.roll.as_ref().and_then(|roll| roll.hosts.get(host)) {
+            return Some((&work.target.host_uid, work.target.address));
         }
         let place = self.placements.iter().find(|place| place.host == *host)?;
         Some((&place.host_uid, place.address?))
@@ -170,7 +170,7 @@ impl Inputs {
             .flat_map(|build| &build.hosts)
             .filter(|(_, work)| work.drains)
             .map(|(host, _)| host);
-        let rolled = self.roll.iter().flat_map(|roll| roll.hosts_that(|turn| turn.drains));
+        let rolled = self.roll.iter().flat_map(|roll| roll.hosts_that(|work| work.drains));
         leaving.chain(cleared).chain(rolled).cloned().collect()
     }
 
@@ -199,7 +199,7 @@ impl Inputs {
     /// The members that it removes because they do not serve.
     pub fn given_up(&self) -> impl Iterator<Item = &HostId> {
         let removals = self.membership().into_iter().flat_map(MembershipWork::removals);
-        removals.filter(|removal| removal.state != Leaver::Healthy).map(|removal| &removal.host)
+        removals.filter(|removal| removal.state != LeavingState::Healthy).map(|removal| &removal.host)
     }
 
     /// Whether one person may approve it in an emergency: it ends a NOSPACE alarm, or replaces members that
@@ -216,8 +216,8 @@ impl Inputs {
             };
             self.given_up().any(|host| host.name == *name) || self.releases.iter().any(was_removed)
         };
-        self.wishes.replaced.iter().all(is_dead)
-            && work.removals().all(|removal| removal.state != Leaver::Healthy)
+        self.options.replaced.iter().all(is_dead)
+            && work.removals().all(|removal| removal.state != LeavingState::Healthy)
     }
 
     /// The hosts whose operating system Metal3 would overwrite, or take away.

@@ -23,7 +23,7 @@ pub use self::inputs::Inputs;
 use self::loss::Resumption;
 use self::options::Offer;
 pub use self::reasons::{
-    Blocker, Cover, Explanation, Loss, Obstacle, PassedOver, Reason, Standing, Unfit, telling_reasons,
+    Blocker, BlockerKind, Cover, Explanation, Loss, PassedOver, Reason, Standing, Unfit, telling_reasons,
 };
 use self::step::Step;
 use super::cluster::Cluster;
@@ -64,11 +64,11 @@ pub enum Intent {
 
 impl Intent {
     pub fn builds(self) -> bool {
-        matches!(self, Self::Bootstrap | Self::Apply) || self.mends()
+        matches!(self, Self::Bootstrap | Self::Apply) || self.is_repair()
     }
 
     /// Whether it deals with one trouble, and leaves all else as it is, however far from the spec.
-    pub fn mends(self) -> bool {
+    pub fn is_repair(self) -> bool {
         self == Self::Replace || self.restores()
     }
 

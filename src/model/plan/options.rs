@@ -14,7 +14,7 @@ use crate::model::ids::HostId;
 /// Hosts are given by name.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Wishes {
+pub struct PlanOptions {
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub replaced: BTreeSet<String>,
     /// The host that takes the place. If it is the replaced one, that is rebuilt.
@@ -44,7 +44,7 @@ pub struct Wishes {
     pub unasked: bool,
 }
 
-impl Wishes {
+impl PlanOptions {
     pub fn replacing(names: impl IntoIterator<Item = String>) -> Self {
         Self { replaced: names.into_iter().collect(), ..Self::default() }
     }
@@ -97,26 +97,26 @@ pub struct Offer {
     pub text: String,
     pub command: String,
     #[serde(skip)]
-    pub way: Way,
+    pub way: Alternative,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Way {
+pub enum Alternative {
     Power(PowerRequest),
-    Replace(Wishes),
+    Replace(PlanOptions),
 }
 
-impl Way {
-    pub fn relaxed_spread(&self) -> Option<&Wishes> {
+impl Alternative {
+    pub fn relaxed_spread(&self) -> Option<&PlanOptions> {
         match self {
-            Self::Replace(wishes) if wishes.relax_spread && wishes.with.is_none() => Some(wishes),
+            Self::Replace(options) if options.relax_spread && options.with.is_none() => Some(options),
             _ => None,
         }
     }
 
     pub fn offered(self, cluster: &str, text: String) -> Offer {
         let command = match &self {
-            Self::Replace(wishes) => wishes.command(cluster),
+            Self::Replace(options) => options.command(cluster),
             Self::Power(PowerRequest { host, action: PowerAction::On, .. }) => {
                 format!("quorate power on {}", host.name)
             }

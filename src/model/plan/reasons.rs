@@ -85,14 +85,14 @@ pub fn telling_reasons(passed_over: &[PassedOver]) -> impl Iterator<Item = &Pass
 /// Something that keeps a plan from running.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Blocker {
-    pub reason: Obstacle,
+    pub reason: BlockerKind,
     pub detail: String,
     pub remedy: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Obstacle {
+pub enum BlockerKind {
     TooFewHosts,
     TooFewLiveHosts,
     TooManyHosts,
@@ -151,10 +151,10 @@ pub enum Obstacle {
     TargetUnknown,
 }
 
-impl Obstacle {
+impl BlockerKind {
     /// Whether it says nothing about the plan, only about this moment or this machine.
-    pub fn is_passing(self) -> bool {
-        use Obstacle::*;
+    pub fn is_transient(self) -> bool {
+        use BlockerKind::*;
         matches!(
             self,
             HostUnreachable

@@ -389,7 +389,7 @@ impl PlanRecord {
 
 /// What a lease is held for. They are apart, so that watching never holds up a plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Duty {
+pub enum LeaseKind {
     Run,
     Watch,
     /// Proposing and starting the plans of a whole namespace, unasked.
@@ -400,7 +400,7 @@ pub enum Duty {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Lease {
     pub cluster: ClusterId,
-    pub duty: Duty,
+    pub lease_kind: LeaseKind,
     pub holder: Option<String>,
     pub epoch: Epoch,
     pub renewed: Timestamp,

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::build::Preparation;
 use crate::model::host::machine::Facts;
-use crate::model::host::system::Chore;
+use crate::model::host::system::HostPrep;
 use crate::model::ids::{EtcdClusterId, HostId, Uid};
 use crate::model::program::{Architecture, Builds, Product, Program, Version};
 use crate::model::runtime::Runtimes;
@@ -33,7 +33,7 @@ pub struct Roll {
     /// The most workers that are out at once.
     pub batch: usize,
     /// The hosts that need work.
-    pub hosts: BTreeMap<HostId, Turn>,
+    pub hosts: BTreeMap<HostId, HostRollout>,
     /// The data and credentials that its flags give up, in words. They take a confirmation.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub forfeits: Vec<String>,
@@ -50,7 +50,7 @@ pub struct Upgrade {
 /// A host that a cluster runs on, and where it is reached.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Seat {
+pub struct HostTarget {
     pub host_uid: Uid,
     pub address: IpAddr,
     pub role: Role,
@@ -60,9 +60,9 @@ pub struct Seat {
 /// What is done on one host.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Turn {
+pub struct HostRollout {
     #[serde(flatten)]
-    pub seat: Seat,
+    pub target: HostTarget,
     pub architecture: Architecture,
     /// The new builds that it must have.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
@@ -154,7 +154,7 @@ impl fmt::Display for Cause {
     }
 }
 
-impl Turn {
+impl HostRollout {
     pub fn causes_of(&self, program: Program) -> &[Cause] {
         self.causes.get(&program).map_or(&[], Vec::as_slice)
     }
@@ -169,11 +169,11 @@ impl Turn {
     }
 
     /// The chores that wait until the node is drained, and so are part of the node's own step.
-    pub fn chores_when_drained(&self) -> &'static [Chore] {
+    pub fn preps_when_drained(&self) -> &'static [HostPrep] {
         let replaces =
-            self.preparation.chores.contains(&Chore::UpstreamRuntime) && self.restarts(Program::Kubelet);
+            self.preparation.preps.contains(&HostPrep::UpstreamRuntime) && self.restarts(Program::Kubelet);
         // The new build is checked on the settings that are there, so those are put right before it too.
-        if replaces { &[Chore::Runtime, Chore::UpstreamRuntime, Chore::Runtime] } else { &[] }
+        if replaces { &[HostPrep::Runtime, HostPrep::UpstreamRuntime, HostPrep::Runtime] } else { &[] }
     }
 
     pub fn rolls_node(&self) -> bool {
@@ -182,33 +182,33 @@ impl Turn {
 }
 
 impl Roll {
-    pub fn hosts_that(&self, which: impl Fn(&Turn) -> bool) -> Vec<&HostId> {
-        self.hosts.iter().filter(|(_, turn)| which(turn)).map(|(host, _)| host).collect()
+    pub fn hosts_that(&self, which: impl Fn(&HostRollout) -> bool) -> Vec<&HostId> {
+        self.hosts.iter().filter(|(_, work)| which(work)).map(|(host, _)| host).collect()
     }
 
     /// In their order. Those that are down cost nothing, and the rest may need them.
     pub fn members(&self) -> Vec<&HostId> {
-        let having = |down| self.hosts_that(|turn| turn.restarts(Program::Etcd) && turn.down == down);
+        let having = |down| self.hosts_that(|work| work.restarts(Program::Etcd) && work.down == down);
         [having(true), having(false)].concat()
     }
 
     /// Those whose API server is restarted to verify kubelets.
     pub fn verifiers(&self) -> Vec<&HostId> {
-        self.hosts_that(|turn| turn.verifies)
+        self.hosts_that(|work| work.verifies)
     }
 
     pub fn uploads(&self) -> BTreeMap<Architecture, BTreeSet<Program>> {
         let mut uploads = BTreeMap::<_, BTreeSet<_>>::new();
         self.hosts
             .values()
-            .for_each(|turn| uploads.entry(turn.architecture).or_default().extend(&turn.stages));
+            .for_each(|work| uploads.entry(work.architecture).or_default().extend(&work.stages));
         uploads
     }
 
     /// Whether a build is still to be sent to the host of this turn.
-    pub fn lacks_builds(&self, turn: &Turn, facts: &Facts) -> bool {
-        let needed = Vec::from_iter(turn.stages.iter().copied());
-        self.programs.get(&turn.architecture).is_some_and(|pins| !facts.has_programs(&needed, pins))
+    pub fn lacks_builds(&self, work: &HostRollout, facts: &Facts) -> bool {
+        let needed = Vec::from_iter(work.stages.iter().copied());
+        self.programs.get(&work.architecture).is_some_and(|pins| !facts.has_programs(&needed, pins))
     }
 
     pub fn backs_up(&self) -> bool {
@@ -223,13 +223,13 @@ impl Roll {
     /// Control planes one by one, then the workers of one failure domain after another.
     pub fn batches(&self) -> Vec<Vec<&HostId>> {
         let nodes = |role| {
-            self.hosts_that(|turn| {
-                turn.seat.role == role && (turn.rolls_node() || !turn.preparation.chores.is_empty())
+            self.hosts_that(|work| {
+                work.target.role == role && (work.rolls_node() || !work.preparation.preps.is_empty())
             })
         };
         let mut domains = BTreeMap::<&str, Vec<&HostId>>::new();
         for host in nodes(Role::Worker) {
-            domains.entry(&self.hosts[host].seat.domain).or_default().push(host);
+            domains.entry(&self.hosts[host].target.domain).or_default().push(host);
         }
         let workers = domains.values().flat_map(|hosts| hosts.chunks(self.batch.max(1)).map(<[_]>::to_vec));
         nodes(Role::ControlPlane).into_iter().map(|host| vec![host]).chain(workers).collect()

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::model::components::work::Stage;
-use crate::model::host::system::Chore;
+use crate::model::host::system::HostPrep;
 use crate::model::ids::HostId;
 use crate::model::program::Program;
 
@@ -58,7 +58,8 @@ pub enum Action {
     },
     Prepare {
         host: HostId,
-        chore: Chore,
+        #[serde(rename = "chore")]
+        prep: HostPrep,
     },
     FindPrograms,
     StoreKeys,
@@ -238,7 +239,7 @@ impl Action {
             Self::Provision { .. } => "provision",
             Self::AwaitProvisioning { .. } => "await-provisioning",
             Self::PinHost { .. } => "pin",
-            Self::Prepare { chore, .. } => chore.name(),
+            Self::Prepare { prep, .. } => prep.name(),
             Self::Component { component, stage } => return StepId(format!("{}/{component}", stage.name())),
             Self::RecordSet => "record-set",
             Self::DeleteSet => "delete-set",
@@ -344,7 +345,7 @@ impl Action {
         matches!(
             self,
             Self::PowerOff { .. }
-                | Self::Prepare { chore: Chore::Ports, .. }
+                | Self::Prepare { prep: HostPrep::Ports, .. }
                 | Self::BackUpFirst
                 | Self::Clear { .. }
                 | Self::Withdraw { .. }

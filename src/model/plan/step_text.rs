@@ -5,7 +5,7 @@ use std::fmt;
 
 use super::step::Action;
 use crate::model::components::work::Stage;
-use crate::model::host::system::Chore;
+use crate::model::host::system::HostPrep;
 use crate::model::program::Program;
 
 impl Action {
@@ -81,7 +81,7 @@ impl Action {
             Self::Provision { .. } | Self::AwaitProvisioning { .. } | Self::Deprovision { .. } => {
                 "Look at the BareMetalHost's status, and at the host's console"
             }
-            Self::Prepare { chore: Chore::Ports, .. } => "docs/hosts.md lists the ports that hosts need",
+            Self::Prepare { prep: HostPrep::Ports, .. } => "docs/hosts.md lists the ports that hosts need",
             Self::Prepare { .. } => "Try the same by hand on the host, which may need a package mirror",
             Self::JoinNode { .. } => "Check that the host reaches the endpoint, and read the kubelet's log",
             Self::Drain { .. } => {
@@ -174,7 +174,7 @@ impl Action {
     }
 
     /// What is done, without saying where.
-    pub fn deed(&self) -> Cow<'static, str> {
+    pub fn title(&self) -> Cow<'static, str> {
         Cow::Borrowed(match self {
             Self::RecordSpec => "record the spec as applied",
             Self::CatchUp => "bring the stored state up to date",
@@ -187,7 +187,7 @@ impl Action {
             Self::Provision { .. } => "OVERWRITE THE SYSTEM DISK with the image",
             Self::AwaitProvisioning { .. } => "wait for Metal3, then for SSH",
             Self::PinHost { .. } => "pin the host key",
-            Self::Prepare { chore, .. } => chore.deed(),
+            Self::Prepare { prep, .. } => prep.title(),
             Self::Component { stage, .. } => match stage {
                 Stage::Skip => "skip",
                 Stage::Certify => "issue certificates",
@@ -267,8 +267,8 @@ impl Action {
 impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.place() {
-            Some(place) => write!(f, "{place}: {}", self.deed()),
-            None => f.write_str(&self.deed()),
+            Some(place) => write!(f, "{place}: {}", self.title()),
+            None => f.write_str(&self.title()),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What an operator asks a cluster to be. `crate::spec` checks it on the way in.
+//! What an operator asks a cluster to be. The `spec` layer checks it on the way in.
 
 pub mod flag_value;
 pub mod selector;

@@ -5,10 +5,10 @@ use std::net::IpAddr;
 
 use crate::hostconf::extra_flags::Extra;
 use crate::hostconf::node::{NODES_GROUP, has_own_serving_certificate, user_of};
-use crate::hostconf::services::KUBELET_AUTHORITY;
+use crate::hostconf::services::KUBELET_CA;
 use crate::interop::signing_request::SigningRequest;
 use crate::model::etcd::founding::Founding;
-use crate::model::plan::{Blocker, Obstacle};
+use crate::model::plan::{Blocker, BlockerKind};
 use crate::model::program::Program;
 use crate::model::spec::setup::Setup;
 
@@ -45,7 +45,7 @@ pub fn to_approve<'a, T>(
 
 /// Whether a roll is to have the API servers verify kubelets from now on, or why they will not.
 pub fn starts_verifying(founding: &Founding, setup: &Setup, reaches_all: bool) -> Result<bool, &'static str> {
-    if founding.layout.is_none() || Extra::of(setup, Program::KubeApiserver).has(KUBELET_AUTHORITY) {
+    if founding.layout.is_none() || Extra::of(setup, Program::KubeApiserver).has(KUBELET_CA) {
         Ok(false)
     } else if has_own_serving_certificate(setup) {
         Err("an extra flag gives kubelets certificates of their own, and the API servers lack the \
@@ -59,11 +59,11 @@ pub fn starts_verifying(founding: &Founding, setup: &Setup, reaches_all: bool) -
 
 /// API servers that verify kubelets would refuse certificates that the cluster did not sign.
 pub fn would_be_refused(founding: &Founding, setup: &Setup) -> Option<Blocker> {
-    let has_authority = Extra::of(setup, Program::KubeApiserver).has(KUBELET_AUTHORITY);
+    let has_authority = Extra::of(setup, Program::KubeApiserver).has(KUBELET_CA);
     (founding.verifies_kubelets && has_own_serving_certificate(setup) && !has_authority).then(|| {
-        Obstacle::UnsupportedHost.blocks(
+        BlockerKind::UnsupportedHost.blocks(
             "an extra flag gives kubelets certificates of their own, which the API servers would refuse for logs and exec",
-            format!("Set {KUBELET_AUTHORITY} in extraFlags.kube-apiserver to their authority's file, or to \"\" to verify none"),
+            format!("Set {KUBELET_CA} in extraFlags.kube-apiserver to their authority's file, or to \"\" to verify none"),
         )
     })
 }
@@ -97,7 +97,7 @@ mod tests {
             would_be_refused(&Founding { verifies_kubelets, ..founding(&["a"]) }, &setup).is_some()
         };
         assert!(is_blocked(true, json!({})));
-        assert!(!is_blocked(true, json!({KUBELET_AUTHORITY: ""})) && !is_blocked(false, json!({})));
+        assert!(!is_blocked(true, json!({KUBELET_CA: ""})) && !is_blocked(false, json!({})));
     }
 
     fn own() -> String {

@@ -4,31 +4,31 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use crate::model::certificates::{Census, Certificate, Sighting};
+use crate::model::certificates::{CertReport, CertStatus, Certificate};
 use crate::model::cluster::Cluster;
 use crate::model::etcd::founding::Founding;
 use crate::model::host::installed::{Installed, KUBELET_CLIENT, KUBELET_PORT, LEAVES, Leaf, issued_with};
 use crate::model::host::machine::Facts;
 use crate::model::ids::{EtcdClusterId, HostId};
-use crate::model::plan::options::Wishes;
-use crate::model::plan::rollout::{Cause, Roll, Seat, Turn};
-use crate::model::plan::{Content, Inputs, Intent, Obstacle, Plan, Subject};
+use crate::model::plan::options::PlanOptions;
+use crate::model::plan::rollout::{Cause, HostRollout, HostTarget, Roll};
+use crate::model::plan::{BlockerKind, Content, Inputs, Intent, Plan, Subject};
 use crate::model::program::Program;
 use crate::model::spec::{ClusterSpec, Role};
 use crate::planner::{rollout, steps};
 
 /// What was read on a host that the cluster runs on.
-pub struct Visit {
-    pub seat: Seat,
+pub struct HostCerts {
+    pub target: HostTarget,
     pub facts: Facts,
     pub installed: Installed,
     /// By port. It is empty unless that was asked for.
     pub served: BTreeMap<u16, Result<Certificate, String>>,
 }
 
-pub type Visits = BTreeMap<HostId, Result<Visit, String>>;
+pub type CertsByHost = BTreeMap<HostId, Result<HostCerts, String>>;
 
-impl Visit {
+impl HostCerts {
     /// A member should have those of the control plane even while a service is gone.
     pub fn leaves(&self) -> impl Iterator<Item = &'static Leaf> {
         let serving = self.installed.kubelet_serving();
@@ -36,13 +36,17 @@ impl Visit {
             LEAVES.iter().filter(move |leaf| leaf.port != Some(KUBELET_PORT) || leaf.path == serving);
         in_use.filter(|leaf| {
             self.facts.services.contains_key(&leaf.program)
-                || (self.seat.role == Role::ControlPlane && Program::CONTROL_PLANE.contains(&leaf.program))
+                || (self.target.role == Role::ControlPlane && Program::CONTROL_PLANE.contains(&leaf.program))
         })
     }
 }
 
-pub fn census(authorities: Vec<(&str, Option<Certificate>)>, visits: &Visits, now: Timestamp) -> Census {
-    let authority = |(file, on_disk): (&str, _)| Sighting {
+pub fn cert_report(
+    authorities: Vec<(&str, Option<Certificate>)>,
+    visits: &CertsByHost,
+    now: Timestamp,
+) -> CertReport {
+    let authority = |(file, on_disk): (&str, _)| CertStatus {
         host: None,
         program: None,
         file: file.to_owned(),
@@ -50,14 +54,14 @@ pub fn census(authorities: Vec<(&str, Option<Certificate>)>, visits: &Visits, no
         served: None,
         edited: false,
     };
-    let mut census = Census {
-        sightings: authorities.into_iter().map(authority).collect(),
+    let mut cert_report = CertReport {
+        certs: authorities.into_iter().map(authority).collect(),
         taken_at: now,
-        ..Census::default()
+        ..CertReport::default()
     };
     for (host, visit) in visits {
         match visit {
-            Ok(visit) => census.sightings.extend(visit.leaves().map(|leaf| Sighting {
+            Ok(visit) => cert_report.certs.extend(visit.leaves().map(|leaf| CertStatus {
                 host: Some(host.clone()),
                 program: Some(leaf.program),
                 file: leaf.path.to_owned(),
@@ -65,10 +69,10 @@ pub fn census(authorities: Vec<(&str, Option<Certificate>)>, visits: &Visits, no
                 served: leaf.port.and_then(|port| visit.served.get(&port).cloned()),
                 edited: visit.installed.edited(issued_with(leaf.path)).contains(&leaf.path),
             })),
-            Err(why) => drop(census.unread.insert(host.clone(), why.clone())),
+            Err(why) => drop(cert_report.unread.insert(host.clone(), why.clone())),
         }
     }
-    census
+    cert_report
 }
 
 /// It asks nothing of etcd or the API, since it must work when neither can be talked to.
@@ -76,10 +80,10 @@ pub fn plan(
     cluster: &Cluster,
     spec: &ClusterSpec,
     (founding, cluster_id): (&Founding, EtcdClusterId),
-    visits: &Visits,
-    wishes: &Wishes,
+    visits: &CertsByHost,
+    options: &PlanOptions,
 ) -> Plan {
-    let turn = |visit: &Visit| {
+    let work = |visit: &HostCerts| {
         let renewal = |program: Program| {
             // The script that keeps the routes logs in as kube-proxy.
             let owner = if program == Program::PodRoutes { Program::KubeProxy } else { program };
@@ -88,9 +92,9 @@ pub fn plan(
                 own().filter_map(|leaf| Some(visit.installed.certificates.get(leaf.path)?.not_after)).min();
             own().next().map(|_| (program, vec![Cause::Renewal { until }]))
         };
-        Turn {
+        HostRollout {
             preparation: Default::default(),
-            seat: visit.seat.clone(),
+            target: visit.target.clone(),
             architecture: visit.facts.architecture(),
             stages: Default::default(),
             down: false,
@@ -99,8 +103,8 @@ pub fn plan(
             causes: visit.facts.services.keys().copied().filter_map(renewal).collect(),
         }
     };
-    let seen = visits.iter().filter_map(|(host, visit)| Some((host.clone(), turn(visit.as_ref().ok()?))));
-    let hosts: BTreeMap<HostId, Turn> = seen.filter(|(_, turn)| !turn.causes.is_empty()).collect();
+    let seen = visits.iter().filter_map(|(host, visit)| Some((host.clone(), work(visit.as_ref().ok()?))));
+    let hosts: BTreeMap<HostId, HostRollout> = seen.filter(|(_, work)| !work.causes.is_empty()).collect();
     let roll = Roll {
         forfeits: Vec::new(),
         runtimes: Default::default(),
@@ -108,22 +112,23 @@ pub fn plan(
         programs: founding.programs.clone(),
         upgrades: Vec::new(),
         voters: founding.members.len(),
-        batch: rollout::batch(spec, hosts.values().filter(|turn| turn.seat.role == Role::Worker).count()),
+        batch: rollout::batch(spec, hosts.values().filter(|work| work.target.role == Role::Worker).count()),
         hosts,
     };
     let unread = visits.iter().filter_map(|(host, visit)| Some((host, visit.as_ref().err()?)));
     let warnings =
         unread.map(|(host, why)| format!("{} is left out, and needs another renewal: {why}", host.name));
     let warnings = warnings.chain(rollout::lone_api_server(&roll)).collect();
-    let blockers =
-        Vec::from_iter(roll.hosts_that(|turn| turn.seat.role == Role::ControlPlane).is_empty().then(|| {
-            Obstacle::HostUnreachable
+    let blockers = Vec::from_iter(
+        roll.hosts_that(|work| work.target.role == Role::ControlPlane).is_empty().then(|| {
+            BlockerKind::HostUnreachable
                 .blocks("no control plane could be read", "Bring one back, or mend SSH to it")
-        }));
+        }),
+    );
     let inputs = Inputs {
         subject: Subject { generation: 0, ..Subject::stored(cluster, spec.clone()) },
         approvals_needed: spec.approvals(),
-        wishes: Wishes { valid_for: wishes.valid_for, ..Wishes::default() },
+        options: PlanOptions { valid_for: options.valid_for, ..PlanOptions::default() },
         roll: blockers.is_empty().then_some(roll),
         ..Inputs::queued(Intent::Renew, cluster.id.clone(), None)
     };

@@ -8,19 +8,19 @@ use super::host_prep::{self, Candidate};
 use super::preflight;
 use crate::model::cluster::ClusterPhase;
 use crate::model::etcd::founding::FoundingMember;
-use crate::model::etcd::membership::Leaver;
+use crate::model::etcd::membership::LeavingState;
 use crate::model::host::Host;
 use crate::model::host::machine::{Contact, Facts, JOINED_STAMP, Volume, image_stamp};
 use crate::model::host::ssh::Reach;
-use crate::model::host::system::Chore;
+use crate::model::host::system::HostPrep;
 use crate::model::ids::{HostId, Uid};
 use crate::model::plan::build::{Build, Provisioning, Work};
-use crate::model::plan::{Blocker, Intent, Obstacle, Placement, Subject};
+use crate::model::plan::{Blocker, BlockerKind, Intent, Placement, Subject};
 use crate::model::program::{Architecture, Builds, Pins, Program, version_in};
 use crate::model::spec::Role;
 use crate::model::spec::setup::{Layout, Setup};
 use crate::model::text::list;
-use crate::planner::{Picture, membership, restore};
+use crate::planner::{Observed, membership, restore};
 
 #[derive(Default)]
 pub struct Survey {
@@ -34,13 +34,13 @@ pub struct Survey {
     pub warnings: Vec<String>,
 }
 
-pub fn survey(subject: &Subject, intent: Intent, picture: &Picture, placements: &[Placement]) -> Survey {
-    let founding = picture.origins.founding.as_ref();
+pub fn survey(subject: &Subject, intent: Intent, observed: &Observed, placements: &[Placement]) -> Survey {
+    let founding = observed.cluster_secrets.founding.as_ref();
     let mut members = founding.map_or_else(|| first_members(placements), |founding| founding.members.clone());
     let (mut membership, mut restore, mut refusal) = (None, None, None);
-    match restore::plan(subject, intent, picture, placements) {
+    match restore::plan(subject, intent, observed, placements) {
         Ok(Some((planned, starting))) => (restore, members) = (Some(planned), starting),
-        Ok(None) => match membership::plan(subject, intent, picture, placements) {
+        Ok(None) => match membership::plan(subject, intent, observed, placements) {
             Ok(Some(change)) => (membership, members) = (Some(change.work), change.members),
             other => refusal = other.err(),
         },
@@ -51,26 +51,26 @@ pub fn survey(subject: &Subject, intent: Intent, picture: &Picture, placements: 
         Some(founding) => founding.layout.clone(),
         None => first.filter(|first| !first.is_loopback()).map(|first| subject.spec.setup.layout(first)),
     };
-    let mut programs = picture.programs.clone();
+    let mut programs = observed.programs.clone();
     for (architecture, pins) in founding.iter().flat_map(|founding| &founding.programs) {
         programs.entry(*architecture).or_default().extend(pins);
     }
-    let site = Site { subject, intent, picture, programs: &programs, network: layout.as_ref().zip(first) };
+    let site = Site { subject, intent, observed, programs: &programs, network: layout.as_ref().zip(first) };
 
     let mut survey = Survey { blockers: site.whole_faults(placements), ..Survey::default() };
     survey.blockers.extend(refusal);
     let moves =
         founding.is_some_and(|founding| founding.members.first().map(|member| member.address) != first);
     if (membership.is_some() || moves) && layout.as_ref().is_some_and(|layout| layout.endpoint.is_none()) {
-        survey.blockers = vec![lone_control_plane(intent, picture)];
+        survey.blockers = vec![lone_control_plane(intent, observed)];
     }
     let mut hosts = BTreeMap::new();
-    for place in placements.iter().filter(|place| !picture.is_bystander(intent, place)) {
+    for place in placements.iter().filter(|place| !observed.is_bystander(intent, place)) {
         let work = site.work(place, &mut survey.warnings);
         if let Some(fault) = work.as_ref().err().and_then(|faults| faults.first())
-            && (picture.member(&place.host).is_none()
-                || (intent == Intent::Replace && !picture.is_seated(&place.host)))
-            && !picture.wishes.takes(&place.host)
+            && (observed.member(&place.host).is_none()
+                || (intent == Intent::Replace && !observed.is_seated(&place.host)))
+            && !observed.options.takes(&place.host)
         {
             survey.unfit.insert(place.host.clone(), fault.detail.clone());
         }
@@ -87,7 +87,9 @@ pub fn survey(subject: &Subject, intent: Intent, picture: &Picture, placements: 
             }
             Ok(work) => hosts.extend(work.map(|work| (place.host.clone(), work))),
             Err(faults)
-                if place.role == Role::Worker && !intent.mends() && !faults.iter().any(stops_everything) =>
+                if place.role == Role::Worker
+                    && !intent.is_repair()
+                    && !faults.iter().any(stops_everything) =>
             {
                 survey.left_out.insert(place.host.clone(), faults);
             }
@@ -99,24 +101,26 @@ pub fn survey(subject: &Subject, intent: Intent, picture: &Picture, placements: 
         survey.blockers.extend(
             restore.backup().into_iter().flat_map(|backup| restore::misfits(backup, &programs, &layout)),
         );
-        survey.warnings.extend(restore::warnings(subject, picture, restore, &programs, members.len()));
+        survey.warnings.extend(restore::warnings(subject, observed, restore, &programs, members.len()));
     }
     if !survey.blockers.is_empty() {
         return survey;
     }
-    let schedulable = picture.stored.as_ref().and_then(|cluster| cluster.status.schedulable);
+    let schedulable = observed.stored.as_ref().and_then(|cluster| cluster.status.schedulable);
     let retaints = layout.is_some() && schedulable != Some(subject.spec.control_planes_take_workloads());
-    let mut images = picture.images.clone();
+    let mut images = observed.images.clone();
     images.retain(|architecture, _| {
         hosts.values().any(|work: &Work| {
-            work.architecture == *architecture && work.preparation.chores.contains(&Chore::Images)
+            work.architecture == *architecture && work.preparation.preps.contains(&HostPrep::Images)
         })
     });
-    let runtimes =
-        host_prep::pins(&picture.runtimes, hosts.values().map(|work| (work.architecture, &work.preparation)));
-    let (founded, mut behind) = (founding.is_some(), membership::behind(picture));
+    let runtimes = host_prep::pins(
+        &observed.runtimes,
+        hosts.values().map(|work| (work.architecture, &work.preparation)),
+    );
+    let (founded, mut behind) = (founding.is_some(), membership::behind(observed));
     behind.retain(|_| membership.is_none() && restore.is_none());
-    let runs = |host: &&HostId| match (picture.etcd.as_ref(), picture.contacts.get(*host)) {
+    let runs = |host: &&HostId| match (observed.etcd.as_ref(), observed.contacts.get(*host)) {
         (Some(etcd), _) => etcd.report.member(host).is_some_and(|member| member.reachable == Some(true)),
         (None, contact) => matches!(contact, Some(Contact::Seen(facts)) if facts.is_running(Program::Etcd)),
     };
@@ -141,12 +145,12 @@ pub fn survey(subject: &Subject, intent: Intent, picture: &Picture, placements: 
 }
 
 /// A change of the only member of a cluster that has no endpoint.
-fn lone_control_plane(intent: Intent, picture: &Picture) -> Blocker {
-    let members = picture.origins.founding.iter().flat_map(|founding| &founding.members);
+fn lone_control_plane(intent: Intent, observed: &Observed) -> Blocker {
+    let members = observed.cluster_secrets.founding.iter().flat_map(|founding| &founding.members);
     let only = list(members.map(|member| &member.host.name));
     let moving = "found a cluster from a backup: `quorate etcd backups --spec BACKUP` prints its spec, \
                   which needs another name, free hosts and an endpoint";
-    Obstacle::NoEndpoint.blocks(
+    BlockerKind::NoEndpoint.blocks(
         format!("the cluster was founded with no endpoint, so every node knows only the address of {only}"),
         if intent.follows_spec() {
             format!("Set roles.controlPlane.active to 1, and do not exclude {only}. For other control planes, {moving}")
@@ -158,7 +162,7 @@ fn lone_control_plane(intent: Intent, picture: &Picture) -> Blocker {
 
 /// These say that a host is not the one that was meant, which no approver should be let to overlook.
 fn stops_everything(fault: &Blocker) -> bool {
-    use Obstacle::*;
+    use BlockerKind::*;
     matches!(fault.reason, HostKeyChanged | ForeignData | HeldHostUnusable)
 }
 
@@ -174,7 +178,7 @@ pub fn uploads(build: &Build, placements: &[Placement]) -> BTreeMap<Architecture
 struct Site<'a> {
     subject: &'a Subject,
     intent: Intent,
-    picture: &'a Picture,
+    observed: &'a Observed,
     programs: &'a Builds,
     /// With the first member's address. `None` in the lab.
     network: Option<(&'a Layout, IpAddr)>,
@@ -182,18 +186,18 @@ struct Site<'a> {
 
 impl Site<'_> {
     fn contact(&self, place: &Placement) -> &Contact {
-        if self.picture.is_bystander(self.intent, place) {
+        if self.observed.is_bystander(self.intent, place) {
             return &Contact::NotNeeded;
         }
-        self.picture.contacts.get(&place.host).unwrap_or(&Contact::NoDriver)
+        self.observed.contacts.get(&place.host).unwrap_or(&Contact::NoDriver)
     }
 
     fn restores(&self) -> bool {
-        self.intent.restores() || self.picture.backup.is_some()
+        self.intent.restores() || self.observed.backup.is_some()
     }
 
     fn is_built(&self) -> bool {
-        phase(self.picture) == ClusterPhase::Built
+        phase(self.observed) == ClusterPhase::Built
     }
 
     fn pins(&self, architecture: Architecture) -> Pins {
@@ -209,7 +213,7 @@ impl Site<'_> {
         let in_lab = |place: &Placement| place.address.is_some_and(|address| address.is_loopback());
         let mut faults = Vec::new();
         faults.extend(named(&|place| *self.contact(place) == Contact::NoDriver).map(|hosts| {
-            Obstacle::NoHostDriver.blocks(
+            BlockerKind::NoHostDriver.blocks(
                 format!("a loopback address is reached only in this machine's lab, which leaves out {hosts}"),
                 format!(
                     "Check QUORATE_HOME, or use `{}` to claim the hosts and give them roles",
@@ -218,20 +222,20 @@ impl Site<'_> {
             )
         }));
         faults.extend(named(&|place| *self.contact(place) == Contact::NotAsked).map(|hosts| {
-            Obstacle::NoHostDriver.blocks(
+            BlockerKind::NoHostDriver.blocks(
                 format!("an engine does not contact {hosts} before a person has"),
                 format!("Run `quorate apply {} --propose`", self.subject.cluster.name),
             )
         }));
         faults.extend(named(&|place| in_lab(place) == self.network.is_some()).map(|hosts| {
-            Obstacle::WrongAddress.blocks(
+            BlockerKind::WrongAddress.blocks(
                 format!("hosts of the lab and real ones cannot form one cluster, as with {hosts}"),
                 "Narrow the selectors",
             )
         }));
         let Some((layout, first)) = self.network else { return faults };
         if layout.endpoint.is_none() && placements.iter().filter(|place| place.is_voter()).count() > 1 {
-            faults.push(Obstacle::NoEndpoint.blocks(
+            faults.push(BlockerKind::NoEndpoint.blocks(
                 "several control planes need one API address, or every node would depend on the first",
                 "Set endpoint.virtualAddress to a free address on their subnet, or endpoint.balancer to your own",
             ));
@@ -239,7 +243,7 @@ impl Site<'_> {
         let others = placements.iter().filter_map(|place| place.address).chain(layout.virtual_address());
         let mut all = others.chain([layout.pods.addr(), layout.services.addr()]);
         faults.extend(all.find(|other| other.is_ipv4() != first.is_ipv4()).map(|other| {
-            Obstacle::WrongAddress.blocks(
+            BlockerKind::WrongAddress.blocks(
                 format!("{first} and {other} are of different families"),
                 "Use only IPv4 or only IPv6, for the hosts, the endpoint and both ranges",
             )
@@ -248,7 +252,7 @@ impl Site<'_> {
             Contact::Seen(facts) => Some((place, facts.system.as_deref()?)),
             _ => None,
         });
-        let is_new = self.picture.origins.founding.is_none()
+        let is_new = self.observed.cluster_secrets.founding.is_none()
             && !placements.iter().any(|place| matches!(self.contact(place), Contact::Seen(facts) if self.former_use(place, facts).is_some()));
         let unused = layout.virtual_address().filter(|_| is_new);
         faults.extend(preflight::duplicates(&surveyed.collect::<Vec<_>>(), unused));
@@ -257,26 +261,26 @@ impl Site<'_> {
 
     /// The cluster whose services and data must go before the host can take its place.
     fn former_use(&self, place: &Placement, facts: &Facts) -> Option<Uid> {
-        let (picture, host, own) = (self.picture, &place.host, self.subject.uid.as_ref());
+        let (observed, host, own) = (self.observed, &place.host, self.subject.uid.as_ref());
         // The cluster that the backup is of, on its own hosts, when its management API was lost.
-        if let Some(former) = picture.backup.as_ref().map(|backup| &backup.cluster_uid)
+        if let Some(former) = observed.backup.as_ref().map(|backup| &backup.cluster_uid)
             && facts.marked_for() == Some(former)
             && own != Some(former)
-            && picture.member(host).is_none()
+            && observed.member(host).is_none()
         {
             return Some(former.clone());
         }
         let own = own?;
-        let is_used = match picture.member(host) {
-            Some(_) => place.is_voter() && !self.restores() && picture.must_rejoin(host),
-            None if picture.wishes.rebuilds(host) => true,
+        let is_used = match observed.member(host) {
+            Some(_) => place.is_voter() && !self.restores() && observed.must_rejoin(host),
+            None if observed.options.rebuilds(host) => true,
             // What a worker, or a member that has left, has left behind.
             None => {
                 let is_ours = facts.marked_for().map_or(facts.system.is_none(), |marked| marked == own);
                 let is_blank = facts.volume == Volume::Empty && !facts.has_config();
                 place.held
                     && place.role == Role::ControlPlane
-                    && (picture.is_established() || self.intent.restores())
+                    && (observed.is_established() || self.intent.restores())
                     && is_ours
                     && !is_blank
             }
@@ -287,17 +291,17 @@ impl Site<'_> {
     /// `None` for a host that is as it should be.
     fn work(&self, place: &Placement, warnings: &mut Vec<String>) -> Result<Option<Work>, Vec<Blocker>> {
         let name = &place.host.name;
-        let (Some(address), Some(host)) = (place.address, self.picture.hosts.get(&place.host)) else {
+        let (Some(address), Some(host)) = (place.address, self.observed.hosts.get(&place.host)) else {
             let detail = format!("{name} belongs to this cluster, but its address is unknown");
             return Err(vec![
-                Obstacle::HeldHostUnusable.blocks(detail, "Mend its network data, or exclude it"),
+                BlockerKind::HeldHostUnusable.blocks(detail, "Mend its network data, or exclude it"),
             ]);
         };
         let in_lab = Work { architecture: Architecture::NATIVE, ..Work::default() };
         let reach = || {
             host.reach(address, &self.subject.spec.setup.ssh).map_err(|why| {
                 vec![
-                    Obstacle::HeldHostUnusable
+                    BlockerKind::HeldHostUnusable
                         .blocks(format!("{name}: {why}"), "Mend it with kubectl annotate"),
                 ]
             })
@@ -310,11 +314,12 @@ impl Site<'_> {
                 let (owner, clears) = (self.subject.uid.as_ref(), self.former_use(place, found));
                 let cleared = clears.as_ref().map(|former| found.cleared(former, owner));
                 let facts = cleared.as_ref().unwrap_or(found);
-                let mut faults = host_blockers(place, facts, owner, &self.picture.origins, self.restores());
+                let mut faults =
+                    host_blockers(place, facts, owner, &self.observed.cluster_secrets, self.restores());
                 let is_needed = clears.is_some() || (self.restores() && place.is_voter());
                 // One that is cleared, or goes back to standing by, leaves etcd first.
                 faults.retain(|fault| {
-                    fault.reason != Obstacle::MemberWiped || (clears.is_none() && !place.standby)
+                    fault.reason != BlockerKind::MemberWiped || (clears.is_none() && !place.standby)
                 });
                 let work = match (&facts.system, self.network) {
                     (Some(system), Some((layout, first))) => {
@@ -329,7 +334,7 @@ impl Site<'_> {
                         let work = self.on_node(place, host, facts, &candidate, reach()?, is_needed);
                         let mut found = preflight::faults(place, facts, &candidate, first);
                         found.extend(
-                            self.picture
+                            self.observed
                                 .backup
                                 .as_ref()
                                 .filter(|_| place.is_voter())
@@ -352,7 +357,8 @@ impl Site<'_> {
                         (!is_settled && place.role == Role::ControlPlane).then_some(in_lab)
                     }
                 };
-                let serves = self.picture.leaver(&place.host).is_none_or(|state| state == Leaver::Healthy);
+                let serves =
+                    self.observed.leaver(&place.host).is_none_or(|state| state == LeavingState::Healthy);
                 let drains = clears.is_some()
                     && clears.as_ref() == owner
                     && serves
@@ -369,8 +375,8 @@ impl Site<'_> {
                     if place.held && self.intent.restores() {
                         fault.remedy += &format!(". If it is gone for good, pass --abandon {name}");
                     } else if place.held
-                        && self.picture.is_established()
-                        && !self.picture.wishes.takes(&place.host)
+                        && self.observed.is_established()
+                        && !self.observed.options.takes(&place.host)
                     {
                         fault.remedy += &format!(
                             ". If it is dead: `quorate replace {} {name}`",
@@ -396,15 +402,15 @@ impl Site<'_> {
         let architecture = system.machine.parse().unwrap_or_default();
         let reach = Reach { host_key: system.host_key.clone(), ..reach };
         let mut preparation = candidate.preparation(false);
-        let mut archives = self.picture.images.get(&architecture).into_iter().flat_map(BTreeMap::keys);
-        preparation.chores.extend(
-            archives.any(|archive| !facts.files.contains(&image_stamp(*archive))).then_some(Chore::Images),
+        let mut archives = self.observed.images.get(&architecture).into_iter().flat_map(BTreeMap::keys);
+        preparation.preps.extend(
+            archives.any(|archive| !facts.files.contains(&image_stamp(*archive))).then_some(HostPrep::Images),
         );
 
         let runs = |programs: &[Program]| programs.iter().all(|program| facts.is_seen_to(*program));
         let is_staged = !is_needed
             && system.runtime.is_prepared
-            && preparation.chores.iter().all(|chore| chore.is_rolled())
+            && preparation.preps.iter().all(|prep| prep.is_rolled())
             && facts.owner.is_some()
             && host.pin() == Ok(Some(reach.clone()))
             && facts.has_programs(&Program::uploads(place.role, true), &self.pins(architecture));
@@ -415,22 +421,22 @@ impl Site<'_> {
         }
         // A host that is in service gets these in a roll, and not at once with all the others.
         if is_node {
-            preparation.chores.retain(|chore| !chore.is_rolled());
-            preparation.details.retain(|chore, _| !chore.is_rolled());
+            preparation.preps.retain(|prep| !prep.is_rolled());
+            preparation.details.retain(|prep, _| !prep.is_rolled());
         }
         Some(Work { architecture, reach: Some(reach), preparation, ..Work::default() })
     }
 
     fn provision(&self, place: &Placement, host: &Host, reach: Reach) -> Result<Work, Vec<Blocker>> {
         let (name, state) = (&place.host.name, host.state_word());
-        let refuse = |obstacle: Obstacle, detail, remedy: &str| Err(vec![obstacle.blocks(detail, remedy)]);
-        if self.picture.member(&place.host).is_some()
-            && !self.picture.must_rejoin(&place.host)
+        let refuse = |obstacle: BlockerKind, detail, remedy: &str| Err(vec![obstacle.blocks(detail, remedy)]);
+        if self.observed.member(&place.host).is_some()
+            && !self.observed.must_rejoin(&place.host)
             && !self.restores()
         {
             let detail = format!("{name} is an etcd member, but Metal3 says that it is {state}");
             return refuse(
-                Obstacle::MemberWiped,
+                BlockerKind::MemberWiped,
                 detail,
                 &format!(
                     "It must not rejoin under its old id. Run `quorate replace {} {name}`",
@@ -449,7 +455,7 @@ impl Site<'_> {
         if provisioning.is_none() {
             let detail = format!("{name} runs no operating system: it is {state}");
             return refuse(
-                Obstacle::HostUnreachable,
+                BlockerKind::HostUnreachable,
                 detail,
                 "Wait for Metal3, set image in the spec, or exclude it",
             );
@@ -457,14 +463,16 @@ impl Site<'_> {
         let Some(Ok(architecture)) = host.hardware.architecture.as_deref().map(str::parse) else {
             let detail = format!("{name} has not been inspected as amd64 or arm64");
             return refuse(
-                Obstacle::UnsupportedHost,
+                BlockerKind::UnsupportedHost,
                 detail,
                 "Have Metal3 inspect it, or set its spec.architecture",
             );
         };
         let mut preparation =
             self.network.map(|(layout, _)| host_prep::for_blank_host(place.role, layout)).unwrap_or_default();
-        preparation.chores.extend(self.picture.images.contains_key(&architecture).then_some(Chore::Images));
+        preparation
+            .preps
+            .extend(self.observed.images.contains_key(&architecture).then_some(HostPrep::Images));
         Ok(Work {
             architecture,
             // The key is made as the image is set, and is read from the pin.

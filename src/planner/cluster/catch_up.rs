@@ -10,11 +10,11 @@ use crate::model::host::machine::{Contact, Facts, JOINED_STAMP, Volume};
 use crate::model::host::ssh::Reach;
 use crate::model::ids::HostId;
 use crate::model::plan::catch_up::{CatchUp, Claim, Record};
-use crate::model::plan::{Blocker, Content, Inputs, Intent, Obstacle, Plan, Subject};
+use crate::model::plan::{Blocker, BlockerKind, Content, Inputs, Intent, Plan, Subject};
 use crate::model::program::{Architecture, Pins};
 use crate::model::spec::Role;
 use crate::planner::rollout::skew;
-use crate::planner::{Picture, steps};
+use crate::planner::{Observed, steps};
 
 /// A host as it was found.
 #[derive(Clone, Debug)]
@@ -28,7 +28,7 @@ pub struct Look {
 
 pub struct Survey<'a> {
     pub subject: &'a Subject,
-    pub picture: &'a Picture,
+    pub observed: &'a Observed,
     pub stored: &'a Record,
     pub looks: &'a BTreeMap<HostId, Look>,
     /// `None` if they are not known.
@@ -66,7 +66,7 @@ impl Survey<'_> {
         let mut members = self.stored.members.clone();
         let mut ordinal = members.iter().map(|member| member.ordinal + 1).max().unwrap_or_default();
         for id in self.named() {
-            let Some((host, look)) = self.picture.hosts.get(&id).zip(self.looks.get(&id)) else { continue };
+            let Some((host, look)) = self.observed.hosts.get(&id).zip(self.looks.get(&id)) else { continue };
             if members.iter().all(|member| member.host != id) {
                 members.push(FoundingMember {
                     ordinal,
@@ -87,12 +87,12 @@ impl Survey<'_> {
         self.pin_running_builds(&mut found);
         let mut claims = BTreeMap::new();
         for member in &found.members {
-            let Some(host) = self.picture.hosts.get(&member.host) else { continue };
+            let Some(host) = self.observed.hosts.get(&member.host) else { continue };
             let is_new = self.stored.members.iter().all(|stored| stored.host != member.host);
             let is_lost = host.uid != member.host_uid || !self.subject.holds(host);
             // One that is being replaced need not come back first.
             let is_proven =
-                self.marker(&member.host).is_some() && !self.picture.wishes.dismisses(&member.host);
+                self.marker(&member.host).is_some() && !self.observed.options.dismisses(&member.host);
             if is_new || (is_lost && is_proven) {
                 let original_uid = (host.uid != member.host_uid).then(|| member.host_uid.clone());
                 claims
@@ -103,7 +103,7 @@ impl Survey<'_> {
         let seen = self
             .looks
             .iter()
-            .filter_map(|(id, look)| Some((self.picture.hosts.get(id)?, look.facts.as_ref()?)));
+            .filter_map(|(id, look)| Some((self.observed.hosts.get(id)?, look.facts.as_ref()?)));
         let mut releases = BTreeMap::new();
         for (host, facts) in seen.filter(|(host, _)| !is_member(host)) {
             let is_ours = facts.owner.is_some() && facts.owner == self.subject.uid;
@@ -128,7 +128,7 @@ impl Survey<'_> {
                     && !releases.contains_key(&host.id)
             }
         };
-        let workers = self.picture.hosts.values().map(AsRef::as_ref).filter(is_worker).count();
+        let workers = self.observed.hosts.values().map(AsRef::as_ref).filter(is_worker).count();
         Some(CatchUp { stored: self.stored.clone(), found, claims, releases, workers })
     }
 
@@ -175,7 +175,7 @@ impl Survey<'_> {
 
     /// A build that has settled on a member, and is newer than any that was asked for, came with a later plan.
     fn pin_running_builds(&self, found: &mut Record) {
-        let Some(applied) = self.picture.stored.as_ref().and_then(|cluster| cluster.standing_spec()) else {
+        let Some(applied) = self.observed.stored.as_ref().and_then(|cluster| cluster.standing_spec()) else {
             return;
         };
         for member in &found.members {
@@ -207,11 +207,11 @@ impl Survey<'_> {
 }
 
 /// Only `apply` writes it down. Whatever else was asked for would rest on a wrong picture, and so waits for that.
-pub fn plan(subject: &Subject, intent: Intent, picture: &Picture, work: CatchUp) -> Plan {
-    let applied = picture.stored.as_ref().and_then(|cluster| cluster.standing_spec());
+pub fn plan(subject: &Subject, intent: Intent, observed: &Observed, work: CatchUp) -> Plan {
+    let applied = observed.stored.as_ref().and_then(|cluster| cluster.standing_spec());
     let inputs = Inputs {
         subject: subject.clone(),
-        wishes: picture.wishes.clone(),
+        options: observed.options.clone(),
         approvals_needed: applied.map_or(1, |spec| spec.approvals()),
         catch_up: Some(work),
         ..Inputs::queued(intent, subject.cluster.clone(), None)
@@ -224,19 +224,19 @@ pub fn plan(subject: &Subject, intent: Intent, picture: &Picture, work: CatchUp)
 }
 
 pub fn blocker(cluster: &str) -> Blocker {
-    Obstacle::OutOfDate.blocks(
+    BlockerKind::OutOfDate.blocks(
         format!("the stored state of {cluster} is older than its hosts"),
         format!("Run `quorate apply {cluster}`, which first brings it up to date"),
     )
 }
 
 /// Stopping a voter that the plan does not remove first would leave it in etcd's list, where it counts against the quorum.
-pub fn unrecorded_voters<'a>(picture: &Picture, stopped: impl Iterator<Item = &'a HostId>) -> Vec<Blocker> {
-    let Some(etcd) = &picture.etcd else { return Vec::new() };
+pub fn unrecorded_voters<'a>(observed: &Observed, stopped: impl Iterator<Item = &'a HostId>) -> Vec<Blocker> {
+    let Some(etcd) = &observed.etcd else { return Vec::new() };
     let strangers =
         Vec::from_iter(etcd.report.members.iter().filter(|member| member.host.is_none() && !member.learner));
     let blocker = |host: &HostId| {
-        let marked = match picture.contacts.get(host) {
+        let marked = match observed.contacts.get(host) {
             Some(Contact::Seen(Facts { volume: Volume::Marked { marker, .. }, .. })) => marker.member_id,
             _ => None,
         };
@@ -244,7 +244,7 @@ pub fn unrecorded_voters<'a>(picture: &Picture, stopped: impl Iterator<Item = &'
             .iter()
             .find(|member| member.name == host.name || (marked.is_some() && member.id == marked))?
             .id?;
-        Some(Obstacle::OutOfDate.blocks(
+        Some(BlockerKind::OutOfDate.blocks(
             format!(
                 "this would stop {}, which etcd lists as a voter although Quorate has no record of that",
                 host.name

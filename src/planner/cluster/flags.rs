@@ -13,11 +13,11 @@ use crate::model::etcd::founding::Founding;
 use crate::model::host::machine::{Contact, program_path};
 use crate::model::host::system::System;
 use crate::model::ids::{HostId, Uid};
-use crate::model::plan::{Blocker, Inputs, Intent, Obstacle};
+use crate::model::plan::{Blocker, BlockerKind, Inputs, Intent};
 use crate::model::program::{Architecture, Pin, Program};
 use crate::model::spec::Role;
 use crate::model::spec::setup::Setup;
-use crate::planner::Picture;
+use crate::planner::Observed;
 
 /// One build, and the names of all the flags that it is to be started with.
 #[derive(Clone, Debug)]
@@ -34,11 +34,11 @@ pub struct FlagUse {
 
 impl FlagUse {
     /// A host of the cluster that has this build already.
-    pub fn holder<'a>(&self, picture: &'a Picture) -> Option<&'a HostId> {
+    pub fn holder<'a>(&self, observed: &'a Observed) -> Option<&'a HostId> {
         let path = program_path(self.program, &self.pin);
         let has_it =
             |contact: &Contact| matches!(contact, Contact::Seen(facts) if facts.files.contains(&path));
-        picture.contacts.iter().find(|(_, contact)| has_it(contact)).map(|(host, _)| host)
+        observed.contacts.iter().find(|(_, contact)| has_it(contact)).map(|(host, _)| host)
     }
 
     pub fn blocker(&self, UnknownFlag { name, nearest }: &UnknownFlag) -> Blocker {
@@ -51,7 +51,8 @@ impl FlagUse {
             Some(nearest) => format!("Did you mean {nearest}? Change or remove it in extraFlags.{program}"),
             None => format!("Remove it from extraFlags.{program}"),
         };
-        Obstacle::UnknownFlag.blocks(format!("{program} {} has no flag --{name}", self.pin.version), remedy)
+        BlockerKind::UnknownFlag
+            .blocks(format!("{program} {} has no flag --{name}", self.pin.version), remedy)
     }
 }
 
@@ -93,7 +94,7 @@ pub fn uses(inputs: &Inputs, founding: Option<&Founding>, status: Option<&Cluste
             site.note(
                 &mut uses,
                 host,
-                turn.seat.address,
+                turn.target.address,
                 turn.causes.keys().copied().chain(turn.verifies.then_some(Program::KubeApiserver)),
             );
         }

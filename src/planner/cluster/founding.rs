@@ -5,35 +5,36 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use crate::model::cluster::ClusterPhase;
-use crate::model::etcd::founding::{Founding, FoundingMember, Marker, Origins};
+use crate::model::etcd::founding::{ClusterSecrets, Founding, FoundingMember, Marker};
 use crate::model::host::machine::{CONFIG_DIR, ETCD_DATA_DIR, Facts, Volume, ports};
 use crate::model::ids::{HostId, Uid};
-use crate::model::plan::{Blocker, Intent, Obstacle, Placement, Subject};
+use crate::model::plan::{Blocker, BlockerKind, Intent, Placement, Subject};
 use crate::model::program::Program;
 use crate::model::spec::setup::Layout;
 use crate::model::text::list;
-use crate::planner::Picture;
+use crate::planner::Observed;
 use crate::planner::rollout::{fixed_flags, skew};
 
 /// Where the spec, the claims or the Secrets are at odds with what was decided before.
 pub fn conflicts(
     subject: &Subject,
     intent: Intent,
-    picture: &Picture,
+    observed: &Observed,
     placements: &[Placement],
 ) -> Vec<Blocker> {
-    let Origins { keys_owner, founding, identity, .. } = &picture.origins;
+    let ClusterSecrets { keys_owner, founding, identity, .. } = &observed.cluster_secrets;
     let name = &subject.cluster.name;
     let mut owners = keys_owner.iter().chain(founding.as_ref().map(|founding| &founding.cluster_uid));
     if owners.any(|owner| Some(owner) != subject.uid.as_ref()) {
-        return vec![Obstacle::EarlierCluster.blocks(
+        return vec![BlockerKind::EarlierCluster.blocks(
             format!("the Secrets of an earlier cluster named {name} still exist"),
             format!("Choose another name, or delete the Secrets labelled quorate.dev/cluster={name} if that cluster is gone for good"),
         )];
     }
-    let phase = phase(picture);
-    let has_etcd_id = picture.stored.as_ref().is_some_and(|cluster| cluster.status.etcd_cluster_id.is_some());
-    let amendments = picture.stored.as_ref().and_then(|cluster| cluster.status.amendments);
+    let phase = phase(observed);
+    let has_etcd_id =
+        observed.stored.as_ref().is_some_and(|cluster| cluster.status.etcd_cluster_id.is_some());
+    let amendments = observed.stored.as_ref().and_then(|cluster| cluster.status.amendments);
     let is_restoring = founding.as_ref().is_some_and(Founding::may_lack_identity);
     let lost = [
         ("keys", keys_owner.is_none() && (founding.is_some() || phase >= ClusterPhase::Founding)),
@@ -42,48 +43,48 @@ pub fn conflicts(
         ("identity", identity.is_none() && !is_restoring && (phase == ClusterPhase::Built || has_etcd_id)),
     ];
     let lost = lost.into_iter().filter(|(_, lost)| *lost).map(|(secret, _)| {
-        Obstacle::SecretsLost.blocks(
+        BlockerKind::SecretsLost.blocks(
             format!("{name} was founded, but its Secret {name}.{secret} is gone or out of date"),
             "Restore it from a backup of the management API; a new one would not fit the running cluster",
         )
     });
     let departed = founding.iter().flat_map(|founding| {
-        member_departures(subject, intent, picture, founding, placements)
+        member_departures(subject, intent, observed, founding, placements)
             .into_iter()
-            .chain(skew::blockers(subject, intent, picture, founding))
+            .chain(skew::blockers(subject, intent, observed, founding))
             .chain(layout_change(subject, founding))
     });
-    lost.chain(departed).chain(fixed_flags::blockers(subject, intent, picture)).collect()
+    lost.chain(departed).chain(fixed_flags::blockers(subject, intent, observed)).collect()
 }
 
 /// Whether etcd may have been started for this cluster.
-pub fn has_begun(subject: &Subject, picture: &Picture) -> bool {
-    let decided = picture
-        .origins
+pub fn has_begun(subject: &Subject, observed: &Observed) -> bool {
+    let decided = observed
+        .cluster_secrets
         .founding
         .as_ref()
         .is_some_and(|founding| Some(&founding.cluster_uid) == subject.uid.as_ref());
-    decided || phase(picture) >= ClusterPhase::Founding
+    decided || phase(observed) >= ClusterPhase::Founding
 }
 
-pub fn phase(picture: &Picture) -> ClusterPhase {
-    picture.stored.as_ref().map(|cluster| cluster.status.phase).unwrap_or_default()
+pub fn phase(observed: &Observed) -> ClusterPhase {
+    observed.stored.as_ref().map(|cluster| cluster.status.phase).unwrap_or_default()
 }
 
 /// Where the voters are not the members, and this plan cannot see to that.
 fn member_departures(
     subject: &Subject,
     intent: Intent,
-    picture: &Picture,
+    observed: &Observed,
     founding: &Founding,
     placements: &[Placement],
 ) -> Vec<Blocker> {
     let (name, mut blockers) = (&subject.cluster.name, Vec::new());
     for FoundingMember { host, host_uid, .. } in &founding.members {
         let is_held =
-            picture.hosts.get(host).is_some_and(|found| found.uid == *host_uid && subject.holds(found));
-        if !is_held && !picture.wishes.dismisses(host) {
-            blockers.push(Obstacle::MembershipChange.blocks(
+            observed.hosts.get(host).is_some_and(|found| found.uid == *host_uid && subject.holds(found));
+        if !is_held && !observed.options.dismisses(host) {
+            blockers.push(BlockerKind::MembershipChange.blocks(
                 format!("{} is an etcd member, but its host is gone or unclaimed", host.name),
                 format!(
                     "Bring it back, import it again with `quorate hosts import FILE --running` if it is gone, and run `quorate apply {name}`. If it is dead, run `quorate replace {name} {}`",
@@ -100,8 +101,8 @@ fn member_departures(
         return blockers;
     }
     let members = list(founding.members.iter().map(|member| &member.host.name));
-    if !picture.is_established() {
-        blockers.push(Obstacle::MembershipChange.blocks(
+    if !observed.is_established() {
+        blockers.push(BlockerKind::MembershipChange.blocks(
             format!("etcd is being founded with {members}, and its members cannot change before it runs"),
             format!(
                 "Set roles.controlPlane.active back to {}, and exclude none of them",
@@ -109,7 +110,7 @@ fn member_departures(
             ),
         ));
     } else if !intent.builds() {
-        blockers.push(Obstacle::WouldRemove.blocks(
+        blockers.push(BlockerKind::WouldRemove.blocks(
             format!("etcd has the members {members}, which a {intent} never changes"),
             subject.use_apply(),
         ));
@@ -134,7 +135,7 @@ fn layout_change(subject: &Subject, founding: &Founding) -> Option<Blocker> {
         _ => format!("Set {field} back to {was}"),
     }));
     (!edits.is_empty()).then(|| {
-        Obstacle::LayoutChange
+        BlockerKind::LayoutChange
             .blocks("the endpoint and the network are fixed when a cluster is founded", edits.join(". "))
     })
 }
@@ -144,16 +145,17 @@ pub fn host_blockers(
     place: &Placement,
     facts: &Facts,
     owner: Option<&Uid>,
-    origins: &Origins,
+    cluster_secrets: &ClusterSecrets,
     restores: bool,
 ) -> Vec<Blocker> {
     let (host, name) = (&place.host, &place.host.name);
-    let ours = origins.founding.as_ref().filter(|founding| founding.member(host).is_some());
-    let is_ours =
-        |marker: &Marker| ours.is_some_and(|founding| founding.owns(host, marker, origins.identity.as_ref()));
+    let ours = cluster_secrets.founding.as_ref().filter(|founding| founding.member(host).is_some());
+    let is_ours = |marker: &Marker| {
+        ours.is_some_and(|founding| founding.owns(host, marker, cluster_secrets.identity.as_ref()))
+    };
     let has_voted = ours.and_then(|founding| founding.member(host)).is_some_and(|member| !member.joining);
     let foreign = |dir: &str| {
-        Obstacle::ForeignData.blocks(
+        BlockerKind::ForeignData.blocks(
             format!("{name} has files in /{dir} that are not this cluster's"),
             "Find out whose they are and move them away; Quorate never overwrites them. If a newer Quorate wrote them, use that version",
         )
@@ -166,8 +168,10 @@ pub fn host_blockers(
         Volume::Empty if restores => {}
         Volume::Unmarked => blockers.push(foreign(ETCD_DATA_DIR)),
         Volume::Marked { marker, .. } if !is_ours(marker) => blockers.push(foreign(ETCD_DATA_DIR)),
-        Volume::Empty | Volume::Marked { has_data: false, .. } if has_voted && origins.identity.is_some() => {
-            blockers.push(Obstacle::MemberWiped.blocks(
+        Volume::Empty | Volume::Marked { has_data: false, .. }
+            if has_voted && cluster_secrets.identity.is_some() =>
+        {
+            blockers.push(BlockerKind::MemberWiped.blocks(
                 format!("{name} is an etcd member, but its data is gone"),
                 "It must not start under its old id. Put its data back, or have `quorate apply` join it anew",
             ));
@@ -181,19 +185,19 @@ pub fn host_blockers(
     if !is_ours && facts.has_config() {
         blockers.push(foreign(CONFIG_DIR));
     } else if !is_marked && facts.owner.is_some() {
-        blockers.push(Obstacle::ForeignData.blocks(
+        blockers.push(BlockerKind::ForeignData.blocks(
             format!("{name} is marked as another Quorate cluster's"),
             "Destroy that cluster, or see \"Resetting a host by hand\" in docs/hosts.md",
         ));
     }
     if facts.system.as_ref().is_some_and(|system| system.has_other_kubelet) {
-        blockers.push(Obstacle::ForeignData.blocks(
+        blockers.push(BlockerKind::ForeignData.blocks(
             format!("{name} has a kubelet, or its files, that Quorate did not install"),
             "Take it out of its cluster, and remove the kubelet and /var/lib/kubelet; Quorate never overwrites them",
         ));
     }
     blockers.extend(facts.unrecorded.iter().map(|program| {
-        Obstacle::RecordDamaged.blocks(
+        BlockerKind::RecordDamaged.blocks(
             format!("{program} runs on {name}, but its record in /etc/quorate/services is damaged"),
             format!("When the cluster can spare it, run `systemctl stop quorate-{program}` there. `quorate apply` then starts it with a new record"),
         )
@@ -201,7 +205,7 @@ pub fn host_blockers(
     let needed: Vec<u16> = Program::uploads(place.role, true).into_iter().flat_map(ports).copied().collect();
     let taken = list(facts.taken_ports.iter().filter(|port| needed.contains(port)));
     if !taken.is_empty() {
-        blockers.push(Obstacle::PortTaken.blocks(
+        blockers.push(BlockerKind::PortTaken.blocks(
             format!("another program listens on port {taken} of {name}"),
             "Stop it, or bind it to one address; `ss -ltnp` shows which it is",
         ));

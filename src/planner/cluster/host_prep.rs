@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use crate::hostconf::{containerd, os};
 use crate::model::host::firewall::Opening;
-use crate::model::host::system::{Chore, Package, System};
+use crate::model::host::system::{HostPrep, Package, System};
 use crate::model::plan::build::Preparation;
 use crate::model::program::{Architecture, Version};
 use crate::model::releases::containerd_suits;
@@ -124,56 +124,56 @@ impl Candidate<'_> {
         let limit = system.runtime.settings.is_none().then(|| "pods may open 1048576 files".to_owned());
         let stopped = system.runtime.is_stopped.then(|| "it is stopped, and is started".to_owned());
         let each = [
-            (Chore::Needrestart, needs(system.has_needrestart)),
+            (HostPrep::Needrestart, needs(system.has_needrestart)),
             (
-                Chore::Packages,
+                HostPrep::Packages,
                 (!packages.is_empty())
                     .then(|| format!("{}, with {manager}", list(self.package_names(&packages)))),
             ),
-            (Chore::Selinux, needs(self.balances() && system.selinux_allows_balancers == Some(false))),
-            (Chore::Firewall, opening.map(|opening| opening.to_string())),
-            (Chore::Ports, needs(is_new)),
+            (HostPrep::Selinux, needs(self.balances() && system.selinux_allows_balancers == Some(false))),
+            (HostPrep::Firewall, opening.map(|opening| opening.to_string())),
+            (HostPrep::Ports, needs(is_new)),
             (
-                Chore::UpstreamRuntime,
+                HostPrep::UpstreamRuntime,
                 (!runtime.is_empty())
                     .then(|| list(runtime.iter().map(|part| part.name())) + &former.unwrap_or_default()),
             ),
-            (Chore::Swap, needs(system.swap_is_on)),
-            (Chore::Modules, needs(!system.has_modules)),
-            (Chore::Sysctls, needs(!system.has_sysctls)),
-            (Chore::CniConfigs, (is_new && !rivals.is_empty()).then(|| list(&rivals))),
+            (HostPrep::Swap, needs(system.swap_is_on)),
+            (HostPrep::Modules, needs(!system.has_modules)),
+            (HostPrep::Sysctls, needs(!system.has_sysctls)),
+            (HostPrep::CniConfigs, (is_new && !rivals.is_empty()).then(|| list(&rivals))),
             (
-                Chore::Runtime,
+                HostPrep::Runtime,
                 (!is_set || !runtime.is_empty() || stopped.is_some()).then(|| {
                     Vec::from_iter(changes.into_iter().flatten().chain(limit).chain(stopped)).join("\n")
                 }),
             ),
         ];
-        let needed = each.into_iter().filter_map(|(chore, detail)| Some((chore, detail?)));
+        let needed = each.into_iter().filter_map(|(prep, detail)| Some((prep, detail?)));
         let mut preparation = Preparation { packages, runtime, ..Preparation::default() };
-        for (chore, detail) in needed {
-            preparation.chores.insert(chore);
-            preparation.details.extend((!detail.is_empty()).then_some((chore, detail)));
+        for (prep, detail) in needed {
+            preparation.preps.insert(prep);
+            preparation.details.extend((!detail.is_empty()).then_some((prep, detail)));
         }
         preparation
     }
 
     /// What a host that is in service gets in a roll.
-    pub fn upkeep(&self, is_upgraded: bool) -> Preparation {
+    pub fn routine_preparation(&self, is_upgraded: bool) -> Preparation {
         let mut all = self.preparation(is_upgraded);
         // A file that cannot be edited is a warning here, as it holds nothing else up.
         let can_edit = self.runtime_settings().is_ok();
-        all.chores.retain(|chore| match chore {
-            Chore::Runtime => can_edit,
-            Chore::UpstreamRuntime => can_edit && is_upgraded,
+        all.preps.retain(|prep| match prep {
+            HostPrep::Runtime => can_edit,
+            HostPrep::UpstreamRuntime => can_edit && is_upgraded,
             // A node that works behind its owner's rules needs none that are wider.
-            Chore::Firewall => {
+            HostPrep::Firewall => {
                 self.system.firewall.as_ref().is_some_and(|firewall| firewall.opened.is_some())
             }
-            _ => chore.is_rolled(),
+            _ => prep.is_rolled(),
         });
-        all.details.retain(|chore, _| all.chores.contains(chore));
-        all.runtime.retain(|_| all.chores.contains(&Chore::UpstreamRuntime));
+        all.details.retain(|prep, _| all.preps.contains(prep));
+        all.runtime.retain(|_| all.preps.contains(&HostPrep::UpstreamRuntime));
         Preparation { packages: BTreeSet::new(), ..all }
     }
 }
@@ -190,9 +190,9 @@ pub fn for_blank_host(role: Role, layout: &Layout) -> Preparation {
         | Package::Dbus
         | Package::Tar => true,
     };
-    let chores = [&Chore::FIRST[..], &[Chore::UpstreamRuntime], &Chore::LAST].concat();
+    let preps = [&HostPrep::FIRST[..], &[HostPrep::UpstreamRuntime], &HostPrep::LAST].concat();
     Preparation {
-        chores: chores.into_iter().collect(),
+        preps: preps.into_iter().collect(),
         packages: Package::ALL.into_iter().filter(is_needed).collect(),
         runtime: RuntimePart::ALL.into(),
         ..Preparation::default()
@@ -278,8 +278,8 @@ mod tests {
         system.addresses = vec![("eno1".into(), "192.0.2.11/24".parse().unwrap())];
         for opened in [None, Some(Digest::of(b"other ports"))] {
             system.firewall = Some(Firewall { manager: Manager::Ufw { has_rule: false }, opened });
-            let chores = for_worker(&system, "1.34.3", |host| host.upkeep(false)).chores;
-            assert_eq!(chores.contains(&Chore::Firewall), opened.is_some());
+            let preps = for_worker(&system, "1.34.3", |host| host.routine_preparation(false)).preps;
+            assert_eq!(preps.contains(&HostPrep::Firewall), opened.is_some());
         }
     }
 
@@ -287,10 +287,10 @@ mod tests {
     fn a_node_in_service_gets_another_containerd_only_when_it_is_drained_for_an_upgrade() {
         let mut system = host(Family::Debian, Some("1.6.20"), None);
         (system.runtime.is_prepared, system.swap_is_on) = (true, true);
-        let chores = |is_upgraded| {
-            Vec::from_iter(for_worker(&system, "1.34.3", |host| host.upkeep(is_upgraded)).chores)
+        let preps = |is_upgraded| {
+            Vec::from_iter(for_worker(&system, "1.34.3", |host| host.routine_preparation(is_upgraded)).preps)
         };
-        assert_eq!(chores(false), [Chore::Runtime]);
-        assert_eq!(chores(true), [Chore::UpstreamRuntime, Chore::Runtime]);
+        assert_eq!(preps(false), [HostPrep::Runtime]);
+        assert_eq!(preps(true), [HostPrep::UpstreamRuntime, HostPrep::Runtime]);
     }
 }

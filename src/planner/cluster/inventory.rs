@@ -7,7 +7,7 @@ use crate::model::health::NodeState;
 use crate::model::host::mismatch::{Mismatch, MismatchKind};
 use crate::model::host::{Hold, Host, Hosts, SecretsByHost};
 use crate::model::ids::ClusterId;
-use crate::model::plan::options::Wishes;
+use crate::model::plan::options::PlanOptions;
 use crate::model::remedy::{Next, Remedy};
 use crate::model::spec::{ClusterSpec, Role};
 use crate::planner::placement::address;
@@ -87,7 +87,8 @@ impl Comparison<'_> {
 }
 
 pub fn remedy(cluster: &ClusterId, Mismatch { host, kind }: &Mismatch) -> Remedy {
-    let (name, namespace, replace) = (&cluster.name, &cluster.namespace, Wishes::replacing([host.clone()]));
+    let (name, namespace, replace) =
+        (&cluster.name, &cluster.namespace, PlanOptions::replacing([host.clone()]));
     match kind {
         MismatchKind::Gone => Remedy::by_hand(format!(
             "Import it again with `quorate hosts import FILE --running`, and run `quorate apply {name}`. If it is dead, run `{}`",

@@ -13,12 +13,12 @@ use crate::hostconf::services::in_cluster_names;
 use crate::model::cluster::ClusterPhase;
 use crate::model::host::firewall::port_range;
 use crate::model::ids::is_label_word;
-use crate::model::plan::{Blocker, Intent, Obstacle, Placement, Release, Subject};
+use crate::model::plan::{Blocker, BlockerKind, Intent, Placement, Release, Subject};
 use crate::model::program::Program;
 use crate::model::program::Program::{KubeApiserver, KubeControllerManager, Kubelet};
 use crate::model::spec::setup::{Endpoint, Layout, PodNetwork, Setup, overlap};
 use crate::model::text::{count, list};
-use crate::planner::Picture;
+use crate::planner::Observed;
 
 /// No node, pod or Service can have an address in these.
 const UNUSABLE: [(&str, &str); 7] = [
@@ -39,17 +39,17 @@ const MOST_IPV6_SPLIT: u8 = 16;
 pub fn blockers(
     subject: &Subject,
     intent: Intent,
-    picture: &Picture,
+    observed: &Observed,
     placements: &[Placement],
     releases: &[Release],
 ) -> Vec<Blocker> {
     if subject.sip.is_some() {
         return Vec::new();
     }
-    let (setup, is_built) = (&subject.spec.setup, phase(picture) == ClusterPhase::Built);
+    let (setup, is_built) = (&subject.spec.setup, phase(observed) == ClusterPhase::Built);
     let newcomers = Vec::from_iter(placements.iter().filter(|place| !is_built || !place.held));
     let mut blockers = names(subject, intent, &newcomers);
-    let founding = picture.origins.founding.as_ref();
+    let founding = observed.cluster_secrets.founding.as_ref();
     // Someone who may not read the decision still sees the phase.
     let is_founded = founding.is_some() || is_built;
     let first = match founding {
@@ -63,7 +63,7 @@ pub fn blockers(
         founding.and_then(|founding| founding.layout.clone()).unwrap_or_else(|| setup.layout(family));
 
     if intent.follows_spec() {
-        let applied = picture.stored.as_ref().and_then(|cluster| cluster.status.proven_setup());
+        let applied = observed.stored.as_ref().and_then(|cluster| cluster.status.proven_setup());
         let known = applied.filter(|_| is_built).map(|old| of_setup(&old, &layout)).unwrap_or_default();
         blockers.extend(of_setup(setup, &layout).into_iter().filter(|fault| !known.contains(fault)));
     }
@@ -98,7 +98,7 @@ fn names(subject: &Subject, intent: Intent, newcomers: &[&Placement]) -> Vec<Blo
     let mut blockers = Vec::new();
     let long = list(newcomers.iter().map(|place| &place.host.name).filter(|name| !is_label_word(name)));
     if !long.is_empty() {
-        blockers.push(Obstacle::BadName.blocks(
+        blockers.push(BlockerKind::BadName.blocks(
             format!(
                 "a node's name becomes a label, which holds at most 63 characters, so {long} cannot be one"
             ),
@@ -108,7 +108,7 @@ fn names(subject: &Subject, intent: Intent, newcomers: &[&Placement]) -> Vec<Blo
     for place in newcomers.iter().filter(|place| !place.domain.is_empty() && !is_label_word(&place.domain)) {
         if let Some(key) = subject.spec.role(place.role).and_then(|wanted| wanted.spread_by.as_ref()) {
             let name = &place.host.name;
-            blockers.push(Obstacle::BadName.blocks(
+            blockers.push(BlockerKind::BadName.blocks(
                 format!("the {key} of {name}, {:?}, cannot be the value of its Node's label", place.domain),
                 format!("Give {name} a {key} of at most 63 letters, digits, '-', '_' and '.'"),
             ));
@@ -130,7 +130,7 @@ fn instead_of(range: IpNet, is_for_pods: bool) -> IpNet {
 }
 
 fn addresses(intent: Intent, layout: &Layout, newcomers: &[&Placement], is_founded: bool) -> Vec<Blocker> {
-    let wrong = |detail: String, remedy: String| Obstacle::WrongAddress.blocks(detail, remedy);
+    let wrong = |detail: String, remedy: String| BlockerKind::WrongAddress.blocks(detail, remedy);
     let hosts = newcomers.iter().filter_map(|place| Some((place.host.name.as_str(), place.address?)));
     let hosts = Vec::from_iter(hosts.filter(|(_, address)| !address.is_loopback()));
     let such = |which: &dyn Fn(IpAddr) -> bool| {
@@ -184,7 +184,7 @@ fn node_mask(setup: &Setup, pods: IpNet) -> Result<Option<u8>, Blocker> {
     let given = |flag: &str| extra.get(flag).filter(|value| *value != "0");
     let refuse = |flag: &str, why: String| {
         let field = setup.flag_field(KubeControllerManager, flag);
-        Err(Obstacle::BadRange.blocks(format!("{field} {why}"), format!("Remove {field}")))
+        Err(BlockerKind::BadRange.blocks(format!("{field} {why}"), format!("Remove {field}")))
     };
     if given(&other).is_some() {
         return refuse(&other, format!("is for another family than the pod range {pods}"));
@@ -241,7 +241,7 @@ fn lacks_room(
             ". If your CNI gives out addresses by itself, set extraFlags.{KubeControllerManager}.{ALLOCATES} to false"
         );
     }
-    Some(Obstacle::BadRange.blocks(detail, remedy))
+    Some(BlockerKind::BadRange.blocks(detail, remedy))
 }
 
 /// It leaves room for one more, which replacing a node takes.
@@ -272,7 +272,7 @@ fn of_setup(setup: &Setup, layout: &Layout) -> Vec<Blocker> {
     let mut blockers = Vec::from_iter(node_mask(setup, layout.pods).err());
     for (field, range) in [("podRange", layout.pods), ("serviceRange", layout.services)] {
         blockers.extend(unusable(range).map(|kind| {
-            Obstacle::BadRange.blocks(
+            BlockerKind::BadRange.blocks(
                 format!("network.{field} {range} has {kind} addresses, which no pod or Service can have"),
                 format!("Set network.{field} to {}", instead_of(range, range == layout.pods)),
             )
@@ -282,7 +282,7 @@ fn of_setup(setup: &Setup, layout: &Layout) -> Vec<Blocker> {
         setup.endpoint.iter().filter_map(|endpoint| Some(("endpoint.balancer", endpoint.balancer.as_ref()?)));
     for (field, name) in balancer.chain(setup.extra_sans.iter().map(|name| ("extraSans", name))) {
         if is_unresolvable(name) {
-            blockers.push(Obstacle::BadName.blocks(
+            blockers.push(BlockerKind::BadName.blocks(
                 format!("{name} is neither an IP address nor a DNS name, so no client could match it in a certificate"),
                 format!("Correct it in {field}"),
             ));
@@ -312,7 +312,7 @@ fn of_flags(setup: &Setup, layout: &Layout) -> Vec<Blocker> {
     let mut refuse = |program: Program, flag: &str, why: &str, item: Option<&str>| {
         let field = setup.flag_field(program, flag);
         let remedy = item.map_or(format!("Remove {field}"), |item| format!("Remove {item} from {field}"));
-        blockers.push(Obstacle::BadFlag.blocks(format!("{field} cannot work: {why}"), remedy));
+        blockers.push(BlockerKind::BadFlag.blocks(format!("{field} cannot work: {why}"), remedy));
     };
     for (program, flag, is_needed, why) in [
         (
@@ -367,7 +367,8 @@ fn of_flags(setup: &Setup, layout: &Layout) -> Vec<Blocker> {
         && let Err(why) = Authentication::of(setup, None, None)
     {
         blockers.push(
-            Obstacle::BadFlag.blocks(why, "Complete or remove the oidc flags in extraFlags.kube-apiserver"),
+            BlockerKind::BadFlag
+                .blocks(why, "Complete or remove the oidc flags in extraFlags.kube-apiserver"),
         );
     }
     blockers

@@ -12,7 +12,7 @@ use crate::model::host::machine::{Contact, Facts, MONITOR_PORT};
 use crate::model::host::ssh::{PIN_ANNOTATION, RENEW};
 use crate::model::host::system::{Runtime, System};
 use crate::model::ids::HostId;
-use crate::model::plan::{Blocker, Obstacle, Placement};
+use crate::model::plan::{Blocker, BlockerKind, Placement};
 use crate::model::program::{Architecture, Program};
 use crate::model::releases::suitable_containerds;
 use crate::model::spec::Role;
@@ -32,13 +32,13 @@ const SLOW_FSYNC_MICROS: u64 = 10_000;
 pub fn no_contact(host: &HostId, contact: &Contact, in_lab: bool) -> Option<Blocker> {
     let name = &host.name;
     Some(match contact {
-        Contact::Unreachable(why) if in_lab => Obstacle::HostUnreachable.blocks(
+        Contact::Unreachable(why) if in_lab => BlockerKind::HostUnreachable.blocks(
             why,
             format!("Bring it back (`quorate lab recover {name}`); a silent host is never taken for an empty one"),
         ),
-        Contact::Unreachable(why) => Obstacle::HostUnreachable
+        Contact::Unreachable(why) => BlockerKind::HostUnreachable
             .blocks(why, "Make `ssh` reach it without asking anything; a silent host is never taken for an empty one"),
-        Contact::NoSudo { user, why } => Obstacle::NoSudo.blocks(
+        Contact::NoSudo { user, why } => BlockerKind::NoSudo.blocks(
             format!("{user} cannot become root on {name}: {why}"),
             format!("Log in as root, or put this line in /etc/sudoers.d/quorate there: {user} ALL=(ALL) NOPASSWD: ALL"),
         ),
@@ -49,7 +49,7 @@ pub fn no_contact(host: &HostId, contact: &Contact, in_lab: bool) -> Option<Bloc
             } else {
                 ("known_hosts has", "ssh-keygen -R HOST".to_owned())
             };
-            Obstacle::HostKeyChanged.blocks(
+            BlockerKind::HostKeyChanged.blocks(
                 format!("{name} shows the host key {shown}, which is not the one that {source}"),
                 format!("Find out why. If the change is yours, forget the old key with `{forget}`"),
             )
@@ -74,7 +74,7 @@ pub fn faults(place: &Placement, facts: &Facts, candidate: &Candidate, first: Ip
         && !facts.taken_ports.contains(&endpoint.port())
         && facts.listeners.iter().any(|at| at.ip().is_unspecified() && at.port() == endpoint.port())
     {
-        faults.push(Obstacle::PortTaken.blocks(
+        faults.push(BlockerKind::PortTaken.blocks(
             format!("another program listens on port {} of {name}", endpoint.port()),
             "Stop it, or choose another endpoint.port",
         ));
@@ -83,29 +83,29 @@ pub fn faults(place: &Placement, facts: &Facts, candidate: &Candidate, first: Ip
         && place.role == Role::ControlPlane
         && facts.taken_ports.contains(&MONITOR_PORT)
     {
-        faults.push(Obstacle::PortTaken.blocks(
+        faults.push(BlockerKind::PortTaken.blocks(
             format!("another program listens on port {MONITOR_PORT} of {name}"),
             "Stop it; `ss -ltnp` shows which it is",
         ));
     }
     if !system.has_systemd {
         faults.push(
-            Obstacle::UnsupportedHost
+            BlockerKind::UnsupportedHost
                 .blocks(format!("{name} does not run systemd"), "Install a Linux that does, or exclude it"),
         );
     }
     if system.machine.parse::<Architecture>().is_err() {
-        faults.push(Obstacle::UnsupportedHost.blocks(
+        faults.push(BlockerKind::UnsupportedHost.blocks(
             format!("{name} is {}, and only amd64 and arm64 are supported", system.machine),
             "Exclude it",
         ));
     }
     faults.extend(software_faults(name, candidate));
     if system.clock_offset.saturating_abs() > MOST_SKEW {
-        faults.push(Obstacle::ClockSkew.blocks(skew(name, system.clock_offset), "Set both clocks by NTP"));
+        faults.push(BlockerKind::ClockSkew.blocks(skew(name, system.clock_offset), "Set both clocks by NTP"));
     }
     if system.free_bytes < LEAST_ROOM {
-        faults.push(Obstacle::DiskFull.blocks(
+        faults.push(BlockerKind::DiskFull.blocks(
             format!("{name} has {} free under /opt or /var/lib", size(system.free_bytes)),
             format!("Make room for {}", size(LEAST_ROOM)),
         ));
@@ -119,10 +119,10 @@ pub fn faults(place: &Placement, facts: &Facts, candidate: &Candidate, first: Ip
 /// What the host has, or lacks, that no step puts right.
 fn software_faults(name: &str, candidate: &Candidate) -> Vec<Blocker> {
     let (system, mut faults) = (candidate.system, Vec::new());
-    let unsupported = |detail: String, remedy: &str| Obstacle::UnsupportedHost.blocks(detail, remedy);
+    let unsupported = |detail: String, remedy: &str| BlockerKind::UnsupportedHost.blocks(detail, remedy);
     let missing = candidate.missing_packages();
     if system.os.family.is_none() && !missing.is_empty() {
-        faults.push(Obstacle::MissingPackages.blocks(
+        faults.push(BlockerKind::MissingPackages.blocks(
             format!(
                 "{name} lacks {}, and runs {}, where Quorate can use neither apt nor dnf",
                 list(missing),
@@ -164,14 +164,14 @@ pub fn lacks_room(name: &str, system: &System, snapshot: u64) -> Option<Blocker>
     (system.free_bytes < needed).then(|| {
         let detail =
             format!("{name} has {} free, and the restore takes {}", size(system.free_bytes), size(needed));
-        Obstacle::DiskFull.blocks(detail, "Make room; /var/lib/quorate/set-aside may hold old data")
+        BlockerKind::DiskFull.blocks(detail, "Make room; /var/lib/quorate/set-aside may hold old data")
     })
 }
 
 /// Builds go to every member at once, often on etcd's own disk, so filling those could cost the quorum.
 pub fn cannot_stage(name: &str, facts: &Facts) -> Option<Blocker> {
     let free = facts.system.as_ref().map(|system| system.free_bytes).filter(|free| *free < ROOM_TO_STAGE)?;
-    Some(Obstacle::DiskFull.blocks(
+    Some(BlockerKind::DiskFull.blocks(
         format!("{name} has {} free under /opt or /var/lib, too little for new builds", size(free)),
         format!("Make room for {}", size(ROOM_TO_STAGE)),
     ))
@@ -181,7 +181,7 @@ pub fn cannot_stage(name: &str, facts: &Facts) -> Option<Blocker> {
 pub fn cannot_certify(name: &str, facts: &Facts) -> Option<Blocker> {
     let offset =
         facts.system.as_ref().map(|system| system.clock_offset).filter(|offset| *offset < -MOST_SKEW)?;
-    Some(Obstacle::ClockSkew.blocks(skew(name, offset), "Set both clocks by NTP"))
+    Some(BlockerKind::ClockSkew.blocks(skew(name, offset), "Set both clocks by NTP"))
 }
 
 fn address_faults(
@@ -191,7 +191,7 @@ fn address_faults(
     layout: &Layout,
     first: IpAddr,
 ) -> Vec<Blocker> {
-    let wrong = |detail: String, remedy: &str| Obstacle::WrongAddress.blocks(detail, remedy);
+    let wrong = |detail: String, remedy: &str| BlockerKind::WrongAddress.blocks(detail, remedy);
     let choose = "Set hostNetwork, or correct its address in the inventory";
     let Some((interface, subnet)) = system.addresses.iter().find(|(_, own)| own.addr() == address) else {
         let has = list(system.addresses.iter().map(|(interface, own)| format!("{interface} {own}")));
@@ -223,7 +223,7 @@ fn cannot_hold(place: &Placement, system: &System, layout: &Layout) -> Option<Bl
     let shared = layout.virtual_address().filter(|_| place.role == Role::ControlPlane)?;
     let (_, own) = system.addresses.iter().find(|(_, own)| Some(own.addr()) == place.address)?;
     (!own.contains(&shared)).then(|| {
-        Obstacle::WrongAddress.blocks(
+        BlockerKind::WrongAddress.blocks(
             format!(
                 "the virtual address {shared} is not in {}, the subnet of {}",
                 own.trunc(),
@@ -286,7 +286,7 @@ pub fn duplicates(hosts: &[(&Placement, &System)], unused: Option<IpAddr>) -> Ve
             sharers.entry(mark).or_default().insert(name);
         }
         blockers.extend(own().find(|address| Some(*address) == unused).map(|address| {
-            Obstacle::Duplicate.blocks(
+            BlockerKind::Duplicate.blocks(
                 format!("{name} has the virtual address {address} already"),
                 "Choose an address that nothing uses",
             )
@@ -294,7 +294,7 @@ pub fn duplicates(hosts: &[(&Placement, &System)], unused: Option<IpAddr>) -> Ve
     }
     let shared = sharers.into_iter().filter(|((_, value, _), names)| names.len() > 1 && !value.is_empty());
     blockers.extend(shared.map(|((what, value, remedy), names)| {
-        Obstacle::Duplicate.blocks(format!("{} share the {what} {value}", list(names)), remedy)
+        BlockerKind::Duplicate.blocks(format!("{} share the {what} {value}", list(names)), remedy)
     }));
     blockers
 }

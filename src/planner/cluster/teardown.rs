@@ -8,11 +8,11 @@ use crate::model::host::Host;
 use crate::model::host::machine::{Contact, Volume};
 use crate::model::ids::HostId;
 use crate::model::plan::build::Teardown;
-use crate::model::plan::{Blocker, Intent, Obstacle, Placement, Release, Subject};
+use crate::model::plan::{Blocker, BlockerKind, Intent, Placement, Release, Subject};
 use crate::model::program::Program;
 use crate::model::spec::Role;
 use crate::model::text::list;
-use crate::planner::{Picture, restore};
+use crate::planner::{Observed, restore};
 
 /// The states in which Metal3 says that nothing of the cluster runs on a host.
 const EMPTY_STATES: [&str; 5] = ["available", "ready", "preparing", "provisioning", "deprovisioning"];
@@ -25,61 +25,61 @@ pub struct Leaving {
 }
 
 /// Whether a plan has installed anything on a real host. The pin comes before all else.
-pub fn is_installed(picture: &Picture, host: &HostId) -> bool {
-    picture.hosts.get(host).is_some_and(|host| host.ssh_pin.is_some())
+pub fn is_installed(observed: &Observed, host: &HostId) -> bool {
+    observed.hosts.get(host).is_some_and(|host| host.ssh_pin.is_some())
 }
 
 pub fn plan(
     subject: &Subject,
     intent: Intent,
-    picture: &Picture,
+    observed: &Observed,
     placements: &[Placement],
     releases: &[Release],
 ) -> Leaving {
     let mut leaving = Leaving::default();
     if !intent.builds() && !intent.destroys() {
-        let installed = releases.iter().filter(|release| is_installed(picture, &release.host));
+        let installed = releases.iter().filter(|release| is_installed(observed, &release.host));
         let names = list(installed.map(|release| &release.host.name));
         leaving.blockers.extend((!names.is_empty()).then(|| {
-            Obstacle::WouldRemove.blocks(
+            BlockerKind::WouldRemove.blocks(
                 format!("{names} must be drained and reset first, which a {intent} never does"),
                 subject.use_apply(),
             )
         }));
         return leaving;
     }
-    let is_node = |host: &HostId| matches!(picture.contacts.get(host), Some(Contact::Seen(facts)) if facts.services.contains_key(&Program::Kubelet));
+    let is_node = |host: &HostId| matches!(observed.contacts.get(host), Some(Contact::Seen(facts)) if facts.services.contains_key(&Program::Kubelet));
     let has_served = |place: &&Placement| match place.role {
-        Role::Worker => is_node(&place.host) && !picture.wishes.rebuilds(&place.host),
-        Role::ControlPlane => picture.member(&place.host).is_some(),
+        Role::Worker => is_node(&place.host) && !observed.options.rebuilds(&place.host),
+        Role::ControlPlane => observed.member(&place.host).is_some(),
     };
     let demoted = placements.iter().filter(|place| place.standby).filter(has_served);
     // A recovery goes on from one member, and the others join it in a later plan.
     let survivor =
-        (intent == Intent::Recover).then(|| restore::survivor(subject, picture, placements).ok()).flatten();
+        (intent == Intent::Recover).then(|| restore::survivor(subject, observed, placements).ok()).flatten();
     let outlived = placements.iter().filter(|place| {
         survivor.as_ref().is_some_and(|survivor| place.host != *survivor)
-            && picture.member(&place.host).is_some()
+            && observed.member(&place.host).is_some()
     });
     for host in
         demoted.chain(outlived).map(|place| &place.host).chain(releases.iter().map(|release| &release.host))
     {
-        leaving.add(intent, picture, host);
+        leaving.add(intent, observed, host);
     }
-    for member in picture.origins.founding.iter().flat_map(|founding| &founding.members) {
-        if picture.wishes.dismisses(&member.host)
+    for member in observed.cluster_secrets.founding.iter().flat_map(|founding| &founding.members) {
+        if observed.options.dismisses(&member.host)
             && releases.iter().all(|release| release.host != member.host)
         {
-            leaving.add_lost(picture, member);
+            leaving.add_lost(observed, member);
         }
     }
-    for host in removed(subject, intent, picture) {
-        leaving.add_returned(picture, host);
+    for host in removed(subject, intent, observed) {
+        leaving.add_returned(observed, host);
     }
     if intent == Intent::Bootstrap && !leaving.hosts.is_empty() {
         let names = list(leaving.hosts.keys().map(|host| &host.name));
         let detail = format!("this would drain {names}, and bootstrap never removes anything");
-        leaving.blockers.push(Obstacle::WouldRemove.blocks(detail, subject.use_apply()));
+        leaving.blockers.push(BlockerKind::WouldRemove.blocks(detail, subject.use_apply()));
     }
     leaving
 }
@@ -88,7 +88,7 @@ pub fn plan(
 pub fn removed<'a>(
     subject: &'a Subject,
     intent: Intent,
-    picture: &'a Picture,
+    observed: &'a Observed,
 ) -> impl Iterator<Item = &'a Host> {
     let is_removed = move |host: &&Host| {
         (intent == Intent::Apply || intent.destroys())
@@ -96,60 +96,61 @@ pub fn removed<'a>(
             && host.removed_from == subject.uid
             && host.consumer.is_none()
     };
-    picture.hosts.values().map(AsRef::as_ref).filter(is_removed)
+    observed.hosts.values().map(AsRef::as_ref).filter(is_removed)
 }
 
 /// Whether a host that leaves is known to be down, so that no plan waits to hear from it.
-pub fn is_given_up(picture: &Picture, host: &Host) -> bool {
-    !picture.is_deleting() && (picture.is_down(&host.id) || host.removed_from.is_some())
+pub fn is_given_up(observed: &Observed, host: &Host) -> bool {
+    !observed.is_deleting() && (observed.is_down(&host.id) || host.removed_from.is_some())
 }
 
-fn reached(picture: &Picture, host: &Host) -> Teardown {
+fn reached(observed: &Observed, host: &Host) -> Teardown {
     let reach = host.pin().ok().flatten();
-    let address = reach.as_ref().map(|reach| reach.address).or(picture.lab_addresses.get(&host.id).copied());
+    let address = reach.as_ref().map(|reach| reach.address).or(observed.lab_addresses.get(&host.id).copied());
     Teardown { host_uid: host.uid.clone(), address, reach, ..Teardown::default() }
 }
 
-fn has_nodes(picture: &Picture) -> bool {
-    !picture.is_deleting()
-        && picture.origins.founding.as_ref().is_some_and(|founding| founding.layout.is_some())
+fn has_nodes(observed: &Observed) -> bool {
+    !observed.is_deleting()
+        && observed.cluster_secrets.founding.as_ref().is_some_and(|founding| founding.layout.is_some())
 }
 
 impl Leaving {
-    fn add(&mut self, intent: Intent, picture: &Picture, id: &HostId) {
-        let (name, Some(host)) = (&id.name, picture.hosts.get(id)) else { return };
-        let (contact, is_member) = (picture.contacts.get(id), picture.member(id).is_some());
-        let is_untouched =
-            contact.is_none() || (picture.unfit.contains_key(id) && !picture.lab_addresses.contains_key(id));
-        if !is_member && !is_installed(picture, id) && is_untouched {
+    fn add(&mut self, intent: Intent, observed: &Observed, id: &HostId) {
+        let (name, Some(host)) = (&id.name, observed.hosts.get(id)) else { return };
+        let (contact, is_member) = (observed.contacts.get(id), observed.member(id).is_some());
+        let is_untouched = contact.is_none()
+            || (observed.unfit.contains_key(id) && !observed.lab_addresses.contains_key(id));
+        if !is_member && !is_installed(observed, id) && is_untouched {
             return;
         }
         let deprovisions = intent == Intent::Deprovision && host.was_provisioned_by_quorate();
         let mut teardown = Teardown {
             deprovisions,
             skips_cleaning: deprovisions && host.skips_cleaning,
-            drains: has_nodes(picture),
-            ..reached(picture, host)
+            drains: has_nodes(observed),
+            ..reached(observed, host)
         };
-        let is_abandoned = picture.wishes.abandoned.contains(name);
+        let is_abandoned = observed.options.abandoned.contains(name);
         let is_silent = matches!(contact, Some(Contact::Unreachable(_)));
-        let is_spare_of_lab = !is_member && picture.lab_addresses.contains_key(id) && !picture.is_deleting();
+        let is_spare_of_lab =
+            !is_member && observed.lab_addresses.contains_key(id) && !observed.is_deleting();
         match contact {
-            _ if is_given_up(picture, host) => teardown.down = true,
-            _ if is_member && is_abandoned && !picture.is_deleting() => teardown.down = true,
+            _ if is_given_up(observed, host) => teardown.down = true,
+            _ if is_member && is_abandoned && !observed.is_deleting() => teardown.down = true,
             _ if is_abandoned => {
                 self.warnings.push(format!(
                     "{name} is abandoned: it keeps its keys and all that runs on it, and rejoins if it comes back before it is reset"
                 ));
                 (teardown.address, teardown.reach) = (None, None);
             }
-            _ if is_silent && !picture.is_seated(id) && (intent.mends() || is_spare_of_lab) => {
+            _ if is_silent && !observed.is_seated(id) && (intent.is_repair() || is_spare_of_lab) => {
                 teardown.down = true
             }
             Some(Contact::Blank) if EMPTY_STATES.contains(&host.state_word()) => {
                 (teardown.address, teardown.reach) = (None, None);
             }
-            _ => match objection(picture, id, contact) {
+            _ => match objection(observed, id, contact) {
                 None => teardown.resets = true,
                 Some(Blocker { reason, detail, remedy }) => {
                     let remedy = format!("{remedy}. Or let it go as it is, with --abandon {name}");
@@ -161,21 +162,24 @@ impl Leaving {
         self.hosts.insert(id.clone(), teardown);
     }
 
-    fn add_lost(&mut self, picture: &Picture, member: &FoundingMember) {
+    fn add_lost(&mut self, observed: &Observed, member: &FoundingMember) {
         self.warnings.push(format!(
             "{} is no longer the cluster's host, so it is neither reset nor fenced",
             member.host.name
         ));
-        let teardown =
-            Teardown { host_uid: member.host_uid.clone(), drains: has_nodes(picture), ..Teardown::default() };
+        let teardown = Teardown {
+            host_uid: member.host_uid.clone(),
+            drains: has_nodes(observed),
+            ..Teardown::default()
+        };
         self.hosts.insert(member.host.clone(), teardown);
     }
 
-    fn add_returned(&mut self, picture: &Picture, host: &Host) {
-        match objection(picture, &host.id, picture.contacts.get(&host.id)) {
+    fn add_returned(&mut self, observed: &Observed, host: &Host) {
+        match objection(observed, &host.id, observed.contacts.get(&host.id)) {
             None => drop(self.hosts.insert(
                 host.id.clone(),
-                Teardown { resets: true, returned: true, ..reached(picture, host) },
+                Teardown { resets: true, returned: true, ..reached(observed, host) },
             )),
             Some(why) => self.warnings.push(format!(
                 "a host that was removed is still to be reset, and has the cluster's keys: {}",
@@ -186,8 +190,8 @@ impl Leaving {
 }
 
 /// Why a host cannot be reset. A failed login says nothing of whether it runs.
-fn objection(picture: &Picture, id: &HostId, contact: Option<&Contact>) -> Option<Blocker> {
-    let (name, ours) = (&id.name, picture.stored.as_ref().map(|cluster| &cluster.uid));
+fn objection(observed: &Observed, id: &HostId, contact: Option<&Contact>) -> Option<Blocker> {
+    let (name, ours) = (&id.name, observed.stored.as_ref().map(|cluster| &cluster.uid));
     match contact {
         Some(Contact::Seen(facts)) => {
             let is_foreign = match &facts.volume {
@@ -196,20 +200,20 @@ fn objection(picture: &Picture, id: &HostId, contact: Option<&Contact>) -> Optio
                 Volume::Marked { marker, .. } => Some(&marker.cluster_uid) != ours,
             };
             (is_foreign || facts.system.as_ref().is_some_and(|system| system.has_other_kubelet)).then(|| {
-                Obstacle::ForeignData.blocks(
+                BlockerKind::ForeignData.blocks(
                     format!("{name} has etcd data or a kubelet that is not this cluster's"),
                     "Find out whose",
                 )
             })
         }
         Some(Contact::Blank) => Some(
-            Obstacle::HostUnreachable
+            BlockerKind::HostUnreachable
                 .blocks(format!("Metal3 does not say whether {name} runs"), "Wait until it does"),
         ),
         contact => {
-            let in_lab = picture.lab_addresses.contains_key(id);
+            let in_lab = observed.lab_addresses.contains_key(id);
             contact.and_then(|contact| preflight::no_contact(id, contact, in_lab)).or_else(|| {
-                Some(Obstacle::NoHostDriver.blocks(
+                Some(BlockerKind::NoHostDriver.blocks(
                     format!("{name} has no pinned host key, and is not in this machine's lab"),
                     "Pin it with `quorate apply` while it has its place, or check QUORATE_HOME",
                 ))

@@ -2,15 +2,15 @@
 
 use crate::model::host::machine::{Contact, Facts};
 use crate::model::host::system::{System, Trouble};
-use crate::model::plan::{Blocker, Obstacle, Placement};
+use crate::model::plan::{Blocker, BlockerKind, Placement};
 use crate::model::program::Program;
 use crate::model::text::list;
-use crate::planner::Picture;
+use crate::planner::Observed;
 
-pub fn find(cluster: &str, picture: &Picture, placements: &[Placement]) -> Vec<Blocker> {
+pub fn find(cluster: &str, observed: &Observed, placements: &[Placement]) -> Vec<Blocker> {
     let surveyed: Vec<(&str, &System, &Facts)> = placements
         .iter()
-        .filter_map(|place| match picture.contacts.get(&place.host)? {
+        .filter_map(|place| match observed.contacts.get(&place.host)? {
             Contact::Seen(facts) => Some((place.host.name.as_str(), facts.system.as_deref()?, facts)),
             _ => None,
         })
@@ -20,7 +20,7 @@ pub fn find(cluster: &str, picture: &Picture, placements: &[Placement]) -> Vec<B
         let watched = [Program::Haproxy, Program::Keepalived].into_iter().chain(Program::NODE_SERVICES);
         watched.filter(|program| facts.services.get(program).is_some_and(|state| !state.running)).map(
             move |program| {
-                Obstacle::ServiceFailing.blocks(
+                BlockerKind::ServiceFailing.blocks(
                     format!("{program} on {name} is stopped"),
                     format!("`quorate apply {cluster}` starts it"),
                 )
@@ -29,17 +29,17 @@ pub fn find(cluster: &str, picture: &Picture, placements: &[Placement]) -> Vec<B
     });
     let each = surveyed.iter().flat_map(|(name, system, _)| {
         system.troubles.iter().map(move |(program, trouble)| match trouble {
-            Trouble::Restarts { times, cause } => Obstacle::ServiceFailing.blocks(
+            Trouble::Restarts { times, cause } => BlockerKind::ServiceFailing.blocks(
                 format!("{program} on {name} has restarted {times} times in five minutes: {cause}"),
                 format!("Put that right on {name}; `journalctl -u quorate-{program}` has more"),
             ),
-            Trouble::DisabledCheck(said) => Obstacle::ServiceFailing.blocks(
+            Trouble::DisabledCheck(said) => BlockerKind::ServiceFailing.blocks(
                 format!("keepalived on {name} would keep the virtual address with the API down: {said}"),
                 format!("Run `quorate apply {cluster}`, which writes its checks anew"),
             ),
         })
     });
-    let layout = picture.origins.founding.as_ref().and_then(|founding| founding.layout.as_ref());
+    let layout = observed.cluster_secrets.founding.as_ref().and_then(|founding| founding.layout.as_ref());
     let shared = layout.and_then(|layout| layout.virtual_address());
     let holders =
         surveyed.iter().filter(|(_, system, _)| shared.is_some_and(|address| system.has_address(address)));
@@ -48,7 +48,7 @@ pub fn find(cluster: &str, picture: &Picture, placements: &[Placement]) -> Vec<B
 
 pub fn several_holders(holders: &[&str]) -> Option<Blocker> {
     (holders.len() > 1).then(|| {
-        Obstacle::ServiceFailing.blocks(
+        BlockerKind::ServiceFailing.blocks(
             format!("{} all hold the virtual address, so they do not hear each other", list(holders)),
             "Let VRRP, which is IP protocol 112, pass between the control planes",
         )

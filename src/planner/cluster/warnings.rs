@@ -13,15 +13,15 @@ use crate::model::program::{Product, Program, Version, version_in};
 use crate::model::spec::Role;
 use crate::model::spec::setup::{Endpoint, Layout};
 use crate::model::text::{count, list};
-use crate::planner::Picture;
+use crate::planner::Observed;
 use crate::planner::placement::domain_name;
 
-pub fn about(inputs: &Inputs, losses: &[Loss], picture: &Picture) -> Vec<String> {
+pub fn about(inputs: &Inputs, losses: &[Loss], observed: &Observed) -> Vec<String> {
     let mut warnings = Vec::new();
     if inputs.deletes {
         let is_founded =
-            picture.stored.as_ref().is_some_and(|stored| stored.status.phase >= ClusterPhase::Founding);
-        if is_founded && picture.origins.keys_owner != inputs.subject.uid {
+            observed.stored.as_ref().is_some_and(|stored| stored.status.phase >= ClusterPhase::Founding);
+        if is_founded && observed.cluster_secrets.keys_owner != inputs.subject.uid {
             warnings.push("the management API has lost the keys, and a reset deletes the hosts' copies. To be able to read the Secrets in the data that stays, first save /etc/kubernetes/encryption.yaml of a member".to_owned());
         }
         return warnings;
@@ -37,9 +37,9 @@ pub fn about(inputs: &Inputs, losses: &[Loss], picture: &Picture) -> Vec<String>
         }
         _ => {}
     }
-    if let Some(founding) = picture.origins.founding.as_ref().filter(|_| picture.is_established()) {
-        let (cluster, hosts, secrets) = (&inputs.subject.cluster, &picture.hosts, &picture.secrets);
-        let nodes = picture.nodes.as_deref();
+    if let Some(founding) = observed.cluster_secrets.founding.as_ref().filter(|_| observed.is_established()) {
+        let (cluster, hosts, secrets) = (&inputs.subject.cluster, &observed.hosts, &observed.secrets);
+        let nodes = observed.nodes.as_deref();
         for mismatch in (Comparison { cluster, spec, founding, hosts, secrets, nodes }).mismatches() {
             // For the others, a plan has a step or a blocker.
             if matches!(mismatch.kind, MismatchKind::Address { .. } | MismatchKind::Domain { .. }) {
@@ -50,7 +50,7 @@ pub fn about(inputs: &Inputs, losses: &[Loss], picture: &Picture) -> Vec<String>
             }
         }
     }
-    if inputs.wishes.relax_spread {
+    if inputs.options.relax_spread {
         let wanted = &spec.roles.control_plane;
         for loss in losses.iter().filter(|loss| loss.voters_lost > wanted.cap(Role::ControlPlane)) {
             let domain = domain_name(wanted, &loss.domain);
@@ -60,7 +60,7 @@ pub fn about(inputs: &Inputs, losses: &[Loss], picture: &Picture) -> Vec<String>
             ));
         }
     }
-    if let Some(stored) = picture.stored.as_ref().filter(|_| inputs.subject.from_file && inputs.records_spec)
+    if let Some(stored) = observed.stored.as_ref().filter(|_| inputs.subject.from_file && inputs.records_spec)
         && stored.spec.as_ref().is_ok_and(|edited| edited != spec && Some(edited) != stored.standing_spec())
     {
         warnings.push(
@@ -88,7 +88,7 @@ pub fn about(inputs: &Inputs, losses: &[Loss], picture: &Picture) -> Vec<String>
             .placements
             .iter()
             .filter(|place| !place.held)
-            .filter_map(|place| Some((place, picture.hosts.get(&place.host)?.as_ref())))
+            .filter_map(|place| Some((place, observed.hosts.get(&place.host)?.as_ref())))
     };
     let mut name_them = |text: String, which: &dyn Fn(&Host) -> bool, role| {
         let hosts = claimed()
@@ -107,10 +107,10 @@ pub fn about(inputs: &Inputs, losses: &[Loss], picture: &Picture) -> Vec<String>
             &|host| host.state.is_empty(),
             None,
         );
-        warnings.extend(about_sip(inputs, picture));
+        warnings.extend(about_sip(inputs, observed));
     }
 
-    warnings.extend(about_versions(inputs, picture));
+    warnings.extend(about_versions(inputs, observed));
     if let Some(build) = &inputs.build {
         warnings.extend(version_in(&build.programs, Program::Etcd).and_then(Version::old_etcd_warning));
         match &build.layout {
@@ -133,7 +133,7 @@ pub fn about(inputs: &Inputs, losses: &[Loss], picture: &Picture) -> Vec<String>
         }
     }
     let pinned = inputs.releases.iter().filter(|release| {
-        inputs.wishes.dismisses(&release.host)
+        inputs.options.dismisses(&release.host)
             && spec.role(release.role).is_some_and(|wanted| wanted.hosts.contains(&release.host.name))
     });
     warnings.extend(pinned.map(|release| {
@@ -147,7 +147,7 @@ pub fn about(inputs: &Inputs, losses: &[Loss], picture: &Picture) -> Vec<String>
         ));
     }
     let is_retuned = inputs.replaces.as_ref().is_some_and(|old| old.retunes(spec));
-    if is_retuned && picture.origins.founding.is_some() && inputs.intent != Intent::Apply {
+    if is_retuned && observed.cluster_secrets.founding.is_some() && inputs.intent != Intent::Apply {
         warnings
             .push("running programs keep their versions, flags and names until `quorate apply`".to_owned());
     }
@@ -155,11 +155,11 @@ pub fn about(inputs: &Inputs, losses: &[Loss], picture: &Picture) -> Vec<String>
 }
 
 /// Of the versions that the cluster does not run yet. `status` and `doctor` speak of those that it does.
-fn about_versions(inputs: &Inputs, picture: &Picture) -> Vec<String> {
-    let founding = picture.origins.founding.as_ref();
+fn about_versions(inputs: &Inputs, observed: &Observed) -> Vec<String> {
+    let founding = observed.cluster_secrets.founding.as_ref();
     let layout =
         inputs.build.as_ref().map(|build| &build.layout).or(founding.map(|founding| &founding.layout));
-    let today = picture.today.filter(|_| layout.is_some_and(Option::is_some));
+    let today = observed.today.filter(|_| layout.is_some_and(Option::is_some));
     let warning = |(product, program)| {
         let named = inputs.subject.spec.versions.and_then(|versions| versions.of(product));
         let version = named.or_else(|| version_in(&inputs.build.as_ref()?.programs, program))?;
@@ -177,7 +177,7 @@ fn about_versions(inputs: &Inputs, picture: &Picture) -> Vec<String> {
     leading.into_iter().filter_map(warning).collect()
 }
 
-fn about_sip(inputs: &Inputs, picture: &Picture) -> Vec<String> {
+fn about_sip(inputs: &Inputs, observed: &Observed) -> Vec<String> {
     let mut sharers = BTreeMap::<_, Vec<&str>>::new();
     for place in &inputs.placements {
         if let Some(address) = place.address {
@@ -188,7 +188,7 @@ fn about_sip(inputs: &Inputs, picture: &Picture) -> Vec<String> {
     let mut warnings: Vec<String> =
         shared.map(|(address, names)| format!("{} share the address {address}", list(names))).collect();
     warnings.extend(
-        picture
+        observed
             .cannot_store
             .then(|| "the API has no SIPCluster CRD, so only the hosts are labelled".to_owned()),
     );

@@ -12,7 +12,7 @@ use crate::manifests::{diff, stored};
 use crate::model::components::ledger::{Ledger, MADE_BY};
 use crate::model::components::part::{Object, ObjectId, Part};
 use crate::model::components::work::Verb;
-use crate::model::plan::{Blocker, Obstacle};
+use crate::model::plan::{Blocker, BlockerKind};
 use crate::parse::object::text;
 
 pub fn maker(live: &Value) -> Option<&str> {
@@ -57,13 +57,13 @@ pub fn kept_entries(
         return Ok(Default::default());
     };
     if maker(live) != Some(owner) {
-        return Err(Obstacle::ForeignObject.blocks(
+        return Err(BlockerKind::ForeignObject.blocks(
             format!("{id} would hold the keys of {}, but something else made it", part.name),
             "Give the component another name or namespace, or uninstall what made that Secret",
         ));
     }
     stored::still_good(issue, stored::entries(live), now).map_err(|lost| {
-        Obstacle::SecretsLost.blocks(
+        BlockerKind::SecretsLost.blocks(
             format!("{id} has lost the authority {lost}"),
             "Restore the Secret. Or delete it, and every certificate is issued anew by another authority",
         )

@@ -21,7 +21,7 @@ use crate::manifests::{diff, stored};
 use crate::model::components::ledger::Ledger;
 use crate::model::components::part::{Absence, Bundle, Object, ObjectId, Part};
 use crate::model::components::work::{Change, ComponentWork, PartWork, Prune, Stage, Verb};
-use crate::model::plan::{Blocker, Intent, Obstacle, Plan};
+use crate::model::plan::{Blocker, BlockerKind, Intent, Plan};
 
 pub const UNKNOWN: &str = "how the components stand is unknown";
 /// In a warning of which only a part of the target is unknown.
@@ -29,7 +29,7 @@ pub const DRIFT_UNKNOWN: &str = "so drift in it is unknown";
 
 /// What a target has. An object that is not in `live` is unknown, and one that is `None` there is absent.
 #[derive(Default)]
-pub struct Observed {
+pub struct LiveObjects {
     pub ledger: Ledger,
     pub live: BTreeMap<ObjectId, Option<Value>>,
     /// By `Kind.group`: where a custom kind that can be scaled has its replicas.
@@ -62,8 +62,8 @@ pub struct Survey {
 }
 
 /// `bundle` is arranged, and `work` has no parts yet.
-pub fn survey(bundle: &Bundle, work: ComponentWork, observed: &Observed) -> Survey {
-    let installed = observed
+pub fn survey(bundle: &Bundle, work: ComponentWork, live_objects: &LiveObjects) -> Survey {
+    let installed = live_objects
         .ledger
         .parts
         .iter()
@@ -91,17 +91,17 @@ pub fn survey(bundle: &Bundle, work: ComponentWork, observed: &Observed) -> Surv
             Some(Absence::Missing(why) | Absence::Unwanted(why)) => work.skipped = Some(why.clone()),
             None => {
                 if let Some((issue, id)) = part.issue.as_ref().zip(part.store()) {
-                    let live = observed.live.get(&id).and_then(Option::as_ref);
-                    let kept = kept_entries(part, live, &survey.work.owner, observed.now);
+                    let live = live_objects.live.get(&id).and_then(Option::as_ref);
+                    let kept = kept_entries(part, live, &survey.work.owner, live_objects.now);
                     let kept = kept.map_err(|blocker| survey.blockers.push(blocker)).unwrap_or_default();
                     work.issue = stored::lacks_any(issue, &kept).then(|| issue.clone());
                     stores.insert(issue.store.clone(), kept);
                     survey.blockers.extend(remedies::misnamed_store(part));
                 }
-                let objects = complete::objects(part, bundle, &stores, &observed.ledger.salt);
-                survey.compare(part, &objects, observed, &mut work);
+                let objects = complete::objects(part, bundle, &stores, &live_objects.ledger.salt);
+                survey.compare(part, &objects, live_objects, &mut work);
                 survey.check_kinds(part, bundle);
-                work.stages = stages(part, &work, observed.ledger.is_ready(&part.name));
+                work.stages = stages(part, &work, live_objects.ledger.is_ready(&part.name));
             }
         }
         survey.work.parts.push(work);
@@ -111,7 +111,7 @@ pub fn survey(bundle: &Bundle, work: ComponentWork, observed: &Observed) -> Surv
     if let Some((api, wiped)) = bundle.inner.as_ref().zip(wiped) {
         survey.blockers.push(remedies::emptied(&survey.work, wiped, &api.title));
     }
-    survey.prune(bundle, observed);
+    survey.prune(bundle, live_objects);
     survey
 }
 
@@ -142,7 +142,7 @@ impl Survey {
         &mut self,
         part: &Part,
         complete: &[Object],
-        Observed { ledger, live, scales, release, .. }: &Observed,
+        LiveObjects { ledger, live, scales, release, .. }: &LiveObjects,
         work: &mut PartWork,
     ) {
         for (plain, wanted) in part.objects.iter().zip(complete) {
@@ -211,7 +211,7 @@ impl Survey {
             if has_an_operator {
                 self.warnings.push(format!("{detail} yet; it waits for that"));
             } else {
-                self.blockers.push(Obstacle::UnknownKind.blocks(
+                self.blockers.push(BlockerKind::UnknownKind.blocks(
                     detail,
                     "Check its apiVersion and kind, or add a CRD that serves that version to a component",
                 ));
@@ -219,7 +219,7 @@ impl Survey {
         }
     }
 
-    fn prune(&mut self, bundle: &Bundle, Observed { ledger, live, .. }: &Observed) {
+    fn prune(&mut self, bundle: &Bundle, LiveObjects { ledger, live, .. }: &LiveObjects) {
         let kept = || bundle.parts.iter().filter(|part| !matches!(part.absent, Some(Absence::Unwanted(_))));
         let wanted: BTreeSet<ObjectId> =
             kept().flat_map(|part| part.objects.iter().map(Object::id).chain(part.store())).collect();
@@ -260,7 +260,7 @@ impl Survey {
         if let Some(part) = self.work.parts.iter().find(alters).filter(|_| inputs.intent == Intent::Bootstrap)
         {
             let detail = format!("this would change or remove {}, which bootstrap never does", part.name);
-            plan.blockers.push(Obstacle::WouldRemove.blocks(detail, inputs.subject.use_apply()));
+            plan.blockers.push(BlockerKind::WouldRemove.blocks(detail, inputs.subject.use_apply()));
         }
         plan.blockers.extend(self.blockers);
         plan.warnings.extend(self.warnings);
@@ -283,7 +283,7 @@ pub fn leave_out(plan: &mut Plan, why: &str) {
             inputs.subject_name()
         )
     };
-    let blocker = Obstacle::TargetUnknown.blocks(format!("{UNKNOWN}: {why}"), remedy);
+    let blocker = BlockerKind::TargetUnknown.blocks(format!("{UNKNOWN}: {why}"), remedy);
     if plan.has_work() && !plan.content.inputs.deletes {
         plan.warnings.push(format!("{}. They are left for a later plan", blocker.detail));
         plan.unmet.push(blocker);

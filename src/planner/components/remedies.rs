@@ -10,12 +10,12 @@ use crate::model::components::part::{Object, ObjectId, Part};
 use crate::model::components::set::queued_as;
 use crate::model::components::work::{Change, ComponentWork};
 use crate::model::ids::{ClusterId, is_object_name};
-use crate::model::plan::{Blocker, Obstacle};
+use crate::model::plan::{Blocker, BlockerKind};
 
 const MEND: &str = "Mend the object in the spec or its files";
 
 pub fn refused(part: &str, id: &ObjectId, why: &str, remedy: &str) -> Blocker {
-    Obstacle::InvalidObject.blocks(format!("{part} has {id}, which the target refuses: {why}"), remedy)
+    BlockerKind::InvalidObject.blocks(format!("{part} has {id}, which the target refuses: {why}"), remedy)
 }
 
 pub fn misnamed(part: &Part, object: &Object, exists: bool, release: Option<(u32, u32)>) -> Option<Blocker> {
@@ -48,7 +48,7 @@ pub fn for_a_refusal(id: &ObjectId, live: Option<&Value>, owner: &str) -> String
 }
 
 pub fn kept_for_another(part: &Part, id: &ObjectId, other: &str) -> Blocker {
-    Obstacle::ForeignObject.blocks(
+    BlockerKind::ForeignObject.blocks(
         format!("{} has {id}, which Quorate keeps for {other}", part.name),
         format!(
             "Take it out of one of the two. To move it here as it is, or if the other is gone, first run in the target: \
@@ -76,6 +76,6 @@ pub fn emptied(work: &ComponentWork, change: &Change, title: &str) -> Blocker {
     } else {
         format!("Take that change back. Or run {anew}")
     };
-    Obstacle::FixedField
+    BlockerKind::FixedField
         .blocks(format!("{} would start again with no data, which empties {title}", change.id), remedy)
 }

@@ -3,7 +3,7 @@
 use crate::interop::karmada;
 use crate::model::components::set::{ComponentSet, SetSpec, queue_of};
 use crate::model::ids::ClusterId;
-use crate::model::plan::{Content, Inputs, Intent, Obstacle, Plan};
+use crate::model::plan::{BlockerKind, Content, Inputs, Intent, Plan};
 
 /// `floor` is how many approvals the target cluster itself asks for.
 pub fn draft(
@@ -28,29 +28,29 @@ pub fn draft(
         .fold(floor, usize::max);
 
     let blocker = if !matches!(intent, Intent::Apply | Intent::Destroy) {
-        Some(Obstacle::NotBuildable.blocks(
+        Some(BlockerKind::NotBuildable.blocks(
             format!("{name} is a set of components, and has no hosts"),
             "Use `quorate apply` or `quorate destroy`",
         ))
     } else if inputs.deletes && from_file {
-        Some(Obstacle::ClusterDeleting.blocks(
+        Some(BlockerKind::ClusterDeleting.blocks(
             format!("{name} is being deleted"),
             format!("Finish that with `{}`", applied.unwrap_or(spec).command("apply", id)),
         ))
     } else if !inputs.deletes && spec.karmada.as_ref().is_some_and(|given| karmada::is_suspended(&given.spec))
     {
-        Some(Obstacle::NotBuildable.blocks(format!("{name} is suspended"), "Take spec.suspend out"))
+        Some(BlockerKind::NotBuildable.blocks(format!("{name} is suspended"), "Take spec.suspend out"))
     } else if let Some(applied) =
         applied.filter(|applied| applied.karmada.is_some() != spec.karmada.is_some())
     {
         let kind =
             if applied.karmada.is_some() { "a Karmada control plane" } else { "a set of other components" };
-        Some(Obstacle::ForeignObject.blocks(format!("{name} is {kind} already"), "Choose another name"))
+        Some(BlockerKind::ForeignObject.blocks(format!("{name} is {kind} already"), "Choose another name"))
     } else {
         let destroy = applied.unwrap_or(spec).command("destroy", id);
         let fixed = applied
             .and_then(|applied| karmada::fixed_change(applied.karmada.as_ref()?, spec.karmada.as_ref()?));
-        fixed.map(|field| Obstacle::FixedField.blocks(
+        fixed.map(|field| BlockerKind::FixedField.blocks(
             format!("Karmada {name} is installed, and its {field} cannot be changed"),
             format!("Put that back, or give another control plane another name. `{destroy}` makes way for a new one"),
         ))

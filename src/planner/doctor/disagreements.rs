@@ -1,20 +1,20 @@
 //! Sets what was decided and what the volumes say against what etcd says. A witness that could not be heard
 //! accuses nobody.
 
-use crate::model::etcd::disagreement::{Disagreement, Dispute, VolumeState, Volumes};
+use crate::model::etcd::disagreement::{Disagreement, DisagreementKind, VolumeState, Volumes};
 use crate::model::etcd::founding::{EtcdIdentity, Founding};
 use crate::model::etcd::{EtcdReport, Member};
 use crate::model::host::machine::{ETCD_DATA_DIR, Volume};
 use crate::model::ids::HostId;
 use crate::model::text::or_dash;
 
-pub struct Witnesses<'a> {
+pub struct MembershipSources<'a> {
     pub founding: &'a Founding,
     pub identity: Option<&'a EtcdIdentity>,
     pub volumes: &'a Volumes,
 }
 
-impl Witnesses<'_> {
+impl MembershipSources<'_> {
     pub fn join(&self, mut report: EtcdReport) -> EtcdReport {
         let mut found = Vec::new();
         for member in &mut report.members {
@@ -29,7 +29,7 @@ impl Witnesses<'_> {
         report.disagreements.extend(found);
         // The other disputes then follow from this, and their remedies would harm a sound cluster.
         if let Some(name) = self.unknown_member(&report) {
-            report.disagreements = vec![Dispute::OutOfDate.over(
+            report.disagreements = vec![DisagreementKind::OutOfDate.over(
                 &name,
                 format!("the stored state is older than the hosts: it does not have {name} as the member that it is"),
                 "`quorate apply` brings it up to date",
@@ -99,7 +99,7 @@ impl Witnesses<'_> {
         let Some(host) = &member.host else {
             // One that never started has no data yet, and is reported as that.
             return (!member.unstarted).then(|| {
-                Dispute::MemberWithoutVolume.over(
+                DisagreementKind::MemberWithoutVolume.over(
                     name,
                     format!("etcd lists {name}, but no volume of this cluster is marked as its own"),
                     format!("Find out who added it. If it is not wanted: etcdctl member remove {id}"),
@@ -108,18 +108,18 @@ impl Witnesses<'_> {
         };
         let recorded = self.identity.and_then(|identity| identity.members.get(host));
         match self.volume(host) {
-            VolumeState::Wiped => Some(Dispute::WipedHost.over(
+            VolumeState::Wiped => Some(DisagreementKind::WipedHost.over(
                 name,
                 format!("{name} is wiped: it is a member, and its etcd data is gone"),
                 "Never start it empty. With quorum, `quorate apply` joins it anew",
             )),
-            VolumeState::Foreign => Some(Dispute::ForeignVolume.over(
+            VolumeState::Foreign => Some(DisagreementKind::ForeignVolume.over(
                 name,
                 format!("{name} holds {}", self.whose(host)),
                 "Do not start etcd there. Find out whose data it is, and put the right disk back",
             )),
             _ if recorded.is_some_and(|recorded| member.id.is_some_and(|id| id != *recorded)) => {
-                Some(Dispute::MemberWithoutVolume.over(
+                Some(DisagreementKind::MemberWithoutVolume.over(
                     name,
                     format!(
                         "etcd lists {name} as {id}, but it was founded and marked as {}",
@@ -152,7 +152,7 @@ impl Witnesses<'_> {
         let name = &host.name;
         match self.volumes.get(host) {
             Some(Ok(Volume::Unmarked | Volume::Marked { has_data: true, .. })) => {
-                Some(Dispute::VolumeWithoutMember.over(
+                Some(DisagreementKind::VolumeWithoutMember.over(
                     name,
                     format!("{name} is not a member, but holds {}", self.whose(host)),
                     format!("A removed member's data cannot be used again. `quorate apply` moves /{ETCD_DATA_DIR} aside"),
@@ -160,7 +160,7 @@ impl Witnesses<'_> {
             }
             _ if self.is_joining(host) => None,
             _ => self.founding.member(host).map(|_| {
-                Dispute::MemberRemoved.over(
+                DisagreementKind::MemberRemoved.over(
                     name,
                     format!("{name} was a member, but etcd no longer lists it"),
                     "Someone removed it, and the cluster has one voter fewer. `quorate apply` joins it anew",
@@ -205,12 +205,12 @@ mod tests {
         }
     }
 
-    fn disputes(change: impl FnOnce(&mut Scene)) -> Vec<(Dispute, String)> {
+    fn disputes(change: impl FnOnce(&mut Scene)) -> Vec<(DisagreementKind, String)> {
         let mut scene = whole();
         change(&mut scene);
         let Scene { identity, volumes, members } = scene;
         let witnesses =
-            Witnesses { founding: &founding(&NAMES), identity: identity.as_ref(), volumes: &volumes };
+            MembershipSources { founding: &founding(&NAMES), identity: identity.as_ref(), volumes: &volumes };
         let report = witnesses.join(EtcdReport { members, ..EtcdReport::default() });
         report.disagreements.into_iter().map(|found| (found.kind, found.member)).collect()
     }
@@ -237,8 +237,8 @@ mod tests {
 
     #[test]
     fn each_disagreement_names_its_member() {
-        use Dispute::*;
-        type Case = (fn(&mut Scene), Dispute, &'static str);
+        use DisagreementKind::*;
+        type Case = (fn(&mut Scene), DisagreementKind, &'static str);
         let cases: [Case; 10] = [
             (|scene| drop(scene.volumes.insert(id("b"), Ok(Volume::Empty))), WipedHost, "b"),
             (|scene| *marked(scene, "c").1 = false, WipedHost, "c"),

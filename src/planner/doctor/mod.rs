@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 
 use super::{backup, etcd_maintenance};
-use crate::model::certificates::{Census, Sighting, State, remaining};
+use crate::model::certificates::{CertReport, CertStatus, State, remaining};
 use crate::model::cluster::Cluster;
 use crate::model::etcd::EtcdReport;
 use crate::model::finding::Severity::{Problem, Unknown, Warning};
@@ -24,7 +24,7 @@ const LARGE_DATABASE: u64 = 256 << 20;
 /// An error is why that part could not be read.
 pub struct Evidence {
     pub cluster: Cluster,
-    pub census: Result<Census, String>,
+    pub cert_report: Result<CertReport, String>,
     pub health: Result<Health, String>,
     /// What it would take to bring the cluster to its applied spec.
     pub plan: Result<Plan, String>,
@@ -37,7 +37,7 @@ pub struct Evidence {
     pub now: Timestamp,
 }
 
-struct Notebook<'a> {
+struct FindingList<'a> {
     name: &'a str,
     check: Check,
     findings: Vec<Finding>,
@@ -45,27 +45,30 @@ struct Notebook<'a> {
 
 pub fn examine(evidence: &Evidence) -> Vec<Finding> {
     let Evidence { cluster, now, .. } = evidence;
-    let mut book = Notebook { name: &cluster.id.name, check: Check::Certificates, findings: Vec::new() };
-    book.page(Check::Certificates, &evidence.census, Notebook::certificates);
-    book.verdict(evidence);
-    book.page(Check::Etcd, &evidence.health, |book, health| book.databases(&health.etcd));
+    let mut ledger_writer =
+        FindingList { name: &cluster.id.name, check: Check::Certificates, findings: Vec::new() };
+    ledger_writer.page(Check::Certificates, &evidence.cert_report, FindingList::certificates);
+    ledger_writer.verdict(evidence);
+    ledger_writer
+        .page(Check::Etcd, &evidence.health, |ledger_writer, health| ledger_writer.databases(&health.etcd));
     for check in [Check::ControlPlane, Check::Nodes] {
-        book.page(check, &evidence.health, |_, _| {});
+        ledger_writer.page(check, &evidence.health, |_, _| {});
     }
-    book.page(Check::Hosts, &evidence.plan, Notebook::hosts);
-    book.page(Check::Components, &evidence.components, |book, ailing| {
-        let remedy = format!("See `quorate components {0}`, and run `quorate apply {0}`", book.name);
-        ailing.iter().for_each(|component| book.note(Problem, component, &remedy));
+    ledger_writer.page(Check::Hosts, &evidence.plan, FindingList::hosts);
+    ledger_writer.page(Check::Components, &evidence.components, |ledger_writer, ailing| {
+        let remedy = format!("See `quorate components {0}`, and run `quorate apply {0}`", ledger_writer.name);
+        ailing.iter().for_each(|component| ledger_writer.note(Problem, component, &remedy));
     });
-    book.page(Check::Versions, &Ok(cluster), |book, cluster| book.versions(cluster, *now));
-    book.page(Check::Backups, &evidence.is_backup_gone, |_, _| {});
-    book.findings.extend(backup::findings(cluster, evidence.is_backup_gone == Ok(true), *now));
-    book.page(Check::Plans, &Ok(evidence), |book, evidence| book.plans(evidence));
-    book.findings.sort_by_key(|finding| (finding.check, finding.severity));
-    book.findings
+    ledger_writer
+        .page(Check::Versions, &Ok(cluster), |ledger_writer, cluster| ledger_writer.versions(cluster, *now));
+    ledger_writer.page(Check::Backups, &evidence.is_backup_gone, |_, _| {});
+    ledger_writer.findings.extend(backup::findings(cluster, evidence.is_backup_gone == Ok(true), *now));
+    ledger_writer.page(Check::Plans, &Ok(evidence), |ledger_writer, evidence| ledger_writer.plans(evidence));
+    ledger_writer.findings.sort_by_key(|finding| (finding.check, finding.severity));
+    ledger_writer.findings
 }
 
-impl Notebook<'_> {
+impl FindingList<'_> {
     fn note(&mut self, severity: Severity, detail: impl Into<String>, remedy: impl Into<String>) {
         self.findings.push(Finding {
             check: self.check,
@@ -87,10 +90,10 @@ impl Notebook<'_> {
         }
     }
 
-    fn certificates(&mut self, census: &Census) {
-        let (name, now) = (self.name, census.taken_at);
-        let mut alike = BTreeMap::<(State, bool), Vec<&Sighting>>::new();
-        for seen in census.sightings.iter().filter(|seen| seen.state(now) != State::Valid) {
+    fn certificates(&mut self, cert_report: &CertReport) {
+        let (name, now) = (self.name, cert_report.taken_at);
+        let mut alike = BTreeMap::<(State, bool), Vec<&CertStatus>>::new();
+        for seen in cert_report.certs.iter().filter(|seen| seen.state(now) != State::Valid) {
             alike.entry((seen.state(now), seen.host.is_none())).or_default().push(seen);
         }
         for ((state, is_authority), group) in alike.into_iter().rev() {
@@ -112,7 +115,7 @@ impl Notebook<'_> {
                 remedy,
             );
         }
-        for (host, why) in &census.unread {
+        for (host, why) in &cert_report.unread {
             self.note(
                 Unknown,
                 format!("{} was not read: {why}", host.name),
@@ -191,9 +194,9 @@ impl Notebook<'_> {
                 .causes
                 .iter()
                 .flat_map(|(program, causes)| causes.iter().map(move |cause| format!("{program}: {cause}")));
-            let chores =
-                turn.preparation.chores.iter().map(|chore| format!("a plan has yet to {}", chore.deed()));
-            each.chain(chores).for_each(|drift| drifts.entry(drift).or_default().push(&host.name));
+            let preps =
+                turn.preparation.preps.iter().map(|prep| format!("a plan has yet to {}", prep.title()));
+            each.chain(preps).for_each(|drift| drifts.entry(drift).or_default().push(&host.name));
         }
         drifts
             .into_iter()

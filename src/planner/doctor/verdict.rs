@@ -4,12 +4,12 @@
 use jiff::Timestamp;
 
 use crate::model::cluster::{Cluster, ClusterPhase};
-use crate::model::etcd::disagreement::Dispute;
+use crate::model::etcd::disagreement::DisagreementKind;
 use crate::model::etcd::{CORRUPT, EtcdReport, Member, NO_SPACE};
 use crate::model::finding::{Check, Severity};
 use crate::model::health::{ComponentHealth, Health, Nodes, Readiness, lacks_pod_network};
 use crate::model::host::mismatch::MismatchKind;
-use crate::model::plan::options::Wishes;
+use crate::model::plan::options::PlanOptions;
 use crate::model::remedy::{Next, Remedy, TO_KEEP};
 use crate::model::spec::setup::PodNetwork;
 use crate::model::text::count;
@@ -134,7 +134,8 @@ impl Judge<'_> {
     fn etcd(&mut self, etcd: &EtcdReport) {
         let (name, quorum) = (&self.cluster.id.name, etcd.quorum());
         // What follows from an old record of the members would point at the wrong remedy.
-        if let Some(found) = etcd.disagreements.iter().find(|found| found.kind == Dispute::OutOfDate) {
+        if let Some(found) = etcd.disagreements.iter().find(|found| found.kind == DisagreementKind::OutOfDate)
+        {
             self.problem(
                 &found.detail,
                 Remedy::run(Next::Apply).and("It brings the stored state up to date"),
@@ -157,10 +158,10 @@ impl Judge<'_> {
         let is_wiped = |member: &Member| {
             etcd.disagreements
                 .iter()
-                .any(|found| found.kind == Dispute::WipedHost && found.member == member.name)
+                .any(|found| found.kind == DisagreementKind::WipedHost && found.member == member.name)
         };
         // etcd takes no newcomer while one of these is left, so they are replaced together.
-        let down = Wishes::replacing(
+        let down = PlanOptions::replacing(
             own().filter(|member| member.is_down() && !member.learner).map(|member| member.name.clone()),
         );
         for member in own().filter(|member| member.is_down() && !is_wiped(member)) {
@@ -178,7 +179,7 @@ impl Judge<'_> {
         }
         for found in &etcd.disagreements {
             let remedy = match found.kind {
-                Dispute::WipedHost | Dispute::MemberRemoved if quorum.holds() => {
+                DisagreementKind::WipedHost | DisagreementKind::MemberRemoved if quorum.holds() => {
                     Remedy::run(Next::Apply).and("It joins the host anew")
                 }
                 _ => Remedy::by_hand(&found.remedy),
@@ -293,7 +294,7 @@ impl Judge<'_> {
         let silent =
             states.iter().filter(|node| node.readiness == Readiness::Silent).map(|node| node.name.clone());
         let is_cut_off = health.endpoint.as_ref().is_some_and(|endpoint| endpoint.error.is_some());
-        let silent = Some(Wishes::replacing(silent))
+        let silent = Some(PlanOptions::replacing(silent))
             .filter(|silent| !is_cut_off && !are_too_many(silent.replaced.len(), *total));
         let has_own_network = self
             .cluster
@@ -353,7 +354,7 @@ impl Judge<'_> {
         self.check = Check::Hosts;
         let is_news =
             |host: &&String| self.problems.iter().all(|problem| problem.host.as_ref() != Some(*host));
-        let silent = Wishes::replacing(status.silent_since.keys().filter(is_news).cloned());
+        let silent = PlanOptions::replacing(status.silent_since.keys().filter(is_news).cloned());
         for host in &silent.replaced {
             let remedy = Remedy::run(Next::Replace(silent.clone()))
                 .and(format!("If it is only off, `quorate power on {host}` brings it back"));

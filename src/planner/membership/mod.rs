@@ -7,39 +7,39 @@ pub mod replacing;
 use std::ops::Not;
 
 use self::quorum::{may_add, may_remove, tally};
-use super::Picture;
+use super::Observed;
 use crate::model::etcd::Member;
 use crate::model::etcd::founding::FoundingMember;
-use crate::model::etcd::membership::{Leaver, MembershipWork, Removal};
+use crate::model::etcd::membership::{LeavingState, MembershipWork, Removal};
 use crate::model::host::machine::{Contact, Facts, Volume};
 use crate::model::ids::HostId;
-use crate::model::plan::{Blocker, Intent, Obstacle, Placement, Subject};
+use crate::model::plan::{Blocker, BlockerKind, Intent, Placement, Subject};
 use crate::model::text::list;
 
-impl Picture {
+impl Observed {
     pub fn member(&self, host: &HostId) -> Option<&FoundingMember> {
-        self.origins.founding.as_ref()?.member(host)
+        self.cluster_secrets.founding.as_ref()?.member(host)
     }
 
     /// Whether etcd has its ids, so that members can come and go.
     pub fn is_established(&self) -> bool {
-        self.origins.founding.is_some() && self.origins.identity.is_some()
+        self.cluster_secrets.founding.is_some() && self.cluster_secrets.identity.is_some()
     }
 
     /// How a member would leave. `None` if it is none, or if etcd gave no list.
-    pub fn leaver(&self, host: &HostId) -> Option<Leaver> {
+    pub fn leaver(&self, host: &HostId) -> Option<LeavingState> {
         let etcd = self.etcd.as_ref().filter(|etcd| etcd.report.listed && self.member(host).is_some())?;
-        Some(etcd.report.member(host).map_or(Leaver::Unlisted, |member| etcd.leaver(member)))
+        Some(etcd.report.member(host).map_or(LeavingState::Unlisted, |member| etcd.leaver(member)))
     }
 
     pub fn is_down(&self, host: &HostId) -> bool {
-        self.leaver(host) == Some(Leaver::Down)
+        self.leaver(host) == Some(LeavingState::Down)
     }
 
     /// Whether it is a voter, both as decided and as far as etcd says.
     pub fn is_seated(&self, host: &HostId) -> bool {
         self.member(host).is_some_and(|member| !member.joining)
-            && self.leaver(host).is_none_or(|state| state >= Leaver::Down)
+            && self.leaver(host).is_none_or(|state| state >= LeavingState::Down)
     }
 
     /// Whether a member has to leave, and join again under a new id, to keep its place.
@@ -47,25 +47,26 @@ impl Picture {
         let is_wiped = matches!(self.contacts.get(host), Some(Contact::Seen(facts)) if facts.lacks_data());
         self.is_established()
             && self.member(host).is_some()
-            && (is_wiped || !self.is_seated(host) || self.wishes.rebuilds(host))
+            && (is_wiped || !self.is_seated(host) || self.options.rebuilds(host))
     }
 
     /// Whether a plan that mends something else has no business with this host.
     pub fn is_bystander(&self, intent: Intent, place: &Placement) -> bool {
-        intent.mends()
+        intent.is_repair()
             && place.held
             && !place.reassigned
-            && !self.wishes.takes(&place.host)
+            && !self.options.takes(&place.host)
             && (!place.is_voter() || (self.is_seated(&place.host) && !intent.restores()))
     }
 }
 
 /// The members whose marker lists others than the decision does. Their balancers then do too.
-pub fn behind(picture: &Picture) -> Vec<HostId> {
-    let Some(founding) = picture.origins.founding.as_ref().filter(|_| picture.is_established()) else {
+pub fn behind(observed: &Observed) -> Vec<HostId> {
+    let Some(founding) = observed.cluster_secrets.founding.as_ref().filter(|_| observed.is_established())
+    else {
         return Vec::new();
     };
-    let is_behind = |host: &&HostId| match picture.contacts.get(*host) {
+    let is_behind = |host: &&HostId| match observed.contacts.get(*host) {
         Some(Contact::Seen(Facts { volume: Volume::Marked { marker, .. }, .. })) => {
             marker.member != founding.marker(host, None).member
         }
@@ -83,10 +84,12 @@ pub struct Change {
 pub fn plan(
     subject: &Subject,
     intent: Intent,
-    picture: &Picture,
+    observed: &Observed,
     placements: &[Placement],
 ) -> Result<Option<Change>, Blocker> {
-    let (Some(founding), Some(identity)) = (&picture.origins.founding, &picture.origins.identity) else {
+    let (Some(founding), Some(identity)) =
+        (&observed.cluster_secrets.founding, &observed.cluster_secrets.identity)
+    else {
         return Ok(None);
     };
     let voters = || placements.iter().filter(|place| place.is_voter());
@@ -95,7 +98,7 @@ pub fn plan(
         .members
         .iter()
         .cloned()
-        .partition(|member| is_placed(&member.host) && !picture.must_rejoin(&member.host));
+        .partition(|member| is_placed(&member.host) && !observed.must_rejoin(&member.host));
     let newcomers: Vec<&Placement> =
         voters().filter(|place| members.iter().all(|member| member.host != place.host)).collect();
     if leavers.is_empty() && newcomers.is_empty() {
@@ -103,19 +106,19 @@ pub fn plan(
     }
 
     let name = &subject.cluster.name;
-    let unheard = || Obstacle::QuorumUnknown.blocks("etcd was not asked for its members", "Plan again");
-    let etcd = picture.etcd.as_ref().ok_or_else(unheard)?;
+    let unheard = || BlockerKind::QuorumUnknown.blocks("etcd was not asked for its members", "Plan again");
+    let etcd = observed.etcd.as_ref().ok_or_else(unheard)?;
     let before = tally(name, etcd)?;
     let removal = |member: FoundingMember| Removal {
         id: etcd.report.member(&member.host).and_then(|listed| listed.id),
-        state: picture.leaver(&member.host).unwrap_or(Leaver::Unlisted),
+        state: observed.leaver(&member.host).unwrap_or(LeavingState::Unlisted),
         ordinal: member.ordinal,
         host: member.host,
     };
     let (mut first, last): (Vec<_>, Vec<_>) = leavers
         .into_iter()
         .map(removal)
-        .partition(|removal| removal.state != Leaver::Healthy || is_placed(&removal.host));
+        .partition(|removal| removal.state != LeavingState::Healthy || is_placed(&removal.host));
     first.sort_by_key(|removal| removal.state);
     let is_stray = |member: &&Member| member.learner && member.host.is_none() && !newcomers.is_empty();
     let mut strays: Vec<_> =
@@ -125,23 +128,23 @@ pub fn plan(
         cluster_id: identity.cluster_id,
         before,
         // A repair never waits for a backup.
-        waives_backup: picture.wishes.waive_backup
-            || first.iter().any(|removal| removal.state == Leaver::Down),
+        waives_backup: observed.options.waive_backup
+            || first.iter().any(|removal| removal.state == LeavingState::Down),
         strays,
         first,
         joins: newcomers.iter().map(|place| place.host.clone()).collect(),
         last,
     };
     let stays_down = |member: &&Member| {
-        etcd.leaver(member) == Leaver::Down
+        etcd.leaver(member) == LeavingState::Down
             && member.host.as_ref().is_none_or(|host| work.removal(host).is_none())
     };
     let down: Vec<&str> =
         etcd.report.members.iter().filter(stays_down).map(|member| member.name.as_str()).collect();
-    rehearse(&work).map_err(|sum| refusal(name, picture, sum, &down))?;
+    rehearse(&work).map_err(|sum| refusal(name, observed, sum, &down))?;
     if intent == Intent::Bootstrap && work.removals().next().is_some() {
         let names = list(work.removals().map(|removal| &removal.host.name));
-        return Err(Obstacle::WouldRemove.blocks(
+        return Err(BlockerKind::WouldRemove.blocks(
             format!("this would remove {names} from etcd, and bootstrap never removes anything"),
             subject.use_apply(),
         ));
@@ -160,15 +163,17 @@ fn rehearse(work: &MembershipWork) -> Result<(), String> {
     work.last.iter().try_fold(tally, remove).map(drop)
 }
 
-fn refusal(cluster: &str, picture: &Picture, sum: String, down: &[&str]) -> Blocker {
-    let dead = picture.origins.founding.iter().flat_map(|founding| &founding.members);
-    let dead: Vec<&str> =
-        dead.filter(|member| picture.is_down(&member.host)).map(|member| member.host.name.as_str()).collect();
+fn refusal(cluster: &str, observed: &Observed, sum: String, down: &[&str]) -> Blocker {
+    let dead = observed.cluster_secrets.founding.iter().flat_map(|founding| &founding.members);
+    let dead: Vec<&str> = dead
+        .filter(|member| observed.is_down(&member.host))
+        .map(|member| member.host.name.as_str())
+        .collect();
     let replace =
         dead.is_empty().not().then(|| format!(", or run `quorate replace {cluster} {}`", dead.join(" ")));
     let remedy = match down {
         [] => "Add a member first, or restore a backup with `quorate etcd restore`".to_owned(),
         down => format!("Bring {} back first{}", list(down), replace.unwrap_or_default()),
     };
-    Obstacle::QuorumAtRisk.blocks(sum, remedy)
+    BlockerKind::QuorumAtRisk.blocks(sum, remedy)
 }

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::etcd::membership::{Leaver, Tally};
+use crate::model::etcd::membership::{LeavingState, Tally};
 use crate::model::etcd::{EtcdReport, Member, Quorum};
 use crate::model::ids::HostId;
-use crate::model::plan::{Blocker, Obstacle};
+use crate::model::plan::{Blocker, BlockerKind};
 use crate::model::text::list;
 
 /// A founded cluster's etcd, as it was just seen.
@@ -17,12 +17,12 @@ pub struct Membership {
 }
 
 impl Membership {
-    pub fn leaver(&self, member: &Member) -> Leaver {
+    pub fn leaver(&self, member: &Member) -> LeavingState {
         let is_going = member.host.as_ref().is_some_and(|host| self.leaving.contains(host));
         match member.healthy {
-            _ if member.learner => Leaver::Learner,
-            Some(true) if !is_going => Leaver::Healthy,
-            _ => Leaver::Down,
+            _ if member.learner => LeavingState::Learner,
+            Some(true) if !is_going => LeavingState::Healthy,
+            _ => LeavingState::Down,
         }
     }
 }
@@ -31,7 +31,7 @@ impl Membership {
 pub fn expired(cluster: &str, report: &EtcdReport) -> Option<Blocker> {
     let names = list(report.members.iter().filter(|member| member.has_expired()).map(|member| &member.name));
     (!names.is_empty()).then(|| {
-        Obstacle::QuorumUnknown.blocks(
+        BlockerKind::QuorumUnknown.blocks(
             format!("etcd's certificates on {names} have expired, so how it stands is unknown"),
             format!("Run `quorate certs renew {cluster}`"),
         )
@@ -50,19 +50,19 @@ pub fn tally(cluster: &str, etcd: &Membership) -> Result<Tally, Blocker> {
         );
         let silent =
             if down.is_empty() { String::new() } else { format!(", and nothing is heard of {down}") };
-        return Err(Obstacle::NoQuorum.blocks(
+        return Err(BlockerKind::NoQuorum.blocks(
             format!("{quorum}{silent}. Silence does not show that a cluster is empty"),
             format!(
                 "Bring members back, which loses nothing; `quorate etcd recover {cluster}` shows the ways"
             ),
         ));
     }
-    let healthy = report.members.iter().filter(|member| etcd.leaver(member) == Leaver::Healthy).count();
+    let healthy = report.members.iter().filter(|member| etcd.leaver(member) == LeavingState::Healthy).count();
     Ok(Tally { voters: quorum.voters, healthy })
 }
 
 /// The voters after a removal, or the arithmetic against it.
-pub fn may_remove(name: &str, state: Leaver, now: Tally) -> Result<Tally, String> {
+pub fn may_remove(name: &str, state: LeavingState, now: Tally) -> Result<Tally, String> {
     let after = now.without(state);
     match (now.margin(), after.margin()) {
         (None, _) => Err(format!("{now}, so {name} cannot be removed")),
@@ -110,7 +110,7 @@ pub fn may_stop(host: &HostId, Membership { report, leaving }: &Membership) -> R
         } else {
             "etcd does not list its members".to_owned()
         };
-        return Err(Obstacle::QuorumUnknown.blocks(
+        return Err(BlockerKind::QuorumUnknown.blocks(
             format!("{name} is a voter, and {why}, so stopping it might cost the quorum"),
             "See `quorate etcd members`, and power on any member that is off",
         ));
@@ -123,9 +123,9 @@ pub fn may_stop(host: &HostId, Membership { report, leaving }: &Membership) -> R
     let Some(margin) = left.checked_sub(needed) else {
         let down = list(others().filter(|member| !stays(member)).map(|member| &member.name));
         return Err(if down.is_empty() {
-            Obstacle::QuorumAtRisk.blocks(sum, "A cluster of this size cannot spare any member")
+            BlockerKind::QuorumAtRisk.blocks(sum, "A cluster of this size cannot spare any member")
         } else {
-            Obstacle::QuorumAtRisk.blocks(sum, format!("Bring {down} back first"))
+            BlockerKind::QuorumAtRisk.blocks(sum, format!("Bring {down} back first"))
         });
     };
     let leader = if own.leader { "; it is the leader, so there will be an election" } else { "" };

@@ -6,70 +6,71 @@ use std::sync::Arc;
 use crate::model::host::Host;
 use crate::model::host::power::{PowerAction, PowerRequest};
 use crate::model::ids::HostId;
-use crate::model::plan::options::{Offer, Way, Wishes};
-use crate::model::plan::{Blocker, Intent, Obstacle, Subject};
+use crate::model::plan::options::{Alternative, Offer, PlanOptions};
+use crate::model::plan::{Blocker, BlockerKind, Intent, Subject};
 use crate::model::spec::Role;
 use crate::model::text::list;
-use crate::planner::Picture;
+use crate::planner::Observed;
 use crate::planner::placement::{self, domain_name, what_if};
 
-pub fn refusal(subject: &Subject, intent: Intent, picture: &Picture) -> Option<Blocker> {
-    let (name, wishes) = (&subject.cluster.name, &picture.wishes);
-    let refuse = |detail: String, remedy: String| Some(Obstacle::NotReplaceable.blocks(detail, remedy));
-    if !picture.is_established() && !intent.restores() {
+pub fn refusal(subject: &Subject, intent: Intent, observed: &Observed) -> Option<Blocker> {
+    let (name, options) = (&subject.cluster.name, &observed.options);
+    let refuse = |detail: String, remedy: String| Some(BlockerKind::NotReplaceable.blocks(detail, remedy));
+    if !observed.is_established() && !intent.restores() {
         return refuse(
             format!("{name} has no running etcd to join yet"),
             format!("Put the host under `exclude` in the spec, and run `quorate apply {name}`"),
         );
     }
-    let held = picture.hosts.values().filter(|host| subject.holds(host)).map(|host| &host.id);
-    let members = picture.origins.founding.iter().flat_map(|founding| &founding.members);
+    let held = observed.hosts.values().filter(|host| subject.holds(host)).map(|host| &host.id);
+    let members = observed.cluster_secrets.founding.iter().flat_map(|founding| &founding.members);
     let own: Vec<&str> =
         held.chain(members.map(|member| &member.host)).map(|host| host.name.as_str()).collect();
-    if let Some(stranger) = wishes.replaced.iter().find(|old| !own.contains(&old.as_str())) {
+    if let Some(stranger) = options.replaced.iter().find(|old| !own.contains(&old.as_str())) {
         // Hosts' names are all alike, so the nearest is no guess at the one that should go.
         let remedy = format!("Its hosts are {}; see `quorate hosts`", list(BTreeSet::from_iter(own)));
         return refuse(format!("{stranger} is not a host of {name}"), remedy);
     }
-    if wishes.with.is_some() && wishes.replaced.len() > 1 {
+    if options.with.is_some() && options.replaced.len() > 1 {
         return refuse("one host cannot take several places".into(), "Leave out --with".into());
     }
     None
 }
 
 /// The hosts to be replaced, as far as the inventory still has them.
-fn replaced<'a>(subject: &Subject, picture: &'a Picture) -> Vec<&'a Host> {
-    let ids = picture.wishes.replaced.iter().map(|name| HostId::new(&subject.cluster.namespace, name));
-    ids.filter_map(|id| picture.hosts.get(&id)).map(AsRef::as_ref).collect()
+fn replaced<'a>(subject: &Subject, observed: &'a Observed) -> Vec<&'a Host> {
+    let ids = observed.options.replaced.iter().map(|name| HostId::new(&subject.cluster.namespace, name));
+    ids.filter_map(|id| observed.hosts.get(&id)).map(AsRef::as_ref).collect()
 }
 
 /// From the mildest to the most costly. Each is offered only if its own placement works out.
-pub fn offers(subject: &Subject, picture: &Picture) -> Vec<Offer> {
-    let (cluster, asked, old) = (&subject.cluster.name, &picture.wishes, replaced(subject, picture));
-    let tried = |wishes: &Wishes| {
-        let picture = Picture { wishes: wishes.clone(), ..picture.clone() };
-        Some(placement::place(subject, Intent::Replace, &picture)).filter(|placed| placed.blockers.is_empty())
+pub fn offers(subject: &Subject, observed: &Observed) -> Vec<Offer> {
+    let (cluster, asked, old) = (&subject.cluster.name, &observed.options, replaced(subject, observed));
+    let tried = |options: &PlanOptions| {
+        let observed = Observed { options: options.clone(), ..observed.clone() };
+        Some(placement::place(subject, Intent::Replace, &observed))
+            .filter(|placed| placed.blockers.is_empty())
     };
-    let with = |host: &Host| Wishes { with: Some(host.id.name.clone()), ..asked.clone() };
+    let with = |host: &Host| PlanOptions { with: Some(host.id.name.clone()), ..asked.clone() };
     let mut offers = Vec::new();
-    for host in old.iter().filter(|host| picture.leaver(&host.id).is_none() || picture.is_down(&host.id)) {
-        if host.bmc.is_some() || picture.lab_addresses.contains_key(&host.id) {
+    for host in old.iter().filter(|host| observed.leaver(&host.id).is_none() || observed.is_down(&host.id)) {
+        if host.bmc.is_some() || observed.lab_addresses.contains_key(&host.id) {
             let action = if host.is_live() == Some(false) { PowerAction::On } else { PowerAction::Reboot };
             let request = PowerRequest { host: host.id.clone(), action, hard: action.stops() };
             let text = format!("Power-cycle {}: if it comes back, nothing need change", host.id.name);
-            offers.push(Way::Power(request).offered(cluster, text));
+            offers.push(Alternative::Power(request).offered(cluster, text));
         }
     }
     if let [only] = old[..] {
         let text = format!("Rebuild {} in place, if it answers: its data is moved aside", only.id.name);
-        offers.push(Way::Replace(with(only)).offered(cluster, text));
+        offers.push(Alternative::Replace(with(only)).offered(cluster, text));
         let is_fit = |host: &&Host| {
             only.role() == Some(Role::ControlPlane)
                 && subject.holds(host)
                 && host.role() == Some(Role::Worker)
                 && host.is_live() != Some(false)
         };
-        let mut workers: Vec<&Host> = picture.hosts.values().map(AsRef::as_ref).filter(is_fit).collect();
+        let mut workers: Vec<&Host> = observed.hosts.values().map(AsRef::as_ref).filter(is_fit).collect();
         // Only the domain decides, so one of each will do.
         let key = subject.spec.roles.control_plane.spread_by.as_deref();
         workers
@@ -79,14 +80,14 @@ pub fn offers(subject: &Subject, picture: &Picture) -> Vec<Offer> {
             let is_active = |host: &&Arc<Host>| {
                 subject.holds(host) && host.role() == Some(Role::Worker) && !host.is_standby()
             };
-            let is_last = !worker.is_standby() && picture.hosts.values().filter(is_active).count() == 1;
+            let is_last = !worker.is_standby() && observed.hosts.values().filter(is_active).count() == 1;
             let cost =
                 if is_last { ". It is the only worker, so its pods may have nowhere to go" } else { "" };
             let text = format!("Drain the worker {}, and make it a control plane{cost}", worker.id.name);
-            Way::Replace(with(worker)).offered(cluster, text)
+            Alternative::Replace(with(worker)).offered(cluster, text)
         }));
     }
-    let relaxed = Wishes { relax_spread: true, ..asked.clone() };
+    let relaxed = PlanOptions { relax_spread: true, ..asked.clone() };
     if let Some(placed) = tried(&relaxed).filter(|_| !asked.relax_spread) {
         let losses = what_if::losses(&subject.spec, &placed.placements);
         let fatal = losses.iter().filter(|loss| loss.voters_lost > 1 && !loss.quorum_survives);
@@ -95,7 +96,9 @@ pub fn offers(subject: &Subject, picture: &Picture) -> Vec<Offer> {
             domains if domains.is_empty() => String::new(),
             domains => format!(": losing {domains} would then cost quorum"),
         };
-        offers.push(Way::Replace(relaxed).offered(cluster, format!("Relax the spread for this plan{cost}")));
+        offers.push(
+            Alternative::Replace(relaxed).offered(cluster, format!("Relax the spread for this plan{cost}")),
+        );
     }
     offers
 }

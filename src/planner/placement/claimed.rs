@@ -2,22 +2,22 @@
 
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
-use super::eligibility::{Equipment, sound};
+use super::eligibility::{HostSecretFacts, usable};
 use super::{Field, Placed, domain_name};
 use crate::model::host::machine::{Contact, Facts};
 use crate::model::host::{Host, ROLE_LABEL};
 use crate::model::ids::HostId;
-use crate::model::plan::{Blocker, Intent, Obstacle, Placement, Release};
+use crate::model::plan::{Blocker, BlockerKind, Intent, Placement, Release};
 use crate::model::program::Program;
 use crate::model::spec::{Count, Role, RoleSpec};
 use crate::model::text::{count, list};
-use crate::planner::Picture;
+use crate::planner::Observed;
 
-pub fn settle(field: &Field, intent: Intent, picture: &Picture) -> Placed {
-    let mut settler = Settler {
+pub fn settle(field: &Field, intent: Intent, observed: &Observed) -> Placed {
+    let mut settler = ClaimResolver {
         field,
         intent,
-        picture,
+        observed,
         placed: Placed::default(),
         vacated: [0; 2],
         broken: BTreeSet::new(),
@@ -29,7 +29,7 @@ pub fn settle(field: &Field, intent: Intent, picture: &Picture) -> Placed {
     }
     for role in Role::ALL {
         // A pinned host that is missing must not hold up a repair, and may be the very one that is replaced.
-        if !intent.mends() {
+        if !intent.is_repair() {
             settler.add_pinned(role);
         }
         settler.fit_counts(role);
@@ -39,10 +39,10 @@ pub fn settle(field: &Field, intent: Intent, picture: &Picture) -> Placed {
     settler.placed
 }
 
-struct Settler<'a> {
+struct ClaimResolver<'a> {
     field: &'a Field<'a>,
     intent: Intent,
-    picture: &'a Picture,
+    observed: &'a Observed,
     placed: Placed,
     /// For each role, the active places that this plan takes from their hosts.
     vacated: [usize; 2],
@@ -80,13 +80,13 @@ impl Tally {
     }
 }
 
-impl Settler<'_> {
+impl ClaimResolver<'_> {
     fn is_member(&self, host: &HostId) -> bool {
-        self.picture.is_seated(host)
+        self.observed.is_seated(host)
     }
 
     fn is_pinned(&self, host: &HostId) -> bool {
-        self.field.judge.pinned_role(host).is_some() || self.picture.wishes.takes(host)
+        self.field.judge.pinned_role(host).is_some() || self.observed.options.takes(host)
     }
 
     fn is_protected(&self, host: &HostId) -> bool {
@@ -94,9 +94,9 @@ impl Settler<'_> {
     }
 
     fn is_silent(&self, host: &HostId) -> bool {
-        match self.picture.leaver(host) {
-            Some(_) => self.picture.is_down(host),
-            None => self.picture.hosts.get(host).is_some_and(|host| host.is_live() == Some(false)),
+        match self.observed.leaver(host) {
+            Some(_) => self.observed.is_down(host),
+            None => self.observed.hosts.get(host).is_some_and(|host| host.is_live() == Some(false)),
         }
     }
 
@@ -104,12 +104,12 @@ impl Settler<'_> {
     fn is_withdrawn(&self, host: &HostId) -> bool {
         let lacks_it = |facts: &Facts| !facts.services.contains_key(&Program::KubeApiserver);
         self.is_member(host)
-            && matches!(self.picture.contacts.get(host), Some(Contact::Seen(facts)) if lacks_it(facts))
+            && matches!(self.observed.contacts.get(host), Some(Contact::Seen(facts)) if lacks_it(facts))
     }
 
     /// A replaced member whose host is gone from the inventory leaves a place open too.
     fn count_lost_members(&mut self) {
-        let members = self.picture.origins.founding.iter().flat_map(|founding| &founding.members);
+        let members = self.observed.cluster_secrets.founding.iter().flat_map(|founding| &founding.members);
         let is_lost = |host: &&HostId| self.field.held.iter().all(|held| held.id != **host);
         self.vacated[Role::ControlPlane as usize] +=
             members.map(|member| &member.host).filter(is_lost).count();
@@ -117,19 +117,19 @@ impl Settler<'_> {
 
     /// Gives the place of the replaced host to the one that the operator named.
     fn add_named(&mut self) -> Result<(), Blocker> {
-        let (wishes, namespace) = (&self.picture.wishes, &self.field.judge.subject.cluster.namespace);
-        let Some(id) = wishes.with.as_ref().map(|name| HostId::new(namespace, name)) else { return Ok(()) };
+        let (options, namespace) = (&self.observed.options, &self.field.judge.subject.cluster.namespace);
+        let Some(id) = options.with.as_ref().map(|name| HostId::new(namespace, name)) else { return Ok(()) };
         let refuse = |why: &str| {
-            Obstacle::NotReplaceable.blocks(
+            BlockerKind::NotReplaceable.blocks(
                 format!("{} cannot take the place: {why}", id.name),
                 "Name another host, or leave out --with",
             )
         };
         let held = self.placed.placements.iter().position(|place| place.host == id);
-        if wishes.rebuilds(&id) {
+        if options.rebuilds(&id) {
             return held.map(drop).ok_or_else(|| refuse("the cluster does not hold it"));
         }
-        let vacated = self.placed.releases.iter().find(|release| wishes.dismisses(&release.host));
+        let vacated = self.placed.releases.iter().find(|release| options.dismisses(&release.host));
         let (role, standby) =
             vacated.map_or((Role::ControlPlane, false), |release| (release.role, release.standby));
         self.vacated[role as usize] = self.vacated[role as usize].saturating_sub((!standby).into());
@@ -147,7 +147,7 @@ impl Settler<'_> {
             return Err(refuse(&format!("it serves as {} already", place.rank())));
         }
         let key = self.field.spec.role(role).and_then(|wanted| wanted.spread_by.as_deref());
-        let domain = self.picture.hosts.get(&id).and_then(|host| host.domain(key));
+        let domain = self.observed.hosts.get(&id).and_then(|host| host.domain(key));
         let domain = domain.ok_or_else(|| refuse(&format!("it has no {} label", key.unwrap_or_default())))?;
         self.vacated[place.role as usize] += usize::from(!place.standby);
         *place = Placement { role, standby, reassigned: true, domain: domain.to_owned(), ..place.clone() };
@@ -162,20 +162,21 @@ impl Settler<'_> {
     fn keep(&mut self, host: &Host) {
         let (name, judge) = (&host.id.name, &self.field.judge);
         // The founding decision outranks labels and network data, which anyone may have edited since.
-        let member = self.picture.origins.founding.as_ref().and_then(|founding| founding.member(&host.id));
+        let member =
+            self.observed.cluster_secrets.founding.as_ref().and_then(|founding| founding.member(&host.id));
         let role = member.map(|_| Role::ControlPlane).or(host.role());
-        let Some(role) = role.or(self.picture.is_deleting().then_some(Role::Worker)) else {
-            return self.placed.blockers.push(Obstacle::HeldHostUnusable.blocks(
+        let Some(role) = role.or(self.observed.is_deleting().then_some(Role::Worker)) else {
+            return self.placed.blockers.push(BlockerKind::HeldHostUnusable.blocks(
                 format!("{name} belongs to this cluster, but has no valid role label"),
                 format!("Set its {ROLE_LABEL} label, or SIP's node-type label, then plan again"),
             ));
         };
         // A broken host still fills its place. Taking a second one for it would hide the fault.
-        let mut faults = Vec::from_iter(sound(host).err().map(|unfit| unfit.detail));
-        faults.extend(self.picture.unfit.get(&host.id).cloned());
+        let mut faults = Vec::from_iter(usable(host).err().map(|unfit| unfit.detail));
+        faults.extend(self.observed.unfit.get(&host.id).cloned());
         let equipment = match member {
-            Some(member) => Equipment { address: Some(member.address), ..Equipment::default() },
-            None => judge.held_equipment(host, self.picture.secrets.get(&host.id), &mut faults),
+            Some(member) => HostSecretFacts { address: Some(member.address), ..HostSecretFacts::default() },
+            None => judge.held_equipment(host, self.observed.secrets.get(&host.id), &mut faults),
         };
         let spread_by = self.field.spec.role(role).and_then(|wanted| wanted.spread_by.as_deref());
         let domain = host.domain(spread_by).unwrap_or_else(|| {
@@ -190,21 +191,21 @@ impl Settler<'_> {
             ..equipment.place(host, role, domain)
         };
 
-        let why = if self.picture.is_deleting() {
+        let why = if self.observed.is_deleting() {
             "the cluster is being deleted"
         } else if judge.is_excluded(&host.id) {
             "it is excluded"
-        } else if self.picture.wishes.dismisses(&host.id) {
+        } else if self.observed.options.dismisses(&host.id) {
             if self.intent.restores() { "it is abandoned" } else { "it is replaced" }
         } else if host.removed_from.is_some() {
             "it was removed while it was down"
         } else if self.intent == Intent::Replace
             && place.is_voter()
             && !self.is_member(&host.id)
-            && self.picture.unfit.contains_key(&host.id)
+            && self.observed.unfit.contains_key(&host.id)
         {
             "an earlier plan left it outside etcd, and it cannot join"
-        } else if self.picture.overdue.contains(&host.id) && !self.is_protected(&host.id) {
+        } else if self.observed.overdue.contains(&host.id) && !self.is_protected(&host.id) {
             "it has been silent for the grace period"
         } else {
             self.broken.extend((!faults.is_empty()).then(|| host.id.clone()));
@@ -249,7 +250,7 @@ impl Settler<'_> {
             };
             let remedy = format!("Mend the host, or take it out of {}.hosts", role.field());
             self.placed.blockers.push(
-                Obstacle::PinnedHostUnusable
+                BlockerKind::PinnedHostUnusable
                     .blocks(format!("{name} is pinned as {role}, but: {why}"), remedy),
             );
         }
@@ -267,14 +268,14 @@ impl Settler<'_> {
             |place: Placement| Placement { standby: !place.standby, reassigned: place.held, ..place };
 
         let mut surplus = self.beyond(&mut actives, active);
-        let able = surplus.iter().rev().take_while(|place| !self.picture.is_down(&place.host)).count();
+        let able = surplus.iter().rev().take_while(|place| !self.observed.is_down(&place.host)).count();
         let room = wanted.standby.saturating_sub(standbys.len()).min(able);
         standbys.extend(surplus.drain(surplus.len() - room..).map(flipped));
 
         // A standby steps in for a host that has lost its place, or rather than be let go.
         let mut steps_in = self.vacated[role as usize].max(standbys.len().saturating_sub(wanted.standby));
         // It is staged already, so it is also the first to join an etcd that grows.
-        if role == Role::ControlPlane && self.picture.is_established() {
+        if role == Role::ControlPlane && self.observed.is_established() {
             steps_in = standbys.len();
         }
         let chosen =
@@ -292,7 +293,7 @@ impl Settler<'_> {
         }
         surplus.into_iter().for_each(|place| self.release(place, "the spec has no place for it"));
         if actives.len() > active || standbys.len() > wanted.standby {
-            self.placed.blockers.push(Obstacle::TooManyHosts.blocks(
+            self.placed.blockers.push(BlockerKind::TooManyHosts.blocks(
                 format!("more hosts are pinned as {role}, or are etcd members, than the spec has places for"),
                 format!("Raise the counts or maxPerDomain of {0}, or shorten {0}.hosts", role.field()),
             ));
@@ -329,7 +330,7 @@ impl Settler<'_> {
         // host stays the emptier one once its own standbys have run out.
         let free = self.field.others.iter().filter_map(|other| other.domain(role));
         let ends = free.map(|domain| grown.get(domain).map_or(0, |grown| size(domain).max(cap.min(*grown))));
-        let fullest = ends.min().filter(|_| self.picture.is_established()).unwrap_or(usize::MAX);
+        let fullest = ends.min().filter(|_| self.observed.is_established()).unwrap_or(usize::MAX);
         turns
             .into_iter()
             .take_while(|(size, ..)| *size <= fullest)
@@ -342,10 +343,10 @@ impl Settler<'_> {
     /// nobody else is using, and the last by name. The result is in that order. Members come after all others.
     fn beyond(&self, places: &mut Vec<Placement>, keep: usize) -> Vec<Placement> {
         let Some(excess @ 1..) = places.len().checked_sub(keep) else { return Vec::new() };
-        let host = |place: &Placement| self.picture.hosts.get(&place.host);
+        let host = |place: &Placement| self.observed.hosts.get(&place.host);
         let is_silent = |place: &Placement| self.is_silent(&place.host);
         let may_shrink =
-            (self.picture.is_established() && !self.intent.mends()) || self.intent == Intent::Restore;
+            (self.observed.is_established() && !self.intent.is_repair()) || self.intent == Intent::Restore;
         let is_idle = |place: &Placement| host(place).is_some_and(|host| host.consumer.is_none());
         places.sort_by_cached_key(|place| {
             (
@@ -383,7 +384,7 @@ impl Settler<'_> {
         let newcomers = self.placed.serving(role, false).filter(|place| !place.held || place.reassigned);
         let touched: BTreeSet<&str> = newcomers.map(|place| place.domain.as_str()).collect();
         let stands = |domain: &str| {
-            (self.intent.mends() || self.picture.is_established()) && !touched.contains(domain)
+            (self.intent.is_repair() || self.observed.is_established()) && !touched.contains(domain)
         };
         let details: Vec<(bool, String)> = overfull
             .map(|(domain, names)| {
@@ -409,9 +410,9 @@ impl Settler<'_> {
             } else if stands {
                 // A running cluster's other work is not held up by what that does not touch.
                 self.placed.warnings.push(detail.clone());
-                self.placed.unmet.push(Obstacle::DomainOverfull.blocks(detail, remedy));
+                self.placed.unmet.push(BlockerKind::DomainOverfull.blocks(detail, remedy));
             } else {
-                self.placed.blockers.push(Obstacle::DomainOverfull.blocks(detail, remedy));
+                self.placed.blockers.push(BlockerKind::DomainOverfull.blocks(detail, remedy));
             }
         }
     }

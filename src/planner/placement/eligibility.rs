@@ -7,7 +7,7 @@ use super::address;
 use crate::model::host::hardware::{Hardware, Needs, architecture};
 use crate::model::host::{Hold, Host, HostSecrets};
 use crate::model::ids::HostId;
-use crate::model::plan::options::Wishes;
+use crate::model::plan::options::PlanOptions;
 use crate::model::plan::{Placement, Reason, Subject, Unfit};
 use crate::model::spec::Role;
 use crate::model::spec::selector::Prepared;
@@ -63,11 +63,11 @@ fn unencumbered(host: &Host) -> Result<(), Unfit> {
             Reason::Removed.because("was removed while down; once it is back, `quorate apply` resets it")
         );
     }
-    sound(host)
+    usable(host)
 }
 
 /// Whether the host is free of errors and of the marks that keep hands off it.
-pub fn sound(host: &Host) -> Result<(), Unfit> {
+pub fn usable(host: &Host) -> Result<(), Unfit> {
     if let Some(hold) = host.hold {
         return Err(match hold {
             Hold::Deleting => Reason::Deleting.because("is being deleted"),
@@ -111,12 +111,12 @@ fn meets(hardware: &Hardware, needs: &Needs) -> Result<(), Unfit> {
 
 /// What a host's Secrets gave. One that could not be read rules nothing out, but is named.
 #[derive(Clone, Debug, Default)]
-pub struct Equipment {
+pub struct HostSecretFacts {
     pub address: Option<IpAddr>,
     pub unverified: Vec<&'static str>,
 }
 
-impl Equipment {
+impl HostSecretFacts {
     /// An active place on a host that is still to be claimed.
     pub fn place(&self, host: &Host, role: Role, domain: &str) -> Placement {
         Placement {
@@ -149,7 +149,7 @@ pub fn equipment(
     host: &Host,
     secrets: Option<&HostSecrets>,
     host_network: Option<&str>,
-) -> Result<Equipment, Unfit> {
+) -> Result<HostSecretFacts, Unfit> {
     with_login(host, secrets, address::resolve(host, secrets, host_network).map(Some))
 }
 
@@ -157,8 +157,8 @@ fn with_login(
     host: &Host,
     secrets: Option<&HostSecrets>,
     address: Result<Option<IpAddr>, Unfit>,
-) -> Result<Equipment, Unfit> {
-    let mut equipment = Equipment::default();
+) -> Result<HostSecretFacts, Unfit> {
+    let mut equipment = HostSecretFacts::default();
     equipment.address = equipment.check("network data", address)?.flatten();
     if let Some(bmc) = &host.bmc {
         let login = secrets.and_then(|secrets| secrets.bmc_login.as_ref());
@@ -200,8 +200,8 @@ impl<'a> Judge<'a> {
         }
     }
 
-    pub fn wished(self, wishes: &'a Wishes) -> Self {
-        Self { named: wishes.with.as_deref(), ..self }
+    pub fn requested_options(self, options: &'a PlanOptions) -> Self {
+        Self { named: options.with.as_deref(), ..self }
     }
 
     pub fn pinned_role(&self, host: &HostId) -> Option<Role> {
@@ -250,7 +250,7 @@ impl<'a> Judge<'a> {
         }
     }
 
-    pub fn equipment(&self, host: &Host, secrets: Option<&HostSecrets>) -> Result<Equipment, Unfit> {
+    pub fn equipment(&self, host: &Host, secrets: Option<&HostSecrets>) -> Result<HostSecretFacts, Unfit> {
         with_login(host, secrets, self.address(host, secrets))
     }
 
@@ -260,10 +260,13 @@ impl<'a> Judge<'a> {
         host: &Host,
         secrets: Option<&HostSecrets>,
         faults: &mut Vec<String>,
-    ) -> Equipment {
+    ) -> HostSecretFacts {
         self.equipment(host, secrets).unwrap_or_else(|unfit| {
             faults.push(unfit.detail);
-            Equipment { address: self.address(host, secrets).ok().flatten(), ..Equipment::default() }
+            HostSecretFacts {
+                address: self.address(host, secrets).ok().flatten(),
+                ..HostSecretFacts::default()
+            }
         })
     }
 }

@@ -13,10 +13,10 @@ use std::sync::Arc;
 
 use self::offers::Field;
 pub use self::offers::unread;
-use super::Picture;
+use super::Observed;
 use crate::model::host::Host;
 use crate::model::ids::HostId;
-use crate::model::plan::{Blocker, Intent, Obstacle, PassedOver, Placement, Reason, Release, Subject};
+use crate::model::plan::{Blocker, BlockerKind, Intent, PassedOver, Placement, Reason, Release, Subject};
 use crate::model::spec::{ClusterSpec, Count, Role, RoleSpec};
 use crate::model::text::{count, list};
 
@@ -50,30 +50,30 @@ impl Placed {
 
 /// Held and pinned hosts stay. The rest of the places are filled if there is any way to, as evenly as can
 /// be, and then with the smallest hardware and the first names.
-pub fn place(subject: &Subject, intent: Intent, picture: &Picture) -> Placed {
-    let spec = working_spec(subject, intent, picture);
-    let field = Field::survey(subject, &spec, intent, picture);
-    let mut placed = claimed::settle(&field, intent, picture);
+pub fn place(subject: &Subject, intent: Intent, observed: &Observed) -> Placed {
+    let spec = working_spec(subject, intent, observed);
+    let field = Field::survey(subject, &spec, intent, observed);
+    let mut placed = claimed::settle(&field, intent, observed);
 
     let chosen = field.choose(&placed, None);
-    let shortfalls: Vec<_> = shortfall::find(&field, &placed, &chosen, !intent.mends()).collect();
+    let shortfalls: Vec<_> = shortfall::find(&field, &placed, &chosen, !intent.is_repair()).collect();
     let takes_a_voter = chosen
         .iter()
         .any(|(role, standby, hosts)| *role == Role::ControlPlane && !standby && !hosts.is_empty());
     let voters = || placed.placements.iter().filter(|place| place.is_voter());
     let has_a_voter = takes_a_voter || voters().next().is_some();
-    let is_dead = |name: &String| picture.is_down(&HostId::new(&subject.cluster.namespace, name));
+    let is_dead = |name: &String| observed.is_down(&HostId::new(&subject.cluster.namespace, name));
     let has_some_spares = intent == Intent::Replace
-        && picture.wishes.replaced.iter().all(is_dead)
-        && (takes_a_voter || voters().any(|place| picture.member(&place.host).is_none()));
+        && observed.options.replaced.iter().all(is_dead)
+        && (takes_a_voter || voters().any(|place| observed.member(&place.host).is_none()));
     for (role, standby, blocker) in shortfalls {
         // A repair must not wait for the reserve to be made whole, and leaves a cluster that is short of it.
-        let can_wait = intent == Intent::Refill || picture.is_established();
+        let can_wait = intent == Intent::Refill || observed.is_established();
         // Fewer members are better than none.
         let may_be_short = (intent.restores() && (standby || has_a_voter)) || has_some_spares;
         if (standby && can_wait)
             || may_be_short
-            || (intent.mends() && !vacated_roles(subject, intent, picture).contains(&role))
+            || (intent.is_repair() && !vacated_roles(subject, intent, observed).contains(&role))
         {
             placed.warnings.push(blocker.detail.clone());
             placed.unmet.push(blocker);
@@ -86,7 +86,7 @@ pub fn place(subject: &Subject, intent: Intent, picture: &Picture) -> Placed {
         hosts.sort_unstable();
         placed.placements.extend(hosts.into_iter().filter_map(|host| field.placement(host, role, standby)));
     }
-    if spec.roles.worker.as_ref().is_some_and(|workers| workers.active == Count::All) && !intent.mends() {
+    if spec.roles.worker.as_ref().is_some_and(|workers| workers.active == Count::All) && !intent.is_repair() {
         take_the_rest(&field, &mut placed);
     }
 
@@ -94,7 +94,7 @@ pub fn place(subject: &Subject, intent: Intent, picture: &Picture) -> Placed {
         name_sip_standbys(&subject.spec, &mut placed.placements);
     }
     placed.placements.sort_by(|a, b| (a.role, a.standby, &a.host).cmp(&(b.role, b.standby, &b.host)));
-    let founder = match &picture.origins.founding {
+    let founder = match &observed.cluster_secrets.founding {
         Some(founding) => {
             founding.members.iter().find(|member| member.ordinal == 0).map(|member| member.host.clone())
         }
@@ -106,23 +106,23 @@ pub fn place(subject: &Subject, intent: Intent, picture: &Picture) -> Placed {
 }
 
 /// The spec as placement reads it. A deleted cluster wants nothing, and SIP knows no standbys.
-fn working_spec(subject: &Subject, intent: Intent, picture: &Picture) -> ClusterSpec {
-    let (mut spec, vacated) = (subject.spec.clone(), vacated_roles(subject, intent, picture));
+fn working_spec(subject: &Subject, intent: Intent, observed: &Observed) -> ClusterSpec {
+    let (mut spec, vacated) = (subject.spec.clone(), vacated_roles(subject, intent, observed));
     let roles = std::iter::once(&mut spec.roles.control_plane).chain(&mut spec.roles.worker);
     for (role, wanted) in Role::ALL.into_iter().zip(roles) {
-        if picture.wishes.relax_spread {
+        if observed.options.relax_spread {
             wanted.max_per_domain = Some(usize::MAX);
         }
-        if intent.mends() {
-            fit_to_repair(subject, intent, picture, role, vacated.contains(&role), wanted);
+        if intent.is_repair() {
+            fit_to_repair(subject, intent, observed, role, vacated.contains(&role), wanted);
         }
-        if picture.is_deleting() {
+        if observed.is_deleting() {
             *wanted = RoleSpec::default();
         } else if subject.sip.is_some() {
             (wanted.active, wanted.standby) = (Count::Exactly(wanted.count(false) + wanted.standby), 0);
         }
     }
-    spec.minimum_hosts = spec.minimum_hosts.filter(|_| !picture.is_deleting());
+    spec.minimum_hosts = spec.minimum_hosts.filter(|_| !observed.is_deleting());
     spec
 }
 
@@ -130,27 +130,27 @@ fn working_spec(subject: &Subject, intent: Intent, picture: &Picture) -> Cluster
 fn fit_to_repair(
     subject: &Subject,
     intent: Intent,
-    picture: &Picture,
+    observed: &Observed,
     role: Role,
     refills: bool,
     wanted: &mut RoleSpec,
 ) {
-    let held = picture.hosts.values().filter(|host| subject.holds(host) && host.role() == Some(role));
+    let held = observed.hosts.values().filter(|host| subject.holds(host) && host.role() == Some(role));
     let (standbys, actives): (Vec<_>, Vec<_>) =
-        held.partition(|host| host.is_standby() && picture.member(&host.id).is_none());
+        held.partition(|host| host.is_standby() && observed.member(&host.id).is_none());
     let dismissed =
-        |hosts: &[&Arc<Host>]| hosts.iter().filter(|host| picture.wishes.dismisses(&host.id)).count();
+        |hosts: &[&Arc<Host>]| hosts.iter().filter(|host| observed.options.dismisses(&host.id)).count();
     let most = if wanted.active == Count::All { usize::MAX } else { wanted.count(false) };
     if role == Role::ControlPlane && refills {
         // A growth that failed or was cancelled is not finished on the way, nor is a shrinking.
-        let members = picture.origins.founding.iter().flat_map(|founding| &founding.members);
-        let seated: Vec<_> =
-            members.map(|member| &member.host).filter(|host| picture.is_seated(host)).collect();
-        let staying = seated.iter().filter(|host| !picture.wishes.dismisses(host)).count();
-        let is_named = |host: &HostId| picture.wishes.replaced.contains(&host.name);
+        let members = observed.cluster_secrets.founding.iter().flat_map(|founding| &founding.members);
+        let reached: Vec<_> =
+            members.map(|member| &member.host).filter(|host| observed.is_seated(host)).collect();
+        let staying = reached.iter().filter(|host| !observed.options.dismisses(host)).count();
+        let is_named = |host: &HostId| observed.options.replaced.contains(&host.name);
         let unseated =
-            actives.iter().filter(|host| is_named(&host.id) && !picture.is_seated(&host.id)).count();
-        let places = if unseated == 0 { seated.len() } else { (seated.len() + unseated) | 1 };
+            actives.iter().filter(|host| is_named(&host.id) && !observed.is_seated(&host.id)).count();
+        let places = if unseated == 0 { reached.len() } else { (reached.len() + unseated) | 1 };
         if intent == Intent::Replace {
             wanted.active = Count::Exactly(places.min(most).max(staying));
         }
@@ -168,15 +168,15 @@ fn fit_to_repair(
 }
 
 /// The roles whose places are filled. A recovery fills none.
-fn vacated_roles(subject: &Subject, intent: Intent, picture: &Picture) -> Vec<Role> {
+fn vacated_roles(subject: &Subject, intent: Intent, observed: &Observed) -> Vec<Role> {
     if intent.restores() {
         return Vec::from_iter((intent == Intent::Restore).then_some(Role::ControlPlane));
     }
     let role = |name: &String| {
         let id = HostId::new(&subject.cluster.namespace, name);
-        picture.member(&id).map(|_| Role::ControlPlane).or_else(|| picture.hosts.get(&id)?.role())
+        observed.member(&id).map(|_| Role::ControlPlane).or_else(|| observed.hosts.get(&id)?.role())
     };
-    picture.wishes.replaced.iter().filter_map(role).collect()
+    observed.options.replaced.iter().filter_map(role).collect()
 }
 
 /// SIP does not record which hosts stand by, so it is the last ones by name.
@@ -215,7 +215,7 @@ fn too_few_live(field: &Field) -> Option<Blocker> {
     let live =
         field.others.iter().filter(|other| other.is_usable() && other.host.is_live() != Some(false)).count();
     (live < minimum).then(|| {
-        Obstacle::TooFewLiveHosts.blocks(
+        BlockerKind::TooFewLiveHosts.blocks(
             format!(
                 "{} could be taken, and nothing is scheduled until there are {minimum}",
                 count(live, "live host")

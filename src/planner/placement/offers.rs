@@ -4,36 +4,36 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use super::Placed;
-use super::eligibility::{Equipment, Judge};
+use super::eligibility::{HostSecretFacts, Judge};
 use super::flow::{self, Demand};
 use crate::model::host::Host;
 use crate::model::ids::HostId;
 use crate::model::plan::{Intent, Placement, Plan, Reason, Subject, Unfit};
 use crate::model::spec::{ClusterSpec, Role, RoleSpec};
-use crate::planner::Picture;
+use crate::planner::Observed;
 
 /// Up to this many hosts, all their Secrets are read at once, which gives each its most telling reason.
 const SMALL_FLEET: usize = 200;
 
 /// The hosts whose Secrets should be read before `plan` is trusted: those that it takes, and as many more
 /// as have proved faulty, so that a fleet full of faults takes few rounds.
-pub fn unread<'a>(plan: &Plan, picture: &'a Picture) -> Vec<&'a Host> {
-    let is_unread = |id: &&HostId| !picture.secrets.contains_key(id);
-    if picture.hosts.len() <= SMALL_FLEET {
-        return picture.hosts.values().map(AsRef::as_ref).filter(|host| is_unread(&&host.id)).collect();
+pub fn unread<'a>(plan: &Plan, observed: &'a Observed) -> Vec<&'a Host> {
+    let is_unread = |id: &&HostId| !observed.secrets.contains_key(id);
+    if observed.hosts.len() <= SMALL_FLEET {
+        return observed.hosts.values().map(AsRef::as_ref).filter(|host| is_unread(&&host.id)).collect();
     }
     let mut wanted: Vec<&HostId> =
         plan.content.inputs.placements.iter().map(|place| &place.host).filter(is_unread).collect();
     if !wanted.is_empty() {
         let wasted =
-            picture.secrets.len().saturating_sub(plan.content.inputs.placements.len() - wanted.len());
+            observed.secrets.len().saturating_sub(plan.content.inputs.placements.len() - wanted.len());
         let spare = plan
             .passed_over
             .iter()
             .filter(|entry| matches!(entry.why.reason, Reason::NotNeeded | Reason::DomainFull));
         wanted.extend(spare.map(|entry| &entry.host).filter(is_unread).take(wasted));
     }
-    wanted.into_iter().filter_map(|id| picture.hosts.get(id)).map(AsRef::as_ref).collect()
+    wanted.into_iter().filter_map(|id| observed.hosts.get(id)).map(AsRef::as_ref).collect()
 }
 
 /// A host that the cluster does not hold.
@@ -41,7 +41,7 @@ pub struct Other<'a> {
     pub host: &'a Host,
     /// For each role that is wanted, the host's domain or the reason that it will not do.
     pub verdicts: [Option<Result<&'a str, Unfit>>; 2],
-    equipment: Equipment,
+    equipment: HostSecretFacts,
     bulk: [u64; 3],
 }
 
@@ -110,15 +110,15 @@ impl<'a> Field<'a> {
         subject: &'a Subject,
         spec: &'a ClusterSpec,
         intent: Intent,
-        picture: &'a Picture,
+        observed: &'a Observed,
     ) -> Self {
-        let judge = Judge::new(subject).wished(&picture.wishes);
+        let judge = Judge::new(subject).requested_options(&observed.options);
         let wanted = Role::ALL.map(|role| spec.wanted_roles().any(|(wanted, _)| wanted == role));
         let (mut held, mut others, mut addresses) = (Vec::new(), Vec::new(), Vec::new());
         // Both maps are in the order of their ids, so one walk pairs them.
-        let mut secrets = picture.secrets.iter().peekable();
-        others.reserve(picture.hosts.len());
-        for host in picture.hosts.values().map(AsRef::as_ref).filter(|host| subject.considers(host)) {
+        let mut secrets = observed.secrets.iter().peekable();
+        others.reserve(observed.hosts.len());
+        for host in observed.hosts.values().map(AsRef::as_ref).filter(|host| subject.considers(host)) {
             while secrets.next_if(|(id, _)| **id < host.id).is_some() {}
             let equipment =
                 judge.equipment(host, secrets.next_if(|(id, _)| **id == host.id).map(|(_, secrets)| secrets));
@@ -130,18 +130,18 @@ impl<'a> Field<'a> {
             }
             let verdicts = Role::ALL.map(|role| wanted[role as usize].then(|| judge.suits(host, role)));
             let mut other =
-                Other { host, verdicts, equipment: Equipment::default(), bulk: host.hardware.bulk() };
+                Other { host, verdicts, equipment: HostSecretFacts::default(), bulk: host.hardware.bulk() };
             match equipment {
                 Ok(equipment) => other.equipment = equipment,
                 Err(unfit) => other.rule_out(&unfit),
             }
-            if (spec.dynamic_roles || intent.mends()) && host.is_live() == Some(false) {
+            if (spec.dynamic_roles || intent.is_repair()) && host.is_live() == Some(false) {
                 other.rule_out(&Reason::Silent.because("is off, or its BMC does not answer"));
             }
-            if picture.wishes.unasked && !picture.lab_addresses.contains_key(&host.id) {
+            if observed.options.unasked && !observed.lab_addresses.contains_key(&host.id) {
                 other.rule_out(&Reason::Preflight.because("is not contacted until a person asks"));
             }
-            if let Some(why) = picture.unfit.get(&host.id) {
+            if let Some(why) = observed.unfit.get(&host.id) {
                 other.rule_out(&Reason::Preflight.because(why));
             }
             if other.is_usable() || host.consumer.is_some() {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::offers::Chosen;
 use super::{Field, Placed, domain_noun};
-use crate::model::plan::{Blocker, Obstacle, Standing};
+use crate::model::plan::{Blocker, BlockerKind, Standing};
 use crate::model::spec::Role;
 use crate::model::text::{count, list};
 
@@ -105,7 +105,7 @@ impl Shortfall<'_> {
             );
         }
         let who = if self.standby { format!("{role} standby") } else { role.to_string() };
-        Obstacle::TooFewHosts.blocks(format!("{who}: {funnel}"), remedies.join(", or "))
+        BlockerKind::TooFewHosts.blocks(format!("{who}: {funnel}"), remedies.join(", or "))
     }
 
     /// The lowest `maxPerDomain` under which this shortfall is gone and no other has grown.

@@ -5,17 +5,17 @@ use std::collections::BTreeMap;
 use similar::{ChangeTag, TextDiff};
 
 use crate::hostconf::authentication::Authentication;
-use crate::hostconf::desired::Blueprint;
+use crate::hostconf::desired::DesiredHostConfig;
 use crate::hostconf::unit;
 use crate::model::host::installed::{API_CERTIFICATE, Installed};
 use crate::model::plan::rollout::Cause;
-use crate::model::plan::{Blocker, Obstacle, Placement, Subject};
+use crate::model::plan::{Blocker, BlockerKind, Placement, Subject};
 use crate::model::program::Program;
 use crate::parse::redact;
 
 /// Of the services that the host has. Adding one is a build's work.
-pub fn all(blueprint: &Blueprint) -> BTreeMap<Program, Vec<Cause>> {
-    let each = Program::SERVICES.into_iter().map(|program| (program, causes(blueprint, program)));
+pub fn all(desired_config: &DesiredHostConfig) -> BTreeMap<Program, Vec<Cause>> {
+    let each = Program::SERVICES.into_iter().map(|program| (program, causes(desired_config, program)));
     each.filter(|(_, causes)| !causes.is_empty()).collect()
 }
 
@@ -24,16 +24,16 @@ pub fn unusable_flags(subject: &Subject, place: &Placement, installed: &Installe
     let why =
         Authentication::of(&subject.spec.setup, None, installed.authentication_source.as_deref()).err()?;
     let detail = format!("the API server on {} would not work: {why}", place.host.name);
-    Some(Obstacle::UnsupportedHost.blocks(detail, "Mend extraFlags, or the file on every control plane"))
+    Some(BlockerKind::UnsupportedHost.blocks(detail, "Mend extraFlags, or the file on every control plane"))
 }
 
-pub fn causes(blueprint: &Blueprint, program: Program) -> Vec<Cause> {
-    let Blueprint { facts, installed, .. } = blueprint;
-    let (Some(now), Some(wanted)) = (facts.definition(program), blueprint.service(program)) else {
+pub fn causes(desired_config: &DesiredHostConfig, program: Program) -> Vec<Cause> {
+    let DesiredHostConfig { facts, installed, .. } = desired_config;
+    let (Some(now), Some(wanted)) = (facts.definition(program), desired_config.service(program)) else {
         return Vec::new();
     };
     let text = |path: &str| installed.texts.get(path).map_or("", String::as_str);
-    let path = blueprint.unit_path(program);
+    let path = desired_config.unit_path(program);
     let (mut causes, mut unit_text) = (Vec::new(), text(&path).to_owned());
     if let (Some(old), Some(new), Some(to)) = (now.build_path(), wanted.build_path(), wanted.version)
         && old != new
@@ -45,7 +45,7 @@ pub fn causes(blueprint: &Blueprint, program: Program) -> Vec<Cause> {
     let folder = format!("{}.d/", unit::path(program));
     let drop_ins = installed.drop_ins.iter().filter(|path| path.starts_with(&folder));
     causes.extend(drop_ins.map(|path| Cause::DropIn { path: path.clone() }));
-    for (path, wanted) in blueprint.files(program) {
+    for (path, wanted) in desired_config.files(program) {
         causes.extend(diff(text(path), &wanted).map(|diff| Cause::File { path: path.to_owned(), diff }));
     }
     let edited = installed.edited(Some(program));
@@ -53,7 +53,7 @@ pub fn causes(blueprint: &Blueprint, program: Program) -> Vec<Cause> {
     if let Some(certificate) =
         installed.certificates.get(API_CERTIFICATE).filter(|_| program == Program::KubeApiserver)
     {
-        let (has, wanted) = (&certificate.names, blueprint.certified_names());
+        let (has, wanted) = (&certificate.names, desired_config.certified_names());
         causes.extend((*has != wanted).then(|| Cause::Names {
             added: wanted.difference(has).cloned().collect(),
             removed: has.difference(&wanted).cloned().collect(),

@@ -8,13 +8,13 @@ use crate::hostconf::extra_flags::{Extra, items};
 use crate::hostconf::services::TOKEN_ISSUER;
 use crate::model::backup::Manifest;
 use crate::model::cluster::ClusterPhase;
-use crate::model::plan::{Blocker, Intent, Obstacle, Subject};
+use crate::model::plan::{Blocker, BlockerKind, Intent, Subject};
 use crate::model::program::Program::{Etcd, KubeApiserver, KubeControllerManager, Kubelet};
 use crate::model::program::{Builds, Program, version_in};
 use crate::model::spec::flag_value::is_false;
 use crate::model::spec::setup::Setup;
 use crate::model::text::list;
-use crate::planner::Picture;
+use crate::planner::Observed;
 use crate::planner::cluster::founding::phase;
 
 const PREFIX: &str = "etcd-prefix";
@@ -28,7 +28,7 @@ const TOKEN_KEY: &str = "/etc/kubernetes/pki/sa.key";
 
 /// What depends on a flag, from the most lasting to the least.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Stake {
+enum FlagDependency {
     /// Which objects the API serves.
     Objects,
     /// What else a cluster that is founded from a backup takes over.
@@ -39,7 +39,7 @@ enum Stake {
 
 struct Fixed {
     program: Program,
-    stake: Stake,
+    stake: FlagDependency,
     loss: &'static str,
     /// Each with the value that holds when the spec gives none.
     flags: &'static [(&'static str, &'static str)],
@@ -48,25 +48,25 @@ struct Fixed {
 const FIXED: [Fixed; 12] = [
     Fixed {
         program: KubeApiserver,
-        stake: Stake::Objects,
+        stake: FlagDependency::Objects,
         loss: "hides the objects that are stored where it points now",
         flags: &[(PREFIX, "/registry"), ("etcd-servers-overrides", "")],
     },
     Fixed {
         program: KubeApiserver,
-        stake: Stake::Inheritance,
+        stake: FlagDependency::Inheritance,
         loss: "may leave stored objects unreadable",
         flags: &[("storage-backend", "etcd3"), ("storage-media-type", "application/vnd.kubernetes.protobuf")],
     },
     Fixed {
         program: KubeApiserver,
-        stake: Stake::Inheritance,
+        stake: FlagDependency::Inheritance,
         loss: "voids the service-account tokens that are in use",
         flags: &[("service-account-signing-key-file", TOKEN_KEY), ("service-account-signing-endpoint", "")],
     },
     Fixed {
         program: KubeApiserver,
-        stake: Stake::Inheritance,
+        stake: FlagDependency::Inheritance,
         loss: "locks out the clients that rely on the present CA",
         flags: &[
             ("client-ca-file", CA),
@@ -77,7 +77,7 @@ const FIXED: [Fixed; 12] = [
     },
     Fixed {
         program: KubeApiserver,
-        stake: Stake::Hosts,
+        stake: FlagDependency::Hosts,
         loss: "replaces a credential that etcd, the kubelets or aggregated APIs know the API server by",
         flags: &[
             ("etcd-cafile", ETCD_CA),
@@ -91,13 +91,13 @@ const FIXED: [Fixed; 12] = [
     },
     Fixed {
         program: KubeControllerManager,
-        stake: Stake::Inheritance,
+        stake: FlagDependency::Inheritance,
         loss: "replaces the key or the CA that pods get their tokens and their trust from",
         flags: &[("service-account-private-key-file", TOKEN_KEY), ("root-ca-file", CA)],
     },
     Fixed {
         program: KubeControllerManager,
-        stake: Stake::Inheritance,
+        stake: FlagDependency::Inheritance,
         loss: "has certificates renewed by a CA that those who check them may not trust",
         flags: &[
             ("cluster-signing-cert-file", CA),
@@ -114,7 +114,7 @@ const FIXED: [Fixed; 12] = [
     },
     Fixed {
         program: KubeControllerManager,
-        stake: Stake::Hosts,
+        stake: FlagDependency::Hosts,
         loss: "can give a new node pod addresses that another has",
         flags: &[
             ("node-cidr-mask-size", "24"),
@@ -124,7 +124,7 @@ const FIXED: [Fixed; 12] = [
     },
     Fixed {
         program: Etcd,
-        stake: Stake::Hosts,
+        stake: FlagDependency::Hosts,
         loss: "can cut the members off from each other, from the API servers and from backups",
         flags: &[
             ("trusted-ca-file", ETCD_CA),
@@ -145,13 +145,13 @@ const FIXED: [Fixed; 12] = [
     },
     Fixed {
         program: Kubelet,
-        stake: Stake::Hosts,
+        stake: FlagDependency::Hosts,
         loss: "hides the volumes of running pods from their kubelets",
         flags: &[("root-dir", "/var/lib/kubelet")],
     },
     Fixed {
         program: Kubelet,
-        stake: Stake::Hosts,
+        stake: FlagDependency::Hosts,
         loss: "hides running containers and their images from their kubelets",
         flags: &[
             ("container-runtime-endpoint", "unix:///run/containerd/containerd.sock"),
@@ -160,7 +160,7 @@ const FIXED: [Fixed; 12] = [
     },
     Fixed {
         program: Kubelet,
-        stake: Stake::Hosts,
+        stake: FlagDependency::Hosts,
         loss: "voids the credentials of the kubelets, or of their clients",
         flags: &[
             ("cert-dir", "/var/lib/kubelet/pki"),
@@ -205,7 +205,7 @@ enum Verdict {
 struct Change {
     program: Program,
     flag: &'static str,
-    stake: Stake,
+    stake: FlagDependency,
     verdict: Verdict,
     loss: String,
     /// The list that would lose nothing, where there is one besides the old value.
@@ -279,7 +279,7 @@ fn emulated(extra: &Extra) -> Option<(u32, u32)> {
     })
 }
 
-fn of_api_server(flag: &'static str, stake: Stake, verdict: Verdict, loss: String) -> Change {
+fn of_api_server(flag: &'static str, stake: FlagDependency, verdict: Verdict, loss: String) -> Change {
     Change { program: KubeApiserver, flag, stake, verdict, loss, harmless: None }
 }
 
@@ -297,7 +297,7 @@ fn narrowing(
     let verdict = if is_vital(&lost) { Verdict::Refused } else { Verdict::Forfeit };
     let loss = format!("voids {whose} {}", list(&lost));
     let harmless = Some(new.into_iter().chain(lost).map(str::to_owned).collect());
-    Some(Change { harmless, ..of_api_server(flag, Stake::Inheritance, verdict, loss) })
+    Some(Change { harmless, ..of_api_server(flag, FlagDependency::Inheritance, verdict, loss) })
 }
 
 impl Comparison<'_> {
@@ -363,7 +363,7 @@ impl Comparison<'_> {
         for flags in LOGINS.into_iter().filter(|flags| old.get(flags[0]).is_some_and(|on| !on.is_empty())) {
             for &flag in flags.iter().filter(|flag| old.get(flag) != new.get(flag)) {
                 let loss = "can void the logins that rest on it".to_owned();
-                changes.push(of_api_server(flag, Stake::Inheritance, Verdict::Forfeit, loss));
+                changes.push(of_api_server(flag, FlagDependency::Inheritance, Verdict::Forfeit, loss));
             }
         }
         changes
@@ -381,14 +381,14 @@ impl Comparison<'_> {
             let is_stable = closed.iter().any(|api| maturity(api) == "api/ga");
             let verdict = if is_stable { Verdict::Refused } else { Verdict::Checked };
             let loss = format!("hides the objects of {}", list(closed));
-            changes.push(of_api_server(APIS, Stake::Objects, verdict, loss));
+            changes.push(of_api_server(APIS, FlagDependency::Objects, verdict, loss));
         }
         let running = version_in(self.programs, KubeApiserver).map(|version| version.line());
         if let Some((was, will)) = emulated(&extras[0]).or(running).zip(emulated(&extras[1]))
             && will < was
         {
             let loss = format!("hides the objects and fields that came after {}.{}", will.0, will.1);
-            changes.push(of_api_server(EMULATED, Stake::Inheritance, Verdict::Forfeit, loss));
+            changes.push(of_api_server(EMULATED, FlagDependency::Inheritance, Verdict::Forfeit, loss));
         }
         changes
     }
@@ -411,20 +411,22 @@ impl Change {
 }
 
 /// The spec's changes to the flags that hosts have run, each with its remedy.
-fn on_hosts(subject: &Subject, picture: &Picture) -> Vec<(Change, String)> {
-    let proven = picture.stored.as_ref().and_then(|cluster| cluster.status.proven_setup());
+fn on_hosts(subject: &Subject, observed: &Observed) -> Vec<(Change, String)> {
+    let proven = observed.stored.as_ref().and_then(|cluster| cluster.status.proven_setup());
     let (Some(old), Some(founding), Some(_)) =
-        (&proven, &picture.origins.founding, &picture.origins.identity)
+        (&proven, &observed.cluster_secrets.founding, &observed.cluster_secrets.identity)
     else {
         return Vec::new();
     };
     let comparison = Comparison { old, new: &subject.spec.setup, programs: &founding.programs };
     let mut changes = comparison.changes();
-    if phase(picture) < ClusterPhase::Built {
+    if phase(observed) < ClusterPhase::Built {
         // A flag that keeps the founding from finishing must be open to correction.
-        changes.retain(|change| change.flag == PREFIX || (founding.restored && change.stake < Stake::Hosts));
+        changes.retain(|change| {
+            change.flag == PREFIX || (founding.restored && change.stake < FlagDependency::Hosts)
+        });
     }
-    for change in changes.iter_mut().filter(|change| change.flag == PREFIX && picture.has_older_objects) {
+    for change in changes.iter_mut().filter(|change| change.flag == PREFIX && observed.has_older_objects) {
         change.verdict = Verdict::Forfeit;
     }
     let with_remedy = |change| {
@@ -435,23 +437,23 @@ fn on_hosts(subject: &Subject, picture: &Picture) -> Vec<(Change, String)> {
 }
 
 /// What a roll to the spec gives up, and so must be confirmed.
-pub fn forfeits(subject: &Subject, picture: &Picture) -> Vec<String> {
-    let changes = on_hosts(subject, picture).into_iter().map(|(change, _)| change);
+pub fn forfeits(subject: &Subject, observed: &Observed) -> Vec<String> {
+    let changes = on_hosts(subject, observed).into_iter().map(|(change, _)| change);
     changes.filter(|change| change.verdict == Verdict::Forfeit).map(|change| change.cost()).collect()
 }
 
-pub fn blockers(subject: &Subject, intent: Intent, picture: &Picture) -> Vec<Blocker> {
-    match &picture.backup {
-        Some(backup) if intent.restores() => against_restoring(subject, picture, backup),
+pub fn blockers(subject: &Subject, intent: Intent, observed: &Observed) -> Vec<Blocker> {
+    match &observed.backup {
+        Some(backup) if intent.restores() => against_restoring(subject, observed, backup),
         Some(backup) => against_founding(subject, backup),
         None if intent.follows_spec() => {
             // Only a roll can be confirmed, and only a built cluster is rolled.
-            let is_built = phase(picture) == ClusterPhase::Built;
-            let mut changes = on_hosts(subject, picture);
+            let is_built = phase(observed) == ClusterPhase::Built;
+            let mut changes = on_hosts(subject, observed);
             changes.retain(|(change, _)| change.verdict == Verdict::Refused || !is_built);
             changes
                 .into_iter()
-                .map(|(change, remedy)| Obstacle::FixedFlag.blocks(change.cost(), remedy))
+                .map(|(change, remedy)| BlockerKind::FixedFlag.blocks(change.cost(), remedy))
                 .collect()
         }
         None => Vec::new(),
@@ -468,23 +470,25 @@ fn against_founding(subject: &Subject, backup: &Manifest) -> Vec<Blocker> {
         .zip(version_in(&backup.programs, KubeApiserver))
         .is_some_and(|(to, from)| to.line() > from.line());
     let mut changes = comparison.changes();
-    changes.retain(|change| change.stake < Stake::Hosts && !(upgrades && change.verdict == Verdict::Checked));
+    changes.retain(|change| {
+        change.stake < FlagDependency::Hosts && !(upgrades && change.verdict == Verdict::Checked)
+    });
     let refuse = |change: &Change| {
         let detail = format!("the backup {} was taken under other flags, and {}", backup.name, change.cost());
-        Obstacle::FixedFlag.blocks(detail, comparison.remedy(change))
+        BlockerKind::FixedFlag.blocks(detail, comparison.remedy(change))
     };
     changes.iter().map(refuse).collect()
 }
 
 /// A restore keeps the flags that the hosts run, and with them the credentials that are in use.
-fn against_restoring(subject: &Subject, picture: &Picture, backup: &Manifest) -> Vec<Blocker> {
-    let proven = picture.stored.as_ref().and_then(|cluster| cluster.status.proven_setup());
+fn against_restoring(subject: &Subject, observed: &Observed, backup: &Manifest) -> Vec<Blocker> {
+    let proven = observed.stored.as_ref().and_then(|cluster| cluster.status.proven_setup());
     let new = proven.as_ref().unwrap_or(&subject.spec.setup);
     let mut changes = Comparison { old: &backup.spec.setup, new, programs: &backup.programs }.changes();
-    changes.retain(|change| change.stake == Stake::Objects && change.verdict == Verdict::Refused);
+    changes.retain(|change| change.stake == FlagDependency::Objects && change.verdict == Verdict::Refused);
     let (name, cluster) = (&backup.name, &subject.cluster.name);
     let refuse = |Change { flag, .. }: &Change| {
-        Obstacle::BadBackup.blocks(
+        BlockerKind::BadBackup.blocks(
             format!("the backup {name} was taken under another --{flag}, so {cluster} would not serve all its objects"),
             format!(
                 "Name a backup that was taken under the present flags, or found a cluster from this one: \

@@ -6,20 +6,20 @@ pub mod skew;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Picture;
+use super::Observed;
 use super::certs::kubelets;
 use super::cluster::founding::phase;
 use super::cluster::host_prep::{self, Candidate};
 use super::cluster::preflight;
 use super::membership::quorum::{Membership, Stopping, may_stop, tally};
-use crate::hostconf::desired::Blueprint;
+use crate::hostconf::desired::DesiredHostConfig;
 use crate::model::cluster::ClusterPhase;
 use crate::model::etcd::founding::Founding;
 use crate::model::host::installed::Installed;
 use crate::model::host::machine::{Contact, Facts, program_path};
 use crate::model::ids::HostId;
-use crate::model::plan::rollout::{Cause, LARGEST_BATCH, Roll, Seat, Turn, Upgrade};
-use crate::model::plan::{Blocker, Obstacle, Placement, Subject};
+use crate::model::plan::rollout::{Cause, HostRollout, HostTarget, LARGEST_BATCH, Roll, Upgrade};
+use crate::model::plan::{Blocker, BlockerKind, Placement, Subject};
 use crate::model::program::{Architecture, Builds, Pin, Pins, Product, Program, Version, versions};
 use crate::model::spec::{ClusterSpec, Role};
 use crate::model::text::list;
@@ -50,39 +50,41 @@ pub fn batch(spec: &ClusterSpec, workers: usize) -> usize {
 /// The workers that are `left_out` get no turn, and keep the roll from counting as finished.
 pub fn survey(
     subject: &Subject,
-    picture: &Picture,
+    observed: &Observed,
     placements: &[Placement],
     left_out: &BTreeMap<HostId, Vec<Blocker>>,
 ) -> Survey {
     let (Some(founding), Some(identity), ClusterPhase::Built) =
-        (&picture.origins.founding, &picture.origins.identity, phase(picture))
+        (&observed.cluster_secrets.founding, &observed.cluster_secrets.identity, phase(observed))
     else {
         return Survey::default();
     };
     let mut target = founding.clone();
-    for (architecture, pins) in &picture.upgraded {
+    for (architecture, pins) in &observed.upgraded {
         target.programs.entry(*architecture).or_default().extend(pins);
     }
     let active = || placements.iter().filter(|place| !place.standby);
     let seen: Vec<_> = placements
         .iter()
         .filter(|place| !left_out.contains_key(&place.host))
-        .filter_map(|place| match (picture.contacts.get(&place.host)?, picture.installed.get(&place.host)?) {
-            (Contact::Seen(facts), installed) => Some((place, facts, installed)),
-            _ => None,
+        .filter_map(|place| {
+            match (observed.contacts.get(&place.host)?, observed.installed.get(&place.host)?) {
+                (Contact::Seen(facts), installed) => Some((place, facts, installed)),
+                _ => None,
+            }
         })
         .collect();
     let reaches_all = seen.iter().filter(|(place, ..)| !place.standby).count() == active().count();
     let verifying = kubelets::starts_verifying(founding, &subject.spec.setup, reaches_all);
-    let turn = |&(place, facts, installed): &(&Placement, &Facts, &Installed)| {
+    let work = |&(place, facts, installed): &(&Placement, &Facts, &Installed)| {
         let verifies = verifying == Ok(true) && founding.member(&place.host).is_some();
-        let mut turn = turn(subject, &target, place, facts, installed, verifies)?;
+        let mut work = host_rollout(subject, &target, place, facts, installed, verifies)?;
         // A lone member that is down leaves nobody to list it.
         let is_lone = matches!(&founding.members[..], [member] if member.host == place.host);
-        turn.down = picture.is_down(&place.host) || (is_lone && picture.leaver(&place.host).is_none());
+        work.down = observed.is_down(&place.host) || (is_lone && observed.leaver(&place.host).is_none());
         // With no other node, the pods have nowhere to go.
-        turn.drains &= active().count() > 1;
-        Some((place.host.clone(), turn))
+        work.drains &= active().count() > 1;
+        Some((place.host.clone(), work))
     };
     let running = seen.iter().flat_map(|(_, facts, _)| facts.versions());
     let known: Vec<(Program, Version)> = running.chain(versions(&founding.programs)).collect();
@@ -91,19 +93,19 @@ pub fn survey(
         let (from, to) = (product.span(known.clone())?.0, wanted(product)?);
         (from < to).then_some(Upgrade { product, from, to })
     };
-    let hosts: BTreeMap<HostId, Turn> = seen.iter().filter_map(turn).collect();
+    let hosts: BTreeMap<HostId, HostRollout> = seen.iter().filter_map(work).collect();
     let roll = Roll {
         cluster_id: identity.cluster_id,
         upgrades: Product::ALL.into_iter().filter_map(upgrade).collect(),
         voters: founding.members.len(),
         batch: batch(&subject.spec, active().filter(|place| place.role == Role::Worker).count()),
         runtimes: host_prep::pins(
-            &picture.runtimes,
-            hosts.values().map(|turn| (turn.architecture, &turn.preparation)),
+            &observed.runtimes,
+            hosts.values().map(|work| (work.architecture, &work.preparation)),
         ),
         hosts,
         programs: target.programs,
-        forfeits: fixed_flags::forfeits(subject, picture),
+        forfeits: fixed_flags::forfeits(subject, observed),
     };
 
     let edited = seen.iter().flat_map(|(place, _, installed)| {
@@ -112,7 +114,7 @@ pub fn survey(
         })
     });
     let mut warnings: Vec<String> = edited.chain(verifying.err().map(str::to_owned)).collect();
-    let status = picture.stored.as_ref().map(|cluster| &cluster.status);
+    let status = observed.stored.as_ref().map(|cluster| &cluster.status);
     let members = seen.iter().filter(|(place, ..)| founding.layout.is_some() && place.is_voter());
     let unusable = members
         .filter_map(|(place, _, installed)| drift::unusable_flags(subject, place, installed))
@@ -126,11 +128,11 @@ pub fn survey(
     if roll.hosts.is_empty() && roll.upgrades.is_empty() && !(is_marked && left_out.is_empty()) {
         return Survey { warnings, ..Survey::default() };
     }
-    warnings.extend(about(&roll, picture, wanted(Product::Etcd)));
+    warnings.extend(about(&roll, observed, wanted(Product::Etcd)));
     let blockers =
-        skews(&roll, &known, wanted).chain(stops(&subject.cluster.name, &roll, picture.etcd.as_ref()).err());
+        skews(&roll, &known, wanted).chain(stops(&subject.cluster.name, &roll, observed.etcd.as_ref()).err());
     let uploads = |(place, facts, _): &&(&Placement, &Facts, &Installed)| {
-        roll.hosts.get(&place.host).is_some_and(|turn| roll.lacks_builds(turn, facts))
+        roll.hosts.get(&place.host).is_some_and(|work| roll.lacks_builds(work, facts))
     };
     let cramped = seen
         .iter()
@@ -139,58 +141,58 @@ pub fn survey(
     Survey { blockers: blockers.chain(cramped).collect(), roll: Some(roll), warnings }
 }
 
-fn turn(
+fn host_rollout(
     subject: &Subject,
-    target: &Founding,
+    founding: &Founding,
     place: &Placement,
     facts: &Facts,
     installed: &Installed,
     verifies: bool,
-) -> Option<Turn> {
+) -> Option<HostRollout> {
     let (host_uid, domain) = (place.host_uid.clone(), place.domain.clone());
-    let seat = Seat { host_uid, address: place.address?, role: place.role, domain };
+    let target = HostTarget { host_uid, address: place.address?, role: place.role, domain };
     let (spec, host, architecture) = (&subject.spec, &place.host, facts.architecture());
-    let causes = drift::all(&Blueprint { founding: target, spec, host, seat: &seat, facts, installed });
+    let causes = drift::all(&DesiredHostConfig { founding, spec, host, target: &target, facts, installed });
     let is_new = |program: &Program| {
         let of_its_build = causes.iter().filter(|(service, _)| service.build() == Some(*program));
         of_its_build.flat_map(|(_, causes)| causes).any(|cause| matches!(cause, Cause::Version { .. }))
     };
-    let pins = target.programs.get(&architecture)?;
+    let pins = founding.programs.get(&architecture)?;
     let lacks = |program: &Program| {
         pins.get(program).is_some_and(|pin| !facts.files.contains(&program_path(*program, pin)))
     };
-    let uploads = Program::uploads(place.role, target.layout.is_some()).into_iter();
+    let uploads = Program::uploads(place.role, founding.layout.is_some()).into_iter();
     let stages: BTreeSet<Program> = uploads.filter(|program| lacks(program) || is_new(program)).collect();
     let drains = is_new(&Program::Kubelet);
-    let upkeep = facts.system.as_deref().zip(target.layout.as_ref()).map(|(system, layout)| {
+    let routine = facts.system.as_deref().zip(founding.layout.as_ref()).map(|(system, layout)| {
         let kubernetes = pins.get(&Program::Kubelet).map(|pin| pin.version);
-        Candidate { system, role: place.role, address: seat.address, layout, setup: &spec.setup, kubernetes }
-            .upkeep(stages.contains(&Program::Kubelet))
+        Candidate {
+            system,
+            role: place.role,
+            address: target.address,
+            layout,
+            setup: &spec.setup,
+            kubernetes,
+        }
+        .routine_preparation(stages.contains(&Program::Kubelet))
     });
-    let preparation = upkeep.unwrap_or_default();
-    (!stages.is_empty() || !causes.is_empty() || verifies || !preparation.chores.is_empty()).then_some(Turn {
-        preparation,
-        seat,
-        architecture,
-        stages,
-        down: false,
-        drains,
-        verifies,
-        causes,
-    })
+    let preparation = routine.unwrap_or_default();
+    (!stages.is_empty() || !causes.is_empty() || verifies || !preparation.preps.is_empty()).then_some(
+        HostRollout { preparation, target, architecture, stages, down: false, drains, verifies, causes },
+    )
 }
 
 /// The version of etcd that a member has, if that is of a later minor than `wanted`.
-fn ahead_of(turn: &Turn, wanted: Version) -> Option<Version> {
-    turn.causes_of(Program::Etcd).iter().find_map(|cause| match cause {
+fn ahead_of(work: &HostRollout, wanted: Version) -> Option<Version> {
+    work.causes_of(Program::Etcd).iter().find_map(|cause| match cause {
         Cause::Version { from, .. } => from.filter(|from| from.line() > wanted.line()),
         _ => None,
     })
 }
 
 /// A lone member that a roll left down. Its new build may never have run, and then only the old one can bring it back.
-fn is_stranded(roll: &Roll, turn: &Turn) -> bool {
-    roll.voters == 1 && turn.down && turn.causes_of(Program::Etcd).contains(&Cause::Unfinished)
+fn is_stranded(roll: &Roll, work: &HostRollout) -> bool {
+    roll.voters == 1 && work.down && work.causes_of(Program::Etcd).contains(&Cause::Unfinished)
 }
 
 /// The pins were checked before, but a host may be behind them, or ahead.
@@ -203,10 +205,10 @@ fn skews<'a>(
         let control_plane =
             known.iter().copied().filter(|(program, _)| Program::CONTROL_PLANE.contains(program));
         let ((oldest, newest), to) = (product.span(control_plane)?, wanted(product)?);
-        let is_ahead = |turn: &Turn| ahead_of(turn, to).is_some() && !is_stranded(roll, turn);
+        let is_ahead = |work: &HostRollout| ahead_of(work, to).is_some() && !is_stranded(roll, work);
         // Once every member runs a minor release, the data is that release's.
         if product == Product::Etcd && roll.hosts_that(is_ahead).len() == roll.voters {
-            return Some(Obstacle::VersionChange.blocks(
+            return Some(BlockerKind::VersionChange.blocks(
                 format!("every member runs etcd {newest}, which is never downgraded to {to}"),
                 format!("Set {} to {newest}", product.field()),
             ));
@@ -220,16 +222,16 @@ fn stops(cluster: &str, roll: &Roll, etcd: Option<&Membership>) -> Result<(), Bl
     if !roll.backs_up() {
         return Ok(());
     }
-    let unheard = || Obstacle::QuorumUnknown.blocks("etcd was not asked for its members", "Plan again");
+    let unheard = || BlockerKind::QuorumUnknown.blocks("etcd was not asked for its members", "Plan again");
     let mut etcd = etcd.ok_or_else(unheard)?.clone();
     // A lone member that is down may be down for the very reason that this mends.
-    let is_unfinished = |turn: &Turn| turn.causes_of(Program::Etcd).contains(&Cause::Unfinished);
+    let is_unfinished = |work: &HostRollout| work.causes_of(Program::Etcd).contains(&Cause::Unfinished);
     if roll.voters > 1 || (!roll.upgrades.is_empty() && roll.hosts_that(is_unfinished).is_empty()) {
         tally(cluster, &etcd)?;
     }
     let alarms: BTreeSet<&String> = etcd.report.members.iter().flat_map(|member| &member.alarms).collect();
     if !alarms.is_empty() && !roll.upgrades.is_empty() {
-        return Err(Obstacle::Alarm.blocks(
+        return Err(BlockerKind::Alarm.blocks(
             format!("etcd has the alarm {}, and only a sound cluster is upgraded", list(alarms)),
             format!("See `quorate doctor {cluster}`"),
         ));
@@ -245,7 +247,7 @@ fn stops(cluster: &str, roll: &Roll, etcd: Option<&Membership>) -> Result<(), Bl
 /// The only member is restarted only by a plan that was approved as `disruptive`.
 pub fn may_restart(host: &HostId, etcd: &Membership, disruptive: bool) -> Result<(), Blocker> {
     match may_stop(host, etcd)? {
-        Stopping::Lone if !disruptive => Err(Obstacle::QuorumAtRisk.blocks(
+        Stopping::Lone if !disruptive => Err(BlockerKind::QuorumAtRisk.blocks(
             format!("{} is the only voter that etcd lists", host.name),
             "See `quorate etcd members`",
         )),
@@ -253,17 +255,17 @@ pub fn may_restart(host: &HostId, etcd: &Membership, disruptive: bool) -> Result
     }
 }
 
-fn about(roll: &Roll, picture: &Picture, etcd: Option<Version>) -> Vec<String> {
+fn about(roll: &Roll, observed: &Observed, etcd: Option<Version>) -> Vec<String> {
     let mut warnings = roll.forfeits.clone();
     warnings.extend(lone_api_server(roll));
     let stranded =
-        roll.hosts.values().filter(|turn| is_stranded(roll, turn)).filter_map(|turn| ahead_of(turn, etcd?));
+        roll.hosts.values().filter(|work| is_stranded(roll, work)).filter_map(|work| ahead_of(work, etcd?));
     warnings.extend(stranded.map(|newer| {
         format!("if etcd {newer} did run on this data, the older one will not start; then upgrade again")
     }));
-    let moves_api_server = |turn: &Turn| turn.stages.contains(&Program::KubeApiserver);
+    let moves_api_server = |work: &HostRollout| work.stages.contains(&Program::KubeApiserver);
     for Upgrade { product, from, to } in &roll.upgrades {
-        match (product, &picture.doomed_apis) {
+        match (product, &observed.deprecated_apis) {
             (Product::Etcd, _) => warnings.extend(to.old_etcd_warning()),
             // Once the API servers have moved, it is too late to say.
             _ if from.line() == to.line() || roll.hosts_that(moves_api_server).is_empty() => {}
@@ -282,6 +284,6 @@ fn about(roll: &Roll, picture: &Picture, etcd: Option<Version>) -> Vec<String> {
 
 pub fn lone_api_server(roll: &Roll) -> Option<String> {
     (roll.voters == 1
-        && !roll.hosts_that(|turn| turn.restarts(Program::KubeApiserver) || turn.verifies).is_empty())
+        && !roll.hosts_that(|work| work.restarts(Program::KubeApiserver) || work.verifies).is_empty())
     .then(|| "the only API server is away while it restarts".to_owned())
 }

@@ -2,11 +2,11 @@
 
 use crate::model::cluster::ClusterPhase;
 use crate::model::etcd::founding::Founding;
-use crate::model::plan::{Blocker, Intent, Obstacle, Subject};
+use crate::model::plan::{Blocker, BlockerKind, Intent, Subject};
 use crate::model::program::{Builds, Product, Version, versions};
 use crate::model::releases::{Minor, etcd_upgrades_from, latest};
 use crate::model::spec::ClusterSpec;
-use crate::planner::Picture;
+use crate::planner::Observed;
 use crate::planner::cluster::founding::phase;
 
 /// What the spec names, or else the newest that is pinned, so that an upgrade which was begun gets finished.
@@ -16,7 +16,7 @@ pub fn wanted(spec: &ClusterSpec, pinned: &Builds, product: Product) -> Option<V
 }
 
 /// A repair goes by the pins, whatever the applied spec is on its way to.
-pub fn blockers(subject: &Subject, intent: Intent, picture: &Picture, founding: &Founding) -> Vec<Blocker> {
+pub fn blockers(subject: &Subject, intent: Intent, observed: &Observed, founding: &Founding) -> Vec<Blocker> {
     let objection = |product: Product| {
         let (oldest, newest) = product.span(versions(&founding.programs))?;
         let to = subject
@@ -25,8 +25,8 @@ pub fn blockers(subject: &Subject, intent: Intent, picture: &Picture, founding: 
             .of(product)
             .filter(|to| intent.follows_spec() && (oldest, newest) != (*to, *to))?;
         let field = product.field();
-        let refuse = |detail, remedy| Some(Obstacle::VersionChange.blocks(detail, remedy));
-        if phase(picture) < ClusterPhase::Built {
+        let refuse = |detail, remedy| Some(BlockerKind::VersionChange.blocks(detail, remedy));
+        if phase(observed) < ClusterPhase::Built {
             return refuse(
                 format!("the cluster is being founded with {product} {oldest}"),
                 format!("Set {field} back to {oldest}, and upgrade once it is built"),
@@ -73,7 +73,7 @@ pub fn hop(product: Product, oldest: Version, newest: Version, to: Version) -> R
         return Ok(());
     }
     let field = product.field();
-    Err(Obstacle::VersionChange.blocks(
+    Err(BlockerKind::VersionChange.blocks(
         format!("{product} cannot go from {oldest} straight to {to}"),
         if oldest == newest {
             let onward = if to.minor - oldest.minor > 8 { "and so on up" } else { "then" };

@@ -1,7 +1,7 @@
 //! The steps that get hosts ready, found a cluster, and make nodes.
 
 use super::{Added, ByHost, Tree, all};
-use crate::model::host::system::Chore;
+use crate::model::host::system::HostPrep;
 use crate::model::ids::HostId;
 use crate::model::plan::build::{Build, Provisioning, Work};
 use crate::model::plan::step::{Action, StepId};
@@ -41,15 +41,15 @@ impl<'a> Site<'a> {
 
 /// For each host, the steps after which it has come this far.
 #[derive(Default)]
-pub struct Readied<'a> {
+pub struct ReadySteps<'a> {
     /// Checked, and pinned if it is a real one.
-    pub sound: ByHost<'a>,
+    pub checked_and_pinned: ByHost<'a>,
     pub has_packages: ByHost<'a>,
     pub prepared: ByHost<'a>,
     pub installed: ByHost<'a>,
 }
 
-impl Readied<'_> {
+impl ReadySteps<'_> {
     /// The steps after which these hosts have all that etcd and the API server need.
     pub fn equipped(&self, hosts: &[&HostId]) -> Added {
         let steps = hosts.iter().flat_map(|host| [self.has_packages.get(host), self.installed.get(host)]);
@@ -64,7 +64,7 @@ pub fn start(program: Program) -> impl Fn(HostId) -> Action {
 impl Tree {
     /// Gives the steps after which each new worker is a node.
     pub(super) fn build(&mut self, site: Site, scheduled: &[StepId]) -> Added {
-        let (voters, staged, mut readied) = (site.voters(), site.staged(|_| true), Readied::default());
+        let (voters, staged, mut readied) = (site.voters(), site.staged(|_| true), ReadySteps::default());
         let found = self.chain(Vec::new(), [(!staged.is_empty(), Action::FindPrograms)]);
         self.ready(site, &staged, scheduled, &found, &mut readied);
         let (mut api, mut finished) = (ByHost::new(), Vec::new());
@@ -87,11 +87,11 @@ impl Tree {
     }
 
     /// The decision cannot be taken back, so it waits until every host and build is known to be good.
-    pub(super) fn decide(&mut self, site: Site, readied: &Readied) -> Added {
+    pub(super) fn decide(&mut self, site: Site, readied: &ReadySteps) -> Added {
         let control_planes = site.hosts(|place, _| place.role == Role::ControlPlane);
-        let sound: Added =
-            control_planes.iter().filter_map(|host| readied.sound.get(host)).cloned().collect();
-        let keys = self.add(Action::StoreKeys, &[&sound]);
+        let checked_and_pinned: Added =
+            control_planes.iter().filter_map(|host| readied.checked_and_pinned.get(host)).cloned().collect();
+        let keys = self.add(Action::StoreKeys, &[&checked_and_pinned]);
         self.add(Action::StoreFounding, &[&keys, &readied.equipped(&site.voters())])
     }
 
@@ -102,7 +102,7 @@ impl Tree {
         hosts: &[&'a HostId],
         after: &[StepId],
         found: &[StepId],
-        readied: &mut Readied<'a>,
+        readied: &mut ReadySteps<'a>,
     ) {
         let blank = site.among(hosts, |work| work.provisioning == Some(Provisioning::Start));
         let imaged = self.each(&blank, |host| Action::Provision { host }, &[after, found], &[]);
@@ -120,15 +120,15 @@ impl Tree {
         let mut prepared = pinned.clone();
         // The members try a host's ports, so they must have booted.
         let members: Added = site.voters().iter().filter_map(|host| pinned.get(host)).cloned().collect();
-        for (chores, reached) in
-            [(&Chore::FIRST[..], &mut readied.has_packages), (&Chore::UPLOADS, &mut readied.prepared)]
+        for (preps, reached) in
+            [(&HostPrep::FIRST[..], &mut readied.has_packages), (&HostPrep::UPLOADS, &mut readied.prepared)]
         {
-            for &chore in chores {
-                let needy = site.among(hosts, |work| work.preparation.chores.contains(&chore));
-                let after = if chore == Chore::Ports { &members[..] } else { &[] };
+            for &prep in preps {
+                let needy = site.among(hosts, |work| work.preparation.preps.contains(&prep));
+                let after = if prep == HostPrep::Ports { &members[..] } else { &[] };
                 prepared.extend(self.each(
                     &needy,
-                    |host| Action::Prepare { host, chore },
+                    |host| Action::Prepare { host, prep },
                     &[after],
                     &[&prepared],
                 ));
@@ -138,7 +138,7 @@ impl Tree {
         let installed =
             self.each(hosts, |host| Action::InstallPrograms { host }, &[found], &[&checked, &pinned]);
         readied.installed.extend(installed);
-        readied.sound.extend(checked.into_iter().chain(pinned));
+        readied.checked_and_pinned.extend(checked.into_iter().chain(pinned));
     }
 
     /// Gives the steps after which the API servers answer, and those after which the controllers do.
@@ -165,11 +165,11 @@ impl Tree {
 
     /// Only kubelets need these, and none can join before the controllers are up. So on a voter they are
     /// done while those start, and take nothing from etcd and the API server.
-    pub(super) fn quick_chores<'a>(&mut self, site: Site<'a>, api: &ByHost, prepared: &mut ByHost<'a>) {
+    pub(super) fn quick_preps<'a>(&mut self, site: Site<'a>, api: &ByHost, prepared: &mut ByHost<'a>) {
         let hosts: Vec<&HostId> = site.hosts(|place, _| prepared.contains_key(&place.host));
-        for chore in Chore::LAST {
-            let needy = site.among(&hosts, |work| work.preparation.chores.contains(&chore));
-            let done = self.each(&needy, |host| Action::Prepare { host, chore }, &[], &[prepared, api]);
+        for prep in HostPrep::LAST {
+            let needy = site.among(&hosts, |work| work.preparation.preps.contains(&prep));
+            let done = self.each(&needy, |host| Action::Prepare { host, prep }, &[], &[prepared, api]);
             prepared.extend(done);
         }
     }
@@ -180,14 +180,14 @@ impl Tree {
         site: Site<'a>,
         api: &ByHost,
         after: &[StepId],
-        Readied { mut prepared, installed, .. }: Readied<'a>,
+        ReadySteps { mut prepared, installed, .. }: ReadySteps<'a>,
     ) -> (Added, Added) {
         let (voters, layout) = (site.voters(), site.build.layout.as_ref());
         let mut balancers = ByHost::new();
         for &program in layout.into_iter().flat_map(Layout::balancers) {
             balancers = self.each(&voters, start(program), &[after], &[api, &balancers]);
         }
-        self.quick_chores(site, api, &mut prepared);
+        self.quick_preps(site, api, &mut prepared);
         let first = if api.is_empty() { after.to_vec() } else { all(api.clone()) };
         let addons = self.admit_kubelets(site.inputs.components.as_ref(), first);
         let serving = [after, &addons, &all(balancers)].concat();

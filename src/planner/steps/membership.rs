@@ -1,8 +1,8 @@
 //! The steps that change etcd's members. No two changes ever run side by side.
 
-use super::build::{Readied, Site, start};
+use super::build::{ReadySteps, Site, start};
 use super::{Added, ByHost, Tree, all};
-use crate::model::etcd::membership::{Leaver, MembershipWork, Removal};
+use crate::model::etcd::membership::{LeavingState, MembershipWork, Removal};
 use crate::model::ids::HostId;
 use crate::model::plan::step::{Action, StepId};
 use crate::model::program::Program;
@@ -27,7 +27,7 @@ impl Tree {
             .is_empty();
         let found = self.chain(Vec::new(), [(destroys, Action::FindPrograms)]);
         let (spares, mut readied) =
-            (site.staged(|place| place.is_voter() && !rejoins(&place.host)), Readied::default());
+            (site.staged(|place| place.is_voter() && !rejoins(&place.host)), ReadySteps::default());
         self.ready(site, &spares, scheduled, &found, &mut readied);
         let backed_up = self.add(Action::BackUpFirst, &[]);
 
@@ -57,10 +57,10 @@ impl Tree {
         // A newcomer that the others did not know would hear no holder of the virtual address, and take it.
         let stayers: Vec<&HostId> = site.build.members.iter().map(|member| &member.host).collect();
         let leavers = work.last.iter().map(|removal| &removal.host).filter(|host| is_reached(site, host));
-        let mut seated: Vec<&HostId> = stayers.iter().copied().chain(leavers).collect();
-        seated.retain(|host| !work.joins.is_empty() && work.joins.last() != Some(host));
+        let mut reached: Vec<&HostId> = stayers.iter().copied().chain(leavers).collect();
+        reached.retain(|host| !work.joins.is_empty() && work.joins.last() != Some(host));
         let serving = [last, all(api.clone())].concat();
-        let known = all(self.each(&seated, |host| Action::Introduce { host }, &[&serving], &[]));
+        let known = all(self.each(&reached, |host| Action::Introduce { host }, &[&serving], &[]));
         let known = [serving.clone(), known].concat();
 
         // Staging a standby would take time from the repair.
@@ -88,7 +88,7 @@ impl Tree {
 
     fn remove(&mut self, site: Site, Removal { host, state, .. }: &Removal, after: Added) -> Added {
         let is_reached = is_reached(site, host);
-        let (serves, host) = (*state == Leaver::Healthy, || host.clone());
+        let (serves, host) = (*state == LeavingState::Healthy, || host.clone());
         self.chain(
             after,
             [

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 
 use self::build::Site;
 use crate::model::components::work::ComponentWork;
-use crate::model::etcd::membership::Upkeep;
+use crate::model::etcd::membership::EtcdMaintenance;
 use crate::model::host::power::PowerWork;
 use crate::model::ids::HostId;
 use crate::model::plan::build::Teardown;
@@ -42,8 +42,8 @@ pub fn derive(inputs: &Inputs) -> Vec<Step> {
         let decided = tree.add(Action::StoreLogDecision, &[]);
         tree.add(Action::WriteLogConfig, &[&decided]);
     }
-    if let Some(work) = inputs.upkeep.as_ref().filter(|work| !work.members.is_empty()) {
-        tree.upkeep(inputs.intent, work);
+    if let Some(work) = inputs.etcd_maintenance.as_ref().filter(|work| !work.members.is_empty()) {
+        tree.etcd_maintenance(inputs.intent, work);
     }
     if let Some(roll) = inputs.roll.as_ref().filter(|_| inputs.intent == Intent::Renew) {
         tree.roll(roll, Vec::new());
@@ -161,7 +161,7 @@ impl Tree {
         hosts.iter().map(add).collect()
     }
 
-    fn upkeep(&mut self, intent: Intent, Upkeep { members, .. }: &Upkeep) {
+    fn etcd_maintenance(&mut self, intent: Intent, EtcdMaintenance { members, .. }: &EtcdMaintenance) {
         let repairs = intent == Intent::Repair;
         let each = members.iter().map(|host| (true, Action::Defragment { host: host.clone() }));
         let ending = [(true, Action::DefragmentLeader), (repairs, Action::Disarm)];

@@ -1,6 +1,6 @@
 //! The steps that start etcd anew from a backup, or from a survivor's database.
 
-use super::build::{Readied, Site};
+use super::build::{ReadySteps, Site};
 use super::{Added, ByHost, Tree, all};
 use crate::model::plan::Inputs;
 use crate::model::plan::restore::{Restore, Source};
@@ -18,7 +18,7 @@ impl Tree {
 
     /// Gives the steps after which every host that leaves has been taken down.
     pub(super) fn restore(&mut self, site: Site, restore: &Restore, scheduled: &[StepId]) -> Added {
-        let (voters, mut readied) = (site.voters(), Readied::default());
+        let (voters, mut readied) = (site.voters(), ReadySteps::default());
         let found = self.add(Action::FindPrograms, &[]);
         self.ready(site, &site.staged(|_| true), scheduled, &found, &mut readied);
         let mut ready = [scheduled, &readied.equipped(&voters)].concat();

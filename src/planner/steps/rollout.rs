@@ -1,32 +1,32 @@
 //! The steps of a roll. Each waits for all before it, so the first host that fails is the last one touched.
 
 use super::{Added, ByHost, Tree, all};
-use crate::model::host::system::Chore;
+use crate::model::host::system::HostPrep;
 use crate::model::ids::HostId;
-use crate::model::plan::rollout::{Roll, Turn};
+use crate::model::plan::rollout::{HostRollout, Roll};
 use crate::model::plan::step::Action;
 use crate::model::program::Program;
 
 /// The balancers come first, as the others rely on them while they are away.
 const BALANCERS: [Program; 2] = [Program::Haproxy, Program::Keepalived];
 
-fn among<'a>(roll: &Roll, hosts: &[&'a HostId], which: impl Fn(&Turn) -> bool) -> Vec<&'a HostId> {
+fn among<'a>(roll: &Roll, hosts: &[&'a HostId], which: impl Fn(&HostRollout) -> bool) -> Vec<&'a HostId> {
     hosts.iter().copied().filter(|host| roll.hosts.get(host).is_some_and(&which)).collect()
 }
 
 impl Tree {
     pub(super) fn roll(&mut self, roll: &Roll, after: Added) -> Added {
-        let staging = roll.hosts_that(|turn| !turn.stages.is_empty());
+        let staging = roll.hosts_that(|work| !work.stages.is_empty());
         let found = self.chain(after, [(!staging.is_empty(), Action::FindPrograms)]);
         let staged = all(self.each(&staging, |host| Action::Stage { host }, &[&found], &[]));
-        let expiring = roll.hosts_that(|turn| turn.reissues(Program::Etcd));
+        let expiring = roll.hosts_that(|work| work.reissues(Program::Etcd));
         let renewed = all(self.each(&expiring, |host| Action::RenewMember { host }, &[&found], &[]));
 
         let each = |program: Program| {
             let hosts = if program == Program::Etcd {
                 roll.members()
             } else {
-                roll.hosts_that(|turn| turn.restarts(program))
+                roll.hosts_that(|work| work.restarts(program))
             };
             hosts.into_iter().map(move |host| (true, Action::Roll { host: host.clone(), program }))
         };
@@ -38,18 +38,13 @@ impl Tree {
         let mut last = self.chain([found, staged, renewed].concat(), in_turn);
         for (hosts, batch) in roll.batches().into_iter().zip(1..) {
             let mut rolled = ByHost::new();
-            for chore in [&Chore::FIRST[..], &Chore::UPLOADS, &Chore::LAST].concat() {
-                let needy = among(roll, &hosts, |turn| {
-                    turn.preparation.chores.contains(&chore) && !turn.chores_when_drained().contains(&chore)
+            for prep in [&HostPrep::FIRST[..], &HostPrep::UPLOADS, &HostPrep::LAST].concat() {
+                let needy = among(roll, &hosts, |work| {
+                    work.preparation.preps.contains(&prep) && !work.preps_when_drained().contains(&prep)
                 });
-                rolled.extend(self.each(
-                    &needy,
-                    |host| Action::Prepare { host, chore },
-                    &[&last],
-                    &[&rolled],
-                ));
+                rolled.extend(self.each(&needy, |host| Action::Prepare { host, prep }, &[&last], &[&rolled]));
             }
-            let nodes = among(roll, &hosts, Turn::rolls_node);
+            let nodes = among(roll, &hosts, HostRollout::rolls_node);
             rolled.extend(self.each(&nodes, |host| Action::RollNode { host }, &[&last], &[&rolled]));
             let rolled = all(rolled);
             last = self.chain(rolled, [(hosts.len() > 1, Action::EndBatch { batch })]);

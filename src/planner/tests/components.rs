@@ -11,10 +11,10 @@ use crate::model::components::part::{Bundle, Object, Part};
 use crate::model::components::set::{ComponentSet, Karmada, SetSpec, SetStatus, Site};
 use crate::model::components::work::{Addons, ComponentWork, OldDnsPort, Setting};
 use crate::model::ids::ClusterId;
-use crate::model::plan::{Intent, Obstacle, Plan};
+use crate::model::plan::{BlockerKind, Intent, Plan};
 use crate::planner::components::arrange::arrange;
 use crate::planner::components::set::draft;
-use crate::planner::components::{Observed, leave_out, survey};
+use crate::planner::components::{LiveObjects, leave_out, survey};
 use crate::planner::fixtures::{three_racks, three_voters};
 use crate::planner::plan;
 use crate::spec;
@@ -43,11 +43,11 @@ fn bundle(components: &Value, setting: &Setting) -> Result<Bundle, String> {
     )
 }
 
-/// Adds the components to a plan. What `observed` does not have is absent.
-pub fn with(mut plan: Plan, components: &Value, setting: Setting, mut observed: Observed) -> Plan {
+/// Adds the components to a plan. What `live_objects` does not have is absent.
+pub fn with(mut plan: Plan, components: &Value, setting: Setting, mut live_objects: LiveObjects) -> Plan {
     let bundle = bundle(components, &setting).unwrap();
     for object in bundle.parts.iter().flat_map(|part| &part.objects) {
-        observed.live.entry(object.id()).or_default();
+        live_objects.live.entry(object.id()).or_default();
     }
     let work = ComponentWork {
         site: Site::Management {},
@@ -58,33 +58,34 @@ pub fn with(mut plan: Plan, components: &Value, setting: Setting, mut observed: 
         parts: Vec::new(),
         set: None,
     };
-    survey(&bundle, work, &observed).join(&mut plan);
+    survey(&bundle, work, &live_objects).join(&mut plan);
     plan
 }
 
-fn planned(intent: Intent, components: &Value, observed: Observed) -> Plan {
-    with(plan(&three_voters(), intent, &three_racks()), components, Setting::default(), observed)
+fn planned(intent: Intent, components: &Value, live_objects: LiveObjects) -> Plan {
+    with(plan(&three_voters(), intent, &three_racks()), components, Setting::default(), live_objects)
 }
 
 /// As if these had been applied and seen working.
-fn installed(components: &Value) -> Observed {
-    let (bundle, mut observed) = (bundle(components, &Setting::default()).unwrap(), Observed::default());
+fn installed(components: &Value) -> LiveObjects {
+    let (bundle, mut live_objects) =
+        (bundle(components, &Setting::default()).unwrap(), LiveObjects::default());
     for part in &bundle.parts {
-        observed.ledger.parts.insert(
+        live_objects.ledger.parts.insert(
             part.name.clone(),
             PartRecord { after: part.after.clone(), ready: true, has_worked: true },
         );
         for object in complete::objects(part, &bundle, &BTreeMap::new(), "") {
             let mut live = object.value.clone();
             live["metadata"]["annotations"][MADE_BY] = "us".into();
-            observed.ledger.objects.insert(
+            live_objects.ledger.objects.insert(
                 object.id(),
                 Made { part: part.name.clone(), applied: Some(diff::applied(&object.value, &live)) },
             );
-            observed.live.insert(object.id(), Some(live));
+            live_objects.live.insert(object.id(), Some(live));
         }
     }
-    observed
+    live_objects
 }
 
 /// `step < the components' steps that it waits for`.
@@ -128,7 +129,7 @@ fn c1_c12_a_skipped_one_holds_up_nothing_and_a_bare_groups_children_run() {
     let components =
         json!([simple("last", &["group"]), {"name": "off", "enabled": false}, group, simple("free", &[])]);
     assert_eq!(
-        tree(&planned(Intent::Apply, &components, Observed::default())),
+        tree(&planned(Intent::Apply, &components, LiveObjects::default())),
         [
             "skip/off",
             "deploy/group/a",
@@ -145,7 +146,7 @@ fn c9_pods_come_before_their_registration_and_none_means_no_registration() {
     api["spec"] = json!({"service": {"namespace": "default", "name": "web"}});
     let mut component = json!({"name": "a", "objects": [api, web(json!({"name": "main"}))], "certificates": [{"service": "web", "secret": "tls"}]});
     assert_eq!(
-        tree(&planned(Intent::Apply, &json!([component]), Observed::default())),
+        tree(&planned(Intent::Apply, &json!([component]), LiveObjects::default())),
         [
             "certify/a",
             "deploy/a < certify/a",
@@ -155,7 +156,7 @@ fn c9_pods_come_before_their_registration_and_none_means_no_registration() {
         ]
     );
     component["replicas"] = 0.into();
-    let plan = planned(Intent::Apply, &json!([component]), Observed::default());
+    let plan = planned(Intent::Apply, &json!([component]), LiveObjects::default());
     assert_eq!(tree(&plan), ["certify/a", "deploy/a < certify/a"]);
     assert!(
         plan.warnings.iter().any(|warning| warning.contains("a has no replicas, so it is not registered"))
@@ -173,7 +174,7 @@ fn c10_what_is_removed_goes_before_what_it_needed_and_never_by_bootstrap() {
     );
     assert_eq!(
         planned(Intent::Bootstrap, &after, installed(&before)).blockers[0].reason,
-        Obstacle::WouldRemove
+        BlockerKind::WouldRemove
     );
 
     let moved = json!([{"name": "renamed", "objects": before[0]["objects"]}]);
@@ -215,10 +216,10 @@ fn losing_data_takes_a_confirmation() {
 fn a_stateful_set_has_data_under_any_name_and_in_each_pod() {
     let pod = json!({"containers": [{"name": "main", "image": "a"}], "volumes": [{"name": "data", "emptyDir": {}}]});
     let before = json!([{"name": "db", "replicas": 3, "objects": [workload("StatefulSet", "db", pod)]}]);
-    let asks = |changes: Value, observed: Observed| {
+    let asks = |changes: Value, live_objects: LiveObjects| {
         let mut after = before.clone();
         changes.as_object().unwrap().iter().for_each(|(key, value)| after[0][key] = value.clone());
-        planned(Intent::Apply, &after, observed).content.inputs.confirmation().is_some()
+        planned(Intent::Apply, &after, live_objects).content.inputs.confirmation().is_some()
     };
     let new_image = || json!({"images": {"main": "b"}});
     assert!(asks(json!({"replicas": 2}), installed(&before)));
@@ -229,7 +230,7 @@ fn a_stateful_set_has_data_under_any_name_and_in_each_pod() {
     let mut never_worked = installed(&before);
     never_worked.ledger.parts.clear();
     assert!(!asks(new_image(), never_worked));
-    let mut foreign = Observed { live: installed(&before).live, ..Observed::default() };
+    let mut foreign = LiveObjects { live: installed(&before).live, ..LiveObjects::default() };
     foreign.live.values_mut().flatten().for_each(|live| live["metadata"]["annotations"] = json!({}));
     assert!(asks(new_image(), foreign));
 }
@@ -238,12 +239,12 @@ fn a_stateful_set_has_data_under_any_name_and_in_each_pod() {
 fn an_edit_that_has_kubernetes_delete_a_volume_takes_a_confirmation() {
     let volume = object("v1", "PersistentVolume", "disk");
     let asks = |field: &str, key: &str, value: Value, phase: &str| {
-        let (mut observed, mut edited) =
+        let (mut live_objects, mut edited) =
             (installed(&json!([{"name": "db", "objects": [volume]}])), volume.clone());
-        observed.live.values_mut().flatten().for_each(|live| live["status"]["phase"] = phase.into());
+        live_objects.live.values_mut().flatten().for_each(|live| live["status"]["phase"] = phase.into());
         edited[field][key] = value;
         let after = json!([{"name": "db", "objects": [edited]}]);
-        planned(Intent::Apply, &after, observed).content.inputs.confirmation().is_some()
+        planned(Intent::Apply, &after, live_objects).content.inputs.confirmation().is_some()
     };
     let reclaimed = |phase| asks("spec", "persistentVolumeReclaimPolicy", "Delete".into(), phase);
     assert!(reclaimed("Released") && !reclaimed("Bound"));
@@ -255,7 +256,7 @@ fn a_plan_that_leaves_the_components_out_falls_short_of_its_spec() {
     let mut plan = plan(&three_voters(), Intent::Apply, &three_racks());
     leave_out(&mut plan, "no API server is ready");
     assert!(plan.has_work() && !plan.is_blocked());
-    assert_eq!(Vec::from_iter(plan.unmet.iter().map(|short| short.reason)), [Obstacle::TargetUnknown]);
+    assert_eq!(Vec::from_iter(plan.unmet.iter().map(|short| short.reason)), [BlockerKind::TargetUnknown]);
 }
 
 #[test]
@@ -336,10 +337,10 @@ fn s22_pods_start_again_when_what_they_mount_changes_and_only_then() {
         settings["data"] = json!({"mounted": mounted, "other": other});
         let volume = json!({"name": "v", "configMap": {"name": "settings", "items": [{"key": "mounted", "path": "m"}]}});
         let web = workload("Deployment", "web", json!({"containers": [], "volumes": [volume]}));
-        let observed = installed(
+        let live_objects = installed(
             &json!([{"name": "a", "objects": [settings]}, {"name": "b", "dependsOn": ["a"], "objects": [web]}]),
         );
-        let (_, live) = observed.live.into_iter().find(|(id, _)| id.name == "web").unwrap();
+        let (_, live) = live_objects.live.into_iter().find(|(id, _)| id.name == "web").unwrap();
         live.unwrap()["spec"]["template"]["metadata"]["annotations"][REVISION].clone()
     };
     assert!(revision("1", "1") == revision("1", "2") && revision("1", "1") != revision("2", "1"));

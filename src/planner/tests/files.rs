@@ -7,7 +7,7 @@ use crate::model::cluster::Applied;
 use crate::model::ids::ClusterId;
 use crate::model::plan::{Intent, Plan, Subject};
 use crate::planner::fixtures::address;
-use crate::planner::{Picture, plan};
+use crate::planner::{Observed, plan};
 use crate::spec::{resources, spec_file};
 
 /// A free host that runs an OS, is powered on, and needs no Secrets.
@@ -39,34 +39,34 @@ pub fn cluster(spec: Value) -> Value {
     json!({"apiVersion": "quorate.dev/v1alpha1", "kind": "QuorateCluster", "metadata": {"name": "edge"}, "spec": spec})
 }
 
-pub fn picture_of(objects: &[Value]) -> Picture {
+pub fn observed_of(objects: &[Value]) -> Observed {
     let mut reader = Reader::default();
     reader.read("hosts.json", json!(objects).to_string().as_bytes()).unwrap();
     let inventory = reader.finish("fleet");
     assert_eq!(inventory.problems, [""; 0]);
-    Picture { hosts: inventory.to_hosts(), secrets: inventory.host_secrets(), ..Picture::default() }
+    Observed { hosts: inventory.to_hosts(), secrets: inventory.host_secrets(), ..Observed::default() }
 }
 
-pub fn subject_of(spec: &Value, picture: &Picture) -> Subject {
+pub fn subject_of(spec: &Value, observed: &Observed) -> Subject {
     let file = spec_file::parse("spec", spec.to_string().as_bytes()).unwrap();
     let mut subject = Subject::written(ClusterId::new("fleet", file.name), file.written, None);
-    subject.infer_uid(&picture.hosts);
+    subject.infer_uid(&observed.hosts);
     subject
 }
 
 pub fn offline(spec: &Value, objects: &[Value]) -> Plan {
-    let picture = picture_of(objects);
-    plan(&subject_of(spec, &picture), Intent::Schedule, &picture)
+    let observed = observed_of(objects);
+    plan(&subject_of(spec, &observed), Intent::Schedule, &observed)
 }
 
 /// The cluster as stored, with its spec applied.
-pub fn stored(spec: &Value, objects: &[Value]) -> (Subject, Picture) {
+pub fn stored(spec: &Value, objects: &[Value]) -> (Subject, Observed) {
     let mut object = spec.clone();
     object["metadata"] = json!({"namespace": "fleet", "name": "edge", "uid": "uid-edge"});
     let mut cluster = resources::cluster(&object).unwrap();
     let spec = cluster.spec.clone().unwrap();
     cluster.status.applied = Some(Applied { spec: spec.clone(), plan: "first".into() });
-    (Subject::stored(&cluster, spec), Picture { stored: Some(cluster), ..picture_of(objects) })
+    (Subject::stored(&cluster, spec), Observed { stored: Some(cluster), ..observed_of(objects) })
 }
 
 /// What a plan does, in short: `a*` founds, `b` is a control plane, `C` a worker, `d?` stands by, `-e` is released.

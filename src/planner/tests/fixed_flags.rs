@@ -9,9 +9,9 @@ use crate::hostconf::services::TOKEN_ISSUER;
 use crate::model::backup::Manifest;
 use crate::model::backup::tests::manifest;
 use crate::model::cluster::{Applied, ClusterPhase};
-use crate::model::plan::{Intent, Obstacle, Subject};
+use crate::model::plan::{BlockerKind, Intent, Subject};
 use crate::planner::fixtures::{pins, three_racks, three_voters};
-use crate::planner::{Picture, plan};
+use crate::planner::{Observed, plan};
 
 const API: &str = "kube-apiserver";
 
@@ -19,17 +19,17 @@ fn flagged(program: &str, flags: Value) -> Subject {
     with(&three_voters(), &format!("extraFlags.{program}"), flags)
 }
 
-fn running(subject: &Subject) -> Picture {
-    let mut picture = settled();
-    picture.stored.as_mut().unwrap().status.applied =
+fn running(subject: &Subject) -> Observed {
+    let mut observed = settled();
+    observed.stored.as_mut().unwrap().status.applied =
         Some(Applied { spec: subject.spec.clone(), plan: "earlier".into() });
-    picture
+    observed
 }
 
 /// What a plan that is not blocked gives up.
 #[track_caller]
-fn forfeits(subject: &Subject, picture: &Picture) -> Vec<String> {
-    let plan = plan(subject, Intent::Apply, picture);
+fn forfeits(subject: &Subject, observed: &Observed) -> Vec<String> {
+    let plan = plan(subject, Intent::Apply, observed);
     assert_eq!(plan.blockers, []);
     let forfeits = plan.content.inputs.roll.map(|roll| roll.forfeits).unwrap_or_default();
     assert!(forfeits.iter().all(|loss| plan.warnings.contains(loss)));
@@ -38,7 +38,7 @@ fn forfeits(subject: &Subject, picture: &Picture) -> Vec<String> {
 
 fn backup_under(subject: &Subject) -> Option<Manifest> {
     let (spec, etcd_version) = (subject.spec.clone(), "3.5.32".parse().unwrap());
-    let authority = settled().origins.authority.unwrap();
+    let authority = settled().cluster_secrets.authority.unwrap();
     let cluster_uid = subject.uid.clone().unwrap();
     Some(Manifest { spec, etcd_version, cluster_uid, programs: pins(), authority, ..manifest("nightly") })
 }
@@ -62,9 +62,9 @@ fn what_data_and_credentials_rest_on_is_chosen_at_the_founding_and_given_up_only
         let [one, other] = [one, other].map(|value| flagged(program, json!({flag: value})));
         assert_eq!(obstacles(&plan(&one, Intent::Apply, &three_racks())), [], "{flag}");
         for intent in [Intent::Apply, Intent::Schedule] {
-            mended(&one, intent, &settled(), Obstacle::FixedFlag);
+            mended(&one, intent, &settled(), BlockerKind::FixedFlag);
         }
-        assert_eq!(mended(&other, Intent::Apply, &running(&one), Obstacle::FixedFlag).spec, one.spec);
+        assert_eq!(mended(&other, Intent::Apply, &running(&one), BlockerKind::FixedFlag).spec, one.spec);
         assert_eq!(forfeits(&one, &running(&one)), [""; 0]);
         assert_eq!(forfeits(&three_voters(), &running(&one)).len(), 1, "{flag}");
     }
@@ -73,45 +73,45 @@ fn what_data_and_credentials_rest_on_is_chosen_at_the_founding_and_given_up_only
 #[test]
 fn a_prefix_changes_only_back_to_where_etcd_has_the_older_objects() {
     let moved = flagged(API, json!({"etcd-prefix": "/k8s"}));
-    mended(&moved, Intent::Apply, &settled(), Obstacle::FixedFlag);
-    mended(&three_voters(), Intent::Apply, &running(&moved), Obstacle::FixedFlag);
-    assert_eq!(forfeits(&three_voters(), &Picture { has_older_objects: true, ..running(&moved) }).len(), 1);
+    mended(&moved, Intent::Apply, &settled(), BlockerKind::FixedFlag);
+    mended(&three_voters(), Intent::Apply, &running(&moved), BlockerKind::FixedFlag);
+    assert_eq!(forfeits(&three_voters(), &Observed { has_older_objects: true, ..running(&moved) }).len(), 1);
     assert_eq!(forfeits(&flagged(API, json!({"etcd-prefix": "registry/"})), &settled()), [""; 0]);
 
     let mut founding = settled();
     founding.stored.as_mut().unwrap().status.phase = ClusterPhase::Founding;
-    mended(&moved, Intent::Apply, &founding, Obstacle::FixedFlag);
+    mended(&moved, Intent::Apply, &founding, BlockerKind::FixedFlag);
     let corrected = flagged(API, json!({"client-ca-file": "/own"}));
     assert_eq!(obstacles(&plan(&corrected, Intent::Apply, &founding)), []);
 }
 
 #[test]
 fn a_flag_that_was_applied_and_that_no_host_ran_is_no_precedent() {
-    let (moved, mut picture) = (flagged(API, json!({"etcd-prefix": "/k8s"})), settled());
-    picture
+    let (moved, mut observed) = (flagged(API, json!({"etcd-prefix": "/k8s"})), settled());
+    observed
         .stored
         .as_mut()
         .unwrap()
         .status
         .apply(Applied { spec: moved.spec.clone(), plan: "failed".into() });
-    let followed = mended(&moved, Intent::Apply, &picture, Obstacle::FixedFlag);
-    assert_eq!(forfeits(&followed, &picture), [""; 0]);
-    let repair = plan(&moved, Intent::Replace, &picture);
-    assert!(!obstacles(&repair).contains(&Obstacle::FixedFlag));
+    let followed = mended(&moved, Intent::Apply, &observed, BlockerKind::FixedFlag);
+    assert_eq!(forfeits(&followed, &observed), [""; 0]);
+    let repair = plan(&moved, Intent::Replace, &observed);
+    assert!(!obstacles(&repair).contains(&BlockerKind::FixedFlag));
 }
 
 #[test]
 fn what_tokens_are_checked_against_is_widened_first_and_narrowed_later() {
     let issuers = |list: Value| flagged(API, json!({"service-account-issuer": list}));
-    let both = mended(&issuers("https://new".into()), Intent::Apply, &settled(), Obstacle::FixedFlag);
+    let both = mended(&issuers("https://new".into()), Intent::Apply, &settled(), BlockerKind::FixedFlag);
     assert_eq!(both.spec, issuers(json!(["https://new", TOKEN_ISSUER])).spec);
     assert_eq!(forfeits(&both, &settled()), [""; 0]);
     assert!(forfeits(&issuers("https://new".into()), &running(&both))[0].ends_with(TOKEN_ISSUER));
-    mended(&three_voters(), Intent::Apply, &running(&both), Obstacle::FixedFlag);
+    mended(&three_voters(), Intent::Apply, &running(&both), BlockerKind::FixedFlag);
 
     for (flag, value) in [("api-audiences", "vault"), ("requestheader-allowed-names", "proxy")] {
         let wider =
-            mended(&flagged(API, json!({flag: value})), Intent::Apply, &settled(), Obstacle::FixedFlag);
+            mended(&flagged(API, json!({flag: value})), Intent::Apply, &settled(), BlockerKind::FixedFlag);
         assert_eq!(forfeits(&wider, &settled()), [""; 0]);
         assert_eq!(forfeits(&three_voters(), &running(&wider)).len(), 1);
     }
@@ -131,7 +131,7 @@ fn a_stable_api_is_never_switched_off() {
     let apis = |switches: &str| flagged(API, json!({"runtime-config": switches}));
     for off in ["batch/v1=false", "apps/v1/deployments=0", "v1=false", "api/ga=false", "api/all=false,api/v1"]
     {
-        mended(&apis(off), Intent::Apply, &settled(), Obstacle::FixedFlag);
+        mended(&apis(off), Intent::Apply, &settled(), BlockerKind::FixedFlag);
         assert_eq!(forfeits(&three_voters(), &running(&apis(off))), [""; 0]);
     }
     for harmless in ["api/alpha=false", "api/all=false,api/ga=true", "resource.k8s.io/v1beta1"] {
@@ -151,23 +151,23 @@ fn a_cluster_is_founded_from_a_backup_under_the_backups_flags() {
         json!({"client-ca-file": "/own"}),
         json!({"runtime-config": "resource.k8s.io/v1beta1=true"}),
     ] {
-        let picture = Picture { backup: backup_under(&flagged(API, flags)), ..three_racks() };
-        mended(&plain, Intent::Bootstrap, &picture, Obstacle::FixedFlag);
+        let observed = Observed { backup: backup_under(&flagged(API, flags)), ..three_racks() };
+        mended(&plain, Intent::Bootstrap, &observed, BlockerKind::FixedFlag);
     }
-    let picture = Picture { backup: backup_under(&three_voters()), ..three_racks() };
+    let observed = Observed { backup: backup_under(&three_voters()), ..three_racks() };
     let moved = with(&plain, "extraFlags.kube-apiserver.etcd-prefix", "/k8s".into());
-    mended(&moved, Intent::Bootstrap, &picture, Obstacle::FixedFlag);
+    mended(&moved, Intent::Bootstrap, &observed, BlockerKind::FixedFlag);
     let on_new_disks = with(&plain, "extraFlags.kubelet.root-dir", "/data".into());
-    assert_eq!(obstacles(&plan(&on_new_disks, Intent::Bootstrap, &picture)), []);
+    assert_eq!(obstacles(&plan(&on_new_disks, Intent::Bootstrap, &observed)), []);
 }
 
 #[test]
 fn a_backup_is_restored_only_where_its_objects_would_be_served() {
     let restoring = |now: &Subject, then: &Subject| {
-        obstacles(&plan(now, Intent::Restore, &Picture { backup: backup_under(then), ..running(now) }))
+        obstacles(&plan(now, Intent::Restore, &Observed { backup: backup_under(then), ..running(now) }))
     };
     let (plain, moved) = (three_voters(), flagged(API, json!({"etcd-prefix": "/k8s"})));
-    assert_eq!([restoring(&plain, &moved), restoring(&moved, &plain)], [[Obstacle::BadBackup]; 2]);
+    assert_eq!([restoring(&plain, &moved), restoring(&moved, &plain)], [[BlockerKind::BadBackup]; 2]);
     assert_eq!(restoring(&moved, &moved), []);
     assert_eq!(restoring(&flagged(API, json!({"service-account-issuer": "https://new"})), &plain), []);
 }

@@ -2,31 +2,31 @@ use std::collections::BTreeSet;
 
 use super::{edit, hold, obstacles};
 use crate::model::cluster::{Applied, Cluster, ClusterPhase, ClusterStatus};
-use crate::model::etcd::founding::{EtcdIdentity, Origins};
+use crate::model::etcd::founding::{ClusterSecrets, EtcdIdentity};
 use crate::model::etcd::{EtcdReport, Member};
 use crate::model::host::machine::{
     CONFIG_DIR, CONFIG_FILES, Contact, Facts, Service, ServiceState, Volume, program_path,
 };
 use crate::model::ids::{Digest, EtcdClusterId, MemberId, Uid};
-use crate::model::plan::{Intent, Obstacle, Plan};
+use crate::model::plan::{BlockerKind, Intent, Plan};
 use crate::model::program::{Program, Version};
 use crate::model::spec::{Count, Versions};
 use crate::planner::fixtures::{founding, id, three_racks, three_voters};
 use crate::planner::membership::quorum::Membership;
-use crate::planner::{Picture, plan};
+use crate::planner::{Observed, plan};
 
-fn apply(picture: &Picture) -> Plan {
-    plan(&three_voters(), Intent::Apply, picture)
+fn apply(observed: &Observed) -> Plan {
+    plan(&three_voters(), Intent::Apply, observed)
 }
 
 /// The cluster on `a`, `b` and `c`, as a finished bootstrap leaves it.
-pub fn built() -> Picture {
-    let (mut picture, subject, decision) = (three_racks(), three_voters(), founding(&["a", "b", "c"]));
+pub fn built() -> Observed {
+    let (mut observed, subject, decision) = (three_racks(), three_voters(), founding(&["a", "b", "c"]));
     let members =
         decision.members.iter().map(|member| (member.host.clone(), MemberId(member.ordinal as u64 + 1)));
     let identity = EtcdIdentity { cluster_id: EtcdClusterId(7), members: members.collect() };
     for name in ["a", "b", "c"] {
-        hold(&mut picture, name, "control-plane");
+        hold(&mut observed, name, "control-plane");
         let programs = decision.programs.values().flatten().map(|(program, pin)| program_path(*program, pin));
         let running = |program| {
             let definition = Service {
@@ -44,10 +44,10 @@ pub fn built() -> Picture {
             services: Program::CONTROL_PLANE.map(running).into(),
             ..Facts::default()
         };
-        picture.contacts.insert(id(name), Contact::Seen(facts));
+        observed.contacts.insert(id(name), Contact::Seen(facts));
     }
     let applied = Some(Applied { spec: subject.spec.clone(), plan: "first".into() });
-    picture.stored = Some(Cluster {
+    observed.stored = Some(Cluster {
         id: subject.cluster,
         uid: decision.cluster_uid.clone(),
         generation: 1,
@@ -65,18 +65,18 @@ pub fn built() -> Picture {
         ..Member::default()
     });
     let report = EtcdReport { members: listed.collect(), listed: true, ..EtcdReport::default() };
-    picture.etcd = Some(Membership { report, ..Membership::default() });
-    picture.origins = Origins {
+    observed.etcd = Some(Membership { report, ..Membership::default() });
+    observed.cluster_secrets = ClusterSecrets {
         keys_owner: Some(decision.cluster_uid.clone()),
         founding: Some(decision),
         identity: Some(identity),
         authority: Some(Digest::of(b"edge")),
     };
-    picture
+    observed
 }
 
-pub fn facts<'a>(picture: &'a mut Picture, name: &str) -> &'a mut Facts {
-    match picture.contacts.get_mut(&id(name)) {
+pub fn facts<'a>(observed: &'a mut Observed, name: &str) -> &'a mut Facts {
+    match observed.contacts.get_mut(&id(name)) {
         Some(Contact::Seen(facts)) => facts,
         other => panic!("{other:?}"),
     }
@@ -116,90 +116,93 @@ fn steps_are_unique_and_follow_what_they_wait_for() {
 
 #[test]
 fn a_built_cluster_needs_nothing_whatever_builds_are_at_hand() {
-    let mut picture = built();
-    picture.programs.clear();
-    let plan = apply(&picture);
+    let mut observed = built();
+    observed.programs.clear();
+    let plan = apply(&observed);
     assert!(!plan.has_work() && !plan.is_blocked(), "{plan:?}");
 }
 
 #[test]
 fn a_stopped_service_gets_work_on_its_host_only() {
-    let mut picture = built();
-    facts(&mut picture, "b").services.remove(&Program::KubeScheduler);
-    let plan = apply(&picture);
+    let mut observed = built();
+    facts(&mut observed, "b").services.remove(&Program::KubeScheduler);
+    let plan = apply(&observed);
     let hosts: BTreeSet<_> = plan.content.steps.iter().filter_map(|step| step.action.host()).collect();
     assert_eq!(hosts, [&id("b")].into());
 }
 
 #[test]
 fn a_founded_cluster_is_never_founded_again() {
-    type Damage = fn(&mut Picture);
-    let cases: [(Damage, &[Obstacle]); 9] = [
-        (|p| p.stored.as_mut().unwrap().status.amendments = Some(1), &[Obstacle::SecretsLost]),
+    type Damage = fn(&mut Observed);
+    let cases: [(Damage, &[BlockerKind]); 9] = [
+        (|p| p.stored.as_mut().unwrap().status.amendments = Some(1), &[BlockerKind::SecretsLost]),
         (
             |p| ["a", "b", "c"].into_iter().for_each(|name| *facts(p, name) = Facts::default()),
-            &[Obstacle::QuorumAtRisk],
+            &[BlockerKind::QuorumAtRisk],
         ),
         (
             |p| drop(p.contacts.insert(id("b"), Contact::Unreachable("silent".into()))),
-            &[Obstacle::HostUnreachable],
+            &[BlockerKind::HostUnreachable],
         ),
-        (|p| facts(p, "a").volume = facts(p, "b").volume.clone(), &[Obstacle::ForeignData]),
-        (|p| p.origins.keys_owner = None, &[Obstacle::SecretsLost]),
-        (|p| p.origins = Origins::default(), &[Obstacle::SecretsLost; 3]),
-        (|p| p.origins.keys_owner = Some(Uid("earlier".into())), &[Obstacle::EarlierCluster]),
-        (|p| edit(p, "a", |host| host.consumer = None), &[Obstacle::MembershipChange]),
+        (|p| facts(p, "a").volume = facts(p, "b").volume.clone(), &[BlockerKind::ForeignData]),
+        (|p| p.cluster_secrets.keys_owner = None, &[BlockerKind::SecretsLost]),
+        (|p| p.cluster_secrets = ClusterSecrets::default(), &[BlockerKind::SecretsLost; 3]),
+        (|p| p.cluster_secrets.keys_owner = Some(Uid("earlier".into())), &[BlockerKind::EarlierCluster]),
+        (|p| edit(p, "a", |host| host.consumer = None), &[BlockerKind::MembershipChange]),
         // With the Secrets and the status both lost, the volumes still tell.
-        (|p| (p.origins, p.stored) = (Origins::default(), None), &[Obstacle::ForeignData; 6]),
+        (
+            |p| (p.cluster_secrets, p.stored) = (ClusterSecrets::default(), None),
+            &[BlockerKind::ForeignData; 6],
+        ),
     ];
     for (index, (damage, expected)) in cases.into_iter().enumerate() {
-        let mut picture = built();
-        damage(&mut picture);
-        assert_eq!(obstacles(&apply(&picture)), expected, "case {index}");
+        let mut observed = built();
+        damage(&mut observed);
+        assert_eq!(obstacles(&apply(&observed)), expected, "case {index}");
     }
 }
 
 #[test]
 fn the_decision_wins_over_later_edits() {
-    let mut picture = built();
-    edit(&mut picture, "a", |host| host.address_annotation = Some("192.0.2.9".into()));
-    assert_eq!(apply(&picture).content, apply(&built()).content);
+    let mut observed = built();
+    edit(&mut observed, "a", |host| host.address_annotation = Some("192.0.2.9".into()));
+    assert_eq!(apply(&observed).content, apply(&built()).content);
 
     let mut edited = three_voters();
     edited.spec.versions = Some(Versions { kubernetes: Some(Version::new(1, 33, 0)), ..Versions::default() });
-    assert_eq!(obstacles(&plan(&edited, Intent::Apply, &picture)), [Obstacle::VersionChange]);
+    assert_eq!(obstacles(&plan(&edited, Intent::Apply, &observed)), [BlockerKind::VersionChange]);
 
     let (mut edited, mut founding) = (three_voters(), built());
-    (founding.origins.identity, founding.stored.as_mut().unwrap().status.phase) =
+    (founding.cluster_secrets.identity, founding.stored.as_mut().unwrap().status.phase) =
         (None, ClusterPhase::Founding);
     edited.spec.roles.control_plane.active = Count::Exactly(5);
-    assert_eq!(obstacles(&plan(&edited, Intent::Apply, &founding)), [Obstacle::MembershipChange]);
+    assert_eq!(obstacles(&plan(&edited, Intent::Apply, &founding)), [BlockerKind::MembershipChange]);
 }
 
 #[test]
 fn a_first_build_stops_at_what_it_did_not_put_there() {
-    let mut picture = three_racks();
-    facts(&mut picture, "a").volume = Volume::Unmarked;
-    facts(&mut picture, "b").taken_ports = vec![6443];
-    picture.contacts.insert(id("c"), Contact::NoDriver);
+    let mut observed = three_racks();
+    facts(&mut observed, "a").volume = Volume::Unmarked;
+    facts(&mut observed, "b").taken_ports = vec![6443];
+    observed.contacts.insert(id("c"), Contact::NoDriver);
     assert_eq!(
-        obstacles(&apply(&picture)),
-        [Obstacle::NoHostDriver, Obstacle::ForeignData, Obstacle::PortTaken]
+        obstacles(&apply(&observed)),
+        [BlockerKind::NoHostDriver, BlockerKind::ForeignData, BlockerKind::PortTaken]
     );
-    assert!(plan(&three_voters(), Intent::Schedule, &picture).has_work(), "scheduling touches no machine");
+    assert!(plan(&three_voters(), Intent::Schedule, &observed).has_work(), "scheduling touches no machine");
 }
 
 #[test]
 fn a_service_whose_record_is_damaged_is_not_started_over() {
-    let mut picture = three_racks();
-    facts(&mut picture, "a").unrecorded = vec![Program::Etcd];
-    assert_eq!(obstacles(&apply(&picture)), [Obstacle::RecordDamaged]);
+    let mut observed = three_racks();
+    facts(&mut observed, "a").unrecorded = vec![Program::Etcd];
+    assert_eq!(obstacles(&apply(&observed)), [BlockerKind::RecordDamaged]);
 }
 
 #[test]
 fn lowering_approvals_takes_the_old_number() {
-    let mut picture = built();
-    picture.stored.as_mut().unwrap().status.applied.as_mut().unwrap().spec.approvals = Some(2);
-    let plan = apply(&picture);
+    let mut observed = built();
+    observed.stored.as_mut().unwrap().status.applied.as_mut().unwrap().spec.approvals = Some(2);
+    let plan = apply(&observed);
     assert_eq!((plan.content.inputs.approvals_needed, plan.content.steps.len()), (2, 1));
 }

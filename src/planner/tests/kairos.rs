@@ -5,12 +5,12 @@ use serde_json::{Value, json};
 
 use super::files::{fleet, held, offline, picked, standing, stored, warns};
 use super::obstacles;
-use crate::model::etcd::founding::Origins;
+use crate::model::etcd::founding::ClusterSecrets;
 use crate::model::ids::Uid;
-use crate::model::plan::{Intent, Obstacle, Plan};
+use crate::model::plan::{BlockerKind, Intent, Plan};
 use crate::planner::fixtures::founding;
 use crate::planner::membership::liveness;
-use crate::planner::{Picture, plan};
+use crate::planner::{Observed, plan};
 use crate::spec::convert::convert;
 
 const START: Timestamp = Timestamp::UNIX_EPOCH;
@@ -41,10 +41,10 @@ fn hosts(states: &str) -> Vec<Value> {
     hosts.map(host).collect()
 }
 
-fn found_on(picture: &mut Picture, names: &[&str]) {
+fn found_on(observed: &mut Observed, names: &[&str]) {
     let mut decision = founding(names);
     decision.members.iter_mut().for_each(|member| member.host_uid = Uid::default());
-    picture.origins = Origins {
+    observed.cluster_secrets = ClusterSecrets {
         authority: None,
         keys_owner: Some(decision.cluster_uid.clone()),
         founding: Some(decision),
@@ -57,14 +57,15 @@ fn refill(
     spec: &Value,
     hosts: &[Value],
     minutes: i64,
-    prepare: impl Fn(&mut Picture),
+    prepare: impl Fn(&mut Observed),
 ) -> Result<Plan, String> {
-    let (subject, mut picture) = stored(spec, hosts);
-    prepare(&mut picture);
-    let cluster = picture.stored.as_mut().unwrap();
-    cluster.status.silent_since = liveness::silences(cluster, &picture.hosts, START);
-    picture.overdue = liveness::overdue(cluster, &picture.hosts, START + SignedDuration::from_mins(minutes))?;
-    Ok(plan(&subject, Intent::Refill, &picture))
+    let (subject, mut observed) = stored(spec, hosts);
+    prepare(&mut observed);
+    let cluster = observed.stored.as_mut().unwrap();
+    cluster.status.silent_since = liveness::silences(cluster, &observed.hosts, START);
+    observed.overdue =
+        liveness::overdue(cluster, &observed.hosts, START + SignedDuration::from_mins(minutes))?;
+    Ok(plan(&subject, Intent::Refill, &observed))
 }
 
 #[test]
@@ -103,7 +104,7 @@ fn k1_the_founder_is_the_first_by_name_and_any_host_can_be_it() {
 #[test]
 fn k2_no_eligible_host_is_a_blocker_and_no_change() {
     let spec = converted(json!({"hostname": "a", "p2p": {"role": "worker", "minimum_nodes": 1}})).unwrap();
-    assert_eq!(obstacles(&offline(&spec, &hosts("."))), [Obstacle::TooFewHosts]);
+    assert_eq!(obstacles(&offline(&spec, &hosts("."))), [BlockerKind::TooFewHosts]);
 }
 
 #[test]
@@ -120,13 +121,14 @@ fn k3_a_surplus_is_reported_and_the_newcomer_is_a_worker() {
 
 #[test]
 fn k4_only_real_control_planes_are_counted() {
-    assert_eq!(obstacles(&offline(&kairos(3), &hosts("CC"))), [Obstacle::TooFewHosts]);
+    assert_eq!(obstacles(&offline(&kairos(3), &hosts("CC"))), [BlockerKind::TooFewHosts]);
     assert!(offline(&kairos(1), &hosts("WW")).blockers[0].detail.starts_with("control plane: "));
 }
 
 #[test]
 fn k5_a_silent_founder_never_leads_to_a_second_founding() {
-    let plan = refill(&kairos(3), &hosts("cCC."), 60, |picture| found_on(picture, &["a", "b", "c"])).unwrap();
+    let plan =
+        refill(&kairos(3), &hosts("cCC."), 60, |observed| found_on(observed, &["a", "b", "c"])).unwrap();
     assert_eq!(picked(&plan), "a* b c D");
     assert!(plan.content.inputs.build.is_none());
     // Before anything is founded, the newcomer simply joins the other two.
@@ -140,9 +142,9 @@ fn k6_every_spelling_of_a_control_plane_counts_and_a_change_of_mode_is_refused()
         let spec = converted(json!({"hostname": "b", "p2p": {"role": role}})).unwrap();
         assert_eq!(picked(&offline(&spec, &hosts(".."))), "b* A", "{role}");
     }
-    let (subject, mut picture) = stored(&kairos(3), &hosts("C.."));
-    found_on(&mut picture, &["a"]);
-    assert_eq!(obstacles(&plan(&subject, Intent::Apply, &picture)), [Obstacle::MembershipChange]);
+    let (subject, mut observed) = stored(&kairos(3), &hosts("C.."));
+    found_on(&mut observed, &["a"]);
+    assert_eq!(obstacles(&plan(&subject, Intent::Apply, &observed)), [BlockerKind::MembershipChange]);
 }
 
 #[test]
@@ -186,7 +188,7 @@ fn k9_every_stored_role_is_checked_once_the_grace_period_is_over() {
 fn k10_a_role_that_cannot_be_read_is_not_no_role() {
     let mut hosts = hosts("C.");
     hosts[0]["metadata"]["labels"]["quorate.dev/role"] = "garbled".into();
-    assert_eq!(obstacles(&offline(&kairos(1), &hosts)), [Obstacle::HeldHostUnusable]);
+    assert_eq!(obstacles(&offline(&kairos(1), &hosts)), [BlockerKind::HeldHostUnusable]);
 }
 
 #[test]
@@ -194,13 +196,13 @@ fn k11_a_fixed_role_is_never_overwritten() {
     let config = json!({"hostname": "b", "p2p": {"role": "worker", "dynamic_roles": true, "auto": {"ha": {"master_nodes": 2}}}});
     let spec = converted(config).unwrap();
     let short = offline(&spec, &hosts("C.."));
-    assert_eq!((picked(&short).as_str(), obstacles(&short)), ("a* c B", vec![Obstacle::TooFewHosts]));
+    assert_eq!((picked(&short).as_str(), obstacles(&short)), ("a* c B", vec![BlockerKind::TooFewHosts]));
     assert!(!refill(&spec, &hosts("CwCC"), 60, |_| {}).unwrap().has_work());
 }
 
 #[test]
 fn k12_the_plan_comes_first_and_warns_of_even_and_lone_control_planes() {
-    assert_eq!(obstacles(&offline(&kairos(3), &hosts(".."))), [Obstacle::TooFewHosts]);
+    assert_eq!(obstacles(&offline(&kairos(3), &hosts(".."))), [BlockerKind::TooFewHosts]);
     warns(&offline(&kairos(2), &hosts("..")), "use an odd number");
     warns(
         &offline(&converted(json!({"p2p": {"auto": {"ha": {"enable": true}}}})).unwrap(), &hosts("..")),
@@ -210,6 +212,6 @@ fn k12_the_plan_comes_first_and_warns_of_even_and_lone_control_planes() {
 
 #[test]
 fn nothing_is_scheduled_below_the_minimum_of_live_hosts() {
-    assert_eq!(obstacles(&offline(&kairos(1), &hosts(".x"))), [Obstacle::TooFewLiveHosts]);
+    assert_eq!(obstacles(&offline(&kairos(1), &hosts(".x"))), [BlockerKind::TooFewLiveHosts]);
     assert!(!offline(&kairos(1), &hosts("C")).is_blocked(), "a cluster that has begun goes on");
 }

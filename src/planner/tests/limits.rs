@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 use super::real_hosts::{cluster, founded_on_the_rack, pin, rack};
 use super::remedies::{mended, with};
 use super::{edit, obstacles, schedule};
-use crate::model::plan::{Intent, Obstacle, Subject};
-use crate::planner::fixtures::{host, picture};
-use crate::planner::{Picture, plan};
+use crate::model::plan::{BlockerKind, Intent, Subject};
+use crate::planner::fixtures::{host, observed};
+use crate::planner::{Observed, plan};
 
 const CONTROLLERS: &str = "extraFlags.kube-controller-manager";
 
@@ -15,8 +15,8 @@ fn in_range(workers: usize, pods: &str) -> Subject {
     with(&cluster(workers), "network.podRange", pods.into())
 }
 
-fn many(count: usize) -> Picture {
-    picture((0..count).map(|number| {
+fn many(count: usize) -> Observed {
+    observed((0..count).map(|number| {
         let mut host = host(&format!("h{number}"), "r1");
         host.address_annotation = Some(format!("198.18.{}.{}", number / 200, number % 200 + 1));
         host
@@ -26,7 +26,7 @@ fn many(count: usize) -> Picture {
 #[test]
 fn the_pod_range_has_a_block_for_every_node() {
     for intent in [Intent::Schedule, Intent::Apply] {
-        let widened = mended(&in_range(2, "10.244.0.0/22"), intent, &rack(), Obstacle::BadRange);
+        let widened = mended(&in_range(2, "10.244.0.0/22"), intent, &rack(), BlockerKind::BadRange);
         assert_eq!(widened.spec, in_range(2, "10.244.0.0/21").spec);
     }
     let fits = |subject: &Subject| obstacles(&schedule(subject, &rack())).is_empty();
@@ -42,33 +42,38 @@ fn the_pod_range_has_a_block_for_every_node() {
 #[test]
 fn the_default_range_is_outgrown_by_a_cluster_that_can_be_built() {
     assert_eq!(obstacles(&schedule(&cluster(253), &many(300))), []);
-    mended(&cluster(254), Intent::Schedule, &many(300), Obstacle::BadRange);
+    mended(&cluster(254), Intent::Schedule, &many(300), BlockerKind::BadRange);
     assert_eq!(obstacles(&schedule(&with(&cluster(254), "endpoint", Value::Null), &many(300))), []);
 }
 
 #[test]
 fn a_built_cluster_grows_no_further_than_its_range_and_one_that_has_is_still_looked_after() {
     let sized = |workers| in_range(workers, "10.244.0.0/22");
-    let mut picture = founded_on_the_rack(&sized(0));
-    assert_eq!(obstacles(&schedule(&sized(1), &picture)), []);
-    let refused = schedule(&sized(2), &picture).blockers.remove(0);
-    assert!(refused.reason == Obstacle::BadRange && refused.remedy.contains("keep to 4 nodes"), "{refused}");
+    let mut observed = founded_on_the_rack(&sized(0));
+    assert_eq!(obstacles(&schedule(&sized(1), &observed)), []);
+    let refused = schedule(&sized(2), &observed).blockers.remove(0);
+    assert!(
+        refused.reason == BlockerKind::BadRange && refused.remedy.contains("keep to 4 nodes"),
+        "{refused}"
+    );
 
-    pin(&mut picture, "d", "worker");
+    pin(&mut observed, "d", "worker");
     let swapped = with(&sized(1), "exclude", json!(["d"]));
     assert!(
-        plan(&swapped, Intent::Apply, &picture).blockers[0].remedy.starts_with("Lower the number of workers")
+        plan(&swapped, Intent::Apply, &observed).blockers[0]
+            .remedy
+            .starts_with("Lower the number of workers")
     );
     let lowered = with(&swapped, "roles.worker.active", 0.into());
-    assert_eq!(obstacles(&plan(&lowered, Intent::Apply, &picture)), []);
+    assert_eq!(obstacles(&plan(&lowered, Intent::Apply, &observed)), []);
 
-    pin(&mut picture, "e", "worker");
-    assert_eq!(obstacles(&plan(&sized(2), Intent::Apply, &picture)), []);
+    pin(&mut observed, "e", "worker");
+    assert_eq!(obstacles(&plan(&sized(2), Intent::Apply, &observed)), []);
 }
 
 #[test]
 fn a_range_or_a_flag_that_cannot_work_is_named_with_the_edit_that_mends_it() {
-    use Obstacle::{BadFlag, BadRange};
+    use BlockerKind::{BadFlag, BadRange};
     let kubelet =
         |flag: &str, bad: &str, good: &str| ("extraFlags.kubelet", json!({flag: [good, bad]}), BadFlag);
     for (field, value, reason) in [
@@ -104,21 +109,21 @@ fn no_certificate_of_ones_own_answers_to_a_name_that_nodes_or_pods_call() {
             &with(&behind, "extraFlags.kube-apiserver", pairs),
             Intent::Schedule,
             &rack(),
-            Obstacle::BadFlag,
+            BlockerKind::BadFlag,
         );
     }
 }
 
 #[test]
 fn an_ipv6_range_is_split_by_sixteen_bits_at_most() {
-    let mut picture = rack();
+    let mut observed = rack();
     for name in ["a", "b", "c", "d", "e"] {
-        edit(&mut picture, name, |host| host.address_annotation = Some(format!("2001:db8::{name}")));
+        edit(&mut observed, name, |host| host.address_annotation = Some(format!("2001:db8::{name}")));
     }
     let subject = with(&cluster(1), "endpoint.virtualAddress", "2001:db8::100".into());
     let masked = |mask: u8| with(&subject, CONTROLLERS, json!({"node-cidr-mask-size": mask}));
-    assert_eq!(obstacles(&schedule(&masked(72), &picture)), []);
-    mended(&masked(73), Intent::Schedule, &picture, Obstacle::BadRange);
+    assert_eq!(obstacles(&schedule(&masked(72), &observed)), []);
+    mended(&masked(73), Intent::Schedule, &observed, BlockerKind::BadRange);
 }
 
 #[test]
@@ -134,32 +139,32 @@ fn no_range_holds_a_host_or_the_endpoint_and_all_are_of_one_family() {
         assert!(matches!(&blockers[..], [only] if only.detail.contains(said)), "{blockers:?}");
     }
     for address in ["169.254.1.1", "10.244.3.1"] {
-        let mut picture = founded_on_the_rack(&cluster(0));
-        edit(&mut picture, "d", |host| host.address_annotation = Some(address.into()));
+        let mut observed = founded_on_the_rack(&cluster(0));
+        edit(&mut observed, "d", |host| host.address_annotation = Some(address.into()));
         let pinned = with(&cluster(1), "roles.worker.hosts", json!(["d"]));
-        assert!(schedule(&pinned, &picture).is_blocked(), "{address}");
-        assert_eq!(obstacles(&schedule(&with(&cluster(1), "exclude", json!(["d"])), &picture)), []);
+        assert!(schedule(&pinned, &observed).is_blocked(), "{address}");
+        assert_eq!(obstacles(&schedule(&with(&cluster(1), "exclude", json!(["d"])), &observed)), []);
     }
 }
 
 #[test]
 fn a_name_fits_the_label_or_the_certificate_that_it_goes_into() {
     let (longest, too_long) = (format!("{}.b", "a".repeat(61)), format!("{}.b", "a".repeat(62)));
-    let fleet = picture([&too_long, &longest, "y", "z"].map(|name| host(name, "r1")));
+    let fleet = observed([&too_long, &longest, "y", "z"].map(|name| host(name, "r1")));
     let refused = schedule(&cluster(1), &fleet).blockers.remove(0);
     assert!(
-        refused.reason == Obstacle::BadName
+        refused.reason == BlockerKind::BadName
             && refused.remedy.ends_with(&format!("add {too_long} to exclude"))
     );
     assert_eq!(obstacles(&schedule(&with(&cluster(0), "exclude", json!([too_long])), &fleet)), []);
 
     let spread = with(&cluster(0), "roles.controlPlane.spreadBy", "rack".into());
-    let racks = picture([("a", "r1"), ("b", "r2"), ("c", "row 3")].map(|(name, rack)| host(name, rack)));
-    assert_eq!(obstacles(&schedule(&spread, &racks)), [Obstacle::BadName]);
+    let racks = observed([("a", "r1"), ("b", "r2"), ("c", "row 3")].map(|(name, rack)| host(name, rack)));
+    assert_eq!(obstacles(&schedule(&spread, &racks)), [BlockerKind::BadName]);
 
     let named = |name: &str| with(&cluster(0), "extraSans", json!([name]));
     for name in ["192.0.2.300", "*.192.0.2.1", &format!("{}.example", "a".repeat(64))] {
-        assert_eq!(obstacles(&schedule(&named(name), &rack())), [Obstacle::BadName], "{name}");
+        assert_eq!(obstacles(&schedule(&named(name), &rack())), [BlockerKind::BadName], "{name}");
         assert_eq!(obstacles(&schedule(&named(name), &founded_on_the_rack(&named(name)))), []);
     }
     for name in ["192.0.2.30", "*.k8s.example", "2001:db8::1", "api1"] {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::obstacles;
 use crate::interop::log_set::{config_map, decision_patch, from_file, parse, stored_config, toml};
 use crate::model::log_set::{Bootstrap, LogSet, StoredConfig};
-use crate::model::plan::Obstacle;
+use crate::model::plan::BlockerKind;
 use crate::planner::log_set::{bootstrap, plan};
 
 const ANNOTATION: &str = "logset.matrixorigin.io/bootstrap";
@@ -25,7 +25,7 @@ fn founded(log_set: &LogSet) -> Bootstrap {
 }
 
 #[track_caller]
-fn refused(log_set: &LogSet, obstacle: Obstacle, why: &str) {
+fn refused(log_set: &LogSet, obstacle: BlockerKind, why: &str) {
     let plan = plan(log_set, None);
     assert_eq!(obstacles(&plan), [obstacle]);
     assert!(plan.blockers[0].detail.contains(why), "{}", plan.blockers[0]);
@@ -56,7 +56,7 @@ fn the_file_and_the_annotation_are_laid_out_as_the_operators() {
 fn m1_the_end_of_the_range_is_excluded() {
     assert_eq!(founded(&of(131_072)).members.last().unwrap().replica_id, 262_143);
     for count in [131_073, i64::MAX] {
-        refused(&of(count), Obstacle::BadLogSet, "from 1 to 131072");
+        refused(&of(count), BlockerKind::BadLogSet, "from 1 to 131072");
     }
 }
 
@@ -73,11 +73,11 @@ fn m3_no_members_is_no_decision() {
     for count in [0, -1] {
         refused(
             &log_set(3, json!({"logShardReplicas": count}), None),
-            Obstacle::BadLogSet,
+            BlockerKind::BadLogSet,
             "logShardReplicas",
         );
     }
-    refused(&log_set(3, json!({"logShards": 0, "dnShards": 0}), None), Obstacle::BadLogSet, "logShards");
+    refused(&log_set(3, json!({"logShards": 0, "dnShards": 0}), None), BlockerKind::BadLogSet, "logShards");
 }
 
 #[test]
@@ -92,7 +92,7 @@ fn m4_a_bad_decision_is_refused_and_never_replaced() {
         (r#"[{"ordinal":0,"replicaId":262144}]"#, "outside"),
         (r#"[{"ordinal":-1,"replicaId":131072}]"#, "ordinal -1"),
     ] {
-        refused(&log_set(3, Value::Null, Some(decision)), Obstacle::BadDecision, why);
+        refused(&log_set(3, Value::Null, Some(decision)), BlockerKind::BadDecision, why);
     }
 }
 
@@ -114,13 +114,17 @@ fn m5_the_decision_gives_the_count_too() {
 #[test]
 fn m6_every_member_needs_a_pod() {
     for replicas in [0, 1] {
-        refused(&log_set(replicas, json!({"logShardReplicas": 3}), None), Obstacle::BadLogSet, "need 3 pods");
+        refused(
+            &log_set(replicas, json!({"logShardReplicas": 3}), None),
+            BlockerKind::BadLogSet,
+            "need 3 pods",
+        );
     }
 }
 
 #[test]
 fn m7_shard_counts_must_agree() {
-    refused(&log_set(3, json!({"logShards": 2, "dnShards": 1}), None), Obstacle::BadLogSet, "must equal");
+    refused(&log_set(3, json!({"logShards": 2, "dnShards": 1}), None), BlockerKind::BadLogSet, "must equal");
 }
 
 #[test]
@@ -140,10 +144,14 @@ fn a_config_map_that_exists_is_checked_and_left_alone() {
         let again = plan(&decided(replicas), Some(&config(1)));
         assert!(!again.is_blocked() && !again.has_work());
     }
-    assert_eq!(obstacles(&plan(&decided(3), Some(&config(3)))), [Obstacle::ForeignData]);
+    assert_eq!(obstacles(&plan(&decided(3), Some(&config(3)))), [BlockerKind::ForeignData]);
     let miscounted = StoredConfig { replicas: Some(3), ..config(1) };
-    assert_eq!(obstacles(&plan(&decided(3), Some(&miscounted))), [Obstacle::ForeignData]);
-    assert_eq!(obstacles(&plan(&of(3), Some(&config(3)))), [Obstacle::ForeignData], "the decision was lost");
+    assert_eq!(obstacles(&plan(&decided(3), Some(&miscounted))), [BlockerKind::ForeignData]);
+    assert_eq!(
+        obstacles(&plan(&of(3), Some(&config(3)))),
+        [BlockerKind::ForeignData],
+        "the decision was lost"
+    );
 }
 
 #[test]

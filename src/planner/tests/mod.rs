@@ -21,28 +21,28 @@ mod verdict;
 use std::sync::Arc;
 
 use super::fixtures::id;
-use super::{Picture, plan};
+use super::{Observed, plan};
 use crate::model::host::{CLUSTER_KIND, Consumer, Host, ROLE_LABEL};
 use crate::model::ids::Uid;
-use crate::model::plan::{Intent, Obstacle, Plan, Subject};
+use crate::model::plan::{BlockerKind, Intent, Plan, Subject};
 
-fn edit(picture: &mut Picture, name: &str, change: impl FnOnce(&mut Host)) {
-    change(Arc::make_mut(picture.hosts.get_mut(&id(name)).unwrap()));
+fn edit(observed: &mut Observed, name: &str, change: impl FnOnce(&mut Host)) {
+    change(Arc::make_mut(observed.hosts.get_mut(&id(name)).unwrap()));
 }
 
-fn hold(picture: &mut Picture, name: &str, role: &str) {
-    edit(picture, name, |host| {
+fn hold(observed: &mut Observed, name: &str, role: &str) {
+    edit(observed, name, |host| {
         let (namespace, name, uid) = ("fleet".into(), "edge".into(), Uid("uid-edge".into()));
         host.consumer = Some(Consumer { kind: CLUSTER_KIND.into(), namespace, name, uid });
         host.labels.insert(ROLE_LABEL.into(), role.into());
     });
 }
 
-fn schedule(subject: &Subject, picture: &Picture) -> Plan {
-    plan(subject, Intent::Schedule, picture)
+fn schedule(subject: &Subject, observed: &Observed) -> Plan {
+    plan(subject, Intent::Schedule, observed)
 }
 
-fn obstacles(plan: &Plan) -> Vec<Obstacle> {
+fn obstacles(plan: &Plan) -> Vec<BlockerKind> {
     assert!(!plan.is_blocked() || !plan.has_work(), "a blocked plan has steps");
     plan.blockers.iter().map(|blocker| blocker.reason).collect()
 }

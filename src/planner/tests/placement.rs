@@ -4,8 +4,8 @@ use super::files::picked;
 use super::{edit, hold, obstacles, schedule};
 use crate::model::host::{Bmc, Hold, Host, HostSecrets, Lookup, NamedAddress, SecretRef};
 use crate::model::ids::Uid;
-use crate::model::plan::{Obstacle, Reason};
-use crate::planner::fixtures::{host, id, picture, subject, three_racks, three_voters};
+use crate::model::plan::{BlockerKind, Reason};
+use crate::planner::fixtures::{host, id, observed, subject, three_racks, three_voters};
 use crate::planner::placement::address::resolve;
 
 #[test]
@@ -25,7 +25,7 @@ fn roles_are_spread_and_the_rest_explained() {
 #[test]
 fn spread_beats_name_order() {
     let fleet =
-        picture([host("a", "r1"), host("b", "r1"), host("c", "r1"), host("d", "r2"), host("e", "r2")]);
+        observed([host("a", "r1"), host("b", "r1"), host("c", "r1"), host("d", "r2"), host("e", "r2")]);
     let roles = json!({"controlPlane": {"active": 3, "spreadBy": "rack", "maxPerDomain": 3}});
     let plan = schedule(&subject(roles), &fleet);
     assert_eq!(picked(&plan), "a* b d");
@@ -35,7 +35,7 @@ fn spread_beats_name_order() {
 #[test]
 fn a_standby_goes_where_it_can_stand_in_for_anyone() {
     let fleet =
-        picture([host("a", "r1"), host("b", "r2"), host("c", "r3"), host("d", "r1"), host("z", "r4")]);
+        observed([host("a", "r1"), host("b", "r2"), host("c", "r3"), host("d", "r1"), host("z", "r4")]);
     let roles = json!({"controlPlane": {"active": 3, "standby": 2, "spreadBy": "rack"}});
     assert_eq!(picked(&schedule(&subject(roles), &fleet)), "a* b c d? z?");
     let roles = json!({"controlPlane": {"active": 3, "standby": 1, "spreadBy": "rack"}});
@@ -44,8 +44,8 @@ fn a_standby_goes_where_it_can_stand_in_for_anyone() {
 
 #[test]
 fn the_domain_limit_is_hard() {
-    let plan = schedule(&three_voters(), &picture([host("a", "r1"), host("b", "r1"), host("c", "r2")]));
-    assert_eq!(obstacles(&plan), [Obstacle::TooFewHosts]);
+    let plan = schedule(&three_voters(), &observed([host("a", "r1"), host("b", "r1"), host("c", "r2")]));
+    assert_eq!(obstacles(&plan), [BlockerKind::TooFewHosts]);
     assert_eq!(
         plan.blockers[0].detail,
         "control plane: 3 hosts, 3 match, 3 free, in 2 racks; 3 racks needed"
@@ -58,7 +58,7 @@ fn held_hosts_stay_and_count_against_their_rack() {
     hold(&mut fleet, "d", "control-plane");
     assert_eq!(picked(&schedule(&three_voters(), &fleet)), "b* c d");
     hold(&mut fleet, "a", "control-plane");
-    assert_eq!(obstacles(&schedule(&three_voters(), &fleet)), [Obstacle::DomainOverfull]);
+    assert_eq!(obstacles(&schedule(&three_voters(), &fleet)), [BlockerKind::DomainOverfull]);
     let mut fleet = three_racks();
     hold(&mut fleet, "f", "worker");
     assert_eq!(picked(&schedule(&three_voters(), &fleet)), "a* b c -f");
@@ -136,8 +136,8 @@ fn host_network_picks_among_addresses_and_nothing_else_does() {
 fn hosts_of_other_namespaces_are_not_considered() {
     let mut stranger = host("a", "r1");
     stranger.id.namespace = "other".into();
-    let plan = schedule(&subject(json!({"controlPlane": {"active": 1}})), &picture([stranger]));
-    assert_eq!((obstacles(&plan), plan.passed_over.len()), (vec![Obstacle::TooFewHosts], 0));
+    let plan = schedule(&subject(json!({"controlPlane": {"active": 1}})), &observed([stranger]));
+    assert_eq!((obstacles(&plan), plan.passed_over.len()), (vec![BlockerKind::TooFewHosts], 0));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use crate::model::etcd::{EtcdReport, Member};
 use crate::model::host::power::PowerAction::{Off, On, Reboot};
 use crate::model::host::power::{PowerAction, PowerRequest, Route, queue_of};
 use crate::model::ids::{HostId, is_object_name};
-use crate::model::plan::{Obstacle, Plan};
+use crate::model::plan::{BlockerKind, Plan};
 use crate::planner::membership::quorum::{Membership, Stopping, may_stop};
 use crate::planner::power::{Switchable, plan};
 
@@ -35,7 +35,7 @@ fn membership(members: &str) -> Membership {
 
 #[test]
 fn a_voter_stops_only_if_a_majority_is_known_to_stay() {
-    use Obstacle::{QuorumAtRisk, QuorumUnknown};
+    use BlockerKind::{QuorumAtRisk, QuorumUnknown};
     for (members, refusal) in [
         ("hhh", None),
         ("dhh", None),
@@ -81,7 +81,7 @@ fn planned(action: PowerAction, changes: &[(&str, Value)], members: Option<&str>
 
 #[test]
 fn what_a_stored_host_forbids() {
-    use Obstacle::*;
+    use BlockerKind::*;
     let state = |state: &str| ("/status/provisioning/state", json!(state));
     let annotated = |key: &str| ("/metadata/annotations", json!({key: ""}));
     let off = || vec![("/spec/online", json!(false)), ("/status/poweredOn", json!(false))];

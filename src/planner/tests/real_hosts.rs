@@ -10,21 +10,21 @@ use crate::model::host::machine::{Contact, Facts};
 use crate::model::host::system::{Package, Runtime, System};
 use crate::model::host::user_data_name;
 use crate::model::plan::build::Provisioning;
-use crate::model::plan::{Intent, Obstacle, Plan, Subject};
+use crate::model::plan::{BlockerKind, Intent, Plan, Subject};
 use crate::model::program::{Architecture, Program};
 use crate::planner::cluster::build;
-use crate::planner::fixtures::{founding, host, id, picture, subject};
-use crate::planner::{Picture, plan};
+use crate::planner::fixtures::{founding, host, id, observed, subject};
+use crate::planner::{Observed, plan};
 
 const KEY: &str = "ssh-ed25519 SHA256:abc";
 
 /// Sound hosts `a` to `e`.
-pub fn rack() -> Picture {
+pub fn rack() -> Observed {
     let names = ["a", "b", "c", "d", "e"];
-    let mut picture = picture(names.map(|name| host(name, "r1")));
+    let mut observed = observed(names.map(|name| host(name, "r1")));
     for (name, number) in names.into_iter().zip(1..) {
         let address = IpAddr::from([192, 0, 2, number]);
-        edit(&mut picture, name, |host| host.address_annotation = Some(address.to_string()));
+        edit(&mut observed, name, |host| host.address_annotation = Some(address.to_string()));
         let system = System {
             host_key: KEY.parse().ok(),
             machine: Architecture::NATIVE.to_string(),
@@ -36,15 +36,15 @@ pub fn rack() -> Picture {
             addresses: vec![("eno1".into(), format!("{address}/24").parse().unwrap())],
             ..System::default()
         };
-        picture
+        observed
             .contacts
             .insert(id(name), Contact::Seen(Facts { system: Some(system.into()), ..Facts::default() }));
     }
-    picture
+    observed
 }
 
-fn system<'a>(picture: &'a mut Picture, name: &str) -> &'a mut System {
-    match picture.contacts.get_mut(&id(name)) {
+fn system<'a>(observed: &'a mut Observed, name: &str) -> &'a mut System {
+    match observed.contacts.get_mut(&id(name)) {
         Some(Contact::Seen(Facts { system: Some(system), .. })) => system,
         other => panic!("{other:?}"),
     }
@@ -57,27 +57,29 @@ pub fn cluster(workers: usize) -> Subject {
     subject
 }
 
-pub fn pin(picture: &mut Picture, name: &str, role: &str) {
-    hold(picture, name, role);
-    edit(picture, name, |host| {
+pub fn pin(observed: &mut Observed, name: &str, role: &str) {
+    hold(observed, name, role);
+    edit(observed, name, |host| {
         host.ssh_pin =
             Some(json!({"login": "", "address": host.address_annotation, "hostKey": KEY}).to_string());
     });
 }
 
 /// The subject's control planes, built on the first hosts.
-pub fn founded_on_the_rack(subject: &Subject) -> Picture {
-    let (mut picture, voters) = (built(), subject.spec.roles.control_plane.count(false));
+pub fn founded_on_the_rack(subject: &Subject) -> Observed {
+    let (mut observed, voters) = (built(), subject.spec.roles.control_plane.count(false));
     let mut real = rack();
-    let (founding, identity) =
-        (picture.origins.founding.as_mut().unwrap(), picture.origins.identity.as_mut().unwrap());
+    let (founding, identity) = (
+        observed.cluster_secrets.founding.as_mut().unwrap(),
+        observed.cluster_secrets.identity.as_mut().unwrap(),
+    );
     founding.members.truncate(voters);
     identity.members.retain(|host, _| founding.member(host).is_some());
-    picture.etcd.as_mut().unwrap().report.members.truncate(voters);
+    observed.etcd.as_mut().unwrap().report.members.truncate(voters);
     for (member, number) in founding.members.iter_mut().zip(1..) {
         member.address = IpAddr::from([192, 0, 2, number]);
         pin(&mut real, &member.host.name, "control-plane");
-        let Contact::Seen(facts) = picture.contacts[&member.host].clone() else { panic!("it was not seen") };
+        let Contact::Seen(facts) = observed.contacts[&member.host].clone() else { panic!("it was not seen") };
         let system = Some(system(&mut real, &member.host.name).clone().into());
         real.contacts.insert(
             member.host.clone(),
@@ -85,8 +87,8 @@ pub fn founded_on_the_rack(subject: &Subject) -> Picture {
         );
     }
     founding.layout = Some(subject.spec.setup.layout(founding.members[0].address));
-    picture.stored.as_mut().unwrap().status.applied.as_mut().unwrap().spec = subject.spec.clone();
-    Picture { hosts: real.hosts, contacts: real.contacts, ..picture }
+    observed.stored.as_mut().unwrap().status.applied.as_mut().unwrap().spec = subject.spec.clone();
+    Observed { hosts: real.hosts, contacts: real.contacts, ..observed }
 }
 
 fn ids(plan: &Plan) -> Vec<&str> {
@@ -129,47 +131,47 @@ fn every_change_to_a_host_follows_its_check_and_no_worker_holds_up_another_host(
 
 #[test]
 fn a_bad_worker_is_left_out_but_a_changed_key_or_a_bad_control_plane_blocks() {
-    let with = |change: &dyn Fn(&mut Picture)| {
-        let mut picture = rack();
-        change(&mut picture);
-        plan(&cluster(2), Intent::Apply, &picture)
+    let with = |change: &dyn Fn(&mut Observed)| {
+        let mut observed = rack();
+        change(&mut observed);
+        plan(&cluster(2), Intent::Apply, &observed)
     };
-    let partial = with(&|picture| system(picture, "d").clock_offset = i64::MIN);
+    let partial = with(&|observed| system(observed, "d").clock_offset = i64::MIN);
     assert!(ids(&partial).contains(&"join/e") && !ids(&partial).iter().any(|id| id.ends_with("/d")));
     assert_eq!(partial.content.inputs.left_out, [id("d")].into());
-    let damaged = with(&|picture| super::founding::facts(picture, "d").unrecorded = vec![Program::Kubelet]);
+    let damaged = with(&|observed| super::founding::facts(observed, "d").unrecorded = vec![Program::Kubelet]);
     assert_eq!((obstacles(&damaged), &damaged.content.inputs.left_out), (vec![], &[id("d")].into()));
 
     let changed = Contact::KeyChanged { shown: None, is_pinned: true };
     assert_eq!(
-        obstacles(&with(&|picture| drop(picture.contacts.insert(id("d"), changed.clone())))),
-        [Obstacle::HostKeyChanged]
+        obstacles(&with(&|observed| drop(observed.contacts.insert(id("d"), changed.clone())))),
+        [BlockerKind::HostKeyChanged]
     );
     let both =
-        with(&|picture| ["a", "d"].into_iter().for_each(|name| system(picture, name).has_systemd = false));
-    assert_eq!(obstacles(&both), [Obstacle::UnsupportedHost; 2]);
+        with(&|observed| ["a", "d"].into_iter().for_each(|name| system(observed, name).has_systemd = false));
+    assert_eq!(obstacles(&both), [BlockerKind::UnsupportedHost; 2]);
 }
 
 #[test]
 fn the_digest_covers_the_host_key_and_not_what_merely_varies() {
-    let digest = |picture: &Picture| plan(&cluster(0), Intent::Apply, picture).content.digest();
-    let mut picture = rack();
-    (system(&mut picture, "a").clock_offset, system(&mut picture, "b").fsync_micros) = (60, Some(50_000));
-    assert_eq!(digest(&picture), digest(&rack()));
+    let digest = |observed: &Observed| plan(&cluster(0), Intent::Apply, observed).content.digest();
+    let mut observed = rack();
+    (system(&mut observed, "a").clock_offset, system(&mut observed, "b").fsync_micros) = (60, Some(50_000));
+    assert_eq!(digest(&observed), digest(&rack()));
     assert!(
-        plan(&cluster(0), Intent::Apply, &picture).warnings.iter().any(|line| line.contains("50 ms on b"))
+        plan(&cluster(0), Intent::Apply, &observed).warnings.iter().any(|line| line.contains("50 ms on b"))
     );
-    system(&mut picture, "a").host_key = "ssh-ed25519 SHA256:other".parse().ok();
-    assert_ne!(digest(&picture), digest(&rack()));
+    system(&mut observed, "a").host_key = "ssh-ed25519 SHA256:other".parse().ok();
+    assert_ne!(digest(&observed), digest(&rack()));
 }
 
 #[test]
 fn each_architecture_gets_only_the_programs_of_its_roles() {
-    let mut picture = rack();
+    let mut observed = rack();
     for (name, machine) in [("a", "x86_64"), ("b", "x86_64"), ("c", "x86_64"), ("d", "aarch64")] {
-        system(&mut picture, name).machine = machine.into();
+        system(&mut observed, name).machine = machine.into();
     }
-    let inputs = plan(&cluster(1), Intent::Apply, &picture).content.inputs;
+    let inputs = plan(&cluster(1), Intent::Apply, &observed).content.inputs;
     let uploads = build::uploads(&inputs.build.unwrap(), &inputs.placements);
     assert_eq!(
         (uploads[&Architecture::Amd64].len(), &uploads[&Architecture::Arm64]),
@@ -179,19 +181,19 @@ fn each_architecture_gets_only_the_programs_of_its_roles() {
 
 #[test]
 fn only_an_available_host_with_no_image_is_ever_given_one() {
-    let (mut picture, mut subject) = (rack(), subject(json!({"controlPlane": {"active": 1}})));
+    let (mut observed, mut subject) = (rack(), subject(json!({"controlPlane": {"active": 1}})));
     subject.spec.setup.image = serde_json::from_value(json!({"url": "oci://images.example/os"})).unwrap();
-    assert_eq!(obstacles(&plan(&subject, Intent::Apply, &picture)), [Obstacle::TooFewHosts]);
-    picture.contacts.insert(id("a"), Contact::Blank);
+    assert_eq!(obstacles(&plan(&subject, Intent::Apply, &observed)), [BlockerKind::TooFewHosts]);
+    observed.contacts.insert(id("a"), Contact::Blank);
     let mut provisioning = |state: &str, has_image, pinned| {
         if pinned {
-            pin(&mut picture, "a", "control-plane");
+            pin(&mut observed, "a", "control-plane");
         }
-        edit(&mut picture, "a", |host| {
+        edit(&mut observed, "a", |host| {
             (host.state, host.externally_provisioned, host.has_image) = (state.into(), false, has_image);
             host.hardware.architecture = Some("amd64".into());
         });
-        let inputs = plan(&subject, Intent::Apply, &picture).content.inputs;
+        let inputs = plan(&subject, Intent::Apply, &observed).content.inputs;
         let found = inputs.build.as_ref().and_then(|build| build.hosts[&id("a")].provisioning);
         assert_eq!(inputs.confirmation().is_some(), found == Some(Provisioning::Start));
         found
@@ -204,15 +206,15 @@ fn only_an_available_host_with_no_image_is_ever_given_one() {
 
 #[test]
 fn a_host_is_reset_before_it_is_released_and_erased_only_if_quorate_installed_it_and_is_asked_to() {
-    let mut picture = rack();
+    let mut observed = rack();
     for name in ["a", "b"] {
-        pin(&mut picture, name, "control-plane");
-        edit(&mut picture, name, |host| (host.externally_provisioned, host.has_image) = (false, true));
+        pin(&mut observed, name, "control-plane");
+        edit(&mut observed, name, |host| (host.externally_provisioned, host.has_image) = (false, true));
     }
-    edit(&mut picture, "a", |host| host.user_data = Some(user_data_name(&host.id)));
-    picture.destroys = true;
+    edit(&mut observed, "a", |host| host.user_data = Some(user_data_name(&host.id)));
+    observed.destroys = true;
     let [destroy, deprovision] =
-        [Intent::Destroy, Intent::Deprovision].map(|intent| plan(&cluster(0), intent, &picture));
+        [Intent::Destroy, Intent::Deprovision].map(|intent| plan(&cluster(0), intent, &observed));
     assert_eq!(
         ids(&destroy),
         ["delete-cluster", "reset/a", "reset/b", "release-hosts", "retire-secrets", "remove-finalizer"]
@@ -227,36 +229,38 @@ fn a_host_is_reset_before_it_is_released_and_erased_only_if_quorate_installed_it
 
 #[test]
 fn a_host_that_cannot_be_reset_leaves_only_if_it_is_abandoned_by_name() {
-    let foreign = |picture: &mut Picture| system(picture, "a").has_other_kubelet = true;
-    let silent =
-        |picture: &mut Picture| drop(picture.contacts.insert(id("a"), Contact::Unreachable("denied".into())));
-    let unpinned = |picture: &mut Picture| drop(picture.contacts.remove(&id("a")));
-    for damage in [foreign as fn(&mut Picture), silent, unpinned] {
-        let mut picture = Picture { destroys: true, ..rack() };
-        pin(&mut picture, "a", "control-plane");
-        damage(&mut picture);
-        assert!(plan(&cluster(0), Intent::Destroy, &picture).blockers[0].remedy.ends_with("--abandon a"));
-        picture.wishes.abandoned.insert("a".into());
-        let abandoning = plan(&cluster(0), Intent::Destroy, &picture);
+    let foreign = |observed: &mut Observed| system(observed, "a").has_other_kubelet = true;
+    let silent = |observed: &mut Observed| {
+        drop(observed.contacts.insert(id("a"), Contact::Unreachable("denied".into())))
+    };
+    let unpinned = |observed: &mut Observed| drop(observed.contacts.remove(&id("a")));
+    for damage in [foreign as fn(&mut Observed), silent, unpinned] {
+        let mut observed = Observed { destroys: true, ..rack() };
+        pin(&mut observed, "a", "control-plane");
+        damage(&mut observed);
+        assert!(plan(&cluster(0), Intent::Destroy, &observed).blockers[0].remedy.ends_with("--abandon a"));
+        observed.options.abandoned.insert("a".into());
+        let abandoning = plan(&cluster(0), Intent::Destroy, &observed);
         assert!(ids(&abandoning).contains(&"release-hosts") && !ids(&abandoning).contains(&"reset/a"));
     }
 }
 
 #[test]
 fn a_worker_is_not_drained_while_its_replacement_cannot_join() {
-    let (mut picture, mut subject) = (rack(), cluster(1));
+    let (mut observed, mut subject) = (rack(), cluster(1));
     let mut decision = founding(&["a", "b", "c"]);
     for (member, number) in decision.members.iter_mut().zip(1..) {
         member.address = IpAddr::from([192, 0, 2, number]);
-        pin(&mut picture, &member.host.name, "control-plane");
+        pin(&mut observed, &member.host.name, "control-plane");
     }
     decision.layout = Some(subject.spec.setup.layout(decision.members[0].address));
-    (picture.origins.keys_owner, picture.origins.founding) = (subject.uid.clone(), Some(decision));
-    pin(&mut picture, "d", "worker");
+    (observed.cluster_secrets.keys_owner, observed.cluster_secrets.founding) =
+        (subject.uid.clone(), Some(decision));
+    pin(&mut observed, "d", "worker");
     subject.spec.exclude = vec!["d".into()];
-    assert!(ancestors(&plan(&subject, Intent::Apply, &picture), "drain/d").contains("join/e"));
-    system(&mut picture, "e").has_systemd = false;
-    assert_eq!(obstacles(&plan(&subject, Intent::Apply, &picture)), [Obstacle::UnsupportedHost]);
+    assert!(ancestors(&plan(&subject, Intent::Apply, &observed), "drain/d").contains("join/e"));
+    system(&mut observed, "e").has_systemd = false;
+    assert_eq!(obstacles(&plan(&subject, Intent::Apply, &observed)), [BlockerKind::UnsupportedHost]);
 }
 
 #[test]
@@ -276,7 +280,7 @@ fn a_daemon_set_is_judged_only_when_every_node_has_joined() {
 #[test]
 fn a_new_cluster_is_warned_of_old_versions_and_the_date_changes_no_digest() {
     let on =
-        |today: &str| plan(&cluster(1), Intent::Bootstrap, &Picture { today: today.parse().ok(), ..rack() });
+        |today: &str| plan(&cluster(1), Intent::Bootstrap, &Observed { today: today.parse().ok(), ..rack() });
     let (before, after) = (on("2026-10-27"), on("2026-10-28"));
     let says = |plan: &Plan, text: &str| plan.warnings.iter().any(|warning| warning.contains(text));
     assert!(says(&after, "Kubernetes 1.34.3 is past its end of life") && !says(&before, "end of life"));

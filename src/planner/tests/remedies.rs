@@ -10,10 +10,10 @@ use crate::model::backup::Manifest;
 use crate::model::backup::tests::manifest;
 use crate::model::cluster::ClusterPhase;
 use crate::model::host::machine::Contact;
-use crate::model::plan::{Intent, Obstacle, Subject};
+use crate::model::plan::{BlockerKind, Intent, Subject};
 use crate::model::program::{Product, Program};
 use crate::planner::fixtures::three_voters;
-use crate::planner::{Picture, plan};
+use crate::planner::{Observed, plan};
 use crate::spec;
 
 /// The subject with a field set, or with null removed. The result must be a spec that people may write.
@@ -47,20 +47,20 @@ fn follow(subject: &Subject, remedy: &str) -> Subject {
 
 /// Checks that the plan is blocked for this reason, and no longer once its remedies are followed.
 #[track_caller]
-pub fn mended(subject: &Subject, intent: Intent, picture: &Picture, reason: Obstacle) -> Subject {
-    let blockers = plan(subject, intent, picture).blockers;
+pub fn mended(subject: &Subject, intent: Intent, observed: &Observed, reason: BlockerKind) -> Subject {
+    let blockers = plan(subject, intent, observed).blockers;
     assert!(!blockers.is_empty(), "nothing blocks {}", json!(subject.spec));
     assert!(blockers.iter().all(|blocker| blocker.reason == reason), "{blockers:#?}");
     let followed =
         blockers.iter().fold(subject.clone(), |subject, blocker| follow(&subject, &blocker.remedy));
-    assert_eq!(plan(&followed, intent, picture).blockers, [], "after {blockers:#?}");
+    assert_eq!(plan(&followed, intent, observed).blockers, [], "after {blockers:#?}");
     followed
 }
 
-fn pin_at(picture: &mut Picture, which: impl Fn(Program) -> bool, version: &str) {
-    let pins = picture.origins.founding.as_mut().unwrap().programs.values_mut().flatten();
+fn pin_at(observed: &mut Observed, which: impl Fn(Program) -> bool, version: &str) {
+    let pins = observed.cluster_secrets.founding.as_mut().unwrap().programs.values_mut().flatten();
     pins.filter(|(program, _)| which(**program)).for_each(|(_, pin)| pin.version = version.parse().unwrap());
-    for contact in picture.contacts.values_mut() {
+    for contact in observed.contacts.values_mut() {
         let Contact::Seen(facts) = contact else { continue };
         for (_, state) in facts.services.iter_mut().filter(|(program, _)| which(**program)) {
             state.definition.version = version.parse().ok();
@@ -75,15 +75,15 @@ fn wanting(product: &str, version: &str) -> Subject {
 #[test]
 fn each_version_that_is_refused_names_one_that_is_taken() {
     for (product, version) in [("kubernetes", "1.33.4"), ("kubernetes", "1.36.5"), ("etcd", "3.7.1")] {
-        mended(&wanting(product, version), Intent::Apply, &settled(), Obstacle::VersionChange);
+        mended(&wanting(product, version), Intent::Apply, &settled(), BlockerKind::VersionChange);
     }
     let mut old = settled();
     pin_at(&mut old, |program| program.product() == Product::Etcd, "3.5.16");
-    mended(&wanting("etcd", "3.6.5"), Intent::Apply, &old, Obstacle::VersionChange);
+    mended(&wanting("etcd", "3.6.5"), Intent::Apply, &old, BlockerKind::VersionChange);
 
     let mut founding = settled();
     founding.stored.as_mut().unwrap().status.phase = ClusterPhase::Founding;
-    mended(&wanting("kubernetes", "1.34.4"), Intent::Apply, &founding, Obstacle::VersionChange);
+    mended(&wanting("kubernetes", "1.34.4"), Intent::Apply, &founding, BlockerKind::VersionChange);
 }
 
 #[test]
@@ -92,7 +92,7 @@ fn an_upgrade_that_the_api_servers_have_taken_is_finished_and_neither_undone_nor
     pin_at(&mut halfway, |program| program == Program::KubeApiserver, "1.35.8");
     for version in ["1.34.3", "1.36.5"] {
         let followed =
-            mended(&wanting("kubernetes", version), Intent::Apply, &halfway, Obstacle::VersionChange);
+            mended(&wanting("kubernetes", version), Intent::Apply, &halfway, BlockerKind::VersionChange);
         assert_eq!(followed.spec, wanting("kubernetes", "1.35.8").spec);
     }
 }
@@ -110,13 +110,13 @@ fn bootstrap_points_to_apply_only_for_an_upgrade_that_apply_makes() {
 
 #[test]
 fn a_changed_layout_is_given_back_field_by_field() {
-    let (picture, subject) = (founded_on_the_rack(&cluster(0)), cluster(0));
+    let (observed, subject) = (founded_on_the_rack(&cluster(0)), cluster(0));
     for (field, value) in [
         ("endpoint", Value::Null),
         ("endpoint.port", json!(8443)),
         ("network", json!({"podRange": "10.0.0.0/16", "serviceRange": "10.1.0.0/16", "podNetwork": "none"})),
     ] {
-        mended(&with(&subject, field, value), Intent::Apply, &picture, Obstacle::LayoutChange);
+        mended(&with(&subject, field, value), Intent::Apply, &observed, BlockerKind::LayoutChange);
     }
 }
 
@@ -124,7 +124,7 @@ fn a_changed_layout_is_given_back_field_by_field() {
 fn control_planes_with_no_endpoint_are_given_one_before_the_founding_and_stay_one_after_it() {
     let several = with(&cluster(0), "endpoint", Value::Null);
     let blocker = plan(&several, Intent::Apply, &rack()).blockers.remove(0);
-    assert_eq!(blocker.reason, Obstacle::NoEndpoint);
+    assert_eq!(blocker.reason, BlockerKind::NoEndpoint);
     for (field, value) in [("endpoint.virtualAddress", "192.0.2.100"), ("endpoint.balancer", "api.example")] {
         assert!(blocker.remedy.contains(field));
         assert_eq!(obstacles(&plan(&with(&several, field, value.into()), Intent::Apply, &rack())), []);
@@ -134,17 +134,17 @@ fn control_planes_with_no_endpoint_are_given_one_before_the_founding_and_stay_on
     let with_endpoint = with(&several, "endpoint.virtualAddress", "192.0.2.100".into());
     let blocker = plan(&with_endpoint, Intent::Apply, &lone).blockers.remove(0);
     assert_eq!(follow(&with_endpoint, &blocker.remedy).spec, several.spec);
-    mended(&several, Intent::Apply, &lone, Obstacle::NoEndpoint);
+    mended(&several, Intent::Apply, &lone, BlockerKind::NoEndpoint);
 
     assert!(
         plan(&several, Intent::Apply, &lone).blockers[0].remedy.contains("found a cluster from a backup")
     );
     let (founding, spec) =
-        (lone.origins.founding.unwrap(), lone.stored.unwrap().status.applied.unwrap().spec);
+        (lone.cluster_secrets.founding.unwrap(), lone.stored.unwrap().status.applied.unwrap().spec);
     let (programs, layout) = (founding.programs, founding.layout);
     let backup = Some(Manifest { spec, programs, layout, ..manifest("last") });
     let anew = with(&with_endpoint, "restoreFrom", "last".into());
-    let founded_anew = plan(&anew, Intent::Bootstrap, &Picture { backup, ..rack() });
+    let founded_anew = plan(&anew, Intent::Bootstrap, &Observed { backup, ..rack() });
     assert_eq!(founded_anew.blockers, []);
     assert!(founded_anew.content.inputs.restore().is_some());
 }

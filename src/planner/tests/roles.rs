@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use super::files::{
-    bare_metal, cluster, fleet, held, offline, picked, picture_of, standing, stored, subject_of,
+    bare_metal, cluster, fleet, held, observed_of, offline, picked, standing, stored, subject_of,
 };
 use super::obstacles;
-use crate::model::plan::{Cover, Intent, Obstacle};
+use crate::model::plan::{BlockerKind, Cover, Intent};
 use crate::planner::placement::unread;
 use crate::planner::plan;
 
@@ -52,7 +52,7 @@ fn pins_beat_the_selector_and_exclusions_beat_a_claim() {
 
     for pinned in ["a", "absent"] {
         let plan = offline(&roles(json!({"active": 1}), json!({"active": 1, "hosts": [pinned]})), &hosts);
-        assert_eq!(obstacles(&plan), [Obstacle::PinnedHostUnusable]);
+        assert_eq!(obstacles(&plan), [BlockerKind::PinnedHostUnusable]);
     }
 }
 
@@ -75,10 +75,10 @@ fn a_lower_count_releases_from_the_fullest_domain_and_bootstrap_will_not() {
     assert_eq!(picked(&offline(&lowered(0), &hosts)), "a* B E -c -d");
     assert_eq!(picked(&offline(&lowered(1), &hosts)), "a* B E C? -d", "one is kept as the new standby");
 
-    let (subject, mut picture) = stored(&lowered(0), &hosts);
-    assert_eq!(obstacles(&plan(&subject, Intent::Bootstrap, &picture)), [Obstacle::WouldRemove]);
-    picture.stored.as_mut().unwrap().deleting = true;
-    let deletion = plan(&subject, Intent::Apply, &picture);
+    let (subject, mut observed) = stored(&lowered(0), &hosts);
+    assert_eq!(obstacles(&plan(&subject, Intent::Bootstrap, &observed)), [BlockerKind::WouldRemove]);
+    observed.stored.as_mut().unwrap().deleting = true;
+    let deletion = plan(&subject, Intent::Apply, &observed);
     assert_eq!(picked(&deletion), "-a -b -c -d -e");
     assert_eq!(
         deletion.content.steps.iter().map(|step| step.id.0.as_str()).collect::<Vec<_>>(),
@@ -168,7 +168,7 @@ fn the_wrong_interface_is_never_advertised() {
     let plan = on("192.0.2.0/24".into(), 3);
     assert_eq!(
         (addresses(&plan), obstacles(&plan)),
-        (vec!["192.0.2.1".to_owned()], vec![Obstacle::TooFewHosts])
+        (vec!["192.0.2.1".to_owned()], vec![BlockerKind::TooFewHosts])
     );
     assert!(standing(&plan, "b").starts_with("unable to schedule: has 192.0.2.2, 192.0.2.250"));
     assert_eq!(standing(&plan, "d"), "unable to schedule: shares 192.0.2.3 with c");
@@ -188,25 +188,25 @@ fn in_a_large_fleet_only_the_secrets_that_matter_are_read_and_in_few_rounds() {
         objects.push(host);
     }
     objects.push(json!({"kind": "Secret", "metadata": {"name": "login"}, "stringData": {"username": "u", "password": "p"}}));
-    let mut picture = picture_of(&objects);
+    let mut observed = observed_of(&objects);
     let (all, subject) = (
-        std::mem::take(&mut picture.secrets),
-        subject_of(&roles(json!({"active": 3}), Value::Null), &picture),
+        std::mem::take(&mut observed.secrets),
+        subject_of(&roles(json!({"active": 3}), Value::Null), &observed),
     );
     let mut rounds = 0;
     let settled = loop {
-        let so_far = plan(&subject, Intent::Schedule, &picture);
+        let so_far = plan(&subject, Intent::Schedule, &observed);
         let read: Vec<_> =
-            unread(&so_far, &picture).iter().map(|host| (host.id.clone(), all[&host.id].clone())).collect();
+            unread(&so_far, &observed).iter().map(|host| (host.id.clone(), all[&host.id].clone())).collect();
         if read.is_empty() {
             break so_far;
         }
-        picture.secrets.extend(read);
+        observed.secrets.extend(read);
         rounds += 1;
     };
     assert_eq!(picked(&settled), "h100* h101 h102");
     assert!(settled.content.inputs.placements.iter().all(|place| place.unverified.is_empty()));
-    assert!(rounds <= 7 && picture.secrets.len() < 220, "{rounds} rounds, {} hosts", picture.secrets.len());
+    assert!(rounds <= 7 && observed.secrets.len() < 220, "{rounds} rounds, {} hosts", observed.secrets.len());
 }
 
 #[test]

@@ -9,44 +9,44 @@ use crate::hostconf::unit;
 use crate::model::host::installed::Installed;
 use crate::model::host::machine::{Contact, Facts};
 use crate::model::ids::{Digest, EtcdClusterId};
-use crate::model::plan::rollout::{Cause, Roll, Seat, Turn};
+use crate::model::plan::rollout::{Cause, HostRollout, HostTarget, Roll};
 use crate::model::plan::step::Action;
-use crate::model::plan::{Intent, Obstacle, Plan, Subject};
+use crate::model::plan::{BlockerKind, Intent, Plan, Subject};
 use crate::model::program::{Architecture, Pin, Product, Program, Version};
 use crate::model::spec::{Role, Versions};
 use crate::planner::fixtures::{address, id, subject, three_voters};
 use crate::planner::rollout::{self, skew};
-use crate::planner::{Picture, plan};
+use crate::planner::{Observed, plan};
 
 fn version(text: &str) -> Version {
     text.parse().unwrap()
 }
 
-fn facts<'a>(picture: &'a mut Picture, name: &str) -> &'a mut Facts {
-    let Some(Contact::Seen(facts)) = picture.contacts.get_mut(&id(name)) else {
+fn facts<'a>(observed: &'a mut Observed, name: &str) -> &'a mut Facts {
+    let Some(Contact::Seen(facts)) = observed.contacts.get_mut(&id(name)) else {
         panic!("{name} was not seen")
     };
     facts
 }
 
 /// The built cluster, with every unit as the spec has it.
-pub fn settled() -> Picture {
-    let mut picture = built();
-    let (founding, setup) = (&picture.origins.founding.clone().unwrap(), &three_voters().spec.setup);
+pub fn settled() -> Observed {
+    let mut observed = built();
+    let (founding, setup) = (&observed.cluster_secrets.founding.clone().unwrap(), &three_voters().spec.setup);
     for member in &founding.members {
         let (root, architecture) = (Path::new("/"), Architecture::NATIVE);
         let host = ControlPlane { root, founding, member, architecture, setup, sealed: true };
         let mut installed = Installed { root: root.into(), ..Installed::default() };
-        for (program, state) in &mut facts(&mut picture, &member.host.name).services {
+        for (program, state) in &mut facts(&mut observed, &member.host.name).services {
             state.definition = host.service(*program).unwrap();
             installed.texts.insert(unit::lab_path(*program), unit::render(&state.definition));
         }
-        picture.installed.insert(member.host.clone(), installed);
+        observed.installed.insert(member.host.clone(), installed);
     }
-    picture
+    observed
 }
 
-fn upgrade(picture: &mut Picture, mut subject: Subject, etcd: &str, kubernetes: &str) -> Plan {
+fn upgrade(observed: &mut Observed, mut subject: Subject, etcd: &str, kubernetes: &str) -> Plan {
     let versions =
         Versions { etcd: Some(version(etcd)), kubernetes: Some(version(kubernetes)), ..Versions::default() };
     subject.spec.versions = Some(versions);
@@ -59,20 +59,21 @@ fn upgrade(picture: &mut Picture, mut subject: Subject, etcd: &str, kubernetes: 
             },
         )
     };
-    let outdated = rollout::outdated(&subject.spec, &picture.origins.founding.as_ref().unwrap().programs);
-    picture.upgraded = outdated
+    let outdated =
+        rollout::outdated(&subject.spec, &observed.cluster_secrets.founding.as_ref().unwrap().programs);
+    observed.upgraded = outdated
         .into_iter()
         .map(|(architecture, all)| (architecture, all.into_iter().map(pin).collect()))
         .collect();
-    plan(&subject, Intent::Apply, picture)
+    plan(&subject, Intent::Apply, observed)
 }
 
 fn ids(plan: &Plan) -> String {
     Vec::from_iter(plan.content.steps.iter().map(|step| step.id.0.replace("roll-kube-", ""))).join(" ")
 }
 
-fn set_health(picture: &mut Picture, index: usize, healthy: bool) {
-    picture.etcd.as_mut().unwrap().report.members[index].healthy = Some(healthy);
+fn set_health(observed: &mut Observed, index: usize, healthy: bool) {
+    observed.etcd.as_mut().unwrap().report.members[index].healthy = Some(healthy);
 }
 
 #[test]
@@ -124,29 +125,29 @@ fn a_minor_is_never_skipped_and_the_remedy_is_the_path() {
     }
     assert_eq!(
         obstacles(&upgrade(&mut settled(), three_voters(), "3.5.31", "1.34.3")),
-        [Obstacle::VersionChange]
+        [BlockerKind::VersionChange]
     );
 
     // The pin has moved, and one member has not.
-    let mut picture = settled();
-    facts(&mut picture, "c").services.get_mut(&Program::Etcd).unwrap().definition.version =
+    let mut observed = settled();
+    facts(&mut observed, "c").services.get_mut(&Program::Etcd).unwrap().definition.version =
         Some(version("3.4.23"));
     assert_eq!(
-        obstacles(&upgrade(&mut picture, three_voters(), "3.6.5", "1.34.3")),
-        [Obstacle::VersionChange]
+        obstacles(&upgrade(&mut observed, three_voters(), "3.6.5", "1.34.3")),
+        [BlockerKind::VersionChange]
     );
 }
 
 #[test]
 fn a_member_that_is_down_goes_first_and_no_restart_costs_the_quorum() {
-    let mut picture = settled();
-    set_health(&mut picture, 2, false);
+    let mut observed = settled();
+    set_health(&mut observed, 2, false);
     assert!(
-        ids(&upgrade(&mut picture, three_voters(), "3.5.33", "1.34.3"))
+        ids(&upgrade(&mut observed, three_voters(), "3.5.33", "1.34.3"))
             .contains("roll-etcd/c roll-etcd/a roll-etcd/b")
     );
 
-    picture
+    observed
         .installed
         .get_mut(&id("a"))
         .unwrap()
@@ -155,21 +156,21 @@ fn a_member_that_is_down_goes_first_and_no_restart_costs_the_quorum() {
         .unwrap()
         .push('#');
     assert_eq!(
-        obstacles(&upgrade(&mut picture, three_voters(), "3.5.32", "1.34.3")),
-        [Obstacle::QuorumAtRisk]
+        obstacles(&upgrade(&mut observed, three_voters(), "3.5.32", "1.34.3")),
+        [BlockerKind::QuorumAtRisk]
     );
-    picture.etcd = None;
+    observed.etcd = None;
     assert_eq!(
-        obstacles(&upgrade(&mut picture, three_voters(), "3.5.33", "1.34.3")),
-        [Obstacle::QuorumUnknown]
+        obstacles(&upgrade(&mut observed, three_voters(), "3.5.33", "1.34.3")),
+        [BlockerKind::QuorumUnknown]
     );
 }
 
 #[test]
 fn a_roll_waits_for_a_cluster_that_is_whole() {
-    let mut picture = settled();
-    facts(&mut picture, "b").services.get_mut(&Program::KubeScheduler).unwrap().running = false;
-    let plan = upgrade(&mut picture, three_voters(), "3.5.33", "1.34.3");
+    let mut observed = settled();
+    facts(&mut observed, "b").services.get_mut(&Program::KubeScheduler).unwrap().running = false;
+    let plan = upgrade(&mut observed, three_voters(), "3.5.33", "1.34.3");
     let inputs = &plan.content.inputs;
     assert!(inputs.roll_waits && inputs.roll.is_none() && inputs.build.is_some());
     assert!(!plan.content.steps.iter().any(|step| matches!(step.action, Action::Roll { .. })));
@@ -177,44 +178,44 @@ fn a_roll_waits_for_a_cluster_that_is_whole() {
 
 #[test]
 fn a_member_that_a_cancelled_roll_left_broken_is_rolled_and_not_built() {
-    let mut picture = settled();
-    let left = facts(&mut picture, "b");
+    let mut observed = settled();
+    let left = facts(&mut observed, "b");
     left.services.get_mut(&Program::KubeApiserver).unwrap().running = false;
     left.files.insert("etc/kubernetes/rolling/etcd/%unit".into());
-    set_health(&mut picture, 1, false);
+    set_health(&mut observed, 1, false);
     assert_eq!(
-        ids(&plan(&three_voters(), Intent::Apply, &picture)),
+        ids(&plan(&three_voters(), Intent::Apply, &observed)),
         "record-spec back-up-first roll-etcd/b record-roll"
     );
 }
 
 #[test]
 fn members_that_are_all_ahead_of_their_pin_go_on_and_never_back() {
-    let mut picture = settled();
+    let mut observed = settled();
     for name in ["a", "b", "c"] {
-        let etcd = &mut facts(&mut picture, name).services.get_mut(&Program::Etcd).unwrap().definition;
+        let etcd = &mut facts(&mut observed, name).services.get_mut(&Program::Etcd).unwrap().definition;
         (etcd.version, etcd.executable) = (Some(version("3.6.5")), "/opt/quorate/bin/newer/etcd".into());
     }
-    assert_eq!(obstacles(&plan(&three_voters(), Intent::Apply, &picture)), [Obstacle::VersionChange]);
+    assert_eq!(obstacles(&plan(&three_voters(), Intent::Apply, &observed)), [BlockerKind::VersionChange]);
     // Before any build is chosen, as when the engine asks whether to choose some.
     let mut ahead = three_voters();
     ahead.spec.versions = Some(Versions { etcd: Some(version("3.6.5")), ..Versions::default() });
-    assert_eq!(obstacles(&plan(&ahead, Intent::Apply, &picture)), []);
+    assert_eq!(obstacles(&plan(&ahead, Intent::Apply, &observed)), []);
 }
 
 #[test]
 fn a_standby_is_staged_and_nothing_on_it_is_started() {
-    let mut picture = settled();
-    hold(&mut picture, "d", "control-plane");
-    super::edit(&mut picture, "d", |host| {
+    let mut observed = settled();
+    hold(&mut observed, "d", "control-plane");
+    super::edit(&mut observed, "d", |host| {
         drop(host.labels.insert("quorate.dev/standby".into(), "true".into()))
     });
     let builds =
-        facts(&mut picture, "a").files.iter().filter(|path| path.starts_with("opt")).cloned().collect();
-    facts(&mut picture, "d").files = builds;
-    picture.installed.insert(id("d"), Installed::default());
+        facts(&mut observed, "a").files.iter().filter(|path| path.starts_with("opt")).cloned().collect();
+    facts(&mut observed, "d").files = builds;
+    observed.installed.insert(id("d"), Installed::default());
     let spec = subject(json!({"controlPlane": {"active": 3, "standby": 1, "spreadBy": "rack"}}));
-    let plan = upgrade(&mut picture, spec, "3.5.33", "1.34.3");
+    let plan = upgrade(&mut observed, spec, "3.5.33", "1.34.3");
     let own = plan.content.steps.iter().filter(|step| step.action.host() == Some(&id("d")));
     assert_eq!(Vec::from_iter(own.map(|step| &step.id.0)), ["stage/d"]);
 }
@@ -230,13 +231,14 @@ fn a_batch_is_a_tenth_of_the_workers_and_never_spans_domains() {
     assert_eq!(rollout::batch(&asked, 9), 4);
 
     let turn = |(name, role, domain): (&str, Role, &str)| {
-        let seat = Seat { host_uid: Default::default(), address: address(name), role, domain: domain.into() };
+        let target =
+            HostTarget { host_uid: Default::default(), address: address(name), role, domain: domain.into() };
         let causes = [(Program::Kubelet, vec![Cause::Unfinished])].into();
         (
             id(name),
-            Turn {
+            HostRollout {
                 preparation: Default::default(),
-                seat,
+                target,
                 architecture: Architecture::NATIVE,
                 stages: Default::default(),
                 down: false,

@@ -3,11 +3,11 @@
 
 use serde_json::{Value, json};
 
-use super::files::{offline, picked, picture_of, standing, subject_of, warns};
+use super::files::{observed_of, offline, picked, standing, subject_of, warns};
 use super::obstacles;
 use crate::interop::metal3::host::claim_patch;
 use crate::model::host::Lookup;
-use crate::model::plan::{Intent, Obstacle, Plan};
+use crate::model::plan::{BlockerKind, Intent, Plan};
 use crate::planner::fixtures::{address, id};
 use crate::planner::plan;
 use crate::spec::spec_file;
@@ -108,7 +108,7 @@ fn upstream_1_to_3_labelled_hosts_are_not_free() {
         ("h3* h4 h5 h6 h7", "not selected: claimed by SIPCluster other")
     );
     nodes.iter_mut().for_each(|node| *node = node.clone().labelled("other"));
-    assert_eq!(obstacles(&schedule(&sip(1, 0, "host"), &nodes)), [Obstacle::TooFewHosts]);
+    assert_eq!(obstacles(&schedule(&sip(1, 0, "host"), &nodes)), [BlockerKind::TooFewHosts]);
 }
 
 #[test]
@@ -123,7 +123,7 @@ fn upstream_4_to_6_addresses_come_from_json_or_yaml_by_network_id() {
             schedule(&sip(1, 0, "host"), &nodes).content.inputs.placements[0].address,
             "192.0.2.139".parse().ok()
         );
-        assert_eq!(picture_of(&objects(&nodes)).secrets[&id("h1")].bmc_login, Some(Lookup::Found(())));
+        assert_eq!(observed_of(&objects(&nodes)).secrets[&id("h1")].bmc_login, Some(Lookup::Found(())));
     }
 }
 
@@ -223,11 +223,11 @@ fn s3_and_s4_a_domain_is_used_up_by_a_held_host_and_not_by_a_rejected_one() {
 
 #[test]
 fn s5_a_failed_read_never_changes_how_many_are_taken() {
-    let mut picture = picture_of(&objects(&nodes(4)));
-    let subject = subject_of(&sip(2, 0, "rack"), &picture);
+    let mut observed = observed_of(&objects(&nodes(4)));
+    let subject = subject_of(&sip(2, 0, "rack"), &observed);
     for (lookup, expected) in [(Lookup::Unknown("timeout".into()), "h1* h2"), (Lookup::Missing, "h1* h3")] {
-        picture.secrets.get_mut(&id("h2")).unwrap().network = Some(lookup);
-        assert_eq!(picked(&plan(&subject, Intent::Schedule, &picture)), expected);
+        observed.secrets.get_mut(&id("h2")).unwrap().network = Some(lookup);
+        assert_eq!(picked(&plan(&subject, Intent::Schedule, &observed)), expected);
     }
 }
 

@@ -17,7 +17,7 @@ use crate::model::spec::setup::PodNetwork;
 use crate::planner::cluster::inventory::Comparison;
 use crate::planner::doctor::verdict::judge;
 use crate::planner::fixtures::{id, three_voters};
-use crate::planner::{Picture, plan};
+use crate::planner::{Observed, plan};
 
 const NOW: Timestamp = Timestamp::UNIX_EPOCH;
 
@@ -25,8 +25,8 @@ fn node(name: &str, readiness: Readiness) -> NodeState {
     NodeState { name: name.into(), readiness, ..NodeState::default() }
 }
 
-fn sound() -> (Cluster, Health) {
-    let picture = built();
+fn healthy() -> (Cluster, Health) {
+    let observed = built();
     let component = |host, program| ComponentHealth {
         host: id(host),
         program,
@@ -37,7 +37,7 @@ fn sound() -> (Cluster, Health) {
     let endpoint =
         EndpointHealth { url: "https://api".into(), is_virtual: true, ..EndpointHealth::default() };
     let health = Health {
-        etcd: picture.etcd.unwrap().report,
+        etcd: observed.etcd.unwrap().report,
         components: ["a", "b", "c"]
             .into_iter()
             .flat_map(|host| [KubeApiserver, KubeScheduler].map(|program| component(host, program)))
@@ -46,7 +46,7 @@ fn sound() -> (Cluster, Health) {
         nodes: Some(Nodes::of(["a", "b", "c"].map(|name| node(name, Readiness::Ready)).into())),
         ..Health::default()
     };
-    let mut cluster = picture.stored.unwrap();
+    let mut cluster = observed.stored.unwrap();
     cluster.status.endpoint = Some("https://api".into());
     (cluster, health)
 }
@@ -125,10 +125,10 @@ fn each_part_counts_and_has_a_next_step() {
         ),
         (|_, health| health.nodes = None, None, "the Nodes were not read", "upgrade"),
     ];
-    let (cluster, health) = sound();
+    let (cluster, health) = healthy();
     assert_eq!(judge(&cluster, Ok(&health), false, NOW).problems, []);
     for (fault, is_healthy, summary, remedy) in cases {
-        let (mut cluster, mut health) = sound();
+        let (mut cluster, mut health) = healthy();
         fault(&mut cluster, &mut health);
         let verdict = judge(&cluster, Ok(&health), false, NOW);
         let [problem] = &verdict.problems[..] else { panic!("{verdict:?}") };
@@ -140,7 +140,7 @@ fn each_part_counts_and_has_a_next_step() {
 #[test]
 fn the_first_advice_is_for_the_cause_and_is_not_refused() {
     let next = |fault: &dyn Fn(&mut Cluster, &mut Health)| {
-        let (mut cluster, mut health) = sound();
+        let (mut cluster, mut health) = healthy();
         fault(&mut cluster, &mut health);
         judge(&cluster, Ok(&health), false, NOW).next().cloned()
     };
@@ -187,7 +187,7 @@ fn advised_commands_can_be_pasted() {
 
 #[test]
 fn what_is_published_of_a_large_cluster_is_small_and_hides_no_outage() {
-    let (cluster, mut health) = sound();
+    let (cluster, mut health) = healthy();
     let readiness = |number| if number % 10 == 9 { Readiness::Silent } else { Readiness::Ready };
     health.nodes =
         Some(Nodes::of((0..5000).map(|number| node(&format!("w{number}"), readiness(number))).collect()));
@@ -200,13 +200,13 @@ fn what_is_published_of_a_large_cluster_is_small_and_hides_no_outage() {
 
 #[test]
 fn the_inventory_is_set_against_what_runs() {
-    let (mut picture, subject) = (built(), three_voters());
-    let founding = picture.origins.founding.clone().unwrap();
-    picture.hosts.remove(&id("a"));
-    edit(&mut picture, "b", |host| host.address_annotation = Some("192.0.2.99".into()));
+    let (mut observed, subject) = (built(), three_voters());
+    let founding = observed.cluster_secrets.founding.clone().unwrap();
+    observed.hosts.remove(&id("a"));
+    edit(&mut observed, "b", |host| host.address_annotation = Some("192.0.2.99".into()));
     let moved = NodeState { labels: [("rack".into(), "r9".into())].into(), ..node("b", Readiness::Ready) };
     let nodes = [node("a", Readiness::Ready), moved, node("stray", Readiness::Ready)];
-    let Picture { hosts, secrets, .. } = &picture;
+    let Observed { hosts, secrets, .. } = &observed;
     let found = Comparison {
         cluster: &subject.cluster,
         spec: &subject.spec,
@@ -227,7 +227,7 @@ fn the_inventory_is_set_against_what_runs() {
         ("stray", MismatchKind::NoHost),
     ];
     assert_eq!(found, expected.map(|(host, kind)| (host.to_owned(), kind)));
-    let warnings = plan(&subject, Intent::Apply, &picture).warnings;
+    let warnings = plan(&subject, Intent::Apply, &observed).warnings;
     assert!(
         warnings.iter().any(|warning| warning.contains("the inventory gives it the address 192.0.2.99")),
         "{warnings:?}"
@@ -236,12 +236,12 @@ fn the_inventory_is_set_against_what_runs() {
 
 #[test]
 fn a_plans_quorum_starts_from_what_is_running() {
-    let stopping = |picture: &mut Picture, host, program: Program| {
-        let Some(Contact::Seen(facts)) = picture.contacts.get_mut(&id(host)) else { unreachable!() };
+    let stopping = |observed: &mut Observed, host, program: Program| {
+        let Some(Contact::Seen(facts)) = observed.contacts.get_mut(&id(host)) else { unreachable!() };
         facts.services.get_mut(&program).unwrap().running = false;
     };
-    let quorum = |picture: &Picture| {
-        let lines = crate::render::plan::lines(&plan(&three_voters(), Intent::Apply, picture), "");
+    let quorum = |observed: &Observed| {
+        let lines = crate::render::plan::lines(&plan(&three_voters(), Intent::Apply, observed), "");
         let section = lines.into_iter().map(|(_, line)| line).skip_while(|line| line != "Quorum").skip(1);
         Vec::from_iter(
             section
@@ -249,16 +249,16 @@ fn a_plans_quorum_starts_from_what_is_running() {
                 .map(|line| Vec::from_iter(line.split_whitespace()).join(" ")),
         )
     };
-    let mut picture = built();
-    ["a", "b", "c"].into_iter().for_each(|host| stopping(&mut picture, host, KubeApiserver));
-    assert_eq!(quorum(&picture), ["now 3/3 up, quorum, survives 1"]);
+    let mut observed = built();
+    ["a", "b", "c"].into_iter().for_each(|host| stopping(&mut observed, host, KubeApiserver));
+    assert_eq!(quorum(&observed), ["now 3/3 up, quorum, survives 1"]);
 
-    let contact = picture.contacts[&id("c")].clone();
-    kill(&mut picture, "c");
-    picture.contacts.insert(id("c"), contact);
-    stopping(&mut picture, "c", Program::Etcd);
+    let contact = observed.contacts[&id("c")].clone();
+    kill(&mut observed, "c");
+    observed.contacts.insert(id("c"), contact);
+    stopping(&mut observed, "c", Program::Etcd);
     assert_eq!(
-        quorum(&picture),
+        quorum(&observed),
         ["now 2/3 up, quorum, survives 0", "after c: start etcd 3/3 up, quorum, survives 1"]
     );
 }

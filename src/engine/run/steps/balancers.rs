@@ -38,8 +38,8 @@ impl Run {
     ) -> Result<Outcome, Error> {
         let (founding, (facts, system)) = (self.founding().await?, self.checked_survey(host).await?);
         let endpoint = self.layout()?.endpoint.as_ref().ok_or_else(|| super::unplanned(host))?;
-        let is_sound = !system.troubles.contains_key(&program);
-        if is_sound
+        let is_healthy = !system.troubles.contains_key(&program);
+        if is_healthy
             && facts.is_running(program)
             && balancer::is_listening(program, endpoint, &facts.listeners)
         {
@@ -65,7 +65,7 @@ impl Run {
             }
         };
         let what = format!("{program} on {}", host.name);
-        Ok(wait::slowly(&what, self.engine.patience, |why| notes.say(why), listens).await?)
+        Ok(wait::slowly(&what, self.engine.timeout, |why| notes.say(why), listens).await?)
     }
 
     /// Control planes that do not hear each other all take the virtual address, and the API seems to work.
@@ -86,7 +86,7 @@ impl Run {
             troubles::several_holders(&Vec::from_iter(holders.map(|(member, _)| member.host.name.as_str())))
                 .map_or(Ok(()), |fault| Err(NotYet::Because(fault.to_string())))
         };
-        let limit = self.engine.patience.min(deadline::of(TO_AGREE));
+        let limit = self.engine.timeout.min(deadline::of(TO_AGREE));
         Ok(wait::slowly("one holder of the virtual address", limit, |why| notes.say(why), agree).await?)
     }
 

@@ -50,7 +50,7 @@ impl Run {
 
     pub(super) async fn claim_hosts(&self, notes: &Notes) -> Result<Outcome, Error> {
         let subject = self.claimant().await?;
-        let judge = Judge::new(&subject).wished(&self.inputs.wishes);
+        let judge = Judge::new(&subject).requested_options(&self.inputs.options);
         let mut wanted: Vec<&Placement> = self.inputs.placements.iter().filter(|place| !place.held).collect();
         // Everyone claims in one order, so of two rivals one wins outright instead of each taking half.
         wanted.sort_by_key(|place| &place.host);

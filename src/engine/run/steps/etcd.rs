@@ -14,8 +14,8 @@ use crate::engine::error::on_conflict;
 use crate::engine::founded::Founded;
 use crate::engine::run::executor::Notes;
 use crate::model::etcd::Member;
-use crate::model::etcd::founding::Roster;
-use crate::model::etcd::membership::{Leaver, Tally};
+use crate::model::etcd::founding::MemberRecord;
+use crate::model::etcd::membership::{LeavingState, Tally};
 use crate::model::ids::HostId;
 use crate::planner::membership::quorum::{self, Membership};
 
@@ -31,14 +31,14 @@ pub(super) struct Reading<'a> {
 }
 
 /// Why a change was not made this time.
-pub(super) enum Holdup {
+pub(super) enum MemberChangeError {
     /// The arithmetic is against it.
     Unsafe(String),
     Waiting(String),
     Hopeless(String),
 }
 
-impl From<String> for Holdup {
+impl From<String> for MemberChangeError {
     fn from(why: String) -> Self {
         Self::Waiting(why)
     }
@@ -46,7 +46,7 @@ impl From<String> for Holdup {
 
 impl Reading<'_> {
     pub fn healthy(&self) -> impl Iterator<Item = &Member> {
-        self.etcd.report.members.iter().filter(|member| self.etcd.leaver(member) == Leaver::Healthy)
+        self.etcd.report.members.iter().filter(|member| self.etcd.leaver(member) == LeavingState::Healthy)
     }
 
     pub fn admin(&self, member: &Member) -> Result<Admin<'_>, String> {
@@ -61,10 +61,15 @@ impl Reading<'_> {
     }
 
     /// Moves leadership off `leader`, to the voter that is least behind among those that `stay`.
-    pub async fn hand_over(&self, leader: &Member, stays: impl Fn(&Member) -> bool) -> Result<(), Holdup> {
+    pub async fn hand_over(
+        &self,
+        leader: &Member,
+        stays: impl Fn(&Member) -> bool,
+    ) -> Result<(), MemberChangeError> {
         let heirs = self.healthy().filter(|member| member.id != leader.id && stays(member));
         let heir = heirs.min_by_key(|member| member.lag).and_then(|member| member.id);
-        let heir = heir.ok_or_else(|| Holdup::Unsafe("no other voter that stays is healthy".into()))?;
+        let heir =
+            heir.ok_or_else(|| MemberChangeError::Unsafe("no other voter that stays is healthy".into()))?;
         Ok(self.admin(leader)?.move_leader(heir).await?)
     }
 }
@@ -77,34 +82,35 @@ impl Run {
         what: &str,
         doubted: &[HostId],
         notes: &Notes,
-        attempt: impl for<'r> Fn(&'r Reading<'r>) -> futures::future::BoxFuture<'r, Result<T, Holdup>>,
+        attempt: impl for<'r> Fn(&'r Reading<'r>) -> futures::future::BoxFuture<'r, Result<T, MemberChangeError>>,
     ) -> Result<T, Error> {
         let (founded, unsafe_since) = (&self.founded_as_planned().await?, OnceLock::new());
         let once = || async {
             let outcome = async {
-                let etcd = self.engine.hear(founded, doubted).await.map_err(|error| error.to_string())?;
+                let etcd =
+                    self.engine.read_membership(founded, doubted).await.map_err(|error| error.to_string())?;
                 let tally = quorum::tally(&self.cluster().name, &etcd);
-                let tally = tally.map_err(|blocker| Holdup::Unsafe(blocker.to_string()))?;
+                let tally = tally.map_err(|blocker| MemberChangeError::Unsafe(blocker.to_string()))?;
                 attempt(&Reading { run: self, founded, etcd, tally }).await
             };
-            outcome.await.map_err(|holdup| match holdup {
-                Holdup::Unsafe(why)
+            outcome.await.map_err(|error| match error {
+                MemberChangeError::Unsafe(why)
                     if unsafe_since.get_or_init(Instant::now).elapsed() > deadline::of(RIDE_OUT) =>
                 {
                     NotYet::Never(why)
                 }
-                Holdup::Unsafe(why) | Holdup::Waiting(why) => NotYet::Because(why),
-                Holdup::Hopeless(why) => NotYet::Never(why),
+                MemberChangeError::Unsafe(why) | MemberChangeError::Waiting(why) => NotYet::Because(why),
+                MemberChangeError::Hopeless(why) => NotYet::Never(why),
             })
         };
-        Ok(wait::until(what, self.engine.patience, |why| notes.say(why), once).await?)
+        Ok(wait::until(what, self.engine.timeout, |why| notes.say(why), once).await?)
     }
 
     /// The very etcd that the plan was made for, and no later incarnation.
     pub(super) async fn founded_as_planned(&self) -> Result<Founded, Error> {
         let founded = self.engine.require_founded(&self.subject().await?.cluster).await?;
         let planned = self.inputs.membership().map(|work| work.cluster_id);
-        let planned = planned.or(self.inputs.upkeep.as_ref().map(|work| work.cluster_id));
+        let planned = planned.or(self.inputs.etcd_maintenance.as_ref().map(|work| work.cluster_id));
         let planned = planned.or(self.inputs.roll.as_ref().map(|roll| roll.cluster_id));
         if founded.identity.as_ref().map(|identity| identity.cluster_id) != planned {
             return Err(Error::Stale("etcd has another cluster id than when the plan was made".into()));
@@ -113,7 +119,7 @@ impl Run {
     }
 
     /// Amends the founding decision, and says whether that changed it.
-    pub(super) async fn amend(&self, change: impl Fn(&mut Roster)) -> Result<bool, Error> {
+    pub(super) async fn amend(&self, change: impl Fn(&mut MemberRecord)) -> Result<bool, Error> {
         let (changed, roster) = on_conflict(|| async {
             let (stored, seen) =
                 self.api().roster(self.cluster()).await?.ok_or_else(|| self.lost("founding"))?;
@@ -123,7 +129,7 @@ impl Run {
                 return Ok((false, roster));
             }
             roster.founding.amendments += 1;
-            self.api().amend_roster(self.cluster(), seen.as_ref(), &roster).await?;
+            self.api().amend_member_record(self.cluster(), seen.as_ref(), &roster).await?;
             Ok((true, roster))
         })
         .await?;

@@ -3,7 +3,7 @@
 use futures::FutureExt;
 
 use super::Run;
-use super::etcd::Holdup;
+use super::etcd::MemberChangeError;
 use crate::drivers::access::Access;
 use crate::engine::Error;
 use crate::engine::run::executor::{Notes, Outcome};
@@ -53,8 +53,8 @@ impl Run {
             let verdict = objection(&self.cluster().name, intent, &now.etcd);
             let member = now.healthy().find(|member| member.host.as_ref() == Some(host));
             async move {
-                verdict.map_err(|blocker| Holdup::Unsafe(blocker.to_string()))?;
-                let member = member.ok_or_else(|| Holdup::Unsafe("it is not healthy".into()))?;
+                verdict.map_err(|blocker| MemberChangeError::Unsafe(blocker.to_string()))?;
+                let member = member.ok_or_else(|| MemberChangeError::Unsafe("it is not healthy".into()))?;
                 if member.leader && !even_if_leading {
                     return Ok(None);
                 }
@@ -97,7 +97,9 @@ impl Run {
                     match now.admin(member)?.test_write().await {
                         Err(why) if why.contains("database space exceeded") => {
                             let sizes = sizes(&now.etcd.report);
-                            return Err(Holdup::Unsafe(format!("{NO_SPACE} is raised again: {sizes}")));
+                            return Err(MemberChangeError::Unsafe(format!(
+                                "{NO_SPACE} is raised again: {sizes}"
+                            )));
                         }
                         other => other?,
                     }

@@ -20,9 +20,9 @@ impl Run {
             let all = uses(&self.inputs, founding.as_ref(), Some(&stored.cluster.status));
             Ok::<_, Error>(all.into_iter().map(|used| (used, OnceCell::new())).collect())
         };
-        let each = self.flag_checks.get_or_try_init(list).await?.iter().filter_map(|(used, is_sound)| {
+        let each = self.flag_checks.get_or_try_init(list).await?.iter().filter_map(|(used, is_healthy)| {
             let asked = used.hosts.iter().find(|own| host.is_none_or(|host| host == *own))?;
-            Some(is_sound.get_or_try_init(move || async move {
+            Some(is_healthy.get_or_try_init(move || async move {
                 match self.engine.flag_faults(used, self.machine(asked)).await?.as_slice() {
                     [] => Ok(()),
                     faults => {

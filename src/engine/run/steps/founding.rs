@@ -55,12 +55,12 @@ impl Run {
 
     /// Whether anything says that a decision was stored before, in which case no Secret may be made anew.
     async fn was_founded(&self) -> Result<bool, Error> {
-        let origins = self.api().origins(self.cluster()).await?;
+        let cluster_secrets = self.api().cluster_secrets(self.cluster()).await?;
         let phase = self.subject().await?.cluster.status.phase;
         Ok(self.build()?.founded
             || phase >= ClusterPhase::Founding
-            || origins.founding.is_some()
-            || origins.identity.is_some())
+            || cluster_secrets.founding.is_some()
+            || cluster_secrets.identity.is_some())
     }
 
     pub(super) async fn store_keys(&self, notes: &Notes) -> Result<Outcome, Error> {
@@ -136,7 +136,7 @@ impl Run {
             let cluster_id = report.cluster_id.ok_or_else(|| NotYet::Because("no member answers".into()))?;
             Ok(EtcdIdentity { cluster_id, members })
         };
-        Ok(wait::until("every etcd member to serve", self.engine.patience, |why| notes.say(why), all_serve)
+        Ok(wait::until("every etcd member to serve", self.engine.timeout, |why| notes.say(why), all_serve)
             .await?)
     }
 

@@ -8,7 +8,7 @@ use crate::drivers::machine::{Change, RuntimeChange};
 use crate::engine::Error;
 use crate::engine::run::executor::{Notes, Outcome};
 use crate::model::host::machine::image_stamp;
-use crate::model::host::system::Chore;
+use crate::model::host::system::HostPrep;
 use crate::model::ids::HostId;
 use crate::model::plan::build::Preparation;
 use crate::model::program::{Architecture, Program, version_in};
@@ -23,18 +23,23 @@ impl Run {
     fn preparation(&self, host: &HostId) -> Result<(&Preparation, Architecture), Error> {
         match self.work(host) {
             Ok(work) => Ok((&work.preparation, work.architecture)),
-            Err(_) => self.turn(host).map(|turn| (&turn.preparation, turn.architecture)),
+            Err(_) => self.host_rollout(host).map(|work| (&work.preparation, work.architecture)),
         }
     }
 
-    pub(super) async fn prepare(&self, host: &HostId, chore: Chore, notes: &Notes) -> Result<Outcome, Error> {
-        match chore {
-            Chore::Swap => return self.change(host, Change::SwapOff).await,
-            Chore::Modules => return self.change(host, Change::LoadModules).await,
-            Chore::Sysctls => return self.change(host, Change::SetSysctls).await,
-            Chore::Needrestart => return self.change(host, Change::HoldBackNeedrestart).await,
-            Chore::Images => return self.load_images(host, notes).await,
-            Chore::Ports => return self.check_ports(host, notes).await,
+    pub(super) async fn prepare(
+        &self,
+        host: &HostId,
+        prep: HostPrep,
+        notes: &Notes,
+    ) -> Result<Outcome, Error> {
+        match prep {
+            HostPrep::Swap => return self.change(host, Change::SwapOff).await,
+            HostPrep::Modules => return self.change(host, Change::LoadModules).await,
+            HostPrep::Sysctls => return self.change(host, Change::SetSysctls).await,
+            HostPrep::Needrestart => return self.change(host, Change::HoldBackNeedrestart).await,
+            HostPrep::Images => return self.load_images(host, notes).await,
+            HostPrep::Ports => return self.check_ports(host, notes).await,
             _ => {}
         }
         // The rest depend on what earlier steps have installed, and on a host's own files as they are now.
@@ -51,21 +56,21 @@ impl Run {
             setup: self.setup(),
             kubernetes: version_in(programs, Program::Kubelet),
         };
-        let change = match chore {
-            Chore::Packages => {
+        let change = match prep {
+            HostPrep::Packages => {
                 let missing = &self.preparation(host)?.0.packages - &system.packages;
                 let names = candidate.package_names(&missing);
                 notes.say(list(&names));
                 system.os.family.map(|family| Change::InstallPackages { family, packages: missing, names })
             }
-            Chore::Selinux => {
-                candidate.upkeep(false).chores.contains(&chore).then_some(Change::AllowBalancers)
+            HostPrep::Selinux => {
+                candidate.routine_preparation(false).preps.contains(&prep).then_some(Change::AllowBalancers)
             }
-            Chore::Firewall => candidate.opening().map(Change::OpenFirewall),
-            Chore::UpstreamRuntime => {
+            HostPrep::Firewall => candidate.opening().map(Change::OpenFirewall),
+            HostPrep::UpstreamRuntime => {
                 return self.install_runtime(host, &candidate.preparation(true).runtime, notes).await;
             }
-            Chore::CniConfigs => Some(candidate.rival_cni_configs())
+            HostPrep::CniConfigs => Some(candidate.rival_cni_configs())
                 .filter(|names| !names.is_empty())
                 .map(Change::SetCniConfigsAside),
             _ => {
@@ -95,9 +100,9 @@ impl Run {
         if parts.is_empty() {
             return Ok(Outcome::ALREADY_DONE);
         }
-        let supplies = self.supplies(notes).await?;
+        let artifacts = self.artifacts(notes).await?;
         let upload = async |part: RuntimePart| {
-            let (pin, path) = supplies
+            let (pin, path) = artifacts
                 .runtime(architecture, part)
                 .ok_or_else(|| Error::Refused(format!("the plan pins no {}", part.name())))?;
             notes.say(format!("{} {}", part.name(), pin.version));
@@ -116,10 +121,10 @@ impl Run {
     }
 
     async fn load_images(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
-        let (facts, supplies) = (self.machine(host).await?.facts().await?, self.supplies(notes).await?);
+        let (facts, artifacts) = (self.machine(host).await?.facts().await?, self.artifacts(notes).await?);
         let mut outcome = Outcome::ALREADY_DONE;
         for (sum, name) in self.build()?.images.get(&self.work(host)?.architecture).into_iter().flatten() {
-            if let Some(path) = supplies.image(sum).filter(|_| !facts.files.contains(&image_stamp(*sum))) {
+            if let Some(path) = artifacts.image(sum).filter(|_| !facts.files.contains(&image_stamp(*sum))) {
                 notes.say(name);
                 outcome =
                     self.change(host, Change::Runtime(RuntimeChange::LoadImage(*sum, path.clone()))).await?;

@@ -7,14 +7,14 @@ use crate::drivers::machine::{Change, Diagnoses, HostFile};
 use crate::drivers::pki::{Holder, Keys, LEAF_LIFE};
 use crate::drivers::route::Route;
 use crate::drivers::wait;
-use crate::drivers::workload::Component;
+use crate::drivers::workload::ClusterClient;
 use crate::engine::Error;
 use crate::engine::observe::contact::authentication_source;
 use crate::engine::run::executor::{Notes, Outcome};
 use crate::hostconf::authentication::Authentication;
 use crate::hostconf::services::{ControlPlane, api_names, api_server_files, skip_initial_check};
 use crate::model::etcd::MemberState;
-use crate::model::etcd::founding::{Founding, FoundingMember, Marker, Origins};
+use crate::model::etcd::founding::{ClusterSecrets, Founding, FoundingMember, Marker};
 use crate::model::host::machine::{ETCD_MARKER, Facts, Service, Volume};
 use crate::model::ids::HostId;
 use crate::model::plan::Blocker;
@@ -28,7 +28,7 @@ pub(super) fn member<'a>(founding: &'a Founding, host: &HostId) -> Result<&'a Fo
 /// Asks one service whether it is up.
 pub(super) enum Probe {
     Etcd(Prober),
-    Kubernetes(Box<Component>),
+    Kubernetes(Box<ClusterClient>),
 }
 
 impl Probe {
@@ -41,7 +41,7 @@ impl Probe {
         Ok(match program {
             Program::Etcd => Self::Etcd(Prober::new(keys, &[(member.clone(), route)])?),
             _ => Self::Kubernetes(Box::new(
-                Component::through(&route, keys, member.address, program, Access::ReadOnly).await?,
+                ClusterClient::through(&route, keys, member.address, program, Access::ReadOnly).await?,
             )),
         })
     }
@@ -77,7 +77,7 @@ impl Run {
             self.place(host)?,
             facts,
             Some(&uid),
-            &Origins { identity, founding, ..Origins::default() },
+            &ClusterSecrets { identity, founding, ..ClusterSecrets::default() },
             self.inputs.restore().is_some(),
         ))
     }
@@ -222,7 +222,7 @@ impl Run {
         let what = format!("{awaited} from {program} on {}", host.name);
         wait::until(
             &what,
-            self.engine.patience,
+            self.engine.timeout,
             |why| notes.say(format!("waiting for {awaited}: {why}")),
             answers,
         )

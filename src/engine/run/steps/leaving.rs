@@ -9,7 +9,7 @@ use crate::drivers::deadline;
 use crate::drivers::kube::{Kind, Right};
 use crate::drivers::machine::Change;
 use crate::drivers::wait::{self, NotYet};
-use crate::drivers::workload::Component;
+use crate::drivers::workload::ClusterClient;
 use crate::engine::Error;
 use crate::engine::error::on_conflict;
 use crate::engine::run::executor::{Notes, Outcome};
@@ -65,7 +65,7 @@ impl Run {
     /// Waits until a cordoned node has no pod left that can go.
     pub(super) async fn evict(
         &self,
-        server: &Component,
+        server: &ClusterClient,
         host: &HostId,
         is_down: bool,
         notes: &Notes,
@@ -81,7 +81,7 @@ impl Run {
             }
         };
         let what = format!("the pods to leave {}", host.name);
-        Ok(wait::slowly(&what, self.engine.patience, |why| notes.say(why), is_empty).await?)
+        Ok(wait::slowly(&what, self.engine.timeout, |why| notes.say(why), is_empty).await?)
     }
 
     async fn answers(&self, host: &HostId) -> bool {
@@ -119,7 +119,7 @@ impl Run {
                 false => Ok(()),
             }
         };
-        let limit = self.engine.patience.min(deadline::of(TO_AGREE));
+        let limit = self.engine.timeout.min(deadline::of(TO_AGREE));
         Ok(wait::slowly("etcd to do without it", limit, |why| notes.say(why), is_spared).await?)
     }
 
@@ -151,6 +151,6 @@ impl Run {
 
     pub(super) async fn retire_secrets(&self) -> Result<Outcome, Error> {
         let Some(owner) = &self.inputs.subject.uid else { return Ok(Outcome::ALREADY_DONE) };
-        Ok(Outcome::of(self.api().retire_origins(self.cluster(), owner).await?))
+        Ok(Outcome::of(self.api().retire_cluster_secrets(self.cluster(), owner).await?))
     }
 }

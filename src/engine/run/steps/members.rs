@@ -3,13 +3,13 @@
 use futures::FutureExt;
 
 use super::Run;
-use super::etcd::Holdup;
+use super::etcd::MemberChangeError;
 use crate::drivers::machine::Change;
 use crate::engine::Error;
 use crate::engine::run::executor::{Notes, Outcome};
 use crate::hostconf::kubeconfig::https;
 use crate::model::etcd::founding::FoundingMember;
-use crate::model::etcd::membership::{Leaver, MembershipWork, Removal};
+use crate::model::etcd::membership::{LeavingState, MembershipWork, Removal};
 use crate::model::host::machine::ETCD_PEER_PORT;
 use crate::model::ids::HostId;
 use crate::model::program::{Program, without_tools};
@@ -67,8 +67,8 @@ impl Run {
         }
         self.on_etcd("a quorum without it", &[], notes, |now| {
             let state =
-                now.etcd.report.member(host).map_or(Leaver::Unlisted, |member| now.etcd.leaver(member));
-            let verdict = may_remove(&host.name, state, now.tally).map_err(Holdup::Unsafe);
+                now.etcd.report.member(host).map_or(LeavingState::Unlisted, |member| now.etcd.leaver(member));
+            let verdict = may_remove(&host.name, state, now.tally).map_err(MemberChangeError::Unsafe);
             async { verdict }.boxed()
         })
         .await?;
@@ -110,8 +110,8 @@ impl Run {
             async move {
                 let listed = now.etcd.report.members.iter().find(|member| member.id == id);
                 let Some((member, id)) = listed.zip(id) else { return Ok(false) };
-                let after =
-                    may_remove(&host.name, now.etcd.leaver(member), now.tally).map_err(Holdup::Unsafe)?;
+                let after = may_remove(&host.name, now.etcd.leaver(member), now.tally)
+                    .map_err(MemberChangeError::Unsafe)?;
                 notes.say(format!("without it, {after}"));
                 Ok(now.any_admin(Some(&host))?.remove(id).await.map(|()| true)?)
             }
@@ -147,12 +147,12 @@ impl Run {
                 if let Some(id) = now.etcd.report.member(&host).and_then(|member| member.id) {
                     return Ok((id, false));
                 }
-                may_add(&host.name, now.tally).map_err(Holdup::Unsafe)?;
+                may_add(&host.name, now.tally).map_err(MemberChangeError::Unsafe)?;
                 match now.any_admin(None)?.add_learner(url).await {
-                    Err(why) if why.ends_with("unhealthy cluster") => {
-                        Err(Holdup::Waiting("etcd wants its members connected for five seconds".into()))
-                    }
-                    Err(why) if why.contains("too many learner") => Err(Holdup::Hopeless(why)),
+                    Err(why) if why.ends_with("unhealthy cluster") => Err(MemberChangeError::Waiting(
+                        "etcd wants its members connected for five seconds".into(),
+                    )),
+                    Err(why) if why.contains("too many learner") => Err(MemberChangeError::Hopeless(why)),
                     other => Ok((other?, true)),
                 }
             }
@@ -171,19 +171,20 @@ impl Run {
             let host = host.clone();
             async move {
                 let listed = now.etcd.report.member(&host).and_then(|member| Some((member, member.id?)));
-                let (member, id) = listed.ok_or_else(|| Holdup::Hopeless("someone has removed it".into()))?;
+                let (member, id) =
+                    listed.ok_or_else(|| MemberChangeError::Hopeless("someone has removed it".into()))?;
                 if !member.learner {
                     return Ok(false);
                 }
                 match member.lag.filter(|_| member.healthy == Some(true)) {
-                    None => return Err(Holdup::Waiting(member.trouble())),
+                    None => return Err(MemberChangeError::Waiting(member.trouble())),
                     Some(lag) if lag > SMALL_LAG => {
                         let has = size(member.db_size.unwrap_or_default());
-                        return Err(Holdup::Waiting(format!("{lag} entries behind, with {has}")));
+                        return Err(MemberChangeError::Waiting(format!("{lag} entries behind, with {has}")));
                     }
                     Some(_) => {}
                 }
-                may_add(&host.name, now.tally).map_err(Holdup::Unsafe)?;
+                may_add(&host.name, now.tally).map_err(MemberChangeError::Unsafe)?;
                 Ok(now.any_admin(None)?.promote(id).await.map(|()| true)?)
             }
             .boxed()

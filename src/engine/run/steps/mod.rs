@@ -32,7 +32,7 @@ use tokio::sync::{Mutex, OnceCell};
 
 use self::components::Installation;
 use self::flags::FlagChecks;
-use self::preparing::Supplies;
+use self::preparing::PlanArtifacts;
 use super::executor::{Notes, Outcome};
 use crate::drivers::access::Fence;
 use crate::drivers::backup::OpenBackup;
@@ -59,7 +59,7 @@ pub struct Run {
     settled: BTreeMap<StepId, Option<String>>,
     /// The members whose defragmentation waits until the others are done.
     put_off: Mutex<Vec<HostId>>,
-    supplies: OnceCell<Supplies>,
+    artifacts: OnceCell<PlanArtifacts>,
     flag_checks: OnceCell<FlagChecks>,
     backup: OnceCell<OpenBackup>,
     installation: OnceCell<Installation>,
@@ -80,7 +80,7 @@ impl Run {
             inputs,
             settled,
             put_off: Mutex::default(),
-            supplies: OnceCell::new(),
+            artifacts: OnceCell::new(),
             flag_checks: OnceCell::new(),
             backup: OnceCell::new(),
             installation: OnceCell::new(),
@@ -136,8 +136,8 @@ impl Run {
             Action::Provision { host } => self.provision(host).await,
             Action::AwaitProvisioning { host } => self.await_provisioning(host, &notes).await,
             Action::PinHost { host } => self.pin_host(host).await,
-            Action::Prepare { host, chore } => self.prepare(host, *chore, &notes).await,
-            Action::FindPrograms => self.supplies(&notes).await.map(|_| Outcome::Done),
+            Action::Prepare { host, prep } => self.prepare(host, *prep, &notes).await,
+            Action::FindPrograms => self.artifacts(&notes).await.map(|_| Outcome::Done),
             Action::StoreKeys => self.store_keys(&notes).await,
             Action::StoreFounding => self.store_founding().await,
             Action::InstallPrograms { host } => {
@@ -239,14 +239,14 @@ impl Run {
             return Ok(());
         }
         // A repair does not wait for hosts that it has no work for. Each is fenced as it is first changed.
-        let is_idle = |place: &Placement| self.inputs.intent.mends() && self.work(&place.host).is_err();
+        let is_idle = |place: &Placement| self.inputs.intent.is_repair() && self.work(&place.host).is_err();
         let places =
             self.inputs.placements.iter().filter(|place| place.role == Role::ControlPlane && !is_idle(place));
         let rolled = self
             .inputs
             .roll
             .iter()
-            .flat_map(|roll| roll.hosts_that(|turn| turn.seat.role == Role::ControlPlane));
+            .flat_map(|roll| roll.hosts_that(|turn| turn.target.role == Role::ControlPlane));
         let hosts: BTreeSet<&HostId> = places.map(|place| &place.host).chain(rolled).collect();
         let raise = async |host: &HostId| {
             // A host that is not yet claimed may go to another cluster, and one that is not pinned has no work on it.
@@ -319,7 +319,7 @@ impl Run {
             (Err(_), None) => (&None, self.whereabouts(host)?),
         };
         match reach.as_ref().filter(|reach| reach.host_key.is_some() && !reach.address.is_loopback()) {
-            Some(reach) => Ok(self.engine.machinery.over_ssh(host, reach)),
+            Some(reach) => Ok(self.engine.connector.over_ssh(host, reach)),
             None => self.engine.installed(host, uid, address).await,
         }
     }

@@ -9,7 +9,7 @@ use crate::drivers::kube::Kind;
 use crate::drivers::machine::{Change, Diagnoses, HostFile};
 use crate::drivers::pki::LEAF_LIFE;
 use crate::drivers::wait::{self, NotYet, WaitError};
-use crate::drivers::workload::Component;
+use crate::drivers::workload::ClusterClient;
 use crate::engine::Error;
 use crate::engine::error::on_conflict;
 use crate::engine::run::executor::{Notes, Outcome};
@@ -37,11 +37,11 @@ impl Run {
     }
 
     /// An API server of the cluster that is ready now.
-    pub(super) async fn workload(&self, notes: &Notes) -> Result<Component, Error> {
+    pub(super) async fn workload(&self, notes: &Notes) -> Result<ClusterClient, Error> {
         let founded = self.engine.require_founded(&self.subject().await?.cluster).await?;
         let find = || async { founded.api_server(self.api().access()).await.map_err(NotYet::Because) };
         let mut server =
-            wait::until("a ready API server", self.engine.patience, |why| notes.say(why), find).await?;
+            wait::until("a ready API server", self.engine.timeout, |why| notes.say(why), find).await?;
         server.api = server.api.fenced(&self.fence);
         Ok(server)
     }
@@ -124,7 +124,7 @@ impl Run {
         ready: bool,
         before: &Facts,
         notes: &Notes,
-    ) -> Result<Component, Error> {
+    ) -> Result<ClusterClient, Error> {
         let (machine, server) = (self.machine(host).await?, self.workload(notes).await?);
         let watched =
             self.layout()?.node_services().into_iter().map(|program| (program, before.exits(program)));
@@ -146,7 +146,7 @@ impl Run {
             }
         };
         let what = format!("{} to join through {url}", host.name);
-        if let Err(error) = wait::until(&what, self.engine.patience, |why| notes.say(why), is_there).await {
+        if let Err(error) = wait::until(&what, self.engine.timeout, |why| notes.say(why), is_there).await {
             // A kubelet that cannot reach the endpoint stays up, and says so only in its log.
             let log = machine.log_tail(Program::Kubelet).await.unwrap_or_default();
             let complaint = log
@@ -166,7 +166,7 @@ impl Run {
     }
 
     /// A kubelet may not give itself a role, so labels are set from here.
-    async fn mark(&self, server: &Component, place: &Placement) -> Result<bool, Error> {
+    async fn mark(&self, server: &ClusterClient, place: &Placement) -> Result<bool, Error> {
         let role = if place.role == Role::ControlPlane {
             CONTROL_PLANE_ROLE
         } else {

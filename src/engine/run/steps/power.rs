@@ -36,16 +36,16 @@ impl Run {
             return Ok(Outcome::ALREADY_DONE);
         }
         self.check_quorum(&seen, notes).await?;
-        let patience = self.engine.patience;
+        let timeout = self.engine.timeout;
         if matches!(control, Control::Metal3) {
             self.ask_metal3(work.request.action, off_patch(&work.request)).await?;
             // Metal3 gives the OS a while of its own before it cuts the power.
-            self.await_power(&control, Power::Off, patience * 2, notes).await?;
+            self.await_power(&control, Power::Off, timeout * 2, notes).await?;
             return Ok(Outcome::Done);
         }
         if !work.request.hard {
             self.switch(&seen.host.id, &control, Switch::Shutdown).await?;
-            if self.await_power(&control, Power::Off, patience, notes).await.is_ok() {
+            if self.await_power(&control, Power::Off, timeout, notes).await.is_ok() {
                 return Ok(Outcome::Done);
             }
             // Minutes have passed, and only a host that is seen to be still on has its power cut.
@@ -54,10 +54,10 @@ impl Run {
                 return Ok(Outcome::Done);
             }
             self.check_quorum(&seen, notes).await?;
-            notes.say(format!("it did not shut down within {}s, so its power is cut", patience.as_secs()));
+            notes.say(format!("it did not shut down within {}s, so its power is cut", timeout.as_secs()));
         }
         self.switch(&seen.host.id, &control, Switch::Cut).await?;
-        self.await_power(&control, Power::Off, patience, notes).await?;
+        self.await_power(&control, Power::Off, timeout, notes).await?;
         Ok(Outcome::Done)
     }
 
@@ -70,7 +70,7 @@ impl Run {
             Control::Metal3 => self.ask_metal3(PowerAction::On, on_patch()).await?,
             _ => self.switch(&seen.host.id, &control, Switch::On).await?,
         }
-        self.await_power(&control, Power::On, self.engine.patience, notes).await?;
+        self.await_power(&control, Power::On, self.engine.timeout, notes).await?;
         Ok(Outcome::Done)
     }
 

@@ -22,13 +22,13 @@ use crate::planner::cluster::{build, preflight};
 
 /// The files on this machine that a plan pins.
 #[derive(Default)]
-pub struct Supplies {
+pub struct PlanArtifacts {
     programs: BTreeMap<Architecture, Artifacts>,
     images: BTreeMap<Digest, PathBuf>,
     runtimes: BTreeMap<Architecture, BTreeMap<RuntimePart, (Pin, PathBuf)>>,
 }
 
-impl Supplies {
+impl PlanArtifacts {
     pub fn image(&self, sum: &Digest) -> Option<&PathBuf> {
         self.images.get(sum)
     }
@@ -85,7 +85,7 @@ impl Run {
         self.change(id, Change::Claim(self.uid().await?)).await
     }
 
-    pub(super) async fn supplies(&self, notes: &Notes) -> Result<&Supplies, Error> {
+    pub(super) async fn artifacts(&self, notes: &Notes) -> Result<&PlanArtifacts, Error> {
         let said = Mutex::new(String::new());
         let progress = |what: &str, bytes| {
             let note = describe_progress(what, bytes);
@@ -97,7 +97,7 @@ impl Run {
             }
         };
         let find = async || {
-            let (sources, mut supplies) = (&self.engine.sources, Supplies::default());
+            let (sources, mut artifacts) = (&self.engine.sources, PlanArtifacts::default());
             let (builds, uploads) = match &self.inputs.roll {
                 Some(roll) => (&roll.programs, roll.uploads()),
                 None => (&self.build()?.programs, build::uploads(self.build()?, &self.inputs.placements)),
@@ -105,26 +105,27 @@ impl Run {
             for (architecture, needed) in uploads {
                 let mut pins = builds.get(&architecture).cloned().unwrap_or_default();
                 pins.retain(|program, _| needed.contains(program));
-                supplies
+                artifacts
                     .programs
                     .insert(architecture, sources.pinned_for(architecture, &pins, &progress).await?);
             }
             for (architecture, pins) in self.inputs.runtimes().into_iter().flatten() {
                 let Some(kubernetes) = version_in(builds, Program::Kubelet) else { continue };
                 let found = sources.runtime(*architecture, kubernetes, Some(pins), &progress).await?;
-                supplies.runtimes.insert(*architecture, found);
+                artifacts.runtimes.insert(*architecture, found);
             }
             for (architecture, archives) in self.inputs.build.iter().flat_map(|build| &build.images) {
-                supplies.images.extend(sources.images(*architecture).await?);
-                if let Some((_, name)) = archives.iter().find(|(sum, _)| !supplies.images.contains_key(sum)) {
+                artifacts.images.extend(sources.images(*architecture).await?);
+                if let Some((_, name)) = archives.iter().find(|(sum, _)| !artifacts.images.contains_key(sum))
+                {
                     return Err(Error::Failed(format!(
                         "the image archive {name} that the plan pins is not here. Name its folder with --binaries"
                     )));
                 }
             }
-            Ok(supplies)
+            Ok(artifacts)
         };
-        self.supplies.get_or_try_init(|| find()).await
+        self.artifacts.get_or_try_init(|| find()).await
     }
 
     pub(super) async fn install_programs(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
@@ -151,7 +152,7 @@ impl Run {
     ) -> Result<Outcome, Error> {
         let mut outcome = Outcome::ALREADY_DONE;
         for (program, artifact) in
-            self.supplies(notes).await?.programs.get(&architecture).into_iter().flatten()
+            self.artifacts(notes).await?.programs.get(&architecture).into_iter().flatten()
         {
             if needed.contains(program) && !facts.files.contains(&program_path(*program, &artifact.pin)) {
                 outcome = self.change(host, Change::Install(artifact.clone())).await?;

@@ -18,8 +18,8 @@ use crate::model::host::user_data_name;
 use crate::model::ids::HostId;
 
 /// Servers take their time to boot, and Metal3 boots each several times.
-const METAL3_PATIENCE: Duration = Duration::from_mins(90);
-const BOOT_PATIENCE: Duration = Duration::from_mins(20);
+const METAL3_TIMEOUT: Duration = Duration::from_mins(90);
+const BOOT_TIMEOUT: Duration = Duration::from_mins(20);
 
 impl Run {
     pub(super) async fn provision(&self, id: &HostId) -> Result<Outcome, Error> {
@@ -76,14 +76,14 @@ impl Run {
             }
         };
         let what = format!("{} to be {}", id.name, wanted[0]);
-        Ok(wait::slowly(&what, METAL3_PATIENCE, |why| notes.say(why), is_there).await?)
+        Ok(wait::slowly(&what, METAL3_TIMEOUT, |why| notes.say(why), is_there).await?)
     }
 
     pub(super) async fn await_provisioning(&self, id: &HostId, notes: &Notes) -> Result<Outcome, Error> {
         self.await_state(id, &["provisioned"], notes).await?;
         let machine = self.machine(id).await?;
         let answers = || async { machine.volume().await.map_err(|error| NotYet::Because(error.to_string())) };
-        wait::slowly(&format!("SSH on {}", id.name), BOOT_PATIENCE, |why| notes.say(why), answers).await?;
+        wait::slowly(&format!("SSH on {}", id.name), BOOT_TIMEOUT, |why| notes.say(why), answers).await?;
         Ok(Outcome::Done)
     }
 

@@ -12,7 +12,7 @@ use crate::engine::backups::Order;
 use crate::engine::run::executor::{Notes, Outcome};
 use crate::hostconf::services::restore_arguments;
 use crate::model::backup::Occasion;
-use crate::model::etcd::founding::{Founding, Roster};
+use crate::model::etcd::founding::{Founding, MemberRecord};
 use crate::model::host::machine::program_path;
 use crate::model::ids::{Digest, HostId};
 use crate::model::plan::restore::{Restore, Source};
@@ -61,7 +61,7 @@ impl Run {
             },
         };
         let is_needed = self.inputs.membership().is_some_and(|work| !work.waives_backup)
-            || (self.inputs.roll.is_some() && !self.inputs.wishes.waive_backup);
+            || (self.inputs.roll.is_some() && !self.inputs.options.waive_backup);
         match self.back_up(order, notes).await {
             Ok(taken) => Ok(taken.warning.map_or(Outcome::Done, Outcome::Warned)),
             Err(error) if error.is_fenced() || is_needed => Err(error),
@@ -118,9 +118,9 @@ impl Run {
 
     pub(super) async fn raise_incarnation(&self) -> Result<Outcome, Error> {
         let next = self.next_founding().await?;
-        let raise = |roster: &mut Roster| {
+        let raise = |roster: &mut MemberRecord| {
             if roster.founding.token != next.token {
-                *roster = Roster {
+                *roster = MemberRecord {
                     founding: Founding { amendments: roster.founding.amendments, ..next.clone() },
                     identity: None,
                 };

@@ -47,21 +47,22 @@ impl Task<'_> {
         let mut needs_namespace = groups.values().flatten().any(is_housed);
         let mut changed = false;
         for ((inner, class), objects) in groups {
-            let door = self.door(inner).await?;
+            let api_target = self.api_target(inner).await?;
             if class != Class::Namespace && std::mem::take(&mut needs_namespace) {
                 self.all.target.ensure_namespace(&self.part.namespace).await?;
             }
             let each = objects.iter().map(|object| async {
                 let change = planned[&object.id()];
-                self.persist(&change.id.to_string(), || self.apply_one(door.objects(), object, change)).await
+                self.persist(&change.id.to_string(), || self.apply_one(api_target.objects(), object, change))
+                    .await
             });
             // All are tried, so that none is cut off between its write and its record.
             let results: Vec<_> =
                 stream::iter(each.collect::<Vec<_>>()).buffered(PARALLEL_WRITES).collect().await;
-            self.all.book.write(|_| {}).await?;
+            self.all.ledger_writer.write(|_| {}).await?;
             changed |= results.into_iter().collect::<Result<Vec<_>, _>>()?.contains(&true);
             if class == Class::Definition {
-                self.await_all(objects.into_iter().map(|crd| (door.objects(), crd)).collect()).await?;
+                self.await_all(objects.into_iter().map(|crd| (api_target.objects(), crd)).collect()).await?;
             }
         }
         Ok(Outcome::of(changed))
@@ -90,14 +91,15 @@ impl Task<'_> {
     }
 
     async fn apply_one(&self, objects: &Objects, wanted: &Object, change: &Change) -> Result<bool, Error> {
-        let (book, resource, mut wanted) = (&self.all.book, resource(objects, wanted).await?, wanted.clone());
+        let (ledger_writer, resource, mut wanted) =
+            (&self.all.ledger_writer, resource(objects, wanted).await?, wanted.clone());
         // The plan cannot know this of a cluster that was not built yet.
         if let Some(metadata) = wanted.value["metadata"].as_object_mut().filter(|_| !resource.namespaced) {
             metadata.remove("namespace");
         }
         let id = wanted.id();
         let mut live = objects.get(&resource, &id).await?;
-        if judge(&wanted, live.as_ref(), &book.read(), &self.part.name).is_none() {
+        if judge(&wanted, live.as_ref(), &ledger_writer.read(), &self.part.name).is_none() {
             return Ok(false);
         }
         if let Some(other) = live.as_ref().and_then(maker).filter(|maker| *maker != self.owner) {
@@ -114,14 +116,16 @@ impl Task<'_> {
             return Err(Error::Failed("a certificate that it needs is gone. Plan again".into()));
         }
         if !change.loses_data
-            && live.as_ref().is_some_and(|live| loses_data(&wanted, live, &book.read(), &self.part.name))
+            && live
+                .as_ref()
+                .is_some_and(|live| loses_data(&wanted, live, &ledger_writer.read(), &self.part.name))
         {
             return Err(more_data(&id));
         }
         let is_ours =
             kinds::class(&id) != Class::Namespace && live.as_ref().is_none_or(|live| maker(live).is_some());
-        if !book.has_stored(&id, &self.part.name).await {
-            book.write(|ledger| self.enter_with_its_like(ledger, &id)).await?;
+        if !ledger_writer.has_stored(&id, &self.part.name).await {
+            ledger_writer.write(|ledger| self.enter_with_its_like(ledger, &id)).await?;
         }
         // A Job cannot be changed, only run again.
         if let Some(job) = live.take_if(|_| is_ours && id.is_job()) {
@@ -150,7 +154,7 @@ impl Task<'_> {
         }
         let made =
             Made { part: self.part.name.clone(), applied: Some(diff::applied(&wanted.value, &stored)) };
-        book.note(|ledger| _ = ledger.objects.insert(id, made));
+        ledger_writer.note(|ledger| _ = ledger.objects.insert(id, made));
         Ok(true)
     }
 }

@@ -44,7 +44,7 @@ impl Task<'_> {
             }
             fill(issue, &mut entries, &given)?;
             self.all.target.ensure_namespace(&id.namespace).await?;
-            self.all.book.write(|ledger| self.enter(ledger, &id)).await?;
+            self.all.ledger_writer.write(|ledger| self.enter(ledger, &id)).await?;
             let metadata = json!({"name": id.name, "annotations": {MADE_BY: self.owner}});
             match &live {
                 Some(seen) => api.patch(Kind::SECRET, seen, json!({"stringData": entries})).await?,

@@ -10,7 +10,7 @@ use crate::manifests::stored;
 use crate::model::components::ledger::Ledger;
 use crate::model::components::part::ObjectId;
 
-pub struct Book {
+pub struct LedgerWriter {
     api: Api,
     namespace: String,
     owner: String,
@@ -25,7 +25,7 @@ struct Stored {
     in_doubt: Vec<Ledger>,
 }
 
-impl Book {
+impl LedgerWriter {
     pub async fn open(api: &Api, namespace: &str, owner: &str) -> Result<Self, ApiError> {
         let secret = api.get(Kind::SECRET, namespace, &stored::ledger_name(owner)).await.map_err(plainly)?;
         let fresh = || Ledger { salt: hex::encode(random::<16>()), ..Ledger::default() };

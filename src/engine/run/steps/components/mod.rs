@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use self::ledger::Book;
+use self::ledger::LedgerWriter;
 use super::Run;
 use crate::drivers::kube::{ApiError, Kind, Objects, plainly};
 use crate::drivers::wait::{self, NotYet};
@@ -28,7 +28,7 @@ use crate::model::components::work::{ComponentWork, PartWork, Stage};
 pub struct Installation {
     bundle: Bundle,
     target: Objects,
-    book: Book,
+    ledger_writer: LedgerWriter,
     /// The optional parts that failed.
     given_up: Mutex<BTreeSet<String>>,
 }
@@ -68,8 +68,9 @@ impl Run {
                     work.site
                 )));
             }
-            let book = Book::open(&target.api, ledger_namespace(&work.site, queue), &work.owner).await?;
-            Ok(Installation { bundle, target, book, given_up: Mutex::default() })
+            let ledger_writer =
+                LedgerWriter::open(&target.api, ledger_namespace(&work.site, queue), &work.owner).await?;
+            Ok(Installation { bundle, target, ledger_writer, given_up: Mutex::default() })
         };
         self.installation.get_or_try_init(open).await
     }
@@ -92,8 +93,9 @@ impl Run {
         if let Some(failed) = all.bundle.needs(part).iter().find(|need| given_up().contains(&need.name)) {
             return Ok(Outcome::Omitted(format!("{} failed", failed.name)));
         }
-        let limit = part.timeout_seconds.map_or(self.engine.patience, Duration::from_secs);
-        let objects = complete::objects(part, &all.bundle, &all.stores(part).await?, &all.book.read().salt);
+        let limit = part.timeout_seconds.map_or(self.engine.timeout, Duration::from_secs);
+        let objects =
+            complete::objects(part, &all.bundle, &all.stores(part).await?, &all.ledger_writer.read().salt);
         let awaits_ports = whole.parts.iter().any(|other| other.name != name && other.may_free_ports());
         let task = Task { all, owner: &whole.owner, whole, part, work, awaits_ports, objects, limit, notes };
         match task.perform(stage).await {
@@ -120,12 +122,12 @@ impl Installation {
 }
 
 /// The target, or the API inside it.
-enum Door<'a> {
+enum ApiTarget<'a> {
     Target(&'a Objects),
     Inner(Box<Inner>),
 }
 
-impl Door<'_> {
+impl ApiTarget<'_> {
     fn objects(&self) -> &Objects {
         match self {
             Self::Target(objects) => objects,
@@ -136,18 +138,18 @@ impl Door<'_> {
 
 impl Task<'_> {
     async fn perform(&self, stage: Stage) -> Result<Outcome, Error> {
-        let (name, book) = (&self.part.name, &self.all.book);
+        let (name, ledger_writer) = (&self.part.name, &self.all.ledger_writer);
         let outcome = match stage {
             Stage::Certify => self.certify().await?,
             Stage::Deploy | Stage::Register => self.apply(stage == Stage::Register).await?,
-            Stage::Await | Stage::AwaitApis if book.read().is_ready(name) => Outcome::ALREADY_DONE,
+            Stage::Await | Stage::AwaitApis if ledger_writer.read().is_ready(name) => Outcome::ALREADY_DONE,
             Stage::Await => self.await_pods().await?,
             Stage::AwaitApis => self.await_apis().await?,
             Stage::Prune | Stage::Skip => return self.prune().await,
         };
         if self.work.stages.last() == Some(&stage) {
             let record = PartRecord { after: self.part.after.clone(), ready: true, has_worked: true };
-            book.write(|ledger| _ = ledger.parts.insert(name.clone(), record)).await?;
+            ledger_writer.write(|ledger| _ = ledger.parts.insert(name.clone(), record)).await?;
         }
         Ok(outcome)
     }
@@ -161,14 +163,14 @@ impl Task<'_> {
         self.notes.say(self.scrub(note));
     }
 
-    async fn door(&self, inner: bool) -> Result<Door<'_>, Error> {
+    async fn api_target(&self, inner: bool) -> Result<ApiTarget<'_>, Error> {
         let Some(api) = self.all.bundle.inner.as_ref().filter(|_| inner) else {
-            return Ok(Door::Target(&self.all.target));
+            return Ok(ApiTarget::Target(&self.all.target));
         };
         let answers = || async {
             let inner = Inner::reach(&self.all.target, api).await.map_err(NotYet::Because)?;
             inner.objects.api.ping("/readyz").await.map_err(|error| NotYet::Because(error.to_string()))?;
-            Ok(Door::Inner(inner.into()))
+            Ok(ApiTarget::Inner(inner.into()))
         };
         Ok(wait::slowly(&api.title, self.limit, |why| self.say(&format!("{}: {why}", api.title)), answers)
             .await?)
@@ -207,6 +209,6 @@ fn may_pass(error: &ApiError) -> bool {
         // An object that does not fit its schema is answered with a 500 too.
         ApiError::Rejected { message, .. } if message.contains("typed patch object") => false,
         ApiError::Rejected { code: 404, .. } => true,
-        other => other.is_passing(),
+        other => other.is_transient(),
     }
 }

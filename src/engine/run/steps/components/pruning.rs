@@ -30,12 +30,14 @@ impl Task<'_> {
         }
         let mut in_use = Vec::new();
         for (Reverse((inner, _)), prunes) in groups {
-            let door = self.door(inner).await?;
+            let api_target = self.api_target(inner).await?;
             for prunes in prunes.chunks(8) {
                 let ids = prunes.iter().filter(|prune| prune.cascade != Some(Cascade::Unknown));
                 let ids = ids.map(|prune| prune.id.clone()).collect();
-                self.persist("what would go with it", || self.check_cascade(door.objects(), &ids)).await?;
-                let each: Vec<_> = prunes.iter().map(|prune| self.delete(door.objects(), prune)).collect();
+                self.persist("what would go with it", || self.check_cascade(api_target.objects(), &ids))
+                    .await?;
+                let each: Vec<_> =
+                    prunes.iter().map(|prune| self.delete(api_target.objects(), prune)).collect();
                 in_use.extend(try_join_all(each).await?.into_iter().flatten());
             }
         }
@@ -44,7 +46,7 @@ impl Task<'_> {
         }
         let name = &self.part.name;
         self.all
-            .book
+            .ledger_writer
             .write(|ledger| {
                 self.work.prunes.iter().for_each(|prune| _ = ledger.objects.remove(&prune.id));
                 if ledger.objects.values().all(|made| made.part != *name) {

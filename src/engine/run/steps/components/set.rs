@@ -83,7 +83,7 @@ impl Run {
         for (index, plan) in plans.iter().enumerate().filter(|(_, plan)| plan.status.epoch == Epoch(0)) {
             let waits = plan.phase_at(Timestamp::now()).is_pending();
             if (waits || Some(index) > since)
-                && let Some(content) = self.engine.sound_content(plan).await?
+                && let Some(content) = self.engine.verified_content(plan).await?
             {
                 if waits { &mut needed } else { &mut spent }.extend(content.inputs.payloads());
             }

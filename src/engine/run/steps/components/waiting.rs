@@ -68,15 +68,15 @@ impl Task<'_> {
             self.objects.iter().filter(is_awaited).map(|object| (&self.all.target, object)).collect(),
         )
         .await?;
-        self.door(self.part.serves_inner).await.map(|_| Outcome::Done)
+        self.api_target(self.part.serves_inner).await.map(|_| Outcome::Done)
     }
 
     pub(super) async fn await_apis(&self) -> Result<Outcome, Error> {
         let called: Vec<&Object> = self.objects.iter().filter(|object| kinds::is_called(object)).collect();
-        let door = self.door(called.iter().any(|object| object.inner)).await?;
+        let api_target = self.api_target(called.iter().any(|object| object.inner)).await?;
         let each = called
             .into_iter()
-            .map(|object| (if object.inner { door.objects() } else { &self.all.target }, object));
+            .map(|object| (if object.inner { api_target.objects() } else { &self.all.target }, object));
         self.await_all(each.collect()).await.map(|()| Outcome::Done)
     }
 

@@ -6,7 +6,7 @@ use futures::FutureExt;
 use futures::future::select_ok;
 
 use super::super::hosts::{Probe, member};
-use super::{Run, Sitting};
+use super::{RolloutContext, Run};
 use crate::drivers::access::Access;
 use crate::drivers::machine::{Change, Swap};
 use crate::drivers::wait::{self, NotYet};
@@ -27,47 +27,47 @@ impl Run {
         program: Program,
         notes: &Notes,
     ) -> Result<Outcome, Error> {
-        let sitting = self.sitting(host).await?;
-        let causes = sitting.causes(program);
+        let context = self.context(host).await?;
+        let causes = context.causes(program);
         if causes.is_empty() {
             return Ok(Outcome::ALREADY_DONE);
         }
-        let was_sound = sitting.check(program).await.is_ok();
-        if program == Program::KubeApiserver && was_sound {
-            sitting.await_another_api_server(notes).await?;
+        let was_healthy = context.check(program).await.is_ok();
+        if program == Program::KubeApiserver && was_healthy {
+            context.await_another_api_server(notes).await?;
         }
         let reissues = causes.iter().any(Cause::reissues);
         let swap =
-            sitting.swap(program, if reissues { sitting.fresh_credentials(program)? } else { Vec::new() })?;
+            context.swap(program, if reissues { context.fresh_credentials(program)? } else { Vec::new() })?;
         // A balancer that reloads keeps its connections.
         let reloads = program.build().is_none()
-            && sitting.facts.is_running(program)
+            && context.facts.is_running(program)
             && causes.iter().all(|cause| matches!(cause, Cause::File { .. }));
         let could_work =
-            was_sound && (!sitting.renews() || sitting.check(Program::KubeApiserver).await.is_ok());
+            was_healthy && (!context.renews() || context.check(Program::KubeApiserver).await.is_ok());
         let is_api_server = program == Program::KubeApiserver;
-        let before = sitting.before(is_api_server && was_sound, notes).await?;
+        let before = context.before(is_api_server && was_healthy, notes).await?;
         let rolled = async {
-            sitting.change(Change::Swap(Swap { reloads, ..swap })).await?;
+            context.change(Change::Swap(Swap { reloads, ..swap })).await?;
             if is_api_server {
-                sitting.await_api_server(before.as_ref(), notes).await
+                context.await_api_server(before.as_ref(), notes).await
             } else {
-                sitting.await_program(program, notes).await
+                context.await_program(program, notes).await
             }
         };
         match rolled.await {
-            Ok(()) => sitting.settle(&[program]).await.map(|()| Outcome::Done),
-            Err(Error::Wait(error)) if sitting.renews() && !could_work => {
-                sitting.go_on_without(&[program], &error).await
+            Ok(()) => context.settle(&[program]).await.map(|()| Outcome::Done),
+            Err(Error::Wait(error)) if context.renews() && !could_work => {
+                context.go_on_without(&[program], &error).await
             }
             Err(error) => {
-                Err(sitting.put_back(&[program], error, sitting.await_program(program, notes)).await)
+                Err(context.put_back(&[program], error, context.await_program(program, notes)).await)
             }
         }
     }
 }
 
-impl Sitting<'_> {
+impl RolloutContext<'_> {
     pub(super) async fn check(&self, program: Program) -> Result<(), String> {
         let endpoint = self.target.layout.as_ref().and_then(|layout| layout.endpoint.as_ref());
         if let Some(endpoint) = endpoint.filter(|_| program.build().is_none()) {
@@ -87,7 +87,7 @@ impl Sitting<'_> {
     }
 
     pub(super) async fn await_program(&self, program: Program, notes: &Notes) -> Result<(), Error> {
-        self.await_sound(program, notes, || self.check(program)).await
+        self.await_healthy(program, notes, || self.check(program)).await
     }
 
     /// The last API server that is ready is never stopped, unless it is the only one there is.
@@ -107,6 +107,6 @@ impl Sitting<'_> {
             select_ok(each.collect::<Vec<_>>()).await.map(drop).map_err(NotYet::Because)
         };
         let say = |why: &str| notes.say(format!("no other API server is ready: {why}"));
-        Ok(wait::until("another API server to be ready", self.run.engine.patience, say, any).await?)
+        Ok(wait::until("another API server to be ready", self.run.engine.timeout, say, any).await?)
     }
 }

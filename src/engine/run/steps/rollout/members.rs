@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures::FutureExt;
 
-use super::super::etcd::Holdup;
-use super::{Run, Sitting};
+use super::super::etcd::MemberChangeError;
+use super::{RolloutContext, Run};
 use crate::drivers::machine::Change;
 use crate::drivers::pki::served;
 use crate::drivers::wait::WaitError;
@@ -29,8 +29,8 @@ impl Run {
         host: &HostId,
         notes: &Notes,
     ) -> Result<Outcome, Error> {
-        let sitting = self.sitting(host).await?;
-        let files = sitting.fresh_credentials(Etcd)?;
+        let context = self.context(host).await?;
+        let files = context.fresh_credentials(Etcd)?;
         let ports = LEAVES.iter().filter_map(|leaf| {
             Some((
                 leaf.port?,
@@ -38,13 +38,13 @@ impl Run {
             ))
         });
         let expected: Vec<_> = ports.collect();
-        sitting.change(Change::PutFiles(files)).await?;
-        if !sitting.facts.is_running(Etcd) {
+        context.change(Change::PutFiles(files)).await?;
+        if !context.facts.is_running(Etcd) {
             return Ok(Outcome::Warned("etcd is not running there".into()));
         }
         let serves_them = || async {
             for (port, expected) in &expected {
-                if served::at(&sitting.machine.route(), SocketAddr::new(sitting.turn.seat.address, *port))
+                if served::at(&context.machine.route(), SocketAddr::new(context.work.target.address, *port))
                     .await?
                     != *expected
                 {
@@ -53,7 +53,7 @@ impl Run {
             }
             Ok(())
         };
-        match sitting.await_sound(Etcd, notes, serves_them).await {
+        match context.await_healthy(Etcd, notes, serves_them).await {
             // One member that is down for some other reason must not leave the rest to expire.
             Err(Error::Wait(error)) => Ok(Outcome::Warned(error.to_string())),
             other => other.map(|()| Outcome::Done),
@@ -65,14 +65,14 @@ impl Run {
         host: &HostId,
         notes: &Notes,
     ) -> Result<Outcome, Error> {
-        self.sitting(host).await?.roll_member(self.roll()?.members().len() > 1, notes).await
+        self.context(host).await?.roll_member(self.roll()?.members().len() > 1, notes).await
     }
 
     /// Leadership may have moved since, so this takes whichever members are left.
     pub(in super::super) async fn roll_leader(&self, notes: &Notes) -> Result<Outcome, Error> {
         let mut outcome = Outcome::ALREADY_DONE;
         for host in self.roll()?.members() {
-            if let Outcome::Done = self.sitting(host).await?.roll_member(false, notes).await? {
+            if let Outcome::Done = self.context(host).await?.roll_member(false, notes).await? {
                 notes.say(format!("that was {}", host.name));
                 outcome = Outcome::Done;
             }
@@ -81,7 +81,7 @@ impl Run {
     }
 }
 
-impl Sitting<'_> {
+impl RolloutContext<'_> {
     async fn roll_member(&self, spares_the_leader: bool, notes: &Notes) -> Result<Outcome, Error> {
         // Its API server knows no other member. An earlier attempt may have stopped it.
         let was_away = !self.facts.is_running(KubeApiserver);
@@ -161,8 +161,8 @@ impl Sitting<'_> {
             let (verdict, own) =
                 (may_restart(self.host, &now.etcd, false), now.etcd.report.member(self.host));
             async move {
-                verdict.map_err(|blocker| Holdup::Unsafe(blocker.to_string()))?;
-                let own = own.ok_or_else(|| Holdup::Hopeless("etcd no longer lists it".into()))?;
+                verdict.map_err(|blocker| MemberChangeError::Unsafe(blocker.to_string()))?;
+                let own = own.ok_or_else(|| MemberChangeError::Hopeless("etcd no longer lists it".into()))?;
                 if own.leader && hands_over {
                     now.hand_over(own, |_| true).await?;
                 }
@@ -179,7 +179,7 @@ impl Sitting<'_> {
             has_answered.fetch_or(own.reachable == Some(true), Ordering::Relaxed);
             (own.healthy == Some(true)).then_some(()).ok_or_else(|| own.trouble())
         };
-        self.await_sound(Etcd, notes, serves).await
+        self.await_healthy(Etcd, notes, serves).await
     }
 }
 

@@ -19,23 +19,23 @@ use crate::engine::Error;
 use crate::engine::founded::Founded;
 use crate::engine::observe::contact::installed_for;
 use crate::engine::run::executor::{Notes, Outcome};
-use crate::hostconf::desired::Blueprint;
+use crate::hostconf::desired::DesiredHostConfig;
 use crate::model::etcd::founding::Founding;
 use crate::model::host::installed::Installed;
 use crate::model::host::machine::Facts;
 use crate::model::ids::HostId;
 use crate::model::plan::Intent;
-use crate::model::plan::rollout::{Cause, Roll, Turn};
+use crate::model::plan::rollout::{Cause, HostRollout, Roll};
 use crate::model::program::Program;
 use crate::model::spec::setup::Layout;
 use crate::planner::cluster::preflight;
 use crate::planner::rollout::drift;
 
 /// A host whose turn it is, as it was a moment ago.
-struct Sitting<'a> {
+struct RolloutContext<'a> {
     run: &'a Run,
     host: &'a HostId,
-    turn: &'a Turn,
+    work: &'a HostRollout,
     machine: Arc<dyn Machine>,
     founded: Founded,
     /// The decision with the plan's builds.
@@ -49,11 +49,11 @@ impl Run {
         self.inputs.roll.as_ref().ok_or_else(|| Error::Refused("this plan rolls nothing".into()))
     }
 
-    pub(super) fn turn(&self, host: &HostId) -> Result<&Turn, Error> {
+    pub(super) fn host_rollout(&self, host: &HostId) -> Result<&HostRollout, Error> {
         self.roll()?.hosts.get(host).ok_or_else(|| unplanned(host))
     }
 
-    async fn sitting<'a>(&'a self, host: &'a HostId) -> Result<Sitting<'a>, Error> {
+    async fn context<'a>(&'a self, host: &'a HostId) -> Result<RolloutContext<'a>, Error> {
         let (founded, machine, _) =
             tokio::try_join!(self.founded_as_planned(), self.machine(host), self.held_host(host))?;
         let (facts, installed) = tokio::try_join!(
@@ -64,20 +64,29 @@ impl Run {
             return Err(Error::Stale(format!("{} is no longer marked as this cluster's", host.name)));
         }
         let target = Founding { programs: self.roll()?.programs.clone(), ..founded.founding.clone() };
-        Ok(Sitting { run: self, host, turn: self.turn(host)?, machine, founded, target, facts, installed })
+        Ok(RolloutContext {
+            run: self,
+            host,
+            work: self.host_rollout(host)?,
+            machine,
+            founded,
+            target,
+            facts,
+            installed,
+        })
     }
 
     /// It fails unless the host is still this cluster's.
     pub(super) async fn layout_for_rolling(&self, host: &HostId) -> Result<Option<Layout>, Error> {
-        Ok(self.sitting(host).await?.target.layout)
+        Ok(self.context(host).await?.target.layout)
     }
 }
 
-impl Sitting<'_> {
-    fn blueprint(&self) -> Blueprint<'_> {
+impl RolloutContext<'_> {
+    fn desired_config(&self) -> DesiredHostConfig<'_> {
         let Self { host, facts, installed, .. } = self;
-        let (spec, seat) = (&self.run.inputs.subject.spec, &self.turn.seat);
-        Blueprint { founding: &self.target, spec, host, seat, facts, installed }
+        let (spec, target) = (&self.run.inputs.subject.spec, &self.work.target);
+        DesiredHostConfig { founding: &self.target, spec, host, target, facts, installed }
     }
 
     fn renews(&self) -> bool {
@@ -86,10 +95,10 @@ impl Sitting<'_> {
 
     /// What is still to do about a program that the plan rolls.
     fn causes(&self, program: Program) -> Vec<Cause> {
-        let verifies = self.turn.verifies && program == Program::KubeApiserver;
-        match self.turn.causes_of(program) {
+        let verifies = self.work.verifies && program == Program::KubeApiserver;
+        match self.work.causes_of(program) {
             planned if (planned.is_empty() && !verifies) || self.renews() => planned.to_vec(),
-            _ => drift::causes(&self.blueprint(), program),
+            _ => drift::causes(&self.desired_config(), program),
         }
     }
 
@@ -97,12 +106,12 @@ impl Sitting<'_> {
     fn life(&self) -> Result<Duration, Error> {
         match preflight::cannot_certify(&self.host.name, &self.facts) {
             Some(fault) => Err(Error::Failed(fault.to_string())),
-            None => Ok(self.run.inputs.wishes.valid_for.unwrap_or(LEAF_LIFE)),
+            None => Ok(self.run.inputs.options.valid_for.unwrap_or(LEAF_LIFE)),
         }
     }
 
     fn fresh_credentials(&self, program: Program) -> Result<Vec<HostFile>, Error> {
-        let (address, api_names) = (self.turn.seat.address, &self.blueprint().api_names());
+        let (address, api_names) = (self.work.target.address, &self.desired_config().api_names());
         Ok(self
             .founded
             .keys
@@ -114,13 +123,15 @@ impl Sitting<'_> {
         let mut swap =
             Swap { program, service: None, files: credentials, removes: Vec::new(), reloads: false };
         if !self.renews() {
-            if let (Program::KubeApiserver, Some(Err(why))) = (program, self.blueprint().authentication()) {
+            if let (Program::KubeApiserver, Some(Err(why))) =
+                (program, self.desired_config().authentication())
+            {
                 return Err(Error::Failed(format!(
                     "the API server on {} could not start: {why}",
                     self.host.name
                 )));
             }
-            let service = self.blueprint().service(program).ok_or_else(|| unplanned(self.host))?;
+            let service = self.desired_config().service(program).ok_or_else(|| unplanned(self.host))?;
             if service.build_path().is_some_and(|path| !self.facts.files.contains(path)) {
                 return Err(Error::Stale(format!(
                     "{} has lost the build of {program} that was staged",
@@ -129,7 +140,10 @@ impl Sitting<'_> {
             }
             swap.service = Some(service);
             swap.files.extend(
-                self.blueprint().files(program).into_iter().map(|(path, text)| HostFile::new(path, text)),
+                self.desired_config()
+                    .files(program)
+                    .into_iter()
+                    .map(|(path, text)| HostFile::new(path, text)),
             );
         }
         Ok(swap)
@@ -140,7 +154,7 @@ impl Sitting<'_> {
     }
 
     /// Waits until a program that has just been started passes `check`, or keeps exiting.
-    async fn await_sound<F: Future<Output = Result<(), String>>>(
+    async fn await_healthy<F: Future<Output = Result<(), String>>>(
         &self,
         program: Program,
         notes: &Notes,
@@ -148,7 +162,7 @@ impl Sitting<'_> {
     ) -> Result<(), Error> {
         let diagnoses =
             Diagnoses::new(self.machine.as_ref(), program, self.machine.facts().await?.exits(program));
-        let is_sound = || async {
+        let is_healthy = || async {
             match check().await {
                 Err(symptom) => Err::<(), NotYet>(diagnoses.of(symptom).await),
                 Ok(()) => Ok(()),
@@ -157,7 +171,7 @@ impl Sitting<'_> {
         let (what, say) = (format!("{program} on {}", self.host.name), |why: &str| {
             notes.say(format!("waiting for {program}: {why}"))
         });
-        Ok(wait::until(&what, self.run.engine.patience, say, is_sound).await?)
+        Ok(wait::until(&what, self.run.engine.timeout, say, is_healthy).await?)
     }
 
     /// One host that ails for some other reason must not leave the rest to expire.

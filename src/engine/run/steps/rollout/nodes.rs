@@ -8,10 +8,10 @@ use jiff::Timestamp;
 use secrecy::ExposeSecret;
 use serde_json::Value;
 
-use super::{Run, Sitting};
+use super::{RolloutContext, Run};
 use crate::drivers::kube::Kind;
 use crate::drivers::machine::{Change, HostFile, Swap};
-use crate::drivers::workload::Component;
+use crate::drivers::workload::ClusterClient;
 use crate::engine::Error;
 use crate::engine::error::on_conflict;
 use crate::engine::run::executor::{Notes, Outcome};
@@ -30,27 +30,27 @@ const PROBATION: Duration = Duration::from_secs(5);
 
 impl Run {
     pub(in super::super) async fn roll_node(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
-        let (sitting, server) = tokio::try_join!(self.sitting(host), self.workload(notes))?;
+        let (context, server) = tokio::try_join!(self.context(host), self.workload(notes))?;
         let uncordon = || on_conflict(|| async { Ok(server.uncordon(&host.name).await?) });
         // The kubelet comes last, so that the first renewal of its lease is not over before it is looked for.
         let programs: Vec<Program> = Program::NODE_SERVICES
             .into_iter()
             .rev()
-            .filter(|program| !sitting.causes(*program).is_empty())
+            .filter(|program| !context.causes(*program).is_empty())
             .collect();
         if programs.is_empty() {
             return uncordon().await.map(|()| Outcome::ALREADY_DONE);
         }
         // A Node's status outlasts its kubelet, and after an expiry none can have told the API anything.
-        let has_expired = sitting
+        let has_expired = context
             .installed
             .certificates
             .get(KUBELET_CLIENT)
             .is_none_or(|own| own.not_after < Timestamp::now());
         let was_ready = !has_expired && server.check_node(&host.name, true).await.is_ok();
-        let needs_ready = was_ready || sitting.has_pod_network();
-        let was_sound = !has_expired && server.check_node(&host.name, needs_ready).await.is_ok();
-        if sitting.turn.drains && programs.contains(&Kubelet) {
+        let needs_ready = was_ready || context.has_pod_network();
+        let was_healthy = !has_expired && server.check_node(&host.name, needs_ready).await.is_ok();
+        if context.work.drains && programs.contains(&Kubelet) {
             on_conflict(|| async { Ok(server.cordon(&host.name).await?) }).await?;
             self.evict(&server, host, false, notes).await.map_err(|error| match error {
                 Error::Wait(error) => Error::Failed(format!(
@@ -60,22 +60,22 @@ impl Run {
             })?;
         }
 
-        if programs.contains(&Kubelet) && !sitting.renews() {
-            sitting.check_room(&server).await?;
+        if programs.contains(&Kubelet) && !context.renews() {
+            context.check_room(&server).await?;
         }
-        for chore in sitting.turn.chores_when_drained() {
-            self.prepare(host, *chore, notes).await?;
+        for prep in context.work.preps_when_drained() {
+            self.prepare(host, *prep, notes).await?;
         }
 
         let (mut swaps, mut token) = (Vec::new(), None);
         for program in &programs {
-            swaps.push(sitting.node_swap(*program, &server, &mut token).await?);
+            swaps.push(context.node_swap(*program, &server, &mut token).await?);
         }
         let rolled = async {
             for swap in swaps {
-                sitting.change(Change::Swap(swap)).await?;
+                context.change(Change::Swap(swap)).await?;
             }
-            sitting.await_node(&programs, needs_ready, &server, notes).await
+            context.await_node(&programs, needs_ready, &server, notes).await
         };
         let rolled = rolled.await;
         if let Some(secret) = token {
@@ -85,33 +85,34 @@ impl Run {
         match rolled {
             Ok(()) => {
                 uncordon().await?;
-                sitting.settle(&programs).await.map(|()| Outcome::Done)
+                context.settle(&programs).await.map(|()| Outcome::Done)
             }
-            Err(Error::Wait(error)) if sitting.renews() && !was_sound => {
-                sitting.go_on_without(&programs, &error).await
+            Err(Error::Wait(error)) if context.renews() && !was_healthy => {
+                context.go_on_without(&programs, &error).await
             }
             Err(error) => {
                 let recovers = async {
-                    sitting.await_node(&programs, needs_ready, &server, notes).await?;
+                    context.await_node(&programs, needs_ready, &server, notes).await?;
                     uncordon().await
                 };
-                Err(sitting.put_back(&programs, error, recovers).await)
+                Err(context.put_back(&programs, error, recovers).await)
             }
         }
     }
 }
 
-impl Sitting<'_> {
+impl RolloutContext<'_> {
     /// Without one a node may never have been Ready, and need only report.
     fn has_pod_network(&self) -> bool {
         self.target.layout.as_ref().is_some_and(|layout| layout.pod_network == PodNetwork::Bridge)
     }
 
     /// A kubelet admits its pods anew as it starts, and kills those that no longer fit.
-    async fn check_room(&self, server: &Component) -> Result<(), Error> {
+    async fn check_room(&self, server: &ClusterClient) -> Result<(), Error> {
         let (name, now) = (&self.host.name, self.installed.texts.get(KUBELET_CONFIG));
-        let wanted = self.blueprint().files(Kubelet).into_iter().find(|(path, _)| *path == KUBELET_CONFIG);
-        let (old, new) = (self.facts.definition(Kubelet), self.blueprint().service(Kubelet));
+        let wanted =
+            self.desired_config().files(Kubelet).into_iter().find(|(path, _)| *path == KUBELET_CONFIG);
+        let (old, new) = (self.facts.definition(Kubelet), self.desired_config().service(Kubelet));
         let most = most_pods(new.as_ref());
         if most < most_pods(old) {
             let running = server.api.pods_on(name).await?.iter().filter(|pod| !has_ended(pod)).count();
@@ -142,7 +143,7 @@ impl Sitting<'_> {
     async fn node_swap(
         &self,
         program: Program,
-        server: &Component,
+        server: &ClusterClient,
         token: &mut Option<Value>,
     ) -> Result<Swap, Error> {
         let causes = self.causes(program);
@@ -156,7 +157,7 @@ impl Sitting<'_> {
                 let becomes_signed = !self.installed.has_signed_kubelet()
                     && !node::has_own_serving_certificate(self.run.setup());
                 if logs_in || becomes_signed {
-                    files.extend(keys.kubelet_files(name, self.turn.seat.address, self.life()?)?);
+                    files.extend(keys.kubelet_files(name, self.work.target.address, self.life()?)?);
                     removes.extend(node::KUBELET_OWN_SERVING.map(str::to_owned));
                 }
                 if logs_in {
@@ -180,7 +181,7 @@ impl Sitting<'_> {
         &self,
         programs: &[Program],
         needs_ready: bool,
-        server: &Component,
+        server: &ClusterClient,
         notes: &Notes,
     ) -> Result<(), Error> {
         let name = &self.host.name;
@@ -198,7 +199,7 @@ impl Sitting<'_> {
                 }
                 server.check_node(name, needs_ready).await
             };
-            self.await_sound(Kubelet, notes, reports).await?;
+            self.await_healthy(Kubelet, notes, reports).await?;
         }
         for &program in programs.iter().filter(|program| **program != Kubelet) {
             let runs = || async move {
@@ -208,7 +209,7 @@ impl Sitting<'_> {
                     .then_some(())
                     .ok_or_else(|| "it is not up".to_owned())
             };
-            self.await_sound(program, notes, runs).await?;
+            self.await_healthy(program, notes, runs).await?;
         }
         let facts = self.machine.facts().await?;
         let stays =
@@ -216,7 +217,7 @@ impl Sitting<'_> {
         try_join_all(stays.collect::<Vec<_>>()).await?;
         // Until now the Node's conditions may have been the old kubelet's.
         if programs.contains(&Kubelet) {
-            self.await_sound(Kubelet, notes, || server.check_node(name, needs_ready)).await?;
+            self.await_healthy(Kubelet, notes, || server.check_node(name, needs_ready)).await?;
         }
         Ok(())
     }
@@ -234,6 +235,6 @@ impl Sitting<'_> {
             *last.lock().unwrap_or_else(PoisonError::into_inner) = (facts.exits(program), PROBATION * 3);
             Err("it started, and then exited".to_owned())
         };
-        self.await_sound(program, notes, stays).await
+        self.await_healthy(program, notes, stays).await
     }
 }

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::super::hosts::member;
-use super::Sitting;
+use super::RolloutContext;
 use crate::drivers::kube::ApiError;
 use crate::drivers::wait::{self, NotYet};
-use crate::drivers::workload::{Component, Resource, View};
+use crate::drivers::workload::{ClusterClient, Resource, View};
 use crate::engine::Error;
 use crate::engine::run::executor::Notes;
 use crate::model::etcd::founding::FoundingMember;
@@ -22,8 +22,8 @@ fn not_yet(error: ApiError) -> NotYet {
     NotYet::Because(error.to_string())
 }
 
-impl Sitting<'_> {
-    async fn look_through(&self, member: &FoundingMember) -> Result<(Component, View), NotYet> {
+impl RolloutContext<'_> {
+    async fn look_through(&self, member: &FoundingMember) -> Result<(ClusterClient, View), NotYet> {
         let access = self.run.api().access();
         let mut server =
             self.founded.connect(member, KubeApiserver, access).await.map_err(NotYet::Because)?;
@@ -44,7 +44,7 @@ impl Sitting<'_> {
             Ok(Before { view, resources: server.unstable_resources().await.map_err(not_yet)? })
         };
         let what = format!("a read through the API server on {}", self.host.name);
-        Ok(Some(wait::until(&what, self.run.engine.patience, |why| notes.say(why), read).await?))
+        Ok(Some(wait::until(&what, self.run.engine.timeout, |why| notes.say(why), read).await?))
     }
 
     /// Waits until the server is ready, and fails if it serves less than before.
@@ -57,7 +57,7 @@ impl Sitting<'_> {
         let own = member(&self.target, self.host)?;
         let what = format!("the API server on {} to serve the cluster's data", self.host.name);
         let serves_all = || self.serves_all(own, before);
-        Ok(wait::until(&what, self.run.engine.patience, |why| notes.say(why), serves_all).await?)
+        Ok(wait::until(&what, self.run.engine.timeout, |why| notes.say(why), serves_all).await?)
     }
 
     async fn serves_all(&self, own: &FoundingMember, before: Option<&Before>) -> Result<(), NotYet> {
@@ -95,7 +95,7 @@ impl Sitting<'_> {
     /// What `server`, which shows `now`, lacks of `known`.
     async fn lack(
         &self,
-        server: &Component,
+        server: &ClusterClient,
         now: &View,
         known: &View,
     ) -> Result<Option<&'static str>, NotYet> {

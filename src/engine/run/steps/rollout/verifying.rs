@@ -38,6 +38,6 @@ impl Run {
         };
         let what = format!("the kubelet of {} to serve the cluster's certificate", host.name);
         let say = |why: &str| notes.say(format!("{}: {why}", host.name));
-        Ok(wait::slowly(&what, self.engine.patience, say, serves_it).await?)
+        Ok(wait::slowly(&what, self.engine.timeout, say, serves_it).await?)
     }
 }

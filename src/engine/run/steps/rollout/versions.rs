@@ -24,7 +24,7 @@ const PARALLEL_PATCHES: usize = 16;
 
 impl Run {
     pub(in super::super) async fn stage(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
-        let (turn, roll) = (self.turn(host)?, self.roll()?);
+        let (work, roll) = (self.host_rollout(host)?, self.roll()?);
         let (founded, machine, _) =
             tokio::try_join!(self.founded_as_planned(), self.machine(host), self.held_host(host))?;
         let facts = machine.facts().await?;
@@ -40,13 +40,13 @@ impl Run {
         if !spent.is_empty() && !Program::SERVICES.into_iter().any(|program| facts.is_rolling(program)) {
             self.change(host, Change::RemoveBuilds(spent)).await?;
         }
-        if roll.lacks_builds(turn, &facts)
+        if roll.lacks_builds(work, &facts)
             && let Some(fault) = preflight::cannot_stage(&host.name, &machine.survey(Access::ReadOnly).await?)
         {
             return Err(Error::Failed(fault.to_string()));
         }
-        let needed = Vec::from_iter(turn.stages.iter().copied());
-        let outcome = self.upload(host, turn.architecture, &needed, &facts, notes).await?;
+        let needed = Vec::from_iter(work.stages.iter().copied());
+        let outcome = self.upload(host, work.architecture, &needed, &facts, notes).await?;
         self.annotate(host, &facts.versions()).await.map(|()| outcome)
     }
 
@@ -134,7 +134,7 @@ impl Run {
             .roll()?
             .hosts
             .values()
-            .flat_map(|turn| turn.causes.values().flatten())
+            .flat_map(|work| work.causes.values().flatten())
             .any(|cause| cause.reissues());
         if reissues && let Err(error) = self.engine.publish_expiry(&cluster, &founded).await {
             return Ok(Outcome::Warned(format!("the certificates were not read again: {error}")));

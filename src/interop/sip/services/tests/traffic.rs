@@ -14,7 +14,7 @@ use rustls::{ClientConfig, ClientConnection, RootCertStore, ServerConfig, Server
 
 use super::*;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The ports are fixed, so the addresses must differ from those of any test that runs beside this one.
 fn loopback(last: u8) -> String {
@@ -26,7 +26,7 @@ fn loopback(last: u8) -> String {
 fn until(what: &str, mut holds: impl FnMut() -> bool) {
     let start = Instant::now();
     while !holds() {
-        assert!(start.elapsed() < PATIENCE, "never saw {what}");
+        assert!(start.elapsed() < TIMEOUT, "never saw {what}");
         thread::sleep(Duration::from_millis(20));
     }
 }
@@ -110,7 +110,7 @@ fn api_server(name: &'static str, address: &str, tls: Arc<ServerConfig>) -> Arc<
 
 fn connect(address: &str, port: u16) -> TcpStream {
     let socket = TcpStream::connect((address, port)).unwrap();
-    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    socket.set_read_timeout(Some(TIMEOUT)).unwrap();
     socket
 }
 

@@ -60,24 +60,24 @@ pub async fn perform(errand: Errand, id: ClusterId, ticket: u64, worker: &Worker
     let (target, intent) = match errand {
         Errand::Upgrade { versions, waive_backup, relax_spread } => {
             let mut target = engine.upgrade_target(&id, versions).await?;
-            target.wishes.waive_backup = waive_backup;
-            target.wishes.relax_spread = relax_spread;
+            target.options.waive_backup = waive_backup;
+            target.options.relax_spread = relax_spread;
             (target, Intent::Apply)
         }
         Errand::Renew(request) => {
             let mut target = Target::named(id, TargetKind::Cluster);
-            target.wishes.valid_for = request.valid_for;
+            target.options.valid_for = request.valid_for;
             (target, Intent::Renew)
         }
         Errand::Certs => {
-            let census = engine.certificates(&engine.cluster(&id).await?).await?;
+            let cert_report = engine.certificates(&engine.cluster(&id).await?).await?;
             let read = format!(
                 "As of {}. :renew plans to issue them anew.",
-                census.taken_at.strftime("%H:%M:%S UTC")
+                cert_report.taken_at.strftime("%H:%M:%S UTC")
             );
             return Ok(reading(
                 "Certificates",
-                [vec![(Tone::Quiet, read)], certificates::brief(&census)].concat(),
+                [vec![(Tone::Quiet, read)], certificates::brief(&cert_report)].concat(),
             ));
         }
         Errand::Doctor { bundle } => {
