@@ -3,17 +3,26 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// Each layer, and those that it may use.
-const LAYERS: [(&str, &[&str]); 8] = [
-    ("model", &[]),
-    ("formats", &["model"]),
-    ("planner", &["model", "formats"]),
-    ("drivers", &["model", "formats"]),
-    ("engine", &["model", "formats", "planner", "drivers"]),
-    ("lab", &["model", "formats", "drivers", "engine"]),
-    ("console", &["model", "formats", "planner", "drivers", "engine", "lab"]),
-    ("cli", &["model", "formats", "planner", "drivers", "engine", "lab", "console"]),
+/// A layer may use only those after it.
+const LAYERS: [&str; 14] = [
+    "cli",
+    "console",
+    "ops",
+    "lab",
+    "engine",
+    "planner",
+    "drivers",
+    "render",
+    "hostconf",
+    "spec",
+    "interop",
+    "manifests",
+    "parse",
+    "model",
 ];
+/// These point down the list, and are forbidden all the same. The planner does no I/O, and the lab decides nothing.
+const APART: [(&str, &str); 2] = [("planner", "drivers"), ("lab", "planner")];
+const PURE: [&str; 8] = ["planner", "render", "hostconf", "spec", "interop", "manifests", "parse", "model"];
 const IMPURE: [&str; 9] = [
     "tokio::",
     "kube::",
@@ -39,15 +48,27 @@ fn sources(dir: &Path) -> Vec<(PathBuf, String)> {
     paths.filter(|path| path.file_stem().is_some_and(|name| name != "tests")).flat_map(read).collect()
 }
 
+fn src() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("src")
+}
+
+fn folders(dir: &Path) -> Vec<PathBuf> {
+    dir.read_dir().unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()).collect()
+}
+
 #[test]
 fn layers_import_only_downwards() {
-    for (layer, allowed) in LAYERS {
-        for (path, text) in sources(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(layer)) {
+    for folder in folders(&src()) {
+        let layer = folder.file_name().unwrap().to_str().unwrap();
+        let position = LAYERS.iter().position(|known| *known == layer);
+        let allowed = &LAYERS[position.unwrap_or_else(|| panic!("{layer} has no place among the layers"))..];
+        for (path, text) in sources(&folder) {
             for rest in text.split("crate::").skip(1) {
                 let used = rest.split(|c: char| !c.is_alphabetic()).next().unwrap();
-                assert!(used == layer || allowed.contains(&used), "{} uses {used:?}", path.display());
+                let is_allowed = allowed.contains(&used) && !APART.contains(&(layer, used));
+                assert!(is_allowed, "{} uses {used:?}", path.display());
             }
-            if ["model", "formats", "planner"].contains(&layer) {
+            if PURE.contains(&layer) {
                 assert_eq!(IMPURE.iter().find(|word| text.contains(**word)), None, "{}", path.display());
             }
         }
