@@ -1,4 +1,4 @@
-# shellcheck shell=sh
+# shellcheck shell=sh disable=SC2154 # $root is from look.sh.
 # Changes a host. Each function is safe to repeat. Secrets pass only through the shell's own printf.
 
 # Without -d, Ubuntu's sync flushes every file system, whatever files it is given.
@@ -11,24 +11,24 @@ relabel() { if has_selinux; then restorecon -R "$@"; fi; }
 # The epoch is a link's target, which takes no block, so that a full disk can still be cleared.
 admit() {
   fence=$1 epoch=$2
-  mkdir -p /var/lib/quorate/epochs
-  exec 9>/var/lib/quorate/lock
+  mkdir -p "$root/var/lib/quorate/epochs"
+  exec 9>"$root/var/lib/quorate/lock"
   flock -w 50 9 || { echo "another change holds /var/lib/quorate/lock" >&2 && exit 1; }
   newest=0
-  if [ -L "/var/lib/quorate/epochs/$1" ]; then newest=$(readlink "/var/lib/quorate/epochs/$1"); fi
+  if [ -L "$root/var/lib/quorate/epochs/$1" ]; then newest=$(readlink "$root/var/lib/quorate/epochs/$1"); fi
   if [ "$newest" -gt "$2" ]; then exit 75; fi
   if [ "$newest" -lt "$2" ]; then
-    ln -sfn "$2" /var/lib/quorate/epochs/new
-    mv -fT /var/lib/quorate/epochs/new "/var/lib/quorate/epochs/$1"
-    flush /var/lib/quorate/epochs
+    ln -sfn "$2" "$root/var/lib/quorate/epochs/new"
+    mv -fT "$root/var/lib/quorate/epochs/new" "$root/var/lib/quorate/epochs/$1"
+    flush "$root/var/lib/quorate/epochs"
   fi
   sweep
 }
 
 # Removes the keys and the snapshots that a killed script was writing. One that is at work holds a lock.
 sweep() {
-  find /etc/kubernetes/ /var/lib/kubelet/pki/ -xdev -type f -name '.quorate-unfinished-*' -delete 2>/dev/null || true
-  for left in /var/lib/etcd/.quorate-unfinished-restore.*; do
+  find "$root/etc/kubernetes/" "$root/var/lib/kubelet/pki/" -xdev -type f -name '.quorate-unfinished-*' -delete 2>/dev/null || true
+  for left in "$root/var/lib/etcd/.quorate-unfinished-restore."*; do
     if [ -d "$left" ]; then flock -n "$left" rm -rf "$left" || true; fi
   done
 }
@@ -183,15 +183,19 @@ stop_service() {
   if [ -f "/etc/systemd/system/$1" ]; then systemctl stop "$1"; fi
 }
 
+remove_service() {
+  # An API server with no etcd takes a minute to stop by itself, and has nothing to save.
+  if [ "$1" = quorate-kube-apiserver.service ] && systemctl --no-block stop "$1" 2>/dev/null; then
+    timeout 3 systemctl stop "$1" || systemctl kill -s KILL "$1" 2>/dev/null || true
+  fi
+  stop_service "$1"
+  rm -f "/etc/systemd/system/multi-user.target.wants/$1" "/etc/quorate/services/$1" "/etc/systemd/system/$1"
+}
+
 remove_services() {
   for unit in "$@"; do
-    # An API server with no etcd takes a minute to stop by itself, and has nothing to save.
-    if [ "$unit" = quorate-kube-apiserver.service ] && systemctl --no-block stop "$unit" 2>/dev/null; then
-      timeout 3 systemctl stop "$unit" || systemctl kill -s KILL "$unit" 2>/dev/null || true
-    fi
-    stop_service "$unit"
-    rm -f "/etc/systemd/system/multi-user.target.wants/$unit" "/etc/quorate/services/$unit" "/etc/systemd/system/$unit"
-    rm -rf "/etc/kubernetes/rolling/$(basename "${unit#quorate-}" .service)"
+    remove_service "$unit"
+    rm -rf "$root/etc/kubernetes/rolling/$(basename "${unit#quorate-}" .service)"
   done
 }
 

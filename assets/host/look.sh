@@ -1,6 +1,9 @@
 # shellcheck shell=sh
 # Reads a host, and changes nothing. Each function prints lines of a key and a value.
 
+# What the host's paths start with. Only a lab host has one, which lab.sh sets in place of this line.
+root=
+
 has() { command -v "$1" >/dev/null 2>&1; }
 
 holds_files() {
@@ -10,11 +13,11 @@ holds_files() {
 }
 
 volume() {
-  if ! holds_files /var/lib/etcd; then
+  if ! holds_files "$root/var/lib/etcd"; then
     echo volume empty
-  elif [ -f /var/lib/etcd/quorate-member.json ]; then
-    printf 'marker %s\n' "$(tr -d '\n' </var/lib/etcd/quorate-member.json)"
-    if holds_files /var/lib/etcd/member/wal; then echo has-data; fi
+  elif [ -f "$root/var/lib/etcd/quorate-member.json" ]; then
+    printf 'marker %s\n' "$(tr -d '\n' <"$root/var/lib/etcd/quorate-member.json")"
+    if holds_files "$root/var/lib/etcd/member/wal"; then echo has-data; fi
   fi
 }
 
@@ -39,19 +42,23 @@ listeners_through() {
   { printf '%s\n' "$sockets_before" && sockets; } | awk 'NF && seen[$0]++ { print $1, $2 }'
 }
 
-facts() {
+disk_facts() {
   volume
-  if [ -f /var/lib/quorate/owner ]; then printf 'owner %s\n' "$(cat /var/lib/quorate/owner)"; fi
+  if [ -f "$root/var/lib/quorate/owner" ]; then printf 'owner %s\n' "$(cat "$root/var/lib/quorate/owner")"; fi
   set --
-  for folder in /etc/kubernetes /opt/quorate/bin /var/lib/quorate/images; do
-    if [ -e $folder ]; then set -- "$@" $folder/; fi
+  for folder in "$root/etc/kubernetes" "$root/opt/quorate/bin" "$root/var/lib/quorate/images"; do
+    if [ -e "$folder" ]; then set -- "$@" "$folder/"; fi
   done
   if [ $# -gt 0 ]; then
     found=$(find "$@" ! -type d)
-    printf '%s\n' "$found" | sed -n 's/^\//file \//p'
+    printf '%s\n' "$found" | sed -n "s|^$root/|file /|p"
   fi
-  if [ -f /var/lib/quorate/joined ]; then echo file /var/lib/quorate/joined; fi
-  # Otherwise a service that starts or stops just now would be taken for a stranger on its own port.
+  if [ -f "$root/var/lib/quorate/joined" ]; then echo file /var/lib/quorate/joined; fi
+}
+
+facts() {
+  disk_facts
+  # Otherwise a service that starts or stops just now would look like another program on its port.
   listeners_through service_states /etc/quorate/services
 }
 

@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154 # $originals is from change.sh.
+# shellcheck shell=sh disable=SC2154 # $root is from look.sh, and $originals from change.sh.
 # Takes a host out of its cluster, and leaves it as it was found. Whatever is not marked as that cluster's is left alone.
 
 noted() { cat "$originals/$1" 2>/dev/null || true; }
@@ -78,8 +78,8 @@ erase_contents() {
 
 # Earlier releases set a copy of /etc/kubernetes aside with the data.
 erase_keys() {
-  erase_contents /etc/kubernetes
-  for copy in /var/lib/quorate/set-aside/*/kubernetes; do
+  erase_contents "$root/etc/kubernetes"
+  for copy in "$root/var/lib/quorate/set-aside/"*/kubernetes; do
     if [ -d "$copy" ] && [ ! -L "$copy" ]; then erase_contents "$copy"; fi
     rm -rf "$copy"
   done
@@ -109,19 +109,19 @@ erase_kubelet_folders() {
 
 # The key to the Secrets in it is in the management API. The marker moves last.
 set_data_aside() {
-  [ -f /var/lib/etcd/quorate-member.json ] || return 0
-  marker=$(cat /var/lib/etcd/quorate-member.json)
+  [ -f "$root/var/lib/etcd/quorate-member.json" ] || return 0
+  marker=$(cat "$root/var/lib/etcd/quorate-member.json")
   case $marker in *"\"$1\""*) ;; *) return 0 ;; esac
-  aside=/var/lib/quorate/set-aside/$(date -u +%Y%m%dT%H%M%SZ)
+  aside=$root/var/lib/quorate/set-aside/$(date -u +%Y%m%dT%H%M%SZ)
   mkdir -p "$aside/etcd"
-  if holds_files /var/log/kubernetes; then
+  if holds_files "$root/var/log/kubernetes"; then
     mkdir -p "$aside/logs"
-    find /var/log/kubernetes/ -mindepth 1 -maxdepth 1 ! -name lost+found -exec mv -t "$aside/logs" {} +
+    find "$root/var/log/kubernetes/" -mindepth 1 -maxdepth 1 ! -name lost+found -exec mv -t "$aside/logs" {} +
   fi
-  find /var/lib/etcd/ -mindepth 1 -maxdepth 1 ! -name lost+found ! -name quorate-member.json \
+  find "$root/var/lib/etcd/" -mindepth 1 -maxdepth 1 ! -name lost+found ! -name quorate-member.json \
     -exec mv -t "$aside/etcd" {} +
-  sync -f /var/lib/etcd "$aside"
-  mv /var/lib/etcd/quorate-member.json "$aside/etcd"
+  sync -f "$root/var/lib/etcd" "$aside"
+  mv "$root/var/lib/etcd/quorate-member.json" "$aside/etcd"
 }
 
 remove_images() {
@@ -270,32 +270,36 @@ leave_as_found() {
   rm -rf "$originals" /var/lib/quorate/installing /var/lib/quorate/packages.lock /var/lib/quorate/owner
 }
 
+is_claimed_by() {
+  [ -f /var/lib/quorate/owner ] || return 1
+  owner=$(cat /var/lib/quorate/owner) || exit 1
+  [ "$owner" = "$1" ]
+}
+
 reset() {
-  [ -f /var/lib/quorate/owner ] || return 0
-  owner=$(cat /var/lib/quorate/owner)
-  [ "$owner" = "$1" ] || return 0
-  stays=$2
+  is_claimed_by "$1" || return 0
+  owner=$1 stays=$2
   shift 2
   end_port_check
-  note_kubelet_folders /etc/quorate/services/quorate-kubelet.service
+  note_kubelet_folders "$root/etc/quorate/services/quorate-kubelet.service"
   remove_services "$@"
-  if [ -f /var/lib/quorate/runtime ]; then
+  if [ -f "$root/var/lib/quorate/runtime" ]; then
     remove_pods
-    erase_contents /var/lib/kubelet/pki
-    empty_folder /var/lib/kubelet
+    erase_contents "$root/var/lib/kubelet/pki"
+    empty_folder "$root/var/lib/kubelet"
     remove_network
   fi
   erase_kubelet_folders
   erase_keys
-  rm -rf /var/lib/etcd/.quorate-unfinished-restore*
+  rm -rf "$root/var/lib/etcd/.quorate-unfinished-restore"*
   set_data_aside "$owner"
-  rm -f /var/lib/quorate/joined /run/quorate-rolling
+  rm -f "$root/var/lib/quorate/joined" "$root/run/quorate-rolling"
   systemctl daemon-reload
   systemctl reset-failed 'quorate-*'
   if [ "$stays" = no ]; then
     leave_as_found
-  elif [ -f /var/lib/quorate/runtime ]; then
+  elif [ -f "$root/var/lib/quorate/runtime" ]; then
     systemctl try-restart containerd
   fi
-  sync -f /etc /var/lib/quorate
+  sync -f "$root/etc" "$root/var/lib/quorate"
 }

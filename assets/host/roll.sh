@@ -1,7 +1,7 @@
-# shellcheck shell=sh
+# shellcheck shell=sh disable=SC2154 # $root is from look.sh.
 # Changes a running service so that it can be put back. A file is kept under its path, with % for each slash.
 
-rolling=/etc/kubernetes/rolling
+rolling=$root/etc/kubernetes/rolling
 
 # What an earlier try kept stays, as that is what last worked.
 keep() {
@@ -9,7 +9,7 @@ keep() {
   shift
   mkdir -p "$kept"
   for path in "$@"; do
-    copy=$kept/$(printf %s "$path" | tr / %)
+    copy=$kept/$(printf %s "${path#"$root"}" | tr / %)
     if [ -e "$path" ] && [ ! -e "$copy" ]; then
       rm -rf "$kept.new"
       cp -a "$path" "$kept.new"
@@ -35,7 +35,7 @@ restart_service() {
 
 # Sets $path to where a kept file belongs, and $ready to a name beside that.
 place() {
-  path=$(printf %s "${1##*/}" | tr % /)
+  path=$root$(printf %s "${1##*/}" | tr % /)
   ready=${path%/*}/.quorate-kept-${path##*/}
 }
 
@@ -70,7 +70,7 @@ put_back() {
 
 settle() {
   [ -d "$rolling/$1" ] || return 0
-  mkdir -p /etc/kubernetes/previous
-  rm -rf "/etc/kubernetes/previous/$1"
-  mv "$rolling/$1" /etc/kubernetes/previous/
+  mkdir -p "$root/etc/kubernetes/previous"
+  rm -rf "$root/etc/kubernetes/previous/$1"
+  mv "$rolling/$1" "$root/etc/kubernetes/previous/"
 }

@@ -1,30 +1,36 @@
 //! The far end of a lab host: serves one request under the host's lock, then exits.
+//!
+//! It runs the same shell functions as a real host, and adds what needs the supervisor.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Read};
 use std::net::{IpAddr, TcpListener};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, to_value};
+use serde_json::{Value, json};
 
+use super::Change;
+use super::scripts::{self, HostKind, OLD_EPOCH};
 use super::supervisor::Unit;
-use super::{Change, restore, roll};
 use crate::drivers::artifacts::Artifact;
 use crate::drivers::files::{self, at};
-use crate::model::host::machine::{
-    CONFIG_DIR, ETCD_DATA_DIR, ETCD_LOG_DIR, ETCD_MARKER, Facts, PROGRAM_DIR, STATE_DIR, Volume, ports,
-    program_path,
-};
-use crate::model::ids::{Epoch, Uid};
+use crate::drivers::ssh::{READ_SCRIPT, framed, script_error};
+use crate::hostconf::host_report::Report;
+use crate::hostconf::unit;
+use crate::model::host::installed::Installed;
+use crate::model::host::machine::{Facts, ports, program_path};
+use crate::model::ids::Epoch;
 use crate::model::program::Program;
 
 pub const COMMAND: &str = "__lab-host";
 const LOCK: &str = "host.lock";
 
-const EPOCHS: &str = "var/lib/quorate/epochs.json";
+/// Where earlier releases kept the fences. It is read, and no longer written.
+const OLD_EPOCHS: &str = "var/lib/quorate/epochs.json";
 
 /// Why a host is off, in rising order: starting the lab does not bring back a failed host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -70,13 +76,17 @@ impl From<io::Error> for Refusal {
 
 /// This program again, with one of its hidden commands and none of the caller's environment.
 pub fn own_command(command: &str, root: &Path) -> Command {
-    // The file may have been replaced by a newer build since this process started.
-    let program = std::env::current_exe().ok().filter(|path| path.exists());
-    #[cfg(test)]
-    let program = program.map(|tests| tests.with_file_name("../quorate"));
-    let mut own = Command::new(program.unwrap_or_else(|| PathBuf::from("/proc/self/exe")));
+    let mut own = Command::new(own_binary());
     own.arg(command).arg(root).env_clear().current_dir("/").stdout(Stdio::null()).stderr(Stdio::null());
     own
+}
+
+fn own_binary() -> PathBuf {
+    // The file may have been replaced by a newer version since this process started.
+    let binary = std::env::current_exe().ok().filter(|path| path.exists());
+    #[cfg(test)]
+    let binary = binary.map(|tests| tests.with_file_name("../quorate"));
+    binary.unwrap_or_else(|| format!("/proc/{}/exe", std::process::id()).into())
 }
 
 pub fn main(root: &Path) -> io::Result<()> {
@@ -84,7 +94,10 @@ pub fn main(root: &Path) -> io::Result<()> {
     Ok(serde_json::to_writer(io::stdout().lock(), &serve(root, address, request))?)
 }
 
-fn serve(root: &Path, address: IpAddr, request: Request) -> Result<Value, Refusal> {
+pub(super) fn serve(root: &Path, address: IpAddr, request: Request) -> Result<Value, Refusal> {
+    if !root.is_absolute() {
+        return Err(Refusal::Failed(format!("a lab host's folder must be an absolute path, not {root:?}")));
+    }
     let lock = files::lock_file(&root.join(LOCK))?;
     lock.lock()?;
     let outage = Outage::ALL.into_iter().filter(|outage| root.join(outage.flag()).exists()).max();
@@ -108,100 +121,81 @@ fn serve(root: &Path, address: IpAddr, request: Request) -> Result<Value, Refusa
             return Err(Refusal::Off("it is powered off, or was failed with `quorate lab fail`".into()));
         }
         (_, Some(Outage::Stopped)) => return Err(Refusal::Off("the lab is stopped".into())),
-        (Request::Facts, None) => {
-            return Ok(to_value(facts(root, address, &units)?).map_err(io::Error::from)?);
-        }
-        (Request::Volume, None) => return Ok(to_value(volume(root)?).map_err(io::Error::from)?),
-        (Request::Installed, None) => {
-            return Ok(to_value(roll::installed(root, &units)?).map_err(io::Error::from)?);
-        }
+        (Request::Facts, None) => return Ok(json!(facts(root, address, &units)?)),
+        (Request::Volume, None) => return Ok(json!(Report(&run(root, "volume", None)?).volume())),
+        (Request::Installed, None) => return Ok(json!(installed(root, &units)?)),
         (Request::Log(program, lines), None) => return Ok(Unit { root, program }.log(lines)?.into()),
-        (Request::Change { owner, epoch, change }, None) => {
-            admit(root, owner, epoch)?;
-            apply(root, change)?;
-        }
+        (Request::Change { owner, epoch, change }, None) => apply(root, &owner, epoch, &change)?,
     }
     Ok(Value::Null)
 }
 
-/// Refuses an engine older than the newest that this host has heard from.
-fn admit(root: &Path, owner: String, epoch: Epoch) -> Result<(), Refusal> {
-    let path = root.join(EPOCHS);
-    let mut epochs: BTreeMap<String, Epoch> = files::read_json(&path)?.unwrap_or_default();
-    match epochs.insert(owner, epoch) {
-        Some(newest) if newest > epoch => Err(Refusal::OldEpoch),
-        Some(newest) if newest == epoch => Ok(()),
-        _ => Ok(files::write_json(&path, &epochs)?),
+/// Runs calls of the functions that a lab host has. As over SSH, the script travels on standard input.
+fn run(root: &Path, calls: &str, input: Option<&Path>) -> Result<String, Refusal> {
+    let script = framed(&format!("echo begun\n{}{calls}", scripts::lab_library()));
+    let input: Box<dyn Read + Send> = match input {
+        Some(path) => Box::new(File::open(path).map_err(at(path))?),
+        None => Box::new(io::empty()),
+    };
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", READ_SCRIPT]).env("host_folder", root).env("quorate", own_binary());
+    let mut shell = shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    if let Some(mut stdin) = shell.stdin.take() {
+        // A script may end without reading, and its status then says why.
+        std::thread::spawn(move || io::copy(&mut script.as_bytes().chain(input), &mut stdin));
+    }
+    let output = shell.wait_with_output()?;
+    match output.status.code() {
+        // A shell that cannot read its script also exits with 0.
+        Some(0) if output.stdout.starts_with(b"begun") => {
+            Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+        }
+        Some(OLD_EPOCH) => Err(Refusal::OldEpoch),
+        _ => Err(Refusal::Failed(script_error(&String::from_utf8_lossy(&output.stderr)))),
     }
 }
 
-fn apply(root: &Path, change: Change) -> io::Result<()> {
-    match change {
-        Change::RaiseFence => Ok(()),
-        Change::PutFiles(list) => {
-            list.iter().try_for_each(|file| files::write(&root.join(&file.path), file.contents.as_bytes()))
-        }
-        Change::Install(artifact) => {
-            install(&root.join(program_path(artifact.program, &artifact.pin)), &artifact)
-        }
-        Change::EnsureService(service) => {
-            let unit = Unit { root, program: service.program };
-            unit.define(&service)?;
-            unit.start_if_defined()
-        }
-        Change::StopService(program) => Unit { root, program }.wind_down(),
-        Change::StartService(program) => Unit { root, program }.start_if_defined(),
-        Change::Swap(swap) => roll::swap(root, swap),
-        Change::PutBack(program) => roll::put_back(&Unit { root, program }),
-        Change::Settle(program) => roll::settle(root, program),
-        Change::RemoveBuilds(paths) => {
-            paths.iter().try_for_each(|path| files::if_present(fs::remove_file(root.join(path))).map(drop))
-        }
-        Change::RemoveServices(programs) => programs.into_iter().try_for_each(|program| {
-            let unit = Unit { root, program };
-            unit.remove().and_then(|()| roll::forget(&unit))
-        }),
-        Change::StageData(staging) => restore::stage(root, staging),
-        Change::SwapData { token, marker } => restore::swap(root, &token, &marker),
-        Change::Reset { owner, stays } => reset(root, &owner, stays),
-        _ => Err(io::Error::other("a host of the lab has no operating system to change")),
+fn apply(root: &Path, owner: &str, epoch: Epoch, change: &Change) -> Result<(), Refusal> {
+    let old_epochs: BTreeMap<String, Epoch> = files::read_json(&root.join(OLD_EPOCHS))?.unwrap_or_default();
+    if old_epochs.get(owner).is_some_and(|newest| *newest > epoch) {
+        return Err(Refusal::OldEpoch);
+    }
+    check(change).map_err(Refusal::Failed)?;
+    let admit = scripts::admit(owner, epoch);
+    if let Change::Install(artifact) = change {
+        run(root, &admit, None)?;
+        return Ok(install(&root.join(program_path(artifact.program, &artifact.pin)), artifact)?);
+    }
+    let script = scripts::of(change, HostKind::Lab);
+    run(root, &(admit + &script.calls), script.input).map(drop)
+}
+
+/// Refuses a change that needs an operating system, or that names a path which could leave the folder.
+fn check(change: &Change) -> Result<(), String> {
+    let paths: Vec<&String> = match change {
+        Change::PutFiles(files) => files.iter().map(|file| &file.path).collect(),
+        Change::Swap(swap) => swap.files.iter().map(|file| &file.path).chain(&swap.removes).collect(),
+        Change::RemoveBuilds(paths) => paths.iter().collect(),
+        Change::StageData(staging) => vec![&staging.tool],
+        Change::RaiseFence | Change::Install(_) | Change::SwapData { .. } | Change::Reset { .. } => vec![],
+        Change::EnsureService(_) | Change::StopService(_) | Change::StartService(_) => vec![],
+        Change::PutBack(_) | Change::Settle(_) | Change::RemoveServices(_) => vec![],
+        _ => return Err("a lab host has no operating system to change".into()),
+    };
+    // The scripts split lists of paths into words, and expand patterns in them.
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "/._-".contains(c);
+    match paths.into_iter().find(|path| path.contains("..") || !path.chars().all(is_plain)) {
+        Some(path) => Err(format!("{path:?} is not a plain path inside the host's folder")),
+        None => Ok(()),
     }
 }
 
-fn reset(root: &Path, owner: &Uid, stays: bool) -> io::Result<()> {
-    match volume(root)? {
-        Volume::Empty => {}
-        Volume::Marked { marker, .. } if marker.cluster_uid == *owner => {}
-        _ => return Ok(()),
-    }
-    Program::CONTROL_PLANE.into_iter().rev().try_for_each(|program| Unit { root, program }.remove())?;
-    // Earlier releases set a copy of the keys aside with the data.
-    let earlier = files::entries(&root.join(STATE_DIR).join("set-aside"))?;
-    let mut doomed =
-        Vec::from_iter(earlier.iter().filter(|aside| aside.is_dir()).map(|aside| aside.join("kubernetes")));
-    doomed.extend([root.join(CONFIG_DIR), restore::staging(root)]);
-    doomed.extend((!stays).then(|| root.join(PROGRAM_DIR)));
-    for folder in doomed {
-        files::if_present(fs::remove_dir_all(&folder)).map_err(at(&folder))?;
-    }
-    set_aside(root, ETCD_DATA_DIR, "etcd")
-}
-
-pub(super) fn set_aside(root: &Path, from: &str, to: &str) -> io::Result<()> {
-    if !root.join(from).try_exists()? {
-        return Ok(());
-    }
-    let now = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ");
-    let to = root.join(STATE_DIR).join(format!("set-aside/{now}/{to}"));
-    files::make_dir(to.parent().unwrap_or(root))?;
-    fs::rename(root.join(from), to)
-}
-
+/// A real host is sent a copy. Here a link to the cache lets all hosts share one, on disk and in memory.
 fn install(target: &Path, artifact: &Artifact) -> io::Result<()> {
     let partial = target.with_extension("partial");
     files::make_dir(target.parent().unwrap_or(target))?;
     files::if_present(fs::remove_file(&partial))?;
-    // A link lets all hosts share one copy in memory. A file of the user's is copied: they may overwrite it.
+    // A file of the user's is copied, because they may overwrite it.
     if !artifact.cached || fs::hard_link(&artifact.path, &partial).is_err() {
         fs::copy(&artifact.path, &partial).map_err(at(&artifact.path))?;
         fs::set_permissions(&partial, fs::Permissions::from_mode(0o755))?;
@@ -218,11 +212,8 @@ fn install(target: &Path, artifact: &Artifact) -> io::Result<()> {
     files::if_present(fs::remove_file(&partial)).map(drop)
 }
 
-fn facts(root: &Path, address: IpAddr, units: &[Unit]) -> io::Result<Facts> {
-    let mut facts = Facts { volume: volume(root)?, ..Facts::default() };
-    for dir in [CONFIG_DIR, PROGRAM_DIR] {
-        list_files(root, &root.join(dir), &mut facts.files)?;
-    }
+fn facts(root: &Path, address: IpAddr, units: &[Unit]) -> Result<Facts, Refusal> {
+    let mut facts = Report(&run(root, "disk_facts", None)?).facts(address);
     for unit in units {
         facts.services.extend(unit.state()?.map(|state| (unit.program, state)));
         if !facts.is_running(unit.program) {
@@ -235,118 +226,13 @@ fn facts(root: &Path, address: IpAddr, units: &[Unit]) -> io::Result<Facts> {
     Ok(facts)
 }
 
-fn list_files(root: &Path, dir: &Path, found: &mut BTreeSet<String>) -> io::Result<()> {
-    for path in files::entries(dir)? {
-        if path.is_dir() {
-            list_files(root, &path, found)?;
-        } else {
-            found.insert(path.strip_prefix(root).unwrap_or(&path).display().to_string());
+fn installed(root: &Path, units: &[Unit]) -> Result<Installed, Refusal> {
+    let mut installed = Report(&run(root, &scripts::read_installed(), None)?).installed();
+    installed.root = root.to_owned();
+    for own in units {
+        if let Some(state) = own.state()? {
+            installed.texts.insert(unit::lab_path(own.program), unit::render(&state.definition));
         }
     }
-    Ok(())
-}
-
-fn volume(root: &Path) -> io::Result<Volume> {
-    let is_litter = |path: &PathBuf| {
-        path.file_name()
-            .is_some_and(|name| name == "lost+found" || name.to_string_lossy().starts_with(files::UNFINISHED))
-    };
-    if files::entries(&root.join(ETCD_DATA_DIR))?.iter().all(is_litter) {
-        return Ok(Volume::Empty);
-    }
-    let marker = files::if_present(fs::read(root.join(ETCD_MARKER)))?;
-    Ok(match marker.and_then(|bytes| serde_json::from_slice(&bytes).ok()) {
-        Some(marker) => {
-            Volume::Marked { marker, has_data: !files::entries(&root.join(ETCD_LOG_DIR))?.is_empty() }
-        }
-        None => Volume::Unmarked,
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use std::net::Ipv4Addr;
-
-    use super::*;
-    use crate::drivers::machine::HostFile;
-    use crate::model::ids::Digest;
-    use crate::model::program::Pin;
-
-    fn ask(root: &Path, request: Request) -> Result<Value, Refusal> {
-        serve(root, Ipv4Addr::new(127, 201, 7, 1).into(), request)
-    }
-
-    fn change(root: &Path, epoch: u32, change: Change) -> Result<Value, Refusal> {
-        ask(root, Request::Change { owner: "fleet/edge".into(), epoch: Epoch(epoch), change })
-    }
-
-    #[test]
-    fn a_host_refuses_an_engine_older_than_one_it_has_seen() {
-        let root = tempfile::tempdir().unwrap();
-        let put =
-            |epoch, text: &str| change(root.path(), epoch, Change::PutFiles(vec![HostFile::new("f", text)]));
-        put(1, "first").unwrap();
-        change(root.path(), 2, Change::RaiseFence).unwrap();
-        assert_eq!(put(1, "late"), Err(Refusal::OldEpoch));
-        assert_eq!(fs::read_to_string(root.path().join("f")).unwrap(), "first");
-        put(2, "second").unwrap();
-    }
-
-    #[test]
-    fn a_reset_leaves_the_data_and_no_key_of_now_or_before() {
-        let root = tempfile::tempdir().unwrap();
-        let data = "var/lib/quorate/set-aside/earlier/etcd/member/snap/db";
-        let paths = [
-            "etc/kubernetes/pki/ca.key",
-            "etc/kubernetes/previous/etcd/%etc%kubernetes%pki%etcd%peer.key",
-            "var/lib/etcd/.quorate-unfinished-restore/data/member/snap/db",
-            "var/lib/quorate/set-aside/earlier/kubernetes/pki/ca.key",
-            data,
-        ];
-        change(root.path(), 1, Change::PutFiles(paths.map(|path| HostFile::new(path, "x")).into())).unwrap();
-        change(root.path(), 1, Change::Reset { owner: Uid("ours".into()), stays: true }).unwrap();
-        let mut left = BTreeSet::new();
-        list_files(root.path(), root.path(), &mut left).unwrap();
-        left.retain(|path| fs::read(root.path().join(path)).unwrap() == b"x");
-        assert_eq!(Vec::from_iter(left), [data]);
-    }
-
-    #[test]
-    fn starting_the_lab_leaves_a_failed_host_off() {
-        let root = tempfile::tempdir().unwrap();
-        for request in [
-            Request::PowerOff(Outage::Failed),
-            Request::PowerOff(Outage::Stopped),
-            Request::PowerOn(Outage::Stopped),
-        ] {
-            ask(root.path(), request).unwrap();
-        }
-        assert!(matches!(ask(root.path(), Request::Facts), Err(Refusal::Off(_))));
-        ask(root.path(), Request::PowerOn(Outage::Failed)).unwrap();
-        assert!(ask(root.path(), Request::Facts).is_ok());
-    }
-
-    #[test]
-    fn a_build_that_changed_since_the_plan_is_not_installed() {
-        let root = tempfile::tempdir().unwrap();
-        let path = root.path().join("etcd");
-        fs::write(&path, "swapped").unwrap();
-        let pin = Pin { version: Program::Etcd.default_version(), sha256: Digest::of(b"approved") };
-        let refusal = change(
-            root.path(),
-            1,
-            Change::Install(Artifact { program: Program::Etcd, pin, path, cached: false }),
-        );
-        assert!(matches!(refusal, Err(Refusal::Failed(why)) if why.contains("checksum")));
-        assert!(facts(root.path(), Ipv4Addr::LOCALHOST.into(), &[]).unwrap().files.is_empty());
-    }
-
-    #[test]
-    fn data_without_a_readable_marker_is_not_empty() {
-        let root = tempfile::tempdir().unwrap();
-        files::write(&root.path().join(ETCD_DATA_DIR).join(files::UNFINISHED), b"{").unwrap();
-        assert_eq!(volume(root.path()).unwrap(), Volume::Empty);
-        files::write(&root.path().join(ETCD_MARKER), b"{").unwrap();
-        assert_eq!(volume(root.path()).unwrap(), Volume::Unmarked);
-    }
+    Ok(installed)
 }

@@ -98,6 +98,9 @@ impl LocalHost {
 
     async fn exchange<T: DeserializeOwned>(&self, request: &Request) -> io::Result<Result<T, Refusal>> {
         let mut command = tokio::process::Command::from(agent::own_command(agent::COMMAND, &self.root));
+        // Some systems, such as NixOS, keep the scripts' tools outside the usual folders.
+        let path = std::env::var("PATH").unwrap_or_default();
+        command.env("PATH", format!("/usr/bin:/bin:{path}").trim_end_matches(':'));
         // Its own group keeps Ctrl-C and Ctrl-Z away from it. Keys travel on standard input only.
         let mut child = command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         if let Some(mut stdin) = child.stdin.take() {

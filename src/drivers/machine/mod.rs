@@ -5,10 +5,11 @@ pub mod connector;
 mod diagnosis;
 pub mod local;
 pub mod remote;
-mod restore;
-mod roll;
 mod scripts;
 pub mod supervisor;
+#[cfg(test)]
+#[path = "../../../tests/hosts/mod.rs"]
+mod tests;
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};

@@ -1,4 +1,4 @@
-//! The functions in `assets/host`, and the calls of them that make each change on a real host.
+//! The functions in `assets/host`, and the calls of them that make each change.
 
 use std::net::IpAddr;
 use std::path::Path;
@@ -6,9 +6,12 @@ use std::time::Duration;
 
 use super::{Change, HostFile, RuntimeChange, Staging, Swap};
 use crate::drivers::deadline;
+use crate::hostconf::desired::text_paths;
 use crate::hostconf::{containerd, firewall, os, unit};
 use crate::model::host::firewall::Opening;
+use crate::model::host::installed::credential_paths;
 use crate::model::host::machine::{Service, program_path};
+use crate::model::ids::{Digest, Epoch};
 use crate::model::program::Program;
 use crate::model::text::shell_word;
 
@@ -25,10 +28,76 @@ const RUNTIME: &str = include_str!("../../../assets/host/runtime.sh");
 const FIREWALL: &str = include_str!("../../../assets/host/firewall.sh");
 pub const RESET: &str = include_str!("../../../assets/host/reset.sh");
 const RESTORE: &str = include_str!("../../../assets/host/restore.sh");
-const TO_CHANGE: Duration = Duration::from_mins(4);
-const TO_FETCH: Duration = Duration::from_mins(45);
-/// After this a check of the ports ends by itself, as its engine has died.
-const TO_CHECK_PORTS: Duration = Duration::from_mins(2);
+/// What `admit` exits with.
+pub const OLD_EPOCH: i32 = 75;
+const CHANGE_TIMEOUT: Duration = Duration::from_mins(4);
+/// For uploads, package managers and restores.
+const SLOW_TIMEOUT: Duration = Duration::from_mins(45);
+/// A port check ends by itself after this, in case its engine has died.
+const PORT_CHECK_LIFETIME: Duration = Duration::from_mins(2);
+
+/// The functions, variables and traps that a lab host shares with a real one. It gets no others.
+/// They may name only paths under `$root`, and may call only each other and what `lab.sh` defines.
+const LAB_DEFINITIONS: [(&str, &str); 6] = [
+    (LOOK, "holds_files volume disk_facts"),
+    (INSTALLED, "texts credentials drop_ins"),
+    (CHANGE, "flush admit sweep staged tidy trap unlock relock put commit ensure_service remove_services"),
+    (ROLL, "rolling keep restart_service place is_there put_back settle"),
+    (RESTORE, "staging stage_data swap_data"),
+    (RESET, "erase_contents erase_keys set_data_aside reset"),
+];
+
+/// All that a lab host's script has before its calls.
+pub fn lab_library() -> String {
+    let mut library = include_str!("../../../assets/host/lab.sh").to_owned();
+    for (script, names) in LAB_DEFINITIONS {
+        let mut is_listed = false;
+        for line in script.lines().filter(|line| !line.is_empty()) {
+            // A definition starts at the margin, and all its other lines are indented or close it.
+            if !line.starts_with([' ', '}']) {
+                is_listed = names.split(' ').any(|name| line.split(['(', '=', ' ']).next() == Some(name));
+            }
+            if is_listed {
+                library.extend([line, "\n"]);
+            }
+        }
+    }
+    library
+}
+
+/// The kind of host that a script is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum HostKind {
+    Real(IpAddr),
+    Lab,
+}
+
+impl HostKind {
+    /// The same as `"$root/path"` in a script.
+    fn path(self, relative: &str) -> String {
+        if self == Self::Lab { format!("./{relative}") } else { format!("/{relative}") }
+    }
+}
+
+/// What makes one change.
+pub struct Script<'a> {
+    /// The files that a real host needs besides [`LOOK`] and [`CHANGE`].
+    pub library: Vec<&'static str>,
+    pub calls: String,
+    /// A file on this machine, for the script's standard input.
+    pub input: Option<&'a Path>,
+    pub timeout: Duration,
+}
+
+impl<'a> Script<'a> {
+    fn new(library: &[&'static str], calls: impl Into<String>) -> Self {
+        Self { library: library.into(), calls: calls.into(), input: None, timeout: CHANGE_TIMEOUT }
+    }
+
+    fn slow(self, input: Option<&'a Path>) -> Self {
+        Self { input, timeout: SLOW_TIMEOUT, ..self }
+    }
+}
 
 /// The one way that a value gets into a script.
 pub fn call(function: &str, arguments: impl IntoIterator<Item = impl AsRef<str>>) -> String {
@@ -36,9 +105,21 @@ pub fn call(function: &str, arguments: impl IntoIterator<Item = impl AsRef<str>>
     format!("{function}{words}\n")
 }
 
-fn put(files: &[HostFile]) -> String {
-    let each = files.iter().map(|file| call("put", [&format!("/{}", file.path), &file.contents]));
-    each.chain((!files.is_empty()).then(|| "commit\n".to_owned())).collect()
+/// Comes before every change, and exits with [`OLD_EPOCH`] if the host has seen a later engine.
+pub fn admit(owner: &str, epoch: Epoch) -> String {
+    call("admit", [Digest::of(owner.as_bytes()).short(), epoch.0.to_string()])
+}
+
+pub fn read_installed() -> String {
+    call("texts", text_paths()) + &call("credentials", credential_paths()) + "drop_ins\n"
+}
+
+fn put(files: &[HostFile], host: HostKind) -> String {
+    if files.is_empty() {
+        return String::new();
+    }
+    let puts = files.iter().map(|file| call("put", [&host.path(&file.path), &file.contents]));
+    puts.collect::<String>() + "commit\n"
 }
 
 fn define(function: &str, service: &Service) -> String {
@@ -52,45 +133,49 @@ fn reload_signal(balancer: Program) -> &'static str {
     if balancer == Program::Haproxy { "USR2" } else { "HUP" }
 }
 
-fn swap_calls(Swap { program, service, files, removes, reloads }: &Swap) -> String {
+fn swap_calls(Swap { program, service, files, removes, reloads }: &Swap, host: HostKind) -> String {
     let (name, unit) = (unit::name(*program), unit::path(*program));
-    let (definition, drop_ins) = (unit::definition_path(*program), format!("{unit}.d"));
+    let definition =
+        if host == HostKind::Lab { unit::lab_path(*program) } else { unit::definition_path(*program) };
+    let drop_ins = format!("{unit}.d");
     let touched =
         [&unit, &definition, &drop_ins].into_iter().chain(files.iter().map(|file| &file.path)).chain(removes);
     let mut calls =
-        call("keep", [program.to_string()].into_iter().chain(touched.map(|path| format!("/{path}"))));
-    calls += &put(files);
+        call("keep", [program.to_string()].into_iter().chain(touched.map(|path| host.path(path))));
+    calls += &put(files, host);
     if *reloads {
         return calls + &call("reload", [&name, reload_signal(*program)]);
     }
     if let Some(service) = service {
-        calls += &(call("rm -rf", [format!("/{drop_ins}")]) + &define("define_service", service));
+        calls += &call("rm -rf", [host.path(&drop_ins)]);
+        calls += &define("define_service", service);
     }
     if !removes.is_empty() {
-        calls +=
-            &(call("stop_service", [&name]) + &call("rm -f", removes.iter().map(|path| format!("/{path}"))));
+        calls += &call("stop_service", [&name]);
+        calls += &call("rm -f", removes.iter().map(|path| host.path(path)));
     }
     calls + &call("restart_service", [name])
 }
 
-fn runtime_calls(change: &RuntimeChange) -> String {
+fn runtime_script(change: &RuntimeChange) -> Script<'_> {
+    let script = |calls| Script::new(&[RUNTIME], calls);
     match change {
-        RuntimeChange::Upload(sum, _) => call("receive_runtime", [sum.to_string()]),
-        RuntimeChange::LoadImage(sum, _) => call("load_image", [sum.to_string()]),
-        RuntimeChange::InstallPlugins(archive) => call("install_cni_plugins", [archive.to_string()]),
+        RuntimeChange::Upload(sum, path) => {
+            script(call("receive_runtime", [sum.to_string()])).slow(Some(path))
+        }
+        RuntimeChange::LoadImage(sum, path) => script(call("load_image", [sum.to_string()])).slow(Some(path)),
+        RuntimeChange::InstallPlugins(archive) => script(call("install_cni_plugins", [archive.to_string()])),
         RuntimeChange::Install { archive, runc } => {
-            call("install_containerd", [&archive.to_string(), &runc.to_string(), containerd::UNIT])
+            script(call("install_containerd", [&archive.to_string(), &runc.to_string(), containerd::UNIT]))
         }
         RuntimeChange::Configure(settings) => {
-            let edits = settings.edits.iter();
-            let edits =
-                edits.map(|edit| call("edit_runtime_file", [&edit.path, &edit.of.to_string(), &edit.text]));
-            let rest = [
-                call("link_cni_plugins", &settings.former_plugins),
-                call("set_mirror", [&settings.registries, &settings.mirror]),
-                call("finish_runtime", [containerd::DROP_IN, &settings.digest().to_string()]),
-            ];
-            edits.chain(rest).collect()
+            let mut calls = String::new();
+            for edit in &settings.edits {
+                calls += &call("edit_runtime_file", [&edit.path, &edit.of.to_string(), &edit.text]);
+            }
+            calls += &call("link_cni_plugins", &settings.former_plugins);
+            calls += &call("set_mirror", [&settings.registries, &settings.mirror]);
+            script(calls + &call("finish_runtime", [containerd::DROP_IN, &settings.digest().to_string()]))
         }
     }
 }
@@ -107,91 +192,78 @@ fn firewall_call(opening: &Opening) -> String {
     call("open_firewalld", [zone, &service, &pods, &firewall::firewalld_pod_policy(zone, opening), &record])
 }
 
-/// The calls that make a change on the host with this address, what they read, and how long they may take.
-pub fn of(change: &Change, address: IpAddr) -> (String, Option<&Path>, Duration) {
-    let calls = match change {
+pub fn of(change: &Change, host: HostKind) -> Script<'_> {
+    let plain = |calls| Script::new(&[], calls);
+    match change {
+        Change::RaiseFence => plain(String::new()),
+        Change::PutFiles(files) => plain(put(files, host)),
         Change::Install(artifact) => {
-            let path = format!("/{}", program_path(artifact.program, &artifact.pin));
-            return (
-                call("install_program", [path, artifact.pin.sha256.to_string()]),
-                Some(&artifact.path),
-                TO_FETCH,
-            );
+            let path = host.path(&program_path(artifact.program, &artifact.pin));
+            plain(call("install_program", [path, artifact.pin.sha256.to_string()])).slow(Some(&artifact.path))
         }
-        Change::Runtime(change) => {
-            let calls = format!("{RUNTIME}\n{}", runtime_calls(change));
-            if let RuntimeChange::Upload(_, path) | RuntimeChange::LoadImage(_, path) = change {
-                return (calls, Some(path), TO_FETCH);
-            }
-            calls
-        }
-        Change::InstallPackages { family, names, .. } => {
-            let calls = call("install_packages", names);
-            return (format!("{PREPARE}\n{}\n{calls}", os::of(*family).script), None, TO_FETCH);
-        }
-        Change::StageData(Staging { token, snapshot, tool, arguments }) => {
-            let source = if snapshot.is_some() { "input" } else { "own" };
-            let first = [token.clone(), source.to_owned(), format!("/{tool}")];
-            let calls = call("stage_data", first.iter().chain(arguments));
-            return (format!("{RESTORE}\n{calls}"), snapshot.as_deref(), TO_FETCH);
-        }
-        Change::SwapData { token, marker } => {
-            format!("{RESTORE}\n{}", call("swap_data", [token, marker]))
-        }
-        Change::Disown(owner) => call("disown_host", [&owner.0]),
-        Change::RestartServices(programs) => {
-            call("systemctl try-restart", programs.iter().copied().map(unit::name))
-        }
-        Change::RaiseFence => String::new(),
-        Change::Claim(owner) => call("claim", [&owner.0]),
-        Change::PutFiles(files) => put(files),
-        Change::EnsureService(service) => define("ensure_service", service),
+        Change::EnsureService(service) => plain(define("ensure_service", service)),
         Change::StopService(program) => {
             let name = [unit::name(*program)];
-            format!("{ROLL}\n{}{}", call("announce", &name), call("stop_service", &name))
+            Script::new(&[ROLL], call("announce", &name) + &call("stop_service", &name))
         }
-        Change::StartService(program) => call("systemctl start", [unit::name(*program)]),
-        Change::Swap(swap) => format!("{ROLL}\n{}", swap_calls(swap)),
+        Change::StartService(program) => plain(call("systemctl start", [unit::name(*program)])),
+        Change::Swap(swap) => Script::new(&[ROLL], swap_calls(swap, host)),
         Change::PutBack(program) => {
-            format!("{ROLL}\n{}", call("put_back", [program.name(), &unit::name(*program)]))
+            Script::new(&[ROLL], call("put_back", [program.name(), &unit::name(*program)]))
         }
-        Change::Settle(program) => format!("{ROLL}\n{}", call("settle", [program.name()])),
-        Change::RemoveBuilds(paths) => {
-            call("rm -f", paths.iter().map(|path| format!("/{path}")))
-                + "find /opt/quorate/bin -mindepth 1 -type d -empty -delete"
+        Change::Settle(program) => Script::new(&[ROLL], call("settle", [program.name()])),
+        Change::RemoveBuilds(paths) => plain(
+            call("rm -f", paths.iter().map(|path| host.path(path)))
+                + r#"find "$root/opt/quorate/bin" -mindepth 1 -type d -empty -delete"#,
+        ),
+        Change::RemoveServices(programs) => plain(
+            call("remove_services", programs.iter().copied().map(unit::name)) + "systemctl daemon-reload",
+        ),
+        Change::StageData(Staging { token, snapshot, tool, arguments }) => {
+            let source = if snapshot.is_some() { "input" } else { "own" };
+            let first = [token.clone(), source.to_owned(), host.path(tool)];
+            Script::new(&[RESTORE], call("stage_data", first.iter().chain(arguments)))
+                .slow(snapshot.as_deref())
         }
-        Change::RemoveServices(programs) => {
-            call("remove_services", programs.iter().copied().map(unit::name)) + "systemctl daemon-reload"
-        }
-        Change::Reconfigure(program, file) => {
-            let signal = reload_signal(*program);
-            call("reconfigure", [&unit::name(*program), signal, &format!("/{}", file.path), &file.contents])
-        }
-        Change::SwapOff => format!("{PREPARE}\nswap_off"),
-        Change::LoadModules => format!("{PREPARE}\nload_modules"),
-        Change::SetSysctls => {
-            let settings = if address.is_ipv4() {
-                ["net/ipv4/ip_forward=1", "net/bridge/bridge-nf-call-iptables=1"]
-            } else {
-                ["net/ipv6/conf/all/forwarding=1", "net/bridge/bridge-nf-call-ip6tables=1"]
-            };
-            format!("{PREPARE}\n{}", call("set_sysctls", settings))
-        }
-        Change::AllowBalancers => format!("{PREPARE}\nallow_balancers"),
-        Change::HoldBackNeedrestart => format!("{PREPARE}\nhold_back_needrestart"),
-        Change::SetCniConfigsAside(names) => format!("{PREPARE}\n{}", call("set_cni_configs_aside", names)),
-        Change::OpenFirewall(opening) => format!("{FIREWALL}\n{}", firewall_call(opening)),
-        Change::BeginPortCheck(sockets) => {
-            let seconds = deadline::of(TO_CHECK_PORTS).as_secs().to_string();
-            let words = [seconds].into_iter().chain(sockets.iter().map(ToString::to_string));
-            format!("{PORTS}\n{}", call("begin_port_check", words))
-        }
-        Change::EndPortCheck => "end_port_check".to_owned(),
+        Change::SwapData { token, marker } => Script::new(&[RESTORE], call("swap_data", [token, marker])),
         Change::Reset { owner, stays } => {
             let units = Program::SERVICES.into_iter().rev().map(unit::name);
             let stays = if *stays { "yes" } else { "no" }.to_owned();
-            format!("{RESET}\n{}", call("reset", [owner.0.clone(), stays].into_iter().chain(units)))
+            Script::new(&[RESET], call("reset", [owner.0.clone(), stays].into_iter().chain(units)))
         }
-    };
-    (calls, None, TO_CHANGE)
+
+        Change::Claim(owner) => plain(call("claim", [&owner.0])),
+        Change::Disown(owner) => plain(call("disown_host", [&owner.0])),
+        Change::RestartServices(programs) => {
+            plain(call("systemctl try-restart", programs.iter().copied().map(unit::name)))
+        }
+        Change::Reconfigure(program, file) => {
+            let (name, path) = (unit::name(*program), host.path(&file.path));
+            plain(call("reconfigure", [&name, reload_signal(*program), &path, &file.contents]))
+        }
+        Change::InstallPackages { family, names, .. } => {
+            Script::new(&[PREPARE, os::of(*family).script], call("install_packages", names)).slow(None)
+        }
+        Change::SwapOff => Script::new(&[PREPARE], "swap_off"),
+        Change::LoadModules => Script::new(&[PREPARE], "load_modules"),
+        Change::SetSysctls => {
+            let settings = if matches!(host, HostKind::Real(IpAddr::V6(_))) {
+                ["net/ipv6/conf/all/forwarding=1", "net/bridge/bridge-nf-call-ip6tables=1"]
+            } else {
+                ["net/ipv4/ip_forward=1", "net/bridge/bridge-nf-call-iptables=1"]
+            };
+            Script::new(&[PREPARE], call("set_sysctls", settings))
+        }
+        Change::AllowBalancers => Script::new(&[PREPARE], "allow_balancers"),
+        Change::HoldBackNeedrestart => Script::new(&[PREPARE], "hold_back_needrestart"),
+        Change::SetCniConfigsAside(names) => Script::new(&[PREPARE], call("set_cni_configs_aside", names)),
+        Change::OpenFirewall(opening) => Script::new(&[FIREWALL], firewall_call(opening)),
+        Change::BeginPortCheck(sockets) => {
+            let seconds = deadline::of(PORT_CHECK_LIFETIME).as_secs().to_string();
+            let words = [seconds].into_iter().chain(sockets.iter().map(ToString::to_string));
+            Script::new(&[PORTS], call("begin_port_check", words))
+        }
+        Change::EndPortCheck => Script::new(&[], "end_port_check"),
+        Change::Runtime(change) => runtime_script(change),
+    }
 }

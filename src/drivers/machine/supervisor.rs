@@ -75,15 +75,6 @@ impl Unit<'_> {
         Ok(self.file("run", "lock").try_exists()? && self.try_lock()?.is_none())
     }
 
-    pub fn define(&self, service: &Service) -> io::Result<()> {
-        files::write_json(&self.definition_file(), service)
-    }
-
-    pub fn remove(&self) -> io::Result<()> {
-        self.stop(true)?;
-        files::if_present(fs::remove_file(self.definition_file())).map(drop)
-    }
-
     pub fn state(&self) -> io::Result<Option<ServiceState>> {
         let Some(definition) = files::read_json(&self.definition_file())? else { return Ok(None) };
         let exits = self.running()?.map_or(0, |running| running.exits);
@@ -96,7 +87,8 @@ impl Unit<'_> {
         }
         let Some(lock) = self.try_lock()? else { return Ok(()) };
         files::if_present(fs::remove_file(self.running_file()))?;
-        own_command(COMMAND, self.root).arg(self.program.name()).stdin(lock).spawn()?;
+        let request = format!("supervise {}", unit::name(self.program));
+        own_command(COMMAND, self.root).arg(request).stdin(lock).spawn()?;
         if within(TIMEOUT, || Ok(self.running()?.is_some()))? {
             return Ok(());
         }
@@ -106,11 +98,6 @@ impl Unit<'_> {
     /// Only etcd keeps state, so only etcd is given time to finish, and only on an orderly stop.
     pub fn stop(&self, orderly: bool) -> io::Result<()> {
         self.end((orderly && self.program == Program::Etcd).then_some(GRACE))
-    }
-
-    /// For a roll, in which requests under way are to be finished.
-    pub fn wind_down(&self) -> io::Result<()> {
-        self.end(Some(TIMEOUT))
     }
 
     fn end(&self, grace: Option<Duration>) -> io::Result<()> {
@@ -168,10 +155,25 @@ fn within(limit: Duration, mut holds: impl FnMut() -> io::Result<bool>) -> io::R
     Ok(true)
 }
 
+/// `request` is a verb and a unit's name, as `systemctl` takes them.
+pub fn main(root: &Path, request: &str) -> io::Result<()> {
+    let unknown = || io::Error::other(format!("a lab host cannot {request}"));
+    let (verb, name) = request.split_once(' ').ok_or_else(unknown)?;
+    let program = Program::CONTROL_PLANE.into_iter().find(|program| unit::name(*program) == name);
+    let unit = Unit { root, program: program.ok_or_else(unknown)? };
+    match verb {
+        "start" => unit.start_if_defined(),
+        "stop" => unit.end(Some(TIMEOUT)),
+        "restart" => unit.end(Some(TIMEOUT)).and_then(|()| unit.start_if_defined()),
+        "kill" => unit.stop(true),
+        "supervise" => supervise(&unit),
+        _ => Err(unknown()),
+    }
+}
+
 /// Runs a service again and again, until it is killed or its definition is gone.
-pub fn main(root: &Path, name: &str) -> io::Result<()> {
-    let program = Program::CONTROL_PLANE.into_iter().find(|program| program.name() == name);
-    let unit = Unit { root, program: program.ok_or_else(|| io::Error::other("no such service"))? };
+fn supervise(unit: &Unit) -> io::Result<()> {
+    let name = unit.program;
     // A session of its own outlives the terminal.
     let mut running = Running { group: setsid()?.as_raw_pid(), exits: 0 };
     while let Some(service) = files::read_json::<Service>(&unit.definition_file())? {

@@ -47,8 +47,10 @@ const OPTIONS: [&str; 15] = [
 // Every login shell reads these two alike: they are words in single quotes, with no backslash.
 /// Ends when this process does, however it dies, because its standard input then closes.
 const HOLD: &str = "sh -c 'echo; echo ::open; exec cat >/dev/null'";
-/// Reads a length and then a script of that length, and leaves the rest of the input to the script.
-const RUN: &str = r#"sh -c 'echo; echo "::user $(id -un)"; [ "$(id -u)" = 0 ] || exec sudo -n sh -c "$0"; exec sh -c "$0"' 'read -r n; eval "$(dd bs="$n" count=1 iflag=fullblock 2>/dev/null)"'"#;
+/// Runs its argument as root.
+const AS_ROOT: &str = r#"sh -c 'echo; echo "::user $(id -un)"; [ "$(id -u)" = 0 ] || exec sudo -n sh -c "$0"; exec sh -c "$0"'"#;
+/// Runs a script that is [`framed`] on standard input, and leaves the rest of the input to the script.
+pub const READ_SCRIPT: &str = r#"read -r n; eval "$(dd bs="$n" count=1 iflag=fullblock 2>/dev/null)""#;
 const BEGIN: &str = "\n::begin\n";
 
 pub struct Master {
@@ -71,6 +73,20 @@ pub fn quoted(path: &Path) -> String {
 pub fn last_lines(text: &str, count: usize) -> String {
     let lines: Vec<&str> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
     lines[lines.len().saturating_sub(count)..].join("; ").chars().take(600).collect()
+}
+
+/// A script with its length before it. It is in braces, so that none of it runs if it is cut short.
+pub fn framed(script: &str) -> String {
+    let script = format!("{{\n{script}\n}}");
+    format!("{}\n{script}", script.len())
+}
+
+pub fn script_error(stderr: &str) -> String {
+    if stderr.trim().is_empty() {
+        "a command failed without printing an error".into()
+    } else {
+        last_lines(stderr, 4)
+    }
 }
 
 /// The first such line is ssh's own: nothing that a server sends can start a line of this log.
@@ -198,29 +214,25 @@ impl Master {
     pub async fn run(&self, script: &str, input: impl AsyncRead + Unpin) -> Result<String, SshError> {
         let _session = self.sessions.acquire().await;
         let mut command = self.client();
-        command.args(["host", RUN]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.args(["host", &format!("{AS_ROOT} '{READ_SCRIPT}'")]);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.spawn().map_err(not_started)?;
-        // In braces, a script that is cut short is a syntax error, and none of it runs.
-        let script = format!("{{\nprintf '{BEGIN}'\n{script}\n}}");
-        let framed = format!("{}\n{script}", script.len());
+        let script = framed(&format!("printf '{BEGIN}'\n{script}"));
         let stdin = child.stdin.take();
         let send = async {
             // A script may end without reading, and its status then says why.
             let mut stdin = stdin?;
-            tokio::io::copy(&mut framed.as_bytes().chain(input), &mut stdin).await.ok()?;
+            tokio::io::copy(&mut script.as_bytes().chain(input), &mut stdin).await.ok()?;
             stdin.shutdown().await.ok()
         };
         let (_, stdout, stderr) = tokio::join!(send, drain(child.stdout.take()), drain(child.stderr.take()));
-        let (code, said) = (child.wait().await.map_err(local)?.code(), last_lines(&stderr, 4));
+        let (code, said) = (child.wait().await.map_err(local)?.code(), script_error(&stderr));
         let user = stdout.lines().find_map(|line| line.strip_prefix("::user "));
         match (code, stdout.split_once(BEGIN), user) {
             (Some(0), Some((_, output)), _) => Ok(output.to_owned()),
             (Some(255) | None, ..) => Err(SshError::Unreachable("the connection was lost".into())),
             (_, None, Some(user)) if user != "root" && said.contains("sudo") => {
                 Err(SshError::NoSudo { user: user.to_owned(), why: said })
-            }
-            _ if said.is_empty() => {
-                Err(SshError::Failed { code, said: "a command failed, and said nothing".into() })
             }
             _ => Err(SshError::Failed { code, said }),
         }

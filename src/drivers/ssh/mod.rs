@@ -14,7 +14,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use tokio::sync::Semaphore;
 
 pub use self::link::Link;
-pub(super) use self::master::last_lines;
+pub(super) use self::master::{READ_SCRIPT, framed, last_lines, script_error};
 use self::target::Target;
 use crate::model::host::ssh::{HostKey, Login, Reach};
 

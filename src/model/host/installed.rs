@@ -14,8 +14,6 @@ use crate::model::program::Program;
 pub const ISSUED_DIR: &str = "etc/kubernetes/issued";
 /// For each program, its files as they were before a roll that has not been seen through.
 pub const ROLLING_DIR: &str = "etc/kubernetes/rolling";
-/// The same, once it has.
-pub const PREVIOUS_DIR: &str = "etc/kubernetes/previous";
 
 /// A file with a certificate that Quorate or the kubelet renews.
 pub struct Leaf {

@@ -264,16 +264,24 @@ impl Lab {
     /// The objects, and when each file that Quorate manages on a host was last written.
     pub fn state(&self) -> BTreeMap<String, Value> {
         let mut state = self.objects();
-        for path in self.files() {
+        for path in self.files_and_links() {
             let name = path.strip_prefix(self.home.path()).unwrap().display().to_string();
             if !name.contains("/var/log/") && !name.contains("/etcd/member/") {
-                state.insert(name, format!("{:?}", path.metadata().unwrap().modified().unwrap()).into());
+                state.insert(
+                    name,
+                    format!("{:?}", path.symlink_metadata().unwrap().modified().unwrap()).into(),
+                );
             }
         }
         state
     }
 
+    /// Leaves out the links that hold a host's epochs, which lead nowhere.
     pub fn files(&self) -> Vec<PathBuf> {
+        self.files_and_links().into_iter().filter(|path| !path.is_symlink()).collect()
+    }
+
+    fn files_and_links(&self) -> Vec<PathBuf> {
         let (mut files, mut dirs) = (Vec::new(), vec![self.path("lab")]);
         while let Some(dir) = dirs.pop() {
             for path in dir.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
