@@ -50,15 +50,16 @@ pub async fn write(to: &Path, entries: Vec<Entry>) -> io::Result<String> {
 }
 
 fn pack(file: File, entries: &[Entry]) -> io::Result<String> {
-    let (mut archive, mut sums) = (tar::Builder::new(file), String::new());
+    let mut archive = tar::Builder::new(file);
+    let mut sums = String::new();
     let mut add = |name: &str, mode, size, contents: &mut dyn io::Read| {
         let mut header = tar::Header::new_gnu();
         header.set_mode(mode);
         header.set_size(size);
         archive.append_data(&mut header, name, contents)
     };
-    for Entry { name, path, version } in entries {
-        if sums.contains(&format!("  {name}\n")) {
+    for (index, Entry { name, path, version }) in entries.iter().enumerate() {
+        if entries[..index].iter().any(|earlier| earlier.name == *name) {
             return Err(io::Error::other(format!("two files would both be {name}. Rename one")));
         }
         let mut file = File::open(path).map_err(at(path))?;

@@ -122,6 +122,7 @@ fn explain(error: Error) -> io::Error {
     let kind = match error {
         Error::NotFound { .. } if code != Some("NoSuchBucket") => io::ErrorKind::NotFound,
         Error::AlreadyExists { .. } => io::ErrorKind::AlreadyExists,
+        _ if code == Some("NotImplemented") => io::ErrorKind::Unsupported,
         _ => io::ErrorKind::Other,
     };
     let text = match code {
@@ -165,7 +166,7 @@ impl Store for Bucket {
             Ok(_) => Ok(Some(Claim(None))),
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(None),
             // With a server that has no conditional writes, the listing has to do.
-            Err(error) if error.to_string().contains("NotImplemented") => {
+            Err(error) if error.kind() == io::ErrorKind::Unsupported => {
                 self.put(&key, b"\n").map(|()| Some(Claim(None)))
             }
             Err(error) => Err(error),

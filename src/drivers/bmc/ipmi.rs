@@ -1,7 +1,7 @@
 //! IPMI 2.0, through `ipmitool`.
 
 use std::io::ErrorKind;
-use std::process::Stdio;
+use std::process::{Output, Stdio};
 
 use secrecy::ExposeSecret;
 use tokio::process::Command;
@@ -51,15 +51,20 @@ impl Ipmi {
     async fn suite(&self, login: &Login) -> Result<&'static str, BmcError> {
         let [strong, usual] = CIPHER_SUITES;
         let find = || async {
-            match self.run(login, strong, "status").await {
-                Err(BmcError::Failed(why)) if why.contains(SUITE_REFUSED) => Ok(usual),
-                other => other.map(|_| strong),
+            let output = self.output(login, strong, "status").await?;
+            if !output.status.success() && String::from_utf8_lossy(&output.stderr).contains(SUITE_REFUSED) {
+                return Ok(usual);
             }
+            stdout_of(&output).map(|_| strong)
         };
         self.suite.get_or_try_init(find).await.copied()
     }
 
     async fn run(&self, login: &Login, suite: &str, verb: &str) -> Result<String, BmcError> {
+        stdout_of(&self.output(login, suite, verb).await?)
+    }
+
+    async fn output(&self, login: &Login, suite: &str, verb: &str) -> Result<Output, BmcError> {
         if login.user.starts_with('-') || login.user.contains(char::is_control) {
             return Err(BmcError::Failed("the username in its BMC Secret is not one that IPMI takes".into()));
         }
@@ -74,22 +79,25 @@ impl Ipmi {
         command.args(["chassis", "power", verb]).stdin(Stdio::null()).kill_on_drop(true);
         let output =
             tokio::time::timeout(deadline::of(DEADLINE), command.output()).await.map_err(|_| silent())?;
-        let output = output.map_err(|error| {
+        output.map_err(|error| {
             BmcError::Failed(match error.kind() {
                 ErrorKind::NotFound => "IPMI needs ipmitool, which is not installed here".to_owned(),
                 _ => format!("ipmitool could not be run: {error}"),
             })
-        })?;
-        if output.status.success() {
-            return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
-        }
-        let said = String::from_utf8_lossy(&output.stderr);
-        // It complains of a missing list of vendors' names on every call, which is beside the point.
-        let lines: Vec<&str> =
-            said.lines().filter(|line| !line.is_empty() && !line.starts_with("IANA PEN")).collect();
-        Err(BmcError::Failed(format!(
-            "ipmitool failed, as it does for a wrong address or login: {}",
-            lines.join("; ")
-        )))
+        })
     }
+}
+
+fn stdout_of(output: &Output) -> Result<String, BmcError> {
+    if output.status.success() {
+        return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
+    }
+    let said = String::from_utf8_lossy(&output.stderr);
+    // It complains of a missing list of vendors' names on every call, which is beside the point.
+    let lines: Vec<&str> =
+        said.lines().filter(|line| !line.is_empty() && !line.starts_with("IANA PEN")).collect();
+    Err(BmcError::Failed(format!(
+        "ipmitool failed, as it does for a wrong address or login: {}",
+        lines.join("; ")
+    )))
 }
