@@ -30,9 +30,11 @@ fn severity(line: &str) -> Option<char> {
     line.get(1..5).filter(|date| date.bytes().all(|byte| byte.is_ascii_digit())).and(line.chars().next())
 }
 
-/// The lab notes each exit in the log, which says nothing of why.
+/// What the lab's supervisor writes before and after a service's name when it exits. That line gives no cause.
+pub const EXIT_NOTE: [&str; 2] = ["quorate: ", " ended with "];
+
 fn is_supervisors(line: &str) -> bool {
-    line.starts_with("quorate: ") && line.contains(" ended with ")
+    line.starts_with(EXIT_NOTE[0]) && line.contains(EXIT_NOTE[1])
 }
 
 fn is_fatal(line: &str) -> bool {

@@ -19,6 +19,7 @@ use crate::drivers::files::{self, at};
 use crate::hostconf::unit;
 use crate::model::host::machine::{Service, ServiceState};
 use crate::model::program::Program;
+use crate::parse::log_cause::EXIT_NOTE;
 
 pub const COMMAND: &str = "__lab-service";
 const RESTART_DELAY: Duration = Duration::from_secs(1);
@@ -184,7 +185,7 @@ fn supervise(unit: &Unit) -> io::Result<()> {
         }
         let mut command = Command::new(&service.executable);
         match command.args(&service.arguments).stdout(log.try_clone()?).stderr(log.try_clone()?).status() {
-            Ok(status) => writeln!(log, "quorate: {name} ended with {status}")?,
+            Ok(status) => writeln!(log, "{}{name}{}{status}", EXIT_NOTE[0], EXIT_NOTE[1])?,
             Err(error) => writeln!(log, "quorate: {name} could not be run: {error}")?,
         }
         running.exits += 1;
