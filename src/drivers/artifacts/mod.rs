@@ -26,6 +26,7 @@ use self::cache::Cache;
 pub use self::flags::said_by;
 pub use self::release::download_small;
 use super::files;
+use super::trace::Call;
 use crate::model::ids::Digest;
 use crate::model::lifecycle;
 use crate::model::program::{Architecture, Pin, Pins, Product, Program, Version};
@@ -368,7 +369,11 @@ impl Sources {
             }
         }
         if let Some(tool) = conda::TOOLS.iter().find_map(|tool| self.on_path(tool).next())
-            && let Some(found) = attempt("conda-forge", conda::fetch(&tool, want, &cache, progress).await)
+            && let Some(found) = attempt(
+                "conda-forge",
+                Call::start(format!("download {name}"), "conda-forge")
+                    .end(conda::fetch(&tool, want, &cache, progress).await),
+            )
         {
             return Ok(found);
         }

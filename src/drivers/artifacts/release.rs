@@ -10,11 +10,12 @@ use tokio::io::AsyncWriteExt;
 use super::cache::Cache;
 use super::{Artifact, Progress, Want};
 use crate::drivers::files;
+use crate::drivers::trace::Call;
 use crate::model::ids::{Digest, Hasher};
 use crate::model::program::Program;
 use crate::model::text::root_cause;
 
-const SILENCE: Duration = Duration::from_secs(30);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 const DEADLINE: Duration = Duration::from_hours(1);
 const SIZE_LIMIT: u64 = 1 << 30;
 
@@ -57,14 +58,13 @@ pub async fn download_published(
     label: &str,
     progress: Progress<'_>,
 ) -> io::Result<(Digest, PathBuf)> {
-    let client = client()?;
     let (sums_file, file) = (folder.join("sums"), folder.join("download"));
-    download(&client, &format!("{dir}/{sums}"), &sums_file, |_, _| {}).await?;
+    download(&format!("{dir}/{sums}"), &sums_file, |_, _| {}).await?;
     let published = published_checksum(&String::from_utf8_lossy(&tokio::fs::read(sums_file).await?), name)
         .ok_or_else(|| io::Error::other(format!("{sums} has no checksum for {name}")))?;
 
     let report = |done, total| progress(label, Some((done, total)));
-    if download(&client, &format!("{dir}/{name}"), &file, report).await? != published {
+    if download(&format!("{dir}/{name}"), &file, report).await? != published {
         return Err(io::Error::other(format!(
             "{name} does not have its published checksum, and was thrown away"
         )));
@@ -72,14 +72,9 @@ pub async fn download_published(
     Ok((published, file))
 }
 
-fn client() -> io::Result<reqwest::Client> {
-    let client = reqwest::Client::builder().connect_timeout(SILENCE).read_timeout(SILENCE).timeout(DEADLINE);
-    client.build().map_err(|error| io::Error::other(root_cause(&error)))
-}
-
 pub async fn download_small(url: &str, limit: u64) -> io::Result<Vec<u8>> {
     let file = tempfile::NamedTempFile::new()?;
-    download(&client()?, url, file.path(), |_, _| {}).await?;
+    download(url, file.path(), |_, _| {}).await?;
     if file.path().metadata()?.len() > limit {
         return Err(io::Error::other(format!("it is larger than {} MiB", limit >> 20)));
     }
@@ -95,21 +90,21 @@ fn published_checksum(text: &str, name: &str) -> Option<Digest> {
     })
 }
 
-async fn download(
-    client: &reqwest::Client,
-    url: &str,
-    to: &Path,
-    report: impl Fn(u64, u64),
-) -> io::Result<Digest> {
+async fn download(url: &str, to: &Path, report: impl Fn(u64, u64)) -> io::Result<Digest> {
     // A mirror's address may hold a login, so only its host and path are named.
     let shown = reqwest::Url::parse(url).map_or_else(
         |_| "the address given".to_owned(),
         |url| format!("{}{}", url.host_str().unwrap_or_default(), url.path()),
     );
+    Call::start("download", &shown).end(save(url, &shown, to, report).await)
+}
+
+async fn save(url: &str, shown: &str, to: &Path, report: impl Fn(u64, u64)) -> io::Result<Digest> {
     let failed =
         |error: reqwest::Error| io::Error::other(format!("{shown}: {}", root_cause(&error.without_url())));
-    let mut response =
-        client.get(url).send().await.and_then(reqwest::Response::error_for_status).map_err(failed)?;
+    let client = reqwest::Client::builder().connect_timeout(IDLE_TIMEOUT).read_timeout(IDLE_TIMEOUT);
+    let request = client.timeout(DEADLINE).build().map_err(failed)?.get(url);
+    let mut response = request.send().await.and_then(reqwest::Response::error_for_status).map_err(failed)?;
     let total = response.content_length().unwrap_or_default();
     let mut file = tokio::fs::File::create(to).await?;
     let (mut hasher, mut done) = (Hasher::default(), 0);

@@ -8,6 +8,7 @@ use std::time::Duration;
 use tokio::time::{Instant, timeout};
 
 use super::Fault;
+use crate::drivers::trace::Call;
 
 const SILENCE: Duration = Duration::from_secs(120);
 const LOOK_EVERY: Duration = Duration::from_secs(2);
@@ -25,6 +26,7 @@ impl Heartbeat {
 }
 
 pub async fn watched<T: Send + 'static>(
+    call: Call,
     progress: Progress<'_>,
     work: impl FnOnce(&Heartbeat) -> Result<T, Fault> + Send + 'static,
 ) -> Result<T, Fault> {
@@ -34,7 +36,7 @@ pub async fn watched<T: Send + 'static>(
     let (mut seen, mut since) = (0, Instant::now());
     while since.elapsed() < SILENCE {
         if let Ok(ended) = timeout(LOOK_EVERY, &mut task).await {
-            return ended.map_err(io::Error::from)?;
+            return call.end(ended.unwrap_or_else(|error| Err(Fault::Store(error.into()))));
         }
         let bytes = done.load(Ordering::Relaxed);
         if bytes != seen {
@@ -42,5 +44,5 @@ pub async fn watched<T: Send + 'static>(
             progress(bytes);
         }
     }
-    Err(io::Error::other(format!("nothing moved for {}s", SILENCE.as_secs())).into())
+    call.end(Err(io::Error::other(format!("no data was transferred for {}s", SILENCE.as_secs())).into()))
 }

@@ -16,6 +16,7 @@ use super::{
 };
 use crate::drivers::files::{self, at};
 use crate::drivers::pki::Keys;
+use crate::drivers::trace::Call;
 use crate::model::backup::{BackupName, FORMAT, Manifest};
 use crate::model::ids::{Digest, is_dns_label};
 
@@ -60,7 +61,7 @@ impl BackupStore {
         name: Option<&BackupName>,
     ) -> Result<Vec<Entry>, Fault> {
         let (store, namespace, name) = (self.clone(), namespace.map(str::to_owned), name.cloned());
-        watched(&|_| {}, move |pulse| {
+        watched(Call::start("list backups", self), &|_| {}, move |pulse| {
             let mut entries = Vec::new();
             let namespaces = namespace.map_or_else(|| store.0.folders(""), |only| Ok(vec![only]))?;
             for namespace in namespaces.into_iter().filter(|folder| is_dns_label(folder)) {
@@ -126,10 +127,25 @@ impl Stored {
         &self.store
     }
 
-    /// All that can be told without reading the snapshot.
-    pub async fn check(&self, passphrase: Option<&SecretString>) -> Result<(), Fault> {
+    /// Runs blocking work on this backup, once its keys have been read and checked.
+    async fn unlocked<T: Send + 'static>(
+        &self,
+        what: &str,
+        passphrase: Option<&SecretString>,
+        progress: Progress<'_>,
+        work: impl FnOnce(&Self, Keys, Option<Cipher>, &Heartbeat) -> Result<T, Fault> + Send + 'static,
+    ) -> Result<T, Fault> {
         let (stored, passphrase) = (self.clone(), passphrase.cloned());
-        watched(&|_| {}, move |_| stored.unlock(passphrase).map(drop)).await
+        watched(Call::start(what, self.place()), progress, move |pulse| {
+            let (keys, cipher) = stored.unlock(passphrase)?;
+            work(&stored, keys, cipher, pulse)
+        })
+        .await
+    }
+
+    /// Checks what can be checked without reading the snapshot.
+    pub async fn check(&self, passphrase: Option<&SecretString>) -> Result<(), Fault> {
+        self.unlocked("check backup", passphrase, &|_| {}, |_, _, _, _| Ok(())).await
     }
 
     pub async fn verify(
@@ -137,9 +153,7 @@ impl Stored {
         passphrase: Option<&SecretString>,
         progress: Progress<'_>,
     ) -> Result<(), Fault> {
-        let (stored, passphrase) = (self.clone(), passphrase.cloned());
-        watched(progress, move |pulse| {
-            let (_, cipher) = stored.unlock(passphrase)?;
+        self.unlocked("verify backup", passphrase, progress, |stored, _, cipher, pulse| {
             stored.read_attachments(cipher.as_ref())?;
             stored.copy(cipher, io::sink(), pulse)
         })
@@ -147,8 +161,10 @@ impl Stored {
     }
 
     pub async fn attachments(&self, passphrase: Option<&SecretString>) -> Result<Attachments, Fault> {
-        let (stored, passphrase) = (self.clone(), passphrase.cloned());
-        watched(&|_| {}, move |_| stored.read_attachments(stored.unlock(passphrase)?.1.as_ref())).await
+        self.unlocked("read attachments", passphrase, &|_| {}, |stored, _, cipher, _| {
+            stored.read_attachments(cipher.as_ref())
+        })
+        .await
     }
 
     /// A snapshot that is encrypted or remote is copied to the disk of `scratch`, into a file with no name.
@@ -158,18 +174,12 @@ impl Stored {
         scratch: PathBuf,
         progress: Progress<'_>,
     ) -> Result<OpenBackup, Fault> {
-        let (stored, passphrase) = (self.clone(), passphrase.cloned());
-        watched(progress, move |pulse| {
-            let (keys, cipher) = stored.unlock(passphrase)?;
+        self.unlocked("open backup", passphrase, progress, move |stored, keys, cipher, pulse| {
             let attachments = stored.read_attachments(cipher.as_ref())?;
             if let (Location::Folder(root), None) = (stored.store.0.location(), &cipher) {
                 stored.copy(None, io::sink(), pulse)?;
-                return Ok(OpenBackup {
-                    keys,
-                    attachments,
-                    snapshot: root.join(stored.file(SNAPSHOT)),
-                    _copy: None,
-                });
+                let snapshot = root.join(stored.file(SNAPSHOT));
+                return Ok(OpenBackup { keys, attachments, snapshot, _copy: None });
             }
             files::make_dir(&scratch)?;
             let mut file = tempfile::tempfile_in(&scratch).map_err(at(&scratch))?;

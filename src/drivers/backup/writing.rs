@@ -20,6 +20,7 @@ use super::{
 use crate::drivers::access::Writable;
 use crate::drivers::pki::Keys;
 use crate::drivers::sealed;
+use crate::drivers::trace::Call;
 use crate::model::backup::{Attached, Manifest};
 use crate::model::ids::Digest;
 
@@ -48,7 +49,8 @@ impl BackupStore {
         progress: Progress<'_>,
     ) -> Result<Stored, Fault> {
         let (store, (sender, batches)) = (self.clone(), mpsc::channel(BATCHES_WAITING));
-        let mut writer = pin!(watched(progress, move |pulse| store.store(draft, batches, pulse)));
+        let call = Call::start("write backup", self);
+        let mut writer = pin!(watched(call, progress, move |pulse| store.store(draft, batches, pulse)));
         tokio::select! {
             biased;
             ended = &mut writer => ended,
@@ -173,6 +175,7 @@ async fn forward(snapshot: impl Stream<Item = Result<Bytes, String>>, to: mpsc::
 
 impl Stored {
     pub async fn delete(self, _: Writable) -> Result<(), Fault> {
-        watched(&|_| {}, move |_| Ok(self.store.remove(&self.folder)?)).await
+        let call = Call::start("delete backup", self.place());
+        watched(call, &|_| {}, move |_| Ok(self.store.remove(&self.folder)?)).await
     }
 }

@@ -13,6 +13,7 @@ use self::ipmi::Ipmi;
 use self::redfish::Redfish;
 use super::access::{Fence, Fenced};
 use super::deadline;
+use super::trace::Call;
 use crate::interop::metal3::bmc::{self, BmcAddress};
 use crate::model::host::power::Power;
 
@@ -47,6 +48,8 @@ enum Protocol {
 pub struct Bmc {
     protocol: Protocol,
     login: Login,
+    /// Its host and port.
+    at: String,
 }
 
 impl Bmc {
@@ -59,22 +62,22 @@ impl Bmc {
                 Protocol::Redfish(Redfish::new(&origin, system, verify_certificate).map_err(unusable)?)
             }
         };
-        Ok(Self { protocol, login })
+        Ok(Self { protocol, login, at: bmc::authority(address).to_owned() })
     }
 
     pub async fn power(&self) -> Result<Power, BmcError> {
-        self.scrubbed(match &self.protocol {
+        Call::start("BMC power status", &self.at).end(self.scrubbed(match &self.protocol {
             Protocol::Ipmi(ipmi) => ipmi.power(&self.login).await,
             Protocol::Redfish(redfish) => redfish.power(&self.login).await,
-        })
+        }))
     }
 
     /// Returns once the BMC has taken the request, which may be well before the power changes.
     pub async fn switch(&self, fence: &Fence, switch: Switch) -> Result<(), BmcError> {
-        self.scrubbed(match &self.protocol {
+        Call::start(format!("BMC power {switch:?}"), &self.at).end(self.scrubbed(match &self.protocol {
             Protocol::Ipmi(ipmi) => ipmi.switch(&self.login, fence, switch).await,
             Protocol::Redfish(redfish) => redfish.switch(&self.login, fence, switch).await,
-        })
+        }))
     }
 
     /// Errors quote the BMC and go into journals, and a BMC may quote what it was sent.

@@ -13,6 +13,7 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use self::credentials::Credentials;
+use super::trace::Call;
 use crate::interop::volumes::{last_segment, read_page};
 use crate::model::etcd::discovery::Disks;
 use crate::model::text::{closest, list, root_cause};
@@ -42,6 +43,8 @@ pub struct Compute {
     timeout: Duration,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("{cause}")]
 struct Failure {
     status: Option<StatusCode>,
     cause: String,
@@ -181,7 +184,7 @@ impl Compute {
         first.query_pairs_mut().append_pair("maxResults", PAGE);
         let (mut url, mut followed) = (first.clone(), BTreeSet::new());
         loop {
-            let page = self.persist(&url, token, deadline).await?;
+            let page = Call::start("GCE list", url.path()).end(self.persist(&url, token, deadline).await)?;
             read(&page)
                 .map_err(|why| Failure::lasting(format!("the reply is not the list asked for: {why}")))?;
             let Some(next) = page["nextPageToken"].as_str().filter(|next| !next.is_empty()) else {

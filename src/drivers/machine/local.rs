@@ -20,6 +20,7 @@ use super::{Change, Machine, MachineError};
 use crate::drivers::access::{Fence, Fenced, Writable};
 use crate::drivers::artifacts::said_by;
 use crate::drivers::shell::Shell;
+use crate::drivers::trace::Call;
 use crate::drivers::{deadline, files};
 use crate::model::host::installed::Installed;
 use crate::model::host::machine::{Facts, Volume};
@@ -27,8 +28,8 @@ use crate::model::ids::{HostId, Uid};
 use crate::model::program::Program;
 
 const IDENTITY_FILE: &str = "host.json";
-const DEADLINE: Duration = Duration::from_secs(60);
-const TO_RESTORE: Duration = Duration::from_mins(45);
+const TIMEOUT: Duration = Duration::from_secs(60);
+const RESTORE_TIMEOUT: Duration = Duration::from_mins(45);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Identity {
@@ -82,18 +83,18 @@ impl LocalHost {
 
     async fn ask<T: DeserializeOwned>(&self, request: &Request) -> Result<T, MachineError> {
         let host = self.identity.id.name.clone();
-        let is_long = matches!(request, Request::Change { change: Change::StageData(_), .. });
-        let limit = if is_long { TO_RESTORE } else { DEADLINE };
-        let limit = deadline::of(limit);
+        let is_restore = matches!(request, Request::Change { change: Change::StageData(_), .. });
+        let limit = deadline::of(if is_restore { RESTORE_TIMEOUT } else { TIMEOUT });
+        let call = Call::start(request, &host);
         let reply = match tokio::time::timeout(limit, self.exchange(request)).await {
             Ok(reply) => reply.unwrap_or_else(|error| Err(Refusal::Failed(error.to_string()))),
             Err(_) => Err(Refusal::Off(format!("no answer within {}s", limit.as_secs()))),
         };
-        reply.map_err(|refusal| match refusal {
+        call.end(reply.map_err(|refusal| match refusal {
             Refusal::Off(why) => MachineError::Unreachable { host, why },
             Refusal::OldEpoch => Fenced.into(),
             Refusal::Failed(cause) => MachineError::Failed { host, cause },
-        })
+        }))
     }
 
     async fn exchange<T: DeserializeOwned>(&self, request: &Request) -> io::Result<Result<T, Refusal>> {

@@ -12,6 +12,7 @@ pub mod supervisor;
 mod tests;
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
 
@@ -158,6 +159,20 @@ pub enum Change {
     BeginPortCheck(Vec<SocketAddr>),
     EndPortCheck,
     Runtime(RuntimeChange),
+}
+
+/// Only the name of the variant and the program that it is about, because the rest may hold keys.
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let json = serde_json::json!(self);
+        let Some((name, fields)) = json.as_object().and_then(|variant| variant.iter().next()) else {
+            return f.write_str(json.as_str().unwrap_or_default());
+        };
+        match Program::deserialize(fields.get("program").unwrap_or(fields)) {
+            Ok(program) => write!(f, "{name} {program}"),
+            Err(_) => f.write_str(name),
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]

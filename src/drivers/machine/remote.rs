@@ -17,6 +17,7 @@ use crate::drivers::access::{Access, Fence, Fenced};
 use crate::drivers::deadline;
 use crate::drivers::route::Route;
 use crate::drivers::ssh::{Link, SshError};
+use crate::drivers::trace::Call;
 use crate::hostconf::host_report::Report;
 use crate::hostconf::{containerd, unit};
 use crate::model::host::installed::Installed;
@@ -24,10 +25,9 @@ use crate::model::host::machine::{API_PORT, ETCD_CLIENT_PORT, Facts, Volume};
 use crate::model::host::system::{Runtime, System};
 use crate::model::program::Program;
 
-const TO_LOOK: Duration = Duration::from_secs(60);
-const TO_CONNECT: Duration = Duration::from_secs(3);
-/// Of containerd's configuration, which may import more.
-const MOST_FILES: usize = 64;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+/// Each file of containerd's configuration may import more.
+const MAX_RUNTIME_FILES: usize = 64;
 
 pub struct RemoteHost {
     pub name: String,
@@ -45,38 +45,32 @@ fn failure(host: &str, error: SshError) -> MachineError {
     }
 }
 
-async fn look(host: &str, link: &Arc<Link>, calls: &str) -> Result<String, MachineError> {
-    run(host, link, &format!("{PRELUDE}\n{LOOK}\n{calls}"), None, TO_LOOK).await
-}
-
 /// Every script is safe to repeat, so one that is slow gets a second try.
-async fn run(
-    host: &str,
-    link: &Arc<Link>,
-    script: &str,
-    input: Option<&Path>,
-    limit: Duration,
-) -> Result<String, MachineError> {
+async fn run(host: &str, link: &Arc<Link>, what: &str, script: Script<'_>) -> Result<String, MachineError> {
+    let Script { library, calls, input, timeout } = script;
+    let text = format!("{PRELUDE}\n{LOOK}\n{}\n{calls}", library.join("\n"));
     // A slow login has had its own second try.
     link.host_key().await.map_err(|error| failure(host, error))?;
-    match link.run(script, input, limit).await {
-        Err(SshError::Slow(_)) => link.run(script, input, limit).await,
-        settled => settled,
+    let call = Call::start(what, host);
+    let mut result = link.run(&text, input, timeout).await;
+    if matches!(result, Err(SshError::Slow(_))) {
+        result = link.run(&text, input, timeout).await;
     }
-    .map_err(|error| failure(host, error))
+    call.end(result).map_err(|error| failure(host, error))
 }
 
 impl RemoteHost {
-    async fn look(&self, calls: &str) -> Result<String, MachineError> {
-        look(&self.name, &self.link, calls).await
+    /// Runs calls that change nothing, and may use the functions in `library`.
+    async fn look(&self, what: &str, library: &[&'static str], calls: &str) -> Result<String, MachineError> {
+        run(&self.name, &self.link, what, Script::look(library, calls)).await
     }
 
     /// In containerd's own order, which is breadth first and reads no file twice.
     async fn read_imports(&self, runtime: &mut Runtime) -> Result<(), MachineError> {
-        for next in 0..MOST_FILES {
+        for next in 0..MAX_RUNTIME_FILES {
             let Some(patterns) = runtime.files.get(next).map(containerd::imports) else { break };
             if !patterns.is_empty() {
-                let output = self.look(&format!("{SYSTEM}\n{}", call("runtime_files", patterns))).await?;
+                let output = self.look("RuntimeFiles", &[SYSTEM], &call("runtime_files", patterns)).await?;
                 for file in Report(&output).runtime_files() {
                     if runtime.files.iter().all(|known| known.path != file.path) {
                         runtime.files.push(file);
@@ -92,7 +86,7 @@ impl RemoteHost {
         self.link.host_key().await.map_err(|error| failure(&self.name, error))?;
         let before = Timestamp::now().as_second();
         let timing = if access == Access::ReadWrite { "fsync_time" } else { "" };
-        let output = self.look(&format!("{SYSTEM}\nsystem; facts; {timing}")).await?;
+        let output = self.look("Survey", &[SYSTEM], &format!("system; facts; {timing}")).await?;
         let (report, after) = (Report(&output), Timestamp::now().as_second());
         let clock = report.clock().unwrap_or_default();
         // Asked again, since the look may have had to log in anew.
@@ -114,7 +108,7 @@ impl Machine for RemoteHost {
     }
 
     fn facts(&self) -> BoxFuture<'_, Result<Facts, MachineError>> {
-        async { Ok(Report(&self.look("facts").await?).facts(self.address)) }.boxed()
+        async { Ok(Report(&self.look("Facts", &[], "facts").await?).facts(self.address)) }.boxed()
     }
 
     fn survey(&self, access: Access) -> BoxFuture<'_, Result<Facts, MachineError>> {
@@ -122,17 +116,17 @@ impl Machine for RemoteHost {
     }
 
     fn volume(&self) -> BoxFuture<'_, Result<Volume, MachineError>> {
-        async { Ok(Report(&self.look("volume").await?).volume()) }.boxed()
+        async { Ok(Report(&self.look("Volume", &[], "volume").await?).volume()) }.boxed()
     }
 
     fn installed(&self) -> BoxFuture<'_, Result<Installed, MachineError>> {
-        let calls = format!("{INSTALLED}\n{}", scripts::read_installed());
-        async move { Ok(Report(&self.look(&calls).await?).installed()) }.boxed()
+        let calls = scripts::read_installed();
+        async move { Ok(Report(&self.look("Installed", &[INSTALLED], &calls).await?).installed()) }.boxed()
     }
 
     fn read<'a>(&'a self, path: &'a str) -> BoxFuture<'a, Result<Option<String>, MachineError>> {
-        let calls = format!("{INSTALLED}\n{}", call("contents", [path]));
-        async move { Ok(Some(self.look(&calls).await?).filter(|text| !text.is_empty())) }.boxed()
+        let calls = call("contents", [path]);
+        async move { Ok(Some(self.look("Read", &[INSTALLED], &calls).await?).filter(|text| !text.is_empty())) }.boxed()
     }
 
     fn said_by<'a>(
@@ -141,12 +135,12 @@ impl Machine for RemoteHost {
         arguments: &'a [String],
     ) -> BoxFuture<'a, Result<String, MachineError>> {
         let run = call("timeout 30 env -i", [&format!("/{build}")].into_iter().chain(arguments));
-        async move { self.look(&format!("{{ {run}}} </dev/null 2>&1 || true")).await }.boxed()
+        async move { self.look("Output", &[], &format!("{{ {run}}} </dev/null 2>&1 || true")).await }.boxed()
     }
 
     fn raw_log(&self, program: Program, lines: usize) -> BoxFuture<'_, Result<String, MachineError>> {
         let tail = call("unit_log", [unit::name(program), lines.to_string()]);
-        async move { self.look(&tail).await }.boxed()
+        async move { self.look("Log", &[], &tail).await }.boxed()
     }
 
     fn closed_ports<'a>(
@@ -154,10 +148,10 @@ impl Machine for RemoteHost {
         at: IpAddr,
         ports: &'a [u16],
     ) -> BoxFuture<'a, Result<Vec<u16>, MachineError>> {
-        let first = [deadline::of(TO_CONNECT).as_secs().to_string(), at.to_string()];
+        let first = [deadline::of(CONNECT_TIMEOUT).as_secs().to_string(), at.to_string()];
         let tries = call("try_ports", first.into_iter().chain(ports.iter().map(ToString::to_string)));
         async move {
-            let output = self.look(&format!("{PORTS}\n{tries}")).await?;
+            let output = self.look("TryPorts", &[PORTS], &tries).await?;
             Ok(ports.iter().copied().filter(|port| !Report(&output).is_open(*port)).collect())
         }
         .boxed()
@@ -165,17 +159,16 @@ impl Machine for RemoteHost {
 
     fn neighbour(&self, address: IpAddr) -> BoxFuture<'_, Result<Option<String>, MachineError>> {
         let question = call("who_has", [address.to_string(), API_PORT.to_string()]);
-        async move { Ok(Report(&self.look(&format!("{PORTS}\n{question}")).await?).neighbour()) }.boxed()
+        async move { Ok(Report(&self.look("Neighbour", &[PORTS], &question).await?).neighbour()) }.boxed()
     }
 
     fn change<'a>(&'a self, fence: &'a Fence, change: Change) -> BoxFuture<'a, Result<(), MachineError>> {
         async move {
             fence.check()?;
-            let admit = scripts::admit(&fence.owner, fence.epoch);
-            let Script { library, calls, input, timeout } =
-                scripts::of(&change, HostKind::Real(self.address));
-            let script = format!("{PRELUDE}\n{LOOK}\n{CHANGE}\n{admit}{}\n{calls}", library.join("\n"));
-            run(&self.name, &self.link, &script, input, timeout).await.map(drop)
+            let mut script = scripts::of(&change, HostKind::Real(self.address));
+            script.library.insert(0, CHANGE);
+            script.calls.insert_str(0, &scripts::admit(&fence.owner, fence.epoch));
+            run(&self.name, &self.link, &change.to_string(), script).await.map(drop)
         }
         .boxed()
     }
@@ -185,7 +178,7 @@ impl Machine for RemoteHost {
 pub async fn etcd_access(host: &str, link: &Arc<Link>) -> Result<(SocketAddr, [String; 3]), MachineError> {
     const CALLS: &str = "listeners; cd /etc/kubernetes/pki/etcd
         for file in ca.crt healthcheck-client.crt healthcheck-client.key; do echo ::file; cat $file; done";
-    let output = look(host, link, CALLS).await?;
+    let output = run(host, link, "EtcdAccess", Script::look(&[], CALLS)).await?;
     let failed = |cause: &str| MachineError::Failed { host: host.to_owned(), cause: cause.to_owned() };
     let parts: Vec<&str> = output.split("::file\n").collect();
     let [listeners, authority, certificate, key] = parts[..] else {

@@ -30,6 +30,7 @@ pub const RESET: &str = include_str!("../../../assets/host/reset.sh");
 const RESTORE: &str = include_str!("../../../assets/host/restore.sh");
 /// What `admit` exits with.
 pub const OLD_EPOCH: i32 = 75;
+const LOOK_TIMEOUT: Duration = Duration::from_secs(60);
 const CHANGE_TIMEOUT: Duration = Duration::from_mins(4);
 /// For uploads, package managers and restores.
 const SLOW_TIMEOUT: Duration = Duration::from_mins(45);
@@ -79,7 +80,7 @@ impl HostKind {
     }
 }
 
-/// What makes one change.
+/// One request to a host.
 pub struct Script<'a> {
     /// The files that a real host needs besides [`LOOK`] and [`CHANGE`].
     pub library: Vec<&'static str>,
@@ -92,6 +93,10 @@ pub struct Script<'a> {
 impl<'a> Script<'a> {
     fn new(library: &[&'static str], calls: impl Into<String>) -> Self {
         Self { library: library.into(), calls: calls.into(), input: None, timeout: CHANGE_TIMEOUT }
+    }
+
+    pub fn look(library: &[&'static str], calls: &str) -> Self {
+        Self { timeout: LOOK_TIMEOUT, ..Self::new(library, calls) }
     }
 
     fn slow(self, input: Option<&'a Path>) -> Self {

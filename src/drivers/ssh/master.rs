@@ -16,6 +16,7 @@ use super::SshError;
 use super::target::{Resolved, Target, not_started, ssh};
 use crate::drivers::deadline;
 use crate::drivers::scratch::Scratch;
+use crate::drivers::trace::Call;
 use crate::model::host::ssh::HostKey;
 
 const LOGIN_DEADLINE: Duration = Duration::from_secs(25);
@@ -121,6 +122,10 @@ fn key_options(target: &Target, resolved: &Resolved, seen: &Path) -> Vec<String>
 
 impl Master {
     pub async fn open(target: &Target, resolved: &Resolved) -> Result<Self, SshError> {
+        Call::start("SSH login", &resolved.destination).end(Self::log_in(target, resolved).await)
+    }
+
+    async fn log_in(target: &Target, resolved: &Resolved) -> Result<Self, SshError> {
         let dir = Scratch::folder().map_err(local)?;
         let [socket, log, errors, seen] = ["socket", "log", "errors", SEEN].map(|name| dir.path().join(name));
         let mut command = target.command();
@@ -247,16 +252,15 @@ impl Master {
         let free = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
             .and_then(|listener| listener.local_addr())
             .map_err(local)?;
+        let call = Call::start("SSH tunnel", to);
         let mut command = self.client();
-        let output = command
-            .args(["-Oforward", &format!("-L{free}:{to}"), "host"])
-            .output()
-            .await
-            .map_err(not_started)?;
+        command.args(["-Oforward", &format!("-L{free}:{to}"), "host"]);
+        let output = command.output().await.map_err(not_started)?;
         if !output.status.success() {
-            return Err(SshError::Unreachable(last_lines(&String::from_utf8_lossy(&output.stderr), 2)));
+            return call
+                .end(Err(SshError::Unreachable(last_lines(&String::from_utf8_lossy(&output.stderr), 2))));
         }
-        Ok(*forwards.entry(to).or_insert(free))
+        call.end(Ok(*forwards.entry(to).or_insert(free)))
     }
 }
 
