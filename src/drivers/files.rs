@@ -147,6 +147,12 @@ pub fn lock_file(path: &Path) -> io::Result<File> {
     File::options().create(true).truncate(false).read(true).write(true).open(path).map_err(at(path))
 }
 
+/// Waits for a folder's lock, which keeps two commands from starting and stopping the same servers at once.
+pub async fn lock_dir(path: &Path) -> io::Result<File> {
+    let dir = File::open(path).map_err(at(path))?;
+    blocking(move || dir.lock().map(|()| dir)).await
+}
+
 /// Runs file work off the async threads.
 pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> io::Result<T> + Send + 'static,

@@ -1,6 +1,5 @@
 //! Renders a chart with the caller's own `helm`, which contacts no cluster for that.
 
-use std::ffi::OsString;
 use std::io::{self, ErrorKind};
 use std::path::{self, Path};
 use std::process::Stdio;
@@ -56,11 +55,6 @@ impl Release<'_> {
             ("kube-version", self.capabilities.version.clone()),
         ];
         let folder = path::absolute(self.folder).map_err(cannot_run)?;
-        let files = values_files.iter().map(|file| {
-            let mut flag = OsString::from("--values=");
-            flag.push(folder.join(file));
-            flag
-        });
         // Helm prefers a folder of the chart's name to the repository, so it is shown none.
         let empty =
             (repo.is_some() && !is_a_path).then(files::scratch_dir).transpose().map_err(cannot_run)?;
@@ -68,7 +62,7 @@ impl Release<'_> {
         helm.args(["template", "--include-crds", "--skip-tests"])
             .args(flags.into_iter().filter_map(|(flag, value)| Some(format!("--{flag}={}", value?))))
             .args(self.capabilities.apis.iter().map(|api| format!("--api-versions={api}")))
-            .args(files)
+            .args(values_files.iter().flat_map(|file| ["--values".into(), folder.join(file)]))
             // Values may be passwords, so they come on standard input.
             .args(["--values=-", "--", release.as_deref().unwrap_or(self.name), chart])
             .current_dir(empty.as_ref().map_or(self.folder, TempDir::path))
@@ -89,8 +83,7 @@ impl Release<'_> {
         };
         let (out, err) = (up_to(child.stdout.take(), most_bytes), up_to(child.stderr.take(), most_bytes));
         let ended = async {
-            let (printed, said) =
-                tokio::try_join!(out, err, async { Ok(feed.await) }).map(|all| (all.0, all.1))?;
+            let (printed, said, _) = tokio::try_join!(out, err, async { Ok(feed.await) })?;
             Ok((child.wait().await.map_err(cannot_run)?, printed, said))
         };
         let (status, printed, said) = tokio::time::timeout(DEADLINE, ended)

@@ -94,7 +94,10 @@ fn remove(path: &Path) {
 
 /// Removes all that this process still has. Other threads are not unwound when it ends, so call this before that.
 pub fn clear() {
-    live().take().into_iter().flatten().for_each(|path| remove(&path));
+    let mut live = live();
+    for path in live.take().unwrap_or_default() {
+        remove(&path);
+    }
 }
 
 /// Calls [`clear`] when it is dropped, as a panic does too.

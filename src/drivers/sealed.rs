@@ -18,8 +18,6 @@ pub const SIZE_LIMIT: u64 = 1 << 30;
 const MAGIC: &[u8] = b"quorate-state\n";
 const VERSION: u8 = 1;
 pub(super) const ROUNDS: NonZeroU32 = NonZeroU32::new(600_000).expect("it is not zero");
-/// A file must not be able to keep its reader busy for hours.
-pub(super) const MOST_ROUNDS: u32 = 20_000_000;
 pub(super) const SALT_LEN: usize = 16;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -43,15 +41,15 @@ pub struct Sealed<'a> {
     body: &'a [u8],
 }
 
+/// The count is limited, so that a file cannot keep its reader busy for hours.
+pub(super) fn read_rounds(bytes: [u8; 4]) -> Option<NonZeroU32> {
+    NonZeroU32::new(u32::from_be_bytes(bytes)).filter(|rounds| rounds.get() <= 20_000_000)
+}
+
 pub(super) fn key(passphrase: &SecretString, rounds: NonZeroU32, salt: &[u8]) -> LessSafeKey {
     let mut bytes = Zeroizing::new([0; 32]);
-    pbkdf2::derive(
-        pbkdf2::PBKDF2_HMAC_SHA256,
-        rounds,
-        salt,
-        passphrase.expose_secret().as_bytes(),
-        &mut *bytes,
-    );
+    let passphrase = passphrase.expose_secret().as_bytes();
+    pbkdf2::derive(pbkdf2::PBKDF2_HMAC_SHA256, rounds, salt, passphrase, &mut *bytes);
     LessSafeKey::new(UnboundKey::new(&AES_256_GCM, &*bytes).expect("the key has the cipher's length"))
 }
 
@@ -91,19 +89,14 @@ impl<'a> Sealed<'a> {
     fn split(file: &'a [u8]) -> Option<Self> {
         // The checksum only tells damage from a wrong passphrase. The cipher's tag is what stops a forgery.
         let (content, checksum) = file.split_last_chunk::<SHA256_OUTPUT_LEN>()?;
-        (digest(&SHA256, content).as_ref() == checksum).then_some(())?;
+        if digest(&SHA256, content).as_ref() != checksum {
+            return None;
+        }
         let (rounds, rest) = content.get(MAGIC.len() + 1..)?.split_first_chunk()?;
         let (salt, rest) = rest.split_first_chunk()?;
         let (nonce, body) = rest.split_first_chunk()?;
-        let rounds =
-            NonZeroU32::new(u32::from_be_bytes(*rounds)).filter(|rounds| rounds.get() <= MOST_ROUNDS)?;
-        Some(Self {
-            header: &content[..content.len() - body.len()],
-            rounds,
-            salt: *salt,
-            nonce: *nonce,
-            body,
-        })
+        let header = &content[..content.len() - body.len()];
+        Some(Self { header, rounds: read_rounds(*rounds)?, salt: *salt, nonce: *nonce, body })
     }
 
     pub fn open(&self, passphrase: &SecretString) -> Result<Zeroizing<Vec<u8>>, Unopenable> {

@@ -52,7 +52,7 @@ fn given<'a>(extra: &Extra<'a>, flag: &str) -> Option<&'a str> {
 /// The file on a control plane that an extra flag names, and that Quorate's own is made from.
 pub fn source(setup: &Setup) -> Option<&str> {
     let extra = Extra::of(setup, Program::KubeApiserver);
-    given(&extra, FLAG).or(given(&extra, OIDC_CA)).filter(|_| !is_left_to_flags(&extra))
+    if is_left_to_flags(&extra) { None } else { given(&extra, FLAG).or(given(&extra, OIDC_CA)) }
 }
 
 /// Only these, since a key may lie beside them, and plans show the file.
@@ -146,7 +146,8 @@ impl Authentication {
 
     /// A service is made with Quorate's file. This gives it the user's, if that is the one to read.
     pub fn apply_to(&self, service: &mut Service) {
-        let (Self::Own(path), flag) = (self, format!("--{FLAG}=")) else { return };
+        let Self::Own(path) = self else { return };
+        let flag = format!("--{FLAG}=");
         for argument in service.arguments.iter_mut().filter(|argument| argument.starts_with(&flag)) {
             *argument = format!("{flag}{path}");
         }

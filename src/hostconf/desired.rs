@@ -116,22 +116,20 @@ impl DesiredHostConfig<'_> {
             Program::PodRoutes => vec![fixed(node::ROUTES_SCRIPT)],
             Program::Haproxy => Vec::from_iter(config()),
             Program::Keepalived => [fixed(balancer::MAY_HOLD)].into_iter().chain(config()).collect(),
-            Program::Kubelet => self
-                .node()
-                .map(|node| {
-                    let is_tainted =
-                        self.target.role == Role::ControlPlane && !self.spec.control_planes_take_workloads();
-                    // The taint here counts only as a node registers. Later it is set on the Node.
-                    let [wanted, other] =
-                        [is_tainted, !is_tainted].map(|tainted| node.kubelet_config(tainted));
-                    let has_other = self.installed.texts.get(KUBELET_CONFIG) == Some(&other);
-                    (KUBELET_CONFIG, if has_other { other } else { wanted })
-                })
-                .into_iter()
-                .chain(resolver::for_pods(&system.resolv_confs).copy())
-                .collect(),
+            Program::Kubelet => Vec::from_iter(
+                self.kubelet_config().into_iter().chain(resolver::for_pods(&system.resolv_confs).copy()),
+            ),
             _ => Vec::new(),
         }
+    }
+
+    fn kubelet_config(&self) -> Option<(&'static str, String)> {
+        let node = self.node()?;
+        let is_tainted = self.target.role == Role::ControlPlane && !self.spec.control_planes_take_workloads();
+        // The taint here counts only as a node registers. Later it is set on the Node.
+        let [wanted, other] = [is_tainted, !is_tainted].map(|tainted| node.kubelet_config(tainted));
+        let has_other = self.installed.texts.get(KUBELET_CONFIG) == Some(&other);
+        Some((KUBELET_CONFIG, if has_other { other } else { wanted }))
     }
 
     /// The names beyond the host's own.

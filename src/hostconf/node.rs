@@ -81,13 +81,10 @@ impl Node<'_> {
     pub fn kubelet_config(&self, tainted: bool) -> String {
         let (system, extra) = (self.system, Extra::of(self.setup, Program::Kubelet));
         // Reservations of someone's own are meant as the whole, and the memory manager's must add up.
-        let has_own = ["system-reserved", "kube-reserved", "reserved-cpus", "reserved-memory"]
-            .map(|flag| extra.has(flag));
-        let [own, control_plane] = if has_own.contains(&true) {
-            Default::default()
-        } else {
-            reservation::for_host(system, self.role)
-        };
+        let flags = ["system-reserved", "kube-reserved", "reserved-cpus", "reserved-memory"];
+        let has_own = flags.iter().any(|flag| extra.has(flag));
+        let [own, control_plane] =
+            if has_own { Default::default() } else { reservation::for_host(system, self.role) };
         let refuses_cgroup_v1 =
             self.pins.get(&Program::Kubelet).is_some_and(|pin| pin.version.line() >= (1, 35));
         // A kubelet refuses the periods without the feature.
@@ -124,6 +121,8 @@ impl Node<'_> {
     pub fn service(&self, program: Program) -> Option<Service> {
         let path = |program| Some(format!("/{}", program_path(program, self.pins.get(&program)?)));
         let version = Some(self.pins.get(&program.build()?)?.version);
+        let service =
+            |executable, arguments| Service { program, executable, arguments, requires: None, version };
         let flags: Flags = match program {
             Program::Kubelet => vec![
                 ("config", format!("/{KUBELET_CONFIG}")),
@@ -144,23 +143,11 @@ impl Node<'_> {
                 let script = format!("/{}", ROUTES_SCRIPT.0);
                 let arguments =
                     vec![script, path(Program::Kubectl)?, self.name.into(), self.layout.pods.to_string()];
-                return Some(Service {
-                    program,
-                    executable: "/bin/sh".into(),
-                    arguments,
-                    requires: None,
-                    version,
-                });
+                return Some(service("/bin/sh".into(), arguments));
             }
             _ => return None,
         };
-        Some(Service {
-            program,
-            executable: path(program)?,
-            arguments: Extra::of(self.setup, program).arguments(flags),
-            requires: None,
-            version,
-        })
+        Some(service(path(program)?, Extra::of(self.setup, program).arguments(flags)))
     }
 }
 

@@ -43,11 +43,8 @@ fn quantity(value: &Value) -> f64 {
 }
 
 fn value_of<'a>(kubelet: Option<&'a Service>, flag: &str) -> Option<&'a str> {
-    kubelet?
-        .arguments
-        .iter()
-        .rev()
-        .find_map(|given| given.strip_prefix("--")?.strip_prefix(flag)?.strip_prefix('='))
+    let prefix = format!("--{flag}=");
+    kubelet?.arguments.iter().rev().find_map(|given| given.strip_prefix(&prefix))
 }
 
 /// How many pods a kubelet admits.
@@ -113,7 +110,8 @@ impl Resources {
         if has_ended(pod) {
             return Self::default();
         }
-        let (spec, own) = (&pod["spec"], |holder: &Value| Self::read(&holder["resources"]["requests"]));
+        let spec = &pod["spec"];
+        let own = |holder: &Value| Self::read(&holder["resources"]["requests"]);
         let sidecars =
             items(&spec["initContainers"]).filter(|container| container["restartPolicy"] == "Always");
         let running = items(&spec["containers"]).chain(sidecars).map(own).fold(Self::default(), Add::add);

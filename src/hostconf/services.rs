@@ -89,9 +89,9 @@ pub fn restore_arguments(founding: &Founding, member: &FoundingMember, bump: Opt
         format!("--initial-advertise-peer-urls={}", https(member.address, ETCD_PEER_PORT)),
     ];
     // Without the second, a watch would go on across the gap and miss what the restore undid.
-    arguments.extend(
-        bump.into_iter().flat_map(|bump| [format!("--bump-revision={bump}"), "--mark-compacted".to_owned()]),
-    );
+    if let Some(bump) = bump {
+        arguments.extend([format!("--bump-revision={bump}"), "--mark-compacted".to_owned()]);
+    }
     arguments
 }
 
@@ -152,6 +152,7 @@ impl ControlPlane<'_> {
         } else {
             "experimental-watch-progress-notify-interval"
         };
+        let state = if self.sealed || self.member.joining { "existing" } else { "new" };
         vec![
             ("name", self.member.host.name.clone()),
             ("data-dir", self.path(ETCD_DATA_DIR)),
@@ -161,10 +162,7 @@ impl ControlPlane<'_> {
             ("initial-advertise-peer-urls", peer),
             ("initial-cluster", initial_cluster(&self.founding.members)),
             ("initial-cluster-token", self.founding.token.clone()),
-            (
-                "initial-cluster-state",
-                if self.sealed || self.member.joining { "existing" } else { "new" }.into(),
-            ),
+            ("initial-cluster-state", state.into()),
             // Keeps a returning member from unseating the leader. etcd 3.4 has it off by default.
             ("pre-vote", "true".into()),
             // Keeps the API server's caches of quiet resources from falling behind.
@@ -246,10 +244,8 @@ impl ControlPlane<'_> {
         }
         // It goes on serving, unready, until the balancer has noticed. Someone else's may look less often.
         if let Some(endpoint) = self.founding.layout.as_ref().and_then(|layout| layout.endpoint.as_ref()) {
-            flags.push((
-                "shutdown-delay-duration",
-                if endpoint.balancer.is_some() { "10s" } else { "3s" }.into(),
-            ));
+            let delay = if endpoint.balancer.is_some() { "10s" } else { "3s" };
+            flags.push(("shutdown-delay-duration", delay.into()));
         }
         if self.founding.layout.is_some() {
             flags.extend([
@@ -325,10 +321,20 @@ mod tests {
     use super::*;
     use crate::planner::fixtures::founding;
 
+    fn first_member<'a>(founding: &'a Founding, setup: &'a Setup, sealed: bool) -> ControlPlane<'a> {
+        let architecture = Architecture::NATIVE;
+        ControlPlane {
+            root: Path::new("/"),
+            founding,
+            member: &founding.members[0],
+            architecture,
+            setup,
+            sealed,
+        }
+    }
+
     fn etcd(founding: &Founding, sealed: bool) -> Service {
-        let (member, architecture, setup) = (&founding.members[0], Architecture::NATIVE, &Setup::default());
-        let host = ControlPlane { root: Path::new("/"), founding, member, architecture, setup, sealed };
-        host.service(Program::Etcd).unwrap()
+        first_member(founding, &Setup::default(), sealed).service(Program::Etcd).unwrap()
     }
 
     #[test]
@@ -344,19 +350,10 @@ mod tests {
     fn arguments(program: Program, version: &str, extra: Value) -> String {
         let mut founding = founding(&["a"]);
         founding.layout = Some(Setup::default().layout([192, 0, 2, 1].into()));
-        let (member, architecture) = (&founding.members[0].clone(), Architecture::NATIVE);
-        founding.programs.get_mut(&architecture).unwrap().get_mut(&program).unwrap().version =
-            version.parse().unwrap();
+        let pins = founding.programs.get_mut(&Architecture::NATIVE).unwrap();
+        pins.get_mut(&program).unwrap().version = version.parse().unwrap();
         let setup = &serde_json::from_value(json!({"extraFlags": {program.name(): extra}})).unwrap();
-        let host = ControlPlane {
-            root: Path::new("/"),
-            founding: &founding,
-            member,
-            architecture,
-            setup,
-            sealed: true,
-        };
-        host.service(program).unwrap().arguments.join(" ") + " "
+        first_member(&founding, setup, true).service(program).unwrap().arguments.join(" ") + " "
     }
 
     #[test]
@@ -406,9 +403,8 @@ mod tests {
         let gates = |version: &str| {
             let mut founding = founding(&["a"]);
             founding.members[0].address = [127, 0, 0, 1].into();
-            let (member, architecture) = (&founding.members[0], Architecture::NATIVE);
-            let (root, setup) = (Path::new("/"), &Setup::default());
-            let host = ControlPlane { root, founding: &founding, member, architecture, setup, sealed: true };
+            let setup = &Setup::default();
+            let host = first_member(&founding, setup, true);
             let flags = host.api_server(version.parse().unwrap(), &Extra::of(setup, Program::KubeApiserver));
             flags.into_iter().find(|(flag, _)| *flag == "feature-gates").unwrap().1
         };

@@ -85,7 +85,8 @@ pub fn render(service: &Service) -> String {
     let arguments: String =
         service.arguments.iter().map(|argument| format!(" \\\n  {}", word(argument))).collect();
     // The variable is set to nothing, or systemd would remark on it at each start. The file wins over that.
-    let (executable, extra) = (word(&service.executable), program.name().to_uppercase().replace('-', "_"));
+    let extra = program.name().to_uppercase().replace('-', "_");
+    let executable = word(&service.executable);
     format!(
         "[Unit]
 Description={program}, installed by Quorate

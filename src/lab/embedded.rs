@@ -1,7 +1,5 @@
 //! The embedded management API: a lasting one, for people who have no management cluster.
 
-use std::fs::File;
-use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
 use std::path::PathBuf;
 
@@ -13,7 +11,7 @@ use serde_json::json;
 use super::management::{self, Folder, SERVICES, Server};
 use crate::drivers::access::Access;
 use crate::drivers::artifacts::{self, OldEtcd, Progress, Sources};
-use crate::drivers::files::{self, at};
+use crate::drivers::files;
 use crate::drivers::home::Home;
 use crate::drivers::kube::{Api, ApiChoice, EMBEDDED_CONTEXT, Kind};
 use crate::drivers::machine::agent::Outage;
@@ -93,7 +91,7 @@ impl Embedded {
         management::supported_on(std::env::consts::OS, "the embedded API")?;
         self.access.writable()?;
         files::make_dir(&self.folder)?;
-        let _lock = self.lock().await?;
+        let _lock = files::lock_dir(&self.folder).await?;
         let known: Option<State> = files::read_json(&self.state_file())?;
         let moved = listen
             .filter(|listen| known.as_ref().is_none_or(|state| self.server(state).endpoint() != *listen));
@@ -109,10 +107,12 @@ impl Embedded {
             None => self.first_state(listen, sources, progress).await?,
         };
         if moved.is_some() {
-            (state.listen, state.configured) = (moved, None);
+            state.listen = moved;
+            state.configured = None;
         }
         if let Some(namespace) = namespace.filter(|namespace| *namespace != state.namespace) {
-            (state.namespace, state.configured) = (namespace.to_owned(), None);
+            state.namespace = namespace.to_owned();
+            state.configured = None;
         }
         state.installed = false;
         files::write_json(&self.state_file(), &state)?;
@@ -123,14 +123,14 @@ impl Embedded {
     pub async fn ensure(&self, sources: &Sources, progress: Progress<'_>) -> Result<(), Error> {
         self.access.writable()?;
         self.state()?;
-        let _lock = self.lock().await?;
+        let _lock = files::lock_dir(&self.folder).await?;
         self.bring_up(self.state()?, sources, progress).await
     }
 
     pub async fn stop(&self) -> Result<(), Error> {
         let writable = self.access.writable()?;
         self.state()?;
-        let _lock = self.lock().await?;
+        let _lock = files::lock_dir(&self.folder).await?;
         if self.files().root().is_dir() {
             LocalHost::unidentified(self.files().root()).power_off(writable, Outage::Stopped).await?;
         }
@@ -152,12 +152,7 @@ impl Embedded {
         sources: &Sources,
         progress: Progress<'_>,
     ) -> Result<State, Error> {
-        if !files::entries(&self.folder)?.is_empty() {
-            return Err(Error::Refused(format!(
-                "{} holds files that are not an embedded API's. Set QUORATE_HOME to another folder",
-                self.folder.display()
-            )));
-        }
+        management::require_empty(&self.folder, "an embedded API")?;
         // It will hold keys, so an old etcd is only the last resort.
         let choose = |old_etcd| sources.choose(&SERVICES, Versions::default(), old_etcd, progress);
         let programs = artifacts::pins(&match choose(OldEtcd::Refused).await {
@@ -175,14 +170,8 @@ impl Embedded {
         let [high, low] =
             management::free_subnet(if listen.is_some() { ETCD_CLIENT_PORT } else { API_PORT })?;
         let address = Ipv4Addr::new(127, high, low, management::NUMBER).into();
-        Ok(State {
-            address,
-            listen,
-            namespace: "default".into(),
-            programs,
-            configured: None,
-            installed: false,
-        })
+        let namespace = "default".into();
+        Ok(State { address, listen, namespace, programs, configured: None, installed: false })
     }
 
     async fn bring_up(
@@ -195,13 +184,15 @@ impl Embedded {
         if self.is_due() && state.configured.take().is_some() {
             files::write_json(&self.state_file(), &state)?;
         }
-        let (now, renew) = (Timestamp::now(), state.configured.is_none());
+        let now = Timestamp::now();
+        let renew = state.configured.is_none();
         let api = self.server(&state).start(self.access.writable()?, renew, sources, progress).await?;
         if !state.installed {
             install(&api, &state.namespace).await?;
         }
         if renew || !state.installed {
-            (state.configured, state.installed) = (if renew { Some(now) } else { state.configured }, true);
+            state.configured.get_or_insert(now);
+            state.installed = true;
             files::write_json(&self.state_file(), &state)?;
         }
         Ok(())
@@ -234,12 +225,6 @@ impl Embedded {
                 self.folder.display()
             ))
         })
-    }
-
-    /// Keeps two commands from starting and stopping it at once.
-    async fn lock(&self) -> io::Result<File> {
-        let dir = File::open(&self.folder).map_err(at(&self.folder))?;
-        files::blocking(move || dir.lock().map(|()| dir)).await
     }
 }
 

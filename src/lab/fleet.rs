@@ -84,11 +84,8 @@ async fn add_host(
     api.patch_status(Kind::HOST, &stored, status(number, &mac, address, control)).await?;
 
     let host = host::parse(&stored);
-    LocalHost::create(
-        writable,
-        home.lab_hosts().join(name),
-        Identity { id: host.id, uid: host.uid, address },
-    )?;
+    let identity = Identity { id: host.id, uid: host.uid, address };
+    LocalHost::create(writable, home.lab_hosts().join(name), identity)?;
     Ok(())
 }
 

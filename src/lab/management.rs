@@ -2,9 +2,10 @@
 //! The lab and the embedded API each have one.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::fs;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -124,16 +125,14 @@ impl Server<'_> {
                 LocalHost::create(writable, self.folder.root(), identity)?
             }
         };
-        let (fence, renew) = (Fence::unleased(writable), renew || self.folder.is_due());
+        let fence = Fence::unleased(writable);
+        let renew = renew || self.folder.is_due();
         let was_running = self.folder.is_running().await;
         host.power_on(writable, Outage::Failed).await?;
         let mut facts = host.facts().await?;
         facts.taken_ports.retain(|port| self.listen.is_none() || *port != API_PORT);
         if !facts.taken_ports.is_empty() {
-            let (ports, address) = (list(&facts.taken_ports), self.address);
-            return Err(Error::Refused(format!(
-                "another program listens on port {ports} of {address}. Stop it; `ss -ltnp` shows which it is"
-            )));
+            return Err(port_in_use(list(&facts.taken_ports), self.address));
         }
         self.install(&host, &fence, &facts, sources, progress).await?;
 
@@ -184,7 +183,9 @@ impl Server<'_> {
             host.change(fence, Change::Install(artifact)).await?;
         }
         let kubectl = self.folder.kubectl();
-        if let Some(pin) = self.programs.get(&Program::Kubectl).filter(|_| !kubectl.exists()) {
+        if let Some(pin) = self.programs.get(&Program::Kubectl)
+            && !kubectl.exists()
+        {
             files::make_dir(&self.folder.0.join("bin"))?;
             fs::hard_link(host.root().join(program_path(Program::Kubectl, pin)), kubectl)?;
         }
@@ -220,7 +221,9 @@ impl Server<'_> {
             sealed: false,
         };
         let mut service = control_plane.service(program)?;
-        if let Some(listen) = self.listen.filter(|_| program == Program::KubeApiserver) {
+        if let Some(listen) = self.listen
+            && program == Program::KubeApiserver
+        {
             let (address, port) = ("--bind-address=", "--secure-port=");
             service.arguments.retain(|flag| !flag.starts_with(address) && !flag.starts_with(port));
             service
@@ -232,7 +235,7 @@ impl Server<'_> {
 
     async fn await_ready(&self, host: &LocalHost, before: &Facts) -> Result<Api, Error> {
         let api = Api::connect(&self.choice, None, Access::ReadWrite).await?;
-        let exits = |program| before.services.get(&program).map_or(0, |state| state.exits);
+        let watched = SERVICES.map(|program| (program, before.exits(program)));
         let ready = || async {
             let symptom = match api.ping("/readyz").await {
                 Ok(()) => return Ok(()),
@@ -240,12 +243,21 @@ impl Server<'_> {
                 Err(ApiError::Rejected { code: 500, .. }) => "it is not ready".to_owned(),
                 Err(other) => other.to_string(),
             };
-            let watched = [Program::Etcd, Program::KubeApiserver].map(|program| (program, exits(program)));
             Err(diagnose(host, &watched, symptom).await)
         };
         wait::until(&format!("the {} management API", self.context), TIMEOUT, |_| {}, ready).await?;
         Ok(api)
     }
+}
+
+pub(super) fn require_empty(folder: &Path, owner: &str) -> Result<(), Error> {
+    if files::entries(folder)?.is_empty() {
+        return Ok(());
+    }
+    let folder = folder.display();
+    Err(Error::Refused(format!(
+        "{folder} has files that are not {owner}'s. Set QUORATE_HOME to another folder"
+    )))
 }
 
 pub(super) fn supported_on(system: &str, what: &str) -> Result<(), Error> {
@@ -260,14 +272,20 @@ pub(super) fn supported_on(system: &str, what: &str) -> Result<(), Error> {
 /// The middle two bytes of a loopback address on which `port` is free. They are chosen at random, so that
 /// not even a stopped server in some other home is likely to have them.
 pub(super) fn free_subnet(port: u16) -> Result<[u8; 2], Error> {
-    let candidates = (0..16).map(|_| random::<2>()).map(|[high, low]| [high % 254 + 1, low]);
-    let mut free = candidates
-        .filter(|[high, low]| TcpListener::bind((Ipv4Addr::new(127, *high, *low, NUMBER), port)).is_ok());
-    free.next().ok_or_else(|| {
-        Error::Refused(format!(
-            "another program listens on port {port} of every address. Stop it; `ss -ltnp` shows which it is"
-        ))
-    })
+    for _ in 0..16 {
+        let [high, low] = random::<2>();
+        let high = high % 254 + 1;
+        if TcpListener::bind((Ipv4Addr::new(127, high, low, NUMBER), port)).is_ok() {
+            return Ok([high, low]);
+        }
+    }
+    Err(port_in_use(port, "every address"))
+}
+
+fn port_in_use(ports: impl Display, address: impl Display) -> Error {
+    Error::Refused(format!(
+        "another program listens on port {ports} of {address}. Stop it; `ss -ltnp` shows which it is"
+    ))
 }
 
 #[cfg(test)]

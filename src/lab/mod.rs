@@ -6,8 +6,7 @@ mod fleet;
 mod management;
 pub mod team;
 
-use std::fs::{self, File};
-use std::io;
+use std::fs;
 use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
 
@@ -91,25 +90,16 @@ impl Lab {
         supported_on(std::env::consts::OS, "the lab")?;
         let writable = self.access.writable()?;
         files::make_dir(&self.home.data)?;
-        let _lock = self.lock().await?;
+        let _lock = files::lock_dir(&self.home.data).await?;
         let state_file = self.home.lab().join(STATE_FILE);
         let mut state = match files::read_json(&state_file)? {
             Some(state) => state,
-            None if !files::entries(&self.home.lab())?.is_empty() => {
-                let dir = self.home.lab();
-                return Err(Error::Refused(format!(
-                    "{} holds files that are not a lab's. Set QUORATE_HOME to another folder",
-                    dir.display()
-                )));
-            }
             None => {
+                management::require_empty(&self.home.lab(), "a lab")?;
                 let found =
                     sources.choose(&PROGRAMS, Versions::default(), OldEtcd::Accepted, progress).await?;
-                let state = State {
-                    subnet: free_subnet(API_PORT)?,
-                    programs: artifacts::pins(&found),
-                    seeded: false,
-                };
+                let programs = artifacts::pins(&found);
+                let state = State { subnet: free_subnet(API_PORT)?, programs, seeded: false };
                 files::write_json(&state_file, &state)?;
                 state
             }
@@ -146,7 +136,7 @@ impl Lab {
     pub async fn stop(&self) -> Result<(), Error> {
         let writable = self.access.writable()?;
         self.require()?;
-        let _lock = self.lock().await?;
+        let _lock = files::lock_dir(&self.home.data).await?;
         self.power_off(writable, Outage::Stopped).await
     }
 
@@ -156,7 +146,7 @@ impl Lab {
         if !self.exists() {
             return Ok(false);
         }
-        let _lock = self.lock().await?;
+        let _lock = files::lock_dir(&self.home.data).await?;
         self.power_off(writable, Outage::Failed).await?;
         // The state file goes last: it is what marks the folder as ours to delete.
         for path in files::entries(&self.home.lab())?.iter().filter(|path| !path.ends_with(STATE_FILE)) {
@@ -180,13 +170,13 @@ impl Lab {
         let writable = self.access.writable()?;
         self.require()?;
         let machines = Machines::load(&self.home)?;
-        let named = |host: &&std::sync::Arc<LocalHost>| {
-            host.identity.id.name == name || host.identity.id.to_string() == name
-        };
-        let host = machines.lab_hosts().find(named).ok_or_else(|| {
+        let named = machines
+            .lab_hosts()
+            .find(|host| host.identity.id.name == name || host.identity.id.to_string() == name);
+        let Some(host) = named else {
             let names = list(machines.lab_hosts().map(|host| &host.identity.id.name));
-            Error::BadInput(format!("the lab has no host {name}. Its hosts are {names}"))
-        })?;
+            return Err(Error::BadInput(format!("the lab has no host {name}. Its hosts are {names}")));
+        };
         if failed {
             host.power_off(writable, Outage::Failed).await?;
         } else if self.is_running().await {
@@ -200,13 +190,11 @@ impl Lab {
     }
 
     pub fn require(&self) -> Result<(), Error> {
-        let missing = || {
-            Error::Refused(format!(
-                "there is no lab in {}. Start one with `quorate lab up`",
-                self.home.data.display()
-            ))
-        };
-        self.exists().then_some(()).ok_or_else(missing)
+        if self.exists() {
+            return Ok(());
+        }
+        let home = self.home.data.display();
+        Err(Error::Refused(format!("there is no lab in {home}. Start one with `quorate lab up`")))
     }
 
     /// Saves an admin kubeconfig for a cluster of this lab, and gives a command that uses it.
@@ -228,11 +216,5 @@ impl Lab {
         let path = self.home.lab().join(format!("{}.kubeconfig", id.name));
         files::write(&path, engine.kubeconfig(&cluster, &Person::admin()).await?.expose_secret().as_bytes())?;
         Ok(Some(KubectlLine::getting("namespaces", &self.management().kubectl(), &path)))
-    }
-
-    /// Keeps two commands from starting and stopping one lab at once.
-    async fn lock(&self) -> io::Result<File> {
-        let dir = File::open(&self.home.data).map_err(at(&self.home.data))?;
-        files::blocking(move || dir.lock().map(|()| dir)).await
     }
 }

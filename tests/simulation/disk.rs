@@ -119,11 +119,14 @@ impl Host {
 
     pub fn set_condition(&mut self, condition: Condition, now: Duration) {
         let boots = self.condition == Condition::Off;
-        (self.condition, self.since) = (condition, now);
+        self.condition = condition;
+        self.since = now;
         if condition == Condition::Off {
             self.etcd = None;
         } else if boots {
-            Program::SERVICES.into_iter().for_each(|program| self.start(program, now));
+            for program in Program::SERVICES {
+                self.start(program, now);
+            }
         }
     }
 
@@ -233,7 +236,11 @@ impl Host {
                 return failed("it is marked as another cluster's");
             }
             Change::Disown(owner) => return Ok(self.owner.take_if(|marked| *marked == owner).is_some()),
-            Change::PutFiles(files) => files.into_iter().for_each(|file| self.put(file)),
+            Change::PutFiles(files) => {
+                for file in files {
+                    self.put(file);
+                }
+            }
             Change::Reconfigure(_, file) => self.put(file),
             Change::Install(build) => self.put(HostFile::new(program_path(build.program, &build.pin), "")),
             Change::RemoveBuilds(paths) => self.files.retain(|path, _| !paths.contains(path)),
@@ -244,13 +251,19 @@ impl Host {
             }
             Change::StartService(program) => self.start(program, now),
             Change::StopService(program) => self.stop(program),
-            Change::RemoveServices(programs) => programs.into_iter().for_each(|program| self.remove(program)),
+            Change::RemoveServices(programs) => {
+                for program in programs {
+                    self.remove(program);
+                }
+            }
             Change::Swap(swap) => self.swap(swap, now),
             Change::PutBack(program) => {
                 let Some(Kept { service, files }) = self.kept.remove(&program) else { return Ok(false) };
                 self.stop(program);
                 self.files.extend(files);
-                service.into_iter().for_each(|service| self.define(service));
+                if let Some(service) = service {
+                    self.define(service);
+                }
                 self.start(program, now);
             }
             Change::Settle(program) => return Ok(self.kept.remove(&program).is_some()),
@@ -264,7 +277,9 @@ impl Host {
             Change::SwapData { token, marker } => {
                 let marker = serde_json::from_str(&marker).ok();
                 if let Some((_, data)) = self.staged.take_if(|(staged, _)| *staged == token) {
-                    (self.data, self.marker, self.etcd) = (Some(data), marker, None);
+                    self.data = Some(data);
+                    self.marker = marker;
+                    self.etcd = None;
                 } else if self.data.is_none() || self.marker != marker {
                     return failed("the data that was made for this restore is gone");
                 }
@@ -326,9 +341,13 @@ impl Host {
                 kept.files.entry(path.clone()).or_insert_with(|| file.clone());
             }
         }
-        files.into_iter().for_each(|file| self.put(file));
+        for file in files {
+            self.put(file);
+        }
         if !reloads {
-            service.into_iter().for_each(|service| self.define(service));
+            if let Some(service) = service {
+                self.define(service);
+            }
             self.stop(program);
             self.files.retain(|path, _| !removes.contains(path));
             self.start(program, now);
@@ -336,11 +355,16 @@ impl Host {
     }
 
     fn reset(&mut self, stays: bool) {
-        Program::SERVICES.into_iter().for_each(|program| self.remove(program));
-        (self.marker, self.data, self.staged) = (None, None, None);
+        for program in Program::SERVICES {
+            self.remove(program);
+        }
+        self.marker = None;
+        self.data = None;
+        self.staged = None;
         self.files.retain(|path, _| stays && path.starts_with(PROGRAM_DIR));
         if !stays {
-            (self.owner, self.runtime_settings) = (None, None);
+            self.owner = None;
+            self.runtime_settings = None;
         }
     }
 }

@@ -25,7 +25,7 @@ use crate::drivers::home::Home;
 use crate::drivers::kube::Api;
 use crate::drivers::machine::agent::Refusal;
 use crate::drivers::machine::local::Identity;
-use crate::drivers::machine::{Change, HostConnector, Machine, MachineError};
+use crate::drivers::machine::{Answer, Change, HostConnector, Machine, MachineError};
 use crate::drivers::route::{Ports, Route};
 use crate::drivers::ssh::Ssh;
 use crate::engine::{Engine, Stop};
@@ -100,7 +100,8 @@ impl Process {
     ) -> Api {
         let process = self.clone();
         let service = tower::service_fn(move |request: http::Request<kube::client::Body>| {
-            let (process, serve, (head, body)) = (process.clone(), serve.clone(), request.into_parts());
+            let (process, serve) = (process.clone(), serve.clone());
+            let (head, body) = request.into_parts();
             async move {
                 let request = Request::new(head.method, head.uri, body.collect().await.unwrap().to_bytes());
                 let effect = request.writes().then(|| Effect {
@@ -175,10 +176,7 @@ impl Line {
         }
     }
 
-    fn look<T: Send + 'static>(
-        &self,
-        read: fn(&Host, Duration) -> T,
-    ) -> BoxFuture<'_, Result<T, MachineError>> {
+    fn look<T: Send + 'static>(&self, read: fn(&Host, Duration) -> T) -> Answer<'_, T> {
         let number = self.1;
         let serve = move |world: &mut World| {
             world.settle(number);
@@ -210,30 +208,30 @@ impl Machine for Line {
         Route::Simulated(Arc::new(self.clone()))
     }
 
-    fn facts(&self) -> BoxFuture<'_, Result<Facts, MachineError>> {
+    fn facts(&self) -> Answer<'_, Facts> {
         self.look(Host::facts)
     }
 
-    fn survey(&self, _: Access) -> BoxFuture<'_, Result<Facts, MachineError>> {
+    fn survey(&self, _: Access) -> Answer<'_, Facts> {
         self.look(|host, now| Facts {
             system: (!host.number.is_in_lab()).then(|| host.system().into()),
             ..host.facts(now)
         })
     }
 
-    fn volume(&self) -> BoxFuture<'_, Result<Volume, MachineError>> {
+    fn volume(&self) -> Answer<'_, Volume> {
         self.look(|host, _| host.volume())
     }
 
-    fn installed(&self) -> BoxFuture<'_, Result<Installed, MachineError>> {
+    fn installed(&self) -> Answer<'_, Installed> {
         self.look(|host, _| host.installed())
     }
 
-    fn raw_log(&self, _: Program, _: usize) -> BoxFuture<'_, Result<String, MachineError>> {
+    fn raw_log(&self, _: Program, _: usize) -> Answer<'_, String> {
         self.look(|_, _| String::new())
     }
 
-    fn change<'a>(&'a self, fence: &'a Fence, change: Change) -> BoxFuture<'a, Result<(), MachineError>> {
+    fn change<'a>(&'a self, fence: &'a Fence, change: Change) -> Answer<'a, ()> {
         async move {
             fence.check()?;
             let (number, fence, seen) = (self.1, fence.clone(), self.0.seen_healthy());
@@ -253,7 +251,8 @@ impl Machine for Line {
 
 impl Ports for Line {
     fn etcd(&self, method: &'static str, request: Vec<u8>) -> BoxFuture<'static, Result<Vec<u8>, String>> {
-        let (Self(process, number), seen) = (self.clone(), self.0.seen_healthy());
+        let Self(process, number) = self.clone();
+        let seen = process.seen_healthy();
         let reads = [wire::STATUS, wire::MEMBER_LIST, wire::RANGE].contains(&method);
         let effect = (!reads).then(|| Effect { what: format!("{} {method}", number.name()), object: None });
         let caller = process.clone();
@@ -284,7 +283,10 @@ impl Ports for Line {
     fn served(&self, port: u16) -> Option<Certificate> {
         let world = self.0.scene.world();
         let host = Some(&world.hosts[&self.1]).filter(|host| host.answers() && host.runs(Program::Kubelet));
-        let mut installed = host.filter(|_| port == KUBELET_PORT)?.installed();
+        if port != KUBELET_PORT {
+            return None;
+        }
+        let mut installed = host?.installed();
         installed.certificates.remove(installed.kubelet_serving())
     }
 

@@ -64,11 +64,8 @@ impl Cache {
         let dir = self.0.join("partial");
         files::make_dir(&dir)?;
         for old in files::entries(&dir)? {
-            if old
-                .metadata()
-                .and_then(|about| about.modified())
-                .is_ok_and(|time| time.elapsed().is_ok_and(|age| age > ABANDONED))
-            {
+            let modified = old.metadata().and_then(|about| about.modified());
+            if modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > ABANDONED)) {
                 // Tidying must not stand in the way of the fetch.
                 let _ = fs::remove_dir_all(old);
             }

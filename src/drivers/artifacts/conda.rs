@@ -43,21 +43,11 @@ pub async fn fetch(tool: &Path, want: Want, cache: &Cache, progress: Progress<'_
     let scratch = cache.scratch()?;
     let prefix = scratch.path().join("environment");
     let mut command = tokio::process::Command::new(tool);
-    command.args([
-        "create",
-        "--yes",
-        "--no-deps",
-        "--override-channels",
-        "--channel",
-        "conda-forge",
-        "--prefix",
-    ]);
-    command.arg(&prefix).arg(&spec).stdin(Stdio::null()).kill_on_drop(true);
+    command.args(["create", "--yes", "--no-deps", "--override-channels", "--channel", "conda-forge"]);
+    command.arg("--prefix").arg(&prefix).arg(&spec).stdin(Stdio::null()).kill_on_drop(true);
     if is_foreign {
-        command.env(
-            "CONDA_SUBDIR",
-            if want.architecture == Architecture::Arm64 { "linux-aarch64" } else { "linux-64" },
-        );
+        let is_arm = want.architecture == Architecture::Arm64;
+        command.env("CONDA_SUBDIR", if is_arm { "linux-aarch64" } else { "linux-64" });
     }
     // Keeps the client's own copies inside the scratch folder, out of the user's environments.
     command
@@ -69,13 +59,9 @@ pub async fn fetch(tool: &Path, want: Want, cache: &Cache, progress: Progress<'_
         // micromamba may end with where to report a bug.
         let is_cause = |line: &&str| !line.is_empty() && !line.starts_with("https://");
         let lines = || said.lines().map(str::trim).filter(is_cause);
-        let last = match said.contains("does not exist") {
-            true => "the channel has no such version",
-            false => lines()
-                .rfind(|line| line.starts_with("critical"))
-                .or(lines().next_back())
-                .unwrap_or("no message"),
-        };
+        let last = lines().rfind(|line| line.starts_with("critical")).or(lines().next_back());
+        let is_unknown = said.contains("does not exist");
+        let last = if is_unknown { "the channel has no such version" } else { last.unwrap_or("no message") };
         return Err(io::Error::other(format!("{} could not install {spec}: {last}", tool.display())));
     }
 

@@ -25,7 +25,8 @@ impl Sources {
         }
         let cached = self.cache_for(architecture).path(program.name(), pin);
         let in_folders = self.folders(architecture).into_iter().map(|folder| folder.join(program.name()));
-        let paths = Vec::from_iter(in_folders.chain([cached]).chain(self.on_path(program.name())));
+        let paths =
+            Vec::from_iter(in_folders.chain([cached]).chain(self.on_path(program.name(), architecture)));
         for path in paths {
             let may_run = path.metadata().is_ok_and(|about| about.permissions().mode() & 0o111 != 0);
             if may_run && verify(&path, Some(pin.sha256)).await.is_ok() {

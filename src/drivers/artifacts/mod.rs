@@ -125,16 +125,14 @@ impl Want {
     /// The oldest version and the newest minor that are taken if none is named.
     fn unnamed_range(&self) -> (Version, Minor) {
         let product = self.program.product();
-        let ([oldest, newest], default) =
-            (releases::known_minors(product), releases::default_version(product));
+        let [oldest, newest] = releases::known_minors(product);
+        let default = releases::default_version(product);
         let first = |minor| Version::new(oldest.0, minor, 0);
         match (product, self.standard.maintained_on) {
             (Product::Kubernetes, Some(today)) => {
                 let is_maintained = |version: &Version| !lifecycle::has_ended(product, *version, today);
-                (
-                    (oldest.1..default.minor).map(first).find(is_maintained).unwrap_or(first(default.minor)),
-                    newest,
-                )
+                let maintained = (oldest.1..default.minor).map(first).find(is_maintained);
+                (maintained.unwrap_or(first(default.minor)), newest)
             }
             (Product::Etcd, Some(_)) if self.wants_maintained_etcd() => {
                 let patched = releases::etcd_denial_of_service(first(default.minor));
@@ -154,13 +152,13 @@ impl Want {
     }
 
     fn check_version(&self, version: Version) -> io::Result<()> {
-        let (product, (oldest, newest)) = (self.program.product(), self.unnamed_range());
-        let floor = releases::etcd_floor_missed(version).filter(|_| self.wants_maintained_etcd());
+        let product = self.program.product();
+        let (oldest, newest) = self.unnamed_range();
         let by_name = |why: &str| format!("it is {version}, {why}; name it in {} to use it", product.field());
-        let why = match (self.version, floor) {
+        let why = match (self.version, releases::etcd_floor_missed(version)) {
             (Some(wanted), _) if wanted != version => format!("it is {version}"),
             _ if !product.accepts(version) => format!("it is {version}, outside {}", product.known_range()),
-            (_, Some(floor)) => {
+            (_, Some(floor)) if self.wants_maintained_etcd() => {
                 format!("it is {version}, older than {floor}; versions.allowOldEtcd accepts that")
             }
             (None, _) if version.line() < oldest.line() => by_name("which is no longer maintained"),
@@ -207,12 +205,10 @@ fn check_architecture(path: &Path, architecture: Architecture) -> io::Result<()>
 async fn verify(path: &Path, expected: Option<Digest>) -> io::Result<Digest> {
     let path = path.to_owned();
     let sha256 = files::blocking(move || checksum(&path)).await?;
-    match expected.filter(|expected| *expected != sha256) {
-        Some(other) => {
-            Err(io::Error::other(format!("its checksum is {}, not {}", sha256.short(), other.short())))
-        }
-        None => Ok(sha256),
+    if let Some(other) = expected.filter(|expected| *expected != sha256) {
+        return Err(io::Error::other(format!("its checksum is {}, not {}", sha256.short(), other.short())));
     }
+    Ok(sha256)
 }
 
 /// A file is read once for a plan and its run, unless it has changed. Hosts check it again as it arrives.
@@ -268,15 +264,17 @@ impl Sources {
     pub async fn choose(
         &self,
         programs: &[Program],
-        versions: Versions,
+        mut versions: Versions,
         old_etcd: OldEtcd,
         progress: Progress<'_>,
     ) -> Result<Artifacts, NotFound> {
-        let (standard, mut versions) = (Standard { old_etcd, maintained_on: None }, versions);
+        let standard = Standard { old_etcd, maintained_on: None };
         let found =
             self.choose_for(Architecture::NATIVE, programs, &mut versions, standard, progress).await?;
         let newer = Product::ALL.map(|product| lifecycle::newer_than_known(product, versions.of(product)?));
-        newer.iter().flatten().for_each(|notice| progress(&format!("warning: {}", notice.detail), None));
+        for notice in newer.into_iter().flatten() {
+            progress(&format!("warning: {}", notice.detail), None);
+        }
         Ok(found)
     }
 
@@ -320,20 +318,22 @@ impl Sources {
         let mut artifacts = Artifacts::new();
         for (&program, pin) in pins {
             // The floor was applied when the pin was chosen.
-            let (version, sha256, standard) = (Some(pin.version), Some(pin.sha256), Standard::ANY);
-            artifacts.insert(
-                program,
-                self.find(Want { program, version, sha256, standard, architecture }, progress).await?,
-            );
+            let (version, sha256) = (Some(pin.version), Some(pin.sha256));
+            let want = Want { program, version, sha256, standard: Standard::ANY, architecture };
+            artifacts.insert(program, self.find(want, progress).await?);
         }
         Ok(artifacts)
     }
 
     /// In the named folder, each architecture may have one of its own. The top is for this machine's.
     fn folders(&self, architecture: Architecture) -> Vec<PathBuf> {
-        let own =
-            self.folder.iter().map(|folder| folder.join(architecture.to_string())).filter(|own| own.is_dir());
-        own.chain(self.folder.clone().filter(|_| architecture == Architecture::NATIVE)).collect()
+        let Some(top) = &self.folder else { return Vec::new() };
+        let mut folders = vec![top.join(architecture.to_string())];
+        folders.retain(|own| own.is_dir());
+        if architecture == Architecture::NATIVE {
+            folders.push(top.clone());
+        }
+        folders
     }
 
     fn cache_for(&self, architecture: Architecture) -> Cache {
@@ -342,7 +342,7 @@ impl Sources {
     }
 
     async fn find(&self, want: Want, progress: Progress<'_>) -> Result<Artifact, NotFound> {
-        let (name, is_native) = (want.program.name(), want.architecture == Architecture::NATIVE);
+        let name = want.program.name();
         let cache = self.cache_for(want.architecture);
         let mut tried = Vec::new();
         let mut attempt = |source: &str, result: io::Result<Artifact>| {
@@ -363,12 +363,13 @@ impl Sources {
         if let Some(found) = attempt("the cache", cache.find(want).await) {
             return Ok(found);
         }
-        for path in self.on_path(name).filter(|_| is_native) {
+        for path in self.on_path(name, want.architecture) {
             if let Some(found) = attempt(&path.display().to_string(), want.examine(&path).await) {
                 return Ok(found);
             }
         }
-        if let Some(tool) = conda::TOOLS.iter().find_map(|tool| self.on_path(tool).next())
+        if let Some(tool) =
+            conda::TOOLS.iter().find_map(|tool| self.on_path(tool, Architecture::NATIVE).next())
             && let Some(found) = attempt(
                 "conda-forge",
                 Call::start(format!("download {name}"), "conda-forge")
@@ -378,24 +379,20 @@ impl Sources {
             return Ok(found);
         }
         let site = if want.program.is_etcds() { &self.etcd_releases } else { &self.kubernetes_releases };
-        attempt("the release site", release::fetch(site, want, &cache, progress).await).ok_or_else(|| {
-            let version = want.version.map(|version| format!(" {version}")).unwrap_or_default();
-            NotFound {
-                wanted: format!(
-                    "{name}{version}{}",
-                    if is_native { String::new() } else { format!(" for {}", want.architecture) }
-                ),
-                tried,
-                remedy: "Put it in a folder and name that with --binaries, or install micromamba".into(),
-            }
-        })
+        if let Some(found) = attempt("the release site", release::fetch(site, want, &cache, progress).await) {
+            return Ok(found);
+        }
+        let mut wanted = want.version.map_or(name.to_owned(), |version| format!("{name} {version}"));
+        if want.architecture != Architecture::NATIVE {
+            wanted += &format!(" for {}", want.architecture);
+        }
+        let remedy = "Put it in a folder and name that with --binaries, or install micromamba".into();
+        Err(NotFound { wanted, tried, remedy })
     }
 
-    fn on_path(&self, name: &str) -> impl Iterator<Item = PathBuf> {
-        self.path
-            .iter()
-            .filter(|dir| dir.is_absolute())
-            .map(move |dir| dir.join(name))
-            .filter(|path| path.is_file())
+    /// `PATH` has binaries only for this machine's architecture.
+    fn on_path(&self, name: &str, architecture: Architecture) -> impl Iterator<Item = PathBuf> {
+        let path = if architecture == Architecture::NATIVE { &self.path[..] } else { &[] };
+        path.iter().map(move |dir| dir.join(name)).filter(|path| path.is_absolute() && path.is_file())
     }
 }

@@ -37,7 +37,8 @@ pub async fn fetch(site: &str, want: Want, cache: &Cache, progress: Progress<'_>
     if !program.is_etcds() {
         return cache.adopt(want, &download_file).await;
     }
-    let (folder, file) = (scratch.path().to_owned(), |program: Program| scratch.path().join(program.name()));
+    let folder = scratch.path().to_owned();
+    let file = |program: Program| scratch.path().join(program.name());
     files::blocking(move || unpack_etcd(&download_file, &folder)).await?;
     if !file(program).exists() {
         return Err(io::Error::other(format!("the archive has no {program} in it")));
@@ -130,7 +131,9 @@ fn unpack_etcd(archive: &Path, to: &Path) -> io::Result<()> {
         let mut entry = entry?;
         let path = entry.path()?.into_owned();
         let program = Program::ETCDS.into_iter().find(|program| path.iter().skip(1).eq([program.name()]));
-        if let Some(program) = program.filter(|_| entry.header().entry_type().is_file()) {
+        if let Some(program) = program
+            && entry.header().entry_type().is_file()
+        {
             io::copy(&mut entry, &mut File::create(to.join(program.name()))?)?;
         }
     }

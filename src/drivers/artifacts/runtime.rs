@@ -101,11 +101,8 @@ impl Sources {
     async fn find_part(&self, want: Want, progress: Progress<'_>) -> Result<(Pin, PathBuf), NotFound> {
         let mut tried = Vec::new();
         for folder in self.folders(want.architecture) {
-            let candidates = want.candidates(&folder).unwrap_or_else(|error| {
-                tried.push(error.to_string());
-                Vec::new()
-            });
-            for path in candidates {
+            let candidates = want.candidates(&folder).inspect_err(|error| tried.push(error.to_string()));
+            for path in candidates.unwrap_or_default() {
                 match want.examine(&path, want.pinned).await {
                     Ok(found) => return Ok(found),
                     Err(error) => {

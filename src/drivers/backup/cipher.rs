@@ -9,7 +9,7 @@ use secrecy::zeroize::Zeroizing;
 
 use super::Fault;
 use crate::drivers::pki::random;
-use crate::drivers::sealed::{self, MOST_ROUNDS, SALT_LEN};
+use crate::drivers::sealed::{self, SALT_LEN};
 
 const MAGIC: &[u8] = b"quorate-backup\n";
 const TAG_LEN: usize = 16;
@@ -27,8 +27,9 @@ pub enum Part {
 
 fn nonce(part: Part, counter: u64, is_last: bool) -> Nonce {
     let mut bytes = [0; NONCE_LEN];
-    (bytes[0], bytes[11]) = (part as u8, is_last.into());
+    bytes[0] = part as u8;
     bytes[3..11].copy_from_slice(&counter.to_be_bytes());
+    bytes[11] = is_last.into();
     Nonce::assume_unique_for_key(bytes)
 }
 
@@ -61,24 +62,11 @@ impl Cipher {
     pub fn of(file: &[u8], passphrase: &SecretString) -> Result<Self, Fault> {
         let parameters = || {
             let (rounds, rest) = file.get(..HEADER_LEN)?.strip_prefix(MAGIC)?.split_first_chunk()?;
-            let rounds = NonZeroU32::new(u32::from_be_bytes(*rounds))?;
-            Some((rounds, rest.first_chunk()?)).filter(|_| rounds.get() <= MOST_ROUNDS)
+            Some((sealed::read_rounds(*rounds)?, rest.first_chunk()?))
         };
         let (rounds, salt) = parameters().ok_or_else(|| Fault::damaged("its keys have no valid header"))?;
         let cipher = Self::derive(passphrase, rounds, salt)?;
         if file.starts_with(&cipher.header) { Ok(cipher) } else { Err(Fault::WrongPassphrase) }
-    }
-
-    /// What is sealed opens only with the same `context`.
-    pub fn sealer<'a, W: Write>(
-        &'a self,
-        part: Part,
-        context: &'a [u8],
-        mut to: W,
-    ) -> io::Result<Sealer<'a, W>> {
-        to.write_all(&self.header)?;
-        let chunk = Zeroizing::new(Vec::with_capacity(CHUNK + TAG_LEN));
-        Ok(Sealer { key: &self.key, part, context, to, chunk, counter: 0 })
     }
 
     /// Hands on each chunk once it is known to be genuine. Only the result says that none is missing.
@@ -89,26 +77,22 @@ impl Cipher {
         mut from: impl Read,
         mut each: impl FnMut(&[u8]) -> io::Result<()>,
     ) -> Result<(), Fault> {
-        let damaged = || {
-            Fault::damaged(match part {
-                Part::Keys => {
-                    "its keys are altered, or its manifest is not the one that they were sealed with"
-                }
-                Part::Attachments => "its attachments are altered or cut short",
-                _ => "its snapshot is altered or cut short",
-            })
+        let damage = match part {
+            Part::Keys => "its keys are altered, or its manifest is not the one that they were sealed with",
+            Part::Attachments => "its attachments are altered or cut short",
+            _ => "its snapshot is altered or cut short",
         };
         let mut chunk = Zeroizing::new(Vec::with_capacity(CHUNK + TAG_LEN));
         from.by_ref().take(HEADER_LEN as u64).read_to_end(&mut chunk)?;
         if *chunk != self.header {
-            return Err(damaged());
+            return Err(Fault::damaged(damage));
         }
         for counter in 0.. {
             chunk.clear();
             let is_last =
                 from.by_ref().take((CHUNK + TAG_LEN) as u64).read_to_end(&mut chunk)? < CHUNK + TAG_LEN;
             let plain = self.key.open_in_place(nonce(part, counter, is_last), Aad::from(context), &mut chunk);
-            each(plain.map_err(|_| damaged())?)?;
+            each(plain.map_err(|_| Fault::damaged(damage))?)?;
             if is_last {
                 break;
             }
@@ -117,8 +101,9 @@ impl Cipher {
     }
 }
 
+/// Writes one part of a backup. Without a cipher it writes the bytes as they are.
 pub struct Sealer<'a, W> {
-    key: &'a LessSafeKey,
+    cipher: Option<&'a Cipher>,
     part: Part,
     context: &'a [u8],
     to: W,
@@ -126,7 +111,14 @@ pub struct Sealer<'a, W> {
     counter: u64,
 }
 
-impl<W: Write> Sealer<'_, W> {
+impl<'a, W: Write> Sealer<'a, W> {
+    /// What is encrypted can be decrypted only with the same `context`.
+    pub fn new(cipher: Option<&'a Cipher>, part: Part, context: &'a [u8], mut to: W) -> io::Result<Self> {
+        to.write_all(cipher.map_or(&[], |cipher| &cipher.header))?;
+        let chunk = Zeroizing::new(Vec::with_capacity(CHUNK + TAG_LEN));
+        Ok(Self { cipher, part, context, to, chunk, counter: 0 })
+    }
+
     pub fn write(&mut self, mut bytes: &[u8]) -> io::Result<()> {
         while let Some((filling, rest)) = bytes.split_at_checked(CHUNK - self.chunk.len()) {
             self.chunk.extend_from_slice(filling);
@@ -137,16 +129,18 @@ impl<W: Write> Sealer<'_, W> {
         Ok(())
     }
 
-    pub fn finish(mut self) -> io::Result<()> {
+    pub fn finish_with(mut self, bytes: &[u8]) -> io::Result<()> {
+        self.write(bytes)?;
         self.seal(true)
     }
 
     fn seal(&mut self, is_last: bool) -> io::Result<()> {
         let nonce = nonce(self.part, self.counter, is_last);
         self.counter += 1;
-        self.key
-            .seal_in_place_append_tag(nonce, Aad::from(self.context), &mut *self.chunk)
-            .map_err(io::Error::other)?;
+        if let Some(Cipher { key, .. }) = self.cipher {
+            key.seal_in_place_append_tag(nonce, Aad::from(self.context), &mut *self.chunk)
+                .map_err(io::Error::other)?;
+        }
         self.to.write_all(&self.chunk)?;
         self.chunk.clear();
         Ok(())
@@ -162,9 +156,11 @@ mod tests {
     fn sealed(length: usize) -> (Vec<u8>, Vec<u8>) {
         let plain: Vec<u8> = (0..length).map(|at| (at % 251) as u8).collect();
         let (cipher, mut file) = (Cipher::new(&"right".into(), NonZeroU32::MIN).unwrap(), Vec::new());
-        let mut sealer = cipher.sealer(Part::Snapshot, b"context", &mut file).unwrap();
-        plain.chunks(100_003).for_each(|piece| sealer.write(piece).unwrap());
-        sealer.finish().unwrap();
+        let mut sealer = Sealer::new(Some(&cipher), Part::Snapshot, b"context", &mut file).unwrap();
+        for piece in plain.chunks(100_003) {
+            sealer.write(piece).unwrap();
+        }
+        sealer.finish_with(&[]).unwrap();
         (plain, file)
     }
 

@@ -121,8 +121,8 @@ impl Write for Writing {
         if self.unsynced >= SYNC_EVERY {
             self.await_sync()?;
             let file = self.file.file().try_clone()?;
-            (self.syncing, self.unsynced) =
-                (Some(thread::Builder::new().spawn(move || file.sync_data())?), 0);
+            self.syncing = Some(thread::Builder::new().spawn(move || file.sync_data())?);
+            self.unsynced = 0;
         }
         let written = self.file.file().write(bytes).map_err(at(&self.path))?;
         self.unsynced += written;

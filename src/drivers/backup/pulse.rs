@@ -40,7 +40,8 @@ pub async fn watched<T: Send + 'static>(
         }
         let bytes = done.load(Ordering::Relaxed);
         if bytes != seen {
-            (seen, since) = (bytes, Instant::now());
+            seen = bytes;
+            since = Instant::now();
             progress(bytes);
         }
     }

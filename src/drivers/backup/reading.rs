@@ -84,18 +84,12 @@ impl BackupStore {
         let keys: Vec<String> = names.iter().map(|name| format!("{namespace}/{name}/{MANIFEST}")).collect();
         let mut entries = Vec::new();
         for (name, text) in names.iter().zip(self.0.read(&keys)) {
-            let (Some(text), folder) = (text?, format!("{namespace}/{name}")) else { continue };
-            entries.push(Entry {
-                name: name.clone(),
-                namespace: namespace.to_owned(),
-                place: format!("{self}/{folder}"),
-                stored: parse(&text, name).map(|manifest| Stored {
-                    manifest,
-                    store: self.clone(),
-                    folder,
-                    text,
-                }),
-            });
+            let Some(text) = text? else { continue };
+            let folder = format!("{namespace}/{name}");
+            let place = format!("{self}/{folder}");
+            let stored =
+                parse(&text, name).map(|manifest| Stored { manifest, store: self.clone(), folder, text });
+            entries.push(Entry { name: name.clone(), namespace: namespace.to_owned(), place, stored });
         }
         Ok(entries)
     }
@@ -211,16 +205,16 @@ impl Stored {
     }
 
     fn unlock(&self, passphrase: Option<SecretString>) -> Result<(Keys, Option<Cipher>), Fault> {
-        let (manifest, keys, snapshot) = (&self.manifest, self.file(KEYS), self.file(SNAPSHOT));
+        let manifest = &self.manifest;
         let expected = if manifest.encrypted { sealed_len(manifest.bytes) } else { manifest.bytes };
-        match self.store.0.size(&snapshot)? {
+        match self.store.0.size(&self.file(SNAPSHOT))? {
             None => return Err(Fault::damaged("its snapshot is missing")),
             Some(size) if size != expected => {
                 return Err(Fault::damaged(format!("its snapshot has {size} bytes, not {expected}")));
             }
             Some(_) => {}
         }
-        let file = self.store.0.read(&[keys]).pop().transpose()?.flatten();
+        let file = self.store.0.read(&[self.file(KEYS)]).pop().transpose()?.flatten();
         let file = Zeroizing::new(file.ok_or_else(|| Fault::damaged("its keys are missing"))?);
         let (text, cipher) = if manifest.encrypted {
             let cipher = Cipher::of(&file, &passphrase.ok_or(Fault::NoPassphrase)?)?;
@@ -234,14 +228,14 @@ impl Stored {
         let keys = Some(text)
             .filter(|text| Digest::of(text) == manifest.keys)
             .and_then(|text| Keys::from_entries(&serde_json::from_slice(&text).ok()?).ok())
-            .filter(|keys| Digest::of(keys.general.certificate().as_bytes()) == manifest.authority);
+            .filter(|keys| keys.fingerprint() == manifest.authority);
         Ok((keys.ok_or_else(|| Fault::damaged("its keys do not match its manifest"))?, cipher))
     }
 
     fn copy(&self, cipher: Option<Cipher>, mut to: impl Write, pulse: &Heartbeat) -> Result<(), Fault> {
-        let (snapshot, mut checksum) = (self.file(SNAPSHOT), Checksum::default());
+        let mut checksum = Checksum::default();
         // A store that sends more than it said must not fill the disk.
-        let mut from = self.store.0.reader(&snapshot)?.take(sealed_len(self.manifest.bytes));
+        let mut from = self.store.0.reader(&self.file(SNAPSHOT))?.take(sealed_len(self.manifest.bytes));
         let mut each = |piece: &[u8]| {
             checksum.update(piece);
             to.write_all(piece).and(pulse.beat(piece.len()))

@@ -179,20 +179,15 @@ impl Store for Bucket {
 
     fn upload(&self, key: &str) -> io::Result<Box<dyn Upload + '_>> {
         let upload = self.wait(QUICK, self.client.put_multipart(&self.path(key)))?;
-        Ok(Box::new(Parts {
-            bucket: self,
-            upload,
-            part: Vec::new(),
-            sending: JoinSet::new(),
-            is_done: false,
-        }))
+        let sending = JoinSet::new();
+        Ok(Box::new(Parts { bucket: self, upload, part: Vec::new(), sending, is_done: false }))
     }
 
     fn remove(&self, folder: &str, files: &[&str]) -> io::Result<()> {
-        files.iter().try_for_each(|file| {
-            if_present(self.wait(QUICK, self.client.delete(&self.path(&format!("{folder}/{file}")))))
-                .map(drop)
-        })
+        for file in files {
+            if_present(self.wait(QUICK, self.client.delete(&self.path(&format!("{folder}/{file}")))))?;
+        }
+        Ok(())
     }
 }
 

@@ -50,7 +50,9 @@ fn the_checksum_is_found_however_the_stream_is_cut_up() {
     let whole = snapshot(100);
     let check = |bytes: &[u8], piece| {
         let mut checksum = Checksum::default();
-        bytes.chunks(piece).for_each(|piece| checksum.update(piece));
+        for piece in bytes.chunks(piece) {
+            checksum.update(piece);
+        }
         checksum.finish()
     };
     for piece in 1..=whole.len() {

@@ -1,6 +1,6 @@
 //! Writes a backup as its snapshot arrives, and deletes one.
 
-use std::io::{self, Write};
+use std::io;
 use std::num::NonZeroU32;
 use std::pin::pin;
 
@@ -10,7 +10,7 @@ use secrecy::SecretString;
 use secrecy::zeroize::Zeroizing;
 use tokio::sync::mpsc;
 
-use super::cipher::{Cipher, Part};
+use super::cipher::{Cipher, Part, Sealer};
 use super::pulse::{Heartbeat, Progress, watched};
 use super::store::Claim;
 use super::{
@@ -48,7 +48,8 @@ impl BackupStore {
         snapshot: impl Stream<Item = Result<Bytes, String>>,
         progress: Progress<'_>,
     ) -> Result<Stored, Fault> {
-        let (store, (sender, batches)) = (self.clone(), mpsc::channel(BATCHES_WAITING));
+        let store = self.clone();
+        let (sender, batches) = mpsc::channel(BATCHES_WAITING);
         let call = Call::start("write backup", self);
         let mut writer = pin!(watched(call, progress, move |pulse| store.store(draft, batches, pulse)));
         tokio::select! {
@@ -98,24 +99,17 @@ impl BackupStore {
         let cipher = passphrase.map(|passphrase| Cipher::new(&passphrase, ROUNDS)).transpose()?;
         let [keys_file, snapshot_file, attachments_file] = [KEYS, SNAPSHOT, ATTACHMENTS]
             .map(|file| format!("{folder}/{}", file_name(file, cipher.is_some())));
-        let (mut upload, mut checksum) = (self.0.upload(&snapshot_file)?, Checksum::default());
-        let mut receive = |write: &mut dyn FnMut(&[u8]) -> io::Result<()>| {
-            while let Some(batch) = batches.blocking_recv() {
-                for piece in batch.map_err(Fault::Source)? {
-                    checksum.update(&piece);
-                    write(&piece)?;
-                    pulse.beat(piece.len())?;
-                }
+        let mut checksum = Checksum::default();
+        let mut upload = self.0.upload(&snapshot_file)?;
+        let mut writer = Sealer::new(cipher.as_ref(), Part::Snapshot, &[], &mut upload)?;
+        while let Some(batch) = batches.blocking_recv() {
+            for piece in batch.map_err(Fault::Source)? {
+                checksum.update(&piece);
+                writer.write(&piece)?;
+                pulse.beat(piece.len())?;
             }
-            Ok::<_, Fault>(())
-        };
-        if let Some(cipher) = &cipher {
-            let mut sealer = cipher.sealer(Part::Snapshot, &[], &mut upload)?;
-            receive(&mut |piece| sealer.write(piece))?;
-            sealer.finish()?;
-        } else {
-            receive(&mut |piece| upload.write_all(piece))?;
         }
+        writer.finish_with(&[])?;
         let mismatch = || Fault::Source("the snapshot does not match etcd's checksum".into());
         (manifest.bytes, manifest.snapshot) = checksum.finish().ok_or_else(mismatch)?;
         upload.finish()?;
@@ -124,17 +118,12 @@ impl BackupStore {
             manifest.attachments = Some(self.attach(&attachments_file, &attachments, cipher.as_ref())?);
         }
         let keys = Zeroizing::new(serde_json::to_vec_pretty(&keys.expose()).map_err(io::Error::from)?);
-        (manifest.keys, manifest.encrypted) = (Digest::of(&keys), cipher.is_some());
+        manifest.keys = Digest::of(&keys);
+        manifest.encrypted = cipher.is_some();
         let text = serde_json::to_vec_pretty(&manifest).map_err(io::Error::from)?;
-        if let Some(cipher) = &cipher {
-            let mut sealed = Vec::new();
-            let mut sealer = cipher.sealer(Part::Keys, &text, &mut sealed)?;
-            sealer.write(&keys)?;
-            sealer.finish()?;
-            self.0.put(&keys_file, &sealed)?;
-        } else {
-            self.0.put(&keys_file, &keys)?;
-        }
+        let mut stored_keys = Zeroizing::new(Vec::new());
+        Sealer::new(cipher.as_ref(), Part::Keys, &text, &mut *stored_keys)?.finish_with(&keys)?;
+        self.0.put(&keys_file, &stored_keys)?;
         pulse.beat(0)?;
         self.0.put(&format!("{folder}/{MANIFEST}"), &text)?;
         Ok(Stored { manifest, store: self.clone(), folder: folder.to_owned(), text })
@@ -146,20 +135,15 @@ impl BackupStore {
             return Err(io::Error::other("the rendered components come to more than 1 GiB"));
         }
         let mut upload = self.0.upload(file)?;
-        if let Some(cipher) = cipher {
-            let mut sealer = cipher.sealer(Part::Attachments, &[], &mut upload)?;
-            sealer.write(&text)?;
-            sealer.finish()?;
-        } else {
-            upload.write_all(&text)?;
-        }
+        Sealer::new(cipher, Part::Attachments, &[], &mut upload)?.finish_with(&text)?;
         upload.finish().map(|()| Attached { bytes: text.len() as u64, sha256: Digest::of(&text) })
     }
 }
 
 /// Ends early if the writer has gone, which then has its own error to give.
 async fn forward(snapshot: impl Stream<Item = Result<Bytes, String>>, to: mpsc::Sender<Batch>) -> Option<()> {
-    let (mut snapshot, mut batch, mut bytes) = (pin!(snapshot), Vec::new(), 0);
+    let mut snapshot = pin!(snapshot);
+    let (mut batch, mut bytes) = (Vec::new(), 0);
     while let Some(piece) = snapshot.next().await {
         match piece {
             Ok(piece) => bytes += batch.push_mut(piece).len(),

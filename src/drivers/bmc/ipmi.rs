@@ -7,7 +7,7 @@ use secrecy::ExposeSecret;
 use tokio::process::Command;
 use tokio::sync::OnceCell;
 
-use super::{BmcError, DEADLINE, Login, Switch, silent};
+use super::{BmcError, DEADLINE, Login, Switch, failed, silent};
 use crate::drivers::access::Fence;
 use crate::drivers::deadline;
 use crate::model::host::power::Power;
@@ -33,7 +33,7 @@ impl Ipmi {
         match self.run(login, self.suite(login).await?, "status").await?.trim() {
             "Chassis Power is on" => Ok(Power::On),
             "Chassis Power is off" => Ok(Power::Off),
-            other => Err(BmcError::Failed(format!("ipmitool gave no power state, but {other:?}"))),
+            other => Err(failed(format!("ipmitool printed {other:?} instead of a power state"))),
         }
     }
 
@@ -66,24 +66,20 @@ impl Ipmi {
 
     async fn output(&self, login: &Login, suite: &str, verb: &str) -> Result<Output, BmcError> {
         if login.user.starts_with('-') || login.user.contains(char::is_control) {
-            return Err(BmcError::Failed("the username in its BMC Secret is not one that IPMI takes".into()));
+            return Err(failed("the username in its BMC Secret is not valid for IPMI"));
         }
         let mut command = Command::new("ipmitool");
         command.args(["-I", "lanplus", "-C", suite, "-N", "1", "-R", "3", "-L", self.privilege]);
         command.args(["-H", &self.host, "-p", &self.port.to_string(), "-U", &login.user]);
         // Other users can read a command line, but not an environment. The second variable would win.
-        command
-            .arg("-E")
-            .env("IPMI_PASSWORD", login.password.expose_secret())
-            .env_remove("IPMITOOL_PASSWORD");
+        command.arg("-E").env("IPMI_PASSWORD", login.password.expose_secret());
+        command.env_remove("IPMITOOL_PASSWORD");
         command.args(["chassis", "power", verb]).stdin(Stdio::null()).kill_on_drop(true);
         let output =
             tokio::time::timeout(deadline::of(DEADLINE), command.output()).await.map_err(|_| silent())?;
-        output.map_err(|error| {
-            BmcError::Failed(match error.kind() {
-                ErrorKind::NotFound => "IPMI needs ipmitool, which is not installed here".to_owned(),
-                _ => format!("ipmitool could not be run: {error}"),
-            })
+        output.map_err(|error| match error.kind() {
+            ErrorKind::NotFound => failed("IPMI needs ipmitool, which is not installed here"),
+            _ => failed(format!("ipmitool could not be run: {error}")),
         })
     }
 }
@@ -96,8 +92,5 @@ fn stdout_of(output: &Output) -> Result<String, BmcError> {
     // It complains of a missing list of vendors' names on every call, which is beside the point.
     let lines: Vec<&str> =
         said.lines().filter(|line| !line.is_empty() && !line.starts_with("IANA PEN")).collect();
-    Err(BmcError::Failed(format!(
-        "ipmitool failed, as it does for a wrong address or login: {}",
-        lines.join("; ")
-    )))
+    Err(failed(format!("ipmitool failed. Check the BMC's address and login: {}", lines.join("; "))))
 }

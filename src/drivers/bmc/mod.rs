@@ -82,15 +82,16 @@ impl Bmc {
 
     /// Errors quote the BMC and go into journals, and a BMC may quote what it was sent.
     fn scrubbed<T>(&self, result: Result<T, BmcError>) -> Result<T, BmcError> {
-        result.map_err(|error| match error {
-            BmcError::Failed(why) => BmcError::Failed(
-                why.replace(self.login.password.expose_secret(), "***").chars().take(400).collect(),
-            ),
-            fenced => fenced,
-        })
+        let Err(BmcError::Failed(why)) = result else { return result };
+        let masked = why.replace(self.login.password.expose_secret(), "***");
+        Err(BmcError::Failed(masked.chars().take(400).collect()))
     }
 }
 
+fn failed(why: impl Into<String>) -> BmcError {
+    BmcError::Failed(why.into())
+}
+
 fn silent() -> BmcError {
-    BmcError::Failed(format!("the BMC gave no answer within {}s", deadline::of(DEADLINE).as_secs()))
+    failed(format!("the BMC did not respond within {}s", deadline::of(DEADLINE).as_secs()))
 }

@@ -5,7 +5,7 @@ use reqwest::{Client, RequestBuilder, StatusCode, Url, header};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
-use super::{BmcError, DEADLINE, Login, Switch, silent};
+use super::{BmcError, DEADLINE, Login, Switch, failed, silent};
 use crate::drivers::access::Fence;
 use crate::drivers::deadline;
 use crate::model::host::power::Power;
@@ -18,10 +18,6 @@ pub struct Redfish {
     client: Client,
     origin: Url,
     system: Option<String>,
-}
-
-fn failed(why: impl Into<String>) -> BmcError {
-    BmcError::Failed(why.into())
 }
 
 fn unreachable(error: reqwest::Error) -> BmcError {

@@ -65,11 +65,10 @@ fn is_loopback(url: &Url) -> bool {
 
 /// A URL that credentials may be sent to.
 fn private_url(text: &str) -> Result<Url, String> {
-    let is_private = |url: &Url| url.scheme() == "https" || (url.scheme() == "http" && is_loopback(url));
-    Url::parse(text)
-        .ok()
-        .filter(is_private)
-        .ok_or_else(|| "credentials are sent only to an https URL".to_owned())
+    match Url::parse(text) {
+        Ok(url) if url.scheme() == "https" || (url.scheme() == "http" && is_loopback(&url)) => Ok(url),
+        _ => Err("credentials are sent only to an https URL".into()),
+    }
 }
 
 impl Compute {
@@ -82,14 +81,7 @@ impl Compute {
         let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
         let client = if is_loopback(&endpoint) { client.no_proxy() } else { client };
         let client = client.build().map_err(|error| GceError::Failed(root_cause(&error)))?;
-        Ok(Self {
-            client,
-            endpoint,
-            project: project.to_owned(),
-            region: region.to_owned(),
-            credentials,
-            timeout,
-        })
+        Ok(Self { client, endpoint, project: project.into(), region: region.into(), credentials, timeout })
     }
 
     pub fn describe(&self) -> String {
@@ -120,16 +112,16 @@ impl Compute {
         let read = |page: &Value| {
             for zone in page["items"].as_array().into_iter().flatten() {
                 let within = last_segment(&zone["region"]);
-                zones.extend(last_segment(&zone["name"]).filter(|_| within.as_ref() == Some(region)));
+                if within.as_ref() == Some(region) {
+                    zones.extend(last_segment(&zone["name"]));
+                }
                 regions.extend(within);
             }
             Ok(())
         };
         self.pages(&["zones"], token, read).await.map_err(|failure| {
-            let what = format!(
-                "the zones of project {project} cannot be listed: {}",
-                failure.cause.trim_end_matches('.')
-            );
+            let cause = failure.cause.trim_end_matches('.');
+            let what = format!("the zones of project {project} cannot be listed: {cause}");
             match failure.status.map(|status| status.as_u16()) {
                 Some(400 | 404) => GceError::BadInput(format!("{what}. Check --gce-project")),
                 Some(401) => GceError::Failed(format!("{what}. {}", credentials::ADVICE)),
@@ -234,10 +226,11 @@ impl Compute {
         }
         let (status, reply) = (response.status(), serde_json::from_slice::<Value>(&body).unwrap_or_default());
         if status.is_success() {
-            return reply
-                .is_object()
-                .then_some(reply)
-                .ok_or_else(|| Failure::lasting("the reply is not JSON".into()));
+            return if reply.is_object() {
+                Ok(reply)
+            } else {
+                Err(Failure::lasting("the reply is not JSON".into()))
+            };
         }
         let mut reasons = reply["error"]["errors"].as_array().into_iter().flatten();
         let throttled = status == StatusCode::TOO_MANY_REQUESTS

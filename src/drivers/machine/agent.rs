@@ -3,7 +3,6 @@
 //! It runs the same shell functions as a real host, and adds what needs the supervisor.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::net::{IpAddr, TcpListener};
@@ -51,7 +50,7 @@ impl Outage {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
     Facts,
     Volume,
@@ -60,15 +59,6 @@ pub enum Request {
     Change { owner: String, epoch: Epoch, change: Change },
     PowerOff(Outage),
     PowerOn(Outage),
-}
-
-impl fmt::Display for Request {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Change { change, .. } => change.fmt(f),
-            other => f.write_str(&json!(other).to_string().replace('"', "")),
-        }
-    }
 }
 
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -10,13 +10,12 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use futures::FutureExt;
-use futures::future::BoxFuture;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncWriteExt;
 
 use super::agent::{self, Outage, Refusal, Request};
-use super::{Change, Machine, MachineError};
+use super::{Answer, Change, Machine, MachineError};
 use crate::drivers::access::{Fence, Fenced, Writable};
 use crate::drivers::artifacts::said_by;
 use crate::drivers::shell::Shell;
@@ -85,7 +84,7 @@ impl LocalHost {
         let host = self.identity.id.name.clone();
         let is_restore = matches!(request, Request::Change { change: Change::StageData(_), .. });
         let limit = deadline::of(if is_restore { RESTORE_TIMEOUT } else { TIMEOUT });
-        let call = Call::start(request, &host);
+        let call = Call::start(format!("{request:?}"), &host);
         let reply = match tokio::time::timeout(limit, self.exchange(request)).await {
             Ok(reply) => reply.unwrap_or_else(|error| Err(Refusal::Failed(error.to_string()))),
             Err(_) => Err(Refusal::Off(format!("no answer within {}s", limit.as_secs()))),
@@ -119,31 +118,27 @@ impl Machine for LocalHost {
         &self.root
     }
 
-    fn facts(&self) -> BoxFuture<'_, Result<Facts, MachineError>> {
+    fn facts(&self) -> Answer<'_, Facts> {
         async { self.ask(&Request::Facts).await }.boxed()
     }
 
-    fn volume(&self) -> BoxFuture<'_, Result<Volume, MachineError>> {
+    fn volume(&self) -> Answer<'_, Volume> {
         async { self.ask(&Request::Volume).await }.boxed()
     }
 
-    fn installed(&self) -> BoxFuture<'_, Result<Installed, MachineError>> {
+    fn installed(&self) -> Answer<'_, Installed> {
         async { self.ask(&Request::Installed).await }.boxed()
     }
 
-    fn said_by<'a>(
-        &'a self,
-        build: &'a str,
-        arguments: &'a [String],
-    ) -> BoxFuture<'a, Result<String, MachineError>> {
+    fn said_by<'a>(&'a self, build: &'a str, arguments: &'a [String]) -> Answer<'a, String> {
         async move { Ok(said_by(&self.root.join(build), arguments).await) }.boxed()
     }
 
-    fn raw_log(&self, program: Program, lines: usize) -> BoxFuture<'_, Result<String, MachineError>> {
+    fn raw_log(&self, program: Program, lines: usize) -> Answer<'_, String> {
         async move { self.ask(&Request::Log(program, lines)).await }.boxed()
     }
 
-    fn change<'a>(&'a self, fence: &'a Fence, change: Change) -> BoxFuture<'a, Result<(), MachineError>> {
+    fn change<'a>(&'a self, fence: &'a Fence, change: Change) -> Answer<'a, ()> {
         async move {
             fence.check()?;
             self.ask(&Request::Change { owner: fence.owner.clone(), epoch: fence.epoch, change }).await

@@ -162,7 +162,7 @@ pub enum Change {
 }
 
 /// Only the name of the variant and the program that it is about, because the rest may hold keys.
-impl fmt::Display for Change {
+impl fmt::Debug for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let json = serde_json::json!(self);
         let Some((name, fields)) = json.as_object().and_then(|variant| variant.iter().next()) else {
@@ -190,37 +190,35 @@ pub enum RuntimeChange {
     LoadImage(Digest, PathBuf),
 }
 
+pub type Answer<'a, T> = BoxFuture<'a, Result<T, MachineError>>;
+
 pub trait Machine: Send + Sync {
     /// What the paths in a service's arguments start with.
     fn root(&self) -> &Path;
-    fn facts(&self) -> BoxFuture<'_, Result<Facts, MachineError>>;
+    fn facts(&self) -> Answer<'_, Facts>;
     /// The facts, and what the operating system is like. Where it may write, it also times the disk.
-    fn survey(&self, _: Access) -> BoxFuture<'_, Result<Facts, MachineError>> {
+    fn survey(&self, _: Access) -> Answer<'_, Facts> {
         self.facts()
     }
     fn route(&self) -> Route {
         Route::Direct
     }
     /// The one fact that is cheap enough to ask for in the background.
-    fn volume(&self) -> BoxFuture<'_, Result<Volume, MachineError>>;
-    fn installed(&self) -> BoxFuture<'_, Result<Installed, MachineError>>;
+    fn volume(&self) -> Answer<'_, Volume>;
+    fn installed(&self) -> Answer<'_, Installed>;
     /// A file that a spec names, if it is there. A host of the lab is this machine, so it has none.
-    fn read<'a>(&'a self, _path: &'a str) -> BoxFuture<'a, Result<Option<String>, MachineError>> {
+    fn read<'a>(&'a self, _path: &'a str) -> Answer<'a, Option<String>> {
         Box::pin(async { Ok(None) })
     }
     /// All that the build at this path, relative to the root, prints. The arguments must make it exit at once.
     /// A machine that runs no real builds has nothing to say.
-    fn said_by<'a>(
-        &'a self,
-        _build: &'a str,
-        _arguments: &'a [String],
-    ) -> BoxFuture<'a, Result<String, MachineError>> {
+    fn said_by<'a>(&'a self, _build: &'a str, _arguments: &'a [String]) -> Answer<'a, String> {
         Box::pin(async { Ok(String::new()) })
     }
     /// The last lines, as they were written.
-    fn raw_log(&self, program: Program, lines: usize) -> BoxFuture<'_, Result<String, MachineError>>;
+    fn raw_log(&self, program: Program, lines: usize) -> Answer<'_, String>;
     /// The end of the log, fit for a screen.
-    fn log_tail(&self, program: Program) -> BoxFuture<'_, Result<String, MachineError>> {
+    fn log_tail(&self, program: Program) -> Answer<'_, String> {
         Box::pin(async move {
             let log = redact::text(&self.raw_log(program, 20).await?);
             Ok(Vec::from_iter(log.lines().map(|line| &line[..line.floor_char_boundary(300)])).join("\n"))
@@ -236,12 +234,12 @@ pub trait Machine: Send + Sync {
         })
     }
     /// Which of another host's TCP ports this one cannot connect to. Between hosts of the lab, none.
-    fn closed_ports<'a>(&'a self, _: IpAddr, _: &'a [u16]) -> BoxFuture<'a, Result<Vec<u16>, MachineError>> {
+    fn closed_ports<'a>(&'a self, _: IpAddr, _: &'a [u16]) -> Answer<'a, Vec<u16>> {
         Box::pin(async { Ok(Vec::new()) })
     }
     /// The MAC address of a machine on this host's link that has this address.
-    fn neighbour(&self, _: IpAddr) -> BoxFuture<'_, Result<Option<String>, MachineError>> {
+    fn neighbour(&self, _: IpAddr) -> Answer<'_, Option<String>> {
         Box::pin(async { Ok(None) })
     }
-    fn change<'a>(&'a self, fence: &'a Fence, change: Change) -> BoxFuture<'a, Result<(), MachineError>>;
+    fn change<'a>(&'a self, fence: &'a Fence, change: Change) -> Answer<'a, ()>;
 }

@@ -6,13 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
-use futures::future::BoxFuture;
 use jiff::Timestamp;
 
 use super::scripts::{
     self, CHANGE, HostKind, INSTALLED, LOOK, OLD_EPOCH, PORTS, PRELUDE, SYSTEM, Script, call,
 };
-use super::{Change, Machine, MachineError};
+use super::{Answer, Change, Machine, MachineError};
 use crate::drivers::access::{Access, Fence, Fenced};
 use crate::drivers::deadline;
 use crate::drivers::route::Route;
@@ -82,12 +81,13 @@ impl RemoteHost {
     }
 
     async fn survey_now(&self, access: Access) -> Result<Facts, MachineError> {
-        // After the login, which would widen the window that the clock is read in.
+        // Logging in first keeps short the window in which the host's clock is read.
         self.link.host_key().await.map_err(|error| failure(&self.name, error))?;
         let before = Timestamp::now().as_second();
         let timing = if access == Access::ReadWrite { "fsync_time" } else { "" };
         let output = self.look("Survey", &[SYSTEM], &format!("system; facts; {timing}")).await?;
-        let (report, after) = (Report(&output), Timestamp::now().as_second());
+        let after = Timestamp::now().as_second();
+        let report = Report(&output);
         let clock = report.clock().unwrap_or_default();
         // Asked again, since the look may have had to log in anew.
         let host_key = self.link.host_key().await.map_err(|error| failure(&self.name, error))?;
@@ -107,47 +107,39 @@ impl Machine for RemoteHost {
         Route::Either(self.link.clone())
     }
 
-    fn facts(&self) -> BoxFuture<'_, Result<Facts, MachineError>> {
+    fn facts(&self) -> Answer<'_, Facts> {
         async { Ok(Report(&self.look("Facts", &[], "facts").await?).facts(self.address)) }.boxed()
     }
 
-    fn survey(&self, access: Access) -> BoxFuture<'_, Result<Facts, MachineError>> {
+    fn survey(&self, access: Access) -> Answer<'_, Facts> {
         self.survey_now(access).boxed()
     }
 
-    fn volume(&self) -> BoxFuture<'_, Result<Volume, MachineError>> {
+    fn volume(&self) -> Answer<'_, Volume> {
         async { Ok(Report(&self.look("Volume", &[], "volume").await?).volume()) }.boxed()
     }
 
-    fn installed(&self) -> BoxFuture<'_, Result<Installed, MachineError>> {
+    fn installed(&self) -> Answer<'_, Installed> {
         let calls = scripts::read_installed();
         async move { Ok(Report(&self.look("Installed", &[INSTALLED], &calls).await?).installed()) }.boxed()
     }
 
-    fn read<'a>(&'a self, path: &'a str) -> BoxFuture<'a, Result<Option<String>, MachineError>> {
+    fn read<'a>(&'a self, path: &'a str) -> Answer<'a, Option<String>> {
         let calls = call("contents", [path]);
         async move { Ok(Some(self.look("Read", &[INSTALLED], &calls).await?).filter(|text| !text.is_empty())) }.boxed()
     }
 
-    fn said_by<'a>(
-        &'a self,
-        build: &'a str,
-        arguments: &'a [String],
-    ) -> BoxFuture<'a, Result<String, MachineError>> {
+    fn said_by<'a>(&'a self, build: &'a str, arguments: &'a [String]) -> Answer<'a, String> {
         let run = call("timeout 30 env -i", [&format!("/{build}")].into_iter().chain(arguments));
         async move { self.look("Output", &[], &format!("{{ {run}}} </dev/null 2>&1 || true")).await }.boxed()
     }
 
-    fn raw_log(&self, program: Program, lines: usize) -> BoxFuture<'_, Result<String, MachineError>> {
+    fn raw_log(&self, program: Program, lines: usize) -> Answer<'_, String> {
         let tail = call("unit_log", [unit::name(program), lines.to_string()]);
         async move { self.look("Log", &[], &tail).await }.boxed()
     }
 
-    fn closed_ports<'a>(
-        &'a self,
-        at: IpAddr,
-        ports: &'a [u16],
-    ) -> BoxFuture<'a, Result<Vec<u16>, MachineError>> {
+    fn closed_ports<'a>(&'a self, at: IpAddr, ports: &'a [u16]) -> Answer<'a, Vec<u16>> {
         let first = [deadline::of(CONNECT_TIMEOUT).as_secs().to_string(), at.to_string()];
         let tries = call("try_ports", first.into_iter().chain(ports.iter().map(ToString::to_string)));
         async move {
@@ -157,18 +149,18 @@ impl Machine for RemoteHost {
         .boxed()
     }
 
-    fn neighbour(&self, address: IpAddr) -> BoxFuture<'_, Result<Option<String>, MachineError>> {
+    fn neighbour(&self, address: IpAddr) -> Answer<'_, Option<String>> {
         let question = call("who_has", [address.to_string(), API_PORT.to_string()]);
         async move { Ok(Report(&self.look("Neighbour", &[PORTS], &question).await?).neighbour()) }.boxed()
     }
 
-    fn change<'a>(&'a self, fence: &'a Fence, change: Change) -> BoxFuture<'a, Result<(), MachineError>> {
+    fn change<'a>(&'a self, fence: &'a Fence, change: Change) -> Answer<'a, ()> {
         async move {
             fence.check()?;
             let mut script = scripts::of(&change, HostKind::Real(self.address));
             script.library.insert(0, CHANGE);
             script.calls.insert_str(0, &scripts::admit(&fence.owner, fence.epoch));
-            run(&self.name, &self.link, &change.to_string(), script).await.map(drop)
+            run(&self.name, &self.link, &format!("{change:?}"), script).await.map(drop)
         }
         .boxed()
     }

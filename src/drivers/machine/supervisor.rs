@@ -108,10 +108,8 @@ impl Unit<'_> {
                 return Ok(());
             }
             // Group 1 would mean every process there is.
-            if let Some(group) = self
-                .running()?
-                .filter(|running| running.group > 1)
-                .and_then(|running| Pid::from_raw(running.group))
+            if let Some(Running { group: group @ 2.., .. }) = self.running()?
+                && let Some(group) = Pid::from_raw(group)
             {
                 // It may have ended by itself just now. The lock tells either way.
                 let _ = kill_process_group(group, signal);

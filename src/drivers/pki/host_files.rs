@@ -100,7 +100,7 @@ impl Keys {
     ) -> Result<Vec<HostFile>, PkiError> {
         let names = &[name.to_owned(), address.to_string()];
         let leaf = Leaf { user: &user_of(name), group: Some(NODES_GROUP), names, client: false };
-        let Credential { certificate, key } = self.general.issue_for(&leaf, life)?;
+        let Credential { certificate, key } = self.general.issue(&leaf, life)?;
         let mut files = vec![
             HostFile::new(KUBELET_SERVING.replace(".crt", ".key"), key.expose_secret()),
             HostFile::new(KUBELET_SERVING, certificate),
@@ -110,13 +110,12 @@ impl Keys {
     }
 
     fn kubeconfig(&self, context: (String, String), leaf: &Leaf, life: Duration) -> Result<String, PkiError> {
-        let (authority, credential) = (self.general.certificate(), &self.general.issue_for(leaf, life)?);
         let config = Kubeconfig {
             contexts: vec![context],
             namespace: "default",
-            authority,
+            authority: self.general.certificate(),
             user: leaf.user,
-            credential,
+            credential: &self.general.issue(leaf, life)?,
         };
         Ok(config.render().expose_secret().to_owned())
     }
@@ -124,15 +123,12 @@ impl Keys {
     fn leaves(&self, holder: &Holder) -> Result<Vec<(&'static str, Credential)>, PkiError> {
         let own = own_names(holder.name, holder.address);
         let api_names = certified_names(holder.name, holder.address, holder.api_names);
+        let kubelet_client = Leaf::client("kube-apiserver-kubelet-client", Some(ADMIN_GROUP));
         let server = |user, names, client| Leaf { user, group: None, names, client };
         [
             ("apiserver", &self.general, server("kube-apiserver", &api_names, false)),
             ("controllers", &self.general, server("kube-controllers", &own, false)),
-            (
-                "apiserver-kubelet-client",
-                &self.general,
-                Leaf::client("kube-apiserver-kubelet-client", Some(ADMIN_GROUP)),
-            ),
+            ("apiserver-kubelet-client", &self.general, kubelet_client),
             ("apiserver-etcd-client", &self.etcd, Leaf::client("kube-apiserver-etcd-client", None)),
             ("etcd/server", &self.etcd, server("kube-etcd", &own, true)),
             ("etcd/peer", &self.etcd, server("kube-etcd-peer", &own, true)),
@@ -140,7 +136,7 @@ impl Keys {
             ("front-proxy-client", &self.front_proxy, Leaf::client("front-proxy-client", None)),
         ]
         .into_iter()
-        .map(|(path, authority, leaf)| Ok((path, authority.issue_for(&leaf, holder.life)?)))
+        .map(|(path, authority, leaf)| Ok((path, authority.issue(&leaf, holder.life)?)))
         .collect()
     }
 
@@ -182,11 +178,9 @@ mod tests {
 
     #[test]
     fn the_files_are_those_that_a_host_is_checked_for() {
-        assert_eq!(files(&Keys::generate().unwrap()).into_keys().collect::<Vec<_>>(), {
-            let mut expected = CONFIG_FILES[..CONFIG_FILES.len() - 1].to_vec();
-            expected.sort_unstable();
-            expected
-        });
+        let mut expected = CONFIG_FILES[..CONFIG_FILES.len() - 1].to_vec();
+        expected.sort_unstable();
+        assert_eq!(Vec::from_iter(files(&Keys::generate().unwrap()).into_keys()), expected);
     }
 
     #[test]

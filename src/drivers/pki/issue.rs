@@ -15,7 +15,7 @@ pub fn credential(entries: &Entries, name: &str) -> Result<Credential, PkiError>
     Ok(Credential { certificate: entry(format!("{name}.crt"))?, key: entry(format!("{name}.key"))?.into() })
 }
 
-fn put(entries: &mut Entries, name: &str, pair: &Credential) {
+pub(super) fn put(entries: &mut Entries, name: &str, pair: &Credential) {
     entries.insert(format!("{name}.crt"), pair.certificate.clone());
     entries.insert(format!("{name}.key"), pair.key.expose_secret().to_owned());
 }
@@ -29,23 +29,19 @@ pub fn fill(
     let lacks = |entries: &Entries, name: &str| !entries.contains_key(&format!("{name}.key"));
     for wish in &issue.authorities {
         if lacks(entries, &wish.name) {
-            let pair = given
-                .get(&wish.name)
-                .cloned()
-                .map_or_else(|| Ca::generate(&wish.common_name).map(|made| made.0), Ok)?;
+            let pair = match given.get(&wish.name) {
+                Some(own) => own.clone(),
+                None => Ca::generate(&wish.common_name)?.0,
+            };
             put(entries, &wish.name, &pair);
         }
     }
     for wish in &issue.leaves {
         if lacks(entries, &wish.name) {
-            let leaf = Leaf {
-                user: &wish.user,
-                group: wish.group.as_deref(),
-                names: &wish.names,
-                client: wish.client,
-            };
-            let pair = Ca(credential(entries, &wish.signer)?)
-                .issue_for(&leaf, DAY.saturating_mul(issue.days.min(36_500)))?;
+            let group = wish.group.as_deref();
+            let leaf = Leaf { user: &wish.user, group, names: &wish.names, client: wish.client };
+            let life = DAY.saturating_mul(issue.days.min(36_500));
+            let pair = Ca(credential(entries, &wish.signer)?).issue(&leaf, life)?;
             put(entries, &wish.name, &pair);
             stored::note_issued(entries, issue, wish, Timestamp::now());
         }
@@ -53,10 +49,8 @@ pub fn fill(
     for name in &issue.signing_keys {
         if lacks(entries, name) {
             let key = new_key()?;
-            entries.extend([
-                (format!("{name}.key"), key.serialize_pem()),
-                (format!("{name}.pub"), key.public_key_pem()),
-            ]);
+            entries.insert(format!("{name}.key"), key.serialize_pem());
+            entries.insert(format!("{name}.pub"), key.public_key_pem());
         }
     }
     for wish in &issue.kubeconfigs {

@@ -78,7 +78,8 @@ fn parameters(leaf: &Leaf, life: Duration) -> Result<CertificateParams, rcgen::E
     }
     params.distinguished_name.push(DnType::CommonName, leaf.user);
     let now = OffsetDateTime::now_utc();
-    (params.not_before, params.not_after) = (now - BACKDATE, now + life);
+    params.not_before = now - BACKDATE;
+    params.not_after = now + life;
     params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
     Ok(params)
 }
@@ -96,25 +97,21 @@ impl Ca {
         &self.0.certificate
     }
 
-    fn issue(&self, leaf: &Leaf) -> Result<Credential, PkiError> {
-        self.issue_for(leaf, LEAF_LIFE)
-    }
-
-    fn issue_for(&self, leaf: &Leaf, life: Duration) -> Result<Credential, PkiError> {
+    fn issue(&self, leaf: &Leaf, life: Duration) -> Result<Credential, PkiError> {
         let mut params = parameters(leaf, life)?;
         params.is_ca = IsCa::ExplicitNoCa;
         params.use_authority_key_identifier_extension = true;
-        params
-            .extended_key_usages
-            .extend((!leaf.names.is_empty()).then_some(ExtendedKeyUsagePurpose::ServerAuth));
-        params.extended_key_usages.extend(leaf.client.then_some(ExtendedKeyUsagePurpose::ClientAuth));
+        if !leaf.names.is_empty() {
+            params.extended_key_usages.push(ExtendedKeyUsagePurpose::ServerAuth);
+        }
+        if leaf.client {
+            params.extended_key_usages.push(ExtendedKeyUsagePurpose::ClientAuth);
+        }
         let issuer =
             Issuer::from_ca_cert_pem(&self.0.certificate, KeyPair::from_pem(self.0.key.expose_secret())?)?;
         let key = new_key()?;
-        Ok(Credential {
-            certificate: params.signed_by(&key, &issuer)?.pem(),
-            key: key.serialize_pem().into(),
-        })
+        let certificate = params.signed_by(&key, &issuer)?.pem();
+        Ok(Credential { certificate, key: key.serialize_pem().into() })
     }
 }
 
@@ -162,11 +159,8 @@ impl Keys {
     /// The keys as the entries of a Secret.
     pub fn expose(&self) -> BTreeMap<String, String> {
         let mut entries = BTreeMap::new();
-        for (name, authority) in
-            [("ca", &self.general), ("etcd-ca", &self.etcd), ("front-proxy-ca", &self.front_proxy)]
-        {
-            entries.insert(format!("{name}.crt"), authority.0.certificate.clone());
-            entries.insert(format!("{name}.key"), authority.0.key.expose_secret().to_owned());
+        for (name, ca) in self.named_cas() {
+            issue::put(&mut entries, name.trim_end_matches(".crt"), &ca.0);
         }
         entries.insert("sa.key".into(), self.service_account.expose_secret().to_owned());
         entries.insert("encryption.key".into(), self.encryption.expose_secret().to_owned());
@@ -183,10 +177,7 @@ impl Keys {
     pub fn from_entries(entries: &BTreeMap<String, String>) -> Result<Self, PkiError> {
         let entry =
             |name: &str| entries.get(name).cloned().ok_or_else(|| PkiError::Incomplete(name.to_owned()));
-        let authority = |name: &str| {
-            let (certificate, key) = (entry(&format!("{name}.crt"))?, entry(&format!("{name}.key"))?.into());
-            Ok::<_, PkiError>(Ca(Credential { certificate, key }))
-        };
+        let authority = |name| issue::credential(entries, name).map(Ca);
         Ok(Self {
             general: authority("ca")?,
             etcd: authority("etcd-ca")?,
@@ -196,26 +187,25 @@ impl Keys {
         })
     }
 
-    /// Each under its name in the Secret.
+    fn named_cas(&self) -> [(&'static str, &Ca); 3] {
+        [("ca.crt", &self.general), ("etcd-ca.crt", &self.etcd), ("front-proxy-ca.crt", &self.front_proxy)]
+    }
+
+    /// Each CA's certificate, under its name in the Secret.
     pub fn authorities(&self) -> Vec<(&'static str, Option<Certificate>)> {
-        let all = [
-            ("ca.crt", &self.general),
-            ("etcd-ca.crt", &self.etcd),
-            ("front-proxy-ca.crt", &self.front_proxy),
-        ];
-        all.map(|(name, authority)| (name, certificate::in_file(authority.certificate()))).into()
+        self.named_cas().map(|(name, ca)| (name, certificate::in_file(ca.certificate()))).into()
     }
 
     /// Passes every check without RBAC, so it works before any binding exists.
     pub fn super_admin(&self, user: &str) -> Result<Credential, PkiError> {
-        self.general.issue(&Leaf::client(user, Some(MASTERS_GROUP)))
+        self.general.issue(&Leaf::client(user, Some(MASTERS_GROUP)), LEAF_LIFE)
     }
 
     pub fn person(&self, Person { user, group, life }: &Person) -> Result<Credential, PkiError> {
-        self.general.issue_for(&Leaf::client(user, group.as_deref()), *life)
+        self.general.issue(&Leaf::client(user, group.as_deref()), *life)
     }
 
     pub fn etcd_client(&self, user: &str) -> Result<Credential, PkiError> {
-        self.etcd.issue(&Leaf::client(user, None))
+        self.etcd.issue(&Leaf::client(user, None), LEAF_LIFE)
     }
 }

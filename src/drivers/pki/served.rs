@@ -67,13 +67,10 @@ pub async fn at(route: &Route, address: SocketAddr) -> Result<Certificate, Strin
         return ports.served(address.port()).ok_or_else(|| "it shows no certificate".into());
     }
     let glance = Arc::new(CertCapture::default());
-    let config =
-        ClientConfig::builder_with_provider(default_provider().into()).with_safe_default_protocol_versions();
-    let config = config
-        .map_err(|error| error.to_string())?
-        .dangerous()
-        .with_custom_certificate_verifier(glance.clone());
-    let connector = TlsConnector::from(Arc::new(config.with_no_client_auth()));
+    let config = ClientConfig::builder_with_provider(default_provider().into());
+    let config = config.with_safe_default_protocol_versions().map_err(|error| error.to_string())?;
+    let config = config.dangerous().with_custom_certificate_verifier(glance.clone()).with_no_client_auth();
+    let connector = TlsConnector::from(Arc::new(config));
     let greet = async {
         let stream = TcpStream::connect(route.to(address).await?).await.map_err(|error| error.to_string())?;
         connector.connect(address.ip().into(), stream).await.map(drop).map_err(|error| error.to_string())

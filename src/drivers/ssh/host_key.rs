@@ -17,17 +17,12 @@ pub async fn generate() -> io::Result<(SecretString, String)> {
     let dir = Scratch::folder()?;
     let path = dir.path().join("key");
     let mut command = tokio::process::Command::new("ssh-keygen");
-    command
-        .args(["-q", "-t", "ed25519", "-N", "", "-C", "", "-f"])
-        .arg(&path)
-        .stdin(Stdio::null())
-        .kill_on_drop(true);
+    command.args(["-q", "-t", "ed25519", "-N", "", "-C", "", "-f"]).arg(&path);
+    command.stdin(Stdio::null()).kill_on_drop(true);
     let output = tokio::time::timeout(Duration::from_secs(20), command.output()).await??;
     if !output.status.success() {
-        return Err(io::Error::other(format!(
-            "ssh-keygen failed: {}",
-            String::from_utf8_lossy(&output.stderr)
-        )));
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        return Err(io::Error::other(format!("ssh-keygen failed: {stderr}")));
     }
     let public = std::fs::read_to_string(path.with_extension("pub"))?;
     Ok((std::fs::read_to_string(path)?.into(), public.trim().to_owned()))

@@ -66,14 +66,12 @@ impl Link {
             }
             let _turn = link.logins.acquire().await;
             let open = async || Master::open(&link.target, link.resolved().await?).await.map(Arc::new);
-            let opened = match open().await {
-                Err(SshError::Slow(_)) => open().await,
-                settled => settled,
-            };
-            *state = State {
-                master: opened.clone().ok(),
-                failure: opened.clone().err().map(|error| (Instant::now(), error)),
-            };
+            let mut opened = open().await;
+            if matches!(opened, Err(SshError::Slow(_))) {
+                opened = open().await;
+            }
+            state.master = opened.clone().ok();
+            state.failure = opened.clone().err().map(|error| (Instant::now(), error));
             opened
         });
         login.await.map_err(|error| SshError::Unreachable(error.to_string()))?
@@ -116,12 +114,10 @@ impl Link {
 
     pub async fn tunnel(self: &Arc<Self>, to: SocketAddr) -> Result<SocketAddr, String> {
         let open = async { self.master().await?.forward(to).await };
-        match timeout(deadline::of(OPEN_TUNNEL), open).await {
-            Ok(opened) => opened.map_err(|error| format!("no route, and no SSH tunnel: {error}")),
-            Err(_) => {
-                Err(format!("no route, and no SSH tunnel within {}s", deadline::of(OPEN_TUNNEL).as_secs()))
-            }
-        }
+        let limit = deadline::of(OPEN_TUNNEL);
+        let late = |_| format!("there is no route, and no SSH tunnel opened within {}s", limit.as_secs());
+        let opened = timeout(limit, open).await.map_err(late)?;
+        opened.map_err(|error| format!("there is no route, and an SSH tunnel could not be opened: {error}"))
     }
 
     /// Behind a jump host, the same address here may be some other machine, so it is not tried.
@@ -136,7 +132,9 @@ impl Link {
             Ok(Err(error)) => error.kind() == io::ErrorKind::ConnectionRefused,
             other => other.is_ok(),
         };
-        self.routed.lock().await.extend(answers.then_some(to.port()));
+        if answers {
+            self.routed.lock().await.insert(to.port());
+        }
         answers
     }
 }

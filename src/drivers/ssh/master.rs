@@ -26,6 +26,9 @@ const BETWEEN_KEEPALIVES: Duration = Duration::from_secs(5);
 const SESSIONS: usize = 6;
 pub const SEEN: &str = "seen";
 const MOST_OUTPUT: u64 = 4 << 20;
+/// How the lines of ssh's log start that do not explain a failure.
+const ROUTINE_LINES: [&str; 6] =
+    ["debug", "OpenSSH_", "Warning: Permanently", "Authenticated", "Transferred", "Bytes per"];
 const OPTIONS: [&str; 15] = [
     "BatchMode=yes",
     "ServerAliveCountMax=3",
@@ -172,26 +175,12 @@ impl Master {
                 Err(SshError::Slow(format!("no login within {}s", deadline::of(LOGIN_DEADLINE).as_secs())))
             }
             _ => {
-                let is_news = |line: &&str| {
-                    ![
-                        "debug",
-                        "OpenSSH_",
-                        "Warning: Permanently",
-                        "Authenticated",
-                        "Transferred",
-                        "Bytes per",
-                    ]
-                    .iter()
-                    .any(|noise| line.starts_with(noise))
-                };
-                let said: Vec<&str> = log.lines().filter(is_news).collect();
+                let is_routine = |line: &str| ROUTINE_LINES.iter().any(|start| line.starts_with(start));
+                let said: Vec<&str> = log.lines().filter(|line| !is_routine(line)).collect();
                 let why = last_lines(&format!("{}\n{}", read(&errors), said.join("\n")), 3);
-                // The host took the connection, so it is there.
-                Err(if why.contains("timed out during banner exchange") {
-                    SshError::Slow(why)
-                } else {
-                    SshError::Unreachable(why)
-                })
+                // The host accepted the connection, so it is up.
+                let is_slow = why.contains("timed out during banner exchange");
+                Err(if is_slow { SshError::Slow(why) } else { SshError::Unreachable(why) })
             }
         }
     }
@@ -231,7 +220,8 @@ impl Master {
             stdin.shutdown().await.ok()
         };
         let (_, stdout, stderr) = tokio::join!(send, drain(child.stdout.take()), drain(child.stderr.take()));
-        let (code, said) = (child.wait().await.map_err(local)?.code(), script_error(&stderr));
+        let code = child.wait().await.map_err(local)?.code();
+        let said = script_error(&stderr);
         let user = stdout.lines().find_map(|line| line.strip_prefix("::user "));
         match (code, stdout.split_once(BEGIN), user) {
             (Some(0), Some((_, output)), _) => Ok(output.to_owned()),

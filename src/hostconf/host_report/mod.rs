@@ -54,10 +54,8 @@ impl<'a> Report<'a> {
             let mut words = line.splitn(3, ' ');
             let (active, exits) = (words.next()?, words.next()?.parse().unwrap_or_default());
             let definition: Service = serde_json::from_str(words.next()?).ok()?;
-            Some((
-                definition.program,
-                ServiceState { definition, running: active.starts_with("activ"), exits },
-            ))
+            let running = active.starts_with("activ");
+            Some((definition.program, ServiceState { definition, running, exits }))
         };
         let mut facts = Facts {
             files: self.all("file").map(|path| path.trim_start_matches('/').to_owned()).collect(),
@@ -120,7 +118,9 @@ impl<'a> Report<'a> {
 fn listener(text: &str) -> Option<SocketAddr> {
     let (address, port) = text.split_once(':')?;
     let mut bytes = hex::decode(address).ok()?;
-    bytes.chunks_mut(4).for_each(<[u8]>::reverse);
+    for word in bytes.chunks_mut(4) {
+        word.reverse();
+    }
     let address = match <[u8; 4]>::try_from(bytes.as_slice()) {
         Ok(four) => IpAddr::from(Ipv4Addr::from(four)),
         Err(_) => Ipv6Addr::from(<[u8; 16]>::try_from(bytes).ok()?).to_canonical(),

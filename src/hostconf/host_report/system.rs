@@ -41,19 +41,13 @@ impl<'a> Report<'a> {
         for (path, line) in self.pairs("resolv") {
             resolv_confs.entry(path.to_owned()).or_default().push(line.to_owned());
         }
+        let cni_configs = self.all("cni-config").filter(|name| !name.contains('/'));
+        let has_booleans_on = self.all("selinux").all(|line| line.ends_with("--> on"));
+        let trouble = |program| Some((program, self.trouble(program)?));
+        let free_kib = self.all("free-kib").filter_map(|kib| kib.parse::<u64>().ok()).min();
         System {
             machine: self.text("machine").to_owned(),
-            os: Os {
-                name: self
-                    .all("os-name")
-                    .find(|name| !name.is_empty())
-                    .unwrap_or("an unknown system")
-                    .to_owned(),
-                family: os::family(self.text("os-ids"), |command| {
-                    self.all("manager").any(|own| own == command)
-                }),
-                kernel: self.text("kernel").to_owned(),
-            },
+            os: self.os(),
             hostname: self.text("hostname").to_owned(),
             machine_id: self.text("machine-id").to_owned(),
             has_systemd: self.says("systemd"),
@@ -63,34 +57,26 @@ impl<'a> Report<'a> {
             has_modules: self.says("modules"),
             has_sysctls: self.says("sysctls"),
             runtime: self.runtime(),
-            cni_configs: self
-                .all("cni-config")
-                .filter(|name| !name.contains('/'))
-                .map(str::to_owned)
-                .collect(),
+            cni_configs: cni_configs.map(str::to_owned).collect(),
             firewall: self.firewall(),
-            selinux_allows_balancers: self
-                .says("selinux")
-                .then(|| self.all("selinux").all(|line| line.ends_with("--> on"))),
+            selinux_allows_balancers: self.says("selinux").then_some(has_booleans_on),
             has_needrestart: self.says("needrestart"),
             resolv_confs,
-            troubles: Program::SERVICES
-                .into_iter()
-                .filter_map(|program| Some((program, self.trouble(program)?)))
-                .collect(),
+            troubles: Program::SERVICES.into_iter().filter_map(trouble).collect(),
             has_other_kubelet: self.says("other-kubelet"),
-            free_bytes: self
-                .all("free-kib")
-                .filter_map(|kib| kib.parse::<u64>().ok())
-                .min()
-                .unwrap_or(0)
-                .saturating_mul(1024),
+            free_bytes: free_kib.unwrap_or(0).saturating_mul(1024),
             memory_bytes: self.text("memory-kib").parse::<u64>().unwrap_or(0).saturating_mul(1024),
             cpus: self.text("cpus").parse().unwrap_or(0),
             fsync_micros: self.text("fsync-micros").parse().ok(),
             addresses: self.pairs("address").filter_map(address).collect(),
             ..System::default()
         }
+    }
+
+    fn os(&self) -> Os {
+        let name = self.all("os-name").find(|name| !name.is_empty()).unwrap_or("an unknown system");
+        let family = os::family(self.text("os-ids"), |command| self.all("manager").any(|own| own == command));
+        Os { name: name.to_owned(), family, kernel: self.text("kernel").to_owned() }
     }
 
     pub fn runtime_files(&self) -> Vec<ConfigFile> {
@@ -141,7 +127,9 @@ impl<'a> Report<'a> {
     }
 
     fn trouble(&self, program: Program) -> Option<Trouble> {
-        if let Some(said) = self.all("disabled-check").next().filter(|_| program == Program::Keepalived) {
+        if let Some(said) = self.all("disabled-check").next()
+            && program == Program::Keepalived
+        {
             return Some(Trouble::DisabledCheck(said.to_owned()));
         }
         let unit = unit::name(program);
