@@ -7,7 +7,7 @@ flush() { sync -d "$@"; }
 # A file that was moved into place has the SELinux label of where it was made.
 relabel() { if has_selinux; then restorecon -R "$@"; fi; }
 
-# Takes the host's lock, and refuses an engine older than the newest that it has heard from.
+# Takes the host's lock, and refuses an engine older than the newest that it has seen.
 # The epoch is a link's target, which takes no block, so that a full disk can still be cleared.
 admit() {
   fence=$1 epoch=$2
@@ -126,7 +126,7 @@ claim() {
     note_the_host
     put /var/lib/quorate/owner "$1" && commit
   fi
-  [ "$(cat /var/lib/quorate/owner)" = "$1" ] || { echo "it is marked as another cluster's" >&2 && exit 1; }
+  [ "$(cat /var/lib/quorate/owner)" = "$1" ] || { echo "it is claimed by another cluster" >&2 && exit 1; }
 }
 
 disown_host() {

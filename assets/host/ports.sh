@@ -25,7 +25,7 @@ connect() {
 try_ports() {
   seconds=$1 address=$2
   shift 2
-  has bash || { echo "it has no bash to try a port with" >&2 && exit 1; }
+  has bash || { echo "bash is needed to check ports, and is not installed" >&2 && exit 1; }
   for port in "$@"; do
     if connect "$seconds" "$address" "$port"; then echo "open $port"; fi &
   done

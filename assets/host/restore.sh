@@ -51,6 +51,6 @@ swap_data() {
     rm -rf "$staging"
   fi
   if [ ! -d "$root/var/lib/etcd/member" ] || [ "$(cat "$root/var/lib/etcd/quorate-member.json")" != "$2" ]; then
-    echo "the data that was made for this restore is gone" >&2 && exit 1
+    echo "the data that was staged for this restore is missing" >&2 && exit 1
   fi
 }

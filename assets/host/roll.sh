@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2154 # $root is from look.sh.
-# Changes a running service so that it can be put back. A file is kept under its path, with % for each slash.
+# Changes a running service so that it can be rolled back. A file is kept under its path, with % for each slash.
 
 rolling=$root/etc/kubernetes/rolling
 
@@ -19,7 +19,7 @@ keep() {
   sync -f "$kept"
 }
 
-# Tells may-hold.sh that this host's API server is away on purpose.
+# Tells may-hold.sh that this host's API server is stopped on purpose.
 announce() {
   [ "$1" = quorate-kube-apiserver.service ] || return 0
   touch /run/quorate-rolling

@@ -81,7 +81,7 @@ restart_runtime() {
   rm -rf $undo
   systemctl daemon-reload
   systemctl restart containerd 2>/dev/null || true
-  echo "containerd does not work with its new files, so the old ones were put back: ${complaint:-$fault}" >&2
+  echo "containerd does not work with its new files, so it was rolled back to the old ones: ${complaint:-$fault}" >&2
   exit 1
 }
 
@@ -104,7 +104,7 @@ install_cni_plugins() {
 }
 
 runs_installed_build() {
-  fault="its unit starts another program than /usr/local/bin/containerd"
+  fault="its unit starts a binary other than /usr/local/bin/containerd"
   [ "$(readlink "/proc/$(systemctl show --value -p MainPID containerd)/exe")" = /usr/local/bin/containerd ] || return 1
   fault="its CRI plugin does not load"
   [ "$had_cri" = no ] || cri_works

@@ -36,7 +36,7 @@ impl Access {
 )]
 pub struct Fenced;
 
-/// A moment by both clocks: the steady one stands still while a laptop sleeps, and the other can be set back.
+/// A moment by both clocks: the monotonic one stands still while a laptop sleeps, and the other can be set back.
 #[derive(Clone, Copy, Debug)]
 pub struct Moment(Instant, SystemTime);
 
@@ -58,7 +58,7 @@ pub struct Fence {
     pub owner: String,
     pub epoch: Epoch,
     lasts: Duration,
-    /// `None` once it has lapsed, which is for good.
+    /// `None` once it has expired, which is permanent.
     renewed: Arc<Mutex<Option<Moment>>>,
 }
 

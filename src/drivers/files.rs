@@ -1,4 +1,4 @@
-//! Local files: written whole or not at all, and private unless they are programs.
+//! Local files: written whole or not at all, and private unless they are binaries.
 
 use std::fs::{DirBuilder, File, Permissions};
 use std::io::{self, Read, Write};

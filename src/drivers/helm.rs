@@ -27,7 +27,7 @@ const NOT_TO_BE_HAD: [&str; 7] = [
 ];
 
 pub enum HelmError {
-    /// The chart or Helm itself is not to be had.
+    /// The chart or Helm itself cannot be found.
     Missing(String),
     Broken(String),
 }
@@ -86,9 +86,9 @@ impl Release<'_> {
             let (printed, said, _) = tokio::try_join!(out, err, async { Ok(feed.await) })?;
             Ok((child.wait().await.map_err(cannot_run)?, printed, said))
         };
-        let (status, printed, said) = tokio::time::timeout(DEADLINE, ended)
-            .await
-            .map_err(|_| HelmError::Broken(format!("helm did not end within {}s", DEADLINE.as_secs())))??;
+        let (status, printed, said) = tokio::time::timeout(DEADLINE, ended).await.map_err(|_| {
+            HelmError::Broken(format!("helm did not finish within {}s", DEADLINE.as_secs()))
+        })??;
         if status.success() {
             return Ok(without_chatter(&printed).to_vec());
         }

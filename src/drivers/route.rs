@@ -1,4 +1,4 @@
-//! How a host's ports are got at.
+//! How a host's ports are reached.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -40,7 +40,7 @@ impl Route {
         }
     }
 
-    /// The way from the host itself, if this one may take another.
+    /// The route through SSH, if this one may be direct.
     pub fn through_host(&self) -> Option<Self> {
         if let Self::Either(link) = self { Some(Self::Tunnel(link.clone())) } else { None }
     }

@@ -81,7 +81,7 @@ impl Drop for Scratch {
     }
 }
 
-/// There is nobody left to tell of a failure. The mark goes last, so that a later sweep tries again.
+/// A failure cannot be reported here. The mark goes last, so that a later sweep tries again.
 fn remove(path: &Path) {
     if fs::remove_file(path).is_ok() {
         return;

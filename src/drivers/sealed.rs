@@ -32,7 +32,7 @@ pub enum Unopenable {
     Passphrase,
 }
 
-/// A file that is whole. That can be told before the passphrase is asked for.
+/// A file whose checksum is right. That is checked before the passphrase is asked for.
 pub struct Sealed<'a> {
     header: &'a [u8],
     rounds: NonZeroU32,
@@ -142,7 +142,7 @@ mod tests {
             };
             assert_eq!(open(&changed, "right"), Err(expected), "byte {at}");
 
-            // Mending the checksum gets no further than the cipher.
+            // With a corrected checksum, the cipher still rejects it.
             let end = file.len() - SHA256_OUTPUT_LEN;
             if (MAGIC.len() + 4..end).contains(&at) {
                 let checksum = digest(&SHA256, &changed[..end]);

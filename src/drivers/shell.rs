@@ -1,4 +1,4 @@
-//! An interactive program that is lent the terminal, as a shell lends it to a job.
+//! Runs an interactive program in the terminal's foreground, as a shell runs a job.
 
 use std::io::{self, stdin};
 use std::os::unix::process::CommandExt;
@@ -98,7 +98,7 @@ impl Job {
     }
 }
 
-/// A program that was killed has put back neither the foreground nor the modes.
+/// A program that was killed has restored neither the foreground group nor the terminal modes.
 impl Drop for Job {
     fn drop(&mut self) {
         bring_forward(getpgrp(), &self.modes, true);

@@ -22,7 +22,7 @@ pub enum WaitError {
     Hopeless { what: String, why: String },
 }
 
-/// Polls `check` until it succeeds. `on_change` hears each new reason why it has not.
+/// Polls `check` until it succeeds. `on_change` is called with each new reason why it has not.
 pub async fn until<T, F: Future<Output = Result<T, NotYet>>>(
     what: &str,
     limit: Duration,
@@ -32,7 +32,7 @@ pub async fn until<T, F: Future<Output = Result<T, NotYet>>>(
     polling(POLL, what, limit, on_change, check).await
 }
 
-/// As [`until`], for what takes minutes or costs the other side much.
+/// Like [`until`], but polls less often, for checks that take minutes or are expensive.
 pub async fn slowly<T, F: Future<Output = Result<T, NotYet>>>(
     what: &str,
     limit: Duration,

@@ -1,4 +1,4 @@
-//! Whom the API server of a real host lets in. Only a file can open the health paths to balancers and keep
+//! How the API server of a real host authenticates callers. Only a file can open the health paths to balancers and keep
 //! the rest closed, and the server takes one file, with no `oidc-*` flag beside it. So those go into the file.
 
 use serde_json::{Value, json};
@@ -72,7 +72,7 @@ fn oidc(extra: &Extra, source: Option<&str>) -> Result<Value, String> {
     let authority = flag(OIDC_CA).map(|path| {
         source
             .and_then(certificates_in)
-            .ok_or(format!("{path}, the oidc-ca-file, is missing or holds no certificate"))
+            .ok_or(format!("{path}, the oidc-ca-file, is missing or contains no certificate"))
     });
     let user = flag("oidc-username-claim").unwrap_or("sub");
     let prefix = match flag("oidc-username-prefix") {
@@ -111,19 +111,19 @@ impl Authentication {
         }
         let has_oidc = extra.names().any(|flag| OIDC_FLAGS.contains(&flag));
         let mut file = match given(&extra, FLAG) {
-            Some(_) if has_oidc => return Err(format!("{FLAG} and the oidc flags exclude each other")),
+            Some(_) if has_oidc => return Err(format!("{FLAG} and the oidc flags cannot be used together")),
             Some(path) if path.trim_start_matches('/') == PATH => {
-                return Err(format!("{path} is Quorate's own file, so {FLAG} must name another"));
+                return Err(format!("{path} is Quorate's own file, so {FLAG} must name another file"));
             }
             Some(path) => {
                 let first = source.and_then(|text| yaml::documents(text.as_bytes()).ok()?.into_iter().next());
                 let own = first.map(|document| document.value).filter(|own| own["kind"] == KIND);
-                let own = own.ok_or(format!("{path}, the {FLAG}, is missing or is no {KIND}"))?;
+                let own = own.ok_or(format!("{path}, the {FLAG}, is missing or is not an {KIND}"))?;
                 if !own["anonymous"].is_null() {
                     let has_haproxy = setup.endpoint.as_ref().is_some_and(|at| at.virtual_address.is_some());
                     if has_haproxy && !opens_readyz(&own["anonymous"]) {
                         return Err(format!(
-                            "{path} closes /readyz to anonymous callers, and HAProxy is one"
+                            "{path} closes /readyz to anonymous callers, but HAProxy checks it anonymously"
                         ));
                     }
                     return Ok(Self::Own(path.to_owned()));
@@ -239,12 +239,12 @@ mod tests {
             json!({"oidc-issuer-url": "https://id.example", "oidc-client-id": "k", "oidc-ca-file": "/ca"});
         for (flags, source, said) in [
             (json!({FLAG: "/own"}), None, "is missing"),
-            (json!({FLAG: "/own"}), Some("root:hunter2: ["), "is no AuthenticationConfiguration"),
-            (json!({FLAG: "/own"}), Some("hunter2"), "is no AuthenticationConfiguration"),
+            (json!({FLAG: "/own"}), Some("root:hunter2: ["), "is not an AuthenticationConfiguration"),
+            (json!({FLAG: "/own"}), Some("hunter2"), "is not an AuthenticationConfiguration"),
             (json!({FLAG: "/etc/kubernetes/authentication.yaml"}), None, "must name another"),
-            (json!({FLAG: "/own", "oidc-client-id": "k"}), None, "exclude each other"),
+            (json!({FLAG: "/own", "oidc-client-id": "k"}), None, "cannot be used together"),
             (json!({"oidc-groups-claim": "teams"}), None, "need both"),
-            (oidc, Some("hunter2"), "holds no certificate"),
+            (oidc, Some("hunter2"), "contains no certificate"),
         ] {
             let why = of(flags, source).unwrap_err();
             assert!(why.contains(said) && !why.contains("hunter2"), "{why}");

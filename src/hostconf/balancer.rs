@@ -124,7 +124,7 @@ fn keepalived(
     };
     // From 2.3, keepalived drops a check whose program has a link in its path, as /bin is, and goes on without it.
     let check = format!("{bash} /{} {MONITOR_PORT}", MAY_HOLD.0);
-    // This one outlasts an election, during which no API server is ready. A lone member has nobody to give way to.
+    // This one outlasts an election, during which no API server is ready. A single member has no peer to take over the address.
     let (member, tracked) = if peers.is_empty() {
         (String::new(), "")
     } else {

@@ -40,7 +40,7 @@ pub fn text_paths() -> Vec<String> {
 }
 
 pub struct DesiredHostConfig<'a> {
-    /// With the builds that are wanted.
+    /// With the binaries that are wanted.
     pub founding: &'a Founding,
     pub spec: &'a ClusterSpec,
     pub host: &'a HostId,

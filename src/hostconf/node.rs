@@ -80,7 +80,7 @@ pub struct Node<'a> {
 impl Node<'_> {
     pub fn kubelet_config(&self, tainted: bool) -> String {
         let (system, extra) = (self.system, Extra::of(self.setup, Program::Kubelet));
-        // Reservations of someone's own are meant as the whole, and the memory manager's must add up.
+        // The user's own reservations replace Quorate's, and the memory manager's must add up.
         let flags = ["system-reserved", "kube-reserved", "reserved-cpus", "reserved-memory"];
         let has_own = flags.iter().any(|flag| extra.has(flag));
         let [own, control_plane] =

@@ -1,4 +1,4 @@
-//! What a node keeps back from its pods. etcd and the control plane are units, so no request speaks for them.
+//! What a node reserves from its pods. etcd and the control plane are units, so no pod's requests cover them.
 
 use std::fmt;
 use std::ops::Add;
@@ -92,7 +92,7 @@ impl Resources {
         json!((!self.is_zero()).then(map))
     }
 
-    /// All that a kubelet keeps back. A flag takes the place of its field in the configuration.
+    /// All that a kubelet reserves. A flag takes the place of its field in the configuration.
     pub fn reserved_by(config: &str, kubelet: Option<&Service>) -> Self {
         let config: Value = serde_json::from_str(config).unwrap_or_default();
         let reserved = |flag, field| match value_of(kubelet, flag) {

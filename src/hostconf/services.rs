@@ -198,7 +198,7 @@ impl ControlPlane<'_> {
 
     fn audit(&self, extra: &Extra) -> Flags {
         let mut flags = vec![("audit-policy-file", self.path(AUDIT_POLICY.0))];
-        // Limits on someone's own log would delete its old files, and a policy made for a webhook may keep bodies.
+        // Limits on the user's own log would delete its old files, and a policy made for a webhook may keep bodies.
         let has_own = extra.has("audit-log-path")
             || (extra.has("audit-policy-file") && extra.has("audit-webhook-config-file"));
         if !has_own {
@@ -242,7 +242,7 @@ impl ControlPlane<'_> {
         if !extra.lists("disable-admission-plugins", "NodeRestriction") {
             flags.push(("enable-admission-plugins", "NodeRestriction".into()));
         }
-        // It goes on serving, unready, until the balancer has noticed. Someone else's may look less often.
+        // It goes on serving, unready, until the balancer has noticed. An external balancer may check less often.
         if let Some(endpoint) = self.founding.layout.as_ref().and_then(|layout| layout.endpoint.as_ref()) {
             let delay = if endpoint.balancer.is_some() { "10s" } else { "3s" };
             flags.push(("shutdown-delay-duration", delay.into()));

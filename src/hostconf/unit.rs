@@ -32,13 +32,13 @@ pub fn definition_path(program: Program) -> String {
     format!("etc/quorate/services/{}", name(program))
 }
 
-/// Where an unfinished roll keeps the definition that it replaced: on a real host, and in the lab.
+/// Where an unfinished rollout keeps the definition that it replaced: on a real host, and in the lab.
 pub fn kept_definitions(program: Program) -> [String; 2] {
     [definition_path(program), lab_path(program)]
         .map(|path| format!("{ROLLING_DIR}/{program}/%{}", path.replace('/', "%")))
 }
 
-/// A host of the lab has a definition in its place.
+/// A lab host has a definition in its place.
 pub fn lab_path(program: Program) -> String {
     format!("etc/quorate/services/{program}.json")
 }

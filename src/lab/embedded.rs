@@ -163,7 +163,7 @@ impl Embedded {
             && let Some(floor) = etcd_floor_missed(version)
         {
             let warning = format!(
-                "warning: only etcd {version} was found, and {floor} is the oldest fit for production. Keep exports"
+                "warning: only etcd {version} was found, and production needs {floor} or later. Run `quorate state export` regularly"
             );
             progress(&warning, None);
         }

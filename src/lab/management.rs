@@ -77,7 +77,7 @@ impl Folder {
             return Ok(Keys::from_entries(&entries)?);
         }
         if !may_generate {
-            return Err(Error::Failed(format!("{} is gone. Restore it from a backup", path.display())));
+            return Err(Error::Failed(format!("{} is missing. Restore it from a backup", path.display())));
         }
         let keys = Keys::generate()?;
         files::write_json(&path, &keys.expose())?;

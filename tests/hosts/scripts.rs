@@ -66,7 +66,7 @@ fn a_kubelet_with_folders_of_its_own_loses_its_secrets_and_nothing_else() {
     assert_eq!((secrets.map(exists), others.map(exists)), ([false; 3], [true; 2]));
 }
 
-/// What the file holds after `change` and a put-back on a full disk, and what systemd was told.
+/// What the file holds after `change` and a rollback on a full disk, and what systemd was told.
 fn put_back_after(change: &str) -> (String, String) {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("unit"), "old").unwrap();
@@ -90,7 +90,7 @@ fn a_put_back_needs_no_room_and_stops_only_what_was_changed() {
         ("echo new >unit", "stop daemon-reload start "),
         ("rm unit", "stop daemon-reload start "),
         (":", "daemon-reload start "),
-        // The swap found no room to keep anything, and a put-back was cut off before the start.
+        // The swap found no room to keep anything, and a rollback was cut off before the start.
         ("rm rolling/etcd/*", "daemon-reload start "),
         ("ln -f rolling/etcd/* unit", "daemon-reload start "),
     ] {

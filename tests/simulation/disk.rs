@@ -56,7 +56,7 @@ pub enum Flaw {
     NewKubeletIsNotReady,
 }
 
-/// What a roll would put back.
+/// What a rollback would restore.
 #[derive(Clone)]
 struct Kept {
     service: Option<Service>,
@@ -98,7 +98,7 @@ impl Host {
         matches!(self.condition, Condition::Sound | Condition::CutOff)
     }
 
-    /// Whether its service is kept running, and has a program to run.
+    /// Whether its service is kept running, and has a binary to run.
     pub fn runs(&self, program: Program) -> bool {
         let is_whole =
             |service: &Service| service.build_path().is_none_or(|path| self.files.contains_key(path));
@@ -106,7 +106,7 @@ impl Host {
             && self.services.get(&program).is_some_and(|state| state.running && is_whole(&state.definition))
     }
 
-    /// Whether it has this flaw, and the new build of the program that shows it.
+    /// Whether it has this flaw, and the new binary of the program that shows it.
     pub fn ails(&self, flaw: Flaw, program: Program) -> bool {
         let new = || NEW[usize::from(program.is_etcds())].parse().ok();
         self.flaw == Some(flaw)
@@ -233,7 +233,7 @@ impl Host {
             Change::Reset { .. } if self.owner.is_none() && !self.number.is_in_lab() => return Ok(false),
             Change::Reset { stays, .. } => self.reset(stays),
             Change::Claim(owner) if *self.owner.get_or_insert(owner.clone()) != owner => {
-                return failed("it is marked as another cluster's");
+                return failed("it is claimed by another cluster");
             }
             Change::Disown(owner) => return Ok(self.owner.take_if(|marked| *marked == owner).is_some()),
             Change::PutFiles(files) => {
@@ -281,7 +281,7 @@ impl Host {
                     self.marker = marker;
                     self.etcd = None;
                 } else if self.data.is_none() || self.marker != marker {
-                    return failed("the data that was made for this restore is gone");
+                    return failed("the data that was staged for this restore is missing");
                 }
             }
             Change::InstallPackages { packages, .. } => self.packages.extend(packages),

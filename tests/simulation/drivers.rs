@@ -53,7 +53,7 @@ pub fn scratch(name: &str) -> std::path::PathBuf {
     folder.join(name)
 }
 
-/// A cache of builds that are only their own names. Nothing runs them, and nothing else is looked in.
+/// A cache of binaries that are only their own names. Nothing runs them, and nothing else is looked in.
 static SOURCES: LazyLock<Sources> = LazyLock::new(|| {
     let cache = scratch("simulated-builds");
     for program in Program::CONTROL_PLANE.into_iter().chain(Program::NODE).chain([Program::Etcdutl]) {

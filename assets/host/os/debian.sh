@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# Debian, Ubuntu and their kin.
+# Debian, Ubuntu and their derivatives.
 
 # DPkg::Lock::Timeout does not cover the lock on the package lists, which apt's daily timer takes.
 update_lists() {
@@ -17,7 +17,7 @@ apt_install() {
 install_with_manager() {
   # needrestart would restart the host's other services.
   export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1
-  # Only an installation of Quorate's own is finished for the host's owner. What dpkg cannot mend, apt does or reports.
+  # Only an installation of Quorate's own is finished for the host's owner. What dpkg cannot repair, apt repairs or reports.
   if [ -f /var/lib/quorate/installing ]; then dpkg --force-confold --configure -a </dev/null >&2 || true; fi
   # One broken source need not matter. If a package is then missing, it is the cause, and is named last.
   update_lists

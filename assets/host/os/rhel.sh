@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# RHEL, Rocky, Alma and their kin.
+# RHEL, Rocky, Alma and their derivatives.
 
 # dnf waits for its own lock, and refreshes its lists when they are old.
 install_with_manager() {

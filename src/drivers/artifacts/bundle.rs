@@ -1,4 +1,4 @@
-//! Packs programs and images for a site with no internet. Unpacked, it is a folder for `--binaries`.
+//! Packs binaries and images for a site with no internet. Unpacked, it is a folder for `--binaries`.
 
 use std::fs::File;
 use std::io;
@@ -11,14 +11,14 @@ use crate::drivers::files::{self, at};
 use crate::model::program::{Architecture, Pin, Version};
 use crate::model::runtime::RuntimePart;
 
-/// Beside a program that this machine cannot run, and so cannot ask.
+/// Of the file that gives the version of a binary which this machine cannot run.
 pub const VERSION_EXTENSION: &str = "version";
 
 /// A file of a bundle.
 pub struct Entry {
     name: String,
     path: PathBuf,
-    /// Of a program. Other files are not run, and their names say what they are.
+    /// Only binaries have one. Other files are not run, and their names say what they are.
     version: Option<Version>,
 }
 
@@ -41,7 +41,7 @@ impl Entry {
 /// Gives the name and checksum of each file packed, as `sha256sum` prints them.
 pub async fn write(to: &Path, entries: Vec<Entry>) -> io::Result<String> {
     let folder = to.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    // The name stays on this side, so that giving up removes it. The thread lasts only as long as the program.
+    // The temporary name stays with this future, so that cancelling it removes the file.
     let (file, partial) =
         NamedTempFile::with_prefix_in(files::UNFINISHED, folder).map_err(at(folder))?.into_parts();
     let sums = files::blocking(move || pack(file, &entries)).await?;

@@ -1,4 +1,4 @@
-//! Builds that were fetched before, as `programs/PROGRAM/VERSION_SHA256`. The name is checked at every use.
+//! Binaries that were fetched before, as `programs/PROGRAM/VERSION_SHA256`. The name is checked at every use.
 
 use std::fs::{self, File};
 use std::io;
@@ -42,12 +42,12 @@ impl Cache {
         Ok(builds)
     }
 
-    /// The newest suitable build that is still whole.
+    /// The newest suitable binary that still has its checksum.
     pub async fn find(&self, want: Want) -> io::Result<Artifact> {
         let mut builds = self.builds(want.program.name())?;
         builds.retain(|(pin, _)| want.sha256.is_none_or(|sum| sum == pin.sha256));
         let against_newest = builds.first().and_then(|(pin, _)| want.check_version(pin.version).err());
-        let mut why = against_newest.unwrap_or_else(|| io::Error::other("it has none"));
+        let mut why = against_newest.unwrap_or_else(|| io::Error::other("it has no matching file"));
         builds.retain(|(pin, _)| want.check_version(pin.version).is_ok());
         for (pin, path) in builds {
             match (Want { version: Some(pin.version), sha256: Some(pin.sha256), ..want }).examine(&path).await
@@ -59,14 +59,14 @@ impl Cache {
         Err(why)
     }
 
-    /// A folder for work in progress. Nothing in it is ever taken for a build.
+    /// A folder for work in progress. Nothing in it is ever taken for a binary.
     pub fn scratch(&self) -> io::Result<TempDir> {
         let dir = self.0.join("partial");
         files::make_dir(&dir)?;
         for old in files::entries(&dir)? {
             let modified = old.metadata().and_then(|about| about.modified());
             if modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > ABANDONED)) {
-                // Tidying must not stand in the way of the fetch.
+                // A failed cleanup must not stop the fetch.
                 let _ = fs::remove_dir_all(old);
             }
         }

@@ -1,4 +1,4 @@
-//! conda-forge's builds, through whichever of its clients is installed. The client checks each package.
+//! conda-forge's binaries, through whichever of its clients is installed. The client checks each package.
 
 use std::io;
 use std::path::Path;
@@ -14,7 +14,7 @@ use crate::model::releases::Minor;
 pub const TOOLS: [&str; 3] = ["micromamba", "mamba", "conda"];
 const DEADLINE: Duration = Duration::from_mins(20);
 
-/// The package that has a program, and all that Quorate uses from it.
+/// The package that has a binary, and all the binaries that Quorate uses from it.
 fn package(program: Program) -> (&'static str, &'static [Program]) {
     match program {
         _ if program.is_etcds() => ("etcd", &Program::ETCDS),
@@ -30,7 +30,7 @@ fn package(program: Program) -> (&'static str, &'static [Program]) {
 pub async fn fetch(tool: &Path, want: Want, cache: &Cache, progress: Progress<'_>) -> io::Result<Artifact> {
     let (package, programs) = package(want.program);
     let (oldest, Minor(major, newest)) = want.unnamed_range();
-    // A build for another architecture cannot be asked for its version.
+    // A binary for another architecture cannot be asked for its version.
     let is_foreign = want.architecture != Architecture::NATIVE;
     let default = is_foreign.then(|| want.program.default_version());
     let want = Want { version: want.version.or(default), ..want };

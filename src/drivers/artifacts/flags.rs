@@ -1,4 +1,4 @@
-//! Asks a build whether it has flags of these names. Those that it has are remembered by its checksum.
+//! Asks a binary whether it has flags of these names. Those that it has are remembered by its checksum.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -10,7 +10,7 @@ use crate::drivers::files;
 use crate::hostconf::flag_check::{self, Answer, UnknownFlag};
 use crate::model::program::{Architecture, Pin, Program};
 
-/// All that a program on this machine prints, which is nothing if it cannot be run.
+/// All the output of a binary on this machine, which is empty if it cannot be run.
 pub async fn said_by(path: &Path, arguments: &[String]) -> String {
     let arguments = Vec::from_iter(arguments.iter().map(String::as_str));
     let printed = output_of(path, &arguments).await.map(|output| [output.stderr, output.stdout].concat());
@@ -18,7 +18,7 @@ pub async fn said_by(path: &Path, arguments: &[String]) -> String {
 }
 
 impl Sources {
-    /// The pinned build, if it is here and this machine can run it. Nothing is fetched.
+    /// The pinned binary, if it is here and this machine can run it. Nothing is fetched.
     pub async fn runnable(&self, architecture: Architecture, program: Program, pin: Pin) -> Option<PathBuf> {
         if architecture != Architecture::NATIVE {
             return None;
@@ -44,12 +44,12 @@ impl Sources {
         fs::read_to_string(self.flag_record(pin)).unwrap_or_default().lines().map(str::to_owned).collect()
     }
 
-    /// Whether this build has been seen to have all of these.
+    /// Whether this binary has been seen to have all of these.
     pub fn has_flags(&self, pin: Pin, names: &BTreeSet<String>) -> bool {
         self.known_flags(pin).is_superset(names)
     }
 
-    /// `run` gives what the build prints for these arguments. `None` if that is no parser's answer.
+    /// `run` gives what the binary prints for these arguments. `None` if that is not a flag parser's error.
     pub async fn unknown_flags<E, F: Future<Output = Result<String, E>>>(
         &self,
         pin: Pin,
@@ -76,7 +76,7 @@ impl Sources {
             rest = &rest[last + 1..];
         }
         known.extend(open.iter().filter(|name| !lacking.contains(name)).map(|name| (*name).to_owned()));
-        // Without the record, it is only asked again.
+        // If the record cannot be written, the binary is asked again next time.
         let _ = files::write(&self.flag_record(pin), Vec::from_iter(known).join("\n").as_bytes());
         let help = if lacking.is_empty() { String::new() } else { run(vec!["--help".to_owned()]).await? };
         let each = lacking

@@ -10,7 +10,7 @@ use crate::model::ids::Digest;
 use crate::model::program::Architecture;
 
 impl Sources {
-    /// The `.tar` files in the `images` folders beside this architecture's programs, by checksum.
+    /// The `.tar` files in the `images` folders beside this architecture's binaries, by checksum.
     pub async fn images(&self, architecture: Architecture) -> io::Result<BTreeMap<Digest, PathBuf>> {
         let folders = self.folders(architecture);
         files::blocking(move || {

@@ -1,4 +1,4 @@
-//! Finds etcd and the Kubernetes programs: in a named folder, the cache, PATH, conda-forge, then the releases.
+//! Finds the etcd and Kubernetes binaries: in a named folder, the cache, PATH, conda-forge, then the releases.
 
 pub mod bundle;
 mod cache;
@@ -49,7 +49,7 @@ pub struct Sources {
     pub runtime_releases: String,
 }
 
-/// A build on this machine, whose checksum has just been read.
+/// A binary on this machine, whose checksum has just been read.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Artifact {
     pub program: Program,
@@ -64,7 +64,7 @@ pub fn pins(artifacts: &Artifacts) -> Pins {
     artifacts.iter().map(|(program, artifact)| (*program, artifact.pin)).collect()
 }
 
-/// Hears what is being fetched and, for a download, the bytes so far and in all.
+/// Is told what is being fetched and, for a download, the bytes so far and in all.
 pub type Progress<'a> = &'a (dyn Fn(&str, Option<(u64, u64)>) + Sync);
 
 /// Progress as a line that changes at most five times in a download.
@@ -75,7 +75,7 @@ pub fn describe_progress(what: &str, bytes: Option<(u64, u64)>) -> String {
     }
 }
 
-/// Whether an etcd under its project's production floor will do.
+/// Whether to accept an etcd older than the version that its project recommends for production.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OldEtcd {
     Refused,
@@ -143,7 +143,7 @@ impl Want {
         }
     }
 
-    /// A build for another architecture cannot be run, so the file beside it says what it is.
+    /// A binary for another architecture cannot be run, so the file beside it says what it is.
     async fn version_of(&self, path: &Path) -> io::Result<Version> {
         if self.architecture == Architecture::NATIVE {
             return reported_version(self.program, path).await;
@@ -164,7 +164,7 @@ impl Want {
             (None, _) if version.line() < oldest.line() => by_name("which is no longer maintained"),
             (None, _) if version < oldest => by_name(&format!("which lacks the security fix of {oldest}")),
             (None, _) if Minor::of(version) > newest && self.standard.maintained_on.is_some() => {
-                by_name(&format!("and nothing after {newest} is taken by default"))
+                by_name(&format!("and no version after {newest} is used by default"))
             }
             _ => return Ok(()),
         };
@@ -190,7 +190,7 @@ fn version_beside(path: &Path) -> io::Result<Version> {
     std::fs::read_to_string(&beside).map_err(files::at(&beside))?.trim().parse().map_err(io::Error::other)
 }
 
-/// Only a program in ELF format says what it is for.
+/// Only an ELF binary states its architecture.
 fn check_architecture(path: &Path, architecture: Architecture) -> io::Result<()> {
     let mut header = Vec::new();
     std::fs::File::open(path)?.take(20).read_to_end(&mut header)?;
@@ -260,7 +260,7 @@ async fn output_of(path: &Path, arguments: &[&str]) -> io::Result<Output> {
 }
 
 impl Sources {
-    /// Picks builds for this machine.
+    /// Picks binaries for this machine.
     pub async fn choose(
         &self,
         programs: &[Program],
@@ -278,7 +278,7 @@ impl Sources {
         Ok(found)
     }
 
-    /// The first Kubernetes program found sets the version of the rest, and `versions` learns it.
+    /// The first Kubernetes binary found sets the version of the rest, which is stored in `versions`.
     pub async fn choose_for(
         &self,
         architecture: Architecture,
@@ -288,7 +288,7 @@ impl Sources {
         progress: Progress<'_>,
     ) -> Result<Artifacts, NotFound> {
         let mut artifacts = Artifacts::new();
-        // Side by side, so that the loop below finds the checksums known.
+        // The checksums are read in parallel, so that the loop below finds them cached.
         let at_hand = self
             .folders(architecture)
             .into_iter()
@@ -304,7 +304,7 @@ impl Sources {
         Ok(artifacts)
     }
 
-    /// Finds exactly these builds for this machine.
+    /// Finds exactly these binaries for this machine.
     pub async fn pinned(&self, pins: &Pins, progress: Progress<'_>) -> Result<Artifacts, NotFound> {
         self.pinned_for(Architecture::NATIVE, pins, progress).await
     }

@@ -67,7 +67,7 @@ pub async fn download_published(
     let report = |done, total| progress(label, Some((done, total)));
     if download(&format!("{dir}/{name}"), &file, report).await? != published {
         return Err(io::Error::other(format!(
-            "{name} does not have its published checksum, and was thrown away"
+            "{name} does not have its published checksum, so it was deleted"
         )));
     }
     Ok((published, file))
@@ -124,7 +124,7 @@ async fn save(url: &str, shown: &str, to: &Path, report: impl Fn(u64, u64)) -> i
     Ok(hasher.finish())
 }
 
-/// Copies out the programs. No path from the archive is ever written to.
+/// Copies out the binaries. No path from the archive is ever written to.
 fn unpack_etcd(archive: &Path, to: &Path) -> io::Result<()> {
     let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(File::open(archive)?));
     for entry in archive.entries()? {

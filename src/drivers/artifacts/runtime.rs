@@ -52,7 +52,7 @@ impl Want {
             written => return written,
         }
         let said = output_of(path, &["--version"]).await?.stdout;
-        // A distribution's build says `runc version 1.3.6+ds1`.
+        // A distribution's binary says `runc version 1.3.6+ds1`.
         let said = String::from_utf8_lossy(&said);
         let version = said.split([' ', '\n', '+', '-', '~']).nth(2).and_then(|word| word.parse().ok());
         version.ok_or_else(|| io::Error::other("it does not report a release version"))
@@ -66,7 +66,7 @@ impl Want {
             Some(pin) => pin.version,
             None => self.version_of(path).await?,
         };
-        // What is pinned was judged when it was chosen.
+        // A pinned version was checked when it was chosen.
         if self.part == RuntimePart::Containerd
             && self.pinned.is_none()
             && !containerd_suits(version, self.kubernetes)
@@ -128,7 +128,7 @@ impl Sources {
 
     /// One older than the default is used only where it is pinned.
     async fn cached_part(&self, want: Want) -> io::Result<(Pin, PathBuf)> {
-        let mut why = io::Error::other("it has none");
+        let mut why = io::Error::other("it has no matching file");
         for (pin, path) in self.cache_for(want.architecture).builds(want.part.name())? {
             if want.pinned.map_or(pin.version >= default_runtime(want.part), |pinned| pinned == pin) {
                 match want.examine(&path, Some(pin)).await {

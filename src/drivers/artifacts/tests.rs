@@ -1,4 +1,4 @@
-//! The programs here are scripts that print a version, and the release site is a server on loopback.
+//! The binaries here are scripts that print a version, and the release site is a server on loopback.
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
@@ -77,7 +77,7 @@ impl Bed {
         self.pages.lock().unwrap().insert(path.to_owned(), (body.to_vec(), length));
     }
 
-    /// Publishes the checksum of a sound kubectl, and serves `body` for it.
+    /// Publishes the checksum of a valid kubectl, and serves `body` for it.
     fn publish_kubectl(&self, body: &str) {
         let (path, valid) =
             (format!("/v{}/bin/linux/{}/kubectl", kubernetes(), Architecture::NATIVE), script(&kubernetes()));
@@ -378,7 +378,7 @@ async fn real_hosts_get_a_maintained_release_unless_the_user_chooses_another() {
         for path in [&cached, &format!("path/{program}"), "packaged"] {
             bed.put(path, &build);
         }
-        // This client has only the one build, whatever it is asked for.
+        // This client has only the one binary, whatever it is asked for.
         let copy =
             format!("mkdir -p \"$8/bin\" && cp {}/packaged \"$8/bin/{program}\"", bed.dir.path().display());
         bed.put("path/mamba", &format!("#!/bin/sh\n{copy}\n"));

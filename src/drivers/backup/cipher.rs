@@ -69,7 +69,7 @@ impl Cipher {
         if file.starts_with(&cipher.header) { Ok(cipher) } else { Err(Fault::WrongPassphrase) }
     }
 
-    /// Hands on each chunk once it is known to be genuine. Only the result says that none is missing.
+    /// Passes on each chunk once it is authenticated. Only the result says that none is missing.
     pub fn open(
         &self,
         part: Part,
@@ -78,7 +78,9 @@ impl Cipher {
         mut each: impl FnMut(&[u8]) -> io::Result<()>,
     ) -> Result<(), Fault> {
         let damage = match part {
-            Part::Keys => "its keys are altered, or its manifest is not the one that they were sealed with",
+            Part::Keys => {
+                "its keys are altered, or its manifest is not the one that they were encrypted with"
+            }
             Part::Attachments => "its attachments are altered or cut short",
             _ => "its snapshot is altered or cut short",
         };

@@ -48,12 +48,14 @@ pub struct Attachments {
     pub s3_login: BTreeMap<String, String>,
 }
 
-/// Each reads on from the name of a backup.
+/// Each message continues a sentence that starts with a backup's name.
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
-    #[error("met an error: {0}. Check that its store can be reached, and the rights and the room there")]
+    #[error(
+        "met an error: {0}. Check that its store is reachable, and check the permissions and the free space there"
+    )]
     Store(#[from] io::Error),
-    #[error("broke off: {0}. Check `quorate etcd members`, and try again")]
+    #[error("was interrupted: {0}. Check `quorate etcd members`, and try again")]
     Source(String),
     #[error("is damaged: {0}. Copy it again, or choose another from `quorate etcd backups --verify`")]
     Damaged(String),

@@ -1,4 +1,4 @@
-//! Runs a store's blocking work with a deadline on silence, since even a folder can hang.
+//! Runs a store's blocking work with an idle timeout, since even a folder can hang.
 
 use std::io;
 use std::sync::Arc;

@@ -20,7 +20,7 @@ use crate::drivers::trace::Call;
 use crate::model::backup::{BackupName, FORMAT, Manifest};
 use crate::model::ids::{Digest, is_dns_label};
 
-/// A folder that has a manifest, sound or not.
+/// A folder that has a manifest, valid or not.
 pub struct Entry {
     pub name: BackupName,
     pub namespace: String,

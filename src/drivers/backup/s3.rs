@@ -20,7 +20,7 @@ use crate::drivers::files::if_present;
 use crate::model::backup::{S3Spec, is_metadata_host};
 use crate::model::text::root_cause;
 
-/// For a request with little to carry. A repair may be waiting to fall back on the home folder.
+/// For a small request. A repair may be waiting to fall back on the home folder.
 const QUICK: Duration = Duration::from_secs(10);
 const SLOW: Duration = Duration::from_secs(90);
 /// With S3's 10,000 parts, this allows 78 GiB.
@@ -47,7 +47,9 @@ impl Bucket {
         // The client panics on what cannot stand in a header.
         let in_headers = [Some(&id), token.as_ref(), spec.region.as_ref()].into_iter().flatten();
         if !in_headers.flat_map(|text| text.chars()).all(|c| c.is_ascii_graphic()) {
-            return Err(format!("its login or region holds a space or an odd character. Check {source}"));
+            return Err(format!(
+                "its credentials or region contain a space or an invalid character. Check {source}"
+            ));
         }
         let options = ClientOptions::new()
             .with_allow_http(true)
@@ -102,9 +104,10 @@ fn checked(endpoint: &str) -> Result<String, String> {
             && (url.username(), url.password(), url.query(), url.fragment()) == ("", None, None, None)
             && url.as_str().parse::<http::Uri>().is_ok()
     });
-    let url = url.ok_or("its endpoint is not a URL with no login, such as https://s3.example. Correct it")?;
+    let url =
+        url.ok_or("its endpoint is not a URL, or contains credentials. Use one such as https://s3.example")?;
     if url.host_str().is_none_or(is_metadata_host) {
-        return Err("its endpoint is a cloud's metadata address. Give that of the S3 service".into());
+        return Err("its endpoint is a cloud's metadata address. Use the address of the S3 service".into());
     }
     Ok(url.into())
 }
@@ -115,7 +118,7 @@ async fn within<T>(limit: Duration, request: impl Future<Output = Result<T, Erro
     timeout(limit, request).await.map_err(silent)?.map_err(explain)
 }
 
-/// Only the code of a refusal is kept: its body may repeat the request, token and all.
+/// Only the code of an error response is kept: its body may repeat the request, token and all.
 fn explain(error: Error) -> io::Error {
     let cause = root_cause(&error);
     let code = cause.split_once("<Code>").and_then(|(_, rest)| Some(rest.split_once('<')?.0));
@@ -165,7 +168,7 @@ impl Store for Bucket {
         match self.wait(QUICK, self.client.put_opts(&self.path(&key), "\n".into(), PutMode::Create.into())) {
             Ok(_) => Ok(Some(Claim(None))),
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(None),
-            // With a server that has no conditional writes, the listing has to do.
+            // With a server that has no conditional writes, the listing is the only check.
             Err(error) if error.kind() == io::ErrorKind::Unsupported => {
                 self.put(&key, b"\n").map(|()| Some(Claim(None)))
             }

@@ -86,7 +86,7 @@ impl BackupStore {
                 return Ok((folder, claim));
             }
         }
-        Err(io::Error::other(format!("every name like {wanted} is taken")))
+        Err(io::Error::other(format!("the name {wanted} is in use, with every suffix")))
     }
 
     fn fill(
@@ -132,7 +132,7 @@ impl BackupStore {
     fn attach(&self, file: &str, attachments: &Attachments, cipher: Option<&Cipher>) -> io::Result<Attached> {
         let text = Zeroizing::new(serde_json::to_vec(attachments)?);
         if text.len() as u64 > LARGEST_ATTACHMENTS {
-            return Err(io::Error::other("the rendered components come to more than 1 GiB"));
+            return Err(io::Error::other("the rendered components are larger than 1 GiB"));
         }
         let mut upload = self.0.upload(file)?;
         Sealer::new(cipher, Part::Attachments, &[], &mut upload)?.finish_with(&text)?;

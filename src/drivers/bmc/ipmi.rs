@@ -14,7 +14,7 @@ use crate::model::host::power::Power;
 
 /// The two that encrypt, the stronger first. Left to choose, ipmitool waits ten seconds on some BMCs.
 const CIPHER_SUITES: [&str; 2] = ["17", "3"];
-/// What ipmitool says when the BMC turns a suite down, which is before any password is tried.
+/// What ipmitool says when the BMC rejects a suite, which is before any password is tried.
 const SUITE_REFUSED: &str = "Error in open session response message";
 
 pub struct Ipmi {
@@ -89,7 +89,7 @@ fn stdout_of(output: &Output) -> Result<String, BmcError> {
         return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
     }
     let said = String::from_utf8_lossy(&output.stderr);
-    // It complains of a missing list of vendors' names on every call, which is beside the point.
+    // It complains of a missing list of vendors' names on every call, which is irrelevant.
     let lines: Vec<&str> =
         said.lines().filter(|line| !line.is_empty() && !line.starts_with("IANA PEN")).collect();
     Err(failed(format!("ipmitool failed. Check the BMC's address and login: {}", lines.join("; "))))

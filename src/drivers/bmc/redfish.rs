@@ -24,7 +24,7 @@ fn unreachable(error: reqwest::Error) -> BmcError {
     match root_cause(&error) {
         _ if error.is_timeout() => silent(),
         cause if cause.contains("certificate") => failed(format!(
-            "the BMC's certificate is not trusted ({cause}); trust its authority, or set spec.bmc.disableCertificateVerification"
+            "the BMC's certificate is not trusted ({cause}); add its CA to this machine's trusted CAs, or set spec.bmc.disableCertificateVerification"
         )),
         cause => failed(format!("the BMC cannot be reached: {cause}")),
     }
@@ -48,7 +48,7 @@ impl Redfish {
             Some("On" | "Paused") => Ok(Power::On),
             Some("Off") => Ok(Power::Off),
             Some("PoweringOn" | "PoweringOff") => Ok(Power::Changing),
-            _ => Err(failed("the BMC gives no PowerState; the address should end in the path of a system")),
+            _ => Err(failed("the BMC reports no PowerState. End its address with the path of a system")),
         }
     }
 
@@ -97,7 +97,7 @@ impl Redfish {
         while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
             body.extend(chunk);
             if body.len() > REPLY_LIMIT {
-                return Err(failed("the BMC's answer is larger than 1 MiB"));
+                return Err(failed("the BMC's response is larger than 1 MiB"));
             }
         }
         let reply: Value = serde_json::from_slice(&body).unwrap_or_default();

@@ -67,7 +67,7 @@ async fn from_file(path: &Path, client: &reqwest::Client) -> Result<SecretString
             ask(&CustomServiceAccount::from_json(&text).map_err(|_| "its key cannot be used")?).await
         }
         Some("authorized_user") => refresh(&file, client).await,
-        _ => Err("only service-account keys and gcloud logins are understood".into()),
+        _ => Err("only service-account keys and gcloud logins are supported".into()),
     }
 }
 

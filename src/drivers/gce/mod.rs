@@ -92,7 +92,10 @@ impl Compute {
     pub async fn disks(&self) -> Result<Disks, GceError> {
         let login = tokio::time::timeout(self.timeout, self.credentials.token(&self.client)).await;
         let token = login.unwrap_or_else(|_| Err(self.silence())).map_err(|why| {
-            GceError::Failed(format!("Google's credentials gave no token: {why}. {}", credentials::ADVICE))
+            GceError::Failed(format!(
+                "no access token could be obtained with the Google credentials: {why}. {}",
+                credentials::ADVICE
+            ))
         })?;
         let zones = self.zones(&token).await?;
         let places =
@@ -125,9 +128,9 @@ impl Compute {
             match failure.status.map(|status| status.as_u16()) {
                 Some(400 | 404) => GceError::BadInput(format!("{what}. Check --gce-project")),
                 Some(401) => GceError::Failed(format!("{what}. {}", credentials::ADVICE)),
-                Some(403) => {
-                    GceError::Failed(format!("{what}. It takes compute.zones.list and compute.disks.list"))
-                }
+                Some(403) => GceError::Failed(format!(
+                    "{what}. Grant the permissions compute.zones.list and compute.disks.list"
+                )),
                 _ => GceError::Failed(format!("{what}. Try again, or raise --timeout")),
             }
         })?;
@@ -178,12 +181,12 @@ impl Compute {
         loop {
             let page = Call::start("GCE list", url.path()).end(self.persist(&url, token, deadline).await)?;
             read(&page)
-                .map_err(|why| Failure::lasting(format!("the reply is not the list asked for: {why}")))?;
+                .map_err(|why| Failure::lasting(format!("the response is not the expected list: {why}")))?;
             let Some(next) = page["nextPageToken"].as_str().filter(|next| !next.is_empty()) else {
                 return Ok(());
             };
             if !followed.insert(next.to_owned()) {
-                return Err(Failure::lasting("its pages go round in a circle".into()));
+                return Err(Failure::lasting("the API returned the same page token twice".into()));
             }
             url = first.clone();
             url.query_pairs_mut().append_pair("pageToken", next);

@@ -32,7 +32,7 @@ const LOCK: &str = "host.lock";
 /// Where earlier releases kept the fences. It is read, and no longer written.
 const OLD_EPOCHS: &str = "var/lib/quorate/epochs.json";
 
-/// Why a host is off, in rising order: starting the lab does not bring back a failed host.
+/// Why a host is off. The later variant wins, so starting the lab does not bring back a failed host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Outage {
     Stopped,

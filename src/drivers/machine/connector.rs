@@ -1,4 +1,4 @@
-//! Gives the driver of a host. Nothing here contacts one.
+//! Chooses the driver for a host, without contacting it.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -20,7 +20,7 @@ pub trait HostConnector: Send + Sync {
     fn in_lab(&self, id: &HostId, uid: &Uid, address: IpAddr) -> io::Result<Option<Arc<dyn Machine>>>;
     fn over_ssh(&self, id: &HostId, reach: &Reach) -> Arc<dyn Machine>;
 
-    /// To the ports of a host for which no driver was found.
+    /// The route to the ports of a host that has no driver.
     fn bare_route(&self, _: IpAddr) -> Route {
         Route::Direct
     }

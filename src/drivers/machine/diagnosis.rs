@@ -1,4 +1,4 @@
-//! Says whether a service that does not answer yet still might.
+//! Decides whether a service that is not responding yet may still come up.
 
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;

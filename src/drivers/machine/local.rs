@@ -67,7 +67,7 @@ impl LocalHost {
         self.ask(&Request::PowerOff(outage)).await
     }
 
-    /// Starts the host's services, unless it is off for a graver reason than `ending`.
+    /// Starts the host's services, unless it is off for a more serious reason than `ending`.
     pub async fn power_on(&self, _: Writable, ending: Outage) -> Result<(), MachineError> {
         self.ask(&Request::PowerOn(ending)).await
     }
@@ -108,7 +108,10 @@ impl LocalHost {
         }
         let output = child.wait_with_output().await?;
         serde_json::from_slice(&output.stdout).map_err(|_| {
-            io::Error::other(format!("the lab's helper process gave no answer ({})", output.status))
+            io::Error::other(format!(
+                "the lab's helper process exited without a response ({})",
+                output.status
+            ))
         })
     }
 }

@@ -1,4 +1,4 @@
-//! How steps reach a host.
+//! The interface through which steps read and change a host.
 
 pub mod agent;
 pub mod connector;
@@ -42,7 +42,7 @@ pub enum MachineError {
     Fenced(#[from] Fenced),
     #[error("on {host}: {cause}")]
     Failed { host: String, cause: String },
-    #[error("{host} is refused: {error}. `quorate plan` says what to do")]
+    #[error("{host} cannot be used: {error}. Run `quorate plan` to see what to do")]
     Refused { host: String, error: SshError },
 }
 
@@ -85,7 +85,7 @@ pub struct Staging {
 #[derive(Serialize, Deserialize)]
 pub struct Swap {
     pub program: Program,
-    /// Without one, its unit and the drop-ins of that stay as they are.
+    /// Without one, the unit and its drop-ins stay as they are.
     pub service: Option<Service>,
     pub files: Vec<HostFile>,
     /// Deleted while it is stopped.
@@ -101,22 +101,22 @@ pub enum Change {
     RaiseFence,
     /// Writes the files in order, each in one step.
     PutFiles(Vec<HostFile>),
-    /// Installs a build, if it has the pinned checksum.
+    /// Installs a binary, if it has the pinned checksum.
     Install(Artifact),
     /// Stores the definition and starts the service if it is not running. It never restarts one.
     EnsureService(Service),
-    /// Stops a service in good order, until it is started or the host boots.
+    /// Stops a service gracefully, until it is started or the host boots.
     StopService(Program),
     StartService(Program),
-    /// Keeps the files that it replaces, and restarts the service.
+    /// Saves the files that it replaces, and restarts the service.
     Swap(Swap),
-    /// Restarts the service on the files that were kept.
+    /// Restarts the service on the files that `Swap` saved.
     PutBack(Program),
-    /// Ends the roll of a service that has been seen healthy.
+    /// Ends the rollout of a service once it is healthy.
     Settle(Program),
-    /// Deletes builds, given by their paths.
+    /// Deletes binaries, given by their paths.
     RemoveBuilds(Vec<String>),
-    /// Stops these services in order, for good.
+    /// Stops and removes these services, in order.
     RemoveServices(Vec<Program>),
     /// Has etcd's tool make a data directory, beside the one in use.
     StageData(Staging),
@@ -125,20 +125,21 @@ pub enum Change {
         token: String,
         marker: String,
     },
-    /// Stops every service, deletes the keys and moves etcd's data aside, if they are this cluster's. A host that `stays` keeps its programs.
+    /// Stops every service, deletes the keys and moves etcd's data aside, if they are this cluster's.
+    /// A host that `stays` keeps its binaries.
     Reset {
         owner: Uid,
         stays: bool,
     },
 
     // The rest are for real hosts only.
-    /// Marks the host as a cluster's, unless it is another's.
+    /// Claims the host for a cluster, unless another has claimed it.
     Claim(Uid),
-    /// Takes this cluster's mark off.
+    /// Removes this cluster's claim.
     Disown(Uid),
     /// Restarts those that are running.
     RestartServices(Vec<Program>),
-    /// Writes a balancer's configuration, and has it take that up if it is running.
+    /// Writes a balancer's configuration, and reloads it if it is running.
     Reconfigure(Program, HostFile),
     /// With the `names` that this family has for them.
     InstallPackages {
@@ -177,15 +178,15 @@ impl fmt::Debug for Change {
 
 #[derive(Serialize, Deserialize)]
 pub enum RuntimeChange {
-    /// Sends a file that the next two then know by its checksum.
+    /// Uploads a file, which `InstallPlugins` and `Install` then name by its checksum.
     Upload(Digest, PathBuf),
     InstallPlugins(Digest),
-    /// Restarts containerd on upstream's build, and puts the old one back if that fails.
+    /// Restarts containerd on upstream's binary, and rolls back if that fails.
     Install {
         archive: Digest,
         runc: Digest,
     },
-    /// Restarts containerd if a file has changed, and puts the old ones back if that fails.
+    /// Restarts containerd if a file has changed, and rolls back if that fails.
     Configure(containerd::Settings),
     LoadImage(Digest, PathBuf),
 }
@@ -206,18 +207,18 @@ pub trait Machine: Send + Sync {
     /// The one fact that is cheap enough to ask for in the background.
     fn volume(&self) -> Answer<'_, Volume>;
     fn installed(&self) -> Answer<'_, Installed>;
-    /// A file that a spec names, if it is there. A host of the lab is this machine, so it has none.
+    /// A file that a spec names, if it is there. A lab host is this machine, so it has none.
     fn read<'a>(&'a self, _path: &'a str) -> Answer<'a, Option<String>> {
         Box::pin(async { Ok(None) })
     }
-    /// All that the build at this path, relative to the root, prints. The arguments must make it exit at once.
-    /// A machine that runs no real builds has nothing to say.
+    /// The output of the binary at this path, relative to the root. The arguments must make it exit at once.
+    /// A simulated machine returns nothing.
     fn said_by<'a>(&'a self, _build: &'a str, _arguments: &'a [String]) -> Answer<'a, String> {
         Box::pin(async { Ok(String::new()) })
     }
     /// The last lines, as they were written.
     fn raw_log(&self, program: Program, lines: usize) -> Answer<'_, String>;
-    /// The end of the log, fit for a screen.
+    /// The end of the log, with secrets masked and long lines cut.
     fn log_tail(&self, program: Program) -> Answer<'_, String> {
         Box::pin(async move {
             let log = redact::text(&self.raw_log(program, 20).await?);
@@ -233,7 +234,7 @@ pub trait Machine: Send + Sync {
             }
         })
     }
-    /// Which of another host's TCP ports this one cannot connect to. Between hosts of the lab, none.
+    /// Which of another host's TCP ports this one cannot connect to. Between lab hosts, none.
     fn closed_ports<'a>(&'a self, _: IpAddr, _: &'a [u16]) -> Answer<'a, Vec<u16>> {
         Box::pin(async { Ok(Vec::new()) })
     }

@@ -89,7 +89,7 @@ impl RemoteHost {
         let after = Timestamp::now().as_second();
         let report = Report(&output);
         let clock = report.clock().unwrap_or_default();
-        // Asked again, since the look may have had to log in anew.
+        // Asked again, since the script may have had to log in again.
         let host_key = self.link.host_key().await.map_err(|error| failure(&self.name, error))?;
         let clock_offset = clock.saturating_sub(clock.min(after).max(before));
         let mut system = System { host_key: Some(host_key), clock_offset, ..report.system() };
@@ -166,7 +166,7 @@ impl Machine for RemoteHost {
     }
 }
 
-/// Where etcd listens on a host in kubeadm's layout, and its authority, a client certificate and that one's key.
+/// Where etcd listens on a host in kubeadm's layout, then its CA, a client certificate and the client's key.
 pub async fn etcd_access(host: &str, link: &Arc<Link>) -> Result<(SocketAddr, [String; 3]), MachineError> {
     const CALLS: &str = "listeners; cd /etc/kubernetes/pki/etcd
         for file in ca.crt healthcheck-client.crt healthcheck-client.key; do echo ::file; cat $file; done";

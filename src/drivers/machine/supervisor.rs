@@ -2,7 +2,7 @@
 //!
 //! A service runs exactly while its lock file is locked. The supervisor and the program both hold
 //! that lock as their standard input and share a process group, so a recycled process id is never
-//! taken for the service, and neither of the two can be left behind unseen.
+//! taken for the service, and neither can keep running unnoticed.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom, Write};

@@ -44,7 +44,7 @@ impl Keys {
         Ok(files)
     }
 
-    /// The part of that which is one program's own.
+    /// The credentials of one program.
     pub fn files_of(&self, program: Program, holder: &Holder) -> Result<Vec<HostFile>, PkiError> {
         let mut files = self.credentials(holder)?;
         files.retain(|file| issued_with(&file.path) == Some(program));
@@ -61,7 +61,7 @@ impl Keys {
             add(&format!("pki/{path}.crt"), &credential.certificate);
             add(&format!("pki/{path}.key"), credential.key.expose_secret());
         }
-        // The controller manager signs with the general authority. Nothing on a host needs the other two keys.
+        // The controller manager signs with the cluster CA. Nothing on a host needs the other two keys.
         add("pki/ca.key", self.general.0.key.expose_secret());
         add("pki/ca.crt", self.general.certificate());
         add("pki/etcd/ca.crt", self.etcd.certificate());

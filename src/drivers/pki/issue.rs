@@ -20,7 +20,7 @@ pub(super) fn put(entries: &mut Entries, name: &str, pair: &Credential) {
     entries.insert(format!("{name}.key"), pair.key.expose_secret().to_owned());
 }
 
-/// Adds what `entries` lacks, and leaves all that it has. `given` are authorities of someone's own.
+/// Adds what `entries` lacks, and leaves all that it has. `given` are CAs that the user supplied.
 pub fn fill(
     issue: &Issue,
     entries: &mut Entries,

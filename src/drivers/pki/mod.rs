@@ -1,4 +1,4 @@
-//! A cluster's authorities, and the certificates that they issue.
+//! A cluster's CAs, and the certificates that they issue.
 
 mod host_files;
 pub mod issue;
@@ -35,9 +35,9 @@ const MASTERS_GROUP: &str = "system:masters";
 
 #[derive(Debug, thiserror::Error)]
 pub enum PkiError {
-    #[error("a certificate could not be issued: {0}. Check that the cluster's keys are whole")]
+    #[error("a certificate could not be issued: {0}. Check that the cluster's keys are not damaged")]
     Issue(#[from] rcgen::Error),
-    #[error("the cluster's keys lack {0}. Restore them from a backup")]
+    #[error("{0} is missing from the cluster's keys. Restore them from a backup")]
     Incomplete(String),
 }
 
@@ -56,7 +56,7 @@ fn new_key() -> Result<KeyPair, rcgen::Error> {
 #[derive(Clone, Debug)]
 pub struct Ca(Credential);
 
-/// Who a certificate is for. With `names` it can serve; with `client` it can call.
+/// The subject of a certificate. With `names` it is a server's, and with `client` a client's.
 struct Leaf<'a> {
     user: &'a str,
     group: Option<&'a str>,
@@ -133,7 +133,7 @@ impl Person {
 #[derive(Clone, Debug)]
 pub struct Keys {
     pub general: Ca,
-    /// Separate, or every kubelet's certificate would open the store.
+    /// It is separate, or every kubelet's certificate would give access to etcd.
     pub etcd: Ca,
     front_proxy: Ca,
     service_account: SecretString,

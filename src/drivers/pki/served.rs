@@ -64,7 +64,7 @@ impl ServerCertVerifier for CertCapture {
 pub async fn at(route: &Route, address: SocketAddr) -> Result<Certificate, String> {
     #[cfg(test)]
     if let Some(ports) = route.simulated() {
-        return ports.served(address.port()).ok_or_else(|| "it shows no certificate".into());
+        return ports.served(address.port()).ok_or_else(|| "it serves no certificate".into());
     }
     let glance = Arc::new(CertCapture::default());
     let config = ClientConfig::builder_with_provider(default_provider().into());
@@ -77,7 +77,9 @@ pub async fn at(route: &Route, address: SocketAddr) -> Result<Certificate, Strin
     };
     let ended = tokio::time::timeout(deadline::of(DEADLINE), greet).await;
     match (glance.0.get(), ended) {
-        (Some(seen), _) => seen.clone().ok_or_else(|| "what it shows is no certificate".into()),
+        (Some(seen), _) => {
+            seen.clone().ok_or_else(|| "the certificate that it serves cannot be parsed".into())
+        }
         (_, Ok(Err(why))) => Err(why),
         _ => Err(format!("no answer within {}s", deadline::of(DEADLINE).as_secs())),
     }

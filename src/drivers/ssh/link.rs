@@ -1,4 +1,4 @@
-//! The way to one host. It logs in when first needed, and again when the connection is lost.
+//! The SSH connection to one host. It logs in when first needed, and again when the connection is lost.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -24,7 +24,7 @@ const OPEN_TUNNEL: Duration = Duration::from_secs(4);
 #[derive(Default)]
 struct State {
     master: Option<Arc<Master>>,
-    /// Those who waited while a login failed share its failure, rather than each try in turn.
+    /// Callers that waited for a login share its failure, so they do not each try again.
     failure: Option<(Instant, SshError)>,
 }
 
@@ -33,7 +33,7 @@ pub struct Link {
     resolved: OnceCell<Resolved>,
     logins: Arc<Semaphore>,
     state: Mutex<State>,
-    /// The ports that have answered without a tunnel. From then on their silence is their own.
+    /// The ports that have answered without a tunnel. A later failure is not blamed on the route.
     routed: Mutex<BTreeSet<u16>>,
 }
 
@@ -48,7 +48,7 @@ impl Link {
     }
 
     async fn resolved(&self) -> Result<&Resolved, SshError> {
-        let late = |_| SshError::Unreachable("ssh does not finish reading its configuration".into());
+        let late = |_| SshError::Unreachable("ssh timed out while reading its configuration".into());
         timeout(deadline::of(LOOK_UP), self.resolved.get_or_try_init(|| self.target.resolve()))
             .await
             .map_err(late)?

@@ -38,7 +38,7 @@ const OPTIONS: [&str; 15] = [
     "FingerprintHash=sha256",
     "UpdateHostKeys=no",
     "CheckHostIP=no",
-    // The key is compared with the pin just after the login, so the login must lend the host nothing.
+    // The key is compared with the pin just after the login, so the login must forward nothing to the host.
     "ForwardAgent=no",
     "ForwardX11=no",
     "GSSAPIDelegateCredentials=no",
@@ -48,7 +48,7 @@ const OPTIONS: [&str; 15] = [
     "RequestTTY=no",
 ];
 
-// Every login shell reads these two alike: they are words in single quotes, with no backslash.
+// Every login shell reads these commands alike: they are words in single quotes, with no backslash.
 /// Ends when this process does, however it dies, because its standard input then closes.
 const HOLD: &str = "sh -c 'echo; echo ::open; exec cat >/dev/null'";
 /// Runs its argument as root.
@@ -66,7 +66,7 @@ pub struct Master {
 }
 
 pub fn local(error: std::io::Error) -> SshError {
-    SshError::Unreachable(format!("ssh cannot be set up here: {error}"))
+    SshError::Unreachable(format!("ssh could not be set up on this machine: {error}"))
 }
 
 /// As a value in ssh's options, where `%` would expand and a space would end it.
@@ -171,9 +171,10 @@ impl Master {
             (_, shown) if log.contains("REMOTE HOST IDENTIFICATION HAS CHANGED") => {
                 Err(SshError::KeyChanged { shown, is_pinned: false })
             }
-            (Err(_), _) => {
-                Err(SshError::Slow(format!("no login within {}s", deadline::of(LOGIN_DEADLINE).as_secs())))
-            }
+            (Err(_), _) => Err(SshError::Slow(format!(
+                "the login did not finish within {}s",
+                deadline::of(LOGIN_DEADLINE).as_secs()
+            ))),
             _ => {
                 let is_routine = |line: &str| ROUTINE_LINES.iter().any(|start| line.starts_with(start));
                 let said: Vec<&str> = log.lines().filter(|line| !is_routine(line)).collect();
@@ -185,7 +186,7 @@ impl Master {
         }
     }
 
-    /// Leaves its folder. After a pinned login, [`SEEN`] there is a known_hosts file with that key alone.
+    /// Closes the connection and returns its folder. After a pinned login, [`SEEN`] there is a known_hosts file with that key alone.
     pub fn close(self) -> Scratch {
         self.dir
     }

@@ -27,10 +27,10 @@ const MOST_LINKS: usize = 128;
 pub enum SshError {
     #[error("{0}")]
     Unreachable(String),
-    /// It is there, and did not answer in time.
+    /// The host is up, but did not respond in time.
     #[error("{0}")]
     Slow(String),
-    #[error("it shows another host key than before{}", .shown.as_ref().map(|key| format!(": {key}")).unwrap_or_default())]
+    #[error("it shows another host key than the one that was recorded{}", .shown.as_ref().map(|key| format!(": {key}")).unwrap_or_default())]
     KeyChanged { shown: Option<HostKey>, is_pinned: bool },
     #[error("{user} cannot become root: {why}")]
     NoSudo { user: String, why: String },

@@ -1,4 +1,4 @@
-//! A login for a person.
+//! An interactive SSH login.
 
 use std::process::Command;
 
@@ -29,7 +29,7 @@ impl Ssh {
         let resolved = target.resolve().await?;
         let mut options: Vec<String> = OPTIONS.map(str::to_owned).into();
         let folder = match &target.pin {
-            // A pin is a fingerprint, and ssh wants the whole key. A login that lends the host nothing fetches it.
+            // A pin is a fingerprint, and ssh wants the whole key. A login with no forwarding fetches it.
             Some(pin) => {
                 let folder = Master::open(&target, &resolved).await?.close();
                 options.extend(PINNED.map(str::to_owned));
@@ -41,7 +41,7 @@ impl Ssh {
         };
         let mut command = Command::new("ssh");
         command.args(target.arguments()).args(options.iter().map(|option| format!("-o{option}")));
-        // On the terminal, its last words would go as soon as the console is back.
+        // On the terminal, ssh's error would vanish as soon as the console is redrawn.
         command.arg("-E").arg(folder.path().join(LOG)).args(["--", &resolved.destination]);
         Ok(Shell::new(writable, name.to_owned(), command, Some(folder)))
     }

@@ -10,7 +10,7 @@ use tokio::process::Command;
 use super::SshError;
 use crate::model::host::ssh::{HostKey, Login, Reach, is_ssh_word};
 
-/// A name that no `Host` line means, to see what all hosts get.
+/// A name that no `Host` line lists, which shows the settings that all hosts get.
 const STRANGER: &str = "unlisted.quorate.invalid";
 
 #[derive(Clone)]
@@ -39,7 +39,7 @@ impl Resolved {
             .any(|key| self.setting(key).is_some_and(|value| value != "none"))
     }
 
-    /// The settings, less what merely repeats the name.
+    /// The settings, without those that only repeat the name.
     fn particulars(&self) -> Vec<&str> {
         let repeats = |line: &&str| {
             line.split_once(' ').is_some_and(|(key, value)| {
@@ -50,7 +50,7 @@ impl Resolved {
     }
 }
 
-/// It can ask nothing, and neither can the `ssh` that it starts for a jump host.
+/// It cannot prompt, and neither can the `ssh` that it starts for a jump host.
 pub fn ssh() -> Command {
     let mut command = Command::new("ssh");
     command.env("SSH_ASKPASS", "false").env("SSH_ASKPASS_REQUIRE", "force");
@@ -85,7 +85,7 @@ impl Target {
         let output = self.command().args(["-G", "--", destination]).output().await.map_err(not_started)?;
         if !output.status.success() {
             let said = String::from_utf8_lossy(&output.stderr);
-            return Err(SshError::Unreachable(format!("ssh refuses its configuration: {}", said.trim())));
+            return Err(SshError::Unreachable(format!("ssh rejected its configuration: {}", said.trim())));
         }
         Ok(Resolved {
             destination: destination.to_owned(),
@@ -98,7 +98,7 @@ impl Target {
         let (name, address) = match (self.login.host(), &self.inventory) {
             (Some(host), _) => return self.look_up(host).await,
             (_, Some((name, address))) => (name, address.to_string()),
-            _ => return Err(SshError::Unreachable("no host is named".into())),
+            _ => return Err(SshError::Unreachable("the SSH login names no host".into())),
         };
         if is_ssh_word(name) {
             let (own, stranger) = tokio::try_join!(self.look_up(name), self.look_up(STRANGER))?;

@@ -22,7 +22,7 @@ const RUNC_SHIM: &str = "io.containerd.runc.v2";
 /// Pods inherit the limit. Without one they get 1,024 from containerd 2, and a billion from Debian's 1.7.
 pub const DROP_IN: &str = "[Service]\nLimitNOFILE=1048576\n";
 
-/// For upstream's build. `KillMode` is what lets containers outlive it.
+/// For upstream's binary. `KillMode` is what lets containers outlive it.
 pub const UNIT: &str = "[Unit]
 Description=containerd, installed by Quorate
 After=network.target dbus.service

@@ -1,4 +1,4 @@
-//! What the scripts in `assets/host` print: lines of a key and a value. A host may say anything at all.
+//! What the scripts in `assets/host` print: lines of a key and a value. It is untrusted input.
 
 mod system;
 

@@ -1,4 +1,4 @@
-//! Debian, Ubuntu and their kin.
+//! Debian, Ubuntu and their derivatives.
 
 use super::Distribution;
 use crate::model::host::system::Package;

@@ -1,4 +1,4 @@
-//! RHEL, Rocky, Alma and their kin.
+//! RHEL, Rocky, Alma and their derivatives.
 
 use super::Distribution;
 use crate::model::host::system::Package;

@@ -17,7 +17,7 @@ pub struct Lab {
 }
 
 impl Lab {
-    /// A home with no lab in it yet. All homes share one cache, so that programs are fetched once.
+    /// A home with no lab in it yet. All homes share one cache, so that binaries are fetched once.
     pub fn home(turn: Option<Turn>) -> Self {
         let scratch = Path::new(env!("CARGO_TARGET_TMPDIR"));
         // The space and the quote are there to be handled.
