@@ -6,6 +6,7 @@ use std::ops::Not;
 use std::str::FromStr;
 
 use jiff::{SignedDuration, Timestamp};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::cluster::{Cluster, ClusterPhase};
@@ -124,33 +125,43 @@ pub struct Attached {
 }
 
 /// The `backups` of a spec.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct BackupSpec {
+    /// How often `quorate run` takes a backup, such as `30m`, or `never`. Default: `24h`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub every: Option<String>,
+    /// How many scheduled backups are kept, and separately how many taken before changes. Default: 14.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 10_000))]
     pub keep: Option<usize>,
+    /// Makes an engine without a passphrase refuse to take a backup. Default: `false`.
     #[serde(skip_serializing_if = "Not::not")]
     pub encrypt: bool,
-    /// Lets a backup go to S3 in the clear.
+    /// Lets backups go to S3 with the keys unencrypted. Default: `false`.
     #[serde(skip_serializing_if = "Not::not")]
     pub allow_unencrypted: bool,
+    /// An S3 store. It needs `encrypt` or `allowUnencrypted`. Default: the engine's home.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub s3: Option<S3Spec>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
+#[schemars(extend("required" = ["bucket", "credentials"]))]
 pub struct S3Spec {
+    /// The bucket's name.
     pub bucket: String,
+    /// A path within the bucket.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub prefix: String,
+    /// The URL of an S3-compatible service.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub endpoint: Option<String>,
+    /// The bucket's region.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub region: Option<String>,
-    /// A Secret in the cluster's namespace.
+    /// The name of a Secret in the cluster's namespace.
     pub credentials: String,
 }
 

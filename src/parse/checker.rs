@@ -1,5 +1,6 @@
 //! Walks a document, and collects its mistakes with their places.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::RangeInclusive;
 
@@ -7,7 +8,8 @@ use serde_json::Value;
 
 use super::yaml::field;
 use crate::model::components::spec::Source;
-use crate::model::text::closest;
+use crate::model::spec::MOST_HOSTS;
+use crate::model::text::{abridged, closest};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mistake {
@@ -44,10 +46,25 @@ impl<'a> Field<'a> {
         self.value.map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned))
     }
 
+    /// Empty unless the value is a map.
+    pub fn keys(&self) -> Vec<&'a str> {
+        self.value.and_then(Value::as_object).into_iter().flatten().map(|(key, _)| key.as_str()).collect()
+    }
+
     pub fn child(&self, key: &str) -> Self {
         let value = self.value.and_then(|value| value.get(key)).filter(|value| !value.is_null());
         Self { path: field(&self.path, key), value }
     }
+}
+
+/// The strings in a JSON list.
+pub fn strings(list: &Value) -> Vec<&str> {
+    list.as_array().into_iter().flatten().filter_map(Value::as_str).collect()
+}
+
+/// The numbers that the schema of an integer allows.
+pub fn range(schema: &Value) -> RangeInclusive<u64> {
+    schema["minimum"].as_u64().unwrap_or(0)..=schema["maximum"].as_u64().unwrap_or(MOST_HOSTS)
 }
 
 #[derive(Default)]
@@ -61,6 +78,53 @@ pub struct Checker {
 impl Checker {
     pub fn wrong(&mut self, at: &Field, message: impl Into<String>) {
         self.mistakes.push(Mistake { field: at.path.clone(), message: message.into() });
+    }
+
+    /// Checks fields, types and ranges against a JSON Schema. Call it after the rules: a field that one of them has
+    /// already reported is not reported again.
+    pub fn conforms(&mut self, at: &Field, schema: &Value) {
+        let mut found = Self::default();
+        found.walk(at, schema, schema);
+        let reported = BTreeSet::from_iter(self.mistakes.iter().map(|mistake| &mistake.field));
+        found.mistakes.retain(|mistake| !reported.contains(&mistake.field));
+        self.mistakes.append(&mut found.mistakes);
+    }
+
+    /// A field that may have several types is left to the rules.
+    fn walk(&mut self, at: &Field, schema: &Value, root: &Value) {
+        let referred = schema["$ref"].as_str().and_then(|to| root.pointer(to.trim_start_matches('#')));
+        let schema = referred.unwrap_or(schema);
+        match schema["type"].as_str() {
+            Some("boolean") => _ = self.flag(at),
+            Some("integer") => _ = self.number(at, range(schema)),
+            Some("string") => {
+                if let Some(text) = self.text(at)
+                    && let all @ [others @ .., last] = &strings(&schema["enum"])[..]
+                    && !all.contains(&text)
+                {
+                    self.wrong(at, format!("{:?} is not {} or {last}", abridged(text), others.join(", ")));
+                }
+            }
+            Some("array") => {
+                for item in self.items(at) {
+                    self.walk(&item, &schema["items"], root);
+                }
+            }
+            Some("object") => {
+                let mut known = strings(&schema["propertyNames"]["enum"]);
+                known.extend(Field::root(&schema["properties"]).keys());
+                if known.is_empty() {
+                    self.keys(at);
+                } else {
+                    self.fields(at, &known, &strings(&schema["required"]));
+                }
+                for key in at.keys().into_iter().filter(|key| known.is_empty() || known.contains(key)) {
+                    let field = schema["properties"].get(key).unwrap_or(&schema["additionalProperties"]);
+                    self.walk(&at.child(key), field, root);
+                }
+            }
+            _ => {}
+        }
     }
 
     /// Checks that `at` is a map of `known` fields that has the `required` ones.
@@ -79,6 +143,12 @@ impl Checker {
         // A misspelt field is one mistake, not also a missing one.
         for key in required.iter().filter(|key| at.child(key).value.is_none() && !meant.contains(key)) {
             self.wrong(&at.child(key), "required, but missing");
+        }
+    }
+
+    pub fn text_that(&mut self, at: &Field, holds: impl Fn(&str) -> bool, wanted: &str) {
+        if self.text(at).is_some_and(|text| !holds(text)) {
+            self.wrong(at, format!("expected {wanted}"));
         }
     }
 
@@ -141,7 +211,8 @@ impl Checker {
     }
 
     pub fn keys<'a>(&mut self, at: &Field<'a>) -> Vec<&'a str> {
-        self.typed(at, "a map", Value::as_object).into_iter().flatten().map(|(key, _)| key.as_str()).collect()
+        self.typed(at, "a map", Value::as_object);
+        at.keys()
     }
 
     pub fn items<'a>(&mut self, at: &Field<'a>) -> Vec<Field<'a>> {

@@ -6,4 +6,5 @@ pub mod file_error;
 pub mod log_cause;
 pub mod object;
 pub mod redact;
+pub mod schema;
 pub mod yaml;

@@ -1,12 +1,9 @@
 //! Checks `backups` and `restoreFrom`. Neither may name anything on the engine's machine.
 
-use jiff::SignedDuration;
-
+use super::is_duration;
 use crate::model::backup::{BackupName, NEVER, is_bucket, is_prefix};
 use crate::model::ids::{is_dns_label, is_object_name, is_plain_url};
 use crate::parse::checker::{Checker, Field};
-
-pub const FIELDS: [&str; 2] = ["backups", "restoreFrom"];
 
 impl Checker {
     pub fn backups(&mut self, spec: &Field) {
@@ -15,22 +12,14 @@ impl Checker {
             self.wrong(&source, why);
         }
         let at = spec.child("backups");
-        self.fields(&at, &["every", "keep", "encrypt", "allowUnencrypted", "s3"], &[]);
-        let is_time = |text: &str| text.parse::<SignedDuration>().is_ok_and(|time| time.as_secs() > 0);
-        let is_schedule = |text: &str| text == NEVER || is_time(text);
+        let is_schedule = |text: &str| text == NEVER || is_duration(text);
         self.text_that(&at.child("every"), is_schedule, "a length of time, such as 30m or 24h, or never");
-        self.number(&at.child("keep"), 1..=10_000);
         let opt_out = at.child("allowUnencrypted");
         if (self.flag(&at.child("encrypt")), self.flag(&opt_out)) == (Some(true), Some(true)) {
             self.wrong(&opt_out, "it contradicts `encrypt: true`. Keep one of them");
         }
 
         let s3 = at.child("s3");
-        self.fields(
-            &s3,
-            &["bucket", "prefix", "endpoint", "region", "credentials"],
-            &["bucket", "credentials"],
-        );
         self.text_that(&s3.child("bucket"), is_bucket, "a bucket's name alone, with no s3:// or prefix");
         self.text_that(
             &s3.child("prefix"),
@@ -59,7 +48,7 @@ mod tests {
     }
 
     #[test]
-    fn a_sound_one_is_stored_as_it_was_written() {
+    fn a_valid_one_is_stored_as_it_was_written() {
         let backups = json!({"every": "6h", "s3": {"bucket": "etcd", "prefix": "a/b/", "credentials": "s3"}});
         let spec = parse(&object(backups.clone(), "edge-1")).unwrap();
         assert_eq!((spec.backups.every().unwrap().as_hours(), spec.backups.keep()), (6, 14));
@@ -86,7 +75,7 @@ mod tests {
         let mistakes =
             parse(&object(json!({"every": "0s", "keep": 0, "s3": s3}), "/srv/edge-1")).unwrap_err();
         let fields: Vec<_> = mistakes.iter().filter_map(|mistake| mistake.field.rsplit('.').next()).collect();
-        assert_eq!(fields, ["restoreFrom", "every", "keep", "credentials", "bucket", "prefix", "endpoint"]);
+        assert_eq!(fields, ["restoreFrom", "every", "bucket", "prefix", "endpoint", "keep", "credentials"]);
         assert!(mistakes[0].message.contains("--backups"));
     }
 }

@@ -1,14 +1,11 @@
 //! A QuorateComponents, and a Karmada resource as one.
 
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::resources;
+use super::{resources, schema};
 use crate::interop::karmada;
-use crate::manifests::reading::plain;
 use crate::model::components::set::{ComponentSet, Karmada, SetSpec, Site};
 use crate::model::ids::{ClusterId, is_dns_label, is_object_name};
-use crate::model::spec::MOST_APPROVALS;
 use crate::model::text::list;
 use crate::parse::checker::{Checker, Field};
 use crate::parse::object::{self, Unreadable, namespace_and_name};
@@ -16,7 +13,7 @@ use crate::parse::object::{self, Unreadable, namespace_and_name};
 /// Keeps a set from disappearing while its components are installed.
 pub const FINALIZER: &str = "quorate.dev/components";
 /// So that the name of its queue fits a label.
-const LONGEST_NAME: usize = 52;
+pub const LONGEST_NAME: usize = 52;
 
 pub fn stored(object: &Value) -> Result<ComponentSet, Unreadable> {
     let (metadata, (namespace, name)) = (&object["metadata"], namespace_and_name(object));
@@ -40,12 +37,9 @@ fn check_name(checker: &mut Checker, root: &Field) {
 pub fn check(checker: &mut Checker, root: &Field) -> Option<SetSpec> {
     check_name(checker, root);
     let at = root.child("spec");
-    checker.fields(&at, &["target", "approvals", "components", "karmada"], &[]);
-    checker.number(&at.child("approvals"), 1..=MOST_APPROVALS);
-    checker.components(&at.child("components"), false);
+    checker.components(&at.child("components"), "", false);
 
     let target = at.child("target");
-    checker.fields(&target, &["cluster", "kubeconfigSecret", "context", "management"], &[]);
     if target.value.and_then(Value::as_object).is_some_and(|given| given.len() != 1) {
         checker.wrong(&target, "give one of cluster, kubeconfigSecret, context and management");
     }
@@ -55,11 +49,9 @@ pub fn check(checker: &mut Checker, root: &Field) -> Option<SetSpec> {
         is_object_name,
         "the name of a Secret in this namespace",
     );
-    checker.text(&target.child("context"));
     checker.fields(&target.child("management"), &[], &[]);
 
     let embedded = at.child("karmada");
-    checker.fields(&embedded, &["namespace", "spec", "crds"], &["namespace", "spec"]);
     checker.text_that(&embedded.child("namespace"), is_dns_label, "the name of a namespace");
     checker.rendered(&embedded.child("crds"));
     if embedded.value.is_some() {
@@ -69,9 +61,9 @@ pub fn check(checker: &mut Checker, root: &Field) -> Option<SetSpec> {
             checker.wrong(&at.child("components"), "a Karmada control plane has a set to itself");
         }
     }
-    let value = plain(at.value.unwrap_or(&json!({})));
-    checker.mistakes.is_empty().then_some(())?;
-    SetSpec::deserialize(value).map_err(|error| checker.wrong(&at, error.to_string())).ok()
+    checker.conforms(&at, &schema::SET);
+    checker.dependencies(&at.child("components"), false);
+    checker.finish(&at)
 }
 
 /// The resource's own namespace is where its pods go. That of its host cluster's Secret is where the set is kept.
@@ -83,8 +75,7 @@ pub fn of_karmada(
     check_name(checker, root);
     karmada::check_name(checker, &root.child("metadata").child("name"));
     karmada::check(checker, &root.child("spec"));
-    checker.mistakes.is_empty().then_some(())?;
-    let spec = plain(root.child("spec").value.unwrap_or(&json!({})));
+    let spec: Value = checker.finish(&root.child("spec"))?;
     let (kept_in, target) = karmada::target_secret(&spec)
         .map(|(namespace, name)| (namespace, Site::KubeconfigSecret(name)))
         .unzip();

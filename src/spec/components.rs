@@ -6,30 +6,15 @@ use jiff::SignedDuration;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::schema;
 use crate::manifests::{kinds, parts, reading};
-use crate::model::components::spec::{Builtin, Chart, ComponentSpec, Source, flatten, in_order, resolve};
+use crate::model::components::spec::{Builtin, Chart, Source, flatten, in_order, resolve};
 use crate::model::ids::{DNS_LABEL_RULE, Digest, is_dns_label, is_object_name, is_plain_url};
 use crate::model::text::{abridged, closest, list};
 use crate::parse::checker::{Checker, Field, Mistake};
 use crate::parse::object::without_nulls;
 
 const SOURCES: [&str; 6] = ["manifests", "helm", "builtin", "objects", "rendered", "missing"];
-const SETTINGS: [&str; 14] = [
-    "name",
-    "namespace",
-    "enabled",
-    "optional",
-    "dependsOn",
-    "children",
-    "timeout",
-    "wait",
-    "workload",
-    "replicas",
-    "images",
-    "featureGates",
-    "extraArgs",
-    "certificates",
-];
 const MOST_COMPONENTS: usize = 500;
 /// Each compares a name with those of all components.
 const MOST_GUESSES: usize = 20;
@@ -46,25 +31,10 @@ fn is_flag_name(text: &str) -> bool {
 
 impl Checker {
     /// `has_addons` says that the built-in ones are there without being listed.
-    pub fn components(&mut self, at: &Field, has_addons: bool) {
-        let known = self.mistakes.len();
-        self.siblings(at, "", has_addons);
-        let valid = at.value.filter(|_| self.mistakes.len() == known);
-        let Some(Ok(components)) = valid.map(|value| Vec::<ComponentSpec>::deserialize(without_nulls(value)))
-        else {
-            return;
-        };
-        if flatten(&components).len() > MOST_COMPONENTS {
-            return self.wrong(at, format!("has more than {MOST_COMPONENTS} components"));
-        }
-        self.dependencies(&if has_addons { parts::with_addons(&components) } else { components });
-    }
-
-    fn siblings(&mut self, at: &Field, parent: &str, has_addons: bool) {
+    pub fn components(&mut self, at: &Field, parent: &str, has_addons: bool) {
         let mut names = BTreeSet::new();
         for item in self.items(at) {
             let known = self.mistakes.len();
-            self.fields(&item, &[&SETTINGS[..], &SOURCES].concat(), &["name"]);
             let (at, rule) = (item.child("name"), format!("a name: {DNS_LABEL_RULE}"));
             self.text_that(&at, is_dns_label, &rule);
             self.text_that(&item.child("namespace"), is_dns_label, &rule);
@@ -74,20 +44,24 @@ impl Checker {
             }
             let name = abridged(name);
             let path = if parent.is_empty() { name } else { format!("{parent}/{name}") };
-            self.source(&item, &path, has_addons, self.mistakes.len() > known);
+            let fields = &schema::component()["properties"];
+            let has_a_typo = self.mistakes.len() > known
+                || at.value.is_none()
+                || item.keys().iter().any(|key| fields[key].is_null());
+            self.source(&item, &path, has_addons, has_a_typo);
             self.settings(&item);
-            self.siblings(&item.child("children"), &path, has_addons);
+            self.components(&item.child("children"), &path, has_addons);
         }
     }
 
-    fn source(&mut self, at: &Field, path: &str, has_addons: bool, has_a_slip: bool) {
+    fn source(&mut self, at: &Field, path: &str, has_addons: bool, has_a_typo: bool) {
         let given: Vec<_> = SOURCES.into_iter().filter(|key| at.child(key).value.is_some()).collect();
         let given = if given == ["rendered", "missing"] { vec!["rendered"] } else { given };
         let stands_alone = at.child("children").value.is_some()
             || at.child("enabled").value == Some(&false.into())
             || (has_addons && Builtin::named(path).is_some());
         match given.as_slice() {
-            [] if stands_alone || has_a_slip => {}
+            [] if stands_alone || has_a_typo => {}
             [] => {
                 self.wrong(at, "has nothing to install; give manifests, helm, builtin, objects or children")
             }
@@ -119,7 +93,6 @@ impl Checker {
             }
         }
         self.rendered(&at.child("rendered"));
-        self.text(&at.child("missing"));
 
         let (files, helm) = (at.child("manifests"), at.child("helm"));
         if let Some(local) = [&files, &helm].into_iter().find(|field| field.value.is_some()) {
@@ -144,8 +117,6 @@ impl Checker {
     }
 
     pub fn rendered(&mut self, at: &Field) {
-        self.fields(at, &["from", "sha256"], &["from", "sha256"]);
-        self.text(&at.child("from"));
         self.text_that(
             &at.child("sha256"),
             |sum| sum.parse::<Digest>().is_ok(),
@@ -158,7 +129,6 @@ impl Checker {
     }
 
     fn chart(&mut self, at: &Field) -> Option<Chart> {
-        self.fields(at, &["chart", "version", "repo", "release", "values", "valuesFiles"], &["chart"]);
         let is_chart = |text: &str| match text.contains("://") {
             true => is_plain_url(text, &["https", "http", "oci"]),
             false => !text.is_empty() && !text.contains(char::is_control),
@@ -167,7 +137,6 @@ impl Checker {
         self.text_that(&at.child("version"), is_word, "a version, such as 1.2.3");
         self.text_that(&at.child("repo"), |url| is_plain_url(url, &["https", "http"]), "a URL with no login");
         self.text_that(&at.child("release"), is_dns_label, &format!("a name: {DNS_LABEL_RULE}"));
-        self.texts(&at.child("valuesFiles"));
         // It may be a password, which a complaint about its type would quote.
         if at.child("values").value.is_some_and(|values| !values.is_object()) {
             self.wrong(&at.child("values"), "expected a map");
@@ -178,14 +147,11 @@ impl Checker {
     }
 
     fn settings(&mut self, at: &Field) {
-        ["enabled", "optional", "wait"].iter().for_each(|key| _ = self.flag(&at.child(key)));
-        self.texts(&at.child("dependsOn"));
         let is_time = |text: &str| {
             text.parse::<SignedDuration>().is_ok_and(|time| (1..=86_400).contains(&time.as_secs()))
         };
         self.text_that(&at.child("timeout"), is_time, "a length of time up to 24h, such as 90s or 5m");
         self.text_that(&at.child("workload"), is_object_name, "the name of one of its workloads");
-        self.number(&at.child("replicas"), 0..=10_000);
         let images = at.child("images");
         for key in self.keys(&images) {
             self.text_that(&images.child(key), is_word, "an image, such as example.org/app:1.2");
@@ -193,25 +159,30 @@ impl Checker {
         for field in ["featureGates", "extraArgs"] {
             let map = at.child(field);
             for key in self.keys(&map) {
-                let entry = map.child(key);
                 if !is_flag_name(key) {
-                    self.wrong(&entry, "give the name alone, without dashes before it");
-                } else if field == "featureGates" {
-                    self.flag(&entry);
-                } else {
-                    self.text(&entry);
+                    self.wrong(&map.child(key), "give the name alone, without dashes before it");
                 }
             }
         }
         for item in self.items(&at.child("certificates")) {
-            self.fields(&item, &["service", "secret"], &["service", "secret"]);
             self.text_that(&item.child("service"), is_dns_label, "the name of a Service");
             self.text_that(&item.child("secret"), is_object_name, "a name for the Secret");
         }
     }
 
-    fn dependencies(&mut self, components: &[ComponentSpec]) {
-        let all = flatten(components);
+    /// Checks the components as a whole, if each is valid by itself.
+    pub fn dependencies(&mut self, at: &Field, has_addons: bool) {
+        if self.mistakes.iter().any(|mistake| mistake.field.starts_with(at.path())) {
+            return;
+        }
+        let Some(Ok(components)) = at.value.map(|value| Vec::deserialize(without_nulls(value))) else {
+            return;
+        };
+        if flatten(&components).len() > MOST_COMPONENTS {
+            return self.wrong(at, format!("has more than {MOST_COMPONENTS} components"));
+        }
+        let components = if has_addons { parts::with_addons(&components) } else { components };
+        let all = flatten(&components);
         let paths = || all.iter().map(|placed| placed.path.as_str());
         let (known, mut guesses) = (BTreeSet::from_iter(paths()), 0..MOST_GUESSES);
         let mut wrong = |field: String, message: String| self.mistakes.push(Mistake { field, message });

@@ -11,7 +11,7 @@ use crate::model::spec::{ClusterSpec, Count, MOST_HOSTS, MOST_VOTERS, RoleSpec, 
 use crate::model::text::list;
 use crate::parse::checker::{Checker, Field};
 use crate::parse::file_error::SpecFileError;
-use crate::parse::object::API_VERSION;
+use crate::parse::object::{API_VERSION, without_nulls};
 use crate::parse::yaml::Document;
 use crate::spec;
 
@@ -39,7 +39,7 @@ pub fn convert(file: &str, bytes: &[u8], name: Option<&str>) -> Result<Conversio
     if let Some(name) = name {
         metadata["name"] = name.into();
     }
-    let cluster = spec::without_nulls(
+    let cluster = without_nulls(
         &json!({"apiVersion": API_VERSION, "kind": CLUSTER_KIND, "metadata": metadata, "spec": spec}),
     );
     spec::parse(&cluster).map_err(|mistakes| {

@@ -1,4 +1,5 @@
-//! Checks a cluster spec, from a file or from the API, and reports all its mistakes together.
+//! Checks a cluster spec, from a file or from the API, and reports all its mistakes together. The schema has the
+//! fields, types and ranges. The rules here are what a schema cannot say.
 
 pub mod backups;
 pub mod component_set;
@@ -10,22 +11,22 @@ pub mod settings;
 pub mod setup;
 pub mod spec_file;
 pub mod state;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
-use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
 
 use crate::manifests::reading;
 use crate::model::host::hardware::{Quantity, architecture};
 use crate::model::ids::{is_label_key, is_label_word, is_object_name};
-use crate::model::plan::rollout::LARGEST_BATCH;
 use crate::model::program::{Program, Version};
-use crate::model::spec::{ClusterSpec, MOST_APPROVALS, MOST_HOSTS, MOST_VOTERS, Role};
+use crate::model::spec::{ClusterSpec, MOST_HOSTS, Role};
 use crate::model::text::count;
 use crate::parse::checker::{Checker, Field, Mistake};
-use crate::parse::object::without_nulls;
 use crate::parse::yaml::field;
 
 /// Reads the `spec` of a QuorateCluster object.
@@ -35,26 +36,17 @@ pub fn parse(object: &Value) -> Result<ClusterSpec, Vec<Mistake>> {
     spec.ok_or(checker.mistakes)
 }
 
+fn is_duration(text: &str) -> bool {
+    text.parse::<SignedDuration>().is_ok_and(|time| time.as_secs() > 0)
+}
+
 impl Checker {
     /// The spec, if neither it nor anything checked before it has a mistake.
     pub fn spec(&mut self, at: &Field) -> Option<ClusterSpec> {
         if at.value.is_none() && self.mistakes.is_empty() {
             self.wrong(at, "required, but missing");
         }
-        let own = [
-            "roles",
-            "hostNetwork",
-            "approvals",
-            "versions",
-            "exclude",
-            "minimumHosts",
-            "dynamicRoles",
-            "gracePeriod",
-            "components",
-        ];
-        self.fields(at, &[&own[..], &setup::FIELDS, &backups::FIELDS].concat(), &["roles"]);
         let roles = at.child("roles");
-        self.fields(&roles, &["controlPlane", "worker"], &["controlPlane"]);
         self.role(&roles.child("controlPlane"), Role::ControlPlane);
         self.role(&roles.child("worker"), Role::Worker);
         self.host_lists(&[
@@ -62,39 +54,34 @@ impl Checker {
             roles.child("worker").child("hosts"),
             at.child("exclude"),
         ]);
-        self.number(&at.child("minimumHosts"), 0..=MOST_HOSTS);
-        self.flag(&at.child("dynamicRoles"));
         let grace = at.child("gracePeriod");
-        if let Some(text) = grace
-            .as_written()
-            .filter(|text| !text.parse::<SignedDuration>().is_ok_and(|time| time.as_secs() > 0))
+        if let Some(text) = grace.as_written()
+            && !is_duration(&text)
         {
             self.wrong(&grace, format!("{text:?} is not a length of time, such as 90s or 5m"));
         }
         self.host_network(&at.child("hostNetwork"));
-        self.number(&at.child("approvals"), 1..=MOST_APPROVALS);
         let versions = at.child("versions");
-        self.fields(&versions, &["kubernetes", "etcd", "allowOldEtcd"], &[]);
-        self.flag(&versions.child("allowOldEtcd"));
         self.version(&versions.child("kubernetes"), Program::KubeApiserver);
         self.version(&versions.child("etcd"), Program::Etcd);
         self.setup(at);
         self.backups(at);
-        self.components(&at.child("components"), true);
+        self.components(&at.child("components"), "", true);
+        self.conforms(at, &schema::CLUSTER);
+        self.dependencies(&at.child("components"), true);
+        self.finish(at)
+    }
 
-        let value = at.value.filter(|_| self.mistakes.is_empty())?;
-        ClusterSpec::deserialize(reading::plain(value))
-            .map_err(|error| self.wrong(at, error.to_string()))
-            .ok()
+    /// The value as its type, unless any mistake has been found. An absent value counts as an empty map.
+    fn finish<T: DeserializeOwned>(&mut self, at: &Field) -> Option<T> {
+        if !self.mistakes.is_empty() {
+            return None;
+        }
+        let value = reading::plain(at.value.unwrap_or(&json!({})));
+        T::deserialize(value).map_err(|error| self.wrong(at, error.to_string())).ok()
     }
 
     fn role(&mut self, at: &Field, role: Role) {
-        let known = ["active", "standby", "selector", "spreadBy", "maxPerDomain", "hardware", "hosts"];
-        match role {
-            Role::ControlPlane => self.fields(at, &[&known[..], &["schedulable"]].concat(), &["active"]),
-            Role::Worker => self.fields(at, &[&known[..], &["maxUnavailable"]].concat(), &[]),
-        }
-        self.flag(&at.child("schedulable"));
         let (active, selector) = (at.child("active"), at.child("selector"));
         let selects = |part| {
             selector
@@ -103,7 +90,7 @@ impl Checker {
                 .is_some_and(|part| *part != Value::Array(Vec::new()) && *part != Value::Object(Map::new()))
         };
         match (role, active.value.and_then(Value::as_str)) {
-            (Role::ControlPlane, _) => drop(self.number(&active, 1..=MOST_VOTERS)),
+            (Role::ControlPlane, _) => {}
             (_, Some("all")) if selects("matchLabels") || selects("matchExpressions") => {}
             (_, Some("all")) => {
                 self.wrong(&active, "all needs a selector, or it would take every host there is")
@@ -113,27 +100,23 @@ impl Checker {
             }
             (_, None) => drop(self.number(&active, 0..=MOST_HOSTS)),
         }
-        self.number(&at.child("standby"), 0..=MOST_HOSTS);
-        self.number(&at.child("maxPerDomain"), 1..=MOST_HOSTS);
-        self.number(&at.child("maxUnavailable"), 1..=LARGEST_BATCH as _);
         self.label_key(&at.child("spreadBy"));
         self.selector(&selector);
         self.hardware(&at.child("hardware"));
 
         let number = |key| at.child(key).value.and_then(Value::as_u64).unwrap_or_default();
-        let (pinned, places) = (at.child("hosts"), number("active").saturating_add(number("standby")));
+        let pinned = at.child("hosts");
+        let slots = number("active").saturating_add(number("standby"));
         let listed = pinned.value.and_then(Value::as_array).map_or(0, Vec::len);
-        if listed as u64 > places && active.value.is_none_or(Value::is_number) {
+        if listed as u64 > slots && active.value.is_none_or(Value::is_number) {
             self.wrong(
                 &pinned,
-                format!("pins {}, but the role has only {places} places", count(listed, "host")),
+                format!("pins {}, but the role has only {slots} slots", count(listed, "host")),
             );
         }
     }
 
     fn hardware(&mut self, at: &Field) {
-        self.fields(at, &["cpus", "memory", "disk", "architecture"], &[]);
-        self.number(&at.child("cpus"), 1..=MOST_HOSTS);
         for size in ["memory", "disk"].map(|key| at.child(key)) {
             if let Some(Err(error)) = size.as_written().map(|text| text.parse::<Quantity>()) {
                 self.wrong(&size, error);
@@ -148,7 +131,7 @@ impl Checker {
         }
     }
 
-    /// Lists of host names, in which no host may stand twice.
+    /// Lists of host names, in which no host may appear twice.
     fn host_lists(&mut self, lists: &[Field]) {
         let mut seen = BTreeMap::new();
         for item in lists.iter().flat_map(|list| self.items(list)).collect::<Vec<_>>() {
@@ -171,23 +154,20 @@ impl Checker {
     }
 
     pub fn selector(&mut self, at: &Field) {
-        self.fields(at, &["matchLabels", "matchExpressions"], &[]);
         self.labels(&at.child("matchLabels"));
         for expression in self.items(&at.child("matchExpressions")) {
-            self.fields(&expression, &["key", "operator", "values"], &["key", "operator"]);
             self.label_key(&expression.child("key"));
             let (operator, values) = (expression.child("operator"), expression.child("values"));
             let items = self.items(&values);
-            items.iter().for_each(|item| self.label_value(item));
+            for item in &items {
+                self.label_value(item);
+            }
             match (self.text(&operator), items.is_empty()) {
                 (Some("In" | "NotIn"), true) => self.wrong(&values, "this operator needs at least one value"),
                 (Some("Exists" | "DoesNotExist"), false) => {
                     self.wrong(&values, "this operator takes no values")
                 }
-                (Some("In" | "NotIn" | "Exists" | "DoesNotExist") | None, _) => {}
-                (Some(other), _) => {
-                    self.wrong(&operator, format!("{other:?} is not In, NotIn, Exists or DoesNotExist"));
-                }
+                _ => {}
             }
         }
     }

@@ -1,74 +1,62 @@
-//! A JSON Schema for editors, made from the CRDs so that the two cannot differ.
+//! The schemas of the resources that people write, derived from their types. A field's doc comment is its
+//! description in `kubectl explain`, in editors and on the reference page, and ends with its default if it has one.
+
+use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
+use super::component_set::LONGEST_NAME;
+use crate::model::components::set::{KIND as SET_KIND, SetSpec};
+use crate::model::host::CLUSTER_KIND;
+use crate::model::spec::ClusterSpec;
 use crate::parse::object::API_VERSION;
+use crate::parse::schema::{self, QUORATE_ONLY};
 
-/// The kinds that people write.
-const WRITTEN: [&str; 2] = ["QuorateCluster", "QuorateComponents"];
+pub static CLUSTER: LazyLock<Value> = LazyLock::new(schema::of::<ClusterSpec>);
+pub static SET: LazyLock<Value> = LazyLock::new(schema::of::<SetSpec>);
 
+pub fn component() -> &'static Value {
+    &CLUSTER["properties"]["components"]["items"]
+}
+
+/// The schema of a whole object with this spec. Its status stays open, since a later release may have written it.
+pub fn resource(spec: &Value) -> Value {
+    let fields = json!({"spec": spec, "status": {"type": "object", QUORATE_ONLY: true}});
+    json!({"type": "object", "description": spec["description"], "required": ["spec"], "properties": fields})
+}
+
+fn named_resource(spec: &Value, longest: usize) -> Value {
+    let name = json!({"type": "string", "maxLength": longest, "pattern": "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"});
+    let mut whole = resource(spec);
+    whole["properties"]["metadata"] = json!({"type": "object", "properties": {"name": name}});
+    whole
+}
+
+pub fn cluster_resource() -> Value {
+    named_resource(&CLUSTER, 63)
+}
+
+pub fn set_resource() -> Value {
+    let mut whole = named_resource(&SET, LONGEST_NAME);
+    whole["required"] = json!([]);
+    whole
+}
+
+/// A JSON Schema for editors, of the kinds among `crds` that people write.
 pub fn of(crds: &[Value]) -> Value {
-    let case = |crd: &Value| {
-        let kind = crd["spec"]["names"]["kind"].as_str().filter(|kind| WRITTEN.contains(kind))?;
-        let mut schema = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"].clone();
-        tighten(&mut schema["properties"]["spec"]);
-        Some(json!({"if": {"properties": {"kind": {"const": kind}}}, "then": schema}))
-    };
+    let mut written = vec![(CLUSTER_KIND, cluster_resource()), (SET_KIND, set_resource())];
+    written.retain(|(kind, _)| crds.iter().any(|crd| crd["spec"]["names"]["kind"] == *kind));
+    let (kinds, cases): (Vec<_>, Vec<_>) = written
+        .into_iter()
+        .map(|(kind, whole)| (kind, json!({"if": {"properties": {"kind": {"const": kind}}}, "then": whole})))
+        .unzip();
     json!({
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "Quorate",
         "type": "object",
         "required": ["apiVersion", "kind", "metadata", "spec"],
-        "properties": {"apiVersion": {"const": API_VERSION}, "kind": {"enum": WRITTEN}},
-        "allOf": Vec::from_iter(crds.iter().filter_map(case)),
+        "properties": {"apiVersion": {"const": API_VERSION}, "kind": {"enum": kinds}},
+        "allOf": cases,
+        "definitions": CLUSTER["definitions"],
     })
-}
-
-/// An API server drops a field that it does not know. An editor should underline it.
-fn tighten(schema: &mut Value) {
-    let Some(schema) = schema.as_object_mut() else { return };
-    if schema.remove("x-kubernetes-int-or-string").is_some() {
-        schema.insert("type".into(), json!(["integer", "string"]));
-    }
-    schema.remove("x-kubernetes-preserve-unknown-fields");
-    if let Some(Value::Object(fields)) = schema.get_mut("properties") {
-        fields.values_mut().for_each(tighten);
-        schema.insert("additionalProperties".into(), false.into());
-    }
-    schema.get_mut("items").into_iter().for_each(tighten);
-}
-
-#[cfg(test)]
-mod tests {
-    use std::collections::BTreeSet;
-
-    use super::*;
-    use crate::parse::yaml;
-    use crate::spec;
-
-    /// `within` puts a value where `schema` applies. The parser lists its fields when it meets a strange one.
-    fn compare(schema: &Value, within: &dyn Fn(Value) -> Value) -> usize {
-        let Some(fields) = schema["properties"].as_object() else { return 0 };
-        assert_eq!(schema["additionalProperties"], false);
-        let mistakes = spec::parse(&within(json!({"zzzzzzzzzzzz": 1}))).unwrap_err();
-        let known = mistakes.iter().find_map(|mistake| mistake.message.split_once("the fields here are "));
-        assert_eq!(
-            BTreeSet::from_iter(known.unwrap().1.split(", ")),
-            BTreeSet::from_iter(fields.keys().map(String::as_str))
-        );
-        let each = fields.iter().map(|(name, field)| match field.get("items") {
-            Some(item) => compare(item, &|value| within(json!({name: [value]}))),
-            None => compare(field, &|value| within(json!({name: value}))),
-        });
-        1 + each.sum::<usize>()
-    }
-
-    #[test]
-    fn the_schema_and_the_parser_know_the_same_fields() {
-        let crds = yaml::documents(include_bytes!("../../assets/manifests/crds.yaml")).unwrap();
-        let schema = of(&Vec::from_iter(crds.into_iter().map(|document| document.value)));
-        let spec = &schema["allOf"][0]["then"]["properties"]["spec"];
-        assert!(compare(spec, &|value| json!({"spec": value})) > 15);
-        assert!(!schema["allOf"][1]["then"]["properties"]["spec"].to_string().contains("x-kubernetes"));
-    }
 }

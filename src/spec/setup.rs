@@ -12,11 +12,6 @@ use crate::model::spec::flag_value::{FlagValue, is_false, is_reserved};
 use crate::model::spec::setup::{Setup, overlap};
 use crate::parse::checker::{Checker, Field};
 
-pub const FIELDS: [&str; 7] =
-    ["endpoint", "network", "ssh", "image", "extraFlags", "extraSans", "registryMirror"];
-const TUNABLE: [&str; 6] =
-    ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy"];
-
 fn is_name_or_address(text: &str) -> bool {
     is_object_name(text) || text.parse::<IpAddr>().is_ok()
 }
@@ -27,16 +22,6 @@ fn has_one_decimal(number: &str) -> bool {
 }
 
 impl Checker {
-    pub fn text_that(&mut self, at: &Field, holds: impl Fn(&str) -> bool, wanted: &str) {
-        if self.text(at).is_some_and(|text| !holds(text)) {
-            self.wrong(at, format!("expected {wanted}"));
-        }
-    }
-
-    fn one_of(&mut self, at: &Field, words: &[&str]) {
-        self.text_that(at, |text| words.contains(&text), &format!("one of {}", words.join(", ")));
-    }
-
     pub fn setup(&mut self, spec: &Field) {
         self.endpoint(&spec.child("endpoint"));
         self.network(&spec.child("network"));
@@ -67,7 +52,6 @@ impl Checker {
     }
 
     fn endpoint(&mut self, at: &Field) {
-        self.fields(at, &["virtualAddress", "balancer", "port", "routerId"], &[]);
         let (shared, balancer) = (at.child("virtualAddress"), at.child("balancer"));
         let is_usable =
             |address: IpAddr| !(address.is_loopback() || address.is_unspecified() || address.is_multicast());
@@ -77,8 +61,6 @@ impl Checker {
             "an IP address, with no port or length",
         );
         self.text_that(&balancer, is_name_or_address, "a DNS name or an IP address, with no scheme or port");
-        self.number(&at.child("port"), 1..=65_535);
-        self.number(&at.child("routerId"), 1..=255);
         if at.value.is_some_and(|value| value.is_object())
             && shared.value.is_some() == balancer.value.is_some()
         {
@@ -87,8 +69,6 @@ impl Checker {
     }
 
     fn network(&mut self, at: &Field) {
-        self.fields(at, &["podRange", "serviceRange", "podNetwork"], &[]);
-        self.one_of(&at.child("podNetwork"), &["bridge", "none"]);
         // Each node gets a /24 or a /64, and Kubernetes splits a range into at most 65,536 of them.
         let [pods, services] = [("podRange", [8..=24, 48..=64]), ("serviceRange", [12..=27, 108..=123])].map(
             |(key, lengths)| {
@@ -116,9 +96,7 @@ impl Checker {
     }
 
     fn ssh(&mut self, at: &Field) {
-        self.fields(at, &["user", "port", "authorizedKeys"], &[]);
         self.text_that(&at.child("user"), is_ssh_word, "a user name of letters, digits, '.', '_' and '-'");
-        self.number(&at.child("port"), 1..=65_535);
         for key in self.items(&at.child("authorizedKeys")) {
             let is_public = |text: &str| text.contains(" AAAA") && !text.contains(char::is_control);
             self.text_that(&key, is_public, "one line of a .pub file; never put a private key here");
@@ -126,7 +104,6 @@ impl Checker {
     }
 
     fn image(&mut self, at: &Field, ssh: &Field) {
-        self.fields(at, &["url", "checksum", "checksumType", "format"], &["url"]);
         let (url, checksum) = (at.child("url"), at.child("checksum"));
         self.text_that(
             &url,
@@ -135,8 +112,6 @@ impl Checker {
         );
         let is_plain = |text: &str| !text.contains("://") || is_plain_url(text, &["https", "http"]);
         self.text_that(&checksum, is_plain, "a checksum, or an http or https URL with no login");
-        self.one_of(&at.child("checksumType"), &["md5", "sha256", "sha512", "auto"]);
-        self.one_of(&at.child("format"), &["raw", "qcow2", "vdi", "vmdk"]);
         let Some(url) = url.value.and_then(|url| url.as_str()) else { return };
         if url.starts_with("oci:") == checksum.value.is_some() {
             self.wrong(&checksum, "Metal3 wants one for every image but an oci one, which must have none");
@@ -152,9 +127,8 @@ impl Checker {
     }
 
     fn extra_flags(&mut self, at: &Field) {
-        self.fields(at, &TUNABLE, &[]);
-        for flags in TUNABLE.map(|program| at.child(program)) {
-            for flag in self.keys(&flags) {
+        for flags in at.keys().into_iter().map(|binary| at.child(binary)) {
+            for flag in flags.keys() {
                 let at = flags.child(flag);
                 let is_name = flag.starts_with(|c: char| c.is_ascii_lowercase())
                     && flag.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
@@ -168,7 +142,9 @@ impl Checker {
                         self.wrong(&at, "is an empty list; leave the flag out, or give it \"\"");
                     }
                     Some(Value::Array(_)) => {
-                        self.items(&at).iter().for_each(|item| self.flag_value(flag, item))
+                        for item in self.items(&at) {
+                            self.flag_value(flag, &item);
+                        }
                     }
                     _ => self.flag_value(flag, &at),
                 }

@@ -191,7 +191,7 @@ mod tests {
                 "c.yaml:15: spec.hostNetwork: \"192.0.2.0/33\" is not a CIDR, such as 192.0.2.0/24",
                 "c.yaml:16: spec.versions.etcd: 3.3.1 is not supported; use 3.4 to 3.7",
                 "c.yaml:16: spec.versions.kubernetes: \"1.34\" is not a version of three numbers, such as 1.34.3",
-                "c.yaml:17: spec.colour: unknown field; the fields here are roles, hostNetwork, approvals, versions, exclude, minimumHosts, dynamicRoles, gracePeriod, components, endpoint, network, ssh, image, extraFlags, extraSans, registryMirror, backups, restoreFrom",
+                "c.yaml:17: spec.colour: unknown field; the fields here are approvals, backups, components, dynamicRoles, endpoint, exclude, extraFlags, extraSans, gracePeriod, hostNetwork, image, minimumHosts, network, registryMirror, restoreFrom, roles, ssh, versions",
             ]
         );
     }
@@ -208,6 +208,7 @@ mod tests {
             ("ssh: {authorizedKeys: [\"-----BEGIN hunter2\"]}", "never put a private key"),
             ("image: {url: \"oci://images.example/os\"}", "needs ssh.user"),
             ("extraFlags: {etcd: {force-new-cluster: \"true\"}}", "is Quorate's to set"),
+            ("extraFlags: {max-pods: 250}", "the fields here are etcd, kube-apiserver"),
             ("extraFlags: {kubelet: {--v: \"2\"}}", "without its dashes"),
             ("extraFlags: {kubelet: {v: \"2\\nUser=x\"}}", "on one line"),
             ("registryMirror: https://me:hunter2@mirror.example", "no login"),

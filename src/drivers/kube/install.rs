@@ -1,30 +1,41 @@
 //! Quorate's CRDs, RBAC roles and admission policy.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{Api, ApiError, Kind, Scope};
+use super::{Api, ApiError, Kind, Scope, crds};
 use crate::drivers::wait::{self, NotYet};
 use crate::parse::object::namespace_and_name;
 use crate::parse::yaml;
 
-pub const MANIFESTS: &str = concat!(
-    include_str!("../../../assets/manifests/crds.yaml"),
-    "---\n",
+/// Reads as the YAML of all that `quorate init` installs.
+pub const MANIFESTS: Manifests = Manifests;
+const RBAC_AND_POLICIES: [&str; 3] = [
     include_str!("../../../assets/manifests/roles.yaml"),
-    "---\n",
     include_str!("../../../assets/manifests/policy.yaml"),
-    "---\n",
-    include_str!("../../../assets/manifests/deletion.yaml")
-);
+    include_str!("../../../assets/manifests/deletion.yaml"),
+];
 const WITHOUT_CONTROLLERS: &str = include_str!("../../../assets/manifests/namespaces.yaml");
 /// A stand-in for Metal3's own CRD, for an API that has none.
 const HOST_CRD: &str = include_str!("../../../assets/manifests/baremetalhost.yaml");
 
-pub fn built_in(manifests: &str) -> Vec<Value> {
+pub struct Manifests;
+
+impl AsRef<str> for Manifests {
+    fn as_ref(&self) -> &str {
+        static TEXT: LazyLock<String> = LazyLock::new(|| {
+            let crds = crds::all().map(|crd| serde_saphyr::to_string(&crd).expect("any JSON is valid YAML"));
+            [crds.join("---\n"), RBAC_AND_POLICIES.join("---\n")].join("---\n")
+        });
+        &TEXT
+    }
+}
+
+pub fn built_in(manifests: impl AsRef<str>) -> Vec<Value> {
     let documents =
-        yaml::documents(manifests.as_bytes()).expect("built-in manifests are parsed by the tests");
+        yaml::documents(manifests.as_ref().as_bytes()).expect("built-in manifests are parsed by the tests");
     documents.into_iter().map(|document| document.value).collect()
 }
 

@@ -4,6 +4,7 @@ mod api;
 pub mod cluster_secrets;
 mod clusters;
 mod connect;
+mod crds;
 mod error;
 mod follow;
 mod forward;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use kube::api::{ListParams, WatchParams};
 use kube::core::Request;
 use serde_json::Value;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until};
 
 use super::api::bad_request;
 use super::json_stream::JsonStream;

@@ -188,6 +188,7 @@ fn role_spec(checker: &mut Checker, at: &Field) -> Option<RoleSpec> {
         json!({"matchLabels": selector.value})
     } else {
         checker.selector(&selector);
+        checker.conforms(&selector, &crate::parse::schema::of::<Selector>());
         selector.value.map_or(json!({}), crate::parse::object::without_nulls)
     };
     // A selector that cannot be read has been reported above.

@@ -2,51 +2,76 @@
 
 use std::fmt;
 
+use schemars::{JsonSchema, Schema, json_schema};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::spec::{ComponentSpec, Rendered, payloads};
+use super::spec::{ComponentSpec, Rendered, WrittenComponent, payloads};
 use crate::model::ids::{ClusterId, Digest, Uid};
+use crate::model::spec::MOST_APPROVALS;
 use crate::model::text::shell_word;
 
 pub const KIND: &str = "QuorateComponents";
 /// A set's plans queue under its name with this, which no cluster's name can end in.
 const QUEUE_SUFFIX: &str = ".components";
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// Components for a cluster that exists. An edit does nothing until a plan for it is approved.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct SetSpec {
-    /// Left out of a file, it stays as it is stored. With none at all it is the management API.
+    /// Where the components go. Give one field. Default: the stored target, or `management` for a new set.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub target: Option<Site>,
+    /// How many different people must approve a plan. Default: 1.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = MOST_APPROVALS))]
     pub approvals: Option<usize>,
+    /// The components to install.
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Vec<WrittenComponent>")]
     pub components: Vec<ComponentSpec>,
+    /// Written by Quorate for a Karmada resource.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub karmada: Option<Karmada>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-quorate-only" = true))]
 pub struct Karmada {
-    /// In the target.
+    /// The namespace in the target.
     pub namespace: String,
-    /// That of the operator's resource.
+    /// The Karmada resource's spec.
+    #[schemars(extend("type" = "object"))]
     pub spec: Value,
+    /// Karmada's CRDs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub crds: Option<Rendered>,
 }
 
 /// Where components go.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(transform = one_field_per_variant)]
 pub enum Site {
-    /// One that Quorate built, in the same namespace.
+    /// A cluster that Quorate built, in this namespace. Its `approvals` apply too.
     Cluster(String),
+    /// A Secret in this namespace with a kubeconfig under the key `kubeconfig`, `value` or `config`.
     KubeconfigSecret(String),
-    /// Stored, it is only a reminder: whoever plans or runs must name a context of their own.
+    /// A context of your own kubeconfig. Once stored it is only a reminder: whoever plans names their own.
     Context(String),
+    /// The management API itself. Write `{}`.
     Management {},
+}
+
+fn one_field_per_variant(site: &mut Schema) {
+    let mut fields = json!({});
+    for variant in site.get("oneOf").and_then(Value::as_array).into_iter().flatten() {
+        for (name, field) in variant["properties"].as_object().into_iter().flatten() {
+            fields[name] = field.clone();
+            fields[name]["description"] = variant["description"].clone();
+        }
+    }
+    *site = json_schema!({"type": "object", "maxProperties": 1, "properties": fields});
 }
 
 impl fmt::Display for Site {

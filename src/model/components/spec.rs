@@ -3,56 +3,92 @@
 use std::collections::BTreeMap;
 use std::ops::Not;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::model::ids::Digest;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
+#[schemars(extend("required" = ["name"]))]
 pub struct ComponentSpec {
+    /// A name that no sibling has.
     pub name: String,
+    /// If `false`, it is skipped with its children and dependents, and what it and its children created is pruned.
+    /// Default: `true`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub enabled: Option<bool>,
+    /// If its files, chart or kinds are missing, it is skipped and what it created stays. If it fails, the plan
+    /// warns and skips its dependents. Default: `false`.
     #[serde(skip_serializing_if = "Not::not")]
     pub optional: bool,
+    /// Components that must work first, with their children. A name is looked up among siblings, then further
+    /// out. `parent/child` also works.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub depends_on: Vec<String>,
+    /// The namespace for objects that name none. It is created if needed. Default: the parent's, or `default`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
+    /// The limit for each of its waits, at most `24h`. Default: `--step-timeout`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<String>,
+    /// If `false`, it is done once it is applied. Default: `true`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wait: Option<bool>,
+    /// A cluster of real hosts has both by default. A component of either name configures that one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub builtin: Option<Builtin>,
+    /// Kubernetes objects, inline. Every viewer can read them, so a Secret is refused.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub objects: Vec<Value>,
-    /// What its files or its chart came to.
+    /// Written by Quorate in place of `manifests` or `helm`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rendered: Option<Rendered>,
-    /// Why an optional one's files or chart could not be had. What it last came to is kept meanwhile.
+    /// Written by Quorate: why an optional component could not be rendered.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub missing: Option<String>,
-    /// The one workload that the next three are for.
+    /// Limits `replicas`, `featureGates` and `extraArgs` to the workload of this name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workload: Option<String>,
+    /// The number of replicas of its workloads.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(max = 10_000))]
     pub replicas: Option<u32>,
+    /// Feature gates for its workloads.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub feature_gates: BTreeMap<String, bool>,
+    /// Flags for each workload's first container. They replace any of the same name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub extra_args: BTreeMap<String, String>,
-    /// By a container's name, or by its image without the tag.
+    /// Replacement images, by container name or by the old image without its tag.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub images: BTreeMap<String, String>,
+    /// Serving certificates to issue.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub certificates: Vec<Serving>,
+    /// Components that start when this one works.
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Vec<WrittenComponent>")]
     pub children: Vec<ComponentSpec>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// A component has at most one of `manifests`, `helm`, `objects` and `builtin`. With none, it only groups its
+/// children.
+#[derive(JsonSchema)]
+#[schemars(extend("x-quorate-only" = true))]
+#[expect(dead_code, reason = "only its schema is used: the checker takes the files and charts out")]
+pub struct WrittenComponent {
+    /// Files, or folders of `.yaml`, `.yml` and `.json` files, relative to the spec file. Up to 64 MiB.
+    #[schemars(extend("type" = ["string", "array"]))]
+    pub manifests: Option<Vec<String>>,
+    /// A Helm chart.
+    pub helm: Option<Chart>,
+    #[schemars(flatten)]
+    pub stored: ComponentSpec,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Builtin {
     KubeletBootstrap,
@@ -76,17 +112,19 @@ impl Builtin {
 }
 
 /// Objects that are stored apart, in Secrets named by their checksum.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Rendered {
-    /// Where they came from, in words. Nothing follows it.
+    /// Where the objects came from.
     pub from: String,
+    /// Their checksum.
     pub sha256: Digest,
 }
 
-/// A serving certificate for a Service, and the Secret that its pods mount.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Serving {
+    /// The Service that it is for.
     pub service: String,
+    /// The Secret to store it in.
     pub secret: String,
 }
 
@@ -108,14 +146,22 @@ pub struct Source {
     pub chart: Option<Chart>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
+#[schemars(extend("required" = ["chart"]))]
 pub struct Chart {
+    /// A path, `REPO/NAME` or a URL.
     pub chart: String,
+    /// The chart's version.
     pub version: Option<String>,
+    /// The URL of the chart's repository.
     pub repo: Option<String>,
+    /// The release name. Default: the component's name.
     pub release: Option<String>,
+    /// Files of values.
     pub values_files: Vec<String>,
+    /// Values, inline.
+    #[schemars(extend("type" = "object"))]
     pub values: Option<Value>,
 }
 

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::model::ids::stored_as_text;
@@ -56,15 +57,20 @@ pub fn architecture(name: &str) -> &str {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Needs {
+    /// The minimum number of CPUs.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
     pub cpus: Option<u64>,
+    /// The minimum memory, with a unit, such as `64Gi`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory: Option<Quantity>,
+    /// The minimum size of the largest disk, with a unit, such as `500G`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub disk: Option<Quantity>,
+    /// The CPU architecture, such as `amd64` or `arm64`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub architecture: Option<String>,
 }

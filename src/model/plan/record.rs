@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use jiff::{SignedDuration, Timestamp};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Intent;
@@ -22,16 +23,22 @@ pub struct PlanRecord {
 }
 
 /// What people write: the proposal and their answers to it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RecordSpec {
+    #[schemars(length(max = 63), pattern("^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
     pub cluster: String,
+    #[schemars(with = "String")]
     pub intent: Intent,
+    #[schemars(pattern("^[0-9a-f]{64}$"))]
     pub digest: Digest,
     pub proposer: String,
+    #[schemars(with = "String", extend("format" = "date-time"))]
     pub proposed_at: Timestamp,
     /// It cannot be approved or started after this.
+    #[schemars(with = "String", extend("format" = "date-time"))]
     pub expires_at: Timestamp,
+    #[schemars(range(min = 1))]
     pub approvals_needed: usize,
     /// Whether one emergency approval is enough. It is copied from the content, for the admission policy to read.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -40,6 +47,7 @@ pub struct RecordSpec {
     pub warnings: Vec<String>,
     /// The inputs and steps. Kept as raw JSON, so that a damaged plan can still be listed and rejected.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("type" = "object", "x-quorate-only" = true))]
     pub content: Option<serde_json::Value>,
     /// The pieces of the content, when it is too large for one object.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -53,16 +61,17 @@ pub struct RecordSpec {
 }
 
 /// Asks whichever engine runs the plan to start no further step, or takes that back. A cancel is final.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Halt {
     pub action: HaltAction,
     pub user: String,
+    #[schemars(with = "String", extend("format" = "date-time"))]
     pub at: Timestamp,
     /// The attempt that is meant. Resuming raises the epoch, so nothing need be cleared.
     pub epoch: Epoch,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum HaltAction {
     Pause,
@@ -87,13 +96,16 @@ impl fmt::Display for Halt {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Approval {
     pub user: String,
+    #[schemars(with = "String", extend("format" = "date-time"))]
     pub at: Timestamp,
+    #[schemars(pattern("^[0-9a-f]{64}$"))]
     pub digest: Digest,
     /// Why this person approves alone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 1000))]
     pub emergency: Option<String>,
 }
 
@@ -105,9 +117,10 @@ impl Approval {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Rejection {
     pub user: String,
+    #[schemars(with = "String", extend("format" = "date-time"))]
     pub at: Timestamp,
     pub reason: String,
 }

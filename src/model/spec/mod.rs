@@ -1,4 +1,4 @@
-//! What an operator asks a cluster to be. The `spec` layer checks it on the way in.
+//! What an operator asks a cluster to be. Users read the comments on these fields: see `spec::schema`.
 
 pub mod flag_value;
 pub mod selector;
@@ -7,85 +7,130 @@ pub mod setup;
 use std::fmt;
 
 use jiff::SignedDuration;
+use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use self::selector::Selector;
 use self::setup::Setup;
 use super::backup::{BackupName, BackupSpec};
 use super::components::set::SetSpec;
-use super::components::spec::{ComponentSpec, Source};
+use super::components::spec::{ComponentSpec, Source, WrittenComponent};
 use super::host::hardware::Needs;
 use super::ids::Digest;
+use super::plan::rollout::LARGEST_BATCH;
 use super::program::{Product, Version};
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// A Kubernetes cluster on bare-metal hosts. An edit does nothing until a plan for it is approved.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ClusterSpec {
+    /// The hosts that the cluster needs.
     pub roles: Roles,
     /// A network data id or a CIDR that picks each host's address.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host_network: Option<String>,
+    /// How many different people must approve a plan. Default: 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = MOST_APPROVALS))]
     pub approvals: Option<usize>,
+    /// Changing a version upgrades the cluster.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub versions: Option<Versions>,
-    /// Hosts that the cluster must not use.
+    /// Hosts that the cluster must not use. One that it has claimed is released.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub exclude: Vec<String>,
-    /// How many live hosts there must be before the first is scheduled.
+    /// Nothing is scheduled until this many hosts could be claimed and are not known to be off.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub minimum_hosts: Option<usize>,
-    /// Whether the engine proposes to refill the places of silent hosts.
+    /// Propose to refill the slot of a host that Metal3 reports as off. Default: `false`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub dynamic_roles: bool,
+    /// How long a host must be unresponsive before a refill or replacement is proposed. Default: `5m`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub grace_period: Option<String>,
+    /// When and where etcd is backed up.
     #[serde(default, skip_serializing_if = "BackupSpec::is_default")]
     pub backups: Box<BackupSpec>,
-    /// The backup that the cluster is founded from.
+    /// The name of a backup to found the cluster from. It is never a path: `--backups` names the store.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restore_from: Option<BackupName>,
+    /// Add-ons to install in the cluster. Default: cluster DNS.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Vec<WrittenComponent>")]
     pub components: Vec<ComponentSpec>,
     #[serde(flatten)]
     pub setup: Box<Setup>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Roles {
+    /// The hosts that run etcd and the API server.
+    #[schemars(transform = for_control_planes)]
     pub control_plane: RoleSpec,
+    /// The hosts that run only workloads.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(transform = for_workers)]
     pub worker: Option<RoleSpec>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct RoleSpec {
+    /// How many workers serve. `all` takes every matching host that no other slot takes, and needs a selector.
+    /// Default: 0.
+    #[schemars(with = "usize", extend("type" = ["integer", "string"]))]
     pub active: Count,
+    /// Hosts kept in reserve, with everything installed and nothing running. Default: 0.
     pub standby: usize,
+    /// A Kubernetes label selector. Claiming Metal3 hosts without one gets a warning. Default: every host.
     #[serde(skip_serializing_if = "Selector::is_empty")]
     pub selector: Selector,
+    /// The label key that names a failure domain. Default: each host is its own domain.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spread_by: Option<String>,
+    /// The most active hosts in one failure domain. Default: 1 for control planes, no limit for workers.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
     pub max_per_domain: Option<usize>,
+    /// The hardware that a host must have.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hardware: Option<Needs>,
-    /// Hosts pinned to this role, whatever the selector says.
+    /// Hosts pinned to this role, whatever the selector says. They fill active slots first, and are never
+    /// moved or released automatically.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub hosts: Vec<String>,
-    /// Whether control planes take workloads.
+    /// Whether control planes take workloads. If not, they are tainted. Default: `true` if there are no workers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub schedulable: Option<bool>,
-    /// How many workers a roll takes at once.
+    /// How many workers a rollout takes at once. Default: a tenth of the workers.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = LARGEST_BATCH))]
     pub max_unavailable: Option<usize>,
+}
+
+fn for_control_planes(role: &mut Schema) {
+    let description = "How many control planes serve. An even number gets a warning.";
+    let active = json!({"type": "integer", "minimum": 1, "maximum": MOST_VOTERS, "description": description});
+    role.ensure_object()["properties"]["active"] = active;
+    role.insert("required".into(), json!(["active"]));
+    remove_field(role, "maxUnavailable");
+}
+
+fn for_workers(role: &mut Schema) {
+    remove_field(role, "schedulable");
+}
+
+fn remove_field(role: &mut Schema, name: &str) {
+    if let Some(fields) = role.ensure_object()["properties"].as_object_mut() {
+        fields.remove(name);
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Count {
-    /// Every matching host that no other place takes.
+    /// Every matching host that no other slot takes.
     #[serde(rename = "all")]
     All,
     #[serde(untagged)]
@@ -107,14 +152,16 @@ impl fmt::Display for Count {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Versions {
+    /// An exact version, such as `1.36.5`. Default: a maintained release, on real hosts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kubernetes: Option<Version>,
+    /// An exact version of etcd. Default: a maintained release, on real hosts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub etcd: Option<Version>,
-    /// Lets real hosts run an etcd under its project's production floor.
+    /// Lets real hosts run an etcd below the production minimum (3.4.22, 3.5.6). Default: `false`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub allow_old_etcd: bool,
 }
@@ -184,7 +231,7 @@ impl ClusterSpec {
         self.roles.control_plane.schedulable.unwrap_or(has_no_workers)
     }
 
-    /// Whether running programs may have to be rolled to get from `other` to this.
+    /// Whether a rollout may be needed to get from `other` to this.
     pub fn retunes(&self, other: &Self) -> bool {
         let versions = |spec: &Self| Product::ALL.map(|product| spec.versions?.of(product));
         versions(self) != versions(other)
@@ -211,7 +258,7 @@ impl RoleSpec {
         })
     }
 
-    /// How many places must be filled. `all` insists on none.
+    /// How many slots must be filled. `all` requires none.
     pub fn count(&self, standby: bool) -> usize {
         match self.active {
             _ if standby => self.standby,
@@ -244,7 +291,6 @@ pub struct Written {
 }
 
 pub const MOST_VOTERS: u64 = 7;
-
+/// Also the limit of any number in a spec whose schema gives no maximum.
 pub const MOST_HOSTS: u64 = 100_000;
-
 pub const MOST_APPROVALS: u64 = 10;

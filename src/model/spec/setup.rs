@@ -5,47 +5,71 @@ use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 use super::flag_value::{FlagValue, ProgramFlags};
 use crate::model::host::machine::API_PORT;
 use crate::model::program::Program;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Setup {
+    /// The API's one address, fixed at founding. Several control planes on real hosts need it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub endpoint: Option<Endpoint>,
+    /// The pod and Service networks, fixed at founding.
     #[serde(skip_serializing_if = "is_default")]
     pub network: Network,
+    /// How hosts are reached, unless the inventory says otherwise.
     #[serde(skip_serializing_if = "is_default")]
     pub ssh: SshDefaults,
+    /// An operating system for Metal3 to install, which overwrites the system disk. It needs `ssh.user` and
+    /// `ssh.authorizedKeys`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<OsImage>,
+    /// Flags by binary, then by name: `{kubelet: {max-pods: 250, node-labels: [a=b, c=d]}}`. A value is text, a
+    /// number, a boolean or a list. Every viewer can read them, so put no secret here.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(schema_with = "flags_by_binary")]
     pub extra_flags: BTreeMap<Program, ProgramFlags>,
+    /// More names and addresses for the API servers' certificates.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub extra_sans: Vec<String>,
+    /// A URL that containerd tries before any registry (before containerd 1.7, only docker.io and registry.k8s.io).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub registry_mirror: Option<String>,
+}
+
+fn flags_by_binary(_: &mut SchemaGenerator) -> Schema {
+    use Program::{Etcd, KubeApiserver, KubeControllerManager, KubeProxy, KubeScheduler, Kubelet};
+    json_schema!({
+        "type": "object",
+        "propertyNames": {"enum": [Etcd, KubeApiserver, KubeControllerManager, KubeScheduler, Kubelet, KubeProxy]},
+        "additionalProperties": {"type": "object", "x-quorate-only": true},
+    })
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-/// The one address of the API. Exactly one of `virtual_address` and `balancer` is set.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Endpoint {
+    /// A free address on the control planes' subnet, which keepalived holds. Give this or `balancer`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub virtual_address: Option<IpAddr>,
-    /// The name or address of a balancer that someone else runs.
+    /// The name or address of your own load balancer.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub balancer: Option<String>,
+    /// The API's port at that address. Default: 6443.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
     pub port: Option<u16>,
+    /// The VRRP router id. Default: the virtual address's last byte.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
     pub router_id: Option<u8>,
 }
 
@@ -69,18 +93,23 @@ impl fmt::Display for Endpoint {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Network {
+    /// A CIDR of /8 to /24, or /48 to /64 for IPv6. Default: `10.244.0.0/16` or `fd00:10:244::/56`.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
     pub pod_range: Option<IpNet>,
+    /// A CIDR of /12 to /27, or /108 to /123 for IPv6. Default: `10.96.0.0/12` or `fd00:10:96::/112`.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
     pub service_range: Option<IpNet>,
+    /// With `none`, you install a CNI plugin yourself. Default: `bridge`.
     #[serde(skip_serializing_if = "is_default")]
     pub pod_network: PodNetwork,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum PodNetwork {
     #[default]
@@ -88,28 +117,36 @@ pub enum PodNetwork {
     None,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct SshDefaults {
+    /// The user to log in as. Default: from ssh_config.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user: Option<String>,
+    /// The SSH port. Default: from ssh_config.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
     pub port: Option<u16>,
     /// Public keys for the hosts that Metal3 installs.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub authorized_keys: Vec<String>,
 }
 
-/// As in a BareMetalHost.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct OsImage {
+    /// An http, https or oci URL.
     pub url: String,
+    /// The checksum or its URL. It is required, except that an `oci://` image must have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checksum: Option<String>,
+    /// As in a BareMetalHost.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("enum" = ["md5", "sha256", "sha512", "auto"], "x-quorate-only" = true))]
     pub checksum_type: Option<String>,
+    /// As in a BareMetalHost.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("enum" = ["raw", "qcow2", "vdi", "vmdk"], "x-quorate-only" = true))]
     pub format: Option<String>,
 }
 
