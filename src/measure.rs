@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::interop::inventory::Reader;
 use crate::model::ids::ClusterId;
-use crate::model::plan::{Intent, Subject};
+use crate::model::plan::{ClusterSubject, Intent};
 use crate::planner::{self, Observed};
 use crate::spec::spec_file;
 
@@ -25,7 +25,7 @@ impl Fleet {
     /// Plans for a spec, and gives how many hosts were placed and how many reasons were given for the rest.
     pub fn place(&self, spec: &[u8]) -> Result<(usize, usize)> {
         let file = spec_file::parse("spec", spec)?;
-        let subject = Subject::written(ClusterId::new("fleet", file.name), file.written, None);
+        let subject = ClusterSubject::written(ClusterId::new("fleet", file.name), file.written, None);
         let plan = planner::plan(&subject, Intent::Schedule, &self.0);
         Ok((plan.content.inputs.placements.len(), plan.passed_over.len()))
     }

@@ -157,7 +157,7 @@ pub async fn carry_out(
     let Some(build) = inputs
         .build
         .as_ref()
-        .filter(|build| build.membership.is_none() && !inputs.intent.is_repair() && !inputs.roll_waits)
+        .filter(|build| build.membership.is_none() && !inputs.intent.is_repair() && !inputs.rollout_waits)
     else {
         return Ok(Exit::Done);
     };

@@ -20,7 +20,7 @@ use crate::model::host::power::{PowerAction, PowerRequest};
 use crate::model::ids::{ClusterId, HostId, PlanId};
 use crate::model::plan::options::PlanOptions;
 use crate::model::plan::record::{HaltAction, PlanPhase};
-use crate::model::plan::{Intent, Subject};
+use crate::model::plan::{ClusterSubject, Intent};
 use crate::model::text::printable;
 use crate::render::plan::{self, Tone};
 use crate::render::table::align;
@@ -234,7 +234,7 @@ pub fn plan_cluster(model: &mut Model, intent: Intent, mut options: PlanOptions)
 pub fn plan(model: &mut Model, target: Target, intent: Intent) -> Option<Effect> {
     model.notice = None;
     if model.saved.is_some() {
-        let plan = Job::new(model, Subject::written(target.cluster, target.file?, None)).plan();
+        let plan = Job::new(model, ClusterSubject::written(target.cluster, target.file?, None)).plan();
         model.dialogs.push(Dialog::Page(Page::new("Plan", plan::lines(&plan, "From files only"))));
         return None;
     }

@@ -21,7 +21,7 @@ use crate::model::cluster::{Cluster, ClusterPhase};
 use crate::model::components::set::set_name;
 use crate::model::health::Health;
 use crate::model::ids::{ClusterId, Epoch};
-use crate::model::plan::Subject;
+use crate::model::plan::ClusterSubject;
 use crate::model::plan::record::{LeaseKind, PlanPhase, PlanRecord};
 use crate::planner::doctor::verdict::{self, Verdict};
 use crate::planner::membership::liveness;
@@ -134,7 +134,7 @@ fn clusters(model: &Model) -> BTreeMap<ClusterId, Arc<Cluster>> {
     let in_scope = model.file.as_ref().filter(|target| model.place.scope.includes(&target.cluster.namespace));
     if let Some((id, written)) = in_scope.and_then(|target| Some((&target.cluster, target.file.as_ref()?))) {
         let stored = if written.sip.is_some() { &model.sip_clusters } else { &model.clusters }.items.get(id);
-        let mut subject = Subject::written(id.clone(), written.clone(), stored.map(AsRef::as_ref));
+        let mut subject = ClusterSubject::written(id.clone(), written.clone(), stored.map(AsRef::as_ref));
         if model.saved.is_some() {
             subject.infer_uid(&model.hosts.items);
         }

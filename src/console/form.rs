@@ -7,7 +7,7 @@ use super::model::Model;
 use super::preview::Preview;
 use crate::model::cluster::Cluster;
 use crate::model::ids::{ClusterId, DNS_LABEL_RULE, is_dns_label};
-use crate::model::plan::Subject;
+use crate::model::plan::ClusterSubject;
 use crate::model::spec::Written;
 use crate::model::spec::selector::Selector;
 use crate::model::text::list;
@@ -90,7 +90,7 @@ impl Form {
 
     /// What was changed here, laid over the spec as it is stored now, so that nobody else's edit is undone.
     /// A new cluster can be previewed before it has a name.
-    pub fn subject(&self, model: &Model) -> Result<Subject, String> {
+    pub fn subject(&self, model: &Model) -> Result<ClusterSubject, String> {
         let stored = self
             .cluster
             .as_ref()
@@ -122,6 +122,6 @@ impl Form {
             return Err(format!("Name: {DNS_LABEL_RULE}"));
         }
         let spec = spec::parse(&json!({"spec": without_nulls(&spec)})).map_err(list)?;
-        Ok(Subject::written(id, Written { spec, ..Written::default() }, stored.map(AsRef::as_ref)))
+        Ok(ClusterSubject::written(id, Written { spec, ..Written::default() }, stored.map(AsRef::as_ref)))
     }
 }

@@ -7,7 +7,7 @@ use super::dialog::Dialog;
 use super::model::Model;
 use crate::model::cluster::{Cluster, ClusterPhase};
 use crate::model::ids::HostId;
-use crate::model::plan::{Blocker, Explanation, Intent, Loss, Placement, Plan, Release, Subject};
+use crate::model::plan::{Blocker, ClusterSubject, Explanation, Intent, Loss, Placement, Plan, Release};
 use crate::planner::{self, Observed};
 
 #[derive(Default)]
@@ -20,12 +20,12 @@ pub struct Preview {
 }
 
 pub struct Job {
-    subject: Subject,
+    subject: ClusterSubject,
     observed: Observed,
 }
 
 impl Job {
-    pub fn new(model: &Model, mut subject: Subject) -> Self {
+    pub fn new(model: &Model, mut subject: ClusterSubject) -> Self {
         // What stops a founded cluster depends on its Secrets, which only a real plan reads.
         let stored = model
             .all_clusters
@@ -47,7 +47,7 @@ impl Job {
         planner::plan(&self.subject, Intent::Schedule, &self.observed)
     }
 
-    pub fn run(self) -> (Subject, Preview) {
+    pub fn run(self) -> (ClusterSubject, Preview) {
         let plan = self.plan();
         let explanations = plan.explanations().map(|(id, explanation)| (id.clone(), explanation)).collect();
         let Plan { content, losses, blockers, .. } = plan;
@@ -65,17 +65,18 @@ impl Job {
 }
 
 /// The form's cluster while that is open and sound, and otherwise the shown one.
-pub fn subject(model: &Model) -> Option<Subject> {
+pub fn subject(model: &Model) -> Option<ClusterSubject> {
     if let Some(Dialog::Form(form)) = model.dialogs.last() {
         return form.subject(model).ok();
     }
     let cluster = model.cluster()?;
-    Some(Subject::stored(cluster, cluster.spec.clone().ok()?))
+    Some(ClusterSubject::stored(cluster, cluster.spec.clone().ok()?))
 }
 
 /// An answer for a spec that has changed meanwhile is dropped.
-pub fn accept(model: &mut Model, made_for: &Subject, preview: Preview) {
-    let is_wanted = |wanted: Subject| (&wanted.cluster, &wanted.spec) == (&made_for.cluster, &made_for.spec);
+pub fn accept(model: &mut Model, made_for: &ClusterSubject, preview: Preview) {
+    let is_wanted =
+        |wanted: ClusterSubject| (&wanted.cluster, &wanted.spec) == (&made_for.cluster, &made_for.spec);
     match (subject(model).is_some_and(is_wanted), model.dialogs.last_mut()) {
         (false, _) => model.current.preview = false,
         (_, Some(Dialog::Form(form))) => form.preview = Some(preview),

@@ -21,7 +21,7 @@ use crate::model::etcd::discovery::Discovery;
 use crate::model::health::Health;
 use crate::model::host::{Host, SecretsByHost};
 use crate::model::ids::{HostId, Uid};
-use crate::model::plan::Subject;
+use crate::model::plan::ClusterSubject;
 use crate::model::plan::record::PlanPhase;
 use crate::render::kubectl_line::KubectlLine;
 use crate::render::plan::Tone;
@@ -33,7 +33,7 @@ pub enum Msg {
     User(String),
     Namespaces(Vec<String>),
     Secrets(SecretsByHost),
-    Previewed(Box<(Subject, Preview)>),
+    Previewed(Box<(ClusterSubject, Preview)>),
     ReadyToPreview,
     Etcd(Uid, Result<EtcdReport, Fault>),
     Health(Uid, Box<Result<Health, Fault>>),

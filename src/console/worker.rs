@@ -248,7 +248,7 @@ impl Worker {
             && inputs.build.is_some()
             && inputs.membership().is_none()
             && !inputs.intent.is_repair()
-            && !inputs.roll_waits;
+            && !inputs.rollout_waits;
         self.send(Msg::RunEnded(result.map_err(|error| error.to_string()))).await;
         if built {
             let warning = self.engine.one_copy_warning(&inputs.subject.cluster).await;

@@ -6,7 +6,7 @@ use super::{Observed, steps};
 use crate::model::backup::BackupRequest;
 use crate::model::cluster::{Cluster, ClusterPhase};
 use crate::model::finding::{Check, Finding, Severity};
-use crate::model::plan::{Blocker, BlockerKind, Content, Inputs, Intent, Plan, Subject};
+use crate::model::plan::{Blocker, BlockerKind, ClusterSubject, Content, Inputs, Intent, Plan};
 use crate::model::text::age;
 
 /// How old the last backup of a cluster with no schedule may be.
@@ -61,7 +61,7 @@ pub fn plan(cluster: &Cluster, request: &BackupRequest, offered: &BackupRequest)
 
 /// Against a spec whose backups would go to S3 with nothing said of encryption. Settings that are applied already, or
 /// come with the backup that is restored, hold up no plan: the engine keeps such backups at home.
-pub fn unprotected(subject: &Subject, observed: &Observed) -> Option<Blocker> {
+pub fn unprotected(subject: &ClusterSubject, observed: &Observed) -> Option<Blocker> {
     let wanted = &subject.spec.backups;
     let s3 = wanted.s3.as_ref().filter(|_| !wanted.may_leave(wanted.encrypt) && !observed.is_deleting())?;
     let applied = observed.stored.as_ref().and_then(|cluster| Some(&cluster.status.applied.as_ref()?.spec));

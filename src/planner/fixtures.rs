@@ -10,7 +10,7 @@ use crate::model::etcd::founding::{Founding, FoundingMember};
 use crate::model::host::Host;
 use crate::model::host::machine::{Contact, Facts};
 use crate::model::ids::{ClusterId, Digest, HostId, Uid};
-use crate::model::plan::Subject;
+use crate::model::plan::ClusterSubject;
 use crate::model::program::{Architecture, Builds, Pin, Program};
 
 pub fn id(name: &str) -> HostId {
@@ -81,8 +81,8 @@ pub fn three_racks() -> Observed {
     )
 }
 
-pub fn subject(roles: Value) -> Subject {
-    Subject {
+pub fn subject(roles: Value) -> ClusterSubject {
+    ClusterSubject {
         cluster: ClusterId::new("fleet", "edge"),
         uid: Some(Uid("uid-edge".into())),
         spec: serde_json::from_value(json!({"roles": roles})).unwrap(),
@@ -92,7 +92,7 @@ pub fn subject(roles: Value) -> Subject {
     }
 }
 
-pub fn three_voters() -> Subject {
+pub fn three_voters() -> ClusterSubject {
     subject(json!({"controlPlane": {"active": 3, "spreadBy": "rack"}}))
 }
 

@@ -7,14 +7,14 @@ use crate::model::etcd::founding::{Founding, FoundingMember};
 use crate::model::host::machine::{Contact, Facts, Volume};
 use crate::model::ids::HostId;
 use crate::model::plan::restore::{Restore, Source};
-use crate::model::plan::{Blocker, BlockerKind, Intent, Placement, Subject};
+use crate::model::plan::{Blocker, BlockerKind, ClusterSubject, Intent, Placement};
 use crate::model::program::{Builds, Program, Version, version_in};
 use crate::model::releases::etcd_bumps_revisions;
 use crate::model::spec::setup::{Layout, Setup};
 use crate::model::text::{count, list};
 
 /// Whether the plan needs a backup to be looked for.
-pub fn wants_backup(subject: &Subject, intent: Intent, observed: &Observed) -> bool {
+pub fn wants_backup(subject: &ClusterSubject, intent: Intent, observed: &Observed) -> bool {
     let is_first = |founding: &Founding| founding.restored && founding.amendments == 0;
     let founds = observed.cluster_secrets.identity.is_none()
         && observed.cluster_secrets.founding.as_ref().is_none_or(is_first);
@@ -23,7 +23,7 @@ pub fn wants_backup(subject: &Subject, intent: Intent, observed: &Observed) -> b
 }
 
 /// What can be told before any host is contacted.
-pub fn refusal(subject: &Subject, intent: Intent, observed: &Observed) -> Option<Blocker> {
+pub fn refusal(subject: &ClusterSubject, intent: Intent, observed: &Observed) -> Option<Blocker> {
     let (name, cluster_secrets) = (&subject.cluster.name, &observed.cluster_secrets);
     let refuse = |detail: String, remedy: String| Some(BlockerKind::BadBackup.blocks(detail, remedy));
     if intent.restores() && cluster_secrets.founding.is_none() {
@@ -65,7 +65,7 @@ pub fn refusal(subject: &Subject, intent: Intent, observed: &Observed) -> Option
 }
 
 /// A clone has the keys of its original, so each could be given the other's backup by a slip.
-fn other_cluster(subject: &Subject, backup: &Manifest, named: Option<&str>) -> Option<Blocker> {
+fn other_cluster(subject: &ClusterSubject, backup: &Manifest, named: Option<&str>) -> Option<Blocker> {
     let (name, theirs) = (&subject.cluster.name, &backup.cluster.name);
     let is_own = Some(&backup.cluster_uid) == subject.uid.as_ref();
     let command = format!("quorate etcd restore {name} {}", backup.name);
@@ -92,7 +92,7 @@ fn other_cluster(subject: &Subject, backup: &Manifest, named: Option<&str>) -> O
 
 /// The restore, if this plan is one, with the members that it starts.
 pub fn plan(
-    subject: &Subject,
+    subject: &ClusterSubject,
     intent: Intent,
     observed: &Observed,
     placements: &[Placement],
@@ -137,7 +137,11 @@ fn has_own_data(observed: &Observed, host: &HostId) -> bool {
 }
 
 /// The voter with the latest data. Where that cannot be told, the operator must say.
-pub fn survivor(subject: &Subject, observed: &Observed, placements: &[Placement]) -> Result<HostId, Blocker> {
+pub fn survivor(
+    subject: &ClusterSubject,
+    observed: &Observed,
+    placements: &[Placement],
+) -> Result<HostId, Blocker> {
     let name = &subject.cluster.name;
     let has_voted = |host: &&HostId| {
         observed.member(host).is_some_and(|member| !member.joining) && has_own_data(observed, host)
@@ -208,7 +212,7 @@ pub fn misfits(backup: &Manifest, programs: &Builds, layout: &Layout) -> Vec<Blo
 }
 
 pub fn warnings(
-    subject: &Subject,
+    subject: &ClusterSubject,
     observed: &Observed,
     restore: &Restore,
     programs: &Builds,

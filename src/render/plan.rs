@@ -13,7 +13,7 @@ use crate::model::etcd::membership::{LeavingState, Removal, Tally};
 use crate::model::ids::{Digest, HostId};
 use crate::model::log_set::{LogSetWork, config_map_name};
 use crate::model::plan::restore::{Restore, Source};
-use crate::model::plan::rollout::Roll;
+use crate::model::plan::rollout::Rollout;
 use crate::model::plan::step::{Action, Step, branches};
 use crate::model::plan::{Content, Inputs, Intent, Placement, Plan, Standing, telling_reasons};
 use crate::model::program::{Architecture, Builds, Images};
@@ -64,8 +64,8 @@ pub fn json(plan: &Plan) -> Value {
         "warnings": warnings(plan),
         "programs": builds(inputs).map_or(json!({}), |builds| json!(builds)),
         "runtimes": inputs.runtimes().map_or(json!({}), |runtimes| json!(runtimes)),
-        "roll": inputs.roll,
-        "rollWaits": inputs.roll_waits,
+        "roll": inputs.rollout,
+        "rollWaits": inputs.rollout_waits,
         "work": inputs.build.as_ref().map_or(json!({}), |build| json!(build.hosts)),
         "leftOut": inputs.left_out,
         "teardown": inputs.teardown,
@@ -120,7 +120,7 @@ pub fn lines(plan: &Plan, source: &str) -> Lines {
         }
         Intent::Repair => lines[0].1 = format!("Plan to end the NOSPACE alarm of cluster {name}"),
         Intent::Renew => lines[0].1 = format!("Plan to renew the certificates of cluster {name}"),
-        intent if intent.restores() || inputs.roll.as_ref().is_some_and(Roll::is_disruptive) => {
+        intent if intent.restores() || inputs.rollout.as_ref().is_some_and(Rollout::is_disruptive) => {
             lines[0] = (Tone::Bad, format!("{} (DISRUPTIVE)", lines[0].1))
         }
         _ => {}
@@ -175,11 +175,12 @@ pub fn lines(plan: &Plan, source: &str) -> Lines {
     section("Backup", Tone::Plain, inputs.backup.iter().flat_map(backup::plan_lines).collect());
     section("Host", Tone::Plain, inputs.power.iter().flat_map(power::host_lines).collect());
     section("Spec", Tone::Plain, spec_changes(inputs).iter().map(ToString::to_string).collect());
-    let upgrade = inputs.roll.iter().flat_map(|roll| rollout::upgrade(roll, inputs.options.waive_backup));
+    let upgrade =
+        inputs.rollout.iter().flat_map(|rollout| rollout::upgrade(rollout, inputs.options.waive_backup));
     section("Roll", Tone::Plain, upgrade.collect());
-    lines.extend(titled("Changes on hosts", inputs.roll.iter().flat_map(rollout::changes).collect()));
+    lines.extend(titled("Changes on hosts", inputs.rollout.iter().flat_map(rollout::changes).collect()));
     let mut section = |title: &str, tone: Tone, body: Vec<String>| lines.extend(toned(title, tone, body));
-    section("Batches of nodes", Tone::Plain, inputs.roll.iter().flat_map(rollout::batches).collect());
+    section("Batches of nodes", Tone::Plain, inputs.rollout.iter().flat_map(rollout::batches).collect());
     let released = inputs
         .releases
         .iter()
@@ -349,7 +350,11 @@ fn host_keys(inputs: &Inputs) -> Vec<String> {
 
 /// Those that the plan installs.
 fn builds(inputs: &Inputs) -> Option<&Builds> {
-    let upgraded = inputs.roll.as_ref().filter(|roll| !roll.upgrades.is_empty()).map(|roll| &roll.programs);
+    let upgraded = inputs
+        .rollout
+        .as_ref()
+        .filter(|rollout| !rollout.upgrades.is_empty())
+        .map(|rollout| &rollout.programs);
     inputs.build.as_ref().map(|build| &build.programs).or(upgraded)
 }
 
@@ -387,7 +392,7 @@ fn quorum(plan: &Plan) -> Vec<String> {
     if plan.content.inputs.intent.destroys() {
         return vec!["every etcd member is stopped".to_owned()];
     }
-    if let Some(line) = plan.content.inputs.roll.as_ref().and_then(rollout::quorum) {
+    if let Some(line) = plan.content.inputs.rollout.as_ref().and_then(rollout::quorum) {
         return vec![line];
     }
     if plan.content.inputs.etcd_maintenance.is_some() {

@@ -10,8 +10,11 @@ use crate::model::text::list;
 pub fn lines(inputs: &Inputs) -> Vec<String> {
     let built =
         inputs.build.iter().flat_map(|build| &build.hosts).map(|(host, work)| (host, &work.preparation));
-    let rolled =
-        inputs.roll.iter().flat_map(|roll| &roll.hosts).map(|(host, work)| (host, &work.preparation));
+    let rolled = inputs
+        .rollout
+        .iter()
+        .flat_map(|rollout| &rollout.hosts)
+        .map(|(host, work)| (host, &work.preparation));
     let mut alike = BTreeMap::<(HostPrep, String), Vec<&str>>::new();
     for (host, preparation) in built.chain(rolled) {
         let mut details = preparation.details.clone();

@@ -3,18 +3,18 @@
 use super::plan::{Lines, Tone};
 use super::table::align;
 use crate::model::ids::HostId;
-use crate::model::plan::rollout::{Cause, Roll};
+use crate::model::plan::rollout::{Cause, Rollout};
 use crate::model::program::Program;
 use crate::model::text::{count, list};
 
 const MOST_DIFF_LINES: usize = 40;
 
 /// One entry for each program and change, however many hosts it is on.
-pub fn changes(roll: &Roll) -> Lines {
+pub fn changes(rollout: &Rollout) -> Lines {
     let mut lines = Lines::new();
     for program in Program::SERVICES {
         let mut groups: Vec<(String, &[String], Vec<&HostId>)> = Vec::new();
-        let causes = roll
+        let causes = rollout
             .hosts
             .iter()
             .flat_map(|(host, work)| work.causes_of(program).iter().map(move |cause| (host, cause)));
@@ -38,14 +38,14 @@ pub fn changes(roll: &Roll) -> Lines {
             );
         }
     }
-    let verifiers = list(roll.verifiers().into_iter().map(|host| &host.name));
+    let verifiers = list(rollout.verifiers().into_iter().map(|host| &host.name));
     if !verifiers.is_empty() {
         lines.push((
             Tone::Plain,
             format!("~ kube-apiserver on {verifiers}: restarts after all nodes, to verify their kubelets"),
         ));
     }
-    let causes = || roll.hosts.values().flat_map(|work| work.causes.values().flatten());
+    let causes = || rollout.hosts.values().flat_map(|work| work.causes.values().flatten());
     if causes().any(|cause| matches!(cause, Cause::Unit { .. } | Cause::File { .. } | Cause::DropIn { .. })) {
         lines.push((
             Tone::Quiet,
@@ -55,17 +55,18 @@ pub fn changes(roll: &Roll) -> Lines {
     lines
 }
 
-pub fn upgrade(roll: &Roll, waives_backup: bool) -> Vec<String> {
+pub fn upgrade(rollout: &Rollout, waives_backup: bool) -> Vec<String> {
     let if_it_fails = if waives_backup { "goes on" } else { "stops" };
-    let backup =
-        roll.backs_up().then(|| format!("A backup is taken first; if that fails, the plan {if_it_fails}."));
-    roll.upgrades.iter().map(ToString::to_string).chain(backup).collect()
+    let backup = rollout
+        .backs_up()
+        .then(|| format!("A backup is taken first; if that fails, the plan {if_it_fails}."));
+    rollout.upgrades.iter().map(ToString::to_string).chain(backup).collect()
 }
 
-pub fn batches(roll: &Roll) -> Vec<String> {
-    align(roll.batches().into_iter().zip(1..).map(|(hosts, number): (_, usize)| {
-        let work = &roll.hosts[hosts[0]];
-        let drains = hosts.iter().any(|host| roll.hosts[*host].drains);
+pub fn batches(rollout: &Rollout) -> Vec<String> {
+    align(rollout.batches().into_iter().zip(1..).map(|(hosts, number): (_, usize)| {
+        let work = &rollout.hosts[hosts[0]];
+        let drains = hosts.iter().any(|host| rollout.hosts[*host].drains);
         [
             number.to_string(),
             list(hosts.iter().map(|host| &host.name)),
@@ -76,8 +77,8 @@ pub fn batches(roll: &Roll) -> Vec<String> {
 }
 
 /// `None` if no member is stopped.
-pub fn quorum(roll: &Roll) -> Option<String> {
-    Some(match (roll.members().len(), roll.voters) {
+pub fn quorum(rollout: &Rollout) -> Option<String> {
+    Some(match (rollout.members().len(), rollout.voters) {
         (0, _) => return None,
         (_, 1) => "the only member is restarted, and the cluster is down meanwhile".to_owned(),
         (members, voters) => format!(

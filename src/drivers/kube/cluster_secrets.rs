@@ -78,7 +78,7 @@ impl Api {
     }
 
     /// With the Secret that an amendment is made against, if there has been one before.
-    pub async fn roster(
+    pub async fn member_record(
         &self,
         cluster: &ClusterId,
     ) -> Result<Option<(MemberRecord, Option<Value>)>, ApiError> {

@@ -7,7 +7,7 @@ use super::{Api, ApiError, Kind, Scope};
 use crate::interop::sip::{self, Readiness};
 use crate::model::cluster::{Cluster, ClusterStatus};
 use crate::model::ids::ClusterId;
-use crate::model::plan::Subject;
+use crate::model::plan::ClusterSubject;
 use crate::parse::object::Unreadable;
 use crate::spec::resources::{self, FINALIZER};
 
@@ -18,11 +18,11 @@ fn kind_and_finalizer(sip: bool) -> (Kind, &'static str) {
     if sip { (Kind::SIP, sip::FINALIZER) } else { (Kind::CLUSTER, FINALIZER) }
 }
 
-fn stored_spec(subject: &Subject) -> Value {
+fn stored_spec(subject: &ClusterSubject) -> Value {
     subject.sip.as_ref().map_or_else(|| json!(subject.spec), |sip| sip.spec.clone())
 }
 
-fn note_source(metadata: &mut Value, subject: &Subject) {
+fn note_source(metadata: &mut Value, subject: &ClusterSubject) {
     if let Some(sip) = &subject.sip {
         metadata["annotations"][sip::WRITTEN_AS] = json!(sip.written_as);
     }
@@ -87,7 +87,11 @@ impl Api {
         self.list(Kind::SIP, scope, "", sip::cluster).await
     }
 
-    pub async fn create_cluster(&self, subject: &Subject, plan: &str) -> Result<ClusterObject, ApiError> {
+    pub async fn create_cluster(
+        &self,
+        subject: &ClusterSubject,
+        plan: &str,
+    ) -> Result<ClusterObject, ApiError> {
         let (id, (kind, finalizer)) = (&subject.cluster, kind_and_finalizer(subject.sip.is_some()));
         let mut metadata =
             json!({"name": id.name, "annotations": {CREATED_BY: plan}, "finalizers": [finalizer]});
@@ -102,7 +106,7 @@ impl Api {
     pub async fn hold_cluster(
         &self,
         seen: &ClusterObject,
-        spec_of: Option<&Subject>,
+        spec_of: Option<&ClusterSubject>,
     ) -> Result<ClusterObject, ApiError> {
         let (kind, mut patch) = seen.with_finalizer(true);
         if let Some(subject) = spec_of {

@@ -172,9 +172,9 @@ impl Engine {
                 .filter(|place| place.role == Role::ControlPlane || !inputs.left_out.contains(&place.host));
             let nodes = nodes.count();
             let planned = inputs
-                .roll
+                .rollout
                 .as_ref()
-                .map(|roll| &roll.programs)
+                .map(|rollout| &rollout.programs)
                 .or(inputs.build.as_ref().map(|build| &build.programs));
             let builds =
                 planned.or(observed.cluster_secrets.founding.as_ref().map(|founding| &founding.programs));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::drivers::artifacts::{self, Progress, Standard};
 use crate::engine::{Engine, Error};
-use crate::model::plan::{Intent, Subject};
+use crate::model::plan::{ClusterSubject, Intent};
 use crate::model::program::{Architecture, Product, Program, version_in};
 use crate::model::spec::Versions;
 use crate::planner::cluster::build;
@@ -15,7 +15,7 @@ impl Engine {
     /// Picks the builds that are not pinned yet. Nothing is fetched for a plan that is blocked anyway.
     pub async fn choose_builds(
         &self,
-        subject: &Subject,
+        subject: &ClusterSubject,
         intent: Intent,
         observed: &mut Observed,
         progress: Progress<'_>,
@@ -38,12 +38,13 @@ impl Engine {
     /// Picks the builds that an upgrade goes to, unless it is blocked or has to wait anyway.
     pub async fn choose_upgrade(
         &self,
-        subject: &Subject,
+        subject: &ClusterSubject,
         observed: &mut Observed,
         progress: Progress<'_>,
     ) -> Result<(), Error> {
         let draft = planner::plan(subject, Intent::Apply, observed);
-        let upgrades = draft.content.inputs.roll.as_ref().is_some_and(|roll| !roll.upgrades.is_empty());
+        let upgrades =
+            draft.content.inputs.rollout.as_ref().is_some_and(|rollout| !rollout.upgrades.is_empty());
         let Some(founding) =
             observed.cluster_secrets.founding.as_ref().filter(|_| upgrades && !draft.is_blocked())
         else {
@@ -65,7 +66,7 @@ impl Engine {
     /// Picks upstream's container runtime for the hosts that need it, which is known only once Kubernetes is chosen.
     pub async fn choose_runtimes(
         &self,
-        subject: &Subject,
+        subject: &ClusterSubject,
         intent: Intent,
         observed: &mut Observed,
         progress: Progress<'_>,
@@ -76,7 +77,7 @@ impl Engine {
             .build
             .as_ref()
             .map(|build| &build.programs)
-            .or(inputs.roll.as_ref().map(|roll| &roll.programs));
+            .or(inputs.rollout.as_ref().map(|rollout| &rollout.programs));
         let kubernetes =
             builds.filter(|_| !draft.is_blocked()).and_then(|builds| version_in(builds, Program::Kubelet));
         let Some((runtimes, kubernetes)) = inputs.runtimes().zip(kubernetes) else { return Ok(()) };
@@ -91,7 +92,7 @@ impl Engine {
 
     async fn pin_missing(
         &self,
-        subject: &Subject,
+        subject: &ClusterSubject,
         intent: Intent,
         observed: &mut Observed,
         progress: Progress<'_>,

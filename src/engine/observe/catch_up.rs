@@ -13,7 +13,7 @@ use crate::model::etcd::EtcdReport;
 use crate::model::host::Host;
 use crate::model::host::ssh::Reach;
 use crate::model::ids::HostId;
-use crate::model::plan::Subject;
+use crate::model::plan::ClusterSubject;
 use crate::model::plan::catch_up::{CatchUp, Record};
 use crate::model::spec::Role;
 use crate::planner::Observed;
@@ -24,7 +24,7 @@ impl Engine {
     /// `report` is from the stored members. Unless a person `asked`, only pinned hosts are contacted.
     pub async fn find_catch_up(
         &self,
-        subject: &Subject,
+        subject: &ClusterSubject,
         asked: bool,
         (founded, report): (&Founded, &EtcdReport),
         observed: &Observed,
@@ -75,7 +75,7 @@ impl Engine {
     /// `None` for a host that is someone else's, or whose address is unknown.
     async fn look_at(
         &self,
-        subject: &Subject,
+        subject: &ClusterSubject,
         host: &Host,
         founded: &Founded,
         asked: bool,
@@ -117,7 +117,7 @@ impl Engine {
 
 /// The members that answer, and whichever other hosts etcd or the Nodes cast doubt on.
 fn first_to_ask(
-    subject: &Subject,
+    subject: &ClusterSubject,
     observed: &Observed,
     report: &EtcdReport,
     nodes: Option<&BTreeSet<String>>,

@@ -8,14 +8,18 @@ use crate::drivers::artifacts::said_by;
 use crate::drivers::machine::Machine;
 use crate::engine::{Engine, Error};
 use crate::model::host::machine::program_path;
-use crate::model::plan::{Blocker, Inputs, Subject};
+use crate::model::plan::{Blocker, ClusterSubject, Inputs};
 use crate::planner::Observed;
 use crate::planner::cluster::flags::{FlagUse, uses};
 use crate::planner::rollout::fixed_flags::etcd_key;
 
 impl Engine {
     /// Whether the spec's `etcd-prefix` leads back to the cluster's own objects, from those that a later prefix made.
-    pub async fn has_older_objects(&self, subject: &Subject, observed: &Observed) -> Result<bool, Error> {
+    pub async fn has_older_objects(
+        &self,
+        subject: &ClusterSubject,
+        observed: &Observed,
+    ) -> Result<bool, Error> {
         let Some(stored) = observed.stored.as_ref().filter(|_| observed.cluster_secrets.identity.is_some())
         else {
             return Ok(false);

@@ -27,7 +27,7 @@ use crate::model::ids::ClusterId;
 use crate::model::lifecycle;
 use crate::model::log_set::{queue_of, queued_as};
 use crate::model::plan::options::PlanOptions;
-use crate::model::plan::{BlockerKind, Inputs, Intent, Plan, Subject};
+use crate::model::plan::{BlockerKind, ClusterSubject, Inputs, Intent, Plan};
 use crate::model::program::{Product, Program, version_in};
 use crate::model::remedy::complete;
 use crate::model::spec::Written;
@@ -154,7 +154,7 @@ pub fn plan_offline(cluster: ClusterId, written: Written, inventory: &Inventory)
         gaps,
         ..Observed::default()
     };
-    let mut subject = Subject::written(cluster, written, None);
+    let mut subject = ClusterSubject::written(cluster, written, None);
     subject.infer_uid(&observed.hosts);
     planner::plan(&subject, Intent::Schedule, &observed)
 }
@@ -392,8 +392,8 @@ impl Engine {
                 }
                 None => {}
             }
-            match approved.and_then(|inputs| inputs.roll.as_ref()) {
-                Some(roll) => observed.upgraded = roll.programs.clone(),
+            match approved.and_then(|inputs| inputs.rollout.as_ref()) {
+                Some(rollout) => observed.upgraded = rollout.programs.clone(),
                 None if intent == Intent::Apply => {
                     self.choose_upgrade(&subject, &mut observed, progress).await?
                 }
@@ -435,7 +435,7 @@ impl Engine {
         intent: Intent,
         mode: ReadMode<'_>,
         observed: &mut Observed,
-    ) -> Result<(Subject, bool), Error> {
+    ) -> Result<(ClusterSubject, bool), Error> {
         let id = &target.cluster;
         let read =
             async |sip| self.api.cluster_of_kind(id, sip).await.map(|found| found.map(|found| found.cluster));
@@ -462,13 +462,13 @@ impl Engine {
             other => mode.allow(other, "the stored cluster", &mut observed.gaps)?,
         };
         observed.stored = stored.clone().flatten();
-        Ok((Subject::written(id.clone(), written.clone(), observed.stored.as_ref()), stored.is_some()))
+        Ok((ClusterSubject::written(id.clone(), written.clone(), observed.stored.as_ref()), stored.is_some()))
     }
 
     /// Places hosts as if their Secrets were sound, reads those of the hosts picked, and repeats until it holds.
     async fn place(
         &self,
-        subject: &Subject,
+        subject: &ClusterSubject,
         intent: Intent,
         mode: ReadMode<'_>,
         observed: &mut Observed,
@@ -490,13 +490,13 @@ impl Engine {
     }
 }
 
-fn stored_subject(stored: &Cluster, intent: Intent) -> Result<Subject, Error> {
+fn stored_subject(stored: &Cluster, intent: Intent) -> Result<ClusterSubject, Error> {
     match (&stored.spec, &stored.status.applied) {
         (_, Some(applied)) if !intent.follows_spec() => {
-            Ok(Subject { generation: 0, ..Subject::stored(stored, applied.spec.clone()) })
+            Ok(ClusterSubject { generation: 0, ..ClusterSubject::stored(stored, applied.spec.clone()) })
         }
-        (Ok(spec), _) => Ok(Subject::stored(stored, spec.clone())),
-        (Err(_), _) if stored.deleting => Ok(Subject::stored(stored, Default::default())),
+        (Ok(spec), _) => Ok(ClusterSubject::stored(stored, spec.clone())),
+        (Err(_), _) if stored.deleting => Ok(ClusterSubject::stored(stored, Default::default())),
         (Err(mistakes), _) => Err(Error::BadInput(format!(
             "cluster {} has a wrong spec: {mistakes}. Mend it with `kubectl edit`",
             stored.id

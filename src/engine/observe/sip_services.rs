@@ -8,7 +8,7 @@ use crate::interop::metal3::{host, power};
 use crate::interop::sip::services::spec::Services;
 use crate::interop::sip::services::{self, BmcLogin, Facts, HostFacts};
 use crate::model::components::part::Bundle;
-use crate::model::plan::{Placement, Subject};
+use crate::model::plan::{ClusterSubject, Placement};
 use crate::model::text::list;
 use crate::parse::checker::{Checker, Field};
 use crate::planner::placement::address;
@@ -17,7 +17,11 @@ const PARALLEL_READS: usize = 16;
 
 impl Engine {
     /// The services for these hosts, as things are now. The same objects in the API give the same bundle.
-    pub async fn sip_bundle(&self, subject: &Subject, placements: &[Placement]) -> Result<Bundle, Error> {
+    pub async fn sip_bundle(
+        &self,
+        subject: &ClusterSubject,
+        placements: &[Placement],
+    ) -> Result<Bundle, Error> {
         let Some(sip) = &subject.sip else { return Ok(Bundle::default()) };
         let mut checker = Checker::default();
         let services = Services::read(&mut checker, &Field::root(&sip.spec).child("services"));

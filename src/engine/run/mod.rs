@@ -288,7 +288,7 @@ impl Engine {
             {
                 return Err(Error::Refused(format!("the plan cannot start now, and stays approved: {why}")));
             }
-            None if now.roll != inputs.roll => {
+            None if now.rollout != inputs.rollout => {
                 Some("a host's files, or which members are up, have changed".into())
             }
             None if now.components != inputs.components => {

@@ -13,7 +13,7 @@ use crate::model::host::{
     SecretRef, VERSIONS_ANNOTATION,
 };
 use crate::model::ids::{HostId, Uid};
-use crate::model::plan::{Placement, Subject};
+use crate::model::plan::{ClusterSubject, Placement};
 use crate::model::program::{Program, Version};
 use crate::model::spec::Role;
 use crate::model::spec::selector::Labels;
@@ -177,11 +177,11 @@ pub fn inspection_json(host: &Host) -> Value {
 
 /// The merge patch that claims a host, or changes its place. It names only the claim: a host written whole
 /// from a partial model would lose its `image`, and Metal3 would wipe it.
-pub fn claim_patch(subject: &Subject, placement: &Placement) -> Value {
+pub fn claim_patch(subject: &ClusterSubject, placement: &Placement) -> Value {
     role_patch(subject, placement.role, placement.standby)
 }
 
-pub fn role_patch(subject: &Subject, role: Role, standby: bool) -> Value {
+pub fn role_patch(subject: &ClusterSubject, role: Role, standby: bool) -> Value {
     let cluster = &subject.cluster;
     if subject.sip.is_some() {
         return json!({"metadata": {"labels": sip::labels(Some((cluster, role)))}});
@@ -203,7 +203,7 @@ pub fn role_patch(subject: &Subject, role: Role, standby: bool) -> Value {
 }
 
 /// A host that was not reset keeps its pin, so that it can be once it is back.
-pub fn release_patch(subject: &Subject, host: &Host) -> Value {
+pub fn release_patch(subject: &ClusterSubject, host: &Host) -> Value {
     if subject.sip.is_some() {
         return json!({"metadata": {"labels": sip::labels(None)}});
     }

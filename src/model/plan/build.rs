@@ -43,7 +43,7 @@ pub struct Build {
     /// Whether the founding decision is stored already.
     pub founded: bool,
     /// The hosts that need work.
-    pub hosts: BTreeMap<HostId, Work>,
+    pub hosts: BTreeMap<HostId, HostWork>,
 }
 
 impl Build {
@@ -61,7 +61,7 @@ impl Build {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Work {
+pub struct HostWork {
     pub architecture: Architecture,
     /// `None` for a host of the lab.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -10,8 +10,8 @@ use super::build::{Build, Provisioning, Teardown};
 use super::catch_up::CatchUp;
 use super::options::PlanOptions;
 use super::restore::Restore;
-use super::rollout::Roll;
-use super::{Intent, Placement, Release, Subject};
+use super::rollout::Rollout;
+use super::{ClusterSubject, Intent, Placement, Release};
 use crate::model::backup::BackupRequest;
 use crate::model::components::set::{SetSpec, set_name};
 use crate::model::components::spec::payloads;
@@ -28,7 +28,7 @@ use crate::model::spec::{ClusterSpec, Role};
 #[serde(rename_all = "camelCase")]
 pub struct Inputs {
     pub intent: Intent,
-    pub subject: Subject,
+    pub subject: ClusterSubject,
     #[serde(default, rename = "wishes", skip_serializing_if = "PlanOptions::is_empty")]
     pub options: PlanOptions,
     pub approvals_needed: usize,
@@ -65,11 +65,11 @@ pub struct Inputs {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub components: Option<ComponentWork>,
     /// Never set together with `build` or `teardown`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub roll: Option<Roll>,
+    #[serde(default, skip_serializing_if = "Option::is_none", rename = "roll")]
+    pub rollout: Option<Rollout>,
     /// Whether there is a roll to do once this plan has built and taken down what it must.
-    #[serde(default, skip_serializing_if = "Not::not")]
-    pub roll_waits: bool,
+    #[serde(default, skip_serializing_if = "Not::not", rename = "rollWaits")]
+    pub rollout_waits: bool,
     /// Set when the stored state is older than the hosts, and then all that the plan does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub catch_up: Option<CatchUp>,
@@ -78,7 +78,10 @@ pub struct Inputs {
 impl Inputs {
     /// The builds of the container runtime that hosts get.
     pub fn runtimes(&self) -> Option<&Runtimes> {
-        self.build.as_ref().map(|build| &build.runtimes).or(self.roll.as_ref().map(|roll| &roll.runtimes))
+        self.build
+            .as_ref()
+            .map(|build| &build.runtimes)
+            .or(self.rollout.as_ref().map(|rollout| &rollout.runtimes))
     }
 
     /// For a plan that has no spec and places no host, and only waits its turn in `queue`.
@@ -86,7 +89,7 @@ impl Inputs {
         let spec = ClusterSpec::default();
         Self {
             intent,
-            subject: Subject { cluster: queue, uid, spec, from_file: false, generation: 0, sip: None },
+            subject: ClusterSubject { cluster: queue, uid, spec, from_file: false, generation: 0, sip: None },
             options: PlanOptions::default(),
             approvals_needed: 1,
             records_spec: false,
@@ -103,8 +106,8 @@ impl Inputs {
             power: None,
             etcd_maintenance: None,
             components: None,
-            roll: None,
-            roll_waits: false,
+            rollout: None,
+            rollout_waits: false,
             catch_up: None,
         }
     }
@@ -138,7 +141,7 @@ impl Inputs {
 
     /// The UID and the address of a host that the plan places or rolls.
     pub fn whereabouts(&self, host: &HostId) -> Option<(&Uid, IpAddr)> {
-        if let Some(work) = self.roll.as_ref().and_then(|roll| roll.hosts.get(host)) {
+        if let Some(work) = self.rollout.as_ref().and_then(|rollout| rollout.hosts.get(host)) {
             return Some((&work.target.host_uid, work.target.address));
         }
         let place = self.placements.iter().find(|place| place.host == *host)?;
@@ -170,7 +173,7 @@ impl Inputs {
             .flat_map(|build| &build.hosts)
             .filter(|(_, work)| work.drains)
             .map(|(host, _)| host);
-        let rolled = self.roll.iter().flat_map(|roll| roll.hosts_that(|work| work.drains));
+        let rolled = self.rollout.iter().flat_map(|rollout| rollout.hosts_that(|work| work.drains));
         leaving.chain(cleared).chain(rolled).cloned().collect()
     }
 
@@ -178,7 +181,7 @@ impl Inputs {
     pub fn changes_hosts(&self) -> bool {
         self.build.is_some()
             || self.catch_up.is_some()
-            || self.roll.is_some()
+            || self.rollout.is_some()
             || !self.teardown.is_empty()
             || !self.releases.is_empty()
             || self.placements.iter().any(|place| !place.held || place.reassigned)
@@ -188,7 +191,7 @@ impl Inputs {
     pub fn is_disruptive(&self) -> bool {
         self.ends_a_history()
             || self.power.as_ref().is_some_and(|work| work.disruptive)
-            || self.roll.as_ref().is_some_and(Roll::is_disruptive)
+            || self.rollout.as_ref().is_some_and(Rollout::is_disruptive)
     }
 
     fn ends_a_history(&self) -> bool {
@@ -230,7 +233,7 @@ impl Inputs {
 
     /// What a change of flags gives up, in words.
     pub fn forfeits(&self) -> &[String] {
-        self.roll.as_ref().map_or(&[], |roll| &roll.forfeits)
+        self.rollout.as_ref().map_or(&[], |rollout| &rollout.forfeits)
     }
 
     /// The name that an approver must give, if the plan destroys data.

@@ -119,7 +119,7 @@ impl fmt::Display for Intent {
 /// The cluster that a plan is for, as it stood when the plan was made.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Subject {
+pub struct ClusterSubject {
     pub cluster: ClusterId,
     /// `None` when the plan creates the cluster.
     pub uid: Option<Uid>,
@@ -132,7 +132,7 @@ pub struct Subject {
     pub sip: Option<Sip>,
 }
 
-impl Subject {
+impl ClusterSubject {
     pub fn stored(cluster: &Cluster, spec: ClusterSpec) -> Self {
         let (uid, generation) = (Some(cluster.uid.clone()), cluster.generation);
         Self {
@@ -292,8 +292,8 @@ pub struct Plan {
 impl Plan {
     /// Whether it rolls hosts or changes components.
     pub fn changes_settings(&self) -> bool {
-        let Inputs { roll, components, .. } = &self.content.inputs;
-        self.has_work() && (roll.is_some() || components.as_ref().is_some_and(|work| work.has_work()))
+        let Inputs { rollout, components, .. } = &self.content.inputs;
+        self.has_work() && (rollout.is_some() || components.as_ref().is_some_and(|work| work.has_work()))
     }
 
     /// Makes the commands that it advises ones that can be pasted.

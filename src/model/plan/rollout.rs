@@ -22,7 +22,7 @@ pub const LARGEST_BATCH: usize = 32;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Roll {
+pub struct Rollout {
     pub cluster_id: EtcdClusterId,
     /// As the plan leaves them.
     pub programs: Builds,
@@ -181,7 +181,7 @@ impl HostRollout {
     }
 }
 
-impl Roll {
+impl Rollout {
     pub fn hosts_that(&self, which: impl Fn(&HostRollout) -> bool) -> Vec<&HostId> {
         self.hosts.iter().filter(|(_, work)| which(work)).map(|(host, _)| host).collect()
     }

@@ -11,8 +11,8 @@ use crate::model::host::installed::{Installed, KUBELET_CLIENT, KUBELET_PORT, LEA
 use crate::model::host::machine::Facts;
 use crate::model::ids::{EtcdClusterId, HostId};
 use crate::model::plan::options::PlanOptions;
-use crate::model::plan::rollout::{Cause, HostRollout, HostTarget, Roll};
-use crate::model::plan::{BlockerKind, Content, Inputs, Intent, Plan, Subject};
+use crate::model::plan::rollout::{Cause, HostRollout, HostTarget, Rollout};
+use crate::model::plan::{BlockerKind, ClusterSubject, Content, Inputs, Intent, Plan};
 use crate::model::program::Program;
 use crate::model::spec::{ClusterSpec, Role};
 use crate::planner::{rollout, steps};
@@ -105,7 +105,7 @@ pub fn plan(
     };
     let seen = visits.iter().filter_map(|(host, visit)| Some((host.clone(), work(visit.as_ref().ok()?))));
     let hosts: BTreeMap<HostId, HostRollout> = seen.filter(|(_, work)| !work.causes.is_empty()).collect();
-    let roll = Roll {
+    let rollout = Rollout {
         forfeits: Vec::new(),
         runtimes: Default::default(),
         cluster_id,
@@ -118,18 +118,18 @@ pub fn plan(
     let unread = visits.iter().filter_map(|(host, visit)| Some((host, visit.as_ref().err()?)));
     let warnings =
         unread.map(|(host, why)| format!("{} is left out, and needs another renewal: {why}", host.name));
-    let warnings = warnings.chain(rollout::lone_api_server(&roll)).collect();
+    let warnings = warnings.chain(rollout::lone_api_server(&rollout)).collect();
     let blockers = Vec::from_iter(
-        roll.hosts_that(|work| work.target.role == Role::ControlPlane).is_empty().then(|| {
+        rollout.hosts_that(|work| work.target.role == Role::ControlPlane).is_empty().then(|| {
             BlockerKind::HostUnreachable
                 .blocks("no control plane could be read", "Bring one back, or mend SSH to it")
         }),
     );
     let inputs = Inputs {
-        subject: Subject { generation: 0, ..Subject::stored(cluster, spec.clone()) },
+        subject: ClusterSubject { generation: 0, ..ClusterSubject::stored(cluster, spec.clone()) },
         approvals_needed: spec.approvals(),
         options: PlanOptions { valid_for: options.valid_for, ..PlanOptions::default() },
-        roll: blockers.is_empty().then_some(roll),
+        rollout: blockers.is_empty().then_some(rollout),
         ..Inputs::queued(Intent::Renew, cluster.id.clone(), None)
     };
     Plan { blockers, ..Plan::stored(Content { steps: steps::derive(&inputs), inputs }, warnings) }

@@ -14,8 +14,8 @@ use crate::model::host::machine::{Contact, Facts, JOINED_STAMP, Volume, image_st
 use crate::model::host::ssh::Reach;
 use crate::model::host::system::HostPrep;
 use crate::model::ids::{HostId, Uid};
-use crate::model::plan::build::{Build, Provisioning, Work};
-use crate::model::plan::{Blocker, BlockerKind, Intent, Placement, Subject};
+use crate::model::plan::build::{Build, HostWork, Provisioning};
+use crate::model::plan::{Blocker, BlockerKind, ClusterSubject, Intent, Placement};
 use crate::model::program::{Architecture, Builds, Pins, Program, version_in};
 use crate::model::spec::Role;
 use crate::model::spec::setup::{Layout, Setup};
@@ -34,7 +34,12 @@ pub struct Survey {
     pub warnings: Vec<String>,
 }
 
-pub fn survey(subject: &Subject, intent: Intent, observed: &Observed, placements: &[Placement]) -> Survey {
+pub fn survey(
+    subject: &ClusterSubject,
+    intent: Intent,
+    observed: &Observed,
+    placements: &[Placement],
+) -> Survey {
     let founding = observed.cluster_secrets.founding.as_ref();
     let mut members = founding.map_or_else(|| first_members(placements), |founding| founding.members.clone());
     let (mut membership, mut restore, mut refusal) = (None, None, None);
@@ -110,7 +115,7 @@ pub fn survey(subject: &Subject, intent: Intent, observed: &Observed, placements
     let retaints = layout.is_some() && schedulable != Some(subject.spec.control_planes_take_workloads());
     let mut images = observed.images.clone();
     images.retain(|architecture, _| {
-        hosts.values().any(|work: &Work| {
+        hosts.values().any(|work: &HostWork| {
             work.architecture == *architecture && work.preparation.preps.contains(&HostPrep::Images)
         })
     });
@@ -176,7 +181,7 @@ pub fn uploads(build: &Build, placements: &[Placement]) -> BTreeMap<Architecture
 }
 
 struct Site<'a> {
-    subject: &'a Subject,
+    subject: &'a ClusterSubject,
     intent: Intent,
     observed: &'a Observed,
     programs: &'a Builds,
@@ -289,7 +294,7 @@ impl Site<'_> {
     }
 
     /// `None` for a host that is as it should be.
-    fn work(&self, place: &Placement, warnings: &mut Vec<String>) -> Result<Option<Work>, Vec<Blocker>> {
+    fn work(&self, place: &Placement, warnings: &mut Vec<String>) -> Result<Option<HostWork>, Vec<Blocker>> {
         let name = &place.host.name;
         let (Some(address), Some(host)) = (place.address, self.observed.hosts.get(&place.host)) else {
             let detail = format!("{name} belongs to this cluster, but its address is unknown");
@@ -297,7 +302,7 @@ impl Site<'_> {
                 BlockerKind::HeldHostUnusable.blocks(detail, "Mend its network data, or exclude it"),
             ]);
         };
-        let in_lab = Work { architecture: Architecture::NATIVE, ..Work::default() };
+        let in_lab = HostWork { architecture: Architecture::NATIVE, ..HostWork::default() };
         let reach = || {
             host.reach(address, &self.subject.spec.setup.ssh).map_err(|why| {
                 vec![
@@ -364,7 +369,7 @@ impl Site<'_> {
                     && serves
                     && found.files.contains(JOINED_STAMP);
                 if faults.is_empty() {
-                    Ok(work.map(|work| Work { clears, drains, ..work }))
+                    Ok(work.map(|work| HostWork { clears, drains, ..work }))
                 } else {
                     Err(faults)
                 }
@@ -397,7 +402,7 @@ impl Site<'_> {
         candidate: &Candidate,
         reach: Reach,
         is_needed: bool,
-    ) -> Option<Work> {
+    ) -> Option<HostWork> {
         let Candidate { system, layout, .. } = *candidate;
         let architecture = system.machine.parse().unwrap_or_default();
         let reach = Reach { host_key: system.host_key.clone(), ..reach };
@@ -424,10 +429,10 @@ impl Site<'_> {
             preparation.preps.retain(|prep| !prep.is_rolled());
             preparation.details.retain(|prep, _| !prep.is_rolled());
         }
-        Some(Work { architecture, reach: Some(reach), preparation, ..Work::default() })
+        Some(HostWork { architecture, reach: Some(reach), preparation, ..HostWork::default() })
     }
 
-    fn provision(&self, place: &Placement, host: &Host, reach: Reach) -> Result<Work, Vec<Blocker>> {
+    fn provision(&self, place: &Placement, host: &Host, reach: Reach) -> Result<HostWork, Vec<Blocker>> {
         let (name, state) = (&place.host.name, host.state_word());
         let refuse = |obstacle: BlockerKind, detail, remedy: &str| Err(vec![obstacle.blocks(detail, remedy)]);
         if self.observed.member(&place.host).is_some()
@@ -473,13 +478,13 @@ impl Site<'_> {
         preparation
             .preps
             .extend(self.observed.images.contains_key(&architecture).then_some(HostPrep::Images));
-        Ok(Work {
+        Ok(HostWork {
             architecture,
             // The key is made as the image is set, and is read from the pin.
             reach: Some(Reach { host_key: None, ..reach }),
             provisioning,
             preparation,
-            ..Work::default()
+            ..HostWork::default()
         })
     }
 }

@@ -10,7 +10,7 @@ use crate::model::host::machine::{Contact, Facts, JOINED_STAMP, Volume};
 use crate::model::host::ssh::Reach;
 use crate::model::ids::HostId;
 use crate::model::plan::catch_up::{CatchUp, Claim, Record};
-use crate::model::plan::{Blocker, BlockerKind, Content, Inputs, Intent, Plan, Subject};
+use crate::model::plan::{Blocker, BlockerKind, ClusterSubject, Content, Inputs, Intent, Plan};
 use crate::model::program::{Architecture, Pins};
 use crate::model::spec::Role;
 use crate::planner::rollout::skew;
@@ -27,7 +27,7 @@ pub struct Look {
 }
 
 pub struct Survey<'a> {
-    pub subject: &'a Subject,
+    pub subject: &'a ClusterSubject,
     pub observed: &'a Observed,
     pub stored: &'a Record,
     pub looks: &'a BTreeMap<HostId, Look>,
@@ -207,7 +207,7 @@ impl Survey<'_> {
 }
 
 /// Only `apply` writes it down. Whatever else was asked for would rest on a wrong picture, and so waits for that.
-pub fn plan(subject: &Subject, intent: Intent, observed: &Observed, work: CatchUp) -> Plan {
+pub fn plan(subject: &ClusterSubject, intent: Intent, observed: &Observed, work: CatchUp) -> Plan {
     let applied = observed.stored.as_ref().and_then(|cluster| cluster.standing_spec());
     let inputs = Inputs {
         subject: subject.clone(),

@@ -84,18 +84,18 @@ pub fn uses(inputs: &Inputs, founding: Option<&Founding>, status: Option<&Cluste
         }
     }
     // A renewal restarts programs as they are.
-    if let Some((roll, founding)) =
-        inputs.roll.as_ref().zip(founding).filter(|_| inputs.intent != Intent::Renew)
+    if let Some((rollout, founding)) =
+        inputs.rollout.as_ref().zip(founding).filter(|_| inputs.intent != Intent::Renew)
     {
         let founding =
-            Founding { programs: roll.programs.clone(), verifies_kubelets: true, ..founding.clone() };
-        for (host, turn) in &roll.hosts {
-            let site = Site { founding: &founding, setup: &spec.setup, architecture: turn.architecture };
+            Founding { programs: rollout.programs.clone(), verifies_kubelets: true, ..founding.clone() };
+        for (host, work) in &rollout.hosts {
+            let site = Site { founding: &founding, setup: &spec.setup, architecture: work.architecture };
             site.note(
                 &mut uses,
                 host,
-                turn.target.address,
-                turn.causes.keys().copied().chain(turn.verifies.then_some(Program::KubeApiserver)),
+                work.target.address,
+                work.causes.keys().copied().chain(work.verifies.then_some(Program::KubeApiserver)),
             );
         }
     }

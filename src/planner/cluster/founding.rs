@@ -8,7 +8,7 @@ use crate::model::cluster::ClusterPhase;
 use crate::model::etcd::founding::{ClusterSecrets, Founding, FoundingMember, Marker};
 use crate::model::host::machine::{CONFIG_DIR, ETCD_DATA_DIR, Facts, Volume, ports};
 use crate::model::ids::{HostId, Uid};
-use crate::model::plan::{Blocker, BlockerKind, Intent, Placement, Subject};
+use crate::model::plan::{Blocker, BlockerKind, ClusterSubject, Intent, Placement};
 use crate::model::program::Program;
 use crate::model::spec::setup::Layout;
 use crate::model::text::list;
@@ -17,7 +17,7 @@ use crate::planner::rollout::{fixed_flags, skew};
 
 /// Where the spec, the claims or the Secrets are at odds with what was decided before.
 pub fn conflicts(
-    subject: &Subject,
+    subject: &ClusterSubject,
     intent: Intent,
     observed: &Observed,
     placements: &[Placement],
@@ -58,7 +58,7 @@ pub fn conflicts(
 }
 
 /// Whether etcd may have been started for this cluster.
-pub fn has_begun(subject: &Subject, observed: &Observed) -> bool {
+pub fn has_begun(subject: &ClusterSubject, observed: &Observed) -> bool {
     let decided = observed
         .cluster_secrets
         .founding
@@ -73,7 +73,7 @@ pub fn phase(observed: &Observed) -> ClusterPhase {
 
 /// Where the voters are not the members, and this plan cannot see to that.
 fn member_departures(
-    subject: &Subject,
+    subject: &ClusterSubject,
     intent: Intent,
     observed: &Observed,
     founding: &Founding,
@@ -118,7 +118,7 @@ fn member_departures(
     blockers
 }
 
-fn layout_change(subject: &Subject, founding: &Founding) -> Option<Blocker> {
+fn layout_change(subject: &ClusterSubject, founding: &Founding) -> Option<Blocker> {
     let (was, wanted) =
         (founding.layout.as_ref()?, subject.spec.setup.layout(founding.members.first()?.address));
     let fields = |layout: &Layout| {

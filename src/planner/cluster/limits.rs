@@ -13,7 +13,7 @@ use crate::hostconf::services::in_cluster_names;
 use crate::model::cluster::ClusterPhase;
 use crate::model::host::firewall::port_range;
 use crate::model::ids::is_label_word;
-use crate::model::plan::{Blocker, BlockerKind, Intent, Placement, Release, Subject};
+use crate::model::plan::{Blocker, BlockerKind, ClusterSubject, Intent, Placement, Release};
 use crate::model::program::Program;
 use crate::model::program::Program::{KubeApiserver, KubeControllerManager, Kubelet};
 use crate::model::spec::setup::{Endpoint, Layout, PodNetwork, Setup, overlap};
@@ -37,7 +37,7 @@ const MOST_IPV6_SPLIT: u8 = 16;
 
 /// A built cluster is held only to what this plan adds, so that a fault it has already keeps nothing else from it.
 pub fn blockers(
-    subject: &Subject,
+    subject: &ClusterSubject,
     intent: Intent,
     observed: &Observed,
     placements: &[Placement],
@@ -94,7 +94,7 @@ fn or_avoid(intent: Intent, names: &str) -> String {
 }
 
 /// A kubelet labels its Node with the host's name.
-fn names(subject: &Subject, intent: Intent, newcomers: &[&Placement]) -> Vec<Blocker> {
+fn names(subject: &ClusterSubject, intent: Intent, newcomers: &[&Placement]) -> Vec<Blocker> {
     let mut blockers = Vec::new();
     let long = list(newcomers.iter().map(|place| &place.host.name).filter(|name| !is_label_word(name)));
     if !long.is_empty() {

@@ -16,21 +16,21 @@ use super::membership::{quorum, replacing};
 use super::placement::{self, what_if};
 use super::{Observed, backup, restore, rollout, steps};
 use crate::model::cluster::ClusterPhase;
-use crate::model::plan::{Blocker, BlockerKind, Content, Inputs, Intent, Plan, Release, Subject};
+use crate::model::plan::{Blocker, BlockerKind, ClusterSubject, Content, Inputs, Intent, Plan, Release};
 use crate::model::remedy::TO_KEEP;
 use crate::model::spec::ClusterSpec;
 use crate::model::text::list;
 
-pub fn plan(subject: &Subject, intent: Intent, observed: &Observed) -> Plan {
+pub fn plan(subject: &ClusterSubject, intent: Intent, observed: &Observed) -> Plan {
     decide(subject, intent, observed, true)
 }
 
 /// As far as can be told before any host has been contacted.
-pub fn draft(subject: &Subject, intent: Intent, observed: &Observed) -> Plan {
+pub fn draft(subject: &ClusterSubject, intent: Intent, observed: &Observed) -> Plan {
     decide(subject, intent, observed, false)
 }
 
-fn decide(subject: &Subject, intent: Intent, observed: &Observed, contacted: bool) -> Plan {
+fn decide(subject: &ClusterSubject, intent: Intent, observed: &Observed, contacted: bool) -> Plan {
     let mut placed = placement::place(subject, intent, observed);
     // So many spares were unfit that the last was not looked at. The repair goes on without a new standby.
     if contacted && intent.is_repair() && !observed.unfit.is_empty() {
@@ -85,8 +85,8 @@ fn decide(subject: &Subject, intent: Intent, observed: &Observed, contacted: boo
         }
     }
     // A roll starts from a cluster that is whole.
-    let roll_waits = rolling.roll.is_some() && (survey.build.is_some() || !leaving.hosts.is_empty());
-    if roll_waits {
+    let rollout_waits = rolling.rollout.is_some() && (survey.build.is_some() || !leaving.hosts.is_empty());
+    if rollout_waits {
         let later = "running programs get their versions, flags and files in a second plan, after this one";
         rolling = rollout::Survey { warnings: vec![later.to_owned()], ..rollout::Survey::default() };
     }
@@ -129,8 +129,8 @@ fn decide(subject: &Subject, intent: Intent, observed: &Observed, contacted: boo
         power: None,
         etcd_maintenance: None,
         components: None,
-        roll: rolling.roll,
-        roll_waits,
+        rollout: rolling.rollout,
+        rollout_waits,
         catch_up: None,
     };
     let losses = what_if::losses(&subject.spec, &inputs.placements);
@@ -171,7 +171,12 @@ fn decide(subject: &Subject, intent: Intent, observed: &Observed, contacted: boo
 }
 
 /// Where the intent does not suit the subject as it stands.
-fn refusal(subject: &Subject, intent: Intent, observed: &Observed, releases: &[Release]) -> Option<Blocker> {
+fn refusal(
+    subject: &ClusterSubject,
+    intent: Intent,
+    observed: &Observed,
+    releases: &[Release],
+) -> Option<Blocker> {
     let name = &subject.cluster.name;
     if intent.destroys() {
         (subject.sip.is_some() || subject.from_file).then(|| {

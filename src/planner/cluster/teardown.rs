@@ -8,7 +8,7 @@ use crate::model::host::Host;
 use crate::model::host::machine::{Contact, Volume};
 use crate::model::ids::HostId;
 use crate::model::plan::build::Teardown;
-use crate::model::plan::{Blocker, BlockerKind, Intent, Placement, Release, Subject};
+use crate::model::plan::{Blocker, BlockerKind, ClusterSubject, Intent, Placement, Release};
 use crate::model::program::Program;
 use crate::model::spec::Role;
 use crate::model::text::list;
@@ -30,7 +30,7 @@ pub fn is_installed(observed: &Observed, host: &HostId) -> bool {
 }
 
 pub fn plan(
-    subject: &Subject,
+    subject: &ClusterSubject,
     intent: Intent,
     observed: &Observed,
     placements: &[Placement],
@@ -86,7 +86,7 @@ pub fn plan(
 
 /// The hosts that left while they were down, if this plan would reset those that are back.
 pub fn removed<'a>(
-    subject: &'a Subject,
+    subject: &'a ClusterSubject,
     intent: Intent,
     observed: &'a Observed,
 ) -> impl Iterator<Item = &'a Host> {

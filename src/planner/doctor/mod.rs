@@ -182,20 +182,20 @@ impl FindingList<'_> {
         if !broken.is_empty() {
             self.note(Problem, format!("not as the spec has them: {broken}"), &apply);
         }
-        for upgrade in inputs.roll.iter().flat_map(|roll| &roll.upgrades) {
+        for upgrade in inputs.rollout.iter().flat_map(|rollout| &rollout.upgrades) {
             self.note(Warning, format!("the upgrade of {upgrade} is not finished"), &apply);
         }
-        if inputs.roll.as_ref().is_some_and(|roll| !roll.verifiers().is_empty()) {
+        if inputs.rollout.as_ref().is_some_and(|rollout| !rollout.verifiers().is_empty()) {
             self.note(Warning, "the API servers do not verify kubelets", &apply);
         }
         let mut drifts = BTreeMap::<String, Vec<&str>>::new();
-        for (host, turn) in inputs.roll.iter().flat_map(|roll| &roll.hosts) {
-            let each = turn
+        for (host, work) in inputs.rollout.iter().flat_map(|rollout| &rollout.hosts) {
+            let each = work
                 .causes
                 .iter()
                 .flat_map(|(program, causes)| causes.iter().map(move |cause| format!("{program}: {cause}")));
             let preps =
-                turn.preparation.preps.iter().map(|prep| format!("a plan has yet to {}", prep.title()));
+                work.preparation.preps.iter().map(|prep| format!("a plan has yet to {}", prep.title()));
             each.chain(preps).for_each(|drift| drifts.entry(drift).or_default().push(&host.name));
         }
         drifts

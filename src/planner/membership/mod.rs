@@ -13,7 +13,7 @@ use crate::model::etcd::founding::FoundingMember;
 use crate::model::etcd::membership::{LeavingState, MembershipWork, Removal};
 use crate::model::host::machine::{Contact, Facts, Volume};
 use crate::model::ids::HostId;
-use crate::model::plan::{Blocker, BlockerKind, Intent, Placement, Subject};
+use crate::model::plan::{Blocker, BlockerKind, ClusterSubject, Intent, Placement};
 use crate::model::text::list;
 
 impl Observed {
@@ -82,7 +82,7 @@ pub struct Change {
 
 /// `None` if the members are as they should be.
 pub fn plan(
-    subject: &Subject,
+    subject: &ClusterSubject,
     intent: Intent,
     observed: &Observed,
     placements: &[Placement],

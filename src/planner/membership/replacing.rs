@@ -7,13 +7,13 @@ use crate::model::host::Host;
 use crate::model::host::power::{PowerAction, PowerRequest};
 use crate::model::ids::HostId;
 use crate::model::plan::options::{Alternative, Offer, PlanOptions};
-use crate::model::plan::{Blocker, BlockerKind, Intent, Subject};
+use crate::model::plan::{Blocker, BlockerKind, ClusterSubject, Intent};
 use crate::model::spec::Role;
 use crate::model::text::list;
 use crate::planner::Observed;
 use crate::planner::placement::{self, domain_name, what_if};
 
-pub fn refusal(subject: &Subject, intent: Intent, observed: &Observed) -> Option<Blocker> {
+pub fn refusal(subject: &ClusterSubject, intent: Intent, observed: &Observed) -> Option<Blocker> {
     let (name, options) = (&subject.cluster.name, &observed.options);
     let refuse = |detail: String, remedy: String| Some(BlockerKind::NotReplaceable.blocks(detail, remedy));
     if !observed.is_established() && !intent.restores() {
@@ -38,13 +38,13 @@ pub fn refusal(subject: &Subject, intent: Intent, observed: &Observed) -> Option
 }
 
 /// The hosts to be replaced, as far as the inventory still has them.
-fn replaced<'a>(subject: &Subject, observed: &'a Observed) -> Vec<&'a Host> {
+fn replaced<'a>(subject: &ClusterSubject, observed: &'a Observed) -> Vec<&'a Host> {
     let ids = observed.options.replaced.iter().map(|name| HostId::new(&subject.cluster.namespace, name));
     ids.filter_map(|id| observed.hosts.get(&id)).map(AsRef::as_ref).collect()
 }
 
 /// From the mildest to the most costly. Each is offered only if its own placement works out.
-pub fn offers(subject: &Subject, observed: &Observed) -> Vec<Offer> {
+pub fn offers(subject: &ClusterSubject, observed: &Observed) -> Vec<Offer> {
     let (cluster, asked, old) = (&subject.cluster.name, &observed.options, replaced(subject, observed));
     let tried = |options: &PlanOptions| {
         let observed = Observed { options: options.clone(), ..observed.clone() };

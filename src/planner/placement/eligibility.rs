@@ -8,7 +8,7 @@ use crate::model::host::hardware::{Hardware, Needs, architecture};
 use crate::model::host::{Hold, Host, HostSecrets};
 use crate::model::ids::HostId;
 use crate::model::plan::options::PlanOptions;
-use crate::model::plan::{Placement, Reason, Subject, Unfit};
+use crate::model::plan::{ClusterSubject, Placement, Reason, Unfit};
 use crate::model::spec::Role;
 use crate::model::spec::selector::Prepared;
 use crate::model::text::{abridged, size};
@@ -170,7 +170,7 @@ fn with_login(
 
 /// One subject's rules, prepared for many hosts.
 pub struct Judge<'a> {
-    pub subject: &'a Subject,
+    pub subject: &'a ClusterSubject,
     pinned: BTreeMap<&'a str, Role>,
     excluded: BTreeSet<&'a str>,
     selectors: [Option<Prepared<'a>>; 2],
@@ -180,7 +180,7 @@ pub struct Judge<'a> {
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(subject: &'a Subject) -> Self {
+    pub fn new(subject: &'a ClusterSubject) -> Self {
         let spec = &subject.spec;
         let pinned = spec
             .wanted_roles()

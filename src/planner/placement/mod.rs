@@ -16,7 +16,9 @@ pub use self::offers::unread;
 use super::Observed;
 use crate::model::host::Host;
 use crate::model::ids::HostId;
-use crate::model::plan::{Blocker, BlockerKind, Intent, PassedOver, Placement, Reason, Release, Subject};
+use crate::model::plan::{
+    Blocker, BlockerKind, ClusterSubject, Intent, PassedOver, Placement, Reason, Release,
+};
 use crate::model::spec::{ClusterSpec, Count, Role, RoleSpec};
 use crate::model::text::{count, list};
 
@@ -50,7 +52,7 @@ impl Placed {
 
 /// Held and pinned hosts stay. The rest of the places are filled if there is any way to, as evenly as can
 /// be, and then with the smallest hardware and the first names.
-pub fn place(subject: &Subject, intent: Intent, observed: &Observed) -> Placed {
+pub fn place(subject: &ClusterSubject, intent: Intent, observed: &Observed) -> Placed {
     let spec = working_spec(subject, intent, observed);
     let field = Field::survey(subject, &spec, intent, observed);
     let mut placed = claimed::settle(&field, intent, observed);
@@ -106,7 +108,7 @@ pub fn place(subject: &Subject, intent: Intent, observed: &Observed) -> Placed {
 }
 
 /// The spec as placement reads it. A deleted cluster wants nothing, and SIP knows no standbys.
-fn working_spec(subject: &Subject, intent: Intent, observed: &Observed) -> ClusterSpec {
+fn working_spec(subject: &ClusterSubject, intent: Intent, observed: &Observed) -> ClusterSpec {
     let (mut spec, vacated) = (subject.spec.clone(), vacated_roles(subject, intent, observed));
     let roles = std::iter::once(&mut spec.roles.control_plane).chain(&mut spec.roles.worker);
     for (role, wanted) in Role::ALL.into_iter().zip(roles) {
@@ -128,7 +130,7 @@ fn working_spec(subject: &Subject, intent: Intent, observed: &Observed) -> Clust
 
 /// A repair fills the places that it empties, and no others.
 fn fit_to_repair(
-    subject: &Subject,
+    subject: &ClusterSubject,
     intent: Intent,
     observed: &Observed,
     role: Role,
@@ -168,7 +170,7 @@ fn fit_to_repair(
 }
 
 /// The roles whose places are filled. A recovery fills none.
-fn vacated_roles(subject: &Subject, intent: Intent, observed: &Observed) -> Vec<Role> {
+fn vacated_roles(subject: &ClusterSubject, intent: Intent, observed: &Observed) -> Vec<Role> {
     if intent.restores() {
         return Vec::from_iter((intent == Intent::Restore).then_some(Role::ControlPlane));
     }

@@ -8,7 +8,7 @@ use super::eligibility::{HostSecretFacts, Judge};
 use super::flow::{self, Demand};
 use crate::model::host::Host;
 use crate::model::ids::HostId;
-use crate::model::plan::{Intent, Placement, Plan, Reason, Subject, Unfit};
+use crate::model::plan::{ClusterSubject, Intent, Placement, Plan, Reason, Unfit};
 use crate::model::spec::{ClusterSpec, Role, RoleSpec};
 use crate::planner::Observed;
 
@@ -107,7 +107,7 @@ impl<'a> Ranking<'a> {
 
 impl<'a> Field<'a> {
     pub(super) fn survey(
-        subject: &'a Subject,
+        subject: &'a ClusterSubject,
         spec: &'a ClusterSpec,
         intent: Intent,
         observed: &'a Observed,

@@ -9,7 +9,7 @@ use crate::hostconf::desired::DesiredHostConfig;
 use crate::hostconf::unit;
 use crate::model::host::installed::{API_CERTIFICATE, Installed};
 use crate::model::plan::rollout::Cause;
-use crate::model::plan::{Blocker, BlockerKind, Placement, Subject};
+use crate::model::plan::{Blocker, BlockerKind, ClusterSubject, Placement};
 use crate::model::program::Program;
 use crate::parse::redact;
 
@@ -20,7 +20,7 @@ pub fn all(desired_config: &DesiredHostConfig) -> BTreeMap<Program, Vec<Cause>> 
 }
 
 /// For a member that has no blueprint, because its API server's authentication cannot be made.
-pub fn unusable_flags(subject: &Subject, place: &Placement, installed: &Installed) -> Option<Blocker> {
+pub fn unusable_flags(subject: &ClusterSubject, place: &Placement, installed: &Installed) -> Option<Blocker> {
     let why =
         Authentication::of(&subject.spec.setup, None, installed.authentication_source.as_deref()).err()?;
     let detail = format!("the API server on {} would not work: {why}", place.host.name);

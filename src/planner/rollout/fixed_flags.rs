@@ -8,7 +8,7 @@ use crate::hostconf::extra_flags::{Extra, items};
 use crate::hostconf::services::TOKEN_ISSUER;
 use crate::model::backup::Manifest;
 use crate::model::cluster::ClusterPhase;
-use crate::model::plan::{Blocker, BlockerKind, Intent, Subject};
+use crate::model::plan::{Blocker, BlockerKind, ClusterSubject, Intent};
 use crate::model::program::Program::{Etcd, KubeApiserver, KubeControllerManager, Kubelet};
 use crate::model::program::{Builds, Program, version_in};
 use crate::model::spec::flag_value::is_false;
@@ -411,7 +411,7 @@ impl Change {
 }
 
 /// The spec's changes to the flags that hosts have run, each with its remedy.
-fn on_hosts(subject: &Subject, observed: &Observed) -> Vec<(Change, String)> {
+fn on_hosts(subject: &ClusterSubject, observed: &Observed) -> Vec<(Change, String)> {
     let proven = observed.stored.as_ref().and_then(|cluster| cluster.status.proven_setup());
     let (Some(old), Some(founding), Some(_)) =
         (&proven, &observed.cluster_secrets.founding, &observed.cluster_secrets.identity)
@@ -437,12 +437,12 @@ fn on_hosts(subject: &Subject, observed: &Observed) -> Vec<(Change, String)> {
 }
 
 /// What a roll to the spec gives up, and so must be confirmed.
-pub fn forfeits(subject: &Subject, observed: &Observed) -> Vec<String> {
+pub fn forfeits(subject: &ClusterSubject, observed: &Observed) -> Vec<String> {
     let changes = on_hosts(subject, observed).into_iter().map(|(change, _)| change);
     changes.filter(|change| change.verdict == Verdict::Forfeit).map(|change| change.cost()).collect()
 }
 
-pub fn blockers(subject: &Subject, intent: Intent, observed: &Observed) -> Vec<Blocker> {
+pub fn blockers(subject: &ClusterSubject, intent: Intent, observed: &Observed) -> Vec<Blocker> {
     match &observed.backup {
         Some(backup) if intent.restores() => against_restoring(subject, observed, backup),
         Some(backup) => against_founding(subject, backup),
@@ -461,7 +461,7 @@ pub fn blockers(subject: &Subject, intent: Intent, observed: &Observed) -> Vec<B
 }
 
 /// No server runs yet that could be asked, so a cluster starts as the backup's did, and is changed afterwards.
-fn against_founding(subject: &Subject, backup: &Manifest) -> Vec<Blocker> {
+fn against_founding(subject: &ClusterSubject, backup: &Manifest) -> Vec<Blocker> {
     let comparison =
         Comparison { old: &backup.spec.setup, new: &subject.spec.setup, programs: &backup.programs };
     // A later minor may no longer have an alpha or a beta API, and refuses to be asked for it.
@@ -481,7 +481,7 @@ fn against_founding(subject: &Subject, backup: &Manifest) -> Vec<Blocker> {
 }
 
 /// A restore keeps the flags that the hosts run, and with them the credentials that are in use.
-fn against_restoring(subject: &Subject, observed: &Observed, backup: &Manifest) -> Vec<Blocker> {
+fn against_restoring(subject: &ClusterSubject, observed: &Observed, backup: &Manifest) -> Vec<Blocker> {
     let proven = observed.stored.as_ref().and_then(|cluster| cluster.status.proven_setup());
     let new = proven.as_ref().unwrap_or(&subject.spec.setup);
     let mut changes = Comparison { old: &backup.spec.setup, new, programs: &backup.programs }.changes();

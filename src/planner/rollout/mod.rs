@@ -18,8 +18,8 @@ use crate::model::etcd::founding::Founding;
 use crate::model::host::installed::Installed;
 use crate::model::host::machine::{Contact, Facts, program_path};
 use crate::model::ids::HostId;
-use crate::model::plan::rollout::{Cause, HostRollout, HostTarget, LARGEST_BATCH, Roll, Upgrade};
-use crate::model::plan::{Blocker, BlockerKind, Placement, Subject};
+use crate::model::plan::rollout::{Cause, HostRollout, HostTarget, LARGEST_BATCH, Rollout, Upgrade};
+use crate::model::plan::{Blocker, BlockerKind, ClusterSubject, Placement};
 use crate::model::program::{Architecture, Builds, Pin, Pins, Product, Program, Version, versions};
 use crate::model::spec::{ClusterSpec, Role};
 use crate::model::text::list;
@@ -27,7 +27,7 @@ use crate::model::text::list;
 #[derive(Default)]
 pub struct Survey {
     /// `None` if every host follows the spec.
-    pub roll: Option<Roll>,
+    pub rollout: Option<Rollout>,
     pub blockers: Vec<Blocker>,
     pub warnings: Vec<String>,
 }
@@ -49,7 +49,7 @@ pub fn batch(spec: &ClusterSpec, workers: usize) -> usize {
 
 /// The workers that are `left_out` get no turn, and keep the roll from counting as finished.
 pub fn survey(
-    subject: &Subject,
+    subject: &ClusterSubject,
     observed: &Observed,
     placements: &[Placement],
     left_out: &BTreeMap<HostId, Vec<Blocker>>,
@@ -94,7 +94,7 @@ pub fn survey(
         (from < to).then_some(Upgrade { product, from, to })
     };
     let hosts: BTreeMap<HostId, HostRollout> = seen.iter().filter_map(work).collect();
-    let roll = Roll {
+    let rollout = Rollout {
         cluster_id: identity.cluster_id,
         upgrades: Product::ALL.into_iter().filter_map(upgrade).collect(),
         voters: founding.members.len(),
@@ -120,29 +120,29 @@ pub fn survey(
         .filter_map(|(place, _, installed)| drift::unusable_flags(subject, place, installed))
         .chain(kubelets::would_be_refused(founding, &subject.spec.setup));
     if let blockers @ [_, ..] = &Vec::from_iter(unusable)[..] {
-        return Survey { blockers: blockers.to_vec(), warnings, roll: None };
+        return Survey { blockers: blockers.to_vec(), warnings, rollout: None };
     }
     let is_marked = status.is_some_and(|status| {
         status.rolling || status.applied.as_ref().is_some_and(|applied| applied.spec.retunes(&subject.spec))
     });
-    if roll.hosts.is_empty() && roll.upgrades.is_empty() && !(is_marked && left_out.is_empty()) {
+    if rollout.hosts.is_empty() && rollout.upgrades.is_empty() && !(is_marked && left_out.is_empty()) {
         return Survey { warnings, ..Survey::default() };
     }
-    warnings.extend(about(&roll, observed, wanted(Product::Etcd)));
-    let blockers =
-        skews(&roll, &known, wanted).chain(stops(&subject.cluster.name, &roll, observed.etcd.as_ref()).err());
+    warnings.extend(about(&rollout, observed, wanted(Product::Etcd)));
+    let blockers = skews(&rollout, &known, wanted)
+        .chain(stops(&subject.cluster.name, &rollout, observed.etcd.as_ref()).err());
     let uploads = |(place, facts, _): &&(&Placement, &Facts, &Installed)| {
-        roll.hosts.get(&place.host).is_some_and(|work| roll.lacks_builds(work, facts))
+        rollout.hosts.get(&place.host).is_some_and(|work| rollout.lacks_builds(work, facts))
     };
     let cramped = seen
         .iter()
         .filter(uploads)
         .filter_map(|(place, facts, _)| preflight::cannot_stage(&place.host.name, facts));
-    Survey { blockers: blockers.chain(cramped).collect(), roll: Some(roll), warnings }
+    Survey { blockers: blockers.chain(cramped).collect(), rollout: Some(rollout), warnings }
 }
 
 fn host_rollout(
-    subject: &Subject,
+    subject: &ClusterSubject,
     founding: &Founding,
     place: &Placement,
     facts: &Facts,
@@ -191,13 +191,13 @@ fn ahead_of(work: &HostRollout, wanted: Version) -> Option<Version> {
 }
 
 /// A lone member that a roll left down. Its new build may never have run, and then only the old one can bring it back.
-fn is_stranded(roll: &Roll, work: &HostRollout) -> bool {
-    roll.voters == 1 && work.down && work.causes_of(Program::Etcd).contains(&Cause::Unfinished)
+fn is_stranded(rollout: &Rollout, work: &HostRollout) -> bool {
+    rollout.voters == 1 && work.down && work.causes_of(Program::Etcd).contains(&Cause::Unfinished)
 }
 
 /// The pins were checked before, but a host may be behind them, or ahead.
 fn skews<'a>(
-    roll: &'a Roll,
+    rollout: &'a Rollout,
     known: &'a [(Program, Version)],
     wanted: impl Fn(Product) -> Option<Version> + 'a,
 ) -> impl Iterator<Item = Blocker> + 'a {
@@ -205,9 +205,9 @@ fn skews<'a>(
         let control_plane =
             known.iter().copied().filter(|(program, _)| Program::CONTROL_PLANE.contains(program));
         let ((oldest, newest), to) = (product.span(control_plane)?, wanted(product)?);
-        let is_ahead = |work: &HostRollout| ahead_of(work, to).is_some() && !is_stranded(roll, work);
+        let is_ahead = |work: &HostRollout| ahead_of(work, to).is_some() && !is_stranded(rollout, work);
         // Once every member runs a minor release, the data is that release's.
-        if product == Product::Etcd && roll.hosts_that(is_ahead).len() == roll.voters {
+        if product == Product::Etcd && rollout.hosts_that(is_ahead).len() == rollout.voters {
             return Some(BlockerKind::VersionChange.blocks(
                 format!("every member runs etcd {newest}, which is never downgraded to {to}"),
                 format!("Set {} to {newest}", product.field()),
@@ -218,26 +218,26 @@ fn skews<'a>(
 }
 
 /// Goes through the restarts of members in their order.
-fn stops(cluster: &str, roll: &Roll, etcd: Option<&Membership>) -> Result<(), Blocker> {
-    if !roll.backs_up() {
+fn stops(cluster: &str, rollout: &Rollout, etcd: Option<&Membership>) -> Result<(), Blocker> {
+    if !rollout.backs_up() {
         return Ok(());
     }
     let unheard = || BlockerKind::QuorumUnknown.blocks("etcd was not asked for its members", "Plan again");
     let mut etcd = etcd.ok_or_else(unheard)?.clone();
     // A lone member that is down may be down for the very reason that this mends.
     let is_unfinished = |work: &HostRollout| work.causes_of(Program::Etcd).contains(&Cause::Unfinished);
-    if roll.voters > 1 || (!roll.upgrades.is_empty() && roll.hosts_that(is_unfinished).is_empty()) {
+    if rollout.voters > 1 || (!rollout.upgrades.is_empty() && rollout.hosts_that(is_unfinished).is_empty()) {
         tally(cluster, &etcd)?;
     }
     let alarms: BTreeSet<&String> = etcd.report.members.iter().flat_map(|member| &member.alarms).collect();
-    if !alarms.is_empty() && !roll.upgrades.is_empty() {
+    if !alarms.is_empty() && !rollout.upgrades.is_empty() {
         return Err(BlockerKind::Alarm.blocks(
             format!("etcd has the alarm {}, and only a sound cluster is upgraded", list(alarms)),
             format!("See `quorate doctor {cluster}`"),
         ));
     }
-    for host in roll.members() {
-        may_restart(host, &etcd, roll.is_disruptive())?;
+    for host in rollout.members() {
+        may_restart(host, &etcd, rollout.is_disruptive())?;
         let own = etcd.report.members.iter_mut().filter(|member| member.host.as_ref() == Some(host));
         own.for_each(|member| member.healthy = Some(true));
     }
@@ -255,20 +255,23 @@ pub fn may_restart(host: &HostId, etcd: &Membership, disruptive: bool) -> Result
     }
 }
 
-fn about(roll: &Roll, observed: &Observed, etcd: Option<Version>) -> Vec<String> {
-    let mut warnings = roll.forfeits.clone();
-    warnings.extend(lone_api_server(roll));
-    let stranded =
-        roll.hosts.values().filter(|work| is_stranded(roll, work)).filter_map(|work| ahead_of(work, etcd?));
+fn about(rollout: &Rollout, observed: &Observed, etcd: Option<Version>) -> Vec<String> {
+    let mut warnings = rollout.forfeits.clone();
+    warnings.extend(lone_api_server(rollout));
+    let stranded = rollout
+        .hosts
+        .values()
+        .filter(|work| is_stranded(rollout, work))
+        .filter_map(|work| ahead_of(work, etcd?));
     warnings.extend(stranded.map(|newer| {
         format!("if etcd {newer} did run on this data, the older one will not start; then upgrade again")
     }));
     let moves_api_server = |work: &HostRollout| work.stages.contains(&Program::KubeApiserver);
-    for Upgrade { product, from, to } in &roll.upgrades {
+    for Upgrade { product, from, to } in &rollout.upgrades {
         match (product, &observed.deprecated_apis) {
             (Product::Etcd, _) => warnings.extend(to.old_etcd_warning()),
             // Once the API servers have moved, it is too late to say.
-            _ if from.line() == to.line() || roll.hosts_that(moves_api_server).is_empty() => {}
+            _ if from.line() == to.line() || rollout.hosts_that(moves_api_server).is_empty() => {}
             (_, Some(apis)) => warnings.extend(
                 apis.iter()
                     .filter(|api| api.removed_in <= to.line())
@@ -282,8 +285,8 @@ fn about(roll: &Roll, observed: &Observed, etcd: Option<Version>) -> Vec<String>
     warnings
 }
 
-pub fn lone_api_server(roll: &Roll) -> Option<String> {
-    (roll.voters == 1
-        && !roll.hosts_that(|work| work.restarts(Program::KubeApiserver) || work.verifies).is_empty())
+pub fn lone_api_server(rollout: &Rollout) -> Option<String> {
+    (rollout.voters == 1
+        && !rollout.hosts_that(|work| work.restarts(Program::KubeApiserver) || work.verifies).is_empty())
     .then(|| "the only API server is away while it restarts".to_owned())
 }

@@ -2,7 +2,7 @@
 
 use crate::model::cluster::ClusterPhase;
 use crate::model::etcd::founding::Founding;
-use crate::model::plan::{Blocker, BlockerKind, Intent, Subject};
+use crate::model::plan::{Blocker, BlockerKind, ClusterSubject, Intent};
 use crate::model::program::{Builds, Product, Version, versions};
 use crate::model::releases::{Minor, etcd_upgrades_from, latest};
 use crate::model::spec::ClusterSpec;
@@ -16,7 +16,12 @@ pub fn wanted(spec: &ClusterSpec, pinned: &Builds, product: Product) -> Option<V
 }
 
 /// A repair goes by the pins, whatever the applied spec is on its way to.
-pub fn blockers(subject: &Subject, intent: Intent, observed: &Observed, founding: &Founding) -> Vec<Blocker> {
+pub fn blockers(
+    subject: &ClusterSubject,
+    intent: Intent,
+    observed: &Observed,
+    founding: &Founding,
+) -> Vec<Blocker> {
     let objection = |product: Product| {
         let (oldest, newest) = product.span(versions(&founding.programs))?;
         let to = subject

@@ -3,7 +3,7 @@
 use super::{Added, ByHost, Tree, all};
 use crate::model::host::system::HostPrep;
 use crate::model::ids::HostId;
-use crate::model::plan::build::{Build, Provisioning, Work};
+use crate::model::plan::build::{Build, HostWork, Provisioning};
 use crate::model::plan::step::{Action, StepId};
 use crate::model::plan::{Inputs, Placement};
 use crate::model::program::Program;
@@ -18,14 +18,14 @@ pub struct Site<'a> {
 }
 
 impl<'a> Site<'a> {
-    pub fn hosts(self, which: impl Fn(&Placement, &Work) -> bool) -> Vec<&'a HostId> {
+    pub fn hosts(self, which: impl Fn(&Placement, &HostWork) -> bool) -> Vec<&'a HostId> {
         let is_chosen =
             |place: &&Placement| self.build.hosts.get(&place.host).is_some_and(|work| which(place, work));
         self.inputs.placements.iter().filter(is_chosen).map(|place| &place.host).collect()
     }
 
     /// Those of `hosts` whose work is of this kind.
-    pub fn among(self, hosts: &[&'a HostId], which: impl Fn(&Work) -> bool) -> Vec<&'a HostId> {
+    pub fn among(self, hosts: &[&'a HostId], which: impl Fn(&HostWork) -> bool) -> Vec<&'a HostId> {
         hosts.iter().copied().filter(|host| self.build.hosts.get(host).is_some_and(&which)).collect()
     }
 

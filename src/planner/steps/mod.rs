@@ -45,8 +45,8 @@ pub fn derive(inputs: &Inputs) -> Vec<Step> {
     if let Some(work) = inputs.etcd_maintenance.as_ref().filter(|work| !work.members.is_empty()) {
         tree.etcd_maintenance(inputs.intent, work);
     }
-    if let Some(roll) = inputs.roll.as_ref().filter(|_| inputs.intent == Intent::Renew) {
-        tree.roll(roll, Vec::new());
+    if let Some(rollout) = inputs.rollout.as_ref().filter(|_| inputs.intent == Intent::Renew) {
+        tree.rollout(rollout, Vec::new());
         return tree.0;
     }
     let components = inputs.components.as_ref();
@@ -59,7 +59,7 @@ pub fn derive(inputs: &Inputs) -> Vec<Step> {
         }
         return tree.0;
     }
-    let touches_hosts = inputs.build.is_some() || inputs.roll.is_some() || !inputs.teardown.is_empty();
+    let touches_hosts = inputs.build.is_some() || inputs.rollout.is_some() || !inputs.teardown.is_empty();
     if !(inputs.records_spec
         || claims
         || reassigns
@@ -89,8 +89,8 @@ pub fn derive(inputs: &Inputs) -> Vec<Step> {
         tree.change_members(site, work, &scheduled)
     } else if let Some((site, restore)) = site.zip(inputs.restore()) {
         tree.restore(site, restore, &scheduled)
-    } else if let Some(roll) = &inputs.roll {
-        tree.roll(roll, scheduled.clone())
+    } else if let Some(rollout) = &inputs.rollout {
+        tree.rollout(rollout, scheduled.clone())
     } else {
         // A node is drained only once those that replace it have joined.
         let joined = site.map(|site| tree.build(site, &scheduled)).unwrap_or_default();

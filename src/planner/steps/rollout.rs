@@ -3,58 +3,62 @@
 use super::{Added, ByHost, Tree, all};
 use crate::model::host::system::HostPrep;
 use crate::model::ids::HostId;
-use crate::model::plan::rollout::{HostRollout, Roll};
+use crate::model::plan::rollout::{HostRollout, Rollout};
 use crate::model::plan::step::Action;
 use crate::model::program::Program;
 
 /// The balancers come first, as the others rely on them while they are away.
 const BALANCERS: [Program; 2] = [Program::Haproxy, Program::Keepalived];
 
-fn among<'a>(roll: &Roll, hosts: &[&'a HostId], which: impl Fn(&HostRollout) -> bool) -> Vec<&'a HostId> {
-    hosts.iter().copied().filter(|host| roll.hosts.get(host).is_some_and(&which)).collect()
+fn among<'a>(
+    rollout: &Rollout,
+    hosts: &[&'a HostId],
+    which: impl Fn(&HostRollout) -> bool,
+) -> Vec<&'a HostId> {
+    hosts.iter().copied().filter(|host| rollout.hosts.get(host).is_some_and(&which)).collect()
 }
 
 impl Tree {
-    pub(super) fn roll(&mut self, roll: &Roll, after: Added) -> Added {
-        let staging = roll.hosts_that(|work| !work.stages.is_empty());
+    pub(super) fn rollout(&mut self, rollout: &Rollout, after: Added) -> Added {
+        let staging = rollout.hosts_that(|work| !work.stages.is_empty());
         let found = self.chain(after, [(!staging.is_empty(), Action::FindPrograms)]);
         let staged = all(self.each(&staging, |host| Action::Stage { host }, &[&found], &[]));
-        let expiring = roll.hosts_that(|work| work.reissues(Program::Etcd));
+        let expiring = rollout.hosts_that(|work| work.reissues(Program::Etcd));
         let renewed = all(self.each(&expiring, |host| Action::RenewMember { host }, &[&found], &[]));
 
         let each = |program: Program| {
             let hosts = if program == Program::Etcd {
-                roll.members()
+                rollout.members()
             } else {
-                roll.hosts_that(|work| work.restarts(program))
+                rollout.hosts_that(|work| work.restarts(program))
             };
             hosts.into_iter().map(move |host| (true, Action::Roll { host: host.clone(), program }))
         };
-        let in_turn = [(roll.backs_up(), Action::BackUpFirst)]
+        let in_turn = [(rollout.backs_up(), Action::BackUpFirst)]
             .into_iter()
             .chain(BALANCERS.into_iter().chain([Program::Etcd]).flat_map(each))
-            .chain([(roll.members().len() > 1, Action::RollLeader)])
+            .chain([(rollout.members().len() > 1, Action::RollLeader)])
             .chain(Program::CONTROL_PLANE[1..].iter().copied().flat_map(each));
         let mut last = self.chain([found, staged, renewed].concat(), in_turn);
-        for (hosts, batch) in roll.batches().into_iter().zip(1..) {
+        for (hosts, batch) in rollout.batches().into_iter().zip(1..) {
             let mut rolled = ByHost::new();
             for prep in [&HostPrep::FIRST[..], &HostPrep::UPLOADS, &HostPrep::LAST].concat() {
-                let needy = among(roll, &hosts, |work| {
+                let needy = among(rollout, &hosts, |work| {
                     work.preparation.preps.contains(&prep) && !work.preps_when_drained().contains(&prep)
                 });
                 rolled.extend(self.each(&needy, |host| Action::Prepare { host, prep }, &[&last], &[&rolled]));
             }
-            let nodes = among(roll, &hosts, HostRollout::rolls_node);
+            let nodes = among(rollout, &hosts, HostRollout::rolls_node);
             rolled.extend(self.each(&nodes, |host| Action::RollNode { host }, &[&last], &[&rolled]));
             let rolled = all(rolled);
             last = self.chain(rolled, [(hosts.len() > 1, Action::EndBatch { batch })]);
         }
         // An API server that verified a kubelet before its turn would lose that node's logs and shells.
         let verifiers =
-            roll.verifiers().into_iter().map(|host| (true, Action::VerifyKubelets { host: host.clone() }));
+            rollout.verifiers().into_iter().map(|host| (true, Action::VerifyKubelets { host: host.clone() }));
         last = self.chain(
             last,
-            [(!roll.verifiers().is_empty(), Action::CheckKubelets)].into_iter().chain(verifiers),
+            [(!rollout.verifiers().is_empty(), Action::CheckKubelets)].into_iter().chain(verifiers),
         );
         self.add(Action::RecordRoll, &[&last])
     }

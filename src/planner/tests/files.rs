@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::interop::inventory::Reader;
 use crate::model::cluster::Applied;
 use crate::model::ids::ClusterId;
-use crate::model::plan::{Intent, Plan, Subject};
+use crate::model::plan::{ClusterSubject, Intent, Plan};
 use crate::planner::fixtures::address;
 use crate::planner::{Observed, plan};
 use crate::spec::{resources, spec_file};
@@ -47,9 +47,9 @@ pub fn observed_of(objects: &[Value]) -> Observed {
     Observed { hosts: inventory.to_hosts(), secrets: inventory.host_secrets(), ..Observed::default() }
 }
 
-pub fn subject_of(spec: &Value, observed: &Observed) -> Subject {
+pub fn subject_of(spec: &Value, observed: &Observed) -> ClusterSubject {
     let file = spec_file::parse("spec", spec.to_string().as_bytes()).unwrap();
-    let mut subject = Subject::written(ClusterId::new("fleet", file.name), file.written, None);
+    let mut subject = ClusterSubject::written(ClusterId::new("fleet", file.name), file.written, None);
     subject.infer_uid(&observed.hosts);
     subject
 }
@@ -60,13 +60,13 @@ pub fn offline(spec: &Value, objects: &[Value]) -> Plan {
 }
 
 /// The cluster as stored, with its spec applied.
-pub fn stored(spec: &Value, objects: &[Value]) -> (Subject, Observed) {
+pub fn stored(spec: &Value, objects: &[Value]) -> (ClusterSubject, Observed) {
     let mut object = spec.clone();
     object["metadata"] = json!({"namespace": "fleet", "name": "edge", "uid": "uid-edge"});
     let mut cluster = resources::cluster(&object).unwrap();
     let spec = cluster.spec.clone().unwrap();
     cluster.status.applied = Some(Applied { spec: spec.clone(), plan: "first".into() });
-    (Subject::stored(&cluster, spec), Observed { stored: Some(cluster), ..observed_of(objects) })
+    (ClusterSubject::stored(&cluster, spec), Observed { stored: Some(cluster), ..observed_of(objects) })
 }
 
 /// What a plan does, in short: `a*` founds, `b` is a control plane, `C` a worker, `d?` stands by, `-e` is released.

@@ -9,17 +9,17 @@ use crate::hostconf::services::TOKEN_ISSUER;
 use crate::model::backup::Manifest;
 use crate::model::backup::tests::manifest;
 use crate::model::cluster::{Applied, ClusterPhase};
-use crate::model::plan::{BlockerKind, Intent, Subject};
+use crate::model::plan::{BlockerKind, ClusterSubject, Intent};
 use crate::planner::fixtures::{pins, three_racks, three_voters};
 use crate::planner::{Observed, plan};
 
 const API: &str = "kube-apiserver";
 
-fn flagged(program: &str, flags: Value) -> Subject {
+fn flagged(program: &str, flags: Value) -> ClusterSubject {
     with(&three_voters(), &format!("extraFlags.{program}"), flags)
 }
 
-fn running(subject: &Subject) -> Observed {
+fn running(subject: &ClusterSubject) -> Observed {
     let mut observed = settled();
     observed.stored.as_mut().unwrap().status.applied =
         Some(Applied { spec: subject.spec.clone(), plan: "earlier".into() });
@@ -28,15 +28,15 @@ fn running(subject: &Subject) -> Observed {
 
 /// What a plan that is not blocked gives up.
 #[track_caller]
-fn forfeits(subject: &Subject, observed: &Observed) -> Vec<String> {
+fn forfeits(subject: &ClusterSubject, observed: &Observed) -> Vec<String> {
     let plan = plan(subject, Intent::Apply, observed);
     assert_eq!(plan.blockers, []);
-    let forfeits = plan.content.inputs.roll.map(|roll| roll.forfeits).unwrap_or_default();
+    let forfeits = plan.content.inputs.rollout.map(|rollout| rollout.forfeits).unwrap_or_default();
     assert!(forfeits.iter().all(|loss| plan.warnings.contains(loss)));
     forfeits
 }
 
-fn backup_under(subject: &Subject) -> Option<Manifest> {
+fn backup_under(subject: &ClusterSubject) -> Option<Manifest> {
     let (spec, etcd_version) = (subject.spec.clone(), "3.5.32".parse().unwrap());
     let authority = settled().cluster_secrets.authority.unwrap();
     let cluster_uid = subject.uid.clone().unwrap();
@@ -163,7 +163,7 @@ fn a_cluster_is_founded_from_a_backup_under_the_backups_flags() {
 
 #[test]
 fn a_backup_is_restored_only_where_its_objects_would_be_served() {
-    let restoring = |now: &Subject, then: &Subject| {
+    let restoring = |now: &ClusterSubject, then: &ClusterSubject| {
         obstacles(&plan(now, Intent::Restore, &Observed { backup: backup_under(then), ..running(now) }))
     };
     let (plain, moved) = (three_voters(), flagged(API, json!({"etcd-prefix": "/k8s"})));

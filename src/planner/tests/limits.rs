@@ -5,13 +5,13 @@ use serde_json::{Value, json};
 use super::real_hosts::{cluster, founded_on_the_rack, pin, rack};
 use super::remedies::{mended, with};
 use super::{edit, obstacles, schedule};
-use crate::model::plan::{BlockerKind, Intent, Subject};
+use crate::model::plan::{BlockerKind, ClusterSubject, Intent};
 use crate::planner::fixtures::{host, observed};
 use crate::planner::{Observed, plan};
 
 const CONTROLLERS: &str = "extraFlags.kube-controller-manager";
 
-fn in_range(workers: usize, pods: &str) -> Subject {
+fn in_range(workers: usize, pods: &str) -> ClusterSubject {
     with(&cluster(workers), "network.podRange", pods.into())
 }
 
@@ -29,7 +29,7 @@ fn the_pod_range_has_a_block_for_every_node() {
         let widened = mended(&in_range(2, "10.244.0.0/22"), intent, &rack(), BlockerKind::BadRange);
         assert_eq!(widened.spec, in_range(2, "10.244.0.0/21").spec);
     }
-    let fits = |subject: &Subject| obstacles(&schedule(subject, &rack())).is_empty();
+    let fits = |subject: &ClusterSubject| obstacles(&schedule(subject, &rack())).is_empty();
     assert!(fits(&with(&in_range(1, "10.244.0.0/22"), "roles.worker.standby", 1.into())));
     let small = in_range(2, "10.244.0.0/24");
     assert!(fits(&with(&small, CONTROLLERS, json!({"node-cidr-mask-size": 27}))));

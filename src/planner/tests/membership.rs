@@ -10,7 +10,7 @@ use crate::model::host::STANDBY_LABEL;
 use crate::model::host::machine::{Contact, Volume};
 use crate::model::ids::{EtcdClusterId, MemberId, Uid};
 use crate::model::plan::options::PlanOptions;
-use crate::model::plan::{BlockerKind, Intent, Plan, Subject};
+use crate::model::plan::{BlockerKind, ClusterSubject, Intent, Plan};
 use crate::model::program::Program;
 use crate::planner::doctor::verdict;
 use crate::planner::fixtures::{founding, host, id, subject, three_voters};
@@ -33,13 +33,13 @@ fn stand_by(observed: &mut Observed, name: &str) {
     edit(observed, name, |host| drop(host.labels.insert(STANDBY_LABEL.into(), "true".into())));
 }
 
-pub fn planes(active: usize, standby: usize, cap: usize) -> Subject {
+pub fn planes(active: usize, standby: usize, cap: usize) -> ClusterSubject {
     subject(
         json!({"controlPlane": {"active": active, "standby": standby, "spreadBy": "rack", "maxPerDomain": cap}}),
     )
 }
 
-fn replace(subject: &Subject, observed: &Observed, old: &str, with: Option<&str>) -> Plan {
+fn replace(subject: &ClusterSubject, observed: &Observed, old: &str, with: Option<&str>) -> Plan {
     let options = PlanOptions {
         with: with.map(str::to_owned),
         ..PlanOptions::replacing(old.split(' ').map(str::to_owned))

@@ -24,7 +24,7 @@ use super::fixtures::id;
 use super::{Observed, plan};
 use crate::model::host::{CLUSTER_KIND, Consumer, Host, ROLE_LABEL};
 use crate::model::ids::Uid;
-use crate::model::plan::{BlockerKind, Intent, Plan, Subject};
+use crate::model::plan::{BlockerKind, ClusterSubject, Intent, Plan};
 
 fn edit(observed: &mut Observed, name: &str, change: impl FnOnce(&mut Host)) {
     change(Arc::make_mut(observed.hosts.get_mut(&id(name)).unwrap()));
@@ -38,7 +38,7 @@ fn hold(observed: &mut Observed, name: &str, role: &str) {
     });
 }
 
-fn schedule(subject: &Subject, observed: &Observed) -> Plan {
+fn schedule(subject: &ClusterSubject, observed: &Observed) -> Plan {
     plan(subject, Intent::Schedule, observed)
 }
 

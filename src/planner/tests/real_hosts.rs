@@ -10,7 +10,7 @@ use crate::model::host::machine::{Contact, Facts};
 use crate::model::host::system::{Package, Runtime, System};
 use crate::model::host::user_data_name;
 use crate::model::plan::build::Provisioning;
-use crate::model::plan::{BlockerKind, Intent, Plan, Subject};
+use crate::model::plan::{BlockerKind, ClusterSubject, Intent, Plan};
 use crate::model::program::{Architecture, Program};
 use crate::planner::cluster::build;
 use crate::planner::fixtures::{founding, host, id, observed, subject};
@@ -50,7 +50,7 @@ fn system<'a>(observed: &'a mut Observed, name: &str) -> &'a mut System {
     }
 }
 
-pub fn cluster(workers: usize) -> Subject {
+pub fn cluster(workers: usize) -> ClusterSubject {
     let mut subject = subject(json!({"controlPlane": {"active": 3}, "worker": {"active": workers}}));
     subject.spec.setup =
         serde_json::from_value(json!({"endpoint": {"virtualAddress": "192.0.2.100"}})).unwrap();
@@ -66,7 +66,7 @@ pub fn pin(observed: &mut Observed, name: &str, role: &str) {
 }
 
 /// The subject's control planes, built on the first hosts.
-pub fn founded_on_the_rack(subject: &Subject) -> Observed {
+pub fn founded_on_the_rack(subject: &ClusterSubject) -> Observed {
     let (mut observed, voters) = (built(), subject.spec.roles.control_plane.count(false));
     let mut real = rack();
     let (founding, identity) = (

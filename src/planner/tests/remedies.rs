@@ -10,21 +10,21 @@ use crate::model::backup::Manifest;
 use crate::model::backup::tests::manifest;
 use crate::model::cluster::ClusterPhase;
 use crate::model::host::machine::Contact;
-use crate::model::plan::{BlockerKind, Intent, Subject};
+use crate::model::plan::{BlockerKind, ClusterSubject, Intent};
 use crate::model::program::{Product, Program};
 use crate::planner::fixtures::three_voters;
 use crate::planner::{Observed, plan};
 use crate::spec;
 
 /// The subject with a field set, or with null removed. The result must be a spec that people may write.
-pub fn with(subject: &Subject, field: &str, value: Value) -> Subject {
+pub fn with(subject: &ClusterSubject, field: &str, value: Value) -> ClusterSubject {
     let mut spec = json!(subject.spec);
     *field.split('.').fold(&mut spec, |at, key| &mut at[key]) = value;
-    Subject { spec: spec::parse(&json!({"spec": spec})).unwrap(), ..subject.clone() }
+    ClusterSubject { spec: spec::parse(&json!({"spec": spec})).unwrap(), ..subject.clone() }
 }
 
 /// Makes each edit that a sentence of the remedy begins with.
-fn follow(subject: &Subject, remedy: &str) -> Subject {
+fn follow(subject: &ClusterSubject, remedy: &str) -> ClusterSubject {
     let edits = r"^(?:Set ([\w.-]+) (?:back )?to (\S+?)|Remove (?:(\S+) from )?([\w.-]+?))(?:[,.]? |$)";
     let (edits, mut followed) = (Regex::new(edits).unwrap(), subject.clone());
     for found in remedy.split(". ").filter_map(|sentence| edits.captures(sentence)) {
@@ -47,7 +47,12 @@ fn follow(subject: &Subject, remedy: &str) -> Subject {
 
 /// Checks that the plan is blocked for this reason, and no longer once its remedies are followed.
 #[track_caller]
-pub fn mended(subject: &Subject, intent: Intent, observed: &Observed, reason: BlockerKind) -> Subject {
+pub fn mended(
+    subject: &ClusterSubject,
+    intent: Intent,
+    observed: &Observed,
+    reason: BlockerKind,
+) -> ClusterSubject {
     let blockers = plan(subject, intent, observed).blockers;
     assert!(!blockers.is_empty(), "nothing blocks {}", json!(subject.spec));
     assert!(blockers.iter().all(|blocker| blocker.reason == reason), "{blockers:#?}");
@@ -68,7 +73,7 @@ fn pin_at(observed: &mut Observed, which: impl Fn(Program) -> bool, version: &st
     }
 }
 
-fn wanting(product: &str, version: &str) -> Subject {
+fn wanting(product: &str, version: &str) -> ClusterSubject {
     with(&three_voters(), &format!("versions.{product}"), version.into())
 }
 
@@ -99,12 +104,13 @@ fn an_upgrade_that_the_api_servers_have_taken_is_finished_and_neither_undone_nor
 
 #[test]
 fn bootstrap_points_to_apply_only_for_an_upgrade_that_apply_makes() {
-    let remedy = |subject: &Subject| plan(subject, Intent::Bootstrap, &settled()).blockers.remove(0).remedy;
+    let remedy =
+        |subject: &ClusterSubject| plan(subject, Intent::Bootstrap, &settled()).blockers.remove(0).remedy;
     let next = wanting("kubernetes", "1.35.8");
     assert_eq!(remedy(&next), "Use `quorate apply edge`");
     assert_eq!(obstacles(&plan(&next, Intent::Apply, &settled())), []);
     // The stored spec, which a name stands for, does not have the file's version.
-    assert_eq!(remedy(&Subject { from_file: true, ..next }), "Use `quorate apply -f FILE`");
+    assert_eq!(remedy(&ClusterSubject { from_file: true, ..next }), "Use `quorate apply -f FILE`");
     assert!(remedy(&wanting("kubernetes", "1.36.5")).starts_with("Set versions.kubernetes to 1.35."));
 }
 

@@ -9,9 +9,9 @@ use crate::hostconf::unit;
 use crate::model::host::installed::Installed;
 use crate::model::host::machine::{Contact, Facts};
 use crate::model::ids::{Digest, EtcdClusterId};
-use crate::model::plan::rollout::{Cause, HostRollout, HostTarget, Roll};
+use crate::model::plan::rollout::{Cause, HostRollout, HostTarget, Rollout};
 use crate::model::plan::step::Action;
-use crate::model::plan::{BlockerKind, Intent, Plan, Subject};
+use crate::model::plan::{BlockerKind, ClusterSubject, Intent, Plan};
 use crate::model::program::{Architecture, Pin, Product, Program, Version};
 use crate::model::spec::{Role, Versions};
 use crate::planner::fixtures::{address, id, subject, three_voters};
@@ -46,7 +46,7 @@ pub fn settled() -> Observed {
     observed
 }
 
-fn upgrade(observed: &mut Observed, mut subject: Subject, etcd: &str, kubernetes: &str) -> Plan {
+fn upgrade(observed: &mut Observed, mut subject: ClusterSubject, etcd: &str, kubernetes: &str) -> Plan {
     let versions =
         Versions { etcd: Some(version(etcd)), kubernetes: Some(version(kubernetes)), ..Versions::default() };
     subject.spec.versions = Some(versions);
@@ -89,7 +89,7 @@ fn an_upgrade_stages_and_backs_up_and_then_restarts_one_thing_at_a_time() {
     let steps = &plan.content.steps;
     assert_eq!(steps[5].after.len(), 4, "the backup waits for every host's builds");
     assert!(steps[5..].windows(2).all(|pair| pair[1].after == [pair[0].id.clone()]));
-    let etcd = &plan.content.inputs.roll.as_ref().unwrap().hosts[&id("a")].causes[&Program::Etcd];
+    let etcd = &plan.content.inputs.rollout.as_ref().unwrap().hosts[&id("a")].causes[&Program::Etcd];
     assert_eq!(
         etcd[1].diff(),
         [
@@ -172,7 +172,7 @@ fn a_roll_waits_for_a_cluster_that_is_whole() {
     facts(&mut observed, "b").services.get_mut(&Program::KubeScheduler).unwrap().running = false;
     let plan = upgrade(&mut observed, three_voters(), "3.5.33", "1.34.3");
     let inputs = &plan.content.inputs;
-    assert!(inputs.roll_waits && inputs.roll.is_none() && inputs.build.is_some());
+    assert!(inputs.rollout_waits && inputs.rollout.is_none() && inputs.build.is_some());
     assert!(!plan.content.steps.iter().any(|step| matches!(step.action, Action::Roll { .. })));
 }
 
@@ -230,7 +230,7 @@ fn a_batch_is_a_tenth_of_the_workers_and_never_spans_domains() {
     );
     assert_eq!(rollout::batch(&asked, 9), 4);
 
-    let turn = |(name, role, domain): (&str, Role, &str)| {
+    let work = |(name, role, domain): (&str, Role, &str)| {
         let target =
             HostTarget { host_uid: Default::default(), address: address(name), role, domain: domain.into() };
         let causes = [(Program::Kubelet, vec![Cause::Unfinished])].into();
@@ -253,9 +253,9 @@ fn a_batch_is_a_tenth_of_the_workers_and_never_spans_domains() {
     let hosts = workers
         .into_iter()
         .chain(["y", "z"].map(|name| (name, Role::ControlPlane, "r1")))
-        .map(turn)
+        .map(work)
         .collect();
-    let roll = Roll {
+    let rollout = Rollout {
         forfeits: Vec::new(),
         runtimes: Default::default(),
         cluster_id: EtcdClusterId(1),
@@ -265,7 +265,7 @@ fn a_batch_is_a_tenth_of_the_workers_and_never_spans_domains() {
         batch: 2,
         hosts,
     };
-    let batches = roll
+    let batches = rollout
         .batches()
         .into_iter()
         .map(|hosts| String::from_iter(hosts.iter().map(|host| host.name.as_str())));

@@ -8,7 +8,7 @@ use crate::engine::run::executor::Outcome;
 use crate::interop::metal3::host::{release_patch, role_patch};
 use crate::interop::metal3::provisioning::pin_patch;
 use crate::model::ids::HostId;
-use crate::model::plan::Subject;
+use crate::model::plan::ClusterSubject;
 use crate::model::plan::catch_up::{CatchUp, Claim, Record};
 use crate::parse::object::ORIGINAL_UID;
 
@@ -42,7 +42,7 @@ impl Run {
         for (host, claim) in &work.claims {
             on_conflict(|| self.claim_again(host, claim)).await?;
         }
-        self.amend(|roster| work.found.write_to(roster)).await?;
+        self.amend(|record| work.found.write_to(record)).await?;
         Ok(Outcome::Done)
     }
 
@@ -59,7 +59,7 @@ impl Run {
         if seen.cluster.spec.as_ref() == Ok(&old) {
             seen = self
                 .api()
-                .hold_cluster(&seen, Some(&Subject::stored(&seen.cluster, applied.spec.clone())))
+                .hold_cluster(&seen, Some(&ClusterSubject::stored(&seen.cluster, applied.spec.clone())))
                 .await?;
         }
         Ok(self.api().set_cluster_status(&seen, &status).await?)

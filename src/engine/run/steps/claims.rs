@@ -12,7 +12,7 @@ use crate::model::cluster::ClusterPhase;
 use crate::model::host::Host;
 use crate::model::ids::HostId;
 use crate::model::plan::step::Action;
-use crate::model::plan::{Placement, Subject};
+use crate::model::plan::{ClusterSubject, Placement};
 use crate::model::text::list;
 use crate::planner::placement::eligibility::Judge;
 
@@ -133,7 +133,7 @@ impl Run {
 
     /// Frees those of `hosts` that the subject holds, except members of an etcd that goes on. One host that cannot be
     /// freed does not stop the others, and the error names each that is left.
-    async fn release(&self, hosts: &[&HostId], subject: &Subject) -> Result<bool, Error> {
+    async fn release(&self, hosts: &[&HostId], subject: &ClusterSubject) -> Result<bool, Error> {
         let founding = if subject.sip.is_none() { self.api().founding(self.cluster()).await? } else { None };
         let founding = founding.filter(|founding| {
             Some(&founding.cluster_uid) == subject.uid.as_ref() && !self.inputs.intent.destroys()

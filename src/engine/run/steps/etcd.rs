@@ -111,7 +111,7 @@ impl Run {
         let founded = self.engine.require_founded(&self.subject().await?.cluster).await?;
         let planned = self.inputs.membership().map(|work| work.cluster_id);
         let planned = planned.or(self.inputs.etcd_maintenance.as_ref().map(|work| work.cluster_id));
-        let planned = planned.or(self.inputs.roll.as_ref().map(|roll| roll.cluster_id));
+        let planned = planned.or(self.inputs.rollout.as_ref().map(|rollout| rollout.cluster_id));
         if founded.identity.as_ref().map(|identity| identity.cluster_id) != planned {
             return Err(Error::Stale("etcd has another cluster id than when the plan was made".into()));
         }
@@ -120,23 +120,23 @@ impl Run {
 
     /// Amends the founding decision, and says whether that changed it.
     pub(super) async fn amend(&self, change: impl Fn(&mut MemberRecord)) -> Result<bool, Error> {
-        let (changed, roster) = on_conflict(|| async {
+        let (changed, record) = on_conflict(|| async {
             let (stored, seen) =
-                self.api().roster(self.cluster()).await?.ok_or_else(|| self.lost("founding"))?;
-            let mut roster = stored.clone();
-            change(&mut roster);
-            if roster == stored {
-                return Ok((false, roster));
+                self.api().member_record(self.cluster()).await?.ok_or_else(|| self.lost("founding"))?;
+            let mut record = stored.clone();
+            change(&mut record);
+            if record == stored {
+                return Ok((false, record));
             }
-            roster.founding.amendments += 1;
-            self.api().amend_member_record(self.cluster(), seen.as_ref(), &roster).await?;
-            Ok((true, roster))
+            record.founding.amendments += 1;
+            self.api().amend_member_record(self.cluster(), seen.as_ref(), &record).await?;
+            Ok((true, record))
         })
         .await?;
         self.change_status(|status| {
-            status.amendments = Some(roster.founding.amendments).filter(|amendments| *amendments > 0);
-            status.etcd_cluster_id = roster.identity.as_ref().map(|identity| identity.cluster_id);
-            status.programs = roster.founding.programs.clone();
+            status.amendments = Some(record.founding.amendments).filter(|amendments| *amendments > 0);
+            status.etcd_cluster_id = record.identity.as_ref().map(|identity| identity.cluster_id);
+            status.programs = record.founding.programs.clone();
         })
         .await?;
         Ok(changed)

@@ -46,7 +46,7 @@ impl Run {
 
     /// Says whether it did.
     async fn defragment(&self, host: &HostId, even_if_leading: bool, notes: &Notes) -> Result<bool, Error> {
-        let turn = self.on_etcd("its turn", &[], notes, |now| {
+        let work = self.on_etcd("its turn", &[], notes, |now| {
             // Once the alarm has ended there are writes again, which a repair must not stall.
             let intent =
                 if now.etcd.report.has_alarm(NO_SPACE) { self.inputs.intent } else { Intent::Defragment };
@@ -65,7 +65,7 @@ impl Run {
             }
             .boxed()
         });
-        let Some(in_use) = turn.await? else { return Ok(false) };
+        let Some(in_use) = work.await? else { return Ok(false) };
         let founded = self.founded_as_planned().await?;
         // Loss of SSH is no reason to leave etcd full.
         if let Some(Ok(machine)) = founded.drivers.get(host)

@@ -147,7 +147,7 @@ impl Run {
             if self.founding().await?.amendments == 0 {
                 self.api().offer_identity(self.cluster(), &live).await?;
             } else {
-                self.amend(|roster| _ = roster.identity.get_or_insert_with(|| live.clone())).await?;
+                self.amend(|record| _ = record.identity.get_or_insert_with(|| live.clone())).await?;
             }
             outcome = Outcome::Done;
         }

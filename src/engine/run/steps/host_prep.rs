@@ -44,8 +44,8 @@ impl Run {
         }
         // The rest depend on what earlier steps have installed, and on a host's own files as they are now.
         let system = self.machine(host).await?.survey(Access::ReadOnly).await?.system.unwrap_or_default();
-        let (layout, programs) = match &self.inputs.roll {
-            Some(roll) => (self.layout_for_rolling(host).await?, &roll.programs),
+        let (layout, programs) = match &self.inputs.rollout {
+            Some(rollout) => (self.layout_for_rolling(host).await?, &rollout.programs),
             None => (self.build()?.layout.clone(), &self.build()?.programs),
         };
         let candidate = Candidate {

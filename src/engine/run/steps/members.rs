@@ -118,10 +118,10 @@ impl Run {
             .boxed()
         });
         let removed = removed.await?;
-        let amended = self.amend(|roster| {
-            if roster.founding.member(host).is_some_and(|member| member.ordinal == ordinal) {
-                roster.founding.members.retain(|member| member.host != *host);
-                roster.identity.iter_mut().for_each(|identity| _ = identity.members.remove(host));
+        let amended = self.amend(|record| {
+            if record.founding.member(host).is_some_and(|member| member.ordinal == ordinal) {
+                record.founding.members.retain(|member| member.host != *host);
+                record.identity.iter_mut().for_each(|identity| _ = identity.members.remove(host));
             }
         });
         Ok(Outcome::of(amended.await? || removed))
@@ -133,11 +133,11 @@ impl Run {
         let planned =
             build.members.iter().find(|member| member.host == *host).ok_or_else(|| super::unplanned(host))?;
         self.founded_as_planned().await?;
-        self.amend(|roster| {
-            if roster.founding.member(host).is_none() {
-                roster.founding.members.push(FoundingMember { joining: true, ..planned.clone() });
+        self.amend(|record| {
+            if record.founding.member(host).is_none() {
+                record.founding.members.push(FoundingMember { joining: true, ..planned.clone() });
                 // It may be the first of its architecture.
-                roster.founding.programs = without_tools(&build.programs);
+                record.founding.programs = without_tools(&build.programs);
             }
         })
         .await?;
@@ -159,8 +159,8 @@ impl Run {
             .boxed()
         });
         let (id, added) = added.await?;
-        self.amend(|roster| {
-            roster.identity.iter_mut().for_each(|identity| _ = identity.members.insert(host.clone(), id))
+        self.amend(|record| {
+            record.identity.iter_mut().for_each(|identity| _ = identity.members.insert(host.clone(), id))
         })
         .await?;
         Ok(Outcome::of(added))
@@ -190,8 +190,8 @@ impl Run {
             .boxed()
         });
         let promoted = promoted.await?;
-        let amended = self.amend(|roster| {
-            roster
+        let amended = self.amend(|record| {
+            record
                 .founding
                 .members
                 .iter_mut()

@@ -42,7 +42,7 @@ use crate::engine::{Engine, Error};
 use crate::interop::sip::Readiness;
 use crate::model::cluster::ClusterPhase;
 use crate::model::ids::{ClusterId, HostId, PlanId, Uid};
-use crate::model::plan::build::{Build, Work};
+use crate::model::plan::build::{Build, HostWork};
 use crate::model::plan::step::{Action, StepId};
 use crate::model::plan::{Inputs, Placement};
 use crate::model::program::Program;
@@ -235,7 +235,7 @@ impl Run {
 
     /// Shuts every earlier engine out of the control-plane hosts, even those that will need no change.
     pub async fn fence_hosts(&self) -> Result<(), Error> {
-        if self.inputs.build.is_none() && self.inputs.roll.is_none() {
+        if self.inputs.build.is_none() && self.inputs.rollout.is_none() {
             return Ok(());
         }
         // A repair does not wait for hosts that it has no work for. Each is fenced as it is first changed.
@@ -244,9 +244,9 @@ impl Run {
             self.inputs.placements.iter().filter(|place| place.role == Role::ControlPlane && !is_idle(place));
         let rolled = self
             .inputs
-            .roll
+            .rollout
             .iter()
-            .flat_map(|roll| roll.hosts_that(|turn| turn.target.role == Role::ControlPlane));
+            .flat_map(|rollout| rollout.hosts_that(|work| work.target.role == Role::ControlPlane));
         let hosts: BTreeSet<&HostId> = places.map(|place| &place.host).chain(rolled).collect();
         let raise = async |host: &HostId| {
             // A host that is not yet claimed may go to another cluster, and one that is not pinned has no work on it.
@@ -301,7 +301,7 @@ impl Run {
         self.inputs.placements.iter().find(|place| place.host == *host).ok_or_else(|| unplanned(host))
     }
 
-    fn work(&self, host: &HostId) -> Result<&Work, Error> {
+    fn work(&self, host: &HostId) -> Result<&HostWork, Error> {
         self.build()?.hosts.get(host).ok_or_else(|| unplanned(host))
     }
 

@@ -98,8 +98,8 @@ impl Run {
         };
         let find = async || {
             let (sources, mut artifacts) = (&self.engine.sources, PlanArtifacts::default());
-            let (builds, uploads) = match &self.inputs.roll {
-                Some(roll) => (&roll.programs, roll.uploads()),
+            let (builds, uploads) = match &self.inputs.rollout {
+                Some(rollout) => (&rollout.programs, rollout.uploads()),
                 None => (&self.build()?.programs, build::uploads(self.build()?, &self.inputs.placements)),
             };
             for (architecture, needed) in uploads {

@@ -61,7 +61,7 @@ impl Run {
             },
         };
         let is_needed = self.inputs.membership().is_some_and(|work| !work.waives_backup)
-            || (self.inputs.roll.is_some() && !self.inputs.options.waive_backup);
+            || (self.inputs.rollout.is_some() && !self.inputs.options.waive_backup);
         match self.back_up(order, notes).await {
             Ok(taken) => Ok(taken.warning.map_or(Outcome::Done, Outcome::Warned)),
             Err(error) if error.is_fenced() || is_needed => Err(error),
@@ -118,10 +118,10 @@ impl Run {
 
     pub(super) async fn raise_incarnation(&self) -> Result<Outcome, Error> {
         let next = self.next_founding().await?;
-        let raise = |roster: &mut MemberRecord| {
-            if roster.founding.token != next.token {
-                *roster = MemberRecord {
-                    founding: Founding { amendments: roster.founding.amendments, ..next.clone() },
+        let raise = |record: &mut MemberRecord| {
+            if record.founding.token != next.token {
+                *record = MemberRecord {
+                    founding: Founding { amendments: record.founding.amendments, ..next.clone() },
                     identity: None,
                 };
             }

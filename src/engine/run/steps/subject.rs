@@ -7,7 +7,7 @@ use crate::engine::run::executor::Outcome;
 use crate::engine::{Engine, Error};
 use crate::interop::sip::Readiness;
 use crate::model::cluster::{Applied, ClusterStatus};
-use crate::model::plan::{Plan, Subject};
+use crate::model::plan::{ClusterSubject, Plan};
 use crate::model::text::{count, list};
 
 const NOT_STORED: Outcome = Outcome::Skipped("the API has no SIPCluster CRD");
@@ -16,7 +16,7 @@ impl Engine {
     /// Sets the `Ready` condition of a stored SIPCluster, and says whether there is one.
     async fn set_readiness(
         &self,
-        subject: &Subject,
+        subject: &ClusterSubject,
         readiness: Readiness,
         message: &str,
     ) -> Result<bool, Error> {
@@ -77,9 +77,9 @@ impl Run {
     }
 
     /// The plan's subject as claims must name it, with the UID that it has by now.
-    pub(super) async fn claimant(&self) -> Result<Subject, Error> {
+    pub(super) async fn claimant(&self) -> Result<ClusterSubject, Error> {
         let uid = if self.is_unstorable().await { None } else { Some(self.subject().await?.cluster.uid) };
-        Ok(Subject { uid, ..self.inputs.subject.clone() })
+        Ok(ClusterSubject { uid, ..self.inputs.subject.clone() })
     }
 
     pub(super) async fn record_spec(&self) -> Result<Outcome, Error> {
@@ -116,7 +116,7 @@ impl Run {
             } else {
                 let mut status = seen.cluster.status.clone();
                 status.apply(applied.clone());
-                status.rolling |= self.inputs.roll_waits || self.inputs.roll.is_some();
+                status.rolling |= self.inputs.rollout_waits || self.inputs.rollout.is_some();
                 self.api().set_cluster_status(&seen, &status).await?;
             }
             Ok(Outcome::Done)

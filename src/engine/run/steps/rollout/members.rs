@@ -65,13 +65,13 @@ impl Run {
         host: &HostId,
         notes: &Notes,
     ) -> Result<Outcome, Error> {
-        self.context(host).await?.roll_member(self.roll()?.members().len() > 1, notes).await
+        self.context(host).await?.roll_member(self.rollout()?.members().len() > 1, notes).await
     }
 
     /// Leadership may have moved since, so this takes whichever members are left.
     pub(in super::super) async fn roll_leader(&self, notes: &Notes) -> Result<Outcome, Error> {
         let mut outcome = Outcome::ALREADY_DONE;
-        for host in self.roll()?.members() {
+        for host in self.rollout()?.members() {
             if let Outcome::Done = self.context(host).await?.roll_member(false, notes).await? {
                 notes.say(format!("that was {}", host.name));
                 outcome = Outcome::Done;
@@ -154,7 +154,7 @@ impl RolloutContext<'_> {
     /// Waits until the others can do without it, and says whether it leads them.
     async fn may_stop(&self, hands_over: bool, notes: &Notes) -> Result<bool, Error> {
         // A lone member that is down has no quorum to ask.
-        if self.run.roll()?.is_disruptive() && self.target.members.len() == 1 {
+        if self.run.rollout()?.is_disruptive() && self.target.members.len() == 1 {
             return Ok(false);
         }
         let verdict = self.run.on_etcd("a quorum without it", &[], notes, |now| {

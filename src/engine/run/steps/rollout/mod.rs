@@ -25,7 +25,7 @@ use crate::model::host::installed::Installed;
 use crate::model::host::machine::Facts;
 use crate::model::ids::HostId;
 use crate::model::plan::Intent;
-use crate::model::plan::rollout::{Cause, HostRollout, Roll};
+use crate::model::plan::rollout::{Cause, HostRollout, Rollout};
 use crate::model::program::Program;
 use crate::model::spec::setup::Layout;
 use crate::planner::cluster::preflight;
@@ -45,12 +45,12 @@ struct RolloutContext<'a> {
 }
 
 impl Run {
-    fn roll(&self) -> Result<&Roll, Error> {
-        self.inputs.roll.as_ref().ok_or_else(|| Error::Refused("this plan rolls nothing".into()))
+    fn rollout(&self) -> Result<&Rollout, Error> {
+        self.inputs.rollout.as_ref().ok_or_else(|| Error::Refused("this plan rolls nothing".into()))
     }
 
     pub(super) fn host_rollout(&self, host: &HostId) -> Result<&HostRollout, Error> {
-        self.roll()?.hosts.get(host).ok_or_else(|| unplanned(host))
+        self.rollout()?.hosts.get(host).ok_or_else(|| unplanned(host))
     }
 
     async fn context<'a>(&'a self, host: &'a HostId) -> Result<RolloutContext<'a>, Error> {
@@ -63,7 +63,7 @@ impl Run {
         if facts.marked_for() != Some(&founded.founding.cluster_uid) {
             return Err(Error::Stale(format!("{} is no longer marked as this cluster's", host.name)));
         }
-        let target = Founding { programs: self.roll()?.programs.clone(), ..founded.founding.clone() };
+        let target = Founding { programs: self.rollout()?.programs.clone(), ..founded.founding.clone() };
         Ok(RolloutContext {
             run: self,
             host,

@@ -115,7 +115,8 @@ impl RolloutContext<'_> {
         if now.token.is_none() {
             return Ok(Some("it does not accept the service-account tokens that it issues"));
         }
-        let is_confirmed = self.run.inputs.roll.as_ref().is_some_and(|roll| !roll.forfeits.is_empty());
+        let is_confirmed =
+            self.run.inputs.rollout.as_ref().is_some_and(|rollout| !rollout.forfeits.is_empty());
         let is_kept = is_confirmed || server.accepts(token).await.map_err(not_yet)?;
         Ok((!is_kept).then_some("it no longer accepts the service-account tokens that are in use"))
     }

@@ -22,7 +22,7 @@ impl Run {
         let nodes = self.inputs.placements.iter().filter(|place| !place.standby);
         let each = Vec::from_iter(nodes.map(|place| self.await_signed(place, notes)));
         stream::iter(each).buffer_unordered(PARALLEL_SURVEYS).try_collect::<()>().await?;
-        self.amend(|roster| roster.founding.verifies_kubelets = true).await.map(Outcome::of)
+        self.amend(|record| record.founding.verifies_kubelets = true).await.map(Outcome::of)
     }
 
     async fn await_signed(&self, Placement { host, .. }: &Placement, notes: &Notes) -> Result<(), Error> {

@@ -24,13 +24,13 @@ const PARALLEL_PATCHES: usize = 16;
 
 impl Run {
     pub(in super::super) async fn stage(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
-        let (work, roll) = (self.host_rollout(host)?, self.roll()?);
+        let (work, rollout) = (self.host_rollout(host)?, self.rollout()?);
         let (founded, machine, _) =
             tokio::try_join!(self.founded_as_planned(), self.machine(host), self.held_host(host))?;
         let facts = machine.facts().await?;
         // What the upgrade before this one left behind makes room, unless a way back may lead to it.
         let pinned =
-            [&founded.founding.programs, &roll.programs].into_iter().flat_map(Builds::values).flatten();
+            [&founded.founding.programs, &rollout.programs].into_iter().flat_map(Builds::values).flatten();
         let used =
             facts.services.values().filter_map(|state| state.definition.build_path().map(str::to_owned));
         let kept: Vec<String> =
@@ -40,7 +40,7 @@ impl Run {
         if !spent.is_empty() && !Program::SERVICES.into_iter().any(|program| facts.is_rolling(program)) {
             self.change(host, Change::RemoveBuilds(spent)).await?;
         }
-        if roll.lacks_builds(work, &facts)
+        if rollout.lacks_builds(work, &facts)
             && let Some(fault) = preflight::cannot_stage(&host.name, &machine.survey(Access::ReadOnly).await?)
         {
             return Err(Error::Failed(fault.to_string()));
@@ -51,7 +51,7 @@ impl Run {
     }
 
     pub(super) async fn note_versions(&self, host: &HostId, machine: &dyn Machine) -> Result<(), Error> {
-        if self.roll()?.upgrades.is_empty() {
+        if self.rollout()?.upgrades.is_empty() {
             return Ok(());
         }
         self.annotate(host, &machine.facts().await?.versions()).await
@@ -86,7 +86,7 @@ impl Run {
 
     /// From here on, a host that is built or mended gets these programs in the plan's builds.
     pub(super) async fn pin(&self, founding: &Founding, programs: &[Program]) -> Result<(), Error> {
-        let wanted = &self.roll()?.programs;
+        let wanted = &self.rollout()?.programs;
         let moved = |builds: &Builds| {
             let mut builds = builds.clone();
             for (architecture, pins) in wanted {
@@ -97,7 +97,7 @@ impl Run {
         };
         if moved(&founding.programs) != founding.programs {
             self.note_stragglers(&founding.programs).await?;
-            self.amend(|roster| roster.founding.programs = moved(&roster.founding.programs)).await?;
+            self.amend(|record| record.founding.programs = moved(&record.founding.programs)).await?;
         }
         Ok(())
     }
@@ -106,8 +106,10 @@ impl Run {
         let (founded, cluster) = (self.founded_as_planned().await?, self.subject().await?.cluster);
         if self.inputs.intent != Intent::Renew {
             // Whatever a crash came between, the status then has the decision's pins.
-            self.amend(|roster| {
-                self.roll().into_iter().for_each(|roll| roster.founding.programs = roll.programs.clone())
+            self.amend(|record| {
+                self.rollout()
+                    .into_iter()
+                    .for_each(|rollout| record.founding.programs = rollout.programs.clone())
             })
             .await?;
             let (scope, labels) = (
@@ -131,7 +133,7 @@ impl Run {
         }
         self.approve_waiting_kubelets(notes).await;
         let reissues = self
-            .roll()?
+            .rollout()?
             .hosts
             .values()
             .flat_map(|work| work.causes.values().flatten())
