@@ -2,9 +2,9 @@
 //!
 //! Imports point one way, from the first module below to the last. `docs/architecture.md` has the map.
 
-mod cli;
+//mod cli;
 
-mod console;
+//mod console;
 
 mod lab;
 
@@ -43,5 +43,5 @@ pub mod measure;
 /// The whole program. It reads its arguments from the process.
 pub fn main() -> std::process::ExitCode {
     let _temporary_files = drivers::scratch::ClearAtEnd;
-    cli::main()
+    todo!()
 }

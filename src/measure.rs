@@ -4,8 +4,9 @@ use anyhow::Result;
 
 use crate::interop::inventory::Reader;
 use crate::model::ids::ClusterId;
+use crate::model::plan::options::PlanOptions;
 use crate::model::plan::{ClusterSubject, Intent};
-use crate::planner::{self, Observed};
+use crate::planner::{self, Goal, Observed};
 use crate::spec::spec_file;
 
 pub struct Fleet(Observed);
@@ -26,7 +27,8 @@ impl Fleet {
     pub fn place(&self, spec: &[u8]) -> Result<(usize, usize)> {
         let file = spec_file::parse("spec", spec)?;
         let subject = ClusterSubject::written(ClusterId::new("fleet", file.name), file.written, None);
-        let plan = planner::plan(&subject, Intent::Schedule, &self.0);
-        Ok((plan.content.inputs.placements.len(), plan.passed_over.len()))
+        let plan =
+            planner::plan(Goal::new(&subject, Intent::Schedule, &PlanOptions::default(), &self.0), &self.0);
+        Ok((plan.placements().len(), plan.passed_over.len()))
     }
 }

@@ -40,11 +40,11 @@ pub async fn approve(
             Some(reason) => engine.approve_emergency(&record.id, record.spec.digest, reason).await?,
             None => engine.approve(&record.id, record.spec.digest).await?,
         };
-        if record.phase() == PlanPhase::Approved && !engine.may_run(&record.cluster()).await? {
+        if record.phase() == PlanPhase::Approved && !engine.may_run(&record.queue()).await? {
             shown.describe(&record);
             let confirm = shown.plan.confirmation().map(|name| format!(" --confirm {name}"));
             let resume = record.resume_command() + &confirm.unwrap_or_default();
-            let runner = engine.runner(&record.cluster()).await;
+            let runner = engine.who_would_run(&record.queue()).await;
             session.tell(format!(
                 "Approved. You may not run plans. {runner}\nAn operator can start it with: {resume}"
             ));
@@ -70,7 +70,7 @@ pub async fn resume(session: &Session, name: &str, name_given: Option<&str>, yes
             ask(yes, "Run this plan?").await?;
             output::confirm_loss(&shown.plan, name_given, yes).await?;
         }
-        if is_resumable && !engine.may_run(&record.cluster()).await? {
+        if is_resumable && !engine.may_run(&record.queue()).await? {
             session.tell(format!("You may not run plans. {}", engine.leave_to_engine(&record).await?));
             return Ok(Exit::Waiting);
         }
@@ -152,7 +152,7 @@ async fn review(session: &Session, name: &str) -> Result<(Engine, PlanRecord, Sh
     shown.describe(&record);
     record.trail().iter().for_each(|line| session.tell(line));
     if record.phase().is_pending() {
-        session.tell(engine.runner(&record.cluster()).await);
+        session.tell(engine.who_would_run(&record.queue()).await);
     }
     Ok((engine, record, shown))
 }

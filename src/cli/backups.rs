@@ -17,7 +17,7 @@ use super::{change, passphrase};
 use crate::drivers::backup::{Entry, Location};
 use crate::drivers::kube::Scope;
 use crate::engine::backups::{BackupSettings, Listing, Stores};
-use crate::engine::{Engine, Error, Target, TargetKind};
+use crate::engine::{Engine, Error, };
 use crate::model::backup::{BackupName, Manifest, Occasion};
 use crate::model::plan::Intent;
 use crate::model::text::{age, count, or_dash, size};
@@ -59,7 +59,7 @@ pub struct ListArgs {
 
 impl BackupFlags {
     pub async fn settings(&self) -> Result<BackupSettings> {
-        let store = self.backups.as_deref().filter(|text| !text.is_empty()).map(str::parse).transpose();
+        let store = self.backup_settings.as_deref().filter(|text| !text.is_empty()).map(str::parse).transpose();
         let store =
             store.map_err(|why| Error::BadInput(format!("--backups or QUORATE_BACKUPS is wrong: {why}")))?;
         let passphrase = passphrase::of_backups(self.backup_passphrase_file.as_deref()).await?;
@@ -71,9 +71,9 @@ pub async fn take(session: &Session, args: TakeArgs) -> Result<Exit> {
     session.access().writable()?;
     let (mut engine, id) = session.cluster(&args.name).await?;
     // A plan that is only queued is for another engine, with a store of its own.
-    let own = engine.backups.store.take().filter(|_| !args.approval.propose);
-    engine.backups.store = args.to.or(own);
-    let target = Target::named(id, TargetKind::Backup(engine.backups.request()));
+    let own = engine.backup_settings.store.take().filter(|_| !args.approval.propose);
+    engine.backup_settings.store = args.to.or(own);
+    let target = Target::named(id, TargetKind::Backup(engine.backup_settings.request()));
     change::change(session, engine, target, Intent::Backup, args.approval).await
 }
 

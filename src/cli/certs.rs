@@ -10,7 +10,6 @@ use super::names::label;
 use super::output::{self, note, say};
 use super::session::Session;
 use crate::engine::requests::RenewalRequest;
-use crate::engine::{Target, TargetKind};
 use crate::model::certificates::State;
 use crate::model::plan::Intent;
 use crate::render::certificates;

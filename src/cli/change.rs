@@ -9,7 +9,7 @@ use super::output::{self, note, progress};
 use super::running::{Shown, carry_out};
 use super::session::Session;
 use crate::engine::requests::UpgradeRequest;
-use crate::engine::{Engine, Error, Report, Target, TargetKind};
+use crate::engine::{Engine, Error, Report, };
 use crate::model::ids::ClusterId;
 use crate::model::plan::options::PlanOptions;
 use crate::model::plan::record::PlanRecord;

@@ -12,7 +12,7 @@ use crate::console::{Management, Outside, Saved, Start, Themes};
 use crate::drivers::access::Access;
 use crate::drivers::kube::{ApiChoice, Scope};
 use crate::engine::import::shown;
-use crate::engine::{Error, Target, TargetKind};
+use crate::engine::{Error, };
 use crate::model::ids::ClusterId;
 use crate::model::text::list;
 

@@ -14,7 +14,7 @@ use super::output::{self, note, say};
 use super::outside::{EndpointArgs, SearchArgs};
 use super::restore::{RecoverArgs, RestoreArgs};
 use super::session::Session;
-use crate::engine::{Error, Target, TargetKind};
+use crate::engine::{Error, };
 use crate::model::plan::Intent;
 use crate::render::etcd;
 

@@ -12,7 +12,7 @@ use super::names::{host, target};
 use super::output::{self, note, say};
 use super::session::Session;
 use crate::drivers::kube::{Kind, Scope};
-use crate::engine::{Error, Target};
+use crate::engine::{Error, };
 use crate::model::ids::HostId;
 use crate::model::plan::{Intent, Plan, Standing};
 

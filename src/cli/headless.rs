@@ -66,7 +66,7 @@ async fn renewal(embedded: Embedded, engine: &Engine) {
         if embedded.is_due() || embedded.certificate() != first {
             let Ok(leases) = engine.api.leases(&Scope::All).await else { continue };
             let now = Timestamp::now();
-            if !leases.iter().any(|lease| lease.lease_kind == LeaseKind::Run && lease.is_live(now)) {
+            if !leases.iter().any(|lease| lease.kind == LeaseKind::Run && lease.is_live(now)) {
                 return;
             }
         }

@@ -13,7 +13,7 @@ use super::names::target_name;
 use super::output::{self, note, say};
 use super::session::Session;
 use crate::engine::import::{read_spec, shown};
-use crate::engine::{Error, Target};
+use crate::engine::{Error, };
 use crate::interop::log_set;
 use crate::model::log_set::LogSet;
 use crate::model::plan::Intent;

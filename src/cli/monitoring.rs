@@ -149,17 +149,17 @@ impl Monitor {
         let (clusters, plans, leases) =
             tokio::try_join!(api.clusters(scope), api.plans(scope, None), api.leases(scope))?;
         let (mut metrics, now) = (Metrics::default(), Timestamp::now());
-        for lease in leases.iter().filter(|lease| lease.lease_kind == LeaseKind::Serve) {
+        for lease in leases.iter().filter(|lease| lease.kind == LeaseKind::Serve) {
             metrics.add(
                 SERVING,
-                &[("namespace", &lease.cluster.namespace)],
+                &[("namespace", &lease.queue.namespace)],
                 lease.live_holder(now) == Some(&engine_name()),
             );
         }
         for plan in plans.iter().flatten() {
             let lease = leases
                 .iter()
-                .find(|lease| lease.lease_kind == LeaseKind::Run && lease.cluster == plan.cluster());
+                .find(|lease| lease.kind == LeaseKind::Run && lease.queue == plan.queue());
             metrics.add(
                 PLANS,
                 &[("namespace", &plan.id.namespace), ("phase", &plan.shown_phase(lease, now).to_string())],
@@ -183,7 +183,7 @@ impl Monitor {
             let Some(health) = &cluster.status.health else { continue };
             metrics.add(HEALTH_AGE, &labels, now.duration_since(health.etcd.observed_at).as_secs_f64());
             let is_running = leases.iter().any(|lease| {
-                lease.lease_kind == LeaseKind::Run && lease.cluster == cluster.id && lease.is_live(now)
+                lease.kind == LeaseKind::Run && lease.queue == cluster.id && lease.is_live(now)
             });
             if let Some(healthy) = verdict::judge(cluster, Ok(health), is_running, now).is_healthy() {
                 metrics.add(HEALTHY, &labels, healthy);

@@ -47,7 +47,7 @@ async fn live(session: &Session, args: &PlanArgs) -> Result<(Plan, String)> {
     {
         let warning = format!("this plan only schedules: {}", blocker.detail);
         plan = engine.preview(&target, Intent::Schedule, &progress()).await?;
-        plan.warnings.push(warning);
+        plan.warn([warning]);
     }
     Ok((plan, format!("API {}", engine.api.server)))
 }

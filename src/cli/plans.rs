@@ -28,7 +28,7 @@ pub async fn run(session: &Session, name: Option<&str>, step: Option<&str>) -> R
 
 pub fn summary(record: &PlanRecord, lease: Option<&Lease>) -> Value {
     json!({
-        "name": record.id.name, "namespace": record.id.namespace, "cluster": record.cluster(), "intent": record.spec.intent,
+        "name": record.id.name, "namespace": record.id.namespace, "cluster": record.queue(), "intent": record.spec.kind,
         "phase": record.shown_phase(lease, Timestamp::now()), "note": record.note(), "stepWarnings": record.status.warnings, "digest": record.spec.digest,
         "proposer": record.spec.proposer, "proposedAt": record.spec.proposed_at,
         "expiresAt": record.spec.expires_at,
@@ -50,7 +50,7 @@ async fn list(session: &Session) -> Result<()> {
         .collect();
     let leases = engine.api.leases(&scope).await?;
     let lease = |plan: &PlanRecord| {
-        leases.iter().find(|lease| lease.cluster == plan.cluster() && lease.lease_kind == LeaseKind::Run)
+        leases.iter().find(|lease| lease.queue == plan.queue() && lease.kind == LeaseKind::Run)
     };
     let now = Timestamp::now();
     if session.json() {
@@ -100,7 +100,7 @@ async fn show(session: &Session, name: &str) -> Result<()> {
         note(format!("warning: {error}"));
     }
     let journal = RunReader::default().journal(&engine, &record).await?;
-    let lease = engine.api.lease(&record.cluster()).await?;
+    let lease = engine.api.lease(&record.queue()).await?;
     if session.json() {
         let mut document = plan::json(&plan);
         for (key, value) in summary(&record, lease.as_ref()).as_object().into_iter().flatten() {
@@ -137,7 +137,7 @@ async fn show_step(session: &Session, name: &str, step: &str) -> Result<()> {
     let time = task.map(|task| task.elapsed(run.progress.last_event.unwrap_or(task.started)));
     let remedy = task
         .is_some_and(Task::has_failed)
-        .then(|| engine.advice(&run.record.cluster(), step.action.remedy()));
+        .then(|| engine.advice(&run.record.queue(), step.action.remedy()));
     let trace = engine
         .service_trace(&run.record, &step.action)
         .await

@@ -8,7 +8,6 @@ use super::change::change;
 use super::exit::Exit;
 use super::names::{label, target_name};
 use super::session::Session;
-use crate::engine::{Target, TargetKind};
 use crate::model::backup::BackupName;
 use crate::model::plan::Intent;
 use crate::model::plan::options::PlanOptions;

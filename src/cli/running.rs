@@ -16,6 +16,7 @@ use crate::model::plan::record::{PlanPhase, PlanRecord};
 use crate::model::plan::step::{Action, Step, StepId};
 use crate::model::text::{count, list, took};
 use crate::render::plan;
+use crate::model::plan::step::{ComponentStep};
 
 /// A plan that has been printed, and its JSON, which grows as things happen to it.
 pub struct Shown {
@@ -52,7 +53,7 @@ impl<'a> JournalPrinter<'a> {
     pub fn line(&mut self, entry: &Entry) -> Option<String> {
         let first_wait = |step| {
             let is_component =
-                self.steps.get(step).is_some_and(|step| matches!(step.action, Action::Component { .. }));
+                self.steps.get(step).is_some_and(|step| matches!(step.action, Action::Component(ComponentStep::Install { .. })));
             self.progress
                 .tasks
                 .get(step)
@@ -166,7 +167,7 @@ pub async fn carry_out(
         let save = format!("quorate kubeconfig {cluster} -n {namespace} > {cluster}.kubeconfig");
         session.tell(format!("\nTry it:\n  {save}\n  kubectl --kubeconfig {cluster}.kubeconfig get nodes"));
     } else {
-        match session.lab().kubectl_command(engine, &record.cluster()).await {
+        match session.lab().kubectl_command(engine, &record.queue()).await {
             Ok(Some(command)) => {
                 session.tell(format!("\nTry it:\n  {command}"));
                 shown.document["command"] = command.to_string().into();
@@ -175,7 +176,7 @@ pub async fn carry_out(
             Err(error) => note(format!("warning: no kubeconfig was saved: {error}")),
         }
     }
-    if let Some(warning) = engine.one_copy_warning(&record.cluster()).await {
+    if let Some(warning) = engine.one_copy_warning(&record.queue()).await {
         note(format!("\nwarning: {warning}"));
     }
     Ok(Exit::Done)

@@ -124,7 +124,7 @@ impl Status {
     /// Nothing is advised over the head of a plan that is under way, or that would mend it.
     fn next(&self) -> Option<String> {
         let is_at_it = |plan: &PlanRecord| {
-            plan.phase().is_unfinished() || (plan.phase().is_pending() && !plan.spec.intent.follows_spec())
+            plan.phase().is_unfinished() || (plan.phase().is_pending() && !plan.spec.kind.follows_spec())
         };
         let next = self.verdict.as_ref()?.next().filter(|_| !self.open.iter().any(is_at_it))?;
         Some(self.here(&next.command(&self.cluster.id.name)))

@@ -15,7 +15,6 @@ use super::selection::{self, Cursor};
 use super::terminal::Request;
 use super::watched::Freshness;
 use super::{answer, command_line, mending};
-use crate::engine::Target;
 use crate::model::host::power::{PowerAction, PowerRequest};
 use crate::model::ids::{ClusterId, HostId, PlanId};
 use crate::model::plan::options::PlanOptions;

@@ -15,7 +15,6 @@ use super::panes::plans::{self, Which};
 use super::selection::Cursor;
 use super::watched::Freshness;
 use super::{actions, answer};
-use crate::engine::Target;
 use crate::model::cluster::{Cluster, ClusterPhase};
 use crate::model::ids::{HostId, PlanId, Uid};
 use crate::model::plan::Intent;

@@ -21,7 +21,6 @@ use crate::drivers::access::Access;
 use crate::drivers::artifacts::Sources;
 use crate::drivers::kube::Scope;
 use crate::drivers::shell::Shell;
-use crate::engine::Target;
 use crate::engine::import::Import;
 use crate::engine::state::StateImport;
 use crate::engine::watch::Observation;

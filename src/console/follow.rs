@@ -14,7 +14,6 @@ use super::panes::Pane;
 use super::preview::{self, Job, Preview};
 use super::selection::{self, Cursor};
 use super::watched::Freshness;
-use crate::engine::TargetKind;
 use crate::engine::controller::health::NOT_PUBLISHED;
 use crate::engine::watch::Fault;
 use crate::model::cluster::{Cluster, ClusterPhase};
@@ -188,7 +187,7 @@ fn follow_run(model: &mut Model) -> Option<Effect> {
     let queue = model.shown_queue.as_ref().or(model.shown_cluster.as_ref());
     let started = || model.plans.items.values().filter(|plan| plan.status.epoch > Epoch(0));
     let mut latest = started()
-        .filter(|plan| Some(&plan.cluster()) == queue)
+        .filter(|plan| Some(&plan.queue()) == queue)
         .max_by_key(|plan| (model.phase(plan).is_unfinished(), plan.status.epoch));
     // A set of components has no pane of its own, so its plan shows unless the cluster's needs watching.
     if model.shown_queue.is_none() && latest.is_none_or(|plan| !plan.phase().is_resumable()) {
@@ -196,7 +195,7 @@ fn follow_run(model: &mut Model) -> Option<Effect> {
             set_name(&id).is_some() && queue.is_none_or(|shown| shown.namespace == id.namespace)
         };
         latest = started()
-            .filter(|plan| is_near(plan.cluster()))
+            .filter(|plan| is_near(plan.queue()))
             .chain(latest)
             .max_by_key(|plan| plan.spec.proposed_at);
     }

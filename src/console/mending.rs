@@ -7,7 +7,6 @@ use super::model::Model;
 use super::panes::Pane;
 use super::panes::plans::{self, Which};
 use super::selection::{self, Cursor};
-use crate::engine::{Target, TargetKind};
 use crate::model::ids::HostId;
 use crate::model::plan::Intent;
 use crate::model::plan::options::{Alternative, PlanOptions};
@@ -114,7 +113,7 @@ pub fn open_queue(model: &mut Model) -> Option<Effect> {
     model.dialogs.push(Dialog::Plans(Which::Open, Cursor::default()));
     let open = plans::listed(model, Which::Open);
     let mut urgent = open.into_iter().filter(|plan| {
-        model.phase(plan).is_pending() && matches!(plan.spec.intent, Intent::Replace | Intent::Repair)
+        model.phase(plan).is_pending() && matches!(plan.spec.kind, Intent::Replace | Intent::Repair)
     });
     let only = urgent.next().filter(|_| urgent.next().is_none())?.id.clone();
     Some(Effect::Call(Call::Review(dialog::wait(model, "reading the plan"), only)))

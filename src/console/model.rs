@@ -21,7 +21,6 @@ use super::view::Drawn;
 use super::watched::Watched;
 use crate::drivers::access::Access;
 use crate::drivers::kube::Scope;
-use crate::engine::Target;
 use crate::engine::queue::run_view::RunView;
 use crate::engine::watch::Fault;
 use crate::interop::inventory::Inventory;
@@ -309,7 +308,7 @@ impl Model {
     }
 
     pub fn phase(&self, plan: &PlanRecord) -> PlanPhase {
-        plan.shown_phase(self.leases.items.get(&(plan.cluster(), LeaseKind::Run)), self.now)
+        plan.shown_phase(self.leases.items.get(&(plan.queue(), LeaseKind::Run)), self.now)
     }
 
     /// The plan in the tasks pane.

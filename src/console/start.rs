@@ -5,7 +5,7 @@ use crate::drivers::artifacts::Sources;
 use crate::drivers::etcd::Endpoints;
 use crate::drivers::kube::Scope;
 use crate::engine::observe::discovery::Search;
-use crate::engine::{Engine, Stop, Target};
+use crate::engine::{Engine, Stop, };
 use crate::interop::inventory::Inventory;
 use crate::lab::{Embedded, Lab};
 

@@ -14,7 +14,7 @@ use crate::drivers::kube::Scope;
 use crate::engine::import::{Import, read_hosts};
 use crate::engine::queue::run_view::RunReader;
 use crate::engine::state::StateImport;
-use crate::engine::{Engine, Error, Report, Target, TargetKind};
+use crate::engine::{Engine, Error, Report, };
 use crate::lab::{Embedded, Lab};
 use crate::model::ids::ClusterId;
 use crate::model::plan::Intent;
@@ -236,7 +236,7 @@ impl Worker {
         let plan = self.engine.stored_plan(&record).await?;
         Ok(Proposal::Plan(Box::new(Review {
             plan,
-            runner: self.engine.runner(&record.cluster()).await,
+            runner: self.engine.runner(&record.queue()).await,
             record: Some(record),
         })))
     }
@@ -281,7 +281,7 @@ impl Worker {
                 format!("Plan {name} needs {missing}, from someone else."),
             ));
         }
-        if !self.engine.may_run(&record.cluster()).await? {
+        if !self.engine.may_run(&record.queue()).await? {
             let runner = self.engine.leave_to_engine(&record).await?;
             return Ok(Ending::Waits(record.phase(), format!("Plan {name} is approved. {runner}")));
         }

@@ -1,8 +1,7 @@
 //! Where Quorate keeps things on this machine.
 
-use std::env;
-use std::io;
 use std::path::{self, PathBuf};
+use std::{env, io};
 
 use super::{backup, files, scratch};
 

@@ -8,12 +8,11 @@ use jiff::Timestamp;
 use super::Error;
 use crate::drivers::artifacts::bundle::{self, Entry};
 use crate::drivers::artifacts::{Progress, Sources, Standard};
-use crate::model::lifecycle;
 use crate::model::program::{Architecture, Product, Program, Version};
-use crate::model::releases;
 use crate::model::runtime::RuntimePart;
 use crate::model::spec::{Role, Versions};
 use crate::model::text::shell_word;
+use crate::model::{lifecycle, releases};
 
 // The command line and the console take it in the same words.
 #[derive(clap::Args)]

@@ -2,6 +2,7 @@
 
 use crate::drivers::access::{Fenced, ReadOnly};
 use crate::drivers::artifacts::NotFound;
+use crate::drivers::etcd::EtcdError;
 use crate::drivers::kube::ApiError;
 use crate::drivers::machine::MachineError;
 use crate::drivers::pki::PkiError;
@@ -30,7 +31,7 @@ pub enum Error {
     #[error("{0}")]
     Refused(String),
     /// The world moved under a plan. A new plan may well work.
-    #[error("{0}")]
+    #[error("{0}. Plan again")]
     Stale(String),
     #[error("{0}")]
     Failed(String),
@@ -63,6 +64,15 @@ macro_rules! through_api_error {
 }
 
 through_api_error!(ReadOnly, Fenced, Unreadable);
+
+impl From<EtcdError> for Error {
+    fn from(error: EtcdError) -> Self {
+        match error {
+            EtcdError::Fenced(fenced) => fenced.into(),
+            other => Self::Failed(other.to_string()),
+        }
+    }
+}
 
 impl From<ConnectError> for Error {
     fn from(error: ConnectError) -> Self {

@@ -6,7 +6,7 @@ use futures::FutureExt;
 use futures::future::{join_all, select_ok};
 use secrecy::SecretString;
 
-use super::observe::discovery::{Drivers, first_members};
+use super::machines::{Drivers, first_members};
 use super::{Engine, Error};
 use crate::drivers::access::Access;
 use crate::drivers::etcd::Prober;

@@ -13,7 +13,7 @@ use serde_json::{Map, Value, json};
 use super::error::on_conflict;
 use super::{Engine, Error};
 use crate::drivers::files;
-use crate::drivers::kube::{ApiError, Kind, Right, Scope};
+use crate::drivers::kube::{Api, ApiError, Kind, Right, Scope};
 use crate::interop::inventory::{self, Inventory, Reader};
 use crate::interop::metal3::host;
 use crate::model::host::{ADDRESS_ANNOTATION, Host, Hosts, SSH_ANNOTATION};
@@ -110,9 +110,21 @@ impl Import {
     }
 }
 
+/// Adds hosts to the inventory.
+#[derive(Clone, Copy)]
+pub struct HostImporter<'a> {
+    api: &'a Api,
+}
+
 impl Engine {
+    pub fn importer(&self) -> HostImporter<'_> {
+        HostImporter { api: &self.api }
+    }
+}
+
+impl HostImporter<'_> {
     /// `running` says that every host runs an OS, whatever its file says.
-    pub async fn plan_import(&self, mut inventory: Inventory, running: bool) -> Result<Import, Error> {
+    pub async fn plan_import(self, mut inventory: Inventory, running: bool) -> Result<Import, Error> {
         let mut existing = Hosts::new();
         for namespace in inventory.hosts.keys().map(|id| &id.namespace).collect::<BTreeSet<_>>() {
             existing.extend(self.api.hosts(&Scope::Namespace(namespace.clone())).await?);
@@ -141,7 +153,7 @@ impl Engine {
     }
 
     /// Gives the hosts that could not be written, with the cause. They do not stop the others.
-    pub async fn import(&self, import: &Import) -> Result<Vec<(HostId, Error)>, Error> {
+    pub async fn import(self, import: &Import) -> Result<Vec<(HostId, Error)>, Error> {
         let rights = [
             Right("create", Kind::HOST, ""),
             Right("patch", Kind::HOST, ""),
@@ -161,7 +173,7 @@ impl Engine {
             .await)
     }
 
-    async fn import_host(&self, import: &Import, id: &HostId, verdict: Verdict) -> Result<(), Error> {
+    async fn import_host(self, import: &Import, id: &HostId, verdict: Verdict) -> Result<(), Error> {
         let Some(object) = import.inventory.hosts.get(id).map(|listed| listed.to_import(import.running))
         else {
             return Ok(());

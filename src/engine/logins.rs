@@ -1,7 +1,7 @@
 //! How a person gets onto a host: a cluster's ssh_config, and a shell.
 
 use super::observe::ReadMode;
-use super::{Engine, Error, Target, TargetKind};
+use super::{Engine, Error};
 use crate::drivers::kube::{ApiError, Scope};
 use crate::drivers::machine::Machines;
 use crate::drivers::shell::Shell;
@@ -10,7 +10,7 @@ use crate::interop::sip::services::spec::Services;
 use crate::interop::ssh_config::{Listed, SshConfig};
 use crate::model::host::{Host, Hosts};
 use crate::model::ids::{ClusterId, HostId};
-use crate::model::plan::Intent;
+use crate::model::plan::{Intent, Request};
 use crate::model::spec::{ClusterSpec, Sip};
 use crate::parse::checker::{Checker, Field};
 use crate::planner::Observed;
@@ -24,12 +24,11 @@ fn login_network(sip: &Sip) -> Option<String> {
 
 impl Engine {
     /// The hosts that the cluster holds. It contacts none of them.
-    pub async fn ssh_config(&self, target: &Target) -> Result<SshConfig, Error> {
-        if target.kind == TargetKind::Components {
-            return Err(Error::BadInput("components have no hosts of their own. Name a cluster".into()));
-        }
-        let (mut subject, is_known) =
-            self.subject(target, Intent::Schedule, ReadMode::HostsOnly, &mut Observed::default()).await?;
+    pub async fn ssh_config(&self, request: &Request) -> Result<SshConfig, Error> {
+        let (mut subject, is_known) = self
+            .observer()
+            .subject(request, Intent::Schedule, ReadMode::HostsOnly, &mut Observed::default())
+            .await?;
         let scope = match subject.sip {
             Some(_) => Scope::All,
             None => Scope::Namespace(subject.cluster.namespace.clone()),
@@ -46,7 +45,7 @@ impl Engine {
     /// A shell on a host, ready to be started. A pinned host has shown its key by then.
     pub async fn shell(&self, id: &HostId) -> Result<Shell, Error> {
         let writable = self.api.access().writable()?;
-        let (seen, _) = self.switchable(id).await?;
+        let (seen, _) = self.observer().switchable(id).await?;
         let (host, mut cluster) = (seen.host, seen.cluster);
         // The name comes from a label, and is about to be part of a path.
         if let Some(Ok(named)) = host.sip.as_ref().map(|claim| claim.cluster.to_string().parse::<ClusterId>())

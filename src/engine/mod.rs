@@ -2,6 +2,7 @@
 
 pub mod backups;
 pub mod bundle;
+mod clusters;
 mod components;
 pub mod controller;
 pub mod doctor;
@@ -9,6 +10,7 @@ mod error;
 mod founded;
 pub mod import;
 mod logins;
+mod machines;
 pub mod observe;
 pub mod queue;
 pub mod requests;
@@ -21,17 +23,22 @@ pub mod watch;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use self::observe::{Target, TargetKind, plan_offline};
+pub use components::{LocalSources, check_offline};
+pub use error::Error;
+pub use run::steps::report_unschedulable;
+pub use stop::Stop;
+
+pub use self::observe::plan_offline;
+use crate::drivers::access::Fence;
 use crate::drivers::artifacts::Sources;
 use crate::drivers::home::Home;
 use crate::drivers::kube::Api;
 use crate::drivers::machine::HostConnector;
 use crate::drivers::ssh::Ssh;
 use crate::model::plan::journal::Entry;
-pub use components::{LocalSources, check_offline};
-pub use error::Error;
-pub use stop::Stop;
 
+/// The drivers and settings that the parts share. Each folder here has one part, such as [`Self::plans`] or
+/// [`Self::observer`], and the files beside this one find clusters and reach their hosts.
 #[derive(Clone)]
 pub struct Engine {
     pub api: Api,
@@ -39,13 +46,20 @@ pub struct Engine {
     pub sources: Sources,
     pub ssh: Ssh,
     pub connector: Arc<dyn HostConnector>,
-    pub backups: backups::BackupSettings,
+    pub backup_settings: backups::BackupSettings,
     pub local_sources: Arc<LocalSources>,
     /// How long a step waits for something to come up.
     pub timeout: Duration,
     /// How long a plan that this engine proposes may wait.
     pub plan_lifetime: Duration,
     pub stop: Stop,
+}
+
+impl Engine {
+    /// The same engine, which refuses to write once the lease is lost.
+    fn fenced(&self, fence: &Fence) -> Self {
+        Self { api: self.api.fenced(fence), ..self.clone() }
+    }
 }
 
 /// What a run tells its caller as it goes.

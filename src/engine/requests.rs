@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use super::{Engine, Error, Target};
+use super::{Engine, Error};
 use crate::drivers::pki::{LEAF_LIFE, Person};
 use crate::model::ids::ClusterId;
+use crate::model::plan::{Intent, Request};
 use crate::model::program::{Product, Version};
 use crate::model::spec::{Versions, Written};
 
@@ -79,7 +80,7 @@ pub struct UpgradeRequest {
 
 impl Engine {
     /// The stored cluster, as a file with these versions in it would give it.
-    pub async fn upgrade_target(&self, id: &ClusterId, request: UpgradeRequest) -> Result<Target, Error> {
+    pub async fn upgrade_request(&self, id: &ClusterId, request: UpgradeRequest) -> Result<Request, Error> {
         let mut spec = self.cluster(id).await?.spec.map_err(|mistakes| {
             Error::BadInput(format!("cluster {id} has a wrong spec: {mistakes}. Mend it with `kubectl edit`"))
         })?;
@@ -97,6 +98,6 @@ impl Engine {
             etcd: request.etcd.or(now.etcd),
             ..now
         });
-        Ok(Target::written(id.clone(), Written { spec, ..Written::default() }))
+        Ok(Request::written(&id.namespace, &id.name, Written { spec, ..Written::default() }, Intent::Apply))
     }
 }

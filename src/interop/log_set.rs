@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::model::ids::{ClusterId, Uid};
+use crate::model::ids::{LogSetId, Uid};
 use crate::model::log_set::{Bootstrap, LogSet, LogSpec, Replica, StoredConfig, config_map_name};
 use crate::model::text::count;
 use crate::parse::checker::{Checker, Field};
@@ -34,7 +34,7 @@ pub fn parse(object: &Value) -> LogSet {
             .map_err(|_| format!("the annotation {ANNOTATION} is not a list of members"))
     };
     LogSet {
-        id: ClusterId::new(namespace, name),
+        id: LogSetId::new(namespace, name),
         uid: Uid(text(&metadata["uid"])),
         deleting: !metadata["deletionTimestamp"].is_null(),
         spec: spec(&object["spec"]),

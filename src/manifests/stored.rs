@@ -17,7 +17,7 @@ use crate::model::components::ledger::Ledger;
 use crate::model::components::part::{Issue, LeafRequest};
 use crate::model::components::spec::Payload;
 use crate::model::host::CLUSTER_LABEL;
-use crate::model::ids::{ClusterId, Digest};
+use crate::model::ids::{Digest, QueueId};
 use crate::parse::object::{Unreadable, entry};
 
 /// A Secret takes 1 MiB.
@@ -57,11 +57,11 @@ pub fn checksum(payload: &Payload) -> Digest {
     Digest::of(json!(payload).to_string().as_bytes())
 }
 
-pub fn piece_name(queue: &ClusterId, sum: Digest, index: usize) -> String {
+pub fn piece_name(queue: &QueueId, sum: Digest, index: usize) -> String {
     format!("{}.rendered-{}-{index}", queue.name, &sum.to_string()[..24])
 }
 
-pub fn pieces(queue: &ClusterId, payload: &Payload) -> Vec<Value> {
+pub fn pieces(queue: &QueueId, payload: &Payload) -> Vec<Value> {
     let (packed, sum) = (pack(payload), checksum(payload));
     let count = packed.len().div_ceil(PIECE_BYTES).to_string();
     let piece = |(index, bytes)| {

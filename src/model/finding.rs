@@ -2,6 +2,16 @@
 
 use serde::Serialize;
 
+use super::host::mismatch::Mismatch;
+use super::program::Program;
+
+/// A fault that both a plan and a health check can find. Whoever shows both reports it once.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum SharedFault {
+    Stopped { host: String, program: Program },
+    Inventory(Mismatch),
+}
+
 /// The gravest comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]

@@ -82,6 +82,18 @@ namespaced_id!(
     ClusterId
 );
 namespaced_id!(
+    /// A QuorateComponents.
+    SetId
+);
+namespaced_id!(
+    /// A MatrixOne LogSet.
+    LogSetId
+);
+namespaced_id!(
+    /// The plans of one subject, which run one at a time under one lease.
+    QueueId
+);
+namespaced_id!(
     /// A QuoratePlan.
     PlanId
 );

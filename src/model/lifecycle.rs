@@ -102,7 +102,8 @@ mod tests {
 
     #[test]
     fn a_minor_ends_after_its_last_day_and_the_remedy_is_one_upgrade_away() {
-        use {Concern::*, Product::*};
+        use Concern::*;
+        use Product::*;
         for (product, version, today, expected) in [
             (Kubernetes, "1.34.3", "2026-10-27", None),
             (Kubernetes, "1.34.3", "2026-10-28", Some((EndOfLife, Some(35)))),

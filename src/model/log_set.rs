@@ -4,16 +4,13 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::ids::{ClusterId, Uid};
+use super::ids::{LogSetId, Uid};
 
 /// The ids that the log service keeps for first members.
 pub const REPLICA_IDS: Range<i64> = 131_072..262_144;
-/// Sets a log set's plans and lease apart from those of a cluster of the same name.
-const QUEUE_SUFFIX: &str = ".logset";
-
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LogSet {
-    pub id: ClusterId,
+    pub id: LogSetId,
     pub uid: Uid,
     pub deleting: bool,
     pub spec: LogSpec,
@@ -95,13 +92,4 @@ impl LogSet {
 
 pub fn config_map_name(log_set: &str) -> String {
     format!("{log_set}-log-bootstrap")
-}
-
-/// The name under which a log set's plans queue.
-pub fn queue_of(log_set: &ClusterId) -> ClusterId {
-    ClusterId::new(&log_set.namespace, format!("{}{QUEUE_SUFFIX}", log_set.name))
-}
-
-pub fn queued_as(queue: &ClusterId) -> Option<ClusterId> {
-    Some(ClusterId::new(&queue.namespace, queue.name.strip_suffix(QUEUE_SUFFIX)?))
 }

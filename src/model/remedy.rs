@@ -1,7 +1,6 @@
 //! The next thing to do about a problem. The CLI words it as a command, and the console as a key.
 
-use super::components::set::set_name;
-use super::ids::ClusterId;
+use super::plan::Subject;
 use super::plan::options::PlanOptions;
 
 pub const TO_KEEP: &str = "To keep it, follow \"A cluster that is being deleted\" in docs/runbooks.md";
@@ -12,7 +11,7 @@ pub enum Next {
     Apply,
     Replace(PlanOptions),
     Recover,
-    Repair,
+    ClearNoSpace,
     Renew,
     Destroy,
     Doctor,
@@ -24,7 +23,7 @@ impl Next {
             Self::Replace(options) => return options.command(cluster),
             Self::Apply => "apply",
             Self::Recover => "etcd recover",
-            Self::Repair => "etcd repair",
+            Self::ClearNoSpace => "etcd repair",
             Self::Renew => "certs renew",
             Self::Destroy => "destroy",
             Self::Doctor => "doctor",
@@ -84,18 +83,18 @@ const NAMELESS: [&str; 10] = [
 
 /// Makes each of Quorate's commands that `advice` has between backticks one that can be pasted. It gets its subject's
 /// name, and the namespace unless that is the context's own, where another cluster may have the same name.
-pub fn complete(advice: &str, subject: &ClusterId, context_namespace: &str) -> String {
-    let name = match set_name(subject) {
-        Some(set) => Some(format!("components/{set}")),
-        // The plans of a free host or of a log set are queued under such a name.
-        None => Some(subject.name.clone()).filter(|name| !name.contains('.')),
+pub fn complete(advice: &str, subject: &Subject, context_namespace: &str) -> String {
+    let name = match subject {
+        Subject::Cluster(id) | Subject::Sip(id) => Some(id.name.clone()),
+        Subject::Components(id) => Some(format!("components/{}", id.name)),
+        Subject::LogSet(_) | Subject::Host(_) => None,
     };
     let parts = advice.split('`').enumerate().map(|(place, part)| {
         let mut words = vec![part];
         if let Some(command) = part.strip_prefix("quorate ").filter(|_| place % 2 == 1) {
             words.extend(name.as_deref().filter(|_| NAMELESS.contains(&command)));
-            if subject.namespace != context_namespace && !command.contains(" -n ") {
-                words.extend(["-n", &subject.namespace]);
+            if subject.namespace() != context_namespace && !command.contains(" -n ") {
+                words.extend(["-n", subject.namespace()]);
             }
         }
         words.join(" ")

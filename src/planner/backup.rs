@@ -2,12 +2,13 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Observed, steps};
+use super::Observed;
 use crate::model::backup::BackupRequest;
 use crate::model::cluster::{Cluster, ClusterPhase};
 use crate::model::finding::{Check, Finding, Severity};
-use crate::model::plan::{Blocker, BlockerKind, ClusterSubject, Content, Inputs, Intent, Plan};
+use crate::model::plan::{Blocker, BlockerKind, ClusterRef, Plan, Work};
 use crate::model::text::age;
+use crate::planner::{Goal, simple_plan};
 
 /// How old the last backup of a cluster with no schedule may be.
 const OLD_BACKUP: SignedDuration = SignedDuration::from_hours(7 * 24);
@@ -54,16 +55,19 @@ pub fn plan(cluster: &Cluster, request: &BackupRequest, offered: &BackupRequest)
         warnings
             .push(format!("so this engine keeps it in its home, and does not send it to s3://{}", s3.bucket));
     }
-    let queued = Inputs::queued(Intent::Backup, cluster.id.clone(), Some(cluster.uid.clone()));
-    let inputs = Inputs { backup: Some(request.clone()), ..queued };
-    Plan { blockers, ..Plan::stored(Content { steps: steps::derive(&inputs), inputs }, warnings) }
+    simple_plan(
+        Work::Backup { cluster: ClusterRef::of(cluster), request: request.clone() },
+        1,
+        blockers,
+        warnings,
+    )
 }
 
 /// Against a spec whose backups would go to S3 with nothing said of encryption. Settings that are applied already, or
 /// come with the backup that is restored, hold up no plan: the engine keeps such backups at home.
-pub fn unprotected(subject: &ClusterSubject, observed: &Observed) -> Option<Blocker> {
-    let wanted = &subject.spec.backups;
-    let s3 = wanted.s3.as_ref().filter(|_| !wanted.may_leave(wanted.encrypt) && !observed.is_deleting())?;
+pub fn unprotected(goal: Goal, observed: &Observed) -> Option<Blocker> {
+    let wanted = &goal.subject.spec.backups;
+    let s3 = wanted.s3.as_ref().filter(|_| !wanted.may_leave(wanted.encrypt) && !goal.deletes)?;
     let applied = observed.stored.as_ref().and_then(|cluster| Some(&cluster.status.applied.as_ref()?.spec));
     let restored = observed.backup.as_ref().map(|backup| &backup.spec);
     if applied.into_iter().chain(restored).any(|spec| spec.backups == *wanted) {

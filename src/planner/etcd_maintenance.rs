@@ -1,19 +1,22 @@
 //! Plans to defragment etcd's databases, and to end a NOSPACE alarm.
 
 use super::membership::quorum::{Membership, tally};
-use super::steps;
+use super::steps::Tree;
 use crate::model::cluster::Cluster;
-use crate::model::etcd::membership::{EtcdMaintenance, LeavingState};
+use crate::model::etcd::maintenance::{EtcdMaintenance, EtcdTask};
+use crate::model::etcd::membership::LeavingState;
 use crate::model::etcd::{CORRUPT, EtcdReport, Member, NO_SPACE};
 use crate::model::ids::EtcdClusterId;
-use crate::model::plan::{Blocker, BlockerKind, Content, Inputs, Intent, Plan};
+use crate::model::plan::step::EtcdStep;
+use crate::model::plan::{Blocker, BlockerKind, ClusterRef, Plan, Work};
 use crate::model::spec::ClusterSpec;
 use crate::model::text::{list, size};
+use crate::planner::simple_plan;
 
-pub fn plan(cluster: &Cluster, intent: Intent, cluster_id: EtcdClusterId, etcd: &Membership) -> Plan {
+pub fn plan(cluster: &Cluster, task: EtcdTask, cluster_id: EtcdClusterId, etcd: &Membership) -> Plan {
     let report = &etcd.report;
-    let blockers = Vec::from_iter(objection(&cluster.id.name, intent, etcd).err());
-    let is_needed = blockers.is_empty() && (intent == Intent::Defragment || report.has_alarm(NO_SPACE));
+    let blockers = Vec::from_iter(objection(&cluster.id.name, task, etcd).err());
+    let is_needed = blockers.is_empty() && (task == EtcdTask::Defragment || report.has_alarm(NO_SPACE));
     let served =
         || report.members.iter().filter(|member| is_needed && etcd.leaver(member) == LeavingState::Healthy);
     let mut warnings = Vec::new();
@@ -22,7 +25,7 @@ pub fn plan(cluster: &Cluster, intent: Intent, cluster_id: EtcdClusterId, etcd: 
             "the only member answers nothing while it is defragmented, and so the API pauses".to_owned(),
         );
     }
-    if is_needed && intent == Intent::Defragment && !served().any(is_worth_it) {
+    if is_needed && task == EtcdTask::Defragment && !served().any(is_worth_it) {
         warnings.push("over half of each database is in use, so there is little to gain".to_owned());
     }
     let down = list(report.members.iter().filter(|member| member.is_down()).map(|member| &member.name));
@@ -30,15 +33,28 @@ pub fn plan(cluster: &Cluster, intent: Intent, cluster_id: EtcdClusterId, etcd: 
         warnings
             .push(format!("{down} cannot be defragmented, and may raise the alarm again once it is back"));
     }
-    let inputs = Inputs {
-        approvals_needed: cluster.standing_spec().map_or(1, ClusterSpec::approvals),
-        etcd_maintenance: Some(EtcdMaintenance {
-            cluster_id,
-            members: served().filter_map(|member| member.host.clone()).collect(),
-        }),
-        ..Inputs::queued(intent, cluster.id.clone(), Some(cluster.uid.clone()))
+    let work =
+        EtcdMaintenance { cluster_id, members: served().filter_map(|member| member.host.clone()).collect() };
+    let approvals_needed = cluster.standing_spec().map_or(1, ClusterSpec::approvals);
+    simple_plan(
+        Work::Etcd { cluster: ClusterRef::of(cluster), task, work },
+        approvals_needed,
+        blockers,
+        warnings,
+    )
+}
+
+pub(super) fn steps(tree: &mut Tree, task: EtcdTask, EtcdMaintenance { members, .. }: &EtcdMaintenance) {
+    if members.is_empty() {
+        return;
+    }
+    let each = members.iter().map(|host| EtcdStep::Defragment { host: host.clone() });
+    let defragment = Vec::from_iter(each.chain([EtcdStep::DefragmentLeader]));
+    let steps = match task {
+        EtcdTask::Defragment => defragment,
+        EtcdTask::ClearNoSpace => [vec![EtcdStep::Compact], defragment, vec![EtcdStep::Disarm]].concat(),
     };
-    Plan { blockers, ..Plan::stored(Content { steps: steps::derive(&inputs), inputs }, warnings) }
+    tree.chain(Vec::new(), steps.into_iter().map(|step| (true, step)));
 }
 
 pub fn is_worth_it(member: &Member) -> bool {
@@ -47,7 +63,7 @@ pub fn is_worth_it(member: &Member) -> bool {
 
 /// A member answers nothing while it is defragmented. That is accepted for a repair, when nothing can be
 /// written anyway, and otherwise only with all the others up. Each step asks again.
-pub fn objection(cluster: &str, intent: Intent, etcd: &Membership) -> Result<(), Blocker> {
+pub fn objection(cluster: &str, task: EtcdTask, etcd: &Membership) -> Result<(), Blocker> {
     let now = tally(cluster, etcd)?;
     if etcd.report.has_alarm(CORRUPT) {
         return Err(BlockerKind::Alarm.blocks(
@@ -55,7 +71,7 @@ pub fn objection(cluster: &str, intent: Intent, etcd: &Membership) -> Result<(),
             format!("See `quorate status {cluster}`"),
         ));
     }
-    if intent == Intent::Defragment && now.healthy < now.voters {
+    if task == EtcdTask::Defragment && now.healthy < now.voters {
         return Err(BlockerKind::QuorumAtRisk.blocks(
             format!("{now}, and a member answers nothing while it is defragmented"),
             "Bring every member back first",

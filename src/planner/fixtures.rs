@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::Observed;
+use super::{Goal, Observed};
 use crate::model::etcd::founding::{Founding, FoundingMember};
 use crate::model::host::Host;
 use crate::model::host::machine::{Contact, Facts};
 use crate::model::ids::{ClusterId, Digest, HostId, Uid};
-use crate::model::plan::ClusterSubject;
+use crate::model::plan::options::PlanOptions;
+use crate::model::plan::{ClusterSubject, Intent, Plan};
 use crate::model::program::{Architecture, Builds, Pin, Program};
 
 pub fn id(name: &str) -> HostId {
@@ -116,4 +117,17 @@ pub fn founding(names: &[&str]) -> Founding {
         first_revision: 0,
         verifies_kubelets: false,
     }
+}
+
+pub fn plan(subject: &ClusterSubject, intent: Intent, observed: &Observed) -> Plan {
+    plan_with(subject, intent, &PlanOptions::default(), observed)
+}
+
+pub fn plan_with(
+    subject: &ClusterSubject,
+    intent: Intent,
+    options: &PlanOptions,
+    observed: &Observed,
+) -> Plan {
+    super::plan(Goal::new(subject, intent, options, observed), observed)
 }

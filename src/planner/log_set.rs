@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::steps;
+use super::steps::Tree;
 use crate::model::log_set::{
-    Bootstrap, LogSet, LogSetWork, LogSpec, REPLICA_IDS, Replica, StoredConfig, config_map_name, queue_of,
+    Bootstrap, LogSet, LogSetWork, LogSpec, REPLICA_IDS, Replica, StoredConfig, config_map_name,
 };
-use crate::model::plan::{Blocker, BlockerKind, Content, Inputs, Intent, Plan};
+use crate::model::plan::step::LogSetStep;
+use crate::model::plan::{Blocker, BlockerKind, Plan, Work};
+use crate::planner::simple_plan;
 
 /// The name of its queue must fit a label.
 const LONGEST_NAME: usize = 56;
@@ -151,9 +153,18 @@ pub fn plan(log_set: &LogSet, config: Option<&StoredConfig>) -> Plan {
             (None, blockers.into_iter().map(|blocker| blocker.detail).collect(), Vec::new())
         }
     };
-    let inputs = Inputs {
-        log_set: Some(LogSetWork { name: name.clone(), bootstrap, decided: decided.is_some() }),
-        ..Inputs::queued(Intent::Bootstrap, queue_of(&log_set.id), Some(log_set.uid.clone()))
-    };
-    Plan { blockers, ..Plan::stored(Content { steps: steps::derive(&inputs), inputs }, warnings) }
+    let work = LogSetWork { name: name.clone(), bootstrap, decided: decided.is_some() };
+    simple_plan(
+        Work::LogSet { id: log_set.id.clone(), uid: log_set.uid.clone(), work },
+        1,
+        blockers,
+        warnings,
+    )
+}
+
+pub(super) fn steps(tree: &mut Tree, work: &LogSetWork) {
+    if work.bootstrap.is_some() {
+        let decided = tree.add(LogSetStep::StoreDecision, &[]);
+        tree.add(LogSetStep::WriteConfig, &[&decided]);
+    }
 }

@@ -1,4 +1,4 @@
-//! Pure decisions. The same picture gives the same plan: no I/O, no clock, no randomness.
+//! Pure decisions. The same goal and the same observations give the same plan: no I/O, no clock, no randomness.
 
 pub mod backup;
 pub mod certs;
@@ -16,6 +16,7 @@ pub mod placement;
 pub mod power;
 pub mod restore;
 pub mod rollout;
+pub mod staleness;
 pub mod state_import;
 pub mod steps;
 #[cfg(test)]
@@ -26,7 +27,7 @@ use std::net::IpAddr;
 
 use jiff::civil::Date;
 
-pub use self::cluster::{draft, plan};
+pub use self::cluster::{Goal, draft, plan};
 use self::membership::quorum::Membership;
 use crate::interop::deprecated_apis::DeprecatedApi;
 use crate::model::backup::Manifest;
@@ -37,8 +38,7 @@ use crate::model::host::installed::Installed;
 use crate::model::host::machine::Contact;
 use crate::model::host::{Hosts, SecretsByHost};
 use crate::model::ids::HostId;
-use crate::model::plan::Blocker;
-use crate::model::plan::options::PlanOptions;
+use crate::model::plan::{Blocker, Content, Inputs, Plan, Work};
 use crate::model::program::{Builds, Images};
 use crate::model::runtime::Runtimes;
 
@@ -53,11 +53,6 @@ pub struct Observed {
     pub cluster_secrets: ClusterSecrets,
     /// The held hosts that have been silent for the grace period.
     pub overdue: BTreeSet<HostId>,
-    /// Whether the plan is to delete the cluster.
-    pub destroys: bool,
-    /// Whether it is a repair, which a cluster gets for as long as it runs, deleted or not.
-    pub repairs: bool,
-    pub options: PlanOptions,
     /// What etcd says, if it is founded and the plan may change it.
     pub etcd: Option<Membership>,
     /// The backup to start from, which has been found and looks whole.
@@ -92,7 +87,14 @@ pub struct Observed {
 }
 
 impl Observed {
-    pub fn is_deleting(&self) -> bool {
-        self.destroys || (!self.repairs && self.stored.as_ref().is_some_and(|cluster| cluster.deleting))
+    /// Whether someone has deleted the cluster's resource, which its finalizer keeps.
+    pub fn is_deleted(&self) -> bool {
+        self.stored.as_ref().is_some_and(|cluster| cluster.deleting)
     }
+}
+
+/// A plan that needs no placement.
+fn simple_plan(work: Work, approvals_needed: usize, blockers: Vec<Blocker>, warnings: Vec<String>) -> Plan {
+    let inputs = Inputs { approvals_needed, work };
+    Plan { blockers, ..Plan::stored(Content { steps: steps::derive(&inputs), inputs }, warnings) }
 }

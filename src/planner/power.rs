@@ -1,15 +1,15 @@
 //! Plans to switch one host on or off, or to reboot it.
 
 use super::membership::quorum::{Membership, Stopping, may_stop};
-use super::steps;
+use super::steps::Tree;
 use crate::model::cluster::Cluster;
-use crate::model::host::power::{
-    Power, PowerAction, PowerRequest, PowerSettings, PowerWork, Route, queue_of,
-};
+use crate::model::host::power::{Power, PowerAction, PowerRequest, PowerSettings, PowerWork, Route};
 use crate::model::host::{Hold, Host};
-use crate::model::plan::{Blocker, BlockerKind, Content, Inputs, Intent, Plan};
+use crate::model::plan::step::PowerStep;
+use crate::model::plan::{Blocker, BlockerKind, ClusterRef, Plan, Work};
 use crate::model::spec::ClusterSpec;
 use crate::model::text::list;
+use crate::planner::simple_plan;
 
 /// A host as it is stored, and what holds it.
 #[derive(Clone, Debug)]
@@ -171,17 +171,15 @@ pub fn plan(
             "{name} is detached; once it is attached again, Metal3 sets its power by spec.online"
         ));
     }
-    let inputs = inputs(seen, work);
-    let content = Content { steps: steps::derive(&inputs), inputs };
-    Plan { blockers: Vec::from_iter(outcome.err()), ..Plan::stored(content, warnings) }
+    // The spec is left out: editing it has no bearing on this plan.
+    let cluster = seen.cluster.as_ref();
+    let approvals_needed = cluster.and_then(Cluster::standing_spec).map_or(1, ClusterSpec::approvals);
+    let work = Work::Power { cluster: cluster.map(ClusterRef::of), work };
+    simple_plan(work, approvals_needed, Vec::from_iter(outcome.err()), warnings)
 }
 
-/// The spec is left out: editing it has no bearing on this plan.
-fn inputs(seen: &Switchable, work: PowerWork) -> Inputs {
-    let cluster = seen.cluster.as_ref();
-    let queue = cluster.map_or_else(|| queue_of(&seen.host.id), |cluster| cluster.id.clone());
-    let queued =
-        Inputs::queued(Intent::Power(work.request.action), queue, cluster.map(|cluster| cluster.uid.clone()));
-    let approvals_needed = cluster.and_then(Cluster::standing_spec).map_or(1, ClusterSpec::approvals);
-    Inputs { approvals_needed, power: Some(work), ..queued }
+pub(super) fn steps(tree: &mut Tree, PowerWork { request, needed, .. }: &PowerWork) {
+    let off = (*needed && request.action.stops(), PowerStep::Off { host: request.host.clone() });
+    let on = (*needed && request.action.starts(), PowerStep::On { host: request.host.clone() });
+    tree.chain(Vec::new(), [off, on]);
 }

@@ -2,29 +2,78 @@
 
 use super::Observed;
 use super::membership::quorum;
-use crate::model::backup::Manifest;
+use crate::model::backup::{BackupName, Manifest};
 use crate::model::etcd::founding::{Founding, FoundingMember};
 use crate::model::host::machine::{Contact, Facts, Volume};
 use crate::model::ids::HostId;
+use crate::model::plan::options::PlanOptions;
 use crate::model::plan::restore::{Restore, Source};
 use crate::model::plan::{Blocker, BlockerKind, ClusterSubject, Intent, Placement};
 use crate::model::program::{Builds, Program, Version, version_in};
 use crate::model::releases::etcd_bumps_revisions;
 use crate::model::spec::setup::{Layout, Setup};
 use crate::model::text::{count, list};
+use crate::planner::Goal;
 
-/// Whether the plan needs a backup to be looked for.
-pub fn wants_backup(subject: &ClusterSubject, intent: Intent, observed: &Observed) -> bool {
+/// The backup that a plan starts from.
+#[derive(Clone, Copy)]
+pub enum WantedBackup<'a> {
+    Latest,
+    Named(&'a BackupName),
+}
+
+impl<'a> WantedBackup<'a> {
+    pub fn name(self) -> Option<&'a BackupName> {
+        if let Self::Named(name) = self { Some(name) } else { None }
+    }
+
+    /// An older backup must not pass for the latest because the latest's store is out of sight.
+    pub fn check(self, found: &Manifest, observed: &Observed) -> Result<(), String> {
+        let last = observed.stored.as_ref().and_then(|cluster| cluster.status.last_backup.as_ref());
+        match (self, last) {
+            (Self::Latest, Some(last)) if last.taken_at > found.taken_at => Err(format!(
+                "the latest backup is {}, which was not found here. Give its store with --backups, or name {} to take that",
+                last.place, found.name
+            )),
+            _ => Ok(()),
+        }
+    }
+}
+
+pub fn wanted_backup<'a>(
+    Goal { subject, intent, options, .. }: Goal<'a>,
+    observed: &Observed,
+) -> Option<WantedBackup<'a>> {
     let is_first = |founding: &Founding| founding.restored && founding.amendments == 0;
     let founds = observed.cluster_secrets.identity.is_none()
         && observed.cluster_secrets.founding.as_ref().is_none_or(is_first);
-    intent == Intent::Restore
-        || (intent.builds() && !intent.is_repair() && founds && subject.spec.restore_from.is_some())
+    if subject.sip.is_some() {
+        None
+    } else if intent == Intent::Restore {
+        Some(options.backup.as_ref().map_or(WantedBackup::Latest, WantedBackup::Named))
+    } else if intent.builds() && !intent.is_repair() && founds {
+        subject.spec.restore_from.as_ref().map(WantedBackup::Named)
+    } else {
+        None
+    }
+}
+
+/// The options as the plan keeps them. It names its backup, so that it means the same one when there is a later.
+pub fn settled_options(Goal { intent, options, .. }: Goal, observed: &Observed) -> PlanOptions {
+    let mut options = options.clone();
+    if intent.restores() {
+        options.replaced = options.abandoned.clone();
+    }
+    if let Some(backup) = &observed.backup {
+        options.backup = intent.restores().then(|| backup.name.clone());
+    }
+    options
 }
 
 /// What can be told before any host is contacted.
-pub fn refusal(subject: &ClusterSubject, intent: Intent, observed: &Observed) -> Option<Blocker> {
-    let (name, cluster_secrets) = (&subject.cluster.name, &observed.cluster_secrets);
+pub fn refusal(goal: Goal, observed: &Observed) -> Option<Blocker> {
+    let Goal { intent, .. } = goal;
+    let (name, cluster_secrets) = (&goal.subject.cluster.name, &observed.cluster_secrets);
     let refuse = |detail: String, remedy: String| Some(BlockerKind::BadBackup.blocks(detail, remedy));
     if intent.restores() && cluster_secrets.founding.is_none() {
         return refuse(
@@ -58,7 +107,7 @@ pub fn refusal(subject: &ClusterSubject, intent: Intent, observed: &Observed) ->
             "Found a cluster of another name from it, with restoreFrom".into(),
         ),
         Some(backup) if intent == Intent::Restore => {
-            other_cluster(subject, backup, observed.options.from_cluster.as_deref())
+            other_cluster(goal.subject, backup, goal.options.from_cluster.as_deref())
         }
         _ => None,
     }
@@ -92,14 +141,13 @@ fn other_cluster(subject: &ClusterSubject, backup: &Manifest, named: Option<&str
 
 /// The restore, if this plan is one, with the members that it starts.
 pub fn plan(
-    subject: &ClusterSubject,
-    intent: Intent,
+    goal: Goal,
     observed: &Observed,
     placements: &[Placement],
 ) -> Result<Option<(Restore, Vec<FoundingMember>)>, Blocker> {
     let source = match &observed.backup {
         Some(backup) => Source::Backup(Box::new(backup.clone())),
-        None if intent == Intent::Recover => Source::Survivor(survivor(subject, observed, placements)?),
+        None if goal.intent == Intent::Recover => Source::Survivor(survivor(goal, observed, placements)?),
         None => return Ok(None),
     };
     let starts = |place: &&Placement| match &source {
@@ -108,7 +156,7 @@ pub fn plan(
     };
     let members =
         placements.iter().filter(starts).zip(0..).filter_map(|(place, ordinal)| place.as_member(ordinal));
-    let (members, in_place) = (members.collect(), intent.restores());
+    let (members, in_place) = (members.collect(), goal.intent.restores());
     let own = observed.cluster_secrets.founding.as_ref().map(|founding| founding.incarnation);
     let incarnation = match own {
         Some(decided) if !in_place => decided,
@@ -137,19 +185,15 @@ fn has_own_data(observed: &Observed, host: &HostId) -> bool {
 }
 
 /// The voter with the latest data. Where that cannot be told, the operator must say.
-pub fn survivor(
-    subject: &ClusterSubject,
-    observed: &Observed,
-    placements: &[Placement],
-) -> Result<HostId, Blocker> {
-    let name = &subject.cluster.name;
+pub fn survivor(goal: Goal, observed: &Observed, placements: &[Placement]) -> Result<HostId, Blocker> {
+    let name = &goal.subject.cluster.name;
     let has_voted = |host: &&HostId| {
         observed.member(host).is_some_and(|member| !member.joining) && has_own_data(observed, host)
     };
     let able: Vec<&HostId> = placements.iter().map(|place| &place.host).filter(has_voted).collect();
     let applied = |host: &&HostId| observed.etcd.as_ref()?.report.member(host)?.applied;
     let names = list(able.iter().map(|host| &host.name));
-    let chosen = match (&observed.options.survivor, &able[..]) {
+    let chosen = match (&goal.options.survivor, &able[..]) {
         (_, []) => {
             let last = observed.stored.as_ref().and_then(|cluster| cluster.status.last_backup.as_ref());
             let last = last

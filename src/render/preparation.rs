@@ -3,16 +3,19 @@
 use std::collections::BTreeMap;
 
 use crate::model::host::system::HostPrep;
-use crate::model::plan::Inputs;
+use crate::model::plan::ClusterWork;
 use crate::model::text::list;
 
 /// One entry for each change, however many hosts it is on. The steps name the chores that are the same everywhere.
-pub fn lines(inputs: &Inputs) -> Vec<String> {
-    let built =
-        inputs.build.iter().flat_map(|build| &build.hosts).map(|(host, work)| (host, &work.preparation));
-    let rolled = inputs
-        .rollout
-        .iter()
+pub fn lines(planned: &ClusterWork) -> Vec<String> {
+    let built = planned
+        .build()
+        .into_iter()
+        .flat_map(|build| &build.hosts)
+        .map(|(host, work)| (host, &work.preparation));
+    let rolled = planned
+        .rollout()
+        .into_iter()
         .flat_map(|rollout| &rollout.hosts)
         .map(|(host, work)| (host, &work.preparation));
     let mut alike = BTreeMap::<(HostPrep, String), Vec<&str>>::new();

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use crate::model::etcd::membership::Tally;
 use crate::model::ids::Digest;
-use crate::model::plan::step::{Action, Step, StepId};
-use crate::model::plan::{Content, Inputs};
+use crate::model::plan::step::{Action, BuildStep, MemberStep, Step, StepId};
+use crate::model::plan::{ClusterWork, Content, Inputs, Work};
 use crate::model::program::Program;
 use crate::model::text::count;
 use crate::parse::yaml::{field, flow};
@@ -34,20 +34,23 @@ impl std::fmt::Display for SpecChange {
 /// Against the applied spec. A first plan adds all of it.
 pub fn spec_changes(inputs: &Inputs) -> Vec<SpecChange> {
     let mut changes = Vec::new();
-    if let Some(work) = inputs.catch_up.as_ref().filter(|_| !inputs.subject.from_file) {
-        let mut raised = inputs.subject.spec.clone();
-        work.raise(&mut raised);
-        compare("", &json!(inputs.subject.spec), &json!(raised), &mut changes);
+    let mut compare_specs =
+        |old, new| compare("", &by_name(old, "components"), &by_name(new, "components"), &mut changes);
+    if let Work::CatchUp { subject, found, .. } = &inputs.work
+        && !subject.from_file
+    {
+        let mut raised = subject.spec.clone();
+        found.raise(&mut raised);
+        compare_specs(json!(subject.spec), json!(raised));
     }
-    if inputs.records_spec {
-        let (old, new) = match inputs.set() {
-            Some(set) => (json!(set.applied.clone().unwrap_or_default()), json!(set.spec)),
-            None => (
-                inputs.replaces.as_ref().map_or(json!({"roles": {}}), |spec| json!(spec)),
-                json!(inputs.subject.spec),
-            ),
-        };
-        compare("", &by_name(old, "components"), &by_name(new, "components"), &mut changes);
+    if let Some(work) = inputs.cluster_work().filter(|work| work.records_spec) {
+        compare_specs(
+            work.replaces.as_ref().map_or(json!({"roles": {}}), |spec| json!(spec)),
+            json!(work.subject.spec),
+        );
+    }
+    if let Some(work) = inputs.set_work().filter(|work| work.records_spec) {
+        compare_specs(json!(work.applied.clone().unwrap_or_default()), json!(work.spec));
     }
     changes
 }
@@ -93,14 +96,17 @@ pub struct QuorumAfter<'a> {
 
 /// One entry for each step that starts, promotes or removes a voter.
 pub fn quorum_steps(Content { inputs, steps }: &Content) -> Vec<QuorumAfter<'_>> {
-    let running = inputs.build.as_ref().map_or(&[][..], |build| &build.running);
-    let is_start = |action: &Action| matches!(action, Action::Start { program: Program::Etcd, host } if !running.contains(host));
-    let (work, voters) = (inputs.membership(), inputs.build.as_ref().map_or(0, |build| build.members.len()));
+    let Some(build) = inputs.cluster_work().and_then(ClusterWork::build) else { return Vec::new() };
+    let running = &build.running;
+    let is_start = |action: &Action| matches!(action, Action::Build(BuildStep::Start { program: Program::Etcd, host }) if !running.contains(host));
+    let (work, voters) = (build.membership.as_ref(), build.members.len());
     let mut tally = work.map_or(Tally { voters, healthy: running.len() }, |work| work.before);
     let each = steps.iter().filter_map(|Step { id, action, .. }| {
         tally = match (action, work) {
-            (Action::RemoveMember { host }, Some(work)) => tally.without(work.removal(host)?.state),
-            (Action::Promote { .. }, _) => tally.with_newcomer(),
+            (Action::Member(MemberStep::RemoveMember { host }), Some(work)) => {
+                tally.without(work.removal(host)?.state)
+            }
+            (Action::Member(MemberStep::Promote { .. }), _) => tally.with_newcomer(),
             (_, None) if is_start(action) => Tally { healthy: tally.healthy + 1, ..tally },
             _ => return None,
         };
@@ -119,8 +125,7 @@ pub fn quorum_steps(Content { inputs, steps }: &Content) -> Vec<QuorumAfter<'_>>
 mod tests {
     use super::*;
     use crate::model::plan::Intent;
-    use crate::planner::fixtures::{subject, three_racks, three_voters};
-    use crate::planner::plan;
+    use crate::planner::fixtures::{plan, subject, three_racks, three_voters};
 
     #[test]
     fn a_review_has_the_changed_fields_and_the_quorum_after_each_start() {
@@ -128,8 +133,8 @@ mod tests {
         let lines =
             |inputs: &Inputs| spec_changes(inputs).iter().map(ToString::to_string).collect::<Vec<_>>();
         assert_eq!(lines(&content.inputs), ["+ roles.controlPlane: {active: 3, spreadBy: rack, standby: 0}"]);
-        content.inputs.replaces =
-            Some(subject(json!({"controlPlane": {"active": 1}, "worker": {"active": 2}})).spec);
+        let Work::Cluster(work) = &mut content.inputs.work else { panic!("not a plan for a cluster") };
+        work.replaces = Some(subject(json!({"controlPlane": {"active": 1}, "worker": {"active": 2}})).spec);
         assert_eq!(
             lines(&content.inputs),
             [

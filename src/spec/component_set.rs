@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{resources, schema};
 use crate::interop::karmada;
 use crate::model::components::set::{ComponentSet, Karmada, SetSpec, Site};
-use crate::model::ids::{ClusterId, is_dns_label, is_object_name};
+use crate::model::ids::{SetId, is_dns_label, is_object_name};
 use crate::model::text::list;
 use crate::parse::checker::{Checker, Field};
 use crate::parse::object::{self, Unreadable, namespace_and_name};
@@ -19,7 +19,7 @@ pub fn stored(object: &Value) -> Result<ComponentSet, Unreadable> {
     let (metadata, (namespace, name)) = (&object["metadata"], namespace_and_name(object));
     let mut checker = Checker::default();
     Ok(ComponentSet {
-        id: ClusterId::new(namespace, name),
+        id: SetId::new(namespace, name),
         uid: object::uid(object),
         generation: metadata["generation"].as_i64().unwrap_or_default(),
         deleting: !metadata["deletionTimestamp"].is_null(),

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::model::cluster::Cluster;
 use crate::model::host::CLUSTER_LABEL;
-use crate::model::ids::{ClusterId, Epoch, PlanId, Uid};
+use crate::model::ids::{ClusterId, Epoch, PlanId, QueueId, Uid};
 use crate::model::plan::record::{Lease, LeaseKind, PlanRecord};
 use crate::model::text::list;
 use crate::parse::object::{Unreadable, namespace_and_name, resource_version, text, uid};
@@ -74,26 +74,26 @@ fn lease_suffix(lease_kind: LeaseKind) -> &'static str {
     }
 }
 
-pub fn lease_name(cluster: &ClusterId, lease_kind: LeaseKind) -> String {
-    format!("{}{}", cluster.name, lease_suffix(lease_kind))
+pub fn lease_name(queue: &QueueId, kind: LeaseKind) -> String {
+    format!("{}{}", queue.name, lease_suffix(kind))
 }
 
-/// The cluster and the duty that a lease of this name is for.
-pub fn lease_purpose(namespace: String, name: String) -> (ClusterId, LeaseKind) {
-    let named = |lease_kind| Some((name.strip_suffix(lease_suffix(lease_kind))?, lease_kind));
-    let (cluster, lease_kind) = [LeaseKind::Run, LeaseKind::Watch, LeaseKind::Serve]
+/// What a lease of this name is for.
+pub fn lease_purpose(namespace: String, name: String) -> (QueueId, LeaseKind) {
+    let named = |kind| Some((name.strip_suffix(lease_suffix(kind))?, kind));
+    let (queue, kind) = [LeaseKind::Run, LeaseKind::Watch, LeaseKind::Serve]
         .into_iter()
         .find_map(named)
         .unwrap_or((&name, LeaseKind::Watch));
-    (ClusterId::new(namespace, cluster), lease_kind)
+    (QueueId::new(namespace, queue), kind)
 }
 
 pub fn lease(object: &Value) -> Lease {
     let (spec, (namespace, name)) = (&object["spec"], namespace_and_name(object));
-    let (cluster, lease_kind) = lease_purpose(namespace, name);
+    let (queue, kind) = lease_purpose(namespace, name);
     Lease {
-        cluster,
-        lease_kind,
+        queue,
+        kind,
         holder: spec["holderIdentity"].as_str().filter(|holder| !holder.is_empty()).map(str::to_owned),
         epoch: Epoch(spec["leaseTransitions"].as_u64().and_then(|n| n.try_into().ok()).unwrap_or_default()),
         renewed: text(&spec["renewTime"]).parse().unwrap_or(Timestamp::UNIX_EPOCH),
@@ -103,7 +103,7 @@ pub fn lease(object: &Value) -> Lease {
 
 pub fn lease_object(lease: &Lease) -> Value {
     json!({
-        "metadata": {"name": lease_name(&lease.cluster, lease.lease_kind), "labels": {CLUSTER_LABEL: lease.cluster.name}},
+        "metadata": {"name": lease_name(&lease.queue, lease.kind), "labels": {CLUSTER_LABEL: lease.queue.name}},
         "spec": {
             "holderIdentity": lease.holder,
             "leaseDurationSeconds": Lease::DURATION.as_secs(),

@@ -11,7 +11,7 @@ use super::resources::{self, DESTROYED_LABEL, FINALIZER};
 use crate::interop::inventory::Listed;
 use crate::manifests::kinds::items;
 use crate::model::host::{CLUSTER_LABEL, SecretRef};
-use crate::model::ids::{ClusterId, Epoch, is_dns_label, is_object_name};
+use crate::model::ids::{Epoch, QueueId, is_dns_label, is_object_name};
 use crate::model::plan::record::{PlanPhase, PlanRecord, RecordSpec, RecordStatus};
 use crate::model::text::{list, or_dash};
 use crate::parse::object::{self, ORIGINAL_UID, namespace_and_name};
@@ -36,7 +36,7 @@ pub struct State {
     pub plans: Vec<Value>,
     pub chunks: Vec<Value>,
     /// The highest that each queue of plans has used.
-    pub epochs: BTreeMap<ClusterId, Epoch>,
+    pub epochs: BTreeMap<QueueId, Epoch>,
 }
 
 impl State {
@@ -171,7 +171,7 @@ pub fn plan(old: &PlanRecord, user: &str, exported_at: Timestamp) -> (Value, Rec
     };
     let metadata = json!({
         "namespace": old.id.namespace, "name": old.id.name,
-        "labels": {CLUSTER_LABEL: spec.cluster}, "annotations": {ORIGINAL_UID: old.uid},
+        "labels": {CLUSTER_LABEL: spec.queue}, "annotations": {ORIGINAL_UID: old.uid},
     });
     let approvers = or_dash(Some(list(old.approvers())).filter(|names| !names.is_empty()));
     let summary = format!("imported; was {was}, proposed by {}, approved by {approvers}", old.spec.proposer);

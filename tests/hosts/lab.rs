@@ -7,6 +7,9 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
 use crate::drivers::artifacts::Artifact;
 use crate::drivers::files;
 use crate::drivers::machine::agent::{self, Outage, Refusal, Request};
@@ -18,8 +21,6 @@ use crate::model::host::machine::{ETCD_DATA_DIR, ETCD_MARKER, Facts, Service, Vo
 use crate::model::ids::{Digest, Epoch, Uid};
 use crate::model::program::{Pin, Program};
 use crate::parse::certificate;
-use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
 
 /// All that the scripts may run.
 const TOOLS: &str = "awk base64 basename cat cmp cp date dd find flock head ln mkdir mktemp mv readlink rm sed \
@@ -137,7 +138,7 @@ fn its_functions_name_no_path_outside_its_folder() {
     let code = Vec::from_iter(library.lines().filter(|line| !line.trim_start().starts_with('#'))).join("\n");
     // An absolute path is a slash that starts a word and has a letter after it.
     let words =
-        code.split([' ', '\n', '=', '<', '>', '(', ':', ';']).map(|word| word.trim_matches(['"', '\'']));
+        code.split([' ', '\n', '=', '<', '>', '(', ')', ':', ';']).map(|word| word.trim_matches(['"', '\'']));
     let absolute =
         words.filter(|word| word.strip_prefix('/').is_some_and(|rest| rest.starts_with(char::is_lowercase)));
     // The others are in messages, output and awk's patterns.

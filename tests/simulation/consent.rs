@@ -3,17 +3,18 @@
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::desk::{Desk, Refusal, at_desk, named};
+use super::desk::{Desk, Refusal, asking, at_desk, backup, named};
 use super::disk::Condition;
 use super::fleet::{Number, Site};
-use super::operator::Errand;
+use super::operator::{DEFRAGMENT, RENEW};
 use super::stories::{EDGE, Wanted};
 use crate::drivers::kube::Kind;
-use crate::engine::{Error, Report, Target, TargetKind};
+use crate::engine::{Error, Report};
+use crate::model::etcd::maintenance::EtcdTask;
 use crate::model::host::power::{PowerAction, PowerRequest};
 use crate::model::plan::options::PlanOptions;
 use crate::model::plan::record::{PlanPhase, PlanRecord};
-use crate::model::plan::{BlockerKind, Intent};
+use crate::model::plan::{BlockerKind, Intent, Operation, PlanKind, Request};
 use crate::render::plan;
 use crate::spec::resources::FORMAT_ANNOTATION;
 
@@ -26,41 +27,40 @@ const DESTRUCTIVE: [(Intent, &str); 4] = [
 ];
 
 impl Desk {
-    async fn stop_short(&self, intent: Intent, after: &str) -> (Errand, PlanRecord) {
-        self.see_through(&named(Intent::Backup, PlanOptions::default())).await;
+    async fn stop_short(&self, intent: Intent, after: &str) -> (Request, PlanRecord) {
+        self.see_through(&backup()).await;
         let lost = (1..=2).map(|number| Number(self.site, number)).filter(|_| intent == Intent::Recover);
         let mut options = PlanOptions::default();
         for number in lost {
             self.scene.world().set_condition(number, Condition::Off);
             options.abandoned.insert(number.name());
         }
-        let errand = named(intent, options);
-        let record = self.interrupt(&errand, after).await;
+        let request = named(intent, options);
+        let record = self.interrupt(&request, after).await;
         assert_eq!((record.phase(), record.status.loss_ahead), (PlanPhase::Interrupted, true));
-        (errand, record)
+        (request, record)
     }
 
-    fn others(&self) -> Vec<Errand> {
+    fn others(&self) -> Vec<Request> {
         let first = Number(self.site, 1);
         let plain = [
             Intent::Schedule,
             Intent::Bootstrap,
             Intent::Apply,
-            Intent::Backup,
             Intent::Restore,
             Intent::Recover,
-            Intent::Defragment,
-            Intent::Repair,
-            Intent::Renew,
             Intent::Destroy,
             Intent::Deprovision,
         ];
         let mut all = Vec::from_iter(plain.map(|intent| named(intent, PlanOptions::default())));
         all.push(named(Intent::Replace, PlanOptions::replacing([first.name()])));
-        all.push(Wanted { versions: super::drivers::NEW, ..EDGE }.errand(self.site, Intent::Apply));
+        all.push(Wanted { versions: super::drivers::NEW, ..EDGE }.request(self.site, Intent::Apply));
         let reboot = PowerRequest { host: first.id(), action: PowerAction::Reboot, hard: false };
-        let target = Target::named(all[0].target.cluster.clone(), TargetKind::Power(reboot));
-        all.push(Errand { intent: Intent::Power(PowerAction::Reboot), target });
+        all.extend(
+            [RENEW, DEFRAGMENT, Operation::Etcd(EtcdTask::ClearNoSpace), Operation::Power(reboot)]
+                .map(asking),
+        );
+        all.push(backup());
         all
     }
 
@@ -77,11 +77,13 @@ fn no_other_command_carries_on_with_it_and_its_own_still_can() {
         [Site::Lab, Site::Rack].into_iter().flat_map(|site| DESTRUCTIVE.map(|each| (site, each)))
     {
         at_desk(site, async |desk| {
-            let (errand, stopped) = desk.stop_short(intent, after).await;
-            for other in desk.others().iter().filter(|other| other.intent != intent) {
+            let (request, stopped) = desk.stop_short(intent, after).await;
+            for other in
+                desk.others().iter().filter(|other| other.operation.kind() != PlanKind::Change(intent))
+            {
                 match desk.give(other).await {
                     // It is taken wherever etcd still serves.
-                    backup if other.intent == Intent::Backup => {
+                    backup if other.operation.kind() == PlanKind::Backup => {
                         assert!(
                             backup.is_ok() || after == "stop-etcd" || intent == Intent::Recover,
                             "{backup:?}"
@@ -90,22 +92,22 @@ fn no_other_command_carries_on_with_it_and_its_own_still_can() {
                     Err(Refusal::Error(Error::Refused(why))) => {
                         assert!(why.contains(&stopped.resume_command()), "{why}")
                     }
-                    taken => panic!("{} after {intent}: {taken:?}", other.intent),
+                    taken => panic!("{} after {intent}: {taken:?}", other.operation.kind()),
                 }
                 assert_eq!(
-                    desk.engine().record(&stopped.id).await.unwrap().status,
+                    desk.engine().plans().record(&stopped.id).await.unwrap().status,
                     stopped.status,
                     "{}",
-                    other.intent
+                    other.operation.kind()
                 );
             }
             assert!(!stopped.is_due(Timestamp::now()), "no engine takes it up unasked");
             let unconfirmed = desk.engine().run(&stopped, &|_| {}).await.unwrap_err().to_string();
             assert!(unconfirmed.contains("--confirm edge"), "{unconfirmed}");
 
-            let options = desk.engine().content(&stopped).await.unwrap().inputs.options;
-            desk.see_through(&named(errand.intent, options)).await;
-            assert_eq!(desk.engine().record(&stopped.id).await.unwrap().phase(), PlanPhase::Done);
+            let operation = desk.engine().plans().content(&stopped).await.unwrap().inputs.operation();
+            desk.see_through(&request.with(operation)).await;
+            assert_eq!(desk.engine().plans().record(&stopped.id).await.unwrap().phase(), PlanPhase::Done);
         });
     }
 }
@@ -118,7 +120,8 @@ fn it_expires_and_then_holds_nothing_up() {
             // As format 1 left it, and with a confirmation that has come too late.
             let engine = desk.engine();
             let confirmed = engine
-                .confirm_again(stopped.clone(), &engine.stored_plan(&stopped).await.unwrap())
+                .plans()
+                .confirm_again(stopped.clone(), &engine.plans().stored_plan(&stopped).await.unwrap())
                 .await
                 .unwrap();
             desk.change_plan(
@@ -130,7 +133,7 @@ fn it_expires_and_then_holds_nothing_up() {
             if intent == Intent::Restore {
                 desk.see_through(&named(Intent::Apply, PlanOptions::default())).await;
                 assert_eq!(EDGE.check(&mut desk.scene.world(), true), Ok(()));
-                let cluster = engine.cluster(&stopped.cluster()).await.unwrap();
+                let cluster = engine.cluster(&stopped.cluster().unwrap()).await.unwrap();
                 assert_eq!(engine.require_founded(&cluster).await.unwrap().founding.incarnation, 1);
             }
         });
@@ -140,15 +143,15 @@ fn it_expires_and_then_holds_nothing_up() {
 #[test]
 fn a_restore_states_its_loss_afresh_until_only_it_can_go_on() {
     at_desk(Site::Lab, async |desk| {
-        let (errand, stopped) = desk.stop_short(Intent::Restore, "verify-backup").await;
-        let shown = desk.engine().stored_plan(&stopped).await.unwrap();
+        let (request, stopped) = desk.stop_short(Intent::Restore, "verify-backup").await;
+        let shown = desk.engine().plans().stored_plan(&stopped).await.unwrap();
         assert!(plan::lines(&shown, "").iter().any(|(_, line)| line.contains("which by now is")));
 
-        let stopped = desk.interrupt(&errand, "raise-incarnation").await;
+        let stopped = desk.interrupt(&request, "raise-incarnation").await;
         desk.change_plan(&stopped, json!({"spec": {"expiresAt": Timestamp::UNIX_EPOCH}}));
-        let stopped = desk.engine().record(&stopped.id).await.unwrap();
+        let stopped = desk.engine().plans().record(&stopped.id).await.unwrap();
         assert!(stopped.is_due(Timestamp::now()));
-        assert_eq!(desk.engine().stored_plan(&stopped).await.unwrap().confirmation(), None);
+        assert_eq!(desk.engine().plans().stored_plan(&stopped).await.unwrap().confirmation(), None);
         desk.engine().run(&stopped, &|_| {}).await.unwrap();
     });
 }
@@ -156,18 +159,18 @@ fn a_restore_states_its_loss_afresh_until_only_it_can_go_on() {
 #[test]
 fn the_latest_backup_is_not_the_one_that_was_the_latest_before() {
     at_desk(Site::Lab, async |desk| {
-        let (errand, _) = desk.stop_short(Intent::Restore, "verify-backup").await;
-        desk.see_through(&named(Intent::Backup, PlanOptions::default())).await;
-        assert!(matches!(desk.give(&errand).await, Err(Refusal::Error(Error::Refused(_)))));
+        let (request, _) = desk.stop_short(Intent::Restore, "verify-backup").await;
+        desk.see_through(&backup()).await;
+        assert!(matches!(desk.give(&request).await, Err(Refusal::Error(Error::Refused(_)))));
     });
 }
 
 #[test]
 fn a_corrected_spec_does_not_have_the_mistaken_one_carried_out_first() {
     at_desk(Site::Lab, async |desk| {
-        let mistake = Wanted { members: 1, ..EDGE }.errand(Site::Lab, Intent::Apply);
+        let mistake = Wanted { members: 1, ..EDGE }.request(Site::Lab, Intent::Apply);
         desk.interrupt(&mistake, "record-spec").await;
-        let corrected = desk.give(&EDGE.errand(Site::Lab, Intent::Apply)).await;
+        let corrected = desk.give(&EDGE.request(Site::Lab, Intent::Apply)).await;
         assert!(matches!(corrected, Err(Refusal::Error(Error::Refused(_)))), "{corrected:?}");
         assert_eq!(EDGE.check(&mut desk.scene.world(), true), Ok(()));
     });
@@ -190,11 +193,11 @@ fn a_cluster_that_is_being_deleted_is_backed_up_and_repaired() {
     for site in [Site::Lab, Site::Rack] {
         at_desk(site, async |desk| {
             let (_, stopped) = desk.stop_short(Intent::Destroy, "delete-cluster").await;
-            desk.engine().reject(&stopped.id, "a slip").await.unwrap();
+            desk.engine().plans().reject(&stopped.id, "a slip").await.unwrap();
             desk.scene.world().set_condition(Number(site, 1), Condition::Off);
             desk.see_through(&named(Intent::Replace, PlanOptions::replacing([Number(site, 1).name()]))).await;
-            for intent in [Intent::Backup, Intent::Renew, Intent::Defragment, Intent::Restore] {
-                desk.see_through(&named(intent, PlanOptions::default())).await;
+            for request in [backup(), asking(RENEW), asking(DEFRAGMENT), asking(Intent::Restore.into())] {
+                desk.see_through(&request).await;
             }
             assert_eq!(EDGE.check(&mut desk.scene.world(), true), Ok(()));
             let applied = desk.give(&named(Intent::Apply, PlanOptions::default())).await;
@@ -206,12 +209,12 @@ fn a_cluster_that_is_being_deleted_is_backed_up_and_repaired() {
 #[test]
 fn a_plan_that_cannot_be_read_holds_others_up_only_until_it_has_ended() {
     at_desk(Site::Lab, async |desk| {
-        let defragment = named(Intent::Defragment, PlanOptions::default());
+        let defragment = asking(DEFRAGMENT);
         let stopped = desk.interrupt(&defragment, "defragment/").await;
         desk.change_plan(&stopped, json!({"spec": {"intent": "levitate"}}));
         let Err(Refusal::Error(Error::Refused(why))) = desk.give(&defragment).await else { panic!() };
         assert!(why.contains(&format!("quorate cancel {}", stopped.id.name)), "{why}");
-        assert!(desk.engine().cancel_if_unreadable(&stopped.id).await.unwrap());
+        assert!(desk.engine().plans().cancel_if_unreadable(&stopped.id).await.unwrap());
         desk.see_through(&defragment).await;
 
         desk.change_plan(&stopped, json!({"metadata": {"annotations": {FORMAT_ANNOTATION: "2"}}}));
@@ -222,9 +225,9 @@ fn a_plan_that_cannot_be_read_holds_others_up_only_until_it_has_ended() {
 #[test]
 fn a_command_waits_for_a_running_plan_of_another_kind_and_then_makes_its_own() {
     at_desk(Site::Lab, async |desk| {
-        let (engine, renewal) = (desk.engine(), named(Intent::Renew, PlanOptions::default()));
-        let upgrade = Wanted { versions: super::drivers::NEW, ..EDGE }.errand(Site::Lab, Intent::Apply);
-        let record = desk.approve(&renewal.target, renewal.intent).await.unwrap().unwrap();
+        let (engine, renewal) = (desk.engine(), asking(RENEW));
+        let upgrade = Wanted { versions: super::drivers::NEW, ..EDGE }.request(Site::Lab, Intent::Apply);
+        let record = desk.approve(&renewal).await.unwrap().unwrap();
         let started = tokio::sync::Notify::new();
         let listener = |report: Report| {
             if matches!(report, Report::Event(entry) if entry.event.settles().is_some()) {
@@ -246,16 +249,17 @@ fn a_command_waits_for_a_running_plan_of_another_kind_and_then_makes_its_own() {
 #[test]
 fn a_step_that_fails_on_a_host_does_not_blame_the_management_api() {
     at_desk(Site::Rack, async |desk| {
-        let (errand, _) = desk.stop_short(Intent::Restore, "stop-serving").await;
+        let (request, _) = desk.stop_short(Intent::Restore, "stop-serving").await;
         desk.scene.world().set_condition(Number(Site::Rack, 2), Condition::Off);
-        let Err(Refusal::Error(error)) = desk.give(&errand).await else { panic!("it did not fail") };
+        let Err(Refusal::Error(error)) = desk.give(&request).await else { panic!("it did not fail") };
         let said = error.to_string();
         assert!(said.contains("is unreachable") && !said.contains("management API"), "{said}");
-        let steps = desk.engine().plans_of(&errand.target.cluster).await.unwrap();
+        let steps = desk.engine().plans().plans_of(&request.subject.queue()).await.unwrap();
         for record in steps {
-            for step in desk.engine().content(&record).await.unwrap().steps {
+            for step in desk.engine().plans().content(&record).await.unwrap().steps {
                 assert!(
-                    step.action.host().is_none() || !step.action.remedy().contains("management API"),
+                    step.action.info().host.is_none()
+                        || !step.action.info().remedy.contains("management API"),
                     "{}",
                     step.id
                 );

@@ -11,14 +11,13 @@ use serde_json::json;
 
 use super::drivers::scratch;
 use super::fleet::{NAMESPACE, Site};
-use super::operator::Errand;
 use super::process::Process;
 use super::stories::{home, simulate};
 use super::weather::Weather;
 use super::world::World;
 use crate::drivers::access::{Access, Fence, Moment};
 use crate::drivers::artifacts::{ETCD_RELEASES, KUBERNETES_RELEASES, Sources};
-use crate::drivers::etcd::Prober;
+use crate::drivers::etcd::{EtcdError, Prober};
 use crate::drivers::home::Home;
 use crate::drivers::kube::{Api, ApiChoice, ApiError, Kind, Scope};
 use crate::drivers::machine::{Change, DefaultConnector, HostFile, Machine, MachineError, Swap};
@@ -31,7 +30,7 @@ use crate::model::etcd::founding::FoundingMember;
 use crate::model::etcd::{EtcdReport, MemberState};
 use crate::model::host::machine::{ETCD_PEER_PORT, Volume};
 use crate::model::ids::{Digest, Epoch, Uid};
-use crate::model::plan::Intent;
+use crate::model::plan::{Intent, Request};
 use crate::model::program::Program;
 use crate::parse::object::{entry, resource_version};
 use crate::spec::resources::FINALIZER;
@@ -71,7 +70,7 @@ fn on_a_real_lab() {
             api: Api::connect(&ApiChoice::Lab(lab.kubeconfig()), None, Access::ReadWrite).await.unwrap(),
             connector: Arc::new(DefaultConnector { home: home.clone(), ssh: Ssh::new(None) }),
             ssh: Ssh::new(None),
-            backups: Default::default(),
+            backup_settings: Default::default(),
             local_sources: Arc::default(),
             timeout: TIMEOUT,
             plan_lifetime: Duration::from_hours(1),
@@ -95,13 +94,13 @@ async fn contract(engine: &Engine) {
     writes_need_the_latest_version(&engine.api).await;
 
     let planes = json!({"active": 3, "selector": {"matchLabels": {"class": "control"}}});
-    let Errand { intent, target } =
-        Errand::file(Intent::Bootstrap, "pact", &json!({"roles": {"controlPlane": planes}}));
-    let plan = engine.plan(&target, intent, &|_, _| {}).await.unwrap();
+    let request = Request::file(Intent::Bootstrap, "pact", &json!({"roles": {"controlPlane": planes}}));
+    let plan = engine.observer().plan(&request, &|_, _| {}).await.unwrap();
     assert_eq!(plan.blockers, []);
-    engine.run(&engine.submit(&plan).await.unwrap(), &|_| {}).await.unwrap();
-    let (owner, keys) = engine.api.keys(&target.cluster).await.unwrap().unwrap();
-    let members = engine.api.founding(&target.cluster).await.unwrap().unwrap().members;
+    engine.run(&engine.plans().submit(&plan).await.unwrap(), &|_| {}).await.unwrap();
+    let cluster = request.subject.cluster().unwrap();
+    let (owner, keys) = engine.api.keys(cluster).await.unwrap().unwrap();
+    let members = engine.api.founding(cluster).await.unwrap().unwrap().members;
     let route = |member: &FoundingMember| (member.clone(), machine(engine, member).route());
     let prober = Prober::new(&keys, &Vec::from_iter(members.iter().map(route))).unwrap();
     let built = Built { engine, fence: fence(&owner, 10), owner, members, prober };
@@ -168,8 +167,8 @@ async fn eventually<T, E: Debug, F: Future<Output = Result<T, E>>>(what: &str, c
 }
 
 #[track_caller]
-fn is_refused(result: Result<impl Debug, String>, why: &str) {
-    assert!(result.as_ref().is_err_and(|said| said.contains(why)), "{result:?} is not {why:?}");
+fn is_refused(result: Result<impl Debug, EtcdError>, why: &str) {
+    assert!(result.as_ref().is_err_and(|error| error.to_string().contains(why)), "{result:?} is not {why:?}");
 }
 
 struct Built<'a> {
@@ -254,11 +253,10 @@ impl Built<'_> {
         let admin = self.prober.admin(&self.members[0].host, &self.fence).unwrap();
         self.change(2, Change::StopService(Program::Etcd)).await;
         let report = self.healthy(2).await;
-        is_refused(admin.add_learner(self.spare_peers().remove(0)).await, "unhealthy cluster");
-        is_refused(
-            admin.remove(report.member(&self.members[1].host).unwrap().id.unwrap()).await,
-            "unhealthy cluster",
-        );
+        let refused = admin.add_learner(self.spare_peers().remove(0)).await;
+        assert!(matches!(refused, Err(EtcdError::Unhealthy)), "{refused:?}");
+        let refused = admin.remove(report.member(&self.members[1].host).unwrap().id.unwrap()).await;
+        assert!(matches!(refused, Err(EtcdError::Unhealthy)), "{refused:?}");
 
         self.change(1, Change::StopService(Program::Etcd)).await;
         let alone = self.prober.probe(None).await;

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use super::fleet::Site;
-use super::operator::Errand;
+use super::operator::disrupted_by;
 use super::process::{Process, Scene};
 use super::stories::{BUILT, EDGE, home, simulate};
 use super::weather::Weather;
-use crate::engine::{Engine, Error, Report, Target, TargetKind};
+use crate::engine::{Engine, Error, Report};
 use crate::model::plan::options::PlanOptions;
 use crate::model::plan::record::PlanRecord;
-use crate::model::plan::{BlockerKind, Intent};
+use crate::model::plan::{BlockerKind, Intent, Operation, PlanKind, Request};
 
 pub struct Desk {
     pub scene: Arc<Scene>,
@@ -32,12 +32,16 @@ pub fn at_desk(site: Site, story: impl AsyncFnOnce(&Desk) + Send) {
     assert_eq!(world.promises.broken, None, "{}", world.trace.join("\n"));
 }
 
-pub fn named(intent: Intent, options: PlanOptions) -> Errand {
-    let mut errand = Errand::named(intent, EDGE.name, options);
-    if intent == Intent::Backup {
-        errand.target.kind = TargetKind::Backup(Default::default());
-    }
-    errand
+pub fn named(intent: Intent, options: PlanOptions) -> Request {
+    Request::named(intent, EDGE.name, options)
+}
+
+pub fn asking(operation: Operation) -> Request {
+    Request::of(EDGE.name, operation)
+}
+
+pub fn backup() -> Request {
+    asking(Operation::Backup(Default::default()))
 }
 
 impl Desk {
@@ -46,41 +50,36 @@ impl Desk {
     }
 
     /// `None` if there is nothing to do.
-    pub async fn approve(&self, target: &Target, intent: Intent) -> Result<Option<PlanRecord>, Refusal> {
+    pub async fn approve(&self, request: &Request) -> Result<Option<PlanRecord>, Refusal> {
         let engine = self.engine();
-        if let Some(earlier) = engine.earlier_plan(target, intent, &|_| {}).await.map_err(Refusal::Error)? {
-            let shown = engine.stored_plan(&earlier).await.unwrap();
-            return Ok(Some(engine.confirm_again(earlier, &shown).await.unwrap()));
+        if let Some(earlier) = engine.plans().earlier_plan(request, &|_| {}).await.map_err(Refusal::Error)? {
+            let shown = engine.plans().stored_plan(&earlier).await.unwrap();
+            return Ok(Some(engine.plans().confirm_again(earlier, &shown).await.unwrap()));
         }
-        let plan = engine.plan(target, intent, &|_, _| {}).await.map_err(Refusal::Error)?;
+        let plan = engine.observer().plan(request, &|_, _| {}).await.map_err(Refusal::Error)?;
         if let Some(blocker) = plan.blockers.first() {
             self.scene.world().note(blocker);
             return Err(Refusal::Blocked(blocker.reason));
         }
-        let inputs = &plan.content.inputs;
-        self.scene
-            .world()
-            .promises
-            .disrupted
-            .extend(inputs.subject.uid.clone().filter(|_| inputs.is_disruptive()));
+        self.scene.world().promises.disrupted.extend(disrupted_by(&plan));
         if !plan.has_work() {
             return Ok(None);
         }
-        Ok(Some(engine.submit(&plan).await.unwrap()))
+        Ok(Some(engine.plans().submit(&plan).await.unwrap()))
     }
 
     /// Runs one plan, and says whether there was one.
-    pub async fn give(&self, Errand { intent, target }: &Errand) -> Result<bool, Refusal> {
-        let Some(record) = self.approve(target, *intent).await? else { return Ok(false) };
+    pub async fn give(&self, request: &Request) -> Result<bool, Refusal> {
+        let Some(record) = self.approve(request).await? else { return Ok(false) };
         self.engine().run(&record, &|_| {}).await.map(|_| true).map_err(Refusal::Error)
     }
 
-    pub async fn see_through(&self, errand: &Errand) {
+    pub async fn see_through(&self, request: &Request) {
         for _ in 0..5 {
-            let ran = self.give(errand).await;
+            let ran = self.give(request).await;
             let ran =
                 ran.unwrap_or_else(|refusal| panic!("{refusal:?}\n{}", self.scene.world().trace.join("\n")));
-            if !ran || errand.intent != Intent::Apply {
+            if !ran || request.operation.kind() != PlanKind::Change(Intent::Apply) {
                 return;
             }
         }
@@ -88,8 +87,8 @@ impl Desk {
     }
 
     /// Presses Ctrl-C once a step whose id begins so has ended, and gives the plan as that leaves it.
-    pub async fn interrupt(&self, Errand { intent, target }: &Errand, after: &str) -> PlanRecord {
-        let (engine, record) = (self.engine(), self.approve(target, *intent).await.unwrap().unwrap());
+    pub async fn interrupt(&self, request: &Request, after: &str) -> PlanRecord {
+        let (engine, record) = (self.engine(), self.approve(request).await.unwrap().unwrap());
         let listener = |report: Report| {
             if matches!(report, Report::Event(entry) if entry.event.settles().is_some_and(|step| step.0.starts_with(after)))
             {
@@ -97,6 +96,6 @@ impl Desk {
             }
         };
         engine.run(&record, &listener).await.unwrap_err();
-        engine.record(&record.id).await.unwrap()
+        engine.plans().record(&record.id).await.unwrap()
     }
 }

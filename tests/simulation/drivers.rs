@@ -85,7 +85,7 @@ impl Process {
             sources: SOURCES.clone(),
             ssh: Ssh::new(None),
             connector: Arc::new(self.clone()),
-            backups: Default::default(),
+            backup_settings: Default::default(),
             local_sources: Arc::default(),
             timeout: TIMEOUT,
             plan_lifetime: Duration::from_hours(24),

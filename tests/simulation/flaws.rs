@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::disk::{Condition, Flaw, Host};
 use super::drivers::{NEW, OLDER};
 use super::fleet::{Number, Site};
-use super::operator::Errand;
+use super::operator::RENEW;
 use super::process::{Process, Scene};
 use super::stories::{home, simulate};
 use super::weather::{Fault, Side, Weather};
@@ -16,9 +16,9 @@ use super::world::World;
 use crate::drivers::kube::Kind;
 use crate::hostconf::services::KUBELET_CA;
 use crate::model::ids::Epoch;
-use crate::model::plan::Intent;
 use crate::model::plan::options::PlanOptions;
 use crate::model::plan::record::{PlanPhase, RecordStatus};
+use crate::model::plan::{Intent, Operation, Request};
 use crate::model::program::Program;
 
 /// A built cluster with one worker, behind a balancer and on a pod network of its owner's.
@@ -47,7 +47,7 @@ fn with_spec(members: usize, spec: &Value, test: impl AsyncFnOnce(Built) + Send)
     let world = World::new(Site::Rack, [vec!["control"; members], vec!["compute"]].concat());
     simulate(world, Weather::calm(), async |scene| {
         let built = Built { scene, home: home(), members };
-        assert_eq!(built.carry_out(Errand::file(Intent::Apply, "edge", spec)).await, Ok(()));
+        assert_eq!(built.carry_out(Request::file(Intent::Apply, "edge", spec)).await, Ok(()));
         built.scene.world().trace.clear();
         test(built).await;
     });
@@ -55,18 +55,18 @@ fn with_spec(members: usize, spec: &Value, test: impl AsyncFnOnce(Built) + Send)
 
 impl Built {
     /// Plans afresh, and runs that.
-    async fn carry_out(&self, Errand { intent, target }: Errand) -> Result<(), String> {
+    async fn carry_out(&self, request: Request) -> Result<(), String> {
         let engine = Process::new(&self.scene, "a".into()).engine(self.home.path());
-        let plan = engine.plan(&target, intent, &|_, _| {}).await.unwrap();
+        let plan = engine.observer().plan(&request, &|_, _| {}).await.unwrap();
         if let Some(blocker) = plan.blockers.first() {
             return Err(format!("blocked: {blocker}"));
         }
-        let record = engine.submit(&plan).await.unwrap();
+        let record = engine.plans().submit(&plan).await.unwrap();
         engine.run(&record, &|_| {}).await.map(drop).map_err(|error| error.to_string())
     }
 
-    fn applying(&self, versions: [&str; 2]) -> Errand {
-        Errand::file(Intent::Apply, "edge", &spec(self.members, versions))
+    fn applying(&self, versions: [&str; 2]) -> Request {
+        Request::file(Intent::Apply, "edge", &spec(self.members, versions))
     }
 
     async fn apply(&self, versions: [&str; 2]) -> Result<(), String> {
@@ -98,11 +98,11 @@ fn fails(result: Result<(), String>, with: &str) {
 fn no_build_is_sent_anywhere_while_a_member_has_no_room_for_it() {
     with_cluster(3, async |built| {
         let engine = Process::new(&built.scene, "b".into()).engine(built.home.path());
-        let plan = engine.plan(&built.applying(NEW).target, Intent::Apply, &|_, _| {}).await.unwrap();
+        let plan = engine.observer().plan(&built.applying(NEW), &|_, _| {}).await.unwrap();
         (1..=4).for_each(|number| built.give(Number(Site::Rack, number), Flaw::FullDisk));
         fails(built.apply(NEW).await, "too little for new builds");
         // A plan that is resumed is not planned again.
-        let record = engine.submit(&plan).await.unwrap();
+        let record = engine.plans().submit(&plan).await.unwrap();
         let status = RecordStatus { phase: PlanPhase::Interrupted, epoch: Epoch(2), ..record.status.clone() };
         let record = engine.api.set_plan_status(&record, &status).await.unwrap();
         fails(
@@ -135,7 +135,7 @@ fn a_member_that_is_healthy_and_shuts_its_api_server_out_is_put_back() {
     with_cluster(3, async |built| {
         let mut spec = spec(3, OLDER);
         spec["extraFlags"] = json!({"etcd": {"client-crl-file": "/etc/revoked.crl"}});
-        let rolled = built.carry_out(Errand::file(Intent::Apply, "edge", &spec)).await;
+        let rolled = built.carry_out(Request::file(Intent::Apply, "edge", &spec)).await;
         fails(rolled, "was put back as it was");
         assert_eq!(built.did("swap etcd"), 1);
         let world = built.scene.world();
@@ -150,7 +150,8 @@ fn a_lone_member_that_an_upgrade_left_down_can_be_given_its_old_version() {
         built.give(FIRST, Flaw::NewEtcdIsMute);
         fails(built.apply([OLDER[0], NEW[1]]).await, "It was not put back");
         let mut back = built.applying(OLDER);
-        back.target.options.waive_backup = true;
+        back.operation =
+            Operation::Change(Intent::Apply, PlanOptions { waive_backup: true, ..PlanOptions::default() });
         assert_eq!(built.carry_out(back).await, Ok(()));
         assert_eq!(built.version(FIRST, Program::Etcd), OLDER[1]);
     });
@@ -196,10 +197,7 @@ fn no_certificate_is_issued_that_its_host_would_find_not_valid_yet() {
         built.give(FIRST, Flaw::ClockBehind);
         let sums = || built.scene.world().hosts[&FIRST].installed().sums;
         let before = sums();
-        fails(
-            built.carry_out(Errand::named(Intent::Renew, "edge", PlanOptions::default())).await,
-            "is 600s behind",
-        );
+        fails(built.carry_out(Request::of("edge", RENEW)).await, "is 600s behind");
         assert_eq!(sums(), before);
     });
 }
@@ -210,7 +208,7 @@ fn someone_elses_balancer_gets_time_to_take_each_api_server_back() {
         let mut spec = spec(3, OLDER);
         spec["extraFlags"] = json!({"kube-apiserver": {"v": "2"}});
         let began = built.scene.world().now();
-        assert_eq!(built.carry_out(Errand::file(Intent::Apply, "edge", &spec)).await, Ok(()));
+        assert_eq!(built.carry_out(Request::file(Intent::Apply, "edge", &spec)).await, Ok(()));
         assert_eq!(built.did("swap kube-apiserver"), 3);
         assert!((built.scene.world().now() - began).as_secs() >= 30);
     });
@@ -245,7 +243,7 @@ fn kubelets_are_verified_by_one_apply_and_never_too_soon_wherever_it_is_cut_off(
         }
         with_unverified_kubelets(1, async |built| {
             *built.scene.weather() = Weather::with(1, [(moment, Fault::Crash(Side::After))]);
-            let (errand, home) = (built.applying(OLDER), built.home.path().to_owned());
+            let (request, home) = (built.applying(OLDER), built.home.path().to_owned());
             let watch = async {
                 loop {
                     assert!(matches!(built.signed_and_verifying(), (2, _) | (_, 0)), "at {moment}");
@@ -253,7 +251,7 @@ fn kubelets_are_verified_by_one_apply_and_never_too_soon_wherever_it_is_cut_off(
                 }
             };
             tokio::select! {
-                () = errand.see_through(built.scene.clone(), home, "c".into()) => {}
+                () = request.see_through(built.scene.clone(), home, "c".into()) => {}
                 () = watch => {}
             }
             assert_eq!(built.signed_and_verifying(), (2, 1));

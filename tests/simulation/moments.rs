@@ -63,16 +63,16 @@ fn a_plan_that_starts_late_and_one_that_has_started_since_do_not_wait_for_each_o
     let (world, home) = (World::new(Site::Lab, vec!["control", "compute"]), home());
     let wanted = Wanted { members: 1, ..EDGE };
     let scene = simulate(world, Weather::calm(), async |scene| {
-        let (errand, engine) =
-            (wanted.errand(Site::Lab, Intent::Apply), Process::new(&scene, "x".into()).engine(home.path()));
+        let (request, engine) =
+            (wanted.request(Site::Lab, Intent::Apply), Process::new(&scene, "x".into()).engine(home.path()));
         for (intent, epoch) in [(Intent::Schedule, 1), (Intent::Apply, 2)] {
-            let plan = engine.plan(&errand.target, intent, &|_, _| {}).await.unwrap();
-            let record = engine.submit(&plan).await.unwrap();
+            let plan = engine.observer().plan(&request.with(intent), &|_, _| {}).await.unwrap();
+            let record = engine.plans().submit(&plan).await.unwrap();
             let status =
                 RecordStatus { phase: PlanPhase::Running, epoch: Epoch(epoch), ..record.status.clone() };
             engine.api.set_plan_status(&record, &status).await.unwrap();
         }
-        errand.see_through(scene, home.path().into(), "a".into()).await;
+        request.see_through(scene, home.path().into(), "a".into()).await;
     });
     let mut world = scene.world();
     assert_eq!((world.promises.broken.clone(), wanted.check(&mut world, true)), (None, Ok(())));
@@ -83,15 +83,16 @@ fn hosts_that_were_claimed_by_a_plan_that_then_failed_are_recorded_by_the_next()
     let (world, home) = (World::new(Site::Lab, vec!["control", "compute"]), home());
     let wanted = Wanted { members: 1, ..EDGE };
     let scene = simulate(world, Weather::calm(), async |scene| {
-        let (errand, engine) = (
-            wanted.errand(Site::Lab, Intent::Schedule),
+        let (request, engine) = (
+            wanted.request(Site::Lab, Intent::Schedule),
             Process::new(&scene, "x".into()).engine(home.path()),
         );
-        errand.clone().see_through(scene.clone(), home.path().into(), "a".into()).await;
-        let seen = engine.api.cluster_of_kind(&errand.target.cluster, false).await.unwrap().unwrap();
+        request.clone().see_through(scene.clone(), home.path().into(), "a".into()).await;
+        let seen =
+            engine.api.cluster_of_kind(request.subject.cluster().unwrap(), false).await.unwrap().unwrap();
         let status = ClusterStatus { phase: ClusterPhase::Unbuilt, ..seen.cluster.status.clone() };
         engine.api.set_cluster_status(&seen, &status).await.unwrap();
-        errand.see_through(scene, home.path().into(), "b".into()).await;
+        request.see_through(scene, home.path().into(), "b".into()).await;
     });
     let mut world = scene.world();
     assert_eq!((world.promises.broken.clone(), wanted.check(&mut world, false)), (None, Ok(())));

@@ -10,46 +10,52 @@ use tokio::time::sleep;
 
 use super::fleet::NAMESPACE;
 use super::process::{Life, Process, Scene};
-use crate::engine::{Engine, Error, Target, TargetKind};
-use crate::model::ids::ClusterId;
+use crate::engine::{Engine, Error};
+use crate::model::etcd::maintenance::EtcdTask;
+use crate::model::ids::{ClusterId, Uid};
 use crate::model::plan::options::PlanOptions;
 use crate::model::plan::record::{PlanPhase, PlanRecord};
-use crate::model::plan::{BlockerKind, Intent};
+use crate::model::plan::{BlockerKind, Intent, Operation, Plan, Request, Subject, Work};
 use crate::spec::spec_file;
+
+pub const RENEW: Operation = Operation::RenewCerts { valid_for: None };
+pub const DEFRAGMENT: Operation = Operation::Etcd(EtcdTask::Defragment);
 
 /// Far more than the faults of one run can use up.
 const ATTEMPTS: usize = 60;
 const BETWEEN_ATTEMPTS: Duration = Duration::from_secs(5);
 
-#[derive(Clone)]
-pub struct Errand {
-    pub intent: Intent,
-    pub target: Target,
+/// The cluster whose quorum the plan is allowed to cost.
+pub fn disrupted_by(plan: &Plan) -> Option<Uid> {
+    let inputs = &plan.content.inputs;
+    let uid = match &inputs.work {
+        Work::Power { cluster, .. } => cluster.as_ref().map(|cluster| cluster.uid.clone()),
+        _ => inputs.cluster_subject()?.uid.clone(),
+    };
+    uid.filter(|_| inputs.is_disruptive())
 }
 
-impl Errand {
+impl Request {
     pub fn file(intent: Intent, cluster: &str, spec: &Value) -> Self {
         let file = json!({"apiVersion": "quorate.dev/v1alpha1", "kind": "QuorateCluster", "metadata": {"name": cluster}, "spec": spec});
         let written = spec_file::parse("spec", file.to_string().as_bytes()).unwrap().written;
-        Self { intent, target: Target::written(ClusterId::new(NAMESPACE, cluster), written) }
+        Self::written(NAMESPACE, cluster, written, intent)
     }
 
     pub fn named(intent: Intent, cluster: &str, options: PlanOptions) -> Self {
-        Self {
-            intent,
-            target: Target {
-                options,
-                ..Target::named(ClusterId::new(NAMESPACE, cluster), TargetKind::Cluster)
-            },
-        }
+        Self::of(cluster, Operation::Change(intent, options))
+    }
+
+    pub fn of(cluster: &str, operation: Operation) -> Self {
+        Self::new(Subject::Cluster(ClusterId::new(NAMESPACE, cluster)), operation)
     }
 
     /// Says whether there is nothing left to do.
     async fn attempt(&self, engine: &Engine, scene: &Scene) -> Result<bool, Error> {
-        let plans = engine.plans_of(&self.target.cluster).await?;
-        let is_this = |plan: &&PlanRecord| plan.spec.intent == self.intent;
+        let plans = engine.plans().plans_of(&self.subject.queue()).await?;
+        let is_this = |plan: &&PlanRecord| plan.spec.kind == self.operation.kind();
         // A spec is applied until nothing is left. Any other command is meant once.
-        let is_once = self.target.file.is_none();
+        let is_once = self.file.is_none();
         if is_once && plans.iter().filter(is_this).any(|plan| plan.phase() == PlanPhase::Done) {
             return Ok(true);
         }
@@ -60,10 +66,13 @@ impl Errand {
             .filter(|plan| resumes && plan.phase() == PlanPhase::Failed);
         let record = match plans.iter().find(|plan| plan.phase().is_unfinished()).or(failed) {
             Some(earlier) => {
-                engine.confirm_again(earlier.clone(), &engine.stored_plan(earlier).await?).await?
+                engine
+                    .plans()
+                    .confirm_again(earlier.clone(), &engine.plans().stored_plan(earlier).await?)
+                    .await?
             }
             None => {
-                let plan = engine.plan(&self.target, self.intent, &|_, _| {}).await?;
+                let plan = engine.observer().plan(self, &|_, _| {}).await?;
                 if let Some(blocker) = plan.blockers.first() {
                     // An earlier attempt got that far.
                     if blocker.reason == BlockerKind::HasQuorum && plans.iter().any(|plan| is_this(&plan)) {
@@ -74,13 +83,8 @@ impl Errand {
                 if !plan.has_work() {
                     return Ok(true);
                 }
-                let inputs = &plan.content.inputs;
-                scene
-                    .world()
-                    .promises
-                    .disrupted
-                    .extend(inputs.subject.uid.clone().filter(|_| inputs.is_disruptive()));
-                engine.submit(&plan).await?
+                scene.world().promises.disrupted.extend(disrupted_by(&plan));
+                engine.plans().submit(&plan).await?
             }
         };
         engine.run(&record, &|_| {}).await.map(|_| false)
@@ -113,7 +117,9 @@ impl Errand {
             }
             sleep(BETWEEN_ATTEMPTS).await;
         }
-        scene.world().breaks(format_args!("it did not converge: {} keeps saying: {last}", self.intent));
+        scene
+            .world()
+            .breaks(format_args!("it did not converge: {} keeps saying: {last}", self.operation.kind()));
     }
 
     fn command(

@@ -3,10 +3,11 @@
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::desk::{Desk, Refusal, at_desk, named};
+use super::desk::{Desk, Refusal, asking, at_desk, backup, named};
 use super::disk::Condition;
 use super::drivers::NEW;
 use super::fleet::{Number, Site};
+use super::operator::RENEW;
 use super::stories::{EDGE, Wanted};
 use crate::drivers::kube::Kind;
 use crate::model::ids::ClusterId;
@@ -34,7 +35,12 @@ impl Desk {
     async fn verdict(&self) -> Verdict {
         let engine = self.engine();
         let cluster = engine.cluster(&ClusterId::new("fleet", EDGE.name)).await.unwrap();
-        judge(&cluster, Ok(&engine.health(&cluster).await.unwrap().unwrap()), false, Timestamp::now())
+        judge(
+            &cluster,
+            Ok(&engine.observer().health(&cluster).await.unwrap().unwrap()),
+            false,
+            Timestamp::now(),
+        )
     }
 
     /// Nothing but `apply` goes ahead, and that leaves the cluster as it had become, with no member touched.
@@ -43,12 +49,12 @@ impl Desk {
             |number| named(Intent::Replace, PlanOptions::replacing([Number(self.site, number).name()]));
         let plain = [Intent::Bootstrap, Intent::Recover, Intent::Destroy]
             .map(|intent| named(intent, PlanOptions::default()));
-        for errand in (1..=5).map(replace).chain(plain) {
-            let given = self.give(&errand).await;
+        for request in (1..=5).map(replace).chain(plain) {
+            let given = self.give(&request).await;
             assert!(
                 matches!(given, Err(Refusal::Blocked(BlockerKind::OutOfDate))),
                 "{}: {given:?}",
-                errand.intent
+                request.operation.kind()
             );
         }
         self.see_through(&named(Intent::Apply, PlanOptions::default())).await;
@@ -73,7 +79,7 @@ fn a_member_was_replaced_since() {
         let verdict = desk.verdict().await;
         assert_eq!((verdict.is_healthy(), verdict.next()), (Some(false), Some(&Next::Apply)));
         assert!(verdict.problems[0].summary.contains("older than the hosts"), "{verdict:?}");
-        let renewal = desk.give(&named(Intent::Renew, PlanOptions::default())).await;
+        let renewal = desk.give(&asking(RENEW)).await;
         assert!(matches!(renewal, Err(Refusal::Blocked(BlockerKind::OutOfDate))), "{renewal:?}");
         desk.catches_up_to(EDGE).await;
     });
@@ -96,7 +102,7 @@ fn a_member_was_rebuilt_in_place_since() {
 fn it_has_grown_since_and_is_not_shrunk_again() {
     at_both_sites(async |desk| {
         let grown = Wanted { members: 5, ..EDGE };
-        desk.forgetting(async || desk.see_through(&grown.errand(desk.site, Intent::Apply)).await).await;
+        desk.forgetting(async || desk.see_through(&grown.request(desk.site, Intent::Apply)).await).await;
         desk.catches_up_to(grown).await;
     });
 }
@@ -105,7 +111,7 @@ fn it_has_grown_since_and_is_not_shrunk_again() {
 fn it_was_upgraded_since_and_is_not_taken_back() {
     at_both_sites(async |desk| {
         let upgraded = Wanted { versions: NEW, ..EDGE };
-        desk.forgetting(async || desk.see_through(&upgraded.errand(desk.site, Intent::Apply)).await).await;
+        desk.forgetting(async || desk.see_through(&upgraded.request(desk.site, Intent::Apply)).await).await;
         desk.catches_up_to(upgraded).await;
     });
 }
@@ -113,7 +119,7 @@ fn it_was_upgraded_since_and_is_not_taken_back() {
 #[test]
 fn it_was_restored_since() {
     at_both_sites(async |desk| {
-        desk.see_through(&named(Intent::Backup, PlanOptions::default())).await;
+        desk.see_through(&backup()).await;
         desk.forgetting(async || desk.see_through(&named(Intent::Restore, PlanOptions::default())).await)
             .await;
         assert_eq!(desk.verdict().await.next(), Some(&Next::Apply));
@@ -170,8 +176,8 @@ fn a_member_that_has_lost_its_claim_gets_it_back() {
 fn a_step_does_not_reset_a_host_that_etcd_lists_as_a_voter() {
     at_desk(Site::Lab, async |desk| {
         let first = Number(Site::Lab, 1);
-        let errand = named(Intent::Replace, PlanOptions::replacing([first.name()]));
-        let stopped = desk.interrupt(&errand, "promote").await;
+        let request = named(Intent::Replace, PlanOptions::replacing([first.name()]));
+        let stopped = desk.interrupt(&request, "promote").await;
         let mut journal = json!(stopped.status.journal);
         for verb in ["withdraw", "hand-over", "remove-member"] {
             let step = format!("{verb}/{}", first.name());
@@ -182,7 +188,7 @@ fn a_step_does_not_reset_a_host_that_etcd_lists_as_a_voter() {
         }
         let patch = json!({"metadata": {"namespace": "fleet", "name": stopped.id.name}, "status": {"journal": journal}});
         desk.scene.world().management.put(Kind::PLAN, patch);
-        let Err(Refusal::Error(error)) = desk.give(&errand).await else { panic!("it was reset") };
+        let Err(Refusal::Error(error)) = desk.give(&request).await else { panic!("it was reset") };
         assert!(error.to_string().contains("as a voter"), "{error}");
         assert!(desk.scene.world().serves(first));
     });

@@ -20,9 +20,9 @@ const LARGEST_OBJECT: usize = 512 << 10;
 fn one_cluster(hosts: usize) -> Traffic {
     let (wanted, home) = (Wanted { workers: hosts - 3, ..EDGE }, home());
     let world = World::new(Site::Rack, [vec!["control"; 3], vec!["compute"; wanted.workers]].concat());
-    let errand = wanted.errand(Site::Rack, Intent::Bootstrap);
+    let request = wanted.request(Site::Rack, Intent::Bootstrap);
     let scene =
-        simulate(world, Weather::calm(), |scene| errand.see_through(scene, home.path().into(), "a".into()));
+        simulate(world, Weather::calm(), |scene| request.see_through(scene, home.path().into(), "a".into()));
     traffic(&scene, &[wanted])
 }
 
@@ -36,13 +36,12 @@ fn many_clusters(count: usize) -> Traffic {
         engine.timeout = Duration::from_hours(1);
         for wanted in &all {
             wanted
-                .errand(Site::Lab, Intent::Schedule)
+                .request(Site::Lab, Intent::Schedule)
                 .see_through(scene.clone(), home.path().into(), "a".into())
                 .await;
-            let plan = engine
-                .plan(&wanted.errand(Site::Lab, Intent::Bootstrap).target, Intent::Bootstrap, &|_, _| {})
-                .await;
-            engine.submit(&plan.unwrap()).await.unwrap();
+            let plan =
+                engine.observer().plan(&wanted.request(Site::Lab, Intent::Bootstrap), &|_, _| {}).await;
+            engine.plans().submit(&plan.unwrap()).await.unwrap();
         }
         scene.world().management.traffic = Traffic::default();
         let phase = |name: &str| {
@@ -66,7 +65,7 @@ fn many_clusters(count: usize) -> Traffic {
         let (scope, say) = (Scope::Namespace(NAMESPACE.into()), |_: &str| {});
         let run = async |record| engine.run(&record, &|_| {}).await.map(drop);
         tokio::select! {
-            _ = async { tokio::join!(engine.serve(&scope, &say, &run), engine.reconcile(&scope, &say)) } => unreachable!(),
+            _ = async { tokio::join!(engine.controller().serve(&scope, &say, &run), engine.controller().reconcile(&scope, &say)) } => unreachable!(),
             () = watch => {}
         }
     });

@@ -1,5 +1,6 @@
 //! What each format stored is kept in `tests/stored`, and must open for good. What a newer one stores is left alone.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -7,24 +8,25 @@ use std::sync::Arc;
 use secrecy::SecretString;
 use serde_json::{Value, json};
 
+use super::desk::backup;
 use super::disk::Condition;
 use super::fleet::{NAMESPACE, Number, Site};
-use super::operator::Errand;
 use super::process::{Process, Scene};
 use super::stories::{EDGE, home, simulate};
 use super::weather::Weather;
 use super::world::World;
 use crate::drivers::backup::BackupStore;
 use crate::drivers::kube::{Kind, Scope};
+use crate::engine::Engine;
 use crate::engine::queue::run_view::RunReader;
 use crate::engine::state::LockedState;
-use crate::engine::{Engine, TargetKind};
 use crate::model::etcd::founding::Marker;
 use crate::model::ids::ClusterId;
-use crate::model::plan::Intent;
 use crate::model::plan::journal::Event;
 use crate::model::plan::options::PlanOptions;
+use crate::model::plan::{Content, Intent, Request};
 use crate::parse::object;
+use crate::planner::steps;
 use crate::spec::component_set;
 use crate::spec::resources::{self, FORMAT_ANNOTATION};
 
@@ -38,9 +40,9 @@ fn engine(scene: &Arc<Scene>, home: &Path) -> Engine {
     Process::new(scene, "keeper".into()).engine(home)
 }
 
-async fn carry_out(engine: &Engine, Errand { intent, target }: Errand) {
-    let plan = engine.plan(&target, intent, &|_, _| {}).await.unwrap();
-    engine.run(&engine.submit(&plan).await.unwrap(), &|_| {}).await.unwrap();
+async fn carry_out(engine: &Engine, request: Request) {
+    let plan = engine.observer().plan(&request, &|_, _| {}).await.unwrap();
+    engine.run(&engine.plans().submit(&plan).await.unwrap(), &|_| {}).await.unwrap();
 }
 
 #[test]
@@ -51,24 +53,22 @@ fn write_fixtures() {
     let world = World::new(site, ["control", "control", "control", "control", "compute"]);
     simulate(world, Weather::calm(), async |scene| {
         let mut engine = engine(&scene, home.path());
-        carry_out(&engine, EDGE.errand(site, Intent::Bootstrap)).await;
+        carry_out(&engine, EDGE.request(site, Intent::Bootstrap)).await;
         scene.world().set_condition(Number(site, 1), Condition::Off);
         carry_out(
             &engine,
-            Errand::named(Intent::Replace, EDGE.name, PlanOptions::replacing([Number(site, 1).name()])),
+            Request::named(Intent::Replace, EDGE.name, PlanOptions::replacing([Number(site, 1).name()])),
         )
         .await;
         carry_out(
             &engine,
-            super::stories::Wanted { versions: super::drivers::NEW, ..EDGE }.errand(site, Intent::Apply),
+            super::stories::Wanted { versions: super::drivers::NEW, ..EDGE }.request(site, Intent::Apply),
         )
         .await;
-        engine.backups.passphrase = Some(PASSPHRASE.into());
-        engine.backups.store = Some(crate::drivers::backup::Location::Folder(folder.join("backups")));
-        let mut backup = Errand::named(Intent::Backup, EDGE.name, PlanOptions::default());
-        backup.target.kind = TargetKind::Backup(Default::default());
-        carry_out(&engine, backup).await;
-        carry_out(&engine, Errand::named(Intent::Restore, EDGE.name, PlanOptions::default())).await;
+        engine.backup_settings.passphrase = Some(PASSPHRASE.into());
+        engine.backup_settings.store = Some(crate::drivers::backup::Location::Folder(folder.join("backups")));
+        carry_out(&engine, backup()).await;
+        carry_out(&engine, Request::named(Intent::Restore, EDGE.name, PlanOptions::default())).await;
         let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "motd"}});
         let spec =
             json!({"target": {"cluster": EDGE.name}, "components": [{"name": "motd", "objects": [object]}]});
@@ -76,7 +76,7 @@ fn write_fixtures() {
             .world()
             .management
             .put(Kind::SET, json!({"metadata": {"namespace": NAMESPACE, "name": "extras"}, "spec": spec}));
-        engine.export_to(folder.join("export"), &Scope::All, PASSPHRASE.into()).await.unwrap();
+        engine.state().export_to(folder.join("export"), &Scope::All, PASSPHRASE.into()).await.unwrap();
         let marker = scene.world().hosts[&Number(site, 2)].marker.clone();
         fs::write(folder.join("marker.json"), json!(marker).to_string()).unwrap();
     });
@@ -137,8 +137,8 @@ fn every_format_that_was_ever_stored_opens_whole() {
                         && keeps(&stored["status"], &json!(plan.status))
                 );
                 // This holds the content against the digest that was approved.
-                engine.content(&plan).await.unwrap();
-                let journal = RunReader::default().journal(&engine, &plan).await.unwrap();
+                engine.plans().content(&plan).await.unwrap();
+                let journal = RunReader::default().journal(&engine.api, &plan).await.unwrap();
                 assert!(matches!(journal[0].event, Event::Began { .. }));
                 assert_eq!(journal.len() > plan.status.journal.len(), plan.status.journal_chunk.is_some());
             }
@@ -158,11 +158,30 @@ fn every_format_that_was_ever_stored_opens_whole() {
             assert_eq!(Some(open.keys.fingerprint()), cluster_secrets.authority);
 
             *scene.world() = World::default();
-            let import = engine.plan_state_import(&state, true).await.unwrap();
-            assert!(import.refusal().is_none() && engine.import_state(&import).await.unwrap().is_empty());
+            let import = engine.state().plan_state_import(&state, true).await.unwrap();
+            assert!(
+                import.refusal().is_none() && engine.state().import_state(&import).await.unwrap().is_empty()
+            );
             assert_eq!(engine.cluster(&id).await.unwrap().uid, cluster.uid);
         });
     }
+}
+
+/// An approval is of a digest, and a plan runs only if its steps are those that its inputs give.
+#[test]
+fn a_stored_plan_of_each_kind_keeps_its_digest_and_its_steps() {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/1/plans");
+    let mut kinds = BTreeSet::new();
+    for file in fs::read_dir(folder).unwrap() {
+        let path = file.unwrap().path();
+        let text = fs::read_to_string(&path).unwrap();
+        // The API server sorts the keys of what it stores.
+        let content: Content = serde_json::from_value(text.parse().unwrap()).unwrap();
+        assert_eq!(content.to_json(), text.trim_end(), "{}", path.display());
+        assert_eq!(steps::derive(&content.inputs), content.steps, "{}", path.display());
+        kinds.insert(content.inputs.kind().to_string());
+    }
+    assert!(kinds.len() >= 13, "{kinds:?}");
 }
 
 #[test]
@@ -173,12 +192,12 @@ fn what_a_newer_quorate_stored_is_refused_and_left_alone() {
         Weather::calm(),
         async |scene| {
             let engine = engine(&scene, home.path());
-            carry_out(&engine, EDGE.errand(site, Intent::Bootstrap)).await;
+            carry_out(&engine, EDGE.request(site, Intent::Bootstrap)).await;
             let built = scene.world().clone();
             let newer = |name: &str| json!({"metadata": {"namespace": NAMESPACE, "name": name, "annotations": {FORMAT_ANNOTATION: "2"}}});
             let plan = object::text(&built.management.all(Kind::PLAN).next().unwrap()["metadata"]["name"]);
             let mut roster =
-                json!(engine.api.roster(&ClusterId::new(NAMESPACE, "edge")).await.unwrap().unwrap().0);
+                json!(engine.api.member_record(&ClusterId::new(NAMESPACE, "edge")).await.unwrap().unwrap().0);
             roster["founding"]["witness"] = true.into();
             let amended = json!({"metadata": {"namespace": NAMESPACE, "name": "edge.members"}, "stringData": {"members.json": roster.to_string()}});
             // One that has ended holds nothing up.
@@ -193,9 +212,13 @@ fn what_a_newer_quorate_stored_is_refused_and_left_alone() {
             ] {
                 *scene.world() = built.clone();
                 scene.world().management.put(kind, object);
-                let (effects, Errand { intent, target }) =
-                    (scene.weather().effects, Errand::named(Intent::Destroy, "edge", PlanOptions::default()));
-                let attempt = async { engine.submit(&engine.plan(&target, intent, &|_, _| {}).await?).await };
+                let (effects, request) = (
+                    scene.weather().effects,
+                    Request::named(Intent::Destroy, "edge", PlanOptions::default()),
+                );
+                let attempt = async {
+                    engine.plans().submit(&engine.observer().plan(&request, &|_, _| {}).await?).await
+                };
                 let refusal = attempt.await.unwrap_err().to_string();
                 assert!(refusal.contains("If a newer Quorate wrote it"), "{kind}: {refusal}");
                 assert_eq!(scene.weather().effects, effects);

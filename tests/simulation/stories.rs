@@ -8,18 +8,18 @@ use futures::future::join_all;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
+use super::desk::backup;
 use super::disk::Condition;
 use super::drivers::{NEW, OLD};
 use super::fleet::{NAMESPACE, Number, Site, VIRTUAL_ADDRESS};
-use super::operator::Errand;
 use super::process::Scene;
 use super::store::key;
 use super::weather::Weather;
 use super::world::World;
 use crate::drivers::kube::Kind;
 use crate::model::host::{ROLE_LABEL, STANDBY_LABEL};
-use crate::model::plan::Intent;
 use crate::model::plan::options::PlanOptions;
+use crate::model::plan::{Intent, Request};
 use crate::model::program::Program;
 use crate::parse::object::uid;
 use crate::spec::resources;
@@ -59,7 +59,7 @@ pub struct Wanted<'a> {
 pub const EDGE: Wanted = Wanted { name: "edge", members: 3, workers: 1, versions: OLD };
 
 impl Wanted<'_> {
-    pub fn errand(self, site: Site, intent: Intent) -> Errand {
+    pub fn request(self, site: Site, intent: Intent) -> Request {
         let role = |active, class| json!({"active": active, "selector": {"matchLabels": {"class": class}}});
         let mut spec = json!({
             "roles": {"controlPlane": role(self.members, "control"), "worker": role(self.workers, "compute")},
@@ -73,7 +73,7 @@ impl Wanted<'_> {
         if self.members + self.workers > 256 {
             spec["network"] = json!({"podRange": "10.128.0.0/9"});
         }
-        Errand::file(intent, self.name, &spec)
+        Request::file(intent, self.name, &spec)
     }
 
     /// Looks at the API, the hosts and etcd themselves, and asks no planner.
@@ -189,7 +189,7 @@ fn bare(site: Site, control_planes: usize, workers: usize) -> World {
 pub static BUILT: LazyLock<BTreeMap<Site, World>> = LazyLock::new(|| {
     let build = |site| {
         let scene = simulate(bare(site, 5, 1), Weather::calm(), async |scene| {
-            EDGE.errand(site, Intent::Bootstrap)
+            EDGE.request(site, Intent::Bootstrap)
                 .see_through(scene, home().path().into(), "first".into())
                 .await;
             sleep(AFTERMATH).await;
@@ -220,7 +220,7 @@ impl Story {
     }
 
     /// The hosts that are gone for good, and the command that it takes beside applying the spec.
-    fn trouble(self, site: Site) -> (Vec<Number>, Option<Errand>) {
+    fn trouble(self, site: Site) -> (Vec<Number>, Option<Request>) {
         let lost = Vec::from_iter((1..=2).map(|number| Number(site, number)).take(match self {
             Self::ReplaceDead | Self::Restore => 1,
             Self::Recover => 2,
@@ -239,7 +239,7 @@ impl Story {
             Self::Succession => (Intent::Destroy, PlanOptions::default()),
             _ => return (lost, None),
         };
-        (lost, Some(Errand::named(intent, EDGE.name, options)))
+        (lost, Some(Request::named(intent, EDGE.name, options)))
     }
 
     /// With `crowded`, two people give each command at once.
@@ -251,28 +251,26 @@ impl Story {
         };
         let (home, (lost, command)) = (home(), self.trouble(site));
         let intent = if self == Self::Rivals { Intent::Schedule } else { Intent::Apply };
-        let applying = || self.wanted().into_iter().map(|wanted| wanted.errand(site, intent));
+        let applying = || self.wanted().into_iter().map(|wanted| wanted.request(site, intent));
         let scene = simulate(world, Weather::calm(), async |scene| {
             let all =
-                async |errands: Vec<Errand>| {
-                    let each = errands.into_iter().zip('a'..);
-                    join_all(each.map(|(errand, who)| {
-                        errand.see_through(scene.clone(), home.path().into(), who.into())
+                async |requests: Vec<Request>| {
+                    let each = requests.into_iter().zip('a'..);
+                    join_all(each.map(|(request, who)| {
+                        request.see_through(scene.clone(), home.path().into(), who.into())
                     }))
                     .await
                 };
             if self == Self::Restore {
-                let mut backup = Errand::named(Intent::Backup, EDGE.name, PlanOptions::default());
-                backup.target.kind = crate::engine::TargetKind::Backup(Default::default());
-                all(vec![backup]).await;
+                all(vec![backup()]).await;
             }
             lost.iter().for_each(|number| scene.world().set_condition(*number, Condition::Off));
             *scene.weather() = weather;
-            let mut errands = Vec::from_iter(command);
-            if errands.is_empty() || self == Self::Succession {
-                errands.extend(applying());
+            let mut requests = Vec::from_iter(command);
+            if requests.is_empty() || self == Self::Succession {
+                requests.extend(applying());
             }
-            all(vec![errands; if crowded { 2 } else { 1 }].concat()).await;
+            all(vec![requests; if crowded { 2 } else { 1 }].concat()).await;
             // What was late lands, and the hosts return. Whatever is then left to do must need no more than an apply.
             scene.weather().clear();
             sleep(AFTERMATH).await;

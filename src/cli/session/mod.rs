@@ -225,7 +225,7 @@ impl Session {
             sources: self.sources(),
             ssh: self.ssh.clone(),
             connector: Arc::new(DefaultConnector { home: self.home.clone(), ssh: self.ssh.clone() }),
-            backups: self.backups.clone(),
+            backups: self.backup_settings.clone(),
             timeout: Duration::from_secs(self.global.step_timeout),
             plan_lifetime: self.global.expires_in,
             stop: self.stop.clone(),

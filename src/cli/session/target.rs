@@ -8,7 +8,7 @@ use super::Session;
 use crate::cli::args::TargetArgs;
 use crate::cli::names::SIP_PREFIX;
 use crate::engine::import::{read_hosts, read_spec, shown};
-use crate::engine::{Engine, Error, Target, TargetKind, check_offline, plan_offline};
+use crate::engine::{Engine, Error, check_offline, plan_offline};
 use crate::interop::inventory::{Inventory, Reader};
 use crate::model::components::set::{self, Site};
 use crate::model::ids::ClusterId;

@@ -9,7 +9,7 @@ use crate::console::worker::Worker;
 use crate::drivers::pki::Person;
 use crate::engine::requests::{PersonRequest, RenewalRequest, UpgradeRequest};
 use crate::engine::state::new_file;
-use crate::engine::{Error, Target, TargetKind};
+use crate::engine::{Error, };
 use crate::model::ids::ClusterId;
 use crate::model::plan::Intent;
 use crate::model::text::age;

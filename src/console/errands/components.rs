@@ -9,7 +9,7 @@ use crate::console::dialog::import_path;
 use crate::console::worker::Worker;
 use crate::engine::import::{read_spec, shown};
 use crate::engine::state::new_file;
-use crate::engine::{Error, Target};
+use crate::engine::{Error, };
 use crate::model::components::set::{Site, named};
 use crate::model::ids::{ClusterId, is_dns_label, is_object_name};
 use crate::model::plan::Intent;

@@ -19,7 +19,6 @@ use super::model::Model;
 use crate::drivers::kube::Scope;
 use crate::engine::bundle::BundleRequest;
 use crate::engine::state::{check_passphrase, check_repeated};
-use crate::engine::{Target, TargetKind};
 use crate::lab::team::{self, Role};
 use crate::model::ids::{ClusterId, is_dns_label};
 use crate::render::plan::{Lines, Tone};

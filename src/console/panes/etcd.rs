@@ -155,7 +155,7 @@ fn keys(next: &Next) -> String {
         Next::Apply => "p plans".into(),
         Next::Replace(_) => "r here replaces".into(),
         Next::Recover => "see :recover".into(),
-        Next::Repair => ":repair ends that".into(),
+        Next::ClearNoSpace => ":repair ends that".into(),
         Next::Renew => ":renew mends that".into(),
         Next::Destroy => ":destroy finishes that".into(),
         Next::Doctor => "see :doctor".into(),

@@ -14,6 +14,7 @@ use crate::model::plan::record::PlanPhase;
 use crate::model::plan::step::{Action, Step, branches};
 use crate::model::text::{count, took};
 use crate::render::plan::Tone;
+use crate::model::plan::step::{BuildStep};
 
 enum Row<'a> {
     Branch(&'a str, Vec<&'a Step>),
@@ -66,19 +67,19 @@ pub fn listing(model: &Model) -> Listing<'_> {
         warnings => format!("{phase}, {}", count(warnings, "warning")),
     };
     let elapsed = run.progress.began.map(|began| took(now.duration_since(began))).unwrap_or_default();
-    let of_set = set_name(&run.record.cluster()).map(|name| format!(" {name}")).unwrap_or_default();
+    let of_set = set_name(&run.record.queue()).map(|name| format!(" {name}")).unwrap_or_default();
     let rows: Rc<[Row]> = rows.into();
     let [for_key, for_hosts, for_details] = [(); 3].map(|()| rows.clone());
     Listing {
-        title: format!("Tasks  {}{of_set} {settled}/{all} {state} {elapsed}", run.record.spec.intent),
+        title: format!("Tasks  {}{of_set} {settled}/{all} {state} {elapsed}", run.record.spec.kind),
         stale: is_stale(model, &model.plans.freshness),
         preface: Vec::from_iter(standing(model, run, phase)),
         columns: columns([("", 0), ("", 1), ("", 2)]),
         rows: rows.len(),
         key: Box::new(move |index| for_key[index].key()),
         hosts: Box::new(move |index| match &for_hosts[index] {
-            Row::Branch(_, steps) => steps.iter().filter_map(|step| step.action.host()).collect(),
-            Row::Step(step) => Vec::from_iter(step.action.host()),
+            Row::Branch(_, steps) => steps.iter().filter_map(|step| step.action.info().host).collect(),
+            Row::Step(step) => Vec::from_iter(step.action.info().host),
         }),
         // What is at work or has failed comes before a warning.
         lead: (0..rows.len())
@@ -216,12 +217,12 @@ impl<'a> Tree<'a> {
             let has_failed = self.task(step).is_some_and(Task::has_failed);
             let retry = if self.read_only { "" } else { " Then r retries the plan." };
             lines
-                .extend(has_failed.then(|| (Tone::Warning, format!("    {}.{retry}", step.action.remedy()))));
+                .extend(has_failed.then(|| (Tone::Warning, format!("    {}.{retry}", step.action.info().remedy))));
         }
         // Of a branch's services, the one that most needs looking at.
         let services = steps
             .iter()
-            .filter(|step| matches!(step.action, Action::Start { .. }) && self.task(step).is_some());
+            .filter(|step| matches!(step.action, Action::Build(BuildStep::Start { .. })) && self.task(step).is_some());
         let service =
             services.min_by_key(|step| self.task(step).map(|task| (!task.has_failed(), task.is_settled())));
         let appendix =

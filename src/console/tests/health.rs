@@ -2,7 +2,6 @@
 
 use super::*;
 use crate::console::update::Ending;
-use crate::engine::Target;
 use crate::model::health::{NodeState, Nodes, Readiness};
 use crate::model::plan::record::HaltAction;
 use crate::model::plan::step::StepId;

@@ -36,7 +36,7 @@ use crate::model::plan::record::{Approval, PlanPhase, PlanRecord, RecordSpec, Re
 use crate::model::plan::{Intent, Plan};
 use crate::model::program::Program;
 use crate::planner::fixtures::{host, id, three_racks, three_voters};
-use crate::planner::plan;
+use crate::planner::fixtures::plan;
 
 const VOTERS: [(&str, &str); 3] = [("a", "r1"), ("b", "r2"), ("c", "r3")];
 

@@ -88,7 +88,7 @@ fn quitting(model: &Model) -> String {
         .leases
         .items
         .values()
-        .filter(|lease| lease.lease_kind == LeaseKind::Serve && lease.cluster.namespace == namespace);
+        .filter(|lease| lease.kind == LeaseKind::Serve && lease.queue.namespace == namespace);
     let then = match serving.find_map(|lease| lease.live_holder(model.now)) {
         Some(engine) => {
             format!("the engine on {engine} carries on from there. To stop it for real, stay and press P")

@@ -1,10 +1,13 @@
 //! One member, asked within one deadline.
 
+use std::error::Error;
 use std::io;
+use std::iter::successors;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use hyper_util::rt::TokioIo;
+use rustls::CertificateError::{Expired, ExpiredContext};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout_at};
 use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
@@ -37,13 +40,45 @@ pub struct Answer {
     pub latency: Option<Duration>,
 }
 
+/// Why a call failed.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum CallError {
+    #[error("{0}")]
+    CertificateExpired(String),
+    #[error("{0}")]
+    Other(String),
+}
+
+impl CallError {
+    fn of(error: &(dyn Error + 'static)) -> Self {
+        let is_expiry = |cause: &(dyn Error + 'static)| {
+            let tls = cause
+                .downcast_ref::<io::Error>()
+                .and_then(io::Error::get_ref)
+                .and_then(|inner| inner.downcast_ref());
+            matches!(tls, Some(rustls::Error::InvalidCertificate(Expired | ExpiredContext { .. })))
+        };
+        if successors(Some(error), |&cause| cause.source()).any(is_expiry) {
+            Self::CertificateExpired(root_cause(error))
+        } else {
+            Self::Other(root_cause(error))
+        }
+    }
+}
+
+impl From<CallError> for String {
+    fn from(error: CallError) -> Self {
+        error.to_string()
+    }
+}
+
 impl Connection {
     /// `tls` is used if the URL is an https one.
     pub fn new(url: String, tls: ClientTlsConfig, route: Route) -> Self {
         Self { url, tls, route, channel: Mutex::default() }
     }
 
-    pub async fn ask(&self) -> Result<Answer, String> {
+    pub async fn ask(&self) -> Result<Answer, CallError> {
         let deadline = Instant::now() + deadline::of(DEADLINE);
         let status: wire::Status = self.call(wire::STATUS, (), deadline).await?;
         if status.is_learner {
@@ -75,9 +110,9 @@ impl Connection {
         Ok(found.entries.first().map(|entry| entry.create_revision))
     }
 
-    async fn read(&self, deadline: Instant) -> Result<(), String> {
+    async fn read(&self, deadline: Instant) -> Result<(), CallError> {
         match self.call(wire::RANGE, wire::Range { key: b"health".to_vec() }, deadline).await {
-            Err(why) if NOT_ALLOWED.contains(&why.as_str()) => Ok(()),
+            Err(CallError::Other(why)) if NOT_ALLOWED.contains(&why.as_str()) => Ok(()),
             other => other,
         }
     }
@@ -87,7 +122,7 @@ impl Connection {
         method: &'static str,
         request: Q,
         deadline: Instant,
-    ) -> Result<R, String>
+    ) -> Result<R, CallError>
     where
         Q: prost::Message + 'static,
         R: prost::Message + Default + 'static,
@@ -96,25 +131,23 @@ impl Connection {
         let call = async {
             #[cfg(test)]
             if let Some(ports) = self.route.simulated() {
-                let reply = ports.etcd(method, request.encode_to_vec()).await?;
-                return R::decode(&*reply).map_err(|error| error.to_string());
+                let reply = ports.etcd(method, request.encode_to_vec()).await.map_err(CallError::Other)?;
+                return R::decode(&*reply).map_err(|error| CallError::of(&error));
             }
-            let mut grpc = tonic::client::Grpc::new(self.channel().map_err(|error| root_cause(&error))?);
-            grpc.ready().await.map_err(|error| root_cause(&error))?;
+            let mut grpc = tonic::client::Grpc::new(self.channel().map_err(|error| CallError::of(&error))?);
+            grpc.ready().await.map_err(|error| CallError::of(&error))?;
             let path = http::uri::PathAndQuery::from_static(method);
             let reply =
                 grpc.unary(tonic::Request::new(request), path, tonic_prost::ProstCodec::default()).await;
-            reply.map(tonic::Response::into_inner).map_err(|status| {
-                match std::error::Error::source(&status) {
-                    Some(source) => root_cause(source),
-                    None => status.message().to_owned(),
-                }
+            reply.map(tonic::Response::into_inner).map_err(|status| match status.source() {
+                Some(source) => CallError::of(source),
+                None => CallError::Other(status.message().to_owned()),
             })
         };
         timeout_at(deadline, call).await.unwrap_or_else(|_| {
             // A connection to a host that lost power stays open and silent.
             *self.channel.lock().unwrap_or_else(PoisonError::into_inner) = None;
-            Err(format!("no answer within {:.0}s", limit.as_secs_f32()))
+            Err(CallError::Other(format!("no answer within {:.0}s", limit.as_secs_f32())))
         })
     }
 
@@ -146,4 +179,48 @@ async fn dial(route: Route, url: http::Uri) -> io::Result<TokioIo<TcpStream>> {
     let stream = TcpStream::connect(route.to(to).await.map_err(io::Error::other)?).await?;
     stream.set_nodelay(true)?;
     Ok(TokioIo::new(stream))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use rcgen::{CertificateParams, KeyPair, date_time_ymd};
+    use rustls::ServerConfig;
+    use rustls::pki_types::PrivatePkcs8KeyDer;
+    use tokio::net::TcpListener;
+    use tokio_rustls::TlsAcceptor;
+    use tonic::transport::Certificate;
+
+    use super::*;
+
+    /// Asks a server that ends each connection after the handshake.
+    async fn ask_server_certified_until(year: i32) -> CallError {
+        let key = KeyPair::generate().unwrap();
+        let mut params = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
+        params.not_after = date_time_ymd(year, 1, 1);
+        let certificate = params.self_signed(&key).unwrap();
+        let config = ServerConfig::builder().with_no_client_auth().with_single_cert(
+            vec![certificate.der().clone()],
+            PrivatePkcs8KeyDer::from(key.serialize_der()).into(),
+        );
+        let acceptor = TlsAcceptor::from(Arc::new(config.unwrap()));
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("https://{}", listener.local_addr().unwrap());
+        tokio::spawn(async move {
+            while let Ok((stream, _)) = listener.accept().await {
+                let _ = acceptor.accept(stream).await;
+            }
+        });
+        let tls = ClientTlsConfig::new().ca_certificate(Certificate::from_pem(certificate.pem()));
+        Connection::new(url, tls, Route::Direct).ask().await.err().unwrap()
+    }
+
+    #[tokio::test]
+    async fn an_expired_certificate_is_told_from_any_other_failure() {
+        let (expired, valid) =
+            (ask_server_certified_until(2020).await, ask_server_certified_until(2999).await);
+        assert!(matches!(expired, CallError::CertificateExpired(_)), "{expired:?}");
+        assert!(matches!(valid, CallError::Other(_)), "{valid:?}");
+    }
 }

@@ -8,7 +8,7 @@ use futures::future::join_all;
 use jiff::Timestamp;
 use tonic::transport::{Certificate, ClientTlsConfig, Identity};
 
-use super::connection::{Answer, Connection};
+use super::connection::{Answer, CallError, Connection};
 use super::{report, wire};
 use crate::drivers::machine::MachineError;
 use crate::drivers::machine::remote::etcd_access;
@@ -120,7 +120,7 @@ impl Endpoints {
     }
 }
 
-async fn ask<'a>(all: impl IntoIterator<Item = &'a Connection>) -> Vec<(String, Result<Answer, String>)> {
+async fn ask<'a>(all: impl IntoIterator<Item = &'a Connection>) -> Vec<(String, Result<Answer, CallError>)> {
     let each: Vec<_> = all
         .into_iter()
         .map(|connection| async { (connection.url.clone(), connection.ask().await) })

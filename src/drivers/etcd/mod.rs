@@ -17,8 +17,8 @@ use secrecy::ExposeSecret;
 use tokio::time::sleep;
 use tonic::transport::{Certificate, ClientTlsConfig, Identity};
 
-pub use self::admin::Admin;
-use self::connection::Connection;
+pub use self::admin::{Admin, EtcdError};
+use self::connection::{CallError, Connection};
 use self::endpoints::Memory;
 pub use self::endpoints::{Endpoints, TlsFiles};
 use super::access::Fence;
@@ -35,7 +35,7 @@ const BENEFIT_OF_DOUBT: Duration = Duration::from_millis(100);
 const SUSPICIOUSLY_LONG: Duration = Duration::from_secs(1);
 
 /// A member that has started on expired certificates finds no peer, and so never answers a client. Its peer port tells.
-async fn lapse(member: &FoundingMember, route: &Route) -> Option<String> {
+async fn expiry(member: &FoundingMember, route: &Route) -> Option<String> {
     sleep(SUSPICIOUSLY_LONG).await;
     let end = served::at(route, (member.address, ETCD_PEER_PORT).into()).await.ok()?.not_after;
     (end < Timestamp::now()).then(|| format!("its certificate expired at {end:.0}"))
@@ -101,8 +101,8 @@ impl Prober {
                 let answer = tokio::select! {
                     biased;
                     answer = connection.ask() => answer,
-                    Some(why) = lapse(member, &connection.route) => Err(why),
-                    () = cut_off, if trusts_any && trusted.is_none() => Err("it is still silent".to_owned()),
+                    Some(why) = expiry(member, &connection.route) => Err(CallError::CertificateExpired(why)),
+                    () = cut_off, if trusts_any && trusted.is_none() => Err(CallError::Other("it is still silent".to_owned())),
                 };
                 drop(trusted);
                 (member, answer)

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::connection::Answer;
+use super::connection::{Answer, CallError};
 use super::endpoints::Memory;
 use super::wire;
 use crate::hostconf::kubeconfig::https;
@@ -13,7 +13,7 @@ use crate::model::host::machine::{ETCD_CLIENT_PORT, ETCD_PEER_PORT};
 use crate::model::ids::{EtcdClusterId, MemberId};
 use crate::model::text::{list, or_dash};
 
-type Answers<T> = [(T, Result<Answer, String>)];
+type Answers<T> = [(T, Result<Answer, CallError>)];
 
 /// What the members of one cluster say together.
 struct MemberAnswers<'a> {
@@ -68,14 +68,18 @@ impl<'a> MemberAnswers<'a> {
         foreign
     }
 
-    fn describe(&mut self, member: &mut Member, answer: &Result<Answer, String>) {
+    fn describe(&mut self, member: &mut Member, answer: &Result<Answer, CallError>) {
         (member.reachable, member.healthy) = (Some(answer.is_ok()), Some(false));
         let answer = match answer {
             Ok(answer) if self.is_foreign(&member.name, answer) => {
                 return member.error = Some(format!("answers for another cluster, {}", cluster_of(answer)));
             }
             Ok(answer) => answer,
-            Err(why) => return member.error = Some(why.clone()),
+            Err(error) => {
+                member.certificate_expired = matches!(error, CallError::CertificateExpired(_));
+                member.error = Some(error.to_string());
+                return;
+            }
         };
         let status = &answer.status;
         member.id = Some(MemberId(status.header.member_id));
@@ -249,7 +253,7 @@ mod tests {
         Answer { status, members: None, read_error: None, latency: None }
     }
 
-    fn report(answers: [Result<Answer, String>; 3]) -> EtcdReport {
+    fn report(answers: [Result<Answer, CallError>; 3]) -> EtcdReport {
         let hosts = founding(&["a", "b", "c"]).members;
         let members =
             hosts.iter().map(|host| (host.host.clone(), MemberId(host.ordinal as u64 + 1))).collect();
@@ -264,6 +268,23 @@ mod tests {
 
     fn states(report: &EtcdReport) -> Vec<MemberState> {
         report.members.iter().map(Member::state).collect()
+    }
+
+    fn refused() -> Result<Answer, CallError> {
+        Err(CallError::Other("refused".into()))
+    }
+
+    #[test]
+    fn only_a_member_whose_certificate_has_expired_is_marked_so() {
+        let report = report([
+            Err(CallError::CertificateExpired("any words".into())),
+            refused(),
+            Ok(answer(3, 3, 1, 5)),
+        ]);
+        assert_eq!(
+            Vec::from_iter(report.members.iter().map(|member| member.certificate_expired)),
+            [true, false, false]
+        );
     }
 
     #[test]
@@ -288,7 +309,7 @@ mod tests {
     fn silent_members_keep_their_ids_and_another_cluster_does_not_count() {
         let mut stranger = answer(9, 9, 1, 5);
         stranger.status.header.cluster_id = 8;
-        let report = report([Err("refused".into()), Ok(stranger), Err("refused".into())]);
+        let report = report([refused(), Ok(stranger), refused()]);
         assert_eq!(states(&report), [Unreachable, Unhealthy, Unreachable]);
         assert_eq!((report.members[2].id, report.quorum().margin()), (Some(MemberId(3)), None));
         assert_eq!(
@@ -309,7 +330,7 @@ mod tests {
             of_endpoints(&[("http://a:1".to_owned(), ours), stranger()], &mut memory, Timestamp::UNIX_EPOCH)
         };
         assert!(probe(Ok(answer(1, 1, 1, 5))).quorum().holds());
-        let down = probe(Err("refused".into()));
+        let down = probe(refused());
         assert_eq!(
             (down.quorum().holds(), down.disagreements[0].kind),
             (false, DisagreementKind::TwoClusterIds)
@@ -322,8 +343,8 @@ mod tests {
         let peer_urls = vec![https(hosts[0].address, ETCD_PEER_PORT)];
         let members =
             Some(vec![wire::ListedMember { id: 1, name: "a".into(), peer_urls, ..Default::default() }]);
-        for first in [Ok(Answer { members, ..answer(1, 1, 1, 5) }), Err("refused".into())] {
-            let answers = [(&hosts[0], first), (&hosts[1], Err("refused".into()))];
+        for first in [Ok(Answer { members, ..answer(1, 1, 1, 5) }), refused()] {
+            let answers = [(&hosts[0], first), (&hosts[1], refused())];
             assert_eq!(of_founded(&answers, None, &mut memory, Timestamp::UNIX_EPOCH).members.len(), 1);
         }
     }
@@ -337,7 +358,7 @@ mod tests {
         let up = probe(Ok(Answer { members: listed, ..answer(1, 2, 1, 5) }));
         assert_eq!(states(&up), [Follower, NotProbed, NotProbed]);
         assert!(up.is_healthy() && up.listed && up.members[1].leader);
-        let down = probe(Err("refused".into()));
+        let down = probe(refused());
         assert_eq!(states(&down), [Unreachable, NotProbed, NotProbed]);
         assert!(!down.is_healthy() && !down.listed && !down.members[1].leader);
     }

@@ -3,23 +3,19 @@
 use super::api::as_seen;
 use super::{Api, ApiError, Kind, Scope};
 use crate::model::host::CLUSTER_LABEL;
-use crate::model::ids::ClusterId;
+use crate::model::ids::QueueId;
 use crate::model::plan::record::{Lease, LeaseKind};
 use crate::spec::resources::{self, lease_name, lease_object};
 
 impl Api {
-    /// The lease under which the cluster's plans run.
-    pub async fn lease(&self, cluster: &ClusterId) -> Result<Option<Lease>, ApiError> {
-        self.lease_for(cluster, LeaseKind::Run).await
+    /// The lease under which the queue's plans run.
+    pub async fn lease(&self, queue: &QueueId) -> Result<Option<Lease>, ApiError> {
+        self.lease_for(queue, LeaseKind::Run).await
     }
 
-    pub async fn lease_for(
-        &self,
-        cluster: &ClusterId,
-        lease_kind: LeaseKind,
-    ) -> Result<Option<Lease>, ApiError> {
+    pub async fn lease_for(&self, queue: &QueueId, kind: LeaseKind) -> Result<Option<Lease>, ApiError> {
         Ok(self
-            .get(Kind::LEASE, &cluster.namespace, &lease_name(cluster, lease_kind))
+            .get(Kind::LEASE, &queue.namespace, &lease_name(queue, kind))
             .await?
             .as_ref()
             .map(resources::lease))
@@ -31,12 +27,12 @@ impl Api {
 
     /// Compare and swap: `None` if anyone has written the lease since it was read.
     pub async fn swap_lease(&self, lease: &Lease) -> Result<Option<Lease>, ApiError> {
-        let (namespace, object) = (&lease.cluster.namespace, lease_object(lease));
+        let (namespace, object) = (&lease.queue.namespace, lease_object(lease));
         let written = match &lease.resource_version {
             Some(version) => {
                 self.patch(
                     Kind::LEASE,
-                    &as_seen(namespace, &lease_name(&lease.cluster, lease.lease_kind), version),
+                    &as_seen(namespace, &lease_name(&lease.queue, lease.kind), version),
                     object,
                 )
                 .await

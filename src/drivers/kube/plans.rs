@@ -105,7 +105,7 @@ impl Api {
         spec.content = chunks.is_empty().then(|| json!(content));
         spec.content_chunks = chunks.iter().map(|chunk| Digest::of(chunk.as_bytes())).collect();
         let object =
-            json!({"metadata": {"name": id.name, "labels": {CLUSTER_LABEL: spec.cluster}}, "spec": spec});
+            json!({"metadata": {"name": id.name, "labels": {CLUSTER_LABEL: spec.queue}}, "spec": spec});
         let record = resources::plan(&self.create(Kind::PLAN, &id.namespace, object).await?)?;
         for chunk in chunks {
             self.put_chunk(&record, chunk).await?;

@@ -7,7 +7,7 @@ use super::{Api, ApiError, Kind, Scope};
 use crate::manifests::stored;
 use crate::model::components::set::{ComponentSet, SetSpec, SetStatus};
 use crate::model::components::spec::Payload;
-use crate::model::ids::{ClusterId, Digest};
+use crate::model::ids::{Digest, QueueId, SetId};
 use crate::spec::component_set::{self, FINALIZER};
 
 /// A set with the object that it was read from, against which changes are made.
@@ -27,7 +27,7 @@ impl SetObject {
 }
 
 impl Api {
-    pub async fn set(&self, id: &ClusterId) -> Result<Option<SetObject>, ApiError> {
+    pub async fn set(&self, id: &SetId) -> Result<Option<SetObject>, ApiError> {
         self.get(Kind::SET, &id.namespace, &id.name).await?.map(SetObject::new).transpose()
     }
 
@@ -36,7 +36,7 @@ impl Api {
         Ok(self.list(Kind::SET, scope, "", component_set::stored).await?.into_iter().flatten().collect())
     }
 
-    pub async fn create_set(&self, id: &ClusterId, spec: &SetSpec, plan: &str) -> Result<(), ApiError> {
+    pub async fn create_set(&self, id: &SetId, spec: &SetSpec, plan: &str) -> Result<(), ApiError> {
         let metadata = json!({"name": id.name, "annotations": {CREATED_BY: plan}, "finalizers": [FINALIZER]});
         self.create(Kind::SET, &id.namespace, json!({"metadata": metadata, "spec": spec})).await.map(drop)
     }
@@ -62,27 +62,27 @@ impl Api {
     }
 
     /// `None` unless every piece is there.
-    pub async fn payload(&self, queue: &ClusterId, sum: Digest) -> Result<Option<Payload>, ApiError> {
+    pub async fn payload(&self, queue: &QueueId, sum: Digest) -> Result<Option<Payload>, ApiError> {
         let pieces = self.pieces(queue, sum).await?;
         let is_whole = pieces.first().is_some_and(|first| stored::piece_count(first) == pieces.len());
         Ok(is_whole.then(|| stored::payload(&pieces, sum)).transpose()?)
     }
 
-    pub async fn put_payload(&self, queue: &ClusterId, payload: &Payload) -> Result<(), ApiError> {
+    pub async fn put_payload(&self, queue: &QueueId, payload: &Payload) -> Result<(), ApiError> {
         for piece in stored::pieces(queue, payload) {
             self.create_if_absent(Kind::SECRET, &queue.namespace, piece).await?;
         }
         Ok(())
     }
 
-    pub async fn delete_payload(&self, queue: &ClusterId, sum: Digest) -> Result<(), ApiError> {
+    pub async fn delete_payload(&self, queue: &QueueId, sum: Digest) -> Result<(), ApiError> {
         for piece in self.pieces(queue, sum).await?.iter().rev() {
             self.delete(Kind::SECRET, piece).await?;
         }
         Ok(())
     }
 
-    pub async fn pieces(&self, queue: &ClusterId, sum: Digest) -> Result<Vec<Value>, ApiError> {
+    pub async fn pieces(&self, queue: &QueueId, sum: Digest) -> Result<Vec<Value>, ApiError> {
         let mut pieces = Vec::new();
         while pieces.first().is_none_or(|first| pieces.len() < stored::piece_count(first)) {
             match self

@@ -5,19 +5,20 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
+use super::Backups;
 use crate::drivers::backup::Attachments;
 use crate::drivers::kube::{ApiError, Kind};
-use crate::engine::{Engine, Error};
+use crate::engine::Error;
 use crate::manifests::stored;
 use crate::model::backup::{Manifest, Occasion};
 use crate::model::components::spec::flatten;
 use crate::model::ids::{ClusterId, is_object_name};
 use crate::model::spec::ClusterSpec;
 
-impl Engine {
+impl Backups<'_> {
     /// What is lost already does not stop a backup, and nothing here holds up a repair. `warnings` then says so.
     pub(super) async fn attachments(
-        &self,
+        self,
         id: &ClusterId,
         spec: &ClusterSpec,
         occasion: Occasion,
@@ -29,7 +30,7 @@ impl Engine {
             let sum = placed.spec.rendered.as_ref().map(|rendered| rendered.sha256);
             let Some(sum) = sum.filter(|sum| seen.insert(*sum)) else { continue };
             let lack = format!("it lacks the rendered objects of {}", placed.path);
-            match self.api.payload(id, sum).await {
+            match self.api.payload(&id.queue(), sum).await {
                 Ok(Some(payload)) => attachments.components.push(payload),
                 Ok(None) => warnings
                     .push(format!("{lack}, which are not stored. Apply the spec's file again with -f")),
@@ -40,7 +41,7 @@ impl Engine {
             }
         }
         // Whoever may only read the bucket must not find the login there in the clear.
-        let is_private = self.backups.passphrase.is_some() || !spec.backups.allow_unencrypted;
+        let is_private = self.engine.backup_settings.passphrase.is_some() || !spec.backups.allow_unencrypted;
         if let Some(s3) = spec.backups.s3.as_ref().filter(|s3| is_private && is_object_name(&s3.credentials))
         {
             match self.api.get(Kind::SECRET, &id.namespace, &s3.credentials).await {
@@ -54,7 +55,7 @@ impl Engine {
 
     /// Only for the very store that it was for, or a spec could send it to a server of its choosing.
     pub(in crate::engine) async fn restore_login(
-        &self,
+        self,
         id: &ClusterId,
         spec: &ClusterSpec,
         backup: &Manifest,

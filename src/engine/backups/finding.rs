@@ -2,11 +2,11 @@
 
 use futures::future::join_all;
 
-use super::{BackupSettings, home_store, this_machine};
+use super::{BackupSettings, Backups, home_store, this_machine};
 use crate::drivers::backup::{BackupStore, Entry, Fault, OpenBackup, Stored};
 use crate::drivers::home::Home;
+use crate::engine::Error;
 use crate::engine::controller::Say;
-use crate::engine::{Engine, Error};
 use crate::model::backup::{BackupName, Manifest};
 use crate::model::cluster::Cluster;
 use crate::model::ids::ClusterId;
@@ -122,20 +122,20 @@ async fn entries(
     store.list(namespace, name).await.map_err(|fault| format!("listing the backups in {store} {fault}"))
 }
 
-impl Engine {
-    pub async fn backup_stores(&self, specs: &[(&ClusterId, &ClusterSpec)]) -> Stores {
+impl Backups<'_> {
+    pub async fn backup_stores(self, specs: &[(&ClusterId, &ClusterSpec)]) -> Stores {
         let mut of_specs = Vec::new();
         for (id, spec) in specs {
             if let Some(s3) = &spec.backups.s3 {
                 of_specs.push(self.spec_store(id, s3).await);
             }
         }
-        Stores::new(&self.backups, of_specs, &self.home)
+        Stores::new(&self.engine.backup_settings, of_specs, &self.engine.home)
     }
 
     /// The named backup, or the latest of this cluster's name. All but the snapshot's content is checked.
     pub async fn find_backup(
-        &self,
+        self,
         cluster: &ClusterId,
         spec: &ClusterSpec,
         name: Option<&BackupName>,
@@ -153,14 +153,14 @@ impl Engine {
                 stored.manifest.name
             )));
         }
-        let checked = stored.check(self.backups.passphrase.as_ref()).await;
+        let checked = stored.check(self.engine.backup_settings.passphrase.as_ref()).await;
         checked.map_err(|fault| refused(&stored.place(), &fault))?;
         Ok(stored.manifest)
     }
 
     /// Whether the backup that the status names has gone from its store. One on another machine, or in a store that
     /// this engine was not given, is taken on trust.
-    pub(in crate::engine) async fn is_last_backup_gone(&self, cluster: &Cluster) -> Result<bool, String> {
+    pub(in crate::engine) async fn is_last_backup_gone(self, cluster: &Cluster) -> Result<bool, String> {
         let (id, Some(last)) = (&cluster.id, &cluster.status.last_backup) else { return Ok(false) };
         let stores =
             self.backup_stores(&Vec::from_iter(cluster.standing_spec().map(|spec| (id, spec)))).await;
@@ -176,7 +176,7 @@ impl Engine {
 
     /// Verifies every byte of the very backup that `manifest` describes.
     pub async fn open_backup(
-        &self,
+        self,
         cluster: &ClusterId,
         spec: &ClusterSpec,
         manifest: &Manifest,
@@ -192,7 +192,9 @@ impl Engine {
         }
         note(&format!("verifying {total} in {place}"));
         let progress = |bytes| note(&format!("verified {} of {total}", size(bytes)));
-        let opened = stored.open(self.backups.passphrase.as_ref(), self.home.snapshots(), &progress).await;
+        let opened = stored
+            .open(self.engine.backup_settings.passphrase.as_ref(), self.engine.home.snapshots(), &progress)
+            .await;
         opened.map_err(|fault| refused(&place, &fault))
     }
 }

@@ -15,7 +15,7 @@ use super::error::on_conflict;
 use super::{Engine, Error};
 use crate::drivers::backup::{BackupStore, Draft, Fault, Location, Stored};
 use crate::drivers::home::Home;
-use crate::drivers::kube::Kind;
+use crate::drivers::kube::{Api, Kind};
 use crate::model::backup::{BackupName, BackupRequest, FORMAT, LastBackup, Manifest, Occasion, S3Spec};
 use crate::model::cluster::{Cluster, ClusterStatus};
 use crate::model::ids::{ClusterId, Digest, HostId, is_object_name};
@@ -72,18 +72,35 @@ fn home_store(home: &Home) -> BackupStore {
     BackupStore::folder(home.backups())
 }
 
+/// Takes backups, and finds them in their stores.
+#[derive(Clone, Copy)]
+pub struct Backups<'a> {
+    api: &'a Api,
+    engine: &'a Engine,
+}
+
 impl Engine {
-    pub(super) async fn plan_backup(&self, id: &ClusterId, request: &BackupRequest) -> Result<Plan, Error> {
-        Ok(planner::backup::plan(&self.cluster(id).await?, request, &self.backups.request()))
+    pub fn backups(&self) -> Backups<'_> {
+        Backups { api: &self.api, engine: self }
+    }
+}
+
+impl Backups<'_> {
+    pub(super) async fn plan_backup(self, id: &ClusterId, request: &BackupRequest) -> Result<Plan, Error> {
+        Ok(planner::backup::plan(
+            &self.engine.cluster(id).await?,
+            request,
+            &self.engine.backup_settings.request(),
+        ))
     }
 
-    pub async fn take_backup(&self, cluster: &Cluster, order: Order, note: Say<'_>) -> Result<Taken, Error> {
+    pub async fn take_backup(self, cluster: &Cluster, order: Order, note: Say<'_>) -> Result<Taken, Error> {
         let (id, writable) = (&cluster.id, self.api.access().writable()?);
-        let founded = self.require_founded(cluster).await?;
+        let founded = self.engine.require_founded(cluster).await?;
         let spec = cluster.status.applied.as_ref().map(|applied| &applied.spec).ok_or_else(|| {
             Error::Refused(format!("{0} has no applied spec. Run `quorate apply {0}`", id.name))
         })?;
-        if spec.backups.encrypt && self.backups.passphrase.is_none() {
+        if spec.backups.encrypt && self.engine.backup_settings.passphrase.is_none() {
             return Err(Error::Refused(format!(
                 "backups of {} must be encrypted, and this engine has no passphrase. Give --backup-passphrase-file, or set QUORATE_BACKUP_PASSPHRASE",
                 id.name
@@ -119,7 +136,7 @@ impl Engine {
             layout: founded.founding.layout.clone(),
             spec: cluster.status.as_run(spec),
         };
-        let (keys, passphrase) = (founded.keys.clone(), self.backups.passphrase.clone());
+        let (keys, passphrase) = (founded.keys.clone(), self.engine.backup_settings.passphrase.clone());
         let mut warnings = Vec::new();
         let attachments = self.attachments(id, spec, order.occasion, &mut warnings).await?;
         let draft = Draft { manifest, keys, attachments, passphrase };
@@ -150,7 +167,7 @@ impl Engine {
             }
             // A store that is down must not hold up a repair.
             other => {
-                let home = home_store(&self.home);
+                let home = home_store(&self.engine.home);
                 warnings.extend(other.err().map(|why| format!("the backup is in {home} instead, as {why}")));
                 let written = home.write(writable, draft, donor.snapshot(), &progress).await;
                 written.map_err(|fault| Error::Failed(failed(&home, &fault)))?
@@ -175,22 +192,22 @@ impl Engine {
     }
 
     /// The store that a backup is meant for, if that is in S3.
-    fn bucket(&self, spec: &ClusterSpec) -> Option<String> {
+    fn bucket(self, spec: &ClusterSpec) -> Option<String> {
         let of_spec = spec.backups.s3.as_ref().map(|s3| Location::S3 {
             bucket: s3.bucket.clone(),
             prefix: s3.prefix.trim_matches('/').to_owned(),
         });
-        let store = self.backups.store.clone().or(of_spec)?;
+        let store = self.engine.backup_settings.store.clone().or(of_spec)?;
         matches!(store, Location::S3 { .. }).then(|| store.to_string())
     }
 
     /// The caller's store, else the spec's. `None` leaves the home.
     async fn preferred_store(
-        &self,
+        self,
         id: &ClusterId,
         spec: &ClusterSpec,
     ) -> Result<Option<BackupStore>, String> {
-        match (&self.backups.store, &spec.backups.s3) {
+        match (&self.engine.backup_settings.store, &spec.backups.s3) {
             (Some(location), _) => BackupStore::at(location).map(Some),
             (None, Some(s3)) => self.spec_store(id, s3).await.map(Some),
             (None, None) => Ok(None),
@@ -198,7 +215,7 @@ impl Engine {
     }
 
     /// The engine's own login is never used here, or a spec could send it to a server of its choosing.
-    async fn spec_store(&self, id: &ClusterId, s3: &S3Spec) -> Result<BackupStore, String> {
+    async fn spec_store(self, id: &ClusterId, s3: &S3Spec) -> Result<BackupStore, String> {
         let source = format!("the Secret {}/{}", id.namespace, s3.credentials);
         let stored = if is_object_name(&s3.credentials) {
             let read = self.api.get(Kind::SECRET, &id.namespace, &s3.credentials).await;
@@ -209,7 +226,7 @@ impl Engine {
         BackupStore::s3(s3, &source, |name| String::from_utf8(object::entry(stored.as_ref()?, name)?).ok())
     }
 
-    async fn record_backup(&self, cluster: &Cluster, last: LastBackup) -> Result<(), Error> {
+    async fn record_backup(self, cluster: &Cluster, last: LastBackup) -> Result<(), Error> {
         self.change_backup_status(cluster, |status| {
             status.last_backup = Some(last.clone());
             status.backup_failure.take_if(|_| last.occasion == Occasion::Scheduled);
@@ -218,7 +235,7 @@ impl Engine {
     }
 
     pub async fn change_backup_status(
-        &self,
+        self,
         cluster: &Cluster,
         change: impl Fn(&mut ClusterStatus),
     ) -> Result<(), Error> {

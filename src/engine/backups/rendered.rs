@@ -2,26 +2,27 @@
 
 use std::collections::BTreeMap;
 
+use super::Backups;
 use super::finding::refused;
-use crate::engine::{Engine, Error};
+use crate::engine::Error;
 use crate::model::backup::{BackupName, Manifest};
 use crate::model::components::spec::{ComponentSpec, Payload, flatten, payloads};
 use crate::model::ids::{ClusterId, Digest};
 use crate::model::spec::ClusterSpec;
 use crate::model::text::list;
 
-impl Engine {
+impl Backups<'_> {
     /// Takes a backup's rendered components as if the caller had brought them, so that a plan stores those that it names.
     async fn load_from_backup(
-        &self,
+        self,
         id: &ClusterId,
         spec: &ClusterSpec,
         name: &BackupName,
     ) -> Result<Manifest, Error> {
         let backup = self.backup_stores(&[(id, spec)]).await.named(Some(&id.namespace), name).await?;
-        let attachments = backup.attachments(self.backups.passphrase.as_ref()).await;
+        let attachments = backup.attachments(self.engine.backup_settings.passphrase.as_ref()).await;
         for payload in attachments.map_err(|fault| refused(&backup.place(), &fault))?.components {
-            self.local_sources.keep(name.to_string(), payload);
+            self.engine.local_sources.keep(name.to_string(), payload);
         }
         Ok(backup.manifest)
     }
@@ -29,7 +30,7 @@ impl Engine {
     /// What the components came to in the backup that a spec is founded from. A chart that is rendered again then
     /// keeps the passwords that it made up, which the restored data depends on.
     pub(in crate::engine) async fn backed_up_components(
-        &self,
+        self,
         id: &ClusterId,
         spec: &ClusterSpec,
     ) -> Result<Option<Vec<ComponentSpec>>, Error> {
@@ -39,7 +40,7 @@ impl Engine {
 
     /// Adds the rendered objects that a spec names and `found` lacks, from the backup of its `restoreFrom`.
     pub(in crate::engine) async fn add_backed_up(
-        &self,
+        self,
         id: &ClusterId,
         spec: &ClusterSpec,
         found: &mut BTreeMap<Digest, Payload>,
@@ -51,7 +52,7 @@ impl Engine {
         found.extend(
             payloads(&spec.components)
                 .into_iter()
-                .filter_map(|sum| Some((sum, self.local_sources.payload(sum)?))),
+                .filter_map(|sum| Some((sum, self.engine.local_sources.payload(sum)?))),
         );
         match (local_sources, without_objects(spec, found)) {
             (_, lost) if lost.is_empty() => Ok(()),

@@ -9,19 +9,21 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
+use super::Components;
 use super::reading::{self, SourceError, whole};
 use crate::drivers::artifacts::download_small;
 use crate::drivers::helm::Release;
 use crate::drivers::kube::{Api, ApiError, Capabilities};
 use crate::drivers::pki::random;
-use crate::engine::{Engine, Error, Target};
+use crate::engine::Error;
+use crate::engine::observe::cluster_of;
 use crate::interop::karmada;
 use crate::manifests::stored::{self, HEAVIEST_SPEC, LARGEST_PAYLOAD};
 use crate::model::cluster::{Cluster, ClusterPhase};
-use crate::model::components::set::{SetSpec, Site, queued_as};
+use crate::model::components::set::{SetSpec, Site};
 use crate::model::components::spec::{Payload, Placed, Rendered, Source, find_mut, flatten};
-use crate::model::ids::{ClusterId, Digest};
-use crate::model::plan::Inputs;
+use crate::model::ids::{Digest, QueueId};
+use crate::model::plan::{Inputs, Request, Subject};
 use crate::model::program::Program;
 use crate::model::spec::ClusterSpec;
 use crate::model::text::{list, size};
@@ -40,6 +42,15 @@ pub struct LocalSources {
 impl LocalSources {
     pub(in crate::engine) fn payload(&self, sum: Digest) -> Option<Payload> {
         self.payloads.lock().unwrap_or_else(PoisonError::into_inner).get(&sum).cloned()
+    }
+
+    /// Stores what a plan's spec names and the caller brought, so that any engine can run it.
+    pub(in crate::engine) async fn store(&self, api: &Api, inputs: &Inputs) -> Result<(), Error> {
+        let payloads: Vec<Payload> =
+            inputs.payloads().into_iter().filter_map(|sum| self.payload(sum)).collect();
+        let queue = inputs.queue();
+        let puts: Vec<_> = payloads.iter().map(|payload| api.put_payload(&queue, payload)).collect();
+        Ok(stream::iter(puts).buffer_unordered(PARALLEL_RENDERS).try_collect().await?)
     }
 
     pub(super) fn warnings(&self, sums: &[Digest]) -> Vec<String> {
@@ -124,14 +135,19 @@ impl Past {
     }
 }
 
-impl Engine {
+impl Components<'_> {
     /// Turns what a file's components name into what they hold. Their paths start from its folder.
-    pub async fn bring(&self, target: &mut Target, path: &Path, crds: Option<&Path>) -> Result<(), Error> {
-        let (queue, Some(file)) = (&target.cluster, &mut target.file) else { return Ok(()) };
+    pub async fn read_local_sources(
+        self,
+        request: &mut Request,
+        path: &Path,
+        crds: Option<&Path>,
+    ) -> Result<(), Error> {
+        let (queue, Some(file)) = (&request.subject.queue(), &mut request.file) else { return Ok(()) };
         let (sources, mut bench) = (std::mem::take(&mut file.sources), RenderContext::new(path, &file.spec));
-        let (components, before, site) = match (&mut file.set, queued_as(queue)) {
-            (Some(spec), Some(id)) => {
-                let stored = self.api.set(&id).await?.map(|found| found.set);
+        let (components, before, site) = match (&mut file.set, &request.subject) {
+            (Some(spec), Subject::Components(id)) => {
+                let stored = self.api.set(id).await?.map(|found| found.set);
                 let before =
                     stored.and_then(|stored| stored.status.applied.or(stored.spec.ok())).unwrap_or_default();
                 spec.target = spec.target.take().or(before.target.clone());
@@ -141,12 +157,13 @@ impl Engine {
             }
             _ if sources.is_empty() => return Ok(()),
             _ => {
-                let stored = overlooking(self.api.cluster(queue).await)?.map(|found| found.cluster);
+                let id = cluster_of(&request.subject)?;
+                let stored = overlooking(self.api.cluster(id).await)?.map(|found| found.cluster);
                 let built = stored.as_ref().filter(|stored| stored.status.phase == ClusterPhase::Built);
                 let mut before =
                     stored.as_ref().and_then(Cluster::standing_spec).map(|spec| spec.components.clone());
                 if before.is_none() && sources.iter().any(|source| source.chart.is_some()) {
-                    before = self.backed_up_components(queue, &file.spec).await?;
+                    before = self.engine.backups().backed_up_components(id, &file.spec).await?;
                 }
                 (
                     &mut file.spec.components,
@@ -182,8 +199,8 @@ impl Engine {
 
     /// What it comes to; or what it `last` came to, and why it cannot be had now.
     async fn load_one(
-        &self,
-        queue: &ClusterId,
+        self,
+        queue: &QueueId,
         source: &Source,
         placed: &Placed<'_>,
         Past { last, former }: Past,
@@ -192,7 +209,7 @@ impl Engine {
         if placed.disabled.is_some() {
             return Ok((last, Some("it was disabled when its file was applied".into())));
         }
-        let fetch = async |sum| match self.local_sources.payload(sum) {
+        let fetch = async |sum| match self.engine.local_sources.payload(sum) {
             Some(payload) => Ok(payload),
             None => overlooking(self.api.payload(queue, sum).await).map(Option::unwrap_or_default),
         };
@@ -217,14 +234,15 @@ impl Engine {
         // The stored salt is used again, so that the same files come to the same checksum.
         let needs_salt = stored.salt.is_empty() && objects.iter().any(|object| object["kind"] == "Secret");
         let salt = if needs_salt { hex::encode(random::<16>()) } else { stored.salt };
-        let rendered = self.local_sources.keep(from, Payload { salt, objects });
+        let rendered = self.engine.local_sources.keep(from, Payload { salt, objects });
         if !kept.is_empty() {
             let warning = format!(
                 "the chart of {} makes up {}, so each keeps its stored text, with any setting that is part of it. To change one, give it in values",
                 placed.path,
                 list(kept)
             );
-            self.local_sources
+            self.engine
+                .local_sources
                 .warnings
                 .lock()
                 .unwrap_or_else(PoisonError::into_inner)
@@ -234,8 +252,8 @@ impl Engine {
     }
 
     async fn load_crds(
-        &self,
-        queue: &ClusterId,
+        self,
+        queue: &QueueId,
         spec: &mut SetSpec,
         before: &SetSpec,
         file: Option<&Path>,
@@ -271,19 +289,8 @@ impl Engine {
         };
         let objects = karmada::crds(&tarball)
             .map_err(|why| Error::BadInput(format!("Karmada's CRDs, from {from}, cannot be used: {why}")))?;
-        given.crds = Some(self.local_sources.keep(from, Payload { salt: String::new(), objects }));
+        given.crds = Some(self.engine.local_sources.keep(from, Payload { salt: String::new(), objects }));
         Ok(())
-    }
-
-    /// Stores what a plan's spec names and the caller brought, so that any engine can run it.
-    pub(in crate::engine) async fn store_local_sources(&self, inputs: &Inputs) -> Result<(), Error> {
-        let local_sources: Vec<Payload> =
-            inputs.payloads().into_iter().filter_map(|sum| self.local_sources.payload(sum)).collect();
-        let puts: Vec<_> = local_sources
-            .iter()
-            .map(|payload| self.api.put_payload(&inputs.subject.cluster, payload))
-            .collect();
-        Ok(stream::iter(puts).buffer_unordered(PARALLEL_RENDERS).try_collect().await?)
     }
 }
 

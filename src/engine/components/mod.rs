@@ -19,22 +19,25 @@ pub use self::local_sources::LocalSources;
 use self::observing::{absent, learn, read, release, scales, unanswered};
 pub use self::offline::check_offline;
 pub(super) use self::reaching::{Inner, ledger_namespace};
-use super::{Engine, Error, Target, TargetKind};
-use crate::drivers::kube::{ApiError, Kind, Objects, plainly};
+use super::observe::cluster_of;
+use super::{Engine, Error};
+use crate::drivers::kube::{Api, ApiError, Kind, Objects, plainly};
 use crate::interop::karmada;
 use crate::manifests::kinds::{self, Class};
 use crate::manifests::{parts, stored};
 use crate::model::cluster::ClusterPhase;
+use crate::model::components::owner::{ComponentOwner, SetWork};
 use crate::model::components::part::Bundle;
-use crate::model::components::set::{Site, queued_as};
-use crate::model::components::spec::{Payload, payloads};
+use crate::model::components::set::Site;
+use crate::model::components::spec::Payload;
 use crate::model::components::work::{Addons, ComponentWork, Setting};
-use crate::model::ids::{ClusterId, Digest};
-use crate::model::plan::{Inputs, Intent, Plan};
+use crate::model::ids::{Digest, QueueId};
+use crate::model::plan::options::PlanOptions;
+use crate::model::plan::{ClusterWork, Intent, Plan, Request, Subject, Work};
 use crate::model::program::{Program, version_in};
 use crate::model::releases::coredns_image;
+use crate::model::spec::Role;
 use crate::model::spec::setup::{Layout, PodNetwork};
-use crate::model::spec::{Role, Written};
 use crate::model::text::list;
 use crate::planner::Observed;
 use crate::planner::components::arrange::arrange;
@@ -47,8 +50,10 @@ const OWN: &str = "cluster";
 /// How much can be known of a target.
 enum Sight {
     Seen(Box<Objects>),
-    /// It is not built yet.
-    Empty,
+    /// It is not built yet, and is to run this release of Kubernetes.
+    Empty {
+        release: (u32, u32),
+    },
     /// It is about to be made from a backup.
     Unknown,
 }
@@ -66,15 +71,15 @@ impl From<ApiError> for SurveyError {
 }
 
 /// `None` in the lab.
-fn layout<'a>(inputs: &'a Inputs, observed: &'a Observed) -> Option<&'a Layout> {
+fn layout<'a>(cluster: &'a ClusterWork, observed: &'a Observed) -> Option<&'a Layout> {
     let founded = observed.cluster_secrets.founding.as_ref().and_then(|founding| founding.layout.as_ref());
-    founded.or(inputs.build.as_ref().and_then(|build| build.layout.as_ref()))
+    founded.or(cluster.build().and_then(|build| build.layout.as_ref()))
 }
 
 /// The major and minor version of the Kubernetes that is to be built.
-fn release_in(inputs: &Inputs) -> (u32, u32) {
-    let planned = inputs.build.as_ref().and_then(|build| version_in(&build.programs, Program::KubeApiserver));
-    let named = inputs.subject.spec.versions.and_then(|versions| versions.kubernetes);
+fn release_in(cluster: &ClusterWork) -> (u32, u32) {
+    let planned = cluster.build().and_then(|build| version_in(&build.programs, Program::KubeApiserver));
+    let named = cluster.subject.spec.versions.and_then(|versions| versions.kubernetes);
     planned.or(named).unwrap_or(Program::KubeApiserver.default_version()).line()
 }
 
@@ -105,25 +110,38 @@ async fn follow_owners(target: &Objects, bundle: &Bundle, survey: &mut Survey) -
     Ok(())
 }
 
-fn wrong(inputs: &Inputs, why: impl std::fmt::Display) -> Error {
+fn wrong(owner: ComponentOwner, why: impl std::fmt::Display) -> Error {
     Error::BadInput(format!(
         "the components of {} cannot be rendered, and nothing was changed: {why}",
-        inputs.subject_name()
+        owner.name()
     ))
 }
 
+/// Renders components, and reads how they stand in their target.
+#[derive(Clone, Copy)]
+pub struct Components<'a> {
+    api: &'a Api,
+    engine: &'a Engine,
+}
+
 impl Engine {
+    pub fn components(&self) -> Components<'_> {
+        Components { api: &self.api, engine: self }
+    }
+}
+
+impl Components<'_> {
     /// Adds the components of a cluster, or the services of a SIPCluster, to its plan.
-    pub(super) async fn add_components(&self, plan: &mut Plan, observed: &Observed) -> Result<(), Error> {
-        let inputs = &plan.content.inputs;
-        let installs = matches!(inputs.intent, Intent::Bootstrap | Intent::Apply) && !inputs.deletes;
-        if plan.is_blocked() || !(installs || (inputs.subject.sip.is_some() && inputs.deletes)) {
+    pub(super) async fn add_components(self, plan: &mut Plan, observed: &Observed) -> Result<(), Error> {
+        let Some(cluster) = plan.cluster_work() else { return Ok(()) };
+        let installs = matches!(cluster.intent, Intent::Bootstrap | Intent::Apply) && !cluster.deletes;
+        if plan.is_blocked() || !(installs || (cluster.subject.sip.is_some() && cluster.deletes)) {
             return Ok(());
         }
-        let specs = [Some(&inputs.subject.spec), inputs.replaces.as_ref()];
-        let is_in_lab = inputs.subject.sip.is_none() && layout(inputs, observed).is_none();
+        let specs = [Some(&cluster.subject.spec), cluster.replaces.as_ref()];
+        let is_in_lab = cluster.subject.sip.is_none() && layout(cluster, observed).is_none();
         let has_none = is_in_lab && specs.into_iter().flatten().all(|spec| spec.components.is_empty());
-        match self.survey_cluster(inputs, observed).await {
+        match self.survey_cluster(cluster, observed).await {
             Ok(survey) if survey.work.parts.is_empty() => {}
             Ok(survey) => survey.join(plan),
             Err(SurveyError::Unreadable(_)) if has_none => {}
@@ -134,29 +152,28 @@ impl Engine {
     }
 
     /// How the components stand against the applied spec, or the stored one if none was applied. It contacts only their target.
-    pub async fn components(&self, target: &Target) -> Result<Survey, Error> {
-        let survey = match queued_as(&target.cluster).filter(|_| target.kind == TargetKind::Components) {
-            Some(id) => {
-                let file = self
-                    .set(&id)
-                    .await?
-                    .status
-                    .applied
-                    .map(|set| Written { set: Some(set), ..Written::default() });
-                let (plan, survey) =
-                    self.survey_set(&id, &Target { file, ..target.clone() }, Intent::Apply).await?;
-                survey.ok_or_else(|| Error::Refused(list(&plan.blockers)))?
-            }
-            None => {
-                let mut inputs = self.preview(target, Intent::Schedule, &|_, _| {}).await?.content.inputs;
-                let (id, is_sip) = (&target.cluster, inputs.subject.sip.is_some());
-                let stored = self.api.cluster_of_kind(id, is_sip).await?.map(|found| found.cluster);
-                let cluster_secrets =
-                    if is_sip { Default::default() } else { self.api.cluster_secrets(id).await? };
-                inputs.subject.spec = inputs.replaces.take().unwrap_or(inputs.subject.spec);
-                self.survey_cluster(&inputs, &Observed { stored, cluster_secrets, ..Observed::default() })
-                    .await
-            }
+    pub async fn status(self, subject: &Subject) -> Result<Survey, Error> {
+        let survey = if let Subject::Components(id) = subject {
+            let applied = self.set(id).await?.status.applied;
+            let (plan, survey) =
+                self.survey_set(id, applied.as_ref(), Intent::Apply, &PlanOptions::default()).await?;
+            survey.ok_or_else(|| Error::Refused(list(&plan.blockers)))?
+        } else {
+            let id = cluster_of(subject)?;
+            let plan = self
+                .engine
+                .observer()
+                .preview(&Request::new(subject.clone(), Intent::Schedule), &|_, _| {})
+                .await?;
+            let Work::Cluster(mut work) = plan.content.inputs.work else {
+                return Err(Error::Refused(list(&plan.blockers)));
+            };
+            let is_sip = work.subject.sip.is_some();
+            let stored = self.api.cluster_of_kind(id, is_sip).await?.map(|found| found.cluster);
+            let cluster_secrets =
+                if is_sip { Default::default() } else { self.api.cluster_secrets(id).await? };
+            work.subject.spec = work.replaces.take().unwrap_or(work.subject.spec);
+            self.survey_cluster(&work, &Observed { stored, cluster_secrets, ..Observed::default() }).await
         };
         survey.map_err(|lack| match lack {
             SurveyError::Unreadable(why) => Error::Failed(format!("{}: {why}", planner::UNKNOWN)),
@@ -164,20 +181,19 @@ impl Engine {
         })
     }
 
-    async fn survey_cluster(&self, inputs: &Inputs, observed: &Observed) -> Result<Survey, SurveyError> {
-        let (subject, is_sip) = (&inputs.subject, inputs.subject.sip.is_some());
-        let addons = layout(inputs, observed).map(|layout| {
-            let nodes = inputs.placements.iter().filter(|place| !place.standby);
+    async fn survey_cluster(self, cluster: &ClusterWork, observed: &Observed) -> Result<Survey, SurveyError> {
+        let (subject, is_sip) = (&cluster.subject, cluster.subject.sip.is_some());
+        let addons = layout(cluster, observed).map(|layout| {
+            let nodes = cluster.placements.iter().filter(|place| !place.standby);
             let nodes = nodes
-                .filter(|place| place.role == Role::ControlPlane || !inputs.left_out.contains(&place.host));
+                .filter(|place| place.role == Role::ControlPlane || !cluster.left_out.contains(&place.host));
             let nodes = nodes.count();
-            let planned = inputs
-                .rollout
+
+            let builds = cluster.binaries().or(observed
+                .cluster_secrets
+                .founding
                 .as_ref()
-                .map(|rollout| &rollout.programs)
-                .or(inputs.build.as_ref().map(|build| &build.programs));
-            let builds =
-                planned.or(observed.cluster_secrets.founding.as_ref().map(|founding| &founding.programs));
+                .map(|founding| &founding.programs));
             let kubernetes = builds.and_then(|builds| version_in(builds, Program::KubeApiserver));
             Addons {
                 dns_address: layout.dns_service(),
@@ -202,38 +218,30 @@ impl Engine {
             addons,
             ..Setting::default()
         };
-        let mut work = ComponentWork {
-            site,
-            identity: None,
-            owner,
-            is_seen: false,
-            setting,
-            parts: Vec::new(),
-            set: None,
-        };
+        let mut work = ComponentWork { setting, ..ComponentWork::empty(site, owner) };
         let sight = match () {
             () if is_sip || is_built => self
                 .reach(&work.site, &subject.cluster.namespace)
                 .await
                 .map(|target| Sight::Seen(target.into())),
-            () if inputs.restore().is_some() => Ok(Sight::Unknown),
-            () => Ok(Sight::Empty),
+            () if cluster.restore().is_some() => Ok(Sight::Unknown),
+            () => Ok(Sight::Empty { release: release_in(cluster) }),
         };
         if let (Some(addons), Ok(Sight::Seen(target))) = (&mut work.setting.addons, &sight) {
             addons.old_dns_port = dns::old_port(target).await?;
             addons.has_other_dns_budget = dns::has_other_budget(target).await?;
         }
-        self.survey(inputs, work, sight).await
+        self.survey(ComponentOwner::Cluster(cluster), work, sight).await
     }
 
     async fn survey(
-        &self,
-        inputs: &Inputs,
+        self,
+        owner: ComponentOwner<'_>,
         mut work: ComponentWork,
         sight: Result<Sight, Error>,
     ) -> Result<Survey, SurveyError> {
         // A mistake in the spec is told whether or not the target answers.
-        let bundle = self.render(inputs, &work).await.map_err(|error| match error {
+        let bundle = self.render(owner, &work).await.map_err(|error| match error {
             Error::Api(error) => error.into(),
             other => SurveyError::Other(other),
         })?;
@@ -244,32 +252,33 @@ impl Engine {
         let mut live_objects = LiveObjects { now: Timestamp::now(), ..LiveObjects::default() };
         if let Sight::Seen(target) = &sight {
             work.is_seen = true;
-            let namespace = ledger_namespace(&work.site, &inputs.subject.cluster);
+            let queue = owner.queue();
+            let namespace = ledger_namespace(&work.site, &queue);
             let secret = target.api.get(Kind::SECRET, namespace, &stored::ledger_name(&work.owner)).await?;
             live_objects.ledger =
                 secret.as_ref().map(stored::ledger).transpose().map_err(ApiError::from)?.unwrap_or_default();
             learn(target, &bundle, &live_objects.ledger, &mut work).await?;
         }
-        let bundle = arrange(bundle, &work.setting).map_err(|why| SurveyError::Other(wrong(inputs, why)))?;
-        let sums = work
-            .set
-            .as_ref()
-            .map_or_else(|| payloads(&inputs.subject.spec.components), |set| set.spec.payloads());
-        let mut warnings = self.local_sources.warnings(&sums);
+        let bundle = arrange(bundle, &work.setting).map_err(|why| SurveyError::Other(wrong(owner, why)))?;
+        let mut warnings = self.engine.local_sources.warnings(&owner.payloads());
+        let mut unread = None;
         match &sight {
             Sight::Seen(target) => {
                 live_objects.live = read(target, &bundle, &live_objects.ledger, false).await?;
                 live_objects.scales = scales(target, &bundle, &live_objects.live).await?;
                 live_objects.release = release(target, &bundle).await?;
                 warnings.extend(unanswered(&bundle, &live_objects.live));
-                warnings.extend(self.read_inner(target, &bundle, &mut live_objects).await.err());
+                unread = self.read_inner(target, &bundle, &mut live_objects).await.err();
+                warnings.extend(unread.clone());
             }
-            Sight::Empty => {
-                (live_objects.live, live_objects.release) = (absent(&bundle, false), Some(release_in(inputs)))
+            Sight::Empty { release } => {
+                live_objects.live = absent(&bundle, false);
+                live_objects.release = Some(*release);
             }
             Sight::Unknown => {}
         }
-        let mut survey = planner::survey(&bundle, work, &live_objects);
+        let mut survey = planner::survey(&bundle, work, &owner.destroy_command(), &live_objects);
+        survey.unread = unread;
         survey.warnings.extend(warnings);
         if let Sight::Seen(target) = &sight {
             follow_owners(target, &bundle, &mut survey).await?;
@@ -280,7 +289,7 @@ impl Engine {
 
     /// What it could not read stays unknown, and the error says so.
     async fn read_inner(
-        &self,
+        self,
         target: &Objects,
         bundle: &Bundle,
         live_objects: &mut LiveObjects,
@@ -296,64 +305,71 @@ impl Engine {
         };
         let live = read
             .await
-            .map_err(|why| format!("{} cannot be read, {}: {why}", api.title, planner::DRIFT_UNKNOWN))?;
+            .map_err(|why| format!("{} cannot be read, so drift in it is unknown: {why}", api.title))?;
         live_objects.live.extend(live);
         Ok(())
     }
 
-    /// The parts that these inputs stand for, as they were planned.
-    pub(super) async fn bundle_of(&self, inputs: &Inputs, work: &ComponentWork) -> Result<Bundle, Error> {
-        arrange(self.render(inputs, work).await?, &work.setting).map_err(|why| wrong(inputs, why))
+    /// The parts that the owner's spec stands for, as they were planned.
+    pub(super) async fn bundle_of(
+        self,
+        owner: ComponentOwner<'_>,
+        work: &ComponentWork,
+    ) -> Result<Bundle, Error> {
+        arrange(self.render(owner, work).await?, &work.setting).map_err(|why| wrong(owner, why))
     }
 
-    async fn render(&self, inputs: &Inputs, work: &ComponentWork) -> Result<Bundle, Error> {
-        let (subject, set) = (&inputs.subject, work.set.as_ref().map(|set| &set.spec));
-        let components = set.map_or(&subject.spec.components, |set| &set.components);
+    async fn render(self, owner: ComponentOwner<'_>, work: &ComponentWork) -> Result<Bundle, Error> {
         let own = |mut bundle: Bundle| {
-            bundle.parts.iter_mut().for_each(|part| part.own_templates = true);
+            for part in &mut bundle.parts {
+                part.own_templates = true;
+            }
             bundle
         };
-        if inputs.deletes {
+        if owner.is_deleted() {
             return Ok(Bundle::default());
         }
-        if subject.sip.is_some() {
-            return self.sip_bundle(subject, &inputs.placements).await.map(own);
+        if let ComponentOwner::Cluster(ClusterWork { subject, placements, .. }) = owner
+            && subject.sip.is_some()
+        {
+            return self.engine.observer().sip_bundle(subject, placements).await.map(own);
         }
-        let mut payloads = self
-            .payloads(&subject.cluster, set.map_or_else(|| payloads(components), |set| set.payloads()))
-            .await?;
-        if set.is_none() {
-            Box::pin(self.add_backed_up(&subject.cluster, &subject.spec, &mut payloads)).await?;
+        let mut payloads = self.payloads(&owner.queue(), owner.payloads()).await?;
+        if let ComponentOwner::Cluster(ClusterWork { subject, .. }) = owner {
+            Box::pin(self.engine.backups().add_backed_up(&subject.cluster, &subject.spec, &mut payloads))
+                .await?;
         }
-        if let Some((given, id)) = set.and_then(|set| set.karmada.as_ref()).zip(queued_as(&subject.cluster)) {
+        if let ComponentOwner::Set(SetWork { id, spec, .. }) = owner
+            && let Some(given) = &spec.karmada
+        {
             let crds = given.crds.as_ref().and_then(|crds| payloads.get(&crds.sha256));
             let crds =
-                crds.ok_or_else(|| wrong(inputs, "Karmada's CRDs are not stored. Apply its file with -f"))?;
+                crds.ok_or_else(|| wrong(owner, "Karmada's CRDs are not stored. Apply its file with -f"))?;
             let is_crd = |object| {
                 crate::manifests::reading::identify(object)
                     .is_ok_and(|id| kinds::class(&id) == Class::Definition)
             };
             if !crds.objects.iter().all(is_crd) {
                 return Err(wrong(
-                    inputs,
+                    owner,
                     "one of Karmada's CRDs is broken. Give the tarball of a release with --karmada-crds",
                 ));
             }
             return karmada::bundle(&id.name, &given.namespace, &given.spec, &crds.objects)
                 .map(own)
-                .map_err(|why| wrong(inputs, why));
+                .map_err(|why| wrong(owner, why));
         }
-        parts::bundle(components, &payloads, work.setting.addons.as_ref())
-            .map_err(|mistake| wrong(inputs, mistake))
+        parts::bundle(owner.specs(), &payloads, work.setting.addons.as_ref())
+            .map_err(|mistake| wrong(owner, mistake))
     }
 
     /// Those that the caller brought or that are stored.
     async fn payloads(
-        &self,
-        queue: &ClusterId,
+        self,
+        queue: &QueueId,
         sums: Vec<Digest>,
     ) -> Result<BTreeMap<Digest, Payload>, ApiError> {
-        let fetch = async |sum| match self.local_sources.payload(sum) {
+        let fetch = async |sum| match self.engine.local_sources.payload(sum) {
             Some(payload) => Ok(Some((sum, payload))),
             None => self.api.payload(queue, sum).await.map(|found| found.map(|payload| (sum, payload))),
         };

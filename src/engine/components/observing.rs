@@ -12,7 +12,6 @@ use crate::model::components::ledger::Ledger;
 use crate::model::components::part::{Bundle, Object, ObjectId};
 use crate::model::components::work::ComponentWork;
 use crate::model::text::list;
-use crate::planner::components::DRIFT_UNKNOWN;
 use crate::planner::components::arrange::served_as;
 
 /// Whether the group of `id` is served by these very components, and is down. The plan may be what mends it.
@@ -140,5 +139,5 @@ pub async fn release(target: &Objects, bundle: &Bundle) -> Result<Option<(u32, u
 pub fn unanswered(bundle: &Bundle, live: &BTreeMap<ObjectId, Option<Value>>) -> Option<String> {
     let asked = bundle.parts.iter().filter(|part| part.absent.is_none()).flat_map(|part| &part.objects);
     let unknown = list(asked.map(Object::id).filter(|id| !id.inner && !live.contains_key(id)));
-    (!unknown.is_empty()).then(|| format!("the API of {unknown} is down, {DRIFT_UNKNOWN}"))
+    (!unknown.is_empty()).then(|| format!("the API of {unknown} is down, so drift in it is unknown"))
 }

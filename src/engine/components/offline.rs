@@ -8,16 +8,17 @@ use super::reading::SourceError;
 use super::{release_in, wrong};
 use crate::engine::Error;
 use crate::manifests::{parts, stored};
+use crate::model::components::owner::ComponentOwner;
 use crate::model::components::spec::{Chart, Payload, Rendered, Source, find_mut, flatten};
 use crate::model::components::work::Setting;
-use crate::model::plan::Plan;
+use crate::model::plan::{Plan, Work};
 use crate::planner::components::arrange::arrange;
 use crate::planner::components::remedies::{misnamed, misnamed_store};
 
 /// Adds what a later plan would refuse to this one. `sources` start from the folder of the spec at `path`.
 pub async fn check_offline(plan: &mut Plan, sources: &[Source], path: &Path) -> Result<(), Error> {
-    let inputs = &plan.content.inputs;
-    let spec = &inputs.subject.spec;
+    let Work::Cluster(cluster) = &plan.content.inputs.work else { return Ok(()) };
+    let (owner, spec) = (ComponentOwner::Cluster(cluster), &cluster.subject.spec);
     let (bench, all) = (RenderContext::new(path, spec), flatten(&spec.components));
     let (mut components, mut payloads) = (spec.components.clone(), BTreeMap::new());
     let by_path: BTreeMap<&str, &Source> =
@@ -42,18 +43,24 @@ pub async fn check_offline(plan: &mut Plan, sources: &[Source], path: &Path) -> 
                 component.rendered = Some(Rendered { from, sha256 });
             }
             Err(SourceError::Missing(why)) => {
-                plan.warnings.push(format!("the component {} is not checked: {why}", placed.path));
+                plan.warnings.push(format!("the component {} is not checked: {why}", placed.path).into());
                 component.missing = Some(why);
             }
             Err(SourceError::Broken(why)) => return Err(Error::BadInput(format!("{}: {why}", placed.field))),
         }
     }
-    let bundle = parts::bundle(&components, &payloads, None).map_err(|why| wrong(inputs, why))?;
-    for part in arrange(bundle, &Setting::default()).map_err(|why| wrong(inputs, why))?.parts {
-        let faults =
-            part.objects.iter().filter_map(|object| misnamed(&part, object, false, Some(release_in(inputs))));
+    let bundle = parts::bundle(&components, &payloads, None).map_err(|why| wrong(owner, why))?;
+    for part in arrange(bundle, &Setting::default()).map_err(|why| wrong(owner, why))?.parts {
+        let faults = part
+            .objects
+            .iter()
+            .filter_map(|object| misnamed(&part, object, false, Some(release_in(cluster))));
         for blocker in faults.chain(misnamed_store(&part)) {
-            if part.optional { plan.warnings.push(blocker.detail) } else { plan.blockers.push(blocker) }
+            if part.optional {
+                plan.warnings.push(blocker.detail.into())
+            } else {
+                plan.blockers.push(blocker)
+            }
         }
     }
     if plan.is_blocked() {

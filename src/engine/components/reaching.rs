@@ -2,31 +2,32 @@
 
 use secrecy::{ExposeSecret, SecretString};
 
+use super::Components;
 use crate::drivers::kube::{Api, Forward, Kind, Objects, Scope, plainly};
 use crate::drivers::pki::issue::credential;
-use crate::engine::{Engine, Error};
+use crate::engine::Error;
 use crate::hostconf::kubeconfig::{self, Kubeconfig};
 use crate::manifests::kinds::items;
 use crate::manifests::stored;
 use crate::model::components::part::InnerApi;
 use crate::model::components::set::Site;
-use crate::model::ids::{ClusterId, Uid};
+use crate::model::ids::{ClusterId, QueueId, Uid};
 use crate::parse::object::{entry, text};
 
 /// Karmada's name for it, Cluster API's, and kubectl's.
 const KUBECONFIG_KEYS: [&str; 3] = ["kubeconfig", "value", "config"];
 
-pub fn ledger_namespace<'a>(site: &Site, subject: &'a ClusterId) -> &'a str {
+pub fn ledger_namespace<'a>(site: &Site, subject: &'a QueueId) -> &'a str {
     if *site == (Site::Management {}) { &subject.namespace } else { "kube-system" }
 }
 
-impl Engine {
-    pub(in crate::engine) async fn reach(&self, site: &Site, namespace: &str) -> Result<Objects, Error> {
+impl Components<'_> {
+    pub(in crate::engine) async fn reach(self, site: &Site, namespace: &str) -> Result<Objects, Error> {
         let access = self.api.access();
         Ok(Objects::new(match site {
             Site::Management {} => self.api.clone(),
             Site::Cluster(name) => {
-                let founded = self.require_founded(&self.cluster(&ClusterId::new(namespace, name)).await?).await?;
+                let founded = self.engine.require_founded(&self.engine.cluster(&ClusterId::new(namespace, name)).await?).await?;
                 let none = |why| Error::Failed(format!("no API server of {name} is ready: {why}"));
                 founded.api_server(access).await.map_err(none)?.api
             }
@@ -38,7 +39,7 @@ impl Engine {
                 let config = config.ok_or_else(|| wrong("has no key kubeconfig, value or config"))?;
                 Api::stored(&config, access).await.map_err(|why| wrong(&why))?
             }
-            Site::Context(name) => self.local_sources.context().ok_or_else(|| {
+            Site::Context(name) => self.engine.local_sources.context().ok_or_else(|| {
                 Error::Refused(format!("the target is someone's context {name}. Name yours for that cluster with --target-context"))
             })?,
         }))
@@ -46,7 +47,7 @@ impl Engine {
 
     /// Which cluster it is, where its site could be made to lead to another.
     pub(in crate::engine) async fn identify(
-        &self,
+        self,
         site: &Site,
         target: &Objects,
     ) -> Result<Option<Uid>, Error> {

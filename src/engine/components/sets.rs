@@ -2,19 +2,21 @@
 
 use secrecy::SecretString;
 
-use super::{Inner, Sight, SurveyError};
+use super::{Components, Inner, Sight, SurveyError};
 use crate::drivers::kube::Scope;
-use crate::engine::{Engine, Error, Target};
+use crate::engine::Error;
 use crate::interop::karmada;
+use crate::model::components::owner::ComponentOwner;
 use crate::model::components::set::{ComponentSet, SetSpec, Site};
-use crate::model::components::work::{ComponentWork, SetWork, Setting};
-use crate::model::ids::ClusterId;
-use crate::model::plan::{BlockerKind, Intent, Plan};
+use crate::model::ids::{ClusterId, SetId};
+use crate::model::plan::options::PlanOptions;
+use crate::model::plan::{Content, Inputs, Intent, Plan, Work};
+use crate::model::spec::Written;
 use crate::model::text::list;
 use crate::planner::components::{Survey, leave_out, set};
 
-impl Engine {
-    pub async fn set(&self, id: &ClusterId) -> Result<ComponentSet, Error> {
+impl Components<'_> {
+    pub async fn set(self, id: &SetId) -> Result<ComponentSet, Error> {
         if let Some(found) = self.api.set(id).await? {
             return Ok(found.set);
         }
@@ -30,12 +32,14 @@ impl Engine {
     }
 
     pub(in crate::engine) async fn plan_set(
-        &self,
-        id: &ClusterId,
-        target: &Target,
+        self,
+        id: &SetId,
+        file: Option<&Written>,
         intent: Intent,
+        options: &PlanOptions,
     ) -> Result<Plan, Error> {
-        let (mut plan, survey) = self.survey_set(id, target, intent).await?;
+        let file = file.and_then(|file| file.set.as_ref());
+        let (mut plan, survey) = self.survey_set(id, file, intent, options).await?;
         match survey {
             Some(Ok(survey)) => survey.join(&mut plan),
             Some(Err(SurveyError::Unreadable(why))) => leave_out(&mut plan, &why),
@@ -47,54 +51,35 @@ impl Engine {
 
     /// A plan with no steps yet and, unless it is blocked, what its target has.
     pub(super) async fn survey_set(
-        &self,
-        id: &ClusterId,
-        target: &Target,
+        self,
+        id: &SetId,
+        file: Option<&SetSpec>,
         intent: Intent,
+        options: &PlanOptions,
     ) -> Result<(Plan, Option<Result<Survey, SurveyError>>), Error> {
-        let file = target.file.as_ref().and_then(|file| file.set.as_ref());
-        let stored = if file.is_some() {
-            self.api.set(id).await?.map(|found| found.set)
-        } else {
-            Some(self.set(id).await?)
+        let stored = match file {
+            Some(_) => self.api.set(id).await?.map(|found| found.set),
+            None => Some(self.set(id).await?),
         };
-        let applied = stored.as_ref().and_then(|stored| stored.status.applied.clone());
-        let ends = intent == Intent::Destroy || stored.as_ref().is_some_and(|stored| stored.deleting);
-        let spec = match (file, stored.as_ref().map(|stored| &stored.spec), &applied) {
-            (Some(spec), ..) => spec.clone(),
-            // An edit that nobody approved must not point an uninstall at another cluster.
-            (_, _, Some(applied)) if ends => applied.clone(),
-            _ if ends => SetSpec::default(),
-            (_, Some(Ok(spec)), _) => spec.clone(),
-            (_, spec, _) => {
-                let mistakes = spec.and_then(|spec| spec.clone().err()).unwrap_or_default();
-                return Err(Error::BadInput(format!(
-                    "{id} has a wrong spec: {mistakes}. Mend it with `kubectl edit`"
-                )));
-            }
-        };
-        let (site, floor) = (spec.site(), self.approvals_of_target(id, &spec).await?);
-        let mut plan = set::draft(id, &spec, file.is_some(), stored.as_ref(), intent, floor);
-        let owner = plan.content.inputs.subject.cluster.to_string();
-        let abandon = format!("quorate destroy components/{0} -n {1} --abandon {0}", id.name, id.namespace);
-        let set = Some(SetWork { spec, applied });
-        let mut work = ComponentWork {
-            site,
-            identity: None,
-            is_seen: false,
-            owner,
-            setting: Setting::default(),
-            parts: Vec::new(),
-            set,
-        };
-        plan.content.inputs.components = Some(work.clone());
-        if plan.is_blocked() {
+        let draft = set::draft(id, file, stored.as_ref(), intent, options).map_err(|mistakes| {
+            Error::BadInput(format!("{id} has a wrong spec: {mistakes}. Fix it with `kubectl edit`"))
+        })?;
+        let floor = self.approvals_of_target(id, &draft.spec).await?;
+        let approvals_needed = set::approvals_needed(&draft.spec, stored.as_ref(), floor);
+        let inputs = Inputs { approvals_needed, work: Work::Components(draft.clone().into()) };
+        let mut plan = Plan::stored(Content { inputs, steps: Vec::new() }, Vec::new());
+        if let Some(blocker) = set::refusal(&draft) {
+            plan.block(blocker);
             return Ok((plan, None));
         }
+
+        let mut work = draft.components.clone();
         let sight = async {
-            if ends && target.options.abandoned.contains(&id.name) {
-                plan.warnings
-                    .push(format!("{} is not contacted, and all that was installed there stays", work.site));
+            if draft.deletes && options.abandoned.contains(&id.name) {
+                plan.warn([format!(
+                    "{} is not contacted, and all that was installed there stays",
+                    work.site
+                )]);
                 return Ok(Sight::Unknown);
             }
             let reached = self.reach(&work.site, &id.namespace).await?;
@@ -102,40 +87,29 @@ impl Engine {
             Ok(Sight::Seen(reached.into()))
         };
         let sight: Result<_, Error> = sight.await;
-        plan.content.inputs.options = target.options.clone();
-        let before = stored.as_ref().filter(|_| matches!(sight, Ok(Sight::Seen(_))));
-        if let Some((status, old)) =
-            before.and_then(|stored| Some((&stored.status, stored.status.applied.as_ref()?.site())))
-        {
-            let has_moved = status.identity != work.identity || (work.identity.is_none() && old != work.site);
-            match has_moved {
-                true if ends || (file.is_none() && matches!(work.site, Site::Context(_))) => plan.blockers.push(BlockerKind::TargetUnknown.blocks(
-                    format!("{} is not the cluster that {} was installed in", work.site, id.name),
-                    match &work.site {
-                        Site::KubeconfigSecret(name) => format!("Put that one's kubeconfig back in Secret {name}. If it is gone, run `{abandon}`"),
-                        _ => format!("Name that one with --target-context. If it is gone, run `{abandon}`"),
-                    },
-                )),
-                true => plan.warnings.push(format!(
-                    "this may not be the cluster that it was installed in ({old}), where all stays as it is"
-                )),
-                false => {}
+        if let (Some(stored), Ok(Sight::Seen(_))) = (&stored, &sight) {
+            match set::check_target(&draft, &stored.status, work.identity.as_ref()) {
+                Ok(warning) => plan.warn(warning),
+                Err(blocker) => plan.block(blocker),
             }
         }
-        let sight = sight.map_err(|error| if ends { Error::Failed(error.to_string()) } else { error });
-        let survey = self.survey(&plan.content.inputs, work, sight).await.map_err(|lack| match lack {
-            SurveyError::Unreadable(why) if ends => {
-                SurveyError::Unreadable(format!("{why}. If it is gone for good, run `{abandon}`"))
-            }
-            other => other,
-        });
+        let sight =
+            sight.map_err(|error| if draft.deletes { Error::Failed(error.to_string()) } else { error });
+        let survey =
+            self.survey(ComponentOwner::Set(&draft), work, sight).await.map_err(|error| match error {
+                SurveyError::Unreadable(why) if draft.deletes => SurveyError::Unreadable(format!(
+                    "{why}. If it is gone for good, run `{}`",
+                    set::abandon_command(id)
+                )),
+                other => other,
+            });
         Ok((plan, Some(survey)))
     }
 
     /// A set must not be a way around the approvals that its cluster asks for.
     pub(in crate::engine) async fn approvals_of_target(
-        &self,
-        id: &ClusterId,
+        self,
+        id: &SetId,
         spec: &SetSpec,
     ) -> Result<usize, Error> {
         let Some(Site::Cluster(name)) = &spec.target else { return Ok(1) };
@@ -146,7 +120,7 @@ impl Engine {
     }
 
     /// An admin's kubeconfig for a Karmada control plane, and anything that must be done before it works.
-    pub async fn karmada_kubeconfig(&self, id: &ClusterId) -> Result<(SecretString, Option<String>), Error> {
+    pub async fn karmada_kubeconfig(self, id: &SetId) -> Result<(SecretString, Option<String>), Error> {
         self.api.access().writable()?;
         let (name, status) = (&id.name, self.set(id).await?.status);
         let none =

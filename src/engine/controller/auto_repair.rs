@@ -1,23 +1,22 @@
 //! Watches over a cluster, and proposes what would mend it: replacing hosts that have stayed silent, or
 //! ending a NOSPACE alarm. It proposes and nothing more: a person approves.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
-use super::{Say, needs_reconciling};
-use crate::drivers::kube::{ApiError, Scope};
+use super::{Controller, Say, needs_reconciling};
+use crate::drivers::kube::ApiError;
+use crate::engine::Error;
 use crate::engine::observe::ReadMode;
-use crate::engine::{Engine, Error, Target};
 use crate::model::cluster::{Cluster, ClusterStatus};
+use crate::model::etcd::maintenance::EtcdTask;
 use crate::model::etcd::membership::{LeavingState, MembershipWork};
-use crate::model::host::CLUSTER_LABEL;
 use crate::model::ids::ClusterId;
-use crate::model::plan::Intent;
 use crate::model::plan::options::PlanOptions;
 use crate::model::plan::record::{PlanPhase, RecordStatus};
+use crate::model::plan::{ClusterWork, Intent, Operation, PlanKind, Request};
 use crate::model::text::list;
 use crate::planner::doctor::verdict;
 use crate::planner::membership::liveness::{self, Trouble};
@@ -53,9 +52,9 @@ fn beside(plans: &[PlanPhase], verdict: Verdict) -> Verdict {
     Ok(verdict?.filter(|_| !plans.iter().any(|phase| phase.is_unfinished())))
 }
 
-impl Engine {
+impl Controller<'_> {
     /// Returns when the cluster no longer wants this.
-    pub async fn auto_repair(&self, id: &ClusterId, say: Say<'_>) {
+    pub async fn auto_repair(self, id: &ClusterId, say: Say<'_>) {
         let (mut said, mut planned) = (String::new(), None::<(Verdict, Instant)>);
         loop {
             let mut pause = LOOK_AT_HOSTS;
@@ -82,14 +81,12 @@ impl Engine {
     }
 
     /// Brings the stored silences up to date. Any failed read ends this before anything is written.
-    async fn look_over(&self, id: &ClusterId) -> Result<Option<(Cluster, Verdict)>, Error> {
+    async fn look_over(self, id: &ClusterId) -> Result<Option<(Cluster, Verdict)>, Error> {
         let is_kept = |cluster: &Cluster| needs_reconciling(cluster) && !cluster.deleting;
         let Some(seen) = self.api.cluster(id).await?.filter(|seen| is_kept(&seen.cluster)) else {
             return Ok(None);
         };
-        let (scope, labels) =
-            (Scope::Namespace(id.namespace.clone()), format!("{CLUSTER_LABEL}={}", id.name));
-        let (hosts, now) = (self.api.hosts_labelled(&scope, &labels).await?, Timestamp::now());
+        let (hosts, now) = (self.engine.labelled_hosts(id).await?, Timestamp::now());
         let status = ClusterStatus {
             silent_since: liveness::silences(&seen.cluster, &hosts, now),
             ..seen.cluster.status.clone()
@@ -106,13 +103,17 @@ impl Engine {
     }
 
     /// Says what came of it, if that is worth saying.
-    async fn propose_remedy(&self, cluster: &Cluster, trouble: Verdict) -> Result<String, Error> {
-        let (name, plans) = (&cluster.id.name, self.plans_of(&cluster.id).await?);
-        for plan in
-            plans.iter().filter(|plan| plan.phase().is_pending() && plan.spec.intent == Intent::Replace)
+    async fn propose_remedy(self, cluster: &Cluster, trouble: Verdict) -> Result<String, Error> {
+        let (name, plans) = (&cluster.id.name, self.engine.plans().plans_of(&cluster.id.queue()).await?);
+        for plan in plans
+            .iter()
+            .filter(|plan| plan.phase().is_pending() && plan.spec.kind == PlanKind::Change(Intent::Replace))
         {
-            let Ok(content) = self.content(plan).await else { continue };
-            let PlanOptions { replaced, unasked, .. } = content.inputs.options;
+            let Ok(content) = self.engine.plans().content(plan).await else { continue };
+            let Operation::Change(_, PlanOptions { replaced, unasked, .. }) = content.inputs.operation()
+            else {
+                continue;
+            };
             let is_current =
                 cluster.status.health.as_ref().is_some_and(|health| health.is_current(Timestamp::now()));
             if unasked
@@ -130,41 +131,48 @@ impl Engine {
         }
         // A plan whose engine was killed is still stored as running.
         let is_running = plans.iter().any(|plan| plan.phase() == PlanPhase::Running);
-        let lease = if is_running { self.api.lease(&cluster.id).await? } else { None };
+        let lease = if is_running { self.api.lease(&cluster.id.queue()).await? } else { None };
         let phases = plans.iter().map(|plan| plan.shown_phase(lease.as_ref(), Timestamp::now()));
         let trouble = beside(&Vec::from_iter(phases), trouble);
         let Some(trouble) = trouble.map_err(Error::Refused)? else { return Ok(String::new()) };
-        let mut target = Target::stored(cluster);
-        let (intent, mut title) = match trouble {
-            Trouble::NoSpace => (Intent::Repair, "end the NOSPACE alarm".to_owned()),
-            Trouble::Vacant(hosts) => (Intent::Refill, format!("refill the place of {}", list(hosts))),
+        let (mut operation, mut title) = match trouble {
+            Trouble::NoSpace => (Operation::Etcd(EtcdTask::ClearNoSpace), "end the NOSPACE alarm".to_owned()),
+            Trouble::Vacant(hosts) => (Intent::Refill.into(), format!("refill the slot of {}", list(hosts))),
             Trouble::Dead(hosts) => {
-                target.options =
-                    PlanOptions { unasked: true, ..PlanOptions::replacing(BTreeSet::clone(&hosts)) };
-                (Intent::Replace, format!("replace {}", list(hosts)))
+                let options = PlanOptions { unasked: true, ..PlanOptions::replacing(hosts.clone()) };
+                (Operation::Change(Intent::Replace, options), format!("replace {}", list(hosts)))
             }
         };
-        let mut plan = self.plan_with(&target, intent, ReadMode::Unasked, &|_, _| {}).await?;
-        // Of the ways out, only this one takes nothing that is in use, and so needs no choice by a person.
+        let make = async |operation: Operation| {
+            self.engine
+                .observer()
+                .plan_with(&Request::stored(cluster, operation), ReadMode::Unasked, &|_, _| {})
+                .await
+        };
+        let mut plan = make(operation.clone()).await?;
+        // Of the alternatives, only this one takes nothing that is in use, and so needs no choice by a person.
         if let Some(relaxed) = plan.offers.iter().find_map(|offer| offer.way.relaxed_spread()) {
-            target.options = relaxed.clone();
+            operation = Operation::Change(Intent::Replace, relaxed.clone());
             title += " with the spread relaxed";
-            plan = self.plan_with(&target, intent, ReadMode::Unasked, &|_, _| {}).await?;
+            plan = make(operation.clone()).await?;
         }
         if let Some(blocker) = plan.blockers.first() {
-            let ways = if intent == Intent::Replace {
-                format!(". See `{}`", target.options.command(name))
-            } else {
-                String::new()
+            let ways = match &operation {
+                Operation::Change(Intent::Replace, options) => format!(". See `{}`", options.command(name)),
+                _ => String::new(),
             };
             return Ok(format!("{name}: no plan can {title}: {blocker}{ways}"));
         }
-        if intent == Intent::Refill && plan.content.inputs.releases.is_empty() {
+        if operation == Intent::Refill.into() && plan.releases().is_empty() {
             return Ok(format!(
                 "{name}: a host is silent, but it is pinned or is an etcd member, so it keeps its role"
             ));
         }
-        let mut removals = plan.content.inputs.membership().into_iter().flat_map(MembershipWork::removals);
+        let mut removals = plan
+            .cluster_work()
+            .and_then(ClusterWork::membership)
+            .into_iter()
+            .flat_map(MembershipWork::removals);
         if let Some(back) = removals.find(|removal| removal.state == LeavingState::Healthy) {
             return Ok(format!(
                 "{name}: {} serves again, so its replacement is not proposed",
@@ -175,7 +183,10 @@ impl Engine {
         if !plan.has_work() || plans.iter().any(|earlier| earlier.refuses(plan.content.digest())) {
             return Ok(String::new());
         }
-        Ok(format!("{name}: plan {} waits for approval, to {title}", self.propose(&plan).await?.id.name))
+        Ok(format!(
+            "{name}: plan {} waits for approval, to {title}",
+            self.engine.plans().propose(&plan).await?.id.name
+        ))
     }
 }
 

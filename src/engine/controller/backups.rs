@@ -4,79 +4,97 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::Say;
+use super::{Controller, Say};
 use crate::drivers::kube::Scope;
+use crate::engine::Error;
 use crate::engine::backups::{Order, Taken};
-use crate::engine::{Engine, Error};
 use crate::model::backup::{BackupFailure, Occasion, expired};
 use crate::model::cluster::Cluster;
 use crate::model::ids::ClusterId;
-use crate::model::plan::Intent;
+use crate::model::plan::{Intent, PlanKind};
 
 const LOOK_EVERY: Duration = Duration::from_secs(2);
 const TRY_AGAIN: Duration = Duration::from_secs(60);
 
-impl Engine {
-    pub(in crate::engine) async fn keep_backing_up(&self, scope: &Scope, say: Say<'_>) {
+impl Controller<'_> {
+    pub(in crate::engine) async fn keep_backing_up(self, scope: &Scope, say: Say<'_>) {
         // A list that fails is reported by the engine's other duties.
         let find = || async {
             let clusters = self.api.clusters(scope).await.unwrap_or_default().into_iter();
             clusters.filter(|cluster| self.is_backup_due(cluster)).map(|cluster| cluster.id).collect()
         };
         let attempt = |id: ClusterId| async move {
-            self.stop.unless_requested(self.back_up_if_due(&id, say)).await;
+            self.engine.stop.unless_requested(self.back_up_if_due(&id, say)).await;
         };
         self.keep_jobs(LOOK_EVERY, find, attempt).await;
     }
 
-    fn is_backup_due(&self, cluster: &Cluster) -> bool {
-        cluster.is_backup_due(Timestamp::now(), self.backups.passphrase.is_some())
+    fn is_backup_due(self, cluster: &Cluster) -> bool {
+        cluster.is_backup_due(Timestamp::now(), self.engine.backup_settings.passphrase.is_some())
     }
 
-    async fn back_up_if_due(&self, id: &ClusterId, say: Say<'_>) {
+    async fn back_up_if_due(self, id: &ClusterId, say: Say<'_>) {
         // The list may have been read before the last backup was recorded.
-        let Ok(cluster) = self.cluster(id).await else { return };
+        let Ok(cluster) = self.engine.cluster(id).await else { return };
         let Some(every) = cluster.backup_interval().filter(|_| self.is_backup_due(&cluster)) else {
             return;
         };
-        let pause = match self.take_backup(&cluster, Order::new(Occasion::Scheduled), &|_| {}).await {
-            Ok(taken) => {
-                say(&format!("{id}: backed up to {}", taken.place));
-                if let Err(error) = self.prune(&cluster, &taken, say).await {
-                    say(&format!("warning: {id}: old backups were not deleted: {error}"));
+        let pause =
+            match self.engine.backups().take_backup(&cluster, Order::new(Occasion::Scheduled), &|_| {}).await
+            {
+                Ok(taken) => {
+                    say(&format!("{id}: backed up to {}", taken.place));
+                    if let Err(error) = self.prune(&cluster, &taken, say).await {
+                        say(&format!("warning: {id}: old backups were not deleted: {error}"));
+                    }
+                    if let Some(warning) = &taken.warning {
+                        say(&format!("warning: {id}: {warning}"));
+                    }
+                    if taken.is_recorded {
+                        return;
+                    }
+                    // The backup still looks due.
+                    every.unsigned_abs()
                 }
-                if let Some(warning) = &taken.warning {
-                    say(&format!("warning: {id}: {warning}"));
+                Err(error) => {
+                    let failure = BackupFailure { at: Timestamp::now(), error: error.to_string() };
+                    if cluster.backup_failure().is_none_or(|last| last.error != failure.error) {
+                        say(&format!("error: {id}: the scheduled backup failed: {error}"));
+                    }
+                    let record = self.engine.backups().change_backup_status(&cluster, |status| {
+                        status.backup_failure = Some(failure.clone())
+                    });
+                    if let Err(error) = record.await {
+                        say(&format!("warning: {id}: that failure is not in its status: {error}"));
+                    }
+                    TRY_AGAIN.min(every.unsigned_abs())
                 }
-                if taken.is_recorded {
-                    return;
-                }
-                // The backup still looks due.
-                every.unsigned_abs()
-            }
-            Err(error) => {
-                let failure = BackupFailure { at: Timestamp::now(), error: error.to_string() };
-                if cluster.backup_failure().is_none_or(|last| last.error != failure.error) {
-                    say(&format!("error: {id}: the scheduled backup failed: {error}"));
-                }
-                let record = self
-                    .change_backup_status(&cluster, |status| status.backup_failure = Some(failure.clone()));
-                if let Err(error) = record.await {
-                    say(&format!("warning: {id}: that failure is not in its status: {error}"));
-                }
-                TRY_AGAIN.min(every.unsigned_abs())
-            }
-        };
+            };
         self.rest(pause).await;
     }
 
     /// Only in the store that has just taken a backup, and only if all of it could be listed.
-    async fn prune(&self, cluster: &Cluster, taken: &Taken, say: Say<'_>) -> Result<(), Error> {
+    async fn prune(self, cluster: &Cluster, taken: &Taken, say: Say<'_>) -> Result<(), Error> {
         let (id, spec, writable) = (&cluster.id, &taken.stored.manifest.spec, self.api.access().writable()?);
         let mut needed = Vec::from_iter(spec.restore_from.clone());
-        for plan in self.plans_of(id).await?.iter().filter(|plan| plan.spec.intent == Intent::Restore) {
+        for plan in self
+            .engine
+            .plans()
+            .plans_of(&id.queue())
+            .await?
+            .iter()
+            .filter(|plan| plan.spec.kind == PlanKind::Change(Intent::Restore))
+        {
             if plan.phase().is_pending() || plan.phase().is_resumable() {
-                needed.extend(self.content(plan).await?.inputs.options.backup);
+                needed.extend(
+                    self.engine
+                        .plans()
+                        .content(plan)
+                        .await?
+                        .inputs
+                        .cluster_work()
+                        .and_then(|work| work.options.backup.clone()),
+                );
             }
         }
         let store = taken.stored.store();

@@ -1,129 +1,21 @@
-//! Asks a founded cluster how it is, and publishes that.
+//! Publishes a cluster's health in its status, for those who may not read its keys.
 
 use std::time::Duration;
 
-use jiff::Timestamp;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
-use super::needs_reconciling;
-use crate::drivers::kube::{ApiError, Kind, Scope};
+use super::{Controller, needs_reconciling};
 use crate::engine::error::on_conflict;
-use crate::engine::founded::Founded;
-use crate::engine::observe::discovery::{Drivers, read_volumes};
-use crate::engine::{Engine, Error, engine_name};
-use crate::interop::metal3::host;
-use crate::model::cluster::{Cluster, ClusterPhase, ClusterStatus};
-use crate::model::health::Health;
-use crate::model::host::{CLUSTER_LABEL, Hosts, SecretsByHost};
+use crate::engine::observe::health::Monitor;
+use crate::engine::{Error, engine_name};
+use crate::model::cluster::{Cluster, ClusterStatus};
 use crate::model::ids::ClusterId;
-use crate::planner::cluster::inventory::Comparison;
-use crate::planner::membership::liveness;
 
-pub const NOT_PUBLISHED: &str = "you may not read the cluster's Secrets, and no engine has published its health. Ask an operator to start `quorate run`";
 const PUBLISH_EVERY: Duration = Duration::from_secs(5);
-/// While all agrees, a cluster's thousands of hosts are not listed for every probe.
-const CLAIMS_LAST: Duration = Duration::from_secs(20);
 
-/// What one probe leaves for the next. It also remembers etcd's list while etcd is down.
-pub struct Monitor {
-    founded: Founded,
-    claims: Claims,
-}
-
-/// The inventory's side of a cluster.
-struct Claims {
-    hosts: Hosts,
-    /// Only those of the members.
-    secrets: SecretsByHost,
-    control_planes: Drivers,
-    read_at: Instant,
-}
-
-impl Engine {
-    /// A probe if the caller may read the keys, and otherwise what an engine last published.
-    /// `None` for a cluster that has not been founded.
-    pub async fn health(&self, cluster: &Cluster) -> Result<Option<Health>, Error> {
-        match (self.probe(cluster, &mut None).await, &cluster.status.health) {
-            (Err(Error::Api(ApiError::Forbidden(_))), Some(published)) => Ok(Some(*published.clone())),
-            (Err(Error::Api(ApiError::Forbidden(_))), _) if cluster.status.phase < ClusterPhase::Founding => {
-                Ok(None)
-            }
-            (Err(Error::Api(ApiError::Forbidden(_))), _) => Err(Error::Refused(NOT_PUBLISHED.into())),
-            (probed, _) => probed,
-        }
-    }
-
-    /// Only an engine that is watching notes that a host is back. This gives the hosts that the cluster holds.
-    pub async fn forget_ended_silences(
-        &self,
-        cluster: &mut Cluster,
-        health: Option<&Health>,
-    ) -> Result<Hosts, Error> {
-        let mut hosts = self.labelled_for(cluster).await?;
-        hosts.retain(|_, host| cluster.holds(host));
-        cluster.status.silent_since = liveness::still_silent(cluster, &hosts, health, Timestamp::now());
-        Ok(hosts)
-    }
-
-    async fn labelled_for(&self, cluster: &Cluster) -> Result<Hosts, Error> {
-        let ClusterId { namespace, name } = &cluster.id;
-        Ok(self
-            .api
-            .hosts_labelled(&Scope::Namespace(namespace.clone()), &format!("{CLUSTER_LABEL}={name}"))
-            .await?)
-    }
-
-    /// With a `known` monitor, it goes on working while the management API is down.
-    pub async fn probe(
-        &self,
-        cluster: &Cluster,
-        known: &mut Option<Monitor>,
-    ) -> Result<Option<Health>, Error> {
-        let is_current = |Monitor { founded, .. }: &Monitor| {
-            founded.identity.is_some()
-                && founded.founding.cluster_uid == cluster.uid
-                && Some(founded.founding.amendments) >= cluster.status.amendments
-        };
-        let Some(monitor) = known.as_mut().filter(|monitor| is_current(monitor)) else {
-            let Some(founded) = self.founded(cluster).await? else { return Ok(None) };
-            let claims = self.claims(cluster, &founded).await?;
-            return known.insert(Monitor { founded, claims }).look(cluster).await.map(Some);
-        };
-        let health = monitor.look(cluster).await?;
-        let is_disputed = !health.inventory.is_empty() || !health.etcd.disagreements.is_empty();
-        if is_disputed || monitor.claims.read_at.elapsed() > CLAIMS_LAST {
-            // The dispute may be only with what was read before a plan changed it.
-            if let Ok(claims) = self.claims(cluster, &monitor.founded).await {
-                let has_changed =
-                    claims.hosts != monitor.claims.hosts || claims.secrets != monitor.claims.secrets;
-                monitor.claims = claims;
-                if has_changed {
-                    return monitor.look(cluster).await.map(Some);
-                }
-            }
-        }
-        Ok(Some(health))
-    }
-
-    async fn claims(&self, cluster: &Cluster, founded: &Founded) -> Result<Claims, Error> {
-        let mut hosts = self.labelled_for(cluster).await?;
-        let members = || founded.founding.members.iter().map(|member| &member.host);
-        for id in members() {
-            if !hosts.contains_key(id) {
-                let found = self.api.get(Kind::HOST, &id.namespace, &id.name).await?;
-                hosts.extend(found.map(|object| (id.clone(), host::parse(&object).into())));
-            }
-        }
-        let (secrets, _) = self
-            .api
-            .host_secrets(&Vec::from_iter(members().filter_map(|id| Some(hosts.get(id)?.as_ref()))))
-            .await;
-        let control_planes = self.control_planes(cluster, Some(&founded.founding), &hosts).await?;
-        Ok(Claims { hosts, secrets, control_planes, read_at: Instant::now() })
-    }
-
+impl Controller<'_> {
     /// Returns once the cluster needs no tending. A round that fails shows in the age of the last.
-    pub async fn keep_publishing(&self, id: &ClusterId) {
+    pub async fn keep_publishing(self, id: &ClusterId) {
         let mut known = None;
         loop {
             match self
@@ -140,12 +32,10 @@ impl Engine {
         }
     }
 
-    pub async fn publish_health(&self, cluster: &Cluster, known: &mut Option<Monitor>) -> Result<(), Error> {
-        let Some(probed) = self.probe(cluster, known).await? else { return Ok(()) };
-        let (probed, amendments) = (
-            probed.published_by(engine_name()),
-            known.as_ref().map(|monitor| monitor.founded.founding.amendments),
-        );
+    pub async fn publish_health(self, cluster: &Cluster, known: &mut Option<Monitor>) -> Result<(), Error> {
+        let Some(probed) = self.engine.observer().probe(cluster, known).await? else { return Ok(()) };
+        let (probed, amendments) =
+            (probed.published_by(engine_name()), known.as_ref().map(Monitor::amendments));
         on_conflict(|| async {
             // The members may have changed during the probe.
             let is_same = |now: &Cluster| now.uid == cluster.uid && now.status.amendments <= amendments;
@@ -158,26 +48,5 @@ impl Engine {
             Ok(self.api.set_cluster_status(&seen, &status).await?)
         })
         .await
-    }
-}
-
-impl Monitor {
-    async fn look(&self, cluster: &Cluster) -> Result<Health, Error> {
-        let Self { founded, claims } = self;
-        let (volumes, health) = tokio::join!(read_volumes(&claims.control_planes), founded.health());
-        let mut health = health?;
-        health.etcd = founded.witnessed(health.etcd, &volumes);
-        let nodes =
-            health.nodes.as_ref().filter(|nodes| nodes.error.is_none()).map(|nodes| nodes.states.as_slice());
-        let comparison = Comparison {
-            cluster: &cluster.id,
-            spec: &cluster.standing_spec().cloned().unwrap_or_default(),
-            founding: &founded.founding,
-            hosts: &claims.hosts,
-            secrets: &claims.secrets,
-            nodes,
-        };
-        health.inventory = comparison.mismatches();
-        Ok(health)
     }
 }

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use super::Say;
+use super::{Controller, Say};
 use crate::drivers::kube::ApiError;
+use crate::engine::Error;
 use crate::engine::founded::Founded;
-use crate::engine::{Engine, Error};
 use crate::model::cluster::{Cluster, ClusterPhase};
 use crate::model::ids::ClusterId;
 use crate::planner::certs::kubelets::to_approve;
@@ -16,18 +16,18 @@ use crate::planner::certs::kubelets::to_approve;
 /// A kubelet asks weeks before it must, and waits a quarter of an hour for each answer.
 const LOOK_EVERY: Duration = Duration::from_secs(30);
 
-impl Engine {
-    pub async fn approve_kubelets(&self, cluster: &Cluster, founded: &Founded) -> Result<(), Error> {
+impl Controller<'_> {
+    pub async fn approve_kubelets(self, cluster: &Cluster, founded: &Founded) -> Result<(), Error> {
         if founded.founding.layout.is_none() {
             return Ok(());
         }
         let mut server = founded.api_server(self.api.access()).await.map_err(Error::Failed)?;
-        server.api = server.api.fenced_like(&self.api);
+        server.api = server.api.fenced_like(self.api);
         let requests = server.signing_requests().await?;
         if !requests.iter().any(|(request, _)| request.is_pending) {
             return Ok(());
         }
-        let reached_hosts = self.reached_hosts(cluster, founded).await?.into_iter();
+        let reached_hosts = self.engine.reached_hosts(cluster, founded).await?.into_iter();
         let nodes =
             reached_hosts.filter_map(|(host, reached)| Some((host.name, reached.ok()?.0.address))).collect();
         for request in to_approve(&requests, &nodes) {
@@ -41,15 +41,15 @@ impl Engine {
     }
 
     /// Never returns.
-    pub async fn mind_kubelets(&self, id: &ClusterId, say: Say<'_>) {
+    pub async fn mind_kubelets(self, id: &ClusterId, say: Say<'_>) {
         let mut said = None;
         loop {
             let round = async {
-                let cluster = self.cluster(id).await?;
+                let cluster = self.engine.cluster(id).await?;
                 if cluster.status.phase != ClusterPhase::Built {
                     return Ok(());
                 }
-                self.approve_kubelets(&cluster, &self.require_founded(&cluster).await?).await
+                self.approve_kubelets(&cluster, &self.engine.require_founded(&cluster).await?).await
             };
             // That an API does not answer is in the published health already.
             let refusal = match round.await {

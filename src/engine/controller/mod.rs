@@ -18,9 +18,9 @@ use tokio::time::sleep;
 use self::auto_repair::is_dynamic;
 use super::run::lease;
 use super::{Engine, Report};
-use crate::drivers::kube::Scope;
+use crate::drivers::kube::{Api, Scope};
 use crate::model::cluster::{Cluster, ClusterPhase};
-use crate::model::ids::{ClusterId, Epoch};
+use crate::model::ids::{ClusterId, Epoch, QueueId};
 use crate::model::plan::record::LeaseKind;
 
 pub(super) const LOOK_FOR_CLUSTERS: Duration = Duration::from_secs(5);
@@ -31,11 +31,24 @@ pub(super) fn needs_reconciling(cluster: &Cluster) -> bool {
     is_dynamic(cluster) || cluster.status.phase >= ClusterPhase::Founding
 }
 
+/// The work that an engine does without being asked.
+#[derive(Clone, Copy)]
+pub struct Controller<'a> {
+    api: &'a Api,
+    engine: &'a Engine,
+}
+
 impl Engine {
+    pub fn controller(&self) -> Controller<'_> {
+        Controller { api: &self.api, engine: self }
+    }
+}
+
+impl Controller<'_> {
     /// Publishes health, answers kubelets, and proposes repairs and renewals, until the engine is stopped.
     /// A caller who may not run plans leaves the job to one who may.
-    pub async fn reconcile(&self, scope: &Scope, say: Say<'_>) {
-        let _busy = self.stop.busy();
+    pub async fn reconcile(self, scope: &Scope, say: Say<'_>) {
+        let _busy = self.engine.stop.busy();
         // A list that fails finds none, and so leads to nothing.
         let find = || async {
             let clusters = self.api.clusters(scope).await.unwrap_or_default();
@@ -44,51 +57,57 @@ impl Engine {
         self.keep_jobs(LOOK_FOR_CLUSTERS, find, |id| self.reconcile_cluster(id, say)).await;
     }
 
-    async fn reconcile_cluster(&self, id: ClusterId, say: Say<'_>) {
-        if !self.stop.unless_requested(self.may_run(&id)).await.is_some_and(|may| may.unwrap_or(false)) {
+    async fn reconcile_cluster(self, id: ClusterId, say: Say<'_>) {
+        if !self
+            .engine
+            .stop
+            .unless_requested(self.engine.plans().may_run(&id.queue()))
+            .await
+            .is_some_and(|may| may.unwrap_or(false))
+        {
             return self.rest(Duration::from_secs(30)).await;
         }
         let id = &id;
-        let work = |fenced: Self| async move {
+        let work = |fenced: Engine| async move {
             let roles = async {
                 loop {
-                    fenced.auto_repair(id, say).await;
+                    fenced.controller().auto_repair(id, say).await;
                     sleep(LOOK_FOR_CLUSTERS).await;
                 }
             };
             tokio::select! {
-                () = fenced.keep_publishing(id) => {}
+                () = fenced.controller().keep_publishing(id) => {}
                 () = roles => {}
-                () = fenced.mind_certificates(id, say) => {}
-                () = fenced.mind_kubelets(id, say) => {}
-                () = self.stop.requested() => {}
+                () = fenced.controller().mind_certificates(id, say) => {}
+                () = fenced.controller().mind_kubelets(id, say) => {}
+                () = self.engine.stop.requested() => {}
             }
         };
-        self.with_lease(id, LeaseKind::Watch, say, work).await;
+        self.with_lease(&id.queue(), LeaseKind::Watch, say, work).await;
     }
 
-    pub(super) async fn rest(&self, time: Duration) {
-        self.stop.unless_requested(sleep(time)).await;
+    pub(super) async fn rest(self, time: Duration) {
+        self.engine.stop.unless_requested(sleep(time)).await;
     }
 
     /// Waits for the lease, and does `work` with an engine that cannot write once the lease is lost.
     pub(super) async fn with_lease<F: Future>(
-        &self,
-        id: &ClusterId,
+        self,
+        queue: &QueueId,
         lease_kind: LeaseKind,
         say: Say<'_>,
-        work: impl FnOnce(Self) -> F,
+        work: impl FnOnce(Engine) -> F,
     ) {
         let listener = |report: Report| match report {
             Report::Note(note) if lease_kind == LeaseKind::Serve => {
-                say(&format!("Standing by in {}: {note}", id.namespace))
+                say(&format!("Standing by in {}: {note}", queue.namespace))
             }
             _ => {}
         };
-        let acquire = lease::acquire(&self.api, id, lease_kind, Epoch::default(), &listener);
-        let Some(Ok(held)) = self.stop.unless_requested(acquire).await else { return };
+        let acquire = lease::acquire(self.api, queue, lease_kind, Epoch::default(), &listener);
+        let Some(Ok(held)) = self.engine.stop.unless_requested(acquire).await else { return };
         tokio::select! {
-            _ = work(Self { api: self.api.fenced(&held.fence), ..self.clone() }) => {}
+            _ = work(self.engine.fenced(&held.fence)) => {}
             _ = held.keep() => {}
         }
         held.release().await;
@@ -96,7 +115,7 @@ impl Engine {
 
     /// Starts a job for each key that `find` gives and that has none going. On a stop, it waits for them all.
     pub(super) async fn keep_jobs<K: Ord + Clone, F: Future<Output = Vec<K>>, J: Future>(
-        &self,
+        self,
         every: Duration,
         find: impl Fn() -> F,
         job: impl Fn(K) -> J,
@@ -106,7 +125,7 @@ impl Engine {
             (BTreeSet::new(), FuturesUnordered::new(), Box::pin(look_after(Duration::ZERO)));
         loop {
             tokio::select! {
-                () = self.stop.requested() => return jobs.for_each(|_| async {}).await,
+                () = self.engine.stop.requested() => return jobs.for_each(|_| async {}).await,
                 Some(key) = jobs.next() => drop(keys.remove(&key)),
                 found = &mut look => {
                     let new = found.into_iter().filter(|key| keys.insert(key.clone()));

@@ -6,15 +6,15 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{LOOK_FOR_CLUSTERS, Say};
+use super::{Controller, LOOK_FOR_CLUSTERS, Say};
 use crate::drivers::kube::Scope;
 use crate::engine::observe::ReadMode;
-use crate::engine::{Engine, Error, Target, engine_name};
+use crate::engine::{Engine, Error, engine_name};
 use crate::model::cluster::{Cluster, ClusterPhase};
-use crate::model::components::set::{self, ComponentSet, SetSpec, Site};
-use crate::model::ids::{ClusterId, PlanId, Uid};
+use crate::model::components::set::{ComponentSet, SetSpec, Site};
+use crate::model::ids::{ClusterId, PlanId, SetId, Uid};
 use crate::model::plan::record::{Lease, LeaseKind, PlanPhase, PlanRecord, RecordStatus};
-use crate::model::plan::{BlockerKind, Intent};
+use crate::model::plan::{BlockerKind, Intent, Request, Subject};
 
 const LOOK_FOR_WORK: Duration = Duration::from_secs(2);
 const TRY_AGAIN: Duration = Duration::from_secs(15);
@@ -48,10 +48,10 @@ fn is_unsettled(cluster: &Cluster) -> bool {
         || cluster.spec.as_ref().ok() != applied
 }
 
-impl Engine {
+impl Controller<'_> {
     /// Runs until the engine is stopped. In each namespace one engine serves, and the others stand by.
     pub async fn serve<R: Future<Output = Result<(), Error>>>(
-        &self,
+        self,
         scope: &Scope,
         say: Say<'_>,
         run: impl Fn(PlanRecord) -> R,
@@ -76,13 +76,13 @@ impl Engine {
         };
         let serve = |namespace: String| async move {
             let scope = &Scope::Namespace(namespace.clone());
-            let work = |fenced: Self| async move {
+            let work = |fenced: Engine| async move {
                 say(&format!("Serving {} as {}", scope.describe(), engine_name()));
                 tokio::join!(
                     self.run_approved(scope, news, run),
-                    fenced.propose_changes(scope, news),
-                    fenced.propose_for_sets(scope, news),
-                    fenced.keep_backing_up(scope, say)
+                    fenced.controller().propose_changes(scope, news),
+                    fenced.controller().propose_for_sets(scope, news),
+                    fenced.controller().keep_backing_up(scope, say)
                 )
             };
             self.with_lease(&Lease::engine_of(&namespace), LeaseKind::Serve, say, work).await;
@@ -92,7 +92,7 @@ impl Engine {
 
     /// Approved plans, and those whose engine went away. What was paused, or failed, waits until a person asks.
     async fn run_approved<R: Future<Output = Result<(), Error>>>(
-        &self,
+        self,
         scope: &Scope,
         news: &OnceLogger<'_>,
         run: &impl Fn(PlanRecord) -> R,
@@ -109,22 +109,21 @@ impl Engine {
         };
         let attempt = |id: PlanId| async move {
             let outcome = async {
-                let record = self.record(&id).await?;
+                let record = self.engine.plans().record(&id).await?;
                 let phase =
-                    record.shown_phase(self.api.lease(&record.cluster()).await?.as_ref(), Timestamp::now());
+                    record.shown_phase(self.api.lease(&record.queue()).await?.as_ref(), Timestamp::now());
                 if phase == PlanPhase::Running || !record.is_due(Timestamp::now()) {
                     return Ok(String::new());
                 }
                 // Trying would only turn its owner's interrupted plan into a failed one.
-                if set::queued_as(&record.cluster()).is_some()
-                    && let Some(work) =
-                        self.verified_content(&record).await?.and_then(|content| content.inputs.components)
-                    && matches!(work.site, Site::Context(_))
+                if let Subject::Components(_) = record.queue().subject()
+                    && let Some(content) = self.engine.plans().verified_content(&record).await?
+                    && content.inputs.components().is_some_and(|work| matches!(work.site, Site::Context(_)))
                 {
                     return Ok(format!("Plan {id} is for a context, so it waits for someone who has one."));
                 }
                 run(record).await?;
-                Ok(format!("Plan {id} is {}.", self.record(&id).await?.outcome()))
+                Ok(format!("Plan {id} is {}.", self.engine.plans().record(&id).await?.outcome()))
             };
             let outcome = outcome.await;
             let pause = if outcome.is_err() { TRY_AGAIN } else { Duration::ZERO };
@@ -134,7 +133,7 @@ impl Engine {
         self.keep_jobs(LOOK_FOR_WORK, find, attempt).await;
     }
 
-    async fn propose_changes(&self, scope: &Scope, news: &OnceLogger<'_>) {
+    async fn propose_changes(self, scope: &Scope, news: &OnceLogger<'_>) {
         // A change to any part of the key starts a new job at once, while the old one rests.
         let find = || async {
             let clusters =
@@ -146,7 +145,7 @@ impl Engine {
         };
         let attempt = |(id, ..): (ClusterId, _, _, _)| async move {
             if let Some(outcome) =
-                self.stop.unless_requested(self.propose_next(&id)).await.and_then(Result::transpose)
+                self.engine.stop.unless_requested(self.propose_next(&id)).await.and_then(Result::transpose)
             {
                 news.of(&id, outcome);
                 self.rest(PLAN_AGAIN).await;
@@ -156,7 +155,7 @@ impl Engine {
     }
 
     /// Planning reads the target, so this waits until a person has approved a plan for that very one.
-    async fn propose_for_sets(&self, scope: &Scope, news: &OnceLogger<'_>) {
+    async fn propose_for_sets(self, scope: &Scope, news: &OnceLogger<'_>) {
         let is_due = |set: &ComponentSet| {
             let applied =
                 set.status.applied.as_ref().filter(|applied| !matches!(applied.site(), Site::Context(_)));
@@ -169,17 +168,20 @@ impl Engine {
             let sets = news.listed(&format!("sets {}", scope.describe()), self.api.sets(scope).await);
             sets.into_iter().filter(is_due).map(|set| (set.id, set.uid, set.generation)).collect()
         };
-        let attempt = |(id, uid, generation): (ClusterId, Uid, i64)| async move {
-            let target = Target::components(&id);
+        let attempt = |(id, uid, generation): (SetId, Uid, i64)| async move {
+            let request = Request::new(Subject::Components(id.clone()), Intent::Apply);
             let propose = async {
-                let plans = self.plans_of(&target.cluster).await?;
+                let plans = self.engine.plans().plans_of(&id.queue()).await?;
                 if self.is_covered(&plans, &uid, generation).await? {
                     return Ok(String::new());
                 }
-                self.offer(&id, self.plan(&target, Intent::Apply, &|_, _| {}).await?, &plans).await
+                self.engine
+                    .plans()
+                    .offer(&id, self.engine.observer().plan(&request, &|_, _| {}).await?, &plans)
+                    .await
             };
-            if let Some(outcome) = self.stop.unless_requested(propose).await {
-                news.of(&target.cluster, outcome);
+            if let Some(outcome) = self.engine.stop.unless_requested(propose).await {
+                news.of(&id.queue(), outcome);
                 self.rest(PLAN_AGAIN).await;
             }
         };
@@ -187,18 +189,15 @@ impl Engine {
     }
 
     /// Whether one of `plans` is for this generation of the spec. Those that wait for an earlier one are marked stale.
-    async fn is_covered(&self, plans: &[PlanRecord], uid: &Uid, generation: i64) -> Result<bool, Error> {
+    async fn is_covered(self, plans: &[PlanRecord], uid: &Uid, generation: i64) -> Result<bool, Error> {
         let mut is_covered = false;
         for plan in plans {
             let phase = plan.phase_at(Timestamp::now());
             // After a cancel, what is left to do has another digest, and is no more wanted.
             let stands = phase.is_pending() || (phase == PlanPhase::Cancelled && plans.last() == Some(plan));
-            let content = if stands { self.verified_content(plan).await? } else { None };
-            match content
-                .map(|content| content.inputs)
-                .filter(|inputs| inputs.subject.uid.as_ref() == Some(uid) && inputs.intent.follows_spec())
-            {
-                Some(inputs) if !inputs.is_superseded_in(uid, generation) => is_covered = true,
+            let content = if stands { self.engine.plans().verified_content(plan).await? } else { None };
+            match content.and_then(|content| content.inputs.generation_of(uid)) {
+                Some(planned) if planned >= generation => is_covered = true,
                 Some(_) if phase.is_pending() => {
                     let status = RecordStatus {
                         phase: PlanPhase::Stale,
@@ -214,22 +213,28 @@ impl Engine {
     }
 
     /// What came of it, or `None` while a plan for the cluster as it stands is waiting, under way or just cancelled.
-    async fn propose_next(&self, id: &ClusterId) -> Result<Option<String>, Error> {
-        let (cluster, plans) = (self.cluster(id).await?, self.plans_of(id).await?);
+    async fn propose_next(self, id: &ClusterId) -> Result<Option<String>, Error> {
+        let (cluster, plans) =
+            (self.engine.cluster(id).await?, self.engine.plans().plans_of(&id.queue()).await?);
         if self.is_covered(&plans, &cluster.uid, cluster.generation).await? {
             return Ok(None);
         }
         // Planning a build contacts hosts, so it waits until a person has approved taking them.
-        let target = Target::stored(&cluster);
-        let mut plan = self.plan(&target, Intent::Schedule, &|_, _| {}).await?;
+
+        let mut plan =
+            self.engine.observer().plan(&Request::stored(&cluster, Intent::Schedule), &|_, _| {}).await?;
         let is_placed = cluster.status.phase == ClusterPhase::Built
             && !cluster.deleting
-            && plan.content.inputs.placements.iter().all(|place| place.held);
+            && plan.placements().iter().all(|place| place.held);
         if (is_placed || !plan.has_work())
             && plan.blockers.iter().all(|blocker| blocker.reason == BlockerKind::WouldRemove)
         {
-            plan = self.plan_with(&target, Intent::Apply, ReadMode::Unasked, &|_, _| {}).await?;
+            plan = self
+                .engine
+                .observer()
+                .plan_with(&Request::stored(&cluster, Intent::Apply), ReadMode::Unasked, &|_, _| {})
+                .await?;
         }
-        self.offer(id, plan, &plans).await.map(Some)
+        self.engine.plans().offer(id, plan, &plans).await.map(Some)
     }
 }

@@ -11,12 +11,12 @@ use flate2::write::GzEncoder;
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 
-use super::Diagnosis;
+use super::{Diagnosis, Doctor};
 use crate::drivers::files;
 use crate::drivers::kube::{Kind, Scope};
 use crate::drivers::machine::Machine;
+use crate::engine::Error;
 use crate::engine::queue::run_view::RunReader;
-use crate::engine::{Engine, Error};
 use crate::interop::metal3::host;
 use crate::model::host::CLUSTER_LABEL;
 use crate::model::host::installed::{ISSUED_DIR, ROLLING_DIR};
@@ -46,9 +46,9 @@ fn pretty(mut value: Value) -> String {
     format!("{value:#}\n")
 }
 
-impl Engine {
+impl Doctor<'_> {
     /// What cannot be read is named in the bundle, and in the warnings that this gives.
-    pub async fn save_bundle(&self, diagnosis: &Diagnosis, file: PathBuf) -> Result<Vec<String>, Error> {
+    pub async fn save_bundle(self, diagnosis: &Diagnosis, file: PathBuf) -> Result<Vec<String>, Error> {
         let Diagnosis { findings, evidence, founded } = diagnosis;
         let cluster = &evidence.cluster;
         let nodes = evidence.health.as_ref().ok().and_then(|health| Some(&health.nodes.as_ref()?.states));
@@ -86,7 +86,7 @@ impl Engine {
 
         let ailing = nodes.into_iter().flatten().filter(|node| !node.is_ready());
         let ailing: BTreeSet<&str> = ailing.map(|node| node.name.as_str()).collect();
-        let mut reached_hosts = Vec::from_iter(self.reached_hosts(cluster, founded).await?);
+        let mut reached_hosts = Vec::from_iter(self.engine.reached_hosts(cluster, founded).await?);
         reached_hosts.sort_by_key(|(host, reached)| {
             (
                 reached.as_ref().is_ok_and(|(target, _)| target.role == Role::Worker),
@@ -114,12 +114,12 @@ impl Engine {
         Ok(gaps)
     }
 
-    async fn plan_bundle_files(&self, record: &PlanRecord) -> Result<BundleFiles, Error> {
+    async fn plan_bundle_files(self, record: &PlanRecord) -> Result<BundleFiles, Error> {
         let plan = Plan::stored(self.api.plan_content(record).await?, record.spec.warnings.clone());
         let mut document = plan::json(&plan);
         (document["phase"], document["note"]) = (json!(record.phase()), json!(record.note()));
         (document["trail"], document["journal"]) =
-            (json!(record.trail()), json!(RunReader::default().journal(self, record).await?));
+            (json!(record.trail()), json!(RunReader::default().journal(self.api, record).await?));
         Ok(vec![(format!("plans/{}.json", record.id.name), pretty(document))])
     }
 }

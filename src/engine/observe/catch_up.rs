@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, stream};
 
+use super::Observer;
 use super::contact::PARALLEL_SURVEYS;
 use crate::drivers::access::Access;
 use crate::drivers::etcd::Prober;
+use crate::engine::Error;
 use crate::engine::founded::Founded;
-use crate::engine::{Engine, Error};
 use crate::model::etcd::EtcdReport;
 use crate::model::host::Host;
 use crate::model::host::ssh::Reach;
@@ -16,15 +17,15 @@ use crate::model::ids::HostId;
 use crate::model::plan::ClusterSubject;
 use crate::model::plan::catch_up::{CatchUp, Record};
 use crate::model::spec::Role;
-use crate::planner::Observed;
 use crate::planner::cluster::catch_up::{Look, Survey};
 use crate::planner::placement::address;
+use crate::planner::{Goal, Observed};
 
-impl Engine {
+impl Observer<'_> {
     /// `report` is from the stored members. Unless a person `asked`, only pinned hosts are contacted.
     pub async fn find_catch_up(
-        &self,
-        subject: &ClusterSubject,
+        self,
+        goal: Goal<'_>,
         asked: bool,
         (founded, report): (&Founded, &EtcdReport),
         observed: &Observed,
@@ -37,24 +38,24 @@ impl Engine {
             .map(|nodes| BTreeSet::from_iter(nodes.iter().map(|node| node.name.clone())));
 
         let mut looks = BTreeMap::new();
-        let mut wanted = first_to_ask(subject, observed, report, nodes.as_ref());
+        let mut wanted = first_to_ask(goal.subject, observed, report, nodes.as_ref());
         while !wanted.is_empty() {
             let hosts = wanted.iter().filter_map(|id| observed.hosts.get(id));
-            let each = hosts.map(|host| self.look_at(subject, host, founded, asked));
+            let each = hosts.map(|host| self.look_at(goal.subject, host, founded, asked));
             let each: Vec<_> =
                 stream::iter(each.collect::<Vec<_>>()).buffer_unordered(PARALLEL_SURVEYS).collect().await;
             let before = looks.len();
             for look in each {
                 looks.extend(look?);
             }
-            wanted = Survey { subject, observed, stored, looks: &looks, nodes: None }.named();
+            wanted = Survey { goal, observed, stored, looks: &looks, nodes: None }.named();
             // A stored member that is down would only keep a repair waiting.
             wanted.retain(|id| {
                 looks.len() > before && !looks.contains_key(id) && founded.founding.member(id).is_none()
             });
         }
 
-        let survey = Survey { subject, observed, stored, looks: &looks, nodes: nodes.as_ref() };
+        let survey = Survey { goal, observed, stored, looks: &looks, nodes: nodes.as_ref() };
         let candidates = survey.candidates();
         if candidates.len() == stored.members.len() && report.disagreements.is_empty() {
             return Ok(survey.decide(report));
@@ -64,8 +65,8 @@ impl Engine {
             let known = founded.routes.iter().find(|(known, _)| known.host == member.host);
             let route = match (known, looks.get(&member.host).and_then(|look| look.reach.as_ref())) {
                 (Some((_, route)), _) => route.clone(),
-                (_, Some(reach)) => self.connector.over_ssh(&member.host, reach).route(),
-                _ => self.connector.bare_route(member.address),
+                (_, Some(reach)) => self.engine.connector.over_ssh(&member.host, reach).route(),
+                _ => self.engine.connector.bare_route(member.address),
             };
             routes.push((member, route));
         }
@@ -74,7 +75,7 @@ impl Engine {
 
     /// `None` for a host that is someone else's, or whose address is unknown.
     async fn look_at(
-        &self,
+        self,
         subject: &ClusterSubject,
         host: &Host,
         founded: &Founded,
@@ -97,11 +98,11 @@ impl Engine {
         let mut look = Look { address, facts: None, reach: None };
         if address.is_loopback() {
             let uid = member.map_or(&host.uid, |member| &member.host_uid);
-            if let Some(machine) = self.connector.in_lab(&host.id, uid, address)? {
+            if let Some(machine) = self.engine.connector.in_lab(&host.id, uid, address)? {
                 look.facts = machine.facts().await.ok();
             }
         } else if let Ok(reach) = host.reach(address, &subject.spec.setup.ssh) {
-            let machine = self.connector.over_ssh(&host.id, &reach);
+            let machine = self.engine.connector.over_ssh(&host.id, &reach);
             // Only a survey tells the key and the architecture, and it takes longer.
             if reach.host_key.is_some() && founded.founding.programs.len() == 1 {
                 look.facts = machine.facts().await.ok();

@@ -1,29 +1,26 @@
-//! Finds the driver for a host, and looks at the hosts that a plan would touch.
+//! Looks at the hosts that a plan would touch.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 
-use crate::drivers::kube::Kind;
+use super::Observer;
 use crate::drivers::machine::local::Identity;
 use crate::drivers::machine::{Machine, MachineError};
-use crate::engine::{Engine, Error};
+use crate::engine::Error;
 use crate::hostconf::{authentication, unit};
-use crate::interop::metal3::host;
 use crate::model::cluster::ClusterPhase;
 use crate::model::host::Host;
 use crate::model::host::installed::{API_CERTIFICATE, Installed};
 use crate::model::host::machine::Contact;
 use crate::model::host::ssh::Reach;
-use crate::model::ids::{HostId, Uid};
-use crate::model::plan::{Inputs, Intent};
+use crate::model::plan::{ClusterWork, Intent};
 use crate::model::program::Program;
 use crate::model::spec::Role;
 use crate::model::spec::setup::Setup;
-use crate::planner::Observed;
 use crate::planner::cluster::founding::phase;
 use crate::planner::cluster::teardown;
+use crate::planner::{Goal, Observed};
 
 pub const PARALLEL_SURVEYS: usize = 32;
 
@@ -58,31 +55,9 @@ pub async fn installed_for(machine: &dyn Machine, setup: &Setup) -> Result<Insta
     Ok(installed)
 }
 
-impl Engine {
-    /// A host of this machine's lab, or one that an approved plan has pinned at this address.
-    pub async fn installed(
-        &self,
-        id: &HostId,
-        uid: &Uid,
-        address: IpAddr,
-    ) -> Result<Arc<dyn Machine>, Error> {
-        let refused = |why: &str| Error::Refused(format!("{} {why}", id.name));
-        if address.is_loopback() {
-            let found = self.connector.in_lab(id, uid, address)?;
-            return found.ok_or_else(|| refused("is not in this machine's lab; check QUORATE_HOME"));
-        }
-        let host =
-            self.api.get(Kind::HOST, &id.namespace, &id.name).await?.map(|object| host::parse(&object));
-        let host =
-            host.filter(|host| host.uid == *uid).ok_or_else(|| refused("is gone from the inventory"))?;
-        let pin = host.pin().map_err(|why| refused(&format!("cannot be reached: {why}")))?;
-        let pin =
-            pin.filter(|pin| pin.address == address).ok_or_else(|| refused("has no pinned host key"))?;
-        Ok(self.connector.over_ssh(id, &pin))
-    }
-
-    pub fn find_in_lab(&self, observed: &mut Observed) -> Result<(), Error> {
-        for Identity { id, uid, address } in self.connector.lab()? {
+impl Observer<'_> {
+    pub fn find_in_lab(self, observed: &mut Observed) -> Result<(), Error> {
+        for Identity { id, uid, address } in self.engine.connector.lab()? {
             if observed.hosts.get(&id).is_some_and(|host| host.uid == uid) {
                 observed.lab_addresses.insert(id, address);
             }
@@ -91,20 +66,26 @@ impl Engine {
     }
 
     /// Looks at the hosts that `draft` places or releases. Unless a person `asked`, only at pinned ones.
-    pub async fn contact(&self, draft: &Inputs, asked: bool, observed: &mut Observed) -> Result<(), Error> {
+    pub async fn contact(
+        self,
+        goal: Goal<'_>,
+        draft: &ClusterWork,
+        asked: bool,
+        observed: &mut Observed,
+    ) -> Result<(), Error> {
         let over_ssh = |host: &Host, reach: Result<Reach, String>| match reach {
             _ if !host.runs_an_os() => Approach::Known(Contact::Blank),
             Ok(reach) if reach.host_key.is_none() && !asked => Approach::Known(Contact::NotAsked),
             Ok(reach) if reach.address.is_loopback() => Approach::Known(Contact::NoDriver),
-            Ok(reach) => Approach::Ask(self.connector.over_ssh(&host.id, &reach)),
+            Ok(reach) => Approach::Ask(self.engine.connector.over_ssh(&host.id, &reach)),
             Err(why) => Approach::Known(Contact::Unreachable(format!("{}: {why}", host.id.name))),
         };
         let (defaults, mut approaches) = (&draft.subject.spec.setup.ssh, Vec::new());
-        for place in draft.placements.iter().filter(|place| !observed.is_bystander(draft.intent, place)) {
+        for place in draft.placements.iter().filter(|place| !observed.is_bystander(goal, place)) {
             let (Some(address), Some(host)) = (place.address, observed.hosts.get(&place.host)) else {
                 continue;
             };
-            let approach = match self.connector.in_lab(&place.host, &place.host_uid, address)? {
+            let approach = match self.engine.connector.in_lab(&place.host, &place.host_uid, address)? {
                 Some(_) if place.role == Role::Worker => Approach::Known(Contact::NotNeeded),
                 Some(machine) => Approach::Ask(machine),
                 None => over_ssh(host, host.reach(address, defaults)),
@@ -114,15 +95,15 @@ impl Engine {
         let released =
             draft.releases.iter().filter_map(|release| observed.hosts.get(&release.host)).map(AsRef::as_ref);
         let released = released.filter(|host| {
-            !observed.options.abandoned.contains(&host.id.name) && !teardown::is_given_up(observed, host)
+            !goal.options.abandoned.contains(&host.id.name) && !teardown::is_given_up(goal, observed, host)
         });
-        for host in released.chain(teardown::removed(&draft.subject, draft.intent, observed)) {
+        for host in released.chain(teardown::removed(goal, observed)) {
             let in_lab = match observed.lab_addresses.get(&host.id) {
-                Some(address) => self.connector.in_lab(&host.id, &host.uid, *address)?,
+                Some(address) => self.engine.connector.in_lab(&host.id, &host.uid, *address)?,
                 None => None,
             };
             let may_have_served =
-                (observed.destroys || observed.is_established()) && host.role() != Some(Role::Worker);
+                (goal.intent.destroys() || observed.is_established()) && host.role() != Some(Role::Worker);
             if let Some(local) = in_lab.filter(|_| may_have_served) {
                 approaches.push((host.id.clone(), Approach::Ask(local)));
             } else if let Ok(Some(pin)) = host.pin() {

@@ -1,7 +1,5 @@
 //! Hears the volumes: on a cluster's hosts, in a cloud, or in a saved list.
 
-use std::collections::BTreeMap;
-use std::net::IpAddr;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,19 +7,21 @@ use std::time::Duration;
 use futures::future::join_all;
 use tokio::time::timeout;
 
+use super::Observer;
 use crate::drivers::gce::{Compute, GceError};
 use crate::drivers::kube::{ApiError, Scope};
 use crate::drivers::machine::Machine;
 use crate::drivers::{deadline, files};
+use crate::engine::Error;
 use crate::engine::import::{read_input, shown};
-use crate::engine::{Engine, Error};
+use crate::engine::machines::{Drivers, first_members};
 use crate::interop::volumes;
 use crate::model::cluster::Cluster;
 use crate::model::etcd::disagreement::Volumes;
 use crate::model::etcd::discovery::{Discovery, Disks};
 use crate::model::etcd::founding::Founding;
-use crate::model::host::{CLUSTER_LABEL, Host, Hosts};
-use crate::model::ids::{HostId, Uid};
+use crate::model::host::{Host, Hosts};
+use crate::model::ids::HostId;
 use crate::model::spec::Role;
 use crate::planner::discovery;
 use crate::planner::doctor::disagreements::MembershipSources;
@@ -80,18 +80,9 @@ impl Search {
     }
 }
 
-type Places = BTreeMap<HostId, (Uid, Result<IpAddr, String>)>;
-
-pub type Drivers = BTreeMap<HostId, Result<Arc<dyn Machine>, String>>;
-
-pub fn first_members(founding: Option<&Founding>) -> Places {
-    let members = founding.into_iter().flat_map(|founding| &founding.members);
-    members.map(|member| (member.host.clone(), (member.host_uid.clone(), Ok(member.address)))).collect()
-}
-
-impl Engine {
+impl Observer<'_> {
     /// The markers speak for themselves, so this works without the cluster's Secrets.
-    pub async fn discover(&self, cluster: &Cluster) -> Result<Discovery, Error> {
+    pub async fn discover(self, cluster: &Cluster) -> Result<Discovery, Error> {
         let founding = match self.api.founding(&cluster.id).await {
             Err(ApiError::Forbidden(_) | ApiError::Unreadable(_)) => None,
             other => other?.filter(|founding| founding.cluster_uid == cluster.uid),
@@ -107,19 +98,13 @@ impl Engine {
     }
 
     /// The volumes of the first members, and of every other control-plane host that the cluster holds.
-    pub async fn all_volumes(
-        &self,
-        cluster: &Cluster,
-        founding: Option<&Founding>,
-    ) -> Result<Volumes, Error> {
-        let (scope, labels) =
-            (Scope::Namespace(cluster.id.namespace.clone()), format!("{CLUSTER_LABEL}={}", cluster.id.name));
-        let hosts = self.api.hosts_labelled(&scope, &labels).await?;
+    pub async fn all_volumes(self, cluster: &Cluster, founding: Option<&Founding>) -> Result<Volumes, Error> {
+        let hosts = self.engine.labelled_hosts(&cluster.id).await?;
         Ok(read_volumes(&self.control_planes(cluster, founding, &hosts).await?).await)
     }
 
     pub async fn control_planes(
-        &self,
+        self,
         cluster: &Cluster,
         founding: Option<&Founding>,
         hosts: &Hosts,
@@ -140,22 +125,7 @@ impl Engine {
             let address = address::resolve(&host, secrets.get(&id), network).map_err(|unfit| unfit.detail);
             places.insert(id, (host.uid.clone(), address));
         }
-        self.drivers(places).await
-    }
-
-    /// A host that the API could not be asked about fails them all, or it would pass for one that is down.
-    pub async fn drivers(&self, places: Places) -> Result<Drivers, Error> {
-        let find = |(id, (uid, address)): (HostId, (Uid, Result<IpAddr, String>))| async move {
-            let found = match address {
-                Ok(address) => match self.installed(&id, &uid, address).await {
-                    Err(error) if error.is_transient() => return Err(error),
-                    found => found.map_err(|error| error.to_string()),
-                },
-                Err(why) => Err(why),
-            };
-            Ok((id, found))
-        };
-        join_all(places.into_iter().map(find).collect::<Vec<_>>()).await.into_iter().collect()
+        self.engine.drivers(places).await
     }
 }
 

@@ -2,10 +2,10 @@
 
 use futures::{StreamExt, stream};
 
+use super::Observer;
 use crate::drivers::access::Access;
-use crate::engine::Engine;
 use crate::model::ids::HostId;
-use crate::model::plan::Plan;
+use crate::model::plan::{ClusterWork, Plan};
 use crate::model::text::list;
 use crate::planner::Observed;
 
@@ -13,16 +13,16 @@ const PARALLEL_READS: usize = 8;
 /// Warnings are stored with the plan, which has a limit on its size.
 const MOST_PODS: usize = 200;
 
-impl Engine {
+impl Observer<'_> {
     /// Pods come and go, so this is among the warnings, which no digest covers.
-    pub async fn warn_of_lost_volumes(&self, plan: &mut Plan, observed: &Observed) {
-        let drained = plan.content.inputs.drained();
+    pub async fn warn_of_lost_volumes(self, plan: &mut Plan, observed: &Observed) {
+        let drained = plan.cluster_work().map(ClusterWork::drained).unwrap_or_default();
         let Some(cluster) = observed.stored.as_ref().filter(|_| !drained.is_empty() && plan.has_work())
         else {
             return;
         };
         let server = async {
-            let founded = self.require_founded(cluster).await.map_err(|error| error.to_string())?;
+            let founded = self.engine.require_founded(cluster).await.map_err(|error| error.to_string())?;
             founded.api_server(Access::ReadOnly).await
         };
         let server = &server.await;
@@ -55,6 +55,6 @@ impl Engine {
                 list(unknown)
             ));
         }
-        plan.warnings.splice(..0, lost);
+        plan.warnings.splice(..0, lost.into_iter().map(Into::into));
     }
 }

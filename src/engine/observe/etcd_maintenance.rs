@@ -1,20 +1,22 @@
-//! Takes the picture that a defragmentation or a repair rests on.
+//! Reads etcd for a plan that maintains it.
 
-use crate::engine::{Engine, Error};
+use super::Observer;
+use crate::engine::Error;
+use crate::model::etcd::maintenance::EtcdTask;
 use crate::model::ids::ClusterId;
-use crate::model::plan::{Intent, Plan};
+use crate::model::plan::Plan;
 use crate::planner::etcd_maintenance;
 
-impl Engine {
-    pub async fn plan_etcd_maintenance(&self, id: &ClusterId, intent: Intent) -> Result<Plan, Error> {
-        let cluster = self.cluster(id).await?;
-        let founded = self.require_founded(&cluster).await?;
+impl Observer<'_> {
+    pub async fn plan_etcd_maintenance(self, id: &ClusterId, task: EtcdTask) -> Result<Plan, Error> {
+        let cluster = self.engine.cluster(id).await?;
+        let founded = self.engine.require_founded(&cluster).await?;
         let unfinished =
             || Error::Refused(format!("etcd is not running yet. See `quorate status {}`", id.name));
         let identity = founded.identity.as_ref().ok_or_else(unfinished)?;
         Ok(etcd_maintenance::plan(
             &cluster,
-            intent,
+            task,
             identity.cluster_id,
             &self.read_membership(&founded, &[]).await?,
         ))

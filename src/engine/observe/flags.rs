@@ -4,19 +4,20 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 
+use super::Observer;
 use crate::drivers::artifacts::said_by;
 use crate::drivers::machine::Machine;
-use crate::engine::{Engine, Error};
+use crate::engine::Error;
 use crate::model::host::machine::program_path;
-use crate::model::plan::{Blocker, ClusterSubject, Inputs};
+use crate::model::plan::{Blocker, ClusterSubject, ClusterWork};
 use crate::planner::Observed;
 use crate::planner::cluster::flags::{FlagUse, uses};
 use crate::planner::rollout::fixed_flags::etcd_key;
 
-impl Engine {
+impl Observer<'_> {
     /// Whether the spec's `etcd-prefix` leads back to the cluster's own objects, from those that a later prefix made.
     pub async fn has_older_objects(
-        &self,
+        self,
         subject: &ClusterSubject,
         observed: &Observed,
     ) -> Result<bool, Error> {
@@ -30,7 +31,7 @@ impl Engine {
         if present == wanted {
             return Ok(false);
         }
-        let prober = self.require_founded(stored).await?.prober;
+        let prober = self.engine.require_founded(stored).await?.prober;
         let unread = |why| {
             Error::Failed(format!(
                 "etcd could not be asked what the new etcd-prefix holds: {why}. See `quorate status {}`",
@@ -44,11 +45,11 @@ impl Engine {
 
     /// `host` is awaited only if this machine cannot ask the build. Where neither can tell, nothing is held against it.
     pub async fn flag_faults(
-        &self,
+        self,
         used: &FlagUse,
         host: impl Future<Output = Result<Arc<dyn Machine>, Error>>,
     ) -> Result<Vec<Blocker>, Error> {
-        let (sources, &FlagUse { architecture, program, pin, ref names, .. }) = (&self.sources, used);
+        let (sources, &FlagUse { architecture, program, pin, ref names, .. }) = (&self.engine.sources, used);
         if sources.has_flags(pin, names) {
             return Ok(Vec::new());
         }
@@ -66,15 +67,15 @@ impl Engine {
     }
 
     /// What can be told before anything is uploaded. The run checks the rest before it stops or founds anything.
-    pub async fn flag_blockers(&self, inputs: &Inputs, observed: &Observed) -> Vec<Blocker> {
+    pub async fn flag_blockers(self, work: &ClusterWork, observed: &Observed) -> Vec<Blocker> {
         let status = observed.stored.as_ref().map(|cluster| &cluster.status);
-        let uses = uses(inputs, observed.cluster_secrets.founding.as_ref(), status);
+        let uses = uses(work, observed.cluster_secrets.founding.as_ref(), status);
         let each = uses.iter().map(|used| {
             self.flag_faults(used, async move {
-                let holder = used.holder(observed).and_then(|host| Some((host, inputs.whereabouts(host)?)));
+                let holder = used.holder(observed).and_then(|host| Some((host, work.address_of(host)?)));
                 let (host, (uid, address)) =
                     holder.ok_or_else(|| Error::Refused("no host has it yet".into()))?;
-                self.installed(host, uid, address).await
+                self.engine.machine(host, uid, address).await
             })
         });
         let mut blockers =

@@ -5,19 +5,20 @@ use std::sync::Arc;
 use futures::future::try_join_all;
 use serde_json::Value;
 
+use super::Observer;
 use crate::drivers::bmc::{Bmc, Login};
 use crate::drivers::kube::Kind;
 use crate::drivers::machine::local::LocalHost;
 use crate::drivers::machine::{Machine, MachineError, Machines};
+use crate::engine::Error;
 use crate::engine::founded::Founded;
-use crate::engine::{Engine, Error, Target, TargetKind};
 use crate::interop::metal3::{host, power, secret};
 use crate::model::cluster::Cluster;
 use crate::model::etcd::Member;
 use crate::model::host::Host;
-use crate::model::host::power::{Power, PowerRequest, Route, queue_of};
+use crate::model::host::power::{Power, PowerRequest, Route};
 use crate::model::ids::{ClusterId, HostId};
-use crate::model::plan::Plan;
+use crate::model::plan::{Operation, Plan, Request, Subject};
 use crate::parse::object;
 use crate::planner;
 use crate::planner::membership::quorum::Membership;
@@ -30,21 +31,23 @@ pub enum Control {
     Bmc(Box<Bmc>),
 }
 
-impl Engine {
+impl Observer<'_> {
     /// The route, if there is one, and the power or why it is unknown.
-    pub async fn power_status(&self, id: &HostId) -> Result<(Option<Route>, Result<Power, String>), Error> {
+    pub async fn power_status(self, id: &HostId) -> Result<(Option<Route>, Result<Power, String>), Error> {
         let (seen, _) = self.switchable(id).await?;
         Ok((seen.route().ok(), self.reading(&seen).await?))
     }
 
-    /// A host that a cluster holds queues under that cluster, so its lease keeps two members from going at once.
-    pub async fn power_target(&self, request: PowerRequest) -> Result<Target, Error> {
-        let (seen, _) = self.switchable(&request.host).await?;
-        let cluster = seen.cluster.map_or_else(|| queue_of(&request.host), |cluster| cluster.id);
-        Ok(Target::named(cluster, TargetKind::Power(request)))
+    /// A host that a cluster has claimed queues under that cluster, so its lease keeps two members from going at once.
+    pub async fn power_request(self, power: PowerRequest) -> Result<Request, Error> {
+        let (seen, _) = self.switchable(&power.host).await?;
+        let subject = seen
+            .cluster
+            .map_or_else(|| Subject::Host(power.host.clone()), |cluster| Subject::Cluster(cluster.id));
+        Ok(Request::new(subject, Operation::Power(power)))
     }
 
-    pub async fn plan_power(&self, request: &PowerRequest) -> Result<Plan, Error> {
+    pub async fn plan_power(self, request: &PowerRequest) -> Result<Plan, Error> {
         let (seen, _) = self.switchable(&request.host).await?;
         let reading = self.reading(&seen).await?;
         let membership = self.membership(seen.cluster.as_ref().filter(|_| request.action.stops())).await?;
@@ -52,7 +55,7 @@ impl Engine {
     }
 
     /// The host as it is now, and the object against which it is patched.
-    pub async fn switchable(&self, id: &HostId) -> Result<(Switchable, Value), Error> {
+    pub async fn switchable(self, id: &HostId) -> Result<(Switchable, Value), Error> {
         let object = self.api.get(Kind::HOST, &id.namespace, &id.name).await?.ok_or_else(|| {
             Error::BadInput(format!(
                 "there is no host {} in namespace {}. `quorate hosts` lists them",
@@ -70,7 +73,7 @@ impl Engine {
         Ok((seen, object))
     }
 
-    fn unheld(&self, object: &Value) -> Result<Switchable, Error> {
+    fn unheld(self, object: &Value) -> Result<Switchable, Error> {
         let host = host::parse(object);
         Ok(Switchable {
             in_lab: self.lab_host(&host)?.is_some(),
@@ -80,8 +83,8 @@ impl Engine {
         })
     }
 
-    fn lab_host(&self, host: &Host) -> Result<Option<Arc<LocalHost>>, Error> {
-        let machines = Machines::load(&self.home)?;
+    fn lab_host(self, host: &Host) -> Result<Option<Arc<LocalHost>>, Error> {
+        let machines = Machines::load(&self.engine.home)?;
         Ok(machines
             .lab_hosts()
             .find(|local| local.identity.id == host.id && local.identity.uid == host.uid)
@@ -89,14 +92,14 @@ impl Engine {
     }
 
     /// `None` for a cluster that has no etcd yet.
-    pub async fn membership(&self, cluster: Option<&Cluster>) -> Result<Option<Membership>, Error> {
+    pub async fn membership(self, cluster: Option<&Cluster>) -> Result<Option<Membership>, Error> {
         let Some(cluster) = cluster else { return Ok(None) };
-        let Some(founded) = self.founded(cluster).await? else { return Ok(None) };
+        let Some(founded) = self.engine.founded(cluster).await? else { return Ok(None) };
         self.read_membership(&founded, &[]).await.map(Some)
     }
 
     /// etcd as it is now. The answer does not wait for a `doubted` member.
-    pub async fn read_membership(&self, founded: &Founded, doubted: &[HostId]) -> Result<Membership, Error> {
+    pub async fn read_membership(self, founded: &Founded, doubted: &[HostId]) -> Result<Membership, Error> {
         let is_leaving = async |id: HostId| {
             let Some(object) = self.api.get(Kind::HOST, &id.namespace, &id.name).await? else {
                 return Ok(None);
@@ -126,7 +129,7 @@ impl Engine {
     }
 
     /// The outer error is the API's. The inner one says what is wrong with this host.
-    pub async fn control(&self, seen: &Switchable) -> Result<Result<Control, String>, Error> {
+    pub async fn control(self, seen: &Switchable) -> Result<Result<Control, String>, Error> {
         Ok(match seen.route() {
             Err(blocker) => Err(blocker.to_string()),
             Ok(Route::Metal3) => Ok(Control::Metal3),
@@ -140,7 +143,7 @@ impl Engine {
         })
     }
 
-    pub async fn bmc_login(&self, host: &Host) -> Result<Result<Login, String>, Error> {
+    pub async fn bmc_login(self, host: &Host) -> Result<Result<Login, String>, Error> {
         let [_, Some(id)] = secret::named_by(host) else {
             return Ok(Err("it names no Secret for its BMC".into()));
         };
@@ -158,7 +161,7 @@ impl Engine {
         Ok(login.ok_or_else(|| format!("its BMC Secret {} lacks a username or a password", id.name)))
     }
 
-    async fn reading(&self, seen: &Switchable) -> Result<Result<Power, String>, Error> {
+    async fn reading(self, seen: &Switchable) -> Result<Result<Power, String>, Error> {
         Ok(match self.control(seen).await? {
             Ok(control) => control.read(seen).await,
             Err(why) => Err(why),

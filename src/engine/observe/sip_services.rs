@@ -2,8 +2,9 @@
 
 use futures::{StreamExt, TryStreamExt, stream};
 
+use super::Observer;
 use crate::drivers::kube::Kind;
-use crate::engine::{Engine, Error};
+use crate::engine::Error;
 use crate::interop::metal3::{host, power};
 use crate::interop::sip::services::spec::Services;
 use crate::interop::sip::services::{self, BmcLogin, Facts, HostFacts};
@@ -15,10 +16,10 @@ use crate::planner::placement::address;
 
 const PARALLEL_READS: usize = 16;
 
-impl Engine {
+impl Observer<'_> {
     /// The services for these hosts, as things are now. The same objects in the API give the same bundle.
     pub async fn sip_bundle(
-        &self,
+        self,
         subject: &ClusterSubject,
         placements: &[Placement],
     ) -> Result<Bundle, Error> {
@@ -44,7 +45,7 @@ impl Engine {
         services::bundle(&subject.cluster, &services, &facts).map_err(Error::BadInput)
     }
 
-    async fn host_facts(&self, place: &Placement, services: &Services) -> Result<HostFacts, Error> {
+    async fn host_facts(self, place: &Placement, services: &Services) -> Result<HostFacts, Error> {
         let id = &place.host;
         let replaced = || Error::Stale(format!("host {id} was deleted or created anew"));
         let object = self.api.get(Kind::HOST, &id.namespace, &id.name).await?.ok_or_else(replaced)?;

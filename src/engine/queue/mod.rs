@@ -5,24 +5,41 @@ pub mod resuming;
 pub mod rights;
 pub mod run_view;
 
+use std::fmt::Display;
+use std::time::Duration;
+
 use jiff::Timestamp;
 
 use self::rights::{TO_APPROVE, TO_APPROVE_ALONE, TO_KEEP_SIP, TO_PROPOSE, to_run};
 use super::error::on_conflict;
-use super::{Engine, Error, engine_name};
+use super::{Engine, Error, LocalSources, engine_name};
 use crate::drivers::access::Access;
-use crate::drivers::kube::{Right, Scope};
+use crate::drivers::kube::{Api, Right, Scope};
 use crate::drivers::pki::random;
-use crate::model::components::set;
-use crate::model::ids::{ClusterId, Digest, Epoch, PlanId};
+use crate::model::ids::{Digest, Epoch, PlanId, QueueId};
 use crate::model::plan::record::{Approval, Lease, LeaseKind, PlanRecord, RecordSpec, Rejection, is_engine};
-use crate::model::plan::{Content, Plan};
+use crate::model::plan::{Content, Plan, Subject};
 use crate::planner::steps;
 
 const LONGEST_REASON: usize = 1000;
 
+/// The stored plans: proposing, approving, pausing and reading them. It has no way to reach a host.
+#[derive(Clone, Copy)]
+pub struct PlanStore<'a> {
+    api: &'a Api,
+    local_sources: &'a LocalSources,
+    /// How long a new plan may wait.
+    lifetime: Duration,
+}
+
 impl Engine {
-    pub async fn record(&self, id: &PlanId) -> Result<PlanRecord, Error> {
+    pub fn plans(&self) -> PlanStore<'_> {
+        PlanStore { api: &self.api, local_sources: &self.local_sources, lifetime: self.plan_lifetime }
+    }
+}
+
+impl PlanStore<'_> {
+    pub async fn record(self, id: &PlanId) -> Result<PlanRecord, Error> {
         let missing = || {
             Error::BadInput(format!(
                 "there is no plan {} in namespace {}. `quorate plans` lists them",
@@ -32,24 +49,24 @@ impl Engine {
         self.api.plan(id).await?.ok_or_else(missing)
     }
 
-    /// A cluster's plans, oldest first. One that cannot be read is left out if it has ended, and is otherwise an error.
-    pub async fn plans_of(&self, cluster: &ClusterId) -> Result<Vec<PlanRecord>, Error> {
-        Ok(self.plans_and_epoch(cluster).await?.0)
+    /// A queue's plans, oldest first. One that cannot be read is left out if it has ended, and is otherwise an error.
+    pub async fn plans_of(self, queue: &QueueId) -> Result<Vec<PlanRecord>, Error> {
+        Ok(self.plans_and_epoch(queue).await?.0)
     }
 
     /// Also gives the latest epoch of those that are left out.
-    pub(super) async fn plans_and_epoch(
-        &self,
-        cluster: &ClusterId,
+    pub(in crate::engine) async fn plans_and_epoch(
+        self,
+        queue: &QueueId,
     ) -> Result<(Vec<PlanRecord>, Epoch), Error> {
         let (mut plans, mut epoch) = (Vec::new(), Epoch::default());
-        for plan in self.api.plans(&Scope::Namespace(cluster.namespace.clone()), Some(&cluster.name)).await? {
+        for plan in self.api.plans(&Scope::Namespace(queue.namespace.clone()), Some(&queue.name)).await? {
             match plan {
                 Ok(plan) => plans.push(plan),
                 Err(plan) if plan.may_be_unfinished => {
                     return Err(Error::Refused(format!(
                         "{plan}. It has not finished, so it comes first. If it is damaged, drop it with `quorate cancel {} -n {}`",
-                        plan.name, cluster.namespace
+                        plan.name, queue.namespace
                     )));
                 }
                 Err(plan) => epoch = epoch.max(plan.epoch),
@@ -59,13 +76,13 @@ impl Engine {
     }
 
     /// A stored plan's inputs and steps, once it is certain that they are what its digest stands for.
-    pub async fn content(&self, record: &PlanRecord) -> Result<Content, Error> {
+    pub async fn content(self, record: &PlanRecord) -> Result<Content, Error> {
         let content = self.api.plan_content(record).await?;
         let inputs = &content.inputs;
         let flaw = if content.digest() != record.spec.digest {
             "its content does not match its digest"
-        } else if (&inputs.subject.cluster, inputs.intent, inputs.approvals_needed, inputs.is_urgent())
-            != (&record.cluster(), record.spec.intent, record.spec.approvals_needed, record.spec.urgent)
+        } else if (inputs.queue(), inputs.kind(), inputs.approvals_needed, inputs.is_urgent())
+            != (record.queue(), record.spec.kind, record.spec.approvals_needed, record.spec.urgent)
         {
             "its summary does not match its content"
         } else if steps::derive(inputs) != content.steps {
@@ -80,7 +97,10 @@ impl Engine {
     }
 
     /// `None` for a plan that is damaged, and so will never run.
-    pub(super) async fn verified_content(&self, record: &PlanRecord) -> Result<Option<Content>, Error> {
+    pub(in crate::engine) async fn verified_content(
+        self,
+        record: &PlanRecord,
+    ) -> Result<Option<Content>, Error> {
         match self.content(record).await {
             Err(error) if error.is_transient() => Err(error),
             read => Ok(read.ok()),
@@ -88,12 +108,12 @@ impl Engine {
     }
 
     /// Queues a plan. An identical one that is waiting already is used instead, with its approvals.
-    pub async fn propose(&self, plan: &Plan) -> Result<PlanRecord, Error> {
+    pub async fn propose(self, plan: &Plan) -> Result<PlanRecord, Error> {
         let (inputs, digest) = (&plan.content.inputs, plan.content.digest());
-        let (cluster, now) = (&inputs.subject.cluster, Timestamp::now());
-        self.api.require(&cluster.namespace, &TO_PROPOSE).await?;
-        self.store_local_sources(inputs).await?;
-        for twin in self.plans_of(cluster).await? {
+        let (queue, now) = (&inputs.queue(), Timestamp::now());
+        self.api.require(&queue.namespace, &TO_PROPOSE).await?;
+        self.local_sources.store(self.api, inputs).await?;
+        for twin in self.plans_of(queue).await? {
             if twin.phase_at(now).is_pending()
                 && twin.spec.digest == digest
                 && self.content(&twin).await.is_ok()
@@ -102,19 +122,19 @@ impl Engine {
             }
         }
         let id = PlanId::new(
-            &cluster.namespace,
-            format!("{}-{}-{}", inputs.subject_name(), inputs.intent, hex::encode(random::<3>())),
+            &queue.namespace,
+            format!("{}-{}-{}", inputs.subject().name(), inputs.kind(), hex::encode(random::<3>())),
         );
         let spec = RecordSpec {
-            cluster: cluster.name.clone(),
-            intent: inputs.intent,
+            queue: queue.name.clone(),
+            kind: inputs.kind(),
             digest,
             proposer: self.api.user().await?,
             proposed_at: now,
-            expires_at: now + self.plan_lifetime,
+            expires_at: now + self.lifetime,
             approvals_needed: inputs.approvals_needed,
             urgent: inputs.is_urgent(),
-            warnings: plan.warnings.clone(),
+            warnings: plan.warning_texts(),
             content: None,
             content_chunks: Vec::new(),
             approvals: Vec::new(),
@@ -125,12 +145,13 @@ impl Engine {
     }
 
     /// Queues a plan with the caller's approval. Nothing is written unless the caller could also run it.
-    pub async fn submit(&self, plan: &Plan) -> Result<PlanRecord, Error> {
-        let subject = &plan.content.inputs.subject;
-        let for_kind: &[Right] =
-            if subject.sip.is_some() && subject.uid.is_some() { &TO_KEEP_SIP } else { &[] };
-        let rights = [&TO_PROPOSE[..], &TO_APPROVE, &to_run(&subject.cluster), for_kind].concat();
-        self.api.require(&plan.content.inputs.subject.cluster.namespace, &rights).await?;
+    pub async fn submit(self, plan: &Plan) -> Result<PlanRecord, Error> {
+        let (inputs, queue) = (&plan.content.inputs, plan.content.inputs.queue());
+        let is_stored_sip =
+            inputs.cluster_subject().is_some_and(|subject| subject.sip.is_some() && subject.uid.is_some());
+        let for_kind: &[Right] = if is_stored_sip { &TO_KEEP_SIP } else { &[] };
+        let rights = [&TO_PROPOSE[..], &TO_APPROVE, &to_run(&queue), for_kind].concat();
+        self.api.require(&queue.namespace, &rights).await?;
         let record = self.propose(plan).await?;
         match self.approve(&record.id, record.spec.digest).await {
             // Whoever proposed the same plan has started it in the meantime.
@@ -140,13 +161,13 @@ impl Engine {
     }
 
     /// Approves the digest that the caller was shown, under the name that the API server knows them by.
-    pub async fn approve(&self, id: &PlanId, digest: Digest) -> Result<PlanRecord, Error> {
+    pub async fn approve(self, id: &PlanId, digest: Digest) -> Result<PlanRecord, Error> {
         self.add_approval(id, digest, None).await
     }
 
     /// Approves an urgent plan alone. An ordinary approval that the caller gave before becomes this one.
     pub async fn approve_emergency(
-        &self,
+        self,
         id: &PlanId,
         digest: Digest,
         reason: &str,
@@ -167,7 +188,7 @@ impl Engine {
     }
 
     async fn add_approval(
-        &self,
+        self,
         id: &PlanId,
         digest: Digest,
         emergency: Option<&str>,
@@ -200,7 +221,7 @@ impl Engine {
     }
 
     /// Rejects a plan that has not started, or gives up on one whose engine is gone.
-    pub async fn reject(&self, id: &PlanId, reason: &str) -> Result<PlanRecord, Error> {
+    pub async fn reject(self, id: &PlanId, reason: &str) -> Result<PlanRecord, Error> {
         let user = self.api.user().await?;
         let record = self.record(id).await?;
         if record.phase().is_unfinished() {
@@ -217,7 +238,7 @@ impl Engine {
         .await
     }
 
-    async fn pending(&self, id: &PlanId, answer: &str) -> Result<PlanRecord, Error> {
+    async fn pending(self, id: &PlanId, answer: &str) -> Result<PlanRecord, Error> {
         let record = self.record(id).await?;
         match record.phase_at(Timestamp::now()) {
             phase if phase.is_pending() => Ok(record),
@@ -229,9 +250,9 @@ impl Engine {
     }
 
     /// Queues a plan unless it is blocked, empty or was turned down before, and says what came of it.
-    pub(super) async fn offer(
-        &self,
-        id: &ClusterId,
+    pub(in crate::engine) async fn offer(
+        self,
+        id: &impl Display,
         plan: Plan,
         plans: &[PlanRecord],
     ) -> Result<String, Error> {
@@ -247,7 +268,7 @@ impl Engine {
     }
 
     /// Which engine would run a plan of this queue, in words for its reviewer.
-    pub async fn runner(&self, queue: &ClusterId) -> String {
+    pub async fn who_would_run(self, queue: &QueueId) -> String {
         let namespace = &queue.namespace;
         let found = async {
             // Asking for one's rights takes a POST.
@@ -259,7 +280,7 @@ impl Engine {
             }
             let lease = self.api.lease_for(&Lease::engine_of(namespace), LeaseKind::Serve).await?;
             Ok(match lease.as_ref().and_then(|lease| lease.live_holder(Timestamp::now())) {
-                Some(engine) if set::queued_as(queue).is_some() => format!(
+                Some(engine) if matches!(queue.subject(), Subject::Components(_)) => format!(
                     "It runs on {engine} if that has rights in the target. One for a context waits for someone who has it."
                 ),
                 Some(engine) => format!("It runs on {engine}, the engine that serves {namespace}."),

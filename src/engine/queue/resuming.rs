@@ -6,43 +6,42 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
+use super::PlanStore;
 use super::run_view::RunReader;
 use crate::engine::run::lease::LONGEST_WAIT;
-use crate::engine::{Engine, Error, Listener, Report, Target, TargetKind};
-use crate::model::components::set;
+use crate::engine::{Error, Listener, Report};
 use crate::model::plan::journal::Entry;
 use crate::model::plan::loss::Resumption;
 use crate::model::plan::record::{HaltAction, PlanPhase, PlanRecord};
 use crate::model::plan::restore::Restore;
 use crate::model::plan::step::StepId;
-use crate::model::plan::{Inputs, Intent, Plan};
+use crate::model::plan::{ClusterSubject, ClusterWork, Inputs, Intent, Operation, Plan, Request};
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 
-impl Engine {
+impl PlanStore<'_> {
     /// The unfinished plan that this very request made, if there is one. Any other is waited for while its engine
     /// is at work, and is otherwise an error: whoever stopped it did not mean this request to finish it.
     pub async fn earlier_plan(
-        &self,
-        target: &Target,
-        intent: Intent,
+        self,
+        request: &Request,
         listener: Listener<'_>,
     ) -> Result<Option<PlanRecord>, Error> {
         let (mut awaited, began) = (None, Instant::now());
+        let queue = request.subject.queue();
         loop {
-            let (plans, lease) =
-                (self.plans_of(&target.cluster).await?, self.api.lease(&target.cluster).await?);
+            let (plans, lease) = (self.plans_of(&queue).await?, self.api.lease(&queue).await?);
             let phase = |plan: &PlanRecord| plan.shown_phase(lease.as_ref(), Timestamp::now());
-            let Some(record) =
-                plans.into_iter().find(|plan| phase(plan).is_unfinished() && plan.holds_up(intent))
+            let Some(record) = plans
+                .into_iter()
+                .find(|plan| phase(plan).is_unfinished() && plan.holds_up(request.operation.kind()))
             else {
                 return Ok(None);
             };
             let (name, phase) = (&record.id.name, phase(&record));
             if awaited.as_ref() != Some(&record.id) || phase != PlanPhase::Running {
                 let is_stopping = record.halt().is_some() || phase == PlanPhase::Paused;
-                if !is_stopping && self.asks_for(target, intent, &self.content(&record).await?.inputs).await?
-                {
+                if !is_stopping && self.asks_for(request, &self.content(&record).await?.inputs).await? {
                     return Ok(Some(record));
                 }
                 if phase != PlanPhase::Running {
@@ -56,57 +55,53 @@ impl Engine {
             }
             if began.elapsed() > LONGEST_WAIT {
                 return Err(Error::Refused(format!(
-                    "a plan for {} is still running. Try again when it is done",
-                    target.cluster
+                    "a plan for {queue} is still running. Try again when it is done"
                 )));
             }
             sleep(LOOK_EVERY).await;
         }
     }
 
-    async fn asks_for(&self, target: &Target, intent: Intent, earlier: &Inputs) -> Result<bool, Error> {
-        if !intent.includes(earlier.intent) || !target.options.is_met_by(&earlier.options, intent) {
+    /// Whether `earlier` is a plan that this request could have made.
+    async fn asks_for(self, request: &Request, earlier: &Inputs) -> Result<bool, Error> {
+        let (Operation::Change(intent, options), Operation::Change(earlier_intent, earlier_options)) =
+            (&request.operation, earlier.operation())
+        else {
+            return Ok(request.operation == earlier.operation());
+        };
+        if !intent.includes(earlier_intent) || !options.is_met_by(&earlier_options, *intent) {
             return Ok(false);
         }
-        let stored = async || {
-            let found = self.api.cluster_of_kind(&target.cluster, earlier.subject.sip.is_some()).await?;
+        let stored = async |subject: &ClusterSubject| {
+            let found = self.api.cluster_of_kind(&subject.cluster, subject.sip.is_some()).await?;
             Ok::<_, Error>(found.map(|found| found.cluster))
         };
-        if let (TargetKind::Power(asked), Some(work)) = (&target.kind, &earlier.power) {
-            return Ok(*asked == work.request);
-        }
-        // With no name, the latest backup is meant, and there may be a later one by now.
-        if intent == Intent::Restore && target.options.backup.is_none() {
-            let latest = stored().await?.and_then(|cluster| cluster.status.last_backup);
-            return Ok(latest.is_none_or(|latest| Some(latest.name) == earlier.options.backup));
-        }
-        if !intent.follows_spec()
-            || earlier.deletes
-            || earlier.catch_up.is_some()
-            || target.kind == TargetKind::LogSet
-        {
-            return Ok(true);
-        }
         // A spec that has been corrected since must not have the mistaken one carried out first.
-        Ok(match (&target.file, earlier.set()) {
-            (Some(file), Some(work)) => file.set.as_ref() == Some(&work.spec),
-            (Some(file), None) => file.spec == earlier.subject.spec && file.sip == earlier.subject.sip,
-            (None, Some(work)) => {
-                let id = set::queued_as(&target.cluster);
-                let found = match id {
-                    Some(id) => self.api.set(&id).await?,
-                    None => None,
-                };
-                found.is_some_and(|found| found.set.spec.as_ref() == Ok(&work.spec))
-            }
-            (None, None) => stored().await?.is_some_and(|cluster| earlier.subject.is_stored_as(&cluster)),
+        if let Some(set) = earlier.set_work().filter(|set| !set.deletes) {
+            return Ok(match &request.file {
+                Some(file) => file.set.as_ref() == Some(&set.spec),
+                None => {
+                    self.api.set(&set.id).await?.is_some_and(|found| found.set.spec.as_ref() == Ok(&set.spec))
+                }
+            });
+        }
+        let Some(ClusterWork { subject, deletes, .. }) = earlier.cluster_work() else { return Ok(true) };
+        // With no name, the latest backup is meant, and there may be a later one by now.
+        if *intent == Intent::Restore && options.backup.is_none() {
+            let latest = stored(subject).await?.and_then(|cluster| cluster.status.last_backup);
+            return Ok(latest.is_none_or(|latest| Some(latest.name) == earlier_options.backup));
+        }
+        Ok(match &request.file {
+            _ if !intent.follows_spec() || *deletes => true,
+            Some(file) => file.spec == subject.spec && file.sip == subject.sip,
+            None => stored(subject).await?.is_some_and(|cluster| subject.is_stored_as(&cluster)),
         })
     }
 
     /// The steps that a plan's attempts so far have finished, each with its warning if it had one.
-    pub async fn settled(&self, record: &PlanRecord) -> Result<BTreeMap<StepId, Option<String>>, Error> {
+    pub async fn settled(self, record: &PlanRecord) -> Result<BTreeMap<StepId, Option<String>>, Error> {
         let mut settled = BTreeMap::new();
-        for Entry { event, .. } in RunReader::default().journal(self, record).await? {
+        for Entry { event, .. } in RunReader::default().journal(self.api, record).await? {
             if let Some(step) = event.settles() {
                 settled.insert(step.clone(), event.warning().map(|(_, warning)| warning.to_owned()));
             }
@@ -115,11 +110,11 @@ impl Engine {
     }
 
     /// A stored plan for review, with its loss as that stands now.
-    pub async fn stored_plan(&self, record: &PlanRecord) -> Result<Plan, Error> {
+    pub async fn stored_plan(self, record: &PlanRecord) -> Result<Plan, Error> {
         let mut plan = Plan::stored(self.content(record).await?, record.spec.warnings.clone());
         let (phase, inputs) = (record.phase(), &plan.content.inputs);
         if inputs.confirmation().is_some() && (phase.is_pending() || phase.is_resumable()) {
-            let backup = inputs.restore().and_then(Restore::backup);
+            let backup = inputs.cluster_work().and_then(ClusterWork::restore).and_then(Restore::backup);
             let backup_age = backup.map(|backup| Timestamp::now().duration_since(backup.taken_at));
             let settled = self.settled(record).await?.into_keys().collect();
             plan.resumption = Some(Resumption { settled, backup_age });
@@ -128,7 +123,7 @@ impl Engine {
     }
 
     /// Records that the caller has confirmed the loss again. No engine resumes such a plan without that.
-    pub async fn confirm_again(&self, record: PlanRecord, shown: &Plan) -> Result<PlanRecord, Error> {
+    pub async fn confirm_again(self, record: PlanRecord, shown: &Plan) -> Result<PlanRecord, Error> {
         let phase = record.phase_at(Timestamp::now());
         if shown.confirmation().is_none() || phase.is_pending() || !phase.is_resumable() {
             return Ok(record);

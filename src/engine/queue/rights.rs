@@ -1,10 +1,10 @@
 //! The rights that each stage of a plan takes. They are checked before its first write.
 
+use super::PlanStore;
 use crate::drivers::kube::{ApiError, Kind, Right};
-use crate::engine::{Engine, Error};
-use crate::model::components::set;
-use crate::model::ids::ClusterId;
-use crate::model::log_set::queued_as;
+use crate::engine::Error;
+use crate::model::ids::QueueId;
+use crate::model::plan::Subject;
 
 pub const TO_PROPOSE: [Right; 2] = [Right("create", Kind::PLAN, ""), Right("create", Kind::CHUNK, "")];
 pub const TO_APPROVE: [Right; 1] = [Right("patch", Kind::PLAN, "")];
@@ -44,26 +44,26 @@ const TO_FOUND_LOG_SET: [Right; 4] = [
 ];
 
 /// For the plans that queue under this name.
-pub fn to_run(queue: &ClusterId) -> Vec<Right> {
-    let own: &[Right] = match (queued_as(queue), set::queued_as(queue)) {
-        (Some(_), _) => &TO_FOUND_LOG_SET,
-        (_, Some(_)) => &TO_KEEP_SET,
-        _ => &TO_KEEP_CLUSTER,
+pub fn to_run(queue: &QueueId) -> Vec<Right> {
+    let own: &[Right] = match queue.subject() {
+        Subject::LogSet(_) => &TO_FOUND_LOG_SET,
+        Subject::Components(_) => &TO_KEEP_SET,
+        Subject::Cluster(_) | Subject::Sip(_) | Subject::Host(_) => &TO_KEEP_CLUSTER,
     };
     [own, &TO_JOURNAL].concat()
 }
 
-impl Engine {
-    pub async fn may_run(&self, queue: &ClusterId) -> Result<bool, Error> {
+impl PlanStore<'_> {
+    pub async fn may_run(self, queue: &QueueId) -> Result<bool, Error> {
         self.may(&queue.namespace, &to_run(queue)).await
     }
 
     /// Whether there is any kind of plan that the caller could run.
-    pub async fn may_run_any(&self, namespace: &str) -> Result<bool, Error> {
+    pub async fn may_run_any(self, namespace: &str) -> Result<bool, Error> {
         self.may(namespace, &TO_JOURNAL).await
     }
 
-    pub async fn may(&self, namespace: &str, rights: &[Right]) -> Result<bool, Error> {
+    pub async fn may(self, namespace: &str, rights: &[Right]) -> Result<bool, Error> {
         match self.api.require(namespace, rights).await {
             Err(ApiError::Forbidden(_)) => Ok(false),
             other => Ok(other.map(|()| true)?),

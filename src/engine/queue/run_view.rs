@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, btree_map};
 use std::sync::Arc;
 
-use crate::engine::{Engine, Error};
+use crate::drivers::kube::Api;
+use crate::engine::Error;
 use crate::model::ids::Digest;
 use crate::model::plan::journal::{Entry, JournalChunk, Progress};
 use crate::model::plan::record::PlanRecord;
@@ -25,22 +26,22 @@ pub struct RunReader {
 }
 
 impl RunReader {
-    pub async fn read(&mut self, engine: &Engine, record: PlanRecord) -> Result<RunView, Error> {
+    pub async fn read(&mut self, api: &Api, record: PlanRecord) -> Result<RunView, Error> {
         let steps = match self.steps.clone().filter(|(digest, _)| *digest == record.spec.digest) {
             Some((_, steps)) => steps,
-            None => Arc::new(engine.api.plan_content(&record).await?.steps),
+            None => Arc::new(api.plan_content(&record).await?.steps),
         };
         self.steps = Some((record.spec.digest, steps.clone()));
-        let progress = Progress::of(&self.journal(engine, &record).await?);
+        let progress = Progress::of(&self.journal(api, &record).await?);
         Ok(RunView { record, steps, progress })
     }
 
-    pub async fn journal(&mut self, engine: &Engine, record: &PlanRecord) -> Result<Vec<Entry>, Error> {
+    pub async fn journal(&mut self, api: &Api, record: &PlanRecord) -> Result<Vec<Entry>, Error> {
         // A chunk is named by its checksum, so the chain cannot loop.
         let (mut names, mut next) = (Vec::new(), record.status.journal_chunk);
         while let Some(digest) = next {
             if let btree_map::Entry::Vacant(unread) = self.chunks.entry(digest) {
-                unread.insert(engine.api.journal_chunk(record, digest).await?);
+                unread.insert(api.journal_chunk(record, digest).await?);
             }
             names.push(digest);
             next = self.chunks.get(&digest).and_then(|chunk| chunk.earlier);

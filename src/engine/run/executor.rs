@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 use crate::engine::Error;
 use crate::model::plan::journal::Event;
 use crate::model::plan::record::Halt;
-use crate::model::plan::step::{Step, StepId};
+use crate::model::plan::step::{ScheduleStep, Step, StepId};
 
 const PARALLEL_STEPS: usize = 32;
 
@@ -178,7 +178,7 @@ mod tests {
             .map(|(name, after)| Step {
                 id: id(name),
                 after: after.iter().map(id).collect(),
-                action: Action::RecordSpec,
+                action: Action::Schedule(ScheduleStep::RecordSpec),
             })
             .collect()
     }

@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::drivers::access::{Fence, Fenced, Moment};
 use crate::drivers::kube::Api;
 use crate::engine::{Error, Listener, Report, engine_name};
-use crate::model::ids::{ClusterId, Epoch};
+use crate::model::ids::{Epoch, QueueId};
 use crate::model::plan::record::{Lease, LeaseKind};
 use crate::model::text::age;
 
@@ -27,8 +27,8 @@ pub struct Held {
 /// Waits until the lease is free or has lapsed, and takes it in an epoch above `floor`.
 pub async fn acquire(
     api: &Api,
-    cluster: &ClusterId,
-    lease_kind: LeaseKind,
+    queue: &QueueId,
+    kind: LeaseKind,
     floor: Epoch,
     listener: Listener<'_>,
 ) -> Result<Held, Error> {
@@ -36,7 +36,7 @@ pub async fn acquire(
     let began = Instant::now();
     let mut watched: Option<(Lease, Instant)> = None;
     loop {
-        let current = api.lease_for(cluster, lease_kind).await?;
+        let current = api.lease_for(queue, kind).await?;
         if let Some(lease @ Lease { holder: Some(holder), .. }) = &current {
             let renewed = Timestamp::now().duration_since(lease.renewed);
             if watched.as_ref().is_none_or(|(seen, _)| seen.holder != lease.holder) {
@@ -55,27 +55,26 @@ pub async fn acquire(
             if since.elapsed() < Lease::DURATION.unsigned_abs() {
                 if began.elapsed() > LONGEST_WAIT {
                     return Err(Error::Refused(format!(
-                        "{holder} is still running a plan for {cluster}. Try again when it is done"
+                        "{holder} is still running a plan for {queue}. Try again when it is done"
                     )));
                 }
                 watched = Some((lease.clone(), since));
-                sleep(if lease_kind == LeaseKind::Run { Duration::from_millis(250) } else { RENEW_EVERY })
-                    .await;
+                sleep(if kind == LeaseKind::Run { Duration::from_millis(250) } else { RENEW_EVERY }).await;
                 continue;
             }
         }
         let last = current.as_ref().map_or(floor, |lease| lease.epoch.max(floor));
         let sent = Moment::now();
         let wanted = Lease {
-            cluster: cluster.clone(),
-            lease_kind,
+            queue: queue.clone(),
+            kind,
             holder: Some(engine_name()),
             epoch: Epoch(last.0.saturating_add(1)),
             renewed: Timestamp::now(),
             resource_version: current.and_then(|lease| lease.resource_version),
         };
         if let Some(lease) = api.swap_lease(&wanted).await? {
-            let fence = Fence::new(writable, cluster.to_string(), lease.epoch, sent, TRUSTED_FOR);
+            let fence = Fence::new(writable, queue.to_string(), lease.epoch, sent, TRUSTED_FOR);
             return Ok(Held { api: api.fenced(&fence), fence, lease });
         }
     }
@@ -105,8 +104,7 @@ impl Held {
         loop {
             let sent = Moment::now();
             let ours = |lease: &Lease| (&lease.holder, lease.epoch) == (&self.lease.holder, self.lease.epoch);
-            let Some(current) =
-                self.api.lease_for(&self.lease.cluster, self.lease.lease_kind).await?.filter(ours)
+            let Some(current) = self.api.lease_for(&self.lease.queue, self.lease.kind).await?.filter(ours)
             else {
                 self.fence.revoke();
                 return Err(Fenced.into());

@@ -1,41 +1,41 @@
 //! Takes an approved plan from the queue to its end. A first run and a resumed one are the same code.
 
+mod cluster;
+mod context;
+mod etcd;
 pub mod executor;
+mod hosts;
 pub mod journal;
 pub mod lease;
 pub mod steps;
 
-use std::sync::Arc;
-
 use jiff::Timestamp;
 
+use self::context::StepContext;
 use self::executor::{Ending, execute};
 use self::journal::Journal;
 use self::steps::Run;
-use super::error::on_conflict;
 use super::observe::ReadMode;
 use super::queue::rights::to_run;
-use super::{Engine, Error, Listener, Report, Target, TargetKind};
+use super::{Engine, Error, Listener, Report};
 use crate::drivers::access::Fence;
-use crate::model::components::set;
-use crate::model::ids::{ClusterId, PlanId};
+use crate::model::ids::QueueId;
 use crate::model::plan::record::{Halt, HaltAction, LeaseKind, PlanPhase, PlanRecord, RecordStatus};
-use crate::model::plan::{Content, Intent};
-use crate::model::spec::Written;
+use crate::model::plan::{Content, Work};
 use crate::model::text::count;
-use crate::planner::components::{DRIFT_UNKNOWN, UNKNOWN};
+use crate::planner::staleness::{self, Freshness};
 
 impl Engine {
     /// Runs the plan as the caller has `seen` it. Returns it once it is done, whichever engine finished it.
     pub async fn run(&self, seen: &PlanRecord, listener: Listener<'_>) -> Result<PlanRecord, Error> {
         let id = &seen.id;
-        let record = self.record(id).await?;
-        self.api.require(&id.namespace, &to_run(&record.cluster())).await?;
+        let record = self.plans().record(id).await?;
+        self.api.require(&id.namespace, &to_run(&record.queue())).await?;
         if record.phase() == PlanPhase::Done {
             return Ok(record);
         }
-        let (cluster, (plans, unreadable)) =
-            (record.cluster(), self.plans_and_epoch(&record.cluster()).await?);
+        let (queue, (plans, unreadable)) =
+            (record.queue(), self.plans().plans_and_epoch(&record.queue()).await?);
         may_start(&record, &[])?;
         if !record.phase().is_pending() && record.status.epoch < unreadable {
             return Err(Error::Refused(format!(
@@ -48,44 +48,50 @@ impl Engine {
         let held = tokio::select! {
             biased;
             () = self.stop.requested() => return Err(Error::Failed(format!("interrupted before plan {} ran", id.name))),
-            held = lease::acquire(&self.api, &cluster, LeaseKind::Run, floor, listener) => held?,
+            held = lease::acquire(&self.api, &queue, LeaseKind::Run, floor, listener) => held?,
         };
 
-        let fenced = Self { api: self.api.fenced(&held.fence), ..self.clone() };
+        let runner = Runner { engine: &self.fenced(&held.fence), fence: &held.fence };
         let result = tokio::select! {
             biased;
-            result = fenced.run_under(&held.fence, seen, listener) => result,
+            result = runner.run(seen, listener) => result,
             lost = held.keep() => Err(lost.into()),
         };
         held.release().await;
         result
     }
+}
 
-    async fn run_under(
-        &self,
-        fence: &Fence,
-        seen: &PlanRecord,
-        listener: Listener<'_>,
-    ) -> Result<PlanRecord, Error> {
+/// Holds a queue's lease. Its engine cannot write once that is lost.
+#[derive(Clone, Copy)]
+struct Runner<'a> {
+    engine: &'a Engine,
+    fence: &'a Fence,
+}
+
+impl Runner<'_> {
+    async fn run(self, seen: &PlanRecord, listener: Listener<'_>) -> Result<PlanRecord, Error> {
         let id = &seen.id;
         // Anything may have happened during the wait for the lease.
-        let plans = self.plans_in_order(&seen.cluster()).await?;
-        let record = self.record(id).await?;
+        let plans = self.plans_in_order(&seen.queue()).await?;
+        let record = self.engine.plans().record(id).await?;
         if record.phase() == PlanPhase::Done {
             return Ok(record);
         }
         super::queue::unchanged(&record, seen.spec.digest)?;
         if let Some(halt) = record.halt().filter(|halt| halt.action == HaltAction::Cancel) {
-            self.retire(id, PlanPhase::Cancelled, halt.to_string()).await?;
+            self.engine.plans().retire(id, PlanPhase::Cancelled, halt.to_string()).await?;
             return Err(halted(&record, halt));
         }
         if let Some(halt) = record.halt().filter(|halt| seen.halt() != Some(halt)) {
             return Err(halted(&record, halt));
         }
         may_start(&record, &plans)?;
-        let content = match self.content(&record).await {
+        let content = match self.engine.plans().content(&record).await {
             Err(Error::Refused(why)) => {
                 return Err(self
+                    .engine
+                    .plans()
                     .retire(id, PlanPhase::Stale, why.clone())
                     .await
                     .err()
@@ -96,23 +102,24 @@ impl Engine {
         if record.phase().is_pending()
             && let Some(why) = self.staleness(&content, listener).await?
         {
-            self.retire(id, PlanPhase::Stale, why.clone()).await?;
-            return Err(Error::Stale(format!(
-                "plan {} is stale, and did not run: {why}. Plan again",
-                id.name
-            )));
+            self.engine.plans().retire(id, PlanPhase::Stale, why.clone()).await?;
+            return Err(Error::Stale(format!("plan {} is stale, and did not run: {why}", id.name)));
         }
 
         self.check_approvals(&record, &content).await?;
 
-        let settled = self.settled(&record).await?;
+        let settled = self.engine.plans().settled(&record).await?;
         let losses_ahead = content.losses_ahead(&settled.keys().cloned().collect());
         if !losses_ahead.is_empty() && !record.phase().is_pending() {
             self.check_consent(record.clone()).await?;
         }
-        let run = Arc::new(Run::new(self.clone(), fence.clone(), id.clone(), content.inputs, settled));
+        let run = Run::new(
+            StepContext { engine: self.engine.clone(), fence: self.fence.clone(), plan: id.clone(), settled },
+            content.inputs.work,
+        );
         let mut journal =
-            Journal::begin(&self.api, fence, record, &content.steps, losses_ahead, listener).await?;
+            Journal::begin(&self.engine.api, self.fence, record, &content.steps, losses_ahead, listener)
+                .await?;
         let work = async {
             run.fence_hosts().await?;
             execute(&content.steps, &mut journal, |step, notes| {
@@ -123,7 +130,7 @@ impl Engine {
         let Some(ending) = (tokio::select! {
             biased;
             ending = work => Some(ending?),
-            () = self.stop.requested() => None,
+            () = self.engine.stop.requested() => None,
         }) else {
             let record = journal.end(PlanPhase::Interrupted, "its engine was told to stop".into()).await?;
             not_cancelled(&record)?;
@@ -141,25 +148,27 @@ impl Engine {
             }
             Ending::Failed(_, Error::Stale(why)) => {
                 journal.end(PlanPhase::Stale, why.clone()).await?;
-                Err(Error::Stale(format!("plan {} is stale: {why}. Plan again", id.name)))
+                Err(Error::Stale(format!("plan {} is stale: {why}", id.name)))
             }
             Ending::Failed(step, error) => {
                 let why = format!("{}: {error}", step.action);
                 let record = journal.end(PlanPhase::Failed, why.clone()).await?;
                 not_cancelled(&record)?;
-                let (remedy, resume) =
-                    (self.advice(&record.cluster(), step.action.remedy()), record.resume_command());
+                let (remedy, resume) = (
+                    self.engine.advice(&record.queue().subject(), step.action.info().remedy),
+                    record.resume_command(),
+                );
                 Err(Error::Failed(format!("plan {} failed at {why}\n{remedy}. Then run `{resume}`", id.name)))
             }
         }
     }
 
     /// A plan that has yet to destroy data goes on only if a person has confirmed that since it stopped, in time.
-    async fn check_consent(&self, mut record: PlanRecord) -> Result<(), Error> {
+    async fn check_consent(self, mut record: PlanRecord) -> Result<(), Error> {
         // A plan of format 1 does not say so itself.
         if !record.status.loss_ahead {
             let status = RecordStatus { loss_ahead: true, ..record.status.clone() };
-            record = self.api.set_plan_status(&record, &status).await?;
+            record = self.engine.api.set_plan_status(&record, &status).await?;
         }
         if record.shown_phase(None, Timestamp::now()) == PlanPhase::Expired {
             return Err(expired(&record));
@@ -175,8 +184,8 @@ impl Engine {
     }
 
     /// Ends the unfinished plans that can never go on. The caller has the lease, so none of them is running.
-    async fn plans_in_order(&self, cluster: &ClusterId) -> Result<Vec<PlanRecord>, Error> {
-        let seen = self.plans_of(cluster).await?;
+    async fn plans_in_order(self, queue: &QueueId) -> Result<Vec<PlanRecord>, Error> {
+        let seen = self.engine.plans().plans_of(queue).await?;
         let mut plans = seen.clone();
         for plan in plans.iter_mut().filter(|plan| plan.phase().is_unfinished()) {
             // An engine's first write may land after another plan has started. Each would then wait for the other.
@@ -188,31 +197,45 @@ impl Engine {
                 continue;
             };
             let status = RecordStatus { phase, message: message.into(), ..plan.status.clone() };
-            *plan = self.api.set_plan_status(plan, &status).await?;
+            *plan = self.engine.api.set_plan_status(plan, &status).await?;
         }
         Ok(plans)
     }
 
     /// A resumed plan is not planned again, so its own word on how many must approve is checked here.
     async fn check_approvals(
-        &self,
+        self,
         record: &PlanRecord,
         Content { inputs, .. }: &Content,
     ) -> Result<(), Error> {
-        if inputs.log_set.is_some() || inputs.subject.sip.is_some() || inputs.intent == Intent::Backup {
-            return Ok(());
-        }
-        let needed = match set::queued_as(&record.cluster()).zip(inputs.set()) {
-            Some((id, work)) => {
-                let applied =
-                    self.api.set(&id).await?.and_then(|found| found.set.status.applied).unwrap_or_default();
-                Some(applied.approvals().max(self.approvals_of_target(&id, &work.spec).await?))
+        let of_cluster = async || {
+            let Some(id) = record.cluster() else { return Ok(None) };
+            let applied = self.engine.api.cluster(&id).await?.and_then(|found| found.cluster.status.applied);
+            Ok::<_, Error>(applied.map(|applied| applied.spec.approvals()))
+        };
+        let needed = match &inputs.work {
+            // A backup takes one approval whatever the spec says, and the other two subjects ask for none.
+            Work::Backup { .. } | Work::LogSet { .. } => None,
+            Work::Cluster(work) if work.subject.sip.is_some() => None,
+            Work::Components(work) => {
+                let applied = self
+                    .engine
+                    .api
+                    .set(&work.id)
+                    .await?
+                    .and_then(|found| found.set.status.applied)
+                    .unwrap_or_default();
+                Some(
+                    applied
+                        .approvals()
+                        .max(self.engine.components().approvals_of_target(&work.id, &work.spec).await?),
+                )
             }
-            None => {
-                let applied =
-                    self.api.cluster(&record.cluster()).await?.and_then(|found| found.cluster.status.applied);
-                applied.map(|applied| applied.spec.approvals())
-            }
+            Work::Cluster(_)
+            | Work::CatchUp { .. }
+            | Work::Renewal { .. }
+            | Work::Etcd { .. }
+            | Work::Power { .. } => of_cluster().await?,
         };
         match needed {
             Some(needed) if record.approvers().len() < needed && record.emergency().is_none() => {
@@ -226,107 +249,27 @@ impl Engine {
     }
 
     /// Plans afresh, and says how the result differs from what was approved, if it does.
-    async fn staleness(&self, approved: &Content, listener: Listener<'_>) -> Result<Option<String>, Error> {
-        let (inputs, subject) = (&approved.inputs, &approved.inputs.subject);
-        let target = Target {
-            cluster: subject.cluster.clone(),
-            kind: TargetKind::of(inputs),
-            options: inputs.options.clone(),
-            file: subject.from_file.then(|| Written {
-                spec: subject.spec.clone(),
-                sip: subject.sip.clone(),
-                set: inputs.set().map(|set| set.spec.clone()),
-                sources: Vec::new(),
-            }),
-        };
+    async fn staleness(self, approved: &Content, listener: Listener<'_>) -> Result<Option<String>, Error> {
         let progress = |what: &str, bytes: Option<_>| {
             if bytes.is_none() {
                 listener(Report::Note(what));
             }
         };
-        let fresh = match self
-            .plan_with(&target, inputs.intent, ReadMode::Full { approved: Some(inputs) }, &progress)
-            .await
+        let mode = ReadMode::Full { approved: Some(&approved.inputs) };
+        let fresh = match self.engine.observer().plan_with(&approved.inputs.request(), mode, &progress).await
         {
             Err(Error::BadInput(_)) => {
                 return Ok(Some("its subject is gone, or the spec is now wrong".into()));
             }
             other => other?,
         };
-        let now = &fresh.content.inputs;
-        Ok(match fresh.blockers.first() {
-            // A host that is briefly away is no reason to throw approvals out.
-            Some(blocker) if fresh.blockers.iter().all(|blocker| blocker.reason.is_transient()) => {
-                return Err(Error::Refused(format!(
-                    "the plan cannot start now, and stays approved: {blocker}"
-                )));
+        match staleness::compare(approved, &fresh) {
+            Freshness::Fresh => Ok(None),
+            Freshness::Stale(why) => Ok(Some(why)),
+            Freshness::Unknown(why) => {
+                Err(Error::Refused(format!("the plan cannot start now, and stays approved: {why}")))
             }
-            Some(blocker) => Some(blocker.detail.clone()),
-            None if fresh.content.digest() == approved.digest() => None,
-            None if inputs.power.is_some() => Some("the host's power, BMC or claim has changed".into()),
-            None if now.log_set != inputs.log_set => {
-                Some("the log set was edited, or has been founded".into())
-            }
-            None if now.given_up().ne(inputs.given_up()) => {
-                Some("a member has come back, or gone down".into())
-            }
-            None if now.subject != *subject => Some("the cluster's spec has changed".into()),
-            None if (&now.placements, &now.releases) != (&inputs.placements, &inputs.releases) => {
-                Some("the hosts or their claims have changed".into())
-            }
-            // What could not be read now is not known to have changed.
-            None if now.components.is_none()
-                && fresh.warnings.iter().any(|warning| warning.starts_with(UNKNOWN))
-                && inputs.components.is_some() =>
-            {
-                return Err(Error::Refused(format!(
-                    "the plan cannot start now, and stays approved: {UNKNOWN}"
-                )));
-            }
-            None if now.components != inputs.components
-                && let Some(why) = fresh.warnings.iter().find(|warning| warning.contains(DRIFT_UNKNOWN)) =>
-            {
-                return Err(Error::Refused(format!("the plan cannot start now, and stays approved: {why}")));
-            }
-            None if now.rollout != inputs.rollout => {
-                Some("a host's files, or which members are up, have changed".into())
-            }
-            None if now.components != inputs.components => {
-                Some("the components, or what is live of them, have changed".into())
-            }
-            None => Some("the state of the cluster has changed".into()),
-        })
-    }
-
-    /// Ends a plan that was started. What it did stays done, and the next plan starts from there.
-    pub(super) async fn abandon(&self, record: &PlanRecord, why: &str) -> Result<PlanRecord, Error> {
-        self.api.require(&record.id.namespace, &to_run(&record.cluster())).await?;
-        let lease = self.api.lease(&record.cluster()).await?;
-        if record.shown_phase(lease.as_ref(), Timestamp::now()) == PlanPhase::Running {
-            return Err(Error::Refused(format!(
-                "plan {} is running on {}. Stop it with `quorate cancel`",
-                record.id.name, record.status.engine
-            )));
         }
-        let held = lease::acquire(&self.api, &record.cluster(), LeaseKind::Run, record.status.epoch, &|_| {})
-            .await?;
-        let fenced = Self { api: self.api.fenced(&held.fence), ..self.clone() };
-        let result = fenced.retire(&record.id, PlanPhase::Cancelled, why.to_owned()).await;
-        held.release().await;
-        result
-    }
-
-    /// Marks a plan as one that will never run.
-    async fn retire(&self, id: &PlanId, phase: PlanPhase, message: String) -> Result<PlanRecord, Error> {
-        on_conflict(|| async {
-            let record = self.record(id).await?;
-            if record.phase() == PlanPhase::Done {
-                return Ok(record);
-            }
-            let status = RecordStatus { phase, message: message.clone(), ..record.status.clone() };
-            Ok(self.api.set_plan_status(&record, &status).await?)
-        })
-        .await
     }
 }
 
@@ -358,7 +301,7 @@ fn may_start(record: &PlanRecord, all: &[PlanRecord]) -> Result<(), Error> {
     let mut others = all.iter().filter(|other| other.id != record.id);
     let missing = record.missing_approvals();
     if phase == PlanPhase::Stale {
-        return Err(Error::Stale(format!("plan {name} is stale: {}. Plan again", record.note())));
+        return Err(Error::Stale(format!("plan {name} is stale: {}", record.note())));
     }
     let why = if matches!(phase, PlanPhase::Rejected | PlanPhase::Cancelled) {
         format!("plan {name} was {}. Plan again", record.note())
@@ -370,7 +313,7 @@ fn may_start(record: &PlanRecord, all: &[PlanRecord]) -> Result<(), Error> {
             count(missing, "more approval")
         )
     } else if let Some(other) =
-        others.clone().find(|other| other.phase().is_unfinished() && other.holds_up(record.spec.intent))
+        others.clone().find(|other| other.phase().is_unfinished() && other.holds_up(record.spec.kind))
     {
         other.comes_first(other.shown_phase(None, Timestamp::now()))
     } else if let Some(other) = others.find(|other| !phase.is_pending() && other.overtakes(record)) {

@@ -7,14 +7,14 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{PARALLEL_CALLS, fingerprint, origin_names};
+use super::{PARALLEL_CALLS, StateTransfer, fingerprint, origin_names};
 use crate::drivers::kube::{ApiError, Kind, Scope};
+use crate::engine::Error;
 use crate::engine::error::on_conflict;
-use crate::engine::{Engine, Error};
-use crate::model::components::set::{ComponentSet, SetSpec, Site, queue_of};
+use crate::model::components::set::{ComponentSet, SetSpec, Site};
 use crate::model::components::spec::payloads;
 use crate::model::host::SecretRef;
-use crate::model::ids::{ClusterId, Epoch};
+use crate::model::ids::{Epoch, QueueId};
 use crate::model::plan::record::LeaseKind;
 use crate::model::text::list;
 use crate::parse::object::namespace_and_name;
@@ -48,9 +48,9 @@ pub(super) fn left_behind(sets: &[Value]) -> Vec<String> {
     sets.iter().filter_map(|object| component_set::stored(object).ok()).filter(is_here).map(warn).collect()
 }
 
-impl Engine {
+impl StateTransfer<'_> {
     /// The state, and what its reader should know about it.
-    pub async fn export_state(&self, scope: &Scope) -> Result<(State, Vec<String>), Error> {
+    pub async fn export_state(self, scope: &Scope) -> Result<(State, Vec<String>), Error> {
         let before = self.quiet_epochs(scope).await?;
         let all = |kind| self.api.list(kind, scope, "", state::slim);
         let (mut hosts, clusters, plans, chunks) =
@@ -66,7 +66,7 @@ impl Engine {
 
         for plan in plans.iter().filter_map(|plan| resources::plan(plan).ok()) {
             // The plans remember the epoch too, should someone have deleted the lease.
-            let epoch = epochs.entry(plan.cluster()).or_default();
+            let epoch = epochs.entry(plan.queue()).or_default();
             *epoch = plan.status.epoch.max(*epoch);
             let phase = plan.phase_at(Timestamp::now());
             if phase.is_pending() || phase.is_unfinished() {
@@ -91,7 +91,7 @@ impl Engine {
     }
 
     /// Records that these clusters' keys have a second copy. Call it once the file is safely written.
-    pub async fn note_exported(&self, state: &State) -> Result<(), Error> {
+    pub async fn note_exported(self, state: &State) -> Result<(), Error> {
         for cluster in state.clusters.iter().filter(|_| self.is_embedded()) {
             let Some(keys) = keys_in(state, cluster) else { continue };
             let (namespace, name) = namespace_and_name(cluster);
@@ -108,19 +108,19 @@ impl Engine {
     }
 
     /// A running plan changes several objects, and a copy of only some of its changes could be of no use.
-    async fn quiet_epochs(&self, scope: &Scope) -> Result<BTreeMap<ClusterId, Epoch>, Error> {
+    async fn quiet_epochs(self, scope: &Scope) -> Result<BTreeMap<QueueId, Epoch>, Error> {
         let mut leases = self.api.leases(scope).await?;
-        leases.retain(|lease| lease.lease_kind == LeaseKind::Run);
+        leases.retain(|lease| lease.kind == LeaseKind::Run);
         if let Some(lease) = leases.iter().find(|lease| lease.is_live(Timestamp::now())) {
             return Err(Error::Refused(format!(
                 "a plan is running for {}. Export when it has ended",
-                lease.cluster
+                lease.queue
             )));
         }
-        Ok(leases.into_iter().map(|lease| (lease.cluster, lease.epoch)).collect())
+        Ok(leases.into_iter().map(|lease| (lease.queue, lease.epoch)).collect())
     }
 
-    async fn fold_in_hardware(&self, scope: &Scope, hosts: &mut [Value]) -> Result<(), Error> {
+    async fn fold_in_hardware(self, scope: &Scope, hosts: &mut [Value]) -> Result<(), Error> {
         let read = |data: &Value| (namespace_and_name(data), data["spec"]["hardware"].clone());
         let mut found: BTreeMap<_, _> = match self.api.list(Kind::HARDWARE, scope, "", read).await {
             Err(ApiError::MissingKind { .. }) => return Ok(()),
@@ -134,21 +134,18 @@ impl Engine {
         Ok(())
     }
 
-    async fn rendered_secrets(&self, clusters: &[Value], sets: &[Value]) -> Result<Vec<SecretRef>, Error> {
+    async fn rendered_secrets(self, clusters: &[Value], sets: &[Value]) -> Result<Vec<SecretRef>, Error> {
         let of_clusters =
             clusters.iter().filter_map(|cluster| resources::cluster(cluster).ok()).map(|cluster| {
                 let specs =
                     cluster.spec.iter().chain(cluster.status.applied.as_ref().map(|applied| &applied.spec));
                 (
-                    cluster.id.clone(),
+                    cluster.id.queue(),
                     specs.flat_map(|spec| payloads(&spec.components)).collect::<BTreeSet<_>>(),
                 )
             });
         let of_sets = sets.iter().filter_map(|object| component_set::stored(object).ok()).map(|set| {
-            (
-                queue_of(&set.id),
-                set.spec.iter().chain(&set.status.applied).flat_map(SetSpec::payloads).collect(),
-            )
+            (set.id.queue(), set.spec.iter().chain(&set.status.applied).flat_map(SetSpec::payloads).collect())
         });
         let mut secrets = Vec::new();
         for (queue, sums) in of_clusters.chain(of_sets).collect::<Vec<_>>() {
@@ -160,7 +157,7 @@ impl Engine {
     }
 
     async fn secrets_of(
-        &self,
+        self,
         scope: &Scope,
         hosts: &[Value],
         clusters: &[Value],

@@ -5,11 +5,12 @@ use std::path::{self, Path, PathBuf};
 use secrecy::zeroize::Zeroizing;
 use secrecy::{ExposeSecret, SecretString};
 
+use super::StateTransfer;
 use crate::drivers::files;
 use crate::drivers::kube::Scope;
 use crate::drivers::sealed::{self, Sealed, Unopenable};
+use crate::engine::Error;
 use crate::engine::import::{read_input, shown};
-use crate::engine::{Engine, Error};
 use crate::model::text::{count, list};
 use crate::spec::state::State;
 
@@ -63,9 +64,9 @@ impl Exported {
     }
 }
 
-impl Engine {
+impl StateTransfer<'_> {
     pub async fn export_to(
-        &self,
+        self,
         path: PathBuf,
         scope: &Scope,
         passphrase: SecretString,

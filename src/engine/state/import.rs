@@ -6,10 +6,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::PARALLEL_CALLS;
 use super::export::keys_in;
+use super::{PARALLEL_CALLS, StateTransfer};
 use crate::drivers::kube::{ApiError, Kind, Right, Scope};
-use crate::engine::{Engine, Error};
+use crate::engine::Error;
 use crate::interop::metal3::host;
 use crate::model::host::SecretRef;
 use crate::model::ids::Uid;
@@ -147,9 +147,9 @@ impl Existing {
     }
 }
 
-impl Engine {
+impl StateTransfer<'_> {
     /// `running` says that every host runs an OS, whatever the export says.
-    pub async fn plan_state_import(&self, state: &State, running: bool) -> Result<StateImport, Error> {
+    pub async fn plan_state_import(self, state: &State, running: bool) -> Result<StateImport, Error> {
         let objects =
             [&state.hosts, &state.clusters, &state.sets, &state.secrets, &state.plans].into_iter().flatten();
         let namespaces: BTreeSet<String> = objects
@@ -199,7 +199,7 @@ impl Engine {
         Ok(import)
     }
 
-    async fn existing(&self, kind: Kind, namespaces: &BTreeSet<String>) -> Result<Existing, Error> {
+    async fn existing(self, kind: Kind, namespaces: &BTreeSet<String>) -> Result<Existing, Error> {
         let read = |object: &Value| {
             let (namespace, name) = namespace_and_name(object);
             let version = object::resource_version(object);
@@ -216,7 +216,7 @@ impl Engine {
         Ok(Existing(all))
     }
 
-    async fn plan_epochs(&self, state: &State, import: &mut StateImport) -> Result<(), Error> {
+    async fn plan_epochs(self, state: &State, import: &mut StateImport) -> Result<(), Error> {
         for (queue, exported) in &state.epochs {
             let stored = self.api.lease(queue).await?;
             let next = epoch(*exported, stored.as_ref().map(|lease| lease.epoch));
@@ -227,8 +227,8 @@ impl Engine {
                 _ => Found::Unfinished,
             };
             let mut object = resources::lease_object(&Lease {
-                cluster: queue.clone(),
-                lease_kind: LeaseKind::Run,
+                queue: queue.clone(),
+                kind: LeaseKind::Run,
                 holder: None,
                 epoch: next.unwrap_or_default(),
                 renewed: Timestamp::now(),
@@ -244,7 +244,7 @@ impl Engine {
 
     /// The clusters' own, and those that are `named` by a spec, or by a host that is to be created.
     async fn plan_secrets(
-        &self,
+        self,
         state: &State,
         named: &BTreeSet<SecretRef>,
         import: &mut StateImport,
@@ -269,7 +269,7 @@ impl Engine {
     }
 
     /// Gives what could not be written, with the cause. If others rest on that, they are not tried.
-    pub async fn import_state<'a>(&self, import: &'a StateImport) -> Result<Vec<(&'a Item, Error)>, Error> {
+    pub async fn import_state<'a>(self, import: &'a StateImport) -> Result<Vec<(&'a Item, Error)>, Error> {
         let mut rights = BTreeMap::<&str, BTreeMap<_, Right>>::new();
         for item in import.writes() {
             let status = (!item.status.is_null()).then_some(Right("patch", item.kind, "status"));
@@ -296,7 +296,7 @@ impl Engine {
         Ok(failures)
     }
 
-    async fn write_item(&self, item: &Item) -> Result<(), Error> {
+    async fn write_item(self, item: &Item) -> Result<(), Error> {
         let stored = match (item.fate, item.kind) {
             (ImportOutcome::Finish, Kind::LEASE) => {
                 self.api.patch(item.kind, &item.seen, item.object.clone()).await?

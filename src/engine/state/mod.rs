@@ -11,7 +11,7 @@ pub use import::StateImport;
 use serde_json::Value;
 
 use super::Engine;
-use crate::drivers::kube::{ApiError, EMBEDDED_CONTEXT, Kind};
+use crate::drivers::kube::{Api, ApiError, EMBEDDED_CONTEXT, Kind};
 use crate::model::ids::{ClusterId, Digest};
 use crate::model::plan::Plan;
 use crate::parse::object::entry;
@@ -29,14 +29,26 @@ fn fingerprint(keys: &Value) -> Option<String> {
     entry(keys, "ca.crt").map(|certificate| Digest::of(&certificate).short())
 }
 
+/// Exports the management API's state, and imports it into another.
+#[derive(Clone, Copy)]
+pub struct StateTransfer<'a> {
+    api: &'a Api,
+}
+
 impl Engine {
+    pub fn state(&self) -> StateTransfer<'_> {
+        StateTransfer { api: &self.api }
+    }
+}
+
+impl StateTransfer<'_> {
     /// A team's kubeconfigs name their context as the machine's own does.
-    fn is_embedded(&self) -> bool {
+    fn is_embedded(self) -> bool {
         self.api.context == EMBEDDED_CONTEXT
     }
 
     /// What to say if the cluster's keys are, or will be, in the embedded API and nowhere else.
-    pub async fn one_copy_warning(&self, cluster: &ClusterId) -> Option<String> {
+    pub async fn one_copy_warning(self, cluster: &ClusterId) -> Option<String> {
         (self.is_embedded() && self.keys_are_exported(cluster).await.is_ok_and(|exported| !exported)).then(|| {
             format!(
                 "the only full copy of {}'s keys is in the embedded API. With the cluster built, run `quorate state export FILE` and keep the file on another machine",
@@ -45,21 +57,19 @@ impl Engine {
         })
     }
 
-    pub(super) async fn warn_of_one_copy(&self, mut plan: Plan) -> Plan {
-        let inputs = &plan.content.inputs;
-        if inputs.intent.builds()
-            && inputs.subject.sip.is_none()
-            && inputs.log_set.is_none()
-            && inputs.set().is_none()
-            && !inputs.deletes
+    pub(super) async fn warn_of_one_copy(self, mut plan: Plan) -> Plan {
+        if let Some(work) = plan.cluster_work()
+            && work.intent.builds()
+            && work.subject.sip.is_none()
+            && !work.deletes
         {
-            let warning = self.one_copy_warning(&inputs.subject.cluster).await;
-            plan.warnings.extend(warning);
+            let warning = self.one_copy_warning(&work.subject.cluster).await;
+            plan.warn(warning);
         }
         plan
     }
 
-    async fn keys_are_exported(&self, id: &ClusterId) -> Result<bool, ApiError> {
+    async fn keys_are_exported(self, id: &ClusterId) -> Result<bool, ApiError> {
         let [name, ..] = origin_names(&id.name);
         let keys = self.api.get(Kind::SECRET, &id.namespace, &name).await?;
         let cluster = self.api.get(Kind::CLUSTER, &id.namespace, &id.name).await?.unwrap_or_default();

@@ -4,29 +4,32 @@ use std::cmp::Reverse;
 
 use jiff::Timestamp;
 
+use super::Watcher;
 use crate::drivers::kube::{ApiError, Kind, Scope};
+use crate::engine::Error;
 use crate::engine::backups::Listing;
-use crate::engine::{Engine, Error};
 use crate::interop::metal3::host;
 use crate::model::cluster::Cluster;
 use crate::model::ids::HostId;
 use crate::model::plan::record::PlanRecord;
-use crate::model::plan::step::Action;
+use crate::model::plan::step::{Action, BuildStep, RolloutStep};
 use crate::model::program::Program;
 use crate::model::text::{age, shell_word, size};
 use crate::parse::object::namespace_and_name;
 use crate::parse::redact;
 use crate::render::table;
 
-impl Engine {
-    pub async fn host_yaml(&self, id: &HostId) -> Result<Vec<String>, Error> {
+impl Watcher<'_> {
+    pub async fn host_yaml(self, id: &HostId) -> Result<Vec<String>, Error> {
         let object = self.api.get(Kind::HOST, &id.namespace, &id.name).await?;
         Ok(host::for_display(object.ok_or_else(|| ApiError::Gone(id.to_string()))?))
     }
 
     /// The backups of a cluster's name that this engine can find, latest first.
-    pub async fn backup_lines(&self, cluster: &Cluster) -> Vec<String> {
+    pub async fn backup_lines(self, cluster: &Cluster) -> Vec<String> {
         let stores = self
+            .engine
+            .backups()
             .backup_stores(&Vec::from_iter(cluster.standing_spec().map(|spec| (&cluster.id, spec))))
             .await;
         let Listing { entries, mut troubles } = stores.list(Some(&cluster.id.namespace), None).await;
@@ -52,20 +55,25 @@ impl Engine {
         lines
     }
 
-    pub async fn namespaces(&self) -> Result<Vec<String>, Error> {
+    pub async fn namespaces(self) -> Result<Vec<String>, Error> {
         Ok(self.api.list(Kind::NAMESPACE, &Scope::All, "", |object| namespace_and_name(object).1).await?)
     }
 
     /// For a step that starts a service: its command line and the end of its log, from the host as it is now.
-    pub async fn service_trace(&self, record: &PlanRecord, action: &Action) -> Result<Vec<String>, Error> {
+    pub async fn service_trace(self, record: &PlanRecord, action: &Action) -> Result<Vec<String>, Error> {
         let (host, program) = match action {
-            Action::Start { host, program } | Action::Roll { host, program } => (host, program),
-            Action::JoinNode { host } | Action::RollNode { host } => (host, &Program::Kubelet),
+            Action::Build(BuildStep::Start { host, program })
+            | Action::Rollout(RolloutStep::Restart { host, program }) => (host, program),
+            Action::Build(BuildStep::JoinNode { host })
+            | Action::Rollout(RolloutStep::UpdateNode { host }) => (host, &Program::Kubelet),
             _ => return Ok(Vec::new()),
         };
-        let inputs = self.content(record).await?.inputs;
-        let Some((uid, address)) = inputs.whereabouts(host) else { return Ok(Vec::new()) };
-        let machine = self.installed(host, uid, address).await?;
+        let inputs = self.engine.plans().content(record).await?.inputs;
+        let placed = inputs.cluster_work().and_then(|work| work.address_of(host));
+        let Some((uid, address)) = placed.or_else(|| inputs.rollout()?.address_of(host)) else {
+            return Ok(Vec::new());
+        };
+        let machine = self.engine.machine(host, uid, address).await?;
         let Some(state) = machine.facts().await?.services.remove(program) else {
             return Ok(vec![format!("{program} has not been set up on {}.", host.name)]);
         };

@@ -19,7 +19,7 @@ use crate::interop::metal3::host;
 use crate::interop::{log_set, sip};
 use crate::model::cluster::Cluster;
 use crate::model::host::{CLUSTER_LABEL, Host, Inspection, Machine};
-use crate::model::ids::{ClusterId, HostId, PlanId};
+use crate::model::ids::{ClusterId, HostId, LogSetId, PlanId, QueueId};
 use crate::model::log_set::LogSet;
 use crate::model::plan::record::{Lease, LeaseKind, PlanRecord};
 use crate::parse::object::{Unreadable, namespace_and_name};
@@ -74,8 +74,8 @@ pub enum Observation {
     Hosts(Feed<HostId, Arc<Host>>),
     Clusters(Feed<ClusterId, Arc<Cluster>>),
     Plans(Feed<PlanId, Arc<PlanRecord>>),
-    Leases(Feed<(ClusterId, LeaseKind), Lease>),
-    LogSets(Feed<ClusterId, Arc<LogSet>>),
+    Leases(Feed<(QueueId, LeaseKind), Lease>),
+    LogSets(Feed<LogSetId, Arc<LogSet>>),
     SipClusters(Feed<ClusterId, Arc<Cluster>>),
     Hardware(Feed<HostId, Inspection>),
     /// Metal3Machines, by namespace and name.
@@ -90,9 +90,22 @@ struct Observer {
     news: mpsc::Sender<Observation>,
 }
 
+/// Keeps a screen up to date. It writes nothing.
+#[derive(Clone, Copy)]
+pub struct Watcher<'a> {
+    api: &'a Api,
+    engine: &'a Engine,
+}
+
 impl Engine {
+    pub fn watcher(&self) -> Watcher<'_> {
+        Watcher { api: &self.api, engine: self }
+    }
+}
+
+impl Watcher<'_> {
     /// Goes on until the receiver is dropped. Each watch starts afresh after any failure or outage.
-    pub fn observe(&self, scope: &Scope) -> mpsc::Receiver<Observation> {
+    pub fn observe(self, scope: &Scope) -> mpsc::Receiver<Observation> {
         let ((outage, outages), (news, receiver)) = (watch::channel(()), mpsc::channel(BACKLOG));
         let all = Observer { api: self.api.clone(), scope: scope.clone(), outages, news };
         all.follow(Kind::HOST, HostId::new, |object| Ok(Arc::new(host::parse(object))), Observation::Hosts);
@@ -116,7 +129,7 @@ impl Engine {
         );
         all.follow(
             Kind::LOG_SET,
-            ClusterId::new,
+            LogSetId::new,
             |object| Ok(Arc::new(log_set::parse(object))),
             Observation::LogSets,
         );

@@ -6,11 +6,11 @@ use futures::{Stream, StreamExt, stream};
 use tokio::sync::watch;
 use tokio::time::{Interval, MissedTickBehavior, interval, sleep};
 
-use super::{Fault, SELDOM};
+use super::{Fault, SELDOM, Watcher};
 use crate::drivers::etcd::Endpoints;
+use crate::engine::Error;
 use crate::engine::founded::Founded;
 use crate::engine::observe::discovery::{Search, read_volumes};
-use crate::engine::{Engine, Error};
 use crate::model::cluster::Cluster;
 use crate::model::etcd::EtcdReport;
 use crate::model::etcd::disagreement::Volumes;
@@ -22,16 +22,16 @@ const PROBE_HEALTH: Duration = Duration::from_secs(3);
 const READ_VOLUMES: Duration = Duration::from_secs(5);
 pub const SEARCH_CLOUD: Duration = Duration::from_secs(60);
 
-impl Engine {
+impl Watcher<'_> {
     /// A report every second, for as long as the stream is polled. The cluster must have been founded.
-    pub fn probe_etcd(&self, cluster: Cluster) -> impl Stream<Item = Result<EtcdReport, Fault>> + use<> {
+    pub fn probe_etcd(self, cluster: Cluster) -> impl Stream<Item = Result<EtcdReport, Fault>> + use<> {
         stream::unfold(
-            (self.clone(), cluster, None::<Probing>, ticks(PROBE)),
+            (self.engine.clone(), cluster, None::<Probing>, ticks(PROBE)),
             |(engine, cluster, known, mut ticks)| async move {
                 ticks.tick().await;
                 let probing = match known {
                     Some(probing) => Ok(probing),
-                    None => engine.start_probing(&cluster).await.map_err(Fault::from),
+                    None => engine.watcher().start_probing(&cluster).await.map_err(Fault::from),
                 };
                 if matches!(probing, Err(Fault::Forbidden(_))) {
                     ticks.reset_after(SELDOM);
@@ -49,14 +49,17 @@ impl Engine {
     }
 
     /// The whole cluster's health, again and again. It takes longer than etcd's alone.
-    pub fn probe_health(&self, cluster: Cluster) -> impl Stream<Item = Result<Health, Fault>> + use<> {
+    pub fn probe_health(self, cluster: Cluster) -> impl Stream<Item = Result<Health, Fault>> + use<> {
         stream::unfold(
-            (self.clone(), cluster, None, Duration::ZERO),
+            (self.engine.clone(), cluster, None, Duration::ZERO),
             |(engine, cluster, mut known, pause)| async move {
                 sleep(pause).await;
                 let unfounded = || Error::Failed("it is not founded".into());
-                let probed =
-                    engine.probe(&cluster, &mut known).await.and_then(|health| health.ok_or_else(unfounded));
+                let probed = engine
+                    .observer()
+                    .probe(&cluster, &mut known)
+                    .await
+                    .and_then(|health| health.ok_or_else(unfounded));
                 let probed = probed.map_err(Fault::from);
                 let pause = if matches!(probed, Err(Fault::Forbidden(_))) { SELDOM } else { PROBE_HEALTH };
                 Some((probed, (engine, cluster, known, pause)))
@@ -65,8 +68,8 @@ impl Engine {
     }
 
     /// Volumes are read apart from etcd, so that a slow host never holds up the news of a dead member.
-    async fn start_probing(&self, cluster: &Cluster) -> Result<Probing, Error> {
-        let founded = self.require_founded(cluster).await?;
+    async fn start_probing(self, cluster: &Cluster) -> Result<Probing, Error> {
+        let founded = self.engine.require_founded(cluster).await?;
         let drivers = founded.drivers.clone();
         let (latest, volumes) = watch::channel(Volumes::new());
         tokio::spawn(async move {

@@ -49,12 +49,12 @@ pub fn deprovision_patch() -> Value {
 pub fn loss(host: &HostId, teardown: Option<&Teardown>) -> String {
     let name = &host.name;
     match teardown.filter(|teardown| teardown.deprovisions) {
-        None => format!("✗ Metal3 overwrites the system disk of {name}"),
+        None => format!("Metal3 overwrites the system disk of {name}"),
         Some(teardown) if teardown.skips_cleaning => format!(
-            "✗ Metal3 takes {name} back, for another system to overwrite. Its cleaning is disabled, so all stays on its disks until then"
+            "Metal3 takes {name} back, for another system to overwrite. Its cleaning is disabled, so all stays on its disks until then"
         ),
         Some(_) => format!(
-            "✗ Metal3 clears the partition tables of every disk of {name}. All on them is lost, set-aside data too, but is not overwritten"
+            "Metal3 clears the partition tables of every disk of {name}. All on them is lost, set-aside data too, but is not overwritten"
         ),
     }
 }

@@ -1,6 +1,7 @@
 //! Components: what is asked for, what that renders to, and what a plan does about it.
 
 pub mod ledger;
+pub mod owner;
 pub mod part;
 pub mod set;
 pub mod spec;

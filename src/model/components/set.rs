@@ -7,13 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::spec::{ComponentSpec, Rendered, WrittenComponent, payloads};
-use crate::model::ids::{ClusterId, Digest, Uid};
+use crate::model::ids::{Digest, SetId, Uid};
 use crate::model::spec::MOST_APPROVALS;
 use crate::model::text::shell_word;
 
 pub const KIND: &str = "QuorateComponents";
-/// A set's plans queue under its name with this, which no cluster's name can end in.
-const QUEUE_SUFFIX: &str = ".components";
 
 /// Components for a cluster that exists. An edit does nothing until a plan for it is approved.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -91,7 +89,7 @@ impl SetSpec {
     }
 
     /// The command that does `verb` to the set `id`, from wherever it is run.
-    pub fn command(&self, verb: &str, id: &ClusterId) -> String {
+    pub fn command(&self, verb: &str, id: &SetId) -> String {
         let kind = if self.karmada.is_some() { "karmada" } else { "components" };
         let command = format!("quorate {verb} {kind}/{} -n {}", id.name, id.namespace);
         match &self.target {
@@ -112,7 +110,7 @@ impl SetSpec {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ComponentSet {
-    pub id: ClusterId,
+    pub id: SetId,
     pub uid: Uid,
     pub generation: i64,
     pub deleting: bool,
@@ -133,16 +131,4 @@ pub struct SetStatus {
 /// The name in `components/NAME` or `karmada/NAME`.
 pub fn named(target: &str) -> Option<&str> {
     ["components/", "karmada/"].iter().find_map(|prefix| target.strip_prefix(prefix))
-}
-
-pub fn queue_of(set: &ClusterId) -> ClusterId {
-    ClusterId::new(&set.namespace, format!("{}{QUEUE_SUFFIX}", set.name))
-}
-
-pub fn set_name(queue: &ClusterId) -> Option<&str> {
-    queue.name.strip_suffix(QUEUE_SUFFIX)
-}
-
-pub fn queued_as(queue: &ClusterId) -> Option<ClusterId> {
-    Some(ClusterId::new(&queue.namespace, set_name(queue)?))
 }

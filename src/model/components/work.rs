@@ -7,7 +7,7 @@ use std::ops::Not;
 use serde::{Deserialize, Serialize};
 
 use super::part::{Issue, ObjectId};
-use super::set::{SetSpec, Site};
+use super::set::Site;
 use crate::model::ids::Uid;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,15 +23,6 @@ pub struct ComponentWork {
     pub setting: Setting,
     /// Each after those that it needs.
     pub parts: Vec<PartWork>,
-    /// Set when the subject is a QuorateComponents.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub set: Option<SetWork>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct SetWork {
-    pub spec: SetSpec,
-    pub applied: Option<SetSpec>,
 }
 
 /// The facts about the target that rendering rests on. A run uses these, and does not ask again.
@@ -211,6 +202,11 @@ impl PartWork {
 }
 
 impl ComponentWork {
+    /// Before the target has been read.
+    pub fn empty(site: Site, owner: String) -> Self {
+        Self { site, identity: None, owner, is_seen: false, setting: Setting::default(), parts: Vec::new() }
+    }
+
     pub fn has_work(&self) -> bool {
         self.parts.iter().any(PartWork::has_work)
     }

@@ -83,12 +83,3 @@ impl fmt::Display for Tally {
         write!(f, "{healthy} of {voters} voters are healthy and {} are needed", Quorum::majority(*voters))
     }
 }
-
-/// Work on the members' databases.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct EtcdMaintenance {
-    pub cluster_id: EtcdClusterId,
-    /// Empty in a plan that is blocked, or has nothing to do.
-    pub members: Vec<HostId>,
-}

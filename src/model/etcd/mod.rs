@@ -3,6 +3,7 @@
 pub mod disagreement;
 pub mod discovery;
 pub mod founding;
+pub mod maintenance;
 pub mod membership;
 
 use std::fmt;
@@ -55,6 +56,9 @@ pub struct Member {
     pub version: Option<String>,
     pub alarms: Vec<String>,
     pub error: Option<String>,
+    /// Whether it could not be asked because its certificate has expired. It may be serving the other members.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub certificate_expired: bool,
     /// Whether the founding decision names it. `None` for a cluster that has none.
     pub decided: Option<bool>,
     pub volume: Option<VolumeState>,
@@ -87,11 +91,6 @@ impl Member {
 
     pub fn is_down(&self) -> bool {
         self.healthy == Some(false)
-    }
-
-    /// Whether it could not be talked to because its certificate has run out.
-    pub fn has_expired(&self) -> bool {
-        self.error.as_ref().is_some_and(|error| error.contains("certificate expired"))
     }
 
     /// Alarms and the last error, for one table cell.

@@ -4,12 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::ids::{ClusterId, Digest, HostId, Uid};
-
-/// Sets a free host's plans and lease apart from those of a cluster of the same name.
-const QUEUE_SUFFIX: &str = ".host";
-/// The name of a queue must fit a label.
-const LONGEST_QUEUE: usize = 63;
+use crate::model::ids::{HostId, Uid};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -122,14 +117,4 @@ impl fmt::Display for Route {
             Self::Bmc { address } => write!(f, "the BMC at {address}"),
         }
     }
-}
-
-/// The name under which the plans of a host that no Quorate cluster holds queue.
-pub fn queue_of(host: &HostId) -> ClusterId {
-    let name = if host.name.len() + QUEUE_SUFFIX.len() <= LONGEST_QUEUE {
-        host.name.clone()
-    } else {
-        Digest::of(host.name.as_bytes()).short()
-    };
-    ClusterId::new(&host.namespace, name + QUEUE_SUFFIX)
 }

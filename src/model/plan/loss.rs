@@ -4,9 +4,8 @@ use std::collections::BTreeSet;
 
 use jiff::SignedDuration;
 
-use super::step::{Action, StepId};
-use super::{Content, Inputs, Plan};
-use crate::model::components::work::{ComponentWork, Stage};
+use super::step::{Action, Loss, StepId};
+use super::{Content, Inputs, Plan, PlanKind};
 
 /// What has happened since a plan was first started.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -19,18 +18,19 @@ pub struct Resumption {
 
 impl Inputs {
     fn destroys_with(&self, action: &Action) -> bool {
-        match action {
-            // Until then the old data can be started again, and afterwards only the restore can go on.
-            Action::RaiseIncarnation => true,
-            Action::Provision { .. } | Action::Deprovision { .. } => true,
-            Action::Clear { host } => self.taken_over().any(|taken| taken == host),
-            Action::DeleteCluster | Action::DeleteSet | Action::ResetHost { .. } => self.intent.destroys(),
-            Action::Component { stage: Stage::Deploy | Stage::Register | Stage::Prune, .. } => {
-                self.intent.destroys()
-                    || self.components.iter().flat_map(ComponentWork::losses).next().is_some()
+        let (info, cluster) = (action.info(), self.cluster_work());
+        let destroys = || matches!(self.kind(), PlanKind::Change(intent) if intent.destroys());
+        match info.loss {
+            Loss::Never => false,
+            Loss::Always => true,
+            Loss::IfDestroying => destroys(),
+            Loss::IfTakenOver => {
+                cluster.is_some_and(|work| work.taken_over().any(|host| Some(host) == info.host))
             }
-            Action::Roll { .. } | Action::RollLeader | Action::RollNode { .. } => !self.forfeits().is_empty(),
-            _ => false,
+            Loss::IfComponentsLose => {
+                destroys() || self.components().is_some_and(|work| work.losses().next().is_some())
+            }
+            Loss::IfFlagsForfeit => cluster.is_some_and(|work| !work.forfeits().is_empty()),
         }
     }
 }
@@ -45,15 +45,15 @@ impl Content {
 
 impl Plan {
     /// The name that must be typed to run it from where it stands.
-    pub fn confirmation(&self) -> Option<&str> {
+    pub fn confirmation(&self) -> Option<String> {
         let is_over = self.resumption.as_ref().is_some_and(|Resumption { settled, .. }| {
             let all = self.content.losses_ahead(&BTreeSet::new());
             !all.is_empty() && all.is_subset(settled)
         });
-        self.content.inputs.confirmation().filter(|_| !is_over)
+        if is_over { None } else { self.content.inputs.confirmation() }
     }
 
-    pub fn has_done(&self, action: &Action) -> bool {
-        self.resumption.as_ref().is_some_and(|earlier| earlier.settled.contains(&action.id()))
+    pub fn has_done(&self, action: impl Into<Action>) -> bool {
+        self.resumption.as_ref().is_some_and(|earlier| earlier.settled.contains(&action.into().id()))
     }
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::ops::Not;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -32,9 +31,6 @@ pub struct PlanOptions {
     /// The member whose data a recovery goes on from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub survivor: Option<String>,
-    /// How long renewed certificates last, if not a year.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub valid_for: Option<Duration>,
     #[serde(skip_serializing_if = "Not::not")]
     pub relax_spread: bool,
     #[serde(skip_serializing_if = "Not::not")]
@@ -49,10 +45,6 @@ impl PlanOptions {
         Self { replaced: names.into_iter().collect(), ..Self::default() }
     }
 
-    pub fn is_empty(&self) -> bool {
-        *self == Self::default()
-    }
-
     /// Whether a plan of this intent, made for `done`, is what these ask for. What is left open may be anything.
     pub fn is_met_by(&self, done: &Self, intent: Intent) -> bool {
         fn allows<T: PartialEq>(asked: &Option<T>, done: &Option<T>) -> bool {
@@ -63,7 +55,7 @@ impl PlanOptions {
             && self.abandoned == done.abandoned
             && (self.waive_backup || !done.waive_backup)
             && (self.relax_spread || !done.relax_spread)
-            && (self.valid_for, &self.from_cluster) == (done.valid_for, &done.from_cluster)
+            && self.from_cluster == done.from_cluster
             && allows(&self.with, &done.with)
             && allows(&self.backup, &done.backup)
             && allows(&self.survivor, &done.survivor)

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
+use crate::model::finding::SharedFault;
 use crate::model::ids::HostId;
 use crate::model::spec::Role;
 
@@ -88,6 +89,21 @@ pub struct Blocker {
     pub reason: BlockerKind,
     pub detail: String,
     pub remedy: String,
+    #[serde(skip)]
+    pub fault: Option<SharedFault>,
+}
+
+/// Something that an approver should know about a plan that can run all the same.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Warning {
+    pub detail: String,
+    pub fault: Option<SharedFault>,
+}
+
+impl From<String> for Warning {
+    fn from(detail: String) -> Self {
+        Self { detail, fault: None }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -174,7 +190,7 @@ impl BlockerKind {
     }
 
     pub fn blocks(self, detail: impl Into<String>, remedy: impl Into<String>) -> Blocker {
-        Blocker { reason: self, detail: detail.into(), remedy: remedy.into() }
+        Blocker { reason: self, detail: detail.into(), remedy: remedy.into(), fault: None }
     }
 }
 

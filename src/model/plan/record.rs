@@ -7,10 +7,9 @@ use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Intent;
+use super::PlanKind;
 use super::journal::Entry;
-use crate::model::components::set::set_name;
-use crate::model::ids::{ClusterId, Digest, Epoch, PlanId, Uid};
+use crate::model::ids::{ClusterId, Digest, Epoch, PlanId, QueueId, Uid};
 use crate::model::text::{count, printable};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -26,10 +25,13 @@ pub struct PlanRecord {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RecordSpec {
+    /// The name of its queue.
+    #[serde(rename = "cluster")]
     #[schemars(length(max = 63), pattern("^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
-    pub cluster: String,
+    pub queue: String,
+    #[serde(rename = "intent")]
     #[schemars(with = "String")]
-    pub intent: Intent,
+    pub kind: PlanKind,
     #[schemars(pattern("^[0-9a-f]{64}$"))]
     pub digest: Digest,
     pub proposer: String,
@@ -187,8 +189,13 @@ pub fn is_engine(user: &str) -> bool {
 }
 
 impl PlanRecord {
-    pub fn cluster(&self) -> ClusterId {
-        ClusterId::new(&self.id.namespace, &self.spec.cluster)
+    pub fn queue(&self) -> QueueId {
+        QueueId::new(&self.id.namespace, &self.spec.queue)
+    }
+
+    /// `None` if its subject is of another kind.
+    pub fn cluster(&self) -> Option<ClusterId> {
+        self.queue().subject().cluster().cloned()
     }
 
     /// The different people who approved this very digest.
@@ -263,19 +270,15 @@ impl PlanRecord {
         asked.is_some_and(|halt| halt.action == HaltAction::Resume && halt.epoch == self.status.epoch)
     }
 
-    /// Whether a plan of this intent must wait until this one is finished. A backup neither waits nor is waited for.
-    pub fn holds_up(&self, intent: Intent) -> bool {
-        self.spec.intent != Intent::Backup && intent != Intent::Backup
+    /// Whether a plan of this kind must wait until this one is finished. A backup neither waits nor is waited for.
+    pub fn holds_up(&self, kind: PlanKind) -> bool {
+        self.spec.kind != PlanKind::Backup && kind != PlanKind::Backup
     }
 
     /// The command that carries on with it.
     pub fn resume_command(&self) -> String {
         let PlanId { name, namespace } = &self.id;
-        let subject = self.cluster();
-        let confirm = self
-            .status
-            .loss_ahead
-            .then(|| format!(" --confirm {}", set_name(&subject).unwrap_or(&subject.name)));
+        let confirm = self.status.loss_ahead.then(|| format!(" --confirm {}", self.queue().subject().name()));
         format!("quorate resume {name} -n {namespace}{}", confirm.unwrap_or_default())
     }
 
@@ -318,8 +321,8 @@ impl PlanRecord {
     /// A backup changes nothing that a plan of another kind rests on.
     pub fn overtakes(&self, earlier: &Self) -> bool {
         self.status.epoch > earlier.status.epoch
-            && (self.spec.intent != Intent::Backup || earlier.spec.intent == Intent::Backup)
-            && self.cluster() == earlier.cluster()
+            && (self.spec.kind != PlanKind::Backup || earlier.spec.kind == PlanKind::Backup)
+            && self.queue() == earlier.queue()
     }
 
     /// Whether it still needs something to happen. A failure does until a later plan has started.
@@ -409,11 +412,11 @@ pub enum LeaseKind {
     Serve,
 }
 
-/// Says which engine may act on a cluster.
+/// Says which engine may act on the subject of a queue.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Lease {
-    pub cluster: ClusterId,
-    pub lease_kind: LeaseKind,
+    pub queue: QueueId,
+    pub kind: LeaseKind,
     pub holder: Option<String>,
     pub epoch: Epoch,
     pub renewed: Timestamp,
@@ -425,8 +428,8 @@ impl Lease {
     pub const DURATION: SignedDuration = SignedDuration::from_secs(15);
 
     /// What the lease for serving a namespace is filed under.
-    pub fn engine_of(namespace: &str) -> ClusterId {
-        ClusterId::new(namespace, "engine")
+    pub fn engine_of(namespace: &str) -> QueueId {
+        QueueId::new(namespace, "engine")
     }
 
     pub fn live_holder(&self, now: Timestamp) -> Option<&str> {

@@ -186,6 +186,15 @@ impl Rollout {
         self.hosts.iter().filter(|(_, work)| which(work)).map(|(host, _)| host).collect()
     }
 
+    /// The UID and the address of a host that it works on.
+    pub fn address_of(&self, host: &HostId) -> Option<(&Uid, IpAddr)> {
+        self.hosts.get(host).map(|work| (&work.target.host_uid, work.target.address))
+    }
+
+    pub fn control_planes(&self) -> Vec<&HostId> {
+        self.hosts_that(|work| work.target.role == Role::ControlPlane)
+    }
+
     /// In their order. Those that are down cost nothing, and the rest may need them.
     pub fn members(&self) -> Vec<&HostId> {
         let having = |down| self.hosts_that(|work| work.restarts(Program::Etcd) && work.down == down);

@@ -1,6 +1,7 @@
 //! What a cluster's hosts hold of certificates, and the plan that issues them all anew.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
@@ -10,12 +11,11 @@ use crate::model::etcd::founding::Founding;
 use crate::model::host::installed::{Installed, KUBELET_CLIENT, KUBELET_PORT, LEAVES, Leaf, issued_with};
 use crate::model::host::machine::Facts;
 use crate::model::ids::{EtcdClusterId, HostId};
-use crate::model::plan::options::PlanOptions;
 use crate::model::plan::rollout::{Cause, HostRollout, HostTarget, Rollout};
-use crate::model::plan::{BlockerKind, ClusterSubject, Content, Inputs, Intent, Plan};
+use crate::model::plan::{BlockerKind, ClusterSubject, Plan, Work};
 use crate::model::program::Program;
 use crate::model::spec::{ClusterSpec, Role};
-use crate::planner::{rollout, steps};
+use crate::planner::{rollout, simple_plan};
 
 /// What was read on a host that the cluster runs on.
 pub struct HostCerts {
@@ -81,7 +81,7 @@ pub fn plan(
     spec: &ClusterSpec,
     (founding, cluster_id): (&Founding, EtcdClusterId),
     visits: &CertsByHost,
-    options: &PlanOptions,
+    valid_for: Option<Duration>,
 ) -> Plan {
     let work = |visit: &HostCerts| {
         let renewal = |program: Program| {
@@ -119,18 +119,11 @@ pub fn plan(
     let warnings =
         unread.map(|(host, why)| format!("{} is left out, and needs another renewal: {why}", host.name));
     let warnings = warnings.chain(rollout::lone_api_server(&rollout)).collect();
-    let blockers = Vec::from_iter(
-        rollout.hosts_that(|work| work.target.role == Role::ControlPlane).is_empty().then(|| {
-            BlockerKind::HostUnreachable
-                .blocks("no control plane could be read", "Bring one back, or mend SSH to it")
-        }),
-    );
-    let inputs = Inputs {
-        subject: ClusterSubject { generation: 0, ..ClusterSubject::stored(cluster, spec.clone()) },
-        approvals_needed: spec.approvals(),
-        options: PlanOptions { valid_for: options.valid_for, ..PlanOptions::default() },
-        rollout: blockers.is_empty().then_some(rollout),
-        ..Inputs::queued(Intent::Renew, cluster.id.clone(), None)
-    };
-    Plan { blockers, ..Plan::stored(Content { steps: steps::derive(&inputs), inputs }, warnings) }
+    let blockers = Vec::from_iter(rollout.control_planes().is_empty().then(|| {
+        BlockerKind::HostUnreachable
+            .blocks("no control plane could be read", "Bring one back, or mend SSH to it")
+    }));
+    let subject = ClusterSubject { generation: 0, ..ClusterSubject::stored(cluster, spec.clone()) };
+    let work = Work::Renewal { subject, valid_for, rollout: blockers.is_empty().then_some(rollout) };
+    simple_plan(work, spec.approvals(), blockers, warnings)
 }

@@ -15,12 +15,12 @@ use crate::model::host::ssh::Reach;
 use crate::model::host::system::HostPrep;
 use crate::model::ids::{HostId, Uid};
 use crate::model::plan::build::{Build, HostWork, Provisioning};
-use crate::model::plan::{Blocker, BlockerKind, ClusterSubject, Intent, Placement};
+use crate::model::plan::{Blocker, BlockerKind, Intent, Placement};
 use crate::model::program::{Architecture, Builds, Pins, Program, version_in};
 use crate::model::spec::Role;
 use crate::model::spec::setup::{Layout, Setup};
 use crate::model::text::list;
-use crate::planner::{Observed, membership, restore};
+use crate::planner::{Goal, Observed, membership, restore};
 
 #[derive(Default)]
 pub struct Survey {
@@ -34,18 +34,14 @@ pub struct Survey {
     pub warnings: Vec<String>,
 }
 
-pub fn survey(
-    subject: &ClusterSubject,
-    intent: Intent,
-    observed: &Observed,
-    placements: &[Placement],
-) -> Survey {
+pub fn survey(goal: Goal, observed: &Observed, placements: &[Placement]) -> Survey {
+    let Goal { subject, intent, .. } = goal;
     let founding = observed.cluster_secrets.founding.as_ref();
     let mut members = founding.map_or_else(|| first_members(placements), |founding| founding.members.clone());
     let (mut membership, mut restore, mut refusal) = (None, None, None);
-    match restore::plan(subject, intent, observed, placements) {
+    match restore::plan(goal, observed, placements) {
         Ok(Some((planned, starting))) => (restore, members) = (Some(planned), starting),
-        Ok(None) => match membership::plan(subject, intent, observed, placements) {
+        Ok(None) => match membership::plan(goal, observed, placements) {
             Ok(Some(change)) => (membership, members) = (Some(change.work), change.members),
             other => refusal = other.err(),
         },
@@ -60,7 +56,7 @@ pub fn survey(
     for (architecture, pins) in founding.iter().flat_map(|founding| &founding.programs) {
         programs.entry(*architecture).or_default().extend(pins);
     }
-    let site = Site { subject, intent, observed, programs: &programs, network: layout.as_ref().zip(first) };
+    let site = Site { goal, observed, programs: &programs, network: layout.as_ref().zip(first) };
 
     let mut survey = Survey { blockers: site.whole_faults(placements), ..Survey::default() };
     survey.blockers.extend(refusal);
@@ -70,12 +66,12 @@ pub fn survey(
         survey.blockers = vec![lone_control_plane(intent, observed)];
     }
     let mut hosts = BTreeMap::new();
-    for place in placements.iter().filter(|place| !observed.is_bystander(intent, place)) {
+    for place in placements.iter().filter(|place| !observed.is_bystander(goal, place)) {
         let work = site.work(place, &mut survey.warnings);
         if let Some(fault) = work.as_ref().err().and_then(|faults| faults.first())
             && (observed.member(&place.host).is_none()
                 || (intent == Intent::Replace && !observed.is_seated(&place.host)))
-            && !observed.options.takes(&place.host)
+            && !goal.options.takes(&place.host)
         {
             survey.unfit.insert(place.host.clone(), fault.detail.clone());
         }
@@ -181,8 +177,7 @@ pub fn uploads(build: &Build, placements: &[Placement]) -> BTreeMap<Architecture
 }
 
 struct Site<'a> {
-    subject: &'a ClusterSubject,
-    intent: Intent,
+    goal: Goal<'a>,
     observed: &'a Observed,
     programs: &'a Builds,
     /// With the first member's address. `None` in the lab.
@@ -191,14 +186,14 @@ struct Site<'a> {
 
 impl Site<'_> {
     fn contact(&self, place: &Placement) -> &Contact {
-        if self.observed.is_bystander(self.intent, place) {
+        if self.observed.is_bystander(self.goal, place) {
             return &Contact::NotNeeded;
         }
         self.observed.contacts.get(&place.host).unwrap_or(&Contact::NoDriver)
     }
 
     fn restores(&self) -> bool {
-        self.intent.restores() || self.observed.backup.is_some()
+        self.goal.intent.restores() || self.observed.backup.is_some()
     }
 
     fn is_built(&self) -> bool {
@@ -222,14 +217,14 @@ impl Site<'_> {
                 format!("a loopback address is reached only in this machine's lab, which leaves out {hosts}"),
                 format!(
                     "Check QUORATE_HOME, or use `{}` to claim the hosts and give them roles",
-                    self.subject.command("schedule")
+                    self.goal.subject.command("schedule")
                 ),
             )
         }));
         faults.extend(named(&|place| *self.contact(place) == Contact::NotAsked).map(|hosts| {
             BlockerKind::NoHostDriver.blocks(
                 format!("an engine does not contact {hosts} before a person has"),
-                format!("Run `quorate apply {} --propose`", self.subject.cluster.name),
+                format!("Run `quorate apply {} --propose`", self.goal.subject.cluster.name),
             )
         }));
         faults.extend(named(&|place| in_lab(place) == self.network.is_some()).map(|hosts| {
@@ -266,7 +261,7 @@ impl Site<'_> {
 
     /// The cluster whose services and data must go before the host can take its place.
     fn former_use(&self, place: &Placement, facts: &Facts) -> Option<Uid> {
-        let (observed, host, own) = (self.observed, &place.host, self.subject.uid.as_ref());
+        let (observed, host, own) = (self.observed, &place.host, self.goal.subject.uid.as_ref());
         // The cluster that the backup is of, on its own hosts, when its management API was lost.
         if let Some(former) = observed.backup.as_ref().map(|backup| &backup.cluster_uid)
             && facts.marked_for() == Some(former)
@@ -277,15 +272,15 @@ impl Site<'_> {
         }
         let own = own?;
         let is_used = match observed.member(host) {
-            Some(_) => place.is_voter() && !self.restores() && observed.must_rejoin(host),
-            None if observed.options.rebuilds(host) => true,
+            Some(_) => place.is_voter() && !self.restores() && observed.must_rejoin(self.goal, host),
+            None if self.goal.options.rebuilds(host) => true,
             // What a worker, or a member that has left, has left behind.
             None => {
                 let is_ours = facts.marked_for().map_or(facts.system.is_none(), |marked| marked == own);
                 let is_blank = facts.volume == Volume::Empty && !facts.has_config();
                 place.held
                     && place.role == Role::ControlPlane
-                    && (observed.is_established() || self.intent.restores())
+                    && (observed.is_established() || self.goal.intent.restores())
                     && is_ours
                     && !is_blank
             }
@@ -304,7 +299,7 @@ impl Site<'_> {
         };
         let in_lab = HostWork { architecture: Architecture::NATIVE, ..HostWork::default() };
         let reach = || {
-            host.reach(address, &self.subject.spec.setup.ssh).map_err(|why| {
+            host.reach(address, &self.goal.subject.spec.setup.ssh).map_err(|why| {
                 vec![
                     BlockerKind::HeldHostUnusable
                         .blocks(format!("{name}: {why}"), "Mend it with kubectl annotate"),
@@ -316,7 +311,7 @@ impl Site<'_> {
             Contact::NotNeeded => Ok((!place.standby && !self.is_built()).then_some(in_lab)),
             Contact::Blank => self.provision(place, host, reach()?).map(Some),
             Contact::Seen(found) => {
-                let (owner, clears) = (self.subject.uid.as_ref(), self.former_use(place, found));
+                let (owner, clears) = (self.goal.subject.uid.as_ref(), self.former_use(place, found));
                 let cleared = clears.as_ref().map(|former| found.cleared(former, owner));
                 let facts = cleared.as_ref().unwrap_or(found);
                 let mut faults =
@@ -333,7 +328,7 @@ impl Site<'_> {
                             role: place.role,
                             address,
                             layout,
-                            setup: &self.subject.spec.setup,
+                            setup: &self.goal.subject.spec.setup,
                             kubernetes: version_in(self.programs, Program::Kubelet),
                         };
                         let work = self.on_node(place, host, facts, &candidate, reach()?, is_needed);
@@ -377,15 +372,15 @@ impl Site<'_> {
             contact => preflight::no_contact(&place.host, contact, address.is_loopback()).map_or(
                 Ok(None),
                 |mut fault| {
-                    if place.held && self.intent.restores() {
+                    if place.held && self.goal.intent.restores() {
                         fault.remedy += &format!(". If it is gone for good, pass --abandon {name}");
                     } else if place.held
                         && self.observed.is_established()
-                        && !self.observed.options.takes(&place.host)
+                        && !self.goal.options.takes(&place.host)
                     {
                         fault.remedy += &format!(
                             ". If it is dead: `quorate replace {} {name}`",
-                            self.subject.cluster.name
+                            self.goal.subject.cluster.name
                         );
                     }
                     Err(vec![fault])
@@ -436,7 +431,7 @@ impl Site<'_> {
         let (name, state) = (&place.host.name, host.state_word());
         let refuse = |obstacle: BlockerKind, detail, remedy: &str| Err(vec![obstacle.blocks(detail, remedy)]);
         if self.observed.member(&place.host).is_some()
-            && !self.observed.must_rejoin(&place.host)
+            && !self.observed.must_rejoin(self.goal, &place.host)
             && !self.restores()
         {
             let detail = format!("{name} is an etcd member, but Metal3 says that it is {state}");
@@ -445,12 +440,12 @@ impl Site<'_> {
                 detail,
                 &format!(
                     "It must not rejoin under its old id. Run `quorate replace {} {name}`",
-                    self.subject.cluster.name
+                    self.goal.subject.cluster.name
                 ),
             );
         }
         let provisioning = match state {
-            _ if self.subject.spec.setup.image.is_none() => None,
+            _ if self.goal.subject.spec.setup.image.is_none() => None,
             "available" | "ready" if !host.has_image => Some(Provisioning::Start),
             "available" | "ready" | "preparing" | "provisioning" if reach.host_key.is_some() => {
                 Some(Provisioning::Follow)

@@ -10,11 +10,11 @@ use crate::model::host::machine::{Contact, Facts, JOINED_STAMP, Volume};
 use crate::model::host::ssh::Reach;
 use crate::model::ids::HostId;
 use crate::model::plan::catch_up::{CatchUp, Claim, Record};
-use crate::model::plan::{Blocker, BlockerKind, ClusterSubject, Content, Inputs, Intent, Plan};
+use crate::model::plan::{Blocker, BlockerKind, Intent, Plan, Work};
 use crate::model::program::{Architecture, Pins};
 use crate::model::spec::Role;
 use crate::planner::rollout::skew;
-use crate::planner::{Observed, steps};
+use crate::planner::{Goal, Observed, simple_plan};
 
 /// A host as it was found.
 #[derive(Clone, Debug)]
@@ -27,7 +27,7 @@ pub struct Look {
 }
 
 pub struct Survey<'a> {
-    pub subject: &'a ClusterSubject,
+    pub goal: Goal<'a>,
     pub observed: &'a Observed,
     pub stored: &'a Record,
     pub looks: &'a BTreeMap<HostId, Look>,
@@ -41,7 +41,7 @@ impl Survey<'_> {
         let Volume::Marked { marker, has_data: true } = &self.looks.get(host)?.facts.as_ref()?.volume else {
             return None;
         };
-        let is_ours = Some(&marker.cluster_uid) == self.subject.uid.as_ref();
+        let is_ours = Some(&marker.cluster_uid) == self.goal.subject.uid.as_ref();
         (is_ours && marker.incarnation >= self.stored.incarnation).then_some(marker)
     }
 
@@ -52,7 +52,7 @@ impl Survey<'_> {
 
     /// Every host that the latest markers call a member.
     pub fn named(&self) -> BTreeSet<HostId> {
-        let (latest, namespace) = (self.incarnation(), &self.subject.cluster.namespace);
+        let (latest, namespace) = (self.incarnation(), &self.goal.subject.cluster.namespace);
         let markers = self
             .looks
             .keys()
@@ -89,10 +89,9 @@ impl Survey<'_> {
         for member in &found.members {
             let Some(host) = self.observed.hosts.get(&member.host) else { continue };
             let is_new = self.stored.members.iter().all(|stored| stored.host != member.host);
-            let is_lost = host.uid != member.host_uid || !self.subject.holds(host);
+            let is_lost = host.uid != member.host_uid || !self.goal.subject.holds(host);
             // One that is being replaced need not come back first.
-            let is_proven =
-                self.marker(&member.host).is_some() && !self.observed.options.dismisses(&member.host);
+            let is_proven = self.marker(&member.host).is_some() && !self.goal.options.dismisses(&member.host);
             if is_new || (is_lost && is_proven) {
                 let original_uid = (host.uid != member.host_uid).then(|| member.host_uid.clone());
                 claims
@@ -106,12 +105,12 @@ impl Survey<'_> {
             .filter_map(|(id, look)| Some((self.observed.hosts.get(id)?, look.facts.as_ref()?)));
         let mut releases = BTreeMap::new();
         for (host, facts) in seen.filter(|(host, _)| !is_member(host)) {
-            let is_ours = facts.owner.is_some() && facts.owner == self.subject.uid;
+            let is_ours = facts.owner.is_some() && facts.owner == self.goal.subject.uid;
             let is_node = self.nodes.is_some_and(|nodes| nodes.contains(&host.id.name));
             let has_joined = is_ours && is_node && facts.files.contains(JOINED_STAMP) && facts.lacks_data();
             if has_joined && host.consumer.is_none() && host.removed_from.is_none() {
                 claims.insert(host.id.clone(), self.claim(host, Role::Worker));
-            } else if self.subject.holds(host) && host.ssh_pin.is_some() && !is_ours && !is_node {
+            } else if self.goal.subject.holds(host) && host.ssh_pin.is_some() && !is_ours && !is_node {
                 releases.insert(host.id.clone(), host.uid.clone());
             }
         }
@@ -122,7 +121,7 @@ impl Survey<'_> {
         let is_worker = |host: &&Host| match claims.get(&host.id) {
             Some(claim) => claim.role == Role::Worker,
             None => {
-                self.subject.holds(host)
+                self.goal.subject.holds(host)
                     && host.role() == Some(Role::Worker)
                     && !host.is_standby()
                     && !releases.contains_key(&host.id)
@@ -206,21 +205,21 @@ impl Survey<'_> {
     }
 }
 
-/// Only `apply` writes it down. Whatever else was asked for would rest on a wrong picture, and so waits for that.
-pub fn plan(subject: &ClusterSubject, intent: Intent, observed: &Observed, work: CatchUp) -> Plan {
+/// Only `apply` may carry it out. It takes the place of any other plan, which it blocks.
+pub fn plan(goal: Goal, observed: &Observed, found: CatchUp) -> Plan {
+    let Goal { intent, .. } = goal;
     let applied = observed.stored.as_ref().and_then(|cluster| cluster.standing_spec());
-    let inputs = Inputs {
-        subject: subject.clone(),
-        options: observed.options.clone(),
-        approvals_needed: applied.map_or(1, |spec| spec.approvals()),
-        catch_up: Some(work),
-        ..Inputs::queued(intent, subject.cluster.clone(), None)
+    let work = Work::CatchUp {
+        subject: goal.subject.clone(),
+        intent,
+        options: goal.options.clone(),
+        found: found.into(),
     };
-    if intent == Intent::Apply {
-        return Plan::stored(Content { steps: steps::derive(&inputs), inputs }, Vec::new());
+    let mut plan = simple_plan(work, applied.map_or(1, |spec| spec.approvals()), Vec::new(), Vec::new());
+    if intent != Intent::Apply {
+        plan.block(blocker(&goal.subject.cluster.name));
     }
-    let blockers = vec![blocker(&subject.cluster.name)];
-    Plan { blockers, ..Plan::stored(Content { steps: Vec::new(), inputs }, Vec::new()) }
+    plan
 }
 
 pub fn blocker(cluster: &str) -> Blocker {

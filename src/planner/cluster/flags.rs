@@ -13,7 +13,7 @@ use crate::model::etcd::founding::Founding;
 use crate::model::host::machine::{Contact, program_path};
 use crate::model::host::system::System;
 use crate::model::ids::{HostId, Uid};
-use crate::model::plan::{Blocker, BlockerKind, Inputs, Intent};
+use crate::model::plan::{Blocker, BlockerKind, ClusterWork};
 use crate::model::program::{Architecture, Pin, Program};
 use crate::model::spec::Role;
 use crate::model::spec::setup::Setup;
@@ -57,9 +57,13 @@ impl FlagUse {
 }
 
 /// `founding` and `status` are the cluster's, as far as it has them.
-pub fn uses(inputs: &Inputs, founding: Option<&Founding>, status: Option<&ClusterStatus>) -> Vec<FlagUse> {
-    let (spec, mut uses) = (&inputs.subject.spec, Uses::new());
-    if let Some(build) = &inputs.build {
+pub fn uses(
+    planned: &ClusterWork,
+    founding: Option<&Founding>,
+    status: Option<&ClusterStatus>,
+) -> Vec<FlagUse> {
+    let (spec, mut uses) = (&planned.subject.spec, Uses::new());
+    if let Some(build) = planned.build() {
         // A build starts programs with the flags that hosts have run, and leaves new ones to the roll.
         let (mut status, mut setup) = (status.cloned().unwrap_or_default(), spec.setup.clone());
         status.apply(Applied { spec: spec.clone(), plan: String::new() });
@@ -77,16 +81,13 @@ pub fn uses(inputs: &Inputs, founding: Option<&Founding>, status: Option<&Cluste
             first_revision: 0,
             verifies_kubelets: true,
         };
-        for place in inputs.placements.iter().filter(|place| !place.standby) {
+        for place in planned.placements.iter().filter(|place| !place.standby) {
             let Some((work, address)) = build.hosts.get(&place.host).zip(place.address) else { continue };
             let site = Site { founding: &founding, setup: &setup, architecture: work.architecture };
             site.note(&mut uses, &place.host, address, build.uploads(place));
         }
     }
-    // A renewal restarts programs as they are.
-    if let Some((rollout, founding)) =
-        inputs.rollout.as_ref().zip(founding).filter(|_| inputs.intent != Intent::Renew)
-    {
+    if let Some((rollout, founding)) = planned.rollout().zip(founding) {
         let founding =
             Founding { programs: rollout.programs.clone(), verifies_kubelets: true, ..founding.clone() };
         for (host, work) in &rollout.hosts {

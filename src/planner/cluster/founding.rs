@@ -8,20 +8,16 @@ use crate::model::cluster::ClusterPhase;
 use crate::model::etcd::founding::{ClusterSecrets, Founding, FoundingMember, Marker};
 use crate::model::host::machine::{CONFIG_DIR, ETCD_DATA_DIR, Facts, Volume, ports};
 use crate::model::ids::{HostId, Uid};
-use crate::model::plan::{Blocker, BlockerKind, ClusterSubject, Intent, Placement};
+use crate::model::plan::{Blocker, BlockerKind, ClusterSubject, Placement};
 use crate::model::program::Program;
 use crate::model::spec::setup::Layout;
 use crate::model::text::list;
-use crate::planner::Observed;
 use crate::planner::rollout::{fixed_flags, skew};
+use crate::planner::{Goal, Observed};
 
 /// Where the spec, the claims or the Secrets are at odds with what was decided before.
-pub fn conflicts(
-    subject: &ClusterSubject,
-    intent: Intent,
-    observed: &Observed,
-    placements: &[Placement],
-) -> Vec<Blocker> {
+pub fn conflicts(goal: Goal, observed: &Observed, placements: &[Placement]) -> Vec<Blocker> {
+    let Goal { subject, .. } = goal;
     let ClusterSecrets { keys_owner, founding, identity, .. } = &observed.cluster_secrets;
     let name = &subject.cluster.name;
     let mut owners = keys_owner.iter().chain(founding.as_ref().map(|founding| &founding.cluster_uid));
@@ -49,12 +45,12 @@ pub fn conflicts(
         )
     });
     let departed = founding.iter().flat_map(|founding| {
-        member_departures(subject, intent, observed, founding, placements)
+        member_departures(goal, observed, founding, placements)
             .into_iter()
-            .chain(skew::blockers(subject, intent, observed, founding))
+            .chain(skew::blockers(goal, observed, founding))
             .chain(layout_change(subject, founding))
     });
-    lost.chain(departed).chain(fixed_flags::blockers(subject, intent, observed)).collect()
+    lost.chain(departed).chain(fixed_flags::blockers(goal, observed)).collect()
 }
 
 /// Whether etcd may have been started for this cluster.
@@ -73,17 +69,17 @@ pub fn phase(observed: &Observed) -> ClusterPhase {
 
 /// Where the voters are not the members, and this plan cannot see to that.
 fn member_departures(
-    subject: &ClusterSubject,
-    intent: Intent,
+    goal: Goal,
     observed: &Observed,
     founding: &Founding,
     placements: &[Placement],
 ) -> Vec<Blocker> {
+    let Goal { subject, intent, .. } = goal;
     let (name, mut blockers) = (&subject.cluster.name, Vec::new());
     for FoundingMember { host, host_uid, .. } in &founding.members {
         let is_held =
             observed.hosts.get(host).is_some_and(|found| found.uid == *host_uid && subject.holds(found));
-        if !is_held && !observed.options.dismisses(host) {
+        if !is_held && !goal.options.dismisses(host) {
             blockers.push(BlockerKind::MembershipChange.blocks(
                 format!("{} is an etcd member, but its host is gone or unclaimed", host.name),
                 format!(

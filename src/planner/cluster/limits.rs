@@ -18,7 +18,7 @@ use crate::model::program::Program;
 use crate::model::program::Program::{KubeApiserver, KubeControllerManager, Kubelet};
 use crate::model::spec::setup::{Endpoint, Layout, PodNetwork, Setup, overlap};
 use crate::model::text::{count, list};
-use crate::planner::Observed;
+use crate::planner::{Goal, Observed};
 
 /// No node, pod or Service can have an address in these.
 const UNUSABLE: [(&str, &str); 7] = [
@@ -37,12 +37,12 @@ const MOST_IPV6_SPLIT: u8 = 16;
 
 /// A built cluster is held only to what this plan adds, so that a fault it has already keeps nothing else from it.
 pub fn blockers(
-    subject: &ClusterSubject,
-    intent: Intent,
+    goal: Goal,
     observed: &Observed,
     placements: &[Placement],
     releases: &[Release],
 ) -> Vec<Blocker> {
+    let Goal { subject, intent, .. } = goal;
     if subject.sip.is_some() {
         return Vec::new();
     }

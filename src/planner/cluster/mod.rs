@@ -4,6 +4,7 @@ pub mod build;
 pub mod catch_up;
 pub mod flags;
 pub mod founding;
+mod goal;
 pub mod host_prep;
 pub mod inventory;
 pub mod limits;
@@ -12,45 +13,77 @@ pub mod teardown;
 pub mod troubles;
 pub mod warnings;
 
+use std::collections::BTreeMap;
+
+pub use self::goal::Goal;
 use super::membership::{quorum, replacing};
 use super::placement::{self, what_if};
 use super::{Observed, backup, restore, rollout, steps};
-use crate::model::cluster::ClusterPhase;
-use crate::model::plan::{Blocker, BlockerKind, ClusterSubject, Content, Inputs, Intent, Plan, Release};
+use crate::model::cluster::{Cluster, ClusterPhase};
+use crate::model::ids::HostId;
+use crate::model::plan::{
+    Blocker, BlockerKind, ClusterWork, Content, HostChanges, Inputs, Intent, Plan, Release, Work,
+};
 use crate::model::remedy::TO_KEEP;
 use crate::model::spec::ClusterSpec;
 use crate::model::text::list;
 
-pub fn plan(subject: &ClusterSubject, intent: Intent, observed: &Observed) -> Plan {
-    decide(subject, intent, observed, true)
+pub fn plan(goal: Goal, observed: &Observed) -> Plan {
+    decide(goal, observed, true)
 }
 
 /// As far as can be told before any host has been contacted.
-pub fn draft(subject: &ClusterSubject, intent: Intent, observed: &Observed) -> Plan {
-    decide(subject, intent, observed, false)
+pub fn draft(goal: Goal, observed: &Observed) -> Plan {
+    decide(goal, observed, false)
 }
 
-fn decide(subject: &ClusterSubject, intent: Intent, observed: &Observed, contacted: bool) -> Plan {
-    let mut placed = placement::place(subject, intent, observed);
+/// The stored cluster, if it runs with the stored keys and the plan depends on how it is.
+pub fn running<'a>(goal: Goal, observed: &'a Observed) -> Option<&'a Cluster> {
+    let stored = observed.stored.as_ref()?;
+    let runs = observed.is_established() && observed.cluster_secrets.keys_owner.as_ref() == Some(&stored.uid);
+    let matters =
+        (goal.intent.builds() || goal.intent.destroys()) && (goal.intent.is_repair() || !stored.deleting);
+    (runs && matters).then_some(stored)
+}
+
+/// The work of a draft, if the plan depends on what is on its hosts.
+pub fn to_contact<'a>(goal: Goal, draft: &'a Plan) -> Option<&'a ClusterWork> {
+    let matters = goal.intent.destroys() || (goal.intent.builds() && !draft.is_blocked());
+    draft.cluster_work().filter(|_| matters && goal.subject.sip.is_none())
+}
+
+/// The spares of a repair that have failed preflight since `observed` last noted any. Others are tried in their place.
+pub fn newly_unfit(goal: Goal, observed: &Observed, draft: &ClusterWork) -> BTreeMap<HostId, String> {
+    if !goal.intent.is_repair() {
+        return BTreeMap::new();
+    }
+    let mut unfit = build::survey(goal, observed, &draft.placements).unfit;
+    unfit.retain(|host, _| !observed.unfit.contains_key(host));
+    unfit
+}
+
+fn decide(goal: Goal, observed: &Observed, contacted: bool) -> Plan {
+    let Goal { subject, intent, .. } = goal;
+    let mut placed = placement::place(goal, observed);
     // So many spares were unfit that the last was not looked at. The repair goes on without a new standby.
     if contacted && intent.is_repair() && !observed.unfit.is_empty() {
         placed
             .placements
             .retain(|place| !place.standby || place.held || observed.contacts.contains_key(&place.host));
     }
-    let deletes = observed.is_deleting();
-    let mut blockers = Vec::from_iter(refusal(subject, intent, observed, &placed.releases));
+    let deletes = goal.deletes;
+    let mut blockers = Vec::from_iter(refusal(goal, observed, &placed.releases));
     if blockers.is_empty() && !deletes {
-        blockers = founding::conflicts(subject, intent, observed, &placed.placements);
+        blockers = founding::conflicts(goal, observed, &placed.placements);
     }
     // A shortfall that only follows from one of the above would point at the wrong remedy.
     if blockers.is_empty() {
         blockers = placed.blockers;
     }
     if blockers.is_empty() && !deletes {
-        blockers = limits::blockers(subject, intent, observed, &placed.placements, &placed.releases);
+        blockers = limits::blockers(goal, observed, &placed.placements, &placed.releases);
     }
-    blockers.extend(backup::unprotected(subject, observed));
+    blockers.extend(backup::unprotected(goal, observed));
     let lacks_room =
         |blocker: &Blocker| matches!(blocker.reason, BlockerKind::TooFewHosts | BlockerKind::DomainOverfull);
     let mut offers = Vec::new();
@@ -58,16 +91,16 @@ fn decide(subject: &ClusterSubject, intent: Intent, observed: &Observed, contact
         // No spare would be of any use without a quorum.
         match observed.etcd.as_ref().map(|etcd| quorum::tally(&subject.cluster.name, etcd)) {
             Some(Err(blocker)) => blockers = vec![blocker],
-            _ => offers = replacing::offers(subject, observed),
+            _ => offers = replacing::offers(goal, observed),
         }
     }
 
     let (mut survey, mut leaving) = (build::Survey::default(), teardown::Leaving::default());
     let mut rolling = rollout::Survey::default();
     if contacted && subject.sip.is_none() && blockers.is_empty() {
-        leaving = teardown::plan(subject, intent, observed, &placed.placements, &placed.releases);
+        leaving = teardown::plan(goal, observed, &placed.placements, &placed.releases);
         if intent.builds() && !deletes {
-            survey = build::survey(subject, intent, observed, &placed.placements);
+            survey = build::survey(goal, observed, &placed.placements);
         }
         blockers = survey.blockers.clone();
         leaving.blockers.retain(|blocker| blockers.iter().all(|said| said.detail != blocker.detail));
@@ -101,16 +134,17 @@ fn decide(subject: &ClusterSubject, intent: Intent, observed: &Observed, contact
     let stored_spec = observed.stored.as_ref().and_then(|cluster| cluster.spec.as_ref().ok());
     let is_recorded = applied == Some(&subject.spec)
         && observed.stored.as_ref().is_some_and(|stored| subject.is_stored_as(stored));
-    let inputs = Inputs {
-        intent,
+    // Lowering the number takes as many approvals as the old number asked for.
+    let edited = if intent.is_repair() { None } else { stored_spec };
+    let approvals_needed = applied
+        .into_iter()
+        .chain(edited)
+        .map(ClusterSpec::approvals)
+        .fold(subject.spec.approvals(), usize::max);
+    let work = ClusterWork {
         subject: subject.clone(),
-        options: observed.options.clone(),
-        // Lowering the number takes as many approvals as the old number asked for.
-        approvals_needed: applied
-            .into_iter()
-            .chain(stored_spec.filter(|_| !intent.is_repair()))
-            .map(ClusterSpec::approvals)
-            .fold(subject.spec.approvals(), usize::max),
+        intent,
+        options: goal.options.clone(),
         replaces: applied.filter(|applied| **applied != subject.spec).cloned(),
         records_spec: !(is_recorded || deletes || observed.cannot_store || !intent.follows_spec()),
         concludes_claims: intent == Intent::Schedule
@@ -121,22 +155,25 @@ fn decide(subject: &ClusterSubject, intent: Intent, observed: &Observed, contact
         placements: placed.placements,
         releases: placed.releases,
         deletes,
-        build: survey.build,
         left_out: survey.left_out.keys().cloned().collect(),
-        teardown: leaving.hosts,
-        backup: None,
-        log_set: None,
-        power: None,
-        etcd_maintenance: None,
+        hosts: match rolling.rollout {
+            Some(rollout) => HostChanges::Rollout(rollout),
+            None => HostChanges::Install {
+                build: survey.build.map(Box::new),
+                teardown: leaving.hosts,
+                rollout_waits,
+            },
+        },
         components: None,
-        rollout: rolling.rollout,
-        rollout_waits,
-        catch_up: None,
     };
-    let losses = what_if::losses(&subject.spec, &inputs.placements);
+    let losses = what_if::losses(&subject.spec, &work.placements);
     // No node is drained while one that should take its place cannot join.
-    let lacks_a_newcomer = inputs.left_out.iter().any(|host| !teardown::is_installed(observed, host));
-    let waits = lacks_a_newcomer && inputs.teardown.values().any(|teardown| teardown.drains);
+    let lacks_a_newcomer = work.left_out.iter().any(|host| !teardown::is_installed(observed, host));
+    let waits = lacks_a_newcomer && work.teardown().values().any(|teardown| teardown.drains);
+    let about = warnings::about(&work, &losses, observed);
+    let mismatches = warnings::about_inventory(&work, observed);
+    let troubles = troubles::find(&subject.cluster.name, observed, &work.placements);
+    let inputs = Inputs { approvals_needed, work: Work::Cluster(work.into()) };
     let steps = if blockers.is_empty() && !waits { steps::derive(&inputs) } else { Vec::new() };
     let faults = survey.left_out.into_values().flatten();
     let mut left_out = Vec::new();
@@ -146,7 +183,7 @@ fn decide(subject: &ClusterSubject, intent: Intent, observed: &Observed, contact
     } else {
         left_out.extend(faults.map(|fault| format!("a worker is left out: {fault}")));
     }
-    let about = warnings::about(&inputs, &losses, observed);
+
     let warnings = [
         observed.gaps.clone(),
         left_out,
@@ -158,25 +195,22 @@ fn decide(subject: &ClusterSubject, intent: Intent, observed: &Observed, contact
     ]
     .concat();
     Plan {
-        troubles: troubles::find(&subject.cluster.name, observed, &inputs.placements),
+        troubles,
         content: Content { inputs, steps },
         passed_over: placed.passed_over,
         losses,
         blockers,
         offers,
         unmet: placed.unmet,
-        warnings,
+        warnings: warnings.into_iter().map(Into::into).chain(mismatches).collect(),
+        unread: None,
         resumption: None,
     }
 }
 
 /// Where the intent does not suit the subject as it stands.
-fn refusal(
-    subject: &ClusterSubject,
-    intent: Intent,
-    observed: &Observed,
-    releases: &[Release],
-) -> Option<Blocker> {
+fn refusal(goal: Goal, observed: &Observed, releases: &[Release]) -> Option<Blocker> {
+    let Goal { subject, intent, .. } = goal;
     let name = &subject.cluster.name;
     if intent.destroys() {
         (subject.sip.is_some() || subject.from_file).then(|| {
@@ -185,20 +219,20 @@ fn refusal(
                 "Delete a SIPCluster with kubectl, and then run `quorate apply`",
             )
         })
-    } else if observed.is_deleting() && founding::has_begun(subject, observed) {
+    } else if goal.deletes && founding::has_begun(subject, observed) {
         Some(BlockerKind::ClusterDeleting.blocks(
             format!("cluster {name} is being deleted, but its etcd was founded, and its hosts stay claimed"),
             format!("Take it down with `quorate destroy {name}`. {TO_KEEP}"),
         ))
-    } else if observed.is_deleting() && (subject.from_file || intent == Intent::Bootstrap) {
+    } else if goal.deletes && (subject.from_file || intent == Intent::Bootstrap) {
         Some(BlockerKind::ClusterDeleting.blocks(
             format!("cluster {name} is being deleted"),
             format!("Finish that with `quorate apply {name}`"),
         ))
-    } else if let Some(blocker) = restore::refusal(subject, intent, observed) {
+    } else if let Some(blocker) = restore::refusal(goal, observed) {
         Some(blocker)
     } else if intent.is_repair() {
-        replacing::refusal(subject, intent, observed)
+        replacing::refusal(goal, observed)
     } else if intent == Intent::Bootstrap && subject.sip.is_some() {
         Some(BlockerKind::NotBuildable.blocks(
             format!("{name} is a SIPCluster, which only labels hosts for Cluster API"),

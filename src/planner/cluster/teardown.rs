@@ -8,11 +8,11 @@ use crate::model::host::Host;
 use crate::model::host::machine::{Contact, Volume};
 use crate::model::ids::HostId;
 use crate::model::plan::build::Teardown;
-use crate::model::plan::{Blocker, BlockerKind, ClusterSubject, Intent, Placement, Release};
+use crate::model::plan::{Blocker, BlockerKind, Intent, Placement, Release};
 use crate::model::program::Program;
 use crate::model::spec::Role;
 use crate::model::text::list;
-use crate::planner::{Observed, restore};
+use crate::planner::{Goal, Observed, restore};
 
 /// The states in which Metal3 says that nothing of the cluster runs on a host.
 const EMPTY_STATES: [&str; 5] = ["available", "ready", "preparing", "provisioning", "deprovisioning"];
@@ -29,13 +29,8 @@ pub fn is_installed(observed: &Observed, host: &HostId) -> bool {
     observed.hosts.get(host).is_some_and(|host| host.ssh_pin.is_some())
 }
 
-pub fn plan(
-    subject: &ClusterSubject,
-    intent: Intent,
-    observed: &Observed,
-    placements: &[Placement],
-    releases: &[Release],
-) -> Leaving {
+pub fn plan(goal: Goal, observed: &Observed, placements: &[Placement], releases: &[Release]) -> Leaving {
+    let Goal { intent, .. } = goal;
     let mut leaving = Leaving::default();
     if !intent.builds() && !intent.destroys() {
         let installed = releases.iter().filter(|release| is_installed(observed, &release.host));
@@ -43,20 +38,20 @@ pub fn plan(
         leaving.blockers.extend((!names.is_empty()).then(|| {
             BlockerKind::WouldRemove.blocks(
                 format!("{names} must be drained and reset first, which a {intent} never does"),
-                subject.use_apply(),
+                goal.subject.use_apply(),
             )
         }));
         return leaving;
     }
     let is_node = |host: &HostId| matches!(observed.contacts.get(host), Some(Contact::Seen(facts)) if facts.services.contains_key(&Program::Kubelet));
     let has_served = |place: &&Placement| match place.role {
-        Role::Worker => is_node(&place.host) && !observed.options.rebuilds(&place.host),
+        Role::Worker => is_node(&place.host) && !goal.options.rebuilds(&place.host),
         Role::ControlPlane => observed.member(&place.host).is_some(),
     };
     let demoted = placements.iter().filter(|place| place.standby).filter(has_served);
     // A recovery goes on from one member, and the others join it in a later plan.
     let survivor =
-        (intent == Intent::Recover).then(|| restore::survivor(subject, observed, placements).ok()).flatten();
+        (intent == Intent::Recover).then(|| restore::survivor(goal, observed, placements).ok()).flatten();
     let outlived = placements.iter().filter(|place| {
         survivor.as_ref().is_some_and(|survivor| place.host != *survivor)
             && observed.member(&place.host).is_some()
@@ -64,44 +59,39 @@ pub fn plan(
     for host in
         demoted.chain(outlived).map(|place| &place.host).chain(releases.iter().map(|release| &release.host))
     {
-        leaving.add(intent, observed, host);
+        leaving.add(goal, observed, host);
     }
     for member in observed.cluster_secrets.founding.iter().flat_map(|founding| &founding.members) {
-        if observed.options.dismisses(&member.host)
-            && releases.iter().all(|release| release.host != member.host)
+        if goal.options.dismisses(&member.host) && releases.iter().all(|release| release.host != member.host)
         {
-            leaving.add_lost(observed, member);
+            leaving.add_lost(goal, observed, member);
         }
     }
-    for host in removed(subject, intent, observed) {
+    for host in removed(goal, observed) {
         leaving.add_returned(observed, host);
     }
     if intent == Intent::Bootstrap && !leaving.hosts.is_empty() {
         let names = list(leaving.hosts.keys().map(|host| &host.name));
         let detail = format!("this would drain {names}, and bootstrap never removes anything");
-        leaving.blockers.push(BlockerKind::WouldRemove.blocks(detail, subject.use_apply()));
+        leaving.blockers.push(BlockerKind::WouldRemove.blocks(detail, goal.subject.use_apply()));
     }
     leaving
 }
 
 /// The hosts that left while they were down, if this plan would reset those that are back.
-pub fn removed<'a>(
-    subject: &'a ClusterSubject,
-    intent: Intent,
-    observed: &'a Observed,
-) -> impl Iterator<Item = &'a Host> {
+pub fn removed<'a>(goal: Goal<'a>, observed: &'a Observed) -> impl Iterator<Item = &'a Host> {
     let is_removed = move |host: &&Host| {
-        (intent == Intent::Apply || intent.destroys())
+        (goal.intent == Intent::Apply || goal.intent.destroys())
             && host.removed_from.is_some()
-            && host.removed_from == subject.uid
+            && host.removed_from == goal.subject.uid
             && host.consumer.is_none()
     };
     observed.hosts.values().map(AsRef::as_ref).filter(is_removed)
 }
 
 /// Whether a host that leaves is known to be down, so that no plan waits to hear from it.
-pub fn is_given_up(observed: &Observed, host: &Host) -> bool {
-    !observed.is_deleting() && (observed.is_down(&host.id) || host.removed_from.is_some())
+pub fn is_given_up(goal: Goal, observed: &Observed, host: &Host) -> bool {
+    !goal.deletes && (observed.is_down(&host.id) || host.removed_from.is_some())
 }
 
 fn reached(observed: &Observed, host: &Host) -> Teardown {
@@ -110,13 +100,13 @@ fn reached(observed: &Observed, host: &Host) -> Teardown {
     Teardown { host_uid: host.uid.clone(), address, reach, ..Teardown::default() }
 }
 
-fn has_nodes(observed: &Observed) -> bool {
-    !observed.is_deleting()
+fn has_nodes(goal: Goal, observed: &Observed) -> bool {
+    !goal.deletes
         && observed.cluster_secrets.founding.as_ref().is_some_and(|founding| founding.layout.is_some())
 }
 
 impl Leaving {
-    fn add(&mut self, intent: Intent, observed: &Observed, id: &HostId) {
+    fn add(&mut self, goal: Goal, observed: &Observed, id: &HostId) {
         let (name, Some(host)) = (&id.name, observed.hosts.get(id)) else { return };
         let (contact, is_member) = (observed.contacts.get(id), observed.member(id).is_some());
         let is_untouched = contact.is_none()
@@ -124,27 +114,26 @@ impl Leaving {
         if !is_member && !is_installed(observed, id) && is_untouched {
             return;
         }
-        let deprovisions = intent == Intent::Deprovision && host.was_provisioned_by_quorate();
+        let deprovisions = goal.intent == Intent::Deprovision && host.was_provisioned_by_quorate();
         let mut teardown = Teardown {
             deprovisions,
             skips_cleaning: deprovisions && host.skips_cleaning,
-            drains: has_nodes(observed),
+            drains: has_nodes(goal, observed),
             ..reached(observed, host)
         };
-        let is_abandoned = observed.options.abandoned.contains(name);
+        let is_abandoned = goal.options.abandoned.contains(name);
         let is_silent = matches!(contact, Some(Contact::Unreachable(_)));
-        let is_spare_of_lab =
-            !is_member && observed.lab_addresses.contains_key(id) && !observed.is_deleting();
+        let is_spare_of_lab = !is_member && observed.lab_addresses.contains_key(id) && !goal.deletes;
         match contact {
-            _ if is_given_up(observed, host) => teardown.down = true,
-            _ if is_member && is_abandoned && !observed.is_deleting() => teardown.down = true,
+            _ if is_given_up(goal, observed, host) => teardown.down = true,
+            _ if is_member && is_abandoned && !goal.deletes => teardown.down = true,
             _ if is_abandoned => {
                 self.warnings.push(format!(
                     "{name} is abandoned: it keeps its keys and all that runs on it, and rejoins if it comes back before it is reset"
                 ));
                 (teardown.address, teardown.reach) = (None, None);
             }
-            _ if is_silent && !observed.is_seated(id) && (intent.is_repair() || is_spare_of_lab) => {
+            _ if is_silent && !observed.is_seated(id) && (goal.intent.is_repair() || is_spare_of_lab) => {
                 teardown.down = true
             }
             Some(Contact::Blank) if EMPTY_STATES.contains(&host.state_word()) => {
@@ -152,7 +141,7 @@ impl Leaving {
             }
             _ => match objection(observed, id, contact) {
                 None => teardown.resets = true,
-                Some(Blocker { reason, detail, remedy }) => {
+                Some(Blocker { reason, detail, remedy, .. }) => {
                     let remedy = format!("{remedy}. Or let it go as it is, with --abandon {name}");
                     return self.blockers.push(reason.blocks(detail, remedy));
                 }
@@ -162,14 +151,14 @@ impl Leaving {
         self.hosts.insert(id.clone(), teardown);
     }
 
-    fn add_lost(&mut self, observed: &Observed, member: &FoundingMember) {
+    fn add_lost(&mut self, goal: Goal, observed: &Observed, member: &FoundingMember) {
         self.warnings.push(format!(
             "{} is no longer the cluster's host, so it is neither reset nor fenced",
             member.host.name
         ));
         let teardown = Teardown {
             host_uid: member.host_uid.clone(),
-            drains: has_nodes(observed),
+            drains: has_nodes(goal, observed),
             ..Teardown::default()
         };
         self.hosts.insert(member.host.clone(), teardown);

@@ -1,5 +1,6 @@
 //! Services on real hosts that do not do their work, although systemd may call them active.
 
+use crate::model::finding::SharedFault;
 use crate::model::host::machine::{Contact, Facts};
 use crate::model::host::system::{System, Trouble};
 use crate::model::plan::{Blocker, BlockerKind, Placement};
@@ -19,11 +20,11 @@ pub fn find(cluster: &str, observed: &Observed, placements: &[Placement]) -> Vec
     let stopped = surveyed.iter().flat_map(|(name, _, facts)| {
         let watched = [Program::Haproxy, Program::Keepalived].into_iter().chain(Program::NODE_SERVICES);
         watched.filter(|program| facts.services.get(program).is_some_and(|state| !state.running)).map(
-            move |program| {
-                BlockerKind::ServiceFailing.blocks(
-                    format!("{program} on {name} is stopped"),
-                    format!("`quorate apply {cluster}` starts it"),
-                )
+            move |program| Blocker {
+                reason: BlockerKind::ServiceFailing,
+                detail: format!("{program} on {name} is stopped"),
+                remedy: format!("`quorate apply {cluster}` starts it"),
+                fault: Some(SharedFault::Stopped { host: name.to_string(), program }),
             },
         )
     });

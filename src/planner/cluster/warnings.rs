@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::inventory::{self, Comparison};
 use crate::model::cluster::ClusterPhase;
+use crate::model::finding::SharedFault;
 use crate::model::host::Host;
 use crate::model::host::mismatch::MismatchKind;
 use crate::model::lifecycle;
 use crate::model::plan::restore::Restore;
-use crate::model::plan::{Inputs, Intent, Loss};
+use crate::model::plan::{ClusterSubject, ClusterWork, Intent, Loss, Warning};
 use crate::model::program::{Product, Program, Version, version_in};
 use crate::model::spec::Role;
 use crate::model::spec::setup::{Endpoint, Layout};
@@ -16,17 +17,17 @@ use crate::model::text::{count, list};
 use crate::planner::Observed;
 use crate::planner::placement::domain_name;
 
-pub fn about(inputs: &Inputs, losses: &[Loss], observed: &Observed) -> Vec<String> {
+pub fn about(planned: &ClusterWork, losses: &[Loss], observed: &Observed) -> Vec<String> {
     let mut warnings = Vec::new();
-    if inputs.deletes {
+    if planned.deletes {
         let is_founded =
             observed.stored.as_ref().is_some_and(|stored| stored.status.phase >= ClusterPhase::Founding);
-        if is_founded && observed.cluster_secrets.keys_owner != inputs.subject.uid {
+        if is_founded && observed.cluster_secrets.keys_owner != planned.subject.uid {
             warnings.push("the management API has lost the keys, and a reset deletes the hosts' copies. To be able to read the Secrets in the data that stays, first save /etc/kubernetes/encryption.yaml of a member".to_owned());
         }
         return warnings;
     }
-    let spec = &inputs.subject.spec;
+    let spec = &planned.subject.spec;
     match spec.roles.control_plane.count(false) {
         1 => warnings.push("one control plane survives no failure; use 3 for high availability".to_owned()),
         voters @ 2.. if voters.is_multiple_of(2) => {
@@ -37,20 +38,7 @@ pub fn about(inputs: &Inputs, losses: &[Loss], observed: &Observed) -> Vec<Strin
         }
         _ => {}
     }
-    if let Some(founding) = observed.cluster_secrets.founding.as_ref().filter(|_| observed.is_established()) {
-        let (cluster, hosts, secrets) = (&inputs.subject.cluster, &observed.hosts, &observed.secrets);
-        let nodes = observed.nodes.as_deref();
-        for mismatch in (Comparison { cluster, spec, founding, hosts, secrets, nodes }).mismatches() {
-            // For the others, a plan has a step or a blocker.
-            if matches!(mismatch.kind, MismatchKind::Address { .. } | MismatchKind::Domain { .. }) {
-                warnings.push(format!(
-                    "{mismatch}. {}",
-                    inventory::remedy(cluster, &mismatch).text(&cluster.name)
-                ));
-            }
-        }
-    }
-    if inputs.options.relax_spread {
+    if planned.options.relax_spread {
         let wanted = &spec.roles.control_plane;
         for loss in losses.iter().filter(|loss| loss.voters_lost > wanted.cap(Role::ControlPlane)) {
             let domain = domain_name(wanted, &loss.domain);
@@ -60,7 +48,8 @@ pub fn about(inputs: &Inputs, losses: &[Loss], observed: &Observed) -> Vec<Strin
             ));
         }
     }
-    if let Some(stored) = observed.stored.as_ref().filter(|_| inputs.subject.from_file && inputs.records_spec)
+    if let Some(stored) =
+        observed.stored.as_ref().filter(|_| planned.subject.from_file && planned.records_spec)
         && stored.spec.as_ref().is_ok_and(|edited| edited != spec && Some(edited) != stored.standing_spec())
     {
         warnings.push(
@@ -76,7 +65,7 @@ pub fn about(inputs: &Inputs, losses: &[Loss], observed: &Observed) -> Vec<Strin
         ));
     }
 
-    let unverified = inputs.placements.iter().filter(|place| !place.unverified.is_empty()).count();
+    let unverified = planned.placements.iter().filter(|place| !place.unverified.is_empty()).count();
     if unverified > 0 {
         warnings.push(format!(
             "the Secrets of {} are unverified; they are checked before any claim",
@@ -84,7 +73,7 @@ pub fn about(inputs: &Inputs, losses: &[Loss], observed: &Observed) -> Vec<Strin
         ));
     }
     let claimed = || {
-        inputs
+        planned
             .placements
             .iter()
             .filter(|place| !place.held)
@@ -101,17 +90,17 @@ pub fn about(inputs: &Inputs, losses: &[Loss], observed: &Observed) -> Vec<Strin
         let pins: BTreeSet<&String> = wanted.hosts.iter().collect();
         name_them(text, &|host| !host.externally_provisioned && !pins.contains(&host.id.name), Some(role));
     }
-    if inputs.subject.sip.is_some() {
+    if planned.subject.sip.is_some() {
         name_them(
             "these hosts have no status, so Metal3 has not checked them".into(),
             &|host| host.state.is_empty(),
             None,
         );
-        warnings.extend(about_sip(inputs, observed));
+        warnings.extend(about_sip(planned, observed));
     }
 
-    warnings.extend(about_versions(inputs, observed));
-    if let Some(build) = &inputs.build {
+    warnings.extend(about_versions(planned, observed));
+    if let Some(build) = planned.build() {
         warnings.extend(version_in(&build.programs, Program::Etcd).and_then(Version::old_etcd_warning));
         match &build.layout {
             None if build.founded => {}
@@ -132,37 +121,56 @@ pub fn about(inputs: &Inputs, losses: &[Loss], observed: &Observed) -> Vec<Strin
             Some(_) => {}
         }
     }
-    let pinned = inputs.releases.iter().filter(|release| {
-        inputs.options.dismisses(&release.host)
+    let pinned = planned.releases.iter().filter(|release| {
+        planned.options.dismisses(&release.host)
             && spec.role(release.role).is_some_and(|wanted| wanted.hosts.contains(&release.host.name))
     });
     warnings.extend(pinned.map(|release| {
         format!("take {} out of {}.hosts before the next apply", release.host.name, release.role.field())
     }));
-    let restored = inputs.restore().filter(|restore| restore.in_place).and_then(Restore::backup);
+    let restored = planned.restore().filter(|restore| restore.in_place).and_then(Restore::backup);
     if let Some(backup) = restored.filter(|backup| backup.spec.components != spec.components) {
         warnings.push(format!(
             "the components go back to those of the backup, until `quorate apply {}` brings them to the spec again. To keep them, apply what `quorate etcd backups --spec {}` prints",
-            inputs.subject.cluster.name, backup.name
+            planned.subject.cluster.name, backup.name
         ));
     }
-    let is_retuned = inputs.replaces.as_ref().is_some_and(|old| old.retunes(spec));
-    if is_retuned && observed.cluster_secrets.founding.is_some() && inputs.intent != Intent::Apply {
+    let is_retuned = planned.replaces.as_ref().is_some_and(|old| old.retunes(spec));
+    if is_retuned && observed.cluster_secrets.founding.is_some() && planned.intent != Intent::Apply {
         warnings
             .push("running programs keep their versions, flags and names until `quorate apply`".to_owned());
     }
     warnings
 }
 
-/// Of the versions that the cluster does not run yet. `status` and `doctor` speak of those that it does.
-fn about_versions(inputs: &Inputs, observed: &Observed) -> Vec<String> {
+/// Where the inventory and the running cluster differ in a way that no plan has a step or a blocker for.
+pub fn about_inventory(planned: &ClusterWork, observed: &Observed) -> Vec<Warning> {
     let founding = observed.cluster_secrets.founding.as_ref();
-    let layout =
-        inputs.build.as_ref().map(|build| &build.layout).or(founding.map(|founding| &founding.layout));
+    let Some(founding) = founding.filter(|_| observed.is_established() && !planned.deletes) else {
+        return Vec::new();
+    };
+    let ClusterSubject { cluster, spec, .. } = &planned.subject;
+    let Observed { hosts, secrets, nodes, .. } = observed;
+    let mut warnings = Vec::new();
+    for mismatch in
+        (Comparison { cluster, spec, founding, hosts, secrets, nodes: nodes.as_deref() }).mismatches()
+    {
+        if matches!(mismatch.kind, MismatchKind::Address { .. } | MismatchKind::Domain { .. }) {
+            let detail = format!("{mismatch}. {}", inventory::remedy(cluster, &mismatch).text(&cluster.name));
+            warnings.push(Warning { detail, fault: Some(SharedFault::Inventory(mismatch)) });
+        }
+    }
+    warnings
+}
+
+/// Of the versions that the cluster does not run yet. `status` and `doctor` speak of those that it does.
+fn about_versions(planned: &ClusterWork, observed: &Observed) -> Vec<String> {
+    let founding = observed.cluster_secrets.founding.as_ref();
+    let layout = planned.build().map(|build| &build.layout).or(founding.map(|founding| &founding.layout));
     let today = observed.today.filter(|_| layout.is_some_and(Option::is_some));
     let warning = |(product, program)| {
-        let named = inputs.subject.spec.versions.and_then(|versions| versions.of(product));
-        let version = named.or_else(|| version_in(&inputs.build.as_ref()?.programs, program))?;
+        let named = planned.subject.spec.versions.and_then(|versions| versions.of(product));
+        let version = named.or_else(|| version_in(&planned.build()?.programs, program))?;
         if founding.and_then(|founding| version_in(&founding.programs, program)) == Some(version) {
             return None;
         }
@@ -177,9 +185,9 @@ fn about_versions(inputs: &Inputs, observed: &Observed) -> Vec<String> {
     leading.into_iter().filter_map(warning).collect()
 }
 
-fn about_sip(inputs: &Inputs, observed: &Observed) -> Vec<String> {
+fn about_sip(planned: &ClusterWork, observed: &Observed) -> Vec<String> {
     let mut sharers = BTreeMap::<_, Vec<&str>>::new();
-    for place in &inputs.placements {
+    for place in &planned.placements {
         if let Some(address) = place.address {
             sharers.entry(address).or_default().push(&place.host.name);
         }

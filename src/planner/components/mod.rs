@@ -19,14 +19,12 @@ use crate::manifests::kinds::{self, Class, Definitions};
 use crate::manifests::readiness::{self, State};
 use crate::manifests::{diff, stored};
 use crate::model::components::ledger::Ledger;
+use crate::model::components::owner::ComponentOwner;
 use crate::model::components::part::{Absence, Bundle, Object, ObjectId, Part};
 use crate::model::components::work::{Change, ComponentWork, PartWork, Prune, Stage, Verb};
-use crate::model::plan::{Blocker, BlockerKind, Intent, Plan};
+use crate::model::plan::{Blocker, BlockerKind, Intent, Plan, Subject, Unread, Work};
 
 pub const UNKNOWN: &str = "how the components stand is unknown";
-/// In a warning of which only a part of the target is unknown.
-pub const DRIFT_UNKNOWN: &str = "so drift in it is unknown";
-
 /// What a target has. An object that is not in `live` is unknown, and one that is `None` there is absent.
 #[derive(Default)]
 pub struct LiveObjects {
@@ -57,12 +55,14 @@ pub struct Survey {
     /// By part: why one that was installed does not work now. No plan rests on it.
     pub troubles: BTreeMap<String, String>,
     pub trials: Vec<Trial>,
+    /// Why an API inside the target could not be read.
+    pub unread: Option<String>,
     /// The parts that have been seen working.
     installed: BTreeSet<String>,
 }
 
-/// `bundle` is arranged, and `work` has no parts yet.
-pub fn survey(bundle: &Bundle, work: ComponentWork, live_objects: &LiveObjects) -> Survey {
+/// `bundle` is arranged, and `work` has no parts yet. `destroy` is the command that uninstalls it.
+pub fn survey(bundle: &Bundle, work: ComponentWork, destroy: &str, live_objects: &LiveObjects) -> Survey {
     let installed = live_objects
         .ledger
         .parts
@@ -76,6 +76,7 @@ pub fn survey(bundle: &Bundle, work: ComponentWork, live_objects: &LiveObjects) 
         warnings: bundle.warnings.clone(),
         troubles: BTreeMap::new(),
         trials: Vec::new(),
+        unread: None,
         installed,
     };
     let mut stores = Stores::new();
@@ -109,7 +110,7 @@ pub fn survey(bundle: &Bundle, work: ComponentWork, live_objects: &LiveObjects) 
     // Its API server would go on serving what it has cached, and nothing would be put back.
     let wiped = survey.work.parts.iter().flat_map(|part| &part.changes).find(|change| change.loses_data);
     if let Some((api, wiped)) = bundle.inner.as_ref().zip(wiped) {
-        survey.blockers.push(remedies::emptied(&survey.work, wiped, &api.title));
+        survey.blockers.push(remedies::emptied(&survey.work, wiped, &api.title, destroy));
     }
     survey.prune(bundle, live_objects);
     survey
@@ -257,38 +258,44 @@ impl Survey {
                     && !part.built_in
                     && part.changes.iter().any(|change| change.verb == Verb::Update))
         };
-        if let Some(part) = self.work.parts.iter().find(alters).filter(|_| inputs.intent == Intent::Bootstrap)
+        if let Some(cluster) = inputs.cluster_work()
+            && cluster.intent == Intent::Bootstrap
+            && let Some(part) = self.work.parts.iter().find(alters)
         {
             let detail = format!("this would change or remove {}, which bootstrap never does", part.name);
-            plan.blockers.push(BlockerKind::WouldRemove.blocks(detail, inputs.subject.use_apply()));
+            plan.blockers.push(BlockerKind::WouldRemove.blocks(detail, cluster.subject.use_apply()));
         }
         plan.blockers.extend(self.blockers);
-        plan.warnings.extend(self.warnings);
-        plan.warnings.extend(
-            self.troubles.iter().map(|(part, why)| format!("{part} is installed, but not ready now: {why}")),
-        );
-        inputs.components = Some(self.work);
+
+        let troubles =
+            self.troubles.iter().map(|(part, why)| format!("{part} is installed, but not ready now: {why}"));
+        plan.warnings.extend(self.warnings.into_iter().chain(troubles).map(Into::into));
+        plan.unread = self.unread.map(Unread::InnerApi);
+        if let Work::Cluster(cluster) = &mut inputs.work {
+            cluster.components = Some(self.work);
+        } else if let Work::Components(set) = &mut inputs.work {
+            set.components = self.work;
+        }
         plan.content.steps = if plan.blockers.is_empty() { steps::derive(inputs) } else { Vec::new() };
     }
 }
 
 /// For a plan whose components' target could not be read. Other work goes on, but it cannot pass for finished.
 pub fn leave_out(plan: &mut Plan, why: &str) {
-    let inputs = &plan.content.inputs;
-    let remedy = if inputs.set().is_some() || inputs.subject.sip.is_some() {
-        "Put that right, and plan again".to_owned()
-    } else {
-        format!(
-            "`quorate status {}` says what is down. Deal with that, and plan again",
-            inputs.subject_name()
-        )
+    let remedy = match plan.content.inputs.subject() {
+        Subject::Cluster(id) => {
+            format!("`quorate status {}` says what is down. Fix that, and plan again", id.name)
+        }
+        Subject::Sip(_) | Subject::Components(_) | Subject::LogSet(_) | Subject::Host(_) => {
+            "Fix that, and plan again".to_owned()
+        }
     };
     let blocker = BlockerKind::TargetUnknown.blocks(format!("{UNKNOWN}: {why}"), remedy);
-    if plan.has_work() && !plan.content.inputs.deletes {
-        plan.warnings.push(format!("{}. They are left for a later plan", blocker.detail));
+    plan.unread = Some(Unread::Target);
+    if plan.has_work() && !plan.content.inputs.component_owner().is_some_and(ComponentOwner::is_deleted) {
+        plan.warn([format!("{}. They are left for a later plan", blocker.detail)]);
         plan.unmet.push(blocker);
     } else {
-        plan.content.steps.clear();
-        plan.blockers.push(blocker);
+        plan.block(blocker);
     }
 }

@@ -7,9 +7,8 @@ use crate::manifests::kinds::{self, Class};
 use crate::manifests::names;
 use crate::model::components::ledger::MADE_BY;
 use crate::model::components::part::{Object, ObjectId, Part};
-use crate::model::components::set::queued_as;
 use crate::model::components::work::{Change, ComponentWork};
-use crate::model::ids::{ClusterId, is_object_name};
+use crate::model::ids::is_object_name;
 use crate::model::plan::{Blocker, BlockerKind};
 
 const MEND: &str = "Mend the object in the spec or its files";
@@ -59,14 +58,8 @@ pub fn kept_for_another(part: &Part, id: &ObjectId, other: &str) -> Blocker {
 }
 
 /// For a change that would empty the etcd of an inner API.
-pub fn emptied(work: &ComponentWork, change: &Change, title: &str) -> Blocker {
-    let set =
-        work.owner.split_once('/').and_then(|(namespace, name)| queued_as(&ClusterId::new(namespace, name)));
-    let destroy = work.set.as_ref().zip(set).map(|(set, id)| set.spec.command("destroy", &id));
-    let anew = format!(
-        "`{}`, and install it again with a volume for etcd",
-        destroy.unwrap_or("quorate destroy".into())
-    );
+pub fn emptied(work: &ComponentWork, change: &Change, title: &str, destroy: &str) -> Blocker {
+    let anew = format!("`{destroy}`, and install it again with a volume for etcd");
     let remedy = if change.foreign {
         "Give the control plane another name or namespace, or uninstall what made that one".into()
     } else if work.parts.iter().any(|part| part.issue.is_some()) {

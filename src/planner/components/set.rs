@@ -1,44 +1,101 @@
 //! The plan for a QuorateComponents, before its target has been looked at.
 
 use crate::interop::karmada;
-use crate::model::components::set::{ComponentSet, SetSpec, queue_of};
-use crate::model::ids::ClusterId;
-use crate::model::plan::{BlockerKind, Content, Inputs, Intent, Plan};
+use crate::model::components::owner::SetWork;
+use crate::model::components::set::{ComponentSet, SetSpec, SetStatus, Site};
+use crate::model::components::work::ComponentWork;
+use crate::model::ids::{SetId, Uid};
+use crate::model::plan::options::PlanOptions;
+use crate::model::plan::{Blocker, BlockerKind, Intent};
 
 /// `floor` is how many approvals the target cluster itself asks for.
+pub fn approvals_needed(spec: &SetSpec, stored: Option<&ComponentSet>, floor: usize) -> usize {
+    let applied = stored.and_then(|stored| stored.status.applied.as_ref());
+    let stored = stored.and_then(|stored| stored.spec.as_ref().ok());
+    [applied, stored, Some(spec)].into_iter().flatten().map(SetSpec::approvals).fold(floor, usize::max)
+}
+
+/// It has no parts yet. The error is why a stored spec cannot be used.
 pub fn draft(
-    id: &ClusterId,
-    spec: &SetSpec,
-    from_file: bool,
+    id: &SetId,
+    file: Option<&SetSpec>,
     stored: Option<&ComponentSet>,
     intent: Intent,
-    floor: usize,
-) -> Plan {
-    let (name, applied) = (&id.name, stored.and_then(|stored| stored.status.applied.as_ref()));
-    let stored_spec = stored.and_then(|stored| stored.spec.as_ref().ok());
-    let mut inputs = Inputs::queued(intent, queue_of(id), stored.map(|stored| stored.uid.clone()));
-    (inputs.subject.from_file, inputs.subject.generation) =
-        (from_file, stored.map_or(0, |stored| stored.generation));
-    inputs.deletes = intent == Intent::Destroy || stored.is_some_and(|stored| stored.deleting);
-    inputs.records_spec = !inputs.deletes && (applied != Some(spec) || stored_spec != Some(spec));
-    inputs.approvals_needed = [applied, stored_spec, Some(spec)]
-        .into_iter()
-        .flatten()
-        .map(SetSpec::approvals)
-        .fold(floor, usize::max);
+    options: &PlanOptions,
+) -> Result<SetWork, String> {
+    let applied = stored.and_then(|stored| stored.status.applied.clone());
+    let deletes = intent == Intent::Destroy || stored.is_some_and(|stored| stored.deleting);
+    let spec = match file {
+        Some(spec) => spec.clone(),
+        // An edit that nobody approved must not point an uninstall at another cluster.
+        None if deletes => applied.clone().unwrap_or_default(),
+        None => stored.ok_or_else(String::new)?.spec.clone()?,
+    };
+    let is_recorded =
+        applied.as_ref() == Some(&spec) && stored.is_some_and(|stored| stored.spec.as_ref() == Ok(&spec));
+    Ok(SetWork {
+        id: id.clone(),
+        uid: stored.map(|stored| stored.uid.clone()),
+        generation: stored.map_or(0, |stored| stored.generation),
+        from_file: file.is_some(),
+        intent,
+        options: options.clone(),
+        records_spec: !deletes && !is_recorded,
+        deletes,
+        components: ComponentWork::empty(spec.site(), id.queue().to_string()),
+        spec,
+        applied,
+    })
+}
 
-    let blocker = if !matches!(intent, Intent::Apply | Intent::Destroy) {
+/// The command that forgets a set whose target is gone.
+pub fn abandon_command(SetId { namespace, name }: &SetId) -> String {
+    format!("quorate destroy components/{name} -n {namespace} --abandon {name}")
+}
+
+/// Whether the target, which has this `identity`, is another cluster than the one that the set was installed in.
+/// That blocks the plan, or else gives a warning.
+pub fn check_target(
+    work: &SetWork,
+    status: &SetStatus,
+    identity: Option<&Uid>,
+) -> Result<Option<String>, Blocker> {
+    let (site, Some(old)) = (&work.components.site, status.applied.as_ref().map(SetSpec::site)) else {
+        return Ok(None);
+    };
+    if status.identity.as_ref() == identity && (identity.is_some() || old == *site) {
+        return Ok(None);
+    }
+    if !work.deletes && (work.from_file || !matches!(site, Site::Context(_))) {
+        return Ok(Some(format!(
+            "this may not be the cluster that it was installed in ({old}), where all stays as it is"
+        )));
+    }
+    let remedy = match site {
+        Site::KubeconfigSecret(name) => format!("Put that one's kubeconfig back in Secret {name}"),
+        _ => "Name that one with --target-context".to_owned(),
+    };
+    Err(BlockerKind::TargetUnknown.blocks(
+        format!("{site} is not the cluster that {} was installed in", work.id.name),
+        format!("{remedy}. If it is gone, run `{}`", abandon_command(&work.id)),
+    ))
+}
+
+/// What rules the plan out, whatever its target has.
+pub fn refusal(work: &SetWork) -> Option<Blocker> {
+    let SetWork { id, spec, intent, from_file, deletes, .. } = work;
+    let (name, applied) = (&id.name, work.applied.as_ref());
+    if !matches!(intent, Intent::Apply | Intent::Destroy) {
         Some(BlockerKind::NotBuildable.blocks(
             format!("{name} is a set of components, and has no hosts"),
             "Use `quorate apply` or `quorate destroy`",
         ))
-    } else if inputs.deletes && from_file {
+    } else if *deletes && *from_file {
         Some(BlockerKind::ClusterDeleting.blocks(
             format!("{name} is being deleted"),
             format!("Finish that with `{}`", applied.unwrap_or(spec).command("apply", id)),
         ))
-    } else if !inputs.deletes && spec.karmada.as_ref().is_some_and(|given| karmada::is_suspended(&given.spec))
-    {
+    } else if !deletes && spec.karmada.as_ref().is_some_and(|given| karmada::is_suspended(&given.spec)) {
         Some(BlockerKind::NotBuildable.blocks(format!("{name} is suspended"), "Take spec.suspend out"))
     } else if let Some(applied) =
         applied.filter(|applied| applied.karmada.is_some() != spec.karmada.is_some())
@@ -54,9 +111,5 @@ pub fn draft(
             format!("Karmada {name} is installed, and its {field} cannot be changed"),
             format!("Put that back, or give another control plane another name. `{destroy}` makes way for a new one"),
         ))
-    };
-    Plan {
-        blockers: Vec::from_iter(blocker),
-        ..Plan::stored(Content { inputs, steps: Vec::new() }, Vec::new())
     }
 }

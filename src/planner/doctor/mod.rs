@@ -12,7 +12,7 @@ use crate::model::certificates::{CertReport, CertStatus, State, remaining};
 use crate::model::cluster::Cluster;
 use crate::model::etcd::EtcdReport;
 use crate::model::finding::Severity::{Problem, Unknown, Warning};
-use crate::model::finding::{Check, Finding, Severity};
+use crate::model::finding::{Check, Finding, Severity, SharedFault};
 use crate::model::health::Health;
 use crate::model::plan::Plan;
 use crate::model::plan::record::{Lease, PlanPhase, PlanRecord};
@@ -41,31 +41,35 @@ struct FindingList<'a> {
     name: &'a str,
     check: Check,
     findings: Vec<Finding>,
+    /// What the health check has reported, so that the plan does not report it again.
+    reported: Vec<SharedFault>,
 }
 
 pub fn examine(evidence: &Evidence) -> Vec<Finding> {
     let Evidence { cluster, now, .. } = evidence;
-    let mut ledger_writer =
-        FindingList { name: &cluster.id.name, check: Check::Certificates, findings: Vec::new() };
-    ledger_writer.page(Check::Certificates, &evidence.cert_report, FindingList::certificates);
-    ledger_writer.verdict(evidence);
-    ledger_writer
-        .page(Check::Etcd, &evidence.health, |ledger_writer, health| ledger_writer.databases(&health.etcd));
+    let mut found = FindingList {
+        name: &cluster.id.name,
+        check: Check::Certificates,
+        findings: Vec::new(),
+        reported: Vec::new(),
+    };
+    found.check(Check::Certificates, &evidence.cert_report, FindingList::certificates);
+    found.verdict(evidence);
+    found.check(Check::Etcd, &evidence.health, |found, health| found.databases(&health.etcd));
     for check in [Check::ControlPlane, Check::Nodes] {
-        ledger_writer.page(check, &evidence.health, |_, _| {});
+        found.check(check, &evidence.health, |_, _| {});
     }
-    ledger_writer.page(Check::Hosts, &evidence.plan, FindingList::hosts);
-    ledger_writer.page(Check::Components, &evidence.components, |ledger_writer, ailing| {
-        let remedy = format!("See `quorate components {0}`, and run `quorate apply {0}`", ledger_writer.name);
-        ailing.iter().for_each(|component| ledger_writer.note(Problem, component, &remedy));
+    found.check(Check::Hosts, &evidence.plan, FindingList::hosts);
+    found.check(Check::Components, &evidence.components, |found, ailing| {
+        let remedy = format!("See `quorate components {0}`, and run `quorate apply {0}`", found.name);
+        ailing.iter().for_each(|component| found.note(Problem, component, &remedy));
     });
-    ledger_writer
-        .page(Check::Versions, &Ok(cluster), |ledger_writer, cluster| ledger_writer.versions(cluster, *now));
-    ledger_writer.page(Check::Backups, &evidence.is_backup_gone, |_, _| {});
-    ledger_writer.findings.extend(backup::findings(cluster, evidence.is_backup_gone == Ok(true), *now));
-    ledger_writer.page(Check::Plans, &Ok(evidence), |ledger_writer, evidence| ledger_writer.plans(evidence));
-    ledger_writer.findings.sort_by_key(|finding| (finding.check, finding.severity));
-    ledger_writer.findings
+    found.check(Check::Versions, &Ok(cluster), |found, cluster| found.versions(cluster, *now));
+    found.check(Check::Backups, &evidence.is_backup_gone, |_, _| {});
+    found.findings.extend(backup::findings(cluster, evidence.is_backup_gone == Ok(true), *now));
+    found.check(Check::Plans, &Ok(evidence), |found, evidence| found.plans(evidence));
+    found.findings.sort_by_key(|finding| (finding.check, finding.severity));
+    found.findings
 }
 
 impl FindingList<'_> {
@@ -78,7 +82,7 @@ impl FindingList<'_> {
         });
     }
 
-    fn page<T>(&mut self, check: Check, read: &Result<T, String>, judge: impl FnOnce(&mut Self, &T)) {
+    fn check<T>(&mut self, check: Check, read: &Result<T, String>, judge: impl FnOnce(&mut Self, &T)) {
         self.check = check;
         match read {
             Ok(found) => judge(self, found),
@@ -134,12 +138,14 @@ impl FindingList<'_> {
                 && (problem.check, problem.severity) != (Check::Plans, Warning)
             {
                 self.note(problem.severity, problem.detail(), problem.remedy.text(self.name));
+                self.reported.extend(problem.fault);
             }
         }
     }
 
-    fn has_said(&self, detail: &str) -> bool {
-        self.findings.iter().any(|finding| detail.starts_with(&finding.detail))
+    fn has_reported(&self, fault: Option<&SharedFault>, detail: &str) -> bool {
+        fault.is_some_and(|fault| self.reported.contains(fault))
+            || self.findings.iter().any(|finding| finding.detail == detail)
     }
 
     fn databases(&mut self, etcd: &EtcdReport) {
@@ -163,33 +169,35 @@ impl FindingList<'_> {
             format!("`quorate apply {}` shows what it would do about that", self.name),
         );
         for fault in plan.blockers.iter().chain(&plan.troubles) {
-            if !self.has_said(&fault.detail) {
+            if !self.has_reported(fault.fault.as_ref(), &fault.detail) {
                 self.note(Problem, &fault.detail, &fault.remedy);
             }
         }
         for short in &plan.unmet {
             self.note(Warning, &short.detail, &short.remedy);
         }
-        if inputs.catch_up.is_some() {
+        if inputs.catch_up().is_some() {
             self.note(
                 Problem,
                 "the stored state is older than the hosts",
                 format!("Run `quorate apply {}`", self.name),
             );
         }
-        let broken = inputs.build.iter().flat_map(|build| build.hosts.keys()).chain(inputs.teardown.keys());
+        let broken = inputs.cluster_work().into_iter().flat_map(|work| {
+            work.build().into_iter().flat_map(|build| build.hosts.keys()).chain(work.teardown().keys())
+        });
         let broken = list(broken.map(|host| &host.name));
         if !broken.is_empty() {
             self.note(Problem, format!("not as the spec has them: {broken}"), &apply);
         }
-        for upgrade in inputs.rollout.iter().flat_map(|rollout| &rollout.upgrades) {
+        for upgrade in inputs.rollout().into_iter().flat_map(|rollout| &rollout.upgrades) {
             self.note(Warning, format!("the upgrade of {upgrade} is not finished"), &apply);
         }
-        if inputs.rollout.as_ref().is_some_and(|rollout| !rollout.verifiers().is_empty()) {
+        if inputs.rollout().is_some_and(|rollout| !rollout.verifiers().is_empty()) {
             self.note(Warning, "the API servers do not verify kubelets", &apply);
         }
         let mut drifts = BTreeMap::<String, Vec<&str>>::new();
-        for (host, work) in inputs.rollout.iter().flat_map(|rollout| &rollout.hosts) {
+        for (host, work) in inputs.rollout().into_iter().flat_map(|rollout| &rollout.hosts) {
             let each = work
                 .causes
                 .iter()
@@ -202,12 +210,12 @@ impl FindingList<'_> {
             .into_iter()
             .for_each(|(drift, hosts)| self.note(Warning, format!("{drift}, on {}", list(hosts)), &apply));
         for warning in &plan.warnings {
-            if self.has_said(warning) {
+            if self.has_reported(warning.fault.as_ref(), &warning.detail) {
                 continue;
             }
             self.note(
                 Warning,
-                warning,
+                &warning.detail,
                 "No plan changes this. Mend it on the host or in the spec, unless it is meant",
             );
         }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use crate::model::cluster::{Cluster, ClusterPhase};
 use crate::model::etcd::disagreement::DisagreementKind;
 use crate::model::etcd::{CORRUPT, EtcdReport, Member, NO_SPACE};
-use crate::model::finding::{Check, Severity};
+use crate::model::finding::{Check, Severity, SharedFault};
 use crate::model::health::{ComponentHealth, Health, Nodes, Readiness, lacks_pod_network};
 use crate::model::host::mismatch::MismatchKind;
 use crate::model::plan::options::PlanOptions;
@@ -26,6 +26,7 @@ pub struct Problem {
     /// The error that was met, which may differ from one look to the next.
     pub cause: Option<String>,
     pub remedy: Remedy,
+    pub fault: Option<SharedFault>,
 }
 
 impl Problem {
@@ -106,7 +107,15 @@ struct Judge<'a> {
 impl Judge<'_> {
     fn note(&mut self, severity: Severity, summary: impl Into<String>, remedy: Remedy) -> &mut Problem {
         let (check, summary) = (self.check, summary.into());
-        self.problems.push_mut(Problem { check, severity, host: None, summary, cause: None, remedy })
+        self.problems.push_mut(Problem {
+            check,
+            severity,
+            host: None,
+            summary,
+            cause: None,
+            remedy,
+            fault: None,
+        })
     }
 
     fn problem(&mut self, summary: impl Into<String>, remedy: Remedy) -> &mut Problem {
@@ -115,7 +124,7 @@ impl Judge<'_> {
 
     fn health(&mut self, health: &Health) {
         // From here that looks like a lost quorum, and a recovery would throw data away for nothing.
-        if health.etcd.members.iter().any(Member::has_expired) {
+        if health.etcd.members.iter().any(|member| member.certificate_expired) {
             self.problem("etcd's certificates have expired", Remedy::run(Next::Renew));
             return;
         }
@@ -206,7 +215,7 @@ impl Judge<'_> {
                     )
                 };
                 let remedy = if alarm == NO_SPACE {
-                    Remedy::run(Next::Repair)
+                    Remedy::run(Next::ClearNoSpace)
                 } else if etcd.members.iter().all(|other| other.alarms.contains(alarm)) {
                     let unknown = "etcd does not say whose data is wrong, but `etcdctl endpoint hashkv --cluster` shows the HOST that differs";
                     Remedy::by_hand(format!("{unknown}. {}", rebuild("HOST")))
@@ -242,7 +251,9 @@ impl Judge<'_> {
     fn endpoint(&mut self, health: &Health) {
         let Some(endpoint) = &health.endpoint else { return };
         for (host, program) in &endpoint.stopped {
-            self.problem(format!("{program} on {host} is stopped"), Remedy::run(Next::Apply)).on(host);
+            self.problem(format!("{program} on {host} is stopped"), Remedy::run(Next::Apply))
+                .on(host)
+                .fault = Some(SharedFault::Stopped { host: host.clone(), program: *program });
         }
         for host in &endpoint.unread {
             if self.problems.iter().all(|problem| problem.host.as_ref() != Some(host)) {
@@ -344,7 +355,8 @@ impl Judge<'_> {
                 Mislabelled | Address { .. } | Domain { .. } | NoHost => Severity::Warning,
             };
             self.note(severity, mismatch.to_string(), inventory::remedy(&self.cluster.id, mismatch))
-                .on(&mismatch.host);
+                .on(&mismatch.host)
+                .fault = Some(SharedFault::Inventory(mismatch.clone()));
         }
     }
 

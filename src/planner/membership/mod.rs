@@ -13,8 +13,9 @@ use crate::model::etcd::founding::FoundingMember;
 use crate::model::etcd::membership::{LeavingState, MembershipWork, Removal};
 use crate::model::host::machine::{Contact, Facts, Volume};
 use crate::model::ids::HostId;
-use crate::model::plan::{Blocker, BlockerKind, ClusterSubject, Intent, Placement};
+use crate::model::plan::{Blocker, BlockerKind, Intent, Placement};
 use crate::model::text::list;
+use crate::planner::Goal;
 
 impl Observed {
     pub fn member(&self, host: &HostId) -> Option<&FoundingMember> {
@@ -43,20 +44,20 @@ impl Observed {
     }
 
     /// Whether a member has to leave, and join again under a new id, to keep its place.
-    pub fn must_rejoin(&self, host: &HostId) -> bool {
+    pub fn must_rejoin(&self, goal: Goal, host: &HostId) -> bool {
         let is_wiped = matches!(self.contacts.get(host), Some(Contact::Seen(facts)) if facts.lacks_data());
         self.is_established()
             && self.member(host).is_some()
-            && (is_wiped || !self.is_seated(host) || self.options.rebuilds(host))
+            && (is_wiped || !self.is_seated(host) || goal.options.rebuilds(host))
     }
 
-    /// Whether a plan that mends something else has no business with this host.
-    pub fn is_bystander(&self, intent: Intent, place: &Placement) -> bool {
-        intent.is_repair()
+    /// Whether the plan repairs something else, and leaves this host alone.
+    pub fn is_bystander(&self, goal: Goal, place: &Placement) -> bool {
+        goal.intent.is_repair()
             && place.held
             && !place.reassigned
-            && !self.options.takes(&place.host)
-            && (!place.is_voter() || (self.is_seated(&place.host) && !intent.restores()))
+            && !goal.options.takes(&place.host)
+            && (!place.is_voter() || (self.is_seated(&place.host) && !goal.intent.restores()))
     }
 }
 
@@ -81,12 +82,7 @@ pub struct Change {
 }
 
 /// `None` if the members are as they should be.
-pub fn plan(
-    subject: &ClusterSubject,
-    intent: Intent,
-    observed: &Observed,
-    placements: &[Placement],
-) -> Result<Option<Change>, Blocker> {
+pub fn plan(goal: Goal, observed: &Observed, placements: &[Placement]) -> Result<Option<Change>, Blocker> {
     let (Some(founding), Some(identity)) =
         (&observed.cluster_secrets.founding, &observed.cluster_secrets.identity)
     else {
@@ -98,14 +94,14 @@ pub fn plan(
         .members
         .iter()
         .cloned()
-        .partition(|member| is_placed(&member.host) && !observed.must_rejoin(&member.host));
+        .partition(|member| is_placed(&member.host) && !observed.must_rejoin(goal, &member.host));
     let newcomers: Vec<&Placement> =
         voters().filter(|place| members.iter().all(|member| member.host != place.host)).collect();
     if leavers.is_empty() && newcomers.is_empty() {
         return Ok(None);
     }
 
-    let name = &subject.cluster.name;
+    let name = &goal.subject.cluster.name;
     let unheard = || BlockerKind::QuorumUnknown.blocks("etcd was not asked for its members", "Plan again");
     let etcd = observed.etcd.as_ref().ok_or_else(unheard)?;
     let before = tally(name, etcd)?;
@@ -128,7 +124,7 @@ pub fn plan(
         cluster_id: identity.cluster_id,
         before,
         // A repair never waits for a backup.
-        waives_backup: observed.options.waive_backup
+        waives_backup: goal.options.waive_backup
             || first.iter().any(|removal| removal.state == LeavingState::Down),
         strays,
         first,
@@ -142,11 +138,11 @@ pub fn plan(
     let down: Vec<&str> =
         etcd.report.members.iter().filter(stays_down).map(|member| member.name.as_str()).collect();
     rehearse(&work).map_err(|sum| refusal(name, observed, sum, &down))?;
-    if intent == Intent::Bootstrap && work.removals().next().is_some() {
+    if goal.intent == Intent::Bootstrap && work.removals().next().is_some() {
         let names = list(work.removals().map(|removal| &removal.host.name));
         return Err(BlockerKind::WouldRemove.blocks(
             format!("this would remove {names} from etcd, and bootstrap never removes anything"),
-            subject.use_apply(),
+            goal.subject.use_apply(),
         ));
     }
 

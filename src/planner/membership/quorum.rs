@@ -29,7 +29,8 @@ impl Membership {
 
 /// Such members may well have a quorum that cannot be seen from here.
 pub fn expired(cluster: &str, report: &EtcdReport) -> Option<Blocker> {
-    let names = list(report.members.iter().filter(|member| member.has_expired()).map(|member| &member.name));
+    let names =
+        list(report.members.iter().filter(|member| member.certificate_expired).map(|member| &member.name));
     (!names.is_empty()).then(|| {
         BlockerKind::QuorumUnknown.blocks(
             format!("etcd's certificates on {names} have expired, so how it stands is unknown"),

@@ -7,22 +7,22 @@ use crate::model::host::Host;
 use crate::model::host::power::{PowerAction, PowerRequest};
 use crate::model::ids::HostId;
 use crate::model::plan::options::{Alternative, Offer, PlanOptions};
-use crate::model::plan::{Blocker, BlockerKind, ClusterSubject, Intent};
+use crate::model::plan::{Blocker, BlockerKind};
 use crate::model::spec::Role;
 use crate::model::text::list;
-use crate::planner::Observed;
 use crate::planner::placement::{self, domain_name, what_if};
+use crate::planner::{Goal, Observed};
 
-pub fn refusal(subject: &ClusterSubject, intent: Intent, observed: &Observed) -> Option<Blocker> {
-    let (name, options) = (&subject.cluster.name, &observed.options);
+pub fn refusal(goal: Goal, observed: &Observed) -> Option<Blocker> {
+    let (name, options) = (&goal.subject.cluster.name, goal.options);
     let refuse = |detail: String, remedy: String| Some(BlockerKind::NotReplaceable.blocks(detail, remedy));
-    if !observed.is_established() && !intent.restores() {
+    if !observed.is_established() && !goal.intent.restores() {
         return refuse(
             format!("{name} has no running etcd to join yet"),
             format!("Put the host under `exclude` in the spec, and run `quorate apply {name}`"),
         );
     }
-    let held = observed.hosts.values().filter(|host| subject.holds(host)).map(|host| &host.id);
+    let held = observed.hosts.values().filter(|host| goal.subject.holds(host)).map(|host| &host.id);
     let members = observed.cluster_secrets.founding.iter().flat_map(|founding| &founding.members);
     let own: Vec<&str> =
         held.chain(members.map(|member| &member.host)).map(|host| host.name.as_str()).collect();
@@ -38,18 +38,17 @@ pub fn refusal(subject: &ClusterSubject, intent: Intent, observed: &Observed) ->
 }
 
 /// The hosts to be replaced, as far as the inventory still has them.
-fn replaced<'a>(subject: &ClusterSubject, observed: &'a Observed) -> Vec<&'a Host> {
-    let ids = observed.options.replaced.iter().map(|name| HostId::new(&subject.cluster.namespace, name));
+fn replaced<'a>(goal: Goal, observed: &'a Observed) -> Vec<&'a Host> {
+    let ids = goal.options.replaced.iter().map(|name| HostId::new(&goal.subject.cluster.namespace, name));
     ids.filter_map(|id| observed.hosts.get(&id)).map(AsRef::as_ref).collect()
 }
 
 /// From the mildest to the most costly. Each is offered only if its own placement works out.
-pub fn offers(subject: &ClusterSubject, observed: &Observed) -> Vec<Offer> {
-    let (cluster, asked, old) = (&subject.cluster.name, &observed.options, replaced(subject, observed));
+pub fn offers(goal: Goal, observed: &Observed) -> Vec<Offer> {
+    let Goal { subject, .. } = goal;
+    let (cluster, asked, old) = (&subject.cluster.name, goal.options, replaced(goal, observed));
     let tried = |options: &PlanOptions| {
-        let observed = Observed { options: options.clone(), ..observed.clone() };
-        Some(placement::place(subject, Intent::Replace, &observed))
-            .filter(|placed| placed.blockers.is_empty())
+        Some(placement::place(Goal { options, ..goal }, observed)).filter(|placed| placed.blockers.is_empty())
     };
     let with = |host: &Host| PlanOptions { with: Some(host.id.name.clone()), ..asked.clone() };
     let mut offers = Vec::new();

@@ -11,12 +11,12 @@ use crate::model::plan::{Blocker, BlockerKind, Intent, Placement, Release};
 use crate::model::program::Program;
 use crate::model::spec::{Count, Role, RoleSpec};
 use crate::model::text::{count, list};
-use crate::planner::Observed;
+use crate::planner::{Goal, Observed};
 
-pub fn settle(field: &Field, intent: Intent, observed: &Observed) -> Placed {
+pub fn settle(field: &Field, goal: Goal, observed: &Observed) -> Placed {
     let mut settler = ClaimResolver {
         field,
-        intent,
+        goal,
         observed,
         placed: Placed::default(),
         vacated: [0; 2],
@@ -29,7 +29,7 @@ pub fn settle(field: &Field, intent: Intent, observed: &Observed) -> Placed {
     }
     for role in Role::ALL {
         // A pinned host that is missing must not hold up a repair, and may be the very one that is replaced.
-        if !intent.is_repair() {
+        if !goal.intent.is_repair() {
             settler.add_pinned(role);
         }
         settler.fit_counts(role);
@@ -41,7 +41,7 @@ pub fn settle(field: &Field, intent: Intent, observed: &Observed) -> Placed {
 
 struct ClaimResolver<'a> {
     field: &'a Field<'a>,
-    intent: Intent,
+    goal: Goal<'a>,
     observed: &'a Observed,
     placed: Placed,
     /// For each role, the active places that this plan takes from their hosts.
@@ -86,7 +86,7 @@ impl ClaimResolver<'_> {
     }
 
     fn is_pinned(&self, host: &HostId) -> bool {
-        self.field.judge.pinned_role(host).is_some() || self.observed.options.takes(host)
+        self.field.judge.pinned_role(host).is_some() || self.goal.options.takes(host)
     }
 
     fn is_protected(&self, host: &HostId) -> bool {
@@ -117,7 +117,7 @@ impl ClaimResolver<'_> {
 
     /// Gives the place of the replaced host to the one that the operator named.
     fn add_named(&mut self) -> Result<(), Blocker> {
-        let (options, namespace) = (&self.observed.options, &self.field.judge.subject.cluster.namespace);
+        let (options, namespace) = (self.goal.options, &self.field.judge.subject.cluster.namespace);
         let Some(id) = options.with.as_ref().map(|name| HostId::new(namespace, name)) else { return Ok(()) };
         let refuse = |why: &str| {
             BlockerKind::NotReplaceable.blocks(
@@ -165,7 +165,7 @@ impl ClaimResolver<'_> {
         let member =
             self.observed.cluster_secrets.founding.as_ref().and_then(|founding| founding.member(&host.id));
         let role = member.map(|_| Role::ControlPlane).or(host.role());
-        let Some(role) = role.or(self.observed.is_deleting().then_some(Role::Worker)) else {
+        let Some(role) = role.or(self.goal.deletes.then_some(Role::Worker)) else {
             return self.placed.blockers.push(BlockerKind::HeldHostUnusable.blocks(
                 format!("{name} belongs to this cluster, but has no valid role label"),
                 format!("Set its {ROLE_LABEL} label, or SIP's node-type label, then plan again"),
@@ -191,15 +191,15 @@ impl ClaimResolver<'_> {
             ..equipment.place(host, role, domain)
         };
 
-        let why = if self.observed.is_deleting() {
+        let why = if self.goal.deletes {
             "the cluster is being deleted"
         } else if judge.is_excluded(&host.id) {
             "it is excluded"
-        } else if self.observed.options.dismisses(&host.id) {
-            if self.intent.restores() { "it is abandoned" } else { "it is replaced" }
+        } else if self.goal.options.dismisses(&host.id) {
+            if self.goal.intent.restores() { "it is abandoned" } else { "it is replaced" }
         } else if host.removed_from.is_some() {
             "it was removed while it was down"
-        } else if self.intent == Intent::Replace
+        } else if self.goal.intent == Intent::Replace
             && place.is_voter()
             && !self.is_member(&host.id)
             && self.observed.unfit.contains_key(&host.id)
@@ -345,8 +345,8 @@ impl ClaimResolver<'_> {
         let Some(excess @ 1..) = places.len().checked_sub(keep) else { return Vec::new() };
         let host = |place: &Placement| self.observed.hosts.get(&place.host);
         let is_silent = |place: &Placement| self.is_silent(&place.host);
-        let may_shrink =
-            (self.observed.is_established() && !self.intent.is_repair()) || self.intent == Intent::Restore;
+        let may_shrink = (self.observed.is_established() && !self.goal.intent.is_repair())
+            || self.goal.intent == Intent::Restore;
         let is_idle = |place: &Placement| host(place).is_some_and(|host| host.consumer.is_none());
         places.sort_by_cached_key(|place| {
             (
@@ -384,7 +384,7 @@ impl ClaimResolver<'_> {
         let newcomers = self.placed.serving(role, false).filter(|place| !place.held || place.reassigned);
         let touched: BTreeSet<&str> = newcomers.map(|place| place.domain.as_str()).collect();
         let stands = |domain: &str| {
-            (self.intent.is_repair() || self.observed.is_established()) && !touched.contains(domain)
+            (self.goal.intent.is_repair() || self.observed.is_established()) && !touched.contains(domain)
         };
         let details: Vec<(bool, String)> = overfull
             .map(|(domain, names)| {

@@ -16,11 +16,10 @@ pub use self::offers::unread;
 use super::Observed;
 use crate::model::host::Host;
 use crate::model::ids::HostId;
-use crate::model::plan::{
-    Blocker, BlockerKind, ClusterSubject, Intent, PassedOver, Placement, Reason, Release,
-};
+use crate::model::plan::{Blocker, BlockerKind, Intent, PassedOver, Placement, Reason, Release};
 use crate::model::spec::{ClusterSpec, Count, Role, RoleSpec};
 use crate::model::text::{count, list};
+use crate::planner::Goal;
 
 #[derive(Clone, Debug, Default)]
 pub struct Placed {
@@ -52,10 +51,11 @@ impl Placed {
 
 /// Held and pinned hosts stay. The rest of the places are filled if there is any way to, as evenly as can
 /// be, and then with the smallest hardware and the first names.
-pub fn place(subject: &ClusterSubject, intent: Intent, observed: &Observed) -> Placed {
-    let spec = working_spec(subject, intent, observed);
-    let field = Field::survey(subject, &spec, intent, observed);
-    let mut placed = claimed::settle(&field, intent, observed);
+pub fn place(goal: Goal, observed: &Observed) -> Placed {
+    let Goal { subject, intent, .. } = goal;
+    let spec = working_spec(goal, observed);
+    let field = Field::survey(goal, &spec, observed);
+    let mut placed = claimed::settle(&field, goal, observed);
 
     let chosen = field.choose(&placed, None);
     let shortfalls: Vec<_> = shortfall::find(&field, &placed, &chosen, !intent.is_repair()).collect();
@@ -66,7 +66,7 @@ pub fn place(subject: &ClusterSubject, intent: Intent, observed: &Observed) -> P
     let has_a_voter = takes_a_voter || voters().next().is_some();
     let is_dead = |name: &String| observed.is_down(&HostId::new(&subject.cluster.namespace, name));
     let has_some_spares = intent == Intent::Replace
-        && observed.options.replaced.iter().all(is_dead)
+        && goal.options.replaced.iter().all(is_dead)
         && (takes_a_voter || voters().any(|place| observed.member(&place.host).is_none()));
     for (role, standby, blocker) in shortfalls {
         // A repair must not wait for the reserve to be made whole, and leaves a cluster that is short of it.
@@ -75,7 +75,7 @@ pub fn place(subject: &ClusterSubject, intent: Intent, observed: &Observed) -> P
         let may_be_short = (intent.restores() && (standby || has_a_voter)) || has_some_spares;
         if (standby && can_wait)
             || may_be_short
-            || (intent.is_repair() && !vacated_roles(subject, intent, observed).contains(&role))
+            || (intent.is_repair() && !vacated_roles(goal, observed).contains(&role))
         {
             placed.warnings.push(blocker.detail.clone());
             placed.unmet.push(blocker);
@@ -108,48 +108,42 @@ pub fn place(subject: &ClusterSubject, intent: Intent, observed: &Observed) -> P
 }
 
 /// The spec as placement reads it. A deleted cluster wants nothing, and SIP knows no standbys.
-fn working_spec(subject: &ClusterSubject, intent: Intent, observed: &Observed) -> ClusterSpec {
-    let (mut spec, vacated) = (subject.spec.clone(), vacated_roles(subject, intent, observed));
+fn working_spec(goal: Goal, observed: &Observed) -> ClusterSpec {
+    let (mut spec, vacated) = (goal.subject.spec.clone(), vacated_roles(goal, observed));
     let roles = std::iter::once(&mut spec.roles.control_plane).chain(&mut spec.roles.worker);
     for (role, wanted) in Role::ALL.into_iter().zip(roles) {
-        if observed.options.relax_spread {
+        if goal.options.relax_spread {
             wanted.max_per_domain = Some(usize::MAX);
         }
-        if intent.is_repair() {
-            fit_to_repair(subject, intent, observed, role, vacated.contains(&role), wanted);
+        if goal.intent.is_repair() {
+            fit_to_repair(goal, observed, role, vacated.contains(&role), wanted);
         }
-        if observed.is_deleting() {
+        if goal.deletes {
             *wanted = RoleSpec::default();
-        } else if subject.sip.is_some() {
+        } else if goal.subject.sip.is_some() {
             (wanted.active, wanted.standby) = (Count::Exactly(wanted.count(false) + wanted.standby), 0);
         }
     }
-    spec.minimum_hosts = spec.minimum_hosts.filter(|_| !observed.is_deleting());
+    spec.minimum_hosts = spec.minimum_hosts.filter(|_| !goal.deletes);
     spec
 }
 
 /// A repair fills the places that it empties, and no others.
-fn fit_to_repair(
-    subject: &ClusterSubject,
-    intent: Intent,
-    observed: &Observed,
-    role: Role,
-    refills: bool,
-    wanted: &mut RoleSpec,
-) {
-    let held = observed.hosts.values().filter(|host| subject.holds(host) && host.role() == Some(role));
+fn fit_to_repair(goal: Goal, observed: &Observed, role: Role, refills: bool, wanted: &mut RoleSpec) {
+    let Goal { intent, .. } = goal;
+    let held = observed.hosts.values().filter(|host| goal.subject.holds(host) && host.role() == Some(role));
     let (standbys, actives): (Vec<_>, Vec<_>) =
         held.partition(|host| host.is_standby() && observed.member(&host.id).is_none());
     let dismissed =
-        |hosts: &[&Arc<Host>]| hosts.iter().filter(|host| observed.options.dismisses(&host.id)).count();
+        |hosts: &[&Arc<Host>]| hosts.iter().filter(|host| goal.options.dismisses(&host.id)).count();
     let most = if wanted.active == Count::All { usize::MAX } else { wanted.count(false) };
     if role == Role::ControlPlane && refills {
         // A growth that failed or was cancelled is not finished on the way, nor is a shrinking.
         let members = observed.cluster_secrets.founding.iter().flat_map(|founding| &founding.members);
         let reached: Vec<_> =
             members.map(|member| &member.host).filter(|host| observed.is_seated(host)).collect();
-        let staying = reached.iter().filter(|host| !observed.options.dismisses(host)).count();
-        let is_named = |host: &HostId| observed.options.replaced.contains(&host.name);
+        let staying = reached.iter().filter(|host| !goal.options.dismisses(host)).count();
+        let is_named = |host: &HostId| goal.options.replaced.contains(&host.name);
         let unseated =
             actives.iter().filter(|host| is_named(&host.id) && !observed.is_seated(&host.id)).count();
         let places = if unseated == 0 { reached.len() } else { (reached.len() + unseated) | 1 };
@@ -170,15 +164,15 @@ fn fit_to_repair(
 }
 
 /// The roles whose places are filled. A recovery fills none.
-fn vacated_roles(subject: &ClusterSubject, intent: Intent, observed: &Observed) -> Vec<Role> {
-    if intent.restores() {
-        return Vec::from_iter((intent == Intent::Restore).then_some(Role::ControlPlane));
+fn vacated_roles(goal: Goal, observed: &Observed) -> Vec<Role> {
+    if goal.intent.restores() {
+        return Vec::from_iter((goal.intent == Intent::Restore).then_some(Role::ControlPlane));
     }
     let role = |name: &String| {
-        let id = HostId::new(&subject.cluster.namespace, name);
+        let id = HostId::new(&goal.subject.cluster.namespace, name);
         observed.member(&id).map(|_| Role::ControlPlane).or_else(|| observed.hosts.get(&id)?.role())
     };
-    observed.options.replaced.iter().filter_map(role).collect()
+    goal.options.replaced.iter().filter_map(role).collect()
 }
 
 /// SIP does not record which hosts stand by, so it is the last ones by name.

@@ -8,9 +8,9 @@ use super::eligibility::{HostSecretFacts, Judge};
 use super::flow::{self, Demand};
 use crate::model::host::Host;
 use crate::model::ids::HostId;
-use crate::model::plan::{ClusterSubject, Intent, Placement, Plan, Reason, Unfit};
+use crate::model::plan::{Placement, Plan, Reason, Unfit};
 use crate::model::spec::{ClusterSpec, Role, RoleSpec};
-use crate::planner::Observed;
+use crate::planner::{Goal, Observed};
 
 /// Up to this many hosts, all their Secrets are read at once, which gives each its most telling reason.
 const SMALL_FLEET: usize = 200;
@@ -23,10 +23,9 @@ pub fn unread<'a>(plan: &Plan, observed: &'a Observed) -> Vec<&'a Host> {
         return observed.hosts.values().map(AsRef::as_ref).filter(|host| is_unread(&&host.id)).collect();
     }
     let mut wanted: Vec<&HostId> =
-        plan.content.inputs.placements.iter().map(|place| &place.host).filter(is_unread).collect();
+        plan.placements().iter().map(|place| &place.host).filter(is_unread).collect();
     if !wanted.is_empty() {
-        let wasted =
-            observed.secrets.len().saturating_sub(plan.content.inputs.placements.len() - wanted.len());
+        let wasted = observed.secrets.len().saturating_sub(plan.placements().len() - wanted.len());
         let spare = plan
             .passed_over
             .iter()
@@ -106,13 +105,9 @@ impl<'a> Ranking<'a> {
 }
 
 impl<'a> Field<'a> {
-    pub(super) fn survey(
-        subject: &'a ClusterSubject,
-        spec: &'a ClusterSpec,
-        intent: Intent,
-        observed: &'a Observed,
-    ) -> Self {
-        let judge = Judge::new(subject).requested_options(&observed.options);
+    pub(super) fn survey(goal: Goal<'a>, spec: &'a ClusterSpec, observed: &'a Observed) -> Self {
+        let Goal { subject, .. } = goal;
+        let judge = Judge::new(subject).requested_options(goal.options);
         let wanted = Role::ALL.map(|role| spec.wanted_roles().any(|(wanted, _)| wanted == role));
         let (mut held, mut others, mut addresses) = (Vec::new(), Vec::new(), Vec::new());
         // Both maps are in the order of their ids, so one walk pairs them.
@@ -135,10 +130,10 @@ impl<'a> Field<'a> {
                 Ok(equipment) => other.equipment = equipment,
                 Err(unfit) => other.rule_out(&unfit),
             }
-            if (spec.dynamic_roles || intent.is_repair()) && host.is_live() == Some(false) {
+            if (spec.dynamic_roles || goal.intent.is_repair()) && host.is_live() == Some(false) {
                 other.rule_out(&Reason::Silent.because("is off, or its BMC does not answer"));
             }
-            if observed.options.unasked && !observed.lab_addresses.contains_key(&host.id) {
+            if goal.options.unasked && !observed.lab_addresses.contains_key(&host.id) {
                 other.rule_out(&Reason::Preflight.because("is not contacted until a person asks"));
             }
             if let Some(why) = observed.unfit.get(&host.id) {

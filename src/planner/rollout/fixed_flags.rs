@@ -8,14 +8,14 @@ use crate::hostconf::extra_flags::{Extra, items};
 use crate::hostconf::services::TOKEN_ISSUER;
 use crate::model::backup::Manifest;
 use crate::model::cluster::ClusterPhase;
-use crate::model::plan::{Blocker, BlockerKind, ClusterSubject, Intent};
+use crate::model::plan::{Blocker, BlockerKind, ClusterSubject};
 use crate::model::program::Program::{Etcd, KubeApiserver, KubeControllerManager, Kubelet};
 use crate::model::program::{Builds, Program, version_in};
 use crate::model::spec::flag_value::is_false;
 use crate::model::spec::setup::Setup;
 use crate::model::text::list;
-use crate::planner::Observed;
 use crate::planner::cluster::founding::phase;
+use crate::planner::{Goal, Observed};
 
 const PREFIX: &str = "etcd-prefix";
 const ISSUER: &str = "service-account-issuer";
@@ -442,11 +442,12 @@ pub fn forfeits(subject: &ClusterSubject, observed: &Observed) -> Vec<String> {
     changes.filter(|change| change.verdict == Verdict::Forfeit).map(|change| change.cost()).collect()
 }
 
-pub fn blockers(subject: &ClusterSubject, intent: Intent, observed: &Observed) -> Vec<Blocker> {
+pub fn blockers(goal: Goal, observed: &Observed) -> Vec<Blocker> {
+    let Goal { subject, .. } = goal;
     match &observed.backup {
-        Some(backup) if intent.restores() => against_restoring(subject, observed, backup),
+        Some(backup) if goal.intent.restores() => against_restoring(subject, observed, backup),
         Some(backup) => against_founding(subject, backup),
-        None if intent.follows_spec() => {
+        None if goal.intent.follows_spec() => {
             // Only a roll can be confirmed, and only a built cluster is rolled.
             let is_built = phase(observed) == ClusterPhase::Built;
             let mut changes = on_hosts(subject, observed);

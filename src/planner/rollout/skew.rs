@@ -2,12 +2,12 @@
 
 use crate::model::cluster::ClusterPhase;
 use crate::model::etcd::founding::Founding;
-use crate::model::plan::{Blocker, BlockerKind, ClusterSubject, Intent};
+use crate::model::plan::{Blocker, BlockerKind, Intent};
 use crate::model::program::{Builds, Product, Version, versions};
 use crate::model::releases::{Minor, etcd_upgrades_from, latest};
 use crate::model::spec::ClusterSpec;
-use crate::planner::Observed;
 use crate::planner::cluster::founding::phase;
+use crate::planner::{Goal, Observed};
 
 /// What the spec names, or else the newest that is pinned, so that an upgrade which was begun gets finished.
 pub fn wanted(spec: &ClusterSpec, pinned: &Builds, product: Product) -> Option<Version> {
@@ -16,19 +16,15 @@ pub fn wanted(spec: &ClusterSpec, pinned: &Builds, product: Product) -> Option<V
 }
 
 /// A repair goes by the pins, whatever the applied spec is on its way to.
-pub fn blockers(
-    subject: &ClusterSubject,
-    intent: Intent,
-    observed: &Observed,
-    founding: &Founding,
-) -> Vec<Blocker> {
+pub fn blockers(goal: Goal, observed: &Observed, founding: &Founding) -> Vec<Blocker> {
     let objection = |product: Product| {
         let (oldest, newest) = product.span(versions(&founding.programs))?;
-        let to = subject
+        let to = goal
+            .subject
             .spec
             .versions?
             .of(product)
-            .filter(|to| intent.follows_spec() && (oldest, newest) != (*to, *to))?;
+            .filter(|to| goal.intent.follows_spec() && (oldest, newest) != (*to, *to))?;
         let field = product.field();
         let refuse = |detail, remedy| Some(BlockerKind::VersionChange.blocks(detail, remedy));
         if phase(observed) < ClusterPhase::Built {
@@ -48,12 +44,12 @@ pub fn blockers(
         if let Err(blocker) = hop(product, oldest, newest, to) {
             return Some(blocker);
         }
-        if intent != Intent::Bootstrap {
+        if goal.intent != Intent::Bootstrap {
             return None;
         }
         refuse(
             format!("this would upgrade {product} to {to}, and bootstrap never upgrades anything"),
-            subject.use_apply(),
+            goal.subject.use_apply(),
         )
     };
     Product::ALL.into_iter().filter_map(objection).collect()

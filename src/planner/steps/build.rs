@@ -4,8 +4,8 @@ use super::{Added, ByHost, Tree, all};
 use crate::model::host::system::HostPrep;
 use crate::model::ids::HostId;
 use crate::model::plan::build::{Build, HostWork, Provisioning};
-use crate::model::plan::step::{Action, StepId};
-use crate::model::plan::{Inputs, Placement};
+use crate::model::plan::step::{BuildStep, HostStep, MemberStep, StepId, TeardownStep};
+use crate::model::plan::{ClusterWork, Placement};
 use crate::model::program::Program;
 use crate::model::spec::Role;
 use crate::model::spec::setup::Layout;
@@ -13,7 +13,7 @@ use crate::model::spec::setup::Layout;
 /// The hosts that a build works on.
 #[derive(Clone, Copy)]
 pub struct Site<'a> {
-    pub inputs: &'a Inputs,
+    pub cluster: &'a ClusterWork,
     pub build: &'a Build,
 }
 
@@ -21,7 +21,7 @@ impl<'a> Site<'a> {
     pub fn hosts(self, which: impl Fn(&Placement, &HostWork) -> bool) -> Vec<&'a HostId> {
         let is_chosen =
             |place: &&Placement| self.build.hosts.get(&place.host).is_some_and(|work| which(place, work));
-        self.inputs.placements.iter().filter(is_chosen).map(|place| &place.host).collect()
+        self.cluster.placements.iter().filter(is_chosen).map(|place| &place.host).collect()
     }
 
     /// Those of `hosts` whose work is of this kind.
@@ -57,31 +57,32 @@ impl ReadySteps<'_> {
     }
 }
 
-pub fn start(program: Program) -> impl Fn(HostId) -> Action {
-    move |host| Action::Start { host, program }
+pub fn start(program: Program) -> impl Fn(HostId) -> BuildStep {
+    move |host| BuildStep::Start { host, program }
 }
 
 impl Tree {
     /// Gives the steps after which each new worker is a node.
     pub(super) fn build(&mut self, site: Site, scheduled: &[StepId]) -> Added {
         let (voters, staged, mut readied) = (site.voters(), site.staged(|_| true), ReadySteps::default());
-        let found = self.chain(Vec::new(), [(!staged.is_empty(), Action::FindPrograms)]);
+        let found = self.chain(Vec::new(), [(!staged.is_empty(), HostStep::FindBinaries)]);
         self.ready(site, &staged, scheduled, &found, &mut readied);
         let (mut api, mut finished) = (ByHost::new(), Vec::new());
         if !voters.is_empty() {
             let decided = self.decide(site, &readied);
-            let certified = self.each(&voters, |host| Action::WriteCertificates { host }, &[&decided], &[]);
-            let marked = self.each(&voters, |host| Action::MarkVolume { host }, &[&decided], &[]);
+            let certified =
+                self.each(&voters, |host| BuildStep::WriteCertificates { host }, &[&decided], &[]);
+            let marked = self.each(&voters, |host| BuildStep::MarkVolume { host }, &[&decided], &[]);
             (api, finished) = self.control_plane(&voters, &[&readied.installed, &certified, &marked]);
         }
         // A member that the others do not know of would take the virtual address from them.
         let behind: Vec<&HostId> = site.build.behind.iter().collect();
-        let known = all(self.each(&behind, |host| Action::Introduce { host }, &[scheduled], &[]));
+        let known = all(self.each(&behind, |host| MemberStep::SyncNewPeers { host }, &[scheduled], &[]));
         let (nodes, workers) = self.nodes(site, &api, &[scheduled, &known].concat(), readied);
         finished.extend(nodes);
         if !voters.is_empty() {
-            let granted = self.add(Action::GrantAdmin, &[&all(api)]);
-            self.add(Action::RecordBuilt, &[&granted, &finished]);
+            let granted = self.add(BuildStep::GrantAdmin, &[&all(api)]);
+            self.add(BuildStep::RecordBuilt, &[&granted, &finished]);
         }
         workers
     }
@@ -91,8 +92,8 @@ impl Tree {
         let control_planes = site.hosts(|place, _| place.role == Role::ControlPlane);
         let checked_and_pinned: Added =
             control_planes.iter().filter_map(|host| readied.checked_and_pinned.get(host)).cloned().collect();
-        let keys = self.add(Action::StoreKeys, &[&checked_and_pinned]);
-        self.add(Action::StoreFounding, &[&keys, &readied.equipped(&site.voters())])
+        let keys = self.add(BuildStep::StoreKeys, &[&checked_and_pinned]);
+        self.add(BuildStep::StoreFounding, &[&keys, &readied.equipped(&site.voters())])
     }
 
     /// No disk is erased and no service stopped before the programs have been `found`.
@@ -105,18 +106,18 @@ impl Tree {
         readied: &mut ReadySteps<'a>,
     ) {
         let blank = site.among(hosts, |work| work.provisioning == Some(Provisioning::Start));
-        let imaged = self.each(&blank, |host| Action::Provision { host }, &[after, found], &[]);
+        let imaged = self.each(&blank, |host| HostStep::Provision { host }, &[after, found], &[]);
         let booting = site.among(hosts, |work| work.provisioning.is_some());
-        let booted = self.each(&booting, |host| Action::AwaitProvisioning { host }, &[after], &[&imaged]);
+        let booted = self.each(&booting, |host| HostStep::AwaitProvisioning { host }, &[after], &[&imaged]);
         // A member is drained before it leaves etcd, and so has been by now.
         let mut nodes = site.among(hosts, |work| work.drains);
-        nodes.retain(|host| site.inputs.membership().is_none_or(|work| work.removal(host).is_none()));
-        let drained = self.each(&nodes, |host| Action::Drain { host }, &[after, found], &[]);
+        nodes.retain(|host| site.cluster.membership().is_none_or(|work| work.removal(host).is_none()));
+        let drained = self.each(&nodes, |host| TeardownStep::Drain { host }, &[after, found], &[]);
         let used = site.among(hosts, |work| work.clears.is_some());
-        let cleared = self.each(&used, |host| Action::Clear { host }, &[after, found], &[&drained]);
-        let checked = self.each(hosts, |host| Action::CheckHost { host }, &[after], &[&booted, &cleared]);
+        let cleared = self.each(&used, |host| HostStep::ResetForReuse { host }, &[after, found], &[&drained]);
+        let checked = self.each(hosts, |host| HostStep::CheckHost { host }, &[after], &[&booted, &cleared]);
         let real = site.among(hosts, |work| work.reach.is_some());
-        let pinned = self.each(&real, |host| Action::PinHost { host }, &[], &[&checked]);
+        let pinned = self.each(&real, |host| HostStep::PinHost { host }, &[], &[&checked]);
         let mut prepared = pinned.clone();
         // The members try a host's ports, so they must have booted.
         let members: Added = site.voters().iter().filter_map(|host| pinned.get(host)).cloned().collect();
@@ -128,7 +129,7 @@ impl Tree {
                 let after = if prep == HostPrep::Ports { &members[..] } else { &[] };
                 prepared.extend(self.each(
                     &needy,
-                    |host| Action::Prepare { host, prep },
+                    |host| HostStep::Prepare { host, prep },
                     &[after],
                     &[&prepared],
                 ));
@@ -136,7 +137,7 @@ impl Tree {
             reached.extend(prepared.clone());
         }
         let installed =
-            self.each(hosts, |host| Action::InstallPrograms { host }, &[found], &[&checked, &pinned]);
+            self.each(hosts, |host| HostStep::InstallBinaries { host }, &[found], &[&checked, &pinned]);
         readied.installed.extend(installed);
         readied.checked_and_pinned.extend(checked.into_iter().chain(pinned));
     }
@@ -148,9 +149,9 @@ impl Tree {
         after: &[&ByHost],
     ) -> (ByHost<'a>, Added) {
         let etcd = all(self.each(voters, start(Program::Etcd), &[], after));
-        let quorum = self.add(Action::AwaitQuorum, &[&etcd]);
-        let identity = self.add(Action::RecordIdentity, &[&quorum]);
-        let sealed = all(self.each(voters, |host| Action::SealMember { host }, &[&identity], &[]));
+        let quorum = self.add(BuildStep::AwaitQuorum, &[&etcd]);
+        let identity = self.add(BuildStep::RecordIdentity, &[&quorum]);
+        let sealed = all(self.each(voters, |host| BuildStep::SealMember { host }, &[&identity], &[]));
         // No API server writes anything until a second founding is impossible on every member.
         let api = self.each(voters, start(Program::KubeApiserver), &[&sealed], &[]);
         let controllers = self.controllers(voters, &api);
@@ -169,7 +170,7 @@ impl Tree {
         let hosts: Vec<&HostId> = site.hosts(|place, _| prepared.contains_key(&place.host));
         for prep in HostPrep::LAST {
             let needy = site.among(&hosts, |work| work.preparation.preps.contains(&prep));
-            let done = self.each(&needy, |host| Action::Prepare { host, prep }, &[], &[prepared, api]);
+            let done = self.each(&needy, |host| HostStep::Prepare { host, prep }, &[], &[prepared, api]);
             prepared.extend(done);
         }
     }
@@ -189,13 +190,13 @@ impl Tree {
         }
         self.quick_preps(site, api, &mut prepared);
         let first = if api.is_empty() { after.to_vec() } else { all(api.clone()) };
-        let addons = self.admit_kubelets(site.inputs.components.as_ref(), first);
+        let addons = self.admit_kubelets(site.cluster.components.as_ref(), first);
         let serving = [after, &addons, &all(balancers)].concat();
 
-        let (join, mut marked) = (|host| Action::JoinNode { host }, Vec::new());
+        let (join, mut marked) = (|host| BuildStep::JoinNode { host }, Vec::new());
         if layout.is_some() {
             let nodes = all(self.each(&voters, join, &[&serving], &[&prepared]));
-            marked = self.add(Action::MarkNodes, &[after, &nodes]);
+            marked = self.add(BuildStep::MarkNodes, &[after, &nodes]);
         }
         let workers = site.hosts(|place, _| place.role == Role::Worker && !place.standby);
         (marked, all(self.each(&workers, join, &[&serving], &[&prepared, &installed])))

@@ -3,15 +3,24 @@
 use std::collections::BTreeMap;
 
 use super::{Added, Tree};
+use crate::model::components::owner::SetWork;
 use crate::model::components::spec::{Builtin, in_order};
 use crate::model::components::work::{ComponentWork, PartWork, Stage};
-use crate::model::plan::step::{Action, StepId};
+use crate::model::plan::step::{Action, BuildStep, ComponentStep, StepId};
 
 fn action(part: &PartWork, stage: Stage) -> Action {
-    Action::Component { component: part.name.clone(), stage }
+    ComponentStep::Install { component: part.name.clone(), stage }.into()
 }
 
 impl Tree {
+    pub(super) fn set(&mut self, work: &SetWork) {
+        if work.records_spec || work.deletes || work.components.has_work() {
+            let recorded = self.chain(Vec::new(), [(!work.deletes, ComponentStep::RecordSet)]);
+            let done = self.components(Some(&work.components), &recorded);
+            self.chain(done, [(work.deletes, ComponentStep::DeleteSet)]);
+        }
+    }
+
     /// No kubelet can join before this one is there.
     pub(super) fn admit_kubelets(&mut self, work: Option<&ComponentWork>, after: Added) -> Added {
         let part = work
@@ -27,7 +36,8 @@ impl Tree {
     pub(super) fn components(&mut self, work: Option<&ComponentWork>, start: &[StepId]) -> Added {
         let Some(work) = work else { return Vec::new() };
         let mut ready = BTreeMap::<&str, Added>::new();
-        let joins = self.0.iter().filter(|step| matches!(step.action, Action::JoinNode { .. }));
+        let joins =
+            self.steps.iter().filter(|step| matches!(step.action, Action::Build(BuildStep::JoinNode { .. })));
         let joins: Added = joins.map(|step| step.id.clone()).collect();
         for part in &work.parts {
             let needed = part.after.iter().filter_map(|need| ready.get(need.as_str())).flatten();
@@ -38,7 +48,7 @@ impl Tree {
             for &stage in &part.stages {
                 last.extend(joins.iter().filter(|_| part.on_every_node && stage == Stage::Await).cloned());
                 let action = action(part, stage);
-                let is_there = self.0.iter().any(|step| step.action == action);
+                let is_there = self.ids.contains(&action.id());
                 last = if is_there { vec![action.id()] } else { self.add(action, &[&last]) };
             }
             last.sort();

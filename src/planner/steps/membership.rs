@@ -4,12 +4,12 @@ use super::build::{ReadySteps, Site, start};
 use super::{Added, ByHost, Tree, all};
 use crate::model::etcd::membership::{LeavingState, MembershipWork, Removal};
 use crate::model::ids::HostId;
-use crate::model::plan::step::{Action, StepId};
+use crate::model::plan::step::{BackupStep, BuildStep, HostStep, MemberStep, StepId, TeardownStep};
 use crate::model::program::Program;
 
 /// A member can be healthy although its host is abandoned, or gone from the inventory. No step may run there.
 fn is_reached(site: Site, host: &HostId) -> bool {
-    site.inputs.teardown.get(host).is_none_or(|teardown| teardown.resets || teardown.down)
+    site.cluster.teardown().get(host).is_none_or(|teardown| teardown.resets || teardown.down)
 }
 
 impl Tree {
@@ -25,19 +25,19 @@ impl Tree {
         let destroys = !site
             .hosts(|place, work| place.is_voter() && (work.provisioning.is_some() || work.clears.is_some()))
             .is_empty();
-        let found = self.chain(Vec::new(), [(destroys, Action::FindPrograms)]);
+        let found = self.chain(Vec::new(), [(destroys, HostStep::FindBinaries)]);
         let (spares, mut readied) =
             (site.staged(|place| place.is_voter() && !rejoins(&place.host)), ReadySteps::default());
         self.ready(site, &spares, scheduled, &found, &mut readied);
-        let backed_up = self.add(Action::BackUpFirst, &[]);
+        let backed_up = self.add(BackupStep::BackUpFirst, &[]);
 
         // Nothing is removed before the spares are ready.
         let ready = [scheduled, &found, &backed_up, &readied.equipped(&spares)].concat();
-        let mut last = self.chain(ready, [(!work.strays.is_empty(), Action::RemoveStrays)]);
+        let mut last = self.chain(ready, [(!work.strays.is_empty(), MemberStep::RemoveStrays)]);
         for removal in &work.first {
             let host = removal.host.clone();
             let drains = site.build.hosts.get(&host).is_some_and(|work| work.drains);
-            last = self.chain(last, [(drains, Action::Drain { host })]);
+            last = self.chain(last, [(drains, TeardownStep::Drain { host })]);
             last = self.remove(site, removal, last);
         }
         self.ready(
@@ -60,7 +60,7 @@ impl Tree {
         let mut reached: Vec<&HostId> = stayers.iter().copied().chain(leavers).collect();
         reached.retain(|host| !work.joins.is_empty() && work.joins.last() != Some(host));
         let serving = [last, all(api.clone())].concat();
-        let known = all(self.each(&reached, |host| Action::Introduce { host }, &[&serving], &[]));
+        let known = all(self.each(&reached, |host| MemberStep::SyncNewPeers { host }, &[&serving], &[]));
         let known = [serving.clone(), known].concat();
 
         // Staging a standby would take time from the repair.
@@ -68,7 +68,7 @@ impl Tree {
         let (nodes, workers) = self.nodes(site, &api, &known, readied);
 
         let joined = [known, controllers, nodes, workers].concat();
-        let mut gone = self.drain(site.inputs, &[&joined]);
+        let mut gone = self.drain(site.cluster, &[&joined]);
         let mut last = joined;
         for removal in &work.last {
             last =
@@ -78,12 +78,12 @@ impl Tree {
         let forgets = !work.last.is_empty() || work.joins.is_empty();
         let told = all(self.each(
             if forgets { &stayers } else { &[] },
-            |host| Action::Forget { host },
+            |host| MemberStep::SyncRemovedPeers { host },
             &[&last],
             &[],
         ));
-        self.add(Action::PublishHealth, &[&last, &told]);
-        [all(self.take_down(site.inputs, &serving, gone)), last].concat()
+        self.add(MemberStep::PublishHealth, &[&last, &told]);
+        [all(self.take_down(site.cluster, &serving, gone)), last].concat()
     }
 
     fn remove(&mut self, site: Site, Removal { host, state, .. }: &Removal, after: Added) -> Added {
@@ -93,24 +93,21 @@ impl Tree {
             after,
             [
                 // Its API server knows no other member, so it stops while it can still finish its requests.
-                (serves && is_reached, Action::Withdraw { host: host() }),
-                (serves, Action::HandOver { host: host() }),
-                (true, Action::RemoveMember { host: host() }),
+                (serves && is_reached, MemberStep::StopApiServer { host: host() }),
+                (serves, MemberStep::HandOver { host: host() }),
+                (true, MemberStep::RemoveMember { host: host() }),
             ],
         )
     }
 
     fn join(&mut self, host: &HostId, after: &[StepId]) -> Added {
         let host = || host.clone();
-        let added = self.add(Action::AddLearner { host: host() }, &[after]);
-        let certified = self.add(Action::WriteCertificates { host: host() }, &[&added]);
-        let marked = self.add(Action::MarkVolume { host: host() }, &[&added]);
+        let added = self.add(MemberStep::AddLearner { host: host() }, &[after]);
+        let certified = self.add(BuildStep::WriteCertificates { host: host() }, &[&added]);
+        let marked = self.add(BuildStep::MarkVolume { host: host() }, &[&added]);
+        let started = self.add(start(Program::Etcd)(host()), &[&certified, &marked]);
         // A voter must never start empty, so the seal comes before the promotion.
-        let rest = [
-            start(Program::Etcd)(host()),
-            Action::SealMember { host: host() },
-            Action::Promote { host: host() },
-        ];
-        self.chain([certified, marked].concat(), rest.map(|action| (true, action)))
+        let sealed = self.add(BuildStep::SealMember { host: host() }, &[&started]);
+        self.add(MemberStep::Promote { host: host() }, &[&sealed])
     }
 }

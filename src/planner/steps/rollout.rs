@@ -4,7 +4,7 @@ use super::{Added, ByHost, Tree, all};
 use crate::model::host::system::HostPrep;
 use crate::model::ids::HostId;
 use crate::model::plan::rollout::{HostRollout, Rollout};
-use crate::model::plan::step::Action;
+use crate::model::plan::step::{BackupStep, HostStep, RolloutStep};
 use crate::model::program::Program;
 
 /// The balancers come first, as the others rely on them while they are away.
@@ -21,10 +21,10 @@ fn among<'a>(
 impl Tree {
     pub(super) fn rollout(&mut self, rollout: &Rollout, after: Added) -> Added {
         let staging = rollout.hosts_that(|work| !work.stages.is_empty());
-        let found = self.chain(after, [(!staging.is_empty(), Action::FindPrograms)]);
-        let staged = all(self.each(&staging, |host| Action::Stage { host }, &[&found], &[]));
+        let found = self.chain(after, [(!staging.is_empty(), HostStep::FindBinaries)]);
+        let staged = all(self.each(&staging, |host| RolloutStep::Stage { host }, &[&found], &[]));
         let expiring = rollout.hosts_that(|work| work.reissues(Program::Etcd));
-        let renewed = all(self.each(&expiring, |host| Action::RenewMember { host }, &[&found], &[]));
+        let renewed = all(self.each(&expiring, |host| RolloutStep::RenewMember { host }, &[&found], &[]));
 
         let each = |program: Program| {
             let hosts = if program == Program::Etcd {
@@ -32,34 +32,44 @@ impl Tree {
             } else {
                 rollout.hosts_that(|work| work.restarts(program))
             };
-            hosts.into_iter().map(move |host| (true, Action::Roll { host: host.clone(), program }))
+            hosts.into_iter().map(move |host| (true, RolloutStep::Restart { host: host.clone(), program }))
         };
-        let in_turn = [(rollout.backs_up(), Action::BackUpFirst)]
+        let backed_up =
+            self.chain([found, staged, renewed].concat(), [(rollout.backs_up(), BackupStep::BackUpFirst)]);
+        let in_turn = BALANCERS
             .into_iter()
-            .chain(BALANCERS.into_iter().chain([Program::Etcd]).flat_map(each))
-            .chain([(rollout.members().len() > 1, Action::RollLeader)])
+            .chain([Program::Etcd])
+            .flat_map(each)
+            .chain([(rollout.members().len() > 1, RolloutStep::RestartLeader)])
             .chain(Program::CONTROL_PLANE[1..].iter().copied().flat_map(each));
-        let mut last = self.chain([found, staged, renewed].concat(), in_turn);
+        let mut last = self.chain(backed_up, in_turn);
         for (hosts, batch) in rollout.batches().into_iter().zip(1..) {
             let mut rolled = ByHost::new();
             for prep in [&HostPrep::FIRST[..], &HostPrep::UPLOADS, &HostPrep::LAST].concat() {
                 let needy = among(rollout, &hosts, |work| {
                     work.preparation.preps.contains(&prep) && !work.preps_when_drained().contains(&prep)
                 });
-                rolled.extend(self.each(&needy, |host| Action::Prepare { host, prep }, &[&last], &[&rolled]));
+                rolled.extend(self.each(
+                    &needy,
+                    |host| HostStep::Prepare { host, prep },
+                    &[&last],
+                    &[&rolled],
+                ));
             }
             let nodes = among(rollout, &hosts, HostRollout::rolls_node);
-            rolled.extend(self.each(&nodes, |host| Action::RollNode { host }, &[&last], &[&rolled]));
+            rolled.extend(self.each(&nodes, |host| RolloutStep::UpdateNode { host }, &[&last], &[&rolled]));
             let rolled = all(rolled);
-            last = self.chain(rolled, [(hosts.len() > 1, Action::EndBatch { batch })]);
+            last = self.chain(rolled, [(hosts.len() > 1, RolloutStep::EndBatch { batch })]);
         }
         // An API server that verified a kubelet before its turn would lose that node's logs and shells.
-        let verifiers =
-            rollout.verifiers().into_iter().map(|host| (true, Action::VerifyKubelets { host: host.clone() }));
+        let verifiers = rollout
+            .verifiers()
+            .into_iter()
+            .map(|host| (true, RolloutStep::VerifyKubelets { host: host.clone() }));
         last = self.chain(
             last,
-            [(!rollout.verifiers().is_empty(), Action::CheckKubelets)].into_iter().chain(verifiers),
+            [(!rollout.verifiers().is_empty(), RolloutStep::CheckKubelets)].into_iter().chain(verifiers),
         );
-        self.add(Action::RecordRoll, &[&last])
+        self.add(RolloutStep::RecordRollout, &[&last])
     }
 }

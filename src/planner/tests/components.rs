@@ -10,13 +10,12 @@ use crate::model::components::ledger::{MADE_BY, Made, PartRecord};
 use crate::model::components::part::{Bundle, Object, Part};
 use crate::model::components::set::{ComponentSet, Karmada, SetSpec, SetStatus, Site};
 use crate::model::components::work::{Addons, ComponentWork, OldDnsPort, Setting};
-use crate::model::ids::ClusterId;
+use crate::model::ids::SetId;
 use crate::model::plan::{BlockerKind, Intent, Plan};
 use crate::planner::components::arrange::arrange;
-use crate::planner::components::set::draft;
+use crate::planner::components::set::{draft, refusal};
 use crate::planner::components::{LiveObjects, leave_out, survey};
-use crate::planner::fixtures::{three_racks, three_voters};
-use crate::planner::plan;
+use crate::planner::fixtures::{plan, three_racks, three_voters};
 use crate::spec;
 
 pub fn on_real_hosts() -> Setting {
@@ -56,9 +55,8 @@ pub fn with(mut plan: Plan, components: &Value, setting: Setting, mut live_objec
         owner: "us".into(),
         setting,
         parts: Vec::new(),
-        set: None,
     };
-    survey(&bundle, work, &live_objects).join(&mut plan);
+    survey(&bundle, work, "quorate destroy", &live_objects).join(&mut plan);
     plan
 }
 
@@ -90,8 +88,9 @@ fn installed(components: &Value) -> LiveObjects {
 
 /// `step < the components' steps that it waits for`.
 fn tree(plan: &Plan) -> Vec<String> {
-    let own =
-        || plan.content.steps.iter().filter(|step| step.action.host().is_none() && step.id.0.contains('/'));
+    let own = || {
+        plan.content.steps.iter().filter(|step| step.action.info().host.is_none() && step.id.0.contains('/'))
+    };
     own()
         .map(|step| {
             let after: Vec<_> = step
@@ -159,7 +158,9 @@ fn c9_pods_come_before_their_registration_and_none_means_no_registration() {
     let plan = planned(Intent::Apply, &json!([component]), LiveObjects::default());
     assert_eq!(tree(&plan), ["certify/a", "deploy/a < certify/a"]);
     assert!(
-        plan.warnings.iter().any(|warning| warning.contains("a has no replicas, so it is not registered"))
+        plan.warning_texts()
+            .iter()
+            .any(|warning| warning.contains("a has no replicas, so it is not registered"))
     );
 }
 
@@ -406,7 +407,7 @@ fn what_karmadas_data_and_keys_rest_on_cannot_be_changed() {
         karmada: Some(Karmada { namespace: namespace.into(), spec, crds: None }),
         ..SetSpec::default()
     };
-    let (id, old) = (ClusterId::new("fleet", "demo"), set("a", json!({})));
+    let (id, old) = (SetId::new("fleet", "demo"), set("a", json!({})));
     let status = SetStatus { applied: Some(old.clone()), ..SetStatus::default() };
     let stored = ComponentSet {
         id: id.clone(),
@@ -426,7 +427,8 @@ fn what_karmadas_data_and_keys_rest_on_cannot_be_changed() {
         (set("a", json!({"customCertificate": {"apiServerCACert": {"name": "ca"}}})), true),
     ] {
         assert_eq!(
-            draft(&id, &new, true, Some(&stored), Intent::Apply, 1).is_blocked(),
+            refusal(&draft(&id, Some(&new), Some(&stored), Intent::Apply, &Default::default()).unwrap())
+                .is_some(),
             is_blocked,
             "{new:?}"
         );

@@ -145,7 +145,7 @@ fn placement_is_what_brute_force_finds_whatever_the_order_of_the_input() {
         let plan = offline(&spec, &hosts);
 
         let mut ours = vec![None; hosts.len()];
-        for place in &plan.content.inputs.placements {
+        for place in plan.placements() {
             let slot = &mut ours[place.host.name.parse::<usize>().unwrap()];
             assert_eq!(
                 slot.replace(place.role as usize + 2 * usize::from(place.standby)),

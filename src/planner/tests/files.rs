@@ -6,8 +6,8 @@ use crate::interop::inventory::Reader;
 use crate::model::cluster::Applied;
 use crate::model::ids::ClusterId;
 use crate::model::plan::{ClusterSubject, Intent, Plan};
-use crate::planner::fixtures::address;
-use crate::planner::{Observed, plan};
+use crate::planner::Observed;
+use crate::planner::fixtures::{address, plan};
 use crate::spec::{resources, spec_file};
 
 /// A free host that runs an OS, is powered on, and needs no Secrets.
@@ -71,8 +71,8 @@ pub fn stored(spec: &Value, objects: &[Value]) -> (ClusterSubject, Observed) {
 
 /// What a plan does, in short: `a*` founds, `b` is a control plane, `C` a worker, `d?` stands by, `-e` is released.
 pub fn picked(plan: &Plan) -> String {
-    let inputs = &plan.content.inputs;
-    let placed = inputs.placements.iter().map(|place| {
+    let work = plan.cluster_work().unwrap();
+    let placed = work.placements.iter().map(|place| {
         let name = if place.role.label() == "worker" {
             place.host.name.to_uppercase()
         } else {
@@ -81,7 +81,7 @@ pub fn picked(plan: &Plan) -> String {
         format!("{name}{}{}", if place.founder { "*" } else { "" }, if place.standby { "?" } else { "" })
     });
     placed
-        .chain(inputs.releases.iter().map(|release| format!("-{}", release.host.name)))
+        .chain(work.releases.iter().map(|release| format!("-{}", release.host.name)))
         .collect::<Vec<_>>()
         .join(" ")
 }
@@ -94,5 +94,9 @@ pub fn standing(plan: &Plan, name: &str) -> String {
 
 #[track_caller]
 pub fn warns(plan: &Plan, text: &str) {
-    assert!(plan.warnings.iter().any(|warning| warning.contains(text)), "no {text:?} in {:?}", plan.warnings);
+    assert!(
+        plan.warning_texts().iter().any(|warning| warning.contains(text)),
+        "no {text:?} in {:?}",
+        plan.warning_texts()
+    );
 }

@@ -10,8 +10,8 @@ use crate::model::backup::Manifest;
 use crate::model::backup::tests::manifest;
 use crate::model::cluster::{Applied, ClusterPhase};
 use crate::model::plan::{BlockerKind, ClusterSubject, Intent};
-use crate::planner::fixtures::{pins, three_racks, three_voters};
-use crate::planner::{Observed, plan};
+use crate::planner::Observed;
+use crate::planner::fixtures::{pins, plan, three_racks, three_voters};
 
 const API: &str = "kube-apiserver";
 
@@ -31,8 +31,8 @@ fn running(subject: &ClusterSubject) -> Observed {
 fn forfeits(subject: &ClusterSubject, observed: &Observed) -> Vec<String> {
     let plan = plan(subject, Intent::Apply, observed);
     assert_eq!(plan.blockers, []);
-    let forfeits = plan.content.inputs.rollout.map(|rollout| rollout.forfeits).unwrap_or_default();
-    assert!(forfeits.iter().all(|loss| plan.warnings.contains(loss)));
+    let forfeits = plan.cluster_work().unwrap().forfeits().to_vec();
+    assert!(forfeits.iter().all(|loss| plan.warning_texts().contains(loss)));
     forfeits
 }
 

@@ -11,9 +11,9 @@ use crate::model::ids::{Digest, EtcdClusterId, MemberId, Uid};
 use crate::model::plan::{BlockerKind, Intent, Plan};
 use crate::model::program::{Program, Version};
 use crate::model::spec::{Count, Versions};
-use crate::planner::fixtures::{founding, id, three_racks, three_voters};
+use crate::planner::Observed;
+use crate::planner::fixtures::{founding, id, plan, three_racks, three_voters};
 use crate::planner::membership::quorum::Membership;
-use crate::planner::{Observed, plan};
 
 fn apply(observed: &Observed) -> Plan {
     plan(&three_voters(), Intent::Apply, observed)
@@ -127,7 +127,7 @@ fn a_stopped_service_gets_work_on_its_host_only() {
     let mut observed = built();
     facts(&mut observed, "b").services.remove(&Program::KubeScheduler);
     let plan = apply(&observed);
-    let hosts: BTreeSet<_> = plan.content.steps.iter().filter_map(|step| step.action.host()).collect();
+    let hosts: BTreeSet<_> = plan.content.steps.iter().filter_map(|step| step.action.info().host).collect();
     assert_eq!(hosts, [&id("b")].into());
 }
 

@@ -8,9 +8,9 @@ use super::obstacles;
 use crate::model::etcd::founding::ClusterSecrets;
 use crate::model::ids::Uid;
 use crate::model::plan::{BlockerKind, Intent, Plan};
-use crate::planner::fixtures::founding;
+use crate::planner::Observed;
+use crate::planner::fixtures::{founding, plan};
 use crate::planner::membership::liveness;
-use crate::planner::{Observed, plan};
 use crate::spec::convert::convert;
 
 const START: Timestamp = Timestamp::UNIX_EPOCH;
@@ -130,7 +130,7 @@ fn k5_a_silent_founder_never_leads_to_a_second_founding() {
     let plan =
         refill(&kairos(3), &hosts("cCC."), 60, |observed| found_on(observed, &["a", "b", "c"])).unwrap();
     assert_eq!(picked(&plan), "a* b c D");
-    assert!(plan.content.inputs.build.is_none());
+    assert!(plan.cluster_work().unwrap().build().is_none());
     // Before anything is founded, the newcomer simply joins the other two.
     assert_eq!(picked(&refill(&kairos(3), &hosts("cCC."), 60, |_| {}).unwrap()), "b* c d -a");
 }

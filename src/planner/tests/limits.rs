@@ -6,8 +6,8 @@ use super::real_hosts::{cluster, founded_on_the_rack, pin, rack};
 use super::remedies::{mended, with};
 use super::{edit, obstacles, schedule};
 use crate::model::plan::{BlockerKind, ClusterSubject, Intent};
-use crate::planner::fixtures::{host, observed};
-use crate::planner::{Observed, plan};
+use crate::planner::Observed;
+use crate::planner::fixtures::{host, observed, plan};
 
 const CONTROLLERS: &str = "extraFlags.kube-controller-manager";
 

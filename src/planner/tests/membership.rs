@@ -12,11 +12,11 @@ use crate::model::ids::{EtcdClusterId, MemberId, Uid};
 use crate::model::plan::options::PlanOptions;
 use crate::model::plan::{BlockerKind, ClusterSubject, Intent, Plan};
 use crate::model::program::Program;
+use crate::planner::Observed;
 use crate::planner::doctor::verdict;
-use crate::planner::fixtures::{founding, host, id, subject, three_voters};
+use crate::planner::fixtures::{founding, host, id, plan, plan_with, subject, three_voters};
 use crate::planner::membership::liveness::{self, Trouble};
 use crate::planner::membership::quorum::{may_add, may_remove};
-use crate::planner::{Observed, plan};
 use crate::render::review::quorum_steps;
 
 pub fn member<'a>(observed: &'a mut Observed, name: &str) -> &'a mut Member {
@@ -44,7 +44,7 @@ fn replace(subject: &ClusterSubject, observed: &Observed, old: &str, with: Optio
         with: with.map(str::to_owned),
         ..PlanOptions::replacing(old.split(' ').map(str::to_owned))
     };
-    plan(subject, Intent::Replace, &Observed { options, ..observed.clone() })
+    plan_with(subject, Intent::Replace, &options, observed)
 }
 
 /// The changes of members, each of which must wait for the one before.
@@ -68,7 +68,7 @@ fn changes(plan: &Plan) -> Vec<String> {
 }
 
 fn voters(plan: &Plan) -> String {
-    let places = plan.content.inputs.placements.iter().filter(|place| place.is_voter());
+    let places = plan.placements().iter().filter(|place| place.is_voter());
     places.map(|place| place.host.name.as_str()).collect()
 }
 
@@ -86,7 +86,9 @@ fn a_dead_member_leaves_first_and_no_repair_waits_for_it() {
         ancestors(&plan, "promote/d").contains("seal/d")
             && ancestors(&plan, "release-hosts").contains("retire/a")
     );
-    assert!(plan.content.inputs.is_urgent() && plan.content.inputs.membership().unwrap().waives_backup);
+    assert!(
+        plan.content.inputs.is_urgent() && plan.cluster_work().unwrap().membership().unwrap().waives_backup
+    );
 }
 
 #[test]
@@ -98,7 +100,9 @@ fn a_healthy_member_leaves_last_and_hands_over_first() {
             && ancestors(&plan, "reset/b").contains("remove-member/b")
     );
     assert!(ancestors(&plan, "withdraw/b").contains("kube-apiserver/e"));
-    assert!(!plan.content.inputs.is_urgent() && !plan.content.inputs.membership().unwrap().waives_backup);
+    assert!(
+        !plan.content.inputs.is_urgent() && !plan.cluster_work().unwrap().membership().unwrap().waives_backup
+    );
 }
 
 #[test]
@@ -119,10 +123,7 @@ fn a_standby_steps_in_only_where_the_spread_is_kept() {
         assert_eq!(voters(&replace(&subject, &observed, "b", None)), "ace", "d is in a's rack");
         let plan = replace(&subject, &observed, "a", None);
         assert_eq!(voters(&plan), "bcd");
-        assert_eq!(
-            plan.content.inputs.placements.iter().filter(|place| place.standby && !place.held).count(),
-            1
-        );
+        assert_eq!(plan.placements().iter().filter(|place| place.standby && !place.held).count(), 1);
     }
 }
 
@@ -163,8 +164,8 @@ fn with_no_spare_what_is_left_is_offered_and_each_offer_can_be_planned() {
         changes(&replace(&subject, &observed, "a", Some("d"))),
         ["remove-member/a", "add-learner/d", "promote/d"]
     );
-    observed.options = PlanOptions { relax_spread: true, ..PlanOptions::replacing(["a".into()]) };
-    assert_eq!(voters(&plan(&subject, Intent::Replace, &observed)), "bce");
+    let relaxed = PlanOptions { relax_spread: true, ..PlanOptions::replacing(["a".into()]) };
+    assert_eq!(voters(&plan_with(&subject, Intent::Replace, &relaxed, &observed)), "bce");
     assert_eq!(obstacles(&replace(&subject, &observed, "a", Some("a"))), [BlockerKind::HostUnreachable]);
     observed.contacts.insert(id("a"), built().contacts[&id("a")].clone());
     let rebuilt = replace(&subject, &observed, "a", Some("a"));
@@ -262,7 +263,7 @@ fn a_host_that_was_removed_while_down_is_reset_before_it_is_taken_again() {
     assert!(ancestors(&plan(&three_voters(), Intent::Apply, &observed), "free/d").contains("reset/d"));
     observed.contacts.insert(id("d"), Contact::Unreachable("silent".into()));
     let plan = plan(&three_voters(), Intent::Apply, &observed);
-    assert!(!plan.has_work() && !plan.is_blocked() && plan.warnings[0].contains("still to be reset"));
+    assert!(!plan.has_work() && !plan.is_blocked() && plan.warning_texts()[0].contains("still to be reset"));
 }
 
 #[test]
@@ -421,11 +422,11 @@ fn a_dead_worker_is_replaced_without_a_change_to_etcd() {
         subject(json!({"controlPlane": {"active": 3, "spreadBy": "rack"}, "worker": {"active": 1}}));
     let plan = replace(&subject, &observed, "d", None);
     assert_eq!(obstacles(&plan), [], "{:?}", plan.blockers);
-    let inputs = &plan.content.inputs;
-    let taken = inputs.placements.iter().filter(|place| !place.held);
+    let work = plan.cluster_work().unwrap();
+    let taken = work.placements.iter().filter(|place| !place.held);
     assert_eq!(taken.map(|place| place.host.name.as_str()).collect::<String>(), "e");
     assert!(ancestors(&plan, "release-hosts").contains("retire/d"));
-    assert!(inputs.membership().is_none() && !inputs.is_urgent());
+    assert!(work.membership().is_none() && !plan.content.inputs.is_urgent());
 }
 
 #[test]

@@ -20,8 +20,8 @@ mod verdict;
 
 use std::sync::Arc;
 
-use super::fixtures::id;
-use super::{Observed, plan};
+use super::Observed;
+use super::fixtures::{id, plan};
 use crate::model::host::{CLUSTER_KIND, Consumer, Host, ROLE_LABEL};
 use crate::model::ids::Uid;
 use crate::model::plan::{BlockerKind, ClusterSubject, Intent, Plan};

@@ -29,7 +29,7 @@ fn spread_beats_name_order() {
     let roles = json!({"controlPlane": {"active": 3, "spreadBy": "rack", "maxPerDomain": 3}});
     let plan = schedule(&subject(roles), &fleet);
     assert_eq!(picked(&plan), "a* b d");
-    assert_eq!(plan.warnings, ["losing rack r1 would cost quorum: it holds 2 of 3 voters"]);
+    assert_eq!(plan.warning_texts(), ["losing rack r1 would cost quorum: it holds 2 of 3 voters"]);
 }
 
 #[test]

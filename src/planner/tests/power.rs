@@ -4,9 +4,9 @@ use crate::interop::metal3::host;
 use crate::interop::metal3::power::settings;
 use crate::model::etcd::{EtcdReport, Member};
 use crate::model::host::power::PowerAction::{Off, On, Reboot};
-use crate::model::host::power::{PowerAction, PowerRequest, Route, queue_of};
+use crate::model::host::power::{PowerAction, PowerRequest, PowerWork, Route};
 use crate::model::ids::{HostId, is_object_name};
-use crate::model::plan::{BlockerKind, Plan};
+use crate::model::plan::{BlockerKind, Plan, Subject, Work};
 use crate::planner::membership::quorum::{Membership, Stopping, may_stop};
 use crate::planner::power::{Switchable, plan};
 
@@ -114,12 +114,15 @@ fn what_a_stored_host_forbids() {
     let lagging = planned(Off, &[("/status/poweredOn", json!(false))], Some("hhd"));
     assert_eq!(lagging.blockers[0].reason, QuorumAtRisk);
     let detached = planned(Off, &[annotated("baremetalhost.metal3.io/detached")], None);
-    assert!(matches!(detached.content.inputs.power.unwrap().route, Some(Route::Bmc { .. })));
+    assert!(matches!(
+        detached.content.inputs.work,
+        Work::Power { work: PowerWork { route: Some(Route::Bmc { .. }), .. }, .. }
+    ));
 }
 
 #[test]
 fn only_a_lone_member_or_a_strangers_host_is_disruptive_and_health_is_not_in_the_digest() {
-    let disruptive = |plan: Plan| plan.content.inputs.power.unwrap().disruptive;
+    let disruptive = |plan: Plan| plan.content.inputs.is_disruptive();
     let claimed = [("/spec/consumerRef", json!({"kind": "Metal3Machine", "name": "theirs"}))];
     assert!(disruptive(planned(Reboot, &[], Some("h"))) && disruptive(planned(Off, &claimed, None)));
     assert!(!disruptive(planned(Off, &[], Some("hhh"))) && !disruptive(planned(Off, &[], None)));
@@ -130,6 +133,6 @@ fn only_a_lone_member_or_a_strangers_host_is_disruptive_and_health_is_not_in_the
 
 #[test]
 fn any_hosts_queue_fits_a_label() {
-    let queue = queue_of(&id(format!("{}.example.org", "a".repeat(60))));
+    let queue = Subject::Host(id(format!("{}.example.org", "a".repeat(60)))).queue();
     assert!(queue.name.len() <= 63 && is_object_name(&queue.name));
 }

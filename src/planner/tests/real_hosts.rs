@@ -10,11 +10,12 @@ use crate::model::host::machine::{Contact, Facts};
 use crate::model::host::system::{Package, Runtime, System};
 use crate::model::host::user_data_name;
 use crate::model::plan::build::Provisioning;
+use crate::model::plan::options::PlanOptions;
 use crate::model::plan::{BlockerKind, ClusterSubject, Intent, Plan};
 use crate::model::program::{Architecture, Program};
+use crate::planner::Observed;
 use crate::planner::cluster::build;
-use crate::planner::fixtures::{founding, host, id, observed, subject};
-use crate::planner::{Observed, plan};
+use crate::planner::fixtures::{founding, host, id, observed, plan, plan_with, subject};
 
 const KEY: &str = "ssh-ed25519 SHA256:abc";
 
@@ -105,7 +106,7 @@ fn every_change_to_a_host_follows_its_check_and_no_worker_holds_up_another_host(
     );
     for step in &plan.content.steps {
         let (earlier, own) =
-            (ancestors(&plan, &step.id.0), step.action.host().map(|host| host.name.as_str()));
+            (ancestors(&plan, &step.id.0), step.action.info().host.map(|host| host.name.as_str()));
         if let Some(name) = own.filter(|_| !step.id.0.starts_with("check/") && !step.id.0.starts_with("pin/"))
         {
             assert!(
@@ -138,9 +139,9 @@ fn a_bad_worker_is_left_out_but_a_changed_key_or_a_bad_control_plane_blocks() {
     };
     let partial = with(&|observed| system(observed, "d").clock_offset = i64::MIN);
     assert!(ids(&partial).contains(&"join/e") && !ids(&partial).iter().any(|id| id.ends_with("/d")));
-    assert_eq!(partial.content.inputs.left_out, [id("d")].into());
+    assert_eq!(partial.cluster_work().unwrap().left_out, [id("d")].into());
     let damaged = with(&|observed| super::founding::facts(observed, "d").unrecorded = vec![Program::Kubelet]);
-    assert_eq!((obstacles(&damaged), &damaged.content.inputs.left_out), (vec![], &[id("d")].into()));
+    assert_eq!((obstacles(&damaged), &damaged.cluster_work().unwrap().left_out), (vec![], &[id("d")].into()));
 
     let changed = Contact::KeyChanged { shown: None, is_pinned: true };
     assert_eq!(
@@ -159,7 +160,10 @@ fn the_digest_covers_the_host_key_and_not_what_merely_varies() {
     (system(&mut observed, "a").clock_offset, system(&mut observed, "b").fsync_micros) = (60, Some(50_000));
     assert_eq!(digest(&observed), digest(&rack()));
     assert!(
-        plan(&cluster(0), Intent::Apply, &observed).warnings.iter().any(|line| line.contains("50 ms on b"))
+        plan(&cluster(0), Intent::Apply, &observed)
+            .warning_texts()
+            .iter()
+            .any(|line| line.contains("50 ms on b"))
     );
     system(&mut observed, "a").host_key = "ssh-ed25519 SHA256:other".parse().ok();
     assert_ne!(digest(&observed), digest(&rack()));
@@ -171,8 +175,8 @@ fn each_architecture_gets_only_the_programs_of_its_roles() {
     for (name, machine) in [("a", "x86_64"), ("b", "x86_64"), ("c", "x86_64"), ("d", "aarch64")] {
         system(&mut observed, name).machine = machine.into();
     }
-    let inputs = plan(&cluster(1), Intent::Apply, &observed).content.inputs;
-    let uploads = build::uploads(&inputs.build.unwrap(), &inputs.placements);
+    let work = plan(&cluster(1), Intent::Apply, &observed).cluster_work().cloned().unwrap();
+    let uploads = build::uploads(work.build().unwrap(), &work.placements);
     assert_eq!(
         (uploads[&Architecture::Amd64].len(), &uploads[&Architecture::Arm64]),
         (7, &Program::NODE.into())
@@ -194,7 +198,8 @@ fn only_an_available_host_with_no_image_is_ever_given_one() {
             host.hardware.architecture = Some("amd64".into());
         });
         let inputs = plan(&subject, Intent::Apply, &observed).content.inputs;
-        let found = inputs.build.as_ref().and_then(|build| build.hosts[&id("a")].provisioning);
+        let found =
+            inputs.cluster_work().unwrap().build().and_then(|build| build.hosts[&id("a")].provisioning);
         assert_eq!(inputs.confirmation().is_some(), found == Some(Provisioning::Start));
         found
     };
@@ -212,7 +217,6 @@ fn a_host_is_reset_before_it_is_released_and_erased_only_if_quorate_installed_it
         edit(&mut observed, name, |host| (host.externally_provisioned, host.has_image) = (false, true));
     }
     edit(&mut observed, "a", |host| host.user_data = Some(user_data_name(&host.id)));
-    observed.destroys = true;
     let [destroy, deprovision] =
         [Intent::Destroy, Intent::Deprovision].map(|intent| plan(&cluster(0), intent, &observed));
     assert_eq!(
@@ -223,8 +227,8 @@ fn a_host_is_reset_before_it_is_released_and_erased_only_if_quorate_installed_it
         Vec::from_iter(ancestors(&destroy, "release-hosts")),
         ["delete-cluster", "reset/a", "reset/b"]
     );
-    assert_eq!(Vec::from_iter(deprovision.content.inputs.wiped_hosts()), [&id("a")]);
-    assert_eq!(destroy.content.inputs.confirmation(), Some("edge"));
+    assert_eq!(Vec::from_iter(deprovision.cluster_work().unwrap().wiped_hosts()), [&id("a")]);
+    assert_eq!(destroy.content.inputs.confirmation().as_deref(), Some("edge"));
 }
 
 #[test]
@@ -235,12 +239,12 @@ fn a_host_that_cannot_be_reset_leaves_only_if_it_is_abandoned_by_name() {
     };
     let unpinned = |observed: &mut Observed| drop(observed.contacts.remove(&id("a")));
     for damage in [foreign as fn(&mut Observed), silent, unpinned] {
-        let mut observed = Observed { destroys: true, ..rack() };
+        let mut observed = rack();
         pin(&mut observed, "a", "control-plane");
         damage(&mut observed);
         assert!(plan(&cluster(0), Intent::Destroy, &observed).blockers[0].remedy.ends_with("--abandon a"));
-        observed.options.abandoned.insert("a".into());
-        let abandoning = plan(&cluster(0), Intent::Destroy, &observed);
+        let options = PlanOptions { abandoned: ["a".into()].into(), ..PlanOptions::default() };
+        let abandoning = plan_with(&cluster(0), Intent::Destroy, &options, &observed);
         assert!(ids(&abandoning).contains(&"release-hosts") && !ids(&abandoning).contains(&"reset/a"));
     }
 }
@@ -282,7 +286,7 @@ fn a_new_cluster_is_warned_of_old_versions_and_the_date_changes_no_digest() {
     let on =
         |today: &str| plan(&cluster(1), Intent::Bootstrap, &Observed { today: today.parse().ok(), ..rack() });
     let (before, after) = (on("2026-10-27"), on("2026-10-28"));
-    let says = |plan: &Plan, text: &str| plan.warnings.iter().any(|warning| warning.contains(text));
+    let says = |plan: &Plan, text: &str| plan.warning_texts().iter().any(|warning| warning.contains(text));
     assert!(says(&after, "Kubernetes 1.34.3 is past its end of life") && !says(&before, "end of life"));
     assert!(says(&before, "etcd 3.5.32 has a denial of service"));
     assert_eq!((before.content.digest(), obstacles(&after)), (after.content.digest(), vec![]));

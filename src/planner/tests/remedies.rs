@@ -12,8 +12,8 @@ use crate::model::cluster::ClusterPhase;
 use crate::model::host::machine::Contact;
 use crate::model::plan::{BlockerKind, ClusterSubject, Intent};
 use crate::model::program::{Product, Program};
-use crate::planner::fixtures::three_voters;
-use crate::planner::{Observed, plan};
+use crate::planner::Observed;
+use crate::planner::fixtures::{plan, three_voters};
 use crate::spec;
 
 /// The subject with a field set, or with null removed. The result must be a spec that people may write.
@@ -152,5 +152,5 @@ fn control_planes_with_no_endpoint_are_given_one_before_the_founding_and_stay_on
     let anew = with(&with_endpoint, "restoreFrom", "last".into());
     let founded_anew = plan(&anew, Intent::Bootstrap, &Observed { backup, ..rack() });
     assert_eq!(founded_anew.blockers, []);
-    assert!(founded_anew.content.inputs.restore().is_some());
+    assert!(founded_anew.cluster_work().unwrap().restore().is_some());
 }

@@ -5,20 +5,20 @@ use crate::model::ids::EtcdClusterId;
 use crate::model::plan::options::PlanOptions;
 use crate::model::plan::restore::Source;
 use crate::model::plan::{BlockerKind, Intent, Plan};
-use crate::planner::fixtures::{id, three_voters};
-use crate::planner::{Observed, plan};
+use crate::planner::Observed;
+use crate::planner::fixtures::{id, plan, plan_with, three_voters};
 
-fn lose_quorum(observed: &mut Observed, dead: &[&str]) {
+fn lose_quorum(observed: &mut Observed, dead: &[&str]) -> PlanOptions {
     dead.iter().for_each(|name| kill(observed, name));
     let report = &mut observed.etcd.as_mut().unwrap().report;
     report.members.iter_mut().for_each(|member| (member.healthy, member.applied) = (Some(false), Some(5)));
     let dead = PlanOptions::replacing(dead.iter().map(|name| (*name).to_owned()));
-    observed.options = PlanOptions { abandoned: dead.replaced.clone(), ..dead };
+    PlanOptions { abandoned: dead.replaced.clone(), ..dead }
 }
 
 fn survivor(plan: &Plan) -> &str {
     assert_eq!(obstacles(plan), [], "{:?}", plan.blockers);
-    match &plan.content.inputs.restore().unwrap().source {
+    match &plan.cluster_work().unwrap().restore().unwrap().source {
         Source::Survivor(host) => &host.name,
         Source::Backup(_) => panic!("it restores a backup"),
     }
@@ -29,9 +29,9 @@ fn the_latest_survivor_goes_on_and_the_others_keep_their_data_until_its_own_is_s
     let mut observed = built();
     add_voters(&mut observed, &["d", "e"]);
     assert_eq!(obstacles(&plan(&planes(5, 0, 2), Intent::Recover, &observed)), [BlockerKind::HasQuorum]);
-    lose_quorum(&mut observed, &["a", "b", "c"]);
+    let options = lose_quorum(&mut observed, &["a", "b", "c"]);
     member(&mut observed, "e").applied = Some(6);
-    let plan = plan(&planes(5, 0, 2), Intent::Recover, &observed);
+    let plan = plan_with(&planes(5, 0, 2), Intent::Recover, &options, &observed);
     assert_eq!(survivor(&plan), "e");
     assert!(ancestors(&plan, "retire/d").contains("stage-data/e"));
     assert!(ancestors(&plan, "stop-serving/e").contains("confirm-loss"));
@@ -39,23 +39,32 @@ fn the_latest_survivor_goes_on_and_the_others_keep_their_data_until_its_own_is_s
 }
 
 #[test]
+fn an_etcd_whose_certificates_have_expired_is_renewed_and_not_recovered() {
+    let mut observed = built();
+    let options = lose_quorum(&mut observed, &["a", "b"]);
+    member(&mut observed, "c").certificate_expired = true;
+    let plan = plan_with(&three_voters(), Intent::Recover, &options, &observed);
+    assert_eq!(obstacles(&plan), [BlockerKind::QuorumUnknown]);
+    assert_eq!(plan.blockers[0].remedy, "Run `quorate certs renew edge`");
+}
+
+#[test]
 fn a_quorum_that_was_lost_in_the_middle_of_a_change_can_be_recovered() {
     let mut observed = built();
     add_voters(&mut observed, &["d"]);
-    lose_quorum(&mut observed, &["a", "b"]);
-    assert_eq!(survivor(&plan(&three_voters(), Intent::Recover, &observed)), "c");
+    let options = lose_quorum(&mut observed, &["a", "b"]);
+    assert_eq!(survivor(&plan_with(&three_voters(), Intent::Recover, &options, &observed)), "c");
 }
 
 #[test]
 fn a_recovery_that_stopped_before_its_swap_can_be_planned_again() {
     let mut observed = built();
-    lose_quorum(&mut observed, &["a", "b"]);
+    let options = lose_quorum(&mut observed, &["a", "b"]);
     let founding = observed.cluster_secrets.founding.as_mut().unwrap();
     founding.members.retain(|member| member.host == id("c"));
     (founding.incarnation, founding.restored, founding.amendments) = (2, true, 1);
     (observed.cluster_secrets.identity, observed.etcd) = (None, None);
-    assert_eq!(survivor(&plan(&three_voters(), Intent::Recover, &observed)), "c");
-    observed.options = PlanOptions::default();
+    assert_eq!(survivor(&plan_with(&three_voters(), Intent::Recover, &options, &observed)), "c");
     assert!(plan(&three_voters(), Intent::Apply, &observed).blockers[0].detail.contains("was not finished"));
 }
 

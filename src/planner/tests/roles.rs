@@ -7,8 +7,8 @@ use super::files::{
 };
 use super::obstacles;
 use crate::model::plan::{BlockerKind, Cover, Intent};
+use crate::planner::fixtures::plan;
 use crate::planner::placement::unread;
-use crate::planner::plan;
 
 fn roles(control_plane: Value, worker: Value) -> Value {
     cluster(json!({"roles": {"controlPlane": control_plane, "worker": worker}}))
@@ -156,12 +156,7 @@ fn the_wrong_interface_is_never_advertised() {
         )
     };
     let addresses = |plan: &crate::model::plan::Plan| {
-        plan.content
-            .inputs
-            .placements
-            .iter()
-            .map(|place| place.address.unwrap().to_string())
-            .collect::<Vec<_>>()
+        plan.placements().iter().map(|place| place.address.unwrap().to_string()).collect::<Vec<_>>()
     };
 
     assert!(standing(&on(Value::Null, 1), "a").ends_with("set hostNetwork"));
@@ -205,7 +200,7 @@ fn in_a_large_fleet_only_the_secrets_that_matter_are_read_and_in_few_rounds() {
         rounds += 1;
     };
     assert_eq!(picked(&settled), "h100* h101 h102");
-    assert!(settled.content.inputs.placements.iter().all(|place| place.unverified.is_empty()));
+    assert!(settled.placements().iter().all(|place| place.unverified.is_empty()));
     assert!(rounds <= 7 && observed.secrets.len() < 220, "{rounds} rounds, {} hosts", observed.secrets.len());
 }
 

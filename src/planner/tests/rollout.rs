@@ -10,13 +10,13 @@ use crate::model::host::installed::Installed;
 use crate::model::host::machine::{Contact, Facts};
 use crate::model::ids::{Digest, EtcdClusterId};
 use crate::model::plan::rollout::{Cause, HostRollout, HostTarget, Rollout};
-use crate::model::plan::step::Action;
+use crate::model::plan::step::{Action, RolloutStep};
 use crate::model::plan::{BlockerKind, ClusterSubject, Intent, Plan};
 use crate::model::program::{Architecture, Pin, Product, Program, Version};
 use crate::model::spec::{Role, Versions};
-use crate::planner::fixtures::{address, id, subject, three_voters};
+use crate::planner::Observed;
+use crate::planner::fixtures::{address, id, plan, subject, three_voters};
 use crate::planner::rollout::{self, skew};
-use crate::planner::{Observed, plan};
 
 fn version(text: &str) -> Version {
     text.parse().unwrap()
@@ -89,7 +89,7 @@ fn an_upgrade_stages_and_backs_up_and_then_restarts_one_thing_at_a_time() {
     let steps = &plan.content.steps;
     assert_eq!(steps[5].after.len(), 4, "the backup waits for every host's builds");
     assert!(steps[5..].windows(2).all(|pair| pair[1].after == [pair[0].id.clone()]));
-    let etcd = &plan.content.inputs.rollout.as_ref().unwrap().hosts[&id("a")].causes[&Program::Etcd];
+    let etcd = &plan.content.inputs.rollout().unwrap().hosts[&id("a")].causes[&Program::Etcd];
     assert_eq!(
         etcd[1].diff(),
         [
@@ -171,9 +171,15 @@ fn a_roll_waits_for_a_cluster_that_is_whole() {
     let mut observed = settled();
     facts(&mut observed, "b").services.get_mut(&Program::KubeScheduler).unwrap().running = false;
     let plan = upgrade(&mut observed, three_voters(), "3.5.33", "1.34.3");
-    let inputs = &plan.content.inputs;
-    assert!(inputs.rollout_waits && inputs.rollout.is_none() && inputs.build.is_some());
-    assert!(!plan.content.steps.iter().any(|step| matches!(step.action, Action::Roll { .. })));
+    let work = plan.cluster_work().unwrap();
+    assert!(work.rollout_waits() && work.rollout().is_none() && work.build().is_some());
+    assert!(
+        !plan
+            .content
+            .steps
+            .iter()
+            .any(|step| matches!(step.action, Action::Rollout(RolloutStep::Restart { .. })))
+    );
 }
 
 #[test]
@@ -216,7 +222,7 @@ fn a_standby_is_staged_and_nothing_on_it_is_started() {
     observed.installed.insert(id("d"), Installed::default());
     let spec = subject(json!({"controlPlane": {"active": 3, "standby": 1, "spreadBy": "rack"}}));
     let plan = upgrade(&mut observed, spec, "3.5.33", "1.34.3");
-    let own = plan.content.steps.iter().filter(|step| step.action.host() == Some(&id("d")));
+    let own = plan.content.steps.iter().filter(|step| step.action.info().host == Some(&id("d")));
     assert_eq!(Vec::from_iter(own.map(|step| &step.id.0)), ["stage/d"]);
 }
 

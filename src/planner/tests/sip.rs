@@ -8,8 +8,7 @@ use super::obstacles;
 use crate::interop::metal3::host::claim_patch;
 use crate::model::host::Lookup;
 use crate::model::plan::{BlockerKind, Intent, Plan};
-use crate::planner::fixtures::{address, id};
-use crate::planner::plan;
+use crate::planner::fixtures::{address, id, plan};
 use crate::spec::spec_file;
 
 /// A host and its two Secrets.
@@ -119,10 +118,7 @@ fn upstream_4_to_6_addresses_come_from_json_or_yaml_by_network_id() {
     ] {
         let nodes =
             [node("h1", "control", "r").with(|node| node.network["stringData"]["networkData"] = data.into())];
-        assert_eq!(
-            schedule(&sip(1, 0, "host"), &nodes).content.inputs.placements[0].address,
-            "192.0.2.139".parse().ok()
-        );
+        assert_eq!(schedule(&sip(1, 0, "host"), &nodes).placements()[0].address, "192.0.2.139".parse().ok());
         assert_eq!(observed_of(&objects(&nodes)).secrets[&id("h1")].bmc_login, Some(Lookup::Found(())));
     }
 }
@@ -149,7 +145,7 @@ fn upstream_7_to_12_and_s6_a_host_with_bad_secrets_is_passed_over_with_its_reaso
     assert_eq!(why_not(|node| node.host["spec"]["networkData"] = Value::Null), unable("has no networkData"));
     // Case 11: hosts that were dealt with before need no Secrets now.
     let settled = offline(&sip(1, 0, "host"), &[node("h1", "control", "r").labelled("sub").host]);
-    assert!(!settled.is_blocked() && settled.content.inputs.placements[0].held);
+    assert!(!settled.is_blocked() && settled.placements()[0].held);
 }
 
 #[test]
@@ -246,10 +242,7 @@ fn s8_dhcp_is_no_address_and_a_prefix_is_stripped() {
         "unable to schedule: no address on oam"
     );
     let cidr = [node("h1", "control", "r").networks(json!([{"id": "oam", "ip_address": "192.0.2.5/24"}]))];
-    assert_eq!(
-        schedule(&sip(1, 0, "rack"), &cidr).content.inputs.placements[0].address,
-        "192.0.2.5".parse().ok()
-    );
+    assert_eq!(schedule(&sip(1, 0, "rack"), &cidr).placements()[0].address, "192.0.2.5".parse().ok());
 }
 
 #[test]
@@ -264,7 +257,7 @@ fn s9_hosts_are_told_apart_by_namespace() {
     let nodes = [within("ns1", "r1"), within("ns2", "r2")];
     let plan = schedule(&sip(2, 0, "rack"), &nodes);
     assert_eq!(
-        plan.content.inputs.placements.iter().map(|place| place.host.to_string()).collect::<Vec<_>>(),
+        plan.placements().iter().map(|place| place.host.to_string()).collect::<Vec<_>>(),
         ["ns1/h", "ns2/h"]
     );
     assert_eq!(picked(&schedule(&sip(0, 0, "rack"), &nodes.map(|node| node.labelled("sub")))), "-h -h");
@@ -286,12 +279,13 @@ fn s11_roles_that_want_the_same_host_are_both_filled() {
 fn s13_a_host_with_no_labels_gets_the_three_and_nothing_else() {
     let mut spec = sip(1, 0, "");
     spec["spec"]["nodes"]["ControlPlane"]["labelSelector"] = Value::Null;
-    let inputs =
+    let work =
         schedule(&spec, &[node("h1", "", "").with(|node| node.host["metadata"]["labels"] = Value::Null)])
-            .content
-            .inputs;
+            .cluster_work()
+            .cloned()
+            .unwrap();
     let labels = json!({"sip.airshipit.org/cluster-namespace": "fleet", "sip.airshipit.org/cluster-name": "sub", "sip.airshipit.org/node-type": "ControlPlane"});
-    assert_eq!(claim_patch(&inputs.subject, &inputs.placements[0]), json!({"metadata": {"labels": labels}}));
+    assert_eq!(claim_patch(&work.subject, &work.placements[0]), json!({"metadata": {"labels": labels}}));
 }
 
 #[test]
@@ -348,10 +342,7 @@ fn s16_secret_references_follow_metal3() {
     let by_value = node("h1", "control", "r").with(|node| {
         node.network["stringData"] = json!({"value": node.network["stringData"]["networkData"]})
     });
-    assert_eq!(
-        schedule(&sip(1, 0, "rack"), &[by_value]).content.inputs.placements[0].address,
-        Some(address("h1"))
-    );
+    assert_eq!(schedule(&sip(1, 0, "rack"), &[by_value]).placements()[0].address, Some(address("h1")));
     let elsewhere = |node: &mut Node| {
         (node.host["spec"]["networkData"]["namespace"], node.network["metadata"]["namespace"]) =
             ("other".into(), "other".into())

@@ -8,16 +8,16 @@ use crate::model::etcd::EtcdReport;
 use crate::model::health::{ComponentHealth, EndpointHealth, Health, NodeState, Nodes, Readiness};
 use crate::model::host::machine::Contact;
 use crate::model::host::mismatch::MismatchKind;
-use crate::model::ids::ClusterId;
+use crate::model::ids::QueueId;
 use crate::model::plan::Intent;
 use crate::model::program::Program;
 use crate::model::program::Program::{Haproxy, KubeApiserver, KubeScheduler};
 use crate::model::remedy::{Next, complete};
 use crate::model::spec::setup::PodNetwork;
+use crate::planner::Observed;
 use crate::planner::cluster::inventory::Comparison;
 use crate::planner::doctor::verdict::judge;
-use crate::planner::fixtures::{id, three_voters};
-use crate::planner::{Observed, plan};
+use crate::planner::fixtures::{id, plan, three_voters};
 
 const NOW: Timestamp = Timestamp::UNIX_EPOCH;
 
@@ -175,7 +175,8 @@ fn the_first_advice_is_for_the_cause_and_is_not_refused() {
 #[test]
 fn advised_commands_can_be_pasted() {
     let advice = "`quorate apply`, `quorate doctor edge`, `quorate resume p -n fleet` or `systemctl start x`";
-    let [edge, set, host] = ["edge", "edge.components", "a.host"].map(|name| ClusterId::new("fleet", name));
+    let [edge, set, host] =
+        ["edge", "edge.components", "a.host"].map(|name| QueueId::new("fleet", name).subject());
     assert_eq!(complete(advice, &edge, "fleet"), advice.replace("apply", "apply edge"));
     assert_eq!(complete(advice, &set, "fleet"), advice.replace("apply", "apply components/edge"));
     assert_eq!(complete(advice, &host, "fleet"), advice);
@@ -227,7 +228,7 @@ fn the_inventory_is_set_against_what_runs() {
         ("stray", MismatchKind::NoHost),
     ];
     assert_eq!(found, expected.map(|(host, kind)| (host.to_owned(), kind)));
-    let warnings = plan(&subject, Intent::Apply, &observed).warnings;
+    let warnings = plan(&subject, Intent::Apply, &observed).warning_texts();
     assert!(
         warnings.iter().any(|warning| warning.contains("the inventory gives it the address 192.0.2.99")),
         "{warnings:?}"

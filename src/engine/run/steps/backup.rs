@@ -1,28 +1,51 @@
 //! Taking a backup as a step of a plan.
 
-use super::Run;
+use futures::future::BoxFuture;
+
+use super::{Steps, foreign};
 use crate::engine::Error;
-use crate::engine::backups::{Order, Taken};
+use crate::engine::backups::Order;
+use crate::engine::run::cluster::ClusterHandle;
 use crate::engine::run::executor::{Notes, Outcome};
-use crate::model::backup::Occasion;
+use crate::model::backup::{BackupRequest, Occasion};
+use crate::model::plan::ClusterWork;
+use crate::model::plan::restore::Source;
+use crate::model::plan::step::{Action, BackupStep};
 
-impl Run {
-    /// The journal's last note says where it went.
-    pub(super) async fn back_up(&self, order: Order, notes: &Notes) -> Result<Taken, Error> {
-        let cluster = self.subject().await?.cluster;
-        self.fence.check()?;
-        let taken = self.engine.take_backup(&cluster, order, &|note| notes.say(note)).await?;
-        let warning = taken.warning.as_ref().map(|warning| format!("; {warning}")).unwrap_or_default();
-        notes.say(format!("saved in {}{warning}", taken.place));
-        Ok(taken)
+pub struct BackupSteps {
+    pub cluster: ClusterHandle,
+    pub request: BackupRequest,
+}
+
+impl Steps for BackupSteps {
+    fn perform<'a>(&'a self, action: &'a Action, notes: &'a Notes) -> BoxFuture<'a, Result<Outcome, Error>> {
+        Box::pin(async move {
+            let Action::Backup(BackupStep::Backup) = action else { return Err(foreign(action)) };
+            // A resumed plan is not planned again, and this may be another engine than the one that began it.
+            let plan = self.cluster.ctx.engine.backups().plan_backup(&self.cluster.id, &self.request).await?;
+            if let Some(blocker) = plan.blockers.first() {
+                return Err(Error::Refused(blocker.to_string()));
+            }
+            self.cluster.back_up(Order::new(Occasion::Asked), notes).await.map(|_| Outcome::Done)
+        })
     }
+}
 
-    pub(super) async fn back_up_as_asked(&self, notes: &Notes) -> Result<Outcome, Error> {
-        // A resumed plan is not planned again, and this may be another engine than the one that began it.
-        let request = self.inputs.backup.clone().unwrap_or_default();
-        if let Some(blocker) = self.engine.plan_backup(self.cluster(), &request).await?.blockers.first() {
-            return Err(Error::Refused(blocker.to_string()));
-        }
-        self.back_up(Order::new(Occasion::Asked), notes).await.map(|_| Outcome::Done)
+/// A repair never waits for a backup, and neither does a plan that was told not to.
+pub async fn back_up_first(
+    cluster: &ClusterHandle,
+    work: &ClusterWork,
+    notes: &Notes,
+) -> Result<Outcome, Error> {
+    let order = match work.restore().map(|restore| &restore.source) {
+        Some(Source::Survivor(host)) => Order { from: Some(host.clone()), ..Order::new(Occasion::Recovery) },
+        _ => Order { avoid: work.given_up().cloned().collect(), ..Order::new(Occasion::BeforeChange) },
+    };
+    let is_needed = work.membership().is_some_and(|change| !change.waives_backup)
+        || (work.rollout().is_some() && !work.options.waive_backup);
+    match cluster.back_up(order, notes).await {
+        Ok(taken) => Ok(taken.warning.map_or(Outcome::Done, Outcome::Warned)),
+        Err(error) if error.is_fenced() || is_needed => Err(error),
+        Err(error) => Ok(Outcome::Warned(format!("there is no backup: {error}"))),
     }
 }

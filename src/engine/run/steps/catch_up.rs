@@ -1,26 +1,45 @@
 //! The step that brings the stored state up to date with the hosts.
 
-use super::Run;
+use futures::future::BoxFuture;
+
+use super::{Steps, foreign};
 use crate::drivers::kube::Kind;
-use crate::engine::Error;
 use crate::engine::error::on_conflict;
+use crate::engine::run::StepContext;
 use crate::engine::run::executor::Outcome;
+use crate::engine::run::steps::{ClusterHandle, Notes};
+use crate::engine::{Arc, Error};
 use crate::interop::metal3::host::{release_patch, role_patch};
 use crate::interop::metal3::provisioning::pin_patch;
 use crate::model::ids::HostId;
 use crate::model::plan::ClusterSubject;
 use crate::model::plan::catch_up::{CatchUp, Claim, Record};
+use crate::model::plan::step::{Action, CatchUpStep};
 use crate::parse::object::ORIGINAL_UID;
 
-impl Run {
+pub struct CatchUpSteps {
+    pub ctx: Arc<StepContext>,
+    pub cluster: ClusterHandle,
+    pub subject: ClusterSubject,
+    pub found: CatchUp,
+}
+
+impl Steps for CatchUpSteps {
+    fn perform<'a>(&'a self, action: &'a Action, _: &'a Notes) -> BoxFuture<'a, Result<Outcome, Error>> {
+        Box::pin(async move {
+            let Action::CatchUp(step) = action else { return Err(foreign(action)) };
+            match step {
+                CatchUpStep::CatchUp => self.catch_up().await,
+            }
+        })
+    }
+}
+
+impl CatchUpSteps {
     /// The members come last, since they are how a later plan tells that there is more to do.
     pub(super) async fn catch_up(&self) -> Result<Outcome, Error> {
-        let work = self
-            .inputs
-            .catch_up
-            .as_ref()
-            .ok_or_else(|| Error::Refused("this plan brings nothing up to date".into()))?;
-        let founded = self.engine.require_founded(&self.subject().await?.cluster).await?;
+        let work = &self.found;
+        let founded = self.ctx.engine.require_founded(&self.cluster.current().await?.cluster).await?;
         let now = founded.identity.as_ref().map(|identity| Record::of(&founded.founding, identity));
         if now.as_ref() != Some(&work.stored) && now.as_ref() != Some(&work.found) {
             return Err(Error::Stale("the members have changed since the plan was made".into()));
@@ -29,11 +48,12 @@ impl Run {
         for (host, uid) in &work.releases {
             on_conflict(|| async {
                 let held = self
+                    .ctx
                     .host(host)
                     .await?
-                    .filter(|(_, host)| host.uid == *uid && self.inputs.subject.holds(host));
+                    .filter(|(_, host)| host.uid == *uid && self.subject.holds(host));
                 if let Some((object, host)) = held {
-                    self.api().patch(Kind::HOST, &object, release_patch(&self.inputs.subject, &host)).await?;
+                    self.ctx.api().patch(Kind::HOST, &object, release_patch(&self.subject, &host)).await?;
                 }
                 Ok(())
             })
@@ -42,13 +62,13 @@ impl Run {
         for (host, claim) in &work.claims {
             on_conflict(|| self.claim_again(host, claim)).await?;
         }
-        self.amend(|record| work.found.write_to(record)).await?;
+        self.cluster.amend(|record| work.found.write_to(record)).await?;
         Ok(Outcome::Done)
     }
 
     /// An edit that waits to be applied is someone's wish, and stays as it is.
     async fn raise_spec(&self, work: &CatchUp) -> Result<(), Error> {
-        let mut seen = self.subject().await?;
+        let mut seen = self.cluster.current().await?;
         let mut status = seen.cluster.status.clone();
         let Some(applied) = &mut status.applied else { return Ok(()) };
         let old = applied.spec.clone();
@@ -58,16 +78,17 @@ impl Run {
         }
         if seen.cluster.spec.as_ref() == Ok(&old) {
             seen = self
+                .ctx
                 .api()
                 .hold_cluster(&seen, Some(&ClusterSubject::stored(&seen.cluster, applied.spec.clone())))
                 .await?;
         }
-        Ok(self.api().set_cluster_status(&seen, &status).await?)
+        Ok(self.ctx.api().set_cluster_status(&seen, &status).await?)
     }
 
     async fn claim_again(&self, id: &HostId, claim: &Claim) -> Result<(), Error> {
-        let subject = &self.inputs.subject;
-        let found = self.host(id).await?.filter(|(_, host)| {
+        let subject = &self.subject;
+        let found = self.ctx.host(id).await?.filter(|(_, host)| {
             let is_same = host.uid == claim.host_uid || Some(&host.uid) == claim.original_uid.as_ref();
             is_same && (host.consumer.is_none() || subject.holds(host))
         });
@@ -80,6 +101,6 @@ impl Run {
         if let Some(uid) = &claim.original_uid {
             patch["metadata"]["annotations"][ORIGINAL_UID] = uid.0.clone().into();
         }
-        Ok(self.api().patch(Kind::HOST, &object, patch).await.map(drop)?)
+        Ok(self.ctx.api().patch(Kind::HOST, &object, patch).await.map(drop)?)
     }
 }

@@ -1,30 +1,61 @@
 //! Steps that make room in etcd's databases.
 
 use futures::FutureExt;
+use futures::future::BoxFuture;
+use tokio::sync::Mutex;
 
-use super::Run;
-use super::etcd::MemberChangeError;
+use super::{Steps, foreign};
 use crate::drivers::access::Access;
+use crate::drivers::etcd::EtcdError;
 use crate::engine::Error;
+use crate::engine::run::context::unplanned;
+use crate::engine::run::etcd::MemberChangeError;
 use crate::engine::run::executor::{Notes, Outcome};
+use crate::engine::run::steps::ClusterHandle;
 use crate::model::etcd::NO_SPACE;
+use crate::model::etcd::maintenance::EtcdTask;
 use crate::model::ids::HostId;
-use crate::model::plan::Intent;
+use crate::model::plan::step::{Action, EtcdStep};
 use crate::model::text::size;
 use crate::planner::etcd_maintenance::{objection, sizes};
 
-impl Run {
+pub struct EtcdSteps {
+    cluster: ClusterHandle,
+    task: EtcdTask,
+    /// The members whose defragmentation waits until the others are done.
+    postponed: Mutex<Vec<HostId>>,
+}
+
+impl Steps for EtcdSteps {
+    fn perform<'a>(&'a self, action: &'a Action, notes: &'a Notes) -> BoxFuture<'a, Result<Outcome, Error>> {
+        Box::pin(async move {
+            let Action::Etcd(step) = action else { return Err(foreign(action)) };
+            match step {
+                EtcdStep::Compact => self.compact(notes).await,
+                EtcdStep::Defragment { host } => self.defragment_follower(host, notes).await,
+                EtcdStep::DefragmentLeader => self.defragment_leader(notes).await,
+                EtcdStep::Disarm => self.disarm(notes).await,
+            }
+        })
+    }
+}
+
+impl EtcdSteps {
+    pub fn new(cluster: ClusterHandle, task: EtcdTask) -> Self {
+        Self { cluster, task, postponed: Mutex::default() }
+    }
+
     pub(super) async fn compact(&self, notes: &Notes) -> Result<Outcome, Error> {
-        let via = self.on_etcd("a leader", &[], notes, |now| {
+        let via = self.cluster.on_etcd("a leader", &[], notes, |now| {
             let leader = now.healthy().find(|member| member.leader).and_then(|member| member.host.clone());
             let is_full = now.etcd.report.has_alarm(NO_SPACE);
             async move { Ok(Some(leader.ok_or_else(|| "no member leads".to_owned())?).filter(|_| is_full)) }
                 .boxed()
         });
         let Some(via) = via.await? else { return Ok(Outcome::Skipped("the alarm has ended")) };
-        let founded = self.founded_as_planned().await?;
-        let admin = founded.prober.admin(&via, &self.fence).ok_or_else(|| super::unplanned(&via))?;
-        admin.compact().await.map(Outcome::of).map_err(Error::Failed)
+        let founded = self.cluster.founded_as_planned().await?;
+        let admin = founded.prober.admin(&via, &self.cluster.ctx.fence).ok_or_else(|| unplanned(&via))?;
+        Ok(Outcome::of(admin.compact().await?))
     }
 
     /// Who leads is looked up anew for each member.
@@ -32,25 +63,24 @@ impl Run {
         if self.defragment(host, false, notes).await? {
             return Ok(Outcome::Done);
         }
-        self.put_off.lock().await.push(host.clone());
+        self.postponed.lock().await.push(host.clone());
         Ok(Outcome::Skipped("it leads, so it comes last"))
     }
 
     pub(super) async fn defragment_leader(&self, notes: &Notes) -> Result<Outcome, Error> {
-        let put_off = self.put_off.lock().await;
-        for host in put_off.iter() {
+        let postponed = self.postponed.lock().await;
+        for host in postponed.iter() {
             self.defragment(host, true, notes).await?;
         }
-        Ok(Outcome::of(!put_off.is_empty()))
+        Ok(Outcome::of(!postponed.is_empty()))
     }
 
     /// Says whether it did.
     async fn defragment(&self, host: &HostId, even_if_leading: bool, notes: &Notes) -> Result<bool, Error> {
-        let work = self.on_etcd("its turn", &[], notes, |now| {
+        let work = self.cluster.on_etcd("its turn", &[], notes, |now| {
             // Once the alarm has ended there are writes again, which a repair must not stall.
-            let intent =
-                if now.etcd.report.has_alarm(NO_SPACE) { self.inputs.intent } else { Intent::Defragment };
-            let verdict = objection(&self.cluster().name, intent, &now.etcd);
+            let task = if now.etcd.report.has_alarm(NO_SPACE) { self.task } else { EtcdTask::Defragment };
+            let verdict = objection(&self.cluster.id.name, task, &now.etcd);
             let member = now.healthy().find(|member| member.host.as_ref() == Some(host));
             async move {
                 verdict.map_err(|blocker| MemberChangeError::Unsafe(blocker.to_string()))?;
@@ -66,7 +96,7 @@ impl Run {
             .boxed()
         });
         let Some(in_use) = work.await? else { return Ok(false) };
-        let founded = self.founded_as_planned().await?;
+        let founded = self.cluster.founded_as_planned().await?;
         // Loss of SSH is no reason to leave etcd full.
         if let Some(Ok(machine)) = founded.drivers.get(host)
             && let Ok(Some(system)) = machine.survey(Access::ReadOnly).await.map(|facts| facts.system)
@@ -79,35 +109,38 @@ impl Run {
             )));
         }
         notes.say(format!("{}: copying {}", host.name, size(in_use)));
-        let admin = founded.prober.admin(host, &self.fence).ok_or_else(|| super::unplanned(host))?;
-        admin.defragment().await.map_err(Error::Failed)?;
-        self.on_etcd("it to serve again", &[], notes, |now| {
-            let serves = now.healthy().any(|member| member.host.as_ref() == Some(host));
-            async move { Ok(serves.then_some(true).ok_or_else(|| "it is catching up".to_owned())?) }.boxed()
-        })
-        .await
+        let admin = founded.prober.admin(host, &self.cluster.ctx.fence).ok_or_else(|| unplanned(host))?;
+        admin.defragment().await?;
+        self.cluster
+            .on_etcd("it to serve again", &[], notes, |now| {
+                let serves = now.healthy().any(|member| member.host.as_ref() == Some(host));
+                async move { Ok(serves.then_some(true).ok_or_else(|| "it is catching up".to_owned())?) }
+                    .boxed()
+            })
+            .await
     }
 
     /// Each member checks its own quota, so each is written through.
     pub(super) async fn disarm(&self, notes: &Notes) -> Result<Outcome, Error> {
-        self.on_etcd("a write to succeed", &[], notes, |now| {
-            async move {
-                now.any_admin(None)?.disarm_no_space().await?;
-                for member in now.healthy() {
-                    match now.admin(member)?.test_write().await {
-                        Err(why) if why.contains("database space exceeded") => {
-                            let sizes = sizes(&now.etcd.report);
-                            return Err(MemberChangeError::Unsafe(format!(
-                                "{NO_SPACE} is raised again: {sizes}"
-                            )));
+        self.cluster
+            .on_etcd("a write to succeed", &[], notes, |now| {
+                async move {
+                    now.any_admin(None)?.disarm_no_space().await?;
+                    for member in now.healthy() {
+                        match now.admin(member)?.test_write().await {
+                            Err(EtcdError::NoSpace(_)) => {
+                                let sizes = sizes(&now.etcd.report);
+                                return Err(MemberChangeError::Unsafe(format!(
+                                    "{NO_SPACE} is raised again: {sizes}"
+                                )));
+                            }
+                            other => other?,
                         }
-                        other => other?,
                     }
+                    Ok(Outcome::Done)
                 }
-                Ok(Outcome::Done)
-            }
-            .boxed()
-        })
-        .await
+                .boxed()
+            })
+            .await
     }
 }

@@ -2,63 +2,64 @@
 
 use std::collections::BTreeSet;
 
-use super::Run;
 use crate::drivers::access::Access;
 use crate::drivers::machine::{Change, RuntimeChange};
 use crate::engine::Error;
+use crate::engine::run::context::unplanned;
 use crate::engine::run::executor::{Notes, Outcome};
-use crate::model::host::machine::image_stamp;
+use crate::engine::run::hosts::PlanHosts;
 use crate::model::host::system::HostPrep;
 use crate::model::ids::HostId;
 use crate::model::plan::build::Preparation;
-use crate::model::program::{Architecture, Program, version_in};
+use crate::model::program::{Architecture, Builds, Program, version_in};
 use crate::model::runtime::RuntimePart;
+use crate::model::spec::Role;
+use crate::model::spec::setup::{Layout, Setup};
 use crate::model::text::list;
 use crate::planner::cluster::host_prep::Candidate;
 
 const NOT_NEEDED: Outcome = Outcome::Skipped("this host does not need it");
 
-impl Run {
-    /// What the plan has for a host, whether it builds on it or rolls it.
-    fn preparation(&self, host: &HostId) -> Result<(&Preparation, Architecture), Error> {
-        match self.work(host) {
-            Ok(work) => Ok((&work.preparation, work.architecture)),
-            Err(_) => self.host_rollout(host).map(|work| (&work.preparation, work.architecture)),
-        }
-    }
+/// One host of a build or of a rollout.
+pub struct Preparer<'a> {
+    pub hosts: &'a PlanHosts,
+    pub host: &'a HostId,
+    pub role: Role,
+    pub architecture: Architecture,
+    pub planned: &'a Preparation,
+    /// `None` in the lab.
+    pub layout: Option<&'a Layout>,
+    pub setup: &'a Setup,
+    pub binaries: &'a Builds,
+}
 
-    pub(super) async fn prepare(
-        &self,
-        host: &HostId,
-        prep: HostPrep,
-        notes: &Notes,
-    ) -> Result<Outcome, Error> {
-        match prep {
-            HostPrep::Swap => return self.change(host, Change::SwapOff).await,
-            HostPrep::Modules => return self.change(host, Change::LoadModules).await,
-            HostPrep::Sysctls => return self.change(host, Change::SetSysctls).await,
-            HostPrep::Needrestart => return self.change(host, Change::HoldBackNeedrestart).await,
-            HostPrep::Images => return self.load_images(host, notes).await,
-            HostPrep::Ports => return self.check_ports(host, notes).await,
-            _ => {}
+impl Preparer<'_> {
+    pub async fn prepare(&self, prep: HostPrep, notes: &Notes) -> Result<Outcome, Error> {
+        let host = self.host;
+        let fixed = match prep {
+            HostPrep::Swap => Some(Change::SwapOff),
+            HostPrep::Modules => Some(Change::LoadModules),
+            HostPrep::Sysctls => Some(Change::SetSysctls),
+            HostPrep::Needrestart => Some(Change::HoldBackNeedrestart),
+            _ => None,
+        };
+        if let Some(change) = fixed {
+            return self.hosts.change(host, change).await;
         }
         // The rest depend on what earlier steps have installed, and on a host's own files as they are now.
-        let system = self.machine(host).await?.survey(Access::ReadOnly).await?.system.unwrap_or_default();
-        let (layout, programs) = match &self.inputs.rollout {
-            Some(rollout) => (self.layout_for_rolling(host).await?, &rollout.programs),
-            None => (self.build()?.layout.clone(), &self.build()?.programs),
-        };
+        let system =
+            self.hosts.machine(host).await?.survey(Access::ReadOnly).await?.system.unwrap_or_default();
         let candidate = Candidate {
             system: &system,
-            role: self.place(host)?.role,
-            address: self.whereabouts(host)?.1,
-            layout: &layout.ok_or_else(|| Error::Refused("the lab has no nodes".into()))?,
-            setup: self.setup(),
-            kubernetes: version_in(programs, Program::Kubelet),
+            role: self.role,
+            address: self.hosts.address(host)?,
+            layout: self.layout.ok_or_else(|| Error::Refused("the lab has no nodes".into()))?,
+            setup: self.setup,
+            kubernetes: version_in(self.binaries, Program::Kubelet),
         };
         let change = match prep {
             HostPrep::Packages => {
-                let missing = &self.preparation(host)?.0.packages - &system.packages;
+                let missing = &self.planned.packages - &system.packages;
                 let names = candidate.package_names(&missing);
                 notes.say(list(&names));
                 system.os.family.map(|family| Change::InstallPackages { family, packages: missing, names })
@@ -73,7 +74,10 @@ impl Run {
             HostPrep::CniConfigs => Some(candidate.rival_cni_configs())
                 .filter(|names| !names.is_empty())
                 .map(Change::SetCniConfigsAside),
-            _ => {
+            HostPrep::Swap | HostPrep::Modules | HostPrep::Sysctls | HostPrep::Needrestart => None,
+            // Only a build has these, and it does them itself.
+            HostPrep::Images | HostPrep::Ports => return Err(unplanned(host)),
+            HostPrep::Runtime => {
                 let settings = candidate.runtime_settings();
                 let settings =
                     settings.map_err(|error| Error::Failed(format!("on {}: {error}", host.name)))?;
@@ -84,7 +88,7 @@ impl Run {
             }
         };
         match change {
-            Some(change) => self.change(host, change).await,
+            Some(change) => self.hosts.change(host, change).await,
             None => Ok(NOT_NEEDED),
         }
     }
@@ -95,41 +99,28 @@ impl Run {
         lacking: &BTreeSet<RuntimePart>,
         notes: &Notes,
     ) -> Result<Outcome, Error> {
-        let (planned, architecture) = self.preparation(host)?;
+        let (planned, architecture) = (self.planned, self.architecture);
         let parts = &planned.runtime & lacking;
         if parts.is_empty() {
             return Ok(Outcome::ALREADY_DONE);
         }
-        let artifacts = self.artifacts(notes).await?;
+        let artifacts = self.hosts.artifacts(notes).await?;
         let upload = async |part: RuntimePart| {
             let (pin, path) = artifacts
                 .runtime(architecture, part)
                 .ok_or_else(|| Error::Refused(format!("the plan pins no {}", part.name())))?;
             notes.say(format!("{} {}", part.name(), pin.version));
-            self.change(host, Change::Runtime(RuntimeChange::Upload(pin.sha256, path.clone()))).await?;
+            self.hosts.change(host, Change::Runtime(RuntimeChange::Upload(pin.sha256, path.clone()))).await?;
             Ok::<_, Error>(pin.sha256)
         };
         if parts.contains(&RuntimePart::CniPlugins) {
             let archive = upload(RuntimePart::CniPlugins).await?;
-            self.change(host, Change::Runtime(RuntimeChange::InstallPlugins(archive))).await?;
+            self.hosts.change(host, Change::Runtime(RuntimeChange::InstallPlugins(archive))).await?;
         }
         if parts.contains(&RuntimePart::Containerd) {
             let (archive, runc) = (upload(RuntimePart::Containerd).await?, upload(RuntimePart::Runc).await?);
-            self.change(host, Change::Runtime(RuntimeChange::Install { archive, runc })).await?;
+            self.hosts.change(host, Change::Runtime(RuntimeChange::Install { archive, runc })).await?;
         }
         Ok(Outcome::Done)
-    }
-
-    async fn load_images(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
-        let (facts, artifacts) = (self.machine(host).await?.facts().await?, self.artifacts(notes).await?);
-        let mut outcome = Outcome::ALREADY_DONE;
-        for (sum, name) in self.build()?.images.get(&self.work(host)?.architecture).into_iter().flatten() {
-            if let Some(path) = artifacts.image(sum).filter(|_| !facts.files.contains(&image_stamp(*sum))) {
-                notes.say(name);
-                outcome =
-                    self.change(host, Change::Runtime(RuntimeChange::LoadImage(*sum, path.clone()))).await?;
-            }
-        }
-        Ok(outcome)
     }
 }

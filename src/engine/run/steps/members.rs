@@ -2,16 +2,22 @@
 
 use futures::FutureExt;
 
-use super::Run;
-use super::etcd::MemberChangeError;
+use super::build::BuildSteps;
 use crate::drivers::machine::Change;
 use crate::engine::Error;
+use crate::engine::run::StepContext;
+use crate::engine::run::context::unplanned;
+use crate::engine::run::etcd::MemberChangeError;
 use crate::engine::run::executor::{Notes, Outcome};
+use crate::engine::run::hosts::PlanHosts;
+use crate::engine::run::steps::ClusterHandle;
 use crate::hostconf::kubeconfig::https;
 use crate::model::etcd::founding::FoundingMember;
 use crate::model::etcd::membership::{LeavingState, MembershipWork, Removal};
 use crate::model::host::machine::ETCD_PEER_PORT;
 use crate::model::ids::HostId;
+use crate::model::plan::ClusterWork;
+use crate::model::plan::step::MemberStep;
 use crate::model::program::{Program, without_tools};
 use crate::model::text::size;
 use crate::planner::membership::quorum::{may_add, may_remove};
@@ -28,84 +34,120 @@ const SERVING: [Program; 5] = [
     Program::KubeApiserver,
 ];
 
-impl Run {
+pub struct MemberSteps<'a> {
+    ctx: &'a StepContext,
+    cluster: &'a ClusterHandle,
+    hosts: &'a PlanHosts,
+    work: &'a ClusterWork,
+    building: &'a BuildSteps,
+}
+
+impl<'a> MemberSteps<'a> {
+    pub fn new(building: &'a BuildSteps) -> Self {
+        let BuildSteps { ctx, cluster, hosts, work, .. } = building;
+        Self { ctx, cluster, hosts, work, building }
+    }
+
+    pub async fn perform(&self, step: &MemberStep, notes: &Notes) -> Result<Outcome, Error> {
+        match step {
+            MemberStep::RemoveStrays => self.remove_strays(notes).await,
+            MemberStep::StopApiServer { host } => self.stop_api_server(host, notes).await,
+            MemberStep::HandOver { host } => self.hand_over(host, notes).await,
+            MemberStep::RemoveMember { host } => self.remove_member(host, notes).await,
+            MemberStep::AddLearner { host } => self.add_learner(host, notes).await,
+            MemberStep::Promote { host } => self.promote(host, notes).await,
+            MemberStep::SyncNewPeers { host } | MemberStep::SyncRemovedPeers { host } => {
+                self.building.follow_members(host).await
+            }
+            MemberStep::PublishHealth => {
+                let cluster = self.cluster.current().await?.cluster;
+                Ok(match self.ctx.engine.controller().publish_health(&cluster, &mut None).await {
+                    Ok(()) => Outcome::Done,
+                    Err(error) => Outcome::Warned(error.to_string()),
+                })
+            }
+        }
+    }
+
     fn membership(&self) -> Result<&MembershipWork, Error> {
-        self.inputs.membership().ok_or_else(|| Error::Refused("this plan changes no member".into()))
+        self.work.membership().ok_or_else(|| Error::Refused("this plan changes no member".into()))
     }
 
     fn removal(&self, host: &HostId) -> Result<Removal, Error> {
-        self.membership()?.removal(host).cloned().ok_or_else(|| super::unplanned(host))
+        self.membership()?.removal(host).cloned().ok_or_else(|| unplanned(host))
     }
 
     /// The members that were down when the plan was made, and that it removes.
     pub(super) fn given_up(&self) -> Vec<HostId> {
-        self.inputs.given_up().cloned().collect()
+        self.work.given_up().cloned().collect()
     }
 
     pub(super) async fn remove_strays(&self, notes: &Notes) -> Result<Outcome, Error> {
         let strays = &self.membership()?.strays;
-        self.on_etcd("the learners to be removed", &self.given_up(), notes, |now| {
-            let strays = strays.clone();
-            async move {
-                // One that has been promoted since is not for this plan to remove.
-                let learners = now.etcd.report.members.iter().filter(|member| member.learner);
-                let found: Vec<_> =
-                    learners.filter_map(|member| member.id).filter(|id| strays.contains(id)).collect();
-                for id in &found {
-                    now.any_admin(None)?.remove(*id).await?;
+        self.cluster
+            .on_etcd("the learners to be removed", &self.given_up(), notes, |now| {
+                let strays = strays.clone();
+                async move {
+                    // One that has been promoted since is not for this plan to remove.
+                    let learners = now.etcd.report.members.iter().filter(|member| member.learner);
+                    let found: Vec<_> =
+                        learners.filter_map(|member| member.id).filter(|id| strays.contains(id)).collect();
+                    for id in &found {
+                        now.any_admin(None)?.remove(*id).await?;
+                    }
+                    Ok(Outcome::of(!found.is_empty()))
                 }
-                Ok(Outcome::of(!found.is_empty()))
-            }
-            .boxed()
-        })
-        .await
+                .boxed()
+            })
+            .await
     }
 
-    pub(super) async fn withdraw(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
-        if self.inputs.teardown.get(host).is_some_and(|teardown| teardown.down) {
+    pub(super) async fn stop_api_server(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
+        if self.work.teardown().get(host).is_some_and(|teardown| teardown.down) {
             return Ok(Outcome::Skipped("it is abandoned"));
         }
-        self.on_etcd("a quorum without it", &[], notes, |now| {
-            let state =
-                now.etcd.report.member(host).map_or(LeavingState::Unlisted, |member| now.etcd.leaver(member));
-            let verdict = may_remove(&host.name, state, now.tally).map_err(MemberChangeError::Unsafe);
-            async { verdict }.boxed()
-        })
-        .await?;
+        self.cluster
+            .on_etcd("a quorum without it", &[], notes, |now| {
+                let state = now
+                    .etcd
+                    .report
+                    .member(host)
+                    .map_or(LeavingState::Unlisted, |member| now.etcd.leaver(member));
+                let verdict = may_remove(&host.name, state, now.tally).map_err(MemberChangeError::Unsafe);
+                async { verdict }.boxed()
+            })
+            .await?;
         // While its balancer still runs, so that the API server can leave every balancer first.
-        self.change(host, Change::StopService(Program::KubeApiserver)).await?;
-        self.stop_serving(host).await
-    }
-
-    pub(super) async fn stop_serving(&self, host: &HostId) -> Result<Outcome, Error> {
-        self.change(host, Change::RemoveServices(SERVING.to_vec())).await
+        self.hosts.change(host, Change::StopService(Program::KubeApiserver)).await?;
+        stop_serving(self.hosts, host).await
     }
 
     pub(super) async fn hand_over(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
         let leavers: Vec<HostId> =
             self.membership()?.removals().map(|removal| removal.host.clone()).collect();
         let newcomers = &self.membership()?.joins;
-        self.on_etcd("leadership to move", &[], notes, |now| {
-            let leader = now.etcd.report.member(host).filter(|member| member.leader);
-            let stays = |host: &HostId| !leavers.contains(host) || newcomers.contains(host);
-            let heirs: Vec<_> = now
-                .healthy()
-                .filter(|member| member.host.as_ref().is_some_and(stays))
-                .map(|member| member.id)
-                .collect();
-            async move {
-                let Some(leader) = leader else { return Ok(Outcome::Skipped("it does not lead")) };
-                now.hand_over(leader, |member| heirs.contains(&member.id)).await.map(|()| Outcome::Done)
-            }
-            .boxed()
-        })
-        .await
+        self.cluster
+            .on_etcd("leadership to move", &[], notes, |now| {
+                let leader = now.etcd.report.member(host).filter(|member| member.leader);
+                let stays = |host: &HostId| !leavers.contains(host) || newcomers.contains(host);
+                let heirs: Vec<_> = now
+                    .healthy()
+                    .filter(|member| member.host.as_ref().is_some_and(stays))
+                    .map(|member| member.id)
+                    .collect();
+                async move {
+                    let Some(leader) = leader else { return Ok(Outcome::Skipped("it does not lead")) };
+                    now.hand_over(leader, |member| heirs.contains(&member.id)).await.map(|()| Outcome::Done)
+                }
+                .boxed()
+            })
+            .await
     }
 
     pub(super) async fn remove_member(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
         let Removal { id, ordinal, .. } = self.removal(host)?;
         let given_up = self.given_up();
-        let removed = self.on_etcd("etcd to remove it", &given_up, notes, |now| {
+        let removed = self.cluster.on_etcd("etcd to remove it", &given_up, notes, |now| {
             let (host, notes) = (host.clone(), notes.clone());
             async move {
                 let listed = now.etcd.report.members.iter().find(|member| member.id == id);
@@ -118,7 +160,7 @@ impl Run {
             .boxed()
         });
         let removed = removed.await?;
-        let amended = self.amend(|record| {
+        let amended = self.cluster.amend(|record| {
             if record.founding.member(host).is_some_and(|member| member.ordinal == ordinal) {
                 record.founding.members.retain(|member| member.host != *host);
                 record.identity.iter_mut().for_each(|identity| _ = identity.members.remove(host));
@@ -129,45 +171,42 @@ impl Run {
 
     /// The decision names it first, so that etcd never has a member that no later plan knows the host of.
     pub(super) async fn add_learner(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
-        let build = self.build()?;
+        let build = &self.building.build;
         let planned =
-            build.members.iter().find(|member| member.host == *host).ok_or_else(|| super::unplanned(host))?;
-        self.founded_as_planned().await?;
-        self.amend(|record| {
-            if record.founding.member(host).is_none() {
-                record.founding.members.push(FoundingMember { joining: true, ..planned.clone() });
-                // It may be the first of its architecture.
-                record.founding.programs = without_tools(&build.programs);
-            }
-        })
-        .await?;
-        let added = self.on_etcd("etcd to take a learner", std::slice::from_ref(host), notes, |now| {
-            let (host, url) = (host.clone(), https(planned.address, ETCD_PEER_PORT));
-            async move {
-                if let Some(id) = now.etcd.report.member(&host).and_then(|member| member.id) {
-                    return Ok((id, false));
+            build.members.iter().find(|member| member.host == *host).ok_or_else(|| unplanned(host))?;
+        self.cluster.founded_as_planned().await?;
+        self.cluster
+            .amend(|record| {
+                if record.founding.member(host).is_none() {
+                    record.founding.members.push(FoundingMember { joining: true, ..planned.clone() });
+                    // It may be the first of its architecture.
+                    record.founding.programs = without_tools(&build.programs);
                 }
-                may_add(&host.name, now.tally).map_err(MemberChangeError::Unsafe)?;
-                match now.any_admin(None)?.add_learner(url).await {
-                    Err(why) if why.ends_with("unhealthy cluster") => Err(MemberChangeError::Waiting(
-                        "etcd wants its members connected for five seconds".into(),
-                    )),
-                    Err(why) if why.contains("too many learner") => Err(MemberChangeError::Hopeless(why)),
-                    other => Ok((other?, true)),
+            })
+            .await?;
+        let added =
+            self.cluster.on_etcd("etcd to take a learner", std::slice::from_ref(host), notes, |now| {
+                let (host, url) = (host.clone(), https(planned.address, ETCD_PEER_PORT));
+                async move {
+                    if let Some(id) = now.etcd.report.member(&host).and_then(|member| member.id) {
+                        return Ok((id, false));
+                    }
+                    may_add(&host.name, now.tally).map_err(MemberChangeError::Unsafe)?;
+                    Ok((now.any_admin(None)?.add_learner(url).await?, true))
                 }
-            }
-            .boxed()
-        });
+                .boxed()
+            });
         let (id, added) = added.await?;
-        self.amend(|record| {
-            record.identity.iter_mut().for_each(|identity| _ = identity.members.insert(host.clone(), id))
-        })
-        .await?;
+        self.cluster
+            .amend(|record| {
+                record.identity.iter_mut().for_each(|identity| _ = identity.members.insert(host.clone(), id))
+            })
+            .await?;
         Ok(Outcome::of(added))
     }
 
     pub(super) async fn promote(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
-        let promoted = self.on_etcd("the learner to catch up", &[], notes, |now| {
+        let promoted = self.cluster.on_etcd("the learner to catch up", &[], notes, |now| {
             let host = host.clone();
             async move {
                 let listed = now.etcd.report.member(&host).and_then(|member| Some((member, member.id?)));
@@ -190,7 +229,7 @@ impl Run {
             .boxed()
         });
         let promoted = promoted.await?;
-        let amended = self.amend(|record| {
+        let amended = self.cluster.amend(|record| {
             record
                 .founding
                 .members
@@ -200,4 +239,8 @@ impl Run {
         });
         Ok(Outcome::of(amended.await? || promoted))
     }
+}
+
+pub async fn stop_serving(hosts: &PlanHosts, host: &HostId) -> Result<Outcome, Error> {
+    hosts.change(host, Change::RemoveServices(SERVING.to_vec())).await
 }

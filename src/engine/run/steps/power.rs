@@ -5,30 +5,53 @@
 
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::Run;
+use super::{Steps, foreign};
 use crate::drivers::bmc::{BmcError, Switch};
 use crate::drivers::kube::Kind;
 use crate::drivers::machine::agent::Outage;
 use crate::drivers::wait::{self, NotYet, WaitError};
-use crate::engine::Error;
 use crate::engine::error::on_conflict;
 use crate::engine::observe::power::Control;
+use crate::engine::run::StepContext;
 use crate::engine::run::executor::{Notes, Outcome};
+use crate::engine::{Arc, Error};
 use crate::interop::metal3::power::{off_patch, on_patch};
 use crate::model::host::power::{Power, PowerAction, PowerWork};
 use crate::model::ids::HostId;
+use crate::model::plan::ClusterRef;
+use crate::model::plan::step::{Action, PowerStep};
 use crate::planner::membership::quorum::{Stopping, may_stop};
 use crate::planner::power::Switchable;
 
 /// BMCs are slow, and some lock out a caller who asks too often.
 const BMC_POLL: Duration = Duration::from_millis(850);
 
-impl Run {
+pub struct PowerSteps {
+    pub ctx: Arc<StepContext>,
+    /// The cluster that had claimed the host when the plan was made.
+    pub cluster: Option<ClusterRef>,
+    pub work: PowerWork,
+}
+
+impl Steps for PowerSteps {
+    fn perform<'a>(&'a self, action: &'a Action, notes: &'a Notes) -> BoxFuture<'a, Result<Outcome, Error>> {
+        Box::pin(async move {
+            let Action::Power(step) = action else { return Err(foreign(action)) };
+            match step {
+                PowerStep::Off { host: _ } => self.power_off(notes).await,
+                PowerStep::On { host: _ } => self.power_on(notes).await,
+            }
+        })
+    }
+}
+
+impl PowerSteps {
     pub(super) async fn power_off(&self, notes: &Notes) -> Result<Outcome, Error> {
-        let work = self.power_work()?;
+        let work = &self.work;
         let (seen, control, now) = self.power_now().await?;
         let is_half_way =
             work.request.action == PowerAction::Reboot && seen.settings.rebooting && now == Power::Off;
@@ -36,7 +59,7 @@ impl Run {
             return Ok(Outcome::ALREADY_DONE);
         }
         self.check_quorum(&seen, notes).await?;
-        let timeout = self.engine.timeout;
+        let timeout = self.ctx.engine.timeout;
         if matches!(control, Control::Metal3) {
             self.ask_metal3(work.request.action, off_patch(&work.request)).await?;
             // Metal3 gives the OS a while of its own before it cuts the power.
@@ -44,7 +67,7 @@ impl Run {
             return Ok(Outcome::Done);
         }
         if !work.request.hard {
-            self.switch(&seen.host.id, &control, Switch::Shutdown).await?;
+            switch(&self.ctx, &seen.host.id, &control, Switch::Shutdown).await?;
             if self.await_power(&control, Power::Off, timeout, notes).await.is_ok() {
                 return Ok(Outcome::Done);
             }
@@ -56,7 +79,7 @@ impl Run {
             self.check_quorum(&seen, notes).await?;
             notes.say(format!("it did not shut down within {}s, so its power is cut", timeout.as_secs()));
         }
-        self.switch(&seen.host.id, &control, Switch::Cut).await?;
+        switch(&self.ctx, &seen.host.id, &control, Switch::Cut).await?;
         self.await_power(&control, Power::Off, timeout, notes).await?;
         Ok(Outcome::Done)
     }
@@ -68,28 +91,25 @@ impl Run {
         }
         match control {
             Control::Metal3 => self.ask_metal3(PowerAction::On, on_patch()).await?,
-            _ => self.switch(&seen.host.id, &control, Switch::On).await?,
+            _ => switch(&self.ctx, &seen.host.id, &control, Switch::On).await?,
         }
-        self.await_power(&control, Power::On, self.engine.timeout, notes).await?;
+        self.await_power(&control, Power::On, self.ctx.engine.timeout, notes).await?;
         Ok(Outcome::Done)
-    }
-
-    fn power_work(&self) -> Result<&PowerWork, Error> {
-        self.inputs.power.as_ref().ok_or_else(|| Error::Refused("this plan switches no host".into()))
     }
 
     /// The host, if it is still the one that was approved, with the same holder and the same way to its power.
     async fn approved_host(&self) -> Result<(Switchable, Value), Error> {
-        let work = self.power_work()?;
+        let work = &self.work;
         let stale = |why| Error::Stale(format!("{} {why}", work.request.host.name));
-        let (seen, object) = match self.engine.switchable(&work.request.host).await {
+        let (seen, object) = match self.ctx.engine.observer().switchable(&work.request.host).await {
             Err(Error::BadInput(_)) => return Err(stale("was deleted")),
             other => other?,
         };
         if seen.host.uid != work.host_uid {
             Err(stale("was created anew"))
         } else if seen.holder() != work.holder
-            || seen.cluster.as_ref().map(|cluster| &cluster.uid) != self.inputs.subject.uid.as_ref()
+            || seen.cluster.as_ref().map(|cluster| &cluster.uid)
+                != self.cluster.as_ref().map(|cluster| &cluster.uid)
         {
             Err(stale("was claimed or released"))
         } else if seen.route().ok() != work.route {
@@ -102,7 +122,7 @@ impl Run {
     async fn power_now(&self) -> Result<(Switchable, Control, Power), Error> {
         let (seen, _) = self.approved_host().await?;
         let unknown = |why| Error::Failed(format!("its power is unknown: {why}"));
-        let control = self.engine.control(&seen).await?.map_err(unknown)?;
+        let control = self.ctx.engine.observer().control(&seen).await?.map_err(unknown)?;
         let now = control.read(&seen).await.map_err(unknown)?;
         Ok((seen, control, now))
     }
@@ -111,9 +131,11 @@ impl Run {
         if let Some(blocker) = seen.refusal(PowerAction::Off) {
             return Err(Error::Refused(blocker.to_string()));
         }
-        let Some(membership) = self.engine.membership(seen.cluster.as_ref()).await? else { return Ok(()) };
+        let Some(membership) = self.ctx.engine.observer().membership(seen.cluster.as_ref()).await? else {
+            return Ok(());
+        };
         match may_stop(&seen.host.id, &membership).map_err(|blocker| Error::Refused(blocker.to_string()))? {
-            Stopping::Lone if !self.power_work()?.disruptive => {
+            Stopping::Lone if !self.work.disruptive => {
                 return Err(Error::Stale(
                     "the host is the only voter now, and the plan is not marked disruptive".into(),
                 ));
@@ -131,39 +153,9 @@ impl Run {
             if let Some(blocker) = seen.refusal(action) {
                 return Err(Error::Refused(blocker.to_string()));
             }
-            Ok(self.api().patch(Kind::HOST, &object, patch.clone()).await.map(drop)?)
+            Ok(self.ctx.api().patch(Kind::HOST, &object, patch.clone()).await.map(drop)?)
         })
         .await
-    }
-
-    pub(super) async fn switch(&self, id: &HostId, control: &Control, switch: Switch) -> Result<(), Error> {
-        let host = match control {
-            Control::Lab(host) => host,
-            Control::Metal3 => return Err(Error::Refused("Metal3 manages its power".into())),
-            Control::Bmc(bmc) => {
-                return bmc.switch(&self.fence, switch).await.map_err(|error| match error {
-                    BmcError::Fenced(fenced) => fenced.into(),
-                    BmcError::Failed(why) => Error::Failed(why),
-                });
-            }
-        };
-        let writable = self.api().access().writable()?;
-        self.fence.check()?;
-        if switch == Switch::Shutdown {
-            host.power_off(writable, Outage::Stopped).await?;
-        }
-        match switch {
-            Switch::On => host.power_on(writable, Outage::Failed).await?,
-            Switch::Shutdown | Switch::Cut => host.power_off(writable, Outage::Failed).await?,
-        }
-        // Metal3 would notice. The host is off or on all the same if the caller may not say so.
-        if let Ok(Some((object, _))) = self.host(id).await {
-            let _ = self
-                .api()
-                .patch_status(Kind::HOST, &object, json!({"poweredOn": switch == Switch::On}))
-                .await;
-        }
-        Ok(())
     }
 
     async fn await_power(
@@ -187,4 +179,31 @@ impl Run {
         };
         wait::until(&format!("the host to be {wanted}"), limit, |why| notes.say(why), reached).await
     }
+}
+
+pub async fn switch(ctx: &StepContext, id: &HostId, control: &Control, switch: Switch) -> Result<(), Error> {
+    let host = match control {
+        Control::Lab(host) => host,
+        Control::Metal3 => return Err(Error::Refused("Metal3 manages its power".into())),
+        Control::Bmc(bmc) => {
+            return bmc.switch(&ctx.fence, switch).await.map_err(|error| match error {
+                BmcError::Fenced(fenced) => fenced.into(),
+                BmcError::Failed(why) => Error::Failed(why),
+            });
+        }
+    };
+    let writable = ctx.api().access().writable()?;
+    ctx.fence.check()?;
+    if switch == Switch::Shutdown {
+        host.power_off(writable, Outage::Stopped).await?;
+    }
+    match switch {
+        Switch::On => host.power_on(writable, Outage::Failed).await?,
+        Switch::Shutdown | Switch::Cut => host.power_off(writable, Outage::Failed).await?,
+    }
+    // Metal3 would notice. The host is off or on all the same if the caller may not say so.
+    if let Ok(Some((object, _))) = ctx.host(id).await {
+        let _ = ctx.api().patch_status(Kind::HOST, &object, json!({"poweredOn": switch == Switch::On})).await;
+    }
+    Ok(())
 }

@@ -2,7 +2,7 @@
 
 mod applying;
 mod certifying;
-pub mod ledger;
+mod ledger;
 mod pruning;
 mod set;
 mod waiting;
@@ -11,21 +11,26 @@ use std::collections::BTreeSet;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use tokio::sync::OnceCell;
+
 use self::ledger::LedgerWriter;
-use super::Run;
+pub use self::set::{SetSteps, drop_payloads};
 use crate::drivers::kube::{ApiError, Kind, Objects, plainly};
 use crate::drivers::wait::{self, NotYet};
-use crate::engine::Error;
 use crate::engine::components::{Inner, ledger_namespace};
+use crate::engine::run::StepContext;
 use crate::engine::run::executor::{Notes, Outcome};
+use crate::engine::run::steps::ClusterHandle;
+use crate::engine::{Arc, Error};
 use crate::manifests::complete::{self, Stores};
 use crate::manifests::stored;
 use crate::model::components::ledger::PartRecord;
+use crate::model::components::owner::ComponentOwner;
 use crate::model::components::part::{Bundle, Object, Part};
 use crate::model::components::work::{ComponentWork, PartWork, Stage};
 
 /// What the component steps of one run share.
-pub struct Installation {
+struct Installation {
     bundle: Bundle,
     target: Objects,
     ledger_writer: LedgerWriter,
@@ -48,21 +53,34 @@ struct Task<'a> {
     notes: &'a Notes,
 }
 
-impl Run {
-    fn component_work(&self) -> Result<&ComponentWork, Error> {
-        self.inputs.components.as_ref().ok_or_else(|| Error::Refused("this plan has no components".into()))
+/// Installs the components of one plan.
+pub struct Installer {
+    ctx: Arc<StepContext>,
+    /// Set for a cluster's own components, which go through one of its API servers.
+    cluster: Option<ClusterHandle>,
+    installation: OnceCell<Installation>,
+}
+
+impl Installer {
+    pub fn new(ctx: Arc<StepContext>, cluster: Option<ClusterHandle>) -> Self {
+        Self { ctx, cluster, installation: OnceCell::new() }
     }
 
-    async fn installation(&self, notes: &Notes) -> Result<&Installation, Error> {
+    async fn installation(
+        &self,
+        owner: ComponentOwner<'_>,
+        work: &ComponentWork,
+        notes: &Notes,
+    ) -> Result<&Installation, Error> {
         let open = || async {
-            let (work, queue) = (self.component_work()?, self.cluster());
-            let bundle = self.engine.bundle_of(&self.inputs, work).await?;
-            let mut target = match work.set.is_none() && self.inputs.subject.sip.is_none() {
-                true => Objects::new(self.workload(notes).await?.api),
-                false => self.engine.reach(&work.site, &queue.namespace).await?,
+            let queue = &owner.queue();
+            let bundle = self.ctx.engine.components().bundle_of(owner, work).await?;
+            let mut target = match &self.cluster {
+                Some(cluster) => Objects::new(cluster.api_server(notes).await?.api),
+                None => self.ctx.engine.components().reach(&work.site, &queue.namespace).await?,
             };
-            target.api = target.api.fenced(&self.fence);
-            if self.engine.identify(&work.site, &target).await? != work.identity {
+            target.api = target.api.fenced(&self.ctx.fence);
+            if self.ctx.engine.components().identify(&work.site, &target).await? != work.identity {
                 return Err(Error::Refused(format!(
                     "{} is not the cluster that this plan was approved for",
                     work.site
@@ -75,15 +93,23 @@ impl Run {
         self.installation.get_or_try_init(open).await
     }
 
-    pub(super) async fn component(&self, name: &str, stage: Stage, notes: &Notes) -> Result<Outcome, Error> {
-        let whole = self.component_work()?;
+    pub async fn install(
+        &self,
+        owner: ComponentOwner<'_>,
+        name: &str,
+        stage: Stage,
+        notes: &Notes,
+    ) -> Result<Outcome, Error> {
+        let whole = owner.work().ok_or_else(|| Error::Refused("this plan has no components".into()))?;
         let work =
             whole.part(name).ok_or_else(|| Error::Refused(format!("this plan has no component {name}")))?;
         if stage == Stage::Skip {
             return Ok(Outcome::Omitted(work.skipped.clone().unwrap_or_default()));
         }
-        let (all, removed) =
-            (self.installation(notes).await?, Part { name: name.to_owned(), ..Part::default() });
+        let (all, removed) = (
+            self.installation(owner, whole, notes).await?,
+            Part { name: name.to_owned(), ..Part::default() },
+        );
         let part = match all.bundle.parts.iter().find(|part| part.name == name && part.absent.is_none()) {
             Some(part) => part,
             None if stage == Stage::Prune => &removed,
@@ -93,7 +119,7 @@ impl Run {
         if let Some(failed) = all.bundle.needs(part).iter().find(|need| given_up().contains(&need.name)) {
             return Ok(Outcome::Omitted(format!("{} failed", failed.name)));
         }
-        let limit = part.timeout_seconds.map_or(self.engine.timeout, Duration::from_secs);
+        let limit = part.timeout_seconds.map_or(self.ctx.engine.timeout, Duration::from_secs);
         let objects =
             complete::objects(part, &all.bundle, &all.stores(part).await?, &all.ledger_writer.read().salt);
         let awaits_ports = whole.parts.iter().any(|other| other.name != name && other.may_free_ports());

@@ -5,13 +5,13 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::select_ok;
 
-use super::super::hosts::{Probe, member};
-use super::{RolloutContext, Run};
+use super::{RolloutContext, RolloutSteps};
 use crate::drivers::access::Access;
 use crate::drivers::machine::{Change, Swap};
 use crate::drivers::wait::{self, NotYet};
 use crate::engine::Error;
 use crate::engine::run::executor::{Notes, Outcome};
+use crate::engine::run::steps::build::{Probe, member};
 use crate::hostconf::balancer;
 use crate::model::ids::HostId;
 use crate::model::plan::rollout::Cause;
@@ -20,8 +20,8 @@ use crate::model::program::Program;
 /// Someone else's balancer cannot be asked whether it has taken back the server that was rolled last.
 const READMISSION: Duration = Duration::from_secs(10);
 
-impl Run {
-    pub(in super::super) async fn roll_program(
+impl RolloutSteps {
+    pub async fn restart_service(
         &self,
         host: &HostId,
         program: Program,
@@ -61,7 +61,7 @@ impl Run {
                 context.go_on_without(&[program], &error).await
             }
             Err(error) => {
-                Err(context.put_back(&[program], error, context.await_program(program, notes)).await)
+                Err(context.roll_back(&[program], error, context.await_program(program, notes)).await)
             }
         }
     }
@@ -107,6 +107,6 @@ impl RolloutContext<'_> {
             select_ok(each.collect::<Vec<_>>()).await.map(drop).map_err(NotYet::Because)
         };
         let say = |why: &str| notes.say(format!("no other API server is ready: {why}"));
-        Ok(wait::until("another API server to be ready", self.run.engine.timeout, say, any).await?)
+        Ok(wait::until("another API server to be ready", self.run.ctx.engine.timeout, say, any).await?)
     }
 }

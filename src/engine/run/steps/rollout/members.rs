@@ -5,12 +5,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures::FutureExt;
 
-use super::super::etcd::MemberChangeError;
-use super::{RolloutContext, Run};
+use super::{RolloutContext, RolloutSteps};
 use crate::drivers::machine::Change;
 use crate::drivers::pki::served;
 use crate::drivers::wait::WaitError;
 use crate::engine::Error;
+use crate::engine::run::etcd::MemberChangeError;
 use crate::engine::run::executor::{Notes, Outcome};
 use crate::hostconf::unit;
 use crate::model::etcd::EtcdReport;
@@ -22,13 +22,9 @@ use crate::model::program::Version;
 use crate::parse::certificate;
 use crate::planner::rollout::may_restart;
 
-impl Run {
+impl RolloutSteps {
     /// It needs no quorum, and may be what brings one back into sight.
-    pub(in super::super) async fn renew_member(
-        &self,
-        host: &HostId,
-        notes: &Notes,
-    ) -> Result<Outcome, Error> {
+    pub async fn renew_member(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
         let context = self.context(host).await?;
         let files = context.fresh_credentials(Etcd)?;
         let ports = LEAVES.iter().filter_map(|leaf| {
@@ -60,19 +56,15 @@ impl Run {
         }
     }
 
-    pub(in super::super) async fn roll_follower(
-        &self,
-        host: &HostId,
-        notes: &Notes,
-    ) -> Result<Outcome, Error> {
-        self.context(host).await?.roll_member(self.rollout()?.members().len() > 1, notes).await
+    pub async fn restart_follower(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
+        self.context(host).await?.restart_member(self.rollout.members().len() > 1, notes).await
     }
 
     /// Leadership may have moved since, so this takes whichever members are left.
-    pub(in super::super) async fn roll_leader(&self, notes: &Notes) -> Result<Outcome, Error> {
+    pub async fn restart_leader(&self, notes: &Notes) -> Result<Outcome, Error> {
         let mut outcome = Outcome::ALREADY_DONE;
-        for host in self.rollout()?.members() {
-            if let Outcome::Done = self.context(host).await?.roll_member(false, notes).await? {
+        for host in self.rollout.members() {
+            if let Outcome::Done = self.context(host).await?.restart_member(false, notes).await? {
                 notes.say(format!("that was {}", host.name));
                 outcome = Outcome::Done;
             }
@@ -82,7 +74,7 @@ impl Run {
 }
 
 impl RolloutContext<'_> {
-    async fn roll_member(&self, spares_the_leader: bool, notes: &Notes) -> Result<Outcome, Error> {
+    async fn restart_member(&self, spares_the_leader: bool, notes: &Notes) -> Result<Outcome, Error> {
         // Its API server knows no other member. An earlier attempt may have stopped it.
         let was_away = !self.facts.is_running(KubeApiserver);
         if self.causes(Etcd).iter().all(|cause| cause.reissues()) {
@@ -125,7 +117,7 @@ impl RolloutContext<'_> {
                     "{error}\nIt was not put back, since the data may be the new version's by now"
                 )))
             } else {
-                Err(self.put_back(&[Etcd], error, self.await_member(&AtomicBool::default(), notes)).await)
+                Err(self.roll_back(&[Etcd], error, self.await_member(&AtomicBool::default(), notes)).await)
             }
         };
         let rolled = rolled.await;
@@ -154,10 +146,10 @@ impl RolloutContext<'_> {
     /// Waits until the others can do without it, and says whether it leads them.
     async fn may_stop(&self, hands_over: bool, notes: &Notes) -> Result<bool, Error> {
         // A lone member that is down has no quorum to ask.
-        if self.run.rollout()?.is_disruptive() && self.target.members.len() == 1 {
+        if self.run.rollout.is_disruptive() && self.target.members.len() == 1 {
             return Ok(false);
         }
-        let verdict = self.run.on_etcd("a quorum without it", &[], notes, |now| {
+        let verdict = self.run.cluster.on_etcd("a quorum without it", &[], notes, |now| {
             let (verdict, own) =
                 (may_restart(self.host, &now.etcd, false), now.etcd.report.member(self.host));
             async move {

@@ -7,10 +7,14 @@ mod reading;
 mod verifying;
 mod versions;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Run, unplanned};
+use futures::future::BoxFuture;
+
+use super::host_prep::Preparer;
+use super::{Steps, foreign};
 use crate::drivers::access::Access;
 use crate::drivers::machine::{Change, Diagnoses, HostFile, Machine, Swap};
 use crate::drivers::pki::{Holder, LEAF_LIFE};
@@ -18,22 +22,28 @@ use crate::drivers::wait::{self, NotYet, WaitError};
 use crate::engine::Error;
 use crate::engine::founded::Founded;
 use crate::engine::observe::contact::installed_for;
+use crate::engine::run::StepContext;
+use crate::engine::run::context::unplanned;
 use crate::engine::run::executor::{Notes, Outcome};
+use crate::engine::run::hosts::PlanHosts;
+use crate::engine::run::steps::ClusterHandle;
 use crate::hostconf::desired::DesiredHostConfig;
 use crate::model::etcd::founding::Founding;
 use crate::model::host::installed::Installed;
 use crate::model::host::machine::Facts;
+use crate::model::host::system::HostPrep;
 use crate::model::ids::HostId;
-use crate::model::plan::Intent;
 use crate::model::plan::rollout::{Cause, HostRollout, Rollout};
+use crate::model::plan::step::{Action, RolloutStep};
+use crate::model::plan::{ClusterSubject, ClusterWork};
 use crate::model::program::Program;
-use crate::model::spec::setup::Layout;
+use crate::model::spec::ClusterSpec;
 use crate::planner::cluster::preflight;
 use crate::planner::rollout::drift;
 
 /// A host whose turn it is, as it was a moment ago.
 struct RolloutContext<'a> {
-    run: &'a Run,
+    run: &'a RolloutSteps,
     host: &'a HostId,
     work: &'a HostRollout,
     machine: Arc<dyn Machine>,
@@ -44,26 +54,117 @@ struct RolloutContext<'a> {
     installed: Installed,
 }
 
-impl Run {
-    fn rollout(&self) -> Result<&Rollout, Error> {
-        self.inputs.rollout.as_ref().ok_or_else(|| Error::Refused("this plan rolls nothing".into()))
+pub struct RolloutSteps {
+    ctx: Arc<StepContext>,
+    cluster: ClusterHandle,
+    hosts: Arc<PlanHosts>,
+    rollout: Rollout,
+    spec: ClusterSpec,
+    /// Set if it only renews certificates, to how long they last.
+    renewal: Option<Duration>,
+    /// The cluster's active hosts.
+    nodes: Vec<HostId>,
+    /// The workers that keep their old versions.
+    left_out: BTreeSet<HostId>,
+}
+
+impl Steps for RolloutSteps {
+    fn perform<'a>(&'a self, action: &'a Action, notes: &'a Notes) -> BoxFuture<'a, Result<Outcome, Error>> {
+        Box::pin(async move {
+            let Action::Rollout(step) = action else { return Err(foreign(action)) };
+            match step {
+                RolloutStep::Stage { host } => self.stage(host, notes).await,
+                RolloutStep::RenewMember { host } => self.renew_member(host, notes).await,
+                RolloutStep::Restart { host, program: Program::Etcd } => {
+                    self.restart_follower(host, notes).await
+                }
+                RolloutStep::Restart { host, program } => self.restart_service(host, *program, notes).await,
+                RolloutStep::RestartLeader => self.restart_leader(notes).await,
+                RolloutStep::UpdateNode { host } => self.update_node(host, notes).await,
+                RolloutStep::EndBatch { batch: _ } => Ok(Outcome::Done),
+                RolloutStep::CheckKubelets => self.check_kubelets(notes).await,
+                RolloutStep::VerifyKubelets { host } => {
+                    self.restart_service(host, Program::KubeApiserver, notes).await
+                }
+                RolloutStep::RecordRollout => self.record_rollout(notes).await,
+            }
+        })
+    }
+
+    fn fence_hosts(&self) -> BoxFuture<'_, Result<(), Error>> {
+        Box::pin(self.hosts.raise_fences(self.rollout.control_planes().into_iter().collect()))
+    }
+}
+
+impl RolloutSteps {
+    pub fn updating(cluster: &ClusterHandle, hosts: &Arc<PlanHosts>, work: &ClusterWork) -> Option<Self> {
+        let active = work.placements.iter().filter(|place| !place.standby);
+        Some(Self {
+            ctx: cluster.ctx.clone(),
+            cluster: cluster.clone(),
+            hosts: hosts.clone(),
+            rollout: work.rollout()?.clone(),
+            spec: work.subject.spec.clone(),
+            renewal: None,
+            nodes: active.map(|place| place.host.clone()).collect(),
+            left_out: work.left_out.clone(),
+        })
+    }
+
+    pub fn renewing(
+        ctx: Arc<StepContext>,
+        subject: &ClusterSubject,
+        rollout: Rollout,
+        valid_for: Option<Duration>,
+    ) -> Self {
+        let cluster =
+            ClusterHandle::of_subject(ctx.clone(), subject, false).with_etcd(Some(rollout.cluster_id));
+        Self {
+            ctx,
+            hosts: Arc::new(PlanHosts::of_rollout(cluster.clone(), &rollout)),
+            cluster,
+            rollout,
+            spec: subject.spec.clone(),
+            renewal: Some(valid_for.unwrap_or(LEAF_LIFE)),
+            nodes: Vec::new(),
+            left_out: BTreeSet::new(),
+        }
+    }
+
+    /// It fails unless the host is still this cluster's.
+    pub async fn prepare(&self, host: &HostId, prep: HostPrep, notes: &Notes) -> Result<Outcome, Error> {
+        let RolloutContext { work, target, .. } = self.context(host).await?;
+        let preparer = Preparer {
+            hosts: &self.hosts,
+            host,
+            role: work.target.role,
+            architecture: work.architecture,
+            planned: &work.preparation,
+            layout: target.layout.as_ref(),
+            setup: &self.spec.setup,
+            binaries: &self.rollout.programs,
+        };
+        preparer.prepare(prep, notes).await
     }
 
     pub(super) fn host_rollout(&self, host: &HostId) -> Result<&HostRollout, Error> {
-        self.rollout()?.hosts.get(host).ok_or_else(|| unplanned(host))
+        self.rollout.hosts.get(host).ok_or_else(|| unplanned(host))
     }
 
     async fn context<'a>(&'a self, host: &'a HostId) -> Result<RolloutContext<'a>, Error> {
-        let (founded, machine, _) =
-            tokio::try_join!(self.founded_as_planned(), self.machine(host), self.held_host(host))?;
+        let (founded, machine, _) = tokio::try_join!(
+            self.cluster.founded_as_planned(),
+            self.hosts.machine(host),
+            self.cluster.claimed_host(host)
+        )?;
         let (facts, installed) = tokio::try_join!(
             machine.survey(Access::ReadOnly),
-            installed_for(machine.as_ref(), self.setup())
+            installed_for(machine.as_ref(), &self.spec.setup)
         )?;
         if facts.marked_for() != Some(&founded.founding.cluster_uid) {
             return Err(Error::Stale(format!("{} is no longer marked as this cluster's", host.name)));
         }
-        let target = Founding { programs: self.rollout()?.programs.clone(), ..founded.founding.clone() };
+        let target = Founding { programs: self.rollout.programs.clone(), ..founded.founding.clone() };
         Ok(RolloutContext {
             run: self,
             host,
@@ -75,22 +176,17 @@ impl Run {
             installed,
         })
     }
-
-    /// It fails unless the host is still this cluster's.
-    pub(super) async fn layout_for_rolling(&self, host: &HostId) -> Result<Option<Layout>, Error> {
-        Ok(self.context(host).await?.target.layout)
-    }
 }
 
 impl RolloutContext<'_> {
     fn desired_config(&self) -> DesiredHostConfig<'_> {
         let Self { host, facts, installed, .. } = self;
-        let (spec, target) = (&self.run.inputs.subject.spec, &self.work.target);
+        let (spec, target) = (&self.run.spec, &self.work.target);
         DesiredHostConfig { founding: &self.target, spec, host, target, facts, installed }
     }
 
     fn renews(&self) -> bool {
-        self.run.inputs.intent == Intent::Renew
+        self.run.renewal.is_some()
     }
 
     /// What is still to do about a program that the plan rolls.
@@ -106,7 +202,7 @@ impl RolloutContext<'_> {
     fn life(&self) -> Result<Duration, Error> {
         match preflight::cannot_certify(&self.host.name, &self.facts) {
             Some(fault) => Err(Error::Failed(fault.to_string())),
-            None => Ok(self.run.inputs.options.valid_for.unwrap_or(LEAF_LIFE)),
+            None => Ok(self.run.renewal.unwrap_or(LEAF_LIFE)),
         }
     }
 
@@ -150,7 +246,7 @@ impl RolloutContext<'_> {
     }
 
     async fn change(&self, change: Change) -> Result<(), Error> {
-        Ok(self.machine.change(&self.run.host_fence().await?, change).await?)
+        Ok(self.machine.change(&self.run.cluster.host_fence().await?, change).await?)
     }
 
     /// Waits until a program that has just been started passes `check`, or keeps exiting.
@@ -171,7 +267,7 @@ impl RolloutContext<'_> {
         let (what, say) = (format!("{program} on {}", self.host.name), |why: &str| {
             notes.say(format!("waiting for {program}: {why}"))
         });
-        Ok(wait::until(&what, self.run.engine.timeout, say, is_healthy).await?)
+        Ok(wait::until(&what, self.run.ctx.engine.timeout, say, is_healthy).await?)
     }
 
     /// One host that ails for some other reason must not leave the rest to expire.
@@ -181,7 +277,7 @@ impl RolloutContext<'_> {
     }
 
     /// Undoes the swap of these programs, and says so in the `error` that made it necessary.
-    async fn put_back(
+    async fn roll_back(
         &self,
         programs: &[Program],
         error: Error,
@@ -214,6 +310,7 @@ impl RolloutContext<'_> {
         self.run.pin(&self.founded.founding, &builds).await?;
         if !self.renews() {
             self.run
+                .cluster
                 .change_status(|status| status.proven_flags.retain(|program, _| !programs.contains(program)))
                 .await?;
         }

@@ -8,13 +8,14 @@ use jiff::Timestamp;
 use secrecy::ExposeSecret;
 use serde_json::Value;
 
-use super::{RolloutContext, Run};
+use super::{RolloutContext, RolloutSteps};
 use crate::drivers::kube::Kind;
 use crate::drivers::machine::{Change, HostFile, Swap};
 use crate::drivers::workload::ClusterClient;
 use crate::engine::Error;
 use crate::engine::error::on_conflict;
 use crate::engine::run::executor::{Notes, Outcome};
+use crate::engine::run::steps::teardown::evict;
 use crate::hostconf::node;
 use crate::hostconf::reservation::{Resources, has_ended, most_pods};
 use crate::model::host::installed::{KUBELET_CLIENT, KUBELET_CONFIG};
@@ -28,9 +29,9 @@ use crate::model::spec::setup::PodNetwork;
 /// A kubelet renews its lease before it has tried most of its settings, and systemd counts an exit two seconds late.
 const PROBATION: Duration = Duration::from_secs(5);
 
-impl Run {
-    pub(in super::super) async fn roll_node(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
-        let (context, server) = tokio::try_join!(self.context(host), self.workload(notes))?;
+impl RolloutSteps {
+    pub async fn update_node(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
+        let (context, server) = tokio::try_join!(self.context(host), self.cluster.api_server(notes))?;
         let uncordon = || on_conflict(|| async { Ok(server.uncordon(&host.name).await?) });
         // The kubelet comes last, so that the first renewal of its lease is not over before it is looked for.
         let programs: Vec<Program> = Program::NODE_SERVICES
@@ -52,7 +53,7 @@ impl Run {
         let was_healthy = !has_expired && server.check_node(&host.name, needs_ready).await.is_ok();
         if context.work.drains && programs.contains(&Kubelet) {
             on_conflict(|| async { Ok(server.cordon(&host.name).await?) }).await?;
-            self.evict(&server, host, false, notes).await.map_err(|error| match error {
+            evict(&self.ctx, &server, host, false, notes).await.map_err(|error| match error {
                 Error::Wait(error) => Error::Failed(format!(
                     "{error}\nMake room for the pods or relax their budget. The node stays cordoned until it is rolled"
                 )),
@@ -95,7 +96,7 @@ impl Run {
                     context.await_node(&programs, needs_ready, &server, notes).await?;
                     uncordon().await
                 };
-                Err(context.put_back(&programs, error, recovers).await)
+                Err(context.roll_back(&programs, error, recovers).await)
             }
         }
     }
@@ -155,7 +156,7 @@ impl RolloutContext<'_> {
                 let (name, keys) = (&self.host.name, &self.founded.keys);
                 let (mut files, mut removes) = (Vec::new(), Vec::new());
                 let becomes_signed = !self.installed.has_signed_kubelet()
-                    && !node::has_own_serving_certificate(self.run.setup());
+                    && !node::has_own_serving_certificate(&self.run.spec.setup);
                 if logs_in || becomes_signed {
                     files.extend(keys.kubelet_files(name, self.work.target.address, self.life()?)?);
                     removes.extend(node::KUBELET_OWN_SERVING.map(str::to_owned));

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::super::hosts::member;
 use super::RolloutContext;
 use crate::drivers::kube::ApiError;
 use crate::drivers::wait::{self, NotYet};
 use crate::drivers::workload::{ClusterClient, Resource, View};
 use crate::engine::Error;
 use crate::engine::run::executor::Notes;
+use crate::engine::run::steps::build::member;
 use crate::model::etcd::founding::FoundingMember;
 use crate::model::program::Program::KubeApiserver;
 
@@ -24,10 +24,10 @@ fn not_yet(error: ApiError) -> NotYet {
 
 impl RolloutContext<'_> {
     async fn look_through(&self, member: &FoundingMember) -> Result<(ClusterClient, View), NotYet> {
-        let access = self.run.api().access();
+        let access = self.run.ctx.api().access();
         let mut server =
             self.founded.connect(member, KubeApiserver, access).await.map_err(NotYet::Because)?;
-        server.api = server.api.fenced(&self.run.fence);
+        server.api = server.api.fenced(&self.run.ctx.fence);
         let admin = self.founded.connect_as_admin(member).await.map_err(NotYet::Because)?;
         let view = server.view(&admin).await.map_err(not_yet)?;
         Ok((server, view))
@@ -44,7 +44,7 @@ impl RolloutContext<'_> {
             Ok(Before { view, resources: server.unstable_resources().await.map_err(not_yet)? })
         };
         let what = format!("a read through the API server on {}", self.host.name);
-        Ok(Some(wait::until(&what, self.run.engine.timeout, |why| notes.say(why), read).await?))
+        Ok(Some(wait::until(&what, self.run.ctx.engine.timeout, |why| notes.say(why), read).await?))
     }
 
     /// Waits until the server is ready, and fails if it serves less than before.
@@ -57,7 +57,7 @@ impl RolloutContext<'_> {
         let own = member(&self.target, self.host)?;
         let what = format!("the API server on {} to serve the cluster's data", self.host.name);
         let serves_all = || self.serves_all(own, before);
-        Ok(wait::until(&what, self.run.engine.timeout, |why| notes.say(why), serves_all).await?)
+        Ok(wait::until(&what, self.run.ctx.engine.timeout, |why| notes.say(why), serves_all).await?)
     }
 
     async fn serves_all(&self, own: &FoundingMember, before: Option<&Before>) -> Result<(), NotYet> {
@@ -115,8 +115,7 @@ impl RolloutContext<'_> {
         if now.token.is_none() {
             return Ok(Some("it does not accept the service-account tokens that it issues"));
         }
-        let is_confirmed =
-            self.run.inputs.rollout.as_ref().is_some_and(|rollout| !rollout.forfeits.is_empty());
+        let is_confirmed = !self.run.rollout.forfeits.is_empty();
         let is_kept = is_confirmed || server.accepts(token).await.map_err(not_yet)?;
         Ok((!is_kept).then_some("it no longer accepts the service-account tokens that are in use"))
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::Run;
+use super::RolloutSteps;
 use crate::drivers::access::Access;
 use crate::drivers::kube::{Kind, Scope};
 use crate::drivers::machine::{Change, Machine};
@@ -16,17 +16,19 @@ use crate::model::etcd::founding::Founding;
 use crate::model::host::CLUSTER_LABEL;
 use crate::model::host::machine::{PROGRAM_DIR, program_path};
 use crate::model::ids::HostId;
-use crate::model::plan::Intent;
 use crate::model::program::{Builds, Program, Version, versions};
 use crate::planner::cluster::preflight;
 
 const PARALLEL_PATCHES: usize = 16;
 
-impl Run {
-    pub(in super::super) async fn stage(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
-        let (work, rollout) = (self.host_rollout(host)?, self.rollout()?);
-        let (founded, machine, _) =
-            tokio::try_join!(self.founded_as_planned(), self.machine(host), self.held_host(host))?;
+impl RolloutSteps {
+    pub async fn stage(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
+        let (work, rollout) = (self.host_rollout(host)?, &self.rollout);
+        let (founded, machine, _) = tokio::try_join!(
+            self.cluster.founded_as_planned(),
+            self.hosts.machine(host),
+            self.cluster.claimed_host(host)
+        )?;
         let facts = machine.facts().await?;
         // What the upgrade before this one left behind makes room, unless a way back may lead to it.
         let pinned =
@@ -38,7 +40,7 @@ impl Run {
         let spent = facts.files.iter().filter(|path| path.starts_with(PROGRAM_DIR) && !kept.contains(path));
         let spent: Vec<String> = spent.cloned().collect();
         if !spent.is_empty() && !Program::SERVICES.into_iter().any(|program| facts.is_rolling(program)) {
-            self.change(host, Change::RemoveBuilds(spent)).await?;
+            self.hosts.change(host, Change::RemoveBuilds(spent)).await?;
         }
         if rollout.lacks_builds(work, &facts)
             && let Some(fault) = preflight::cannot_stage(&host.name, &machine.survey(Access::ReadOnly).await?)
@@ -46,12 +48,12 @@ impl Run {
             return Err(Error::Failed(fault.to_string()));
         }
         let needed = Vec::from_iter(work.stages.iter().copied());
-        let outcome = self.upload(host, work.architecture, &needed, &facts, notes).await?;
+        let outcome = self.hosts.upload(host, work.architecture, &needed, &facts, notes).await?;
         self.annotate(host, &facts.versions()).await.map(|()| outcome)
     }
 
     pub(super) async fn note_versions(&self, host: &HostId, machine: &dyn Machine) -> Result<(), Error> {
-        if self.rollout()?.upgrades.is_empty() {
+        if self.rollout.upgrades.is_empty() {
             return Ok(());
         }
         self.annotate(host, &machine.facts().await?.versions()).await
@@ -59,9 +61,9 @@ impl Run {
 
     async fn annotate(&self, id: &HostId, versions: &BTreeMap<Program, Version>) -> Result<(), Error> {
         on_conflict(|| async {
-            let (object, host) = self.held_host(id).await?;
+            let (object, host) = self.cluster.claimed_host(id).await?;
             if host.versions != *versions {
-                self.api().patch(Kind::HOST, &object, versions_patch(versions)).await?;
+                self.ctx.api().patch(Kind::HOST, &object, versions_patch(versions)).await?;
             }
             Ok(())
         })
@@ -72,8 +74,8 @@ impl Run {
     async fn note_stragglers(&self, pinned: &Builds) -> Result<(), Error> {
         let mut old = versions(pinned);
         old.retain(|program, _| Program::NODE.contains(program));
-        for id in &self.inputs.left_out {
-            match self.held_host(id).await {
+        for id in &self.left_out {
+            match self.cluster.claimed_host(id).await {
                 Ok((_, host)) if host.ssh_pin.is_some() && host.versions.is_empty() => {
                     self.annotate(id, &old).await?
                 }
@@ -86,7 +88,7 @@ impl Run {
 
     /// From here on, a host that is built or mended gets these programs in the plan's builds.
     pub(super) async fn pin(&self, founding: &Founding, programs: &[Program]) -> Result<(), Error> {
-        let wanted = &self.rollout()?.programs;
+        let wanted = &self.rollout.programs;
         let moved = |builds: &Builds| {
             let mut builds = builds.clone();
             for (architecture, pins) in wanted {
@@ -97,28 +99,24 @@ impl Run {
         };
         if moved(&founding.programs) != founding.programs {
             self.note_stragglers(&founding.programs).await?;
-            self.amend(|record| record.founding.programs = moved(&record.founding.programs)).await?;
+            self.cluster.amend(|record| record.founding.programs = moved(&record.founding.programs)).await?;
         }
         Ok(())
     }
 
-    pub(in super::super) async fn record_roll(&self, notes: &Notes) -> Result<Outcome, Error> {
-        let (founded, cluster) = (self.founded_as_planned().await?, self.subject().await?.cluster);
-        if self.inputs.intent != Intent::Renew {
+    pub async fn record_rollout(&self, notes: &Notes) -> Result<Outcome, Error> {
+        let (founded, cluster) =
+            (self.cluster.founded_as_planned().await?, self.cluster.current().await?.cluster);
+        if self.renewal.is_none() {
             // Whatever a crash came between, the status then has the decision's pins.
-            self.amend(|record| {
-                self.rollout()
-                    .into_iter()
-                    .for_each(|rollout| record.founding.programs = rollout.programs.clone())
-            })
-            .await?;
+            self.cluster.amend(|record| record.founding.programs = self.rollout.programs.clone()).await?;
             let (scope, labels) = (
                 Scope::Namespace(cluster.id.namespace.clone()),
                 format!("{CLUSTER_LABEL}={}", cluster.id.name),
             );
-            let mut noted = self.api().hosts_labelled(&scope, &labels).await?;
+            let mut noted = self.ctx.api().hosts_labelled(&scope, &labels).await?;
             noted.retain(|id, host| {
-                cluster.holds(host) && !host.versions.is_empty() && !self.inputs.left_out.contains(id)
+                cluster.holds(host) && !host.versions.is_empty() && !self.left_out.contains(id)
             });
             let cleared =
                 noted.into_keys().map(|id| async move { self.annotate(&id, &BTreeMap::new()).await });
@@ -126,24 +124,26 @@ impl Run {
                 .buffer_unordered(PARALLEL_PATCHES)
                 .try_collect::<()>()
                 .await?;
-            self.change_status(|status| {
-                (status.rolling, status.proven_flags) = (!self.inputs.left_out.is_empty(), BTreeMap::new())
-            })
-            .await?;
+            self.cluster
+                .change_status(|status| {
+                    (status.rolling, status.proven_flags) = (!self.left_out.is_empty(), BTreeMap::new())
+                })
+                .await?;
         }
-        self.approve_waiting_kubelets(notes).await;
+        self.cluster.approve_waiting_kubelets(notes).await;
         let reissues = self
-            .rollout()?
+            .rollout
             .hosts
             .values()
             .flat_map(|work| work.causes.values().flatten())
             .any(|cause| cause.reissues());
-        if reissues && let Err(error) = self.engine.publish_expiry(&cluster, &founded).await {
+        if reissues && let Err(error) = self.ctx.engine.controller().publish_expiry(&cluster, &founded).await
+        {
             return Ok(Outcome::Warned(format!("the certificates were not read again: {error}")));
         }
-        if self.inputs.intent == Intent::Renew {
+        if self.renewal.is_some() {
             // Its steps go on past a host that was not healthy before, which every one may have been.
-            self.workload(notes).await?;
+            self.cluster.api_server(notes).await?;
         }
         Ok(Outcome::Done)
     }

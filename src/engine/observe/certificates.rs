@@ -1,0 +1,85 @@
+//! Reads every certificate of a cluster, for a report or for a renewal.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use futures::future::join_all;
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+
+use super::Observer;
+use crate::drivers::machine::Machine;
+use crate::drivers::pki::served;
+use crate::engine::Error;
+use crate::engine::founded::Founded;
+use crate::engine::machines::ReachedHost;
+use crate::engine::observe::contact::PARALLEL_SURVEYS;
+use crate::model::certificates::CertReport;
+use crate::model::cluster::Cluster;
+use crate::model::ids::{ClusterId, HostId};
+use crate::model::plan::Plan;
+use crate::planner::certs::renewal::{self, CertsByHost, HostCerts};
+use crate::planner::cluster::catch_up;
+
+impl Observer<'_> {
+    /// With `listens`, it also asks each port for the certificate that it serves.
+    pub async fn visit(
+        self,
+        cluster: &Cluster,
+        founded: &Founded,
+        listens: bool,
+    ) -> Result<CertsByHost, Error> {
+        let one = |(host, reached): (HostId, ReachedHost)| async move {
+            let visit = async {
+                let (target, machine) = reached?;
+                let (facts, installed) = tokio::try_join!(machine.facts(), machine.installed())
+                    .map_err(|error| error.to_string())?;
+                let (mut visit, route) =
+                    (HostCerts { target, facts, installed, served: BTreeMap::new() }, &machine.route());
+                let address = visit.target.address;
+                let ports: Vec<u16> =
+                    visit.leaves().filter_map(|leaf| leaf.port).filter(|_| listens).collect();
+                let asked = ports.into_iter().map(|port| async move {
+                    (port, served::at(route, SocketAddr::new(address, port)).await)
+                });
+                visit.served.extend(join_all(asked.collect::<Vec<_>>()).await);
+                Ok(visit)
+            };
+            (host, visit.await)
+        };
+        let each: Vec<_> = self.engine.reached_hosts(cluster, founded).await?.into_iter().map(one).collect();
+        Ok(stream::iter(each).buffer_unordered(PARALLEL_SURVEYS).collect().await)
+    }
+
+    pub async fn certificates(self, cluster: &Cluster) -> Result<CertReport, Error> {
+        self.cert_report(cluster, &self.engine.require_founded(cluster).await?).await
+    }
+
+    pub async fn cert_report(self, cluster: &Cluster, founded: &Founded) -> Result<CertReport, Error> {
+        let visits = self.visit(cluster, founded, true).await?;
+        Ok(renewal::cert_report(founded.keys.authorities(), &visits, Timestamp::now()))
+    }
+
+    pub async fn plan_renewal(self, id: &ClusterId, valid_for: Option<Duration>) -> Result<Plan, Error> {
+        let cluster = self.engine.cluster(id).await?;
+        let founded = self.engine.require_founded(&cluster).await?;
+        let (Some(identity), Some(applied)) = (&founded.identity, &cluster.status.applied) else {
+            return Err(Error::Refused(format!("{0} is not whole. See `quorate status {0}`", id.name)));
+        };
+        let (visits, health) =
+            tokio::try_join!(self.visit(&cluster, &founded, false), Box::pin(self.health(&cluster)))?;
+        let mut plan = renewal::plan(
+            &cluster,
+            &applied.spec,
+            (&founded.founding, identity.cluster_id),
+            &visits,
+            valid_for,
+        );
+        // It would miss the hosts that have joined since. Without a quorum, it may be what lets `apply` find them.
+        if health.is_some_and(|health| health.etcd.quorum().holds() && health.is_ahead_of_the_state()) {
+            plan.block(catch_up::blocker(&id.name));
+        }
+        Ok(plan)
+    }
+}

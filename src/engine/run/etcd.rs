@@ -1,0 +1,162 @@
+//! What the steps that change etcd share: a fresh reading before each call, and the amended decision.
+
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::cluster::ClusterHandle;
+use crate::drivers::access::{Fence, Fenced};
+use crate::drivers::deadline;
+use crate::drivers::etcd::{Admin, EtcdError};
+use crate::drivers::wait::{self, NotYet};
+use crate::engine::Error;
+use crate::engine::error::on_conflict;
+use crate::engine::founded::Founded;
+use crate::engine::run::executor::Notes;
+use crate::model::etcd::Member;
+use crate::model::etcd::founding::MemberRecord;
+use crate::model::etcd::membership::{LeavingState, Tally};
+use crate::model::ids::HostId;
+use crate::planner::membership::quorum::{self, Membership};
+
+/// An election, or a member that restarts, is over by then. Any other shortfall is for a person to look at.
+const RIDE_OUT: Duration = Duration::from_secs(10);
+
+/// etcd as it was a moment ago, with a quorum.
+pub struct Reading<'a> {
+    fence: &'a Fence,
+    founded: &'a Founded,
+    pub etcd: Membership,
+    pub tally: Tally,
+}
+
+/// Why a change was not made this time.
+pub enum MemberChangeError {
+    /// The arithmetic is against it.
+    Unsafe(String),
+    Waiting(String),
+    Hopeless(String),
+    Fenced(Fenced),
+}
+
+impl From<EtcdError> for MemberChangeError {
+    fn from(error: EtcdError) -> Self {
+        match error {
+            EtcdError::Fenced(fenced) => Self::Fenced(fenced),
+            EtcdError::TooManyLearners(why) => Self::Hopeless(why),
+            other => Self::Waiting(other.to_string()),
+        }
+    }
+}
+
+impl From<String> for MemberChangeError {
+    fn from(why: String) -> Self {
+        Self::Waiting(why)
+    }
+}
+
+impl Reading<'_> {
+    pub fn healthy(&self) -> impl Iterator<Item = &Member> {
+        self.etcd.report.members.iter().filter(|member| self.etcd.leaver(member) == LeavingState::Healthy)
+    }
+
+    pub fn admin(&self, member: &Member) -> Result<Admin<'_>, String> {
+        let admin = member.host.as_ref().and_then(|host| self.founded.prober.admin(host, self.fence));
+        admin.ok_or_else(|| format!("{} is not a member that Quorate installed", member.name))
+    }
+
+    /// The leader if it will do, which saves a hop.
+    pub fn any_admin(&self, except: Option<&HostId>) -> Result<Admin<'_>, String> {
+        let able = self.healthy().filter(|member| member.host.as_ref() != except);
+        self.admin(able.max_by_key(|member| member.leader).ok_or("no other voter is healthy")?)
+    }
+
+    /// Moves leadership off `leader`, to the voter that is least behind among those that `stay`.
+    pub async fn hand_over(
+        &self,
+        leader: &Member,
+        stays: impl Fn(&Member) -> bool,
+    ) -> Result<(), MemberChangeError> {
+        let heirs = self.healthy().filter(|member| member.id != leader.id && stays(member));
+        let heir = heirs.min_by_key(|member| member.lag).and_then(|member| member.id);
+        let heir =
+            heir.ok_or_else(|| MemberChangeError::Unsafe("no other voter that stays is healthy".into()))?;
+        Ok(self.admin(leader)?.move_leader(heir).await?)
+    }
+}
+
+impl ClusterHandle {
+    /// Tries `attempt` on reading after reading. A call that timed out may have worked, so it looks first.
+    /// No reading waits for a `doubted` member, which then counts as down.
+    pub async fn on_etcd<T>(
+        &self,
+        what: &str,
+        doubted: &[HostId],
+        notes: &Notes,
+        attempt: impl for<'r> Fn(&'r Reading<'r>) -> futures::future::BoxFuture<'r, Result<T, MemberChangeError>>,
+    ) -> Result<T, Error> {
+        let (founded, unsafe_since) = (&self.founded_as_planned().await?, OnceLock::new());
+        let once = || async {
+            let outcome = async {
+                let etcd = self
+                    .ctx
+                    .engine
+                    .observer()
+                    .read_membership(founded, doubted)
+                    .await
+                    .map_err(|error| error.to_string())?;
+                let tally = quorum::tally(&self.id.name, &etcd);
+                let tally = tally.map_err(|blocker| MemberChangeError::Unsafe(blocker.to_string()))?;
+                attempt(&Reading { fence: &self.ctx.fence, founded, etcd, tally }).await
+            };
+            match outcome.await {
+                Ok(done) => Ok(Ok(done)),
+                Err(MemberChangeError::Fenced(fenced)) => Ok(Err(fenced.into())),
+                Err(MemberChangeError::Unsafe(why))
+                    if unsafe_since.get_or_init(Instant::now).elapsed() > deadline::of(RIDE_OUT) =>
+                {
+                    Err(NotYet::Never(why))
+                }
+                Err(MemberChangeError::Unsafe(why) | MemberChangeError::Waiting(why)) => {
+                    Err(NotYet::Because(why))
+                }
+                Err(MemberChangeError::Hopeless(why)) => Err(NotYet::Never(why)),
+            }
+        };
+        wait::until(what, self.ctx.engine.timeout, |why| notes.say(why), once).await?
+    }
+
+    /// The very etcd that the plan was made for, and no later incarnation.
+    pub async fn founded_as_planned(&self) -> Result<Founded, Error> {
+        let founded = self.ctx.engine.require_founded(&self.current().await?.cluster).await?;
+        if founded.identity.as_ref().map(|identity| identity.cluster_id) != self.etcd_id {
+            return Err(Error::Stale("etcd has another cluster id than when the plan was made".into()));
+        }
+        Ok(founded)
+    }
+
+    /// Amends the founding decision, and says whether that changed it.
+    pub async fn amend(&self, change: impl Fn(&mut MemberRecord)) -> Result<bool, Error> {
+        let (changed, record) = on_conflict(|| async {
+            let (stored, seen) =
+                self.ctx.api().member_record(&self.id).await?.ok_or_else(|| self.lost("founding"))?;
+            let mut record = stored.clone();
+            change(&mut record);
+            if record == stored {
+                return Ok((false, record));
+            }
+            record.founding.amendments += 1;
+            self.ctx.api().amend_member_record(&self.id, seen.as_ref(), &record).await?;
+            Ok((true, record))
+        })
+        .await?;
+        self.change_status(|status| {
+            status.amendments = Some(record.founding.amendments).filter(|amendments| *amendments > 0);
+            status.etcd_cluster_id = record.identity.as_ref().map(|identity| identity.cluster_id);
+            status.programs = record.founding.programs.clone();
+        })
+        .await?;
+        Ok(changed)
+    }
+}

@@ -1,0 +1,192 @@
+//! Steps that make a host a node.
+
+use secrecy::ExposeSecret;
+use serde_json::{Value, json};
+
+use super::BuildSteps;
+use crate::drivers::access::Access;
+use crate::drivers::kube::Kind;
+use crate::drivers::machine::{Change, Diagnoses, HostFile};
+use crate::drivers::pki::LEAF_LIFE;
+use crate::drivers::wait::{self, WaitError};
+use crate::drivers::workload::ClusterClient;
+use crate::engine::Error;
+use crate::engine::error::on_conflict;
+use crate::engine::run::executor::{Notes, Outcome};
+use crate::hostconf::node::{self, CONTROL_PLANE_ROLE, Node};
+use crate::hostconf::resolver;
+use crate::model::host::installed::KUBELET_CONFIG;
+use crate::model::host::machine::{Facts, JOINED_STAMP, PROXY_HEALTH_PORT};
+use crate::model::host::system::System;
+use crate::model::ids::HostId;
+use crate::model::plan::Placement;
+use crate::model::program::Program;
+use crate::model::spec::Role;
+use crate::model::spec::setup::{Layout, PodNetwork};
+
+impl BuildSteps {
+    pub fn layout(&self) -> Result<&Layout, Error> {
+        self.build.layout.as_ref().ok_or_else(|| Error::Refused("the lab has no nodes".into()))
+    }
+
+    pub async fn checked_survey(&self, host: &HostId) -> Result<(Facts, System), Error> {
+        let mut facts = self.hosts.machine(host).await?.survey(Access::ReadOnly).await?;
+        self.refuse_if_objected(host, &facts).await?;
+        let system = facts.system.take().map(|system| *system).unwrap_or_default();
+        Ok((facts, system))
+    }
+
+    pub async fn join(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
+        let Some(layout) = &self.build.layout else {
+            return Ok(Outcome::Skipped("the lab has no kubelets"));
+        };
+        let (place, name) = (self.place(host)?, host.name.as_str());
+        let (keys, (facts, system)) = (self.cluster.keys().await?, self.checked_survey(host).await?);
+        let lacking = || Error::Refused(format!("the plan lacks an address or a program for {name}"));
+        let setup = self.proven_setup().await?;
+        let node = Node {
+            name,
+            address: place.address.ok_or_else(lacking)?,
+            layout,
+            setup: &setup,
+            pins: self.build.programs.get(&self.host_work(host)?.architecture).ok_or_else(lacking)?,
+            role: place.role,
+            system: &system,
+        };
+        let (server, url) = (
+            self.cluster.api_server(notes).await?,
+            node::api_url(&self.founding().await?).ok_or_else(lacking)?,
+        );
+        let has_joined = facts.files.contains(JOINED_STAMP);
+
+        let mut token = None;
+        if !has_joined {
+            // A Node that outlived a reset is still cordoned.
+            if !facts.services.contains_key(&Program::Kubelet) {
+                server.delete_node(name).await?;
+            }
+            server.unbar_node(name).await?;
+            let (text, secret) = server.mint_token(name).await?;
+            let authority = keys.general.certificate();
+            let mut files = vec![
+                HostFile::new(node::AUTHORITY, authority),
+                HostFile::new(KUBELET_CONFIG, node.kubelet_config(self.is_tainted(place) == Some(true))),
+                HostFile::new(
+                    node::BOOTSTRAP_KUBECONFIG,
+                    node::bootstrap_kubeconfig(&url, authority, text.expose_secret()),
+                ),
+                HostFile::new(node::ROUTES_SCRIPT.0, node::ROUTES_SCRIPT.1),
+            ];
+            files.extend(
+                resolver::for_pods(&system.resolv_confs).copy().map(|(path, text)| HostFile::new(path, text)),
+            );
+            files.extend(keys.proxy_files(url.clone(), LEAF_LIFE)?);
+            files.extend(keys.kubelet_files(name, node.address, LEAF_LIFE)?);
+            self.hosts.change(host, Change::PutFiles(files)).await?;
+            // One that an earlier attempt started holds a token that has gone.
+            if facts.is_running(Program::Kubelet) {
+                self.hosts.change(host, Change::StopService(Program::Kubelet)).await?;
+            }
+            token = Some(secret);
+        }
+        let joined = async {
+            for program in layout
+                .node_services()
+                .into_iter()
+                .filter(|program| !has_joined || !facts.is_running(*program))
+            {
+                self.hosts
+                    .change(host, Change::EnsureService(node.service(program).ok_or_else(lacking)?))
+                    .await?;
+            }
+            self.await_node(host, &url, layout.pod_network == PodNetwork::Bridge, &facts, notes).await
+        };
+        let joined = joined.await;
+        if let Some(secret) = token {
+            // It lapses by itself if this fails.
+            let _ = server.api.delete(Kind::SECRET, &secret).await;
+        }
+        self.mark(&joined?, place).await?;
+        self.hosts.change(host, Change::PutFiles(vec![HostFile::new(JOINED_STAMP, "")])).await
+    }
+
+    /// Without a pod network a node is never Ready, so then it need only report.
+    async fn await_node(
+        &self,
+        host: &HostId,
+        url: &str,
+        ready: bool,
+        before: &Facts,
+        notes: &Notes,
+    ) -> Result<ClusterClient, Error> {
+        let (machine, server) = (self.hosts.machine(host).await?, self.cluster.api_server(notes).await?);
+        let watched =
+            self.layout()?.node_services().into_iter().map(|program| (program, before.exits(program)));
+        let diagnoses = Diagnoses::among(machine.as_ref(), watched.collect());
+        // A node is Ready without kube-proxy, although no Service works on it.
+        let check = async || {
+            server.check_node(&host.name, ready).await?;
+            let listeners = machine.facts().await.map_err(|error| error.to_string())?.listeners;
+            let is_moved = ["healthz-bind-address", "healthz-port"]
+                .iter()
+                .any(|flag| self.setup().flag(Program::KubeProxy, flag).is_some());
+            let listens = is_moved || listeners.iter().any(|at| at.port() == PROXY_HEALTH_PORT);
+            listens.then_some(()).ok_or_else(|| "kube-proxy is not up".to_owned())
+        };
+        let is_there = || async {
+            match check().await {
+                Err(symptom) => Err(diagnoses.of(symptom).await),
+                Ok(()) => Ok(()),
+            }
+        };
+        let what = format!("{} to join through {url}", host.name);
+        if let Err(error) = wait::until(&what, self.ctx.engine.timeout, |why| notes.say(why), is_there).await
+        {
+            // A kubelet that cannot reach the endpoint stays up, and says so only in its log.
+            let log = machine.log_tail(Program::Kubelet).await.unwrap_or_default();
+            let complaint = log
+                .lines()
+                .rfind(|line| line.starts_with('E'))
+                .filter(|_| matches!(error, WaitError::TimedOut { .. }));
+            return Err(complaint.map_or_else(
+                || Error::Failed(error.to_string()),
+                |line| Error::Failed(format!("{error}. Its last complaint:\n{line}")),
+            ));
+        }
+        Ok(server)
+    }
+
+    fn is_tainted(&self, place: &Placement) -> Option<bool> {
+        (place.role == Role::ControlPlane).then(|| !self.work.subject.spec.control_planes_take_workloads())
+    }
+
+    /// A kubelet may not give itself a role, so labels are set from here.
+    async fn mark(&self, server: &ClusterClient, place: &Placement) -> Result<bool, Error> {
+        let role = if place.role == Role::ControlPlane {
+            CONTROL_PLANE_ROLE
+        } else {
+            "node-role.kubernetes.io/worker"
+        };
+        let mut labels: Value = json!({role: ""});
+        if let Some(key) =
+            self.work.subject.spec.role(place.role).and_then(|wanted| wanted.spread_by.as_deref())
+        {
+            labels[key] = place.domain.clone().into();
+            labels["topology.kubernetes.io/zone"] = place.domain.clone().into();
+        }
+        on_conflict(|| async {
+            Ok(server.mark_node(&place.host.name, &labels, self.is_tainted(place)).await?)
+        })
+        .await
+    }
+
+    pub async fn mark_nodes(&self, notes: &Notes) -> Result<Outcome, Error> {
+        let server = self.cluster.api_server(notes).await?;
+        for place in self.work.placements.iter().filter(|place| place.is_voter()) {
+            self.mark(&server, place).await?;
+        }
+        self.cluster.approve_waiting_kubelets(notes).await;
+        let schedulable = self.work.subject.spec.control_planes_take_workloads();
+        self.cluster.change_status(|status| status.schedulable = Some(schedulable)).await
+    }
+}

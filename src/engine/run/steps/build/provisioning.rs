@@ -1,0 +1,95 @@
+//! Steps that have Metal3 install an operating system, or take a host back. No other step touches a host's image.
+
+use std::time::Duration;
+
+use secrecy::ExposeSecret;
+use serde_json::json;
+
+use super::BuildSteps;
+use crate::drivers::kube::{Api, Kind};
+use crate::drivers::ssh::host_key;
+use crate::drivers::wait::{self, NotYet};
+use crate::engine::Error;
+use crate::engine::error::on_conflict;
+use crate::engine::run::executor::{Notes, Outcome};
+use crate::engine::run::steps::ClusterHandle;
+use crate::interop::metal3::provisioning::{HostKeyPair, provision_patch, user_data};
+use crate::model::host::ssh::Reach;
+use crate::model::host::user_data_name;
+use crate::model::ids::HostId;
+
+/// Servers take their time to boot, and Metal3 boots each several times.
+const METAL3_TIMEOUT: Duration = Duration::from_mins(90);
+const BOOT_TIMEOUT: Duration = Duration::from_mins(20);
+
+impl BuildSteps {
+    pub async fn provision(&self, id: &HostId) -> Result<Outcome, Error> {
+        let (setup, planned) = (self.setup(), self.host_work(id)?.reach.as_ref());
+        let unplanned = || Error::Refused("the plan has no image or no user to install".into());
+        let (image, planned) = setup.image.as_ref().zip(planned).ok_or_else(unplanned)?;
+        on_conflict(|| async {
+            let (object, host) = self.cluster.claimed_host(id).await?;
+            if host.was_provisioned_by_quorate() {
+                return Ok(Outcome::ALREADY_DONE);
+            }
+            // The patch carries the version that this was seen in, so it lands only on a host that is still empty.
+            if !matches!(host.state_word(), "available" | "ready")
+                || host.has_image
+                || host.externally_provisioned
+            {
+                return Err(Error::Stale(format!(
+                    "{} is no longer an available host with no image",
+                    id.name
+                )));
+            }
+            let (private, public) = host_key::generate().await?;
+            let key = HostKeyPair { private: private.expose_secret(), public: &public };
+            let config =
+                user_data(id, planned.login.user().ok_or_else(unplanned)?, &setup.ssh.authorized_keys, &key);
+            delete_user_data(self.ctx.api(), id).await?;
+            let secret =
+                json!({"metadata": {"name": user_data_name(id)}, "stringData": {"userData": config}});
+            self.ctx.api().create(Kind::SECRET, &id.namespace, secret).await?;
+            let reach = Reach { host_key: host_key::fingerprint(&public), ..planned.clone() };
+            self.ctx.api().patch(Kind::HOST, &object, provision_patch(id, image, &reach)).await?;
+            Ok(Outcome::Done)
+        })
+        .await
+    }
+
+    pub async fn await_provisioning(&self, id: &HostId, notes: &Notes) -> Result<Outcome, Error> {
+        await_state(&self.cluster, id, &["provisioned"], notes).await?;
+        let machine = self.hosts.machine(id).await?;
+        let answers = || async { machine.volume().await.map_err(|error| NotYet::Because(error.to_string())) };
+        wait::slowly(&format!("SSH on {}", id.name), BOOT_TIMEOUT, |why| notes.say(why), answers).await?;
+        Ok(Outcome::Done)
+    }
+}
+
+pub async fn delete_user_data(api: &Api, id: &HostId) -> Result<(), Error> {
+    match api.get(Kind::SECRET, &id.namespace, &user_data_name(id)).await? {
+        Some(secret) => Ok(api.delete(Kind::SECRET, &secret).await?),
+        None => Ok(()),
+    }
+}
+
+pub async fn await_state(
+    cluster: &ClusterHandle,
+    id: &HostId,
+    wanted: &[&str],
+    notes: &Notes,
+) -> Result<(), Error> {
+    let is_there = || async {
+        match cluster.claimed_host(id).await {
+            Ok((_, host)) if wanted.contains(&host.state_word()) => Ok(()),
+            Ok((_, host)) => Err(match &host.error {
+                Some(error) => NotYet::Never(format!("Metal3 reports: {error}")),
+                None => NotYet::Because(format!("Metal3: {}", host.state_word())),
+            }),
+            Err(Error::Stale(why)) => Err(NotYet::Never(why)),
+            Err(error) => Err(NotYet::Because(error.to_string())),
+        }
+    };
+    let what = format!("{} to be {}", id.name, wanted[0]);
+    Ok(wait::slowly(&what, METAL3_TIMEOUT, |why| notes.say(why), is_there).await?)
+}

@@ -1,0 +1,91 @@
+//! Steps that found a MatrixOne log set.
+
+use futures::future::BoxFuture;
+use serde_json::Value;
+
+use super::{Steps, foreign};
+use crate::drivers::kube::Kind;
+use crate::engine::error::on_conflict;
+use crate::engine::run::StepContext;
+use crate::engine::run::executor::{Notes, Outcome};
+use crate::engine::{Arc, Error};
+use crate::interop::log_set;
+use crate::model::ids::{LogSetId, Uid};
+use crate::model::log_set::{Bootstrap, LogSet, LogSetWork};
+use crate::model::plan::step::{Action, LogSetStep};
+use crate::planner;
+
+pub struct LogSetSteps {
+    pub ctx: Arc<StepContext>,
+    pub id: LogSetId,
+    pub uid: Uid,
+    pub work: LogSetWork,
+}
+
+impl Steps for LogSetSteps {
+    fn perform<'a>(&'a self, action: &'a Action, _: &'a Notes) -> BoxFuture<'a, Result<Outcome, Error>> {
+        Box::pin(async move {
+            let Action::LogSet(step) = action else { return Err(foreign(action)) };
+            match step {
+                LogSetStep::StoreDecision => self.store_log_decision().await,
+                LogSetStep::WriteConfig => self.write_log_config().await,
+            }
+        })
+    }
+}
+
+impl LogSetSteps {
+    /// The log set that the plan was made for, read afresh, and what was approved for it.
+    async fn log_subject(&self) -> Result<(Value, LogSet, &Bootstrap), Error> {
+        let LogSetWork { name, bootstrap: Some(approved), decided } = &self.work else {
+            return Err(Error::Refused("this plan founds no log set".into()));
+        };
+        let stale = |why: &str| Error::Stale(format!("log set {name} {why}"));
+        let object = self.ctx.api().get(Kind::LOG_SET, &self.id.namespace, name).await?;
+        let object = object.ok_or_else(|| stale("was deleted"))?;
+        let found = log_set::parse(&object);
+        if found.deleting || found.uid != self.uid {
+            Err(stale("was deleted or created anew"))
+        } else if *decided && found.decision.is_none() {
+            Err(stale("has lost its decision"))
+        } else if !planner::log_set::bootstrap(&found).is_ok_and(|(now, _)| now == *approved) {
+            Err(stale("was edited, or was founded with other members"))
+        } else {
+            Ok((object, found, approved))
+        }
+    }
+
+    async fn store_log_decision(&self) -> Result<Outcome, Error> {
+        on_conflict(|| async {
+            let (object, found, approved) = self.log_subject().await?;
+            if found.decision.is_some() {
+                return Ok(Outcome::ALREADY_DONE);
+            }
+            self.ctx.api().patch(Kind::LOG_SET, &object, log_set::decision_patch(&approved.members)).await?;
+            Ok(Outcome::Done)
+        })
+        .await
+    }
+
+    async fn write_log_config(&self) -> Result<Outcome, Error> {
+        let (_, found, approved) = self.log_subject().await?;
+        if found.decision.is_none() {
+            return Err(Error::Stale(format!(
+                "the decision of log set {} did not stay stored",
+                found.id.name
+            )));
+        }
+        on_conflict(|| async {
+            let Some(config) = self.ctx.engine.observer().log_config(&found.id).await? else {
+                self.ctx
+                    .api()
+                    .create(Kind::CONFIG_MAP, &found.id.namespace, log_set::config_map(&found, approved))
+                    .await?;
+                return Ok(Outcome::Done);
+            };
+            let conflict = planner::log_set::config_conflict(&found, Some(&approved.members), &config);
+            conflict.map_or(Ok(Outcome::ALREADY_DONE), |blocker| Err(Error::Stale(blocker.detail)))
+        })
+        .await
+    }
+}

@@ -1,0 +1,40 @@
+//! Work on etcd's members that changes neither who they are nor what they run.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::ids::{EtcdClusterId, HostId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum EtcdTask {
+    Defragment,
+    /// Ends a NOSPACE alarm.
+    #[serde(rename = "repair")]
+    ClearNoSpace,
+}
+
+impl EtcdTask {
+    /// Words that a cluster's name can follow.
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Defragment => "defragment cluster",
+            Self::ClearNoSpace => "end the NOSPACE alarm of cluster",
+        }
+    }
+
+    /// What it does to the members while it runs.
+    pub fn effect(self) -> &'static str {
+        match self {
+            Self::Defragment | Self::ClearNoSpace => "one member at a time answers nothing",
+        }
+    }
+}
+
+/// Work on the members' databases.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct EtcdMaintenance {
+    pub cluster_id: EtcdClusterId,
+    /// Empty in a plan that is blocked, or has nothing to do.
+    pub members: Vec<HostId>,
+}

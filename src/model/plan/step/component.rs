@@ -1,0 +1,47 @@
+//! Steps that install and prune components, and that store a set of them.
+
+use serde::{Deserialize, Serialize};
+
+use super::info::{CHECK_RIGHTS, Loss, StepInfo, repeatable};
+use crate::model::components::work::Stage;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "action", rename_all = "kebab-case")]
+pub enum ComponentStep {
+    #[serde(rename = "component")]
+    Install {
+        /// `parent/child` for a child.
+        component: String,
+        stage: Stage,
+    },
+    RecordSet,
+    DeleteSet,
+}
+
+impl ComponentStep {
+    pub(super) fn info(&self) -> StepInfo<'_> {
+        match self {
+            Self::Install { component, stage } => {
+                let (title, loss) = match stage {
+                    Stage::Skip => ("skip", Loss::Never),
+                    Stage::Certify => ("issue certificates", Loss::Never),
+                    Stage::Deploy => ("deploy", Loss::IfComponentsLose),
+                    Stage::Await => ("wait for pods", Loss::Never),
+                    Stage::Register => ("register with the API", Loss::IfComponentsLose),
+                    Stage::AwaitApis => ("wait until it is available", Loss::Never),
+                    Stage::Prune => ("delete what is no longer wanted", Loss::IfComponentsLose),
+                };
+                let parent = component.split('/').next().unwrap_or(component);
+                let remedy = "Fix that in the target. If it is in the spec, fix the spec and apply again";
+                StepInfo {
+                    place: Some(component),
+                    ..repeatable(stage.name(), parent, title, remedy).loses(loss)
+                }
+            }
+            Self::RecordSet => repeatable("record-set", "start", "record the spec as applied", CHECK_RIGHTS),
+            Self::DeleteSet => {
+                repeatable("delete-set", "finish", "delete the set", CHECK_RIGHTS).loses(Loss::IfDestroying)
+            }
+        }
+    }
+}

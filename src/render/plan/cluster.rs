@@ -1,0 +1,211 @@
+//! The sections of a plan for a cluster's hosts.
+
+use super::{QUORUM_UNTOUCHED, Sections, Tone};
+use crate::interop::metal3::provisioning;
+use crate::model::backup::Manifest;
+use crate::model::etcd::membership::{LeavingState, Removal, Tally};
+use crate::model::ids::Digest;
+use crate::model::plan::restore::{Restore, Source};
+use crate::model::plan::step::{HostStep, TeardownStep};
+use crate::model::plan::{ClusterWork, Placement, Plan, telling_reasons};
+use crate::model::program::{Architecture, Builds, Images};
+use crate::model::runtime::Runtimes;
+use crate::model::text::{age, list, or_dash, size};
+use crate::render::review::quorum_steps;
+use crate::render::table::align;
+use crate::render::{preparation, rollout};
+
+/// How many passed-over hosts are named in text. JSON has them all.
+const MOST_REASONS: usize = 40;
+
+pub fn details(plan: &Plan, cluster: &ClusterWork) -> Sections {
+    let mut text = Sections::default();
+    text.add(
+        "Backup",
+        Tone::Plain,
+        cluster.restore().and_then(Restore::backup).map(backup).unwrap_or_default(),
+    );
+    text.add("etcd", Tone::Plain, members(cluster));
+    text.add_spec(&plan.content.inputs);
+    if let Some(work) = cluster.rollout() {
+        text.add_rollout(work, cluster.options.waive_backup);
+    }
+    let released = cluster
+        .releases
+        .iter()
+        .map(|release| [format!("- {}", release.host.name), release.role.to_string(), release.why.clone()]);
+    text.add("Released", Tone::Warning, align(released));
+    text.add("Hosts", Tone::Plain, align(cluster.placements.iter().map(placement)));
+    let endpoint = cluster.build().and_then(|build| build.layout.as_ref()?.endpoint.as_ref());
+    text.add("Endpoint", Tone::Plain, endpoint.map(ToString::to_string));
+    text.add("Host keys, pinned on approval", Tone::Plain, host_keys(cluster));
+    text.add("Operating system", Tone::Plain, preparation::lines(cluster));
+    text.add("Quorum", Tone::Plain, quorum(plan, cluster));
+    let domains = plan.losses.iter().map(|loss| [loss.domain.clone(), loss.to_string()]);
+    text.add("If a domain is lost", Tone::Plain, align(domains));
+    text.add("Passed over", Tone::Quiet, passed_over(plan));
+    if let Some(builds) = cluster.new_binaries() {
+        let images = cluster.build().map(|build| &build.images);
+        text.add("Binaries", Tone::Plain, binaries(builds, images, cluster.runtimes()));
+    }
+    text
+}
+
+/// Of a plan that has started, only what is still to come.
+pub fn losses(plan: &Plan, cluster: &ClusterWork) -> Vec<String> {
+    let (name, mut losses) = (&cluster.subject.cluster.name, Vec::new());
+    if cluster.intent.destroys() {
+        losses.push(format!("{name} and all that runs on it end for good. etcd's data is moved aside"));
+    }
+    losses.extend_from_slice(cluster.forfeits());
+    if let Some(restore) = cluster.restore().filter(|restore| restore.in_place) {
+        let lost = match &restore.source {
+            Source::Backup(backup) if cluster.options.from_cluster.is_some() => format!(
+                "ALL of {name}'s data is lost, and replaced with that of {} as of {:.0}",
+                backup.cluster, backup.taken_at
+            ),
+            Source::Backup(backup) => {
+                let span = plan.resumption.as_ref().and_then(|earlier| earlier.backup_age);
+                let span =
+                    span.map(|span| format!(", which by now is {} of writes", age(span))).unwrap_or_default();
+                format!("all that was written after {:.0} is lost{span}", backup.taken_at)
+            }
+            Source::Survivor(host) => format!("any write that had not reached {} is lost", host.name),
+        };
+        losses.push(format!("{lost}. The data is moved aside"));
+    }
+    for host in cluster.taken_over() {
+        if !plan.has_done(HostStep::ResetForReuse { host: host.clone() }) {
+            losses.push(format!("the old cluster is stopped on {}, and its data moved aside", host.name));
+        }
+    }
+    // Every one is named, however many there are.
+    for host in cluster.wiped_hosts() {
+        let is_erased = plan.has_done(HostStep::Provision { host: host.clone() })
+            || plan.has_done(TeardownStep::Deprovision { host: host.clone() });
+        if !is_erased {
+            losses.push(provisioning::loss(host, cluster.teardown().get(host)));
+        }
+    }
+    losses
+}
+
+fn passed_over(plan: &Plan) -> Vec<String> {
+    let mut reasons = telling_reasons(&plan.passed_over);
+    let named =
+        reasons.by_ref().take(MOST_REASONS).map(|entry| [entry.host.name.clone(), entry.why.detail.clone()]);
+    let mut lines = align(named);
+    if let more @ 1.. = reasons.count() {
+        lines.push(format!("and {more} more; -o json lists them all"));
+    }
+    lines
+}
+
+fn quorum(plan: &Plan, cluster: &ClusterWork) -> Vec<String> {
+    if cluster.intent.destroys() {
+        return vec!["every etcd member is stopped".to_owned()];
+    }
+    if let Some(line) = cluster.rollout().and_then(rollout::quorum) {
+        return vec![line];
+    }
+    let build = cluster.build().filter(|build| !build.running.is_empty());
+    let running = build.map(|build| Tally { voters: build.members.len(), healthy: build.running.len() });
+    let now = cluster.membership().map(|work| work.before).or(running);
+    let mut rows = Vec::from_iter(now.map(|tally| ["now".to_owned(), standing(tally)]));
+    if cluster.restore().is_some_and(|restore| restore.in_place) {
+        rows.push(["first".to_owned(), "every member is stopped".to_owned()]);
+    }
+    for after in quorum_steps(&plan.content) {
+        rows.push([
+            format!("after {}", after.action),
+            standing(Tally { voters: after.voters, healthy: after.up }),
+        ]);
+    }
+    if rows.is_empty() && plan.has_work() { vec![QUORUM_UNTOUCHED.to_owned()] } else { align(rows) }
+}
+
+fn backup(Manifest { name, cluster, taken_at, member, revision, bytes, .. }: &Manifest) -> Vec<String> {
+    vec![
+        name.to_string(),
+        format!("of {cluster} at {taken_at:.0}, from {member}: revision {revision}, {}", size(*bytes)),
+    ]
+}
+
+/// The changes of members, in their order.
+fn members(cluster: &ClusterWork) -> Vec<String> {
+    let Some(work) = cluster.membership() else { return Vec::new() };
+    let leaves = |Removal { host, id, state, .. }: &Removal| {
+        let why = match state {
+            LeavingState::Unlisted => "etcd does not list it",
+            LeavingState::Learner => "a learner that was never promoted",
+            LeavingState::Down => "is down, and leaves first",
+            LeavingState::Healthy => "is healthy",
+        };
+        [format!("- {}", host.name), or_dash(*id), why.to_owned()]
+    };
+    let strays = work
+        .strays
+        .iter()
+        .map(|id| ["- (learner)".to_owned(), id.to_string(), "Quorate did not add it".to_owned()]);
+    let joins = work
+        .joins
+        .iter()
+        .map(|host| [format!("+ {}", host.name), "new id".to_owned(), "joins as a learner".to_owned()]);
+    let mut lines =
+        align(strays.chain(work.first.iter().map(leaves)).chain(joins).chain(work.last.iter().map(leaves)));
+    let if_it_fails = if work.waives_backup { "goes on" } else { "stops" };
+    lines.push(format!("A backup is taken first; if that fails, the plan {if_it_fails}."));
+    lines
+}
+
+fn host_keys(cluster: &ClusterWork) -> Vec<String> {
+    let work = cluster.build().into_iter().flat_map(|build| &build.hosts);
+    align(work.filter_map(|(host, work)| {
+        let reach = work.reach.as_ref()?;
+        let key =
+            reach.host_key.as_ref().map_or("a new key, sent with the image".to_owned(), ToString::to_string);
+        Some([host.name.clone(), key, reach.login.to_string()])
+    }))
+}
+
+fn binaries(builds: &Builds, images: Option<&Images>, runtimes: Option<&Runtimes>) -> Vec<String> {
+    let row = |name: String, architecture: &Architecture, sum: Digest| {
+        [name, architecture.to_string(), format!("sha256:{}", sum.short())]
+    };
+    let pins = builds.iter().flat_map(|(architecture, pins)| {
+        pins.iter()
+            .map(move |(program, pin)| row(format!("{program} {}", pin.version), architecture, pin.sha256))
+    });
+    let images = images.into_iter().flatten().flat_map(|(architecture, archives)| {
+        archives.iter().map(move |(sum, name)| row(name.clone(), architecture, *sum))
+    });
+    let runtimes = runtimes.into_iter().flatten().flat_map(|(architecture, pins)| {
+        pins.iter()
+            .map(move |(part, pin)| row(format!("{} {}", part.name(), pin.version), architecture, pin.sha256))
+    });
+    align(pins.chain(runtimes).chain(images))
+}
+
+fn standing(tally: Tally) -> String {
+    let margin =
+        tally.margin().map_or("no quorum yet".to_owned(), |margin| format!("quorum, survives {margin}"));
+    format!("{}/{} up, {margin}", tally.healthy, tally.voters)
+}
+
+fn placement(place: &Placement) -> [String; 5] {
+    let (mark, mut change) = match (place.held, place.reassigned) {
+        (false, _) => ('+', "claim".to_owned()),
+        (_, true) => ('~', if place.standby { "was active" } else { "steps in" }.to_owned()),
+        _ => ('=', "claimed".to_owned()),
+    };
+    if !place.unverified.is_empty() {
+        change += &format!("; unverified: {}", list(&place.unverified));
+    }
+    [
+        format!("{mark} {}", place.host.name),
+        place.rank(),
+        place.domain.clone(),
+        or_dash(place.address),
+        change,
+    ]
+}

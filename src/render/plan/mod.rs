@@ -1,0 +1,234 @@
+//! A plan as people read it. The console and the CLI show the same lines.
+
+mod cluster;
+mod json;
+
+pub use self::json::json;
+use super::review::spec_changes;
+use super::table::align;
+use super::{backup, catch_up, components, power, rollout};
+use crate::interop::log_set;
+use crate::model::components::work::ComponentWork;
+use crate::model::log_set::{LogSetWork, config_map_name};
+use crate::model::plan::options::PlanOptions;
+use crate::model::plan::rollout::Rollout;
+use crate::model::plan::step::{Step, branches};
+use crate::model::plan::{ClusterSubject, Inputs, Intent, Plan, Work};
+use crate::model::text::{count, list};
+
+const QUORUM_UNTOUCHED: &str = "no etcd member is started, stopped, added or removed";
+
+/// What a line means, for whoever can colour it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tone {
+    Plain,
+    Heading,
+    Quiet,
+    Good,
+    Warning,
+    Bad,
+}
+
+pub type Lines = Vec<(Tone, String)>;
+
+/// Titled sections, one below the other. An empty one is left out.
+#[derive(Default)]
+struct Sections(Lines);
+
+impl Sections {
+    fn add(&mut self, title: &str, tone: Tone, body: impl IntoIterator<Item = String>) {
+        self.add_lines(title, body.into_iter().map(|line| (tone, line)).collect());
+    }
+
+    fn add_lines(&mut self, title: &str, body: Lines) {
+        if !body.is_empty() {
+            self.0.extend([(Tone::Plain, String::new()), (Tone::Heading, title.to_owned())]);
+            self.0.extend(body.into_iter().map(|(tone, line)| (tone, format!("  {line}"))));
+        }
+    }
+
+    fn add_spec(&mut self, inputs: &Inputs) {
+        self.add("Spec", Tone::Plain, spec_changes(inputs).iter().map(ToString::to_string));
+    }
+
+    fn add_rollout(&mut self, work: &Rollout, waives_backup: bool) {
+        self.add("Rollout", Tone::Plain, rollout::upgrade(work, waives_backup));
+        self.add_lines("Changes on hosts", rollout::changes(work));
+        self.add("Batches of nodes", Tone::Plain, rollout::batches(work));
+    }
+}
+
+/// The part of a plan's text that depends on its kind.
+struct Description {
+    heading: (Tone, String),
+    /// The data that it has yet to destroy, apart from that of components.
+    losses: Vec<String>,
+    details: Sections,
+}
+
+fn describe(plan: &Plan) -> Description {
+    let inputs = &plan.content.inputs;
+    let (name, mut losses, mut details) =
+        (inputs.subject().name().to_owned(), Vec::new(), Sections::default());
+    let quorum = |line: &str| plan.has_work().then(|| line.to_owned());
+    let plain = |what: String| (Tone::Heading, format!("Plan to {what}"));
+    let heading = match &inputs.work {
+        Work::Cluster(work) => {
+            losses = cluster::losses(plan, work);
+            details = cluster::details(plan, work);
+            let is_deleted = work.deletes && !work.intent.destroys();
+            let is_disruptive = work.rollout().is_some_and(Rollout::is_disruptive);
+            cluster_heading(&work.subject, work.intent, &work.options, is_deleted, is_disruptive)
+        }
+        Work::CatchUp { subject, intent, options, found: _ } => {
+            details.add_spec(inputs);
+            cluster_heading(subject, *intent, options, false, false)
+        }
+        Work::Renewal { rollout: work, .. } => {
+            if let Some(work) = work {
+                details.add_rollout(work, false);
+                details.add("Quorum", Tone::Plain, rollout::quorum(work).or(quorum(QUORUM_UNTOUCHED)));
+            }
+            plain(format!("renew the certificates of cluster {name}"))
+        }
+        Work::Components(work) => {
+            losses.extend(work.intent.destroys().then(|| format!("{name} is uninstalled, with its keys")));
+            details.add_spec(inputs);
+            let state = state(work.uid.is_none(), work.deletes && !work.intent.destroys());
+            let kind = if work.spec.karmada.is_some() { "Karmada" } else { "components" };
+            plain(format!("{} {state}{kind} {name} in {}", work.intent, work.spec.site()))
+        }
+        Work::LogSet { work, .. } => {
+            details = log_set_details(work);
+            plain(format!("bootstrap log set {name}"))
+        }
+        Work::Backup { request, .. } => {
+            details.add("Backup", Tone::Plain, backup::plan_lines(request));
+            details.add("Quorum", Tone::Plain, quorum(QUORUM_UNTOUCHED));
+            plain(format!("back up cluster {name}"))
+        }
+        Work::Etcd { task, .. } => {
+            details.add("Quorum", Tone::Plain, quorum(task.effect()));
+            plain(format!("{} {name}", task.title()))
+        }
+        Work::Power { work, .. } => {
+            details.add("Host", Tone::Plain, power::host_lines(work));
+            details.add("Quorum", Tone::Plain, power::quorum_line(work));
+            (if work.disruptive { Tone::Bad } else { Tone::Heading }, power::heading(work))
+        }
+    };
+    Description { heading, losses, details }
+}
+
+fn state(is_new: bool, is_deleted: bool) -> &'static str {
+    match (is_new, is_deleted) {
+        (true, _) => "new ",
+        (_, true) => "deleted ",
+        _ => "",
+    }
+}
+
+fn cluster_heading(
+    subject: &ClusterSubject,
+    intent: Intent,
+    options: &PlanOptions,
+    is_deleted: bool,
+    is_disruptive: bool,
+) -> (Tone, String) {
+    let (name, state) = (&subject.cluster.name, state(subject.uid.is_none(), is_deleted));
+    let kind = if subject.sip.is_some() { "SIPCluster" } else { "cluster" };
+    if intent == Intent::Replace {
+        (Tone::Heading, format!("Plan to replace {} in cluster {name}", list(&options.replaced)))
+    } else if intent.restores() || is_disruptive {
+        (Tone::Bad, format!("Plan to {intent} {state}{kind} {name} (DISRUPTIVE)"))
+    } else {
+        (Tone::Heading, format!("Plan to {intent} {state}{kind} {name}"))
+    }
+}
+
+fn log_set_details(LogSetWork { name, bootstrap, decided }: &LogSetWork) -> Sections {
+    let mut details = Sections::default();
+    if let Some(bootstrap) = bootstrap {
+        let (mark, title) =
+            if *decided { ('=', "Members, as decided before") } else { ('+', "Members, decided for good") };
+        let members =
+            bootstrap.members.iter().map(|member| [format!("{mark} {}", member.pod(name)), member.member()]);
+        details.add(title, Tone::Plain, align(members));
+        let title = format!("ConfigMap {}", config_map_name(name));
+        details.add(&title, Tone::Plain, log_set::toml(bootstrap).trim().lines().map(str::to_owned));
+    }
+    details
+}
+
+/// What stops the plan or deserves a thought comes first, so that it is on the first screen.
+pub fn lines(plan: &Plan, source: &str) -> Lines {
+    let inputs = &plan.content.inputs;
+    let Description { heading, mut losses, details } = describe(plan);
+    let place = format!("{source}, namespace {}", inputs.subject().namespace());
+    let mut text = Sections(vec![heading, (Tone::Quiet, place)]);
+
+    let blockers = plan
+        .blockers
+        .iter()
+        .flat_map(|blocker| [format!("✗ {}", blocker.detail), format!("  {}.", blocker.remedy)]);
+    text.add("Blocked", Tone::Bad, blockers);
+    let offers =
+        plan.offers.iter().zip(1..).flat_map(|(offer, number)| {
+            [format!("{number} {}", offer.text), format!("    {}", offer.command)]
+        });
+    text.add("What is left", Tone::Warning, offers);
+    let newer = inputs.catch_up().into_iter().flat_map(catch_up::lines);
+    text.add("The hosts are ahead of the stored state", Tone::Warning, newer);
+    if plan.confirmation().is_some() {
+        let objects = inputs.components().into_iter().flat_map(ComponentWork::losses);
+        losses.extend(objects.map(|id| format!("the data of {id} is lost")));
+        text.add("Destroys data", Tone::Bad, losses.iter().map(|loss| format!("✗ {loss}")));
+    }
+    text.add("Warnings", Tone::Warning, warnings(plan).iter().map(|warning| format!("! {warning}")));
+    text.0.extend(details.0);
+    text.add_lines("Components", inputs.components().map(components::lines).unwrap_or_default());
+    text.add("Steps", Tone::Plain, steps(&plan.content.steps));
+    text.0.extend([(Tone::Plain, String::new()), conclusion(plan)]);
+    text.0
+}
+
+fn conclusion(plan: &Plan) -> (Tone, String) {
+    if plan.is_blocked() {
+        (Tone::Bad, "This plan cannot run. The reasons are at its top.".to_owned())
+    } else if plan.has_work() {
+        let steps = count(plan.content.steps.len(), "step");
+        let approvals = count(plan.content.inputs.approvals_needed, "approval");
+        (Tone::Plain, format!("{steps}; needs {approvals}; digest {}", plan.content.digest().short()))
+    } else if plan.unmet.is_empty() {
+        (Tone::Good, "Nothing to do.".to_owned())
+    } else {
+        (
+            Tone::Warning,
+            "Nothing to do now, but the cluster falls short of its spec. See the warnings.".to_owned(),
+        )
+    }
+}
+
+fn warnings(plan: &Plan) -> Vec<String> {
+    plan.troubles.iter().map(ToString::to_string).chain(plan.warning_texts()).collect()
+}
+
+/// One line for each thing done, however many hosts it is done on.
+fn steps(steps: &[Step]) -> Vec<String> {
+    let mut rows = Vec::new();
+    for (branch, steps) in branches(steps) {
+        for (index, alike) in
+            steps.chunk_by(|a, b| a.action.info().title == b.action.info().title).enumerate()
+        {
+            let hosts = list(
+                alike.iter().filter_map(|step| step.action.info().place).filter(|place| *place != branch),
+            );
+            rows.push([
+                if index == 0 { branch } else { "" }.to_owned(),
+                alike[0].action.info().title.into_owned(),
+                hosts,
+            ]);
+        }
+    }
+    align(rows)
+}
