@@ -2,11 +2,17 @@
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use super::dialog::{Dialog, Page};
-use super::model::{Model, Typing};
-use super::panes::Pane;
 use crate::model::plan::Intent;
 use crate::model::plan::record::HaltAction;
+
+/// In the order of their numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum PaneId {
+    Hosts,
+    Roles,
+    Etcd,
+    Tasks,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Command {
@@ -19,7 +25,7 @@ pub enum Command {
     Retry,
     Replace,
     Backups,
-    /// Takes up what a blocked plan offers, by its index.
+    /// Plans what a blocked plan offers, by its index.
     Offer(usize),
     Emergency,
     Queue,
@@ -31,12 +37,15 @@ pub enum Command {
     Back,
     Move(isize),
     Complete,
-    Focus(Pane),
+    Focus(PaneId),
     CyclePane(isize),
     NextCluster,
-    Type(Typing),
+    Filter,
+    TypeCommand,
     Zoom,
     Sort,
+    /// By this one of the hosts pane's sortable columns.
+    SortBy(usize),
     Reverse,
     Copy,
     NextTheme,
@@ -66,22 +75,6 @@ pub enum Where {
     Form,
     Waiting,
     Quitting,
-}
-
-impl Where {
-    pub fn now(model: &Model) -> Self {
-        match (model.dialogs.last(), model.typing) {
-            (Some(Dialog::Waiting { .. }), _) => Self::Waiting,
-            (Some(Dialog::Page(Page { proposal: Some(_), .. })), _) => Self::Review,
-            (Some(Dialog::Page(_)), _) => Self::Page,
-            (Some(Dialog::Plans(..)), _) => Self::List,
-            (Some(Dialog::Prompt(..)), _) | (None, Some(Typing::Filter)) => Self::Prompt,
-            (Some(Dialog::Form(_)), _) => Self::Form,
-            (Some(Dialog::Quit), _) => Self::Quitting,
-            (None, Some(Typing::Command)) => Self::CommandLine,
-            (None, None) => Self::Panes,
-        }
-    }
 }
 
 pub struct Binding {
@@ -121,8 +114,8 @@ pub const BINDINGS: &[Binding] = {
         bind(PANES, "s", &[(Char('s'), Plan(Intent::Schedule))], "schedule", "Plan to claim hosts and give them roles"),
         bind(PANES, "b", &[(Char('b'), Plan(Intent::Bootstrap))], "bootstrap", "Plan to build the cluster"),
         bind(PANES, "a", &[(Char('a'), Queue)], "approvals", "List the plans that wait for something"),
-        bind(PANES, "/", &[(Char('/'), Type(Typing::Filter))], "filter", "Filter hosts by text or by label selector"),
-        bind(PANES, ":", &[(Char(':'), Type(Typing::Command))], "command", "Type a command"),
+        bind(PANES, "/", &[(Char('/'), Filter)], "filter", "Filter hosts by text or by label selector"),
+        bind(PANES, ":", &[(Char(':'), TypeCommand)], "command", "Type a command"),
         bind(&[Review], "y", &[(Char('y'), Yes)], "approve", "Approve or resume the plan on screen"),
         bind(&[Review], "n", &[(Char('n'), No)], "reject", "Reject a queued plan with a reason, or drop a new one"),
         bind(&[Review], "w", &[(Char('w'), Propose)], "queue", "Let a new plan wait for others, without approving it"),
@@ -148,7 +141,7 @@ pub const BINDINGS: &[Binding] = {
         bind(PANES, "L", &[(Char('L'), FoundLogSet)], "", "Plan to bootstrap the selected log set"),
         bind(PANES, "i", &[(Char('i'), Import)], "", "Import hosts from a file"),
         bind(PANES, "tab", &[(Tab, CyclePane(1)), (BackTab, CyclePane(-1))], "", "Go to the next pane; with shift, the one before"),
-        bind(PANES, "1-4", &[(Char('1'), Focus(Pane::Hosts)), (Char('2'), Focus(Pane::Roles)), (Char('3'), Focus(Pane::Etcd)), (Char('4'), Focus(Pane::Tasks))], "", "Go to a pane"),
+        bind(PANES, "1-4", &[(Char('1'), Focus(PaneId::Hosts)), (Char('2'), Focus(PaneId::Roles)), (Char('3'), Focus(PaneId::Etcd)), (Char('4'), Focus(PaneId::Tasks))], "", "Go to a pane"),
         bind(READING, "j k", &[(Char('j'), Move(1)), (Down, Move(1)), (Char('k'), Move(-1)), (Up, Move(-1)), (PageDown, Move(10)), (PageUp, Move(-10))], "move", "Move; so do the arrow and page keys"),
         bind(READING, "g G", &[(Char('g'), Move(isize::MIN)), (Home, Move(isize::MIN)), (Char('G'), Move(isize::MAX)), (End, Move(isize::MAX))], "", "Go to the first or last row"),
         bind(READING, "C", &[(Char('C'), Copy)], "copy", "Copy the selected name, or the page on screen"),

@@ -1,35 +1,27 @@
-//! The terminal console. `update` changes the model and returns effects, `view` only reads it, and
-//! the engine works in background tasks, so the screen never waits on it.
+//! The terminal console. Messages change the `app`, which answers with effects for background tasks to do, so the
+//! screen never waits for the engine.
+//!
+//! Imports point one way: from `app` through the views (`panes`, `dialogs`) and their `widgets` to the shared `data`.
 
-mod actions;
-mod answer;
+mod app;
 pub mod charset;
 mod closing;
 mod command_line;
-mod dialog;
-mod effects;
-mod errands;
-mod fleet;
-mod follow;
-mod form;
-mod input;
+mod commands;
+mod data;
+mod dialogs;
 mod keyboard;
 mod keymap;
-mod mending;
-mod model;
+mod message;
 mod panes;
-mod preview;
-mod selection;
 mod start;
 mod terminal;
 #[cfg(test)]
 mod tests;
 mod theme;
-mod trend;
-mod update;
 mod view;
-mod watched;
-mod worker;
+mod widgets;
+mod work;
 
 use std::io;
 use std::time::Duration;
@@ -39,14 +31,15 @@ use jiff::Timestamp;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
-use self::effects::{Effect, Effects};
-use self::follow::{catch_up, settle};
+use self::app::App;
+use self::app::draw::draw;
+use self::app::update::{catch_up, settle, update};
 use self::keyboard::Keyboard;
-use self::model::Model;
+use self::message::{Effect, Msg};
 pub use self::start::{Management, Outside, Saved, Start};
 use self::terminal::{Loan, Screen};
 pub use self::theme::Themes;
-use self::update::{Msg, update};
+use self::work::Effects;
 use crate::engine::Stop;
 
 /// The most messages that are folded in before the keyboard is looked at again.
@@ -59,53 +52,54 @@ const REST: u32 = 20;
 
 /// Runs until the operator quits. Returns what is worth printing once the screen is gone.
 pub async fn run(mut start: Start) -> io::Result<Vec<String>> {
-    let mut model = Model::opening(&mut start, Timestamp::now());
+    let mut app = App::new(start.data(), start.themes, !charset::is_utf8());
     let (sender, mut inbox) = mpsc::channel(BATCH);
-    let (mut effects, stop) = (Effects::start(start.api, start.outside, start.sources, sender), start.stop);
-    let shown = show(&mut model, &mut effects, &mut inbox, &stop).await;
-    let parting = closing::close(model, std::mem::take(&mut effects.writes), inbox, &stop).await;
+    let mut effects = Effects::start(start.api, start.outside, start.sources, sender);
+    let stop = start.stop;
+    let shown = show(&mut app, &mut effects, &mut inbox, &stop).await;
+    let parting = closing::close(app, std::mem::take(&mut effects.writes), inbox, &stop).await;
     shown.map(|()| parting)
 }
 
 async fn show(
-    model: &mut Model,
+    app: &mut App,
     effects: &mut Effects,
     inbox: &mut mpsc::Receiver<Msg>,
     stop: &Stop,
 ) -> io::Result<()> {
-    let (mut screen, mut keyboard, mut loan) = (Screen::open()?, Keyboard::open(), None::<Loan>);
+    let mut screen = Screen::open()?;
+    let mut keyboard = Keyboard::open();
+    let mut loan = None::<Loan>;
     let (mut due, mut not_before) = (Instant::now(), Instant::now());
     let mut has_key = false;
-    while !model.quit {
+    while !app.quit {
         let began = Instant::now();
         // A key's own frame leaves the news for the next, unless keys have kept that waiting.
         let takes_news = began >= due + if has_key { FRAME } else { Duration::ZERO };
         if has_key || takes_news {
-            model.now = Timestamp::now();
+            app.data.now = Timestamp::now();
             if takes_news {
-                catch_up(model).into_iter().for_each(|effect| effects.perform(effect));
+                effects.perform(catch_up(app));
             }
-            let (drawn_at, mut drawn) = (Instant::now(), view::Drawn::default());
             // Behind a shell the news is still taken in, or the engine would come to wait for room.
             if loan.is_none() {
-                screen.terminal.draw(|frame| drawn = view::draw(frame, model))?;
+                screen.terminal.draw(|frame| draw(frame, app, Instant::now().into_std()))?;
             }
             if takes_news {
                 not_before = began + FRAME.max(began.elapsed() * REST).min(Duration::from_millis(250));
                 // Ages and spinners move even when nothing happens.
-                due = began + Duration::from_millis(if model.is_animated() { 100 } else { 1000 });
+                due = began + Duration::from_millis(if app.is_animated() { 100 } else { 1000 });
             }
-            update(model, Msg::Drawn(drawn, drawn_at.into_std()));
         }
 
         let (mut events, mut messages, mut observations) = (Vec::new(), Vec::new(), Vec::new());
         tokio::select! {
             biased;
             () = stop.requested() => break,
-            count = keyboard.events.recv_many(&mut events, BATCH), if loan.is_none() => model.quit = count == 0,
+            count = keyboard.events.recv_many(&mut events, BATCH), if loan.is_none() => app.quit = count == 0,
             Some(said) = OptionFuture::from(loan.as_mut().map(|loan| loan.job.ended())) => {
                 loan = None;
-                screen.take_back(!model.mouse_released)?;
+                screen.take_back(app.has_mouse)?;
                 // Keys from before the shell were meant for it.
                 while keyboard.events.try_recv().is_ok() {}
                 messages.push(Msg::ShellEnded(said));
@@ -114,24 +108,25 @@ async fn show(
             1.. = effects.observations.recv_many(&mut observations, BATCH) => {}
             () = sleep_until(due) => {}
         }
-        (model.now, has_key) = (Timestamp::now(), !events.is_empty());
+        app.data.now = Timestamp::now();
+        has_key = !events.is_empty();
         // What a key sets off, such as a preview, follows a moment after its own frame.
         due = due.min(not_before.max(Instant::now() + if has_key { FRAME / 5 } else { Duration::ZERO }));
         messages.extend(observations.into_iter().map(Msg::Observed));
         for msg in messages.into_iter().chain(events.into_iter().map(|(event, at)| Msg::Input(event, at))) {
-            match update(model, msg) {
+            match update(app, msg) {
                 Some(Effect::Terminal(request)) => screen.perform(request)?,
                 Some(Effect::Shell(shell)) => match screen.lend(*shell, &keyboard).await {
                     Ok(lent) => loan = Some(lent),
                     Err(why) => {
-                        screen.take_back(!model.mouse_released)?;
-                        update(model, Msg::ShellEnded(Err(why)));
+                        screen.take_back(app.has_mouse)?;
+                        update(app, Msg::ShellEnded(Err(why)));
                     }
                 },
-                other => other.into_iter().for_each(|effect| effects.perform(effect)),
+                other => effects.perform(other),
             }
             if has_key {
-                settle(model).into_iter().for_each(|effect| effects.perform(effect));
+                effects.perform(settle(app));
             }
         }
     }

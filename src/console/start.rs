@@ -1,17 +1,24 @@
 //! What the console is opened on.
 
+use jiff::Timestamp;
+
+use super::data::watched::Watched;
+use super::data::{Data, OutsideEtcd, Place, Searched};
 use super::theme::Themes;
+use crate::drivers::access::Access;
 use crate::drivers::artifacts::Sources;
 use crate::drivers::etcd::Endpoints;
 use crate::drivers::kube::Scope;
 use crate::engine::observe::discovery::Search;
-use crate::engine::{Engine, Stop, };
+use crate::engine::{Engine, Stop, Target};
 use crate::interop::inventory::Inventory;
 use crate::lab::{Embedded, Lab};
+use crate::model::text::list;
+use crate::render::plan::Tone;
 
 pub struct Start {
     pub api: Option<Management>,
-    /// A cluster file to lay over the stored cluster of its name.
+    /// A cluster file to show in place of the stored cluster of its name.
     pub file: Option<Target>,
     pub saved: Option<Saved>,
     pub outside: Outside,
@@ -44,5 +51,57 @@ pub struct Outside {
 impl Outside {
     pub fn is_empty(&self) -> bool {
         self.endpoints.is_none() && self.search.is_none()
+    }
+}
+
+impl Start {
+    /// What the console knows before it has asked anything.
+    pub(super) fn data(&mut self) -> Data {
+        let mut data = Data::default();
+        data.now = Timestamp::now();
+        data.place = match &self.api {
+            Some(Management { engine, scope, lab, embedded }) => Place {
+                has_api: true,
+                context: engine.api.context.clone(),
+                server: engine.api.server.clone(),
+                scope: scope.clone(),
+                home_namespace: engine.api.namespace.clone(),
+                read_only: engine.api.access() == Access::ReadOnly,
+                in_lab: lab.is_some(),
+                in_embedded: embedded.is_some(),
+            },
+            None => Place { context: "no API".into(), read_only: true, ..Place::default() },
+        };
+        data.shown_cluster = self.file.as_ref().map(|file| file.cluster.clone());
+        data.choices.file = self.file.take();
+        if let Some(endpoints) = &self.outside.endpoints {
+            data.outside = Some(OutsideEtcd { name: list(endpoints.urls()), report: None });
+        }
+        if let Some(search) = &self.outside.search {
+            data.searched = Some(Searched {
+                name: search.describe(),
+                is_saved: search.is_saved(),
+                found: None,
+                failure: None,
+            });
+        }
+        if let Some(why) = self.themes.broken.values().next() {
+            data.notice.set(Tone::Warning, why);
+        }
+        if let Some(Saved { name, namespace, inventory }) = self.saved.take() {
+            if inventory.hosts.keys().all(|id| id.namespace == namespace) {
+                data.place.scope = Scope::Namespace(namespace.clone());
+            }
+            data.place.context = name;
+            data.place.home_namespace = namespace;
+            data.hosts = Watched::fixed(inventory.to_hosts());
+            data.secrets = inventory.host_secrets();
+            data.machines = Watched::fixed(inventory.machines.clone());
+            if !inventory.problems.is_empty() {
+                data.notice.set(Tone::Warning, format!("Left out: {}", list(&inventory.problems)));
+            }
+            data.saved = Some(inventory);
+        }
+        data
     }
 }

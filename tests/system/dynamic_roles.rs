@@ -25,7 +25,7 @@ fn one_of_two_engines_proposes_to_refill_a_silent_hosts_place_from_the_standby()
     headless.signal_after("4 of edge's 6 hosts are silent at once", Signal::CONT);
     headless.says("waits for approval");
     let mut console = Terminal::run(&lab.command(""));
-    console.line_with(&["lab-01", "silent for"]);
+    console.line_with(&["lab-01", "down for"]);
     assert_eq!(refills(&lab), [json!(null); 0]);
 
     // Frozen, so that it does not see the hosts return one by one.

@@ -3,10 +3,15 @@
 
 use std::rc::Rc;
 
-use super::{Cell, Listing, Pane, columns, describe, facts, is_stale};
-use crate::console::dialog::Page;
-use crate::console::model::{Model, Searched};
-use crate::console::trend::{KEPT, Sample};
+use super::pane::Pane;
+use super::trend::{KEPT, Sample, Trends};
+use crate::console::data::watched::Freshness;
+use crate::console::data::{Data, Searched};
+use crate::console::keymap::Command;
+use crate::console::message::{Effect, Job};
+use crate::console::view::{Page, Response, facts};
+use crate::console::widgets::listing::{Cell, Cursor, Listing, columns, describe, is_stale};
+use crate::engine::Target;
 use crate::engine::controller::health::NOT_PUBLISHED;
 use crate::engine::watch::Fault;
 use crate::engine::watch::probes::SEARCH_CLOUD;
@@ -16,6 +21,7 @@ use crate::model::etcd::discovery::FoundMember;
 use crate::model::etcd::{EtcdReport, Member, MemberState};
 use crate::model::ids::{ClusterId, HostId};
 use crate::model::log_set::LogSet;
+use crate::model::plan::Intent;
 use crate::model::remedy::{Next, complete};
 use crate::model::text::{age, list, or_dash, size};
 use crate::planner::doctor::verdict::Problem;
@@ -63,89 +69,119 @@ impl Row<'_> {
     }
 }
 
-pub fn listing(model: &Model) -> Listing<'_> {
-    let (rows, report) = (rows(model), model.report());
-    if rows.is_empty() {
-        let (tone, text) = why_no_members(model);
-        return Listing::saying("etcd", tone, text);
+#[derive(Default)]
+pub struct Etcd {
+    trends: Trends,
+}
+
+impl Pane for Etcd {
+    fn listing<'a>(&'a self, data: &'a Data, _: bool) -> Listing<'a> {
+        let rows = rows(data, &self.trends);
+        if rows.is_empty() {
+            let (tone, text) = why_no_members(data);
+            return Listing::saying("etcd", tone, text);
+        }
+        let alone = if has_others(data) { None } else { data.report() };
+        let rows: Rc<[Row]> = rows.into();
+        let [for_key, for_hosts, for_details] = [(); 3].map(|()| rows.clone());
+        let published = data.published().and_then(|health| health.provenance(data.now));
+        Listing {
+            title: alone
+                .filter(|(_, is_current)| *is_current)
+                .map_or("etcd".into(), |(report, _)| format!("etcd  {}", report.quorum())),
+            stale: alone.is_some_and(|(_, is_current)| !is_current),
+            preface: Vec::from_iter(published.map(|source| (Tone::Quiet, source))),
+            columns: columns([
+                ("MEMBER", 0),
+                ("ID", 3),
+                ("STATE", 0),
+                ("LAG", 1),
+                ("LATENCY", 2),
+                ("DB", 4),
+                ("VOLUME", 0),
+            ]),
+            rows: rows.len(),
+            key: Box::new(move |index| for_key[index].key.clone()),
+            hosts: Box::new(move |index| Vec::from_iter(for_hosts[index].host)),
+            cells: Box::new(move |index| rows[index].cells.clone()),
+            details: Box::new(move |index| match for_details[index].details.as_slice() {
+                [(_, text)] => Page::new("etcd", vec![(Tone::Plain, text.clone())]),
+                details => facts("etcd", details.to_vec()),
+            }),
+            lead: None,
+        }
     }
-    let alone = report.filter(|_| !has_others(model));
-    let rows: Rc<[Row]> = rows.into();
-    let [for_key, for_hosts, for_details] = [(); 3].map(|()| rows.clone());
-    let published = model.published().and_then(|health| health.provenance(model.now));
-    Listing {
-        title: alone
-            .filter(|(_, is_current)| *is_current)
-            .map_or("etcd".into(), |(report, _)| format!("etcd  {}", report.quorum())),
-        stale: alone.is_some_and(|(_, is_current)| !is_current),
-        preface: Vec::from_iter(published.map(|source| (Tone::Quiet, source))),
-        columns: columns([
-            ("MEMBER", 0),
-            ("ID", 3),
-            ("STATE", 0),
-            ("LAG", 1),
-            ("LATENCY", 2),
-            ("DB", 4),
-            ("VOLUME", 0),
-        ]),
-        rows: rows.len(),
-        key: Box::new(move |index| for_key[index].key.clone()),
-        hosts: Box::new(move |index| Vec::from_iter(for_hosts[index].host)),
-        cells: Box::new(move |index| rows[index].cells.clone()),
-        details: Box::new(move |index| match for_details[index].details.as_slice() {
-            [(_, text)] => Page::new("etcd", vec![(Tone::Plain, text.clone())]),
-            details => facts("etcd", details.to_vec()),
-        }),
-        lead: None,
+
+    fn command(&mut self, command: Command, selected: Option<usize>, data: &mut Data) -> Option<Response> {
+        if command != Command::FoundLogSet {
+            return None;
+        }
+        let sets = &data.log_sets;
+        let only = if sets.items.len() == 1 { sets.items.keys().next() } else { None };
+        if let Some(id) = selected.and_then(|row| rows(data, &self.trends).get(row)?.log_set).or(only) {
+            return Some(Response::Start(Job::Plan(Box::new(Target::log_set(id)), Intent::Bootstrap)));
+        }
+        data.warn(match &sets.freshness {
+            Freshness::Failed(why) => why.to_string(),
+            Freshness::Loading => "Log sets are still loading.".into(),
+            Freshness::Live if sets.items.is_empty() => "There is no log set here.".into(),
+            Freshness::Live => "Select a log set in the etcd pane first.".into(),
+        })
+    }
+
+    fn refresh(&mut self, _: &mut Cursor, data: &mut Data, _: bool) -> Option<Effect> {
+        let outside = data.outside.as_ref().and_then(|outside| outside.report.as_ref());
+        for report in data.report().map(|(report, _)| report).into_iter().chain(outside) {
+            self.trends.record(report);
+        }
+        None
+    }
+
+    fn selects_one_host(&self) -> bool {
+        true
     }
 }
 
-pub fn selected_log_set(model: &Model) -> Option<&ClusterId> {
-    rows(model).get(listing(model).selected(model, Pane::Etcd)?)?.log_set
+fn has_others(data: &Data) -> bool {
+    data.outside.is_some() || data.searched.is_some() || !data.log_sets.items.is_empty()
 }
 
-fn has_others(model: &Model) -> bool {
-    model.outside.is_some() || model.searched.is_some() || !model.log_sets.items.is_empty()
-}
-
-fn why_no_members(model: &Model) -> Cell {
-    match (&model.etcd, model.cluster()) {
+fn why_no_members(data: &Data) -> Cell {
+    match (&data.etcd, data.cluster()) {
         (Some(Err(Fault::Forbidden(_))), _) => describe(&Fault::Forbidden(NOT_PUBLISHED.into())),
         (Some(Err(why)), _) => (Tone::Bad, format!("✗ Members are unknown: {why}")),
         (_, None) => (Tone::Quiet, "No cluster is shown.".into()),
-        _ if model.following.etcd.is_some() => (Tone::Quiet, "Asking the members…".into()),
+        _ if data.following.etcd.is_some() => (Tone::Quiet, "Asking the members…".into()),
         _ => (Tone::Quiet, "Not founded yet. b plans the bootstrap.".into()),
     }
 }
 
 /// What was asked for by a flag comes first.
-fn rows(model: &Model) -> Vec<Row<'_>> {
+fn rows<'a>(data: &'a Data, trends: &Trends) -> Vec<Row<'a>> {
     let mut rows = Vec::new();
-    if let Some(outside) = &model.outside {
-        let asking = (Tone::Quiet, "asking…".to_owned());
-        rows.push(Row::heading(
-            &outside.name,
-            outside
-                .report
-                .as_ref()
-                .map_or(asking, |report| summary(model, (report, model.is_fresh(report.observed_at)))),
-        ));
-        rows.extend(
-            outside
-                .report
-                .iter()
-                .flat_map(|report| members(model, (report, model.is_fresh(report.observed_at)))),
-        );
-        rows.extend(outside.report.iter().flat_map(disputes));
+    if let Some(outside) = &data.outside {
+        match &outside.report {
+            None => rows.push(Row::heading(&outside.name, (Tone::Quiet, "asking…".to_owned()))),
+            Some(report) => {
+                let dated = (report, data.is_fresh(report.observed_at));
+                rows.push(Row::heading(&outside.name, summary(data, dated)));
+                rows.extend(members(trends, dated));
+                rows.extend(disagreements(report));
+            }
+        }
     }
-    rows.extend(model.searched.iter().flat_map(|searched| discovered(model, searched)));
-    if let Some(cluster) = model.cluster().filter(|_| has_others(model)) {
-        let state = model.report().map_or_else(|| why_no_members(model), |report| summary(model, report));
-        rows.push(Row::heading(&cluster.id.name, state));
+    rows.extend(data.searched.iter().flat_map(|searched| discovered(data, searched)));
+    if let Some(cluster) = data.cluster() {
+        if has_others(data) {
+            let state = data.report().map_or_else(|| why_no_members(data), |report| summary(data, report));
+            rows.push(Row::heading(&cluster.id.name, state));
+        }
+        if let Some(report) = data.report() {
+            rows.extend(members(trends, report));
+            rows.extend(problems_and_backups(data, cluster));
+        }
     }
-    rows.extend(model.report().into_iter().flat_map(|report| members(model, report)));
-    rows.extend(etcd_maintenance(model));
-    rows.extend(model.log_sets.items.values().flat_map(|found| log_set(model, found)));
+    rows.extend(data.log_sets.items.values().flat_map(|found| log_set(data, found)));
     rows
 }
 
@@ -155,28 +191,31 @@ fn keys(next: &Next) -> String {
         Next::Apply => "p plans".into(),
         Next::Replace(_) => "r here replaces".into(),
         Next::Recover => "see :recover".into(),
-        Next::ClearNoSpace => ":repair ends that".into(),
-        Next::Renew => ":renew mends that".into(),
+        Next::Repair => ":repair ends that".into(),
+        Next::Renew => ":renew fixes that".into(),
         Next::Destroy => ":destroy finishes that".into(),
         Next::Doctor => "see :doctor".into(),
     }
 }
 
-/// No key is advised over the head of a plan that is under way.
-fn problem<'a>(model: &'a Model, cluster: &Cluster, problem: &Problem) -> Row<'a> {
-    let is_at_it = model.followed_plan().is_some_and(|plan| model.phase(plan).is_unfinished());
-    let next = problem.remedy.next.as_ref().filter(|_| !is_at_it && !model.place.read_only);
-    let ((tone, sign), keys) = (mark(problem.severity), next.map_or("enter says more".into(), keys));
+/// No key is advised while a plan is under way.
+fn problem<'a>(data: &'a Data, cluster: &Cluster, problem: &Problem) -> Row<'a> {
+    let is_busy = data.followed_plan().is_some_and(|plan| data.phase(plan).is_unfinished());
+    let keys = match &problem.remedy.next {
+        Some(next) if !is_busy && !data.place.read_only => keys(next),
+        _ => "enter says more".into(),
+    };
+    let (tone, sign) = mark(problem.severity);
     let host = problem.host.as_ref().map(|name| HostId::new(&cluster.id.namespace, name));
     Row {
         key: problem.summary.clone(),
         // So that the key that it names works on it.
-        host: host.and_then(|id| Some(model.hosts.items.get_key_value(&id)?.0)),
+        host: host.and_then(|id| Some(data.hosts.items.get_key_value(&id)?.0)),
         details: vec![
             ("Problem", problem.detail()),
             (
                 "Remedy",
-                complete(&problem.remedy.text(&cluster.id.name), &cluster.id, &model.place.home_namespace),
+                complete(&problem.remedy.text(&cluster.id.name), &cluster.id, &data.place.home_namespace),
             ),
         ],
         ..Row::line(tone, format!("{sign} {}: {keys}", problem.summary))
@@ -184,16 +223,14 @@ fn problem<'a>(model: &'a Model, cluster: &Cluster, problem: &Problem) -> Row<'a
 }
 
 /// What is wrong, and the last backup.
-fn etcd_maintenance(model: &Model) -> Vec<Row<'_>> {
-    let Some(cluster) = model.cluster().filter(|_| model.report().is_some()) else {
-        return Vec::new();
-    };
+fn problems_and_backups<'a>(data: &'a Data, cluster: &Cluster) -> Vec<Row<'a>> {
     let line = |key: &str, tone, text| Row { key: key.to_owned(), ..Row::line(tone, text) };
+    let mut rows = Vec::new();
     // Until the first probe of the whole cluster has ended, there is nothing to explain.
-    let problems =
-        model.verdict.iter().filter(|_| model.health.is_some()).flat_map(|verdict| &verdict.problems);
-    let mut rows = Vec::from_iter(problems.take(MOST_PROBLEMS).map(|found| problem(model, cluster, found)));
-    let ago = |at| age(model.now.duration_since(at));
+    if let (Some(verdict), Some(_)) = (&data.verdict, &data.health) {
+        rows.extend(verdict.problems.iter().take(MOST_PROBLEMS).map(|found| problem(data, cluster, found)));
+    }
+    let ago = |at| age(data.now.duration_since(at));
     match &cluster.status.last_backup {
         Some(last) => rows.push(Row {
             details: vec![
@@ -220,32 +257,31 @@ fn etcd_maintenance(model: &Model) -> Vec<Row<'_>> {
     rows
 }
 
-fn summary(model: &Model, (report, is_current): (&EtcdReport, bool)) -> Cell {
+fn summary(data: &Data, (report, is_current): (&EtcdReport, bool)) -> Cell {
     match report.quorum() {
         _ if !is_current => {
-            (Tone::Warning, format!("! STALE, {} old", age(model.now.duration_since(report.observed_at))))
+            (Tone::Warning, format!("! STALE, {} old", age(data.now.duration_since(report.observed_at))))
         }
         quorum if quorum.holds() => (Tone::Heading, quorum.to_string()),
         quorum => (Tone::Bad, format!("✗ {quorum}")),
     }
 }
 
-fn members<'a>(model: &Model, (report, is_current): (&'a EtcdReport, bool)) -> Vec<Row<'a>> {
-    let mut rows: Vec<Row> =
-        report.members.iter().map(|member| self::member(model, report, member)).collect();
-    rows.iter_mut()
-        .flat_map(|row| &mut row.cells)
-        .filter(|_| !is_current)
-        .for_each(|(tone, _)| *tone = Tone::Quiet);
-    rows.extend(
-        (!report.listed)
-            .then(|| Row::line(Tone::Warning, "? etcd gives no list: these are as last known".into())),
-    );
+fn members<'a>(trends: &Trends, (report, is_current): (&'a EtcdReport, bool)) -> Vec<Row<'a>> {
+    let mut rows = Vec::from_iter(report.members.iter().map(|each| member(trends, report, each)));
+    if !is_current {
+        for (tone, _) in rows.iter_mut().flat_map(|row| &mut row.cells) {
+            *tone = Tone::Quiet;
+        }
+    }
+    if !report.listed {
+        rows.push(Row::line(Tone::Warning, "? etcd gives no member list: these are as last known".into()));
+    }
     rows
 }
 
 /// For an etcd that has no verdict.
-fn disputes(report: &EtcdReport) -> Vec<Row<'_>> {
+fn disagreements(report: &EtcdReport) -> Vec<Row<'_>> {
     let mut rows = Vec::new();
     for member in report.members.iter().filter(|member| !member.alarms.is_empty()) {
         rows.push(Row::line(Tone::Bad, format!("! {} has the alarm {}", member.name, list(&member.alarms))));
@@ -259,7 +295,7 @@ fn disputes(report: &EtcdReport) -> Vec<Row<'_>> {
     rows
 }
 
-fn member<'a>(model: &Model, report: &EtcdReport, member: &'a Member) -> Row<'a> {
+fn member<'a>(trends: &Trends, report: &EtcdReport, member: &'a Member) -> Row<'a> {
     let volume = match member.volume {
         None => (Tone::Quiet, "-".to_owned()),
         Some(state @ (VolumeState::Present | VolumeState::New)) => (Tone::Good, format!("✓ {state}")),
@@ -269,7 +305,7 @@ fn member<'a>(model: &Model, report: &EtcdReport, member: &'a Member) -> Row<'a>
     let plain = |text| (Tone::Plain, text);
     let (id, lag) = (or_dash(member.id), or_dash(member.lag));
     let trend = |width, pick: fn(&Sample) -> _, now: Option<String>| {
-        format!("{} {}", model.trends.line(member, width, pick), or_dash(now))
+        format!("{} {}", trends.line(member, width, pick), or_dash(now))
     };
     let latency = |width| {
         trend(
@@ -324,8 +360,8 @@ fn state(member: &Member) -> Cell {
     (tone, format!("{symbol} {}", member.state()))
 }
 
-fn discovered<'a>(model: &Model, searched: &Searched) -> Vec<Row<'a>> {
-    let old = |at| model.now.duration_since(at);
+fn discovered<'a>(data: &Data, searched: &Searched) -> Vec<Row<'a>> {
+    let old = |at| data.now.duration_since(at);
     let state = match &searched.found {
         None if searched.failure.is_some() => (Tone::Bad, "✗ unknown".to_owned()),
         None => (Tone::Quiet, "searching…".to_owned()),
@@ -367,8 +403,8 @@ fn discovered<'a>(model: &Model, searched: &Searched) -> Vec<Row<'a>> {
     rows
 }
 
-fn log_set<'a>(model: &Model, found: &'a LogSet) -> Vec<Row<'a>> {
-    let (stale, decision) = (is_stale(model, &model.log_sets.freshness), decided(found));
+fn log_set<'a>(data: &Data, found: &'a LogSet) -> Vec<Row<'a>> {
+    let (stale, decision) = (is_stale(data, &data.log_sets.freshness), decided(found));
     let state = match &decision {
         _ if stale => (Tone::Warning, "! STALE".to_owned()),
         None => (Tone::Heading, "no stored decision. L plans".to_owned()),

@@ -1,201 +1,311 @@
-//! Every host, with its role or the reason that it has none.
+//! Every host, with its role or the reason that it has none. The list can be filtered and sorted.
 
-use std::net::IpAddr;
+use std::mem::take;
+use std::sync::Arc;
 
-use super::{Cell, Column, LUXURY, Listing, facts, is_stale, why_empty};
-use crate::console::dialog::{Anchor, Appendix, Page};
-use crate::console::fleet::{Order, cluster_api};
-use crate::console::model::Model;
-use crate::console::watched::Freshness;
+use jiff::SignedDuration;
+use tui_input::{Input, InputRequest};
+
+use super::marks::role;
+use super::pane::Pane;
+use crate::console::data::Data;
+use crate::console::data::watched::Freshness;
+use crate::console::keymap::Command;
+use crate::console::message::{Appendix, Call, Effect};
+use crate::console::view::{Anchor, Page, Response, facts};
+use crate::console::widgets::listing::{Column, Cursor, Listing, OPTIONAL, is_stale, why_empty};
+use crate::console::widgets::text;
 use crate::drivers::kube::Scope;
 use crate::interop::metal3::host::for_display;
-use crate::model::etcd::MemberState;
-use crate::model::finding::Severity;
 use crate::model::host::{Host, Lookup, NamedAddress};
-use crate::model::ids::ClusterId;
-use crate::model::plan::{Explanation, Standing, Unfit};
 use crate::model::program::brief;
 use crate::model::spec::Role;
-use crate::model::text::{age, list, or_dash};
+use crate::model::spec::selector::{Requirement, Selector, terms};
+use crate::model::text::{list, or_dash};
 use crate::planner::doctor::verdict::Problem;
-use crate::planner::membership::liveness;
-use crate::planner::placement::{address, eligibility};
 use crate::render::plan::Tone;
 
-pub fn listing(model: &Model) -> Listing<'_> {
-    let (fleet, all, freshness) = (&model.fleet, model.hosts.items.len(), &model.hosts.freshness);
-    let hosts = &fleet.rows;
-    let counted = match freshness {
-        Freshness::Failed(_) if all == 0 => String::new(),
-        Freshness::Loading => format!("{all} so far…"),
-        _ => all.to_string(),
-    };
-    let title = match model.filter.value() {
-        "" => format!("Hosts {counted}"),
-        filter => format!("Hosts {} of {counted}  /{filter}", hosts.len()),
-    };
-    if hosts.is_empty() {
-        let (tone, text) = match (all, &fleet.mistake) {
-            (0, _) => why_empty(
-                model,
-                freshness,
-                format!("There are no hosts {}. i imports some.", model.place.scope.describe()),
-            ),
-            (_, Some(mistake)) => (Tone::Warning, format!("! {mistake}")),
-            _ => (Tone::Quiet, "No host matches the filter. Esc clears it.".into()),
-        };
-        return Listing {
-            stale: all > 0 && is_stale(model, freshness),
-            ..Listing::saying(title, tone, text)
-        };
-    }
+/// Secrets are read for this many hosts on either side of the cursor, and again after this long.
+const INSPECT_ROWS: usize = 60;
+const INSPECT_EVERY: SignedDuration = SignedDuration::from_secs(60);
 
-    let rack = fleet.rack_label.as_deref().unwrap_or("rack");
-    let heading = rack.rsplit('/').next().unwrap_or(rack).to_uppercase();
-    let columns =
-        [("NAME", 0), (&heading, 2), ("STATE", 1), ("ADDRESS", 3), ("HARDWARE", LUXURY), ("ROLE", 0)];
-    let mut columns = Vec::from(columns.map(|(title, drop)| Column(title.to_owned(), drop)));
-    let is_upgrading = model.cluster().is_some_and(|cluster| cluster.status.rolling);
-    columns.extend(is_upgrading.then(|| Column("VERSIONS".to_owned(), 0)));
-    if model.order != Order::default() {
-        let sorted = &mut columns[[0, 1, 2, 3, 5][model.order.by as usize]];
-        *sorted = Column(format!("{}{}", sorted.0, if model.order.reversed { '↓' } else { '↑' }), 0);
-    }
-    Listing {
-        title,
-        stale: is_stale(model, freshness),
-        columns,
-        rows: hosts.len(),
-        key: Box::new(|index| hosts[index].id.to_string()),
-        hosts: Box::new(|index| vec![&hosts[index].id]),
-        cells: Box::new(move |index| {
-            let host = &hosts[index];
-            let mut cells = vec![
-                (
-                    Tone::Plain,
-                    if model.place.scope == Scope::All { host.id.to_string() } else { host.id.name.clone() },
+/// Each with its position among the columns.
+pub const SORT_COLUMNS: [(&str, usize); 5] =
+    [("name", 0), ("rack", 1), ("state", 2), ("address", 3), ("role", 5)];
+
+#[derive(Default)]
+pub struct Hosts {
+    filter: Input,
+    is_typing: bool,
+    /// An index into `SORT_COLUMNS`.
+    sort: usize,
+    is_reversed: bool,
+    /// The hosts that pass the filter, in order. `None` while that is simply all of them by name.
+    rows: Option<Vec<Arc<Host>>>,
+    /// What is wrong with the filter, if it cannot be used.
+    mistake: Option<String>,
+    must_arrange: bool,
+    was_edited: bool,
+}
+
+impl Pane for Hosts {
+    fn listing<'a>(&'a self, data: &'a Data, _: bool) -> Listing<'a> {
+        let hosts = self.rows(data);
+        let all = data.hosts.items.len();
+        let freshness = &data.hosts.freshness;
+        let counted = match freshness {
+            Freshness::Failed(_) if all == 0 => String::new(),
+            Freshness::Loading => format!("{all} so far…"),
+            _ => all.to_string(),
+        };
+        let title = match self.filter.value() {
+            "" => format!("Hosts {counted}"),
+            filter => format!("Hosts {} of {counted}  /{filter}", hosts.len()),
+        };
+        if hosts.is_empty() {
+            let (tone, text) = match (all, &self.mistake) {
+                (0, _) => why_empty(
+                    data,
+                    freshness,
+                    format!("There are no hosts {}. i imports some.", data.place.scope.describe()),
                 ),
-                (Tone::Plain, or_dash(host.labels.get(rack))),
-                if host.error.is_some() {
-                    (Tone::Bad, "✗ error".into())
-                } else {
-                    (Tone::Plain, host.state_word().replace("externally", "ext."))
-                },
-                (Tone::Plain, or_dash(host_address(model, host).ok())),
-                (Tone::Quiet, host.hardware.brief()),
-                role(model, host),
-            ];
-            cells.extend(is_upgrading.then(|| (Tone::Plain, versions(model, host))));
-            cells
-        }),
-        details: Box::new(|index| details(model, &hosts[index])),
-        ..Listing::default()
-    }
-}
-
-fn versions(model: &Model, host: &Host) -> String {
-    model.cluster().map(|cluster| brief(&cluster.versions_on(host))).unwrap_or_default()
-}
-
-pub fn host_address(model: &Model, host: &Host) -> Result<IpAddr, Unfit> {
-    let owner =
-        host.cluster().and_then(|name| model.all_clusters.get(&ClusterId::new(&host.id.namespace, name)));
-    let spec = owner.map(AsRef::as_ref).or(model.cluster()).and_then(|cluster| cluster.standing_spec());
-    address::resolve(host, model.secrets.get(&host.id), spec.and_then(|spec| spec.host_network.as_deref()))
-}
-
-/// The mark that the roles pane draws for a host.
-pub fn symbol(model: &Model, host: &Host) -> (Tone, char) {
-    use Role::{ControlPlane, Worker};
-    if let Some((_, role)) = cluster_api(model, host).filter(|_| model.cluster().is_none()) {
-        return (if host.error.is_some() { Tone::Bad } else { Tone::Plain }, role_symbol(role));
-    }
-    let is_unable = model
-        .preview
-        .explanations
-        .get(&host.id)
-        .is_some_and(|explanation| explanation.state == Standing::UnableToSchedule);
-    match (host.role().filter(|_| model.holds(host)), host.is_standby()) {
-        (Some(_), _) if host.is_live() == Some(false) => (Tone::Bad, '✗'),
-        _ if model.member(&host.id).is_some_and(|member| member.is_down()) => (Tone::Bad, '✗'),
-        _ if model.problem_of(host).is_some_and(|problem| problem.severity == Severity::Problem) => {
-            (Tone::Bad, '✗')
+                (_, Some(mistake)) => (Tone::Warning, format!("! {mistake}")),
+                _ => (Tone::Quiet, "No host matches the filter. Esc clears it.".into()),
+            };
+            return Listing {
+                stale: all > 0 && is_stale(data, freshness),
+                ..Listing::saying(title, tone, text)
+            };
         }
-        (Some(ControlPlane), false) => (Tone::Good, '◆'),
-        (Some(ControlPlane), true) => (Tone::Plain, '◇'),
-        (Some(Worker), false) => (Tone::Good, '■'),
-        (Some(Worker), true) => (Tone::Plain, '□'),
-        (None, _) if host.error.is_some() && model.cluster().is_none() => (Tone::Bad, '✗'),
-        (None, _) if host.cluster().is_none() && host.consumer.is_none() && !is_unable => (Tone::Quiet, '·'),
-        (None, _) => (Tone::Quiet, '×'),
+
+        let rack = data.fleet.rack_label.as_deref().unwrap_or("rack");
+        let heading = rack.rsplit('/').next().unwrap_or(rack).to_uppercase();
+        let columns =
+            [("NAME", 0), (&heading, 2), ("STATE", 1), ("ADDRESS", 3), ("HARDWARE", OPTIONAL), ("ROLE", 0)];
+        let mut columns = Vec::from(columns.map(|(title, drop)| Column(title.to_owned(), drop)));
+        let is_upgrading = data.cluster().is_some_and(|cluster| cluster.status.rolling);
+        columns.extend(is_upgrading.then(|| Column("VERSIONS".to_owned(), 0)));
+        if self.is_sorted() {
+            let sorted = &mut columns[SORT_COLUMNS[self.sort].1];
+            *sorted = Column(format!("{}{}", sorted.0, if self.is_reversed { '↓' } else { '↑' }), 0);
+        }
+        Listing {
+            title,
+            stale: is_stale(data, freshness),
+            columns,
+            rows: hosts.len(),
+            key: Box::new(|index| hosts[index].id.to_string()),
+            hosts: Box::new(|index| vec![&hosts[index].id]),
+            cells: Box::new(move |index| {
+                let host = &hosts[index];
+                let mut cells = vec![
+                    (
+                        Tone::Plain,
+                        if data.place.scope == Scope::All {
+                            host.id.to_string()
+                        } else {
+                            host.id.name.clone()
+                        },
+                    ),
+                    (Tone::Plain, or_dash(host.labels.get(rack))),
+                    if host.error.is_some() {
+                        (Tone::Bad, "✗ error".into())
+                    } else {
+                        (Tone::Plain, host.state_word().replace("externally", "ext."))
+                    },
+                    (Tone::Plain, or_dash(data.host_address(host).ok())),
+                    (Tone::Quiet, host.hardware.brief()),
+                    role(data, host),
+                ];
+                cells.extend(is_upgrading.then(|| (Tone::Plain, versions(data, host))));
+                cells
+            }),
+            details: Box::new(|index| details(data, &hosts[index])),
+            ..Listing::default()
+        }
+    }
+
+    fn command(&mut self, command: Command, _: Option<usize>, _: &mut Data) -> Option<Response> {
+        match command {
+            Command::Filter => self.is_typing = true,
+            Command::Open => self.is_typing = false,
+            Command::Sort => self.sort_by((self.sort + 1) % SORT_COLUMNS.len(), self.is_reversed),
+            Command::SortBy(column) => self.sort_by(column, false),
+            Command::Reverse => self.sort_by(self.sort, !self.is_reversed),
+            _ => {}
+        }
+        None
+    }
+
+    fn refresh(&mut self, cursor: &mut Cursor, data: &mut Data, hosts_changed: bool) -> Option<Effect> {
+        if take(&mut self.must_arrange) || hosts_changed {
+            self.arrange(data);
+        }
+        // Until the list is whole, its first row may still change.
+        if !self.rows(data).is_empty() && (cursor.is_placed() || data.hosts.freshness != Freshness::Loading) {
+            let was_edited = take(&mut self.was_edited);
+            cursor.anchor(&self.listing(data, false), was_edited);
+        }
+        let row = cursor.position(&self.listing(data, false))?;
+        self.inspect_around(row, data)
+    }
+
+    fn selects_one_host(&self) -> bool {
+        true
+    }
+
+    fn typing(&self) -> Option<(&Input, &'static str)> {
+        self.is_typing.then_some((&self.filter, "text, or a selector such as rack in (r1,r2),class!=gpu"))
+    }
+
+    fn edit(&mut self, edit: InputRequest) {
+        if self.is_typing {
+            text::edit(&mut self.filter, edit);
+            self.must_arrange = true;
+            self.was_edited = true;
+        }
+    }
+
+    fn clear_filter(&mut self) -> bool {
+        let had_one = self.is_typing || !self.filter.value().is_empty();
+        self.filter = Input::default();
+        self.is_typing = false;
+        self.must_arrange |= had_one;
+        had_one
     }
 }
 
-pub fn role_symbol(role: Option<Role>) -> char {
-    role.map_or('●', |role| if role == Role::ControlPlane { '◆' } else { '■' })
+impl Hosts {
+    fn rows<'a>(&'a self, data: &'a Data) -> &'a [Arc<Host>] {
+        self.rows.as_ref().unwrap_or(&data.fleet.all)
+    }
+
+    fn is_sorted(&self) -> bool {
+        self.sort != 0 || self.is_reversed
+    }
+
+    fn sort_by(&mut self, column: usize, is_reversed: bool) {
+        self.sort = column;
+        self.is_reversed = is_reversed;
+        self.must_arrange = true;
+    }
+
+    fn arrange(&mut self, data: &Data) {
+        self.mistake = None;
+        if self.filter.value().is_empty() && !self.is_sorted() {
+            self.rows = None;
+            return;
+        }
+        let mut rows = matching(data, self.filter.value()).unwrap_or_else(|mistake| {
+            self.mistake = Some(mistake);
+            Vec::new()
+        });
+        // They come by name, and the sorts are stable. What has no value is an error, which sorts last.
+        let rack = |host: &Host| host.labels.get(data.fleet.rack_label.as_ref()?).cloned();
+        match SORT_COLUMNS[self.sort].0 {
+            "rack" => rows.sort_by_cached_key(|host| rack(host).ok_or(())),
+            "state" => rows.sort_by(|a, b| {
+                (a.error.is_none(), a.state_word()).cmp(&(b.error.is_none(), b.state_word()))
+            }),
+            "address" => rows.sort_by_cached_key(|host| data.host_address(host).map_err(drop)),
+            "role" => rows.sort_by_cached_key(|host| {
+                claim(data, host)
+                    .map(|(cluster, role)| (cluster.to_owned(), role, host.is_standby()))
+                    .ok_or(())
+            }),
+            _ => {}
+        }
+        if self.is_reversed {
+            rows.reverse();
+        }
+        self.rows = Some(rows);
+    }
+
+    /// Reads the Secrets of the hosts near the cursor. It waits for the list, so as not to slow that down.
+    fn inspect_around(&self, row: usize, data: &mut Data) -> Option<Effect> {
+        if !data.is_connected() || data.hosts.freshness != Freshness::Live {
+            return None;
+        }
+        if data.now.duration_since(data.following.inspected_at) > INSPECT_EVERY {
+            data.following.inspected.clear();
+            data.following.inspected_at = data.now;
+        }
+        let first = row.saturating_sub(INSPECT_ROWS);
+        let near = self.rows(data).iter().skip(first).take(2 * INSPECT_ROWS);
+        let unread: Vec<_> =
+            near.filter(|host| !data.following.inspected.contains(&host.id)).cloned().collect();
+        data.following.inspected.extend(unread.iter().map(|host| host.id.clone()));
+        (!unread.is_empty()).then_some(Effect::Call(Call::Inspect(unread)))
+    }
 }
 
-pub fn role(model: &Model, host: &Host) -> Cell {
-    if let Some((cluster, role)) = cluster_api(model, host) {
-        let rank = role.map_or(", role unknown".to_owned(), |role| format!(" {role}"));
-        return (Tone::Plain, format!("{} {cluster}{rank}", role_symbol(role)));
-    }
-    let (tone, symbol) = symbol(model, host);
-    let Some(role) = host.role().filter(|_| model.holds(host)) else {
-        return match model.preview.explanations.get(&host.id) {
-            Some(Explanation { state: Standing::Selected, standby: true, .. }) => {
-                (Tone::Plain, "· selected as standby".into())
-            }
-            Some(Explanation { state: Standing::Selected, role, .. }) => {
-                (Tone::Plain, format!("· selected as {role}"))
-            }
-            Some(Explanation { state: Standing::UnableToSchedule, why, .. }) => {
-                (Tone::Warning, format!("! {}", why.detail))
-            }
-            Some(explanation) => (Tone::Quiet, format!("- {}", explanation.why.detail)),
-            None => eligibility::free(host).map_or_else(
-                |unfit| (Tone::Quiet, format!("- {}", unfit.detail)),
-                |()| (Tone::Plain, "· free".into()),
-            ),
-        };
+/// The cluster that has claimed a host, whether Cluster API's or Quorate's, and the host's role there.
+fn claim<'a>(data: &'a Data, host: &'a Host) -> Option<(&'a str, Option<Role>)> {
+    data.cluster_api(host).or_else(|| Some((host.cluster()?, host.role())))
+}
+
+fn matching(data: &Data, filter: &str) -> Result<Vec<Arc<Host>>, String> {
+    let (words, selector) = parse_filter(filter)?;
+    let selector = selector.prepared();
+    let passes = |host: &&Arc<Host>| {
+        selector.matches(&host.labels) && words.iter().all(|word| mentions(data, host, word))
     };
-    let silence = model.cluster().and_then(|cluster| liveness::silent_for(cluster, &host.id.name, model.now));
-    if let Some(time) = silence.filter(|_| host.is_live() == Some(false)) {
-        return (Tone::Bad, format!("✗ silent for {}, {role}", age(time)));
-    }
-    let rank = match model.member(&host.id).map(|member| member.state()) {
-        Some(state @ (MemberState::Unreachable | MemberState::Unhealthy)) => format!(", {state}"),
-        _ if host.is_live() == Some(false) => ", off".to_owned(),
-        _ if host.is_standby() => ", standby".to_owned(),
-        _ => String::new(),
-    };
-    (tone, format!("{symbol} {role}{rank}"))
+    Ok(data.fleet.all.iter().filter(passes).cloned().collect())
 }
 
-fn details(model: &Model, host: &Host) -> Page {
-    let explanation = model.preview.explanations.get(&host.id);
+/// Words to find anywhere, and requirements on labels. After `-l`, as in k9s, all of it is a selector.
+fn parse_filter(text: &str) -> Result<(Vec<String>, Selector), String> {
+    if let Some(selector) = text.trim_start().strip_prefix("-l ") {
+        return Ok((Vec::new(), selector.parse()?));
+    }
+    let (requirements, words): (Vec<String>, _) =
+        terms(text).into_iter().partition(|term| term.contains(['=', '!', '(']));
+    let match_expressions =
+        requirements.iter().map(|term| term.parse::<Requirement>()).collect::<Result<_, _>>()?;
+    Ok((words, Selector { match_expressions, ..Selector::default() }))
+}
+
+fn mentions(data: &Data, host: &Host, word: &str) -> bool {
+    let has = |text: &str| {
+        text.as_bytes().windows(word.len()).any(|part| part.eq_ignore_ascii_case(word.as_bytes()))
+    };
+    [host.id.name.as_str(), &host.id.namespace, host.state_word()].into_iter().any(has)
+        || (host.error.is_some() && has("error"))
+        || host.labels.iter().any(|(key, value)| has(key) || has(value))
+        || claim(data, host)
+            .is_some_and(|(cluster, role)| has(cluster) || role.is_some_and(|role| has(role.label())))
+        || (word.starts_with(|c: char| c.is_ascii_digit())
+            && data.host_address(host).is_ok_and(|address| has(&address.to_string())))
+}
+
+fn versions(data: &Data, host: &Host) -> String {
+    data.cluster().map(|cluster| brief(&cluster.versions_on(host))).unwrap_or_default()
+}
+
+fn details(data: &Data, host: &Host) -> Page {
+    let explanation = data.preview.explanations.get(&host.id);
     let named =
         |all: &[NamedAddress]| list(all.iter().map(|found| format!("{} {}", found.name, found.address)));
-    let declared = match model.secrets.get(&host.id).and_then(|secrets| secrets.network.as_ref()) {
+    let declared = match data.secrets.get(&host.id).and_then(|secrets| secrets.network.as_ref()) {
         Some(Lookup::Found(all)) => named(all),
         _ => String::new(),
     };
     let mut page = facts(
-        format!("Host {}, as of {}", host.id, model.now.strftime("%H:%M:%S UTC")),
+        format!("Host {}, as of {}", host.id, data.now.strftime("%H:%M:%S UTC")),
         [
             ("State", host.state_word().to_owned()),
             ("Power", host.is_live().map_or("unknown", |on| if on { "on" } else { "off" }).to_owned()),
             ("Error", host.error.clone().unwrap_or_default()),
-            ("Role", role(model, host).1),
-            ("Problem", model.problem_of(host).map(Problem::detail).unwrap_or_default()),
-            ("Versions", versions(model, host)),
+            ("Role", role(data, host).1),
+            ("Problem", data.problem_of(host).map(Problem::detail).unwrap_or_default()),
+            ("Versions", versions(data, host)),
             ("Scheduling", explanation.map(|explanation| explanation.state.to_string()).unwrap_or_default()),
             ("Because", explanation.map(|explanation| explanation.why.detail.clone()).unwrap_or_default()),
             ("Claimed by", host.consumer.as_ref().map(ToString::to_string).unwrap_or_default()),
             ("Hardware", host.hardware.to_string()),
             (
                 "Address",
-                host_address(model, host).map_or_else(|unfit| unfit.detail, |address| address.to_string()),
+                data.host_address(host).map_or_else(|unfit| unfit.detail, |address| address.to_string()),
             ),
             ("Network data", declared),
             ("NICs", named(&host.nic_addresses)),
@@ -214,7 +324,7 @@ fn details(model: &Model, host: &Host) -> Page {
         ],
     );
     page.lines.extend([(Tone::Plain, String::new()), (Tone::Heading, "YAML".to_owned())]);
-    match model.saved.as_ref().and_then(|saved| saved.hosts.get(&host.id)) {
+    match data.saved.as_ref().and_then(|saved| saved.hosts.get(&host.id)) {
         Some(listed) => {
             page.lines.extend(for_display(listed.manifest()).into_iter().map(|line| (Tone::Plain, line)))
         }

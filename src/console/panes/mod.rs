@@ -1,128 +1,231 @@
-//! The four panes. Each only says what its rows are; `view::table` draws them all alike.
+//! The panes of the home screen: their layout, the focus, and how a selection in one shows in the others.
 
-pub mod etcd;
-pub mod hosts;
-pub mod plans;
-pub mod roles;
-pub mod tasks;
+mod etcd;
+mod hosts;
+mod marks;
+mod pane;
+mod roles;
+mod tasks;
+mod trend;
 
-use super::dialog::Page;
-use super::model::Model;
-use super::watched::Freshness;
-use crate::engine::watch::Fault;
+use std::collections::{BTreeMap, BTreeSet};
+
+use ratatui::layout::Constraint::{Fill, Length, Percentage};
+use ratatui::layout::{Layout, Position, Rect};
+use ratatui::style::Style;
+use ratatui::text::Line;
+use tui_input::{Input, InputRequest};
+
+pub use self::hosts::SORT_COLUMNS;
+use self::pane::Pane;
+use super::data::Data;
+use super::keymap::{Command, PaneId};
+use super::message::Effect;
+use super::view::{Canvas, Response};
+use super::widgets::frame::border;
+use super::widgets::listing::{Cursor, Listing};
+use super::widgets::table::Table;
 use crate::model::ids::HostId;
-use crate::render::plan::{Lines, Tone};
-use crate::render::table::align;
+use crate::model::text::printable;
+use crate::render::plan::Tone;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Pane {
-    #[default]
-    Hosts,
-    Roles,
-    Etcd,
-    Tasks,
+pub struct Panes {
+    views: BTreeMap<PaneId, Box<dyn Pane>>,
+    tables: BTreeMap<PaneId, Table>,
+    focus: PaneId,
+    is_zoomed: bool,
 }
 
-impl Pane {
-    pub const ALL: [Self; 4] = [Self::Hosts, Self::Roles, Self::Etcd, Self::Tasks];
+/// On a tall screen the lower panes need no more room, so the rest goes to the hosts.
+fn area_of(pane: PaneId, body: Rect) -> Rect {
+    let lower = Length((body.height / 2 - body.height / 20).min(18));
+    let [top, bottom] = Layout::vertical([Fill(1), lower]).areas(body);
+    let [hosts, roles] = Layout::horizontal([Percentage(60), Fill(1)]).areas(top);
+    let [etcd, tasks] = Layout::horizontal([Percentage(52), Fill(1)]).areas(bottom);
+    match pane {
+        PaneId::Hosts => hosts,
+        PaneId::Roles => roles,
+        PaneId::Etcd => etcd,
+        PaneId::Tasks => tasks,
+    }
+}
 
-    pub fn listing(self, model: &Model) -> Listing<'_> {
-        match self {
-            Self::Hosts => hosts::listing(model),
-            Self::Roles => roles::listing(model),
-            Self::Etcd => etcd::listing(model),
-            Self::Tasks => tasks::listing(model),
+fn is_linked(listing: &Listing, index: usize, linked: &BTreeSet<HostId>) -> bool {
+    !linked.is_empty() && (listing.hosts)(index).into_iter().any(|host| linked.contains(host))
+}
+
+impl Panes {
+    pub fn new(focus: PaneId, is_zoomed: bool) -> Self {
+        let views = BTreeMap::<_, Box<dyn Pane>>::from([
+            (PaneId::Hosts, Box::new(hosts::Hosts::default()) as _),
+            (PaneId::Roles, Box::new(roles::Roles) as _),
+            (PaneId::Etcd, Box::new(etcd::Etcd::default()) as _),
+            (PaneId::Tasks, Box::new(tasks::Tasks::default()) as _),
+        ]);
+        Self { tables: views.keys().map(|id| (*id, Table::default())).collect(), views, focus, is_zoomed }
+    }
+
+    pub fn focus(&self) -> PaneId {
+        self.focus
+    }
+
+    pub fn listing<'a>(&'a self, pane: PaneId, data: &'a Data) -> Listing<'a> {
+        self.views[&pane].listing(data, self.is_zoomed)
+    }
+
+    pub fn reset_cursors(&mut self) {
+        for table in self.tables.values_mut() {
+            *table = Table::default();
         }
     }
-}
 
-pub type Cell = (Tone, String);
-
-/// A heading, and how soon the column goes when room is short: the highest first, and 0 never.
-pub struct Column(pub String, pub u8);
-
-/// For a column that is shown only when all the others are, with room to spare.
-pub const LUXURY: u8 = u8::MAX;
-
-pub fn columns<const N: usize>(columns: [(&str, u8); N]) -> Vec<Column> {
-    columns.into_iter().map(|(title, drop)| Column(title.to_owned(), drop)).collect()
-}
-
-pub struct Listing<'a> {
-    pub title: String,
-    /// Whether the rows are known to be out of date.
-    pub stale: bool,
-    /// Text above the rows: a summary, or why there are none.
-    pub preface: Lines,
-    pub columns: Vec<Column>,
-    pub rows: usize,
-    /// Names a row for as long as its object exists.
-    pub key: Box<dyn Fn(usize) -> String + 'a>,
-    /// The hosts that a row stands for. They link the panes.
-    pub hosts: Box<dyn Fn(usize) -> Vec<&'a HostId> + 'a>,
-    /// The row to keep in view until the operator picks one.
-    pub lead: Option<usize>,
-    /// Called only for rows that are on screen. A row of one cell spans all the columns.
-    pub cells: Box<dyn Fn(usize) -> Vec<Cell> + 'a>,
-    pub details: Box<dyn Fn(usize) -> Page + 'a>,
-}
-
-impl Listing<'_> {
-    /// A pane with no rows, and the reason.
-    pub fn saying(title: impl Into<String>, tone: Tone, text: impl Into<String>) -> Self {
-        Self { title: title.into(), preface: vec![(tone, text.into())], ..Self::default() }
-    }
-
-    pub fn selected(&self, model: &Model, pane: Pane) -> Option<usize> {
-        model.cursors[pane as usize].position(self)
-    }
-}
-
-impl Default for Listing<'_> {
-    fn default() -> Self {
-        Self {
-            title: String::new(),
-            stale: false,
-            preface: Vec::new(),
-            columns: Vec::new(),
-            rows: 0,
-            key: Box::new(|_| String::new()),
-            hosts: Box::new(|_| Vec::new()),
-            lead: None,
-            cells: Box::new(|_| Vec::new()),
-            details: Box::new(|_| Page::new("", Vec::new())),
+    pub fn refresh(&mut self, data: &mut Data, hosts_changed: bool, effects: &mut Vec<Effect>) {
+        for (id, view) in &mut self.views {
+            effects.extend(view.refresh(
+                &mut self.tables.entry(*id).or_default().cursor,
+                data,
+                hosts_changed,
+            ));
         }
     }
-}
 
-/// Why a collection has no rows. Loading, empty, forbidden, failed and disconnected never look alike.
-pub fn why_empty(model: &Model, freshness: &Freshness, when_empty: String) -> Cell {
-    match (model.silence.as_ref(), freshness) {
-        _ if !model.place.has_api => (Tone::Quiet, "No management API is open.".into()),
-        (Some(why), _) => (Tone::Bad, format!("✗ Disconnected: {why}")),
-        (_, Freshness::Failed(fault)) => describe(fault),
-        (_, Freshness::Loading) => (Tone::Quiet, "Loading…".into()),
-        (_, Freshness::Live) => (Tone::Quiet, when_empty),
+    pub fn command(&mut self, command: Command, data: &mut Data) -> Option<Response> {
+        match command {
+            Command::Focus(pane) => self.focus = pane,
+            Command::CyclePane(by) => {
+                let all = Vec::from_iter(self.views.keys().copied());
+                self.focus = all[(self.focus as usize + all.len()).saturating_add_signed(by) % all.len()];
+            }
+            Command::Zoom => self.is_zoomed = !self.is_zoomed,
+            Command::Move(by) => self.select(data, |cursor, listing| cursor.move_by(listing, by)),
+            Command::Open if self.typing().is_none() => {
+                let listing = self.listing(self.focus, data);
+                return Some(Response::Show((listing.details)(
+                    self.tables[&self.focus].cursor.position(&listing)?,
+                )));
+            }
+            Command::Back => {
+                if !self.views.values_mut().any(|view| view.clear_filter()) {
+                    self.is_zoomed = false;
+                }
+            }
+            _ => {
+                let row = self.selected_row(data);
+                for (id, view) in &mut self.views {
+                    let response = view.command(command, if *id == self.focus { row } else { None }, data);
+                    if view.typing().is_some() {
+                        self.focus = *id;
+                    }
+                    if response.is_some() {
+                        return response;
+                    }
+                }
+            }
+        }
+        None
     }
-}
 
-pub fn describe(fault: &Fault) -> Cell {
-    match fault {
-        Fault::Forbidden(why) => (Tone::Warning, format!("⊘ Forbidden: {why}")),
-        Fault::NotInstalled(why) => (Tone::Quiet, format!("- Not installed: {why}")),
-        Fault::Broken(why) => (Tone::Bad, format!("✗ {why}")),
+    pub fn typing(&self) -> Option<(&Input, &'static str)> {
+        self.views[&self.focus].typing()
     }
-}
 
-pub fn is_stale(model: &Model, freshness: &Freshness) -> bool {
-    freshness.has_failed() || (model.answered_at.is_some() && !model.is_connected())
-}
+    pub fn edit(&mut self, edit: InputRequest) {
+        if let Some(view) = self.views.get_mut(&self.focus) {
+            view.edit(edit);
+        }
+    }
 
-/// A page of names and values. Those with no value are left out.
-pub fn facts<'a>(title: impl Into<String>, facts: impl IntoIterator<Item = (&'a str, String)>) -> Page {
-    let rows = facts
-        .into_iter()
-        .filter(|(_, value)| !value.is_empty())
-        .map(|(name, value)| [name.to_owned(), value]);
-    Page::new(title, align(rows).into_iter().map(|line| (Tone::Plain, line)).collect())
+    /// Focuses the pane under the mouse, and says whether there is one.
+    pub fn focus_at(&mut self, point: Position) -> bool {
+        let Some((id, _)) = self.tables.iter().find(|(_, table)| table.contains(point)) else { return false };
+        self.focus = *id;
+        true
+    }
+
+    /// Selects the row under the mouse, or opens it if it was selected already.
+    pub fn click(&mut self, point: Position, data: &mut Data) -> Option<Response> {
+        let before = (self.focus, self.selected_row(data));
+        self.focus_at(point);
+        let row = self.tables[&self.focus].row_at(point, &self.listing(self.focus, data))?;
+        self.select(data, |cursor, listing| cursor.select(listing, row));
+        if before == (self.focus, Some(row)) { self.command(Command::Open, data) } else { None }
+    }
+
+    fn selected_row(&self, data: &Data) -> Option<usize> {
+        self.tables[&self.focus].cursor.position(&self.listing(self.focus, data))
+    }
+
+    pub fn selected_name(&self, data: &Data) -> Option<String> {
+        self.tables[&self.focus].selected_name(&self.listing(self.focus, data))
+    }
+
+    /// The hosts that the focused pane's selected row stands for.
+    fn linked(&self, data: &Data) -> BTreeSet<HostId> {
+        let listing = self.listing(self.focus, data);
+        let row = self.tables[&self.focus].cursor.position(&listing);
+        row.into_iter().flat_map(&listing.hosts).cloned().collect()
+    }
+
+    pub fn host_under_cursor(&self, data: &Data) -> Option<HostId> {
+        if self.views[&self.focus].selects_one_host() { self.linked(data).pop_first() } else { None }
+    }
+
+    /// The host that a command is to act on. One that the cursor fell to by itself takes a second try.
+    pub fn selected_host(&mut self, data: &Data) -> Result<HostId, String> {
+        let host = self.host_under_cursor(data).ok_or("Select a host or an etcd member first.")?;
+        if self.tables.entry(self.focus).or_default().cursor.take_slip() {
+            let name = &host.name;
+            return Err(format!(
+                "The selected host has gone from the list. Press the key again if you mean {name}."
+            ));
+        }
+        Ok(host)
+    }
+
+    /// Moves the focused pane's cursor, and brings what it stands for into view in the others.
+    fn select(&mut self, data: &Data, choose: impl Fn(&mut Cursor, &Listing)) {
+        let cursor = &mut self.tables.entry(self.focus).or_default().cursor;
+        choose(cursor, &self.views[&self.focus].listing(data, self.is_zoomed));
+        let linked = self.linked(data);
+        for (id, Table { cursor, .. }) in &mut self.tables {
+            if *id == self.focus || linked.is_empty() {
+                continue;
+            }
+            let listing = self.views[id].listing(data, self.is_zoomed);
+            let shows_it = |index: &usize| is_linked(&listing, *index, &linked);
+            // The step that a running plan is at matters more.
+            if listing.lead.is_none()
+                && cursor.position(&listing).is_some_and(|index| !shows_it(&index))
+                && let Some(index) = (0..listing.rows).find(shows_it)
+            {
+                cursor.select(&listing, index);
+            }
+        }
+    }
+
+    /// `has_keys` is false while a dialog is open.
+    pub fn draw(&mut self, canvas: &mut Canvas, body: Rect, data: &Data, has_keys: bool) {
+        let linked = self.linked(data);
+        let theme = canvas.theme;
+        for (&id, table) in &mut self.tables {
+            if self.is_zoomed && id != self.focus {
+                table.hide();
+                continue;
+            }
+            let area = if self.is_zoomed { body } else { area_of(id, body) };
+            let listing = self.views[&id].listing(data, self.is_zoomed);
+            let focused = id == self.focus && has_keys;
+            let mut block = border(focused, theme);
+            if listing.stale {
+                block = block.title(Line::styled(" ! STALE ", theme.style(Tone::Warning)));
+            }
+            let title = format!(" {} {} ", id as usize + 1, printable(&listing.title).trim_end());
+            let plain = Style::reset().patch(theme.style(Tone::Plain));
+            block =
+                block.title(Line::styled(title, if focused { theme.style(Tone::Heading) } else { plain }));
+            let is_linked = |index| id != self.focus && is_linked(&listing, index, &linked);
+            table.draw(canvas, block.inner(area), &listing, focused, &is_linked);
+            canvas.frame.render_widget(block, area);
+        }
+    }
 }

@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
-use super::{Cell, Listing, columns, facts, hosts, is_stale, why_empty};
-use crate::console::model::Model;
-use crate::console::watched::Freshness;
+use super::marks;
+use super::pane::Pane;
+use crate::console::data::Data;
+use crate::console::data::watched::Freshness;
+use crate::console::view::facts;
+use crate::console::widgets::listing::{Cell, Listing, columns, is_stale, why_empty};
 use crate::drivers::kube::Scope;
 use crate::model::cluster::{Cluster, ClusterPhase};
 use crate::model::host::{Host, HostSecrets, Lookup};
@@ -19,118 +22,124 @@ const ROOMY: usize = 8;
 /// More than this are neither drawn nor listed.
 const MOST_DRAWN: usize = 200;
 
-pub fn listing(model: &Model) -> Listing<'_> {
-    let (racks, groups) = (&model.fleet.racks, &model.fleet.groups);
-    // Cluster API's clusters are the news only where there is none of Quorate's.
-    let first_rack = if model.cluster().is_some() { 0 } else { groups.len() };
-    let group =
-        move |index: usize| groups.get(if first_rack == 0 { index.checked_sub(racks.len())? } else { index });
-    let members =
-        move |index: usize| group(index).map_or_else(|| &racks[index - first_rack].1, |(.., hosts)| hosts);
-    let name = move |index: usize| match group(index) {
-        Some((cluster, ..)) if model.place.scope == Scope::All => cluster.to_string(),
-        Some((cluster, ..)) => cluster.name.clone(),
-        None => racks[index - first_rack].0.clone(),
-    };
-    let rank = move |index: usize| {
-        group(index).map(|(_, role, _)| role.map_or("role unknown".to_owned(), |role| role.to_string()))
-    };
-    Listing {
-        title: model.cluster().map_or("Roles".into(), |cluster| {
-            format!("Roles  {}, {}", cluster.id.name, cluster.status.phase)
-        }),
-        stale: model.cluster().is_some_and(|cluster| {
-            is_stale(
-                model,
-                &if cluster.sip.is_some() { &model.sip_clusters } else { &model.clusters }.freshness,
-            )
-        }) || (!racks.is_empty() && is_stale(model, &model.hosts.freshness)),
-        preface: model
-            .cluster()
-            .map_or_else(|| vec![why_no_cluster(model)], |cluster| summary(model, cluster)),
-        columns: columns([("", 0), ("", 0)]),
-        rows: racks.len() + groups.len(),
-        key: Box::new(move |index| format!("{} {:?}", name(index), rank(index))),
-        hosts: Box::new(move |index| members(index).iter().map(|host| &host.id).collect()),
-        cells: Box::new(move |index| {
-            let members = members(index);
-            let troubled =
-                members.iter().take(MOST_DRAWN).any(|host| hosts::symbol(model, host).0 == Tone::Bad);
-            let text = match (group(index), rank(index)) {
-                (Some((_, role, _)), Some(rank)) => {
-                    format!("{} {} {rank}", hosts::role_symbol(*role), members.len())
-                }
-                _ => drawn(model, members),
-            };
-            vec![
-                (Tone::Heading, name(index)),
-                (if troubled && group(index).is_none() { Tone::Warning } else { Tone::Plain }, text),
-            ]
-        }),
-        details: Box::new(move |index| {
-            let (name, members) = (name(index), members(index));
-            let loss = model
-                .preview
-                .losses
-                .iter()
-                .find(|loss| group(index).is_none() && loss.domain == name && !has_a_voter_down(model));
-            let title = rank(index)
-                .map_or(format!("Rack {name}"), |rank| format!("Cluster API cluster {name}, {rank}"));
-            let each = members
-                .iter()
-                .take(MOST_DRAWN)
-                .map(|host| (host.id.name.as_str(), hosts::role(model, host).1));
-            facts(
-                format!("{title}: {}", count(members.len(), "host")),
-                loss.map(|loss| ("If it is lost", loss.to_string())).into_iter().chain(each),
-            )
-        }),
-        lead: None,
+pub struct Roles;
+
+impl Pane for Roles {
+    fn listing<'a>(&'a self, data: &'a Data, _: bool) -> Listing<'a> {
+        let (racks, groups) = (&data.fleet.racks, &data.fleet.groups);
+        // Cluster API's clusters come first only where there is none of Quorate's.
+        let first_rack = if data.cluster().is_some() { 0 } else { groups.len() };
+        let group = move |index: usize| {
+            groups.get(if first_rack == 0 { index.checked_sub(racks.len())? } else { index })
+        };
+        let members = move |index: usize| {
+            group(index).map_or_else(|| &racks[index - first_rack].1, |(.., hosts)| hosts)
+        };
+        let name = move |index: usize| match group(index) {
+            Some((cluster, ..)) if data.place.scope == Scope::All => cluster.to_string(),
+            Some((cluster, ..)) => cluster.name.clone(),
+            None => racks[index - first_rack].0.clone(),
+        };
+        let rank = move |index: usize| {
+            group(index).map(|(_, role, _)| role.map_or("role unknown".to_owned(), |role| role.to_string()))
+        };
+        Listing {
+            title: data.cluster().map_or("Roles".into(), |cluster| {
+                format!("Roles  {}, {}", cluster.id.name, cluster.status.phase)
+            }),
+            stale: data.cluster().is_some_and(|cluster| {
+                is_stale(
+                    data,
+                    &if cluster.sip.is_some() { &data.sip_clusters } else { &data.clusters }.freshness,
+                )
+            }) || (!racks.is_empty() && is_stale(data, &data.hosts.freshness)),
+            preface: data
+                .cluster()
+                .map_or_else(|| vec![why_no_cluster(data)], |cluster| summary(data, cluster)),
+            columns: columns([("", 0), ("", 0)]),
+            rows: racks.len() + groups.len(),
+            key: Box::new(move |index| format!("{} {:?}", name(index), rank(index))),
+            hosts: Box::new(move |index| members(index).iter().map(|host| &host.id).collect()),
+            cells: Box::new(move |index| {
+                let members = members(index);
+                let troubled =
+                    members.iter().take(MOST_DRAWN).any(|host| marks::symbol(data, host).0 == Tone::Bad);
+                let text = match (group(index), rank(index)) {
+                    (Some((_, role, _)), Some(rank)) => {
+                        format!("{} {} {rank}", marks::role_symbol(*role), members.len())
+                    }
+                    _ => drawn(data, members),
+                };
+                vec![
+                    (Tone::Heading, name(index)),
+                    (if troubled && group(index).is_none() { Tone::Warning } else { Tone::Plain }, text),
+                ]
+            }),
+            details: Box::new(move |index| {
+                let (name, members) = (name(index), members(index));
+                let loss =
+                    data.preview.losses.iter().find(|loss| {
+                        group(index).is_none() && loss.domain == name && !has_a_voter_down(data)
+                    });
+                let title = rank(index)
+                    .map_or(format!("Rack {name}"), |rank| format!("Cluster API cluster {name}, {rank}"));
+                let each = members
+                    .iter()
+                    .take(MOST_DRAWN)
+                    .map(|host| (host.id.name.as_str(), marks::role(data, host).1));
+                facts(
+                    format!("{title}: {}", count(members.len(), "host")),
+                    loss.map(|loss| ("If it is lost", loss.to_string())).into_iter().chain(each),
+                )
+            }),
+            lead: None,
+        }
     }
 }
 
-fn why_no_cluster(model: &Model) -> Cell {
-    match model.clusters.unreadable.values().next() {
+fn why_no_cluster(data: &Data) -> Cell {
+    match data.clusters.unreadable.values().next() {
         Some(why) => (Tone::Bad, format!("✗ {why}")),
-        None if model.saved.is_some() => (Tone::Quiet, "N tries a cluster on these hosts.".into()),
-        None if model.clusters.freshness.is_not_installed() => {
+        None if data.saved.is_some() => (Tone::Quiet, "N tries a cluster on these hosts.".into()),
+        None if data.clusters.freshness.is_not_installed() => {
             (Tone::Quiet, "Quorate is not installed here.".into())
         }
-        None => why_empty(model, &model.clusters.freshness, "No cluster yet. N creates one.".into()),
+        None => why_empty(data, &data.clusters.freshness, "No cluster yet. N creates one.".into()),
     }
 }
 
-fn summary(model: &Model, cluster: &Cluster) -> Lines {
+fn summary(data: &Data, cluster: &Cluster) -> Lines {
     let mut preface = Vec::new();
     for (role, wanted) in cluster.standing_spec().iter().flat_map(|spec| spec.wanted_roles()) {
-        let held = |standby| {
-            model
-                .fleet
-                .held
+        let claimed = |standby| {
+            data.fleet
+                .claimed
                 .iter()
                 .filter(|host| host.role() == Some(role) && host.is_standby() == standby)
                 .count()
         };
         // SIP does not say which of its hosts stand by.
-        let spare = if cluster.sip.is_some() { held(false).saturating_sub(wanted.count(false)) } else { 0 };
-        for (kind, held, asked) in [
-            ("", held(false) - spare, wanted.active),
-            (" standby", held(true) + spare, Count::Exactly(wanted.standby)),
+        let spare =
+            if cluster.sip.is_some() { claimed(false).saturating_sub(wanted.count(false)) } else { 0 };
+        for (kind, claimed, asked) in [
+            ("", claimed(false) - spare, wanted.active),
+            (" standby", claimed(true) + spare, Count::Exactly(wanted.standby)),
         ] {
-            if (held, asked) != (0, Count::Exactly(0)) {
-                let tone = if [Count::All, Count::Exactly(held)].contains(&asked) {
+            if (claimed, asked) != (0, Count::Exactly(0)) {
+                let tone = if [Count::All, Count::Exactly(claimed)].contains(&asked) {
                     Tone::Good
                 } else {
                     Tone::Plain
                 };
-                preface.push((tone, format!("{role}{kind} {held}/{asked}")));
+                preface.push((tone, format!("{role}{kind} {claimed}/{asked}")));
             }
         }
     }
-    let blocker = model.preview.blockers.first().filter(|_| {
-        model.hosts.freshness == Freshness::Live && cluster.status.phase < ClusterPhase::Founding
-    });
-    preface.extend(blocker.map(|blocker| (Tone::Bad, format!("✗ {}", blocker.detail))));
+    if data.hosts.freshness == Freshness::Live && cluster.status.phase < ClusterPhase::Founding {
+        preface.extend(
+            data.preview.blockers.first().map(|blocker| (Tone::Bad, format!("✗ {}", blocker.detail))),
+        );
+    }
     match (&cluster.spec, &cluster.status.applied) {
         _ if cluster.deleting => {
             let next = if cluster.status.phase < ClusterPhase::Founding {
@@ -140,10 +149,10 @@ fn summary(model: &Model, cluster: &Cluster) -> Lines {
             };
             preface.push((Tone::Warning, format!("! being deleted; {next}")))
         }
-        (Err(mistakes), _) => preface.push((Tone::Bad, format!("✗ the spec is wrong: {mistakes}"))),
+        (Err(mistakes), _) => preface.push((Tone::Bad, format!("✗ the spec is invalid: {mistakes}"))),
         (Ok(spec), Some(applied))
             if *spec != applied.spec
-                && model.file.as_ref().is_some_and(|file| file.cluster == cluster.id) =>
+                && data.choices.file.as_ref().is_some_and(|file| file.cluster == cluster.id) =>
         {
             preface.push((Tone::Warning, "! the file differs from what runs; p plans it".into()))
         }
@@ -151,25 +160,20 @@ fn summary(model: &Model, cluster: &Cluster) -> Lines {
             preface.push((Tone::Warning, "! the spec was edited; p plans that".into()))
         }
         _ if cluster.status.phase == ClusterPhase::Unbuilt => {
-            preface.push((Tone::Quiet, "s plans which hosts to take".into()))
+            preface.push((Tone::Quiet, "s plans which hosts to claim".into()))
         }
         _ => {}
     }
 
-    preface.extend(what_if(model));
+    preface.extend(what_if(data));
     let is_unknown = |read: &HostSecrets| {
         matches!(read.network, Some(Lookup::Unknown(_))) || matches!(read.bmc_login, Some(Lookup::Unknown(_)))
     };
+    if data.secrets.values().take(MOST_DRAWN).any(is_unknown) {
+        preface.push((Tone::Warning, "? hosts' Secrets are not checked".to_owned()));
+    }
     preface.extend(
-        model
-            .secrets
-            .values()
-            .take(MOST_DRAWN)
-            .any(is_unknown)
-            .then(|| (Tone::Warning, "? hosts' Secrets are not checked".to_owned())),
-    );
-    preface.extend(
-        lifecycle::summary(&cluster.version_notices(model.now))
+        lifecycle::summary(&cluster.version_notices(data.now))
             .map(|text| (Tone::Warning, format!("! {text}"))),
     );
 
@@ -177,21 +181,21 @@ fn summary(model: &Model, cluster: &Cluster) -> Lines {
 }
 
 /// The what-if in short. A domain's details have its own.
-fn what_if(model: &Model) -> Lines {
-    let losses = &model.preview.losses;
+fn what_if(data: &Data) -> Lines {
+    let losses = &data.preview.losses;
     let domains =
         |which: fn(&Loss) -> bool| list(losses.iter().filter(|loss| which(loss)).map(|loss| &loss.domain));
     let (fatal, covered) =
         (domains(|loss| !loss.quorum_survives), domains(|loss| loss.standby == Cover::Covers));
     if losses.is_empty() {
         Vec::new()
-    } else if has_a_voter_down(model) {
+    } else if has_a_voter_down(data) {
         vec![(Tone::Warning, "! a voter is down already".into())]
     } else if !fatal.is_empty() {
         vec![(Tone::Warning, format!("! quorum is lost with {fatal}"))]
     } else if covered.is_empty() {
         let over_limit = losses.iter().any(|loss| loss.standby == Cover::OverLimit);
-        let cover = if over_limit { "a standby breaks the spread" } else { "no standby covers" };
+        let cover = if over_limit { "standby exceeds maxPerDomain" } else { "no standby covers" };
         vec![(Tone::Good, "any one domain may fail".into()), (Tone::Quiet, cover.into())]
     } else {
         vec![
@@ -201,27 +205,28 @@ fn what_if(model: &Model) -> Lines {
     }
 }
 
-/// The what-if starts from a whole cluster, so it says nothing true of one that is not.
-fn has_a_voter_down(model: &Model) -> bool {
-    let mut voters =
-        model.fleet.held.iter().filter(|host| host.role() == Some(Role::ControlPlane) && !host.is_standby());
+/// The what-if starts from a cluster with every voter up, so it is wrong for any other.
+fn has_a_voter_down(data: &Data) -> bool {
+    let mut voters = data
+        .fleet
+        .claimed
+        .iter()
+        .filter(|host| host.role() == Some(Role::ControlPlane) && !host.is_standby());
     voters.any(|host| {
-        host.is_live() == Some(false) || model.member(&host.id).is_some_and(|member| member.is_down())
+        host.is_live() == Some(false) || data.member(&host.id).is_some_and(|member| member.is_down())
     })
 }
 
 /// One mark for each host, with the cluster's own first.
-fn drawn(model: &Model, members: &[Arc<Host>]) -> String {
+fn drawn(data: &Data, members: &[Arc<Host>]) -> String {
     if members.len() > MOST_DRAWN {
         return count(members.len(), "host");
     }
     let mut members: Vec<&Host> = members.iter().map(AsRef::as_ref).collect();
-    members.sort_by_key(|host| {
-        (!model.holds(host), host.role().filter(|_| model.holds(host)), host.is_standby())
-    });
+    members.sort_by_key(|host| (!data.holds(host), marks::claimed_role(data, host), host.is_standby()));
     let is_roomy = members.len() <= ROOMY;
-    let mark = |host: &&Host| match hosts::symbol(model, host).1 {
-        symbol if is_roomy && model.holds(host) => format!("{symbol} {}  ", host.id.name),
+    let mark = |host: &&Host| match marks::symbol(data, host).1 {
+        symbol if is_roomy && data.holds(host) => format!("{symbol} {}  ", host.id.name),
         symbol if is_roomy => format!("{symbol} "),
         symbol => symbol.to_string(),
     };

@@ -4,17 +4,21 @@ use std::rc::Rc;
 
 use jiff::Timestamp;
 
-use super::{Cell, Listing, columns, is_stale, why_empty};
-use crate::console::dialog::{Appendix, Page};
-use crate::console::model::Model;
+use super::pane::Pane;
+use crate::console::data::Data;
+use crate::console::dialogs::review::Review;
+use crate::console::keymap::Command;
+use crate::console::message::{Appendix, Call, Effect, Job, Proposal};
+use crate::console::view::{Page, Response};
+use crate::console::widgets::listing::{Cell, Cursor, Listing, columns, is_stale, why_empty};
 use crate::engine::queue::run_view::RunView;
 use crate::model::components::set::set_name;
+use crate::model::ids::PlanId;
 use crate::model::plan::journal::{Task, TaskState};
-use crate::model::plan::record::PlanPhase;
+use crate::model::plan::record::{HaltAction, PlanPhase};
 use crate::model::plan::step::{Action, Step, branches};
 use crate::model::text::{count, took};
 use crate::render::plan::Tone;
-use crate::model::plan::step::{BuildStep};
 
 enum Row<'a> {
     Branch(&'a str, Vec<&'a Step>),
@@ -31,88 +35,113 @@ struct Tree<'a> {
     read_only: bool,
 }
 
-pub fn listing(model: &Model) -> Listing<'_> {
-    let run = match &model.run {
-        Some(Ok(run)) => run,
-        Some(Err(why)) => return Listing::saying("Tasks", Tone::Bad, format!("✗ {why}")),
-        None if model.following.run.is_some() => return Listing::saying("Tasks", Tone::Quiet, "Loading…"),
-        None if model.plans.freshness.is_not_installed() => {
-            return Listing::saying(
-                "Tasks",
-                Tone::Quiet,
-                "No plans. `quorate init` installs what they take.",
-            );
-        }
-        None => {
-            let (tone, text) = why_empty(model, &model.plans.freshness, "No plan has run yet.".into());
-            return Listing::saying("Tasks", tone, text);
-        }
-    };
-    let phase = model.phase(&run.record);
-    let running = phase == PlanPhase::Running;
-    let now = run.progress.last_event.filter(|_| !running).unwrap_or(model.now);
-    let tree = Tree { run, spinner: running.then(|| model.spinner()), now, read_only: model.place.read_only };
+#[derive(Default)]
+pub struct Tasks {
+    /// The plan that the cursor belongs to.
+    shown: Option<PlanId>,
+}
 
-    // A branch opens while something in it needs watching. Zoomed, they are all open.
-    let open = model.zoomed;
-    let mut rows = Vec::new();
-    for (name, steps) in branches(&run.steps) {
-        rows.push(Row::Branch(name, steps.clone()));
-        rows.extend(steps.into_iter().filter(|step| open || tree.needs_a_look(step)).map(Row::Step));
-    }
-    let (settled, all) = (run.progress.settled(), run.steps.len());
-    let state = match run.progress.warnings() {
-        _ if running => bar(settled, all),
-        0 => phase.to_string(),
-        warnings => format!("{phase}, {}", count(warnings, "warning")),
-    };
-    let elapsed = run.progress.began.map(|began| took(now.duration_since(began))).unwrap_or_default();
-    let of_set = set_name(&run.record.queue()).map(|name| format!(" {name}")).unwrap_or_default();
-    let rows: Rc<[Row]> = rows.into();
-    let [for_key, for_hosts, for_details] = [(); 3].map(|()| rows.clone());
-    Listing {
-        title: format!("Tasks  {}{of_set} {settled}/{all} {state} {elapsed}", run.record.spec.kind),
-        stale: is_stale(model, &model.plans.freshness),
-        preface: Vec::from_iter(standing(model, run, phase)),
-        columns: columns([("", 0), ("", 1), ("", 2)]),
-        rows: rows.len(),
-        key: Box::new(move |index| for_key[index].key()),
-        hosts: Box::new(move |index| match &for_hosts[index] {
-            Row::Branch(_, steps) => steps.iter().filter_map(|step| step.action.info().host).collect(),
-            Row::Step(step) => Vec::from_iter(step.action.info().host),
-        }),
-        // What is at work or has failed comes before a warning.
-        lead: (0..rows.len())
-            .filter_map(|index| match rows[index] {
-                Row::Step(step) if tree.needs_a_look(step) => Some((tree.task(step)?.has_warned(), index)),
-                _ => None,
-            })
-            .min()
-            .map(|(_, index)| index),
-        cells: Box::new(move |index| match &rows[index] {
-            Row::Branch(name, steps) => tree.branch(name, steps),
-            Row::Step(step) => {
-                let ((tone, symbol), note) = (tree.mark(step), tree.note(step));
-                vec![
-                    (tone, format!("  {symbol} {}", step.action)),
-                    (Tone::Quiet, tree.time(&[step])),
-                    (Tone::Quiet, note.to_owned()),
-                ]
+impl Pane for Tasks {
+    fn listing<'a>(&'a self, data: &'a Data, is_zoomed: bool) -> Listing<'a> {
+        let run = match &data.run {
+            Some(Ok(run)) => run,
+            Some(Err(why)) => return Listing::saying("Tasks", Tone::Bad, format!("✗ {why}")),
+            None if data.following.run.is_some() => return Listing::saying("Tasks", Tone::Quiet, "Loading…"),
+            None if data.plans.freshness.is_not_installed() => {
+                return Listing::saying("Tasks", Tone::Quiet, "No plans. `quorate init` installs their CRD.");
             }
-        }),
-        details: Box::new(move |index| match &for_details[index] {
-            Row::Branch(name, steps) => tree.details(name, steps),
-            Row::Step(step) => tree.details(&step.id.0, &[step]),
-        }),
+            None => {
+                let (tone, text) = why_empty(data, &data.plans.freshness, "No plan has run yet.".into());
+                return Listing::saying("Tasks", tone, text);
+            }
+        };
+        let phase = data.phase(&run.record);
+        let running = phase == PlanPhase::Running;
+        let now = if running { data.now } else { run.progress.last_event.unwrap_or(data.now) };
+        let tree =
+            Tree { run, spinner: running.then(|| data.spinner()), now, read_only: data.place.read_only };
+
+        // A branch opens while something in it needs watching. Zoomed, they are all open.
+        let mut rows = Vec::new();
+        for (name, steps) in branches(&run.steps) {
+            rows.push(Row::Branch(name, steps.clone()));
+            rows.extend(steps.into_iter().filter(|step| is_zoomed || tree.needs_a_look(step)).map(Row::Step));
+        }
+        let (settled, all) = (run.progress.settled(), run.steps.len());
+        let state = match run.progress.warnings() {
+            _ if running => bar(settled, all),
+            0 => phase.to_string(),
+            warnings => format!("{phase}, {}", count(warnings, "warning")),
+        };
+        let elapsed = run.progress.began.map(|began| took(now.duration_since(began))).unwrap_or_default();
+        let of_set = set_name(&run.record.cluster()).map(|name| format!(" {name}")).unwrap_or_default();
+        let rows: Rc<[Row]> = rows.into();
+        let [for_key, for_hosts, for_details] = [(); 3].map(|()| rows.clone());
+        Listing {
+            title: format!("Tasks  {}{of_set} {settled}/{all} {state} {elapsed}", run.record.spec.intent),
+            stale: is_stale(data, &data.plans.freshness),
+            preface: Vec::from_iter(standing(data, run, phase)),
+            columns: columns([("", 0), ("", 1), ("", 2)]),
+            rows: rows.len(),
+            key: Box::new(move |index| for_key[index].key()),
+            hosts: Box::new(move |index| match &for_hosts[index] {
+                Row::Branch(_, steps) => steps.iter().filter_map(|step| step.action.host()).collect(),
+                Row::Step(step) => Vec::from_iter(step.action.host()),
+            }),
+            // What is at work or has failed comes before a warning.
+            lead: (0..rows.len())
+                .filter_map(|index| match rows[index] {
+                    Row::Step(step) if tree.needs_a_look(step) => {
+                        Some((tree.task(step)?.has_warned(), index))
+                    }
+                    _ => None,
+                })
+                .min()
+                .map(|(_, index)| index),
+            cells: Box::new(move |index| match &rows[index] {
+                Row::Branch(name, steps) => tree.branch(name, steps),
+                Row::Step(step) => {
+                    let ((tone, symbol), note) = (tree.mark(step), tree.note(step));
+                    vec![
+                        (tone, format!("  {symbol} {}", step.action)),
+                        (Tone::Quiet, tree.time(&[step])),
+                        (Tone::Quiet, note.to_owned()),
+                    ]
+                }
+            }),
+            details: Box::new(move |index| match &for_details[index] {
+                Row::Branch(name, steps) => tree.details(name, steps),
+                Row::Step(step) => tree.details(&step.id.0, &[step]),
+            }),
+        }
+    }
+
+    fn command(&mut self, command: Command, _: Option<usize>, data: &mut Data) -> Option<Response> {
+        let plan = data.followed_plan()?.id.clone();
+        match command {
+            Command::Halt(HaltAction::Cancel) => Response::open(Review::new(Proposal::Cancel(plan), data)),
+            Command::Halt(action) => Some(Response::Effect(Effect::Call(Call::Halt(plan, action)))),
+            Command::Retry => Some(Response::Start(Job::Review(plan))),
+            _ => None,
+        }
+    }
+
+    fn refresh(&mut self, cursor: &mut Cursor, data: &mut Data, _: bool) -> Option<Effect> {
+        let followed = data.following.run.as_ref().map(|(id, _)| id);
+        if self.shown.as_ref() != followed {
+            self.shown = followed.cloned();
+            *cursor = Cursor::default();
+        }
+        None
     }
 }
 
-fn standing(model: &Model, run: &RunView, phase: PlanPhase) -> Option<Cell> {
+fn standing(data: &Data, run: &RunView, phase: PlanPhase) -> Option<Cell> {
     let record = &run.record;
-    let offer = |key| if model.place.read_only { "" } else { key };
+    let offer = |key| if data.place.read_only { "" } else { key };
     Some(match (phase, record.halt()) {
         (PlanPhase::Running, Some(halt)) => (Tone::Warning, format!("! Being {halt}.")),
-        (PlanPhase::Running, None) if model.runs == 0 => {
+        (PlanPhase::Running, None) if data.runs == 0 => {
             (Tone::Quiet, format!("Running on {}.", record.status.engine))
         }
         (PlanPhase::Paused | PlanPhase::Interrupted, Some(halt)) => {
@@ -217,12 +246,12 @@ impl<'a> Tree<'a> {
             let has_failed = self.task(step).is_some_and(Task::has_failed);
             let retry = if self.read_only { "" } else { " Then r retries the plan." };
             lines
-                .extend(has_failed.then(|| (Tone::Warning, format!("    {}.{retry}", step.action.info().remedy))));
+                .extend(has_failed.then(|| (Tone::Warning, format!("    {}.{retry}", step.action.remedy()))));
         }
         // Of a branch's services, the one that most needs looking at.
         let services = steps
             .iter()
-            .filter(|step| matches!(step.action, Action::Build(BuildStep::Start { .. })) && self.task(step).is_some());
+            .filter(|step| matches!(step.action, Action::Start { .. }) && self.task(step).is_some());
         let service =
             services.min_by_key(|step| self.task(step).map(|task| (!task.has_failed(), task.is_settled())));
         let appendix =

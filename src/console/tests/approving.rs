@@ -32,7 +32,7 @@ fn a_plan_is_approved_only_by_a_key_pressed_while_it_is_on_screen() {
     assert!(!approves(console.press("y")), "once more");
 
     console.press("q");
-    assert!(!console.model.quit);
+    assert!(!console.app.quit);
     console.shows("Quitting interrupts it");
 }
 
@@ -66,16 +66,14 @@ fn the_answer_to_a_cancelled_request_is_not_shown_for_the_next() {
 #[test]
 fn destroying_data_takes_the_name_typed() {
     let mut console = Console::loaded();
-    let Some(Effect::Call(Call::PlanImport(ticket, _))) = console.press(":import hosts.csv\r") else {
-        panic!()
-    };
+    let Some(Effect::Job(ticket, Job::Import(_))) = console.press(":import hosts.csv\r") else { panic!() };
     let import = Import {
         inventory: Default::default(),
         verdicts: vec![(id("new"), Verdict::CreateAndWipe)],
         changes: Default::default(),
         running: false,
     };
-    console.send(Msg::Reviewable(ticket, Box::new(Ok(Proposal::Import(Box::new(import))))));
+    console.send(Msg::Ended(ticket, Ok(Outcome::Proposal(Box::new(Proposal::Import(Box::new(import)))))));
     assert!(console.shows("This destroys data").press("y").is_none());
     console.input_after(1000, Event::Paste("fleet".into()));
     assert!(console.press("\r").is_none() && console.press("y\r").is_none());
@@ -94,7 +92,7 @@ fn a_review_closes_when_its_plan_is_answered_elsewhere_or_expires() {
     console.shows("Plan next is rejected by now").shows("No plan is waiting");
 
     console.store(record("later", PlanPhase::Waiting));
-    console.review("\r").shows("y approve").model.now += SignedDuration::from_hours(25);
+    console.review("\r").shows("y approve").app.data.now += SignedDuration::from_hours(25);
     console.screen();
     assert!(!approves(console.shows("Plan later is expired by now").press("y")));
     console.press("H");
@@ -116,14 +114,14 @@ fn a_failed_plan_can_be_retried_or_cancelled_but_not_paused() {
 #[test]
 fn a_watcher_is_not_told_to_retry() {
     let mut console = Console::founded();
-    console.shows("r retries it").model.place.read_only = true;
+    console.shows("r retries it").app.data.place.read_only = true;
     assert!(!console.shows("Not finished.").screen().contains("r retries"));
 }
 
 #[test]
 fn read_only_shows_plans_and_starts_no_write() {
     let mut console = Console::founded();
-    console.model.place.read_only = true;
+    console.app.data.place.read_only = true;
     assert!(["F", "R", "K", "P", "X", "r"].iter().all(|key| console.press(key).is_none()));
     console.review("b").shows("READ-ONLY").shows("Plan to bootstrap");
     assert!(console.press("y").is_none() && console.press("w").is_none());

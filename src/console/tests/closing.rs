@@ -2,8 +2,9 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 
 use super::*;
-use crate::console::closing::{Write, close};
-use crate::console::update::Ending;
+use crate::console::closing::close;
+use crate::console::message::Ending;
+use crate::console::work::Write;
 use crate::engine::Stop;
 use crate::render::plan::Tone;
 
@@ -15,7 +16,7 @@ async fn closed_during_a_pause(seconds: u64) -> (Vec<String>, u64) {
         let _ = sender.send(Msg::Notice(Tone::Bad, "you may not pause it".into())).await;
     });
     let writes = vec![Write { doing: "pausing the plan", job }];
-    (close(Console::loaded().model, writes, inbox, &Stop::default()).await, began.elapsed().as_secs())
+    (close(Console::loaded().app, writes, inbox, &Stop::default()).await, began.elapsed().as_secs())
 }
 
 #[tokio::test(start_paused = true)]
@@ -29,16 +30,18 @@ async fn a_write_is_waited_for_and_its_answer_or_the_lack_of_one_is_printed() {
 async fn a_run_that_ends_well_after_the_quit_says_so() {
     let (sender, inbox) = mpsc::channel(1);
     sender.try_send(Msg::RunEnded(Ok(Ending::Done("Imported 2 hosts.".into())))).ok().unwrap();
-    let model = Model { runs: 1, ..Console::loaded().model };
-    assert_eq!(close(model, Vec::new(), inbox, &Stop::default()).await, ["Imported 2 hosts."]);
+    let mut app = Console::loaded().app;
+    app.data.runs = 1;
+    assert_eq!(close(app, Vec::new(), inbox, &Stop::default()).await, ["Imported 2 hosts."]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_idle_console_closes_at_once_and_a_run_that_hangs_is_told_of() {
     for (runs, seconds) in [(0, 0), (1, 10)] {
         let ((_sender, inbox), began) = (mpsc::channel(1), Instant::now());
-        let model = Model { runs, ..Console::loaded().model };
-        let said = close(model, Vec::new(), inbox, &Stop::default()).await;
+        let mut app = Console::loaded().app;
+        app.data.runs = runs;
+        let said = close(app, Vec::new(), inbox, &Stop::default()).await;
         assert_eq!((said.len(), began.elapsed().as_secs()), (runs, seconds));
         assert!(said.iter().all(|line| line.contains("before its work had ended")), "{said:?}");
     }

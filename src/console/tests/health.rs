@@ -1,7 +1,8 @@
 //! What the screen says of a cluster that is not well, and that what it says does not outlive its truth.
 
 use super::*;
-use crate::console::update::Ending;
+use crate::console::message::Ending;
+use crate::engine::Target;
 use crate::model::health::{NodeState, Nodes, Readiness};
 use crate::model::plan::record::HaltAction;
 use crate::model::plan::step::StepId;
@@ -31,9 +32,9 @@ fn the_header_is_a_verdict_on_the_whole_cluster() {
 }
 
 #[test]
-fn a_sound_etcd_alone_is_not_health() {
+fn a_healthy_etcd_alone_is_not_health() {
     let mut console = Console::built();
-    console.model.now = Timestamp::from_second(60).unwrap();
+    console.app.data.now = Timestamp::from_second(60).unwrap();
     console.observe(Observation::Heartbeat(Ok(())));
     console.send(Msg::Etcd(Uid("uid-edge".into()), Ok(report(60))));
     assert!(header(&mut console).contains("? health unknown"), "{}", header(&mut console));
@@ -42,13 +43,13 @@ fn a_sound_etcd_alone_is_not_health() {
 #[test]
 fn a_file_gives_way_to_a_later_edit() {
     let mut console = Console::built();
-    let stored = console.model.clusters.items.values().next().unwrap().as_ref().clone();
+    let stored = console.app.data.clusters.items.values().next().unwrap().as_ref().clone();
     let spec = stored.spec.clone().unwrap();
-    console.model.file =
+    console.app.data.choices.file =
         Some(Target::written(stored.id.clone(), Written { spec: spec.clone(), ..Written::default() }));
     console.observe(Observation::Clusters(Feed::Changed(stored.id.clone(), Arc::new(stored.clone()))));
     let planned = |console: &mut Console| match console.press("p") {
-        Some(Effect::Call(Call::Plan(_, target, _))) => target.file,
+        Some(Effect::Job(_, Job::Plan(target, _))) => target.file,
         _ => panic!("nothing is planned"),
     };
     assert!(planned(&mut console).is_some());

@@ -2,10 +2,11 @@
 
 mod approving;
 mod closing;
-mod errands;
+mod commands;
 mod health;
-mod mending;
+mod imports;
 mod operating;
+mod replacing;
 mod screens;
 
 use std::sync::Arc;
@@ -16,12 +17,12 @@ use jiff::Timestamp;
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
 
-use super::dialog::{Proposal, Review};
-use super::effects::{Call, Effect};
-use super::follow::catch_up;
-use super::model::{Model, Place};
-use super::update::{Msg, update};
-use super::view;
+use super::app::App;
+use super::app::draw::draw;
+use super::app::update::{catch_up, update};
+use super::data::{Data, Place};
+use super::message::{Call, Effect, Job, Msg, Outcome, PlanReview, Proposal, Ticket};
+use super::theme::Themes;
 use crate::drivers::kube::Scope;
 use crate::engine::queue::run_view::RunView;
 use crate::engine::watch::{Feed, Observation};
@@ -36,12 +37,14 @@ use crate::model::plan::record::{Approval, PlanPhase, PlanRecord, RecordSpec, Re
 use crate::model::plan::{Intent, Plan};
 use crate::model::program::Program;
 use crate::planner::fixtures::{host, id, three_racks, three_voters};
-use crate::planner::fixtures::plan;
+use crate::planner::plan;
 
 const VOTERS: [(&str, &str); 3] = [("a", "r1"), ("b", "r2"), ("c", "r3")];
 
 struct Console {
-    model: Model,
+    app: App,
+    /// Of the last job.
+    ticket: Ticket,
     size: (u16, u16),
     clock: Instant,
 }
@@ -143,7 +146,14 @@ impl Console {
             in_lab: true,
             ..Place::default()
         };
-        Self { model: Model { place, ..Model::default() }, size: (80, 24), clock: Instant::now() }
+        let mut data = Data::default();
+        data.place = place;
+        Self {
+            app: App::new(data, Themes::default(), false),
+            ticket: 0,
+            size: (80, 24),
+            clock: Instant::now(),
+        }
     }
 
     fn loaded() -> Self {
@@ -181,7 +191,7 @@ impl Console {
             cluster(ClusterStatus { phase: ClusterPhase::Founding, applied, ..ClusterStatus::default() });
         console.observe(Observation::Clusters(Feed::Changed(founding.id.clone(), founding)));
         console.store(record("first", PlanPhase::Failed));
-        console.model.now = Timestamp::from_second(8).unwrap();
+        console.app.data.now = Timestamp::from_second(8).unwrap();
         console.observe(Observation::Heartbeat(Ok(())));
         console.screen();
 
@@ -216,7 +226,7 @@ impl Console {
 
     fn built() -> Self {
         let mut console = Self::founded();
-        let status = console.model.cluster().unwrap().status.clone();
+        let status = console.app.data.cluster().unwrap().status.clone();
         let built = cluster(ClusterStatus {
             phase: ClusterPhase::Built,
             etcd_cluster_id: Some(EtcdClusterId(7)),
@@ -232,16 +242,23 @@ impl Console {
         self.send(Msg::Health(Uid("uid-edge".into()), Box::new(Ok(health))));
     }
 
-    /// Previews are worked out on the spot.
     fn send(&mut self, msg: Msg) -> Option<Effect> {
-        let effect = update(&mut self.model, msg);
-        for asked in catch_up(&mut self.model) {
+        let effect = update(&mut self.app, msg);
+        if let Some(Effect::Job(ticket, _)) = effect {
+            self.ticket = ticket;
+        }
+        self.catch_up();
+        effect
+    }
+
+    /// Previews are worked out on the spot.
+    fn catch_up(&mut self) {
+        for asked in catch_up(&mut self.app) {
             if let Effect::Preview(job) = asked {
                 self.send(Msg::Previewed(Box::new(job.run())));
                 self.send(Msg::ReadyToPreview);
             }
         }
-        effect
     }
 
     fn observe(&mut self, observation: Observation) {
@@ -280,18 +297,18 @@ impl Console {
     /// Gives the engine's answer to a request for a plan.
     fn answer(&mut self, asked: Option<Effect>) {
         let (ticket, record) = match asked {
-            Some(Effect::Call(Call::Plan(ticket, ..))) => (ticket, None),
-            Some(Effect::Call(Call::Review(ticket, id))) => {
-                (ticket, Some(PlanRecord::clone(&self.model.plans.items[&id])))
+            Some(Effect::Job(ticket, Job::Plan(..))) => (ticket, None),
+            Some(Effect::Job(ticket, Job::Review(id))) => {
+                (ticket, Some(PlanRecord::clone(&self.app.data.plans.items[&id])))
             }
             _ => return,
         };
-        let review = Review {
+        let review = PlanReview {
             plan: bootstrap(),
             record,
             runner: "It runs on node/7, the engine that serves fleet.".into(),
         };
-        self.send(Msg::Reviewable(ticket, Box::new(Ok(Proposal::Plan(Box::new(review))))));
+        self.send(Msg::Ended(ticket, Ok(Outcome::Proposal(Box::new(Proposal::Plan(Box::new(review)))))));
     }
 
     fn review(&mut self, keys: &str) -> &mut Self {
@@ -309,10 +326,9 @@ impl Console {
     }
 
     fn screen(&mut self) -> String {
-        let (mut terminal, mut drawn) =
-            (Terminal::new(TestBackend::new(self.size.0, self.size.1)).unwrap(), view::Drawn::default());
-        let frame = terminal.draw(|frame| drawn = view::draw(frame, &self.model)).unwrap();
-        self.send(Msg::Drawn(drawn, self.clock));
+        let mut terminal = Terminal::new(TestBackend::new(self.size.0, self.size.1)).unwrap();
+        self.catch_up();
+        let frame = terminal.draw(|frame| draw(frame, &mut self.app, self.clock)).unwrap();
         let rows = frame.buffer.content.chunks(usize::from(self.size.0));
         rows.map(|row| row.iter().map(|cell| cell.symbol()).collect::<String>().trim_end().to_owned() + "\n")
             .collect()

@@ -2,14 +2,15 @@ use crossterm::event::{KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 use serde_json::json;
 
 use super::*;
-use crate::console::command_line::VERBS;
-use crate::console::keymap::BINDINGS;
+use crate::console::app::commands::VERBS;
+use crate::console::keymap::{BINDINGS, PaneId};
 use crate::console::terminal::Request;
 use crate::model::ids::HostId;
 use crate::render::kubectl_line::KubectlLine;
 
 fn names(console: &Console) -> String {
-    console.model.fleet.rows.iter().map(|host| host.id.name.as_str()).collect()
+    let listing = console.app.panes.listing(PaneId::Hosts, &console.app.data);
+    (0..listing.rows).map(|row| (listing.hosts)(row)[0].name.as_str()).collect()
 }
 
 fn failed(effect: Option<Effect>) -> Option<HostId> {
@@ -28,7 +29,7 @@ fn scenario_20_selection_follows_the_host_and_nothing_acts_on_one_that_took_its_
 
     console.press("\r");
     console.shows("Host fleet/b").observe(Observation::Hosts(Feed::Deleted(id("b"))));
-    assert!(console.shows("fleet/b was deleted").model.dialogs.is_empty());
+    assert!(console.shows("fleet/b was deleted").app.dialogs.top().is_none());
     assert_eq!(failed(console.press("F")), None);
     console.shows("has gone from the list");
     assert!(failed(console.press("F")).is_some());
@@ -82,9 +83,9 @@ fn the_filter_takes_text_and_selectors_and_letters_in_it_are_only_text() {
 fn a_changed_host_shows_wherever_it_is_listed_and_moves_if_it_must() {
     let mut console = Console::loaded();
     console.change(Host { state: "inspecting".into(), ..host("d", "r1") });
-    assert_eq!(console.shows("inspecting").model.fleet.racks[0].1[1].state, "inspecting");
+    assert_eq!(console.shows("inspecting").app.data.fleet.racks[0].1[1].state, "inspecting");
     console.change(host("d", "r9"));
-    assert_eq!(console.model.fleet.racks.last().unwrap().0, "r9");
+    assert_eq!(console.app.data.fleet.racks.last().unwrap().0, "r9");
     console.press("/inspecting\r");
     console.change(Host { state: "inspecting".into(), ..host("b", "r2") });
     assert_eq!(names(&console), "b");
@@ -105,7 +106,7 @@ fn commands_complete_and_are_remembered() {
     let mut console = Console::loaded();
     console.press(":th\th\t");
     console.shows(":theme high-contrast").press("\r:h\t\t");
-    assert_eq!(console.shows(":history").model.themes.current().name, "high-contrast");
+    assert_eq!(console.shows(":history").app.themes.current().name, "high-contrast");
     console.press("\x1b:bootstarp\r");
     console.shows("Did you mean bootstrap?").press(":apply other\r");
     console.shows(r#"does not take "other""#).press(":");
@@ -146,7 +147,7 @@ fn the_form_previews_as_it_is_typed_and_keeps_what_it_does_not_show() {
     let mut edited = Cluster::clone(&cluster(ClusterStatus::default()));
     edited.spec.as_mut().unwrap().exclude = vec!["b".into()];
     console.observe(Observation::Clusters(Feed::Changed(edited.id.clone(), edited.into())));
-    let Some(Effect::Call(Call::Plan(_, target, Intent::Schedule))) = console.shows("+ e  r2").press("\r")
+    let Some(Effect::Job(_, Job::Plan(target, Intent::Schedule))) = console.shows("+ e  r2").press("\r")
     else {
         panic!()
     };

@@ -35,7 +35,7 @@ fn day_one() -> Console {
     }
     console.observe(Observation::Clusters(Feed::Failed(Fault::NotInstalled(String::new()))));
     console.observe(Observation::Plans(Feed::Failed(Fault::NotInstalled(String::new()))));
-    console.model.place.in_lab = false;
+    console.app.data.place.in_lab = false;
     console
 }
 
@@ -85,7 +85,7 @@ fn loading_empty_forbidden_stale_and_disconnected_all_look_different() {
         .shows("! incomplete")
         .observe(Observation::Hosts(Feed::Listed(id("c"), Arc::new(host("c", "r3")))));
     console.observe(Observation::Hosts(Feed::Synced));
-    console.shows("Hosts 1 ").shows(" live").model.now += SignedDuration::from_secs(9);
+    console.shows("Hosts 1 ").shows(" live").app.data.now += SignedDuration::from_secs(9);
     console.shows("disconnected 9s").shows("! STALE");
 }
 
@@ -98,7 +98,7 @@ fn a_viewer_sees_published_health_with_its_age_and_never_as_live_once_it_is_old(
         Some(Box::new(Health { etcd: report(5), publisher: Some("node/7".into()), ..Health::default() }));
     let published = cluster(ClusterStatus { phase: ClusterPhase::Built, health, ..ClusterStatus::default() });
     console.observe(Observation::Clusters(Feed::Changed(published.id.clone(), published)));
-    console.shows("published 3s ago by node/7").shows("● quorum 3/3").model.now +=
+    console.shows("published 3s ago by node/7").shows("● quorum 3/3").app.data.now +=
         SignedDuration::from_secs(60);
     console.observe(Observation::Heartbeat(Ok(())));
     console.shows("? quorum unknown").shows("! STALE");
@@ -109,7 +109,7 @@ fn without_utf_8_every_symbol_has_a_stand_in() {
     for mut console in [Console::founded(), day_one(), after(Console::loaded(), "a\r")] {
         console.size = (200, 50);
         let unknowns = console.screen().matches('?').count();
-        console.model.ascii = true;
+        console.app.ascii = true;
         let screen = console.screen();
         assert!(screen.is_ascii() && screen.matches('?').count() == unknowns, "{screen}");
     }
@@ -123,6 +123,6 @@ fn the_roles_pane_says_when_a_version_is_past_its_end_of_life() {
     console.observe(Observation::Clusters(Feed::Changed(old.id.clone(), old)));
     console.size = (200, 50);
     console.shows("! needs a security patch: etcd 3.5");
-    console.model.now = "2026-10-28T00:00:00Z".parse().unwrap();
+    console.app.data.now = "2026-10-28T00:00:00Z".parse().unwrap();
     console.shows("! past end of life: Kubernetes 1.34");
 }

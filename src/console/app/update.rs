@@ -1,0 +1,173 @@
+//! How messages change the console. What must be done in turn comes back as effects.
+
+use std::mem::replace;
+
+use super::{App, input};
+use crate::console::data::preview::Preview;
+use crate::console::data::watched::Freshness;
+use crate::console::data::{follow, observe};
+use crate::console::dialogs::form::Form;
+use crate::console::dialogs::prompts::Passphrase;
+use crate::console::dialogs::reader::Reader;
+use crate::console::dialogs::review::Review;
+use crate::console::dialogs::waiting::Waiting;
+use crate::console::message::{Effect, Ending, Msg, Outcome, Ticket, joined};
+use crate::console::view::{Dialog, Page};
+use crate::model::plan::Subject;
+use crate::model::plan::record::PlanPhase;
+use crate::render::plan::Tone;
+
+pub fn update(app: &mut App, msg: Msg) -> Option<Effect> {
+    let data = &mut app.data;
+    match msg {
+        Msg::Input(event, at) => {
+            return input::handle(app, event, at).and_then(|response| app.respond(response));
+        }
+        Msg::Observed(observation) => observe::observe(data, observation),
+        Msg::User(user) => data.connection.user = Some(user),
+        Msg::Namespaces(names) => data.connection.namespaces = names.into_iter().collect(),
+        Msg::Secrets(secrets) => observe::secrets(data, secrets),
+        Msg::Previewed(made) => accept_preview(app, &made.0, made.1),
+        Msg::ReadyToPreview => data.following.is_previewing = false,
+        Msg::Etcd(uid, report) if data.cluster()?.uid == uid => data.etcd = Some(report),
+        Msg::Health(uid, health) if data.cluster()?.uid == uid => data.health = Some(*health),
+        Msg::Etcd(..) | Msg::Health(..) => {}
+        Msg::OutsideEtcd(report) => data.outside.as_mut()?.report = Some(report),
+        Msg::Searched(Ok(found)) => {
+            let searched = data.searched.as_mut()?;
+            searched.found = Some((found, data.now));
+            searched.failure = None;
+        }
+        Msg::Searched(Err(why)) => data.searched.as_mut()?.failure = Some(why),
+        Msg::Run(run) => {
+            let (followed, _) = data.following.run.as_ref()?;
+            if run.as_ref().as_ref().map_or(true, |run| run.record.id == *followed) {
+                data.run = Some(*run);
+            }
+        }
+        Msg::Waiting(ticket, note) => {
+            drop(app.dialogs.end_wait(ticket, Some(Box::new(Waiting::new(ticket, note)))))
+        }
+        Msg::Appendix(ticket, lines) => {
+            app.dialogs.all_of::<Reader>().find(|page| page.awaits(ticket))?.append(lines)
+        }
+        Msg::Ended(ticket, outcome) => end_job(app, ticket, outcome),
+        Msg::Notice(tone, text) => data.notice.set(tone, text),
+        Msg::News(text) => data.notice.set_while(PlanPhase::Waiting, text),
+        Msg::RunEnded(result) => {
+            data.runs = data.runs.saturating_sub(1);
+            data.current.clusters = false;
+            match result {
+                Ok(Ending::Done(said)) => data.notice.set(Tone::Good, said),
+                Ok(Ending::Warned(said)) => data.notice.set(Tone::Warning, said),
+                Ok(Ending::Waits(phase, said)) => data.notice.set_while(phase, said),
+                Err(why) => data.notice.set(Tone::Bad, why),
+            }
+        }
+        // Whoever closed the dialog no longer wants the shell.
+        Msg::ShellReady(ticket, _) if !app.dialogs.end_wait(ticket, None) => {}
+        Msg::ShellReady(_, Ok(shell)) => {
+            data.notice.clear();
+            return Some(Effect::Shell(shell));
+        }
+        // What a plan said meanwhile has not been seen yet.
+        Msg::ShellEnded(Ok(_)) if data.notice.get().is_some() => {}
+        Msg::ShellEnded(Ok(said)) => data.notice.set(Tone::Plain, said),
+        Msg::ShellReady(_, Err(why)) | Msg::ShellEnded(Err(why)) => data.notice.set(Tone::Bad, why),
+        Msg::Kubectl { command, later, warning } => {
+            let lines = command.broken();
+            let built =
+                format!("The cluster is built. Paste this in another terminal (m frees the mouse):\n{lines}");
+            // What the plan warned of has not been read yet.
+            let earlier =
+                data.notice.get().filter(|(tone, _)| *tone == Tone::Warning).map(|(_, said)| said.clone());
+            match Vec::from_iter(earlier.into_iter().chain(warning)).join("\n").as_str() {
+                "" => data.notice.set(Tone::Good, built),
+                warning => data.notice.set(Tone::Warning, format!("{warning}\n{built}")),
+            }
+            app.kubectl = Some(later);
+        }
+    }
+    None
+}
+
+/// Closing the dialog does not stop the work, so what was done is then told in a notice.
+fn end_job(App { data, dialogs, .. }: &mut App, ticket: Ticket, outcome: Result<Outcome, String>) {
+    let mut told = String::new();
+    let next: Box<dyn Dialog> = match outcome {
+        Err(why) => {
+            dialogs.end_wait(ticket, None);
+            return data.notice.set(Tone::Bad, why);
+        }
+        Ok(Outcome::Report(title, done, rest)) => {
+            told = joined(&done);
+            Box::new(Reader::new(Page::new(title, [done, rest].concat()), None))
+        }
+        Ok(Outcome::NeedsPassphrase(transfer)) => Box::new(Passphrase::new(transfer)),
+        Ok(Outcome::Proposal(proposal)) => Box::new(Review::new(*proposal, data)),
+    };
+    if !dialogs.end_wait(ticket, Some(next)) && !told.is_empty() {
+        data.notice.set(Tone::Plain, told);
+    }
+}
+
+/// Brings up to date what a key may have changed.
+pub fn settle(app: &mut App) -> Vec<Effect> {
+    refresh(app, false)
+}
+
+/// As [`settle`], and also all that takes a pass over the whole fleet and that no key has asked for.
+pub fn catch_up(app: &mut App) -> Vec<Effect> {
+    let hosts_changed = follow::take_news(&mut app.data);
+    let mut effects = refresh(app, hosts_changed);
+    app.data.verdict = follow::verdict(&app.data);
+    effects.extend(preview_again(app));
+    effects
+}
+
+fn refresh(App { data, panes, dialogs, .. }: &mut App, hosts_changed: bool) -> Vec<Effect> {
+    let mut effects = Vec::new();
+    let regrouped = follow::settle(data, &mut effects);
+    panes.refresh(data, hosts_changed || regrouped, &mut effects);
+    dialogs.close_outdated(data);
+    effects
+}
+
+/// The form's cluster while that is open and valid, and otherwise the shown one.
+fn previewed(app: &mut App) -> Option<Subject> {
+    if let Some(form) = app.dialogs.top_as::<Form>() {
+        return form.subject(&app.data).ok();
+    }
+    let cluster = app.data.cluster()?;
+    Some(Subject::stored(cluster, cluster.spec.clone().ok()?))
+}
+
+/// Part of a fleet would give a wrong placement, so this waits for all of it.
+fn preview_again(app: &mut App) -> Option<Effect> {
+    let data = &mut app.data;
+    if data.following.is_previewing
+        || data.hosts.freshness != Freshness::Live
+        || replace(&mut data.current.preview, true)
+    {
+        return None;
+    }
+    let Some(subject) = previewed(app) else {
+        app.data.preview = Preview::default();
+        return None;
+    };
+    app.data.following.is_previewing = true;
+    Some(Effect::Preview(Box::new(app.data.preview_job(subject))))
+}
+
+/// A preview of a spec that has changed meanwhile is dropped.
+fn accept_preview(app: &mut App, made_for: &Subject, preview: Preview) {
+    if previewed(app)
+        .is_none_or(|wanted| (&wanted.cluster, &wanted.spec) != (&made_for.cluster, &made_for.spec))
+    {
+        app.data.current.preview = false;
+    } else if let Some(form) = app.dialogs.top_as::<Form>() {
+        form.set_preview(preview);
+    } else {
+        app.data.preview = preview;
+    }
+}

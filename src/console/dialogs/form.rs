@@ -1,0 +1,232 @@
+//! The form that creates a cluster or changes its counts, selectors and spread.
+
+use ratatui::layout::Constraint::{Fill, Length, Percentage};
+use ratatui::layout::{Layout, Rect};
+use ratatui::text::Span;
+use serde_json::{Value, json};
+use tui_input::{Input, InputRequest};
+
+use crate::console::data::Data;
+use crate::console::data::preview::Preview;
+use crate::console::keymap::{Command, Where};
+use crate::console::message::Job;
+use crate::console::view::{Canvas, Dialog, Response};
+use crate::console::widgets::frame;
+use crate::console::widgets::text::{self, input, paragraph, wrap};
+use crate::engine::Target;
+use crate::model::cluster::{Cluster, ClusterPhase};
+use crate::model::ids::{ClusterId, DNS_LABEL_RULE, is_dns_label};
+use crate::model::plan::{Intent, Subject};
+use crate::model::spec::Written;
+use crate::model::spec::selector::Selector;
+use crate::model::text::{count, list};
+use crate::parse::object::without_nulls;
+use crate::render::plan::{Lines, Tone};
+use crate::render::table::align;
+use crate::spec;
+
+const HEIGHT: usize = 20;
+const LABEL: u16 = 17;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Name,
+    Count,
+    Text,
+    Selector,
+}
+
+const FIELDS: [(&str, &[&str], Kind); 12] = [
+    ("Name", &[], Kind::Name),
+    ("Control planes", &["roles", "controlPlane", "active"], Kind::Count),
+    ("  standbys", &["roles", "controlPlane", "standby"], Kind::Count),
+    ("  selector", &["roles", "controlPlane", "selector"], Kind::Selector),
+    ("  spread by", &["roles", "controlPlane", "spreadBy"], Kind::Text),
+    ("  most in each", &["roles", "controlPlane", "maxPerDomain"], Kind::Count),
+    ("Workers", &["roles", "worker", "active"], Kind::Count),
+    ("  standbys", &["roles", "worker", "standby"], Kind::Count),
+    ("  selector", &["roles", "worker", "selector"], Kind::Selector),
+    ("  spread by", &["roles", "worker", "spreadBy"], Kind::Text),
+    ("  most in each", &["roles", "worker", "maxPerDomain"], Kind::Count),
+    ("Approvals", &["approvals"], Kind::Count),
+];
+
+struct Field {
+    label: &'static str,
+    input: Input,
+    path: &'static [&'static str],
+    kind: Kind,
+    first: String,
+}
+
+pub struct Form {
+    /// `None` for a new cluster.
+    cluster: Option<ClusterId>,
+    fields: Vec<Field>,
+    focus: usize,
+    /// `None` until it has been worked out for what is typed now.
+    preview: Option<Preview>,
+}
+
+fn stored_spec(cluster: &Cluster) -> Value {
+    cluster.spec.as_ref().ok().or(cluster.standing_spec()).map_or(json!({}), |spec| json!(spec))
+}
+
+impl Form {
+    pub fn new(data: &Data, cluster: Option<&Cluster>) -> Self {
+        let proposal =
+            || json!({"roles": {"controlPlane": {"active": 3, "spreadBy": data.fleet.rack_label}}});
+        let spec = cluster.map_or_else(proposal, stored_spec);
+        let field = |(label, path, kind): (_, &'static [&str], _)| {
+            let text = match (path.iter().fold(&spec, |value, key| &value[key]), kind) {
+                (Value::Null, _) | (_, Kind::Name) => String::new(),
+                (value, Kind::Selector) => {
+                    serde_json::from_value::<Selector>(value.clone()).unwrap_or_default().to_string()
+                }
+                (value, _) => value.as_str().map_or_else(|| value.to_string(), str::to_owned),
+            };
+            Field {
+                label,
+                path,
+                kind,
+                first: if cluster.is_some() { text.clone() } else { String::new() },
+                input: text.into(),
+            }
+        };
+        let fields = FIELDS.into_iter().skip(usize::from(cluster.is_some())).map(field).collect();
+        Self { cluster: cluster.map(|cluster| cluster.id.clone()), fields, focus: 0, preview: None }
+    }
+
+    pub fn set_preview(&mut self, preview: Preview) {
+        self.preview = Some(preview);
+    }
+
+    /// What was changed here, applied to the spec as it is stored now, so that nobody else's edit is undone.
+    /// A new cluster can be previewed before it has a name.
+    pub fn subject(&self, data: &Data) -> Result<Subject, String> {
+        let stored = self
+            .cluster
+            .as_ref()
+            .map(|id| data.all_clusters.get(id).ok_or(format!("{id} is gone")))
+            .transpose()?;
+        let (mut spec, mut name) = (stored.map_or(json!({}), |stored| stored_spec(stored)), "");
+        for Field { label, input, path, kind, .. } in
+            self.fields.iter().filter(|field| field.input.value() != field.first)
+        {
+            let text = input.value().trim();
+            let value = match kind {
+                Kind::Name => {
+                    name = text;
+                    continue;
+                }
+                _ if text.is_empty() => Value::Null,
+                Kind::Selector => {
+                    json!(text.parse::<Selector>().map_err(|why| format!("{}: {why}", label.trim()))?)
+                }
+                Kind::Count => text.parse::<i64>().map_or(json!(text), Value::from),
+                Kind::Text => json!(text),
+            };
+            *path.iter().fold(&mut spec, |value, key| &mut value[key]) = value;
+        }
+        let id = self.cluster.clone().unwrap_or_else(|| ClusterId::new(data.namespace(), name));
+        if stored.is_none() && data.all_clusters.contains_key(&id) {
+            return Err(format!("{id} exists already. Choose another name, or change it with e"));
+        } else if !id.name.is_empty() && !is_dns_label(&id.name) {
+            return Err(format!("Name: {DNS_LABEL_RULE}"));
+        }
+        let spec = spec::parse(&json!({"spec": without_nulls(&spec)})).map_err(list)?;
+        Ok(Subject::written(id, Written { spec, ..Written::default() }, stored.map(AsRef::as_ref)))
+    }
+}
+
+impl Dialog for Form {
+    fn place(&self) -> Where {
+        Where::Form
+    }
+
+    fn draw(&mut self, canvas: &mut Canvas, body: Rect, data: &Data) {
+        let title = self
+            .cluster
+            .as_ref()
+            .map_or(format!("New cluster in {}", data.namespace()), |id| format!("Edit {id}"));
+        let inside =
+            frame::open(canvas, body, HEIGHT, &title, " nothing changes until its plan is approved ");
+        let Canvas { frame, theme, .. } = canvas;
+        let [fields, preview] = Layout::horizontal([Percentage(46), Fill(1)]).spacing(2).areas(inside);
+        let skipped = (self.focus + 1).saturating_sub(fields.height.into());
+        for ((index, field), row) in self.fields.iter().enumerate().skip(skipped).zip(fields.rows()) {
+            let [label, value] = Layout::horizontal([Length(LABEL), Fill(1)]).areas(row);
+            let focused = index == self.focus;
+            let text = format!("{}{:<15}", if focused { '▸' } else { ' ' }, field.label);
+            frame.render_widget(
+                Span::styled(text, if focused { theme.selected() } else { theme.style(Tone::Quiet) }),
+                label,
+            );
+            input(frame, value, "", &field.input, focused);
+        }
+        let lines = match (self.subject(data), &self.preview) {
+            (Err(mistakes), _) => vec![(Tone::Bad, format!("✗ {mistakes}"))],
+            (_, None) => vec![(Tone::Quiet, "Placing…".to_owned())],
+            (_, Some(made)) => outcome(made, preview.height.into()),
+        };
+        frame.render_widget(paragraph(&wrap(&lines, preview.width), theme), preview);
+    }
+
+    fn command(&mut self, command: Command, data: &mut Data) -> Option<Response> {
+        if let Command::Move(by) = command {
+            self.focus = (self.focus + self.fields.len()).saturating_add_signed(by) % self.fields.len();
+        }
+        if command != Command::Open {
+            return None;
+        }
+        let subject = self.subject(data).ok()?;
+        if subject.cluster.name.is_empty() {
+            return data.warn("Give the cluster a name.");
+        }
+        let stored = data.all_clusters.get(&subject.cluster);
+        let is_founded = stored.is_some_and(|cluster| cluster.status.phase >= ClusterPhase::Founding);
+        let target = Target::written(subject.cluster, Written { spec: subject.spec, ..Written::default() });
+        // The form stays beneath the plan, so that what was typed is not lost if the plan is blocked.
+        Some(Response::Start(Job::Plan(
+            Box::new(target),
+            if is_founded { Intent::Apply } else { Intent::Schedule },
+        )))
+    }
+
+    fn edit(&mut self, edit: InputRequest, _: bool, data: &mut Data) {
+        text::edit(&mut self.fields[self.focus].input, edit);
+        self.preview = None;
+        data.current.preview = false;
+    }
+}
+
+fn outcome(preview: &Preview, height: usize) -> Lines {
+    let mut lines: Lines =
+        preview.blockers.iter().map(|blocker| (Tone::Bad, format!("✗ {blocker}"))).collect();
+    if lines.is_empty() {
+        lines.push((Tone::Good, format!("✓ {} placed", count(preview.placements.len(), "host"))));
+        let fatal = list(preview.losses.iter().filter(|loss| !loss.quorum_survives).map(|loss| &loss.domain));
+        lines.push(if fatal.is_empty() {
+            (Tone::Good, "✓ any one domain may fail".into())
+        } else {
+            (Tone::Warning, format!("! quorum is lost with {fatal}"))
+        });
+    }
+    let released = preview
+        .releases
+        .iter()
+        .map(|release| [format!("- {}", release.host.name), String::new(), "released".to_owned()]);
+    let placed = preview.placements.iter().map(|place| {
+        [
+            format!("{} {}", if place.held { '=' } else { '+' }, place.host.name),
+            place.domain.clone(),
+            place.rank(),
+        ]
+    });
+    let (all, room) =
+        (preview.releases.len() + preview.placements.len(), height.saturating_sub(lines.len() + 2));
+    lines.push((Tone::Plain, String::new()));
+    lines.extend(align(released.chain(placed).take(room)).into_iter().map(|line| (Tone::Plain, line)));
+    lines.extend((all > room).then(|| (Tone::Quiet, format!("and {} more", all - room))));
+    lines
+}

@@ -1,0 +1,45 @@
+//! Stands in for an answer that is on its way. Closing it does not stop the work.
+
+use ratatui::layout::Rect;
+
+use crate::console::data::Data;
+use crate::console::keymap::Where;
+use crate::console::message::Ticket;
+use crate::console::view::{Canvas, Dialog};
+use crate::console::widgets::frame;
+use crate::render::plan::Tone;
+
+pub struct Waiting {
+    ticket: Ticket,
+    note: String,
+}
+
+impl Waiting {
+    pub fn new(ticket: Ticket, note: String) -> Self {
+        Self { ticket, note }
+    }
+
+    pub fn is_for(&self, ticket: Ticket) -> bool {
+        self.ticket == ticket
+    }
+}
+
+impl Dialog for Waiting {
+    fn place(&self) -> Where {
+        Where::Waiting
+    }
+
+    fn draw(&mut self, canvas: &mut Canvas, body: Rect, data: &Data) {
+        frame::text(
+            canvas,
+            body,
+            "Working",
+            &[(Tone::Plain, format!("{} {}", data.spinner(), self.note))],
+            0,
+        );
+    }
+
+    fn is_animated(&self) -> bool {
+        true
+    }
+}

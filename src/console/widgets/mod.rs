@@ -1,0 +1,6 @@
+//! The parts that views are drawn from.
+
+pub mod frame;
+pub mod listing;
+pub mod table;
+pub mod text;

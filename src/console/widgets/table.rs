@@ -1,0 +1,152 @@
+//! Draws a listing: only the rows in view, and only the columns that fit.
+
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::{Layout, Margin, Position, Rect};
+use ratatui::text::{Line, Span};
+use ratatui::widgets::Paragraph;
+use unicode_width::UnicodeWidthStr;
+
+use super::listing::{Cell, Cursor, Listing, OPTIONAL};
+use super::text::{paragraph, prefix, wrap};
+use crate::console::view::Canvas;
+use crate::model::text::printable;
+use crate::render::plan::Tone;
+
+const GAP: usize = 2;
+/// The last column takes what is left, and other columns make way until it has this much.
+const LAST_COLUMN: usize = 17;
+
+#[derive(Default)]
+pub struct Table {
+    pub cursor: Cursor,
+    /// Where it was last drawn, for the mouse.
+    area: Rect,
+    /// The first row in view, and the line that it is on.
+    top: usize,
+    first_line: u16,
+}
+
+impl Table {
+    pub fn contains(&self, point: Position) -> bool {
+        self.area.contains(point)
+    }
+
+    pub fn row_at(&self, point: Position, listing: &Listing) -> Option<usize> {
+        let row = self.top + usize::from(point.y.checked_sub(self.first_line)?);
+        (self.contains(point) && row < listing.rows).then_some(row)
+    }
+
+    pub fn hide(&mut self) {
+        self.area = Rect::ZERO;
+    }
+
+    /// The first cell of the selected row.
+    pub fn selected_name(&self, listing: &Listing) -> Option<String> {
+        Some((listing.cells)(self.cursor.position(listing)?).swap_remove(0).1)
+    }
+
+    /// `is_linked` says whether a row stands for what is selected in another pane.
+    pub fn draw(
+        &mut self,
+        canvas: &mut Canvas,
+        area: Rect,
+        listing: &Listing,
+        focused: bool,
+        is_linked: &dyn Fn(usize) -> bool,
+    ) {
+        let Canvas { frame, theme, .. } = canvas;
+        let selected = self.cursor.position(listing);
+        self.area = area;
+        let preface = wrap(&listing.preface, area.width.saturating_sub(2));
+        let [above, area] = Layout::vertical([Length(preface.len() as u16), Fill(1)]).areas(area);
+        frame.render_widget(paragraph(&preface, theme), above.inner(Margin::new(1, 0)));
+
+        let headed = listing.columns.iter().any(|column| !column.0.is_empty());
+        let room = usize::from(area.height).saturating_sub(usize::from(headed));
+        // The view moves only when the selection comes near its edge.
+        let at = selected.unwrap_or(0);
+        let margin = if listing.lead.is_some() { room / 3 } else { 0 };
+        let first = self
+            .top
+            .min(at)
+            .max((at + margin + 1).saturating_sub(room))
+            .min(listing.rows.saturating_sub(room));
+        let heading = headed
+            .then(|| (None, listing.columns.iter().map(|column| (Tone::Quiet, column.0.clone())).collect()));
+        let in_view = (first..listing.rows).take(room).map(|index| (Some(index), (listing.cells)(index)));
+        let mut rows: Vec<(Option<usize>, Vec<Cell>)> = heading.into_iter().chain(in_view).collect();
+        for (_, text) in rows.iter_mut().flat_map(|(_, cells)| cells) {
+            *text = printable(text).replace('\n', " ");
+        }
+
+        let widths = widths(listing, &rows, usize::from(area.width).saturating_sub(1));
+        let lines = rows.iter().map(|(index, cells)| {
+            let chosen = focused && index.is_some() && *index == selected;
+            let linked = index.is_some_and(is_linked);
+            let style = |tone| match (chosen, listing.stale) {
+                (true, _) => theme.selected(),
+                (_, true) => theme.style(Tone::Quiet),
+                _ => theme.style(tone),
+            };
+            let across = [(0, usize::from(area.width).saturating_sub(1))];
+            let mark = match (chosen, linked) {
+                (true, _) => "▸",
+                (_, true) => "›",
+                _ => " ",
+            };
+            let mut spans = vec![Span::styled(mark, style(Tone::Heading))];
+            for &(column, width) in if cells.len() == 1 { &across[..] } else { &widths } {
+                let (tone, text) = &cells[column];
+                let text = fitted(text, width);
+                let padding = " ".repeat(width.saturating_sub(text.width()));
+                spans.push(Span::styled(
+                    text,
+                    if linked && column == 0 { style(*tone).patch(theme.linked()) } else { style(*tone) },
+                ));
+                spans.push(Span::styled(padding, style(Tone::Plain)));
+            }
+            Line::from(spans)
+        });
+        frame.render_widget(Paragraph::new(lines.collect::<Vec<_>>()), area);
+        self.top = first;
+        self.first_line = area.y + u16::from(headed);
+    }
+}
+
+/// The columns that are shown, each with its width including the gap after it.
+fn widths(listing: &Listing, rows: &[(Option<usize>, Vec<Cell>)], room: usize) -> Vec<(usize, usize)> {
+    let in_columns = || rows.iter().map(|(_, cells)| cells).filter(|cells| cells.len() > 1);
+    let natural = |column: usize| in_columns().map(|cells| cells[column].1.width()).max().unwrap_or(0);
+    let Some(last) = listing.columns.len().checked_sub(1) else { return Vec::new() };
+    let mut left = room.saturating_sub(if listing.columns[last].1 == 0 {
+        natural(last).min(LAST_COLUMN) + 1
+    } else {
+        0
+    });
+    let mut by_need: Vec<usize> = (0..last).collect();
+    by_need.sort_by_key(|column| listing.columns[*column].1);
+    let mut shown = Vec::new();
+    for (rank, column) in by_need.into_iter().enumerate() {
+        if listing.columns[column].1 == OPTIONAL
+            && (shown.len() < rank || left < 2 * LAST_COLUMN + natural(column))
+        {
+            continue;
+        }
+        let width = (natural(column) + GAP).min(room * 4 / 5);
+        if listing.columns[column].1 == 0 || width <= left {
+            shown.push((column, width));
+            left = left.saturating_sub(width);
+        }
+    }
+    shown.sort();
+    shown.push((last, room.saturating_sub(shown.iter().map(|(_, width)| width).sum())));
+    shown
+}
+
+fn fitted(text: &str, width: usize) -> String {
+    match width {
+        _ if text.width() < width => text.to_owned(),
+        ..4 => String::new(),
+        _ => format!("{}…", prefix(text, width - 2)),
+    }
+}
