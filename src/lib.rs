@@ -1,10 +1,12 @@
 //! Quorate: a terminal console that turns bare-metal hosts into highly available Kubernetes clusters.
 //!
-//! Imports point one way, from the first module below to the last. `docs/architecture.md` has the map.
+//! Imports point one way, from the first module below to the last. `docs/internals/architecture.md` has the map.
 
-//mod cli;
+mod cli;
 
-//mod console;
+mod console;
+
+mod ops;
 
 mod lab;
 
@@ -43,5 +45,5 @@ pub mod measure;
 /// The whole program. It reads its arguments from the process.
 pub fn main() -> std::process::ExitCode {
     let _temporary_files = drivers::scratch::ClearAtEnd;
-    todo!()
+    cli::main()
 }

@@ -1,39 +1,40 @@
-//! `quorate` with no command.
+//! Opens the console: `quorate` with no command, `quorate console` and `quorate lab`.
 
 use std::io::{IsTerminal, stdin, stdout};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
-use super::args::{ConsoleArgs, TargetArgs};
-use super::exit::Exit;
-use super::output::{confirm, note, progress};
-use super::session::Session;
+use super::logging;
+use super::output::note;
+use super::prompts::confirm;
 use crate::console::{Management, Outside, Saved, Start, Themes};
 use crate::drivers::access::Access;
 use crate::drivers::kube::{ApiChoice, Scope};
+use crate::engine::Error;
 use crate::engine::import::shown;
-use crate::engine::{Error, };
-use crate::model::ids::ClusterId;
+use crate::model::plan::{Intent, Request};
 use crate::model::text::list;
+use crate::ops::{ConsoleFlags, Exit, Session, Target, ways_to_stop};
 
-pub async fn run(session: &Session, args: ConsoleArgs) -> Result<Exit> {
-    let mut start = start(session, args.theme)?;
+pub async fn run(session: &Session, flags: ConsoleFlags) -> Result<Exit> {
+    let mut start = start(session, flags.theme)?;
     start.outside =
-        Outside { endpoints: args.endpoints.open(&session.ssh).await?, search: args.search.open().await? };
+        Outside { endpoints: flags.endpoints.open(&session.ssh).await?, search: flags.search.open().await? };
     require_terminal("Use a command such as `quorate hosts`; `quorate --help` lists them")?;
-    if !args.hosts.is_empty() {
-        let (inventory, namespace, file) = session.offline(args.file.as_deref(), &args.hosts).await?;
-        start.file = file.map(|file| Target::written(ClusterId::new(&namespace, file.name), file.written));
+    if !flags.hosts.is_empty() {
+        let (inventory, namespace, file) = session.offline(flags.file.as_deref(), &flags.hosts).await?;
+        start.file = file.map(|file| Request::written(&namespace, &file.name, file.written, Intent::Apply));
         start.saved =
-            Some(Saved { name: list(args.hosts.iter().map(|path| shown(path))), namespace, inventory });
+            Some(Saved { name: list(flags.hosts.iter().map(|path| shown(path))), namespace, inventory });
         return open(session, None, start).await;
     }
-    if args.file.is_some() {
-        start.file = Some(session.target(&TargetArgs { name: None, file: args.file }).await?.1);
-    }
-    if start.file.as_ref().is_some_and(|file| file.kind == TargetKind::Components) {
-        let why = "the console opens on a cluster's file. For this one, open it without -f and use :components apply FILE";
-        return Err(Error::BadInput(why.into()).into());
+    if flags.file.is_some() {
+        let (_, request) = session.request(&Target { name: None, file: flags.file }, Intent::Apply).await?;
+        if request.subject.cluster().is_none() {
+            let why = "the console opens on a cluster's file. For this one, open it without -f and use :apply -f FILE";
+            bail!(Error::BadInput(why.into()));
+        }
+        start.file = Some(request);
     }
     match session.api_choice().await? {
         None if start.outside.is_empty() => offer_lab(session, start).await,
@@ -41,8 +42,13 @@ pub async fn run(session: &Session, args: ConsoleArgs) -> Result<Exit> {
     }
 }
 
+pub async fn run_lab(session: &Session, theme: Option<String>) -> Result<Exit> {
+    require_terminal("`quorate lab up` starts the lab without it")?;
+    open_lab(session, start(session, theme)?).await
+}
+
 /// The theme is the flag's, else the variable's, else none under `NO_COLOR`, else the settings'.
-pub fn start(session: &Session, theme: Option<String>) -> Result<Start> {
+fn start(session: &Session, theme: Option<String>) -> Result<Start> {
     let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
     let chosen = theme
         .or_else(|| variable("QUORATE_THEME"))
@@ -60,58 +66,59 @@ pub fn start(session: &Session, theme: Option<String>) -> Result<Start> {
         saved: None,
         outside: Outside::default(),
         themes,
-        sources: session.sources(),
-        stop: session.stop.clone(),
+        session: session.clone(),
     })
 }
 
 async fn offer_lab(session: &Session, start: Start) -> Result<Exit> {
     note("No management API was found: no --kubeconfig, KUBECONFIG or ~/.kube/config.");
-    note("For real hosts, `quorate init --embedded` starts a lasting one on this machine.");
+    note("For real hosts, `quorate init --embedded` starts a permanent one on this machine.");
     if session.lab_access() == Access::ReadOnly
         || !confirm("Start a lab of twelve hosts on this machine?").await?
     {
         let advice = "nothing to show. Name an API with --kubeconfig, or run `quorate init --embedded` or `quorate lab`";
-        return Err(Error::Refused(advice.into()).into());
+        bail!(Error::Refused(advice.into()));
     }
     open_lab(session, start).await
 }
 
-pub fn require_terminal(advice: &str) -> Result<()> {
+fn require_terminal(advice: &str) -> Result<()> {
     if stdin().is_terminal() && stdout().is_terminal() {
         return Ok(());
     }
     Err(Error::BadInput(format!("the console needs a terminal. {advice}")).into())
 }
 
-pub async fn open_lab(session: &Session, start: Start) -> Result<Exit> {
+async fn open_lab(session: &Session, start: Start) -> Result<Exit> {
     let lab = session.lab();
     // Watching a lab that runs already takes no write.
     if session.lab_access() == Access::ReadWrite || !lab.is_running().await {
-        lab.up(&session.sources(), &progress()).await?;
+        lab.up(&session.sources(), &session.progress()).await?;
     }
     open(session, Some(ApiChoice::Lab(lab.kubeconfig())), start).await
 }
 
 async fn open(session: &Session, choice: Option<ApiChoice>, mut start: Start) -> Result<Exit> {
-    let lab = Some(session.lab()).filter(|_| matches!(choice, Some(ApiChoice::Lab(_))));
-
+    logging::to_file(&session.home);
+    let in_lab = matches!(choice, Some(ApiChoice::Lab(_)));
     if let Some(choice) = choice {
         // Any login that the kubeconfig asks for happens here, before the console owns the terminal.
         let engine = session.engine_for(&choice).await?;
-        let scope = start
-            .file
-            .as_ref()
-            .map_or_else(|| session.scope(&engine), |file| Scope::Namespace(file.cluster.namespace.clone()));
-        let embedded = matches!(choice, ApiChoice::Embedded(_)).then(|| session.embedded());
-        start.api = Some(Management { engine, scope, lab: lab.clone(), embedded });
+        let scope = match &start.file {
+            Some(file) => Scope::Namespace(file.subject.namespace().to_owned()),
+            None => session.scope(&engine),
+        };
+        start.api =
+            Some(Management { engine, scope, in_lab, in_embedded: matches!(choice, ApiChoice::Embedded(_)) });
     }
     let _ending = session.stop.self_timed();
     let parting = crate::console::run(start).await;
-    parting.iter().flatten().for_each(note);
-    if lab.is_some() {
+    for line in parting.iter().flatten() {
+        note(line);
+    }
+    if in_lab {
         // Asking whether it still runs could keep the operator waiting.
-        note(format!("Quitting does not stop the lab.\n{}", super::lab::ways_to_stop()));
+        note(format!("Quitting does not stop the lab.\n{}", ways_to_stop()));
     }
     Ok(parting.map(|_| Exit::Done)?)
 }

@@ -4,30 +4,22 @@
 //! only on a terminal. A write that fails is no reason to abandon a plan, so it is noted, and decides the exit code.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, IsTerminal, Write, stderr, stdin, stdout};
+use std::io::{self, ErrorKind, IsTerminal, Write, stderr, stdout};
 use std::os::fd::AsFd;
-use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
+use std::sync::{LazyLock, OnceLock};
 
-use anyhow::Result;
 use serde_json::Value;
 
-use super::exit::Exit;
 use crate::console::charset;
-use crate::drivers::artifacts::describe_progress;
-use crate::engine::Error;
-use crate::model::plan::Plan;
 use crate::model::text::{is_unprintable, printable};
+use crate::ops::Exit;
 
 /// The first write to standard output that failed.
 static LOST: OnceLock<io::Error> = OnceLock::new();
 
-/// A line of a result for people, on standard output.
-pub fn say(text: impl AsRef<str>) {
-    try_say(text.as_ref());
-}
-
-/// Says whether anyone is still listening. A reader that has seen enough, such as `head`, is no failure.
-pub fn try_say(text: &str) -> bool {
+/// Writes a line for people to standard output, and says whether anyone is still reading.
+/// A reader that has seen enough, such as `head`, is no failure.
+pub fn say(text: &str) -> bool {
     match write_out(&cleaned(text, stdout().is_terminal())) {
         Ok(()) => true,
         Err(error) if error.kind() == ErrorKind::BrokenPipe => false,
@@ -97,61 +89,6 @@ pub fn conclude(exit: Exit) -> Exit {
     Exit::Failed
 }
 
-/// Reports fetching, without repeating itself.
-pub fn progress() -> impl Fn(&str, Option<(u64, u64)>) + Sync {
-    let last = Mutex::new(String::new());
-    move |what, bytes| {
-        let (line, mut last) =
-            (describe_progress(what, bytes), last.lock().unwrap_or_else(PoisonError::into_inner));
-        if *last != line {
-            note(&line);
-            *last = line;
-        }
-    }
-}
-
-pub fn is_interactive() -> bool {
-    stdin().is_terminal() && stderr().is_terminal()
-}
-
-/// Only "y" or "yes", typed after the question appeared, counts as yes.
-pub async fn confirm(question: &str) -> Result<bool> {
-    Ok(["y", "yes"].contains(&typed(&format!("{question} [y/N]")).await?.to_lowercase().as_str()))
-}
-
-pub async fn typed(prompt: &str) -> Result<String> {
-    if LOST.get().is_some() {
-        return Err(Error::Failed("there is nothing to ask about, as it could not be shown".into()).into());
-    }
-    rustix::termios::tcflush(stdin(), rustix::termios::QueueSelector::IFlush)?;
-    let _ = write!(stderr(), "{prompt} ");
-    let answer = tokio::task::spawn_blocking(|| stdin().lines().next()).await?.transpose()?;
-    Ok(answer.unwrap_or_default().trim().to_owned())
-}
-
-/// A plan that destroys data takes its cluster's name too: from `--confirm`, or typed if there was no `--yes`.
-pub async fn confirm_loss(plan: &Plan, given: Option<&str>, yes: bool) -> Result<()> {
-    let Some(name) = plan.confirmation() else { return Ok(()) };
-    let given = match given {
-        None if !yes && is_interactive() => {
-            typed(&format!("This destroys data. Type {name} to go on:")).await?
-        }
-        given => given.unwrap_or_default().to_owned(),
-    };
-    if given == name {
-        return Ok(());
-    }
-    Err(Error::Refused(format!("this plan destroys data, so nothing was changed. Pass --confirm {name}"))
-        .into())
-}
-
-/// Gets the caller's approval from `--yes` or from the terminal. `advice` is for a script that has neither.
-pub async fn ask(yes: bool, question: &str, advice: &str) -> Result<()> {
-    let why = match (yes, is_interactive()) {
-        (true, _) => return Ok(()),
-        (_, true) if confirm(question).await? => return Ok(()),
-        (_, true) => "not approved, so nothing was changed".to_owned(),
-        (_, false) => format!("nothing was changed, as there is no terminal to ask on. {advice}"),
-    };
-    Err(Error::Refused(why).into())
+pub fn is_lost() -> bool {
+    LOST.get().is_some()
 }

@@ -1,4 +1,4 @@
-//! Turns Ctrl-C, `SIGTERM` and `SIGHUP` into a stop. They are heard on a thread that has nothing else to do, so a
+//! Turns Ctrl-C, `SIGTERM` and `SIGHUP` into a stop. They are handled on a thread that has nothing else to do, so a
 //! command ends even while it computes, or writes to a pipe that nobody reads.
 
 use std::io;
@@ -8,9 +8,9 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::exit::Exit;
 use super::output::note;
 use crate::engine::Stop;
+use crate::ops::Exit;
 
 /// A stop that takes longer than this says why.
 const UNEXPLAINED_WAIT: Duration = Duration::from_secs(2);

@@ -10,8 +10,8 @@ use tokio::time::timeout;
 
 use super::app::App;
 use super::app::update::update;
-use super::message::{Ending, Msg, Outcome, joined};
-use super::work::Write;
+use super::message::{Msg, notice};
+use super::work::Task;
 use crate::engine::Stop;
 use crate::model::plan::record::PlanPhase;
 
@@ -21,16 +21,16 @@ const TO_TIDY: Duration = Duration::from_secs(5);
 /// Gives what is worth printing.
 pub async fn close(
     mut app: App,
-    mut writes: Vec<Write>,
+    mut tasks: Vec<Task>,
     mut inbox: mpsc::Receiver<Msg>,
     stop: &Stop,
 ) -> Vec<String> {
-    let elsewhere = app
-        .data
-        .plans
-        .items
-        .values()
-        .filter(|plan| app.data.runs == 0 && app.data.phase(plan) == PlanPhase::Running);
+    // Closing the dialogs dismisses whatever still waits for an answer.
+    app.quit = true;
+    app.dialogs = Default::default();
+    let data = &app.data;
+    let elsewhere =
+        data.plans.items.values().filter(|plan| data.runs == 0 && data.phase(plan) == PlanPhase::Running);
     let mut parting: Vec<String> = elsewhere
         .map(|plan| {
             format!("Quitting does not stop plan {}, which runs on {}.", plan.id.name, plan.status.engine)
@@ -39,8 +39,8 @@ pub async fn close(
     // A plan that is running records that it was interrupted, and frees its lease. So does the controller.
     stop.request();
     stop.within_grace(async {
-        let mut ended =
-            pin!(join(join_all(writes.iter_mut().map(|write| &mut write.job)), stop.idle()).fuse());
+        let writes = tasks.iter_mut().filter(|task| task.writing.is_some()).map(|task| &mut task.job);
+        let mut ended = pin!(join(join_all(writes), stop.idle()).fuse());
         while app.data.runs > 0 || !ended.is_terminated() {
             tokio::select! {
                 Some(msg) = inbox.recv() => parting.extend(take_in(&mut app, msg)),
@@ -50,12 +50,11 @@ pub async fn close(
     })
     .await;
 
-    writes.retain(|write| !write.job.is_finished());
-    for write in &writes {
-        write.job.abort();
-    }
-    let cut = join_all(writes.into_iter().map(async |Write { doing, job }| {
-        let is_done = matches!(timeout(TO_TIDY, job).await, Ok(Ok(())));
+    tasks.retain(|task| !task.job.is_finished());
+    let cut = join_all(tasks.into_iter().map(async |Task { writing, cancel, job, .. }| {
+        cancel.cancel();
+        let is_done = matches!(timeout(TO_TIDY, job).await, Ok(Ok(Some(()))));
+        let doing = writing?;
         (!is_done).then(|| format!("The console closed while it was {doing}. That may not have been done."))
     }));
     let cut = cut.await;
@@ -75,11 +74,8 @@ pub async fn close(
 /// Gives what the screen would have said.
 fn take_in(app: &mut App, msg: Msg) -> Option<String> {
     let said = match &msg {
-        Msg::Notice(_, text)
-        | Msg::News(text)
-        | Msg::RunEnded(Ok(Ending::Done(text) | Ending::Warned(text) | Ending::Waits(_, text)) | Err(text))
-        | Msg::Ended(_, Err(text)) => Some(text.clone()),
-        Msg::Ended(_, Ok(Outcome::Report(_, done, _))) => Some(joined(done)),
+        Msg::Notice(_, text) | Msg::News(text) => Some(text.clone()),
+        Msg::Ended(_, ending) => notice(&ending.changes, ending.error.as_ref()).map(|(_, text)| text),
         _ => None,
     };
     update(app, msg);

@@ -5,14 +5,20 @@ use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use crate::model::plan::Intent;
 use crate::model::plan::record::HaltAction;
 
-/// In the order of their numbers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum PaneId {
-    Hosts,
-    Roles,
-    Etcd,
-    Tasks,
+/// Declares the panes and the list of them together, so that a new one cannot be left out of the list.
+macro_rules! panes {
+    ($($pane:ident),*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum PaneId { $($pane),* }
+
+        impl PaneId {
+            pub const ALL: [Self; [$(PaneId::$pane),*].len()] = [$(Self::$pane),*];
+        }
+    };
 }
+
+// In the order of their numbers.
+panes!(Hosts, Roles, Etcd, Tasks);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Command {
@@ -24,7 +30,7 @@ pub enum Command {
     Halt(HaltAction),
     Retry,
     Replace,
-    Backups,
+    Backup,
     /// Plans what a blocked plan offers, by its index.
     Offer(usize),
     Emergency,
@@ -51,9 +57,7 @@ pub enum Command {
     NextTheme,
     Mouse,
     Kubectl,
-    Balancer,
     Shell,
-    SshConfig,
     Abandon,
     SetFailed(bool),
     Help,
@@ -135,7 +139,7 @@ pub const BINDINGS: &[Binding] = {
         bind(PANES, "e", &[(Char('e'), EditCluster)], "edit", "Change the cluster's counts, selectors and spread"),
         bind(&[Panes, List], "H", &[(Char('H'), History)], "history", "List every plan, with who approved it"),
         bind(PANES, "o O", &[(Char('o'), Sort), (Char('O'), Reverse)], "sort", "Sort hosts by the next column; reverse the order"),
-        bind(PANES, "B", &[(Char('B'), Plan(Intent::Backup))], "backup", "Plan to take a backup"),
+        bind(PANES, "B", &[(Char('B'), Backup)], "backup", "Plan to take a backup"),
         bind(PANES, "S", &[(Char('S'), Shell)], "shell", "Open a shell on the selected host"),
         bind(PANES, "c", &[(Char('c'), NextCluster)], "", "Show the next cluster"),
         bind(PANES, "L", &[(Char('L'), FoundLogSet)], "", "Plan to bootstrap the selected log set"),

@@ -1,31 +1,29 @@
 //! What passes between the screen and the background tasks: effects go out, and messages come back.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
 use crossterm::event::Event;
+use secrecy::SecretString;
+use tokio::sync::oneshot;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::commands::{Request as Typed, Transfer};
 use super::data::preview::{self, Preview};
-use super::terminal::Request;
+use super::terminal;
 use crate::drivers::kube::Scope;
 use crate::drivers::shell::Shell;
-use crate::engine::Target;
-use crate::engine::import::Import;
 use crate::engine::queue::run_view::RunView;
-use crate::engine::state::StateImport;
 use crate::engine::watch::{Fault, Observation};
 use crate::model::cluster::Cluster;
 use crate::model::etcd::EtcdReport;
 use crate::model::etcd::discovery::Discovery;
 use crate::model::health::Health;
-use crate::model::host::power::PowerRequest;
 use crate::model::host::{Host, SecretsByHost};
-use crate::model::ids::{ClusterId, HostId, PlanId, Uid};
-use crate::model::plan::record::{HaltAction, PlanPhase, PlanRecord};
+use crate::model::ids::{ClusterId, HostId, PlanId, QueueId, Uid};
+use crate::model::plan::record::{PlanPhase, PlanRecord};
 use crate::model::plan::step::Action;
-use crate::model::plan::{Intent, Plan, Subject};
+use crate::model::plan::{ClusterSubject, Request};
+use crate::ops::frontend::{Answer, Proposal};
 use crate::render::kubectl_line::KubectlLine;
 use crate::render::plan::{Lines, Tone};
 
@@ -33,7 +31,7 @@ use crate::render::plan::{Lines, Tone};
 pub type Ticket = u64;
 
 pub enum Effect {
-    Terminal(Request),
+    Terminal(terminal::Request),
     /// Lends the terminal to a shell.
     Shell(Box<Shell>),
     Preview(Box<preview::Job>),
@@ -42,58 +40,69 @@ pub enum Effect {
     ReadRun(Box<PlanRecord>),
     Call(Call),
     Job(Ticket, Job),
+    Answer(Box<Answered>),
 }
 
-/// Work that the operator waits for behind a dialog.
+/// An operation, run as the CLI would run it.
 pub enum Job {
-    Plan(Box<Target>, Intent),
-    Import(PathBuf),
-    Power(PowerRequest),
+    /// The words of a command line, without the program's name.
+    Command(Vec<String>),
+    Plan(Box<Request>),
     Review(PlanId),
-    Shell(HostId),
-    Typed(Box<Typed>),
 }
 
-/// Work that nobody waits for.
+impl Job {
+    /// `quorate COMMAND NAME -n NAMESPACE`.
+    pub fn on(command: &str, namespace: &str, name: &str) -> Self {
+        Self::Command(command.split(' ').chain([name, "-n", namespace]).map(str::to_owned).collect())
+    }
+
+    pub fn note(&self) -> String {
+        match self {
+            Self::Command(words) => format!("running {}", words.join(" ")),
+            Self::Plan(_) => "planning".into(),
+            Self::Review(_) => "reading the plan".into(),
+        }
+    }
+}
+
+/// A read that only the console needs.
 pub enum Call {
-    PowerStatus(HostId),
-    Import(Box<Import>),
-    ImportState(Box<StateImport>),
-    /// With the reason, if it is an emergency.
-    Approve(Box<PlanReview>, Option<String>),
-    Propose(Box<Plan>),
-    Reject(PlanId, String),
-    Halt(PlanId, HaltAction),
     Append(Ticket, Appendix),
     Inspect(Vec<Arc<Host>>),
     Namespaces,
-    Kubectl(ClusterId),
-    SetFailed(HostId, bool),
+    Shell(Ticket, HostId),
 }
 
 /// The part of a page that is fetched once it is open.
 pub enum Appendix {
     HostYaml(HostId),
-    Balancer(Box<Target>),
-    SshConfig(Box<Target>),
-    Backups(Box<Cluster>),
     Service(Box<PlanRecord>, Action),
 }
 
-/// Something that `y` would set in motion.
-pub enum Proposal {
-    Plan(Box<PlanReview>),
-    Import(Box<Import>),
-    State(Box<StateImport>),
-    Cancel(PlanId),
+/// A job waits for the answer to its proposal. Dropping this dismisses it.
+pub struct Question {
+    pub ticket: Ticket,
+    pub proposal: Proposal,
+    pub reply: oneshot::Sender<(Answer, Turn)>,
 }
 
-pub struct PlanReview {
-    pub plan: Plan,
-    /// `None` for a plan that is not stored yet.
-    pub record: Option<PlanRecord>,
-    /// Which engine would run it, in words.
-    pub runner: String,
+pub struct Answered {
+    pub question: Question,
+    pub answer: Answer,
+    /// The queue of the plan that is to run, if one is.
+    pub queue: Option<QueueId>,
+    /// What it writes, if it is not counted among the console's runs.
+    pub writing: Option<&'static str>,
+}
+
+/// An answered job's place among this console's work on one queue.
+pub struct Turn {
+    pub is_run: bool,
+    /// It is cancelled once the run before this one has ended.
+    pub earlier: Option<CancellationToken>,
+    /// Later work waits until this is dropped.
+    pub _own: DropGuard,
 }
 
 pub enum Msg {
@@ -102,7 +111,7 @@ pub enum Msg {
     User(String),
     Namespaces(Vec<String>),
     Secrets(SecretsByHost),
-    Previewed(Box<(Subject, Preview)>),
+    Previewed(Box<(ClusterSubject, Preview)>),
     ReadyToPreview,
     Etcd(Uid, Result<EtcdReport, Fault>),
     Health(Uid, Box<Result<Health, Fault>>),
@@ -111,48 +120,53 @@ pub enum Msg {
     Run(Box<Result<RunView, String>>),
     Waiting(Ticket, String),
     Appendix(Ticket, Result<Vec<String>, String>),
-    Ended(Ticket, Result<Outcome, String>),
+    /// A follow-up comes after the job has run one plan, so no dialog waits for it.
+    Review {
+        question: Question,
+        is_follow_up: bool,
+    },
+    Passphrase {
+        ticket: Ticket,
+        purpose: String,
+        is_new: bool,
+        reply: oneshot::Sender<SecretString>,
+    },
+    Ended(Ticket, Box<Ending>),
     Notice(Tone, String),
     /// From the work that the console does unasked. It may name a plan that waits.
     News(String),
-    RunEnded(Result<Ending, String>),
     /// How to reach a built cluster now, and once the console has closed.
     Kubectl {
+        ticket: Ticket,
         command: KubectlLine,
         later: String,
-        warning: Option<String>,
     },
     ShellReady(Ticket, Result<Box<Shell>, String>),
     ShellEnded(Result<String, String>),
 }
 
-/// How far something that was approved here has come, in words.
-pub enum Ending {
-    Done(String),
-    Warned(String),
-    /// It is in this phase until someone else acts.
-    Waits(PlanPhase, String),
+/// What a job has to say.
+#[derive(Default)]
+pub struct Ending {
+    pub title: String,
+    /// All of its output.
+    pub page: Lines,
+    /// The lines that say what it changed. These are shown even if nobody waits for the page.
+    pub changes: Lines,
+    pub error: Option<String>,
+    /// The phase that its plan stays in until someone else acts.
+    pub waits_in: Option<PlanPhase>,
+    /// Whether it was counted among the console's runs.
+    pub was_run: bool,
+    pub built: Option<ClusterId>,
 }
 
-pub enum Outcome {
-    /// A title, what was done, and what was only read or can be done without.
-    Report(&'static str, Lines, Lines),
-    NeedsPassphrase(Transfer),
-    Proposal(Box<Proposal>),
-}
-
-pub fn joined(lines: &Lines) -> String {
-    Vec::from_iter(lines.iter().map(|(_, line)| line.as_str())).join("\n")
-}
-
-impl Job {
-    pub fn note(&self) -> String {
-        match self {
-            Self::Plan(..) | Self::Power(_) => "planning".into(),
-            Self::Import(_) => "reading the file".into(),
-            Self::Review(_) => "reading the plan".into(),
-            Self::Shell(host) => format!("reaching {}", host.name),
-            Self::Typed(request) => request.note().into(),
-        }
-    }
+/// The lines and the error as one notice, in the tone of the worst.
+pub fn notice(lines: &[(Tone, String)], error: Option<&String>) -> Option<(Tone, String)> {
+    let error = error.map(|why| (Tone::Bad, why.clone()));
+    let all = Vec::from_iter(lines.iter().chain(&error));
+    let mut tones =
+        [Tone::Bad, Tone::Warning, Tone::Good, Tone::Plain, Tone::Heading, Tone::Quiet].into_iter();
+    let worst = tones.find(|wanted| all.iter().any(|(tone, _)| tone == wanted))?;
+    Some((worst, Vec::from_iter(all.iter().map(|(_, line)| line.trim_end())).join("\n")))
 }

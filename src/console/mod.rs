@@ -7,7 +7,6 @@ mod app;
 pub mod charset;
 mod closing;
 mod command_line;
-mod commands;
 mod data;
 mod dialogs;
 mod keyboard;
@@ -54,10 +53,10 @@ const REST: u32 = 20;
 pub async fn run(mut start: Start) -> io::Result<Vec<String>> {
     let mut app = App::new(start.data(), start.themes, !charset::is_utf8());
     let (sender, mut inbox) = mpsc::channel(BATCH);
-    let mut effects = Effects::start(start.api, start.outside, start.sources, sender);
-    let stop = start.stop;
+    let stop = start.session.stop.clone();
+    let mut effects = Effects::start(start.session, start.api, start.outside, sender);
     let shown = show(&mut app, &mut effects, &mut inbox, &stop).await;
-    let parting = closing::close(app, std::mem::take(&mut effects.writes), inbox, &stop).await;
+    let parting = closing::close(app, std::mem::take(&mut effects.tasks), inbox, &stop).await;
     shown.map(|()| parting)
 }
 
@@ -79,7 +78,7 @@ async fn show(
         if has_key || takes_news {
             app.data.now = Timestamp::now();
             if takes_news {
-                effects.perform(catch_up(app));
+                effects.perform(catch_up(app), &app.data);
             }
             // Behind a shell the news is still taken in, or the engine would come to wait for room.
             if loan.is_none() {
@@ -123,10 +122,10 @@ async fn show(
                         update(app, Msg::ShellEnded(Err(why)));
                     }
                 },
-                other => effects.perform(other),
+                other => effects.perform(other, &app.data),
             }
             if has_key {
-                effects.perform(settle(app));
+                effects.perform(settle(app), &app.data);
             }
         }
     }

@@ -6,32 +6,31 @@ use super::data::watched::Watched;
 use super::data::{Data, OutsideEtcd, Place, Searched};
 use super::theme::Themes;
 use crate::drivers::access::Access;
-use crate::drivers::artifacts::Sources;
 use crate::drivers::etcd::Endpoints;
 use crate::drivers::kube::Scope;
+use crate::engine::Engine;
 use crate::engine::observe::discovery::Search;
-use crate::engine::{Engine, Stop, Target};
 use crate::interop::inventory::Inventory;
-use crate::lab::{Embedded, Lab};
+use crate::model::plan::Request;
 use crate::model::text::list;
+use crate::ops::Session;
 use crate::render::plan::Tone;
 
 pub struct Start {
     pub api: Option<Management>,
     /// A cluster file to show in place of the stored cluster of its name.
-    pub file: Option<Target>,
+    pub file: Option<Request>,
     pub saved: Option<Saved>,
     pub outside: Outside,
     pub themes: Themes,
-    pub sources: Sources,
-    pub stop: Stop,
+    pub session: Session,
 }
 
 pub struct Management {
     pub engine: Engine,
     pub scope: Scope,
-    pub lab: Option<Lab>,
-    pub embedded: Option<Embedded>,
+    pub in_lab: bool,
+    pub in_embedded: bool,
 }
 
 /// Hosts from files, in place of an API.
@@ -60,19 +59,19 @@ impl Start {
         let mut data = Data::default();
         data.now = Timestamp::now();
         data.place = match &self.api {
-            Some(Management { engine, scope, lab, embedded }) => Place {
+            Some(Management { engine, scope, in_lab, in_embedded }) => Place {
                 has_api: true,
                 context: engine.api.context.clone(),
-                server: engine.api.server.clone(),
+
                 scope: scope.clone(),
                 home_namespace: engine.api.namespace.clone(),
                 read_only: engine.api.access() == Access::ReadOnly,
-                in_lab: lab.is_some(),
-                in_embedded: embedded.is_some(),
+                in_lab: *in_lab,
+                in_embedded: *in_embedded,
             },
             None => Place { context: "no API".into(), read_only: true, ..Place::default() },
         };
-        data.shown_cluster = self.file.as_ref().map(|file| file.cluster.clone());
+        data.shown_cluster = self.file.as_ref().and_then(|file| file.subject.cluster().cloned());
         data.choices.file = self.file.take();
         if let Some(endpoints) = &self.outside.endpoints {
             data.outside = Some(OutsideEtcd { name: list(endpoints.urls()), report: None });

@@ -113,11 +113,11 @@ impl Themes {
             match (read.and_then(|bytes| base.patched(&name, &decode(&bytes))), known) {
                 (Ok(theme), Some(index)) => themes.all[index] = theme,
                 (Ok(theme), None) => themes.all.push(theme),
-                (Err(why), _) => drop(
+                (Err(why), _) => {
                     themes
                         .broken
-                        .insert(name.into_owned(), format!("{} cannot be used: {why}", path.display())),
-                ),
+                        .insert(name.into_owned(), format!("{} cannot be used: {why}", path.display()));
+                }
             }
         }
         Ok(themes)

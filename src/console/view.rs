@@ -9,7 +9,7 @@ use tui_input::InputRequest;
 
 use super::data::Data;
 use super::keymap::{Command, Where};
-use super::message::{Appendix, Effect, Job};
+use super::message::{Appendix, Effect, Job, Ticket};
 use super::theme::Theme;
 use crate::model::ids::{HostId, PlanId, Uid};
 use crate::render::plan::{Lines, Tone};
@@ -74,6 +74,11 @@ pub enum Response {
     Open(Box<dyn Dialog>),
     /// Starts the job behind a dialog that waits for it.
     Start(Job),
+    /// Starts the job with no dialog. Its result becomes a notice.
+    Background(Job),
+    Shell(HostId),
+    /// Closes the top dialog, and waits again for the job that had asked through it.
+    Resume(Ticket),
     /// Closes the top dialog.
     Close,
     /// Closes the top dialog, and then starts the job.

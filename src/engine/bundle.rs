@@ -8,35 +8,21 @@ use jiff::Timestamp;
 use super::Error;
 use crate::drivers::artifacts::bundle::{self, Entry};
 use crate::drivers::artifacts::{Progress, Sources, Standard};
-use crate::model::program::{Architecture, Product, Program, Version};
+use crate::model::program::{Architecture, Product, Program};
 use crate::model::runtime::RuntimePart;
 use crate::model::spec::{Role, Versions};
 use crate::model::text::shell_word;
 use crate::model::{lifecycle, releases};
 
-// The command line and the console take it in the same words.
-#[derive(clap::Args)]
 pub struct BundleRequest {
-    /// The tar file to write
     pub file: PathBuf,
-    /// amd64, arm64 or both, separated by commas
-    #[arg(long, value_name = "LIST", value_delimiter = ',', default_values_t = [Architecture::NATIVE])]
-    pub architecture: Vec<Architecture>,
-    /// The Kubernetes version [default: what a plan would pick]
-    #[arg(long, value_name = "VERSION")]
-    pub kubernetes: Option<Version>,
-    /// The etcd version [default: what a plan would pick]
-    #[arg(long, value_name = "VERSION")]
-    pub etcd: Option<Version>,
-    /// Accept an etcd under its project's production floor
-    #[arg(long)]
+    pub architectures: BTreeSet<Architecture>,
+    /// What is not given is picked as a plan would.
+    pub versions: Versions,
     pub allow_old_etcd: bool,
-    /// Leave out containerd, runc and the CNI plugins, for hosts whose own suit
-    #[arg(long)]
     pub no_runtime: bool,
-    /// An archive of container images to load on every host, or with amd64= or arm64= on those
-    #[arg(long, value_name = "[ARCH=]FILE")]
-    pub image: Vec<String>,
+    /// Each is `FILE` or `ARCH=FILE`.
+    pub images: Vec<String>,
 }
 
 pub struct Bundle {
@@ -53,29 +39,29 @@ impl BundleRequest {
         if self.file.exists() {
             return Err(Error::BadInput(format!("{} exists. Remove it, or name another file", self.shown())));
         }
-        let (architectures, mut images) = (BTreeSet::from_iter(self.architecture.clone()), Vec::new());
-        for given in &self.image {
+        let mut images = Vec::new();
+        for given in &self.images {
             let only = given.split_once('=').and_then(|(name, path)| Some((name.parse().ok()?, path)));
             let path = PathBuf::from(only.map_or(given.as_str(), |(_, path)| path));
             if !path.is_file() {
                 return Err(Error::BadInput(format!("{} is not a file. Check --image", path.display())));
             }
             let takers =
-                only.map_or_else(|| architectures.clone(), |(architecture, _)| [architecture].into());
+                only.map_or_else(|| self.architectures.clone(), |(architecture, _)| [architecture].into());
             images.extend(takers.into_iter().map(|architecture| Entry::image(architecture, path.clone())));
         }
 
-        let mut versions = Versions { kubernetes: self.kubernetes, etcd: self.etcd, ..Versions::default() };
+        let mut versions = self.versions;
         let standard = Standard::for_real_hosts(self.allow_old_etcd);
         let (needed, mut entries) = (Program::uploads(Role::ControlPlane, true), Vec::new());
         let (mut needed_images, mut warnings) = (BTreeSet::new(), Vec::new());
-        for architecture in architectures {
+        for &architecture in &self.architectures {
             let found = sources.choose_for(architecture, &needed, &mut versions, standard, progress).await?;
             let restorer = Vec::from_iter(versions.etcd.map(Program::restorer));
             let tool = sources.choose_for(architecture, &restorer, &mut versions, standard, progress).await?;
             let kubernetes = found[&Program::Kubelet].pin.version;
-            let programs = found.into_values().chain(tool.into_values());
-            entries.extend(programs.map(|artifact| Entry::program(architecture, artifact)));
+            let binaries = found.into_values().chain(tool.into_values());
+            entries.extend(binaries.map(|artifact| Entry::program(architecture, artifact)));
             needed_images.insert(releases::coredns_image(kubernetes));
             if self.no_runtime {
                 continue;
@@ -85,7 +71,7 @@ impl BundleRequest {
                     needed_images.insert(releases::pause_image(parts[&RuntimePart::Containerd].0.version));
                     entries.extend(parts.into_iter().map(|(part, at)| Entry::runtime(architecture, part, at)));
                 }
-                // Whoever fills a folder has chosen what the site gets.
+                // With --binaries, the folder decides what the site gets.
                 Err(why) if sources.folder.is_some() => warnings.push(format!(
                     "the bundle has no runtime for {architecture}, so hosts need containerd {} of their own: {why}",
                     releases::suitable_containerds(kubernetes)

@@ -13,7 +13,6 @@ mod logins;
 mod machines;
 pub mod observe;
 pub mod queue;
-pub mod requests;
 mod run;
 pub mod state;
 mod stop;

@@ -8,15 +8,12 @@ use crate::drivers::pki::random;
 use crate::engine::Error;
 use crate::render::table;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+/// Each stands for the ClusterRole `quorate-NAME`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
-    /// Sees hosts, clusters and plans
     Viewer,
-    /// Also approves and rejects plans
     Approver,
-    /// An approver who may also approve an urgent repair alone
     Emergency,
-    /// Also proposes and runs them, and can read the clusters' keys
     Operator,
 }
 
@@ -56,7 +53,7 @@ pub struct Removed {
     pub warning: Option<String>,
 }
 
-async fn held_by(api: &Api, user: &str) -> Result<Vec<Grant>, Error> {
+async fn grants_of(api: &Api, user: &str) -> Result<Vec<Grant>, Error> {
     Ok(api.grants().await?.into_iter().filter(|grant| grant.user == user).collect())
 }
 
@@ -67,17 +64,17 @@ pub async fn add(
     role: Role,
     scope: Scope,
 ) -> Result<Added, Error> {
-    let held = held_by(api, &user).await?;
+    let existing = grants_of(api, &user).await?;
     // Keeping the group keeps the kubeconfigs that they have already.
-    let group = held
+    let group = existing
         .first()
         .map_or_else(|| format!("quorate:{}", hex::encode(random::<16>())), |grant| grant.group.clone());
     let grant = Grant { user, role: format!("{role:?}").to_lowercase(), scope, group };
     let kubeconfig =
         embedded.issue(&grant.user, &grant.group, namespace(&grant).unwrap_or(&api.namespace))?;
-    if !held.contains(&grant) {
+    if !existing.contains(&grant) {
         // A binding's role cannot be changed in place.
-        if let Some(old) = held.iter().find(|old| old.scope == grant.scope) {
+        if let Some(old) = existing.iter().find(|old| old.scope == grant.scope) {
             api.remove_grant(old).await?;
         }
         api.add_grant(&grant).await?;
@@ -98,7 +95,7 @@ pub async fn add(
 }
 
 pub async fn remove(api: &Api, user: &str) -> Result<Removed, Error> {
-    let grants = held_by(api, user).await?;
+    let grants = grants_of(api, user).await?;
     if grants.is_empty() {
         return Err(Error::BadInput(format!("{user} has no access. `quorate access list` shows who has")));
     }

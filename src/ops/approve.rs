@@ -1,172 +1,116 @@
-//! `quorate approve`, `reject`, `pause`, `cancel` and `resume`: the answers to a stored plan.
-//!
-//! Naming a stored plan is itself the answer, so these need no `--yes` in a script. On a terminal they ask.
+//! `quorate approve` and `resume`. Naming a stored plan is itself an answer, so a script needs no `--yes`.
 
 use anyhow::Result;
-use serde_json::json;
+use clap::Args;
+use jiff::Timestamp;
 
-use super::exit::Exit;
-use super::output::{self, confirm, is_interactive};
-use super::running::{Shown, carry_out};
-use super::session::Session;
+use super::flags::names::{digest_prefix, object_name};
+use super::frontend::{Ask, Consent};
+use super::workflow::{Attempt, Purpose};
+use super::{Exit, Op, Session};
 use crate::engine::{Engine, Error};
 use crate::model::ids::PlanId;
-use crate::model::plan::record::{HaltAction, PlanPhase, PlanRecord};
+use crate::model::plan::record::{PlanPhase, PlanRecord};
 
-pub async fn approve(
-    session: &Session,
-    name: &str,
-    digest: Option<&str>,
-    emergency: Option<&str>,
-    name_given: Option<&str>,
+/// Approve a waiting plan, and run it once it has all approvals
+#[derive(Args)]
+pub struct Approve {
+    #[arg(value_parser = object_name)]
+    plan: String,
+    /// Approve only if the plan's digest starts with this
+    #[arg(long, value_parser = digest_prefix)]
+    digest: Option<String>,
+    /// Approve a dead member's replacement or a NOSPACE repair alone. This needs the role quorate-emergency
+    #[arg(long, value_name = "REASON")]
+    emergency: Option<String>,
+    /// The cluster's name, to approve a plan that destroys data
+    #[arg(long, value_name = "NAME")]
+    confirm: Option<String>,
+    /// Do not ask
+    #[arg(short, long)]
     yes: bool,
-) -> Result<Exit> {
-    let (engine, record, mut shown) = review(session, name).await?;
-    let result = async {
-        if digest.is_some_and(|digest| !record.spec.digest.to_string().starts_with(digest)) {
+}
+
+impl Op for Approve {
+    async fn run(self, session: &Session) -> Result<Exit> {
+        let Self { plan: name, digest, emergency, confirm, yes } = self;
+        let (engine, id) = session.plan(&name).await?;
+        let record = engine.plans().record(&id).await?;
+        let mut refusal = None;
+        if digest.as_ref().is_some_and(|digest| !record.spec.digest.to_string().starts_with(digest)) {
             let actual = record.spec.digest.short();
-            return Err(Error::Refused(format!(
-                "plan {name} has the digest {actual}, not the one given. Review it again"
-            ))
-            .into());
+            refusal =
+                Some(format!("plan {name} has the digest {actual}, not the one given. Review it again"));
         }
-        let question =
-            emergency.map_or("Approve this plan?", |_| "Approve this plan alone, as an emergency?");
-        ask(yes || digest.is_some() || !record.phase().is_pending(), question).await?;
-        if record.phase().is_pending() {
-            output::confirm_loss(&shown.plan, name_given, yes).await?;
-        }
-        let record = match emergency {
-            Some(reason) => engine.approve_emergency(&record.id, record.spec.digest, reason).await?,
-            None => engine.approve(&record.id, record.spec.digest).await?,
+        let ask = match digest {
+            _ if !record.phase().is_pending() => Ask::Never,
+            Some(_) => Ask::OnlyAboutLoss,
+            None => Ask::OnTerminal,
         };
-        if record.phase() == PlanPhase::Approved && !engine.may_run(&record.queue()).await? {
-            shown.describe(&record);
-            let confirm = shown.plan.confirmation().map(|name| format!(" --confirm {name}"));
-            let resume = record.resume_command() + &confirm.unwrap_or_default();
-            let runner = engine.who_would_run(&record.queue()).await;
-            session.tell(format!(
-                "Approved. You may not run plans. {runner}\nAn operator can start it with: {resume}"
-            ));
-            return Ok(Exit::Waiting);
-        }
-        run_and_look_ahead(session, &engine, &mut shown, record).await
-    };
-    let result = result.await;
-    finish(session, &shown, result)
+        let question = if emergency.is_some() {
+            "Approve this plan alone, as an emergency?"
+        } else {
+            "Approve this plan?"
+        };
+        let consent =
+            Consent { question, ask, yes, propose: false, confirm: Vec::from_iter(confirm), emergency };
+        answer(session, &engine, record, Purpose::Approve, refusal.map_or(Ok(consent), Err)).await
+    }
 }
 
-pub async fn resume(session: &Session, name: &str, name_given: Option<&str>, yes: bool) -> Result<Exit> {
-    let (engine, record, mut shown) = review(session, name).await?;
-    let result = async {
-        if record.phase() == PlanPhase::Waiting {
-            return Err(Error::Refused(format!(
-                "plan {name} is not approved yet. See `quorate approve {name}`"
-            ))
-            .into());
-        }
-        let is_resumable = record.phase_at(jiff::Timestamp::now()).is_resumable();
-        if is_resumable {
-            ask(yes, "Run this plan?").await?;
-            output::confirm_loss(&shown.plan, name_given, yes).await?;
-        }
-        if is_resumable && !engine.may_run(&record.queue()).await? {
-            session.tell(format!("You may not run plans. {}", engine.leave_to_engine(&record).await?));
-            return Ok(Exit::Waiting);
-        }
-        let record = engine.confirm_again(record, &shown.plan).await?;
-        run_and_look_ahead(session, &engine, &mut shown, record).await
-    };
-    let result = result.await;
-    finish(session, &shown, result)
+/// Run an approved plan, or continue one that has stopped
+#[derive(Args)]
+#[command(visible_alias = "retry")]
+pub struct Resume {
+    #[arg(value_parser = object_name)]
+    plan: String,
+    /// The cluster's name, if the plan has yet to destroy data
+    #[arg(long, value_name = "NAME")]
+    confirm: Option<String>,
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
 }
 
-/// An answer covers one plan. If the spec takes another, that is queued for an answer of its own.
-async fn run_and_look_ahead(
+impl Op for Resume {
+    async fn run(self, session: &Session) -> Result<Exit> {
+        let Self { plan: name, confirm, yes } = self;
+        let (engine, id) = session.plan(&name).await?;
+        let record = engine.plans().record(&id).await?;
+        let ask = if record.phase_at(Timestamp::now()).is_resumable() { Ask::OnTerminal } else { Ask::Never };
+        let confirm = Vec::from_iter(confirm);
+        let consent = match record.phase() {
+            PlanPhase::Waiting => {
+                Err(format!("plan {name} is not approved yet. See `quorate approve {name}`"))
+            }
+            _ => Ok(Consent { question: "Run this plan?", ask, yes, confirm, ..Consent::default() }),
+        };
+        answer(session, &engine, record, Purpose::Resume, consent).await
+    }
+}
+
+/// Shows a stored plan in any phase, with the answers that its phase allows.
+pub async fn review(session: &Session, id: PlanId) -> Result<Exit> {
+    let engine = session.engine().await?;
+    let record = engine.plans().record(&id).await?;
+    let purpose = if record.phase() == PlanPhase::Waiting { Purpose::Approve } else { Purpose::Resume };
+    answer(session, &engine, record, purpose, Ok(Consent::default())).await
+}
+
+/// `consent` is an error if the command is refused. Its JSON still describes the plan.
+async fn answer(
     session: &Session,
     engine: &Engine,
-    shown: &mut Shown,
     record: PlanRecord,
+    purpose: Purpose,
+    consent: Result<Consent, String>,
 ) -> Result<Exit> {
-    let exit = carry_out(session, engine, shown, record).await?;
-    if exit != Exit::Done {
-        return Ok(exit);
-    }
-    let Some(next) = engine.plan_after(&shown.plan.content.inputs, &output::progress()).await? else {
-        return Ok(exit);
+    let mut attempt = Attempt::stored(session, engine, &record).await?;
+    let result = async {
+        let exit = attempt.answer(record, purpose, &consent.map_err(Error::Refused)?).await?;
+        if attempt.has_run { attempt.queue_next().await } else { Ok(exit) }
     };
-    for short in &next.unmet {
-        output::note(format!("warning: the cluster falls short of its spec: {short}"));
-    }
-    if let Some(blocker) = next.blockers.first() {
-        return Err(Error::Failed(format!(
-            "the spec is not reached yet, and the next plan is blocked: {blocker}"
-        ))
-        .into());
-    }
-    if !next.goes_beyond(&shown.plan.content.inputs) {
-        return Ok(exit);
-    }
-    let PlanId { name, namespace } = engine.propose(&next).await?.id;
-    session.tell(format!(
-        "The spec is not reached yet. The next plan waits: quorate approve {name} -n {namespace}"
-    ));
-    shown.document["nextPlan"] = name.into();
-    Ok(Exit::Waiting)
-}
-
-pub async fn reject(session: &Session, name: &str, reason: &str) -> Result<Exit> {
-    session.access().writable()?;
-    let (engine, id) = session.plan(name).await?;
-    let record = engine.reject(&id, reason).await?;
-    session.tell(format!("Plan {name} is {}, and will not run.", record.phase()));
-    if session.json() {
-        output::json(&json!({"name": name, "phase": record.phase()}));
-    }
-    Ok(Exit::Done)
-}
-
-pub async fn halt(session: &Session, name: &str, action: HaltAction) -> Result<Exit> {
-    session.access().writable()?;
-    let (engine, id) = session.plan(name).await?;
-    if action == HaltAction::Cancel && engine.cancel_if_unreadable(&id).await? {
-        session.tell(format!("Plan {name} is cancelled. What it did stays done."));
-        if session.json() {
-            output::json(&json!({"name": name, "phase": PlanPhase::Cancelled, "halt": null}));
-        }
-        return Ok(Exit::Done);
-    }
-    let record = engine.halt(&id, action).await?;
-    session.tell(record.after_halt());
-    if session.json() {
-        output::json(&json!({"name": name, "phase": record.phase(), "halt": record.halt()}));
-    }
-    Ok(Exit::Done)
-}
-
-async fn review(session: &Session, name: &str) -> Result<(Engine, PlanRecord, Shown)> {
-    session.access().writable()?;
-    let (engine, id) = session.plan(name).await?;
-    let record = engine.record(&id).await?;
-    let mut shown = Shown::new(session, &engine, engine.stored_plan(&record).await?);
-    shown.describe(&record);
-    record.trail().iter().for_each(|line| session.tell(line));
-    if record.phase().is_pending() {
-        session.tell(engine.who_would_run(&record.queue()).await);
-    }
-    Ok((engine, record, shown))
-}
-
-async fn ask(settled: bool, question: &str) -> Result<()> {
-    if settled || !is_interactive() || confirm(question).await? {
-        return Ok(());
-    }
-    Err(Error::Refused("nothing was changed".into()).into())
-}
-
-fn finish(session: &Session, shown: &Shown, result: Result<Exit>) -> Result<Exit> {
-    if session.json() {
-        output::json(&shown.document);
-    }
+    let result = result.await;
+    session.json(attempt.document);
     result
 }

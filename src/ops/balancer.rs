@@ -1,20 +1,25 @@
 //! `quorate balancer`.
 
 use anyhow::Result;
+use clap::Args;
 use serde_json::json;
 
-use super::args::TargetArgs;
-use super::exit::Exit;
-use super::output;
-use super::session::Session;
+use super::{Exit, Op, Session, Target};
+use crate::model::plan::Intent;
 
-pub async fn run(session: &Session, target: &TargetArgs) -> Result<Exit> {
-    let (engine, target) = session.target(target).await?;
-    let config = engine.balancer_config(&target).await?;
-    if session.json() {
-        output::json(&json!({"haproxy": config}))
-    } else {
-        output::data(config)
+/// Print an HAProxy config for your own load balancer
+#[derive(Args)]
+pub struct Balancer {
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Op for Balancer {
+    async fn run(self, session: &Session) -> Result<Exit> {
+        let (engine, request) = session.request(&self.target, Intent::Schedule).await?;
+        let config = engine.observer().balancer_config(&request).await?;
+        session.json(json!({"haproxy": config}));
+        session.data(config);
+        Ok(Exit::Done)
     }
-    Ok(Exit::Done)
 }

@@ -1,64 +1,67 @@
 //! `quorate certs`.
 
-use anyhow::Result;
-use clap::{Args, Subcommand};
+use std::time::Duration;
 
-use super::args::ApprovalArgs;
-use super::change::change;
-use super::exit::Exit;
-use super::names::label;
-use super::output::{self, note, say};
-use super::session::Session;
-use crate::engine::requests::RenewalRequest;
+use anyhow::Result;
+use clap::Args;
+
+use super::flags::Approval;
+use super::flags::names::{duration, label};
+use super::{Exit, Op, Session, workflow};
 use crate::model::certificates::State;
-use crate::model::plan::Intent;
+use crate::model::plan::Operation;
 use crate::render::certificates;
 
+/// Show when each certificate expires, or renew them
+///
+/// It checks them both on disk and as served, and exits with 1 if one needs attention.
 #[derive(Args)]
 #[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
-pub struct CertsArgs {
-    #[command(subcommand)]
-    command: Option<CertsCommand>,
+pub struct Certs {
     /// The cluster
-    #[arg(value_parser = label, required = true)]
-    name: Option<String>,
+    #[arg(value_parser = label)]
+    name: String,
 }
 
-#[derive(Subcommand)]
-enum CertsCommand {
-    /// Issue every host's certificates anew, one restart at a time; it also works once they have expired
-    Renew {
-        #[arg(value_parser = label)]
-        name: String,
-        #[command(flatten)]
-        request: RenewalRequest,
-        #[command(flatten)]
-        approval: ApprovalArgs,
-    },
-}
-
-pub async fn run(session: &Session, args: CertsArgs) -> Result<Exit> {
-    let Some(CertsCommand::Renew { name, request, approval }) = args.command else {
-        return show(session, &args.name.unwrap_or_default()).await;
-    };
-    session.access().writable()?;
-    let (engine, id) = session.cluster(&name).await?;
-    let mut target = Target::named(id, TargetKind::Cluster);
-    target.options.valid_for = request.valid_for;
-    change(session, engine, target, Intent::Renew, approval).await
-}
-
-async fn show(session: &Session, name: &str) -> Result<Exit> {
-    let (engine, id) = session.cluster(name).await?;
-    let cert_report = engine.certificates(&engine.cluster(&id).await?).await?;
-    if session.json() {
-        output::json(&certificates::json(&cert_report));
-    } else {
-        certificates::lines(&cert_report).iter().for_each(|(_, line)| say(line));
+impl Op for Certs {
+    async fn run(self, session: &Session) -> Result<Exit> {
+        let (engine, id) = session.cluster(&self.name).await?;
+        let report = engine.observer().certificates(&engine.cluster(&id).await?).await?;
+        session.json(certificates::json(&report));
+        session.show(if session.is_console() {
+            certificates::brief(&report)
+        } else {
+            certificates::lines(&report)
+        });
+        let mut leaves = report.certs.iter().filter(|seen| seen.host.is_some());
+        if leaves.any(|seen| ![State::Valid, State::NotServed].contains(&seen.state(report.taken_at))) {
+            session.note(format!("\nNext: quorate certs renew {} -n {}", id.name, id.namespace));
+        }
+        Ok(Exit::of_check(report.is_healthy()))
     }
-    let mut leaves = cert_report.certs.iter().filter(|seen| seen.host.is_some());
-    if leaves.any(|seen| ![State::Valid, State::NotServed].contains(&seen.state(cert_report.taken_at))) {
-        note(format!("\nNext: quorate certs renew {name} -n {}", id.namespace));
+}
+
+/// Reissue every host's certificates, one restart at a time. This works even after they have expired
+#[derive(Args)]
+pub struct Renew {
+    /// The cluster
+    #[arg(value_parser = label)]
+    name: String,
+    /// How long the new certificates last [default: 365d]
+    #[arg(long, value_name = "TIME", value_parser = lifetime)]
+    valid_for: Option<Duration>,
+    #[command(flatten)]
+    approval: Approval,
+}
+
+fn lifetime(text: &str) -> Result<Duration, &'static str> {
+    let time = duration(text, 3650).ok().filter(|time| time.as_secs() >= 30);
+    time.ok_or("give a time from 30s to 3650d, such as 90d")
+}
+
+impl Op for Renew {
+    async fn run(self, session: &Session) -> Result<Exit> {
+        let operation = Operation::RenewCerts { valid_for: self.valid_for };
+        workflow::on_cluster(session, &self.name, operation, self.approval).await
     }
-    Ok(if cert_report.is_healthy() { Exit::Done } else { Exit::Failed })
 }

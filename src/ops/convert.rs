@@ -1,23 +1,34 @@
 //! `quorate convert`.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use anyhow::Result;
+use clap::Args;
 
-use super::exit::Exit;
-use super::output::{self, note};
-use super::session::Session;
+use super::flags::names::label;
+use super::{Exit, Op, Session};
 use crate::engine::import::{read_spec, shown};
 use crate::spec::convert::convert;
 
-pub async fn run(session: &Session, file: &Path, name: Option<&str>) -> Result<Exit> {
-    let conversion = convert(&shown(file), &read_spec(file).await?, name)?;
-    if session.json() {
-        output::json(&conversion.cluster)
-    } else {
-        output::data(serde_saphyr::to_string(&conversion.cluster)?)
+/// Turn a SIPCluster or Kairos cloud-config into a QuorateCluster
+#[derive(Args)]
+pub struct Convert {
+    /// The file, or - for standard input
+    file: PathBuf,
+    /// The new cluster's name
+    #[arg(long, value_parser = label)]
+    name: Option<String>,
+}
+
+impl Op for Convert {
+    async fn run(self, session: &Session) -> Result<Exit> {
+        let conversion = convert(&shown(&self.file), &read_spec(&self.file).await?, self.name.as_deref())?;
+        session.data(serde_saphyr::to_string(&conversion.cluster)?);
+        session.json(conversion.cluster);
+        session.note("Not carried over, or changed in meaning:");
+        for line in conversion.notes {
+            session.note(format!("  {line}"));
+        }
+        Ok(Exit::Done)
     }
-    note("Not carried over, or changed in meaning:");
-    conversion.notes.iter().for_each(|line| note(format!("  {line}")));
-    Ok(Exit::Done)
 }

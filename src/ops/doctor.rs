@@ -1,37 +1,48 @@
 //! `quorate doctor`.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use anyhow::Result;
+use clap::Args;
 use serde_json::json;
 
-use super::exit::Exit;
-use super::output::{self, note, say};
-use super::session::Session;
+use super::flags::names::label;
+use super::frontend::Text;
+use super::{Exit, Op, Session};
 use crate::engine::state::new_file;
 use crate::model::finding::are_grave;
 use crate::render::findings;
 
-pub async fn run(session: &Session, name: &str, bundle: Option<&Path>) -> Result<Exit> {
-    let bundle = bundle.map(|file| new_file(file, "--bundle")).transpose()?;
-    let (engine, id) = session.cluster(name).await?;
-    let diagnosis = engine.doctor(engine.cluster(&id).await?).await?;
-    let is_grave = are_grave(&diagnosis.findings);
-    if session.json() {
-        output::json(&json!({"cluster": id, "healthy": !is_grave, "findings": diagnosis.findings}));
-    } else {
-        findings::lines(&diagnosis.findings).iter().for_each(|(_, line)| say(line));
+/// Check a whole cluster, and give a remedy for each finding
+///
+/// It exits with 1 if there is a problem.
+#[derive(Args)]
+pub struct Doctor {
+    /// The cluster
+    #[arg(value_parser = label)]
+    name: String,
+    /// Also save state, journals and service logs, without secrets, as a .tar.gz
+    #[arg(long, value_name = "FILE")]
+    bundle: Option<PathBuf>,
+}
+
+impl Op for Doctor {
+    fn writing(&self) -> Option<&'static str> {
+        self.bundle.is_some().then_some("checking the cluster and saving the bundle")
     }
-    if let Some(file) = bundle {
-        engine
-            .save_bundle(&diagnosis, file.clone())
-            .await?
-            .iter()
-            .for_each(|gap| note(format!("warning: {gap}")));
-        note(format!(
-            "Saved {}. It names your hosts and their addresses, and holds no secret of the cluster's.",
-            file.display()
-        ));
+
+    async fn run(self, session: &Session) -> Result<Exit> {
+        let bundle = self.bundle.map(|file| new_file(&file, "--bundle")).transpose()?;
+        let (engine, id) = session.cluster(&self.name).await?;
+        let diagnosis = engine.doctor().diagnose(engine.cluster(&id).await?).await?;
+        let is_healthy = !are_grave(&diagnosis.findings);
+        session.json(json!({"cluster": id, "healthy": is_healthy, "findings": diagnosis.findings}));
+        session.show(findings::lines(&diagnosis.findings));
+        if let Some(file) = bundle {
+            session.warn(engine.doctor().save_bundle(&diagnosis, file.clone()).await?);
+            let caution = "It names your hosts and their addresses, and has none of the cluster's secrets.";
+            session.print(Text::Announcement, format!("Saved {}. {caution}", file.display()));
+        }
+        Ok(Exit::of_check(is_healthy))
     }
-    Ok(if is_grave { Exit::Failed } else { Exit::Done })
 }

@@ -17,6 +17,10 @@ pub enum Exit {
 }
 
 impl Exit {
+    pub fn of_check(has_passed: bool) -> Self {
+        if has_passed { Self::Done } else { Self::Failed }
+    }
+
     pub fn of(error: &anyhow::Error) -> Self {
         let api = match error.downcast_ref() {
             Some(Error::BadInput(_)) => return Self::BadInput,

@@ -2,113 +2,106 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::Args;
 use serde_json::json;
 
-use super::args::TargetArgs;
-use super::exit::Exit;
-use super::names::{host, target};
-use super::output::{self, note, say};
-use super::session::Session;
+use super::flags::names::{host, target};
+use super::{Exit, Op, Session, Target};
 use crate::drivers::kube::{Kind, Scope};
-use crate::engine::{Error, };
+use crate::engine::Error;
 use crate::model::ids::HostId;
-use crate::model::plan::{Intent, Plan, Standing};
+use crate::model::plan::{Intent, Plan, Request, Standing};
 
+/// Say why a host is, or is not, picked
 #[derive(Args)]
-pub struct ExplainArgs {
+pub struct Explain {
     #[arg(value_parser = host)]
-    pub host: String,
-    /// The cluster to judge it for [default: all in its namespace]
+    host: String,
+    /// The cluster to check it against [default: all in its namespace]
     #[arg(long, value_name = "NAME", value_parser = target, conflicts_with = "file")]
-    pub cluster: Option<String>,
-    /// A cluster file to judge it for
+    cluster: Option<String>,
+    /// A cluster file to check it against
     #[arg(short, long, value_name = "FILE")]
-    pub file: Option<PathBuf>,
+    file: Option<PathBuf>,
     /// Read hosts and Secrets from a file, and contact nothing
     #[arg(long, value_name = "FILE", requires = "file")]
-    pub hosts: Vec<PathBuf>,
+    hosts: Vec<PathBuf>,
 }
 
-pub async fn run(session: &Session, args: &ExplainArgs) -> Result<Exit> {
-    let plans = plans(session, args).await?;
-    let is_meant = |id: &HostId| id.name == args.host || id.to_string() == args.host;
-    let mut found: Vec<_> = plans
-        .iter()
-        .flat_map(|plan| {
-            plan.explanations()
-                .filter(|(id, _)| is_meant(id))
-                .map(move |(id, explanation)| (id, plan, explanation))
-        })
-        .collect();
-    // The cluster that holds the host, or would take it, comes first.
-    found.sort_by_key(|(.., explanation)| {
-        [Standing::Scheduled, Standing::Selected, Standing::UnableToSchedule]
-            .map(|state| explanation.state != state)
-    });
-    let Some((host, ..)) = found.first() else {
-        return Err(Error::BadInput(format!(
-            "no cluster here considers a host {}. `quorate hosts` lists them",
-            args.host
-        ))
-        .into());
-    };
-
-    if session.json() {
-        let each = found.iter().map(|(id, plan, explanation)| {
-            let mut entry = json!(explanation);
-            (entry["host"], entry["cluster"]) = (json!(id), json!(plan.content.inputs.subject.cluster));
-            entry
-        });
-        let each: Vec<_> = each.collect();
-        let mut document = each[0].clone();
-        document["clusters"] = each.into();
-        output::json(&document);
-        return Ok(Exit::Done);
-    }
-    say(format!("Host {host}"));
-    for (id, plan, explanation) in &found {
-        say(format!(
-            "  for {}: {}; {}",
-            plan.content.inputs.subject.cluster.name, explanation.state, explanation.why.detail
-        ));
-        let other_roles =
-            plan.passed_over.iter().filter(|entry| entry.host == **id && entry.why != explanation.why);
-        other_roles.for_each(|entry| say(format!("    as {}: {}", entry.role, entry.why.detail)));
-    }
-    Ok(Exit::Done)
-}
-
-/// The placement of the cluster that was named, or else of every cluster in the host's namespace.
-async fn plans(session: &Session, args: &ExplainArgs) -> Result<Vec<Plan>> {
-    let target = TargetArgs { name: args.cluster.clone(), file: args.file.clone() };
-    if !args.hosts.is_empty() {
-        return Ok(vec![session.plan_offline(&target, &args.hosts).await?]);
-    }
-    if target.name.is_some() || target.file.is_some() {
-        let (engine, target) = session.target(&target).await?;
-        return Ok(vec![engine.preview(&target, Intent::Schedule, &|_, _| {}).await?]);
-    }
-    let engine = session.engine().await?;
-    let host = args.host.parse().unwrap_or(HostId::new(session.namespace(&engine)?, &args.host));
-    if engine.api.get(Kind::HOST, &host.namespace, &host.name).await?.is_none() {
-        return Err(Error::BadInput(format!("there is no host {host}. `quorate hosts` lists them")).into());
-    }
-    let clusters = engine.visible_clusters(&Scope::Namespace(host.namespace.clone())).await;
-    if clusters.is_empty() {
-        return Err(Error::BadInput(format!(
-            "you can see no cluster in namespace {} to judge {} for. Give one with -f",
-            host.namespace, host.name
-        ))
-        .into());
-    }
-    let mut plans = Vec::new();
-    for cluster in &clusters {
-        match engine.preview(&Target::stored(cluster), Intent::Schedule, &|_, _| {}).await {
-            Err(Error::BadInput(why)) => note(format!("warning: {why}")),
-            other => plans.push(other?),
+impl Op for Explain {
+    async fn run(self, session: &Session) -> Result<Exit> {
+        let plans = self.plans(session).await?;
+        let mut found = Vec::new();
+        for plan in &plans {
+            let Some(cluster) = plan.content.inputs.subject().cluster().cloned() else { continue };
+            for (id, explanation) in plan.explanations() {
+                if id.name == self.host || id.to_string() == self.host {
+                    found.push((id, cluster.clone(), plan, explanation));
+                }
+            }
         }
+        // The cluster that has claimed the host, or would take it, comes first.
+        let order = [Standing::Scheduled, Standing::Selected, Standing::UnableToSchedule];
+        found.sort_by_key(|(.., explanation)| order.map(|state| explanation.state != state));
+        let Some((host, ..)) = found.first() else {
+            let host = &self.host;
+            bail!(Error::BadInput(format!(
+                "no cluster here considers a host {host}. `quorate hosts` lists them"
+            )));
+        };
+
+        session.say(format!("Host {host}"));
+        let mut entries = Vec::new();
+        for (id, cluster, plan, explanation) in &found {
+            session.say(format!("  for {}: {}; {}", cluster.name, explanation.state, explanation.why.detail));
+            for other in
+                plan.passed_over.iter().filter(|other| other.host == **id && other.why != explanation.why)
+            {
+                session.say(format!("    as {}: {}", other.role, other.why.detail));
+            }
+            let mut entry = json!(explanation);
+            entry["host"] = json!(id);
+            entry["cluster"] = json!(cluster);
+            entries.push(entry);
+        }
+        let mut document = entries[0].clone();
+        document["clusters"] = entries.into();
+        session.json(document);
+        Ok(Exit::Done)
     }
-    Ok(plans)
+}
+
+impl Explain {
+    /// The placement of the cluster that was named, or else of every cluster in the host's namespace.
+    async fn plans(&self, session: &Session) -> Result<Vec<Plan>> {
+        let target = Target { name: self.cluster.clone(), file: self.file.clone() };
+        if !self.hosts.is_empty() {
+            return Ok(vec![session.plan_offline(&target, &self.hosts).await?]);
+        }
+        if target.name.is_some() || target.file.is_some() {
+            let (engine, request) = session.request(&target, Intent::Schedule).await?;
+            return Ok(vec![engine.observer().preview(&request, &|_, _| {}).await?]);
+        }
+        let (engine, host) = session.host(&self.host).await?;
+        let HostId { namespace, name } = &host;
+        if engine.api.get(Kind::HOST, namespace, name).await?.is_none() {
+            bail!(Error::BadInput(format!("there is no host {host}. `quorate hosts` lists them")));
+        }
+        let clusters = engine.visible_clusters(&Scope::Namespace(namespace.clone())).await;
+        if clusters.is_empty() {
+            let why = format!(
+                "you can see no cluster in namespace {namespace} to check {name} against. Give one with -f"
+            );
+            bail!(Error::BadInput(why));
+        }
+        let mut plans = Vec::new();
+        for cluster in &clusters {
+            match engine.observer().preview(&Request::stored(cluster, Intent::Schedule), &|_, _| {}).await {
+                Err(Error::BadInput(why)) => session.warn([why]),
+                other => plans.push(other?),
+            }
+        }
+        Ok(plans)
+    }
 }

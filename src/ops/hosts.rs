@@ -4,16 +4,13 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::Subcommand;
+use clap::Args;
 use serde_json::json;
 
-use super::exit::Exit;
-use super::import::ImportArgs;
-use super::output::{self, note, say};
-use super::session::Session;
+use super::{Exit, Op, Session};
 use crate::engine::import::read_hosts;
 use crate::model::cluster::Cluster;
-use crate::model::host::{Host, Hosts, SecretsByHost};
+use crate::model::host::{self, Host, SecretsByHost};
 use crate::model::ids::ClusterId;
 use crate::model::program::brief;
 use crate::model::spec::selector::Selector;
@@ -21,15 +18,21 @@ use crate::model::text::or_dash;
 use crate::planner::placement::{address, eligibility};
 use crate::render::table;
 
-#[derive(Subcommand)]
-pub enum HostsCommand {
-    /// Add hosts from BareMetalHost YAML or JSON, CSV or k0sctl.yaml
-    Import(ImportArgs),
+/// List hosts, or import some
+#[derive(Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct Hosts {
+    /// List the hosts in a file instead, and contact nothing
+    #[arg(long, value_name = "FILE")]
+    hosts: Vec<PathBuf>,
+    /// List only the hosts whose labels match, as in kubectl
+    #[arg(short = 'l', long)]
+    selector: Option<Selector>,
 }
 
 #[derive(Default)]
 struct Listing {
-    hosts: Hosts,
+    hosts: host::Hosts,
     secrets: SecretsByHost,
     /// Each cluster's `hostNetwork`, which picks its hosts' addresses.
     networks: BTreeMap<ClusterId, String>,
@@ -37,24 +40,30 @@ struct Listing {
     warnings: Vec<String>,
 }
 
-pub async fn run(session: &Session, files: &[PathBuf], selector: &Selector) -> Result<Exit> {
-    let mut listing =
-        if files.is_empty() { from_api(session).await? } else { from_files(session, files).await? };
-    let prepared = selector.prepared();
-    listing.hosts.retain(|_, host| prepared.matches(&host.labels));
-    listing.warnings.iter().for_each(|warning| note(format!("warning: {warning}")));
-    let rows = listing.hosts.values().map(|host| {
-        let network = host
-            .cluster()
-            .and_then(|name| listing.networks.get(&ClusterId::new(&host.id.namespace, name)))
-            .map(String::as_str);
-        let secrets = listing.secrets.get(&host.id);
-        let unfit =
-            eligibility::free(host).and_then(|()| eligibility::equipment(host, secrets, network)).err();
-        (host, address::resolve(host, secrets, network).ok(), unfit.filter(|_| host.cluster().is_none()))
-    });
-    if session.json() {
-        let rows = rows.map(|(host, address, unfit)| {
+impl Op for Hosts {
+    async fn run(self, session: &Session) -> Result<Exit> {
+        let (files, selector) = (&self.hosts, self.selector.unwrap_or_default());
+        let mut listing =
+            if files.is_empty() { from_api(session).await? } else { from_files(session, files).await? };
+        let prepared = selector.prepared();
+        listing.hosts.retain(|_, host| prepared.matches(&host.labels));
+        session.warn(&listing.warnings);
+        let rows = listing.hosts.values().map(|host| {
+            let network = host
+                .cluster()
+                .and_then(|name| listing.networks.get(&ClusterId::new(&host.id.namespace, name)))
+                .map(String::as_str);
+            let secrets = listing.secrets.get(&host.id);
+            let unfit =
+                eligibility::free(host).and_then(|()| eligibility::equipment(host, secrets, network)).err();
+            (
+                host,
+                address::resolve(host, secrets, network).ok(),
+                if host.cluster().is_none() { unfit } else { None },
+            )
+        });
+        if session.is_json() {
+            let rows = rows.map(|(host, address, unfit)| {
             json!({
                 "host": host.id, "state": host.state_word(), "cluster": host.cluster(), "role": host.role(),
                 "standby": host.is_standby(), "address": address, "labels": host.labels, "unavailable": unfit,
@@ -62,28 +71,33 @@ pub async fn run(session: &Session, files: &[PathBuf], selector: &Selector) -> R
                 "versions": listing.clusters.iter().flat_map(|cluster| cluster.versions_on(host)).collect::<BTreeMap<_, _>>(),
             })
         });
-        output::json(&json!({"hosts": rows.collect::<Vec<_>>(), "warnings": listing.warnings}));
-    } else if listing.hosts.is_empty() {
-        note(if selector.is_empty() { "There are no hosts here." } else { "No host matches the selector." });
-    } else {
-        let namespaces = [listing.hosts.keys().next(), listing.hosts.keys().next_back()]
-            .map(|id| id.map(|id| &id.namespace));
-        let qualified = session.all_namespaces() || namespaces[0] != namespaces[1];
-        let rows = rows.map(|(host, address, unfit)| {
-            [
-                if qualified { host.id.to_string() } else { host.id.name.clone() },
-                host.state_word().to_owned(),
-                or_dash(host.cluster()),
-                or_dash(host.role().map(|role| {
-                    format!("{}{}", role.label(), if host.is_standby() { " (standby)" } else { "" })
-                })),
-                or_dash(address),
-                unfit.map_or_else(|| brief(&host.versions), |unfit| unfit.detail),
-            ]
-        });
-        table::headed(["NAME", "STATE", "CLUSTER", "ROLE", "ADDRESS", "NOTE"], rows).iter().for_each(say);
+            session.json(json!({"hosts": rows.collect::<Vec<_>>(), "warnings": listing.warnings}));
+        } else if listing.hosts.is_empty() {
+            session.note(if selector.is_empty() {
+                "There are no hosts here."
+            } else {
+                "No host matches the selector."
+            });
+        } else {
+            let namespaces = [listing.hosts.keys().next(), listing.hosts.keys().next_back()]
+                .map(|id| id.map(|id| &id.namespace));
+            let qualified = session.all_namespaces() || namespaces[0] != namespaces[1];
+            let rows = rows.map(|(host, address, unfit)| {
+                [
+                    if qualified { host.id.to_string() } else { host.id.name.clone() },
+                    host.state_word().to_owned(),
+                    or_dash(host.cluster()),
+                    or_dash(host.role().map(|role| {
+                        format!("{}{}", role.label(), if host.is_standby() { " (standby)" } else { "" })
+                    })),
+                    or_dash(address),
+                    unfit.map_or_else(|| brief(&host.versions), |unfit| unfit.detail),
+                ]
+            });
+            session.say_all(table::headed(["NAME", "STATE", "CLUSTER", "ROLE", "ADDRESS", "NOTE"], rows));
+        }
+        Ok(Exit::Done)
     }
-    Ok(Exit::Done)
 }
 
 async fn from_files(session: &Session, files: &[PathBuf]) -> Result<Listing> {
@@ -106,11 +120,9 @@ async fn from_api(session: &Session) -> Result<Listing> {
     let no_hardware = engine.api.add_hardware_data(&scope, &mut hosts).await.err();
     let (secrets, no_secrets) =
         engine.api.host_secrets(&hosts.values().map(AsRef::as_ref).collect::<Vec<&Host>>()).await;
-    let warnings = no_secrets
-        .or(no_hardware)
-        .map(|error| format!("some addresses are unknown: {error}"))
-        .into_iter()
-        .collect();
+    let warnings = Vec::from_iter(
+        no_secrets.or(no_hardware).map(|error| format!("some addresses are unknown: {error}")),
+    );
     let clusters = engine.visible_clusters(&scope).await;
     let networks = clusters
         .iter()

@@ -1,30 +1,12 @@
-//! `quorate lab`.
+//! `quorate lab`. With no further command it opens the console, which is the CLI's job.
 
 use anyhow::Result;
-use clap::Subcommand;
-use serde_json::json;
+use clap::Args;
+use serde_json::{Value, json};
 
-use super::console;
-use super::exit::Exit;
-use super::output::{self, note, progress};
-use super::session::Session;
+use super::frontend::Text;
+use super::{Exit, Op, Session};
 use crate::model::text::shell_word;
-
-#[derive(Subcommand)]
-pub enum LabCommand {
-    /// Start the lab, without the console
-    Up,
-    /// Stop the lab and keep its data
-    Stop,
-    /// Stop the lab and delete its data
-    Down,
-    /// Print the path of the kubeconfig of the lab's management API
-    Kubeconfig,
-    /// Kill a host's processes and make it unreachable
-    Fail { host: String },
-    /// Bring a failed host back, with its data
-    Recover { host: String },
-}
 
 /// How to stop the lab, with the program as it was called: under `cargo run` it is not on PATH.
 pub fn ways_to_stop() -> String {
@@ -35,60 +17,100 @@ pub fn ways_to_stop() -> String {
     )
 }
 
-pub async fn run(session: &Session, command: Option<LabCommand>, theme: Option<String>) -> Result<Exit> {
-    let lab = session.lab();
-    let Some(command) = command else {
-        console::require_terminal("`quorate lab up` starts the lab without it")?;
-        return console::open_lab(session, console::start(session, theme)?).await;
-    };
-    let kubeconfig = lab.kubeconfig().display().to_string();
-    let (result, message) = match command {
-        LabCommand::Up => {
-            lab.up(&session.sources(), &progress()).await?;
-            (
-                json!({"lab": "running", "kubeconfig": kubeconfig}),
-                format!("The lab is still running.\n{}", ways_to_stop()),
-            )
-        }
-        LabCommand::Stop => {
-            lab.stop().await?;
-            (
-                json!({"lab": "stopped"}),
-                "The lab is stopped. `quorate lab up` starts it again, with its data.".into(),
-            )
-        }
-        LabCommand::Down => {
-            let message =
-                if lab.down().await? { "The lab is stopped and deleted." } else { "There is no lab." };
-            (json!({"lab": "absent"}), message.into())
-        }
-        LabCommand::Kubeconfig => {
-            lab.require()?;
-            if session.json() {
-                output::json(&json!({"kubeconfig": kubeconfig}))
-            } else {
-                output::data(kubeconfig)
-            }
-            return Ok(Exit::Done);
-        }
-        LabCommand::Fail { host } => {
-            lab.set_failed(&host, true).await?;
-            (
-                json!({"host": host, "failed": true}),
-                format!("{host} is down. `quorate lab recover {host}` brings it back."),
-            )
-        }
-        LabCommand::Recover { host } => {
-            lab.set_failed(&host, false).await?;
-            (
-                json!({"host": host, "failed": false}),
-                format!("{host} is back, and its services are starting."),
-            )
-        }
-    };
-    note(message);
-    if session.json() {
-        output::json(&result);
-    }
+fn report(session: &Session, document: Value, message: &str) -> Result<Exit> {
+    session.print(Text::Announcement, message);
+    session.json(document);
     Ok(Exit::Done)
+}
+
+/// Start the lab, without the console
+#[derive(Args)]
+pub struct Up;
+
+impl Op for Up {
+    async fn run(self, session: &Session) -> Result<Exit> {
+        session.lab().up(&session.sources(), &session.progress()).await?;
+        let document =
+            json!({"lab": "running", "kubeconfig": session.lab().kubeconfig().display().to_string()});
+        report(session, document, &format!("The lab is still running.\n{}", ways_to_stop()))
+    }
+}
+
+/// Stop the lab and keep its data
+#[derive(Args)]
+pub struct Stop;
+
+impl Op for Stop {
+    async fn run(self, session: &Session) -> Result<Exit> {
+        session.lab().stop().await?;
+        let message = "The lab is stopped. `quorate lab up` starts it again, with its data.";
+        report(session, json!({"lab": "stopped"}), message)
+    }
+}
+
+/// Stop the lab and delete its data
+#[derive(Args)]
+pub struct Down;
+
+impl Op for Down {
+    async fn run(self, session: &Session) -> Result<Exit> {
+        let message =
+            if session.lab().down().await? { "The lab is stopped and deleted." } else { "There is no lab." };
+        report(session, json!({"lab": "absent"}), message)
+    }
+}
+
+/// Print the path of the kubeconfig for the lab's management API
+#[derive(Args)]
+pub struct Kubeconfig;
+
+impl Op for Kubeconfig {
+    async fn run(self, session: &Session) -> Result<Exit> {
+        session.lab().require()?;
+        let path = session.lab().kubeconfig().display().to_string();
+        session.json(json!({"kubeconfig": path}));
+        session.data(path);
+        Ok(Exit::Done)
+    }
+}
+
+/// Kill a host's processes and make it unreachable
+#[derive(Args)]
+pub struct Fail {
+    host: String,
+}
+
+impl Op for Fail {
+    fn writing(&self) -> Option<&'static str> {
+        Some("switching the lab's host")
+    }
+
+    async fn run(self, session: &Session) -> Result<Exit> {
+        let host = self.host;
+        session.lab().set_failed(&host, true).await?;
+        let remedy = if session.is_console() { "R".into() } else { format!("`quorate lab recover {host}`") };
+        report(
+            session,
+            json!({"host": host, "failed": true}),
+            &format!("{host} is down. {remedy} brings it back."),
+        )
+    }
+}
+
+/// Bring a failed host back, with its data
+#[derive(Args)]
+pub struct Recover {
+    host: String,
+}
+
+impl Op for Recover {
+    fn writing(&self) -> Option<&'static str> {
+        Some("switching the lab's host")
+    }
+
+    async fn run(self, session: &Session) -> Result<Exit> {
+        session.lab().set_failed(&self.host, false).await?;
+        let message = format!("{} is back, and its services are starting.", self.host);
+        report(session, json!({"host": self.host, "failed": false}), &message)
+    }
 }

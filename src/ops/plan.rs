@@ -5,49 +5,54 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 
-use super::args::TargetArgs;
-use super::exit::Exit;
-use super::output::{self, progress, say};
-use super::session::Session;
-use crate::model::plan::{BlockerKind, Intent, Plan};
-use crate::render::plan;
+use super::{Exit, Op, Session, Target};
+use crate::model::plan::{self, BlockerKind, Intent};
+use crate::render;
 
+/// Show what would be done, and change nothing
 #[derive(Args)]
-pub struct PlanArgs {
+pub struct Plan {
     #[command(flatten)]
-    pub target: TargetArgs,
+    target: Target,
     /// Plan only the placement, and contact no host
     #[arg(long)]
-    pub schedule_only: bool,
+    schedule_only: bool,
     /// Read hosts and Secrets from a file, and contact nothing
     #[arg(long, value_name = "FILE", conflicts_with = "name")]
-    pub hosts: Vec<PathBuf>,
+    hosts: Vec<PathBuf>,
 }
 
-pub async fn run(session: &Session, args: &PlanArgs) -> Result<Exit> {
-    let (plan, source) = match args.hosts.as_slice() {
-        [] => live(session, args).await?,
-        files => (session.plan_offline(&args.target, files).await?, "From files only".to_owned()),
-    };
-    if session.json() {
-        output::json(&plan::json(&plan));
-    } else {
-        plan::lines(&plan, &source).iter().for_each(|(_, line)| say(line));
+impl Op for Plan {
+    async fn run(self, session: &Session) -> Result<Exit> {
+        let (plan, source) = if self.hosts.is_empty() {
+            self.live(session).await?
+        } else {
+            (session.plan_offline(&self.target, &self.hosts).await?, "From files only".to_owned())
+        };
+        // Both forms are large for a large fleet, so only one is made.
+        if session.is_json() {
+            session.json(render::plan::json(&plan));
+        } else {
+            session.show(render::plan::lines(&plan, &source));
+        }
+        Ok(if plan.is_blocked() { Exit::Refused } else { Exit::Done })
     }
-    Ok(if plan.is_blocked() { Exit::Refused } else { Exit::Done })
 }
 
-async fn live(session: &Session, args: &PlanArgs) -> Result<(Plan, String)> {
-    let (engine, target) = session.target(&args.target).await?;
-    let intent = if args.schedule_only { Intent::Schedule } else { Intent::Apply };
-    let mut plan = engine.preview(&target, intent, &progress()).await?;
-    // Hosts that cannot be built on can still be scheduled, and that is the plan worth seeing.
-    if let [blocker] = plan.blockers.as_slice()
-        && blocker.reason == BlockerKind::NoHostDriver
-    {
-        let warning = format!("this plan only schedules: {}", blocker.detail);
-        plan = engine.preview(&target, Intent::Schedule, &progress()).await?;
-        plan.warn([warning]);
+impl Plan {
+    async fn live(&self, session: &Session) -> Result<(plan::Plan, String)> {
+        let intent = if self.schedule_only { Intent::Schedule } else { Intent::Apply };
+        let (engine, request) = session.request(&self.target, intent).await?;
+        let request = session.frontend.prepare(request).await?;
+        let mut plan = engine.observer().preview(&request, &session.progress()).await?;
+        // Hosts that cannot be built on can still be scheduled, and that is the plan worth seeing.
+        if let [blocker] = plan.blockers.as_slice()
+            && blocker.reason == BlockerKind::NoHostDriver
+        {
+            let warning = format!("this plan only schedules: {}", blocker.detail);
+            plan = engine.observer().preview(&request.with(Intent::Schedule), &session.progress()).await?;
+            plan.warn([warning]);
+        }
+        Ok((plan, format!("API {}", engine.api.server)))
     }
-    Ok((plan, format!("API {}", engine.api.server)))
 }

@@ -1,29 +1,41 @@
 //! `quorate plans`: the queue and its history.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
+use clap::Args;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::exit::Exit;
-use super::output::{self, note, say};
-use super::running::JournalPrinter;
-use super::session::Session;
+use super::flags::names::object_name;
+use super::workflow::JournalPrinter;
+use super::{Exit, Op, Session};
 use crate::drivers::kube::Scope;
 use crate::engine::Error;
 use crate::engine::queue::run_view::RunReader;
 use crate::model::plan::Plan;
 use crate::model::plan::journal::Task;
 use crate::model::plan::record::{Lease, LeaseKind, PlanRecord};
-use crate::model::text::{self, age, or_dash, took};
+use crate::model::text::{age, list, took};
 use crate::render::{plan, table};
 
-pub async fn run(session: &Session, name: Option<&str>, step: Option<&str>) -> Result<Exit> {
-    match (name, step) {
-        (Some(name), Some(step)) => show_step(session, name, step).await?,
-        (Some(name), None) => show(session, name).await?,
-        (None, _) => list(session).await?,
+/// List plans, or show one with its journal
+#[derive(Args)]
+pub struct Plans {
+    #[arg(value_name = "PLAN", value_parser = object_name)]
+    only: Option<String>,
+    /// Show one step: how it went, and its service's log and command line
+    #[arg(long, value_name = "ID", requires = "only")]
+    step: Option<String>,
+}
+
+impl Op for Plans {
+    async fn run(self, session: &Session) -> Result<Exit> {
+        match (&self.only, &self.step) {
+            (Some(name), Some(step)) => show_step(session, name, step).await?,
+            (Some(name), None) => show(session, name).await?,
+            (None, _) => show_all(session).await?,
+        }
+        Ok(Exit::Done)
     }
-    Ok(Exit::Done)
 }
 
 pub fn summary(record: &PlanRecord, lease: Option<&Lease>) -> Value {
@@ -40,116 +52,88 @@ pub fn summary(record: &PlanRecord, lease: Option<&Lease>) -> Value {
     })
 }
 
-async fn list(session: &Session) -> Result<()> {
+async fn show_all(session: &Session) -> Result<()> {
     let engine = session.engine().await?;
     let scope = session.scope(&engine);
-    let plans = engine.api.plans(&scope, None).await?;
-    let plans: Vec<PlanRecord> = plans
-        .into_iter()
-        .filter_map(|plan| plan.map_err(|error| note(format!("warning: {error}"))).ok())
-        .collect();
-    let leases = engine.api.leases(&scope).await?;
-    let lease = |plan: &PlanRecord| {
-        leases.iter().find(|lease| lease.queue == plan.queue() && lease.kind == LeaseKind::Run)
-    };
-    let now = Timestamp::now();
-    if session.json() {
-        output::json(
-            &json!({"plans": plans.iter().map(|plan| summary(plan, lease(plan))).collect::<Vec<_>>()}),
-        );
-    } else if plans.is_empty() {
-        note(format!("There are no plans {}.", scope.describe()));
+    let mut plans = Vec::new();
+    for plan in engine.api.plans(&scope, None).await? {
+        match plan {
+            Ok(plan) => plans.push(plan),
+            Err(error) => session.warn([error]),
+        }
+    }
+    let (leases, now) = (engine.api.leases(&scope).await?, Timestamp::now());
+    let (mut documents, mut rows) = (Vec::new(), Vec::new());
+    for plan in &plans {
+        let lease = leases.iter().find(|lease| lease.queue == plan.queue() && lease.kind == LeaseKind::Run);
+        let approvers = plan.approvers();
+        let flag = if plan.emergency().is_some() { " EMERGENCY" } else { "" };
+        let note = plan.note().lines().next().map(str::to_owned).or_else(|| plan.emergency()?.reason());
+        documents.push(summary(plan, lease));
+        rows.push([
+            if scope == Scope::All { plan.id.to_string() } else { plan.id.name.clone() },
+            plan.shown_phase(lease, now).to_string(),
+            format!("{}/{}{flag}", approvers.len(), plan.spec.approvals_needed),
+            plan.spec.proposer.clone(),
+            if approvers.is_empty() { "-".into() } else { list(approvers) },
+            age(now.duration_since(plan.spec.proposed_at)),
+            plan.spec.digest.short(),
+            note.unwrap_or_default(),
+        ]);
+    }
+    session.json(json!({"plans": documents}));
+    if plans.is_empty() {
+        session.say_none(format!("There are no plans {}.", scope.describe()));
     } else {
-        let rows = plans.iter().map(|plan| {
-            [
-                if scope == Scope::All { plan.id.to_string() } else { plan.id.name.clone() },
-                plan.shown_phase(lease(plan), now).to_string(),
-                format!(
-                    "{}/{}{}",
-                    plan.approvers().len(),
-                    plan.spec.approvals_needed,
-                    plan.emergency().map_or("", |_| " EMERGENCY")
-                ),
-                plan.spec.proposer.clone(),
-                or_dash(Some(text::list(plan.approvers())).filter(|names| !names.is_empty())),
-                age(now.duration_since(plan.spec.proposed_at)),
-                plan.spec.digest.short(),
-                plan.note()
-                    .lines()
-                    .next()
-                    .map(str::to_owned)
-                    .or_else(|| plan.emergency()?.reason())
-                    .unwrap_or_default(),
-            ]
-        });
-        table::headed(
-            ["NAME", "PHASE", "APPROVALS", "PROPOSER", "APPROVED BY", "AGE", "DIGEST", "NOTE"],
-            rows,
-        )
-        .iter()
-        .for_each(say);
+        let header = ["NAME", "PHASE", "APPROVALS", "PROPOSER", "APPROVED BY", "AGE", "DIGEST", "NOTE"];
+        session.say_all(table::headed(header, rows));
     }
     Ok(())
 }
 
 async fn show(session: &Session, name: &str) -> Result<()> {
     let (engine, id) = session.plan(name).await?;
-    let record = engine.record(&id).await?;
+    let record = engine.plans().record(&id).await?;
     let plan = Plan::stored(engine.api.plan_content(&record).await?, record.spec.warnings.clone());
-    if let Err(error) = engine.content(&record).await {
-        note(format!("warning: {error}"));
-    }
-    let journal = RunReader::default().journal(&engine, &record).await?;
+    session.warn(engine.plans().content(&record).await.err());
+    let journal = RunReader::default().journal(&engine.api, &record).await?;
     let lease = engine.api.lease(&record.queue()).await?;
-    if session.json() {
-        let mut document = plan::json(&plan);
-        for (key, value) in summary(&record, lease.as_ref()).as_object().into_iter().flatten() {
-            document[key] = value.clone();
-        }
-        document["journal"] = json!(journal);
-        output::json(&document);
-        return Ok(());
+    let mut document = plan::json(&plan);
+    for (key, value) in summary(&record, lease.as_ref()).as_object().into_iter().flatten() {
+        document[key] = value.clone();
     }
-    session.show(&engine, &plan);
-    record.trail().iter().for_each(say);
-    let mut narrator = JournalPrinter::new(&plan.content.steps);
-    journal
-        .iter()
-        .filter_map(|entry| Some(format!("{:.0} {}", entry.at, narrator.line(entry)?)))
-        .for_each(say);
-    say(format!("The plan is {}. {}", record.shown_phase(lease.as_ref(), Timestamp::now()), record.note())
-        .trim_end());
+    document["journal"] = json!(journal);
+    session.json(document);
+
+    session.show(plan::lines(&plan, &format!("API {}", engine.api.server)));
+    session.say_all(record.trail());
+    let mut printer = JournalPrinter::new(&plan.content.steps);
+    session.say_all(
+        journal.iter().filter_map(|entry| Some(format!("{:.0} {}", entry.at, printer.line(entry)?))),
+    );
+    let phase = record.shown_phase(lease.as_ref(), Timestamp::now());
+    session.say(format!("The plan is {phase}. {}", record.note()).trim_end());
     Ok(())
 }
 
 async fn show_step(session: &Session, name: &str, step: &str) -> Result<()> {
     let (engine, id) = session.plan(name).await?;
-    let run = RunReader::default().read(&engine, engine.record(&id).await?).await?;
-    let unknown = || {
-        Error::BadInput(format!(
-            "plan {name} has no step {step}. Its steps are {}",
-            text::list(run.steps.iter().map(|step| &step.id))
-        ))
+    let run = RunReader::default().read(&engine.api, engine.plans().record(&id).await?).await?;
+    let Some(step) = run.steps.iter().find(|found| found.id.0 == step) else {
+        let all = list(run.steps.iter().map(|step| &step.id));
+        bail!(Error::BadInput(format!("plan {name} has no step {step}. Its steps are {all}")));
     };
-    let step = run.steps.iter().find(|found| found.id.0 == step).ok_or_else(unknown)?;
     let task = run.progress.tasks.get(&step.id);
     let (state, detail) = task.map_or(("not started", ""), |task| task.state.describe());
     let time = task.map(|task| task.elapsed(run.progress.last_event.unwrap_or(task.started)));
-    let remedy = task
-        .is_some_and(Task::has_failed)
-        .then(|| engine.advice(&run.record.queue(), step.action.remedy()));
-    let trace = engine
-        .service_trace(&run.record, &step.action)
-        .await
-        .unwrap_or_else(|error| vec![format!("Its log is unknown: {error}")]);
-    if session.json() {
-        let seconds = time.map(|time| time.as_secs_f64());
-        output::json(
-            &json!({"step": step.id, "state": state, "detail": detail, "seconds": seconds, "remedy": remedy, "service": trace}),
-        );
-    } else {
-        say(format!("{}: {state} {}", step.action, time.map(took).unwrap_or_default()).trim_end());
-        detail.lines().chain(remedy.as_deref()).chain(trace.iter().map(String::as_str)).for_each(say);
-    }
+    let has_failed = task.is_some_and(Task::has_failed);
+    let remedy = has_failed.then(|| engine.advice(&run.record.queue().subject(), step.action.info().remedy));
+    let trace = engine.watcher().service_trace(&run.record, &step.action).await;
+    let trace = trace.unwrap_or_else(|error| vec![format!("Its log is unknown: {error}")]);
+    let seconds = time.map(|time| time.as_secs_f64());
+    session.json(json!({"step": step.id, "state": state, "detail": detail, "seconds": seconds, "remedy": remedy, "service": trace}));
+    session.say(format!("{}: {state} {}", step.action, time.map(took).unwrap_or_default()).trim_end());
+    session.say_all(detail.lines().chain(remedy.as_deref()));
+    session.say_all(trace);
     Ok(())
 }

@@ -3,36 +3,45 @@
 use anyhow::Result;
 use clap::Args;
 
-use super::args::{ApprovalArgs, OptionArgs};
-use super::change::change;
-use super::exit::Exit;
-use super::names::{label, target_name};
-use super::session::Session;
-use crate::model::plan::Intent;
+use super::flags::names::{label, target_name};
+use super::flags::{Approval, Overrides};
+use super::{Exit, Op, Session, workflow};
 use crate::model::plan::options::PlanOptions;
+use crate::model::plan::{Intent, Operation};
 
+/// Replace a host with a standby or a free host, keeping quorum
 #[derive(Args)]
-pub struct ReplaceArgs {
+pub struct Replace {
     /// The cluster
     #[arg(value_parser = label)]
     name: String,
-    /// The host to replace. Name all the members that are down
+    /// The hosts to replace. Name all the members that are down
     #[arg(required = true, value_parser = target_name)]
     old: Vec<String>,
     /// A free host, a standby, a worker, or the old host itself to rebuild it [default: the best fit]
     #[arg(long, value_name = "NEW", value_parser = target_name)]
     with: Option<String>,
     #[command(flatten)]
-    options: OptionArgs,
+    overrides: Overrides,
     #[command(flatten)]
-    approval: ApprovalArgs,
+    approval: Approval,
 }
 
-pub async fn run(session: &Session, args: ReplaceArgs) -> Result<Exit> {
-    session.access().writable()?;
-    let (engine, id) = session.cluster(&args.name).await?;
-    let options =
-        PlanOptions { replaced: args.old.into_iter().collect(), with: args.with, ..args.options.into() };
-    let target = Target { options, ..Target::named(id, TargetKind::Cluster) };
-    change(session, engine, target, Intent::Replace, args.approval).await
+impl Replace {
+    pub fn options(&self) -> PlanOptions {
+        let replaced = self.old.iter().cloned().collect();
+        PlanOptions { replaced, with: self.with.clone(), ..self.overrides.clone().into() }
+    }
+}
+
+impl Op for Replace {
+    async fn run(self, session: &Session) -> Result<Exit> {
+        workflow::on_cluster(
+            session,
+            &self.name,
+            Operation::Change(Intent::Replace, self.options()),
+            self.approval,
+        )
+        .await
+    }
 }

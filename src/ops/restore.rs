@@ -1,79 +1,81 @@
-//! `quorate etcd restore` and `quorate etcd recover`.
+//! `quorate etcd restore` and `quorate etcd recover`: the two ways to start a new etcd.
 
 use anyhow::Result;
 use clap::Args;
 
-use super::args::ApprovalArgs;
-use super::change::change;
-use super::exit::Exit;
-use super::names::{label, target_name};
-use super::session::Session;
+use super::flags::Approval;
+use super::flags::names::{label, target_name};
+use super::{Exit, Op, Session, workflow};
 use crate::model::backup::BackupName;
-use crate::model::plan::Intent;
 use crate::model::plan::options::PlanOptions;
+use crate::model::plan::{Intent, Operation};
 
+/// Start a new etcd from a backup. Everything written since is lost
 #[derive(Args)]
-pub struct RestoreArgs {
-    #[command(flatten)]
-    common: Common,
-    /// A name from `quorate etcd backups`; --backups says where to look [default: the latest]
+pub struct Restore {
+    /// The cluster
+    #[arg(value_parser = label)]
+    name: String,
+    /// A name from `quorate etcd backups` [default: the latest]
     backup: Option<BackupName>,
     /// Let this plan put more members in one failure domain than maxPerDomain allows
     #[arg(long)]
     relax_spread: bool,
-    /// The other cluster that the backup is of. All of this cluster's data is replaced with that one's
+    /// The other cluster that the backup came from. Its data replaces all of this cluster's
     #[arg(long, value_name = "NAME", value_parser = label, requires = "backup")]
     from_cluster: Option<String>,
-}
-
-#[derive(Args)]
-pub struct RecoverArgs {
-    #[command(flatten)]
-    common: Common,
-    /// The member whose data to go on from [default: the one with the latest]
-    #[arg(long, value_name = "HOST", value_parser = target_name)]
-    from: Option<String>,
-}
-
-#[derive(Args)]
-struct Common {
-    /// The cluster
-    #[arg(value_parser = label)]
-    name: String,
-    /// A member that is gone for good. It is fenced where its BMC allows
+    /// A member that is gone for good. It is fenced if its BMC allows
     #[arg(long, value_name = "HOST", value_parser = target_name, value_delimiter = ',')]
     abandon: Vec<String>,
     #[command(flatten)]
-    approval: ApprovalArgs,
+    approval: Approval,
 }
 
-pub async fn restore(
-    session: &Session,
-    RestoreArgs { common, backup, relax_spread, from_cluster }: RestoreArgs,
-) -> Result<Exit> {
-    run(
-        session,
-        Intent::Restore,
-        common,
-        PlanOptions { backup, relax_spread, from_cluster, ..PlanOptions::default() },
-    )
-    .await
+impl Restore {
+    pub fn options(&self) -> PlanOptions {
+        PlanOptions {
+            backup: self.backup.clone(),
+            relax_spread: self.relax_spread,
+            from_cluster: self.from_cluster.clone(),
+            abandoned: self.abandon.iter().cloned().collect(),
+            ..PlanOptions::default()
+        }
+    }
 }
 
-pub async fn recover(session: &Session, RecoverArgs { common, from }: RecoverArgs) -> Result<Exit> {
-    run(session, Intent::Recover, common, PlanOptions { survivor: from, ..PlanOptions::default() }).await
+impl Op for Restore {
+    async fn run(self, session: &Session) -> Result<Exit> {
+        workflow::on_cluster(
+            session,
+            &self.name,
+            Operation::Change(Intent::Restore, self.options()),
+            self.approval,
+        )
+        .await
+    }
 }
 
-async fn run(session: &Session, intent: Intent, args: Common, options: PlanOptions) -> Result<Exit> {
-    session.access().writable()?;
-    let (engine, id) = session.cluster(&args.name).await?;
-    let options = PlanOptions { abandoned: args.abandon.into_iter().collect(), ..options };
-    change(
-        session,
-        engine,
-        Target { options, ..Target::named(id, TargetKind::Cluster) },
-        intent,
-        args.approval,
-    )
-    .await
+/// Recover a cluster that has lost its quorum, from a member that still has its data
+#[derive(Args)]
+pub struct Recover {
+    /// The cluster
+    #[arg(value_parser = label)]
+    name: String,
+    /// The member whose data to use [default: the one with the latest]
+    #[arg(long, value_name = "HOST", value_parser = target_name)]
+    from: Option<String>,
+    /// A member that is gone for good. It is fenced if its BMC allows
+    #[arg(long, value_name = "HOST", value_parser = target_name, value_delimiter = ',')]
+    abandon: Vec<String>,
+    #[command(flatten)]
+    approval: Approval,
+}
+
+impl Op for Recover {
+    async fn run(self, session: &Session) -> Result<Exit> {
+        let abandoned = self.abandon.into_iter().collect();
+        let options = PlanOptions { survivor: self.from, abandoned, ..PlanOptions::default() };
+        workflow::on_cluster(session, &self.name, Operation::Change(Intent::Recover, options), self.approval)
+            .await
+    }
 }

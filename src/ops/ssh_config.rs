@@ -1,21 +1,25 @@
 //! `quorate ssh-config`.
 
 use anyhow::Result;
+use clap::Args;
 
-use super::args::TargetArgs;
-use super::exit::Exit;
-use super::output::{self, note};
-use super::session::Session;
+use super::{Exit, Op, Session, Target};
+use crate::model::plan::Intent;
 
-pub async fn run(session: &Session, target: &TargetArgs) -> Result<Exit> {
-    let (engine, target) = session.target(target).await?;
-    let config = engine.ssh_config(&target).await?;
-    if session.json() {
-        output::json(&config.json())
-    } else {
-        output::data(config.text())
+/// Print an ssh_config for a cluster's hosts
+#[derive(Args)]
+pub struct SshConfig {
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Op for SshConfig {
+    async fn run(self, session: &Session) -> Result<Exit> {
+        let (engine, request) = session.request(&self.target, Intent::Schedule).await?;
+        let config = engine.ssh_config(&session.frontend.prepare(request).await?).await?;
+        session.json(config.json());
+        session.data(config.text());
+        session.warn(config.problems());
+        Ok(Exit::of_check(config.problems().is_empty()))
     }
-    let problems = config.problems();
-    problems.iter().for_each(|problem| note(format!("warning: {problem}")));
-    Ok(if problems.is_empty() { Exit::Done } else { Exit::Failed })
 }

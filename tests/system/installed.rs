@@ -41,12 +41,20 @@ fn bash_completes_it_and_kubectl_runs_it() {
 #[test]
 fn every_link_in_the_manual_leads_somewhere() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let pages = root.join("docs").read_dir().unwrap().map(|page| page.unwrap().path());
+    let (mut paths, mut pages) = (vec![root.join("docs")], vec![root.join("README.md")]);
+    while let Some(path) = paths.pop() {
+        if path.is_dir() {
+            paths.extend(path.read_dir().unwrap().map(|entry| entry.unwrap().path()));
+        } else if path.extension().is_some_and(|kind| kind == "md") {
+            pages.push(path);
+        }
+    }
+    assert!(pages.len() > 20, "{pages:?}");
     let anchor = |heading: &str| {
         let kept = |c: char| c.is_alphanumeric() || " -".contains(c);
         heading.trim_start_matches('#').trim().to_lowercase().replace(|c| !kept(c), "").replace(' ', "-")
     };
-    for page in pages.chain([root.join("README.md")]) {
+    for page in pages {
         let text = std::fs::read_to_string(&page).unwrap();
         let links = text.split("](").skip(1).map(|rest| rest.split(')').next().unwrap());
         for link in links.filter(|link| !link.contains("://")) {

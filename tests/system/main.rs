@@ -23,6 +23,7 @@ mod installed;
 mod lab;
 mod layers;
 mod log_sets;
+mod logging;
 mod management;
 mod manners;
 mod membership;

@@ -55,6 +55,7 @@ fn run_every_command(lab: &Lab, unfinished: &str, waiting: &str) {
         ("logset render -f new.json", 2),
         ("balancer edge", 2),
         ("bundle new.json", 2),
+        ("console", 2),
     ];
     let mut writes: Vec<String> = "schedule edge --yes;bootstrap edge --yes;apply edge --propose;apply -f new.json --yes;init --yes;run;kubeconfig edge;\
          destroy edge --yes --confirm edge;tunnel edge;destroy components/x --yes --confirm x;kubeconfig karmada/x;replace edge lab-01 --yes;\
@@ -93,12 +94,12 @@ fn run_every_command(lab: &Lab, unfinished: &str, waiting: &str) {
         ["", "lab ", "etcd ", "logset ", "hosts ", "embedded ", "access ", "state ", "power ", "certs "]
     {
         let help = lab.run(&format!("{parent}--help")).stdout;
-        let listed =
-            help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
-        for name in listed
-            .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
-            .filter(|name| !["", "help"].contains(name))
-        {
+        // Commands are listed before the options, each after two spaces.
+        let listed = help.lines().take_while(|line| !["Arguments:", "Options:"].contains(line));
+        let names = listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+        let names = Vec::from_iter(names.filter(|name| !["", "help"].contains(name)));
+        assert!(!names.is_empty(), "{help}");
+        for name in names {
             assert!(
                 all.iter().any(|(command, _)| format!("{command} ").starts_with(&format!("{parent}{name} "))),
                 "{parent}{name} is not tried"

@@ -143,7 +143,7 @@ fn an_interrupted_upgrade_resumes(lab: &Built) {
     let mut upgrade = Background::start(with_newer_etcd(lab, "apply edge --yes"), "");
     // Between the stop of the second member's API server and its start, most likely.
     let followers = Vec::from_iter(VOTERS.into_iter().filter(|host| *host != first_leader));
-    upgrade.signal_after(&format!("… {}: roll etcd", followers[1]), Signal::TERM);
+    upgrade.signal_after(&format!("… {}: restart etcd", followers[1]), Signal::TERM);
     upgrade.finish().exits(1).says("was interrupted");
     let hosts = lab.json("hosts");
     let etcd_on = |name: &str| {

@@ -1,8 +1,6 @@
 //! What each command does if no one view owns it, and why a command may not be used.
 
-
 use super::App;
-use crate::console::commands::{NO_API, READ_ONLY};
 use crate::console::data::Data;
 use crate::console::data::watched::Freshness;
 use crate::console::dialogs::form::Form;
@@ -10,17 +8,19 @@ use crate::console::dialogs::plans::{self, Plans, Which};
 use crate::console::dialogs::prompts::ImportFile;
 use crate::console::dialogs::quit::Quit;
 use crate::console::keymap::{Command, PaneId, Where};
-use crate::console::message::{Appendix, Call, Effect, Job};
-use crate::console::terminal::Request;
-use crate::console::view::{Page, Response};
-use crate::engine::Target;
-use crate::model::ids::HostId;
+use crate::console::message::{Call, Effect, Job};
+use crate::console::terminal;
+use crate::console::view::Response;
+use crate::model::ids::{ClusterId, HostId};
 use crate::model::plan::options::PlanOptions;
 use crate::model::plan::record::{HaltAction, PlanPhase};
-use crate::model::plan::Intent;
+use crate::model::plan::{Intent, Operation, Request};
 use crate::model::remedy::Next;
 use crate::model::text::printable;
+use crate::ops::NO_API;
 use crate::render::plan::Tone;
+
+pub const READ_ONLY: &str = "This console is read-only, by --read-only, QUORATE_READ_ONLY or config.toml.";
 
 /// Why a command cannot be used now. The footer leaves such commands out.
 pub fn refusal(app: &App, command: Command) -> Option<String> {
@@ -32,7 +32,7 @@ pub fn refusal(app: &App, command: Command) -> Option<String> {
         matches!(command, Plan(Intent::Schedule) | NewCluster | EditCluster) && data.saved.is_some();
     let why = match command {
         Plan(_) | NewCluster | EditCluster | FoundLogSet | Import | Halt(_) | Retry | Queue | History
-        | Kubectl | Balancer | Shell | SshConfig | Replace | Backups
+        | Kubectl | Shell | Replace | Backup
             if !place.has_api && !is_offline_plan =>
         {
             NO_API
@@ -41,9 +41,7 @@ pub fn refusal(app: &App, command: Command) -> Option<String> {
         Yes | Propose | Emergency | Kubectl | Shell | SetFailed(_) | Halt(_) | Retry if place.read_only => {
             READ_ONLY
         }
-        Plan(_) | EditCluster | Kubectl | Balancer | SshConfig | Replace | Backups
-            if data.cluster().is_none() =>
-        {
+        Plan(_) | EditCluster | Kubectl | Replace | Backup if data.cluster().is_none() => {
             match &data.clusters.freshness {
                 Freshness::Loading if place.has_api => "Clusters are still loading.",
                 Freshness::Failed(why) => return Some(why.to_string()),
@@ -53,9 +51,7 @@ pub fn refusal(app: &App, command: Command) -> Option<String> {
         EditCluster if data.cluster()?.sip.is_some() => {
             "The form is for QuorateClusters. Edit a SIPCluster with kubectl."
         }
-        Plan(Intent::Backup) if data.cluster()?.status.etcd_cluster_id.is_none() => {
-            "This cluster has no etcd yet."
-        }
+        Backup if data.cluster()?.status.etcd_cluster_id.is_none() => "This cluster has no etcd yet.",
         // In the etcd pane `r` always replaces. Elsewhere a plan that has stopped comes first.
         Replace
             if !can_replace(app) || (app.panes.focus() != PaneId::Etcd && refusal(app, Retry).is_none()) =>
@@ -89,7 +85,7 @@ pub fn run(app: &mut App, command: Command) -> Option<Response> {
             app.quit = true;
             None
         }
-        Command::Suspend => terminal(Request::Suspend(app.has_mouse)),
+        Command::Suspend => terminal(terminal::Request::Suspend(app.has_mouse)),
         Command::Copy => copy(app),
         _ => match app.dialogs.top_mut() {
             Some(dialog) if command == Command::Back => dialog.back(),
@@ -100,40 +96,31 @@ pub fn run(app: &mut App, command: Command) -> Option<Response> {
     }
 }
 
-fn terminal(request: Request) -> Option<Response> {
+fn terminal(request: terminal::Request) -> Option<Response> {
     Some(Response::Effect(Effect::Terminal(request)))
-}
-
-pub fn call(call: Call) -> Option<Response> {
-    Some(Response::Effect(Effect::Call(call)))
-}
-
-fn appendix(title: &str, appendix: Appendix) -> Option<Response> {
-    Some(Response::Show(Page { appendix: Some(appendix), ..Page::new(title, Vec::new()) }))
 }
 
 fn on_home_screen(app: &mut App, command: Command) -> Option<Response> {
     let data = &mut app.data;
     match command {
-        Command::Plan(intent) => return plan_cluster(data, intent, PlanOptions::default()),
-        Command::Replace => return replace_selected(app, PlanOptions::default()),
-        Command::Backups => return appendix("Backups", Appendix::Backups(Box::new(data.cluster()?.clone()))),
+        Command::Plan(intent) => return plan(data, intent.into()),
+        Command::Replace => {
+            let options = PlanOptions::replacing(hosts_to_replace(app)?);
+            return plan(&app.data, Operation::Change(Intent::Replace, options));
+        }
+        Command::Backup => {
+            return Some(Response::Start(on_cluster("etcd backup", data.shown_cluster.as_ref()?)));
+        }
+        Command::Kubectl => {
+            return Some(Response::Background(on_cluster("tunnel", data.shown_cluster.as_ref()?)));
+        }
         Command::NewCluster => return Response::open(Form::new(data, None)),
         Command::EditCluster => return Response::open(Form::new(data, data.cluster())),
-        Command::Kubectl => return call(Call::Kubectl(data.shown_cluster.clone()?)),
-        Command::Balancer => {
-            return appendix("haproxy.cfg", Appendix::Balancer(Box::new(Target::stored(data.cluster()?))));
+        Command::Shell => return Some(Response::Shell(selected_host(app)?)),
+        Command::SetFailed(failed) => {
+            let (command, host) = (if failed { "lab fail" } else { "lab recover" }, selected_host(app)?);
+            return Some(Response::Background(Job::on(command, &host.namespace, &host.to_string())));
         }
-        Command::SshConfig => {
-            let cluster = data.cluster()?;
-            let file = data.choices.file.clone().filter(|file| file.cluster == cluster.id);
-            return appendix(
-                "ssh_config",
-                Appendix::SshConfig(Box::new(file.unwrap_or_else(|| Target::stored(cluster)))),
-            );
-        }
-        Command::Shell => return Some(Response::Start(Job::Shell(selected_host(app)?))),
-        Command::SetFailed(failed) => return call(Call::SetFailed(selected_host(app)?, failed)),
         Command::Import => return Response::open(ImportFile::default()),
         Command::History => return Response::open(Plans::new(Which::All)),
         Command::Queue => {
@@ -157,7 +144,7 @@ fn on_home_screen(app: &mut App, command: Command) -> Option<Response> {
         }
         Command::TypeCommand => {
             app.command_line.open();
-            return call(Call::Namespaces);
+            return Some(Response::Effect(Effect::Call(Call::Namespaces)));
         }
         Command::NextTheme => {
             app.themes.advance();
@@ -171,7 +158,7 @@ fn on_home_screen(app: &mut App, command: Command) -> Option<Response> {
                 "The mouse selects text. m takes it back."
             };
             data.notice.set(Tone::Plain, said);
-            return terminal(Request::Mouse(app.has_mouse));
+            return terminal(terminal::Request::Mouse(app.has_mouse));
         }
         _ => return app.panes.command(command, data),
     }
@@ -182,20 +169,12 @@ pub fn selected_host(app: &mut App) -> Option<HostId> {
     app.panes.selected_host(&app.data).map_or_else(|why| app.data.warn(why), Some)
 }
 
-pub fn plan_cluster(data: &Data, intent: Intent, mut options: PlanOptions) -> Option<Response> {
-    let cluster = data.cluster()?;
-    let file = data
-        .choices
-        .file
-        .clone()
-        .filter(|file| file.cluster == cluster.id && intent.follows_spec() && !intent.destroys());
-    let here = data.choices.abandoned.iter().filter(|host| host.namespace == cluster.id.namespace);
-    // A restore lets go of every abandoned host, so it takes only those of its own cluster.
-    let is_meant =
-        |id: &&HostId| !intent.restores() || data.hosts.items.get(id).is_some_and(|host| data.holds(host));
-    options.abandoned.extend(here.filter(is_meant).map(|host| host.name.clone()));
-    let target = Target { options, ..file.unwrap_or_else(|| Target::stored(cluster)) };
-    Some(Response::Start(Job::Plan(Box::new(target), intent)))
+pub fn on_cluster(command: &str, id: &ClusterId) -> Job {
+    Job::on(command, &id.namespace, &id.name)
+}
+
+fn plan(data: &Data, operation: Operation) -> Option<Response> {
+    Some(Response::Start(Job::Plan(Box::new(Request::stored(data.cluster()?, operation)))))
 }
 
 /// Whether the host under the cursor belongs to the shown cluster, and that has an etcd.
@@ -207,14 +186,16 @@ fn can_replace(App { data, panes, .. }: &App) -> bool {
         && panes.host_under_cursor(data).is_some_and(is_its_own)
 }
 
-/// The hosts that must be replaced along with this one.
-fn replaced_with(App { data, panes, .. }: &App, host: &HostId) -> Vec<String> {
+/// The selected host, and those that must be replaced along with it.
+pub fn hosts_to_replace(app: &mut App) -> Option<Vec<String>> {
+    let host = &selected_host(app)?;
+    let App { data, panes, .. } = &*app;
     // etcd takes no new member while one is down, so those go together.
     let is_down = |host: &HostId| data.member(host).is_some_and(|member| member.is_down() && !member.learner);
     if is_down(host) {
         let members = data.report().into_iter().flat_map(|(report, _)| &report.members);
         let hosts = members.filter_map(|member| member.host.as_ref());
-        return hosts.filter(|other| is_down(other)).map(|other| other.name.clone()).collect();
+        return Some(hosts.filter(|other| is_down(other)).map(|other| other.name.clone()).collect());
     }
     // In the etcd pane, only the line of a problem stands for a host that is not a member.
     if panes.focus() == PaneId::Etcd
@@ -222,20 +203,9 @@ fn replaced_with(App { data, panes, .. }: &App, host: &HostId) -> Vec<String> {
         && let Some(problem) = data.hosts.items.get(host).and_then(|host| data.problem_of(host))
         && let Some(Next::Replace(advised)) = &problem.remedy.next
     {
-        return advised.replaced.iter().cloned().collect();
+        return Some(advised.replaced.iter().chain([&host.name]).cloned().collect());
     }
-    Vec::new()
-}
-
-pub fn replace_selected(app: &mut App, mut options: PlanOptions) -> Option<Response> {
-    if options.replaced.is_empty() {
-        let host = selected_host(app)?;
-        if options.with.is_none() {
-            options.replaced.extend(replaced_with(app, &host));
-        }
-        options.replaced.insert(host.name);
-    }
-    plan_cluster(&app.data, Intent::Replace, options)
+    Some(vec![host.name.clone()])
 }
 
 fn copy(app: &mut App) -> Option<Response> {
@@ -247,5 +217,5 @@ fn copy(app: &mut App) -> Option<Response> {
     let text = printable(text.trim()).into_owned();
     let what = if matches!(app.place(), Where::Page | Where::Review) { "the page" } else { &text };
     app.data.notice.set(Tone::Plain, format!("Sent to the terminal's clipboard: {what}"));
-    terminal(Request::Copy(text))
+    terminal(terminal::Request::Copy(text))
 }

@@ -1,23 +1,28 @@
-//! `:` commands, with completion and history.
+//! What is typed after `:`: a word of the console's own, or any of the CLI's commands.
 
-use super::{App, actions};
-use crate::console::commands::{self, NO_API, Topic, import_path};
-use crate::console::dialogs::review::Review;
+use clap::error::ErrorKind;
+use clap::parser::ValueSource;
+
+use super::App;
+use super::actions::{self, READ_ONLY};
+use crate::console::dialogs::prompts;
 use crate::console::keymap::{BINDINGS, Command, PaneId};
-use crate::console::message::{Call, Effect, Job, Proposal};
+use crate::console::message::{Effect, Job};
 use crate::console::panes::SORT_COLUMNS;
 use crate::console::view::{Page, Response};
 use crate::drivers::kube::Scope;
-use crate::model::host::power::{PowerAction, PowerRequest};
-use crate::model::ids::is_dns_label;
+use crate::model::components::set;
+use crate::model::ids::{SetId, is_dns_label};
 use crate::model::plan::Intent;
-use crate::model::plan::record::HaltAction;
 use crate::model::text::{closest, list};
+use crate::ops::tree::{self, Action, Invocation, NAME, TREE, Uses};
+use crate::ops::{NO_API, Session};
 use crate::render::plan::Tone;
 use crate::render::table::align;
 
 #[derive(Clone, Copy)]
 pub enum Verb {
+    /// It does what a key does. With arguments, it is the CLI's command of the same name.
     Key(Command),
     Namespace,
     Cluster,
@@ -25,122 +30,68 @@ pub enum Verb {
     Sort,
     Racks,
     Import,
-    Power,
-    Cancel,
-    Topic(Topic),
-    /// A plan that takes flags.
-    Flagged(Intent),
 }
 
-/// What `:power` takes: an action and whether it is hard, or nothing for the status.
-const POWER: [(&str, Option<(PowerAction, bool)>); 6] = [
-    ("status", None),
-    ("on", Some((PowerAction::On, false))),
-    ("off", Some((PowerAction::Off, false))),
-    ("off hard", Some((PowerAction::Off, true))),
-    ("reboot", Some((PowerAction::Reboot, false))),
-    ("reboot hard", Some((PowerAction::Reboot, true))),
+/// The console's own words, each with its argument and its help. Those with no help are in the table of keys.
+pub const VERBS: &[(&str, &str, Verb, &str)] = &[
+    ("ns", "NAME", Verb::Namespace, "Show another namespace, or all"),
+    ("cluster", "NAME", Verb::Cluster, "Show a cluster"),
+    ("theme", "NAME", Verb::Theme, "Switch to a theme"),
+    ("sort", "COLUMN", Verb::Sort, "Sort hosts by name, rack, state, address or role"),
+    ("racks", "LABEL", Verb::Racks, "Draw racks by this label"),
+    ("import", "FILE", Verb::Import, "Import hosts from a file"),
+    ("abandon", "", Verb::Key(Command::Abandon), "Toggle --abandon for the selected host"),
+    ("shell", "", Verb::Key(Command::Shell), ""),
+    ("hosts", "", Verb::Key(Command::Focus(PaneId::Hosts)), ""),
+    ("roles", "", Verb::Key(Command::Focus(PaneId::Roles)), ""),
+    ("etcd", "", Verb::Key(Command::Focus(PaneId::Etcd)), ""),
+    ("tasks", "", Verb::Key(Command::Focus(PaneId::Tasks)), ""),
+    ("plans", "", Verb::Key(Command::Queue), ""),
+    ("history", "", Verb::Key(Command::History), ""),
+    ("new", "", Verb::Key(Command::NewCluster), ""),
+    ("edit", "", Verb::Key(Command::EditCluster), ""),
+    ("schedule", "", Verb::Key(Command::Plan(Intent::Schedule)), ""),
+    ("logset", "", Verb::Key(Command::FoundLogSet), ""),
+    ("retry", "", Verb::Key(Command::Retry), ""),
+    ("help", "", Verb::Key(Command::Help), ""),
+    ("quit", "", Verb::Key(Command::Quit), ""),
 ];
 
-/// A name, its argument, what it does, and its help. Those with no help are the keys of the same meaning.
-#[rustfmt::skip]
-pub const VERBS: &[(&str, &str, Verb, &str)] = {
-    use Verb::Key;
-    &[
-        ("ns", "NAME", Verb::Namespace, "Show another namespace, or all"),
-        ("cluster", "NAME", Verb::Cluster, "Show a cluster"),
-        ("theme", "NAME", Verb::Theme, "Switch to a theme"),
-        ("sort", "COLUMN", Verb::Sort, "Sort hosts by name, rack, state, address or role"),
-        ("racks", "LABEL", Verb::Racks, "Draw racks by this label"),
-        ("import", "FILE", Verb::Import, "Import hosts from a file"),
-        ("replace", "[HOST]", Verb::Flagged(Intent::Replace), "Plan to replace a host; --with NEW chooses by which"),
-        ("restore", "[BACKUP]", Verb::Flagged(Intent::Restore), "Plan to start etcd anew from a backup, or from the latest"),
-        ("recover", "[FLAG]", Verb::Flagged(Intent::Recover), "Plan to get a lost quorum back from a surviving member"),
-        ("defrag", "", Key(Command::Plan(Intent::Defragment)), "Plan to defragment the members in turn"),
-        ("repair", "", Key(Command::Plan(Intent::Repair)), "Plan to end a NOSPACE alarm"),
-        ("upgrade", "FLAG", Verb::Topic(Topic::Upgrade), "Plan to roll to --kubernetes VERSION or --etcd VERSION"),
-        ("certs", "", Verb::Topic(Topic::Certs), "Show when each certificate expires, on disk and as served"),
-        ("renew", "", Verb::Topic(Topic::Renew), "Plan to issue every host's certificates anew"),
-        ("doctor", "", Verb::Topic(Topic::Doctor), "Check the whole cluster; --bundle FILE saves what support needs"),
-        ("kubeconfig", "FILE", Verb::Topic(Topic::Kubeconfig), "Save the admin's, or with --user NAME a short-lived one"),
-        ("backups", "", Key(Command::Backups), "List the cluster's backups"),
-        ("destroy", "", Key(Command::Plan(Intent::Destroy)), "Plan to reset and release every host, and delete the cluster"),
-        ("deprovision", "", Key(Command::Plan(Intent::Deprovision)), "The same, and have Metal3 take back the hosts it installed"),
-        ("abandon", "", Key(Command::Abandon), "Let plans release the selected host as it is, or take that back"),
-        ("balancer", "", Key(Command::Balancer), "Show an HAProxy config for a balancer of your own"),
-        ("ssh-config", "", Key(Command::SshConfig), "Show an ssh_config for the cluster's hosts"),
-        ("shell", "", Key(Command::Shell), ""),
-        ("tunnel", "", Key(Command::Kubectl), ""),
-        ("power", "ACTION", Verb::Power, "The selected host's power: status, on, off or reboot"),
-        ("bundle", "FILE", Verb::Topic(Topic::Bundle), "Pack programs for a site with no internet"),
-        ("access", "ACTION", Verb::Topic(Topic::Access), "list, add USER --role ROLE, or remove USER"),
-        ("state", "ACTION", Verb::Topic(Topic::State), "export FILE or import FILE, with every cluster's keys"),
-        ("components", "[ACTION]", Verb::Topic(Topic::Components), "How they stand; show, apply, destroy or kubeconfig for a set"),
-        ("hosts", "", Key(Command::Focus(PaneId::Hosts)), ""),
-        ("roles", "", Key(Command::Focus(PaneId::Roles)), ""),
-        ("etcd", "", Key(Command::Focus(PaneId::Etcd)), ""),
-        ("tasks", "", Key(Command::Focus(PaneId::Tasks)), ""),
-        ("plans", "", Key(Command::Queue), ""),
-        ("history", "", Key(Command::History), ""),
-        ("new", "", Key(Command::NewCluster), ""),
-        ("edit", "", Key(Command::EditCluster), ""),
-        ("schedule", "", Key(Command::Plan(Intent::Schedule)), ""),
-        ("bootstrap", "", Key(Command::Plan(Intent::Bootstrap)), ""),
-        ("apply", "", Verb::Flagged(Intent::Apply), ""),
-        ("backup", "", Key(Command::Plan(Intent::Backup)), ""),
-        ("logset", "", Key(Command::FoundLogSet), ""),
-        ("pause", "", Key(Command::Halt(HaltAction::Pause)), ""),
-        ("cancel", "", Verb::Cancel, ""),
-        ("retry", "", Key(Command::Retry), ""),
-        ("help", "", Key(Command::Help), ""),
-        ("quit", "", Key(Command::Quit), ""),
-    ]
-};
+/// Other spellings of the CLI's commands: what a line starts with, and what that stands for.
+pub const ALIASES: [(&str, &str); 14] = [
+    ("backup ", "etcd backup "),
+    ("backups ", "etcd backups "),
+    ("restore ", "etcd restore "),
+    ("recover ", "etcd recover "),
+    ("defrag ", "etcd defrag "),
+    ("repair ", "etcd repair "),
+    ("renew ", "certs renew "),
+    ("deprovision ", "destroy --deprovision "),
+    ("power off hard ", "power off --hard "),
+    ("power reboot hard ", "power reboot --hard "),
+    ("components show ", "components components/"),
+    ("components apply ", "apply -f "),
+    ("components destroy ", "destroy components/"),
+    ("components kubeconfig ", "kubeconfig karmada/"),
+];
 
-fn usage() -> Vec<String> {
-    let (alike, own): (Vec<_>, Vec<_>) = VERBS.iter().copied().partition(|(.., help)| help.is_empty());
-    let mut lines = align(
-        own.into_iter().map(|(name, argument, _, help)| [format!(":{name} {argument}"), help.to_owned()]),
-    );
-    lines.push(format!("Also :{}", alike.into_iter().map(|(name, ..)| name).collect::<Vec<_>>().join(", :")));
-    lines
+/// In the console only a key approves, so that nothing pasted can.
+const ANSWERS: [&str; 4] = ["yes", "propose", "confirm", "emergency"];
+
+pub fn is_allowed(flag: &clap::Arg) -> bool {
+    let id = flag.get_id().as_str();
+    if flag.is_global_set() { Session::PER_COMMAND.contains(&id) } else { !ANSWERS.contains(&id) }
 }
 
-fn arguments(App { data, themes, .. }: &App, verb: Verb) -> Vec<String> {
-    let mut all: Vec<String> = match verb {
-        Verb::Namespace => data
-            .connection
-            .namespaces
-            .iter()
-            .map(String::as_str)
-            .chain(["all", &data.place.home_namespace])
-            .map(str::to_owned)
-            .collect(),
-        Verb::Cluster => data
-            .all_clusters
-            .keys()
-            .map(|id| if data.place.scope == Scope::All { id.to_string() } else { id.name.clone() })
-            .collect(),
-        Verb::Theme => themes.names(),
-        Verb::Sort => SORT_COLUMNS.map(|(name, _)| name.to_owned()).into(),
-        Verb::Racks => {
-            data.hosts.items.values().take(200).flat_map(|host| host.labels.keys().cloned()).collect()
-        }
-        Verb::Power => POWER.map(|(name, _)| name.to_owned()).into(),
-        Verb::Topic(topic) => topic.actions().iter().map(|action| (*action).to_owned()).collect(),
-        Verb::Flagged(intent) => {
-            let held = data.hosts.items.values().filter(|host| intent == Intent::Replace && data.holds(host));
-            held.map(|host| host.id.name.as_str())
-                .chain(commands::flags(intent).iter().copied())
-                .map(str::to_owned)
-                .collect()
-        }
-        Verb::Cancel => data.plans.unreadable.keys().map(|id| id.name.clone()).collect(),
-        Verb::Key(_) | Verb::Import => Vec::new(),
-    };
-    all.sort();
-    all.dedup();
-    all
+/// Every word that a line can start with.
+pub fn first_words() -> Vec<&'static str> {
+    let own = VERBS.iter().map(|(name, ..)| *name);
+    let aliases = ALIASES.iter().filter_map(|(short, _)| short.split(' ').next());
+    let mut seen = std::collections::BTreeSet::new();
+    own.chain(TREE.get_subcommands().map(clap::Command::get_name))
+        .chain(aliases)
+        .filter(|word| seen.insert(*word))
+        .collect()
 }
 
 /// The word itself if it is one of `all`, or else the only one that it begins.
@@ -156,77 +107,85 @@ fn resolve<'a>(word: &str, all: &[&'a str], what: &str) -> Result<&'a str, Strin
     }
 }
 
-fn verb(word: &str) -> Result<Verb, String> {
-    let name = resolve(word, &VERBS.iter().map(|(name, ..)| *name).collect::<Vec<_>>(), "command")?;
-    Ok(VERBS
-        .iter()
-        .find(|(found, ..)| *found == name)
-        .map_or(Verb::Key(Command::Help), |(_, _, verb, _)| *verb))
+/// What a line starts with, in full, and the rest of it. The verb is given if the line is the console's own.
+pub fn split(text: &str) -> Result<(&'static str, &str, Option<Verb>), String> {
+    let (word, rest) = text.split_once(' ').unwrap_or((text, ""));
+    let name = resolve(word, &first_words(), "command")?;
+    let verb = VERBS.iter().find(|(found, ..)| *found == name).map(|(_, _, verb, _)| *verb);
+    Ok((name, rest.trim(), verb))
 }
 
-/// The whole lines that what is typed could become.
-pub fn completions(app: &App) -> Vec<String> {
-    let typed = app.command_line.stem();
-    match typed.split_once(' ') {
-        None => VERBS
-            .iter()
-            .filter(|(name, ..)| name.starts_with(typed))
-            .map(|(name, argument, ..)| format!("{name}{}", if argument.is_empty() { "" } else { " " }))
-            .collect(),
-        Some((word, begun)) => {
-            let all = verb(word).map(|verb| arguments(app, verb)).unwrap_or_default();
-            all.iter()
-                .filter(|argument| argument.starts_with(begun.trim_start()))
-                .map(|argument| format!("{word} {argument}"))
-                .collect()
-        }
+/// The CLI's command that a line names, the words that name it, and the words after those.
+pub fn find(name: &str, rest: &str) -> Result<(&'static clap::Command, Vec<String>, Vec<String>), String> {
+    let mut line = format!("{name} {rest} ");
+    if let Some((short, long)) = ALIASES.iter().find(|(short, _)| line.starts_with(short)) {
+        line = line.replacen(short, long, 1).replacen("apply -f components/", "apply components/", 1);
     }
+    let mut words = shlex::split(&line).ok_or("A quote is not closed.")?;
+    let (mut command, mut path) = (&*TREE, Vec::new());
+    while let Some(word) = words.first() {
+        let mut word = word.as_str();
+        if command.is_subcommand_required_set()
+            && !word.starts_with('-')
+            && command.find_subcommand(word).is_none()
+        {
+            word = resolve(
+                word,
+                &Vec::from_iter(command.get_subcommands().map(clap::Command::get_name)),
+                "command",
+            )?;
+        }
+        let Some(inner) = command.find_subcommand(word) else { break };
+        command = inner;
+        path.push(inner.get_name().to_owned());
+        words.remove(0);
+    }
+    if path.is_empty() {
+        return Err(format!(":{name} takes no argument."));
+    }
+    Ok((command, path, words))
+}
+
+/// The values that one of the console's own words takes.
+pub fn arguments(App { data, themes, .. }: &App, verb: Verb) -> Vec<String> {
+    let mut all: Vec<String> = match verb {
+        Verb::Namespace => data
+            .connection
+            .namespaces
+            .iter()
+            .cloned()
+            .chain(["all".into(), data.place.home_namespace.clone()])
+            .collect(),
+        Verb::Cluster if data.place.scope == Scope::All => {
+            data.all_clusters.keys().map(ToString::to_string).collect()
+        }
+        Verb::Cluster => data.all_clusters.keys().map(|id| id.name.clone()).collect(),
+        Verb::Theme => themes.names(),
+        Verb::Sort => SORT_COLUMNS.map(|(name, _)| name.to_owned()).into(),
+        Verb::Racks => {
+            data.hosts.items.values().take(200).flat_map(|host| host.labels.keys().cloned()).collect()
+        }
+        Verb::Key(_) | Verb::Import => Vec::new(),
+    };
+    all.sort();
+    all.dedup();
+    all
 }
 
 pub fn execute(app: &mut App, text: &str) -> Result<Option<Response>, String> {
-    let (word, given) = text.split_once(' ').map_or((text, ""), |(word, rest)| (word, rest.trim()));
-    let verb = verb(word)?;
+    let (name, given, verb) = split(text)?;
+    let Some(verb) = verb.filter(|verb| given.is_empty() || !matches!(verb, Verb::Key(_))) else {
+        return operation(app, name, if name == "access" && given.is_empty() { "list" } else { given });
+    };
     let known = arguments(app, verb);
-    let chosen = |what| resolve(given, &known.iter().map(String::as_str).collect::<Vec<_>>(), what);
+    let chosen = |what| resolve(given, &Vec::from_iter(known.iter().map(String::as_str)), what);
     let data = &mut app.data;
     match verb {
-        Verb::Key(_) if !given.is_empty() => {
-            return Err(format!(":{word} takes no argument. It acts on the cluster that is shown."));
-        }
         Verb::Key(Command::Help) => return Ok(Some(Response::Show(help()))),
         Verb::Key(command) => return Ok(actions::run(app, command)),
-        Verb::Cancel if given.is_empty() => return Ok(actions::run(app, Command::Halt(HaltAction::Cancel))),
-        // No pane can show such a plan, and it blocks every other.
-        Verb::Cancel => {
-            let name = chosen("unreadable plan")?;
-            if let Some(id) = data.plans.unreadable.keys().find(|id| id.name == name).cloned() {
-                return Ok(Response::open(Review::new(Proposal::Cancel(id), data)));
-            }
-        }
-        Verb::Flagged(intent) => {
-            actions::refusal(app, Command::Plan(intent)).map_or(Ok(()), Err)?;
-            return Ok(match (intent, commands::options(intent, given)?) {
-                (Intent::Replace, options) => actions::replace_selected(app, options),
-                (_, options) => actions::plan_cluster(&app.data, intent, options),
-            });
-        }
-        Verb::Topic(topic) => {
-            let no_cluster = actions::refusal(app, Command::Backups);
-            let request = commands::request(&mut app.data, topic, given, no_cluster)?;
-            return Ok(Some(Response::Start(Job::Typed(Box::new(request)))));
-        }
-        Verb::Import | Verb::Namespace | Verb::Power if !data.place.has_api => return Err(NO_API.into()),
-        Verb::Power => {
-            let name = chosen("power action")?;
-            let host = app.panes.selected_host(data)?;
-            let Some((_, Some((action, hard)))) = POWER.into_iter().find(|(found, _)| *found == name) else {
-                data.notice.set(Tone::Plain, format!("Reading the power of {}…", host.name));
-                return Ok(actions::call(Call::PowerStatus(host)));
-            };
-            return Ok(Some(Response::Start(Job::Power(PowerRequest { host, action, hard }))));
-        }
+        Verb::Import | Verb::Namespace if !data.place.has_api => return Err(NO_API.into()),
         Verb::Import if given.is_empty() => return Ok(actions::run(app, Command::Import)),
-        Verb::Import => return Ok(Some(Response::Start(Job::Import(import_path(given))))),
+        Verb::Import => return Ok(Some(Response::Start(prompts::import(given)))),
         // One may be allowed into a namespace and not to list them, so any valid name is taken.
         Verb::Namespace if is_dns_label(given) => {
             data.rescope(if given == "all" { Scope::All } else { Scope::Namespace(given.to_owned()) });
@@ -236,9 +195,8 @@ pub fn execute(app: &mut App, text: &str) -> Result<Option<Response>, String> {
         Verb::Namespace => return Err(format!("Name a namespace: {}.", list(&known))),
         Verb::Cluster => {
             let name = chosen("cluster")?;
-            data.show_cluster(
-                data.all_clusters.keys().find(|id| id.name == name || id.to_string() == name).cloned(),
-            );
+            let found = data.all_clusters.keys().find(|id| id.name == name || id.to_string() == name);
+            data.show_cluster(found.cloned());
         }
         Verb::Theme => app.themes.choose(chosen("theme").unwrap_or(given))?,
         Verb::Sort => {
@@ -254,9 +212,149 @@ pub fn execute(app: &mut App, text: &str) -> Result<Option<Response>, String> {
     Ok(None)
 }
 
+fn parse(parts: &[&[String]]) -> Result<(Vec<String>, Invocation), clap::Error> {
+    let words = parts.concat();
+    let invocation = tree::parse(TREE.clone(), [NAME].into_iter().chain(words.iter().map(String::as_str)))?;
+    Ok((words, invocation))
+}
+
+/// Starts one of the CLI's commands. If the cluster, host or plan is left out, the one on screen is meant.
+fn operation(app: &mut App, name: &str, rest: &str) -> Result<Option<Response>, String> {
+    let (command, path, given) = find(name, rest)?;
+    let mut parsed = parse(&[&path, &given]);
+    let is_incomplete =
+        parsed.as_ref().is_err_and(|error| error.kind() == ErrorKind::MissingRequiredArgument);
+    let (data, first) = (&app.data, given.first().map_or("", String::as_str));
+    let is_elsewhere = given.iter().any(|word| {
+        ["-n", "--namespace", "-A", "--all-namespaces"].iter().any(|flag| word.starts_with(flag))
+    });
+    let words = |name: String, namespace: &str| {
+        [vec![name], given.clone(), vec!["-n".into(), namespace.to_owned()]].concat()
+    };
+    match command.get_positionals().next().map(|argument| argument.get_id().as_str()) {
+        _ if is_elsewhere => {}
+        Some("name") if let Some(cluster) = data.cluster() => {
+            let id = &cluster.id;
+            let names_one = first.starts_with("sipcluster/")
+                || set::named(first).is_some()
+                || data.all_clusters.keys().any(|id| id.name == first);
+            let mut full = words(id.name.clone(), &id.namespace);
+            if first == id.name {
+                full.remove(0);
+            }
+            if first == id.name || !names_one {
+                let mut on_shown = parse(&[&path, &full]);
+                if path == ["replace"]
+                    && on_shown
+                        .as_ref()
+                        .is_err_and(|error| error.kind() == ErrorKind::MissingRequiredArgument)
+                {
+                    let has_new_host = given.iter().any(|word| word.starts_with("--with"));
+                    let hosts = if has_new_host {
+                        actions::selected_host(app).map(|host| vec![host.name])
+                    } else {
+                        actions::hosts_to_replace(app)
+                    };
+                    let Some(hosts) = hosts else { return Ok(None) };
+                    on_shown = parse(&[&path, &full, &hosts]);
+                }
+                if on_shown.is_ok() || parsed.is_err() {
+                    parsed = on_shown;
+                }
+            }
+        }
+        Some("name") if is_incomplete => actions::refusal(app, Command::Backup).map_or(Ok(()), Err)?,
+        Some("host") if is_incomplete => {
+            let host = app.panes.selected_host(&app.data)?;
+            parsed = parse(&[&path, &words(host.to_string(), &host.namespace)]);
+        }
+        Some("plan") if is_incomplete && let Some(plan) = data.followed_plan() => {
+            parsed = parse(&[&path, &words(plan.id.name.clone(), &plan.id.namespace)]);
+        }
+        _ => {}
+    }
+    let (words, invocation) = match parsed {
+        Ok(parsed) => parsed,
+        Err(help) if help.kind() == ErrorKind::DisplayHelp => {
+            return Ok(Some(Response::Show(Page::new(
+                path.join(" "),
+                vec![(Tone::Plain, help.to_string())],
+            ))));
+        }
+        Err(_) if command.is_subcommand_required_set() => {
+            return Err(format!(
+                "Add one of these to :{name}: {}.",
+                list(command.get_subcommands().map(clap::Command::get_name))
+            ));
+        }
+        Err(error) => {
+            let text = error.to_string();
+            let cause =
+                Vec::from_iter(text.split("\n\n").next().unwrap_or_default().split_whitespace()).join(" ");
+            return Err(format!("{cause}\nSee :{} --help", path.join(" ")));
+        }
+    };
+    check(app, command, &invocation)?;
+    if let Some(name) = set::named(first) {
+        let namespace = invocation.global.namespace.as_deref().unwrap_or(app.data.namespace());
+        app.data.shown_queue = Some(SetId::new(namespace, name).queue());
+    }
+    Ok(Some(Response::Start(Job::Command(words))))
+}
+
+/// Says why a command cannot be used in this console.
+fn check(app: &App, command: &clap::Command, invocation: &Invocation) -> Result<(), String> {
+    let Invocation { path, uses, matches, action, .. } = invocation;
+    let place = &app.data.place;
+    if uses.contains(&Uses::Shell) || matches!(action, Action::Local(_)) {
+        return Err(format!("`{NAME} {path}` does not work inside the console. Run it in a shell."));
+    }
+    for flag in command.get_arguments() {
+        let (id, long) = (flag.get_id().as_str(), flag.get_long().unwrap_or_default());
+        if matches.value_source(id) != Some(ValueSource::CommandLine) {
+            continue;
+        }
+        if ANSWERS.contains(&id) {
+            return Err(format!(
+                "Leave out --{long}. In the console, you answer with a key after the review."
+            ));
+        } else if !is_allowed(flag) {
+            return Err(format!(
+                "--{long} cannot be changed inside the console. Give it when you start Quorate."
+            ));
+        } else if matches.get_raw(id).into_iter().flatten().any(|value| value == "-") {
+            return Err("Standard input is the keyboard here. For a file named -, write ./-".into());
+        }
+    }
+    let (writes, is_embedded) = (uses.contains(&Uses::Writes), uses.contains(&Uses::Embedded));
+    if (writes || is_embedded) && !place.has_api {
+        Err(NO_API.into())
+    } else if writes && place.read_only {
+        Err(READ_ONLY.into())
+    } else if is_embedded && !place.in_embedded {
+        Err("That works only in a console on this machine's embedded API.".into())
+    } else {
+        Ok(())
+    }
+}
+
 pub fn help() -> Page {
-    let keys = align(BINDINGS.iter().map(|binding| [binding.label.to_owned(), binding.help.to_owned()]));
-    let plain = |lines: Vec<String>| lines.into_iter().map(|line| (Tone::Plain, line));
-    let between = [(Tone::Plain, String::new()), (Tone::Heading, "Commands".to_owned())];
-    Page::new("Keys", plain(keys).chain(between).chain(plain(usage())).collect())
+    let keys = BINDINGS.iter().map(|binding| [binding.label.to_owned(), binding.help.to_owned()]);
+    let own = VERBS.iter().filter(|(.., help)| !help.is_empty());
+    let mut commands = Vec::from_iter(
+        own.map(|(name, argument, _, help)| [format!(":{name} {argument}"), (*help).to_owned()]),
+    );
+    for (path, about) in tree::operations() {
+        commands.push([format!(":{path}"), about]);
+    }
+    let like_keys = VERBS.iter().filter(|(.., help)| help.is_empty()).map(|(name, ..)| format!(":{name}"));
+    let mut lines = Vec::from_iter(align(keys).into_iter().map(|line| (Tone::Plain, line)));
+    lines.push((Tone::Heading, "\nCommands".into()));
+    lines.push((
+        Tone::Quiet,
+        "Without a name, they act on the cluster, host or plan on screen. --help says more.".into(),
+    ));
+    lines.extend(align(commands).into_iter().map(|line| (Tone::Plain, line)));
+    lines.push((Tone::Plain, format!("Also {}", list(like_keys))));
+    Page::new("Keys", lines)
 }

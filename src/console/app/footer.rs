@@ -7,7 +7,7 @@ use ratatui::text::{Line, Span};
 use tui_input::Input;
 use unicode_width::UnicodeWidthStr;
 
-use super::{App, actions, commands};
+use super::{App, actions, completion};
 use crate::console::keymap::{self, Binding, Command};
 use crate::console::theme::Theme;
 use crate::console::widgets::text;
@@ -25,7 +25,7 @@ pub fn draw(frame: &mut Frame, area: Rect, app: &App, theme: &Theme) {
     };
     if app.dialogs.top().is_none() {
         if let Some(input) = app.command_line.typing() {
-            let completions = commands::completions(app);
+            let completions = completion::complete(app);
             let words =
                 Vec::from_iter(completions.iter().filter_map(|line| line.split_whitespace().next_back()));
             return field(" :", input, &words.join("  "));

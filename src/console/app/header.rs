@@ -5,7 +5,6 @@ use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 use ratatui::style::Modifier;
 use ratatui::text::{Line, Span};
-use unicode_width::UnicodeWidthStr;
 
 use crate::console::data::Data;
 use crate::console::data::watched::Freshness;
@@ -27,18 +26,21 @@ pub fn draw(frame: &mut Frame, area: Rect, data: &Data, theme: &Theme) {
 
     // What tells whether the screen can be trusted stands on the right, where it is never cut off.
     let mut right: Vec<Span> = Vec::new();
-    right.extend((pending > 0).then(|| span((Tone::Warning, format!("{} waiting", count(pending, "plan"))))));
+    if pending > 0 {
+        right.push(span((Tone::Warning, format!("{} waiting", count(pending, "plan")))));
+    }
     right.extend(expiry(data).map(span));
     if area.width >= 100 {
         right.extend(data.connection.user.clone().map(|user| span((Tone::Quiet, user))));
     }
-    right.extend(
-        data.place.read_only.then(|| {
-            Span::styled(" READ-ONLY ", theme.style(Tone::Warning).add_modifier(Modifier::REVERSED))
-        }),
-    );
-    right.extend(data.place.has_api.then(|| span(liveness(data))));
-    right.extend(data.saved.as_ref().map(|_| span((Tone::Warning, "saved, not live".into()))));
+    if data.place.read_only {
+        right.push(Span::styled(" READ-ONLY ", theme.style(Tone::Warning).add_modifier(Modifier::REVERSED)));
+    }
+    if data.place.has_api {
+        right.push(span(liveness(data)));
+    } else if data.saved.is_some() {
+        right.push(span((Tone::Warning, "saved, not live".into())));
+    }
     let right = Line::from(right);
 
     let mut left = vec![
@@ -67,10 +69,10 @@ pub fn draw(frame: &mut Frame, area: Rect, data: &Data, theme: &Theme) {
 
 fn expiry(data: &Data) -> Option<Cell> {
     let expiry = data.cluster()?.status.certificates.as_ref().filter(|expiry| expiry.is_due(data.now))?;
-    Some(match expiry.has_passed(data.now) {
-        true => (Tone::Bad, "✗ certs expired".into()),
-        false => (Tone::Warning, format!("! certs {}", age(expiry.expires_at.duration_since(data.now)))),
-    })
+    if expiry.has_passed(data.now) {
+        return Some((Tone::Bad, "✗ certs expired".into()));
+    }
+    Some((Tone::Warning, format!("! certs {}", age(expiry.expires_at.duration_since(data.now)))))
 }
 
 /// The verdict, and then its parts with the worst first, since the last may not fit.
@@ -82,17 +84,21 @@ fn health(data: &Data) -> Vec<Cell> {
         0 => (Tone::Bad, format!("✗ {what} {up}/{all}")),
         _ => (Tone::Warning, format!("! {what} {up}/{all}")),
     };
-    parts.extend(cluster.deleting.then(|| (Tone::Bad, "✗ being deleted".to_owned())));
+    if cluster.deleting {
+        parts.push((Tone::Bad, "✗ being deleted".into()));
+    }
     if let Some(health) = data.current_health() {
         let (up, all) = health.api_servers();
-        parts.extend((all > 0).then(|| share("API", up, all)));
-        let (working, controllers) = (
-            health.components.iter().filter(|each| each.healthy).count() - up,
-            health.components.len() - all,
-        );
-        parts.extend((working < controllers).then(|| share("controllers", working, controllers)));
-        let is_down = health.endpoint.as_ref().is_some_and(|endpoint| endpoint.error.is_some());
-        parts.extend(is_down.then(|| (Tone::Bad, "✗ endpoint".to_owned())));
+        if all > 0 {
+            parts.push(share("API", up, all));
+        }
+        let working = health.components.iter().filter(|each| each.healthy).count() - up;
+        if working < health.components.len() - all {
+            parts.push(share("controllers", working, health.components.len() - all));
+        }
+        if health.endpoint.as_ref().is_some_and(|endpoint| endpoint.error.is_some()) {
+            parts.push((Tone::Bad, "✗ endpoint".into()));
+        }
         parts.extend(health.nodes.as_ref().map(|nodes| match nodes.error {
             Some(_) => (Tone::Warning, "? nodes".to_owned()),
             None => share("nodes", nodes.ready, nodes.total),

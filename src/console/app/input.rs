@@ -7,7 +7,7 @@ use ratatui::layout::Position;
 use tui_input::InputRequest;
 use tui_input::backend::crossterm::to_input_request;
 
-use super::{App, actions, commands};
+use super::{App, actions, commands, completion};
 use crate::console::dialogs::review::Review;
 use crate::console::keymap::{self, Command, Where};
 use crate::console::view::Response;
@@ -50,7 +50,7 @@ fn on_key(app: &mut App, key: KeyEvent, at: Instant) -> Option<Response> {
             );
         }
         (Command::Help, _) => return Some(Response::Show(commands::help())),
-        (Command::Complete, _) => app.command_line.complete(&commands::completions(app)),
+        (Command::Complete, _) => app.command_line.complete(&completion::complete(app)),
         (Command::Move(by), Where::CommandLine) => app.command_line.recall(by),
         (Command::Back, Where::CommandLine) => app.command_line.close(),
         (Command::Open, Where::CommandLine) => {

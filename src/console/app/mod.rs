@@ -2,6 +2,7 @@
 
 mod actions;
 pub mod commands;
+mod completion;
 pub mod draw;
 mod footer;
 mod header;
@@ -20,7 +21,7 @@ use super::message::{Effect, Job};
 use super::panes::Panes;
 use super::theme::Themes;
 use super::view::{Page, Response};
-use crate::model::plan::Subject;
+use crate::model::plan::ClusterSubject;
 use crate::model::plan::record::PlanPhase;
 use crate::render::plan;
 
@@ -75,8 +76,9 @@ impl App {
 
     fn respond(&mut self, mut response: Response) -> Option<Effect> {
         match &response {
-            Response::Start(Job::Plan(target, _)) if self.data.saved.is_some() => {
-                let subject = Subject::written(target.cluster.clone(), target.file.clone()?, None);
+            Response::Start(Job::Plan(request)) if self.data.saved.is_some() => {
+                let file = request.file.clone().or_else(|| self.data.choices.file.clone()?.file)?;
+                let subject = ClusterSubject::written(request.subject.cluster()?.clone(), file, None);
                 let lines = plan::lines(&self.data.preview_job(subject).plan(), "From files only");
                 self.data.notice.clear();
                 response = Response::Show(Page::new("Plan", lines));
@@ -90,7 +92,6 @@ impl App {
             // The preview is of the form while that is open, and otherwise of the shown cluster.
             Response::Open(dialog) if dialog.place() == Where::Form => self.data.current.preview = false,
             Response::Close => self.data.current.preview = false,
-            Response::Open(dialog) if dialog.place() == Where::Review => self.last_key = None,
             _ => {}
         }
         self.dialogs.respond(response)

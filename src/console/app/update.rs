@@ -2,7 +2,7 @@
 
 use std::mem::replace;
 
-use super::{App, input};
+use super::{App, actions, input};
 use crate::console::data::preview::Preview;
 use crate::console::data::watched::Freshness;
 use crate::console::data::{follow, observe};
@@ -11,9 +11,10 @@ use crate::console::dialogs::prompts::Passphrase;
 use crate::console::dialogs::reader::Reader;
 use crate::console::dialogs::review::Review;
 use crate::console::dialogs::waiting::Waiting;
-use crate::console::message::{Effect, Ending, Msg, Outcome, Ticket, joined};
-use crate::console::view::{Dialog, Page};
-use crate::model::plan::Subject;
+use crate::console::keymap::Where;
+use crate::console::message::{Effect, Ending, Msg, Ticket, notice};
+use crate::console::view::{Page, Response};
+use crate::model::plan::ClusterSubject;
 use crate::model::plan::record::PlanPhase;
 use crate::render::plan::Tone;
 
@@ -46,24 +47,26 @@ pub fn update(app: &mut App, msg: Msg) -> Option<Effect> {
             }
         }
         Msg::Waiting(ticket, note) => {
-            drop(app.dialogs.end_wait(ticket, Some(Box::new(Waiting::new(ticket, note)))))
+            app.dialogs.end_wait(ticket, Some(Box::new(Waiting::new(ticket, note))));
         }
         Msg::Appendix(ticket, lines) => {
             app.dialogs.all_of::<Reader>().find(|page| page.awaits(ticket))?.append(lines)
         }
-        Msg::Ended(ticket, outcome) => end_job(app, ticket, outcome),
+        Msg::Review { question, is_follow_up } => {
+            let ticket = question.ticket;
+            let review = Box::new(Review::new(question, data));
+            // A review that nobody waits for must not take keys that were meant for something else.
+            if is_follow_up && app.place() == Where::Panes && !app.quit {
+                return app.dialogs.respond(Response::Open(review));
+            }
+            app.dialogs.end_wait(ticket, Some(review));
+        }
+        Msg::Passphrase { ticket, purpose, is_new, reply } => {
+            app.dialogs.end_wait(ticket, Some(Box::new(Passphrase::new(ticket, purpose, is_new, reply))));
+        }
+        Msg::Ended(ticket, ending) => return end_job(app, ticket, *ending),
         Msg::Notice(tone, text) => data.notice.set(tone, text),
         Msg::News(text) => data.notice.set_while(PlanPhase::Waiting, text),
-        Msg::RunEnded(result) => {
-            data.runs = data.runs.saturating_sub(1);
-            data.current.clusters = false;
-            match result {
-                Ok(Ending::Done(said)) => data.notice.set(Tone::Good, said),
-                Ok(Ending::Warned(said)) => data.notice.set(Tone::Warning, said),
-                Ok(Ending::Waits(phase, said)) => data.notice.set_while(phase, said),
-                Err(why) => data.notice.set(Tone::Bad, why),
-            }
-        }
         // Whoever closed the dialog no longer wants the shell.
         Msg::ShellReady(ticket, _) if !app.dialogs.end_wait(ticket, None) => {}
         Msg::ShellReady(_, Ok(shell)) => {
@@ -74,16 +77,18 @@ pub fn update(app: &mut App, msg: Msg) -> Option<Effect> {
         Msg::ShellEnded(Ok(_)) if data.notice.get().is_some() => {}
         Msg::ShellEnded(Ok(said)) => data.notice.set(Tone::Plain, said),
         Msg::ShellReady(_, Err(why)) | Msg::ShellEnded(Err(why)) => data.notice.set(Tone::Bad, why),
-        Msg::Kubectl { command, later, warning } => {
-            let lines = command.broken();
-            let built =
-                format!("The cluster is built. Paste this in another terminal (m frees the mouse):\n{lines}");
-            // What the plan warned of has not been read yet.
-            let earlier =
-                data.notice.get().filter(|(tone, _)| *tone == Tone::Warning).map(|(_, said)| said.clone());
-            match Vec::from_iter(earlier.into_iter().chain(warning)).join("\n").as_str() {
-                "" => data.notice.set(Tone::Good, built),
-                warning => data.notice.set(Tone::Warning, format!("{warning}\n{built}")),
+        Msg::Kubectl { ticket, command, later } => {
+            app.dialogs.end_wait(ticket, None);
+            let built = format!(
+                "The cluster is built. Paste this in another terminal (m frees the mouse):\n{}",
+                command.broken()
+            );
+            match data.notice.get() {
+                // What the plan warned of has not been read yet.
+                Some((Tone::Warning, warning)) => {
+                    data.notice.set(Tone::Warning, format!("{warning}\n{built}"))
+                }
+                _ => data.notice.set(Tone::Good, built),
             }
             app.kubectl = Some(later);
         }
@@ -91,24 +96,28 @@ pub fn update(app: &mut App, msg: Msg) -> Option<Effect> {
     None
 }
 
-/// Closing the dialog does not stop the work, so what was done is then told in a notice.
-fn end_job(App { data, dialogs, .. }: &mut App, ticket: Ticket, outcome: Result<Outcome, String>) {
-    let mut told = String::new();
-    let next: Box<dyn Dialog> = match outcome {
-        Err(why) => {
-            dialogs.end_wait(ticket, None);
-            return data.notice.set(Tone::Bad, why);
-        }
-        Ok(Outcome::Report(title, done, rest)) => {
-            told = joined(&done);
-            Box::new(Reader::new(Page::new(title, [done, rest].concat()), None))
-        }
-        Ok(Outcome::NeedsPassphrase(transfer)) => Box::new(Passphrase::new(transfer)),
-        Ok(Outcome::Proposal(proposal)) => Box::new(Review::new(*proposal, data)),
-    };
-    if !dialogs.end_wait(ticket, Some(next)) && !told.is_empty() {
-        data.notice.set(Tone::Plain, told);
+/// Closing the dialog does not stop the work, so what was changed is then told in a notice.
+fn end_job(App { data, dialogs, .. }: &mut App, ticket: Ticket, ending: Ending) -> Option<Effect> {
+    let Ending { title, page, changes, error, waits_in, was_run, built } = ending;
+    if was_run {
+        data.runs = data.runs.saturating_sub(1);
+        data.current.clusters = false;
     }
+    let told = if !dialogs.is_waiting_for(ticket) {
+        changes
+    } else if page.len() <= 1 && changes.is_empty() {
+        dialogs.end_wait(ticket, None);
+        page
+    } else {
+        dialogs.end_wait(ticket, Some(Box::new(Reader::new(Page::new(title, page), None))));
+        Vec::new()
+    };
+    match (notice(&told, error.as_ref()), waits_in) {
+        (Some((_, text)), Some(phase)) if error.is_none() => data.notice.set_while(phase, text),
+        (Some((tone, text)), _) => data.notice.set(tone, text),
+        (None, _) => {}
+    }
+    dialogs.respond(Response::Background(actions::on_cluster("tunnel", &built?)))
 }
 
 /// Brings up to date what a key may have changed.
@@ -134,12 +143,12 @@ fn refresh(App { data, panes, dialogs, .. }: &mut App, hosts_changed: bool) -> V
 }
 
 /// The form's cluster while that is open and valid, and otherwise the shown one.
-fn previewed(app: &mut App) -> Option<Subject> {
+fn previewed(app: &mut App) -> Option<ClusterSubject> {
     if let Some(form) = app.dialogs.top_as::<Form>() {
         return form.subject(&app.data).ok();
     }
     let cluster = app.data.cluster()?;
-    Some(Subject::stored(cluster, cluster.spec.clone().ok()?))
+    Some(ClusterSubject::stored(cluster, cluster.spec.clone().ok()?))
 }
 
 /// Part of a fleet would give a wrong placement, so this waits for all of it.
@@ -160,7 +169,7 @@ fn preview_again(app: &mut App) -> Option<Effect> {
 }
 
 /// A preview of a spec that has changed meanwhile is dropped.
-fn accept_preview(app: &mut App, made_for: &Subject, preview: Preview) {
+fn accept_preview(app: &mut App, made_for: &ClusterSubject, preview: Preview) {
     if previewed(app)
         .is_none_or(|wanted| (&wanted.cluster, &wanted.spec) != (&made_for.cluster, &made_for.spec))
     {

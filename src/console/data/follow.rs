@@ -4,20 +4,18 @@ use std::collections::BTreeMap;
 use std::mem::replace;
 use std::sync::Arc;
 
-
 use super::preview::Preview;
 use super::watched::Freshness;
 use super::{Data, News, fleet};
 use crate::console::message::Effect;
-use crate::engine::TargetKind;
-use crate::engine::controller::health::NOT_PUBLISHED;
+use crate::engine::observe::health::NOT_PUBLISHED;
 use crate::engine::watch::Fault;
 use crate::model::cluster::{Cluster, ClusterPhase};
-use crate::model::components::set::set_name;
 use crate::model::health::Health;
 use crate::model::ids::{ClusterId, Epoch};
-use crate::model::plan::Subject;
 use crate::model::plan::record::LeaseKind;
+use crate::model::plan::{ClusterSubject, Subject};
+use crate::model::spec::Written;
 use crate::planner::doctor::verdict::{self, Verdict};
 use crate::planner::membership::liveness;
 use crate::render::plan::Tone;
@@ -56,23 +54,27 @@ pub fn settle(data: &mut Data, effects: &mut Vec<Effect>) -> bool {
     regroups
 }
 
+/// The file that the console was opened on, if its cluster is in the scope on screen.
+fn file_in_scope(data: &Data) -> Option<(&ClusterId, &Written)> {
+    let request =
+        data.choices.file.as_ref().filter(|file| data.place.scope.includes(file.subject.namespace()))?;
+    request.subject.cluster().zip(request.file.as_ref())
+}
+
 /// The file stands for the cluster only until the stored spec changes. After that it would undo the change.
 fn set_file_aside(data: &mut Data) {
-    let Some(target) =
-        data.choices.file.as_ref().filter(|file| data.place.scope.includes(&file.cluster.namespace))
-    else {
-        return;
-    };
-    let watched = if target.kind == TargetKind::Sip { &data.sip_clusters } else { &data.clusters };
+    let Some((id, file)) = file_in_scope(data) else { return };
+    let watched = if file.sip.is_some() { &data.sip_clusters } else { &data.clusters };
     if watched.freshness != Freshness::Live {
         return;
     }
-    let stored = watched.items.get(&target.cluster);
+    let stored = watched.items.get(id);
+    let is_edited = stored.is_some_and(|stored| stored.spec.as_ref() != Ok(&file.spec));
     let now = stored.map(|stored| (stored.uid.clone(), stored.generation));
     if *data.choices.stored_under_file.get_or_insert_with(|| now.clone()) == now {
         return;
     }
-    if stored.zip(target.file.as_ref()).is_some_and(|(stored, file)| stored.spec.as_ref() != Ok(&file.spec)) {
+    if is_edited {
         let said =
             "The stored spec has changed since the console was opened. Plans now use it, not the file.";
         data.notice.set(Tone::Warning, said);
@@ -99,7 +101,7 @@ pub fn verdict(data: &Data) -> Option<Verdict> {
         Some(Err(fault)) => fault.to_string(),
         _ => "there is no recent answer".to_owned(),
     };
-    let lease = data.leases.items.get(&(cluster.id.clone(), LeaseKind::Run));
+    let lease = data.leases.items.get(&(cluster.id.queue(), LeaseKind::Run));
     let is_running = lease.is_some_and(|lease| lease.is_live(data.now));
     Some(verdict::judge(&cluster, health.as_ref().ok_or(&why), is_running, data.now))
 }
@@ -107,11 +109,9 @@ pub fn verdict(data: &Data) -> Option<Verdict> {
 fn clusters(data: &Data) -> BTreeMap<ClusterId, Arc<Cluster>> {
     let mut clusters = data.sip_clusters.items.clone();
     clusters.extend(data.clusters.items.clone());
-    let in_scope =
-        data.choices.file.as_ref().filter(|target| data.place.scope.includes(&target.cluster.namespace));
-    if let Some((id, written)) = in_scope.and_then(|target| Some((&target.cluster, target.file.as_ref()?))) {
+    if let Some((id, written)) = file_in_scope(data) {
         let stored = if written.sip.is_some() { &data.sip_clusters } else { &data.clusters }.items.get(id);
-        let mut subject = Subject::written(id.clone(), written.clone(), stored.map(AsRef::as_ref));
+        let mut subject = ClusterSubject::written(id.clone(), written.clone(), stored.map(AsRef::as_ref));
         if data.saved.is_some() {
             subject.infer_uid(&data.hosts.items);
         }
@@ -148,20 +148,17 @@ fn follow_etcd(data: &mut Data) -> Option<Effect> {
 
 /// The tasks pane shows the plan that is unfinished, or else started last, whichever engine runs it.
 fn follow_run(data: &mut Data) -> Option<Effect> {
-    let queue = data.shown_queue.as_ref().or(data.shown_cluster.as_ref());
+    let queue = data.shown_queue.clone().or(data.shown_cluster.as_ref().map(ClusterId::queue));
     let started = || data.plans.items.values().filter(|plan| plan.status.epoch > Epoch(0));
     let mut latest = started()
-        .filter(|plan| Some(&plan.cluster()) == queue)
+        .filter(|plan| Some(plan.queue()) == queue)
         .max_by_key(|plan| (data.phase(plan).is_unfinished(), plan.status.epoch));
     // A set of components has no pane of its own, so its plan shows unless the cluster's needs watching.
     if data.shown_queue.is_none() && latest.is_none_or(|plan| !plan.phase().is_resumable()) {
-        let is_near = |id: ClusterId| {
-            set_name(&id).is_some() && queue.is_none_or(|shown| shown.namespace == id.namespace)
-        };
-        latest = started()
-            .filter(|plan| is_near(plan.cluster()))
-            .chain(latest)
-            .max_by_key(|plan| plan.spec.proposed_at);
+        let of_sets = started().filter(|plan| matches!(plan.queue().subject(), Subject::Components(_)));
+        let near =
+            of_sets.filter(|plan| queue.as_ref().is_none_or(|shown| shown.namespace == plan.id.namespace));
+        latest = near.chain(latest).max_by_key(|plan| plan.spec.proposed_at);
     }
     let wanted = latest.map(|plan| (plan.id.clone(), plan.resource_version.clone()));
     if wanted == data.following.run {

@@ -17,7 +17,6 @@ use self::notice::Notice;
 use self::preview::{Job, Preview};
 use self::watched::Watched;
 use crate::drivers::kube::Scope;
-use crate::engine::Target;
 use crate::engine::queue::run_view::RunView;
 use crate::engine::watch::Fault;
 use crate::interop::inventory::Inventory;
@@ -26,10 +25,10 @@ use crate::model::etcd::discovery::Discovery;
 use crate::model::etcd::{EtcdReport, Member};
 use crate::model::health::Health;
 use crate::model::host::{CAPI_CLUSTER_LABEL, Host, Inspection, MACHINE_KIND, Machine, SecretsByHost};
-use crate::model::ids::{ClusterId, EtcdClusterId, HostId, PlanId, Uid};
+use crate::model::ids::{ClusterId, EtcdClusterId, HostId, LogSetId, PlanId, QueueId, Uid};
 use crate::model::log_set::LogSet;
 use crate::model::plan::record::{Lease, LeaseKind, PlanPhase, PlanRecord};
-use crate::model::plan::{Subject, Unfit};
+use crate::model::plan::{ClusterSubject, Request, Unfit};
 use crate::model::spec::Role;
 use crate::planner::Observed;
 use crate::planner::doctor::verdict::{Problem, Verdict};
@@ -45,7 +44,6 @@ pub struct Place {
     /// Whether there is a management API at all.
     pub has_api: bool,
     pub context: String,
-    pub server: String,
     pub scope: Scope,
     /// Where a new cluster goes while all namespaces are shown.
     pub home_namespace: String,
@@ -113,7 +111,7 @@ pub struct Connection {
 #[derive(Default)]
 pub struct Choices {
     /// The cluster file that the console was opened on.
-    pub file: Option<Target>,
+    pub file: Option<Request>,
     /// The stored cluster of the file's name, and its generation, as first seen. The inner `None` means there was none.
     stored_under_file: Option<Option<(Uid, i64)>>,
     /// The label to draw racks by.
@@ -140,11 +138,11 @@ pub struct Data {
     pub hosts: Watched<HostId, Arc<Host>>,
     pub clusters: Watched<ClusterId, Arc<Cluster>>,
     pub plans: Watched<PlanId, Arc<PlanRecord>>,
-    pub leases: Watched<(ClusterId, LeaseKind), Lease>,
+    pub leases: Watched<(QueueId, LeaseKind), Lease>,
     pub sip_clusters: Watched<ClusterId, Arc<Cluster>>,
     pub hardware: Watched<HostId, Inspection>,
     pub machines: Watched<(String, String), Machine>,
-    pub log_sets: Watched<ClusterId, Arc<LogSet>>,
+    pub log_sets: Watched<LogSetId, Arc<LogSet>>,
     pub secrets: SecretsByHost,
     /// Both kinds of cluster, with the console's file in place of the stored one of its name.
     pub all_clusters: BTreeMap<ClusterId, Arc<Cluster>>,
@@ -152,7 +150,7 @@ pub struct Data {
 
     pub shown_cluster: Option<ClusterId>,
     /// What the tasks pane shows the plans of, if not the shown cluster.
-    pub shown_queue: Option<ClusterId>,
+    pub shown_queue: Option<QueueId>,
     pub etcd: Option<Result<EtcdReport, Fault>>,
     /// It comes less often than `etcd`, whose report replaces the one in this.
     pub health: Option<Result<Health, Fault>>,
@@ -260,7 +258,7 @@ impl Data {
     }
 
     pub fn phase(&self, plan: &PlanRecord) -> PlanPhase {
-        plan.shown_phase(self.leases.items.get(&(plan.cluster(), LeaseKind::Run)), self.now)
+        plan.shown_phase(self.leases.items.get(&(plan.queue(), LeaseKind::Run)), self.now)
     }
 
     /// The plan in the tasks pane.
@@ -285,12 +283,10 @@ impl Data {
         address::resolve(host, self.secrets.get(&host.id), spec.and_then(|spec| spec.host_network.as_deref()))
     }
 
-    pub fn preview_job(&self, mut subject: Subject) -> Job {
+    pub fn preview_job(&self, mut subject: ClusterSubject) -> Job {
         // What stops a founded cluster depends on its Secrets, which only a real plan reads.
-        let stored = self
-            .all_clusters
-            .get(&subject.cluster)
-            .filter(|stored| stored.status.phase < ClusterPhase::Founding);
+        let stored = self.all_clusters.get(&subject.cluster);
+        let stored = stored.filter(|stored| stored.status.phase < ClusterPhase::Founding);
         let observed = Observed {
             hosts: self.hosts.items.clone(),
             secrets: self.secrets.clone(),

@@ -4,8 +4,9 @@
 use std::collections::BTreeMap;
 
 use crate::model::ids::HostId;
-use crate::model::plan::{Blocker, Explanation, Intent, Loss, Placement, Plan, Release, Subject};
-use crate::planner::{self, Observed};
+use crate::model::plan::options::PlanOptions;
+use crate::model::plan::{Blocker, ClusterSubject, Explanation, Intent, Loss, Placement, Plan, Release};
+use crate::planner::{self, Goal, Observed};
 
 #[derive(Default)]
 pub struct Preview {
@@ -17,28 +18,21 @@ pub struct Preview {
 }
 
 pub struct Job {
-    pub subject: Subject,
+    pub subject: ClusterSubject,
     pub observed: Observed,
 }
 
 impl Job {
     pub fn plan(&self) -> Plan {
-        planner::plan(&self.subject, Intent::Schedule, &self.observed)
+        let options = PlanOptions::default();
+        planner::plan(Goal::new(&self.subject, Intent::Schedule, &options, &self.observed), &self.observed)
     }
 
-    pub fn run(self) -> (Subject, Preview) {
+    pub fn run(self) -> (ClusterSubject, Preview) {
         let plan = self.plan();
         let explanations = plan.explanations().map(|(id, explanation)| (id.clone(), explanation)).collect();
-        let Plan { content, losses, blockers, .. } = plan;
-        (
-            self.subject,
-            Preview {
-                explanations,
-                placements: content.inputs.placements,
-                releases: content.inputs.releases,
-                losses,
-                blockers,
-            },
-        )
+        let (placements, releases) = (plan.placements().to_vec(), plan.releases().to_vec());
+        let Plan { losses, blockers, .. } = plan;
+        (self.subject, Preview { explanations, placements, releases, losses, blockers })
     }
 }

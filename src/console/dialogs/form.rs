@@ -13,10 +13,9 @@ use crate::console::message::Job;
 use crate::console::view::{Canvas, Dialog, Response};
 use crate::console::widgets::frame;
 use crate::console::widgets::text::{self, input, paragraph, wrap};
-use crate::engine::Target;
 use crate::model::cluster::{Cluster, ClusterPhase};
 use crate::model::ids::{ClusterId, DNS_LABEL_RULE, is_dns_label};
-use crate::model::plan::{Intent, Subject};
+use crate::model::plan::{ClusterSubject, Intent, Request};
 use crate::model::spec::Written;
 use crate::model::spec::selector::Selector;
 use crate::model::text::{count, list};
@@ -103,12 +102,9 @@ impl Form {
 
     /// What was changed here, applied to the spec as it is stored now, so that nobody else's edit is undone.
     /// A new cluster can be previewed before it has a name.
-    pub fn subject(&self, data: &Data) -> Result<Subject, String> {
-        let stored = self
-            .cluster
-            .as_ref()
-            .map(|id| data.all_clusters.get(id).ok_or(format!("{id} is gone")))
-            .transpose()?;
+    pub fn subject(&self, data: &Data) -> Result<ClusterSubject, String> {
+        let find = |id| data.all_clusters.get(id).ok_or(format!("{id} is gone"));
+        let stored = self.cluster.as_ref().map(find).transpose()?;
         let (mut spec, mut name) = (stored.map_or(json!({}), |stored| stored_spec(stored)), "");
         for Field { label, input, path, kind, .. } in
             self.fields.iter().filter(|field| field.input.value() != field.first)
@@ -135,7 +131,7 @@ impl Form {
             return Err(format!("Name: {DNS_LABEL_RULE}"));
         }
         let spec = spec::parse(&json!({"spec": without_nulls(&spec)})).map_err(list)?;
-        Ok(Subject::written(id, Written { spec, ..Written::default() }, stored.map(AsRef::as_ref)))
+        Ok(ClusterSubject::written(id, Written { spec, ..Written::default() }, stored.map(AsRef::as_ref)))
     }
 }
 
@@ -185,12 +181,11 @@ impl Dialog for Form {
         }
         let stored = data.all_clusters.get(&subject.cluster);
         let is_founded = stored.is_some_and(|cluster| cluster.status.phase >= ClusterPhase::Founding);
-        let target = Target::written(subject.cluster, Written { spec: subject.spec, ..Written::default() });
+        let intent = if is_founded { Intent::Apply } else { Intent::Schedule };
+        let (ClusterId { namespace, name }, file) =
+            (subject.cluster, Written { spec: subject.spec, ..Written::default() });
         // The form stays beneath the plan, so that what was typed is not lost if the plan is blocked.
-        Some(Response::Start(Job::Plan(
-            Box::new(target),
-            if is_founded { Intent::Apply } else { Intent::Schedule },
-        )))
+        Some(Response::Start(Job::Plan(Box::new(Request::written(&namespace, &name, file, intent)))))
     }
 
     fn edit(&mut self, edit: InputRequest, _: bool, data: &mut Data) {
@@ -215,13 +210,10 @@ fn outcome(preview: &Preview, height: usize) -> Lines {
     let released = preview
         .releases
         .iter()
-        .map(|release| [format!("- {}", release.host.name), String::new(), "released".to_owned()]);
+        .map(|gone| [format!("- {}", gone.host.name), String::new(), "released".into()]);
     let placed = preview.placements.iter().map(|place| {
-        [
-            format!("{} {}", if place.held { '=' } else { '+' }, place.host.name),
-            place.domain.clone(),
-            place.rank(),
-        ]
+        let sign = if place.held { '=' } else { '+' };
+        [format!("{sign} {}", place.host.name), place.domain.clone(), place.rank()]
     });
     let (all, room) =
         (preview.releases.len() + preview.placements.len(), height.saturating_sub(lines.len() + 2));

@@ -61,10 +61,17 @@ impl Dialogs {
                 self.stack.push(Box::new(Reader::new(page, awaited)));
                 return effect;
             }
-            Response::Start(job) => {
+            Response::Start(job) => return Some(Effect::Job(self.wait(job.note()), job)),
+            Response::Background(job) => {
                 self.last_ticket += 1;
-                self.stack.push(Box::new(Waiting::new(self.last_ticket, job.note())));
                 return Some(Effect::Job(self.last_ticket, job));
+            }
+            Response::Shell(host) => {
+                return Some(Effect::Call(Call::Shell(self.wait(format!("reaching {}", host.name)), host)));
+            }
+            Response::Resume(ticket) => {
+                self.stack.pop();
+                self.stack.push(Box::new(Waiting::new(ticket, "working".into())));
             }
             Response::Close => drop(self.stack.pop()),
             Response::Submit(job) => {
@@ -77,6 +84,16 @@ impl Dialogs {
             }
         }
         None
+    }
+
+    fn wait(&mut self, note: String) -> Ticket {
+        self.last_ticket += 1;
+        self.stack.push(Box::new(Waiting::new(self.last_ticket, note)));
+        self.last_ticket
+    }
+
+    pub fn is_waiting_for(&mut self, ticket: Ticket) -> bool {
+        self.all_of::<Waiting>().any(|waiting| waiting.is_for(ticket))
     }
 
     /// Ends the wait for `ticket`, with `next` in its place. It does nothing, and says so, if nobody waits any more.

@@ -12,8 +12,9 @@ use crate::console::widgets::frame;
 use crate::console::widgets::listing::{Listing, columns, is_stale, why_empty};
 use crate::console::widgets::table::Table;
 use crate::drivers::kube::Scope;
-use crate::model::plan::Intent;
+use crate::model::etcd::maintenance::EtcdTask;
 use crate::model::plan::record::{PlanPhase, PlanRecord};
+use crate::model::plan::{Intent, PlanKind};
 use crate::model::text::{age, list};
 use crate::render::plan::{Lines, Tone};
 
@@ -76,7 +77,11 @@ impl Dialog for Plans {
 pub fn only_urgent(data: &Data) -> Option<&PlanRecord> {
     let mut plans = listed(data, Which::Open);
     plans.retain(|plan| {
-        data.phase(plan).is_pending() && matches!(plan.spec.intent, Intent::Replace | Intent::Repair)
+        data.phase(plan).is_pending()
+            && matches!(
+                plan.spec.kind,
+                PlanKind::Change(Intent::Replace) | PlanKind::Etcd(EtcdTask::ClearNoSpace)
+            )
     });
     if plans.len() == 1 { plans.pop() } else { None }
 }
@@ -128,23 +133,15 @@ fn listing(data: &Data, which: Which) -> Listing<'_> {
                     (Tone::Warning, '!')
                 }
             };
+            let name =
+                if data.place.scope == Scope::All { plan.id.to_string() } else { plan.id.name.clone() };
+            let (approvers, needed) = (plan.approvers(), plan.spec.approvals_needed);
             vec![
-                (
-                    Tone::Plain,
-                    if data.place.scope == Scope::All { plan.id.to_string() } else { plan.id.name.clone() },
-                ),
+                (Tone::Plain, name),
                 (tone, format!("{symbol} {phase}")),
                 (Tone::Plain, age(data.now.duration_since(plan.spec.proposed_at))),
                 (Tone::Plain, plan.spec.proposer.clone()),
-                (
-                    Tone::Plain,
-                    format!(
-                        "{}/{} {}",
-                        plan.approvers().len(),
-                        plan.spec.approvals_needed,
-                        list(plan.approvers())
-                    ),
-                ),
+                (Tone::Plain, format!("{}/{needed} {}", approvers.len(), list(&approvers))),
                 (Tone::Quiet, plan.note()),
             ]
         }),

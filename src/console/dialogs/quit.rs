@@ -6,7 +6,7 @@ use crate::console::data::Data;
 use crate::console::keymap::Where;
 use crate::console::view::{Canvas, Dialog};
 use crate::console::widgets::frame;
-use crate::model::plan::record::LeaseKind;
+use crate::model::plan::record::{Lease, LeaseKind};
 use crate::render::plan::Tone;
 
 pub struct Quit;
@@ -18,12 +18,8 @@ impl Dialog for Quit {
 
     fn draw(&mut self, canvas: &mut Canvas, body: Rect, data: &Data) {
         let namespace = data.followed_plan().map_or(data.namespace(), |plan| &plan.id.namespace);
-        let mut serving = data
-            .leases
-            .items
-            .values()
-            .filter(|lease| lease.lease_kind == LeaseKind::Serve && lease.cluster.namespace == namespace);
-        let then = match serving.find_map(|lease| lease.live_holder(data.now)) {
+        let serving = data.leases.items.get(&(Lease::engine_of(namespace), LeaseKind::Serve));
+        let then = match serving.and_then(|lease| lease.live_holder(data.now)) {
             Some(engine) => {
                 format!("the engine on {engine} carries on from there. To stop it for real, stay and press P")
             }

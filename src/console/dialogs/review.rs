@@ -10,16 +10,14 @@ use tui_input::{Input, InputRequest};
 use super::reader::Reader;
 use crate::console::data::Data;
 use crate::console::keymap::{Command, Where};
-use crate::console::message::{Call, Effect, Job, PlanReview, Proposal};
+use crate::console::message::{Answered, Effect, Job, Question};
 use crate::console::view::{Anchor, Canvas, Dialog, Page, Response};
 use crate::console::widgets::{frame, text};
-use crate::engine::{Target, TargetKind};
-use crate::model::ids::PlanId;
+use crate::model::host::power::PowerAction;
 use crate::model::plan::options::Alternative;
-use crate::model::plan::record::{HaltAction, PlanPhase};
-use crate::model::plan::Intent;
-use crate::planner::import::Verdict;
-use crate::planner::state_import::ImportOutcome;
+use crate::model::plan::record::PlanPhase;
+use crate::model::plan::{Intent, Operation, Request, Subject};
+use crate::ops::frontend::{Answer, PlanReview, Proposal};
 use crate::render::plan::{self, Tone};
 
 /// Nobody reads a page and answers it faster. An earlier key was on its way already.
@@ -27,27 +25,27 @@ const GLANCE: Duration = Duration::from_millis(300);
 
 pub struct Review {
     /// It is taken when it is answered.
-    proposal: Option<Proposal>,
+    question: Option<Question>,
     reader: Reader,
     /// When it came on screen.
     shown_at: Option<Instant>,
     /// Whether it has been on screen long enough for the footer to offer `y`.
     is_armed: bool,
-    /// While this is being asked, it is drawn instead of the proposal.
-    question: Option<(Question, Input)>,
+    /// While this is open, it is drawn instead of the proposal.
+    prompt: Option<(Prompt, Input)>,
 }
 
-enum Question {
-    WhyReject(PlanId),
+enum Prompt {
+    WhyReject(String),
     WhyEmergency,
     /// The name that lets the proposal destroy data, and the reason if it is an emergency.
     Confirm(String, Option<String>),
 }
 
 impl Review {
-    pub fn new(proposal: Proposal, data: &Data) -> Self {
-        let reader = Reader::new(page(&proposal, data), None);
-        Self { proposal: Some(proposal), reader, shown_at: None, is_armed: false, question: None }
+    pub fn new(question: Question, data: &Data) -> Self {
+        let reader = Reader::new(page(&question.proposal, data), None);
+        Self { question: Some(question), reader, shown_at: None, is_armed: false, prompt: None }
     }
 
     pub fn could_be_read_by(&self, at: Instant) -> bool {
@@ -55,83 +53,92 @@ impl Review {
     }
 
     fn meaning(&self, command: Command, data: &Data) -> Option<&'static str> {
-        if data.place.read_only { None } else { self.proposal.as_ref()?.meaning(command, data.now) }
+        if data.place.read_only {
+            None
+        } else {
+            meaning(&self.question.as_ref()?.proposal, command, data.now)
+        }
     }
 
-    fn ask(&mut self, question: Question) -> Option<Response> {
-        self.question = Some((question, Input::default()));
+    fn ask(&mut self, prompt: Prompt) -> Option<Response> {
+        self.prompt = Some((prompt, Input::default()));
         None
     }
 
     fn take_typed_answer(&mut self, data: &mut Data) -> Option<Response> {
-        let (question, input) = self.question.as_ref()?;
+        let (prompt, input) = self.prompt.as_ref()?;
         let typed = input.value().to_owned();
-        match question {
-            Question::Confirm(name, emergency) if typed.trim() == name => {
-                self.carry_out(emergency.clone(), data)
+        match prompt {
+            Prompt::Confirm(name, emergency) if typed.trim() == name => {
+                self.answer(emergency.clone().map_or(Answer::Approve, Answer::Emergency), data)
             }
-            Question::Confirm(name, _) => data.warn(format!("That is not {name}, so nothing was done.")),
+            Prompt::Confirm(name, _) => data.warn(format!("That is not {name}, so nothing was done.")),
             _ if typed.trim().is_empty() => data.warn("Give a reason, for the history."),
-            Question::WhyReject(plan) => {
-                Some(Response::Finish(Effect::Call(Call::Reject(plan.clone(), typed))))
-            }
-            Question::WhyEmergency => self.approve(Some(typed), data),
+            Prompt::WhyReject(_) => self.answer(Answer::Reject(typed), data),
+            Prompt::WhyEmergency => self.approve(Some(typed), data),
         }
     }
 
     /// Approves, once what the proposal destroys has been named. With a reason, one approval is enough.
     fn approve(&mut self, emergency: Option<String>, data: &mut Data) -> Option<Response> {
-        match self.proposal.as_ref()?.confirmation() {
-            Some(name) => self.ask(Question::Confirm(name, emergency)),
-            None => self.carry_out(emergency, data),
+        match confirmation(&self.question.as_ref()?.proposal) {
+            Some(name) => self.ask(Prompt::Confirm(name, emergency)),
+            None => self.answer(emergency.map_or(Answer::Approve, Answer::Emergency), data),
         }
     }
 
-    fn carry_out(&mut self, emergency: Option<String>, data: &mut Data) -> Option<Response> {
-        let proposal = self.proposal.take()?;
+    fn answer(&mut self, answer: Answer, data: &mut Data) -> Option<Response> {
+        let (question, mut queue) = (self.question.take()?, None);
+        let writing = match (&question.proposal, &answer) {
+            (_, Answer::Propose) => Some("proposing the plan"),
+            (_, Answer::Reject(_)) => Some("rejecting the plan"),
+            (Proposal::Cancel(_), _) => Some("cancelling the plan"),
+            (Proposal::Write(_), _) => None,
+            (Proposal::Plan(review), _) => {
+                let subject = review.plan.content.inputs.subject();
+                queue = Some(subject.queue());
+                match subject.cluster() {
+                    Some(id) => data.show_cluster(Some(id.clone())),
+                    None => data.shown_queue.clone_from(&queue),
+                }
+                None
+            }
+        };
         data.notice.clear();
         data.current.preview = false;
-        data.runs += usize::from(!matches!(proposal, Proposal::Cancel(_)));
-        Some(Response::Finish(Effect::Call(match proposal {
-            Proposal::Cancel(plan) => Call::Halt(plan, HaltAction::Cancel),
-            Proposal::Import(import) => Call::Import(import),
-            Proposal::State(import) => Call::ImportState(import),
-            Proposal::Plan(review) => {
-                let inputs = &review.plan.content.inputs;
-                let subject = Some(inputs.subject.cluster.clone());
-                if inputs.log_set.is_some()
-                    || inputs.set().is_some()
-                    || (inputs.power.is_some() && inputs.subject.uid.is_none())
-                {
-                    data.shown_queue = subject
-                } else {
-                    data.show_cluster(subject)
-                }
-                Call::Approve(review, emergency)
-            }
-        })))
+        data.runs += usize::from(writing.is_none());
+        Some(Response::Finish(Effect::Answer(Box::new(Answered { question, answer, queue, writing }))))
+    }
+}
+
+/// The job that plans what a blocked plan offers instead.
+fn take_up(way: &Alternative, subject: Subject) -> Job {
+    match way {
+        Alternative::Replace(options) => {
+            Job::Plan(Box::new(Request::new(subject, Operation::Change(Intent::Replace, options.clone()))))
+        }
+        Alternative::Power(power) => {
+            let command = if power.action == PowerAction::On { "power on" } else { "power reboot --hard" };
+            Job::on(command, &power.host.namespace, &power.host.name)
+        }
     }
 }
 
 impl Dialog for Review {
     fn place(&self) -> Where {
-        if self.question.is_some() { Where::Prompt } else { Where::Review }
+        if self.prompt.is_some() { Where::Prompt } else { Where::Review }
     }
 
     fn draw(&mut self, canvas: &mut Canvas, body: Rect, data: &Data) {
-        let Some((question, input)) = &self.question else {
+        let Some((prompt, input)) = &self.prompt else {
             self.shown_at.get_or_insert(canvas.at);
             self.is_armed = self.could_be_read_by(canvas.at);
             return self.reader.draw(canvas, body, data);
         };
-        let (title, label) = match question {
-            Question::WhyReject(plan) => (format!("Reject {}", plan.name), "Reason: ".to_owned()),
-            Question::WhyEmergency => {
-                ("Approve alone; the history flags it".to_owned(), "Reason: ".to_owned())
-            }
-            Question::Confirm(name, _) => {
-                ("This destroys data".to_owned(), format!("Type {name} to go on: "))
-            }
+        let (title, label) = match prompt {
+            Prompt::WhyReject(plan) => (format!("Reject {plan}"), "Reason: ".to_owned()),
+            Prompt::WhyEmergency => ("Approve alone; the history flags it".to_owned(), "Reason: ".to_owned()),
+            Prompt::Confirm(name, _) => ("This destroys data".to_owned(), format!("Type {name} to go on: ")),
         };
         frame::prompt(canvas, body, &title, &label, input);
         self.hide();
@@ -144,42 +151,34 @@ impl Dialog for Review {
 
     fn command(&mut self, command: Command, data: &mut Data) -> Option<Response> {
         let has_meaning = self.meaning(command, data).is_some();
-        match (command, self.proposal.as_ref()?) {
+        match (command, &self.question.as_ref()?.proposal) {
             (Command::Open, _) => self.take_typed_answer(data),
-            (Command::Offer(index), Proposal::Plan(review)) => {
-                let cluster = review.plan.content.inputs.subject.cluster.clone();
-                Some(Response::Start(match review.plan.offers.get(index)?.way.clone() {
-                    Alternative::Power(request) => Job::Power(request),
-                    Alternative::Replace(options) => Job::Plan(
-                        Box::new(Target { options, ..Target::named(cluster, TargetKind::Cluster) }),
-                        Intent::Replace,
-                    ),
-                }))
-            }
+            (Command::Offer(index), Proposal::Plan(review)) => Some(Response::Start(take_up(
+                &review.plan.offers.get(index)?.way,
+                review.plan.content.inputs.subject(),
+            ))),
             (Command::No, Proposal::Plan(review)) if has_meaning => {
-                self.ask(Question::WhyReject(review.record.as_ref()?.id.clone()))
+                self.ask(Prompt::WhyReject(review.record.as_ref()?.id.name.clone()))
             }
             (Command::No, _) => Some(Response::Close),
             (Command::Yes, _) if has_meaning => self.approve(None, data),
-            (Command::Emergency, _) if has_meaning => self.ask(Question::WhyEmergency),
-            (Command::Propose, Proposal::Plan(review)) if has_meaning => {
-                Some(Response::Finish(Effect::Call(Call::Propose(Box::new(review.plan.clone())))))
-            }
+            (Command::Emergency, _) if has_meaning => self.ask(Prompt::WhyEmergency),
+            (Command::Propose, _) if has_meaning => self.answer(Answer::Propose, data),
             _ => self.reader.command(command, data),
         }
     }
 
     fn edit(&mut self, edit: InputRequest, is_pasted: bool, _: &mut Data) {
-        match &mut self.question {
+        match &mut self.prompt {
             // The name must be typed, so that it has been read.
-            Some((Question::Confirm(..), _)) if is_pasted => {}
+            Some((Prompt::Confirm(..), _)) if is_pasted => {}
             Some((_, input)) => text::edit(input, edit),
             None => {}
         }
     }
 
     fn back(&mut self) -> Option<Response> {
-        self.question.take().is_none().then_some(Response::Close)
+        self.prompt.take().is_none().then_some(Response::Close)
     }
 
     fn hint(&self, command: Command, usual: &'static str, data: &Data) -> Option<&'static str> {
@@ -200,72 +199,60 @@ impl Dialog for Review {
     }
 
     fn is_animated(&self) -> bool {
-        !self.is_armed && self.question.is_none()
+        !self.is_armed && self.prompt.is_none()
     }
 }
 
-impl Proposal {
-    /// What a command would do here, if anything.
-    fn meaning(&self, command: Command, now: Timestamp) -> Option<&'static str> {
-        match (self, command) {
-            (Self::Cancel(_), Command::Yes) => Some("cancel the plan"),
-            (Self::Import(import), Command::Yes) => import.having(Verdict::writes).next().map(|_| "import"),
-            (Self::State(import), Command::Yes) => {
-                import.writes().next().filter(|_| import.refusal().is_none()).map(|_| "import")
-            }
-            (Self::Plan(review), Command::Offer(index)) => review.plan.offers.get(index).map(|_| "choose"),
-            (Self::Plan(review), Command::Emergency) => {
-                let inputs = &review.plan.content.inputs;
-                let is_waiting =
-                    review.record.as_ref().is_none_or(|record| record.phase_at(now) == PlanPhase::Waiting);
-                (is_waiting && review.plan.has_work() && inputs.is_urgent() && inputs.approvals_needed > 1)
-                    .then_some("emergency")
-            }
-            (Self::Plan(review), _) => {
-                match (review.record.as_ref().map(|record| record.phase_at(now)), command) {
-                    (None, Command::Yes) => review.plan.has_work().then_some("approve"),
-                    (None, Command::Propose) => review.plan.has_work().then_some("queue"),
-                    (Some(PlanPhase::Waiting), Command::Yes) => Some("approve"),
-                    (Some(PlanPhase::Approved), Command::Yes) => Some("run"),
-                    (Some(phase), Command::Yes) => phase.is_resumable().then_some("resume"),
-                    (Some(phase), Command::No) => {
-                        (phase.is_pending() || phase.is_unfinished()).then_some("reject")
-                    }
-                    _ => None,
-                }
-            }
-            _ => None,
+/// What a command would do to a proposal, if anything.
+fn meaning(proposal: &Proposal, command: Command, now: Timestamp) -> Option<&'static str> {
+    let PlanReview { plan, record, .. } = match proposal {
+        Proposal::Plan(review) => review.as_ref(),
+        _ if command != Command::Yes => return None,
+        Proposal::Cancel(_) => return Some("cancel the plan"),
+        Proposal::Write(write) => return (write.has_work && write.refusal.is_none()).then_some(write.verb),
+    };
+    let inputs = &plan.content.inputs;
+    match (record.as_ref().map(|record| record.phase_at(now)), command) {
+        (_, Command::Offer(index)) => plan.offers.get(index).map(|_| "choose"),
+        (None | Some(PlanPhase::Waiting), Command::Emergency) => {
+            (plan.has_work() && inputs.is_urgent() && inputs.approvals_needed > 1).then_some("emergency")
         }
+        (None, Command::Yes) => plan.has_work().then_some("approve"),
+        (None, Command::Propose) => plan.has_work().then_some("queue"),
+        (Some(PlanPhase::Waiting), Command::Yes) => Some("approve"),
+        (Some(PlanPhase::Approved), Command::Yes) => Some("run"),
+        (Some(phase), Command::Yes) => phase.is_resumable().then_some("resume"),
+        (Some(phase), Command::No) => (phase.is_pending() || phase.is_unfinished()).then_some("reject"),
+        _ => None,
     }
+}
 
-    /// What must be typed, if this destroys data.
-    fn confirmation(&self) -> Option<String> {
-        let namespaces: BTreeSet<&str> = match self {
-            Self::Import(import) => import
-                .having(|verdict| verdict == Verdict::CreateAndWipe)
-                .map(|id| id.namespace.as_str())
-                .collect(),
-            Self::State(import) if import.refusal().is_none() => {
-                import.with(ImportOutcome::CreateAndWipe).map(|item| item.namespace.as_str()).collect()
-            }
-            Self::Plan(review) => return review.plan.confirmation().map(str::to_owned),
-            Self::State(_) | Self::Cancel(_) => return None,
-        };
-        (!namespaces.is_empty()).then(|| Vec::from_iter(namespaces).join(" "))
+/// What must be typed, if the proposal destroys data.
+fn confirmation(proposal: &Proposal) -> Option<String> {
+    match proposal {
+        Proposal::Plan(review) => review.plan.confirmation(),
+        Proposal::Write(write) if write.refusal.is_none() && !write.wiped.is_empty() => {
+            let namespaces = BTreeSet::from_iter(write.wiped.iter().map(|id| id.namespace.as_str()));
+            Some(Vec::from_iter(namespaces).join(" "))
+        }
+        Proposal::Write(_) | Proposal::Cancel(_) => None,
     }
 }
 
 fn page(proposal: &Proposal, data: &Data) -> Page {
     let mut page = match proposal {
         Proposal::Plan(review) => plan_page(review, data),
-        Proposal::Import(import) => Page::new("Import", import.lines(&data.place.server)),
-        Proposal::State(import) => {
-            let mut lines = import.lines(&data.place.server);
-            let advice = proposal.confirmation().map(|_| {
-                (Tone::Warning, "! If those hosts run an OS to keep, import with --running.".to_owned())
-            });
-            lines.splice(2..2, import.refusal().map(|why| (Tone::Bad, format!("✗ {why}"))).or(advice));
-            Page::new("Import", lines)
+        Proposal::Write(write) => {
+            let mut lines = write.lines.clone();
+            if let Some(why) = &write.refusal {
+                lines.insert(2, (Tone::Bad, format!("✗ {why}")));
+            } else if !write.wiped.is_empty() {
+                lines.insert(
+                    2,
+                    (Tone::Warning, "! If those hosts run an OS to keep, import with --running.".into()),
+                );
+            }
+            Page::new(write.verb[..1].to_uppercase() + &write.verb[1..], lines)
         }
         Proposal::Cancel(plan) => {
             let text = "The steps under way end first, and no other starts. What is done stays done, and the next plan starts from there. A cancelled plan cannot be resumed.";
@@ -275,45 +262,40 @@ fn page(proposal: &Proposal, data: &Data) -> Page {
             }
         }
     };
-    if let Some(name) = proposal.confirmation() {
+    if let Some(name) = confirmation(proposal) {
         page.lines.insert(2, (Tone::Bad, format!("✗ This destroys data. After y, you must type {name}.")));
     }
     page
 }
 
-fn plan_page(PlanReview { plan, record, runner }: &PlanReview, data: &Data) -> Page {
+fn plan_page(PlanReview { plan, record, server, runner }: &PlanReview, data: &Data) -> Page {
     // The digest is what gets approved, so it goes in the title, where it cannot scroll away.
-    let mut page = Page::new(
-        format!("Plan {}", plan.content.digest().short()),
-        plan::lines(plan, &format!("API {}", data.place.server)),
-    );
-    let (mut facts, mut may_run) = (Vec::new(), plan.has_work());
+    let title = format!("Plan {}", plan.content.digest().short());
+    let mut page = Page::new(title, plan::lines(plan, &format!("API {server}")));
+    let (mut facts, mut may_run, inputs) = (Vec::new(), plan.has_work(), &plan.content.inputs);
     if let Some(record) = record {
         let phase = data.phase(record);
         may_run = phase.is_pending() || phase.is_resumable();
         page.title = format!("Plan {}, {}", record.id.name, record.spec.digest.short());
-        page.anchor =
-            (may_run && data.plans.items.contains_key(&record.id)).then(|| Anchor::Plan(record.id.clone()));
+        if may_run && data.plans.items.contains_key(&record.id) {
+            page.anchor = Some(Anchor::Plan(record.id.clone()));
+        }
+        let is_clean = phase == PlanPhase::Done && record.status.warnings.is_empty();
         facts.push((
-            if phase == PlanPhase::Done && record.status.warnings.is_empty() {
-                Tone::Good
-            } else {
-                Tone::Warning
-            },
+            if is_clean { Tone::Good } else { Tone::Warning },
             format!("It is {phase}. {}", record.note()),
         ));
-        let subject = &plan.content.inputs.subject;
-        let is_superseded = phase.is_pending()
-            && data.clusters.items.get(&subject.cluster).is_some_and(|cluster| {
-                plan.content.inputs.is_superseded_in(&cluster.uid, cluster.generation)
-            });
-        facts.extend(
-            is_superseded
-                .then(|| (Tone::Bad, "✗ The spec has changed since, so this will not run.".to_owned())),
-        );
+        let stored = record.cluster().and_then(|id| data.clusters.items.get(&id));
+        if phase.is_pending()
+            && stored.is_some_and(|stored| inputs.is_superseded_in(&stored.uid, stored.generation))
+        {
+            facts.push((Tone::Bad, "✗ The spec has changed since, so this will not run.".to_owned()));
+        }
         facts.extend(record.trail().into_iter().map(|line| (Tone::Plain, line)));
     }
-    facts.extend(may_run.then(|| (Tone::Plain, runner.clone())));
+    if may_run {
+        facts.push((Tone::Plain, runner.clone()));
+    }
     page.lines.splice(2..2, facts);
     page
 }

@@ -30,13 +30,8 @@ impl Dialog for Waiting {
     }
 
     fn draw(&mut self, canvas: &mut Canvas, body: Rect, data: &Data) {
-        frame::text(
-            canvas,
-            body,
-            "Working",
-            &[(Tone::Plain, format!("{} {}", data.spinner(), self.note))],
-            0,
-        );
+        let line = (Tone::Plain, format!("{} {}", data.spinner(), self.note));
+        frame::text(canvas, body, "Working", &[line], 0);
     }
 
     fn is_animated(&self) -> bool {

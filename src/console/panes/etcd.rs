@@ -11,17 +11,16 @@ use crate::console::keymap::Command;
 use crate::console::message::{Effect, Job};
 use crate::console::view::{Page, Response, facts};
 use crate::console::widgets::listing::{Cell, Cursor, Listing, columns, describe, is_stale};
-use crate::engine::Target;
-use crate::engine::controller::health::NOT_PUBLISHED;
+use crate::engine::observe::health::NOT_PUBLISHED;
 use crate::engine::watch::Fault;
 use crate::engine::watch::probes::SEARCH_CLOUD;
 use crate::model::cluster::{Cluster, ClusterPhase};
 use crate::model::etcd::disagreement::VolumeState;
 use crate::model::etcd::discovery::FoundMember;
 use crate::model::etcd::{EtcdReport, Member, MemberState};
-use crate::model::ids::{ClusterId, HostId};
+use crate::model::ids::{HostId, LogSetId};
 use crate::model::log_set::LogSet;
-use crate::model::plan::Intent;
+use crate::model::plan::Subject;
 use crate::model::remedy::{Next, complete};
 use crate::model::text::{age, list, or_dash, size};
 use crate::planner::doctor::verdict::Problem;
@@ -41,7 +40,7 @@ struct Row<'a> {
     key: String,
     cells: Vec<Cell>,
     details: Vec<(&'static str, String)>,
-    log_set: Option<&'a ClusterId>,
+    log_set: Option<&'a LogSetId>,
 }
 
 impl Row<'_> {
@@ -119,7 +118,7 @@ impl Pane for Etcd {
         let sets = &data.log_sets;
         let only = if sets.items.len() == 1 { sets.items.keys().next() } else { None };
         if let Some(id) = selected.and_then(|row| rows(data, &self.trends).get(row)?.log_set).or(only) {
-            return Some(Response::Start(Job::Plan(Box::new(Target::log_set(id)), Intent::Bootstrap)));
+            return Some(Response::Start(Job::on("logset bootstrap", &id.namespace, &id.name)));
         }
         data.warn(match &sets.freshness {
             Freshness::Failed(why) => why.to_string(),
@@ -191,7 +190,7 @@ fn keys(next: &Next) -> String {
         Next::Apply => "p plans".into(),
         Next::Replace(_) => "r here replaces".into(),
         Next::Recover => "see :recover".into(),
-        Next::Repair => ":repair ends that".into(),
+        Next::ClearNoSpace => ":repair ends that".into(),
         Next::Renew => ":renew fixes that".into(),
         Next::Destroy => ":destroy finishes that".into(),
         Next::Doctor => "see :doctor".into(),
@@ -205,19 +204,18 @@ fn problem<'a>(data: &'a Data, cluster: &Cluster, problem: &Problem) -> Row<'a> 
         Some(next) if !is_busy && !data.place.read_only => keys(next),
         _ => "enter says more".into(),
     };
+    let remedy = complete(
+        &problem.remedy.text(&cluster.id.name),
+        &Subject::stored(cluster),
+        &data.place.home_namespace,
+    );
     let (tone, sign) = mark(problem.severity);
     let host = problem.host.as_ref().map(|name| HostId::new(&cluster.id.namespace, name));
     Row {
         key: problem.summary.clone(),
         // So that the key that it names works on it.
         host: host.and_then(|id| Some(data.hosts.items.get_key_value(&id)?.0)),
-        details: vec![
-            ("Problem", problem.detail()),
-            (
-                "Remedy",
-                complete(&problem.remedy.text(&cluster.id.name), &cluster.id, &data.place.home_namespace),
-            ),
-        ],
+        details: vec![("Problem", problem.detail()), ("Remedy", remedy)],
         ..Row::line(tone, format!("{sign} {}: {keys}", problem.summary))
     }
 }
@@ -247,13 +245,10 @@ fn problems_and_backups<'a>(data: &'a Data, cluster: &Cluster) -> Vec<Row<'a>> {
     }
     let withholding = cluster.status.last_backup.as_ref().and_then(|last| last.withholding());
     rows.extend(withholding.map(|text| line("backup withheld", Tone::Warning, format!("! {text}"))));
-    rows.extend(cluster.backup_failure().map(|failure| {
-        line(
-            "backup failure",
-            Tone::Bad,
-            format!("✗ the scheduled backup failed {} ago: {}", ago(failure.at), failure.error),
-        )
-    }));
+    if let Some(failure) = cluster.backup_failure() {
+        let text = format!("✗ the scheduled backup failed {} ago: {}", ago(failure.at), failure.error);
+        rows.push(line("backup failure", Tone::Bad, text));
+    }
     rows
 }
 
@@ -307,13 +302,9 @@ fn member<'a>(trends: &Trends, report: &EtcdReport, member: &'a Member) -> Row<'
     let trend = |width, pick: fn(&Sample) -> _, now: Option<String>| {
         format!("{} {}", trends.line(member, width, pick), or_dash(now))
     };
-    let latency = |width| {
-        trend(
-            width,
-            |sample| sample.latency,
-            member.latency_micros.map(|micros| format!("{}ms", micros.div_ceil(1000))),
-        )
-    };
+    let millis = member.latency_micros.map(|micros| format!("{}ms", micros.div_ceil(1000)));
+    let latency = |width| trend(width, |sample| sample.latency, millis.clone());
+    let decided = member.decided.map_or("", |decided| if decided { "yes" } else { "no" });
     let database = |width| trend(width, |sample| sample.size, member.db_size.map(size));
     let details = vec![
         ("Member", member.name.clone()),
@@ -322,10 +313,7 @@ fn member<'a>(trends: &Trends, report: &EtcdReport, member: &'a Member) -> Row<'
         ("Member id", id.clone()),
         ("Cluster id", or_dash(report.cluster_id)),
         ("Endpoint", or_dash(member.endpoint.as_ref())),
-        (
-            "In the decision",
-            member.decided.map_or("", |decided| if decided { "yes" } else { "no" }).to_owned(),
-        ),
+        ("In the decision", decided.to_owned()),
         ("Volume", volume.1.clone()),
         ("Version", or_dash(member.version.as_ref())),
         ("Entries behind", lag.clone()),

@@ -84,7 +84,9 @@ impl Pane for Hosts {
             [("NAME", 0), (&heading, 2), ("STATE", 1), ("ADDRESS", 3), ("HARDWARE", OPTIONAL), ("ROLE", 0)];
         let mut columns = Vec::from(columns.map(|(title, drop)| Column(title.to_owned(), drop)));
         let is_upgrading = data.cluster().is_some_and(|cluster| cluster.status.rolling);
-        columns.extend(is_upgrading.then(|| Column("VERSIONS".to_owned(), 0)));
+        if is_upgrading {
+            columns.push(Column("VERSIONS".to_owned(), 0));
+        }
         if self.is_sorted() {
             let sorted = &mut columns[SORT_COLUMNS[self.sort].1];
             *sorted = Column(format!("{}{}", sorted.0, if self.is_reversed { '↓' } else { '↑' }), 0);
@@ -98,26 +100,23 @@ impl Pane for Hosts {
             hosts: Box::new(|index| vec![&hosts[index].id]),
             cells: Box::new(move |index| {
                 let host = &hosts[index];
+                let name =
+                    if data.place.scope == Scope::All { host.id.to_string() } else { host.id.name.clone() };
+                let state = match host.error {
+                    Some(_) => (Tone::Bad, "✗ error".into()),
+                    None => (Tone::Plain, host.state_word().replace("externally", "ext.")),
+                };
                 let mut cells = vec![
-                    (
-                        Tone::Plain,
-                        if data.place.scope == Scope::All {
-                            host.id.to_string()
-                        } else {
-                            host.id.name.clone()
-                        },
-                    ),
+                    (Tone::Plain, name),
                     (Tone::Plain, or_dash(host.labels.get(rack))),
-                    if host.error.is_some() {
-                        (Tone::Bad, "✗ error".into())
-                    } else {
-                        (Tone::Plain, host.state_word().replace("externally", "ext."))
-                    },
+                    state,
                     (Tone::Plain, or_dash(data.host_address(host).ok())),
                     (Tone::Quiet, host.hardware.brief()),
                     role(data, host),
                 ];
-                cells.extend(is_upgrading.then(|| (Tone::Plain, versions(data, host))));
+                if is_upgrading {
+                    cells.push((Tone::Plain, versions(data, host)));
+                }
                 cells
             }),
             details: Box::new(|index| details(data, &hosts[index])),
@@ -290,6 +289,10 @@ fn details(data: &Data, host: &Host) -> Page {
         Some(Lookup::Found(all)) => named(all),
         _ => String::new(),
     };
+    let address = data.host_address(host).map_or_else(|unfit| unfit.detail, |address| address.to_string());
+    let bmc =
+        host.bmc.as_ref().map(|bmc| format!("{}, with the login in Secret {}", bmc.address, bmc.credentials));
+    let labels = Vec::from_iter(host.labels.iter().map(|(key, value)| format!("{key}={value}")));
     let mut page = facts(
         format!("Host {}, as of {}", host.id, data.now.strftime("%H:%M:%S UTC")),
         [
@@ -303,24 +306,12 @@ fn details(data: &Data, host: &Host) -> Page {
             ("Because", explanation.map(|explanation| explanation.why.detail.clone()).unwrap_or_default()),
             ("Claimed by", host.consumer.as_ref().map(ToString::to_string).unwrap_or_default()),
             ("Hardware", host.hardware.to_string()),
-            (
-                "Address",
-                data.host_address(host).map_or_else(|unfit| unfit.detail, |address| address.to_string()),
-            ),
+            ("Address", address),
             ("Network data", declared),
             ("NICs", named(&host.nic_addresses)),
             ("SSH", host.ssh.clone().unwrap_or_default()),
-            (
-                "BMC",
-                host.bmc
-                    .as_ref()
-                    .map(|bmc| format!("{}, with the login in Secret {}", bmc.address, bmc.credentials))
-                    .unwrap_or_default(),
-            ),
-            (
-                "Labels",
-                host.labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(" "),
-            ),
+            ("BMC", bmc.unwrap_or_default()),
+            ("Labels", labels.join(" ")),
         ],
     );
     page.lines.extend([(Tone::Plain, String::new()), (Tone::Heading, "YAML".to_owned())]);

@@ -1,6 +1,5 @@
 //! A host's role as a symbol and in words, for the hosts and roles panes.
 
-
 use crate::console::data::Data;
 use crate::console::widgets::listing::Cell;
 use crate::model::etcd::MemberState;

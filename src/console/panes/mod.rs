@@ -36,6 +36,15 @@ pub struct Panes {
     is_zoomed: bool,
 }
 
+fn view_of(pane: PaneId) -> Box<dyn Pane> {
+    match pane {
+        PaneId::Hosts => Box::new(hosts::Hosts::default()),
+        PaneId::Roles => Box::new(roles::Roles),
+        PaneId::Etcd => Box::new(etcd::Etcd::default()),
+        PaneId::Tasks => Box::new(tasks::Tasks::default()),
+    }
+}
+
 /// On a tall screen the lower panes need no more room, so the rest goes to the hosts.
 fn area_of(pane: PaneId, body: Rect) -> Rect {
     let lower = Length((body.height / 2 - body.height / 20).min(18));
@@ -56,12 +65,7 @@ fn is_linked(listing: &Listing, index: usize, linked: &BTreeSet<HostId>) -> bool
 
 impl Panes {
     pub fn new(focus: PaneId, is_zoomed: bool) -> Self {
-        let views = BTreeMap::<_, Box<dyn Pane>>::from([
-            (PaneId::Hosts, Box::new(hosts::Hosts::default()) as _),
-            (PaneId::Roles, Box::new(roles::Roles) as _),
-            (PaneId::Etcd, Box::new(etcd::Etcd::default()) as _),
-            (PaneId::Tasks, Box::new(tasks::Tasks::default()) as _),
-        ]);
+        let views = BTreeMap::from(PaneId::ALL.map(|id| (id, view_of(id))));
         Self { tables: views.keys().map(|id| (*id, Table::default())).collect(), views, focus, is_zoomed }
     }
 
@@ -81,11 +85,8 @@ impl Panes {
 
     pub fn refresh(&mut self, data: &mut Data, hosts_changed: bool, effects: &mut Vec<Effect>) {
         for (id, view) in &mut self.views {
-            effects.extend(view.refresh(
-                &mut self.tables.entry(*id).or_default().cursor,
-                data,
-                hosts_changed,
-            ));
+            let cursor = &mut self.tables.entry(*id).or_default().cursor;
+            effects.extend(view.refresh(cursor, data, hosts_changed));
         }
     }
 
@@ -93,7 +94,7 @@ impl Panes {
         match command {
             Command::Focus(pane) => self.focus = pane,
             Command::CyclePane(by) => {
-                let all = Vec::from_iter(self.views.keys().copied());
+                let all = PaneId::ALL;
                 self.focus = all[(self.focus as usize + all.len()).saturating_add_signed(by) % all.len()];
             }
             Command::Zoom => self.is_zoomed = !self.is_zoomed,

@@ -43,19 +43,19 @@ impl Pane for Roles {
         let rank = move |index: usize| {
             group(index).map(|(_, role, _)| role.map_or("role unknown".to_owned(), |role| role.to_string()))
         };
+        let cluster = data.cluster();
+        let watched = if cluster.is_some_and(|cluster| cluster.sip.is_some()) {
+            &data.sip_clusters
+        } else {
+            &data.clusters
+        };
+        let is_cluster_stale = cluster.is_some() && is_stale(data, &watched.freshness);
         Listing {
-            title: data.cluster().map_or("Roles".into(), |cluster| {
+            title: cluster.map_or("Roles".into(), |cluster| {
                 format!("Roles  {}, {}", cluster.id.name, cluster.status.phase)
             }),
-            stale: data.cluster().is_some_and(|cluster| {
-                is_stale(
-                    data,
-                    &if cluster.sip.is_some() { &data.sip_clusters } else { &data.clusters }.freshness,
-                )
-            }) || (!racks.is_empty() && is_stale(data, &data.hosts.freshness)),
-            preface: data
-                .cluster()
-                .map_or_else(|| vec![why_no_cluster(data)], |cluster| summary(data, cluster)),
+            stale: is_cluster_stale || (!racks.is_empty() && is_stale(data, &data.hosts.freshness)),
+            preface: cluster.map_or_else(|| vec![why_no_cluster(data)], |cluster| summary(data, cluster)),
             columns: columns([("", 0), ("", 0)]),
             rows: racks.len() + groups.len(),
             key: Box::new(move |index| format!("{} {:?}", name(index), rank(index))),
@@ -111,26 +111,18 @@ fn why_no_cluster(data: &Data) -> Cell {
 fn summary(data: &Data, cluster: &Cluster) -> Lines {
     let mut preface = Vec::new();
     for (role, wanted) in cluster.standing_spec().iter().flat_map(|spec| spec.wanted_roles()) {
-        let claimed = |standby| {
-            data.fleet
-                .claimed
-                .iter()
-                .filter(|host| host.role() == Some(role) && host.is_standby() == standby)
-                .count()
-        };
+        let of_role = || data.fleet.claimed.iter().filter(|host| host.role() == Some(role));
+        let claimed = |standby| of_role().filter(|host| host.is_standby() == standby).count();
         // SIP does not say which of its hosts stand by.
-        let spare =
+        let standing_by =
             if cluster.sip.is_some() { claimed(false).saturating_sub(wanted.count(false)) } else { 0 };
         for (kind, claimed, asked) in [
-            ("", claimed(false) - spare, wanted.active),
-            (" standby", claimed(true) + spare, Count::Exactly(wanted.standby)),
+            ("", claimed(false) - standing_by, wanted.active),
+            (" standby", claimed(true) + standing_by, Count::Exactly(wanted.standby)),
         ] {
             if (claimed, asked) != (0, Count::Exactly(0)) {
-                let tone = if [Count::All, Count::Exactly(claimed)].contains(&asked) {
-                    Tone::Good
-                } else {
-                    Tone::Plain
-                };
+                let is_met = [Count::All, Count::Exactly(claimed)].contains(&asked);
+                let tone = if is_met { Tone::Good } else { Tone::Plain };
                 preface.push((tone, format!("{role}{kind} {claimed}/{asked}")));
             }
         }
@@ -152,7 +144,11 @@ fn summary(data: &Data, cluster: &Cluster) -> Lines {
         (Err(mistakes), _) => preface.push((Tone::Bad, format!("✗ the spec is invalid: {mistakes}"))),
         (Ok(spec), Some(applied))
             if *spec != applied.spec
-                && data.choices.file.as_ref().is_some_and(|file| file.cluster == cluster.id) =>
+                && data
+                    .choices
+                    .file
+                    .as_ref()
+                    .is_some_and(|file| file.subject.cluster() == Some(&cluster.id)) =>
         {
             preface.push((Tone::Warning, "! the file differs from what runs; p plans it".into()))
         }
@@ -207,11 +203,8 @@ fn what_if(data: &Data) -> Lines {
 
 /// The what-if starts from a cluster with every voter up, so it is wrong for any other.
 fn has_a_voter_down(data: &Data) -> bool {
-    let mut voters = data
-        .fleet
-        .claimed
-        .iter()
-        .filter(|host| host.role() == Some(Role::ControlPlane) && !host.is_standby());
+    let control_planes = data.fleet.claimed.iter().filter(|host| host.role() == Some(Role::ControlPlane));
+    let mut voters = control_planes.filter(|host| !host.is_standby());
     voters.any(|host| {
         host.is_live() == Some(false) || data.member(&host.id).is_some_and(|member| member.is_down())
     })

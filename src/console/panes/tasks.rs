@@ -6,17 +6,16 @@ use jiff::Timestamp;
 
 use super::pane::Pane;
 use crate::console::data::Data;
-use crate::console::dialogs::review::Review;
 use crate::console::keymap::Command;
-use crate::console::message::{Appendix, Call, Effect, Job, Proposal};
+use crate::console::message::{Appendix, Effect, Job};
 use crate::console::view::{Page, Response};
 use crate::console::widgets::listing::{Cell, Cursor, Listing, columns, is_stale, why_empty};
 use crate::engine::queue::run_view::RunView;
-use crate::model::components::set::set_name;
 use crate::model::ids::PlanId;
+use crate::model::plan::Subject;
 use crate::model::plan::journal::{Task, TaskState};
 use crate::model::plan::record::{HaltAction, PlanPhase};
-use crate::model::plan::step::{Action, Step, branches};
+use crate::model::plan::step::{Action, BuildStep, Step, branches};
 use crate::model::text::{count, took};
 use crate::render::plan::Tone;
 
@@ -74,19 +73,22 @@ impl Pane for Tasks {
             warnings => format!("{phase}, {}", count(warnings, "warning")),
         };
         let elapsed = run.progress.began.map(|began| took(now.duration_since(began))).unwrap_or_default();
-        let of_set = set_name(&run.record.cluster()).map(|name| format!(" {name}")).unwrap_or_default();
+        let of_set = match run.record.queue().subject() {
+            Subject::Components(id) => format!(" {}", id.name),
+            _ => String::new(),
+        };
         let rows: Rc<[Row]> = rows.into();
         let [for_key, for_hosts, for_details] = [(); 3].map(|()| rows.clone());
         Listing {
-            title: format!("Tasks  {}{of_set} {settled}/{all} {state} {elapsed}", run.record.spec.intent),
+            title: format!("Tasks  {}{of_set} {settled}/{all} {state} {elapsed}", run.record.spec.kind),
             stale: is_stale(data, &data.plans.freshness),
             preface: Vec::from_iter(standing(data, run, phase)),
             columns: columns([("", 0), ("", 1), ("", 2)]),
             rows: rows.len(),
             key: Box::new(move |index| for_key[index].key()),
             hosts: Box::new(move |index| match &for_hosts[index] {
-                Row::Branch(_, steps) => steps.iter().filter_map(|step| step.action.host()).collect(),
-                Row::Step(step) => Vec::from_iter(step.action.host()),
+                Row::Branch(_, steps) => steps.iter().filter_map(|step| step.action.info().host).collect(),
+                Row::Step(step) => Vec::from_iter(step.action.info().host),
             }),
             // What is at work or has failed comes before a warning.
             lead: (0..rows.len())
@@ -119,8 +121,12 @@ impl Pane for Tasks {
     fn command(&mut self, command: Command, _: Option<usize>, data: &mut Data) -> Option<Response> {
         let plan = data.followed_plan()?.id.clone();
         match command {
-            Command::Halt(HaltAction::Cancel) => Response::open(Review::new(Proposal::Cancel(plan), data)),
-            Command::Halt(action) => Some(Response::Effect(Effect::Call(Call::Halt(plan, action)))),
+            Command::Halt(HaltAction::Cancel) => {
+                Some(Response::Start(Job::on("cancel", &plan.namespace, &plan.name)))
+            }
+            Command::Halt(HaltAction::Pause) => {
+                Some(Response::Background(Job::on("pause", &plan.namespace, &plan.name)))
+            }
             Command::Retry => Some(Response::Start(Job::Review(plan))),
             _ => None,
         }
@@ -243,20 +249,22 @@ impl<'a> Tree<'a> {
             let (tone, symbol) = self.mark(step);
             lines.push((tone, format!("{symbol} {}  {}", step.action, self.time(&[step]))));
             lines.extend(self.note(step).lines().map(|line| (Tone::Plain, format!("    {line}"))));
-            let has_failed = self.task(step).is_some_and(Task::has_failed);
-            let retry = if self.read_only { "" } else { " Then r retries the plan." };
-            lines
-                .extend(has_failed.then(|| (Tone::Warning, format!("    {}.{retry}", step.action.remedy()))));
+            if self.task(step).is_some_and(Task::has_failed) {
+                let retry = if self.read_only { "" } else { " Then r retries the plan." };
+                lines.push((Tone::Warning, format!("    {}.{retry}", step.action.info().remedy)));
+            }
         }
         // Of a branch's services, the one that most needs looking at.
-        let services = steps
-            .iter()
-            .filter(|step| matches!(step.action, Action::Start { .. }) && self.task(step).is_some());
+        let services = steps.iter().filter(|step| {
+            matches!(step.action, Action::Build(BuildStep::Start { .. })) && self.task(step).is_some()
+        });
         let service =
             services.min_by_key(|step| self.task(step).map(|task| (!task.has_failed(), task.is_settled())));
         let appendix =
             service.map(|step| Appendix::Service(Box::new(self.run.record.clone()), step.action.clone()));
-        lines.extend(appendix.is_some().then(|| (Tone::Plain, String::new())));
+        if appendix.is_some() {
+            lines.push((Tone::Plain, String::new()));
+        }
         Page { appendix, ..Page::new(format!("Tasks: {title}"), lines) }
     }
 }

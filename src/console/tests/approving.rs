@@ -2,15 +2,11 @@ use crossterm::event::{Event, KeyCode};
 use jiff::SignedDuration;
 
 use super::*;
-use crate::engine::import::Import;
-use crate::model::plan::record::{HaltAction, Rejection};
-use crate::planner::import::Verdict;
+use crate::model::plan::record::Rejection;
+use crate::ops::frontend::Write;
+use crate::render::plan::Tone;
 
 const Y: Event = Event::Key(KeyEvent::new(KeyCode::Char('y'), crossterm::event::KeyModifiers::NONE));
-
-fn approves(effect: Option<Effect>) -> bool {
-    matches!(effect, Some(Effect::Call(Call::Approve(..))))
-}
 
 #[test]
 fn a_plan_is_approved_only_by_a_key_pressed_while_it_is_on_screen() {
@@ -66,18 +62,14 @@ fn the_answer_to_a_cancelled_request_is_not_shown_for_the_next() {
 #[test]
 fn destroying_data_takes_the_name_typed() {
     let mut console = Console::loaded();
-    let Some(Effect::Job(ticket, Job::Import(_))) = console.press(":import hosts.csv\r") else { panic!() };
-    let import = Import {
-        inventory: Default::default(),
-        verdicts: vec![(id("new"), Verdict::CreateAndWipe)],
-        changes: Default::default(),
-        running: false,
-    };
-    console.send(Msg::Ended(ticket, Ok(Outcome::Proposal(Box::new(Proposal::Import(Box::new(import)))))));
+    assert_eq!(console.command(":import my hosts.csv\r").unwrap(), "hosts|import|./my hosts.csv");
+    let lines = vec![(Tone::Plain, String::new()); 2];
+    let write = Write { verb: "import", lines, has_work: true, refusal: None, wiped: vec![id("new")] };
+    console.propose(console.ticket, Proposal::Write(write));
     assert!(console.shows("This destroys data").press("y").is_none());
     console.input_after(1000, Event::Paste("fleet".into()));
     assert!(console.press("\r").is_none() && console.press("y\r").is_none());
-    assert!(matches!(console.press("\x08fleet\r"), Some(Effect::Call(Call::Import(_)))));
+    assert!(approves(console.press("\x08fleet\r")));
 }
 
 #[test]
@@ -103,11 +95,9 @@ fn a_review_closes_when_its_plan_is_answered_elsewhere_or_expires() {
 fn a_failed_plan_can_be_retried_or_cancelled_but_not_paused() {
     let mut console = Console::founded();
     assert!(console.shows("r retry").press("P").is_none());
-    assert!(console.press("X").is_none());
-    assert!(matches!(
-        console.shows("Cancel first?").press("y"),
-        Some(Effect::Call(Call::Halt(_, HaltAction::Cancel)))
-    ));
+    assert_eq!(console.command("X").unwrap(), "cancel|first|-n|fleet");
+    console.propose(console.ticket, Proposal::Cancel(PlanId::new("fleet", "first")));
+    assert!(approves(console.shows("Cancel first?").press("y")));
     assert!(approves(console.review("r").shows("y resume").press("y")));
 }
 
@@ -126,4 +116,20 @@ fn read_only_shows_plans_and_starts_no_write() {
     console.review("b").shows("READ-ONLY").shows("Plan to bootstrap");
     assert!(console.press("y").is_none() && console.press("w").is_none());
     assert!(!console.screen().contains("y approve"));
+}
+
+#[test]
+fn a_second_plan_opens_by_itself_only_when_nothing_else_has_the_keys() {
+    for (keys, opens) in [("", true), (":ab", false), ("/a", false), ("H", false)] {
+        let mut console = Console::loaded();
+        console.press(keys);
+        let question = Question {
+            ticket: 9,
+            proposal: plan_review(bootstrap(), None),
+            reply: tokio::sync::oneshot::channel().0,
+        };
+        console.send(Msg::Review { question, is_follow_up: true });
+        assert!(!approves(console.press("y")), "not drawn yet");
+        assert_eq!(console.screen().contains("Plan to bootstrap"), opens, "{keys}");
+    }
 }

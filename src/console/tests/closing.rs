@@ -3,19 +3,19 @@ use tokio::time::{Instant, sleep};
 
 use super::*;
 use crate::console::closing::close;
-use crate::console::message::Ending;
-use crate::console::work::Write;
+use crate::console::work::Task;
 use crate::engine::Stop;
 use crate::render::plan::Tone;
 
 /// What is printed, and how long closing takes, if a pause is answered after `seconds`.
 async fn closed_during_a_pause(seconds: u64) -> (Vec<String>, u64) {
     let ((sender, inbox), began) = (mpsc::channel(1), Instant::now());
-    let job = tokio::spawn(async move {
+    let cancel = tokio_util::sync::CancellationToken::new();
+    let job = tokio::spawn(cancel.clone().run_until_cancelled_owned(async move {
         sleep(Duration::from_secs(seconds)).await;
         let _ = sender.send(Msg::Notice(Tone::Bad, "you may not pause it".into())).await;
-    });
-    let writes = vec![Write { doing: "pausing the plan", job }];
+    }));
+    let writes = vec![Task { ticket: 1, writing: Some("pausing the plan"), cancel, job }];
     (close(Console::loaded().app, writes, inbox, &Stop::default()).await, began.elapsed().as_secs())
 }
 
@@ -29,7 +29,7 @@ async fn a_write_is_waited_for_and_its_answer_or_the_lack_of_one_is_printed() {
 #[tokio::test]
 async fn a_run_that_ends_well_after_the_quit_says_so() {
     let (sender, inbox) = mpsc::channel(1);
-    sender.try_send(Msg::RunEnded(Ok(Ending::Done("Imported 2 hosts.".into())))).ok().unwrap();
+    sender.try_send(ran("Imported 2 hosts.", None)).ok().unwrap();
     let mut app = Console::loaded().app;
     app.data.runs = 1;
     assert_eq!(close(app, Vec::new(), inbox, &Stop::default()).await, ["Imported 2 hosts."]);

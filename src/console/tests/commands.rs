@@ -1,79 +1,100 @@
-//! `:bundle`, `:access` and `:state`.
-
-use std::path::Path;
+//! The CLI's commands after `:`.
 
 use secrecy::ExposeSecret;
+use tokio::sync::oneshot;
 
 use super::*;
-use crate::console::commands::{Request, Transfer};
 use crate::engine::state::{Item, StateImport};
-use crate::lab::team::Role;
+use crate::ops::{state, tree};
 use crate::planner::state_import::ImportOutcome;
 use crate::render::plan::Tone;
 
 impl Console {
     fn embedded() -> Self {
-        let mut console = Self::loaded();
+        let mut console = Self::built();
         console.app.data.place.in_embedded = true;
         console
     }
 
-    fn request(&mut self, keys: &str) -> Option<Request> {
-        match self.press(keys)? {
-            Effect::Job(_, Job::Typed(request)) => Some(*request),
-            _ => None,
-        }
-    }
-
-    fn end_request(&mut self, outcome: Outcome) -> &mut Self {
-        self.send(Msg::Ended(self.ticket, Ok(outcome)));
-        self.look()
+    fn ask_for_passphrase(&mut self, is_new: bool) -> oneshot::Receiver<secrecy::SecretString> {
+        let (reply, typed) = oneshot::channel();
+        self.send(Msg::Passphrase { ticket: self.ticket, purpose: "Export".into(), is_new, reply });
+        typed
     }
 
     fn review_state(&mut self, fates: &[ImportOutcome]) -> &mut Self {
         let mut import = StateImport::default();
         import.items.extend(fates.iter().map(|fate| Item::host("a", *fate)));
         self.press(":state import saved\r");
-        self.end_request(Outcome::Proposal(Box::new(Proposal::State(Box::new(import)))))
+        self.propose(self.ticket, Proposal::Write(state::proposal(&import, "https://api"))).look()
     }
 }
 
 #[test]
-fn the_words_are_those_of_the_command_line() {
-    let request = |line: &str| Console::embedded().request(&format!(":{line}\r")).unwrap();
-    assert!(
-        matches!(request("bundle 'a b.tar' --architecture amd64,arm64 --image x"), Request::Bundle(request)
-        if request.file == Path::new("a b.tar") && request.architecture.len() == 2 && request.image == ["x"])
-    );
-    assert!(matches!(request("acc"), Request::ListAccess));
-    assert!(matches!(request("access r\tann"), Request::RemoveAccess(user) if user == "ann"));
-    assert!(
-        matches!(request("access add ann --role viewer"), Request::AddAccess { role: Role::Viewer, scope, file, .. }
-        if scope == Scope::Namespace("fleet".into()) && file == Path::new("./ann.kubeconfig"))
-    );
-    for (line, wanted) in [
-        ("state export -", Transfer::Export { file: "./-".into(), scope: Scope::All }),
-        ("st e x -n a", Transfer::Export { file: "./x".into(), scope: Scope::Namespace("a".into()) }),
-        ("state import x --running", Transfer::Import { file: "./x".into(), running: true }),
+fn the_words_are_those_of_the_command_line_and_what_is_on_screen_may_be_left_out() {
+    for (typed, meant) in [
+        (
+            "bundle 'a b.tar' --architecture amd64,arm64 --image x",
+            "bundle|a b.tar|--architecture|amd64,arm64|--image|x",
+        ),
+        ("acc", "access|list"),
+        ("access r\tann", "access|remove|ann"),
+        ("access add ann --role viewer", "access|add|ann|--role|viewer"),
+        ("state e x -n a", "state|export|x|-n|a"),
+        ("etcd def\t", "etcd|defrag|edge|-n|fleet"),
+        ("destroy edge", "destroy|edge|-n|fleet"),
+        ("destroy other", "destroy|other"),
+        ("destroy edge -n other", "destroy|edge|-n|other"),
+        ("deprovision", "destroy|edge|--deprovision|-n|fleet"),
+        ("apply -f x.yaml", "apply|-f|x.yaml"),
+        ("restore edge-1 --abandon a,b", "etcd|restore|edge|edge-1|--abandon|a,b|-n|fleet"),
+        ("replace b --with d --relax-spread", "replace|edge|b|--with|d|--relax-spread|-n|fleet"),
+        ("replace --with d", "replace|edge|--with|d|-n|fleet|a"),
+        ("kubeconfig ./x --user ann", "kubeconfig|edge|./x|--user|ann|-n|fleet"),
+        ("power off hard", "power|off|fleet/a|--hard|-n|fleet"),
+        ("pause", "pause|first|-n|fleet"),
+        ("components apply components/x", "apply|components/x"),
     ] {
-        assert!(matches!(request(line), Request::Transfer(asked, None) if asked == wanted), "{line}");
+        assert_eq!(Console::embedded().command(&format!(":{typed}\r")).as_deref(), Some(meant));
     }
     for (line, complaint) in [
-        ("state", "Use :state export FILE"),
+        ("state", "export, import"),
         ("bundle x --etcd 3", "three numbers"),
         ("bundle 'x", "is not closed"),
         ("access add ann", "--role"),
         ("access add admin --role viewer", "own user"),
         ("access add ../x --role viewer", "lower-case"),
-        ("state export x -n ../y", "not a namespace"),
+        ("state export x -n ../y", "invalid value '../y'"),
+        ("state export -", "write ./-"),
+        ("replace --with", "a value is required"),
+        ("replace a --with --relax-spread", "a value is required"),
+        ("replace a --waive-backup=false", "unexpected value"),
+        ("apply --relax-spread=no", "unexpected value"),
+        ("recover --with a", "unexpected argument '--with'"),
+        ("restore ../x", "is a path"),
+        ("destroy -n other", "<NAME>"),
+        ("destroy --yes", "answer with a key"),
+        ("destroy --confirm edge", "answer with a key"),
+        ("approve first --emergency now", "answer with a key"),
+        ("status --context other", "when you start Quorate"),
+        ("run", "Run it in a shell"),
+        ("lab up", "Run it in a shell"),
+        ("completions bash", "Run it in a shell"),
     ] {
         let mut console = Console::embedded();
-        assert!(console.request(&format!(":{line}\r")).is_none(), "{line}");
-        assert!(
-            console.app.data.notice.get().unwrap().1.contains(complaint),
-            "{:?}",
-            console.app.data.notice.get()
-        );
+        assert!(console.press(&format!(":{line}\r")).is_none(), "{line}");
+        let said = &console.app.data.notice.get().unwrap().1;
+        assert!(said.contains(complaint), "{line}: {said}");
+    }
+}
+
+#[test]
+fn every_operation_is_in_the_help_and_has_its_own() {
+    let (mut console, help) = (Console::embedded(), crate::console::app::commands::help().lines);
+    for (path, _) in tree::operations() {
+        assert!(help.iter().any(|(_, line)| line.starts_with(&format!(":{path} "))), "{path}");
+        console.press(&format!(":{path} --help\r"));
+        console.shows(&format!("Usage: quorate {path}")).press("q");
     }
 }
 
@@ -91,7 +112,7 @@ fn each_is_refused_where_the_command_line_refuses_it() {
         let mut consoles = [Console::embedded(), Console::loaded(), Console::loaded()];
         (consoles[0].app.data.place.read_only, consoles[2].app.data.place.has_api) = (true, false);
         assert_eq!(
-            consoles.map(|mut console| console.request(&format!(":{line}\r")).is_some()),
+            consoles.map(|mut console| console.command(&format!(":{line}\r")).is_some()),
             allowed,
             "{line}"
         );
@@ -101,18 +122,18 @@ fn each_is_refused_where_the_command_line_refuses_it() {
 #[test]
 fn a_passphrase_is_masked_checked_and_not_remembered() {
     let mut console = Console::loaded();
-    let Some(Request::Transfer(export, None)) = console.request(":state export x\r") else { panic!() };
-    console.end_request(Outcome::NeedsPassphrase(export)).press("horse");
-    assert!(console.shows("Passphrase: ***** ").request("\r").is_none());
+    console.press(":state export x\r");
+    let mut typed = console.ask_for_passphrase(true);
+    console.press("horse");
+    console.shows("Passphrase: ***** ").press("\r");
     console.shows("too short").press("correct horse\r");
-    assert!(console.shows("Once more:").request("correct house\r").is_none());
+    console.shows("Once more:").press("correct house\r");
     console.shows("differ").shows("Passphrase:").press("correct horse\r");
     console.input_after(1000, Event::Paste("correct horse".into()));
     assert!(!console.shows("Once more: ************* ").screen().contains("horse"));
-    assert!(
-        matches!(console.request("\r"), Some(Request::Transfer(_, Some(typed))) if typed.expose_secret() == "correct horse")
-    );
-    console.press("\x1b:");
+    assert!(typed.try_recv().is_err());
+    console.press("\r\x1b:");
+    assert_eq!(typed.try_recv().unwrap().expose_secret(), "correct horse");
     for _ in 0..2 {
         console.key(KeyCode::Up);
         assert!(console.screen().lines().last().unwrap().starts_with(" :state export x"));
@@ -121,13 +142,12 @@ fn a_passphrase_is_masked_checked_and_not_remembered() {
 
 #[test]
 fn a_state_import_is_approved_confirmed_or_refused() {
-    let imports = |effect| matches!(effect, Some(Effect::Call(Call::ImportState(_))));
-    assert!(imports(Console::loaded().review_state(&[ImportOutcome::Create]).shows("y import").press("y")));
-    assert!(!imports(
+    assert!(approves(Console::loaded().review_state(&[ImportOutcome::Create]).shows("y import").press("y")));
+    assert!(!approves(
         Console::loaded().review_state(&[ImportOutcome::Present]).shows("Nothing to do").press("y")
     ));
     let mut console = Console::loaded();
-    assert!(!imports(
+    assert!(!approves(
         console
             .review_state(&[ImportOutcome::Create, ImportOutcome::Conflict])
             .shows("replaces nothing")
@@ -135,22 +155,25 @@ fn a_state_import_is_approved_confirmed_or_refused() {
     ));
 
     let mut console = Console::loaded();
-    assert!(!imports(console.review_state(&[ImportOutcome::CreateAndWipe]).shows("--running").press("y")));
-    assert!(!imports(console.shows("Type fleet").press("flee\r")));
-    assert!(imports(console.press("t\r")));
+    assert!(!approves(console.review_state(&[ImportOutcome::CreateAndWipe]).shows("--running").press("y")));
+    assert!(!approves(console.shows("Type fleet").press("flee\r")));
+    assert!(approves(console.press("t\r")));
 }
 
 #[test]
 fn what_ends_after_its_dialog_was_closed_is_told_and_takes_no_keys() {
     let mut console = Console::loaded();
-    console.press(":bundle x\r\x1b");
     let good = |text: &str| vec![(Tone::Good, text.to_owned())];
-    console.end_request(Outcome::Report("Bundle", good("Wrote x."), good("Copy it"))).shows("Wrote x.");
     // A piece of a report that nobody waits for could pass for the whole.
-    console.press(":bundle x\r\x1b");
-    console.end_request(Outcome::Report("Doctor", Vec::new(), good("etcd")));
-    assert_eq!(console.app.data.notice.get(), None);
+    for (changes, told) in [(good("Wrote x."), good("Wrote x.").pop()), (Vec::new(), None)] {
+        console.press(":bundle x\r\x1b");
+        console.send(Msg::Ended(
+            console.ticket,
+            Box::new(Ending { page: good("Copy it"), changes, ..Ending::default() }),
+        ));
+        assert_eq!(console.app.data.notice.get(), told.as_ref());
+    }
     console.press(":state import x\r\x1b");
-    console.end_request(Outcome::NeedsPassphrase(Transfer::Import { file: "x".into(), running: false }));
+    console.ask_for_passphrase(false);
     assert!(console.app.dialogs.top().is_none());
 }

@@ -1,10 +1,9 @@
 //! What the screen says of a cluster that is not well, and that what it says does not outlive its truth.
 
 use super::*;
-use crate::console::message::Ending;
-use crate::engine::Target;
+use crate::console::work::frontend::Amendments;
 use crate::model::health::{NodeState, Nodes, Readiness};
-use crate::model::plan::record::HaltAction;
+use crate::model::plan::Request;
 use crate::model::plan::step::StepId;
 use crate::model::spec::{Count, Written};
 
@@ -45,11 +44,15 @@ fn a_file_gives_way_to_a_later_edit() {
     let mut console = Console::built();
     let stored = console.app.data.clusters.items.values().next().unwrap().as_ref().clone();
     let spec = stored.spec.clone().unwrap();
-    console.app.data.choices.file =
-        Some(Target::written(stored.id.clone(), Written { spec: spec.clone(), ..Written::default() }));
+    console.app.data.choices.file = Some(Request::written(
+        "fleet",
+        "edge",
+        Written { spec: spec.clone(), ..Written::default() },
+        Intent::Apply,
+    ));
     console.observe(Observation::Clusters(Feed::Changed(stored.id.clone(), Arc::new(stored.clone()))));
     let planned = |console: &mut Console| match console.press("p") {
-        Some(Effect::Job(_, Job::Plan(target, _))) => target.file,
+        Some(Effect::Job(_, Job::Plan(request))) => Amendments::of(&console.app.data).apply(*request).file,
         _ => panic!("nothing is planned"),
     };
     assert!(planned(&mut console).is_some());
@@ -67,10 +70,7 @@ fn a_file_gives_way_to_a_later_edit() {
 fn a_plan_is_not_said_to_wait_once_it_has_moved_on() {
     let mut console = Console::loaded();
     console.store(record("edge-apply-1", PlanPhase::Waiting));
-    console.send(Msg::RunEnded(Ok(Ending::Waits(
-        PlanPhase::Waiting,
-        "Plan edge-apply-1 needs 1 more approval".into(),
-    ))));
+    console.send(ran("Plan edge-apply-1 needs 1 more approval", Some(PlanPhase::Waiting)));
     console.store(record("another", PlanPhase::Done));
     console.shows("needs 1 more approval").store(record("edge-apply-1", PlanPhase::Done));
     assert!(!console.screen().contains("more approval"));
@@ -106,7 +106,8 @@ fn a_warning_is_not_folded_under_a_tick_whichever_format_stored_it() {
 fn a_plan_that_cannot_be_read_is_cancelled_by_name() {
     let (mut console, id) = (Console::founded(), record("damaged", PlanPhase::Running).id);
     console.observe(Observation::Plans(Feed::Unreadable(id.clone(), "its spec is wrong".into())));
-    console.press(":cancel dam\r");
-    let effect = console.shows("Cancel damaged?").look().press("y");
-    assert!(matches!(effect, Some(Effect::Call(Call::Halt(plan, HaltAction::Cancel))) if plan == id));
+    assert_eq!(console.command(":cancel dam\t\r").unwrap(), "cancel|damaged");
+    assert!(approves(
+        console.propose(console.ticket, Proposal::Cancel(id)).shows("Cancel damaged?").look().press("y")
+    ));
 }

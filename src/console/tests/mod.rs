@@ -21,7 +21,7 @@ use super::app::App;
 use super::app::draw::draw;
 use super::app::update::{catch_up, update};
 use super::data::{Data, Place};
-use super::message::{Call, Effect, Job, Msg, Outcome, PlanReview, Proposal, Ticket};
+use super::message::{Call, Effect, Ending, Job, Msg, Question, Ticket};
 use super::theme::Themes;
 use crate::drivers::kube::Scope;
 use crate::engine::queue::run_view::RunView;
@@ -34,10 +34,10 @@ use crate::model::host::{CLUSTER_KIND, Consumer, Host, ROLE_LABEL};
 use crate::model::ids::{Epoch, EtcdClusterId, MemberId, PlanId, Uid};
 use crate::model::plan::journal::{Entry, Event as Logged, Progress};
 use crate::model::plan::record::{Approval, PlanPhase, PlanRecord, RecordSpec, RecordStatus};
-use crate::model::plan::{Intent, Plan};
+use crate::model::plan::{Intent, Operation, Plan, PlanKind};
 use crate::model::program::Program;
-use crate::planner::fixtures::{host, id, three_racks, three_voters};
-use crate::planner::plan;
+use crate::ops::frontend::{Answer, PlanReview, Proposal};
+use crate::planner::fixtures::{host, id, plan, three_racks, three_voters};
 
 const VOTERS: [(&str, &str); 3] = [("a", "r1"), ("b", "r2"), ("c", "r3")];
 
@@ -51,6 +51,21 @@ struct Console {
 
 fn bootstrap() -> Plan {
     plan(&three_voters(), Intent::Bootstrap, &three_racks())
+}
+
+fn plan_review(plan: Plan, record: Option<PlanRecord>) -> Proposal {
+    let runner = "It runs on node/7, the engine that serves fleet.".into();
+    Proposal::Plan(Box::new(PlanReview { plan: plan.into(), record, server: "https://api".into(), runner }))
+}
+
+fn approves(effect: Option<Effect>) -> bool {
+    matches!(effect, Some(Effect::Answer(answered)) if answered.answer == Answer::Approve)
+}
+
+/// The end of a run that has this to say.
+fn ran(text: &str, waits_in: Option<PlanPhase>) -> Msg {
+    let changes = vec![(crate::render::plan::Tone::Good, text.into())];
+    Msg::Ended(0, Box::new(Ending { changes, waits_in, was_run: true, ..Ending::default() }))
 }
 
 fn cluster(status: ClusterStatus) -> Arc<Cluster> {
@@ -70,8 +85,8 @@ fn cluster(status: ClusterStatus) -> Arc<Cluster> {
 fn record(name: &str, phase: PlanPhase) -> PlanRecord {
     let (at, digest) = (Timestamp::UNIX_EPOCH, bootstrap().content.digest());
     let spec = RecordSpec {
-        cluster: "edge".into(),
-        intent: Intent::Bootstrap,
+        queue: "edge".into(),
+        kind: PlanKind::Change(Intent::Bootstrap),
         digest,
         proposer: "operator".into(),
         proposed_at: at,
@@ -138,14 +153,7 @@ fn health(second: i64) -> Health {
 impl Console {
     fn opening() -> Self {
         let scope = Scope::Namespace("fleet".into());
-        let place = Place {
-            has_api: true,
-            context: "lab".into(),
-            server: "https://api".into(),
-            scope,
-            in_lab: true,
-            ..Place::default()
-        };
+        let place = Place { has_api: true, context: "lab".into(), scope, in_lab: true, ..Place::default() };
         let mut data = Data::default();
         data.place = place;
         Self {
@@ -216,7 +224,9 @@ impl Console {
             steps: steps.into(),
             progress,
         }))));
-        (0..=8).for_each(|second| drop(console.send(Msg::Etcd(Uid("uid-edge".into()), Ok(report(second))))));
+        for second in 0..=8 {
+            console.send(Msg::Etcd(Uid("uid-edge".into()), Ok(report(second))));
+        }
         let mut health = health(8);
         health.components[1].healthy = false;
         console.probed(health);
@@ -303,12 +313,19 @@ impl Console {
             }
             _ => return,
         };
-        let review = PlanReview {
-            plan: bootstrap(),
-            record,
-            runner: "It runs on node/7, the engine that serves fleet.".into(),
-        };
-        self.send(Msg::Ended(ticket, Ok(Outcome::Proposal(Box::new(Proposal::Plan(Box::new(review)))))));
+        self.propose(ticket, plan_review(bootstrap(), record));
+    }
+
+    fn propose(&mut self, ticket: Ticket, proposal: Proposal) -> &mut Self {
+        let question = Question { ticket, proposal, reply: tokio::sync::oneshot::channel().0 };
+        self.send(Msg::Review { question, is_follow_up: false });
+        self
+    }
+
+    /// The words of the CLI's command that these keys start.
+    fn command(&mut self, keys: &str) -> Option<String> {
+        let Effect::Job(_, Job::Command(words)) = self.press(keys)? else { return None };
+        Some(words.join("|"))
     }
 
     fn review(&mut self, keys: &str) -> &mut Self {

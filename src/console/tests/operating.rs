@@ -2,8 +2,8 @@ use crossterm::event::{KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 use serde_json::json;
 
 use super::*;
-use crate::console::app::commands::VERBS;
-use crate::console::keymap::{BINDINGS, PaneId};
+use crate::console::app::commands::{ALIASES, VERBS};
+use crate::console::keymap::{BINDINGS, Command, PaneId};
 use crate::console::terminal::Request;
 use crate::model::ids::HostId;
 use crate::render::kubectl_line::KubectlLine;
@@ -14,8 +14,9 @@ fn names(console: &Console) -> String {
 }
 
 fn failed(effect: Option<Effect>) -> Option<HostId> {
-    let Some(Effect::Call(Call::SetFailed(host, true))) = effect else { return None };
-    Some(host)
+    let Some(Effect::Job(_, Job::Command(words))) = effect else { return None };
+    assert_eq!(words[..2], ["lab", "fail"]);
+    words[2].parse().ok()
 }
 
 #[test]
@@ -108,9 +109,11 @@ fn commands_complete_and_are_remembered() {
     console.shows(":theme high-contrast").press("\r:h\t\t");
     assert_eq!(console.shows(":history").app.themes.current().name, "high-contrast");
     console.press("\x1b:bootstarp\r");
-    console.shows("Did you mean bootstrap?").press(":apply other\r");
-    console.shows(r#"does not take "other""#).press(":");
-    (0..9).for_each(|_| drop(console.key(KeyCode::Up)));
+    console.shows("Did you mean bootstrap?").press(":apply edge other\r");
+    console.shows("unexpected argument 'other'").press(":");
+    for _ in 0..9 {
+        console.key(KeyCode::Up);
+    }
     console.shows(":theme high-contrast");
 
     assert!(
@@ -147,10 +150,8 @@ fn the_form_previews_as_it_is_typed_and_keeps_what_it_does_not_show() {
     let mut edited = Cluster::clone(&cluster(ClusterStatus::default()));
     edited.spec.as_mut().unwrap().exclude = vec!["b".into()];
     console.observe(Observation::Clusters(Feed::Changed(edited.id.clone(), edited.into())));
-    let Some(Effect::Job(_, Job::Plan(target, Intent::Schedule))) = console.shows("+ e  r2").press("\r")
-    else {
-        panic!()
-    };
+    let Some(Effect::Job(_, Job::Plan(target))) = console.shows("+ e  r2").press("\r") else { panic!() };
+    assert_eq!(target.operation, Intent::Schedule.into());
     let role =
         json!({"active": 1, "standby": 0, "spreadBy": "rack", "selector": {"matchLabels": {"rack": "r2"}}});
     assert_eq!(json!(target.file.unwrap().spec), json!({"roles": {"controlPlane": role}, "exclude": ["b"]}));
@@ -182,7 +183,7 @@ fn no_key_in_any_view_at_any_size_panics_or_lets_a_control_character_through() {
 
 #[test]
 fn the_manual_lists_every_key_and_command_and_no_key_has_two_meanings() {
-    let manual = include_str!("../../../docs/console.md");
+    let manual = include_str!("../../../docs/reference/console.md");
     let mut seen = std::collections::BTreeSet::new();
     for binding in BINDINGS {
         assert!(manual.contains(&format!("| `{}` | {}", binding.label, binding.help)), "{}", binding.label);
@@ -199,7 +200,13 @@ fn the_manual_lists_every_key_and_command_and_no_key_has_two_meanings() {
             );
         }
     }
-    for (name, ..) in VERBS {
+    for pane in PaneId::ALL {
+        assert!(
+            BINDINGS.iter().flat_map(|binding| binding.keys).any(|(_, key)| *key == Command::Focus(pane)),
+            "{pane:?} has no key"
+        );
+    }
+    for name in VERBS.iter().map(|(name, ..)| *name).chain(ALIASES.map(|(short, _)| short.trim_end())) {
         assert!(manual.contains(&format!("`:{name}")), "{name}");
     }
 }
@@ -210,7 +217,7 @@ fn the_command_to_paste_breaks_only_after_a_backslash() {
         (Console::loaded(), std::path::Path::new("/home/operator/.local/share/quorate/lab"));
     let [kubectl, kubeconfig] = ["bin/kubectl", "edge.kubeconfig"].map(|file| lab.join(file));
     let command = KubectlLine::getting("namespaces", &kubectl, &kubeconfig);
-    let warning = Some("three lines of a warning ".repeat(8));
-    console.send(Msg::Kubectl { later: command.to_string(), command, warning });
+    console.app.data.warn::<()>("three lines of a warning ".repeat(8));
+    console.send(Msg::Kubectl { ticket: 0, later: command.to_string(), command });
     console.shows("bin/kubectl \\").shows("edge.kubeconfig \\").shows("  get namespaces");
 }

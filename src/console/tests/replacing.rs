@@ -1,5 +1,4 @@
 use super::*;
-use crate::console::commands::options;
 use crate::model::host::power::{PowerAction, PowerRequest};
 use crate::model::plan::options::{Alternative, PlanOptions};
 
@@ -7,31 +6,10 @@ fn names(names: &[&str]) -> PlanOptions {
     PlanOptions::replacing(names.iter().map(|name| (*name).to_owned()))
 }
 
-#[test]
-fn flags_are_read_as_on_the_command_line() {
-    let with = PlanOptions { with: Some("d".into()), relax_spread: true, ..names(&["a"]) };
-    assert_eq!(options(Intent::Replace, "a --with d --relax-spread"), Ok(with));
-    let restore = options(Intent::Restore, "edge-1 --abandon a,b").unwrap();
-    assert_eq!((restore.backup.unwrap().as_str(), restore.abandoned.len()), ("edge-1", 2));
-    for (intent, text, said) in [
-        (Intent::Replace, "--with", "takes a name"),
-        (Intent::Replace, "a --with --relax-spread", "takes a name"),
-        (Intent::Replace, "a --waive-backup=false", "takes no value"),
-        (Intent::Apply, "--relax-spread=no", "takes no value"),
-        (Intent::Recover, "--with a", "has no flag"),
-        (Intent::Restore, "../x", "is a path"),
-        (Intent::Apply, "edge", "does not take"),
-    ] {
-        assert!(options(intent, text).unwrap_err().contains(said), "{text}");
-    }
-}
-
 fn planned(effects: Option<Effect>) -> Vec<(Intent, PlanOptions)> {
-    let plan = |effect| match effect {
-        Effect::Job(_, Job::Plan(target, intent)) => Some((intent, target.options)),
-        _ => None,
-    };
-    effects.into_iter().filter_map(plan).collect()
+    let Some(Effect::Job(_, Job::Plan(request))) = effects else { return Vec::new() };
+    let Operation::Change(intent, options) = request.operation else { return Vec::new() };
+    vec![(intent, options)]
 }
 
 #[test]
@@ -87,13 +65,7 @@ fn a_digit_takes_up_an_offer() {
     let rebuild = PlanOptions { with: Some("a".into()), ..names(&["a"]) };
     let offers = [Alternative::Power(power), Alternative::Replace(rebuild.clone())]
         .map(|way| way.offered("edge", "Try".into()));
-    let review = PlanReview {
-        plan: Plan { offers: offers.into(), ..bootstrap() },
-        record: None,
-        runner: String::new(),
-    };
-    console
-        .send(Msg::Ended(console.ticket, Ok(Outcome::Proposal(Box::new(Proposal::Plan(Box::new(review)))))));
+    console.propose(console.ticket, plan_review(Plan { offers: offers.into(), ..bootstrap() }, None));
     assert!(console.screen().contains("quorate replace edge a --with a"));
     assert_eq!(planned(console.press("3")), []);
     assert_eq!(planned(console.press("2")), [(Intent::Replace, rebuild)]);

@@ -1,63 +1,53 @@
 //! The background tasks that carry out the console's effects.
 
-mod commands;
-mod worker;
+pub mod frontend;
+mod reads;
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use futures::{FutureExt, Stream, StreamExt};
+use tokio::runtime::Handle;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
-use self::worker::Worker;
-use super::data::preview;
-use super::message::{Call, Effect, Job, Msg};
+use self::frontend::{Amendments, Dialogue, Turns};
+use super::data::{Data, preview};
+use super::message::{Answered, Effect, Ending, Job, Msg, Ticket, Turn};
 use super::start::{Management, Outside};
 use crate::drivers::access::Access;
-use crate::drivers::artifacts::Sources;
+use crate::engine::Engine;
 use crate::engine::watch::Observation;
 use crate::engine::watch::probes::{probe_endpoints, repeat_search};
 use crate::model::cluster::Cluster;
-use crate::model::ids::ClusterId;
-use crate::model::plan::record::{HaltAction, PlanRecord};
+use crate::model::plan::record::PlanRecord;
+use crate::ops::tree::{self, Action, Invocation, NAME, TREE, Work};
+use crate::ops::{self, Session};
 
 /// After a preview, the next waits this many times as long as it took, however fast hosts change.
 const PREVIEW_REST: u32 = 4;
 
-/// Work in the background that saves a file or changes the API, other than a run.
-pub struct Write {
-    /// It follows "while it was".
-    pub doing: &'static str,
-    pub job: JoinHandle<()>,
-}
-
-impl Call {
-    /// What it does, if it writes and is not counted among the console's runs.
-    fn writing(&self) -> Option<&'static str> {
-        match self {
-            Self::Propose(_) => Some("proposing the plan"),
-            Self::Reject(..) => Some("rejecting the plan"),
-            Self::Halt(_, HaltAction::Pause) => Some("pausing the plan"),
-            Self::Halt(_, HaltAction::Cancel) => Some("cancelling the plan"),
-            Self::SetFailed(..) => Some("switching the lab's host"),
-            _ => None,
-        }
-    }
+/// An operation that is under way.
+pub struct Task {
+    pub ticket: Ticket,
+    /// What it is doing, if it saves a file or changes the API, and is not a run. It follows "while it was".
+    pub writing: Option<&'static str>,
+    pub cancel: CancellationToken,
+    /// It gives `None` if it was cancelled.
+    pub job: JoinHandle<Option<()>>,
 }
 
 pub struct Effects {
     /// Replaced with the scope, so that nothing from the old one comes late.
     pub observations: mpsc::Receiver<Observation>,
-    /// A closing console waits for these.
-    pub writes: Vec<Write>,
+    pub tasks: Vec<Task>,
+    session: Session,
+    engine: Option<Engine>,
     inbox: mpsc::Sender<Msg>,
-    worker: Option<Worker>,
-    sources: Sources,
     probe: Option<JoinHandle<()>>,
     followed_run: watch::Sender<Option<PlanRecord>>,
-    /// The last job on each cluster. The next waits for it, so a plan is never made half-way through a run.
-    last_job: BTreeMap<ClusterId, JoinHandle<()>>,
+    turns: Turns,
 }
 
 fn forward(messages: impl Stream<Item = Msg> + Send + 'static, inbox: &mpsc::Sender<Msg>) -> JoinHandle<()> {
@@ -67,108 +57,110 @@ fn forward(messages: impl Stream<Item = Msg> + Send + 'static, inbox: &mpsc::Sen
 
 impl Effects {
     pub fn start(
+        session: Session,
         api: Option<Management>,
-        Outside { endpoints, search }: Outside,
-        sources: Sources,
+        outside: Outside,
         inbox: mpsc::Sender<Msg>,
     ) -> Self {
-        if let Some(endpoints) = endpoints {
+        if let Some(endpoints) = outside.endpoints {
             forward(probe_endpoints(endpoints).map(Msg::OutsideEtcd), &inbox);
         }
-        if let Some(search) = search {
+        if let Some(search) = outside.search {
             forward(repeat_search(search).map(Msg::Searched), &inbox);
         }
-        let worker = api.map(|Management { engine, scope, lab, embedded }| Worker {
-            engine,
-            scope,
-            lab,
-            embedded,
-            inbox: inbox.clone(),
-        });
-        let observations =
-            worker.as_ref().map_or_else(|| mpsc::channel(1).1, |worker| worker.engine.observe(&worker.scope));
-        let (followed_run, records) = watch::channel(None);
-        if let Some(worker) = &worker {
-            tokio::spawn(worker.clone().follow_runs(records));
-            if worker.engine.api.access() == Access::ReadWrite {
-                tokio::spawn(worker.clone().identify());
-                tokio::spawn(worker.clone().reconcile());
+        let (mut observations, (followed_run, records)) = (mpsc::channel(1).1, watch::channel(None));
+        if let Some(Management { engine, scope, .. }) = &api {
+            observations = engine.watcher().observe(scope);
+            tokio::spawn(reads::follow_runs(engine.clone(), records, inbox.clone()));
+            if engine.api.access() == Access::ReadWrite {
+                tokio::spawn(reads::identify(engine.clone(), inbox.clone()));
+                let (engine, scope, inbox) = (engine.clone(), scope.clone(), inbox.clone());
+                let say = move |news: &str| drop(inbox.try_send(Msg::News(news.to_owned())));
+                tokio::spawn(async move { engine.controller().reconcile(&scope, &say).await });
             }
         }
-        Self {
-            observations,
-            writes: Vec::new(),
-            inbox,
-            worker,
-            sources,
-            probe: None,
-            followed_run,
-            last_job: BTreeMap::new(),
-        }
+        let (engine, tasks, turns) = (api.map(|api| api.engine), Vec::new(), Turns::new());
+        Self { observations, tasks, session, engine, inbox, probe: None, followed_run, turns }
     }
 
-    pub fn perform(&mut self, effects: impl IntoIterator<Item = Effect>) {
+    pub fn perform(&mut self, effects: impl IntoIterator<Item = Effect>, data: &Data) {
+        self.tasks.retain(|task| !task.job.is_finished());
         for effect in effects {
-            self.perform_one(effect);
-        }
-    }
-
-    fn perform_one(&mut self, effect: Effect) {
-        self.writes.retain(|write| !write.job.is_finished());
-        match (effect, &mut self.worker) {
-            (Effect::Preview(job), _) => drop(tokio::spawn(preview(job, self.inbox.clone()))),
-            (Effect::Job(ticket, Job::Typed(request)), worker) => {
-                let (sources, inbox) = (self.sources.clone(), self.inbox.clone());
-                let doing = request.writes().then(|| request.note());
-                let job = tokio::spawn(commands::run(ticket, *request, sources, worker.clone(), inbox));
-                self.writes.extend(doing.map(|doing| Write { doing, job }));
-            }
-            (Effect::Terminal(_) | Effect::Shell(_), _) | (_, None) => {}
-            (Effect::Observe(scope), Some(worker)) => {
-                self.probe.take().inspect(JoinHandle::abort);
-                self.observations = worker.engine.observe(&scope);
-                worker.scope = scope;
-            }
-            (Effect::Probe(cluster), Some(worker)) => {
-                self.probe.take().inspect(JoinHandle::abort);
-                self.probe = cluster.map(|cluster| {
-                    let (uid, same) = (cluster.uid.clone(), cluster.uid.clone());
-                    let health = worker.engine.probe_health(Cluster::clone(&cluster));
-                    let health = health.map(move |health| Msg::Health(same.clone(), Box::new(health)));
-                    let etcd =
-                        worker.engine.probe_etcd(*cluster).map(move |report| Msg::Etcd(uid.clone(), report));
-                    forward(futures::stream::select(etcd, health), &self.inbox)
-                });
-            }
-            (Effect::ReadRun(record), _) => drop(self.followed_run.send_replace(Some(*record))),
-            (Effect::Job(ticket, job), Some(worker)) => {
-                let cluster =
-                    if let Job::Plan(target, _) = &job { Some(target.cluster.clone()) } else { None };
-                let work = worker.clone().start(ticket, job);
-                self.in_turn(cluster, work);
-            }
-            (Effect::Call(call), Some(worker)) => {
-                let cluster = match &call {
-                    Call::Approve(review, _) => Some(review.plan.content.inputs.subject.cluster.clone()),
-                    _ => None,
-                };
-                let doing = call.writing();
-                let work = worker.clone().answer(call);
-                match doing {
-                    Some(doing) => self.writes.push(Write { doing, job: tokio::spawn(work) }),
-                    None => self.in_turn(cluster, work),
+            match (effect, &self.engine) {
+                (Effect::Preview(job), _) => drop(tokio::spawn(preview(job, self.inbox.clone()))),
+                (Effect::Job(ticket, job), _) => self.start_job(ticket, job, data),
+                (Effect::Answer(answered), _) => self.answer(*answered),
+                (Effect::Terminal(_) | Effect::Shell(_), _) | (_, None) => {}
+                (Effect::Observe(scope), Some(engine)) => {
+                    self.probe.take().inspect(JoinHandle::abort);
+                    self.observations = engine.watcher().observe(&scope);
+                }
+                (Effect::Probe(cluster), Some(engine)) => {
+                    self.probe.take().inspect(JoinHandle::abort);
+                    self.probe = cluster.map(|cluster| {
+                        let (uid, same) = (cluster.uid.clone(), cluster.uid.clone());
+                        let health = engine.watcher().probe_health(Cluster::clone(&cluster));
+                        let health = health.map(move |health| Msg::Health(same.clone(), Box::new(health)));
+                        let etcd = engine
+                            .watcher()
+                            .probe_etcd(*cluster)
+                            .map(move |report| Msg::Etcd(uid.clone(), report));
+                        forward(futures::stream::select(etcd, health), &self.inbox)
+                    });
+                }
+                (Effect::ReadRun(record), _) => drop(self.followed_run.send_replace(Some(*record))),
+                (Effect::Call(call), Some(engine)) => {
+                    drop(forward(reads::answer(engine.clone(), call).into_stream(), &self.inbox))
                 }
             }
         }
     }
 
-    fn in_turn(&mut self, cluster: Option<ClusterId>, work: impl Future<Output = ()> + Send + 'static) {
-        let earlier = cluster.as_ref().and_then(|cluster| self.last_job.remove(cluster));
-        let job = tokio::spawn(async move {
-            futures::future::OptionFuture::from(earlier).await;
-            work.await;
+    fn start_job(&mut self, ticket: Ticket, job: Job, data: &Data) {
+        let words = if let Job::Command(words) = &job { words.as_slice() } else { &[] };
+        let parsed = tree::parse(TREE.clone(), [NAME].into_iter().chain(words.iter().map(String::as_str)));
+        let Invocation { path, uses, global, action, .. } = match parsed {
+            Ok(invocation) => invocation,
+            Err(error) => {
+                let ending = Ending { error: Some(error.to_string()), ..Ending::default() };
+                return drop(self.inbox.try_send(Msg::Ended(ticket, Box::new(ending))));
+            }
+        };
+        let (writing, work): (_, Work) = match (job, action) {
+            (Job::Plan(request), _) => {
+                (None, Box::new(|session| Box::pin(ops::change_as_asked(session, *request))))
+            }
+            (Job::Review(id), _) => (None, Box::new(|session| Box::pin(ops::review(session, id)))),
+            (Job::Command(_), Action::Run { writing, work }) => (writing, work),
+            (Job::Command(_), Action::Local(_)) => return,
+        };
+        let gathered = (Ending { title: path, ..Ending::default() }, None).into();
+        let (inbox, amendments, turns) = (self.inbox.clone(), Amendments::of(data), self.turns.clone());
+        let dialogue = Arc::new(Dialogue { ticket, inbox, amendments, turns, gathered });
+        let session =
+            self.session.in_console(dialogue.clone(), self.engine.clone(), data.place.scope.clone(), global);
+        let (cancel, runtime) = (CancellationToken::new(), Handle::current());
+        let cancelled = cancel.clone();
+        // Each operation has a thread, as it does in the CLI, so that its future need not be `Send`.
+        let job = tokio::task::spawn_blocking(move || {
+            runtime.block_on(cancelled.run_until_cancelled(async {
+                let error = tree::run(work, uses, &session).await.err();
+                dialogue.flush(error.map(|error| format!("{error:#}"))).await;
+            }))
         });
-        self.last_job.extend(cluster.map(|cluster| (cluster, job)));
+        self.tasks.push(Task { ticket, writing, cancel, job });
+    }
+
+    /// The turn is taken here and not by the job, so that work asked for after the answer comes after it too.
+    fn answer(&mut self, Answered { question, answer, queue, writing }: Answered) {
+        let own = CancellationToken::new();
+        let earlier = queue.and_then(|queue| self.turns.insert(queue, own.clone()));
+        if let Some(task) = self.tasks.iter_mut().find(|task| task.ticket == question.ticket) {
+            task.writing = writing;
+        }
+        let _ = question
+            .reply
+            .send((answer, Turn { is_run: writing.is_none(), earlier, _own: own.drop_guard() }));
     }
 }
 

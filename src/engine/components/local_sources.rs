@@ -62,10 +62,6 @@ impl LocalSources {
         self.context.get().cloned()
     }
 
-    pub fn site(&self) -> Option<Site> {
-        self.context.get().map(|api| Site::Context(api.context.clone()))
-    }
-
     pub(in crate::engine) fn keep(&self, from: String, payload: Payload) -> Rendered {
         let sha256 = stored::checksum(&payload);
         self.payloads.lock().unwrap_or_else(PoisonError::into_inner).insert(sha256, payload);

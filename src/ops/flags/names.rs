@@ -1,4 +1,6 @@
-//! Checks on the names and digests that commands take.
+//! Checks on the names, digests and times that commands take.
+
+use std::time::Duration;
 
 use crate::model::components::set;
 use crate::model::ids::{DNS_LABEL_RULE, Digest, HostId, is_dns_label, is_object_name};
@@ -37,4 +39,14 @@ pub fn digest_prefix(text: &str) -> Result<String, String> {
     valid
         .then(|| text.to_lowercase())
         .ok_or_else(|| format!("give at least {} of the digest's hexadecimal digits", Digest::SHORT))
+}
+
+/// `90m`, `8h`, `30d`.
+pub fn duration(text: &str, most_days: u64) -> Result<Duration, String> {
+    let time = text
+        .parse::<jiff::Span>()
+        .and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()));
+    let time = time.ok().and_then(|time| Duration::try_from(time).ok());
+    time.filter(|time| (1..=most_days * 86_400).contains(&time.as_secs()))
+        .ok_or_else(|| format!("give a time from 1s to {most_days}d, such as 8h"))
 }

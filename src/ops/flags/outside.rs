@@ -4,7 +4,7 @@ use std::env;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgGroup, Args};
 
@@ -15,13 +15,13 @@ use crate::engine::Error;
 use crate::engine::observe::discovery::{Search, Source};
 use crate::model::host::ssh::Login;
 
-#[derive(Args, Default)]
-#[command(next_help_heading = "Any etcd, as in etcdctl")]
+#[derive(Args)]
+#[command(next_help_heading = "Any etcd")]
 pub struct EndpointArgs {
     /// The members to ask, separated by commas
     #[arg(long, value_name = "URLS", value_delimiter = ',')]
     pub endpoints: Vec<String>,
-    /// The authority that signed their certificates [default: ETCDCTL_CACERT]
+    /// The CA that signed their certificates [default: ETCDCTL_CACERT]
     #[arg(long, value_name = "FILE")]
     cacert: Option<PathBuf>,
     /// The client certificate [default: ETCDCTL_CERT]
@@ -50,7 +50,9 @@ fn etcdctl(setting: &str) -> Option<String> {
 impl EndpointArgs {
     /// For a command that was given nothing else to look at.
     pub fn or_from_environment(mut self) -> Self {
-        if let Some(listed) = etcdctl("ENDPOINTS").filter(|_| self.endpoints.is_empty()) {
+        if self.endpoints.is_empty()
+            && let Some(listed) = etcdctl("ENDPOINTS")
+        {
             self.endpoints = listed.split(',').map(str::to_owned).collect();
         }
         self
@@ -61,33 +63,30 @@ impl EndpointArgs {
         if let Some(login) = &self.ssh {
             let advice =
                 |error| Error::Failed(format!("{error}. Check that `ssh` reaches it, and that it runs etcd"));
-            return Ok(Some(
-                Endpoints::over_ssh(&login.to_string(), ssh.named(login.clone())).await.map_err(advice)?,
-            ));
+            let endpoints = Endpoints::over_ssh(&login.to_string(), ssh.named(login.clone())).await;
+            return Ok(Some(endpoints.map_err(advice)?));
         }
-        let bad = |why: &str| Err(Error::BadInput(why.to_owned()).into());
         if self.endpoints.is_empty() {
-            let stray =
-                self.cacert.is_some() || self.cert.is_some() || self.key.is_some() || self.all_members;
-            return if stray {
-                bad("--cacert, --cert, --key and --all-members go with --endpoints")
-            } else {
-                Ok(None)
-            };
+            if self.cacert.is_some() || self.cert.is_some() || self.key.is_some() || self.all_members {
+                bail!(Error::BadInput(
+                    "--cacert, --cert, --key and --all-members go with --endpoints".into()
+                ));
+            }
+            return Ok(None);
         }
         let file =
             |flag: &Option<PathBuf>, setting| flag.clone().or_else(|| etcdctl(setting).map(PathBuf::from));
         let (certificate, key) = (file(&self.cert, "CERT"), file(&self.key, "KEY"));
         if certificate.is_some() != key.is_some() {
-            return bad("a client certificate takes both --cert and --key");
+            bail!(Error::BadInput("a client certificate takes both --cert and --key".into()));
         }
         let files = TlsFiles { authority: file(&self.cacert, "CACERT"), client: certificate.zip(key) };
         Ok(Some(Endpoints::new(&self.endpoints, &files, self.all_members).map_err(Error::BadInput)?))
     }
 }
 
-#[derive(Args, Default)]
-#[command(next_help_heading = "A kOps cluster's volumes")]
+#[derive(Args)]
+#[command(next_help_heading = "kOps volumes")]
 #[command(group(ArgGroup::new("listing").args(["gce_project", "volumes"]).requires("cluster")))]
 pub struct SearchArgs {
     /// The kOps cluster's name, such as prod.example.com
@@ -107,7 +106,7 @@ pub struct SearchArgs {
     timeout: Option<u64>,
     /// Where the Compute API is
     #[arg(long, value_name = "URL", env = "CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE")]
-    #[arg(hide_short_help = true, hide_env_values = true)]
+    #[arg(hide_env_values = true)]
     gce_endpoint: Option<String>,
 }
 

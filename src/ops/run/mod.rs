@@ -1,18 +1,19 @@
 //! `quorate run`: the engine without a screen.
 
+mod monitoring;
+
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
+use clap::Args;
 use jiff::Timestamp;
 use tokio::time::sleep;
 
-use super::exit::Exit;
-use super::monitoring::Monitor;
-use super::output::note;
-use super::running::JournalPrinter;
-use super::session::Session;
+use self::monitoring::Monitor;
+use super::workflow::JournalPrinter;
+use super::{Exit, Op, Session};
 use crate::drivers::kube::{ApiChoice, Scope};
 use crate::engine::{Engine, Error, Report};
 use crate::lab::Embedded;
@@ -20,40 +21,53 @@ use crate::model::plan::record::{LeaseKind, PlanRecord};
 
 const LOOK_AT_CERTIFICATES: Duration = Duration::from_secs(10);
 
-pub async fn run(session: &Session, listen: Option<SocketAddr>) -> Result<Exit> {
-    session.access().writable()?;
-    let mut engine = session.engine().await?;
-    let scope = session.scope(&engine);
-    // A wrong API, a missing CRD or a missing right is said now, not retried in silence.
-    engine.api.plans(&scope, None).await?;
-    if let Scope::Namespace(namespace) = &scope
-        && !engine.may_run_any(namespace).await?
-    {
-        return Err(Error::Refused(format!(
-            "you may not run plans in namespace {namespace}. Ask an admin for the role quorate-engine"
-        ))
-        .into());
-    }
-    let monitor = Arc::new(Monitor::new(engine.api.clone(), scope.clone()));
-    monitor.clone().listen(listen).await?;
-    note(format!("Proposing and running plans {}, on {}", scope.describe(), engine.api.server));
-    let (_busy, say) = (session.stop.busy(), |news: &str| note(news));
-    let is_embedded = matches!(session.api_choice().await?, Some(ApiChoice::Embedded(_)));
-    loop {
-        let (current, monitor) = (&engine, &monitor);
-        let run = |record| async move {
-            let result = run_one(current, &record).await;
-            monitor.count_run(result.is_ok());
-            result
-        };
-        let work = async { tokio::join!(current.reconcile(&scope, &say), current.serve(&scope, &say, run)) };
-        tokio::select! {
-            _ = work => return Ok(Exit::Done),
-            () = renewal(session.embedded(), current), if is_embedded => {}
+/// Run the engine as a service, without the console
+///
+/// It proposes plans, runs approved ones and publishes health.
+#[derive(Args)]
+pub struct Run {
+    /// Where to serve /healthz and /metrics [default: 127.0.0.1:9847, if it is free]
+    #[arg(long, value_name = "ADDRESS:PORT")]
+    listen: Option<SocketAddr>,
+}
+
+impl Op for Run {
+    async fn run(self, session: &Session) -> Result<Exit> {
+        let mut engine = session.engine().await?;
+        let scope = session.scope(&engine);
+        // A wrong API, a missing CRD or a missing right is reported now, instead of being retried.
+        engine.api.plans(&scope, None).await?;
+        if let Scope::Namespace(namespace) = &scope
+            && !engine.plans().may_run_any(namespace).await?
+        {
+            bail!(Error::Refused(format!(
+                "you may not run plans in namespace {namespace}. Ask an admin for the role quorate-engine"
+            )));
         }
-        note("Taking up new certificates of the embedded API.");
-        engine = session.engine().await?;
-        monitor.reconnect(engine.api.clone());
+        let monitor = Arc::new(Monitor::new(engine.api.clone(), scope.clone()));
+        monitor.clone().listen(self.listen, session).await?;
+        session.note(format!("Proposing and running plans {}, on {}", scope.describe(), engine.api.server));
+        let (_busy, say) = (session.stop.busy(), |news: &str| session.note(news));
+        let is_embedded = matches!(session.api_choice().await?, Some(ApiChoice::Embedded(_)));
+        loop {
+            let (current, monitor) = (&engine, &monitor);
+            let run = |record| async move {
+                let result = run_one(session, current, &record).await;
+                monitor.count_run(result.is_ok());
+                result
+            };
+            let controller = current.controller();
+            let work = async {
+                tokio::join!(controller.reconcile(&scope, &say), controller.serve(&scope, &say, run))
+            };
+            tokio::select! {
+                _ = work => return Ok(Exit::Done),
+                () = renewal(session.embedded(), current), if is_embedded => {}
+            }
+            session.note("Taking up new certificates of the embedded API.");
+            engine = session.engine().await?;
+            monitor.reconnect(engine.api.clone());
+        }
     }
 }
 
@@ -73,15 +87,17 @@ async fn renewal(embedded: Embedded, engine: &Engine) {
     }
 }
 
-async fn run_one(engine: &Engine, record: &PlanRecord) -> Result<(), Error> {
-    let steps = engine.content(record).await?.steps;
-    let narrator = std::sync::Mutex::new(JournalPrinter::new(&steps));
+async fn run_one(session: &Session, engine: &Engine, record: &PlanRecord) -> Result<(), Error> {
+    let steps = engine.plans().content(record).await?.steps;
+    let printer = std::sync::Mutex::new(JournalPrinter::new(&steps));
     let listener = |report: Report| {
         let line = match report {
             Report::Note(text) => Some(text.to_owned()),
-            Report::Event(entry) => narrator.lock().ok().and_then(|mut narrator| narrator.line(entry)),
+            Report::Event(entry) => printer.lock().ok().and_then(|mut printer| printer.line(entry)),
         };
-        line.inspect(|line| note(format!("{}: {line}", record.id.name)));
+        if let Some(line) = line {
+            session.note(format!("{}: {line}", record.id.name));
+        }
     };
     engine.run(record, &listener).await.map(drop)
 }

@@ -15,10 +15,10 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
-use super::output::note;
 use crate::drivers::kube::{Api, ApiError, Scope};
 use crate::engine::{Error, engine_name};
 use crate::model::plan::record::LeaseKind;
+use crate::ops::Session;
 use crate::planner::doctor::verdict;
 use crate::render::metrics::{Metric, Metrics};
 
@@ -77,7 +77,7 @@ impl Monitor {
     }
 
     /// A second engine on one machine finds the usual port taken, and that is no reason to stop it.
-    pub async fn listen(self: Arc<Self>, chosen: Option<SocketAddr>) -> Result<(), Error> {
+    pub async fn listen(self: Arc<Self>, chosen: Option<SocketAddr>, session: &Session) -> Result<(), Error> {
         let address = chosen.unwrap_or((Ipv4Addr::LOCALHOST, USUAL_PORT).into());
         let listener = match TcpListener::bind(address).await {
             Ok(listener) => listener,
@@ -88,20 +88,20 @@ impl Monitor {
                 if chosen.is_some() {
                     return Err(Error::Failed(why));
                 }
-                note(format!("warning: {why}"));
+                session.warn([why]);
                 return Ok(());
             }
         };
-        note(format!("/healthz and /metrics are on http://{}", listener.local_addr()?));
+        session.note(format!("/healthz and /metrics are on http://{}", listener.local_addr()?));
         tokio::spawn(async move {
-            let places = Arc::new(Semaphore::new(MOST_CLIENTS));
-            while let Ok(place) = places.clone().acquire_owned().await {
+            let slots = Arc::new(Semaphore::new(MOST_CLIENTS));
+            while let Ok(slot) = slots.clone().acquire_owned().await {
                 let Ok((client, _)) = listener.accept().await else {
                     sleep(Duration::from_millis(100)).await;
                     continue;
                 };
                 let monitor = self.clone();
-                tokio::spawn(async move { drop((monitor.serve(client).await, place)) });
+                tokio::spawn(async move { drop((monitor.serve(client).await, slot)) });
             }
         });
         Ok(())
@@ -119,18 +119,14 @@ impl Monitor {
                 "/metrics" => (StatusCode::OK, self.metrics().await.to_string()),
                 _ => (StatusCode::NOT_FOUND, "try /healthz or /metrics\n".to_owned()),
             };
-            let response = Response::builder()
-                .status(status)
-                .header("content-type", "text/plain; version=0.0.4")
-                .body(text);
-            Ok::<_, Infallible>(response.unwrap_or_default())
+            let response =
+                Response::builder().status(status).header("content-type", "text/plain; version=0.0.4");
+            Ok::<_, Infallible>(response.body(text).unwrap_or_default())
         });
-        // A client that is slow or gone concerns only itself.
-        let _ = timeout(
-            DEADLINE,
-            http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(client), answer),
-        )
-        .await;
+        // A client that is slow or gone affects only itself.
+        let connection =
+            http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(client), answer);
+        let _ = timeout(DEADLINE, connection).await;
     }
 
     async fn metrics(&self) -> Metrics {
@@ -150,21 +146,14 @@ impl Monitor {
             tokio::try_join!(api.clusters(scope), api.plans(scope, None), api.leases(scope))?;
         let (mut metrics, now) = (Metrics::default(), Timestamp::now());
         for lease in leases.iter().filter(|lease| lease.kind == LeaseKind::Serve) {
-            metrics.add(
-                SERVING,
-                &[("namespace", &lease.queue.namespace)],
-                lease.live_holder(now) == Some(&engine_name()),
-            );
+            let is_ours = lease.live_holder(now) == Some(&engine_name());
+            metrics.add(SERVING, &[("namespace", &lease.queue.namespace)], is_ours);
         }
+        let lease_of =
+            |queue| leases.iter().find(|lease| lease.kind == LeaseKind::Run && lease.queue == queue);
         for plan in plans.iter().flatten() {
-            let lease = leases
-                .iter()
-                .find(|lease| lease.kind == LeaseKind::Run && lease.queue == plan.queue());
-            metrics.add(
-                PLANS,
-                &[("namespace", &plan.id.namespace), ("phase", &plan.shown_phase(lease, now).to_string())],
-                1,
-            );
+            let phase = plan.shown_phase(lease_of(plan.queue()), now).to_string();
+            metrics.add(PLANS, &[("namespace", &plan.id.namespace), ("phase", &phase)], 1);
         }
         for cluster in &clusters {
             let labels = [("namespace", cluster.id.namespace.as_str()), ("cluster", &cluster.id.name)];
@@ -182,9 +171,7 @@ impl Monitor {
             }
             let Some(health) = &cluster.status.health else { continue };
             metrics.add(HEALTH_AGE, &labels, now.duration_since(health.etcd.observed_at).as_secs_f64());
-            let is_running = leases.iter().any(|lease| {
-                lease.kind == LeaseKind::Run && lease.queue == cluster.id && lease.is_live(now)
-            });
+            let is_running = lease_of(cluster.id.queue()).is_some_and(|lease| lease.is_live(now));
             if let Some(healthy) = verdict::judge(cluster, Ok(health), is_running, now).is_healthy() {
                 metrics.add(HEALTHY, &labels, healthy);
             }

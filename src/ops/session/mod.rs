@@ -1,16 +1,18 @@
-//! Turns the global flags and the environment into an engine and a namespace.
+//! Turns the shared flags and the environment into an engine and a namespace.
 
+mod output;
 mod target;
 
-use std::env;
+use std::env::{self, VarError};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
+use secrecy::SecretString;
 
-use super::args::{Format, Global};
-use super::output::{is_interactive, note, progress, say, typed};
+use super::Global;
+use super::frontend::Frontend;
 use crate::drivers::access::Access;
 use crate::drivers::artifacts::Sources;
 use crate::drivers::files;
@@ -19,60 +21,108 @@ use crate::drivers::kube::{Api, ApiChoice, EMBEDDED_CONTEXT, Scope};
 use crate::drivers::machine::DefaultConnector;
 use crate::drivers::ssh::Ssh;
 use crate::engine::backups::BackupSettings;
+use crate::engine::import::{read_input, shown};
+use crate::engine::state::check_passphrase;
 use crate::engine::{Engine, Error, LocalSources, Stop};
 use crate::lab::{self, Embedded, Lab};
-use crate::model::ids::{ClusterId, PlanId};
-use crate::model::plan::Plan;
-use crate::render::plan;
+use crate::model::ids::{ClusterId, HostId, PlanId};
 use crate::spec::settings::Settings;
 
+pub const NO_API: &str = "That takes a management API. Name one with --kubeconfig.";
+const BACKUP_VARIABLE: &str = "QUORATE_BACKUP_PASSPHRASE";
+
+#[derive(Clone)]
 pub struct Session {
     global: Global,
+    pub frontend: Arc<dyn Frontend>,
     pub home: Home,
-    pub settings: Settings,
+    pub settings: Arc<Settings>,
     pub stop: Stop,
     pub ssh: Ssh,
     pub backups: BackupSettings,
     local_sources: Arc<LocalSources>,
     /// The answer to which API was meant, so that it is asked for once.
     chosen: OnceLock<ApiChoice>,
+    /// For a command in the console: the console's engine, if it has one, and the scope on screen.
+    console: Option<(Option<Engine>, Scope)>,
 }
 
 impl Session {
-    pub async fn new(global: Global) -> Result<Self> {
+    pub async fn new(global: Global, frontend: Arc<dyn Frontend>) -> Result<Self> {
         if let Some(folder) = global.binaries.as_ref().filter(|folder| !folder.is_dir()) {
-            return Err(Error::BadInput(format!(
-                "{} is not a folder. Check --binaries and QUORATE_BINARIES",
-                folder.display()
-            ))
-            .into());
+            let why = format!("{} is not a folder. Check --binaries and QUORATE_BINARIES", folder.display());
+            bail!(Error::BadInput(why));
         }
         let home = Home::locate()?;
         home.sweep();
         let path = home.config.join("config.toml");
         let read = files::if_present(std::fs::read(&path)).map_err(|error| error.to_string());
-        let settings = read.and_then(|bytes| Settings::parse(&bytes.unwrap_or_default()));
-        let settings = settings.map_err(|why| {
-            Error::BadInput(format!("{} cannot be used. Mend or remove it: {why}", path.display()))
+        let settings = read.and_then(|bytes| Settings::parse(&bytes.unwrap_or_default())).map_err(|why| {
+            Error::BadInput(format!("{} cannot be used. Fix or remove it: {why}", path.display()))
         })?;
         if let Some(file) = global.ssh_config.as_ref().filter(|file| !file.exists()) {
             let why = format!("{} does not exist. Check --ssh-config and QUORATE_SSH_CONFIG", file.display());
-            return Err(Error::BadInput(why).into());
+            bail!(Error::BadInput(why));
         }
         Ok(Self {
             ssh: Ssh::new(global.ssh_config.clone()),
-            backups: global.backups.settings().await?,
+            backups: backup_settings(&global).await?,
             global,
+            frontend,
             home,
-            settings,
+            settings: settings.into(),
             stop: Stop::default(),
             local_sources: Arc::default(),
             chosen: OnceLock::new(),
+            console: None,
         })
     }
 
-    /// Until one of two APIs is chosen, it is the more generous. The client of that API has the last word.
+    /// The shared flags that a command in the console may set. The others are fixed when the console starts.
+    pub const PER_COMMAND: [&str; 5] =
+        ["namespace", "all_namespaces", "target_cluster", "target_secret", "karmada_crds"];
+
+    /// The session for one command in the console, with the shared flags that were `typed` after it.
+    pub fn in_console(
+        &self,
+        frontend: Arc<dyn Frontend>,
+        engine: Option<Engine>,
+        scope: Scope,
+        typed: Global,
+    ) -> Self {
+        let Global { namespace, all_namespaces, target_cluster, target_secret, karmada_crds, output, .. } =
+            typed;
+        let base = self.global.clone();
+        let global =
+            Global { namespace, all_namespaces, target_cluster, target_secret, karmada_crds, output, ..base };
+        Self { global, frontend, console: Some((engine, scope)), ..self.clone() }
+    }
+
+    pub fn is_console(&self) -> bool {
+        self.console.is_some()
+    }
+
+    /// For a flag that makes no sense in the console.
+    pub fn require_shell(&self, flag: &str) -> Result<()> {
+        if self.is_console() {
+            bail!(Error::BadInput(format!("{flag} does not work inside the console. Use it in a shell.")));
+        }
+        Ok(())
+    }
+
+    /// A read-only console shows plans that it cannot approve. A read-only command is refused at once.
+    pub fn require_planning(&self) -> Result<()> {
+        if !self.is_console() {
+            self.access().writable()?;
+        }
+        Ok(())
+    }
+
+    /// Until one of two APIs is chosen, this is the more generous of the two. That API's client checks again.
     pub fn access(&self) -> Access {
+        if let Some((engine, _)) = &self.console {
+            return engine.as_ref().map_or(Access::ReadOnly, |engine| engine.api.access());
+        }
         let each: Vec<Access> =
             self.api_choices().iter().map(|choice| self.access_to(Some(choice))).collect();
         match each.as_slice() {
@@ -98,15 +148,10 @@ impl Session {
     }
 
     fn access_in(&self, context: Option<&str>) -> Access {
-        if self.global.read_only || self.settings.is_read_only(context) {
-            Access::ReadOnly
-        } else {
-            Access::ReadWrite
-        }
-    }
-
-    pub fn json(&self) -> bool {
-        self.global.output == Format::Json
+        // A read-only console stays so, whatever a command in it is about.
+        let in_console = self.is_console() && self.access() == Access::ReadOnly;
+        let is_read_only = in_console || self.global.read_only || self.settings.is_read_only(context);
+        if is_read_only { Access::ReadOnly } else { Access::ReadWrite }
     }
 
     pub fn lab(&self) -> Lab {
@@ -124,7 +169,7 @@ impl Session {
             || context.as_ref().is_some_and(|context| context != EMBEDDED_CONTEXT)
         {
             let why = "this command is only for this machine's embedded API. Drop --kubeconfig and --context";
-            return Err(Error::BadInput(why.into()).into());
+            bail!(Error::BadInput(why.into()));
         }
         Ok(embedded)
     }
@@ -189,33 +234,31 @@ impl Session {
     pub async fn api_choice(&self) -> Result<Option<ApiChoice>> {
         let choices = self.api_choices();
         let [embedded, lab] = choices.as_slice() else { return Ok(choices.into_iter().next()) };
-        let question = "This home has an embedded API and a lab. Which is meant? [embedded/lab]";
-        let reply = if is_interactive() { typed(question).await?.to_lowercase() } else { String::new() };
-        let chosen = match reply.as_str() {
+        let question = "This home has an embedded API and a lab. Which do you mean? [embedded/lab]";
+        let chosen = match self.frontend.ask(question).await?.to_lowercase().as_str() {
             "e" | EMBEDDED_CONTEXT => embedded,
             "l" | lab::CONTEXT => lab,
             _ => {
                 let why = "this home has both an embedded API and a lab. Choose with --context embedded or --context lab";
-                return Err(Error::BadInput(why.into()).into());
+                bail!(Error::BadInput(why.into()));
             }
         };
         Ok(Some(self.chosen.get_or_init(|| chosen.clone()).clone()))
     }
 
     pub async fn engine(&self) -> Result<Engine> {
-        let none = || {
-            Error::BadInput(
-                "no management API was found. Name one with --kubeconfig, start one with `quorate init --embedded`, or try `quorate lab`".into(),
-            )
-        };
-        self.engine_for(&self.api_choice().await?.ok_or_else(none)?).await
+        if let Some((engine, _)) = &self.console {
+            return Ok(engine.clone().ok_or(Error::Refused(NO_API.into()))?);
+        }
+        let none = "no management API was found. Name one with --kubeconfig, start one with `quorate init --embedded`, or try `quorate lab`";
+        self.engine_for(&self.api_choice().await?.ok_or(Error::BadInput(none.into()))?).await
     }
 
     pub async fn engine_for(&self, choice: &ApiChoice) -> Result<Engine> {
         if matches!(choice, ApiChoice::Embedded(_)) && self.embedded_access() == Access::ReadWrite {
-            self.embedded().ensure(&self.sources(), &progress()).await?;
+            self.embedded().ensure(&self.sources(), &self.progress()).await?;
         }
-        if let Some(context) = &self.global.targets.target_context {
+        if let Some(context) = &self.global.target_context {
             self.load_context(context).await?;
         }
         Ok(Engine {
@@ -225,7 +268,7 @@ impl Session {
             sources: self.sources(),
             ssh: self.ssh.clone(),
             connector: Arc::new(DefaultConnector { home: self.home.clone(), ssh: self.ssh.clone() }),
-            backups: self.backup_settings.clone(),
+            backup_settings: self.backups.clone(),
             timeout: Duration::from_secs(self.global.step_timeout),
             plan_lifetime: self.global.expires_in,
             stop: self.stop.clone(),
@@ -239,19 +282,16 @@ impl Session {
         }
         let listed =
             env::var_os("KUBECONFIG").filter(|paths| !paths.is_empty()).map(|_| ApiChoice::Environment);
-        let given = self.global.targets.target_kubeconfig.clone().map(ApiChoice::File);
-        let choice = match given {
-            Some(given) => Some(given),
-            None => [self.global.kubeconfig.clone().map(ApiChoice::File), listed, ApiChoice::fallback()]
-                .into_iter()
-                .flatten()
-                .find(|choice| choice.has_context(context)),
+        let candidates = match &self.global.target_kubeconfig {
+            Some(given) => vec![Some(ApiChoice::File(given.clone()))],
+            None => vec![self.global.kubeconfig.clone().map(ApiChoice::File), listed, ApiChoice::fallback()],
         };
-        let choice = choice.filter(|choice| choice.has_context(context)).ok_or_else(|| {
-            Error::BadInput(format!(
-                "no kubeconfig of yours has the context {context}. Name the file with --target-kubeconfig"
-            ))
-        })?;
+        let choice =
+            candidates.into_iter().flatten().find(|choice| choice.has_context(context)).ok_or_else(|| {
+                Error::BadInput(format!(
+                    "no kubeconfig of yours has the context {context}. Name the file with --target-kubeconfig"
+                ))
+            })?;
         let access =
             if self.access() == Access::ReadOnly { Access::ReadOnly } else { self.access_in(Some(context)) };
         let _ =
@@ -260,17 +300,27 @@ impl Session {
     }
 
     pub fn scope(&self, engine: &Engine) -> Scope {
-        if self.global.all_namespaces {
-            return Scope::All;
+        match (&self.global.namespace, &self.console) {
+            _ if self.global.all_namespaces => Scope::All,
+            (Some(namespace), _) => Scope::Namespace(namespace.clone()),
+            (None, Some((_, shown))) => shown.clone(),
+            (None, None) => Scope::Namespace(engine.api.namespace.clone()),
         }
-        Scope::Namespace(self.global.namespace.clone().unwrap_or_else(|| engine.api.namespace.clone()))
     }
 
     pub fn namespace(&self, engine: &Engine) -> Result<String> {
         match self.scope(engine) {
             Scope::Namespace(namespace) => Ok(namespace),
-            Scope::All => Err(Error::BadInput("-A is for lists; name one namespace with -n".into()).into()),
+            Scope::All if !self.global.all_namespaces => Ok(engine.api.namespace.clone()),
+            Scope::All => bail!(Error::BadInput("-A is for lists; name one namespace with -n".into())),
         }
+    }
+
+    /// `name` may be `NAMESPACE/NAME`.
+    pub async fn host(&self, name: &str) -> Result<(Engine, HostId)> {
+        let engine = self.engine().await?;
+        let id = name.parse().or_else(|_| self.namespace(&engine).map(|within| HostId::new(within, name)))?;
+        Ok((engine, id))
     }
 
     pub async fn cluster(&self, name: &str) -> Result<(Engine, ClusterId)> {
@@ -288,17 +338,42 @@ impl Session {
     pub fn all_namespaces(&self) -> bool {
         self.global.all_namespaces
     }
-
-    /// Text for people. With `-o json` it goes to standard error, so that standard output is one document.
-    pub fn tell(&self, text: impl AsRef<str>) {
-        if self.json() { note(text) } else { say(text) }
-    }
-
-    pub fn show(&self, engine: &Engine, plan: &Plan) {
-        plan::lines(plan, &format!("API {}", engine.api.server)).iter().for_each(|(_, line)| self.tell(line));
-    }
 }
 
 fn is_same_file(a: &Path, b: &Path) -> bool {
     a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
+}
+
+/// The passphrase of backups is never asked for, since they are also taken with nobody there.
+async fn backup_settings(global: &Global) -> Result<BackupSettings> {
+    let store = global.backups.as_deref().filter(|text| !text.is_empty()).map(str::parse).transpose();
+    let store =
+        store.map_err(|why| Error::BadInput(format!("--backups or QUORATE_BACKUPS is wrong: {why}")))?;
+    let passphrase = given_passphrase(global.backup_passphrase_file.as_deref(), BACKUP_VARIABLE).await?;
+    if let Some(Err(why)) = passphrase.as_ref().map(check_passphrase) {
+        bail!(Error::BadInput(format!("{why} in --backup-passphrase-file or {BACKUP_VARIABLE}")));
+    }
+    Ok(BackupSettings { store, passphrase })
+}
+
+/// A passphrase comes from a file or the environment, and never from a flag.
+pub async fn given_passphrase(file: Option<&Path>, variable: &str) -> Result<Option<SecretString>> {
+    let Some(path) = file else {
+        return match env::var(variable) {
+            Err(VarError::NotUnicode(_)) => {
+                bail!(Error::BadInput(format!("{variable} is not UTF-8 text. Set it again")))
+            }
+            text => Ok(text.ok().filter(|text| !text.is_empty()).map(Into::into)),
+        };
+    };
+    let text =
+        read_input(path, 4096).await?.and_then(|bytes| String::from_utf8(bytes).ok()).unwrap_or_default();
+    let line = text.trim_end_matches(['\r', '\n']);
+    if line.is_empty() || line.contains('\n') {
+        bail!(Error::BadInput(format!(
+            "{} is not a passphrase. It should hold one line of text",
+            shown(path)
+        )));
+    }
+    Ok(Some(line.into()))
 }

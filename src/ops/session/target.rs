@@ -2,18 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::Session;
-use crate::cli::args::TargetArgs;
-use crate::cli::names::SIP_PREFIX;
 use crate::engine::import::{read_hosts, read_spec, shown};
 use crate::engine::{Engine, Error, check_offline, plan_offline};
 use crate::interop::inventory::{Inventory, Reader};
 use crate::model::components::set::{self, Site};
-use crate::model::ids::ClusterId;
-use crate::model::plan::Plan;
+use crate::model::ids::{ClusterId, SetId};
+use crate::model::plan::{Operation, Plan, Request, Subject};
 use crate::model::text::count;
+use crate::ops::Target;
+use crate::ops::flags::names::SIP_PREFIX;
 use crate::spec::spec_file::{self, SpecFile};
 
 impl Session {
@@ -22,43 +22,61 @@ impl Session {
         if let (Some(written), Some(flag)) = (&file.namespace, &self.global.namespace)
             && written != flag
         {
-            return Err(Error::BadInput(format!(
+            bail!(Error::BadInput(format!(
                 "{} is for namespace {written}, but -n says {flag}. Drop one of the two",
                 shown(path)
-            ))
-            .into());
+            )));
         }
         Ok(file)
     }
 
     /// A file is checked before any API is looked for.
-    pub async fn target(&self, args: &TargetArgs) -> Result<(Engine, Target)> {
-        let Some(path) = &args.file else {
-            let name = args.name.as_deref().unwrap_or_default();
-            self.global.targets.refuse_without_a_set()?;
-            if let Some(name) = set::named(name) {
-                let (engine, id) = self.cluster(name).await?;
-                return Ok((engine, Target::components(&id)));
-            }
-            let (engine, cluster) = self.cluster(name.strip_prefix(SIP_PREFIX).unwrap_or(name)).await?;
-            return Ok((
-                engine,
-                Target::named(cluster, TargetKind::of_cluster(name.starts_with(SIP_PREFIX))),
-            ));
+    pub async fn request(
+        &self,
+        target: &Target,
+        operation: impl Into<Operation>,
+    ) -> Result<(Engine, Request)> {
+        let Some(path) = &target.file else {
+            let given = target.name.as_deref().unwrap_or_default();
+            self.refuse_target_flags()?;
+            let (set, sip) = (set::named(given), given.strip_prefix(SIP_PREFIX));
+            let (engine, id) = self.cluster(set.or(sip).unwrap_or(given)).await?;
+            let subject = match set {
+                Some(name) => Subject::Components(SetId::new(id.namespace, name)),
+                None => Subject::of_cluster(id, sip.is_some()),
+            };
+            return Ok((engine, Request::new(subject, operation)));
         };
-        let (mut file, flags) = (self.spec_file(path).await?, &self.global.targets);
-        match &mut file.written.set {
-            Some(set) => set.target = flags.site().or(set.target.take()),
-            None => flags.refuse_without_a_set()?,
+        let (mut file, flags) = (self.spec_file(path).await?, &self.global);
+        if let Some(set) = &mut file.written.set {
+            let sites = [
+                flags.target_cluster.clone().map(Site::Cluster),
+                flags.target_secret.clone().map(Site::KubeconfigSecret),
+                flags.target_context.clone().map(Site::Context),
+                set.target.take(),
+            ];
+            set.target = sites.into_iter().flatten().next();
+            if let Some(Site::Context(context)) = &set.target {
+                self.load_context(context).await?;
+            }
+        } else {
+            self.refuse_target_flags()?;
         }
-        if let Some(Site::Context(context)) = file.written.set.as_ref().and_then(|set| set.target.as_ref()) {
-            self.load_context(context).await?;
+        let (engine, id) = self.cluster(&file.name).await?;
+        let namespace = file.namespace.unwrap_or(id.namespace);
+        let mut request = Request::written(&namespace, &id.name, file.written, operation);
+        engine.components().read_local_sources(&mut request, path, flags.karmada_crds.as_deref()).await?;
+        Ok((engine, request))
+    }
+
+    /// If these were ignored, someone could believe that their components go elsewhere.
+    fn refuse_target_flags(&self) -> Result<()> {
+        let flags = &self.global;
+        if flags.target_cluster.is_some() || flags.target_secret.is_some() || flags.karmada_crds.is_some() {
+            let why = "--target-cluster, --target-secret and --karmada-crds are for a QuorateComponents or Karmada file given with -f";
+            bail!(Error::BadInput(why.into()));
         }
-        let (engine, mut cluster) = self.cluster(&file.name).await?;
-        cluster.namespace = file.namespace.unwrap_or(cluster.namespace);
-        let mut target = Target::written(cluster, file.written);
-        engine.bring(&mut target, path, flags.karmada_crds.as_deref()).await?;
-        Ok((engine, target))
+        Ok(())
     }
 
     /// With no kubeconfig to ask: the flag, else the one that the hosts agree on, else `default`.
@@ -77,17 +95,15 @@ impl Session {
             None => None,
         };
         if file.as_ref().is_some_and(|file| file.written.set.is_some()) {
-            return Err(Error::BadInput("a set of components takes no hosts. Drop --hosts".into()).into());
+            bail!(Error::BadInput("a set of components takes no hosts. Drop --hosts".into()));
         }
         let reader = read_hosts(hosts).await?;
-        let namespace = file
-            .as_ref()
-            .and_then(|file| file.namespace.clone())
-            .unwrap_or_else(|| self.offline_namespace(&reader));
+        let written = file.as_ref().and_then(|file| file.namespace.clone());
+        let namespace = written.unwrap_or_else(|| self.offline_namespace(&reader));
         Ok((reader.finish(&namespace), namespace, file))
     }
 
-    pub async fn plan_offline(&self, target: &TargetArgs, hosts: &[PathBuf]) -> Result<Plan> {
+    pub async fn plan_offline(&self, target: &Target, hosts: &[PathBuf]) -> Result<Plan> {
         let (mut inventory, namespace, file) = self.offline(target.file.as_deref(), hosts).await?;
         let file = file.ok_or_else(|| {
             Error::BadInput("--hosts needs the cluster as a file too. Give it with -f".into())

@@ -1,75 +1,109 @@
-//! `quorate status` for several clusters, or over time: one plain line for each.
+//! `quorate status`: one cluster in full, or a line for each, once or whenever it changes.
+
+mod report;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::Result;
+use clap::Args;
 use futures::future::try_join_all;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::exit::Exit;
-use super::output::{self, note, say};
-use super::session::Session;
-use super::status::Status;
-use crate::drivers::kube::Scope;
+use self::report::Report;
+use super::flags::names::label;
+use super::frontend::Event;
+use super::{Exit, Op, Session};
 use crate::engine::{Engine, Error};
 use crate::model::ids::ClusterId;
 
 const LOOK_EVERY: Duration = Duration::from_secs(2);
 
-async fn read(engine: &Engine, scope: &Scope, only: Option<&ClusterId>) -> Result<Vec<Status>, Error> {
-    let clusters = match only {
-        Some(id) => vec![engine.cluster(id).await?],
-        None => engine.api.every_cluster(scope).await?.into_iter().collect::<Result<_, _>>()?,
-    };
-    try_join_all(clusters.into_iter().map(|cluster| Status::read(engine, cluster))).await
+/// Show the health of one cluster, or of all
+///
+/// It exits with 1 if one is degraded or unknown.
+#[derive(Args)]
+pub struct Status {
+    /// The cluster
+    #[arg(value_parser = label)]
+    name: Option<String>,
+    /// Print a line whenever something changes
+    #[arg(short, long)]
+    watch: bool,
 }
 
-pub async fn run(session: &Session, name: Option<&str>, watch: bool) -> Result<Exit> {
-    let engine = session.engine().await?;
-    let scope = session.scope(&engine);
-    let only = name.map(|name| anyhow::Ok(ClusterId::new(session.namespace(&engine)?, name))).transpose()?;
-    let none = format!("There are no clusters {}.", scope.describe());
-    let mut found = read(&engine, &scope, only.as_ref()).await;
-    if !watch {
-        let all = found?;
-        match (session.json(), all.is_empty()) {
-            (true, _) => output::json(&json!({"clusters": all.iter().map(Status::json).collect::<Vec<_>>()})),
-            (_, true) => note(none),
-            _ => all.iter().for_each(|status| say(status.line())),
+impl Op for Status {
+    async fn run(self, session: &Session) -> Result<Exit> {
+        let engine = session.engine().await?;
+        if self.watch {
+            session.require_shell("--watch")?;
+            return self.watch(session, &engine).await;
         }
-        return Ok(if all.iter().any(Status::is_troubled) { Exit::Failed } else { Exit::Done });
+        let all = self.read(session, &engine).await?;
+        if let (Some(_), [report]) = (&self.name, all.as_slice()) {
+            session.json(report.json());
+            session.say_all(report.lines());
+        } else {
+            session.json(json!({"clusters": Vec::from_iter(all.iter().map(Report::json))}));
+            session.say_all(all.iter().map(Report::line));
+        }
+        if all.is_empty() {
+            session.say_none(none(session, &engine));
+        }
+        Ok(Exit::of_check(!all.iter().any(Report::is_troubled)))
     }
-    if let Err(error @ Error::BadInput(_)) = found {
-        return Err(error.into());
+}
+
+fn none(session: &Session, engine: &Engine) -> String {
+    format!("There are no clusters {}.", session.scope(engine).describe())
+}
+
+impl Status {
+    async fn read(&self, session: &Session, engine: &Engine) -> Result<Vec<Report>> {
+        let clusters = match &self.name {
+            Some(name) => vec![engine.cluster(&ClusterId::new(session.namespace(engine)?, name)).await?],
+            None => {
+                let all = engine.api.every_cluster(&session.scope(engine)).await?;
+                all.into_iter().collect::<Result<_, _>>().map_err(Error::from)?
+            }
+        };
+        Ok(try_join_all(clusters.into_iter().map(|cluster| Report::read(session, engine, cluster))).await?)
     }
 
-    let (_busy, mut said) = (session.stop.busy(), BTreeSet::new());
-    loop {
-        let lines: Vec<(String, Value)> = match &found {
-            Ok(all) if all.is_empty() => vec![(none.clone(), json!({}))],
-            Ok(all) => all.iter().map(|status| (status.line(), status.json())).collect(),
-            Err(error) => vec![(format!("unknown: {error}"), json!({"error": error.to_string()}))],
-        };
-        let (now, mut is_heard) = (Timestamp::now(), true);
-        for (line, mut document) in lines.iter().filter(|(line, _)| !said.contains(line)).cloned() {
-            (document["at"], document["summary"]) = (json!(now), json!(line));
-            is_heard &= output::try_say(&if session.json() {
-                output::escaped(&document.to_string())
-            } else {
-                format!("{now:.0} {line}")
-            });
+    async fn watch(&self, session: &Session, engine: &Engine) -> Result<Exit> {
+        let mut found = self.read(session, engine).await;
+        if found.as_ref().is_err_and(|error| matches!(error.downcast_ref(), Some(Error::BadInput(_)))) {
+            return found.map(|_| Exit::BadInput);
         }
-        said = lines.into_iter().map(|(line, _)| line).collect();
-        let next = async {
-            tokio::time::sleep(LOOK_EVERY).await;
-            read(&engine, &scope, only.as_ref()).await
-        };
-        match if is_heard { session.stop.unless_requested(next).await } else { None } {
-            Some(next) => found = next,
-            None if found.is_ok_and(|all| !all.iter().any(Status::is_troubled)) => return Ok(Exit::Done),
-            None => return Ok(Exit::Failed),
+        let (_busy, mut said) = (session.stop.busy(), BTreeSet::new());
+        loop {
+            let lines: Vec<(String, Value)> = match &found {
+                Ok(all) if all.is_empty() => vec![(none(session, engine), json!({}))],
+                Ok(all) => all.iter().map(|report| (report.line(), report.json())).collect(),
+                Err(error) => vec![(format!("unknown: {error}"), json!({"error": error.to_string()}))],
+            };
+            let now = Timestamp::now();
+            for (line, mut document) in lines.iter().filter(|(line, _)| !said.contains(line)).cloned() {
+                session.say(format!("{now:.0} {line}"));
+                if session.is_json() {
+                    document["at"] = json!(now);
+                    document["summary"] = json!(line);
+                    session.frontend.report(Event::DocumentLine(&document));
+                }
+            }
+            said = lines.into_iter().map(|(line, _)| line).collect();
+            let next = async {
+                tokio::time::sleep(LOOK_EVERY).await;
+                self.read(session, engine).await
+            };
+            match if session.frontend.is_closed() { None } else { session.stop.unless_requested(next).await }
+            {
+                Some(next) => found = next,
+                None => {
+                    return Ok(Exit::of_check(found.is_ok_and(|all| !all.iter().any(Report::is_troubled))));
+                }
+            }
         }
     }
 }

@@ -1,183 +1,269 @@
-//! Runs an approved plan in the foreground, with its journal as plain lines.
+//! One plan, from its review to its end.
 
-use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::exit::Exit;
-use super::output::note;
-use super::session::Session;
+use super::JournalPrinter;
 use crate::engine::{Engine, Error, Report};
-use crate::model::plan::Plan;
-use crate::model::plan::journal::{Entry, Event, Progress, TaskState};
+use crate::model::backup::Occasion;
 use crate::model::plan::record::{PlanPhase, PlanRecord};
-use crate::model::plan::step::{Action, Step, StepId};
-use crate::model::text::{count, list, took};
+use crate::model::plan::{ClusterWork, Plan, Work};
+use crate::model::text::{count, list, size, took};
+use crate::ops::frontend::{Answer, Completion, Consent, Event, NextStep, PlanReview, Proposal, Text};
+use crate::ops::{Exit, Session};
 use crate::render::plan;
-use crate::model::plan::step::{ComponentStep};
 
-/// A plan that has been printed, and its JSON, which grows as things happen to it.
-pub struct Shown {
-    pub plan: Plan,
-    pub document: Value,
+/// What saying yes to a stored plan means.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Approve,
+    Resume,
+    /// Resumes it, because it comes before the plan that was asked for.
+    Finish,
 }
 
-impl Shown {
-    pub fn new(session: &Session, engine: &Engine, plan: Plan) -> Self {
-        session.show(engine, &plan);
-        Self { document: plan::json(&plan), plan }
+pub struct Attempt<'a> {
+    session: &'a Session,
+    engine: &'a Engine,
+    pub plan: Arc<Plan>,
+    /// The plan and what became of it, for `-o json`.
+    pub document: Value,
+    /// Whether it ran to its end.
+    pub has_run: bool,
+}
+
+impl<'a> Attempt<'a> {
+    pub fn new(session: &'a Session, engine: &'a Engine, plan: Plan) -> Self {
+        let document = if session.is_json() { plan::json(&plan) } else { json!({}) };
+        Self { session, engine, plan: plan.into(), document, has_run: false }
     }
 
-    pub fn describe(&mut self, record: &PlanRecord) {
-        self.document["name"] = record.id.name.clone().into();
+    pub async fn stored(session: &'a Session, engine: &'a Engine, record: &PlanRecord) -> Result<Self> {
+        let mut attempt = Self::new(session, engine, engine.plans().stored_plan(record).await?);
+        attempt.describe(record);
+        Ok(attempt)
+    }
+
+    fn describe(&mut self, record: &PlanRecord) {
+        self.document["name"] = json!(record.id.name);
         self.document["phase"] = json!(record.phase());
         self.document["stepWarnings"] = json!(record.status.warnings);
         self.document["approvers"] = json!(record.approvers());
         self.document["emergency"] = json!(record.emergency());
     }
-}
 
-/// Turns journal entries into lines.
-pub struct JournalPrinter<'a> {
-    steps: BTreeMap<&'a StepId, &'a Step>,
-    progress: Progress,
-}
-
-impl<'a> JournalPrinter<'a> {
-    pub fn new(steps: &'a [Step]) -> Self {
-        Self { steps: steps.iter().map(|step| (&step.id, step)).collect(), progress: Progress::default() }
+    fn complete(&self, summary: String, next: Vec<NextStep>, waits_in: Option<PlanPhase>) {
+        self.session.frontend.report(Event::Completed(Completion {
+            summary,
+            next,
+            waits_in,
+            warnings: Vec::new(),
+        }));
     }
 
-    pub fn line(&mut self, entry: &Entry) -> Option<String> {
-        let first_wait = |step| {
-            let is_component =
-                self.steps.get(step).is_some_and(|step| matches!(step.action, Action::Component(ComponentStep::Install { .. })));
-            self.progress
-                .tasks
-                .get(step)
-                .is_some_and(|task| is_component || task.state == TaskState::Running(None))
+    async fn review(&self, record: Option<&PlanRecord>, consent: &Consent) -> Result<Answer> {
+        let mut runner = String::new();
+        if self.session.is_console() || record.is_some_and(|record| record.phase().is_pending()) {
+            runner = self.engine.plans().who_would_run(&self.plan.content.inputs.queue()).await;
+        }
+        let server = self.engine.api.server.clone();
+        let review = PlanReview { plan: self.plan.clone(), record: record.cloned(), server, runner };
+        self.session.frontend.review(Proposal::Plan(Box::new(review)), consent).await
+    }
+
+    /// Asks about a plan that is not stored yet, and acts on the answer.
+    pub async fn offer(&mut self, consent: &Consent) -> Result<Exit> {
+        let plans = self.engine.plans();
+        let record = match self.review(None, consent).await? {
+            _ if self.plan.is_blocked() => return Ok(Exit::Refused),
+            Answer::Dismiss | Answer::Reject(_) => return Ok(Exit::Done),
+            Answer::Propose => {
+                let record = plans.propose(&self.plan).await?;
+                self.describe(&record);
+                self.complete(
+                    format!("Queued as {}.", record.id.name),
+                    vec![NextStep::Approve(record.id)],
+                    None,
+                );
+                return Ok(Exit::Done);
+            }
+            Answer::Approve => plans.submit(&self.plan).await?,
+            Answer::Emergency(reason) => {
+                let record = plans.propose(&self.plan).await?;
+                let record = plans.approve_emergency(&record.id, record.spec.digest, &reason).await?;
+                return self.run_if_allowed(record, Purpose::Approve).await;
+            }
         };
-        let (mark, step, detail) = match &entry.event {
-            Event::Began { engine } => {
-                self.progress.fold(entry);
-                return Some(format!("Running on {engine}, epoch {}", entry.epoch));
+        self.run(record).await
+    }
+
+    /// Asks about a stored plan, and acts on the answer.
+    pub async fn answer(&mut self, record: PlanRecord, purpose: Purpose, consent: &Consent) -> Result<Exit> {
+        let (plans, id, digest) = (self.engine.plans(), &record.id, record.spec.digest);
+        let record = match self.review(Some(&record), consent).await? {
+            Answer::Dismiss | Answer::Propose => return Ok(Exit::Done),
+            Answer::Reject(reason) => {
+                return crate::ops::halt::reject(self.session, self.engine, id, &reason).await;
             }
-            Event::Halted { action, user } => return Some(format!("{action:?} asked by {user}")),
-            Event::Started { step } => (None, step, None),
-            // What a step waits for changes often. Its first note is enough, unless they are a component's causes.
-            Event::Waiting { step, note } => (first_wait(step).then_some('…'), step, Some(note)),
-            Event::Done { step } => (Some('✓'), step, None),
-            Event::Warned { step, warning } => (Some('!'), step, Some(warning)),
-            Event::Skipped { step, reason } => {
-                (Some(if entry.event.warning().is_some() { '!' } else { '-' }), step, Some(reason))
-            }
-            Event::Failed { step, error } => (Some('✗'), step, Some(error)),
+            Answer::Emergency(reason) => plans.approve_emergency(id, digest, &reason).await?,
+            Answer::Approve if purpose == Purpose::Approve => plans.approve(id, digest).await?,
+            Answer::Approve => record,
         };
-        self.progress.fold(entry);
-        let detail =
-            detail.cloned().or_else(|| Some(took(self.progress.tasks.get(step)?.elapsed(entry.at))))?;
-        Some(format!(
-            "[{:>2}/{}] {} {} ({detail})",
-            self.progress.settled(),
-            self.steps.len(),
-            mark?,
-            self.steps.get(step)?.action
-        ))
-    }
-}
-
-/// Runs a plan if it has its approvals and the caller has the rights, and otherwise says who is awaited.
-pub async fn carry_out(
-    session: &Session,
-    engine: &Engine,
-    shown: &mut Shown,
-    record: PlanRecord,
-) -> Result<Exit> {
-    shown.describe(&record);
-    let (name, namespace) = (&record.id.name, &record.id.namespace);
-    if record.phase() == PlanPhase::Waiting {
-        let missing = count(record.missing_approvals(), "more approval");
-        session.tell(format!(
-            "Plan {name} needs {missing}, from someone else: quorate approve {name} -n {namespace}"
-        ));
-        record.emergency_hint().iter().for_each(|hint| session.tell(hint));
-        return Ok(Exit::Waiting);
+        self.run_if_allowed(record, purpose).await
     }
 
-    let steps = shown.plan.content.steps.clone();
-    let heard = Mutex::new((JournalPrinter::new(&steps), Vec::new()));
-    let listener = |report: Report| match report {
-        Report::Note(text) => note(text),
-        Report::Event(entry) => {
-            let (narrator, entries) = &mut *heard.lock().unwrap_or_else(PoisonError::into_inner);
-            narrator.line(entry).into_iter().for_each(note);
-            entries.push(entry.clone());
+    /// A caller who may approve a plan but not run it leaves it to an engine.
+    async fn run_if_allowed(&mut self, record: PlanRecord, purpose: Purpose) -> Result<Exit> {
+        let plans = self.engine.plans();
+        let may_be_left = match purpose {
+            Purpose::Approve => record.phase() == PlanPhase::Approved,
+            Purpose::Resume => record.phase_at(Timestamp::now()).is_resumable(),
+            // A command that cannot make its own plan afterwards is refused instead.
+            Purpose::Finish => self.session.is_console(),
+        };
+        if !may_be_left || plans.may_run(&record.queue()).await? {
+            let record = plans.confirm_again(record, &self.plan).await?;
+            return self.run(record).await;
         }
-    };
-    // Keeps an interrupt from cutting off the last words.
-    let _busy = session.stop.busy();
-    let started = jiff::Timestamp::now();
-    let result = engine.run(&record, &listener).await;
-    shown.document["journal"] = json!(heard.into_inner().unwrap_or_else(PoisonError::into_inner).1);
-    let finished = match result {
-        Ok(finished) => finished,
-        Err(error) => {
-            // If the API is what failed, how the plan stands is unknown.
-            shown.document["phase"] =
-                json!(engine.record(&record.id).await.ok().map(|record| record.phase()));
-            shown.document["error"] = error.to_string().into();
-            return Err(error.into());
+        self.describe(&record);
+        let mut summary = format!("You may not run plans. {}", plans.leave_to_engine(&record).await?);
+        let mut next = Vec::new();
+        if purpose == Purpose::Approve {
+            summary.insert_str(0, &format!("Plan {} is approved. ", record.id.name));
+            let confirm = self.plan.confirmation().map(|name| format!(" --confirm {name}"));
+            next.push(NextStep::Start(record.resume_command() + &confirm.unwrap_or_default()));
         }
-    };
-    shown.describe(&finished);
-    let (time, warnings) = (took(jiff::Timestamp::now().duration_since(started)), &finished.status.warnings);
-    session.tell(format!("Plan {name} is {}, after {time}.", finished.outcome()));
-    for warning in warnings {
-        note(format!("warning: {warning}"));
+        self.complete(summary, next, Some(record.phase()));
+        Ok(Exit::Waiting)
     }
 
-    if shown.plan.content.inputs.backup.is_some() {
-        super::backups::tell_place(session, engine, shown, record.spec.proposed_at).await?;
-    }
-    let inputs = &shown.plan.content.inputs;
-    if !inputs.left_out.is_empty() {
-        let hosts = list(inputs.left_out.iter().map(|host| &host.name));
-        let why =
-            format!("the cluster lacks {hosts}, which failed preflight. Put that right, and apply again");
-        return Err(Error::Failed(why).into());
-    }
-    let voters = inputs.subject.spec.roles.control_plane.count(false);
-    if inputs.build.as_ref().is_some_and(|build| build.restore.is_some() && build.members.len() < voters) {
-        session.tell(format!(
-            "\nNext, to have {voters} members again: quorate apply {} -n {namespace}",
-            record.spec.cluster
-        ));
-    }
-    let Some(build) = inputs
-        .build
-        .as_ref()
-        .filter(|build| build.membership.is_none() && !inputs.intent.is_repair() && !inputs.rollout_waits)
-    else {
-        return Ok(Exit::Done);
-    };
-    if build.layout.is_some() {
-        let cluster = &record.spec.cluster;
-        let save = format!("quorate kubeconfig {cluster} -n {namespace} > {cluster}.kubeconfig");
-        session.tell(format!("\nTry it:\n  {save}\n  kubectl --kubeconfig {cluster}.kubeconfig get nodes"));
-    } else {
-        match session.lab().kubectl_command(engine, &record.queue()).await {
-            Ok(Some(command)) => {
-                session.tell(format!("\nTry it:\n  {command}"));
-                shown.document["command"] = command.to_string().into();
+    /// Runs the plan if it has all its approvals, and otherwise says how many are missing.
+    async fn run(&mut self, record: PlanRecord) -> Result<Exit> {
+        self.describe(&record);
+        let (session, plan, name) = (self.session, self.plan.clone(), &record.id.name);
+        if record.phase() == PlanPhase::Waiting {
+            let missing = count(record.missing_approvals(), "more approval");
+            let mut next = vec![NextStep::Approve(record.id.clone())];
+            next.extend(record.emergency_hint().map(NextStep::ApproveAlone));
+            self.complete(
+                format!("Plan {name} needs {missing}, from someone else."),
+                next,
+                Some(PlanPhase::Waiting),
+            );
+            return Ok(Exit::Waiting);
+        }
+
+        let (frontend, journal) =
+            (&session.frontend, Mutex::new((JournalPrinter::new(&plan.content.steps), Vec::new())));
+        let listener = |report: Report| match report {
+            Report::Note(text) => frontend.print(Text::Progress, text),
+            Report::Event(entry) => {
+                let (printer, entries) = &mut *journal.lock().unwrap_or_else(PoisonError::into_inner);
+                if let Some(line) = printer.line(entry) {
+                    frontend.print(Text::Journal, &line);
+                }
+                entries.push(entry.clone());
             }
-            Ok(None) => {}
-            Err(error) => note(format!("warning: no kubeconfig was saved: {error}")),
+        };
+        // Keeps an interrupt from cutting off the summary.
+        let _busy = session.stop.busy();
+        let started = Timestamp::now();
+        let result = self.engine.run(&record, &listener).await;
+        self.document["journal"] = json!(journal.into_inner().unwrap_or_else(PoisonError::into_inner).1);
+        if let Err(error) = &result {
+            // If the API is what failed, the plan's phase is unknown.
+            let stored = self.engine.plans().record(&record.id).await.ok();
+            self.document["phase"] = json!(stored.map(|record| record.phase()));
+            self.document["error"] = error.to_string().into();
         }
+        let finished = result?;
+        self.describe(&finished);
+        self.has_run = true;
+        let time = took(Timestamp::now().duration_since(started));
+        let summary = format!("Plan {name} is {}, after {time}.", finished.outcome());
+        let mut completion =
+            Completion { summary, warnings: finished.status.warnings, ..Completion::default() };
+        let result = self.conclude(&mut completion, record.spec.proposed_at).await;
+        frontend.report(Event::Completed(completion));
+        result.map(|()| Exit::Done)
     }
-    if let Some(warning) = engine.one_copy_warning(&record.queue()).await {
-        note(format!("\nwarning: {warning}"));
+
+    /// Adds what there is to know and do after this kind of plan.
+    async fn conclude(&mut self, completion: &mut Completion, proposed_at: Timestamp) -> Result<()> {
+        match &self.plan.clone().content.inputs.work {
+            Work::Cluster(work) => self.conclude_build(work, completion).await?,
+            // Another engine may have taken the backup, so the cluster's status says where it went.
+            Work::Backup { cluster, .. } => {
+                let last = self.engine.cluster(&cluster.id).await?.status.last_backup;
+                let last =
+                    last.filter(|last| last.occasion == Occasion::Asked && last.taken_at >= proposed_at);
+                completion.summary += &match last {
+                    Some(last) => {
+                        self.document["backup"] = json!(last);
+                        format!("\nThe backup {} ({}) is in {}", last.name, size(last.bytes), last.place)
+                    }
+                    None => format!("\n`quorate etcd backups {}` says where it is.", cluster.id.name),
+                };
+            }
+            _ => {}
+        }
+        Ok(())
     }
-    Ok(Exit::Done)
+
+    async fn conclude_build(&mut self, work: &ClusterWork, completion: &mut Completion) -> Result<()> {
+        if !work.left_out.is_empty() {
+            let hosts = list(work.left_out.iter().map(|host| &host.name));
+            bail!(Error::Failed(format!(
+                "the cluster lacks {hosts}, which failed preflight. Fix that, and apply again"
+            )));
+        }
+        let Some(build) = work.build() else { return Ok(()) };
+        let (cluster, voters) = (&work.subject.cluster, work.subject.spec.roles.control_plane.count(false));
+        if work.restore().is_some() && build.members.len() < voters {
+            completion.next.push(NextStep::AddMembers { cluster: cluster.clone(), voters });
+        }
+        if work.membership().is_some() || work.intent.is_repair() || work.rollout_waits() {
+            return Ok(());
+        }
+        if build.layout.is_some() {
+            completion.next.push(NextStep::TryKubectl(cluster.clone(), None));
+        } else {
+            match self.session.lab().kubectl_command(self.engine, cluster).await {
+                Ok(Some(command)) => {
+                    self.document["command"] = command.to_string().into();
+                    completion.next.push(NextStep::TryKubectl(cluster.clone(), Some(command)));
+                }
+                Ok(None) => {}
+                Err(error) => completion.warnings.push(format!("no kubeconfig was saved: {error}")),
+            }
+        }
+        completion.warnings.extend(self.engine.state().one_copy_warning(cluster).await);
+        Ok(())
+    }
+
+    /// An answer to a stored plan covers only that plan. If the spec needs another, that one is queued.
+    pub async fn queue_next(&mut self) -> Result<Exit> {
+        let ran = &self.plan.content.inputs;
+        let Some(next) = self.engine.observer().plan_after(ran, &self.session.progress()).await? else {
+            return Ok(Exit::Done);
+        };
+        self.session
+            .warn(next.unmet.iter().map(|short| format!("the cluster falls short of its spec: {short}")));
+        if let Some(blocker) = next.blockers.first() {
+            bail!(Error::Failed(format!(
+                "the spec is not reached yet, and the next plan is blocked: {blocker}"
+            )));
+        }
+        if !next.goes_beyond(ran) {
+            return Ok(Exit::Done);
+        }
+        let id = self.engine.plans().propose(&next).await?.id;
+        self.document["nextPlan"] = json!(id.name);
+        let summary = format!("The spec is not reached yet. The next plan waits, as {}.", id.name);
+        self.complete(summary, vec![NextStep::Approve(id)], Some(PlanPhase::Waiting));
+        Ok(Exit::Waiting)
+    }
 }

@@ -1,157 +1,165 @@
-//! `quorate schedule`, `bootstrap`, `apply`, `upgrade` and `destroy`: plan, ask, run.
+//! What every planned operation goes through: finish an earlier plan, plan, review, run, and plan what is left.
 
-use anyhow::Result;
+mod attempt;
+mod journal;
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
-use super::args::{ApprovalArgs, ChangeArgs};
-use super::exit::Exit;
-use super::output::{self, note, progress};
-use super::running::{Shown, carry_out};
-use super::session::Session;
-use crate::engine::requests::UpgradeRequest;
-use crate::engine::{Engine, Error, Report, };
-use crate::model::ids::ClusterId;
-use crate::model::plan::options::PlanOptions;
+pub use self::attempt::{Attempt, Purpose};
+pub use self::journal::JournalPrinter;
+use super::flags::Approval;
+use super::frontend::{Completion, Consent, Event, NextStep, Text};
+use super::{Exit, Session};
+use crate::drivers::access::Access;
+use crate::engine::{Engine, Error, Report, report_unschedulable};
 use crate::model::plan::record::PlanRecord;
-use crate::model::plan::{Blocker, Content, Intent, Plan};
+use crate::model::plan::{Blocker, Intent, Operation, Plan, PlanKind, Request, Subject};
+use crate::model::spec::{ClusterSpec, Written};
+use crate::render::plan;
 
-/// How many plans one command makes at most, when rivals overtake them or each leaves work for the next.
+/// The most plans that one command makes, when others overtake them or each leaves work for the next.
 const ATTEMPTS: usize = 8;
 const OLD_SPEC: &str = "the stored state was older than the hosts, so its spec may be too, and the plan above may undo later edits. Read it and run the command again, or apply your latest file with -f";
 
-pub async fn run(session: &Session, intent: Intent, args: &ChangeArgs) -> Result<Exit> {
-    session.access().writable()?;
-    let (engine, mut target) = session.target(&args.target).await?;
-    target.options = args.options.clone().into();
-    let mut change = Change::new(session, engine, target, intent, args.approval.clone());
-    change.wants_whole_spec = intent == Intent::Apply;
-    change.see_through().await
-}
-
-pub async fn change(
-    session: &Session,
-    engine: Engine,
-    target: Target,
-    intent: Intent,
-    args: ApprovalArgs,
-) -> Result<Exit> {
-    Change::new(session, engine, target, intent, args).see_through().await
-}
-
-pub async fn upgrade(
+/// Plans an operation on the stored cluster of this name, and sees it through.
+pub async fn on_cluster(
     session: &Session,
     name: &str,
-    versions: UpgradeRequest,
-    options: PlanOptions,
-    args: ApprovalArgs,
+    operation: Operation,
+    approval: Approval,
 ) -> Result<Exit> {
-    session.access().writable()?;
+    session.require_planning()?;
     let (engine, id) = session.cluster(name).await?;
-    let target = Target { options, ..Target::named(id, TargetKind::Cluster) };
-    let mut change = Change::new(session, engine, target, Intent::Apply, args);
-    change.versions = Some(versions);
-    change.see_through().await
+    change(session, engine, Request::new(Subject::Cluster(id), operation), approval).await
+}
+
+/// Plans a request, and sees it through.
+pub async fn change(session: &Session, engine: Engine, request: Request, approval: Approval) -> Result<Exit> {
+    edit_and_change(session, engine, request, approval, None).await
+}
+
+/// The same, with no flags to answer for the operator.
+pub async fn change_as_asked(session: &Session, request: Request) -> Result<Exit> {
+    change(session, session.engine().await?, request, Approval::default()).await
+}
+
+type Edit<'a> = Option<&'a dyn Fn(&mut ClusterSpec)>;
+
+/// With an `edit`, each plan starts from the spec as it is stored by then, with only that changed.
+pub async fn edit_and_change(
+    session: &Session,
+    engine: Engine,
+    request: Request,
+    approval: Approval,
+    edit: Edit<'_>,
+) -> Result<Exit> {
+    // An edit asks only for itself, so it does not fail when hosts are lacking for some other part of the spec.
+    let wants_whole_spec =
+        request.operation.kind() == PlanKind::Change(Intent::Apply) && edit.is_none() && !approval.propose;
+    let request = session.frontend.prepare(request).await?;
+    let (engine, consent) = (&engine, approval.into());
+    let mut change = Change { session, engine, request, consent, edit, outcome: Outcome::default() };
+    let result = change.until_settled().await;
+    let Outcome { document, unmet, is_declined, .. } = change.outcome;
+    if let Some(mut document) = document {
+        document["unmet"] = json!(unmet);
+        session.json(document);
+    }
+    if wants_whole_spec && !is_declined && !unmet.is_empty() && matches!(result, Ok(Exit::Done)) {
+        let left = Vec::from_iter(unmet.iter().map(ToString::to_string)).join("\n");
+        bail!(Error::Failed(format!("the cluster falls short of its spec. What is left:\n{left}")));
+    }
+    result
 }
 
 struct Change<'a> {
     session: &'a Session,
-    engine: Engine,
-    target: Target,
-    intent: Intent,
-    args: ApprovalArgs,
-    /// Whether it fails when hosts are lacking for some part of the spec. An upgrade asks only for versions.
-    wants_whole_spec: bool,
-    /// Those of an upgrade.
-    versions: Option<UpgradeRequest>,
-    /// The last plan and what became of it, for `-o json`.
-    document: Option<Value>,
-    /// The plan that has just run.
-    ran: Option<Content>,
-    unmet: Vec<Blocker>,
+    engine: &'a Engine,
+    request: Request,
+    consent: Consent,
+    edit: Edit<'a>,
+    outcome: Outcome,
 }
 
-impl<'a> Change<'a> {
-    fn new(session: &'a Session, engine: Engine, target: Target, intent: Intent, args: ApprovalArgs) -> Self {
-        let unmet = Vec::new();
-        Self {
-            session,
-            engine,
-            target,
-            intent,
-            args,
-            wants_whole_spec: false,
-            versions: None,
-            document: None,
-            ran: None,
-            unmet,
-        }
-    }
+/// What became of the last plan.
+#[derive(Default)]
+struct Outcome {
+    document: Option<Value>,
+    /// The plan, if it ran and nothing has followed from that yet.
+    ran: Option<Arc<Plan>>,
+    unmet: Vec<Blocker>,
+    /// Whether it was reviewed in the console, and not run.
+    is_declined: bool,
+}
 
-    async fn see_through(mut self) -> Result<Exit> {
-        let result = self.until_settled().await;
-        if let Some(mut document) = self.document.filter(|_| self.session.json()) {
-            document["unmet"] = json!(self.unmet);
-            output::json(&document);
+impl Change<'_> {
+    async fn until_settled(&mut self) -> Result<Exit> {
+        let mut result = self.start().await;
+        for _ in 1..ATTEMPTS {
+            result = match (result.as_ref().map_err(|error| error.downcast_ref()), self.outcome.ran.take()) {
+                (Err(Some(Error::Stale(why))), _) => {
+                    self.session.print(Text::Announcement, format!("{why}.\nPlanning again.\n"));
+                    self.start().await
+                }
+                (Ok(Exit::Done), Some(ran)) => self.go_on_from(&ran).await,
+                _ => return result,
+            };
         }
-        let is_short = self.wants_whole_spec && !self.args.propose && !self.unmet.is_empty();
-        if is_short && matches!(result, Ok(Exit::Done)) {
-            let left = Vec::from_iter(self.unmet.iter().map(ToString::to_string)).join("\n");
-            return Err(
-                Error::Failed(format!("the cluster falls short of its spec. What is left:\n{left}")).into()
-            );
+        if matches!(result, Ok(Exit::Done)) && self.outcome.ran.is_some() {
+            bail!(self.unfinished());
         }
         result
     }
 
-    async fn until_settled(&mut self) -> Result<Exit> {
-        let mut result = self.attempt().await;
-        for _ in 1..ATTEMPTS {
-            result = match (result.as_ref().map_err(|error| error.downcast_ref()), self.ran.take()) {
-                (Err(Some(Error::Stale(why))), _) => {
-                    note(format!("{}\nPlanning again.\n", why.trim_end_matches(" Plan again")));
-                    self.attempt().await
-                }
-                (Ok(Exit::Done), Some(ran)) => self.go_on_from(ran).await,
-                _ => return result,
-            };
-        }
-        match (&result, &self.ran) {
-            (Ok(Exit::Done), Some(_)) => Err(unfinished(&self.target)),
-            _ => result,
-        }
-    }
-
-    /// An upgrade changes only the versions, so each of its plans starts from the spec that is stored by then.
-    async fn read_spec_again(&mut self) -> Result<()> {
-        if let Some(versions) = self.versions {
-            self.target.file = self.engine.upgrade_target(&self.target.cluster, versions).await?.file;
-        }
+    async fn apply_edit(&mut self) -> Result<()> {
+        let (Some(edit), Some(id)) = (self.edit, self.request.subject.cluster()) else { return Ok(()) };
+        let mut spec = self.engine.cluster(id).await?.spec.map_err(|mistakes| {
+            Error::BadInput(format!(
+                "cluster {id} has an invalid spec: {mistakes}. Fix it with `kubectl edit`"
+            ))
+        })?;
+        edit(&mut spec);
+        self.request.file = Some(Written { spec, ..Written::default() });
         Ok(())
     }
 
-    async fn attempt(&mut self) -> Result<Exit> {
-        self.read_spec_again().await?;
+    async fn start(&mut self) -> Result<Exit> {
+        self.apply_edit().await?;
+        let (observer, progress) = (self.engine.observer(), self.session.progress());
+        // Nothing can be approved here, so what the viewer may not read need not stop the plan.
+        if self.session.is_console() && self.session.access() == Access::ReadOnly {
+            let plan = observer.preview(&self.request, &progress).await?;
+            return self.offer(plan).await;
+        }
         let listener = |report: Report| {
             if let Report::Note(text) = report {
-                note(text);
+                progress(text, None);
             }
         };
-        match self.engine.earlier_plan(&self.target, self.intent, &listener).await? {
-            Some(record) => self.finish(record).await,
-            None => self.offer(self.engine.plan(&self.target, self.intent, &progress()).await?).await,
+        if let Some(record) = self.engine.plans().earlier_plan(&self.request, &listener).await? {
+            return self.finish(record).await;
         }
+        let plan = observer.plan(&self.request, &progress).await?;
+        self.offer(plan).await
     }
 
-    async fn go_on_from(&mut self, ran: Content) -> Result<Exit> {
-        // These plans did less than this command asks for.
-        if ran.inputs.intent != self.intent || ran.inputs.catch_up.is_some() {
-            let is_given = self.target.file.is_some() && self.versions.is_none();
-            self.read_spec_again().await?;
-            let plan = self.engine.plan(&self.target, self.intent, &progress()).await?;
-            self.unmet.clone_from(&plan.unmet);
-            if ran.inputs.catch_up.is_some() && self.args.yes && !is_given && plan.changes_settings() {
-                self.document = Some(Shown::new(self.session, &self.engine, plan).document);
-                return Err(Error::Refused(OLD_SPEC.into()).into());
+    async fn go_on_from(&mut self, ran: &Plan) -> Result<Exit> {
+        let (observer, progress, inputs) =
+            (self.engine.observer(), self.session.progress(), &ran.content.inputs);
+        let caught_up = inputs.catch_up().is_some();
+        // Such a plan did less than this command asks for.
+        if inputs.kind() != self.request.operation.kind() || caught_up {
+            let is_given = self.request.file.is_some() && self.edit.is_none();
+            self.apply_edit().await?;
+            let plan = observer.plan(&self.request, &progress).await?;
+            self.outcome.unmet.clone_from(&plan.unmet);
+            if caught_up && self.consent.yes && !is_given && plan.changes_settings() {
+                self.show(&plan);
+                self.outcome.document = Some(plan::json(&plan));
+                bail!(Error::Refused(OLD_SPEC.into()));
             }
             return if plan.has_work() || plan.is_blocked() {
                 self.offer(plan).await
@@ -159,97 +167,74 @@ impl<'a> Change<'a> {
                 Ok(Exit::Done)
             };
         }
-        let Some(plan) = self.engine.plan_after(&ran.inputs, &progress()).await? else {
-            return Ok(Exit::Done);
-        };
-        self.unmet.clone_from(&plan.unmet);
-        if !plan.goes_beyond(&ran.inputs) {
+        let Some(plan) = observer.plan_after(inputs, &progress).await? else { return Ok(Exit::Done) };
+        self.outcome.unmet.clone_from(&plan.unmet);
+        if !plan.goes_beyond(inputs) {
             return Ok(Exit::Done);
         }
-        // The same steps would come to the same end.
-        if plan.content.steps == ran.steps {
-            self.session.show(&self.engine, &plan);
-            return Err(unfinished(&self.target));
+        // The same steps would have the same result.
+        if plan.content.steps == ran.content.steps {
+            self.show(&plan);
+            bail!(self.unfinished());
         }
-        note("\nThe spec is not reached yet. This is the next plan.\n");
+        let (summary, next) = ("The spec is not reached yet.".into(), vec![NextStep::NextPlan]);
+        self.session.frontend.report(Event::Completed(Completion { summary, next, ..Completion::default() }));
         // The file is stored by now, and must not undo an edit if this plan has to be made again.
-        self.target.file = None;
+        self.request.file = None;
         self.offer(plan).await
     }
 
-    async fn offer(&mut self, plan: Plan) -> Result<Exit> {
-        let mut shown = Shown::new(self.session, &self.engine, plan);
-        let result = self.decide(&mut shown).await;
-        self.remember(shown);
-        result
-    }
-
-    fn remember(&mut self, Shown { plan, document }: Shown) {
-        let has_run = plan.has_work() && !self.args.propose;
-        self.document = Some(document);
-        self.unmet = plan.unmet;
-        self.ran = has_run.then_some(plan.content);
-    }
-
-    async fn decide(&self, shown: &mut Shown) -> Result<Exit> {
-        let (session, engine) = (self.session, &self.engine);
-        if shown.plan.is_blocked() {
-            if self.args.yes && self.intent != Intent::Bootstrap {
-                engine.report_unschedulable(&shown.plan).await?;
+    /// Prints a plan that is not offered. The console leaves it to the error to say how to see it.
+    fn show(&self, plan: &Plan) {
+        if !self.session.is_console() {
+            for (_, line) in plan::lines(plan, &format!("API {}", self.engine.api.server)) {
+                self.session.done(line);
             }
-            return Ok(Exit::Refused);
         }
-        if !shown.plan.has_work() {
-            return Ok(Exit::Done);
-        }
-        if self.args.propose {
-            let record = engine.propose(&shown.plan).await?;
-            shown.describe(&record);
-            let (name, namespace) = (&record.id.name, &record.id.namespace);
-            session.tell(format!("Queued as {name}. Approve it with: quorate approve {name} -n {namespace}"));
-            return Ok(Exit::Done);
-        }
-        self.ask("Approve and run this plan?", &shown.plan).await?;
-        let record = engine.submit(&shown.plan).await?;
-        carry_out(session, engine, shown, record).await
     }
 
-    /// Carries on with the plan that the same command started before.
-    async fn finish(&mut self, record: PlanRecord) -> Result<Exit> {
-        let (session, engine, name) = (self.session, &self.engine, &record.id.name);
-        if self.args.propose {
-            let resume = record.resume_command();
-            return Err(Error::Refused(format!(
-                "plan {name} has not finished. Wait for it, or run `{resume}`"
-            ))
-            .into());
+    async fn offer(&mut self, plan: Plan) -> Result<Exit> {
+        let mut attempt = Attempt::new(self.session, self.engine, plan);
+        let result =
+            attempt.offer(&Consent { question: "Approve and run this plan?", ..self.consent.clone() }).await;
+        let plan = attempt.plan.clone();
+        self.remember(attempt);
+        if plan.is_blocked()
+            && self.consent.yes
+            && self.request.operation.kind() != PlanKind::Change(Intent::Bootstrap)
+        {
+            report_unschedulable(&self.engine.api, &plan).await?;
         }
-        note(format!(
-            "Plan {name} was started by {} and has not finished. It comes first.\n",
-            record.status.engine
-        ));
-        let mut shown = Shown::new(session, engine, engine.stored_plan(&record).await?);
-        shown.describe(&record);
-        let result = async {
-            self.ask("Finish this plan?", &shown.plan).await?;
-            let record = engine.confirm_again(record, &shown.plan).await?;
-            carry_out(session, engine, &mut shown, record).await
-        };
-        let result = result.await;
-        self.remember(shown);
         result
     }
 
-    async fn ask(&self, question: &str, plan: &Plan) -> Result<()> {
-        output::ask(self.args.yes, question, "Pass --yes to approve, or --propose to queue the plan").await?;
-        output::confirm_loss(plan, self.args.confirm.as_deref(), self.args.yes).await
+    /// Continues the plan that the same command started before.
+    async fn finish(&mut self, record: PlanRecord) -> Result<Exit> {
+        let (name, resume) = (&record.id.name, record.resume_command());
+        if self.consent.propose {
+            bail!(Error::Refused(format!("plan {name} has not finished. Wait for it, or run `{resume}`")));
+        }
+        let engine = &record.status.engine;
+        self.session.print(
+            Text::Progress,
+            format!("Plan {name} was started by {engine} and has not finished. It comes first.\n"),
+        );
+        let mut attempt = Attempt::stored(self.session, self.engine, &record).await?;
+        let consent = Consent { question: "Finish this plan?", ..self.consent.clone() };
+        let result = attempt.answer(record, Purpose::Finish, &consent).await;
+        self.remember(attempt);
+        result
     }
-}
 
-fn unfinished(target: &Target) -> anyhow::Error {
-    let ClusterId { name, namespace } = &target.cluster;
-    Error::Failed(format!(
-        "the plans are done, but the hosts still differ from the spec. `quorate plan {name} -n {namespace}` shows what is left"
-    ))
-    .into()
+    fn remember(&mut self, Attempt { plan, document, has_run, .. }: Attempt) {
+        let (unmet, is_declined) = (plan.unmet.clone(), self.session.is_console() && !has_run);
+        self.outcome = Outcome { document: Some(document), ran: has_run.then_some(plan), unmet, is_declined };
+    }
+
+    fn unfinished(&self) -> Error {
+        let (name, namespace) = (self.request.subject.name(), self.request.subject.namespace());
+        Error::Failed(format!(
+            "the plans are done, but the hosts still differ from the spec. `quorate plan {name} -n {namespace}` shows what is left"
+        ))
+    }
 }

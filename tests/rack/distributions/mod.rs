@@ -66,7 +66,7 @@ fn the_guide_on_debian_13_and_then_workers_of_every_kind() {
 }
 
 fn the_guide_is_followed(rack: &Rack) {
-    let guide = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/guide.md")).unwrap();
+    let guide = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/getting-started.md")).unwrap();
     let commands: String =
         guide.split("```sh\n").skip(1).map(|block| block.split_once("```").unwrap().0).collect();
     let quorate = rack.command("");

@@ -1,0 +1,66 @@
+//! `quorate schedule`, `bootstrap` and `apply`. Each does all that the one before it does.
+
+use anyhow::Result;
+use clap::Args;
+
+use super::flags::{Approval, Overrides};
+use super::{Exit, Op, Session, Target, workflow};
+use crate::model::plan::{Intent, Operation};
+
+#[derive(Args)]
+struct Flags {
+    #[command(flatten)]
+    target: Target,
+    #[command(flatten)]
+    overrides: Overrides,
+    #[command(flatten)]
+    approval: Approval,
+}
+
+impl Flags {
+    async fn run(self, session: &Session, intent: Intent) -> Result<Exit> {
+        session.require_planning()?;
+        let (engine, request) =
+            session.request(&self.target, Operation::Change(intent, self.overrides.into())).await?;
+        workflow::change(session, engine, request, self.approval).await
+    }
+}
+
+/// Claim hosts and give them roles
+#[derive(Args)]
+pub struct Schedule {
+    #[command(flatten)]
+    flags: Flags,
+}
+
+impl Op for Schedule {
+    async fn run(self, session: &Session) -> Result<Exit> {
+        self.flags.run(session, Intent::Schedule).await
+    }
+}
+
+/// Claim hosts if need be, then build the cluster
+#[derive(Args)]
+pub struct Bootstrap {
+    #[command(flatten)]
+    flags: Flags,
+}
+
+impl Op for Bootstrap {
+    async fn run(self, session: &Session) -> Result<Exit> {
+        self.flags.run(session, Intent::Bootstrap).await
+    }
+}
+
+/// Bring a cluster or a set of components to its spec
+#[derive(Args)]
+pub struct Apply {
+    #[command(flatten)]
+    flags: Flags,
+}
+
+impl Op for Apply {
+    async fn run(self, session: &Session) -> Result<Exit> {
+        self.flags.run(session, Intent::Apply).await
+    }
+}

@@ -1,0 +1,37 @@
+//! `quorate destroy`.
+
+use anyhow::Result;
+use clap::Args;
+
+use super::flags::names::cluster_or_set;
+use super::flags::{Approval, Overrides};
+use super::{Exit, Op, Session, Target, workflow};
+use crate::model::plan::{Intent, Operation};
+
+/// Reset and release a cluster's hosts, and delete the cluster
+///
+/// The hosts' keys are deleted, and etcd's data is moved aside.
+#[derive(Args)]
+pub struct Destroy {
+    /// A cluster, or components/NAME or karmada/NAME to uninstall that set
+    #[arg(value_parser = cluster_or_set)]
+    name: String,
+    /// Also have Metal3 deprovision the hosts that it installed for Quorate. Their data is lost, but not overwritten
+    #[arg(long)]
+    deprovision: bool,
+    #[command(flatten)]
+    overrides: Overrides,
+    #[command(flatten)]
+    approval: Approval,
+}
+
+impl Op for Destroy {
+    async fn run(self, session: &Session) -> Result<Exit> {
+        session.require_planning()?;
+        let intent = if self.deprovision { Intent::Deprovision } else { Intent::Destroy };
+        let target = Target { name: Some(self.name), file: None };
+        let (engine, request) =
+            session.request(&target, Operation::Change(intent, self.overrides.into())).await?;
+        workflow::change(session, engine, request, self.approval).await
+    }
+}
