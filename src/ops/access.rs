@@ -1,17 +1,12 @@
 //! `quorate access`: who may use the embedded management API.
 
-use std::path::PathBuf;
-
-use anyhow::{Context, Result};
+use anyhow::Context;
+use clap::ValueEnum;
 use clap::builder::PossibleValue;
-use clap::{Args, ValueEnum};
 use secrecy::ExposeSecret;
-use serde_json::{Value, json};
 
-use super::frontend::Text;
-use super::{Exit, Op, Session};
+use super::prelude::*;
 use crate::drivers::kube::Grant;
-use crate::engine::Engine;
 use crate::lab::Embedded;
 use crate::lab::team::{self, Role};
 

@@ -1,11 +1,6 @@
 //! `quorate schedule`, `bootstrap` and `apply`. Each does all that the one before it does.
 
-use anyhow::Result;
-use clap::Args;
-
-use super::flags::{Approval, Overrides};
-use super::{Exit, Op, Session, Target, workflow};
-use crate::model::plan::{Intent, Operation};
+use super::prelude::*;
 
 #[derive(Args)]
 struct Flags {

@@ -1,14 +1,9 @@
 //! `quorate approve` and `resume`. Naming a stored plan is itself an answer, so a script needs no `--yes`.
 
-use anyhow::Result;
-use clap::Args;
 use jiff::Timestamp;
 
-use super::flags::names::{digest_prefix, object_name};
-use super::frontend::{Ask, Consent};
+use super::prelude::*;
 use super::workflow::{Attempt, Purpose};
-use super::{Exit, Op, Session};
-use crate::engine::{Engine, Error};
 use crate::model::ids::PlanId;
 use crate::model::plan::record::{PlanPhase, PlanRecord};
 

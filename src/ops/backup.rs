@@ -1,13 +1,7 @@
 //! `quorate etcd backup`.
 
-use anyhow::Result;
-use clap::Args;
-
-use super::flags::Approval;
-use super::flags::names::label;
-use super::{Exit, Op, Session, workflow};
+use super::prelude::*;
 use crate::drivers::backup::Location;
-use crate::model::plan::{Operation, Request, Subject};
 
 /// Back up a cluster's etcd and its keys
 #[derive(Args)]

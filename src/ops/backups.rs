@@ -1,16 +1,10 @@
 //! `quorate etcd backups`.
 
-use anyhow::{Result, bail};
-use clap::Args;
 use jiff::Timestamp;
-use serde_json::{Value, json};
 
-use super::flags::names::label;
-use super::frontend::Text;
-use super::{Exit, Op, Session};
+use super::prelude::*;
 use crate::drivers::backup::Entry;
 use crate::drivers::kube::Scope;
-use crate::engine::Error;
 use crate::engine::backups::{Listing, Stores};
 use crate::model::backup::{BackupName, Manifest};
 use crate::model::text::{age, count, or_dash, size};

@@ -1,11 +1,6 @@
 //! `quorate balancer`.
 
-use anyhow::Result;
-use clap::Args;
-use serde_json::json;
-
-use super::{Exit, Op, Session, Target};
-use crate::model::plan::Intent;
+use super::prelude::*;
 
 /// Print an HAProxy config for your own load balancer
 #[derive(Args)]

@@ -1,13 +1,6 @@
 //! `quorate bundle`.
 
-use std::path::PathBuf;
-
-use anyhow::Result;
-use clap::Args;
-use serde_json::json;
-
-use super::frontend::Text;
-use super::{Exit, Op, Session};
+use super::prelude::*;
 use crate::engine::bundle::BundleRequest;
 use crate::model::program::{Architecture, Version};
 use crate::model::spec::Versions;

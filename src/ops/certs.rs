@@ -2,14 +2,8 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
-use clap::Args;
-
-use super::flags::Approval;
-use super::flags::names::{duration, label};
-use super::{Exit, Op, Session, workflow};
+use super::prelude::*;
 use crate::model::certificates::State;
-use crate::model::plan::Operation;
 use crate::render::certificates;
 
 /// Show when each certificate expires, or renew them

@@ -1,12 +1,6 @@
 //! `quorate components`.
 
-use anyhow::Result;
-use clap::Args;
-use serde_json::json;
-
-use super::flags::names::target;
-use super::{Exit, Op, Session, Target};
-use crate::model::plan::Intent;
+use super::prelude::*;
 use crate::render::components::{self, Standing};
 
 /// Show a cluster's or a set's add-on components, and any drift

@@ -1,12 +1,6 @@
 //! `quorate convert`.
 
-use std::path::PathBuf;
-
-use anyhow::Result;
-use clap::Args;
-
-use super::flags::names::label;
-use super::{Exit, Op, Session};
+use super::prelude::*;
 use crate::engine::import::{read_spec, shown};
 use crate::spec::convert::convert;
 

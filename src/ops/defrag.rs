@@ -1,13 +1,7 @@
 //! `quorate etcd defrag`.
 
-use anyhow::Result;
-use clap::Args;
-
-use super::flags::Approval;
-use super::flags::names::label;
-use super::{Exit, Op, Session, workflow};
+use super::prelude::*;
 use crate::model::etcd::maintenance::EtcdTask;
-use crate::model::plan::Operation;
 
 /// Free unused space, one member at a time and the leader last
 #[derive(Args)]

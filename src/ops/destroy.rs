@@ -1,12 +1,6 @@
 //! `quorate destroy`.
 
-use anyhow::Result;
-use clap::Args;
-
-use super::flags::names::cluster_or_set;
-use super::flags::{Approval, Overrides};
-use super::{Exit, Op, Session, Target, workflow};
-use crate::model::plan::{Intent, Operation};
+use super::prelude::*;
 
 /// Reset and release a cluster's hosts, and delete the cluster
 ///

@@ -1,13 +1,7 @@
 //! `quorate etcd discover`.
 
-use anyhow::{Result, bail};
-use clap::Args;
-use serde_json::json;
-
-use super::flags::names::label;
 use super::flags::outside::SearchArgs;
-use super::{Exit, Op, Session};
-use crate::engine::Error;
+use super::prelude::*;
 use crate::render::etcd;
 
 /// Find etcd clusters and their members from their volumes alone

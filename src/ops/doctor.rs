@@ -1,14 +1,6 @@
 //! `quorate doctor`.
 
-use std::path::PathBuf;
-
-use anyhow::Result;
-use clap::Args;
-use serde_json::json;
-
-use super::flags::names::label;
-use super::frontend::Text;
-use super::{Exit, Op, Session};
+use super::prelude::*;
 use crate::engine::state::new_file;
 use crate::model::finding::are_grave;
 use crate::render::findings;

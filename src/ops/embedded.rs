@@ -1,10 +1,6 @@
 //! `quorate embedded`.
 
-use anyhow::Result;
-use clap::Args;
-use serde_json::json;
-
-use super::{Exit, Op, Session};
+use super::prelude::*;
 
 /// Show whether it runs, where, and with which kubeconfig. This does not start it
 #[derive(Args)]

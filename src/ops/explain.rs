@@ -1,17 +1,9 @@
 //! `quorate explain`.
 
-use std::path::PathBuf;
-
-use anyhow::{Result, bail};
-use clap::Args;
-use serde_json::json;
-
-use super::flags::names::{host, target};
-use super::{Exit, Op, Session, Target};
+use super::prelude::*;
 use crate::drivers::kube::{Kind, Scope};
-use crate::engine::Error;
 use crate::model::ids::HostId;
-use crate::model::plan::{Intent, Plan, Request, Standing};
+use crate::model::plan::{Plan, Standing};
 
 /// Say why a host is, or is not, picked
 #[derive(Args)]

@@ -1,13 +1,6 @@
 //! `quorate reject`, `pause` and `cancel`: the ways to stop a plan.
 
-use anyhow::Result;
-use clap::Args;
-use serde_json::json;
-
-use super::flags::names::object_name;
-use super::frontend::{Answer, Consent, Proposal};
-use super::{Exit, Op, Session};
-use crate::engine::Engine;
+use super::prelude::*;
 use crate::model::ids::PlanId;
 use crate::model::plan::record::{HaltAction, PlanPhase};
 

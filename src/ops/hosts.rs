@@ -1,13 +1,8 @@
 //! `quorate hosts`.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
-use anyhow::Result;
-use clap::Args;
-use serde_json::json;
-
-use super::{Exit, Op, Session};
+use super::prelude::*;
 use crate::engine::import::read_hosts;
 use crate::model::cluster::Cluster;
 use crate::model::host::{self, Host, SecretsByHost};
@@ -56,11 +51,8 @@ impl Op for Hosts {
             let secrets = listing.secrets.get(&host.id);
             let unfit =
                 eligibility::free(host).and_then(|()| eligibility::equipment(host, secrets, network)).err();
-            (
-                host,
-                address::resolve(host, secrets, network).ok(),
-                if host.cluster().is_none() { unfit } else { None },
-            )
+            let unfit = if host.cluster().is_none() { unfit } else { None };
+            (host, address::resolve(host, secrets, network).ok(), unfit)
         });
         if session.is_json() {
             let rows = rows.map(|(host, address, unfit)| {

@@ -1,14 +1,6 @@
 //! `quorate hosts import`.
 
-use std::path::PathBuf;
-
-use anyhow::{Result, bail};
-use clap::Args;
-use serde_json::json;
-
-use super::frontend::{Answer, Consent, Proposal, Text, Write};
-use super::{Exit, Op, Session};
-use crate::engine::Error;
+use super::prelude::*;
 use crate::engine::import::read_hosts;
 use crate::model::text::count;
 use crate::planner::import::Verdict;

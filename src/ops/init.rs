@@ -2,15 +2,9 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use anyhow::Result;
-use clap::Args;
-use serde_json::json;
-
-use super::frontend::{Answer, Ask, Consent, Proposal, Write};
-use super::{Exit, Op, Session};
+use super::prelude::*;
 use crate::drivers::kube::install::{MANIFESTS, built_in};
 use crate::drivers::kube::{ApiChoice, ApiError};
-use crate::engine::Error;
 use crate::model::host::machine::API_PORT;
 use crate::parse::object::namespace_and_name;
 use crate::render::plan::Tone;

@@ -1,17 +1,11 @@
 //! `quorate kubeconfig`.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
-use clap::Args;
 use secrecy::ExposeSecret;
-use serde_json::json;
 
-use super::flags::names::{cluster_or_set, duration};
-use super::{Exit, Op, Session};
+use super::prelude::*;
 use crate::drivers::pki::{LEAF_LIFE, Person};
-use crate::engine::Error;
 use crate::model::components::set;
 use crate::model::ids::SetId;
 use crate::model::text::age;

@@ -1,11 +1,6 @@
 //! `quorate lab`. With no further command it opens the console, which is the CLI's job.
 
-use anyhow::Result;
-use clap::Args;
-use serde_json::{Value, json};
-
-use super::frontend::Text;
-use super::{Exit, Op, Session};
+use super::prelude::*;
 use crate::model::text::shell_word;
 
 /// How to stop the lab, with the program as it was called: under `cargo run` it is not on PATH.
@@ -89,11 +84,8 @@ impl Op for Fail {
         let host = self.host;
         session.lab().set_failed(&host, true).await?;
         let remedy = if session.is_console() { "R".into() } else { format!("`quorate lab recover {host}`") };
-        report(
-            session,
-            json!({"host": host, "failed": true}),
-            &format!("{host} is down. {remedy} brings it back."),
-        )
+        let message = format!("{host} is down. {remedy} brings it back.");
+        report(session, json!({"host": host, "failed": true}), &message)
     }
 }
 

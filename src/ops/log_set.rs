@@ -1,20 +1,10 @@
 //! `quorate logset`.
 
-use std::path::PathBuf;
-
-use anyhow::Result;
-use clap::Args;
-use serde_json::json;
-
-use super::flags::Approval;
-use super::flags::names::target_name;
-use super::{Exit, Op, Session, workflow};
+use super::prelude::*;
 use crate::drivers::kube::Scope;
-use crate::engine::Error;
 use crate::engine::import::{read_spec, shown};
 use crate::interop::log_set;
 use crate::model::ids::LogSetId;
-use crate::model::plan::{Intent, Request, Subject};
 use crate::planner;
 use crate::render::etcd::store_state;
 use crate::render::table;

@@ -1,16 +1,10 @@
 //! `quorate etcd members`.
 
-use anyhow::{Result, bail};
-use clap::Args;
 use jiff::Timestamp;
-use serde_json::json;
 
-use super::flags::names::label;
 use super::flags::outside::EndpointArgs;
-use super::{Exit, Op, Session};
-use crate::engine::Error;
+use super::prelude::*;
 use crate::model::etcd::EtcdReport;
-use crate::model::plan::Subject;
 use crate::render::etcd;
 
 /// Show etcd's members, and compare them with the stored membership and the volumes

@@ -33,6 +33,7 @@ mod members;
 mod plan;
 mod plans;
 mod power;
+mod prelude;
 mod repair;
 mod replace;
 mod restore;

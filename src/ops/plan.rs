@@ -1,12 +1,7 @@
 //! `quorate plan`.
 
-use std::path::PathBuf;
-
-use anyhow::Result;
-use clap::Args;
-
-use super::{Exit, Op, Session, Target};
-use crate::model::plan::{self, BlockerKind, Intent};
+use super::prelude::*;
+use crate::model::plan::{self, BlockerKind};
 use crate::render;
 
 /// Show what would be done, and change nothing

@@ -1,15 +1,10 @@
 //! `quorate plans`: the queue and its history.
 
-use anyhow::{Result, bail};
-use clap::Args;
 use jiff::Timestamp;
-use serde_json::{Value, json};
 
-use super::flags::names::object_name;
+use super::prelude::*;
 use super::workflow::JournalPrinter;
-use super::{Exit, Op, Session};
 use crate::drivers::kube::Scope;
-use crate::engine::Error;
 use crate::engine::queue::run_view::RunReader;
 use crate::model::plan::Plan;
 use crate::model::plan::journal::Task;

@@ -1,12 +1,6 @@
 //! `quorate power`.
 
-use anyhow::Result;
-use clap::Args;
-use serde_json::json;
-
-use super::flags::Approval;
-use super::flags::names::host;
-use super::{Exit, Op, Session, workflow};
+use super::prelude::*;
 use crate::model::host::power::{PowerAction, PowerRequest};
 use crate::render::plan::Tone;
 use crate::render::power::status_line;

@@ -1,13 +1,7 @@
 //! `quorate etcd repair`.
 
-use anyhow::Result;
-use clap::Args;
-
-use super::flags::Approval;
-use super::flags::names::label;
-use super::{Exit, Op, Session, workflow};
+use super::prelude::*;
 use crate::model::etcd::maintenance::EtcdTask;
-use crate::model::plan::Operation;
 
 /// Clear a NOSPACE alarm: compact, defragment, disarm, and test a write
 #[derive(Args)]

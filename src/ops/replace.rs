@@ -1,13 +1,6 @@
 //! `quorate replace`.
 
-use anyhow::Result;
-use clap::Args;
-
-use super::flags::names::{label, target_name};
-use super::flags::{Approval, Overrides};
-use super::{Exit, Op, Session, workflow};
-use crate::model::plan::options::PlanOptions;
-use crate::model::plan::{Intent, Operation};
+use super::prelude::*;
 
 /// Replace a host with a standby or a free host, keeping quorum
 #[derive(Args)]
@@ -36,12 +29,7 @@ impl Replace {
 
 impl Op for Replace {
     async fn run(self, session: &Session) -> Result<Exit> {
-        workflow::on_cluster(
-            session,
-            &self.name,
-            Operation::Change(Intent::Replace, self.options()),
-            self.approval,
-        )
-        .await
+        let operation = Operation::Change(Intent::Replace, self.options());
+        workflow::on_cluster(session, &self.name, operation, self.approval).await
     }
 }

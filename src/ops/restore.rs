@@ -1,14 +1,7 @@
 //! `quorate etcd restore` and `quorate etcd recover`: the two ways to start a new etcd.
 
-use anyhow::Result;
-use clap::Args;
-
-use super::flags::Approval;
-use super::flags::names::{label, target_name};
-use super::{Exit, Op, Session, workflow};
+use super::prelude::*;
 use crate::model::backup::BackupName;
-use crate::model::plan::options::PlanOptions;
-use crate::model::plan::{Intent, Operation};
 
 /// Start a new etcd from a backup. Everything written since is lost
 #[derive(Args)]
@@ -45,13 +38,8 @@ impl Restore {
 
 impl Op for Restore {
     async fn run(self, session: &Session) -> Result<Exit> {
-        workflow::on_cluster(
-            session,
-            &self.name,
-            Operation::Change(Intent::Restore, self.options()),
-            self.approval,
-        )
-        .await
+        let operation = Operation::Change(Intent::Restore, self.options());
+        workflow::on_cluster(session, &self.name, operation, self.approval).await
     }
 }
 

@@ -1,10 +1,6 @@
 //! `quorate ssh-config`.
 
-use anyhow::Result;
-use clap::Args;
-
-use super::{Exit, Op, Session, Target};
-use crate::model::plan::Intent;
+use super::prelude::*;
 
 /// Print an ssh_config for a cluster's hosts
 #[derive(Args)]

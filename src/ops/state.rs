@@ -1,18 +1,11 @@
 //! `quorate state export` and `import`.
 
-use std::path::PathBuf;
-
-use anyhow::{Result, bail};
-use clap::Args;
 use secrecy::SecretString;
-use serde_json::json;
 
-use super::frontend::{Text, Write};
 use super::hosts_import::ImportFlags;
+use super::prelude::*;
 use super::session::given_passphrase;
-use super::{Exit, Op, Session};
 use crate::drivers::kube::Scope;
-use crate::engine::Error;
 use crate::engine::state::{LockedState, StateImport, check_passphrase, new_file};
 use crate::model::ids::HostId;
 use crate::planner::state_import::ImportOutcome;

@@ -202,12 +202,11 @@ fn the_reference_page_is_current() {
     for group in BTreeSet::from_iter(shared.iter().map(|(group, _)| group)) {
         page += &format!("\n### {group}\n\n");
         let mut seen = BTreeSet::new();
-        page.extend(
-            shared
-                .iter()
-                .filter(|(of, item)| of == group && seen.insert(item))
-                .map(|(_, item)| item.as_str()),
-        );
+        for (of, item) in &shared {
+            if of == group && seen.insert(item) {
+                page += item;
+            }
+        }
     }
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference/commands.md");
     if std::env::var("UPDATE_DOCS").is_ok_and(|value| value == "1") {

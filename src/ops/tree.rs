@@ -127,10 +127,10 @@ pub static TREE: LazyLock<Command> = LazyLock::new(|| {
         }
         listing.push('\n');
     }
-    let flags =
-        Vec::from_iter(root.get_arguments().filter(|flag| !flag.is_hide_set()).map(Arg::get_id).cloned());
-    for id in flags {
-        root = root.mut_arg(id, |flag| flag.help_heading(None));
+    // Here the shared flags go under one heading, after the console's own.
+    let order = Vec::from_iter(root.get_arguments().map(|flag| flag.get_id().clone()));
+    for (place, id) in order.into_iter().enumerate() {
+        root = root.mut_arg(id, |flag| flag.help_heading(None).display_order(place));
     }
     root.version(env!("CARGO_PKG_VERSION"))
         .about("Turns bare-metal hosts into highly available Kubernetes clusters")

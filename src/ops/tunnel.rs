@@ -1,12 +1,6 @@
 //! `quorate tunnel`.
 
-use anyhow::Result;
-use clap::Args;
-use serde_json::json;
-
-use super::flags::names::label;
-use super::frontend::Event;
-use super::{Exit, Op, Session};
+use super::prelude::*;
 
 /// Forward a cluster's API to this machine over SSH, for kubectl
 #[derive(Args)]

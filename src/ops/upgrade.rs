@@ -1,13 +1,8 @@
 //! `quorate upgrade`.
 
-use anyhow::{Result, bail};
-use clap::{ArgGroup, Args};
+use clap::ArgGroup;
 
-use super::flags::names::label;
-use super::flags::{Approval, Overrides};
-use super::{Exit, Op, Session, workflow};
-use crate::engine::Error;
-use crate::model::plan::{Intent, Operation, Request, Subject};
+use super::prelude::*;
 use crate::model::program::{Product, Version};
 use crate::model::spec::ClusterSpec;
 

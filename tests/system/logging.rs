@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use crate::support::keys::{assert_holds_none, secrets_in};
+use crate::support::keys::{Keys, assert_holds_none, secrets_in};
 use crate::support::{Lab, Load, Output, Terminal, spec};
 
 const PASSPHRASE: &str = "correct horse battery staple";
@@ -31,9 +31,15 @@ fn a_verbose_bootstrap_and_the_console_log_calls_and_no_key_passphrase_or_token(
     assert!(log.lines().any(|line| is_call(&line)), "{log}");
 
     let all = [built.stderr, rest, log].concat();
-    let mut secrets = secrets_in(&lab.manage("get secrets -A -o json").stdout);
-    secrets.extend(secrets_in(&lab.kubeconfig().to_string()));
-    assert!(secrets.len() > 5, "{}", secrets.len());
+    let keys = Keys::of(&lab, "edge.keys").0;
+    let founding = Keys::of(&lab, "edge.founding").0.into_values().next().unwrap();
+    let founding: serde_json::Value = serde_json::from_str(&founding).unwrap();
+    let mut secrets = vec![keys["encryption.key"].clone(), founding["token"].as_str().unwrap().to_owned()];
+    secrets.extend(keys.values().flat_map(|entry| secrets_in(entry)));
+    let on_hosts = lab.files().into_iter().filter(|path| path.to_string_lossy().contains("/etc/kubernetes/"));
+    secrets.extend(on_hosts.flat_map(|path| secrets_in(&fs::read_to_string(path).unwrap())));
+    secrets.extend(secrets_in(&lab.manage("config view --raw").stdout));
+    assert!(secrets.len() > 30, "{}", secrets.len());
     secrets.extend([PASSPHRASE, "PRIVATE KEY", "Bearer "].map(str::to_owned));
     assert_holds_none("the log", &all, &secrets);
 }

@@ -160,7 +160,7 @@ fn an_interrupted_upgrade_resumes(lab: &Built) {
 
     let resumed =
         Output::of(with_newer_etcd(lab, "apply edge --yes"), "").exits(0).says("etcd 3.4.16 → 3.5.16");
-    resumed.says("✓ hand leadership over, and roll the leader");
+    resumed.says("✓ hand leadership over, and restart the leader");
     assert_eq!(versions(lab), ["3.5.16"; 3]);
     assert!(
         lab.restarted(&before)

@@ -88,10 +88,7 @@ pub fn first_words() -> Vec<&'static str> {
     let own = VERBS.iter().map(|(name, ..)| *name);
     let aliases = ALIASES.iter().filter_map(|(short, _)| short.split(' ').next());
     let mut seen = std::collections::BTreeSet::new();
-    own.chain(TREE.get_subcommands().map(clap::Command::get_name))
-        .chain(aliases)
-        .filter(|word| seen.insert(*word))
-        .collect()
+    own.chain(subcommands(&TREE)).chain(aliases).filter(|word| seen.insert(*word)).collect()
 }
 
 /// The word itself if it is one of `all`, or else the only one that it begins.
@@ -129,11 +126,7 @@ pub fn find(name: &str, rest: &str) -> Result<(&'static clap::Command, Vec<Strin
             && !word.starts_with('-')
             && command.find_subcommand(word).is_none()
         {
-            word = resolve(
-                word,
-                &Vec::from_iter(command.get_subcommands().map(clap::Command::get_name)),
-                "command",
-            )?;
+            word = resolve(word, &subcommands(command), "command")?;
         }
         let Some(inner) = command.find_subcommand(word) else { break };
         command = inner;
@@ -149,13 +142,10 @@ pub fn find(name: &str, rest: &str) -> Result<(&'static clap::Command, Vec<Strin
 /// The values that one of the console's own words takes.
 pub fn arguments(App { data, themes, .. }: &App, verb: Verb) -> Vec<String> {
     let mut all: Vec<String> = match verb {
-        Verb::Namespace => data
-            .connection
-            .namespaces
-            .iter()
-            .cloned()
-            .chain(["all".into(), data.place.home_namespace.clone()])
-            .collect(),
+        Verb::Namespace => {
+            let always = ["all".into(), data.place.home_namespace.clone()];
+            data.connection.namespaces.iter().cloned().chain(always).collect()
+        }
         Verb::Cluster if data.place.scope == Scope::All => {
             data.all_clusters.keys().map(ToString::to_string).collect()
         }
@@ -212,94 +202,98 @@ pub fn execute(app: &mut App, text: &str) -> Result<Option<Response>, String> {
     Ok(None)
 }
 
-fn parse(parts: &[&[String]]) -> Result<(Vec<String>, Invocation), clap::Error> {
-    let words = parts.concat();
-    let invocation = tree::parse(TREE.clone(), [NAME].into_iter().chain(words.iter().map(String::as_str)))?;
-    Ok((words, invocation))
+fn subcommands(command: &clap::Command) -> Vec<&str> {
+    command.get_subcommands().map(clap::Command::get_name).collect()
 }
 
-/// Starts one of the CLI's commands. If the cluster, host or plan is left out, the one on screen is meant.
+fn parse(path: &[String], words: &[String]) -> Result<Invocation, clap::Error> {
+    tree::parse(TREE.clone(), [NAME].into_iter().chain(path.iter().chain(words).map(String::as_str)))
+}
+
+/// Adds the cluster, host or plan on screen to a command that names none. `None` if a notice says why it cannot.
+fn fill_in(
+    app: &mut App,
+    command: &clap::Command,
+    path: &[String],
+    given: Vec<String>,
+) -> Option<Vec<String>> {
+    let lacks_more = |words: &[String]| {
+        parse(path, words).is_err_and(|error| error.kind() == ErrorKind::MissingRequiredArgument)
+    };
+    let has = |flag: &str| given.iter().any(|word| word.starts_with(flag));
+    let with = |name: &str, namespace: &str| {
+        [&[name.to_owned()], &given[..], &["-n".into(), namespace.into()]].concat()
+    };
+    if ["-n", "--namespace", "-A", "--all-namespaces"].into_iter().any(has) {
+        return Some(given);
+    }
+    let (data, first) = (&app.data, given.first().map_or("", String::as_str));
+    match command.get_positionals().next().map(|argument| argument.get_id().as_str()) {
+        Some("name") if let Some(cluster) = data.cluster() => {
+            let mut words = with(&cluster.id.name, &cluster.id.namespace);
+            if first == cluster.id.name {
+                words.remove(0);
+            } else if first.starts_with("sipcluster/")
+                || set::named(first).is_some()
+                || data.all_clusters.keys().any(|id| id.name == first)
+            {
+                return Some(given);
+            }
+            if path == ["replace"] && lacks_more(&words) {
+                words.extend(if has("--with") {
+                    vec![actions::selected_host(app)?.name]
+                } else {
+                    actions::hosts_to_replace(app)?
+                });
+            }
+            // Flags such as -f take the cluster's place.
+            let needs_none = parse(path, &words).is_err() && parse(path, &given).is_ok();
+            Some(if needs_none { given } else { words })
+        }
+        Some("name")
+            if lacks_more(&given)
+                && let Some(why) = actions::refusal(app, Command::Backup) =>
+        {
+            app.data.warn(why)
+        }
+        Some("host") if lacks_more(&given) => {
+            actions::selected_host(app).map(|host| with(&host.to_string(), &host.namespace))
+        }
+        Some("plan")
+            if lacks_more(&given)
+                && let Some(plan) = data.followed_plan() =>
+        {
+            Some(with(&plan.id.name, &plan.id.namespace))
+        }
+        _ => Some(given),
+    }
+}
+
+/// Starts one of the CLI's commands.
 fn operation(app: &mut App, name: &str, rest: &str) -> Result<Option<Response>, String> {
     let (command, path, given) = find(name, rest)?;
-    let mut parsed = parse(&[&path, &given]);
-    let is_incomplete =
-        parsed.as_ref().is_err_and(|error| error.kind() == ErrorKind::MissingRequiredArgument);
-    let (data, first) = (&app.data, given.first().map_or("", String::as_str));
-    let is_elsewhere = given.iter().any(|word| {
-        ["-n", "--namespace", "-A", "--all-namespaces"].iter().any(|flag| word.starts_with(flag))
-    });
-    let words = |name: String, namespace: &str| {
-        [vec![name], given.clone(), vec!["-n".into(), namespace.to_owned()]].concat()
-    };
-    match command.get_positionals().next().map(|argument| argument.get_id().as_str()) {
-        _ if is_elsewhere => {}
-        Some("name") if let Some(cluster) = data.cluster() => {
-            let id = &cluster.id;
-            let names_one = first.starts_with("sipcluster/")
-                || set::named(first).is_some()
-                || data.all_clusters.keys().any(|id| id.name == first);
-            let mut full = words(id.name.clone(), &id.namespace);
-            if first == id.name {
-                full.remove(0);
-            }
-            if first == id.name || !names_one {
-                let mut on_shown = parse(&[&path, &full]);
-                if path == ["replace"]
-                    && on_shown
-                        .as_ref()
-                        .is_err_and(|error| error.kind() == ErrorKind::MissingRequiredArgument)
-                {
-                    let has_new_host = given.iter().any(|word| word.starts_with("--with"));
-                    let hosts = if has_new_host {
-                        actions::selected_host(app).map(|host| vec![host.name])
-                    } else {
-                        actions::hosts_to_replace(app)
-                    };
-                    let Some(hosts) = hosts else { return Ok(None) };
-                    on_shown = parse(&[&path, &full, &hosts]);
-                }
-                if on_shown.is_ok() || parsed.is_err() {
-                    parsed = on_shown;
-                }
-            }
-        }
-        Some("name") if is_incomplete => actions::refusal(app, Command::Backup).map_or(Ok(()), Err)?,
-        Some("host") if is_incomplete => {
-            let host = app.panes.selected_host(&app.data)?;
-            parsed = parse(&[&path, &words(host.to_string(), &host.namespace)]);
-        }
-        Some("plan") if is_incomplete && let Some(plan) = data.followed_plan() => {
-            parsed = parse(&[&path, &words(plan.id.name.clone(), &plan.id.namespace)]);
-        }
-        _ => {}
-    }
-    let (words, invocation) = match parsed {
-        Ok(parsed) => parsed,
+    let Some(words) = fill_in(app, command, &path, given) else { return Ok(None) };
+    let invocation = match parse(&path, &words) {
+        Ok(invocation) => invocation,
         Err(help) if help.kind() == ErrorKind::DisplayHelp => {
-            return Ok(Some(Response::Show(Page::new(
-                path.join(" "),
-                vec![(Tone::Plain, help.to_string())],
-            ))));
+            let lines = vec![(Tone::Plain, help.to_string())];
+            return Ok(Some(Response::Show(Page::new(path.join(" "), lines))));
         }
         Err(_) if command.is_subcommand_required_set() => {
-            return Err(format!(
-                "Add one of these to :{name}: {}.",
-                list(command.get_subcommands().map(clap::Command::get_name))
-            ));
+            return Err(format!("Add one of these to :{name}: {}.", list(subcommands(command))));
         }
         Err(error) => {
             let text = error.to_string();
-            let cause =
-                Vec::from_iter(text.split("\n\n").next().unwrap_or_default().split_whitespace()).join(" ");
-            return Err(format!("{cause}\nSee :{} --help", path.join(" ")));
+            let cause = text.split("\n\n").next().unwrap_or_default().split_whitespace();
+            return Err(format!("{}\nSee :{} --help", Vec::from_iter(cause).join(" "), path.join(" ")));
         }
     };
     check(app, command, &invocation)?;
-    if let Some(name) = set::named(first) {
+    if let Some(name) = words.first().and_then(|first| set::named(first)) {
         let namespace = invocation.global.namespace.as_deref().unwrap_or(app.data.namespace());
         app.data.shown_queue = Some(SetId::new(namespace, name).queue());
     }
-    Ok(Some(Response::Start(Job::Command(words))))
+    Ok(Some(Response::Start(Job::Command([path, words].concat()))))
 }
 
 /// Says why a command cannot be used in this console.

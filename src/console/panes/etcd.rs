@@ -204,11 +204,8 @@ fn problem<'a>(data: &'a Data, cluster: &Cluster, problem: &Problem) -> Row<'a> 
         Some(next) if !is_busy && !data.place.read_only => keys(next),
         _ => "enter says more".into(),
     };
-    let remedy = complete(
-        &problem.remedy.text(&cluster.id.name),
-        &Subject::stored(cluster),
-        &data.place.home_namespace,
-    );
+    let remedy = problem.remedy.text(&cluster.id.name);
+    let remedy = complete(&remedy, &Subject::stored(cluster), &data.place.home_namespace);
     let (tone, sign) = mark(problem.severity);
     let host = problem.host.as_ref().map(|name| HostId::new(&cluster.id.namespace, name));
     Row {

@@ -20,11 +20,8 @@ pub fn symbol(data: &Data, host: &Host) -> (Tone, char) {
     {
         return (if host.error.is_some() { Tone::Bad } else { Tone::Plain }, role_symbol(role));
     }
-    let is_unable = data
-        .preview
-        .explanations
-        .get(&host.id)
-        .is_some_and(|explanation| explanation.state == Standing::UnableToSchedule);
+    let explanation = data.preview.explanations.get(&host.id);
+    let is_unable = explanation.is_some_and(|explanation| explanation.state == Standing::UnableToSchedule);
     match (claimed_role(data, host), host.is_standby()) {
         (Some(_), _) if host.is_live() == Some(false) => (Tone::Bad, '✗'),
         _ if data.member(&host.id).is_some_and(|member| member.is_down()) => (Tone::Bad, '✗'),

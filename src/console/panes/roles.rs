@@ -132,6 +132,7 @@ fn summary(data: &Data, cluster: &Cluster) -> Lines {
             data.preview.blockers.first().map(|blocker| (Tone::Bad, format!("✗ {}", blocker.detail))),
         );
     }
+    let from_file = data.choices.file.as_ref().and_then(|file| file.subject.cluster());
     match (&cluster.spec, &cluster.status.applied) {
         _ if cluster.deleting => {
             let next = if cluster.status.phase < ClusterPhase::Founding {
@@ -142,14 +143,7 @@ fn summary(data: &Data, cluster: &Cluster) -> Lines {
             preface.push((Tone::Warning, format!("! being deleted; {next}")))
         }
         (Err(mistakes), _) => preface.push((Tone::Bad, format!("✗ the spec is invalid: {mistakes}"))),
-        (Ok(spec), Some(applied))
-            if *spec != applied.spec
-                && data
-                    .choices
-                    .file
-                    .as_ref()
-                    .is_some_and(|file| file.subject.cluster() == Some(&cluster.id)) =>
-        {
+        (Ok(spec), Some(applied)) if *spec != applied.spec && from_file == Some(&cluster.id) => {
             preface.push((Tone::Warning, "! the file differs from what runs; p plans it".into()))
         }
         (Ok(spec), Some(applied)) if *spec != applied.spec => {

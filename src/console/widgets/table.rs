@@ -66,11 +66,8 @@ impl Table {
         // The view moves only when the selection comes near its edge.
         let at = selected.unwrap_or(0);
         let margin = if listing.lead.is_some() { room / 3 } else { 0 };
-        let first = self
-            .top
-            .min(at)
-            .max((at + margin + 1).saturating_sub(room))
-            .min(listing.rows.saturating_sub(room));
+        let earliest = (at + margin + 1).saturating_sub(room);
+        let first = self.top.min(at).max(earliest).min(listing.rows.saturating_sub(room));
         let heading = headed
             .then(|| (None, listing.columns.iter().map(|column| (Tone::Quiet, column.0.clone())).collect()));
         let in_view = (first..listing.rows).take(room).map(|index| (Some(index), (listing.cells)(index)));

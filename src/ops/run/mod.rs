@@ -6,16 +6,14 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
-use clap::Args;
 use jiff::Timestamp;
 use tokio::time::sleep;
 
 use self::monitoring::Monitor;
+use super::prelude::*;
 use super::workflow::JournalPrinter;
-use super::{Exit, Op, Session};
 use crate::drivers::kube::{ApiChoice, Scope};
-use crate::engine::{Engine, Error, Report};
+use crate::engine::Report;
 use crate::lab::Embedded;
 use crate::model::plan::record::{LeaseKind, PlanRecord};
 

@@ -56,7 +56,10 @@ impl Session {
                 set.target.take(),
             ];
             set.target = sites.into_iter().flatten().next();
-            if let Some(Site::Context(context)) = &set.target {
+            // The console keeps the one context that it was started with, as a login may need the terminal.
+            if let Some(Site::Context(context)) = &set.target
+                && !self.is_console()
+            {
                 self.load_context(context).await?;
             }
         } else {

@@ -5,17 +5,11 @@ mod report;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use anyhow::Result;
-use clap::Args;
 use futures::future::try_join_all;
 use jiff::Timestamp;
-use serde_json::{Value, json};
 
 use self::report::Report;
-use super::flags::names::label;
-use super::frontend::Event;
-use super::{Exit, Op, Session};
-use crate::engine::{Engine, Error};
+use super::prelude::*;
 use crate::model::ids::ClusterId;
 
 const LOOK_EVERY: Duration = Duration::from_secs(2);

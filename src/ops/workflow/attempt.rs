@@ -83,11 +83,8 @@ impl<'a> Attempt<'a> {
             Answer::Propose => {
                 let record = plans.propose(&self.plan).await?;
                 self.describe(&record);
-                self.complete(
-                    format!("Queued as {}.", record.id.name),
-                    vec![NextStep::Approve(record.id)],
-                    None,
-                );
+                let summary = format!("Queued as {}.", record.id.name);
+                self.complete(summary, vec![NextStep::Approve(record.id)], None);
                 return Ok(Exit::Done);
             }
             Answer::Approve => plans.submit(&self.plan).await?,
@@ -148,11 +145,8 @@ impl<'a> Attempt<'a> {
             let missing = count(record.missing_approvals(), "more approval");
             let mut next = vec![NextStep::Approve(record.id.clone())];
             next.extend(record.emergency_hint().map(NextStep::ApproveAlone));
-            self.complete(
-                format!("Plan {name} needs {missing}, from someone else."),
-                next,
-                Some(PlanPhase::Waiting),
-            );
+            let summary = format!("Plan {name} needs {missing}, from someone else.");
+            self.complete(summary, next, Some(PlanPhase::Waiting));
             return Ok(Exit::Waiting);
         }
 
