@@ -1,4 +1,4 @@
-//! Encrypts a state export under a passphrase. `docs/management.md` has the layout.
+//! Encrypts a state export under a passphrase. `docs/internals/formats.md` has the layout.
 
 use std::io::{self, Read, Write};
 use std::num::NonZeroU32;

@@ -35,6 +35,10 @@ const IMPURE: [&str; 9] = [
     "HashSet",
 ];
 
+/// Only these parse a command line or know of a terminal.
+const FRONT: [&str; 3] = ["cli", "console", "ops"];
+const MOST_ENTRIES: usize = 25;
+
 /// The product code under `dir`, without its tests.
 fn sources(dir: &Path) -> Vec<(PathBuf, String)> {
     let paths = dir.read_dir().unwrap().map(|entry| entry.unwrap().path());
@@ -68,9 +72,26 @@ fn layers_import_only_downwards() {
                 let is_allowed = allowed.contains(&used) && !APART.contains(&(layer, used));
                 assert!(is_allowed, "{} uses {used:?}", path.display());
             }
+            if !FRONT.contains(&layer) {
+                let used =
+                    ["clap::", "crossterm::", "ratatui::"].into_iter().find(|name| text.contains(name));
+                assert_eq!(used, None, "{}", path.display());
+            }
             if PURE.contains(&layer) {
                 assert_eq!(IMPURE.iter().find(|word| text.contains(**word)), None, "{}", path.display());
             }
         }
+    }
+}
+
+/// `cli` and `ops` have a file for each command, and so grow with the product.
+#[test]
+fn no_other_folder_has_more_entries_than_can_be_taken_in() {
+    let mut left = folders(&src());
+    left.retain(|folder| !folder.ends_with("cli") && !folder.ends_with("ops"));
+    while let Some(folder) = left.pop() {
+        let entries = folder.read_dir().unwrap().count();
+        assert!(entries <= MOST_ENTRIES, "{} has {entries} entries. Group them", folder.display());
+        left.extend(folders(&folder));
     }
 }

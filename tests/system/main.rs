@@ -26,6 +26,7 @@ mod log_sets;
 mod logging;
 mod management;
 mod manners;
+mod manual;
 mod membership;
 mod power;
 mod read_only;

@@ -1,4 +1,4 @@
-//! AES-256-GCM in chunks, by the STREAM construction. `docs/backups.md` has the layout.
+//! AES-256-GCM in chunks, by the STREAM construction. `docs/internals/formats.md` has the layout.
 
 use std::io::{self, Read, Write};
 use std::num::NonZeroU32;

@@ -1,4 +1,4 @@
-//! Writes and reads backups. `docs/backups.md` has the format.
+//! Writes and reads backups. `docs/internals/formats.md` has the format.
 
 mod cipher;
 mod folder;
