@@ -371,7 +371,7 @@ async fn real_hosts_get_a_maintained_release_unless_the_user_chooses_another() {
         (Program::Kubectl, "1.34.3", kubernetes(), "no longer maintained", "1.35.8"),
         (Program::Etcd, "3.5.32", etcd(), "lacks the security fix of 3.5.33", "3.5.33"),
         (Program::Kubectl, "1.99.0", kubernetes(), "is used by default", "1.37.0"),
-        (Program::Etcd, "3.6.14", etcd(), "nothing after 3.5 is used by default", "3.5.33"),
+        (Program::Etcd, "3.6.14", etcd(), "no version after 3.5 is used by default", "3.5.33"),
     ] {
         let (bed, unnamed, build) = (Bed::new(), Versions::default(), script(old));
         let cached = format!("cache/programs/{program}/{old}_{}", Digest::of(build.as_bytes()));
