@@ -17,11 +17,11 @@ use crate::model::ids::{HostId, Uid};
 use crate::model::plan::rollout::HostTarget;
 use crate::model::spec::Role;
 
-pub type Places = BTreeMap<HostId, (Uid, Result<IpAddr, String>)>;
+pub type Addresses = BTreeMap<HostId, (Uid, Result<IpAddr, String>)>;
 
 pub type Drivers = BTreeMap<HostId, Result<Arc<dyn Machine>, String>>;
 
-pub fn first_members(founding: Option<&Founding>) -> Places {
+pub fn first_members(founding: Option<&Founding>) -> Addresses {
     let members = founding.into_iter().flat_map(|founding| &founding.members);
     members.map(|member| (member.host.clone(), (member.host_uid.clone(), Ok(member.address)))).collect()
 }
@@ -49,7 +49,7 @@ impl Engine {
     }
 
     /// A host that the API could not be asked about fails them all, or it would pass for one that is down.
-    pub async fn drivers(&self, places: Places) -> Result<Drivers, Error> {
+    pub async fn drivers(&self, addresses: Addresses) -> Result<Drivers, Error> {
         let find = |(id, (uid, address)): (HostId, (Uid, Result<IpAddr, String>))| async move {
             let found = match address {
                 Ok(address) => match self.machine(&id, &uid, address).await {
@@ -60,7 +60,7 @@ impl Engine {
             };
             Ok((id, found))
         };
-        join_all(places.into_iter().map(find).collect::<Vec<_>>()).await.into_iter().collect()
+        join_all(addresses.into_iter().map(find).collect::<Vec<_>>()).await.into_iter().collect()
     }
 
     /// The members, and the workers that a plan has pinned. Nothing runs on any other host.

@@ -3,10 +3,10 @@
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::desk::{Desk, Refusal, asking, at_desk, backup, named};
 use super::disk::Condition;
 use super::fleet::{Number, Site};
 use super::operator::{DEFRAGMENT, RENEW};
+use super::session::{Refusal, Session, asking, backup, in_session, named};
 use super::stories::{EDGE, Wanted};
 use crate::drivers::kube::Kind;
 use crate::engine::{Error, Report};
@@ -26,9 +26,9 @@ const DESTRUCTIVE: [(Intent, &str); 4] = [
     (Intent::Destroy, "delete-cluster"),
 ];
 
-impl Desk {
+impl Session {
     async fn stop_short(&self, intent: Intent, after: &str) -> (Request, PlanRecord) {
-        self.see_through(&backup()).await;
+        self.converge(&backup()).await;
         let lost = (1..=2).map(|number| Number(self.site, number)).filter(|_| intent == Intent::Recover);
         let mut options = PlanOptions::default();
         for number in lost {
@@ -76,12 +76,12 @@ fn no_other_command_carries_on_with_it_and_its_own_still_can() {
     for (site, (intent, after)) in
         [Site::Lab, Site::Rack].into_iter().flat_map(|site| DESTRUCTIVE.map(|each| (site, each)))
     {
-        at_desk(site, async |desk| {
-            let (request, stopped) = desk.stop_short(intent, after).await;
+        in_session(site, async |session| {
+            let (request, stopped) = session.stop_short(intent, after).await;
             for other in
-                desk.others().iter().filter(|other| other.operation.kind() != PlanKind::Change(intent))
+                session.others().iter().filter(|other| other.operation.kind() != PlanKind::Change(intent))
             {
-                match desk.give(other).await {
+                match session.run(other).await {
                     // It is taken wherever etcd still serves.
                     backup if other.operation.kind() == PlanKind::Backup => {
                         assert!(
@@ -95,19 +95,19 @@ fn no_other_command_carries_on_with_it_and_its_own_still_can() {
                     taken => panic!("{} after {intent}: {taken:?}", other.operation.kind()),
                 }
                 assert_eq!(
-                    desk.engine().plans().record(&stopped.id).await.unwrap().status,
+                    session.engine().plans().record(&stopped.id).await.unwrap().status,
                     stopped.status,
                     "{}",
                     other.operation.kind()
                 );
             }
             assert!(!stopped.is_due(Timestamp::now()), "no engine takes it up unasked");
-            let unconfirmed = desk.engine().run(&stopped, &|_| {}).await.unwrap_err().to_string();
+            let unconfirmed = session.engine().run(&stopped, &|_| {}).await.unwrap_err().to_string();
             assert!(unconfirmed.contains("--confirm edge"), "{unconfirmed}");
 
-            let operation = desk.engine().plans().content(&stopped).await.unwrap().inputs.operation();
-            desk.see_through(&request.with(operation)).await;
-            assert_eq!(desk.engine().plans().record(&stopped.id).await.unwrap().phase(), PlanPhase::Done);
+            let operation = session.engine().plans().content(&stopped).await.unwrap().inputs.operation();
+            session.converge(&request.with(operation)).await;
+            assert_eq!(session.engine().plans().record(&stopped.id).await.unwrap().phase(), PlanPhase::Done);
         });
     }
 }
@@ -115,24 +115,24 @@ fn no_other_command_carries_on_with_it_and_its_own_still_can() {
 #[test]
 fn it_expires_and_then_holds_nothing_up() {
     for (intent, after) in DESTRUCTIVE {
-        at_desk(Site::Lab, async |desk| {
-            let (_, stopped) = desk.stop_short(intent, after).await;
+        in_session(Site::Lab, async |session| {
+            let (_, stopped) = session.stop_short(intent, after).await;
             // As format 1 left it, and with a confirmation that has come too late.
-            let engine = desk.engine();
+            let engine = session.engine();
             let confirmed = engine
                 .plans()
                 .confirm_again(stopped.clone(), &engine.plans().stored_plan(&stopped).await.unwrap())
                 .await
                 .unwrap();
-            desk.change_plan(
+            session.change_plan(
                 &stopped,
                 json!({"spec": {"expiresAt": Timestamp::UNIX_EPOCH}, "status": {"lossAhead": null}}),
             );
             let refusal = engine.run(&confirmed, &|_| {}).await.unwrap_err().to_string();
             assert!(refusal.contains("expired"), "{refusal}");
             if intent == Intent::Restore {
-                desk.see_through(&named(Intent::Apply, PlanOptions::default())).await;
-                assert_eq!(EDGE.check(&mut desk.scene.world(), true), Ok(()));
+                session.converge(&named(Intent::Apply, PlanOptions::default())).await;
+                assert_eq!(EDGE.check(&mut session.scene.world(), true), Ok(()));
                 let cluster = engine.cluster(&stopped.cluster().unwrap()).await.unwrap();
                 assert_eq!(engine.require_founded(&cluster).await.unwrap().founding.incarnation, 1);
             }
@@ -142,65 +142,65 @@ fn it_expires_and_then_holds_nothing_up() {
 
 #[test]
 fn a_restore_states_its_loss_afresh_until_only_it_can_go_on() {
-    at_desk(Site::Lab, async |desk| {
-        let (request, stopped) = desk.stop_short(Intent::Restore, "verify-backup").await;
-        let shown = desk.engine().plans().stored_plan(&stopped).await.unwrap();
+    in_session(Site::Lab, async |session| {
+        let (request, stopped) = session.stop_short(Intent::Restore, "verify-backup").await;
+        let shown = session.engine().plans().stored_plan(&stopped).await.unwrap();
         assert!(plan::lines(&shown, "").iter().any(|(_, line)| line.contains("which by now is")));
 
-        let stopped = desk.interrupt(&request, "raise-incarnation").await;
-        desk.change_plan(&stopped, json!({"spec": {"expiresAt": Timestamp::UNIX_EPOCH}}));
-        let stopped = desk.engine().plans().record(&stopped.id).await.unwrap();
+        let stopped = session.interrupt(&request, "raise-incarnation").await;
+        session.change_plan(&stopped, json!({"spec": {"expiresAt": Timestamp::UNIX_EPOCH}}));
+        let stopped = session.engine().plans().record(&stopped.id).await.unwrap();
         assert!(stopped.is_due(Timestamp::now()));
-        assert_eq!(desk.engine().plans().stored_plan(&stopped).await.unwrap().confirmation(), None);
-        desk.engine().run(&stopped, &|_| {}).await.unwrap();
+        assert_eq!(session.engine().plans().stored_plan(&stopped).await.unwrap().confirmation(), None);
+        session.engine().run(&stopped, &|_| {}).await.unwrap();
     });
 }
 
 #[test]
 fn the_latest_backup_is_not_the_one_that_was_the_latest_before() {
-    at_desk(Site::Lab, async |desk| {
-        let (request, _) = desk.stop_short(Intent::Restore, "verify-backup").await;
-        desk.see_through(&backup()).await;
-        assert!(matches!(desk.give(&request).await, Err(Refusal::Error(Error::Refused(_)))));
+    in_session(Site::Lab, async |session| {
+        let (request, _) = session.stop_short(Intent::Restore, "verify-backup").await;
+        session.converge(&backup()).await;
+        assert!(matches!(session.run(&request).await, Err(Refusal::Error(Error::Refused(_)))));
     });
 }
 
 #[test]
 fn a_corrected_spec_does_not_have_the_mistaken_one_carried_out_first() {
-    at_desk(Site::Lab, async |desk| {
+    in_session(Site::Lab, async |session| {
         let mistake = Wanted { members: 1, ..EDGE }.request(Site::Lab, Intent::Apply);
-        desk.interrupt(&mistake, "record-spec").await;
-        let corrected = desk.give(&EDGE.request(Site::Lab, Intent::Apply)).await;
+        session.interrupt(&mistake, "record-spec").await;
+        let corrected = session.run(&EDGE.request(Site::Lab, Intent::Apply)).await;
         assert!(matches!(corrected, Err(Refusal::Error(Error::Refused(_)))), "{corrected:?}");
-        assert_eq!(EDGE.check(&mut desk.scene.world(), true), Ok(()));
+        assert_eq!(EDGE.check(&mut session.scene.world(), true), Ok(()));
     });
 }
 
 #[test]
 fn a_plan_that_waives_its_backup_is_not_finished_by_a_command_that_does_not() {
-    at_desk(Site::Lab, async |desk| {
+    in_session(Site::Lab, async |session| {
         let plain = PlanOptions::replacing([Number(Site::Lab, 1).name()]);
         let waiving = named(Intent::Replace, PlanOptions { waive_backup: true, ..plain.clone() });
-        desk.interrupt(&waiving, "claim").await;
-        let given = desk.give(&named(Intent::Replace, plain)).await;
+        session.interrupt(&waiving, "claim").await;
+        let given = session.run(&named(Intent::Replace, plain)).await;
         assert!(matches!(given, Err(Refusal::Error(Error::Refused(_)))), "{given:?}");
-        desk.see_through(&waiving).await;
+        session.converge(&waiving).await;
     });
 }
 
 #[test]
 fn a_cluster_that_is_being_deleted_is_backed_up_and_repaired() {
     for site in [Site::Lab, Site::Rack] {
-        at_desk(site, async |desk| {
-            let (_, stopped) = desk.stop_short(Intent::Destroy, "delete-cluster").await;
-            desk.engine().plans().reject(&stopped.id, "a slip").await.unwrap();
-            desk.scene.world().set_condition(Number(site, 1), Condition::Off);
-            desk.see_through(&named(Intent::Replace, PlanOptions::replacing([Number(site, 1).name()]))).await;
+        in_session(site, async |session| {
+            let (_, stopped) = session.stop_short(Intent::Destroy, "delete-cluster").await;
+            session.engine().plans().reject(&stopped.id, "a slip").await.unwrap();
+            session.scene.world().set_condition(Number(site, 1), Condition::Off);
+            session.converge(&named(Intent::Replace, PlanOptions::replacing([Number(site, 1).name()]))).await;
             for request in [backup(), asking(RENEW), asking(DEFRAGMENT), asking(Intent::Restore.into())] {
-                desk.see_through(&request).await;
+                session.converge(&request).await;
             }
-            assert_eq!(EDGE.check(&mut desk.scene.world(), true), Ok(()));
-            let applied = desk.give(&named(Intent::Apply, PlanOptions::default())).await;
+            assert_eq!(EDGE.check(&mut session.scene.world(), true), Ok(()));
+            let applied = session.run(&named(Intent::Apply, PlanOptions::default())).await;
             assert!(matches!(applied, Err(Refusal::Blocked(BlockerKind::ClusterDeleting))), "{applied:?}");
         });
     }
@@ -208,26 +208,26 @@ fn a_cluster_that_is_being_deleted_is_backed_up_and_repaired() {
 
 #[test]
 fn a_plan_that_cannot_be_read_holds_others_up_only_until_it_has_ended() {
-    at_desk(Site::Lab, async |desk| {
+    in_session(Site::Lab, async |session| {
         let defragment = asking(DEFRAGMENT);
-        let stopped = desk.interrupt(&defragment, "defragment/").await;
-        desk.change_plan(&stopped, json!({"spec": {"intent": "levitate"}}));
-        let Err(Refusal::Error(Error::Refused(why))) = desk.give(&defragment).await else { panic!() };
+        let stopped = session.interrupt(&defragment, "defragment/").await;
+        session.change_plan(&stopped, json!({"spec": {"intent": "levitate"}}));
+        let Err(Refusal::Error(Error::Refused(why))) = session.run(&defragment).await else { panic!() };
         assert!(why.contains(&format!("quorate cancel {}", stopped.id.name)), "{why}");
-        assert!(desk.engine().plans().cancel_if_unreadable(&stopped.id).await.unwrap());
-        desk.see_through(&defragment).await;
+        assert!(session.engine().plans().cancel_if_unreadable(&stopped.id).await.unwrap());
+        session.converge(&defragment).await;
 
-        desk.change_plan(&stopped, json!({"metadata": {"annotations": {FORMAT_ANNOTATION: "2"}}}));
-        desk.see_through(&defragment).await;
+        session.change_plan(&stopped, json!({"metadata": {"annotations": {FORMAT_ANNOTATION: "2"}}}));
+        session.converge(&defragment).await;
     });
 }
 
 #[test]
 fn a_command_waits_for_a_running_plan_of_another_kind_and_then_makes_its_own() {
-    at_desk(Site::Lab, async |desk| {
-        let (engine, renewal) = (desk.engine(), asking(RENEW));
+    in_session(Site::Lab, async |session| {
+        let (engine, renewal) = (session.engine(), asking(RENEW));
         let upgrade = Wanted { versions: super::drivers::NEW, ..EDGE }.request(Site::Lab, Intent::Apply);
-        let record = desk.approve(&renewal).await.unwrap().unwrap();
+        let record = session.approve(&renewal).await.unwrap().unwrap();
         let started = tokio::sync::Notify::new();
         let listener = |report: Report| {
             if matches!(report, Report::Event(entry) if entry.event.settles().is_some()) {
@@ -236,11 +236,11 @@ fn a_command_waits_for_a_running_plan_of_another_kind_and_then_makes_its_own() {
         };
         let later = async {
             started.notified().await;
-            desk.see_through(&upgrade).await;
+            session.converge(&upgrade).await;
         };
         tokio::join!(engine.run(&record, &listener), later).0.unwrap();
         assert_eq!(
-            Wanted { versions: super::drivers::NEW, ..EDGE }.check(&mut desk.scene.world(), true),
+            Wanted { versions: super::drivers::NEW, ..EDGE }.check(&mut session.scene.world(), true),
             Ok(())
         );
     });
@@ -248,15 +248,15 @@ fn a_command_waits_for_a_running_plan_of_another_kind_and_then_makes_its_own() {
 
 #[test]
 fn a_step_that_fails_on_a_host_does_not_blame_the_management_api() {
-    at_desk(Site::Rack, async |desk| {
-        let (request, _) = desk.stop_short(Intent::Restore, "stop-serving").await;
-        desk.scene.world().set_condition(Number(Site::Rack, 2), Condition::Off);
-        let Err(Refusal::Error(error)) = desk.give(&request).await else { panic!("it did not fail") };
+    in_session(Site::Rack, async |session| {
+        let (request, _) = session.stop_short(Intent::Restore, "stop-serving").await;
+        session.scene.world().set_condition(Number(Site::Rack, 2), Condition::Off);
+        let Err(Refusal::Error(error)) = session.run(&request).await else { panic!("it did not fail") };
         let said = error.to_string();
         assert!(said.contains("is unreachable") && !said.contains("management API"), "{said}");
-        let steps = desk.engine().plans().plans_of(&request.subject.queue()).await.unwrap();
+        let steps = session.engine().plans().plans_of(&request.subject.queue()).await.unwrap();
         for record in steps {
-            for step in desk.engine().plans().content(&record).await.unwrap().steps {
+            for step in session.engine().plans().content(&record).await.unwrap().steps {
                 assert!(
                     step.action.info().host.is_none()
                         || !step.action.info().remedy.contains("management API"),

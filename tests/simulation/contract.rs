@@ -47,7 +47,7 @@ fn a_real_api_server_and_etcd_and_the_labs_hosts_keep_the_contract() {
     let program = env::current_exe().unwrap().parent().unwrap().with_file_name("quorate");
     assert!(program.exists(), "the lab's hosts run {}. Run `cargo build` first", program.display());
     let _alone = super::both_cores();
-    super::with_room(on_a_real_lab);
+    super::with_large_stack(on_a_real_lab);
 }
 
 fn on_a_real_lab() {

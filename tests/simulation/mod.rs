@@ -3,7 +3,6 @@
 
 mod consent;
 mod contract;
-mod desk;
 mod disk;
 mod drivers;
 mod etcd;
@@ -17,6 +16,7 @@ mod process;
 mod promises;
 mod scale;
 mod seeds;
+mod session;
 mod store;
 mod stored;
 mod stories;
@@ -32,7 +32,7 @@ fn both_cores() -> MutexGuard<'static, ()> {
 }
 
 /// Unoptimised, the engine's futures need more stack than a test is given.
-fn with_room<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+fn with_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().stack_size(32 << 20).spawn_scoped(scope, work);
         thread.unwrap().join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))

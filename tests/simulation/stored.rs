@@ -8,10 +8,10 @@ use std::sync::Arc;
 use secrecy::SecretString;
 use serde_json::{Value, json};
 
-use super::desk::backup;
 use super::disk::Condition;
 use super::fleet::{NAMESPACE, Number, Site};
 use super::process::{Process, Scene};
+use super::session::backup;
 use super::stories::{EDGE, home, simulate};
 use super::weather::Weather;
 use super::world::World;

@@ -8,11 +8,11 @@ use futures::future::join_all;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::desk::backup;
 use super::disk::Condition;
 use super::drivers::{NEW, OLD};
 use super::fleet::{NAMESPACE, Number, Site, VIRTUAL_ADDRESS};
 use super::process::Scene;
+use super::session::backup;
 use super::store::key;
 use super::weather::Weather;
 use super::world::World;
@@ -164,7 +164,7 @@ pub fn simulate<F: Future<Output = ()>>(
     weather: Weather,
     run: impl FnOnce(Arc<Scene>) -> F + Send,
 ) -> Arc<Scene> {
-    super::with_room(|| {
+    super::with_large_stack(|| {
         let runtime =
             tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
         runtime.block_on(async {
@@ -189,9 +189,7 @@ fn bare(site: Site, control_planes: usize, workers: usize) -> World {
 pub static BUILT: LazyLock<BTreeMap<Site, World>> = LazyLock::new(|| {
     let build = |site| {
         let scene = simulate(bare(site, 5, 1), Weather::calm(), async |scene| {
-            EDGE.request(site, Intent::Bootstrap)
-                .see_through(scene, home().path().into(), "first".into())
-                .await;
+            EDGE.request(site, Intent::Bootstrap).converge(scene, home().path().into(), "first".into()).await;
             sleep(AFTERMATH).await;
         });
         let mut world = scene.world().clone();
@@ -257,7 +255,7 @@ impl Story {
                 async |requests: Vec<Request>| {
                     let each = requests.into_iter().zip('a'..);
                     join_all(each.map(|(request, who)| {
-                        request.see_through(scene.clone(), home.path().into(), who.into())
+                        request.converge(scene.clone(), home.path().into(), who.into())
                     }))
                     .await
                 };

@@ -140,7 +140,8 @@ impl Components<'_> {
         crds: Option<&Path>,
     ) -> Result<(), Error> {
         let (queue, Some(file)) = (&request.subject.queue(), &mut request.file) else { return Ok(()) };
-        let (sources, mut bench) = (std::mem::take(&mut file.sources), RenderContext::new(path, &file.spec));
+        let (sources, mut context) =
+            (std::mem::take(&mut file.sources), RenderContext::new(path, &file.spec));
         let (components, before, site) = match (&mut file.set, &request.subject) {
             (Some(spec), Subject::Components(id)) => {
                 let stored = self.api.set(id).await?.map(|found| found.set);
@@ -154,7 +155,7 @@ impl Components<'_> {
             _ if sources.is_empty() => return Ok(()),
             _ => {
                 let id = cluster_of(&request.subject)?;
-                let stored = overlooking(self.api.cluster(id).await)?.map(|found| found.cluster);
+                let stored = if_readable(self.api.cluster(id).await)?.map(|found| found.cluster);
                 let built = stored.as_ref().filter(|stored| stored.status.phase == ClusterPhase::Built);
                 let mut before =
                     stored.as_ref().and_then(Cluster::standing_spec).map(|spec| spec.components.clone());
@@ -172,7 +173,7 @@ impl Components<'_> {
         if let Some(site) = site.filter(|_| sources.iter().any(|source| source.chart.is_some())) {
             let asked =
                 async { Ok::<_, Error>(self.reach(&site, &queue.namespace).await?.capabilities().await?) };
-            bench.capabilities = asked.await.map_err(|error| {
+            context.capabilities = asked.await.map_err(|error| {
                 Error::Failed(format!(
                     "charts are rendered for what {site} serves, which is unknown: {error}"
                 ))
@@ -181,7 +182,7 @@ impl Components<'_> {
         let (all, before) = (flatten(components), flatten(&before));
         let each = sources.iter().filter_map(|source| {
             let placed = all.iter().find(|placed| placed.path == source.component)?;
-            Some(self.load_one(queue, source, placed, Past::of(placed, &all, &before), &bench))
+            Some(self.load_one(queue, source, placed, Past::of(placed, &all, &before), &context))
         });
         let outcomes: Vec<_> =
             stream::iter(each.collect::<Vec<_>>()).buffered(PARALLEL_RENDERS).try_collect().await?;
@@ -200,14 +201,14 @@ impl Components<'_> {
         source: &Source,
         placed: &Placed<'_>,
         Past { last, former }: Past,
-        bench: &RenderContext<'_>,
+        context: &RenderContext<'_>,
     ) -> Result<(Option<Rendered>, Option<String>), Error> {
         if placed.disabled.is_some() {
             return Ok((last, Some("it was disabled when its file was applied".into())));
         }
         let fetch = async |sum| match self.engine.local_sources.payload(sum) {
             Some(payload) => Ok(payload),
-            None => overlooking(self.api.payload(queue, sum).await).map(Option::unwrap_or_default),
+            None => if_readable(self.api.payload(queue, sum).await).map(Option::unwrap_or_default),
         };
         let (mut stored, mut kept) = (Payload::default(), Vec::new());
         if let Some(last) = &last {
@@ -217,7 +218,7 @@ impl Components<'_> {
                 stored.objects.extend(fetch(sum).await?.objects);
             }
         }
-        let read = bench.read(source, placed, &stored.objects, &mut kept).await;
+        let read = context.read(source, placed, &stored.objects, &mut kept).await;
         let wrong = |why: String| Error::BadInput(format!("{}: {why}", source.field));
         let (from, objects) = match read {
             Ok(read) => read,
@@ -291,7 +292,7 @@ impl Components<'_> {
 }
 
 /// Someone who only looks at a plan need not be able to read what is stored.
-fn overlooking<T>(read: Result<Option<T>, ApiError>) -> Result<Option<T>, ApiError> {
+fn if_readable<T>(read: Result<Option<T>, ApiError>) -> Result<Option<T>, ApiError> {
     match read {
         Err(ApiError::Forbidden(_) | ApiError::MissingKind { .. }) => Ok(None),
         other => other,

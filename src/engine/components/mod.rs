@@ -48,7 +48,7 @@ const PARALLEL_READS: usize = 16;
 const OWN: &str = "cluster";
 
 /// How much can be known of a target.
-enum Sight {
+enum TargetState {
     Seen(Box<Objects>),
     /// It is not built yet, and is to run this release of Kubernetes.
     Empty {
@@ -219,38 +219,38 @@ impl Components<'_> {
             ..Setting::default()
         };
         let mut work = ComponentWork { setting, ..ComponentWork::empty(site, owner) };
-        let sight = match () {
+        let state = match () {
             () if is_sip || is_built => self
                 .reach(&work.site, &subject.cluster.namespace)
                 .await
-                .map(|target| Sight::Seen(target.into())),
-            () if cluster.restore().is_some() => Ok(Sight::Unknown),
-            () => Ok(Sight::Empty { release: release_in(cluster) }),
+                .map(|target| TargetState::Seen(target.into())),
+            () if cluster.restore().is_some() => Ok(TargetState::Unknown),
+            () => Ok(TargetState::Empty { release: release_in(cluster) }),
         };
-        if let (Some(addons), Ok(Sight::Seen(target))) = (&mut work.setting.addons, &sight) {
+        if let (Some(addons), Ok(TargetState::Seen(target))) = (&mut work.setting.addons, &state) {
             addons.old_dns_port = dns::old_port(target).await?;
             addons.has_other_dns_budget = dns::has_other_budget(target).await?;
         }
-        self.survey(ComponentOwner::Cluster(cluster), work, sight).await
+        self.survey(ComponentOwner::Cluster(cluster), work, state).await
     }
 
     async fn survey(
         self,
         owner: ComponentOwner<'_>,
         mut work: ComponentWork,
-        sight: Result<Sight, Error>,
+        state: Result<TargetState, Error>,
     ) -> Result<Survey, SurveyError> {
         // A mistake in the spec is told whether or not the target answers.
         let bundle = self.render(owner, &work).await.map_err(|error| match error {
             Error::Api(error) => error.into(),
             other => SurveyError::Other(other),
         })?;
-        let sight = sight.map_err(|error| match error {
+        let state = state.map_err(|error| match error {
             Error::BadInput(_) => SurveyError::Other(error),
             other => SurveyError::Unreadable(other.to_string()),
         })?;
         let mut live_objects = LiveObjects { now: Timestamp::now(), ..LiveObjects::default() };
-        if let Sight::Seen(target) = &sight {
+        if let TargetState::Seen(target) = &state {
             work.is_seen = true;
             let queue = owner.queue();
             let namespace = ledger_namespace(&work.site, &queue);
@@ -262,8 +262,8 @@ impl Components<'_> {
         let bundle = arrange(bundle, &work.setting).map_err(|why| SurveyError::Other(wrong(owner, why)))?;
         let mut warnings = self.engine.local_sources.warnings(&owner.payloads());
         let mut unread = None;
-        match &sight {
-            Sight::Seen(target) => {
+        match &state {
+            TargetState::Seen(target) => {
                 live_objects.live = read(target, &bundle, &live_objects.ledger, false).await?;
                 live_objects.scales = scales(target, &bundle, &live_objects.live).await?;
                 live_objects.release = release(target, &bundle).await?;
@@ -271,16 +271,16 @@ impl Components<'_> {
                 unread = self.read_inner(target, &bundle, &mut live_objects).await.err();
                 warnings.extend(unread.clone());
             }
-            Sight::Empty { release } => {
+            TargetState::Empty { release } => {
                 live_objects.live = absent(&bundle, false);
                 live_objects.release = Some(*release);
             }
-            Sight::Unknown => {}
+            TargetState::Unknown => {}
         }
         let mut survey = planner::survey(&bundle, work, &owner.destroy_command(), &live_objects);
         survey.unread = unread;
         survey.warnings.extend(warnings);
-        if let Sight::Seen(target) = &sight {
+        if let TargetState::Seen(target) = &state {
             follow_owners(target, &bundle, &mut survey).await?;
             trying::try_out(target, &mut survey).await;
         }

@@ -19,14 +19,14 @@ use crate::planner::components::remedies::{misnamed, misnamed_store};
 pub async fn check_offline(plan: &mut Plan, sources: &[Source], path: &Path) -> Result<(), Error> {
     let Work::Cluster(cluster) = &plan.content.inputs.work else { return Ok(()) };
     let (owner, spec) = (ComponentOwner::Cluster(cluster), &cluster.subject.spec);
-    let (bench, all) = (RenderContext::new(path, spec), flatten(&spec.components));
+    let (context, all) = (RenderContext::new(path, spec), flatten(&spec.components));
     let (mut components, mut payloads) = (spec.components.clone(), BTreeMap::new());
     let by_path: BTreeMap<&str, &Source> =
         sources.iter().map(|source| (&*source.component, source)).collect();
     for placed in all.iter().filter(|placed| placed.disabled.is_none()) {
         let read = match by_path.get(&*placed.path) {
             Some(source) if source.chart.as_ref().is_none_or(Chart::is_local) => {
-                bench.read(source, placed, &[], &mut Vec::new()).await
+                context.read(source, placed, &[], &mut Vec::new()).await
             }
             Some(_) => Err(SourceError::Missing("its chart would have to be fetched".into())),
             None if placed.spec.rendered.is_some() => {

@@ -2,7 +2,7 @@
 
 use secrecy::SecretString;
 
-use super::{Components, Inner, Sight, SurveyError};
+use super::{Components, Inner, SurveyError, TargetState};
 use crate::drivers::kube::Scope;
 use crate::engine::Error;
 use crate::interop::karmada;
@@ -74,29 +74,29 @@ impl Components<'_> {
         }
 
         let mut work = draft.components.clone();
-        let sight = async {
+        let state = async {
             if draft.deletes && options.abandoned.contains(&id.name) {
                 plan.warn([format!(
                     "{} is not contacted, and all that was installed there stays",
                     work.site
                 )]);
-                return Ok(Sight::Unknown);
+                return Ok(TargetState::Unknown);
             }
             let reached = self.reach(&work.site, &id.namespace).await?;
             work.identity = self.identify(&work.site, &reached).await?;
-            Ok(Sight::Seen(reached.into()))
+            Ok(TargetState::Seen(reached.into()))
         };
-        let sight: Result<_, Error> = sight.await;
-        if let (Some(stored), Ok(Sight::Seen(_))) = (&stored, &sight) {
+        let state: Result<_, Error> = state.await;
+        if let (Some(stored), Ok(TargetState::Seen(_))) = (&stored, &state) {
             match set::check_target(&draft, &stored.status, work.identity.as_ref()) {
                 Ok(warning) => plan.warn(warning),
                 Err(blocker) => plan.block(blocker),
             }
         }
-        let sight =
-            sight.map_err(|error| if draft.deletes { Error::Failed(error.to_string()) } else { error });
+        let state =
+            state.map_err(|error| if draft.deletes { Error::Failed(error.to_string()) } else { error });
         let survey =
-            self.survey(ComponentOwner::Set(&draft), work, sight).await.map_err(|error| match error {
+            self.survey(ComponentOwner::Set(&draft), work, state).await.map_err(|error| match error {
                 SurveyError::Unreadable(why) if draft.deletes => SurveyError::Unreadable(format!(
                     "{why}. If it is gone for good, run `{}`",
                     set::abandon_command(id)

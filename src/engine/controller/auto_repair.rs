@@ -21,7 +21,7 @@ use crate::model::text::list;
 use crate::planner::doctor::verdict;
 use crate::planner::membership::liveness::{self, Trouble};
 
-const LOOK_AT_HOSTS: Duration = Duration::from_secs(2);
+const CHECK_HOSTS: Duration = Duration::from_secs(2);
 /// While every node is heard, a cluster's thousands of hosts are not listed for the sake of its standbys.
 const WHILE_HEALTHY: Duration = Duration::from_secs(20);
 /// While the trouble stays the same, the world may still change what can be done about it.
@@ -44,7 +44,7 @@ fn is_quiet(cluster: &Cluster) -> bool {
 }
 
 /// What is left of a verdict while the cluster has plans in these phases.
-fn beside(plans: &[PlanPhase], verdict: Verdict) -> Verdict {
+fn given_plans(plans: &[PlanPhase], verdict: Verdict) -> Verdict {
     // Every member is silent for a while in a bootstrap or a restore, and that is no news.
     if plans.contains(&PlanPhase::Running) {
         return Ok(None);
@@ -57,10 +57,10 @@ impl Controller<'_> {
     pub async fn auto_repair(self, id: &ClusterId, say: Say<'_>) {
         let (mut said, mut planned) = (String::new(), None::<(Verdict, Instant)>);
         loop {
-            let mut pause = LOOK_AT_HOSTS;
+            let mut pause = CHECK_HOSTS;
             let news = async {
-                let Some((cluster, trouble)) = self.look_over(id).await? else { return Ok(None) };
-                pause = if is_quiet(&cluster) { WHILE_HEALTHY } else { LOOK_AT_HOSTS };
+                let Some((cluster, trouble)) = self.update_silences(id).await? else { return Ok(None) };
+                pause = if is_quiet(&cluster) { WHILE_HEALTHY } else { CHECK_HOSTS };
                 let is_known = |(last, at): &(_, Instant)| {
                     *last == trouble && (trouble == Ok(None) || at.elapsed() < PLAN_AGAIN)
                 };
@@ -81,7 +81,7 @@ impl Controller<'_> {
     }
 
     /// Brings the stored silences up to date. Any failed read ends this before anything is written.
-    async fn look_over(self, id: &ClusterId) -> Result<Option<(Cluster, Verdict)>, Error> {
+    async fn update_silences(self, id: &ClusterId) -> Result<Option<(Cluster, Verdict)>, Error> {
         let is_kept = |cluster: &Cluster| needs_reconciling(cluster) && !cluster.deleting;
         let Some(seen) = self.api.cluster(id).await?.filter(|seen| is_kept(&seen.cluster)) else {
             return Ok(None);
@@ -133,7 +133,7 @@ impl Controller<'_> {
         let is_running = plans.iter().any(|plan| plan.phase() == PlanPhase::Running);
         let lease = if is_running { self.api.lease(&cluster.id.queue()).await? } else { None };
         let phases = plans.iter().map(|plan| plan.shown_phase(lease.as_ref(), Timestamp::now()));
-        let trouble = beside(&Vec::from_iter(phases), trouble);
+        let trouble = given_plans(&Vec::from_iter(phases), trouble);
         let Some(trouble) = trouble.map_err(Error::Refused)? else { return Ok(String::new()) };
         let (mut operation, mut title) = match trouble {
             Trouble::NoSpace => (Operation::Etcd(EtcdTask::ClearNoSpace), "end the NOSPACE alarm".to_owned()),
@@ -197,7 +197,7 @@ mod tests {
     #[test]
     fn an_unfinished_plan_holds_back_a_remedy_and_only_a_running_one_the_alarm() {
         let (alarm, full) = (|| Err("all are silent".to_owned()), || Ok(Some(Trouble::NoSpace)));
-        let left = |phase| [alarm(), full()].map(|verdict| beside(&[phase], verdict));
+        let left = |phase| [alarm(), full()].map(|verdict| given_plans(&[phase], verdict));
         assert_eq!(left(PlanPhase::Running), [Ok(None), Ok(None)]);
         assert_eq!(left(PlanPhase::Paused), [alarm(), Ok(None)]);
         assert_eq!(left(PlanPhase::Interrupted), [alarm(), Ok(None)]);

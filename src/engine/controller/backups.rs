@@ -13,11 +13,11 @@ use crate::model::cluster::Cluster;
 use crate::model::ids::ClusterId;
 use crate::model::plan::{Intent, PlanKind};
 
-const LOOK_EVERY: Duration = Duration::from_secs(2);
+const POLL: Duration = Duration::from_secs(2);
 const TRY_AGAIN: Duration = Duration::from_secs(60);
 
 impl Controller<'_> {
-    pub(in crate::engine) async fn keep_backing_up(self, scope: &Scope, say: Say<'_>) {
+    pub(in crate::engine) async fn schedule_backups(self, scope: &Scope, say: Say<'_>) {
         // A list that fails is reported by the engine's other duties.
         let find = || async {
             let clusters = self.api.clusters(scope).await.unwrap_or_default().into_iter();
@@ -26,7 +26,7 @@ impl Controller<'_> {
         let attempt = |id: ClusterId| async move {
             self.engine.stop.unless_requested(self.back_up_if_due(&id, say)).await;
         };
-        self.keep_jobs(LOOK_EVERY, find, attempt).await;
+        self.run_jobs(POLL, find, attempt).await;
     }
 
     fn is_backup_due(self, cluster: &Cluster) -> bool {
@@ -70,7 +70,7 @@ impl Controller<'_> {
                     TRY_AGAIN.min(every.unsigned_abs())
                 }
             };
-        self.rest(pause).await;
+        self.pause(pause).await;
     }
 
     /// Only in the store that has just taken a backup, and only if all of it could be listed.
@@ -103,10 +103,10 @@ impl Controller<'_> {
             listed.map_err(|fault| Error::Failed(format!("listing the backups in {store} {fault}")))?;
         let all: Vec<_> = listed.into_iter().flat_map(|entry| entry.stored).collect();
         let manifests: Vec<_> = all.iter().map(|stored| &stored.manifest).collect();
-        let mut doomed = expired(&manifests, &cluster.uid, spec.backups.keep());
+        let mut to_delete = expired(&manifests, &cluster.uid, spec.backups.keep());
         // A clock that was set back makes the newest look old.
-        doomed.retain(|name| **name != taken.stored.manifest.name && !needed.contains(name));
-        for stored in all.iter().filter(|stored| doomed.contains(&&stored.manifest.name)) {
+        to_delete.retain(|name| **name != taken.stored.manifest.name && !needed.contains(name));
+        for stored in all.iter().filter(|stored| to_delete.contains(&&stored.manifest.name)) {
             let (place, deleted) = (stored.place(), stored.clone().delete(writable).await);
             deleted.map_err(|fault| Error::Failed(format!("deleting the backup {place} {fault}")))?;
             say(&format!("{id}: deleted {place}, to keep {}", spec.backups.keep()));

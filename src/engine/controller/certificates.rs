@@ -16,7 +16,7 @@ use crate::model::plan::PlanKind;
 use crate::render::certificates::first_to_go;
 
 const READ_EVERY: SignedDuration = SignedDuration::from_hours(1);
-const LOOK_EVERY: Duration = Duration::from_secs(10);
+const POLL: Duration = Duration::from_secs(10);
 /// After an attempt that contacted every host, whatever came of it.
 const TRY_AGAIN: Duration = Duration::from_mins(10);
 
@@ -45,7 +45,7 @@ impl Controller<'_> {
     }
 
     /// Never returns. It proposes and nothing more: a person approves.
-    pub async fn mind_certificates(self, id: &ClusterId, say: Say<'_>) {
+    pub async fn watch_certificates(self, id: &ClusterId, say: Say<'_>) {
         let (mut read, mut proposed) = (None::<Instant>, None::<Instant>);
         let is_time = |last: Option<Instant>| last.is_none_or(|last| last.elapsed() > TRY_AGAIN);
         loop {
@@ -94,7 +94,7 @@ impl Controller<'_> {
                 Ok(()) | Err(Error::Api(_)) => {}
                 Err(error) => say(&format!("{}: its certificates were not checked: {error}", id.name)),
             }
-            sleep(LOOK_EVERY).await;
+            sleep(POLL).await;
         }
     }
 }

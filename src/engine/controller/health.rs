@@ -15,7 +15,7 @@ const PUBLISH_EVERY: Duration = Duration::from_secs(5);
 
 impl Controller<'_> {
     /// Returns once the cluster needs no tending. A round that fails shows in the age of the last.
-    pub async fn keep_publishing(self, id: &ClusterId) {
+    pub async fn watch_health(self, id: &ClusterId) {
         let mut known = None;
         loop {
             match self

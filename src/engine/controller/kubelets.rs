@@ -14,7 +14,7 @@ use crate::model::ids::ClusterId;
 use crate::planner::certs::kubelets::to_approve;
 
 /// A kubelet asks weeks before it must, and waits a quarter of an hour for each answer.
-const LOOK_EVERY: Duration = Duration::from_secs(30);
+const POLL: Duration = Duration::from_secs(30);
 
 impl Controller<'_> {
     pub async fn approve_kubelets(self, cluster: &Cluster, founded: &Founded) -> Result<(), Error> {
@@ -41,7 +41,7 @@ impl Controller<'_> {
     }
 
     /// Never returns.
-    pub async fn mind_kubelets(self, id: &ClusterId, say: Say<'_>) {
+    pub async fn watch_kubelets(self, id: &ClusterId, say: Say<'_>) {
         let mut said = None;
         loop {
             let round = async {
@@ -60,7 +60,7 @@ impl Controller<'_> {
             };
             refusal.iter().filter(|_| refusal != said).for_each(|refusal| say(refusal));
             said = refusal;
-            sleep(LOOK_EVERY).await;
+            sleep(POLL).await;
         }
     }
 }

@@ -3,7 +3,6 @@
 pub mod auto_repair;
 pub mod backups;
 pub mod certificates;
-pub mod checks;
 pub mod health;
 pub mod kubelets;
 pub mod serve;
@@ -23,7 +22,7 @@ use crate::model::cluster::{Cluster, ClusterPhase};
 use crate::model::ids::{ClusterId, Epoch, QueueId};
 use crate::model::plan::record::LeaseKind;
 
-pub(super) const LOOK_FOR_CLUSTERS: Duration = Duration::from_secs(5);
+pub(super) const POLL_CLUSTERS: Duration = Duration::from_secs(5);
 
 pub type Say<'a> = &'a (dyn Fn(&str) + Sync);
 
@@ -54,7 +53,7 @@ impl Controller<'_> {
             let clusters = self.api.clusters(scope).await.unwrap_or_default();
             clusters.into_iter().filter(needs_reconciling).map(|cluster| cluster.id).collect()
         };
-        self.keep_jobs(LOOK_FOR_CLUSTERS, find, |id| self.reconcile_cluster(id, say)).await;
+        self.run_jobs(POLL_CLUSTERS, find, |id| self.reconcile_cluster(id, say)).await;
     }
 
     async fn reconcile_cluster(self, id: ClusterId, say: Say<'_>) {
@@ -65,28 +64,28 @@ impl Controller<'_> {
             .await
             .is_some_and(|may| may.unwrap_or(false))
         {
-            return self.rest(Duration::from_secs(30)).await;
+            return self.pause(Duration::from_secs(30)).await;
         }
         let id = &id;
         let work = |fenced: Engine| async move {
             let roles = async {
                 loop {
                     fenced.controller().auto_repair(id, say).await;
-                    sleep(LOOK_FOR_CLUSTERS).await;
+                    sleep(POLL_CLUSTERS).await;
                 }
             };
             tokio::select! {
-                () = fenced.controller().keep_publishing(id) => {}
+                () = fenced.controller().watch_health(id) => {}
                 () = roles => {}
-                () = fenced.controller().mind_certificates(id, say) => {}
-                () = fenced.controller().mind_kubelets(id, say) => {}
+                () = fenced.controller().watch_certificates(id, say) => {}
+                () = fenced.controller().watch_kubelets(id, say) => {}
                 () = self.engine.stop.requested() => {}
             }
         };
         self.with_lease(&id.queue(), LeaseKind::Watch, say, work).await;
     }
 
-    pub(super) async fn rest(self, time: Duration) {
+    pub(super) async fn pause(self, time: Duration) {
         self.engine.stop.unless_requested(sleep(time)).await;
     }
 
@@ -114,7 +113,7 @@ impl Controller<'_> {
     }
 
     /// Starts a job for each key that `find` gives and that has none going. On a stop, it waits for them all.
-    pub(super) async fn keep_jobs<K: Ord + Clone, F: Future<Output = Vec<K>>, J: Future>(
+    pub(super) async fn run_jobs<K: Ord + Clone, F: Future<Output = Vec<K>>, J: Future>(
         self,
         every: Duration,
         find: impl Fn() -> F,

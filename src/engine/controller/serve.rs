@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Controller, LOOK_FOR_CLUSTERS, Say};
+use super::{Controller, POLL_CLUSTERS, Say};
 use crate::drivers::kube::Scope;
 use crate::engine::observe::ReadMode;
 use crate::engine::{Engine, Error, engine_name};
@@ -16,7 +16,7 @@ use crate::model::ids::{ClusterId, PlanId, SetId, Uid};
 use crate::model::plan::record::{Lease, LeaseKind, PlanPhase, PlanRecord, RecordStatus};
 use crate::model::plan::{BlockerKind, Intent, Request, Subject};
 
-const LOOK_FOR_WORK: Duration = Duration::from_secs(2);
+const POLL_WORK: Duration = Duration::from_secs(2);
 const TRY_AGAIN: Duration = Duration::from_secs(15);
 const PLAN_AGAIN: Duration = Duration::from_secs(60);
 
@@ -56,20 +56,20 @@ impl Controller<'_> {
         say: Say<'_>,
         run: impl Fn(PlanRecord) -> R,
     ) {
-        let (news, run) = (&OnceLogger(say, Mutex::default()), &run);
+        let (log, run) = (&OnceLogger(say, Mutex::default()), &run);
         let namespaces = || async {
             let Scope::Namespace(only) = scope else {
-                let clusters = news
+                let clusters = log
                     .listed("clusters", self.api.clusters(scope).await)
                     .into_iter()
                     .map(|cluster| cluster.id.namespace);
-                let plans = news
+                let plans = log
                     .listed("plans", self.api.plans(scope, None).await)
                     .into_iter()
                     .flatten()
                     .map(|plan| plan.id.namespace);
                 let sets =
-                    news.listed("sets", self.api.sets(scope).await).into_iter().map(|set| set.id.namespace);
+                    log.listed("sets", self.api.sets(scope).await).into_iter().map(|set| set.id.namespace);
                 return Vec::from_iter(clusters.chain(plans).chain(sets).collect::<BTreeSet<_>>());
             };
             vec![only.clone()]
@@ -79,27 +79,26 @@ impl Controller<'_> {
             let work = |fenced: Engine| async move {
                 say(&format!("Serving {} as {}", scope.describe(), engine_name()));
                 tokio::join!(
-                    self.run_approved(scope, news, run),
-                    fenced.controller().propose_changes(scope, news),
-                    fenced.controller().propose_for_sets(scope, news),
-                    fenced.controller().keep_backing_up(scope, say)
+                    self.run_approved(scope, log, run),
+                    fenced.controller().propose_changes(scope, log),
+                    fenced.controller().propose_for_sets(scope, log),
+                    fenced.controller().schedule_backups(scope, say)
                 )
             };
             self.with_lease(&Lease::engine_of(&namespace), LeaseKind::Serve, say, work).await;
         };
-        self.keep_jobs(LOOK_FOR_CLUSTERS, namespaces, serve).await;
+        self.run_jobs(POLL_CLUSTERS, namespaces, serve).await;
     }
 
     /// Approved plans, and those whose engine went away. What was paused, or failed, waits until a person asks.
     async fn run_approved<R: Future<Output = Result<(), Error>>>(
         self,
         scope: &Scope,
-        news: &OnceLogger<'_>,
+        log: &OnceLogger<'_>,
         run: &impl Fn(PlanRecord) -> R,
     ) {
         let find = || async {
-            let plans =
-                news.listed(&format!("plans {}", scope.describe()), self.api.plans(scope, None).await);
+            let plans = log.listed(&format!("plans {}", scope.describe()), self.api.plans(scope, None).await);
             plans
                 .into_iter()
                 .flatten()
@@ -127,17 +126,17 @@ impl Controller<'_> {
             };
             let outcome = outcome.await;
             let pause = if outcome.is_err() { TRY_AGAIN } else { Duration::ZERO };
-            news.of(&id, outcome);
-            self.rest(pause).await;
+            log.of(&id, outcome);
+            self.pause(pause).await;
         };
-        self.keep_jobs(LOOK_FOR_WORK, find, attempt).await;
+        self.run_jobs(POLL_WORK, find, attempt).await;
     }
 
-    async fn propose_changes(self, scope: &Scope, news: &OnceLogger<'_>) {
+    async fn propose_changes(self, scope: &Scope, log: &OnceLogger<'_>) {
         // A change to any part of the key starts a new job at once, while the old one rests.
         let find = || async {
             let clusters =
-                news.listed(&format!("clusters {}", scope.describe()), self.api.clusters(scope).await);
+                log.listed(&format!("clusters {}", scope.describe()), self.api.clusters(scope).await);
             let key = |Cluster { id, generation, status, .. }| {
                 (id, generation, status.phase, status.applied.map(|applied| applied.plan))
             };
@@ -147,15 +146,15 @@ impl Controller<'_> {
             if let Some(outcome) =
                 self.engine.stop.unless_requested(self.propose_next(&id)).await.and_then(Result::transpose)
             {
-                news.of(&id, outcome);
-                self.rest(PLAN_AGAIN).await;
+                log.of(&id, outcome);
+                self.pause(PLAN_AGAIN).await;
             }
         };
-        self.keep_jobs(LOOK_FOR_WORK, find, attempt).await;
+        self.run_jobs(POLL_WORK, find, attempt).await;
     }
 
     /// Planning reads the target, so this waits until a person has approved a plan for that very one.
-    async fn propose_for_sets(self, scope: &Scope, news: &OnceLogger<'_>) {
+    async fn propose_for_sets(self, scope: &Scope, log: &OnceLogger<'_>) {
         let is_due = |set: &ComponentSet| {
             let applied =
                 set.status.applied.as_ref().filter(|applied| !matches!(applied.site(), Site::Context(_)));
@@ -165,7 +164,7 @@ impl Controller<'_> {
             applied.is_some_and(|applied| set.deleting || is_edited(applied))
         };
         let find = || async {
-            let sets = news.listed(&format!("sets {}", scope.describe()), self.api.sets(scope).await);
+            let sets = log.listed(&format!("sets {}", scope.describe()), self.api.sets(scope).await);
             sets.into_iter().filter(is_due).map(|set| (set.id, set.uid, set.generation)).collect()
         };
         let attempt = |(id, uid, generation): (SetId, Uid, i64)| async move {
@@ -181,11 +180,11 @@ impl Controller<'_> {
                     .await
             };
             if let Some(outcome) = self.engine.stop.unless_requested(propose).await {
-                news.of(&id.queue(), outcome);
-                self.rest(PLAN_AGAIN).await;
+                log.of(&id.queue(), outcome);
+                self.pause(PLAN_AGAIN).await;
             }
         };
-        self.keep_jobs(LOOK_FOR_WORK, find, attempt).await;
+        self.run_jobs(POLL_WORK, find, attempt).await;
     }
 
     /// Whether one of `plans` is for this generation of the spec. Those that wait for an earlier one are marked stale.

@@ -81,23 +81,22 @@ impl Doctor<'_> {
             self.api.list(Kind::HOST, &scope, &labels, shown).await.map_err(|error| error.to_string()),
         );
         for record in evidence.plans.iter().rev().take(MOST_PLANS) {
-            keep(&record.id.name, self.plan_bundle_files(record).await.map_err(|error| error.to_string()));
+            keep(&record.id.name, self.plan_files(record).await.map_err(|error| error.to_string()));
         }
 
-        let ailing = nodes.into_iter().flatten().filter(|node| !node.is_ready());
-        let ailing: BTreeSet<&str> = ailing.map(|node| node.name.as_str()).collect();
+        let not_ready = nodes.into_iter().flatten().filter(|node| !node.is_ready());
+        let not_ready: BTreeSet<&str> = not_ready.map(|node| node.name.as_str()).collect();
         let mut reached_hosts = Vec::from_iter(self.engine.reached_hosts(cluster, founded).await?);
         reached_hosts.sort_by_key(|(host, reached)| {
             (
                 reached.as_ref().is_ok_and(|(target, _)| target.role == Role::Worker),
-                !ailing.contains(host.name.as_str()),
+                !not_ready.contains(host.name.as_str()),
             )
         });
         let most = founded.founding.members.len() + MOST_WORKERS;
         let spared = reached_hosts.len().saturating_sub(most);
         let each = reached_hosts.into_iter().take(most).map(|(host, reached)| async move {
-            let read =
-                async { host_bundle_files(&host, reached?.1).await.map_err(|error| error.to_string()) }.await;
+            let read = async { host_files(&host, reached?.1).await.map_err(|error| error.to_string()) }.await;
             (host, read)
         });
         for (host, read) in
@@ -114,7 +113,7 @@ impl Doctor<'_> {
         Ok(gaps)
     }
 
-    async fn plan_bundle_files(self, record: &PlanRecord) -> Result<BundleFiles, Error> {
+    async fn plan_files(self, record: &PlanRecord) -> Result<BundleFiles, Error> {
         let plan = Plan::stored(self.api.plan_content(record).await?, record.spec.warnings.clone());
         let mut document = plan::json(&plan);
         (document["phase"], document["note"]) = (json!(record.phase()), json!(record.note()));
@@ -124,7 +123,7 @@ impl Doctor<'_> {
     }
 }
 
-async fn host_bundle_files(host: &HostId, machine: Arc<dyn Machine>) -> Result<BundleFiles, Error> {
+async fn host_files(host: &HostId, machine: Arc<dyn Machine>) -> Result<BundleFiles, Error> {
     let (facts, installed) = tokio::try_join!(machine.facts(), machine.installed())?;
     let at = |name: &str| format!("hosts/{}/{name}", host.name);
     let mut files = vec![(at("facts.json"), pretty(json!(facts)))];

@@ -26,7 +26,7 @@ impl Observer<'_> {
             observed.programs = build.programs.clone();
             observed.images = build.images.clone();
         } else if goal.intent.builds() {
-            self.choose_builds(goal, observed, progress).await?;
+            self.choose_for_build(goal, observed, progress).await?;
         }
         if let Some(rollout) = planned.and_then(ClusterWork::rollout) {
             observed.upgraded = rollout.programs.clone();
@@ -41,7 +41,7 @@ impl Observer<'_> {
     }
 
     /// Picks the builds that are not pinned yet. Nothing is fetched for a plan that is blocked anyway.
-    async fn choose_builds(
+    async fn choose_for_build(
         self,
         goal: Goal<'_>,
         observed: &mut Observed,

@@ -41,7 +41,7 @@ impl Observer<'_> {
         let mut wanted = first_to_ask(goal.subject, observed, report, nodes.as_ref());
         while !wanted.is_empty() {
             let hosts = wanted.iter().filter_map(|id| observed.hosts.get(id));
-            let each = hosts.map(|host| self.look_at(goal.subject, host, founded, asked));
+            let each = hosts.map(|host| self.inspect_host(goal.subject, host, founded, asked));
             let each: Vec<_> =
                 stream::iter(each.collect::<Vec<_>>()).buffer_unordered(PARALLEL_SURVEYS).collect().await;
             let before = looks.len();
@@ -74,7 +74,7 @@ impl Observer<'_> {
     }
 
     /// `None` for a host that is someone else's, or whose address is unknown.
-    async fn look_at(
+    async fn inspect_host(
         self,
         subject: &ClusterSubject,
         host: &Host,

@@ -24,29 +24,29 @@ use crate::planner::cluster::catch_up;
 
 impl Observer<'_> {
     /// With `listens`, it also asks each port for the certificate that it serves.
-    pub async fn visit(
+    pub async fn host_certs(
         self,
         cluster: &Cluster,
         founded: &Founded,
         listens: bool,
     ) -> Result<CertsByHost, Error> {
         let one = |(host, reached): (HostId, ReachedHost)| async move {
-            let visit = async {
+            let certs = async {
                 let (target, machine) = reached?;
                 let (facts, installed) = tokio::try_join!(machine.facts(), machine.installed())
                     .map_err(|error| error.to_string())?;
-                let (mut visit, route) =
+                let (mut certs, route) =
                     (HostCerts { target, facts, installed, served: BTreeMap::new() }, &machine.route());
-                let address = visit.target.address;
+                let address = certs.target.address;
                 let ports: Vec<u16> =
-                    visit.leaves().filter_map(|leaf| leaf.port).filter(|_| listens).collect();
+                    certs.leaves().filter_map(|leaf| leaf.port).filter(|_| listens).collect();
                 let asked = ports.into_iter().map(|port| async move {
                     (port, served::at(route, SocketAddr::new(address, port)).await)
                 });
-                visit.served.extend(join_all(asked.collect::<Vec<_>>()).await);
-                Ok(visit)
+                certs.served.extend(join_all(asked.collect::<Vec<_>>()).await);
+                Ok(certs)
             };
-            (host, visit.await)
+            (host, certs.await)
         };
         let each: Vec<_> = self.engine.reached_hosts(cluster, founded).await?.into_iter().map(one).collect();
         Ok(stream::iter(each).buffer_unordered(PARALLEL_SURVEYS).collect().await)
@@ -57,8 +57,8 @@ impl Observer<'_> {
     }
 
     pub async fn cert_report(self, cluster: &Cluster, founded: &Founded) -> Result<CertReport, Error> {
-        let visits = self.visit(cluster, founded, true).await?;
-        Ok(renewal::cert_report(founded.keys.authorities(), &visits, Timestamp::now()))
+        let by_host = self.host_certs(cluster, founded, true).await?;
+        Ok(renewal::cert_report(founded.keys.authorities(), &by_host, Timestamp::now()))
     }
 
     pub async fn plan_renewal(self, id: &ClusterId, valid_for: Option<Duration>) -> Result<Plan, Error> {
@@ -67,13 +67,13 @@ impl Observer<'_> {
         let (Some(identity), Some(applied)) = (&founded.identity, &cluster.status.applied) else {
             return Err(Error::Refused(format!("{0} is not whole. See `quorate status {0}`", id.name)));
         };
-        let (visits, health) =
-            tokio::try_join!(self.visit(&cluster, &founded, false), Box::pin(self.health(&cluster)))?;
+        let (by_host, health) =
+            tokio::try_join!(self.host_certs(&cluster, &founded, false), Box::pin(self.health(&cluster)))?;
         let mut plan = renewal::plan(
             &cluster,
             &applied.spec,
             (&founded.founding, identity.cluster_id),
-            &visits,
+            &by_host,
             valid_for,
         );
         // It would miss the hosts that have joined since. Without a quorum, it may be what lets `apply` find them.

@@ -191,7 +191,7 @@ impl Observer<'_> {
         Ok((ClusterSubject::written(id.clone(), written.clone(), observed.stored.as_ref()), stored.is_some()))
     }
 
-    /// Places hosts as if their Secrets were sound, reads those of the hosts picked, and repeats until it holds.
+    /// Addresses hosts as if their Secrets were sound, reads those of the hosts picked, and repeats until it holds.
     async fn place(self, goal: Goal<'_>, mode: ReadMode<'_>, observed: &mut Observed) -> Result<Plan, Error> {
         let mut failure = None;
         loop {

@@ -89,12 +89,12 @@ impl Observer<'_> {
         };
         let volumes = self.all_volumes(cluster, founding.as_ref()).await?;
         let identity = if founding.is_some() { self.api.identity(&cluster.id).await? } else { None };
-        let witnesses = founding.as_ref().map(|founding| MembershipSources {
+        let sources = founding.as_ref().map(|founding| MembershipSources {
             founding,
             identity: identity.as_ref(),
             volumes: &volumes,
         });
-        Ok(discovery::on_hosts(&cluster.uid, witnesses, &volumes))
+        Ok(discovery::on_hosts(&cluster.uid, sources, &volumes))
     }
 
     /// The volumes of the first members, and of every other control-plane host that the cluster holds.
@@ -109,10 +109,10 @@ impl Observer<'_> {
         founding: Option<&Founding>,
         hosts: &Hosts,
     ) -> Result<Drivers, Error> {
-        let (scope, mut places, mut hosts) =
+        let (scope, mut addresses, mut hosts) =
             (Scope::Namespace(cluster.id.namespace.clone()), first_members(founding), hosts.clone());
         hosts.retain(|id, host| {
-            cluster.holds(host) && host.role() == Some(Role::ControlPlane) && !places.contains_key(id)
+            cluster.holds(host) && host.role() == Some(Role::ControlPlane) && !addresses.contains_key(id)
         });
         // An address that this leaves unknown is reported with its host.
         if hosts.values().any(|host| host.address_annotation.is_none()) {
@@ -123,9 +123,9 @@ impl Observer<'_> {
         let network = cluster.standing_spec().and_then(|spec| spec.host_network.as_deref());
         for (id, host) in hosts {
             let address = address::resolve(&host, secrets.get(&id), network).map_err(|unfit| unfit.detail);
-            places.insert(id, (host.uid.clone(), address));
+            addresses.insert(id, (host.uid.clone(), address));
         }
-        self.engine.drivers(places).await
+        self.engine.drivers(addresses).await
     }
 }
 

@@ -124,7 +124,7 @@ impl Monitor {
         let Self { founded, claims } = self;
         let (volumes, health) = tokio::join!(read_volumes(&claims.control_planes), founded.health());
         let mut health = health?;
-        health.etcd = founded.witnessed(health.etcd, &volumes);
+        health.etcd = founded.cross_checked(health.etcd, &volumes);
         let nodes =
             health.nodes.as_ref().filter(|nodes| nodes.error.is_none()).map(|nodes| nodes.states.as_slice());
         let comparison = Comparison {

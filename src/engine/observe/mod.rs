@@ -3,6 +3,7 @@
 pub mod binaries;
 pub mod catch_up;
 pub mod certificates;
+mod checks;
 mod cluster;
 pub mod contact;
 pub mod discovery;
@@ -100,15 +101,15 @@ impl Engine {
 impl Observer<'_> {
     /// A plan that may be approved. Making it changes nothing in the API or on any host.
     pub async fn plan(self, request: &Request, progress: Progress<'_>) -> Result<Plan, Error> {
-        self.for_people(self.plan_with(request, ReadMode::Full { approved: None }, progress).await?).await
+        self.for_review(self.plan_with(request, ReadMode::Full { approved: None }, progress).await?).await
     }
 
     /// A plan to look at. With a file, it needs no more than the right to list hosts.
     pub async fn preview(self, request: &Request, progress: Progress<'_>) -> Result<Plan, Error> {
-        self.for_people(self.plan_with(request, ReadMode::HostsOnly, progress).await?).await
+        self.for_review(self.plan_with(request, ReadMode::HostsOnly, progress).await?).await
     }
 
-    async fn for_people(self, mut plan: Plan) -> Result<Plan, Error> {
+    async fn for_review(self, mut plan: Plan) -> Result<Plan, Error> {
         Box::pin(self.add_problems(&mut plan)).await?;
         let mut plan = self.engine.state().warn_of_one_copy(plan).await;
         plan.complete_advice(&self.api.namespace);

@@ -62,7 +62,7 @@ impl Observer<'_> {
                 id.name, id.namespace
             ))
         })?;
-        let mut seen = self.unheld(&object)?;
+        let mut seen = self.switchable_of(&object)?;
         if let Some(claim) = seen.host.consumer.as_ref().filter(|claim| claim.kind == Kind::CLUSTER.kind) {
             // The name comes from the API, and is about to be part of a path.
             if let Ok(named) = format!("{}/{}", id.namespace, claim.name).parse::<ClusterId>() {
@@ -73,7 +73,7 @@ impl Observer<'_> {
         Ok((seen, object))
     }
 
-    fn unheld(self, object: &Value) -> Result<Switchable, Error> {
+    fn switchable_of(self, object: &Value) -> Result<Switchable, Error> {
         let host = host::parse(object);
         Ok(Switchable {
             in_lab: self.lab_host(&host)?.is_some(),
@@ -104,7 +104,7 @@ impl Observer<'_> {
             let Some(object) = self.api.get(Kind::HOST, &id.namespace, &id.name).await? else {
                 return Ok(None);
             };
-            let seen = self.unheld(&object)?;
+            let seen = self.switchable_of(&object)?;
             Ok::<_, Error>((seen.is_metal3s() && seen.settings.is_wanted_off()).then_some(id))
         };
         let members: Vec<HostId> =

@@ -17,7 +17,7 @@ use crate::model::plan::restore::Restore;
 use crate::model::plan::step::StepId;
 use crate::model::plan::{ClusterSubject, ClusterWork, Inputs, Intent, Operation, Plan, Request};
 
-const LOOK_EVERY: Duration = Duration::from_millis(500);
+const POLL: Duration = Duration::from_millis(500);
 
 impl PlanStore<'_> {
     /// The unfinished plan that this very request made, if there is one. Any other is waited for while its engine
@@ -58,7 +58,7 @@ impl PlanStore<'_> {
                     "a plan for {queue} is still running. Try again when it is done"
                 )));
             }
-            sleep(LOOK_EVERY).await;
+            sleep(POLL).await;
         }
     }
 

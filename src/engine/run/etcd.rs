@@ -21,7 +21,7 @@ use crate::model::ids::HostId;
 use crate::planner::membership::quorum::{self, Membership};
 
 /// An election, or a member that restarts, is over by then. Any other shortfall is for a person to look at.
-const RIDE_OUT: Duration = Duration::from_secs(10);
+const UNSAFE_GRACE: Duration = Duration::from_secs(10);
 
 /// etcd as it was a moment ago, with a quorum.
 pub struct Reading<'a> {
@@ -78,11 +78,11 @@ impl Reading<'_> {
         leader: &Member,
         stays: impl Fn(&Member) -> bool,
     ) -> Result<(), MemberChangeError> {
-        let heirs = self.healthy().filter(|member| member.id != leader.id && stays(member));
-        let heir = heirs.min_by_key(|member| member.lag).and_then(|member| member.id);
-        let heir =
-            heir.ok_or_else(|| MemberChangeError::Unsafe("no other voter that stays is healthy".into()))?;
-        Ok(self.admin(leader)?.move_leader(heir).await?)
+        let candidates = self.healthy().filter(|member| member.id != leader.id && stays(member));
+        let successor = candidates.min_by_key(|member| member.lag).and_then(|member| member.id);
+        let successor = successor
+            .ok_or_else(|| MemberChangeError::Unsafe("no other voter that stays is healthy".into()))?;
+        Ok(self.admin(leader)?.move_leader(successor).await?)
     }
 }
 
@@ -114,7 +114,7 @@ impl ClusterHandle {
                 Ok(done) => Ok(Ok(done)),
                 Err(MemberChangeError::Fenced(fenced)) => Ok(Err(fenced.into())),
                 Err(MemberChangeError::Unsafe(why))
-                    if unsafe_since.get_or_init(Instant::now).elapsed() > deadline::of(RIDE_OUT) =>
+                    if unsafe_since.get_or_init(Instant::now).elapsed() > deadline::of(UNSAFE_GRACE) =>
                 {
                     Err(NotYet::Never(why))
                 }

@@ -7,7 +7,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{PARALLEL_CALLS, StateTransfer, fingerprint, origin_names};
+use super::{PARALLEL_CALLS, StateTransfer, fingerprint, secret_names};
 use crate::drivers::kube::{ApiError, Kind, Scope};
 use crate::engine::Error;
 use crate::engine::error::on_conflict;
@@ -30,7 +30,7 @@ pub(super) fn keys_in(state: &State, cluster: &Value) -> Option<String> {
         };
         state.secrets.iter().find(is_it)
     };
-    let [keys, founding, identity] = origin_names(&name).map(find);
+    let [keys, founding, identity] = secret_names(&name).map(find);
     identity.and(founding).and(keys).and_then(fingerprint)
 }
 
@@ -169,7 +169,7 @@ impl StateTransfer<'_> {
         for cluster in clusters {
             let (namespace, name) = namespace_and_name(cluster);
             let cluster_secrets =
-                origin_names(&name).map(|name| SecretRef { namespace: namespace.clone(), name });
+                secret_names(&name).map(|name| SecretRef { namespace: namespace.clone(), name });
             if cluster["status"]["etcdClusterId"].is_string() {
                 needed.extend(cluster_secrets.clone());
             }

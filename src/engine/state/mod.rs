@@ -20,7 +20,7 @@ use crate::spec::state::EXPORTED_KEYS;
 const PARALLEL_CALLS: usize = 16;
 
 /// The Secrets without which a founded cluster cannot be looked after. The keys come first.
-fn origin_names(cluster: &str) -> [String; 3] {
+fn secret_names(cluster: &str) -> [String; 3] {
     ["keys", "founding", "identity"].map(|part| format!("{cluster}.{part}"))
 }
 
@@ -70,7 +70,7 @@ impl StateTransfer<'_> {
     }
 
     async fn keys_are_exported(self, id: &ClusterId) -> Result<bool, ApiError> {
-        let [name, ..] = origin_names(&id.name);
+        let [name, ..] = secret_names(&id.name);
         let keys = self.api.get(Kind::SECRET, &id.namespace, &name).await?;
         let cluster = self.api.get(Kind::CLUSTER, &id.namespace, &id.name).await?.unwrap_or_default();
         let exported = &cluster["metadata"]["annotations"][EXPORTED_KEYS];

@@ -83,7 +83,7 @@ pub enum Observation {
 }
 
 #[derive(Clone)]
-struct Observer {
+struct Follower {
     api: Api,
     scope: Scope,
     outages: watch::Receiver<()>,
@@ -107,7 +107,7 @@ impl Watcher<'_> {
     /// Goes on until the receiver is dropped. Each watch starts afresh after any failure or outage.
     pub fn observe(self, scope: &Scope) -> mpsc::Receiver<Observation> {
         let ((outage, outages), (news, receiver)) = (watch::channel(()), mpsc::channel(BACKLOG));
-        let all = Observer { api: self.api.clone(), scope: scope.clone(), outages, news };
+        let all = Follower { api: self.api.clone(), scope: scope.clone(), outages, news };
         all.follow(Kind::HOST, HostId::new, |object| Ok(Arc::new(host::parse(object))), Observation::Hosts);
         all.follow(
             Kind::CLUSTER,
@@ -164,7 +164,7 @@ impl Watcher<'_> {
     }
 }
 
-impl Observer {
+impl Follower {
     fn follow<K: Send + 'static, V: Send + 'static>(
         &self,
         kind: Kind,

@@ -39,13 +39,13 @@ pub struct MemberSteps<'a> {
     cluster: &'a ClusterHandle,
     hosts: &'a PlanHosts,
     work: &'a ClusterWork,
-    building: &'a BuildSteps,
+    builder: &'a BuildSteps,
 }
 
 impl<'a> MemberSteps<'a> {
-    pub fn new(building: &'a BuildSteps) -> Self {
-        let BuildSteps { ctx, cluster, hosts, work, .. } = building;
-        Self { ctx, cluster, hosts, work, building }
+    pub fn new(builder: &'a BuildSteps) -> Self {
+        let BuildSteps { ctx, cluster, hosts, work, .. } = builder;
+        Self { ctx, cluster, hosts, work, builder }
     }
 
     pub async fn perform(&self, step: &MemberStep, notes: &Notes) -> Result<Outcome, Error> {
@@ -57,7 +57,7 @@ impl<'a> MemberSteps<'a> {
             MemberStep::AddLearner { host } => self.add_learner(host, notes).await,
             MemberStep::Promote { host } => self.promote(host, notes).await,
             MemberStep::SyncNewPeers { host } | MemberStep::SyncRemovedPeers { host } => {
-                self.building.follow_members(host).await
+                self.builder.follow_members(host).await
             }
             MemberStep::PublishHealth => {
                 let cluster = self.cluster.current().await?.cluster;
@@ -130,14 +130,16 @@ impl<'a> MemberSteps<'a> {
             .on_etcd("leadership to move", &[], notes, |now| {
                 let leader = now.etcd.report.member(host).filter(|member| member.leader);
                 let stays = |host: &HostId| !leavers.contains(host) || newcomers.contains(host);
-                let heirs: Vec<_> = now
+                let candidates: Vec<_> = now
                     .healthy()
                     .filter(|member| member.host.as_ref().is_some_and(stays))
                     .map(|member| member.id)
                     .collect();
                 async move {
                     let Some(leader) = leader else { return Ok(Outcome::Skipped("it does not lead")) };
-                    now.hand_over(leader, |member| heirs.contains(&member.id)).await.map(|()| Outcome::Done)
+                    now.hand_over(leader, |member| candidates.contains(&member.id))
+                        .await
+                        .map(|()| Outcome::Done)
                 }
                 .boxed()
             })
@@ -171,7 +173,7 @@ impl<'a> MemberSteps<'a> {
 
     /// The decision names it first, so that etcd never has a member that no later plan knows the host of.
     pub(super) async fn add_learner(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
-        let build = &self.building.build;
+        let build = &self.builder.build;
         let planned =
             build.members.iter().find(|member| member.host == *host).ok_or_else(|| unplanned(host))?;
         self.cluster.founded_as_planned().await?;

@@ -27,19 +27,19 @@ pub struct RestoreSteps<'a> {
     cluster: &'a ClusterHandle,
     hosts: &'a PlanHosts,
     work: &'a ClusterWork,
-    building: &'a BuildSteps,
+    builder: &'a BuildSteps,
     restore: &'a Restore,
 }
 
 impl<'a> RestoreSteps<'a> {
-    pub fn new(building: &'a BuildSteps, restore: &'a Restore) -> Self {
-        let BuildSteps { ctx, cluster, hosts, work, .. } = building;
-        Self { ctx, cluster, hosts, work, building, restore }
+    pub fn new(builder: &'a BuildSteps, restore: &'a Restore) -> Self {
+        let BuildSteps { ctx, cluster, hosts, work, .. } = builder;
+        Self { ctx, cluster, hosts, work, builder, restore }
     }
 
     pub async fn perform(&self, step: &RestoreStep, notes: &Notes) -> Result<Outcome, Error> {
         match step {
-            RestoreStep::VerifyBackup => self.building.opened_backup(notes).await.map(|_| Outcome::Done),
+            RestoreStep::VerifyBackup => self.builder.opened_backup(notes).await.map(|_| Outcome::Done),
             RestoreStep::ConfirmLoss => self.confirm_loss().await,
             RestoreStep::StageData { host } => self.stage_data(host, notes).await,
             RestoreStep::StopServing { host } => {
@@ -76,9 +76,9 @@ impl<'a> RestoreSteps<'a> {
     /// The decision that the restored etcd starts under. Data is made for it before it is stored, so its
     /// token comes from the plan, which no other incarnation shares.
     async fn next_founding(&self) -> Result<Founding, Error> {
-        let (restore, build) = (self.restore, &self.building.build);
+        let (restore, build) = (self.restore, &self.builder.build);
         if !restore.in_place {
-            return self.building.founding().await;
+            return self.builder.founding().await;
         }
         let now =
             self.ctx.api().founding(&self.cluster.id).await?.ok_or_else(|| self.cluster.lost("founding"))?;
@@ -88,17 +88,17 @@ impl<'a> RestoreSteps<'a> {
             return Err(Error::Stale("the cluster has been restored since the plan was made".into()));
         }
         let (members, programs) = (build.members.clone(), without_tools(&build.programs));
-        let (incarnation, first_revision) = (restore.incarnation, self.building.first_revision().await?);
+        let (incarnation, first_revision) = (restore.incarnation, self.builder.first_revision().await?);
         Ok(Founding { incarnation, token, members, programs, restored: true, first_revision, ..now })
     }
 
     pub(super) async fn stage_data(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
-        let (restore, build, founding) = (self.restore, &self.building.build, self.next_founding().await?);
+        let (restore, build, founding) = (self.restore, &self.builder.build, self.next_founding().await?);
         let snapshot = match restore.backup() {
-            Some(_) => Some(self.building.opened_backup(notes).await?.snapshot().to_owned()),
+            Some(_) => Some(self.builder.opened_backup(notes).await?.snapshot().to_owned()),
             None => None,
         };
-        let pins = build.programs.get(&self.building.host_work(host)?.architecture);
+        let pins = build.programs.get(&self.builder.host_work(host)?.architecture);
         let tool = build.restorer().and_then(|tool| Some(program_path(tool, pins?.get(&tool)?)));
         let bumps = version_in(&build.programs, Program::Etcd).is_some_and(etcd_bumps_revisions);
         let bump = restore.bump(self.ctx.engine.plans().record(&self.ctx.plan).await?.spec.proposed_at);
@@ -108,7 +108,7 @@ impl<'a> RestoreSteps<'a> {
             token: founding.token,
             snapshot,
         };
-        self.building.checked_facts(host).await?;
+        self.builder.checked_facts(host).await?;
         self.hosts.change(host, Change::StageData(staging)).await?;
         if restore.backup().is_none() {
             self.confirm_loss().await?;
@@ -130,7 +130,7 @@ impl<'a> RestoreSteps<'a> {
     }
 
     pub(super) async fn swap_data(&self, host: &HostId) -> Result<Outcome, Error> {
-        let (founding, _) = (self.building.founding().await?, self.building.checked_facts(host).await?);
+        let (founding, _) = (self.builder.founding().await?, self.builder.checked_facts(host).await?);
         let marker = serde_json::json!(founding.marker(host, None)).to_string();
         self.hosts.change(host, Change::SwapData { token: founding.token, marker }).await
     }
@@ -156,8 +156,7 @@ impl<'a> RestoreSteps<'a> {
     }
 
     pub(super) async fn restart_node(&self, host: &HostId) -> Result<Outcome, Error> {
-        match self.hosts.change(host, Change::RestartServices(self.building.layout()?.node_services())).await
-        {
+        match self.hosts.change(host, Change::RestartServices(self.builder.layout()?.node_services())).await {
             Err(error) if !error.is_fenced() => {
                 Ok(Outcome::Warned(format!("restart its kubelet yourself: {error}")))
             }

@@ -53,7 +53,7 @@ impl Task<'_> {
             }
             let each = objects.iter().map(|object| async {
                 let change = planned[&object.id()];
-                self.persist(&change.id.to_string(), || self.apply_one(api_target.objects(), object, change))
+                self.retry(&change.id.to_string(), || self.apply_one(api_target.objects(), object, change))
                     .await
             });
             // All are tried, so that none is cut off between its write and its record.
@@ -79,7 +79,7 @@ impl Task<'_> {
     }
 
     /// Also enters the new objects of its kind. Storing the whole ledger for each would take time by their square.
-    fn enter_with_its_like(&self, ledger: &mut Ledger, id: &ObjectId) {
+    fn enter_with_same_kind(&self, ledger: &mut Ledger, id: &ObjectId) {
         self.enter(ledger, id);
         for Change { id: other, verb, .. } in &self.work.changes {
             let is_alike = (other.inner, &other.group, &other.kind, other.namespace.is_empty())
@@ -125,7 +125,7 @@ impl Task<'_> {
         let is_ours =
             kinds::class(&id) != Class::Namespace && live.as_ref().is_none_or(|live| maker(live).is_some());
         if !ledger_writer.has_stored(&id, &self.part.name).await {
-            ledger_writer.write(|ledger| self.enter_with_its_like(ledger, &id)).await?;
+            ledger_writer.write(|ledger| self.enter_with_same_kind(ledger, &id)).await?;
         }
         // A Job cannot be changed, only run again.
         if let Some(job) = live.take_if(|_| is_ours && id.is_job()) {

@@ -59,6 +59,6 @@ impl Task<'_> {
             };
             Ok(Outcome::Done)
         };
-        self.persist(&id.to_string(), attempt).await
+        self.retry(&id.to_string(), attempt).await
     }
 }

@@ -203,7 +203,7 @@ impl Task<'_> {
     }
 
     /// Repeats a call for as long as it fails in a way that may pass, such as a webhook that is not up yet.
-    async fn persist<T, F: Future<Output = Result<T, Error>>>(
+    async fn retry<T, F: Future<Output = Result<T, Error>>>(
         &self,
         what: &str,
         mut call: impl FnMut() -> F,
@@ -213,7 +213,7 @@ impl Task<'_> {
             async {
                 match call.await {
                     Err(Error::Api(error))
-                        if may_pass(&error) || (self.awaits_ports && is_port_taken(&error)) =>
+                        if is_retryable(&error) || (self.awaits_ports && is_port_taken(&error)) =>
                     {
                         Err(NotYet::Because(format!("{what}: {error}")))
                     }
@@ -230,7 +230,7 @@ fn is_port_taken(error: &ApiError) -> bool {
     matches!(error, ApiError::Rejected { code: 422, message } if message.contains("port is already allocated"))
 }
 
-fn may_pass(error: &ApiError) -> bool {
+fn is_retryable(error: &ApiError) -> bool {
     match error {
         // An object that does not fit its schema is answered with a 500 too.
         ApiError::Rejected { message, .. } if message.contains("typed patch object") => false,

@@ -34,7 +34,7 @@ impl Task<'_> {
             for prunes in prunes.chunks(8) {
                 let ids = prunes.iter().filter(|prune| prune.cascade != Some(Cascade::Unknown));
                 let ids = ids.map(|prune| prune.id.clone()).collect();
-                self.persist("what would go with it", || self.check_cascade(api_target.objects(), &ids))
+                self.retry("what would go with it", || self.check_cascade(api_target.objects(), &ids))
                     .await?;
                 let each: Vec<_> =
                     prunes.iter().map(|prune| self.delete(api_target.objects(), prune)).collect();
@@ -42,7 +42,7 @@ impl Task<'_> {
             }
         }
         for prune in self.work.prunes.iter().filter(|prune| prune.stays.is_some() && !prune.id.inner) {
-            self.persist(&prune.id.to_string(), || self.disown(&self.all.target, &prune.id)).await?;
+            self.retry(&prune.id.to_string(), || self.disown(&self.all.target, &prune.id)).await?;
         }
         let name = &self.part.name;
         self.all
@@ -94,21 +94,21 @@ impl Task<'_> {
     /// Gives the name of a CRD that is kept because deleting it would delete other people's objects.
     async fn delete(&self, objects: &Objects, prune: &Prune) -> Result<Option<String>, Error> {
         let (id, what) = (&prune.id, prune.id.to_string());
-        let Some((resource, live)) = self.persist(&what, || look(objects, id)).await? else {
+        let Some((resource, live)) = self.retry(&what, || look(objects, id)).await? else {
             return Ok(None);
         };
         let is_reprieved = reprieve(id, Some(&live), self.owner).is_some();
         let is_in_use = !is_reprieved
             && kinds::class(id) == Class::Definition
-            && self.persist(&what, || has_objects(objects, &live)).await?;
+            && self.retry(&what, || has_objects(objects, &live)).await?;
         if is_reprieved || is_in_use {
-            self.persist(&what, || self.disown(objects, id)).await?;
+            self.retry(&what, || self.disown(objects, id)).await?;
             return Ok(is_in_use.then(|| id.name.clone()));
         }
         if holds_data(id, &live) && !prune.loses_data {
             return Err(more_data(id));
         }
-        self.persist(&what, || async { Ok(objects.delete(&resource, id, &live).await?) }).await?;
+        self.retry(&what, || async { Ok(objects.delete(&resource, id, &live).await?) }).await?;
         let is_gone = || async {
             match objects.get(&resource, id).await {
                 Ok(Some(now)) if now["metadata"]["uid"] == live["metadata"]["uid"] => Err(NotYet::Because(

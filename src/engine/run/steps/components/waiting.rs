@@ -33,12 +33,12 @@ enum Cause {
 }
 
 /// The causes of all that one step waits for.
-struct Board<'a> {
+struct Causes<'a> {
     task: &'a Task<'a>,
     causes: Mutex<(BTreeMap<String, Cause>, String)>,
 }
 
-impl Board<'_> {
+impl Causes<'_> {
     fn post(&self, what: &str, cause: Option<Cause>) {
         let (causes, told) = &mut *self.causes.lock().unwrap_or_else(PoisonError::into_inner);
         match cause {
@@ -81,7 +81,7 @@ impl Task<'_> {
     }
 
     pub(super) async fn await_all(&self, awaited: Vec<(&Objects, &Object)>) -> Result<(), Error> {
-        let board = Board { task: self, causes: Mutex::default() };
+        let causes = Causes { task: self, causes: Mutex::default() };
         let wait = async |(objects, object): (&Objects, &Object)| match object.value["webhooks"].is_array() {
             true => {
                 let services = kinds::clients(&object.value)
@@ -93,20 +93,20 @@ impl Task<'_> {
                 try_join_all(
                     services
                         .keys()
-                        .map(|(namespace, name)| await_service(objects, namespace, name, &board))
+                        .map(|(namespace, name)| await_service(objects, namespace, name, &causes))
                         .collect::<Vec<_>>(),
                 )
                 .await
                 .map(drop)
             }
-            false => self.await_object(objects, object, &board).await,
+            false => self.await_object(objects, object, &causes).await,
         };
         let all = stream::iter(awaited.into_iter().map(wait).collect::<Vec<_>>())
             .buffer_unordered(PARALLEL_WAITS)
             .try_collect();
         let ended = timeout_at(Instant::now() + self.limit, all).await;
         ended.unwrap_or_else(|_| {
-            let last = board.causes.lock().unwrap_or_else(PoisonError::into_inner).1.clone();
+            let last = causes.causes.lock().unwrap_or_else(PoisonError::into_inner).1.clone();
             let last = if last.is_empty() { "no answer".into() } else { last };
             Err(WaitError::TimedOut { what: self.part.name.clone(), limit: self.limit, last }.into())
         })
@@ -118,10 +118,15 @@ impl Task<'_> {
         self.work.changes.iter().all(|change| change.id != id)
     }
 
-    async fn await_object(&self, objects: &Objects, object: &Object, board: &Board<'_>) -> Result<(), Error> {
+    async fn await_object(
+        &self,
+        objects: &Objects,
+        object: &Object,
+        causes: &Causes<'_>,
+    ) -> Result<(), Error> {
         let (id, changed) = (object.id(), Arc::new(Notify::new()));
         let what = id.to_string();
-        let resource = self.persist(&what, || async { Ok(resource(objects, object).await?) }).await?;
+        let resource = self.retry(&what, || async { Ok(resource(objects, object).await?) }).await?;
         let own = objects.api.follow(
             resource.collection(&id.namespace),
             String::new(),
@@ -143,7 +148,7 @@ impl Task<'_> {
                 }
                 Some(Ok(None)) if id.is_job() && self.may_be_over(object) => return Ok(()),
                 Some(other) => {
-                    board.post(
+                    causes.post(
                         &what,
                         Some(Cause::Fault(
                             other.err().map_or("it does not exist".into(), |error| error.to_string()),
@@ -159,7 +164,7 @@ impl Task<'_> {
                 state => state,
             };
             let (State::Waiting(why) | State::Failed(why)) = &state else {
-                board.post(&what, None);
+                causes.post(&what, None);
                 return Ok(());
             };
             if pods.is_none() && readiness::is_awaited(&id.kind) {
@@ -192,7 +197,7 @@ impl Task<'_> {
                     format!("{what}: {why}; {cause}")
                 }));
             }
-            board.post(&what, Some(cause));
+            causes.post(&what, Some(cause));
             sleep(BETWEEN_NOTES).await;
         }
     }
@@ -271,7 +276,7 @@ async fn await_service(
     objects: &Objects,
     namespace: &str,
     name: &str,
-    board: &Board<'_>,
+    causes: &Causes<'_>,
 ) -> Result<(), Error> {
     let (what, changed) = (format!("the webhook's Service {namespace}/{name}"), Arc::new(Notify::new()));
     let service = objects.api.follow(Kind::SERVICE.path(namespace), String::new(), by_name(name), &changed);
@@ -291,7 +296,7 @@ async fn await_service(
             Some((Err(error), _) | (_, Err(error))) => Some(error.to_string()),
         };
         let is_ready = cause.is_none();
-        board.post(&what, cause.map(Cause::Fault));
+        causes.post(&what, cause.map(Cause::Fault));
         if is_ready {
             return Ok(());
         }

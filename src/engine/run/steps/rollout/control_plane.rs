@@ -58,7 +58,7 @@ impl RolloutSteps {
         match rolled.await {
             Ok(()) => context.settle(&[program]).await.map(|()| Outcome::Done),
             Err(Error::Wait(error)) if context.renews() && !could_work => {
-                context.go_on_without(&[program], &error).await
+                context.accept_unhealthy(&[program], &error).await
             }
             Err(error) => {
                 Err(context.roll_back(&[program], error, context.await_program(program, notes)).await)

@@ -271,7 +271,7 @@ impl RolloutContext<'_> {
     }
 
     /// One host that ails for some other reason must not leave the rest to expire.
-    async fn go_on_without(&self, programs: &[Program], error: &WaitError) -> Result<Outcome, Error> {
+    async fn accept_unhealthy(&self, programs: &[Program], error: &WaitError) -> Result<Outcome, Error> {
         self.settle(programs).await?;
         Ok(Outcome::Warned(format!("it has its new certificates, and is no healthier than before: {error}")))
     }

@@ -89,7 +89,7 @@ impl RolloutSteps {
                 context.settle(&programs).await.map(|()| Outcome::Done)
             }
             Err(Error::Wait(error)) if context.renews() && !was_healthy => {
-                context.go_on_without(&programs, &error).await
+                context.accept_unhealthy(&programs, &error).await
             }
             Err(error) => {
                 let recovers = async {

@@ -23,7 +23,7 @@ fn not_yet(error: ApiError) -> NotYet {
 }
 
 impl RolloutContext<'_> {
-    async fn look_through(&self, member: &FoundingMember) -> Result<(ClusterClient, View), NotYet> {
+    async fn view_through(&self, member: &FoundingMember) -> Result<(ClusterClient, View), NotYet> {
         let access = self.run.ctx.api().access();
         let mut server =
             self.founded.connect(member, KubeApiserver, access).await.map_err(NotYet::Because)?;
@@ -40,7 +40,7 @@ impl RolloutContext<'_> {
         }
         let own = member(&self.target, self.host)?;
         let read = || async {
-            let (server, view) = self.look_through(own).await?;
+            let (server, view) = self.view_through(own).await?;
             Ok(Before { view, resources: server.unstable_resources().await.map_err(not_yet)? })
         };
         let what = format!("a read through the API server on {}", self.host.name);
@@ -61,7 +61,7 @@ impl RolloutContext<'_> {
     }
 
     async fn serves_all(&self, own: &FoundingMember, before: Option<&Before>) -> Result<(), NotYet> {
-        let (server, now) = self.look_through(own).await?;
+        let (server, now) = self.view_through(own).await?;
         for stored in before.iter().flat_map(|before| &before.resources) {
             if !server.serves(stored).await.map_err(not_yet)? {
                 let (resource, group) = stored;
@@ -79,7 +79,7 @@ impl RolloutContext<'_> {
         };
         // It may have been the odd one out, after an edit by hand or a roll that stopped halfway.
         for other in self.target.members.iter().filter(|other| other.host != own.host) {
-            let Ok((_, theirs)) = self.look_through(other).await else { continue };
+            let Ok((_, theirs)) = self.view_through(other).await else { continue };
             match self.lack(&server, &now, &theirs).await? {
                 None => return Ok(()),
                 found => lack = lack.or(found),

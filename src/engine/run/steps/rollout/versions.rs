@@ -71,7 +71,7 @@ impl RolloutSteps {
     }
 
     /// The workers that are left out keep the versions that are pinned until now.
-    async fn note_stragglers(&self, pinned: &Builds) -> Result<(), Error> {
+    async fn note_left_out(&self, pinned: &Builds) -> Result<(), Error> {
         let mut old = versions(pinned);
         old.retain(|program, _| Program::NODE.contains(program));
         for id in &self.left_out {
@@ -98,7 +98,7 @@ impl RolloutSteps {
             builds
         };
         if moved(&founding.programs) != founding.programs {
-            self.note_stragglers(&founding.programs).await?;
+            self.note_left_out(&founding.programs).await?;
             self.cluster.amend(|record| record.founding.programs = moved(&record.founding.programs)).await?;
         }
         Ok(())

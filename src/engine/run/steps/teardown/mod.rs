@@ -57,7 +57,7 @@ impl TeardownSteps {
     }
 
     pub async fn deprovision(&self, id: &HostId, notes: &Notes) -> Result<Outcome, Error> {
-        if !self.still_holds(id).await? {
+        if !self.is_still_claimed(id).await? {
             return Ok(Outcome::ALREADY_DONE);
         }
         let spares_disks = self.work.teardown().get(id).is_some_and(|teardown| teardown.skips_cleaning);
@@ -81,12 +81,12 @@ impl TeardownSteps {
     }
 
     /// Whether a host that is to leave is still the cluster's. A resumed plan may have released it already.
-    pub(super) async fn still_holds(&self, id: &HostId) -> Result<bool, Error> {
+    pub(super) async fn is_still_claimed(&self, id: &HostId) -> Result<bool, Error> {
         Ok(self.ctx.host(id).await?.is_some_and(|(_, host)| self.work.subject.holds(&host)))
     }
 
     pub(super) async fn drain(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
-        if !self.still_holds(host).await? {
+        if !self.is_still_claimed(host).await? {
             return Ok(Outcome::ALREADY_DONE);
         }
         let is_down = self.work.teardown().get(host).is_some_and(|teardown| teardown.down);

@@ -12,7 +12,7 @@ use crate::model::plan::options::PlanOptions;
 use crate::model::plan::record::PlanRecord;
 use crate::model::plan::{BlockerKind, Intent, Operation, PlanKind, Request};
 
-pub struct Desk {
+pub struct Session {
     pub scene: Arc<Scene>,
     pub site: Site,
     home: tempfile::TempDir,
@@ -24,9 +24,9 @@ pub enum Refusal {
     Error(Error),
 }
 
-pub fn at_desk(site: Site, story: impl AsyncFnOnce(&Desk) + Send) {
+pub fn in_session(site: Site, story: impl AsyncFnOnce(&Session) + Send) {
     let scene = simulate(BUILT[&site].clone(), Weather::calm(), async |scene| {
-        story(&Desk { scene, site, home: home() }).await
+        story(&Session { scene, site, home: home() }).await
     });
     let world = scene.world();
     assert_eq!(world.promises.broken, None, "{}", world.trace.join("\n"));
@@ -44,7 +44,7 @@ pub fn backup() -> Request {
     asking(Operation::Backup(Default::default()))
 }
 
-impl Desk {
+impl Session {
     pub fn engine(&self) -> Engine {
         Process::new(&self.scene, "a".into()).engine(self.home.path())
     }
@@ -69,14 +69,14 @@ impl Desk {
     }
 
     /// Runs one plan, and says whether there was one.
-    pub async fn give(&self, request: &Request) -> Result<bool, Refusal> {
+    pub async fn run(&self, request: &Request) -> Result<bool, Refusal> {
         let Some(record) = self.approve(request).await? else { return Ok(false) };
         self.engine().run(&record, &|_| {}).await.map(|_| true).map_err(Refusal::Error)
     }
 
-    pub async fn see_through(&self, request: &Request) {
+    pub async fn converge(&self, request: &Request) {
         for _ in 0..5 {
-            let ran = self.give(request).await;
+            let ran = self.run(request).await;
             let ran =
                 ran.unwrap_or_else(|refusal| panic!("{refusal:?}\n{}", self.scene.world().trace.join("\n")));
             if !ran || request.operation.kind() != PlanKind::Change(Intent::Apply) {

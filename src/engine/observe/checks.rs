@@ -29,10 +29,10 @@ const TO_ANSWER: Duration = Duration::from_secs(5);
 impl Founded {
     /// What etcd says, set against the founding decision and these volumes.
     pub async fn etcd(&self, volumes: &Volumes) -> EtcdReport {
-        self.witnessed(self.prober.probe(self.identity.as_ref()).await, volumes)
+        self.cross_checked(self.prober.probe(self.identity.as_ref()).await, volumes)
     }
 
-    pub fn witnessed(&self, report: EtcdReport, volumes: &Volumes) -> EtcdReport {
+    pub fn cross_checked(&self, report: EtcdReport, volumes: &Volumes) -> EtcdReport {
         MembershipSources { founding: &self.founding, identity: self.identity.as_ref(), volumes }.join(report)
     }
 
