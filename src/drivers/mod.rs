@@ -18,6 +18,6 @@ pub mod scratch;
 pub mod sealed;
 pub mod shell;
 pub mod ssh;
-mod trace;
+pub mod trace;
 pub mod wait;
 pub mod workload;

@@ -1,8 +1,8 @@
-//! Finds a stored cluster by its name.
+//! Finds a stored cluster by its name, and updates its status.
 
-use super::{Engine, Error};
+use super::{Engine, Error, Result, on_conflict};
 use crate::drivers::kube::Scope;
-use crate::model::cluster::Cluster;
+use crate::model::cluster::{Cluster, ClusterStatus};
 use crate::model::host::{CLUSTER_LABEL, Hosts};
 use crate::model::ids::{ClusterId, SetId};
 use crate::model::plan::Subject;
@@ -10,7 +10,7 @@ use crate::model::remedy::complete;
 use crate::model::text::list;
 
 impl Engine {
-    pub async fn cluster(&self, id: &ClusterId) -> Result<Cluster, Error> {
+    pub async fn cluster(&self, id: &ClusterId) -> Result<Cluster> {
         match self.api.cluster(id).await? {
             Some(found) => Ok(found.cluster),
             None => Err(self.no_such_cluster(id).await),
@@ -23,7 +23,7 @@ impl Engine {
         own.into_iter().chain(sip).flatten().collect()
     }
 
-    pub async fn no_such_cluster(&self, id: &ClusterId) -> Error {
+    pub(super) async fn no_such_cluster(&self, id: &ClusterId) -> Error {
         let clusters = self.visible_clusters(&Scope::Namespace(id.namespace.clone())).await;
         let name = |cluster: &Cluster| {
             format!("{}{}", if cluster.sip.is_some() { "sipcluster/" } else { "" }, cluster.id.name)
@@ -34,11 +34,8 @@ impl Engine {
             clusters => format!("The clusters there are: {}", list(clusters.iter().map(name))),
         };
         let ClusterId { namespace, name } = id;
-        let set = if is_set {
-            format!(" It is a set of components, which plan and apply know as components/{name}.")
-        } else {
-            String::new()
-        };
+        let hint = format!(" It is a set of components, which plan and apply know as components/{name}.");
+        let set = if is_set { &hint } else { "" };
         Error::BadInput(format!("there is no cluster {name} in namespace {namespace}.{set} {advice}"))
     }
 
@@ -48,11 +45,27 @@ impl Engine {
     }
 
     /// The hosts that have the cluster's label, whether or not it has claimed them.
-    pub(super) async fn labelled_hosts(
+    pub(super) async fn labelled_hosts(&self, id: &ClusterId) -> Result<Hosts> {
+        let scope = Scope::Namespace(id.namespace.clone());
+        Ok(self.api.hosts_labelled(&scope, &format!("{CLUSTER_LABEL}={}", id.name)).await?)
+    }
+
+    /// Changes the status as it is stored now. It does nothing if the cluster was deleted or created again.
+    pub(super) async fn change_status(
         &self,
-        ClusterId { namespace, name }: &ClusterId,
-    ) -> Result<Hosts, Error> {
-        let scope = Scope::Namespace(namespace.clone());
-        Ok(self.api.hosts_labelled(&scope, &format!("{CLUSTER_LABEL}={name}")).await?)
+        cluster: &Cluster,
+        change: impl Fn(&mut ClusterStatus),
+    ) -> Result<()> {
+        on_conflict(|| async {
+            let seen = self.api.cluster(&cluster.id).await?.filter(|seen| seen.cluster.uid == cluster.uid);
+            let Some(seen) = seen else { return Ok(()) };
+            let mut status = seen.cluster.status.clone();
+            change(&mut status);
+            if status != seen.cluster.status {
+                self.api.set_cluster_status(&seen, &status).await?;
+            }
+            Ok(())
+        })
+        .await
     }
 }

@@ -8,7 +8,10 @@ use crate::drivers::machine::MachineError;
 use crate::drivers::pki::PkiError;
 use crate::drivers::wait::WaitError;
 use crate::drivers::workload::ConnectError;
+use crate::model::plan::Blocker;
 use crate::parse::object::Unreadable;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -30,7 +33,7 @@ pub enum Error {
     /// A rule forbids it.
     #[error("{0}")]
     Refused(String),
-    /// The world moved under a plan. A new plan may well work.
+    /// Something that the plan rests on has changed. A new plan may work.
     #[error("{0}. Plan again")]
     Stale(String),
     #[error("{0}")]
@@ -38,12 +41,16 @@ pub enum Error {
 }
 
 impl Error {
+    /// The message without the advice to plan again, for the journal and for use inside another message.
+    pub(super) fn cause(&self) -> String {
+        if let Self::Stale(why) = self { why.clone() } else { self.to_string() }
+    }
     /// Whether the management API may answer the same request in a moment.
     pub(super) fn is_transient(&self) -> bool {
         matches!(self, Self::Api(error) if error.is_transient())
     }
 
-    /// Whether a call to an API met its deadline.
+    /// Whether a call to an API timed out.
     pub(super) fn is_slow(&self) -> bool {
         matches!(self, Self::Api(ApiError::Unreachable { is_slow: true, .. }))
     }
@@ -65,6 +72,12 @@ macro_rules! through_api_error {
 
 through_api_error!(ReadOnly, Fenced, Unreadable);
 
+impl From<Blocker> for Error {
+    fn from(blocker: Blocker) -> Self {
+        Self::Refused(blocker.to_string())
+    }
+}
+
 impl From<EtcdError> for Error {
     fn from(error: EtcdError) -> Self {
         match error {
@@ -84,10 +97,10 @@ impl From<ConnectError> for Error {
     }
 }
 
-/// Repeats a read-then-write for as long as it only loses races, within reason.
-pub(super) async fn on_conflict<T, F: Future<Output = Result<T, Error>>>(
+/// Repeats a read-then-write that has lost a race, up to 20 times.
+pub(super) async fn on_conflict<T, F: Future<Output = Result<T>>>(
     mut attempt: impl FnMut() -> F,
-) -> Result<T, Error> {
+) -> Result<T> {
     for _ in 0..20 {
         match attempt().await {
             Err(Error::Api(ApiError::Conflict(_) | ApiError::Exists(_))) => {}

@@ -7,7 +7,7 @@ use futures::future::{join_all, select_ok};
 use secrecy::SecretString;
 
 use super::machines::{Drivers, first_members};
-use super::{Engine, Error};
+use super::{Engine, Error, Result};
 use crate::drivers::access::Access;
 use crate::drivers::etcd::Prober;
 use crate::drivers::pki::{Keys, Person};
@@ -27,14 +27,14 @@ pub struct Founded {
     pub identity: Option<EtcdIdentity>,
     pub(super) keys: Keys,
     pub(super) prober: Prober,
-    /// Of the members, as they were pinned. Only these hosts are contacted unasked.
+    /// The members' hosts, as they were pinned. Only these are contacted without a person's request.
     pub(super) drivers: Drivers,
     pub(super) routes: Vec<(FoundingMember, Route)>,
 }
 
 impl Engine {
     /// `None` for a cluster that has not been founded.
-    pub async fn founded(&self, cluster: &Cluster) -> Result<Option<Founded>, Error> {
+    pub async fn founded(&self, cluster: &Cluster) -> Result<Option<Founded>> {
         let id = &cluster.id;
         let (founding, identity) = self.api.decision(id).await?;
         let founding = founding.filter(|founding| {
@@ -47,8 +47,8 @@ impl Engine {
                     Some(Ok(driver)) => driver.route(),
                     _ => self.connector.bare_route(member.address),
                 };
-                let routes: Vec<_> =
-                    founding.members.iter().map(|member| (member.clone(), route(member))).collect();
+                let routes =
+                    Vec::from_iter(founding.members.iter().map(|member| (member.clone(), route(member))));
                 let prober = Prober::new(&keys, &routes)?;
                 Ok(Some(Founded { prober, founding, identity, keys, drivers, routes }))
             }
@@ -60,15 +60,14 @@ impl Engine {
         }
     }
 
-    pub async fn require_founded(&self, cluster: &Cluster) -> Result<Founded, Error> {
+    pub async fn require_founded(&self, cluster: &Cluster) -> Result<Founded> {
         let name = &cluster.id.name;
-        self.founded(cluster)
-            .await?
-            .ok_or_else(|| Error::Refused(format!("{name} is not built yet. Run `quorate bootstrap {name}`")))
+        let unbuilt = || Error::Refused(format!("{name} is not built yet. Run `quorate bootstrap {name}`"));
+        self.founded(cluster).await?.ok_or_else(unbuilt)
     }
 
     /// The current context is the endpoint, or else an API server that answers. Each server also has its own.
-    pub async fn kubeconfig(&self, cluster: &Cluster, person: &Person) -> Result<SecretString, Error> {
+    pub async fn kubeconfig(&self, cluster: &Cluster, person: &Person) -> Result<SecretString> {
         // Credentials that can write are as good as a write.
         self.api.access().writable()?;
         let founded = self.require_founded(cluster).await?;
@@ -80,14 +79,11 @@ impl Engine {
                 servers.into_iter().min_by_key(|server| !server.healthy).map(|server| server.url)
             }
         };
-        let each = members
-            .iter()
-            .map(|member| (format!("{name}-{}", member.host.name), https(member.address, API_PORT)));
-        founded.kubeconfig(
-            name,
-            person,
-            current.map(|url| (name.clone(), url)).into_iter().chain(each).collect(),
-        )
+        let mut contexts = Vec::from_iter(current.map(|url| (name.clone(), url)));
+        for member in members {
+            contexts.push((format!("{name}-{}", member.host.name), https(member.address, API_PORT)));
+        }
+        founded.kubeconfig(name, person, contexts)
     }
 }
 
@@ -97,7 +93,7 @@ impl Founded {
         name: &str,
         person: &Person,
         contexts: Vec<(String, String)>,
-    ) -> Result<SecretString, Error> {
+    ) -> Result<SecretString> {
         let (user, credential) = (&format!("{}@{name}", person.user), &self.keys.person(person)?);
         let authority = self.keys.general.certificate();
         Ok(Kubeconfig { contexts, namespace: "default", authority, user, credential }.render())
@@ -109,9 +105,8 @@ impl Founded {
     }
 
     pub(super) async fn connect_as_admin(&self, member: &FoundingMember) -> Result<ClusterClient, String> {
-        ClusterClient::as_admin(self.route(member)?, &self.keys, member.address)
-            .await
-            .map_err(|error| error.to_string())
+        let client = ClusterClient::as_admin(self.route(member)?, &self.keys, member.address).await;
+        client.map_err(|error| error.to_string())
     }
 
     /// A client for a component that is ready.
@@ -129,12 +124,10 @@ impl Founded {
 
     /// Whichever is first to say that it is ready.
     pub(super) async fn api_server(&self, access: Access) -> Result<ClusterClient, String> {
-        let each = self
-            .founding
-            .members
-            .iter()
-            .map(|member| self.connect(member, Program::KubeApiserver, access).boxed());
-        let each: Vec<_> = each.collect();
+        let members = self.founding.members.iter();
+        let each = Vec::from_iter(
+            members.map(|member| self.connect(member, Program::KubeApiserver, access).boxed()),
+        );
         if each.is_empty() {
             return Err("the founding decision names no member".into());
         }
@@ -148,13 +141,7 @@ impl Founded {
             server.api.metrics().await.ok()
         };
         let texts = join_all(self.founding.members.iter().map(ask).collect::<Vec<_>>()).await;
-        Some(
-            texts
-                .into_iter()
-                .collect::<Option<Vec<_>>>()?
-                .iter()
-                .flat_map(|text| deprecated_apis::read(text))
-                .collect(),
-        )
+        let texts: Vec<_> = texts.into_iter().collect::<Option<_>>()?;
+        Some(texts.iter().flat_map(|text| deprecated_apis::read(text)).collect())
     }
 }

@@ -1,7 +1,7 @@
 //! How a person gets onto a host: a cluster's ssh_config, and a shell.
 
 use super::observe::ReadMode;
-use super::{Engine, Error};
+use super::{Engine, Error, Result};
 use crate::drivers::kube::{ApiError, Scope};
 use crate::drivers::machine::Machines;
 use crate::drivers::shell::Shell;
@@ -23,12 +23,11 @@ fn login_network(sip: &Sip) -> Option<String> {
 }
 
 impl Engine {
-    /// The hosts that the cluster holds. It contacts none of them.
-    pub async fn ssh_config(&self, request: &Request) -> Result<SshConfig, Error> {
-        let (mut subject, is_known) = self
-            .observer()
-            .subject(request, Intent::Schedule, ReadMode::HostsOnly, &mut Observed::default())
-            .await?;
+    /// The hosts that the cluster has claimed. It contacts none of them.
+    pub async fn ssh_config(&self, request: &Request) -> Result<SshConfig> {
+        let (mode, mut observed) = (ReadMode::HostsOnly, Observed::default());
+        let (mut subject, is_known) =
+            self.observer().subject(request, Intent::Schedule, mode, &mut observed).await?;
         let scope = match subject.sip {
             Some(_) => Scope::All,
             None => Scope::Namespace(subject.cluster.namespace.clone()),
@@ -43,13 +42,12 @@ impl Engine {
     }
 
     /// A shell on a host, ready to be started. A pinned host has shown its key by then.
-    pub async fn shell(&self, id: &HostId) -> Result<Shell, Error> {
+    pub async fn shell(&self, id: &HostId) -> Result<Shell> {
         let writable = self.api.access().writable()?;
         let (seen, _) = self.observer().switchable(id).await?;
         let (host, mut cluster) = (seen.host, seen.cluster);
         // The name comes from a label, and is about to be part of a path.
-        if let Some(Ok(named)) = host.sip.as_ref().map(|claim| claim.cluster.to_string().parse::<ClusterId>())
-        {
+        if let Some(Ok(named)) = host.sip.as_ref().map(|sip| sip.cluster.to_string().parse::<ClusterId>()) {
             match self.api.cluster_of_kind(&named, true).await {
                 Err(ApiError::MissingKind { .. }) => {}
                 found => cluster = cluster.or(found?.map(|found| found.cluster)),
@@ -81,7 +79,7 @@ impl Engine {
         scope: &Scope,
         spec: &ClusterSpec,
         sip: Option<&Sip>,
-    ) -> Result<Vec<Listed>, Error> {
+    ) -> Result<Vec<Listed>> {
         let is_unpinned = |host: &&Host| host.pin() == Ok(None);
         if hosts.values().any(|host| is_unpinned(&host.as_ref())) {
             // As in a preview, each host's own status does for someone who may not read these.
@@ -91,7 +89,7 @@ impl Engine {
             }
         }
         let unpinned: Vec<&Host> = hosts.values().map(AsRef::as_ref).filter(is_unpinned).collect();
-        // A Secret that cannot be read is the reason of each host that needs it.
+        // If a Secret cannot be read, each host that needs it reports that.
         let (secrets, _) = self.api.host_secrets(&unpinned).await;
         let network = sip.and_then(login_network);
         let reach = |host: &Host| {
@@ -105,9 +103,7 @@ impl Engine {
             };
             host.reach(address.map_err(|unfit| unfit.detail)?.ok_or("it has no address")?, &spec.setup.ssh)
         };
-        Ok(hosts
-            .values()
-            .map(|host| Listed { id: host.id.clone(), role: host.role(), reach: reach(host) })
-            .collect())
+        let listed = |host: &Host| Listed { id: host.id.clone(), role: host.role(), reach: reach(host) };
+        Ok(hosts.values().map(|host| listed(host)).collect())
     }
 }

@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 
-use super::founded::Founded;
-use super::{Engine, Error};
+use super::{Engine, Error, Founded, Result};
 use crate::drivers::kube::Kind;
 use crate::drivers::machine::Machine;
 use crate::interop::metal3::host;
 use crate::model::cluster::Cluster;
 use crate::model::etcd::founding::Founding;
+use crate::model::host::Host;
 use crate::model::ids::{HostId, Uid};
 use crate::model::plan::rollout::HostTarget;
 use crate::model::spec::Role;
@@ -32,24 +32,23 @@ pub type ReachedHosts = BTreeMap<HostId, ReachedHost>;
 
 impl Engine {
     /// A host of this machine's lab, or one that an approved plan has pinned at this address.
-    pub async fn machine(&self, id: &HostId, uid: &Uid, address: IpAddr) -> Result<Arc<dyn Machine>, Error> {
+    pub async fn machine(&self, id: &HostId, uid: &Uid, address: IpAddr) -> Result<Arc<dyn Machine>> {
         let refused = |why: &str| Error::Refused(format!("{} {why}", id.name));
         if address.is_loopback() {
             let found = self.connector.in_lab(id, uid, address)?;
             return found.ok_or_else(|| refused("is not in this machine's lab; check QUORATE_HOME"));
         }
-        let host =
-            self.api.get(Kind::HOST, &id.namespace, &id.name).await?.map(|object| host::parse(&object));
-        let host =
-            host.filter(|host| host.uid == *uid).ok_or_else(|| refused("is gone from the inventory"))?;
+        let object = self.api.get(Kind::HOST, &id.namespace, &id.name).await?;
+        let host = object.as_ref().map(host::parse).filter(|host| host.uid == *uid);
+        let host = host.ok_or_else(|| refused("is gone from the inventory"))?;
         let pin = host.pin().map_err(|why| refused(&format!("cannot be reached: {why}")))?;
         let pin =
             pin.filter(|pin| pin.address == address).ok_or_else(|| refused("has no pinned host key"))?;
         Ok(self.connector.over_ssh(id, &pin))
     }
 
-    /// A host that the API could not be asked about fails them all, or it would pass for one that is down.
-    pub async fn drivers(&self, addresses: Addresses) -> Result<Drivers, Error> {
+    /// Fails if the API cannot be asked about a host. Otherwise that host would look as if it were down.
+    pub(super) async fn drivers(&self, addresses: Addresses) -> Result<Drivers> {
         let find = |(id, (uid, address)): (HostId, (Uid, Result<IpAddr, String>))| async move {
             let found = match address {
                 Ok(address) => match self.machine(&id, &uid, address).await {
@@ -64,40 +63,30 @@ impl Engine {
     }
 
     /// The members, and the workers that a plan has pinned. Nothing runs on any other host.
-    pub async fn reached_hosts(&self, cluster: &Cluster, founded: &Founded) -> Result<ReachedHosts, Error> {
+    pub(super) async fn reached_hosts(&self, cluster: &Cluster, founded: &Founded) -> Result<ReachedHosts> {
         let hosts = self.labelled_hosts(&cluster.id).await?;
-        let domain = |id: &HostId, role| {
+        let target = |id: &HostId, uid: &Uid, address, role| {
             let spread_by = cluster.standing_spec().and_then(|spec| spec.role(role)?.spread_by.as_deref());
-            hosts.get(id).and_then(|host| host.domain(spread_by)).unwrap_or(&id.name).to_owned()
+            let domain = hosts.get(id).and_then(|host| host.domain(spread_by)).unwrap_or(&id.name).to_owned();
+            HostTarget { host_uid: uid.clone(), address, role, domain }
         };
         let mut reached_hosts = ReachedHosts::new();
         for member in &founded.founding.members {
-            let (host_uid, role) = (member.host_uid.clone(), Role::ControlPlane);
-            let target =
-                HostTarget { host_uid, address: member.address, role, domain: domain(&member.host, role) };
-            let driver = founded.drivers.get(&member.host).cloned();
-            reached_hosts
-                .extend(driver.map(|driver| (member.host.clone(), driver.map(|machine| (target, machine)))));
+            let Some(driver) = founded.drivers.get(&member.host).cloned() else { continue };
+            let target = target(&member.host, &member.host_uid, member.address, Role::ControlPlane);
+            reached_hosts.insert(member.host.clone(), driver.map(|machine| (target, machine)));
         }
-        let workers = hosts
-            .values()
-            .filter(|host| cluster.holds(host) && host.role() == Some(Role::Worker) && !host.is_standby());
-        for host in workers {
-            let Some(pin) = host.pin().transpose() else { continue };
-            let pin = pin.and_then(|pin| {
-                if pin.address.is_loopback() {
-                    Err("its pin is for a loopback address".into())
-                } else {
-                    Ok(pin)
+        let is_worker = |host: &Host| host.role() == Some(Role::Worker) && !host.is_standby();
+        for host in hosts.values().filter(|host| cluster.holds(host) && is_worker(host)) {
+            let reached = match host.pin() {
+                Ok(None) => continue,
+                Ok(Some(pin)) if pin.address.is_loopback() => Err("its pin is for a loopback address".into()),
+                Ok(Some(pin)) => {
+                    let machine = self.connector.over_ssh(&host.id, &pin);
+                    Ok((target(&host.id, &host.uid, pin.address, Role::Worker), machine))
                 }
-            });
-            let (host_uid, role) = (host.uid.clone(), Role::Worker);
-            let reached = pin.map(|pin| {
-                (
-                    HostTarget { host_uid, address: pin.address, role, domain: domain(&host.id, role) },
-                    self.connector.over_ssh(&host.id, &pin),
-                )
-            });
+                Err(why) => Err(why),
+            };
             reached_hosts.entry(host.id.clone()).or_insert(reached);
         }
         Ok(reached_hosts)

@@ -9,9 +9,11 @@ pub mod doctor;
 mod error;
 mod founded;
 pub mod import;
+mod input;
 mod logins;
 mod machines;
 pub mod observe;
+mod parallel;
 pub mod queue;
 mod run;
 pub mod state;
@@ -19,14 +21,16 @@ mod stop;
 mod tunnel;
 pub mod watch;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 pub use components::{LocalSources, check_offline};
 pub use error::Error;
-pub use run::steps::report_unschedulable;
+pub use run::report_unschedulable;
 pub use stop::Stop;
 
+use self::error::{Result, on_conflict};
+use self::founded::Founded;
 pub use self::observe::plan_offline;
 use crate::drivers::access::Fence;
 use crate::drivers::artifacts::Sources;
@@ -69,6 +73,11 @@ pub enum Report<'a> {
 }
 
 pub type Listener<'a> = &'a (dyn Fn(Report) + Sync);
+
+/// No update under these locks can be left half done, so a lock that a panic has poisoned is still usable.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// How this process is named in leases and journals.
 pub fn engine_name() -> String {

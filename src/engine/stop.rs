@@ -6,7 +6,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-/// Long enough for a few writes to a busy API, and shorter than a lease takes to lapse.
+/// Long enough for a few writes to a busy API, and shorter than a lease takes to expire.
 const GRACE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Default)]
@@ -29,7 +29,7 @@ impl Stop {
         if self.token.is_cancelled() { self.hurry.cancel() } else { self.request() }
     }
 
-    /// Waits for `ending`, but no longer than the grace period. Past that, a lease lapses by itself.
+    /// Waits for `ending`, but no longer than the grace period. Past that, a lease expires by itself.
     pub async fn within_grace(&self, ending: impl Future<Output = ()>) {
         let _ = tokio::time::timeout(GRACE, self.hurry.run_until_cancelled(ending)).await;
     }
@@ -48,7 +48,7 @@ impl Stop {
         self.work.token()
     }
 
-    /// Like [`Self::busy`] with no limit, for work that heeds a stop and has deadlines of its own.
+    /// Like [`Self::busy`] with no limit, for work that checks for a stop and has deadlines of its own.
     /// Two clocks would race, and on a busy machine an orderly end would be taken for one cut short.
     pub fn self_timed(&self) -> TaskTrackerToken {
         self.self_timed.token()

@@ -9,8 +9,7 @@ use tokio::io::copy_bidirectional;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 
-use super::founded::Founded;
-use super::{Engine, Error};
+use super::{Engine, Error, Founded, Result};
 use crate::drivers::access::Access;
 use crate::drivers::pki::Person;
 use crate::drivers::scratch::Scratch;
@@ -29,7 +28,7 @@ pub struct Tunnel {
 
 impl Engine {
     /// Port 0 takes any that is free.
-    pub async fn tunnel(&self, id: &ClusterId, port: u16) -> Result<Tunnel, Error> {
+    pub async fn tunnel(&self, id: &ClusterId, port: u16) -> Result<Tunnel> {
         self.api.access().writable()?;
         let founded = self.require_founded(&self.cluster(id).await?).await?;
         let silent = |why| {
@@ -42,11 +41,8 @@ impl Engine {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(taken)?;
         let address = listener.local_addr()?;
         let kubeconfig = self.home.tunnels().join(format!("{}.kubeconfig", address.port()));
-        let config = founded.kubeconfig(
-            &id.name,
-            &Person::admin(),
-            vec![(id.name.clone(), https(address.ip(), address.port()))],
-        )?;
+        let contexts = vec![(id.name.clone(), https(address.ip(), address.port()))];
+        let config = founded.kubeconfig(&id.name, &Person::admin(), contexts)?;
         let _file = Scratch::file(kubeconfig.clone(), config.expose_secret().as_bytes())?;
         Ok(Tunnel { address, kubeconfig, _file, listener, founded: Arc::new(founded) })
     }

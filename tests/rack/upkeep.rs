@@ -184,7 +184,7 @@ pub fn edits_by_hand_are_rolled_back(rack: &Rack) {
     // The first node is put back, and no other is touched.
     let before = invocations(&ALL);
     rack.write("bad.yaml", &(example("racks.yaml") + "  extraFlags: {kubelet: {max-pods: x}}\n"));
-    rack.run("apply -f bad.yaml --yes").exits(1).says("node-1 was put back as it was, and is healthy again");
+    rack.run("apply -f bad.yaml --yes").exits(1).says("node-1 was rolled back, and is healthy again");
     assert_eq!(restarted(&before), ["node-1/kubelet"]);
     rack.run("apply -f edge.yaml --yes").exits(0).says("2 steps");
 }

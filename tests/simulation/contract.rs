@@ -1,4 +1,4 @@
-//! What the engine counts on, asked in the same words of the fakes and of a real lab.
+//! What the engine counts on, checked in the same way against the fakes and a real lab.
 
 use std::env;
 use std::fmt::Debug;

@@ -44,7 +44,7 @@ pub enum Condition {
     Off,
 }
 
-/// Something lasting that is wrong with one host.
+/// A permanent fault of one host.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Flaw {
     FullDisk,

@@ -120,7 +120,7 @@ impl World {
         disks.filter(move |data| data.cluster == cluster)
     }
 
-    /// The members that hear one another and are a majority, the one with the longest log first. Else none.
+    /// The members that reach one another and are a majority, the one with the longest log first. Else none.
     pub fn quorum(&self, cluster: u64) -> Vec<Number> {
         let hosts = self
             .rafts

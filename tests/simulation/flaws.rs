@@ -1,4 +1,4 @@
-//! Rolls that meet a host with something lasting wrong with it.
+//! Rollouts that meet a host with a permanent fault.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -124,7 +124,7 @@ fn the_last_member_to_run_a_new_minor_is_not_put_back_by_this_plan_or_the_next()
         let last = built.scene.world().rafts.values().find_map(|raft| raft.leader).unwrap();
         built.give(last, Flaw::NewEtcdIsMute);
         for _ in 0..2 {
-            fails(built.apply(NEW).await, "It was not put back");
+            fails(built.apply(NEW).await, "It was not rolled back");
             assert_eq!(built.version(last, Program::Etcd), NEW[1]);
         }
     });
@@ -136,7 +136,7 @@ fn a_member_that_is_healthy_and_shuts_its_api_server_out_is_put_back() {
         let mut spec = spec(3, OLDER);
         spec["extraFlags"] = json!({"etcd": {"client-crl-file": "/etc/revoked.crl"}});
         let rolled = built.carry_out(Request::file(Intent::Apply, "edge", &spec)).await;
-        fails(rolled, "was put back as it was");
+        fails(rolled, "was rolled back");
         assert_eq!(built.did("swap etcd"), 1);
         let world = built.scene.world();
         let services = world.hosts.values().flat_map(|host| host.services.values());
@@ -148,7 +148,7 @@ fn a_member_that_is_healthy_and_shuts_its_api_server_out_is_put_back() {
 fn a_lone_member_that_an_upgrade_left_down_can_be_given_its_old_version() {
     with_cluster(1, async |built| {
         built.give(FIRST, Flaw::NewEtcdIsMute);
-        fails(built.apply([OLDER[0], NEW[1]]).await, "It was not put back");
+        fails(built.apply([OLDER[0], NEW[1]]).await, "It was not rolled back");
         let mut back = built.applying(OLDER);
         back.operation =
             Operation::Change(Intent::Apply, PlanOptions { waive_backup: true, ..PlanOptions::default() });
@@ -162,7 +162,7 @@ fn a_kubelet_that_reports_and_is_not_well_stops_the_roll_at_the_first_node() {
     for flaw in [Flaw::NewKubeletExits, Flaw::NewKubeletIsNotReady] {
         with_cluster(1, async |built| {
             built.give(FIRST, flaw);
-            fails(built.apply([NEW[0], OLDER[1]]).await, "was put back as it was, and is healthy again");
+            fails(built.apply([NEW[0], OLDER[1]]).await, "was rolled back, and is healthy again");
             assert_eq!(
                 (built.did("swap kubelet"), built.version(FIRST, Program::Kubelet)),
                 (1, OLDER[0].into())
@@ -251,7 +251,7 @@ fn kubelets_are_verified_by_one_apply_and_never_too_soon_wherever_it_is_cut_off(
                 }
             };
             tokio::select! {
-                () = request.see_through(built.scene.clone(), home, "c".into()) => {}
+                () = request.converge(built.scene.clone(), home, "c".into()) => {}
                 () = watch => {}
             }
             assert_eq!(built.signed_and_verifying(), (2, 1));

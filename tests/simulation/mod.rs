@@ -1,5 +1,5 @@
 //! The real planner and executor against an API, hosts and etcds that are in memory, on a clock that never waits.
-//! `docs/testing.md` says what is modelled and what is not.
+//! `docs/internals/testing.md` says what is modelled and what is not.
 
 mod consent;
 mod contract;

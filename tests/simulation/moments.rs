@@ -72,7 +72,7 @@ fn a_plan_that_starts_late_and_one_that_has_started_since_do_not_wait_for_each_o
                 RecordStatus { phase: PlanPhase::Running, epoch: Epoch(epoch), ..record.status.clone() };
             engine.api.set_plan_status(&record, &status).await.unwrap();
         }
-        request.see_through(scene, home.path().into(), "a".into()).await;
+        request.converge(scene, home.path().into(), "a".into()).await;
     });
     let mut world = scene.world();
     assert_eq!((world.promises.broken.clone(), wanted.check(&mut world, true)), (None, Ok(())));
@@ -87,12 +87,12 @@ fn hosts_that_were_claimed_by_a_plan_that_then_failed_are_recorded_by_the_next()
             wanted.request(Site::Lab, Intent::Schedule),
             Process::new(&scene, "x".into()).engine(home.path()),
         );
-        request.clone().see_through(scene.clone(), home.path().into(), "a".into()).await;
+        request.clone().converge(scene.clone(), home.path().into(), "a".into()).await;
         let seen =
             engine.api.cluster_of_kind(request.subject.cluster().unwrap(), false).await.unwrap().unwrap();
         let status = ClusterStatus { phase: ClusterPhase::Unbuilt, ..seen.cluster.status.clone() };
         engine.api.set_cluster_status(&seen, &status).await.unwrap();
-        request.see_through(scene, home.path().into(), "b".into()).await;
+        request.converge(scene, home.path().into(), "b".into()).await;
     });
     let mut world = scene.world();
     assert_eq!((world.promises.broken.clone(), wanted.check(&mut world, false)), (None, Ok(())));

@@ -91,7 +91,7 @@ impl Request {
     }
 
     /// A process that crashes is started again, and one that hangs gets a second beside it.
-    pub async fn see_through(self, scene: Arc<Scene>, home: PathBuf, who: String) {
+    pub async fn converge(self, scene: Arc<Scene>, home: PathBuf, who: String) {
         let (mut hung, mut last) = (JoinSet::new(), String::new());
         for attempt in 0..ATTEMPTS {
             let process = Process::new(&scene, format!("{who}{attempt}"));

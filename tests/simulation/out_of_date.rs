@@ -1,4 +1,4 @@
-//! The management API is put back to an earlier day, as by the import of an old export, while the hosts run on.
+//! The management API is restored to an earlier state, as by the import of an old export, while the hosts run on.
 
 use jiff::Timestamp;
 use serde_json::json;

@@ -25,7 +25,7 @@ pub struct Promises {
     /// The clusters for which a disruptive plan has been approved.
     pub disrupted: BTreeSet<Uid>,
     pub writes: u64,
-    /// How often a quorum went with a member that died between an engine's check and its deed.
+    /// How often a quorum went with a member that died between an engine's check and its change.
     pub unlucky: u64,
     pub broken: Option<String>,
 }
@@ -36,7 +36,7 @@ impl World {
         self.promises.broken.get_or_insert(promise.to_string());
     }
 
-    /// The UID of the cluster that holds a host.
+    /// The UID of the cluster that has claimed a host.
     pub fn holder(&self, host: &Key) -> Option<Uid> {
         Some(Uid(self.management.get(host)?["spec"]["consumerRef"]["uid"].as_str()?.to_owned()))
     }

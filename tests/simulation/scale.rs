@@ -22,7 +22,7 @@ fn one_cluster(hosts: usize) -> Traffic {
     let world = World::new(Site::Rack, [vec!["control"; 3], vec!["compute"; wanted.workers]].concat());
     let request = wanted.request(Site::Rack, Intent::Bootstrap);
     let scene =
-        simulate(world, Weather::calm(), |scene| request.see_through(scene, home.path().into(), "a".into()));
+        simulate(world, Weather::calm(), |scene| request.converge(scene, home.path().into(), "a".into()));
     traffic(&scene, &[wanted])
 }
 
@@ -37,7 +37,7 @@ fn many_clusters(count: usize) -> Traffic {
         for wanted in &all {
             wanted
                 .request(Site::Lab, Intent::Schedule)
-                .see_through(scene.clone(), home.path().into(), "a".into())
+                .converge(scene.clone(), home.path().into(), "a".into())
                 .await;
             let plan =
                 engine.observer().plan(&wanted.request(Site::Lab, Intent::Bootstrap), &|_, _| {}).await;

@@ -85,7 +85,7 @@ impl Weather {
         let count = rng.usize(2..=7);
         let mut fault = || {
             let side = if rng.bool() { Side::Before } else { Side::After };
-            // On both sides of the lease, and of a step's patience.
+            // On both sides of the lease, and of a step's timeout.
             let time = Duration::from_millis(rng.u64(500..40_000));
             let fault = match rng.u8(..14) {
                 0 | 1 => Fault::Crash(side),

@@ -26,7 +26,7 @@ pub struct World {
     pub starting: BTreeSet<Number>,
     pub promises: Promises,
     pub trace: Vec<String>,
-    /// The time that it had when it was last put away, and when it was taken up again.
+    /// The time that it had when it was last paused, and when it was resumed.
     clock: (Duration, Option<Instant>),
 }
 

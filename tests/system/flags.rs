@@ -42,10 +42,7 @@ fn accepts(lab: &Built, token: &str) -> bool {
 
 #[track_caller]
 fn is_put_back(lab: &Built, why: &str) {
-    lab.run("apply edge --yes")
-        .exits(1)
-        .says(why)
-        .says("lab-01 was put back as it was, and is healthy again");
+    lab.run("apply edge --yes").exits(1).says(why).says("lab-01 was rolled back, and is healthy again");
 }
 
 #[test]

@@ -127,7 +127,7 @@ fn a_broken_build_stops_at_the_first_host(lab: &Built) {
     let (before, old) = (lab.starts(&VOTERS), versions(lab));
     let failed =
         lab.run("upgrade edge --etcd 3.5.16 --binaries broken --yes -o json").exits(1).says("it is broken");
-    let failed = failed.says("was put back as it was, and is healthy again").json();
+    let failed = failed.says("was rolled back, and is healthy again").json();
     let step =
         items(&failed["journal"]).iter().find(|entry| entry["event"] == "failed").unwrap()["step"].clone();
     let host = step.as_str().unwrap().strip_prefix("roll-etcd/").unwrap();
@@ -206,7 +206,7 @@ fn drift_restarts_only_what_it_affects(lab: &Built) {
     lab.edit(json!({"extraSans": ["api.example.org"], "extraFlags": {"kube-apiserver": {"event-ttl": "x"}}}));
     let failed =
         lab.run("apply edge --yes").exits(1).says("names: +api.example.org").says("invalid argument");
-    failed.says("lab-01 was put back as it was, and is healthy again");
+    failed.says("lab-01 was rolled back, and is healthy again");
     assert_eq!(lab.restarted(&before), ["lab-01/kube-apiserver"]);
     assert!(
         !lab.run("certs edge -o json").stdout.contains("api.example.org"),

@@ -5,8 +5,8 @@ use futures::future::join_all;
 use super::{BackupSettings, Backups, home_store, this_machine};
 use crate::drivers::backup::{BackupStore, Entry, Fault, OpenBackup, Stored};
 use crate::drivers::home::Home;
-use crate::engine::Error;
 use crate::engine::controller::Say;
+use crate::engine::{Error, Result};
 use crate::model::backup::{BackupName, Manifest};
 use crate::model::cluster::Cluster;
 use crate::model::ids::ClusterId;
@@ -27,7 +27,7 @@ pub(super) fn refused(place: &str, fault: &Fault) -> Error {
     Error::Refused(format!("the backup {place} {fault}"))
 }
 
-fn readable(entry: Entry) -> Result<Stored, Error> {
+fn readable(entry: Entry) -> Result<Stored> {
     entry.stored.map_err(|fault| refused(&entry.place, &fault))
 }
 
@@ -35,11 +35,9 @@ impl Stores {
     /// The caller's store, then those that specs name, then the home.
     pub fn new(settings: &BackupSettings, of_specs: Vec<Result<BackupStore, String>>, home: &Home) -> Self {
         let mut all: Vec<Result<BackupStore, String>> = Vec::new();
-        let shown = |store: &Result<BackupStore, String>| {
-            store.as_ref().map(BackupStore::to_string).map_err(Clone::clone)
-        };
-        for store in settings.store.iter().map(BackupStore::at).chain(of_specs).chain([Ok(home_store(home))])
-        {
+        let shown = |store: &Result<BackupStore, String>| store.clone().map(|store| store.to_string());
+        let given = settings.store.iter().map(BackupStore::at);
+        for store in given.chain(of_specs).chain([Ok(home_store(home))]) {
             if !all.iter().any(|earlier| shown(earlier) == shown(&store)) {
                 all.push(store);
             }
@@ -64,7 +62,7 @@ impl Stores {
     }
 
     /// The first of this name in `namespace`, or else the only one in any other.
-    pub async fn named(&self, namespace: Option<&str>, name: &BackupName) -> Result<Stored, Error> {
+    pub async fn named(&self, namespace: Option<&str>, name: &BackupName) -> Result<Stored> {
         // One at a time, so that a later store that is down costs nothing.
         for store in self.0.iter().filter(|_| namespace.is_some()) {
             if let Some(entry) = entries(store, namespace, Some(name)).await.unwrap_or_default().pop() {
@@ -86,7 +84,7 @@ impl Stores {
     }
 
     /// An older backup must never pass for the latest because a newer one could not be read.
-    async fn latest(&self, cluster: &ClusterId) -> Result<Stored, Error> {
+    async fn latest(&self, cluster: &ClusterId) -> Result<Stored> {
         let Listing { entries, troubles } = self.list(Some(&cluster.namespace), None).await;
         if let Some(why) = troubles.first() {
             return Err(Error::Refused(format!("the latest backup is unknown, so name one: {why}")));
@@ -130,7 +128,11 @@ impl Backups<'_> {
                 of_specs.push(self.spec_store(id, s3).await);
             }
         }
-        Stores::new(&self.engine.backup_settings, of_specs, &self.engine.home)
+        Stores::new(&self.settings, of_specs, &self.engine.home)
+    }
+
+    pub async fn stores_of(self, cluster: &Cluster) -> Stores {
+        self.backup_stores(&Vec::from_iter(cluster.standing_spec().map(|spec| (&cluster.id, spec)))).await
     }
 
     /// The named backup, or the latest of this cluster's name. All but the snapshot's content is checked.
@@ -139,7 +141,7 @@ impl Backups<'_> {
         cluster: &ClusterId,
         spec: &ClusterSpec,
         name: Option<&BackupName>,
-    ) -> Result<Manifest, Error> {
+    ) -> Result<Manifest> {
         let stores = self.backup_stores(&[(cluster, spec)]).await;
         let stored = match name {
             Some(name) => stores.named(Some(&cluster.namespace), name).await?,
@@ -153,17 +155,16 @@ impl Backups<'_> {
                 stored.manifest.name
             )));
         }
-        let checked = stored.check(self.engine.backup_settings.passphrase.as_ref()).await;
+        let checked = stored.check(self.settings.passphrase.as_ref()).await;
         checked.map_err(|fault| refused(&stored.place(), &fault))?;
         Ok(stored.manifest)
     }
 
     /// Whether the backup that the status names has gone from its store. One on another machine, or in a store that
-    /// this engine was not given, is taken on trust.
+    /// this engine was not given, is assumed to exist.
     pub(in crate::engine) async fn is_last_backup_gone(self, cluster: &Cluster) -> Result<bool, String> {
         let (id, Some(last)) = (&cluster.id, &cluster.status.last_backup) else { return Ok(false) };
-        let stores =
-            self.backup_stores(&Vec::from_iter(cluster.standing_spec().map(|spec| (id, spec)))).await;
+        let stores = self.stores_of(cluster).await;
         let is_its_store = |store: &BackupStore| {
             last.place == format!("{store}/{}/{}", id.namespace, last.name)
                 && (!store.is_local() || last.machine == Some(this_machine()))
@@ -174,14 +175,14 @@ impl Backups<'_> {
         }
     }
 
-    /// Verifies every byte of the very backup that `manifest` describes.
+    /// Verifies every byte of exactly the backup that `manifest` describes.
     pub async fn open_backup(
         self,
         cluster: &ClusterId,
         spec: &ClusterSpec,
         manifest: &Manifest,
         note: Say<'_>,
-    ) -> Result<OpenBackup, Error> {
+    ) -> Result<OpenBackup> {
         let stores = self.backup_stores(&[(cluster, spec)]).await;
         let stored = stores.named(Some(&cluster.namespace), &manifest.name).await?;
         let (place, total) = (stored.place(), size(manifest.bytes));
@@ -192,10 +193,8 @@ impl Backups<'_> {
         }
         note(&format!("verifying {total} in {place}"));
         let progress = |bytes| note(&format!("verified {} of {total}", size(bytes)));
-        let opened = stored
-            .open(self.engine.backup_settings.passphrase.as_ref(), self.engine.home.snapshots(), &progress)
-            .await;
-        opened.map_err(|fault| refused(&place, &fault))
+        let (passphrase, scratch) = (self.settings.passphrase.as_ref(), self.engine.home.snapshots());
+        stored.open(passphrase, scratch, &progress).await.map_err(|fault| refused(&place, &fault))
     }
 }
 
@@ -218,14 +217,14 @@ mod tests {
         ] {
             let mut draft = draft(None);
             let manifest = &mut draft.manifest;
-            (manifest.cluster, manifest.taken_at) =
-                (cluster.parse().unwrap(), Timestamp::from_second(second).unwrap());
+            manifest.cluster = cluster.parse().unwrap();
+            manifest.taken_at = Timestamp::from_second(second).unwrap();
             manifest.name = BackupName::of(&manifest.cluster, manifest.taken_at).unwrap();
             write(store, draft, &snapshot(512)).await.unwrap();
         }
         let (mut stores, edge) = (Stores(vec![Ok(first), Ok(second)]), ClusterId::new("fleet", "edge"));
         let name = |second| format!("edge-19700101t00000{second}z").parse::<BackupName>().unwrap();
-        let refusal = |found: Result<Stored, Error>| match found {
+        let refusal = |found: Result<Stored>| match found {
             Err(Error::Refused(why)) => why,
             _ => panic!("it was not refused"),
         };

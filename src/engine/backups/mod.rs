@@ -11,8 +11,7 @@ use secrecy::SecretString;
 
 pub use self::finding::{Listing, Stores};
 use super::controller::Say;
-use super::error::on_conflict;
-use super::{Engine, Error};
+use super::{Engine, Error, Result};
 use crate::drivers::backup::{BackupStore, Draft, Fault, Location, Stored};
 use crate::drivers::home::Home;
 use crate::drivers::kube::{Api, Kind};
@@ -25,7 +24,7 @@ use crate::model::text::size;
 use crate::parse::object;
 use crate::planner;
 
-/// What the caller's own flags say of backups.
+/// The backup store and the passphrase that the caller gave.
 #[derive(Clone, Default)]
 pub struct BackupSettings {
     pub store: Option<Location>,
@@ -76,31 +75,29 @@ fn home_store(home: &Home) -> BackupStore {
 #[derive(Clone, Copy)]
 pub struct Backups<'a> {
     api: &'a Api,
+    settings: &'a BackupSettings,
     engine: &'a Engine,
 }
 
 impl Engine {
     pub fn backups(&self) -> Backups<'_> {
-        Backups { api: &self.api, engine: self }
+        Backups { api: &self.api, settings: &self.backup_settings, engine: self }
     }
 }
 
 impl Backups<'_> {
-    pub(super) async fn plan_backup(self, id: &ClusterId, request: &BackupRequest) -> Result<Plan, Error> {
-        Ok(planner::backup::plan(
-            &self.engine.cluster(id).await?,
-            request,
-            &self.engine.backup_settings.request(),
-        ))
+    pub(super) async fn plan_backup(self, id: &ClusterId, request: &BackupRequest) -> Result<Plan> {
+        let cluster = self.engine.cluster(id).await?;
+        Ok(planner::backup::plan(&cluster, request, &self.settings.request()))
     }
 
-    pub async fn take_backup(self, cluster: &Cluster, order: Order, note: Say<'_>) -> Result<Taken, Error> {
+    pub async fn take_backup(self, cluster: &Cluster, order: Order, note: Say<'_>) -> Result<Taken> {
         let (id, writable) = (&cluster.id, self.api.access().writable()?);
         let founded = self.engine.require_founded(cluster).await?;
         let spec = cluster.status.applied.as_ref().map(|applied| &applied.spec).ok_or_else(|| {
             Error::Refused(format!("{0} has no applied spec. Run `quorate apply {0}`", id.name))
         })?;
-        if spec.backups.encrypt && self.engine.backup_settings.passphrase.is_none() {
+        if spec.backups.encrypt && self.settings.passphrase.is_none() {
             return Err(Error::Refused(format!(
                 "backups of {} must be encrypted, and this engine has no passphrase. Give --backup-passphrase-file, or set QUORATE_BACKUP_PASSPHRASE",
                 id.name
@@ -110,6 +107,7 @@ impl Backups<'_> {
         let donor = founded.prober.donor(etcd_id, order.from.as_ref(), &order.avoid).await;
         let donor = donor.map_err(|refusals| no_donor(id, order.from.as_ref(), &refusals))?;
         let (taken_at, unknown) = (Timestamp::now(), Digest::of(&[]));
+        let pinned = &cluster.status.programs;
         let manifest = Manifest {
             format: FORMAT,
             name: BackupName::of(id, taken_at).map_err(Error::BadInput)?,
@@ -129,36 +127,30 @@ impl Backups<'_> {
             authority: founded.keys.fingerprint(),
             encrypted: false,
             attachments: None,
-            programs: Some(&cluster.status.programs)
-                .filter(|programs| !programs.is_empty())
-                .unwrap_or(&founded.founding.programs)
-                .clone(),
+            programs: if pinned.is_empty() { &founded.founding.programs } else { pinned }.clone(),
             layout: founded.founding.layout.clone(),
             spec: cluster.status.as_run(spec),
         };
-        let (keys, passphrase) = (founded.keys.clone(), self.engine.backup_settings.passphrase.clone());
+        let (keys, passphrase) = (founded.keys.clone(), self.settings.passphrase.clone());
         let mut warnings = Vec::new();
         let attachments = self.attachments(id, spec, order.occasion, &mut warnings).await?;
         let draft = Draft { manifest, keys, attachments, passphrase };
         let (member, total) = (&donor.host.name, size(donor.db_size));
         note(&format!("taking {total} from {member}"));
         let progress = |bytes| note(&format!("{} of {total} from {member}", size(bytes)));
-        let failed =
-            |store: &BackupStore, fault: &Fault| format!("the backup from {member} to {store} {fault}");
+        let failed = |to: &BackupStore, fault: &Fault| format!("the backup from {member} to {to} {fault}");
 
         let withheld_from = self.bucket(spec).filter(|_| !spec.backups.may_leave(draft.passphrase.is_some()));
-        let preferred = match withheld_from {
-            Some(_) => Ok(None),
-            None => self.preferred_store(id, spec).await,
-        };
-        let preferred = match preferred {
-            Ok(Some(store)) => {
+        let store = if withheld_from.is_some() { None } else { self.preferred_store(id, spec).await };
+        let preferred = match store {
+            Some(Ok(store)) => {
                 match store.write(writable, draft.clone(), donor.snapshot(), &progress).await {
                     Err(fault @ Fault::Source(_)) => return Err(Error::Failed(failed(&store, &fault))),
                     other => other.map(Some).map_err(|fault| failed(&store, &fault)),
                 }
             }
-            other => other.map(|_| None),
+            Some(Err(why)) => Err(why),
+            None => Ok(None),
         };
         let stored = match preferred {
             Ok(Some(stored)) => stored,
@@ -179,13 +171,17 @@ impl Backups<'_> {
         let last =
             LastBackup { name, taken_at, occasion, place: place.clone(), bytes, machine, withheld_from };
         warnings.extend(last.withholding().map(|text| format!("{text}. Set QUORATE_BACKUP_PASSPHRASE")));
-        let recorded = self.record_backup(cluster, last).await;
+        let record = |status: &mut ClusterStatus| {
+            status.last_backup = Some(last.clone());
+            if occasion == Occasion::Scheduled {
+                status.backup_failure = None;
+            }
+        };
+        let recorded = self.engine.change_status(cluster, record).await;
         let is_recorded = recorded.is_ok();
         match recorded {
             Err(error) if error.is_fenced() => return Err(error),
-            Err(error) => {
-                warnings.push(format!("the backup is whole, but the status does not show it: {error}"))
-            }
+            Err(error) => warnings.push(format!("the backup is saved, but is not in the status: {error}")),
             Ok(()) => {}
         }
         Ok(Taken { stored, is_recorded, place, warning: (!warnings.is_empty()).then(|| warnings.join("; ")) })
@@ -197,20 +193,19 @@ impl Backups<'_> {
             bucket: s3.bucket.clone(),
             prefix: s3.prefix.trim_matches('/').to_owned(),
         });
-        let store = self.engine.backup_settings.store.clone().or(of_spec)?;
+        let store = self.settings.store.clone().or(of_spec)?;
         matches!(store, Location::S3 { .. }).then(|| store.to_string())
     }
 
-    /// The caller's store, else the spec's. `None` leaves the home.
+    /// The caller's store, else the spec's. `None` means the home folder.
     async fn preferred_store(
         self,
         id: &ClusterId,
         spec: &ClusterSpec,
-    ) -> Result<Option<BackupStore>, String> {
-        match (&self.engine.backup_settings.store, &spec.backups.s3) {
-            (Some(location), _) => BackupStore::at(location).map(Some),
-            (None, Some(s3)) => self.spec_store(id, s3).await.map(Some),
-            (None, None) => Ok(None),
+    ) -> Option<Result<BackupStore, String>> {
+        match &self.settings.store {
+            Some(location) => Some(BackupStore::at(location)),
+            None => Some(self.spec_store(id, spec.backups.s3.as_ref()?).await),
         }
     }
 
@@ -225,34 +220,10 @@ impl Backups<'_> {
         };
         BackupStore::s3(s3, &source, |name| String::from_utf8(object::entry(stored.as_ref()?, name)?).ok())
     }
-
-    async fn record_backup(self, cluster: &Cluster, last: LastBackup) -> Result<(), Error> {
-        self.change_backup_status(cluster, |status| {
-            status.last_backup = Some(last.clone());
-            status.backup_failure.take_if(|_| last.occasion == Occasion::Scheduled);
-        })
-        .await
-    }
-
-    pub async fn change_backup_status(
-        self,
-        cluster: &Cluster,
-        change: impl Fn(&mut ClusterStatus),
-    ) -> Result<(), Error> {
-        on_conflict(|| async {
-            let seen = self.api.cluster(&cluster.id).await?.filter(|seen| seen.cluster.uid == cluster.uid);
-            let Some(seen) = seen else { return Ok(()) };
-            let mut status = seen.cluster.status.clone();
-            change(&mut status);
-            Ok(self.api.set_cluster_status(&seen, &status).await?)
-        })
-        .await
-    }
 }
 
 fn no_donor(ClusterId { name, .. }: &ClusterId, from: Option<&HostId>, refusals: &[String]) -> Error {
-    let why =
-        if refusals.is_empty() { "there is no such member to ask".to_owned() } else { refusals.join("; ") };
+    let why = if refusals.is_empty() { "there is no such member to ask" } else { &refusals.join("; ") };
     Error::Failed(match from {
         Some(host) => {
             format!("{} cannot give a snapshot ({why}). See `quorate etcd members {name}`", host.name)

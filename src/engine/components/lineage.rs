@@ -3,11 +3,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
 use super::PARALLEL_READS;
 use crate::drivers::kube::{ApiError, Objects, Resource};
+use crate::engine::parallel;
 use crate::manifests::kinds::{self, Class, items};
 use crate::model::components::part::ObjectId;
 use crate::parse::object::{namespace_and_name, text};
@@ -62,7 +62,7 @@ fn found(resource: &Resource, kind: &ObjectId, mut live: Value) -> Found {
     Found { uid: text(&live["metadata"]["uid"]), object, owners }
 }
 
-/// As much as deleting these objects could reach. One in a namespace can own only what is in that namespace.
+/// Reads everything that deleting these objects could delete too. An object in a namespace can own only what is in that namespace.
 pub async fn read(target: &Objects, deleted: &BTreeSet<ObjectId>) -> Result<Lineage, ApiError> {
     let mut namespaces: BTreeSet<&str> = deleted.iter().map(|id| id.namespace.as_str()).collect();
     let (inner, is_everywhere) = (deleted.iter().any(|id| id.inner), namespaces.contains(""));
@@ -87,8 +87,8 @@ pub async fn read(target: &Objects, deleted: &BTreeSet<ObjectId>) -> Result<Line
             lineage.objects.insert(found.uid, found.object);
         }
         owners.retain(|uid, _| !lineage.objects.contains_key(uid) && !lineage.gone.contains(uid));
-        let reads: Vec<_> = owners.into_values().map(|owner| look_up(target, owner)).collect();
-        let owners: Vec<_> = stream::iter(reads).buffered(PARALLEL_READS).try_collect().await?;
+        let reads = owners.into_values().map(|owner| look_up(target, owner));
+        let owners = parallel::try_all(PARALLEL_READS, reads).await?;
         for (uid, owner) in owners.into_iter().flatten() {
             match owner.filter(|owner| owner.uid == uid) {
                 Some(owner) => next.push(owner),
@@ -103,10 +103,8 @@ pub async fn read(target: &Objects, deleted: &BTreeSet<ObjectId>) -> Result<Line
 /// either, and so never acts on.
 async fn look_up(target: &Objects, owner: Reference) -> Result<Option<(String, Option<Found>)>, ApiError> {
     let resource = target.resource(&owner.api_version, &owner.id.kind).await?;
-    let Some(resource) = resource.filter(|resource| !(resource.namespaced && owner.id.namespace.is_empty()))
-    else {
-        return Ok(None);
-    };
+    let can_follow = |resource: &Resource| !(resource.namespaced && owner.id.namespace.is_empty());
+    let Some(resource) = resource.filter(can_follow) else { return Ok(None) };
     let live = target.get(&resource, &owner.id).await?;
     Ok(Some((owner.uid, live.map(|live| found(&resource, &owner.id, live)))))
 }

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 
-use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
 use super::Components;
@@ -15,8 +14,8 @@ use crate::drivers::artifacts::download_small;
 use crate::drivers::helm::Release;
 use crate::drivers::kube::{Api, ApiError, Capabilities};
 use crate::drivers::pki::random;
-use crate::engine::Error;
 use crate::engine::observe::cluster_of;
+use crate::engine::{Error, Result, lock, parallel};
 use crate::interop::karmada;
 use crate::manifests::stored::{self, HEAVIEST_SPEC, LARGEST_PAYLOAD};
 use crate::model::cluster::{Cluster, ClusterPhase};
@@ -34,37 +33,32 @@ const PARALLEL_RENDERS: usize = 4;
 #[derive(Default)]
 pub struct LocalSources {
     payloads: Mutex<BTreeMap<Digest, Payload>>,
-    /// By payload: what the planner should hear of how it came about.
+    /// Warnings about how each payload was rendered.
     warnings: Mutex<BTreeMap<Digest, String>>,
     pub context: OnceLock<Api>,
 }
 
 impl LocalSources {
     pub(in crate::engine) fn payload(&self, sum: Digest) -> Option<Payload> {
-        self.payloads.lock().unwrap_or_else(PoisonError::into_inner).get(&sum).cloned()
+        lock(&self.payloads).get(&sum).cloned()
     }
 
-    /// Stores what a plan's spec names and the caller brought, so that any engine can run it.
-    pub(in crate::engine) async fn store(&self, api: &Api, inputs: &Inputs) -> Result<(), Error> {
-        let payloads: Vec<Payload> =
-            inputs.payloads().into_iter().filter_map(|sum| self.payload(sum)).collect();
+    /// Stores what a plan's spec names and the caller gave, so that any engine can run it.
+    pub(in crate::engine) async fn store(&self, api: &Api, inputs: &Inputs) -> Result<()> {
+        let payloads = Vec::from_iter(inputs.payloads().into_iter().filter_map(|sum| self.payload(sum)));
         let queue = inputs.queue();
-        let puts: Vec<_> = payloads.iter().map(|payload| api.put_payload(&queue, payload)).collect();
-        Ok(stream::iter(puts).buffer_unordered(PARALLEL_RENDERS).try_collect().await?)
+        let puts = payloads.iter().map(|payload| api.put_payload(&queue, payload));
+        Ok(parallel::try_all(PARALLEL_RENDERS, puts).await.map(drop)?)
     }
 
     pub(super) fn warnings(&self, sums: &[Digest]) -> Vec<String> {
-        let all = self.warnings.lock().unwrap_or_else(PoisonError::into_inner);
+        let all = lock(&self.warnings);
         sums.iter().filter_map(|sum| all.get(sum).cloned()).collect()
-    }
-
-    pub(super) fn context(&self) -> Option<Api> {
-        self.context.get().cloned()
     }
 
     pub(in crate::engine) fn keep(&self, from: String, payload: Payload) -> Rendered {
         let sha256 = stored::checksum(&payload);
-        self.payloads.lock().unwrap_or_else(PoisonError::into_inner).insert(sha256, payload);
+        lock(&self.payloads).insert(sha256, payload);
         Rendered { from, sha256 }
     }
 }
@@ -73,7 +67,7 @@ impl LocalSources {
 pub(super) struct RenderContext<'a> {
     folder: &'a Path,
     capabilities: Capabilities,
-    /// Of all that they have come to so far. Many components may name one large file.
+    /// The size of all that has been rendered so far. Many components may name one large file.
     weight: AtomicUsize,
 }
 
@@ -98,23 +92,22 @@ impl<'a> RenderContext<'a> {
         let (from, objects) = match &source.chart {
             Some(chart) => {
                 let (name, namespace) = (&placed.spec.name, placed.namespace);
-                reading::chart(&Release { chart, folder, name, namespace, capabilities }, stored, kept)
-                    .await?
+                let release = Release { chart, folder, name, namespace, capabilities };
+                reading::chart(&release, stored, kept).await?
             }
             None => reading::manifests(folder, &source.manifests).await?,
         };
         let own: usize = objects.iter().map(stored::weigh).sum();
         if weight.fetch_add(own, Relaxed) + own > HEAVIEST_SPEC {
             let most = size(HEAVIEST_SPEC as u64);
-            return Err(SourceError::Broken(format!(
-                "the components come to more than {most} together. Move some to another set"
-            )));
+            let why = format!("the components come to more than {most} together. Move some to another set");
+            return Err(SourceError::Broken(why));
         }
         Ok((from, objects))
     }
 }
 
-/// What a component came to before.
+/// How a component was rendered before.
 struct Past {
     last: Option<Rendered>,
     /// Of the components of its namespace whose paths are gone. It may be one of them, renamed or regrouped.
@@ -132,21 +125,21 @@ impl Past {
 }
 
 impl Components<'_> {
-    /// Turns what a file's components name into what they hold. Their paths start from its folder.
+    /// Reads and renders the files and charts that a spec file names. Their paths are relative to its folder.
     pub async fn read_local_sources(
         self,
         request: &mut Request,
         path: &Path,
         crds: Option<&Path>,
-    ) -> Result<(), Error> {
+    ) -> Result<()> {
         let (queue, Some(file)) = (&request.subject.queue(), &mut request.file) else { return Ok(()) };
-        let (sources, mut context) =
-            (std::mem::take(&mut file.sources), RenderContext::new(path, &file.spec));
+        let sources = std::mem::take(&mut file.sources);
+        let has_charts = sources.iter().any(|source| source.chart.is_some());
+        let mut context = RenderContext::new(path, &file.spec);
         let (components, before, site) = match (&mut file.set, &request.subject) {
             (Some(spec), Subject::Components(id)) => {
                 let stored = self.api.set(id).await?.map(|found| found.set);
-                let before =
-                    stored.and_then(|stored| stored.status.applied.or(stored.spec.ok())).unwrap_or_default();
+                let before = stored.and_then(|set| set.status.applied.or(set.spec.ok())).unwrap_or_default();
                 spec.target = spec.target.take().or(before.target.clone());
                 self.load_crds(queue, spec, &before, crds).await?;
                 let site = spec.site();
@@ -157,35 +150,28 @@ impl Components<'_> {
                 let id = cluster_of(&request.subject)?;
                 let stored = if_readable(self.api.cluster(id).await)?.map(|found| found.cluster);
                 let built = stored.as_ref().filter(|stored| stored.status.phase == ClusterPhase::Built);
-                let mut before =
-                    stored.as_ref().and_then(Cluster::standing_spec).map(|spec| spec.components.clone());
-                if before.is_none() && sources.iter().any(|source| source.chart.is_some()) {
+                let standing = stored.as_ref().and_then(Cluster::standing_spec);
+                let mut before = standing.map(|spec| spec.components.clone());
+                if before.is_none() && has_charts {
                     before = self.engine.backups().backed_up_components(id, &file.spec).await?;
                 }
-                (
-                    &mut file.spec.components,
-                    before.unwrap_or_default(),
-                    built.map(|_| Site::Cluster(queue.name.clone())),
-                )
+                let site = built.map(|_| Site::Cluster(queue.name.clone()));
+                (&mut file.spec.components, before.unwrap_or_default(), site)
             }
         };
-        // A chart that was rendered without them could lose objects, which would then be pruned.
-        if let Some(site) = site.filter(|_| sources.iter().any(|source| source.chart.is_some())) {
-            let asked =
-                async { Ok::<_, Error>(self.reach(&site, &queue.namespace).await?.capabilities().await?) };
-            context.capabilities = asked.await.map_err(|error| {
-                Error::Failed(format!(
-                    "charts are rendered for what {site} serves, which is unknown: {error}"
-                ))
-            })?;
+        // A chart rendered without the target's capabilities could lose objects, which would then be pruned.
+        if has_charts && let Some(site) = site {
+            let unknown = format!("charts are rendered for what {site} serves, which is unknown");
+            let failed = |error: Error| Error::Failed(format!("{unknown}: {error}"));
+            let target = self.reach(&site, &queue.namespace).await.map_err(failed)?;
+            context.capabilities = target.capabilities().await.map_err(|error| failed(error.into()))?;
         }
         let (all, before) = (flatten(components), flatten(&before));
         let each = sources.iter().filter_map(|source| {
             let placed = all.iter().find(|placed| placed.path == source.component)?;
             Some(self.load_one(queue, source, placed, Past::of(placed, &all, &before), &context))
         });
-        let outcomes: Vec<_> =
-            stream::iter(each.collect::<Vec<_>>()).buffered(PARALLEL_RENDERS).try_collect().await?;
+        let outcomes = parallel::try_all(PARALLEL_RENDERS, each).await?;
         for (source, outcome) in sources.iter().zip(outcomes) {
             if let Some(component) = find_mut(components, &source.component) {
                 (component.rendered, component.missing) = outcome;
@@ -194,7 +180,7 @@ impl Components<'_> {
         Ok(())
     }
 
-    /// What it comes to; or what it `last` came to, and why it cannot be had now.
+    /// Returns the new rendering, or else the `last` one and why the source is missing now.
     async fn load_one(
         self,
         queue: &QueueId,
@@ -202,7 +188,7 @@ impl Components<'_> {
         placed: &Placed<'_>,
         Past { last, former }: Past,
         context: &RenderContext<'_>,
-    ) -> Result<(Option<Rendered>, Option<String>), Error> {
+    ) -> Result<(Option<Rendered>, Option<String>)> {
         if placed.disabled.is_some() {
             return Ok((last, Some("it was disabled when its file was applied".into())));
         }
@@ -224,26 +210,21 @@ impl Components<'_> {
             Ok(read) => read,
             Err(SourceError::Missing(why)) if placed.optional => return Ok((last, Some(why))),
             Err(SourceError::Missing(why)) => {
-                return Err(wrong(format!("{why}. Mend that, or make the component optional")));
+                return Err(wrong(format!("{why}. Fix that, or make the component optional")));
             }
             Err(SourceError::Broken(why)) => return Err(wrong(why)),
         };
-        // The stored salt is used again, so that the same files come to the same checksum.
+        // The stored salt is used again, so that the same files give the same checksum.
         let needs_salt = stored.salt.is_empty() && objects.iter().any(|object| object["kind"] == "Secret");
         let salt = if needs_salt { hex::encode(random::<16>()) } else { stored.salt };
         let rendered = self.engine.local_sources.keep(from, Payload { salt, objects });
         if !kept.is_empty() {
             let warning = format!(
-                "the chart of {} makes up {}, so each keeps its stored text, with any setting that is part of it. To change one, give it in values",
+                "the chart of {} generates {}, so each keeps its stored text, with any setting that is part of it. To change one, give it in values",
                 placed.path,
                 list(kept)
             );
-            self.engine
-                .local_sources
-                .warnings
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .insert(rendered.sha256, warning);
+            lock(&self.engine.local_sources.warnings).insert(rendered.sha256, warning);
         }
         Ok((Some(rendered), None))
     }
@@ -254,16 +235,13 @@ impl Components<'_> {
         spec: &mut SetSpec,
         before: &SetSpec,
         file: Option<&Path>,
-    ) -> Result<(), Error> {
+    ) -> Result<()> {
         let Some(given) = spec.karmada.as_mut().filter(|given| given.crds.is_none() || file.is_some()) else {
             return Ok(());
         };
         let url = karmada::crd_url(&given.spec);
-        let earlier = before
-            .karmada
-            .as_ref()
-            .filter(|old| karmada::crd_url(&old.spec) == url)
-            .and_then(|old| old.crds.clone());
+        let earlier = before.karmada.as_ref().filter(|old| karmada::crd_url(&old.spec) == url);
+        let earlier = earlier.and_then(|old| old.crds.clone());
         let (from, tarball) = match (file, earlier) {
             (Some(file), _) => {
                 (file.file_name().unwrap_or_default().display().to_string(), whole(file).await?)
@@ -276,11 +254,9 @@ impl Components<'_> {
                 return Ok(());
             }
             _ => {
-                let failed = |error| {
-                    Error::Failed(format!(
-                        "Karmada's CRDs cannot be fetched: {error}. Give the tarball with --karmada-crds"
-                    ))
-                };
+                let advice = "Give the tarball with --karmada-crds";
+                let failed =
+                    |why| Error::Failed(format!("Karmada's CRDs cannot be fetched: {why}. {advice}"));
                 ("crdTarball".to_owned(), download_small(&url, LARGEST_PAYLOAD).await.map_err(failed)?)
             }
         };

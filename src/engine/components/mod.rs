@@ -7,12 +7,10 @@ mod observing;
 mod offline;
 mod reaching;
 mod reading;
+mod rendering;
 mod sets;
 mod trying;
 
-use std::collections::BTreeMap;
-
-use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 
 pub use self::local_sources::LocalSources;
@@ -20,20 +18,16 @@ use self::observing::{absent, learn, read, release, scales, unanswered};
 pub use self::offline::check_offline;
 pub(super) use self::reaching::{Inner, ledger_namespace};
 use super::observe::cluster_of;
-use super::{Engine, Error};
+use super::{Engine, Error, Result};
 use crate::drivers::kube::{Api, ApiError, Kind, Objects, plainly};
-use crate::interop::karmada;
-use crate::manifests::kinds::{self, Class};
 use crate::manifests::{parts, stored};
 use crate::model::cluster::ClusterPhase;
-use crate::model::components::owner::{ComponentOwner, SetWork};
+use crate::model::components::owner::ComponentOwner;
 use crate::model::components::part::Bundle;
 use crate::model::components::set::Site;
-use crate::model::components::spec::Payload;
 use crate::model::components::work::{Addons, ComponentWork, Setting};
-use crate::model::ids::{Digest, QueueId};
 use crate::model::plan::options::PlanOptions;
-use crate::model::plan::{ClusterWork, Intent, Plan, Request, Subject, Work};
+use crate::model::plan::{ClusterWork, Intent, Placement, Plan, Request, Subject, Work};
 use crate::model::program::{Program, version_in};
 use crate::model::releases::coredns_image;
 use crate::model::spec::Role;
@@ -44,7 +38,7 @@ use crate::planner::components::arrange::arrange;
 use crate::planner::components::{self as planner, LiveObjects, Survey, cascade};
 
 const PARALLEL_READS: usize = 16;
-/// The owner of a cluster's own components. It is the same for all, so that it holds after a restore under another name.
+/// The owner of a cluster's own components. It is the same for all, so that it is still valid after a restore under another name.
 const OWN: &str = "cluster";
 
 /// How much can be known of a target.
@@ -89,7 +83,7 @@ async fn follow_owners(target: &Objects, bundle: &Bundle, survey: &mut Survey) -
         let deleted = cascade::deleted(&survey.work, inner);
         let read = match bundle.inner.as_ref().filter(|_| inner) {
             _ if deleted.is_empty() => continue,
-            // The plan may be what mends it. Its step then stops at any data that was not shown.
+            // The plan may be what repairs it. Its step then stops at any data that was not shown.
             Some(api) => match Inner::reach(target, api).await {
                 Ok(inner) => lineage::read(&inner.objects, &deleted).await,
                 Err(_) => continue,
@@ -110,11 +104,23 @@ async fn follow_owners(target: &Objects, bundle: &Bundle, survey: &mut Survey) -
     Ok(())
 }
 
+/// What it could not read stays unknown, and the error says so.
+async fn read_inner(target: &Objects, bundle: &Bundle, found: &mut LiveObjects) -> Result<(), String> {
+    let Some(api) = &bundle.inner else { return Ok(()) };
+    if !found.ledger.objects.keys().any(|id| id.inner) {
+        found.live.extend(absent(bundle, true));
+        return Ok(());
+    }
+    let unknown = |why: String| format!("{} cannot be read, so drift in it is unknown: {why}", api.title);
+    let inner = Inner::reach(target, api).await.map_err(unknown)?;
+    let live = read(&inner.objects, bundle, &found.ledger, true).await;
+    found.live.extend(live.map_err(|error| unknown(error.to_string()))?);
+    Ok(())
+}
+
 fn wrong(owner: ComponentOwner, why: impl std::fmt::Display) -> Error {
-    Error::BadInput(format!(
-        "the components of {} cannot be rendered, and nothing was changed: {why}",
-        owner.name()
-    ))
+    let name = owner.name();
+    Error::BadInput(format!("the components of {name} cannot be rendered, and nothing was changed: {why}"))
 }
 
 /// Renders components, and reads how they stand in their target.
@@ -132,7 +138,7 @@ impl Engine {
 
 impl Components<'_> {
     /// Adds the components of a cluster, or the services of a SIPCluster, to its plan.
-    pub(super) async fn add_components(self, plan: &mut Plan, observed: &Observed) -> Result<(), Error> {
+    pub(super) async fn add_components(self, plan: &mut Plan, observed: &Observed) -> Result<()> {
         let Some(cluster) = plan.cluster_work() else { return Ok(()) };
         let installs = matches!(cluster.intent, Intent::Bootstrap | Intent::Apply) && !cluster.deletes;
         if plan.is_blocked() || !(installs || (cluster.subject.sip.is_some() && cluster.deletes)) {
@@ -152,28 +158,25 @@ impl Components<'_> {
     }
 
     /// How the components stand against the applied spec, or the stored one if none was applied. It contacts only their target.
-    pub async fn status(self, subject: &Subject) -> Result<Survey, Error> {
+    pub async fn status(self, subject: &Subject) -> Result<Survey> {
         let survey = if let Subject::Components(id) = subject {
             let applied = self.set(id).await?.status.applied;
-            let (plan, survey) =
-                self.survey_set(id, applied.as_ref(), Intent::Apply, &PlanOptions::default()).await?;
+            let options = PlanOptions::default();
+            let (plan, survey) = self.survey_set(id, applied.as_ref(), Intent::Apply, &options).await?;
             survey.ok_or_else(|| Error::Refused(list(&plan.blockers)))?
         } else {
             let id = cluster_of(subject)?;
-            let plan = self
-                .engine
-                .observer()
-                .preview(&Request::new(subject.clone(), Intent::Schedule), &|_, _| {})
-                .await?;
+            let request = Request::new(subject.clone(), Intent::Schedule);
+            let plan = self.engine.observer().preview(&request, &|_, _| {}).await?;
             let Work::Cluster(mut work) = plan.content.inputs.work else {
                 return Err(Error::Refused(list(&plan.blockers)));
             };
             let is_sip = work.subject.sip.is_some();
             let stored = self.api.cluster_of_kind(id, is_sip).await?.map(|found| found.cluster);
-            let cluster_secrets =
-                if is_sip { Default::default() } else { self.api.cluster_secrets(id).await? };
+            let secrets = if is_sip { Default::default() } else { self.api.cluster_secrets(id).await? };
             work.subject.spec = work.replaces.take().unwrap_or(work.subject.spec);
-            self.survey_cluster(&work, &Observed { stored, cluster_secrets, ..Observed::default() }).await
+            let observed = Observed { stored, cluster_secrets: secrets, ..Observed::default() };
+            self.survey_cluster(&work, &observed).await
         };
         survey.map_err(|lack| match lack {
             SurveyError::Unreadable(why) => Error::Failed(format!("{}: {why}", planner::UNKNOWN)),
@@ -184,48 +187,38 @@ impl Components<'_> {
     async fn survey_cluster(self, cluster: &ClusterWork, observed: &Observed) -> Result<Survey, SurveyError> {
         let (subject, is_sip) = (&cluster.subject, cluster.subject.sip.is_some());
         let addons = layout(cluster, observed).map(|layout| {
-            let nodes = cluster.placements.iter().filter(|place| !place.standby);
-            let nodes = nodes
-                .filter(|place| place.role == Role::ControlPlane || !cluster.left_out.contains(&place.host));
-            let nodes = nodes.count();
-
-            let builds = cluster.binaries().or(observed
-                .cluster_secrets
-                .founding
-                .as_ref()
-                .map(|founding| &founding.programs));
-            let kubernetes = builds.and_then(|builds| version_in(builds, Program::KubeApiserver));
+            let active = cluster.placements.iter().filter(|place| !place.standby);
+            let is_node = |place: &&Placement| {
+                place.role == Role::ControlPlane || !cluster.left_out.contains(&place.host)
+            };
+            let nodes = active.filter(is_node).count();
+            let pinned = observed.cluster_secrets.founding.as_ref().map(|founding| &founding.programs);
+            let kubernetes =
+                cluster.binaries().or(pinned).and_then(|all| version_in(all, Program::KubeApiserver));
             Addons {
                 dns_address: layout.dns_service(),
                 dns_replicas: nodes.min(2),
-                dns_image: coredns_image(
-                    kubernetes.unwrap_or_else(|| Program::KubeApiserver.default_version()),
-                ),
+                dns_image: coredns_image(kubernetes.unwrap_or(Program::KubeApiserver.default_version())),
                 has_third_node: nodes > 2,
                 old_dns_port: None,
                 has_other_dns_budget: false,
                 has_pod_network: layout.pod_network == PodNetwork::Bridge,
             }
         });
-        let (site, owner) = match is_sip {
-            true => (Site::Management {}, subject.cluster.to_string()),
-            false => (Site::Cluster(subject.cluster.name.clone()), OWN.to_owned()),
-        };
+        let site = if is_sip { Site::Management {} } else { Site::Cluster(subject.cluster.name.clone()) };
+        let owner = if is_sip { subject.cluster.to_string() } else { OWN.to_owned() };
         let is_built =
-            observed.stored.as_ref().is_some_and(|stored| stored.status.phase == ClusterPhase::Built);
-        let setting = Setting {
-            no_pods: (!is_sip && addons.is_none()).then(|| parts::NO_KUBELETS.into()),
-            addons,
-            ..Setting::default()
-        };
+            observed.stored.as_ref().map(|stored| stored.status.phase) == Some(ClusterPhase::Built);
+        let no_pods = (!is_sip && addons.is_none()).then(|| parts::NO_KUBELETS.into());
+        let setting = Setting { no_pods, addons, ..Setting::default() };
         let mut work = ComponentWork { setting, ..ComponentWork::empty(site, owner) };
-        let state = match () {
-            () if is_sip || is_built => self
-                .reach(&work.site, &subject.cluster.namespace)
-                .await
-                .map(|target| TargetState::Seen(target.into())),
-            () if cluster.restore().is_some() => Ok(TargetState::Unknown),
-            () => Ok(TargetState::Empty { release: release_in(cluster) }),
+        let state = if is_sip || is_built {
+            let target = self.reach(&work.site, &subject.cluster.namespace).await;
+            target.map(|target| TargetState::Seen(target.into()))
+        } else if cluster.restore().is_some() {
+            Ok(TargetState::Unknown)
+        } else {
+            Ok(TargetState::Empty { release: release_in(cluster) })
         };
         if let (Some(addons), Ok(TargetState::Seen(target))) = (&mut work.setting.addons, &state) {
             addons.old_dns_port = dns::old_port(target).await?;
@@ -238,9 +231,9 @@ impl Components<'_> {
         self,
         owner: ComponentOwner<'_>,
         mut work: ComponentWork,
-        state: Result<TargetState, Error>,
+        state: Result<TargetState>,
     ) -> Result<Survey, SurveyError> {
-        // A mistake in the spec is told whether or not the target answers.
+        // A mistake in the spec is reported whether or not the target answers.
         let bundle = self.render(owner, &work).await.map_err(|error| match error {
             Error::Api(error) => error.into(),
             other => SurveyError::Other(other),
@@ -260,16 +253,15 @@ impl Components<'_> {
             learn(target, &bundle, &live_objects.ledger, &mut work).await?;
         }
         let bundle = arrange(bundle, &work.setting).map_err(|why| SurveyError::Other(wrong(owner, why)))?;
-        let mut warnings = self.engine.local_sources.warnings(&owner.payloads());
-        let mut unread = None;
+        let warnings = self.engine.local_sources.warnings(&owner.payloads());
+        let mut unread = Vec::new();
         match &state {
             TargetState::Seen(target) => {
                 live_objects.live = read(target, &bundle, &live_objects.ledger, false).await?;
                 live_objects.scales = scales(target, &bundle, &live_objects.live).await?;
                 live_objects.release = release(target, &bundle).await?;
-                warnings.extend(unanswered(&bundle, &live_objects.live));
-                unread = self.read_inner(target, &bundle, &mut live_objects).await.err();
-                warnings.extend(unread.clone());
+                unread.extend(unanswered(&bundle, &live_objects.live));
+                unread.extend(read_inner(target, &bundle, &mut live_objects).await.err());
             }
             TargetState::Empty { release } => {
                 live_objects.live = absent(&bundle, false);
@@ -278,105 +270,13 @@ impl Components<'_> {
             TargetState::Unknown => {}
         }
         let mut survey = planner::survey(&bundle, work, &owner.destroy_command(), &live_objects);
-        survey.unread = unread;
-        survey.warnings.extend(warnings);
+        // An approved plan keeps its approvals while an API that it needs is down.
+        survey.unread = unread.first().cloned();
+        survey.warnings.extend(warnings.into_iter().chain(unread));
         if let TargetState::Seen(target) = &state {
             follow_owners(target, &bundle, &mut survey).await?;
             trying::try_out(target, &mut survey).await;
         }
         Ok(survey)
-    }
-
-    /// What it could not read stays unknown, and the error says so.
-    async fn read_inner(
-        self,
-        target: &Objects,
-        bundle: &Bundle,
-        live_objects: &mut LiveObjects,
-    ) -> Result<(), String> {
-        let Some(api) = &bundle.inner else { return Ok(()) };
-        if !live_objects.ledger.objects.keys().any(|id| id.inner) {
-            live_objects.live.extend(absent(bundle, true));
-            return Ok(());
-        }
-        let read = async {
-            let inner = Inner::reach(target, api).await?;
-            read(&inner.objects, bundle, &live_objects.ledger, true).await.map_err(|error| error.to_string())
-        };
-        let live = read
-            .await
-            .map_err(|why| format!("{} cannot be read, so drift in it is unknown: {why}", api.title))?;
-        live_objects.live.extend(live);
-        Ok(())
-    }
-
-    /// The parts that the owner's spec stands for, as they were planned.
-    pub(super) async fn bundle_of(
-        self,
-        owner: ComponentOwner<'_>,
-        work: &ComponentWork,
-    ) -> Result<Bundle, Error> {
-        arrange(self.render(owner, work).await?, &work.setting).map_err(|why| wrong(owner, why))
-    }
-
-    async fn render(self, owner: ComponentOwner<'_>, work: &ComponentWork) -> Result<Bundle, Error> {
-        let own = |mut bundle: Bundle| {
-            for part in &mut bundle.parts {
-                part.own_templates = true;
-            }
-            bundle
-        };
-        if owner.is_deleted() {
-            return Ok(Bundle::default());
-        }
-        if let ComponentOwner::Cluster(ClusterWork { subject, placements, .. }) = owner
-            && subject.sip.is_some()
-        {
-            return self.engine.observer().sip_bundle(subject, placements).await.map(own);
-        }
-        let mut payloads = self.payloads(&owner.queue(), owner.payloads()).await?;
-        if let ComponentOwner::Cluster(ClusterWork { subject, .. }) = owner {
-            Box::pin(self.engine.backups().add_backed_up(&subject.cluster, &subject.spec, &mut payloads))
-                .await?;
-        }
-        if let ComponentOwner::Set(SetWork { id, spec, .. }) = owner
-            && let Some(given) = &spec.karmada
-        {
-            let crds = given.crds.as_ref().and_then(|crds| payloads.get(&crds.sha256));
-            let crds =
-                crds.ok_or_else(|| wrong(owner, "Karmada's CRDs are not stored. Apply its file with -f"))?;
-            let is_crd = |object| {
-                crate::manifests::reading::identify(object)
-                    .is_ok_and(|id| kinds::class(&id) == Class::Definition)
-            };
-            if !crds.objects.iter().all(is_crd) {
-                return Err(wrong(
-                    owner,
-                    "one of Karmada's CRDs is broken. Give the tarball of a release with --karmada-crds",
-                ));
-            }
-            return karmada::bundle(&id.name, &given.namespace, &given.spec, &crds.objects)
-                .map(own)
-                .map_err(|why| wrong(owner, why));
-        }
-        parts::bundle(owner.specs(), &payloads, work.setting.addons.as_ref())
-            .map_err(|mistake| wrong(owner, mistake))
-    }
-
-    /// Those that the caller brought or that are stored.
-    async fn payloads(
-        self,
-        queue: &QueueId,
-        sums: Vec<Digest>,
-    ) -> Result<BTreeMap<Digest, Payload>, ApiError> {
-        let fetch = async |sum| match self.engine.local_sources.payload(sum) {
-            Some(payload) => Ok(Some((sum, payload))),
-            None => self.api.payload(queue, sum).await.map(|found| found.map(|payload| (sum, payload))),
-        };
-        let found: Vec<_> = stream::iter(sums.into_iter().map(fetch).collect::<Vec<_>>())
-            .buffered(PARALLEL_READS)
-            .try_collect()
-            .await?;
-        Ok(found.into_iter().flatten().collect())
     }
 }

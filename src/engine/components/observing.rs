@@ -14,9 +14,13 @@ use crate::model::components::work::ComponentWork;
 use crate::model::text::list;
 use crate::planner::components::arrange::served_as;
 
-/// Whether the group of `id` is served by these very components, and is down. The plan may be what mends it.
+fn objects(bundle: &Bundle) -> impl Iterator<Item = &Object> {
+    bundle.parts.iter().flat_map(|part| &part.objects)
+}
+
+/// Whether the group of `id` is served by these components themselves, and is down. The plan may be what repairs it.
 fn is_own_outage(error: &ApiError, id: &ObjectId, bundle: &Bundle, ledger: &Ledger) -> bool {
-    let wanted = bundle.parts.iter().flat_map(|part| &part.objects).map(Object::id);
+    let wanted = objects(bundle).map(Object::id);
     // The name of either kind ends in its group.
     let registers = |other: ObjectId| {
         matches!(other.kind.as_str(), "APIService" | "CustomResourceDefinition")
@@ -33,16 +37,17 @@ pub async fn learn(
     ledger: &Ledger,
     work: &mut ComponentWork,
 ) -> Result<(), ApiError> {
-    let objects = || bundle.parts.iter().flat_map(|part| &part.objects).filter(|object| !object.inner);
+    let objects = || objects(bundle).filter(|object| !object.inner);
     let mut asked = BTreeSet::new();
     for object in objects().filter(|object| asked.insert(served_as(object))).collect::<Vec<_>>() {
         let id = object.id();
         let mut resource = match target.resource(object.api_version(), &id.kind).await {
             Err(error) if is_own_outage(&error, &id, bundle, ledger) => {
                 let kind = kinds::qualified(&id);
-                let is_unscoped =
-                    |made: &ObjectId| kinds::qualified(made) == kind && made.namespace.is_empty();
-                work.setting.cluster_kinds.extend(ledger.objects.keys().any(is_unscoped).then_some(kind));
+                let mut made = ledger.objects.keys();
+                if made.any(|made| kinds::qualified(made) == kind && made.namespace.is_empty()) {
+                    work.setting.cluster_kinds.insert(kind);
+                }
                 continue;
             }
             other => other?,
@@ -52,9 +57,9 @@ pub async fn learn(
             // Its scope is the same in every version.
             resource = target.resource_of(&id).await?;
         }
-        work.setting
-            .cluster_kinds
-            .extend(resource.filter(|resource| !resource.namespaced).map(|_| kinds::qualified(&id)));
+        if resource.is_some_and(|resource| !resource.namespaced) {
+            work.setting.cluster_kinds.insert(kinds::qualified(&id));
+        }
     }
     // A cluster of Quorate's own may be about to get its nodes.
     if work.owner != OWN && objects().any(|object| kinds::pod_spec(&object.id()).is_some()) {
@@ -80,8 +85,7 @@ pub async fn read(
     let mut versions: BTreeMap<ObjectId, Option<String>> =
         ledger.objects.keys().map(|id| (id.clone(), None)).collect();
     for part in bundle.parts.iter().filter(|part| part.absent.is_none()) {
-        versions
-            .extend(part.objects.iter().map(|object| (object.id(), Some(object.api_version().to_owned()))));
+        versions.extend(part.objects.iter().map(|object| (object.id(), Some(object.api_version().into()))));
         versions.extend(part.store().map(|id| (id, None)));
     }
     let get = async |id: &ObjectId, version: Option<String>| {
@@ -110,16 +114,15 @@ pub async fn scales(
     live: &BTreeMap<ObjectId, Option<Value>>,
 ) -> Result<BTreeMap<String, String>, ApiError> {
     let (mut asked, mut scales) = (BTreeSet::new(), BTreeMap::new());
-    for object in bundle.parts.iter().flat_map(|part| &part.objects) {
+    for object in objects(bundle).collect::<Vec<_>>() {
         let id = object.id();
         if !id.inner
             && live.get(&id).is_some_and(Option::is_some)
             && asked.insert(kinds::qualified(&id))
             && let Some(resource) = target.resource(object.api_version(), &id.kind).await?
+            && let Some(field) = target.scale_field(&resource, object).await?
         {
-            scales.extend(
-                target.scale_field(&resource, object).await?.map(|field| (kinds::qualified(&id), field)),
-            );
+            scales.insert(kinds::qualified(&id), field);
         }
     }
     Ok(scales)
@@ -127,11 +130,7 @@ pub async fn scales(
 
 /// The target's version, if the verdict on any name depends on it.
 pub async fn release(target: &Objects, bundle: &Bundle) -> Result<Option<(u32, u32)>, ApiError> {
-    let matters = bundle
-        .parts
-        .iter()
-        .flat_map(|part| &part.objects)
-        .any(|object| names::depends_on_release(&object.id()));
+    let matters = objects(bundle).any(|object| names::depends_on_release(&object.id()));
     if matters { target.release().await } else { Ok(None) }
 }
 

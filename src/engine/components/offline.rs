@@ -6,7 +6,7 @@ use std::path::Path;
 use super::local_sources::RenderContext;
 use super::reading::SourceError;
 use super::{release_in, wrong};
-use crate::engine::Error;
+use crate::engine::{Error, Result};
 use crate::manifests::{parts, stored};
 use crate::model::components::owner::ComponentOwner;
 use crate::model::components::spec::{Chart, Payload, Rendered, Source, find_mut, flatten};
@@ -16,13 +16,12 @@ use crate::planner::components::arrange::arrange;
 use crate::planner::components::remedies::{misnamed, misnamed_store};
 
 /// Adds what a later plan would refuse to this one. `sources` start from the folder of the spec at `path`.
-pub async fn check_offline(plan: &mut Plan, sources: &[Source], path: &Path) -> Result<(), Error> {
+pub async fn check_offline(plan: &mut Plan, sources: &[Source], path: &Path) -> Result<()> {
     let Work::Cluster(cluster) = &plan.content.inputs.work else { return Ok(()) };
     let (owner, spec) = (ComponentOwner::Cluster(cluster), &cluster.subject.spec);
     let (context, all) = (RenderContext::new(path, spec), flatten(&spec.components));
     let (mut components, mut payloads) = (spec.components.clone(), BTreeMap::new());
-    let by_path: BTreeMap<&str, &Source> =
-        sources.iter().map(|source| (&*source.component, source)).collect();
+    let by_path = BTreeMap::from_iter(sources.iter().map(|source| (&*source.component, source)));
     for placed in all.iter().filter(|placed| placed.disabled.is_none()) {
         let read = match by_path.get(&*placed.path) {
             Some(source) if source.chart.as_ref().is_none_or(Chart::is_local) => {
@@ -51,10 +50,8 @@ pub async fn check_offline(plan: &mut Plan, sources: &[Source], path: &Path) -> 
     }
     let bundle = parts::bundle(&components, &payloads, None).map_err(|why| wrong(owner, why))?;
     for part in arrange(bundle, &Setting::default()).map_err(|why| wrong(owner, why))?.parts {
-        let faults = part
-            .objects
-            .iter()
-            .filter_map(|object| misnamed(&part, object, false, Some(release_in(cluster))));
+        let release = Some(release_in(cluster));
+        let faults = part.objects.iter().filter_map(|object| misnamed(&part, object, false, release));
         for blocker in faults.chain(misnamed_store(&part)) {
             if part.optional {
                 plan.warnings.push(blocker.detail.into())

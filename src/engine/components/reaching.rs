@@ -5,14 +5,14 @@ use secrecy::{ExposeSecret, SecretString};
 use super::Components;
 use crate::drivers::kube::{Api, Forward, Kind, Objects, Scope, plainly};
 use crate::drivers::pki::issue::credential;
-use crate::engine::Error;
+use crate::engine::{Error, Result};
 use crate::hostconf::kubeconfig::{self, Kubeconfig};
 use crate::manifests::kinds::items;
 use crate::manifests::stored;
 use crate::model::components::part::InnerApi;
 use crate::model::components::set::Site;
 use crate::model::ids::{ClusterId, QueueId, Uid};
-use crate::parse::object::{entry, text};
+use crate::parse::object::{entry, text, uid};
 
 /// Karmada's name for it, Cluster API's, and kubectl's.
 const KUBECONFIG_KEYS: [&str; 3] = ["kubeconfig", "value", "config"];
@@ -22,7 +22,7 @@ pub fn ledger_namespace<'a>(site: &Site, subject: &'a QueueId) -> &'a str {
 }
 
 impl Components<'_> {
-    pub(in crate::engine) async fn reach(self, site: &Site, namespace: &str) -> Result<Objects, Error> {
+    pub(in crate::engine) async fn reach(self, site: &Site, namespace: &str) -> Result<Objects> {
         let access = self.api.access();
         Ok(Objects::new(match site {
             Site::Management {} => self.api.clone(),
@@ -39,28 +39,19 @@ impl Components<'_> {
                 let config = config.ok_or_else(|| wrong("has no key kubeconfig, value or config"))?;
                 Api::stored(&config, access).await.map_err(|why| wrong(&why))?
             }
-            Site::Context(name) => self.engine.local_sources.context().ok_or_else(|| {
+            Site::Context(name) => self.engine.local_sources.context.get().cloned().ok_or_else(|| {
                 Error::Refused(format!("the target is someone's context {name}. Name yours for that cluster with --target-context"))
             })?,
         }))
     }
 
-    /// Which cluster it is, where its site could be made to lead to another.
-    pub(in crate::engine) async fn identify(
-        self,
-        site: &Site,
-        target: &Objects,
-    ) -> Result<Option<Uid>, Error> {
+    /// The UID of the target's kube-system, if its site could be pointed at another cluster.
+    pub async fn identify(self, site: &Site, target: &Objects) -> Result<Option<Uid>> {
         if matches!(site, Site::Cluster(_) | Site::Management {}) {
             return Ok(None);
         }
-        Ok(target
-            .api
-            .get(Kind::NAMESPACE, "", "kube-system")
-            .await
-            .map_err(plainly)?
-            .as_ref()
-            .map(crate::parse::object::uid))
+        let namespace = target.api.get(Kind::NAMESPACE, "", "kube-system").await.map_err(plainly)?;
+        Ok(namespace.as_ref().map(uid))
     }
 }
 
@@ -73,28 +64,16 @@ pub struct Inner {
 async fn admin_config(
     target: &Objects,
     api: &InnerApi,
-    context: &str,
-    server: String,
+    name: &str,
+    url: String,
 ) -> Result<SecretString, String> {
-    let store = target
-        .api
-        .get(Kind::SECRET, &api.namespace, &api.store)
-        .await
-        .map_err(|error| plainly(error).to_string())?;
-    let entries = stored::entries(
-        &store.ok_or_else(|| format!("Secret {}/{} does not exist", api.namespace, api.store))?,
-    );
-    let [authority, admin] = [&api.authority, &api.admin]
-        .map(|name| credential(&entries, name).map_err(|error| error.to_string()));
-    let (contexts, authority) = (vec![(context.to_owned(), server)], &authority?.certificate);
-    Ok(Kubeconfig {
-        contexts,
-        namespace: "default",
-        authority,
-        user: &format!("admin@{context}"),
-        credential: &admin?,
-    }
-    .render())
+    let store = target.api.get(Kind::SECRET, &api.namespace, &api.store).await;
+    let store = store.map_err(|error| plainly(error).to_string())?;
+    let store = store.ok_or_else(|| format!("Secret {}/{} does not exist", api.namespace, api.store))?;
+    let read = |name: &str| credential(&stored::entries(&store), name).map_err(|error| error.to_string());
+    let (authority, credential) = (&read(&api.authority)?.certificate, &read(&api.admin)?);
+    let (contexts, user) = (vec![(name.to_owned(), url)], &format!("admin@{name}"));
+    Ok(Kubeconfig { contexts, namespace: "default", authority, user, credential }.render())
 }
 
 impl Inner {
@@ -102,18 +81,17 @@ impl Inner {
         let config = admin_config(target, api, "inner", format!("https://localhost:{}", api.port)).await?;
         let forward = target.api.forward(&api.namespace, &api.pods, api.port).await?;
         let server = format!("https://{}", forward.address);
-        let client = Api::direct(config.expose_secret(), &server, target.api.access())
-            .await
-            .map_err(|error| error.to_string())?;
+        let client = Api::direct(config.expose_secret(), &server, target.api.access()).await;
+        let client = client.map_err(|error| error.to_string())?;
         Ok(Self { objects: Objects::new(client.standing_for(&api.title, &target.api)), _forward: forward })
     }
 
-    /// For people, and what they must do first if its Service cannot be reached from outside.
+    /// An admin's kubeconfig, and what to do first if the Service cannot be reached from outside.
     pub async fn kubeconfig(
         target: &Objects,
         api: &InnerApi,
         name: &str,
-    ) -> Result<(SecretString, Option<String>), Error> {
+    ) -> Result<(SecretString, Option<String>)> {
         let (namespace, port) = (&api.namespace, api.port);
         let service = target.api.get(Kind::SERVICE, namespace, &api.service).await.map_err(plainly)?;
         let service = service.ok_or_else(|| {
@@ -140,11 +118,8 @@ impl Inner {
             format!("Its Service is reachable only inside the target. Run there: kubectl -n {namespace} port-forward service/{} {port}", api.service)
         });
         let (host, port) = outside.unwrap_or(("127.0.0.1".into(), port.into()));
-        let server = if host.contains(':') {
-            format!("https://[{host}]:{port}")
-        } else {
-            format!("https://{host}:{port}")
-        };
+        let host = if host.contains(':') { format!("[{host}]") } else { host };
+        let server = format!("https://{host}:{port}");
         let config = admin_config(target, api, name, server).await.map_err(Error::Failed)?;
         // Nodes come and go, so no certificate names them.
         Ok((kubeconfig::expecting(&config, "localhost"), advice))

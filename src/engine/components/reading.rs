@@ -6,13 +6,13 @@ use serde_json::Value;
 
 use crate::drivers::files;
 use crate::drivers::helm::{HelmError, Release};
-use crate::engine::Error;
-use crate::engine::import::{read_input, shown};
+use crate::engine::input::{read_at_most, shown};
+use crate::engine::{Error, Result};
 use crate::manifests::stored::LARGEST_PAYLOAD;
 use crate::manifests::{generated, reading};
 use crate::model::text::list;
 
-/// Why a source came to nothing.
+/// Why a source gave no objects.
 pub enum SourceError {
     Missing(String),
     Broken(String),
@@ -24,10 +24,8 @@ impl From<Error> for SourceError {
     }
 }
 
-pub async fn whole(path: &Path) -> Result<Vec<u8>, Error> {
-    let too_large =
-        || Error::BadInput(format!("{} is larger than 64 MiB, the most that is read", shown(path)));
-    read_input(path, LARGEST_PAYLOAD).await?.ok_or_else(too_large)
+pub async fn whole(path: &Path) -> Result<Vec<u8>> {
+    read_at_most(path, LARGEST_PAYLOAD, "64 MiB, the most that is read").await
 }
 
 /// These two give where the objects came from, in words, and the objects.
@@ -38,9 +36,8 @@ pub async fn manifests(folder: &Path, given: &[String]) -> Result<(String, Vec<V
             let bytes = whole(&path).await?;
             size += bytes.len() as u64;
             if size > LARGEST_PAYLOAD {
-                return Err(SourceError::Broken(
-                    "it comes to more than 64 MiB. Split it into children".into(),
-                ));
+                let why = "it comes to more than 64 MiB. Split it into children";
+                return Err(SourceError::Broken(why.into()));
             }
             texts.push((shown(path.strip_prefix(".").unwrap_or(&path)), bytes));
         }
@@ -48,7 +45,7 @@ pub async fn manifests(folder: &Path, given: &[String]) -> Result<(String, Vec<V
     Ok((list(given), parse(texts).await?))
 }
 
-/// `stored` is what it came to last time. `kept` gets the places where that holds.
+/// `stored` is the last rendering. `kept` gets the generated fields that keep their stored values.
 pub async fn chart(
     release: &Release<'_>,
     stored: &[Value],
@@ -75,11 +72,8 @@ async fn parse(texts: Vec<(String, Vec<u8>)>) -> Result<Vec<Value>, SourceError>
     let parse = move || {
         Ok(texts.iter().map(|(file, bytes)| reading::parse(file, bytes, size)).collect::<Result<Vec<_>, _>>())
     };
-    let mut objects = files::blocking(parse)
-        .await
-        .map_err(Error::from)?
-        .map_err(|error| SourceError::Broken(error.to_string()))?
-        .concat();
+    let parsed = files::blocking(parse).await.map_err(Error::from)?;
+    let mut objects = parsed.map_err(|error| SourceError::Broken(error.to_string()))?.concat();
     objects.retain(|object| !reading::is_other_hook(object));
     // An empty file, as after a failed download, would otherwise prune all that the component made.
     if objects.is_empty() {
@@ -92,21 +86,16 @@ async fn parse(texts: Vec<(String, Vec<u8>)>) -> Result<Vec<Value>, SourceError>
 fn manifest_files(folder: &Path, given: &str) -> Result<Vec<PathBuf>, SourceError> {
     let path = folder.join(given);
     if given.contains("://") {
-        return Err(SourceError::Broken(
-            "manifests are files and folders. Download it, so that what is applied is at hand".into(),
-        ));
+        let why = "manifests are files and folders, not URLs. Download it, and name the file";
+        return Err(SourceError::Broken(why.into()));
     }
     let broken = |error: std::io::Error| SourceError::Broken(format!("{given} cannot be read: {error}"));
     match files::if_present(path.metadata()).map_err(broken)? {
         None => Err(SourceError::Missing(format!("{given} does not exist"))),
         Some(found) if found.is_dir() => {
             let mut paths = files::entries(&path).map_err(broken)?;
-            paths.retain(|path| {
-                path.is_file()
-                    && path
-                        .extension()
-                        .is_some_and(|end| ["yaml", "yml", "json"].iter().any(|known| end == *known))
-            });
+            let is_manifest = |end: &std::ffi::OsStr| end == "yaml" || end == "yml" || end == "json";
+            paths.retain(|path| path.is_file() && path.extension().is_some_and(is_manifest));
             paths.sort();
             Ok(paths)
         }

@@ -4,7 +4,7 @@ use secrecy::SecretString;
 
 use super::{Components, Inner, SurveyError, TargetState};
 use crate::drivers::kube::Scope;
-use crate::engine::Error;
+use crate::engine::{Error, Result};
 use crate::interop::karmada;
 use crate::model::components::owner::ComponentOwner;
 use crate::model::components::set::{ComponentSet, SetSpec, Site};
@@ -16,7 +16,7 @@ use crate::model::text::list;
 use crate::planner::components::{Survey, leave_out, set};
 
 impl Components<'_> {
-    pub async fn set(self, id: &SetId) -> Result<ComponentSet, Error> {
+    pub async fn set(self, id: &SetId) -> Result<ComponentSet> {
         if let Some(found) = self.api.set(id).await? {
             return Ok(found.set);
         }
@@ -25,9 +25,9 @@ impl Components<'_> {
             "" => "Choose another namespace with -n, or give a file with -f".to_owned(),
             names => format!("The sets there are: {names}"),
         };
+        let SetId { namespace, name } = id;
         Err(Error::BadInput(format!(
-            "there is no set of components {} in namespace {}. {advice}",
-            id.name, id.namespace
+            "there is no set of components {name} in namespace {namespace}. {advice}"
         )))
     }
 
@@ -37,7 +37,7 @@ impl Components<'_> {
         file: Option<&Written>,
         intent: Intent,
         options: &PlanOptions,
-    ) -> Result<Plan, Error> {
+    ) -> Result<Plan> {
         let file = file.and_then(|file| file.set.as_ref());
         let (mut plan, survey) = self.survey_set(id, file, intent, options).await?;
         match survey {
@@ -56,7 +56,7 @@ impl Components<'_> {
         file: Option<&SetSpec>,
         intent: Intent,
         options: &PlanOptions,
-    ) -> Result<(Plan, Option<Result<Survey, SurveyError>>), Error> {
+    ) -> Result<(Plan, Option<Result<Survey, SurveyError>>)> {
         let stored = match file {
             Some(_) => self.api.set(id).await?.map(|found| found.set),
             None => Some(self.set(id).await?),
@@ -76,17 +76,15 @@ impl Components<'_> {
         let mut work = draft.components.clone();
         let state = async {
             if draft.deletes && options.abandoned.contains(&id.name) {
-                plan.warn([format!(
-                    "{} is not contacted, and all that was installed there stays",
-                    work.site
-                )]);
+                let site = &work.site;
+                plan.warn([format!("{site} is not contacted, and all that was installed there stays")]);
                 return Ok(TargetState::Unknown);
             }
             let reached = self.reach(&work.site, &id.namespace).await?;
             work.identity = self.identify(&work.site, &reached).await?;
             Ok(TargetState::Seen(reached.into()))
         };
-        let state: Result<_, Error> = state.await;
+        let state: Result<_> = state.await;
         if let (Some(stored), Ok(TargetState::Seen(_))) = (&stored, &state) {
             match set::check_target(&draft, &stored.status, work.identity.as_ref()) {
                 Ok(warning) => plan.warn(warning),
@@ -95,42 +93,33 @@ impl Components<'_> {
         }
         let state =
             state.map_err(|error| if draft.deletes { Error::Failed(error.to_string()) } else { error });
-        let survey =
-            self.survey(ComponentOwner::Set(&draft), work, state).await.map_err(|error| match error {
-                SurveyError::Unreadable(why) if draft.deletes => SurveyError::Unreadable(format!(
-                    "{why}. If it is gone for good, run `{}`",
-                    set::abandon_command(id)
-                )),
-                other => other,
-            });
+        let mut survey = self.survey(ComponentOwner::Set(&draft), work, state).await;
+        if draft.deletes
+            && let Err(SurveyError::Unreadable(why)) = &mut survey
+        {
+            *why += &format!(". If it is gone for good, run `{}`", set::abandon_command(id));
+        }
         Ok((plan, Some(survey)))
     }
 
     /// A set must not be a way around the approvals that its cluster asks for.
-    pub(in crate::engine) async fn approvals_of_target(
-        self,
-        id: &SetId,
-        spec: &SetSpec,
-    ) -> Result<usize, Error> {
+    pub async fn approvals_of_target(self, id: &SetId, spec: &SetSpec) -> Result<usize> {
         let Some(Site::Cluster(name)) = &spec.target else { return Ok(1) };
         let cluster = self.api.cluster(&ClusterId::new(&id.namespace, name)).await?;
-        Ok(cluster
-            .and_then(|found| found.cluster.status.applied)
-            .map_or(1, |applied| applied.spec.approvals()))
+        let applied = cluster.and_then(|found| found.cluster.status.applied);
+        Ok(applied.map_or(1, |applied| applied.spec.approvals()))
     }
 
     /// An admin's kubeconfig for a Karmada control plane, and anything that must be done before it works.
-    pub async fn karmada_kubeconfig(self, id: &SetId) -> Result<(SecretString, Option<String>), Error> {
+    pub async fn karmada_kubeconfig(self, id: &SetId) -> Result<(SecretString, Option<String>)> {
         self.api.access().writable()?;
         let (name, status) = (&id.name, self.set(id).await?.status);
         let none =
             || Error::Refused(format!("{name} is not a Karmada control plane that has been installed"));
         let spec = status.applied.ok_or_else(none)?;
         let given = spec.karmada.as_ref().ok_or_else(none)?;
-        let api = karmada::bundle(name, &given.namespace, &given.spec, &[])
-            .map_err(Error::BadInput)?
-            .inner
-            .ok_or_else(none)?;
+        let bundle = karmada::bundle(name, &given.namespace, &given.spec, &[]).map_err(Error::BadInput)?;
+        let api = bundle.inner.ok_or_else(none)?;
         Inner::kubeconfig(&self.reach(&spec.site(), &id.namespace).await?, &api, name).await
     }
 }

@@ -1,18 +1,17 @@
-//! Has the target try each changed object, so that a broken one is told before anything is applied.
+//! Sends each changed object to the target as a dry run, so that a broken one is reported before anything is applied.
 
 use std::collections::BTreeSet;
-
-use futures::{StreamExt, stream};
 
 use super::PARALLEL_READS;
 use crate::drivers::access::Access;
 use crate::drivers::kube::{ApiError, Objects};
+use crate::engine::parallel;
 use crate::manifests::complete::{TO_BE_ISSUED, scrub};
 use crate::manifests::kinds;
 use crate::planner::components::remedies::refused;
 use crate::planner::components::{Survey, Trial};
 
-/// A dry run is no plain read, so read-only mode goes without.
+/// A dry run is a write request, so read-only mode skips it.
 pub async fn try_out(target: &Objects, survey: &mut Survey) {
     let trials = std::mem::take(&mut survey.trials);
     if target.api.access() == Access::ReadOnly {
@@ -25,18 +24,15 @@ pub async fn try_out(target: &Objects, survey: &mut Survey) {
         !redefined.contains(&kinds::qualified(&trial.object.id()))
             && !trial.object.value.to_string().contains(TO_BE_ISSUED)
     };
-    let each = trials
-        .iter()
-        .filter(can_be_tried)
-        .map(|trial| async move { Some((trial, fault(target, trial).await?)) });
-    let faults: Vec<_> = stream::iter(each.collect::<Vec<_>>()).buffered(PARALLEL_READS).collect().await;
-    for (trial, why) in faults.into_iter().flatten() {
+    let tried = trials.iter().filter(can_be_tried);
+    let each = tried.map(|trial| async move { Some((trial, fault(target, trial).await?)) });
+    for (trial, why) in parallel::all(PARALLEL_READS, each).await.into_iter().flatten() {
         let why = scrub(&why, [&trial.object].into_iter());
         survey.object_to(trial.optional, refused(&trial.part, &trial.object.id(), &why, &trial.remedy));
     }
 }
 
-/// Only a fault of the object itself. Anything else, such as a namespace that is not there yet, is for the run to meet.
+/// Only a fault of the object itself. Anything else, such as a namespace that is not there yet, is left to the run.
 async fn fault(target: &Objects, Trial { object, is_remade, .. }: &Trial) -> Option<String> {
     let (mut id, mut value) = (object.id(), object.value.clone());
     if *is_remade {

@@ -1,5 +1,5 @@
-//! Watches over a cluster, and proposes what would mend it: replacing hosts that have stayed silent, or
-//! ending a NOSPACE alarm. It proposes and nothing more: a person approves.
+//! Watches a cluster, and proposes repairs: replacing hosts that have stayed silent, or
+//! ending a NOSPACE alarm. It only proposes them. A person approves.
 
 use std::time::Duration;
 
@@ -8,23 +8,23 @@ use tokio::time::{Instant, sleep};
 
 use super::{Controller, Say, needs_reconciling};
 use crate::drivers::kube::ApiError;
-use crate::engine::Error;
 use crate::engine::observe::ReadMode;
+use crate::engine::{Error, Result};
 use crate::model::cluster::{Cluster, ClusterStatus};
 use crate::model::etcd::maintenance::EtcdTask;
 use crate::model::etcd::membership::{LeavingState, MembershipWork};
 use crate::model::ids::ClusterId;
 use crate::model::plan::options::PlanOptions;
-use crate::model::plan::record::{PlanPhase, RecordStatus};
+use crate::model::plan::record::{PlanPhase, PlanRecord};
 use crate::model::plan::{ClusterWork, Intent, Operation, PlanKind, Request};
 use crate::model::text::list;
 use crate::planner::doctor::verdict;
 use crate::planner::membership::liveness::{self, Trouble};
 
 const CHECK_HOSTS: Duration = Duration::from_secs(2);
-/// While every node is heard, a cluster's thousands of hosts are not listed for the sake of its standbys.
+/// While every node reports, a cluster's thousands of hosts are listed less often. Only standbys need the list then.
 const WHILE_HEALTHY: Duration = Duration::from_secs(20);
-/// While the trouble stays the same, the world may still change what can be done about it.
+/// The fault may stay the same while what can be done about it changes.
 const PLAN_AGAIN: Duration = Duration::from_secs(30);
 
 /// What to propose a plan for, or why none may be.
@@ -45,7 +45,7 @@ fn is_quiet(cluster: &Cluster) -> bool {
 
 /// What is left of a verdict while the cluster has plans in these phases.
 fn given_plans(plans: &[PlanPhase], verdict: Verdict) -> Verdict {
-    // Every member is silent for a while in a bootstrap or a restore, and that is no news.
+    // Every member is silent for a while in a bootstrap or a restore, which is expected.
     if plans.contains(&PlanPhase::Running) {
         return Ok(None);
     }
@@ -53,8 +53,8 @@ fn given_plans(plans: &[PlanPhase], verdict: Verdict) -> Verdict {
 }
 
 impl Controller<'_> {
-    /// Returns when the cluster no longer wants this.
-    pub async fn auto_repair(self, id: &ClusterId, say: Say<'_>) {
+    /// Returns once the cluster is deleted, or has nothing to watch.
+    pub(super) async fn auto_repair(self, id: &ClusterId, say: Say<'_>) {
         let (mut said, mut planned) = (String::new(), None::<(Verdict, Instant)>);
         loop {
             let mut pause = CHECK_HOSTS;
@@ -81,19 +81,17 @@ impl Controller<'_> {
     }
 
     /// Brings the stored silences up to date. Any failed read ends this before anything is written.
-    async fn update_silences(self, id: &ClusterId) -> Result<Option<(Cluster, Verdict)>, Error> {
+    async fn update_silences(self, id: &ClusterId) -> Result<Option<(Cluster, Verdict)>> {
         let is_kept = |cluster: &Cluster| needs_reconciling(cluster) && !cluster.deleting;
         let Some(seen) = self.api.cluster(id).await?.filter(|seen| is_kept(&seen.cluster)) else {
             return Ok(None);
         };
         let (hosts, now) = (self.engine.labelled_hosts(id).await?, Timestamp::now());
-        let status = ClusterStatus {
-            silent_since: liveness::silences(&seen.cluster, &hosts, now),
-            ..seen.cluster.status.clone()
-        };
+        let silent_since = liveness::silences(&seen.cluster, &hosts, now);
+        let status = ClusterStatus { silent_since, ..seen.cluster.status.clone() };
         if status != seen.cluster.status {
             match self.api.set_cluster_status(&seen, &status).await {
-                // Health was published meanwhile. The next look tries again.
+                // Health was published meanwhile. The next poll tries again.
                 Err(ApiError::Conflict(_)) => {}
                 other => other?,
             }
@@ -102,33 +100,28 @@ impl Controller<'_> {
         Ok(Some((Cluster { status, ..seen.cluster }, trouble)))
     }
 
-    /// Says what came of it, if that is worth saying.
-    async fn propose_remedy(self, cluster: &Cluster, trouble: Verdict) -> Result<String, Error> {
-        let (name, plans) = (&cluster.id.name, self.engine.plans().plans_of(&cluster.id.queue()).await?);
-        for plan in plans
-            .iter()
-            .filter(|plan| plan.phase().is_pending() && plan.spec.kind == PlanKind::Change(Intent::Replace))
-        {
-            let Ok(content) = self.engine.plans().content(plan).await else { continue };
-            let Operation::Change(_, PlanOptions { replaced, unasked, .. }) = content.inputs.operation()
-            else {
-                continue;
-            };
-            let is_current =
-                cluster.status.health.as_ref().is_some_and(|health| health.is_current(Timestamp::now()));
-            if unasked
-                && is_current
-                && replaced.iter().any(|host| !cluster.status.silent_since.contains_key(host))
+    /// Marks its own proposals as stale if they replace a host that reports again.
+    async fn withdraw_replacements(self, cluster: &Cluster, plans: &[PlanRecord]) -> Result<()> {
+        let ClusterStatus { health, silent_since, .. } = &cluster.status;
+        let replaces = |plan: &&PlanRecord| plan.spec.kind == PlanKind::Change(Intent::Replace);
+        for plan in plans.iter().filter(|plan| plan.phase().is_pending()).filter(replaces) {
+            if let Ok(content) = self.plans.content(plan).await
+                && let Operation::Change(_, PlanOptions { replaced, unasked: true, .. }) =
+                    content.inputs.operation()
+                && health.as_ref().is_some_and(|health| health.is_current(Timestamp::now()))
+                && replaced.iter().any(|host| !silent_since.contains_key(host))
             {
-                let message = "a host that it would replace is no longer silent".into();
-                self.api
-                    .set_plan_status(
-                        plan,
-                        &RecordStatus { phase: PlanPhase::Stale, message, ..plan.status.clone() },
-                    )
-                    .await?;
+                let why = "a host that it would replace is no longer silent";
+                self.plans.set_phase(plan, PlanPhase::Stale, why).await?;
             }
         }
+        Ok(())
+    }
+
+    /// Returns a line for the log, which is empty if there is nothing to report.
+    async fn propose_remedy(self, cluster: &Cluster, trouble: Verdict) -> Result<String> {
+        let (name, plans) = (&cluster.id.name, self.plans.plans_of(&cluster.id.queue()).await?);
+        self.withdraw_replacements(cluster, &plans).await?;
         // A plan whose engine was killed is still stored as running.
         let is_running = plans.iter().any(|plan| plan.phase() == PlanPhase::Running);
         let lease = if is_running { self.api.lease(&cluster.id.queue()).await? } else { None };
@@ -144,10 +137,8 @@ impl Controller<'_> {
             }
         };
         let make = async |operation: Operation| {
-            self.engine
-                .observer()
-                .plan_with(&Request::stored(cluster, operation), ReadMode::Unasked, &|_, _| {})
-                .await
+            let request = Request::stored(cluster, operation);
+            self.observer.plan_with(&request, ReadMode::Unasked, &|_, _| {}).await
         };
         let mut plan = make(operation.clone()).await?;
         // Of the alternatives, only this one takes nothing that is in use, and so needs no choice by a person.
@@ -164,29 +155,21 @@ impl Controller<'_> {
             return Ok(format!("{name}: no plan can {title}: {blocker}{ways}"));
         }
         if operation == Intent::Refill.into() && plan.releases().is_empty() {
-            return Ok(format!(
-                "{name}: a host is silent, but it is pinned or is an etcd member, so it keeps its role"
-            ));
+            let why = "it is pinned or is an etcd member";
+            return Ok(format!("{name}: a host is silent, but {why}, so it keeps its role"));
         }
-        let mut removals = plan
-            .cluster_work()
-            .and_then(ClusterWork::membership)
-            .into_iter()
-            .flat_map(MembershipWork::removals);
+        let membership = plan.cluster_work().and_then(ClusterWork::membership);
+        let mut removals = membership.into_iter().flat_map(MembershipWork::removals);
         if let Some(back) = removals.find(|removal| removal.state == LeavingState::Healthy) {
-            return Ok(format!(
-                "{name}: {} serves again, so its replacement is not proposed",
-                back.host.name
-            ));
+            let host = &back.host.name;
+            return Ok(format!("{name}: {host} serves again, so its replacement is not proposed"));
         }
-        // Someone has said no to exactly this.
+        // A plan that someone has rejected is not proposed again.
         if !plan.has_work() || plans.iter().any(|earlier| earlier.refuses(plan.content.digest())) {
             return Ok(String::new());
         }
-        Ok(format!(
-            "{name}: plan {} waits for approval, to {title}",
-            self.engine.plans().propose(&plan).await?.id.name
-        ))
+        let proposed = self.plans.propose(&plan).await?;
+        Ok(format!("{name}: plan {} waits for approval, to {title}", proposed.id.name))
     }
 }
 

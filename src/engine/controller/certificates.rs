@@ -7,9 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::time::{Instant, sleep};
 
 use super::{Controller, Say};
-use crate::engine::Error;
-use crate::engine::error::on_conflict;
-use crate::engine::founded::Founded;
+use crate::engine::{Error, Founded, Result};
 use crate::model::cluster::{Cluster, ClusterPhase, ClusterStatus};
 use crate::model::ids::ClusterId;
 use crate::model::plan::PlanKind;
@@ -21,68 +19,49 @@ const POLL: Duration = Duration::from_secs(10);
 const TRY_AGAIN: Duration = Duration::from_mins(10);
 
 impl Controller<'_> {
-    pub async fn publish_expiry(self, cluster: &Cluster, founded: &Founded) -> Result<(), Error> {
-        let (began, cert_report) =
-            (Timestamp::now(), self.engine.observer().cert_report(cluster, founded).await?);
-        on_conflict(|| async {
-            let Some(seen) =
-                self.api.cluster(&cluster.id).await?.filter(|seen| seen.cluster.uid == cluster.uid)
-            else {
-                return Ok(());
-            };
-            let before = seen.cluster.status.certificates.as_ref();
-            // A renewal has ended meanwhile, and what it found is newer.
-            if before.is_some_and(|before| {
-                before.checked_at > began && Some(before) != cluster.status.certificates.as_ref()
-            }) {
-                return Ok(());
+    pub async fn publish_expiry(self, cluster: &Cluster, founded: &Founded) -> Result<()> {
+        let began = Timestamp::now();
+        let report = self.observer.cert_report(cluster, founded).await?;
+        let publish = |status: &mut ClusterStatus| {
+            // If a renewal has ended meanwhile, what it found is newer.
+            let is_newer = status.certificates != cluster.status.certificates
+                && status.certificates.as_ref().is_some_and(|stored| stored.checked_at > began);
+            if !is_newer {
+                status.certificates = report.expiry(status.certificates.as_ref());
             }
-            let status =
-                ClusterStatus { certificates: cert_report.expiry(before), ..seen.cluster.status.clone() };
-            Ok(self.api.set_cluster_status(&seen, &status).await?)
-        })
-        .await
+        };
+        self.engine.change_status(cluster, publish).await
     }
 
-    /// Never returns. It proposes and nothing more: a person approves.
-    pub async fn watch_certificates(self, id: &ClusterId, say: Say<'_>) {
+    /// Never returns. It only proposes a renewal. A person approves.
+    pub(super) async fn watch_certificates(self, id: &ClusterId, say: Say<'_>) {
         let (mut read, mut proposed) = (None::<Instant>, None::<Instant>);
         let is_time = |last: Option<Instant>| last.is_none_or(|last| last.elapsed() > TRY_AGAIN);
         loop {
             let round = async {
                 let found = self.api.cluster(id).await?.map(|found| found.cluster);
-                let Some(mut cluster) = found.filter(|cluster| cluster.status.phase == ClusterPhase::Built)
-                else {
-                    return Ok(());
-                };
+                let built = found.filter(|cluster| cluster.status.phase == ClusterPhase::Built);
+                let Some(mut cluster) = built else { return Ok(()) };
                 let checked_at = cluster.status.certificates.as_ref().map(|expiry| expiry.checked_at);
-                if is_time(read)
-                    && checked_at.is_none_or(|at| Timestamp::now().duration_since(at).abs() > READ_EVERY)
-                {
+                let is_old =
+                    checked_at.is_none_or(|at| Timestamp::now().duration_since(at).abs() > READ_EVERY);
+                if is_old && is_time(read) {
                     read = Some(Instant::now());
                     self.publish_expiry(&cluster, &self.engine.require_founded(&cluster).await?).await?;
                     cluster = self.engine.cluster(id).await?;
                 }
                 let now = Timestamp::now();
-                let Some(expiry) = cluster
-                    .status
-                    .certificates
-                    .filter(|expiry| expiry.wants_renewal(now) && is_time(proposed))
-                else {
-                    return Ok(());
-                };
-                let plans = self.engine.plans().plans_of(&id.queue()).await?;
-                let is_at_it = plans.iter().any(|plan| {
+                let due = cluster.status.certificates.filter(|expiry| expiry.wants_renewal(now));
+                let Some(expiry) = due.filter(|_| is_time(proposed)) else { return Ok(()) };
+                let plans = self.plans.plans_of(&id.queue()).await?;
+                let is_busy = plans.iter().any(|plan| {
                     plan.phase().is_unfinished()
                         || (plan.spec.kind == PlanKind::Renew && plan.phase_at(now).is_pending())
                 });
-                if !is_at_it {
+                if !is_busy {
                     proposed = Some(Instant::now());
-                    let said = self
-                        .engine
-                        .plans()
-                        .offer(id, self.engine.observer().plan_renewal(id, None).await?, &plans)
-                        .await?;
+                    let plan = self.observer.plan_renewal(id, None).await?;
+                    let said = self.plans.offer(id, plan, &plans).await?;
                     if !said.is_empty() {
                         say(&format!("{said}, as {}", first_to_go(&expiry, now)));
                     }

@@ -5,48 +5,36 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use super::{Controller, needs_reconciling};
-use crate::engine::error::on_conflict;
 use crate::engine::observe::health::Monitor;
-use crate::engine::{Error, engine_name};
+use crate::engine::{Result, engine_name};
 use crate::model::cluster::{Cluster, ClusterStatus};
 use crate::model::ids::ClusterId;
 
 const PUBLISH_EVERY: Duration = Duration::from_secs(5);
 
 impl Controller<'_> {
-    /// Returns once the cluster needs no tending. A round that fails shows in the age of the last.
-    pub async fn watch_health(self, id: &ClusterId) {
+    /// Returns once the cluster is gone or not founded. If a round fails, the published health grows old.
+    pub(super) async fn watch_health(self, id: &ClusterId) {
         let mut known = None;
         loop {
-            match self
-                .api
-                .cluster(id)
-                .await
-                .map(|found| found.map(|found| found.cluster).filter(needs_reconciling))
-            {
-                Ok(None) => return,
-                Ok(Some(cluster)) => drop(self.publish_health(&cluster, &mut known).await),
-                Err(_) => {}
+            if let Ok(found) = self.api.cluster(id).await {
+                let Some(found) = found.filter(|found| needs_reconciling(&found.cluster)) else { return };
+                let _ = self.publish_health(&found.cluster, &mut known).await;
             }
             sleep(PUBLISH_EVERY).await;
         }
     }
 
-    pub async fn publish_health(self, cluster: &Cluster, known: &mut Option<Monitor>) -> Result<(), Error> {
-        let Some(probed) = self.engine.observer().probe(cluster, known).await? else { return Ok(()) };
-        let (probed, amendments) =
-            (probed.published_by(engine_name()), known.as_ref().map(Monitor::amendments));
-        on_conflict(|| async {
+    pub async fn publish_health(self, cluster: &Cluster, known: &mut Option<Monitor>) -> Result<()> {
+        let Some(probed) = self.observer.probe(cluster, known).await? else { return Ok(()) };
+        let probed = probed.published_by(engine_name());
+        let amendments = known.as_ref().map(Monitor::amendments);
+        let publish = |status: &mut ClusterStatus| {
             // The members may have changed during the probe.
-            let is_same = |now: &Cluster| now.uid == cluster.uid && now.status.amendments <= amendments;
-            let Some(seen) = self.api.cluster(&cluster.id).await?.filter(|seen| is_same(&seen.cluster))
-            else {
-                return Ok(());
-            };
-            let health = Some(Box::new(probed.clone().after(seen.cluster.status.health.as_deref())));
-            let status = ClusterStatus { health, ..seen.cluster.status.clone() };
-            Ok(self.api.set_cluster_status(&seen, &status).await?)
-        })
-        .await
+            if status.amendments <= amendments {
+                status.health = Some(Box::new(probed.clone().after(status.health.as_deref())));
+            }
+        };
+        self.engine.change_status(cluster, publish).await
     }
 }

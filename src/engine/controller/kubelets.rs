@@ -7,8 +7,7 @@ use tokio::time::sleep;
 
 use super::{Controller, Say};
 use crate::drivers::kube::ApiError;
-use crate::engine::Error;
-use crate::engine::founded::Founded;
+use crate::engine::{Error, Founded, Result};
 use crate::model::cluster::{Cluster, ClusterPhase};
 use crate::model::ids::ClusterId;
 use crate::planner::certs::kubelets::to_approve;
@@ -17,7 +16,7 @@ use crate::planner::certs::kubelets::to_approve;
 const POLL: Duration = Duration::from_secs(30);
 
 impl Controller<'_> {
-    pub async fn approve_kubelets(self, cluster: &Cluster, founded: &Founded) -> Result<(), Error> {
+    pub async fn approve_kubelets(self, cluster: &Cluster, founded: &Founded) -> Result<()> {
         if founded.founding.layout.is_none() {
             return Ok(());
         }
@@ -27,9 +26,8 @@ impl Controller<'_> {
         if !requests.iter().any(|(request, _)| request.is_pending) {
             return Ok(());
         }
-        let reached_hosts = self.engine.reached_hosts(cluster, founded).await?.into_iter();
-        let nodes =
-            reached_hosts.filter_map(|(host, reached)| Some((host.name, reached.ok()?.0.address))).collect();
+        let hosts = self.engine.reached_hosts(cluster, founded).await?.into_iter();
+        let nodes = hosts.filter_map(|(host, reached)| Some((host.name, reached.ok()?.0.address))).collect();
         for request in to_approve(&requests, &nodes) {
             match server.approve(request).await {
                 // Someone else has decided on it meanwhile.
@@ -41,7 +39,7 @@ impl Controller<'_> {
     }
 
     /// Never returns.
-    pub async fn watch_kubelets(self, id: &ClusterId, say: Say<'_>) {
+    pub(super) async fn watch_kubelets(self, id: &ClusterId, say: Say<'_>) {
         let mut said = None;
         loop {
             let round = async {
@@ -58,7 +56,11 @@ impl Controller<'_> {
                 ),
                 _ => None,
             };
-            refusal.iter().filter(|_| refusal != said).for_each(|refusal| say(refusal));
+            if refusal != said
+                && let Some(refusal) = &refusal
+            {
+                say(refusal);
+            }
             said = refusal;
             sleep(POLL).await;
         }

@@ -1,11 +1,11 @@
-//! Standing work that one engine at a time does unasked.
+//! Background work. A lease makes sure that one engine at a time does it.
 
-pub mod auto_repair;
-pub mod backups;
-pub mod certificates;
-pub mod health;
-pub mod kubelets;
-pub mod serve;
+mod auto_repair;
+mod backups;
+mod certificates;
+mod health;
+mod kubelets;
+mod serve;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -15,6 +15,8 @@ use futures::{FutureExt, StreamExt};
 use tokio::time::sleep;
 
 use self::auto_repair::is_dynamic;
+use super::observe::Observer;
+use super::queue::PlanStore;
 use super::run::lease;
 use super::{Engine, Report};
 use crate::drivers::kube::{Api, Scope};
@@ -26,7 +28,7 @@ pub(super) const POLL_CLUSTERS: Duration = Duration::from_secs(5);
 
 pub type Say<'a> = &'a (dyn Fn(&str) + Sync);
 
-pub(super) fn needs_reconciling(cluster: &Cluster) -> bool {
+fn needs_reconciling(cluster: &Cluster) -> bool {
     is_dynamic(cluster) || cluster.status.phase >= ClusterPhase::Founding
 }
 
@@ -34,12 +36,14 @@ pub(super) fn needs_reconciling(cluster: &Cluster) -> bool {
 #[derive(Clone, Copy)]
 pub struct Controller<'a> {
     api: &'a Api,
+    plans: PlanStore<'a>,
+    observer: Observer<'a>,
     engine: &'a Engine,
 }
 
 impl Engine {
     pub fn controller(&self) -> Controller<'_> {
-        Controller { api: &self.api, engine: self }
+        Controller { api: &self.api, plans: self.plans(), observer: self.observer(), engine: self }
     }
 }
 
@@ -48,7 +52,7 @@ impl Controller<'_> {
     /// A caller who may not run plans leaves the job to one who may.
     pub async fn reconcile(self, scope: &Scope, say: Say<'_>) {
         let _busy = self.engine.stop.busy();
-        // A list that fails finds none, and so leads to nothing.
+        // A list that fails starts no job. It is tried again at the next poll.
         let find = || async {
             let clusters = self.api.clusters(scope).await.unwrap_or_default();
             clusters.into_iter().filter(needs_reconciling).map(|cluster| cluster.id).collect()
@@ -57,13 +61,8 @@ impl Controller<'_> {
     }
 
     async fn reconcile_cluster(self, id: ClusterId, say: Say<'_>) {
-        if !self
-            .engine
-            .stop
-            .unless_requested(self.engine.plans().may_run(&id.queue()))
-            .await
-            .is_some_and(|may| may.unwrap_or(false))
-        {
+        let may_run = self.engine.stop.unless_requested(self.plans.may_run(&id.queue())).await;
+        if !matches!(may_run, Some(Ok(true))) {
             return self.pause(Duration::from_secs(30)).await;
         }
         let id = &id;
@@ -85,12 +84,12 @@ impl Controller<'_> {
         self.with_lease(&id.queue(), LeaseKind::Watch, say, work).await;
     }
 
-    pub(super) async fn pause(self, time: Duration) {
+    async fn pause(self, time: Duration) {
         self.engine.stop.unless_requested(sleep(time)).await;
     }
 
     /// Waits for the lease, and does `work` with an engine that cannot write once the lease is lost.
-    pub(super) async fn with_lease<F: Future>(
+    async fn with_lease<F: Future>(
         self,
         queue: &QueueId,
         lease_kind: LeaseKind,
@@ -112,8 +111,8 @@ impl Controller<'_> {
         held.release().await;
     }
 
-    /// Starts a job for each key that `find` gives and that has none going. On a stop, it waits for them all.
-    pub(super) async fn run_jobs<K: Ord + Clone, F: Future<Output = Vec<K>>, J: Future>(
+    /// Starts a job for each key that `find` gives and that has no running job. On a stop, it waits for them all.
+    async fn run_jobs<K: Ord + Clone, F: Future<Output = Vec<K>>, J: Future>(
         self,
         every: Duration,
         find: impl Fn() -> F,

@@ -1,7 +1,7 @@
 //! What only `quorate run` does: proposing plans for edited clusters, and starting other people's plans.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -9,25 +9,25 @@ use jiff::Timestamp;
 use super::{Controller, POLL_CLUSTERS, Say};
 use crate::drivers::kube::Scope;
 use crate::engine::observe::ReadMode;
-use crate::engine::{Engine, Error, engine_name};
+use crate::engine::{Engine, Error, Result, engine_name, lock};
 use crate::model::cluster::{Cluster, ClusterPhase};
 use crate::model::components::set::{ComponentSet, SetSpec, Site};
 use crate::model::ids::{ClusterId, PlanId, SetId, Uid};
-use crate::model::plan::record::{Lease, LeaseKind, PlanPhase, PlanRecord, RecordStatus};
+use crate::model::plan::record::{Lease, LeaseKind, PlanPhase, PlanRecord};
 use crate::model::plan::{BlockerKind, Intent, Request, Subject};
 
 const POLL_WORK: Duration = Duration::from_secs(2);
 const TRY_AGAIN: Duration = Duration::from_secs(15);
 const PLAN_AGAIN: Duration = Duration::from_secs(60);
 
-/// Says a lasting trouble once, however often it is met.
+/// Logs a message only if it differs from the last one about the same subject.
 struct OnceLogger<'a>(Say<'a>, Mutex<BTreeMap<String, String>>);
 
 impl OnceLogger<'_> {
-    fn of(&self, subject: impl ToString, result: Result<String, Error>) {
+    fn of(&self, subject: impl ToString, result: Result<String>) {
         let subject = subject.to_string();
         let text = result.unwrap_or_else(|error| format!("error: {subject}: {error}"));
-        let last = self.1.lock().unwrap_or_else(PoisonError::into_inner).insert(subject, text.clone());
+        let last = lock(&self.1).insert(subject, text.clone());
         if !text.is_empty() && last.as_ref() != Some(&text) {
             self.0(&text);
         }
@@ -50,7 +50,7 @@ fn is_unsettled(cluster: &Cluster) -> bool {
 
 impl Controller<'_> {
     /// Runs until the engine is stopped. In each namespace one engine serves, and the others stand by.
-    pub async fn serve<R: Future<Output = Result<(), Error>>>(
+    pub async fn serve<R: Future<Output = Result<()>>>(
         self,
         scope: &Scope,
         say: Say<'_>,
@@ -58,21 +58,16 @@ impl Controller<'_> {
     ) {
         let (log, run) = (&OnceLogger(say, Mutex::default()), &run);
         let namespaces = || async {
-            let Scope::Namespace(only) = scope else {
-                let clusters = log
-                    .listed("clusters", self.api.clusters(scope).await)
-                    .into_iter()
-                    .map(|cluster| cluster.id.namespace);
-                let plans = log
-                    .listed("plans", self.api.plans(scope, None).await)
-                    .into_iter()
-                    .flatten()
-                    .map(|plan| plan.id.namespace);
-                let sets =
-                    log.listed("sets", self.api.sets(scope).await).into_iter().map(|set| set.id.namespace);
-                return Vec::from_iter(clusters.chain(plans).chain(sets).collect::<BTreeSet<_>>());
-            };
-            vec![only.clone()]
+            if let Scope::Namespace(only) = scope {
+                return vec![only.clone()];
+            }
+            let clusters = log.listed("clusters", self.api.clusters(scope).await);
+            let plans = log.listed("plans", self.api.plans(scope, None).await);
+            let sets = log.listed("sets", self.api.sets(scope).await);
+            let mut all = BTreeSet::from_iter(clusters.into_iter().map(|cluster| cluster.id.namespace));
+            all.extend(plans.into_iter().flatten().map(|plan| plan.id.namespace));
+            all.extend(sets.into_iter().map(|set| set.id.namespace));
+            Vec::from_iter(all)
         };
         let serve = |namespace: String| async move {
             let scope = &Scope::Namespace(namespace.clone());
@@ -91,7 +86,7 @@ impl Controller<'_> {
     }
 
     /// Approved plans, and those whose engine went away. What was paused, or failed, waits until a person asks.
-    async fn run_approved<R: Future<Output = Result<(), Error>>>(
+    async fn run_approved<R: Future<Output = Result<()>>>(
         self,
         scope: &Scope,
         log: &OnceLogger<'_>,
@@ -99,30 +94,25 @@ impl Controller<'_> {
     ) {
         let find = || async {
             let plans = log.listed(&format!("plans {}", scope.describe()), self.api.plans(scope, None).await);
-            plans
-                .into_iter()
-                .flatten()
-                .filter(|plan| plan.is_due(Timestamp::now()))
-                .map(|plan| plan.id)
-                .collect()
+            let due = plans.into_iter().flatten().filter(|plan| plan.is_due(Timestamp::now()));
+            due.map(|plan| plan.id).collect()
         };
         let attempt = |id: PlanId| async move {
             let outcome = async {
-                let record = self.engine.plans().record(&id).await?;
-                let phase =
-                    record.shown_phase(self.api.lease(&record.queue()).await?.as_ref(), Timestamp::now());
+                let record = self.plans.record(&id).await?;
+                let phase = self.plans.live_phase(&record).await?;
                 if phase == PlanPhase::Running || !record.is_due(Timestamp::now()) {
                     return Ok(String::new());
                 }
                 // Trying would only turn its owner's interrupted plan into a failed one.
                 if let Subject::Components(_) = record.queue().subject()
-                    && let Some(content) = self.engine.plans().verified_content(&record).await?
+                    && let Some(content) = self.plans.verified_content(&record).await?
                     && content.inputs.components().is_some_and(|work| matches!(work.site, Site::Context(_)))
                 {
                     return Ok(format!("Plan {id} is for a context, so it waits for someone who has one."));
                 }
                 run(record).await?;
-                Ok(format!("Plan {id} is {}.", self.engine.plans().record(&id).await?.outcome()))
+                Ok(format!("Plan {id} is {}.", self.plans.record(&id).await?.outcome()))
             };
             let outcome = outcome.await;
             let pause = if outcome.is_err() { TRY_AGAIN } else { Duration::ZERO };
@@ -133,7 +123,7 @@ impl Controller<'_> {
     }
 
     async fn propose_changes(self, scope: &Scope, log: &OnceLogger<'_>) {
-        // A change to any part of the key starts a new job at once, while the old one rests.
+        // A change to any part of the key starts a new job at once, while the old one sleeps.
         let find = || async {
             let clusters =
                 log.listed(&format!("clusters {}", scope.describe()), self.api.clusters(scope).await);
@@ -143,9 +133,8 @@ impl Controller<'_> {
             clusters.into_iter().filter(is_unsettled).map(key).collect()
         };
         let attempt = |(id, ..): (ClusterId, _, _, _)| async move {
-            if let Some(outcome) =
-                self.engine.stop.unless_requested(self.propose_next(&id)).await.and_then(Result::transpose)
-            {
+            let proposed = self.engine.stop.unless_requested(self.propose_next(&id)).await;
+            if let Some(outcome) = proposed.and_then(Result::transpose) {
                 log.of(&id, outcome);
                 self.pause(PLAN_AGAIN).await;
             }
@@ -153,7 +142,7 @@ impl Controller<'_> {
         self.run_jobs(POLL_WORK, find, attempt).await;
     }
 
-    /// Planning reads the target, so this waits until a person has approved a plan for that very one.
+    /// Planning reads the target, so this waits until a person has approved a plan for the same target.
     async fn propose_for_sets(self, scope: &Scope, log: &OnceLogger<'_>) {
         let is_due = |set: &ComponentSet| {
             let applied =
@@ -170,14 +159,12 @@ impl Controller<'_> {
         let attempt = |(id, uid, generation): (SetId, Uid, i64)| async move {
             let request = Request::new(Subject::Components(id.clone()), Intent::Apply);
             let propose = async {
-                let plans = self.engine.plans().plans_of(&id.queue()).await?;
+                let plans = self.plans.plans_of(&id.queue()).await?;
                 if self.is_covered(&plans, &uid, generation).await? {
                     return Ok(String::new());
                 }
-                self.engine
-                    .plans()
-                    .offer(&id, self.engine.observer().plan(&request, &|_, _| {}).await?, &plans)
-                    .await
+                let plan = self.observer.plan(&request, &|_, _| {}).await?;
+                self.plans.offer(&id, plan, &plans).await
             };
             if let Some(outcome) = self.engine.stop.unless_requested(propose).await {
                 log.of(&id.queue(), outcome);
@@ -188,22 +175,17 @@ impl Controller<'_> {
     }
 
     /// Whether one of `plans` is for this generation of the spec. Those that wait for an earlier one are marked stale.
-    async fn is_covered(self, plans: &[PlanRecord], uid: &Uid, generation: i64) -> Result<bool, Error> {
+    async fn is_covered(self, plans: &[PlanRecord], uid: &Uid, generation: i64) -> Result<bool> {
         let mut is_covered = false;
         for plan in plans {
             let phase = plan.phase_at(Timestamp::now());
-            // After a cancel, what is left to do has another digest, and is no more wanted.
+            // After a cancel, what is left to do has another digest, but is not wanted either.
             let stands = phase.is_pending() || (phase == PlanPhase::Cancelled && plans.last() == Some(plan));
-            let content = if stands { self.engine.plans().verified_content(plan).await? } else { None };
+            let content = if stands { self.plans.verified_content(plan).await? } else { None };
             match content.and_then(|content| content.inputs.generation_of(uid)) {
                 Some(planned) if planned >= generation => is_covered = true,
                 Some(_) if phase.is_pending() => {
-                    let status = RecordStatus {
-                        phase: PlanPhase::Stale,
-                        message: "the spec has changed".into(),
-                        ..plan.status.clone()
-                    };
-                    self.api.set_plan_status(plan, &status).await?;
+                    self.plans.set_phase(plan, PlanPhase::Stale, "the spec has changed").await?;
                 }
                 _ => is_covered |= phase.is_unfinished(),
             }
@@ -211,29 +193,24 @@ impl Controller<'_> {
         Ok(is_covered)
     }
 
-    /// What came of it, or `None` while a plan for the cluster as it stands is waiting, under way or just cancelled.
-    async fn propose_next(self, id: &ClusterId) -> Result<Option<String>, Error> {
-        let (cluster, plans) =
-            (self.engine.cluster(id).await?, self.engine.plans().plans_of(&id.queue()).await?);
+    /// A line for the log, or `None` while a plan for the cluster as it stands is waiting, under way or just cancelled.
+    async fn propose_next(self, id: &ClusterId) -> Result<Option<String>> {
+        let cluster = self.engine.cluster(id).await?;
+        let plans = self.plans.plans_of(&id.queue()).await?;
         if self.is_covered(&plans, &cluster.uid, cluster.generation).await? {
             return Ok(None);
         }
-        // Planning a build contacts hosts, so it waits until a person has approved taking them.
-
-        let mut plan =
-            self.engine.observer().plan(&Request::stored(&cluster, Intent::Schedule), &|_, _| {}).await?;
+        // Planning a build contacts hosts, so it waits until a person has approved claiming them.
+        let mut plan = self.observer.plan(&Request::stored(&cluster, Intent::Schedule), &|_, _| {}).await?;
         let is_placed = cluster.status.phase == ClusterPhase::Built
             && !cluster.deleting
             && plan.placements().iter().all(|place| place.held);
         if (is_placed || !plan.has_work())
             && plan.blockers.iter().all(|blocker| blocker.reason == BlockerKind::WouldRemove)
         {
-            plan = self
-                .engine
-                .observer()
-                .plan_with(&Request::stored(&cluster, Intent::Apply), ReadMode::Unasked, &|_, _| {})
-                .await?;
+            let request = Request::stored(&cluster, Intent::Apply);
+            plan = self.observer.plan_with(&request, ReadMode::Unasked, &|_, _| {}).await?;
         }
-        self.engine.plans().offer(id, plan, &plans).await.map(Some)
+        self.plans.offer(id, plan, &plans).await.map(Some)
     }
 }

@@ -8,15 +8,14 @@ use std::sync::Arc;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 
 use super::{Diagnosis, Doctor};
 use crate::drivers::files;
 use crate::drivers::kube::{Kind, Scope};
 use crate::drivers::machine::Machine;
-use crate::engine::Error;
 use crate::engine::queue::run_view::RunReader;
+use crate::engine::{Result, parallel};
 use crate::interop::metal3::host;
 use crate::model::host::CLUSTER_LABEL;
 use crate::model::host::installed::{ISSUED_DIR, ROLLING_DIR};
@@ -48,7 +47,7 @@ fn pretty(mut value: Value) -> String {
 
 impl Doctor<'_> {
     /// What cannot be read is named in the bundle, and in the warnings that this gives.
-    pub async fn save_bundle(self, diagnosis: &Diagnosis, file: PathBuf) -> Result<Vec<String>, Error> {
+    pub async fn save_bundle(self, diagnosis: &Diagnosis, file: PathBuf) -> Result<Vec<String>> {
         let Diagnosis { findings, evidence, founded } = diagnosis;
         let cluster = &evidence.cluster;
         let nodes = evidence.health.as_ref().ok().and_then(|health| Some(&health.nodes.as_ref()?.states));
@@ -68,18 +67,14 @@ impl Doctor<'_> {
             Err(why) => gaps.push(format!("{what} could not be read: {why}")),
         };
 
-        let (scope, labels) =
-            (Scope::Namespace(cluster.id.namespace.clone()), format!("{CLUSTER_LABEL}={}", cluster.id.name));
+        let scope = Scope::Namespace(cluster.id.namespace.clone());
+        let labels = format!("{CLUSTER_LABEL}={}", cluster.id.name);
         let shown = |object: &Value| {
-            (
-                format!("hosts/{}/baremetalhost.yaml", host::parse(object).id.name),
-                redact::text(&host::for_display(object.clone()).join("\n")),
-            )
+            let path = format!("hosts/{}/baremetalhost.yaml", host::parse(object).id.name);
+            (path, redact::text(&host::for_display(object.clone()).join("\n")))
         };
-        keep(
-            "the hosts",
-            self.api.list(Kind::HOST, &scope, &labels, shown).await.map_err(|error| error.to_string()),
-        );
+        let hosts = self.api.list(Kind::HOST, &scope, &labels, shown).await;
+        keep("the hosts", hosts.map_err(|error| error.to_string()));
         for record in evidence.plans.iter().rev().take(MOST_PLANS) {
             keep(&record.id.name, self.plan_files(record).await.map_err(|error| error.to_string()));
         }
@@ -88,24 +83,24 @@ impl Doctor<'_> {
         let not_ready: BTreeSet<&str> = not_ready.map(|node| node.name.as_str()).collect();
         let mut reached_hosts = Vec::from_iter(self.engine.reached_hosts(cluster, founded).await?);
         reached_hosts.sort_by_key(|(host, reached)| {
-            (
-                reached.as_ref().is_ok_and(|(target, _)| target.role == Role::Worker),
-                !not_ready.contains(host.name.as_str()),
-            )
+            let is_worker = reached.as_ref().is_ok_and(|(target, _)| target.role == Role::Worker);
+            (is_worker, !not_ready.contains(host.name.as_str()))
         });
         let most = founded.founding.members.len() + MOST_WORKERS;
-        let spared = reached_hosts.len().saturating_sub(most);
+        let left_out = reached_hosts.len().saturating_sub(most);
         let each = reached_hosts.into_iter().take(most).map(|(host, reached)| async move {
             let read = async { host_files(&host, reached?.1).await.map_err(|error| error.to_string()) }.await;
             (host, read)
         });
-        for (host, read) in
-            stream::iter(each.collect::<Vec<_>>()).buffered(PARALLEL_HOSTS).collect::<Vec<_>>().await
-        {
+        for (host, read) in parallel::all(PARALLEL_HOSTS, each).await {
             keep(&host.name, read);
         }
-        gaps.extend((spared > 0).then(|| format!("the logs of {spared} more workers are left out")));
-        files.extend((!gaps.is_empty()).then(|| ("missing.txt".to_owned(), redact::text(&gaps.join("\n")))));
+        if left_out > 0 {
+            gaps.push(format!("the logs of {left_out} more workers are left out"));
+        }
+        if !gaps.is_empty() {
+            files.push(("missing.txt".to_owned(), redact::text(&gaps.join("\n"))));
+        }
 
         let known = [founded.keys.secret_lines(), vec![founded.founding.token.clone()]].concat();
         let (folder, at) = (format!("{}-doctor", cluster.id.name), evidence.now.as_second().unsigned_abs());
@@ -113,34 +108,31 @@ impl Doctor<'_> {
         Ok(gaps)
     }
 
-    async fn plan_files(self, record: &PlanRecord) -> Result<BundleFiles, Error> {
+    async fn plan_files(self, record: &PlanRecord) -> Result<BundleFiles> {
         let plan = Plan::stored(self.api.plan_content(record).await?, record.spec.warnings.clone());
         let mut document = plan::json(&plan);
-        (document["phase"], document["note"]) = (json!(record.phase()), json!(record.note()));
-        (document["trail"], document["journal"]) =
-            (json!(record.trail()), json!(RunReader::default().journal(self.api, record).await?));
+        document["phase"] = json!(record.phase());
+        document["note"] = json!(record.note());
+        document["trail"] = json!(record.trail());
+        document["journal"] = json!(RunReader::default().journal(self.api, record).await?);
         Ok(vec![(format!("plans/{}.json", record.id.name), pretty(document))])
     }
 }
 
-async fn host_files(host: &HostId, machine: Arc<dyn Machine>) -> Result<BundleFiles, Error> {
+async fn host_files(host: &HostId, machine: Arc<dyn Machine>) -> Result<BundleFiles> {
     let (facts, installed) = tokio::try_join!(machine.facts(), machine.installed())?;
     let at = |name: &str| format!("hosts/{}/{name}", host.name);
     let mut files = vec![(at("facts.json"), pretty(json!(facts)))];
-    // A host may say anything, so of a path only its last part is used.
-    let shown = installed
-        .texts
-        .iter()
-        .filter(|(path, _)| !path.starts_with(ISSUED_DIR) && !path.starts_with(ROLLING_DIR));
-    files.extend(shown.filter_map(|(path, text)| {
-        let name = std::path::Path::new(path).file_name()?.to_str()?;
-        Some((at(&format!("files/{name}")), redact::text(text)))
-    }));
+    for (path, text) in &installed.texts {
+        // The path comes from the host, so only its last part is used.
+        let Some(name) = std::path::Path::new(path).file_name() else { continue };
+        if !path.starts_with(ISSUED_DIR) && !path.starts_with(ROLLING_DIR) {
+            files.push((at(&format!("files/{}", name.display())), redact::text(text)));
+        }
+    }
     for program in facts.services.keys() {
-        files.push((
-            at(&format!("logs/{program}.log")),
-            redact::text(&machine.raw_log(*program, LOG_LINES).await?),
-        ));
+        let log = machine.raw_log(*program, LOG_LINES).await?;
+        files.push((at(&format!("logs/{program}.log")), redact::text(&log)));
     }
     Ok(files)
 }

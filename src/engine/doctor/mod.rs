@@ -4,9 +4,8 @@ mod bundle;
 
 use jiff::Timestamp;
 
-use super::founded::Founded;
 use super::observe::ReadMode;
-use super::{Engine, Error};
+use super::{Engine, Error, Founded, Result};
 use crate::drivers::kube::Api;
 use crate::model::cluster::Cluster;
 use crate::model::finding::Finding;
@@ -35,32 +34,27 @@ impl Engine {
 }
 
 impl Doctor<'_> {
-    pub async fn diagnose(self, mut cluster: Cluster) -> Result<Diagnosis, Error> {
+    pub async fn diagnose(self, mut cluster: Cluster) -> Result<Diagnosis> {
         let (id, founded) = (&cluster.id.clone(), self.engine.require_founded(&cluster).await?);
         let applied =
             Written { spec: cluster.standing_spec().cloned().unwrap_or_default(), ..Written::default() };
         let request = Request::written(&id.namespace, &id.name, applied, Intent::Apply);
-        let health = async {
-            self.engine
-                .observer()
-                .health(&cluster)
-                .await?
-                .ok_or_else(|| Error::Failed("it is not founded".into()))
-        };
+        let observer = self.engine.observer();
+        let unfounded = || Error::Failed("it is not founded".into());
+        let health = async { observer.health(&cluster).await?.ok_or_else(unfounded) };
         let components = async {
             let survey = self.engine.components().status(&Subject::stored(&cluster)).await?;
             let all = standings(&survey.work, &survey.troubles);
-            Ok::<_, Error>(
-                all.iter().filter(|standing| !standing.is_well()).map(ToString::to_string).collect(),
-            )
+            let unhealthy = all.iter().filter(|standing| !standing.is_well());
+            Ok::<_, Error>(unhealthy.map(ToString::to_string).collect())
         };
         let (cert_report, health, plan, components) = tokio::join!(
-            Box::pin(self.engine.observer().certificates(&cluster)),
+            Box::pin(observer.certificates(&cluster)),
             Box::pin(health),
-            Box::pin(self.engine.observer().plan_with(&request, ReadMode::Examining, &|_, _| {})),
+            Box::pin(observer.plan_with(&request, ReadMode::Examining, &|_, _| {})),
             Box::pin(components),
         );
-        self.engine.observer().forget_ended_silences(&mut cluster, health.as_ref().ok()).await?;
+        observer.forget_ended_silences(&mut cluster, health.as_ref().ok()).await?;
         let why = |error: Error| error.to_string();
         let evidence = Evidence {
             cert_report: cert_report.map_err(why),

@@ -1,10 +1,7 @@
-//! Picks the builds of the programs that a plan pins.
+//! Picks the binaries that a plan pins.
 
-use std::collections::BTreeMap;
-
-use super::Observer;
-use crate::drivers::artifacts::{self, Progress, Standard};
-use crate::engine::Error;
+use crate::drivers::artifacts::{self, Progress, Sources, Standard};
+use crate::engine::Result;
 use crate::model::plan::{ClusterWork, Inputs, Intent};
 use crate::model::program::{Architecture, Product, Program, version_in};
 use crate::model::spec::Versions;
@@ -12,112 +9,89 @@ use crate::planner::cluster::build;
 use crate::planner::rollout::{self, skew};
 use crate::planner::{self, Goal, Observed};
 
-impl Observer<'_> {
-    /// An `approved` plan keeps the builds that it has pinned, whatever else is at hand by now.
-    pub(super) async fn choose_binaries(
-        self,
-        goal: Goal<'_>,
-        approved: Option<&Inputs>,
-        observed: &mut Observed,
-        progress: Progress<'_>,
-    ) -> Result<(), Error> {
+#[derive(Clone, Copy)]
+pub struct Binaries<'a> {
+    pub sources: &'a Sources,
+    pub goal: Goal<'a>,
+    pub progress: Progress<'a>,
+}
+
+impl Binaries<'_> {
+    /// An `approved` plan keeps the binaries that it has pinned, whatever is available by now.
+    pub async fn choose(self, approved: Option<&Inputs>, observed: &mut Observed) -> Result<()> {
         let planned = approved.and_then(Inputs::cluster_work);
         if let Some(build) = planned.and_then(ClusterWork::build) {
             observed.programs = build.programs.clone();
             observed.images = build.images.clone();
-        } else if goal.intent.builds() {
-            self.choose_for_build(goal, observed, progress).await?;
+        } else if self.goal.intent.builds() {
+            self.choose_for_build(observed).await?;
         }
         if let Some(rollout) = planned.and_then(ClusterWork::rollout) {
             observed.upgraded = rollout.programs.clone();
-        } else if goal.intent == Intent::Apply {
-            self.choose_upgrade(goal, observed, progress).await?;
+        } else if self.goal.intent == Intent::Apply {
+            self.choose_upgrade(observed).await?;
         }
         if approved.is_none() {
-            return self.choose_runtimes(goal, observed, progress).await;
+            return self.choose_runtimes(observed).await;
         }
         observed.runtimes = planned.and_then(ClusterWork::runtimes).cloned().unwrap_or_default();
         Ok(())
     }
 
-    /// Picks the builds that are not pinned yet. Nothing is fetched for a plan that is blocked anyway.
-    async fn choose_for_build(
-        self,
-        goal: Goal<'_>,
-        observed: &mut Observed,
-        progress: Progress<'_>,
-    ) -> Result<(), Error> {
+    /// Picks the binaries that are not pinned yet. Nothing is fetched for a plan that is blocked anyway.
+    async fn choose_for_build(self, observed: &mut Observed) -> Result<()> {
         for architecture in [Architecture::Amd64, Architecture::Arm64] {
-            let archives = self.engine.sources.images(architecture).await?.into_iter();
-            let named =
-                archives.map(|(sum, path)| (sum, path.file_name().unwrap_or_default().display().to_string()));
-            let named: BTreeMap<_, _> = named.collect();
-            observed.images.extend((!named.is_empty()).then_some((architecture, named)));
+            let archives = self.sources.images(architecture).await?.into_iter();
+            for (sum, path) in archives {
+                let name = path.file_name().unwrap_or_default().display().to_string();
+                observed.images.entry(architecture).or_default().insert(sum, name);
+            }
         }
-        self.pin_missing(goal, observed, progress).await?;
+        self.pin_missing(observed).await?;
         // Which tool restores is known only once etcd is chosen.
         if observed.backup.is_some() {
-            self.pin_missing(goal, observed, progress).await?;
+            self.pin_missing(observed).await?;
         }
         Ok(())
     }
 
-    /// Picks the builds that an upgrade goes to, unless it is blocked or has to wait anyway.
-    async fn choose_upgrade(
-        self,
-        goal: Goal<'_>,
-        observed: &mut Observed,
-        progress: Progress<'_>,
-    ) -> Result<(), Error> {
+    /// Picks the binaries that an upgrade goes to, unless it is blocked or has to wait anyway.
+    async fn choose_upgrade(self, observed: &mut Observed) -> Result<()> {
+        let Self { sources, goal, progress } = self;
         let draft = planner::plan(goal, observed);
         let upgrades = draft.content.inputs.rollout().is_some_and(|rollout| !rollout.upgrades.is_empty());
-        let Some(founding) =
-            observed.cluster_secrets.founding.as_ref().filter(|_| upgrades && !draft.is_blocked())
-        else {
-            return Ok(());
-        };
+        let founding = observed.cluster_secrets.founding.as_ref();
+        let Some(founding) = founding.filter(|_| upgrades && !draft.is_blocked()) else { return Ok(()) };
         let [kubernetes, etcd] =
             Product::ALL.map(|product| skew::wanted(&goal.subject.spec, &founding.programs, product));
         let mut versions = Versions { kubernetes, etcd, ..goal.subject.spec.versions.unwrap_or_default() };
         let standard = Standard::for_real_hosts(versions.allow_old_etcd);
         let standard = if founding.layout.is_some() { standard } else { Standard::ANY };
         for (architecture, programs) in rollout::outdated(&goal.subject.spec, &founding.programs) {
-            let chosen = self
-                .engine
-                .sources
-                .choose_for(architecture, &programs, &mut versions, standard, progress)
-                .await?;
+            let chosen =
+                sources.choose_for(architecture, &programs, &mut versions, standard, progress).await?;
             observed.upgraded.insert(architecture, artifacts::pins(&chosen));
         }
         Ok(())
     }
 
     /// Picks upstream's container runtime for the hosts that need it, which is known only once Kubernetes is chosen.
-    async fn choose_runtimes(
-        self,
-        goal: Goal<'_>,
-        observed: &mut Observed,
-        progress: Progress<'_>,
-    ) -> Result<(), Error> {
+    async fn choose_runtimes(self, observed: &mut Observed) -> Result<()> {
+        let Self { sources, goal, progress } = self;
         let draft = planner::plan(goal, observed);
         let (Some(work), false) = (draft.cluster_work(), draft.is_blocked()) else { return Ok(()) };
         let kubernetes = work.binaries().and_then(|builds| version_in(builds, Program::Kubelet));
         let Some((runtimes, kubernetes)) = work.runtimes().zip(kubernetes) else { return Ok(()) };
         for architecture in runtimes.keys() {
-            let found = self.engine.sources.runtime(*architecture, kubernetes, None, progress).await?;
-            observed
-                .runtimes
-                .insert(*architecture, found.into_iter().map(|(part, (pin, _))| (part, pin)).collect());
+            let found = sources.runtime(*architecture, kubernetes, None, progress).await?;
+            let pins = found.into_iter().map(|(part, (pin, _))| (part, pin));
+            observed.runtimes.insert(*architecture, pins.collect());
         }
         Ok(())
     }
 
-    async fn pin_missing(
-        self,
-        goal: Goal<'_>,
-        observed: &mut Observed,
-        progress: Progress<'_>,
-    ) -> Result<(), Error> {
+    async fn pin_missing(self, observed: &mut Observed) -> Result<()> {
+        let Self { sources, goal, progress } = self;
         let draft = planner::plan(goal, observed);
         let Some(build) = draft.cluster_work().and_then(ClusterWork::build) else { return Ok(()) };
         let mut versions = goal.subject.spec.versions.unwrap_or_default();
@@ -135,11 +109,8 @@ impl Observer<'_> {
                 build.programs.get(&architecture).is_some_and(|pins| pins.contains_key(program))
             };
             let missing: Vec<Program> = programs.into_iter().filter(|program| !is_pinned(program)).collect();
-            let chosen = self
-                .engine
-                .sources
-                .choose_for(architecture, &missing, &mut versions, standard, progress)
-                .await?;
+            let chosen =
+                sources.choose_for(architecture, &missing, &mut versions, standard, progress).await?;
             observed.programs.entry(architecture).or_default().extend(artifacts::pins(&chosen));
         }
         Ok(())

@@ -8,8 +8,7 @@ use super::Observer;
 use super::contact::PARALLEL_SURVEYS;
 use crate::drivers::access::Access;
 use crate::drivers::etcd::Prober;
-use crate::engine::Error;
-use crate::engine::founded::Founded;
+use crate::engine::{Founded, Result};
 use crate::model::etcd::EtcdReport;
 use crate::model::host::Host;
 use crate::model::host::ssh::Reach;
@@ -23,19 +22,17 @@ use crate::planner::{Goal, Observed};
 
 impl Observer<'_> {
     /// `report` is from the stored members. Unless a person `asked`, only pinned hosts are contacted.
-    pub async fn find_catch_up(
+    pub(super) async fn find_catch_up(
         self,
         goal: Goal<'_>,
         asked: bool,
         (founded, report): (&Founded, &EtcdReport),
         observed: &Observed,
-    ) -> Result<Option<CatchUp>, Error> {
+    ) -> Result<Option<CatchUp>> {
         let Some(identity) = &founded.identity else { return Ok(None) };
         let stored = &Record::of(&founded.founding, identity);
-        let nodes = observed
-            .nodes
-            .as_ref()
-            .map(|nodes| BTreeSet::from_iter(nodes.iter().map(|node| node.name.clone())));
+        let nodes = observed.nodes.as_ref();
+        let nodes = nodes.map(|nodes| BTreeSet::from_iter(nodes.iter().map(|node| node.name.clone())));
 
         let mut looks = BTreeMap::new();
         let mut wanted = first_to_ask(goal.subject, observed, report, nodes.as_ref());
@@ -80,7 +77,7 @@ impl Observer<'_> {
         host: &Host,
         founded: &Founded,
         asked: bool,
-    ) -> Result<Option<(HostId, Look)>, Error> {
+    ) -> Result<Option<(HostId, Look)>> {
         if (host.consumer.is_some() || host.sip.is_some()) && !subject.holds(host) {
             return Ok(None);
         }
@@ -89,9 +86,10 @@ impl Observer<'_> {
             Some(address) => address,
             None => {
                 let (secrets, _) = self.api.host_secrets(&[host]).await;
-                let resolved =
-                    address::resolve(host, secrets.get(&host.id), subject.spec.host_network.as_deref());
-                let Ok(address) = resolved else { return Ok(None) };
+                let network = subject.spec.host_network.as_deref();
+                let Ok(address) = address::resolve(host, secrets.get(&host.id), network) else {
+                    return Ok(None);
+                };
                 address
             }
         };
@@ -124,21 +122,19 @@ fn first_to_ask(
     nodes: Option<&BTreeSet<String>>,
 ) -> BTreeSet<HostId> {
     let id = |name: &String| HostId::new(&subject.cluster.namespace, name);
-    let held = || observed.hosts.values().filter(|host| subject.holds(host));
+    let claimed = || observed.hosts.values().filter(|host| subject.holds(host));
     let answering = report.members.iter().filter(|member| member.reachable == Some(true));
     let mut wanted: BTreeSet<HostId> = answering.filter_map(|member| member.host.clone()).collect();
     // With every member replaced since, only a former standby can tell.
     if wanted.is_empty() {
-        let standbys = held().filter(|host| host.role() == Some(Role::ControlPlane) && host.is_standby());
+        let standbys = claimed().filter(|host| host.role() == Some(Role::ControlPlane) && host.is_standby());
         wanted.extend(standbys.map(|host| host.id.clone()));
     }
-    let unclaimed = nodes.into_iter().flatten().map(id);
-    let unclaimed = Vec::from_iter(
-        unclaimed.filter(|id| observed.hosts.get(id).is_some_and(|host| host.consumer.is_none())),
-    );
+    let mut unclaimed = Vec::from_iter(nodes.into_iter().flatten().map(id));
+    unclaimed.retain(|id| observed.hosts.get(id).is_some_and(|host| host.consumer.is_none()));
     let has_moved_on = !unclaimed.is_empty() || report.members.iter().any(|member| member.host.is_none());
     if let Some(nodes) = nodes.filter(|_| has_moved_on) {
-        let absent = held().filter(|host| !host.is_standby() && !nodes.contains(&host.id.name));
+        let absent = claimed().filter(|host| !host.is_standby() && !nodes.contains(&host.id.name));
         wanted.extend(absent.map(|host| host.id.clone()));
     }
     wanted.extend(unclaimed);

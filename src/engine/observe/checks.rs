@@ -1,4 +1,4 @@
-//! The questions that a probe puts to a founded cluster's own services.
+//! The health checks of a founded cluster's own services.
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -12,8 +12,7 @@ use crate::drivers::access::Access;
 use crate::drivers::deadline;
 use crate::drivers::route::Route;
 use crate::drivers::workload::ClusterClient;
-use crate::engine::Error;
-use crate::engine::founded::Founded;
+use crate::engine::{Founded, Result};
 use crate::hostconf::kubeconfig::https;
 use crate::model::etcd::EtcdReport;
 use crate::model::etcd::disagreement::Volumes;
@@ -27,17 +26,17 @@ use crate::planner::doctor::disagreements::MembershipSources;
 const TO_ANSWER: Duration = Duration::from_secs(5);
 
 impl Founded {
-    /// What etcd says, set against the founding decision and these volumes.
+    /// What etcd reports, compared with the founding decision and these volumes.
     pub async fn etcd(&self, volumes: &Volumes) -> EtcdReport {
         self.cross_checked(self.prober.probe(self.identity.as_ref()).await, volumes)
     }
 
-    pub fn cross_checked(&self, report: EtcdReport, volumes: &Volumes) -> EtcdReport {
+    pub(super) fn cross_checked(&self, report: EtcdReport, volumes: &Volumes) -> EtcdReport {
         MembershipSources { founding: &self.founding, identity: self.identity.as_ref(), volumes }.join(report)
     }
 
-    /// All but what takes the volumes or the inventory.
-    pub async fn health(&self) -> Result<Health, Error> {
+    /// Every check that needs neither the volumes nor the inventory.
+    pub async fn health(&self) -> Result<Health> {
         let nodes = async {
             self.founding.layout.as_ref()?;
             let read = async {
@@ -68,19 +67,15 @@ impl Founded {
     }
 
     /// By host, then program.
-    pub async fn components(&self, programs: &[Program]) -> Result<Vec<ComponentHealth>, Error> {
-        let all = self
-            .founding
-            .members
-            .iter()
-            .flat_map(|member| programs.iter().map(move |program| (member, *program)));
-        try_join_all(
-            all.collect::<Vec<_>>().into_iter().map(|(member, program)| self.component(member, program)),
-        )
-        .await
+    pub async fn components(&self, programs: &[Program]) -> Result<Vec<ComponentHealth>> {
+        let mut each = Vec::new();
+        for member in &self.founding.members {
+            each.extend(programs.iter().map(|program| self.component(member, *program)));
+        }
+        try_join_all(each).await
     }
 
-    async fn component(&self, member: &FoundingMember, program: Program) -> Result<ComponentHealth, Error> {
+    async fn component(&self, member: &FoundingMember, program: Program) -> Result<ComponentHealth> {
         let error = self.connect(member, program, Access::ReadOnly).await.err();
         let url = https(member.address, ports(program).first().copied().unwrap_or_default());
         Ok(ComponentHealth { host: member.host.clone(), program, url, healthy: error.is_none(), error })
@@ -97,9 +92,11 @@ impl Founded {
             let server = ClusterClient::endpoint(&route, &self.keys, endpoint, address).await;
             server.map_err(|error| error.to_string())?.check().await
         };
-        let any = async |routes: Vec<Route>| match routes.is_empty() {
-            true => Err(String::new()),
-            false => select_ok(routes.into_iter().map(|route| through(route).boxed())).await.map(drop),
+        let any = async |routes: Vec<Route>| {
+            if routes.is_empty() {
+                return Err(String::new());
+            }
+            select_ok(routes.into_iter().map(|route| through(route).boxed())).await.map(drop)
         };
         let routes = || self.routes.iter().map(|(_, route)| route);
         let asked = async {
@@ -116,15 +113,12 @@ impl Founded {
         if self.routes.iter().any(|(_, route)| route.simulated().is_some()) {
             return Some((self.founding.members.first()?.address, endpoint.port()).into());
         }
-        timeout(deadline::of(TO_ANSWER), lookup_host((endpoint.host(), endpoint.port())))
-            .await
-            .ok()?
-            .ok()?
-            .next()
+        let lookup = lookup_host((endpoint.host(), endpoint.port()));
+        timeout(deadline::of(TO_ANSWER), lookup).await.ok()?.ok()?.next()
     }
 
-    /// Those that are stopped, and the hosts that did not say. The endpoint serves without some, until the next control
-    /// plane fails.
+    /// The balancers that are stopped, and the hosts that did not answer. The endpoint can work without some of them
+    /// until another control plane fails.
     async fn balancers(&self) -> (Vec<(String, Program)>, Vec<String>) {
         let balancers = self.founding.layout.as_ref().map_or(&[][..], |layout| layout.balancers());
         let each = self.drivers.iter().filter(|_| !balancers.is_empty()).map(|(host, driver)| async move {

@@ -2,10 +2,11 @@
 
 use jiff::Timestamp;
 
+use super::binaries::Binaries;
 use super::{Observer, ReadMode};
 use crate::drivers::artifacts::Progress;
 use crate::drivers::kube::{ApiError, Scope};
-use crate::engine::Error;
+use crate::engine::{Error, Result};
 use crate::model::cluster::Cluster;
 use crate::model::lifecycle;
 use crate::model::plan::catch_up::CatchUp;
@@ -16,7 +17,7 @@ use crate::planner::membership::liveness;
 use crate::planner::rollout::skew;
 use crate::planner::{self, Goal, Observed, placement, restore};
 
-/// How many spares a repair tries, when one after another fails preflight.
+/// How many free hosts a repair tries, if each fails preflight.
 const SPARES_TRIED: usize = 4;
 
 impl Observer<'_> {
@@ -27,14 +28,13 @@ impl Observer<'_> {
         options: &PlanOptions,
         mode: ReadMode<'_>,
         progress: Progress<'_>,
-    ) -> Result<Plan, Error> {
+    ) -> Result<Plan> {
         let mut observed = Observed { today: Some(lifecycle::date(Timestamp::now())), ..Observed::default() };
         let (mut subject, is_known) = self.subject(request, intent, mode, &mut observed).await?;
         if subject.sip.is_none() {
             let secrets = self.api.cluster_secrets(&subject.cluster).await;
-            observed.cluster_secrets = mode
-                .allow(secrets, "whether the cluster was founded", &mut observed.gaps)?
-                .unwrap_or_default();
+            let secrets = mode.allow(secrets, "whether the cluster was founded", &mut observed.gaps)?;
+            observed.cluster_secrets = secrets.unwrap_or_default();
         }
         let inventory_gaps = self.read_inventory(&subject, &mut observed).await?;
         if !is_known {
@@ -77,11 +77,7 @@ impl Observer<'_> {
     }
 
     /// Returns what could not be read.
-    async fn read_inventory(
-        self,
-        subject: &ClusterSubject,
-        observed: &mut Observed,
-    ) -> Result<Vec<String>, Error> {
+    async fn read_inventory(self, subject: &ClusterSubject, observed: &mut Observed) -> Result<Vec<String>> {
         let is_sip = subject.sip.is_some();
         let scope = if is_sip { Scope::All } else { Scope::Namespace(subject.cluster.namespace.clone()) };
         observed.hosts = self.api.hosts(&scope).await?;
@@ -100,7 +96,7 @@ impl Observer<'_> {
         goal: Goal<'_>,
         mode: ReadMode<'_>,
         observed: &mut Observed,
-    ) -> Result<Option<CatchUp>, Error> {
+    ) -> Result<Option<CatchUp>> {
         let Some(stored) = planner::cluster::running(goal, observed) else { return Ok(None) };
         let founded = match self.engine.founded(stored).await {
             Ok(Some(founded)) => founded,
@@ -129,14 +125,14 @@ impl Observer<'_> {
         Ok(newer)
     }
 
-    /// Contacts the hosts that a sound placement picks, and no others, and finds the binaries for them.
+    /// Contacts the hosts that a valid placement picks, and no others, and finds the binaries for them.
     async fn read_hosts(
         self,
         goal: Goal<'_>,
         mode: ReadMode<'_>,
         observed: &mut Observed,
         progress: Progress<'_>,
-    ) -> Result<(), Error> {
+    ) -> Result<()> {
         for _ in 0..SPARES_TRIED {
             let draft = self.place(goal, mode, observed).await?;
             let Some(draft) = planner::cluster::to_contact(goal, &draft) else { break };
@@ -144,7 +140,9 @@ impl Observer<'_> {
             if matches!(mode, ReadMode::Examining) {
                 break;
             }
-            self.choose_binaries(goal, mode.approved(), observed, progress).await?;
+            Binaries { sources: &self.engine.sources, goal, progress }
+                .choose(mode.approved(), observed)
+                .await?;
             let unfit = planner::cluster::newly_unfit(goal, observed, draft);
             if unfit.is_empty() {
                 break;
@@ -161,7 +159,7 @@ impl Observer<'_> {
         intent: Intent,
         mode: ReadMode<'_>,
         observed: &mut Observed,
-    ) -> Result<(ClusterSubject, bool), Error> {
+    ) -> Result<(ClusterSubject, bool)> {
         let id = super::cluster_of(&request.subject)?;
         let read =
             async |sip| self.api.cluster_of_kind(id, sip).await.map(|found| found.map(|found| found.cluster));
@@ -191,8 +189,8 @@ impl Observer<'_> {
         Ok((ClusterSubject::written(id.clone(), written.clone(), observed.stored.as_ref()), stored.is_some()))
     }
 
-    /// Addresses hosts as if their Secrets were sound, reads those of the hosts picked, and repeats until it holds.
-    async fn place(self, goal: Goal<'_>, mode: ReadMode<'_>, observed: &mut Observed) -> Result<Plan, Error> {
+    /// Addresses hosts as if their Secrets were valid, reads those of the hosts picked, and repeats until all are read.
+    async fn place(self, goal: Goal<'_>, mode: ReadMode<'_>, observed: &mut Observed) -> Result<Plan> {
         let mut failure = None;
         loop {
             let plan = planner::draft(goal, observed);
@@ -210,7 +208,7 @@ impl Observer<'_> {
     }
 }
 
-fn stored_subject(stored: &Cluster, intent: Intent) -> Result<ClusterSubject, Error> {
+fn stored_subject(stored: &Cluster, intent: Intent) -> Result<ClusterSubject> {
     match (&stored.spec, &stored.status.applied) {
         (_, Some(applied)) if !intent.follows_spec() => {
             Ok(ClusterSubject { generation: 0, ..ClusterSubject::stored(stored, applied.spec.clone()) })
@@ -218,7 +216,7 @@ fn stored_subject(stored: &Cluster, intent: Intent) -> Result<ClusterSubject, Er
         (Ok(spec), _) => Ok(ClusterSubject::stored(stored, spec.clone())),
         (Err(_), _) if stored.deleting => Ok(ClusterSubject::stored(stored, Default::default())),
         (Err(mistakes), _) => Err(Error::BadInput(format!(
-            "cluster {} has a wrong spec: {mistakes}. Mend it with `kubectl edit`",
+            "cluster {} has a wrong spec: {mistakes}. Fix it with `kubectl edit`",
             stored.id
         ))),
     }

@@ -7,7 +7,7 @@ use futures::{StreamExt, stream};
 use super::Observer;
 use crate::drivers::machine::local::Identity;
 use crate::drivers::machine::{Machine, MachineError};
-use crate::engine::Error;
+use crate::engine::Result;
 use crate::hostconf::{authentication, unit};
 use crate::model::cluster::ClusterPhase;
 use crate::model::host::Host;
@@ -44,19 +44,18 @@ pub async fn authentication_source(
     }
 }
 
-/// All that a host's blueprint is made from and compared with.
+/// Everything that a host's desired configuration is made from and compared with.
 pub async fn installed_for(machine: &dyn Machine, setup: &Setup) -> Result<Installed, MachineError> {
     let mut installed = machine.installed().await?;
-    if installed.sums.contains_key(API_CERTIFICATE)
-        || installed.texts.contains_key(&unit::path(Program::KubeApiserver))
-    {
+    let has_unit = installed.texts.contains_key(&unit::path(Program::KubeApiserver));
+    if has_unit || installed.sums.contains_key(API_CERTIFICATE) {
         installed.authentication_source = authentication_source(machine, setup).await?;
     }
     Ok(installed)
 }
 
 impl Observer<'_> {
-    pub fn find_in_lab(self, observed: &mut Observed) -> Result<(), Error> {
+    pub(super) fn find_in_lab(self, observed: &mut Observed) -> Result<()> {
         for Identity { id, uid, address } in self.engine.connector.lab()? {
             if observed.hosts.get(&id).is_some_and(|host| host.uid == uid) {
                 observed.lab_addresses.insert(id, address);
@@ -66,13 +65,13 @@ impl Observer<'_> {
     }
 
     /// Looks at the hosts that `draft` places or releases. Unless a person `asked`, only at pinned ones.
-    pub async fn contact(
+    pub(super) async fn contact(
         self,
         goal: Goal<'_>,
         draft: &ClusterWork,
         asked: bool,
         observed: &mut Observed,
-    ) -> Result<(), Error> {
+    ) -> Result<()> {
         let over_ssh = |host: &Host, reach: Result<Reach, String>| match reach {
             _ if !host.runs_an_os() => Approach::Known(Contact::Blank),
             Ok(reach) if reach.host_key.is_none() && !asked => Approach::Known(Contact::NotAsked),
@@ -113,24 +112,19 @@ impl Observer<'_> {
         approaches.retain(|(host, _)| !observed.contacts.contains_key(host));
         let access = self.api.access();
         let may_roll = draft.intent == Intent::Apply && phase(observed) == ClusterPhase::Built;
+        let survey = async |machine: Arc<dyn Machine>| {
+            let facts = machine.survey(access).await?;
+            let setup = &draft.subject.spec.setup;
+            let installed = if may_roll { Some(installed_for(machine.as_ref(), setup).await?) } else { None };
+            Ok::<_, MachineError>((facts, installed))
+        };
         let surveys = approaches.into_iter().map(|(host, approach)| async move {
             match approach {
                 Approach::Known(contact) => (host, contact, None),
-                Approach::Ask(machine) => {
-                    let installed = async {
-                        if may_roll {
-                            installed_for(machine.as_ref(), &draft.subject.spec.setup).await.map(Some)
-                        } else {
-                            Ok(None)
-                        }
-                    };
-                    match async { Ok::<_, MachineError>((machine.survey(access).await?, installed.await?)) }
-                        .await
-                    {
-                        Ok((facts, installed)) => (host, Contact::Seen(facts), installed),
-                        Err(error) => (host, error.into(), None),
-                    }
-                }
+                Approach::Ask(machine) => match survey(machine).await {
+                    Ok((facts, installed)) => (host, Contact::Seen(facts), installed),
+                    Err(error) => (host, error.into(), None),
+                },
             }
         });
         let surveys = stream::iter(surveys.collect::<Vec<_>>()).buffer_unordered(PARALLEL_SURVEYS);

@@ -1,4 +1,4 @@
-//! Hears the volumes: on a cluster's hosts, in a cloud, or in a saved list.
+//! Finds etcd's volumes: on a cluster's hosts, in a cloud, or in a saved list.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -12,9 +12,9 @@ use crate::drivers::gce::{Compute, GceError};
 use crate::drivers::kube::{ApiError, Scope};
 use crate::drivers::machine::Machine;
 use crate::drivers::{deadline, files};
-use crate::engine::Error;
-use crate::engine::import::{read_input, shown};
+use crate::engine::input::{read_at_most, shown};
 use crate::engine::machines::{Drivers, first_members};
+use crate::engine::{Error, Result};
 use crate::interop::volumes;
 use crate::model::cluster::Cluster;
 use crate::model::etcd::disagreement::Volumes;
@@ -50,11 +50,10 @@ impl From<GceError> for Error {
 }
 
 impl Source {
-    pub async fn file(path: &Path) -> Result<Self, Error> {
+    pub async fn file(path: &Path) -> Result<Self> {
         let name = shown(path);
-        let too_large =
-            || Error::BadInput(format!("{name} is larger than 256 MiB. List only one cluster's volumes"));
-        let bytes = read_input(path, volumes::SIZE_LIMIT).await?.ok_or_else(too_large)?;
+        let bytes =
+            read_at_most(path, volumes::SIZE_LIMIT, "256 MiB. List only one cluster's volumes").await?;
         let parse = move || Ok(volumes::parse(&name, &bytes).map(|disks| Self::File(name, disks)));
         files::blocking(parse).await?.map_err(Error::BadInput)
     }
@@ -72,7 +71,7 @@ impl Search {
         matches!(self.source, Source::File(..))
     }
 
-    pub async fn run(&self) -> Result<Discovery, Error> {
+    pub async fn run(&self) -> Result<Discovery> {
         Ok(match &self.source {
             Source::Gce(compute) => discovery::among_disks(&self.cluster, &compute.disks().await?),
             Source::File(_, disks) => discovery::among_disks(&self.cluster, disks),
@@ -81,36 +80,29 @@ impl Search {
 }
 
 impl Observer<'_> {
-    /// The markers speak for themselves, so this works without the cluster's Secrets.
-    pub async fn discover(self, cluster: &Cluster) -> Result<Discovery, Error> {
+    /// The markers name their cluster, so this works without the cluster's Secrets.
+    pub async fn discover(self, cluster: &Cluster) -> Result<Discovery> {
         let founding = match self.api.founding(&cluster.id).await {
             Err(ApiError::Forbidden(_) | ApiError::Unreadable(_)) => None,
             other => other?.filter(|founding| founding.cluster_uid == cluster.uid),
         };
-        let volumes = self.all_volumes(cluster, founding.as_ref()).await?;
-        let identity = if founding.is_some() { self.api.identity(&cluster.id).await? } else { None };
-        let sources = founding.as_ref().map(|founding| MembershipSources {
-            founding,
-            identity: identity.as_ref(),
-            volumes: &volumes,
-        });
-        Ok(discovery::on_hosts(&cluster.uid, sources, &volumes))
-    }
-
-    /// The volumes of the first members, and of every other control-plane host that the cluster holds.
-    pub async fn all_volumes(self, cluster: &Cluster, founding: Option<&Founding>) -> Result<Volumes, Error> {
         let hosts = self.engine.labelled_hosts(&cluster.id).await?;
-        Ok(read_volumes(&self.control_planes(cluster, founding, &hosts).await?).await)
+        let volumes = &read_volumes(&self.control_planes(cluster, founding.as_ref(), &hosts).await?).await;
+        let identity = if founding.is_some() { self.api.identity(&cluster.id).await? } else { None };
+        let identity = identity.as_ref();
+        let sources = founding.as_ref().map(|founding| MembershipSources { founding, identity, volumes });
+        Ok(discovery::on_hosts(&cluster.uid, sources, volumes))
     }
 
+    /// The members, and every other control-plane host that the cluster has claimed.
     pub async fn control_planes(
         self,
         cluster: &Cluster,
         founding: Option<&Founding>,
         hosts: &Hosts,
-    ) -> Result<Drivers, Error> {
-        let (scope, mut addresses, mut hosts) =
-            (Scope::Namespace(cluster.id.namespace.clone()), first_members(founding), hosts.clone());
+    ) -> Result<Drivers> {
+        let scope = Scope::Namespace(cluster.id.namespace.clone());
+        let (mut addresses, mut hosts) = (first_members(founding), hosts.clone());
         hosts.retain(|id, host| {
             cluster.holds(host) && host.role() == Some(Role::ControlPlane) && !addresses.contains_key(id)
         });
@@ -133,10 +125,8 @@ pub async fn read_volumes(drivers: &Drivers) -> Volumes {
     let read = |(id, driver): (HostId, Result<Arc<dyn Machine>, String>)| async move {
         let late = |_| format!("no answer within {}s", deadline::of(READ_VOLUME).as_secs());
         let volume = async {
-            timeout(deadline::of(READ_VOLUME), driver?.volume())
-                .await
-                .map_err(late)?
-                .map_err(|error| error.to_string())
+            let answer = timeout(deadline::of(READ_VOLUME), driver?.volume()).await.map_err(late)?;
+            answer.map_err(|error| error.to_string())
         };
         (id, volume.await)
     };

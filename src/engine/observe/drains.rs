@@ -1,9 +1,8 @@
 //! What the drains of a plan would cost the pods that they evict.
 
-use futures::{StreamExt, stream};
-
 use super::Observer;
 use crate::drivers::access::Access;
+use crate::engine::parallel;
 use crate::model::ids::HostId;
 use crate::model::plan::{ClusterWork, Plan};
 use crate::model::text::list;
@@ -15,12 +14,10 @@ const MOST_PODS: usize = 200;
 
 impl Observer<'_> {
     /// Pods come and go, so this is among the warnings, which no digest covers.
-    pub async fn warn_of_lost_volumes(self, plan: &mut Plan, observed: &Observed) {
+    pub(super) async fn warn_of_lost_volumes(self, plan: &mut Plan, observed: &Observed) {
         let drained = plan.cluster_work().map(ClusterWork::drained).unwrap_or_default();
-        let Some(cluster) = observed.stored.as_ref().filter(|_| !drained.is_empty() && plan.has_work())
-        else {
-            return;
-        };
+        let matters = !drained.is_empty() && plan.has_work();
+        let Some(cluster) = observed.stored.as_ref().filter(|_| matters) else { return };
         let server = async {
             let founded = self.engine.require_founded(cluster).await.map_err(|error| error.to_string())?;
             founded.api_server(Access::ReadOnly).await
@@ -30,15 +27,12 @@ impl Observer<'_> {
             Ok(server) => server.empty_dirs_on(&host.name).await.map_err(|error| error.to_string()),
             Err(why) => Err(why.clone()),
         };
-        let each: Vec<_> =
-            stream::iter(Vec::from_iter(drained.iter().map(read))).buffered(PARALLEL_READS).collect().await;
+        let each = parallel::all(PARALLEL_READS, drained.iter().map(read)).await;
         let (mut lost, mut unknown, mut cause) = (Vec::new(), Vec::new(), String::new());
         for (host, found) in drained.iter().zip(each) {
+            let loss = |pod| format!("draining {} loses the emptyDir data of {pod}", host.name);
             match found {
-                Ok(pods) => lost.extend(
-                    pods.into_iter()
-                        .map(|pod| format!("draining {} loses the emptyDir data of {pod}", host.name)),
-                ),
+                Ok(pods) => lost.extend(pods.into_iter().map(loss)),
                 Err(why) => {
                     unknown.push(&host.name);
                     cause = why;

@@ -1,4 +1,4 @@
-//! Checks a plan's flags against the builds that are to read them: on this machine, or else on a host.
+//! Checks a plan's flags against the binaries that will read them: on this machine, or else on a host.
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use futures::future::join_all;
 use super::Observer;
 use crate::drivers::artifacts::said_by;
 use crate::drivers::machine::Machine;
-use crate::engine::Error;
+use crate::engine::{Error, Result};
 use crate::model::host::machine::program_path;
 use crate::model::plan::{Blocker, ClusterSubject, ClusterWork};
 use crate::planner::Observed;
@@ -16,15 +16,13 @@ use crate::planner::rollout::fixed_flags::etcd_key;
 
 impl Observer<'_> {
     /// Whether the spec's `etcd-prefix` leads back to the cluster's own objects, from those that a later prefix made.
-    pub async fn has_older_objects(
+    pub(super) async fn has_older_objects(
         self,
         subject: &ClusterSubject,
         observed: &Observed,
-    ) -> Result<bool, Error> {
-        let Some(stored) = observed.stored.as_ref().filter(|_| observed.cluster_secrets.identity.is_some())
-        else {
-            return Ok(false);
-        };
+    ) -> Result<bool> {
+        let has_etcd = observed.cluster_secrets.identity.is_some();
+        let Some(stored) = observed.stored.as_ref().filter(|_| has_etcd) else { return Ok(false) };
         let proven = stored.status.proven_setup().unwrap_or_default();
         let [present, wanted] =
             [&proven, &*subject.spec.setup].map(|setup| etcd_key(setup, "namespaces/kube-system"));
@@ -32,23 +30,21 @@ impl Observer<'_> {
             return Ok(false);
         }
         let prober = self.engine.require_founded(stored).await?.prober;
+        let advice = format!("See `quorate status {}`", stored.id.name);
         let unread = |why| {
-            Error::Failed(format!(
-                "etcd could not be asked what the new etcd-prefix holds: {why}. See `quorate status {}`",
-                stored.id.name
-            ))
+            Error::Failed(format!("etcd could not be asked what the new etcd-prefix holds: {why}. {advice}"))
         };
         let (present, wanted) =
             tokio::try_join!(prober.created_at(&present), prober.created_at(&wanted)).map_err(unread)?;
         Ok(wanted.is_some_and(|wanted| present.is_none_or(|present| wanted < present)))
     }
 
-    /// `host` is awaited only if this machine cannot ask the build. Where neither can tell, nothing is held against it.
+    /// `host` is awaited only if this machine cannot run the binary. If neither can tell, the flags are accepted.
     pub async fn flag_faults(
         self,
         used: &FlagUse,
-        host: impl Future<Output = Result<Arc<dyn Machine>, Error>>,
-    ) -> Result<Vec<Blocker>, Error> {
+        host: impl Future<Output = Result<Arc<dyn Machine>>>,
+    ) -> Result<Vec<Blocker>> {
         let (sources, &FlagUse { architecture, program, pin, ref names, .. }) = (&self.engine.sources, used);
         if sources.has_flags(pin, names) {
             return Ok(Vec::new());
@@ -66,8 +62,8 @@ impl Observer<'_> {
         Ok(unknown.iter().flatten().map(|flag| used.blocker(flag)).collect())
     }
 
-    /// What can be told before anything is uploaded. The run checks the rest before it stops or founds anything.
-    pub async fn flag_blockers(self, work: &ClusterWork, observed: &Observed) -> Vec<Blocker> {
+    /// What can be checked before anything is uploaded. The run checks the rest before it stops or founds anything.
+    pub(super) async fn flag_blockers(self, work: &ClusterWork, observed: &Observed) -> Vec<Blocker> {
         let status = observed.stored.as_ref().map(|cluster| &cluster.status);
         let uses = uses(work, observed.cluster_secrets.founding.as_ref(), status);
         let each = uses.iter().map(|used| {
@@ -78,9 +74,9 @@ impl Observer<'_> {
                 self.engine.machine(host, uid, address).await
             })
         });
-        let mut blockers =
-            Vec::from_iter(join_all(Vec::from_iter(each)).await.into_iter().flatten().flatten());
-        // Each architecture's build says the same.
+        let faults = join_all(Vec::from_iter(each)).await;
+        let mut blockers = Vec::from_iter(faults.into_iter().flatten().flatten());
+        // Each architecture's binary says the same.
         blockers.sort_by(|one, other| one.detail.cmp(&other.detail));
         blockers.dedup();
         blockers

@@ -7,10 +7,9 @@ use tokio::time::Instant;
 
 use super::Observer;
 use crate::drivers::kube::{ApiError, Kind};
-use crate::engine::Error;
-use crate::engine::founded::Founded;
 use crate::engine::machines::Drivers;
 use crate::engine::observe::discovery::read_volumes;
+use crate::engine::{Error, Founded, Result};
 use crate::interop::metal3::host;
 use crate::model::cluster::{Cluster, ClusterPhase};
 use crate::model::health::Health;
@@ -41,23 +40,23 @@ struct Claims {
 impl Observer<'_> {
     /// A probe if the caller may read the keys, and otherwise what an engine last published.
     /// `None` for a cluster that has not been founded.
-    pub async fn health(self, cluster: &Cluster) -> Result<Option<Health>, Error> {
-        match (self.probe(cluster, &mut None).await, &cluster.status.health) {
-            (Err(Error::Api(ApiError::Forbidden(_))), Some(published)) => Ok(Some(*published.clone())),
-            (Err(Error::Api(ApiError::Forbidden(_))), _) if cluster.status.phase < ClusterPhase::Founding => {
-                Ok(None)
-            }
-            (Err(Error::Api(ApiError::Forbidden(_))), _) => Err(Error::Refused(NOT_PUBLISHED.into())),
-            (probed, _) => probed,
+    pub async fn health(self, cluster: &Cluster) -> Result<Option<Health>> {
+        match self.probe(cluster, &mut None).await {
+            Err(Error::Api(ApiError::Forbidden(_))) => match &cluster.status.health {
+                Some(published) => Ok(Some(*published.clone())),
+                None if cluster.status.phase < ClusterPhase::Founding => Ok(None),
+                None => Err(Error::Refused(NOT_PUBLISHED.into())),
+            },
+            probed => probed,
         }
     }
 
-    /// Only an engine that is watching notes that a host is back. This gives the hosts that the cluster holds.
+    /// Only an engine that is watching notes that a host is back. Returns the hosts that the cluster has claimed.
     pub async fn forget_ended_silences(
         self,
         cluster: &mut Cluster,
         health: Option<&Health>,
-    ) -> Result<Hosts, Error> {
+    ) -> Result<Hosts> {
         let mut hosts = self.engine.labelled_hosts(&cluster.id).await?;
         hosts.retain(|_, host| cluster.holds(host));
         cluster.status.silent_since = liveness::still_silent(cluster, &hosts, health, Timestamp::now());
@@ -65,11 +64,7 @@ impl Observer<'_> {
     }
 
     /// With a `known` monitor, it goes on working while the management API is down.
-    pub async fn probe(
-        self,
-        cluster: &Cluster,
-        known: &mut Option<Monitor>,
-    ) -> Result<Option<Health>, Error> {
+    pub async fn probe(self, cluster: &Cluster, known: &mut Option<Monitor>) -> Result<Option<Health>> {
         let is_current = |Monitor { founded, .. }: &Monitor| {
             founded.identity.is_some()
                 && founded.founding.cluster_uid == cluster.uid
@@ -96,7 +91,7 @@ impl Observer<'_> {
         Ok(Some(health))
     }
 
-    async fn claims(self, cluster: &Cluster, founded: &Founded) -> Result<Claims, Error> {
+    async fn claims(self, cluster: &Cluster, founded: &Founded) -> Result<Claims> {
         let mut hosts = self.engine.labelled_hosts(&cluster.id).await?;
         let members = || founded.founding.members.iter().map(|member| &member.host);
         for id in members() {
@@ -105,10 +100,8 @@ impl Observer<'_> {
                 hosts.extend(found.map(|object| (id.clone(), host::parse(&object).into())));
             }
         }
-        let (secrets, _) = self
-            .api
-            .host_secrets(&Vec::from_iter(members().filter_map(|id| Some(hosts.get(id)?.as_ref()))))
-            .await;
+        let of_members = Vec::from_iter(members().filter_map(|id| Some(hosts.get(id)?.as_ref())));
+        let (secrets, _) = self.api.host_secrets(&of_members).await;
         let control_planes = self.control_planes(cluster, Some(&founded.founding), &hosts).await?;
         Ok(Claims { hosts, secrets, control_planes, read_at: Instant::now() })
     }
@@ -120,7 +113,7 @@ impl Monitor {
         self.founded.founding.amendments
     }
 
-    async fn look(&self, cluster: &Cluster) -> Result<Health, Error> {
+    async fn look(&self, cluster: &Cluster) -> Result<Health> {
         let Self { founded, claims } = self;
         let (volumes, health) = tokio::join!(read_volumes(&claims.control_planes), founded.health());
         let mut health = health?;

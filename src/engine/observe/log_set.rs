@@ -2,7 +2,7 @@
 
 use super::Observer;
 use crate::drivers::kube::{Kind, Scope};
-use crate::engine::Error;
+use crate::engine::{Error, Result};
 use crate::interop::log_set;
 use crate::model::ids::LogSetId;
 use crate::model::log_set::{LogSet, StoredConfig, config_map_name};
@@ -11,11 +11,11 @@ use crate::model::text::list;
 use crate::planner;
 
 impl Observer<'_> {
-    pub async fn log_sets(self, scope: &Scope) -> Result<Vec<LogSet>, Error> {
+    pub async fn log_sets(self, scope: &Scope) -> Result<Vec<LogSet>> {
         Ok(self.api.list(Kind::LOG_SET, scope, "", log_set::parse).await?)
     }
 
-    pub async fn plan_log_set(self, id: &LogSetId) -> Result<Plan, Error> {
+    pub(super) async fn plan_log_set(self, id: &LogSetId) -> Result<Plan> {
         // The ConfigMap is written last and so is read first: a run in progress never looks like a lost decision.
         let config = self.log_config(id).await?;
         let Some(object) = self.api.get(Kind::LOG_SET, &id.namespace, &id.name).await? else {
@@ -24,15 +24,15 @@ impl Observer<'_> {
                 "" => "Choose another namespace with -n".to_owned(),
                 names => format!("The log sets there are: {names}"),
             };
+            let LogSetId { namespace, name } = id;
             return Err(Error::BadInput(format!(
-                "there is no log set {} in namespace {}. {advice}",
-                id.name, id.namespace
+                "there is no log set {name} in namespace {namespace}. {advice}"
             )));
         };
         Ok(planner::log_set::plan(&log_set::parse(&object), config.as_ref()))
     }
 
-    pub async fn log_config(self, id: &LogSetId) -> Result<Option<StoredConfig>, Error> {
+    pub async fn log_config(self, id: &LogSetId) -> Result<Option<StoredConfig>> {
         let config_map = self.api.get(Kind::CONFIG_MAP, &id.namespace, &config_map_name(&id.name)).await?;
         Ok(config_map.as_ref().map(log_set::stored_config))
     }

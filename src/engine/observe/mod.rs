@@ -1,22 +1,22 @@
 //! Reads afresh everything that a plan rests on, and hands it to the planner.
 
-pub mod binaries;
-pub mod catch_up;
-pub mod certificates;
+mod binaries;
+mod catch_up;
+mod certificates;
 mod checks;
 mod cluster;
-pub mod contact;
+pub(super) mod contact;
 pub mod discovery;
-pub mod drains;
-pub mod etcd_maintenance;
-pub mod flags;
+mod drains;
+mod etcd_maintenance;
+mod flags;
 pub mod health;
-pub mod log_set;
-pub mod power;
-pub mod remaining;
-pub mod sip_services;
+mod log_set;
+pub(super) mod power;
+mod remaining;
+mod sip_services;
 
-use super::{Engine, Error};
+use super::{Engine, Error, Result};
 use crate::drivers::artifacts::Progress;
 use crate::drivers::kube::{Api, ApiError};
 use crate::hostconf::balancer;
@@ -30,11 +30,11 @@ use crate::planner::{self, Goal, Observed};
 /// How much of what a plan rests on must be readable.
 #[derive(Clone, Copy)]
 pub(super) enum ReadMode<'a> {
-    /// All of it. A stored plan brings its own builds, whatever else is at hand by now.
+    /// All of it. An approved plan keeps the binaries that it pins, whatever is available by now.
     Full { approved: Option<&'a Inputs> },
     /// The same, for an engine's own proposal: a host is contacted only if a plan has pinned it.
     Unasked,
-    /// The same again, for a plan that is only looked at, and for which no build is fetched.
+    /// The same again, for a plan that is only looked at, and for which no binary is fetched.
     Examining,
     /// Only the hosts. What is forbidden or not installed is marked as unverified.
     HostsOnly,
@@ -46,17 +46,17 @@ impl<'a> ReadMode<'a> {
     }
 
     /// Whether hosts that no plan has pinned may be contacted.
-    pub fn is_asked(self) -> bool {
+    fn is_asked(self) -> bool {
         !matches!(self, Self::Unasked | Self::Examining)
     }
 
-    /// `None` for a failure that may be overlooked, which is then noted among the gaps.
+    /// `None` for a failure that this mode tolerates, which is then noted among the gaps.
     pub fn allow<T>(
         self,
         result: Result<T, ApiError>,
         what: &str,
         gaps: &mut Vec<String>,
-    ) -> Result<Option<T>, Error> {
+    ) -> Result<Option<T>> {
         match (result, self) {
             (Err(ApiError::Forbidden(_)), Self::HostsOnly) => {
                 gaps.push(format!("unverified, as you may not read it: {what}"));
@@ -74,18 +74,14 @@ impl<'a> ReadMode<'a> {
 /// Plans from files alone. It contacts nothing, so it stops at the placement.
 pub fn plan_offline(cluster: ClusterId, written: Written, inventory: &Inventory) -> Plan {
     let gaps = [&inventory.problems[..], &inventory.warnings].concat();
-    let observed = Observed {
-        hosts: inventory.to_hosts(),
-        secrets: inventory.host_secrets(),
-        gaps,
-        ..Observed::default()
-    };
+    let (hosts, secrets) = (inventory.to_hosts(), inventory.host_secrets());
+    let observed = Observed { hosts, secrets, gaps, ..Observed::default() };
     let mut subject = ClusterSubject::written(cluster, written, None);
     subject.infer_uid(&observed.hosts);
     planner::plan(Goal::new(&subject, Intent::Schedule, &PlanOptions::default(), &observed), &observed)
 }
 
-/// Reads clusters and hosts, and has the planner make plans of what it reads. It writes nothing.
+/// Reads clusters and hosts, and passes what it reads to the planner. It writes nothing.
 #[derive(Clone, Copy)]
 pub struct Observer<'a> {
     api: &'a Api,
@@ -100,16 +96,16 @@ impl Engine {
 
 impl Observer<'_> {
     /// A plan that may be approved. Making it changes nothing in the API or on any host.
-    pub async fn plan(self, request: &Request, progress: Progress<'_>) -> Result<Plan, Error> {
+    pub async fn plan(self, request: &Request, progress: Progress<'_>) -> Result<Plan> {
         self.for_review(self.plan_with(request, ReadMode::Full { approved: None }, progress).await?).await
     }
 
     /// A plan to look at. With a file, it needs no more than the right to list hosts.
-    pub async fn preview(self, request: &Request, progress: Progress<'_>) -> Result<Plan, Error> {
+    pub async fn preview(self, request: &Request, progress: Progress<'_>) -> Result<Plan> {
         self.for_review(self.plan_with(request, ReadMode::HostsOnly, progress).await?).await
     }
 
-    async fn for_review(self, mut plan: Plan) -> Result<Plan, Error> {
+    async fn for_review(self, mut plan: Plan) -> Result<Plan> {
         Box::pin(self.add_problems(&mut plan)).await?;
         let mut plan = self.engine.state().warn_of_one_copy(plan).await;
         plan.complete_advice(&self.api.namespace);
@@ -117,10 +113,9 @@ impl Observer<'_> {
     }
 
     /// An HAProxy config for a balancer of one's own. It contacts no host.
-    pub async fn balancer_config(self, request: &Request) -> Result<String, Error> {
+    pub async fn balancer_config(self, request: &Request) -> Result<String> {
         let plan = self.preview(&request.with(Intent::Schedule), &|_, _| {}).await?;
-        if let Some(blocker) = plan.blockers.iter().find(|blocker| blocker.reason != BlockerKind::WouldRemove)
-        {
+        if let Some(blocker) = plan.blockers.iter().find(|found| found.reason != BlockerKind::WouldRemove) {
             return Err(Error::Refused(blocker.to_string()));
         }
         let endpoint = plan.cluster_work().and_then(|work| work.subject.spec.setup.endpoint.as_ref());
@@ -128,28 +123,27 @@ impl Observer<'_> {
         let endpoint = endpoint.ok_or_else(|| {
             Error::BadInput("the spec names no balancer of your own. Set endpoint.balancer".into())
         })?;
-        let servers = plan.placements().iter().filter(|place| place.is_voter()).map(|place| {
-            let unknown = || {
-                Error::Refused(format!("the address of {} is unknown. See `quorate plan`", place.host.name))
-            };
-            Ok((place.host.name.as_str(), place.address.ok_or_else(unknown)?))
-        });
-        Ok(balancer::haproxy(endpoint, servers.collect::<Result<Vec<_>, Error>>()?.into_iter()))
+        let mut servers = Vec::new();
+        for place in plan.placements().iter().filter(|place| place.is_voter()) {
+            let name = place.host.name.as_str();
+            let unknown = || Error::Refused(format!("the address of {name} is unknown. See `quorate plan`"));
+            servers.push((name, place.address.ok_or_else(unknown)?));
+        }
+        Ok(balancer::haproxy(endpoint, servers.into_iter()))
     }
 
-    pub async fn plan_with(
+    pub(super) async fn plan_with(
         self,
         request: &Request,
         mode: ReadMode<'_>,
         progress: Progress<'_>,
-    ) -> Result<Plan, Error> {
+    ) -> Result<Plan> {
         if request.file.as_ref().is_some_and(|file| !file.sources.is_empty()) {
-            return Err(Error::BadInput(
-                "the files of its components have not been read. Give the spec with -f".into(),
-            ));
+            let why = "the files of its components have not been read. Give the spec with -f";
+            return Err(Error::BadInput(why.into()));
         }
         let subject = &request.subject;
-        match &request.operation {
+        let plan = match &request.operation {
             Operation::Change(intent, options) => match subject {
                 Subject::Cluster(_) | Subject::Sip(_) => {
                     Box::pin(self.plan_cluster(request, *intent, options, mode, progress)).await
@@ -166,17 +160,18 @@ impl Observer<'_> {
             }
             Operation::Etcd(task) => self.plan_etcd_maintenance(cluster_of(subject)?, *task).await,
             Operation::Power(power) => self.plan_power(power).await,
-        }
+        }?;
+        let (steps, blockers) = (plan.content.steps.len(), plan.blockers.len());
+        tracing::debug!(at = %subject.queue(), steps, blockers, "planned {}", request.operation.kind());
+        Ok(plan)
     }
 }
 
-pub fn cluster_of(subject: &Subject) -> Result<&ClusterId, Error> {
+pub fn cluster_of(subject: &Subject) -> Result<&ClusterId> {
     subject.cluster().ok_or_else(|| no_cluster(subject))
 }
 
 fn no_cluster(subject: &Subject) -> Error {
-    Error::BadInput(format!(
-        "{} is not a cluster, and has no hosts of its own. Name a cluster",
-        subject.name()
-    ))
+    let name = subject.name();
+    Error::BadInput(format!("{name} is not a cluster, and has no hosts of its own. Name a cluster"))
 }

@@ -1,4 +1,4 @@
-//! Reads a host's power, and takes the picture that a power plan rests on.
+//! Reads a host's power, and everything else that a power plan rests on.
 
 use std::sync::Arc;
 
@@ -10,8 +10,7 @@ use crate::drivers::bmc::{Bmc, Login};
 use crate::drivers::kube::Kind;
 use crate::drivers::machine::local::LocalHost;
 use crate::drivers::machine::{Machine, MachineError, Machines};
-use crate::engine::Error;
-use crate::engine::founded::Founded;
+use crate::engine::{Error, Founded, Result};
 use crate::interop::metal3::{host, power, secret};
 use crate::model::cluster::Cluster;
 use crate::model::etcd::Member;
@@ -33,21 +32,19 @@ pub enum Control {
 
 impl Observer<'_> {
     /// The route, if there is one, and the power or why it is unknown.
-    pub async fn power_status(self, id: &HostId) -> Result<(Option<Route>, Result<Power, String>), Error> {
+    pub async fn power_status(self, id: &HostId) -> Result<(Option<Route>, Result<Power, String>)> {
         let (seen, _) = self.switchable(id).await?;
         Ok((seen.route().ok(), self.reading(&seen).await?))
     }
 
     /// A host that a cluster has claimed queues under that cluster, so its lease keeps two members from going at once.
-    pub async fn power_request(self, power: PowerRequest) -> Result<Request, Error> {
+    pub async fn power_request(self, power: PowerRequest) -> Result<Request> {
         let (seen, _) = self.switchable(&power.host).await?;
-        let subject = seen
-            .cluster
-            .map_or_else(|| Subject::Host(power.host.clone()), |cluster| Subject::Cluster(cluster.id));
+        let subject = seen.cluster.map_or(Subject::Host(power.host.clone()), |its| Subject::Cluster(its.id));
         Ok(Request::new(subject, Operation::Power(power)))
     }
 
-    pub async fn plan_power(self, request: &PowerRequest) -> Result<Plan, Error> {
+    pub(super) async fn plan_power(self, request: &PowerRequest) -> Result<Plan> {
         let (seen, _) = self.switchable(&request.host).await?;
         let reading = self.reading(&seen).await?;
         let membership = self.membership(seen.cluster.as_ref().filter(|_| request.action.stops())).await?;
@@ -55,13 +52,10 @@ impl Observer<'_> {
     }
 
     /// The host as it is now, and the object against which it is patched.
-    pub async fn switchable(self, id: &HostId) -> Result<(Switchable, Value), Error> {
-        let object = self.api.get(Kind::HOST, &id.namespace, &id.name).await?.ok_or_else(|| {
-            Error::BadInput(format!(
-                "there is no host {} in namespace {}. `quorate hosts` lists them",
-                id.name, id.namespace
-            ))
-        })?;
+    pub async fn switchable(self, id: &HostId) -> Result<(Switchable, Value)> {
+        let HostId { namespace, name } = id;
+        let missing = format!("there is no host {name} in namespace {namespace}. `quorate hosts` lists them");
+        let object = self.api.get(Kind::HOST, namespace, name).await?.ok_or(Error::BadInput(missing))?;
         let mut seen = self.switchable_of(&object)?;
         if let Some(claim) = seen.host.consumer.as_ref().filter(|claim| claim.kind == Kind::CLUSTER.kind) {
             // The name comes from the API, and is about to be part of a path.
@@ -73,33 +67,27 @@ impl Observer<'_> {
         Ok((seen, object))
     }
 
-    fn switchable_of(self, object: &Value) -> Result<Switchable, Error> {
+    fn switchable_of(self, object: &Value) -> Result<Switchable> {
         let host = host::parse(object);
-        Ok(Switchable {
-            in_lab: self.lab_host(&host)?.is_some(),
-            host,
-            settings: power::settings(object),
-            cluster: None,
-        })
+        let in_lab = self.lab_host(&host)?.is_some();
+        Ok(Switchable { in_lab, host, settings: power::settings(object), cluster: None })
     }
 
-    fn lab_host(self, host: &Host) -> Result<Option<Arc<LocalHost>>, Error> {
+    fn lab_host(self, host: &Host) -> Result<Option<Arc<LocalHost>>> {
         let machines = Machines::load(&self.engine.home)?;
-        Ok(machines
-            .lab_hosts()
-            .find(|local| local.identity.id == host.id && local.identity.uid == host.uid)
-            .cloned())
+        let mut all = machines.lab_hosts();
+        Ok(all.find(|local| local.identity.id == host.id && local.identity.uid == host.uid).cloned())
     }
 
     /// `None` for a cluster that has no etcd yet.
-    pub async fn membership(self, cluster: Option<&Cluster>) -> Result<Option<Membership>, Error> {
+    pub async fn membership(self, cluster: Option<&Cluster>) -> Result<Option<Membership>> {
         let Some(cluster) = cluster else { return Ok(None) };
         let Some(founded) = self.engine.founded(cluster).await? else { return Ok(None) };
         self.read_membership(&founded, &[]).await.map(Some)
     }
 
     /// etcd as it is now. The answer does not wait for a `doubted` member.
-    pub async fn read_membership(self, founded: &Founded, doubted: &[HostId]) -> Result<Membership, Error> {
+    pub async fn read_membership(self, founded: &Founded, doubted: &[HostId]) -> Result<Membership> {
         let is_leaving = async |id: HostId| {
             let Some(object) = self.api.get(Kind::HOST, &id.namespace, &id.name).await? else {
                 return Ok(None);
@@ -107,10 +95,9 @@ impl Observer<'_> {
             let seen = self.switchable_of(&object)?;
             Ok::<_, Error>((seen.is_metal3s() && seen.settings.is_wanted_off()).then_some(id))
         };
-        let members: Vec<HostId> =
-            founded.founding.members.iter().map(|member| member.host.clone()).collect();
-        let leaving =
-            try_join_all(members.into_iter().map(&is_leaving)).await?.into_iter().flatten().collect();
+        let each =
+            Vec::from_iter(founded.founding.members.iter().map(|member| is_leaving(member.host.clone())));
+        let leaving = try_join_all(each).await?.into_iter().flatten().collect();
         let probe = || founded.prober.probe_doubting(founded.identity.as_ref(), doubted);
         let is_stalled = |member: &Member| {
             (member.reachable, member.healthy, member.learner) == (Some(true), Some(false), false)
@@ -129,7 +116,7 @@ impl Observer<'_> {
     }
 
     /// The outer error is the API's. The inner one says what is wrong with this host.
-    pub async fn control(self, seen: &Switchable) -> Result<Result<Control, String>, Error> {
+    pub async fn control(self, seen: &Switchable) -> Result<Result<Control, String>> {
         Ok(match seen.route() {
             Err(blocker) => Err(blocker.to_string()),
             Ok(Route::Metal3) => Ok(Control::Metal3),
@@ -143,7 +130,7 @@ impl Observer<'_> {
         })
     }
 
-    pub async fn bmc_login(self, host: &Host) -> Result<Result<Login, String>, Error> {
+    pub async fn bmc_login(self, host: &Host) -> Result<Result<Login, String>> {
         let [_, Some(id)] = secret::named_by(host) else {
             return Ok(Err("it names no Secret for its BMC".into()));
         };
@@ -155,13 +142,12 @@ impl Observer<'_> {
             let text = String::from_utf8(object::entry(&stored, key)?).ok()?;
             Some(text.trim().to_owned()).filter(|text| !text.is_empty())
         };
-        let login = entry("username")
-            .zip(entry("password"))
-            .map(|(user, password)| Login { user, password: password.into() });
+        let login = entry("username").zip(entry("password"));
+        let login = login.map(|(user, password)| Login { user, password: password.into() });
         Ok(login.ok_or_else(|| format!("its BMC Secret {} lacks a username or a password", id.name)))
     }
 
-    async fn reading(self, seen: &Switchable) -> Result<Result<Power, String>, Error> {
+    async fn reading(self, seen: &Switchable) -> Result<Result<Power, String>> {
         Ok(match self.control(seen).await? {
             Ok(control) => control.read(seen).await,
             Err(why) => Err(why),

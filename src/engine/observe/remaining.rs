@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{Observer, ReadMode};
 use crate::drivers::artifacts::Progress;
-use crate::engine::Error;
+use crate::engine::Result;
 use crate::model::cluster::ClusterPhase;
 use crate::model::finding::{Check, Severity};
 use crate::model::health::lacks_pod_network;
@@ -14,8 +14,8 @@ use crate::model::spec::setup::PodNetwork;
 use crate::planner::doctor::verdict::{self, Problem};
 
 impl Observer<'_> {
-    /// A plan with no work must not pass for a sound cluster, so it says what is wrong with this one.
-    pub async fn add_problems(self, plan: &mut Plan) -> Result<(), Error> {
+    /// A plan with no work must not suggest that the cluster is healthy, so it lists what is wrong.
+    pub(super) async fn add_problems(self, plan: &mut Plan) -> Result<()> {
         let Some(ClusterWork { intent: Intent::Apply, deletes: false, subject, .. }) = plan.cluster_work()
         else {
             return Ok(());
@@ -36,9 +36,11 @@ impl Observer<'_> {
         for problem in verdict::judge(&cluster, Ok(&health), false, Timestamp::now()).problems {
             let remedy = match problem.remedy.next {
                 Some(Next::Apply) => {
-                    let clause =
-                        problem.remedy.otherwise.as_deref().unwrap_or("`quorate doctor` may say why");
-                    format!("No plan can put that right, but {clause}")
+                    let otherwise = problem.remedy.otherwise.as_deref();
+                    format!(
+                        "No plan can fix that, but {}",
+                        otherwise.unwrap_or("`quorate doctor` may say why")
+                    )
                 }
                 _ => problem.remedy.text(&cluster.id.name),
             };
@@ -57,15 +59,13 @@ impl Observer<'_> {
 
     /// A fresh plan for the same spec, since some work on hosts can begin only when other work is done. `None` if
     /// nothing of that kind can be left, or if the stored spec has become another, which nobody here has seen.
-    pub async fn plan_after(self, ran: &Inputs, progress: Progress<'_>) -> Result<Option<Plan>, Error> {
+    pub async fn plan_after(self, ran: &Inputs, progress: Progress<'_>) -> Result<Option<Plan>> {
         let (Some(subject), Operation::Change(Intent::Apply, _)) = (ran.cluster_subject(), ran.operation())
         else {
             return Ok(None);
         };
-        if subject.sip.is_some()
-            || ran.cluster_work().is_some_and(|work| work.deletes)
-            || !ran.changes_hosts()
-        {
+        let deletes = ran.cluster_work().is_some_and(|work| work.deletes);
+        if subject.sip.is_some() || deletes || !ran.changes_hosts() {
             return Ok(None);
         }
         let mut expected = subject.clone();

@@ -1,10 +1,8 @@
 //! Reads what a SIPCluster's services are made from.
 
-use futures::{StreamExt, TryStreamExt, stream};
-
 use super::Observer;
 use crate::drivers::kube::Kind;
-use crate::engine::Error;
+use crate::engine::{Error, Result, parallel};
 use crate::interop::metal3::{host, power};
 use crate::interop::sip::services::spec::Services;
 use crate::interop::sip::services::{self, BmcLogin, Facts, HostFacts};
@@ -18,11 +16,7 @@ const PARALLEL_READS: usize = 16;
 
 impl Observer<'_> {
     /// The services for these hosts, as things are now. The same objects in the API give the same bundle.
-    pub async fn sip_bundle(
-        self,
-        subject: &ClusterSubject,
-        placements: &[Placement],
-    ) -> Result<Bundle, Error> {
+    pub async fn sip_bundle(self, subject: &ClusterSubject, placements: &[Placement]) -> Result<Bundle> {
         let Some(sip) = &subject.sip else { return Ok(Bundle::default()) };
         let mut checker = Checker::default();
         let services = Services::read(&mut checker, &Field::root(&sip.spec).child("services"));
@@ -32,8 +26,8 @@ impl Observer<'_> {
         }
         let mut facts = Facts::default();
         if !services.entries.is_empty() {
-            let reads: Vec<_> = placements.iter().map(|place| self.host_facts(place, &services)).collect();
-            facts.hosts = stream::iter(reads).buffered(PARALLEL_READS).try_collect().await?;
+            let reads = placements.iter().map(|place| self.host_facts(place, &services));
+            facts.hosts = parallel::try_all(PARALLEL_READS, reads).await?;
         }
         let secrets: Vec<String> = services.jump_hosts().map(|wanted| wanted.keys_secret.clone()).collect();
         for name in secrets {
@@ -45,9 +39,9 @@ impl Observer<'_> {
         services::bundle(&subject.cluster, &services, &facts).map_err(Error::BadInput)
     }
 
-    async fn host_facts(self, place: &Placement, services: &Services) -> Result<HostFacts, Error> {
+    async fn host_facts(self, place: &Placement, services: &Services) -> Result<HostFacts> {
         let id = &place.host;
-        let replaced = || Error::Stale(format!("host {id} was deleted or created anew"));
+        let replaced = || Error::Stale(format!("host {id} was deleted or recreated"));
         let object = self.api.get(Kind::HOST, &id.namespace, &id.name).await?.ok_or_else(replaced)?;
         let host = host::parse(&object);
         if host.uid != place.host_uid {

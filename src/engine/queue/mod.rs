@@ -1,7 +1,7 @@
 //! The queue: proposing a plan, approving it and rejecting it.
 
-pub mod halting;
-pub mod resuming;
+mod halting;
+mod resuming;
 pub mod rights;
 pub mod run_view;
 
@@ -11,13 +11,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use self::rights::{TO_APPROVE, TO_APPROVE_ALONE, TO_KEEP_SIP, TO_PROPOSE, to_run};
-use super::error::on_conflict;
-use super::{Engine, Error, LocalSources, engine_name};
+use super::{Engine, Error, LocalSources, Result, engine_name, on_conflict};
 use crate::drivers::access::Access;
 use crate::drivers::kube::{Api, Right, Scope};
 use crate::drivers::pki::random;
 use crate::model::ids::{Digest, Epoch, PlanId, QueueId};
-use crate::model::plan::record::{Approval, Lease, LeaseKind, PlanRecord, RecordSpec, Rejection, is_engine};
+use crate::model::plan::record::{
+    Approval, Lease, LeaseKind, PlanPhase, PlanRecord, RecordSpec, Rejection, is_engine,
+};
 use crate::model::plan::{Content, Plan, Subject};
 use crate::planner::steps;
 
@@ -39,26 +40,19 @@ impl Engine {
 }
 
 impl PlanStore<'_> {
-    pub async fn record(self, id: &PlanId) -> Result<PlanRecord, Error> {
-        let missing = || {
-            Error::BadInput(format!(
-                "there is no plan {} in namespace {}. `quorate plans` lists them",
-                id.name, id.namespace
-            ))
-        };
-        self.api.plan(id).await?.ok_or_else(missing)
+    pub async fn record(self, id: &PlanId) -> Result<PlanRecord> {
+        let PlanId { namespace, name } = id;
+        let missing = format!("there is no plan {name} in namespace {namespace}. `quorate plans` lists them");
+        self.api.plan(id).await?.ok_or(Error::BadInput(missing))
     }
 
     /// A queue's plans, oldest first. One that cannot be read is left out if it has ended, and is otherwise an error.
-    pub async fn plans_of(self, queue: &QueueId) -> Result<Vec<PlanRecord>, Error> {
+    pub async fn plans_of(self, queue: &QueueId) -> Result<Vec<PlanRecord>> {
         Ok(self.plans_and_epoch(queue).await?.0)
     }
 
     /// Also gives the latest epoch of those that are left out.
-    pub(in crate::engine) async fn plans_and_epoch(
-        self,
-        queue: &QueueId,
-    ) -> Result<(Vec<PlanRecord>, Epoch), Error> {
+    pub async fn plans_and_epoch(self, queue: &QueueId) -> Result<(Vec<PlanRecord>, Epoch)> {
         let (mut plans, mut epoch) = (Vec::new(), Epoch::default());
         for plan in self.api.plans(&Scope::Namespace(queue.namespace.clone()), Some(&queue.name)).await? {
             match plan {
@@ -76,7 +70,7 @@ impl PlanStore<'_> {
     }
 
     /// A stored plan's inputs and steps, once it is certain that they are what its digest stands for.
-    pub async fn content(self, record: &PlanRecord) -> Result<Content, Error> {
+    pub async fn content(self, record: &PlanRecord) -> Result<Content> {
         let content = self.api.plan_content(record).await?;
         let inputs = &content.inputs;
         let flaw = if content.digest() != record.spec.digest {
@@ -97,10 +91,7 @@ impl PlanStore<'_> {
     }
 
     /// `None` for a plan that is damaged, and so will never run.
-    pub(in crate::engine) async fn verified_content(
-        self,
-        record: &PlanRecord,
-    ) -> Result<Option<Content>, Error> {
+    pub async fn verified_content(self, record: &PlanRecord) -> Result<Option<Content>> {
         match self.content(record).await {
             Err(error) if error.is_transient() => Err(error),
             read => Ok(read.ok()),
@@ -108,23 +99,19 @@ impl PlanStore<'_> {
     }
 
     /// Queues a plan. An identical one that is waiting already is used instead, with its approvals.
-    pub async fn propose(self, plan: &Plan) -> Result<PlanRecord, Error> {
+    pub async fn propose(self, plan: &Plan) -> Result<PlanRecord> {
         let (inputs, digest) = (&plan.content.inputs, plan.content.digest());
         let (queue, now) = (&inputs.queue(), Timestamp::now());
         self.api.require(&queue.namespace, &TO_PROPOSE).await?;
         self.local_sources.store(self.api, inputs).await?;
         for twin in self.plans_of(queue).await? {
-            if twin.phase_at(now).is_pending()
-                && twin.spec.digest == digest
-                && self.content(&twin).await.is_ok()
-            {
+            let is_same = twin.phase_at(now).is_pending() && twin.spec.digest == digest;
+            if is_same && self.content(&twin).await.is_ok() {
                 return Ok(twin);
             }
         }
-        let id = PlanId::new(
-            &queue.namespace,
-            format!("{}-{}-{}", inputs.subject().name(), inputs.kind(), hex::encode(random::<3>())),
-        );
+        let name = format!("{}-{}-{}", inputs.subject().name(), inputs.kind(), hex::encode(random::<3>()));
+        let id = PlanId::new(&queue.namespace, name);
         let spec = RecordSpec {
             queue: queue.name.clone(),
             kind: inputs.kind(),
@@ -145,7 +132,7 @@ impl PlanStore<'_> {
     }
 
     /// Queues a plan with the caller's approval. Nothing is written unless the caller could also run it.
-    pub async fn submit(self, plan: &Plan) -> Result<PlanRecord, Error> {
+    pub async fn submit(self, plan: &Plan) -> Result<PlanRecord> {
         let (inputs, queue) = (&plan.content.inputs, plan.content.inputs.queue());
         let is_stored_sip =
             inputs.cluster_subject().is_some_and(|subject| subject.sip.is_some() && subject.uid.is_some());
@@ -161,17 +148,12 @@ impl PlanStore<'_> {
     }
 
     /// Approves the digest that the caller was shown, under the name that the API server knows them by.
-    pub async fn approve(self, id: &PlanId, digest: Digest) -> Result<PlanRecord, Error> {
+    pub async fn approve(self, id: &PlanId, digest: Digest) -> Result<PlanRecord> {
         self.add_approval(id, digest, None).await
     }
 
     /// Approves an urgent plan alone. An ordinary approval that the caller gave before becomes this one.
-    pub async fn approve_emergency(
-        self,
-        id: &PlanId,
-        digest: Digest,
-        reason: &str,
-    ) -> Result<PlanRecord, Error> {
+    pub async fn approve_emergency(self, id: &PlanId, digest: Digest, reason: &str) -> Result<PlanRecord> {
         let reason = reason.trim();
         if !(1..=LONGEST_REASON).contains(&reason.chars().count()) {
             return Err(Error::BadInput(format!(
@@ -187,12 +169,7 @@ impl PlanStore<'_> {
         self.add_approval(id, digest, Some(reason)).await
     }
 
-    async fn add_approval(
-        self,
-        id: &PlanId,
-        digest: Digest,
-        emergency: Option<&str>,
-    ) -> Result<PlanRecord, Error> {
+    async fn add_approval(self, id: &PlanId, digest: Digest, emergency: Option<&str>) -> Result<PlanRecord> {
         let user = self.api.user().await?;
         if is_engine(&user) {
             return Err(Error::Refused(format!(
@@ -221,13 +198,12 @@ impl PlanStore<'_> {
     }
 
     /// Rejects a plan that has not started, or gives up on one whose engine is gone.
-    pub async fn reject(self, id: &PlanId, reason: &str) -> Result<PlanRecord, Error> {
+    pub async fn reject(self, id: &PlanId, reason: &str) -> Result<PlanRecord> {
         let user = self.api.user().await?;
         let record = self.record(id).await?;
         if record.phase().is_unfinished() {
-            return self
-                .abandon(&record, format!("cancelled by {user}: {reason}").trim_end_matches([':', ' ']))
-                .await;
+            let why = format!("cancelled by {user}: {reason}");
+            return self.abandon(&record, why.trim_end_matches([':', ' '])).await;
         }
         on_conflict(|| async {
             let mut record = self.pending(id, "rejected").await?;
@@ -238,33 +214,21 @@ impl PlanStore<'_> {
         .await
     }
 
-    async fn pending(self, id: &PlanId, answer: &str) -> Result<PlanRecord, Error> {
+    async fn pending(self, id: &PlanId, answer: &str) -> Result<PlanRecord> {
         let record = self.record(id).await?;
-        match record.phase_at(Timestamp::now()) {
-            phase if phase.is_pending() => Ok(record),
-            phase => Err(Error::Refused(format!(
-                "plan {} is {phase}, so it cannot be {answer}. See `quorate plans`",
-                id.name
-            ))),
-        }
+        let phase = record.phase_at(Timestamp::now());
+        if phase.is_pending() { Ok(record) } else { Err(wrong_phase(id, phase, answer)) }
     }
 
-    /// Queues a plan unless it is blocked, empty or was turned down before, and says what came of it.
-    pub(in crate::engine) async fn offer(
-        self,
-        id: &impl Display,
-        plan: Plan,
-        plans: &[PlanRecord],
-    ) -> Result<String, Error> {
-        Ok(match plan.blockers.first() {
-            Some(blocker) => format!("{id}: nothing is proposed: {blocker}"),
-            None if !plan.has_work()
-                || plans.iter().any(|earlier| earlier.refuses(plan.content.digest())) =>
-            {
-                String::new()
-            }
-            None => format!("{id}: plan {} waits for approval", self.propose(&plan).await?.id.name),
-        })
+    /// Queues a plan unless it is blocked, is empty or was rejected before. Returns a line for the log.
+    pub async fn offer(self, id: &impl Display, plan: Plan, plans: &[PlanRecord]) -> Result<String> {
+        if let Some(blocker) = plan.blockers.first() {
+            return Ok(format!("{id}: nothing is proposed: {blocker}"));
+        }
+        if !plan.has_work() || plans.iter().any(|earlier| earlier.refuses(plan.content.digest())) {
+            return Ok(String::new());
+        }
+        Ok(format!("{id}: plan {} waits for approval", self.propose(&plan).await?.id.name))
     }
 
     /// Which engine would run a plan of this queue, in words for its reviewer.
@@ -273,10 +237,8 @@ impl PlanStore<'_> {
         let found = async {
             // Asking for one's rights takes a POST.
             if self.api.access() == Access::ReadWrite && self.may_run(queue).await? {
-                return Ok(format!(
-                    "It runs here, on {}, if yours is the last approval that it needs.",
-                    engine_name()
-                ));
+                let here = engine_name();
+                return Ok(format!("It runs here, on {here}, if yours is the last approval that it needs."));
             }
             let lease = self.api.lease_for(&Lease::engine_of(namespace), LeaseKind::Serve).await?;
             Ok(match lease.as_ref().and_then(|lease| lease.live_holder(Timestamp::now())) {
@@ -293,7 +255,11 @@ impl PlanStore<'_> {
     }
 }
 
-pub(super) fn unchanged(record: &PlanRecord, seen: Digest) -> Result<(), Error> {
+fn wrong_phase(id: &PlanId, phase: PlanPhase, wanted: impl Display) -> Error {
+    Error::Refused(format!("plan {} is {phase}, so it cannot be {wanted}. See `quorate plans`", id.name))
+}
+
+pub(super) fn unchanged(record: &PlanRecord, seen: Digest) -> Result<()> {
     if record.spec.digest == seen {
         return Ok(());
     }

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 use super::PlanStore;
 use super::run_view::RunReader;
 use crate::engine::run::lease::LONGEST_WAIT;
-use crate::engine::{Error, Listener, Report};
+use crate::engine::{Error, Listener, Report, Result};
 use crate::model::plan::journal::Entry;
 use crate::model::plan::loss::Resumption;
 use crate::model::plan::record::{HaltAction, PlanPhase, PlanRecord};
@@ -20,24 +20,17 @@ use crate::model::plan::{ClusterSubject, ClusterWork, Inputs, Intent, Operation,
 const POLL: Duration = Duration::from_millis(500);
 
 impl PlanStore<'_> {
-    /// The unfinished plan that this very request made, if there is one. Any other is waited for while its engine
-    /// is at work, and is otherwise an error: whoever stopped it did not mean this request to finish it.
-    pub async fn earlier_plan(
-        self,
-        request: &Request,
-        listener: Listener<'_>,
-    ) -> Result<Option<PlanRecord>, Error> {
+    /// The unfinished plan that the same request made, if there is one. Any other is waited for while it
+    /// runs, and is otherwise an error: whoever stopped it did not mean this request to finish it.
+    pub async fn earlier_plan(self, request: &Request, listener: Listener<'_>) -> Result<Option<PlanRecord>> {
         let (mut awaited, began) = (None, Instant::now());
         let queue = request.subject.queue();
         loop {
             let (plans, lease) = (self.plans_of(&queue).await?, self.api.lease(&queue).await?);
             let phase = |plan: &PlanRecord| plan.shown_phase(lease.as_ref(), Timestamp::now());
-            let Some(record) = plans
-                .into_iter()
-                .find(|plan| phase(plan).is_unfinished() && plan.holds_up(request.operation.kind()))
-            else {
-                return Ok(None);
-            };
+            let blocks =
+                |plan: &PlanRecord| phase(plan).is_unfinished() && plan.holds_up(request.operation.kind());
+            let Some(record) = plans.into_iter().find(blocks) else { return Ok(None) };
             let (name, phase) = (&record.id.name, phase(&record));
             if awaited.as_ref() != Some(&record.id) || phase != PlanPhase::Running {
                 let is_stopping = record.halt().is_some() || phase == PlanPhase::Paused;
@@ -47,23 +40,20 @@ impl PlanStore<'_> {
                 if phase != PlanPhase::Running {
                     return Err(Error::Refused(record.comes_first(phase)));
                 }
-                listener(Report::Note(&format!(
-                    "waiting for plan {name}, which runs on {}",
-                    record.status.engine
-                )));
+                let engine = &record.status.engine;
+                listener(Report::Note(&format!("waiting for plan {name}, which runs on {engine}")));
                 awaited = Some(record.id);
             }
             if began.elapsed() > LONGEST_WAIT {
-                return Err(Error::Refused(format!(
-                    "a plan for {queue} is still running. Try again when it is done"
-                )));
+                let why = format!("a plan for {queue} is still running. Try again when it is done");
+                return Err(Error::Refused(why));
             }
             sleep(POLL).await;
         }
     }
 
     /// Whether `earlier` is a plan that this request could have made.
-    async fn asks_for(self, request: &Request, earlier: &Inputs) -> Result<bool, Error> {
+    async fn asks_for(self, request: &Request, earlier: &Inputs) -> Result<bool> {
         let (Operation::Change(intent, options), Operation::Change(earlier_intent, earlier_options)) =
             (&request.operation, earlier.operation())
         else {
@@ -99,7 +89,7 @@ impl PlanStore<'_> {
     }
 
     /// The steps that a plan's attempts so far have finished, each with its warning if it had one.
-    pub async fn settled(self, record: &PlanRecord) -> Result<BTreeMap<StepId, Option<String>>, Error> {
+    pub async fn settled(self, record: &PlanRecord) -> Result<BTreeMap<StepId, Option<String>>> {
         let mut settled = BTreeMap::new();
         for Entry { event, .. } in RunReader::default().journal(self.api, record).await? {
             if let Some(step) = event.settles() {
@@ -110,7 +100,7 @@ impl PlanStore<'_> {
     }
 
     /// A stored plan for review, with its loss as that stands now.
-    pub async fn stored_plan(self, record: &PlanRecord) -> Result<Plan, Error> {
+    pub async fn stored_plan(self, record: &PlanRecord) -> Result<Plan> {
         let mut plan = Plan::stored(self.content(record).await?, record.spec.warnings.clone());
         let (phase, inputs) = (record.phase(), &plan.content.inputs);
         if inputs.confirmation().is_some() && (phase.is_pending() || phase.is_resumable()) {
@@ -123,7 +113,7 @@ impl PlanStore<'_> {
     }
 
     /// Records that the caller has confirmed the loss again. No engine resumes such a plan without that.
-    pub async fn confirm_again(self, record: PlanRecord, shown: &Plan) -> Result<PlanRecord, Error> {
+    pub async fn confirm_again(self, record: PlanRecord, shown: &Plan) -> Result<PlanRecord> {
         let phase = record.phase_at(Timestamp::now());
         if shown.confirmation().is_none() || phase.is_pending() || !phase.is_resumable() {
             return Ok(record);

@@ -1,8 +1,8 @@
-//! The rights that each stage of a plan takes. They are checked before its first write.
+//! The rights that each stage of a plan needs. They are checked before its first write.
 
 use super::PlanStore;
 use crate::drivers::kube::{ApiError, Kind, Right};
-use crate::engine::Error;
+use crate::engine::Result;
 use crate::model::ids::QueueId;
 use crate::model::plan::Subject;
 
@@ -54,16 +54,16 @@ pub fn to_run(queue: &QueueId) -> Vec<Right> {
 }
 
 impl PlanStore<'_> {
-    pub async fn may_run(self, queue: &QueueId) -> Result<bool, Error> {
+    pub async fn may_run(self, queue: &QueueId) -> Result<bool> {
         self.may(&queue.namespace, &to_run(queue)).await
     }
 
     /// Whether there is any kind of plan that the caller could run.
-    pub async fn may_run_any(self, namespace: &str) -> Result<bool, Error> {
+    pub async fn may_run_any(self, namespace: &str) -> Result<bool> {
         self.may(namespace, &TO_JOURNAL).await
     }
 
-    pub async fn may(self, namespace: &str, rights: &[Right]) -> Result<bool, Error> {
+    pub async fn may(self, namespace: &str, rights: &[Right]) -> Result<bool> {
         match self.api.require(namespace, rights).await {
             Err(ApiError::Forbidden(_)) => Ok(false),
             other => Ok(other.map(|()| true)?),

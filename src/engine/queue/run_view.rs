@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, btree_map};
 use std::sync::Arc;
 
 use crate::drivers::kube::Api;
-use crate::engine::Error;
+use crate::engine::Result;
 use crate::model::ids::Digest;
 use crate::model::plan::journal::{Entry, JournalChunk, Progress};
 use crate::model::plan::record::PlanRecord;
@@ -26,7 +26,7 @@ pub struct RunReader {
 }
 
 impl RunReader {
-    pub async fn read(&mut self, api: &Api, record: PlanRecord) -> Result<RunView, Error> {
+    pub async fn read(&mut self, api: &Api, record: PlanRecord) -> Result<RunView> {
         let steps = match self.steps.clone().filter(|(digest, _)| *digest == record.spec.digest) {
             Some((_, steps)) => steps,
             None => Arc::new(api.plan_content(&record).await?.steps),
@@ -36,7 +36,7 @@ impl RunReader {
         Ok(RunView { record, steps, progress })
     }
 
-    pub async fn journal(&mut self, api: &Api, record: &PlanRecord) -> Result<Vec<Entry>, Error> {
+    pub async fn journal(&mut self, api: &Api, record: &PlanRecord) -> Result<Vec<Entry>> {
         // A chunk is named by its checksum, so the chain cannot loop.
         let (mut names, mut next) = (Vec::new(), record.status.journal_chunk);
         while let Some(digest) = next {

@@ -4,18 +4,16 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::context::StepContext;
-use super::executor::{Notes, Outcome};
+use super::{Notes, Outcome, StepContext};
 use crate::drivers::access::Fence;
 use crate::drivers::kube::ClusterObject;
 use crate::drivers::pki::Keys;
-use crate::drivers::wait::{self, NotYet};
+use crate::drivers::wait::NotYet;
 use crate::drivers::workload::ClusterClient;
-use crate::engine::Error;
 use crate::engine::backups::{Order, Taken};
-use crate::engine::error::on_conflict;
-use crate::model::cluster::ClusterStatus;
-use crate::model::etcd::founding::EtcdIdentity;
+use crate::engine::{Error, Founded, Result, on_conflict};
+use crate::model::cluster::{Cluster, ClusterStatus};
+use crate::model::etcd::founding::{EtcdIdentity, Founding};
 use crate::model::host::Host;
 use crate::model::ids::{ClusterId, EtcdClusterId, HostId, Uid};
 use crate::model::plan::{ClusterRef, ClusterSubject};
@@ -28,7 +26,7 @@ pub struct ClusterHandle {
     planned_uid: Option<Uid>,
     is_sip: bool,
     follows_spec: bool,
-    /// That of the etcd that the plan changes.
+    /// The id of the etcd cluster that the plan changes.
     pub(super) etcd_id: Option<EtcdClusterId>,
 }
 
@@ -46,7 +44,7 @@ impl ClusterHandle {
         Self { etcd_id, ..self }
     }
 
-    pub async fn stored(&self) -> Result<Option<ClusterObject>, Error> {
+    pub async fn stored(&self) -> Result<Option<ClusterObject>> {
         let ours = |found: &ClusterObject| match &self.planned_uid {
             Some(uid) => found.cluster.uid == *uid,
             None => found.was_created_by(&self.ctx.plan.name),
@@ -56,12 +54,25 @@ impl ClusterHandle {
 
     /// The cluster that the plan was made for, or made, and no later one of the same name. One that is being deleted
     /// can still be backed up and repaired.
-    pub async fn current(&self) -> Result<ClusterObject, Error> {
+    pub async fn current(&self) -> Result<ClusterObject> {
         let found = self.stored().await?.filter(|found| !found.cluster.deleting || !self.follows_spec);
-        found.ok_or_else(|| Error::Stale(format!("cluster {} was deleted or created anew", self.id.name)))
+        found.ok_or_else(|| Error::Stale(format!("cluster {} was deleted or recreated", self.id.name)))
     }
 
-    pub async fn change_status(&self, change: impl Fn(&mut ClusterStatus)) -> Result<Outcome, Error> {
+    pub async fn read(&self) -> Result<Cluster> {
+        Ok(self.current().await?.cluster)
+    }
+
+    pub async fn founded(&self) -> Result<Founded> {
+        self.ctx.engine.require_founded(&self.read().await?).await
+    }
+
+    /// It may belong to an earlier cluster of the same name.
+    pub async fn founding(&self) -> Result<Option<Founding>> {
+        Ok(self.ctx.api().founding(&self.id).await?)
+    }
+
+    pub async fn change_status(&self, change: impl Fn(&mut ClusterStatus)) -> Result<Outcome> {
         on_conflict(|| async {
             let seen = self.current().await?;
             let mut status = seen.cluster.status.clone();
@@ -84,25 +95,25 @@ impl ClusterHandle {
         ))
     }
 
-    pub async fn uid(&self) -> Result<Uid, Error> {
-        Ok(self.current().await?.cluster.uid)
+    pub async fn uid(&self) -> Result<Uid> {
+        Ok(self.read().await?.uid)
     }
 
-    pub async fn keys(&self) -> Result<Keys, Error> {
+    pub async fn keys(&self) -> Result<Keys> {
         let uid = self.uid().await?;
         let keys = self.ctx.api().keys(&self.id).await?.filter(|(owner, _)| *owner == uid);
         keys.map(|(_, keys)| keys).ok_or_else(|| self.lost("keys"))
     }
 
-    pub async fn identity(&self) -> Result<EtcdIdentity, Error> {
+    pub async fn identity(&self) -> Result<EtcdIdentity> {
         self.ctx.api().identity(&self.id).await?.ok_or_else(|| self.lost("identity"))
     }
 
     /// `None` only for an incarnation that has never had one: losing the Secret must not reopen the founding.
-    pub async fn identity_if_recorded(&self) -> Result<Option<EtcdIdentity>, Error> {
-        let recorded = self.current().await?.cluster.status.etcd_cluster_id.is_some();
+    pub async fn identity_if_recorded(&self) -> Result<Option<EtcdIdentity>> {
+        let recorded = self.read().await?.status.etcd_cluster_id.is_some();
         match self.ctx.api().identity(&self.id).await? {
-            None if recorded => match self.ctx.api().founding(&self.id).await? {
+            None if recorded => match self.founding().await? {
                 Some(founding) if founding.may_lack_identity() => Ok(None),
                 _ => Err(self.lost("identity")),
             },
@@ -110,31 +121,26 @@ impl ClusterHandle {
         }
     }
 
-    pub async fn claimed_host(&self, id: &HostId) -> Result<(Value, Host), Error> {
+    pub async fn claimed_host(&self, id: &HostId) -> Result<(Value, Host)> {
         let uid = self.stored().await?.map(|found| found.cluster.uid);
         let held = self.ctx.host(id).await?.filter(|(_, host)| host.is_held_by(&self.id, uid.as_ref()));
         held.ok_or_else(|| Error::Stale(format!("{} no longer belongs to this cluster", id.name)))
     }
 
     /// An API server of the cluster that is ready now.
-    pub async fn api_server(&self, notes: &Notes) -> Result<ClusterClient, Error> {
-        let founded = self.ctx.engine.require_founded(&self.current().await?.cluster).await?;
+    pub async fn api_server(&self, notes: &Notes) -> Result<ClusterClient> {
+        let founded = self.founded().await?;
         let find = || async { founded.api_server(self.ctx.api().access()).await.map_err(NotYet::Because) };
-        let mut server =
-            wait::until("a ready API server", self.ctx.engine.timeout, |why| notes.say(why), find).await?;
+        let mut server = self.ctx.wait("a ready API server", notes, find).await?;
         server.api = server.api.fenced(&self.ctx.fence);
         Ok(server)
     }
 
-    /// Each goes on serving the certificate that it has, and `certs` tells when that is due, so no plan fails for this.
+    /// A failure does not fail the plan: each kubelet keeps its certificate, and `certs` reports when that expires.
     pub async fn approve_waiting_kubelets(&self, notes: &Notes) {
         let approved = async {
-            let cluster = self.current().await?.cluster;
-            self.ctx
-                .engine
-                .controller()
-                .approve_kubelets(&cluster, &self.ctx.engine.require_founded(&cluster).await?)
-                .await
+            let (engine, cluster) = (&self.ctx.engine, self.read().await?);
+            engine.controller().approve_kubelets(&cluster, &engine.require_founded(&cluster).await?).await
         };
         if let Err(error) = approved.await {
             notes.say(format!("the kubelets' certificate requests were not approved: {error}"));
@@ -142,8 +148,8 @@ impl ClusterHandle {
     }
 
     /// The journal's last note says where it went.
-    pub async fn back_up(&self, order: Order, notes: &Notes) -> Result<Taken, Error> {
-        let cluster = self.current().await?.cluster;
+    pub async fn back_up(&self, order: Order, notes: &Notes) -> Result<Taken> {
+        let cluster = self.read().await?;
         self.ctx.fence.check()?;
         let taken = self.ctx.engine.backups().take_backup(&cluster, order, &|note| notes.say(note)).await?;
         let warning = taken.warning.as_ref().map(|warning| format!("; {warning}")).unwrap_or_default();
@@ -151,12 +157,9 @@ impl ClusterHandle {
         Ok(taken)
     }
 
-    /// Hosts file epochs by the cluster's UID, so that a later cluster of the same name starts afresh.
-    pub async fn host_fence(&self) -> Result<Fence, Error> {
-        let uid = match &self.planned_uid {
-            Some(uid) => uid.clone(),
-            None => self.uid().await?,
-        };
+    /// Hosts store epochs under the cluster's UID, so that a later cluster of the same name starts afresh.
+    pub async fn host_fence(&self) -> Result<Fence> {
+        let uid = if let Some(uid) = &self.planned_uid { uid.clone() } else { self.uid().await? };
         Ok(self.ctx.fence.owned_by(uid.0))
     }
 }

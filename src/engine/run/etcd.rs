@@ -3,24 +3,23 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use tokio::time::Instant;
 
-use super::cluster::ClusterHandle;
+use super::{ClusterHandle, Notes};
 use crate::drivers::access::{Fence, Fenced};
 use crate::drivers::deadline;
 use crate::drivers::etcd::{Admin, EtcdError};
-use crate::drivers::wait::{self, NotYet};
-use crate::engine::Error;
-use crate::engine::error::on_conflict;
-use crate::engine::founded::Founded;
-use crate::engine::run::executor::Notes;
+use crate::drivers::wait::NotYet;
+use crate::engine::{Error, Founded, Result, on_conflict};
 use crate::model::etcd::Member;
 use crate::model::etcd::founding::MemberRecord;
 use crate::model::etcd::membership::{LeavingState, Tally};
 use crate::model::ids::HostId;
+use crate::model::plan::Blocker;
 use crate::planner::membership::quorum::{self, Membership};
 
-/// An election, or a member that restarts, is over by then. Any other shortfall is for a person to look at.
+/// An election or a member's restart is over by then. If a change is still unsafe, a person has to look at it.
 const UNSAFE_GRACE: Duration = Duration::from_secs(10);
 
 /// etcd as it was a moment ago, with a quorum.
@@ -33,7 +32,7 @@ pub struct Reading<'a> {
 
 /// Why a change was not made this time.
 pub enum MemberChangeError {
-    /// The arithmetic is against it.
+    /// It could cost the quorum.
     Unsafe(String),
     Waiting(String),
     Hopeless(String),
@@ -47,6 +46,12 @@ impl From<EtcdError> for MemberChangeError {
             EtcdError::TooManyLearners(why) => Self::Hopeless(why),
             other => Self::Waiting(other.to_string()),
         }
+    }
+}
+
+impl From<Blocker> for MemberChangeError {
+    fn from(blocker: Blocker) -> Self {
+        Self::Unsafe(blocker.to_string())
     }
 }
 
@@ -66,7 +71,7 @@ impl Reading<'_> {
         admin.ok_or_else(|| format!("{} is not a member that Quorate installed", member.name))
     }
 
-    /// The leader if it will do, which saves a hop.
+    /// A healthy voter. The leader is preferred, as that saves a hop.
     pub fn any_admin(&self, except: Option<&HostId>) -> Result<Admin<'_>, String> {
         let able = self.healthy().filter(|member| member.host.as_ref() != except);
         self.admin(able.max_by_key(|member| member.leader).ok_or("no other voter is healthy")?)
@@ -87,49 +92,40 @@ impl Reading<'_> {
 }
 
 impl ClusterHandle {
-    /// Tries `attempt` on reading after reading. A call that timed out may have worked, so it looks first.
+    /// Reads etcd and calls `attempt`, until that succeeds. A call that timed out may have worked, so each try reads first.
     /// No reading waits for a `doubted` member, which then counts as down.
     pub async fn on_etcd<T>(
         &self,
         what: &str,
         doubted: &[HostId],
         notes: &Notes,
-        attempt: impl for<'r> Fn(&'r Reading<'r>) -> futures::future::BoxFuture<'r, Result<T, MemberChangeError>>,
-    ) -> Result<T, Error> {
+        attempt: impl for<'r> Fn(&'r Reading<'r>) -> BoxFuture<'r, Result<T, MemberChangeError>>,
+    ) -> Result<T> {
         let (founded, unsafe_since) = (&self.founded_as_planned().await?, OnceLock::new());
         let once = || async {
             let outcome = async {
-                let etcd = self
-                    .ctx
-                    .engine
-                    .observer()
-                    .read_membership(founded, doubted)
-                    .await
-                    .map_err(|error| error.to_string())?;
-                let tally = quorum::tally(&self.id.name, &etcd);
-                let tally = tally.map_err(|blocker| MemberChangeError::Unsafe(blocker.to_string()))?;
+                let etcd = self.ctx.observer().read_membership(founded, doubted).await;
+                let etcd = etcd.map_err(|error| error.to_string())?;
+                let tally = quorum::tally(&self.id.name, &etcd)?;
                 attempt(&Reading { fence: &self.ctx.fence, founded, etcd, tally }).await
             };
+            let has_lasted = || unsafe_since.get_or_init(Instant::now).elapsed() > deadline::of(UNSAFE_GRACE);
             match outcome.await {
                 Ok(done) => Ok(Ok(done)),
                 Err(MemberChangeError::Fenced(fenced)) => Ok(Err(fenced.into())),
-                Err(MemberChangeError::Unsafe(why))
-                    if unsafe_since.get_or_init(Instant::now).elapsed() > deadline::of(UNSAFE_GRACE) =>
-                {
-                    Err(NotYet::Never(why))
-                }
+                Err(MemberChangeError::Unsafe(why)) if has_lasted() => Err(NotYet::Never(why)),
                 Err(MemberChangeError::Unsafe(why) | MemberChangeError::Waiting(why)) => {
                     Err(NotYet::Because(why))
                 }
                 Err(MemberChangeError::Hopeless(why)) => Err(NotYet::Never(why)),
             }
         };
-        wait::until(what, self.ctx.engine.timeout, |why| notes.say(why), once).await?
+        self.ctx.wait(what, notes, once).await?
     }
 
-    /// The very etcd that the plan was made for, and no later incarnation.
-    pub async fn founded_as_planned(&self) -> Result<Founded, Error> {
-        let founded = self.ctx.engine.require_founded(&self.current().await?.cluster).await?;
+    /// The etcd that the plan was made for, and no later incarnation.
+    pub async fn founded_as_planned(&self) -> Result<Founded> {
+        let founded = self.founded().await?;
         if founded.identity.as_ref().map(|identity| identity.cluster_id) != self.etcd_id {
             return Err(Error::Stale("etcd has another cluster id than when the plan was made".into()));
         }
@@ -137,7 +133,7 @@ impl ClusterHandle {
     }
 
     /// Amends the founding decision, and says whether that changed it.
-    pub async fn amend(&self, change: impl Fn(&mut MemberRecord)) -> Result<bool, Error> {
+    pub async fn amend(&self, change: impl Fn(&mut MemberRecord)) -> Result<bool> {
         let (changed, record) = on_conflict(|| async {
             let (stored, seen) =
                 self.ctx.api().member_record(&self.id).await?.ok_or_else(|| self.lost("founding"))?;

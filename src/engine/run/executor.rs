@@ -1,22 +1,23 @@
 //! Runs a task tree: each step as soon as those it waits for are done, and never before it is journalled.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::panic::AssertUnwindSafe;
 
 use futures::FutureExt;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use crate::engine::Error;
+use crate::engine::{Error, Result};
 use crate::model::plan::journal::Event;
 use crate::model::plan::record::Halt;
-use crate::model::plan::step::{ScheduleStep, Step, StepId};
+use crate::model::plan::step::{Step, StepId};
 
 const PARALLEL_STEPS: usize = 32;
 
 pub trait Log {
     fn append(&mut self, event: Event);
     /// Makes all that was appended durable, or fails because this engine may not go on.
-    fn flush(&mut self) -> impl Future<Output = Result<(), Error>> + Send;
+    fn flush(&mut self) -> impl Future<Output = Result<()>> + Send;
     /// Set once a flush has met a request to stop. That flush stored no start.
     fn halt(&self) -> Option<Halt>;
 }
@@ -34,7 +35,7 @@ pub enum Outcome {
     Skipped(&'static str),
     /// Skipped, for a reason of the plan's own.
     Omitted(String),
-    /// It fell short, in a way that the plan allows for.
+    /// It failed in a way that does not stop the plan.
     Warned(String),
 }
 
@@ -62,13 +63,15 @@ pub async fn execute<'a, F>(
     steps: &'a [Step],
     log: &mut impl Log,
     perform: impl Fn(&Step, Notes) -> F,
-) -> Result<Ending<'a>, Error>
+) -> Result<Ending<'a>>
 where
-    F: Future<Output = Result<Outcome, Error>> + Send + 'static,
+    F: Future<Output = Result<Outcome>> + Send + 'static,
 {
     let mut dependents = BTreeMap::<&StepId, Vec<usize>>::new();
     for (index, step) in steps.iter().enumerate() {
-        step.after.iter().for_each(|earlier| dependents.entry(earlier).or_default().push(index));
+        for earlier in &step.after {
+            dependents.entry(earlier).or_default().push(index);
+        }
     }
     let mut awaited: Vec<usize> = steps.iter().map(|step| step.after.len()).collect();
     let mut ready: BTreeSet<usize> = (0..steps.len()).filter(|index| awaited[*index] == 0).collect();
@@ -79,7 +82,9 @@ where
     loop {
         let room = if log.halt().is_some() { 0 } else { PARALLEL_STEPS - running.len() };
         let mut starting: Vec<usize> = std::iter::from_fn(|| ready.pop_first()).take(room).collect();
-        starting.iter().for_each(|index| log.append(Event::Started { step: steps[*index].id.clone() }));
+        for index in &starting {
+            log.append(Event::Started { step: steps[*index].id.clone() });
+        }
         log.flush().await?;
         if let Some(halt) = log.halt() {
             ready.extend(starting.drain(..));
@@ -87,8 +92,7 @@ where
         }
         for index in starting {
             let work = perform(&steps[index], Notes(steps[index].id.clone(), notes.clone()));
-            running
-                .spawn(std::panic::AssertUnwindSafe(work).catch_unwind().map(move |result| (index, result)));
+            running.spawn(AssertUnwindSafe(work).catch_unwind().map(move |result| (index, result)));
         }
         if running.is_empty() {
             return Ok(match (halted, failure) {
@@ -111,25 +115,24 @@ where
         for joined in finished {
             let (index, result) = joined.map_err(std::io::Error::from)?;
             let step = steps[index].id.clone();
-            match result
-                .unwrap_or_else(|_| Err(Error::Failed("the step crashed, which is a bug in Quorate".into())))
-            {
+            let crashed = |_| Err(Error::Failed("the step crashed, which is a bug in Quorate".into()));
+            match result.unwrap_or_else(crashed) {
                 Ok(Outcome::Done) => log.append(Event::Done { step }),
-                Ok(Outcome::Skipped(reason)) => {
-                    log.append(Event::Skipped { step, reason: reason.to_owned() })
-                }
+                Ok(Outcome::Skipped(reason)) => log.append(Event::Skipped { step, reason: reason.into() }),
                 Ok(Outcome::Omitted(reason)) => log.append(Event::Skipped { step, reason }),
                 Ok(Outcome::Warned(warning)) => log.append(Event::Warned { step, warning }),
                 Err(error) if error.is_fenced() => return Err(error),
                 Err(error) => {
-                    log.append(Event::Failed { step, error: error.to_string() });
+                    log.append(Event::Failed { step, error: error.cause() });
                     failure.get_or_insert((&steps[index], error));
                     continue;
                 }
             }
             for dependent in dependents.remove(&steps[index].id).unwrap_or_default() {
                 awaited[dependent] -= 1;
-                ready.extend((awaited[dependent] == 0).then_some(dependent));
+                if awaited[dependent] == 0 {
+                    ready.insert(dependent);
+                }
             }
         }
     }
@@ -143,7 +146,7 @@ mod tests {
 
     use super::*;
     use crate::drivers::access::Fenced;
-    use crate::model::plan::step::Action;
+    use crate::model::plan::step::{Action, ScheduleStep};
 
     /// A log whose flushes fail after a given number.
     struct Memory {
@@ -160,7 +163,7 @@ mod tests {
             self.pending.push(event);
         }
 
-        async fn flush(&mut self) -> Result<(), Error> {
+        async fn flush(&mut self) -> Result<()> {
             self.flushes_left = self.flushes_left.checked_sub(1).ok_or(Fenced)?;
             self.stored.lock().unwrap().append(&mut self.pending);
             Ok(())
@@ -173,14 +176,13 @@ mod tests {
 
     fn tree(steps: &[(&str, &[&str])]) -> Vec<Step> {
         let id = |name: &&str| StepId((*name).to_owned());
-        steps
-            .iter()
-            .map(|(name, after)| Step {
-                id: id(name),
-                after: after.iter().map(id).collect(),
-                action: Action::Schedule(ScheduleStep::RecordSpec),
-            })
-            .collect()
+        let action = || Action::Schedule(ScheduleStep::RecordSpec);
+        let step = |(name, after): &(&str, &[&str])| Step {
+            id: id(name),
+            after: after.iter().map(id).collect(),
+            action: action(),
+        };
+        steps.iter().map(step).collect()
     }
 
     #[tokio::test]

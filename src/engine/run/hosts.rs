@@ -8,17 +8,16 @@ use std::sync::{Arc, Mutex};
 use futures::future::join_all;
 use tokio::sync::OnceCell;
 
-use super::cluster::ClusterHandle;
-use super::context::unplanned;
-use super::executor::{Notes, Outcome};
+use super::{ClusterHandle, Notes, Outcome, unplanned};
+use crate::drivers::access::Access;
 use crate::drivers::artifacts::{Artifacts, describe_progress};
 use crate::drivers::machine::{Change, Machine};
-use crate::engine::Error;
+use crate::engine::{Error, Result, lock};
 use crate::model::host::machine::{Facts, program_path};
 use crate::model::host::ssh::Reach;
 use crate::model::ids::{Digest, HostId, Uid};
 use crate::model::plan::ClusterWork;
-use crate::model::plan::rollout::{HostTarget, Rollout};
+use crate::model::plan::rollout::{HostRollout, Rollout};
 use crate::model::program::{Architecture, Builds, Images, Pin, Program, version_in};
 use crate::model::runtime::{RuntimePart, Runtimes};
 use crate::planner::cluster::build;
@@ -50,50 +49,28 @@ struct Uploads {
 #[derive(Default)]
 pub struct PlanArtifacts {
     programs: BTreeMap<Architecture, Artifacts>,
-    images: BTreeMap<Digest, PathBuf>,
-    runtimes: BTreeMap<Architecture, BTreeMap<RuntimePart, (Pin, PathBuf)>>,
-}
-
-impl PlanArtifacts {
-    pub fn image(&self, sum: &Digest) -> Option<&PathBuf> {
-        self.images.get(sum)
-    }
-
-    pub fn runtime(&self, architecture: Architecture, part: RuntimePart) -> Option<&(Pin, PathBuf)> {
-        self.runtimes.get(&architecture)?.get(&part)
-    }
+    pub images: BTreeMap<Digest, PathBuf>,
+    pub runtimes: BTreeMap<Architecture, BTreeMap<RuntimePart, (Pin, PathBuf)>>,
 }
 
 impl PlanHosts {
-    pub fn of_rollout(cluster: ClusterHandle, rollout: &Rollout) -> Self {
-        let route = |target: &HostTarget| Route {
-            uid: target.host_uid.clone(),
-            address: target.address,
-            reach: None,
-        };
-        Self {
-            cluster,
-            routes: rollout.hosts.iter().map(|(host, work)| (host.clone(), route(&work.target))).collect(),
-            uploads: Uploads {
-                binaries: rollout.programs.clone(),
-                needed: rollout.uploads(),
-                runtimes: rollout.runtimes.clone(),
-                images: Images::new(),
-            },
-            artifacts: OnceCell::new(),
+    pub fn of_rollout(cluster: ClusterHandle, rollout: Option<&Rollout>) -> Self {
+        let (mut routes, mut uploads) = (BTreeMap::new(), Uploads::default());
+        if let Some(rollout) = rollout {
+            for (host, HostRollout { target, .. }) in &rollout.hosts {
+                let route = Route { uid: target.host_uid.clone(), address: target.address, reach: None };
+                routes.insert(host.clone(), route);
+            }
+            uploads.binaries = rollout.programs.clone();
+            uploads.needed = rollout.uploads();
+            uploads.runtimes = rollout.runtimes.clone();
         }
+        Self { cluster, routes, uploads, artifacts: OnceCell::new() }
     }
 
+    /// A host that is built is reached as it is placed. One that is only taken down is reached as it was pinned.
     pub fn of_cluster(cluster: ClusterHandle, work: &ClusterWork) -> Self {
-        let mut hosts = match work.rollout() {
-            Some(rollout) => Self::of_rollout(cluster, rollout),
-            None => Self {
-                cluster,
-                routes: BTreeMap::new(),
-                uploads: Uploads::default(),
-                artifacts: OnceCell::new(),
-            },
-        };
+        let mut hosts = Self::of_rollout(cluster, work.rollout());
         for (host, teardown) in work.teardown() {
             if let Some(address) = teardown.address {
                 let route = Route { uid: teardown.host_uid.clone(), address, reach: teardown.reach.clone() };
@@ -103,12 +80,9 @@ impl PlanHosts {
         for place in &work.placements {
             let Some(address) = place.address else { continue };
             let built = work.build().and_then(|build| build.hosts.get(&place.host));
-            let route = Route {
-                uid: place.host_uid.clone(),
-                address,
-                reach: built.and_then(|built| built.reach.clone()),
-            };
             if built.is_some() || !hosts.routes.contains_key(&place.host) {
+                let reach = built.and_then(|built| built.reach.clone());
+                let route = Route { uid: place.host_uid.clone(), address, reach };
                 hosts.routes.insert(place.host.clone(), route);
             }
         }
@@ -123,16 +97,16 @@ impl PlanHosts {
         hosts
     }
 
-    fn route(&self, host: &HostId) -> Result<&Route, Error> {
+    fn route(&self, host: &HostId) -> Result<&Route> {
         self.routes.get(host).ok_or_else(|| unplanned(host))
     }
 
-    pub fn address(&self, host: &HostId) -> Result<IpAddr, Error> {
+    pub fn address(&self, host: &HostId) -> Result<IpAddr> {
         Ok(self.route(host)?.address)
     }
 
     /// With the host key that was approved, or else the one that is pinned.
-    pub async fn machine(&self, host: &HostId) -> Result<Arc<dyn Machine>, Error> {
+    pub async fn machine(&self, host: &HostId) -> Result<Arc<dyn Machine>> {
         let (engine, route) = (&self.cluster.ctx.engine, self.route(host)?);
         match route.reach.as_ref().filter(|reach| reach.host_key.is_some() && !reach.address.is_loopback()) {
             Some(reach) => Ok(engine.connector.over_ssh(host, reach)),
@@ -140,8 +114,16 @@ impl PlanHosts {
         }
     }
 
+    pub async fn facts(&self, host: &HostId) -> Result<Facts> {
+        Ok(self.machine(host).await?.facts().await?)
+    }
+
+    pub async fn survey(&self, host: &HostId) -> Result<Facts> {
+        Ok(self.machine(host).await?.survey(Access::ReadOnly).await?)
+    }
+
     /// Shuts every earlier engine out of these hosts.
-    pub async fn raise_fences(&self, hosts: BTreeSet<&HostId>) -> Result<(), Error> {
+    pub async fn raise_fences(&self, hosts: BTreeSet<&HostId>) -> Result<()> {
         let raise = async |host: &HostId| {
             // A host that is not yet claimed may go to another cluster, and one that is not pinned has no work on it.
             self.cluster.claimed_host(host).await.ok()?;
@@ -154,34 +136,32 @@ impl PlanHosts {
         refusals.map(Error::from).find(Error::is_fenced).map_or(Ok(()), Err)
     }
 
-    pub async fn change(&self, host: &HostId, change: Change) -> Result<Outcome, Error> {
+    pub async fn change(&self, host: &HostId, change: Change) -> Result<Outcome> {
         self.machine(host).await?.change(&self.cluster.host_fence().await?, change).await?;
         Ok(Outcome::Done)
     }
 
-    pub async fn artifacts(&self, notes: &Notes) -> Result<&PlanArtifacts, Error> {
+    pub async fn artifacts(&self, notes: &Notes) -> Result<&PlanArtifacts> {
         let said = Mutex::new(String::new());
         let progress = |what: &str, bytes| {
             let note = describe_progress(what, bytes);
-            if let Ok(mut said) = said.lock()
-                && *said != note
-            {
+            let mut said = lock(&said);
+            if *said != note {
                 notes.say(&note);
                 *said = note;
             }
         };
         let find = async || {
             let (sources, mut artifacts) = (&self.cluster.ctx.engine.sources, PlanArtifacts::default());
-            let Uploads { binaries: builds, needed: uploads, runtimes, images } = &self.uploads;
-            for (&architecture, needed) in uploads {
-                let mut pins = builds.get(&architecture).cloned().unwrap_or_default();
+            let Uploads { binaries, needed, runtimes, images } = &self.uploads;
+            for (&architecture, needed) in needed {
+                let mut pins = binaries.get(&architecture).cloned().unwrap_or_default();
                 pins.retain(|program, _| needed.contains(program));
-                artifacts
-                    .programs
-                    .insert(architecture, sources.pinned_for(architecture, &pins, &progress).await?);
+                let found = sources.pinned_for(architecture, &pins, &progress).await?;
+                artifacts.programs.insert(architecture, found);
             }
             for (architecture, pins) in runtimes {
-                let Some(kubernetes) = version_in(builds, Program::Kubelet) else { continue };
+                let Some(kubernetes) = version_in(binaries, Program::Kubelet) else { continue };
                 let found = sources.runtime(*architecture, kubernetes, Some(pins), &progress).await?;
                 artifacts.runtimes.insert(*architecture, found);
             }
@@ -206,11 +186,10 @@ impl PlanHosts {
         needed: &[Program],
         facts: &Facts,
         notes: &Notes,
-    ) -> Result<Outcome, Error> {
+    ) -> Result<Outcome> {
         let mut outcome = Outcome::ALREADY_DONE;
-        for (program, artifact) in
-            self.artifacts(notes).await?.programs.get(&architecture).into_iter().flatten()
-        {
+        let artifacts = self.artifacts(notes).await?.programs.get(&architecture);
+        for (program, artifact) in artifacts.into_iter().flatten() {
             if needed.contains(program) && !facts.files.contains(&program_path(*program, &artifact.pin)) {
                 outcome = self.change(host, Change::Install(artifact.clone())).await?;
             }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::executor::Log;
 use crate::drivers::access::{Fence, Fenced};
 use crate::drivers::kube::{Api, ApiError};
-use crate::engine::{Error, Listener, Report, engine_name};
+use crate::engine::{Error, Listener, Report, Result, engine_name};
 use crate::model::plan::journal::{Entry, Event, JournalChunk};
 use crate::model::plan::record::{Halt, HaltAction, PlanPhase, PlanRecord, RecordStatus};
 use crate::model::plan::step::{Step, StepId};
@@ -40,7 +40,7 @@ impl<'a> Journal<'a> {
         steps: &'a [Step],
         losses_ahead: BTreeSet<StepId>,
         listener: Listener<'a>,
-    ) -> Result<Self, Error> {
+    ) -> Result<Self> {
         let status = RecordStatus {
             phase: PlanPhase::Running,
             message: String::new(),
@@ -57,25 +57,23 @@ impl<'a> Journal<'a> {
         Ok(journal)
     }
 
-    pub async fn end(mut self, phase: PlanPhase, message: String) -> Result<PlanRecord, Error> {
+    pub async fn end(mut self, phase: PlanPhase, message: String) -> Result<PlanRecord> {
         // The plan keeps only its latest request, and the journal keeps them all.
-        self.halt()
-            .into_iter()
-            .for_each(|halt| self.append(Event::Halted { action: halt.action, user: halt.user }));
-        (self.status.phase, self.status.message) = (phase, message);
+        if let Some(Halt { action, user, .. }) = self.halt() {
+            self.append(Event::Halted { action, user });
+        }
+        self.status.phase = phase;
+        self.status.message = message;
         self.flush().await?;
         Ok(self.record)
     }
 
     fn halt_in(&self, record: &PlanRecord) -> Option<Halt> {
-        record
-            .spec
-            .halt
-            .clone()
-            .filter(|halt| halt.action != HaltAction::Resume && self.overruled.as_ref() != Some(halt))
+        let halt = record.spec.halt.clone();
+        halt.filter(|halt| halt.action != HaltAction::Resume && self.overruled.as_ref() != Some(halt))
     }
 
-    async fn store(&mut self) -> Result<(), Error> {
+    async fn store(&mut self) -> Result<()> {
         while self.status.journal.len() > TAIL {
             let entries = self.status.journal[..TAIL].to_vec();
             let oldest = serde_json::json!(JournalChunk { earlier: self.status.journal_chunk, entries });
@@ -85,10 +83,9 @@ impl<'a> Journal<'a> {
         match self.api.set_plan_status(&self.record, &self.status).await {
             Ok(stored) => self.record = stored,
             Err(conflict @ ApiError::Conflict(_)) => {
-                let current =
-                    self.api.plan(&self.record.id).await?.filter(|current| current.uid == self.record.uid);
-                let current =
-                    current.ok_or_else(|| ApiError::Gone(format!("plan {}", self.record.id.name)))?;
+                let PlanRecord { id, uid, .. } = &self.record;
+                let current = self.api.plan(id).await?.filter(|current| current.uid == *uid);
+                let current = current.ok_or_else(|| ApiError::Gone(format!("plan {}", id.name)))?;
                 if current.status.epoch > self.fence.epoch {
                     self.fence.revoke();
                     return Err(Fenced.into());
@@ -131,8 +128,8 @@ impl Log for Journal<'_> {
         self.status.journal.push(entry);
     }
 
-    /// Rides out a short outage of the API. The lease lapses during a long one, which ends the run.
-    async fn flush(&mut self) -> Result<(), Error> {
+    /// Retries during a short outage of the API. The lease expires during a long one, which ends the run.
+    async fn flush(&mut self) -> Result<()> {
         let mut retries = 0..50;
         while self.status != self.record.status {
             match self.store().await {

@@ -1,4 +1,4 @@
-//! Taking, keeping and freeing a cluster's lease.
+//! Takes, renews and releases a queue's lease.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::drivers::access::{Fence, Fenced, Moment};
 use crate::drivers::kube::Api;
-use crate::engine::{Error, Listener, Report, engine_name};
+use crate::engine::{Error, Listener, Report, Result, engine_name};
 use crate::model::ids::{Epoch, QueueId};
 use crate::model::plan::record::{Lease, LeaseKind};
 use crate::model::text::age;
@@ -24,14 +24,14 @@ pub struct Held {
     lease: Lease,
 }
 
-/// Waits until the lease is free or has lapsed, and takes it in an epoch above `floor`.
+/// Waits until the lease is free or has expired, and takes it in an epoch above `floor`.
 pub async fn acquire(
     api: &Api,
     queue: &QueueId,
     kind: LeaseKind,
     floor: Epoch,
     listener: Listener<'_>,
-) -> Result<Held, Error> {
+) -> Result<Held> {
     let writable = api.access().writable()?;
     let began = Instant::now();
     let mut watched: Option<(Lease, Instant)> = None;
@@ -40,23 +40,20 @@ pub async fn acquire(
         if let Some(lease @ Lease { holder: Some(holder), .. }) = &current {
             let renewed = Timestamp::now().duration_since(lease.renewed);
             if watched.as_ref().is_none_or(|(seen, _)| seen.holder != lease.holder) {
-                let lapse = Lease::DURATION.as_secs();
+                let (ago, life) = (age(renewed), Lease::DURATION.as_secs());
                 let note = format!(
-                    "waiting for the lease, which {holder} renewed {} ago; it lapses after {lapse}s",
-                    age(renewed)
+                    "waiting for the lease, which {holder} renewed {ago} ago; it expires after {life}s"
                 );
                 listener(Report::Note(&note));
             }
             // Silence is timed here: the holder's clock may be far off, so its time stamp proves nothing.
-            let since = watched
-                .take()
-                .filter(|(seen, _)| seen == lease)
-                .map_or_else(Instant::now, |(_, since)| since);
+            let unchanged = watched.take().filter(|(seen, _)| seen == lease);
+            let since = unchanged.map_or_else(Instant::now, |(_, since)| since);
             if since.elapsed() < Lease::DURATION.unsigned_abs() {
                 if began.elapsed() > LONGEST_WAIT {
-                    return Err(Error::Refused(format!(
-                        "{holder} is still running a plan for {queue}. Try again when it is done"
-                    )));
+                    let why =
+                        format!("{holder} is still running a plan for {queue}. Try again when it is done");
+                    return Err(Error::Refused(why));
                 }
                 watched = Some((lease.clone(), since));
                 sleep(if kind == LeaseKind::Run { Duration::from_millis(250) } else { RENEW_EVERY }).await;
@@ -74,6 +71,7 @@ pub async fn acquire(
             resource_version: current.and_then(|lease| lease.resource_version),
         };
         if let Some(lease) = api.swap_lease(&wanted).await? {
+            tracing::debug!(at = %queue, ?kind, epoch = lease.epoch.0, "lease taken");
             let fence = Fence::new(writable, queue.to_string(), lease.epoch, sent, TRUSTED_FOR);
             return Ok(Held { api: api.fenced(&fence), fence, lease });
         }
@@ -88,33 +86,31 @@ impl Held {
             // A renewal that fails or hangs is simply tried again; the fence counts the time.
             let _ = timeout(RENEW_EVERY * 2, self.write(self.lease.holder.clone())).await;
             if let Err(lost) = self.fence.check() {
+                let Lease { queue, kind, epoch, .. } = &self.lease;
+                tracing::debug!(at = %queue, ?kind, epoch = epoch.0, "lease lost");
                 return lost;
             }
         }
     }
 
-    /// Lets the next engine in at once. If this fails, the lease lapses by itself.
+    /// Lets the next engine in at once. If this fails, the lease expires by itself.
     pub async fn release(self) {
         let _ = timeout(RENEW_EVERY, self.write(None)).await;
         self.fence.revoke();
     }
 
     /// Reads before it writes, because an earlier write may have landed without an answer.
-    async fn write(&self, holder: Option<String>) -> Result<(), Error> {
+    async fn write(&self, holder: Option<String>) -> Result<()> {
         loop {
             let sent = Moment::now();
             let ours = |lease: &Lease| (&lease.holder, lease.epoch) == (&self.lease.holder, self.lease.epoch);
-            let Some(current) = self.api.lease_for(&self.lease.queue, self.lease.kind).await?.filter(ours)
-            else {
+            let current = self.api.lease_for(&self.lease.queue, self.lease.kind).await?;
+            let Some(current) = current.filter(ours) else {
                 self.fence.revoke();
                 return Err(Fenced.into());
             };
-            if self
-                .api
-                .swap_lease(&Lease { holder: holder.clone(), renewed: Timestamp::now(), ..current })
-                .await?
-                .is_some()
-            {
+            let renewed = Lease { holder: holder.clone(), renewed: Timestamp::now(), ..current };
+            if self.api.swap_lease(&renewed).await?.is_some() {
                 return Ok(self.fence.extend(sent)?);
             }
         }

@@ -3,19 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::try_join_all;
-use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{PARALLEL_CALLS, StateTransfer, fingerprint, secret_names};
 use crate::drivers::kube::{ApiError, Kind, Scope};
-use crate::engine::Error;
-use crate::engine::error::on_conflict;
+use crate::engine::{Error, Result, on_conflict, parallel};
 use crate::model::components::set::{ComponentSet, SetSpec, Site};
 use crate::model::components::spec::payloads;
 use crate::model::host::SecretRef;
 use crate::model::ids::{Epoch, QueueId};
-use crate::model::plan::record::LeaseKind;
+use crate::model::plan::record::{Lease, LeaseKind};
 use crate::model::text::list;
 use crate::parse::object::namespace_and_name;
 use crate::spec::state::{self, EXPORTED_KEYS, State};
@@ -50,7 +48,7 @@ pub(super) fn left_behind(sets: &[Value]) -> Vec<String> {
 
 impl StateTransfer<'_> {
     /// The state, and what its reader should know about it.
-    pub async fn export_state(self, scope: &Scope) -> Result<(State, Vec<String>), Error> {
+    pub async fn export_state(self, scope: &Scope) -> Result<(State, Vec<String>)> {
         let before = self.quiet_epochs(scope).await?;
         let all = |kind| self.api.list(kind, scope, "", state::slim);
         let (mut hosts, clusters, plans, chunks) =
@@ -70,18 +68,14 @@ impl StateTransfer<'_> {
             *epoch = plan.status.epoch.max(*epoch);
             let phase = plan.phase_at(Timestamp::now());
             if phase.is_pending() || phase.is_unfinished() {
+                let id = &plan.id;
                 warnings.push(format!(
-                    "plan {} is {phase}; after an import it is only history, so plan again there",
-                    plan.id
+                    "plan {id} is {phase}; after an import it is only history, so plan again there"
                 ));
             }
         }
-        for object in hosts
-            .iter()
-            .chain(&clusters)
-            .chain(&sets)
-            .filter(|object| !object["metadata"]["deletionTimestamp"].is_null())
-        {
+        let is_deleting = |object: &&Value| !object["metadata"]["deletionTimestamp"].is_null();
+        for object in hosts.iter().chain(&clusters).chain(&sets).filter(is_deleting) {
             let (namespace, name) = namespace_and_name(object);
             warnings.push(format!("{namespace}/{name} is being deleted; an import brings it back"));
         }
@@ -91,7 +85,7 @@ impl StateTransfer<'_> {
     }
 
     /// Records that these clusters' keys have a second copy. Call it once the file is safely written.
-    pub async fn note_exported(self, state: &State) -> Result<(), Error> {
+    pub async fn note_exported(self, state: &State) -> Result<()> {
         for cluster in state.clusters.iter().filter(|_| self.is_embedded()) {
             let Some(keys) = keys_in(state, cluster) else { continue };
             let (namespace, name) = namespace_and_name(cluster);
@@ -108,19 +102,16 @@ impl StateTransfer<'_> {
     }
 
     /// A running plan changes several objects, and a copy of only some of its changes could be of no use.
-    async fn quiet_epochs(self, scope: &Scope) -> Result<BTreeMap<QueueId, Epoch>, Error> {
+    async fn quiet_epochs(self, scope: &Scope) -> Result<BTreeMap<QueueId, Epoch>> {
         let mut leases = self.api.leases(scope).await?;
         leases.retain(|lease| lease.kind == LeaseKind::Run);
-        if let Some(lease) = leases.iter().find(|lease| lease.is_live(Timestamp::now())) {
-            return Err(Error::Refused(format!(
-                "a plan is running for {}. Export when it has ended",
-                lease.queue
-            )));
+        if let Some(Lease { queue, .. }) = leases.iter().find(|lease| lease.is_live(Timestamp::now())) {
+            return Err(Error::Refused(format!("a plan is running for {queue}. Export when it has ended")));
         }
         Ok(leases.into_iter().map(|lease| (lease.queue, lease.epoch)).collect())
     }
 
-    async fn fold_in_hardware(self, scope: &Scope, hosts: &mut [Value]) -> Result<(), Error> {
+    async fn fold_in_hardware(self, scope: &Scope, hosts: &mut [Value]) -> Result<()> {
         let read = |data: &Value| (namespace_and_name(data), data["spec"]["hardware"].clone());
         let mut found: BTreeMap<_, _> = match self.api.list(Kind::HARDWARE, scope, "", read).await {
             Err(ApiError::MissingKind { .. }) => return Ok(()),
@@ -134,24 +125,21 @@ impl StateTransfer<'_> {
         Ok(())
     }
 
-    async fn rendered_secrets(self, clusters: &[Value], sets: &[Value]) -> Result<Vec<SecretRef>, Error> {
-        let of_clusters =
-            clusters.iter().filter_map(|cluster| resources::cluster(cluster).ok()).map(|cluster| {
-                let specs =
-                    cluster.spec.iter().chain(cluster.status.applied.as_ref().map(|applied| &applied.spec));
-                (
-                    cluster.id.queue(),
-                    specs.flat_map(|spec| payloads(&spec.components)).collect::<BTreeSet<_>>(),
-                )
-            });
-        let of_sets = sets.iter().filter_map(|object| component_set::stored(object).ok()).map(|set| {
-            (set.id.queue(), set.spec.iter().chain(&set.status.applied).flat_map(SetSpec::payloads).collect())
-        });
+    async fn rendered_secrets(self, clusters: &[Value], sets: &[Value]) -> Result<Vec<SecretRef>> {
+        let mut named = BTreeSet::new();
+        for cluster in clusters.iter().filter_map(|cluster| resources::cluster(cluster).ok()) {
+            let specs =
+                cluster.spec.iter().chain(cluster.status.applied.as_ref().map(|applied| &applied.spec));
+            let sums = specs.flat_map(|spec| payloads(&spec.components));
+            named.extend(sums.map(|sum| (cluster.id.queue(), sum)));
+        }
+        for set in sets.iter().filter_map(|object| component_set::stored(object).ok()) {
+            let sums = set.spec.iter().chain(&set.status.applied).flat_map(SetSpec::payloads);
+            named.extend(sums.map(|sum| (set.id.queue(), sum)));
+        }
         let mut secrets = Vec::new();
-        for (queue, sums) in of_clusters.chain(of_sets).collect::<Vec<_>>() {
-            for sum in sums {
-                secrets.extend(self.api.pieces(&queue, sum).await?.iter().map(state::secret_ref));
-            }
+        for (queue, sum) in named {
+            secrets.extend(self.api.pieces(&queue, sum).await?.iter().map(state::secret_ref));
         }
         Ok(secrets)
     }
@@ -163,7 +151,7 @@ impl StateTransfer<'_> {
         clusters: &[Value],
         sets: &[Value],
         warnings: &mut Vec<String>,
-    ) -> Result<Vec<Value>, Error> {
+    ) -> Result<Vec<Value>> {
         let mut needed: BTreeSet<SecretRef> = hosts.iter().flat_map(state::secrets_named_by).collect();
         let mut wanted = needed.clone();
         for cluster in clusters {
@@ -187,17 +175,15 @@ impl StateTransfer<'_> {
             ),
             labelled => wanted.extend(labelled?.concat()),
         }
-        let reads = stream::iter(wanted)
-            .map(|id| async move { self.api.get(Kind::SECRET, &id.namespace, &id.name).await });
-        let found: Vec<Option<Value>> = reads.buffered(PARALLEL_CALLS).try_collect().await?;
+        let reads = wanted.iter().map(|id| self.api.get(Kind::SECRET, &id.namespace, &id.name));
+        let found = parallel::try_all(PARALLEL_CALLS, reads).await?;
         let secrets: Vec<Value> = found.iter().flatten().map(state::slim).collect();
         for secret in &secrets {
             needed.remove(&state::secret_ref(secret));
         }
         if !needed.is_empty() {
             let names = list(needed.iter().map(|id| format!("{}/{}", id.namespace, id.name)));
-            warnings
-                .push(format!("these Secrets should exist and do not, so the export lacks them: {names}"));
+            warnings.push(format!("the export lacks these Secrets, which should exist: {names}"));
         }
         Ok(secrets)
     }

@@ -1,4 +1,4 @@
-//! The export as a file: where it may go, what may lock it, and opening it again.
+//! The export as a file: its path, its passphrase, and reading it back.
 
 use std::path::{self, Path, PathBuf};
 
@@ -9,14 +9,14 @@ use super::StateTransfer;
 use crate::drivers::files;
 use crate::drivers::kube::Scope;
 use crate::drivers::sealed::{self, Sealed, Unopenable};
-use crate::engine::Error;
-use crate::engine::import::{read_input, shown};
+use crate::engine::input::{read_input, shown};
+use crate::engine::{Error, Result};
 use crate::model::text::{count, list};
 use crate::spec::state::State;
 
 const SHORTEST_PASSPHRASE: usize = 12;
 
-pub fn check_passphrase(passphrase: &SecretString) -> Result<(), Error> {
+pub fn check_passphrase(passphrase: &SecretString) -> Result<()> {
     if passphrase.expose_secret().chars().count() < SHORTEST_PASSPHRASE {
         return Err(Error::BadInput(format!(
             "the passphrase is too short to protect keys. Use at least {SHORTEST_PASSPHRASE} characters"
@@ -25,8 +25,8 @@ pub fn check_passphrase(passphrase: &SecretString) -> Result<(), Error> {
     Ok(())
 }
 
-/// A slip in a typed passphrase would make the export useless.
-pub fn check_repeated(first: &SecretString, second: &SecretString) -> Result<(), Error> {
+/// A typo in the passphrase would make the export useless.
+pub fn check_repeated(first: &SecretString, second: &SecretString) -> Result<()> {
     if first.expose_secret() != second.expose_secret() {
         return Err(Error::BadInput("the two passphrases differ, so nothing was written. Try again".into()));
     }
@@ -34,7 +34,7 @@ pub fn check_repeated(first: &SecretString, second: &SecretString) -> Result<(),
 }
 
 /// The whole path of a file that `what` may create.
-pub fn new_file(file: &Path, what: &str) -> Result<PathBuf, Error> {
+pub fn new_file(file: &Path, what: &str) -> Result<PathBuf> {
     let path = path::absolute(file)?;
     if file == Path::new("-") || path.symlink_metadata().is_ok() || !path.parent().is_some_and(Path::is_dir) {
         return Err(Error::BadInput(format!(
@@ -65,12 +65,7 @@ impl Exported {
 }
 
 impl StateTransfer<'_> {
-    pub async fn export_to(
-        self,
-        path: PathBuf,
-        scope: &Scope,
-        passphrase: SecretString,
-    ) -> Result<Exported, Error> {
+    pub async fn export_to(self, path: PathBuf, scope: &Scope, passphrase: SecretString) -> Result<Exported> {
         // An export hands out every key, which read-only mode refuses as it does `kubeconfig`.
         self.api.access().writable()?;
         let (state, mut warnings) = self.export_state(scope).await?;
@@ -78,7 +73,7 @@ impl StateTransfer<'_> {
         files::blocking(move || files::write_new(&path, &sealed::seal(&plain, &passphrase)?)).await?;
         if let Err(error) = self.note_exported(&state).await {
             warnings.push(format!(
-                "the export is whole, but plans may go on saying that the keys have one copy: {error}"
+                "the export is complete, but plans may go on saying that the keys have one copy: {error}"
             ));
         }
         let counts = [&state.hosts, &state.clusters, &state.secrets, &state.plans].map(Vec::len);
@@ -86,14 +81,14 @@ impl StateTransfer<'_> {
     }
 }
 
-/// An export that is whole, which is known before the passphrase is asked for.
+/// An export that is still encrypted. It is checked for damage before the passphrase is asked for.
 pub struct LockedState {
     name: String,
     bytes: Vec<u8>,
 }
 
 impl LockedState {
-    pub async fn read(file: &Path) -> Result<Self, Error> {
+    pub async fn read(file: &Path) -> Result<Self> {
         let name = shown(file);
         let refuse = |why: Unopenable| Error::BadInput(format!("{name} {why}"));
         let bytes = read_input(file, sealed::SIZE_LIMIT).await?.ok_or_else(|| refuse(Unopenable::Foreign))?;
@@ -101,7 +96,7 @@ impl LockedState {
         Ok(Self { name, bytes })
     }
 
-    pub async fn open(self, passphrase: SecretString) -> Result<State, Error> {
+    pub async fn open(self, passphrase: SecretString) -> Result<State> {
         let Self { name, bytes } = self;
         let open = move || {
             let plain = Sealed::read(&bytes).and_then(|sealed| sealed.open(&passphrase));

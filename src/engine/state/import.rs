@@ -2,14 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::export::keys_in;
 use super::{PARALLEL_CALLS, StateTransfer};
 use crate::drivers::kube::{ApiError, Kind, Right, Scope};
-use crate::engine::Error;
+use crate::engine::{Error, Result, parallel};
 use crate::interop::metal3::host;
 use crate::model::host::SecretRef;
 use crate::model::ids::Uid;
@@ -47,17 +46,8 @@ pub struct Item {
 impl Item {
     fn new(kind: Kind, object: Value, found: Found, essential: bool) -> Self {
         let ((namespace, name), fate) = (namespace_and_name(&object), decide(found, essential));
-        Self {
-            kind,
-            namespace,
-            name,
-            fate,
-            essential,
-            object,
-            status: Value::Null,
-            chunks: Vec::new(),
-            seen: Value::Null,
-        }
+        let (status, seen) = (Value::Null, Value::Null);
+        Self { kind, namespace, name, fate, essential, object, status, chunks: Vec::new(), seen }
     }
 
     #[cfg(test)]
@@ -119,7 +109,9 @@ impl StateImport {
             }));
         }
         lines.extend(table::align(rows).into_iter().map(|row| (Tone::Plain, row)));
-        lines.extend(self.writes().next().is_none().then(|| (Tone::Good, "Nothing to do.".to_owned())));
+        if self.writes().next().is_none() {
+            lines.push((Tone::Good, "Nothing to do.".to_owned()));
+        }
         lines
     }
 }
@@ -149,13 +141,11 @@ impl Existing {
 
 impl StateTransfer<'_> {
     /// `running` says that every host runs an OS, whatever the export says.
-    pub async fn plan_state_import(self, state: &State, running: bool) -> Result<StateImport, Error> {
+    pub async fn plan_state_import(self, state: &State, running: bool) -> Result<StateImport> {
         let objects =
             [&state.hosts, &state.clusters, &state.sets, &state.secrets, &state.plans].into_iter().flatten();
-        let namespaces: BTreeSet<String> = objects
-            .map(|object| namespace_and_name(object).0)
-            .chain(state.epochs.keys().map(|queue| queue.namespace.clone()))
-            .collect();
+        let mut namespaces = BTreeSet::from_iter(objects.map(|object| namespace_and_name(object).0));
+        namespaces.extend(state.epochs.keys().map(|queue| queue.namespace.clone()));
         let origin = format!("{} at {:.0}", state.server, state.exported_at);
         let mut import =
             StateImport { items: Vec::new(), warnings: super::export::left_behind(&state.sets), origin };
@@ -166,12 +156,8 @@ impl StateTransfer<'_> {
                 Ok(Some(_)) | Err(ApiError::Forbidden(_)) => Found::Same,
                 Err(error) => return Err(error.into()),
             };
-            import.items.push(Item::new(
-                Kind::NAMESPACE,
-                json!({"metadata": {"name": namespace}}),
-                found,
-                true,
-            ));
+            let object = json!({"metadata": {"name": namespace}});
+            import.items.push(Item::new(Kind::NAMESPACE, object, found, true));
         }
         self.plan_epochs(state, &mut import).await?;
         let mut named =
@@ -190,24 +176,18 @@ impl StateTransfer<'_> {
         for (object, status) in state.sets.iter().map(state::cluster) {
             import.items.push(existing.item(Kind::SET, object, status, true));
         }
-        plan_history(
-            state,
-            &self.api.user().await?,
-            &self.existing(Kind::PLAN, &namespaces).await?,
-            &mut import,
-        );
+        let user = self.api.user().await?;
+        plan_history(state, &user, &self.existing(Kind::PLAN, &namespaces).await?, &mut import);
         Ok(import)
     }
 
-    async fn existing(self, kind: Kind, namespaces: &BTreeSet<String>) -> Result<Existing, Error> {
+    async fn existing(self, kind: Kind, namespaces: &BTreeSet<String>) -> Result<Existing> {
         let read = |object: &Value| {
             let (namespace, name) = namespace_and_name(object);
             let version = object::resource_version(object);
             let seen = json!({"metadata": {"namespace": namespace, "name": name, "resourceVersion": version, "uid": object["metadata"]["uid"]}});
-            (
-                (namespace, name),
-                Stored { uid: object::uid(object), has_status: !object["status"].is_null(), seen },
-            )
+            let stored = Stored { uid: object::uid(object), has_status: !object["status"].is_null(), seen };
+            ((namespace, name), stored)
         };
         let mut all = BTreeMap::new();
         for namespace in namespaces {
@@ -216,7 +196,7 @@ impl StateTransfer<'_> {
         Ok(Existing(all))
     }
 
-    async fn plan_epochs(self, state: &State, import: &mut StateImport) -> Result<(), Error> {
+    async fn plan_epochs(self, state: &State, import: &mut StateImport) -> Result<()> {
         for (queue, exported) in &state.epochs {
             let stored = self.api.lease(queue).await?;
             let next = epoch(*exported, stored.as_ref().map(|lease| lease.epoch));
@@ -248,12 +228,9 @@ impl StateTransfer<'_> {
         state: &State,
         named: &BTreeSet<SecretRef>,
         import: &mut StateImport,
-    ) -> Result<(), Error> {
-        let wanted = state
-            .secrets
-            .iter()
-            .filter(|old| state::is_a_clusters(old) || named.contains(&state::secret_ref(old)));
-        let items = wanted.map(|old| async move {
+    ) -> Result<()> {
+        let is_wanted = |old: &&Value| state::is_a_clusters(old) || named.contains(&state::secret_ref(old));
+        let items = state.secrets.iter().filter(is_wanted).map(|old| async move {
             let id = state::secret_ref(old);
             let found = match self.api.get(Kind::SECRET, &id.namespace, &id.name).await? {
                 None => Found::Nothing,
@@ -262,14 +239,12 @@ impl StateTransfer<'_> {
             };
             Ok::<_, Error>(Item::new(Kind::SECRET, state::secret(old), found, true))
         });
-        let items: Vec<Item> =
-            stream::iter(items.collect::<Vec<_>>()).buffered(PARALLEL_CALLS).try_collect().await?;
-        import.items.extend(items);
+        import.items.extend(parallel::try_all(PARALLEL_CALLS, items).await?);
         Ok(())
     }
 
     /// Gives what could not be written, with the cause. If others rest on that, they are not tried.
-    pub async fn import_state<'a>(self, import: &'a StateImport) -> Result<Vec<(&'a Item, Error)>, Error> {
+    pub async fn import_state<'a>(self, import: &'a StateImport) -> Result<Vec<(&'a Item, Error)>> {
         let mut rights = BTreeMap::<&str, BTreeMap<_, Right>>::new();
         for item in import.writes() {
             let status = (!item.status.is_null()).then_some(Right("patch", item.kind, "status"));
@@ -286,9 +261,7 @@ impl StateTransfer<'_> {
             let writes = import.writes().filter(|item| item.kind == kind);
             let writes = writes
                 .map(|item| async move { self.write_item(item).await.err().map(|error| (item, error)) });
-            let results: Vec<_> =
-                stream::iter(writes.collect::<Vec<_>>()).buffered(PARALLEL_CALLS).collect().await;
-            failures.extend(results.into_iter().flatten());
+            failures.extend(parallel::all(PARALLEL_CALLS, writes).await.into_iter().flatten());
             if failures.iter().any(|(item, _)| item.essential) {
                 break;
             }
@@ -296,7 +269,7 @@ impl StateTransfer<'_> {
         Ok(failures)
     }
 
-    async fn write_item(self, item: &Item) -> Result<(), Error> {
+    async fn write_item(self, item: &Item) -> Result<()> {
         let stored = match (item.fate, item.kind) {
             (ImportOutcome::Finish, Kind::LEASE) => {
                 self.api.patch(item.kind, &item.seen, item.object.clone()).await?

@@ -13,18 +13,18 @@ use serde_json::Value;
 use super::Engine;
 use crate::drivers::kube::{Api, ApiError, EMBEDDED_CONTEXT, Kind};
 use crate::model::ids::{ClusterId, Digest};
-use crate::model::plan::Plan;
+use crate::model::plan::{Plan, Work};
 use crate::parse::object::entry;
 use crate::spec::state::EXPORTED_KEYS;
 
 const PARALLEL_CALLS: usize = 16;
 
-/// The Secrets without which a founded cluster cannot be looked after. The keys come first.
+/// The Secrets without which a founded cluster cannot be managed. The keys come first.
 fn secret_names(cluster: &str) -> [String; 3] {
     ["keys", "founding", "identity"].map(|part| format!("{cluster}.{part}"))
 }
 
-/// Stands for a set of keys, and gives none of them away.
+/// Identifies a set of keys without revealing them.
 fn fingerprint(keys: &Value) -> Option<String> {
     entry(keys, "ca.crt").map(|certificate| Digest::of(&certificate).short())
 }
@@ -58,12 +58,13 @@ impl StateTransfer<'_> {
     }
 
     pub(super) async fn warn_of_one_copy(self, mut plan: Plan) -> Plan {
-        if let Some(work) = plan.cluster_work()
-            && work.intent.builds()
-            && work.subject.sip.is_none()
-            && !work.deletes
-        {
-            let warning = self.one_copy_warning(&work.subject.cluster).await;
+        let subject = match &plan.content.inputs.work {
+            Work::Cluster(work) if work.intent.builds() && !work.deletes => &work.subject,
+            Work::CatchUp { subject, intent, .. } if intent.builds() => subject,
+            _ => return plan,
+        };
+        if subject.sip.is_none() {
+            let warning = self.one_copy_warning(&subject.cluster).await;
             plan.warn(warning);
         }
         plan

@@ -2,7 +2,7 @@
 
 use super::Watcher;
 use crate::drivers::kube::{ApiError, Kind, Scope};
-use crate::engine::Error;
+use crate::engine::Result;
 use crate::interop::metal3::host;
 use crate::model::ids::HostId;
 use crate::model::plan::record::PlanRecord;
@@ -13,17 +13,17 @@ use crate::parse::object::namespace_and_name;
 use crate::parse::redact;
 
 impl Watcher<'_> {
-    pub async fn host_yaml(self, id: &HostId) -> Result<Vec<String>, Error> {
+    pub async fn host_yaml(self, id: &HostId) -> Result<Vec<String>> {
         let object = self.api.get(Kind::HOST, &id.namespace, &id.name).await?;
         Ok(host::for_display(object.ok_or_else(|| ApiError::Gone(id.to_string()))?))
     }
 
-    pub async fn namespaces(self) -> Result<Vec<String>, Error> {
+    pub async fn namespaces(self) -> Result<Vec<String>> {
         Ok(self.api.list(Kind::NAMESPACE, &Scope::All, "", |object| namespace_and_name(object).1).await?)
     }
 
     /// For a step that starts a service: its command line and the end of its log, from the host as it is now.
-    pub async fn service_trace(self, record: &PlanRecord, action: &Action) -> Result<Vec<String>, Error> {
+    pub async fn service_trace(self, record: &PlanRecord, action: &Action) -> Result<Vec<String>> {
         let (host, program) = match action {
             Action::Build(BuildStep::Start { host, program })
             | Action::Rollout(RolloutStep::Restart { host, program }) => (host, program),
@@ -42,14 +42,13 @@ impl Watcher<'_> {
         };
         let mut lines = vec![format!("The log of {program} on {} ends:", host.name)];
         lines.extend(machine.log_tail(*program).await?.lines().map(|line| format!("  {line}")));
+        let service = state.definition;
         lines.extend([
             String::new(),
             "It is run as:".to_owned(),
-            format!("  {}", shell_word(&state.definition.executable)),
+            format!("  {}", shell_word(&service.executable)),
         ]);
-        lines.extend(
-            state.definition.arguments.iter().map(|argument| format!("    {}", redact::text(argument))),
-        );
+        lines.extend(service.arguments.iter().map(|argument| format!("    {}", redact::text(argument))));
         Ok(lines)
     }
 }

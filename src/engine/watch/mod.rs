@@ -1,6 +1,6 @@
-//! Keeps a live picture of the management API for the console.
+//! Watches the management API, and sends each change to the console.
 
-pub mod inspect;
+mod inspect;
 pub mod probes;
 
 use std::convert::Infallible;
@@ -55,7 +55,7 @@ impl fmt::Display for Fault {
     }
 }
 
-/// News of one kind of object.
+/// An event in the watch of one kind of object.
 pub enum Feed<K, V> {
     /// One object of a fresh list.
     Listed(K, V),
@@ -106,51 +106,20 @@ impl Engine {
 impl Watcher<'_> {
     /// Goes on until the receiver is dropped. Each watch starts afresh after any failure or outage.
     pub fn observe(self, scope: &Scope) -> mpsc::Receiver<Observation> {
-        let ((outage, outages), (news, receiver)) = (watch::channel(()), mpsc::channel(BACKLOG));
+        use Observation::{Clusters, Hardware, Hosts, Leases, LogSets, Machines, Plans, SipClusters};
+        let (outage, outages) = watch::channel(());
+        let (news, receiver) = mpsc::channel(BACKLOG);
         let all = Follower { api: self.api.clone(), scope: scope.clone(), outages, news };
-        all.follow(Kind::HOST, HostId::new, |object| Ok(Arc::new(host::parse(object))), Observation::Hosts);
-        all.follow(
-            Kind::CLUSTER,
-            ClusterId::new,
-            |object| resources::cluster(object).map(Arc::new),
-            Observation::Clusters,
-        );
-        all.follow(
-            Kind::PLAN,
-            PlanId::new,
-            |object| resources::plan(object).map(Arc::new),
-            Observation::Plans,
-        );
-        all.follow(
-            Kind::LEASE,
-            resources::lease_purpose,
-            |object| Ok(resources::lease(object)),
-            Observation::Leases,
-        );
-        all.follow(
-            Kind::LOG_SET,
-            LogSetId::new,
-            |object| Ok(Arc::new(log_set::parse(object))),
-            Observation::LogSets,
-        );
-        all.follow(
-            Kind::SIP,
-            ClusterId::new,
-            |object| Ok(Arc::new(sip::cluster(object))),
-            Observation::SipClusters,
-        );
-        all.follow(
-            Kind::HARDWARE,
-            HostId::new,
-            |object| Ok(host::hardware_data(object)),
-            Observation::Hardware,
-        );
-        all.follow(
-            Kind::MACHINE,
-            |namespace, name| (namespace, name),
-            |object| Ok(host::machine(object)),
-            Observation::Machines,
-        );
+        all.follow(Kind::HOST, HostId::new, |object| Ok(Arc::new(host::parse(object))), Hosts);
+        let cluster = |object: &Value| resources::cluster(object).map(Arc::new);
+        all.follow(Kind::CLUSTER, ClusterId::new, cluster, Clusters);
+        all.follow(Kind::PLAN, PlanId::new, |object| resources::plan(object).map(Arc::new), Plans);
+        all.follow(Kind::LEASE, resources::lease_purpose, |object| Ok(resources::lease(object)), Leases);
+        all.follow(Kind::LOG_SET, LogSetId::new, |object| Ok(Arc::new(log_set::parse(object))), LogSets);
+        all.follow(Kind::SIP, ClusterId::new, |object| Ok(Arc::new(sip::cluster(object))), SipClusters);
+        all.follow(Kind::HARDWARE, HostId::new, |object| Ok(host::hardware_data(object)), Hardware);
+        let by_name = |namespace, name| (namespace, name);
+        all.follow(Kind::MACHINE, by_name, |object| Ok(host::machine(object)), Machines);
         tokio::spawn(async move {
             let mut ticks = ticks(PULSE);
             while !all.news.is_closed() {

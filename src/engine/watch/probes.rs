@@ -1,4 +1,4 @@
-//! Questions that are asked again and again for the console: of etcd, of volumes and of a cloud.
+//! Repeated probes for the console: of etcd, of volumes and of a cloud.
 
 use std::time::Duration;
 
@@ -8,9 +8,8 @@ use tokio::time::{Interval, MissedTickBehavior, interval, sleep};
 
 use super::{Fault, SELDOM, Watcher};
 use crate::drivers::etcd::Endpoints;
-use crate::engine::Error;
-use crate::engine::founded::Founded;
 use crate::engine::observe::discovery::{Search, read_volumes};
+use crate::engine::{Error, Founded, Result};
 use crate::model::cluster::Cluster;
 use crate::model::etcd::EtcdReport;
 use crate::model::etcd::disagreement::Volumes;
@@ -25,50 +24,42 @@ pub const SEARCH_CLOUD: Duration = Duration::from_secs(60);
 impl Watcher<'_> {
     /// A report every second, for as long as the stream is polled. The cluster must have been founded.
     pub fn probe_etcd(self, cluster: Cluster) -> impl Stream<Item = Result<EtcdReport, Fault>> + use<> {
-        stream::unfold(
-            (self.engine.clone(), cluster, None::<Probing>, ticks(PROBE)),
-            |(engine, cluster, known, mut ticks)| async move {
-                ticks.tick().await;
-                let probing = match known {
-                    Some(probing) => Ok(probing),
-                    None => engine.watcher().start_probing(&cluster).await.map_err(Fault::from),
-                };
-                if matches!(probing, Err(Fault::Forbidden(_))) {
-                    ticks.reset_after(SELDOM);
+        let state = (self.engine.clone(), cluster, None::<Probing>, ticks(PROBE));
+        stream::unfold(state, |(engine, cluster, known, mut ticks)| async move {
+            ticks.tick().await;
+            let probing = match known {
+                Some(probing) => Ok(probing),
+                None => engine.watcher().start_probing(&cluster).await.map_err(Fault::from),
+            };
+            if matches!(probing, Err(Fault::Forbidden(_))) {
+                ticks.reset_after(SELDOM);
+            }
+            let report = match &probing {
+                Ok(Probing { founded, volumes }) => {
+                    let volumes = volumes.borrow().clone();
+                    Ok(founded.etcd(&volumes).await)
                 }
-                let report = match &probing {
-                    Ok(Probing { founded, volumes }) => {
-                        let volumes = volumes.borrow().clone();
-                        Ok(founded.etcd(&volumes).await)
-                    }
-                    Err(why) => Err(why.clone()),
-                };
-                Some((report, (engine, cluster, probing.ok(), ticks)))
-            },
-        )
+                Err(why) => Err(why.clone()),
+            };
+            Some((report, (engine, cluster, probing.ok(), ticks)))
+        })
     }
 
     /// The whole cluster's health, again and again. It takes longer than etcd's alone.
     pub fn probe_health(self, cluster: Cluster) -> impl Stream<Item = Result<Health, Fault>> + use<> {
-        stream::unfold(
-            (self.engine.clone(), cluster, None, Duration::ZERO),
-            |(engine, cluster, mut known, pause)| async move {
-                sleep(pause).await;
-                let unfounded = || Error::Failed("it is not founded".into());
-                let probed = engine
-                    .observer()
-                    .probe(&cluster, &mut known)
-                    .await
-                    .and_then(|health| health.ok_or_else(unfounded));
-                let probed = probed.map_err(Fault::from);
-                let pause = if matches!(probed, Err(Fault::Forbidden(_))) { SELDOM } else { PROBE_HEALTH };
-                Some((probed, (engine, cluster, known, pause)))
-            },
-        )
+        let state = (self.engine.clone(), cluster, None, Duration::ZERO);
+        stream::unfold(state, |(engine, cluster, mut known, pause)| async move {
+            sleep(pause).await;
+            let unfounded = || Error::Failed("it is not founded".into());
+            let probed = engine.observer().probe(&cluster, &mut known).await;
+            let probed = probed.and_then(|health| health.ok_or_else(unfounded)).map_err(Fault::from);
+            let pause = if matches!(probed, Err(Fault::Forbidden(_))) { SELDOM } else { PROBE_HEALTH };
+            Some((probed, (engine, cluster, known, pause)))
+        })
     }
 
-    /// Volumes are read apart from etcd, so that a slow host never holds up the news of a dead member.
-    async fn start_probing(self, cluster: &Cluster) -> Result<Probing, Error> {
+    /// Volumes are read apart from etcd, so that a slow host never delays the report of a dead member.
+    async fn start_probing(self, cluster: &Cluster) -> Result<Probing> {
         let founded = self.engine.require_founded(cluster).await?;
         let drivers = founded.drivers.clone();
         let (latest, volumes) = watch::channel(Volumes::new());

@@ -47,7 +47,7 @@ pub fn a_chart_too_large_for_one_object_works(lab: &Lab) {
     lab.manage("get secret chart -n web -o json").says(PASSWORD[1]);
     assert!(!lab.manage("get quoratecomponents -o json").stdout.contains(PASSWORD[0]));
     lab.manage("get configmap web -n web -o json").says(r#""knows": "true""#);
-    run(helm()).exits(0).says("Nothing to do").says("makes up data.made-up of Secret chart");
+    run(helm()).exits(0).says("Nothing to do").says("generates data.made-up of Secret chart");
 
     let made_up = || lab.manage("get secret chart -n web -o jsonpath={.data.made-up}").stdout;
     let (before, child) = (made_up(), json!({"name": "web", "helm": chart}));

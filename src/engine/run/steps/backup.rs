@@ -3,10 +3,9 @@
 use futures::future::BoxFuture;
 
 use super::{Steps, foreign};
-use crate::engine::Error;
+use crate::engine::Result;
 use crate::engine::backups::Order;
-use crate::engine::run::cluster::ClusterHandle;
-use crate::engine::run::executor::{Notes, Outcome};
+use crate::engine::run::{ClusterHandle, Notes, Outcome};
 use crate::model::backup::{BackupRequest, Occasion};
 use crate::model::plan::ClusterWork;
 use crate::model::plan::restore::Source;
@@ -18,13 +17,13 @@ pub struct BackupSteps {
 }
 
 impl Steps for BackupSteps {
-    fn perform<'a>(&'a self, action: &'a Action, notes: &'a Notes) -> BoxFuture<'a, Result<Outcome, Error>> {
+    fn perform<'a>(&'a self, action: &'a Action, notes: &'a Notes) -> BoxFuture<'a, Result<Outcome>> {
         Box::pin(async move {
             let Action::Backup(BackupStep::Backup) = action else { return Err(foreign(action)) };
-            // A resumed plan is not planned again, and this may be another engine than the one that began it.
+            // A resumed plan is not planned again, and this may be another engine than the one that started it.
             let plan = self.cluster.ctx.engine.backups().plan_backup(&self.cluster.id, &self.request).await?;
             if let Some(blocker) = plan.blockers.first() {
-                return Err(Error::Refused(blocker.to_string()));
+                return Err(blocker.clone().into());
             }
             self.cluster.back_up(Order::new(Occasion::Asked), notes).await.map(|_| Outcome::Done)
         })
@@ -32,11 +31,7 @@ impl Steps for BackupSteps {
 }
 
 /// A repair never waits for a backup, and neither does a plan that was told not to.
-pub async fn back_up_first(
-    cluster: &ClusterHandle,
-    work: &ClusterWork,
-    notes: &Notes,
-) -> Result<Outcome, Error> {
+pub async fn back_up_first(cluster: &ClusterHandle, work: &ClusterWork, notes: &Notes) -> Result<Outcome> {
     let order = match work.restore().map(|restore| &restore.source) {
         Some(Source::Survivor(host)) => Order { from: Some(host.clone()), ..Order::new(Occasion::Recovery) },
         _ => Order { avoid: work.given_up().cloned().collect(), ..Order::new(Occasion::BeforeChange) },

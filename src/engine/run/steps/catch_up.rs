@@ -1,14 +1,12 @@
 //! The step that brings the stored state up to date with the hosts.
 
+use std::sync::Arc;
+
 use futures::future::BoxFuture;
 
 use super::{Steps, foreign};
-use crate::drivers::kube::Kind;
-use crate::engine::error::on_conflict;
-use crate::engine::run::StepContext;
-use crate::engine::run::executor::Outcome;
-use crate::engine::run::steps::{ClusterHandle, Notes};
-use crate::engine::{Arc, Error};
+use crate::engine::run::{ClusterHandle, Notes, Outcome, StepContext};
+use crate::engine::{Error, Result, on_conflict};
 use crate::interop::metal3::host::{release_patch, role_patch};
 use crate::interop::metal3::provisioning::pin_patch;
 use crate::model::ids::HostId;
@@ -25,21 +23,19 @@ pub struct CatchUpSteps {
 }
 
 impl Steps for CatchUpSteps {
-    fn perform<'a>(&'a self, action: &'a Action, _: &'a Notes) -> BoxFuture<'a, Result<Outcome, Error>> {
+    fn perform<'a>(&'a self, action: &'a Action, _: &'a Notes) -> BoxFuture<'a, Result<Outcome>> {
         Box::pin(async move {
-            let Action::CatchUp(step) = action else { return Err(foreign(action)) };
-            match step {
-                CatchUpStep::CatchUp => self.catch_up().await,
-            }
+            let Action::CatchUp(CatchUpStep::CatchUp) = action else { return Err(foreign(action)) };
+            self.catch_up().await
         })
     }
 }
 
 impl CatchUpSteps {
     /// The members come last, since they are how a later plan tells that there is more to do.
-    pub(super) async fn catch_up(&self) -> Result<Outcome, Error> {
+    pub(super) async fn catch_up(&self) -> Result<Outcome> {
         let work = &self.found;
-        let founded = self.ctx.engine.require_founded(&self.cluster.current().await?.cluster).await?;
+        let founded = self.cluster.founded().await?;
         let now = founded.identity.as_ref().map(|identity| Record::of(&founded.founding, identity));
         if now.as_ref() != Some(&work.stored) && now.as_ref() != Some(&work.found) {
             return Err(Error::Stale("the members have changed since the plan was made".into()));
@@ -47,15 +43,12 @@ impl CatchUpSteps {
         on_conflict(|| self.raise_spec(work)).await?;
         for (host, uid) in &work.releases {
             on_conflict(|| async {
-                let held = self
-                    .ctx
-                    .host(host)
-                    .await?
-                    .filter(|(_, host)| host.uid == *uid && self.subject.holds(host));
-                if let Some((object, host)) = held {
-                    self.ctx.api().patch(Kind::HOST, &object, release_patch(&self.subject, &host)).await?;
+                match self.ctx.host(host).await? {
+                    Some((object, host)) if host.uid == *uid && self.subject.holds(&host) => {
+                        self.ctx.patch_host(&object, release_patch(&self.subject, &host)).await
+                    }
+                    _ => Ok(()),
                 }
-                Ok(())
             })
             .await?;
         }
@@ -66,8 +59,8 @@ impl CatchUpSteps {
         Ok(Outcome::Done)
     }
 
-    /// An edit that waits to be applied is someone's wish, and stays as it is.
-    async fn raise_spec(&self, work: &CatchUp) -> Result<(), Error> {
+    /// If the stored spec has an edit that is not applied yet, it stays as it is.
+    async fn raise_spec(&self, work: &CatchUp) -> Result<()> {
         let mut seen = self.cluster.current().await?;
         let mut status = seen.cluster.status.clone();
         let Some(applied) = &mut status.applied else { return Ok(()) };
@@ -77,23 +70,20 @@ impl CatchUpSteps {
             return Ok(());
         }
         if seen.cluster.spec.as_ref() == Ok(&old) {
-            seen = self
-                .ctx
-                .api()
-                .hold_cluster(&seen, Some(&ClusterSubject::stored(&seen.cluster, applied.spec.clone())))
-                .await?;
+            let raised = ClusterSubject::stored(&seen.cluster, applied.spec.clone());
+            seen = self.ctx.api().hold_cluster(&seen, Some(&raised)).await?;
         }
         Ok(self.ctx.api().set_cluster_status(&seen, &status).await?)
     }
 
-    async fn claim_again(&self, id: &HostId, claim: &Claim) -> Result<(), Error> {
+    async fn claim_again(&self, id: &HostId, claim: &Claim) -> Result<()> {
         let subject = &self.subject;
         let found = self.ctx.host(id).await?.filter(|(_, host)| {
             let is_same = host.uid == claim.host_uid || Some(&host.uid) == claim.original_uid.as_ref();
             is_same && (host.consumer.is_none() || subject.holds(host))
         });
         let (object, _) =
-            found.ok_or_else(|| Error::Stale(format!("{} was created anew, or claimed", id.name)))?;
+            found.ok_or_else(|| Error::Stale(format!("{} was recreated, or claimed", id.name)))?;
         let mut patch = role_patch(subject, claim.role, false);
         if let Some(reach) = &claim.reach {
             patch["metadata"]["annotations"] = pin_patch(reach)["metadata"]["annotations"].take();
@@ -101,6 +91,6 @@ impl CatchUpSteps {
         if let Some(uid) = &claim.original_uid {
             patch["metadata"]["annotations"][ORIGINAL_UID] = uid.0.clone().into();
         }
-        Ok(self.ctx.api().patch(Kind::HOST, &object, patch).await.map(drop)?)
+        self.ctx.patch_host(&object, patch).await
     }
 }

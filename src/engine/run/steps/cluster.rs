@@ -14,11 +14,8 @@ use super::rollout::RolloutSteps;
 use super::schedule::ScheduleSteps;
 use super::teardown::TeardownSteps;
 use super::{Steps, foreign};
-use crate::engine::Error;
-use crate::engine::run::cluster::ClusterHandle;
-use crate::engine::run::context::StepContext;
-use crate::engine::run::executor::{Notes, Outcome};
-use crate::engine::run::hosts::PlanHosts;
+use crate::engine::Result;
+use crate::engine::run::{ClusterHandle, Notes, Outcome, PlanHosts, StepContext};
 use crate::interop::sip::Readiness;
 use crate::model::components::owner::ComponentOwner;
 use crate::model::plan::step::{Action, BackupStep, ComponentStep, HostStep};
@@ -59,7 +56,7 @@ impl ClusterSteps {
         }
     }
 
-    async fn dispatch(&self, action: &Action, notes: &Notes) -> Result<Outcome, Error> {
+    async fn dispatch(&self, action: &Action, notes: &Notes) -> Result<Outcome> {
         let build = || self.build.as_ref().ok_or_else(|| foreign(action));
         match action {
             Action::Schedule(step) => self.schedule.perform(step, notes).await,
@@ -108,12 +105,12 @@ impl ClusterSteps {
 }
 
 impl Steps for ClusterSteps {
-    fn perform<'a>(&'a self, action: &'a Action, notes: &'a Notes) -> BoxFuture<'a, Result<Outcome, Error>> {
+    fn perform<'a>(&'a self, action: &'a Action, notes: &'a Notes) -> BoxFuture<'a, Result<Outcome>> {
         Box::pin(self.dispatch(action, notes))
     }
 
-    /// Even those that will need no change are fenced.
-    fn fence_hosts(&self) -> BoxFuture<'_, Result<(), Error>> {
+    /// Control planes that will need no change are fenced too.
+    fn fence_hosts(&self) -> BoxFuture<'_, Result<()>> {
         Box::pin(async move {
             let (build, rollout) = (self.work.build(), self.work.rollout());
             if build.is_none() && rollout.is_none() {
@@ -124,11 +121,8 @@ impl Steps for ClusterSteps {
                 self.work.intent.is_repair()
                     && build.is_none_or(|build| !build.hosts.contains_key(&place.host))
             };
-            let placed = self
-                .work
-                .placements
-                .iter()
-                .filter(|place| place.role == Role::ControlPlane && !is_idle(place));
+            let placed = self.work.placements.iter().filter(|place| place.role == Role::ControlPlane);
+            let placed = placed.filter(|place| !is_idle(place));
             let restarted = rollout.into_iter().flat_map(|rollout| rollout.control_planes());
             self.hosts.raise_fences(placed.map(|place| &place.host).chain(restarted).collect()).await
         })

@@ -7,11 +7,8 @@ use tokio::sync::Mutex;
 use super::{Steps, foreign};
 use crate::drivers::access::Access;
 use crate::drivers::etcd::EtcdError;
-use crate::engine::Error;
-use crate::engine::run::context::unplanned;
-use crate::engine::run::etcd::MemberChangeError;
-use crate::engine::run::executor::{Notes, Outcome};
-use crate::engine::run::steps::ClusterHandle;
+use crate::engine::run::{ClusterHandle, MemberChangeError, Notes, Outcome, unplanned};
+use crate::engine::{Error, Result};
 use crate::model::etcd::NO_SPACE;
 use crate::model::etcd::maintenance::EtcdTask;
 use crate::model::ids::HostId;
@@ -27,7 +24,7 @@ pub struct EtcdSteps {
 }
 
 impl Steps for EtcdSteps {
-    fn perform<'a>(&'a self, action: &'a Action, notes: &'a Notes) -> BoxFuture<'a, Result<Outcome, Error>> {
+    fn perform<'a>(&'a self, action: &'a Action, notes: &'a Notes) -> BoxFuture<'a, Result<Outcome>> {
         Box::pin(async move {
             let Action::Etcd(step) = action else { return Err(foreign(action)) };
             match step {
@@ -45,12 +42,12 @@ impl EtcdSteps {
         Self { cluster, task, postponed: Mutex::default() }
     }
 
-    pub(super) async fn compact(&self, notes: &Notes) -> Result<Outcome, Error> {
+    async fn compact(&self, notes: &Notes) -> Result<Outcome> {
         let via = self.cluster.on_etcd("a leader", &[], notes, |now| {
             let leader = now.healthy().find(|member| member.leader).and_then(|member| member.host.clone());
             let is_full = now.etcd.report.has_alarm(NO_SPACE);
-            async move { Ok(Some(leader.ok_or_else(|| "no member leads".to_owned())?).filter(|_| is_full)) }
-                .boxed()
+            let leader = leader.ok_or_else(|| "no member leads".to_owned());
+            async move { Ok(is_full.then_some(leader?)) }.boxed()
         });
         let Some(via) = via.await? else { return Ok(Outcome::Skipped("the alarm has ended")) };
         let founded = self.cluster.founded_as_planned().await?;
@@ -58,8 +55,8 @@ impl EtcdSteps {
         Ok(Outcome::of(admin.compact().await?))
     }
 
-    /// Who leads is looked up anew for each member.
-    pub(super) async fn defragment_follower(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
+    /// The leader is looked up again for each member.
+    async fn defragment_follower(&self, host: &HostId, notes: &Notes) -> Result<Outcome> {
         if self.defragment(host, false, notes).await? {
             return Ok(Outcome::Done);
         }
@@ -67,7 +64,7 @@ impl EtcdSteps {
         Ok(Outcome::Skipped("it leads, so it comes last"))
     }
 
-    pub(super) async fn defragment_leader(&self, notes: &Notes) -> Result<Outcome, Error> {
+    async fn defragment_leader(&self, notes: &Notes) -> Result<Outcome> {
         let postponed = self.postponed.lock().await;
         for host in postponed.iter() {
             self.defragment(host, true, notes).await?;
@@ -75,15 +72,15 @@ impl EtcdSteps {
         Ok(Outcome::of(!postponed.is_empty()))
     }
 
-    /// Says whether it did.
-    async fn defragment(&self, host: &HostId, even_if_leading: bool, notes: &Notes) -> Result<bool, Error> {
+    /// Returns `false` if it skipped the leader.
+    async fn defragment(&self, host: &HostId, even_if_leading: bool, notes: &Notes) -> Result<bool> {
         let work = self.cluster.on_etcd("its turn", &[], notes, |now| {
             // Once the alarm has ended there are writes again, which a repair must not stall.
             let task = if now.etcd.report.has_alarm(NO_SPACE) { self.task } else { EtcdTask::Defragment };
             let verdict = objection(&self.cluster.id.name, task, &now.etcd);
             let member = now.healthy().find(|member| member.host.as_ref() == Some(host));
             async move {
-                verdict.map_err(|blocker| MemberChangeError::Unsafe(blocker.to_string()))?;
+                verdict?;
                 let member = member.ok_or_else(|| MemberChangeError::Unsafe("it is not healthy".into()))?;
                 if member.leader && !even_if_leading {
                     return Ok(None);
@@ -103,44 +100,35 @@ impl EtcdSteps {
             && system.free_bytes < in_use
         {
             let (needed, free) = (size(in_use), size(system.free_bytes));
-            return Err(Error::Refused(format!(
-                "it takes a second copy of {needed}, and {} has {free} free",
-                host.name
-            )));
+            let why = format!("it takes a second copy of {needed}, and {} has {free} free", host.name);
+            return Err(Error::Refused(why));
         }
         notes.say(format!("{}: copying {}", host.name, size(in_use)));
         let admin = founded.prober.admin(host, &self.cluster.ctx.fence).ok_or_else(|| unplanned(host))?;
         admin.defragment().await?;
-        self.cluster
-            .on_etcd("it to serve again", &[], notes, |now| {
-                let serves = now.healthy().any(|member| member.host.as_ref() == Some(host));
-                async move { Ok(serves.then_some(true).ok_or_else(|| "it is catching up".to_owned())?) }
-                    .boxed()
-            })
-            .await
+        let serves = self.cluster.on_etcd("it to serve again", &[], notes, |now| {
+            let serves = now.healthy().any(|member| member.host.as_ref() == Some(host));
+            async move { Ok(serves.then_some(true).ok_or_else(|| "it is catching up".to_owned())?) }.boxed()
+        });
+        serves.await
     }
 
-    /// Each member checks its own quota, so each is written through.
-    pub(super) async fn disarm(&self, notes: &Notes) -> Result<Outcome, Error> {
-        self.cluster
-            .on_etcd("a write to succeed", &[], notes, |now| {
-                async move {
-                    now.any_admin(None)?.disarm_no_space().await?;
-                    for member in now.healthy() {
-                        match now.admin(member)?.test_write().await {
-                            Err(EtcdError::NoSpace(_)) => {
-                                let sizes = sizes(&now.etcd.report);
-                                return Err(MemberChangeError::Unsafe(format!(
-                                    "{NO_SPACE} is raised again: {sizes}"
-                                )));
-                            }
-                            other => other?,
-                        }
+    /// Each member checks its own quota, so a test write goes through each.
+    async fn disarm(&self, notes: &Notes) -> Result<Outcome> {
+        let disarmed = self.cluster.on_etcd("a write to succeed", &[], notes, |now| {
+            Box::pin(async move {
+                now.any_admin(None)?.disarm_no_space().await?;
+                for member in now.healthy() {
+                    let written = now.admin(member)?.test_write().await;
+                    if let Err(EtcdError::NoSpace(_)) = written {
+                        let why = format!("{NO_SPACE} is raised again: {}", sizes(&now.etcd.report));
+                        return Err(MemberChangeError::Unsafe(why));
                     }
-                    Ok(Outcome::Done)
+                    written?;
                 }
-                .boxed()
+                Ok(Outcome::Done)
             })
-            .await
+        });
+        disarmed.await
     }
 }

@@ -2,12 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::drivers::access::Access;
 use crate::drivers::machine::{Change, RuntimeChange};
-use crate::engine::Error;
-use crate::engine::run::context::unplanned;
-use crate::engine::run::executor::{Notes, Outcome};
-use crate::engine::run::hosts::PlanHosts;
+use crate::engine::run::{Notes, Outcome, PlanHosts, unplanned};
+use crate::engine::{Error, Result};
 use crate::model::host::system::HostPrep;
 use crate::model::ids::HostId;
 use crate::model::plan::build::Preparation;
@@ -34,21 +31,17 @@ pub struct Preparer<'a> {
 }
 
 impl Preparer<'_> {
-    pub async fn prepare(&self, prep: HostPrep, notes: &Notes) -> Result<Outcome, Error> {
+    pub async fn prepare(&self, prep: HostPrep, notes: &Notes) -> Result<Outcome> {
         let host = self.host;
-        let fixed = match prep {
-            HostPrep::Swap => Some(Change::SwapOff),
-            HostPrep::Modules => Some(Change::LoadModules),
-            HostPrep::Sysctls => Some(Change::SetSysctls),
-            HostPrep::Needrestart => Some(Change::HoldBackNeedrestart),
-            _ => None,
-        };
-        if let Some(change) = fixed {
-            return self.hosts.change(host, change).await;
+        match prep {
+            HostPrep::Swap => return self.hosts.change(host, Change::SwapOff).await,
+            HostPrep::Modules => return self.hosts.change(host, Change::LoadModules).await,
+            HostPrep::Sysctls => return self.hosts.change(host, Change::SetSysctls).await,
+            HostPrep::Needrestart => return self.hosts.change(host, Change::HoldBackNeedrestart).await,
+            _ => {}
         }
         // The rest depend on what earlier steps have installed, and on a host's own files as they are now.
-        let system =
-            self.hosts.machine(host).await?.survey(Access::ReadOnly).await?.system.unwrap_or_default();
+        let system = self.hosts.survey(host).await?.system.unwrap_or_default();
         let candidate = Candidate {
             system: &system,
             role: self.role,
@@ -69,7 +62,7 @@ impl Preparer<'_> {
             }
             HostPrep::Firewall => candidate.opening().map(Change::OpenFirewall),
             HostPrep::UpstreamRuntime => {
-                return self.install_runtime(host, &candidate.preparation(true).runtime, notes).await;
+                return self.install_runtime(&candidate.preparation(true).runtime, notes).await;
             }
             HostPrep::CniConfigs => Some(candidate.rival_cni_configs())
                 .filter(|names| !names.is_empty())
@@ -93,22 +86,16 @@ impl Preparer<'_> {
         }
     }
 
-    async fn install_runtime(
-        &self,
-        host: &HostId,
-        lacking: &BTreeSet<RuntimePart>,
-        notes: &Notes,
-    ) -> Result<Outcome, Error> {
-        let (planned, architecture) = (self.planned, self.architecture);
-        let parts = &planned.runtime & lacking;
+    async fn install_runtime(&self, lacking: &BTreeSet<RuntimePart>, notes: &Notes) -> Result<Outcome> {
+        let (host, parts) = (self.host, &self.planned.runtime & lacking);
         if parts.is_empty() {
             return Ok(Outcome::ALREADY_DONE);
         }
         let artifacts = self.hosts.artifacts(notes).await?;
         let upload = async |part: RuntimePart| {
-            let (pin, path) = artifacts
-                .runtime(architecture, part)
-                .ok_or_else(|| Error::Refused(format!("the plan pins no {}", part.name())))?;
+            let found = artifacts.runtimes.get(&self.architecture).and_then(|parts| parts.get(&part));
+            let (pin, path) =
+                found.ok_or_else(|| Error::Refused(format!("the plan pins no {}", part.name())))?;
             notes.say(format!("{} {}", part.name(), pin.version));
             self.hosts.change(host, Change::Runtime(RuntimeChange::Upload(pin.sha256, path.clone()))).await?;
             Ok::<_, Error>(pin.sha256)

@@ -1,14 +1,14 @@
 //! Steps that found a MatrixOne log set.
 
+use std::sync::Arc;
+
 use futures::future::BoxFuture;
 use serde_json::Value;
 
 use super::{Steps, foreign};
 use crate::drivers::kube::Kind;
-use crate::engine::error::on_conflict;
-use crate::engine::run::StepContext;
-use crate::engine::run::executor::{Notes, Outcome};
-use crate::engine::{Arc, Error};
+use crate::engine::run::{Notes, Outcome, StepContext};
+use crate::engine::{Error, Result, on_conflict};
 use crate::interop::log_set;
 use crate::model::ids::{LogSetId, Uid};
 use crate::model::log_set::{Bootstrap, LogSet, LogSetWork};
@@ -23,7 +23,7 @@ pub struct LogSetSteps {
 }
 
 impl Steps for LogSetSteps {
-    fn perform<'a>(&'a self, action: &'a Action, _: &'a Notes) -> BoxFuture<'a, Result<Outcome, Error>> {
+    fn perform<'a>(&'a self, action: &'a Action, _: &'a Notes) -> BoxFuture<'a, Result<Outcome>> {
         Box::pin(async move {
             let Action::LogSet(step) = action else { return Err(foreign(action)) };
             match step {
@@ -36,7 +36,7 @@ impl Steps for LogSetSteps {
 
 impl LogSetSteps {
     /// The log set that the plan was made for, read afresh, and what was approved for it.
-    async fn log_subject(&self) -> Result<(Value, LogSet, &Bootstrap), Error> {
+    async fn log_subject(&self) -> Result<(Value, LogSet, &Bootstrap)> {
         let LogSetWork { name, bootstrap: Some(approved), decided } = &self.work else {
             return Err(Error::Refused("this plan founds no log set".into()));
         };
@@ -45,7 +45,7 @@ impl LogSetSteps {
         let object = object.ok_or_else(|| stale("was deleted"))?;
         let found = log_set::parse(&object);
         if found.deleting || found.uid != self.uid {
-            Err(stale("was deleted or created anew"))
+            Err(stale("was deleted or recreated"))
         } else if *decided && found.decision.is_none() {
             Err(stale("has lost its decision"))
         } else if !planner::log_set::bootstrap(&found).is_ok_and(|(now, _)| now == *approved) {
@@ -55,7 +55,7 @@ impl LogSetSteps {
         }
     }
 
-    async fn store_log_decision(&self) -> Result<Outcome, Error> {
+    async fn store_log_decision(&self) -> Result<Outcome> {
         on_conflict(|| async {
             let (object, found, approved) = self.log_subject().await?;
             if found.decision.is_some() {
@@ -67,7 +67,7 @@ impl LogSetSteps {
         .await
     }
 
-    async fn write_log_config(&self) -> Result<Outcome, Error> {
+    async fn write_log_config(&self) -> Result<Outcome> {
         let (_, found, approved) = self.log_subject().await?;
         if found.decision.is_none() {
             return Err(Error::Stale(format!(
@@ -76,11 +76,9 @@ impl LogSetSteps {
             )));
         }
         on_conflict(|| async {
-            let Some(config) = self.ctx.engine.observer().log_config(&found.id).await? else {
-                self.ctx
-                    .api()
-                    .create(Kind::CONFIG_MAP, &found.id.namespace, log_set::config_map(&found, approved))
-                    .await?;
+            let Some(config) = self.ctx.observer().log_config(&found.id).await? else {
+                let config = log_set::config_map(&found, approved);
+                self.ctx.api().create(Kind::CONFIG_MAP, &found.id.namespace, config).await?;
                 return Ok(Outcome::Done);
             };
             let conflict = planner::log_set::config_conflict(&found, Some(&approved.members), &config);

@@ -1,16 +1,14 @@
 //! Steps that add members to etcd and remove them, each after a fresh quorum check.
 
 use futures::FutureExt;
+use futures::future::ready;
 
 use super::build::BuildSteps;
 use crate::drivers::machine::Change;
-use crate::engine::Error;
-use crate::engine::run::StepContext;
-use crate::engine::run::context::unplanned;
-use crate::engine::run::etcd::MemberChangeError;
-use crate::engine::run::executor::{Notes, Outcome};
-use crate::engine::run::hosts::PlanHosts;
-use crate::engine::run::steps::ClusterHandle;
+use crate::engine::run::{
+    ClusterHandle, MemberChangeError, Notes, Outcome, PlanHosts, StepContext, unplanned,
+};
+use crate::engine::{Error, Result};
 use crate::hostconf::kubeconfig::https;
 use crate::model::etcd::founding::FoundingMember;
 use crate::model::etcd::membership::{LeavingState, MembershipWork, Removal};
@@ -48,7 +46,7 @@ impl<'a> MemberSteps<'a> {
         Self { ctx, cluster, hosts, work, builder }
     }
 
-    pub async fn perform(&self, step: &MemberStep, notes: &Notes) -> Result<Outcome, Error> {
+    pub async fn perform(&self, step: &MemberStep, notes: &Notes) -> Result<Outcome> {
         match step {
             MemberStep::RemoveStrays => self.remove_strays(notes).await,
             MemberStep::StopApiServer { host } => self.stop_api_server(host, notes).await,
@@ -60,7 +58,7 @@ impl<'a> MemberSteps<'a> {
                 self.builder.follow_members(host).await
             }
             MemberStep::PublishHealth => {
-                let cluster = self.cluster.current().await?.cluster;
+                let cluster = self.cluster.read().await?;
                 Ok(match self.ctx.engine.controller().publish_health(&cluster, &mut None).await {
                     Ok(()) => Outcome::Done,
                     Err(error) => Outcome::Warned(error.to_string()),
@@ -69,12 +67,8 @@ impl<'a> MemberSteps<'a> {
         }
     }
 
-    fn membership(&self) -> Result<&MembershipWork, Error> {
+    fn membership(&self) -> Result<&MembershipWork> {
         self.work.membership().ok_or_else(|| Error::Refused("this plan changes no member".into()))
-    }
-
-    fn removal(&self, host: &HostId) -> Result<Removal, Error> {
-        self.membership()?.removal(host).cloned().ok_or_else(|| unplanned(host))
     }
 
     /// The members that were down when the plan was made, and that it removes.
@@ -82,72 +76,57 @@ impl<'a> MemberSteps<'a> {
         self.work.given_up().cloned().collect()
     }
 
-    pub(super) async fn remove_strays(&self, notes: &Notes) -> Result<Outcome, Error> {
+    async fn remove_strays(&self, notes: &Notes) -> Result<Outcome> {
         let strays = &self.membership()?.strays;
-        self.cluster
-            .on_etcd("the learners to be removed", &self.given_up(), notes, |now| {
-                let strays = strays.clone();
-                async move {
-                    // One that has been promoted since is not for this plan to remove.
-                    let learners = now.etcd.report.members.iter().filter(|member| member.learner);
-                    let found: Vec<_> =
-                        learners.filter_map(|member| member.id).filter(|id| strays.contains(id)).collect();
-                    for id in &found {
-                        now.any_admin(None)?.remove(*id).await?;
-                    }
-                    Ok(Outcome::of(!found.is_empty()))
+        let given_up = self.given_up();
+        let removed = self.cluster.on_etcd("the learners to be removed", &given_up, notes, |now| {
+            // One that has been promoted since is not for this plan to remove.
+            let learners = now.etcd.report.members.iter().filter(|member| member.learner);
+            let found =
+                Vec::from_iter(learners.filter_map(|member| member.id).filter(|id| strays.contains(id)));
+            Box::pin(async move {
+                for id in &found {
+                    now.any_admin(None)?.remove(*id).await?;
                 }
-                .boxed()
+                Ok(Outcome::of(!found.is_empty()))
             })
-            .await
+        });
+        removed.await
     }
 
-    pub(super) async fn stop_api_server(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
+    async fn stop_api_server(&self, host: &HostId, notes: &Notes) -> Result<Outcome> {
         if self.work.teardown().get(host).is_some_and(|teardown| teardown.down) {
             return Ok(Outcome::Skipped("it is abandoned"));
         }
-        self.cluster
-            .on_etcd("a quorum without it", &[], notes, |now| {
-                let state = now
-                    .etcd
-                    .report
-                    .member(host)
-                    .map_or(LeavingState::Unlisted, |member| now.etcd.leaver(member));
-                let verdict = may_remove(&host.name, state, now.tally).map_err(MemberChangeError::Unsafe);
-                async { verdict }.boxed()
-            })
-            .await?;
+        let is_safe = self.cluster.on_etcd("a quorum without it", &[], notes, |now| {
+            let member = now.etcd.report.member(host);
+            let state = member.map_or(LeavingState::Unlisted, |member| now.etcd.leaver(member));
+            ready(may_remove(&host.name, state, now.tally).map_err(MemberChangeError::Unsafe)).boxed()
+        });
+        is_safe.await?;
         // While its balancer still runs, so that the API server can leave every balancer first.
         self.hosts.change(host, Change::StopService(Program::KubeApiserver)).await?;
         stop_serving(self.hosts, host).await
     }
 
-    pub(super) async fn hand_over(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
-        let leavers: Vec<HostId> =
-            self.membership()?.removals().map(|removal| removal.host.clone()).collect();
-        let newcomers = &self.membership()?.joins;
-        self.cluster
-            .on_etcd("leadership to move", &[], notes, |now| {
-                let leader = now.etcd.report.member(host).filter(|member| member.leader);
-                let stays = |host: &HostId| !leavers.contains(host) || newcomers.contains(host);
-                let candidates: Vec<_> = now
-                    .healthy()
-                    .filter(|member| member.host.as_ref().is_some_and(stays))
-                    .map(|member| member.id)
-                    .collect();
-                async move {
-                    let Some(leader) = leader else { return Ok(Outcome::Skipped("it does not lead")) };
-                    now.hand_over(leader, |member| candidates.contains(&member.id))
-                        .await
-                        .map(|()| Outcome::Done)
-                }
-                .boxed()
+    pub(super) async fn hand_over(&self, host: &HostId, notes: &Notes) -> Result<Outcome> {
+        let work = self.membership()?;
+        let stays =
+            |host: &HostId| work.joins.contains(host) || work.removals().all(|gone| gone.host != *host);
+        let moved = self.cluster.on_etcd("leadership to move", &[], notes, |now| {
+            let leader = now.etcd.report.member(host).filter(|member| member.leader);
+            let candidates = now.healthy().filter(|member| member.host.as_ref().is_some_and(stays));
+            let candidates = Vec::from_iter(candidates.map(|member| member.id));
+            Box::pin(async move {
+                let Some(leader) = leader else { return Ok(Outcome::Skipped("it does not lead")) };
+                now.hand_over(leader, |member| candidates.contains(&member.id)).await.map(|()| Outcome::Done)
             })
-            .await
+        });
+        moved.await
     }
 
-    pub(super) async fn remove_member(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
-        let Removal { id, ordinal, .. } = self.removal(host)?;
+    async fn remove_member(&self, host: &HostId, notes: &Notes) -> Result<Outcome> {
+        let &Removal { id, ordinal, .. } = self.membership()?.removal(host).ok_or_else(|| unplanned(host))?;
         let given_up = self.given_up();
         let removed = self.cluster.on_etcd("etcd to remove it", &given_up, notes, |now| {
             let (host, notes) = (host.clone(), notes.clone());
@@ -165,49 +144,50 @@ impl<'a> MemberSteps<'a> {
         let amended = self.cluster.amend(|record| {
             if record.founding.member(host).is_some_and(|member| member.ordinal == ordinal) {
                 record.founding.members.retain(|member| member.host != *host);
-                record.identity.iter_mut().for_each(|identity| _ = identity.members.remove(host));
+                if let Some(identity) = &mut record.identity {
+                    identity.members.remove(host);
+                }
             }
         });
         Ok(Outcome::of(amended.await? || removed))
     }
 
     /// The decision names it first, so that etcd never has a member that no later plan knows the host of.
-    pub(super) async fn add_learner(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
+    async fn add_learner(&self, host: &HostId, notes: &Notes) -> Result<Outcome> {
         let build = &self.builder.build;
         let planned =
             build.members.iter().find(|member| member.host == *host).ok_or_else(|| unplanned(host))?;
         self.cluster.founded_as_planned().await?;
-        self.cluster
-            .amend(|record| {
-                if record.founding.member(host).is_none() {
-                    record.founding.members.push(FoundingMember { joining: true, ..planned.clone() });
-                    // It may be the first of its architecture.
-                    record.founding.programs = without_tools(&build.programs);
+        let named = self.cluster.amend(|record| {
+            if record.founding.member(host).is_none() {
+                record.founding.members.push(FoundingMember { joining: true, ..planned.clone() });
+                // It may be the first of its architecture.
+                record.founding.programs = without_tools(&build.programs);
+            }
+        });
+        named.await?;
+        let doubted = std::slice::from_ref(host);
+        let added = self.cluster.on_etcd("etcd to take a learner", doubted, notes, |now| {
+            let (host, url) = (host.clone(), https(planned.address, ETCD_PEER_PORT));
+            async move {
+                if let Some(id) = now.etcd.report.member(&host).and_then(|member| member.id) {
+                    return Ok((id, false));
                 }
-            })
-            .await?;
-        let added =
-            self.cluster.on_etcd("etcd to take a learner", std::slice::from_ref(host), notes, |now| {
-                let (host, url) = (host.clone(), https(planned.address, ETCD_PEER_PORT));
-                async move {
-                    if let Some(id) = now.etcd.report.member(&host).and_then(|member| member.id) {
-                        return Ok((id, false));
-                    }
-                    may_add(&host.name, now.tally).map_err(MemberChangeError::Unsafe)?;
-                    Ok((now.any_admin(None)?.add_learner(url).await?, true))
-                }
-                .boxed()
-            });
+                may_add(&host.name, now.tally).map_err(MemberChangeError::Unsafe)?;
+                Ok((now.any_admin(None)?.add_learner(url).await?, true))
+            }
+            .boxed()
+        });
         let (id, added) = added.await?;
-        self.cluster
-            .amend(|record| {
-                record.identity.iter_mut().for_each(|identity| _ = identity.members.insert(host.clone(), id))
-            })
-            .await?;
-        Ok(Outcome::of(added))
+        let recorded = self.cluster.amend(|record| {
+            if let Some(identity) = &mut record.identity {
+                identity.members.insert(host.clone(), id);
+            }
+        });
+        recorded.await.map(|_| Outcome::of(added))
     }
 
-    pub(super) async fn promote(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
+    async fn promote(&self, host: &HostId, notes: &Notes) -> Result<Outcome> {
         let promoted = self.cluster.on_etcd("the learner to catch up", &[], notes, |now| {
             let host = host.clone();
             async move {
@@ -232,17 +212,14 @@ impl<'a> MemberSteps<'a> {
         });
         let promoted = promoted.await?;
         let amended = self.cluster.amend(|record| {
-            record
-                .founding
-                .members
-                .iter_mut()
-                .filter(|member| member.host == *host)
-                .for_each(|member| member.joining = false)
+            for member in record.founding.members.iter_mut().filter(|member| member.host == *host) {
+                member.joining = false;
+            }
         });
         Ok(Outcome::of(amended.await? || promoted))
     }
 }
 
-pub async fn stop_serving(hosts: &PlanHosts, host: &HostId) -> Result<Outcome, Error> {
+pub async fn stop_serving(hosts: &PlanHosts, host: &HostId) -> Result<Outcome> {
     hosts.change(host, Change::RemoveServices(SERVING.to_vec())).await
 }

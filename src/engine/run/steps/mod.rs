@@ -1,4 +1,4 @@
-//! What each step does. Nearly all ask the world first whether it is already done, and the rest ask the journal.
+//! What each step does. Nearly every step first checks whether its work is already done. The rest rely on the journal.
 
 mod backup;
 mod build;
@@ -22,19 +22,18 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, ready};
 
 pub use self::schedule::report_unschedulable;
-use super::cluster::ClusterHandle;
-use super::context::StepContext;
-use super::executor::{Notes, Outcome};
-use crate::engine::Error;
+use super::{ClusterHandle, Notes, Outcome, StepContext};
+use crate::drivers::trace::Call;
+use crate::engine::{Error, Result};
 use crate::model::plan::Work;
 use crate::model::plan::step::{Action, Replay};
 
 /// Carries out the steps of one kind of plan, and keeps what they share.
 trait Steps: Send + Sync {
-    fn perform<'a>(&'a self, action: &'a Action, notes: &'a Notes) -> BoxFuture<'a, Result<Outcome, Error>>;
+    fn perform<'a>(&'a self, action: &'a Action, notes: &'a Notes) -> BoxFuture<'a, Result<Outcome>>;
 
     /// Shuts every earlier engine out of the control-plane hosts, before the first step.
-    fn fence_hosts(&self) -> BoxFuture<'_, Result<(), Error>> {
+    fn fence_hosts(&self) -> BoxFuture<'_, Result<()>> {
         ready(Ok(())).boxed()
     }
 }
@@ -73,41 +72,47 @@ impl Run {
         Self { ctx: shared, steps }
     }
 
-    pub async fn fence_hosts(&self) -> Result<(), Error> {
+    pub async fn fence_hosts(&self) -> Result<()> {
         self.steps.fence_hosts().await
     }
 
-    pub async fn perform(self, action: Action, notes: Notes) -> Result<Outcome, Error> {
+    pub async fn perform(self, action: Action, notes: Notes) -> Result<Outcome> {
+        let (id, plan) = (action.id(), &self.ctx.plan);
         if action.info().replay == Replay::Skip
-            && let Some(warning) = self.ctx.settled.get(&action.id())
+            && let Some(warning) = self.ctx.settled.get(&id)
         {
-            return Ok(warning
-                .clone()
-                .map_or(Outcome::Skipped("an earlier attempt did that"), Outcome::Warned));
+            let skipped = Outcome::Skipped("an earlier attempt did that");
+            return Ok(warning.clone().map_or(skipped, Outcome::Warned));
         }
-        // The call may have taken effect, so it is the whole step that is tried again, as a resumed plan would.
-        match self.steps.perform(&action, &notes).await {
+        tracing::debug!(at = %plan, "step {id} begun");
+        let call = Call::start(format!("step {id} ended"), plan);
+        // A call that timed out may have taken effect, so the whole step is tried again, as in a resumed plan.
+        call.end(match self.steps.perform(&action, &notes).await {
             Err(error) if error.is_slow() => {
                 notes.say(format!("trying again: {error}"));
                 self.steps.perform(&action, &notes).await
             }
             settled => settled,
-        }
+        })
     }
 }
 
 /// A plan that lacks some part has none of that part's steps.
 impl<S: Steps> Steps for Option<S> {
-    fn perform<'a>(&'a self, action: &'a Action, notes: &'a Notes) -> BoxFuture<'a, Result<Outcome, Error>> {
+    fn perform<'a>(&'a self, action: &'a Action, notes: &'a Notes) -> BoxFuture<'a, Result<Outcome>> {
         match self {
             Some(steps) => steps.perform(action, notes),
             None => ready(Err(foreign(action))).boxed(),
         }
     }
 
-    fn fence_hosts(&self) -> BoxFuture<'_, Result<(), Error>> {
+    fn fence_hosts(&self) -> BoxFuture<'_, Result<()>> {
         self.as_ref().map_or_else(|| ready(Ok(())).boxed(), S::fence_hosts)
     }
+}
+
+fn spec_was_edited() -> Error {
+    Error::Stale("someone edited the stored spec, and the file would overwrite that".into())
 }
 
 /// A plan's steps are derived from its work again before it runs, so only a bug gets here.

@@ -3,6 +3,7 @@
 //! A reboot is one after the other, never a single request. Each half can then be repeated safely, and the
 //! journal says whether the first is over.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
@@ -14,11 +15,9 @@ use crate::drivers::bmc::{BmcError, Switch};
 use crate::drivers::kube::Kind;
 use crate::drivers::machine::agent::Outage;
 use crate::drivers::wait::{self, NotYet, WaitError};
-use crate::engine::error::on_conflict;
 use crate::engine::observe::power::Control;
-use crate::engine::run::StepContext;
-use crate::engine::run::executor::{Notes, Outcome};
-use crate::engine::{Arc, Error};
+use crate::engine::run::{Notes, Outcome, StepContext};
+use crate::engine::{Error, Result, on_conflict};
 use crate::interop::metal3::power::{off_patch, on_patch};
 use crate::model::host::power::{Power, PowerAction, PowerWork};
 use crate::model::ids::HostId;
@@ -38,19 +37,19 @@ pub struct PowerSteps {
 }
 
 impl Steps for PowerSteps {
-    fn perform<'a>(&'a self, action: &'a Action, notes: &'a Notes) -> BoxFuture<'a, Result<Outcome, Error>> {
+    fn perform<'a>(&'a self, action: &'a Action, notes: &'a Notes) -> BoxFuture<'a, Result<Outcome>> {
         Box::pin(async move {
-            let Action::Power(step) = action else { return Err(foreign(action)) };
-            match step {
-                PowerStep::Off { host: _ } => self.power_off(notes).await,
-                PowerStep::On { host: _ } => self.power_on(notes).await,
+            match action {
+                Action::Power(PowerStep::Off { .. }) => self.power_off(notes).await,
+                Action::Power(PowerStep::On { .. }) => self.power_on(notes).await,
+                _ => Err(foreign(action)),
             }
         })
     }
 }
 
 impl PowerSteps {
-    pub(super) async fn power_off(&self, notes: &Notes) -> Result<Outcome, Error> {
+    async fn power_off(&self, notes: &Notes) -> Result<Outcome> {
         let work = &self.work;
         let (seen, control, now) = self.power_now().await?;
         let is_half_way =
@@ -84,7 +83,7 @@ impl PowerSteps {
         Ok(Outcome::Done)
     }
 
-    pub(super) async fn power_on(&self, notes: &Notes) -> Result<Outcome, Error> {
+    async fn power_on(&self, notes: &Notes) -> Result<Outcome> {
         let (seen, control, now) = self.power_now().await?;
         if seen.is_settled(now, Power::On) {
             return Ok(Outcome::ALREADY_DONE);
@@ -98,47 +97,44 @@ impl PowerSteps {
     }
 
     /// The host, if it is still the one that was approved, with the same holder and the same way to its power.
-    async fn approved_host(&self) -> Result<(Switchable, Value), Error> {
+    async fn approved_host(&self) -> Result<(Switchable, Value)> {
         let work = &self.work;
         let stale = |why| Error::Stale(format!("{} {why}", work.request.host.name));
-        let (seen, object) = match self.ctx.engine.observer().switchable(&work.request.host).await {
+        let (seen, object) = match self.ctx.observer().switchable(&work.request.host).await {
             Err(Error::BadInput(_)) => return Err(stale("was deleted")),
             other => other?,
         };
+        let cluster_uid = seen.cluster.as_ref().map(|cluster| &cluster.uid);
         if seen.host.uid != work.host_uid {
-            Err(stale("was created anew"))
-        } else if seen.holder() != work.holder
-            || seen.cluster.as_ref().map(|cluster| &cluster.uid)
-                != self.cluster.as_ref().map(|cluster| &cluster.uid)
-        {
+            Err(stale("was recreated"))
+        } else if seen.holder() != work.holder || cluster_uid != self.cluster.as_ref().map(|then| &then.uid) {
             Err(stale("was claimed or released"))
         } else if seen.route().ok() != work.route {
-            Err(stale("has another BMC now, or Metal3 has taken it up or let it go"))
+            Err(stale("has another BMC now, or Metal3 has started or stopped managing it"))
         } else {
             Ok((seen, object))
         }
     }
 
-    async fn power_now(&self) -> Result<(Switchable, Control, Power), Error> {
+    async fn power_now(&self) -> Result<(Switchable, Control, Power)> {
         let (seen, _) = self.approved_host().await?;
         let unknown = |why| Error::Failed(format!("its power is unknown: {why}"));
-        let control = self.ctx.engine.observer().control(&seen).await?.map_err(unknown)?;
+        let control = self.ctx.observer().control(&seen).await?.map_err(unknown)?;
         let now = control.read(&seen).await.map_err(unknown)?;
         Ok((seen, control, now))
     }
 
-    async fn check_quorum(&self, seen: &Switchable, notes: &Notes) -> Result<(), Error> {
+    async fn check_quorum(&self, seen: &Switchable, notes: &Notes) -> Result<()> {
         if let Some(blocker) = seen.refusal(PowerAction::Off) {
-            return Err(Error::Refused(blocker.to_string()));
+            return Err(blocker.into());
         }
-        let Some(membership) = self.ctx.engine.observer().membership(seen.cluster.as_ref()).await? else {
+        let Some(membership) = self.ctx.observer().membership(seen.cluster.as_ref()).await? else {
             return Ok(());
         };
-        match may_stop(&seen.host.id, &membership).map_err(|blocker| Error::Refused(blocker.to_string()))? {
+        match may_stop(&seen.host.id, &membership)? {
             Stopping::Lone if !self.work.disruptive => {
-                return Err(Error::Stale(
-                    "the host is the only voter now, and the plan is not marked disruptive".into(),
-                ));
+                let why = "the host is the only voter now, and the plan is not marked disruptive";
+                return Err(Error::Stale(why.into()));
             }
             Stopping::Safe { arithmetic, .. } => notes.say(arithmetic),
             Stopping::Lone | Stopping::NotAVoter => {}
@@ -146,14 +142,14 @@ impl PowerSteps {
         Ok(())
     }
 
-    /// The patch carries the version that was judged, so an image that is set meanwhile cannot slip past.
-    async fn ask_metal3(&self, action: PowerAction, patch: Value) -> Result<(), Error> {
+    /// The patch carries the version that was checked, so an image that is set meanwhile cannot slip past.
+    async fn ask_metal3(&self, action: PowerAction, patch: Value) -> Result<()> {
         on_conflict(|| async {
             let (seen, object) = self.approved_host().await?;
             if let Some(blocker) = seen.refusal(action) {
-                return Err(Error::Refused(blocker.to_string()));
+                return Err(blocker.into());
             }
-            Ok(self.ctx.api().patch(Kind::HOST, &object, patch.clone()).await.map(drop)?)
+            self.ctx.patch_host(&object, patch.clone()).await
         })
         .await
     }
@@ -181,7 +177,7 @@ impl PowerSteps {
     }
 }
 
-pub async fn switch(ctx: &StepContext, id: &HostId, control: &Control, switch: Switch) -> Result<(), Error> {
+pub async fn switch(ctx: &StepContext, id: &HostId, control: &Control, switch: Switch) -> Result<()> {
     let host = match control {
         Control::Lab(host) => host,
         Control::Metal3 => return Err(Error::Refused("Metal3 manages its power".into())),
@@ -201,7 +197,7 @@ pub async fn switch(ctx: &StepContext, id: &HostId, control: &Control, switch: S
         Switch::On => host.power_on(writable, Outage::Failed).await?,
         Switch::Shutdown | Switch::Cut => host.power_off(writable, Outage::Failed).await?,
     }
-    // Metal3 would notice. The host is off or on all the same if the caller may not say so.
+    // Metal3 would record this for a real host. The power has changed even if the caller may not record it.
     if let Ok(Some((object, _))) = ctx.host(id).await {
         let _ = ctx.api().patch_status(Kind::HOST, &object, json!({"poweredOn": switch == Switch::On})).await;
     }

@@ -6,12 +6,9 @@ use super::build::BuildSteps;
 use super::members::stop_serving;
 use crate::drivers::kube::Scope;
 use crate::drivers::machine::{Change, Staging};
-use crate::engine::Error;
-use crate::engine::run::StepContext;
-use crate::engine::run::executor::{Notes, Outcome};
-use crate::engine::run::hosts::PlanHosts;
-use crate::engine::run::steps::ClusterHandle;
 use crate::engine::run::steps::build::member;
+use crate::engine::run::{ClusterHandle, Notes, Outcome, PlanHosts, StepContext};
+use crate::engine::{Error, Result};
 use crate::hostconf::services::restore_arguments;
 use crate::model::etcd::founding::{Founding, MemberRecord};
 use crate::model::host::machine::program_path;
@@ -37,7 +34,7 @@ impl<'a> RestoreSteps<'a> {
         Self { ctx, cluster, hosts, work, builder, restore }
     }
 
-    pub async fn perform(&self, step: &RestoreStep, notes: &Notes) -> Result<Outcome, Error> {
+    pub async fn perform(&self, step: &RestoreStep, notes: &Notes) -> Result<Outcome> {
         match step {
             RestoreStep::VerifyBackup => self.builder.opened_backup(notes).await.map(|_| Outcome::Done),
             RestoreStep::ConfirmLoss => self.confirm_loss().await,
@@ -57,7 +54,7 @@ impl<'a> RestoreSteps<'a> {
     }
 
     /// A recovery asks this as each attempt starts, before its first stop, and before it resets any host.
-    pub(super) async fn confirm_loss(&self) -> Result<Outcome, Error> {
+    async fn confirm_loss(&self) -> Result<Outcome> {
         let restore = self.restore;
         let (now, identity) = self.ctx.api().decision(&self.cluster.id).await?;
         let now = now.ok_or_else(|| self.cluster.lost("founding"))?;
@@ -65,8 +62,7 @@ impl<'a> RestoreSteps<'a> {
         if restore.backup().is_some() || now.incarnation >= restore.incarnation || identity.is_none() {
             return Ok(Outcome::ALREADY_DONE);
         }
-        let etcd =
-            self.ctx.engine.observer().membership(Some(&self.cluster.current().await?.cluster)).await?;
+        let etcd = self.ctx.observer().membership(Some(&self.cluster.read().await?)).await?;
         if etcd.is_some_and(|etcd| etcd.report.quorum().holds()) {
             return Err(Error::Stale("etcd has its quorum back".into()));
         }
@@ -75,14 +71,13 @@ impl<'a> RestoreSteps<'a> {
 
     /// The decision that the restored etcd starts under. Data is made for it before it is stored, so its
     /// token comes from the plan, which no other incarnation shares.
-    async fn next_founding(&self) -> Result<Founding, Error> {
+    async fn next_founding(&self) -> Result<Founding> {
         let (restore, build) = (self.restore, &self.builder.build);
         if !restore.in_place {
             return self.builder.founding().await;
         }
-        let now =
-            self.ctx.api().founding(&self.cluster.id).await?.ok_or_else(|| self.cluster.lost("founding"))?;
-        let plan = self.ctx.engine.plans().record(&self.ctx.plan).await?.uid;
+        let now = self.cluster.founding().await?.ok_or_else(|| self.cluster.lost("founding"))?;
+        let plan = self.ctx.record().await?.uid;
         let token = Digest::of(plan.0.as_bytes()).to_string()[..32].to_owned();
         if now.token != token && now.incarnation >= restore.incarnation {
             return Err(Error::Stale("the cluster has been restored since the plan was made".into()));
@@ -92,7 +87,7 @@ impl<'a> RestoreSteps<'a> {
         Ok(Founding { incarnation, token, members, programs, restored: true, first_revision, ..now })
     }
 
-    pub(super) async fn stage_data(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
+    async fn stage_data(&self, host: &HostId, notes: &Notes) -> Result<Outcome> {
         let (restore, build, founding) = (self.restore, &self.builder.build, self.next_founding().await?);
         let snapshot = match restore.backup() {
             Some(_) => Some(self.builder.opened_backup(notes).await?.snapshot().to_owned()),
@@ -101,7 +96,7 @@ impl<'a> RestoreSteps<'a> {
         let pins = build.programs.get(&self.builder.host_work(host)?.architecture);
         let tool = build.restorer().and_then(|tool| Some(program_path(tool, pins?.get(&tool)?)));
         let bumps = version_in(&build.programs, Program::Etcd).is_some_and(etcd_bumps_revisions);
-        let bump = restore.bump(self.ctx.engine.plans().record(&self.ctx.plan).await?.spec.proposed_at);
+        let bump = restore.bump(self.ctx.record().await?.spec.proposed_at);
         let staging = Staging {
             tool: tool.ok_or_else(|| Error::Refused("the plan pins no tool to restore with".into()))?,
             arguments: restore_arguments(&founding, member(&founding, host)?, bumps.then_some(bump)),
@@ -116,27 +111,25 @@ impl<'a> RestoreSteps<'a> {
         Ok(Outcome::Done)
     }
 
-    pub(super) async fn raise_incarnation(&self) -> Result<Outcome, Error> {
+    async fn raise_incarnation(&self) -> Result<Outcome> {
         let next = self.next_founding().await?;
         let raise = |record: &mut MemberRecord| {
             if record.founding.token != next.token {
-                *record = MemberRecord {
-                    founding: Founding { amendments: record.founding.amendments, ..next.clone() },
-                    identity: None,
-                };
+                record.founding = Founding { amendments: record.founding.amendments, ..next.clone() };
+                record.identity = None;
             }
         };
         self.cluster.amend(raise).await.map(Outcome::of)
     }
 
-    pub(super) async fn swap_data(&self, host: &HostId) -> Result<Outcome, Error> {
+    async fn swap_data(&self, host: &HostId) -> Result<Outcome> {
         let (founding, _) = (self.builder.founding().await?, self.builder.checked_facts(host).await?);
         let marker = serde_json::json!(founding.marker(host, None)).to_string();
         self.hosts.change(host, Change::SwapData { token: founding.token, marker }).await
     }
 
-    /// The backup has the Nodes of its day.
-    pub(super) async fn prune_nodes(&self, notes: &Notes) -> Result<Outcome, Error> {
+    /// The backup has the Nodes that existed when it was taken.
+    async fn prune_nodes(&self, notes: &Notes) -> Result<Outcome> {
         let server = self.cluster.api_server(notes).await?;
         let active = self.work.placements.iter().filter(|place| !place.standby);
         let wanted: BTreeSet<&str> = active.map(|place| place.host.name.as_str()).collect();
@@ -155,8 +148,9 @@ impl<'a> RestoreSteps<'a> {
         Ok(Outcome::of(changed))
     }
 
-    pub(super) async fn restart_node(&self, host: &HostId) -> Result<Outcome, Error> {
-        match self.hosts.change(host, Change::RestartServices(self.builder.layout()?.node_services())).await {
+    async fn restart_node(&self, host: &HostId) -> Result<Outcome> {
+        let services = self.builder.layout()?.node_services();
+        match self.hosts.change(host, Change::RestartServices(services)).await {
             Err(error) if !error.is_fenced() => {
                 Ok(Outcome::Warned(format!("restart its kubelet yourself: {error}")))
             }

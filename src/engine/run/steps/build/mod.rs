@@ -6,21 +6,20 @@ mod founding;
 mod nodes;
 mod ports;
 mod preparing;
+mod probe;
 mod provisioning;
 
 use std::sync::Arc;
 
 use tokio::sync::OnceCell;
 
-pub use self::control_plane::{Probe, member};
+pub use self::control_plane::member;
+pub use self::probe::Probe;
 pub use self::provisioning::{await_state, delete_user_data};
 use super::host_prep::Preparer;
 use crate::drivers::backup::OpenBackup;
-use crate::engine::Error;
-use crate::engine::run::cluster::ClusterHandle;
-use crate::engine::run::context::{StepContext, unplanned};
-use crate::engine::run::executor::{Notes, Outcome};
-use crate::engine::run::hosts::PlanHosts;
+use crate::engine::Result;
+use crate::engine::run::{ClusterHandle, Notes, Outcome, PlanHosts, StepContext, unplanned};
 use crate::model::cluster::ClusterPhase;
 use crate::model::host::system::HostPrep;
 use crate::model::ids::HostId;
@@ -52,7 +51,7 @@ impl BuildSteps {
         })
     }
 
-    pub async fn ready_host(&self, step: &HostStep, notes: &Notes) -> Result<Outcome, Error> {
+    pub async fn ready_host(&self, step: &HostStep, notes: &Notes) -> Result<Outcome> {
         match step {
             HostStep::Provision { host } => self.provision(host).await,
             HostStep::AwaitProvisioning { host } => self.await_provisioning(host, notes).await,
@@ -80,7 +79,7 @@ impl BuildSteps {
         }
     }
 
-    pub async fn perform(&self, step: &BuildStep, notes: &Notes) -> Result<Outcome, Error> {
+    pub async fn perform(&self, step: &BuildStep, notes: &Notes) -> Result<Outcome> {
         match step {
             BuildStep::StoreKeys => self.store_keys(notes).await,
             BuildStep::StoreFounding => self.store_founding().await,
@@ -100,13 +99,9 @@ impl BuildSteps {
                 self.mark_nodes(notes).await
             }
             BuildStep::RecordBuilt => {
-                // So that a viewer has something to go by. The cluster is built whether or not this works.
-                let _ = self
-                    .ctx
-                    .engine
-                    .controller()
-                    .publish_health(&self.cluster.current().await?.cluster, &mut None)
-                    .await;
+                // Viewers can read only the published health. The cluster is built even if this fails.
+                let cluster = self.cluster.read().await?;
+                let _ = self.ctx.engine.controller().publish_health(&cluster, &mut None).await;
                 self.cluster.change_status(|status| status.phase = ClusterPhase::Built).await
             }
         }
@@ -116,18 +111,18 @@ impl BuildSteps {
         &self.work.subject.spec.setup
     }
 
-    /// What a build starts services with. A flag that no host has run yet is left to the rollout, which can take it back.
-    async fn proven_setup(&self) -> Result<Setup, Error> {
+    /// What a build starts services with. A flag that no host has run yet is left to the rollout, which can roll it back.
+    async fn proven_setup(&self) -> Result<Setup> {
         let mut setup = self.setup().clone();
-        setup.extra_flags.extend(self.cluster.current().await?.cluster.status.proven_flags);
+        setup.extra_flags.extend(self.cluster.read().await?.status.proven_flags);
         Ok(setup)
     }
 
-    fn place(&self, host: &HostId) -> Result<&Placement, Error> {
+    fn place(&self, host: &HostId) -> Result<&Placement> {
         self.work.placements.iter().find(|place| place.host == *host).ok_or_else(|| unplanned(host))
     }
 
-    pub fn host_work(&self, host: &HostId) -> Result<&HostWork, Error> {
+    pub fn host_work(&self, host: &HostId) -> Result<&HostWork> {
         self.build.hosts.get(host).ok_or_else(|| unplanned(host))
     }
 }

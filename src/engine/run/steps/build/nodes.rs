@@ -4,15 +4,13 @@ use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
 use super::BuildSteps;
-use crate::drivers::access::Access;
 use crate::drivers::kube::Kind;
 use crate::drivers::machine::{Change, Diagnoses, HostFile};
 use crate::drivers::pki::LEAF_LIFE;
-use crate::drivers::wait::{self, WaitError};
+use crate::drivers::wait::WaitError;
 use crate::drivers::workload::ClusterClient;
-use crate::engine::Error;
-use crate::engine::error::on_conflict;
-use crate::engine::run::executor::{Notes, Outcome};
+use crate::engine::run::{Notes, Outcome, diagnose};
+use crate::engine::{Error, Result, on_conflict};
 use crate::hostconf::node::{self, CONTROL_PLANE_ROLE, Node};
 use crate::hostconf::resolver;
 use crate::model::host::installed::KUBELET_CONFIG;
@@ -25,24 +23,24 @@ use crate::model::spec::Role;
 use crate::model::spec::setup::{Layout, PodNetwork};
 
 impl BuildSteps {
-    pub fn layout(&self) -> Result<&Layout, Error> {
+    pub fn layout(&self) -> Result<&Layout> {
         self.build.layout.as_ref().ok_or_else(|| Error::Refused("the lab has no nodes".into()))
     }
 
-    pub async fn checked_survey(&self, host: &HostId) -> Result<(Facts, System), Error> {
-        let mut facts = self.hosts.machine(host).await?.survey(Access::ReadOnly).await?;
-        self.refuse_if_objected(host, &facts).await?;
+    pub async fn checked_survey(&self, host: &HostId) -> Result<(Facts, System)> {
+        let mut facts = self.hosts.survey(host).await?;
+        self.refuse_if_blocked(host, &facts).await?;
         let system = facts.system.take().map(|system| *system).unwrap_or_default();
         Ok((facts, system))
     }
 
-    pub async fn join(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
+    pub async fn join(&self, host: &HostId, notes: &Notes) -> Result<Outcome> {
         let Some(layout) = &self.build.layout else {
             return Ok(Outcome::Skipped("the lab has no kubelets"));
         };
         let (place, name) = (self.place(host)?, host.name.as_str());
         let (keys, (facts, system)) = (self.cluster.keys().await?, self.checked_survey(host).await?);
-        let lacking = || Error::Refused(format!("the plan lacks an address or a program for {name}"));
+        let lacking = || Error::Refused(format!("the plan lacks an address or a binary for {name}"));
         let setup = self.proven_setup().await?;
         let node = Node {
             name,
@@ -53,10 +51,8 @@ impl BuildSteps {
             role: place.role,
             system: &system,
         };
-        let (server, url) = (
-            self.cluster.api_server(notes).await?,
-            node::api_url(&self.founding().await?).ok_or_else(lacking)?,
-        );
+        let server = self.cluster.api_server(notes).await?;
+        let url = node::api_url(&self.founding().await?).ok_or_else(lacking)?;
         let has_joined = facts.files.contains(JOINED_STAMP);
 
         let mut token = None;
@@ -68,42 +64,36 @@ impl BuildSteps {
             server.unbar_node(name).await?;
             let (text, secret) = server.mint_token(name).await?;
             let authority = keys.general.certificate();
+            let login = node::bootstrap_kubeconfig(&url, authority, text.expose_secret());
             let mut files = vec![
                 HostFile::new(node::AUTHORITY, authority),
                 HostFile::new(KUBELET_CONFIG, node.kubelet_config(self.is_tainted(place) == Some(true))),
-                HostFile::new(
-                    node::BOOTSTRAP_KUBECONFIG,
-                    node::bootstrap_kubeconfig(&url, authority, text.expose_secret()),
-                ),
+                HostFile::new(node::BOOTSTRAP_KUBECONFIG, login),
                 HostFile::new(node::ROUTES_SCRIPT.0, node::ROUTES_SCRIPT.1),
             ];
-            files.extend(
-                resolver::for_pods(&system.resolv_confs).copy().map(|(path, text)| HostFile::new(path, text)),
-            );
+            let resolv_conf = resolver::for_pods(&system.resolv_confs).copy();
+            files.extend(resolv_conf.map(|(path, text)| HostFile::new(path, text)));
             files.extend(keys.proxy_files(url.clone(), LEAF_LIFE)?);
             files.extend(keys.kubelet_files(name, node.address, LEAF_LIFE)?);
             self.hosts.change(host, Change::PutFiles(files)).await?;
-            // One that an earlier attempt started holds a token that has gone.
+            // A kubelet that an earlier attempt started has a token that no longer exists.
             if facts.is_running(Program::Kubelet) {
                 self.hosts.change(host, Change::StopService(Program::Kubelet)).await?;
             }
             token = Some(secret);
         }
         let joined = async {
-            for program in layout
-                .node_services()
-                .into_iter()
-                .filter(|program| !has_joined || !facts.is_running(*program))
-            {
-                self.hosts
-                    .change(host, Change::EnsureService(node.service(program).ok_or_else(lacking)?))
-                    .await?;
+            for program in layout.node_services() {
+                if !has_joined || !facts.is_running(program) {
+                    let service = node.service(program).ok_or_else(lacking)?;
+                    self.hosts.change(host, Change::EnsureService(service)).await?;
+                }
             }
             self.await_node(host, &url, layout.pod_network == PodNetwork::Bridge, &facts, notes).await
         };
         let joined = joined.await;
         if let Some(secret) = token {
-            // It lapses by itself if this fails.
+            // It expires by itself if this fails.
             let _ = server.api.delete(Kind::SECRET, &secret).await;
         }
         self.mark(&joined?, place).await?;
@@ -118,7 +108,7 @@ impl BuildSteps {
         ready: bool,
         before: &Facts,
         notes: &Notes,
-    ) -> Result<ClusterClient, Error> {
+    ) -> Result<ClusterClient> {
         let (machine, server) = (self.hosts.machine(host).await?, self.cluster.api_server(notes).await?);
         let watched =
             self.layout()?.node_services().into_iter().map(|program| (program, before.exits(program)));
@@ -127,31 +117,21 @@ impl BuildSteps {
         let check = async || {
             server.check_node(&host.name, ready).await?;
             let listeners = machine.facts().await.map_err(|error| error.to_string())?.listeners;
-            let is_moved = ["healthz-bind-address", "healthz-port"]
-                .iter()
-                .any(|flag| self.setup().flag(Program::KubeProxy, flag).is_some());
+            let is_set = |flag| self.setup().flag(Program::KubeProxy, flag).is_some();
+            let is_moved = is_set("healthz-bind-address") || is_set("healthz-port");
             let listens = is_moved || listeners.iter().any(|at| at.port() == PROXY_HEALTH_PORT);
             listens.then_some(()).ok_or_else(|| "kube-proxy is not up".to_owned())
         };
-        let is_there = || async {
-            match check().await {
-                Err(symptom) => Err(diagnoses.of(symptom).await),
-                Ok(()) => Ok(()),
-            }
-        };
+        let is_there = || async { diagnose(&diagnoses, check().await).await };
         let what = format!("{} to join through {url}", host.name);
-        if let Err(error) = wait::until(&what, self.ctx.engine.timeout, |why| notes.say(why), is_there).await
-        {
+        if let Err(error) = self.ctx.wait(&what, notes, is_there).await {
             // A kubelet that cannot reach the endpoint stays up, and says so only in its log.
             let log = machine.log_tail(Program::Kubelet).await.unwrap_or_default();
-            let complaint = log
-                .lines()
-                .rfind(|line| line.starts_with('E'))
-                .filter(|_| matches!(error, WaitError::TimedOut { .. }));
-            return Err(complaint.map_or_else(
-                || Error::Failed(error.to_string()),
-                |line| Error::Failed(format!("{error}. Its last complaint:\n{line}")),
-            ));
+            let timed_out = matches!(error, Error::Wait(WaitError::TimedOut { .. }));
+            return Err(Error::Failed(match log.lines().rfind(|line| line.starts_with('E')) {
+                Some(line) if timed_out => format!("{error}. The last error in the kubelet's log:\n{line}"),
+                _ => error.to_string(),
+            }));
         }
         Ok(server)
     }
@@ -161,26 +141,22 @@ impl BuildSteps {
     }
 
     /// A kubelet may not give itself a role, so labels are set from here.
-    async fn mark(&self, server: &ClusterClient, place: &Placement) -> Result<bool, Error> {
-        let role = if place.role == Role::ControlPlane {
-            CONTROL_PLANE_ROLE
-        } else {
-            "node-role.kubernetes.io/worker"
+    async fn mark(&self, server: &ClusterClient, place: &Placement) -> Result<bool> {
+        let role = match place.role {
+            Role::ControlPlane => CONTROL_PLANE_ROLE,
+            Role::Worker => "node-role.kubernetes.io/worker",
         };
         let mut labels: Value = json!({role: ""});
-        if let Some(key) =
-            self.work.subject.spec.role(place.role).and_then(|wanted| wanted.spread_by.as_deref())
-        {
+        let wanted = self.work.subject.spec.role(place.role);
+        if let Some(key) = wanted.and_then(|wanted| wanted.spread_by.as_deref()) {
             labels[key] = place.domain.clone().into();
             labels["topology.kubernetes.io/zone"] = place.domain.clone().into();
         }
-        on_conflict(|| async {
-            Ok(server.mark_node(&place.host.name, &labels, self.is_tainted(place)).await?)
-        })
-        .await
+        let is_tainted = self.is_tainted(place);
+        on_conflict(|| async { Ok(server.mark_node(&place.host.name, &labels, is_tainted).await?) }).await
     }
 
-    pub async fn mark_nodes(&self, notes: &Notes) -> Result<Outcome, Error> {
+    pub async fn mark_nodes(&self, notes: &Notes) -> Result<Outcome> {
         let server = self.cluster.api_server(notes).await?;
         for place in self.work.placements.iter().filter(|place| place.is_voter()) {
             self.mark(&server, place).await?;

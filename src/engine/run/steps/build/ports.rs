@@ -1,4 +1,4 @@
-//! Shows that the members reach a new host on its ports, and that no other machine has the virtual address.
+//! Checks that the members reach a new host on its ports, and that no other machine has the virtual address.
 
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
@@ -9,8 +9,8 @@ use super::BuildSteps;
 use crate::drivers::deadline;
 use crate::drivers::machine::Change;
 use crate::drivers::wait::{self, NotYet, WaitError};
-use crate::engine::Error;
-use crate::engine::run::executor::{Notes, Outcome};
+use crate::engine::run::{Notes, Outcome};
+use crate::engine::{Error, Result};
 use crate::model::etcd::founding::FoundingMember;
 use crate::model::host::machine::{API_PORT, ETCD_PEER_PORT, KUBELET_PORT};
 use crate::model::ids::HostId;
@@ -21,13 +21,13 @@ use crate::model::text::list;
 const TO_CONNECT: Duration = Duration::from_secs(8);
 
 impl BuildSteps {
-    pub async fn check_ports(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
+    pub async fn check_ports(&self, host: &HostId, notes: &Notes) -> Result<Outcome> {
         let (reached, is_free) =
             tokio::join!(self.await_reach(host, notes), self.check_virtual_address(host));
         is_free.and(reached)
     }
 
-    async fn await_reach(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
+    async fn await_reach(&self, host: &HostId, notes: &Notes) -> Result<Outcome> {
         let (place, address) = (self.place(host)?, self.hosts.address(host)?);
         let mut peers = Vec::from_iter(self.build.members.iter().filter(|member| member.host != *host));
         let mut ports = vec![KUBELET_PORT];
@@ -35,20 +35,17 @@ impl BuildSteps {
             ports.extend([ETCD_PEER_PORT, API_PORT]);
             ports.extend(self.layout()?.virtual_port().filter(|port| *port != API_PORT));
         } else {
-            // Among hundreds of workers, one member's word for each is enough.
+            // There may be hundreds of workers, so only one member checks each.
             peers.truncate(1);
         }
         if peers.is_empty() {
             return Ok(Outcome::Done);
         }
-        let listeners = self.hosts.machine(host).await?.facts().await?.listeners;
-        let is_silent = |port: &&u16| {
-            !listeners
-                .iter()
-                .any(|at| at.port() == **port && (at.ip() == address || at.ip().is_unspecified()))
-        };
+        let listeners = self.hosts.facts(host).await?.listeners;
+        let is_own = |at: &&SocketAddr| at.ip() == address || at.ip().is_unspecified();
+        let is_free = |port: &&u16| listeners.iter().filter(is_own).all(|at| at.port() != **port);
         let sockets =
-            Vec::from_iter(ports.iter().filter(is_silent).map(|port| SocketAddr::new(address, *port)));
+            Vec::from_iter(ports.iter().filter(is_free).map(|port| SocketAddr::new(address, *port)));
         if !sockets.is_empty() {
             self.hosts.change(host, Change::BeginPortCheck(sockets)).await?;
         }
@@ -76,7 +73,7 @@ impl BuildSteps {
         (host, address): (&HostId, IpAddr),
         ports: &[u16],
         notes: &Notes,
-    ) -> Result<Option<String>, Error> {
+    ) -> Result<Option<String>> {
         let machine = self.hosts.machine(&peer.host).await?;
         let describe =
             |closed| format!("{} does not reach TCP port {} of {}", peer.host.name, list(closed), host.name);
@@ -100,7 +97,7 @@ impl BuildSteps {
     }
 
     /// The first member asks, before the founding.
-    async fn check_virtual_address(&self, host: &HostId) -> Result<(), Error> {
+    async fn check_virtual_address(&self, host: &HostId) -> Result<()> {
         let build = &self.build;
         let asks = !build.founded && build.members.first().is_some_and(|first| first.host == *host);
         let Some(address) = self.layout()?.virtual_address().filter(|_| asks) else { return Ok(()) };

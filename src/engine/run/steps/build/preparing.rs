@@ -1,12 +1,9 @@
-//! Steps that get a host ready: preflight, its key and the programs.
+//! Steps that get a host ready: preflight, its key and the binaries.
 
 use super::BuildSteps;
-use crate::drivers::access::Access;
-use crate::drivers::kube::Kind;
 use crate::drivers::machine::{Change, RuntimeChange};
-use crate::engine::Error;
-use crate::engine::error::on_conflict;
-use crate::engine::run::executor::{Notes, Outcome};
+use crate::engine::run::{Notes, Outcome};
+use crate::engine::{Error, Result, on_conflict};
 use crate::interop::metal3::provisioning::pin_patch;
 use crate::model::host::machine::image_stamp;
 use crate::model::ids::HostId;
@@ -15,26 +12,25 @@ use crate::planner::cluster::host_prep::Candidate;
 use crate::planner::cluster::preflight;
 
 impl BuildSteps {
-    pub(super) async fn load_images(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
-        let (facts, artifacts) =
-            (self.hosts.machine(host).await?.facts().await?, self.hosts.artifacts(notes).await?);
+    pub(super) async fn load_images(&self, host: &HostId, notes: &Notes) -> Result<Outcome> {
+        let (facts, artifacts) = (self.hosts.facts(host).await?, self.hosts.artifacts(notes).await?);
         let mut outcome = Outcome::ALREADY_DONE;
         for (sum, name) in self.build.images.get(&self.host_work(host)?.architecture).into_iter().flatten() {
-            if let Some(path) = artifacts.image(sum).filter(|_| !facts.files.contains(&image_stamp(*sum))) {
+            if let Some(path) =
+                artifacts.images.get(sum).filter(|_| !facts.files.contains(&image_stamp(*sum)))
+            {
                 notes.say(name);
-                outcome = self
-                    .hosts
-                    .change(host, Change::Runtime(RuntimeChange::LoadImage(*sum, path.clone())))
-                    .await?;
+                let load = RuntimeChange::LoadImage(*sum, path.clone());
+                outcome = self.hosts.change(host, Change::Runtime(load)).await?;
             }
         }
         Ok(outcome)
     }
 
-    /// The planner's own rules, again: time has passed, and a host that was just installed has never met them.
-    pub async fn check_host(&self, host: &HostId) -> Result<Outcome, Error> {
-        let facts = self.hosts.machine(host).await?.survey(Access::ReadOnly).await?;
-        let mut faults = self.objections(host, &facts).await?;
+    /// Repeats the planner's checks: time has passed, and a host that was just installed has never been checked.
+    pub async fn check_host(&self, host: &HostId) -> Result<Outcome> {
+        let facts = self.hosts.survey(host).await?;
+        let mut faults = self.blockers(host, &facts).await?;
         let (build, place) = (&self.build, self.place(host)?);
         if let (Some(system), Some(layout), Some(first)) =
             (&facts.system, &build.layout, build.members.first())
@@ -60,7 +56,7 @@ impl BuildSteps {
     }
 
     /// The pin comes before the mark, so that whatever is on a host can be reached to be taken off again.
-    pub async fn pin_host(&self, id: &HostId) -> Result<Outcome, Error> {
+    pub async fn pin_host(&self, id: &HostId) -> Result<Outcome> {
         if let Some(reach) = self.host_work(id)?.reach.as_ref().filter(|reach| reach.host_key.is_some()) {
             on_conflict(|| async {
                 let (object, host) = self.cluster.claimed_host(id).await?;
@@ -69,7 +65,7 @@ impl BuildSteps {
                     Some(pin) if pin.host_key != reach.host_key => {
                         Err(Error::Stale(format!("another key was pinned for {}", id.name)))
                     }
-                    _ => Ok(self.ctx.api().patch(Kind::HOST, &object, pin_patch(reach)).await.map(drop)?),
+                    _ => self.ctx.patch_host(&object, pin_patch(reach)).await,
                 }
             })
             .await?;
@@ -77,8 +73,8 @@ impl BuildSteps {
         self.hosts.change(id, Change::Claim(self.cluster.uid().await?)).await
     }
 
-    pub async fn install_programs(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
-        let (facts, work) = (self.hosts.machine(host).await?.facts().await?, self.host_work(host)?);
+    pub async fn install_programs(&self, host: &HostId, notes: &Notes) -> Result<Outcome> {
+        let (facts, work) = (self.hosts.facts(host).await?, self.host_work(host)?);
         let needed = self.build.uploads(self.place(host)?);
         if self.build.programs.get(&work.architecture).is_some_and(|pins| facts.has_programs(&needed, pins)) {
             return Ok(Outcome::ALREADY_DONE);

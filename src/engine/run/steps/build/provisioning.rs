@@ -9,10 +9,8 @@ use super::BuildSteps;
 use crate::drivers::kube::{Api, Kind};
 use crate::drivers::ssh::host_key;
 use crate::drivers::wait::{self, NotYet};
-use crate::engine::Error;
-use crate::engine::error::on_conflict;
-use crate::engine::run::executor::{Notes, Outcome};
-use crate::engine::run::steps::ClusterHandle;
+use crate::engine::run::{ClusterHandle, Notes, Outcome, not_yet};
+use crate::engine::{Error, Result, on_conflict};
 use crate::interop::metal3::provisioning::{HostKeyPair, provision_patch, user_data};
 use crate::model::host::ssh::Reach;
 use crate::model::host::user_data_name;
@@ -23,7 +21,7 @@ const METAL3_TIMEOUT: Duration = Duration::from_mins(90);
 const BOOT_TIMEOUT: Duration = Duration::from_mins(20);
 
 impl BuildSteps {
-    pub async fn provision(&self, id: &HostId) -> Result<Outcome, Error> {
+    pub async fn provision(&self, id: &HostId) -> Result<Outcome> {
         let (setup, planned) = (self.setup(), self.host_work(id)?.reach.as_ref());
         let unplanned = || Error::Refused("the plan has no image or no user to install".into());
         let (image, planned) = setup.image.as_ref().zip(planned).ok_or_else(unplanned)?;
@@ -33,10 +31,8 @@ impl BuildSteps {
                 return Ok(Outcome::ALREADY_DONE);
             }
             // The patch carries the version that this was seen in, so it lands only on a host that is still empty.
-            if !matches!(host.state_word(), "available" | "ready")
-                || host.has_image
-                || host.externally_provisioned
-            {
+            let is_available = matches!(host.state_word(), "available" | "ready");
+            if !is_available || host.has_image || host.externally_provisioned {
                 return Err(Error::Stale(format!(
                     "{} is no longer an available host with no image",
                     id.name
@@ -51,34 +47,29 @@ impl BuildSteps {
                 json!({"metadata": {"name": user_data_name(id)}, "stringData": {"userData": config}});
             self.ctx.api().create(Kind::SECRET, &id.namespace, secret).await?;
             let reach = Reach { host_key: host_key::fingerprint(&public), ..planned.clone() };
-            self.ctx.api().patch(Kind::HOST, &object, provision_patch(id, image, &reach)).await?;
+            self.ctx.patch_host(&object, provision_patch(id, image, &reach)).await?;
             Ok(Outcome::Done)
         })
         .await
     }
 
-    pub async fn await_provisioning(&self, id: &HostId, notes: &Notes) -> Result<Outcome, Error> {
+    pub async fn await_provisioning(&self, id: &HostId, notes: &Notes) -> Result<Outcome> {
         await_state(&self.cluster, id, &["provisioned"], notes).await?;
         let machine = self.hosts.machine(id).await?;
-        let answers = || async { machine.volume().await.map_err(|error| NotYet::Because(error.to_string())) };
+        let answers = || async { machine.volume().await.map_err(not_yet) };
         wait::slowly(&format!("SSH on {}", id.name), BOOT_TIMEOUT, |why| notes.say(why), answers).await?;
         Ok(Outcome::Done)
     }
 }
 
-pub async fn delete_user_data(api: &Api, id: &HostId) -> Result<(), Error> {
+pub async fn delete_user_data(api: &Api, id: &HostId) -> Result<()> {
     match api.get(Kind::SECRET, &id.namespace, &user_data_name(id)).await? {
         Some(secret) => Ok(api.delete(Kind::SECRET, &secret).await?),
         None => Ok(()),
     }
 }
 
-pub async fn await_state(
-    cluster: &ClusterHandle,
-    id: &HostId,
-    wanted: &[&str],
-    notes: &Notes,
-) -> Result<(), Error> {
+pub async fn await_state(cluster: &ClusterHandle, id: &HostId, wanted: &[&str], notes: &Notes) -> Result<()> {
     let is_there = || async {
         match cluster.claimed_host(id).await {
             Ok((_, host)) if wanted.contains(&host.state_word()) => Ok(()),

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use futures::{StreamExt, stream};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Task;
 use super::pruning::more_data;
 use crate::drivers::kube::{ApiError, Objects, Resource};
-use crate::engine::Error;
-use crate::engine::run::executor::Outcome;
+use crate::engine::run::Outcome;
+use crate::engine::{Error, Result, parallel};
 use crate::manifests::complete::TO_BE_ISSUED;
 use crate::manifests::kinds::{self, Class};
 use crate::manifests::{diff, fields};
@@ -28,19 +27,17 @@ pub(super) async fn resource(objects: &Objects, object: &Object) -> Result<Resou
 }
 
 impl Task<'_> {
-    pub(super) async fn apply(&self, late: bool) -> Result<Outcome, Error> {
+    pub(super) async fn apply(&self, late: bool) -> Result<Outcome> {
         let planned: BTreeMap<&ObjectId, &Change> =
             self.work.changes.iter().map(|change| (&change.id, change)).collect();
         let rendered: BTreeMap<ObjectId, String> =
             self.part.objects.iter().map(|object| (object.id(), diff::manifest(object))).collect();
-        if let Some((id, _)) = planned.iter().find(|(id, change)| rendered.get(id) != Some(&change.manifest))
-        {
+        if let Some(id) = planned.keys().find(|id| rendered.get(id) != Some(&planned[*id].manifest)) {
             return Err(Error::Stale(format!("{id} no longer renders as it was approved")));
         }
         let mut groups = BTreeMap::<(bool, Class), Vec<&Object>>::new();
-        for object in
-            self.objects.iter().filter(|object| object.late == late && planned.contains_key(&object.id()))
-        {
+        let is_due = |object: &&Object| object.late == late && planned.contains_key(&object.id());
+        for object in self.objects.iter().filter(is_due) {
             groups.entry((object.inner, kinds::class(&object.id()))).or_default().push(object);
         }
         let is_housed = |object: &&Object| !object.inner && object.id().namespace == self.part.namespace;
@@ -57,8 +54,7 @@ impl Task<'_> {
                     .await
             });
             // All are tried, so that none is cut off between its write and its record.
-            let results: Vec<_> =
-                stream::iter(each.collect::<Vec<_>>()).buffered(PARALLEL_WRITES).collect().await;
+            let results = parallel::all(PARALLEL_WRITES, each).await;
             self.all.ledger_writer.write(|_| {}).await?;
             changed |= results.into_iter().collect::<Result<Vec<_>, _>>()?.contains(&true);
             if class == Class::Definition {
@@ -73,12 +69,13 @@ impl Task<'_> {
         // An object that comes from another part brings its data along.
         let has_worked = ledger.objects.get(id).is_some_and(|made| ledger.has_worked(&made.part));
         let record = ledger.parts.entry(self.part.name.clone()).or_default();
-        (record.ready, record.after) = (false, self.part.after.clone());
+        record.ready = false;
+        record.after = self.part.after.clone();
         record.has_worked |= has_worked;
         ledger.objects.entry(id.clone()).or_default().part = self.part.name.clone();
     }
 
-    /// Also enters the new objects of its kind. Storing the whole ledger for each would take time by their square.
+    /// Also enters the new objects of its kind. Storing the whole ledger for each would take quadratic time.
     fn enter_with_same_kind(&self, ledger: &mut Ledger, id: &ObjectId) {
         self.enter(ledger, id);
         for Change { id: other, verb, .. } in &self.work.changes {
@@ -90,41 +87,35 @@ impl Task<'_> {
         }
     }
 
-    async fn apply_one(&self, objects: &Objects, wanted: &Object, change: &Change) -> Result<bool, Error> {
-        let (ledger_writer, resource, mut wanted) =
-            (&self.all.ledger_writer, resource(objects, wanted).await?, wanted.clone());
+    async fn apply_one(&self, objects: &Objects, wanted: &Object, change: &Change) -> Result<bool> {
+        let (ledger_writer, name) = (&self.all.ledger_writer, &self.part.name);
+        let (resource, mut wanted) = (resource(objects, wanted).await?, wanted.clone());
         // The plan cannot know this of a cluster that was not built yet.
         if let Some(metadata) = wanted.value["metadata"].as_object_mut().filter(|_| !resource.namespaced) {
             metadata.remove("namespace");
         }
         let id = wanted.id();
         let mut live = objects.get(&resource, &id).await?;
-        if judge(&wanted, live.as_ref(), &ledger_writer.read(), &self.part.name).is_none() {
+        if judge(&wanted, live.as_ref(), &ledger_writer.read(), name).is_none() {
             return Ok(false);
         }
         if let Some(other) = live.as_ref().and_then(maker).filter(|maker| *maker != self.owner) {
-            return Err(Error::Refused(format!("Quorate keeps it for {other}")));
+            return Err(Error::Refused(format!("Quorate manages it for {other}")));
         }
-        if self.whole.is_seen
-            && change.verb == Verb::Create
-            && kinds::class(&id) != Class::Namespace
-            && live.as_ref().is_some_and(|live| maker(live).is_none())
-        {
+        let is_namespace = kinds::class(&id) == Class::Namespace;
+        let is_foreign = live.as_ref().is_some_and(|live| maker(live).is_none());
+        if self.whole.is_seen && change.verb == Verb::Create && !is_namespace && is_foreign {
             return Err(Error::Stale(format!("something else has made {id} meanwhile")));
         }
         if wanted.value.to_string().contains(TO_BE_ISSUED) {
             return Err(Error::Failed("a certificate that it needs is gone. Plan again".into()));
         }
-        if !change.loses_data
-            && live
-                .as_ref()
-                .is_some_and(|live| loses_data(&wanted, live, &ledger_writer.read(), &self.part.name))
-        {
+        let would_lose_data = |live: &Value| loses_data(&wanted, live, &ledger_writer.read(), name);
+        if !change.loses_data && live.as_ref().is_some_and(would_lose_data) {
             return Err(more_data(&id));
         }
-        let is_ours =
-            kinds::class(&id) != Class::Namespace && live.as_ref().is_none_or(|live| maker(live).is_some());
-        if !ledger_writer.has_stored(&id, &self.part.name).await {
+        let is_ours = !is_namespace && !is_foreign;
+        if !ledger_writer.has_stored(&id, name).await {
             ledger_writer.write(|ledger| self.enter_with_same_kind(ledger, &id)).await?;
         }
         // A Job cannot be changed, only run again.
@@ -146,14 +137,10 @@ impl Task<'_> {
         }
         let stored = objects.apply(&resource, &id, &sent, false).await?;
         if !stored["metadata"]["deletionTimestamp"].is_null() {
-            return Err(ApiError::Rejected {
-                code: 404,
-                message: "the old one is still being deleted".into(),
-            }
-            .into());
+            let message = "the old one is still being deleted".into();
+            return Err(ApiError::Rejected { code: 404, message }.into());
         }
-        let made =
-            Made { part: self.part.name.clone(), applied: Some(diff::applied(&wanted.value, &stored)) };
+        let made = Made { part: name.clone(), applied: Some(diff::applied(&wanted.value, &stored)) };
         ledger_writer.note(|ledger| _ = ledger.objects.insert(id, made));
         Ok(true)
     }

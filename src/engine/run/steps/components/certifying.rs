@@ -1,4 +1,4 @@
-//! Issues a component's keys and certificates. An authority is made only after a definite 404.
+//! Issues a component's keys and certificates. A CA is created only after a definite 404.
 
 use std::collections::BTreeMap;
 
@@ -8,14 +8,14 @@ use serde_json::json;
 use super::Task;
 use crate::drivers::kube::Kind;
 use crate::drivers::pki::issue::{credential, fill};
-use crate::engine::Error;
-use crate::engine::run::executor::Outcome;
+use crate::engine::run::Outcome;
+use crate::engine::{Error, Result};
 use crate::manifests::stored;
 use crate::model::components::ledger::MADE_BY;
 use crate::planner::components::judging::kept_entries;
 
 impl Task<'_> {
-    pub(super) async fn certify(&self) -> Result<Outcome, Error> {
+    pub(super) async fn certify(&self) -> Result<Outcome> {
         let approved =
             self.part.issue.as_ref().zip(self.part.store()).filter(|_| self.part.issue == self.work.issue);
         let (issue, id) = approved
@@ -23,8 +23,7 @@ impl Task<'_> {
         let api = &self.all.target.api;
         let attempt = || async {
             let live = api.get(Kind::SECRET, &id.namespace, &id.name).await?;
-            let kept = kept_entries(self.part, live.as_ref(), self.owner, Timestamp::now());
-            let mut entries = kept.map_err(|blocker| Error::Refused(blocker.to_string()))?;
+            let mut entries = kept_entries(self.part, live.as_ref(), self.owner, Timestamp::now())?;
             if !stored::lacks_any(issue, &entries) {
                 return Ok(Outcome::ALREADY_DONE);
             }
@@ -32,30 +31,19 @@ impl Task<'_> {
             for wish in issue.authorities.iter().filter(|wish| credential(&entries, &wish.name).is_err()) {
                 let Some((namespace, name)) = &wish.from else { continue };
                 let secret = api.get(Kind::SECRET, namespace, name).await?.unwrap_or_default();
-                let lacking = |_| {
-                    Error::Refused(format!(
-                        "its authority is to come from Secret {namespace}/{name}, which needs tls.crt and tls.key"
-                    ))
-                };
-                given.insert(
-                    wish.name.clone(),
-                    credential(&stored::entries(&secret), "tls").map_err(lacking)?,
-                );
+                let why =
+                    format!("its CA comes from Secret {namespace}/{name}, which needs tls.crt and tls.key");
+                let pair = credential(&stored::entries(&secret), "tls").map_err(|_| Error::Refused(why))?;
+                given.insert(wish.name.clone(), pair);
             }
             fill(issue, &mut entries, &given)?;
             self.all.target.ensure_namespace(&id.namespace).await?;
             self.all.ledger_writer.write(|ledger| self.enter(ledger, &id)).await?;
             let metadata = json!({"name": id.name, "annotations": {MADE_BY: self.owner}});
+            let secret = json!({"metadata": metadata, "stringData": entries});
             match &live {
                 Some(seen) => api.patch(Kind::SECRET, seen, json!({"stringData": entries})).await?,
-                None => {
-                    api.create(
-                        Kind::SECRET,
-                        &id.namespace,
-                        json!({"metadata": metadata, "stringData": entries}),
-                    )
-                    .await?
-                }
+                None => api.create(Kind::SECRET, &id.namespace, secret).await?,
             };
             Ok(Outcome::Done)
         };

@@ -1,11 +1,12 @@
 //! The ledger during a run. Steps that write at the same time share one request.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use serde_json::{Value, json};
 
 use crate::drivers::kube::{Api, ApiError, Kind, plainly};
 use crate::drivers::pki::random;
+use crate::engine::lock;
 use crate::manifests::stored;
 use crate::model::components::ledger::Ledger;
 use crate::model::components::part::ObjectId;
@@ -40,7 +41,7 @@ impl LedgerWriter {
     }
 
     pub fn read(&self) -> MutexGuard<'_, Ledger> {
-        self.wanted.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.wanted)
     }
 
     /// It is stored with the next write.
@@ -78,7 +79,7 @@ impl LedgerWriter {
         Ok(())
     }
 
-    /// Only a write of its own is taken up. Anyone else's stays a conflict.
+    /// Finds out whether an unanswered write arrived. A write by anyone else stays a conflict.
     async fn settle_doubt(&self, known: &mut Stored) -> Result<(), ApiError> {
         if known.in_doubt.is_empty() {
             return Ok(());

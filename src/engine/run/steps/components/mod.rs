@@ -8,7 +8,7 @@ mod set;
 mod waiting;
 
 use std::collections::BTreeSet;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::sync::OnceCell;
@@ -18,10 +18,8 @@ pub use self::set::{SetSteps, drop_payloads};
 use crate::drivers::kube::{ApiError, Kind, Objects, plainly};
 use crate::drivers::wait::{self, NotYet};
 use crate::engine::components::{Inner, ledger_namespace};
-use crate::engine::run::StepContext;
-use crate::engine::run::executor::{Notes, Outcome};
-use crate::engine::run::steps::ClusterHandle;
-use crate::engine::{Arc, Error};
+use crate::engine::run::{ClusterHandle, Notes, Outcome, StepContext, not_yet};
+use crate::engine::{Error, Result, lock};
 use crate::manifests::complete::{self, Stores};
 use crate::manifests::stored;
 use crate::model::components::ledger::PartRecord;
@@ -38,7 +36,7 @@ struct Installation {
     given_up: Mutex<BTreeSet<String>>,
 }
 
-/// One step's view of it.
+/// One stage of one part.
 struct Task<'a> {
     all: &'a Installation,
     whole: &'a ComponentWork,
@@ -71,23 +69,22 @@ impl Installer {
         owner: ComponentOwner<'_>,
         work: &ComponentWork,
         notes: &Notes,
-    ) -> Result<&Installation, Error> {
+    ) -> Result<&Installation> {
         let open = || async {
-            let queue = &owner.queue();
-            let bundle = self.ctx.engine.components().bundle_of(owner, work).await?;
+            let (queue, site, components) = (&owner.queue(), &work.site, self.ctx.engine.components());
+            let bundle = components.bundle_of(owner, work).await?;
             let mut target = match &self.cluster {
                 Some(cluster) => Objects::new(cluster.api_server(notes).await?.api),
-                None => self.ctx.engine.components().reach(&work.site, &queue.namespace).await?,
+                None => components.reach(site, &queue.namespace).await?,
             };
             target.api = target.api.fenced(&self.ctx.fence);
-            if self.ctx.engine.components().identify(&work.site, &target).await? != work.identity {
+            if components.identify(site, &target).await? != work.identity {
                 return Err(Error::Refused(format!(
-                    "{} is not the cluster that this plan was approved for",
-                    work.site
+                    "{site} is not the cluster that this plan was approved for"
                 )));
             }
             let ledger_writer =
-                LedgerWriter::open(&target.api, ledger_namespace(&work.site, queue), &work.owner).await?;
+                LedgerWriter::open(&target.api, ledger_namespace(site, queue), &work.owner).await?;
             Ok(Installation { bundle, target, ledger_writer, given_up: Mutex::default() })
         };
         self.installation.get_or_try_init(open).await
@@ -99,23 +96,21 @@ impl Installer {
         name: &str,
         stage: Stage,
         notes: &Notes,
-    ) -> Result<Outcome, Error> {
+    ) -> Result<Outcome> {
         let whole = owner.work().ok_or_else(|| Error::Refused("this plan has no components".into()))?;
         let work =
             whole.part(name).ok_or_else(|| Error::Refused(format!("this plan has no component {name}")))?;
         if stage == Stage::Skip {
             return Ok(Outcome::Omitted(work.skipped.clone().unwrap_or_default()));
         }
-        let (all, removed) = (
-            self.installation(owner, whole, notes).await?,
-            Part { name: name.to_owned(), ..Part::default() },
-        );
+        let all = self.installation(owner, whole, notes).await?;
+        let removed = Part { name: name.to_owned(), ..Part::default() };
         let part = match all.bundle.parts.iter().find(|part| part.name == name && part.absent.is_none()) {
             Some(part) => part,
             None if stage == Stage::Prune => &removed,
             None => return Err(Error::Stale(format!("{name} can no longer be rendered as it was approved"))),
         };
-        let given_up = || all.given_up.lock().unwrap_or_else(PoisonError::into_inner);
+        let given_up = || lock(&all.given_up);
         if let Some(failed) = all.bundle.needs(part).iter().find(|need| given_up().contains(&need.name)) {
             return Ok(Outcome::Omitted(format!("{} failed", failed.name)));
         }
@@ -137,7 +132,7 @@ impl Installer {
 
 impl Installation {
     /// The keys and certificates that this part may use, as they are now.
-    async fn stores(&self, part: &Part) -> Result<Stores, Error> {
+    async fn stores(&self, part: &Part) -> Result<Stores> {
         let mut stores = Stores::new();
         for id in self.bundle.needs(part).into_iter().filter_map(Part::store) {
             let secret = self.target.api.get(Kind::SECRET, &id.namespace, &id.name).await.map_err(plainly)?;
@@ -163,7 +158,7 @@ impl ApiTarget<'_> {
 }
 
 impl Task<'_> {
-    async fn perform(&self, stage: Stage) -> Result<Outcome, Error> {
+    async fn perform(&self, stage: Stage) -> Result<Outcome> {
         let (name, ledger_writer) = (&self.part.name, &self.all.ledger_writer);
         let outcome = match stage {
             Stage::Certify => self.certify().await?,
@@ -189,25 +184,25 @@ impl Task<'_> {
         self.notes.say(self.scrub(note));
     }
 
-    async fn api_target(&self, inner: bool) -> Result<ApiTarget<'_>, Error> {
+    async fn api_target(&self, inner: bool) -> Result<ApiTarget<'_>> {
         let Some(api) = self.all.bundle.inner.as_ref().filter(|_| inner) else {
             return Ok(ApiTarget::Target(&self.all.target));
         };
         let answers = || async {
             let inner = Inner::reach(&self.all.target, api).await.map_err(NotYet::Because)?;
-            inner.objects.api.ping("/readyz").await.map_err(|error| NotYet::Because(error.to_string()))?;
+            inner.objects.api.ping("/readyz").await.map_err(not_yet)?;
             Ok(ApiTarget::Inner(inner.into()))
         };
-        Ok(wait::slowly(&api.title, self.limit, |why| self.say(&format!("{}: {why}", api.title)), answers)
-            .await?)
+        let say = |why: &str| self.say(&format!("{}: {why}", api.title));
+        Ok(wait::slowly(&api.title, self.limit, say, answers).await?)
     }
 
-    /// Repeats a call for as long as it fails in a way that may pass, such as a webhook that is not up yet.
-    async fn retry<T, F: Future<Output = Result<T, Error>>>(
+    /// Repeats a call for as long as it fails in a way that may be temporary, such as a webhook that is not up yet.
+    async fn retry<T, F: Future<Output = Result<T>>>(
         &self,
         what: &str,
         mut call: impl FnMut() -> F,
-    ) -> Result<T, Error> {
+    ) -> Result<T> {
         let attempt = || {
             let call = call();
             async {

@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 
 use super::Task;
 use crate::drivers::kube::{Objects, Resource};
-use crate::drivers::wait::{self, NotYet};
-use crate::engine::Error;
+use crate::drivers::wait::{self};
 use crate::engine::components::lineage;
-use crate::engine::run::executor::Outcome;
+use crate::engine::run::{Outcome, not_yet};
+use crate::engine::{Error, Result};
 use crate::manifests::kinds::{self, Class, items};
 use crate::model::components::ledger::MADE_BY;
 use crate::model::components::part::ObjectId;
@@ -23,7 +23,7 @@ use crate::planner::components::cascade::unshown;
 use crate::planner::components::judging::{holds_data, maker, reprieve};
 
 impl Task<'_> {
-    pub(super) async fn prune(&self) -> Result<Outcome, Error> {
+    pub(super) async fn prune(&self) -> Result<Outcome> {
         let mut groups = BTreeMap::<Reverse<(bool, Class)>, Vec<&Prune>>::new();
         for prune in self.work.deletes() {
             groups.entry(Reverse((prune.id.inner, kinds::class(&prune.id)))).or_default().push(prune);
@@ -44,36 +44,30 @@ impl Task<'_> {
         for prune in self.work.prunes.iter().filter(|prune| prune.stays.is_some() && !prune.id.inner) {
             self.retry(&prune.id.to_string(), || self.disown(&self.all.target, &prune.id)).await?;
         }
-        let name = &self.part.name;
-        self.all
-            .ledger_writer
-            .write(|ledger| {
-                self.work.prunes.iter().for_each(|prune| _ = ledger.objects.remove(&prune.id));
-                if ledger.objects.values().all(|made| made.part != *name) {
-                    ledger.parts.remove(name);
-                }
-            })
-            .await?;
-        Ok(match in_use.is_empty() {
-            true => Outcome::Done,
-            false => Outcome::Warned(format!(
-                "these stay, as there are objects of theirs that Quorate did not make: {}",
-                list(in_use)
-            )),
+        let written = self.all.ledger_writer.write(|ledger| {
+            for prune in &self.work.prunes {
+                ledger.objects.remove(&prune.id);
+            }
+            if ledger.objects.values().all(|made| made.part != self.part.name) {
+                ledger.parts.remove(&self.part.name);
+            }
+        });
+        written.await?;
+        let why = "these CRDs are kept, as they have objects that Quorate did not create";
+        Ok(if in_use.is_empty() {
+            Outcome::Done
+        } else {
+            Outcome::Warned(format!("{why}: {}", list(in_use)))
         })
     }
 
     /// Stops the plan if deleting these would now take data that it did not show.
-    pub(super) async fn check_cascade(
-        &self,
-        objects: &Objects,
-        ids: &BTreeSet<ObjectId>,
-    ) -> Result<(), Error> {
+    pub async fn check_cascade(&self, objects: &Objects, ids: &BTreeSet<ObjectId>) -> Result<()> {
         if ids.is_empty() {
             return Ok(());
         }
         let lineage = lineage::read(objects, ids).await?;
-        // Another step may be deleting the other owner of something at this very moment.
+        // Another step may be deleting the other owner of something at the same time.
         let pruned = self.whole.parts.iter().flat_map(PartWork::deletes).map(|prune| &prune.id);
         match unshown(self.whole, &pruned.chain(ids).cloned().collect(), &lineage).as_slice() {
             [] => Ok(()),
@@ -82,7 +76,7 @@ impl Task<'_> {
     }
 
     /// Takes Quorate's mark off an object that stays, so that another set can have it.
-    async fn disown(&self, objects: &Objects, id: &ObjectId) -> Result<(), Error> {
+    async fn disown(&self, objects: &Objects, id: &ObjectId) -> Result<()> {
         match look(objects, id).await? {
             Some((resource, live)) if maker(&live) == Some(self.owner) => {
                 Ok(objects.amend(&resource, id, &live, json!({"annotations": {MADE_BY: null}})).await?)
@@ -92,7 +86,7 @@ impl Task<'_> {
     }
 
     /// Gives the name of a CRD that is kept because deleting it would delete other people's objects.
-    async fn delete(&self, objects: &Objects, prune: &Prune) -> Result<Option<String>, Error> {
+    async fn delete(&self, objects: &Objects, prune: &Prune) -> Result<Option<String>> {
         let (id, what) = (&prune.id, prune.id.to_string());
         let Some((resource, live)) = self.retry(&what, || look(objects, id)).await? else {
             return Ok(None);
@@ -110,13 +104,11 @@ impl Task<'_> {
         }
         self.retry(&what, || async { Ok(objects.delete(&resource, id, &live).await?) }).await?;
         let is_gone = || async {
-            match objects.get(&resource, id).await {
-                Ok(Some(now)) if now["metadata"]["uid"] == live["metadata"]["uid"] => Err(NotYet::Because(
-                    format!("{id} is held by {}", list(items(&now["metadata"]["finalizers"]).map(text))),
-                )),
-                Ok(_) => Ok(None),
-                Err(error) => Err(NotYet::Because(error.to_string())),
-            }
+            let now = objects.get(&resource, id).await.map_err(not_yet)?;
+            let Some(now) = now.filter(|now| now["metadata"]["uid"] == live["metadata"]["uid"]) else {
+                return Ok(None);
+            };
+            Err(not_yet(format!("{id} is held by {}", list(items(&now["metadata"]["finalizers"]).map(text)))))
         };
         Ok(wait::until(&format!("{id} to go"), self.limit, |why| self.say(why), is_gone).await?)
     }
@@ -126,17 +118,14 @@ pub(super) fn more_data(what: impl Display) -> Error {
     Error::Stale(format!("the data of {what} would be lost too, which the plan did not show"))
 }
 
-async fn look(objects: &Objects, id: &ObjectId) -> Result<Option<(Resource, Value)>, Error> {
+async fn look(objects: &Objects, id: &ObjectId) -> Result<Option<(Resource, Value)>> {
     let Some(resource) = objects.resource_of(id).await? else { return Ok(None) };
     Ok(objects.get(&resource, id).await?.map(|live| (resource, live)))
 }
 
-async fn has_objects(objects: &Objects, crd: &Value) -> Result<bool, Error> {
-    let kind = ObjectId {
-        group: text(&crd["spec"]["group"]),
-        kind: text(&crd["spec"]["names"]["kind"]),
-        ..ObjectId::default()
-    };
+async fn has_objects(objects: &Objects, crd: &Value) -> Result<bool> {
+    let (group, kind) = (text(&crd["spec"]["group"]), text(&crd["spec"]["names"]["kind"]));
+    let kind = ObjectId { group, kind, ..ObjectId::default() };
     match objects.resource_of(&kind).await? {
         Some(resource) => Ok(objects.has_any(&resource).await?),
         // With no version served, what it stores cannot be listed.

@@ -1,17 +1,16 @@
-//! Steps that write the QuorateComponents, and the clearing away of rendered objects that no spec names.
+//! Steps that write the QuorateComponents, and delete the rendered objects that no spec names.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use jiff::Timestamp;
 
 use super::Installer;
 use crate::drivers::kube::SetObject;
-use crate::engine::error::on_conflict;
-use crate::engine::run::StepContext;
-use crate::engine::run::executor::Outcome;
-use crate::engine::run::steps::{Notes, Steps, foreign};
-use crate::engine::{Arc, Error};
+use crate::engine::run::steps::{Steps, foreign, spec_was_edited};
+use crate::engine::run::{Notes, Outcome, StepContext};
+use crate::engine::{Error, Result, on_conflict};
 use crate::model::components::owner::{ComponentOwner, SetWork};
 use crate::model::components::set::SetStatus;
 use crate::model::ids::Epoch;
@@ -25,7 +24,7 @@ pub struct SetSteps {
 }
 
 impl Steps for SetSteps {
-    fn perform<'a>(&'a self, action: &'a Action, notes: &'a Notes) -> BoxFuture<'a, Result<Outcome, Error>> {
+    fn perform<'a>(&'a self, action: &'a Action, notes: &'a Notes) -> BoxFuture<'a, Result<Outcome>> {
         Box::pin(async move {
             let Action::Component(step) = action else { return Err(foreign(action)) };
             match step {
@@ -48,31 +47,28 @@ impl SetSteps {
         self.work.uid.as_ref().map_or(found.was_created_by(&self.ctx.plan.name), |uid| found.set.uid == *uid)
     }
 
-    async fn record_set(&self) -> Result<Outcome, Error> {
+    async fn record_set(&self) -> Result<Outcome> {
         let SetWork { id, spec, components, .. } = &self.work;
+        let (api, plan) = (self.ctx.api(), &self.ctx.plan.name);
         let status = SetStatus {
             applied: Some(spec.clone()),
-            plan: self.ctx.plan.name.clone(),
+            plan: plan.clone(),
             identity: components.identity.clone(),
         };
         let outcome = on_conflict(|| async {
-            if self.work.uid.is_none() && self.ctx.api().set(id).await?.is_none() {
-                self.ctx.api().create_set(id, spec, &self.ctx.plan.name).await?;
+            if self.work.uid.is_none() && api.set(id).await?.is_none() {
+                api.create_set(id, spec, plan).await?;
             }
-            let seen =
-                self.ctx.api().set(id).await?.filter(|found| self.is_own_set(found) && !found.set.deleting);
-            let seen =
-                seen.ok_or_else(|| Error::Stale(format!("{} was deleted or created anew", id.name)))?;
+            let seen = api.set(id).await?.filter(|found| self.is_own_set(found) && !found.set.deleting);
+            let seen = seen.ok_or_else(|| Error::Stale(format!("{} was deleted or recreated", id.name)))?;
             if seen.set.status == status {
                 return Ok(Outcome::ALREADY_DONE);
             }
             let replaces = self.work.from_file && seen.set.spec.as_ref() != Ok(spec);
             if replaces && seen.set.generation != self.work.generation {
-                return Err(Error::Stale(
-                    "someone edited the stored spec, and the file would overwrite that".into(),
-                ));
+                return Err(spec_was_edited());
             }
-            self.ctx.api().hold_set(&seen, replaces.then_some(spec), &status).await?;
+            api.hold_set(&seen, replaces.then_some(spec), &status).await?;
             Ok(Outcome::Done)
         })
         .await?;
@@ -80,7 +76,7 @@ impl SetSteps {
         Ok(outcome)
     }
 
-    async fn delete_set(&self) -> Result<Outcome, Error> {
+    async fn delete_set(&self) -> Result<Outcome> {
         let id = &self.work.id;
         let outcome = on_conflict(|| async {
             let Some(seen) = self.ctx.api().set(id).await?.filter(|found| self.is_own_set(found)) else {
@@ -96,7 +92,7 @@ impl SetSteps {
 }
 
 /// Deletes the rendered objects that no spec names any longer. They may hold Secrets, so they do not outlast their use.
-pub async fn drop_payloads(ctx: &StepContext, owner: ComponentOwner<'_>) -> Result<(), Error> {
+pub async fn drop_payloads(ctx: &StepContext, owner: ComponentOwner<'_>) -> Result<()> {
     let queue = owner.queue();
     let (mut spent, mut needed) = (owner.earlier_payloads(), owner.payloads());
     if owner.is_deleted() {

@@ -1,7 +1,7 @@
-//! Waits for objects to work, by watching them and their pods, and says all the while why they do not.
+//! Waits for objects to become ready by watching them and their pods, and reports why they are not.
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::future::try_join_all;
@@ -14,8 +14,8 @@ use super::Task;
 use super::applying::resource;
 use crate::drivers::kube::{ApiError, Followed, Kind, Objects};
 use crate::drivers::wait::WaitError;
-use crate::engine::Error;
-use crate::engine::run::executor::Outcome;
+use crate::engine::run::Outcome;
+use crate::engine::{Error, Result, lock};
 use crate::manifests::kinds::{self, Class};
 use crate::manifests::readiness::{self, State, Trouble};
 use crate::model::components::part::Object;
@@ -25,7 +25,7 @@ const PARALLEL_WAITS: usize = 32;
 /// Each note is a write to the journal.
 const BETWEEN_NOTES: Duration = Duration::from_millis(100);
 
-/// Why something is not ready. One that names a fault is told before one that only counts pods.
+/// Why something is not ready. A fault is reported in preference to a count of pods.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Cause {
     Fault(String),
@@ -40,7 +40,7 @@ struct Causes<'a> {
 
 impl Causes<'_> {
     fn post(&self, what: &str, cause: Option<Cause>) {
-        let (causes, told) = &mut *self.causes.lock().unwrap_or_else(PoisonError::into_inner);
+        let (causes, told) = &mut *lock(&self.causes);
         match cause {
             Some(cause) => causes.insert(what.to_owned(), cause),
             None => causes.remove(what),
@@ -59,54 +59,43 @@ fn by_name(name: &str) -> String {
 }
 
 impl Task<'_> {
-    pub(super) async fn await_pods(&self) -> Result<Outcome, Error> {
+    pub(super) async fn await_pods(&self) -> Result<Outcome> {
         let is_awaited = |object: &&Object| {
             let id = object.id();
             !id.inner && kinds::class(&id) == Class::Workload && readiness::is_awaited(&id.kind)
         };
-        self.await_all(
-            self.objects.iter().filter(is_awaited).map(|object| (&self.all.target, object)).collect(),
-        )
-        .await?;
+        let each = self.objects.iter().filter(is_awaited).map(|object| (&self.all.target, object));
+        self.await_all(each.collect()).await?;
         self.api_target(self.part.serves_inner).await.map(|_| Outcome::Done)
     }
 
-    pub(super) async fn await_apis(&self) -> Result<Outcome, Error> {
+    pub(super) async fn await_apis(&self) -> Result<Outcome> {
         let called: Vec<&Object> = self.objects.iter().filter(|object| kinds::is_called(object)).collect();
         let api_target = self.api_target(called.iter().any(|object| object.inner)).await?;
-        let each = called
-            .into_iter()
-            .map(|object| (if object.inner { api_target.objects() } else { &self.all.target }, object));
+        let api_of = |object: &Object| if object.inner { api_target.objects() } else { &self.all.target };
+        let each = called.into_iter().map(|object| (api_of(object), object));
         self.await_all(each.collect()).await.map(|()| Outcome::Done)
     }
 
-    pub(super) async fn await_all(&self, awaited: Vec<(&Objects, &Object)>) -> Result<(), Error> {
+    pub(super) async fn await_all(&self, awaited: Vec<(&Objects, &Object)>) -> Result<()> {
         let causes = Causes { task: self, causes: Mutex::default() };
-        let wait = async |(objects, object): (&Objects, &Object)| match object.value["webhooks"].is_array() {
-            true => {
-                let services = kinds::clients(&object.value)
-                    .into_iter()
-                    .filter_map(|client| object.value.pointer(&client)?.get("service"));
-                let services: BTreeMap<_, _> = services
-                    .map(|service| ((text(&service["namespace"]), text(&service["name"])), ()))
-                    .collect();
-                try_join_all(
-                    services
-                        .keys()
-                        .map(|(namespace, name)| await_service(objects, namespace, name, &causes))
-                        .collect::<Vec<_>>(),
-                )
-                .await
-                .map(drop)
+        let wait = async |(objects, object): (&Objects, &Object)| {
+            if !object.value["webhooks"].is_array() {
+                return self.await_object(objects, object, &causes).await;
             }
-            false => self.await_object(objects, object, &causes).await,
+            let clients = kinds::clients(&object.value).into_iter();
+            let services = clients.filter_map(|client| object.value.pointer(&client)?.get("service"));
+            let services =
+                BTreeSet::from_iter(services.map(|it| (text(&it["namespace"]), text(&it["name"]))));
+            let each =
+                services.iter().map(|(namespace, name)| await_service(objects, namespace, name, &causes));
+            try_join_all(Vec::from_iter(each)).await.map(drop)
         };
-        let all = stream::iter(awaited.into_iter().map(wait).collect::<Vec<_>>())
-            .buffer_unordered(PARALLEL_WAITS)
-            .try_collect();
+        let each = Vec::from_iter(awaited.into_iter().map(wait));
+        let all = stream::iter(each).buffer_unordered(PARALLEL_WAITS).try_collect();
         let ended = timeout_at(Instant::now() + self.limit, all).await;
         ended.unwrap_or_else(|_| {
-            let last = causes.causes.lock().unwrap_or_else(PoisonError::into_inner).1.clone();
+            let last = lock(&causes.causes).1.clone();
             let last = if last.is_empty() { "no answer".into() } else { last };
             Err(WaitError::TimedOut { what: self.part.name.clone(), limit: self.limit, last }.into())
         })
@@ -118,48 +107,30 @@ impl Task<'_> {
         self.work.changes.iter().all(|change| change.id != id)
     }
 
-    async fn await_object(
-        &self,
-        objects: &Objects,
-        object: &Object,
-        causes: &Causes<'_>,
-    ) -> Result<(), Error> {
+    async fn await_object(&self, objects: &Objects, object: &Object, causes: &Causes<'_>) -> Result<()> {
         let (id, changed) = (object.id(), Arc::new(Notify::new()));
         let what = id.to_string();
         let resource = self.retry(&what, || async { Ok(resource(objects, object).await?) }).await?;
-        let own = objects.api.follow(
-            resource.collection(&id.namespace),
-            String::new(),
-            by_name(&id.name),
-            &changed,
-        );
+        let path = resource.collection(&id.namespace);
+        let own = objects.api.follow(path, String::new(), by_name(&id.name), &changed);
         let (mut pods, mut logged) = (None::<Pods>, None);
         loop {
             changed.notified().await;
             let live = match own.now().map(|seen| seen.map(|mut found| found.pop())) {
                 None => continue,
                 Some(Ok(Some(live))) => live,
-                // A Job may clear itself away the moment that it ends.
-                Some(Ok(None))
-                    if id.is_job()
-                        && let Some(last) = own.last_deleted() =>
-                {
-                    last
-                }
+                // A Job may be deleted as soon as it ends.
+                Some(Ok(None)) if let Some(last) = own.last_deleted().filter(|_| id.is_job()) => last,
                 Some(Ok(None)) if id.is_job() && self.may_be_over(object) => return Ok(()),
                 Some(other) => {
-                    causes.post(
-                        &what,
-                        Some(Cause::Fault(
-                            other.err().map_or("it does not exist".into(), |error| error.to_string()),
-                        )),
-                    );
+                    let why = other.err().map_or("it does not exist".into(), |error| error.to_string());
+                    causes.post(&what, Some(Cause::Fault(why)));
                     continue;
                 }
             };
             let state = match readiness::state(&id.kind, &live) {
                 State::Ready if !readiness::is_current(&live["spec"]["template"], &object.value) => {
-                    State::Waiting("someone has put another revision in its place".into())
+                    State::Waiting("someone has replaced it with another revision".into())
                 }
                 state => state,
             };
@@ -175,7 +146,7 @@ impl Task<'_> {
                 None => Some(Ok(None)),
             };
             let cause = match found {
-                // A failure is told with its pod's last words, which are on their way.
+                // The pods are not listed yet, and a failure is reported with its pod's log.
                 None => continue,
                 Some(Err(error)) => Cause::Fault(format!("{why}; its pods cannot be read: {error}")),
                 Some(Ok(Some(trouble))) => {
@@ -185,17 +156,14 @@ impl Task<'_> {
                     };
                     Cause::Fault(logged.insert((trouble, told)).1.clone())
                 }
-                Some(Ok(None)) => pods
-                    .as_ref()
-                    .and_then(|pods| pods.warning(&live))
-                    .map_or(Cause::Progress(why.clone()), Cause::Fault),
+                Some(Ok(None)) => {
+                    let warning = pods.as_ref().and_then(|pods| readiness::warning(&live, &pods.events()));
+                    warning.map_or(Cause::Progress(why.clone()), Cause::Fault)
+                }
             };
             if let (State::Failed(why), Cause::Fault(cause) | Cause::Progress(cause)) = (&state, &cause) {
-                return Err(Error::Failed(if why == cause {
-                    format!("{what}: {why}")
-                } else {
-                    format!("{what}: {why}; {cause}")
-                }));
+                let detail = if why == cause { String::new() } else { format!("; {cause}") };
+                return Err(Error::Failed(format!("{what}: {why}{detail}")));
             }
             causes.post(&what, Some(cause));
             sleep(BETWEEN_NOTES).await;
@@ -224,24 +192,15 @@ impl Pods {
             Some(labels) => (labels, String::new()),
             None => (String::new(), by_name(&text(&live["metadata"]["name"]))),
         };
-        Self {
-            pods: objects.api.follow(Kind::POD.path(namespace), labels, fields, changed),
-            events: objects.api.follow(
-                Kind::EVENT.path(namespace),
-                String::new(),
-                "type=Warning".into(),
-                changed,
-            ),
-        }
+        let follow =
+            |kind: Kind, labels, fields| objects.api.follow(kind.path(namespace), labels, fields, changed);
+        let pods = follow(Kind::POD, labels, fields);
+        Self { pods, events: follow(Kind::EVENT, String::new(), "type=Warning".into()) }
     }
 
     /// They only add detail, so it is no fault if they cannot be read.
     fn events(&self) -> Vec<Value> {
         self.events.now().and_then(Result::ok).unwrap_or_default()
-    }
-
-    fn warning(&self, workload: &Value) -> Option<String> {
-        readiness::warning(workload, &self.events())
     }
 
     /// `None` until the pods have been listed.
@@ -257,7 +216,7 @@ impl Pods {
         };
         let (current, old): (Vec<_>, Vec<_>) =
             pods.iter().partition(|pod| readiness::is_current(pod, workload));
-        // A StatefulSet never replaces a pod that is not ready, so a mended image would wait for ever.
+        // A StatefulSet never replaces a pod that is not ready, so a corrected image would wait for ever.
         let is_stuck = |pod: &&Value| {
             kind == "StatefulSet" && readiness::is_observed(workload) && readiness::is_stuck(pod, workload)
         };
@@ -272,12 +231,7 @@ impl Pods {
 }
 
 /// A webhook has no status of its own. It can be called once its Service leads somewhere.
-async fn await_service(
-    objects: &Objects,
-    namespace: &str,
-    name: &str,
-    causes: &Causes<'_>,
-) -> Result<(), Error> {
+async fn await_service(objects: &Objects, namespace: &str, name: &str, causes: &Causes<'_>) -> Result<()> {
     let (what, changed) = (format!("the webhook's Service {namespace}/{name}"), Arc::new(Notify::new()));
     let service = objects.api.follow(Kind::SERVICE.path(namespace), String::new(), by_name(name), &changed);
     let labels = format!("kubernetes.io/service-name={name}");

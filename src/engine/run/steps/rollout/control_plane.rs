@@ -1,4 +1,4 @@
-//! Rolls an API server, a controller or a balancer.
+//! Restarts an API server, a controller or a balancer.
 
 use std::time::Duration;
 
@@ -9,31 +9,27 @@ use super::{RolloutContext, RolloutSteps};
 use crate::drivers::access::Access;
 use crate::drivers::machine::{Change, Swap};
 use crate::drivers::wait::{self, NotYet};
-use crate::engine::Error;
-use crate::engine::run::executor::{Notes, Outcome};
 use crate::engine::run::steps::build::{Probe, member};
+use crate::engine::run::{Notes, Outcome};
+use crate::engine::{Error, Result};
 use crate::hostconf::balancer;
 use crate::model::ids::HostId;
 use crate::model::plan::rollout::Cause;
 use crate::model::program::Program;
 
-/// Someone else's balancer cannot be asked whether it has taken back the server that was rolled last.
+/// Someone else's balancer cannot be asked whether it has taken back the server that was restarted last.
 const READMISSION: Duration = Duration::from_secs(10);
 
 impl RolloutSteps {
-    pub async fn restart_service(
-        &self,
-        host: &HostId,
-        program: Program,
-        notes: &Notes,
-    ) -> Result<Outcome, Error> {
+    pub async fn restart_service(&self, host: &HostId, program: Program, notes: &Notes) -> Result<Outcome> {
         let context = self.context(host).await?;
         let causes = context.causes(program);
         if causes.is_empty() {
             return Ok(Outcome::ALREADY_DONE);
         }
-        let was_healthy = context.check(program).await.is_ok();
-        if program == Program::KubeApiserver && was_healthy {
+        let (is_api_server, was_healthy) =
+            (program == Program::KubeApiserver, context.check(program).await.is_ok());
+        if is_api_server && was_healthy {
             context.await_another_api_server(notes).await?;
         }
         let reissues = causes.iter().any(Cause::reissues);
@@ -45,7 +41,6 @@ impl RolloutSteps {
             && causes.iter().all(|cause| matches!(cause, Cause::File { .. }));
         let could_work =
             was_healthy && (!context.renews() || context.check(Program::KubeApiserver).await.is_ok());
-        let is_api_server = program == Program::KubeApiserver;
         let before = context.before(is_api_server && was_healthy, notes).await?;
         let rolled = async {
             context.change(Change::Swap(Swap { reloads, ..swap })).await?;
@@ -75,23 +70,20 @@ impl RolloutContext<'_> {
             if let Some(said) = facts.disabled_check().filter(|_| program == Program::Keepalived) {
                 return Err(said.to_owned());
             }
-            return balancer::is_listening(program, endpoint, &facts.listeners)
-                .then_some(())
-                .ok_or("it does not listen".into());
+            let listens = balancer::is_listening(program, endpoint, &facts.listeners);
+            return listens.then_some(()).ok_or("it does not listen".into());
         }
-        let probe = async {
-            Probe::new(self.machine.route(), &self.founded.keys, member(&self.target, self.host)?, program)
-                .await
-        };
-        probe.await.map_err(|error| error.to_string())?.check().await
+        let own = member(&self.target, self.host).map_err(|error| error.cause())?;
+        let probe = Probe::new(self.machine.route(), &self.founded.keys, own, program).await;
+        probe.map_err(|error| error.to_string())?.check().await
     }
 
-    pub(super) async fn await_program(&self, program: Program, notes: &Notes) -> Result<(), Error> {
+    pub(super) async fn await_program(&self, program: Program, notes: &Notes) -> Result<()> {
         self.await_healthy(program, notes, || self.check(program)).await
     }
 
     /// The last API server that is ready is never stopped, unless it is the only one there is.
-    pub(super) async fn await_another_api_server(&self, notes: &Notes) -> Result<(), Error> {
+    pub(super) async fn await_another_api_server(&self, notes: &Notes) -> Result<()> {
         let others = || self.target.members.iter().filter(|member| member.host != *self.host);
         if others().next().is_none() {
             return Ok(());

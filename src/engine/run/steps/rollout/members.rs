@@ -1,4 +1,4 @@
-//! Rolls etcd, one member at a time and each after a fresh quorum check.
+//! Restarts etcd, one member at a time and each after a fresh quorum check.
 
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -9,9 +9,8 @@ use super::{RolloutContext, RolloutSteps};
 use crate::drivers::machine::Change;
 use crate::drivers::pki::served;
 use crate::drivers::wait::WaitError;
-use crate::engine::Error;
-use crate::engine::run::etcd::MemberChangeError;
-use crate::engine::run::executor::{Notes, Outcome};
+use crate::engine::run::{MemberChangeError, Notes, Outcome};
+use crate::engine::{Error, Result};
 use crate::hostconf::unit;
 use crate::model::etcd::EtcdReport;
 use crate::model::host::installed::LEAVES;
@@ -23,15 +22,13 @@ use crate::parse::certificate;
 use crate::planner::rollout::may_restart;
 
 impl RolloutSteps {
-    /// It needs no quorum, and may be what brings one back into sight.
-    pub async fn renew_member(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
+    /// It needs no quorum, and may be what makes the members reachable again.
+    pub async fn renew_member(&self, host: &HostId, notes: &Notes) -> Result<Outcome> {
         let context = self.context(host).await?;
         let files = context.fresh_credentials(Etcd)?;
         let ports = LEAVES.iter().filter_map(|leaf| {
-            Some((
-                leaf.port?,
-                certificate::in_file(&files.iter().find(|file| file.path == leaf.path)?.contents)?,
-            ))
+            let file = files.iter().find(|file| file.path == leaf.path)?;
+            Some((leaf.port?, certificate::in_file(&file.contents)?))
         });
         let expected: Vec<_> = ports.collect();
         context.change(Change::PutFiles(files)).await?;
@@ -40,10 +37,8 @@ impl RolloutSteps {
         }
         let serves_them = || async {
             for (port, expected) in &expected {
-                if served::at(&context.machine.route(), SocketAddr::new(context.work.target.address, *port))
-                    .await?
-                    != *expected
-                {
+                let address = SocketAddr::new(context.work.target.address, *port);
+                if served::at(&context.machine.route(), address).await? != *expected {
                     return Err(format!("port {port} still serves the old certificate"));
                 }
             }
@@ -56,12 +51,12 @@ impl RolloutSteps {
         }
     }
 
-    pub async fn restart_follower(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
+    pub async fn restart_follower(&self, host: &HostId, notes: &Notes) -> Result<Outcome> {
         self.context(host).await?.restart_member(self.rollout.members().len() > 1, notes).await
     }
 
     /// Leadership may have moved since, so this takes whichever members are left.
-    pub async fn restart_leader(&self, notes: &Notes) -> Result<Outcome, Error> {
+    pub async fn restart_leader(&self, notes: &Notes) -> Result<Outcome> {
         let mut outcome = Outcome::ALREADY_DONE;
         for host in self.rollout.members() {
             if let Outcome::Done = self.context(host).await?.restart_member(false, notes).await? {
@@ -74,7 +69,7 @@ impl RolloutSteps {
 }
 
 impl RolloutContext<'_> {
-    async fn restart_member(&self, spares_the_leader: bool, notes: &Notes) -> Result<Outcome, Error> {
+    async fn restart_member(&self, spares_the_leader: bool, notes: &Notes) -> Result<Outcome> {
         // Its API server knows no other member. An earlier attempt may have stopped it.
         let was_away = !self.facts.is_running(KubeApiserver);
         if self.causes(Etcd).iter().all(|cause| cause.reissues()) {
@@ -96,8 +91,8 @@ impl RolloutContext<'_> {
             notes.say(format!("{}: its API server leaves first", self.host.name));
             self.change(Change::StopService(KubeApiserver)).await?;
             self.may_stop(true, notes).await?;
-            let (to, has_answered) =
-                (swap.service.as_ref().and_then(|service| service.version), AtomicBool::new(false));
+            let to = swap.service.as_ref().and_then(|service| service.version);
+            let has_answered = AtomicBool::new(false);
             let restarted = async {
                 self.change(Change::Swap(swap)).await?;
                 self.await_member(&has_answered, notes).await?;
@@ -113,9 +108,8 @@ impl RolloutContext<'_> {
             let keeps_exiting = matches!(error, Error::Wait(WaitError::Hopeless { .. }));
             let may_have_run = !keeps_exiting || has_answered.into_inner() || self.facts.is_rolling(Etcd);
             if may_have_run && !is_reversible(self.host, to, self.old_version(), &self.report().await) {
-                Err(Error::Failed(format!(
-                    "{error}\nIt was not put back, since the data may be the new version's by now"
-                )))
+                let why = "since the new version may have converted the data";
+                Err(Error::Failed(format!("{error}\nIt was not rolled back, {why}")))
             } else {
                 Err(self.roll_back(&[Etcd], error, self.await_member(&AtomicBool::default(), notes)).await)
             }
@@ -125,12 +119,12 @@ impl RolloutContext<'_> {
         rolled.and(serves).map(|()| Outcome::Done)
     }
 
-    async fn resume_serving(&self, waits: bool, notes: &Notes) -> Result<(), Error> {
+    async fn resume_serving(&self, waits: bool, notes: &Notes) -> Result<()> {
         self.change(Change::StartService(KubeApiserver)).await?;
         if waits { self.await_program(KubeApiserver, notes).await } else { Ok(()) }
     }
 
-    /// What it would be put back on, where that is known. An earlier try, even of another plan, has kept that.
+    /// The version that a rollback would restore, if it is known. An earlier try, even of another plan, has saved it.
     fn old_version(&self) -> Option<Version> {
         let kept = unit::kept_definitions(Etcd).into_iter().find_map(|path| self.installed.texts.get(&path));
         match kept {
@@ -144,16 +138,16 @@ impl RolloutContext<'_> {
     }
 
     /// Waits until the others can do without it, and says whether it leads them.
-    async fn may_stop(&self, hands_over: bool, notes: &Notes) -> Result<bool, Error> {
+    async fn may_stop(&self, hands_over: bool, notes: &Notes) -> Result<bool> {
         // A lone member that is down has no quorum to ask.
         if self.run.rollout.is_disruptive() && self.target.members.len() == 1 {
             return Ok(false);
         }
         let verdict = self.run.cluster.on_etcd("a quorum without it", &[], notes, |now| {
-            let (verdict, own) =
-                (may_restart(self.host, &now.etcd, false), now.etcd.report.member(self.host));
+            let verdict = may_restart(self.host, &now.etcd, false);
+            let own = now.etcd.report.member(self.host);
             async move {
-                verdict.map_err(|blocker| MemberChangeError::Unsafe(blocker.to_string()))?;
+                verdict?;
                 let own = own.ok_or_else(|| MemberChangeError::Hopeless("etcd no longer lists it".into()))?;
                 if own.leader && hands_over {
                     now.hand_over(own, |_| true).await?;
@@ -165,7 +159,7 @@ impl RolloutContext<'_> {
         verdict.await
     }
 
-    async fn await_member(&self, has_answered: &AtomicBool, notes: &Notes) -> Result<(), Error> {
+    async fn await_member(&self, has_answered: &AtomicBool, notes: &Notes) -> Result<()> {
         let serves = || async {
             let own = self.report().await.member(self.host).cloned().unwrap_or_default();
             has_answered.fetch_or(own.reachable == Some(true), Ordering::Relaxed);
@@ -203,15 +197,10 @@ mod tests {
                 version: version.map(str::to_owned),
                 ..Member::default()
             };
-            let etcd = EtcdReport {
-                members: vec![member("a", Some(from)), member("b", other)],
-                ..EtcdReport::default()
-            };
-            assert_eq!(
-                is_reversible(&host("a"), "3.5.16".parse().ok(), from.parse().ok(), &etcd),
-                expected,
-                "{from} {other:?}"
-            );
+            let members = vec![member("a", Some(from)), member("b", other)];
+            let etcd = EtcdReport { members, ..EtcdReport::default() };
+            let found = is_reversible(&host("a"), "3.5.16".parse().ok(), from.parse().ok(), &etcd);
+            assert_eq!(found, expected, "{from} {other:?}");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What the steps of a roll share: a fresh look at the host, the swap, and the way back.
+//! What the steps of a rollout share: a fresh reading of the host, the swap, and the rollback.
 
 mod control_plane;
 mod members;
@@ -18,16 +18,12 @@ use super::{Steps, foreign};
 use crate::drivers::access::Access;
 use crate::drivers::machine::{Change, Diagnoses, HostFile, Machine, Swap};
 use crate::drivers::pki::{Holder, LEAF_LIFE};
-use crate::drivers::wait::{self, NotYet, WaitError};
-use crate::engine::Error;
-use crate::engine::founded::Founded;
+use crate::drivers::wait::{self, WaitError};
 use crate::engine::observe::contact::installed_for;
-use crate::engine::run::StepContext;
-use crate::engine::run::context::unplanned;
-use crate::engine::run::executor::{Notes, Outcome};
-use crate::engine::run::hosts::PlanHosts;
-use crate::engine::run::steps::ClusterHandle;
+use crate::engine::run::{ClusterHandle, Notes, Outcome, PlanHosts, StepContext, diagnose, unplanned};
+use crate::engine::{Error, Founded, Result};
 use crate::hostconf::desired::DesiredHostConfig;
+use crate::model::cluster::ClusterStatus;
 use crate::model::etcd::founding::Founding;
 use crate::model::host::installed::Installed;
 use crate::model::host::machine::Facts;
@@ -48,7 +44,7 @@ struct RolloutContext<'a> {
     work: &'a HostRollout,
     machine: Arc<dyn Machine>,
     founded: Founded,
-    /// The decision with the plan's builds.
+    /// The decision with the plan's binaries.
     target: Founding,
     facts: Facts,
     installed: Installed,
@@ -69,7 +65,7 @@ pub struct RolloutSteps {
 }
 
 impl Steps for RolloutSteps {
-    fn perform<'a>(&'a self, action: &'a Action, notes: &'a Notes) -> BoxFuture<'a, Result<Outcome, Error>> {
+    fn perform<'a>(&'a self, action: &'a Action, notes: &'a Notes) -> BoxFuture<'a, Result<Outcome>> {
         Box::pin(async move {
             let Action::Rollout(step) = action else { return Err(foreign(action)) };
             match step {
@@ -91,7 +87,7 @@ impl Steps for RolloutSteps {
         })
     }
 
-    fn fence_hosts(&self) -> BoxFuture<'_, Result<(), Error>> {
+    fn fence_hosts(&self) -> BoxFuture<'_, Result<()>> {
         Box::pin(self.hosts.raise_fences(self.rollout.control_planes().into_iter().collect()))
     }
 }
@@ -121,7 +117,7 @@ impl RolloutSteps {
             ClusterHandle::of_subject(ctx.clone(), subject, false).with_etcd(Some(rollout.cluster_id));
         Self {
             ctx,
-            hosts: Arc::new(PlanHosts::of_rollout(cluster.clone(), &rollout)),
+            hosts: Arc::new(PlanHosts::of_rollout(cluster.clone(), Some(&rollout))),
             cluster,
             rollout,
             spec: subject.spec.clone(),
@@ -132,7 +128,7 @@ impl RolloutSteps {
     }
 
     /// It fails unless the host is still this cluster's.
-    pub async fn prepare(&self, host: &HostId, prep: HostPrep, notes: &Notes) -> Result<Outcome, Error> {
+    pub async fn prepare(&self, host: &HostId, prep: HostPrep, notes: &Notes) -> Result<Outcome> {
         let RolloutContext { work, target, .. } = self.context(host).await?;
         let preparer = Preparer {
             hosts: &self.hosts,
@@ -147,34 +143,28 @@ impl RolloutSteps {
         preparer.prepare(prep, notes).await
     }
 
-    pub(super) fn host_rollout(&self, host: &HostId) -> Result<&HostRollout, Error> {
+    fn host_rollout(&self, host: &HostId) -> Result<&HostRollout> {
         self.rollout.hosts.get(host).ok_or_else(|| unplanned(host))
     }
 
-    async fn context<'a>(&'a self, host: &'a HostId) -> Result<RolloutContext<'a>, Error> {
-        let (founded, machine, _) = tokio::try_join!(
-            self.cluster.founded_as_planned(),
-            self.hosts.machine(host),
-            self.cluster.claimed_host(host)
-        )?;
-        let (facts, installed) = tokio::try_join!(
-            machine.survey(Access::ReadOnly),
-            installed_for(machine.as_ref(), &self.spec.setup)
-        )?;
+    /// Fails unless etcd is the planned one, and the cluster still has the host.
+    async fn reach(&self, host: &HostId) -> Result<(Founded, Arc<dyn Machine>)> {
+        let Self { cluster, hosts, .. } = self;
+        let (founded, machine, _) =
+            tokio::try_join!(cluster.founded_as_planned(), hosts.machine(host), cluster.claimed_host(host))?;
+        Ok((founded, machine))
+    }
+
+    async fn context<'a>(&'a self, host: &'a HostId) -> Result<RolloutContext<'a>> {
+        let (founded, machine) = self.reach(host).await?;
+        let installed = installed_for(machine.as_ref(), &self.spec.setup);
+        let (facts, installed) = tokio::try_join!(machine.survey(Access::ReadOnly), installed)?;
         if facts.marked_for() != Some(&founded.founding.cluster_uid) {
             return Err(Error::Stale(format!("{} is no longer marked as this cluster's", host.name)));
         }
         let target = Founding { programs: self.rollout.programs.clone(), ..founded.founding.clone() };
-        Ok(RolloutContext {
-            run: self,
-            host,
-            work: self.host_rollout(host)?,
-            machine,
-            founded,
-            target,
-            facts,
-            installed,
-        })
+        let work = self.host_rollout(host)?;
+        Ok(RolloutContext { run: self, host, work, machine, founded, target, facts, installed })
     }
 }
 
@@ -189,7 +179,7 @@ impl RolloutContext<'_> {
         self.run.renewal.is_some()
     }
 
-    /// What is still to do about a program that the plan rolls.
+    /// Why a service that the plan restarts still needs that.
     fn causes(&self, program: Program) -> Vec<Cause> {
         let verifies = self.work.verifies && program == Program::KubeApiserver;
         match self.work.causes_of(program) {
@@ -199,53 +189,40 @@ impl RolloutContext<'_> {
     }
 
     /// How long a certificate that is issued now is to last. None is issued for a host that would not take it.
-    fn life(&self) -> Result<Duration, Error> {
+    fn life(&self) -> Result<Duration> {
         match preflight::cannot_certify(&self.host.name, &self.facts) {
             Some(fault) => Err(Error::Failed(fault.to_string())),
             None => Ok(self.run.renewal.unwrap_or(LEAF_LIFE)),
         }
     }
 
-    fn fresh_credentials(&self, program: Program) -> Result<Vec<HostFile>, Error> {
+    fn fresh_credentials(&self, program: Program) -> Result<Vec<HostFile>> {
         let (address, api_names) = (self.work.target.address, &self.desired_config().api_names());
-        Ok(self
-            .founded
-            .keys
-            .files_of(program, &Holder { name: &self.host.name, address, api_names, life: self.life()? })?)
+        let holder = Holder { name: &self.host.name, address, api_names, life: self.life()? };
+        Ok(self.founded.keys.files_of(program, &holder)?)
     }
 
-    /// A renewal leaves all but the `credentials` as it finds it.
-    fn swap(&self, program: Program, credentials: Vec<HostFile>) -> Result<Swap, Error> {
+    /// A renewal changes only the `credentials`.
+    fn swap(&self, program: Program, credentials: Vec<HostFile>) -> Result<Swap> {
         let mut swap =
             Swap { program, service: None, files: credentials, removes: Vec::new(), reloads: false };
-        if !self.renews() {
-            if let (Program::KubeApiserver, Some(Err(why))) =
-                (program, self.desired_config().authentication())
-            {
-                return Err(Error::Failed(format!(
-                    "the API server on {} could not start: {why}",
-                    self.host.name
-                )));
-            }
-            let service = self.desired_config().service(program).ok_or_else(|| unplanned(self.host))?;
-            if service.build_path().is_some_and(|path| !self.facts.files.contains(path)) {
-                return Err(Error::Stale(format!(
-                    "{} has lost the build of {program} that was staged",
-                    self.host.name
-                )));
-            }
-            swap.service = Some(service);
-            swap.files.extend(
-                self.desired_config()
-                    .files(program)
-                    .into_iter()
-                    .map(|(path, text)| HostFile::new(path, text)),
-            );
+        if self.renews() {
+            return Ok(swap);
         }
+        let (name, desired) = (&self.host.name, self.desired_config());
+        if let (Program::KubeApiserver, Some(Err(why))) = (program, desired.authentication()) {
+            return Err(Error::Failed(format!("the API server on {name} could not start: {why}")));
+        }
+        let service = desired.service(program).ok_or_else(|| unplanned(self.host))?;
+        if service.build_path().is_some_and(|path| !self.facts.files.contains(path)) {
+            return Err(Error::Stale(format!("{name} has lost the {program} binary that was staged")));
+        }
+        swap.service = Some(service);
+        swap.files.extend(desired.files(program).into_iter().map(|(path, text)| HostFile::new(path, text)));
         Ok(swap)
     }
 
-    async fn change(&self, change: Change) -> Result<(), Error> {
+    async fn change(&self, change: Change) -> Result<()> {
         Ok(self.machine.change(&self.run.cluster.host_fence().await?, change).await?)
     }
 
@@ -255,23 +232,17 @@ impl RolloutContext<'_> {
         program: Program,
         notes: &Notes,
         check: impl Fn() -> F,
-    ) -> Result<(), Error> {
-        let diagnoses =
-            Diagnoses::new(self.machine.as_ref(), program, self.machine.facts().await?.exits(program));
-        let is_healthy = || async {
-            match check().await {
-                Err(symptom) => Err::<(), NotYet>(diagnoses.of(symptom).await),
-                Ok(()) => Ok(()),
-            }
-        };
-        let (what, say) = (format!("{program} on {}", self.host.name), |why: &str| {
-            notes.say(format!("waiting for {program}: {why}"))
-        });
+    ) -> Result<()> {
+        let exits = self.machine.facts().await?.exits(program);
+        let diagnoses = Diagnoses::new(self.machine.as_ref(), program, exits);
+        let is_healthy = || async { diagnose(&diagnoses, check().await).await };
+        let what = format!("{program} on {}", self.host.name);
+        let say = |why: &str| notes.say(format!("waiting for {program}: {why}"));
         Ok(wait::until(&what, self.run.ctx.engine.timeout, say, is_healthy).await?)
     }
 
-    /// One host that ails for some other reason must not leave the rest to expire.
-    async fn accept_unhealthy(&self, programs: &[Program], error: &WaitError) -> Result<Outcome, Error> {
+    /// A host that was already unhealthy must not stop the renewal, or the other hosts' certificates would expire.
+    async fn accept_unhealthy(&self, programs: &[Program], error: &WaitError) -> Result<Outcome> {
         self.settle(programs).await?;
         Ok(Outcome::Warned(format!("it has its new certificates, and is no healthier than before: {error}")))
     }
@@ -281,7 +252,7 @@ impl RolloutContext<'_> {
         &self,
         programs: &[Program],
         error: Error,
-        recovers: impl Future<Output = Result<(), Error>>,
+        recovers: impl Future<Output = Result<()>>,
     ) -> Error {
         if error.is_fenced() {
             return error;
@@ -290,29 +261,26 @@ impl RolloutContext<'_> {
         let mut troubles = String::new();
         for program in programs {
             if let Err(other) = self.change(Change::PutBack(*program)).await {
-                troubles += &format!("\n{program} could not be put back as it was: {other}");
+                troubles += &format!("\n{program} could not be rolled back: {other}");
             }
         }
         if !troubles.is_empty() {
             return Error::Failed(format!("{error}{troubles}"));
         }
         Error::Failed(match recovers.await {
-            Ok(()) => format!("{error}\n{name} was put back as it was, and is healthy again"),
-            Err(other) => {
-                format!("{error}\n{name} was put back as it was, but is not healthy either: {other}")
-            }
+            Ok(()) => format!("{error}\n{name} was rolled back, and is healthy again"),
+            Err(other) => format!("{error}\n{name} was rolled back, but is still not healthy: {other}"),
         })
     }
 
     /// The mark on the host goes last, so that a crash before that has all of this done again.
-    async fn settle(&self, programs: &[Program]) -> Result<(), Error> {
-        let builds: Vec<Program> = programs.iter().filter_map(|program| program.build()).collect();
-        self.run.pin(&self.founded.founding, &builds).await?;
+    async fn settle(&self, programs: &[Program]) -> Result<()> {
+        let binaries: Vec<Program> = programs.iter().filter_map(|program| program.build()).collect();
+        self.run.pin(&self.founded.founding, &binaries).await?;
         if !self.renews() {
-            self.run
-                .cluster
-                .change_status(|status| status.proven_flags.retain(|program, _| !programs.contains(program)))
-                .await?;
+            let proven =
+                |status: &mut ClusterStatus| status.proven_flags.retain(|it, _| !programs.contains(it));
+            self.run.cluster.change_status(proven).await?;
         }
         self.run.note_versions(self.host, self.machine.as_ref()).await?;
         for program in programs {

@@ -1,6 +1,6 @@
-//! Rolls a node: its kubelet, kube-proxy and the pod routes.
+//! Updates a node: its kubelet, kube-proxy and the pod routes.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use futures::future::try_join_all;
@@ -12,10 +12,9 @@ use super::{RolloutContext, RolloutSteps};
 use crate::drivers::kube::Kind;
 use crate::drivers::machine::{Change, HostFile, Swap};
 use crate::drivers::workload::ClusterClient;
-use crate::engine::Error;
-use crate::engine::error::on_conflict;
-use crate::engine::run::executor::{Notes, Outcome};
 use crate::engine::run::steps::teardown::evict;
+use crate::engine::run::{Notes, Outcome};
+use crate::engine::{Error, Result, lock, on_conflict};
 use crate::hostconf::node;
 use crate::hostconf::reservation::{Resources, has_ended, most_pods};
 use crate::model::host::installed::{KUBELET_CLIENT, KUBELET_CONFIG};
@@ -30,24 +29,18 @@ use crate::model::spec::setup::PodNetwork;
 const PROBATION: Duration = Duration::from_secs(5);
 
 impl RolloutSteps {
-    pub async fn update_node(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
+    pub async fn update_node(&self, host: &HostId, notes: &Notes) -> Result<Outcome> {
         let (context, server) = tokio::try_join!(self.context(host), self.cluster.api_server(notes))?;
         let uncordon = || on_conflict(|| async { Ok(server.uncordon(&host.name).await?) });
         // The kubelet comes last, so that the first renewal of its lease is not over before it is looked for.
-        let programs: Vec<Program> = Program::NODE_SERVICES
-            .into_iter()
-            .rev()
-            .filter(|program| !context.causes(*program).is_empty())
-            .collect();
+        let mut programs = Vec::from_iter(Program::NODE_SERVICES.into_iter().rev());
+        programs.retain(|program| !context.causes(*program).is_empty());
         if programs.is_empty() {
             return uncordon().await.map(|()| Outcome::ALREADY_DONE);
         }
         // A Node's status outlasts its kubelet, and after an expiry none can have told the API anything.
-        let has_expired = context
-            .installed
-            .certificates
-            .get(KUBELET_CLIENT)
-            .is_none_or(|own| own.not_after < Timestamp::now());
+        let login = context.installed.certificates.get(KUBELET_CLIENT);
+        let has_expired = login.is_none_or(|own| own.not_after < Timestamp::now());
         let was_ready = !has_expired && server.check_node(&host.name, true).await.is_ok();
         let needs_ready = was_ready || context.has_pod_network();
         let was_healthy = !has_expired && server.check_node(&host.name, needs_ready).await.is_ok();
@@ -55,7 +48,7 @@ impl RolloutSteps {
             on_conflict(|| async { Ok(server.cordon(&host.name).await?) }).await?;
             evict(&self.ctx, &server, host, false, notes).await.map_err(|error| match error {
                 Error::Wait(error) => Error::Failed(format!(
-                    "{error}\nMake room for the pods or relax their budget. The node stays cordoned until it is rolled"
+                    "{error}\nMake room for the pods or relax their budget. The node stays cordoned until it is updated"
                 )),
                 other => other,
             })?;
@@ -80,7 +73,7 @@ impl RolloutSteps {
         };
         let rolled = rolled.await;
         if let Some(secret) = token {
-            // It lapses by itself if this fails.
+            // It expires by itself if this fails.
             let _ = server.api.delete(Kind::SECRET, &secret).await;
         }
         match rolled {
@@ -108,8 +101,8 @@ impl RolloutContext<'_> {
         self.target.layout.as_ref().is_some_and(|layout| layout.pod_network == PodNetwork::Bridge)
     }
 
-    /// A kubelet admits its pods anew as it starts, and kills those that no longer fit.
-    async fn check_room(&self, server: &ClusterClient) -> Result<(), Error> {
+    /// A kubelet admits its pods again as it starts, and kills those that no longer fit.
+    async fn check_room(&self, server: &ClusterClient) -> Result<()> {
         let (name, now) = (&self.host.name, self.installed.texts.get(KUBELET_CONFIG));
         let wanted =
             self.desired_config().files(Kubelet).into_iter().find(|(path, _)| *path == KUBELET_CONFIG);
@@ -146,7 +139,7 @@ impl RolloutContext<'_> {
         program: Program,
         server: &ClusterClient,
         token: &mut Option<Value>,
-    ) -> Result<Swap, Error> {
+    ) -> Result<Swap> {
         let causes = self.causes(program);
         let url = node::api_url(&self.target).ok_or_else(|| Error::Refused("the lab has no nodes".into()))?;
         match program {
@@ -184,7 +177,7 @@ impl RolloutContext<'_> {
         needs_ready: bool,
         server: &ClusterClient,
         notes: &Notes,
-    ) -> Result<(), Error> {
+    ) -> Result<()> {
         let name = &self.host.name;
         if programs.contains(&Kubelet) {
             let (before, facts) = (server.heartbeat(name).await?, self.machine.facts().await?);
@@ -206,9 +199,8 @@ impl RolloutContext<'_> {
             let runs = || async move {
                 let facts = self.machine.facts().await.map_err(|error| error.to_string())?;
                 let listens = |port: &u16| facts.listeners.iter().any(|at| at.port() == *port);
-                (facts.is_running(program) && ports(program).first().is_none_or(listens))
-                    .then_some(())
-                    .ok_or_else(|| "it is not up".to_owned())
+                let is_up = facts.is_running(program) && ports(program).first().is_none_or(listens);
+                is_up.then_some(()).ok_or_else(|| "it is not up".to_owned())
             };
             self.await_healthy(program, notes, runs).await?;
         }
@@ -224,16 +216,16 @@ impl RolloutContext<'_> {
     }
 
     /// One that exits meanwhile gets another, longer probation, since a slow start can hide a crash loop.
-    async fn await_staying_up(&self, program: Program, exits: u32, notes: &Notes) -> Result<(), Error> {
+    async fn await_staying_up(&self, program: Program, exits: u32, notes: &Notes) -> Result<()> {
         let last = Mutex::new((exits, PROBATION));
         let stays = || async {
-            let (exits, probation) = *last.lock().unwrap_or_else(PoisonError::into_inner);
+            let (exits, probation) = *lock(&last);
             tokio::time::sleep(probation).await;
             let facts = self.machine.facts().await.map_err(|error| error.to_string())?;
             if facts.is_running(program) && facts.exits(program) == exits {
                 return Ok(());
             }
-            *last.lock().unwrap_or_else(PoisonError::into_inner) = (facts.exits(program), PROBATION * 3);
+            *lock(&last) = (facts.exits(program), PROBATION * 3);
             Err("it started, and then exited".to_owned())
         };
         self.await_healthy(program, notes, stays).await

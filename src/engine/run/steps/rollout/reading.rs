@@ -1,14 +1,13 @@
-//! Holds a restarted API server to what the cluster showed before.
+//! Checks that a restarted API server serves all that it served before.
 
 use std::collections::BTreeSet;
 
 use super::RolloutContext;
-use crate::drivers::kube::ApiError;
-use crate::drivers::wait::{self, NotYet};
+use crate::drivers::wait::NotYet;
 use crate::drivers::workload::{ClusterClient, Resource, View};
-use crate::engine::Error;
-use crate::engine::run::executor::Notes;
+use crate::engine::Result;
 use crate::engine::run::steps::build::member;
+use crate::engine::run::{Notes, not_yet};
 use crate::model::etcd::founding::FoundingMember;
 use crate::model::program::Program::KubeApiserver;
 
@@ -16,10 +15,6 @@ use crate::model::program::Program::KubeApiserver;
 pub(super) struct Before {
     view: View,
     resources: BTreeSet<Resource>,
-}
-
-fn not_yet(error: ApiError) -> NotYet {
-    NotYet::Because(error.to_string())
 }
 
 impl RolloutContext<'_> {
@@ -34,7 +29,7 @@ impl RolloutContext<'_> {
     }
 
     /// `None` if the server is down, or an earlier attempt has restarted it already.
-    pub(super) async fn before(&self, is_ready: bool, notes: &Notes) -> Result<Option<Before>, Error> {
+    pub(super) async fn before(&self, is_ready: bool, notes: &Notes) -> Result<Option<Before>> {
         if !is_ready || self.facts.is_rolling(KubeApiserver) || self.renews() {
             return Ok(None);
         }
@@ -44,11 +39,11 @@ impl RolloutContext<'_> {
             Ok(Before { view, resources: server.unstable_resources().await.map_err(not_yet)? })
         };
         let what = format!("a read through the API server on {}", self.host.name);
-        Ok(Some(wait::until(&what, self.run.ctx.engine.timeout, |why| notes.say(why), read).await?))
+        self.run.ctx.wait(&what, notes, read).await.map(Some)
     }
 
     /// Waits until the server is ready, and fails if it serves less than before.
-    pub(super) async fn await_api_server(&self, before: Option<&Before>, notes: &Notes) -> Result<(), Error> {
+    pub(super) async fn await_api_server(&self, before: Option<&Before>, notes: &Notes) -> Result<()> {
         self.await_program(KubeApiserver, notes).await?;
         // A renewal changes no flag, and may be what lets any client in again.
         if self.renews() {
@@ -56,8 +51,7 @@ impl RolloutContext<'_> {
         }
         let own = member(&self.target, self.host)?;
         let what = format!("the API server on {} to serve the cluster's data", self.host.name);
-        let serves_all = || self.serves_all(own, before);
-        Ok(wait::until(&what, self.run.ctx.engine.timeout, |why| notes.say(why), serves_all).await?)
+        self.run.ctx.wait(&what, notes, || self.serves_all(own, before)).await
     }
 
     async fn serves_all(&self, own: &FoundingMember, before: Option<&Before>) -> Result<(), NotYet> {
@@ -70,20 +64,16 @@ impl RolloutContext<'_> {
                 )));
             }
         }
-        let mut lack = match before {
-            Some(before) => match self.lack(&server, &now, &before.view).await? {
-                None => return Ok(()),
-                lack => lack,
-            },
-            None => None,
-        };
-        // It may have been the odd one out, after an edit by hand or a roll that stopped halfway.
+        let mut lack = None;
+        if let Some(before) = before {
+            let Some(found) = self.lack(&server, &now, &before.view).await? else { return Ok(()) };
+            lack = Some(found);
+        }
+        // It may have differed from the others, after an edit by hand or a rollout that stopped halfway.
         for other in self.target.members.iter().filter(|other| other.host != own.host) {
             let Ok((_, theirs)) = self.view_through(other).await else { continue };
-            match self.lack(&server, &now, &theirs).await? {
-                None => return Ok(()),
-                found => lack = lack.or(found),
-            }
+            let Some(found) = self.lack(&server, &now, &theirs).await? else { return Ok(()) };
+            lack.get_or_insert(found);
         }
         // With nothing to compare it to, there is still the binding that the founding made.
         if lack.is_none() && self.facts.is_rolling(KubeApiserver) && !now.admits_admin {

@@ -1,36 +1,28 @@
-//! Stages the builds of an upgrade, and keeps the record of which host runs what.
+//! Stages the binaries of an upgrade, and keeps the record of which host runs what.
 
 use std::collections::BTreeMap;
 
-use futures::{StreamExt, TryStreamExt, stream};
-
 use super::RolloutSteps;
 use crate::drivers::access::Access;
-use crate::drivers::kube::{Kind, Scope};
 use crate::drivers::machine::{Change, Machine};
-use crate::engine::Error;
-use crate::engine::error::on_conflict;
-use crate::engine::run::executor::{Notes, Outcome};
+use crate::engine::run::{Notes, Outcome};
+use crate::engine::{Error, Result, on_conflict, parallel};
 use crate::interop::metal3::host::versions_patch;
 use crate::model::etcd::founding::Founding;
-use crate::model::host::CLUSTER_LABEL;
 use crate::model::host::machine::{PROGRAM_DIR, program_path};
 use crate::model::ids::HostId;
+use crate::model::plan::rollout::{Cause, HostRollout};
 use crate::model::program::{Builds, Program, Version, versions};
 use crate::planner::cluster::preflight;
 
 const PARALLEL_PATCHES: usize = 16;
 
 impl RolloutSteps {
-    pub async fn stage(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
+    pub async fn stage(&self, host: &HostId, notes: &Notes) -> Result<Outcome> {
         let (work, rollout) = (self.host_rollout(host)?, &self.rollout);
-        let (founded, machine, _) = tokio::try_join!(
-            self.cluster.founded_as_planned(),
-            self.hosts.machine(host),
-            self.cluster.claimed_host(host)
-        )?;
+        let (founded, machine) = self.reach(host).await?;
         let facts = machine.facts().await?;
-        // What the upgrade before this one left behind makes room, unless a way back may lead to it.
+        // Binaries of earlier versions are deleted to make room, unless a rollback may need them.
         let pinned =
             [&founded.founding.programs, &rollout.programs].into_iter().flat_map(Builds::values).flatten();
         let used =
@@ -52,18 +44,18 @@ impl RolloutSteps {
         self.annotate(host, &facts.versions()).await.map(|()| outcome)
     }
 
-    pub(super) async fn note_versions(&self, host: &HostId, machine: &dyn Machine) -> Result<(), Error> {
+    pub(super) async fn note_versions(&self, host: &HostId, machine: &dyn Machine) -> Result<()> {
         if self.rollout.upgrades.is_empty() {
             return Ok(());
         }
         self.annotate(host, &machine.facts().await?.versions()).await
     }
 
-    async fn annotate(&self, id: &HostId, versions: &BTreeMap<Program, Version>) -> Result<(), Error> {
+    async fn annotate(&self, id: &HostId, versions: &BTreeMap<Program, Version>) -> Result<()> {
         on_conflict(|| async {
             let (object, host) = self.cluster.claimed_host(id).await?;
             if host.versions != *versions {
-                self.ctx.api().patch(Kind::HOST, &object, versions_patch(versions)).await?;
+                self.ctx.patch_host(&object, versions_patch(versions)).await?;
             }
             Ok(())
         })
@@ -71,7 +63,7 @@ impl RolloutSteps {
     }
 
     /// The workers that are left out keep the versions that are pinned until now.
-    async fn note_left_out(&self, pinned: &Builds) -> Result<(), Error> {
+    async fn note_left_out(&self, pinned: &Builds) -> Result<()> {
         let mut old = versions(pinned);
         old.retain(|program, _| Program::NODE.contains(program));
         for id in &self.left_out {
@@ -86,8 +78,8 @@ impl RolloutSteps {
         Ok(())
     }
 
-    /// From here on, a host that is built or mended gets these programs in the plan's builds.
-    pub(super) async fn pin(&self, founding: &Founding, programs: &[Program]) -> Result<(), Error> {
+    /// From here on, a host that is built or repaired gets the plan's binaries of these programs.
+    pub(super) async fn pin(&self, founding: &Founding, programs: &[Program]) -> Result<()> {
         let wanted = &self.rollout.programs;
         let moved = |builds: &Builds| {
             let mut builds = builds.clone();
@@ -104,45 +96,34 @@ impl RolloutSteps {
         Ok(())
     }
 
-    pub async fn record_rollout(&self, notes: &Notes) -> Result<Outcome, Error> {
-        let (founded, cluster) =
-            (self.cluster.founded_as_planned().await?, self.cluster.current().await?.cluster);
+    pub async fn record_rollout(&self, notes: &Notes) -> Result<Outcome> {
+        let founded = self.cluster.founded_as_planned().await?;
+        let cluster = self.cluster.read().await?;
         if self.renewal.is_none() {
             // Whatever a crash came between, the status then has the decision's pins.
             self.cluster.amend(|record| record.founding.programs = self.rollout.programs.clone()).await?;
-            let (scope, labels) = (
-                Scope::Namespace(cluster.id.namespace.clone()),
-                format!("{CLUSTER_LABEL}={}", cluster.id.name),
-            );
-            let mut noted = self.ctx.api().hosts_labelled(&scope, &labels).await?;
+            let mut noted = self.ctx.engine.labelled_hosts(&cluster.id).await?;
             noted.retain(|id, host| {
                 cluster.holds(host) && !host.versions.is_empty() && !self.left_out.contains(id)
             });
             let cleared =
                 noted.into_keys().map(|id| async move { self.annotate(&id, &BTreeMap::new()).await });
-            stream::iter(cleared.collect::<Vec<_>>())
-                .buffer_unordered(PARALLEL_PATCHES)
-                .try_collect::<()>()
-                .await?;
-            self.cluster
-                .change_status(|status| {
-                    (status.rolling, status.proven_flags) = (!self.left_out.is_empty(), BTreeMap::new())
-                })
-                .await?;
+            parallel::try_all(PARALLEL_PATCHES, cleared).await?;
+            let recorded = self.cluster.change_status(|status| {
+                status.rolling = !self.left_out.is_empty();
+                status.proven_flags.clear();
+            });
+            recorded.await?;
         }
         self.cluster.approve_waiting_kubelets(notes).await;
-        let reissues = self
-            .rollout
-            .hosts
-            .values()
-            .flat_map(|work| work.causes.values().flatten())
-            .any(|cause| cause.reissues());
-        if reissues && let Err(error) = self.ctx.engine.controller().publish_expiry(&cluster, &founded).await
-        {
+        let reissues = |work: &HostRollout| work.causes.values().flatten().any(Cause::reissues);
+        let (reissues, controller) =
+            (self.rollout.hosts.values().any(reissues), self.ctx.engine.controller());
+        if reissues && let Err(error) = controller.publish_expiry(&cluster, &founded).await {
             return Ok(Outcome::Warned(format!("the certificates were not read again: {error}")));
         }
         if self.renewal.is_some() {
-            // Its steps go on past a host that was not healthy before, which every one may have been.
+            // A renewal goes on past hosts that were already unhealthy, and that may have been all of them.
             self.cluster.api_server(notes).await?;
         }
         Ok(Outcome::Done)

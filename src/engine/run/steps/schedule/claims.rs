@@ -1,10 +1,9 @@
-//! Steps that write hosts: claiming all of a plan's or none, changing their places, and releasing them.
+//! Steps that write hosts: claiming all of a plan's or none, changing their roles, and releasing them.
 
 use super::ScheduleSteps;
 use crate::drivers::kube::{ApiError, Kind};
-use crate::engine::Error;
-use crate::engine::error::on_conflict;
-use crate::engine::run::executor::{Notes, Outcome};
+use crate::engine::run::{Notes, Outcome};
+use crate::engine::{Error, Result, on_conflict};
 use crate::interop::metal3::host::{self, claim_patch, release_patch};
 use crate::model::cluster::ClusterPhase;
 use crate::model::ids::HostId;
@@ -18,12 +17,13 @@ fn lost(host: &HostId, why: &str) -> Error {
 }
 
 impl ScheduleSteps {
-    pub async fn claim_hosts(&self, notes: &Notes) -> Result<Outcome, Error> {
+    pub async fn claim_hosts(&self, notes: &Notes) -> Result<Outcome> {
         let subject = self.claimant().await?;
         let judge = Judge::new(&subject).requested_options(&self.work.options);
         let mut wanted: Vec<&Placement> = self.work.placements.iter().filter(|place| !place.held).collect();
         // Everyone claims in one order, so of two rivals one wins outright instead of each taking half.
         wanted.sort_by_key(|place| &place.host);
+        let was_claimed = self.ctx.settled.contains_key(&Action::Schedule(ScheduleStep::ClaimHosts).id());
         let mut changed = false;
         for (index, place) in wanted.iter().enumerate() {
             if index % 50 == 49 {
@@ -32,23 +32,13 @@ impl ScheduleSteps {
             match on_conflict(|| self.claim(place, &judge)).await {
                 Ok(claimed) => changed |= claimed,
                 // Later steps rest on the claims of an earlier attempt, so those are never undone.
-                Err(error)
-                    if error.is_fenced()
-                        || self
-                            .ctx
-                            .settled
-                            .contains_key(&Action::Schedule(ScheduleStep::ClaimHosts).id()) =>
-                {
-                    return Err(error);
-                }
+                Err(error) if error.is_fenced() || was_claimed => return Err(error),
                 Err(error) => {
                     let hosts: Vec<&HostId> = wanted.iter().rev().map(|place| &place.host).collect();
-                    return Err(match self.release(&hosts, &subject).await {
-                        Ok(_) => error,
-                        Err(second) => Error::Failed(format!(
-                            "{error}. Giving back the hosts taken so far failed too: {second}"
-                        )),
-                    });
+                    let Err(second) = self.release(&hosts, &subject).await else { return Err(error) };
+                    let why =
+                        format!("{}. Giving back the hosts taken so far failed too: {second}", error.cause());
+                    return Err(Error::Failed(why));
                 }
             }
         }
@@ -58,12 +48,12 @@ impl ScheduleSteps {
         Ok(Outcome::of(changed))
     }
 
-    /// Judges the host afresh, Secrets and all, and says whether it was still to be claimed.
-    async fn claim(&self, place: &Placement, judge: &Judge<'_>) -> Result<bool, Error> {
+    /// Checks the host and its Secrets again, and returns whether it was still to be claimed.
+    async fn claim(&self, place: &Placement, judge: &Judge<'_>) -> Result<bool> {
         let id = &place.host;
         let (object, mut host) = self.ctx.host(id).await?.ok_or_else(|| lost(id, "it is gone"))?;
         if host.uid != place.host_uid {
-            return Err(lost(id, "it was created anew"));
+            return Err(lost(id, "it was recreated"));
         }
         if judge.subject.holds(&host) {
             return Ok(false);
@@ -81,19 +71,20 @@ impl ScheduleSteps {
         if now.map_err(|unfit| lost(id, &unfit.detail))? != (&place.domain, place.address) {
             return Err(lost(id, "its failure domain or its address has changed"));
         }
-        self.ctx.api().patch(Kind::HOST, &object, claim_patch(judge.subject, place)).await?;
+        self.ctx.patch_host(&object, claim_patch(judge.subject, place)).await?;
         Ok(true)
     }
 
-    pub async fn reassign_hosts(&self) -> Result<Outcome, Error> {
+    pub async fn reassign_hosts(&self) -> Result<Outcome> {
         let (subject, mut changed) = (self.claimant().await?, false);
         for place in self.work.placements.iter().filter(|place| place.reassigned) {
             changed |= on_conflict(|| async {
                 let held = self.ctx.host(&place.host).await?.filter(|(_, host)| subject.holds(host));
-                let (object, host) = held.ok_or_else(|| lost(&place.host, "the cluster does not hold it"))?;
+                let (object, host) =
+                    held.ok_or_else(|| lost(&place.host, "the cluster has not claimed it"))?;
                 let differs = (host.role(), host.is_standby()) != (Some(place.role), place.standby);
                 if differs {
-                    self.ctx.api().patch(Kind::HOST, &object, claim_patch(&subject, place)).await?;
+                    self.ctx.patch_host(&object, claim_patch(&subject, place)).await?;
                 }
                 Ok(differs)
             })
@@ -102,34 +93,25 @@ impl ScheduleSteps {
         Ok(Outcome::of(changed))
     }
 
-    pub async fn release_hosts(&self) -> Result<Outcome, Error> {
+    pub async fn release_hosts(&self) -> Result<Outcome> {
         let hosts: Vec<&HostId> = self.work.releases.iter().map(|release| &release.host).collect();
         self.release(&hosts, &self.work.subject).await.map(Outcome::of)
     }
 
-    /// Frees those of `hosts` that the subject holds, except members of an etcd that goes on. One host that cannot be
-    /// freed does not stop the others, and the error names each that is left.
-    async fn release(&self, hosts: &[&HostId], subject: &ClusterSubject) -> Result<bool, Error> {
-        let founding =
-            if subject.sip.is_none() { self.ctx.api().founding(&self.cluster.id).await? } else { None };
+    /// Releases those of `hosts` that the subject has claimed, except members of an etcd that keeps running. A host that
+    /// cannot be released does not stop the others, and the error names each that is left.
+    async fn release(&self, hosts: &[&HostId], subject: &ClusterSubject) -> Result<bool> {
+        let founding = if subject.sip.is_none() { self.cluster.founding().await? } else { None };
         let founding = founding.filter(|founding| {
             Some(&founding.cluster_uid) == subject.uid.as_ref() && !self.work.intent.destroys()
         });
+        let is_member = |id: &HostId| founding.as_ref().is_some_and(|founding| founding.member(id).is_some());
         let (mut changed, mut left) = (false, Vec::new());
-        for id in
-            hosts.iter().filter(|id| founding.as_ref().is_none_or(|founding| founding.member(id).is_none()))
-        {
+        for id in hosts.iter().filter(|id| !is_member(id)) {
             let attempt = || async {
-                let Some((object, host)) = self.ctx.host(id).await?.filter(|(_, host)| subject.holds(host))
-                else {
-                    return Ok(false);
-                };
-                Ok(self
-                    .ctx
-                    .api()
-                    .patch(Kind::HOST, &object, release_patch(subject, &host))
-                    .await
-                    .map(|_| true)?)
+                let claimed = self.ctx.host(id).await?.filter(|(_, host)| subject.holds(host));
+                let Some((object, host)) = claimed else { return Ok(false) };
+                self.ctx.patch_host(&object, release_patch(subject, &host)).await.map(|()| true)
             };
             match on_conflict(attempt).await {
                 Ok(released) => changed |= released,
@@ -137,10 +119,9 @@ impl ScheduleSteps {
                 Err(error) => left.push(format!("{}: {error}", id.name)),
             }
         }
-        if left.is_empty() {
-            Ok(changed)
-        } else {
-            Err(Error::Failed(format!("still claimed: {}", list(left))))
+        if !left.is_empty() {
+            return Err(Error::Failed(format!("still claimed: {}", list(left))));
         }
+        Ok(changed)
     }
 }

@@ -1,14 +1,14 @@
 //! Steps that write the QuorateCluster or the SIPCluster.
 
-pub mod claims;
+mod claims;
+
+use std::sync::Arc;
 
 use super::components::drop_payloads;
+use super::spec_was_edited;
 use crate::drivers::kube::{Api, ApiError, Kind, Right, Scope};
-use crate::engine::error::on_conflict;
-use crate::engine::run::StepContext;
-use crate::engine::run::executor::Outcome;
-use crate::engine::run::steps::{ClusterHandle, Notes};
-use crate::engine::{Arc, Error};
+use crate::engine::run::{ClusterHandle, Notes, Outcome, StepContext};
+use crate::engine::{Error, Result, on_conflict};
 use crate::interop::sip::Readiness;
 use crate::model::cluster::Applied;
 use crate::model::components::owner::ComponentOwner;
@@ -25,7 +25,7 @@ async fn set_readiness(
     subject: &ClusterSubject,
     readiness: Readiness,
     message: &str,
-) -> Result<bool, Error> {
+) -> Result<bool> {
     on_conflict(|| async {
         match api.cluster_of_kind(&subject.cluster, true).await {
             Ok(Some(seen)) => Ok(api.set_readiness(&seen, readiness, message).await.map(|()| true)?),
@@ -37,7 +37,7 @@ async fn set_readiness(
 }
 
 /// Tells whoever watches a stored SIPCluster that its hosts cannot be found, as SIP does.
-pub async fn report_unschedulable(api: &Api, plan: &Plan) -> Result<(), Error> {
+pub async fn report_unschedulable(api: &Api, plan: &Plan) -> Result<()> {
     if let Some((ClusterWork { subject, .. }, blocker)) = plan.cluster_work().zip(plan.blockers.first())
         && subject.sip.is_some()
         && !subject.from_file
@@ -58,7 +58,7 @@ impl ScheduleSteps {
         Self { ctx: cluster.ctx.clone(), cluster: cluster.clone(), work: work.clone() }
     }
 
-    pub async fn perform(&self, step: &ScheduleStep, notes: &Notes) -> Result<Outcome, Error> {
+    pub async fn perform(&self, step: &ScheduleStep, notes: &Notes) -> Result<Outcome> {
         let drop_payloads = || drop_payloads(&self.ctx, ComponentOwner::Cluster(&self.work));
         match step {
             ScheduleStep::RecordSpec => {
@@ -89,31 +89,26 @@ impl ScheduleSteps {
 
     /// Whether the plan is for a SIPCluster that this API has no type for.
     async fn is_unstorable(&self) -> bool {
-        self.is_sip()
-            && matches!(
-                self.ctx.api().cluster_of_kind(&self.cluster.id, true).await,
-                Err(ApiError::MissingKind { .. })
-            )
+        let stored = self.ctx.api().cluster_of_kind(&self.cluster.id, true);
+        self.is_sip() && matches!(stored.await, Err(ApiError::MissingKind { .. }))
     }
 
     /// The plan's subject as claims must name it, with the UID that it has by now.
-    pub(super) async fn claimant(&self) -> Result<ClusterSubject, Error> {
-        let uid =
-            if self.is_unstorable().await { None } else { Some(self.cluster.current().await?.cluster.uid) };
+    async fn claimant(&self) -> Result<ClusterSubject> {
+        let uid = if self.is_unstorable().await { None } else { Some(self.cluster.uid().await?) };
         Ok(ClusterSubject { uid, ..self.work.subject.clone() })
     }
 
-    pub(super) async fn record_spec(&self) -> Result<Outcome, Error> {
+    async fn record_spec(&self) -> Result<Outcome> {
         if self.is_unstorable().await {
             return Ok(NOT_STORED);
         }
-        let subject = &self.work.subject;
-        let applied = Applied { spec: subject.spec.clone(), plan: self.ctx.plan.name.clone() };
+        let (api, plan, subject) = (self.ctx.api(), &self.ctx.plan.name, &self.work.subject);
+        let applied = Applied { spec: subject.spec.clone(), plan: plan.clone() };
         on_conflict(|| async {
-            if subject.uid.is_none()
-                && self.ctx.api().cluster_of_kind(&self.cluster.id, self.is_sip()).await?.is_none()
+            if subject.uid.is_none() && api.cluster_of_kind(&self.cluster.id, self.is_sip()).await?.is_none()
             {
-                self.ctx.api().create_cluster(subject, &self.ctx.plan.name).await?;
+                api.create_cluster(subject, plan).await?;
             }
             let seen = self.cluster.current().await?;
             if seen.cluster.status.applied.as_ref() == Some(&applied) {
@@ -121,44 +116,32 @@ impl ScheduleSteps {
             }
             let replaces = subject.from_file && !subject.is_stored_as(&seen.cluster);
             if replaces && seen.cluster.generation != subject.generation {
-                return Err(Error::Stale(
-                    "someone edited the stored spec, and the file would overwrite that".into(),
-                ));
+                return Err(spec_was_edited());
             }
-            let seen = self.ctx.api().hold_cluster(&seen, replaces.then_some(subject)).await?;
+            let seen = api.hold_cluster(&seen, replaces.then_some(subject)).await?;
             if self.is_sip() {
-                self.ctx
-                    .api()
-                    .set_readiness(
-                        &seen,
-                        Readiness::Progressing,
-                        &format!("plan {} is running", self.ctx.plan.name),
-                    )
-                    .await?;
+                api.set_readiness(&seen, Readiness::Progressing, &format!("plan {plan} is running")).await?;
             } else {
                 let mut status = seen.cluster.status.clone();
                 status.apply(applied.clone());
                 status.rolling |= self.work.rollout_waits() || self.work.rollout().is_some();
-                self.ctx.api().set_cluster_status(&seen, &status).await?;
+                api.set_cluster_status(&seen, &status).await?;
             }
             Ok(Outcome::Done)
         })
         .await
     }
 
-    pub(super) async fn report_ready(&self) -> Result<Outcome, Error> {
+    async fn report_ready(&self) -> Result<Outcome> {
         let subject = &self.work.subject;
         // Ready speaks for the spec as it is stored, which must still be the one that was approved.
-        if !self.is_unstorable().await
-            && self.cluster.current().await?.cluster.spec.as_ref() != Ok(&subject.spec)
-        {
+        if !self.is_unstorable().await && self.cluster.read().await?.spec.as_ref() != Ok(&subject.spec) {
             return Err(Error::Stale("the SIPCluster was edited while its hosts were labelled".into()));
         }
         let work = self.work.components.iter().filter(|work| work.setting.no_pods.is_none());
-        let lacking = list(
-            work.flat_map(|work| &work.parts)
-                .filter_map(|part| Some(format!("{}: {}", part.name, part.skipped.as_ref()?))),
-        );
+        let parts = work.flat_map(|work| &work.parts);
+        let lacking =
+            list(parts.filter_map(|part| Some(format!("{}: {}", part.name, part.skipped.as_ref()?))));
         if !lacking.is_empty() {
             set_readiness(self.ctx.api(), subject, Readiness::InfraServiceFailure, &lacking).await?;
             return Ok(Outcome::Warned("it is not Ready, as a service is skipped".into()));
@@ -170,23 +153,19 @@ impl ScheduleSteps {
     }
 
     /// Puts a step's failure into a SIPCluster's condition too. The journal has it either way.
-    pub(super) async fn reported(
-        &self,
-        readiness: Readiness,
-        result: Result<Outcome, Error>,
-    ) -> Result<Outcome, Error> {
+    pub(super) async fn reported(&self, readiness: Readiness, result: Result<Outcome>) -> Result<Outcome> {
         if let Some(error) = result.as_ref().err().filter(|_| self.is_sip()) {
-            let _ = set_readiness(self.ctx.api(), &self.work.subject, readiness, &error.to_string()).await;
+            let _ = set_readiness(self.ctx.api(), &self.work.subject, readiness, &error.cause()).await;
         }
         result
     }
 
-    pub(super) async fn remove_finalizer(&self) -> Result<Outcome, Error> {
+    async fn remove_finalizer(&self) -> Result<Outcome> {
         let subject = &self.work.subject;
         let scope =
             if self.is_sip() { Scope::All } else { Scope::Namespace(subject.cluster.namespace.clone()) };
         if let Some(host) = self.ctx.api().hosts(&scope).await?.values().find(|host| subject.holds(host)) {
-            return Err(Error::Stale(format!("the cluster still holds {}", host.id.name)));
+            return Err(Error::Stale(format!("{} is still claimed by the cluster", host.id.name)));
         }
         on_conflict(|| async {
             let Some(seen) = self.cluster.stored().await? else { return Ok(Outcome::ALREADY_DONE) };
@@ -196,7 +175,7 @@ impl ScheduleSteps {
         .await
     }
 
-    pub(super) async fn delete_cluster(&self) -> Result<Outcome, Error> {
+    async fn delete_cluster(&self) -> Result<Outcome> {
         self.ctx.api().require(&self.cluster.id.namespace, &TO_DESTROY).await?;
         on_conflict(|| async {
             let Some(seen) = self.cluster.stored().await? else { return Ok(Outcome::ALREADY_DONE) };
@@ -211,7 +190,7 @@ impl ScheduleSteps {
         .await
     }
 
-    pub(super) async fn retire_secrets(&self) -> Result<Outcome, Error> {
+    async fn retire_secrets(&self) -> Result<Outcome> {
         let Some(owner) = &self.work.subject.uid else { return Ok(Outcome::ALREADY_DONE) };
         Ok(Outcome::of(self.ctx.api().retire_cluster_secrets(&self.cluster.id, owner).await?))
     }

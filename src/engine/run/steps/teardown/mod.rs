@@ -1,23 +1,19 @@
 //! Steps that take a host out of a cluster.
 
-pub mod quarantine;
+mod quarantine;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::timeout;
 
 use super::build::{await_state, delete_user_data};
 use crate::drivers::deadline;
-use crate::drivers::kube::Kind;
 use crate::drivers::machine::Change;
 use crate::drivers::wait::{self, NotYet};
 use crate::drivers::workload::ClusterClient;
-use crate::engine::error::on_conflict;
-use crate::engine::run::StepContext;
-use crate::engine::run::executor::{Notes, Outcome};
-use crate::engine::run::hosts::PlanHosts;
-use crate::engine::run::steps::ClusterHandle;
-use crate::engine::{Arc, Error};
+use crate::engine::run::{ClusterHandle, Notes, Outcome, PlanHosts, StepContext, not_yet};
+use crate::engine::{Error, Result, on_conflict};
 use crate::interop::metal3::provisioning::deprovision_patch;
 use crate::model::etcd::Member;
 use crate::model::host::Host;
@@ -28,8 +24,9 @@ use crate::model::plan::step::TeardownStep;
 use crate::model::text::list;
 
 const TO_ANSWER: Duration = Duration::from_secs(5);
-/// For every member to hear of a removal.
+/// How long every member may take to learn of a removal.
 const TO_AGREE: Duration = Duration::from_secs(20);
+
 pub struct TeardownSteps {
     ctx: Arc<StepContext>,
     cluster: ClusterHandle,
@@ -42,7 +39,7 @@ impl TeardownSteps {
         Self { ctx: cluster.ctx.clone(), cluster: cluster.clone(), hosts: hosts.clone(), work: work.clone() }
     }
 
-    pub async fn perform(&self, step: &TeardownStep, notes: &Notes) -> Result<Outcome, Error> {
+    pub async fn perform(&self, step: &TeardownStep, notes: &Notes) -> Result<Outcome> {
         match step {
             TeardownStep::Drain { host } => self.drain(host, notes).await,
             TeardownStep::ResetHost { host } => {
@@ -56,7 +53,7 @@ impl TeardownSteps {
         }
     }
 
-    pub async fn deprovision(&self, id: &HostId, notes: &Notes) -> Result<Outcome, Error> {
+    async fn deprovision(&self, id: &HostId, notes: &Notes) -> Result<Outcome> {
         if !self.is_still_claimed(id).await? {
             return Ok(Outcome::ALREADY_DONE);
         }
@@ -67,7 +64,7 @@ impl TeardownSteps {
                     Err(Error::Stale(format!("the cleaning of {} has been turned on", id.name)))
                 }
                 (object, host) if host.was_provisioned_by_quorate() => {
-                    Ok(self.ctx.api().patch(Kind::HOST, &object, deprovision_patch()).await.map(drop)?)
+                    self.ctx.patch_host(&object, deprovision_patch()).await
                 }
                 (_, host) if host.has_image => {
                     Err(Error::Stale(format!("someone else has set the image of {}", id.name)))
@@ -81,11 +78,11 @@ impl TeardownSteps {
     }
 
     /// Whether a host that is to leave is still the cluster's. A resumed plan may have released it already.
-    pub(super) async fn is_still_claimed(&self, id: &HostId) -> Result<bool, Error> {
+    async fn is_still_claimed(&self, id: &HostId) -> Result<bool> {
         Ok(self.ctx.host(id).await?.is_some_and(|(_, host)| self.work.subject.holds(&host)))
     }
 
-    pub(super) async fn drain(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
+    pub(super) async fn drain(&self, host: &HostId, notes: &Notes) -> Result<Outcome> {
         if !self.is_still_claimed(host).await? {
             return Ok(Outcome::ALREADY_DONE);
         }
@@ -107,27 +104,22 @@ impl TeardownSteps {
         timeout(deadline::of(TO_ANSWER), ask).await.is_ok_and(|answer| answer.is_ok())
     }
 
-    /// Whatever the stored state says, etcd has the last word on whether a host with its data can be spared.
-    pub(super) async fn refuse_if_voter(&self, host: &HostId, notes: &Notes) -> Result<(), Error> {
+    /// Whatever the stored state says, a host with etcd's data is not reset while etcd lists it as a voter.
+    pub(super) async fn refuse_if_voter(&self, host: &HostId, notes: &Notes) -> Result<()> {
         if self.work.intent.destroys() || self.work.restore().is_some() {
             return Ok(());
         }
-        // A resumed plan may have released it already, and the reset itself then passes over it.
-        if self.ctx.host(host).await?.is_none_or(|(_, found)| {
-            !self.work.subject.holds(&found) && !self.work.subject.has_removed(&found)
-        }) {
+        // A resumed plan may have released it already, and the reset itself then skips it.
+        let subject = &self.work.subject;
+        if !self.ctx.host(host).await?.is_some_and(|(_, it)| subject.holds(&it) || subject.has_removed(&it)) {
             return Ok(());
         }
-        let Volume::Marked { marker, has_data: true } = self.hosts.machine(host).await?.volume().await?
-        else {
-            return Ok(());
-        };
-        let founded = self.ctx.engine.founded(&self.cluster.current().await?.cluster).await?;
-        let Some(founded) = founded.filter(|founded| founded.founding.cluster_uid == marker.cluster_uid)
-        else {
-            return Ok(());
-        };
-        let is_spared = || async {
+        let volume = self.hosts.machine(host).await?.volume().await?;
+        let Volume::Marked { marker, has_data: true } = volume else { return Ok(()) };
+        let founded = self.ctx.engine.founded(&self.cluster.read().await?).await?;
+        let founded = founded.filter(|founded| founded.founding.cluster_uid == marker.cluster_uid);
+        let Some(founded) = founded else { return Ok(()) };
+        let is_removed = || async {
             let report = founded.prober.probe(founded.identity.as_ref()).await;
             let is_it = |member: &Member| member.id == marker.member_id || member.name == host.name;
             match report.members.iter().any(|member| is_it(member) && !member.learner) {
@@ -137,10 +129,10 @@ impl TeardownSteps {
             }
         };
         let limit = self.ctx.engine.timeout.min(deadline::of(TO_AGREE));
-        Ok(wait::slowly("etcd to do without it", limit, |why| notes.say(why), is_spared).await?)
+        Ok(wait::slowly("etcd to do without it", limit, |why| notes.say(why), is_removed).await?)
     }
 
-    pub(super) async fn reset(&self, id: &HostId) -> Result<Outcome, Error> {
+    async fn reset(&self, id: &HostId) -> Result<Outcome> {
         let is_ours = |host: &Host| {
             self.work.subject.holds(host) || (self.work.subject.has_removed(host) && host.consumer.is_none())
         };
@@ -149,19 +141,15 @@ impl TeardownSteps {
         let is_erased = |(_, host): &(_, Host)| {
             self.work.teardown().get(id).is_some_and(|teardown| teardown.deprovisions) && !host.has_image
         };
-        let (Some(owner), Some(_)) = (self.work.subject.uid.clone(), held.filter(|held| !is_erased(held)))
-        else {
+        let is_due = held.is_some_and(|held| !is_erased(&held));
+        let Some(owner) = self.work.subject.uid.clone().filter(|_| is_due) else {
             return Ok(Outcome::ALREADY_DONE);
         };
-        self.hosts
-            .change(
-                id,
-                Change::Reset { owner, stays: self.work.placements.iter().any(|place| place.host == *id) },
-            )
-            .await
+        let stays = self.work.placements.iter().any(|place| place.host == *id);
+        self.hosts.change(id, Change::Reset { owner, stays }).await
     }
 
-    pub(super) async fn delete_node(&self, host: &HostId, notes: &Notes) -> Result<Outcome, Error> {
+    pub(super) async fn delete_node(&self, host: &HostId, notes: &Notes) -> Result<Outcome> {
         let (server, now) = (self.cluster.api_server(notes).await?, self.ctx.host(host).await?);
         let is_lost =
             self.work.membership().is_some_and(|work| work.removal(host).is_some()) && now.is_none();
@@ -179,16 +167,13 @@ pub(super) async fn evict(
     host: &HostId,
     is_down: bool,
     notes: &Notes,
-) -> Result<Outcome, Error> {
+) -> Result<Outcome> {
     let is_empty = || async {
         if is_down && server.is_reporting(&host.name).await.is_ok_and(|reports| !reports) {
             return Ok(Outcome::Skipped("its kubelet is silent"));
         }
-        match server.drain(&host.name).await {
-            Ok(left) if left.is_empty() => Ok(Outcome::Done),
-            Ok(left) => Err(NotYet::Because(list(left))),
-            Err(error) => Err(NotYet::Because(error.to_string())),
-        }
+        let left = server.drain(&host.name).await.map_err(not_yet)?;
+        if left.is_empty() { Ok(Outcome::Done) } else { Err(NotYet::Because(list(left))) }
     };
     let what = format!("the pods to leave {}", host.name);
     Ok(wait::slowly(&what, ctx.engine.timeout, |why| notes.say(why), is_empty).await?)

@@ -6,13 +6,11 @@ use serde_json::Value;
 
 use super::TeardownSteps;
 use crate::drivers::bmc::Switch;
-use crate::drivers::kube::Kind;
-use crate::drivers::wait::{self, NotYet};
-use crate::engine::Error;
-use crate::engine::error::on_conflict;
+use crate::drivers::wait::{self};
 use crate::engine::observe::power::Control;
-use crate::engine::run::executor::{Notes, Outcome};
 use crate::engine::run::steps::power::switch;
+use crate::engine::run::{Notes, Outcome, not_yet};
+use crate::engine::{Error, Result, on_conflict};
 use crate::interop::metal3::host::{freed_patch, removed_patch};
 use crate::interop::metal3::power::off_patch;
 use crate::model::host::Host;
@@ -23,7 +21,7 @@ use crate::model::ids::HostId;
 const TO_GO_OFF: Duration = Duration::from_secs(45);
 
 impl TeardownSteps {
-    pub async fn fence_host(&self, id: &HostId, notes: &Notes) -> Result<Outcome, Error> {
+    pub async fn fence_host(&self, id: &HostId, notes: &Notes) -> Result<Outcome> {
         let failure = match self.reset(id).await {
             Ok(outcome) => return self.unquarantine(id).await.map(|_| outcome),
             Err(error @ Error::Api(_)) => return Err(error),
@@ -40,7 +38,7 @@ impl TeardownSteps {
         }))
     }
 
-    pub async fn unquarantine(&self, id: &HostId) -> Result<Outcome, Error> {
+    pub async fn unquarantine(&self, id: &HostId) -> Result<Outcome> {
         self.patch_host(id, |host| self.work.subject.has_removed(host), freed_patch()).await
     }
 
@@ -49,27 +47,27 @@ impl TeardownSteps {
         id: &HostId,
         only_if: impl Fn(&Host) -> bool,
         patch: Value,
-    ) -> Result<Outcome, Error> {
+    ) -> Result<Outcome> {
         on_conflict(|| async {
             let Some((object, _)) = self.ctx.host_if(id, &only_if).await? else {
                 return Ok(Outcome::ALREADY_DONE);
             };
-            Ok(self.ctx.api().patch(Kind::HOST, &object, patch.clone()).await.map(|_| Outcome::Done)?)
+            self.ctx.patch_host(&object, patch.clone()).await.map(|()| Outcome::Done)
         })
         .await
     }
 
-    async fn cut_power(&self, id: &HostId, notes: &Notes) -> Result<(), Error> {
-        let (seen, _) = self.ctx.engine.observer().switchable(id).await?;
+    async fn cut_power(&self, id: &HostId, notes: &Notes) -> Result<()> {
+        let (seen, _) = self.ctx.observer().switchable(id).await?;
         let approved = self.work.teardown().get(id).and_then(|teardown| teardown.bmc.as_ref());
-        if !self.work.subject.holds(&seen.host) || seen.host.bmc.as_ref().map(|bmc| &bmc.address) != approved
-        {
+        let bmc = seen.host.bmc.as_ref().map(|bmc| &bmc.address);
+        if !self.work.subject.holds(&seen.host) || bmc != approved {
             return Err(Error::Refused("its claim or its BMC has changed since the plan was made".into()));
         }
         if let Some(blocker) = seen.refusal(PowerAction::Off) {
             return Err(Error::Refused(blocker.detail));
         }
-        let control = self.ctx.engine.observer().control(&seen).await?.map_err(Error::Failed)?;
+        let control = self.ctx.observer().control(&seen).await?.map_err(Error::Failed)?;
         match control {
             Control::Metal3 => {
                 let request = PowerRequest { host: id.clone(), action: PowerAction::Off, hard: true };
@@ -79,20 +77,12 @@ impl TeardownSteps {
             _ => switch(&self.ctx, id, &control, Switch::Cut).await?,
         }
         let is_off = || async {
-            let (seen, _) = self
-                .ctx
-                .engine
-                .observer()
-                .switchable(id)
-                .await
-                .map_err(|error| NotYet::Because(error.to_string()))?;
-            match control.read(&seen).await {
-                Ok(Power::Off) => Ok(()),
-                other => {
-                    Err(NotYet::Because(other.map_or_else(|why| why, |now| format!("it is still {now}"))))
-                }
+            let (seen, _) = self.ctx.observer().switchable(id).await.map_err(not_yet)?;
+            match control.read(&seen).await.map_err(not_yet)? {
+                Power::Off => Ok(()),
+                now => Err(not_yet(format!("it is still {now}"))),
             }
         };
-        Ok(wait::slowly("its power to go", TO_GO_OFF, |why| notes.say(why), is_off).await?)
+        Ok(wait::slowly("it to power off", TO_GO_OFF, |why| notes.say(why), is_off).await?)
     }
 }
