@@ -181,7 +181,7 @@ pub fn edits_by_hand_are_rolled_back(rack: &Rack) {
     assert_holds_none("the bundle", &bundle, &secrets);
     assert_holds_none("the plan", &(plan.stdout + &plan.stderr), &secrets);
 
-    // The first node is put back, and no other is touched.
+    // The first node is rolled back, and no other is touched.
     let before = invocations(&ALL);
     rack.write("bad.yaml", &(example("racks.yaml") + "  extraFlags: {kubelet: {max-pods: x}}\n"));
     rack.run("apply -f bad.yaml --yes").exits(1).says("node-1 was rolled back, and is healthy again");

@@ -53,7 +53,7 @@ impl Task<'_> {
             }
         });
         written.await?;
-        let why = "these CRDs are kept, as they have objects that Quorate did not create";
+        let why = "these CRDs are kept, as they have objects that Quorate did not make";
         Ok(if in_use.is_empty() {
             Outcome::Done
         } else {
