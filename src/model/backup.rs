@@ -10,7 +10,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::cluster::{Cluster, ClusterPhase};
-use super::ids::{ClusterId, Digest, EtcdClusterId, Uid, is_object_name, stored_as_text};
+use super::ids::{
+    ClusterId, Digest, EtcdClusterId, Uid, displayed_as_stored, is_object_name, stored_as_text,
+};
 use super::program::{Builds, Version};
 use super::spec::ClusterSpec;
 use super::spec::setup::Layout;
@@ -20,7 +22,7 @@ pub const FORMAT: u32 = 1;
 pub const NEVER: &str = "never";
 const DAILY: SignedDuration = SignedDuration::from_hours(24);
 
-/// Never a path, so it may come from an API.
+/// The name of a backup. It is never a path, so it is safe to take from an API.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct BackupName(String);
 
@@ -71,16 +73,7 @@ pub enum Occasion {
     Recovery,
 }
 
-impl fmt::Display for Occasion {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Asked => "asked",
-            Self::Scheduled => "scheduled",
-            Self::BeforeChange => "before-change",
-            Self::Recovery => "recovery",
-        })
-    }
-}
+displayed_as_stored!(Occasion);
 
 /// It goes into plans, so it holds no secret.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -232,7 +225,7 @@ impl LastBackup {
     pub fn withholding(&self) -> Option<String> {
         let store = self.withheld_from.as_ref()?;
         Some(format!(
-            "the last backup is in its engine's home and not in {store}, as that engine has no passphrase to encrypt it with"
+            "the last backup is on the engine's disk and not in {store}, because the engine has no passphrase to encrypt it"
         ))
     }
 }
@@ -272,14 +265,16 @@ impl Cluster {
     }
 
     pub fn is_backup_due(&self, now: Timestamp, can_encrypt: bool) -> bool {
-        let is_standing = self.status.phase == ClusterPhase::Built;
-        let Some(every) = self.backup_interval().filter(|_| is_standing) else { return false };
+        let Some(every) = self.backup_interval() else { return false };
+        if self.status.phase != ClusterPhase::Built {
+            return false;
+        }
         // A time far ahead, from a wrong clock, must not put backups off until then.
         let is_old = |last: &LastBackup| now.duration_since(last.taken_at).abs() >= every;
         let may_leave = self.standing_spec().is_some_and(|spec| spec.backups.may_leave(can_encrypt));
-        let can_be_bettered = |last: &LastBackup| last.withheld_from.is_some() && may_leave;
+        let can_be_sent_now = |last: &LastBackup| last.withheld_from.is_some() && may_leave;
         self.status.backup_failure.is_some()
-            || self.status.last_backup.as_ref().is_none_or(|last| is_old(last) || can_be_bettered(last))
+            || self.status.last_backup.as_ref().is_none_or(|last| is_old(last) || can_be_sent_now(last))
     }
 }
 
@@ -337,13 +332,8 @@ pub mod tests {
     fn retention_counts_each_kind_apart_and_spares_other_kinds_and_clusters() {
         use Occasion::*;
         let mut all = Vec::new();
-        for (uid, occasion) in [
-            ("ours", Scheduled),
-            ("ours", BeforeChange),
-            ("ours", Asked),
-            ("ours", Recovery),
-            ("old", Scheduled),
-        ] {
+        let kinds = [Scheduled, BeforeChange, Asked, Recovery].map(|occasion| ("ours", occasion));
+        for (uid, occasion) in kinds.into_iter().chain([("old", Scheduled)]) {
             // By name, the oldest would come last.
             all.extend([("z", 0), ("a", 2), ("b", 1)].map(|(name, second)| Manifest {
                 cluster_uid: Uid(uid.into()),

@@ -12,7 +12,7 @@ use super::program::Program;
 use super::text::age;
 
 const NOTICE: SignedDuration = SignedDuration::from_hours(60 * 24);
-/// Nothing here replaces an authority, so people need longer.
+/// Quorate cannot replace a CA, so operators need more notice.
 const CA_NOTICE: SignedDuration = SignedDuration::from_hours(365 * 24);
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,10 +33,10 @@ impl Certificate {
     }
 }
 
-/// One certificate of one host, or one of the cluster's authorities.
+/// One certificate of one host, or one of the cluster's CAs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CertStatus {
-    /// Both are `None` for an authority.
+    /// Both are `None` for a CA.
     pub host: Option<HostId>,
     pub program: Option<Program>,
     pub file: String,
@@ -48,14 +48,14 @@ pub struct CertStatus {
     pub edited: bool,
 }
 
-/// The gravest comes last.
+/// The most serious comes last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum State {
     Valid,
     Edited,
     NotServed,
-    /// The program serves another than the one on the disk.
+    /// The service presents a different certificate from the one on the disk.
     Differs,
     Due,
     Missing,
@@ -67,7 +67,7 @@ impl CertStatus {
         self.on_disk.iter().chain(self.served.iter().flatten())
     }
 
-    /// A good file does not make up for a bad one in use, nor the other way round.
+    /// The earlier expiry of the file and of the certificate that is served.
     pub fn expires_at(&self) -> Option<Timestamp> {
         self.known().map(|certificate| certificate.not_after).min()
     }
@@ -98,7 +98,7 @@ impl CertStatus {
     pub fn title(&self) -> String {
         match &self.host {
             Some(host) => format!("{}'s {}", host.name, self.short_file()),
-            None => format!("the authority {}", self.file),
+            None => format!("the CA {}", self.file),
         }
     }
 
@@ -113,7 +113,7 @@ impl fmt::Display for State {
             Self::Valid => "valid",
             Self::Edited => "replaced by hand, so the old one may still be in use",
             Self::NotServed => "not served",
-            Self::Differs => "another is served",
+            Self::Differs => "the service presents a different one",
             Self::Due => "due for renewal",
             Self::Missing => "missing or unreadable",
             Self::Expired => "EXPIRED",
@@ -163,7 +163,7 @@ impl CertReport {
 #[serde(rename_all = "camelCase")]
 pub struct Expiry {
     pub certificate: String,
-    /// `None` for an authority.
+    /// `None` for a CA.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host: Option<HostId>,
     pub expires_at: Timestamp,
@@ -233,11 +233,8 @@ mod tests {
             (KUBELET_CLIENT, 365, None, 328, State::Valid),
             (KUBELET_CLIENT, 365, None, 329, State::Due),
         ] {
-            assert_eq!(
-                seen(file, on_disk, served).state(day(today)),
-                state,
-                "{on_disk} {served:?} on {today}"
-            );
+            let found = seen(file, on_disk, served).state(day(today));
+            assert_eq!(found, state, "{on_disk} {served:?} on {today}");
         }
     }
 

@@ -1,7 +1,6 @@
 //! A stored QuorateCluster.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -10,7 +9,7 @@ use super::backup::{BackupFailure, LastBackup};
 use super::certificates::Expiry;
 use super::health::Health;
 use super::host::Host;
-use super::ids::{ClusterId, EtcdClusterId, Uid};
+use super::ids::{ClusterId, EtcdClusterId, Uid, displayed_as_stored};
 use super::lifecycle::{self, Notice};
 use super::program::{Builds, Program, Version, versions};
 use super::spec::flag_value::ProgramFlags;
@@ -36,13 +35,13 @@ pub struct ClusterStatus {
     pub phase: ClusterPhase,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub applied: Option<Applied>,
-    /// The builds that the cluster runs.
+    /// The binaries that the cluster runs.
     #[serde(skip_serializing_if = "Builds::is_empty")]
     pub programs: Builds,
     /// Set from when a spec with other versions, flags or names is applied until every host follows it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub rolling: bool,
-    /// For each program whose applied `extraFlags` no host has run yet, those from before.
+    /// The previous `extraFlags` of each service whose new ones no host has run yet.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub proven_flags: BTreeMap<Program, ProgramFlags>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -73,7 +72,7 @@ pub struct ClusterStatus {
 }
 
 impl ClusterStatus {
-    /// The applied spec, with the flags that hosts have run in place of those that they have yet to.
+    /// The applied spec, but with the previous flags wherever no host has run the new ones yet.
     pub fn as_run(&self, applied: &ClusterSpec) -> ClusterSpec {
         let mut spec = applied.clone();
         spec.setup.extra_flags.extend(self.proven_flags.clone());
@@ -89,19 +88,17 @@ impl ClusterStatus {
     }
 
     pub fn apply(&mut self, new: Applied) {
-        if let Some(old) = self
-            .applied
-            .as_ref()
-            .filter(|old| self.phase >= ClusterPhase::Founding && old.spec.retunes(&new.spec))
+        if let Some(old) = &self.applied
+            && self.phase >= ClusterPhase::Founding
+            && old.spec.retunes(&new.spec)
         {
             self.rolling = true;
-            let flags = |applied: &Applied, program| {
-                applied.spec.setup.extra_flags.get(&program).cloned().unwrap_or_default()
-            };
-            // Before it is built, the old ones have proved nothing.
-            for program in Program::SERVICES.into_iter().filter(|_| self.phase == ClusterPhase::Built) {
-                if flags(old, program) != flags(&new, program) {
-                    self.proven_flags.entry(program).or_insert_with(|| flags(old, program));
+            for program in Program::SERVICES {
+                let [old, new] = [old, &new]
+                    .map(|applied| applied.spec.setup.extra_flags.get(&program).cloned().unwrap_or_default());
+                // Until the cluster is built, the old flags have not been shown to work either.
+                if old != new && self.phase == ClusterPhase::Built {
+                    self.proven_flags.entry(program).or_insert(old);
                 }
             }
         }
@@ -127,16 +124,7 @@ pub enum ClusterPhase {
     Built,
 }
 
-impl fmt::Display for ClusterPhase {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Unbuilt => "unbuilt",
-            Self::Scheduled => "scheduled",
-            Self::Founding => "founding",
-            Self::Built => "built",
-        })
-    }
-}
+displayed_as_stored!(ClusterPhase);
 
 impl Cluster {
     /// What is worth a warning about the versions that it runs.
@@ -150,15 +138,13 @@ impl Cluster {
 
     /// What one of its hosts runs, or has ready if it stands by.
     pub fn versions_on(&self, host: &Host) -> BTreeMap<Program, Version> {
-        let Some(role) = host.role().filter(|_| self.holds(host) && self.status.phase == ClusterPhase::Built)
-        else {
-            return BTreeMap::new();
-        };
+        let is_built_on = self.holds(host) && self.status.phase == ClusterPhase::Built;
+        let (Some(role), true) = (host.role(), is_built_on) else { return BTreeMap::new() };
         if !host.versions.is_empty() {
             return host.versions.clone();
         }
-        let (mut pinned, own) =
-            (versions(&self.status.programs), Program::uploads(role, host.ssh_pin.is_some()));
+        let mut pinned = versions(&self.status.programs);
+        let own = Program::uploads(role, host.ssh_pin.is_some());
         pinned.retain(|program, _| own.contains(program));
         pinned
     }

@@ -12,12 +12,12 @@ pub enum SharedFault {
     Inventory(Mismatch),
 }
 
-/// The gravest comes first.
+/// The most serious comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     Problem,
-    /// It could not be checked, which is not to be taken for sound.
+    /// It could not be checked, which does not mean that it is healthy.
     Unknown,
     Warning,
 }

@@ -114,7 +114,7 @@ impl NodeState {
 }
 
 impl Health {
-    /// As it is stored, which must stay small for a cluster of thousands. The Nodes that ail are the ones kept.
+    /// As it is stored, which must stay small for a cluster of thousands. The unhealthy Nodes are the ones kept.
     pub fn published_by(mut self, engine: String) -> Self {
         if let Some(Nodes { states, .. }) = self.nodes.as_mut().filter(|nodes| nodes.total > MOST_PUBLISHED) {
             states.retain(|node| !node.is_ready() || node.cordoned);
@@ -139,11 +139,9 @@ impl Health {
     /// cannot serve, and is not to blame for it.
     pub fn after(self, earlier: Option<&Self>) -> Self {
         let has_quorum = self.etcd.quorum().holds();
-        let silent = self
-            .etcd
-            .members
-            .iter()
-            .filter(|member| member.reachable == Some(false) || (has_quorum && member.is_down()));
+        let is_silent =
+            |member: &&Member| member.reachable == Some(false) || (has_quorum && member.is_down());
+        let silent = self.etcd.members.iter().filter(is_silent);
         let last_seen = |member: &Member| {
             let earlier =
                 earlier.filter(|earlier| earlier.etcd.members.iter().any(|then| then.id == member.id))?;
@@ -164,10 +162,7 @@ impl Health {
 
     /// `published 4s ago by node/81`.
     pub fn provenance(&self, now: Timestamp) -> Option<String> {
-        Some(format!(
-            "published {} ago by {}",
-            age(now.duration_since(self.etcd.observed_at)),
-            self.publisher.as_ref()?
-        ))
+        let age = age(now.duration_since(self.etcd.observed_at));
+        Some(format!("published {age} ago by {}", self.publisher.as_ref()?))
     }
 }

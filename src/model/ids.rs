@@ -35,6 +35,18 @@ macro_rules! stored_as_text {
 }
 pub(crate) use stored_as_text;
 
+/// Displays an enum's variants by the names that they are stored under.
+macro_rules! displayed_as_stored {
+    ($name:ident) => {
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                serde::Serialize::serialize(self, f)
+            }
+        }
+    };
+}
+pub(crate) use displayed_as_stored;
+
 macro_rules! namespaced_id {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*

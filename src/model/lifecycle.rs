@@ -21,7 +21,7 @@ pub struct Notice {
     pub next: Option<Version>,
 }
 
-/// The gravest comes first.
+/// The most serious comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Concern {
@@ -38,7 +38,7 @@ impl Notice {
     }
 }
 
-/// The gravest kind of them, short enough for a pane or for a line about a whole cluster.
+/// The most serious kind of them, short enough for a pane or for a line about a whole cluster.
 pub fn summary(notices: &[Notice]) -> Option<String> {
     let gravest = notices.iter().map(|notice| notice.reason).min()?;
     let alike = notices.iter().filter(|notice| notice.reason == gravest);
@@ -66,11 +66,12 @@ pub fn newer_than_known(product: Product, version: Version) -> Option<Notice> {
     (Minor::of(version) > newest).then_some(Notice { product, version, reason, detail, next: None })
 }
 
-/// The gravest thing to say about one version.
+/// The most serious thing to say about one version.
 pub fn notice(product: Product, version: Version, today: Date) -> Option<Notice> {
     let Minor(major, minor) = Minor::of(version);
-    let flaw = releases::etcd_denial_of_service(version).filter(|_| product == Product::Etcd);
-    let flaw = flaw.map(|(advisory, to)| format!("has a denial of service ({advisory}), mended in {to}"));
+    let flaw = if product == Product::Etcd { releases::etcd_denial_of_service(version) } else { None };
+    let flaw = flaw
+        .map(|(advisory, to)| format!("has a denial of service vulnerability ({advisory}), fixed in {to}"));
     let (reason, detail, next) = match releases::end_of_life(product, version) {
         Some(last) if has_ended(product, version, today) => {
             let too = flaw.map(|flaw| format!(", and {flaw}")).unwrap_or_default();

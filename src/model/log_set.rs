@@ -8,6 +8,7 @@ use super::ids::{LogSetId, Uid};
 
 /// The ids that the log service keeps for first members.
 pub const REPLICA_IDS: Range<i64> = 131_072..262_144;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LogSet {
     pub id: LogSetId,

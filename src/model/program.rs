@@ -1,4 +1,4 @@
-//! The programs that make a cluster, and the exact builds that a plan pins.
+//! The programs that make up a cluster, and the exact binaries that a plan pins.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::ids::{Digest, stored_as_text};
+use super::ids::{Digest, displayed_as_stored, stored_as_text};
 use super::releases::{self, Minor};
 use super::spec::Role;
 
@@ -83,8 +83,8 @@ impl Program {
 
     /// What is uploaded to a host of this role. The lab has no nodes.
     pub fn uploads(role: Role, is_node: bool) -> Vec<Self> {
-        let control_plane = Self::CONTROL_PLANE.into_iter().filter(|_| role == Role::ControlPlane);
-        control_plane.chain(Self::NODE.into_iter().filter(|_| is_node)).collect()
+        let control_plane: &[Self] = if role == Role::ControlPlane { &Self::CONTROL_PLANE } else { &[] };
+        [control_plane, if is_node { &Self::NODE } else { &[] }].concat()
     }
 
     pub fn name(self) -> &'static str {
@@ -176,8 +176,9 @@ impl Version {
 
     /// What is said when this etcd is settled for.
     pub fn old_etcd_warning(self) -> Option<String> {
-        releases::etcd_floor_missed(self)
-            .map(|floor| format!("etcd {self} is older than {floor}, the oldest fit for production"))
+        releases::etcd_floor_missed(self).map(|floor| {
+            format!("etcd {self} is older than {floor}, the oldest that is recommended for production")
+        })
     }
 }
 
@@ -202,7 +203,7 @@ impl FromStr for Version {
 
 stored_as_text!(Version);
 
-/// One exact build of a program.
+/// One exact binary of a program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Pin {
     pub version: Version,
@@ -211,7 +212,7 @@ pub struct Pin {
 
 pub type Pins = BTreeMap<Program, Pin>;
 
-/// Every architecture has the same versions. During an upgrade, a program moves once one host runs it well.
+/// Every architecture has the same versions. During an upgrade, a pin moves once one host has run the new binary successfully.
 pub type Builds = BTreeMap<Architecture, Pins>;
 
 pub fn version_in(builds: &Builds, program: Program) -> Option<Version> {
@@ -232,12 +233,12 @@ pub fn brief(versions: &BTreeMap<Program, Version>) -> String {
     each.collect::<Vec<_>>().join(", ")
 }
 
-/// A cluster does not pin the tool that restored it: the next restore may find only another build.
+/// A cluster does not pin the tool that restored it: the next restore may find only another binary.
 pub fn without_tools(builds: &Builds) -> Builds {
     let mut builds = builds.clone();
-    builds
-        .values_mut()
-        .for_each(|pins| pins.retain(|program, _| *program == Program::Etcd || !program.is_etcds()));
+    for pins in builds.values_mut() {
+        pins.retain(|program, _| *program == Program::Etcd || !program.is_etcds());
+    }
     builds
 }
 
@@ -268,11 +269,4 @@ impl FromStr for Architecture {
     }
 }
 
-impl fmt::Display for Architecture {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Amd64 => "amd64",
-            Self::Arm64 => "arm64",
-        })
-    }
-}
+displayed_as_stored!(Architecture);

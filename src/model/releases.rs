@@ -166,7 +166,7 @@ pub fn etcd_upgrades_from(minor: Minor) -> Option<Version> {
     etcd(minor)?.upgrades_from
 }
 
-/// The advisory for etcd's denial of service and the nearest release that mends it, if this version has it.
+/// The advisory for etcd's denial of service and the nearest release that fixes it, if this version has it.
 pub fn etcd_denial_of_service(version: Version) -> Option<(&'static str, Version)> {
     let patched = KNOWN.etcd.minors.range(Minor::of(version)..).find_map(|(_, minor)| minor.patched)?;
     (version < patched).then_some((&KNOWN.etcd.advisory, patched))

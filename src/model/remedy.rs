@@ -68,18 +68,8 @@ impl Remedy {
 }
 
 /// Commands that advice may give without the name of what they are to act on.
-const NAMELESS: [&str; 10] = [
-    "apply",
-    "plan",
-    "schedule",
-    "destroy",
-    "status",
-    "doctor",
-    "etcd members",
-    "etcd backups",
-    "etcd restore",
-    "etcd recover",
-];
+const NAMELESS: [&str; 6] = ["apply", "plan", "schedule", "destroy", "status", "doctor"];
+const NAMELESS_OF_ETCD: [&str; 4] = ["etcd members", "etcd backups", "etcd restore", "etcd recover"];
 
 /// Makes each of Quorate's commands that `advice` has between backticks one that can be pasted. It gets its subject's
 /// name, and the namespace unless that is the context's own, where another cluster may have the same name.
@@ -91,8 +81,12 @@ pub fn complete(advice: &str, subject: &Subject, context_namespace: &str) -> Str
     };
     let parts = advice.split('`').enumerate().map(|(place, part)| {
         let mut words = vec![part];
-        if let Some(command) = part.strip_prefix("quorate ").filter(|_| place % 2 == 1) {
-            words.extend(name.as_deref().filter(|_| NAMELESS.contains(&command)));
+        if place % 2 == 1
+            && let Some(command) = part.strip_prefix("quorate ")
+        {
+            if NAMELESS.contains(&command) || NAMELESS_OF_ETCD.contains(&command) {
+                words.extend(name.as_deref());
+            }
             if subject.namespace() != context_namespace && !command.contains(" -n ") {
                 words.extend(["-n", subject.namespace()]);
             }

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::Observed;
-use crate::model::backup::BackupRequest;
+use crate::model::backup::{BackupRequest, S3Spec};
 use crate::model::cluster::{Cluster, ClusterPhase};
 use crate::model::finding::{Check, Finding, Severity};
 use crate::model::plan::{Blocker, BlockerKind, ClusterRef, Plan, Work};
@@ -17,64 +17,62 @@ const OLD_BACKUP: SignedDuration = SignedDuration::from_hours(7 * 24);
 /// whoever can run it can read the keys anyway.
 pub fn plan(cluster: &Cluster, request: &BackupRequest, offered: &BackupRequest) -> Plan {
     let name = &cluster.id.name;
-    let spec =
-        cluster.status.applied.as_ref().map(|applied| applied.spec.backups.clone()).unwrap_or_default();
+    let applied = cluster.status.applied.as_ref();
+    let spec = applied.map(|applied| applied.spec.backups.clone()).unwrap_or_default();
     let must_encrypt = request.encrypted || spec.encrypt;
+    let may_leave = spec.may_leave(offered.encrypted);
     let mut blockers = Vec::new();
     if cluster.status.phase < ClusterPhase::Founding {
-        let remedy = format!("Run `quorate bootstrap {name}`");
+        let detail = format!("{name} is not built, so it has no data");
+        blockers.push(BlockerKind::NotBuildable.blocks(detail, format!("Run `quorate bootstrap {name}`")));
+    }
+    if let Some(to) = &request.to
+        && request.to != offered.to
+    {
+        let detail = format!("the plan sends the backup to {to}, which is not this engine's store");
         blockers.push(
-            BlockerKind::NotBuildable.blocks(format!("{name} is not built, so it has no data"), remedy),
+            BlockerKind::BackupSettings.blocks(detail, "Run the plan with --backups set to that store"),
         );
     }
-    if let Some(to) = request.to.as_ref().filter(|_| request.to != offered.to) {
-        blockers.push(BlockerKind::BackupSettings.blocks(
-            format!("the backup is to go to {to}, which is not this engine's store"),
-            "Run the plan with --backups set to that",
-        ));
-    }
     if must_encrypt && !offered.encrypted {
+        let detail = "the backup must be encrypted, and this engine has no passphrase";
+        let remedy = "Give --backup-passphrase-file, or set QUORATE_BACKUP_PASSPHRASE";
+        blockers.push(BlockerKind::BackupSettings.blocks(detail, remedy));
+    } else if !may_leave && let Some(bucket) = request.bucket() {
         blockers.push(BlockerKind::BackupSettings.blocks(
-            "the backup must be encrypted, and this engine has no passphrase".to_owned(),
-            "Give --backup-passphrase-file, or set QUORATE_BACKUP_PASSPHRASE",
-        ));
-    } else if let Some(bucket) = request.bucket().filter(|_| !spec.may_leave(offered.encrypted)) {
-        blockers.push(BlockerKind::BackupSettings.blocks(
-            format!("the cluster's keys would go to {bucket} unencrypted, as this engine has no passphrase"),
-            "Set QUORATE_BACKUP_PASSPHRASE, or give a folder with --to, or apply a spec with backups.allowUnencrypted",
-        ));
+    format!("the cluster's keys would go to {bucket} unencrypted, as this engine has no passphrase"),
+    "Set QUORATE_BACKUP_PASSPHRASE, or give a folder with --to, or apply a spec with backups.allowUnencrypted",
+    ));
     }
-    let exposed =
-        "without a passphrase the backup is not encrypted, and whoever reads it has every Secret and key";
-    let mut warnings = Vec::from_iter((!must_encrypt).then(|| exposed.to_owned()));
-    if let Some(s3) = spec
-        .s3
-        .as_ref()
-        .filter(|_| offered.to.is_none() && !must_encrypt && !spec.may_leave(offered.encrypted))
-    {
-        warnings
-            .push(format!("so this engine keeps it in its home, and does not send it to s3://{}", s3.bucket));
+    let mut warnings = Vec::new();
+    if !must_encrypt {
+        warnings.push(
+            "without a passphrase the backup is not encrypted, and whoever reads it has every Secret and key"
+                .to_owned(),
+        );
+        if let Some(S3Spec { bucket, .. }) = &spec.s3
+            && offered.to.is_none()
+            && !may_leave
+        {
+            warnings.push(format!("this engine keeps the unencrypted backup on its own disk, and does not send it to s3://{bucket}"));
+        }
     }
-    simple_plan(
-        Work::Backup { cluster: ClusterRef::of(cluster), request: request.clone() },
-        1,
-        blockers,
-        warnings,
-    )
+    let work = Work::Backup { cluster: ClusterRef::of(cluster), request: request.clone() };
+    simple_plan(work, 1, blockers, warnings)
 }
 
-/// Against a spec whose backups would go to S3 with nothing said of encryption. Settings that are applied already, or
-/// come with the backup that is restored, hold up no plan: the engine keeps such backups at home.
+/// Refuses a spec that sends backups to S3 and says nothing about encryption. Settings that are applied already, or
+/// that come with the backup being restored, block no plan: the engine keeps such backups on its own disk.
 pub fn unprotected(goal: Goal, observed: &Observed) -> Option<Blocker> {
     let wanted = &goal.subject.spec.backups;
-    let s3 = wanted.s3.as_ref().filter(|_| !wanted.may_leave(wanted.encrypt) && !goal.deletes)?;
-    let applied = observed.stored.as_ref().and_then(|cluster| Some(&cluster.status.applied.as_ref()?.spec));
+    let s3 = wanted.s3.as_ref()?;
     let restored = observed.backup.as_ref().map(|backup| &backup.spec);
-    if applied.into_iter().chain(restored).any(|spec| spec.backups == *wanted) {
+    let is_old = observed.applied_spec().into_iter().chain(restored).any(|spec| spec.backups == *wanted);
+    if is_old || goal.deletes || wanted.may_leave(wanted.encrypt) {
         return None;
     }
     Some(BlockerKind::BackupSettings.blocks(
-        format!("backups hold the cluster's keys, and nothing in the spec has those in s3://{} encrypted", s3.bucket),
+        format!("backups contain the cluster's keys, and the spec does not ask for the backups in s3://{} to be encrypted", s3.bucket),
         "Set backups.encrypt to true, and QUORATE_BACKUP_PASSPHRASE wherever Quorate runs. To send the keys in the clear, set backups.allowUnencrypted to true instead",
     ))
 }
@@ -90,7 +88,7 @@ pub fn findings(cluster: &Cluster, is_gone: bool, now: Timestamp) -> Vec<Finding
         take += ", with the passphrase in QUORATE_BACKUP_PASSPHRASE";
     }
     take += match cluster.backup_interval() {
-        Some(_) => ". The schedule is kept only while an engine serves this namespace",
+        Some(_) => ". Scheduled backups are taken only while an engine serves this namespace",
         None => ". The spec turns the schedule off",
     };
     let oldest = cluster.backup_interval().map_or(OLD_BACKUP, |every| every.saturating_mul(2));
@@ -109,7 +107,7 @@ pub fn findings(cluster: &Cluster, is_gone: bool, now: Timestamp) -> Vec<Finding
         problem(withholding, remedy);
     }
     if let Some(failure) = cluster.backup_failure() {
-        let remedy = "Put that right. A serving engine then tries again within a minute";
+        let remedy = "Fix that. The engine then tries again within a minute";
         problem(format!("the scheduled backup failed: {}", failure.error), remedy.to_owned());
     }
     findings

@@ -55,26 +55,24 @@ pub fn among_disks(cluster: &str, listed: &Disks) -> Discovery {
         }
     }
     if findings.clusters.is_empty() {
-        let seen =
-            if others.is_empty() { String::new() } else { format!("; some belong to {}", list(others)) };
-        findings.warn(format!(
-            "no etcd volume of {cluster} is among the {}{seen}",
-            count(listed.disks.len(), "volume")
-        ));
+        let mut warning =
+            format!("no etcd volume of {cluster} is among the {}", count(listed.disks.len(), "volume"));
+        if !others.is_empty() {
+            warning += &format!("; some belong to {}", list(others));
+        }
+        findings.warn(warning);
     }
     findings.conclude()
 }
 
 /// From the markers in the data directories of a cluster's hosts.
-pub fn on_hosts(cluster: &Uid, witnesses: Option<MembershipSources>, volumes: &Volumes) -> Discovery {
-    let first_members = witnesses.iter().flat_map(|witnesses| &witnesses.founding.members);
-    let mut findings = Findings {
-        expected: first_members.map(|member| member.host.name.clone()).collect(),
-        ..Findings::default()
-    };
+pub fn on_hosts(cluster: &Uid, sources: Option<MembershipSources>, volumes: &Volumes) -> Discovery {
+    let first_members = sources.iter().flat_map(|sources| &sources.founding.members);
+    let expected = first_members.map(|member| member.host.name.clone()).collect();
+    let mut findings = Findings { expected, ..Findings::default() };
     let mut blank = Vec::new();
     for (host, volume) in volumes {
-        let (name, judged) = (&host.name, witnesses.as_ref().map(|witnesses| witnesses.volume(host)));
+        let (name, judged) = (&host.name, sources.as_ref().map(|sources| sources.volume(host)));
         let (marker, has_data) = match volume {
             Ok(Volume::Marked { marker, has_data }) if marker.cluster_uid == *cluster => (marker, *has_data),
             Ok(Volume::Empty) => {
@@ -114,8 +112,9 @@ pub fn on_hosts(cluster: &Uid, witnesses: Option<MembershipSources>, volumes: &V
     }
     blank.retain(|name| findings.expected.contains(*name));
     for name in blank {
-        findings
-            .warn(format!("{name} is a first member, but has no etcd data: it is wiped, or never started"));
+        findings.warn(format!(
+            "{name} is a founding member, but has no etcd data: it was wiped, or never started"
+        ));
         findings.explained.insert(name.clone());
     }
     if findings.expected.is_empty() {
@@ -147,7 +146,7 @@ impl Findings {
         }
     }
 
-    /// Sets one cluster's volumes against the lists that they carry.
+    /// Compares one cluster's volumes with the lists that they carry.
     fn compare(&mut self, etcd: String, found: BTreeMap<FoundMember, MemberSpec>) -> FoundCluster {
         let lists: BTreeSet<_> =
             found.values().filter(|spec| spec.names_others()).map(|spec| &spec.members).collect();
@@ -170,10 +169,8 @@ impl Findings {
         absent.extend(&self.expected);
         absent.retain(|name| members.binary_search_by(|member| member.name.cmp(name)).is_err());
         // A volume may well be in the part that could not be listed.
-        let (missing, unknown): (Vec<String>, _) = absent
-            .into_iter()
-            .cloned()
-            .partition(|name| self.gaps.is_empty() || self.explained.contains(name));
+        let is_missing = |name: &String| self.gaps.is_empty() || self.explained.contains(name);
+        let (missing, unknown): (Vec<String>, _) = absent.into_iter().cloned().partition(is_missing);
         let unexplained = missing.iter().filter(|name| !self.explained.contains(*name));
         self.warnings.extend(unexplained.map(|name| format!("{etcd}: member {name} has no volume")));
         FoundCluster { name: etcd, etcd_members: members, missing, unknown }

@@ -21,9 +21,7 @@ pub fn plan(cluster: &Cluster, task: EtcdTask, cluster_id: EtcdClusterId, etcd: 
         || report.members.iter().filter(|member| is_needed && etcd.leaver(member) == LeavingState::Healthy);
     let mut warnings = Vec::new();
     if served().count() == 1 {
-        warnings.push(
-            "the only member answers nothing while it is defragmented, and so the API pauses".to_owned(),
-        );
+        warnings.push("the API pauses, because the only member cannot serve while it is defragmented".into());
     }
     if is_needed && task == EtcdTask::Defragment && !served().any(is_worth_it) {
         warnings.push("over half of each database is in use, so there is little to gain".to_owned());
@@ -33,15 +31,10 @@ pub fn plan(cluster: &Cluster, task: EtcdTask, cluster_id: EtcdClusterId, etcd: 
         warnings
             .push(format!("{down} cannot be defragmented, and may raise the alarm again once it is back"));
     }
-    let work =
-        EtcdMaintenance { cluster_id, members: served().filter_map(|member| member.host.clone()).collect() };
-    let approvals_needed = cluster.standing_spec().map_or(1, ClusterSpec::approvals);
-    simple_plan(
-        Work::Etcd { cluster: ClusterRef::of(cluster), task, work },
-        approvals_needed,
-        blockers,
-        warnings,
-    )
+    let members = served().filter_map(|member| member.host.clone()).collect();
+    let work = EtcdMaintenance { cluster_id, members };
+    let approvals = cluster.standing_spec().map_or(1, ClusterSpec::approvals);
+    simple_plan(Work::Etcd { cluster: ClusterRef::of(cluster), task, work }, approvals, blockers, warnings)
 }
 
 pub(super) fn steps(tree: &mut Tree, task: EtcdTask, EtcdMaintenance { members, .. }: &EtcdMaintenance) {
@@ -66,16 +59,12 @@ pub fn is_worth_it(member: &Member) -> bool {
 pub fn objection(cluster: &str, task: EtcdTask, etcd: &Membership) -> Result<(), Blocker> {
     let now = tally(cluster, etcd)?;
     if etcd.report.has_alarm(CORRUPT) {
-        return Err(BlockerKind::Alarm.blocks(
-            "etcd has the alarm CORRUPT, which no defragmentation mends",
-            format!("See `quorate status {cluster}`"),
-        ));
+        let detail = "etcd has the alarm CORRUPT, which defragmenting cannot fix";
+        return Err(BlockerKind::Alarm.blocks(detail, format!("See `quorate status {cluster}`")));
     }
     if task == EtcdTask::Defragment && now.healthy < now.voters {
-        return Err(BlockerKind::QuorumAtRisk.blocks(
-            format!("{now}, and a member answers nothing while it is defragmented"),
-            "Bring every member back first",
-        ));
+        let detail = format!("{now}, and a member cannot serve while it is defragmented");
+        return Err(BlockerKind::QuorumAtRisk.blocks(detail, "Bring every member back first"));
     }
     Ok(())
 }

@@ -74,12 +74,8 @@ pub fn observed(hosts: impl IntoIterator<Item = Host>) -> Observed {
 
 /// Hosts `a` to `f`, dealt over three racks.
 pub fn three_racks() -> Observed {
-    observed(
-        ["a", "b", "c", "d", "e", "f"]
-            .into_iter()
-            .zip(["r1", "r2", "r3"].repeat(2))
-            .map(|(name, rack)| host(name, rack)),
-    )
+    let hosts = ["a", "b", "c", "d", "e", "f"].into_iter().zip(["r1", "r2", "r3"].repeat(2));
+    observed(hosts.map(|(name, rack)| host(name, rack)))
 }
 
 pub fn subject(roles: Value) -> ClusterSubject {

@@ -38,11 +38,8 @@ impl Verdict {
 /// `wanted` is the host as it would be stored.
 pub fn decide(wanted: &Host, existing: Option<&Host>) -> Verdict {
     let Some(existing) = existing else {
-        return if wanted.bmc.is_some() && !wanted.externally_provisioned {
-            Verdict::CreateAndWipe
-        } else {
-            Verdict::Create
-        };
+        let is_wiped = wanted.bmc.is_some() && !wanted.externally_provisioned;
+        return if is_wiped { Verdict::CreateAndWipe } else { Verdict::Create };
     };
     let same = changes(wanted, existing).is_empty();
     match (existing.is_imported(), same, existing.managed) {
@@ -68,12 +65,10 @@ pub fn changes(wanted: &Host, existing: &Host) -> Vec<Change> {
         ("address", existing.address_annotation.as_ref(), wanted.address_annotation.as_ref()),
         ("ssh", existing.ssh.as_ref(), wanted.ssh.as_ref()),
     ];
-    let differing = others.into_iter().chain(labels).filter(|(_, from, to)| from != to);
-    differing
-        .filter_map(|(field, from, to)| {
-            Some(Change { field: field.to_owned(), from: from.cloned(), to: to?.clone() })
-        })
-        .collect()
+    let change = |(field, from, to): (&str, Option<&String>, Option<&String>)| {
+        Some(Change { field: field.to_owned(), from: from.cloned(), to: to?.clone() })
+    };
+    others.into_iter().chain(labels).filter(|(_, from, to)| from != to).filter_map(change).collect()
 }
 
 /// Whether the file differs from an imported host in what an import never changes.

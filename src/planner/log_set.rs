@@ -14,6 +14,7 @@ use crate::planner::simple_plan;
 const LONGEST_NAME: usize = 56;
 /// An ordinal is written as twelve hexadecimal digits.
 const ORDINALS: std::ops::Range<i64> = 0..1 << 48;
+const FIX_CONFIG: &str = "Fix spec.initialConfig";
 
 /// What a log set's `bootstrap.toml` would hold, or why it can hold nothing usable.
 pub fn bootstrap(log_set: &LogSet) -> Result<(Bootstrap, Vec<String>), Vec<Blocker>> {
@@ -25,14 +26,15 @@ pub fn bootstrap(log_set: &LogSet) -> Result<(Bootstrap, Vec<String>), Vec<Block
     if !blockers.is_empty() {
         return Err(blockers);
     }
-    let mismatch = (usize::try_from(asked) != Ok(members.len())).then(|| {
-        format!(
-            "the spec asks for {asked} log shard replicas, but {} were decided, and the decision wins",
-            members.len()
-        )
-    });
+    let mut warnings = Vec::new();
+    let decided = members.len();
+    if usize::try_from(asked) != Ok(decided) {
+        warnings.push(format!(
+            "the spec asks for {asked} log shard replicas, but {decided} were decided, and the decision wins"
+        ));
+    }
     let (shards, restore_from) = (spec.log_shards.unwrap_or(1), spec.restore_from.clone());
-    Ok((Bootstrap { members, shards, restore_from }, Vec::from_iter(mismatch)))
+    Ok((Bootstrap { members, shards, restore_from }, warnings))
 }
 
 /// The stored decision, if there is one, once it is known to be one that the log service accepts.
@@ -41,34 +43,33 @@ pub fn decided(log_set: &LogSet) -> Option<Result<Vec<Replica>, Blocker>> {
     Some(checked.map_err(|why| {
         BlockerKind::BadDecision.blocks(
             format!("the stored decision cannot be used: {why}"),
-            "It is never replaced. Mend the annotation, or remove it if the log set has never started",
+            "Quorate never replaces it. Fix the annotation, or remove it if the log set has never started",
         )
     }))
 }
 
 fn flaw(members: &[Replica]) -> Option<String> {
     let (mut ids, mut ordinals) = (BTreeSet::new(), BTreeSet::new());
-    let of = |&Replica { ordinal, replica_id }: &Replica| match () {
-        () if !REPLICA_IDS.contains(&replica_id) => Some(format!(
-            "replica id {replica_id} is outside {} to {}",
-            REPLICA_IDS.start,
-            REPLICA_IDS.end - 1
-        )),
-        () if !ORDINALS.contains(&ordinal) => Some(format!("no pod has the ordinal {ordinal}")),
-        () if !ids.insert(replica_id) => Some(format!("replica id {replica_id} is used twice")),
-        () if !ordinals.insert(ordinal) => Some(format!("ordinal {ordinal} is used twice")),
-        () => None,
-    };
-    members.iter().find_map(of).or_else(|| members.is_empty().then(|| "it has no members".to_owned()))
+    let (first, last) = (REPLICA_IDS.start, REPLICA_IDS.end - 1);
+    for &Replica { ordinal, replica_id } in members {
+        if !REPLICA_IDS.contains(&replica_id) {
+            return Some(format!("replica id {replica_id} is outside {first} to {last}"));
+        } else if !ORDINALS.contains(&ordinal) {
+            return Some(format!("no pod has the ordinal {ordinal}"));
+        } else if !ids.insert(replica_id) {
+            return Some(format!("replica id {replica_id} is used twice"));
+        } else if !ordinals.insert(ordinal) {
+            return Some(format!("ordinal {ordinal} is used twice"));
+        }
+    }
+    members.is_empty().then(|| "it has no members".to_owned())
 }
 
 fn first_members(count: i64) -> Result<Vec<Replica>, Blocker> {
     let most = REPLICA_IDS.end - REPLICA_IDS.start;
     if !(1..=most).contains(&count) {
-        return Err(BlockerKind::BadLogSet.blocks(
-            format!("logShardReplicas must be from 1 to {most}, not {count}"),
-            "Mend spec.initialConfig",
-        ));
+        let detail = format!("logShardReplicas must be from 1 to {most}, not {count}");
+        return Err(BlockerKind::BadLogSet.blocks(detail, FIX_CONFIG));
     }
     Ok((0..count).map(|ordinal| Replica { ordinal, replica_id: REPLICA_IDS.start + ordinal }).collect())
 }
@@ -77,27 +78,26 @@ fn first_members(count: i64) -> Result<Vec<Replica>, Blocker> {
 fn misfits(spec: &LogSpec, members: &[Replica]) -> Vec<Blocker> {
     let (log_shards, dn_shards) = (spec.log_shards.unwrap_or(1), spec.dn_shards.unwrap_or(1));
     let pods = members.iter().map(|member| member.ordinal + 1).max().unwrap_or_default();
-    let mend = "Mend spec.initialConfig";
-    let misfits = [
-        (log_shards < 1, format!("logShards must be at least 1, not {log_shards}"), mend.to_owned()),
-        (
-            dn_shards != log_shards,
-            format!("dnShards is {dn_shards}, but must equal logShards, which is {log_shards}"),
-            mend.to_owned(),
-        ),
-        (
-            spec.replicas < pods,
-            format!("its members need {pods} pods, but spec.replicas is {}", spec.replicas),
-            format!("Raise spec.replicas to {pods}"),
-        ),
-        (
-            spec.restore_from.as_ref().is_some_and(|path| path.contains(char::is_control)),
-            "restoreFrom has a control character".to_owned(),
-            mend.to_owned(),
-        ),
-    ];
-    let found = misfits.into_iter().filter(|(applies, ..)| *applies);
-    found.map(|(_, detail, remedy)| BlockerKind::BadLogSet.blocks(detail, remedy)).collect()
+    let mut blockers = Vec::new();
+    let mut refuse =
+        |detail: &str, remedy: &str| blockers.push(BlockerKind::BadLogSet.blocks(detail, remedy));
+    if log_shards < 1 {
+        refuse(&format!("logShards must be at least 1, not {log_shards}"), FIX_CONFIG);
+    }
+    if dn_shards != log_shards {
+        refuse(
+            &format!("dnShards is {dn_shards}, but must equal logShards, which is {log_shards}"),
+            FIX_CONFIG,
+        );
+    }
+    if spec.replicas < pods {
+        let detail = format!("its members need {pods} pods, but spec.replicas is {}", spec.replicas);
+        refuse(&detail, &format!("Raise spec.replicas to {pods}"));
+    }
+    if spec.restore_from.as_ref().is_some_and(|path| path.contains(char::is_control)) {
+        refuse("restoreFrom has a control character", FIX_CONFIG);
+    }
+    blockers
 }
 
 /// Where a ConfigMap that exists is not this decision's. It is never updated, as pods may have read it.
@@ -115,33 +115,27 @@ pub fn config_conflict(
     } else if config.members != expected {
         "does not list the decided members"
     } else if config.replicas != members.and_then(|members| members.len().try_into().ok()) {
-        "gives a number of log shard replicas other than that of its members"
+        "sets a number of log shard replicas that differs from the number of its members"
     } else {
         return None;
     };
     let remedy =
-        "Put back the annotation that it was made from, or delete it if the log set has never started";
+        "Restore the annotation that it was made from, or delete it if the log set has never started";
     Some(BlockerKind::ForeignData.blocks(format!("ConfigMap {name} {why}"), remedy))
 }
 
 pub fn plan(log_set: &LogSet, config: Option<&StoredConfig>) -> Plan {
     let (name, decided) = (&log_set.id.name, decided(log_set));
     let refusal = if log_set.deleting {
-        Some(
-            BlockerKind::ClusterDeleting
-                .blocks(format!("log set {name} is being deleted"), "Create it again once it is gone"),
-        )
+        let detail = format!("log set {name} is being deleted");
+        Some(BlockerKind::ClusterDeleting.blocks(detail, "Create it again once it is gone"))
     } else if name.len() > LONGEST_NAME {
-        Some(
-            BlockerKind::BadLogSet
-                .blocks(format!("its name is over {LONGEST_NAME} characters"), "Choose a shorter one"),
-        )
+        let detail = format!("its name is over {LONGEST_NAME} characters");
+        Some(BlockerKind::BadLogSet.blocks(detail, "Choose a shorter one"))
     } else {
-        match &decided {
-            Some(Err(blocker)) => Some(blocker.clone()),
-            _ => config.and_then(|config| {
-                config_conflict(log_set, decided.iter().flatten().next().map(Vec::as_slice), config)
-            }),
+        match decided.clone().transpose() {
+            Err(blocker) => Some(blocker),
+            Ok(members) => config.and_then(|config| config_conflict(log_set, members.as_deref(), config)),
         }
     };
     let (bootstrap, warnings, blockers) = match (refusal, bootstrap(log_set), config) {
@@ -154,12 +148,8 @@ pub fn plan(log_set: &LogSet, config: Option<&StoredConfig>) -> Plan {
         }
     };
     let work = LogSetWork { name: name.clone(), bootstrap, decided: decided.is_some() };
-    simple_plan(
-        Work::LogSet { id: log_set.id.clone(), uid: log_set.uid.clone(), work },
-        1,
-        blockers,
-        warnings,
-    )
+    let work = Work::LogSet { id: log_set.id.clone(), uid: log_set.uid.clone(), work };
+    simple_plan(work, 1, blockers, warnings)
 }
 
 pub(super) fn steps(tree: &mut Tree, work: &LogSetWork) {

@@ -31,16 +31,18 @@ pub use self::cluster::{Goal, draft, plan};
 use self::membership::quorum::Membership;
 use crate::interop::deprecated_apis::DeprecatedApi;
 use crate::model::backup::Manifest;
-use crate::model::cluster::Cluster;
-use crate::model::etcd::founding::ClusterSecrets;
+use crate::model::cluster::{Cluster, ClusterStatus};
+use crate::model::etcd::founding::{ClusterSecrets, Founding, FoundingMember, Marker};
 use crate::model::health::NodeState;
 use crate::model::host::installed::Installed;
-use crate::model::host::machine::Contact;
+use crate::model::host::machine::{Contact, Facts, Volume};
 use crate::model::host::{Hosts, SecretsByHost};
 use crate::model::ids::HostId;
 use crate::model::plan::{Blocker, Content, Inputs, Plan, Work};
 use crate::model::program::{Builds, Images};
 use crate::model::runtime::Runtimes;
+use crate::model::spec::ClusterSpec;
+use crate::model::spec::setup::Setup;
 
 /// What was observed, at one time, of everything that a plan rests on.
 #[derive(Clone, Debug, Default)]
@@ -51,32 +53,32 @@ pub struct Observed {
     pub hosts: Hosts,
     pub secrets: SecretsByHost,
     pub cluster_secrets: ClusterSecrets,
-    /// The held hosts that have been silent for the grace period.
+    /// The claimed hosts that have been silent for the grace period.
     pub overdue: BTreeSet<HostId>,
     /// What etcd says, if it is founded and the plan may change it.
     pub etcd: Option<Membership>,
     /// The backup to start from, which has been found and looks whole.
     pub backup: Option<Manifest>,
-    /// The spares that failed preflight, and why. A repair takes others.
+    /// The standbys and free hosts that failed preflight, and why. A repair takes others.
     pub unfit: BTreeMap<HostId, String>,
     /// Those of the hosts that are in this machine's lab.
     pub lab_addresses: BTreeMap<HostId, IpAddr>,
     /// The hosts that a build or a teardown would touch.
     pub contacts: BTreeMap<HostId, Contact>,
-    /// The builds that hosts would get, where the founding decision pins none.
+    /// The binaries that hosts would get, where the founding decision pins none.
     pub programs: Builds,
     pub images: Images,
     /// For the hosts that get upstream's container runtime.
     pub runtimes: Runtimes,
-    /// The files of each host that was seen, if the plan may roll it.
+    /// The files of each host that was seen, if the plan may include a rollout.
     pub installed: BTreeMap<HostId, Installed>,
-    /// The builds that take the place of outdated pins.
+    /// The binaries that replace outdated pins.
     pub upgraded: Builds,
     /// `None` unless every API server said which are in use.
     pub deprecated_apis: Option<BTreeSet<DeprecatedApi>>,
     /// `None` if the cluster's Nodes were not read.
     pub nodes: Option<Vec<NodeState>>,
-    /// The flags that the plan's builds were found to lack.
+    /// The flags that the plan's binaries were found to lack.
     pub unknown_flags: Vec<Blocker>,
     /// Whether etcd has a cluster under the spec's `etcd-prefix` that is older than the one now served.
     pub has_older_objects: bool,
@@ -87,6 +89,40 @@ pub struct Observed {
 }
 
 impl Observed {
+    fn status(&self) -> Option<&ClusterStatus> {
+        self.stored.as_ref().map(|cluster| &cluster.status)
+    }
+
+    fn applied_spec(&self) -> Option<&ClusterSpec> {
+        self.status()?.applied.as_ref().map(|applied| &applied.spec)
+    }
+
+    fn standing_spec(&self) -> Option<&ClusterSpec> {
+        self.stored.as_ref()?.standing_spec()
+    }
+
+    fn proven_setup(&self) -> Option<Setup> {
+        self.status()?.proven_setup()
+    }
+
+    fn founding(&self) -> Option<&Founding> {
+        self.cluster_secrets.founding.as_ref()
+    }
+
+    /// As the founding decision has them.
+    fn members(&self) -> impl Iterator<Item = &FoundingMember> {
+        self.founding().into_iter().flat_map(|founding| &founding.members)
+    }
+
+    /// `None` for a host that was not contacted, or did not answer.
+    fn facts(&self, host: &HostId) -> Option<&Facts> {
+        if let Contact::Seen(facts) = self.contacts.get(host)? { Some(facts) } else { None }
+    }
+
+    fn marker(&self, host: &HostId) -> Option<&Marker> {
+        if let Volume::Marked { marker, .. } = &self.facts(host)?.volume { Some(marker) } else { None }
+    }
+
     /// Whether someone has deleted the cluster's resource, which its finalizer keeps.
     pub fn is_deleted(&self) -> bool {
         self.stored.as_ref().is_some_and(|cluster| cluster.deleting)

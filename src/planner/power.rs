@@ -22,7 +22,7 @@ pub struct Switchable {
 }
 
 impl Switchable {
-    /// Going round Metal3 would be no use: it would put the power back as it was.
+    /// Going around Metal3 would be no use, because it would undo the change.
     pub fn is_metal3s(&self) -> bool {
         let host = &self.host;
         !self.in_lab && host.managed && host.bmc.is_some() && host.hold != Some(Hold::Detached)
@@ -42,12 +42,11 @@ impl Switchable {
 
     /// What Metal3 last saw, as long as it is still looking.
     pub fn reported(&self) -> Result<Power, String> {
+        let unknown = self.host.error.as_deref().unwrap_or("Metal3 is not in touch with its BMC");
         match self.settings.powered_on {
             _ if self.host.hold == Some(Hold::Paused) => Err("Metal3 is paused for it".into()),
             Some(on) => Ok(if on { Power::On } else { Power::Off }),
-            None => {
-                Err(self.host.error.clone().unwrap_or_else(|| "Metal3 is not in touch with its BMC".into()))
-            }
+            None => Err(unknown.to_owned()),
         }
     }
 
@@ -60,39 +59,34 @@ impl Switchable {
     pub fn refusal(&self, action: PowerAction) -> Option<Blocker> {
         let (host, settings, state) = (&self.host, &self.settings, self.host.state.as_str());
         let is_installed = ["provisioned", "externally provisioned"].contains(&state);
-        let (detail, remedy) = if action.stops() && settings.never_off {
-            ("has disablePowerOff set".to_owned(), "Unset that, if the machine can take it")
-        } else if !self.is_metal3s() {
-            return None;
-        } else if matches!(host.hold, Some(Hold::Paused | Hold::Deleting)) {
-            (
-                "is paused or being deleted, so Metal3 would not act".to_owned(),
-                "Take the paused annotation off",
-            )
-        } else if !is_installed && !["available", "ready"].contains(&state) {
-            (
-                format!("is {}, and Metal3 needs its power for that", host.state_word()),
-                "Wait until it has settled",
-            )
-        } else if action.starts() && !is_installed && host.has_image {
-            return Some(BlockerKind::WouldProvision.blocks(
-                format!(
-                    "{} is {state} and has an image, so Metal3 would overwrite its disks as it came on",
-                    host.id.name
-                ),
-                "Take spec.image and spec.customDeploy off it first",
-            ));
-        } else if action == PowerAction::Reboot && !is_installed {
-            (format!("is {state}, and Metal3 reboots only provisioned hosts"), "Power it off, then on")
-        } else if action.starts() && !settings.held_off_by.is_empty() {
-            (
-                format!("is kept off by {}", list(&settings.held_off_by)),
-                "Ask whoever set that annotation to remove it",
-            )
-        } else {
-            return None;
+        let locked = |fact: &str, remedy: &str| {
+            Some(BlockerKind::PowerLocked.blocks(format!("{} {fact}", host.id.name), remedy))
         };
-        Some(BlockerKind::PowerLocked.blocks(format!("{} {detail}", host.id.name), remedy))
+        if action.stops() && settings.never_off {
+            locked("has disablePowerOff set", "Unset that, if the machine may be powered off")
+        } else if !self.is_metal3s() {
+            None
+        } else if matches!(host.hold, Some(Hold::Paused | Hold::Deleting)) {
+            locked("is paused or being deleted, so Metal3 would not act", "Remove the paused annotation")
+        } else if !is_installed && !["available", "ready"].contains(&state) {
+            let fact = format!("is {}, and Metal3 needs its power for that", host.state_word());
+            locked(&fact, "Wait until Metal3 has finished")
+        } else if action.starts() && !is_installed && host.has_image {
+            let name = &host.id.name;
+            Some(BlockerKind::WouldProvision.blocks(
+                format!(
+                    "{name} is {state} and has an image, so Metal3 would overwrite its disks as it came on"
+                ),
+                "Remove spec.image and spec.customDeploy from it first",
+            ))
+        } else if action == PowerAction::Reboot && !is_installed {
+            locked(&format!("is {state}, and Metal3 reboots only provisioned hosts"), "Power it off, then on")
+        } else if action.starts() && !settings.held_off_by.is_empty() {
+            let fact = format!("is kept off by {}", list(&settings.held_off_by));
+            locked(&fact, "Ask whoever set that annotation to remove it")
+        } else {
+            None
+        }
     }
 
     /// Whether it is as wanted, and going to stay so.
@@ -124,10 +118,8 @@ pub fn plan(
         let route = route?;
         seen.refusal(action).map_or(Ok(()), Err)?;
         let now = reading.map_err(|why| {
-            BlockerKind::PowerUnknown.blocks(
-                format!("the power of {name} is unknown: {why}"),
-                format!("Put that right, through {route}"),
-            )
+            let detail = format!("the power of {name} is unknown: {why}");
+            BlockerKind::PowerUnknown.blocks(detail, format!("Fix that through {route}"))
         })?;
         match action {
             PowerAction::Reboot if now == Power::Off || (seen.is_metal3s() && !seen.settings.online) => {
@@ -146,7 +138,8 @@ pub fn plan(
                 warnings.push(arithmetic);
             }
             Some(Stopping::Lone) => {
-                (work.voters, work.disruptive) = (Some(1), true);
+                work.voters = Some(1);
+                work.disruptive = true;
                 warnings.push(format!(
                     "{name} is its cluster's only etcd member, so the cluster's API goes down with it"
                 ));
@@ -154,7 +147,7 @@ pub fn plan(
             None if seen.cluster.is_none() && work.holder.is_some() => {
                 work.disruptive = true;
                 warnings.push(format!(
-                    "{name} is not Quorate's, so nothing checks whether its cluster can spare it"
+                    "{name} is not in a Quorate cluster, so nothing checks whether its cluster can do without it"
                 ));
             }
             _ => {}

@@ -1,15 +1,15 @@
-//! What a restore starts from, and what speaks against it.
+//! What a restore starts from, and what rules it out.
 
 use super::Observed;
 use super::membership::quorum;
 use crate::model::backup::{BackupName, Manifest};
 use crate::model::etcd::founding::{Founding, FoundingMember};
-use crate::model::host::machine::{Contact, Facts, Volume};
+use crate::model::host::machine::{Facts, Volume};
 use crate::model::ids::HostId;
 use crate::model::plan::options::PlanOptions;
 use crate::model::plan::restore::{Restore, Source};
 use crate::model::plan::{Blocker, BlockerKind, ClusterSubject, Intent, Placement};
-use crate::model::program::{Builds, Program, Version, version_in};
+use crate::model::program::{Builds, Program, version_in};
 use crate::model::releases::etcd_bumps_revisions;
 use crate::model::spec::setup::{Layout, Setup};
 use crate::model::text::{count, list};
@@ -27,12 +27,12 @@ impl<'a> WantedBackup<'a> {
         if let Self::Named(name) = self { Some(name) } else { None }
     }
 
-    /// An older backup must not pass for the latest because the latest's store is out of sight.
+    /// Refuses to take an older backup for the latest when the latest is in a store that was not searched.
     pub fn check(self, found: &Manifest, observed: &Observed) -> Result<(), String> {
-        let last = observed.stored.as_ref().and_then(|cluster| cluster.status.last_backup.as_ref());
+        let last = observed.status().and_then(|status| status.last_backup.as_ref());
         match (self, last) {
             (Self::Latest, Some(last)) if last.taken_at > found.taken_at => Err(format!(
-                "the latest backup is {}, which was not found here. Give its store with --backups, or name {} to take that",
+                "the latest backup is {}, which was not found here. Give its store with --backups, or name {} to restore that one",
                 last.place, found.name
             )),
             _ => Ok(()),
@@ -45,8 +45,7 @@ pub fn wanted_backup<'a>(
     observed: &Observed,
 ) -> Option<WantedBackup<'a>> {
     let is_first = |founding: &Founding| founding.restored && founding.amendments == 0;
-    let founds = observed.cluster_secrets.identity.is_none()
-        && observed.cluster_secrets.founding.as_ref().is_none_or(is_first);
+    let founds = observed.cluster_secrets.identity.is_none() && observed.founding().is_none_or(is_first);
     if subject.sip.is_some() {
         None
     } else if intent == Intent::Restore {
@@ -72,7 +71,7 @@ pub fn settled_options(Goal { intent, options, .. }: Goal, observed: &Observed) 
 
 /// What can be told before any host is contacted.
 pub fn refusal(goal: Goal, observed: &Observed) -> Option<Blocker> {
-    let Goal { intent, .. } = goal;
+    let intent = goal.intent;
     let (name, cluster_secrets) = (&goal.subject.cluster.name, &observed.cluster_secrets);
     let refuse = |detail: String, remedy: String| Some(BlockerKind::BadBackup.blocks(detail, remedy));
     if intent.restores() && cluster_secrets.founding.is_none() {
@@ -81,19 +80,18 @@ pub fn refusal(goal: Goal, observed: &Observed) -> Option<Blocker> {
             format!("Set restoreFrom in its spec, and run `quorate bootstrap {name}`"),
         );
     }
-    if let Some(quorum) =
-        observed.etcd.as_ref().map(|etcd| etcd.report.quorum()).filter(|quorum| quorum.holds())
-        && intent == Intent::Recover
+    if intent == Intent::Recover
+        && let Some(etcd) = &observed.etcd
     {
-        return Some(BlockerKind::HasQuorum.blocks(
-            format!("{name} has its quorum ({quorum}), so there is nothing to recover from"),
-            format!("Deal with a member that is down by `quorate replace {name} HOST`"),
-        ));
-    }
-    if let Some(etcd) = observed.etcd.as_ref().filter(|_| intent == Intent::Recover)
-        && let Some(blocker) = quorum::expired(name, &etcd.report)
-    {
-        return Some(blocker);
+        let quorum = etcd.report.quorum();
+        if quorum.holds() {
+            return Some(BlockerKind::HasQuorum.blocks(
+                format!("{name} has its quorum ({quorum}), so there is nothing to recover from"),
+                format!("Replace a member that is down with `quorate replace {name} HOST`"),
+            ));
+        } else if let Some(blocker) = quorum::expired(name, &etcd.report) {
+            return Some(blocker);
+        }
     }
     let is_unfinished = cluster_secrets.identity.is_none()
         && cluster_secrets.founding.as_ref().is_some_and(|founding| founding.restored);
@@ -103,7 +101,7 @@ pub fn refusal(goal: Goal, observed: &Observed) -> Option<Blocker> {
             format!("Run `quorate etcd restore {name}` or `quorate etcd recover {name}` again"),
         ),
         Some(backup) if cluster_secrets.authority.is_some_and(|own| own != backup.authority) => refuse(
-            format!("the backup {} was taken under other keys than those of {name}", backup.name),
+            format!("the backup {} was taken with keys other than those of {name}", backup.name),
             "Found a cluster of another name from it, with restoreFrom".into(),
         ),
         Some(backup) if intent == Intent::Restore => {
@@ -157,27 +155,24 @@ pub fn plan(
     let members =
         placements.iter().filter(starts).zip(0..).filter_map(|(place, ordinal)| place.as_member(ordinal));
     let (members, in_place) = (members.collect(), goal.intent.restores());
-    let own = observed.cluster_secrets.founding.as_ref().map(|founding| founding.incarnation);
+    let own = observed.founding().map(|founding| founding.incarnation);
     let incarnation = match own {
         Some(decided) if !in_place => decided,
-        _ => own
-            .max(observed.backup.as_ref().map(|backup| backup.incarnation))
-            .unwrap_or_default()
-            .saturating_add(1),
+        _ => {
+            own.max(observed.backup.as_ref().map(|backup| backup.incarnation)).unwrap_or(0).saturating_add(1)
+        }
     };
-    let replaced = observed.cluster_secrets.founding.as_ref().filter(|_| in_place);
+    let replaced = observed.founding().filter(|_| in_place);
     let floor = replaced.map_or(0, |founding| founding.first_revision);
     Ok(Some((Restore { source, incarnation, in_place, floor }, members)))
 }
 
 fn has_own_data(observed: &Observed, host: &HostId) -> bool {
-    let Some(Contact::Seen(Facts { volume: Volume::Marked { marker, has_data: true }, .. })) =
-        observed.contacts.get(host)
-    else {
+    let Some(Facts { volume: Volume::Marked { marker, has_data: true }, .. }) = observed.facts(host) else {
         return false;
     };
     let identity = observed.cluster_secrets.identity.as_ref();
-    observed.cluster_secrets.founding.as_ref().is_some_and(|founding| {
+    observed.founding().is_some_and(|founding| {
         // A restore that stopped before its swap has left the earlier incarnation's data in place.
         let is_unswapped = identity.is_none() && founding.may_lack_identity();
         founding.owns(host, marker, identity) || (is_unswapped && marker.cluster_uid == founding.cluster_uid)
@@ -195,13 +190,11 @@ pub fn survivor(goal: Goal, observed: &Observed, placements: &[Placement]) -> Re
     let names = list(able.iter().map(|host| &host.name));
     let chosen = match (&goal.options.survivor, &able[..]) {
         (_, []) => {
-            let last = observed.stored.as_ref().and_then(|cluster| cluster.status.last_backup.as_ref());
-            let last = last
-                .map(|last| format!(" The last is {}, of {:.0}", last.name, last.taken_at))
-                .unwrap_or_default();
-            let remedy = format!("Restore a backup with `quorate etcd restore {name}`.{last}");
-            return Err(BlockerKind::NoSurvivor
-                .blocks("no member that answers has its data", remedy.trim_end_matches('.')));
+            let mut remedy = format!("Restore a backup with `quorate etcd restore {name}`");
+            if let Some(last) = observed.status().and_then(|status| status.last_backup.as_ref()) {
+                remedy += &format!(". The last is {}, of {:.0}", last.name, last.taken_at);
+            }
+            return Err(BlockerKind::NoSurvivor.blocks("no member that answers has its data", remedy));
         }
         (Some(named), _) => able.iter().find(|host| host.name == *named),
         (None, [only]) => Some(only),
@@ -220,10 +213,6 @@ pub fn survivor(goal: Goal, observed: &Observed, placements: &[Placement]) -> Re
     })
 }
 
-fn minor(version: Version) -> (u32, u32) {
-    (version.major, version.minor)
-}
-
 /// Where the cluster that would run a backup does not fit it.
 pub fn misfits(backup: &Manifest, programs: &Builds, layout: &Layout) -> Vec<Blocker> {
     let mut blockers = Vec::new();
@@ -233,19 +222,17 @@ pub fn misfits(backup: &Manifest, programs: &Builds, layout: &Layout) -> Vec<Blo
         ("kubernetes", Program::KubeApiserver, kubernetes),
     ] {
         if let Some((was, now)) = was.zip(version_in(programs, program))
-            && minor(now) != minor(was)
-            && minor(now) != (was.major, was.minor + 1)
+            && now.line() != was.line()
+            && now.line() != (was.major, was.minor + 1)
         {
             blockers.push(BlockerKind::BadBackup.blocks(
-                format!("the backup is of {field} {was}, which {now} cannot take over from"),
+                format!("the backup is of {field} {was}, and {now} cannot start from its data"),
                 format!("Found a cluster from it with versions.{field} set to {was}"),
             ));
         }
     }
-    let was = backup
-        .layout
-        .as_ref()
-        .map_or_else(|| Setup::default().layout([127, 0, 0, 1].into()).services, |layout| layout.services);
+    let lab = Setup::default().layout([127, 0, 0, 1].into());
+    let was = backup.layout.as_ref().unwrap_or(&lab).services;
     if was != layout.services {
         blockers.push(BlockerKind::BadBackup.blocks(
             format!("the Services in the backup have addresses in {was}, not in {}", layout.services),
@@ -262,33 +249,31 @@ pub fn warnings(
     programs: &Builds,
     members: usize,
 ) -> Vec<String> {
-    let (name, wanted, mut warnings) =
-        (&subject.cluster.name, subject.spec.roles.control_plane.count(false), Vec::new());
+    let (name, wanted) = (&subject.cluster.name, subject.spec.roles.control_plane.count(false));
+    let mut warnings = Vec::new();
     if let Some(etcd) = version_in(programs, Program::Etcd).filter(|etcd| !etcd_bumps_revisions(*etcd)) {
         warnings.push(format!(
             "etcd {etcd} cannot raise its revision in a restore, so clients may miss changes: restart every controller that watches this cluster"
         ));
     }
     if members < wanted {
-        warnings.push(format!(
-            "it comes back with {}; `quorate apply {name}` then grows it to {wanted}",
-            count(members, "member")
-        ));
+        let members = count(members, "member");
+        warnings
+            .push(format!("it comes back with {members}; `quorate apply {name}` then grows it to {wanted}"));
     }
     if !restore.in_place {
-        warnings.push(
-            "stop any hosts of the old cluster that this plan does not take: they have the same keys"
-                .to_owned(),
-        );
+        let warning =
+            "stop any hosts of the old cluster that this plan does not take: they have the same keys";
+        warnings.push(warning.to_owned());
     } else if observed.etcd.as_ref().is_some_and(|etcd| etcd.report.quorum().holds()) {
         warnings.push(format!(
             "{name} has its quorum; to be able to undo this, run `quorate etcd backup {name}` first"
         ));
     } else if let Some(founding) = &observed.cluster_secrets.founding {
         let whole = founding.members.iter().filter(|member| has_own_data(observed, &member.host)).count();
-        warnings.extend((whole * 2 > founding.members.len()).then(|| {
-            format!("a majority of the members have their data, so try `quorate apply {name}` first: it loses nothing")
-        }));
+        if whole * 2 > founding.members.len() {
+            warnings.push(format!("a majority of the members have their data, so try `quorate apply {name}` first: it loses nothing"));
+        }
     }
     warnings
 }

@@ -38,7 +38,7 @@ pub fn compare(approved: &Content, fresh: &Plan) -> Freshness {
             stale("a host's files, or which members are up, have changed")
         }
         _ if now.components() != then.components() => {
-            stale("the components, or what is live of them, have changed")
+            stale("the components, or their live objects, have changed")
         }
         _ => stale("the state of the cluster has changed"),
     }

@@ -39,7 +39,7 @@ pub fn lines(cert_report: &CertReport) -> Lines {
             state(seen, now),
         ]
     });
-    toned(cert_report, table::headed(["HOST", "CERTIFICATE", "PROGRAM", "ON DISK", "SERVED", "STATE"], rows))
+    toned(cert_report, table::headed(["HOST", "CERTIFICATE", "SERVICE", "ON DISK", "SERVED", "STATE"], rows))
 }
 
 /// Narrow enough for 80 columns.
@@ -47,11 +47,11 @@ pub fn brief(cert_report: &CertReport) -> Lines {
     let now = cert_report.taken_at;
     let rows = cert_report.certs.iter().map(|seen| {
         let time = or_dash(seen.expires_at().map(|end| left(end, now)));
-        // Two programs use one file, and may be serving different editions of it.
+        // Two services use one file, and may be serving different versions of it.
         let shares = |other: &&CertStatus| (&other.host, &other.file) == (&seen.host, &seen.file);
         let name = match seen.program {
             Some(program) if cert_report.certs.iter().filter(shares).count() > 1 => {
-                format!("that of {program}")
+                format!("{program}'s certificate")
             }
             _ => seen.short_file().to_owned(),
         };
@@ -61,11 +61,11 @@ pub fn brief(cert_report: &CertReport) -> Lines {
 }
 
 fn holder(seen: &CertStatus) -> String {
-    seen.host.as_ref().map_or("(authority)", |host| &host.name).to_owned()
+    seen.host.as_ref().map_or("(CA)", |host| &host.name).to_owned()
 }
 
 fn left(end: Timestamp, now: Timestamp) -> String {
-    if end > now { age(end.duration_since(now)) } else { "over".to_owned() }
+    if end > now { age(end.duration_since(now)) } else { "expired".to_owned() }
 }
 
 fn state(seen: &CertStatus, now: Timestamp) -> String {
@@ -81,10 +81,8 @@ fn toned(cert_report: &CertReport, table: Vec<String>) -> Lines {
         State::Expired | State::Missing => Tone::Bad,
         _ => Tone::Warning,
     });
-    let unread = cert_report
-        .unread
-        .iter()
-        .map(|(host, why)| (Tone::Bad, format!("✗ {} was not read: {why}", host.name)));
+    let unread = cert_report.unread.iter();
+    let unread = unread.map(|(host, why)| (Tone::Bad, format!("✗ {} was not read: {why}", host.name)));
     [Tone::Heading].into_iter().chain(tones).zip(table).chain(unread).collect()
 }
 

@@ -85,15 +85,14 @@ pub fn report(work: &ComponentWork, standings: &[Standing]) -> Lines {
         "skipped" => Tone::Quiet,
         _ => Tone::Warning,
     });
-    let mut lines: Lines = [Tone::Heading]
-        .into_iter()
-        .chain(tones)
-        .zip(headed(["COMPONENT", "STATE", "DETAIL"], rows))
-        .collect();
-    let drifted =
-        work.parts.iter().flat_map(|part| &part.changes).filter(|change| change.verb == Verb::Restore);
-    let drifted: Lines = drifted.flat_map(|change| changed(change, false)).collect();
-    lines.extend((!drifted.is_empty()).then(|| (Tone::Plain, String::new())).into_iter().chain(drifted));
+    let table = headed(["COMPONENT", "STATE", "DETAIL"], rows);
+    let mut lines: Lines = [Tone::Heading].into_iter().chain(tones).zip(table).collect();
+    let changes = work.parts.iter().flat_map(|part| &part.changes);
+    let drifted = Vec::from_iter(changes.filter(|change| change.verb == Verb::Restore));
+    if !drifted.is_empty() {
+        lines.push((Tone::Plain, String::new()));
+    }
+    lines.extend(drifted.into_iter().flat_map(|change| changed(change, false)));
     lines
 }
 
@@ -121,22 +120,16 @@ pub fn set_rows(sets: &[ComponentSet]) -> Vec<String> {
         let spec = set.status.applied.as_ref().or(set.spec.as_ref().ok());
         let kind = if spec.is_some_and(|spec| spec.karmada.is_some()) { "karmada" } else { "components" };
         let plan = Some(&set.status.plan).filter(|plan| !plan.is_empty());
-        [
-            set.id.namespace.clone(),
-            format!("{kind}/{}", set.id.name),
-            or_dash(spec.map(|spec| spec.site())),
-            set_state(set).into(),
-            or_dash(plan),
-        ]
+        let (name, target) = (format!("{kind}/{}", set.id.name), or_dash(spec.map(|spec| spec.site())));
+        [set.id.namespace.clone(), name, target, set_state(set).into(), or_dash(plan)]
     };
     headed(["NAMESPACE", "SET", "TARGET", "SPEC", "LAST PLAN"], sets.iter().map(row))
 }
 
 pub fn lines(work: &ComponentWork) -> Lines {
     let mut lines = Lines::new();
-    for part in
-        work.parts.iter().filter(|part| part.skipped.is_some() || part.has_work() || part.unchanged > 0)
-    {
+    let is_shown = |part: &&PartWork| part.skipped.is_some() || part.has_work() || part.unchanged > 0;
+    for part in work.parts.iter().filter(is_shown) {
         lines.push(match standing(part) {
             ("pending" | "installed", detail) if !detail.is_empty() => {
                 (if part.has_work() { Tone::Plain } else { Tone::Quiet }, format!("{}: {detail}", part.name))
@@ -145,12 +138,10 @@ pub fn lines(work: &ComponentWork) -> Lines {
             ("skipped", why) => (Tone::Quiet, format!("{}: skipped: {why}", part.name)),
             (word, detail) => (Tone::Warning, format!("{}: {word}: {detail}", part.name)),
         });
-        lines.extend(
-            part.issue
-                .iter()
-                .map(|issue| (Tone::Good, format!("  + certificates, kept in Secret {}", issue.store))),
-        );
-        part.changes.iter().for_each(|change| lines.extend(changed(change, part.built_in)));
+        if let Some(issue) = &part.issue {
+            lines.push((Tone::Good, format!("  + certificates, kept in Secret {}", issue.store)));
+        }
+        lines.extend(part.changes.iter().flat_map(|change| changed(change, part.built_in)));
         for prune in &part.prunes {
             lines.push(match &prune.stays {
                 Some(why) => (Tone::Quiet, format!("  = {} {why}", prune.id)),
@@ -181,7 +172,7 @@ fn changed(change: &Change, built_in: bool) -> Lines {
         Verb::Update => (Tone::Warning, '~', ""),
         Verb::Restore if change.fields.is_empty() => (Tone::Warning, '!', " (drift: it was deleted)"),
         Verb::Restore => (Tone::Warning, '!', " (drift: it was edited)"),
-        Verb::Apply => (Tone::Warning, '?', " (what is live could not be read)"),
+        Verb::Apply => (Tone::Warning, '?', " (the live object could not be read)"),
         Verb::Rerun => (Tone::Warning, '~', " (it failed, and runs again)"),
     };
     let manifest = change.manifest.lines();
@@ -198,12 +189,10 @@ fn changed(change: &Change, built_in: bool) -> Lines {
         let more = count(body.split_off(MOST_LINES).len(), "more line");
         body.push(format!("and {more}; -o json has them all"));
     }
-    let body = body.into_iter().map(|line| (Tone::Quiet, format!("      {line}")));
-    [(tone, format!("  {mark} {}{note}", change.id))]
-        .into_iter()
-        .chain(body)
-        .chain(collected(change.cascade.as_ref()))
-        .collect()
+    let mut lines = vec![(tone, format!("  {mark} {}{note}", change.id))];
+    lines.extend(body.into_iter().map(|line| (Tone::Quiet, format!("      {line}"))));
+    lines.extend(collected(change.cascade.as_ref()));
+    lines
 }
 
 fn field(FieldChange { field, from, to }: &FieldChange) -> Vec<String> {

@@ -2,6 +2,7 @@
 
 use super::table::headed;
 use crate::model::etcd::EtcdReport;
+use crate::model::etcd::disagreement::Disagreement;
 use crate::model::etcd::discovery::{Discovery, FoundMember};
 use crate::model::text::{list, or_dash, size};
 
@@ -20,12 +21,8 @@ pub fn members(report: &EtcdReport) -> Vec<String> {
         ]
     });
     lines.extend(headed(["MEMBER", "ID", "STATE", "VOLUME", "LAG", "DB", "VERSION", "NOTE"], rows));
-    for disagreement in &report.disagreements {
-        lines.extend([
-            String::new(),
-            format!("! {}", disagreement.detail),
-            format!("  {}", disagreement.remedy),
-        ]);
+    for Disagreement { detail, remedy, .. } in &report.disagreements {
+        lines.extend([String::new(), format!("! {detail}"), format!("  {remedy}")]);
     }
     lines
 }
@@ -38,21 +35,16 @@ pub fn discovered(discovery: &Discovery) -> Vec<String> {
             let (zone, state) = (or_dash(location.zone.as_ref()), or_dash(location.state.as_ref()));
             [cluster.name.clone(), name.clone(), location.volume_id.clone(), zone, state, attached]
         });
-        let absent = cluster
-            .missing
-            .iter()
-            .map(|name| (name, "none found"))
-            .chain(cluster.unknown.iter().map(|name| (name, "unknown")));
-        let missing =
-            absent.map(|(name, volume)| [&cluster.name, name, volume, "-", "-", "-"].map(str::to_owned));
-        rows.extend(found.chain(missing));
+        rows.extend(found);
+        for (names, volume) in [(&cluster.missing, "none found"), (&cluster.unknown, "unknown")] {
+            rows.extend(
+                names.iter().map(|name| [&cluster.name, name, volume, "-", "-", "-"].map(str::to_owned)),
+            );
+        }
     }
     rows.sort();
-    if rows.is_empty() {
-        Vec::new()
-    } else {
-        headed(["ETCD", "MEMBER", "VOLUME", "ZONE", "STATE", "ATTACHED TO"], rows)
-    }
+    let header = ["ETCD", "MEMBER", "VOLUME", "ZONE", "STATE", "ATTACHED TO"];
+    if rows.is_empty() { Vec::new() } else { headed(header, rows) }
 }
 
 /// What MatrixOne's operator last said of a log set's member.

@@ -36,9 +36,7 @@ mod tests {
     fn like_samples_add_up_and_labels_stay_text() {
         let mut metrics = super::Metrics::default();
         (0..2).for_each(|_| metrics.add(("a_total", "Help."), &[("l", "\"\n\\")], 1));
-        assert_eq!(
-            metrics.to_string(),
-            "# HELP a_total Help.\n# TYPE a_total counter\na_total{l=\"\\\"\\n\\\\\"} 2\n"
-        );
+        let expected = "# HELP a_total Help.\n# TYPE a_total counter\na_total{l=\"\\\"\\n\\\\\"} 2\n";
+        assert_eq!(metrics.to_string(), expected);
     }
 }

@@ -19,7 +19,7 @@ pub fn host_lines(PowerWork { request, holder, route, .. }: &PowerWork) -> Vec<S
         (false, _) => "the OS is asked to shut down, and the power is cut if it does not",
     };
     let rows = [
-        ("held by", Some(holder.clone().unwrap_or_else(|| "nobody".into()))),
+        ("claimed by", Some(holder.clone().unwrap_or_else(|| "nobody".into()))),
         ("through", route.as_ref().map(Route::to_string)),
         ("stopping", request.action.stops().then(|| manner.to_owned())),
     ];

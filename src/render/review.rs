@@ -44,10 +44,8 @@ pub fn spec_changes(inputs: &Inputs) -> Vec<SpecChange> {
         compare_specs(json!(subject.spec), json!(raised));
     }
     if let Some(work) = inputs.cluster_work().filter(|work| work.records_spec) {
-        compare_specs(
-            work.replaces.as_ref().map_or(json!({"roles": {}}), |spec| json!(spec)),
-            json!(work.subject.spec),
-        );
+        let old = work.replaces.as_ref().map_or(json!({"roles": {}}), |spec| json!(spec));
+        compare_specs(old, json!(work.subject.spec));
     }
     if let Some(work) = inputs.set_work().filter(|work| work.records_spec) {
         compare_specs(json!(work.applied.clone().unwrap_or_default()), json!(work.spec));
@@ -110,13 +108,8 @@ pub fn quorum_steps(Content { inputs, steps }: &Content) -> Vec<QuorumAfter<'_>>
             (_, None) if is_start(action) => Tally { healthy: tally.healthy + 1, ..tally },
             _ => return None,
         };
-        Some(QuorumAfter {
-            step: id,
-            action,
-            voters: tally.voters,
-            up: tally.healthy,
-            survives: tally.margin(),
-        })
+        let Tally { voters, healthy: up } = tally;
+        Some(QuorumAfter { step: id, action, voters, up, survives: tally.margin() })
     });
     each.collect()
 }

@@ -1,4 +1,4 @@
-//! A roll as its approver reads it.
+//! A rollout as its approver reads it.
 
 use super::plan::{Lines, Tone};
 use super::table::align;
@@ -9,57 +9,53 @@ use crate::model::text::{count, list};
 
 const MOST_DIFF_LINES: usize = 40;
 
-/// One entry for each program and change, however many hosts it is on.
+/// One entry for each service and change, however many hosts it is on.
 pub fn changes(rollout: &Rollout) -> Lines {
     let mut lines = Lines::new();
     for program in Program::SERVICES {
         let mut groups: Vec<(String, &[String], Vec<&HostId>)> = Vec::new();
-        let causes = rollout
-            .hosts
-            .iter()
-            .flat_map(|(host, work)| work.causes_of(program).iter().map(move |cause| (host, cause)));
-        for (host, cause) in causes {
-            let said = cause.to_string();
-            match groups.iter_mut().find(|(other, diff, _)| *other == said && *diff == cause.diff()) {
-                Some((.., hosts)) => hosts.push(host),
-                None => groups.push((said, cause.diff(), vec![host])),
+        for (host, work) in &rollout.hosts {
+            for cause in work.causes_of(program) {
+                let said = cause.to_string();
+                match groups.iter_mut().find(|(other, diff, _)| *other == said && *diff == cause.diff()) {
+                    Some((.., hosts)) => hosts.push(host),
+                    None => groups.push((said, cause.diff(), vec![host])),
+                }
             }
         }
         for (said, diff, hosts) in groups {
-            lines.push((
-                Tone::Plain,
-                format!("~ {program} on {}: {said}", list(hosts.iter().map(|host| &host.name))),
-            ));
+            let hosts = list(hosts.iter().map(|host| &host.name));
+            lines.push((Tone::Plain, format!("~ {program} on {hosts}: {said}")));
             let tone = |line: &str| if line.starts_with('-') { Tone::Warning } else { Tone::Good };
             lines.extend(diff.iter().take(MOST_DIFF_LINES).map(|line| (tone(line), format!("    {line}"))));
-            let more = diff.len().saturating_sub(MOST_DIFF_LINES);
-            lines.extend(
-                (more > 0).then(|| (Tone::Quiet, format!("    and {more} more; -o json has them all"))),
-            );
+            if let more @ 1.. = diff.len().saturating_sub(MOST_DIFF_LINES) {
+                lines.push((Tone::Quiet, format!("    and {more} more; -o json has them all")));
+            }
         }
     }
     let verifiers = list(rollout.verifiers().into_iter().map(|host| &host.name));
     if !verifiers.is_empty() {
-        lines.push((
-            Tone::Plain,
-            format!("~ kube-apiserver on {verifiers}: restarts after all nodes, to verify their kubelets"),
-        ));
+        let line =
+            format!("~ kube-apiserver on {verifiers}: restarts after all nodes, to verify their kubelets");
+        lines.push((Tone::Plain, line));
     }
     let causes = || rollout.hosts.values().flat_map(|work| work.causes.values().flatten());
     if causes().any(|cause| matches!(cause, Cause::Unit { .. } | Cause::File { .. } | Cause::DropIn { .. })) {
-        lines.push((
-            Tone::Quiet,
-            "The old units and configuration are kept in /etc/kubernetes/previous.".to_owned(),
-        ));
+        let line = "The old units and configuration are kept in /etc/kubernetes/previous.";
+        lines.push((Tone::Quiet, line.to_owned()));
     }
     lines
 }
 
+pub fn backup_first(is_waived: bool) -> String {
+    format!(
+        "A backup is taken first; if that fails, the plan {}.",
+        if is_waived { "goes on" } else { "stops" }
+    )
+}
+
 pub fn upgrade(rollout: &Rollout, waives_backup: bool) -> Vec<String> {
-    let if_it_fails = if waives_backup { "goes on" } else { "stops" };
-    let backup = rollout
-        .backs_up()
-        .then(|| format!("A backup is taken first; if that fails, the plan {if_it_fails}."));
+    let backup = rollout.backs_up().then(|| backup_first(waives_backup));
     rollout.upgrades.iter().map(ToString::to_string).chain(backup).collect()
 }
 
@@ -67,12 +63,9 @@ pub fn batches(rollout: &Rollout) -> Vec<String> {
     align(rollout.batches().into_iter().zip(1..).map(|(hosts, number): (_, usize)| {
         let work = &rollout.hosts[hosts[0]];
         let drains = hosts.iter().any(|host| rollout.hosts[*host].drains);
-        [
-            number.to_string(),
-            list(hosts.iter().map(|host| &host.name)),
-            work.target.domain.clone(),
-            if drains { "drained first" } else { "pods keep running" }.to_owned(),
-        ]
+        let pods = if drains { "drained first" } else { "pods keep running" };
+        let names = list(hosts.iter().map(|host| &host.name));
+        [number.to_string(), names, work.target.domain.clone(), pods.to_owned()]
     }))
 }
 

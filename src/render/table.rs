@@ -13,11 +13,10 @@ pub fn align<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Vec
         rows.iter().map(|row| row[column].width()).filter(|width| *width <= WIDEST).max().unwrap_or(0)
     });
     let line = |row: &[String; N]| {
-        let padded = row
-            .iter()
-            .zip(widths)
-            .map(|(cell, width)| format!("{cell}{}", " ".repeat(width.saturating_sub(cell.width()) + 2)));
-        padded.collect::<String>().trim_end().to_owned()
+        let pad = |(cell, width): (&String, usize)| {
+            cell.clone() + &" ".repeat(width.saturating_sub(cell.width()) + 2)
+        };
+        row.iter().zip(widths).map(pad).collect::<String>().trim_end().to_owned()
     };
     rows.iter().map(line).collect()
 }

@@ -153,7 +153,7 @@ pub fn kubelets_rotate_with_an_engine(rack: &Rack) {
     rack.kubectl("get csr wrong").exits(0).says("Pending");
     rack.run("certs edge").exits(0).says("kubelet-server-current.pem");
 
-    rack.run("apply edge --yes").exits(0).says("kubelet-server.crt is not as it was issued");
+    rack.run("apply edge --yes").exits(0).says("kubelet-server.crt has changed since it was issued");
     reaches_it().exits(0);
     rack.kubectl("delete csr wrong").exits(0);
 }

@@ -151,7 +151,7 @@ fn a_host_that_returns_disturbs_nothing(rack: &Rack) {
         !holds_the_address("node-1")
             && on("node-1", "journalctl -b -u quorate-keepalived | grep -c MASTER || true") == "0"
     );
-    rack.run("apply edge --yes").exits(0).says("✓ node-1: let clusters take it again");
+    rack.run("apply edge --yes").exits(0).says("✓ node-1: let clusters claim it again");
 }
 
 fn is_restored_on_three_others(rack: &Rack, old_id: &str) {

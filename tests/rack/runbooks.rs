@@ -70,7 +70,7 @@ fn an_engine_waits_for_a_person(rack: &Rack) {
     // An engine plans only when the spec has changed.
     rack.lab.manage(r#"patch quoratecluster edge --type=merge -p {"spec":{"backups":{"keep":9}}}"#);
     let mut engine = rack.start("run");
-    let remedy = engine.says("before a person has");
+    let remedy = engine.says("until a person has");
     engine.signal(Signal::TERM);
     engine.finish().exits(0);
     let plan = rack.run(&format!("{} -o json", quoted(&remedy, "quorate"))).exits(0).json();

@@ -100,14 +100,14 @@ fn no_build_is_sent_anywhere_while_a_member_has_no_room_for_it() {
         let engine = Process::new(&built.scene, "b".into()).engine(built.home.path());
         let plan = engine.observer().plan(&built.applying(NEW), &|_, _| {}).await.unwrap();
         (1..=4).for_each(|number| built.give(Number(Site::Rack, number), Flaw::FullDisk));
-        fails(built.apply(NEW).await, "too little for new builds");
+        fails(built.apply(NEW).await, "too little for the new binaries");
         // A plan that is resumed is not planned again.
         let record = engine.plans().submit(&plan).await.unwrap();
         let status = RecordStatus { phase: PlanPhase::Interrupted, epoch: Epoch(2), ..record.status.clone() };
         let record = engine.api.set_plan_status(&record, &status).await.unwrap();
         fails(
             engine.run(&record, &|_| {}).await.map(drop).map_err(|error| error.to_string()),
-            "too little for new builds",
+            "too little for the new binaries",
         );
         assert_eq!(built.did("install "), 0);
 

@@ -41,11 +41,14 @@ fn a_file_that_is_replaced_without_a_restart_shows(lab: &Built) {
         let path = |host| lab.on(host, &format!("etc/kubernetes/{file}"));
         fs::copy(path("lab-02"), path("lab-01")).unwrap();
     }
-    lab.run("certs edge").exits(1).says("another is served").says("Next: quorate certs renew edge");
+    lab.run("certs edge")
+        .exits(1)
+        .says("the service presents a different one")
+        .says("Next: quorate certs renew edge");
     assert_eq!(that_are(lab, "differs"), ["fleet/lab-01 etc/kubernetes/pki/controllers.crt"; 2]);
     assert_eq!(that_are(lab, "edited"), ["fleet/lab-01 etc/kubernetes/scheduler.conf"]);
     let before = lab.starts(&VOTERS);
-    lab.run("apply edge --yes").exits(0).says("scheduler.conf is not as it was issued");
+    lab.run("apply edge --yes").exits(0).says("scheduler.conf has changed since it was issued");
     assert_eq!(lab.restarted(&before), ["lab-01/kube-controller-manager", "lab-01/kube-scheduler"]);
     lab.run("certs edge").exits(0);
 }

@@ -117,7 +117,9 @@ fn a_plan_is_paused_from_elsewhere_resumed_and_cancelled() {
     let count = |events: &[&str]| journal.iter().filter(|event| events.contains(&event.as_str())).count();
     assert_eq!(count(&["started"]), count(&["done", "skipped"]), "every step that started has ended");
 
-    lab.run("apply edge --yes").exits(3).says("was paused by admin before it finished, and comes first");
+    lab.run("apply edge --yes")
+        .exits(3)
+        .says("was paused by admin before it finished, and no other plan can run");
     let mut headless = lab.start("run --listen 127.0.0.1:0", "");
     headless.says("Serving");
     let approver = lab.as_user("approver", Some("quorate-approver"));

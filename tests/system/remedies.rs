@@ -288,7 +288,7 @@ fn no_member_has_its_data(lab: &Built) {
 
     // It is dropped once it has begun to change the members.
     let mut first = lab.start(&format!("{} --yes --confirm edge", restore.trim_start_matches("quorate ")));
-    first.signal_after("✓ store the decision for a new incarnation", Signal::TERM);
+    first.signal_after("✓ record the new incarnation of etcd", Signal::TERM);
     let resume = commands_in(&first.finish().exits(1).stderr).pop().unwrap();
     lab.run(&format!("cancel {}", resume.split(' ').nth(2).unwrap())).exits(0);
     is_unblocked_by(lab, "apply edge", "bad-backup", "etcd restore");

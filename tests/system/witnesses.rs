@@ -78,7 +78,7 @@ fn the_members_are_known_with_etcd_down_and_a_wiped_one_is_named() {
     let found = lab
         .run("etcd discover edge -o json")
         .exits(0)
-        .says("lab-02 is a first member, but has no etcd data")
+        .says("lab-02 is a founding member, but has no etcd data")
         .json();
     assert_eq!(column(&found["etcdClusters"][0]["etcdMembers"], "name"), ["lab-01", "lab-03"]);
     assert_eq!(found["etcdClusters"][0]["missing"], json!(["lab-02"]));

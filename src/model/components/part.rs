@@ -108,7 +108,7 @@ pub struct InnerApi {
     pub admin: String,
 }
 
-/// Keys and certificates, kept as the entries of one Secret in the part's namespace. An authority or a
+/// Keys and certificates, kept as the entries of one Secret in the part's namespace. A CA or a
 /// leaf called `x` has the entries `x.crt` and `x.key`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -148,7 +148,7 @@ pub struct LeafRequest {
 pub struct KubeconfigRequest {
     pub entry: String,
     pub server: String,
-    /// Its signer is the authority that is trusted.
+    /// Its signer is the CA that is trusted.
     pub leaf: String,
 }
 

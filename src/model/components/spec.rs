@@ -128,7 +128,7 @@ pub struct Serving {
     pub secret: String,
 }
 
-/// What a [`Rendered`] stands for. It has no `Debug`, as it may hold Secrets.
+/// The objects that a [`Rendered`] refers to. It has no `Debug`, as it may hold Secrets.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Payload {
     /// Set if it holds Secrets, so that the checksum is of no use for guessing them.
@@ -192,18 +192,14 @@ pub fn flatten(components: &[ComponentSpec]) -> Vec<Placed<'_>> {
             let parent = above.map(|above| &all[above]);
             let path = parent.map_or(spec.name.clone(), |parent| format!("{}/{}", parent.path, spec.name));
             let list = parent.map_or("spec.components".into(), |parent| format!("{}.children", parent.field));
+            let inherited = parent.map_or("default", |parent| parent.namespace);
+            let disabled_above = parent.and_then(|parent| parent.disabled.clone());
             let placed = Placed {
                 field: format!("{list}[{index}]"),
                 spec,
-                namespace: spec
-                    .namespace
-                    .as_deref()
-                    .or(parent.map(|parent| parent.namespace))
-                    .unwrap_or("default"),
+                namespace: spec.namespace.as_deref().unwrap_or(inherited),
                 optional: spec.optional || parent.is_some_and(|parent| parent.optional),
-                disabled: parent
-                    .and_then(|parent| parent.disabled.clone())
-                    .or((spec.enabled == Some(false)).then(|| path.clone())),
+                disabled: disabled_above.or((spec.enabled == Some(false)).then(|| path.clone())),
                 path,
             };
             all.push(placed);

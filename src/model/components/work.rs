@@ -129,7 +129,7 @@ pub struct Change {
     /// Whether its pods start again and have nowhere to keep their data.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub loses_data: bool,
-    /// For a Job, which is deleted and made anew.
+    /// For a Job, which is deleted and made again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cascade: Option<Cascade>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -215,7 +215,7 @@ impl ComponentWork {
         self.parts.iter().find(|part| part.name == name)
     }
 
-    /// Each object that is deleted, for good or to be made anew, with the data that follows it.
+    /// Each object that is deleted, for good or to be made again, with the data that follows it.
     pub fn deletions(&self) -> impl Iterator<Item = (&ObjectId, Option<&Cascade>)> {
         self.parts.iter().flat_map(|part| {
             let jobs = part.changes.iter().filter(|change| change.deletes_first());

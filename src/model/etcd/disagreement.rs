@@ -1,17 +1,16 @@
-//! Membership has three witnesses: the founding decision, the volumes and etcd. This is where they differ.
+//! Where the three sources of etcd's membership differ: the founding decision, the volumes and etcd itself.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 use crate::model::host::machine::Volume;
-use crate::model::ids::HostId;
+use crate::model::ids::{HostId, displayed_as_stored};
 
 /// Each host's data directory, or why it could not be read.
 pub type Volumes = BTreeMap<HostId, Result<Volume, String>>;
 
-/// A data directory, set against the founding decision.
+/// A data directory, compared with the founding decision.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum VolumeState {
@@ -24,11 +23,7 @@ pub enum VolumeState {
     Unknown,
 }
 
-impl fmt::Display for VolumeState {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&format!("{self:?}").to_lowercase())
-    }
-}
+displayed_as_stored!(VolumeState);
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Disagreement {

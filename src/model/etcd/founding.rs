@@ -83,16 +83,16 @@ pub struct Marker {
 /// What a cluster's Secrets say of its past. `None` always comes from a definite "not found".
 #[derive(Clone, Debug, Default)]
 pub struct ClusterSecrets {
-    /// The cluster that the stored authorities were made for.
+    /// The cluster that the stored CAs were made for.
     pub keys_owner: Option<Uid>,
-    /// The checksum of their general authority's certificate.
+    /// The checksum of the cluster CA's certificate.
     pub authority: Option<Digest>,
     pub founding: Option<Founding>,
     pub identity: Option<EtcdIdentity>,
 }
 
 impl Marker {
-    /// The names of all members, as this one last heard of them.
+    /// The names of all members, as this one last knew them.
     pub fn members(&self) -> impl Iterator<Item = &str> {
         self.member.split_once('/').into_iter().flat_map(|(_, all)| all.split(','))
     }

@@ -25,7 +25,7 @@ impl EtcdTask {
     /// What it does to the members while it runs.
     pub fn effect(self) -> &'static str {
         match self {
-            Self::Defragment | Self::ClearNoSpace => "one member at a time answers nothing",
+            Self::Defragment | Self::ClearNoSpace => "one member at a time stops serving",
         }
     }
 }

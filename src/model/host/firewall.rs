@@ -70,36 +70,22 @@ impl Firewall {
         }
         tcp.sort_unstable();
         tcp.dedup();
-        let zone = match &self.manager {
-            Manager::Ufw { .. } => None,
-            // firewalld goes by a packet's source before its interface, and the other hosts are this one's neighbours.
+        let (zone, pod_zone) = match &self.manager {
+            Manager::Ufw { .. } => (None, None),
             Manager::Firewalld { default_zone, zones } => {
-                let by_source = zones.iter().find(|zone| {
-                    zone.sources
-                        .iter()
-                        .any(|net| net.contains(&address) && net.prefix_len() < net.max_prefix_len())
-                });
-                let by_link = || zones.iter().find(|zone| zone.interfaces.iter().any(|name| name == link));
-                Some(by_source.or_else(by_link).map_or(default_zone, |zone| &zone.name).clone())
-            }
-        };
-        let pod_zone = match &self.manager {
-            Manager::Ufw { .. } => None,
-            Manager::Firewalld { zones, .. } => {
-                let own =
-                    zones.iter().find(|zone| zone.name != POD_ZONE && zone.sources.contains(&layout.pods));
-                own.map(|zone| zone.name.clone())
+                // firewalld goes by a packet's source before its interface, and the other hosts are on this one's subnet.
+                let is_subnet =
+                    |net: &IpNet| net.contains(&address) && net.prefix_len() < net.max_prefix_len();
+                let by_source = zones.iter().find(|zone| zone.sources.iter().any(is_subnet));
+                let by_link = zones.iter().find(|zone| zone.interfaces.iter().any(|name| name == link));
+                let zone = by_source.or(by_link).map_or(default_zone, |zone| &zone.name);
+                let has_pods = |zone: &&Zone| zone.name != POD_ZONE && zone.sources.contains(&layout.pods);
+                (Some(zone.clone()), zones.iter().find(has_pods).map(|zone| zone.name.clone()))
             }
         };
         let vrrp = role == Role::ControlPlane && layout.virtual_address().is_some();
-        Opening {
-            zone,
-            tcp,
-            node_ports: node_ports(setup).unwrap_or(NODE_PORTS),
-            vrrp,
-            pods: layout.pods,
-            pod_zone,
-        }
+        let node_ports = node_ports(setup).unwrap_or(NODE_PORTS);
+        Opening { zone, tcp, node_ports, vrrp, pods: layout.pods, pod_zone }
     }
 
     pub fn has(&self, opening: &Opening) -> bool {
@@ -122,8 +108,8 @@ pub fn port_range(range: &str) -> Option<RangeInclusive<u16>> {
     let range = range.trim();
     let (first, second) = range.split_once(['-', '+']).unwrap_or((range, range));
     let (first, second): (u16, u16) = (first.parse().ok()?, second.parse().ok()?);
-    Some(first..=if range.contains('+') { first.checked_add(second)? } else { second })
-        .filter(|ports| !ports.is_empty())
+    let last = if range.contains('+') { first.checked_add(second)? } else { second };
+    (first <= last).then_some(first..=last)
 }
 
 impl Opening {

@@ -23,11 +23,8 @@ impl Hardware {
     /// `64 CPU 256.0G`, for a table.
     pub fn brief(&self) -> String {
         let parts = [self.cpus.map(|cpus| format!("{cpus} CPU")), self.memory.map(size)];
-        parts
-            .into_iter()
-            .flatten()
-            .reduce(|cpus, memory| format!("{cpus} {memory}"))
-            .unwrap_or_else(|| "-".to_owned())
+        let known = Vec::from_iter(parts.into_iter().flatten());
+        if known.is_empty() { "-".to_owned() } else { known.join(" ") }
     }
 
     /// Orders hosts from the smallest, with those of unknown size last.
@@ -86,15 +83,10 @@ impl FromStr for Quantity {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        const UNITS: [(&str, f64); 6] = [
-            ("Mi", 1_048_576.0),
-            ("Gi", 1_073_741_824.0),
-            ("Ti", 1_099_511_627_776.0),
-            ("M", 1e6),
-            ("G", 1e9),
-            ("T", 1e12),
-        ];
-        let bytes = UNITS
+        let binary = |power| 1024_f64.powi(power);
+        let units =
+            [("Mi", binary(2)), ("Gi", binary(3)), ("Ti", binary(4)), ("M", 1e6), ("G", 1e9), ("T", 1e12)];
+        let bytes = units
             .iter()
             .find_map(|(unit, factor)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * factor));
         match bytes.filter(|bytes| (1.0..1e18).contains(bytes)) {
@@ -119,10 +111,8 @@ mod tests {
     #[test]
     fn sizes_need_a_unit() {
         let bytes = |text: &str| text.parse::<Quantity>().ok().map(|size| size.bytes);
-        assert_eq!(
-            ["64Gi", "1.5T", "512Mi"].map(bytes),
-            [Some(64 << 30), Some(1_500_000_000_000), Some(512 << 20)]
-        );
+        let expected = [64 << 30, 1_500_000_000_000, 512 << 20];
+        assert_eq!(["64Gi", "1.5T", "512Mi"].map(bytes), expected.map(Some));
         assert_eq!(["64", "64GB", "-1G", "infG", "Gi"].map(bytes), [None; 5]);
     }
 }

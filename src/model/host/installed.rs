@@ -10,9 +10,9 @@ use crate::model::certificates::Certificate;
 use crate::model::ids::Digest;
 use crate::model::program::Program;
 
-/// For each program, the checksums of the credentials that it was last issued.
+/// For each service, the checksums of the credentials that it was last issued.
 pub const ISSUED_DIR: &str = "etc/kubernetes/issued";
-/// For each program, its files as they were before a roll that has not been seen through.
+/// For each service, its files as they were before a rollout that has not finished.
 pub const ROLLING_DIR: &str = "etc/kubernetes/rolling";
 
 /// A file with a certificate that Quorate or the kubelet renews.
@@ -63,7 +63,7 @@ pub const LEAVES: [Leaf; 18] = {
     ]
 };
 
-/// The same on every control plane. One that was edited may be all that reads the data, so no roll writes them.
+/// The same on every control plane. An edited one may be the only copy that can read the data, so no rollout writes them.
 pub const SHARED: [&str; 7] = [
     "etc/kubernetes/pki/ca.crt",
     "etc/kubernetes/pki/ca.key",
@@ -74,7 +74,7 @@ pub const SHARED: [&str; 7] = [
     "etc/kubernetes/encryption.yaml",
 ];
 
-/// The program that a certificate, a key or a kubeconfig is issued with.
+/// The service that a certificate, a key or a kubeconfig is issued with.
 pub fn issued_with(path: &str) -> Option<Program> {
     let certificate = path.strip_suffix(".key").map_or(path.to_owned(), |stem| format!("{stem}.crt"));
     LEAVES.iter().find(|leaf| leaf.path == certificate).map(|leaf| leaf.program)

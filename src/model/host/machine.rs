@@ -72,12 +72,12 @@ pub const CONFIG_FILES: [&str; 28] = [
 /// Written after all the others, so that a set cut short is never taken for a whole one.
 pub const CONFIG_STAMP: &str = "quorate-complete";
 
-/// Builds are kept by checksum, so that one never overwrites another that is running.
+/// Binaries are kept by checksum, so that one never overwrites another that is running.
 pub fn program_path(program: Program, pin: &Pin) -> String {
     format!("{PROGRAM_DIR}/{}/{program}", pin.sha256)
 }
 
-/// The ports that a program listens on.
+/// The ports that a service listens on.
 pub fn ports(program: Program) -> &'static [u16] {
     match program {
         Program::Etcd => &[ETCD_CLIENT_PORT, ETCD_PEER_PORT],
@@ -87,32 +87,31 @@ pub fn ports(program: Program) -> &'static [u16] {
         Program::Kubelet => &[KUBELET_PORT, 10248],
         Program::KubeProxy => &[PROXY_HEALTH_PORT, 10249],
         Program::Haproxy => &[MONITOR_PORT],
-        Program::Kubectl | Program::Etcdctl | Program::Etcdutl | Program::Keepalived | Program::PodRoutes => {
-            &[]
-        }
+        Program::Kubectl | Program::Etcdctl | Program::Etcdutl => &[],
+        Program::Keepalived | Program::PodRoutes => &[],
     }
 }
 
-/// A program that a host keeps running.
+/// A service that a host keeps running.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Service {
     pub program: Program,
     pub executable: String,
     pub arguments: Vec<String>,
-    /// A path without which the program must not start.
+    /// A path without which the service must not start.
     pub requires: Option<String>,
-    /// Of the pinned build that it runs.
+    /// The version of the pinned binary that it runs.
     #[serde(default)]
     pub version: Option<Version>,
 }
 
 impl Service {
-    /// Of the build that it runs.
+    /// The version and the checksum of the binary that it runs.
     pub fn pin(&self) -> Option<Pin> {
         Some(Pin { version: self.version?, sha256: self.build_path()?.rsplit('/').nth(1)?.parse().ok()? })
     }
 
-    /// The path of that build, from the host's root.
+    /// The path of that binary, from the host's root.
     pub fn build_path(&self) -> Option<&str> {
         let mut words = [&self.executable].into_iter().chain(&self.arguments);
         words.find_map(|word| word.get(word.rfind(PROGRAM_DIR)?..))
@@ -215,15 +214,14 @@ impl Facts {
             return facts;
         }
         facts.files.retain(|file| !file.starts_with(CONFIG_DIR) && file != JOINED_STAMP);
-        facts.owner =
-            facts.owner.and_then(|marked| if marked == *former { owner.cloned() } else { Some(marked) });
-        Self {
-            volume: Volume::Empty,
-            services: BTreeMap::new(),
-            unrecorded: Vec::new(),
-            listeners: Vec::new(),
-            ..facts
+        if facts.owner.as_ref() == Some(former) {
+            facts.owner = owner.cloned();
         }
+        facts.volume = Volume::Empty;
+        facts.services.clear();
+        facts.unrecorded.clear();
+        facts.listeners.clear();
+        facts
     }
 
     pub fn is_configured(&self) -> bool {
@@ -255,13 +253,13 @@ impl Facts {
         each.filter_map(|(program, state)| Some((program.build()?, state.definition.version?))).collect()
     }
 
-    /// Whether a roll has changed this program, and has not seen it healthy since.
+    /// Whether a rollout has changed this service, and has not seen it healthy since.
     pub fn is_rolling(&self, program: Program) -> bool {
         let kept = format!("{ROLLING_DIR}/{program}/");
         self.files.iter().any(|file| file.starts_with(&kept))
     }
 
-    /// Whether it runs, or is for a roll to start. The roll of a member stops its API server too.
+    /// Whether it runs, or an unfinished rollout will start it. Restarting a member stops its API server too.
     pub fn is_seen_to(&self, program: Program) -> bool {
         self.is_running(program)
             || self.is_rolling(program)

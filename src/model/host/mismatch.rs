@@ -15,9 +15,9 @@ pub struct Mismatch {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum MismatchKind {
-    /// These four are of etcd's members.
+    /// This and the next three apply only to etcd's members.
     Gone,
-    /// It has lost its claim, or was created anew.
+    /// It has lost its claim, or was created again.
     Unclaimed,
     ClaimedByAnother {
         consumer: String,
@@ -42,31 +42,21 @@ pub enum MismatchKind {
 impl fmt::Display for Mismatch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         use MismatchKind::*;
-        let host = &self.host;
-        match &self.kind {
-            Gone => write!(f, "{host} is an etcd member, but it is gone from the inventory"),
-            Unclaimed => write!(
-                f,
-                "{host} is an etcd member, but the inventory does not have it as this cluster's host"
-            ),
-            ClaimedByAnother { consumer } => {
-                write!(f, "{host} is an etcd member, but {consumer} has claimed it")
-            }
-            Mislabelled => {
-                write!(f, "{host} is an etcd member, but it is not labelled as an active control plane")
-            }
-            Deleting => write!(f, "{host} is in use, but its BareMetalHost is being deleted"),
+        let fact = match &self.kind {
+            Gone => "is an etcd member, but it is gone from the inventory",
+            Unclaimed => "is an etcd member, but the inventory does not have it as this cluster's host",
+            ClaimedByAnother { consumer } => &format!("is an etcd member, but {consumer} has claimed it"),
+            Mislabelled => "is an etcd member, but it is not labelled as an active control plane",
+            Deleting => "is in use, but its BareMetalHost is being deleted",
             Address { inventory, running } => {
-                write!(f, "{host} runs at {running}, but the inventory gives it the address {inventory}")
+                &format!("runs at {running}, but the inventory gives it the address {inventory}")
             }
             Domain { label, inventory, node } => {
-                write!(
-                    f,
-                    "{host} has the label {label}={inventory} in the inventory, but its Node has {node}"
-                )
+                &format!("has the label {label}={inventory} in the inventory, but its Node has {node}")
             }
-            NoNode => write!(f, "{host} is claimed, but the cluster has no Node of that name"),
-            NoHost => write!(f, "{host} is a Node, but the cluster has claimed no active host of that name"),
-        }
+            NoNode => "is claimed, but the cluster has no Node of that name",
+            NoHost => "is a Node, but the cluster has claimed no active host of that name",
+        };
+        write!(f, "{} {fact}", self.host)
     }
 }

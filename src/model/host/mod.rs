@@ -1,4 +1,4 @@
-//! The slim picture of a BareMetalHost that planning and the console work from.
+//! The parts of a BareMetalHost that planning and the console work from.
 
 pub mod firewall;
 pub mod hardware;
@@ -225,8 +225,8 @@ impl Host {
     /// HardwareData is the newer home of what inspection found, so it wins where it says anything.
     pub fn inspected(&mut self, inspection: &Inspection) {
         if *inspection != Inspection::default() {
-            (self.hardware, self.nic_addresses) =
-                (inspection.hardware.clone(), inspection.nic_addresses.clone());
+            self.hardware.clone_from(&inspection.hardware);
+            self.nic_addresses.clone_from(&inspection.nic_addresses);
         }
     }
 

@@ -12,7 +12,7 @@ use crate::model::spec::setup::SshDefaults;
 
 /// Holds the [`Reach`] that an approved plan used, as JSON. Only such hosts are contacted unasked.
 pub const PIN_ANNOTATION: &str = "quorate.dev/ssh-pin";
-/// In place of a pin: the host stays installed, and the next plan shows its key afresh.
+/// In place of a pin: the host stays installed, and the next plan shows its key again.
 pub const RENEW: &str = "renew";
 
 /// What is left out is for ssh_config to say.
@@ -68,9 +68,10 @@ impl FromStr for Login {
             Err(_) if host.is_empty() => None,
             Err(_) => Some(is_ssh_word(host).then(|| host.to_owned()).ok_or_else(wrong)?),
         };
-        user.is_none_or(is_ssh_word)
-            .then(|| Self { user: user.map(str::to_owned), host, port })
-            .ok_or_else(wrong)
+        if !user.is_none_or(is_ssh_word) {
+            return Err(wrong());
+        }
+        Ok(Self { user: user.map(str::to_owned), host, port })
     }
 }
 
@@ -131,22 +132,17 @@ pub struct Reach {
 impl Host {
     /// A pin that cannot be read is an error: taking it for none would let any key in.
     pub fn pin(&self) -> Result<Option<Reach>, String> {
-        let read = |text: &String| {
-            serde_json::from_str(text)
-                .ok()
-                .filter(|reach: &Reach| reach.host_key.is_some())
-                .ok_or_else(|| format!("its annotation {PIN_ANNOTATION} cannot be read"))
+        let read = |text: &String| match serde_json::from_str::<Reach>(text) {
+            Ok(reach) if reach.host_key.is_some() => Ok(reach),
+            _ => Err(format!("its annotation {PIN_ANNOTATION} cannot be read")),
         };
         self.ssh_pin.as_ref().filter(|text| *text != RENEW).map(read).transpose()
     }
 
     /// How a plan would reach it at `address`, with the key that it must show.
     pub fn reach(&self, address: IpAddr, defaults: &SshDefaults) -> Result<Reach, String> {
-        Ok(Reach {
-            login: Login::of(self, defaults)?,
-            address,
-            host_key: self.pin()?.and_then(|pin| pin.host_key),
-        })
+        let login = Login::of(self, defaults)?;
+        Ok(Reach { login, address, host_key: self.pin()?.and_then(|pin| pin.host_key) })
     }
 }
 

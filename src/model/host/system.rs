@@ -1,4 +1,4 @@
-//! What a real host's operating system is like, and what must be put right on it.
+//! What a real host's operating system is like, and what must be fixed on it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -46,7 +46,7 @@ pub struct System {
     pub troubles: BTreeMap<Program, Trouble>,
     /// Whether a kubelet of someone else's is installed or running.
     pub has_other_kubelet: bool,
-    /// The least room in the places that Quorate writes to.
+    /// The least free space in the directories that Quorate writes to.
     pub free_bytes: u64,
     pub memory_bytes: u64,
     pub cpus: u64,
@@ -131,7 +131,7 @@ pub enum Package {
     ContainerSelinux,
     /// Whatever has `br_netfilter`.
     KernelModules,
-    /// The kubelet hears of a shutdown through it.
+    /// The kubelet learns of a shutdown through it.
     Dbus,
     /// For upstream's archives. A minimal RHEL has none.
     Tar,
@@ -195,7 +195,7 @@ impl HostPrep {
     /// What only the kubelet needs.
     pub const LAST: [Self; 5] = [Self::Swap, Self::Modules, Self::Sysctls, Self::CniConfigs, Self::Runtime];
 
-    /// Whether a host that is in service gets it in a roll, a batch at a time.
+    /// Whether a host that is in service gets it in a rollout, a batch at a time.
     pub fn is_rolled(self) -> bool {
         matches!(self, Self::Needrestart | Self::Selinux | Self::Firewall | Self::Runtime)
     }
@@ -221,7 +221,7 @@ impl HostPrep {
         match self {
             Self::Needrestart => "keep needrestart from restarting services",
             Self::Packages => "install packages",
-            Self::Selinux => "let the balancers use their ports under SELinux",
+            Self::Selinux => "let HAProxy and keepalived use their ports under SELinux",
             Self::Firewall => "open ports in the firewall",
             Self::Ports => "check that hosts reach each other",
             Self::UpstreamRuntime => "install upstream's container runtime",

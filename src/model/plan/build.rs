@@ -47,7 +47,7 @@ pub struct Build {
 }
 
 impl Build {
-    /// The tool that makes the members' data, if this is a restore and etcd's build is chosen.
+    /// The tool that makes the members' data, if this is a restore and etcd's binary is chosen.
     pub fn restorer(&self) -> Option<Program> {
         self.restore.as_ref().and(version_in(&self.programs, Program::Etcd)).map(Program::restorer)
     }
@@ -89,7 +89,7 @@ pub struct Preparation {
     /// What it gets from upstream's releases.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub runtime: BTreeSet<RuntimePart>,
-    /// What a chore comes to on this host, for the review.
+    /// What each change amounts to on this host, for the review.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub details: BTreeMap<HostPrep, String>,
 }
@@ -103,7 +103,7 @@ pub enum Provisioning {
     Follow,
 }
 
-/// A host that something was installed on, and that leaves its place.
+/// A host that something was installed on, and that leaves its role.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Teardown {

@@ -37,7 +37,7 @@ pub struct Record {
 #[serde(rename_all = "camelCase")]
 pub struct Claim {
     pub host_uid: Uid,
-    /// The one that the cluster knows it by, if its BareMetalHost was created anew.
+    /// The one that the cluster knows it by, if its BareMetalHost was created again.
     pub original_uid: Option<Uid>,
     pub role: Role,
     /// `None` for a host of the lab, or one that does not answer.
@@ -75,11 +75,10 @@ impl CatchUp {
         }
         let newest = |record: &Record, product: Product| Some(product.span(versions(&record.programs))?.1);
         if let Some(named) = &mut spec.versions {
-            for (product, named) in
-                [(Product::Kubernetes, &mut named.kubernetes), (Product::Etcd, &mut named.etcd)]
-            {
-                if named.is_some() && newest(&self.found, product) > newest(&self.stored, product) {
-                    *named = newest(&self.found, product).max(*named);
+            for (product, named) in Product::ALL.into_iter().zip([&mut named.kubernetes, &mut named.etcd]) {
+                let found = newest(&self.found, product);
+                if named.is_some() && found > newest(&self.stored, product) {
+                    *named = found.max(*named);
                 }
             }
         }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
-use super::build::{Build, Provisioning, Teardown};
+use super::build::{Build, HostWork, Provisioning, Teardown};
 use super::options::PlanOptions;
 use super::restore::Restore;
 use super::rollout::Rollout;
@@ -35,7 +35,7 @@ pub struct ClusterWork {
     pub components: Option<ComponentWork>,
 }
 
-/// A rollout starts from a cluster that is whole, so no plan does both of these.
+/// A rollout starts from a cluster that is fully built, so no plan does both of these.
 #[derive(Clone, Debug, PartialEq)]
 pub enum HostChanges {
     /// Builds hosts and takes hosts down. It may have none of either.
@@ -107,19 +107,21 @@ impl ClusterWork {
         Some((&place.host_uid, place.address?))
     }
 
-    /// The hosts that it takes from the cluster that a backup is of.
+    /// The hosts that it builds on.
+    pub fn built_hosts(&self) -> impl Iterator<Item = (&HostId, &HostWork)> {
+        self.build().into_iter().flat_map(|build| &build.hosts)
+    }
+
+    /// The hosts that it takes over from the cluster whose backup it restores.
     pub fn taken_over(&self) -> impl Iterator<Item = &HostId> {
-        let built = self.build().into_iter().flat_map(|build| &build.hosts);
-        built
-            .filter(|(_, work)| work.clears.is_some() && work.clears != self.subject.uid)
-            .map(|(host, _)| host)
+        let is_taken = |work: &HostWork| work.clears.is_some() && work.clears != self.subject.uid;
+        self.built_hosts().filter(move |(_, work)| is_taken(work)).map(|(host, _)| host)
     }
 
     /// The nodes whose pods it evicts.
     pub fn drained(&self) -> BTreeSet<HostId> {
         let leaving = self.teardown().iter().filter(|(_, teardown)| teardown.drains).map(|(host, _)| host);
-        let built = self.build().into_iter().flat_map(|build| &build.hosts);
-        let reset = built.filter(|(_, work)| work.drains).map(|(host, _)| host);
+        let reset = self.built_hosts().filter(|(_, work)| work.drains).map(|(host, _)| host);
         let upgraded = self.rollout().into_iter().flat_map(|rollout| rollout.hosts_that(|work| work.drains));
         leaving.chain(reset).chain(upgraded).cloned().collect()
     }
@@ -164,8 +166,7 @@ impl ClusterWork {
 
     /// The hosts whose operating system Metal3 would overwrite, or take away.
     pub fn wiped_hosts(&self) -> impl Iterator<Item = &HostId> {
-        let built = self.build().into_iter().flat_map(|build| &build.hosts);
-        let installed = built.filter(|(_, work)| work.provisioning == Some(Provisioning::Start));
+        let installed = self.built_hosts().filter(|(_, work)| work.provisioning == Some(Provisioning::Start));
         let removed = self.teardown().iter().filter(|(_, teardown)| teardown.deprovisions);
         installed.map(|(host, _)| host).chain(removed.map(|(host, _)| host))
     }

@@ -31,40 +31,22 @@ pub struct Inputs {
 /// it does not suit.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Work {
+    /// Brings a cluster's hosts and components to its spec, repairs it or destroys it.
     Cluster(Box<ClusterWork>),
     /// The stored state is older than the hosts. It is brought up to date instead of what was asked for.
-    CatchUp {
-        subject: ClusterSubject,
-        intent: Intent,
-        options: PlanOptions,
-        found: Box<CatchUp>,
-    },
-    /// A plan that is blocked has no rollout.
-    Renewal {
-        subject: ClusterSubject,
-        valid_for: Option<Duration>,
-        rollout: Option<Rollout>,
-    },
+    CatchUp { subject: ClusterSubject, intent: Intent, options: PlanOptions, found: Box<CatchUp> },
+    /// Renews certificates. A plan that is blocked has no rollout.
+    Renewal { subject: ClusterSubject, valid_for: Option<Duration>, rollout: Option<Rollout> },
+    /// Installs or uninstalls a QuorateComponents.
     Components(Box<SetWork>),
-    LogSet {
-        id: LogSetId,
-        uid: Uid,
-        work: LogSetWork,
-    },
-    Backup {
-        cluster: ClusterRef,
-        request: BackupRequest,
-    },
-    Etcd {
-        cluster: ClusterRef,
-        task: EtcdTask,
-        work: EtcdMaintenance,
-    },
-    /// With the cluster that has claimed the host, if there is one.
-    Power {
-        cluster: Option<ClusterRef>,
-        work: PowerWork,
-    },
+    /// Founds a MatrixOne log set.
+    LogSet { id: LogSetId, uid: Uid, work: LogSetWork },
+    /// Takes a backup that someone asked for. Scheduled backups have no plan.
+    Backup { cluster: ClusterRef, request: BackupRequest },
+    /// Maintains the databases of etcd's members.
+    Etcd { cluster: ClusterRef, task: EtcdTask, work: EtcdMaintenance },
+    /// Switches a host's power. `cluster` is the one that has claimed the host, if any.
+    Power { cluster: Option<ClusterRef>, work: PowerWork },
 }
 
 /// What an approver must be asked for.

@@ -27,37 +27,22 @@ pub struct JournalChunk {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "kebab-case")]
 pub enum Event {
-    /// An engine took the plan up, for the first time or again.
-    Began {
-        engine: String,
-    },
-    Halted {
-        action: HaltAction,
-        user: String,
-    },
-    Started {
-        step: StepId,
-    },
-    Waiting {
-        step: StepId,
-        note: String,
-    },
-    Done {
-        step: StepId,
-    },
-    Skipped {
-        step: StepId,
-        reason: String,
-    },
-    /// It fell short, in a way that the plan allows for.
-    Warned {
-        step: StepId,
-        warning: String,
-    },
-    Failed {
-        step: StepId,
-        error: String,
-    },
+    /// An engine started the plan, or resumed it.
+    Began { engine: String },
+    /// The engine stopped because someone paused or cancelled the plan.
+    Halted { action: HaltAction, user: String },
+    /// A step began.
+    Started { step: StepId },
+    /// A running step says what it is waiting for.
+    Waiting { step: StepId, note: String },
+    /// A step did its work.
+    Done { step: StepId },
+    /// A step found nothing to do.
+    Skipped { step: StepId, reason: String },
+    /// A step could not do all of its work, and the plan may go on without that.
+    Warned { step: StepId, warning: String },
+    /// A step ended with an error.
+    Failed { step: StepId, error: String },
 }
 
 impl Event {
@@ -112,6 +97,7 @@ impl Task {
     pub fn has_failed(&self) -> bool {
         matches!(self.state, TaskState::Failed(_))
     }
+
     pub fn has_warned(&self) -> bool {
         matches!(self.state, TaskState::Warned(_))
     }
@@ -136,14 +122,16 @@ pub struct Progress {
 impl Progress {
     pub fn of<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Self {
         let mut progress = Self::default();
-        entries.into_iter().for_each(|entry| progress.fold(entry));
+        for entry in entries {
+            progress.fold(entry);
+        }
         progress
     }
 
     pub fn fold(&mut self, entry: &Entry) {
         self.last_event = Some(entry.at);
         let (step, state) = match &entry.event {
-            // Every attempt asks each step afresh whether it is done.
+            // Every attempt asks each step again whether it is done.
             Event::Began { .. } => {
                 self.tasks.clear();
                 self.began = Some(entry.at);

@@ -34,6 +34,8 @@ pub use self::subject::{ClusterRef, ClusterSubject, Subject};
 use super::ids::{Digest, HostId};
 use super::remedy::complete;
 
+const BEST_FIT: &str = "it is the best fit by spread, then size, then name";
+
 /// What an approval binds to.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Content {
@@ -59,7 +61,7 @@ pub struct Plan {
     pub blockers: Vec<Blocker>,
     /// What is left to do, if it is blocked.
     pub offers: Vec<Offer>,
-    /// Services that run and do not work. They hold nothing up, as the plan may be what mends them.
+    /// Services that run and do not work. They block nothing, because the plan may be what fixes them.
     pub troubles: Vec<Blocker>,
     /// Where the cluster falls short of its spec, and no plan can help that now.
     pub unmet: Vec<Blocker>,
@@ -102,10 +104,8 @@ impl Plan {
     pub fn complete_advice(&mut self, context_namespace: &str) {
         let subject = &self.content.inputs.subject();
         let blockers = self.blockers.iter_mut().chain(&mut self.troubles).chain(&mut self.unmet);
-        for text in blockers
-            .map(|blocker| &mut blocker.remedy)
-            .chain(self.warnings.iter_mut().map(|warning| &mut warning.detail))
-        {
+        let remedies = blockers.map(|blocker| &mut blocker.remedy);
+        for text in remedies.chain(self.warnings.iter_mut().map(|warning| &mut warning.detail)) {
             *text = complete(text, subject, context_namespace);
         }
         if subject.namespace() != context_namespace {
@@ -169,34 +169,19 @@ impl Plan {
             let (state, reason, why) = match (place.held, pinned) {
                 (true, _) => (Standing::Scheduled, Reason::Held, "claimed hosts stay where they are"),
                 (_, true) => (Standing::Selected, Reason::Pinned, "the spec pins it"),
-                _ => (
-                    Standing::Selected,
-                    Reason::BestFit,
-                    "it is the best fit by spread, then size, then name",
-                ),
+                _ => (Standing::Selected, Reason::BestFit, BEST_FIT),
             };
-            let detail = format!("{} in {}: {why}", place.rank(), place.domain);
-            (
-                &place.host,
-                Explanation { state, role: place.role, standby: place.standby, why: reason.because(detail) },
-            )
+            let why = reason.because(format!("{} in {}: {why}", place.rank(), place.domain));
+            (&place.host, Explanation { state, role: place.role, standby: place.standby, why })
         });
-        let released = self.releases().iter().map(|release| {
-            let why = Reason::Released.because(format!("to be released: {}", release.why));
-            (
-                &release.host,
-                Explanation { state: Standing::Scheduled, role: release.role, standby: release.standby, why },
-            )
+        let released = self.releases().iter().map(|Release { host, role, standby, why, .. }| {
+            let why = Reason::Released.because(format!("to be released: {why}"));
+            (host, Explanation { state: Standing::Scheduled, role: *role, standby: *standby, why })
         });
-        let passed = telling_reasons(&self.passed_over).map(|entry| {
+        let passed = telling_reasons(&self.passed_over).map(|PassedOver { host, role, why }| {
             (
-                &entry.host,
-                Explanation {
-                    state: entry.why.reason.standing(),
-                    role: entry.role,
-                    standby: false,
-                    why: entry.why.clone(),
-                },
+                host,
+                Explanation { state: why.reason.standing(), role: *role, standby: false, why: why.clone() },
             )
         });
         placed.chain(released).chain(passed)

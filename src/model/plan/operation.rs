@@ -1,6 +1,5 @@
 //! What can be asked of the engine.
 
-use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -11,6 +10,7 @@ use crate::model::backup::BackupRequest;
 use crate::model::cluster::Cluster;
 use crate::model::etcd::maintenance::EtcdTask;
 use crate::model::host::power::{PowerAction, PowerRequest};
+use crate::model::ids::displayed_as_stored;
 use crate::model::spec::Written;
 
 /// All that it takes to make a plan.
@@ -47,11 +47,12 @@ pub enum Operation {
     /// Brings the subject closer to its spec, or takes it down.
     Change(Intent, PlanOptions),
     /// Issues every host's certificates again. They last a year unless `valid_for` is set.
-    RenewCerts {
-        valid_for: Option<Duration>,
-    },
+    RenewCerts { valid_for: Option<Duration> },
+    /// Backs up etcd and the cluster's keys.
     Backup(BackupRequest),
+    /// Maintains the databases of etcd's members.
     Etcd(EtcdTask),
+    /// Switches a host on or off, or reboots it.
     Power(PowerRequest),
 }
 
@@ -93,11 +94,7 @@ impl PlanKind {
     }
 }
 
-impl fmt::Display for PlanKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
+displayed_as_stored!(PlanKind);
 
 /// The operations that decide which hosts a cluster has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -120,7 +117,7 @@ pub enum Intent {
     Deprovision,
 }
 
-/// What the questions about an intent are answered from, so that a new one cannot leave any of them open.
+/// Every question about an intent is answered from its class, so a new intent cannot leave one unanswered.
 #[derive(Clone, Copy, PartialEq)]
 enum Class {
     Schedules,
@@ -175,8 +172,4 @@ impl Intent {
     }
 }
 
-impl fmt::Display for Intent {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
+displayed_as_stored!(Intent);

@@ -16,7 +16,7 @@ use crate::model::ids::HostId;
 pub struct PlanOptions {
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub replaced: BTreeSet<String>,
-    /// The host that takes the place. If it is the replaced one, that is rebuilt.
+    /// The host that takes over. If it is the replaced one, that is rebuilt.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub with: Option<String>,
     /// Hosts that leave although they cannot be reset.

@@ -22,7 +22,7 @@ pub struct Placement {
     pub address: Option<IpAddr>,
     /// Whether the cluster holds the host already.
     pub held: bool,
-    /// Whether a held host goes from standby to active or back, or from worker to control plane.
+    /// Whether a claimed host goes from standby to active or back, or from worker to control plane.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub reassigned: bool,
     /// What could not be read. A plan that runs has none of it.
@@ -43,17 +43,11 @@ pub struct Release {
 impl Placement {
     /// `control plane (founder)`, `worker standby`.
     pub fn rank(&self) -> String {
-        format!(
-            "{}{}",
-            self.role,
-            if self.standby {
-                " standby"
-            } else if self.founder {
-                " (founder)"
-            } else {
-                ""
-            }
-        )
+        match self {
+            Self { role, standby: true, .. } => format!("{role} standby"),
+            Self { role, founder: true, .. } => format!("{role} (founder)"),
+            Self { role, .. } => role.to_string(),
+        }
     }
 
     pub fn as_member(&self, ordinal: usize) -> Option<FoundingMember> {

@@ -74,7 +74,7 @@ impl Reason {
     }
 }
 
-/// For each host, the reason worth telling: that of a role it was meant for, if there is one.
+/// For each host, the most useful reason: that of a role it was meant for, if there is one.
 pub fn telling_reasons(passed_over: &[PassedOver]) -> impl Iterator<Item = &PassedOver> {
     passed_over.chunk_by(|a, b| a.host == b.host).filter_map(|roles| {
         roles.iter().min_by_key(|entry| {
@@ -255,9 +255,11 @@ impl fmt::Display for Loss {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match (self.quorum_survives, self.standby) {
             (false, _) => "✗ quorum is lost",
-            (_, Cover::Covers) => "✓ quorum survives; a standby covers",
-            (_, Cover::OverLimit) => "✓ quorum survives; a standby covers only over the domain limit",
-            (_, Cover::None) => "✓ quorum survives; no standby covers",
+            (_, Cover::Covers) => "✓ quorum survives; a standby can take over",
+            (_, Cover::OverLimit) => {
+                "✓ quorum survives; a standby can take over, but would exceed maxPerDomain"
+            }
+            (_, Cover::None) => "✓ quorum survives; no standby can take over",
         })
     }
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::PlanKind;
 use super::journal::Entry;
-use crate::model::ids::{ClusterId, Digest, Epoch, PlanId, QueueId, Uid};
+use crate::model::ids::{ClusterId, Digest, Epoch, PlanId, QueueId, Uid, displayed_as_stored};
 use crate::model::text::{count, printable};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -177,11 +177,7 @@ impl PlanPhase {
     }
 }
 
-impl fmt::Display for PlanPhase {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&format!("{self:?}").to_lowercase())
-    }
-}
+displayed_as_stored!(PlanPhase);
 
 /// Whether a user is the service account that engines run as, in any namespace.
 pub fn is_engine(user: &str) -> bool {
@@ -206,9 +202,10 @@ impl PlanRecord {
 
     /// The approval that is enough alone. Only an urgent plan can have one.
     pub fn emergency(&self) -> Option<&Approval> {
-        self.spec.approvals.iter().filter(|_| self.spec.urgent).find(|approval| {
+        let is_valid = |approval: &&Approval| {
             approval.digest == self.spec.digest && !is_engine(&approval.user) && approval.reason().is_some()
-        })
+        };
+        if self.spec.urgent { self.spec.approvals.iter().find(is_valid) } else { None }
     }
 
     /// For the history.
@@ -221,7 +218,7 @@ impl PlanRecord {
     pub fn emergency_hint(&self) -> Option<String> {
         let PlanId { name, namespace } = &self.id;
         (self.spec.urgent && self.spec.approvals_needed > 1 && self.phase() == PlanPhase::Waiting).then(|| {
-            format!("If it cannot wait, a holder of quorate-emergency can approve it alone: quorate approve {name} -n {namespace} --emergency REASON")
+            format!("If it cannot wait, someone with the role quorate-emergency can approve it alone: quorate approve {name} -n {namespace} --emergency REASON")
         })
     }
 
@@ -234,15 +231,11 @@ impl PlanRecord {
 
     pub fn phase(&self) -> PlanPhase {
         let is_cancelled = self.halt().is_some_and(|halt| halt.action == HaltAction::Cancel);
-        match self.status.phase {
-            // A running plan has its engine to say when it has stopped.
-            phase
-                if is_cancelled
-                    && phase != PlanPhase::Running
-                    && (phase.is_resumable() || phase.is_pending()) =>
-            {
-                PlanPhase::Cancelled
-            }
+        let stored = self.status.phase;
+        // A running plan has not stopped until its engine says so.
+        let is_idle = stored != PlanPhase::Running && (stored.is_resumable() || stored.is_pending());
+        match stored {
+            _ if is_cancelled && is_idle => PlanPhase::Cancelled,
             phase if !phase.is_pending() => phase,
             _ if self.spec.rejection.is_some() => PlanPhase::Rejected,
             _ if self.missing_approvals() == 0 => PlanPhase::Approved,
@@ -258,7 +251,7 @@ impl PlanRecord {
         }
     }
 
-    /// A consent to lose data lasts no longer for the plan having started.
+    /// Starting a plan does not extend the consent to lose data.
     fn unless_expired(&self, phase: PlanPhase, now: Timestamp) -> PlanPhase {
         let may_expire = phase.is_pending() || (phase.is_resumable() && self.status.loss_ahead);
         if may_expire && now >= self.spec.expires_at { PlanPhase::Expired } else { phase }
@@ -286,13 +279,13 @@ impl PlanRecord {
     pub fn comes_first(&self, phase: PlanPhase) -> String {
         let PlanId { name, namespace } = &self.id;
         let state = self.halt().map_or_else(|| phase.to_string(), Halt::to_string);
+        let resume = self.resume_command();
         format!(
-            "plan {name} was {state} before it finished, and comes first. Finish it with `{}`, or drop it with `quorate cancel {name} -n {namespace}`",
-            self.resume_command()
+            "plan {name} was {state} before it finished, and no other plan can run until it ends. Finish it with `{resume}`, or drop it with `quorate cancel {name} -n {namespace}`"
         )
     }
 
-    /// Whether someone has said no to exactly this.
+    /// Whether someone has rejected or cancelled a plan with this digest.
     pub fn refuses(&self, digest: Digest) -> bool {
         self.spec.digest == digest && matches!(self.phase(), PlanPhase::Rejected | PlanPhase::Cancelled)
     }
@@ -350,18 +343,15 @@ impl PlanRecord {
         let counted = approvals.iter().filter(|approval| given.contains(approval.user.as_str()));
         lines.extend(counted.map(|Approval { user, at, .. }| format!("Approved by {user} at {at:.0}")));
         lines.extend(self.emergency_note());
-        lines.extend(
-            rejection.iter().map(|Rejection { user, at, .. }| format!("Rejected by {user} at {at:.0}")),
-        );
-        lines.extend(
-            halt.iter().map(|Halt { action, user, at, .. }| format!("{action:?} asked by {user} at {at:.0}")),
-        );
+        if let Some(Rejection { user, at, .. }) = rejection {
+            lines.push(format!("Rejected by {user} at {at:.0}"));
+        }
+        if let Some(Halt { action, user, at, .. }) = halt {
+            lines.push(format!("{action:?} asked by {user} at {at:.0}"));
+        }
         if self.phase().is_pending() {
-            lines.push(format!(
-                "Has {} of {}; expires at {expires_at:.0}",
-                given.len(),
-                count(needed, "approval")
-            ));
+            let needed = count(needed, "approval");
+            lines.push(format!("Has {} of {needed}; expires at {expires_at:.0}", given.len()));
         } else if !self.status.engine.is_empty() {
             lines.push(format!("Last run on {}", self.status.engine));
         }
@@ -373,9 +363,9 @@ impl PlanRecord {
         let name = &self.id.name;
         match (self.phase(), self.halt()) {
             (PlanPhase::Running, Some(halt)) => {
-                format!("Plan {name} will be {} once the steps under way have ended.", halt.action.outcome())
+                format!("Plan {name} will be {} once its running steps have ended.", halt.action.outcome())
             }
-            (phase, _) => format!("Plan {name} is {phase}. What it did stays done."),
+            (phase, _) => format!("Plan {name} is {phase}. Its finished steps are not undone."),
         }
     }
 
@@ -395,15 +385,17 @@ impl PlanRecord {
             None if self.phase() == PlanPhase::Done && !self.status.warnings.is_empty() => {
                 format!("warning: {}", self.status.warnings.join("\nwarning: "))
             }
-            None => self
-                .halt()
-                .filter(|_| self.phase() == PlanPhase::Cancelled)
-                .map_or_else(|| self.status.message.clone(), Halt::to_string),
+            None if self.phase() == PlanPhase::Cancelled
+                && let Some(halt) = self.halt() =>
+            {
+                halt.to_string()
+            }
+            None => self.status.message.clone(),
         }
     }
 }
 
-/// What a lease is held for. They are apart, so that watching never holds up a plan.
+/// What a lease is held for. Each has its own lease, so that watching never delays a plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum LeaseKind {
     Run,
@@ -466,10 +458,8 @@ mod tests {
     #[test]
     fn an_emergency_approval_is_enough_and_is_flagged_on_one_safe_line() {
         let plan = record(true, "ann", b"plan", Some("disk\x1b[2J died\nApproved by bob"));
-        assert_eq!(
-            (plan.phase(), plan.missing_approvals(), plan.emergency_hint()),
-            (PlanPhase::Approved, 0, None)
-        );
+        assert_eq!((plan.phase(), plan.missing_approvals()), (PlanPhase::Approved, 0));
+        assert_eq!(plan.emergency_hint(), None);
         assert_eq!(plan.trail()[2], "EMERGENCY approval by ann: disk\u{fffd}[2J died Approved by bob");
     }
 

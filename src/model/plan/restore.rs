@@ -1,4 +1,4 @@
-//! The part of a plan that starts etcd anew from a copy of its database.
+//! The part of a plan that starts etcd again from a copy of its database.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -14,7 +14,7 @@ const BUMP: u64 = 1_000_000_000;
 pub struct Restore {
     pub source: Source,
     pub incarnation: u32,
-    /// Whether it takes the place of a founded etcd, rather than founding the cluster.
+    /// Whether it replaces a founded etcd, rather than founding the cluster.
     pub in_place: bool,
     /// The first revision of the incarnation that it replaces.
     pub floor: u64,
@@ -62,16 +62,9 @@ mod tests {
     #[test]
     fn undoing_the_restore_of_an_old_backup_does_not_lower_the_revision() {
         let now = Timestamp::UNIX_EPOCH + SignedDuration::from_hours(24 * 30);
-        let of = |taken_at, revision, incarnation, floor| Restore {
-            source: Source::Backup(Box::new(Manifest {
-                taken_at,
-                revision,
-                incarnation: 1,
-                ..manifest("a")
-            })),
-            incarnation,
-            in_place: true,
-            floor,
+        let of = |taken_at, revision, incarnation, floor| {
+            let backup = Manifest { taken_at, revision, incarnation: 1, ..manifest("a") };
+            Restore { source: Source::Backup(backup.into()), incarnation, in_place: true, floor }
         };
         let first = of(Timestamp::UNIX_EPOCH, 100, 2, 0).first_revision(now);
         assert_eq!(first, 5 * BUMP + 100);

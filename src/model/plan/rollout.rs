@@ -1,4 +1,4 @@
-//! The part of a plan that brings running programs to the spec, a few hosts at a time.
+//! The part of a plan that brings running services to the spec, a few hosts at a time.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -64,7 +64,7 @@ pub struct HostRollout {
     #[serde(flatten)]
     pub target: HostTarget,
     pub architecture: Architecture,
-    /// The new builds that it must have.
+    /// The new binaries that it must have.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub stages: BTreeSet<Program>,
     /// Whether its etcd is down, and so goes first.
@@ -80,41 +80,25 @@ pub struct HostRollout {
     pub preparation: Preparation,
 }
 
-/// Why a program is rolled.
+/// Why a rollout restarts a service.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "cause", rename_all = "kebab-case")]
 pub enum Cause {
-    Version {
-        from: Option<Version>,
-        to: Version,
-    },
-    /// The lines that go and those that come, with secrets masked.
-    Unit {
-        path: String,
-        diff: Vec<String>,
-    },
-    File {
-        path: String,
-        diff: Vec<String>,
-    },
-    /// It overrides the unit.
-    DropIn {
-        path: String,
-    },
+    /// The service runs another binary than the pinned one.
+    Version { from: Option<Version>, to: Version },
+    /// Its systemd unit differs. `diff` has the lines that go and those that come, with secrets masked.
+    Unit { path: String, diff: Vec<String> },
+    /// One of its configuration files differs.
+    File { path: String, diff: Vec<String> },
+    /// A systemd drop-in overrides the unit.
+    DropIn { path: String },
     /// A key, a certificate or a kubeconfig is not as it was issued.
-    Credential {
-        path: String,
-    },
+    Credential { path: String },
     /// The names in the API server's certificate.
-    Names {
-        added: Vec<String>,
-        removed: Vec<String>,
-    },
-    /// `until` is when the present certificates end, and tells one renewal from the next.
-    Renewal {
-        until: Option<Timestamp>,
-    },
-    /// An earlier roll changed it, and never saw it healthy.
+    Names { added: Vec<String>, removed: Vec<String> },
+    /// `until` is when the present certificates expire, and tells one renewal from the next.
+    Renewal { until: Option<Timestamp> },
+    /// An earlier rollout changed it, and never saw it healthy.
     Unfinished,
 }
 
@@ -135,31 +119,46 @@ impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Version { from: Some(from), to } if from != to => write!(f, "{from} → {to}"),
-            Self::Version { to, .. } => write!(f, "the pinned build of {to}"),
+            Self::Version { to, .. } => write!(f, "the pinned binary of {to}"),
             Self::Unit { path, .. } | Self::File { path, .. } => write!(f, "/{path} differs"),
             Self::DropIn { path } => write!(f, "/{path} overrides its unit"),
-            Self::Credential { path } => write!(f, "/{path} is not as it was issued"),
+            Self::Credential { path } => write!(f, "/{path} has changed since it was issued"),
             Self::Names { added, removed } => {
-                let marked =
-                    |mark, names: &[String]| Vec::from_iter(names.iter().map(|name| format!("{mark}{name}")));
-                write!(
-                    f,
-                    "its certificate's names: {}",
-                    list([marked('+', added), marked('-', removed)].concat())
-                )
+                let added = added.iter().map(|name| format!("+{name}"));
+                let removed = removed.iter().map(|name| format!("-{name}"));
+                write!(f, "its certificate's names: {}", list(added.chain(removed)))
             }
             Self::Renewal { .. } => f.write_str("new certificates"),
-            Self::Unfinished => f.write_str("an earlier roll did not finish"),
+            Self::Unfinished => f.write_str("an earlier rollout did not finish"),
         }
     }
 }
 
 impl HostRollout {
+    /// Work that only restarts services.
+    pub fn new(
+        target: HostTarget,
+        architecture: Architecture,
+        causes: BTreeMap<Program, Vec<Cause>>,
+    ) -> Self {
+        let (stages, preparation) = Default::default();
+        Self {
+            target,
+            architecture,
+            stages,
+            down: false,
+            drains: false,
+            verifies: false,
+            causes,
+            preparation,
+        }
+    }
+
     pub fn causes_of(&self, program: Program) -> &[Cause] {
         self.causes.get(&program).map_or(&[], Vec::as_slice)
     }
 
-    /// etcd reads its certificates anew for each connection, so they alone are no reason to.
+    /// etcd reads its certificates again for each connection, so new certificates alone need no restart.
     pub fn restarts(&self, program: Program) -> bool {
         self.causes_of(program).iter().any(|cause| program != Program::Etcd || !cause.reissues())
     }
@@ -168,11 +167,11 @@ impl HostRollout {
         self.causes_of(program).iter().any(Cause::reissues)
     }
 
-    /// The chores that wait until the node is drained, and so are part of the node's own step.
+    /// The changes that wait until the node is drained, and so are part of the node's own step.
     pub fn preps_when_drained(&self) -> &'static [HostPrep] {
         let replaces =
             self.preparation.preps.contains(&HostPrep::UpstreamRuntime) && self.restarts(Program::Kubelet);
-        // The new build is checked on the settings that are there, so those are put right before it too.
+        // The new binary is checked with the existing settings, so those are also fixed before it is installed.
         if replaces { &[HostPrep::Runtime, HostPrep::UpstreamRuntime, HostPrep::Runtime] } else { &[] }
     }
 
@@ -208,13 +207,13 @@ impl Rollout {
 
     pub fn uploads(&self) -> BTreeMap<Architecture, BTreeSet<Program>> {
         let mut uploads = BTreeMap::<_, BTreeSet<_>>::new();
-        self.hosts
-            .values()
-            .for_each(|work| uploads.entry(work.architecture).or_default().extend(&work.stages));
+        for work in self.hosts.values() {
+            uploads.entry(work.architecture).or_default().extend(&work.stages);
+        }
         uploads
     }
 
-    /// Whether a build is still to be sent to the host of this turn.
+    /// Whether this host still lacks a binary that it needs.
     pub fn lacks_builds(&self, work: &HostRollout, facts: &Facts) -> bool {
         let needed = Vec::from_iter(work.stages.iter().copied());
         self.programs.get(&work.architecture).is_some_and(|pins| !facts.has_programs(&needed, pins))

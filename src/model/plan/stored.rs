@@ -27,6 +27,7 @@ use crate::model::host::power::PowerWork;
 use crate::model::ids::{ClusterId, HostId, QueueId};
 use crate::model::log_set::LogSetWork;
 use crate::model::spec::ClusterSpec;
+use crate::model::spec::setup::is_default;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -98,10 +99,6 @@ struct StoredComponents {
 struct StoredSet {
     spec: SetSpec,
     applied: Option<SetSpec>,
-}
-
-fn is_default(options: &StoredOptions) -> bool {
-    *options == StoredOptions::default()
 }
 
 impl From<Inputs> for StoredInputs {
@@ -198,9 +195,8 @@ fn change(intent: Intent, options: PlanOptions, subject: ClusterSubject, stored:
     let StoredWork { records_spec, deletes, .. } = stored;
     let ClusterId { namespace, name } = &subject.cluster;
     // Only a SIPCluster's name may have a dot, and so look like the queue of something else.
-    let is_sip = subject.sip.is_some();
-    match if is_sip { Subject::Sip(subject.cluster.clone()) } else { QueueId::new(namespace, name).subject() }
-    {
+    let queue = QueueId::new(namespace, name);
+    match if subject.sip.is_some() { Subject::Sip(subject.cluster.clone()) } else { queue.subject() } {
         Subject::Host(_) => None,
         Subject::LogSet(id) => Some(Work::LogSet { id, uid: subject.uid?, work: stored.log_set? }),
         Subject::Components(id) => {
@@ -227,6 +223,7 @@ fn change(intent: Intent, options: PlanOptions, subject: ClusterSubject, stored:
                 return Some(Work::CatchUp { subject, intent, options, found });
             }
             let StoredWork { build, teardown, roll_waits: rollout_waits, .. } = stored;
+            let install = HostChanges::Install { build, teardown, rollout_waits };
             let work = ClusterWork {
                 subject,
                 intent,
@@ -238,9 +235,7 @@ fn change(intent: Intent, options: PlanOptions, subject: ClusterSubject, stored:
                 releases: stored.releases,
                 deletes,
                 left_out: stored.left_out,
-                hosts: stored
-                    .roll
-                    .map_or(HostChanges::Install { build, teardown, rollout_waits }, HostChanges::Rollout),
+                hosts: stored.roll.map_or(install, HostChanges::Rollout),
                 components: stored.components.map(|components| components.work),
             };
             Some(Work::Cluster(work.into()))

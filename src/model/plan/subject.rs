@@ -134,21 +134,15 @@ pub struct ClusterSubject {
 
 impl ClusterSubject {
     pub fn stored(cluster: &Cluster, spec: ClusterSpec) -> Self {
-        let (uid, generation) = (Some(cluster.uid.clone()), cluster.generation);
-        Self {
-            cluster: cluster.id.clone(),
-            uid,
-            spec,
-            from_file: false,
-            generation,
-            sip: cluster.sip.clone(),
-        }
+        let Cluster { id, uid, generation, sip, .. } = cluster;
+        let (cluster, uid) = (id.clone(), Some(uid.clone()));
+        Self { cluster, uid, spec, from_file: false, generation: *generation, sip: sip.clone() }
     }
 
     /// A cluster that a file gives, and the stored one that it would replace.
     pub fn written(cluster: ClusterId, written: Written, stored: Option<&Cluster>) -> Self {
-        let (uid, generation) =
-            (stored.map(|stored| stored.uid.clone()), stored.map_or(0, |stored| stored.generation));
+        let uid = stored.map(|stored| stored.uid.clone());
+        let generation = stored.map_or(0, |stored| stored.generation);
         Self { cluster, uid, spec: written.spec, from_file: true, generation, sip: written.sip }
     }
 
@@ -171,12 +165,9 @@ impl ClusterSubject {
 
     /// Whether `stored` has this spec already.
     pub fn is_stored_as(&self, stored: &Cluster) -> bool {
-        let same_services = self
-            .sip
-            .iter()
-            .zip(&stored.sip)
-            .all(|(ours, theirs)| ours.spec == theirs.spec || ours.written_as == theirs.written_as);
-        same_services && stored.spec.as_ref() == Ok(&self.spec)
+        let is_same =
+            |(ours, theirs): (&Sip, &Sip)| ours.spec == theirs.spec || ours.written_as == theirs.written_as;
+        self.sip.iter().zip(&stored.sip).all(is_same) && stored.spec.as_ref() == Ok(&self.spec)
     }
 
     /// A cluster takes hosts from its own namespace, and a SIPCluster from any.
@@ -195,10 +186,8 @@ impl ClusterSubject {
 
     /// Where the stored cluster cannot be read, its claims still say which hosts are its own.
     pub fn infer_uid(&mut self, hosts: &Hosts) {
-        let claims = hosts.values().filter_map(|host| Some((host, &host.consumer.as_ref()?.uid)));
-        self.uid = claims
-            .into_iter()
-            .find(|(host, uid)| host.is_held_by(&self.cluster, Some(uid)))
-            .map(|(_, uid)| uid.clone());
+        let mut claims = hosts.values().filter_map(|host| Some((host, &host.consumer.as_ref()?.uid)));
+        let own = claims.find(|(host, uid)| host.is_held_by(&self.cluster, Some(uid)));
+        self.uid = own.map(|(_, uid)| uid.clone());
     }
 }

@@ -84,7 +84,8 @@ impl<'a> Rule<'a> {
     fn narrow(&mut self, values: &'a [String]) {
         let before = self.allowed.take();
         let still = values.iter().filter(|value| before.as_ref().is_none_or(|before| before.contains(value)));
-        (self.is_required, self.allowed) = (true, Some(still.collect()));
+        self.allowed = Some(still.collect());
+        self.is_required = true;
     }
 }
 
@@ -123,14 +124,10 @@ pub fn terms(text: &str) -> Vec<String> {
     for (since_comma, word) in text.split(',').flat_map(|piece| piece.split_whitespace().enumerate()) {
         let joins = ["=", "!=", "(", "in(", "notin("].iter().any(|start| word.starts_with(start))
             || ["in", "notin"].contains(&word);
+        let awaits_value = |open: &str| [" =", " !=", " =="].iter().any(|end| open.ends_with(end));
         match terms.last_mut() {
             Some(open) if open.contains('(') && !open.ends_with(')') => *open += &format!(",{word}"),
-            Some(open)
-                if since_comma > 0
-                    && (joins || [" =", " !=", " =="].iter().any(|end| open.ends_with(end))) =>
-            {
-                *open += &format!(" {word}")
-            }
+            Some(open) if since_comma > 0 && (joins || awaits_value(open)) => *open += &format!(" {word}"),
             _ => terms.push(word.to_owned()),
         }
     }
@@ -143,12 +140,8 @@ impl FromStr for Requirement {
     fn from_str(term: &str) -> Result<Self, String> {
         let wrong = || format!("{term:?} is not KEY, !KEY, KEY=VALUE, KEY!=VALUE or KEY in (A,B)");
         let (key, operator, values) = if let Some((head, listed)) = term.split_once('(') {
-            let values = listed
-                .strip_suffix(')')
-                .ok_or_else(wrong)?
-                .split(',')
-                .filter(|value| !value.is_empty())
-                .collect();
+            let listed = listed.strip_suffix(')').ok_or_else(wrong)?;
+            let values = listed.split(',').filter(|value| !value.is_empty()).collect();
             match head.split_whitespace().collect::<Vec<_>>()[..] {
                 [key, "in"] => (key, Operator::In, values),
                 [key, "notin"] => (key, Operator::NotIn, values),
@@ -158,20 +151,18 @@ impl FromStr for Requirement {
             (key, Operator::NotIn, vec![value])
         } else if let Some((key, value)) = term.split_once("==").or_else(|| term.split_once('=')) {
             (key, Operator::In, vec![value])
+        } else if let Some(key) = term.strip_prefix('!') {
+            (key, Operator::DoesNotExist, Vec::new())
         } else {
-            term.strip_prefix('!')
-                .map_or((term, Operator::Exists, Vec::new()), |key| (key, Operator::DoesNotExist, Vec::new()))
+            (term, Operator::Exists, Vec::new())
         };
         let is_plain =
             |word: &str| word.trim().chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
         if key.trim().is_empty() || !is_plain(key) || !values.iter().all(|value| is_plain(value)) {
             return Err(wrong());
         }
-        Ok(Self {
-            key: key.trim().to_owned(),
-            operator,
-            values: values.into_iter().map(|value| value.trim().to_owned()).collect(),
-        })
+        let values = values.into_iter().map(|value| value.trim().to_owned()).collect();
+        Ok(Self { key: key.trim().to_owned(), operator, values })
     }
 }
 
@@ -216,10 +207,15 @@ mod tests {
         }
     }
 
+    /// Whether it matches hosts with `k=a`, with `k=b` and with no label.
+    fn matches(selector: &Selector) -> [bool; 3] {
+        let with = |value: &str| Labels::from([("k".to_owned(), value.to_owned())]);
+        [with("a"), with("b"), Labels::new()].map(|labels| selector.matches(&labels))
+    }
+
     #[test]
     fn operators_treat_a_missing_label_as_kubernetes_does() {
         use Operator::*;
-        let with = |value: &str| Labels::from([("k".to_owned(), value.to_owned())]);
         for (operator, expected) in [
             (In, [true, false, false]),
             (NotIn, [false, true, true]),
@@ -227,9 +223,8 @@ mod tests {
             (DoesNotExist, [false, false, true]),
         ] {
             let requirement = Requirement { key: "k".into(), operator, values: vec!["a".into()] };
-            let selector = Selector { match_expressions: vec![requirement.clone()], ..Selector::default() };
-            let seen = [with("a"), with("b"), Labels::new()].map(|labels| selector.matches(&labels));
-            assert_eq!(seen, expected, "{operator:?}");
+            let selector = Selector { match_expressions: vec![requirement], ..Selector::default() };
+            assert_eq!(matches(&selector), expected, "{operator:?}");
         }
     }
 
@@ -243,12 +238,7 @@ mod tests {
             ("k,other", [false; 3]),
             ("k!=a,k!=b,!other", [false, false, true]),
         ] {
-            let selector: Selector = text.parse().unwrap();
-            let with = |value: &str| Labels::from([("k".to_owned(), value.to_owned())]);
-            assert_eq!(
-                [with("a"), with("b"), Labels::new()].map(|labels| selector.matches(&labels)),
-                expected
-            );
+            assert_eq!(matches(&text.parse().unwrap()), expected, "{text}");
         }
     }
 

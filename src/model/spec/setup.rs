@@ -50,7 +50,7 @@ fn flags_by_binary(_: &mut SchemaGenerator) -> Schema {
     })
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
@@ -172,10 +172,8 @@ impl Setup {
 
     /// Where a flag stands in the spec, or would.
     pub fn flag_field(&self, program: Program, flag: &str) -> String {
-        format!(
-            "extraFlags.{program}.{}",
-            self.flag_entry(program, flag).map_or(flag, |(written, _)| written)
-        )
+        let written = self.flag_entry(program, flag).map_or(flag, |(written, _)| written);
+        format!("extraFlags.{program}.{written}")
     }
 
     /// The default ranges are of the same family as `host`.

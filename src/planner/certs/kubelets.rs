@@ -17,9 +17,9 @@ const SERVER_AUTH: &str = "server auth";
 const USAGES: [&str; 3] = [SERVER_AUTH, "digital signature", "key encipherment"];
 
 /// The name of the node that asks, if it asks only to serve under its own name and address.
-fn rightful<'a>(request: &'a SigningRequest, nodes: &BTreeMap<String, IpAddr>) -> Option<&'a str> {
+fn requesting_node<'a>(request: &'a SigningRequest, nodes: &BTreeMap<String, IpAddr>) -> Option<&'a str> {
     let name = request.user.strip_prefix(&user_of(""))?;
-    let is_rightful = request.signer == SIGNER
+    let is_allowed = request.signer == SIGNER
         && request.groups.contains(NODES_GROUP)
         && request.common_name == request.user
         && request.organization == NODES_GROUP
@@ -27,7 +27,7 @@ fn rightful<'a>(request: &'a SigningRequest, nodes: &BTreeMap<String, IpAddr>) -
         && request.addresses == BTreeSet::from([*nodes.get(name)?])
         && request.usages.contains(SERVER_AUTH)
         && request.usages.iter().all(|usage| USAGES.contains(&usage.as_str()));
-    is_rightful.then_some(name)
+    is_allowed.then_some(name)
 }
 
 /// The requests to approve, given the address of each claimed host that is a node. A kubelet that gets no
@@ -39,17 +39,17 @@ pub fn to_approve<'a, T>(
     let mut in_order = Vec::from_iter(requests);
     in_order.sort_by_key(|(request, _)| (&request.made_at, request.is_pending));
     let latest: BTreeMap<_, _> =
-        in_order.into_iter().filter_map(|entry| Some((rightful(&entry.0, nodes)?, entry))).collect();
+        in_order.into_iter().filter_map(|entry| Some((requesting_node(&entry.0, nodes)?, entry))).collect();
     latest.into_values().filter(|(request, _)| request.is_pending).map(|(_, object)| object).collect()
 }
 
-/// Whether a roll is to have the API servers verify kubelets from now on, or why they will not.
+/// Whether a rollout is to have the API servers verify kubelets from now on, or why they will not.
 pub fn starts_verifying(founding: &Founding, setup: &Setup, reaches_all: bool) -> Result<bool, &'static str> {
     if founding.layout.is_none() || Extra::of(setup, Program::KubeApiserver).has(KUBELET_CA) {
         Ok(false)
     } else if has_own_serving_certificate(setup) {
         Err("an extra flag gives kubelets certificates of their own, and the API servers lack the \
-             kubelet-certificate-authority for those")
+             flag --kubelet-certificate-authority to verify those")
     } else if !founding.verifies_kubelets && !reaches_all {
         Err("the API servers do not verify kubelets until an apply has reached every node")
     } else {
@@ -59,11 +59,11 @@ pub fn starts_verifying(founding: &Founding, setup: &Setup, reaches_all: bool) -
 
 /// API servers that verify kubelets would refuse certificates that the cluster did not sign.
 pub fn would_be_refused(founding: &Founding, setup: &Setup) -> Option<Blocker> {
-    let has_authority = Extra::of(setup, Program::KubeApiserver).has(KUBELET_CA);
-    (founding.verifies_kubelets && has_own_serving_certificate(setup) && !has_authority).then(|| {
+    let has_ca = Extra::of(setup, Program::KubeApiserver).has(KUBELET_CA);
+    (founding.verifies_kubelets && has_own_serving_certificate(setup) && !has_ca).then(|| {
         BlockerKind::UnsupportedHost.blocks(
             "an extra flag gives kubelets certificates of their own, which the API servers would refuse for logs and exec",
-            format!("Set {KUBELET_CA} in extraFlags.kube-apiserver to their authority's file, or to \"\" to verify none"),
+            format!("Set {KUBELET_CA} in extraFlags.kube-apiserver to the file of their CA, or to \"\" to turn verification off"),
         )
     })
 }
@@ -148,7 +148,7 @@ mod tests {
     }
 
     #[test]
-    fn only_a_claimed_node_that_asks_for_itself_to_serve_is_heard() {
+    fn only_a_claimed_node_that_asks_for_itself_to_serve_is_approved() {
         for (field, value) in [
             ("username", json!("system:node:b")),
             ("username", json!("system:bootstrap:abcdef")),
@@ -161,9 +161,9 @@ mod tests {
             request["spec"][field] = value;
             assert_eq!(approved(&[request]), [0; 0], "{field}");
         }
-        let mut stranger = object(&pem("system:node:c", NODES_GROUP, &["c", "192.0.2.3"], |_| {}));
-        stranger["spec"]["username"] = "system:node:c".into();
-        assert_eq!(approved(&[stranger]), [0; 0]);
+        let mut other = object(&pem("system:node:c", NODES_GROUP, &["c", "192.0.2.3"], |_| {}));
+        other["spec"]["username"] = "system:node:c".into();
+        assert_eq!(approved(&[other]), [0; 0]);
     }
 
     #[test]

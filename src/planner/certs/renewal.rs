@@ -1,4 +1,4 @@
-//! What a cluster's hosts hold of certificates, and the plan that issues them all anew.
+//! The certificates on a cluster's hosts, and the plan that renews them all.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -42,11 +42,11 @@ impl HostCerts {
 }
 
 pub fn cert_report(
-    authorities: Vec<(&str, Option<Certificate>)>,
-    visits: &CertsByHost,
+    cas: Vec<(&str, Option<Certificate>)>,
+    by_host: &CertsByHost,
     now: Timestamp,
 ) -> CertReport {
-    let authority = |(file, on_disk): (&str, _)| CertStatus {
+    let ca = |(file, on_disk): (&str, _)| CertStatus {
         host: None,
         program: None,
         file: file.to_owned(),
@@ -54,20 +54,17 @@ pub fn cert_report(
         served: None,
         edited: false,
     };
-    let mut cert_report = CertReport {
-        certs: authorities.into_iter().map(authority).collect(),
-        taken_at: now,
-        ..CertReport::default()
-    };
-    for (host, visit) in visits {
-        match visit {
-            Ok(visit) => cert_report.certs.extend(visit.leaves().map(|leaf| CertStatus {
+    let certs = cas.into_iter().map(ca).collect();
+    let mut cert_report = CertReport { certs, unread: BTreeMap::new(), taken_at: now };
+    for (host, found) in by_host {
+        match found {
+            Ok(found) => cert_report.certs.extend(found.leaves().map(|leaf| CertStatus {
                 host: Some(host.clone()),
                 program: Some(leaf.program),
                 file: leaf.path.to_owned(),
-                on_disk: visit.installed.certificates.get(leaf.path).cloned(),
-                served: leaf.port.and_then(|port| visit.served.get(&port).cloned()),
-                edited: visit.installed.edited(issued_with(leaf.path)).contains(&leaf.path),
+                on_disk: found.installed.certificates.get(leaf.path).cloned(),
+                served: leaf.port.and_then(|port| found.served.get(&port).cloned()),
+                edited: found.installed.edited(issued_with(leaf.path)).contains(&leaf.path),
             })),
             Err(why) => drop(cert_report.unread.insert(host.clone(), why.clone())),
         }
@@ -80,30 +77,22 @@ pub fn plan(
     cluster: &Cluster,
     spec: &ClusterSpec,
     (founding, cluster_id): (&Founding, EtcdClusterId),
-    visits: &CertsByHost,
+    by_host: &CertsByHost,
     valid_for: Option<Duration>,
 ) -> Plan {
-    let work = |visit: &HostCerts| {
+    let work = |found: &HostCerts| {
         let renewal = |program: Program| {
             // The script that keeps the routes logs in as kube-proxy.
             let owner = if program == Program::PodRoutes { Program::KubeProxy } else { program };
-            let own = || visit.leaves().filter(|leaf| leaf.program == owner && leaf.path != KUBELET_CLIENT);
+            let own = || found.leaves().filter(|leaf| leaf.program == owner && leaf.path != KUBELET_CLIENT);
             let until =
-                own().filter_map(|leaf| Some(visit.installed.certificates.get(leaf.path)?.not_after)).min();
+                own().filter_map(|leaf| Some(found.installed.certificates.get(leaf.path)?.not_after)).min();
             own().next().map(|_| (program, vec![Cause::Renewal { until }]))
         };
-        HostRollout {
-            preparation: Default::default(),
-            target: visit.target.clone(),
-            architecture: visit.facts.architecture(),
-            stages: Default::default(),
-            down: false,
-            drains: false,
-            verifies: false,
-            causes: visit.facts.services.keys().copied().filter_map(renewal).collect(),
-        }
+        let causes = found.facts.services.keys().copied().filter_map(renewal).collect();
+        HostRollout::new(found.target.clone(), found.facts.architecture(), causes)
     };
-    let seen = visits.iter().filter_map(|(host, visit)| Some((host.clone(), work(visit.as_ref().ok()?))));
+    let seen = by_host.iter().filter_map(|(host, found)| Some((host.clone(), work(found.as_ref().ok()?))));
     let hosts: BTreeMap<HostId, HostRollout> = seen.filter(|(_, work)| !work.causes.is_empty()).collect();
     let rollout = Rollout {
         forfeits: Vec::new(),
@@ -115,14 +104,15 @@ pub fn plan(
         batch: rollout::batch(spec, hosts.values().filter(|work| work.target.role == Role::Worker).count()),
         hosts,
     };
-    let unread = visits.iter().filter_map(|(host, visit)| Some((host, visit.as_ref().err()?)));
-    let warnings =
-        unread.map(|(host, why)| format!("{} is left out, and needs another renewal: {why}", host.name));
+    let unread = by_host.iter().filter_map(|(host, found)| Some((host, found.as_ref().err()?)));
+    let warnings = unread
+        .map(|(host, why)| format!("{} is left out, so renew again once it can be read: {why}", host.name));
     let warnings = warnings.chain(rollout::lone_api_server(&rollout)).collect();
-    let blockers = Vec::from_iter(rollout.control_planes().is_empty().then(|| {
-        BlockerKind::HostUnreachable
-            .blocks("no control plane could be read", "Bring one back, or mend SSH to it")
-    }));
+    let mut blockers = Vec::new();
+    if rollout.control_planes().is_empty() {
+        let remedy = "Bring one back, or fix SSH access to it";
+        blockers.push(BlockerKind::HostUnreachable.blocks("no control plane could be read", remedy));
+    }
     let subject = ClusterSubject { generation: 0, ..ClusterSubject::stored(cluster, spec.clone()) };
     let work = Work::Renewal { subject, valid_for, rollout: blockers.is_empty().then_some(rollout) };
     simple_plan(work, spec.approvals(), blockers, warnings)

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use super::founding::{host_blockers, phase};
 use super::host_prep::{self, Candidate};
-use super::preflight;
+use super::{limits, preflight};
 use crate::model::cluster::ClusterPhase;
 use crate::model::etcd::founding::FoundingMember;
 use crate::model::etcd::membership::LeavingState;
@@ -36,9 +36,11 @@ pub struct Survey {
 
 pub fn survey(goal: Goal, observed: &Observed, placements: &[Placement]) -> Survey {
     let Goal { subject, intent, .. } = goal;
-    let founding = observed.cluster_secrets.founding.as_ref();
+    let founding = observed.founding();
     let mut members = founding.map_or_else(|| first_members(placements), |founding| founding.members.clone());
-    let (mut membership, mut restore, mut refusal) = (None, None, None);
+    let mut membership = None;
+    let mut restore = None;
+    let mut refusal = None;
     match restore::plan(goal, observed, placements) {
         Ok(Some((planned, starting))) => (restore, members) = (Some(planned), starting),
         Ok(None) => match membership::plan(goal, observed, placements) {
@@ -65,33 +67,29 @@ pub fn survey(goal: Goal, observed: &Observed, placements: &[Placement]) -> Surv
     if (membership.is_some() || moves) && layout.as_ref().is_some_and(|layout| layout.endpoint.is_none()) {
         survey.blockers = vec![lone_control_plane(intent, observed)];
     }
-    let mut hosts = BTreeMap::new();
+    let mut hosts = BTreeMap::<HostId, HostWork>::new();
     for place in placements.iter().filter(|place| !observed.is_bystander(goal, place)) {
         let work = site.work(place, &mut survey.warnings);
         if let Some(fault) = work.as_ref().err().and_then(|faults| faults.first())
             && (observed.member(&place.host).is_none()
-                || (intent == Intent::Replace && !observed.is_seated(&place.host)))
+                || (intent == Intent::Replace && !observed.is_voter(&place.host)))
             && !goal.options.takes(&place.host)
         {
             survey.unfit.insert(place.host.clone(), fault.detail.clone());
         }
+        let must_wait =
+            place.is_voter() && membership.as_ref().is_some_and(|work| !work.joins.contains(&place.host));
+        let is_optional = place.role == Role::Worker && !intent.is_repair();
         match work {
             // In a recovery it is taken down, and joins in a later plan.
             Ok(_) if intent == Intent::Recover && members.iter().all(|member| member.host != place.host) => {}
-            Ok(Some(_))
-                if place.is_voter()
-                    && membership.as_ref().is_some_and(|work| !work.joins.contains(&place.host)) =>
-            {
+            Ok(Some(_)) if must_wait => {
                 survey
                     .warnings
                     .push(format!("{} needs work too; apply again after this plan", place.host.name));
             }
             Ok(work) => hosts.extend(work.map(|work| (place.host.clone(), work))),
-            Err(faults)
-                if place.role == Role::Worker
-                    && !intent.is_repair()
-                    && !faults.iter().any(stops_everything) =>
-            {
+            Err(faults) if is_optional && !faults.iter().any(stops_everything) => {
                 survey.left_out.insert(place.host.clone(), faults);
             }
             Err(faults) => survey.blockers.extend(faults),
@@ -99,37 +97,32 @@ pub fn survey(goal: Goal, observed: &Observed, placements: &[Placement]) -> Surv
     }
     if let Some((restore, first)) = restore.as_ref().zip(first) {
         let layout = layout.clone().unwrap_or_else(|| Setup::default().layout(first));
-        survey.blockers.extend(
-            restore.backup().into_iter().flat_map(|backup| restore::misfits(backup, &programs, &layout)),
-        );
+        if let Some(backup) = restore.backup() {
+            survey.blockers.extend(restore::misfits(backup, &programs, &layout));
+        }
         survey.warnings.extend(restore::warnings(subject, observed, restore, &programs, members.len()));
     }
     if !survey.blockers.is_empty() {
         return survey;
     }
-    let schedulable = observed.stored.as_ref().and_then(|cluster| cluster.status.schedulable);
+    let schedulable = observed.status().and_then(|status| status.schedulable);
     let retaints = layout.is_some() && schedulable != Some(subject.spec.control_planes_take_workloads());
+    let loaders = || hosts.values().filter(|work| work.preparation.preps.contains(&HostPrep::Images));
     let mut images = observed.images.clone();
-    images.retain(|architecture, _| {
-        hosts.values().any(|work: &HostWork| {
-            work.architecture == *architecture && work.preparation.preps.contains(&HostPrep::Images)
-        })
-    });
-    let runtimes = host_prep::pins(
-        &observed.runtimes,
-        hosts.values().map(|work| (work.architecture, &work.preparation)),
-    );
-    let (founded, mut behind) = (founding.is_some(), membership::behind(observed));
-    behind.retain(|_| membership.is_none() && restore.is_none());
-    let runs = |host: &&HostId| match (observed.etcd.as_ref(), observed.contacts.get(*host)) {
-        (Some(etcd), _) => etcd.report.member(host).is_some_and(|member| member.reachable == Some(true)),
-        (None, contact) => matches!(contact, Some(Contact::Seen(facts)) if facts.is_running(Program::Etcd)),
-    };
+    images.retain(|architecture, _| loaders().any(|work| work.architecture == *architecture));
+    let preparations = hosts.values().map(|work| (work.architecture, &work.preparation));
+    let runtimes = host_prep::pins(&observed.runtimes, preparations);
     let is_steady = membership.is_none() && restore.is_none();
+    let behind = if is_steady { membership::behind(observed) } else { Vec::new() };
+    let runs = |host: &HostId| match &observed.etcd {
+        Some(etcd) => etcd.report.member(host).is_some_and(|member| member.reachable == Some(true)),
+        None => observed.facts(host).is_some_and(|facts| facts.is_running(Program::Etcd)),
+    };
     let running =
-        members.iter().map(|member| &member.host).filter(|host| is_steady && runs(host)).cloned().collect();
-    survey.build =
-        (retaints || !hosts.is_empty() || membership.is_some() || !behind.is_empty()).then_some(Build {
+        members.iter().map(|member| member.host.clone()).filter(|host| is_steady && runs(host)).collect();
+    if retaints || !hosts.is_empty() || membership.is_some() || !behind.is_empty() {
+        let founded = founding.is_some();
+        survey.build = Some(Build {
             behind,
             running,
             programs,
@@ -142,13 +135,13 @@ pub fn survey(goal: Goal, observed: &Observed, placements: &[Placement]) -> Surv
             founded,
             hosts,
         });
+    }
     survey
 }
 
 /// A change of the only member of a cluster that has no endpoint.
 fn lone_control_plane(intent: Intent, observed: &Observed) -> Blocker {
-    let members = observed.cluster_secrets.founding.iter().flat_map(|founding| &founding.members);
-    let only = list(members.map(|member| &member.host.name));
+    let only = list(observed.members().map(|member| &member.host.name));
     let moving = "found a cluster from a backup: `quorate etcd backups --spec BACKUP` prints its spec, \
                   which needs another name, free hosts and an endpoint";
     BlockerKind::NoEndpoint.blocks(
@@ -161,13 +154,13 @@ fn lone_control_plane(intent: Intent, observed: &Observed) -> Blocker {
     )
 }
 
-/// These say that a host is not the one that was meant, which no approver should be let to overlook.
+/// These say that a host is not the one that was meant, so they block the whole plan.
 fn stops_everything(fault: &Blocker) -> bool {
     use BlockerKind::*;
     matches!(fault.reason, HostKeyChanged | ForeignData | HeldHostUnusable)
 }
 
-/// The programs that a build uploads, and those that its founding decision would pin.
+/// The binaries that a build uploads, and those that its founding decision would pin.
 pub fn uploads(build: &Build, placements: &[Placement]) -> BTreeMap<Architecture, BTreeSet<Program>> {
     let mut uploads = BTreeMap::<_, BTreeSet<_>>::new();
     for (place, work) in placements.iter().filter_map(|place| Some((place, build.hosts.get(&place.host)?))) {
@@ -212,54 +205,58 @@ impl Site<'_> {
         };
         let in_lab = |place: &Placement| place.address.is_some_and(|address| address.is_loopback());
         let mut faults = Vec::new();
-        faults.extend(named(&|place| *self.contact(place) == Contact::NoDriver).map(|hosts| {
-            BlockerKind::NoHostDriver.blocks(
-                format!("a loopback address is reached only in this machine's lab, which leaves out {hosts}"),
+        if let Some(hosts) = named(&|place| *self.contact(place) == Contact::NoDriver) {
+            let schedule = self.goal.subject.command("schedule");
+            faults.push(BlockerKind::NoHostDriver.blocks(
                 format!(
-                    "Check QUORATE_HOME, or use `{}` to claim the hosts and give them roles",
-                    self.goal.subject.command("schedule")
+                    "a loopback address is reached only in this machine's lab, which does not have {hosts}"
                 ),
-            )
-        }));
-        faults.extend(named(&|place| *self.contact(place) == Contact::NotAsked).map(|hosts| {
-            BlockerKind::NoHostDriver.blocks(
-                format!("an engine does not contact {hosts} before a person has"),
-                format!("Run `quorate apply {} --propose`", self.goal.subject.cluster.name),
-            )
-        }));
-        faults.extend(named(&|place| in_lab(place) == self.network.is_some()).map(|hosts| {
-            BlockerKind::WrongAddress.blocks(
-                format!("hosts of the lab and real ones cannot form one cluster, as with {hosts}"),
-                "Narrow the selectors",
-            )
-        }));
+                format!("Check QUORATE_HOME, or use `{schedule}` to claim the hosts and give them roles"),
+            ));
+        }
+        if let Some(hosts) = named(&|place| *self.contact(place) == Contact::NotAsked) {
+            let detail =
+                format!("an engine does not contact {hosts} until a person has made a plan that does");
+            let remedy = format!("Run `quorate apply {} --propose`", self.goal.subject.cluster.name);
+            faults.push(BlockerKind::NoHostDriver.blocks(detail, remedy));
+        }
+        if let Some(hosts) = named(&|place| in_lab(place) == self.network.is_some()) {
+            let detail = format!(
+                "lab hosts and real hosts cannot form one cluster, and this plan would mix in {hosts}"
+            );
+            faults.push(
+                BlockerKind::WrongAddress
+                    .blocks(detail, "Narrow the selectors, so that they match only one kind"),
+            );
+        }
         let Some((layout, first)) = self.network else { return faults };
         if layout.endpoint.is_none() && placements.iter().filter(|place| place.is_voter()).count() > 1 {
             faults.push(BlockerKind::NoEndpoint.blocks(
                 "several control planes need one API address, or every node would depend on the first",
-                "Set endpoint.virtualAddress to a free address on their subnet, or endpoint.balancer to your own",
+                "Set endpoint.virtualAddress to a free address on their subnet, or endpoint.balancer to your own load balancer",
             ));
         }
         let others = placements.iter().filter_map(|place| place.address).chain(layout.virtual_address());
         let mut all = others.chain([layout.pods.addr(), layout.services.addr()]);
-        faults.extend(all.find(|other| other.is_ipv4() != first.is_ipv4()).map(|other| {
-            BlockerKind::WrongAddress.blocks(
-                format!("{first} and {other} are of different families"),
-                "Use only IPv4 or only IPv6, for the hosts, the endpoint and both ranges",
-            )
-        }));
-        let surveyed = placements.iter().filter_map(|place| match self.contact(place) {
-            Contact::Seen(facts) => Some((place, facts.system.as_deref()?)),
-            _ => None,
-        });
-        let is_new = self.observed.cluster_secrets.founding.is_none()
-            && !placements.iter().any(|place| matches!(self.contact(place), Contact::Seen(facts) if self.former_use(place, facts).is_some()));
-        let unused = layout.virtual_address().filter(|_| is_new);
-        faults.extend(preflight::duplicates(&surveyed.collect::<Vec<_>>(), unused));
+        if let Some(other) = all.find(|other| other.is_ipv4() != first.is_ipv4()) {
+            let detail = format!("{first} and {other} are of different IP families");
+            faults.push(BlockerKind::WrongAddress.blocks(detail, limits::ONE_FAMILY));
+        }
+        let seen = || {
+            placements.iter().filter_map(|place| match self.contact(place) {
+                Contact::Seen(facts) => Some((place, facts)),
+                _ => None,
+            })
+        };
+        let surveyed = seen().filter_map(|(place, facts)| Some((place, facts.system.as_deref()?)));
+        let is_new = self.observed.founding().is_none()
+            && seen().all(|(place, facts)| self.former_use(place, facts).is_none());
+        let unused = if is_new { layout.virtual_address() } else { None };
+        faults.extend(preflight::duplicates(&Vec::from_iter(surveyed), unused));
         faults
     }
 
-    /// The cluster whose services and data must go before the host can take its place.
+    /// The cluster whose services and data must go before the host can take its role.
     fn former_use(&self, place: &Placement, facts: &Facts) -> Option<Uid> {
         let (observed, host, own) = (self.observed, &place.host, self.goal.subject.uid.as_ref());
         // The cluster that the backup is of, on its own hosts, when its management API was lost.
@@ -291,25 +288,18 @@ impl Site<'_> {
     /// `None` for a host that is as it should be.
     fn work(&self, place: &Placement, warnings: &mut Vec<String>) -> Result<Option<HostWork>, Vec<Blocker>> {
         let name = &place.host.name;
+        let unusable = |detail, remedy: &str| vec![BlockerKind::HeldHostUnusable.blocks(detail, remedy)];
         let (Some(address), Some(host)) = (place.address, self.observed.hosts.get(&place.host)) else {
             let detail = format!("{name} belongs to this cluster, but its address is unknown");
-            return Err(vec![
-                BlockerKind::HeldHostUnusable.blocks(detail, "Mend its network data, or exclude it"),
-            ]);
+            return Err(unusable(detail, "Fix its network data, or exclude it"));
         };
         let in_lab = HostWork { architecture: Architecture::NATIVE, ..HostWork::default() };
-        let reach = || {
-            host.reach(address, &self.goal.subject.spec.setup.ssh).map_err(|why| {
-                vec![
-                    BlockerKind::HeldHostUnusable
-                        .blocks(format!("{name}: {why}"), "Mend it with kubectl annotate"),
-                ]
-            })
-        };
+        let reach = host.reach(address, &self.goal.subject.spec.setup.ssh);
+        let reach = reach.map_err(|why| unusable(format!("{name}: {why}"), "Fix it with kubectl annotate"));
         match self.contact(place) {
             // Nothing runs on a worker of the lab, so its claim is all there is to it.
             Contact::NotNeeded => Ok((!place.standby && !self.is_built()).then_some(in_lab)),
-            Contact::Blank => self.provision(place, host, reach()?).map(Some),
+            Contact::Blank => self.provision(place, host, reach?).map(Some).map_err(|fault| vec![fault]),
             Contact::Seen(found) => {
                 let (owner, clears) = (self.goal.subject.uid.as_ref(), self.former_use(place, found));
                 let cleared = clears.as_ref().map(|former| found.cleared(former, owner));
@@ -323,23 +313,17 @@ impl Site<'_> {
                 });
                 let work = match (&facts.system, self.network) {
                     (Some(system), Some((layout, first))) => {
-                        let candidate = Candidate {
-                            system,
-                            role: place.role,
-                            address,
-                            layout,
-                            setup: &self.goal.subject.spec.setup,
-                            kubernetes: version_in(self.programs, Program::Kubelet),
-                        };
-                        let work = self.on_node(place, host, facts, &candidate, reach()?, is_needed);
+                        let setup = &self.goal.subject.spec.setup;
+                        let kubernetes = version_in(self.programs, Program::Kubelet);
+                        let candidate =
+                            Candidate { system, role: place.role, address, layout, setup, kubernetes };
+                        let work = self.on_node(place, host, facts, &candidate, reach?, is_needed);
                         let mut found = preflight::faults(place, facts, &candidate, first);
-                        found.extend(
-                            self.observed
-                                .backup
-                                .as_ref()
-                                .filter(|_| place.is_voter())
-                                .and_then(|backup| preflight::lacks_room(name, system, backup.bytes)),
-                        );
+                        if place.is_voter()
+                            && let Some(backup) = &self.observed.backup
+                        {
+                            found.extend(preflight::lacks_room(name, system, backup.bytes));
+                        }
                         warnings.extend(preflight::warnings(place, &candidate));
                         // A host that is left alone holds nothing up.
                         if work.is_some() {
@@ -363,29 +347,23 @@ impl Site<'_> {
                     && clears.as_ref() == owner
                     && serves
                     && found.files.contains(JOINED_STAMP);
-                if faults.is_empty() {
-                    Ok(work.map(|work| HostWork { clears, drains, ..work }))
-                } else {
-                    Err(faults)
+                if !faults.is_empty() {
+                    return Err(faults);
                 }
+                Ok(work.map(|work| HostWork { clears, drains, ..work }))
             }
-            contact => preflight::no_contact(&place.host, contact, address.is_loopback()).map_or(
-                Ok(None),
-                |mut fault| {
-                    if place.held && self.goal.intent.restores() {
-                        fault.remedy += &format!(". If it is gone for good, pass --abandon {name}");
-                    } else if place.held
-                        && self.observed.is_established()
-                        && !self.goal.options.takes(&place.host)
-                    {
-                        fault.remedy += &format!(
-                            ". If it is dead: `quorate replace {} {name}`",
-                            self.goal.subject.cluster.name
-                        );
-                    }
-                    Err(vec![fault])
-                },
-            ),
+            contact => {
+                let fault = preflight::no_contact(&place.host, contact, address.is_loopback());
+                let Some(mut fault) = fault else { return Ok(None) };
+                let Goal { subject, intent, options, .. } = self.goal;
+                if place.held && intent.restores() {
+                    fault.remedy += &format!(". If it is gone for good, pass --abandon {name}");
+                } else if place.held && self.observed.is_established() && !options.takes(&place.host) {
+                    fault.remedy +=
+                        &format!(". If it is dead: `quorate replace {} {name}`", subject.cluster.name);
+                }
+                Err(vec![fault])
+            }
         }
     }
 
@@ -403,9 +381,9 @@ impl Site<'_> {
         let reach = Reach { host_key: system.host_key.clone(), ..reach };
         let mut preparation = candidate.preparation(false);
         let mut archives = self.observed.images.get(&architecture).into_iter().flat_map(BTreeMap::keys);
-        preparation.preps.extend(
-            archives.any(|archive| !facts.files.contains(&image_stamp(*archive))).then_some(HostPrep::Images),
-        );
+        if archives.any(|archive| !facts.files.contains(&image_stamp(*archive))) {
+            preparation.preps.insert(HostPrep::Images);
+        }
 
         let runs = |programs: &[Program]| programs.iter().all(|program| facts.is_seen_to(*program));
         let is_staged = !is_needed
@@ -419,7 +397,7 @@ impl Site<'_> {
         if is_staged && (place.standby || (is_node && (place.role == Role::Worker || leads))) {
             return None;
         }
-        // A host that is in service gets these in a roll, and not at once with all the others.
+        // A host that is in service gets these in a rollout, and not at once with all the others.
         if is_node {
             preparation.preps.retain(|prep| !prep.is_rolled());
             preparation.details.retain(|prep, _| !prep.is_rolled());
@@ -427,22 +405,15 @@ impl Site<'_> {
         Some(HostWork { architecture, reach: Some(reach), preparation, ..HostWork::default() })
     }
 
-    fn provision(&self, place: &Placement, host: &Host, reach: Reach) -> Result<HostWork, Vec<Blocker>> {
+    fn provision(&self, place: &Placement, host: &Host, reach: Reach) -> Result<HostWork, Blocker> {
         let (name, state) = (&place.host.name, host.state_word());
-        let refuse = |obstacle: BlockerKind, detail, remedy: &str| Err(vec![obstacle.blocks(detail, remedy)]);
-        if self.observed.member(&place.host).is_some()
-            && !self.observed.must_rejoin(self.goal, &place.host)
-            && !self.restores()
-        {
+        let is_member = self.observed.member(&place.host).is_some();
+        if is_member && !self.observed.must_rejoin(self.goal, &place.host) && !self.restores() {
+            let cluster = &self.goal.subject.cluster.name;
             let detail = format!("{name} is an etcd member, but Metal3 says that it is {state}");
-            return refuse(
-                BlockerKind::MemberWiped,
-                detail,
-                &format!(
-                    "It must not rejoin under its old id. Run `quorate replace {} {name}`",
-                    self.goal.subject.cluster.name
-                ),
-            );
+            let remedy =
+                format!("It must not rejoin under its old id. Run `quorate replace {cluster} {name}`");
+            return Err(BlockerKind::MemberWiped.blocks(detail, remedy));
         }
         let provisioning = match state {
             _ if self.goal.subject.spec.setup.image.is_none() => None,
@@ -454,33 +425,22 @@ impl Site<'_> {
         };
         if provisioning.is_none() {
             let detail = format!("{name} runs no operating system: it is {state}");
-            return refuse(
-                BlockerKind::HostUnreachable,
-                detail,
-                "Wait for Metal3, set image in the spec, or exclude it",
-            );
+            let remedy = "Wait for Metal3, set image in the spec, or exclude it";
+            return Err(BlockerKind::HostUnreachable.blocks(detail, remedy));
         }
         let Some(Ok(architecture)) = host.hardware.architecture.as_deref().map(str::parse) else {
             let detail = format!("{name} has not been inspected as amd64 or arm64");
-            return refuse(
-                BlockerKind::UnsupportedHost,
-                detail,
-                "Have Metal3 inspect it, or set its spec.architecture",
-            );
+            let remedy = "Have Metal3 inspect it, or set its spec.architecture";
+            return Err(BlockerKind::UnsupportedHost.blocks(detail, remedy));
         };
         let mut preparation =
             self.network.map(|(layout, _)| host_prep::for_blank_host(place.role, layout)).unwrap_or_default();
-        preparation
-            .preps
-            .extend(self.observed.images.contains_key(&architecture).then_some(HostPrep::Images));
-        Ok(HostWork {
-            architecture,
-            // The key is made as the image is set, and is read from the pin.
-            reach: Some(Reach { host_key: None, ..reach }),
-            provisioning,
-            preparation,
-            ..HostWork::default()
-        })
+        if self.observed.images.contains_key(&architecture) {
+            preparation.preps.insert(HostPrep::Images);
+        }
+        // The host key is made when the image is set, and is then read from the pin.
+        let reach = Some(Reach { host_key: None, ..reach });
+        Ok(HostWork { architecture, reach, provisioning, preparation, ..HostWork::default() })
     }
 }
 

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
-use crate::model::etcd::EtcdReport;
 use crate::model::etcd::founding::{FoundingMember, Marker};
+use crate::model::etcd::{EtcdReport, Member};
 use crate::model::host::Host;
-use crate::model::host::machine::{Contact, Facts, JOINED_STAMP, Volume};
+use crate::model::host::machine::{Facts, JOINED_STAMP, Volume};
 use crate::model::host::ssh::Reach;
 use crate::model::ids::HostId;
 use crate::model::plan::catch_up::{CatchUp, Claim, Record};
@@ -53,12 +53,9 @@ impl Survey<'_> {
     /// Every host that the latest markers call a member.
     pub fn named(&self) -> BTreeSet<HostId> {
         let (latest, namespace) = (self.incarnation(), &self.goal.subject.cluster.namespace);
-        let markers = self
-            .looks
-            .keys()
-            .filter_map(|host| self.marker(host))
-            .filter(|marker| marker.incarnation == latest);
-        markers.flat_map(Marker::members).map(|name| HostId::new(namespace, name)).collect()
+        let markers = self.looks.keys().filter_map(|host| self.marker(host));
+        let names = markers.filter(|marker| marker.incarnation == latest).flat_map(Marker::members);
+        names.map(|name| HostId::new(namespace, name)).collect()
     }
 
     /// Whom to ask for etcd's own list: the stored members, and the others that markers name.
@@ -68,13 +65,8 @@ impl Survey<'_> {
         for id in self.named() {
             let Some((host, look)) = self.observed.hosts.get(&id).zip(self.looks.get(&id)) else { continue };
             if members.iter().all(|member| member.host != id) {
-                members.push(FoundingMember {
-                    ordinal,
-                    host: id,
-                    host_uid: host.uid.clone(),
-                    address: look.address,
-                    joining: false,
-                });
+                let (host_uid, address) = (host.uid.clone(), look.address);
+                members.push(FoundingMember { ordinal, host: id, host_uid, address, joining: false });
                 ordinal += 1;
             }
         }
@@ -98,13 +90,12 @@ impl Survey<'_> {
                     .insert(host.id.clone(), Claim { original_uid, ..self.claim(host, Role::ControlPlane) });
             }
         }
-        let is_member = |host: &Host| found.members.iter().any(|member| member.host == host.id);
-        let seen = self
-            .looks
-            .iter()
-            .filter_map(|(id, look)| Some((self.observed.hosts.get(id)?, look.facts.as_ref()?)));
         let mut releases = BTreeMap::new();
-        for (host, facts) in seen.filter(|(host, _)| !is_member(host)) {
+        for (id, look) in self.looks {
+            let Some((host, facts)) = self.observed.hosts.get(id).zip(look.facts.as_ref()) else { continue };
+            if found.members.iter().any(|member| member.host == host.id) {
+                continue;
+            }
             let is_ours = facts.owner.is_some() && facts.owner == self.goal.subject.uid;
             let is_node = self.nodes.is_some_and(|nodes| nodes.contains(&host.id.name));
             let has_joined = is_ours && is_node && facts.files.contains(JOINED_STAMP) && facts.lacks_data();
@@ -148,9 +139,7 @@ impl Survey<'_> {
         found.identity.members.clear();
         let mut is_newer = false;
         for candidate in self.candidates() {
-            let Some((listed, id)) =
-                report.member(&candidate.host).and_then(|listed| Some((listed, listed.id?)))
-            else {
+            let Some(listed @ &Member { id: Some(id), .. }) = report.member(&candidate.host) else {
                 continue;
             };
             let recorded = self.stored.identity.members.get(&candidate.host);
@@ -172,21 +161,13 @@ impl Survey<'_> {
         is_newer.then_some(found)
     }
 
-    /// A build that has settled on a member, and is newer than any that was asked for, came with a later plan.
+    /// A binary that a member runs outside any rollout, and is newer than any that was asked for, came with a later plan.
     fn pin_running_builds(&self, found: &mut Record) {
-        let Some(applied) = self.observed.stored.as_ref().and_then(|cluster| cluster.standing_spec()) else {
-            return;
-        };
-        for member in &found.members {
-            let Some(facts) = self
-                .marker(&member.host)
-                .and(self.looks.get(&member.host))
-                .and_then(|look| look.facts.as_ref())
-            else {
-                continue;
-            };
-            for (program, state) in facts.services.iter().filter(|(program, _)| !facts.is_rolling(**program))
-            {
+        let Some(applied) = self.observed.standing_spec() else { return };
+        for member in found.members.iter().filter(|member| self.marker(&member.host).is_some()) {
+            let Some(Look { facts: Some(facts), .. }) = self.looks.get(&member.host) else { continue };
+            let settled = facts.services.iter().filter(|(program, _)| !facts.is_rolling(**program));
+            for (program, state) in settled {
                 let Some((build, running)) = program.build().zip(state.definition.pin()) else { continue };
                 if Some(running.version) <= skew::wanted(applied, &self.stored.programs, build.product()) {
                     continue;
@@ -207,15 +188,11 @@ impl Survey<'_> {
 
 /// Only `apply` may carry it out. It takes the place of any other plan, which it blocks.
 pub fn plan(goal: Goal, observed: &Observed, found: CatchUp) -> Plan {
-    let Goal { intent, .. } = goal;
-    let applied = observed.stored.as_ref().and_then(|cluster| cluster.standing_spec());
-    let work = Work::CatchUp {
-        subject: goal.subject.clone(),
-        intent,
-        options: goal.options.clone(),
-        found: found.into(),
-    };
-    let mut plan = simple_plan(work, applied.map_or(1, |spec| spec.approvals()), Vec::new(), Vec::new());
+    let Goal { subject, intent, options, .. } = goal;
+    let approvals = observed.standing_spec().map_or(1, |spec| spec.approvals());
+    let work =
+        Work::CatchUp { subject: subject.clone(), intent, options: options.clone(), found: found.into() };
+    let mut plan = simple_plan(work, approvals, Vec::new(), Vec::new());
     if intent != Intent::Apply {
         plan.block(blocker(&goal.subject.cluster.name));
     }
@@ -232,21 +209,15 @@ pub fn blocker(cluster: &str) -> Blocker {
 /// Stopping a voter that the plan does not remove first would leave it in etcd's list, where it counts against the quorum.
 pub fn unrecorded_voters<'a>(observed: &Observed, stopped: impl Iterator<Item = &'a HostId>) -> Vec<Blocker> {
     let Some(etcd) = &observed.etcd else { return Vec::new() };
-    let strangers =
-        Vec::from_iter(etcd.report.members.iter().filter(|member| member.host.is_none() && !member.learner));
+    let unknown = || etcd.report.members.iter().filter(|member| member.host.is_none() && !member.learner);
     let blocker = |host: &HostId| {
-        let marked = match observed.contacts.get(host) {
-            Some(Contact::Seen(Facts { volume: Volume::Marked { marker, .. }, .. })) => marker.member_id,
-            _ => None,
-        };
-        let id = strangers
-            .iter()
-            .find(|member| member.name == host.name || (marked.is_some() && member.id == marked))?
-            .id?;
+        let name = &host.name;
+        let marked = observed.marker(host).and_then(|marker| marker.member_id);
+        let id =
+            unknown().find(|member| member.name == *name || (marked.is_some() && member.id == marked))?.id?;
         Some(BlockerKind::OutOfDate.blocks(
             format!(
-                "this would stop {}, which etcd lists as a voter although Quorate has no record of that",
-                host.name
+                "this would stop {name}, which etcd lists as a voter although Quorate has no record of that"
             ),
             format!("Find out who added it. If it is not wanted, run `etcdctl member remove {id}`"),
         ))

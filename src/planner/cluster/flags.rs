@@ -1,4 +1,4 @@
-//! Which flags a plan would start each build with, and what it means if the build lacks one.
+//! Which flags a plan would start each binary with, and what it means if the binary lacks one.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
@@ -10,7 +10,7 @@ use crate::hostconf::node::Node;
 use crate::hostconf::services::ControlPlane;
 use crate::model::cluster::{Applied, ClusterStatus};
 use crate::model::etcd::founding::Founding;
-use crate::model::host::machine::{Contact, program_path};
+use crate::model::host::machine::program_path;
 use crate::model::host::system::System;
 use crate::model::ids::{HostId, Uid};
 use crate::model::plan::{Blocker, BlockerKind, ClusterWork};
@@ -19,7 +19,7 @@ use crate::model::spec::Role;
 use crate::model::spec::setup::Setup;
 use crate::planner::Observed;
 
-/// One build, and the names of all the flags that it is to be started with.
+/// One binary, and the names of all the flags that it is to be started with.
 #[derive(Clone, Debug)]
 pub struct FlagUse {
     pub architecture: Architecture,
@@ -33,21 +33,24 @@ pub struct FlagUse {
 }
 
 impl FlagUse {
-    /// A host of the cluster that has this build already.
+    /// A host of the cluster that has this binary already.
     pub fn holder<'a>(&self, observed: &'a Observed) -> Option<&'a HostId> {
         let path = program_path(self.program, &self.pin);
-        let has_it =
-            |contact: &Contact| matches!(contact, Contact::Seen(facts) if facts.files.contains(&path));
-        observed.contacts.iter().find(|(_, contact)| has_it(contact)).map(|(host, _)| host)
+        observed
+            .contacts
+            .keys()
+            .find(|host| observed.facts(host).is_some_and(|facts| facts.files.contains(&path)))
     }
 
     pub fn blocker(&self, UnknownFlag { name, nearest }: &UnknownFlag) -> Blocker {
         let (program, product) = (self.program, self.program.product());
         let remedy = match nearest {
-            _ if !self.extra.contains(name) => format!(
-                "Quorate sets it, and so cannot run this build. Use a release of {product} {}",
-                product.known_range()
-            ),
+            _ if !self.extra.contains(name) => {
+                let known = product.known_range();
+                format!(
+                    "Quorate needs that flag, so it cannot run this binary. Use a release of {product} {known}"
+                )
+            }
             Some(nearest) => format!("Did you mean {nearest}? Change or remove it in extraFlags.{program}"),
             None => format!("Remove it from extraFlags.{program}"),
         };
@@ -64,7 +67,7 @@ pub fn uses(
 ) -> Vec<FlagUse> {
     let (spec, mut uses) = (&planned.subject.spec, Uses::new());
     if let Some(build) = planned.build() {
-        // A build starts programs with the flags that hosts have run, and leaves new ones to the roll.
+        // A build starts services with the flags that hosts have run, and leaves new ones to the rollout.
         let (mut status, mut setup) = (status.cloned().unwrap_or_default(), spec.setup.clone());
         status.apply(Applied { spec: spec.clone(), plan: String::new() });
         setup.extra_flags.extend(status.proven_flags);
@@ -92,12 +95,9 @@ pub fn uses(
             Founding { programs: rollout.programs.clone(), verifies_kubelets: true, ..founding.clone() };
         for (host, work) in &rollout.hosts {
             let site = Site { founding: &founding, setup: &spec.setup, architecture: work.architecture };
-            site.note(
-                &mut uses,
-                host,
-                work.target.address,
-                work.causes.keys().copied().chain(work.verifies.then_some(Program::KubeApiserver)),
-            );
+            let restarted =
+                work.causes.keys().copied().chain(work.verifies.then_some(Program::KubeApiserver));
+            site.note(&mut uses, host, work.target.address, restarted.collect());
         }
     }
     uses.into_values().collect()
@@ -125,13 +125,7 @@ impl Site<'_> {
         Some(service?.arguments)
     }
 
-    fn note(
-        &self,
-        uses: &mut Uses,
-        host: &HostId,
-        address: IpAddr,
-        programs: impl IntoIterator<Item = Program>,
-    ) {
+    fn note(&self, uses: &mut Uses, host: &HostId, address: IpAddr, programs: Vec<Program>) {
         let architecture = self.architecture;
         for program in programs {
             let pin = self.founding.programs.get(&architecture).and_then(|pins| pins.get(&program));

@@ -17,7 +17,7 @@ use crate::planner::{Goal, Observed};
 
 /// Where the spec, the claims or the Secrets are at odds with what was decided before.
 pub fn conflicts(goal: Goal, observed: &Observed, placements: &[Placement]) -> Vec<Blocker> {
-    let Goal { subject, .. } = goal;
+    let subject = goal.subject;
     let ClusterSecrets { keys_owner, founding, identity, .. } = &observed.cluster_secrets;
     let name = &subject.cluster.name;
     let mut owners = keys_owner.iter().chain(founding.as_ref().map(|founding| &founding.cluster_uid));
@@ -28,9 +28,8 @@ pub fn conflicts(goal: Goal, observed: &Observed, placements: &[Placement]) -> V
         )];
     }
     let phase = phase(observed);
-    let has_etcd_id =
-        observed.stored.as_ref().is_some_and(|cluster| cluster.status.etcd_cluster_id.is_some());
-    let amendments = observed.stored.as_ref().and_then(|cluster| cluster.status.amendments);
+    let has_etcd_id = observed.status().is_some_and(|status| status.etcd_cluster_id.is_some());
+    let amendments = observed.status().and_then(|status| status.amendments);
     let is_restoring = founding.as_ref().is_some_and(Founding::may_lack_identity);
     let lost = [
         ("keys", keys_owner.is_none() && (founding.is_some() || phase >= ClusterPhase::Founding)),
@@ -41,30 +40,27 @@ pub fn conflicts(goal: Goal, observed: &Observed, placements: &[Placement]) -> V
     let lost = lost.into_iter().filter(|(_, lost)| *lost).map(|(secret, _)| {
         BlockerKind::SecretsLost.blocks(
             format!("{name} was founded, but its Secret {name}.{secret} is gone or out of date"),
-            "Restore it from a backup of the management API; a new one would not fit the running cluster",
+            "Restore it from a backup of the management API; a new one would not match the running cluster",
         )
     });
-    let departed = founding.iter().flat_map(|founding| {
-        member_departures(goal, observed, founding, placements)
-            .into_iter()
-            .chain(skew::blockers(goal, observed, founding))
-            .chain(layout_change(subject, founding))
-    });
-    lost.chain(departed).chain(fixed_flags::blockers(goal, observed)).collect()
+    let mut blockers = Vec::from_iter(lost);
+    if let Some(founding) = founding {
+        blockers.extend(member_departures(goal, observed, founding, placements));
+        blockers.extend(skew::blockers(goal, observed, founding));
+        blockers.extend(layout_change(subject, founding));
+    }
+    blockers.extend(fixed_flags::blockers(goal, observed));
+    blockers
 }
 
 /// Whether etcd may have been started for this cluster.
 pub fn has_begun(subject: &ClusterSubject, observed: &Observed) -> bool {
-    let decided = observed
-        .cluster_secrets
-        .founding
-        .as_ref()
-        .is_some_and(|founding| Some(&founding.cluster_uid) == subject.uid.as_ref());
-    decided || phase(observed) >= ClusterPhase::Founding
+    let is_ours = |founding: &Founding| Some(&founding.cluster_uid) == subject.uid.as_ref();
+    observed.founding().is_some_and(is_ours) || phase(observed) >= ClusterPhase::Founding
 }
 
 pub fn phase(observed: &Observed) -> ClusterPhase {
-    observed.stored.as_ref().map(|cluster| cluster.status.phase).unwrap_or_default()
+    observed.status().map(|status| status.phase).unwrap_or_default()
 }
 
 /// Where the voters are not the members, and this plan cannot see to that.
@@ -80,12 +76,10 @@ fn member_departures(
         let is_held =
             observed.hosts.get(host).is_some_and(|found| found.uid == *host_uid && subject.holds(found));
         if !is_held && !goal.options.dismisses(host) {
+            let host = &host.name;
             blockers.push(BlockerKind::MembershipChange.blocks(
-                format!("{} is an etcd member, but its host is gone or unclaimed", host.name),
-                format!(
-                    "Bring it back, import it again with `quorate hosts import FILE --running` if it is gone, and run `quorate apply {name}`. If it is dead, run `quorate replace {name} {}`",
-                    host.name
-                ),
+            format!("{host} is an etcd member, but its host is gone or unclaimed"),
+            format!("Bring it back, import it again with `quorate hosts import FILE --running` if it is gone, and run `quorate apply {name}`. If it is dead, run `quorate replace {name} {host}`"),
             ));
         }
     }
@@ -98,25 +92,21 @@ fn member_departures(
     }
     let members = list(founding.members.iter().map(|member| &member.host.name));
     if !observed.is_established() {
+        let founded = founding.members.len();
         blockers.push(BlockerKind::MembershipChange.blocks(
             format!("etcd is being founded with {members}, and its members cannot change before it runs"),
-            format!(
-                "Set roles.controlPlane.active back to {}, and exclude none of them",
-                founding.members.len()
-            ),
+            format!("Set roles.controlPlane.active back to {founded}, and exclude none of them"),
         ));
     } else if !intent.builds() {
-        blockers.push(BlockerKind::WouldRemove.blocks(
-            format!("etcd has the members {members}, which a {intent} never changes"),
-            subject.use_apply(),
-        ));
+        let detail = format!("etcd has the members {members}, and `{intent}` never changes them");
+        blockers.push(BlockerKind::WouldRemove.blocks(detail, subject.use_apply()));
     }
     blockers
 }
 
 fn layout_change(subject: &ClusterSubject, founding: &Founding) -> Option<Blocker> {
-    let (was, wanted) =
-        (founding.layout.as_ref()?, subject.spec.setup.layout(founding.members.first()?.address));
+    let was = founding.layout.as_ref()?;
+    let wanted = subject.spec.setup.layout(founding.members.first()?.address);
     let fields = |layout: &Layout| {
         [
             ("endpoint", json!(layout.endpoint)),
@@ -130,13 +120,11 @@ fn layout_change(subject: &ClusterSubject, founding: &Founding) -> Option<Blocke
         Value::Null => format!("Remove {field}"),
         _ => format!("Set {field} back to {was}"),
     }));
-    (!edits.is_empty()).then(|| {
-        BlockerKind::LayoutChange
-            .blocks("the endpoint and the network are fixed when a cluster is founded", edits.join(". "))
-    })
+    let detail = "the endpoint and the network are fixed when a cluster is founded";
+    (!edits.is_empty()).then(|| BlockerKind::LayoutChange.blocks(detail, edits.join(". ")))
 }
 
-/// What forbids work on a host. Planning asks this, and so does each step before it starts etcd.
+/// What forbids work on a host. The planner checks this, and so does each step before it starts etcd.
 pub fn host_blockers(
     place: &Placement,
     facts: &Facts,
@@ -164,12 +152,10 @@ pub fn host_blockers(
         Volume::Empty if restores => {}
         Volume::Unmarked => blockers.push(foreign(ETCD_DATA_DIR)),
         Volume::Marked { marker, .. } if !is_ours(marker) => blockers.push(foreign(ETCD_DATA_DIR)),
-        Volume::Empty | Volume::Marked { has_data: false, .. }
-            if has_voted && cluster_secrets.identity.is_some() =>
-        {
+        _ if facts.lacks_data() && has_voted && cluster_secrets.identity.is_some() => {
             blockers.push(BlockerKind::MemberWiped.blocks(
                 format!("{name} is an etcd member, but its data is gone"),
-                "It must not start under its old id. Put its data back, or have `quorate apply` join it anew",
+                "It must not start under its old id. Restore its data, or run `quorate apply` to add it as a new member",
             ));
         }
         Volume::Empty | Volume::Marked { .. } => {}
@@ -182,8 +168,8 @@ pub fn host_blockers(
         blockers.push(foreign(CONFIG_DIR));
     } else if !is_marked && facts.owner.is_some() {
         blockers.push(BlockerKind::ForeignData.blocks(
-            format!("{name} is marked as another Quorate cluster's"),
-            "Destroy that cluster, or see \"Resetting a host by hand\" in docs/hosts.md",
+            format!("{name} is marked as a host of another Quorate cluster"),
+            "Destroy that cluster, or see \"Resetting a host by hand\" in docs/how-to/members.md",
         ));
     }
     if facts.system.as_ref().is_some_and(|system| system.has_other_kubelet) {

@@ -1,4 +1,4 @@
-//! What a plan for a cluster's hosts is to achieve, apart from what was observed.
+//! What a plan for a cluster's hosts is asked to do. What was observed is kept apart, in `Observed`.
 
 use crate::model::plan::options::PlanOptions;
 use crate::model::plan::{ClusterSubject, Intent};
@@ -14,7 +14,7 @@ pub struct Goal<'a> {
 }
 
 impl<'a> Goal<'a> {
-    /// Of `observed` it needs only the stored cluster, and the gaps in reading that and its Secrets.
+    /// This reads only `observed.stored` and `observed.gaps`, so it can be called before the rest has been observed.
     pub fn new(
         subject: &'a ClusterSubject,
         intent: Intent,

@@ -1,4 +1,4 @@
-//! What must be put right on a real host's operating system. Planning asks, and so does each step before it acts.
+//! What must be fixed on a real host's operating system. The planner checks this, and so does each step before it acts.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -23,7 +23,7 @@ pub struct Candidate<'a> {
     pub address: IpAddr,
     pub layout: &'a Layout,
     pub setup: &'a Setup,
-    /// `None` until the builds are chosen.
+    /// `None` until the binaries are chosen.
     pub kubernetes: Option<Version>,
 }
 
@@ -92,8 +92,10 @@ impl Candidate<'_> {
 
     /// containerd reads only the first by name, so these would take the place of the default pod network.
     pub fn rival_cni_configs(&self) -> Vec<String> {
-        let earlier = self.system.cni_configs.iter().filter(|name| name.as_str() < OWN_CNI_CONFIG);
-        earlier.filter(|_| self.layout.pod_network == PodNetwork::Bridge).cloned().collect()
+        if self.layout.pod_network != PodNetwork::Bridge {
+            return Vec::new();
+        }
+        self.system.cni_configs.iter().filter(|name| name.as_str() < OWN_CNI_CONFIG).cloned().collect()
     }
 
     pub fn runtime_settings(&self) -> Result<containerd::Settings, containerd::ConfigError> {
@@ -114,51 +116,56 @@ impl Candidate<'_> {
         let (settings, rivals) = (self.runtime_settings().ok(), self.rival_cni_configs());
         let is_set = settings.as_ref().is_some_and(|settings| settings.are_in_force(&system.runtime));
 
-        let needs = |is_needed: bool| is_needed.then(String::new);
         let manager = system.os.family.map_or("", |family| os::of(family).manager);
-        let former =
-            system.runtime.version.filter(|_| replaces).map(|old| format!(", in place of containerd {old}"));
-        // What a containerd that is still to come will need cannot be told yet.
-        let changes =
-            settings.filter(|_| self.has(Package::Containerd) && !replaces).map(|settings| settings.changes);
-        let limit = system.runtime.settings.is_none().then(|| "pods may open 1048576 files".to_owned());
-        let stopped = system.runtime.is_stopped.then(|| "it is stopped, and is started".to_owned());
+        let installs = format!("{}, with {manager}", list(self.package_names(&packages)));
+        let mut uploads = list(runtime.iter().map(|part| part.name()));
+        if replaces && let Some(old) = system.runtime.version {
+            uploads += &format!(", in place of containerd {old}");
+        }
+        let mut changes = match settings {
+            Some(settings) if self.has(Package::Containerd) && !replaces => Vec::from_iter(settings.changes),
+            // What a containerd that is not installed yet will need cannot be told.
+            _ => Vec::new(),
+        };
+        if system.runtime.settings.is_none() {
+            changes.push("pods may open 1048576 files".to_owned());
+        }
+        if system.runtime.is_stopped {
+            changes.push("it is stopped, and is started".to_owned());
+        }
+        // The details are part of the plan's digest.
         let each = [
-            (HostPrep::Needrestart, needs(system.has_needrestart)),
+            (HostPrep::Needrestart, system.has_needrestart, String::new()),
+            (HostPrep::Packages, !packages.is_empty(), installs),
             (
-                HostPrep::Packages,
-                (!packages.is_empty())
-                    .then(|| format!("{}, with {manager}", list(self.package_names(&packages)))),
+                HostPrep::Selinux,
+                self.balances() && system.selinux_allows_balancers == Some(false),
+                String::new(),
             ),
-            (HostPrep::Selinux, needs(self.balances() && system.selinux_allows_balancers == Some(false))),
-            (HostPrep::Firewall, opening.map(|opening| opening.to_string())),
-            (HostPrep::Ports, needs(is_new)),
-            (
-                HostPrep::UpstreamRuntime,
-                (!runtime.is_empty())
-                    .then(|| list(runtime.iter().map(|part| part.name())) + &former.unwrap_or_default()),
-            ),
-            (HostPrep::Swap, needs(system.swap_is_on)),
-            (HostPrep::Modules, needs(!system.has_modules)),
-            (HostPrep::Sysctls, needs(!system.has_sysctls)),
-            (HostPrep::CniConfigs, (is_new && !rivals.is_empty()).then(|| list(&rivals))),
+            (HostPrep::Firewall, opening.is_some(), opening.map(|open| open.to_string()).unwrap_or_default()),
+            (HostPrep::Ports, is_new, String::new()),
+            (HostPrep::UpstreamRuntime, !runtime.is_empty(), uploads),
+            (HostPrep::Swap, system.swap_is_on, String::new()),
+            (HostPrep::Modules, !system.has_modules, String::new()),
+            (HostPrep::Sysctls, !system.has_sysctls, String::new()),
+            (HostPrep::CniConfigs, is_new && !rivals.is_empty(), list(&rivals)),
             (
                 HostPrep::Runtime,
-                (!is_set || !runtime.is_empty() || stopped.is_some()).then(|| {
-                    Vec::from_iter(changes.into_iter().flatten().chain(limit).chain(stopped)).join("\n")
-                }),
+                !is_set || !runtime.is_empty() || system.runtime.is_stopped,
+                changes.join("\n"),
             ),
         ];
-        let needed = each.into_iter().filter_map(|(prep, detail)| Some((prep, detail?)));
         let mut preparation = Preparation { packages, runtime, ..Preparation::default() };
-        for (prep, detail) in needed {
+        for (prep, _, detail) in each.into_iter().filter(|(_, is_needed, _)| *is_needed) {
             preparation.preps.insert(prep);
-            preparation.details.extend((!detail.is_empty()).then_some((prep, detail)));
+            if !detail.is_empty() {
+                preparation.details.insert(prep, detail);
+            }
         }
         preparation
     }
 
-    /// What a host that is in service gets in a roll.
+    /// What a host that is in service gets in a rollout.
     pub fn routine_preparation(&self, is_upgraded: bool) -> Preparation {
         let mut all = self.preparation(is_upgraded);
         // A file that cannot be edited is a warning here, as it holds nothing else up.
@@ -178,17 +185,14 @@ impl Candidate<'_> {
     }
 }
 
-/// Nothing is known of a system that is not installed yet, so it gets every chore. Each step looks before it acts.
+/// Nothing is known of a system that is not installed yet, so it gets every change. Each step looks before it acts.
 pub fn for_blank_host(role: Role, layout: &Layout) -> Preparation {
     let balances = role == Role::ControlPlane && layout.virtual_address().is_some();
     let is_needed = |package: &Package| match package {
         Package::Containerd | Package::CniPlugins => false,
         Package::Haproxy | Package::Keepalived => balances,
-        Package::Iptables
-        | Package::ContainerSelinux
-        | Package::KernelModules
-        | Package::Dbus
-        | Package::Tar => true,
+        Package::Iptables | Package::ContainerSelinux | Package::KernelModules => true,
+        Package::Dbus | Package::Tar => true,
     };
     let preps = [&HostPrep::FIRST[..], &[HostPrep::UpstreamRuntime], &HostPrep::LAST].concat();
     Preparation {
@@ -199,18 +203,14 @@ pub fn for_blank_host(role: Role, layout: &Layout) -> Preparation {
     }
 }
 
-/// Those of the builds at hand that these hosts get.
+/// Those of the binaries at hand that these hosts get.
 pub fn pins<'a>(
     at_hand: &Runtimes,
     hosts: impl Iterator<Item = (Architecture, &'a Preparation)>,
 ) -> Runtimes {
-    let needy: BTreeSet<Architecture> = hosts
-        .filter(|(_, preparation)| !preparation.runtime.is_empty())
-        .map(|(architecture, _)| architecture)
-        .collect();
+    let needy = hosts.filter(|(_, preparation)| !preparation.runtime.is_empty());
     needy
-        .into_iter()
-        .map(|architecture| (architecture, at_hand.get(&architecture).cloned().unwrap_or_default()))
+        .map(|(architecture, _)| (architecture, at_hand.get(&architecture).cloned().unwrap_or_default()))
         .collect()
 }
 
@@ -232,16 +232,9 @@ mod tests {
     }
 
     fn for_worker<T>(system: &System, kubernetes: &str, ask: impl Fn(&Candidate) -> T) -> T {
-        let (setup, address, kubernetes) =
-            (&Setup::default(), [192, 0, 2, 11].into(), kubernetes.parse().ok());
-        ask(&Candidate {
-            system,
-            role: Role::Worker,
-            address,
-            layout: &setup.layout(address),
-            setup,
-            kubernetes,
-        })
+        let (setup, address) = (&Setup::default(), [192, 0, 2, 11].into());
+        let (layout, kubernetes) = (&setup.layout(address), kubernetes.parse().ok());
+        ask(&Candidate { system, role: Role::Worker, address, layout, setup, kubernetes })
     }
 
     #[test]
@@ -259,10 +252,8 @@ mod tests {
             (with_docker, "1.36.5", "kept"),
         ] {
             let given = for_worker(&system, kubernetes, |host| host.preparation(false));
-            let source = match (
-                given.packages.contains(&Package::Containerd),
-                given.runtime.contains(&RuntimePart::Containerd),
-            ) {
+            let is_packaged = given.packages.contains(&Package::Containerd);
+            let source = match (is_packaged, given.runtime.contains(&RuntimePart::Containerd)) {
                 (true, true) => "both",
                 (true, false) => "packaged",
                 (false, true) => "upstream",
@@ -273,7 +264,7 @@ mod tests {
     }
 
     #[test]
-    fn a_roll_changes_only_a_firewall_that_quorate_opened() {
+    fn a_rollout_changes_only_a_firewall_that_quorate_opened() {
         let mut system = host(Family::Debian, Some("2.3.0"), None);
         system.addresses = vec![("eno1".into(), "192.0.2.11/24".parse().unwrap())];
         for opened in [None, Some(Digest::of(b"other ports"))] {

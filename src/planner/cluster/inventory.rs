@@ -1,4 +1,4 @@
-//! Sets the inventory against what a built cluster runs on.
+//! Compares the inventory with what a built cluster runs on.
 
 use std::collections::BTreeMap;
 
@@ -54,8 +54,8 @@ impl Comparison<'_> {
             }
             let running = member.map(|member| member.address).or_else(|| Some(host.pin().ok()??.address));
             let given = address::resolve(host, self.secrets.get(&host.id), self.spec.host_network.as_deref());
-            if let Some((running, inventory)) =
-                running.zip(given.ok()).filter(|(running, given)| running != given)
+            if let (Some(running), Ok(inventory)) = (running, given)
+                && running != inventory
             {
                 note(name, MismatchKind::Address { inventory, running });
             }
@@ -63,7 +63,8 @@ impl Comparison<'_> {
                 continue;
             }
             match nodes.remove(name.as_str()) {
-                Some(node) => self.other_domain(host, node).into_iter().for_each(|kind| note(name, kind)),
+                Some(node) if let Some(kind) = self.other_domain(host, node) => note(name, kind),
+                Some(_) => {}
                 None => note(name, MismatchKind::NoNode),
             }
         }
@@ -87,18 +88,17 @@ impl Comparison<'_> {
 }
 
 pub fn remedy(cluster: &ClusterId, Mismatch { host, kind }: &Mismatch) -> Remedy {
-    let (name, namespace, replace) =
-        (&cluster.name, &cluster.namespace, PlanOptions::replacing([host.clone()]));
+    let ClusterId { name, namespace } = cluster;
+    let replace = PlanOptions::replacing([host.clone()]);
+    let command = replace.command(name);
     match kind {
         MismatchKind::Gone => Remedy::by_hand(format!(
-            "Import it again with `quorate hosts import FILE --running`, and run `quorate apply {name}`. If it is dead, run `{}`",
-            replace.command(name)
+            "Import it again with `quorate hosts import FILE --running`, and run `quorate apply {name}`. If it is dead, run `{command}`"
         )),
         MismatchKind::Unclaimed | MismatchKind::Mislabelled => Remedy::run(Next::Apply),
         MismatchKind::ClaimedByAnother { .. } | MismatchKind::Deleting => Remedy::run(Next::Replace(replace)),
         MismatchKind::Address { running, .. } => Remedy::by_hand(format!(
-            "If the inventory is wrong, run `kubectl -n {namespace} annotate bmh {host} --overwrite quorate.dev/address={running}` in the management API. To give the host another address, first run `{}`",
-            replace.command(name)
+            "If the inventory is wrong, run `kubectl -n {namespace} annotate bmh {host} --overwrite quorate.dev/address={running}` in the management API. To give the host another address, first run `{command}`"
         )),
         MismatchKind::Domain { label, inventory, .. } => Remedy::by_hand(format!(
             "If the host was moved, run `kubectl label node {host} --overwrite {label}={inventory} topology.kubernetes.io/zone={inventory}` in the cluster. Otherwise correct the inventory"

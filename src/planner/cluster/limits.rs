@@ -30,12 +30,13 @@ const UNUSABLE: [(&str, &str); 7] = [
     ("fe80::/10", "link-local"),
     ("ff00::/8", "multicast"),
 ];
+pub const ONE_FAMILY: &str = "Use only IPv4 or only IPv6, for the hosts, the endpoint and both ranges";
 const MASK: &str = "node-cidr-mask-size";
 const ALLOCATES: &str = "allocate-node-cidrs";
 /// The controller manager splits an IPv6 range by no more bits than this.
 const MOST_IPV6_SPLIT: u8 = 16;
 
-/// A built cluster is held only to what this plan adds, so that a fault it has already keeps nothing else from it.
+/// A built cluster is checked only for what this plan adds, so that a fault it already has blocks no other change.
 pub fn blockers(
     goal: Goal,
     observed: &Observed,
@@ -49,7 +50,7 @@ pub fn blockers(
     let (setup, is_built) = (&subject.spec.setup, phase(observed) == ClusterPhase::Built);
     let newcomers = Vec::from_iter(placements.iter().filter(|place| !is_built || !place.held));
     let mut blockers = names(subject, intent, &newcomers);
-    let founding = observed.cluster_secrets.founding.as_ref();
+    let founding = observed.founding();
     // Someone who may not read the decision still sees the phase.
     let is_founded = founding.is_some() || is_built;
     let first = match founding {
@@ -63,7 +64,7 @@ pub fn blockers(
         founding.and_then(|founding| founding.layout.clone()).unwrap_or_else(|| setup.layout(family));
 
     if intent.follows_spec() {
-        let applied = observed.stored.as_ref().and_then(|cluster| cluster.status.proven_setup());
+        let applied = observed.proven_setup();
         let known = applied.filter(|_| is_built).map(|old| of_setup(&old, &layout)).unwrap_or_default();
         blockers.extend(of_setup(setup, &layout).into_iter().filter(|fault| !known.contains(fault)));
     }
@@ -98,12 +99,10 @@ fn names(subject: &ClusterSubject, intent: Intent, newcomers: &[&Placement]) -> 
     let mut blockers = Vec::new();
     let long = list(newcomers.iter().map(|place| &place.host.name).filter(|name| !is_label_word(name)));
     if !long.is_empty() {
-        blockers.push(BlockerKind::BadName.blocks(
-            format!(
-                "a node's name becomes a label, which holds at most 63 characters, so {long} cannot be one"
-            ),
-            format!("Import it under a shorter name{}", or_avoid(intent, &long)),
-        ));
+        let detail =
+            format!("{long} cannot be a node's name, which becomes a label of at most 63 characters");
+        let remedy = format!("Import it under a shorter name{}", or_avoid(intent, &long));
+        blockers.push(BlockerKind::BadName.blocks(detail, remedy));
     }
     for place in newcomers.iter().filter(|place| !place.domain.is_empty() && !is_label_word(&place.domain)) {
         if let Some(key) = subject.spec.role(place.role).and_then(|wanted| wanted.spread_by.as_ref()) {
@@ -141,25 +140,20 @@ fn addresses(intent: Intent, layout: &Layout, newcomers: &[&Placement], is_found
     let endpoint = layout.endpoint.as_ref().and_then(|endpoint| endpoint.host().parse::<IpAddr>().ok());
     let mut blockers = Vec::new();
     if let Some(names) = such(&|address| unusable(address.into()).is_some()) {
-        blockers.push(wrong(format!("a kubelet takes no such address as that of {names}"), choose(&names)));
+        blockers.push(wrong(format!("a kubelet cannot use the address of {names}, which is link-local, multicast or otherwise reserved"), choose(&names)));
     }
-    if let Some((names, shared)) =
-        such(&|address| Some(address) == layout.virtual_address()).zip(layout.virtual_address())
+    if let Some(shared) = layout.virtual_address()
+        && let Some(names) = such(&|address| address == shared)
     {
-        blockers.push(wrong(
-            format!("{names} is listed at {shared}, which is the virtual address"),
-            if is_founded { choose(&names) } else { "Set endpoint.virtualAddress to a free address".into() },
-        ));
+        let free = "Set endpoint.virtualAddress to a free address".to_owned();
+        let remedy = if is_founded { choose(&names) } else { free };
+        blockers.push(wrong(format!("{names} is listed at {shared}, which is the virtual address"), remedy));
     }
     let others = hosts.iter().map(|(_, address)| *address).chain(layout.virtual_address());
-    let pods = layout.pods.addr();
-    if let Some(other) =
-        others.chain([layout.services.addr()]).find(|other| other.is_ipv4() != pods.is_ipv4())
-    {
-        blockers.push(wrong(
-            format!("the pod range {} and {other} are of different families", layout.pods),
-            "Use only IPv4 or only IPv6, for the hosts, the endpoint and both ranges".into(),
-        ));
+    let (pods, mut others) = (layout.pods, others.chain([layout.services.addr()]));
+    if let Some(other) = others.find(|other| other.is_ipv4() != pods.addr().is_ipv4()) {
+        let detail = format!("the pod range {pods} and {other} are of different IP families");
+        blockers.push(wrong(detail, ONE_FAMILY.into()));
     }
     for (field, range) in [("podRange", layout.pods), ("serviceRange", layout.services)] {
         let another = format!("Set network.{field} to a range that nothing else on the network uses");
@@ -187,10 +181,10 @@ fn node_mask(setup: &Setup, pods: IpNet) -> Result<Option<u8>, Blocker> {
         Err(BlockerKind::BadRange.blocks(format!("{field} {why}"), format!("Remove {field}")))
     };
     if given(&other).is_some() {
-        return refuse(&other, format!("is for another family than the pod range {pods}"));
+        return refuse(&other, format!("is for another IP family than the pod range {pods}"));
     }
     let (flag, value) = match (given(MASK), given(&own)) {
-        (Some(_), Some(_)) => return refuse(MASK, format!("is not taken beside {own}")),
+        (Some(_), Some(_)) => return refuse(MASK, format!("cannot be set together with {own}")),
         (Some(value), None) => (MASK, value),
         (None, Some(value)) => (own.as_str(), value),
         (None, None) => return Ok(Some(usual)),
@@ -200,11 +194,10 @@ fn node_mask(setup: &Setup, pods: IpNet) -> Result<Option<u8>, Blocker> {
     if pods.addr().is_ipv6() {
         longest = longest.min(pods.prefix_len() + MOST_IPV6_SPLIT);
     }
+    let shortest = pods.prefix_len();
     match value.parse() {
-        Ok(mask) if (pods.prefix_len()..=longest).contains(&mask) => Ok(Some(mask)),
-        _ => {
-            refuse(flag, format!("must be from {} to {longest} with the pod range {pods}", pods.prefix_len()))
-        }
+        Ok(mask) if (shortest..=longest).contains(&mask) => Ok(Some(mask)),
+        _ => refuse(flag, format!("must be from {shortest} to {longest} with the pod range {pods}")),
     }
 }
 
@@ -221,19 +214,16 @@ fn lacks_room(
     if nodes + leaving <= room {
         return None;
     }
-    let detail = format!(
-        "the pod range {pods} has a /{mask} for {}, and the plan needs {}",
-        count(room, "node"),
-        nodes + leaving
-    );
+    let most = count(room, "node");
+    let detail =
+        format!("the pod range {pods} has a /{mask} for {most}, and the plan needs {}", nodes + leaving);
     let mut remedy = if !is_founded {
         wider(layout, mask, nodes)
     } else if nodes <= room {
         "Lower the number of workers and apply, so that a node leaves before another joins".to_owned()
     } else {
         format!(
-            "The range is fixed, so keep to {}. For more, found a cluster from a backup, with a larger network.podRange",
-            count(room, "node")
+            "The range cannot be changed, so keep to {most}. For more, found a cluster from a backup, with a larger network.podRange"
         )
     };
     if layout.pod_network == PodNetwork::None {
@@ -297,14 +287,16 @@ fn takes_a_needed_name(pair: &str, layout: &Layout) -> Option<String> {
     let endpoint = layout.endpoint.as_ref().map(Endpoint::host);
     let Some((_, patterns)) = pair.split_once(':') else {
         let name = endpoint.filter(|name| name.parse::<IpAddr>().is_err())?;
-        return Some(format!("with no names after a colon it may answer for {name}, which the nodes call"));
+        return Some(format!(
+            "it lists no names after a colon, so it may be served for {name}, which the nodes connect to"
+        ));
     };
     let covers = |name: &str| {
         let wildcard = name.split_once('.').map(|(_, domain)| format!("*.{domain}"));
         items(patterns).any(|pattern| pattern == name || Some(pattern) == wildcard.as_deref())
     };
     let needed = endpoint.into_iter().chain(in_cluster_names()).find(|name| covers(name))?;
-    Some(format!("nodes and pods call {needed}, and trust only the cluster's own certificate for it"))
+    Some(format!("nodes and pods connect to {needed}, and trust only the cluster's own certificate for it"))
 }
 
 fn of_flags(setup: &Setup, layout: &Layout) -> Vec<Blocker> {
@@ -314,35 +306,20 @@ fn of_flags(setup: &Setup, layout: &Layout) -> Vec<Blocker> {
         let remedy = item.map_or(format!("Remove {field}"), |item| format!("Remove {item} from {field}"));
         blockers.push(BlockerKind::BadFlag.blocks(format!("{field} cannot work: {why}"), remedy));
     };
-    for (program, flag, is_needed, why) in [
-        (
-            KubeApiserver,
-            "enable-bootstrap-token-auth",
-            true,
-            "kubelets join and are renewed with such tokens",
-        ),
-        (
-            KubeControllerManager,
-            "use-service-account-credentials",
-            true,
-            "the controllers have no other rights",
-        ),
-        (
-            KubeControllerManager,
-            ALLOCATES,
-            layout.pod_network == PodNetwork::Bridge,
-            "the default pod network needs a range for each node",
-        ),
-        (Kubelet, "register-node", true, "nothing else makes the Nodes"),
+    let is_bridged = layout.pod_network == PodNetwork::Bridge;
+    for (program, flag, why) in [
+        (KubeApiserver, "enable-bootstrap-token-auth", "kubelets join and are renewed with such tokens"),
+        (KubeControllerManager, "use-service-account-credentials", "the controllers have no other rights"),
+        (KubeControllerManager, ALLOCATES, "the default pod network needs a range for each node"),
+        (Kubelet, "register-node", "nothing else creates the Nodes"),
     ] {
-        if is_needed && Extra::of(setup, program).turns_off(flag) {
+        if (flag != ALLOCATES || is_bridged) && Extra::of(setup, program).turns_off(flag) {
             refuse(program, flag, why, None);
         }
     }
     let kubelet = Extra::of(setup, Kubelet);
-    for (flag, fault) in
-        [("node-labels", label_fault as fn(&str) -> _), ("register-with-taints", taint_fault)]
-    {
+    let faults = [label_fault, taint_fault];
+    for (flag, fault) in ["node-labels", "register-with-taints"].into_iter().zip(faults) {
         for item in items(kubelet.get(flag).unwrap_or_default()) {
             if let Some(why) = fault(item) {
                 refuse(Kubelet, flag, &why, Some(item));
@@ -356,20 +333,16 @@ fn of_flags(setup: &Setup, layout: &Layout) -> Vec<Blocker> {
         }
     }
     let ports = "service-node-port-range";
-    if Extra::of(setup, KubeApiserver)
-        .get(ports)
-        .is_some_and(|range| !range.is_empty() && port_range(range).is_none())
-    {
+    let range = Extra::of(setup, KubeApiserver).get(ports).unwrap_or_default();
+    if !range.is_empty() && port_range(range).is_none() {
         refuse(KubeApiserver, ports, "it is not a range of ports, such as 30000-32767", None);
     }
     // What depends on a host's file is told once that host has been read.
     if authentication::source(setup).is_none()
         && let Err(why) = Authentication::of(setup, None, None)
     {
-        blockers.push(
-            BlockerKind::BadFlag
-                .blocks(why, "Complete or remove the oidc flags in extraFlags.kube-apiserver"),
-        );
+        let remedy = "Complete or remove the oidc flags in extraFlags.kube-apiserver";
+        blockers.push(BlockerKind::BadFlag.blocks(why, remedy));
     }
     blockers
 }

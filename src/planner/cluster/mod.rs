@@ -52,7 +52,7 @@ pub fn to_contact<'a>(goal: Goal, draft: &'a Plan) -> Option<&'a ClusterWork> {
     draft.cluster_work().filter(|_| matters && goal.subject.sip.is_none())
 }
 
-/// The spares of a repair that have failed preflight since `observed` last noted any. Others are tried in their place.
+/// The candidates of a repair that have failed preflight since `observed` last noted any. Others are tried in their place.
 pub fn newly_unfit(goal: Goal, observed: &Observed, draft: &ClusterWork) -> BTreeMap<HostId, String> {
     if !goal.intent.is_repair() {
         return BTreeMap::new();
@@ -65,11 +65,10 @@ pub fn newly_unfit(goal: Goal, observed: &Observed, draft: &ClusterWork) -> BTre
 fn decide(goal: Goal, observed: &Observed, contacted: bool) -> Plan {
     let Goal { subject, intent, .. } = goal;
     let mut placed = placement::place(goal, observed);
-    // So many spares were unfit that the last was not looked at. The repair goes on without a new standby.
+    // So many free hosts failed preflight that the last one was not contacted. The repair goes on without a new standby.
     if contacted && intent.is_repair() && !observed.unfit.is_empty() {
-        placed
-            .placements
-            .retain(|place| !place.standby || place.held || observed.contacts.contains_key(&place.host));
+        let was_contacted = |host: &HostId| observed.contacts.contains_key(host);
+        placed.placements.retain(|place| !place.standby || place.held || was_contacted(&place.host));
     }
     let deletes = goal.deletes;
     let mut blockers = Vec::from_iter(refusal(goal, observed, &placed.releases));
@@ -88,14 +87,15 @@ fn decide(goal: Goal, observed: &Observed, contacted: bool) -> Plan {
         |blocker: &Blocker| matches!(blocker.reason, BlockerKind::TooFewHosts | BlockerKind::DomainOverfull);
     let mut offers = Vec::new();
     if intent == Intent::Replace && blockers.iter().any(lacks_room) {
-        // No spare would be of any use without a quorum.
+        // No replacement would be of any use without a quorum.
         match observed.etcd.as_ref().map(|etcd| quorum::tally(&subject.cluster.name, etcd)) {
             Some(Err(blocker)) => blockers = vec![blocker],
             _ => offers = replacing::offers(goal, observed),
         }
     }
 
-    let (mut survey, mut leaving) = (build::Survey::default(), teardown::Leaving::default());
+    let mut survey = build::Survey::default();
+    let mut leaving = teardown::Leaving::default();
     let mut rolling = rollout::Survey::default();
     if contacted && subject.sip.is_none() && blockers.is_empty() {
         leaving = teardown::plan(goal, observed, &placed.placements, &placed.releases);
@@ -106,41 +106,33 @@ fn decide(goal: Goal, observed: &Observed, contacted: bool) -> Plan {
         leaving.blockers.retain(|blocker| blockers.iter().all(|said| said.detail != blocker.detail));
         blockers.append(&mut leaving.blockers);
         if !intent.restores() && !deletes {
-            let cleared =
-                survey.build.iter().flat_map(|build| &build.hosts).filter(|(_, work)| work.clears.is_some());
-            blockers.extend(catch_up::unrecorded_voters(
-                observed,
-                leaving.hosts.keys().chain(cleared.map(|(host, _)| host)),
-            ));
+            let built = survey.build.iter().flat_map(|build| &build.hosts);
+            let cleared = built.filter(|(_, work)| work.clears.is_some()).map(|(host, _)| host);
+            blockers.extend(catch_up::unrecorded_voters(observed, leaving.hosts.keys().chain(cleared)));
         }
         if intent == Intent::Apply && !deletes && blockers.is_empty() {
             rolling = rollout::survey(subject, observed, &placed.placements, &survey.left_out);
         }
     }
-    // A roll starts from a cluster that is whole.
+    // A rollout starts from a cluster that is fully built.
     let rollout_waits = rolling.rollout.is_some() && (survey.build.is_some() || !leaving.hosts.is_empty());
     if rollout_waits {
-        let later = "running programs get their versions, flags and files in a second plan, after this one";
+        let later = "running services get their versions, flags and files in a second plan, after this one";
         rolling = rollout::Survey { warnings: vec![later.to_owned()], ..rollout::Survey::default() };
     }
     blockers.append(&mut rolling.blockers);
     blockers.extend(observed.unknown_flags.clone());
 
-    let applied = observed
-        .stored
-        .as_ref()
-        .and_then(|cluster| cluster.status.applied.as_ref())
-        .map(|applied| &applied.spec);
+    let applied = observed.applied_spec();
     let stored_spec = observed.stored.as_ref().and_then(|cluster| cluster.spec.as_ref().ok());
     let is_recorded = applied == Some(&subject.spec)
         && observed.stored.as_ref().is_some_and(|stored| subject.is_stored_as(stored));
     // Lowering the number takes as many approvals as the old number asked for.
     let edited = if intent.is_repair() { None } else { stored_spec };
-    let approvals_needed = applied
-        .into_iter()
-        .chain(edited)
-        .map(ClusterSpec::approvals)
-        .fold(subject.spec.approvals(), usize::max);
+    let approvals = applied.into_iter().chain(edited).map(ClusterSpec::approvals);
+    let approvals_needed = approvals.fold(subject.spec.approvals(), usize::max);
+    let install =
+        HostChanges::Install { build: survey.build.map(Box::new), teardown: leaving.hosts, rollout_waits };
     let work = ClusterWork {
         subject: subject.clone(),
         intent,
@@ -156,14 +148,7 @@ fn decide(goal: Goal, observed: &Observed, contacted: bool) -> Plan {
         releases: placed.releases,
         deletes,
         left_out: survey.left_out.keys().cloned().collect(),
-        hosts: match rolling.rollout {
-            Some(rollout) => HostChanges::Rollout(rollout),
-            None => HostChanges::Install {
-                build: survey.build.map(Box::new),
-                teardown: leaving.hosts,
-                rollout_waits,
-            },
-        },
+        hosts: rolling.rollout.map_or(install, HostChanges::Rollout),
         components: None,
     };
     let losses = what_if::losses(&subject.spec, &work.placements);
@@ -176,24 +161,14 @@ fn decide(goal: Goal, observed: &Observed, contacted: bool) -> Plan {
     let inputs = Inputs { approvals_needed, work: Work::Cluster(work.into()) };
     let steps = if blockers.is_empty() && !waits { steps::derive(&inputs) } else { Vec::new() };
     let faults = survey.left_out.into_values().flatten();
-    let mut left_out = Vec::new();
-    // With nothing else to do, workers that are left out must not pass for a whole cluster.
+    let mut warnings = observed.gaps.clone();
+    // With nothing else to do, workers that are left out must not pass for a complete cluster.
     if steps.is_empty() {
         blockers.extend(faults);
     } else {
-        left_out.extend(faults.map(|fault| format!("a worker is left out: {fault}")));
+        warnings.extend(faults.map(|fault| format!("a worker is left out: {fault}")));
     }
-
-    let warnings = [
-        observed.gaps.clone(),
-        left_out,
-        leaving.warnings,
-        survey.warnings,
-        rolling.warnings,
-        placed.warnings,
-        about,
-    ]
-    .concat();
+    warnings.extend([leaving.warnings, survey.warnings, rolling.warnings, placed.warnings, about].concat());
     Plan {
         troubles,
         content: Content { inputs, steps },
@@ -208,45 +183,36 @@ fn decide(goal: Goal, observed: &Observed, contacted: bool) -> Plan {
     }
 }
 
-/// Where the intent does not suit the subject as it stands.
+/// Why the intent does not suit the cluster as it stands, if it does not.
 fn refusal(goal: Goal, observed: &Observed, releases: &[Release]) -> Option<Blocker> {
     let Goal { subject, intent, .. } = goal;
     let name = &subject.cluster.name;
     if intent.destroys() {
-        (subject.sip.is_some() || subject.from_file).then(|| {
-            BlockerKind::NotBuildable.blocks(
-                format!("{name} is not a stored QuorateCluster"),
-                "Delete a SIPCluster with kubectl, and then run `quorate apply`",
-            )
-        })
+        let detail = format!("{name} is not a stored QuorateCluster");
+        let remedy = "Delete a SIPCluster with kubectl, and then run `quorate apply`";
+        (subject.sip.is_some() || subject.from_file).then(|| BlockerKind::NotBuildable.blocks(detail, remedy))
     } else if goal.deletes && founding::has_begun(subject, observed) {
         Some(BlockerKind::ClusterDeleting.blocks(
-            format!("cluster {name} is being deleted, but its etcd was founded, and its hosts stay claimed"),
+            format!("cluster {name} is being deleted, but its etcd was founded, so its hosts stay claimed"),
             format!("Take it down with `quorate destroy {name}`. {TO_KEEP}"),
         ))
     } else if goal.deletes && (subject.from_file || intent == Intent::Bootstrap) {
-        Some(BlockerKind::ClusterDeleting.blocks(
-            format!("cluster {name} is being deleted"),
-            format!("Finish that with `quorate apply {name}`"),
-        ))
+        let remedy = format!("Finish that with `quorate apply {name}`");
+        Some(BlockerKind::ClusterDeleting.blocks(format!("cluster {name} is being deleted"), remedy))
     } else if let Some(blocker) = restore::refusal(goal, observed) {
         Some(blocker)
     } else if intent.is_repair() {
         replacing::refusal(goal, observed)
     } else if intent == Intent::Bootstrap && subject.sip.is_some() {
+        let schedule = subject.command("schedule");
         Some(BlockerKind::NotBuildable.blocks(
-            format!("{name} is a SIPCluster, which only labels hosts for Cluster API"),
-            format!(
-                "Use `{}`. To make it a cluster that Quorate builds, give its file to `quorate convert FILE`",
-                subject.command("schedule")
-            ),
+        format!("{name} is a SIPCluster, which only labels hosts for Cluster API"),
+        format!("Use `{schedule}`. To make it a cluster that Quorate builds, give its file to `quorate convert FILE`"),
         ))
     } else if intent == Intent::Bootstrap && !releases.is_empty() {
         let hosts = list(releases.iter().map(|release| &release.host.name));
-        Some(BlockerKind::WouldRemove.blocks(
-            format!("this would release {hosts}, and bootstrap never removes anything"),
-            subject.use_apply(),
-        ))
+        let detail = format!("this would release {hosts}, and bootstrap never removes anything");
+        Some(BlockerKind::WouldRemove.blocks(detail, subject.use_apply()))
     } else {
         None
     }

@@ -1,9 +1,7 @@
-//! What rules a real host out, and what can be put right on it.
+//! What rules a real host out, and what can be fixed on it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
-
-use ipnet::IpNet;
 
 use super::host_prep::Candidate;
 use crate::hostconf::containerd::{self, ConfigError};
@@ -23,7 +21,7 @@ use crate::model::text::{list, size};
 const MOST_SKEW: i64 = 240;
 const NOTABLE_SKEW: i64 = 30;
 const LEAST_ROOM: u64 = 2 << 30;
-/// About twice what a host's programs take.
+/// About twice what a host's binaries take.
 const ROOM_TO_STAGE: u64 = 1 << 30;
 /// What etcd's makers ask of a disk.
 const SLOW_FSYNC_MICROS: u64 = 10_000;
@@ -32,12 +30,8 @@ const SLOW_FSYNC_MICROS: u64 = 10_000;
 pub fn no_contact(host: &HostId, contact: &Contact, in_lab: bool) -> Option<Blocker> {
     let name = &host.name;
     Some(match contact {
-        Contact::Unreachable(why) if in_lab => BlockerKind::HostUnreachable.blocks(
-            why,
-            format!("Bring it back (`quorate lab recover {name}`); a silent host is never taken for an empty one"),
-        ),
-        Contact::Unreachable(why) => BlockerKind::HostUnreachable
-            .blocks(why, "Make `ssh` reach it without asking anything; a silent host is never taken for an empty one"),
+        Contact::Unreachable(why) if in_lab => BlockerKind::HostUnreachable.blocks(why, format!("Bring it back with `quorate lab recover {name}`")),
+        Contact::Unreachable(why) => BlockerKind::HostUnreachable.blocks(why, "Make sure that `ssh` can log in to it without a prompt"),
         Contact::NoSudo { user, why } => BlockerKind::NoSudo.blocks(
             format!("{user} cannot become root on {name}: {why}"),
             format!("Log in as root, or put this line in /etc/sudoers.d/quorate there: {user} ALL=(ALL) NOPASSWD: ALL"),
@@ -66,92 +60,81 @@ fn skew(name: &str, offset: i64) -> String {
 /// Every fault of one host. `first` is the address of the first member.
 pub fn faults(place: &Placement, facts: &Facts, candidate: &Candidate, first: IpAddr) -> Vec<Blocker> {
     let Candidate { system, layout, .. } = *candidate;
-    let (name, mut faults) = (&place.host.name, Vec::from_iter(cannot_hold(place, system, layout)));
-    if let Some(endpoint) = layout.endpoint.as_ref().filter(|endpoint| endpoint.virtual_address.is_some())
-        && place.role == Role::ControlPlane
-        && !facts.is_running(Program::Haproxy)
-        && !facts.unrecorded.contains(&Program::Haproxy)
-        && !facts.taken_ports.contains(&endpoint.port())
-        && facts.listeners.iter().any(|at| at.ip().is_unspecified() && at.port() == endpoint.port())
+    let name = &place.host.name;
+    let mut faults = Vec::from_iter(cannot_hold(place, system, layout));
+    if place.role == Role::ControlPlane
+        && let Some(port) = layout.virtual_port()
     {
-        faults.push(BlockerKind::PortTaken.blocks(
-            format!("another program listens on port {} of {name}", endpoint.port()),
-            "Stop it, or choose another endpoint.port",
-        ));
-    }
-    if layout.virtual_address().is_some()
-        && place.role == Role::ControlPlane
-        && facts.taken_ports.contains(&MONITOR_PORT)
-    {
-        faults.push(BlockerKind::PortTaken.blocks(
-            format!("another program listens on port {MONITOR_PORT} of {name}"),
-            "Stop it; `ss -ltnp` shows which it is",
-        ));
+        let taken = |port| format!("another program listens on port {port} of {name}");
+        let is_ours = facts.is_running(Program::Haproxy) || facts.unrecorded.contains(&Program::Haproxy);
+        let is_used = facts.listeners.iter().any(|at| at.ip().is_unspecified() && at.port() == port);
+        if is_used && !is_ours && !facts.taken_ports.contains(&port) {
+            faults
+                .push(BlockerKind::PortTaken.blocks(taken(port), "Stop it, or choose another endpoint.port"));
+        }
+        if facts.taken_ports.contains(&MONITOR_PORT) {
+            let remedy = "Stop it; `ss -ltnp` shows which it is";
+            faults.push(BlockerKind::PortTaken.blocks(taken(MONITOR_PORT), remedy));
+        }
     }
     if !system.has_systemd {
-        faults.push(
-            BlockerKind::UnsupportedHost
-                .blocks(format!("{name} does not run systemd"), "Install a Linux that does, or exclude it"),
-        );
+        faults.push(unsupported(
+            format!("{name} does not run systemd"),
+            "Install a Linux that does, or exclude it",
+        ));
     }
     if system.machine.parse::<Architecture>().is_err() {
-        faults.push(BlockerKind::UnsupportedHost.blocks(
-            format!("{name} is {}, and only amd64 and arm64 are supported", system.machine),
-            "Exclude it",
-        ));
+        let detail = format!("{name} is {}, and only amd64 and arm64 are supported", system.machine);
+        faults.push(unsupported(detail, "Exclude it"));
     }
     faults.extend(software_faults(name, candidate));
     if system.clock_offset.saturating_abs() > MOST_SKEW {
         faults.push(BlockerKind::ClockSkew.blocks(skew(name, system.clock_offset), "Set both clocks by NTP"));
     }
     if system.free_bytes < LEAST_ROOM {
-        faults.push(BlockerKind::DiskFull.blocks(
-            format!("{name} has {} free under /opt or /var/lib", size(system.free_bytes)),
-            format!("Make room for {}", size(LEAST_ROOM)),
-        ));
+        let detail = format!("{name} has {} free under /opt or /var/lib", size(system.free_bytes));
+        faults.push(BlockerKind::DiskFull.blocks(detail, format!("Make room for {}", size(LEAST_ROOM))));
     }
-    faults.extend(
-        place.address.into_iter().flat_map(|address| address_faults(name, address, system, layout, first)),
-    );
+    if let Some(address) = place.address {
+        faults.extend(address_faults(name, address, system, layout, first));
+    }
     faults
 }
 
-/// What the host has, or lacks, that no step puts right.
+fn unsupported(detail: String, remedy: &str) -> Blocker {
+    BlockerKind::UnsupportedHost.blocks(detail, remedy)
+}
+
+/// The faults in a host's software that no step can fix.
 fn software_faults(name: &str, candidate: &Candidate) -> Vec<Blocker> {
     let (system, mut faults) = (candidate.system, Vec::new());
-    let unsupported = |detail: String, remedy: &str| BlockerKind::UnsupportedHost.blocks(detail, remedy);
-    let missing = candidate.missing_packages();
+    let missing = list(candidate.missing_packages());
     if system.os.family.is_none() && !missing.is_empty() {
-        faults.push(BlockerKind::MissingPackages.blocks(
-            format!(
-                "{name} lacks {}, and runs {}, where Quorate can use neither apt nor dnf",
-                list(missing),
-                system.os.name
-            ),
-            "Install them with its own package manager",
-        ));
+        let os = &system.os.name;
+        let detail =
+            format!("{name} lacks {missing}, and runs {os}, where Quorate can use neither apt nor dnf");
+        faults.push(BlockerKind::MissingPackages.blocks(detail, "Install them with its own package manager"));
     }
-    faults.extend(candidate.runtime_settings().err().map(|error| {
+    if let Err(error) = candidate.runtime_settings() {
         let remedy = match error {
             ConfigError::OwnRegistries { .. } => {
                 "Add the mirror there yourself, and take registryMirror out of the spec"
             }
-            _ => "Mend that file; `containerd config dump` checks it",
+            _ => "Fix that file; `containerd config dump` checks it",
         };
-        unsupported(format!("on {name}, {error}"), remedy)
-    }));
-    if let Some(old) =
-        system.runtime.version.filter(|own| system.runtime.serves_docker && *own < containerd::OLDEST)
+        faults.push(unsupported(format!("on {name}, {error}"), remedy));
+    }
+    if let Runtime { version: Some(old), serves_docker: true, .. } = system.runtime
+        && old < containerd::OLDEST
     {
-        faults.push(unsupported(
-            format!("Docker on {name} runs on containerd {old}, which no kubelet can use"),
-            "Upgrade Docker, or remove it",
-        ));
+        let detail = format!("Docker on {name} runs on containerd {old}, which no kubelet can use");
+        faults.push(unsupported(detail, "Upgrade Docker, or remove it"));
     }
     let has_own = candidate.setup.flag(Program::Kubelet, "resolv-conf").is_some();
     if resolver::for_pods(&system.resolv_confs) == Resolver::OnlyLoopback && !has_own {
+        let detail = format!("the only name server of {name} is on loopback, where pods cannot reach it");
         faults.push(unsupported(
-            format!("the only name server of {name} is on loopback, where pods cannot reach it"),
+            detail,
             "Add one that pods can reach to /etc/resolv.conf, after the local one",
         ));
     }
@@ -168,11 +151,11 @@ pub fn lacks_room(name: &str, system: &System, snapshot: u64) -> Option<Blocker>
     })
 }
 
-/// Builds go to every member at once, often on etcd's own disk, so filling those could cost the quorum.
+/// Binaries go to every member at once, often on etcd's own disk, so filling those could cost the quorum.
 pub fn cannot_stage(name: &str, facts: &Facts) -> Option<Blocker> {
     let free = facts.system.as_ref().map(|system| system.free_bytes).filter(|free| *free < ROOM_TO_STAGE)?;
     Some(BlockerKind::DiskFull.blocks(
-        format!("{name} has {} free under /opt or /var/lib, too little for new builds", size(free)),
+        format!("{name} has {} free under /opt or /var/lib, too little for the new binaries", size(free)),
         format!("Make room for {}", size(ROOM_TO_STAGE)),
     ))
 }
@@ -200,19 +183,18 @@ fn address_faults(
             choose,
         )];
     };
-    let (subnet, mut faults): (IpNet, _) = (subnet.trunc(), Vec::new());
+    let subnet = subnet.trunc();
+    let mut faults = Vec::new();
     if layout.pod_network == PodNetwork::Bridge && !subnet.contains(&first) {
         faults.push(wrong(
-            format!("{name} is on {subnet} and the first member at {first}, but the default pod network spans one segment"),
+            format!("{name} is on {subnet} and the first member at {first}, but the default pod network needs all hosts on one subnet"),
             "Set hostNetwork, or set network.podNetwork to none and install a CNI that routes",
         ));
     }
     for (field, range) in [("podRange", layout.pods), ("serviceRange", layout.services)] {
         if overlap(range, subnet) {
-            faults.push(wrong(
-                format!("network.{field} {range} overlaps {subnet} on {interface} of {name}"),
-                "Choose another range",
-            ));
+            let detail = format!("network.{field} {range} overlaps {subnet} on {interface} of {name}");
+            faults.push(wrong(detail, "Choose another range"));
         }
     }
     faults
@@ -220,51 +202,45 @@ fn address_faults(
 
 /// A voter can hold the virtual address only on the segment of its own.
 fn cannot_hold(place: &Placement, system: &System, layout: &Layout) -> Option<Blocker> {
-    let shared = layout.virtual_address().filter(|_| place.role == Role::ControlPlane)?;
+    let shared = layout.virtual_address()?;
     let (_, own) = system.addresses.iter().find(|(_, own)| Some(own.addr()) == place.address)?;
-    (!own.contains(&shared)).then(|| {
-        BlockerKind::WrongAddress.blocks(
-            format!(
-                "the virtual address {shared} is not in {}, the subnet of {}",
-                own.trunc(),
-                place.host.name
-            ),
-            "Choose a free address there, or use endpoint.balancer",
-        )
+    let (name, subnet) = (&place.host.name, own.trunc());
+    (place.role == Role::ControlPlane && !own.contains(&shared)).then(|| {
+        let detail = format!("the virtual address {shared} is not in {subnet}, the subnet of {name}");
+        BlockerKind::WrongAddress.blocks(detail, "Choose a free address there, or use endpoint.balancer")
     })
 }
 
 pub fn warnings(place: &Placement, candidate: &Candidate) -> Vec<String> {
     let (name, system) = (&place.host.name, candidate.system);
-    let is_off = (NOTABLE_SKEW..=MOST_SKEW).contains(&system.clock_offset.saturating_abs());
-    let slow =
-        system.fsync_micros.filter(|micros| *micros > SLOW_FSYNC_MICROS && place.role == Role::ControlPlane);
-    let slow = slow.map(|micros| {
-        format!(
-            "a synced write takes {} ms on {name}; etcd wants under 10, or it may lose its leader",
-            micros / 1000
-        )
-    });
+    let mut warnings = Vec::new();
+    if (NOTABLE_SKEW..=MOST_SKEW).contains(&system.clock_offset.saturating_abs()) {
+        warnings.push(skew(name, system.clock_offset));
+    }
+    if place.role == Role::ControlPlane && system.fsync_micros > Some(SLOW_FSYNC_MICROS) {
+        let millis = system.fsync_micros.unwrap_or_default() / 1000;
+        warnings.push(format!(
+            "a synced write takes {millis} ms on {name}; etcd wants under 10, or it may lose its leader"
+        ));
+    }
     let Runtime { version, serves_docker, is_prepared, .. } = system.runtime;
-    let kept = version
-        .zip(candidate.kubernetes)
-        .filter(|_| candidate.has_unsuited_runtime() && (serves_docker || is_prepared));
-    let kept = kept.map(|(own, kubernetes)| {
+    let stays_unsuited = candidate.has_unsuited_runtime() && (serves_docker || is_prepared);
+    if stays_unsuited && let Some((own, kubernetes)) = version.zip(candidate.kubernetes) {
         let next = if serves_docker {
             "it is Docker's, so upgrade Docker"
         } else {
             "the next upgrade of its kubelet replaces it"
         };
-        format!(
-            "{name} has containerd {own}, and Kubernetes {kubernetes} wants {}; {next}",
-            suitable_containerds(kubernetes)
-        )
-    });
-    let rival = candidate.rival_cni_configs().into_iter().next().filter(|_| is_prepared);
-    let rival = rival.map(|file| {
-        format!("pods on {name} get the network of /etc/cni/net.d/{file}, and not the default one")
-    });
-    is_off.then(|| skew(name, system.clock_offset)).into_iter().chain(slow).chain(kept).chain(rival).collect()
+        let wanted = suitable_containerds(kubernetes);
+        warnings
+            .push(format!("{name} has containerd {own}, and Kubernetes {kubernetes} wants {wanted}; {next}"));
+    }
+    if is_prepared && let Some(file) = candidate.rival_cni_configs().first() {
+        warnings.push(format!(
+            "pods on {name} get the network of /etc/cni/net.d/{file}, and not the default one"
+        ));
+    }
+    warnings
 }
 
 /// What no two hosts may share. Before the founding, none may have the virtual address either.
@@ -280,17 +256,14 @@ pub fn duplicates(hosts: &[(&Placement, &System)], unused: Option<IpAddr>) -> Ve
             ("host name", system.hostname.clone(), "Give each its own, with hostnamectl"),
             ("machine id", system.machine_id.clone(), "Empty /etc/machine-id on the copies, and reboot them"),
         ];
-        for mark in
-            addresses.map(|address| ("address", address.to_string(), "Give each its own")).chain(marks)
-        {
+        let addresses = addresses.map(|address| ("address", address.to_string(), "Give each its own"));
+        for mark in addresses.chain(marks) {
             sharers.entry(mark).or_default().insert(name);
         }
-        blockers.extend(own().find(|address| Some(*address) == unused).map(|address| {
-            BlockerKind::Duplicate.blocks(
-                format!("{name} has the virtual address {address} already"),
-                "Choose an address that nothing uses",
-            )
-        }));
+        if let Some(address) = own().find(|address| Some(*address) == unused) {
+            let detail = format!("{name} has the virtual address {address} already");
+            blockers.push(BlockerKind::Duplicate.blocks(detail, "Choose an address that nothing uses"));
+        }
     }
     let shared = sharers.into_iter().filter(|((_, value, _), names)| names.len() > 1 && !value.is_empty());
     blockers.extend(shared.map(|((what, value, remedy), names)| {

@@ -30,20 +30,20 @@ pub fn is_installed(observed: &Observed, host: &HostId) -> bool {
 }
 
 pub fn plan(goal: Goal, observed: &Observed, placements: &[Placement], releases: &[Release]) -> Leaving {
-    let Goal { intent, .. } = goal;
+    let intent = goal.intent;
     let mut leaving = Leaving::default();
     if !intent.builds() && !intent.destroys() {
         let installed = releases.iter().filter(|release| is_installed(observed, &release.host));
         let names = list(installed.map(|release| &release.host.name));
-        leaving.blockers.extend((!names.is_empty()).then(|| {
-            BlockerKind::WouldRemove.blocks(
-                format!("{names} must be drained and reset first, which a {intent} never does"),
-                goal.subject.use_apply(),
-            )
-        }));
+        if !names.is_empty() {
+            let detail = format!("{names} must be drained and reset first, which `{intent}` never does");
+            leaving.blockers.push(BlockerKind::WouldRemove.blocks(detail, goal.subject.use_apply()));
+        }
         return leaving;
     }
-    let is_node = |host: &HostId| matches!(observed.contacts.get(host), Some(Contact::Seen(facts)) if facts.services.contains_key(&Program::Kubelet));
+    let is_node = |host: &HostId| {
+        observed.facts(host).is_some_and(|facts| facts.services.contains_key(&Program::Kubelet))
+    };
     let has_served = |place: &&Placement| match place.role {
         Role::Worker => is_node(&place.host) && !goal.options.rebuilds(&place.host),
         Role::ControlPlane => observed.member(&place.host).is_some(),
@@ -56,14 +56,12 @@ pub fn plan(goal: Goal, observed: &Observed, placements: &[Placement], releases:
         survivor.as_ref().is_some_and(|survivor| place.host != *survivor)
             && observed.member(&place.host).is_some()
     });
-    for host in
-        demoted.chain(outlived).map(|place| &place.host).chain(releases.iter().map(|release| &release.host))
-    {
+    let staying = demoted.chain(outlived).map(|place| &place.host);
+    for host in staying.chain(releases.iter().map(|release| &release.host)) {
         leaving.add(goal, observed, host);
     }
-    for member in observed.cluster_secrets.founding.iter().flat_map(|founding| &founding.members) {
-        if goal.options.dismisses(&member.host) && releases.iter().all(|release| release.host != member.host)
-        {
+    for member in observed.members().filter(|member| goal.options.dismisses(&member.host)) {
+        if releases.iter().all(|release| release.host != member.host) {
             leaving.add_lost(goal, observed, member);
         }
     }
@@ -80,16 +78,12 @@ pub fn plan(goal: Goal, observed: &Observed, placements: &[Placement], releases:
 
 /// The hosts that left while they were down, if this plan would reset those that are back.
 pub fn removed<'a>(goal: Goal<'a>, observed: &'a Observed) -> impl Iterator<Item = &'a Host> {
-    let is_removed = move |host: &&Host| {
-        (goal.intent == Intent::Apply || goal.intent.destroys())
-            && host.removed_from.is_some()
-            && host.removed_from == goal.subject.uid
-            && host.consumer.is_none()
-    };
+    let resets = goal.intent == Intent::Apply || goal.intent.destroys();
+    let is_removed = move |host: &&Host| resets && goal.subject.has_removed(host) && host.consumer.is_none();
     observed.hosts.values().map(AsRef::as_ref).filter(is_removed)
 }
 
-/// Whether a host that leaves is known to be down, so that no plan waits to hear from it.
+/// Whether a host that leaves is known to be down, so that no plan waits for it to answer.
 pub fn is_given_up(goal: Goal, observed: &Observed, host: &Host) -> bool {
     !goal.deletes && (observed.is_down(&host.id) || host.removed_from.is_some())
 }
@@ -101,8 +95,7 @@ fn reached(observed: &Observed, host: &Host) -> Teardown {
 }
 
 fn has_nodes(goal: Goal, observed: &Observed) -> bool {
-    !goal.deletes
-        && observed.cluster_secrets.founding.as_ref().is_some_and(|founding| founding.layout.is_some())
+    !goal.deletes && observed.founding().is_some_and(|founding| founding.layout.is_some())
 }
 
 impl Leaving {
@@ -123,17 +116,17 @@ impl Leaving {
         };
         let is_abandoned = goal.options.abandoned.contains(name);
         let is_silent = matches!(contact, Some(Contact::Unreachable(_)));
-        let is_spare_of_lab = !is_member && observed.lab_addresses.contains_key(id) && !goal.deletes;
+        let is_lab_non_member = !is_member && observed.lab_addresses.contains_key(id) && !goal.deletes;
         match contact {
             _ if is_given_up(goal, observed, host) => teardown.down = true,
             _ if is_member && is_abandoned && !goal.deletes => teardown.down = true,
             _ if is_abandoned => {
                 self.warnings.push(format!(
-                    "{name} is abandoned: it keeps its keys and all that runs on it, and rejoins if it comes back before it is reset"
+                    "{name} is abandoned: it keeps its keys, and its services are not stopped. It rejoins the cluster if it comes back before it is reset"
                 ));
                 (teardown.address, teardown.reach) = (None, None);
             }
-            _ if is_silent && !observed.is_seated(id) && (goal.intent.is_repair() || is_spare_of_lab) => {
+            _ if is_silent && !observed.is_voter(id) && (goal.intent.is_repair() || is_lab_non_member) => {
                 teardown.down = true
             }
             Some(Contact::Blank) if EMPTY_STATES.contains(&host.state_word()) => {
@@ -142,7 +135,7 @@ impl Leaving {
             _ => match objection(observed, id, contact) {
                 None => teardown.resets = true,
                 Some(Blocker { reason, detail, remedy, .. }) => {
-                    let remedy = format!("{remedy}. Or let it go as it is, with --abandon {name}");
+                    let remedy = format!("{remedy}. Or release it without a reset, with --abandon {name}");
                     return self.blockers.push(reason.blocks(detail, remedy));
                 }
             },
@@ -152,28 +145,23 @@ impl Leaving {
     }
 
     fn add_lost(&mut self, goal: Goal, observed: &Observed, member: &FoundingMember) {
+        let FoundingMember { host, host_uid, .. } = member.clone();
         self.warnings.push(format!(
             "{} is no longer the cluster's host, so it is neither reset nor fenced",
-            member.host.name
+            host.name
         ));
-        let teardown = Teardown {
-            host_uid: member.host_uid.clone(),
-            drains: has_nodes(goal, observed),
-            ..Teardown::default()
-        };
-        self.hosts.insert(member.host.clone(), teardown);
+        self.hosts
+            .insert(host, Teardown { host_uid, drains: has_nodes(goal, observed), ..Teardown::default() });
     }
 
     fn add_returned(&mut self, observed: &Observed, host: &Host) {
-        match objection(observed, &host.id, observed.contacts.get(&host.id)) {
-            None => drop(self.hosts.insert(
-                host.id.clone(),
-                Teardown { resets: true, returned: true, ..reached(observed, host) },
-            )),
-            Some(why) => self.warnings.push(format!(
-                "a host that was removed is still to be reset, and has the cluster's keys: {}",
-                why.detail
-            )),
+        if let Some(Blocker { detail, .. }) = objection(observed, &host.id, observed.contacts.get(&host.id)) {
+            self.warnings.push(format!(
+                "a host that was removed is still to be reset, and has the cluster's keys: {detail}"
+            ));
+        } else {
+            let teardown = Teardown { resets: true, returned: true, ..reached(observed, host) };
+            self.hosts.insert(host.id.clone(), teardown);
         }
     }
 }
@@ -188,23 +176,21 @@ fn objection(observed: &Observed, id: &HostId, contact: Option<&Contact>) -> Opt
                 Volume::Unmarked => true,
                 Volume::Marked { marker, .. } => Some(&marker.cluster_uid) != ours,
             };
-            (is_foreign || facts.system.as_ref().is_some_and(|system| system.has_other_kubelet)).then(|| {
-                BlockerKind::ForeignData.blocks(
-                    format!("{name} has etcd data or a kubelet that is not this cluster's"),
-                    "Find out whose",
-                )
-            })
+            let has_other_kubelet = facts.system.as_ref().is_some_and(|system| system.has_other_kubelet);
+            let detail = format!("{name} has etcd data or a kubelet that is not this cluster's");
+            (is_foreign || has_other_kubelet)
+                .then(|| BlockerKind::ForeignData.blocks(detail, "Find out whose it is"))
         }
-        Some(Contact::Blank) => Some(
-            BlockerKind::HostUnreachable
-                .blocks(format!("Metal3 does not say whether {name} runs"), "Wait until it does"),
-        ),
+        Some(Contact::Blank) => {
+            let detail = format!("Metal3 does not say whether {name} runs");
+            Some(BlockerKind::HostUnreachable.blocks(detail, "Wait until it does"))
+        }
         contact => {
             let in_lab = observed.lab_addresses.contains_key(id);
             contact.and_then(|contact| preflight::no_contact(id, contact, in_lab)).or_else(|| {
                 Some(BlockerKind::NoHostDriver.blocks(
                     format!("{name} has no pinned host key, and is not in this machine's lab"),
-                    "Pin it with `quorate apply` while it has its place, or check QUORATE_HOME",
+                    "Pin it with `quorate apply` while the spec still includes it, or check QUORATE_HOME",
                 ))
             })
         }

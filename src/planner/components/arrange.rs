@@ -27,12 +27,9 @@ pub fn arrange(mut bundle: Bundle, setting: &Setting) -> Result<Bundle, String> 
     }
     let needs =
         bundle.parts.iter().map(|part| (part.name.as_str(), part.after.iter().map(String::as_str).collect()));
-    let order = in_order(&needs.collect::<Vec<_>>()).map_err(|cycle| {
-        format!(
-            "these components wait for each other, counting the CRDs and namespaces that they use: {}",
-            cycle.join(" → ")
-        )
-    })?;
+    let cause = "these components wait for each other, counting the CRDs and namespaces that they use";
+    let order =
+        in_order(&Vec::from_iter(needs)).map_err(|cycle| format!("{cause}: {}", cycle.join(" → ")))?;
     let order: BTreeMap<String, usize> = order.into_iter().map(str::to_owned).zip(0..).collect();
     bundle.parts.sort_by_key(|part| order.get(&part.name).copied());
 
@@ -41,25 +38,25 @@ pub fn arrange(mut bundle: Bundle, setting: &Setting) -> Result<Bundle, String> 
         let undefined = part.objects.iter().filter(|object| !object.inner && !defined.serve(object));
         undefined.map(served_as).find(|kind| setting.unserved.contains(kind))
     };
-    let (unserved, mut absent): (Vec<_>, _) =
-        (bundle.parts.iter().map(first_unserved).collect(), BTreeSet::new());
+    let unserved = Vec::from_iter(bundle.parts.iter().map(first_unserved));
+    let mut absent = BTreeSet::new();
     for (part, unserved) in bundle.parts.iter_mut().zip(unserved) {
+        // The reason is part of the plan's digest.
         let why = if let Some(need) = part.after.iter().find(|need| absent.contains(*need)) {
             Some(format!("it needs {need}, which is skipped"))
-        } else if let Some(why) =
-            setting.no_pods.as_ref().filter(|_| workloads(part).any(|object| !has_no_replicas(&object.value)))
-        {
-            Some(why.clone())
+        } else if setting.no_pods.is_some() && workloads(part).any(|object| !has_no_replicas(&object.value)) {
+            setting.no_pods.clone()
         } else {
             unserved.filter(|_| part.optional).map(|kind| format!("the target serves no {kind}"))
         };
         part.absent = part.absent.take().or(why.map(Absence::Missing));
-        absent.extend(part.absent.is_some().then(|| part.name.clone()));
-        if part.absent.is_none() && is_scaled_to_zero(part) && part.objects.iter().any(|object| object.late) {
-            bundle.warnings.push(format!(
-                "{} has no replicas, so it is not registered: nothing would answer",
-                part.name
-            ));
+        if part.absent.is_some() {
+            absent.insert(part.name.clone());
+        } else if is_scaled_to_zero(part) && part.objects.iter().any(|object| object.late) {
+            let name = &part.name;
+            bundle
+                .warnings
+                .push(format!("{name} has no replicas, so it is not registered: nothing would answer"));
             part.objects.retain(|object| !object.late);
         }
         part.objects.sort_by_key(|object| kinds::class(&object.id()));
@@ -103,9 +100,8 @@ enum Provided {
 
 fn providers(bundle: &Bundle) -> Result<BTreeMap<Provided, String>, String> {
     let (mut providers, mut owners) = (BTreeMap::new(), BTreeMap::<ObjectId, &str>::new());
-    for (part, object) in
-        bundle.parts.iter().flat_map(|part| part.objects.iter().map(move |object| (part, object)))
-    {
+    let objects = bundle.parts.iter().flat_map(|part| part.objects.iter().map(move |object| (part, object)));
+    for (part, object) in objects {
         let id = object.id();
         let namespace =
             (kinds::class(&id) == Class::Namespace).then(|| Provided::Namespace(id.inner, id.name.clone()));

@@ -41,16 +41,14 @@ impl Lineage {
             (BTreeMap::<_, BTreeSet<_>>::new(), BTreeSet::new(), BTreeSet::new());
         while let Some((uid, cause, is_collected)) = next.pop() {
             let object = &self.objects[uid];
-            // Quorate itself deletes no Namespace, and only a CRD that has no objects. The collector has no such scruples.
+            // Quorate itself deletes no Namespace, and only a CRD that has no objects. The garbage collector deletes both.
             if is_collected && collected.insert(uid) {
-                if object.holds_data
-                    && (!deleted.contains(&object.id) || kinds::class(&object.id) == Class::Definition)
-                {
+                let is_shown = deleted.contains(&object.id) && kinds::class(&object.id) != Class::Definition;
+                if object.holds_data && !is_shown {
                     takings.entry(cause.clone()).or_default().insert(object.id.clone());
                 }
-                next.extend(
-                    contained.get(&object.id).into_iter().flatten().map(|inner| (*inner, cause, true)),
-                );
+                let inside = contained.get(&object.id).into_iter().flatten();
+                next.extend(inside.map(|inner| (*inner, cause, true)));
             }
             for dependent in going.insert(uid).then(|| owned.get(uid)).into_iter().flatten().flatten() {
                 let left = owners_left.entry(dependent).or_insert(1);

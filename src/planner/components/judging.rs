@@ -9,7 +9,7 @@ use crate::manifests::complete::REVISION;
 use crate::manifests::kinds::{self, Class, items};
 use crate::manifests::readiness::{self, State};
 use crate::manifests::{diff, stored};
-use crate::model::components::ledger::{Ledger, MADE_BY};
+use crate::model::components::ledger::{Ledger, MADE_BY, Made};
 use crate::model::components::part::{Object, ObjectId, Part};
 use crate::model::components::work::Verb;
 use crate::model::plan::{Blocker, BlockerKind};
@@ -64,8 +64,8 @@ pub fn kept_entries(
     }
     stored::still_good(issue, stored::entries(live), now).map_err(|lost| {
         BlockerKind::SecretsLost.blocks(
-            format!("{id} has lost the authority {lost}"),
-            "Restore the Secret. Or delete it, and every certificate is issued anew by another authority",
+            format!("{id} has lost the CA {lost}"),
+            "Restore the Secret. If you delete it instead, a new CA issues every certificate again",
         )
     })
 }
@@ -99,8 +99,8 @@ pub fn loses_data(wanted: &Object, live: &Value, ledger: &Ledger, part: &str) ->
     // What is left out stays as it is.
     let after = |pointer: &str| wanted.pointer(pointer).or(live.pointer(pointer));
     let number = |value: Option<&Value>, default| value.and_then(Value::as_i64).unwrap_or(default);
-    let (first, start) =
-        (number(live.pointer("/spec/ordinals/start"), 0), number(wanted.pointer("/spec/ordinals/start"), 0));
+    let first = number(live.pointer("/spec/ordinals/start"), 0);
+    let start = number(wanted.pointer("/spec/ordinals/start"), 0);
     let (had, has) = (number(live.pointer("/spec/replicas"), 1), number(after("/spec/replicas"), 1));
     let drops_pods = had > 0 && (start > first || start.saturating_add(has) < first.saturating_add(had));
     let drops_claims =
@@ -111,10 +111,7 @@ pub fn loses_data(wanted: &Object, live: &Value, ledger: &Ledger, part: &str) ->
         (is_forgetful && (drops_pods || revision(live) != revision(wanted))) || (drops_pods && drops_claims);
 
     // Only what Quorate made, and never saw working under this name or an earlier one, is known to have no data.
-    let is_fresh = maker(live).is_some()
-        && ledger
-            .objects
-            .get(&id)
-            .is_some_and(|made| !ledger.has_worked(&made.part) && !ledger.has_worked(part));
+    let never_worked = |made: &Made| !ledger.has_worked(&made.part) && !ledger.has_worked(part);
+    let is_fresh = maker(live).is_some() && ledger.objects.get(&id).is_some_and(never_worked);
     is_given_away || is_reclaimed || (empties_pods && !is_fresh)
 }

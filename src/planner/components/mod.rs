@@ -24,7 +24,7 @@ use crate::model::components::part::{Absence, Bundle, Object, ObjectId, Part};
 use crate::model::components::work::{Change, ComponentWork, PartWork, Prune, Stage, Verb};
 use crate::model::plan::{Blocker, BlockerKind, Intent, Plan, Subject, Unread, Work};
 
-pub const UNKNOWN: &str = "how the components stand is unknown";
+pub const UNKNOWN: &str = "the state of the components is unknown";
 /// What a target has. An object that is not in `live` is unknown, and one that is `None` there is absent.
 #[derive(Default)]
 pub struct LiveObjects {
@@ -63,13 +63,8 @@ pub struct Survey {
 
 /// `bundle` is arranged, and `work` has no parts yet. `destroy` is the command that uninstalls it.
 pub fn survey(bundle: &Bundle, work: ComponentWork, destroy: &str, live_objects: &LiveObjects) -> Survey {
-    let installed = live_objects
-        .ledger
-        .parts
-        .iter()
-        .filter(|(_, record)| record.has_worked)
-        .map(|(name, _)| name.clone())
-        .collect();
+    let worked = live_objects.ledger.parts.iter().filter(|(_, record)| record.has_worked);
+    let installed = worked.map(|(name, _)| name.clone()).collect();
     let mut survey = Survey {
         work,
         blockers: Vec::new(),
@@ -180,15 +175,14 @@ impl Survey {
                 });
             }
             let scale = scales.get(&kinds::qualified(&id)).map(String::as_str);
+            let fields = live.map(|live| diff::planned(wanted, live, ledger.applied(&id, &part.name), scale));
+            let is_namespace = kinds::class(&id) == Class::Namespace;
             work.changes.push(Change {
                 verb,
-                foreign: live.is_some_and(|live| maker(live).is_none())
-                    && kinds::class(&id) != Class::Namespace,
+                foreign: live.is_some_and(|live| maker(live).is_none()) && !is_namespace,
                 loses_data: live.is_some_and(|live| loses_data(wanted, live, ledger, &part.name)),
                 cascade: None,
-                fields: live
-                    .map(|live| diff::planned(wanted, live, ledger.applied(&id, &part.name), scale))
-                    .unwrap_or_default(),
+                fields: fields.unwrap_or_default(),
                 manifest: diff::manifest(plain),
                 id,
             });
@@ -210,12 +204,11 @@ impl Survey {
         for kind in unknown.map(served_as).collect::<BTreeSet<_>>() {
             let detail = format!("{} has a {kind}, which the target does not serve", part.name);
             if has_an_operator {
-                self.warnings.push(format!("{detail} yet; it waits for that"));
+                self.warnings.push(format!("{detail} yet; the plan waits until it does"));
             } else {
-                self.blockers.push(BlockerKind::UnknownKind.blocks(
-                    detail,
-                    "Check its apiVersion and kind, or add a CRD that serves that version to a component",
-                ));
+                let remedy =
+                    "Check its apiVersion and kind, or add a CRD that serves that version to a component";
+                self.blockers.push(BlockerKind::UnknownKind.blocks(detail, remedy));
             }
         }
     }
@@ -282,14 +275,10 @@ impl Survey {
 
 /// For a plan whose components' target could not be read. Other work goes on, but it cannot pass for finished.
 pub fn leave_out(plan: &mut Plan, why: &str) {
-    let remedy = match plan.content.inputs.subject() {
-        Subject::Cluster(id) => {
-            format!("`quorate status {}` says what is down. Fix that, and plan again", id.name)
-        }
-        Subject::Sip(_) | Subject::Components(_) | Subject::LogSet(_) | Subject::Host(_) => {
-            "Fix that, and plan again".to_owned()
-        }
-    };
+    let mut remedy = "Fix that, and plan again".to_owned();
+    if let Subject::Cluster(id) = plan.content.inputs.subject() {
+        remedy = format!("`quorate status {}` says what is down. {remedy}", id.name);
+    }
     let blocker = BlockerKind::TargetUnknown.blocks(format!("{UNKNOWN}: {why}"), remedy);
     plan.unread = Some(Unread::Target);
     if plan.has_work() && !plan.content.inputs.component_owner().is_some_and(ComponentOwner::is_deleted) {

@@ -11,14 +11,14 @@ use crate::model::components::work::{Change, ComponentWork};
 use crate::model::ids::is_object_name;
 use crate::model::plan::{Blocker, BlockerKind};
 
-const MEND: &str = "Mend the object in the spec or its files";
+const FIX_OBJECT: &str = "Fix the object in the spec or its files";
 
 pub fn refused(part: &str, id: &ObjectId, why: &str, remedy: &str) -> Blocker {
     BlockerKind::InvalidObject.blocks(format!("{part} has {id}, which the target refuses: {why}"), remedy)
 }
 
 pub fn misnamed(part: &Part, object: &Object, exists: bool, release: Option<(u32, u32)>) -> Option<Blocker> {
-    names::fault(object, exists, release).map(|why| refused(&part.name, &object.id(), &why, MEND))
+    names::fault(object, exists, release).map(|why| refused(&part.name, &object.id(), &why, FIX_OBJECT))
 }
 
 /// The Secret for a part's keys is named after all the components above it, and has a key for each certificate.
@@ -32,28 +32,28 @@ pub fn misnamed_store(part: &Part) -> Option<Blocker> {
 
 /// For an object that the target refuses in a dry run, perhaps for a field that cannot be changed.
 pub fn for_a_refusal(id: &ObjectId, live: Option<&Value>, owner: &str) -> String {
-    // A Job is made anew anyway.
-    let Some(live) = live.filter(|live| !(id.is_job() && maker(live).is_some())) else { return MEND.into() };
+    // A Job is made again anyway.
+    let Some(live) = live.filter(|live| !(id.is_job() && maker(live).is_some())) else {
+        return FIX_OBJECT.into();
+    };
     let is_precious = holds_data(id, live)
         || matches!(kinds::class(id), Class::Namespace | Class::Definition | Class::Custom);
     let way = if !is_precious {
         format!("delete the live one first, in the target: `kubectl delete {}`", id.for_kubectl())
     } else if reprieve(id, Some(live), owner).is_none() && kinds::class(id) != Class::Definition {
-        "take the object out and apply, which shows any data that goes with it, and then put it back".into()
+        "remove the object and apply, which shows any data that is deleted with it, and then add it again"
+            .into()
     } else {
-        "put that field back, or give the object another name".into()
+        "undo the change to that field, or give the object another name".into()
     };
-    format!("{MEND}. If a field cannot be changed, {way}")
+    format!("{FIX_OBJECT}. If a field cannot be changed, {way}")
 }
 
 pub fn kept_for_another(part: &Part, id: &ObjectId, other: &str) -> Blocker {
+    let object = id.for_kubectl();
     BlockerKind::ForeignObject.blocks(
-        format!("{} has {id}, which Quorate keeps for {other}", part.name),
-        format!(
-            "Take it out of one of the two. To move it here as it is, or if the other is gone, first run in the target: \
-             `kubectl annotate {} {MADE_BY}-`",
-            id.for_kubectl()
-        ),
+    format!("{} has {id}, which Quorate manages for {other}", part.name),
+    format!("Take it out of one of the two. To move it here as it is, or if the other is gone, first run in the target: `kubectl annotate {object} {MADE_BY}-`"),
     )
 }
 
@@ -64,11 +64,11 @@ pub fn emptied(work: &ComponentWork, change: &Change, title: &str, destroy: &str
         "Give the control plane another name or namespace, or uninstall what made that one".into()
     } else if work.parts.iter().any(|part| part.issue.is_some()) {
         format!(
-            "New certificates restart it. Take back any change that asks for them. If they are due, run {anew}"
+            "New certificates restart it. Undo any change that asks for them. If they are due, run {anew}"
         )
     } else {
-        format!("Take that change back. Or run {anew}")
+        format!("Undo that change. Or run {anew}")
     };
     BlockerKind::FixedField
-        .blocks(format!("{} would start again with no data, which empties {title}", change.id), remedy)
+        .blocks(format!("{} would restart with no data, which empties {title}", change.id), remedy)
 }

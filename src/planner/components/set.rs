@@ -68,12 +68,12 @@ pub fn check_target(
     }
     if !work.deletes && (work.from_file || !matches!(site, Site::Context(_))) {
         return Ok(Some(format!(
-            "this may not be the cluster that it was installed in ({old}), where all stays as it is"
+            "this may not be the cluster that it was installed in ({old}). Nothing is changed in that one"
         )));
     }
     let remedy = match site {
-        Site::KubeconfigSecret(name) => format!("Put that one's kubeconfig back in Secret {name}"),
-        _ => "Name that one with --target-context".to_owned(),
+        Site::KubeconfigSecret(name) => format!("Put that cluster's kubeconfig back in Secret {name}"),
+        _ => "Name that cluster with --target-context".to_owned(),
     };
     Err(BlockerKind::TargetUnknown.blocks(
         format!("{site} is not the cluster that {} was installed in", work.id.name),
@@ -86,30 +86,23 @@ pub fn refusal(work: &SetWork) -> Option<Blocker> {
     let SetWork { id, spec, intent, from_file, deletes, .. } = work;
     let (name, applied) = (&id.name, work.applied.as_ref());
     if !matches!(intent, Intent::Apply | Intent::Destroy) {
-        Some(BlockerKind::NotBuildable.blocks(
-            format!("{name} is a set of components, and has no hosts"),
-            "Use `quorate apply` or `quorate destroy`",
-        ))
+        let detail = format!("{name} is a set of components, and has no hosts");
+        Some(BlockerKind::NotBuildable.blocks(detail, "Use `quorate apply` or `quorate destroy`"))
     } else if *deletes && *from_file {
-        Some(BlockerKind::ClusterDeleting.blocks(
-            format!("{name} is being deleted"),
-            format!("Finish that with `{}`", applied.unwrap_or(spec).command("apply", id)),
-        ))
+        let remedy = format!("Finish that with `{}`", applied.unwrap_or(spec).command("apply", id));
+        Some(BlockerKind::ClusterDeleting.blocks(format!("{name} is being deleted"), remedy))
     } else if !deletes && spec.karmada.as_ref().is_some_and(|given| karmada::is_suspended(&given.spec)) {
-        Some(BlockerKind::NotBuildable.blocks(format!("{name} is suspended"), "Take spec.suspend out"))
-    } else if let Some(applied) =
-        applied.filter(|applied| applied.karmada.is_some() != spec.karmada.is_some())
-    {
+        Some(BlockerKind::NotBuildable.blocks(format!("{name} is suspended"), "Remove spec.suspend"))
+    } else if applied?.karmada.is_some() != spec.karmada.is_some() {
         let kind =
-            if applied.karmada.is_some() { "a Karmada control plane" } else { "a set of other components" };
+            if spec.karmada.is_none() { "a Karmada control plane" } else { "a set of other components" };
         Some(BlockerKind::ForeignObject.blocks(format!("{name} is {kind} already"), "Choose another name"))
     } else {
-        let destroy = applied.unwrap_or(spec).command("destroy", id);
-        let fixed = applied
-            .and_then(|applied| karmada::fixed_change(applied.karmada.as_ref()?, spec.karmada.as_ref()?));
-        fixed.map(|field| BlockerKind::FixedField.blocks(
-            format!("Karmada {name} is installed, and its {field} cannot be changed"),
-            format!("Put that back, or give another control plane another name. `{destroy}` makes way for a new one"),
-        ))
+        let field = karmada::fixed_change(applied?.karmada.as_ref()?, spec.karmada.as_ref()?)?;
+        let destroy = applied?.command("destroy", id);
+        Some(BlockerKind::FixedField.blocks(
+    format!("Karmada {name} is installed, and its {field} cannot be changed"),
+    format!("Undo that change, or give the new control plane another name. `{destroy}` removes the old one"),
+    ))
     }
 }

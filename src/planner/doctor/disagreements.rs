@@ -1,8 +1,8 @@
-//! Sets what was decided and what the volumes say against what etcd says. A witness that could not be heard
-//! accuses nobody.
+//! Compares the founding decision and the volumes with what etcd says. A source that cannot be read is not reported
+//! as a disagreement.
 
 use crate::model::etcd::disagreement::{Disagreement, DisagreementKind, VolumeState, Volumes};
-use crate::model::etcd::founding::{EtcdIdentity, Founding};
+use crate::model::etcd::founding::{EtcdIdentity, Founding, Marker};
 use crate::model::etcd::{EtcdReport, Member};
 use crate::model::host::machine::{ETCD_DATA_DIR, Volume};
 use crate::model::ids::HostId;
@@ -27,11 +27,11 @@ impl MembershipSources<'_> {
         hosts.retain(|host| !report.members.iter().any(|member| member.host.as_ref() == Some(host)));
         found.extend(hosts.into_iter().filter_map(|host| self.of_outsider(host)));
         report.disagreements.extend(found);
-        // The other disputes then follow from this, and their remedies would harm a sound cluster.
+        // The other disagreements then follow from this, and their remedies would harm a healthy cluster.
         if let Some(name) = self.unknown_member(&report) {
             report.disagreements = vec![DisagreementKind::OutOfDate.over(
                 &name,
-                format!("the stored state is older than the hosts: it does not have {name} as the member that it is"),
+                format!("the stored state is older than the hosts: its record of the member {name} is missing or out of date"),
                 "`quorate apply` brings it up to date",
             )];
         }
@@ -60,20 +60,14 @@ impl MembershipSources<'_> {
                         && recorded.is_some_and(|id| Some(id) != member.id)
                 }
             };
-            let listed = report
-                .members
-                .iter()
-                .filter(|_| report.listed)
-                .find(is_newer)
-                .map(|member| member.name.clone());
+            if report.listed {
+                return report.members.iter().find(is_newer).map(|member| member.name.clone());
+            }
             // Every member that is recorded may have been replaced since.
             let has_none_left =
                 founding.members.iter().all(|member| self.volume(&member.host) != VolumeState::Present);
-            let is_unheard = !report.listed
-                && has_none_left
-                && founding.member(host).is_none()
-                && marker.member_id.is_some();
-            listed.or_else(|| is_unheard.then(|| host.name.clone()))
+            (has_none_left && founding.member(host).is_none() && marker.member_id.is_some())
+                .then(|| host.name.clone())
         })
     }
 
@@ -101,7 +95,7 @@ impl MembershipSources<'_> {
             return (!member.unstarted).then(|| {
                 DisagreementKind::MemberWithoutVolume.over(
                     name,
-                    format!("etcd lists {name}, but no volume of this cluster is marked as its own"),
+                    format!("etcd lists {name}, but no volume of this cluster is marked for that member"),
                     format!("Find out who added it. If it is not wanted: etcdctl member remove {id}"),
                 )
             });
@@ -111,20 +105,19 @@ impl MembershipSources<'_> {
             VolumeState::Wiped => Some(DisagreementKind::WipedHost.over(
                 name,
                 format!("{name} is wiped: it is a member, and its etcd data is gone"),
-                "Never start it empty. With quorum, `quorate apply` joins it anew",
+                "Never start it empty. While there is a quorum, `quorate apply` adds it as a new member",
             )),
             VolumeState::Foreign => Some(DisagreementKind::ForeignVolume.over(
                 name,
                 format!("{name} holds {}", self.whose(host)),
                 "Do not start etcd there. Find out whose data it is, and put the right disk back",
             )),
-            _ if recorded.is_some_and(|recorded| member.id.is_some_and(|id| id != *recorded)) => {
+            _ if let Some((recorded, id)) = recorded.zip(member.id)
+                && id != *recorded =>
+            {
                 Some(DisagreementKind::MemberWithoutVolume.over(
                     name,
-                    format!(
-                        "etcd lists {name} as {id}, but it was founded and marked as {}",
-                        or_dash(recorded)
-                    ),
+                    format!("etcd lists {name} as {id}, but it was founded and marked as {recorded}"),
                     "Someone removed it and added it again. Its old data must never be started",
                 ))
             }
@@ -137,12 +130,9 @@ impl MembershipSources<'_> {
             Some(Ok(Volume::Marked { marker, .. })) if marker.cluster_uid != self.founding.cluster_uid => {
                 "another cluster's etcd data".into()
             }
-            Some(Ok(Volume::Marked { marker, .. })) => format!(
-                "the volume marked {}, id {}, incarnation {}",
-                marker.member,
-                or_dash(marker.member_id),
-                marker.incarnation
-            ),
+            Some(Ok(Volume::Marked { marker: Marker { member, member_id, incarnation, .. }, .. })) => {
+                format!("the volume marked {member}, id {}, incarnation {incarnation}", or_dash(*member_id))
+            }
             _ => "etcd data with no marker".into(),
         }
     }
@@ -163,7 +153,7 @@ impl MembershipSources<'_> {
                 DisagreementKind::MemberRemoved.over(
                     name,
                     format!("{name} was a member, but etcd no longer lists it"),
-                    "Someone removed it, and the cluster has one voter fewer. `quorate apply` joins it anew",
+                    "Someone removed it, and the cluster has one voter fewer. `quorate apply` adds it as a new member",
                 )
             }),
         }
@@ -173,7 +163,6 @@ impl MembershipSources<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::etcd::founding::Marker;
     use crate::model::ids::{EtcdClusterId, MemberId, Uid};
     use crate::planner::fixtures::{founding, id};
 
@@ -188,10 +177,8 @@ mod tests {
     fn whole() -> Scene {
         let ids = NAMES.map(id).into_iter().zip([1, 2, 3].map(MemberId));
         let identity = EtcdIdentity { cluster_id: EtcdClusterId(7), members: ids.clone().collect() };
-        let volume = |host: &HostId| Volume::Marked {
-            marker: founding(&NAMES).marker(host, Some(&identity)),
-            has_data: true,
-        };
+        let marker = |host: &HostId| founding(&NAMES).marker(host, Some(&identity));
+        let volume = |host: &HostId| Volume::Marked { marker: marker(host), has_data: true };
         let member = |(host, id): (HostId, MemberId)| Member {
             id: Some(id),
             name: host.name.clone(),
@@ -205,13 +192,13 @@ mod tests {
         }
     }
 
-    fn disputes(change: impl FnOnce(&mut Scene)) -> Vec<(DisagreementKind, String)> {
+    fn disagreements(change: impl FnOnce(&mut Scene)) -> Vec<(DisagreementKind, String)> {
         let mut scene = whole();
         change(&mut scene);
         let Scene { identity, volumes, members } = scene;
-        let witnesses =
+        let sources =
             MembershipSources { founding: &founding(&NAMES), identity: identity.as_ref(), volumes: &volumes };
-        let report = witnesses.join(EtcdReport { members, ..EtcdReport::default() });
+        let report = sources.join(EtcdReport { members, ..EtcdReport::default() });
         report.disagreements.into_iter().map(|found| (found.kind, found.member)).collect()
     }
 
@@ -224,21 +211,23 @@ mod tests {
 
     #[test]
     fn a_whole_cluster_a_silent_host_and_a_founding_under_way_raise_nothing() {
-        assert_eq!(disputes(|_| {}), []);
-        assert_eq!(disputes(|scene| drop(scene.volumes.insert(id("b"), Err("silent".into())))), []);
-        assert_eq!(disputes(|scene| marked(scene, "a").0.member_id = None), []);
-        assert_eq!(disputes(|scene| drop(scene.volumes.insert(id("standby"), Ok(Volume::Empty)))), []);
+        assert_eq!(disagreements(|_| {}), []);
+        assert_eq!(disagreements(|scene| drop(scene.volumes.insert(id("b"), Err("silent".into())))), []);
+        assert_eq!(disagreements(|scene| marked(scene, "a").0.member_id = None), []);
+        assert_eq!(disagreements(|scene| drop(scene.volumes.insert(id("standby"), Ok(Volume::Empty)))), []);
         let founding = |scene: &mut Scene| {
             scene.identity = None;
             scene.volumes.insert(id("b"), Ok(Volume::Empty));
         };
-        assert_eq!(disputes(founding), []);
+        assert_eq!(disagreements(founding), []);
     }
 
     #[test]
     fn each_disagreement_names_its_member() {
         use DisagreementKind::*;
         type Case = (fn(&mut Scene), DisagreementKind, &'static str);
+        let add_member =
+            |scene: &mut Scene| scene.members.push(Member { name: "x".into(), ..Member::default() });
         let cases: [Case; 10] = [
             (|scene| drop(scene.volumes.insert(id("b"), Ok(Volume::Empty))), WipedHost, "b"),
             (|scene| *marked(scene, "c").1 = false, WipedHost, "c"),
@@ -249,14 +238,10 @@ mod tests {
             (|scene| drop(scene.volumes.insert(id("d"), Ok(Volume::Unmarked))), VolumeWithoutMember, "d"),
             (|scene| drop((scene.members.remove(1), scene.volumes.remove(&id("b")))), MemberRemoved, "b"),
             (|scene| scene.members[2].id = Some(MemberId(9)), MemberWithoutVolume, "c"),
-            (
-                |scene| scene.members.push(Member { name: "x".into(), ..Member::default() }),
-                MemberWithoutVolume,
-                "x",
-            ),
+            (add_member, MemberWithoutVolume, "x"),
         ];
         for (change, kind, member) in cases {
-            assert_eq!(disputes(change), [(kind, member.to_owned())]);
+            assert_eq!(disagreements(change), [(kind, member.to_owned())]);
         }
     }
 }

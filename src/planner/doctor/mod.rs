@@ -10,12 +10,13 @@ use jiff::Timestamp;
 use super::{backup, etcd_maintenance};
 use crate::model::certificates::{CertReport, CertStatus, State, remaining};
 use crate::model::cluster::Cluster;
-use crate::model::etcd::EtcdReport;
+use crate::model::etcd::{EtcdReport, Member};
 use crate::model::finding::Severity::{Problem, Unknown, Warning};
 use crate::model::finding::{Check, Finding, Severity, SharedFault};
 use crate::model::health::Health;
 use crate::model::plan::Plan;
 use crate::model::plan::record::{Lease, PlanPhase, PlanRecord};
+use crate::model::plan::rollout::Rollout;
 use crate::model::text::{count, list};
 
 /// A smaller database is not worth a pause.
@@ -30,7 +31,7 @@ pub struct Evidence {
     pub plan: Result<Plan, String>,
     /// Those that are not as they should be, in words.
     pub components: Result<Vec<String>, String>,
-    /// Whether the last backup is no longer in its place.
+    /// Whether the last backup is no longer where it was stored.
     pub is_backup_gone: Result<bool, String>,
     pub plans: Vec<PlanRecord>,
     pub lease: Option<Lease>,
@@ -47,12 +48,8 @@ struct FindingList<'a> {
 
 pub fn examine(evidence: &Evidence) -> Vec<Finding> {
     let Evidence { cluster, now, .. } = evidence;
-    let mut found = FindingList {
-        name: &cluster.id.name,
-        check: Check::Certificates,
-        findings: Vec::new(),
-        reported: Vec::new(),
-    };
+    let name = &cluster.id.name;
+    let mut found = FindingList { name, check: Check::Certificates, findings: vec![], reported: vec![] };
     found.check(Check::Certificates, &evidence.cert_report, FindingList::certificates);
     found.verdict(evidence);
     found.check(Check::Etcd, &evidence.health, |found, health| found.databases(&health.etcd));
@@ -60,9 +57,11 @@ pub fn examine(evidence: &Evidence) -> Vec<Finding> {
         found.check(check, &evidence.health, |_, _| {});
     }
     found.check(Check::Hosts, &evidence.plan, FindingList::hosts);
-    found.check(Check::Components, &evidence.components, |found, ailing| {
+    found.check(Check::Components, &evidence.components, |found, unhealthy| {
         let remedy = format!("See `quorate components {0}`, and run `quorate apply {0}`", found.name);
-        ailing.iter().for_each(|component| found.note(Problem, component, &remedy));
+        for component in unhealthy {
+            found.note(Problem, component, &remedy);
+        }
     });
     found.check(Check::Versions, &Ok(cluster), |found, cluster| found.versions(cluster, *now));
     found.check(Check::Backups, &evidence.is_backup_gone, |_, _| {});
@@ -74,12 +73,8 @@ pub fn examine(evidence: &Evidence) -> Vec<Finding> {
 
 impl FindingList<'_> {
     fn note(&mut self, severity: Severity, detail: impl Into<String>, remedy: impl Into<String>) {
-        self.findings.push(Finding {
-            check: self.check,
-            severity,
-            detail: detail.into(),
-            remedy: remedy.into(),
-        });
+        let (detail, remedy) = (detail.into(), remedy.into());
+        self.findings.push(Finding { check: self.check, severity, detail, remedy });
     }
 
     fn check<T>(&mut self, check: Check, read: &Result<T, String>, judge: impl FnOnce(&mut Self, &T)) {
@@ -89,7 +84,7 @@ impl FindingList<'_> {
             Err(why) => self.note(
                 Unknown,
                 format!("not checked: {why}"),
-                "Put that right, or the findings above, and ask again",
+                "Fix that, or the findings above, and run this again",
             ),
         }
     }
@@ -100,35 +95,27 @@ impl FindingList<'_> {
         for seen in cert_report.certs.iter().filter(|seen| seen.state(now) != State::Valid) {
             alike.entry((seen.state(now), seen.host.is_none())).or_default().push(seen);
         }
-        for ((state, is_authority), group) in alike.into_iter().rev() {
-            // Two programs may serve one file.
+        for ((state, is_ca), group) in alike.into_iter().rev() {
+            // Two services may serve one file.
             let titles = list(BTreeSet::from_iter(group.iter().map(|seen| seen.title())));
             let first =
                 group.iter().filter_map(|seen| seen.expires_at()).min().filter(|_| state >= State::Due);
             let when = first.map(|end| format!("; the first {}", remaining(end, now))).unwrap_or_default();
             let remedy = match state {
-                _ if is_authority => {
-                    "No plan replaces an authority. Move the workloads to a new cluster in time".to_owned()
-                }
-                State::NotServed => "Look at the program that should serve it".to_owned(),
-                _ => format!("Run `quorate certs renew {name}`"),
+                _ if is_ca => "No plan replaces a CA. Move the workloads to a new cluster before it expires",
+                State::NotServed => "Check the service that should serve it",
+                _ => &format!("Run `quorate certs renew {name}`"),
             };
-            self.note(
-                if state > State::Due { Problem } else { Warning },
-                format!("{state}: {titles}{when}"),
-                remedy,
-            );
+            let severity = if state > State::Due { Problem } else { Warning };
+            self.note(severity, format!("{state}: {titles}{when}"), remedy);
         }
         for (host, why) in &cert_report.unread {
-            self.note(
-                Unknown,
-                format!("{} was not read: {why}", host.name),
-                "Bring the host back, or mend SSH to it",
-            );
+            let detail = format!("{} was not read: {why}", host.name);
+            self.note(Unknown, detail, "Bring the host back, or fix SSH access to it");
         }
     }
 
-    /// All that `status` would say, but for certificates and rolls, of which more is known here.
+    /// All that `status` would say, except about certificates and rollouts, of which the doctor knows more.
     fn verdict(&mut self, Evidence { cluster, health, lease, now, .. }: &Evidence) {
         let Ok(health) = health else { return };
         let is_running = lease.as_ref().is_some_and(|lease| lease.is_live(*now));
@@ -149,25 +136,16 @@ impl FindingList<'_> {
     }
 
     fn databases(&mut self, etcd: &EtcdReport) {
-        let name = self.name;
-        if etcd
-            .members
-            .iter()
-            .any(|member| member.db_size > Some(LARGE_DATABASE) && etcd_maintenance::is_worth_it(member))
-        {
-            self.note(
-                Warning,
-                format!("databases are half empty: {}", etcd_maintenance::sizes(etcd)),
-                format!("Run `quorate etcd defrag {name}`"),
-            );
+        let is_large = |member: &&Member| member.db_size > Some(LARGE_DATABASE);
+        if etcd.members.iter().filter(is_large).any(etcd_maintenance::is_worth_it) {
+            let detail = format!("databases are half empty: {}", etcd_maintenance::sizes(etcd));
+            self.note(Warning, detail, format!("Run `quorate etcd defrag {}`", self.name));
         }
     }
 
     fn hosts(&mut self, plan: &Plan) {
-        let (inputs, apply) = (
-            &plan.content.inputs,
-            format!("`quorate apply {}` shows what it would do about that", self.name),
-        );
+        let inputs = &plan.content.inputs;
+        let apply = format!("`quorate apply {}` shows what it would do about that", self.name);
         for fault in plan.blockers.iter().chain(&plan.troubles) {
             if !self.has_reported(fault.fault.as_ref(), &fault.detail) {
                 self.note(Problem, &fault.detail, &fault.remedy);
@@ -177,47 +155,47 @@ impl FindingList<'_> {
             self.note(Warning, &short.detail, &short.remedy);
         }
         if inputs.catch_up().is_some() {
-            self.note(
-                Problem,
-                "the stored state is older than the hosts",
-                format!("Run `quorate apply {}`", self.name),
-            );
+            let remedy = format!("Run `quorate apply {}`", self.name);
+            self.note(Problem, "the stored state is older than the hosts", remedy);
         }
-        let broken = inputs.cluster_work().into_iter().flat_map(|work| {
-            work.build().into_iter().flat_map(|build| build.hosts.keys()).chain(work.teardown().keys())
-        });
-        let broken = list(broken.map(|host| &host.name));
-        if !broken.is_empty() {
-            self.note(Problem, format!("not as the spec has them: {broken}"), &apply);
+        if let Some(work) = inputs.cluster_work() {
+            let hosts = work.built_hosts().map(|(host, _)| host).chain(work.teardown().keys());
+            let broken = list(hosts.map(|host| &host.name));
+            if !broken.is_empty() {
+                self.note(Problem, format!("these hosts do not match the spec: {broken}"), &apply);
+            }
         }
-        for upgrade in inputs.rollout().into_iter().flat_map(|rollout| &rollout.upgrades) {
-            self.note(Warning, format!("the upgrade of {upgrade} is not finished"), &apply);
+        if let Some(rollout) = inputs.rollout() {
+            self.rollout(rollout, &apply);
         }
-        if inputs.rollout().is_some_and(|rollout| !rollout.verifiers().is_empty()) {
-            self.note(Warning, "the API servers do not verify kubelets", &apply);
+        for warning in &plan.warnings {
+            if !self.has_reported(warning.fault.as_ref(), &warning.detail) {
+                let remedy = "No plan changes this. Unless it is intended, fix it on the host or in the spec";
+                self.note(Warning, &warning.detail, remedy);
+            }
+        }
+    }
+
+    fn rollout(&mut self, rollout: &Rollout, remedy: &str) {
+        for upgrade in &rollout.upgrades {
+            self.note(Warning, format!("the upgrade of {upgrade} is not finished"), remedy);
+        }
+        if !rollout.verifiers().is_empty() {
+            self.note(Warning, "the API servers do not verify kubelets", remedy);
         }
         let mut drifts = BTreeMap::<String, Vec<&str>>::new();
-        for (host, work) in inputs.rollout().into_iter().flat_map(|rollout| &rollout.hosts) {
-            let each = work
-                .causes
-                .iter()
-                .flat_map(|(program, causes)| causes.iter().map(move |cause| format!("{program}: {cause}")));
-            let preps =
-                work.preparation.preps.iter().map(|prep| format!("a plan has yet to {}", prep.title()));
-            each.chain(preps).for_each(|drift| drifts.entry(drift).or_default().push(&host.name));
-        }
-        drifts
-            .into_iter()
-            .for_each(|(drift, hosts)| self.note(Warning, format!("{drift}, on {}", list(hosts)), &apply));
-        for warning in &plan.warnings {
-            if self.has_reported(warning.fault.as_ref(), &warning.detail) {
-                continue;
+        for (host, work) in &rollout.hosts {
+            for (program, causes) in &work.causes {
+                for cause in causes {
+                    drifts.entry(format!("{program}: {cause}")).or_default().push(&host.name);
+                }
             }
-            self.note(
-                Warning,
-                &warning.detail,
-                "No plan changes this. Mend it on the host or in the spec, unless it is meant",
-            );
+            for prep in &work.preparation.preps {
+                drifts.entry(format!("a plan has yet to {}", prep.title())).or_default().push(&host.name);
+            }
+        }
+        for (drift, hosts) in drifts {
+            self.note(Warning, format!("{drift}, on {}", list(hosts)), remedy);
         }
     }
 
@@ -229,21 +207,11 @@ impl FindingList<'_> {
     }
 
     fn plans(&mut self, Evidence { cluster, plans, lease, now, .. }: &Evidence) {
-        let name = self.name;
-        match &cluster.spec {
-            Err(mistakes) => self.note(
-                Problem,
-                format!("the stored spec is wrong: {mistakes}"),
-                "Mend it with `kubectl edit`",
-            ),
-            Ok(spec) if cluster.standing_spec() != Some(spec) => {
-                self.note(
-                    Warning,
-                    "the spec has edits that are not applied",
-                    format!("Run `quorate apply {name}`"),
-                );
-            }
-            Ok(_) => {}
+        if let Err(mistakes) = &cluster.spec {
+            self.note(Problem, format!("the stored spec is wrong: {mistakes}"), "Fix it with `kubectl edit`");
+        } else if cluster.standing_spec() != cluster.spec.as_ref().ok() {
+            let remedy = format!("Run `quorate apply {}`", self.name);
+            self.note(Warning, "the spec has edits that are not applied", remedy);
         }
         for record in plans.iter().filter(|record| record.is_open(plans, *now)) {
             let (plan, phase) = (&record.id.name, record.shown_phase(lease.as_ref(), *now));
@@ -251,13 +219,9 @@ impl FindingList<'_> {
             match phase {
                 PlanPhase::Running => {}
                 PlanPhase::Waiting => {
-                    let detail =
-                        format!("plan {plan} needs {}", count(record.missing_approvals(), "more approval"));
-                    self.note(
-                        Warning,
-                        detail,
-                        format!("Run `quorate approve {plan}`, or `quorate reject {plan}`"),
-                    );
+                    let missing = count(record.missing_approvals(), "more approval");
+                    let remedy = format!("Run `quorate approve {plan}`, or `quorate reject {plan}`");
+                    self.note(Warning, format!("plan {plan} needs {missing}"), remedy);
                 }
                 PlanPhase::Failed => {
                     self.note(Problem, format!("plan {plan} failed at {}", record.note()), resume)

@@ -44,7 +44,7 @@ impl Problem {
     }
 }
 
-/// The gravest problem comes first, and among equals the one to deal with first.
+/// The most serious problem comes first, and among equals the one to deal with first.
 #[derive(Clone, Debug, Default)]
 pub struct Verdict {
     pub problems: Vec<Problem>,
@@ -81,7 +81,7 @@ pub fn judge(cluster: &Cluster, health: Result<&Health, &str>, is_running: bool,
             judge.note(Severity::Unknown, summary, Remedy::by_hand("Ask an operator to start `quorate run`"));
         }
         Err(why) => {
-            let remedy = Remedy::by_hand("Put that right, and look again");
+            let remedy = Remedy::by_hand("Fix that, and look again");
             judge.note(Severity::Unknown, "its health cannot be read", remedy).cause = Some(why.to_owned());
         }
     }
@@ -96,6 +96,12 @@ pub fn judge(cluster: &Cluster, health: Result<&Health, &str>, is_running: bool,
     Verdict { problems: judge.problems }
 }
 
+/// The remedy for a service that may only be stopped.
+fn start_it(unit: &str, host: &str) -> Remedy {
+    let read_log = format!("`journalctl -u {unit}` on {host} says what is wrong");
+    Remedy::run(Next::Apply).and("It starts what is stopped").or_else(read_log)
+}
+
 struct Judge<'a> {
     cluster: &'a Cluster,
     is_running: bool,
@@ -107,15 +113,8 @@ struct Judge<'a> {
 impl Judge<'_> {
     fn note(&mut self, severity: Severity, summary: impl Into<String>, remedy: Remedy) -> &mut Problem {
         let (check, summary) = (self.check, summary.into());
-        self.problems.push_mut(Problem {
-            check,
-            severity,
-            host: None,
-            summary,
-            cause: None,
-            remedy,
-            fault: None,
-        })
+        let problem = Problem { check, severity, host: None, summary, cause: None, remedy, fault: None };
+        self.problems.push_mut(problem)
     }
 
     fn problem(&mut self, summary: impl Into<String>, remedy: Remedy) -> &mut Problem {
@@ -145,15 +144,12 @@ impl Judge<'_> {
         // What follows from an old record of the members would point at the wrong remedy.
         if let Some(found) = etcd.disagreements.iter().find(|found| found.kind == DisagreementKind::OutOfDate)
         {
-            self.problem(
-                &found.detail,
-                Remedy::run(Next::Apply).and("It brings the stored state up to date"),
-            )
-            .on(&found.member);
+            let remedy = Remedy::run(Next::Apply).and("It brings the stored state up to date");
+            self.problem(&found.detail, remedy).on(&found.member);
             return;
         }
         let lost = Remedy::run(Next::Recover).and(format!(
-            "That shows the ways, and asks before it changes anything. Bringing members back loses nothing: `quorate apply {name}` starts those that are stopped"
+            "It shows the options, and asks before it changes anything. Bringing members back loses nothing: `quorate apply {name}` starts those that are stopped"
         ));
         // Under that alarm no member serves, which is no loss of quorum.
         if etcd.has_alarm(CORRUPT) {
@@ -165,31 +161,29 @@ impl Judge<'_> {
         self.alarms(etcd);
         let own = || etcd.members.iter().filter(|member| member.host.is_some());
         let is_wiped = |member: &Member| {
-            etcd.disagreements
-                .iter()
-                .any(|found| found.kind == DisagreementKind::WipedHost && found.member == member.name)
+            let mut found = etcd.disagreements.iter();
+            found.any(|found| found.kind == DisagreementKind::WipedHost && found.member == member.name)
         };
-        // etcd takes no newcomer while one of these is left, so they are replaced together.
-        let down = PlanOptions::replacing(
-            own().filter(|member| member.is_down() && !member.learner).map(|member| member.name.clone()),
-        );
+        // etcd takes no new member while a voter is down, so all that are down are replaced together.
+        let down = own().filter(|member| member.is_down() && !member.learner);
+        let down = PlanOptions::replacing(down.map(|member| member.name.clone()));
         for member in own().filter(|member| member.is_down() && !is_wiped(member)) {
-            let remedy = match quorum.holds() {
-                false => Remedy::by_hand(format!(
-                    "Check that {} is on, and that it reaches the other members",
-                    member.name
-                )),
-                true if member.learner => Remedy::run(Next::Apply),
-                true => Remedy::run(Next::Replace(down.clone()))
-                    .and(format!("If etcd is only stopped there, `quorate apply {name}` starts it")),
+            let host = &member.name;
+            let remedy = if !quorum.holds() {
+                Remedy::by_hand(format!("Check that {host} is on, and that it reaches the other members"))
+            } else if member.learner {
+                Remedy::run(Next::Apply)
+            } else {
+                Remedy::run(Next::Replace(down.clone()))
+                    .and(format!("If etcd is only stopped there, `quorate apply {name}` starts it"))
             };
-            let summary = format!("etcd on {} is {}", member.name, member.state());
-            self.problem(summary, remedy).on(&member.name).because(member.error.as_ref());
+            let summary = format!("etcd on {host} is {}", member.state());
+            self.problem(summary, remedy).on(host).because(member.error.as_ref());
         }
         for found in &etcd.disagreements {
             let remedy = match found.kind {
                 DisagreementKind::WipedHost | DisagreementKind::MemberRemoved if quorum.holds() => {
-                    Remedy::run(Next::Apply).and("It joins the host anew")
+                    Remedy::run(Next::Apply).and("It adds the host as a new member")
                 }
                 _ => Remedy::by_hand(&found.remedy),
             };
@@ -232,11 +226,11 @@ impl Judge<'_> {
         let Some(first) = down.first() else { return };
         let host = &first.host.name;
         // An API server uses only its own host's member.
-        let remedy = |unit: &str| match etcd.member(&first.host).is_some_and(Member::is_down) {
-            true => Remedy::by_hand(format!("Deal with etcd on {host} first")),
-            false => Remedy::run(Next::Apply)
-                .and("It starts what is stopped")
-                .or_else(format!("`journalctl -u {unit}` on {host} says what is wrong")),
+        let remedy = |unit: &str| {
+            if etcd.member(&first.host).is_some_and(Member::is_down) {
+                return Remedy::by_hand(format!("Deal with etcd on {host} first"));
+            }
+            start_it(unit, host)
         };
         if down.len() > 1 && down.len() == on_host.len() {
             let summary = format!("the whole control plane on {host} is down");
@@ -251,25 +245,19 @@ impl Judge<'_> {
     fn endpoint(&mut self, health: &Health) {
         let Some(endpoint) = &health.endpoint else { return };
         for (host, program) in &endpoint.stopped {
-            self.problem(format!("{program} on {host} is stopped"), Remedy::run(Next::Apply))
-                .on(host)
-                .fault = Some(SharedFault::Stopped { host: host.clone(), program: *program });
+            let problem = self.problem(format!("{program} on {host} is stopped"), Remedy::run(Next::Apply));
+            problem.on(host).fault = Some(SharedFault::Stopped { host: host.clone(), program: *program });
         }
         for host in &endpoint.unread {
             if self.problems.iter().all(|problem| problem.host.as_ref() != Some(host)) {
                 let summary = format!("whether HAProxy and keepalived run on {host} could not be read");
-                self.note(Severity::Warning, summary, Remedy::by_hand("Check SSH to it")).on(host);
+                self.note(Severity::Warning, summary, Remedy::by_hand("Check SSH access to it")).on(host);
             }
         }
         if endpoint.is_unresolved {
-            let remedy = Remedy::by_hand(
-                "Check its DNS record. If only this machine lacks that, add the name to /etc/hosts",
-            );
-            self.note(
-                Severity::Unknown,
-                format!("the name of the endpoint {} does not resolve", endpoint.url),
-                remedy,
-            );
+            let summary = format!("the name of the endpoint {} does not resolve", endpoint.url);
+            let advice = "Check its DNS record. If only this machine lacks that, add the name to /etc/hosts";
+            self.note(Severity::Unknown, summary, Remedy::by_hand(advice));
         }
         if endpoint.error.is_none() {
             return;
@@ -279,10 +267,8 @@ impl Judge<'_> {
         } else if endpoint.is_virtual {
             Remedy::run(Next::Doctor).and("It looks at HAProxy and keepalived on each control plane")
         } else {
-            Remedy::by_hand(format!(
-                "Check the balancer. `quorate balancer {}` prints what it needs",
-                self.cluster.id.name
-            ))
+            let name = &self.cluster.id.name;
+            Remedy::by_hand(format!("Check the balancer. `quorate balancer {name}` prints what it needs"))
         };
         self.problem(format!("the endpoint {} does not serve", endpoint.url), remedy)
             .because(endpoint.error.as_ref());
@@ -307,24 +293,20 @@ impl Judge<'_> {
         let is_cut_off = health.endpoint.as_ref().is_some_and(|endpoint| endpoint.error.is_some());
         let silent = Some(PlanOptions::replacing(silent))
             .filter(|silent| !is_cut_off && !are_too_many(silent.replaced.len(), *total));
-        let has_own_network = self
-            .cluster
-            .standing_spec()
-            .is_some_and(|spec| spec.setup.network.pod_network != PodNetwork::Bridge);
+        let spec = self.cluster.standing_spec();
+        let has_own_network = spec.is_some_and(|spec| spec.setup.network.pod_network != PodNetwork::Bridge);
         for node in states {
             let (host, name) = (&node.name, &self.cluster.id.name);
             match &node.readiness {
                 Readiness::Ready => {}
-                Readiness::NotReady(why) if has_own_network && lacks_pod_network(why) => {
-                    let remedy = Remedy::by_hand(
-                        "The spec leaves the pod network to you. Install a CNI plugin, or look at its pods",
-                    );
-                    self.problem(format!("{host} is NotReady"), remedy).on(host).because(Some(why));
-                }
                 Readiness::NotReady(why) => {
-                    let remedy = Remedy::run(Next::Apply)
-                        .and("It starts what is stopped")
-                        .or_else(format!("`journalctl -u quorate-kubelet` on {host} says what is wrong"));
+                    let remedy = if has_own_network && lacks_pod_network(why) {
+                        Remedy::by_hand(
+                            "The spec leaves the pod network to you. Install a CNI plugin, or look at its pods",
+                        )
+                    } else {
+                        start_it("quorate-kubelet", host)
+                    };
                     self.problem(format!("{host} is NotReady"), remedy).on(host).because(Some(why));
                 }
                 Readiness::Silent => {
@@ -354,9 +336,9 @@ impl Judge<'_> {
                 Gone | Unclaimed | ClaimedByAnother { .. } | Deleting | NoNode => Severity::Problem,
                 Mislabelled | Address { .. } | Domain { .. } | NoHost => Severity::Warning,
             };
-            self.note(severity, mismatch.to_string(), inventory::remedy(&self.cluster.id, mismatch))
-                .on(&mismatch.host)
-                .fault = Some(SharedFault::Inventory(mismatch.clone()));
+            let problem =
+                self.note(severity, mismatch.to_string(), inventory::remedy(&self.cluster.id, mismatch));
+            problem.on(&mismatch.host).fault = Some(SharedFault::Inventory(mismatch.clone()));
         }
     }
 
@@ -364,9 +346,9 @@ impl Judge<'_> {
     fn stored(&mut self, now: Timestamp) {
         let Cluster { id, status, deleting, .. } = self.cluster;
         self.check = Check::Hosts;
-        let is_news =
+        let is_unreported =
             |host: &&String| self.problems.iter().all(|problem| problem.host.as_ref() != Some(*host));
-        let silent = PlanOptions::replacing(status.silent_since.keys().filter(is_news).cloned());
+        let silent = PlanOptions::replacing(status.silent_since.keys().filter(is_unreported).cloned());
         for host in &silent.replaced {
             let remedy = Remedy::run(Next::Replace(silent.clone()))
                 .and(format!("If it is only off, `quorate power on {host}` brings it back"));
@@ -375,7 +357,7 @@ impl Judge<'_> {
         self.check = Check::Certificates;
         if let Some(expiry) = status.certificates.as_ref().filter(|expiry| expiry.wants_renewal(now)) {
             let severity = if expiry.has_passed(now) { Severity::Problem } else { Severity::Warning };
-            let summary = format!("{} ends at {:.0}", expiry.certificate, expiry.expires_at);
+            let summary = format!("{} expires at {:.0}", expiry.certificate, expiry.expires_at);
             self.note(severity, summary, Remedy::run(Next::Renew));
             // Whatever else fails may well follow from it.
             self.problems.rotate_right(usize::from(expiry.has_passed(now)));
@@ -392,11 +374,8 @@ impl Judge<'_> {
             // An etcd that has never started looks like one that has lost its quorum.
             self.problems.rotate_right(1);
         } else if status.rolling && !self.is_running {
-            self.note(
-                Severity::Warning,
-                "some hosts do not follow the applied spec yet",
-                Remedy::run(Next::Apply),
-            );
+            let summary = "some hosts do not follow the applied spec yet";
+            self.note(Severity::Warning, summary, Remedy::run(Next::Apply));
         }
     }
 }

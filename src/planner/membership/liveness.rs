@@ -1,4 +1,4 @@
-//! Which of a cluster's hosts have been silent for long enough to lose their place.
+//! Which of a cluster's hosts have been silent for long enough to lose their slot.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -19,7 +19,7 @@ fn held<'a>(cluster: &'a Cluster, hosts: &'a Hosts) -> impl Iterator<Item = &'a 
 }
 
 /// When each silent host was last seen. A member goes by etcd, a node by its lease, and any other host by
-/// Metal3. One whose liveness is unknown is not silent, and starts afresh.
+/// Metal3. One whose liveness is unknown is not silent, and starts again.
 pub fn silences(cluster: &Cluster, hosts: &Hosts, now: Timestamp) -> BTreeMap<String, Timestamp> {
     let health = current_health(cluster, now);
     let last_seen = |host: &Host| {
@@ -63,7 +63,8 @@ pub fn still_silent(
 /// has no published health to tell by, so its stored time is believed.
 pub fn silent_for(cluster: &Cluster, host: &str, now: Timestamp) -> Option<SignedDuration> {
     let is_watched = cluster.status.etcd_cluster_id.is_none() || current_health(cluster, now).is_some();
-    cluster.status.silent_since.get(host).filter(|_| is_watched).map(|since| now.duration_since(*since))
+    let since = cluster.status.silent_since.get(host)?;
+    is_watched.then(|| now.duration_since(*since))
 }
 
 fn is_node(host: &Host) -> bool {
@@ -83,7 +84,8 @@ pub enum Trouble {
     Vacant(BTreeSet<String>),
 }
 
-/// The gravest one. No node can join a full database. Members come by themselves, so that nothing else holds up their repair.
+/// The most serious one. A full database comes first, because no node can join it. Dead members are given
+/// apart from other hosts, so that nothing delays their repair.
 pub fn trouble(cluster: &Cluster, hosts: &Hosts, now: Timestamp) -> Result<Option<Trouble>, String> {
     let (overdue, health) = (overdue(cluster, hosts, now)?, current_health(cluster, now));
     let named = |which: &dyn Fn(&HostId) -> bool| {
@@ -96,12 +98,10 @@ pub fn trouble(cluster: &Cluster, hosts: &Hosts, now: Timestamp) -> Result<Optio
     let health = health.filter(|_| cluster.status.etcd_cluster_id.is_some());
     let members = named(&|id| health.is_some_and(|health| health.etcd.member(id).is_some()));
     let others = named(&|id| health.is_some() && (!is_dynamic || is_installed(id)));
-    Ok(health
-        .filter(|health| health.etcd.has_alarm(NO_SPACE))
-        .map(|_| Trouble::NoSpace)
-        .or(members.map(Trouble::Dead))
-        .or(others.map(Trouble::Dead))
-        .or(named(&|_| is_dynamic).map(Trouble::Vacant)))
+    if health.is_some_and(|health| health.etcd.has_alarm(NO_SPACE)) {
+        return Ok(Some(Trouble::NoSpace));
+    }
+    Ok(members.or(others).map(Trouble::Dead).or(named(&|_| is_dynamic).map(Trouble::Vacant)))
 }
 
 /// The hosts that are past the applied spec's grace period, or why none may be pruned.
@@ -113,10 +113,8 @@ pub fn overdue(cluster: &Cluster, hosts: &Hosts, now: Timestamp) -> Result<BTree
     let (silences, all) = (silences(cluster, hosts, now), held(cluster, hosts).count());
     let silent = silences.len();
     if are_too_many(silent, all) {
-        return Err(format!(
-            "{silent} of {}'s {all} hosts are silent at once, so no role is taken away",
-            cluster.id.name
-        ));
+        let name = &cluster.id.name;
+        return Err(format!("{silent} of {name}'s {all} hosts are silent at once, so no role is taken away"));
     }
     let overdue = silences.into_iter().filter(|(_, since)| now.duration_since(*since) >= spec.grace_period());
     Ok(overdue.map(|(name, _)| HostId::new(&cluster.id.namespace, name)).collect())

@@ -4,14 +4,12 @@ pub mod liveness;
 pub mod quorum;
 pub mod replacing;
 
-use std::ops::Not;
-
 use self::quorum::{may_add, may_remove, tally};
 use super::Observed;
 use crate::model::etcd::Member;
-use crate::model::etcd::founding::FoundingMember;
+use crate::model::etcd::founding::{EtcdIdentity, Founding, FoundingMember};
 use crate::model::etcd::membership::{LeavingState, MembershipWork, Removal};
-use crate::model::host::machine::{Contact, Facts, Volume};
+use crate::model::host::machine::Facts;
 use crate::model::ids::HostId;
 use crate::model::plan::{Blocker, BlockerKind, Intent, Placement};
 use crate::model::text::list;
@@ -22,9 +20,13 @@ impl Observed {
         self.cluster_secrets.founding.as_ref()?.member(host)
     }
 
-    /// Whether etcd has its ids, so that members can come and go.
+    /// The founding decision and etcd's ids, once both are stored. From then on members can come and go.
+    pub fn established(&self) -> Option<(&Founding, &EtcdIdentity)> {
+        self.founding().zip(self.cluster_secrets.identity.as_ref())
+    }
+
     pub fn is_established(&self) -> bool {
-        self.cluster_secrets.founding.is_some() && self.cluster_secrets.identity.is_some()
+        self.established().is_some()
     }
 
     /// How a member would leave. `None` if it is none, or if etcd gave no list.
@@ -38,17 +40,17 @@ impl Observed {
     }
 
     /// Whether it is a voter, both as decided and as far as etcd says.
-    pub fn is_seated(&self, host: &HostId) -> bool {
+    pub fn is_voter(&self, host: &HostId) -> bool {
         self.member(host).is_some_and(|member| !member.joining)
             && self.leaver(host).is_none_or(|state| state >= LeavingState::Down)
     }
 
-    /// Whether a member has to leave, and join again under a new id, to keep its place.
+    /// Whether a member has to leave, and join again under a new id, to keep its slot.
     pub fn must_rejoin(&self, goal: Goal, host: &HostId) -> bool {
-        let is_wiped = matches!(self.contacts.get(host), Some(Contact::Seen(facts)) if facts.lacks_data());
+        let is_wiped = self.facts(host).is_some_and(Facts::lacks_data);
         self.is_established()
             && self.member(host).is_some()
-            && (is_wiped || !self.is_seated(host) || goal.options.rebuilds(host))
+            && (is_wiped || !self.is_voter(host) || goal.options.rebuilds(host))
     }
 
     /// Whether the plan repairs something else, and leaves this host alone.
@@ -57,23 +59,17 @@ impl Observed {
             && place.held
             && !place.reassigned
             && !goal.options.takes(&place.host)
-            && (!place.is_voter() || (self.is_seated(&place.host) && !goal.intent.restores()))
+            && (!place.is_voter() || (self.is_voter(&place.host) && !goal.intent.restores()))
     }
 }
 
-/// The members whose marker lists others than the decision does. Their balancers then do too.
+/// The members whose marker, and so whose balancers, list other members than the founding decision does.
 pub fn behind(observed: &Observed) -> Vec<HostId> {
-    let Some(founding) = observed.cluster_secrets.founding.as_ref().filter(|_| observed.is_established())
-    else {
-        return Vec::new();
+    let (Some(founding), true) = (observed.founding(), observed.is_established()) else { return Vec::new() };
+    let is_behind = |host: &&HostId| {
+        observed.marker(host).is_some_and(|marker| marker.member != founding.marker(host, None).member)
     };
-    let is_behind = |host: &&HostId| match observed.contacts.get(*host) {
-        Some(Contact::Seen(Facts { volume: Volume::Marked { marker, .. }, .. })) => {
-            marker.member != founding.marker(host, None).member
-        }
-        _ => false,
-    };
-    founding.members.iter().map(|member| &member.host).filter(is_behind).cloned().collect()
+    observed.members().map(|member| &member.host).filter(is_behind).cloned().collect()
 }
 
 pub struct Change {
@@ -83,18 +79,12 @@ pub struct Change {
 
 /// `None` if the members are as they should be.
 pub fn plan(goal: Goal, observed: &Observed, placements: &[Placement]) -> Result<Option<Change>, Blocker> {
-    let (Some(founding), Some(identity)) =
-        (&observed.cluster_secrets.founding, &observed.cluster_secrets.identity)
-    else {
-        return Ok(None);
-    };
+    let Some((founding, identity)) = observed.established() else { return Ok(None) };
     let voters = || placements.iter().filter(|place| place.is_voter());
     let is_placed = |host: &HostId| voters().any(|place| place.host == *host);
-    let (mut members, leavers): (Vec<_>, Vec<_>) = founding
-        .members
-        .iter()
-        .cloned()
-        .partition(|member| is_placed(&member.host) && !observed.must_rejoin(goal, &member.host));
+    let stays =
+        |member: &FoundingMember| is_placed(&member.host) && !observed.must_rejoin(goal, &member.host);
+    let (mut members, leavers): (Vec<_>, Vec<_>) = observed.members().cloned().partition(stays);
     let newcomers: Vec<&Placement> =
         voters().filter(|place| members.iter().all(|member| member.host != place.host)).collect();
     if leavers.is_empty() && newcomers.is_empty() {
@@ -102,8 +92,7 @@ pub fn plan(goal: Goal, observed: &Observed, placements: &[Placement]) -> Result
     }
 
     let name = &goal.subject.cluster.name;
-    let unheard = || BlockerKind::QuorumUnknown.blocks("etcd was not asked for its members", "Plan again");
-    let etcd = observed.etcd.as_ref().ok_or_else(unheard)?;
+    let etcd = observed.etcd.as_ref().ok_or_else(quorum::not_asked)?;
     let before = tally(name, etcd)?;
     let removal = |member: FoundingMember| Removal {
         id: etcd.report.member(&member.host).and_then(|listed| listed.id),
@@ -111,10 +100,8 @@ pub fn plan(goal: Goal, observed: &Observed, placements: &[Placement]) -> Result
         ordinal: member.ordinal,
         host: member.host,
     };
-    let (mut first, last): (Vec<_>, Vec<_>) = leavers
-        .into_iter()
-        .map(removal)
-        .partition(|removal| removal.state != LeavingState::Healthy || is_placed(&removal.host));
+    let goes_first = |removal: &Removal| removal.state != LeavingState::Healthy || is_placed(&removal.host);
+    let (mut first, last): (Vec<_>, Vec<_>) = leavers.into_iter().map(removal).partition(goes_first);
     first.sort_by_key(|removal| removal.state);
     let is_stray = |member: &&Member| member.learner && member.host.is_none() && !newcomers.is_empty();
     let mut strays: Vec<_> =
@@ -137,13 +124,11 @@ pub fn plan(goal: Goal, observed: &Observed, placements: &[Placement]) -> Result
     };
     let down: Vec<&str> =
         etcd.report.members.iter().filter(stays_down).map(|member| member.name.as_str()).collect();
-    rehearse(&work).map_err(|sum| refusal(name, observed, sum, &down))?;
+    check_order(&work).map_err(|sum| refusal(name, observed, sum, &down))?;
     if goal.intent == Intent::Bootstrap && work.removals().next().is_some() {
         let names = list(work.removals().map(|removal| &removal.host.name));
-        return Err(BlockerKind::WouldRemove.blocks(
-            format!("this would remove {names} from etcd, and bootstrap never removes anything"),
-            goal.subject.use_apply(),
-        ));
+        let detail = format!("this would remove {names} from etcd, and bootstrap never removes anything");
+        return Err(BlockerKind::WouldRemove.blocks(detail, goal.subject.use_apply()));
     }
 
     let next = founding.members.iter().map(|member| member.ordinal + 1).max().unwrap_or_default();
@@ -152,7 +137,7 @@ pub fn plan(goal: Goal, observed: &Observed, placements: &[Placement]) -> Result
 }
 
 /// Goes through the changes in their order, and gives the arithmetic of the first that must not be made.
-fn rehearse(work: &MembershipWork) -> Result<(), String> {
+fn check_order(work: &MembershipWork) -> Result<(), String> {
     let remove = |tally, removal: &Removal| may_remove(&removal.host.name, removal.state, tally);
     let tally = work.first.iter().try_fold(work.before, remove)?;
     let tally = work.joins.iter().try_fold(tally, |tally, host| may_add(&host.name, tally))?;
@@ -160,16 +145,12 @@ fn rehearse(work: &MembershipWork) -> Result<(), String> {
 }
 
 fn refusal(cluster: &str, observed: &Observed, sum: String, down: &[&str]) -> Blocker {
-    let dead = observed.cluster_secrets.founding.iter().flat_map(|founding| &founding.members);
-    let dead: Vec<&str> = dead
-        .filter(|member| observed.is_down(&member.host))
-        .map(|member| member.host.name.as_str())
-        .collect();
-    let replace =
-        dead.is_empty().not().then(|| format!(", or run `quorate replace {cluster} {}`", dead.join(" ")));
+    let dead = observed.members().filter(|member| observed.is_down(&member.host));
+    let dead = Vec::from_iter(dead.map(|member| member.host.name.as_str())).join(" ");
     let remedy = match down {
         [] => "Add a member first, or restore a backup with `quorate etcd restore`".to_owned(),
-        down => format!("Bring {} back first{}", list(down), replace.unwrap_or_default()),
+        _ if dead.is_empty() => format!("Bring {} back first", list(down)),
+        _ => format!("Bring {} back first, or run `quorate replace {cluster} {dead}`", list(down)),
     };
     BlockerKind::QuorumAtRisk.blocks(sum, remedy)
 }

@@ -1,4 +1,4 @@
-//! Whether a cluster can spare a member, or take one. Planning asks, and so does each step as it starts.
+//! Whether a cluster can lose a member, or take one. The planner checks this, and so does each step as it starts.
 
 use std::collections::BTreeSet;
 
@@ -27,13 +27,17 @@ impl Membership {
     }
 }
 
-/// Such members may well have a quorum that cannot be seen from here.
+pub fn not_asked() -> Blocker {
+    BlockerKind::QuorumUnknown.blocks("etcd was not asked for its members", "Plan again")
+}
+
+/// Members whose certificates have expired may well have a quorum that cannot be seen from here.
 pub fn expired(cluster: &str, report: &EtcdReport) -> Option<Blocker> {
     let names =
         list(report.members.iter().filter(|member| member.certificate_expired).map(|member| &member.name));
     (!names.is_empty()).then(|| {
         BlockerKind::QuorumUnknown.blocks(
-            format!("etcd's certificates on {names} have expired, so how it stands is unknown"),
+            format!("etcd's certificates on {names} have expired, so its state is unknown"),
             format!("Run `quorate certs renew {cluster}`"),
         )
     })
@@ -46,16 +50,12 @@ pub fn tally(cluster: &str, etcd: &Membership) -> Result<Tally, Blocker> {
         if let Some(blocker) = expired(cluster, report) {
             return Err(blocker);
         }
-        let down = list(
-            report.members.iter().filter(|member| member.reachable != Some(true)).map(|member| &member.name),
-        );
-        let silent =
-            if down.is_empty() { String::new() } else { format!(", and nothing is heard of {down}") };
+        let down = report.members.iter().filter(|member| member.reachable != Some(true));
+        let down = list(down.map(|member| &member.name));
+        let silent = if down.is_empty() { String::new() } else { format!(", with no answer from {down}") };
         return Err(BlockerKind::NoQuorum.blocks(
-            format!("{quorum}{silent}. Silence does not show that a cluster is empty"),
-            format!(
-                "Bring members back, which loses nothing; `quorate etcd recover {cluster}` shows the ways"
-            ),
+        format!("{quorum}{silent}. The members may still have their data"),
+        format!("Bring members back, which loses nothing. `quorate etcd recover {cluster}` shows the other options"),
         ));
     }
     let healthy = report.members.iter().filter(|member| etcd.leaver(member) == LeavingState::Healthy).count();
@@ -77,20 +77,19 @@ pub fn may_remove(name: &str, state: LeavingState, now: Tally) -> Result<Tally, 
 pub fn may_add(name: &str, now: Tally) -> Result<Tally, String> {
     if now.healthy < now.voters {
         let failing = Tally { voters: now.voters + 1, ..now };
-        return Err(format!("{name} cannot join while a voter is down: should it fail, {failing}"));
+        return Err(format!("{name} cannot join while a voter is down: if it then failed, {failing}"));
     }
     Ok(now.with_newcomer())
 }
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Stopping {
+    /// The host runs no voter, so stopping it cannot cost the quorum.
     NotAVoter,
-    /// The cluster is down for as long as it is.
+    /// It is the only voter, so the cluster is down for as long as it is.
     Lone,
-    Safe {
-        voters: usize,
-        arithmetic: String,
-    },
+    /// The others keep the quorum. `arithmetic` shows that, for the approver.
+    Safe { voters: usize, arithmetic: String },
 }
 
 pub fn may_stop(host: &HostId, Membership { report, leaving }: &Membership) -> Result<Stopping, Blocker> {
@@ -123,15 +122,14 @@ pub fn may_stop(host: &HostId, Membership { report, leaving }: &Membership) -> R
     let sum = format!("without {name}, {left} of {voters} voters are healthy and {needed} are needed");
     let Some(margin) = left.checked_sub(needed) else {
         let down = list(others().filter(|member| !stays(member)).map(|member| &member.name));
-        return Err(if down.is_empty() {
-            BlockerKind::QuorumAtRisk.blocks(sum, "A cluster of this size cannot spare any member")
+        let remedy = if down.is_empty() {
+            "A cluster of this size cannot spare any member"
         } else {
-            BlockerKind::QuorumAtRisk.blocks(sum, format!("Bring {down} back first"))
-        });
+            &format!("Bring {down} back first")
+        };
+        return Err(BlockerKind::QuorumAtRisk.blocks(sum, remedy));
     };
     let leader = if own.leader { "; it is the leader, so there will be an election" } else { "" };
-    Ok(Stopping::Safe {
-        voters,
-        arithmetic: format!("{sum}, so the quorum holds and survives {margin} more{leader}"),
-    })
+    let arithmetic = format!("{sum}, so the quorum holds and survives {margin} more{leader}");
+    Ok(Stopping::Safe { voters, arithmetic })
 }

@@ -16,10 +16,13 @@ pub fn resolve(
     host_network: Option<&str>,
 ) -> Result<IpAddr, Unfit> {
     if let Some(text) = &host.address_annotation {
-        return text.trim().parse().ok().filter(is_usable).ok_or_else(|| {
-            Reason::NoAddress
-                .because(format!("annotation {ADDRESS_ANNOTATION} is not a usable IP address: {text:?}"))
-        });
+        let unusable = || format!("annotation {ADDRESS_ANNOTATION} is not a usable IP address: {text:?}");
+        return text
+            .trim()
+            .parse()
+            .ok()
+            .filter(is_usable)
+            .ok_or_else(|| Reason::NoAddress.because(unusable()));
     }
     let declared = declared_addresses(host, secrets)?;
     // Network data that is all DHCP leaves only what inspection saw.
@@ -33,19 +36,18 @@ pub fn resolve(
     let candidates: BTreeSet<IpAddr> =
         known.iter().filter(on_network).map(|found| found.address).filter(is_usable).collect();
     let all = || list(known.iter().map(|found| format!("{} {}", found.name, found.address)));
+    let none = |detail| Err(Reason::NoAddress.because(detail));
+    let several = |detail| Err(Reason::AmbiguousAddress.because(detail));
     match (candidates.first(), candidates.len(), host_network) {
         (Some(address), 1, _) => Ok(*address),
         (None, _, Some(network)) if !known.is_empty() => {
-            Err(Reason::NoAddress.because(format!("no address on {network}; it has {}", all())))
+            none(format!("no address on {network}; it has {}", all()))
         }
-        (None, ..) => {
-            Err(Reason::NoAddress.because(format!("no known address; annotate it with {ADDRESS_ANNOTATION}")))
+        (None, ..) => none(format!("no known address; annotate it with {ADDRESS_ANNOTATION}")),
+        (Some(_), _, None) => several(format!("has {}; set hostNetwork", all())),
+        (Some(_), _, Some(network)) => {
+            several(format!("has {} on {network}; set hostNetwork to a narrower CIDR", list(&candidates)))
         }
-        (Some(_), _, None) => {
-            Err(Reason::AmbiguousAddress.because(format!("has {}; set hostNetwork", all())))
-        }
-        (Some(_), _, Some(network)) => Err(Reason::AmbiguousAddress
-            .because(format!("has {} on {network}; set hostNetwork to a narrower CIDR", list(&candidates)))),
     }
 }
 
@@ -90,11 +92,10 @@ pub fn for_sip(
         return Err(Reason::NetworkData.because("has no networkData"));
     }
     let declared = declared_addresses(host, secrets)?;
-    let on = |id: &String| {
-        let found = declared.iter().find(|found| found.name == *id && is_usable(&found.address));
-        found
-            .map(|found| found.address)
-            .ok_or_else(|| Reason::NoAddress.because(format!("no address on {id}")))
+    let on = |id: &String| match declared.iter().find(|found| found.name == *id && is_usable(&found.address))
+    {
+        Some(found) => Ok(found.address),
+        None => Err(Reason::NoAddress.because(format!("no address on {id}"))),
     };
     Ok(networks.iter().map(on).collect::<Result<Vec<_>, _>>()?.first().copied())
 }

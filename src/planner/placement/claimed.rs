@@ -1,10 +1,11 @@
-//! Settles the hosts that are not the solver's to choose: those already held, and those pinned.
+//! Settles the hosts that are not the solver's to choose: those already claimed, and those pinned.
 
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
 use super::eligibility::{HostSecretFacts, usable};
 use super::{Field, Placed, domain_name};
-use crate::model::host::machine::{Contact, Facts};
+use crate::model::etcd::founding::FoundingMember;
+use crate::model::host::machine::Facts;
 use crate::model::host::{Host, ROLE_LABEL};
 use crate::model::ids::HostId;
 use crate::model::plan::{Blocker, BlockerKind, Intent, Placement, Release};
@@ -14,29 +15,25 @@ use crate::model::text::{count, list};
 use crate::planner::{Goal, Observed};
 
 pub fn settle(field: &Field, goal: Goal, observed: &Observed) -> Placed {
-    let mut settler = ClaimResolver {
-        field,
-        goal,
-        observed,
-        placed: Placed::default(),
-        vacated: [0; 2],
-        broken: BTreeSet::new(),
-    };
-    field.held.iter().for_each(|host| settler.keep(host));
-    settler.count_lost_members();
-    if let Err(blocker) = settler.add_named() {
-        settler.placed.blockers.push(blocker);
+    let (placed, broken) = Default::default();
+    let mut resolver = ClaimResolver { field, goal, observed, placed, vacated: [0; 2], broken };
+    for host in &field.held {
+        resolver.keep(host);
+    }
+    resolver.count_lost_members();
+    if let Err(blocker) = resolver.add_named() {
+        resolver.placed.blockers.push(blocker);
     }
     for role in Role::ALL {
         // A pinned host that is missing must not hold up a repair, and may be the very one that is replaced.
         if !goal.intent.is_repair() {
-            settler.add_pinned(role);
+            resolver.add_pinned(role);
         }
-        settler.fit_counts(role);
-        settler.check_limit(role);
+        resolver.fit_counts(role);
+        resolver.check_limit(role);
     }
-    settler.placed.releases.sort_by(|a, b| a.host.cmp(&b.host));
-    settler.placed
+    resolver.placed.releases.sort_by(|a, b| a.host.cmp(&b.host));
+    resolver.placed
 }
 
 struct ClaimResolver<'a> {
@@ -44,12 +41,12 @@ struct ClaimResolver<'a> {
     goal: Goal<'a>,
     observed: &'a Observed,
     placed: Placed,
-    /// For each role, the active places that this plan takes from their hosts.
+    /// For each role, the active slots that this plan takes from their hosts.
     vacated: [usize; 2],
     broken: BTreeSet<HostId>,
 }
 
-/// How many places of one role are taken.
+/// How many slots of one role are taken.
 #[derive(Default)]
 struct Tally {
     actives: usize,
@@ -70,7 +67,7 @@ impl Tally {
         }
     }
 
-    /// A pinned host takes an open place, active if it can. Only when there is none does it displace a held host.
+    /// A pinned host takes an open slot, active if it can. Only when there is none does it displace a claimed host.
     fn pins_as_standby(&self, wanted: &RoleSpec, role: Role, domain: &str) -> bool {
         let has_room = self.by_domain.get(domain).copied().unwrap_or(0) < wanted.cap(role);
         let is_open = |taken: usize| has_room && (wanted.active == Count::All || taken < wanted.count(false));
@@ -82,7 +79,7 @@ impl Tally {
 
 impl ClaimResolver<'_> {
     fn is_member(&self, host: &HostId) -> bool {
-        self.observed.is_seated(host)
+        self.observed.is_voter(host)
     }
 
     fn is_pinned(&self, host: &HostId) -> bool {
@@ -103,31 +100,26 @@ impl ClaimResolver<'_> {
     /// Whether it is a member with no API server, as a change that was cancelled leaves one.
     fn is_withdrawn(&self, host: &HostId) -> bool {
         let lacks_it = |facts: &Facts| !facts.services.contains_key(&Program::KubeApiserver);
-        self.is_member(host)
-            && matches!(self.observed.contacts.get(host), Some(Contact::Seen(facts)) if lacks_it(facts))
+        self.is_member(host) && self.observed.facts(host).is_some_and(lacks_it)
     }
 
-    /// A replaced member whose host is gone from the inventory leaves a place open too.
+    /// A replaced member whose host is gone from the inventory leaves a slot open too.
     fn count_lost_members(&mut self) {
-        let members = self.observed.cluster_secrets.founding.iter().flat_map(|founding| &founding.members);
-        let is_lost = |host: &&HostId| self.field.held.iter().all(|held| held.id != **host);
-        self.vacated[Role::ControlPlane as usize] +=
-            members.map(|member| &member.host).filter(is_lost).count();
+        let is_lost = |member: &&FoundingMember| self.field.held.iter().all(|held| held.id != member.host);
+        self.vacated[Role::ControlPlane as usize] += self.observed.members().filter(is_lost).count();
     }
 
-    /// Gives the place of the replaced host to the one that the operator named.
+    /// Gives the slot of the replaced host to the one that the operator named.
     fn add_named(&mut self) -> Result<(), Blocker> {
         let (options, namespace) = (self.goal.options, &self.field.judge.subject.cluster.namespace);
         let Some(id) = options.with.as_ref().map(|name| HostId::new(namespace, name)) else { return Ok(()) };
         let refuse = |why: &str| {
-            BlockerKind::NotReplaceable.blocks(
-                format!("{} cannot take the place: {why}", id.name),
-                "Name another host, or leave out --with",
-            )
+            let detail = format!("{} cannot take over: {why}", id.name);
+            BlockerKind::NotReplaceable.blocks(detail, "Name another host, or leave out --with")
         };
         let held = self.placed.placements.iter().position(|place| place.host == id);
         if options.rebuilds(&id) {
-            return held.map(drop).ok_or_else(|| refuse("the cluster does not hold it"));
+            return held.map(drop).ok_or_else(|| refuse("the cluster has not claimed it"));
         }
         let vacated = self.placed.releases.iter().find(|release| options.dismisses(&release.host));
         let (role, standby) =
@@ -162,8 +154,7 @@ impl ClaimResolver<'_> {
     fn keep(&mut self, host: &Host) {
         let (name, judge) = (&host.id.name, &self.field.judge);
         // The founding decision outranks labels and network data, which anyone may have edited since.
-        let member =
-            self.observed.cluster_secrets.founding.as_ref().and_then(|founding| founding.member(&host.id));
+        let member = self.observed.member(&host.id);
         let role = member.map(|_| Role::ControlPlane).or(host.role());
         let Some(role) = role.or(self.goal.deletes.then_some(Role::Worker)) else {
             return self.placed.blockers.push(BlockerKind::HeldHostUnusable.blocks(
@@ -171,12 +162,12 @@ impl ClaimResolver<'_> {
                 format!("Set its {ROLE_LABEL} label, or SIP's node-type label, then plan again"),
             ));
         };
-        // A broken host still fills its place. Taking a second one for it would hide the fault.
+        // A broken host still fills its slot. Taking a second one for it would hide the fault.
         let mut faults = Vec::from_iter(usable(host).err().map(|unfit| unfit.detail));
         faults.extend(self.observed.unfit.get(&host.id).cloned());
         let equipment = match member {
             Some(member) => HostSecretFacts { address: Some(member.address), ..HostSecretFacts::default() },
-            None => judge.held_equipment(host, self.observed.secrets.get(&host.id), &mut faults),
+            None => judge.claimed_equipment(host, self.observed.secrets.get(&host.id), &mut faults),
         };
         let spread_by = self.field.spec.role(role).and_then(|wanted| wanted.spread_by.as_deref());
         let domain = host.domain(spread_by).unwrap_or_else(|| {
@@ -191,6 +182,7 @@ impl ClaimResolver<'_> {
             ..equipment.place(host, role, domain)
         };
 
+        // The reason is part of the plan's digest.
         let why = if self.goal.deletes {
             "the cluster is being deleted"
         } else if judge.is_excluded(&host.id) {
@@ -208,10 +200,10 @@ impl ClaimResolver<'_> {
         } else if self.observed.overdue.contains(&host.id) && !self.is_protected(&host.id) {
             "it has been silent for the grace period"
         } else {
-            self.broken.extend((!faults.is_empty()).then(|| host.id.clone()));
-            self.placed
-                .warnings
-                .extend(faults.iter().map(|fault| format!("{name} is held but broken: {fault}")));
+            for fault in faults {
+                self.broken.insert(host.id.clone());
+                self.placed.warnings.push(format!("{name} is claimed but broken: {fault}"));
+            }
             return self.placed.placements.push(place);
         };
         self.vacated[role as usize] += usize::from(!place.standby);
@@ -229,12 +221,10 @@ impl ClaimResolver<'_> {
         for name in wanted.hosts.iter().collect::<BTreeSet<_>>() {
             let id = HostId::new(&self.field.judge.subject.cluster.namespace, name);
             let index = self.field.index_of(&id);
-            let why = match (
-                held.get(&id),
-                index.and_then(|index| self.field.others[index].verdicts[role as usize].as_ref()),
-            ) {
+            let verdict = index.and_then(|index| self.field.others[index].verdicts[role as usize].as_ref());
+            let why = match (held.get(&id), verdict) {
                 (Some(Some(other)), _) if *other != role => {
-                    format!("it serves as {other}, and a held host is never moved")
+                    format!("it serves as {other}, and a claimed host is never moved")
                 }
                 (Some(_), _) => continue,
                 (None, None) => "there is no such host".to_owned(),
@@ -242,17 +232,14 @@ impl ClaimResolver<'_> {
                 (None, Some(Ok(domain))) => {
                     let standby = tally.pins_as_standby(&wanted, role, domain);
                     tally.add(domain, standby, true);
-                    self.placed
-                        .placements
-                        .extend(index.and_then(|index| self.field.placement(index, role, standby)));
+                    let place = index.and_then(|index| self.field.placement(index, role, standby));
+                    self.placed.placements.extend(place);
                     continue;
                 }
             };
-            let remedy = format!("Mend the host, or take it out of {}.hosts", role.field());
-            self.placed.blockers.push(
-                BlockerKind::PinnedHostUnusable
-                    .blocks(format!("{name} is pinned as {role}, but: {why}"), remedy),
-            );
+            let detail = format!("{name} is pinned as {role}, but: {why}");
+            let remedy = format!("Fix the host, or take it out of {}.hosts", role.field());
+            self.placed.blockers.push(BlockerKind::PinnedHostUnusable.blocks(detail, remedy));
         }
     }
 
@@ -272,7 +259,7 @@ impl ClaimResolver<'_> {
         let room = wanted.standby.saturating_sub(standbys.len()).min(able);
         standbys.extend(surplus.drain(surplus.len() - room..).map(flipped));
 
-        // A standby steps in for a host that has lost its place, or rather than be let go.
+        // A standby steps in for a host that has lost its slot, or rather than be let go.
         let mut steps_in = self.vacated[role as usize].max(standbys.len().saturating_sub(wanted.standby));
         // It is staged already, so it is also the first to join an etcd that grows.
         if role == Role::ControlPlane && self.observed.is_established() {
@@ -286,15 +273,15 @@ impl ClaimResolver<'_> {
         surplus.extend(self.beyond(&mut standbys, wanted.standby));
 
         if !surplus.is_empty() {
-            self.placed.warnings.push(format!(
-                "the cluster holds a surplus of {}",
-                count(surplus.len(), &format!("{role} host"))
-            ));
+            let hosts = count(surplus.len(), &format!("{role} host"));
+            self.placed.warnings.push(format!("the cluster has a surplus of {hosts}"));
         }
-        surplus.into_iter().for_each(|place| self.release(place, "the spec has no place for it"));
+        for place in surplus {
+            self.release(place, "the spec has no place for it");
+        }
         if actives.len() > active || standbys.len() > wanted.standby {
             self.placed.blockers.push(BlockerKind::TooManyHosts.blocks(
-                format!("more hosts are pinned as {role}, or are etcd members, than the spec has places for"),
+                format!("more hosts are pinned as {role}, or are etcd members, than the spec has slots for"),
                 format!("Raise the counts or maxPerDomain of {0}, or shorten {0}.hosts", role.field()),
             ));
         }
@@ -313,7 +300,9 @@ impl ClaimResolver<'_> {
             return Vec::new();
         }
         let (cap, mut sizes) = (self.field.wanted(role).cap(role), BTreeMap::<&str, usize>::new());
-        actives.iter().for_each(|place| *sizes.entry(&place.domain).or_default() += 1);
+        for place in actives {
+            *sizes.entry(&place.domain).or_default() += 1;
+        }
         let size = |domain: &str| sizes.get(domain).copied().unwrap_or(0);
         let mut able: Vec<_> = standbys.iter().zip(0..).collect();
         able.retain(|(place, _)| !self.is_silent(&place.host) && !self.broken.contains(&place.host));
@@ -330,85 +319,63 @@ impl ClaimResolver<'_> {
         // host stays the emptier one once its own standbys have run out.
         let free = self.field.others.iter().filter_map(|other| other.domain(role));
         let ends = free.map(|domain| grown.get(domain).map_or(0, |grown| size(domain).max(cap.min(*grown))));
-        let fullest = ends.min().filter(|_| self.observed.is_established()).unwrap_or(usize::MAX);
-        turns
-            .into_iter()
-            .take_while(|(size, ..)| *size <= fullest)
-            .take(most)
-            .map(|(.., index)| index)
-            .collect()
+        let fullest = if self.observed.is_established() { ends.min() } else { None };
+        let even = turns.into_iter().take_while(|(size, ..)| fullest.is_none_or(|fullest| *size <= fullest));
+        even.take(most).map(|(.., index)| index).collect()
     }
 
     /// Takes out hosts until `keep` are left: silent and withdrawn ones first, then from the fullest domain, those that
     /// nobody else is using, and the last by name. The result is in that order. Members come after all others.
     fn beyond(&self, places: &mut Vec<Placement>, keep: usize) -> Vec<Placement> {
         let Some(excess @ 1..) = places.len().checked_sub(keep) else { return Vec::new() };
-        let host = |place: &Placement| self.observed.hosts.get(&place.host);
-        let is_silent = |place: &Placement| self.is_silent(&place.host);
         let may_shrink = (self.observed.is_established() && !self.goal.intent.is_repair())
             || self.goal.intent == Intent::Restore;
-        let is_idle = |place: &Placement| host(place).is_some_and(|host| host.consumer.is_none());
-        places.sort_by_cached_key(|place| {
-            (
-                !self.is_pinned(&place.host),
-                !self.is_member(&place.host),
-                is_silent(place),
-                is_idle(place),
-                place.host.clone(),
-            )
+        let is_idle =
+            |host: &HostId| self.observed.hosts.get(host).is_some_and(|host| host.consumer.is_none());
+        places.sort_by_cached_key(|Placement { host, .. }| {
+            (!self.is_pinned(host), !self.is_member(host), self.is_silent(host), is_idle(host), host.clone())
         });
         let mut sizes = BTreeMap::<String, usize>::new();
         let mut order = BinaryHeap::new();
-        for (index, place) in places.iter().enumerate() {
-            let size = sizes.entry(place.domain.clone()).or_default();
+        for (index, Placement { host, domain, .. }) in places.iter().enumerate() {
+            let size = sizes.entry(domain.clone()).or_default();
             *size += 1;
-            let is_member = self.is_member(&place.host);
-            let may_go = !self.is_pinned(&place.host) && (may_shrink || !is_member);
-            order.extend(
-                may_go.then(|| (!is_member, is_silent(place), self.is_withdrawn(&place.host), *size, index)),
-            );
+            let is_member = self.is_member(host);
+            if !self.is_pinned(host) && (may_shrink || !is_member) {
+                order.push((!is_member, self.is_silent(host), self.is_withdrawn(host), *size, index));
+            }
         }
         let mut slots: Vec<Option<Placement>> = std::mem::take(places).into_iter().map(Some).collect();
-        let out = std::iter::from_fn(|| order.pop())
-            .take(excess)
-            .filter_map(|(.., index)| slots[index].take())
-            .collect();
+        let first_to_go = std::iter::from_fn(|| order.pop()).take(excess);
+        let out = first_to_go.filter_map(|(.., index)| slots[index].take()).collect();
         places.extend(slots.into_iter().flatten());
         out
     }
 
     fn check_limit(&mut self, role: Role) {
         let wanted = self.field.wanted(role);
-        let overfull =
-            self.placed.actives(role).into_iter().filter(|(_, names)| names.len() > wanted.cap(role));
+        let cap = wanted.cap(role);
+        let overfull = self.placed.actives(role).into_iter().filter(|(_, names)| names.len() > cap);
         let newcomers = self.placed.serving(role, false).filter(|place| !place.held || place.reassigned);
         let touched: BTreeSet<&str> = newcomers.map(|place| place.domain.as_str()).collect();
-        let stands = |domain: &str| {
-            (self.goal.intent.is_repair() || self.observed.is_established()) && !touched.contains(domain)
-        };
-        let details: Vec<(bool, String)> = overfull
-            .map(|(domain, names)| {
-                (
-                    stands(domain),
-                    format!(
-                        "{} holds {} as {role}, over the limit of {}",
-                        domain_name(&wanted, domain),
-                        list(names),
-                        wanted.cap(role)
-                    ),
-                )
-            })
-            .collect();
+        let is_running = self.goal.intent.is_repair() || self.observed.is_established();
+        let details = Vec::from_iter(overfull.map(|(domain, names)| {
+            let (place, names) = (domain_name(&wanted, domain), list(names));
+            (
+                is_running && !touched.contains(domain),
+                format!("{place} holds {names} as {role}, over the limit of {cap}"),
+            )
+        }));
+        let field = role.field();
         for (stands, detail) in details {
             let remedy = format!(
-                "Correct the labels, exclude one of them, raise {}.maxPerDomain, or pass --relax-spread",
-                role.field()
+                "Correct the labels, exclude one of them, raise {field}.maxPerDomain, or pass --relax-spread"
             );
             // SIP itself schedules like this, and refusing its work would strand those who come from it.
             if self.field.judge.subject.sip.is_some() {
                 self.placed.warnings.push(detail);
             } else if stands {
-                // A running cluster's other work is not held up by what that does not touch.
+                // A running cluster's other work is not blocked by a domain that it does not touch.
                 self.placed.warnings.push(detail.clone());
                 self.placed.unmet.push(BlockerKind::DomainOverfull.blocks(detail, remedy));
             } else {

@@ -15,7 +15,7 @@ use crate::model::text::{abridged, size};
 
 /// Whether a Quorate cluster could take the host, as far as its own object tells.
 pub fn free(host: &Host) -> Result<(), Unfit> {
-    unencumbered(host)?;
+    unclaimed(host)?;
     if host.runs_an_os() {
         return Ok(());
     }
@@ -24,34 +24,27 @@ pub fn free(host: &Host) -> Result<(), Unfit> {
 
 /// Installing an image erases the disks, so only a host that Metal3 says is empty will do.
 fn free_for_image(host: &Host) -> Result<(), Unfit> {
-    unencumbered(host)?;
-    match host.state_word() {
-        "available" | "ready" if host.has_image || host.externally_provisioned => {
-            Err(Reason::WrongState.because("has an image already"))
-        }
-        "available" | "ready" => Ok(()),
-        state => {
-            Err(Reason::WrongState
-                .because(format!("is {state}; with an image, only available hosts are taken")))
-        }
-    }
+    unclaimed(host)?;
+    let why = match host.state_word() {
+        "available" | "ready" if host.has_image || host.externally_provisioned => "has an image already",
+        "available" | "ready" => return Ok(()),
+        state => &format!("is {state}; with an image, only available hosts are taken"),
+    };
+    Err(Reason::WrongState.because(why))
 }
 
 /// SIP hands hosts on to Cluster API, which installs them, so here a free host is an empty one.
 fn free_for_sip(host: &Host) -> Result<(), Unfit> {
-    unencumbered(host)?;
-    match host.state_word() {
-        "available" | "ready" | "unregistered" if !host.has_image => Ok(()),
-        "available" | "ready" | "unregistered" => {
-            Err(Reason::WrongState.because("has an image to install already"))
-        }
-        state => {
-            Err(Reason::WrongState.because(format!("is {state}; a SIPCluster takes only available hosts")))
-        }
-    }
+    unclaimed(host)?;
+    let why = match host.state_word() {
+        "available" | "ready" | "unregistered" if !host.has_image => return Ok(()),
+        "available" | "ready" | "unregistered" => "has an image to install already",
+        state => &format!("is {state}; a SIPCluster takes only available hosts"),
+    };
+    Err(Reason::WrongState.because(why))
 }
 
-fn unencumbered(host: &Host) -> Result<(), Unfit> {
+fn unclaimed(host: &Host) -> Result<(), Unfit> {
     if let Some(claim) = &host.sip {
         return Err(Reason::Claimed.because(format!("claimed by SIPCluster {}", claim.cluster.name)));
     }
@@ -59,9 +52,8 @@ fn unencumbered(host: &Host) -> Result<(), Unfit> {
         return Err(Reason::Claimed.because(format!("claimed by {consumer}")));
     }
     if host.removed_from.is_some() {
-        return Err(
-            Reason::Removed.because("was removed while down; once it is back, `quorate apply` resets it")
-        );
+        let detail = "was removed while down; once it is back, `quorate apply` resets it";
+        return Err(Reason::Removed.because(detail));
     }
     usable(host)
 }
@@ -94,16 +86,13 @@ fn meets(hardware: &Hardware, needs: &Needs) -> Result<(), Unfit> {
             return Err(Reason::Hardware.because(format!("has {has} CPUs, and {needed} are needed")));
         }
     }
-    for (what, has, needed) in
-        [("memory", hardware.memory, &needs.memory), ("disk", hardware.disk, &needs.disk)]
-    {
-        if let Some(needed) = needed {
-            let has = has.ok_or_else(|| unknown(what))?;
-            if has < needed.bytes {
-                return Err(
-                    Reason::Hardware.because(format!("has {} of {what}, and {needed} is needed", size(has)))
-                );
-            }
+    let sizes = [("memory", hardware.memory, &needs.memory), ("disk", hardware.disk, &needs.disk)];
+    for (what, has, needed) in sizes {
+        let Some(needed) = needed else { continue };
+        let has = has.ok_or_else(|| unknown(what))?;
+        if has < needed.bytes {
+            let detail = format!("has {} of {what}, and {needed} is needed", size(has));
+            return Err(Reason::Hardware.because(detail));
         }
     }
     Ok(())
@@ -117,7 +106,7 @@ pub struct HostSecretFacts {
 }
 
 impl HostSecretFacts {
-    /// An active place on a host that is still to be claimed.
+    /// An active slot on a host that is still to be claimed.
     pub fn place(&self, host: &Host, role: Role, domain: &str) -> Placement {
         Placement {
             host: host.id.clone(),
@@ -214,23 +203,16 @@ impl<'a> Judge<'a> {
 
     /// The host's failure domain, if everything that can be told without its Secrets suits the role.
     pub fn suits<'h>(&self, host: &'h Host, role: Role) -> Result<&'h str, Unfit> {
-        let wanted = self
-            .subject
-            .spec
-            .role(role)
-            .ok_or_else(|| Reason::NotNeeded.because(format!("the spec has no {role}")))?;
+        let no_role = || Reason::NotNeeded.because(format!("the spec has no {role}"));
+        let wanted = self.subject.spec.role(role).ok_or_else(no_role)?;
         let is_selected = self.selectors[role as usize].as_ref().is_some_and(|it| it.matches(&host.labels));
-        match self.pinned_role(&host.id) {
-            Some(other) if other != role => {
-                return Err(Reason::Pinned.because(format!("is pinned as {other}")));
-            }
-            None if !is_selected && self.named != Some(&host.id.name) => {
-                return Err(Reason::SelectorMismatch.because(&self.mismatch[role as usize]));
-            }
-            _ if self.is_excluded(&host.id) => {
-                return Err(Reason::Excluded.because("is excluded by the spec"));
-            }
-            _ => {}
+        let pinned = self.pinned_role(&host.id);
+        if let Some(other) = pinned.filter(|other| *other != role) {
+            return Err(Reason::Pinned.because(format!("is pinned as {other}")));
+        } else if pinned.is_none() && !is_selected && self.named != Some(&host.id.name) {
+            return Err(Reason::SelectorMismatch.because(&self.mismatch[role as usize]));
+        } else if self.is_excluded(&host.id) {
+            return Err(Reason::Excluded.because("is excluded by the spec"));
         }
         match (&self.subject.sip, &self.subject.spec.setup.image) {
             (Some(_), _) => free_for_sip(host),
@@ -254,8 +236,8 @@ impl<'a> Judge<'a> {
         with_login(host, secrets, self.address(host, secrets))
     }
 
-    /// A held host keeps its place and its address whatever is wrong with it. What is wrong goes to `faults`.
-    pub fn held_equipment(
+    /// A claimed host keeps its slot and its address whatever is wrong with it. What is wrong goes to `faults`.
+    pub fn claimed_equipment(
         &self,
         host: &Host,
         secrets: Option<&HostSecrets>,
@@ -263,10 +245,8 @@ impl<'a> Judge<'a> {
     ) -> HostSecretFacts {
         self.equipment(host, secrets).unwrap_or_else(|unfit| {
             faults.push(unfit.detail);
-            HostSecretFacts {
-                address: self.address(host, secrets).ok().flatten(),
-                ..HostSecretFacts::default()
-            }
+            let address = self.address(host, secrets).ok().flatten();
+            HostSecretFacts { address, unverified: Vec::new() }
         })
     }
 }

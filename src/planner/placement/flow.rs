@@ -1,14 +1,14 @@
-//! The exact part of placement: a minimum-cost flow from places, through failure domains, to hosts.
+//! The exact part of placement: a minimum-cost flow from slots, through failure domains, to hosts.
 //!
-//! 1. Fill each kind of place greedily. Unless roles compete for hosts, that is already the answer.
-//! 2. Cancel negative cycles until none is left. An unfilled place costs more than any unevenness, and
+//! 1. Fill each kind of slot greedily. Unless roles compete for hosts, that is already the answer.
+//! 2. Cancel negative cycles until none is left. An unfilled slot costs more than any unevenness, and
 //!    each further host in a domain costs more than the last, so the flow is now as full and as even as can be.
 //! 3. Go through each kind's candidates, best first, and take every one that a cycle of zero cost can bring in.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
-/// One kind of place to fill, such as active workers. Earlier kinds come first in every tie.
+/// One kind of slot to fill, such as active workers. Earlier kinds come first in every tie.
 pub struct Demand {
     pub count: usize,
     /// The most hosts that one domain may end with.
@@ -24,9 +24,13 @@ pub struct Demand {
 /// Gives the hosts chosen for each demand. There may be at most four demands.
 pub fn solve(hosts: usize, demands: &[Demand]) -> Vec<Vec<usize>> {
     let mut network = Network::new(hosts, demands);
-    (0..demands.len()).for_each(|kind| network.fill_greedily(kind));
+    for kind in 0..demands.len() {
+        network.fill_greedily(kind);
+    }
     while let Some(cycle) = network.negative_cycle() {
-        cycle.into_iter().for_each(|step| network.push(step));
+        for step in cycle {
+            network.push(step);
+        }
     }
     (0..demands.len()).map(|kind| network.take_the_best(kind)).collect()
 }
@@ -49,27 +53,18 @@ struct Arc {
 /// What a unit of flow costs. A kind's `rank` is 1 for the last, and counts up from there.
 #[derive(Clone, Copy)]
 enum Price {
+    /// The arc only carries flow.
     Free,
-    Unfilled {
-        rank: u8,
-    },
+    /// For leaving a slot empty.
+    Unfilled { rank: u8 },
     /// As much as the domain has hosts already.
-    Crowding {
-        rank: u8,
-        held: u32,
-    },
+    Crowding { rank: u8, held: u32 },
 }
 
 impl Arc {
     fn new(from: usize, to: usize, capacity: usize, price: Price) -> Self {
-        Self {
-            from: from as u32,
-            to: to as u32,
-            flow: 0,
-            capacity: capacity.try_into().unwrap_or(u32::MAX),
-            price,
-            locked: false,
-        }
+        let capacity = capacity.try_into().unwrap_or(u32::MAX);
+        Self { from: from as u32, to: to as u32, flow: 0, capacity, price, locked: false }
     }
 }
 
@@ -109,25 +104,16 @@ impl<'a> Network<'a> {
         let (mut nodes, mut lanes) = (1 + hosts, Vec::new());
         for (kind, demand) in demands.iter().enumerate() {
             let (source, rank, unfilled) = (nodes, (demands.len() - kind) as u8, arcs.len());
-            arcs.push(Arc {
-                flow: demand.count as u32,
-                ..Arc::new(source, SINK, demand.count, Price::Unfilled { rank })
-            });
-            arcs.extend(demand.held.iter().enumerate().map(|(domain, held)| {
-                Arc::new(
-                    source,
-                    source + 1 + domain,
-                    demand.cap.saturating_sub(*held),
-                    Price::Crowding { rank, held: *held as u32 },
-                )
-            }));
+            let empty = Arc::new(source, SINK, demand.count, Price::Unfilled { rank });
+            arcs.push(Arc { flow: demand.count as u32, ..empty });
+            for (domain, &held) in demand.held.iter().enumerate() {
+                let price = Price::Crowding { rank, held: held as u32 };
+                arcs.push(Arc::new(source, source + 1 + domain, demand.cap.saturating_sub(held), price));
+            }
             lanes.push(Lanes { unfilled, first_domain: unfilled + 1, first_candidate: arcs.len() });
-            arcs.extend(
-                demand
-                    .candidates
-                    .iter()
-                    .map(|(host, domain)| Arc::new(source + 1 + domain, 1 + host, 1, Price::Free)),
-            );
+            let to_host =
+                |(host, domain): &(usize, usize)| Arc::new(source + 1 + domain, 1 + host, 1, Price::Free);
+            arcs.extend(demand.candidates.iter().map(to_host));
             nodes += 1 + demand.held.len();
         }
         let mut first_touching = vec![0; nodes + 1];
@@ -152,9 +138,8 @@ impl<'a> Network<'a> {
 
     /// The moves that would leave `node`, or else those that would enter it.
     fn moves(&self, node: usize, leaving: bool) -> impl Iterator<Item = Move> {
-        let arcs = self.touching[self.first_touching[node]..self.first_touching[node + 1]]
-            .iter()
-            .map(|arc| *arc as usize);
+        let arcs = &self.touching[self.first_touching[node]..self.first_touching[node + 1]];
+        let arcs = arcs.iter().map(|arc| *arc as usize);
         arcs.map(move |arc| Move { arc, forward: (self.arcs[arc].from as usize == node) == leaving })
     }
 
@@ -214,9 +199,9 @@ impl<'a> Network<'a> {
         for Reverse((_, _, index)) in std::iter::from_fn(|| turns.pop()).take(demand.count) {
             let (host, domain) = demand.candidates[index];
             self.arcs[unfilled].flow -= 1;
-            [first_domain + domain, first_candidate + index, host]
-                .into_iter()
-                .for_each(|arc| self.arcs[arc].flow += 1);
+            for arc in [first_domain + domain, first_candidate + index, host] {
+                self.arcs[arc].flow += 1;
+            }
         }
     }
 
@@ -229,12 +214,11 @@ impl<'a> Network<'a> {
             let forwards = (0..self.arcs.len()).map(|arc| Move { arc, forward: true });
             for step in forwards.chain((0..self.arcs.len()).map(|arc| Move { arc, forward: false })) {
                 let (from, to) = self.ends(step);
-                if let Some(nearer) = self
-                    .cost(step)
-                    .map(|cost| self.potential[from] + cost)
-                    .filter(|via| *via < self.potential[to])
-                {
-                    (self.potential[to], came_by[to], changed) = (nearer, Some(step), true);
+                let Some(cost) = self.cost(step) else { continue };
+                if self.potential[from] + cost < self.potential[to] {
+                    self.potential[to] = self.potential[from] + cost;
+                    came_by[to] = Some(step);
+                    changed = true;
                 }
             }
             if !changed {
@@ -267,10 +251,10 @@ impl<'a> Network<'a> {
     fn take_the_best(&mut self, kind: usize) -> Vec<usize> {
         let mut chosen = Vec::new();
         let Lanes { unfilled, first_candidate, .. } = self.lanes[kind];
-        let places = self.demands[kind].count - self.arcs[unfilled].flow as usize;
+        let slots = self.demands[kind].count - self.arcs[unfilled].flow as usize;
         for index in self.preference(kind) {
             let take = Move { arc: first_candidate + index, forward: true };
-            if chosen.len() == places {
+            if chosen.len() == slots {
                 break;
             }
             if self.arcs[take.arc].flow == 1 || (self.is_free(take) && self.make_way_for(take)) {

@@ -49,7 +49,7 @@ impl Placed {
     }
 }
 
-/// Held and pinned hosts stay. The rest of the places are filled if there is any way to, as evenly as can
+/// Claimed and pinned hosts stay. The rest of the slots are filled if there is any way to, as evenly as can
 /// be, and then with the smallest hardware and the first names.
 pub fn place(goal: Goal, observed: &Observed) -> Placed {
     let Goal { subject, intent, .. } = goal;
@@ -65,18 +65,16 @@ pub fn place(goal: Goal, observed: &Observed) -> Placed {
     let voters = || placed.placements.iter().filter(|place| place.is_voter());
     let has_a_voter = takes_a_voter || voters().next().is_some();
     let is_dead = |name: &String| observed.is_down(&HostId::new(&subject.cluster.namespace, name));
-    let has_some_spares = intent == Intent::Replace
+    let has_some_replacements = intent == Intent::Replace
         && goal.options.replaced.iter().all(is_dead)
         && (takes_a_voter || voters().any(|place| observed.member(&place.host).is_none()));
     for (role, standby, blocker) in shortfalls {
         // A repair must not wait for the reserve to be made whole, and leaves a cluster that is short of it.
         let can_wait = intent == Intent::Refill || observed.is_established();
         // Fewer members are better than none.
-        let may_be_short = (intent.restores() && (standby || has_a_voter)) || has_some_spares;
-        if (standby && can_wait)
-            || may_be_short
-            || (intent.is_repair() && !vacated_roles(goal, observed).contains(&role))
-        {
+        let may_be_short = (intent.restores() && (standby || has_a_voter)) || has_some_replacements;
+        let is_unrelated = intent.is_repair() && !vacated_roles(goal, observed).contains(&role);
+        if (standby && can_wait) || may_be_short || is_unrelated {
             placed.warnings.push(blocker.detail.clone());
             placed.unmet.push(blocker);
         } else {
@@ -96,13 +94,13 @@ pub fn place(goal: Goal, observed: &Observed) -> Placed {
         name_sip_standbys(&subject.spec, &mut placed.placements);
     }
     placed.placements.sort_by(|a, b| (a.role, a.standby, &a.host).cmp(&(b.role, b.standby, &b.host)));
-    let founder = match &observed.cluster_secrets.founding {
-        Some(founding) => {
-            founding.members.iter().find(|member| member.ordinal == 0).map(|member| member.host.clone())
-        }
+    let founder = match observed.founding() {
+        Some(_) => observed.members().find(|member| member.ordinal == 0).map(|member| member.host.clone()),
         None => placed.placements.iter().find(|place| place.is_voter()).map(|place| place.host.clone()),
     };
-    placed.placements.iter_mut().for_each(|place| place.founder = Some(&place.host) == founder.as_ref());
+    for place in &mut placed.placements {
+        place.founder = Some(&place.host) == founder.as_ref();
+    }
     placed.passed_over = explain(field, &placed);
     placed
 }
@@ -121,16 +119,19 @@ fn working_spec(goal: Goal, observed: &Observed) -> ClusterSpec {
         if goal.deletes {
             *wanted = RoleSpec::default();
         } else if goal.subject.sip.is_some() {
-            (wanted.active, wanted.standby) = (Count::Exactly(wanted.count(false) + wanted.standby), 0);
+            wanted.active = Count::Exactly(wanted.count(false) + wanted.standby);
+            wanted.standby = 0;
         }
     }
-    spec.minimum_hosts = spec.minimum_hosts.filter(|_| !goal.deletes);
+    if goal.deletes {
+        spec.minimum_hosts = None;
+    }
     spec
 }
 
-/// A repair fills the places that it empties, and no others.
+/// A repair fills the slots that it empties, and no others.
 fn fit_to_repair(goal: Goal, observed: &Observed, role: Role, refills: bool, wanted: &mut RoleSpec) {
-    let Goal { intent, .. } = goal;
+    let intent = goal.intent;
     let held = observed.hosts.values().filter(|host| goal.subject.holds(host) && host.role() == Some(role));
     let (standbys, actives): (Vec<_>, Vec<_>) =
         held.partition(|host| host.is_standby() && observed.member(&host.id).is_none());
@@ -139,16 +140,15 @@ fn fit_to_repair(goal: Goal, observed: &Observed, role: Role, refills: bool, wan
     let most = if wanted.active == Count::All { usize::MAX } else { wanted.count(false) };
     if role == Role::ControlPlane && refills {
         // A growth that failed or was cancelled is not finished on the way, nor is a shrinking.
-        let members = observed.cluster_secrets.founding.iter().flat_map(|founding| &founding.members);
-        let reached: Vec<_> =
-            members.map(|member| &member.host).filter(|host| observed.is_seated(host)).collect();
+        let members = observed.members().map(|member| &member.host);
+        let reached = Vec::from_iter(members.filter(|host| observed.is_voter(host)));
         let staying = reached.iter().filter(|host| !goal.options.dismisses(host)).count();
         let is_named = |host: &HostId| goal.options.replaced.contains(&host.name);
-        let unseated =
-            actives.iter().filter(|host| is_named(&host.id) && !observed.is_seated(&host.id)).count();
-        let places = if unseated == 0 { reached.len() } else { (reached.len() + unseated) | 1 };
+        let non_voters =
+            actives.iter().filter(|host| is_named(&host.id) && !observed.is_voter(&host.id)).count();
+        let slots = if non_voters == 0 { reached.len() } else { (reached.len() + non_voters) | 1 };
         if intent == Intent::Replace {
-            wanted.active = Count::Exactly(places.min(most).max(staying));
+            wanted.active = Count::Exactly(slots.min(most).max(staying));
         }
         return;
     }
@@ -163,7 +163,7 @@ fn fit_to_repair(goal: Goal, observed: &Observed, role: Role, refills: bool, wan
     (wanted.active, wanted.standby) = (Count::Exactly(active.min(most)), standby.min(wanted.standby));
 }
 
-/// The roles whose places are filled. A recovery fills none.
+/// The roles whose slots are filled. A recovery fills none.
 fn vacated_roles(goal: Goal, observed: &Observed) -> Vec<Role> {
     if goal.intent.restores() {
         return Vec::from_iter((goal.intent == Intent::Restore).then_some(Role::ControlPlane));
@@ -179,22 +179,17 @@ fn vacated_roles(goal: Goal, observed: &Observed) -> Vec<Role> {
 fn name_sip_standbys(spec: &ClusterSpec, placements: &mut [Placement]) {
     placements.sort_by(|a, b| a.host.cmp(&b.host));
     for (role, wanted) in spec.wanted_roles() {
-        placements
-            .iter_mut()
-            .filter(|place| place.role == role)
-            .skip(wanted.count(false))
-            .for_each(|place| place.standby = true);
+        for place in placements.iter_mut().filter(|place| place.role == role).skip(wanted.count(false)) {
+            place.standby = true;
+        }
     }
 }
 
-/// `worker.active: all`. It comes last, so it never takes a host that another place could have had.
+/// `worker.active: all`. It comes last, so it never takes a host that another slot could have had.
 fn take_the_rest(field: &Field, placed: &mut Placed) {
     let cap = field.wanted(Role::Worker).cap(Role::Worker);
-    let mut sizes: BTreeMap<String, usize> = placed
-        .actives(Role::Worker)
-        .into_iter()
-        .map(|(domain, names)| (domain.to_owned(), names.len()))
-        .collect();
+    let actives = placed.actives(Role::Worker).into_iter();
+    let mut sizes = BTreeMap::from_iter(actives.map(|(domain, names)| (domain.to_owned(), names.len())));
     for host in field.candidates(Role::Worker, &field.taken(placed)) {
         let Some(place) = field.placement(host, Role::Worker, false) else { continue };
         let size = sizes.entry(place.domain.clone()).or_default();
@@ -211,13 +206,10 @@ fn too_few_live(field: &Field) -> Option<Blocker> {
     let live =
         field.others.iter().filter(|other| other.is_usable() && other.host.is_live() != Some(false)).count();
     (live < minimum).then(|| {
-        BlockerKind::TooFewLiveHosts.blocks(
-            format!(
-                "{} could be taken, and nothing is scheduled until there are {minimum}",
-                count(live, "live host")
-            ),
-            format!("Add or power on {}, or lower minimumHosts", count(minimum - live, "more host")),
-        )
+        let hosts = count(live, "live host");
+        let detail = format!("{hosts} could be taken, and nothing is scheduled until there are {minimum}");
+        let remedy = format!("Add or power on {}, or lower minimumHosts", count(minimum - live, "more host"));
+        BlockerKind::TooFewLiveHosts.blocks(detail, remedy)
     })
 }
 
@@ -226,12 +218,10 @@ fn explain(field: Field, placed: &Placed) -> Vec<PassedOver> {
     let surplus = |role: Role| {
         let (wanted, actives) = (field.wanted(role), placed.actives(role));
         let full = actives.into_iter().filter(|(_, names)| names.len() >= wanted.cap(role));
-        let full: BTreeMap<&str, String> = full
-            .map(|(domain, names)| {
-                (domain, format!("{} holds {}", domain_name(&wanted, domain), list(names)))
-            })
-            .collect();
-        (full, format!("every {role} place is filled"))
+        let holds =
+            |(domain, names)| (domain, format!("{} holds {}", domain_name(&wanted, domain), list(names)));
+        let full: BTreeMap<&str, String> = full.map(holds).collect();
+        (full, format!("every {role} slot is filled"))
     };
     let surplus = Role::ALL.map(surplus);
     let mut passed_over = Vec::with_capacity(field.others.len() * Role::ALL.len());
@@ -240,10 +230,8 @@ fn explain(field: Field, placed: &Placed) -> Vec<PassedOver> {
             let why = match verdict {
                 None => continue,
                 Some(Err(unfit)) => unfit,
-                Some(Ok(domain)) => full.get(domain).map_or_else(
-                    || Reason::NotNeeded.because(filled),
-                    |holds| Reason::DomainFull.because(holds),
-                ),
+                Some(Ok(domain)) if let Some(holds) = full.get(domain) => Reason::DomainFull.because(holds),
+                Some(Ok(_)) => Reason::NotNeeded.because(filled),
             };
             passed_over.push(PassedOver { host: other.host.id.clone(), role, why });
         }

@@ -26,11 +26,9 @@ pub fn unread<'a>(plan: &Plan, observed: &'a Observed) -> Vec<&'a Host> {
         plan.placements().iter().map(|place| &place.host).filter(is_unread).collect();
     if !wanted.is_empty() {
         let wasted = observed.secrets.len().saturating_sub(plan.placements().len() - wanted.len());
-        let spare = plan
-            .passed_over
-            .iter()
-            .filter(|entry| matches!(entry.why.reason, Reason::NotNeeded | Reason::DomainFull));
-        wanted.extend(spare.map(|entry| &entry.host).filter(is_unread).take(wasted));
+        let is_fit = |reason| matches!(reason, Reason::NotNeeded | Reason::DomainFull);
+        let fit = plan.passed_over.iter().filter(|entry| is_fit(entry.why.reason));
+        wanted.extend(fit.map(|entry| &entry.host).filter(is_unread).take(wasted));
     }
     wanted.into_iter().filter_map(|id| observed.hosts.get(id)).map(AsRef::as_ref).collect()
 }
@@ -54,11 +52,9 @@ impl<'a> Other<'a> {
     }
 
     fn rule_out(&mut self, why: &Unfit) {
-        self.verdicts
-            .iter_mut()
-            .flatten()
-            .filter(|verdict| verdict.is_ok())
-            .for_each(|verdict| *verdict = Err(why.clone()));
+        for verdict in self.verdicts.iter_mut().flatten().filter(|verdict| verdict.is_ok()) {
+            *verdict = Err(why.clone());
+        }
     }
 }
 
@@ -88,11 +84,8 @@ impl<'a> Ranking<'a> {
         for (index, other) in others.iter().enumerate() {
             if let Some(domain) = other.domain(role) {
                 let next = domains.len();
-                hosts.push((
-                    other.bulk,
-                    index,
-                    *domains.entry(if spread { domain } else { "" }).or_insert(next),
-                ));
+                let domain = *domains.entry(if spread { domain } else { "" }).or_insert(next);
+                hosts.push((other.bulk, index, domain));
             }
         }
         hosts.sort_by_key(|(bulk, ..)| *bulk);
@@ -106,7 +99,7 @@ impl<'a> Ranking<'a> {
 
 impl<'a> Field<'a> {
     pub(super) fn survey(goal: Goal<'a>, spec: &'a ClusterSpec, observed: &'a Observed) -> Self {
-        let Goal { subject, .. } = goal;
+        let subject = goal.subject;
         let judge = Judge::new(subject).requested_options(goal.options);
         let wanted = Role::ALL.map(|role| spec.wanted_roles().any(|(wanted, _)| wanted == role));
         let (mut held, mut others, mut addresses) = (Vec::new(), Vec::new(), Vec::new());
@@ -162,15 +155,13 @@ impl<'a> Field<'a> {
         self.others.binary_search_by(|other| other.host.id.cmp(id)).ok()
     }
 
-    /// For each of the others, whether it has a place.
+    /// For each of the others, whether it has a slot.
     pub fn taken(&self, placed: &Placed) -> Vec<bool> {
         let mut taken = vec![false; self.others.len()];
-        placed
-            .placements
-            .iter()
-            .filter(|place| !place.held)
-            .filter_map(|place| self.index_of(&place.host))
-            .for_each(|index| taken[index] = true);
+        let claims = placed.placements.iter().filter(|place| !place.held);
+        for index in claims.filter_map(|place| self.index_of(&place.host)) {
+            taken[index] = true;
+        }
         taken
     }
 
@@ -184,7 +175,7 @@ impl<'a> Field<'a> {
         Some(Placement { standby, ..other.equipment.place(other.host, role, other.domain(role)?) })
     }
 
-    /// Fills the places that `placed` leaves open. `cap` tries another `maxPerDomain` for one role.
+    /// Fills the slots that `placed` leaves open. `cap` tries another `maxPerDomain` for one role.
     pub fn choose(&self, placed: &Placed, cap: Option<(Role, usize)>) -> Chosen {
         let taken = self.taken(placed);
         let (mut kinds, mut demands) = (Vec::new(), Vec::new());
@@ -192,33 +183,25 @@ impl<'a> Field<'a> {
             for (role, wanted) in self.spec.wanted_roles() {
                 let spread = wanted.spread_by.is_some();
                 let ranking = &self.rankings[role as usize];
-                let (domains, count) = (
-                    &ranking.domains,
-                    wanted.count(standby).saturating_sub(placed.serving(role, standby).count()),
-                );
+                let serving = || placed.serving(role, standby);
+                let count = wanted.count(standby).saturating_sub(serving().count());
                 let candidates = if count == 0 { Vec::new() } else { ranking.open(&taken).collect() };
-                let mut held = vec![0; domains.len()];
-                placed
-                    .serving(role, standby)
-                    .filter_map(|place| domains.get(place.domain.as_str()))
-                    .for_each(|domain| held[*domain] += 1);
-                let limit =
-                    cap.filter(|(changed, _)| *changed == role).map_or(wanted.cap(role), |(_, cap)| cap);
-                demands.push(Demand {
-                    count,
-                    cap: if spread && !standby { limit } else { usize::MAX },
-                    held,
-                    candidates,
-                    stands_in_for: kinds.iter().position(|kind| *kind == (role, false)),
-                });
+                let mut held = vec![0; ranking.domains.len()];
+                for domain in serving().filter_map(|place| ranking.domains.get(place.domain.as_str())) {
+                    held[*domain] += 1;
+                }
+                let cap = match cap {
+                    _ if standby || !spread => usize::MAX,
+                    Some((changed, cap)) if changed == role => cap,
+                    _ => wanted.cap(role),
+                };
+                let stands_in_for = kinds.iter().position(|kind| *kind == (role, false));
+                demands.push(Demand { count, cap, held, candidates, stands_in_for });
                 kinds.push((role, standby));
             }
         }
-        kinds
-            .into_iter()
-            .zip(flow::solve(self.others.len(), &demands))
-            .map(|((role, standby), hosts)| (role, standby, hosts))
-            .collect()
+        let chosen = kinds.into_iter().zip(flow::solve(self.others.len(), &demands));
+        chosen.map(|((role, standby), hosts)| (role, standby, hosts)).collect()
     }
 }
 

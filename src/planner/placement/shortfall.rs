@@ -12,21 +12,17 @@ fn missing(field: &Field, placed: &Placed, (role, standby, hosts): &(Role, bool,
     field.wanted(*role).count(*standby).saturating_sub(placed.serving(*role, *standby).count() + hosts.len())
 }
 
-/// A blocker for each kind of place that stays short, with its role and whether it is a standby's.
+/// A blocker for each kind of slot that stays short, with its role and whether it is a standby's.
 pub fn find<'a>(
     field: &'a Field,
     placed: &'a Placed,
     chosen: &'a Chosen,
     follows_spec: bool,
 ) -> impl Iterator<Item = (Role, bool, Blocker)> + 'a {
-    chosen.iter().filter_map(move |kind @ (role, standby, _)| {
-        let missing = Some(missing(field, placed, kind)).filter(|missing| *missing > 0)?;
-        Some((
-            *role,
-            *standby,
-            Shortfall { field, placed, chosen, role: *role, standby: *standby, missing, follows_spec }
-                .blocker(),
-        ))
+    chosen.iter().filter_map(move |kind @ &(role, standby, _)| {
+        let missing = missing(field, placed, kind);
+        let shortfall = Shortfall { field, placed, chosen, role, standby, missing, follows_spec };
+        (missing > 0).then(|| (role, standby, shortfall.blocker()))
     })
 }
 
@@ -45,25 +41,23 @@ impl Shortfall<'_> {
     fn blocker(&self) -> Blocker {
         let (field, role, wanted) = (self.field, self.role, self.field.wanted(self.role));
         let held = || self.placed.placements.iter().filter(|place| place.role == role && place.held);
-        let verdicts =
-            || field.others.iter().filter_map(|other| Some((other, other.verdicts[role as usize].as_ref()?)));
-        let faulty: Vec<&str> = verdicts()
-            .filter(|(_, verdict)| {
-                verdict.as_ref().is_err_and(|unfit| unfit.reason.standing() == Standing::UnableToSchedule)
-            })
-            .map(|(other, _)| other.host.id.name.as_str())
-            .collect();
-        let matching = held().count()
-            + verdicts()
-                .filter(|(_, verdict)| !verdict.as_ref().is_err_and(|unfit| unfit.reason.is_mismatch()))
-                .count();
-        let domains: Vec<&str> = held()
-            .map(|place| place.domain.as_str())
-            .chain(field.others.iter().filter_map(|other| other.domain(role)))
-            .collect();
+        let (mut matching, mut faulty) = (held().count(), Vec::new());
+        let mut domains = Vec::from_iter(held().map(|place| place.domain.as_str()));
+        for other in &field.others {
+            match &other.verdicts[role as usize] {
+                None => continue,
+                Some(Err(unfit)) if unfit.reason.is_mismatch() => continue,
+                Some(Err(unfit)) if unfit.reason.standing() == Standing::UnableToSchedule => {
+                    faulty.push(&other.host.id.name)
+                }
+                Some(Err(_)) => {}
+                Some(Ok(domain)) => domains.push(domain),
+            }
+            matching += 1;
+        }
         let (free, spread) = (domains.len(), domains.into_iter().collect::<BTreeSet<_>>().len());
 
-        let (noun, places) = (domain_noun(&wanted), wanted.count(false) + wanted.standby);
+        let (noun, slots) = (domain_noun(&wanted), wanted.count(false) + wanted.standby);
         let domains_needed = wanted.count(false).div_ceil(wanted.cap(role));
         let (all, own) = (count(field.held.len() + field.others.len(), "host"), held().count());
         let mut funnel = match own {
@@ -76,12 +70,12 @@ impl Shortfall<'_> {
         let cap = self.cap_that_would_do();
         funnel += &if !self.standby && wanted.spread_by.is_some() && spread < domains_needed {
             format!("; {} needed", count(domains_needed, noun))
-        } else if free < places {
-            format!("; {places} needed")
+        } else if free < slots {
+            format!("; {slots} needed")
         } else if cap.is_some() {
-            format!("; {places} needed, with at most {} in each {noun}", wanted.cap(role))
+            format!("; {slots} needed, with at most {} in each {noun}", wanted.cap(role))
         } else {
-            format!("; {places} needed, but the other role needs some of the same hosts")
+            format!("; {slots} needed, but the other role needs some of the same hosts")
         };
 
         let mut add = format!("Add {}", count(self.missing, "free host"));
@@ -92,17 +86,18 @@ impl Shortfall<'_> {
             add += &format!(" where a {noun} has room");
         }
         let mut remedies = vec![add];
-        remedies.extend((!faulty.is_empty()).then(|| format!("mend {}", list(faulty))));
-        let (kind, left) =
-            (if self.standby { "standby" } else { "active" }, wanted.count(self.standby) - self.missing);
+        if !faulty.is_empty() {
+            remedies.push(format!("fix {}", list(faulty)));
+        }
+        let kind = if self.standby { "standby" } else { "active" };
+        let left = wanted.count(self.standby) - self.missing;
         if field.judge.subject.sip.is_some() {
             remedies.push(format!("lower the role's count by {}", self.missing));
         } else if self.follows_spec {
             remedies.extend(cap.map(|cap| format!("raise {}.maxPerDomain to {cap}", role.field())));
-            remedies.extend(
-                (left > 0 || self.standby || role == Role::Worker)
-                    .then(|| format!("lower {}.{kind} to {left}", role.field())),
-            );
+            if left > 0 || self.standby || role == Role::Worker {
+                remedies.push(format!("lower {}.{kind} to {left}", role.field()));
+            }
         }
         let who = if self.standby { format!("{role} standby") } else { role.to_string() };
         BlockerKind::TooFewHosts.blocks(format!("{who}: {funnel}"), remedies.join(", or "))

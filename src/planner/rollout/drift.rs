@@ -1,4 +1,4 @@
-//! How a host differs from its blueprint. Planning asks, and so does each step before it restarts anything.
+//! How a host differs from its desired configuration. The planner checks this, and so does each step before it restarts anything.
 
 use std::collections::BTreeMap;
 
@@ -19,12 +19,12 @@ pub fn all(desired_config: &DesiredHostConfig) -> BTreeMap<Program, Vec<Cause>> 
     each.filter(|(_, causes)| !causes.is_empty()).collect()
 }
 
-/// For a member that has no blueprint, because its API server's authentication cannot be made.
+/// For a member whose desired configuration is unknown, because its API server's authentication cannot be made.
 pub fn unusable_flags(subject: &ClusterSubject, place: &Placement, installed: &Installed) -> Option<Blocker> {
     let why =
         Authentication::of(&subject.spec.setup, None, installed.authentication_source.as_deref()).err()?;
     let detail = format!("the API server on {} would not work: {why}", place.host.name);
-    Some(BlockerKind::UnsupportedHost.blocks(detail, "Mend extraFlags, or the file on every control plane"))
+    Some(BlockerKind::UnsupportedHost.blocks(detail, "Fix extraFlags, or the file on every control plane"))
 }
 
 pub fn causes(desired_config: &DesiredHostConfig, program: Program) -> Vec<Cause> {
@@ -50,16 +50,18 @@ pub fn causes(desired_config: &DesiredHostConfig, program: Program) -> Vec<Cause
     }
     let edited = installed.edited(Some(program));
     causes.extend(edited.into_iter().map(|path| Cause::Credential { path: path.to_owned() }));
-    if let Some(certificate) =
-        installed.certificates.get(API_CERTIFICATE).filter(|_| program == Program::KubeApiserver)
+    if program == Program::KubeApiserver
+        && let Some(certificate) = installed.certificates.get(API_CERTIFICATE)
     {
         let (has, wanted) = (&certificate.names, desired_config.certified_names());
-        causes.extend((*has != wanted).then(|| Cause::Names {
-            added: wanted.difference(has).cloned().collect(),
-            removed: has.difference(&wanted).cloned().collect(),
-        }));
+        if *has != wanted {
+            let added = wanted.difference(has).cloned().collect();
+            causes.push(Cause::Names { added, removed: has.difference(&wanted).cloned().collect() });
+        }
     }
-    causes.extend(facts.is_rolling(program).then_some(Cause::Unfinished));
+    if facts.is_rolling(program) {
+        causes.push(Cause::Unfinished);
+    }
     causes
 }
 

@@ -33,13 +33,14 @@ enum FlagDependency {
     Objects,
     /// What else a cluster that is founded from a backup takes over.
     Inheritance,
-    /// What is made anew whenever hosts are built.
+    /// What is made again whenever hosts are built.
     Hosts,
 }
 
 struct Fixed {
     program: Program,
     stake: FlagDependency,
+    /// It becomes part of a plan's digest, as does all the text of a `Change`.
     loss: &'static str,
     /// Each with the value that holds when the spec gives none.
     flags: &'static [(&'static str, &'static str)],
@@ -198,7 +199,7 @@ enum Verdict {
     Refused,
     /// It goes back to Quorate's own value, or retires a credential. That must be possible, so it takes a confirmation.
     Forfeit,
-    /// Only the running cluster can tell whether anything is lost, and the roll asks it.
+    /// Only the running cluster can tell whether anything is lost, and the rollout asks it.
     Checked,
 }
 
@@ -215,7 +216,7 @@ struct Change {
 struct Comparison<'a> {
     old: &'a Setup,
     new: &'a Setup,
-    /// The builds that have run with the old flags.
+    /// The binaries that have run with the old flags.
     programs: &'a Builds,
 }
 
@@ -412,10 +413,7 @@ impl Change {
 
 /// The spec's changes to the flags that hosts have run, each with its remedy.
 fn on_hosts(subject: &ClusterSubject, observed: &Observed) -> Vec<(Change, String)> {
-    let proven = observed.stored.as_ref().and_then(|cluster| cluster.status.proven_setup());
-    let (Some(old), Some(founding), Some(_)) =
-        (&proven, &observed.cluster_secrets.founding, &observed.cluster_secrets.identity)
-    else {
+    let (Some(old), Some((founding, _))) = (&observed.proven_setup(), observed.established()) else {
         return Vec::new();
     };
     let comparison = Comparison { old, new: &subject.spec.setup, programs: &founding.programs };
@@ -429,33 +427,29 @@ fn on_hosts(subject: &ClusterSubject, observed: &Observed) -> Vec<(Change, Strin
     for change in changes.iter_mut().filter(|change| change.flag == PREFIX && observed.has_older_objects) {
         change.verdict = Verdict::Forfeit;
     }
-    let with_remedy = |change| {
-        let remedy = comparison.remedy(&change);
-        (change, remedy)
-    };
-    changes.into_iter().map(with_remedy).collect()
+    let remedies = Vec::from_iter(changes.iter().map(|change| comparison.remedy(change)));
+    changes.into_iter().zip(remedies).collect()
 }
 
-/// What a roll to the spec gives up, and so must be confirmed.
+/// What a rollout to the spec gives up, and so must be confirmed.
 pub fn forfeits(subject: &ClusterSubject, observed: &Observed) -> Vec<String> {
     let changes = on_hosts(subject, observed).into_iter().map(|(change, _)| change);
     changes.filter(|change| change.verdict == Verdict::Forfeit).map(|change| change.cost()).collect()
 }
 
 pub fn blockers(goal: Goal, observed: &Observed) -> Vec<Blocker> {
-    let Goal { subject, .. } = goal;
+    let subject = goal.subject;
     match &observed.backup {
         Some(backup) if goal.intent.restores() => against_restoring(subject, observed, backup),
         Some(backup) => against_founding(subject, backup),
         None if goal.intent.follows_spec() => {
-            // Only a roll can be confirmed, and only a built cluster is rolled.
+            // Only a rollout can be confirmed, and only a built cluster has rollouts.
             let is_built = phase(observed) == ClusterPhase::Built;
             let mut changes = on_hosts(subject, observed);
             changes.retain(|(change, _)| change.verdict == Verdict::Refused || !is_built);
-            changes
-                .into_iter()
-                .map(|(change, remedy)| BlockerKind::FixedFlag.blocks(change.cost(), remedy))
-                .collect()
+            let refuse =
+                |(change, remedy): (Change, String)| BlockerKind::FixedFlag.blocks(change.cost(), remedy);
+            changes.into_iter().map(refuse).collect()
         }
         None => Vec::new(),
     }
@@ -467,9 +461,8 @@ fn against_founding(subject: &ClusterSubject, backup: &Manifest) -> Vec<Blocker>
         Comparison { old: &backup.spec.setup, new: &subject.spec.setup, programs: &backup.programs };
     // A later minor may no longer have an alpha or a beta API, and refuses to be asked for it.
     let wanted = subject.spec.versions.and_then(|versions| versions.kubernetes);
-    let upgrades = wanted
-        .zip(version_in(&backup.programs, KubeApiserver))
-        .is_some_and(|(to, from)| to.line() > from.line());
+    let was = version_in(&backup.programs, KubeApiserver);
+    let upgrades = wanted.zip(was).is_some_and(|(to, from)| to.line() > from.line());
     let mut changes = comparison.changes();
     changes.retain(|change| {
         change.stake < FlagDependency::Hosts && !(upgrades && change.verdict == Verdict::Checked)
@@ -483,7 +476,7 @@ fn against_founding(subject: &ClusterSubject, backup: &Manifest) -> Vec<Blocker>
 
 /// A restore keeps the flags that the hosts run, and with them the credentials that are in use.
 fn against_restoring(subject: &ClusterSubject, observed: &Observed, backup: &Manifest) -> Vec<Blocker> {
-    let proven = observed.stored.as_ref().and_then(|cluster| cluster.status.proven_setup());
+    let proven = observed.proven_setup();
     let new = proven.as_ref().unwrap_or(&subject.spec.setup);
     let mut changes = Comparison { old: &backup.spec.setup, new, programs: &backup.programs }.changes();
     changes.retain(|change| change.stake == FlagDependency::Objects && change.verdict == Verdict::Refused);

@@ -1,4 +1,4 @@
-//! Plans to bring the running programs of a built cluster to its spec.
+//! Plans to bring the running services of a built cluster to its spec.
 
 pub mod drift;
 pub mod fixed_flags;
@@ -11,12 +11,13 @@ use super::certs::kubelets;
 use super::cluster::founding::phase;
 use super::cluster::host_prep::{self, Candidate};
 use super::cluster::preflight;
+use super::membership::quorum;
 use super::membership::quorum::{Membership, Stopping, may_stop, tally};
 use crate::hostconf::desired::DesiredHostConfig;
 use crate::model::cluster::ClusterPhase;
 use crate::model::etcd::founding::Founding;
 use crate::model::host::installed::Installed;
-use crate::model::host::machine::{Contact, Facts, program_path};
+use crate::model::host::machine::{Facts, program_path};
 use crate::model::ids::HostId;
 use crate::model::plan::rollout::{Cause, HostRollout, HostTarget, LARGEST_BATCH, Rollout, Upgrade};
 use crate::model::plan::{Blocker, BlockerKind, ClusterSubject, Placement};
@@ -32,7 +33,7 @@ pub struct Survey {
     pub warnings: Vec<String>,
 }
 
-/// The pinned programs that are not of the wanted version.
+/// The pinned binaries that are not of the wanted version.
 pub fn outdated(spec: &ClusterSpec, pinned: &Builds) -> BTreeMap<Architecture, Vec<Program>> {
     let is_old = |(program, pin): &(&Program, &Pin)| {
         skew::wanted(spec, pinned, program.product()) != Some(pin.version)
@@ -47,16 +48,14 @@ pub fn batch(spec: &ClusterSpec, workers: usize) -> usize {
     asked.unwrap_or(workers.div_ceil(10)).clamp(1, LARGEST_BATCH)
 }
 
-/// The workers that are `left_out` get no turn, and keep the roll from counting as finished.
+/// The workers that are `left_out` get no step, and keep the rollout from counting as finished.
 pub fn survey(
     subject: &ClusterSubject,
     observed: &Observed,
     placements: &[Placement],
     left_out: &BTreeMap<HostId, Vec<Blocker>>,
 ) -> Survey {
-    let (Some(founding), Some(identity), ClusterPhase::Built) =
-        (&observed.cluster_secrets.founding, &observed.cluster_secrets.identity, phase(observed))
-    else {
+    let (Some((founding, identity)), ClusterPhase::Built) = (observed.established(), phase(observed)) else {
         return Survey::default();
     };
     let mut target = founding.clone();
@@ -64,16 +63,10 @@ pub fn survey(
         target.programs.entry(*architecture).or_default().extend(pins);
     }
     let active = || placements.iter().filter(|place| !place.standby);
-    let seen: Vec<_> = placements
-        .iter()
-        .filter(|place| !left_out.contains_key(&place.host))
-        .filter_map(|place| {
-            match (observed.contacts.get(&place.host)?, observed.installed.get(&place.host)?) {
-                (Contact::Seen(facts), installed) => Some((place, facts, installed)),
-                _ => None,
-            }
-        })
-        .collect();
+    let included = placements.iter().filter(|place| !left_out.contains_key(&place.host));
+    let seen = Vec::from_iter(included.filter_map(|place| {
+        Some((place, observed.facts(&place.host)?, observed.installed.get(&place.host)?))
+    }));
     let reaches_all = seen.iter().filter(|(place, ..)| !place.standby).count() == active().count();
     let verifying = kubelets::starts_verifying(founding, &subject.spec.setup, reaches_all);
     let work = |&(place, facts, installed): &(&Placement, &Facts, &Installed)| {
@@ -94,15 +87,13 @@ pub fn survey(
         (from < to).then_some(Upgrade { product, from, to })
     };
     let hosts: BTreeMap<HostId, HostRollout> = seen.iter().filter_map(work).collect();
+    let preparations = hosts.values().map(|work| (work.architecture, &work.preparation));
     let rollout = Rollout {
         cluster_id: identity.cluster_id,
         upgrades: Product::ALL.into_iter().filter_map(upgrade).collect(),
         voters: founding.members.len(),
         batch: batch(&subject.spec, active().filter(|place| place.role == Role::Worker).count()),
-        runtimes: host_prep::pins(
-            &observed.runtimes,
-            hosts.values().map(|work| (work.architecture, &work.preparation)),
-        ),
+        runtimes: host_prep::pins(&observed.runtimes, preparations),
         hosts,
         programs: target.programs,
         forfeits: fixed_flags::forfeits(subject, observed),
@@ -110,35 +101,35 @@ pub fn survey(
 
     let edited = seen.iter().flat_map(|(place, _, installed)| {
         installed.edited(None).into_iter().map(|path| {
-            format!("{} has another /{path} than the cluster's, which no plan overwrites", place.host.name)
+            format!(
+                "{} has a /{path} that differs from the cluster's, and no plan overwrites it",
+                place.host.name
+            )
         })
     });
     let mut warnings: Vec<String> = edited.chain(verifying.err().map(str::to_owned)).collect();
-    let status = observed.stored.as_ref().map(|cluster| &cluster.status);
     let members = seen.iter().filter(|(place, ..)| founding.layout.is_some() && place.is_voter());
-    let unusable = members
-        .filter_map(|(place, _, installed)| drift::unusable_flags(subject, place, installed))
-        .chain(kubelets::would_be_refused(founding, &subject.spec.setup));
-    if let blockers @ [_, ..] = &Vec::from_iter(unusable)[..] {
-        return Survey { blockers: blockers.to_vec(), warnings, rollout: None };
+    let unusable =
+        members.filter_map(|(place, _, installed)| drift::unusable_flags(subject, place, installed));
+    let blockers = Vec::from_iter(unusable.chain(kubelets::would_be_refused(founding, &subject.spec.setup)));
+    if !blockers.is_empty() {
+        return Survey { blockers, warnings, rollout: None };
     }
-    let is_marked = status.is_some_and(|status| {
+    let is_marked = observed.status().is_some_and(|status| {
         status.rolling || status.applied.as_ref().is_some_and(|applied| applied.spec.retunes(&subject.spec))
     });
     if rollout.hosts.is_empty() && rollout.upgrades.is_empty() && !(is_marked && left_out.is_empty()) {
         return Survey { warnings, ..Survey::default() };
     }
     warnings.extend(about(&rollout, observed, wanted(Product::Etcd)));
-    let blockers = skews(&rollout, &known, wanted)
-        .chain(stops(&subject.cluster.name, &rollout, observed.etcd.as_ref()).err());
-    let uploads = |(place, facts, _): &&(&Placement, &Facts, &Installed)| {
-        rollout.hosts.get(&place.host).is_some_and(|work| rollout.lacks_builds(work, facts))
-    };
-    let cramped = seen
-        .iter()
-        .filter(uploads)
-        .filter_map(|(place, facts, _)| preflight::cannot_stage(&place.host.name, facts));
-    Survey { blockers: blockers.chain(cramped).collect(), rollout: Some(rollout), warnings }
+    let mut blockers = Vec::from_iter(skews(&rollout, &known, wanted));
+    blockers.extend(stops(&subject.cluster.name, &rollout, observed.etcd.as_ref()).err());
+    for (Placement { host, .. }, facts, _) in &seen {
+        if rollout.hosts.get(host).is_some_and(|work| rollout.lacks_builds(work, facts)) {
+            blockers.extend(preflight::cannot_stage(&host.name, facts));
+        }
+    }
+    Survey { blockers, rollout: Some(rollout), warnings }
 }
 
 fn host_rollout(
@@ -164,22 +155,15 @@ fn host_rollout(
     let uploads = Program::uploads(place.role, founding.layout.is_some()).into_iter();
     let stages: BTreeSet<Program> = uploads.filter(|program| lacks(program) || is_new(program)).collect();
     let drains = is_new(&Program::Kubelet);
-    let routine = facts.system.as_deref().zip(founding.layout.as_ref()).map(|(system, layout)| {
+    let mut work = HostRollout { stages, drains, verifies, ..HostRollout::new(target, architecture, causes) };
+    if let Some((system, layout)) = facts.system.as_deref().zip(founding.layout.as_ref()) {
         let kubernetes = pins.get(&Program::Kubelet).map(|pin| pin.version);
-        Candidate {
-            system,
-            role: place.role,
-            address: target.address,
-            layout,
-            setup: &spec.setup,
-            kubernetes,
-        }
-        .routine_preparation(stages.contains(&Program::Kubelet))
-    });
-    let preparation = routine.unwrap_or_default();
-    (!stages.is_empty() || !causes.is_empty() || verifies || !preparation.preps.is_empty()).then_some(
-        HostRollout { preparation, target, architecture, stages, down: false, drains, verifies, causes },
-    )
+        let HostTarget { role, address, .. } = work.target;
+        let candidate = Candidate { system, role, address, layout, setup: &spec.setup, kubernetes };
+        work.preparation = candidate.routine_preparation(work.stages.contains(&Program::Kubelet));
+    }
+    let is_done = work.stages.is_empty() && work.causes.is_empty() && work.preparation.preps.is_empty();
+    (verifies || !is_done).then_some(work)
 }
 
 /// The version of etcd that a member has, if that is of a later minor than `wanted`.
@@ -190,7 +174,7 @@ fn ahead_of(work: &HostRollout, wanted: Version) -> Option<Version> {
     })
 }
 
-/// A lone member that a roll left down. Its new build may never have run, and then only the old one can bring it back.
+/// A lone member that a rollout left down. Its new binary may never have run, and then only the old one can bring it back.
 fn is_stranded(rollout: &Rollout, work: &HostRollout) -> bool {
     rollout.voters == 1 && work.down && work.causes_of(Program::Etcd).contains(&Cause::Unfinished)
 }
@@ -222,19 +206,16 @@ fn stops(cluster: &str, rollout: &Rollout, etcd: Option<&Membership>) -> Result<
     if !rollout.backs_up() {
         return Ok(());
     }
-    let unheard = || BlockerKind::QuorumUnknown.blocks("etcd was not asked for its members", "Plan again");
-    let mut etcd = etcd.ok_or_else(unheard)?.clone();
-    // A lone member that is down may be down for the very reason that this mends.
+    let mut etcd = etcd.ok_or_else(quorum::not_asked)?.clone();
+    // A lone member that is down may be down for the very reason that this fixes.
     let is_unfinished = |work: &HostRollout| work.causes_of(Program::Etcd).contains(&Cause::Unfinished);
     if rollout.voters > 1 || (!rollout.upgrades.is_empty() && rollout.hosts_that(is_unfinished).is_empty()) {
         tally(cluster, &etcd)?;
     }
     let alarms: BTreeSet<&String> = etcd.report.members.iter().flat_map(|member| &member.alarms).collect();
     if !alarms.is_empty() && !rollout.upgrades.is_empty() {
-        return Err(BlockerKind::Alarm.blocks(
-            format!("etcd has the alarm {}, and only a sound cluster is upgraded", list(alarms)),
-            format!("See `quorate doctor {cluster}`"),
-        ));
+        let detail = format!("etcd has the alarm {}, and only a healthy cluster is upgraded", list(alarms));
+        return Err(BlockerKind::Alarm.blocks(detail, format!("See `quorate doctor {cluster}`")));
     }
     for host in rollout.members() {
         may_restart(host, &etcd, rollout.is_disruptive())?;
@@ -246,26 +227,20 @@ fn stops(cluster: &str, rollout: &Rollout, etcd: Option<&Membership>) -> Result<
 
 /// The only member is restarted only by a plan that was approved as `disruptive`.
 pub fn may_restart(host: &HostId, etcd: &Membership, disruptive: bool) -> Result<(), Blocker> {
-    match may_stop(host, etcd)? {
-        Stopping::Lone if !disruptive => Err(BlockerKind::QuorumAtRisk.blocks(
-            format!("{} is the only voter that etcd lists", host.name),
-            "See `quorate etcd members`",
-        )),
-        _ => Ok(()),
+    if may_stop(host, etcd)? == Stopping::Lone && !disruptive {
+        let detail = format!("{} is the only voter that etcd lists", host.name);
+        return Err(BlockerKind::QuorumAtRisk.blocks(detail, "See `quorate etcd members`"));
     }
+    Ok(())
 }
 
 fn about(rollout: &Rollout, observed: &Observed, etcd: Option<Version>) -> Vec<String> {
     let mut warnings = rollout.forfeits.clone();
     warnings.extend(lone_api_server(rollout));
-    let stranded = rollout
-        .hosts
-        .values()
-        .filter(|work| is_stranded(rollout, work))
-        .filter_map(|work| ahead_of(work, etcd?));
-    warnings.extend(stranded.map(|newer| {
-        format!("if etcd {newer} did run on this data, the older one will not start; then upgrade again")
-    }));
+    let stranded = rollout.hosts.values().filter(|work| is_stranded(rollout, work));
+    for newer in stranded.filter_map(|work| ahead_of(work, etcd?)) {
+        warnings.push(format!("if etcd {newer} has run on this data, the older version will not start. In that case, upgrade again"));
+    }
     let moves_api_server = |work: &HostRollout| work.stages.contains(&Program::KubeApiserver);
     for Upgrade { product, from, to } in &rollout.upgrades {
         match (product, &observed.deprecated_apis) {
@@ -277,9 +252,9 @@ fn about(rollout: &Rollout, observed: &Observed, etcd: Option<Version>) -> Vec<S
                     .filter(|api| api.removed_in <= to.line())
                     .map(|api| format!("something still uses {}, which Kubernetes {to} drops", api.name)),
             ),
-            (_, None) => {
-                warnings.push(format!("whether anything uses an API that {to} drops could not be read"))
-            }
+            (_, None) => warnings.push(format!(
+                "it could not be checked whether anything uses an API that Kubernetes {to} drops"
+            )),
         }
     }
     warnings
@@ -288,5 +263,5 @@ fn about(rollout: &Rollout, observed: &Observed, etcd: Option<Version>) -> Vec<S
 pub fn lone_api_server(rollout: &Rollout) -> Option<String> {
     (rollout.voters == 1
         && !rollout.hosts_that(|work| work.restarts(Program::KubeApiserver) || work.verifies).is_empty())
-    .then(|| "the only API server is away while it restarts".to_owned())
+    .then(|| "the only API server is unavailable while it restarts".to_owned())
 }

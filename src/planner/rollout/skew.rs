@@ -19,12 +19,10 @@ pub fn wanted(spec: &ClusterSpec, pinned: &Builds, product: Product) -> Option<V
 pub fn blockers(goal: Goal, observed: &Observed, founding: &Founding) -> Vec<Blocker> {
     let objection = |product: Product| {
         let (oldest, newest) = product.span(versions(&founding.programs))?;
-        let to = goal
-            .subject
-            .spec
-            .versions?
-            .of(product)
-            .filter(|to| goal.intent.follows_spec() && (oldest, newest) != (*to, *to))?;
+        let to = goal.subject.spec.versions?.of(product)?;
+        if !goal.intent.follows_spec() || (oldest, newest) == (to, to) {
+            return None;
+        }
         let field = product.field();
         let refuse = |detail, remedy| Some(BlockerKind::VersionChange.blocks(detail, remedy));
         if phase(observed) < ClusterPhase::Built {
@@ -47,10 +45,8 @@ pub fn blockers(goal: Goal, observed: &Observed, founding: &Founding) -> Vec<Blo
         if goal.intent != Intent::Bootstrap {
             return None;
         }
-        refuse(
-            format!("this would upgrade {product} to {to}, and bootstrap never upgrades anything"),
-            goal.subject.use_apply(),
-        )
+        let detail = format!("this would upgrade {product} to {to}, and bootstrap never upgrades anything");
+        refuse(detail, goal.subject.use_apply())
     };
     Product::ALL.into_iter().filter_map(objection).collect()
 }

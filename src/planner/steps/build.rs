@@ -87,7 +87,7 @@ impl Tree {
         workers
     }
 
-    /// The decision cannot be taken back, so it waits until every host and build is known to be good.
+    /// The decision cannot be taken back, so it waits until every host and binary is known to be good.
     pub(super) fn decide(&mut self, site: Site, readied: &ReadySteps) -> Added {
         let control_planes = site.hosts(|place, _| place.role == Role::ControlPlane);
         let checked_and_pinned: Added =
@@ -96,7 +96,7 @@ impl Tree {
         self.add(BuildStep::StoreFounding, &[&keys, &readied.equipped(&site.voters())])
     }
 
-    /// No disk is erased and no service stopped before the programs have been `found`.
+    /// No disk is erased and no service stopped before the binaries have been `found`.
     pub(super) fn ready<'a>(
         &mut self,
         site: Site<'a>,
@@ -127,12 +127,8 @@ impl Tree {
             for &prep in preps {
                 let needy = site.among(hosts, |work| work.preparation.preps.contains(&prep));
                 let after = if prep == HostPrep::Ports { &members[..] } else { &[] };
-                prepared.extend(self.each(
-                    &needy,
-                    |host| HostStep::Prepare { host, prep },
-                    &[after],
-                    &[&prepared],
-                ));
+                let step = |host| HostStep::Prepare { host, prep };
+                prepared.extend(self.each(&needy, step, &[after], &[&prepared]));
             }
             reached.extend(prepared.clone());
         }

@@ -23,13 +23,9 @@ impl Tree {
 
     /// No kubelet can join before this one is there.
     pub(super) fn admit_kubelets(&mut self, work: Option<&ComponentWork>, after: Added) -> Added {
-        let part = work
-            .and_then(|work| work.part(Builtin::KubeletBootstrap.name()))
-            .filter(|part| part.after.is_empty());
-        self.chain(
-            after,
-            part.into_iter().flat_map(|part| part.stages.iter().map(|stage| (true, action(part, *stage)))),
-        )
+        let part = work.and_then(|work| work.part(Builtin::KubeletBootstrap.name()));
+        let Some(part) = part.filter(|part| part.after.is_empty()) else { return after };
+        self.chain(after, part.stages.iter().map(|stage| (true, action(part, *stage))))
     }
 
     /// Gives the steps after which all is done.
@@ -46,7 +42,9 @@ impl Tree {
                 last = self.add(action(part, Stage::Skip), &[start]);
             }
             for &stage in &part.stages {
-                last.extend(joins.iter().filter(|_| part.on_every_node && stage == Stage::Await).cloned());
+                if part.on_every_node && stage == Stage::Await {
+                    last.extend_from_slice(&joins);
+                }
                 let action = action(part, stage);
                 let is_there = self.ids.contains(&action.id());
                 last = if is_there { vec![action.id()] } else { self.add(action, &[&last]) };
@@ -67,22 +65,13 @@ impl Tree {
         let order = in_order(&needs).unwrap_or_else(|_| needs.iter().map(|(name, _)| *name).collect());
         let mut pruned = BTreeMap::<&str, Added>::new();
         for part in order.into_iter().filter_map(|name| work.part(name)) {
-            let gone: Added = users(part)
-                .into_iter()
-                .filter_map(|user: &str| pruned.get(user))
-                .flatten()
-                .cloned()
-                .collect();
-            let own = ready
-                .get(part.name.as_str())
-                .filter(|_| !part.stages.is_empty())
-                .cloned()
-                .unwrap_or_default();
-            let mut last = if part.prunes.is_empty() {
-                gone
-            } else {
-                self.add(action(part, Stage::Prune), &[start, &own, &gone])
-            };
+            let users: Vec<&str> = users(part);
+            let mut last =
+                Added::from_iter(users.iter().filter_map(|user| pruned.get(user)).flatten().cloned());
+            if !part.prunes.is_empty() {
+                let own = if part.stages.is_empty() { &[][..] } else { &ready[part.name.as_str()] };
+                last = self.add(action(part, Stage::Prune), &[start, own, &last]);
+            }
             last.sort();
             last.dedup();
             pruned.insert(&part.name, last);

@@ -21,18 +21,17 @@ impl Tree {
         scheduled: &[StepId],
     ) -> Added {
         let rejoins = |host: &HostId| work.removal(host).is_some();
-        // A standby has its programs, and a repair does not wait to learn that they could be found again.
-        let destroys = !site
-            .hosts(|place, work| place.is_voter() && (work.provisioning.is_some() || work.clears.is_some()))
-            .is_empty();
-        let found = self.chain(Vec::new(), [(destroys, HostStep::FindBinaries)]);
-        let (spares, mut readied) =
-            (site.staged(|place| place.is_voter() && !rejoins(&place.host)), ReadySteps::default());
-        self.ready(site, &spares, scheduled, &found, &mut readied);
+        // A standby has its binaries, and a repair does not wait to learn that they could be found again.
+        let erased = site
+            .hosts(|place, work| place.is_voter() && (work.provisioning.is_some() || work.clears.is_some()));
+        let found = self.chain(Vec::new(), [(!erased.is_empty(), HostStep::FindBinaries)]);
+        let new_hosts = site.staged(|place| place.is_voter() && !rejoins(&place.host));
+        let mut readied = ReadySteps::default();
+        self.ready(site, &new_hosts, scheduled, &found, &mut readied);
         let backed_up = self.add(BackupStep::BackUpFirst, &[]);
 
-        // Nothing is removed before the spares are ready.
-        let ready = [scheduled, &found, &backed_up, &readied.equipped(&spares)].concat();
+        // Nothing is removed before the new hosts are ready.
+        let ready = [scheduled, &found, &backed_up, &readied.equipped(&new_hosts)].concat();
         let mut last = self.chain(ready, [(!work.strays.is_empty(), MemberStep::RemoveStrays)]);
         for removal in &work.first {
             let host = removal.host.clone();
@@ -40,13 +39,8 @@ impl Tree {
             last = self.chain(last, [(drains, TeardownStep::Drain { host })]);
             last = self.remove(site, removal, last);
         }
-        self.ready(
-            site,
-            &site.staged(|place| place.is_voter() && rejoins(&place.host)),
-            &last,
-            &[],
-            &mut readied,
-        );
+        let rejoining = site.staged(|place| place.is_voter() && rejoins(&place.host));
+        self.ready(site, &rejoining, &last, &[], &mut readied);
         let mut api = ByHost::new();
         for host in &work.joins {
             last = self.join(host, &[last, readied.equipped(&[host])].concat());
@@ -54,7 +48,7 @@ impl Tree {
         }
         let controllers = self.controllers(&site.voters(), &api);
 
-        // A newcomer that the others did not know would hear no holder of the virtual address, and take it.
+        // A newcomer that the others did not know would get no VRRP adverts, and would take the virtual address.
         let stayers: Vec<&HostId> = site.build.members.iter().map(|member| &member.host).collect();
         let leavers = work.last.iter().map(|removal| &removal.host).filter(|host| is_reached(site, host));
         let mut reached: Vec<&HostId> = stayers.iter().copied().chain(leavers).collect();
@@ -71,33 +65,25 @@ impl Tree {
         let mut gone = self.drain(site.cluster, &[&joined]);
         let mut last = joined;
         for removal in &work.last {
-            last =
-                self.remove(site, removal, [last, Vec::from_iter(gone.get(&removal.host).cloned())].concat());
+            last.extend(gone.get(&removal.host).cloned());
+            last = self.remove(site, removal, last);
             gone.extend(last.first().map(|step| (&removal.host, step.clone())));
         }
-        let forgets = !work.last.is_empty() || work.joins.is_empty();
-        let told = all(self.each(
-            if forgets { &stayers } else { &[] },
-            |host| MemberStep::SyncRemovedPeers { host },
-            &[&last],
-            &[],
-        ));
+        let to_tell = if !work.last.is_empty() || work.joins.is_empty() { &stayers[..] } else { &[] };
+        let told = all(self.each(to_tell, |host| MemberStep::SyncRemovedPeers { host }, &[&last], &[]));
         self.add(MemberStep::PublishHealth, &[&last, &told]);
         [all(self.take_down(site.cluster, &serving, gone)), last].concat()
     }
 
     fn remove(&mut self, site: Site, Removal { host, state, .. }: &Removal, after: Added) -> Added {
-        let is_reached = is_reached(site, host);
-        let (serves, host) = (*state == LeavingState::Healthy, || host.clone());
-        self.chain(
-            after,
-            [
-                // Its API server knows no other member, so it stops while it can still finish its requests.
-                (serves && is_reached, MemberStep::StopApiServer { host: host() }),
-                (serves, MemberStep::HandOver { host: host() }),
-                (true, MemberStep::RemoveMember { host: host() }),
-            ],
-        )
+        let serves = *state == LeavingState::Healthy;
+        let steps = [
+            // Its API server knows no other member, so it stops while it can still finish its requests.
+            (serves && is_reached(site, host), MemberStep::StopApiServer { host: host.clone() }),
+            (serves, MemberStep::HandOver { host: host.clone() }),
+            (true, MemberStep::RemoveMember { host: host.clone() }),
+        ];
+        self.chain(after, steps)
     }
 
     fn join(&mut self, host: &HostId, after: &[StepId]) -> Added {

@@ -47,16 +47,14 @@ fn cluster_steps(tree: &mut Tree, cluster: &ClusterWork) {
         !cluster.teardown().is_empty() || cluster.membership().is_some() || cluster.restore().is_some();
     // Claims come first: they can be lost to a rival, and then nothing has been given up yet.
     let checked = tree.restore_checks(cluster);
-    let scheduled = tree.chain(
-        checked,
-        [
-            (cluster.intent.destroys(), ScheduleStep::DeleteCluster),
-            (!cluster.deletes && cluster.intent.follows_spec(), ScheduleStep::RecordSpec),
-            (claims, ScheduleStep::ClaimHosts),
-            (releases && !releases_last, ScheduleStep::ReleaseHosts),
-            (reassigns, ScheduleStep::ReassignHosts),
-        ],
-    );
+    let first = [
+        (cluster.intent.destroys(), ScheduleStep::DeleteCluster),
+        (!cluster.deletes && cluster.intent.follows_spec(), ScheduleStep::RecordSpec),
+        (claims, ScheduleStep::ClaimHosts),
+        (releases && !releases_last, ScheduleStep::ReleaseHosts),
+        (reassigns, ScheduleStep::ReassignHosts),
+    ];
+    let scheduled = tree.chain(checked, first);
     let site = cluster.build().map(|build| Site { cluster, build });
     let cleared = if let Some((site, work)) = site.zip(cluster.membership()) {
         tree.change_members(site, work, &scheduled)
@@ -71,22 +69,21 @@ fn cluster_steps(tree: &mut Tree, cluster: &ClusterWork) {
         all(tree.take_down(cluster, &scheduled, drained))
     };
     let is_built = Action::from(BuildStep::RecordBuilt).id();
-    let start = match tree.ids.contains(&is_built) {
-        // A worker that fails to join holds up no component.
-        true if cluster.membership().is_none() => vec![is_built],
-        _ => [scheduled.clone(), cleared.clone()].concat(),
+    // A worker that fails to join holds up no component.
+    let start = if tree.ids.contains(&is_built) && cluster.membership().is_none() {
+        vec![is_built]
+    } else {
+        [&scheduled[..], &cleared].concat()
     };
     let released =
         tree.chain([scheduled, cleared].concat(), [(releases && releases_last, ScheduleStep::ReleaseHosts)]);
     let installed = tree.components(components, &start);
-    tree.chain(
-        [released, installed].concat(),
-        [
-            (cluster.intent.destroys(), ScheduleStep::RetireSecrets),
-            (cluster.deletes, ScheduleStep::RemoveFinalizer),
-            (!cluster.deletes && cluster.subject.sip.is_some(), ScheduleStep::ReportReady),
-        ],
-    );
+    let last = [
+        (cluster.intent.destroys(), ScheduleStep::RetireSecrets),
+        (cluster.deletes, ScheduleStep::RemoveFinalizer),
+        (!cluster.deletes && cluster.subject.sip.is_some(), ScheduleStep::ReportReady),
+    ];
+    tree.chain([released, installed].concat(), last);
 }
 
 #[derive(Default)]
@@ -148,45 +145,14 @@ impl Tree {
     }
 
     fn drain<'a>(&mut self, cluster: &'a ClusterWork, after: &[&[StepId]]) -> ByHost<'a> {
-        self.each(
-            &leaving(cluster, |teardown| teardown.drains),
-            |host| TeardownStep::Drain { host },
-            after,
-            &[],
-        )
+        let nodes = leaving(cluster, |teardown| teardown.drains);
+        self.each(&nodes, |host| TeardownStep::Drain { host }, after, &[])
     }
 
-    /// These three carry on from each host's `last` step, and give its very last.
+    /// Carries on from each leaving host's `last` step, and gives its very last.
     fn take_down<'a>(&mut self, cluster: &'a ClusterWork, after: &[StepId], last: ByHost<'a>) -> ByHost<'a> {
-        let stopped = self.stop_leavers(cluster, after, last);
-        self.forget_leavers(cluster, after, stopped)
-    }
-
-    fn stop_leavers<'a>(
-        &mut self,
-        cluster: &'a ClusterWork,
-        after: &[StepId],
-        last: ByHost<'a>,
-    ) -> ByHost<'a> {
-        let stages: [Stage; 2] = [
-            (|teardown| teardown.resets, |host| TeardownStep::ResetHost { host }),
-            (|teardown| teardown.down, |host| TeardownStep::FenceHost { host }),
-        ];
-        self.stages(cluster, &stages, after, last)
-    }
-
-    fn forget_leavers<'a>(
-        &mut self,
-        cluster: &'a ClusterWork,
-        after: &[StepId],
-        last: ByHost<'a>,
-    ) -> ByHost<'a> {
-        let stages: [Stage; 3] = [
-            (|teardown| teardown.drains, |host| TeardownStep::DeleteNode { host }),
-            (|teardown| teardown.deprovisions, |host| TeardownStep::Deprovision { host }),
-            (|teardown| teardown.returned, |host| TeardownStep::UnquarantineHost { host }),
-        ];
-        self.stages(cluster, &stages, after, last)
+        let stopped = self.stages(cluster, &STOP, after, last);
+        self.stages(cluster, &FORGET, after, stopped)
     }
 
     fn stages<'a>(
@@ -204,7 +170,18 @@ impl Tree {
     }
 }
 
+/// Which of the leaving hosts get a step, and that step.
 type Stage = (fn(&Teardown) -> bool, fn(HostId) -> TeardownStep);
+
+const STOP: [Stage; 2] = [
+    (|teardown| teardown.resets, |host| TeardownStep::ResetHost { host }),
+    (|teardown| teardown.down, |host| TeardownStep::FenceHost { host }),
+];
+const FORGET: [Stage; 3] = [
+    (|teardown| teardown.drains, |host| TeardownStep::DeleteNode { host }),
+    (|teardown| teardown.deprovisions, |host| TeardownStep::Deprovision { host }),
+    (|teardown| teardown.returned, |host| TeardownStep::UnquarantineHost { host }),
+];
 
 fn leaving(cluster: &ClusterWork, which: fn(&Teardown) -> bool) -> Vec<&HostId> {
     cluster.teardown().iter().filter(|(_, teardown)| which(teardown)).map(|(host, _)| host).collect()

@@ -1,7 +1,7 @@
-//! The steps that start etcd anew from a backup, or from a survivor's database.
+//! The steps that start etcd again from a backup, or from a survivor's database.
 
 use super::build::{ReadySteps, Site};
-use super::{Added, ByHost, Tree, all};
+use super::{Added, ByHost, FORGET, STOP, Tree, all};
 use crate::model::plan::ClusterWork;
 use crate::model::plan::restore::{Restore, Source};
 use crate::model::plan::step::{BackupStep, BuildStep, HostStep, RestoreStep, StepId};
@@ -29,24 +29,24 @@ impl Tree {
         // etcd's own tool has made every data directory from a backup before anything stops. A survivor's
         // database is whole only once its member has.
         let (stage, from_backup) = (|host| RestoreStep::StageData { host }, restore.backup().is_some());
+        let mut gone = ByHost::new();
         if from_backup {
             ready = all(self.each(&voters, stage, &[&ready], &[]));
+            // No leaving host's data is moved before the chosen database is known to be usable.
+            gone = self.stages(site.cluster, &STOP, &ready, gone);
         } else {
             ready = self.add(BackupStep::BackUpFirst, &[&ready]);
         }
-        // Nor is another survivor's data moved before the chosen database is known to be of use.
-        let mut gone = from_backup.then(|| self.stop_leavers(site.cluster, &ready, ByHost::new()));
         if site.build.founded {
             let quiet = all(self.each(&voters, |host| RestoreStep::StopServing { host }, &[&ready], &[]));
             ready = all(self.each(&voters, |host| RestoreStep::StopEtcd { host }, &[&quiet], &[]));
         }
         if !from_backup {
             ready = all(self.each(&voters, stage, &[&ready], &[]));
-            gone = Some(self.stop_leavers(site.cluster, &ready, ByHost::new()));
+            gone = self.stages(site.cluster, &STOP, &ready, gone);
         }
-        let gone = gone.unwrap_or_default();
-        let decided = self
-            .chain([ready, all(gone.clone())].concat(), [(restore.in_place, RestoreStep::RaiseIncarnation)]);
+        ready.extend(all(gone.clone()));
+        let decided = self.chain(ready, [(restore.in_place, RestoreStep::RaiseIncarnation)]);
         let certified = self.each(&voters, |host| BuildStep::WriteCertificates { host }, &[&decided], &[]);
         let swapped = self.each(&voters, |host| RestoreStep::SwapData { host }, &[&decided], &[]);
         let (api, controllers) = self.control_plane(&voters, &[&certified, &swapped]);
@@ -63,6 +63,6 @@ impl Tree {
         let (joined, _) = self.nodes(site, &api, &pruned, readied);
         let granted = self.add(BuildStep::GrantAdmin, &[&all(api)]);
         self.add(BuildStep::RecordBuilt, &[&granted, &controllers, &joined]);
-        [all(self.forget_leavers(site.cluster, &pruned, gone)), pruned].concat()
+        [all(self.stages(site.cluster, &FORGET, &pruned, gone)), pruned].concat()
     }
 }

@@ -1,4 +1,4 @@
-//! The steps of a roll. Each waits for all before it, so the first host that fails is the last one touched.
+//! The steps of a rollout. Each waits for all before it, so the first host that fails is the last one touched.
 
 use super::{Added, ByHost, Tree, all};
 use crate::model::host::system::HostPrep;
@@ -27,11 +27,8 @@ impl Tree {
         let renewed = all(self.each(&expiring, |host| RolloutStep::RenewMember { host }, &[&found], &[]));
 
         let each = |program: Program| {
-            let hosts = if program == Program::Etcd {
-                rollout.members()
-            } else {
-                rollout.hosts_that(|work| work.restarts(program))
-            };
+            let restarted = || rollout.hosts_that(|work| work.restarts(program));
+            let hosts = if program == Program::Etcd { rollout.members() } else { restarted() };
             hosts.into_iter().map(move |host| (true, RolloutStep::Restart { host: host.clone(), program }))
         };
         let backed_up =
@@ -62,14 +59,10 @@ impl Tree {
             last = self.chain(rolled, [(hosts.len() > 1, RolloutStep::EndBatch { batch })]);
         }
         // An API server that verified a kubelet before its turn would lose that node's logs and shells.
-        let verifiers = rollout
-            .verifiers()
-            .into_iter()
-            .map(|host| (true, RolloutStep::VerifyKubelets { host: host.clone() }));
-        last = self.chain(
-            last,
-            [(!rollout.verifiers().is_empty(), RolloutStep::CheckKubelets)].into_iter().chain(verifiers),
-        );
+        last = self.chain(last, [(!rollout.verifiers().is_empty(), RolloutStep::CheckKubelets)]);
+        for host in rollout.verifiers() {
+            last = self.add(RolloutStep::VerifyKubelets { host: host.clone() }, &[&last]);
+        }
         self.add(RolloutStep::RecordRollout, &[&last])
     }
 }

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{Value, json};
-
+use super::*;
 use crate::manifests::complete::{self, REVISION};
 use crate::manifests::{diff, parts};
 use crate::model::components::ledger::{MADE_BY, Made, PartRecord};
@@ -11,11 +10,10 @@ use crate::model::components::part::{Bundle, Object, Part};
 use crate::model::components::set::{ComponentSet, Karmada, SetSpec, SetStatus, Site};
 use crate::model::components::work::{Addons, ComponentWork, OldDnsPort, Setting};
 use crate::model::ids::SetId;
-use crate::model::plan::{BlockerKind, Intent, Plan};
+use crate::model::plan::step::Step;
 use crate::planner::components::arrange::arrange;
 use crate::planner::components::set::{draft, refusal};
 use crate::planner::components::{LiveObjects, leave_out, survey};
-use crate::planner::fixtures::{plan, three_racks, three_voters};
 use crate::spec;
 
 pub fn on_real_hosts() -> Setting {
@@ -35,11 +33,8 @@ fn bundle(components: &Value, setting: &Setting) -> Result<Bundle, String> {
     let spec =
         spec::parse(&json!({"spec": {"roles": {"controlPlane": {"active": 1}}, "components": components}}));
     let spec = spec.map_err(|mistakes| mistakes[0].to_string())?;
-    arrange(
-        parts::bundle(&spec.components, &BTreeMap::new(), setting.addons.as_ref())
-            .map_err(|mistake| mistake.to_string())?,
-        setting,
-    )
+    let bundle = parts::bundle(&spec.components, &BTreeMap::new(), setting.addons.as_ref());
+    arrange(bundle.map_err(|mistake| mistake.to_string())?, setting)
 }
 
 /// Adds the components to a plan. What `live_objects` does not have is absent.
@@ -48,14 +43,8 @@ pub fn with(mut plan: Plan, components: &Value, setting: Setting, mut live_objec
     for object in bundle.parts.iter().flat_map(|part| &part.objects) {
         live_objects.live.entry(object.id()).or_default();
     }
-    let work = ComponentWork {
-        site: Site::Management {},
-        identity: None,
-        is_seen: true,
-        owner: "us".into(),
-        setting,
-        parts: Vec::new(),
-    };
+    let work =
+        ComponentWork { is_seen: true, setting, ..ComponentWork::empty(Site::Management {}, "us".into()) };
     survey(&bundle, work, "quorate destroy", &live_objects).join(&mut plan);
     plan
 }
@@ -64,22 +53,26 @@ fn planned(intent: Intent, components: &Value, live_objects: LiveObjects) -> Pla
     with(plan(&three_voters(), intent, &three_racks()), components, Setting::default(), live_objects)
 }
 
+fn applying(components: &Value, live_objects: LiveObjects) -> Vec<String> {
+    tree(&planned(Intent::Apply, components, live_objects))
+}
+
+fn needs_confirming(components: &Value, live_objects: LiveObjects) -> bool {
+    planned(Intent::Apply, components, live_objects).content.inputs.confirmation().is_some()
+}
+
 /// As if these had been applied and seen working.
 fn installed(components: &Value) -> LiveObjects {
-    let (bundle, mut live_objects) =
-        (bundle(components, &Setting::default()).unwrap(), LiveObjects::default());
+    let bundle = bundle(components, &Setting::default()).unwrap();
+    let mut live_objects = LiveObjects::default();
     for part in &bundle.parts {
-        live_objects.ledger.parts.insert(
-            part.name.clone(),
-            PartRecord { after: part.after.clone(), ready: true, has_worked: true },
-        );
+        let record = PartRecord { after: part.after.clone(), ready: true, has_worked: true };
+        live_objects.ledger.parts.insert(part.name.clone(), record);
         for object in complete::objects(part, &bundle, &BTreeMap::new(), "") {
             let mut live = object.value.clone();
             live["metadata"]["annotations"][MADE_BY] = "us".into();
-            live_objects.ledger.objects.insert(
-                object.id(),
-                Made { part: part.name.clone(), applied: Some(diff::applied(&object.value, &live)) },
-            );
+            let made = Made { part: part.name.clone(), applied: Some(diff::applied(&object.value, &live)) };
+            live_objects.ledger.objects.insert(object.id(), made);
             live_objects.live.insert(object.id(), Some(live));
         }
     }
@@ -88,20 +81,14 @@ fn installed(components: &Value) -> LiveObjects {
 
 /// `step < the components' steps that it waits for`.
 fn tree(plan: &Plan) -> Vec<String> {
-    let own = || {
-        plan.content.steps.iter().filter(|step| step.action.info().host.is_none() && step.id.0.contains('/'))
+    let is_own = |step: &&Step| step.action.info().host.is_none() && step.id.0.contains('/');
+    let own = Vec::from_iter(plan.content.steps.iter().filter(is_own));
+    let line = |step: &&Step| {
+        let after = step.after.iter().filter(|id| own.iter().any(|other| other.id == **id));
+        let after = Vec::from_iter(after.map(|id| id.0.as_str())).join(" ");
+        if after.is_empty() { step.id.to_string() } else { format!("{} < {after}", step.id) }
     };
-    own()
-        .map(|step| {
-            let after: Vec<_> = step
-                .after
-                .iter()
-                .filter(|id| own().any(|other| other.id == **id))
-                .map(|id| id.0.as_str())
-                .collect();
-            format!("{} < {}", step.id, after.join(" ")).trim_end_matches([' ', '<']).to_owned()
-        })
-        .collect()
+    own.iter().map(line).collect()
 }
 
 fn object(api_version: &str, kind: &str, name: &str) -> Value {
@@ -127,16 +114,9 @@ fn c1_c12_a_skipped_one_holds_up_nothing_and_a_bare_groups_children_run() {
     let group = json!({"name": "group", "children": [simple("b", &["a"]), simple("a", &[])]});
     let components =
         json!([simple("last", &["group"]), {"name": "off", "enabled": false}, group, simple("free", &[])]);
-    assert_eq!(
-        tree(&planned(Intent::Apply, &components, LiveObjects::default())),
-        [
-            "skip/off",
-            "deploy/group/a",
-            "deploy/group/b < deploy/group/a",
-            "deploy/last < deploy/group/a deploy/group/b",
-            "deploy/free"
-        ]
-    );
+    let expected = "skip/off, deploy/group/a, deploy/group/b < deploy/group/a, \
+                        deploy/last < deploy/group/a deploy/group/b, deploy/free";
+    assert_eq!(applying(&components, LiveObjects::default()).join(", "), expected);
 }
 
 #[test]
@@ -144,42 +124,25 @@ fn c9_pods_come_before_their_registration_and_none_means_no_registration() {
     let mut api = object("apiregistration.k8s.io/v1", "APIService", "v1.example.org");
     api["spec"] = json!({"service": {"namespace": "default", "name": "web"}});
     let mut component = json!({"name": "a", "objects": [api, web(json!({"name": "main"}))], "certificates": [{"service": "web", "secret": "tls"}]});
-    assert_eq!(
-        tree(&planned(Intent::Apply, &json!([component]), LiveObjects::default())),
-        [
-            "certify/a",
-            "deploy/a < certify/a",
-            "await/a < deploy/a",
-            "register/a < await/a",
-            "await-apis/a < register/a"
-        ]
-    );
+    let expected = "certify/a, deploy/a < certify/a, await/a < deploy/a, register/a < await/a, await-apis/a < register/a";
+    assert_eq!(applying(&json!([component]), LiveObjects::default()).join(", "), expected);
     component["replicas"] = 0.into();
     let plan = planned(Intent::Apply, &json!([component]), LiveObjects::default());
     assert_eq!(tree(&plan), ["certify/a", "deploy/a < certify/a"]);
-    assert!(
-        plan.warning_texts()
-            .iter()
-            .any(|warning| warning.contains("a has no replicas, so it is not registered"))
-    );
+    warns(&plan, "a has no replicas, so it is not registered");
 }
 
 #[test]
 fn c10_what_is_removed_goes_before_what_it_needed_and_never_by_bootstrap() {
     let before = json!([simple("base", &[]), simple("user", &["base"]), simple("stays", &[])]);
-    assert_eq!(tree(&planned(Intent::Apply, &before, installed(&before))), [""; 0]);
+    assert_eq!(applying(&before, installed(&before)), [""; 0]);
     let after = json!([simple("stays", &[])]);
-    assert_eq!(
-        tree(&planned(Intent::Apply, &after, installed(&before))),
-        ["prune/user", "prune/base < prune/user"]
-    );
-    assert_eq!(
-        planned(Intent::Bootstrap, &after, installed(&before)).blockers[0].reason,
-        BlockerKind::WouldRemove
-    );
+    assert_eq!(applying(&after, installed(&before)), ["prune/user", "prune/base < prune/user"]);
+    let bootstrap = planned(Intent::Bootstrap, &after, installed(&before));
+    assert_eq!(bootstrap.blockers[0].reason, BlockerKind::WouldRemove);
 
     let moved = json!([{"name": "renamed", "objects": before[0]["objects"]}]);
-    assert_eq!(tree(&planned(Intent::Apply, &moved, installed(&json!([before[0]])))), ["deploy/renamed"]);
+    assert_eq!(applying(&moved, installed(&json!([before[0]]))), ["deploy/renamed"]);
 }
 
 #[test]
@@ -189,17 +152,15 @@ fn losing_data_takes_a_confirmation() {
     let with = |field: &str, value: Value| {
         let mut after = before.clone();
         after[0][field] = value;
-        planned(Intent::Apply, &after, installed(&before)).content.inputs.confirmation().is_some()
+        needs_confirming(&after, installed(&before))
     };
-    assert_eq!(
-        [with("replicas", 3.into()), with("images", json!({"main": "b"})), with("enabled", false.into())],
-        [false, true, true]
-    );
+    assert!(!with("replicas", 3.into()));
+    assert!(with("images", json!({"main": "b"})) && with("enabled", false.into()));
     let mut after_a_failure = installed(&before);
     after_a_failure.ledger.parts.values_mut().for_each(|record| record.ready = false);
     let mut changed = before.clone();
     changed[0]["images"] = json!({"main": "b"});
-    assert!(planned(Intent::Apply, &changed, after_a_failure).content.inputs.confirmation().is_some());
+    assert!(needs_confirming(&changed, after_a_failure));
 
     let mut tidy = json!([{"name": "db", "replicas": 3, "objects": [workload("StatefulSet", "db", json!({"containers": []}))]}]);
     tidy[0]["objects"][0]["spec"]["persistentVolumeClaimRetentionPolicy"] =
@@ -207,10 +168,10 @@ fn losing_data_takes_a_confirmation() {
     let mut fewer = tidy.clone();
     fewer[0]["replicas"] = 2.into();
     for after in [fewer, json!([])] {
-        assert!(planned(Intent::Apply, &after, installed(&tidy)).content.inputs.confirmation().is_some());
+        assert!(needs_confirming(&after, installed(&tidy)));
     }
     let claim = json!([{"name": "db", "objects": [object("v1", "PersistentVolumeClaim", "data")]}]);
-    assert!(planned(Intent::Apply, &json!([]), installed(&claim)).content.inputs.confirmation().is_some());
+    assert!(needs_confirming(&json!([]), installed(&claim)));
 }
 
 #[test]
@@ -220,7 +181,7 @@ fn a_stateful_set_has_data_under_any_name_and_in_each_pod() {
     let asks = |changes: Value, live_objects: LiveObjects| {
         let mut after = before.clone();
         changes.as_object().unwrap().iter().for_each(|(key, value)| after[0][key] = value.clone());
-        planned(Intent::Apply, &after, live_objects).content.inputs.confirmation().is_some()
+        needs_confirming(&after, live_objects)
     };
     let new_image = || json!({"images": {"main": "b"}});
     assert!(asks(json!({"replicas": 2}), installed(&before)));
@@ -245,7 +206,7 @@ fn an_edit_that_has_kubernetes_delete_a_volume_takes_a_confirmation() {
         live_objects.live.values_mut().flatten().for_each(|live| live["status"]["phase"] = phase.into());
         edited[field][key] = value;
         let after = json!([{"name": "db", "objects": [edited]}]);
-        planned(Intent::Apply, &after, live_objects).content.inputs.confirmation().is_some()
+        needs_confirming(&after, live_objects)
     };
     let reclaimed = |phase| asks("spec", "persistentVolumeReclaimPolicy", "Delete".into(), phase);
     assert!(reclaimed("Released") && !reclaimed("Bound"));
@@ -254,7 +215,7 @@ fn an_edit_that_has_kubernetes_delete_a_volume_takes_a_confirmation() {
 
 #[test]
 fn a_plan_that_leaves_the_components_out_falls_short_of_its_spec() {
-    let mut plan = plan(&three_voters(), Intent::Apply, &three_racks());
+    let mut plan = apply(&three_racks());
     leave_out(&mut plan, "no API server is ready");
     assert!(plan.has_work() && !plan.is_blocked());
     assert_eq!(Vec::from_iter(plan.unmet.iter().map(|short| short.reason)), [BlockerKind::TargetUnknown]);
@@ -265,54 +226,28 @@ fn mistakes_have_their_place() {
     let mut crd = object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "ws.example.org");
     crd["spec"] = json!({"group": "example.org", "names": {"kind": "W"}});
     let definer = json!({"name": "a", "dependsOn": ["b"], "objects": [crd]});
+    let one = |object: Value| json!([{"name": "a", "objects": [object]}]);
+    let cycle = json!([simple("a", &["b"]), simple("b", &["c"]), simple("c", &["b"])]);
     for (components, expected) in [
-        (
-            json!([simple("a", &["b"]), simple("b", &["c"]), simple("c", &["b"])]),
-            "spec.components[1].dependsOn: these wait for each other: b → c → b",
-        ),
-        (json!([simple("a", &["a"])]), "spec.components[0].dependsOn: these wait for each other: a → a"),
-        (json!([simple("a", &["dsn"])]), "spec.components[0].dependsOn[0]: there is no component \"dsn\""),
-        (
-            json!([{"name": "a", "builtin": "calico"}]),
-            "spec.components[0].builtin: there is no built-in \"calico\"",
-        ),
-        (json!([{"name": "a"}]), "spec.components[0]: has nothing to install"),
-        (
-            json!([simple("a", &[]), simple("a", &[])]),
-            "spec.components[1].name: there is a component a already",
-        ),
-        (
-            json!([{"name": "a", "objects": [object("v1", "Secret", "s")]}]),
-            "spec.components[0].objects[0]: whoever may see the spec",
-        ),
-        (
-            json!([{"name": "a", "objects": [object("v1", "ConfigMap", "../x")]}]),
-            "spec.components[0].objects[0].metadata.name: no object",
-        ),
-        (
-            json!([{"name": "a", "objects": [object("../v1", "ConfigMap", "x")]}]),
-            "spec.components[0].objects[0].apiVersion: expected",
-        ),
-        (
-            json!([{"name": "a", "objects": [web(json!("main"))]}]),
-            "spec.components[0].objects[0].spec: each container is a map",
-        ),
-        (
-            json!([{"name": "a", "objects": [7]}]),
-            "spec.components[0].objects[0].kind: expected a Kubernetes object",
-        ),
-        (
-            json!([{"name": "a", "manifests": ["/etc/passwd"]}]),
-            "spec.components[0].manifests: an engine reads no files",
-        ),
-        (
-            json!([definer, {"name": "b", "objects": [object("example.org/v1", "W", "w")]}]),
-            "these components wait for each other, counting the CRDs",
-        ),
+        (cycle, "[1].dependsOn: these wait for each other: b → c → b"),
+        (json!([simple("a", &["a"])]), "[0].dependsOn: these wait for each other: a → a"),
+        (json!([simple("a", &["dsn"])]), "[0].dependsOn[0]: there is no component \"dsn\""),
+        (json!([{"name": "a", "builtin": "calico"}]), "[0].builtin: there is no built-in \"calico\""),
+        (json!([{"name": "a"}]), "[0]: has nothing to install"),
+        (json!([simple("a", &[]), simple("a", &[])]), "[1].name: there is a component a already"),
+        (one(object("v1", "Secret", "s")), "[0].objects[0]: whoever may see the spec"),
+        (one(object("v1", "ConfigMap", "../x")), "[0].objects[0].metadata.name: no object"),
+        (one(object("../v1", "ConfigMap", "x")), "[0].objects[0].apiVersion: expected"),
+        (one(web(json!("main"))), "[0].objects[0].spec: each container is a map"),
+        (one(json!(7)), "[0].objects[0].kind: expected a Kubernetes object"),
+        (json!([{"name": "a", "manifests": ["/etc/passwd"]}]), "[0].manifests: an engine reads no files"),
     ] {
         let found = bundle(&components, &Setting::default()).unwrap_err();
-        assert!(found.starts_with(expected), "{found}");
+        assert!(found.starts_with(&format!("spec.components{expected}")), "{found}");
     }
+    let user = json!({"name": "b", "objects": [object("example.org/v1", "W", "w")]});
+    let found = bundle(&json!([definer, user]), &Setting::default()).unwrap_err();
+    assert!(found.starts_with("these components wait for each other, counting the CRDs"), "{found}");
 }
 
 #[test]
@@ -359,14 +294,13 @@ fn of_kind<'a>(part: &'a Part, kind: &str) -> &'a Object {
 
 #[test]
 fn the_last_dns_pod_is_held_only_where_another_can_take_its_place() {
-    let held =
-        [(true, None), (true, Some(5)), (true, Some(1)), (false, None)].map(|(has_third_node, replicas)| {
-            let part = dns(json!([{"name": "dns", "replicas": replicas}]), |addons| {
-                addons.has_third_node = has_third_node
-            });
-            of_kind(&part, "PodDisruptionBudget").value["spec"]["minAvailable"].clone()
-        });
-    assert_eq!(held, [1, 1, 0, 0]);
+    for (has_third, replicas, kept) in
+        [(true, None, 1), (true, Some(5), 1), (true, Some(1), 0), (false, None, 0)]
+    {
+        let part =
+            dns(json!([{"name": "dns", "replicas": replicas}]), |addons| addons.has_third_node = has_third);
+        assert_eq!(of_kind(&part, "PodDisruptionBudget").value["spec"]["minAvailable"], kept);
+    }
 }
 
 #[test]
@@ -385,19 +319,14 @@ fn the_dns_service_leaves_its_old_port_only_after_the_pods_listen_on_both() {
 #[test]
 fn the_default_addons_are_components_like_any_other() {
     let parts = |components: Value| bundle(&components, &on_real_hosts()).unwrap().parts;
-    assert_eq!(
-        parts(json!([])).iter().map(|part| part.name.as_str()).collect::<Vec<_>>(),
-        ["kubelet-bootstrap", "dns"]
-    );
+    let names = Vec::from_iter(parts(json!([])).into_iter().map(|part| part.name));
+    assert_eq!(names, ["kubelet-bootstrap", "dns"]);
     let dns =
         parts(json!([{"name": "dns", "replicas": 3, "images": {"coredns": "mirror/coredns:1"}}])).remove(0);
     let all = json!(dns.objects).to_string();
-    assert!(
-        ["\"replicas\":3", "mirror/coredns:1", "\"clusterIP\":\"10.96.0.10\""]
-            .iter()
-            .all(|text| all.contains(text)),
-        "{all}"
-    );
+    for text in ["\"replicas\":3", "mirror/coredns:1", "\"clusterIP\":\"10.96.0.10\""] {
+        assert!(all.contains(text), "{all}");
+    }
     assert!(parts(json!([{"name": "dns", "enabled": false}]))[0].objects.is_empty());
 }
 
@@ -409,14 +338,8 @@ fn what_karmadas_data_and_keys_rest_on_cannot_be_changed() {
     };
     let (id, old) = (SetId::new("fleet", "demo"), set("a", json!({})));
     let status = SetStatus { applied: Some(old.clone()), ..SetStatus::default() };
-    let stored = ComponentSet {
-        id: id.clone(),
-        uid: Default::default(),
-        generation: 1,
-        deleting: false,
-        spec: Ok(old),
-        status,
-    };
+    let uid = Default::default();
+    let stored = ComponentSet { id: id.clone(), uid, generation: 1, deleting: false, spec: Ok(old), status };
     let etcd = |etcd: Value| set("a", json!({"components": {"etcd": etcd}}));
     for (new, is_blocked) in [
         (etcd(json!({"local": {"replicas": 1, "imageTag": "new", "volumeData": {"emptyDir": {}}}})), false),
@@ -426,11 +349,7 @@ fn what_karmadas_data_and_keys_rest_on_cannot_be_changed() {
         (set("b", json!({})), true),
         (set("a", json!({"customCertificate": {"apiServerCACert": {"name": "ca"}}})), true),
     ] {
-        assert_eq!(
-            refusal(&draft(&id, Some(&new), Some(&stored), Intent::Apply, &Default::default()).unwrap())
-                .is_some(),
-            is_blocked,
-            "{new:?}"
-        );
+        let work = draft(&id, Some(&new), Some(&stored), Intent::Apply, &Default::default()).unwrap();
+        assert_eq!(refusal(&work).is_some(), is_blocked, "{new:?}");
     }
 }

@@ -1,7 +1,6 @@
 //! Discovery from volume listings. G1 to G11 are the faults of kOps' own; G4 and G11 need a server.
 
-use serde_json::{Value, json};
-
+use super::*;
 use crate::interop::volumes;
 use crate::model::etcd::discovery::Discovery;
 use crate::planner::discovery::among_disks;
@@ -31,10 +30,8 @@ fn find(cluster: &str, listing: Value) -> Discovery {
 /// `main: a=d0 b=d1 -c`, where c is missing.
 fn short(found: &Discovery) -> String {
     let clusters = found.etcd_clusters.iter().map(|cluster| {
-        let members = cluster
-            .etcd_members
-            .iter()
-            .map(|member| format!(" {}={}", member.name, member.location.volume_id));
+        let members = cluster.etcd_members.iter();
+        let members = members.map(|member| format!(" {}={}", member.name, member.location.volume_id));
         let missing = cluster.missing.iter().map(|name| format!(" -{name}"));
         format!("{}:{}", cluster.name, members.chain(missing).collect::<String>())
     });
@@ -44,12 +41,8 @@ fn short(found: &Discovery) -> String {
 #[track_caller]
 fn check(listing: Value, members: &str, warnings: &[&str]) {
     let found = find(CLUSTER, listing);
-    assert_eq!(
-        (short(&found).as_str(), found.warnings.len()),
-        (members, warnings.len()),
-        "{:?}",
-        found.warnings
-    );
+    assert_eq!(short(&found), members, "{:?}", found.warnings);
+    assert_eq!(found.warnings.len(), warnings.len(), "{:?}", found.warnings);
     for (warning, expected) in found.warnings.iter().zip(warnings) {
         assert!(warning.contains(expected), "no {expected:?} in {warning:?}");
     }
@@ -58,11 +51,8 @@ fn check(listing: Value, members: &str, warnings: &[&str]) {
 #[test]
 fn both_generations_of_gce_labels_give_a_whole_cluster() {
     for specs in [["a-2fa-2cb-2cc", "b-2fa-2cb-2cc", "c-2fa-2cb-2cc"], ["a-2fa", "b-2fb", "c-2fc"]] {
-        check(
-            json!([disk("d0", specs[0]), disk("d1", specs[1]), disk("d2", specs[2])]),
-            "main: a=d0 b=d1 c=d2",
-            &[],
-        );
+        let disks = json!([disk("d0", specs[0]), disk("d1", specs[1]), disk("d2", specs[2])]);
+        check(disks, "main: a=d0 b=d1 c=d2", &[]);
     }
 }
 
@@ -92,13 +82,8 @@ fn g1_a_disk_with_two_etcd_labels_is_in_both_clusters() {
 #[test]
 fn g2_the_order_of_the_listing_changes_nothing() {
     let events = |name, spec| with(without(disk(name, ""), "k8s-io-etcd-main"), "k8s-io-etcd-events", spec);
-    let mut disks = vec![
-        disk("m2", "b-2fb"),
-        events("e1", "a-2fa"),
-        disk("bad", "-"),
-        disk("m1", "a-2fa"),
-        events("e2", "b-2fb"),
-    ];
+    let mut disks = vec![disk("m2", "b-2fb"), events("e1", "a-2fa"), disk("bad", "-")];
+    disks.extend([disk("m1", "a-2fa"), events("e2", "b-2fb")]);
     let first = find(CLUSTER, json!(disks));
     assert_eq!(short(&first), "events: a=e1 b=e2; main: a=m1 b=m2");
     for seed in 0..20 {
@@ -110,18 +95,12 @@ fn g2_the_order_of_the_listing_changes_nothing() {
 #[test]
 fn g3_g6_a_bad_label_names_its_disk_and_keeps_the_others() {
     for bad in ["a-2", "-2f", "us-east", ""] {
-        check(
-            json!([disk("odd", bad), disk("d1", "b-2fb")]),
-            "main: b=d1",
-            &["odd in z1: the label k8s-io-etcd-main is malformed"],
-        );
+        let warning = "odd in z1: the label k8s-io-etcd-main is malformed";
+        check(json!([disk("odd", bad), disk("d1", "b-2fb")]), "main: b=d1", &[warning]);
     }
     let roleless = without(disk("odd", "a-2"), "k8s-io-role-master");
-    check(
-        json!([roleless, disk("d1", "b-2fb")]),
-        "main: b=d1",
-        &["odd in z1 has an etcd label but no", "malformed"],
-    );
+    let warnings = ["odd in z1 has an etcd label but no", "malformed"];
+    check(json!([roleless, disk("d1", "b-2fb")]), "main: b=d1", &warnings);
 }
 
 #[test]
@@ -135,26 +114,18 @@ fn g5_the_lists_on_the_volumes_are_compared() {
 
 #[test]
 fn g7_an_empty_name_matches_nothing() {
-    let disks = json!([
-        with(disk("d0", "a-2fa"), "k8s-io-cluster-name", ""),
-        without(disk("d1", "b-2fb"), "k8s-io-cluster-name")
-    ]);
+    let label = "k8s-io-cluster-name";
+    let disks = json!([with(disk("d0", "a-2fa"), label, ""), without(disk("d1", "b-2fb"), label)]);
     assert_eq!(find("", disks.clone()).etcd_clusters, []);
-    check(
-        disks,
-        "",
-        &["d0 in z1 has an etcd label but names no cluster", "d1 in z1", "no etcd volume of prod"],
-    );
+    let warnings = ["d0 in z1 has an etcd label but names no cluster", "d1 in z1", "no etcd volume of prod"];
+    check(disks, "", &warnings);
 }
 
 #[test]
 fn g8_near_misses_are_left_out_with_a_warning() {
     let good = disk("d1", "b-2fb");
-    check(
-        json!([without(disk("d0", "a-2fa"), "k8s-io-role-master"), good]),
-        "main: b=d1",
-        &["no control-plane role label"],
-    );
+    let roleless = without(disk("d0", "a-2fa"), "k8s-io-role-master");
+    check(json!([roleless, good]), "main: b=d1", &["no control-plane role label"]);
     let bare = with(without(disk("d0", ""), "k8s-io-etcd-main"), "k8s-io-etcd-", "a-2fa");
     check(json!([bare, good]), "main: b=d1", &["names no etcd cluster"]);
 }
@@ -190,10 +161,8 @@ fn a_listing_that_admits_a_gap_is_incomplete() {
         json!({"items": {"zones/z1": {"disks": disks}, "zones/z2": {"warning": {"code": "UNREACHABLE"}}}}),
     ] {
         let found = find(CLUSTER, listing);
-        assert!(
-            found.incomplete && found.etcd_clusters[0].unknown == ["b"] && short(&found) == "main: a=d0",
-            "{found:?}"
-        );
+        assert!(found.incomplete && found.etcd_clusters[0].unknown == ["b"], "{found:?}");
+        assert_eq!(short(&found), "main: a=d0");
     }
 }
 

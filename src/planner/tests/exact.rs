@@ -1,9 +1,9 @@
 //! The solver against a twin that tries every assignment.
 
 use fastrand::Rng;
-use serde_json::{Value, json};
 
 use super::files::{bare_metal, cluster, offline};
+use super::*;
 
 /// Active control planes, active workers, then the standbys of each.
 const KINDS: usize = 4;
@@ -35,13 +35,9 @@ impl Case {
         for _ in 0..rng.usize(3..=8) {
             let rack = rng.usize(..3);
             let domain = [rack, if same_domains { rack } else { rng.usize(..3) }];
-            case.machines.push(Machine {
-                matches: [(); 2].map(|()| rng.u8(..4) > 0),
-                domain,
-                cpus: rng.u64(1..=2),
-                held: None,
-            });
-            // Some hosts are held already, within what the spec allows.
+            let matches = [(); 2].map(|()| rng.u8(..4) > 0);
+            case.machines.push(Machine { matches, domain, cpus: rng.u64(1..=2), held: None });
+            // Some hosts are claimed already, within what the spec allows.
             let (kind, last) = (rng.usize(..KINDS * 5), case.machines.len() - 1);
             let so_far: Assignment = case.machines.iter().map(|machine| machine.held).collect();
             case.machines[last].held =
@@ -74,10 +70,8 @@ impl Case {
             let actives = |machine: &Machine| {
                 if spread_standby { self.sizes(assignment, kind - 2)[machine.domain[kind % 2]] } else { 0 }
             };
-            let chosen = self
-                .machines
-                .iter()
-                .enumerate()
+            let machines = self.machines.iter().enumerate();
+            let chosen = machines
                 .filter(|(index, machine)| assignment[*index] == Some(kind) && machine.held.is_none());
             let mut ranks: Vec<_> =
                 chosen.map(|(index, machine)| (actives(machine), machine.cpus, index)).collect();
@@ -96,9 +90,8 @@ impl Case {
             return;
         }
         self.complete(assignment, index + 1, found);
-        for kind in (0..KINDS)
-            .filter(|kind| self.machines[index].held.is_none() && self.machines[index].matches[kind % 2])
-        {
+        let machine = &self.machines[index];
+        for kind in (0..KINDS).filter(|kind| machine.held.is_none() && machine.matches[kind % 2]) {
             if self.has_room(assignment, index, kind) {
                 assignment[index] = Some(kind);
                 self.complete(assignment, index + 1, found);
@@ -147,11 +140,8 @@ fn placement_is_what_brute_force_finds_whatever_the_order_of_the_input() {
         let mut ours = vec![None; hosts.len()];
         for place in plan.placements() {
             let slot = &mut ours[place.host.name.parse::<usize>().unwrap()];
-            assert_eq!(
-                slot.replace(place.role as usize + 2 * usize::from(place.standby)),
-                None,
-                "seed {seed}: a host has two places"
-            );
+            let kind = place.role as usize + 2 * usize::from(place.standby);
+            assert_eq!(slot.replace(kind), None, "seed {seed}: a host has two slots");
         }
         assert_eq!((!plan.is_blocked()).then_some(ours), case.brute_force(), "seed {seed}: {case:#?}");
         assert_eq!(plan.explanations().count(), hosts.len(), "seed {seed}: every host has one standing");
@@ -160,8 +150,6 @@ fn placement_is_what_brute_force_finds_whatever_the_order_of_the_input() {
         rng.shuffle(&mut hosts);
         assert_eq!(offline(&spec, &hosts), plan, "seed {seed}");
     }
-    assert!(
-        (seeds / 4..seeds * 3 / 4).contains(&solvable),
-        "{solvable} solvable cases say too little of one side"
-    );
+    let balanced = seeds / 4..seeds * 3 / 4;
+    assert!(balanced.contains(&solvable), "{solvable} solvable cases say too little of one side");
 }

@@ -1,13 +1,8 @@
 //! Builds objects as they stand in files, and plans from them through the real readers.
 
-use serde_json::{Value, json};
-
+use super::*;
 use crate::interop::inventory::Reader;
-use crate::model::cluster::Applied;
 use crate::model::ids::ClusterId;
-use crate::model::plan::{ClusterSubject, Intent, Plan};
-use crate::planner::Observed;
-use crate::planner::fixtures::{address, plan};
 use crate::spec::{resources, spec_file};
 
 /// A free host that runs an OS, is powered on, and needs no Secrets.
@@ -71,19 +66,13 @@ pub fn stored(spec: &Value, objects: &[Value]) -> (ClusterSubject, Observed) {
 
 /// What a plan does, in short: `a*` founds, `b` is a control plane, `C` a worker, `d?` stands by, `-e` is released.
 pub fn picked(plan: &Plan) -> String {
-    let work = plan.cluster_work().unwrap();
-    let placed = work.placements.iter().map(|place| {
-        let name = if place.role.label() == "worker" {
-            place.host.name.to_uppercase()
-        } else {
-            place.host.name.clone()
-        };
+    let placed = plan.placements().iter().map(|place| {
+        let name = &place.host.name;
+        let name = if place.role.label() == "worker" { &name.to_uppercase() } else { name };
         format!("{name}{}{}", if place.founder { "*" } else { "" }, if place.standby { "?" } else { "" })
     });
-    placed
-        .chain(work.releases.iter().map(|release| format!("-{}", release.host.name)))
-        .collect::<Vec<_>>()
-        .join(" ")
+    let released = plan.releases().iter().map(|release| format!("-{}", release.host.name));
+    Vec::from_iter(placed.chain(released)).join(" ")
 }
 
 /// A host's state and reason, as `explain` gives them.
@@ -94,9 +83,6 @@ pub fn standing(plan: &Plan, name: &str) -> String {
 
 #[track_caller]
 pub fn warns(plan: &Plan, text: &str) {
-    assert!(
-        plan.warning_texts().iter().any(|warning| warning.contains(text)),
-        "no {text:?} in {:?}",
-        plan.warning_texts()
-    );
+    let warnings = plan.warning_texts();
+    assert!(warnings.iter().any(|warning| warning.contains(text)), "no {text:?} in {warnings:?}");
 }

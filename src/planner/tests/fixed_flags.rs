@@ -1,17 +1,12 @@
 //! Changes to the flags that a cluster's data and credentials rest on.
 
-use serde_json::{Value, json};
-
-use super::obstacles;
-use super::remedies::{mended, with};
+use super::remedies::{check_remedy, with};
 use super::rollout::settled;
+use super::*;
 use crate::hostconf::services::TOKEN_ISSUER;
 use crate::model::backup::Manifest;
 use crate::model::backup::tests::manifest;
-use crate::model::cluster::{Applied, ClusterPhase};
-use crate::model::plan::{BlockerKind, ClusterSubject, Intent};
-use crate::planner::Observed;
-use crate::planner::fixtures::{pins, plan, three_racks, three_voters};
+use crate::planner::fixtures::pins;
 
 const API: &str = "kube-apiserver";
 
@@ -21,8 +16,7 @@ fn flagged(program: &str, flags: Value) -> ClusterSubject {
 
 fn running(subject: &ClusterSubject) -> Observed {
     let mut observed = settled();
-    observed.stored.as_mut().unwrap().status.applied =
-        Some(Applied { spec: subject.spec.clone(), plan: "earlier".into() });
+    status(&mut observed).applied = Some(Applied { spec: subject.spec.clone(), plan: "earlier".into() });
     observed
 }
 
@@ -31,7 +25,7 @@ fn running(subject: &ClusterSubject) -> Observed {
 fn forfeits(subject: &ClusterSubject, observed: &Observed) -> Vec<String> {
     let plan = plan(subject, Intent::Apply, observed);
     assert_eq!(plan.blockers, []);
-    let forfeits = plan.cluster_work().unwrap().forfeits().to_vec();
+    let forfeits = work(&plan).forfeits().to_vec();
     assert!(forfeits.iter().all(|loss| plan.warning_texts().contains(loss)));
     forfeits
 }
@@ -60,11 +54,14 @@ fn what_data_and_credentials_rest_on_is_chosen_at_the_founding_and_given_up_only
         ("kubelet", "container-runtime-endpoint", "unix:///a", "unix:///b"),
     ] {
         let [one, other] = [one, other].map(|value| flagged(program, json!({flag: value})));
-        assert_eq!(obstacles(&plan(&one, Intent::Apply, &three_racks())), [], "{flag}");
+        assert_eq!(blocker_kinds(&plan(&one, Intent::Apply, &three_racks())), [], "{flag}");
         for intent in [Intent::Apply, Intent::Schedule] {
-            mended(&one, intent, &settled(), BlockerKind::FixedFlag);
+            check_remedy(&one, intent, &settled(), BlockerKind::FixedFlag);
         }
-        assert_eq!(mended(&other, Intent::Apply, &running(&one), BlockerKind::FixedFlag).spec, one.spec);
+        assert_eq!(
+            check_remedy(&other, Intent::Apply, &running(&one), BlockerKind::FixedFlag).spec,
+            one.spec
+        );
         assert_eq!(forfeits(&one, &running(&one)), [""; 0]);
         assert_eq!(forfeits(&three_voters(), &running(&one)).len(), 1, "{flag}");
     }
@@ -73,45 +70,45 @@ fn what_data_and_credentials_rest_on_is_chosen_at_the_founding_and_given_up_only
 #[test]
 fn a_prefix_changes_only_back_to_where_etcd_has_the_older_objects() {
     let moved = flagged(API, json!({"etcd-prefix": "/k8s"}));
-    mended(&moved, Intent::Apply, &settled(), BlockerKind::FixedFlag);
-    mended(&three_voters(), Intent::Apply, &running(&moved), BlockerKind::FixedFlag);
+    check_remedy(&moved, Intent::Apply, &settled(), BlockerKind::FixedFlag);
+    check_remedy(&three_voters(), Intent::Apply, &running(&moved), BlockerKind::FixedFlag);
     assert_eq!(forfeits(&three_voters(), &Observed { has_older_objects: true, ..running(&moved) }).len(), 1);
     assert_eq!(forfeits(&flagged(API, json!({"etcd-prefix": "registry/"})), &settled()), [""; 0]);
 
     let mut founding = settled();
-    founding.stored.as_mut().unwrap().status.phase = ClusterPhase::Founding;
-    mended(&moved, Intent::Apply, &founding, BlockerKind::FixedFlag);
+    status(&mut founding).phase = ClusterPhase::Founding;
+    check_remedy(&moved, Intent::Apply, &founding, BlockerKind::FixedFlag);
     let corrected = flagged(API, json!({"client-ca-file": "/own"}));
-    assert_eq!(obstacles(&plan(&corrected, Intent::Apply, &founding)), []);
+    assert_eq!(blocker_kinds(&plan(&corrected, Intent::Apply, &founding)), []);
 }
 
 #[test]
 fn a_flag_that_was_applied_and_that_no_host_ran_is_no_precedent() {
     let (moved, mut observed) = (flagged(API, json!({"etcd-prefix": "/k8s"})), settled());
-    observed
-        .stored
-        .as_mut()
-        .unwrap()
-        .status
-        .apply(Applied { spec: moved.spec.clone(), plan: "failed".into() });
-    let followed = mended(&moved, Intent::Apply, &observed, BlockerKind::FixedFlag);
+    status(&mut observed).apply(Applied { spec: moved.spec.clone(), plan: "failed".into() });
+    let followed = check_remedy(&moved, Intent::Apply, &observed, BlockerKind::FixedFlag);
     assert_eq!(forfeits(&followed, &observed), [""; 0]);
     let repair = plan(&moved, Intent::Replace, &observed);
-    assert!(!obstacles(&repair).contains(&BlockerKind::FixedFlag));
+    assert!(!blocker_kinds(&repair).contains(&BlockerKind::FixedFlag));
 }
 
 #[test]
 fn what_tokens_are_checked_against_is_widened_first_and_narrowed_later() {
     let issuers = |list: Value| flagged(API, json!({"service-account-issuer": list}));
-    let both = mended(&issuers("https://new".into()), Intent::Apply, &settled(), BlockerKind::FixedFlag);
+    let both =
+        check_remedy(&issuers("https://new".into()), Intent::Apply, &settled(), BlockerKind::FixedFlag);
     assert_eq!(both.spec, issuers(json!(["https://new", TOKEN_ISSUER])).spec);
     assert_eq!(forfeits(&both, &settled()), [""; 0]);
     assert!(forfeits(&issuers("https://new".into()), &running(&both))[0].ends_with(TOKEN_ISSUER));
-    mended(&three_voters(), Intent::Apply, &running(&both), BlockerKind::FixedFlag);
+    check_remedy(&three_voters(), Intent::Apply, &running(&both), BlockerKind::FixedFlag);
 
     for (flag, value) in [("api-audiences", "vault"), ("requestheader-allowed-names", "proxy")] {
-        let wider =
-            mended(&flagged(API, json!({flag: value})), Intent::Apply, &settled(), BlockerKind::FixedFlag);
+        let wider = check_remedy(
+            &flagged(API, json!({flag: value})),
+            Intent::Apply,
+            &settled(),
+            BlockerKind::FixedFlag,
+        );
         assert_eq!(forfeits(&wider, &settled()), [""; 0]);
         assert_eq!(forfeits(&three_voters(), &running(&wider)).len(), 1);
     }
@@ -131,7 +128,7 @@ fn a_stable_api_is_never_switched_off() {
     let apis = |switches: &str| flagged(API, json!({"runtime-config": switches}));
     for off in ["batch/v1=false", "apps/v1/deployments=0", "v1=false", "api/ga=false", "api/all=false,api/v1"]
     {
-        mended(&apis(off), Intent::Apply, &settled(), BlockerKind::FixedFlag);
+        check_remedy(&apis(off), Intent::Apply, &settled(), BlockerKind::FixedFlag);
         assert_eq!(forfeits(&three_voters(), &running(&apis(off))), [""; 0]);
     }
     for harmless in ["api/alpha=false", "api/all=false,api/ga=true", "resource.k8s.io/v1beta1"] {
@@ -152,19 +149,19 @@ fn a_cluster_is_founded_from_a_backup_under_the_backups_flags() {
         json!({"runtime-config": "resource.k8s.io/v1beta1=true"}),
     ] {
         let observed = Observed { backup: backup_under(&flagged(API, flags)), ..three_racks() };
-        mended(&plain, Intent::Bootstrap, &observed, BlockerKind::FixedFlag);
+        check_remedy(&plain, Intent::Bootstrap, &observed, BlockerKind::FixedFlag);
     }
     let observed = Observed { backup: backup_under(&three_voters()), ..three_racks() };
     let moved = with(&plain, "extraFlags.kube-apiserver.etcd-prefix", "/k8s".into());
-    mended(&moved, Intent::Bootstrap, &observed, BlockerKind::FixedFlag);
+    check_remedy(&moved, Intent::Bootstrap, &observed, BlockerKind::FixedFlag);
     let on_new_disks = with(&plain, "extraFlags.kubelet.root-dir", "/data".into());
-    assert_eq!(obstacles(&plan(&on_new_disks, Intent::Bootstrap, &observed)), []);
+    assert_eq!(blocker_kinds(&plan(&on_new_disks, Intent::Bootstrap, &observed)), []);
 }
 
 #[test]
 fn a_backup_is_restored_only_where_its_objects_would_be_served() {
     let restoring = |now: &ClusterSubject, then: &ClusterSubject| {
-        obstacles(&plan(now, Intent::Restore, &Observed { backup: backup_under(then), ..running(now) }))
+        blocker_kinds(&plan(now, Intent::Restore, &Observed { backup: backup_under(then), ..running(now) }))
     };
     let (plain, moved) = (three_voters(), flagged(API, json!({"etcd-prefix": "/k8s"})));
     assert_eq!([restoring(&plain, &moved), restoring(&moved, &plain)], [[BlockerKind::BadBackup]; 2]);

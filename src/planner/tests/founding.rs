@@ -1,23 +1,13 @@
 use std::collections::BTreeSet;
 
-use super::{edit, hold, obstacles};
-use crate::model::cluster::{Applied, Cluster, ClusterPhase, ClusterStatus};
+use super::*;
+use crate::model::cluster::Cluster;
 use crate::model::etcd::founding::{ClusterSecrets, EtcdIdentity};
-use crate::model::etcd::{EtcdReport, Member};
-use crate::model::host::machine::{
-    CONFIG_DIR, CONFIG_FILES, Contact, Facts, Service, ServiceState, Volume, program_path,
-};
-use crate::model::ids::{Digest, EtcdClusterId, MemberId, Uid};
-use crate::model::plan::{BlockerKind, Intent, Plan};
-use crate::model::program::{Program, Version};
+use crate::model::host::machine::{CONFIG_DIR, CONFIG_FILES, Service, ServiceState, Volume, program_path};
+use crate::model::ids::{Digest, MemberId};
+use crate::model::program::Version;
 use crate::model::spec::{Count, Versions};
-use crate::planner::Observed;
-use crate::planner::fixtures::{founding, id, plan, three_racks, three_voters};
 use crate::planner::membership::quorum::Membership;
-
-fn apply(observed: &Observed) -> Plan {
-    plan(&three_voters(), Intent::Apply, observed)
-}
 
 /// The cluster on `a`, `b` and `c`, as a finished bootstrap leaves it.
 pub fn built() -> Observed {
@@ -29,13 +19,8 @@ pub fn built() -> Observed {
         hold(&mut observed, name, "control-plane");
         let programs = decision.programs.values().flatten().map(|(program, pin)| program_path(*program, pin));
         let running = |program| {
-            let definition = Service {
-                program,
-                executable: String::new(),
-                arguments: vec![],
-                requires: Some("wal".into()),
-                version: None,
-            };
+            let (executable, requires) = (String::new(), Some("wal".into()));
+            let definition = Service { program, executable, arguments: vec![], requires, version: None };
             (program, ServiceState { definition, running: true, exits: 0 })
         };
         let facts = Facts {
@@ -82,6 +67,15 @@ pub fn facts<'a>(observed: &'a mut Observed, name: &str) -> &'a mut Facts {
     }
 }
 
+/// Checks that each step has its own id, and comes after all that it waits for.
+pub fn check_order(plan: &Plan) {
+    let mut seen = BTreeSet::new();
+    for step in &plan.content.steps {
+        assert!(step.after.iter().all(|earlier| seen.contains(earlier)), "{}", step.id);
+        assert!(seen.insert(&step.id), "{}", step.id);
+    }
+}
+
 /// Every step that `step` waits for, directly or not.
 pub fn ancestors(plan: &Plan, step: &str) -> BTreeSet<String> {
     let step = plan.content.steps.iter().find(|candidate| candidate.id.0 == step).unwrap();
@@ -99,23 +93,17 @@ fn nothing_starts_before_the_decision_and_nothing_serves_before_the_seal() {
         assert!(waits("etcd/b", earlier), "{earlier}");
     }
     assert!(waits("kube-apiserver/a", "seal/c") && waits("seal/c", "record-identity"));
-    assert!(
-        !waits("etcd/b", "etcd/a") && !waits("kube-scheduler/b", "kube-apiserver/a"),
-        "hosts run in parallel"
-    );
+    let in_parallel = !waits("etcd/b", "etcd/a") && !waits("kube-scheduler/b", "kube-apiserver/a");
+    assert!(in_parallel, "hosts run in parallel");
 }
 
 #[test]
 fn steps_are_unique_and_follow_what_they_wait_for() {
-    let mut seen = BTreeSet::new();
-    for step in apply(&three_racks()).content.steps {
-        assert!(step.after.iter().all(|earlier| seen.contains(earlier)), "{}", step.id);
-        assert!(seen.insert(step.id));
-    }
+    check_order(&apply(&three_racks()));
 }
 
 #[test]
-fn a_built_cluster_needs_nothing_whatever_builds_are_at_hand() {
+fn a_built_cluster_needs_nothing_whatever_binaries_are_at_hand() {
     let mut observed = built();
     observed.programs.clear();
     let plan = apply(&observed);
@@ -133,32 +121,27 @@ fn a_stopped_service_gets_work_on_its_host_only() {
 
 #[test]
 fn a_founded_cluster_is_never_founded_again() {
+    use BlockerKind::*;
     type Damage = fn(&mut Observed);
     let cases: [(Damage, &[BlockerKind]); 9] = [
-        (|p| p.stored.as_mut().unwrap().status.amendments = Some(1), &[BlockerKind::SecretsLost]),
+        (|p| status(p).amendments = Some(1), &[SecretsLost]),
         (
             |p| ["a", "b", "c"].into_iter().for_each(|name| *facts(p, name) = Facts::default()),
-            &[BlockerKind::QuorumAtRisk],
+            &[QuorumAtRisk],
         ),
-        (
-            |p| drop(p.contacts.insert(id("b"), Contact::Unreachable("silent".into()))),
-            &[BlockerKind::HostUnreachable],
-        ),
-        (|p| facts(p, "a").volume = facts(p, "b").volume.clone(), &[BlockerKind::ForeignData]),
-        (|p| p.cluster_secrets.keys_owner = None, &[BlockerKind::SecretsLost]),
-        (|p| p.cluster_secrets = ClusterSecrets::default(), &[BlockerKind::SecretsLost; 3]),
-        (|p| p.cluster_secrets.keys_owner = Some(Uid("earlier".into())), &[BlockerKind::EarlierCluster]),
-        (|p| edit(p, "a", |host| host.consumer = None), &[BlockerKind::MembershipChange]),
+        (|p| silence(p, "b"), &[HostUnreachable]),
+        (|p| facts(p, "a").volume = facts(p, "b").volume.clone(), &[ForeignData]),
+        (|p| p.cluster_secrets.keys_owner = None, &[SecretsLost]),
+        (|p| p.cluster_secrets = ClusterSecrets::default(), &[SecretsLost; 3]),
+        (|p| p.cluster_secrets.keys_owner = Some(Uid("earlier".into())), &[EarlierCluster]),
+        (|p| edit(p, "a", |host| host.consumer = None), &[MembershipChange]),
         // With the Secrets and the status both lost, the volumes still tell.
-        (
-            |p| (p.cluster_secrets, p.stored) = (ClusterSecrets::default(), None),
-            &[BlockerKind::ForeignData; 6],
-        ),
+        (|p| (p.cluster_secrets, p.stored) = (ClusterSecrets::default(), None), &[ForeignData; 6]),
     ];
     for (index, (damage, expected)) in cases.into_iter().enumerate() {
         let mut observed = built();
         damage(&mut observed);
-        assert_eq!(obstacles(&apply(&observed)), expected, "case {index}");
+        assert_eq!(blocker_kinds(&apply(&observed)), expected, "case {index}");
     }
 }
 
@@ -170,13 +153,13 @@ fn the_decision_wins_over_later_edits() {
 
     let mut edited = three_voters();
     edited.spec.versions = Some(Versions { kubernetes: Some(Version::new(1, 33, 0)), ..Versions::default() });
-    assert_eq!(obstacles(&plan(&edited, Intent::Apply, &observed)), [BlockerKind::VersionChange]);
+    assert_eq!(blocker_kinds(&plan(&edited, Intent::Apply, &observed)), [BlockerKind::VersionChange]);
 
     let (mut edited, mut founding) = (three_voters(), built());
-    (founding.cluster_secrets.identity, founding.stored.as_mut().unwrap().status.phase) =
-        (None, ClusterPhase::Founding);
+    founding.cluster_secrets.identity = None;
+    status(&mut founding).phase = ClusterPhase::Founding;
     edited.spec.roles.control_plane.active = Count::Exactly(5);
-    assert_eq!(obstacles(&plan(&edited, Intent::Apply, &founding)), [BlockerKind::MembershipChange]);
+    assert_eq!(blocker_kinds(&plan(&edited, Intent::Apply, &founding)), [BlockerKind::MembershipChange]);
 }
 
 #[test]
@@ -185,10 +168,8 @@ fn a_first_build_stops_at_what_it_did_not_put_there() {
     facts(&mut observed, "a").volume = Volume::Unmarked;
     facts(&mut observed, "b").taken_ports = vec![6443];
     observed.contacts.insert(id("c"), Contact::NoDriver);
-    assert_eq!(
-        obstacles(&apply(&observed)),
-        [BlockerKind::NoHostDriver, BlockerKind::ForeignData, BlockerKind::PortTaken]
-    );
+    let expected = [BlockerKind::NoHostDriver, BlockerKind::ForeignData, BlockerKind::PortTaken];
+    assert_eq!(blocker_kinds(&apply(&observed)), expected);
     assert!(plan(&three_voters(), Intent::Schedule, &observed).has_work(), "scheduling touches no machine");
 }
 
@@ -196,13 +177,13 @@ fn a_first_build_stops_at_what_it_did_not_put_there() {
 fn a_service_whose_record_is_damaged_is_not_started_over() {
     let mut observed = three_racks();
     facts(&mut observed, "a").unrecorded = vec![Program::Etcd];
-    assert_eq!(obstacles(&apply(&observed)), [BlockerKind::RecordDamaged]);
+    assert_eq!(blocker_kinds(&apply(&observed)), [BlockerKind::RecordDamaged]);
 }
 
 #[test]
 fn lowering_approvals_takes_the_old_number() {
     let mut observed = built();
-    observed.stored.as_mut().unwrap().status.applied.as_mut().unwrap().spec.approvals = Some(2);
+    status(&mut observed).applied.as_mut().unwrap().spec.approvals = Some(2);
     let plan = apply(&observed);
     assert_eq!((plan.content.inputs.approvals_needed, plan.content.steps.len()), (2, 1));
 }

@@ -1,15 +1,10 @@
 //! Role assignment from Kairos' configuration, where Kairos' own scheduler goes wrong (K1 to K12).
 
 use jiff::{SignedDuration, Timestamp};
-use serde_json::{Value, json};
 
-use super::files::{fleet, held, offline, picked, standing, stored, warns};
-use super::obstacles;
+use super::files::{fleet, held, offline, picked, standing, stored};
+use super::*;
 use crate::model::etcd::founding::ClusterSecrets;
-use crate::model::ids::Uid;
-use crate::model::plan::{BlockerKind, Intent, Plan};
-use crate::planner::Observed;
-use crate::planner::fixtures::{founding, plan};
 use crate::planner::membership::liveness;
 use crate::spec::convert::convert;
 
@@ -26,7 +21,7 @@ fn kairos(control_planes: u8) -> Value {
         .unwrap()
 }
 
-/// `C` is a held control plane, `S` its standby, `W` a held worker and `.` free. In lower case the host is off.
+/// `C` is a claimed control plane, `S` its standby, `W` a claimed worker and `.` free. In lower case the host is off.
 fn hosts(states: &str) -> Vec<Value> {
     let hosts = fleet(&"abcdefgh"[..states.len()]).into_iter().zip(states.chars());
     let host = |(mut host, state): (Value, char)| {
@@ -44,12 +39,8 @@ fn hosts(states: &str) -> Vec<Value> {
 fn found_on(observed: &mut Observed, names: &[&str]) {
     let mut decision = founding(names);
     decision.members.iter_mut().for_each(|member| member.host_uid = Uid::default());
-    observed.cluster_secrets = ClusterSecrets {
-        authority: None,
-        keys_owner: Some(decision.cluster_uid.clone()),
-        founding: Some(decision),
-        identity: None,
-    };
+    let (keys_owner, founding) = (Some(decision.cluster_uid.clone()), Some(decision));
+    observed.cluster_secrets = ClusterSecrets { keys_owner, founding, ..ClusterSecrets::default() };
 }
 
 /// What the engine would propose, `minutes` after it first saw the silent hosts.
@@ -79,11 +70,8 @@ fn both_ways_of_counting_control_planes_are_read() {
     ] {
         let spec =
             converted(json!({"p2p": {"auto": {"ha": ha}, "minimum_nodes": 0}})).unwrap()["spec"].clone();
-        assert_eq!(
-            (&spec["roles"]["controlPlane"]["active"], &spec["roles"]["worker"]["active"]),
-            (&json!(voters), &json!("all")),
-            "{ha}"
-        );
+        assert_eq!(spec["roles"]["controlPlane"]["active"], voters, "{ha}");
+        assert_eq!(spec["roles"]["worker"]["active"], "all", "{ha}");
         assert_eq!(spec["minimumHosts"], 2);
     }
     let config = json!({"users": [{"passwd": "hunter2"}], "p2p": {"network_token": "hunter2", "auto": {"ha": {"external_db": "hunter2"}}}});
@@ -91,8 +79,8 @@ fn both_ways_of_counting_control_planes_are_read() {
     let said = format!("{} {:?}", conversion.cluster, conversion.notes);
     assert!(
         ["p2p.network_token", "p2p.auto.ha.external_db", "users"].iter().all(|field| said.contains(field))
-            && !said.contains("hunter2")
     );
+    assert!(!said.contains("hunter2"));
 }
 
 #[test]
@@ -104,7 +92,7 @@ fn k1_the_founder_is_the_first_by_name_and_any_host_can_be_it() {
 #[test]
 fn k2_no_eligible_host_is_a_blocker_and_no_change() {
     let spec = converted(json!({"hostname": "a", "p2p": {"role": "worker", "minimum_nodes": 1}})).unwrap();
-    assert_eq!(obstacles(&offline(&spec, &hosts("."))), [BlockerKind::TooFewHosts]);
+    assert_eq!(blocker_kinds(&offline(&spec, &hosts("."))), [BlockerKind::TooFewHosts]);
 }
 
 #[test]
@@ -112,16 +100,13 @@ fn k3_a_surplus_is_reported_and_the_newcomer_is_a_worker() {
     let plan = offline(&kairos(3), &hosts("CCCC."));
     assert_eq!(picked(&plan), "a* b c E -d");
     warns(&plan, "surplus of 1 control plane host");
-    assert!(
-        converted(json!({"p2p": {"auto": {"ha": {"control_planes": 0}}}}))
-            .unwrap_err()
-            .contains("must be from 1 to 7")
-    );
+    let error = converted(json!({"p2p": {"auto": {"ha": {"control_planes": 0}}}})).unwrap_err();
+    assert!(error.contains("must be from 1 to 7"));
 }
 
 #[test]
 fn k4_only_real_control_planes_are_counted() {
-    assert_eq!(obstacles(&offline(&kairos(3), &hosts("CC"))), [BlockerKind::TooFewHosts]);
+    assert_eq!(blocker_kinds(&offline(&kairos(3), &hosts("CC"))), [BlockerKind::TooFewHosts]);
     assert!(offline(&kairos(1), &hosts("WW")).blockers[0].detail.starts_with("control plane: "));
 }
 
@@ -130,7 +115,7 @@ fn k5_a_silent_founder_never_leads_to_a_second_founding() {
     let plan =
         refill(&kairos(3), &hosts("cCC."), 60, |observed| found_on(observed, &["a", "b", "c"])).unwrap();
     assert_eq!(picked(&plan), "a* b c D");
-    assert!(plan.cluster_work().unwrap().build().is_none());
+    assert!(work(&plan).build().is_none());
     // Before anything is founded, the newcomer simply joins the other two.
     assert_eq!(picked(&refill(&kairos(3), &hosts("cCC."), 60, |_| {}).unwrap()), "b* c d -a");
 }
@@ -144,7 +129,7 @@ fn k6_every_spelling_of_a_control_plane_counts_and_a_change_of_mode_is_refused()
     }
     let (subject, mut observed) = stored(&kairos(3), &hosts("C.."));
     found_on(&mut observed, &["a"]);
-    assert_eq!(obstacles(&plan(&subject, Intent::Apply, &observed)), [BlockerKind::MembershipChange]);
+    assert_eq!(blocker_kinds(&plan(&subject, Intent::Apply, &observed)), [BlockerKind::MembershipChange]);
 }
 
 #[test]
@@ -153,11 +138,8 @@ fn k7_unknown_liveness_and_mass_silence_prune_nothing() {
     unknown[0]["status"]["poweredOn"] = Value::Null;
     unknown[1]["metadata"]["annotations"] = json!({"baremetalhost.metal3.io/paused": ""});
     assert!(!refill(&kairos(1), &unknown, 60, |_| {}).unwrap().has_work());
-    assert!(
-        refill(&kairos(1), &hosts("Cwww."), 60, |_| {})
-            .unwrap_err()
-            .contains("3 of edge's 4 hosts are silent at once")
-    );
+    let error = refill(&kairos(1), &hosts("Cwww."), 60, |_| {}).unwrap_err();
+    assert!(error.contains("3 of edge's 4 hosts are silent at once"));
 }
 
 #[test]
@@ -172,11 +154,8 @@ fn k9_every_stored_role_is_checked_once_the_grace_period_is_over() {
     let mut spec = kairos(3);
     spec["spec"]["roles"]["controlPlane"]["standby"] = 1.into();
     assert!(!refill(&spec, &hosts("CcCS"), 14, |_| {}).unwrap().has_work());
-    assert_eq!(
-        picked(&refill(&spec, &hosts("CcC.S"), 15, |_| {}).unwrap()),
-        "a* c e d? -b",
-        "the standby first"
-    );
+    let refilled = refill(&spec, &hosts("CcC.S"), 15, |_| {}).unwrap();
+    assert_eq!(picked(&refilled), "a* c e d? -b", "the standby first");
     let no_spare = refill(&spec, &hosts("CcCS"), 15, |_| {}).unwrap();
     assert_eq!((picked(&no_spare).as_str(), no_spare.is_blocked()), ("a* c d -b", false));
 
@@ -188,7 +167,7 @@ fn k9_every_stored_role_is_checked_once_the_grace_period_is_over() {
 fn k10_a_role_that_cannot_be_read_is_not_no_role() {
     let mut hosts = hosts("C.");
     hosts[0]["metadata"]["labels"]["quorate.dev/role"] = "garbled".into();
-    assert_eq!(obstacles(&offline(&kairos(1), &hosts)), [BlockerKind::HeldHostUnusable]);
+    assert_eq!(blocker_kinds(&offline(&kairos(1), &hosts)), [BlockerKind::HeldHostUnusable]);
 }
 
 #[test]
@@ -196,22 +175,20 @@ fn k11_a_fixed_role_is_never_overwritten() {
     let config = json!({"hostname": "b", "p2p": {"role": "worker", "dynamic_roles": true, "auto": {"ha": {"master_nodes": 2}}}});
     let spec = converted(config).unwrap();
     let short = offline(&spec, &hosts("C.."));
-    assert_eq!((picked(&short).as_str(), obstacles(&short)), ("a* c B", vec![BlockerKind::TooFewHosts]));
+    assert_eq!((picked(&short).as_str(), blocker_kinds(&short)), ("a* c B", vec![BlockerKind::TooFewHosts]));
     assert!(!refill(&spec, &hosts("CwCC"), 60, |_| {}).unwrap().has_work());
 }
 
 #[test]
 fn k12_the_plan_comes_first_and_warns_of_even_and_lone_control_planes() {
-    assert_eq!(obstacles(&offline(&kairos(3), &hosts(".."))), [BlockerKind::TooFewHosts]);
+    assert_eq!(blocker_kinds(&offline(&kairos(3), &hosts(".."))), [BlockerKind::TooFewHosts]);
     warns(&offline(&kairos(2), &hosts("..")), "use an odd number");
-    warns(
-        &offline(&converted(json!({"p2p": {"auto": {"ha": {"enable": true}}}})).unwrap(), &hosts("..")),
-        "survives no failure",
-    );
+    let lone = converted(json!({"p2p": {"auto": {"ha": {"enable": true}}}})).unwrap();
+    warns(&offline(&lone, &hosts("..")), "survives no failure");
 }
 
 #[test]
 fn nothing_is_scheduled_below_the_minimum_of_live_hosts() {
-    assert_eq!(obstacles(&offline(&kairos(1), &hosts(".x"))), [BlockerKind::TooFewLiveHosts]);
+    assert_eq!(blocker_kinds(&offline(&kairos(1), &hosts(".x"))), [BlockerKind::TooFewLiveHosts]);
     assert!(!offline(&kairos(1), &hosts("C")).is_blocked(), "a cluster that has begun goes on");
 }

@@ -1,11 +1,8 @@
 //! Founding log sets. M1 to M9 are the faults of MatrixOne's operator; M9 needs a server.
 
-use serde_json::{Value, json};
-
-use super::obstacles;
+use super::*;
 use crate::interop::log_set::{config_map, decision_patch, from_file, parse, stored_config, toml};
 use crate::model::log_set::{Bootstrap, LogSet, StoredConfig};
-use crate::model::plan::BlockerKind;
 use crate::planner::log_set::{bootstrap, plan};
 
 const ANNOTATION: &str = "logset.matrixorigin.io/bootstrap";
@@ -25,9 +22,9 @@ fn founded(log_set: &LogSet) -> Bootstrap {
 }
 
 #[track_caller]
-fn refused(log_set: &LogSet, obstacle: BlockerKind, why: &str) {
+fn refused(log_set: &LogSet, kind: BlockerKind, why: &str) {
     let plan = plan(log_set, None);
-    assert_eq!(obstacles(&plan), [obstacle]);
+    assert_eq!(blocker_kinds(&plan), [kind]);
     assert!(plan.blockers[0].detail.contains(why), "{}", plan.blockers[0]);
 }
 
@@ -41,14 +38,10 @@ fn the_file_and_the_annotation_are_laid_out_as_the_operators() {
          num-of-dn-shards = 1\nnum-of-log-shard-replicas = 3\nnum-of-log-shards = 1\n"
     );
     assert_eq!(toml(&founded(&of(3))), plain);
-    assert_eq!(
-        toml(&restored),
-        plain + "\n[logservice.BootstrapConfig.restore]\nfile-path = \"BACKUP://hk_data\"\n"
-    );
-    assert_eq!(
-        decision_patch(&founded(&of(1)).members)["metadata"]["annotations"][ANNOTATION],
-        r#"[{"ordinal":0,"replicaId":131072}]"#
-    );
+    let restore = "\n[logservice.BootstrapConfig.restore]\nfile-path = \"BACKUP://hk_data\"\n";
+    assert_eq!(toml(&restored), plain + restore);
+    let patch = decision_patch(&founded(&of(1)).members);
+    assert_eq!(patch["metadata"]["annotations"][ANNOTATION], r#"[{"ordinal":0,"replicaId":131072}]"#);
     assert_eq!(founded(&of(11)).members[10].member(), "131082:00000000-0000-0000-0000-00000000000a");
 }
 
@@ -71,11 +64,8 @@ fn m2_the_webhooks_defaults_are_applied() {
 #[test]
 fn m3_no_members_is_no_decision() {
     for count in [0, -1] {
-        refused(
-            &log_set(3, json!({"logShardReplicas": count}), None),
-            BlockerKind::BadLogSet,
-            "logShardReplicas",
-        );
+        let log_set = log_set(3, json!({"logShardReplicas": count}), None);
+        refused(&log_set, BlockerKind::BadLogSet, "logShardReplicas");
     }
     refused(&log_set(3, json!({"logShards": 0, "dnShards": 0}), None), BlockerKind::BadLogSet, "logShards");
 }
@@ -101,24 +91,17 @@ fn m5_the_decision_gives_the_count_too() {
     let (found, warnings) =
         bootstrap(&log_set(3, Value::Null, Some(r#"[{"ordinal":2,"replicaId":131080}]"#))).unwrap();
     let file = toml(&found);
-    assert!(
-        file.contains("[\"131080:00000000-0000-0000-0000-000000000002\"]") && file.contains("replicas = 1\n"),
-        "{file}"
-    );
-    assert_eq!(
-        warnings,
-        ["the spec asks for 3 log shard replicas, but 1 were decided, and the decision wins"]
-    );
+    assert!(file.contains("[\"131080:00000000-0000-0000-0000-000000000002\"]"), "{file}");
+    assert!(file.contains("replicas = 1\n"), "{file}");
+    let expected = "the spec asks for 3 log shard replicas, but 1 were decided, and the decision wins";
+    assert_eq!(warnings, [expected]);
 }
 
 #[test]
 fn m6_every_member_needs_a_pod() {
     for replicas in [0, 1] {
-        refused(
-            &log_set(replicas, json!({"logShardReplicas": 3}), None),
-            BlockerKind::BadLogSet,
-            "need 3 pods",
-        );
+        let log_set = log_set(replicas, json!({"logShardReplicas": 3}), None);
+        refused(&log_set, BlockerKind::BadLogSet, "need 3 pods");
     }
 }
 
@@ -144,14 +127,11 @@ fn a_config_map_that_exists_is_checked_and_left_alone() {
         let again = plan(&decided(replicas), Some(&config(1)));
         assert!(!again.is_blocked() && !again.has_work());
     }
-    assert_eq!(obstacles(&plan(&decided(3), Some(&config(3)))), [BlockerKind::ForeignData]);
+    assert_eq!(blocker_kinds(&plan(&decided(3), Some(&config(3)))), [BlockerKind::ForeignData]);
     let miscounted = StoredConfig { replicas: Some(3), ..config(1) };
-    assert_eq!(obstacles(&plan(&decided(3), Some(&miscounted))), [BlockerKind::ForeignData]);
-    assert_eq!(
-        obstacles(&plan(&of(3), Some(&config(3)))),
-        [BlockerKind::ForeignData],
-        "the decision was lost"
-    );
+    assert_eq!(blocker_kinds(&plan(&decided(3), Some(&miscounted))), [BlockerKind::ForeignData]);
+    let without_decision = plan(&of(3), Some(&config(3)));
+    assert_eq!(blocker_kinds(&without_decision), [BlockerKind::ForeignData]);
 }
 
 #[test]

@@ -1,31 +1,25 @@
 use jiff::{SignedDuration, Timestamp};
-use serde_json::json;
 
-use super::founding::{ancestors, built, facts};
-use super::{edit, hold, obstacles};
+use super::founding::{check_order, facts};
+use super::*;
+use crate::model::etcd::NO_SPACE;
 use crate::model::etcd::membership::{LeavingState, Tally};
-use crate::model::etcd::{Member, NO_SPACE};
 use crate::model::health::Health;
 use crate::model::host::STANDBY_LABEL;
-use crate::model::host::machine::{Contact, Volume};
-use crate::model::ids::{EtcdClusterId, MemberId, Uid};
-use crate::model::plan::options::PlanOptions;
-use crate::model::plan::{BlockerKind, ClusterSubject, Intent, Plan};
-use crate::model::program::Program;
-use crate::planner::Observed;
+use crate::model::host::machine::Volume;
+use crate::model::ids::MemberId;
 use crate::planner::doctor::verdict;
-use crate::planner::fixtures::{founding, host, id, plan, plan_with, subject, three_voters};
 use crate::planner::membership::liveness::{self, Trouble};
 use crate::planner::membership::quorum::{may_add, may_remove};
 use crate::render::review::quorum_steps;
 
 pub fn member<'a>(observed: &'a mut Observed, name: &str) -> &'a mut Member {
-    observed.etcd.as_mut().unwrap().report.members.iter_mut().find(|member| member.name == name).unwrap()
+    report(observed).members.iter_mut().find(|member| member.name == name).unwrap()
 }
 
 pub fn kill(observed: &mut Observed, name: &str) {
     (member(observed, name).reachable, member(observed, name).healthy) = (Some(false), Some(false));
-    observed.contacts.insert(id(name), Contact::Unreachable("silent".into()));
+    silence(observed, name);
 }
 
 fn stand_by(observed: &mut Observed, name: &str) {
@@ -34,36 +28,29 @@ fn stand_by(observed: &mut Observed, name: &str) {
 }
 
 pub fn planes(active: usize, standby: usize, cap: usize) -> ClusterSubject {
-    subject(
-        json!({"controlPlane": {"active": active, "standby": standby, "spreadBy": "rack", "maxPerDomain": cap}}),
-    )
+    let planes = json!({"active": active, "standby": standby, "spreadBy": "rack", "maxPerDomain": cap});
+    subject(json!({"controlPlane": planes}))
+}
+
+fn with_a_worker() -> ClusterSubject {
+    subject(json!({"controlPlane": {"active": 3, "spreadBy": "rack"}, "worker": {"active": 1}}))
 }
 
 fn replace(subject: &ClusterSubject, observed: &Observed, old: &str, with: Option<&str>) -> Plan {
-    let options = PlanOptions {
-        with: with.map(str::to_owned),
-        ..PlanOptions::replacing(old.split(' ').map(str::to_owned))
-    };
-    plan_with(subject, Intent::Replace, &options, observed)
+    let replacing = PlanOptions::replacing(old.split(' ').map(str::to_owned));
+    plan_with(subject, Intent::Replace, &PlanOptions { with: with.map(str::to_owned), ..replacing }, observed)
 }
 
 /// The changes of members, each of which must wait for the one before.
 fn changes(plan: &Plan) -> Vec<String> {
-    assert_eq!(obstacles(plan), [], "{:?}", plan.blockers);
+    assert_eq!(blocker_kinds(plan), [], "{:?}", plan.blockers);
     let ids = plan.content.steps.iter().map(|step| step.id.0.clone());
     let kinds = ["remove-strays", "remove-member/", "add-learner/", "promote/"];
     let changes: Vec<String> = ids.filter(|id| kinds.iter().any(|kind| id.starts_with(kind))).collect();
     assert!(changes.windows(2).all(|pair| ancestors(plan, &pair[1]).contains(&pair[0])), "{changes:?}");
     assert!(changes.iter().all(|change| ancestors(plan, change).contains("back-up-first")));
     assert!(quorum_steps(&plan.content).iter().all(|after| after.survives.is_some()));
-    let mut seen = std::collections::BTreeSet::new();
-    for step in &plan.content.steps {
-        assert!(
-            step.after.iter().all(|earlier| seen.contains(earlier)) && seen.insert(&step.id),
-            "{}",
-            step.id
-        );
-    }
+    check_order(plan);
     changes
 }
 
@@ -82,27 +69,19 @@ fn a_dead_member_leaves_first_and_no_repair_waits_for_it() {
     let on_the_dead: Vec<_> =
         ancestors(&plan, "kube-apiserver/d").into_iter().filter(|id| id.ends_with("/a")).collect();
     assert_eq!(on_the_dead, ["remove-member/a"]);
-    assert!(
-        ancestors(&plan, "promote/d").contains("seal/d")
-            && ancestors(&plan, "release-hosts").contains("retire/a")
-    );
-    assert!(
-        plan.content.inputs.is_urgent() && plan.cluster_work().unwrap().membership().unwrap().waives_backup
-    );
+    assert!(ancestors(&plan, "promote/d").contains("seal/d"));
+    assert!(ancestors(&plan, "release-hosts").contains("retire/a"));
+    assert!(plan.content.inputs.is_urgent() && work(&plan).membership().unwrap().waives_backup);
 }
 
 #[test]
 fn a_healthy_member_leaves_last_and_hands_over_first() {
     let plan = replace(&three_voters(), &built(), "b", None);
     assert_eq!(changes(&plan), ["add-learner/e", "promote/e", "remove-member/b"]);
-    assert!(
-        ancestors(&plan, "remove-member/b").contains("hand-over/b")
-            && ancestors(&plan, "reset/b").contains("remove-member/b")
-    );
+    assert!(ancestors(&plan, "remove-member/b").contains("hand-over/b"));
+    assert!(ancestors(&plan, "reset/b").contains("remove-member/b"));
     assert!(ancestors(&plan, "withdraw/b").contains("kube-apiserver/e"));
-    assert!(
-        !plan.content.inputs.is_urgent() && !plan.cluster_work().unwrap().membership().unwrap().waives_backup
-    );
+    assert!(!plan.content.inputs.is_urgent() && !work(&plan).membership().unwrap().waives_backup);
 }
 
 #[test]
@@ -128,7 +107,7 @@ fn a_standby_steps_in_only_where_the_spread_is_kept() {
 }
 
 #[test]
-fn a_spare_that_failed_preflight_is_passed_over() {
+fn a_standby_that_failed_preflight_is_passed_over() {
     let mut observed = built();
     observed.hosts.insert(id("g"), host("g", "r1").into());
     observed.contacts.insert(id("g"), observed.contacts[&id("d")].clone());
@@ -138,35 +117,27 @@ fn a_spare_that_failed_preflight_is_passed_over() {
 }
 
 #[test]
-fn with_no_spare_what_is_left_is_offered_and_each_offer_can_be_planned() {
+fn with_no_free_host_what_is_left_is_offered_and_each_offer_can_be_planned() {
     let mut observed = built();
     kill(&mut observed, "a");
     observed.lab_addresses.insert(id("a"), [127, 0, 0, 1].into());
     hold(&mut observed, "d", "worker");
-    let subject =
-        subject(json!({"controlPlane": {"active": 3, "spreadBy": "rack"}, "worker": {"active": 1}}));
+    let subject = with_a_worker();
     let blocked = replace(&subject, &observed, "a", None);
-    assert_eq!(obstacles(&blocked), [BlockerKind::TooFewHosts]);
+    assert_eq!(blocker_kinds(&blocked), [BlockerKind::TooFewHosts]);
     let commands: Vec<&str> = blocked.offers.iter().map(|offer| offer.command.as_str()).collect();
     let rest =
         ["--with a", "--with d", "--relax-spread"].map(|flag| format!("quorate replace edge a {flag}"));
-    assert_eq!(
-        (commands[0], &commands[1..]),
-        ("quorate power reboot a --hard", &rest.each_ref().map(String::as_str)[..])
-    );
-    assert!(
-        blocked.offers[3].text.ends_with("losing rack r2 would then cost quorum"),
-        "{}",
-        blocked.offers[3].text
-    );
+    assert_eq!(commands[0], "quorate power reboot a --hard");
+    assert_eq!(commands[1..], rest);
+    let relaxing = &blocked.offers[3].text;
+    assert!(relaxing.ends_with("losing rack r2 would then cost quorum"), "{relaxing}");
 
-    assert_eq!(
-        changes(&replace(&subject, &observed, "a", Some("d"))),
-        ["remove-member/a", "add-learner/d", "promote/d"]
-    );
+    let promoted = replace(&subject, &observed, "a", Some("d"));
+    assert_eq!(changes(&promoted), ["remove-member/a", "add-learner/d", "promote/d"]);
     let relaxed = PlanOptions { relax_spread: true, ..PlanOptions::replacing(["a".into()]) };
     assert_eq!(voters(&plan_with(&subject, Intent::Replace, &relaxed, &observed)), "bce");
-    assert_eq!(obstacles(&replace(&subject, &observed, "a", Some("a"))), [BlockerKind::HostUnreachable]);
+    assert_eq!(blocker_kinds(&replace(&subject, &observed, "a", Some("a"))), [BlockerKind::HostUnreachable]);
     observed.contacts.insert(id("a"), built().contacts[&id("a")].clone());
     let rebuilt = replace(&subject, &observed, "a", Some("a"));
     assert_eq!(changes(&rebuilt), ["remove-member/a", "add-learner/a", "promote/a"]);
@@ -178,34 +149,33 @@ fn a_wiped_member_only_ever_joins_and_not_without_a_quorum() {
     let mut observed = built();
     member(&mut observed, "a").healthy = Some(false);
     facts(&mut observed, "a").volume = Volume::Empty;
-    let apply = |observed: &Observed| plan(&three_voters(), Intent::Apply, observed);
     assert_eq!(changes(&apply(&observed)), ["remove-member/a", "add-learner/a", "promote/a"]);
     assert!(apply(&observed).content.steps.iter().all(|step| step.id.0 != "store-founding"));
-    assert_eq!(obstacles(&plan(&three_voters(), Intent::Bootstrap, &observed)), [BlockerKind::WouldRemove]);
+    assert_eq!(
+        blocker_kinds(&plan(&three_voters(), Intent::Bootstrap, &observed)),
+        [BlockerKind::WouldRemove]
+    );
     ["b", "c"].into_iter().for_each(|name| kill(&mut observed, name));
-    assert_eq!(obstacles(&apply(&observed))[0], BlockerKind::NoQuorum);
+    assert_eq!(blocker_kinds(&apply(&observed))[0], BlockerKind::NoQuorum);
 }
 
 #[test]
 fn it_grows_and_shrinks_one_member_at_a_time() {
     let grown = plan(&planes(5, 0, 2), Intent::Apply, &built());
     assert_eq!(changes(&grown), ["add-learner/d", "promote/d", "add-learner/e", "promote/e"]);
-    assert_eq!(obstacles(&plan(&planes(5, 0, 2), Intent::Schedule, &built())), [BlockerKind::WouldRemove]);
+    assert_eq!(
+        blocker_kinds(&plan(&planes(5, 0, 2), Intent::Schedule, &built())),
+        [BlockerKind::WouldRemove]
+    );
     let shrunk = plan(&planes(1, 1, 1), Intent::Apply, &built());
     assert_eq!(changes(&shrunk), ["remove-member/b", "remove-member/c"]);
-    assert!(
-        ["b", "c"]
-            .iter()
-            .all(|name| ancestors(&shrunk, &format!("reset/{name}"))
-                .contains(&format!("remove-member/{name}")))
-    );
+    assert!(ancestors(&shrunk, "reset/b").contains("remove-member/b"));
+    assert!(ancestors(&shrunk, "reset/c").contains("remove-member/c"));
 
     let mut observed = built();
     kill(&mut observed, "a");
-    assert_eq!(
-        changes(&plan(&planes(1, 0, 1), Intent::Apply, &observed)),
-        ["remove-member/a", "remove-member/c"]
-    );
+    let shrunk = plan(&planes(1, 0, 1), Intent::Apply, &observed);
+    assert_eq!(changes(&shrunk), ["remove-member/a", "remove-member/c"]);
 }
 
 #[test]
@@ -242,16 +212,14 @@ fn learners_that_were_left_behind_are_cleared_away() {
     hold(&mut observed, "d", "control-plane");
     let learner =
         |number, host| Member { id: Some(MemberId(number)), host, learner: true, ..Member::default() };
-    observed.etcd.as_mut().unwrap().report.members.push(learner(4, Some(id("d"))));
-    assert_eq!(changes(&plan(&three_voters(), Intent::Apply, &observed)), ["remove-member/d"]);
+    report(&mut observed).members.push(learner(4, Some(id("d"))));
+    assert_eq!(changes(&apply(&observed)), ["remove-member/d"]);
 
     let mut observed = built();
-    observed.etcd.as_mut().unwrap().report.members.push(learner(9, None));
-    assert!(!plan(&three_voters(), Intent::Apply, &observed).has_work(), "it is in nobody's way");
-    assert_eq!(
-        changes(&replace(&three_voters(), &observed, "a", None))[..2],
-        ["remove-strays", "add-learner/d"]
-    );
+    report(&mut observed).members.push(learner(9, None));
+    assert!(!apply(&observed).has_work(), "it is in nobody's way");
+    let replaced = replace(&three_voters(), &observed, "a", None);
+    assert_eq!(changes(&replaced)[..2], ["remove-strays", "add-learner/d"]);
 }
 
 #[test]
@@ -259,10 +227,10 @@ fn a_host_that_was_removed_while_down_is_reset_before_it_is_taken_again() {
     let mut observed = built();
     edit(&mut observed, "d", |host| host.removed_from = Some(Uid("uid-edge".into())));
     observed.lab_addresses.insert(id("d"), [127, 0, 0, 4].into());
-    assert_eq!(obstacles(&replace(&three_voters(), &observed, "a", None)), [BlockerKind::TooFewHosts]);
-    assert!(ancestors(&plan(&three_voters(), Intent::Apply, &observed), "free/d").contains("reset/d"));
-    observed.contacts.insert(id("d"), Contact::Unreachable("silent".into()));
-    let plan = plan(&three_voters(), Intent::Apply, &observed);
+    assert_eq!(blocker_kinds(&replace(&three_voters(), &observed, "a", None)), [BlockerKind::TooFewHosts]);
+    assert!(ancestors(&apply(&observed), "free/d").contains("reset/d"));
+    silence(&mut observed, "d");
+    let plan = apply(&observed);
     assert!(!plan.has_work() && !plan.is_blocked() && plan.warning_texts()[0].contains("still to be reset"));
 }
 
@@ -270,16 +238,14 @@ fn a_host_that_was_removed_while_down_is_reset_before_it_is_taken_again() {
 fn a_mistaken_request_says_what_is_wrong() {
     for (old, with, said) in [
         ("d", None, "d is not a host of edge"),
-        ("a", Some("b"), "b cannot take the place: it serves as control plane already"),
-        ("a", Some("z"), "z cannot take the place: there is no such host"),
-        ("a b", Some("d"), "one host cannot take several places"),
+        ("a", Some("b"), "b cannot take over: it serves as control plane already"),
+        ("a", Some("z"), "z cannot take over: there is no such host"),
+        ("a b", Some("d"), "one host cannot replace several"),
     ] {
         assert_eq!(replace(&three_voters(), &built(), old, with).blockers[0].detail, said);
     }
-    assert_eq!(
-        replace(&three_voters(), &built(), "d", None).blockers[0].remedy,
-        "Its hosts are a, b, c; see `quorate hosts`"
-    );
+    let refused = replace(&three_voters(), &built(), "d", None);
+    assert_eq!(refused.blockers[0].remedy, "Its hosts are a, b, c; see `quorate hosts`");
 }
 
 /// Makes hosts voters, as a plan does that stops right after their promotion.
@@ -295,13 +261,9 @@ pub fn add_voters(observed: &mut Observed, names: &[&str]) {
         hold(observed, name, "control-plane");
         observed.contacts.insert(id(name), built().contacts[&id("a")].clone());
         facts(observed, name).volume = Volume::Marked { marker, has_data: true };
-        let listed = Member {
-            id: Some(number),
-            host: Some(id(name)),
-            name: (*name).into(),
-            ..member(&mut built(), "a").clone()
-        };
-        observed.etcd.as_mut().unwrap().report.members.push(listed);
+        let healthy = member(&mut built(), "a").clone();
+        let listed = Member { id: Some(number), host: Some(id(name)), name: (*name).into(), ..healthy };
+        report(observed).members.push(listed);
     }
 }
 
@@ -320,10 +282,7 @@ fn of_a_surplus_the_member_that_was_withdrawn_leaves() {
         let mut observed = built();
         add_voters(&mut observed, &["d"]);
         facts(&mut observed, withdrawn).services.remove(&Program::KubeApiserver);
-        assert_eq!(
-            changes(&plan(&three_voters(), Intent::Apply, &observed)),
-            [format!("remove-member/{withdrawn}")]
-        );
+        assert_eq!(changes(&apply(&observed)), [format!("remove-member/{withdrawn}")]);
     }
 }
 
@@ -331,7 +290,7 @@ fn of_a_surplus_the_member_that_was_withdrawn_leaves() {
 fn a_growth_that_failed_neither_blocks_a_repair_nor_rides_along() {
     let mut observed = built();
     ["d", "e"].into_iter().for_each(|name| hold(&mut observed, name, "control-plane"));
-    observed.contacts.insert(id("d"), Contact::Unreachable("silent".into()));
+    silence(&mut observed, "d");
     observed.unfit.insert(id("d"), "it is silent".into());
     kill(&mut observed, "a");
     let plan = replace(&planes(5, 0, 2), &observed, "a", None);
@@ -342,22 +301,22 @@ fn a_growth_that_failed_neither_blocks_a_repair_nor_rides_along() {
 fn a_repair_that_was_left_half_done_is_still_urgent() {
     let mut observed = built();
     observed.cluster_secrets.founding.as_mut().unwrap().members.remove(0);
-    observed.etcd.as_mut().unwrap().report.members.remove(0);
-    observed.contacts.insert(id("a"), Contact::Unreachable("silent".into()));
+    report(&mut observed).members.remove(0);
+    silence(&mut observed, "a");
     let plan = replace(&three_voters(), &observed, "a", None);
     assert_eq!(changes(&plan), ["add-learner/d", "promote/d"]);
     assert!(plan.content.inputs.is_urgent());
 }
 
 #[test]
-fn with_fewer_spares_than_dead_members_as_many_are_replaced_as_can_be() {
+fn with_fewer_free_hosts_than_dead_members_as_many_are_replaced_as_can_be() {
     let mut observed = built();
     add_voters(&mut observed, &["d", "e"]);
     ["a", "b"].into_iter().for_each(|name| kill(&mut observed, name));
     let plan = replace(&planes(5, 0, 2), &observed, "a b", None);
     assert_eq!(changes(&plan), ["remove-member/a", "remove-member/b", "add-learner/f", "promote/f"]);
     observed.hosts.remove(&id("f"));
-    assert_eq!(obstacles(&replace(&planes(5, 0, 2), &observed, "a b", None)), [BlockerKind::TooFewHosts]);
+    assert_eq!(blocker_kinds(&replace(&planes(5, 0, 2), &observed, "a b", None)), [BlockerKind::TooFewHosts]);
 }
 
 #[test]
@@ -367,7 +326,7 @@ fn a_dead_member_is_trouble_after_the_grace_period_and_a_full_database_comes_bef
         |observed: &Observed| Health { etcd: observed.etcd.clone().unwrap().report, ..Health::default() };
     let healthy = health(&observed);
     kill(&mut observed, "a");
-    observed.etcd.as_mut().unwrap().report.observed_at = began + SignedDuration::from_secs(100);
+    report(&mut observed).observed_at = began + SignedDuration::from_secs(100);
     let judged = |observed: &Observed, seconds| {
         let (mut cluster, now) = (observed.stored.clone().unwrap(), health(observed).after(Some(&healthy)));
         cluster.status.etcd_cluster_id = Some(EtcdClusterId(7));
@@ -383,7 +342,7 @@ fn a_dead_member_is_trouble_after_the_grace_period_and_a_full_database_comes_bef
 }
 
 #[test]
-fn a_stored_silence_ends_when_its_host_is_heard_or_released() {
+fn a_stored_silence_ends_when_its_host_is_reached_or_released() {
     let (mut observed, now) = (built(), Timestamp::UNIX_EPOCH);
     kill(&mut observed, "a");
     let mut cluster = observed.stored.clone().unwrap();
@@ -417,12 +376,10 @@ fn it_grows_from_five_to_seven() {
 fn a_dead_worker_is_replaced_without_a_change_to_etcd() {
     let mut observed = built();
     hold(&mut observed, "d", "worker");
-    observed.contacts.insert(id("d"), Contact::Unreachable("silent".into()));
-    let subject =
-        subject(json!({"controlPlane": {"active": 3, "spreadBy": "rack"}, "worker": {"active": 1}}));
-    let plan = replace(&subject, &observed, "d", None);
-    assert_eq!(obstacles(&plan), [], "{:?}", plan.blockers);
-    let work = plan.cluster_work().unwrap();
+    silence(&mut observed, "d");
+    let plan = replace(&with_a_worker(), &observed, "d", None);
+    assert_eq!(blocker_kinds(&plan), [], "{:?}", plan.blockers);
+    let work = work(&plan);
     let taken = work.placements.iter().filter(|place| !place.held);
     assert_eq!(taken.map(|place| place.host.name.as_str()).collect::<String>(), "e");
     assert!(ancestors(&plan, "release-hosts").contains("retire/d"));
@@ -430,21 +387,15 @@ fn a_dead_worker_is_replaced_without_a_change_to_etcd() {
 }
 
 #[test]
-fn with_no_spare_the_shortfall_counts_rightly_and_the_last_worker_is_named_as_that() {
+fn with_no_free_host_the_shortfall_counts_rightly_and_the_last_worker_is_named_as_that() {
     let mut observed = built();
     kill(&mut observed, "a");
     observed.hosts.retain(|host, _| ["a", "b", "c", "d"].contains(&host.name.as_str()));
     hold(&mut observed, "d", "worker");
-    let spec = subject(json!({"controlPlane": {"active": 3, "spreadBy": "rack"}, "worker": {"active": 1}}));
-    let blocked = replace(&spec, &observed, "a", None);
+    let blocked = replace(&with_a_worker(), &observed, "a", None);
     let [blocker] = &blocked.blockers[..] else { panic!("{:?}", blocked.blockers) };
-    assert!(
-        blocker.detail.contains("2 claimed already and 0 free") && !blocker.remedy.contains("lower"),
-        "{blocker}"
-    );
-    assert!(
-        blocked.offers.iter().any(|offer| offer.text.contains("It is the only worker")),
-        "{:?}",
-        blocked.offers
-    );
+    assert!(blocker.detail.contains("2 claimed already and 0 free"), "{blocker}");
+    assert!(!blocker.remedy.contains("lower"), "{blocker}");
+    let offers = blocked.offers;
+    assert!(offers.iter().any(|offer| offer.text.contains("It is the only worker")), "{offers:?}");
 }

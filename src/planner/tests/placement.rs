@@ -1,11 +1,7 @@
-use serde_json::json;
-
 use super::files::picked;
-use super::{edit, hold, obstacles, schedule};
+use super::*;
 use crate::model::host::{Bmc, Hold, Host, HostSecrets, Lookup, NamedAddress, SecretRef};
-use crate::model::ids::Uid;
-use crate::model::plan::{BlockerKind, Reason};
-use crate::planner::fixtures::{host, id, observed, subject, three_racks, three_voters};
+use crate::model::plan::Reason;
 use crate::planner::placement::address::resolve;
 
 #[test]
@@ -16,10 +12,8 @@ fn roles_are_spread_and_the_rest_explained() {
     assert_eq!(picked(&plan), "a* b c e? D");
     let reasons: Vec<_> =
         plan.passed_over.iter().map(|entry| (entry.why.reason, entry.why.detail.as_str())).collect();
-    assert_eq!(
-        reasons,
-        [(Reason::DomainFull, "rack r3 holds c"), (Reason::NotNeeded, "every worker place is filled")]
-    );
+    let full = (Reason::DomainFull, "rack r3 holds c");
+    assert_eq!(reasons, [full, (Reason::NotNeeded, "every worker slot is filled")]);
 }
 
 #[test]
@@ -45,20 +39,18 @@ fn a_standby_goes_where_it_can_stand_in_for_anyone() {
 #[test]
 fn the_domain_limit_is_hard() {
     let plan = schedule(&three_voters(), &observed([host("a", "r1"), host("b", "r1"), host("c", "r2")]));
-    assert_eq!(obstacles(&plan), [BlockerKind::TooFewHosts]);
-    assert_eq!(
-        plan.blockers[0].detail,
-        "control plane: 3 hosts, 3 match, 3 free, in 2 racks; 3 racks needed"
-    );
+    assert_eq!(blocker_kinds(&plan), [BlockerKind::TooFewHosts]);
+    let funnel = "control plane: 3 hosts, 3 match, 3 free, in 2 racks; 3 racks needed";
+    assert_eq!(plan.blockers[0].detail, funnel);
 }
 
 #[test]
-fn held_hosts_stay_and_count_against_their_rack() {
+fn claimed_hosts_stay_and_count_against_their_rack() {
     let mut fleet = three_racks();
     hold(&mut fleet, "d", "control-plane");
     assert_eq!(picked(&schedule(&three_voters(), &fleet)), "b* c d");
     hold(&mut fleet, "a", "control-plane");
-    assert_eq!(obstacles(&schedule(&three_voters(), &fleet)), [BlockerKind::DomainOverfull]);
+    assert_eq!(blocker_kinds(&schedule(&three_voters(), &fleet)), [BlockerKind::DomainOverfull]);
     let mut fleet = three_racks();
     hold(&mut fleet, "f", "worker");
     assert_eq!(picked(&schedule(&three_voters(), &fleet)), "a* b c -f");
@@ -81,6 +73,7 @@ fn each_fault_has_its_reason_and_the_next_host_is_taken() {
     let with_bmc: Fault =
         |host| host.bmc = Some(Bmc { address: "ipmi://192.0.2.1".into(), credentials: "c".into() });
     let none = HostSecrets::default;
+    let empty_login = HostSecrets { bmc_login: Some(Lookup::Broken("is empty".into())), ..none() };
     let cases: [(Fault, HostSecrets, Reason); 9] = [
         (|host| host.hold = Some(Hold::Paused), none(), Reason::Paused),
         (|host| host.hold = Some(Hold::Deleting), none(), Reason::Deleting),
@@ -90,11 +83,7 @@ fn each_fault_has_its_reason_and_the_next_host_is_taken() {
         (|host| host.nic_addresses.clear(), none(), Reason::NoAddress),
         (|host| host.address_annotation = Some("0.0.0.0".into()), none(), Reason::NoAddress),
         (with_data, HostSecrets { network: Some(Lookup::Missing), ..none() }, Reason::NetworkData),
-        (
-            with_bmc,
-            HostSecrets { bmc_login: Some(Lookup::Broken("is empty".into())), ..none() },
-            Reason::BmcCredentials,
-        ),
+        (with_bmc, empty_login, Reason::BmcCredentials),
     ];
     for (fault, secrets, reason) in cases {
         let mut fleet = three_racks();
@@ -134,10 +123,10 @@ fn host_network_picks_among_addresses_and_nothing_else_does() {
 
 #[test]
 fn hosts_of_other_namespaces_are_not_considered() {
-    let mut stranger = host("a", "r1");
-    stranger.id.namespace = "other".into();
-    let plan = schedule(&subject(json!({"controlPlane": {"active": 1}})), &observed([stranger]));
-    assert_eq!((obstacles(&plan), plan.passed_over.len()), (vec![BlockerKind::TooFewHosts], 0));
+    let mut other = host("a", "r1");
+    other.id.namespace = "other".into();
+    let plan = schedule(&subject(json!({"controlPlane": {"active": 1}})), &observed([other]));
+    assert_eq!((blocker_kinds(&plan), plan.passed_over.len()), (vec![BlockerKind::TooFewHosts], 0));
 }
 
 #[test]

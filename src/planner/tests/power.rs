@@ -1,12 +1,10 @@
-use serde_json::{Value, json};
-
+use super::*;
 use crate::interop::metal3::host;
 use crate::interop::metal3::power::settings;
-use crate::model::etcd::{EtcdReport, Member};
 use crate::model::host::power::PowerAction::{Off, On, Reboot};
-use crate::model::host::power::{PowerAction, PowerRequest, PowerWork, Route};
+use crate::model::host::power::{PowerAction, PowerRequest, Route};
 use crate::model::ids::{HostId, is_object_name};
-use crate::model::plan::{BlockerKind, Plan, Subject, Work};
+use crate::model::plan::{Subject, Work};
 use crate::planner::membership::quorum::{Membership, Stopping, may_stop};
 use crate::planner::power::{Switchable, plan};
 
@@ -23,14 +21,9 @@ fn membership(members: &str) -> Membership {
         learner: letter == 'l',
         ..Member::default()
     };
-    Membership {
-        report: EtcdReport {
-            members: members.char_indices().map(member).collect(),
-            listed: true,
-            ..EtcdReport::default()
-        },
-        leaving: members.match_indices('g').map(|(index, _)| id(index)).collect(),
-    }
+    let leaving = members.match_indices('g').map(|(index, _)| id(index)).collect();
+    let members = members.char_indices().map(member).collect();
+    Membership { report: EtcdReport { members, listed: true, ..EtcdReport::default() }, leaving }
 }
 
 #[test]
@@ -48,11 +41,8 @@ fn a_voter_stops_only_if_a_majority_is_known_to_stay() {
         ("hhhdd", Some(QuorumAtRisk)),
         ("hhu", Some(QuorumUnknown)),
     ] {
-        assert_eq!(
-            may_stop(&id(0), &membership(members)).err().map(|blocker| blocker.reason),
-            refusal,
-            "{members}"
-        );
+        let blocker = may_stop(&id(0), &membership(members)).err();
+        assert_eq!(blocker.map(|blocker| blocker.reason), refusal, "{members}");
     }
     assert_eq!(may_stop(&id(0), &membership("lhd")), Ok(Stopping::NotAVoter));
     assert_eq!(may_stop(&id(0), &membership("hl")), Ok(Stopping::Lone));
@@ -71,12 +61,8 @@ fn planned(action: PowerAction, changes: &[(&str, Value)], members: Option<&str>
     changes.iter().for_each(|(path, value)| *object.pointer_mut(path).unwrap() = value.clone());
     let seen =
         Switchable { host: host::parse(&object), settings: settings(&object), in_lab: false, cluster: None };
-    plan(
-        &PowerRequest { host: id(0), action, hard: false },
-        &seen,
-        seen.reported(),
-        members.map(membership).as_ref(),
-    )
+    let request = PowerRequest { host: id(0), action, hard: false };
+    plan(&request, &seen, seen.reported(), members.map(membership).as_ref())
 }
 
 #[test]
@@ -91,7 +77,7 @@ fn what_a_stored_host_forbids() {
         (On, vec![], Ok(0)),
         (On, off(), Ok(1)),
         (Off, off(), Ok(0)),
-        // Off for now, but Metal3 is about to put that right.
+        // Off for now, but Metal3 is about to fix that.
         (Off, vec![("/status/poweredOn", json!(false))], Ok(1)),
         (On, vec![annotated("reboot.metal3.io/quorate")], Ok(1)),
         (On, [off(), vec![state("available"), ("/spec/image", Value::Null)]].concat(), Ok(1)),
@@ -114,14 +100,12 @@ fn what_a_stored_host_forbids() {
     let lagging = planned(Off, &[("/status/poweredOn", json!(false))], Some("hhd"));
     assert_eq!(lagging.blockers[0].reason, QuorumAtRisk);
     let detached = planned(Off, &[annotated("baremetalhost.metal3.io/detached")], None);
-    assert!(matches!(
-        detached.content.inputs.work,
-        Work::Power { work: PowerWork { route: Some(Route::Bmc { .. }), .. }, .. }
-    ));
+    let Work::Power { work, .. } = detached.content.inputs.work else { panic!("not a plan for power") };
+    assert!(matches!(work.route, Some(Route::Bmc { .. })));
 }
 
 #[test]
-fn only_a_lone_member_or_a_strangers_host_is_disruptive_and_health_is_not_in_the_digest() {
+fn only_a_lone_member_or_another_owners_host_is_disruptive_and_health_is_not_in_the_digest() {
     let disruptive = |plan: Plan| plan.content.inputs.is_disruptive();
     let claimed = [("/spec/consumerRef", json!({"kind": "Metal3Machine", "name": "theirs"}))];
     assert!(disruptive(planned(Reboot, &[], Some("h"))) && disruptive(planned(Off, &claimed, None)));

@@ -2,24 +2,16 @@
 
 use std::net::IpAddr;
 
-use serde_json::json;
-
-use super::founding::{ancestors, built};
-use super::{components, edit, hold, obstacles};
-use crate::model::host::machine::{Contact, Facts};
+use super::{components, *};
 use crate::model::host::system::{Package, Runtime, System};
 use crate::model::host::user_data_name;
 use crate::model::plan::build::Provisioning;
-use crate::model::plan::options::PlanOptions;
-use crate::model::plan::{BlockerKind, ClusterSubject, Intent, Plan};
-use crate::model::program::{Architecture, Program};
-use crate::planner::Observed;
+use crate::model::program::Architecture;
 use crate::planner::cluster::build;
-use crate::planner::fixtures::{founding, host, id, observed, plan, plan_with, subject};
 
 const KEY: &str = "ssh-ed25519 SHA256:abc";
 
-/// Sound hosts `a` to `e`.
+/// Healthy hosts `a` to `e`.
 pub fn rack() -> Observed {
     let names = ["a", "b", "c", "d", "e"];
     let mut observed = observed(names.map(|name| host(name, "r1")));
@@ -37,18 +29,14 @@ pub fn rack() -> Observed {
             addresses: vec![("eno1".into(), format!("{address}/24").parse().unwrap())],
             ..System::default()
         };
-        observed
-            .contacts
-            .insert(id(name), Contact::Seen(Facts { system: Some(system.into()), ..Facts::default() }));
+        let facts = Facts { system: Some(system.into()), ..Facts::default() };
+        observed.contacts.insert(id(name), Contact::Seen(facts));
     }
     observed
 }
 
 fn system<'a>(observed: &'a mut Observed, name: &str) -> &'a mut System {
-    match observed.contacts.get_mut(&id(name)) {
-        Some(Contact::Seen(Facts { system: Some(system), .. })) => system,
-        other => panic!("{other:?}"),
-    }
+    super::founding::facts(observed, name).system.as_mut().unwrap()
 }
 
 pub fn cluster(workers: usize) -> ClusterSubject {
@@ -70,10 +58,8 @@ pub fn pin(observed: &mut Observed, name: &str, role: &str) {
 pub fn founded_on_the_rack(subject: &ClusterSubject) -> Observed {
     let (mut observed, voters) = (built(), subject.spec.roles.control_plane.count(false));
     let mut real = rack();
-    let (founding, identity) = (
-        observed.cluster_secrets.founding.as_mut().unwrap(),
-        observed.cluster_secrets.identity.as_mut().unwrap(),
-    );
+    let founding = observed.cluster_secrets.founding.as_mut().unwrap();
+    let identity = observed.cluster_secrets.identity.as_mut().unwrap();
     founding.members.truncate(voters);
     identity.members.retain(|host, _| founding.member(host).is_some());
     observed.etcd.as_mut().unwrap().report.members.truncate(voters);
@@ -82,13 +68,11 @@ pub fn founded_on_the_rack(subject: &ClusterSubject) -> Observed {
         pin(&mut real, &member.host.name, "control-plane");
         let Contact::Seen(facts) = observed.contacts[&member.host].clone() else { panic!("it was not seen") };
         let system = Some(system(&mut real, &member.host.name).clone().into());
-        real.contacts.insert(
-            member.host.clone(),
-            Contact::Seen(Facts { system, owner: subject.uid.clone(), ..facts }),
-        );
+        let facts = Facts { system, owner: subject.uid.clone(), ..facts };
+        real.contacts.insert(member.host.clone(), Contact::Seen(facts));
     }
     founding.layout = Some(subject.spec.setup.layout(founding.members[0].address));
-    observed.stored.as_mut().unwrap().status.applied.as_mut().unwrap().spec = subject.spec.clone();
+    status(&mut observed).applied.as_mut().unwrap().spec = subject.spec.clone();
     Observed { hosts: real.hosts, contacts: real.contacts, ..observed }
 }
 
@@ -98,36 +82,25 @@ fn ids(plan: &Plan) -> Vec<&str> {
 
 #[test]
 fn every_change_to_a_host_follows_its_check_and_no_worker_holds_up_another_host() {
-    let plan = components::with(
-        plan(&cluster(2), Intent::Apply, &rack()),
-        &json!([]),
-        components::on_real_hosts(),
-        Default::default(),
-    );
+    let plan = plan(&cluster(2), Intent::Apply, &rack());
+    let plan = components::with(plan, &json!([]), components::on_real_hosts(), Default::default());
     for step in &plan.content.steps {
-        let (earlier, own) =
-            (ancestors(&plan, &step.id.0), step.action.info().host.map(|host| host.name.as_str()));
-        if let Some(name) = own.filter(|_| !step.id.0.starts_with("check/") && !step.id.0.starts_with("pin/"))
+        let id = step.id.0.as_str();
+        let (earlier, own) = (ancestors(&plan, id), step.action.info().host.map(|host| host.name.as_str()));
+        if let Some(name) = own
+            && !id.starts_with("check/")
+            && !id.starts_with("pin/")
         {
-            assert!(
-                earlier.contains(&format!("check/{name}")) && earlier.contains(&format!("pin/{name}")),
-                "{}",
-                step.id
-            );
+            assert!(earlier.contains(&format!("check/{name}")), "{id}");
+            assert!(earlier.contains(&format!("pin/{name}")), "{id}");
         }
         for worker in ["d", "e"].into_iter().filter(|worker| own != Some(worker)) {
-            assert!(
-                !earlier.iter().any(|id| id.ends_with(&format!("/{worker}"))),
-                "{} waits for {worker}",
-                step.id
-            );
+            assert!(!earlier.iter().any(|id| id.ends_with(&format!("/{worker}"))), "{id} waits for {worker}");
         }
     }
-    assert!(
-        ["keepalived/c", "containerd/d", "install/d", "deploy/kubelet-bootstrap"]
-            .iter()
-            .all(|step| ancestors(&plan, "join/d").contains(*step))
-    );
+    for step in ["keepalived/c", "containerd/d", "install/d", "deploy/kubelet-bootstrap"] {
+        assert!(ancestors(&plan, "join/d").contains(step), "{step}");
+    }
 }
 
 #[test]
@@ -139,18 +112,16 @@ fn a_bad_worker_is_left_out_but_a_changed_key_or_a_bad_control_plane_blocks() {
     };
     let partial = with(&|observed| system(observed, "d").clock_offset = i64::MIN);
     assert!(ids(&partial).contains(&"join/e") && !ids(&partial).iter().any(|id| id.ends_with("/d")));
-    assert_eq!(partial.cluster_work().unwrap().left_out, [id("d")].into());
+    assert_eq!(work(&partial).left_out, [id("d")].into());
     let damaged = with(&|observed| super::founding::facts(observed, "d").unrecorded = vec![Program::Kubelet]);
-    assert_eq!((obstacles(&damaged), &damaged.cluster_work().unwrap().left_out), (vec![], &[id("d")].into()));
+    assert_eq!((blocker_kinds(&damaged), &work(&damaged).left_out), (vec![], &[id("d")].into()));
 
     let changed = Contact::KeyChanged { shown: None, is_pinned: true };
-    assert_eq!(
-        obstacles(&with(&|observed| drop(observed.contacts.insert(id("d"), changed.clone())))),
-        [BlockerKind::HostKeyChanged]
-    );
+    let rekeyed = with(&|observed| drop(observed.contacts.insert(id("d"), changed.clone())));
+    assert_eq!(blocker_kinds(&rekeyed), [BlockerKind::HostKeyChanged]);
     let both =
         with(&|observed| ["a", "d"].into_iter().for_each(|name| system(observed, name).has_systemd = false));
-    assert_eq!(obstacles(&both), [BlockerKind::UnsupportedHost; 2]);
+    assert_eq!(blocker_kinds(&both), [BlockerKind::UnsupportedHost; 2]);
 }
 
 #[test]
@@ -159,35 +130,28 @@ fn the_digest_covers_the_host_key_and_not_what_merely_varies() {
     let mut observed = rack();
     (system(&mut observed, "a").clock_offset, system(&mut observed, "b").fsync_micros) = (60, Some(50_000));
     assert_eq!(digest(&observed), digest(&rack()));
-    assert!(
-        plan(&cluster(0), Intent::Apply, &observed)
-            .warning_texts()
-            .iter()
-            .any(|line| line.contains("50 ms on b"))
-    );
+    warns(&plan(&cluster(0), Intent::Apply, &observed), "50 ms on b");
     system(&mut observed, "a").host_key = "ssh-ed25519 SHA256:other".parse().ok();
     assert_ne!(digest(&observed), digest(&rack()));
 }
 
 #[test]
-fn each_architecture_gets_only_the_programs_of_its_roles() {
+fn each_architecture_gets_only_the_binaries_of_its_roles() {
     let mut observed = rack();
     for (name, machine) in [("a", "x86_64"), ("b", "x86_64"), ("c", "x86_64"), ("d", "aarch64")] {
         system(&mut observed, name).machine = machine.into();
     }
     let work = plan(&cluster(1), Intent::Apply, &observed).cluster_work().cloned().unwrap();
     let uploads = build::uploads(work.build().unwrap(), &work.placements);
-    assert_eq!(
-        (uploads[&Architecture::Amd64].len(), &uploads[&Architecture::Arm64]),
-        (7, &Program::NODE.into())
-    );
+    assert_eq!(uploads[&Architecture::Amd64].len(), 7);
+    assert_eq!(uploads[&Architecture::Arm64], Program::NODE.into());
 }
 
 #[test]
 fn only_an_available_host_with_no_image_is_ever_given_one() {
     let (mut observed, mut subject) = (rack(), subject(json!({"controlPlane": {"active": 1}})));
     subject.spec.setup.image = serde_json::from_value(json!({"url": "oci://images.example/os"})).unwrap();
-    assert_eq!(obstacles(&plan(&subject, Intent::Apply, &observed)), [BlockerKind::TooFewHosts]);
+    assert_eq!(blocker_kinds(&plan(&subject, Intent::Apply, &observed)), [BlockerKind::TooFewHosts]);
     observed.contacts.insert(id("a"), Contact::Blank);
     let mut provisioning = |state: &str, has_image, pinned| {
         if pinned {
@@ -219,24 +183,17 @@ fn a_host_is_reset_before_it_is_released_and_erased_only_if_quorate_installed_it
     edit(&mut observed, "a", |host| host.user_data = Some(user_data_name(&host.id)));
     let [destroy, deprovision] =
         [Intent::Destroy, Intent::Deprovision].map(|intent| plan(&cluster(0), intent, &observed));
-    assert_eq!(
-        ids(&destroy),
-        ["delete-cluster", "reset/a", "reset/b", "release-hosts", "retire-secrets", "remove-finalizer"]
-    );
-    assert_eq!(
-        Vec::from_iter(ancestors(&destroy, "release-hosts")),
-        ["delete-cluster", "reset/a", "reset/b"]
-    );
-    assert_eq!(Vec::from_iter(deprovision.cluster_work().unwrap().wiped_hosts()), [&id("a")]);
+    let before = ["delete-cluster", "reset/a", "reset/b"];
+    assert_eq!(ids(&destroy), [before, ["release-hosts", "retire-secrets", "remove-finalizer"]].concat());
+    assert_eq!(Vec::from_iter(ancestors(&destroy, "release-hosts")), before);
+    assert_eq!(Vec::from_iter(work(&deprovision).wiped_hosts()), [&id("a")]);
     assert_eq!(destroy.content.inputs.confirmation().as_deref(), Some("edge"));
 }
 
 #[test]
 fn a_host_that_cannot_be_reset_leaves_only_if_it_is_abandoned_by_name() {
     let foreign = |observed: &mut Observed| system(observed, "a").has_other_kubelet = true;
-    let silent = |observed: &mut Observed| {
-        drop(observed.contacts.insert(id("a"), Contact::Unreachable("denied".into())))
-    };
+    let silent = |observed: &mut Observed| silence(observed, "a");
     let unpinned = |observed: &mut Observed| drop(observed.contacts.remove(&id("a")));
     for damage in [foreign as fn(&mut Observed), silent, unpinned] {
         let mut observed = rack();
@@ -264,7 +221,7 @@ fn a_worker_is_not_drained_while_its_replacement_cannot_join() {
     subject.spec.exclude = vec!["d".into()];
     assert!(ancestors(&plan(&subject, Intent::Apply, &observed), "drain/d").contains("join/e"));
     system(&mut observed, "e").has_systemd = false;
-    assert_eq!(obstacles(&plan(&subject, Intent::Apply, &observed)), [BlockerKind::UnsupportedHost]);
+    assert_eq!(blocker_kinds(&plan(&subject, Intent::Apply, &observed)), [BlockerKind::UnsupportedHost]);
 }
 
 #[test]
@@ -272,13 +229,11 @@ fn a_daemon_set_is_judged_only_when_every_node_has_joined() {
     let spec = json!({"template": {"spec": {"containers": []}}});
     let agent =
         json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": "agent"}, "spec": spec});
-    let (plan, listed) =
-        (plan(&cluster(2), Intent::Apply, &rack()), json!([{"name": "agent", "objects": [agent]}]));
+    let listed = json!([{"name": "agent", "objects": [agent]}]);
+    let plan = plan(&cluster(2), Intent::Apply, &rack());
     let plan = components::with(plan, &listed, components::on_real_hosts(), Default::default());
-    assert_eq!(
-        ["deploy/agent", "await/agent"].map(|step| ancestors(&plan, step).contains("join/e")),
-        [false, true]
-    );
+    assert!(!ancestors(&plan, "deploy/agent").contains("join/e"));
+    assert!(ancestors(&plan, "await/agent").contains("join/e"));
 }
 
 #[test]
@@ -289,7 +244,7 @@ fn a_new_cluster_is_warned_of_old_versions_and_the_date_changes_no_digest() {
     let says = |plan: &Plan, text: &str| plan.warning_texts().iter().any(|warning| warning.contains(text));
     assert!(says(&after, "Kubernetes 1.34.3 is past its end of life") && !says(&before, "end of life"));
     assert!(says(&before, "etcd 3.5.32 has a denial of service"));
-    assert_eq!((before.content.digest(), obstacles(&after)), (after.content.digest(), vec![]));
+    assert_eq!((before.content.digest(), blocker_kinds(&after)), (after.content.digest(), vec![]));
 
     let mut newer = cluster(1);
     newer.spec.versions = serde_json::from_value(json!({"kubernetes": "1.99.0"})).unwrap();

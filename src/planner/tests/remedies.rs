@@ -1,19 +1,13 @@
 //! Blockers about versions, the endpoint and the layout, and the edits that their remedies spell out.
 
 use regex::Regex;
-use serde_json::{Value, json};
 
-use super::obstacles;
 use super::real_hosts::{cluster, founded_on_the_rack, rack};
 use super::rollout::settled;
+use super::*;
 use crate::model::backup::Manifest;
 use crate::model::backup::tests::manifest;
-use crate::model::cluster::ClusterPhase;
-use crate::model::host::machine::Contact;
-use crate::model::plan::{BlockerKind, ClusterSubject, Intent};
-use crate::model::program::{Product, Program};
-use crate::planner::Observed;
-use crate::planner::fixtures::{plan, three_voters};
+use crate::model::program::Product;
 use crate::spec;
 
 /// The subject with a field set, or with null removed. The result must be a spec that people may write.
@@ -47,7 +41,7 @@ fn follow(subject: &ClusterSubject, remedy: &str) -> ClusterSubject {
 
 /// Checks that the plan is blocked for this reason, and no longer once its remedies are followed.
 #[track_caller]
-pub fn mended(
+pub fn check_remedy(
     subject: &ClusterSubject,
     intent: Intent,
     observed: &Observed,
@@ -80,15 +74,15 @@ fn wanting(product: &str, version: &str) -> ClusterSubject {
 #[test]
 fn each_version_that_is_refused_names_one_that_is_taken() {
     for (product, version) in [("kubernetes", "1.33.4"), ("kubernetes", "1.36.5"), ("etcd", "3.7.1")] {
-        mended(&wanting(product, version), Intent::Apply, &settled(), BlockerKind::VersionChange);
+        check_remedy(&wanting(product, version), Intent::Apply, &settled(), BlockerKind::VersionChange);
     }
     let mut old = settled();
     pin_at(&mut old, |program| program.product() == Product::Etcd, "3.5.16");
-    mended(&wanting("etcd", "3.6.5"), Intent::Apply, &old, BlockerKind::VersionChange);
+    check_remedy(&wanting("etcd", "3.6.5"), Intent::Apply, &old, BlockerKind::VersionChange);
 
     let mut founding = settled();
-    founding.stored.as_mut().unwrap().status.phase = ClusterPhase::Founding;
-    mended(&wanting("kubernetes", "1.34.4"), Intent::Apply, &founding, BlockerKind::VersionChange);
+    status(&mut founding).phase = ClusterPhase::Founding;
+    check_remedy(&wanting("kubernetes", "1.34.4"), Intent::Apply, &founding, BlockerKind::VersionChange);
 }
 
 #[test]
@@ -96,8 +90,12 @@ fn an_upgrade_that_the_api_servers_have_taken_is_finished_and_neither_undone_nor
     let mut halfway = settled();
     pin_at(&mut halfway, |program| program == Program::KubeApiserver, "1.35.8");
     for version in ["1.34.3", "1.36.5"] {
-        let followed =
-            mended(&wanting("kubernetes", version), Intent::Apply, &halfway, BlockerKind::VersionChange);
+        let followed = check_remedy(
+            &wanting("kubernetes", version),
+            Intent::Apply,
+            &halfway,
+            BlockerKind::VersionChange,
+        );
         assert_eq!(followed.spec, wanting("kubernetes", "1.35.8").spec);
     }
 }
@@ -108,7 +106,7 @@ fn bootstrap_points_to_apply_only_for_an_upgrade_that_apply_makes() {
         |subject: &ClusterSubject| plan(subject, Intent::Bootstrap, &settled()).blockers.remove(0).remedy;
     let next = wanting("kubernetes", "1.35.8");
     assert_eq!(remedy(&next), "Use `quorate apply edge`");
-    assert_eq!(obstacles(&plan(&next, Intent::Apply, &settled())), []);
+    assert_eq!(blocker_kinds(&plan(&next, Intent::Apply, &settled())), []);
     // The stored spec, which a name stands for, does not have the file's version.
     assert_eq!(remedy(&ClusterSubject { from_file: true, ..next }), "Use `quorate apply -f FILE`");
     assert!(remedy(&wanting("kubernetes", "1.36.5")).starts_with("Set versions.kubernetes to 1.35."));
@@ -122,7 +120,7 @@ fn a_changed_layout_is_given_back_field_by_field() {
         ("endpoint.port", json!(8443)),
         ("network", json!({"podRange": "10.0.0.0/16", "serviceRange": "10.1.0.0/16", "podNetwork": "none"})),
     ] {
-        mended(&with(&subject, field, value), Intent::Apply, &observed, BlockerKind::LayoutChange);
+        check_remedy(&with(&subject, field, value), Intent::Apply, &observed, BlockerKind::LayoutChange);
     }
 }
 
@@ -133,18 +131,17 @@ fn control_planes_with_no_endpoint_are_given_one_before_the_founding_and_stay_on
     assert_eq!(blocker.reason, BlockerKind::NoEndpoint);
     for (field, value) in [("endpoint.virtualAddress", "192.0.2.100"), ("endpoint.balancer", "api.example")] {
         assert!(blocker.remedy.contains(field));
-        assert_eq!(obstacles(&plan(&with(&several, field, value.into()), Intent::Apply, &rack())), []);
+        assert_eq!(blocker_kinds(&plan(&with(&several, field, value.into()), Intent::Apply, &rack())), []);
     }
 
     let lone = founded_on_the_rack(&with(&several, "roles.controlPlane.active", 1.into()));
     let with_endpoint = with(&several, "endpoint.virtualAddress", "192.0.2.100".into());
     let blocker = plan(&with_endpoint, Intent::Apply, &lone).blockers.remove(0);
     assert_eq!(follow(&with_endpoint, &blocker.remedy).spec, several.spec);
-    mended(&several, Intent::Apply, &lone, BlockerKind::NoEndpoint);
+    check_remedy(&several, Intent::Apply, &lone, BlockerKind::NoEndpoint);
 
-    assert!(
-        plan(&several, Intent::Apply, &lone).blockers[0].remedy.contains("found a cluster from a backup")
-    );
+    let blocker = plan(&several, Intent::Apply, &lone).blockers.remove(0);
+    assert!(blocker.remedy.contains("found a cluster from a backup"));
     let (founding, spec) =
         (lone.cluster_secrets.founding.unwrap(), lone.stored.unwrap().status.applied.unwrap().spec);
     let (programs, layout) = (founding.programs, founding.layout);
@@ -152,5 +149,5 @@ fn control_planes_with_no_endpoint_are_given_one_before_the_founding_and_stay_on
     let anew = with(&with_endpoint, "restoreFrom", "last".into());
     let founded_anew = plan(&anew, Intent::Bootstrap, &Observed { backup, ..rack() });
     assert_eq!(founded_anew.blockers, []);
-    assert!(founded_anew.cluster_work().unwrap().restore().is_some());
+    assert!(work(&founded_anew).restore().is_some());
 }

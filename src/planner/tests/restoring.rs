@@ -1,12 +1,8 @@
-use super::founding::{ancestors, built};
 use super::membership::{add_voters, kill, member, planes};
-use super::obstacles;
-use crate::model::ids::EtcdClusterId;
-use crate::model::plan::options::PlanOptions;
+use super::*;
+use crate::model::backup::Manifest;
+use crate::model::backup::tests::manifest;
 use crate::model::plan::restore::Source;
-use crate::model::plan::{BlockerKind, Intent, Plan};
-use crate::planner::Observed;
-use crate::planner::fixtures::{id, plan, plan_with, three_voters};
 
 fn lose_quorum(observed: &mut Observed, dead: &[&str]) -> PlanOptions {
     dead.iter().for_each(|name| kill(observed, name));
@@ -17,8 +13,8 @@ fn lose_quorum(observed: &mut Observed, dead: &[&str]) -> PlanOptions {
 }
 
 fn survivor(plan: &Plan) -> &str {
-    assert_eq!(obstacles(plan), [], "{:?}", plan.blockers);
-    match &plan.cluster_work().unwrap().restore().unwrap().source {
+    assert_eq!(blocker_kinds(plan), [], "{:?}", plan.blockers);
+    match &work(plan).restore().unwrap().source {
         Source::Survivor(host) => &host.name,
         Source::Backup(_) => panic!("it restores a backup"),
     }
@@ -28,7 +24,7 @@ fn survivor(plan: &Plan) -> &str {
 fn the_latest_survivor_goes_on_and_the_others_keep_their_data_until_its_own_is_staged() {
     let mut observed = built();
     add_voters(&mut observed, &["d", "e"]);
-    assert_eq!(obstacles(&plan(&planes(5, 0, 2), Intent::Recover, &observed)), [BlockerKind::HasQuorum]);
+    assert_eq!(blocker_kinds(&plan(&planes(5, 0, 2), Intent::Recover, &observed)), [BlockerKind::HasQuorum]);
     let options = lose_quorum(&mut observed, &["a", "b", "c"]);
     member(&mut observed, "e").applied = Some(6);
     let plan = plan_with(&planes(5, 0, 2), Intent::Recover, &options, &observed);
@@ -44,7 +40,7 @@ fn an_etcd_whose_certificates_have_expired_is_renewed_and_not_recovered() {
     let options = lose_quorum(&mut observed, &["a", "b"]);
     member(&mut observed, "c").certificate_expired = true;
     let plan = plan_with(&three_voters(), Intent::Recover, &options, &observed);
-    assert_eq!(obstacles(&plan), [BlockerKind::QuorumUnknown]);
+    assert_eq!(blocker_kinds(&plan), [BlockerKind::QuorumUnknown]);
     assert_eq!(plan.blockers[0].remedy, "Run `quorate certs renew edge`");
 }
 
@@ -65,17 +61,16 @@ fn a_recovery_that_stopped_before_its_swap_can_be_planned_again() {
     (founding.incarnation, founding.restored, founding.amendments) = (2, true, 1);
     (observed.cluster_secrets.identity, observed.etcd) = (None, None);
     assert_eq!(survivor(&plan_with(&three_voters(), Intent::Recover, &options, &observed)), "c");
-    assert!(plan(&three_voters(), Intent::Apply, &observed).blockers[0].detail.contains("was not finished"));
+    assert!(apply(&observed).blockers[0].detail.contains("was not finished"));
 }
 
 #[test]
 fn a_cluster_from_a_backup_is_not_restored_again_because_its_identity_was_lost() {
     let mut observed = built();
     observed.cluster_secrets.founding.as_mut().unwrap().restored = true;
-    observed.stored.as_mut().unwrap().status.etcd_cluster_id = Some(EtcdClusterId(7));
+    status(&mut observed).etcd_cluster_id = Some(EtcdClusterId(7));
     observed.cluster_secrets.identity = None;
     let authority = observed.cluster_secrets.authority.unwrap();
-    observed.backup =
-        Some(crate::model::backup::Manifest { authority, ..crate::model::backup::tests::manifest("one") });
-    assert_eq!(obstacles(&plan(&three_voters(), Intent::Apply, &observed)), [BlockerKind::SecretsLost]);
+    observed.backup = Some(Manifest { authority, ..manifest("one") });
+    assert_eq!(blocker_kinds(&apply(&observed)), [BlockerKind::SecretsLost]);
 }

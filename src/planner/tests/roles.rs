@@ -1,13 +1,10 @@
 //! Pins, exclusions, hardware, releases, shortfalls and the what-if.
 
-use serde_json::{Value, json};
-
 use super::files::{
     bare_metal, cluster, fleet, held, observed_of, offline, picked, standing, stored, subject_of,
 };
-use super::obstacles;
-use crate::model::plan::{BlockerKind, Cover, Intent};
-use crate::planner::fixtures::plan;
+use super::*;
+use crate::model::plan::Cover;
 use crate::planner::placement::unread;
 
 fn roles(control_plane: Value, worker: Value) -> Value {
@@ -17,17 +14,14 @@ fn roles(control_plane: Value, worker: Value) -> Value {
 #[test]
 fn the_smallest_hardware_that_fits_is_taken_and_hardware_data_wins() {
     let mut hosts = fleet("abcde");
-    for (host, (cpus, arch)) in
-        hosts.iter_mut().zip([(64, "x86_64"), (4, "x86_64"), (8, "aarch64"), (2, "x86_64")])
-    {
+    let processors = [(64, "x86_64"), (4, "x86_64"), (8, "aarch64"), (2, "x86_64")];
+    for (host, (cpus, arch)) in hosts.iter_mut().zip(processors) {
         host["status"]["hardware"]["cpu"] = json!({"count": cpus, "arch": arch});
     }
     let hardware = json!({"cpu": {"count": 16, "arch": "x86_64"}, "nics": [{"ip": "192.0.2.4"}]});
     hosts.push(json!({"kind": "HardwareData", "metadata": {"name": "d"}, "spec": {"hardware": hardware}}));
-    let plan = offline(
-        &roles(json!({"active": 1, "hardware": {"cpus": 8, "architecture": "amd64"}}), Value::Null),
-        &hosts,
-    );
+    let needs = json!({"cpus": 8, "architecture": "amd64"});
+    let plan = offline(&roles(json!({"active": 1, "hardware": needs}), Value::Null), &hosts);
     assert_eq!(picked(&plan), "d*");
     assert_eq!(standing(&plan, "b"), "not selected: has 4 CPUs, and 8 are needed");
     assert_eq!(standing(&plan, "c"), "not selected: is arm64, not amd64");
@@ -52,7 +46,7 @@ fn pins_beat_the_selector_and_exclusions_beat_a_claim() {
 
     for pinned in ["a", "absent"] {
         let plan = offline(&roles(json!({"active": 1}), json!({"active": 1, "hosts": [pinned]})), &hosts);
-        assert_eq!(obstacles(&plan), [BlockerKind::PinnedHostUnusable]);
+        assert_eq!(blocker_kinds(&plan), [BlockerKind::PinnedHostUnusable]);
     }
 }
 
@@ -76,14 +70,12 @@ fn a_lower_count_releases_from_the_fullest_domain_and_bootstrap_will_not() {
     assert_eq!(picked(&offline(&lowered(1), &hosts)), "a* B E C? -d", "one is kept as the new standby");
 
     let (subject, mut observed) = stored(&lowered(0), &hosts);
-    assert_eq!(obstacles(&plan(&subject, Intent::Bootstrap, &observed)), [BlockerKind::WouldRemove]);
+    assert_eq!(blocker_kinds(&plan(&subject, Intent::Bootstrap, &observed)), [BlockerKind::WouldRemove]);
     observed.stored.as_mut().unwrap().deleting = true;
     let deletion = plan(&subject, Intent::Apply, &observed);
     assert_eq!(picked(&deletion), "-a -b -c -d -e");
-    assert_eq!(
-        deletion.content.steps.iter().map(|step| step.id.0.as_str()).collect::<Vec<_>>(),
-        ["release-hosts", "remove-finalizer"]
-    );
+    let ids = Vec::from_iter(deletion.content.steps.iter().map(|step| &step.id.0));
+    assert_eq!(ids, ["release-hosts", "remove-finalizer"]);
 }
 
 #[test]
@@ -101,17 +93,15 @@ fn a_shortfall_is_a_funnel_with_the_smallest_changes() {
     assert_eq!(blocker.detail, "control plane: 40 hosts, 12 match, 9 free, in 2 racks; 3 racks needed");
     assert_eq!(
         blocker.remedy,
-        "Add 1 free host matching class=control where a rack has room, or mend h00, h01, h02, \
+        "Add 1 free host matching class=control where a rack has room, or fix h00, h01, h02, \
          or raise roles.controlPlane.maxPerDomain to 2, or lower roles.controlPlane.active to 2"
     );
-    assert!(
-        offline(&roles(control(7), Value::Null), &hosts).blockers[0].remedy.contains("maxPerDomain to 4")
-    );
+    let seven = offline(&roles(control(7), Value::Null), &hosts);
+    assert!(seven.blockers[0].remedy.contains("maxPerDomain to 4"));
     let greedy = offline(&roles(control(1), json!({"active": 37})), &hosts);
-    assert_eq!(
-        greedy.blockers[0].detail,
-        "worker: 40 hosts, 40 match, 37 free; 37 needed, but the other role needs some of the same hosts"
-    );
+    let funnel =
+        "worker: 40 hosts, 40 match, 37 free; 37 needed, but the other role needs some of the same hosts";
+    assert_eq!(greedy.blockers[0].detail, funnel);
 }
 
 #[test]
@@ -121,17 +111,11 @@ fn the_what_if_tells_quorum_and_cover_for_each_domain() {
             racks.iter().enumerate().map(|(n, rack)| bare_metal(&format!("h{n}"), rack)).collect();
         let spec =
             roles(json!({"active": 3, "standby": 1, "spreadBy": "rack", "maxPerDomain": cap}), Value::Null);
-        offline(&spec, &hosts)
-            .losses
-            .iter()
-            .map(|loss| (loss.quorum_survives, loss.standby))
-            .collect::<Vec<_>>()
+        Vec::from_iter(offline(&spec, &hosts).losses.iter().map(|loss| (loss.quorum_survives, loss.standby)))
     };
     assert_eq!(losses(&["r1", "r2", "r3", "r4"], 1), [(true, Cover::Covers); 3]);
-    assert_eq!(
-        losses(&["r1", "r2", "r3", "r1"], 1),
-        [(true, Cover::None), (true, Cover::OverLimit), (true, Cover::OverLimit)]
-    );
+    let over_limit = (true, Cover::OverLimit);
+    assert_eq!(losses(&["r1", "r2", "r3", "r1"], 1), [(true, Cover::None), over_limit, over_limit]);
     assert_eq!(losses(&["r1", "r2", "r1", "r2"], 2), [(false, Cover::None), (true, Cover::None)]);
 }
 
@@ -150,10 +134,8 @@ fn the_wrong_interface_is_never_advertised() {
             addresses.iter().map(|ip| json!({"name": "nic", "ip": ip})).collect();
     }
     let on = |network: Value, active| {
-        offline(
-            &cluster(json!({"roles": {"controlPlane": {"active": active}}, "hostNetwork": network})),
-            &hosts,
-        )
+        let spec = json!({"roles": {"controlPlane": {"active": active}}, "hostNetwork": network});
+        offline(&cluster(spec), &hosts)
     };
     let addresses = |plan: &crate::model::plan::Plan| {
         plan.placements().iter().map(|place| place.address.unwrap().to_string()).collect::<Vec<_>>()
@@ -161,10 +143,8 @@ fn the_wrong_interface_is_never_advertised() {
 
     assert!(standing(&on(Value::Null, 1), "a").ends_with("set hostNetwork"));
     let plan = on("192.0.2.0/24".into(), 3);
-    assert_eq!(
-        (addresses(&plan), obstacles(&plan)),
-        (vec!["192.0.2.1".to_owned()], vec![BlockerKind::TooFewHosts])
-    );
+    assert_eq!(addresses(&plan), ["192.0.2.1"]);
+    assert_eq!(blocker_kinds(&plan), [BlockerKind::TooFewHosts]);
     assert!(standing(&plan, "b").starts_with("unable to schedule: has 192.0.2.2, 192.0.2.250"));
     assert_eq!(standing(&plan, "d"), "unable to schedule: shares 192.0.2.3 with c");
     assert_eq!(addresses(&on("2001:db8::/64".into(), 2)), ["2001:db8::3", "2001:db8::4"]);
@@ -184,10 +164,8 @@ fn in_a_large_fleet_only_the_secrets_that_matter_are_read_and_in_few_rounds() {
     }
     objects.push(json!({"kind": "Secret", "metadata": {"name": "login"}, "stringData": {"username": "u", "password": "p"}}));
     let mut observed = observed_of(&objects);
-    let (all, subject) = (
-        std::mem::take(&mut observed.secrets),
-        subject_of(&roles(json!({"active": 3}), Value::Null), &observed),
-    );
+    let all = std::mem::take(&mut observed.secrets);
+    let subject = subject_of(&roles(json!({"active": 3}), Value::Null), &observed);
     let mut rounds = 0;
     let settled = loop {
         let so_far = plan(&subject, Intent::Schedule, &observed);
@@ -205,18 +183,12 @@ fn in_a_large_fleet_only_the_secrets_that_matter_are_read_and_in_few_rounds() {
 }
 
 #[test]
-fn a_pin_takes_an_open_place_before_it_displaces_a_held_host() {
-    let hosts = [
-        held(bare_metal("a", "r1"), "control-plane", false),
-        bare_metal("b", "r2"),
-        bare_metal("c", "r3"),
-        bare_metal("p", "r1"),
-    ];
+fn a_pin_takes_an_open_slot_before_it_displaces_a_claimed_host() {
+    let claimed = held(bare_metal("a", "r1"), "control-plane", false);
+    let hosts = [claimed, bare_metal("b", "r2"), bare_metal("c", "r3"), bare_metal("p", "r1")];
     let pinned = |active, standby, cap| {
-        roles(
-            json!({"active": active, "standby": standby, "spreadBy": "rack", "maxPerDomain": cap, "hosts": ["p"]}),
-            Value::Null,
-        )
+        let role = json!({"active": active, "standby": standby, "spreadBy": "rack", "maxPerDomain": cap, "hosts": ["p"]});
+        roles(role, Value::Null)
     };
     assert_eq!(picked(&offline(&pinned(3, 1, 1), &hosts)), "a* b c p?");
     assert_eq!(picked(&offline(&pinned(1, 1, 2), &hosts)), "a* p?");
@@ -236,5 +208,5 @@ fn a_broken_standby_does_not_step_in() {
     hosts[1]["status"]["errorMessage"] = "fan".into();
     let plan = offline(&spec, &hosts);
     assert_eq!(picked(&plan), "n* s? -c");
-    super::files::warns(&plan, "s is held but broken: error: fan");
+    super::files::warns(&plan, "s is claimed but broken: error: fan");
 }

@@ -1,32 +1,19 @@
 use std::path::Path;
 
-use serde_json::json;
-
-use super::founding::built;
-use super::{hold, obstacles};
+use super::founding::facts;
+use super::*;
 use crate::hostconf::services::ControlPlane;
 use crate::hostconf::unit;
 use crate::model::host::installed::Installed;
-use crate::model::host::machine::{Contact, Facts};
-use crate::model::ids::{Digest, EtcdClusterId};
+use crate::model::ids::{Digest, HostId};
 use crate::model::plan::rollout::{Cause, HostRollout, HostTarget, Rollout};
 use crate::model::plan::step::{Action, RolloutStep};
-use crate::model::plan::{BlockerKind, ClusterSubject, Intent, Plan};
-use crate::model::program::{Architecture, Pin, Product, Program, Version};
+use crate::model::program::{Architecture, Pin, Product, Version};
 use crate::model::spec::{Role, Versions};
-use crate::planner::Observed;
-use crate::planner::fixtures::{address, id, plan, subject, three_voters};
 use crate::planner::rollout::{self, skew};
 
 fn version(text: &str) -> Version {
     text.parse().unwrap()
-}
-
-fn facts<'a>(observed: &'a mut Observed, name: &str) -> &'a mut Facts {
-    let Some(Contact::Seen(facts)) = observed.contacts.get_mut(&id(name)) else {
-        panic!("{name} was not seen")
-    };
-    facts
 }
 
 /// The built cluster, with every unit as the spec has it.
@@ -46,25 +33,22 @@ pub fn settled() -> Observed {
     observed
 }
 
-fn upgrade(observed: &mut Observed, mut subject: ClusterSubject, etcd: &str, kubernetes: &str) -> Plan {
+fn upgrade(observed: &mut Observed, etcd: &str, kubernetes: &str) -> Plan {
+    upgrade_of(three_voters(), observed, etcd, kubernetes)
+}
+
+fn upgrade_of(mut subject: ClusterSubject, observed: &mut Observed, etcd: &str, kubernetes: &str) -> Plan {
     let versions =
         Versions { etcd: Some(version(etcd)), kubernetes: Some(version(kubernetes)), ..Versions::default() };
     subject.spec.versions = Some(versions);
     let pin = |program: Program| {
-        (
-            program,
-            Pin {
-                version: versions.of(program.product()).unwrap(),
-                sha256: Digest::of(format!("new {program}").as_bytes()),
-            },
-        )
+        let sha256 = Digest::of(format!("new {program}").as_bytes());
+        (program, Pin { version: versions.of(program.product()).unwrap(), sha256 })
     };
-    let outdated =
-        rollout::outdated(&subject.spec, &observed.cluster_secrets.founding.as_ref().unwrap().programs);
-    observed.upgraded = outdated
-        .into_iter()
-        .map(|(architecture, all)| (architecture, all.into_iter().map(pin).collect()))
-        .collect();
+    observed.upgraded.clear();
+    for (architecture, all) in rollout::outdated(&subject.spec, &observed.founding().unwrap().programs) {
+        observed.upgraded.insert(architecture, all.into_iter().map(pin).collect());
+    }
     plan(&subject, Intent::Apply, observed)
 }
 
@@ -78,8 +62,8 @@ fn set_health(observed: &mut Observed, index: usize, healthy: bool) {
 
 #[test]
 fn an_upgrade_stages_and_backs_up_and_then_restarts_one_thing_at_a_time() {
-    assert!(!plan(&three_voters(), Intent::Apply, &settled()).has_work());
-    let plan = upgrade(&mut settled(), three_voters(), "3.6.5", "1.34.4");
+    assert!(!apply(&settled()).has_work());
+    let plan = upgrade(&mut settled(), "3.6.5", "1.34.4");
     assert_eq!(
         ids(&plan),
         "record-spec find-programs stage/a stage/b stage/c back-up-first roll-etcd/a roll-etcd/b roll-etcd/c roll-leader \
@@ -87,7 +71,7 @@ fn an_upgrade_stages_and_backs_up_and_then_restarts_one_thing_at_a_time() {
          scheduler/a scheduler/b scheduler/c record-roll"
     );
     let steps = &plan.content.steps;
-    assert_eq!(steps[5].after.len(), 4, "the backup waits for every host's builds");
+    assert_eq!(steps[5].after.len(), 4, "the backup waits for every host's binaries");
     assert!(steps[5..].windows(2).all(|pair| pair[1].after == [pair[0].id.clone()]));
     let etcd = &plan.content.inputs.rollout().unwrap().hosts[&id("a")].causes[&Program::Etcd];
     assert_eq!(
@@ -115,84 +99,53 @@ fn a_minor_is_never_skipped_and_the_remedy_is_the_path() {
         (Product::Etcd, "3.5.16", "3.5.32", "3.6.5", "back to 3.5.32"),
         (Product::Etcd, "3.5.32", "3.5.32", "3.6.5", ""),
     ] {
-        let said = skew::hop(product, version(oldest), version(newest), version(to))
-            .err()
-            .map(|blocker| blocker.remedy);
-        assert!(
-            said.as_ref().map_or(remedy.is_empty(), |said| !remedy.is_empty() && said.contains(remedy)),
-            "{oldest} {to}: {said:?}"
-        );
+        match skew::hop(product, version(oldest), version(newest), version(to)) {
+            Ok(()) => assert_eq!(remedy, "", "{oldest} {to}"),
+            Err(said) => assert!(!remedy.is_empty() && said.remedy.contains(remedy), "{oldest} {to}: {said}"),
+        }
     }
-    assert_eq!(
-        obstacles(&upgrade(&mut settled(), three_voters(), "3.5.31", "1.34.3")),
-        [BlockerKind::VersionChange]
-    );
+    assert_eq!(blocker_kinds(&upgrade(&mut settled(), "3.5.31", "1.34.3")), [BlockerKind::VersionChange]);
 
     // The pin has moved, and one member has not.
     let mut observed = settled();
     facts(&mut observed, "c").services.get_mut(&Program::Etcd).unwrap().definition.version =
         Some(version("3.4.23"));
-    assert_eq!(
-        obstacles(&upgrade(&mut observed, three_voters(), "3.6.5", "1.34.3")),
-        [BlockerKind::VersionChange]
-    );
+    assert_eq!(blocker_kinds(&upgrade(&mut observed, "3.6.5", "1.34.3")), [BlockerKind::VersionChange]);
 }
 
 #[test]
 fn a_member_that_is_down_goes_first_and_no_restart_costs_the_quorum() {
     let mut observed = settled();
     set_health(&mut observed, 2, false);
-    assert!(
-        ids(&upgrade(&mut observed, three_voters(), "3.5.33", "1.34.3"))
-            .contains("roll-etcd/c roll-etcd/a roll-etcd/b")
-    );
+    let plan = upgrade(&mut observed, "3.5.33", "1.34.3");
+    assert!(ids(&plan).contains("roll-etcd/c roll-etcd/a roll-etcd/b"));
 
-    observed
-        .installed
-        .get_mut(&id("a"))
-        .unwrap()
-        .texts
-        .get_mut(&unit::lab_path(Program::Etcd))
-        .unwrap()
-        .push('#');
-    assert_eq!(
-        obstacles(&upgrade(&mut observed, three_voters(), "3.5.32", "1.34.3")),
-        [BlockerKind::QuorumAtRisk]
-    );
+    let texts = &mut observed.installed.get_mut(&id("a")).unwrap().texts;
+    texts.get_mut(&unit::lab_path(Program::Etcd)).unwrap().push('#');
+    assert_eq!(blocker_kinds(&upgrade(&mut observed, "3.5.32", "1.34.3")), [BlockerKind::QuorumAtRisk]);
     observed.etcd = None;
-    assert_eq!(
-        obstacles(&upgrade(&mut observed, three_voters(), "3.5.33", "1.34.3")),
-        [BlockerKind::QuorumUnknown]
-    );
+    assert_eq!(blocker_kinds(&upgrade(&mut observed, "3.5.33", "1.34.3")), [BlockerKind::QuorumUnknown]);
 }
 
 #[test]
-fn a_roll_waits_for_a_cluster_that_is_whole() {
+fn a_rollout_waits_for_a_cluster_that_is_whole() {
     let mut observed = settled();
     facts(&mut observed, "b").services.get_mut(&Program::KubeScheduler).unwrap().running = false;
-    let plan = upgrade(&mut observed, three_voters(), "3.5.33", "1.34.3");
-    let work = plan.cluster_work().unwrap();
+    let plan = upgrade(&mut observed, "3.5.33", "1.34.3");
+    let work = work(&plan);
     assert!(work.rollout_waits() && work.rollout().is_none() && work.build().is_some());
-    assert!(
-        !plan
-            .content
-            .steps
-            .iter()
-            .any(|step| matches!(step.action, Action::Rollout(RolloutStep::Restart { .. })))
-    );
+    let mut actions = plan.content.steps.iter().map(|step| &step.action);
+    assert!(!actions.any(|action| matches!(action, Action::Rollout(RolloutStep::Restart { .. }))));
 }
 
 #[test]
-fn a_member_that_a_cancelled_roll_left_broken_is_rolled_and_not_built() {
+fn a_member_that_a_cancelled_rollout_left_broken_is_restarted_and_not_built() {
     let mut observed = settled();
     let left = facts(&mut observed, "b");
     left.services.get_mut(&Program::KubeApiserver).unwrap().running = false;
     left.files.insert("etc/kubernetes/rolling/etcd/%unit".into());
     set_health(&mut observed, 1, false);
-    assert_eq!(
-        ids(&plan(&three_voters(), Intent::Apply, &observed)),
-        "record-spec back-up-first roll-etcd/b record-roll"
-    );
+    assert_eq!(ids(&apply(&observed)), "record-spec back-up-first roll-etcd/b record-roll");
 }
 
 #[test]
@@ -202,11 +155,11 @@ fn members_that_are_all_ahead_of_their_pin_go_on_and_never_back() {
         let etcd = &mut facts(&mut observed, name).services.get_mut(&Program::Etcd).unwrap().definition;
         (etcd.version, etcd.executable) = (Some(version("3.6.5")), "/opt/quorate/bin/newer/etcd".into());
     }
-    assert_eq!(obstacles(&plan(&three_voters(), Intent::Apply, &observed)), [BlockerKind::VersionChange]);
-    // Before any build is chosen, as when the engine asks whether to choose some.
+    assert_eq!(blocker_kinds(&apply(&observed)), [BlockerKind::VersionChange]);
+    // Before any binary is chosen, as when the engine asks whether to choose some.
     let mut ahead = three_voters();
     ahead.spec.versions = Some(Versions { etcd: Some(version("3.6.5")), ..Versions::default() });
-    assert_eq!(obstacles(&plan(&ahead, Intent::Apply, &observed)), []);
+    assert_eq!(blocker_kinds(&plan(&ahead, Intent::Apply, &observed)), []);
 }
 
 #[test]
@@ -221,7 +174,7 @@ fn a_standby_is_staged_and_nothing_on_it_is_started() {
     facts(&mut observed, "d").files = builds;
     observed.installed.insert(id("d"), Installed::default());
     let spec = subject(json!({"controlPlane": {"active": 3, "standby": 1, "spreadBy": "rack"}}));
-    let plan = upgrade(&mut observed, spec, "3.5.33", "1.34.3");
+    let plan = upgrade_of(spec, &mut observed, "3.5.33", "1.34.3");
     let own = plan.content.steps.iter().filter(|step| step.action.info().host == Some(&id("d")));
     assert_eq!(Vec::from_iter(own.map(|step| &step.id.0)), ["stage/d"]);
 }
@@ -230,37 +183,20 @@ fn a_standby_is_staged_and_nothing_on_it_is_started() {
 fn a_batch_is_a_tenth_of_the_workers_and_never_spans_domains() {
     let asked =
         subject(json!({"controlPlane": {"active": 1}, "worker": {"active": 9, "maxUnavailable": 4}})).spec;
-    assert_eq!(
-        [0, 1, 10, 11, 25, 5000].map(|workers| rollout::batch(&three_voters().spec, workers)),
-        [1, 1, 1, 2, 3, 32]
-    );
+    let batches = [0, 1, 10, 11, 25, 5000].map(|workers| rollout::batch(&three_voters().spec, workers));
+    assert_eq!(batches, [1, 1, 1, 2, 3, 32]);
     assert_eq!(rollout::batch(&asked, 9), 4);
 
     let work = |(name, role, domain): (&str, Role, &str)| {
         let target =
             HostTarget { host_uid: Default::default(), address: address(name), role, domain: domain.into() };
         let causes = [(Program::Kubelet, vec![Cause::Unfinished])].into();
-        (
-            id(name),
-            HostRollout {
-                preparation: Default::default(),
-                target,
-                architecture: Architecture::NATIVE,
-                stages: Default::default(),
-                down: false,
-                drains: true,
-                verifies: false,
-                causes,
-            },
-        )
+        (id(name), HostRollout { drains: true, ..HostRollout::new(target, Architecture::NATIVE, causes) })
     };
     let workers = [("a", "r2"), ("b", "r1"), ("c", "r2"), ("d", "r2"), ("e", "r1")]
         .map(|(name, rack)| (name, Role::Worker, rack));
-    let hosts = workers
-        .into_iter()
-        .chain(["y", "z"].map(|name| (name, Role::ControlPlane, "r1")))
-        .map(work)
-        .collect();
+    let control_planes = ["y", "z"].map(|name| (name, Role::ControlPlane, "r1"));
+    let hosts = workers.into_iter().chain(control_planes).map(work).collect();
     let rollout = Rollout {
         forfeits: Vec::new(),
         runtimes: Default::default(),
@@ -271,9 +207,6 @@ fn a_batch_is_a_tenth_of_the_workers_and_never_spans_domains() {
         batch: 2,
         hosts,
     };
-    let batches = rollout
-        .batches()
-        .into_iter()
-        .map(|hosts| String::from_iter(hosts.iter().map(|host| host.name.as_str())));
-    assert_eq!(Vec::from_iter(batches), ["y", "z", "be", "ac", "d"]);
+    let names = |hosts: &Vec<&HostId>| String::from_iter(hosts.iter().map(|host| host.name.as_str()));
+    assert_eq!(Vec::from_iter(rollout.batches().iter().map(names)), ["y", "z", "be", "ac", "d"]);
 }

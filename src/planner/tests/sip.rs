@@ -1,14 +1,10 @@
 //! SIP's own test cases, and the faults of its scheduler (S1 to S21). Those that need an API server
 //! (S10, S12 and S20) are in the system tests.
 
-use serde_json::{Value, json};
-
-use super::files::{observed_of, offline, picked, standing, subject_of, warns};
-use super::obstacles;
+use super::files::{observed_of, offline, picked, standing, subject_of};
+use super::*;
 use crate::interop::metal3::host::claim_patch;
 use crate::model::host::Lookup;
-use crate::model::plan::{BlockerKind, Intent, Plan};
-use crate::planner::fixtures::{address, id, plan};
 use crate::spec::spec_file;
 
 /// A host and its two Secrets.
@@ -96,18 +92,14 @@ fn mistakes(spec: &Value) -> String {
 fn upstream_1_to_3_labelled_hosts_are_not_free() {
     let mut nodes = nodes(7);
     let all = schedule(&sip(1, 0, "host"), &nodes);
-    assert_eq!(
-        all.explanations().map(|(id, _)| id.name.as_str()).collect::<Vec<_>>(),
-        ["h1", "h2", "h3", "h4", "h5", "h6", "h7"]
-    );
+    let explained = Vec::from_iter(all.explanations().map(|(id, _)| id.name.as_str()));
+    assert_eq!(explained, ["h1", "h2", "h3", "h4", "h5", "h6", "h7"]);
     nodes[..2].iter_mut().for_each(|node| *node = node.clone().labelled("other"));
     let plan = schedule(&sip(5, 0, "host"), &nodes);
-    assert_eq!(
-        (picked(&plan).as_str(), standing(&plan, "h1").as_str()),
-        ("h3* h4 h5 h6 h7", "not selected: claimed by SIPCluster other")
-    );
+    assert_eq!(picked(&plan), "h3* h4 h5 h6 h7");
+    assert_eq!(standing(&plan, "h1"), "not selected: claimed by SIPCluster other");
     nodes.iter_mut().for_each(|node| *node = node.clone().labelled("other"));
-    assert_eq!(obstacles(&schedule(&sip(1, 0, "host"), &nodes)), [BlockerKind::TooFewHosts]);
+    assert_eq!(blocker_kinds(&schedule(&sip(1, 0, "host"), &nodes)), [BlockerKind::TooFewHosts]);
 }
 
 #[test]
@@ -125,24 +117,19 @@ fn upstream_4_to_6_addresses_come_from_json_or_yaml_by_network_id() {
 
 #[test]
 fn upstream_7_to_12_and_s6_a_host_with_bad_secrets_is_passed_over_with_its_reason() {
-    let unable = |why| format!("unable to schedule: {why}");
-    assert_eq!(
-        why_not(|node| node.host["spec"]["bmc"]["credentialsName"] = "gone".into()),
-        unable("BMC Secret gone is missing")
+    let unable =
+        |change: fn(&mut Node), why| assert_eq!(why_not(change), format!("unable to schedule: {why}"));
+    unable(|node| node.host["spec"]["bmc"]["credentialsName"] = "gone".into(), "BMC Secret gone is missing");
+    unable(|node| node.login["stringData"] = json!({"foo": "bar"}), "BMC Secret h1-bmc has no username");
+    unable(
+        |node| node.host["spec"]["networkData"]["name"] = "gone".into(),
+        "network data Secret gone is missing",
     );
-    assert_eq!(
-        why_not(|node| node.login["stringData"] = json!({"foo": "bar"})),
-        unable("BMC Secret h1-bmc has no username")
+    unable(
+        |node| node.network["stringData"] = json!({"foo": "bar"}),
+        "network data Secret h1-net has no networkData key",
     );
-    assert_eq!(
-        why_not(|node| node.host["spec"]["networkData"]["name"] = "gone".into()),
-        unable("network data Secret gone is missing")
-    );
-    assert_eq!(
-        why_not(|node| node.network["stringData"] = json!({"foo": "bar"})),
-        unable("network data Secret h1-net has no networkData key")
-    );
-    assert_eq!(why_not(|node| node.host["spec"]["networkData"] = Value::Null), unable("has no networkData"));
+    unable(|node| node.host["spec"]["networkData"] = Value::Null, "has no networkData");
     // Case 11: hosts that were dealt with before need no Secrets now.
     let settled = offline(&sip(1, 0, "host"), &[node("h1", "control", "r").labelled("sub").host]);
     assert!(!settled.is_blocked() && settled.placements()[0].held);
@@ -162,10 +149,9 @@ fn upstream_controller_cases() {
         let mut nodes: Vec<Node> = (0..controls + workers)
             .map(|n| node(&format!("n{n}"), if n < controls { "control" } else { "worker" }, "r6"))
             .collect();
-        nodes
-            .iter_mut()
-            .filter(|_| one_domain)
-            .for_each(|node| node.host["metadata"]["labels"]["host"] = "same".into());
+        if one_domain {
+            nodes.iter_mut().for_each(|node| node.host["metadata"]["labels"]["host"] = "same".into());
+        }
         let plan = schedule(&sip(wanted.0, wanted.1, key), &nodes);
         assert_eq!(plan.blockers.iter().map(|blocker| blocker.detail.as_str()).collect::<String>(), short);
         assert_eq!(plan.has_work(), short.is_empty());
@@ -181,10 +167,8 @@ fn standbys_take_a_topology_value_too_and_shared_addresses_only_warn() {
         node(name, "control", rack).networks(json!([{"id": "oam", "ip_address": "192.0.2.139"}]))
     };
     let plan = schedule(&spec, &[same("h1", "r1"), same("h2", "r1"), same("h3", "r2")]);
-    assert_eq!(
-        (picked(&plan).as_str(), standing(&plan, "h2").as_str()),
-        ("h1* h3?", "not selected: rack r1 holds h1")
-    );
+    assert_eq!(picked(&plan), "h1* h3?");
+    assert_eq!(standing(&plan, "h2"), "not selected: rack r1 holds h1");
     warns(&plan, "h1, h3 share the address 192.0.2.139");
     warns(&plan, "no status");
 }
@@ -206,15 +190,13 @@ fn s2_a_surplus_claims_nothing_and_spares_the_host_in_use() {
 }
 
 #[test]
-fn s3_and_s4_a_domain_is_used_up_by_a_held_host_and_not_by_a_rejected_one() {
-    let (first, rest) =
-        (node("h1", "control", "r1"), [node("h2", "control", "r1"), node("h3", "control", "r2")]);
-    assert_eq!(
-        picked(&schedule(&sip(2, 0, "rack"), &[&[first.clone().labelled("sub")][..], &rest].concat())),
-        "h1* h3"
-    );
+fn s3_and_s4_a_domain_is_used_up_by_a_claimed_host_and_not_by_a_rejected_one() {
+    let [first, second, third] =
+        [("h1", "r1"), ("h2", "r1"), ("h3", "r2")].map(|(name, rack)| node(name, "control", rack));
+    let nodes = [first.clone().labelled("sub"), second.clone(), third];
+    assert_eq!(picked(&schedule(&sip(2, 0, "rack"), &nodes)), "h1* h3");
     let broken = first.with(|node| node.host["spec"]["networkData"] = Value::Null);
-    assert_eq!(picked(&schedule(&sip(1, 0, "rack"), &[broken, rest[0].clone()])), "h2*");
+    assert_eq!(picked(&schedule(&sip(1, 0, "rack"), &[broken, second])), "h2*");
 }
 
 #[test]
@@ -237,10 +219,8 @@ fn s7_every_service_needs_its_address() {
 
 #[test]
 fn s8_dhcp_is_no_address_and_a_prefix_is_stripped() {
-    assert_eq!(
-        why_not(|node| *node = node.clone().networks(json!([{"id": "oam", "type": "ipv4_dhcp"}]))),
-        "unable to schedule: no address on oam"
-    );
+    let dhcp = json!([{"id": "oam", "type": "ipv4_dhcp"}]);
+    assert_eq!(why_not(|node| *node = node.clone().networks(dhcp)), "unable to schedule: no address on oam");
     let cidr = [node("h1", "control", "r").networks(json!([{"id": "oam", "ip_address": "192.0.2.5/24"}]))];
     assert_eq!(schedule(&sip(1, 0, "rack"), &cidr).placements()[0].address, "192.0.2.5".parse().ok());
 }
@@ -257,7 +237,7 @@ fn s9_hosts_are_told_apart_by_namespace() {
     let nodes = [within("ns1", "r1"), within("ns2", "r2")];
     let plan = schedule(&sip(2, 0, "rack"), &nodes);
     assert_eq!(
-        plan.placements().iter().map(|place| place.host.to_string()).collect::<Vec<_>>(),
+        Vec::from_iter(plan.placements().iter().map(|place| place.host.to_string())),
         ["ns1/h", "ns2/h"]
     );
     assert_eq!(picked(&schedule(&sip(0, 0, "rack"), &nodes.map(|node| node.labelled("sub")))), "-h -h");
@@ -279,11 +259,9 @@ fn s11_roles_that_want_the_same_host_are_both_filled() {
 fn s13_a_host_with_no_labels_gets_the_three_and_nothing_else() {
     let mut spec = sip(1, 0, "");
     spec["spec"]["nodes"]["ControlPlane"]["labelSelector"] = Value::Null;
-    let work =
-        schedule(&spec, &[node("h1", "", "").with(|node| node.host["metadata"]["labels"] = Value::Null)])
-            .cluster_work()
-            .cloned()
-            .unwrap();
+    let plan =
+        schedule(&spec, &[node("h1", "", "").with(|node| node.host["metadata"]["labels"] = Value::Null)]);
+    let work = work(&plan);
     let labels = json!({"sip.airshipit.org/cluster-namespace": "fleet", "sip.airshipit.org/cluster-name": "sub", "sip.airshipit.org/node-type": "ControlPlane"});
     assert_eq!(claim_patch(&work.subject, &work.placements[0]), json!({"metadata": {"labels": labels}}));
 }
@@ -292,38 +270,25 @@ fn s13_a_host_with_no_labels_gets_the_three_and_nothing_else() {
 fn s14_and_s21_counts_and_the_name_are_validated_first() {
     assert!(mistakes(&sip(-1, 0, "rack")).contains("spec.nodes.ControlPlane.count.active: must be from 0"));
     let mut spec = sip(1, 0, "rack");
-    (spec["spec"]["nodes"]["Worker"]["count"], spec["metadata"]["name"]) =
-        (Value::Null, "n".repeat(64).into());
-    assert!(
-        ["spec.nodes.Worker.count: required", "cannot be a label's value"]
-            .iter()
-            .all(|text| mistakes(&spec).contains(text))
-    );
+    spec["spec"]["nodes"]["Worker"]["count"] = Value::Null;
+    spec["metadata"]["name"] = "n".repeat(64).into();
+    assert!(mistakes(&spec).contains("spec.nodes.Worker.count: required"));
+    assert!(mistakes(&spec).contains("cannot be a label's value"));
 }
 
 #[test]
 fn s15_only_hosts_that_are_safe_to_pick_are_taken() {
-    assert_eq!(
-        why_not(|node| node.host["spec"]["consumerRef"] = json!({"kind": "Metal3Machine", "name": "m"})),
-        "not selected: claimed by Metal3Machine m"
-    );
+    let with = |part: &str, field: &str, value: Value| why_not(|node| node.host[part][field] = value);
+    let claimed = with("spec", "consumerRef", json!({"kind": "Metal3Machine", "name": "m"}));
+    assert_eq!(claimed, "not selected: claimed by Metal3Machine m");
     assert!(
-        why_not(|node| node.host["status"] = json!({"provisioning": {"state": "provisioned"}}))
+        with("status", "provisioning", json!({"state": "provisioned"}))
             .contains("takes only available hosts")
     );
-    assert!(
-        why_not(|node| node.host["spec"]["externallyProvisioned"] = true.into())
-            .contains("takes only available hosts")
-    );
-    assert!(
-        why_not(|node| node.host["spec"]["image"] = json!({"url": "http://192.0.2.1/os"}))
-            .contains("has an image")
-    );
-    assert!(
-        why_not(|node| node.host["metadata"]["labels"]["infrastructure.cluster.x-k8s.io/node-reuse"] =
-            "md".into())
-        .contains("reuse")
-    );
+    assert!(with("spec", "externallyProvisioned", true.into()).contains("takes only available hosts"));
+    assert!(with("spec", "image", json!({"url": "http://192.0.2.1/os"})).contains("has an image"));
+    let reuse = "infrastructure.cluster.x-k8s.io/node-reuse";
+    assert!(why_not(|node| node.host["metadata"]["labels"][reuse] = "md".into()).contains("reuse"));
     for mark in [
         "baremetalhost.metal3.io/paused",
         "baremetalhost.metal3.io/detached",
@@ -331,8 +296,7 @@ fn s15_only_hosts_that_are_safe_to_pick_are_taken() {
         "capi.metal3.io/unhealthy",
     ] {
         assert!(
-            why_not(|node| node.host["metadata"]["annotations"] = json!({mark: ""}))
-                .contains(mark.rsplit('/').next().unwrap())
+            with("metadata", "annotations", json!({mark: ""})).contains(mark.rsplit('/').next().unwrap())
         );
     }
 }
@@ -344,28 +308,27 @@ fn s16_secret_references_follow_metal3() {
     });
     assert_eq!(schedule(&sip(1, 0, "rack"), &[by_value]).placements()[0].address, Some(address("h1")));
     let elsewhere = |node: &mut Node| {
-        (node.host["spec"]["networkData"]["namespace"], node.network["metadata"]["namespace"]) =
-            ("other".into(), "other".into())
+        node.host["spec"]["networkData"]["namespace"] = "other".into();
+        node.network["metadata"]["namespace"] = "other".into();
     };
     assert!(why_not(elsewhere).contains("own namespace"));
 }
 
 #[test]
-fn s17_a_broken_held_host_is_counted_and_reported() {
+fn s17_a_broken_claimed_host_is_counted_and_reported() {
     let broken = node("h1", "control", "r1")
         .labelled("sub")
         .with(|node| node.host["spec"]["networkData"] = Value::Null);
     let plan = schedule(&sip(1, 0, "rack"), &[broken, node("h2", "control", "r2")]);
     assert_eq!(picked(&plan), "h1*");
-    warns(&plan, "h1 is held but broken: has no networkData");
+    warns(&plan, "h1 is claimed but broken: has no networkData");
 }
 
 #[test]
 fn s18_a_login_is_trimmed_and_must_not_be_empty() {
     for empty in ["", " \n"] {
-        assert!(
-            why_not(|node| node.login["stringData"]["password"] = empty.into()).ends_with("has no password")
-        );
+        let why = why_not(|node| node.login["stringData"]["password"] = empty.into());
+        assert!(why.ends_with("has no password"));
     }
     let padded = node("h1", "control", "r").with(|node| node.login["stringData"]["password"] = "x\n".into());
     assert_eq!(picked(&schedule(&sip(1, 0, "rack"), &[padded])), "h1*");
@@ -373,8 +336,6 @@ fn s18_a_login_is_trimmed_and_must_not_be_empty() {
 
 #[test]
 fn s19_a_host_without_the_topology_label_is_not_taken() {
-    assert_eq!(
-        why_not(|node| drop(node.host["metadata"]["labels"].as_object_mut().unwrap().remove("rack"))),
-        "unable to schedule: has no rack label"
-    );
+    let why = why_not(|node| drop(node.host["metadata"]["labels"].as_object_mut().unwrap().remove("rack")));
+    assert_eq!(why, "unable to schedule: has no rack label");
 }

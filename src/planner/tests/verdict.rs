@@ -1,23 +1,18 @@
+use std::ops::Range;
+
 use jiff::Timestamp;
 
-use super::edit;
-use super::founding::built;
 use super::membership::kill;
-use crate::model::cluster::{Cluster, ClusterPhase};
-use crate::model::etcd::EtcdReport;
+use super::*;
+use crate::model::cluster::Cluster;
 use crate::model::health::{ComponentHealth, EndpointHealth, Health, NodeState, Nodes, Readiness};
-use crate::model::host::machine::Contact;
 use crate::model::host::mismatch::MismatchKind;
 use crate::model::ids::QueueId;
-use crate::model::plan::Intent;
-use crate::model::program::Program;
 use crate::model::program::Program::{Haproxy, KubeApiserver, KubeScheduler};
 use crate::model::remedy::{Next, complete};
 use crate::model::spec::setup::PodNetwork;
-use crate::planner::Observed;
 use crate::planner::cluster::inventory::Comparison;
-use crate::planner::doctor::verdict::judge;
-use crate::planner::fixtures::{id, plan, three_voters};
+use crate::planner::doctor::verdict::{Verdict, judge};
 
 const NOW: Timestamp = Timestamp::UNIX_EPOCH;
 
@@ -51,99 +46,56 @@ fn healthy() -> (Cluster, Health) {
     (cluster, health)
 }
 
+fn judged(fault: impl FnOnce(&mut Cluster, &mut Health)) -> Verdict {
+    let (mut cluster, mut health) = healthy();
+    fault(&mut cluster, &mut health);
+    judge(&cluster, Ok(&health), false, NOW)
+}
+
+/// Checks that the fault gives one problem, with this summary and with a remedy that mentions `remedy`.
+#[track_caller]
+fn reports(verdict: Verdict, is_healthy: Option<bool>, summary: &str, remedy: &str) {
+    let [problem] = &verdict.problems[..] else { panic!("{verdict:?}") };
+    assert_eq!((verdict.is_healthy(), problem.summary.as_str()), (is_healthy, summary));
+    assert!(problem.remedy.text("edge").contains(remedy), "{problem:?}");
+}
+
 #[test]
 fn each_part_counts_and_has_a_next_step() {
-    type Fault = fn(&mut Cluster, &mut Health);
-    let cases: [(Fault, Option<bool>, &str, &str); 12] = [
-        (
-            |_, health| health.components[0].healthy = false,
-            Some(false),
-            "kube-apiserver on a is down",
-            "quorate apply edge",
-        ),
-        (
-            |_, health| health.components[3].healthy = false,
-            Some(false),
-            "kube-scheduler on b is down",
-            "quorate apply edge",
-        ),
-        (
-            |_, health| health.components[..2].iter_mut().for_each(|each| each.healthy = false),
-            Some(false),
-            "the whole control plane on a is down",
-            "quorate apply edge",
-        ),
-        (
-            |_, health| health.endpoint.as_mut().unwrap().error = Some("refused".into()),
-            Some(false),
-            "the endpoint https://api does not serve",
-            "quorate doctor edge",
-        ),
-        (
-            |_, health| health.endpoint.as_mut().unwrap().stopped.push(("b".into(), Haproxy)),
-            Some(false),
-            "haproxy on b is stopped",
-            "quorate apply edge",
-        ),
-        (
-            |_, health| {
-                health.nodes = Some(Nodes::of(vec![node("w", Readiness::NotReady("no runtime".into()))]))
-            },
-            Some(false),
-            "w is NotReady",
-            "quorate apply edge",
-        ),
-        (
-            |_, health| health.nodes = Some(Nodes::of(vec![node("w", Readiness::Silent)])),
-            Some(false),
-            "w has stopped reporting",
-            "quorate replace edge w",
-        ),
-        (
-            |cluster, _| cluster.deleting = true,
-            Some(false),
-            "the cluster is being deleted",
-            "quorate destroy edge",
-        ),
-        (
-            |_, health| health.nodes.as_mut().unwrap().error = Some("slow".into()),
-            None,
-            "the Nodes cannot be read",
-            "API servers",
-        ),
-        (
-            |_, health| health.endpoint.as_mut().unwrap().is_unresolved = true,
-            None,
-            "the name of the endpoint https://api does not resolve",
-            "DNS record",
-        ),
-        (
-            |_, health| health.endpoint.as_mut().unwrap().unread.push("b".into()),
-            Some(true),
-            "whether HAProxy and keepalived run on b could not be read",
-            "SSH",
-        ),
-        (|_, health| health.nodes = None, None, "the Nodes were not read", "upgrade"),
-    ];
-    let (cluster, health) = healthy();
-    assert_eq!(judge(&cluster, Ok(&health), false, NOW).problems, []);
-    for (fault, is_healthy, summary, remedy) in cases {
-        let (mut cluster, mut health) = healthy();
-        fault(&mut cluster, &mut health);
-        let verdict = judge(&cluster, Ok(&health), false, NOW);
-        let [problem] = &verdict.problems[..] else { panic!("{verdict:?}") };
-        assert_eq!((verdict.is_healthy(), problem.summary.as_str()), (is_healthy, summary));
-        assert!(problem.remedy.text("edge").contains(remedy), "{problem:?}");
-    }
+    assert_eq!(judged(|_, _| {}).problems, []);
+    let (degraded, apply) = (Some(false), "quorate apply edge");
+    let down = |which: Range<usize>| {
+        judged(|_, health| health.components[which].iter_mut().for_each(|each| each.healthy = false))
+    };
+    reports(down(0..1), degraded, "kube-apiserver on a is down", apply);
+    reports(down(3..4), degraded, "kube-scheduler on b is down", apply);
+    reports(down(0..2), degraded, "the whole control plane on a is down", apply);
+
+    let endpoint =
+        |fault: fn(&mut EndpointHealth)| judged(|_, health| fault(health.endpoint.as_mut().unwrap()));
+    let refusing = endpoint(|endpoint| endpoint.error = Some("refused".into()));
+    reports(refusing, degraded, "the endpoint https://api does not serve", "quorate doctor edge");
+    let stopped = endpoint(|endpoint| endpoint.stopped.push(("b".into(), Haproxy)));
+    reports(stopped, degraded, "haproxy on b is stopped", apply);
+    let unresolved = endpoint(|endpoint| endpoint.is_unresolved = true);
+    reports(unresolved, None, "the name of the endpoint https://api does not resolve", "DNS record");
+    let unread = endpoint(|endpoint| endpoint.unread.push("b".into()));
+    reports(unread, Some(true), "whether HAProxy and keepalived run on b could not be read", "SSH");
+
+    let worker = |readiness| judged(|_, health| health.nodes = Some(Nodes::of(vec![node("w", readiness)])));
+    reports(worker(Readiness::NotReady("no runtime".into())), degraded, "w is NotReady", apply);
+    reports(worker(Readiness::Silent), degraded, "w has stopped reporting", "quorate replace edge w");
+    let slow = judged(|_, health| health.nodes.as_mut().unwrap().error = Some("slow".into()));
+    reports(slow, None, "the Nodes cannot be read", "API servers");
+    reports(judged(|_, health| health.nodes = None), None, "the Nodes were not read", "upgrade");
+
+    let deleted = judged(|cluster, _| cluster.deleting = true);
+    reports(deleted, degraded, "the cluster is being deleted", "quorate destroy edge");
 }
 
 #[test]
 fn the_first_advice_is_for_the_cause_and_is_not_refused() {
-    let next = |fault: &dyn Fn(&mut Cluster, &mut Health)| {
-        let (mut cluster, mut health) = healthy();
-        fault(&mut cluster, &mut health);
-        judge(&cluster, Ok(&health), false, NOW).next().cloned()
-    };
+    let next = |fault: &dyn Fn(&mut Cluster, &mut Health)| judged(fault).next().cloned();
     let silence = |health: &mut Health, nodes: usize| {
         health.nodes.as_mut().unwrap().states[..nodes]
             .iter_mut()
@@ -208,14 +160,8 @@ fn the_inventory_is_set_against_what_runs() {
     let moved = NodeState { labels: [("rack".into(), "r9".into())].into(), ..node("b", Readiness::Ready) };
     let nodes = [node("a", Readiness::Ready), moved, node("stray", Readiness::Ready)];
     let Observed { hosts, secrets, .. } = &observed;
-    let found = Comparison {
-        cluster: &subject.cluster,
-        spec: &subject.spec,
-        founding: &founding,
-        hosts,
-        secrets,
-        nodes: Some(&nodes),
-    };
+    let ClusterSubject { cluster, spec, .. } = &subject;
+    let found = Comparison { cluster, spec, founding: &founding, hosts, secrets, nodes: Some(&nodes) };
     let found = Vec::from_iter(found.mismatches().into_iter().map(|found| (found.host, found.kind)));
     let address =
         MismatchKind::Address { inventory: [192, 0, 2, 99].into(), running: founding.members[1].address };
@@ -228,27 +174,19 @@ fn the_inventory_is_set_against_what_runs() {
         ("stray", MismatchKind::NoHost),
     ];
     assert_eq!(found, expected.map(|(host, kind)| (host.to_owned(), kind)));
-    let warnings = plan(&subject, Intent::Apply, &observed).warning_texts();
-    assert!(
-        warnings.iter().any(|warning| warning.contains("the inventory gives it the address 192.0.2.99")),
-        "{warnings:?}"
-    );
+    warns(&apply(&observed), "the inventory gives it the address 192.0.2.99");
 }
 
 #[test]
 fn a_plans_quorum_starts_from_what_is_running() {
     let stopping = |observed: &mut Observed, host, program: Program| {
-        let Some(Contact::Seen(facts)) = observed.contacts.get_mut(&id(host)) else { unreachable!() };
-        facts.services.get_mut(&program).unwrap().running = false;
+        super::founding::facts(observed, host).services.get_mut(&program).unwrap().running = false;
     };
     let quorum = |observed: &Observed| {
-        let lines = crate::render::plan::lines(&plan(&three_voters(), Intent::Apply, observed), "");
+        let lines = crate::render::plan::lines(&apply(observed), "");
         let section = lines.into_iter().map(|(_, line)| line).skip_while(|line| line != "Quorum").skip(1);
-        Vec::from_iter(
-            section
-                .take_while(|line| !line.is_empty())
-                .map(|line| Vec::from_iter(line.split_whitespace()).join(" ")),
-        )
+        let section = section.take_while(|line| !line.is_empty());
+        Vec::from_iter(section.map(|line| Vec::from_iter(line.split_whitespace()).join(" ")))
     };
     let mut observed = built();
     ["a", "b", "c"].into_iter().for_each(|host| stopping(&mut observed, host, KubeApiserver));
@@ -258,8 +196,6 @@ fn a_plans_quorum_starts_from_what_is_running() {
     kill(&mut observed, "c");
     observed.contacts.insert(id("c"), contact);
     stopping(&mut observed, "c", Program::Etcd);
-    assert_eq!(
-        quorum(&observed),
-        ["now 2/3 up, quorum, survives 0", "after c: start etcd 3/3 up, quorum, survives 1"]
-    );
+    let expected = ["now 2/3 up, quorum, survives 0", "after c: start etcd 3/3 up, quorum, survives 1"];
+    assert_eq!(quorum(&observed), expected);
 }

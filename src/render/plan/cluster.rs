@@ -4,10 +4,10 @@ use super::{QUORUM_UNTOUCHED, Sections, Tone};
 use crate::interop::metal3::provisioning;
 use crate::model::backup::Manifest;
 use crate::model::etcd::membership::{LeavingState, Removal, Tally};
-use crate::model::ids::Digest;
+use crate::model::ids::{Digest, HostId, MemberId};
 use crate::model::plan::restore::{Restore, Source};
 use crate::model::plan::step::{HostStep, TeardownStep};
-use crate::model::plan::{ClusterWork, Placement, Plan, telling_reasons};
+use crate::model::plan::{ClusterWork, Placement, Plan, Release, telling_reasons};
 use crate::model::program::{Architecture, Builds, Images};
 use crate::model::runtime::Runtimes;
 use crate::model::text::{age, list, or_dash, size};
@@ -20,21 +20,17 @@ const MOST_REASONS: usize = 40;
 
 pub fn details(plan: &Plan, cluster: &ClusterWork) -> Sections {
     let mut text = Sections::default();
-    text.add(
-        "Backup",
-        Tone::Plain,
-        cluster.restore().and_then(Restore::backup).map(backup).unwrap_or_default(),
-    );
+    let restored = cluster.restore().and_then(Restore::backup);
+    text.add("Backup", Tone::Plain, restored.map(backup).unwrap_or_default());
     text.add("etcd", Tone::Plain, members(cluster));
     text.add_spec(&plan.content.inputs);
     if let Some(work) = cluster.rollout() {
         text.add_rollout(work, cluster.options.waive_backup);
     }
-    let released = cluster
-        .releases
-        .iter()
-        .map(|release| [format!("- {}", release.host.name), release.role.to_string(), release.why.clone()]);
-    text.add("Released", Tone::Warning, align(released));
+    let released = |Release { host, role, why, .. }: &Release| {
+        [format!("- {}", host.name), role.to_string(), why.clone()]
+    };
+    text.add("Released", Tone::Warning, align(cluster.releases.iter().map(released)));
     text.add("Hosts", Tone::Plain, align(cluster.placements.iter().map(placement)));
     let endpoint = cluster.build().and_then(|build| build.layout.as_ref()?.endpoint.as_ref());
     text.add("Endpoint", Tone::Plain, endpoint.map(ToString::to_string));
@@ -51,11 +47,12 @@ pub fn details(plan: &Plan, cluster: &ClusterWork) -> Sections {
     text
 }
 
-/// Of a plan that has started, only what is still to come.
+/// The data that the plan destroys. For a plan that has started, this is only what is still to come.
 pub fn losses(plan: &Plan, cluster: &ClusterWork) -> Vec<String> {
     let (name, mut losses) = (&cluster.subject.cluster.name, Vec::new());
     if cluster.intent.destroys() {
-        losses.push(format!("{name} and all that runs on it end for good. etcd's data is moved aside"));
+        losses
+            .push(format!("{name} and everything that runs on it end for good. etcd's data is moved aside"));
     }
     losses.extend_from_slice(cluster.forfeits());
     if let Some(restore) = cluster.restore().filter(|restore| restore.in_place) {
@@ -116,18 +113,17 @@ fn quorum(plan: &Plan, cluster: &ClusterWork) -> Vec<String> {
         rows.push(["first".to_owned(), "every member is stopped".to_owned()]);
     }
     for after in quorum_steps(&plan.content) {
-        rows.push([
-            format!("after {}", after.action),
-            standing(Tally { voters: after.voters, healthy: after.up }),
-        ]);
+        let tally = Tally { voters: after.voters, healthy: after.up };
+        rows.push([format!("after {}", after.action), standing(tally)]);
     }
     if rows.is_empty() && plan.has_work() { vec![QUORUM_UNTOUCHED.to_owned()] } else { align(rows) }
 }
 
 fn backup(Manifest { name, cluster, taken_at, member, revision, bytes, .. }: &Manifest) -> Vec<String> {
+    let size = size(*bytes);
     vec![
         name.to_string(),
-        format!("of {cluster} at {taken_at:.0}, from {member}: revision {revision}, {}", size(*bytes)),
+        format!("of {cluster} at {taken_at:.0}, from {member}: revision {revision}, {size}"),
     ]
 }
 
@@ -143,24 +139,17 @@ fn members(cluster: &ClusterWork) -> Vec<String> {
         };
         [format!("- {}", host.name), or_dash(*id), why.to_owned()]
     };
-    let strays = work
-        .strays
-        .iter()
-        .map(|id| ["- (learner)".to_owned(), id.to_string(), "Quorate did not add it".to_owned()]);
-    let joins = work
-        .joins
-        .iter()
-        .map(|host| [format!("+ {}", host.name), "new id".to_owned(), "joins as a learner".to_owned()]);
-    let mut lines =
-        align(strays.chain(work.first.iter().map(leaves)).chain(joins).chain(work.last.iter().map(leaves)));
-    let if_it_fails = if work.waives_backup { "goes on" } else { "stops" };
-    lines.push(format!("A backup is taken first; if that fails, the plan {if_it_fails}."));
+    let stray =
+        |id: &MemberId| ["- (learner)".to_owned(), id.to_string(), "Quorate did not add it".to_owned()];
+    let joins = |host: &HostId| [format!("+ {}", host.name), "new id".into(), "joins as a learner".into()];
+    let first = work.strays.iter().map(stray).chain(work.first.iter().map(leaves));
+    let mut lines = align(first.chain(work.joins.iter().map(joins)).chain(work.last.iter().map(leaves)));
+    lines.push(rollout::backup_first(work.waives_backup));
     lines
 }
 
 fn host_keys(cluster: &ClusterWork) -> Vec<String> {
-    let work = cluster.build().into_iter().flat_map(|build| &build.hosts);
-    align(work.filter_map(|(host, work)| {
+    align(cluster.built_hosts().filter_map(|(host, work)| {
         let reach = work.reach.as_ref()?;
         let key =
             reach.host_key.as_ref().map_or("a new key, sent with the image".to_owned(), ToString::to_string);

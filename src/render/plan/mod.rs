@@ -10,10 +10,10 @@ use super::{backup, catch_up, components, power, rollout};
 use crate::interop::log_set;
 use crate::model::components::work::ComponentWork;
 use crate::model::log_set::{LogSetWork, config_map_name};
-use crate::model::plan::options::PlanOptions;
+use crate::model::plan::options::{Offer, PlanOptions};
 use crate::model::plan::rollout::Rollout;
 use crate::model::plan::step::{Step, branches};
-use crate::model::plan::{ClusterSubject, Inputs, Intent, Plan, Work};
+use crate::model::plan::{Blocker, ClusterSubject, Inputs, Intent, Plan, Work};
 use crate::model::text::{count, list};
 
 const QUORUM_UNTOUCHED: &str = "no etcd member is started, stopped, added or removed";
@@ -68,8 +68,8 @@ struct Description {
 
 fn describe(plan: &Plan) -> Description {
     let inputs = &plan.content.inputs;
-    let (name, mut losses, mut details) =
-        (inputs.subject().name().to_owned(), Vec::new(), Sections::default());
+    let name = inputs.subject().name().to_owned();
+    let (mut losses, mut details) = (Vec::new(), Sections::default());
     let quorum = |line: &str| plan.has_work().then(|| line.to_owned());
     let plain = |what: String| (Tone::Heading, format!("Plan to {what}"));
     let heading = match &inputs.work {
@@ -92,7 +92,9 @@ fn describe(plan: &Plan) -> Description {
             plain(format!("renew the certificates of cluster {name}"))
         }
         Work::Components(work) => {
-            losses.extend(work.intent.destroys().then(|| format!("{name} is uninstalled, with its keys")));
+            if work.intent.destroys() {
+                losses.push(format!("{name} is uninstalled, with its keys"));
+            }
             details.add_spec(inputs);
             let state = state(work.uid.is_none(), work.deletes && !work.intent.destroys());
             let kind = if work.spec.karmada.is_some() { "Karmada" } else { "components" };
@@ -149,8 +151,11 @@ fn cluster_heading(
 fn log_set_details(LogSetWork { name, bootstrap, decided }: &LogSetWork) -> Sections {
     let mut details = Sections::default();
     if let Some(bootstrap) = bootstrap {
-        let (mark, title) =
-            if *decided { ('=', "Members, as decided before") } else { ('+', "Members, decided for good") };
+        let (mark, title) = if *decided {
+            ('=', "Members, as decided before")
+        } else {
+            ('+', "Members, decided permanently")
+        };
         let members =
             bootstrap.members.iter().map(|member| [format!("{mark} {}", member.pod(name)), member.member()]);
         details.add(title, Tone::Plain, align(members));
@@ -167,16 +172,12 @@ pub fn lines(plan: &Plan, source: &str) -> Lines {
     let place = format!("{source}, namespace {}", inputs.subject().namespace());
     let mut text = Sections(vec![heading, (Tone::Quiet, place)]);
 
-    let blockers = plan
-        .blockers
-        .iter()
-        .flat_map(|blocker| [format!("✗ {}", blocker.detail), format!("  {}.", blocker.remedy)]);
-    text.add("Blocked", Tone::Bad, blockers);
-    let offers =
-        plan.offers.iter().zip(1..).flat_map(|(offer, number)| {
-            [format!("{number} {}", offer.text), format!("    {}", offer.command)]
-        });
-    text.add("What is left", Tone::Warning, offers);
+    let blocker = |Blocker { detail, remedy, .. }: &Blocker| [format!("✗ {detail}"), format!("  {remedy}.")];
+    text.add("Blocked", Tone::Bad, plan.blockers.iter().flat_map(blocker));
+    let offer = |(offer, number): (&Offer, u32)| {
+        [format!("{number} {}", offer.text), format!("    {}", offer.command)]
+    };
+    text.add("Other options", Tone::Warning, plan.offers.iter().zip(1..).flat_map(offer));
     let newer = inputs.catch_up().into_iter().flat_map(catch_up::lines);
     text.add("The hosts are ahead of the stored state", Tone::Warning, newer);
     if plan.confirmation().is_some() {
@@ -202,10 +203,8 @@ fn conclusion(plan: &Plan) -> (Tone, String) {
     } else if plan.unmet.is_empty() {
         (Tone::Good, "Nothing to do.".to_owned())
     } else {
-        (
-            Tone::Warning,
-            "Nothing to do now, but the cluster falls short of its spec. See the warnings.".to_owned(),
-        )
+        let text = "Nothing to do now, but the cluster falls short of its spec. See the warnings.";
+        (Tone::Warning, text.to_owned())
     }
 }
 
@@ -217,17 +216,11 @@ fn warnings(plan: &Plan) -> Vec<String> {
 fn steps(steps: &[Step]) -> Vec<String> {
     let mut rows = Vec::new();
     for (branch, steps) in branches(steps) {
-        for (index, alike) in
-            steps.chunk_by(|a, b| a.action.info().title == b.action.info().title).enumerate()
-        {
-            let hosts = list(
-                alike.iter().filter_map(|step| step.action.info().place).filter(|place| *place != branch),
-            );
-            rows.push([
-                if index == 0 { branch } else { "" }.to_owned(),
-                alike[0].action.info().title.into_owned(),
-                hosts,
-            ]);
+        let infos = Vec::from_iter(steps.iter().map(|step| step.action.info()));
+        for (index, alike) in infos.chunk_by(|a, b| a.title == b.title).enumerate() {
+            let hosts = list(alike.iter().filter_map(|info| info.place).filter(|place| *place != branch));
+            let heading = if index == 0 { branch } else { "" };
+            rows.push([heading.to_owned(), alike[0].title.to_string(), hosts]);
         }
     }
     align(rows)

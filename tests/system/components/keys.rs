@@ -63,7 +63,7 @@ pub fn c3_c13_an_authority_is_made_once_and_only_after_a_404(lab: &Lab) {
     let before = lab.objects();
     lab.run_file("apply --yes", &file("third"))
         .exits(3)
-        .says("Secret hooks/hook.quorate-ca has lost the authority ca");
+        .says("Secret hooks/hook.quorate-ca has lost the CA ca");
     assert!(lab.objects() == before && served().0 == authority);
 }
 

@@ -152,7 +152,7 @@ pub fn drift_is_shown_and_mended(lab: &Lab) {
     // An edit after the approval is not what the approver saw.
     let plan = lab.propose("apply components/shop");
     lab.manage(r#"patch configmap settings -n shop -p {"data":{"size":"10"}}"#);
-    lab.run(&format!("approve {plan} --yes")).exits(3).says("what is live of them, have changed");
+    lab.run(&format!("approve {plan} --yes")).exits(3).says("their live objects, have changed");
 
     let mut smaller = shop();
     smaller["spec"]["components"][0]["children"][1]["objects"][0]["data"] = json!({"colour": "red"});
@@ -203,7 +203,7 @@ pub fn only_what_quorate_made_is_pruned(lab: &Lab) {
         ),
     )
     .exits(3)
-    .says("which Quorate keeps for fleet/shop.components");
+    .says("which Quorate manages for fleet/shop.components");
 
     fs::remove_file(lab.path("specs/extra.yaml")).unwrap();
     let mut fewer = shop();

@@ -67,7 +67,7 @@ pub fn a_field_that_cannot_be_changed_costs_no_data_unasked(bed: &Bed) {
     bed.apply("fixed", &[&frozen("2"), &disk], "--yes").exits(0);
 
     let remedy = blocked(bed.apply("fixed", &[&other], TRY), "invalid-object");
-    assert!(remedy.contains("take the object out and apply") && !remedy.contains("kubectl"), "{remedy}");
+    assert!(remedy.contains("remove the object and apply") && !remedy.contains("kubectl"), "{remedy}");
     bed.apply("fixed", &[], "--yes").exits(3).says("the data of PersistentVolumeClaim default/disk is lost");
     bed.apply("fixed", &[], "--yes --confirm fixed").exits(0);
     bed.apply("fixed", &[&other], "--yes").exits(0);
@@ -90,7 +90,9 @@ pub fn a_target_that_is_another_or_gone_has_a_way_out(bed: &Bed) {
     point_at("one");
     lab.run_file("apply --target-secret way --yes", &file).exits(0);
     point_at("lab/kubeconfig");
-    assert!(blocked(destroy(), "target-unknown").contains("Put that one's kubeconfig back in Secret way"));
+    assert!(
+        blocked(destroy(), "target-unknown").contains("Put that cluster's kubeconfig back in Secret way")
+    );
     point_at("one");
     destroy().exits(0);
     assert!(!bed.has("configmap/roaming"));
@@ -109,7 +111,7 @@ pub fn a_target_that_is_another_or_gone_has_a_way_out(bed: &Bed) {
     lab.run_file(&format!("apply --yes {right}"), &file).exits(0);
     let wrong =
         lab.run("apply components/roaming --target-kubeconfig lab/kubeconfig --target-context lab -o json");
-    assert!(blocked(wrong, "target-unknown").contains("Name that one with --target-context"));
+    assert!(blocked(wrong, "target-unknown").contains("Name that cluster with --target-context"));
     lab.run(&format!("apply components/roaming --yes {right}")).exits(0);
 }
 

@@ -120,7 +120,7 @@ pub fn c8_a_refused_read_is_the_cause(lab: &Lab) {
     });
     lab.run(&format!("apply components/app --yes {as_olga}"))
         .exits(3)
-        .says("how the components stand is unknown: the API answered 403");
+        .says("the state of the components is unknown: the API answered 403");
 }
 
 pub fn a_failed_job_runs_again_and_an_optional_one_only_warns(lab: &Lab) {
@@ -171,6 +171,6 @@ pub fn an_api_of_its_own_that_is_down_does_not_block_the_mending(lab: &Lab) {
     let plan =
         |objects: Value| lab.run_file("plan", &set("down", json!([{"name": "a", "objects": objects}])));
     plan(json!([service, thing])).exits(0).says("the API of Thing default/x is down");
-    plan(json!([thing])).exits(3).says("how the components stand is unknown");
+    plan(json!([thing])).exits(3).says("the state of the components is unknown");
     lab.manage("delete apiservice v1.down.example.org");
 }

@@ -14,15 +14,11 @@ pub enum BackupStep {
 
 impl BackupStep {
     pub(super) fn info(&self) -> StepInfo<'_> {
+        let check_store = "Check the backup store, and see `quorate etcd members`";
+        let or_waive = "Check where backups go, or plan again with --waive-backup";
         match self {
-            Self::Backup => {
-                let remedy = "Check the store of the backups, and `quorate etcd members`";
-                repeatable("backup", "backup", "back up etcd and the keys", remedy)
-            }
-            Self::BackUpFirst => {
-                let remedy = "Check where backups go, or plan again with --waive-backup";
-                once("back-up-first", "backup", "take a backup", remedy)
-            }
+            Self::Backup => repeatable("backup", "backup", "back up etcd and the keys", check_store),
+            Self::BackUpFirst => once("back-up-first", "backup", "take a backup", or_waive),
         }
     }
 }

@@ -12,10 +12,7 @@ pub enum CatchUpStep {
 
 impl CatchUpStep {
     pub(super) fn info(&self) -> StepInfo<'_> {
-        match self {
-            Self::CatchUp => {
-                repeatable("catch-up", "start", "bring the stored state up to date", CHECK_RIGHTS)
-            }
-        }
+        let Self::CatchUp = self;
+        repeatable("catch-up", "start", "bring the stored state up to date", CHECK_RIGHTS)
     }
 }

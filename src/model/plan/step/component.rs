@@ -29,14 +29,12 @@ impl ComponentStep {
                     Stage::Await => ("wait for pods", Loss::Never),
                     Stage::Register => ("register with the API", Loss::IfComponentsLose),
                     Stage::AwaitApis => ("wait until it is available", Loss::Never),
-                    Stage::Prune => ("delete what is no longer wanted", Loss::IfComponentsLose),
+                    Stage::Prune => ("delete the objects that are no longer wanted", Loss::IfComponentsLose),
                 };
                 let parent = component.split('/').next().unwrap_or(component);
-                let remedy = "Fix that in the target. If it is in the spec, fix the spec and apply again";
-                StepInfo {
-                    place: Some(component),
-                    ..repeatable(stage.name(), parent, title, remedy).loses(loss)
-                }
+                let remedy = "Fix that in the target cluster. If the cause is in the spec, fix the spec and apply again";
+                let info = repeatable(stage.name(), parent, title, remedy).loses(loss);
+                StepInfo { place: Some(component), ..info }
             }
             Self::RecordSet => repeatable("record-set", "start", "record the spec as applied", CHECK_RIGHTS),
             Self::DeleteSet => {

@@ -16,19 +16,15 @@ pub enum EtcdStep {
 
 impl EtcdStep {
     pub(super) fn info(&self) -> StepInfo<'_> {
+        let step = |verb, title| repeatable(verb, "database", title, CHECK_MEMBERS);
         match self {
-            Self::Compact => repeatable("compact", "database", "compact the history", CHECK_MEMBERS),
-            Self::Defragment { host } => {
-                repeatable("defragment", "database", "defragment, unless it leads", CHECK_MEMBERS).on(host)
+            Self::Compact => step("compact", "compact the history"),
+            Self::Defragment { host } => step("defragment", "defragment, unless it leads").on(host),
+            Self::DefragmentLeader => {
+                step("defragment-leader", "hand leadership over, and defragment the leader")
             }
-            Self::DefragmentLeader => repeatable(
-                "defragment-leader",
-                "database",
-                "hand leadership over, and defragment the leader",
-                CHECK_MEMBERS,
-            ),
             Self::Disarm => {
-                let remedy = "If the live data fills the quota, delete some; deletes work under the alarm";
+                let remedy = "If the live data fills the quota, delete some of it. Deleting works while the alarm is raised";
                 repeatable("disarm", "database", "disarm the alarm, and test a write", remedy)
             }
         }

@@ -8,13 +8,15 @@ use crate::model::program::Program;
 pub const CHECK_RIGHTS: &str =
     "Check your rights, and any admission policy or webhook, in the management API";
 pub const CHECK_MEMBERS: &str = "See `quorate etcd members`, and bring back any member that is down";
-pub const CHECK_PEERS: &str =
-    "Check that the members reach each other on port 2380; `quorate etcd members` says which does not serve";
+pub const CHECK_PEERS: &str = "Check that the members reach each other on port 2380; `quorate etcd members` shows which member is not serving";
 pub const CHECK_API_SERVERS: &str = "Check the API servers with `quorate status`";
 pub const CHECK_DISK: &str = "Check that the host is up and has room on its disk";
 pub const CHECK_SSH: &str = "Check that the host is up, and that SSH reaches it";
-pub const CHECK_BINARIES: &str = "Check the source of the binaries, --binaries and the room on the disk";
+pub const CHECK_BINARIES: &str =
+    "Check where the binaries come from, including --binaries, and that the disk has room for them";
 pub const CHECK_METAL3: &str = "Look at the BareMetalHost's status, and at the host's console";
+/// The title of the steps that reset a host.
+pub const RESET: &str = "stop everything, delete the keys, and move data aside";
 
 pub struct StepInfo<'a> {
     /// With the place, it makes the step's id. Journals name steps by id, so it never changes.
@@ -61,17 +63,8 @@ pub fn repeatable<'a>(
     title: impl Into<Cow<'static, str>>,
     remedy: &'static str,
 ) -> StepInfo<'a> {
-    let (verb, title) = (verb.into(), title.into());
-    StepInfo {
-        verb,
-        place: None,
-        host: None,
-        group,
-        title,
-        remedy,
-        replay: Replay::Repeat,
-        loss: Loss::Never,
-    }
+    let (verb, title, replay) = (verb.into(), title.into(), Replay::Repeat);
+    StepInfo { verb, place: None, host: None, group, title, remedy, replay, loss: Loss::Never }
 }
 
 pub fn once<'a>(

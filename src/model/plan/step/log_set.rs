@@ -15,16 +15,10 @@ pub enum LogSetStep {
 
 impl LogSetStep {
     pub(super) fn info(&self) -> StepInfo<'_> {
+        let step = |verb, title| repeatable(verb, "founding", title, CHECK_RIGHTS);
         match self {
-            Self::StoreDecision => repeatable(
-                "store-log-decision",
-                "founding",
-                "store the decision in the annotation",
-                CHECK_RIGHTS,
-            ),
-            Self::WriteConfig => {
-                repeatable("write-log-config", "founding", "create the bootstrap ConfigMap", CHECK_RIGHTS)
-            }
+            Self::StoreDecision => step("store-log-decision", "store the decision in the annotation"),
+            Self::WriteConfig => step("write-log-config", "create the bootstrap ConfigMap"),
         }
     }
 }

@@ -11,58 +11,50 @@ const CHECK_ROOM: &str =
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "action", rename_all = "kebab-case")]
 pub enum RestoreStep {
+    /// Checks the backup against its checksums before anything is stopped.
     VerifyBackup,
+    /// Stops a recovery if the quorum has come back.
     ConfirmLoss,
-    StageData {
-        host: HostId,
-    },
-    StopServing {
-        host: HostId,
-    },
-    StopEtcd {
-        host: HostId,
-    },
+    /// Restores the database into a directory beside the one in use.
+    StageData { host: HostId },
+    /// Stops etcd's clients before etcd itself.
+    StopServing { host: HostId },
+    /// Stops the old etcd, and leaves its data in place.
+    StopEtcd { host: HostId },
     /// Until this step the old data can be started again. After it, only the restore can go on.
     RaiseIncarnation,
-    SwapData {
-        host: HostId,
-    },
+    /// Puts the staged directory in place of the old one, which is kept.
+    SwapData { host: HostId },
+    /// Deletes the restored Nodes of hosts that have left the cluster since.
     PruneNodes,
-    RestartNode {
-        host: HostId,
-    },
+    /// Makes a kubelet forget what it watched before the restore.
+    RestartNode { host: HostId },
 }
 
 impl RestoreStep {
     pub(super) fn info(&self) -> StepInfo<'_> {
+        let data = |verb, title| once(verb, "restore", title, CHECK_ROOM);
+        let stop = |verb, title| once(verb, "restore", title, CHECK_SSH);
         match self {
             Self::VerifyBackup => {
-                let remedy = "Nothing has been stopped. Choose another from `quorate etcd backups`";
+                let remedy = "Nothing has been stopped. Choose another backup from `quorate etcd backups`";
                 once("verify-backup", "backup", "verify the backup", remedy)
             }
-            Self::ConfirmLoss => repeatable(
-                "confirm-loss",
-                "preflight",
-                "confirm that there is still no quorum",
-                "See `quorate etcd members`",
-            ),
-            Self::StageData { host } => {
-                once("stage-data", "restore", "make its data directory from the copy", CHECK_ROOM).on(host)
+            Self::ConfirmLoss => {
+                let title = "confirm that there is still no quorum";
+                repeatable("confirm-loss", "preflight", title, "See `quorate etcd members`")
             }
+            Self::StageData { host } => data("stage-data", "restore the data into a new directory").on(host),
             Self::StopServing { host } => {
-                once("stop-serving", "restore", "stop the API server and the controllers", CHECK_SSH).on(host)
+                stop("stop-serving", "stop the API server and the controllers").on(host)
             }
-            Self::StopEtcd { host } => once("stop-etcd", "restore", "stop etcd", CHECK_SSH).on(host),
-            Self::RaiseIncarnation => repeatable(
-                "raise-incarnation",
-                "restore",
-                "store the decision for a new incarnation",
-                CHECK_RIGHTS,
-            )
-            .loses(Loss::Always),
+            Self::StopEtcd { host } => stop("stop-etcd", "stop etcd").on(host),
+            Self::RaiseIncarnation => {
+                let title = "record the new incarnation of etcd";
+                repeatable("raise-incarnation", "restore", title, CHECK_RIGHTS).loses(Loss::Always)
+            }
             Self::SwapData { host } => {
-                once("swap-data", "restore", "move the old data aside, and the new into place", CHECK_ROOM)
-                    .on(host)
+                data("swap-data", "move the old data aside, and the new into place").on(host)
             }
             Self::PruneNodes => {
                 repeatable("prune-nodes", "nodes", "delete the Nodes that are gone", CHECK_API_SERVERS)

@@ -13,46 +13,30 @@ const CHECK_ROLLOUT: &str =
 #[serde(tag = "action", rename_all = "kebab-case")]
 pub enum RolloutStep {
     /// Uploads the binaries of an upgrade, and starts none of them.
-    Stage {
-        host: HostId,
-    },
-    RenewMember {
-        host: HostId,
-    },
+    Stage { host: HostId },
+    /// etcd reads its certificates for each connection, so this needs no restart.
+    RenewMember { host: HostId },
     /// Restarts one service of a control plane. A member that leads is left for later.
     #[serde(rename = "roll")]
-    Restart {
-        host: HostId,
-        program: Program,
-    },
+    Restart { host: HostId, program: Program },
     #[serde(rename = "roll-leader")]
     RestartLeader,
     #[serde(rename = "roll-node")]
-    UpdateNode {
-        host: HostId,
-    },
+    UpdateNode { host: HostId },
     /// Does nothing. The next batch waits for this, instead of for each node of the last.
-    EndBatch {
-        batch: usize,
-    },
+    EndBatch { batch: usize },
     /// Checks that every kubelet serves a certificate from the cluster CA, and records that they are to be verified.
     CheckKubelets,
-    VerifyKubelets {
-        host: HostId,
-    },
+    /// Restarts one API server with the flag that makes it verify kubelets.
+    VerifyKubelets { host: HostId },
     #[serde(rename = "record-roll")]
     RecordRollout,
 }
 
 impl RolloutStep {
     pub fn stops_a_service(&self) -> bool {
-        matches!(
-            self,
-            Self::Restart { .. }
-                | Self::RestartLeader
-                | Self::UpdateNode { .. }
-                | Self::VerifyKubelets { .. }
-        )
+        use RolloutStep::*;
+        matches!(self, Restart { .. } | RestartLeader | UpdateNode { .. } | VerifyKubelets { .. })
     }
 
     pub(super) fn info(&self) -> StepInfo<'_> {
@@ -79,22 +63,14 @@ impl RolloutStep {
                 repeatable(format!("end-batch/{batch}"), "nodes", format!("end batch {batch}"), CHECK_RIGHTS)
             }
             Self::CheckKubelets => {
-                let remedy =
-                    "Check that the kubelet runs, and that /etc/default/quorate gives it no certificate";
-                repeatable(
-                    "check-kubelets",
-                    "verify kubelets",
-                    "check the certificate of every kubelet",
-                    remedy,
-                )
+                let title = "check the certificate of every kubelet";
+                let remedy = "Check that the kubelet is running, and that /etc/default/quorate does not give it a certificate of its own";
+                repeatable("check-kubelets", "verify kubelets", title, remedy)
             }
-            Self::VerifyKubelets { host } => once(
-                "verify-kubelets",
-                "verify kubelets",
-                "restart the API server to verify kubelets",
-                CHECK_ROLLOUT,
-            )
-            .on(host),
+            Self::VerifyKubelets { host } => {
+                let title = "restart the API server to verify kubelets";
+                once("verify-kubelets", "verify kubelets", title, CHECK_ROLLOUT).on(host)
+            }
             Self::RecordRollout => {
                 repeatable("record-roll", "finish", "record the versions and the certificates", CHECK_RIGHTS)
             }

@@ -22,34 +22,21 @@ pub enum ScheduleStep {
 
 impl ScheduleStep {
     pub(super) fn info(&self) -> StepInfo<'_> {
+        let schedule = |verb, title| repeatable(verb, "schedule", title, CHECK_RIGHTS);
+        let release = |verb, title| repeatable(verb, "release", title, CHECK_RIGHTS);
         match self {
-            Self::RecordSpec => {
-                repeatable("record-spec", "schedule", "record the spec as applied", CHECK_RIGHTS)
-            }
-            Self::ClaimHosts => repeatable("claim-hosts", "schedule", "claim the hosts", CHECK_RIGHTS),
-            Self::ReassignHosts => repeatable(
-                "reassign-hosts",
-                "schedule",
-                "move hosts between active and standby",
-                CHECK_RIGHTS,
-            ),
-            Self::ReleaseHosts => repeatable("release-hosts", "release", "release hosts", CHECK_RIGHTS),
-            Self::ReportReady => {
-                repeatable("report-ready", "schedule", "report the SIPCluster as ready", CHECK_RIGHTS)
-            }
+            Self::RecordSpec => schedule("record-spec", "record the spec as applied"),
+            Self::ClaimHosts => schedule("claim-hosts", "claim the hosts"),
+            Self::ReassignHosts => schedule("reassign-hosts", "move hosts between active and standby"),
+            Self::ReleaseHosts => release("release-hosts", "release hosts"),
+            Self::ReportReady => schedule("report-ready", "report the SIPCluster as ready"),
             Self::DeleteCluster => {
-                repeatable("delete-cluster", "schedule", "mark the cluster as deleted", CHECK_RIGHTS)
-                    .loses(Loss::IfDestroying)
+                schedule("delete-cluster", "mark the cluster as deleted").loses(Loss::IfDestroying)
             }
-            Self::RetireSecrets => repeatable(
-                "retire-secrets",
-                "release",
-                "keep the keys in the management API, under another name",
-                CHECK_RIGHTS,
-            ),
-            Self::RemoveFinalizer => {
-                repeatable("remove-finalizer", "release", "let the cluster be deleted", CHECK_RIGHTS)
+            Self::RetireSecrets => {
+                release("retire-secrets", "keep the keys in the management API, under another name")
             }
+            Self::RemoveFinalizer => release("remove-finalizer", "remove the cluster's finalizer"),
         }
     }
 }
