@@ -212,7 +212,8 @@ pub struct Pin {
 
 pub type Pins = BTreeMap<Program, Pin>;
 
-/// Every architecture has the same versions. During an upgrade, a pin moves once one host has run the new binary successfully.
+/// Every architecture has the same versions. During an upgrade, a pin moves once one host has run the new binary
+/// successfully.
 pub type Builds = BTreeMap<Architecture, Pins>;
 
 pub fn version_in(builds: &Builds, program: Program) -> Option<Version> {

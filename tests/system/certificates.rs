@@ -74,7 +74,7 @@ fn the_engine_warns_early(lab: &Built) -> String {
     engine.finish().exits(0);
     let mut console = Terminal::run(&lab.command("--read-only"));
     console.shows("! certs 20d").press(":certs\r").line_with(&["HOST", "LEFT", "STATE"]);
-    console.line_with(&["lab-01", "that of kube-scheduler"]);
+    console.line_with(&["lab-01", "kube-scheduler's certificate"]);
     console.line_with(&["lab-01", "pki/etcd/server.crt"]).press(ESC);
     console
         .press(":doctor\r")

@@ -151,7 +151,7 @@ fn a_file_is_planned_with_only_the_right_to_list_hosts() {
         json!(["fleet/lab-11", null, ["network data", "BMC login"]])
     );
     // Whoever can read its Secrets finds that the last host is broken after all.
-    lab.run_file("plan", &file).exits(3).says("mend lab-11");
+    lab.run_file("plan", &file).exits(3).says("fix lab-11");
 }
 
 /// Scenario 8, and a claim that the API refuses half-way.

@@ -63,7 +63,8 @@ pub const LEAVES: [Leaf; 18] = {
     ]
 };
 
-/// The same on every control plane. An edited one may be the only copy that can read the data, so no rollout writes them.
+/// The same on every control plane. An edited one may be the only copy that can read the data, so no rollout writes
+/// them.
 pub const SHARED: [&str; 7] = [
     "etc/kubernetes/pki/ca.crt",
     "etc/kubernetes/pki/ca.key",

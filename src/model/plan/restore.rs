@@ -1,4 +1,4 @@
-//! The part of a plan that starts etcd again from a copy of its database.
+//! The part of a plan that starts a new etcd from a copy of its database.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};

@@ -161,7 +161,8 @@ impl Survey<'_> {
         is_newer.then_some(found)
     }
 
-    /// A binary that a member runs outside any rollout, and is newer than any that was asked for, came with a later plan.
+    /// A binary that a member runs outside any rollout, and is newer than any that was asked for, came with a later
+    /// plan.
     fn pin_running_builds(&self, found: &mut Record) {
         let Some(applied) = self.observed.standing_spec() else { return };
         for member in found.members.iter().filter(|member| self.marker(&member.host).is_some()) {
@@ -206,7 +207,8 @@ pub fn blocker(cluster: &str) -> Blocker {
     )
 }
 
-/// Stopping a voter that the plan does not remove first would leave it in etcd's list, where it counts against the quorum.
+/// Stopping a voter that the plan does not remove first would leave it in etcd's list, where it counts against the
+/// quorum.
 pub fn unrecorded_voters<'a>(observed: &Observed, stopped: impl Iterator<Item = &'a HostId>) -> Vec<Blocker> {
     let Some(etcd) = &observed.etcd else { return Vec::new() };
     let unknown = || etcd.report.members.iter().filter(|member| member.host.is_none() && !member.learner);

@@ -52,7 +52,8 @@ pub fn to_contact<'a>(goal: Goal, draft: &'a Plan) -> Option<&'a ClusterWork> {
     draft.cluster_work().filter(|_| matters && goal.subject.sip.is_none())
 }
 
-/// The candidates of a repair that have failed preflight since `observed` last noted any. Others are tried in their place.
+/// The candidates of a repair that have failed preflight since `observed` last noted any. Others are tried in their
+/// place.
 pub fn newly_unfit(goal: Goal, observed: &Observed, draft: &ClusterWork) -> BTreeMap<HostId, String> {
     if !goal.intent.is_repair() {
         return BTreeMap::new();
@@ -65,7 +66,8 @@ pub fn newly_unfit(goal: Goal, observed: &Observed, draft: &ClusterWork) -> BTre
 fn decide(goal: Goal, observed: &Observed, contacted: bool) -> Plan {
     let Goal { subject, intent, .. } = goal;
     let mut placed = placement::place(goal, observed);
-    // So many free hosts failed preflight that the last one was not contacted. The repair goes on without a new standby.
+    // So many free hosts failed preflight that the last one was not contacted. The repair goes on without a new
+    // standby.
     if contacted && intent.is_repair() && !observed.unfit.is_empty() {
         let was_contacted = |host: &HostId| observed.contacts.contains_key(host);
         placed.placements.retain(|place| !place.standby || place.held || was_contacted(&place.host));

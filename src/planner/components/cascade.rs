@@ -41,7 +41,8 @@ impl Lineage {
             (BTreeMap::<_, BTreeSet<_>>::new(), BTreeSet::new(), BTreeSet::new());
         while let Some((uid, cause, is_collected)) = next.pop() {
             let object = &self.objects[uid];
-            // Quorate itself deletes no Namespace, and only a CRD that has no objects. The garbage collector deletes both.
+            // Quorate itself deletes no Namespace, and only a CRD that has no objects. The garbage collector
+            // deletes both.
             if is_collected && collected.insert(uid) {
                 let is_shown = deleted.contains(&object.id) && kinds::class(&object.id) != Class::Definition;
                 if object.holds_data && !is_shown {

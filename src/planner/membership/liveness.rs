@@ -19,7 +19,7 @@ fn held<'a>(cluster: &'a Cluster, hosts: &'a Hosts) -> impl Iterator<Item = &'a 
 }
 
 /// When each silent host was last seen. A member goes by etcd, a node by its lease, and any other host by
-/// Metal3. One whose liveness is unknown is not silent, and starts again.
+/// Metal3. One whose liveness is unknown is not silent, and its grace period starts over.
 pub fn silences(cluster: &Cluster, hosts: &Hosts, now: Timestamp) -> BTreeMap<String, Timestamp> {
     let health = current_health(cluster, now);
     let last_seen = |host: &Host| {

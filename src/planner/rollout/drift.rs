@@ -1,4 +1,5 @@
-//! How a host differs from its desired configuration. The planner checks this, and so does each step before it restarts anything.
+//! How a host differs from its desired configuration. The planner checks this, and so does each step before it
+//! restarts anything.
 
 use std::collections::BTreeMap;
 

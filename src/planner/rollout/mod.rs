@@ -174,7 +174,8 @@ fn ahead_of(work: &HostRollout, wanted: Version) -> Option<Version> {
     })
 }
 
-/// A lone member that a rollout left down. Its new binary may never have run, and then only the old one can bring it back.
+/// A lone member that a rollout left down. Its new binary may never have run, and then only the old one can bring
+/// it back.
 fn is_stranded(rollout: &Rollout, work: &HostRollout) -> bool {
     rollout.voters == 1 && work.down && work.causes_of(Program::Etcd).contains(&Cause::Unfinished)
 }

@@ -1,4 +1,4 @@
-//! The steps that start etcd again from a backup, or from a survivor's database.
+//! The steps that start a new etcd from a backup, or from a survivor's database.
 
 use super::build::{ReadySteps, Site};
 use super::{Added, ByHost, FORGET, STOP, Tree, all};
@@ -32,7 +32,6 @@ impl Tree {
         let mut gone = ByHost::new();
         if from_backup {
             ready = all(self.each(&voters, stage, &[&ready], &[]));
-            // No leaving host's data is moved before the chosen database is known to be usable.
             gone = self.stages(site.cluster, &STOP, &ready, gone);
         } else {
             ready = self.add(BackupStep::BackUpFirst, &[&ready]);
@@ -41,6 +40,7 @@ impl Tree {
             let quiet = all(self.each(&voters, |host| RestoreStep::StopServing { host }, &[&ready], &[]));
             ready = all(self.each(&voters, |host| RestoreStep::StopEtcd { host }, &[&quiet], &[]));
         }
+        // No other survivor's data is moved before the chosen database is known to be usable.
         if !from_backup {
             ready = all(self.each(&voters, stage, &[&ready], &[]));
             gone = self.stages(site.cluster, &STOP, &ready, gone);
