@@ -1,4 +1,4 @@
-# A slip with kubectl must not cost a running cluster its record, its hosts or its keys.
+# A mistake with kubectl must not delete a running cluster's record, its hosts or its keys.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:

@@ -26,12 +26,12 @@ pub fn read(text: &str) -> impl Iterator<Item = DeprecatedApi> {
 #[cfg(test)]
 mod tests {
     #[test]
-    fn only_an_api_with_a_release_that_drops_it_is_doomed() {
+    fn only_an_api_that_a_release_drops_is_reported() {
         let text = r#"# HELP apiserver_requested_deprecated_apis [STABLE] Gauge
 apiserver_requested_deprecated_apis{group="",removed_release="",resource="endpoints",subresource="",version="v1"} 1
 apiserver_requested_deprecated_apis{group="a.io",removed_release="1.34",resource="bs",subresource="",version="v1beta1"} 1
 apiserver_requested_deprecated_apis{"#;
-        let doomed = super::DeprecatedApi { name: "bs.v1beta1.a.io".into(), removed_in: (1, 34) };
-        assert_eq!(Vec::from_iter(super::read(text)), [doomed]);
+        let dropped = super::DeprecatedApi { name: "bs.v1beta1.a.io".into(), removed_in: (1, 34) };
+        assert_eq!(Vec::from_iter(super::read(text)), [dropped]);
     }
 }

@@ -14,11 +14,9 @@ const CONTROL_PLANE: [&str; 3] = ["master", "control-plane", "control_plane"];
 
 pub fn disk(location: Location, labels: &Labels) -> Disk {
     let named = |key: &str, dashed| Some(Owner { name: labels.get(key)?.clone(), dashed });
-    let owned = || {
-        let mut owners = labels.iter().filter(|(_, value)| *value == "owned");
-        owners
-            .find_map(|(key, _)| Some(Owner { name: key.strip_prefix(OWNED_BY)?.to_owned(), dashed: false }))
-    };
+    let mut owners = labels.iter().filter(|(_, value)| *value == "owned");
+    let owned = owners.find_map(|(key, _)| key.strip_prefix(OWNED_BY));
+    let owned = owned.map(|name| Owner { name: name.to_owned(), dashed: false });
     let spec = |(key, value): (&String, &String)| {
         let (etcd, spec) = match key.strip_prefix(GCE_ETCD) {
             Some(etcd) => (etcd, gce_spec(value)),
@@ -32,18 +30,16 @@ pub fn disk(location: Location, labels: &Labels) -> Disk {
     };
     Disk {
         location,
-        owner: named(GCE_CLUSTER, true).or_else(|| named(CLUSTER, false)).or_else(owned),
+        owner: named(GCE_CLUSTER, true).or_else(|| named(CLUSTER, false)).or(owned),
         has_role: labels.keys().any(is_role),
         specs: labels.iter().filter_map(spec).collect(),
     }
 }
 
 fn gce_spec(value: &str) -> Result<MemberSpec, String> {
-    let decoded = decode(value).ok_or_else(|| format!("{value:?} is not encoded text"));
-    let example = "a/a,b,c";
-    decoded
-        .and_then(|text| text.parse())
-        .map_err(|why| format!("{why} ({example} is written {})", encode(example)))
+    let spec =
+        decode(value).ok_or_else(|| format!("{value:?} is not encoded text")).and_then(|it| it.parse());
+    spec.map_err(|why| format!("{why} (a/a,b,c is written {})", encode("a/a,b,c")))
 }
 
 /// Every byte but `a-z` and `0-9` becomes a dash and two hexadecimal digits.
@@ -105,10 +101,8 @@ mod tests {
                 .map(|_| if random.bool() { random.char('\0'..='\x7f') } else { random.char(..) })
                 .collect();
             let label = encode(&text);
-            assert!(
-                label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-')),
-                "seed {seed}"
-            );
+            let is_valid = label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+            assert!(is_valid, "seed {seed}");
             assert_eq!(decode(&label).as_ref(), Some(&text), "seed {seed}");
             // Text that was never encoded may be refused, but what is accepted must be stable.
             if let Some(plain) = decode(&text) {

@@ -7,7 +7,7 @@ use crate::model::log_set::{Bootstrap, LogSet, LogSpec, Replica, StoredConfig, c
 use crate::model::text::count;
 use crate::parse::checker::{Checker, Field};
 use crate::parse::file_error::SpecFileError;
-use crate::parse::object::{namespace_and_name, text};
+use crate::parse::object::{is_deleting, items, namespace_and_name, non_empty, text};
 use crate::parse::yaml::{self, Document};
 
 const API_VERSION: &str = "core.matrixorigin.io/v1alpha1";
@@ -22,13 +22,7 @@ const COUNTS: [&str; 3] = ["logShards", "dnShards", "logShardReplicas"];
 /// The API server has checked the types already.
 pub fn parse(object: &Value) -> LogSet {
     let (metadata, (namespace, name)) = (&object["metadata"], namespace_and_name(object));
-    let stores = |list: &str, up| {
-        object["status"][list]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .map(move |store| (text(&store["podName"]), up))
-    };
+    let stores = |list, up| items(&object["status"][list]).map(move |store| (text(&store["podName"]), up));
     let decision = |written: &Value| {
         serde_json::from_str(&text(written))
             .map_err(|_| format!("the annotation {ANNOTATION} is not a list of members"))
@@ -36,7 +30,7 @@ pub fn parse(object: &Value) -> LogSet {
     LogSet {
         id: LogSetId::new(namespace, name),
         uid: Uid(text(&metadata["uid"])),
-        deleting: !metadata["deletionTimestamp"].is_null(),
+        deleting: is_deleting(object),
         spec: spec(&object["spec"]),
         decision: metadata["annotations"].get(ANNOTATION).map(decision),
         stores: stores("failedStores", false).chain(stores("availableStores", true)).collect(),
@@ -46,31 +40,21 @@ pub fn parse(object: &Value) -> LogSet {
 fn spec(spec: &Value) -> LogSpec {
     let config = &spec["initialConfig"];
     let [log_shards, dn_shards, log_shard_replicas] = COUNTS.map(|key| config[key].as_i64());
-    let restore_from = config["restoreFrom"].as_str().filter(|path| !path.is_empty()).map(str::to_owned);
-    LogSpec {
-        replicas: spec["replicas"].as_i64().unwrap_or_default(),
-        log_shards,
-        dn_shards,
-        log_shard_replicas,
-        restore_from,
-    }
+    let restore_from = non_empty(&config["restoreFrom"]);
+    let replicas = spec["replicas"].as_i64().unwrap_or_default();
+    LogSpec { replicas, log_shards, dn_shards, log_shard_replicas, restore_from }
 }
 
-/// The one LogSet or MatrixOneCluster in a file. Other objects beside it are passed over.
+/// The one LogSet or MatrixOneCluster in a file. Other objects beside it are ignored.
 pub fn from_file(file: &str, bytes: &[u8]) -> Result<LogSet, SpecFileError> {
-    let mut documents =
-        yaml::documents(bytes).map_err(|error| SpecFileError::at(file, error.line, error.message))?;
+    let mut documents = yaml::documents(bytes).map_err(|error| error.in_file(file))?;
     documents.retain(|document| document.value["kind"] == KIND || document.value["kind"] == CLUSTER_KIND);
-    match documents.as_slice() {
-        [document] => checked(file, document),
-        other => Err(SpecFileError::whole(
-            file,
-            &format!(
-                "holds {} of kind {KIND} or {CLUSTER_KIND}; give exactly one",
-                count(other.len(), "object")
-            ),
-        )),
+    if let [document] = documents.as_slice() {
+        return checked(file, document);
     }
+    let found = count(documents.len(), "object");
+    let why = format!("holds {found} of kind {KIND} or {CLUSTER_KIND}; give exactly one");
+    Err(SpecFileError::whole(file, &why))
 }
 
 fn checked(file: &str, document: &Document) -> Result<LogSet, SpecFileError> {
@@ -80,9 +64,7 @@ fn checked(file: &str, document: &Document) -> Result<LogSet, SpecFileError> {
         is_cluster && checker.text(&outer.child("restoreFrom")).is_some_and(|path| !path.is_empty());
     let at = if is_cluster { outer.child("logService") } else { outer };
     let (replicas, config) = (at.child("replicas"), at.child("initialConfig"));
-    if replicas.value.is_none() {
-        checker.wrong(&replicas, "required, but missing");
-    }
+    checker.require(&replicas);
     checker.near_misses(&at, "initialConfig");
     checker.fields(&config, &[&COUNTS[..], &["restoreFrom"]].concat(), &[]);
     checker.text(&config.child("restoreFrom"));
@@ -92,7 +74,7 @@ fn checked(file: &str, document: &Document) -> Result<LogSet, SpecFileError> {
     if !checker.mistakes.is_empty() {
         return Err(SpecFileError::of(file, document, &checker.mistakes));
     }
-    let mut log_set = LogSet { spec: spec(at.value.unwrap_or(&Value::Null)), ..parse(object) };
+    let mut log_set = LogSet { spec: spec(at.json()), ..parse(object) };
     if cluster_restores {
         log_set.spec.restore_from = Some(CLUSTER_RESTORE.to_owned());
     }
@@ -101,10 +83,9 @@ fn checked(file: &str, document: &Document) -> Result<LogSet, SpecFileError> {
 
 /// The merge patch that stores a decision, in the operator's own compact form.
 pub fn decision_patch(members: &[Replica]) -> Value {
-    let each = members
-        .iter()
-        .map(|member| format!(r#"{{"ordinal":{},"replicaId":{}}}"#, member.ordinal, member.replica_id));
-    json!({"metadata": {"annotations": {ANNOTATION: format!("[{}]", each.collect::<Vec<_>>().join(","))}}})
+    let each =
+        members.iter().map(|it| format!(r#"{{"ordinal":{},"replicaId":{}}}"#, it.ordinal, it.replica_id));
+    json!({"metadata": {"annotations": {ANNOTATION: format!("[{}]", Vec::from_iter(each).join(","))}}})
 }
 
 /// The pod's start script cuts the `[logservice]` line out and appends the rest, so the layout is fixed.
@@ -134,7 +115,7 @@ pub fn config_map(log_set: &LogSet, bootstrap: &Bootstrap) -> Value {
 }
 
 pub fn stored_config(config_map: &Value) -> StoredConfig {
-    let owners = config_map["metadata"]["ownerReferences"].as_array().into_iter().flatten();
+    let owners = items(&config_map["metadata"]["ownerReferences"]);
     let config: Value = toml::from_str(&text(&config_map["data"][FILE])).unwrap_or_default();
     let members = config["logservice"]["BootstrapConfig"]["init-hakeeper-members"].as_array();
     StoredConfig {

@@ -3,22 +3,20 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use base64::Engine as _;
-use base64::prelude::BASE64_STANDARD;
+use jiff::Timestamp;
+use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
 use serde_json::Value;
 use x509_parser::certification_request::X509CertificationRequest;
 use x509_parser::extensions::{GeneralName, ParsedExtension};
 use x509_parser::pem::Pem;
 use x509_parser::prelude::FromDer;
 
-use crate::manifests::kinds::items;
 use crate::parse::certificate::address;
-use crate::parse::object::text;
+use crate::parse::object::typed;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SigningRequest {
-    /// In RFC 3339 and UTC, so that it sorts as text.
-    pub made_at: String,
+    pub made_at: Option<Timestamp>,
     /// Whether nobody has approved or denied it.
     pub is_pending: bool,
     pub signer: String,
@@ -34,8 +32,8 @@ pub struct SigningRequest {
 
 /// `None` for one that is damaged, or that asks for more than these fields can say.
 pub fn read(object: &Value) -> Option<SigningRequest> {
-    let spec = &object["spec"];
-    let pem = BASE64_STANDARD.decode(spec["request"].as_str()?).ok()?;
+    let CertificateSigningRequest { metadata, spec, status } = typed(object).ok()?;
+    let pem = spec.request.0;
     // With anything around the block, the signer might read another request than this does.
     let [block] = &Pem::iter_from_buffer(&pem).collect::<Result<Vec<_>, _>>().ok()?[..] else { return None };
     let is_alone = pem.starts_with(b"-----BEGIN CERTIFICATE REQUEST-----");
@@ -44,11 +42,8 @@ pub fn read(object: &Value) -> Option<SigningRequest> {
     if !is_alone || info.subject.iter_attributes().count() != 2 || info.attributes().len() != 1 {
         return None;
     }
-    let [ParsedExtension::SubjectAlternativeName(asked)] =
-        Vec::from_iter(request.requested_extensions()?)[..]
-    else {
-        return None;
-    };
+    let extensions = Vec::from_iter(request.requested_extensions()?);
+    let [ParsedExtension::SubjectAlternativeName(asked)] = extensions[..] else { return None };
     let (mut names, mut addresses) = (BTreeSet::new(), BTreeSet::new());
     for name in &asked.general_names {
         match name {
@@ -58,12 +53,12 @@ pub fn read(object: &Value) -> Option<SigningRequest> {
         };
     }
     Some(SigningRequest {
-        made_at: text(&object["metadata"]["creationTimestamp"]),
-        is_pending: items(&object["status"]["conditions"]).next().is_none(),
-        signer: text(&spec["signerName"]),
-        user: text(&spec["username"]),
-        groups: items(&spec["groups"]).map(text).collect(),
-        usages: items(&spec["usages"]).map(text).collect(),
+        made_at: metadata.creation_timestamp.map(|time| time.0),
+        is_pending: status.and_then(|status| status.conditions).is_none_or(|all| all.is_empty()),
+        signer: spec.signer_name,
+        user: spec.username.unwrap_or_default(),
+        groups: spec.groups.into_iter().flatten().collect(),
+        usages: spec.usages.into_iter().flatten().collect(),
         common_name: info.subject.iter_common_name().next()?.as_str().ok()?.to_owned(),
         organization: info.subject.iter_organization().next()?.as_str().ok()?.to_owned(),
         names,

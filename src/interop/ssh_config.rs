@@ -23,14 +23,9 @@ pub struct SshConfig {
 /// What to call each host. A SIPCluster's come from any namespace, and those that share a name are `NAME.NAMESPACE`.
 pub fn names<'a>(ids: impl Iterator<Item = &'a HostId> + Clone) -> Vec<String> {
     let mut seen = BTreeSet::new();
-    let shared: BTreeSet<&String> =
-        ids.clone().map(|id| &id.name).filter(|name| !seen.insert(*name)).collect();
-    ids.map(
-        |id| {
-            if shared.contains(&id.name) { format!("{}.{}", id.name, id.namespace) } else { id.name.clone() }
-        },
-    )
-    .collect()
+    let shared = BTreeSet::from_iter(ids.clone().map(|id| &id.name).filter(|name| !seen.insert(*name)));
+    let qualified = |id: &HostId| format!("{}.{}", id.name, id.namespace);
+    ids.map(|id| if shared.contains(&id.name) { qualified(id) } else { id.name.clone() }).collect()
 }
 
 fn host_name(reach: &Reach) -> String {
@@ -59,7 +54,7 @@ impl SshConfig {
     pub fn text(&self) -> String {
         let mut text = comment(&format!("The hosts of cluster {}.", self.cluster));
         if self.hosts.is_empty() {
-            text += &comment("It holds none yet. `quorate schedule` gives it some.");
+            text += &comment("It has none yet. Run `quorate schedule` to give it some.");
         }
         for (name, host, reach) in self.entries() {
             text += "\n";

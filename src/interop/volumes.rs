@@ -21,13 +21,10 @@ pub fn parse(file: &str, bytes: &[u8]) -> Result<Disks, String> {
     let last = documents.last().ok_or_else(|| wrong("it is empty".into()))?;
     let mut found = Disks::default();
     documents.iter().try_for_each(|document| read_page(document, &mut found)).map_err(wrong)?;
-    let is_set = |value: &Value| {
-        !value.is_null() && *value != "" && value.as_array().is_none_or(|all| !all.is_empty())
-    };
+    let is_set = |value: &Value| !value.is_null() && *value != "" && *value != serde_json::json!([]);
     if NEXT_PAGE.iter().any(|key| is_set(&last[key])) {
-        found
-            .gaps
-            .push(format!("{file} ends with a pointer to another page; save the list without a page limit"));
+        let gap = format!("{file} ends with a pointer to another page; save the list without a page limit");
+        found.gaps.push(gap);
     }
     Ok(found)
 }
@@ -66,9 +63,7 @@ pub fn read_page(page: &Value, found: &mut Disks) -> Result<(), String> {
             }
         }),
         // GCE leaves `items` out of an empty list.
-        _ if ["compute#diskList", "compute#diskAggregatedList"].iter().any(|kind| page["kind"] == *kind) => {
-            Ok(())
-        }
+        _ if page["kind"] == "compute#diskList" || page["kind"] == "compute#diskAggregatedList" => Ok(()),
         Value::Object(_) => read_items(std::slice::from_ref(page), found),
         _ => Err("it is neither JSON nor YAML, and a table has no labels".into()),
     }
@@ -103,8 +98,7 @@ fn first<'a>(item: &'a Value, keys: &[&str]) -> &'a Value {
 
 fn location(item: &Value) -> Result<Location, String> {
     let first = |keys| first(item, keys);
-    let other_kind = item["kind"].as_str().filter(|kind| *kind != "compute#disk");
-    if let Some(kind) = other_kind {
+    if let Some(kind) = item["kind"].as_str().filter(|kind| *kind != "compute#disk") {
         return Err(format!("is a {kind}"));
     }
     // OpenStack knows a volume by its UUID, and its name is only a remark.
@@ -122,7 +116,7 @@ fn location(item: &Value) -> Result<Location, String> {
     };
     // A name alone could be anything's, and a summary list never has the labels.
     if location.zone.is_none() && location.state.is_none() && first(&LABELS).is_null() {
-        return Err("has no zone, state or labels, so it is not a volume in full".into());
+        return Err("has no zone, state or labels, so it does not describe a whole volume".into());
     }
     Ok(location)
 }

@@ -6,28 +6,23 @@ use serde_json::{Value, json};
 
 use super::complete::{REVISION, TO_BE_ISSUED};
 use super::fields::{self, Both};
-use super::kinds::{self, items};
+use super::kinds;
 use super::reading::LAST_APPLIED;
 use crate::model::components::ledger::{Applied, MADE_BY};
 use crate::model::components::part::{ISSUED, Object};
 use crate::model::components::work::FieldChange;
 use crate::model::ids::Digest;
+use crate::parse::object::{fields_of, items, text};
+use crate::parse::redact::HIDDEN;
 use crate::parse::yaml::{field, flow};
-
-const HIDDEN: &str = "(hidden)";
 
 /// The object as an approver is shown it.
 pub fn manifest(object: &Object) -> String {
-    let mut value = object.value.clone();
-    if kinds::is_secret(&object.id()) {
-        let entries = value.get_mut("data").and_then(Value::as_object_mut).into_iter().flatten();
-        for (_, value) in
-            entries.filter(|(_, value)| !value.as_str().is_some_and(|text| text.starts_with(ISSUED)))
-        {
-            *value = HIDDEN.into();
-        }
+    let mut object = object.clone();
+    for value in kinds::secret_values(&mut object).filter(|value| !text(value).starts_with(ISSUED)) {
+        *value = HIDDEN.into();
     }
-    serde_saphyr::to_string(&value).unwrap_or_else(|_| value.to_string())
+    serde_saphyr::to_string(&object.value).unwrap_or_else(|_| object.value.to_string())
 }
 
 pub fn checksum(sent: &Value) -> Digest {
@@ -52,27 +47,23 @@ fn differences(wanted: &Value, live: &Value) -> Vec<Difference> {
     // A controller fills in an aggregated role's rules.
     let is_aggregated = wanted["aggregationRule"].is_object();
     let mut seen = BTreeSet::new();
-    found.retain(|(field, ..)| {
-        !(field.ends_with(MADE_BY) || (is_aggregated && field.starts_with("rules")))
-            && seen.insert(field.clone())
-    });
+    found.retain(|(field, ..)| !(field.ends_with(MADE_BY) || (is_aggregated && field.starts_with("rules"))));
+    found.retain(|(field, ..)| seen.insert(field.clone()));
     found
 }
 
-/// Items side by side: by name where they have names, else by place if there are as many.
+/// Items side by side: by name if they have names, or else by position if the lists are equally long.
 fn pairs<'a>(wanted: &'a [Value], live: &'a [Value]) -> Option<Vec<(String, &'a Value, &'a Value)>> {
     let name = |item: &'a Value| item["name"].as_str();
     let names: BTreeSet<&str> = wanted.iter().filter_map(name).collect();
     if !wanted.is_empty() && names.len() == wanted.len() {
         let twins: BTreeMap<_, _> = live.iter().rev().map(|other| (name(other), other)).collect();
         let twin = |item| twins.get(&name(item)).copied().unwrap_or(&Value::Null);
-        return Some(
-            wanted.iter().map(|item| (name(item).unwrap_or_default().to_owned(), item, twin(item))).collect(),
-        );
+        return Some(wanted.iter().map(|item| (text(&item["name"]), item, twin(item))).collect());
     }
-    let by_place =
-        wanted.iter().zip(live).enumerate().map(|(index, (wanted, live))| (index.to_string(), wanted, live));
-    (wanted.len() == live.len()).then(|| by_place.collect())
+    let by_position =
+        wanted.iter().zip(live).zip(0..).map(|((wanted, live), at)| (format!("{at}"), wanted, live));
+    (wanted.len() == live.len()).then(|| by_position.collect())
 }
 
 /// Without the differences that the server itself made at the `last` apply.
@@ -82,20 +73,18 @@ pub fn changes(wanted: &Object, live: &Value, last: Option<&Applied>) -> Vec<Fie
     found.retain(|difference| !respelt.contains(&mark(difference)));
     let is_secret = kinds::is_secret(&wanted.id());
     let describe = |(field, from, to): Difference| {
-        let shown = |value: Option<Value>| {
-            value.map(|value| match () {
-                () if value == TO_BE_ISSUED => TO_BE_ISSUED.to_owned(),
-                () if is_secret && field.starts_with("data") => HIDDEN.to_owned(),
-                // kubectl repeats the values there.
-                () if is_secret && field.ends_with(LAST_APPLIED) => HIDDEN.to_owned(),
-                () if field.ends_with("caBundle") => "(a certificate)".to_owned(),
-                () => flow(&unstamped(value)),
-            })
-        };
-        match field.ends_with(REVISION) {
-            true => FieldChange { field: "pods".into(), from: None, to: Some("start again".into()) },
-            false => FieldChange { from: shown(from), to: shown(to), field },
+        if field.ends_with(REVISION) {
+            return FieldChange { field: "pods".into(), from: None, to: Some("start again".into()) };
         }
+        // kubectl repeats a Secret's values in its annotation.
+        let is_hidden = is_secret && (field.starts_with("data") || field.ends_with(LAST_APPLIED));
+        let shown = |value: Value| match value {
+            _ if value == TO_BE_ISSUED => TO_BE_ISSUED.to_owned(),
+            _ if is_hidden => HIDDEN.to_owned(),
+            _ if field.ends_with("caBundle") => "(a certificate)".to_owned(),
+            _ => flow(&unstamped(&value)),
+        };
+        FieldChange { from: from.map(shown), to: to.map(shown), field }
     };
     found.into_iter().map(describe).collect()
 }
@@ -118,18 +107,13 @@ pub fn planned(
     changes(wanted, &live, last).into_iter().chain(handed).collect()
 }
 
-/// The stamp rests on a salt that a first plan does not know.
-fn unstamped(mut value: Value) -> Value {
-    if let Some(map) = value.as_object_mut() {
-        *map = std::mem::take(map)
-            .into_iter()
-            .filter(|(key, _)| key != REVISION)
-            .map(|(key, value)| (key, unstamped(value)))
-            .collect();
-    }
-    value
+/// Without the revision checksum, which depends on a salt that a first plan does not know.
+fn unstamped(value: &Value) -> Value {
+    let kept = fields_of(value).filter(|(key, _)| *key != REVISION);
+    if value.is_object() { kept.map(|(key, value)| (key, unstamped(value))).collect() } else { value.clone() }
 }
 
+/// A field's path, its live value, and its wanted one.
 type Difference = (String, Option<Value>, Option<Value>);
 
 fn set(path: &str, wanted: &Value, live: &Value, found: &mut Vec<Difference>) {
@@ -137,25 +121,23 @@ fn set(path: &str, wanted: &Value, live: &Value, found: &mut Vec<Difference>) {
         (Value::Object(fields), _)
             if live.is_object() || (live.is_null() && !fields.is_empty() && !path.ends_with(']')) =>
         {
-            fields.iter().for_each(|(key, wanted)| set(&field(path, key), wanted, &live[key], found));
+            for (key, wanted) in fields {
+                set(&field(path, key), wanted, &live[key], found);
+            }
         }
         (Value::Array(items), Value::Array(others)) if let Some(pairs) = pairs(items, others) => {
-            pairs
-                .into_iter()
-                .for_each(|(key, wanted, live)| set(&format!("{path}[{key}]"), wanted, live, found));
+            for (key, wanted, live) in pairs {
+                set(&format!("{path}[{key}]"), wanted, live, found);
+            }
         }
-        // A server makes text of a quantity.
+        // A server stores a quantity as text.
         _ if wanted == live || (wanted.is_number() && *live == *wanted.to_string()) => {}
-        _ => found.push((
-            path.to_owned(),
-            Some(live.clone()).filter(|live| !live.is_null()),
-            Some(wanted.clone()),
-        )),
+        _ => found.push((path.to_owned(), (!live.is_null()).then(|| live.clone()), Some(wanted.clone()))),
     }
 }
 
-/// What is live and would go: the fields that the server has down as Quorate's and that are no longer wanted, and all that
-/// is more in a list or a map that is replaced whole.
+/// Finds what an apply would remove: the fields that Quorate manages and no longer wants, and the extra entries of a
+/// list or a map that is replaced whole.
 fn dropped(
     path: &str,
     owned: &Value,
@@ -165,11 +147,13 @@ fn dropped(
     found: &mut Vec<Difference>,
 ) {
     let mut both = Both::new(wanted, live);
-    for (key, below) in owned.as_object().into_iter().flatten() {
+    for (key, below) in fields_of(owned) {
         let Some((path, wanted, live)) = both.below(path, key) else { continue };
         let is_whole = fields::is_whole(below);
         if wanted.is_null() && (is_whole || key.starts_with("k:")) {
-            found.extend((is_ours && !live.is_null()).then(|| (path, Some(live.clone()), None)));
+            if is_ours && !live.is_null() {
+                found.push((path, Some(live.clone()), None));
+            }
         } else if is_whole && *wanted != json!({}) {
             surplus(&path, wanted, live, found);
         } else {
@@ -182,14 +166,18 @@ fn surplus(path: &str, wanted: &Value, live: &Value, found: &mut Vec<Difference>
     match (wanted, live) {
         (Value::Null, _) if !live.is_null() => found.push((path.to_owned(), Some(live.clone()), None)),
         (Value::Object(_), Value::Object(fields)) => {
-            fields.iter().for_each(|(key, live)| surplus(&field(path, key), &wanted[key], live, found));
+            for (key, live) in fields {
+                surplus(&field(path, key), &wanted[key], live, found);
+            }
         }
-        (Value::Array(items), Value::Array(others)) => match pairs(others, items) {
-            Some(pairs) => pairs
-                .into_iter()
-                .for_each(|(key, live, wanted)| surplus(&format!("{path}[{key}]"), wanted, live, found)),
-            None => found.push((path.to_owned(), Some(live.clone()), Some(wanted.clone()))),
-        },
+        (Value::Array(items), Value::Array(others)) => {
+            let Some(pairs) = pairs(others, items) else {
+                return found.push((path.to_owned(), Some(live.clone()), Some(wanted.clone())));
+            };
+            for (key, live, wanted) in pairs {
+                surplus(&format!("{path}[{key}]"), wanted, live, found);
+            }
+        }
         _ => {}
     }
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
 
-use super::kinds::items;
 use crate::model::components::ledger::MADE_BY;
+use crate::parse::object::{items, keys_of};
 use crate::parse::yaml::{field, flow};
 
 /// The API server's name for whoever applied a field.
@@ -25,16 +25,13 @@ pub struct Handover {
 /// The fields that are left to another manager: one that shares them already, whatever scales the object, an injector
 /// of CA bundles, or the controller that aggregates roles. `scale` is the kind's own name for its replicas.
 pub fn handover(wanted: &Value, live: &Value, scale: Option<&str>) -> Option<Handover> {
-    let annotations = wanted["metadata"]["annotations"].as_object().into_iter().flatten();
-    let mut walk = Walk {
-        left: vec![scale.unwrap_or("spec.replicas")],
-        has_injector: annotations.into_iter().any(|(key, _)| key.contains("/inject-")),
-        fields: Vec::new(),
-    };
-    walk.left.extend(wanted["aggregationRule"].is_object().then_some("rules"));
+    let has_injector = keys_of(&wanted["metadata"]["annotations"]).any(|key| key.contains("/inject-"));
+    let mut walk = Walk { left: vec![scale.unwrap_or("spec.replicas")], has_injector, fields: Vec::new() };
+    if wanted["aggregationRule"].is_object() {
+        walk.left.push("rules");
+    }
     let before = &live["metadata"]["managedFields"];
-    let others: Vec<_> =
-        items(before).filter(|entry| !is_ours(entry)).map(|entry| &entry["fieldsV1"]).collect();
+    let others = Vec::from_iter(items(before).filter(|entry| !is_ours(entry)).map(|it| &it["fieldsV1"]));
     let mut record = before.clone();
     let ours = record.as_array_mut()?.iter_mut().find(|entry| is_ours(entry))?;
     walk.release("", ours.get_mut("fieldsV1")?, &others, wanted, live);
@@ -50,8 +47,8 @@ struct Walk<'a> {
 impl Walk<'_> {
     fn release(&mut self, path: &str, owned: &mut Value, others: &[&Value], wanted: &Value, live: &Value) {
         let Some(owned) = owned.as_object_mut() else { return };
-        // A map that is no longer wanted goes whole, for as long as any of it is Quorate's.
-        let has_a_home = !wanted.is_null() || owned.len() == 1;
+        // A map that is no longer wanted is removed whole, as long as Quorate manages any of it.
+        let map_stays = !wanted.is_null() || owned.len() == 1;
         let mut both = Both::new(wanted, live);
         owned.retain(|key, below| {
             let Some((path, wanted, live)) = both.below(path, key) else { return true };
@@ -64,7 +61,7 @@ impl Walk<'_> {
             }
             let is_left = self.left.contains(&path.as_str()) || (self.has_injector && key == "f:caBundle");
             let is_dropped = wanted.is_null() && !live.is_null() && !path.ends_with(MADE_BY);
-            let is_handed = is_dropped && (!others.is_empty() || (is_left && has_a_home));
+            let is_handed = is_dropped && (!others.is_empty() || (is_left && map_stays));
             self.fields.extend(is_handed.then_some(path));
             !is_handed
         });
@@ -127,9 +124,7 @@ impl<'a> Keyed<'a> {
             });
             given.collect::<Value>().to_string()
         });
-        spellings
-            .filter_map(|values| index.get(&values).copied())
-            .min()
-            .map_or(&Value::Null, |at| &self.value[at])
+        let first = spellings.filter_map(|values| index.get(&values).copied()).min();
+        first.map_or(&Value::Null, |at| &self.value[at])
     }
 }

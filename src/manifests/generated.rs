@@ -1,26 +1,24 @@
-//! Keeps what a chart makes up, such as a password, from one render to the next.
+//! Keeps the values that a chart generates, such as a password, from one render to the next.
 
 use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::parse::object::text;
+use crate::parse::object::{namespace_and_name, text};
 use crate::parse::yaml::field;
 
-/// Where two renders differ, the `stored` value holds. Gives the places of those that it kept.
+/// Where two renders differ, the `stored` value is kept. Returns the paths of the values that it kept.
 pub fn settle(first: &mut [Value], second: &[Value], stored: &[Value]) -> Vec<String> {
-    let key = |object: &Value| {
-        [&object["kind"], &object["metadata"]["namespace"], &object["metadata"]["name"]].map(text)
-    };
-    // Of two that are called the same, the first is taken.
+    let key = |object: &Value| (text(&object["kind"]), namespace_and_name(object));
+    // Of two objects with the same name, the first is used.
     let [second, stored] =
         [second, stored].map(|all| BTreeMap::from_iter(all.iter().rev().map(|object| (key(object), object))));
     let mut kept = Vec::new();
     for object in first {
         if let Some((again, before)) = second.get(&key(object)).zip(stored.get(&key(object))) {
-            let name = format!("{} {}", text(&object["kind"]), text(&object["metadata"]["name"]));
+            let (kind, (_, name)) = key(object);
             let fields = keep(object, again, before, "");
-            kept.extend(fields.into_iter().map(|field| format!("{field} of {name}")));
+            kept.extend(fields.iter().map(|field| format!("{field} of {kind} {name}")));
         }
     }
     kept
@@ -35,22 +33,21 @@ fn keep(first: &mut Value, second: &Value, stored: &Value, at: &str) -> Vec<Stri
         }
         Value::Array(items) => {
             let before = stored.as_array().map_or(&[][..], Vec::as_slice);
-            // A place in the list says nothing once items have come or gone.
             let is_as_long = before.len() == items.len();
             let mut labelled = BTreeMap::<_, Vec<_>>::new();
-            before.iter().for_each(|item| labelled.entry(label(item)).or_default().push(item));
+            for item in before {
+                labelled.entry(label(item)).or_default().push(item);
+            }
             let one = |(index, first): (usize, &mut Value)| {
-                let twin = match label(first).filter(|own| label(&second[index]) == Some(own)) {
-                    Some(own) => {
-                        let is_namesake = |other: &&Value| label(other) == Some(own);
-                        match labelled.get(&Some(own)).map(Vec::as_slice) {
-                            Some([only]) => Some(*only),
-                            _ => before.get(index).filter(is_namesake).filter(|_| is_as_long),
-                        }
-                    }
-                    None => before.get(index).filter(|_| is_as_long),
+                // A position in the list means nothing once items have been added or removed.
+                let by_position = if is_as_long { &before[index] } else { &Value::Null };
+                let own = label(first).filter(|own| label(&second[index]) == Some(own));
+                let twin = match labelled.get(&own).map(Vec::as_slice) {
+                    Some([only]) if own.is_some() => *only,
+                    _ if own.is_none() || label(by_position) == own => by_position,
+                    _ => &Value::Null,
                 };
-                keep(first, &second[index], twin.unwrap_or(&Value::Null), &format!("{at}[{index}]"))
+                keep(first, &second[index], twin, &format!("{at}[{index}]"))
             };
             items.iter_mut().enumerate().flat_map(one).collect()
         }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use crate::model::components::part::{Object, ObjectId};
+pub use crate::parse::object::items;
 
 const CLUSTER_SCOPED: [&str; 24] = [
     "APIService",
@@ -32,6 +33,7 @@ const CLUSTER_SCOPED: [&str; 24] = [
     "ValidatingWebhookConfiguration",
     "VolumeAttributesClass",
 ];
+const WEBHOOKS: [&str; 2] = ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"];
 
 /// In the order of applying. Pruning goes the other way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -55,11 +57,8 @@ pub fn class(id: &ObjectId) -> Class {
         ("", "Namespace") => Class::Namespace,
         ("apiextensions.k8s.io", _) => Class::Definition,
         ("", "Pod") | ("apps", "Deployment" | "StatefulSet" | "DaemonSet") | ("batch", _) => Class::Workload,
-        ("apiregistration.k8s.io", _)
-        | (
-            "admissionregistration.k8s.io",
-            "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration",
-        ) => Class::Registration,
+        ("apiregistration.k8s.io", _) => Class::Registration,
+        ("admissionregistration.k8s.io", kind) if WEBHOOKS.contains(&kind) => Class::Registration,
         (group, _) if is_standard(group) => Class::Plain,
         _ => Class::Custom,
     }
@@ -73,6 +72,12 @@ pub fn is_secret(id: &ObjectId) -> bool {
     id.group.is_empty() && id.kind == "Secret"
 }
 
+/// The values in a Secret's `data`. Any other object has none.
+pub fn secret_values(object: &mut Object) -> impl Iterator<Item = &mut Value> {
+    let data = if is_secret(&object.id()) { object.value.get_mut("data") } else { None };
+    data.and_then(Value::as_object_mut).into_iter().flat_map(|data| data.values_mut())
+}
+
 /// `Kind.group`.
 pub fn qualified(id: &ObjectId) -> String {
     format!("{}.{}", id.kind, id.group)
@@ -80,8 +85,8 @@ pub fn qualified(id: &ObjectId) -> String {
 
 /// What a CRD defines, as [`qualified`] has it.
 pub fn defined_by(crd: &Value) -> Option<String> {
-    let spec = Some(&crd["spec"]).filter(|_| crd["kind"] == "CustomResourceDefinition")?;
-    Some(format!("{}.{}", spec["names"]["kind"].as_str()?, spec["group"].as_str()?))
+    let (kind, group) = (crd["spec"]["names"]["kind"].as_str()?, crd["spec"]["group"].as_str()?);
+    (crd["kind"] == "CustomResourceDefinition").then(|| format!("{kind}.{group}"))
 }
 
 /// The kinds that some CRDs define.
@@ -116,19 +121,13 @@ pub fn rolls(id: &ObjectId) -> bool {
     id.group == "apps" && class(id) == Class::Workload
 }
 
-pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
 /// JSON pointers to each place where an object names a Service for an API server to call, beside a `caBundle`.
 pub fn clients(object: &Value) -> Vec<String> {
+    let webhooks = (0..items(&object["webhooks"]).count()).map(|at| format!("/webhooks/{at}/clientConfig"));
     match object["kind"].as_str().unwrap_or_default() {
         "APIService" => vec!["/spec".into()],
         "CustomResourceDefinition" => vec!["/spec/conversion/webhook/clientConfig".into()],
-        "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => (0..items(&object["webhooks"])
-            .count())
-            .map(|index| format!("/webhooks/{index}/clientConfig"))
-            .collect(),
+        kind if WEBHOOKS.contains(&kind) => webhooks.collect(),
         _ => Vec::new(),
     }
 }
@@ -140,11 +139,10 @@ pub fn is_called(object: &Object) -> bool {
     class(&object.id()) == Class::Registration && clients(&object.value).iter().any(names_a_service)
 }
 
-/// Whether it is a StatefulSet whose only writable volumes go with its pods.
+/// Whether it is a StatefulSet whose only writable volumes are deleted with its pods.
 pub fn is_forgetful(object: &Value) -> bool {
-    let has = |kind: &str| {
-        items(&object["spec"]["template"]["spec"]["volumes"]).any(|volume| !volume[kind].is_null())
-    };
+    let volumes = &object["spec"]["template"]["spec"]["volumes"];
+    let has = |kind: &str| items(volumes).any(|volume| !volume[kind].is_null());
     object["kind"] == "StatefulSet"
         && items(&object["spec"]["volumeClaimTemplates"]).next().is_none()
         && (has("emptyDir") || has("ephemeral"))

@@ -1,11 +1,12 @@
-//! The names and labels that Kubernetes refuses, told without asking a server.
+//! Finds the names and labels that Kubernetes would refuse, without asking a server.
 
 use serde_json::Value;
 
-use super::kinds::{self, Class, items};
+use super::kinds::{self, Class};
 use crate::model::components::part::{Object, ObjectId};
 use crate::model::ids::{DNS_LABEL_RULE, is_dns_label, is_label_key, is_label_word, is_object_name};
 use crate::model::text::abridged;
+use crate::parse::object::items;
 
 /// The first release of Kubernetes in which a Service's name may start with a digit.
 const RELAXED_SERVICES: (u32, u32) = (1, 36);
@@ -21,20 +22,21 @@ const STRICT_GROUPS: [&str; 7] = [
     "scheduling.k8s.io",
 ];
 const STRICT_KINDS: [&str; 4] = ["Ingress", "IngressClass", "NetworkPolicy", "StorageClass"];
+const SUBDOMAIN_RULE: &str =
+    "use at most 253 lower-case letters, digits, '-' and '.', with a letter or digit at each end";
 
 /// Whether the verdict on it depends on the release of Kubernetes.
 pub fn depends_on_release(id: &ObjectId) -> bool {
     id.group.is_empty() && id.kind == "Service" && id.name.starts_with(|c: char| c.is_ascii_digit())
 }
 
-/// The first field that is wrong, and why. The name of one that `exists` has been taken already.
+/// The first field that is wrong, and why. If the object `exists`, the server has accepted its name already.
 pub fn fault(object: &Object, exists: bool, release: Option<(u32, u32)>) -> Option<String> {
     let (id, value) = (object.id(), &object.value);
-    let of_name = name(&id, value, release).filter(|_| !exists).map(|why| format!("metadata.name: {why}"));
-    of_name
-        .or_else(|| metadata(value, "/metadata"))
-        .or_else(|| pods(&id, value))
-        .or_else(|| core_kinds(&id, value))
+    if !exists && let Some(why) = name(&id, value, release) {
+        return Some(format!("metadata.name: {why}"));
+    }
+    metadata(value, "/metadata").or_else(|| pods(&id, value)).or_else(|| core_kinds(&id, value))
 }
 
 fn name(id: &ObjectId, value: &Value, release: Option<(u32, u32)>) -> Option<String> {
@@ -45,29 +47,20 @@ fn name(id: &ObjectId, value: &Value, release: Option<(u32, u32)>) -> Option<Str
         || (id.group.is_empty() && id.kind != "Event")
         || STRICT_GROUPS.contains(&id.group.as_str())
         || STRICT_KINDS.contains(&id.kind.as_str());
+    let (spec, is_label) = (&value["spec"], is_dns_label(name));
+    let is_old = release.is_some_and(|release| release < RELAXED_SERVICES);
     match (id.group.as_str(), id.kind.as_str()) {
-        ("", "Namespace" | "Service") | ("apps", "StatefulSet") if !is_dns_label(name) => {
-            Some(DNS_LABEL_RULE.into())
-        }
-        _ if is_strict && !is_object_name(name) => Some(
-            "use at most 253 lower-case letters, digits, '-' and '.', with a letter or digit at each end"
-                .into(),
-        ),
-        _ if depends_on_release(id) && release.is_some_and(|release| release < RELAXED_SERVICES) => {
-            Some("start it with a letter".into())
-        }
-        // The API takes it, and then refuses each of its pods.
+        ("", "Namespace" | "Service") | ("apps", "StatefulSet") if !is_label => Some(DNS_LABEL_RULE.into()),
+        _ if is_strict && !is_object_name(name) => Some(SUBDOMAIN_RULE.into()),
+        _ if depends_on_release(id) && is_old => Some("start it with a letter".into()),
+        // The API accepts it, and then refuses each of its pods.
         ("apps", "StatefulSet") => longer_than(52, "as its pods get it in a label, with 11 more"),
         ("batch", "CronJob") => longer_than(52, "as its Jobs get 11 more"),
-        ("batch", "Job") if value["spec"]["manualSelector"] != true => {
+        ("batch", "Job") if spec["manualSelector"] != true => {
             longer_than(63, "as its pods get it as a label")
         }
         _ if class == Class::Definition => {
-            let wanted = format!(
-                "{}.{}",
-                value["spec"]["names"]["plural"].as_str()?,
-                value["spec"]["group"].as_str()?
-            );
+            let wanted = format!("{}.{}", spec["names"]["plural"].as_str()?, spec["group"].as_str()?);
             (name != wanted).then(|| format!("it must be {}, its plural and its group", abridged(&wanted)))
         }
         _ => None,
@@ -97,13 +90,11 @@ fn labels(object: &Value, at: &str) -> Option<String> {
 
 fn metadata(object: &Value, at: &str) -> Option<String> {
     let annotations = format!("{at}/annotations");
-    if let Some((key, _)) = entries(object, &annotations).find(|(key, _)| !is_label_key(&key.to_lowercase()))
-    {
+    let all = || entries(object, &annotations);
+    if let Some((key, _)) = all().find(|(key, _)| !is_label_key(&key.to_lowercase())) {
         return Some(not(&annotations, key, "an annotation key, such as example.org/note"));
     }
-    if entries(object, &annotations).map(|(key, value)| key.len() + value.len()).sum::<usize>()
-        > MOST_ANNOTATION_BYTES
-    {
+    if all().map(|(key, value)| key.len() + value.len()).sum::<usize>() > MOST_ANNOTATION_BYTES {
         return Some("its annotations come to more than 256 KiB".into());
     }
     labels(object, &format!("{at}/labels"))
@@ -111,18 +102,15 @@ fn metadata(object: &Value, at: &str) -> Option<String> {
 
 /// The names of a list's items.
 fn named(object: &Value, at: &str, is_right: fn(&str) -> bool, rule: &str) -> Option<String> {
-    let mut names = items(object.pointer(at)?)
-        .filter_map(|item| item["name"].as_str().or(item["metadata"]["name"].as_str()));
-    names
-        .find(|name| !name.is_empty() && !is_right(name))
-        .map(|name| not(at, name, &format!("a valid name: {rule}")))
+    let mut names =
+        items(object.pointer(at)?).flat_map(|it| it["name"].as_str().or(it["metadata"]["name"].as_str()));
+    let wrong = names.find(|name| !name.is_empty() && !is_right(name))?;
+    Some(not(at, wrong, &format!("a valid name: {rule}")))
 }
 
 fn is_port_name(name: &str) -> bool {
-    name.len() <= 15
-        && is_dns_label(name)
-        && !name.contains("--")
-        && name.contains(|c: char| c.is_ascii_lowercase())
+    let has_a_letter = name.contains(|c: char| c.is_ascii_lowercase());
+    name.len() <= 15 && is_dns_label(name) && !name.contains("--") && has_a_letter
 }
 
 fn pods(id: &ObjectId, object: &Value) -> Option<String> {
@@ -144,10 +132,8 @@ fn pods(id: &ObjectId, object: &Value) -> Option<String> {
 
 fn core_kinds(id: &ObjectId, object: &Value) -> Option<String> {
     let is_key = |key: &str| {
-        (1..=253).contains(&key.len())
-            && key != "."
-            && !key.starts_with("..")
-            && key.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+        let is_plain = key.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+        is_plain && (1..=253).contains(&key.len()) && key != "." && !key.starts_with("..")
     };
     match (id.group.as_str(), id.kind.as_str()) {
         ("", "Service") => labels(object, "/spec/selector")

@@ -4,23 +4,24 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::kinds::{self, items};
+use super::kinds;
 use crate::model::components::part::Object;
 use crate::model::components::spec::ComponentSpec;
 use crate::model::text::list;
+use crate::parse::object::{text, texts};
 
 /// A setting that reaches nothing is a mistake: the field, and what is wrong with it.
 pub fn apply(spec: &ComponentSpec, objects: &mut [Object]) -> Result<(), (&'static str, String)> {
     let (mut workloads, mut containers) = (Vec::new(), BTreeSet::new());
-    let (mut unused, mut scaled, mut chosen): (BTreeSet<_>, _, _) = (spec.images.keys().collect(), 0, 0);
+    let mut unused = BTreeSet::from_iter(spec.images.keys());
+    let (mut scaled, mut chosen) = (0, 0);
     for object in objects {
         let id = object.id();
         let is_chosen = spec.workload.as_ref().is_none_or(|name| *name == id.name);
         let Some(pod) = kinds::pod_spec(&id).and_then(|pod| object.value.pointer_mut(pod)) else { continue };
         for field in ["containers", "initContainers"] {
             for container in pod.get_mut(field).and_then(Value::as_array_mut).into_iter().flatten() {
-                let [name, image] =
-                    ["name", "image"].map(|key| container[key].as_str().unwrap_or_default().to_owned());
+                let [name, image] = ["name", "image"].map(|key| text(&container[key]));
                 let keys = [name.as_str(), repository(&image)];
                 if let Some((key, new)) = keys.into_iter().find_map(|key| spec.images.get_key_value(key)) {
                     container["image"] = new.as_str().into();
@@ -29,13 +30,12 @@ pub fn apply(spec: &ComponentSpec, objects: &mut [Object]) -> Result<(), (&'stat
                 containers.insert(name);
             }
         }
-        if let Some(main) = pod.pointer_mut("/containers/0").filter(|_| is_chosen) {
+        if is_chosen && let Some(main) = pod.pointer_mut("/containers/0") {
             set_flags(main, spec);
             chosen += 1;
         }
-        if let Some(replicas) =
-            spec.replicas.filter(|_| is_chosen && kinds::rolls(&id) && id.kind != "DaemonSet")
-        {
+        let is_scalable = is_chosen && kinds::rolls(&id) && id.kind != "DaemonSet";
+        if is_scalable && let Some(replicas) = spec.replicas {
             object.value["spec"]["replicas"] = replicas.into();
             scaled += 1;
         }
@@ -69,11 +69,8 @@ fn set_flags(container: &mut Value, spec: &ComponentSpec) {
     }
     if !spec.feature_gates.is_empty() {
         set_flag(container, "feature-gates", |old| {
-            let mut gates: BTreeMap<&str, String> = old
-                .split(',')
-                .filter_map(|gate| gate.split_once('='))
-                .map(|(gate, on)| (gate.trim(), on.to_owned()))
-                .collect();
+            let old = old.split(',').filter_map(|gate| gate.split_once('='));
+            let mut gates = BTreeMap::from_iter(old.map(|(gate, on)| (gate.trim(), on.to_owned())));
             gates.extend(spec.feature_gates.iter().map(|(gate, on)| (gate.as_str(), on.to_string())));
             gates.iter().map(|(gate, on)| format!("{gate}={on}")).collect::<Vec<_>>().join(",")
         });
@@ -83,9 +80,7 @@ fn set_flags(container: &mut Value, spec: &ComponentSpec) {
 /// Replaces the flag where it stands, in either spelling, or adds it at the end.
 fn set_flag(container: &mut Value, name: &str, value: impl Fn(&str) -> String) {
     let (bare, joined) = (format!("--{name}"), format!("--{name}="));
-    let words = |field: &str| {
-        items(&container[field]).filter_map(Value::as_str).map(str::to_owned).collect::<Vec<_>>()
-    };
+    let words = |field: &str| Vec::from_iter(texts(&container[field]));
     let is_it = |word: &String| *word == bare || word.starts_with(&joined);
     let field = if words("command").iter().any(is_it) { "command" } else { "args" };
     let mut words = words(field);

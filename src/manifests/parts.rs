@@ -25,10 +25,9 @@ pub const NO_KUBELETS: &str = "the lab has no kubelets";
 
 /// The components, and after them the built-in ones that they do not name.
 pub fn with_addons(components: &[ComponentSpec]) -> Vec<ComponentSpec> {
+    let all = flatten(components);
     let is_listed = |builtin: &Builtin| {
-        flatten(components)
-            .iter()
-            .any(|placed| placed.path == builtin.name() || placed.spec.builtin == Some(*builtin))
+        all.iter().any(|placed| placed.path == builtin.name() || placed.spec.builtin == Some(*builtin))
     };
     let implied = Builtin::ALL.into_iter().filter(|builtin| !is_listed(builtin));
     let implied =
@@ -36,24 +35,18 @@ pub fn with_addons(components: &[ComponentSpec]) -> Vec<ComponentSpec> {
     components.iter().cloned().chain(implied).collect()
 }
 
-/// Its parent, and each that it depends on with all that one's children.
+/// The paths of its parent, and of each component that it depends on, with all of that one's children.
 pub fn needs(placed: &Placed, all: &[Placed]) -> Vec<String> {
     let paths: BTreeSet<&str> = all.iter().map(|other| other.path.as_str()).collect();
-    let mut seen = BTreeSet::new();
-    let named = placed
-        .spec
-        .depends_on
-        .iter()
-        .filter_map(|name| resolve(name, &placed.path, |path| paths.contains(path)));
-    let whole = named.filter(|path| seen.insert(path.clone())).flat_map(|path| {
-        // A child has its parents' own objects to wait for, and not itself.
+    let (mut needs, mut seen) = (Vec::from_iter(parent_of(&placed.path).map(str::to_owned)), BTreeSet::new());
+    let resolved = |name: &String| resolve(name, &placed.path, |path| paths.contains(path));
+    for path in placed.spec.depends_on.iter().filter_map(resolved).filter(|path| seen.insert(path.clone())) {
+        // A child waits for its parents' own objects, and not for itself.
         let is_above = path != placed.path && is_within(&placed.path, &path);
-        let within = all
-            .iter()
-            .filter(move |other| other.path == path || (!is_above && is_within(&other.path, &path)));
-        within.map(|other| other.path.clone())
-    });
-    parent_of(&placed.path).map(str::to_owned).into_iter().chain(whole).collect()
+        let is_needed = |other: &&Placed| other.path == path || (!is_above && is_within(&other.path, &path));
+        needs.extend(all.iter().filter(is_needed).map(|other| other.path.clone()));
+    }
+    needs
 }
 
 /// What the built-in templates are given.
@@ -79,27 +72,21 @@ pub fn bundle(
     let components = if addons.is_some() { with_addons(components) } else { components.to_vec() };
     let all = flatten(&components);
     let parts = all.iter().map(|placed| {
-        let wrong = |(field, message): (&str, String)| Mistake {
-            field: format!("{}.{field}", placed.field),
-            message,
-        };
         let spec = placed.spec;
+        let wrong =
+            |(field, message): (&str, _)| Mistake { field: format!("{}.{field}", placed.field), message };
         let has_no_source = spec.objects.is_empty() && spec.rendered.is_none() && spec.missing.is_none();
-        let builtin = spec
-            .builtin
-            .or(Builtin::named(&placed.path).filter(|_| has_no_source && spec.children.is_empty()));
+        let is_bare = has_no_source && spec.children.is_empty();
+        let builtin = spec.builtin.or(if is_bare { Builtin::named(&placed.path) } else { None });
+        let can_run = builtin.is_none() || addons.is_some_and(|addons| addons.has_pod_network);
+        let timeout = spec.timeout.as_ref().and_then(|text| text.parse::<SignedDuration>().ok());
         let mut part = Part {
             name: placed.path.clone(),
             after: needs(placed, &all),
             optional: placed.optional,
             own_templates: builtin.is_some(),
-            unawaited: !spec
-                .wait
-                .unwrap_or(builtin.is_none() || addons.is_some_and(|addons| addons.has_pod_network)),
-            timeout_seconds: spec
-                .timeout
-                .as_ref()
-                .and_then(|text| text.parse::<SignedDuration>().ok()?.as_secs().try_into().ok()),
+            unawaited: !spec.wait.unwrap_or(can_run),
+            timeout_seconds: timeout.and_then(|timeout| timeout.as_secs().try_into().ok()),
             namespace: if builtin.is_some() { "kube-system" } else { placed.namespace }.to_owned(),
             ..Part::default()
         };
@@ -118,9 +105,8 @@ pub fn bundle(
                 .render(builtin.name(), &json!(addons.map(|addons| values(addons, spec))))
                 .map_err(|why| wrong(("builtin", why)))?,
             (_, Some(rendered)) => {
-                let lost =
-                    || wrong(("rendered", "its objects are not stored; apply the file again with -f".into()));
-                payloads.get(&rendered.sha256).ok_or_else(lost)?.objects.clone()
+                let lost = ("rendered", "its objects are not stored; apply the file again with -f".into());
+                payloads.get(&rendered.sha256).ok_or_else(|| wrong(lost))?.objects.clone()
             }
             _ => spec.objects.clone(),
         };
@@ -129,11 +115,12 @@ pub fn bundle(
             part.objects.push(reading::tidy(value).into());
         }
         overrides::apply(spec, &mut part.objects).map_err(wrong)?;
-        if builtin == Some(Builtin::Dns)
-            && addons.and_then(|addons| addons.old_dns_port) == Some(OldDnsPort::InUse)
-        {
+        let old_dns_port = addons.and_then(|addons| addons.old_dns_port);
+        if builtin == Some(Builtin::Dns) && old_dns_port == Some(OldDnsPort::InUse) {
             part.unawaited = false;
-            part.objects.iter_mut().for_each(|object| object.late = object.value["kind"] == "Service");
+            for object in &mut part.objects {
+                object.late = object.value["kind"] == "Service";
+            }
         }
         certify(placed, &mut part);
         Ok(part)
@@ -169,21 +156,12 @@ fn certify(placed: &Placed, part: &mut Part) {
         })));
         let names =
             vec![service.clone(), format!("{service}.{namespace}"), format!("{host}.cluster.local"), host];
-        leaves.push(LeafRequest {
-            name: leaf,
-            signer: "ca".into(),
-            user: service.clone(),
-            names,
-            ..LeafRequest::default()
-        });
+        let user = service.clone();
+        leaves.push(LeafRequest { name: leaf, signer: "ca".into(), user, names, ..LeafRequest::default() });
     }
-    let authorities =
-        vec![CaRequest { name: "ca".into(), common_name: placed.spec.name.clone(), from: None }];
-    part.issue = (!leaves.is_empty()).then(|| Issue {
-        store,
-        authorities,
-        leaves,
-        days: LEAF_DAYS,
-        ..Issue::default()
-    });
+    if !leaves.is_empty() {
+        let ca = CaRequest { name: "ca".into(), common_name: placed.spec.name.clone(), from: None };
+        part.issue =
+            Some(Issue { store, authorities: vec![ca], leaves, days: LEAF_DAYS, ..Issue::default() });
+    }
 }

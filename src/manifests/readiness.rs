@@ -1,11 +1,16 @@
-//! Whether a live object works, and why a pod does not.
+//! Whether a live object works, and why a pod does not. An object that cannot be read is never ready.
 
+use k8s_openapi::api::apps::v1::{
+    DaemonSetStatus, DeploymentStatus, StatefulSetStatus, StatefulSetUpdateStrategy,
+};
+use k8s_openapi::api::core::v1::{ContainerState, PodCondition, PodStatus};
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::complete::REVISION;
-use super::kinds::items;
 use crate::model::spec::selector::Selector;
-use crate::parse::object::text;
+use crate::parse::object::{is_deleting, items, name_of, text};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum State {
@@ -15,18 +20,28 @@ pub enum State {
     Failed(String),
 }
 
-fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
-    items(&object["status"]["conditions"]).find(|found| found["type"] == kind).unwrap_or(&Value::Null)
+const UNREADABLE: &str = "its status cannot be read";
+
+/// A part of an object, as its type: the default if it is absent, and `None` if it cannot be read.
+fn read<T: DeserializeOwned + Default>(part: &Value) -> Option<T> {
+    if part.is_null() { Some(T::default()) } else { T::deserialize(part).ok() }
 }
 
-fn holds(object: &Value, kind: &str) -> bool {
-    condition(object, kind)["status"] == "True"
+/// The conditions of every kind have the fields of a pod's.
+fn condition(object: &Value, name: &str) -> Option<PodCondition> {
+    let all: Vec<PodCondition> = read(&object["status"]["conditions"])?;
+    Some(all.into_iter().find(|found| found.type_ == name).unwrap_or_default())
 }
 
-/// `Reason: message`, or whichever it has.
-fn said(status: &Value) -> String {
-    let parts = ["reason", "message"].map(|key| text(&status[key]));
-    parts.iter().map(|part| part.trim()).filter(|part| !part.is_empty()).collect::<Vec<_>>().join(": ")
+/// `Reason: message`, or whichever there is.
+fn said(reason: Option<&str>, message: Option<&str>) -> String {
+    let parts = [reason, message].into_iter().flatten().map(str::trim);
+    Vec::from_iter(parts.filter(|part| !part.is_empty())).join(": ")
+}
+
+/// What a condition says, if it has this status.
+fn explained(condition: PodCondition, status: &str) -> Option<String> {
+    (condition.status == status).then(|| said(condition.reason.as_deref(), condition.message.as_deref()))
 }
 
 pub fn is_awaited(kind: &str) -> bool {
@@ -43,62 +58,75 @@ pub fn is_observed(object: &Value) -> bool {
 }
 
 pub fn state(kind: &str, live: &Value) -> State {
-    let (spec, status) = (&live["spec"], &live["status"]);
-    let count = |key: &str| status[key].as_i64().unwrap_or_default();
-    let until = |kind: &str| match said(condition(live, kind)) {
-        _ if holds(live, kind) => State::Ready,
-        why if why.is_empty() => State::Waiting(format!("not {kind} yet")),
-        why => State::Waiting(why),
+    read_state(kind, live).unwrap_or(State::Waiting(UNREADABLE.into()))
+}
+
+fn read_state(kind: &str, live: &Value) -> Option<State> {
+    let when = |name, status| Some(explained(condition(live, name)?, status));
+    let until = |name| {
+        let found = condition(live, name)?;
+        Some(match said(found.reason.as_deref(), found.message.as_deref()) {
+            _ if found.status == "True" => State::Ready,
+            why if why.is_empty() => State::Waiting(format!("not {name} yet")),
+            why => State::Waiting(why),
+        })
     };
-    let wanted = spec["replicas"].as_i64().unwrap_or(1);
-    // With OnDelete, or below a partition, old pods are meant to stay.
-    let strategy = &spec["updateStrategy"];
-    let to_update = |all: i64| match strategy["type"] == "OnDelete" {
-        true => 0,
-        false => {
-            all - strategy["rollingUpdate"]["partition"].as_i64().unwrap_or_default().clamp(0, all.max(0))
-        }
-    };
-    let rollout = |all: i64, updated: i64, ready: i64, old: i64| match () {
-        () if updated < to_update(all) => {
-            State::Waiting(format!("{updated} of {all} pods are of this revision"))
-        }
-        () if old > 0 => State::Waiting("pods of an earlier revision still stand in".into()),
-        () if ready < all => State::Waiting(format!("{ready} of {all} pods are ready")),
-        () => State::Ready,
-    };
-    match kind {
+    Some(match kind {
         "Deployment" | "StatefulSet" if has_no_replicas(live) => State::Ready,
         "Deployment" | "StatefulSet" | "DaemonSet" if !is_observed(live) => {
             State::Waiting("its controller has not seen this revision".into())
         }
-        "Deployment" if holds(live, "ReplicaFailure") => {
-            State::Waiting(said(condition(live, "ReplicaFailure")))
-        }
-        "Deployment" => {
-            let updated = count("updatedReplicas");
-            rollout(wanted, updated, count("availableReplicas"), count("replicas").saturating_sub(updated))
-        }
-        "StatefulSet" => rollout(wanted, count("updatedReplicas"), count("readyReplicas"), 0),
-        "DaemonSet" => rollout(
-            count("desiredNumberScheduled"),
-            count("updatedNumberScheduled"),
-            count("numberAvailable"),
-            0,
-        ),
-        "Job" if holds(live, "Failed") => State::Failed(said(condition(live, "Failed"))),
-        "Job" if spec["suspend"] == true => State::Ready,
-        "Job" => until("Complete"),
-        "Pod" if status["phase"] == "Failed" => State::Failed("it has ended in failure".into()),
-        "Pod" if status["phase"] == "Succeeded" => State::Ready,
-        "Pod" => until("Ready"),
-        "APIService" => until("Available"),
-        "CustomResourceDefinition" if condition(live, "NamesAccepted")["status"] == "False" => {
-            State::Failed(said(condition(live, "NamesAccepted")))
-        }
-        "CustomResourceDefinition" => until("Established"),
+        "Deployment" if let Some(why) = when("ReplicaFailure", "True")? => State::Waiting(why),
+        "Deployment" | "StatefulSet" | "DaemonSet" => rollout(kind, live)?,
+        "Job" if let Some(why) = when("Failed", "True")? => State::Failed(why),
+        "Job" if live["spec"]["suspend"] == true => State::Ready,
+        "Job" => until("Complete")?,
+        "Pod" => match read::<PodStatus>(&live["status"])?.phase.as_deref() {
+            Some("Failed") => State::Failed("it has ended in failure".into()),
+            Some("Succeeded") => State::Ready,
+            _ => until("Ready")?,
+        },
+        "APIService" => until("Available")?,
+        "CustomResourceDefinition" if let Some(why) = when("NamesAccepted", "False")? => State::Failed(why),
+        "CustomResourceDefinition" => until("Established")?,
         _ => State::Ready,
-    }
+    })
+}
+
+/// How many old pods are meant to stay: all with OnDelete, and otherwise those below the partition.
+fn kept_pods(workload: &Value) -> Option<i32> {
+    let strategy: StatefulSetUpdateStrategy = read(&workload["spec"]["updateStrategy"])?;
+    let partition = strategy.rolling_update.and_then(|update| update.partition).unwrap_or(0);
+    Some(if strategy.type_.as_deref() == Some("OnDelete") { i32::MAX } else { partition.max(0) })
+}
+
+fn rollout(kind: &str, live: &Value) -> Option<State> {
+    let replicas = read::<Option<i32>>(&live["spec"]["replicas"])?.or(Some(1));
+    let counts = if kind == "Deployment" {
+        let status: DeploymentStatus = read(&live["status"])?;
+        [replicas, status.updated_replicas, status.available_replicas, status.replicas]
+    } else if kind == "StatefulSet" {
+        let status: StatefulSetStatus = read(&live["status"])?;
+        [replicas, status.updated_replicas, status.ready_replicas, None]
+    } else {
+        let status: DaemonSetStatus = read(&live["status"])?;
+        [
+            Some(status.desired_number_scheduled),
+            status.updated_number_scheduled,
+            status.number_available,
+            None,
+        ]
+    };
+    let [all, updated, ready, running] = counts.map(Option::unwrap_or_default);
+    Some(if updated < all.saturating_sub(kept_pods(live)?) {
+        State::Waiting(format!("{updated} of {all} pods are of this revision"))
+    } else if running > updated {
+        State::Waiting("pods of an earlier revision still stand in".into())
+    } else if ready < all {
+        State::Waiting(format!("{ready} of {all} pods are ready"))
+    } else {
+        State::Ready
+    })
 }
 
 /// A workload's selector, as the API takes it in a query.
@@ -114,19 +142,22 @@ pub fn is_current(pod: &Value, workload: &Value) -> bool {
 }
 
 pub fn is_serving(pod: &Value) -> bool {
-    holds(pod, "Ready") && pod["metadata"]["deletionTimestamp"].is_null()
+    condition(pod, "Ready").is_some_and(|ready| ready.status == "True") && !is_deleting(pod)
+}
+
+fn waits_for(state: Option<&ContainerState>) -> Option<&str> {
+    state?.waiting.as_ref()?.reason.as_deref()
 }
 
 /// Whether it is this workload's own, and has not started or does nothing but crash.
 pub fn is_stuck(pod: &Value, workload: &Value) -> bool {
+    let Some(status) = read::<PodStatus>(&pod["status"]) else { return false };
     let is_own =
-        items(&pod["metadata"]["ownerReferences"]).any(|owner| owner["uid"] == workload["metadata"]["uid"]);
-    let crashes = |container: &Value| container["state"]["waiting"]["reason"] == "CrashLoopBackOff";
-    is_own
-        && pod["metadata"]["deletionTimestamp"].is_null()
-        && workload["spec"]["updateStrategy"]["type"] != "OnDelete"
-        && workload["spec"]["updateStrategy"]["rollingUpdate"]["partition"].as_i64().unwrap_or_default() == 0
-        && (pod["status"]["phase"] == "Pending" || items(&pod["status"]["containerStatuses"]).any(crashes))
+        items(&pod["metadata"]["ownerReferences"]).any(|it| it["uid"] == workload["metadata"]["uid"]);
+    let mut containers = status.container_statuses.iter().flatten();
+    let crashes = containers.any(|container| waits_for(container.state.as_ref()) == Some("CrashLoopBackOff"));
+    let is_pending = status.phase.as_deref() == Some("Pending");
+    is_own && !is_deleting(pod) && kept_pods(workload) == Some(0) && (is_pending || crashes)
 }
 
 /// What is wrong with a pod.
@@ -138,49 +169,53 @@ pub struct Trouble {
     pub crashed: Option<(String, bool)>,
 }
 
-/// `events` are the warnings of its namespace. They alone tell of a volume or a probe that fails.
+/// `events` are the warnings of its namespace. Only they report a volume or a probe that fails.
 pub fn trouble(pod: &Value, events: &[Value]) -> Option<Trouble> {
-    let (metadata, status) = (&pod["metadata"], &pod["status"]);
-    if holds(pod, "Ready") || status["phase"] == "Succeeded" || !metadata["deletionTimestamp"].is_null() {
+    let found = |cause: String, crashed| Some(Trouble { pod: name_of(pod), cause, crashed });
+    let Some(status) = read::<PodStatus>(&pod["status"]) else { return found(UNREADABLE.into(), None) };
+    if is_serving(pod) || is_deleting(pod) || status.phase.as_deref() == Some("Succeeded") {
         return None;
     }
-    let found = |cause: String, crashed| Some(Trouble { pod: text(&metadata["name"]), cause, crashed });
-    if condition(pod, "PodScheduled")["status"] == "False" {
-        return found(said(condition(pod, "PodScheduled")), None);
+    if let Some(why) = explained(condition(pod, "PodScheduled")?, "False") {
+        return found(why, None);
     }
-    for container in items(&status["initContainerStatuses"]).chain(items(&status["containerStatuses"])) {
-        let (name, now) = (text(&container["name"]), &container["state"]);
-        let failed = |state: &Value| {
-            let code = state["terminated"]["exitCode"].as_i64().filter(|code| *code != 0)?;
-            Some(format!("{name} exited with {code} ({})", said(&state["terminated"])))
+    for container in
+        [status.init_container_statuses, status.container_statuses].into_iter().flatten().flatten()
+    {
+        let (name, now) = (container.name, container.state.as_ref());
+        let failed = |state: Option<&ContainerState>| {
+            let end = state?.terminated.as_ref().filter(|end| end.exit_code != 0)?;
+            let why = said(end.reason.as_deref(), end.message.as_deref());
+            Some(format!("{name} exited with {} ({why})", end.exit_code))
         };
-        let waits_for = now["waiting"]["reason"].as_str().unwrap_or_default();
+        let reason = waits_for(now).unwrap_or_default();
         if let Some(exit) = failed(now) {
             return found(exit, Some((name, false)));
         }
-        if !["", "ContainerCreating", "PodInitializing", "CrashLoopBackOff"].contains(&waits_for) {
-            return found(said(&now["waiting"]), None);
+        if !["", "ContainerCreating", "PodInitializing", "CrashLoopBackOff"].contains(&reason) {
+            return found(said(Some(reason), now?.waiting.as_ref()?.message.as_deref()), None);
         }
-        if let Some(exit) = failed(&container["lastState"]).filter(|_| container["ready"] != true) {
+        if !container.ready
+            && let Some(exit) = failed(container.last_state.as_ref())
+        {
             return found(exit, Some((name, true)));
         }
-        if waits_for == "CrashLoopBackOff" {
+        if reason == "CrashLoopBackOff" {
             return found(format!("CrashLoopBackOff: {name} keeps ending"), Some((name, true)));
         }
     }
     found(warning(pod, events).filter(|why| !why.starts_with("FailedScheduling"))?, None)
 }
 
-/// The latest warning about this very object.
+/// The latest warning about this object, and not about an earlier one of its name.
 pub fn warning(object: &Value, events: &[Value]) -> Option<String> {
     let own = events.iter().filter(|event| event["involvedObject"]["uid"] == object["metadata"]["uid"]);
-    own.max_by_key(|event| text(&event["lastTimestamp"])).map(said)
+    let latest = own.max_by_key(|event| text(&event["lastTimestamp"]))?;
+    Some(said(latest["reason"].as_str(), latest["message"].as_str()))
 }
 
 /// Whether these EndpointSlices have an endpoint that takes requests.
 pub fn has_endpoint(slices: &[Value]) -> bool {
-    slices
-        .iter()
-        .flat_map(|slice| items(&slice["endpoints"]))
-        .any(|endpoint| endpoint["conditions"]["ready"] != false)
+    let mut endpoints = slices.iter().filter_map(read::<EndpointSlice>).flat_map(|slice| slice.endpoints);
+    endpoints.any(|endpoint| endpoint.conditions.and_then(|conditions| conditions.ready) != Some(false))
 }

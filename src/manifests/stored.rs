@@ -18,7 +18,7 @@ use crate::model::components::part::{Issue, LeafRequest};
 use crate::model::components::spec::Payload;
 use crate::model::host::CLUSTER_LABEL;
 use crate::model::ids::{Digest, QueueId};
-use crate::parse::object::{Unreadable, entry};
+use crate::parse::object::{Unreadable, entry, keys_of, name_of};
 
 /// A Secret takes 1 MiB.
 const PIECE_BYTES: usize = 512 << 10;
@@ -79,11 +79,7 @@ pub fn payload(pieces: &[Value], sum: Digest) -> Result<Payload, Unreadable> {
     let what = format!("the rendered component {}", sum.short());
     let bytes: Vec<u8> = pieces.iter().filter_map(|piece| entry(piece, CONTENT)).flatten().collect();
     let payload = unpack(&bytes, what.clone())?;
-    if checksum(&payload) == sum {
-        Ok(payload)
-    } else {
-        Err(Unreadable { what, cause: "it was altered".into() })
-    }
+    (checksum(&payload) == sum).then_some(payload).ok_or(Unreadable { what, cause: "it was altered".into() })
 }
 
 pub fn ledger_name(owner: &str) -> String {
@@ -95,15 +91,14 @@ pub fn ledger_secret(owner: &str, ledger: &Ledger) -> Value {
 }
 
 pub fn ledger(secret: &Value) -> Result<Ledger, Unreadable> {
-    let what = format!("Secret {}", secret["metadata"]["name"].as_str().unwrap_or_default());
-    unpack(&entry(secret, CONTENT).unwrap_or_default(), what)
+    unpack(&entry(secret, CONTENT).unwrap_or_default(), format!("Secret {}", name_of(secret)))
 }
 
 pub type Entries = BTreeMap<String, String>;
 
 pub fn entries(secret: &Value) -> Entries {
-    let keys = secret["data"].as_object().into_iter().flatten().map(|(key, _)| key);
-    keys.filter_map(|key| Some((key.clone(), String::from_utf8(entry(secret, key)?).ok()?))).collect()
+    let read = |key: &String| Some((key.clone(), String::from_utf8(entry(secret, key)?).ok()?));
+    keys_of(&secret["data"]).filter_map(read).collect()
 }
 
 #[derive(Serialize, Deserialize)]
@@ -123,53 +118,39 @@ fn request_sum(issue: &Issue, leaf: &LeafRequest) -> Digest {
 
 pub fn note_issued(entries: &mut Entries, issue: &Issue, leaf: &LeafRequest, now: Timestamp) {
     let mut record = record(entries);
-    let renew =
-        now.saturating_add(SignedDuration::from_hours(i64::from(issue.days) * 24 * 2 / 3)).unwrap_or(now);
+    let two_thirds = SignedDuration::from_hours(i64::from(issue.days) * 24 * 2 / 3);
+    let renew = now.saturating_add(two_thirds).unwrap_or(now);
     record.insert(leaf.name.clone(), Issued { wish: request_sum(issue, leaf), renew });
     entries.insert(RECORD.into(), json!(record).to_string());
 }
 
-/// The entries that stay: all but those of leaves that are asked for differently, or have used two thirds of their
-/// time. The error names an authority that has signed, and is gone.
-pub fn still_good(issue: &Issue, mut entries: Entries, now: Timestamp) -> Result<Entries, String> {
-    let record = record(&entries);
-    let is_whole = |name: &str| {
-        ["crt", "key"]
-            .iter()
-            .all(|end| entries.get(&format!("{name}.{end}")).is_some_and(|pem| !pem.is_empty()))
-    };
-    // A store is created with its first authority, so one without it has lost it.
-    let has_signed =
-        |name: &str| issue.leaves.iter().any(|leaf| leaf.signer == name && record.contains_key(&leaf.name));
-    let mut authorities = issue.authorities.iter().enumerate();
-    if let Some((_, lost)) =
-        authorities.find(|(index, wish)| !is_whole(&wish.name) && (*index == 0 || has_signed(&wish.name)))
-    {
-        return Err(lost.name.clone());
+/// The entries that are kept: all but those of leaves whose request has changed, or that have used two thirds of
+/// their lifetime. The error names a CA that has signed a certificate and is gone.
+pub fn still_good(issue: &Issue, entries: Entries, now: Timestamp) -> Result<Entries, String> {
+    let (record, mut kept) = (record(&entries), entries.clone());
+    let pair = |name: &str| [format!("{name}.crt"), format!("{name}.key")];
+    let is_whole = |name| pair(name).iter().all(|key| entries.get(key).is_some_and(|pem| !pem.is_empty()));
+    for (index, ca) in issue.authorities.iter().enumerate() {
+        let has_signed = issue.leaves.iter().any(|it| it.signer == ca.name && record.contains_key(&it.name));
+        // A store is created with its first CA, so one without it has lost it.
+        if !is_whole(&ca.name) && (index == 0 || has_signed) {
+            return Err(ca.name.clone());
+        }
     }
-    let is_good = |leaf: &&LeafRequest| {
-        is_whole(&leaf.name)
-            && record
-                .get(&leaf.name)
-                .is_some_and(|issued| issued.wish == request_sum(issue, leaf) && now < issued.renew)
-    };
-    for leaf in issue.leaves.iter().filter(|leaf| !is_good(leaf)).collect::<Vec<_>>() {
-        let configs = issue
-            .kubeconfigs
-            .iter()
-            .filter(|config| config.leaf == leaf.name)
-            .map(|config| config.entry.clone());
-        configs
-            .chain([format!("{}.crt", leaf.name), format!("{}.key", leaf.name)])
-            .for_each(|key| drop(entries.remove(&key)));
+    for leaf in &issue.leaves {
+        let is_current = |issued: &Issued| issued.wish == request_sum(issue, leaf) && now < issued.renew;
+        if !is_whole(&leaf.name) || !record.get(&leaf.name).is_some_and(is_current) {
+            let configs = issue.kubeconfigs.iter().filter(|config| config.leaf == leaf.name);
+            let stale = Vec::from_iter(configs.map(|config| config.entry.clone()).chain(pair(&leaf.name)));
+            kept.retain(|key, _| !stale.contains(key));
+        }
     }
-    Ok(entries)
+    Ok(kept)
 }
 
 pub fn lacks_any(issue: &Issue, entries: &Entries) -> bool {
-    let pairs =
-        issue.authorities.iter().map(|wish| &wish.name).chain(issue.leaves.iter().map(|leaf| &leaf.name));
-    let keys = pairs.chain(&issue.signing_keys).map(|name| format!("{name}.key"));
-    keys.chain(issue.kubeconfigs.iter().map(|config| config.entry.clone()))
-        .any(|key| !entries.contains_key(&key))
+    let pairs = issue.authorities.iter().map(|ca| &ca.name).chain(issue.leaves.iter().map(|leaf| &leaf.name));
+    let mut keys = pairs.chain(&issue.signing_keys).map(|name| format!("{name}.key"));
+    keys.any(|key| !entries.contains_key(&key))
+        || issue.kubeconfigs.iter().any(|config| !entries.contains_key(&config.entry))
 }

@@ -54,17 +54,9 @@ mod tests {
 
     #[test]
     fn values_stay_values() {
-        for text in [
-            "x\nkind: Secret",
-            "\"], d: [\"",
-            "{{ c }}",
-            "\n---\n",
-            "*a #",
-            "é\u{2028}\u{85}\u{7f}🦀",
-            "",
-            "null",
-            "1",
-        ] {
+        let structure = ["x\nkind: Secret", "\"], d: [\"", "{{ c }}", "\n---\n", "*a #"];
+        let scalars = ["é\u{2028}\u{85}\u{7f}🦀", "", "null", "1"];
+        for text in structure.into_iter().chain(scalars) {
             let objects = ONE.render("t", &json!({"a": text, "c": null})).unwrap();
             assert_eq!(objects, [json!({"a": text, "b": [format!("x-{text}")]})]);
         }

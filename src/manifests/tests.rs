@@ -16,13 +16,8 @@ fn manifests_are_read_as_kubectl_reads_them() {
 
 #[test]
 fn a_deep_schema_is_read_and_a_bottomless_one_is_refused() {
-    let nested = |depth: usize| {
-        format!(
-            "apiVersion: v1\nkind: A\nmetadata: {{name: a}}\nspec: {}1{}",
-            "{a: ".repeat(depth),
-            "}".repeat(depth)
-        )
-    };
+    let head = "apiVersion: v1\nkind: A\nmetadata: {name: a}\nspec: ";
+    let nested = |depth: usize| format!("{head}{}1{}", "{a: ".repeat(depth), "}".repeat(depth));
     assert_eq!(reading::parse("m", nested(90).as_bytes(), 0).unwrap().len(), 1);
     assert!(reading::parse("m", nested(10_000).as_bytes(), 0).unwrap_err().to_string().contains("m:4"));
 }
@@ -33,107 +28,52 @@ fn no_copy_of_a_secrets_value_is_kept_or_repeated() {
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s", "annotations": annotations}, "stringData": {"a": "hunter2\nswordfish"}});
     let secret = Object::from(reading::tidy(&secret));
     assert!(!["hunter2", "aHVudGVy"].iter().any(|value| super::diff::manifest(&secret).contains(value)));
-    assert_eq!(
-        complete::scrub("login with swordfish failed", [&secret].into_iter()),
-        "login with (hidden) failed"
-    );
+    let scrubbed = complete::scrub("login with swordfish failed", [&secret].into_iter());
+    assert_eq!(scrubbed, "login with (hidden) failed");
 }
 
 #[test]
 fn a_rollout_is_done_only_when_every_pod_is_new_and_ready() {
-    let live =
-        |spec: Value, status: Value| json!({"metadata": {"generation": 2}, "spec": spec, "status": status});
-    let three = || json!({"replicas": 3});
+    let is_ready = |kind, spec: &Value, status: Value| {
+        state(kind, &json!({"metadata": {"generation": 2}, "spec": spec, "status": status})) == State::Ready
+    };
+    let (none, three) = (json!({}), json!({"replicas": 3}));
+    let deployment = |seen, replicas, available| json!({"observedGeneration": seen, "replicas": replicas, "updatedReplicas": 3, "availableReplicas": available});
+    assert!(is_ready("Deployment", &three, deployment(2, 3, 3)));
+    assert!(!is_ready("Deployment", &three, deployment(1, 3, 3)));
+    assert!(!is_ready("Deployment", &three, deployment(2, 4, 3)));
+    assert!(!is_ready("Deployment", &three, deployment(2, 3, 1)));
+    assert!(is_ready("Deployment", &json!({"replicas": 0}), json!({})));
+
+    let one_updated = json!({"observedGeneration": 2, "updatedReplicas": 1, "readyReplicas": 3});
     let partition = json!({"replicas": 3, "updateStrategy": {"rollingUpdate": {"partition": 2}}});
-    for (kind, live, is_ready) in [
-        (
-            "Deployment",
-            live(
-                three(),
-                json!({"observedGeneration": 2, "replicas": 3, "updatedReplicas": 3, "availableReplicas": 3}),
-            ),
-            true,
-        ),
-        (
-            "Deployment",
-            live(
-                three(),
-                json!({"observedGeneration": 1, "replicas": 3, "updatedReplicas": 3, "availableReplicas": 3}),
-            ),
-            false,
-        ),
-        (
-            "Deployment",
-            live(
-                three(),
-                json!({"observedGeneration": 2, "replicas": 4, "updatedReplicas": 3, "availableReplicas": 3}),
-            ),
-            false,
-        ),
-        (
-            "Deployment",
-            live(
-                three(),
-                json!({"observedGeneration": 2, "replicas": 3, "updatedReplicas": 3, "availableReplicas": 1}),
-            ),
-            false,
-        ),
-        ("Deployment", live(json!({"replicas": 0}), json!({})), true),
-        (
-            "StatefulSet",
-            live(three(), json!({"observedGeneration": 2, "updatedReplicas": 1, "readyReplicas": 3})),
-            false,
-        ),
-        (
-            "StatefulSet",
-            live(partition, json!({"observedGeneration": 2, "updatedReplicas": 1, "readyReplicas": 3})),
-            true,
-        ),
-        (
-            "DaemonSet",
-            live(
-                json!({}),
-                json!({"observedGeneration": 2, "desiredNumberScheduled": 2, "updatedNumberScheduled": 2, "numberAvailable": 1}),
-            ),
-            false,
-        ),
-        ("DaemonSet", live(json!({}), json!({"observedGeneration": 2, "desiredNumberScheduled": 0})), true),
-        ("APIService", live(json!({}), json!({})), false),
-    ] {
-        assert_eq!(state(kind, &live) == State::Ready, is_ready, "{kind} {live}");
-    }
+    assert!(!is_ready("StatefulSet", &three, one_updated.clone()));
+    assert!(is_ready("StatefulSet", &partition, one_updated));
+
+    let one_of_two = json!({"observedGeneration": 2, "desiredNumberScheduled": 2, "updatedNumberScheduled": 2, "numberAvailable": 1});
+    assert!(!is_ready("DaemonSet", &none, one_of_two));
+    assert!(is_ready("DaemonSet", &none, json!({"observedGeneration": 2, "desiredNumberScheduled": 0})));
+    assert!(!is_ready("DaemonSet", &none, json!({"observedGeneration": 2, "desiredNumberScheduled": "x"})));
+    assert!(!is_ready("APIService", &none, json!({})));
 }
 
 #[test]
 fn a_pods_trouble_is_named() {
-    let pod = |status: Value| json!({"metadata": {"name": "p", "uid": "u"}, "status": status});
-    let container = |state: Value, last: Value| {
-        pod(json!({"containerStatuses": [{"name": "c", "state": state, "lastState": last}]}))
-    };
-    let events =
-        [json!({"involvedObject": {"uid": "u"}, "reason": "FailedMount", "message": "no such secret"})];
-    let crash = json!({"terminated": {"exitCode": 2, "reason": "Error"}});
-    for (pod, cause, crashed) in [
-        (
-            pod(
-                json!({"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "full"}]}),
-            ),
-            "Unschedulable: full",
-            None,
-        ),
-        (
-            container(json!({"waiting": {"reason": "CrashLoopBackOff"}}), crash.clone()),
-            "c exited with 2 (Error)",
-            Some(true),
-        ),
-        (container(crash, json!({})), "c exited with 2 (Error)", Some(false)),
-        (
-            container(json!({"waiting": {"reason": "ContainerCreating"}}), json!({})),
-            "FailedMount: no such secret",
-            None,
-        ),
+    let container = |state: Value, last: &Value| json!({"containerStatuses": [{"name": "c", "state": state, "lastState": last}]});
+    let waiting = |reason, last: &Value| container(json!({"waiting": {"reason": reason}}), last);
+    let event = json!({"involvedObject": {"uid": "u"}, "reason": "FailedMount", "message": "no such secret"});
+    let full =
+        json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "full"});
+    let (events, crash) = ([event], json!({"terminated": {"exitCode": 2, "reason": "Error"}}));
+    for (status, cause, crashed) in [
+        (json!({"conditions": [full]}), "Unschedulable: full", None),
+        (waiting("CrashLoopBackOff", &crash), "c exited with 2 (Error)", Some(true)),
+        (container(crash, &json!({})), "c exited with 2 (Error)", Some(false)),
+        (waiting("ContainerCreating", &json!({})), "FailedMount: no such secret", None),
+        (json!({"containerStatuses": 7}), "its status cannot be read", None),
     ] {
-        let found = trouble(&pod, &events).unwrap();
+        let found =
+            trouble(&json!({"metadata": {"name": "p", "uid": "u"}, "status": status}), &events).unwrap();
         assert_eq!((found.cause.as_str(), found.crashed.map(|(_, previous)| previous)), (cause, crashed));
     }
 }
@@ -146,7 +86,9 @@ fn only_a_leaf_that_is_old_or_asked_for_differently_is_issued_again() {
     let mut entries: stored::Entries =
         ["ca.crt", "ca.key", "a.crt", "a.key", "b.crt", "b.key"].map(|key| (key.into(), "pem".into())).into();
     let day = |day: i64| jiff::Timestamp::from_second(day * 86_400).unwrap();
-    issue.leaves.iter().for_each(|leaf| stored::note_issued(&mut entries, &issue, leaf, day(0)));
+    for leaf in &issue.leaves {
+        stored::note_issued(&mut entries, &issue, leaf, day(0));
+    }
     let kept = |issue: &Issue, on| {
         let kept = stored::still_good(issue, entries.clone(), day(on)).unwrap();
         ["ca", "a", "b"].map(|name| kept.contains_key(&format!("{name}.key")))

@@ -1,4 +1,4 @@
-//! Walks a document, and collects its mistakes with their places.
+//! Walks a document, and collects its mistakes with their paths.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -10,6 +10,7 @@ use super::yaml::field;
 use crate::model::components::spec::Source;
 use crate::model::spec::MOST_HOSTS;
 use crate::model::text::{abridged, closest};
+use crate::parse::object::{items, keys_of};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mistake {
@@ -26,7 +27,7 @@ impl fmt::Display for Mistake {
     }
 }
 
-/// A place in a document. A null counts as absent, as it does for the API server.
+/// A field of a document. A null counts as absent, as it does for the API server.
 pub struct Field<'a> {
     pub path: String,
     pub value: Option<&'a Value>,
@@ -37,8 +38,9 @@ impl<'a> Field<'a> {
         Self { path: String::new(), value: Some(value) }
     }
 
-    pub fn path(&self) -> &str {
-        &self.path
+    /// Null if it is absent.
+    pub fn json(&self) -> &'a Value {
+        self.value.unwrap_or(&Value::Null)
     }
 
     /// The value as text, even if YAML took it for a number.
@@ -48,7 +50,7 @@ impl<'a> Field<'a> {
 
     /// Empty unless the value is a map.
     pub fn keys(&self) -> Vec<&'a str> {
-        self.value.and_then(Value::as_object).into_iter().flatten().map(|(key, _)| key.as_str()).collect()
+        keys_of(self.json()).map(String::as_str).collect()
     }
 
     pub fn child(&self, key: &str) -> Self {
@@ -59,7 +61,7 @@ impl<'a> Field<'a> {
 
 /// The strings in a JSON list.
 pub fn strings(list: &Value) -> Vec<&str> {
-    list.as_array().into_iter().flatten().filter_map(Value::as_str).collect()
+    items(list).filter_map(Value::as_str).collect()
 }
 
 /// The numbers that the schema of an integer allows.
@@ -141,14 +143,28 @@ impl Checker {
             meant.extend(guess);
         }
         // A misspelt field is one mistake, not also a missing one.
-        for key in required.iter().filter(|key| at.child(key).value.is_none() && !meant.contains(key)) {
-            self.wrong(&at.child(key), "required, but missing");
+        for key in required.iter().filter(|key| !meant.contains(key)) {
+            self.require(&at.child(key));
         }
     }
 
+    /// Checks text without quoting it, since it may be a secret.
     pub fn text_that(&mut self, at: &Field, holds: impl Fn(&str) -> bool, wanted: &str) {
         if self.text(at).is_some_and(|text| !holds(text)) {
             self.wrong(at, format!("expected {wanted}"));
+        }
+    }
+
+    /// The same, where the message quotes the text.
+    pub fn quoted_that(&mut self, at: &Field, holds: impl Fn(&str) -> bool, wanted: &str) {
+        if let Some(text) = self.text(at).filter(|text| !holds(text)) {
+            self.wrong(at, format!("{text:?} is not {wanted}"));
+        }
+    }
+
+    pub fn require(&mut self, at: &Field) {
+        if at.value.is_none() {
+            self.wrong(at, "required, but missing");
         }
     }
 
@@ -181,27 +197,23 @@ impl Checker {
 
     pub fn number(&mut self, at: &Field, allowed: RangeInclusive<u64>) -> Option<usize> {
         let number = self.integer(at)?;
-        let valid = u64::try_from(number)
-            .ok()
-            .filter(|number| allowed.contains(number))
-            .and_then(|number| number.try_into().ok());
-        if valid.is_none() {
+        if !u64::try_from(number).is_ok_and(|number| allowed.contains(&number)) {
             self.wrong(at, format!("must be from {} to {}, not {number}", allowed.start(), allowed.end()));
+            return None;
         }
-        valid
+        number.try_into().ok()
     }
 
     pub fn integer(&mut self, at: &Field) -> Option<i64> {
         self.typed(at, "a whole number", Value::as_i64)
     }
 
-    /// For a map whose other fields are someone else's to check: notes a key that looks like a slip for `key`.
+    /// For a map whose other fields are another program's to check: reports a key that looks like a typo for `key`.
     pub fn near_misses(&mut self, at: &Field, key: &str) {
-        let others =
-            self.typed(at, "a map of fields", Value::as_object).into_iter().flatten().map(|(other, _)| other);
-        for slip in others.filter(|other| {
-            *other != key && strsim::damerau_levenshtein(&other.to_lowercase(), &key.to_lowercase()) <= 2
-        }) {
+        self.typed(at, "a map of fields", Value::as_object);
+        let is_near =
+            |other: &str| strsim::damerau_levenshtein(&other.to_lowercase(), &key.to_lowercase()) <= 2;
+        for slip in at.keys().into_iter().filter(|other| *other != key && is_near(other)) {
             self.wrong(&at.child(slip), format!("unknown field; did you mean {key:?}?"));
         }
     }
@@ -217,8 +229,6 @@ impl Checker {
 
     pub fn items<'a>(&mut self, at: &Field<'a>) -> Vec<Field<'a>> {
         let items = self.typed(at, "a list", Value::as_array).into_iter().flatten().enumerate();
-        items
-            .map(|(index, item)| Field { path: format!("{}[{index}]", at.path), value: Some(item) })
-            .collect()
+        items.map(|(index, it)| Field { path: format!("{}[{index}]", at.path), value: Some(it) }).collect()
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::checker::Mistake;
-use super::yaml::Document;
+use super::yaml::{Document, SyntaxError};
 use crate::model::text::count;
 
 /// Everything that is wrong with a file, by line.
@@ -16,10 +16,17 @@ pub struct SpecFileError {
 impl fmt::Display for SpecFileError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} has {}; nothing was changed", self.file, count(self.mistakes.len(), "mistake"))?;
-        self.mistakes.iter().try_for_each(|(line, message)| match line {
-            Some(line) => write!(f, "\n{}:{line}: {message}", self.file),
-            None => write!(f, "\n{}: {message}", self.file),
-        })
+        for (line, message) in &self.mistakes {
+            let line = line.map(|line| format!(":{line}")).unwrap_or_default();
+            write!(f, "\n{}{line}: {message}", self.file)?;
+        }
+        Ok(())
+    }
+}
+
+impl SyntaxError {
+    pub fn in_file(self, file: &str) -> SpecFileError {
+        SpecFileError::at(file, self.line, self.message)
     }
 }
 
@@ -37,10 +44,8 @@ impl SpecFileError {
     }
 
     pub fn of(file: &str, document: &Document, mistakes: &[Mistake]) -> Self {
-        let mut mistakes: Vec<_> = mistakes
-            .iter()
-            .map(|mistake| (Some(document.line(&mistake.field)), mistake.to_string()))
-            .collect();
+        let with_line = |mistake: &Mistake| (Some(document.line(&mistake.field)), mistake.to_string());
+        let mut mistakes = Vec::from_iter(mistakes.iter().map(with_line));
         mistakes.sort();
         Self { file: file.to_owned(), mistakes }
     }

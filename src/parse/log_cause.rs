@@ -72,17 +72,13 @@ mod tests {
     #[test]
     fn the_cause_is_found_before_usage_text_summaries_and_a_new_start() {
         let usage = "Usage:\n\n  etcd [flags]\n    Start an etcd server.\n\nMember:\n  --name 'default'\nCAUTIOUS with unsafe flag!";
+        let failed = "E1231 10:00:00.000000 7 run.go:72] \"command failed\" err=\"no such file\"";
+        let alert = "[ALERT]    (7) : Binding [haproxy.cfg:7] for proxy api: cannot bind socket";
         for (cause, rest) in [
             ("flag provided but not defined: -no-such-flag", usage),
             ("Error: unknown flag: --no-such-flag", usage),
-            (
-                "E1231 10:00:00.000000 7 run.go:72] \"command failed\" err=\"no such file\"",
-                "I1231 10:00:02.000000 9 options.go:263] starting",
-            ),
-            (
-                "[ALERT]    (7) : Binding [haproxy.cfg:7] for proxy api: cannot bind socket",
-                "[ALERT]    (7) : [haproxy.main()] Some protocols failed to start",
-            ),
+            (failed, "I1231 10:00:02.000000 9 options.go:263] starting"),
+            (alert, "[ALERT]    (7) : [haproxy.main()] Some protocols failed to start"),
             ("/etc/quorate/pod-routes: 14: iptables: not found", ""),
         ] {
             assert_eq!(of(&format!("an earlier line\n{cause}\n{rest}\n")).unwrap(), cause);

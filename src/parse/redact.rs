@@ -5,13 +5,13 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-const HIDDEN: &str = "(hidden)";
+pub const HIDDEN: &str = "(hidden)";
 
 pub fn pattern(text: &'static str) -> Regex {
     Regex::new(text).expect("every pattern is fixed, and has a test")
 }
 
-/// The first group of each is what stays.
+/// The first group of each pattern is kept.
 static SECRETS: LazyLock<[Regex; 7]> = LazyLock::new(|| {
     [
         r"(?s)()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|\z)",
@@ -27,12 +27,10 @@ static SECRETS: LazyLock<[Regex; 7]> = LazyLock::new(|| {
     .map(pattern)
 });
 
-/// What looks like a secret.
+/// Masks what looks like a secret.
 pub fn text(text: &str) -> String {
     let masked = format!("${{1}}{HIDDEN}");
-    SECRETS
-        .iter()
-        .fold(text.to_owned(), |text, secret| secret.replace_all(&text, masked.as_str()).into_owned())
+    SECRETS.iter().fold(text.to_owned(), |text, secret| secret.replace_all(&text, &masked).into_owned())
 }
 
 /// The same in every string, and the whole of one whose key says that it is a secret.
@@ -52,12 +50,10 @@ pub fn json(value: &mut Value) {
     }
 }
 
-/// These values, wherever they stand.
+/// Masks these values, wherever they occur.
 pub fn values(text: &str, known: &[String]) -> String {
-    known
-        .iter()
-        .filter(|value| !value.is_empty())
-        .fold(text.to_owned(), |text, value| text.replace(value, HIDDEN))
+    let known = known.iter().filter(|value| !value.is_empty());
+    known.fold(text.to_owned(), |text, value| text.replace(value, HIDDEN))
 }
 
 #[cfg(test)]
@@ -82,12 +78,8 @@ mod tests {
         ] {
             assert!(!super::text(secret).contains("hunter2"), "{}", super::text(secret));
         }
-        for plain in [
-            "--enable-bootstrap-token-auth=true",
-            "--key-file=/a.key",
-            "the token is expired",
-            "https://a:1/b@c",
-        ] {
+        let flags = ["--enable-bootstrap-token-auth=true", "--key-file=/a.key"];
+        for plain in flags.into_iter().chain(["the token is expired", "https://a:1/b@c"]) {
             assert_eq!(super::text(plain), plain);
         }
     }

@@ -5,7 +5,7 @@ use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
 use serde_json::Value;
 
-/// Marks a schema that Quorate checks, and of which the API server is told only the type.
+/// Marks a schema that Quorate checks, and of which the CRD has only the type.
 pub const QUORATE_ONLY: &str = "x-quorate-only";
 
 pub fn of<T: JsonSchema>() -> Value {

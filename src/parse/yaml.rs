@@ -15,10 +15,12 @@ pub struct SyntaxError {
     pub message: String,
 }
 
+/// By the hash of each field's path, since the paths repeat all the keys above them.
+type Lines = BTreeMap<u64, u64>;
+
 pub struct Document {
     pub value: Value,
-    /// By the hash of each field's path, since the paths repeat all the keys above them.
-    lines: BTreeMap<u64, u64>,
+    lines: Lines,
 }
 
 impl Document {
@@ -51,24 +53,24 @@ const ALIASED_VALUES: usize = 250_000;
 
 impl SyntaxError {
     pub fn new(error: &serde_saphyr::Error, text: &str) -> Self {
-        // It cannot be seen, and the parser complains only of what follows from it.
-        if let Some(index) = text
-            .lines()
-            .position(|line| line.contains(":\u{a0}") || line.trim_start_matches(' ').starts_with('\u{a0}'))
-        {
-            return Self {
-                line: Some(index as u64 + 1),
-                message: "a no-break space stands where YAML needs a plain one".into(),
-            };
+        // A no-break space cannot be seen, and the parser complains only of what follows from it.
+        let has_one =
+            |line: &str| line.contains(":\u{a0}") || line.trim_start_matches(' ').starts_with('\u{a0}');
+        if let Some(index) = text.lines().position(has_one) {
+            let message = "a no-break space is used where YAML needs an ordinary space".into();
+            return Self { line: Some(index as u64 + 1), message };
         }
+        let line = error.location().map(|location| location.line());
         if is_oversized(error) {
             let message = "its aliases repeat too much; write the values out, or split the file".into();
-            return Self { line: error.location().map(|location| location.line()), message };
+            return Self { line, message };
         }
         let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-        // The caller says where, in the whole file's terms.
-        let message = message.rsplit_once(" at line ").map_or(message.as_str(), |(what, _)| what).to_owned();
-        Self { line: error.location().map(|location| location.line()), message }
+        // The caller gives the line, counted in the whole file.
+        Self {
+            line,
+            message: message.rsplit_once(" at line ").map_or(&*message, |(what, _)| what).to_owned(),
+        }
     }
 }
 
@@ -95,12 +97,17 @@ pub fn options(length: usize, aliased: usize) -> serde_saphyr::Options {
     let most = length.saturating_add(aliased).saturating_add(16);
     let (most_events, most_bytes) = (most.saturating_mul(3), aliased.saturating_mul(16).saturating_add(most));
     let mut budget = serde_saphyr::Budget::default();
-    (budget.max_events, budget.max_nodes, budget.max_aliases, budget.max_anchors) =
-        (most_events, most, most, most);
-    (budget.max_merge_keys, budget.max_recorded_anchor_events, budget.max_total_comment_bytes) =
-        (most, most_events, most_bytes);
-    (budget.max_total_scalar_bytes, budget.max_recorded_anchor_bytes) = (most_bytes, most_bytes);
-    (budget.max_depth, budget.enforce_alias_anchor_ratio) = (DEPTH_LIMIT, false);
+    budget.max_nodes = most;
+    budget.max_aliases = most;
+    budget.max_anchors = most;
+    budget.max_merge_keys = most;
+    budget.max_events = most_events;
+    budget.max_recorded_anchor_events = most_events;
+    budget.max_total_comment_bytes = most_bytes;
+    budget.max_total_scalar_bytes = most_bytes;
+    budget.max_recorded_anchor_bytes = most_bytes;
+    budget.max_depth = DEPTH_LIMIT;
+    budget.enforce_alias_anchor_ratio = false;
     let mut options = serde_saphyr::Options::default();
     options.budget = Some(budget);
     options.alias_limits.max_total_replayed_events = aliased;
@@ -129,21 +136,19 @@ pub fn manifests(bytes: &[u8], whole: usize) -> Result<Vec<Document>, SyntaxErro
     let read = || {
         let text = decode(bytes);
         let mut options = options_to_keep(&text, share(bytes.len(), whole));
-        (options.legacy_octal_numbers, options.strict_booleans) = (true, false);
+        options.legacy_octal_numbers = true;
+        options.strict_booleans = false;
         options.duplicate_keys = serde_saphyr::DuplicateKeyPolicy::LastWins;
-        options
-            .budget
-            .iter_mut()
-            .for_each(|budget| (budget.max_depth, budget.max_documents) = (MANIFEST_DEPTH_LIMIT, usize::MAX));
+        if let Some(budget) = &mut options.budget {
+            budget.max_depth = MANIFEST_DEPTH_LIMIT;
+            budget.max_documents = usize::MAX;
+        }
         parse(&text, options)
     };
     let failed = |message: &str| SyntaxError { line: None, message: message.to_owned() };
     std::thread::scope(|scope| {
         let reader = std::thread::Builder::new().stack_size(STACK).spawn_scoped(scope, read);
-        reader
-            .map_err(|error| failed(&error.to_string()))?
-            .join()
-            .map_err(|_| failed("the parser gave up"))?
+        reader.map_err(|error| failed(&error.to_string()))?.join().map_err(|_| failed("the parser failed"))?
     })
 }
 
@@ -154,7 +159,9 @@ fn parse(text: &str, options: serde_saphyr::Options) -> Result<Vec<Document>, Sy
     for node in nodes {
         let mut lines = BTreeMap::new();
         let value = node.value.into_value(Place::default(), node.referenced.line(), &mut lines)?;
-        documents.extend((!value.is_null()).then_some(Document { value, lines }));
+        if !value.is_null() {
+            documents.push(Document { value, lines });
+        }
     }
     Ok(documents)
 }
@@ -194,12 +201,7 @@ impl Place {
 }
 
 impl Node {
-    fn into_value(
-        self,
-        place: Place,
-        line: u64,
-        lines: &mut BTreeMap<u64, u64>,
-    ) -> Result<Value, SyntaxError> {
+    fn into_value(self, place: Place, line: u64, lines: &mut Lines) -> Result<Value, SyntaxError> {
         if place.length > PATH_LIMIT {
             let message = format!("this key and those above it come to over {PATH_LIMIT} bytes; shorten it");
             return Err(SyntaxError { line: Some(line), message });
@@ -208,21 +210,18 @@ impl Node {
         match self {
             Self::Scalar(value) => Ok(value),
             Self::List(items) => {
-                let mut values = Vec::with_capacity(items.len());
-                for (index, item) in items.into_iter().enumerate() {
-                    let place = place.then(&format!("[{index}]"));
-                    values.push(item.value.into_value(place, item.referenced.line(), lines)?);
-                }
-                Ok(values.into())
+                let read = |(index, item): (usize, Spanned<Node>)| {
+                    item.value.into_value(place.then(&format!("[{index}]")), item.referenced.line(), lines)
+                };
+                items.into_iter().enumerate().map(read).collect()
             }
             Self::Map(entries) => {
-                let (mut map, above) =
-                    (serde_json::Map::new(), place.then(if place.length == 0 { "" } else { "." }));
-                for (key, node) in entries {
+                let above = place.then(if place.length == 0 { "" } else { "." });
+                let read = |(key, node): (Spanned<String>, Node)| {
                     let value = node.into_value(above.then(&key.value), key.referenced.line(), lines)?;
-                    map.insert(key.value, value);
-                }
-                Ok(map.into())
+                    Ok((key.value, value))
+                };
+                entries.into_iter().map(read).collect()
             }
         }
     }
@@ -275,14 +274,12 @@ impl<'de> Visitor<'de> for NodeVisitor {
     }
 }
 
+/// A value in YAML's flow style, without quotes, for people to read.
 pub fn flow(value: &Value) -> String {
-    let joined = |parts: Vec<String>| parts.join(", ");
+    let entry = |(key, value)| format!("{key}: {}", flow(value));
     match value {
-        Value::Object(map) => format!(
-            "{{{}}}",
-            joined(map.iter().map(|(key, value)| format!("{key}: {}", flow(value))).collect())
-        ),
-        Value::Array(items) => format!("[{}]", joined(items.iter().map(flow).collect())),
+        Value::Object(map) => format!("{{{}}}", Vec::from_iter(map.iter().map(entry)).join(", ")),
+        Value::Array(items) => format!("[{}]", Vec::from_iter(items.iter().map(flow)).join(", ")),
         Value::String(text) if !text.is_empty() => text.clone(),
         other => other.to_string(),
     }

@@ -1,8 +1,8 @@
 //! Checks `backups` and `restoreFrom`. Neither may name anything on the engine's machine.
 
-use super::is_duration;
+use super::{is_duration, is_web_url};
 use crate::model::backup::{BackupName, NEVER, is_bucket, is_prefix};
-use crate::model::ids::{is_dns_label, is_object_name, is_plain_url};
+use crate::model::ids::{is_dns_label, is_object_name};
 use crate::parse::checker::{Checker, Field};
 
 impl Checker {
@@ -21,19 +21,12 @@ impl Checker {
 
         let s3 = at.child("s3");
         self.text_that(&s3.child("bucket"), is_bucket, "a bucket's name alone, with no s3:// or prefix");
-        self.text_that(
-            &s3.child("prefix"),
-            is_prefix,
-            "letters, digits, '-', '_' and '.', in parts joined by '/'",
-        );
-        let is_endpoint = |text: &str| is_plain_url(text, &["https", "http"]);
-        self.text_that(&s3.child("endpoint"), is_endpoint, "a URL with no login, such as https://s3.example");
+        let prefix = "letters, digits, '-', '_' and '.', in parts joined by '/'";
+        self.text_that(&s3.child("prefix"), is_prefix, prefix);
+        self.text_that(&s3.child("endpoint"), is_web_url, "a URL with no login, such as https://s3.example");
         self.text_that(&s3.child("region"), is_dns_label, "a region, such as eu-west-1");
-        self.text_that(
-            &s3.child("credentials"),
-            is_object_name,
-            "the name of a Secret in the cluster's namespace",
-        );
+        let secret = "the name of a Secret in the cluster's namespace";
+        self.text_that(&s3.child("credentials"), is_object_name, secret);
     }
 }
 
@@ -64,9 +57,8 @@ mod tests {
 
     #[test]
     fn a_spec_cannot_both_demand_encryption_and_do_without() {
-        let mistakes =
-            parse(&object(json!({"encrypt": true, "allowUnencrypted": true}), "edge-1")).unwrap_err();
-        assert_eq!(mistakes[0].field, "spec.backups.allowUnencrypted");
+        let both = object(json!({"encrypt": true, "allowUnencrypted": true}), "edge-1");
+        assert_eq!(parse(&both).unwrap_err()[0].field, "spec.backups.allowUnencrypted");
     }
 
     #[test]

@@ -8,7 +8,7 @@ use crate::model::components::set::{ComponentSet, Karmada, SetSpec, Site};
 use crate::model::ids::{SetId, is_dns_label, is_object_name};
 use crate::model::text::list;
 use crate::parse::checker::{Checker, Field};
-use crate::parse::object::{self, Unreadable, namespace_and_name};
+use crate::parse::object::{self, Unreadable, is_deleting, namespace_and_name};
 
 /// Keeps a set from disappearing while its components are installed.
 pub const FINALIZER: &str = "quorate.dev/components";
@@ -16,13 +16,13 @@ pub const FINALIZER: &str = "quorate.dev/components";
 pub const LONGEST_NAME: usize = 52;
 
 pub fn stored(object: &Value) -> Result<ComponentSet, Unreadable> {
-    let (metadata, (namespace, name)) = (&object["metadata"], namespace_and_name(object));
+    let (namespace, name) = namespace_and_name(object);
     let mut checker = Checker::default();
     Ok(ComponentSet {
         id: SetId::new(namespace, name),
         uid: object::uid(object),
-        generation: metadata["generation"].as_i64().unwrap_or_default(),
-        deleting: !metadata["deletionTimestamp"].is_null(),
+        generation: object["metadata"]["generation"].as_i64().unwrap_or_default(),
+        deleting: is_deleting(object),
         spec: check(&mut checker, &Field::root(object)).ok_or_else(|| list(checker.mistakes)),
         status: resources::part(object, "components", "status")?,
     })
@@ -40,15 +40,12 @@ pub fn check(checker: &mut Checker, root: &Field) -> Option<SetSpec> {
     checker.components(&at.child("components"), "", false);
 
     let target = at.child("target");
-    if target.value.and_then(Value::as_object).is_some_and(|given| given.len() != 1) {
+    if target.json().is_object() && target.keys().len() != 1 {
         checker.wrong(&target, "give one of cluster, kubeconfigSecret, context and management");
     }
     checker.text_that(&target.child("cluster"), is_dns_label, "the name of a cluster in this namespace");
-    checker.text_that(
-        &target.child("kubeconfigSecret"),
-        is_object_name,
-        "the name of a Secret in this namespace",
-    );
+    let secret = "the name of a Secret in this namespace";
+    checker.text_that(&target.child("kubeconfigSecret"), is_object_name, secret);
     checker.fields(&target.child("management"), &[], &[]);
 
     let embedded = at.child("karmada");
@@ -58,7 +55,7 @@ pub fn check(checker: &mut Checker, root: &Field) -> Option<SetSpec> {
         karmada::check_name(checker, &root.child("metadata").child("name"));
         karmada::check(checker, &embedded.child("spec"));
         if at.child("components").value.is_some() {
-            checker.wrong(&at.child("components"), "a Karmada control plane has a set to itself");
+            checker.wrong(&at.child("components"), "cannot be given with karmada; put them in another set");
         }
     }
     checker.conforms(&at, &schema::SET);
@@ -66,19 +63,15 @@ pub fn check(checker: &mut Checker, root: &Field) -> Option<SetSpec> {
     checker.finish(&at)
 }
 
-/// The resource's own namespace is where its pods go. That of its host cluster's Secret is where the set is kept.
-pub fn of_karmada(
-    checker: &mut Checker,
-    root: &Field,
-    namespace: Option<String>,
-) -> Option<(SetSpec, Option<String>)> {
+/// The resource's own `namespace` is where its pods go. It is replaced by that of the host cluster's Secret, which is
+/// where the set is stored.
+pub fn of_karmada(checker: &mut Checker, root: &Field, namespace: &mut Option<String>) -> Option<SetSpec> {
     check_name(checker, root);
     karmada::check_name(checker, &root.child("metadata").child("name"));
     karmada::check(checker, &root.child("spec"));
     let spec: Value = checker.finish(&root.child("spec"))?;
-    let (kept_in, target) = karmada::target_secret(&spec)
-        .map(|(namespace, name)| (namespace, Site::KubeconfigSecret(name)))
-        .unzip();
-    let karmada = Karmada { namespace: namespace.unwrap_or("default".into()), spec, crds: None };
-    Some((SetSpec { target, karmada: Some(karmada), ..SetSpec::default() }, kept_in.flatten()))
+    let (stored_in, secret) = karmada::target_secret(&spec).unzip();
+    let namespace = std::mem::replace(namespace, stored_in.flatten()).unwrap_or("default".into());
+    let karmada = Some(Karmada { namespace, spec, crds: None });
+    Some(SetSpec { target: secret.map(Site::KubeconfigSecret), karmada, ..SetSpec::default() })
 }

@@ -4,9 +4,8 @@ use std::collections::BTreeSet;
 
 use jiff::SignedDuration;
 use serde::Deserialize;
-use serde_json::Value;
 
-use super::schema;
+use super::{is_web_url, schema};
 use crate::manifests::{kinds, parts, reading};
 use crate::model::components::spec::{Builtin, Chart, Source, flatten, in_order, resolve};
 use crate::model::ids::{DNS_LABEL_RULE, Digest, is_dns_label, is_object_name, is_plain_url};
@@ -20,9 +19,8 @@ const MOST_COMPONENTS: usize = 500;
 const MOST_GUESSES: usize = 20;
 
 fn is_word(text: &str) -> bool {
-    !text.is_empty()
-        && !text.starts_with('-')
-        && !text.contains(|c: char| c.is_whitespace() || c.is_control())
+    let has_a_break = text.contains(|c: char| c.is_whitespace() || c.is_control());
+    !text.is_empty() && !text.starts_with('-') && !has_a_break
 }
 
 fn is_flag_name(text: &str) -> bool {
@@ -38,7 +36,7 @@ impl Checker {
             let (at, rule) = (item.child("name"), format!("a name: {DNS_LABEL_RULE}"));
             self.text_that(&at, is_dns_label, &rule);
             self.text_that(&item.child("namespace"), is_dns_label, &rule);
-            let name = at.value.and_then(Value::as_str).unwrap_or_default();
+            let name = at.json().as_str().unwrap_or_default();
             if !name.is_empty() && !names.insert(name) {
                 self.wrong(&at, format!("there is a component {name} already"));
             }
@@ -60,68 +58,46 @@ impl Checker {
         let stands_alone = at.child("children").value.is_some()
             || at.child("enabled").value == Some(&false.into())
             || (has_addons && Builtin::named(path).is_some());
-        match given.as_slice() {
-            [] if stands_alone || has_a_typo => {}
-            [] => {
-                self.wrong(at, "has nothing to install; give manifests, helm, builtin, objects or children")
-            }
-            [_] => {}
-            several => {
-                self.wrong(at, format!("has {}; give one, and make the others children", list(several)))
-            }
+        if given.is_empty() && !stands_alone && !has_a_typo {
+            self.wrong(at, "has nothing to install; give manifests, helm, builtin, objects or children");
+        } else if given.len() > 1 {
+            self.wrong(at, format!("has {}; give one, and make the others children", list(given)));
         }
         let (builtin, names) = (at.child("builtin"), Builtin::ALL.map(Builtin::name));
-        match self.text(&builtin) {
-            Some(name) if !names.contains(&name) => {
-                self.wrong(&builtin, format!("there is no built-in {name:?}; there are {}", list(names)))
+        if let Some(name) = self.text(&builtin) {
+            if !names.contains(&name) {
+                self.wrong(&builtin, format!("there is no built-in {name:?}; there are {}", list(names)));
+            } else if !has_addons {
+                self.wrong(&builtin, "a built-in component can be used only in a QuorateCluster");
             }
-            Some(_) if !has_addons => {
-                self.wrong(&builtin, "the built-in ones are for a QuorateCluster's own spec")
-            }
-            _ => {}
         }
+        let exposed = "whoever may see the spec could read this Secret; put it in a file under manifests";
         for item in self.items(&at.child("objects")) {
-            match item.value.map(reading::identify) {
-                Some(Err((field, why))) => {
-                    self.wrong(&field.split('.').fold(item, |at, key| at.child(key)), why)
-                }
-                Some(Ok(id)) if kinds::is_secret(&id) => self.wrong(
-                    &item,
-                    "whoever may see the spec could read this Secret; put it in a file under manifests",
-                ),
-                _ => {}
+            match reading::identify(item.json()) {
+                Err((field, why)) => self.wrong(&field.split('.').fold(item, |at, key| at.child(key)), why),
+                Ok(id) if kinds::is_secret(&id) => self.wrong(&item, exposed),
+                Ok(_) => {}
             }
         }
         self.rendered(&at.child("rendered"));
 
         let (files, helm) = (at.child("manifests"), at.child("helm"));
-        if let Some(local) = [&files, &helm].into_iter().find(|field| field.value.is_some()) {
-            if !self.is_a_file {
-                return self
-                    .wrong(local, "an engine reads no files or charts; apply the spec from a file with -f");
-            }
-            let source = Source {
-                component: path.to_owned(),
-                field: local.path().to_owned(),
-                manifests: match files.value {
-                    Some(Value::String(one)) => vec![one.clone()],
-                    _ => self.texts(&files),
-                },
-                chart: self.chart(&helm),
-            };
-            if source.manifests.is_empty() && files.value.is_some_and(Value::is_array) {
-                self.wrong(&files, "names no file or folder");
-            }
-            self.sources.push(source);
+        let Some(local) = [&files, &helm].into_iter().find(|field| field.value.is_some()) else { return };
+        if !self.is_a_file {
+            return self
+                .wrong(local, "an engine reads no files or charts; apply the spec from a file with -f");
         }
+        let manifests = files.json().as_str().map_or_else(|| self.texts(&files), |one| vec![one.into()]);
+        let chart = self.chart(&helm);
+        if manifests.is_empty() && files.json().is_array() {
+            self.wrong(&files, "names no file or folder");
+        }
+        self.sources.push(Source { component: path.to_owned(), field: local.path.clone(), manifests, chart });
     }
 
     pub fn rendered(&mut self, at: &Field) {
-        self.text_that(
-            &at.child("sha256"),
-            |sum| sum.parse::<Digest>().is_ok(),
-            "the checksum that Quorate wrote",
-        );
+        let is_digest = |sum: &str| sum.parse::<Digest>().is_ok();
+        self.text_that(&at.child("sha256"), is_digest, "the checksum that Quorate wrote");
     }
 
     fn texts(&mut self, at: &Field) -> Vec<String> {
@@ -129,13 +105,12 @@ impl Checker {
     }
 
     fn chart(&mut self, at: &Field) -> Option<Chart> {
-        let is_chart = |text: &str| match text.contains("://") {
-            true => is_plain_url(text, &["https", "http", "oci"]),
-            false => !text.is_empty() && !text.contains(char::is_control),
-        };
+        let is_path =
+            |text: &str| !text.is_empty() && !text.contains("://") && !text.contains(char::is_control);
+        let is_chart = |text: &str| is_path(text) || is_plain_url(text, &["https", "http", "oci"]);
         self.text_that(&at.child("chart"), is_chart, "a path, REPO/NAME, or a URL with no login");
         self.text_that(&at.child("version"), is_word, "a version, such as 1.2.3");
-        self.text_that(&at.child("repo"), |url| is_plain_url(url, &["https", "http"]), "a URL with no login");
+        self.text_that(&at.child("repo"), is_web_url, "a URL with no login");
         self.text_that(&at.child("release"), is_dns_label, &format!("a name: {DNS_LABEL_RULE}"));
         // It may be a password, which a complaint about its type would quote.
         if at.child("values").value.is_some_and(|values| !values.is_object()) {
@@ -148,7 +123,7 @@ impl Checker {
 
     fn settings(&mut self, at: &Field) {
         let is_time = |text: &str| {
-            text.parse::<SignedDuration>().is_ok_and(|time| (1..=86_400).contains(&time.as_secs()))
+            text.parse().is_ok_and(|time: SignedDuration| (1..=86_400).contains(&time.as_secs()))
         };
         self.text_that(&at.child("timeout"), is_time, "a length of time up to 24h, such as 90s or 5m");
         self.text_that(&at.child("workload"), is_object_name, "the name of one of its workloads");
@@ -156,12 +131,9 @@ impl Checker {
         for key in self.keys(&images) {
             self.text_that(&images.child(key), is_word, "an image, such as example.org/app:1.2");
         }
-        for field in ["featureGates", "extraArgs"] {
-            let map = at.child(field);
-            for key in self.keys(&map) {
-                if !is_flag_name(key) {
-                    self.wrong(&map.child(key), "give the name alone, without dashes before it");
-                }
+        for map in [at.child("featureGates"), at.child("extraArgs")] {
+            for key in self.keys(&map).into_iter().filter(|key| !is_flag_name(key)) {
+                self.wrong(&map.child(key), "give the name alone, without dashes before it");
             }
         }
         for item in self.items(&at.child("certificates")) {
@@ -172,12 +144,10 @@ impl Checker {
 
     /// Checks the components as a whole, if each is valid by itself.
     pub fn dependencies(&mut self, at: &Field, has_addons: bool) {
-        if self.mistakes.iter().any(|mistake| mistake.field.starts_with(at.path())) {
+        if self.mistakes.iter().any(|mistake| mistake.field.starts_with(&at.path)) {
             return;
         }
-        let Some(Ok(components)) = at.value.map(|value| Vec::deserialize(without_nulls(value))) else {
-            return;
-        };
+        let Ok(components) = Vec::deserialize(without_nulls(at.json())) else { return };
         if flatten(&components).len() > MOST_COMPONENTS {
             return self.wrong(at, format!("has more than {MOST_COMPONENTS} components"));
         }
@@ -189,28 +159,21 @@ impl Checker {
         for placed in &all {
             for (index, name) in placed.spec.depends_on.iter().enumerate() {
                 if resolve(name, &placed.path, |path| known.contains(path)).is_none() {
-                    let advice = guesses
-                        .next()
-                        .and_then(|_| closest(&abridged(name), paths()))
-                        .map_or(format!("there are {}", list(paths())), |guess| {
-                            format!("did you mean {guess:?}?")
-                        });
-                    wrong(
-                        format!("{}.dependsOn[{index}]", placed.field),
-                        format!("there is no component {name:?}; {advice}"),
-                    );
+                    let guess = guesses.next().and_then(|_| closest(&abridged(name), paths()));
+                    let advice = match guess {
+                        Some(guess) => format!("did you mean {guess:?}?"),
+                        None => format!("there are {}", list(paths())),
+                    };
+                    let field = format!("{}.dependsOn[{index}]", placed.field);
+                    wrong(field, format!("there is no component {name:?}; {advice}"));
                 }
             }
         }
         let needs: Vec<_> = all.iter().map(|placed| parts::needs(placed, &all)).collect();
-        let needs: Vec<_> = paths()
-            .zip(&needs)
-            .map(|(path, needs)| (path, needs.iter().map(String::as_str).collect()))
-            .collect();
-        if let Err(cycle) = in_order(&needs) {
-            let blamed = all
-                .iter()
-                .find(|placed| cycle.contains(&placed.path.as_str()) && !placed.spec.depends_on.is_empty());
+        let needs = needs.iter().map(|needs| needs.iter().map(String::as_str).collect());
+        if let Err(cycle) = in_order(&Vec::from_iter(paths().zip(needs))) {
+            let blamed =
+                all.iter().find(|it| cycle.contains(&it.path.as_str()) && !it.spec.depends_on.is_empty());
             let field =
                 blamed.map_or("spec.components".into(), |placed| format!("{}.dependsOn", placed.field));
             wrong(field, format!("these wait for each other: {}", cycle.join(" → ")));

@@ -11,7 +11,7 @@ use crate::model::spec::{ClusterSpec, Count, MOST_HOSTS, MOST_VOTERS, RoleSpec, 
 use crate::model::text::list;
 use crate::parse::checker::{Checker, Field};
 use crate::parse::file_error::SpecFileError;
-use crate::parse::object::{API_VERSION, without_nulls};
+use crate::parse::object::{API_VERSION, non_null, text, without_nulls};
 use crate::parse::yaml::Document;
 use crate::spec;
 
@@ -31,28 +31,25 @@ pub fn convert(file: &str, bytes: &[u8], name: Option<&str>) -> Result<Conversio
     } else if document.value["p2p"].is_object() {
         (json!({"name": "kairos"}), from_kairos(file, &document, &mut notes)?)
     } else {
-        return Err(SpecFileError::whole(
-            file,
-            "is neither a SIPCluster nor a Kairos cloud-config with a p2p section",
-        ));
+        let why = "is neither a SIPCluster nor a Kairos cloud-config with a p2p section";
+        return Err(SpecFileError::whole(file, why));
     };
     if let Some(name) = name {
         metadata["name"] = name.into();
     }
-    let cluster = without_nulls(
-        &json!({"apiVersion": API_VERSION, "kind": CLUSTER_KIND, "metadata": metadata, "spec": spec}),
-    );
-    spec::parse(&cluster).map_err(|mistakes| {
-        SpecFileError::whole(file, &format!("would give a cluster that is not valid: {}", list(mistakes)))
-    })?;
+    let cluster =
+        json!({"apiVersion": API_VERSION, "kind": CLUSTER_KIND, "metadata": metadata, "spec": spec});
+    let cluster = without_nulls(&cluster);
+    if let Err(why) = spec::parse(&cluster).map_err(list) {
+        return Err(SpecFileError::whole(file, &format!("would give a cluster that is not valid: {why}")));
+    }
     Ok(Conversion { cluster, notes })
 }
 
 fn from_sip(spec: ClusterSpec, sip: &Sip, notes: &mut Vec<String>) -> ClusterSpec {
-    let services = sip.spec["services"].as_object().into_iter().flatten().filter(|(_, list)| !list.is_null());
-    notes.extend(
-        services.map(|(name, _)| format!("spec.services.{name}: only a SIPCluster has this service")),
-    );
+    for (name, _) in non_null(&sip.spec["services"]) {
+        notes.push(format!("spec.services.{name}: only a SIPCluster has this service"));
+    }
     if let Some(others @ [_, ..]) = sip.networks.get(1..) {
         notes.push(format!("nodeInterfaceId {}: a cluster has one hostNetwork", list(others)));
     }
@@ -68,6 +65,7 @@ fn from_kairos(
     document: &Document,
     notes: &mut Vec<String>,
 ) -> Result<ClusterSpec, SpecFileError> {
+    let mut note = |text: &str| notes.push(text.to_owned());
     let mut checker = Checker::default();
     let root = Field::root(&document.value);
     let p2p = root.child("p2p");
@@ -76,38 +74,25 @@ fn from_kairos(
     let further = checker.number(&ha.child("master_nodes"), 0..=MOST_VOTERS - 1);
     let total = checker.number(&ha.child("control_planes"), 1..=MOST_VOTERS);
     if further.is_some() && total.is_some() {
-        notes.push("p2p.auto.ha.control_planes: master_nodes is set too, and wins".into());
+        note("p2p.auto.ha.control_planes: master_nodes is set too, and wins");
     }
     let count = further.map(|further| further + 1).or(total);
     let coordinated = checker.flag(&p2p.child("auto").child("enable")) != Some(false);
     let highly_available = checker.flag(&ha.child("enable")).unwrap_or(count.is_some()) && coordinated;
-    let voters = count.filter(|_| highly_available).unwrap_or(1);
+    let voters = if highly_available { count.unwrap_or(1) } else { 1 };
     if !coordinated {
-        notes.push(
-            "p2p.auto.enable: it is off, so Kairos assigns no roles; Quorate does, with one control plane"
-                .into(),
-        );
+        note("p2p.auto.enable: it is off, so Kairos assigns no roles; Quorate does, with one control plane");
     } else if highly_available && voters == 1 {
-        notes.push(
-            "p2p.auto.ha: one control plane is not highly available; set roles.controlPlane.active to 3"
-                .into(),
-        );
+        note("p2p.auto.ha: one control plane is not highly available; set roles.controlPlane.active to 3");
     } else if voters.is_multiple_of(2) {
-        notes.push(format!(
-            "p2p.auto.ha: {voters} control planes survive no more failures than {}",
-            voters - 1
-        ));
+        note(&format!("p2p.auto.ha: {voters} control planes survive no more failures than {}", voters - 1));
     }
 
-    let selector = Selector {
-        match_labels: [(IMPORTED_LABEL.to_owned(), "true".to_owned())].into(),
-        ..Selector::default()
-    };
+    let match_labels = [(IMPORTED_LABEL.to_owned(), "true".to_owned())].into();
+    let selector = Selector { match_labels, ..Selector::default() };
     let role = |active| RoleSpec { active, selector: selector.clone(), ..RoleSpec::default() };
     let (mut control_plane, mut worker) = (role(Count::Exactly(voters)), role(Count::All));
-    notes.push(
-        "p2p: in place of the mesh, the cluster takes the hosts that `quorate hosts import` added".into(),
-    );
+    note("p2p: in place of the mesh, the cluster takes the hosts that `quorate hosts import` added");
     let fixed = p2p.child("role");
     let pinned = match checker.text(&fixed).map(|role| role.split('/').next().unwrap_or(role)) {
         Some("master" | "control-plane") => Some(&mut control_plane),
@@ -118,19 +103,15 @@ fn from_kairos(
             None
         }
     };
-    let hostname =
-        document.value["hostname"].as_str().map(str::to_lowercase).filter(|name| is_object_name(name));
-    match (pinned, hostname) {
-        (Some(wanted), Some(hostname)) => wanted.hosts.push(hostname),
-        (Some(_), None) => notes
-            .push("p2p.role: the file has no fixed hostname; pin the host under the role's `hosts`".into()),
-        (None, _) => {}
+    let hostname = text(&document.value["hostname"]).to_lowercase();
+    match pinned {
+        Some(wanted) if is_object_name(&hostname) => wanted.hosts.push(hostname),
+        Some(_) => note("p2p.role: the file has no fixed hostname; pin the host under the role's `hosts`"),
+        None => {}
     }
     // Kairos waits for two nodes unless told otherwise.
-    let minimum = checker
-        .number(&p2p.child("minimum_nodes"), 0..=MOST_HOSTS)
-        .filter(|minimum| *minimum > 0)
-        .unwrap_or(2);
+    let minimum = checker.number(&p2p.child("minimum_nodes"), 0..=MOST_HOSTS);
+    let minimum = minimum.filter(|minimum| *minimum > 0).unwrap_or(2);
     let dynamic_roles = checker.flag(&p2p.child("dynamic_roles")).unwrap_or_default();
     if !checker.mistakes.is_empty() {
         return Err(SpecFileError::of(file, document, &checker.mistakes));
@@ -143,13 +124,9 @@ fn from_kairos(
         (&root, "", &["p2p"]),
     ];
     for (at, prefix, known) in carried {
-        let left = at
-            .value
-            .and_then(Value::as_object)
-            .into_iter()
-            .flatten()
-            .filter(|(key, _)| !known.contains(&key.as_str()));
-        notes.extend(left.map(|(key, _)| format!("{prefix}{key}: not carried over")));
+        for key in at.keys().into_iter().filter(|key| !known.contains(key)) {
+            note(&format!("{prefix}{key}: not carried over"));
+        }
     }
     Ok(ClusterSpec {
         roles: Roles { control_plane, worker: Some(worker) },

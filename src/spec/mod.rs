@@ -18,11 +18,11 @@ use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
 use serde::de::DeserializeOwned;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::manifests::reading;
 use crate::model::host::hardware::{Quantity, architecture};
-use crate::model::ids::{is_label_key, is_label_word, is_object_name};
+use crate::model::ids::{is_label_key, is_label_word, is_object_name, is_plain_url};
 use crate::model::program::{Program, Version};
 use crate::model::spec::{ClusterSpec, MOST_HOSTS, Role};
 use crate::model::text::count;
@@ -40,24 +40,22 @@ fn is_duration(text: &str) -> bool {
     text.parse::<SignedDuration>().is_ok_and(|time| time.as_secs() > 0)
 }
 
+fn is_web_url(text: &str) -> bool {
+    is_plain_url(text, &["https", "http"])
+}
+
 impl Checker {
     /// The spec, if neither it nor anything checked before it has a mistake.
     pub fn spec(&mut self, at: &Field) -> Option<ClusterSpec> {
-        if at.value.is_none() && self.mistakes.is_empty() {
-            self.wrong(at, "required, but missing");
+        if self.mistakes.is_empty() {
+            self.require(at);
         }
-        let roles = at.child("roles");
-        self.role(&roles.child("controlPlane"), Role::ControlPlane);
-        self.role(&roles.child("worker"), Role::Worker);
-        self.host_lists(&[
-            roles.child("controlPlane").child("hosts"),
-            roles.child("worker").child("hosts"),
-            at.child("exclude"),
-        ]);
+        let [control_plane, worker] = ["controlPlane", "worker"].map(|key| at.child("roles").child(key));
+        self.role(&control_plane, Role::ControlPlane);
+        self.role(&worker, Role::Worker);
+        self.host_lists(&[control_plane.child("hosts"), worker.child("hosts"), at.child("exclude")]);
         let grace = at.child("gracePeriod");
-        if let Some(text) = grace.as_written()
-            && !is_duration(&text)
-        {
+        if let Some(text) = grace.as_written().filter(|text| !is_duration(text)) {
             self.wrong(&grace, format!("{text:?} is not a length of time, such as 90s or 5m"));
         }
         self.host_network(&at.child("hostNetwork"));
@@ -83,36 +81,27 @@ impl Checker {
 
     fn role(&mut self, at: &Field, role: Role) {
         let (active, selector) = (at.child("active"), at.child("selector"));
-        let selects = |part| {
-            selector
-                .child(part)
-                .value
-                .is_some_and(|part| *part != Value::Array(Vec::new()) && *part != Value::Object(Map::new()))
-        };
-        match (role, active.value.and_then(Value::as_str)) {
-            (Role::ControlPlane, _) => {}
-            (_, Some("all")) if selects("matchLabels") || selects("matchExpressions") => {}
-            (_, Some("all")) => {
-                self.wrong(&active, "all needs a selector, or it would take every host there is")
-            }
-            (_, Some(other)) => {
-                self.wrong(&active, format!("expected a whole number or all, found {other:?}"))
-            }
-            (_, None) => drop(self.number(&active, 0..=MOST_HOSTS)),
+        let selects =
+            |part| selector.child(part).value.is_some_and(|it| *it != json!([]) && *it != json!({}));
+        let has_selector = selects("matchLabels") || selects("matchExpressions");
+        match active.json().as_str() {
+            _ if role == Role::ControlPlane => {}
+            Some("all") if has_selector => {}
+            Some("all") => self.wrong(&active, "all needs a selector, or it would take every host there is"),
+            Some(other) => self.wrong(&active, format!("expected a whole number or all, found {other:?}")),
+            None => _ = self.number(&active, 0..=MOST_HOSTS),
         }
         self.label_key(&at.child("spreadBy"));
         self.selector(&selector);
         self.hardware(&at.child("hardware"));
 
-        let number = |key| at.child(key).value.and_then(Value::as_u64).unwrap_or_default();
+        let number = |key| at.child(key).json().as_u64().unwrap_or_default();
         let pinned = at.child("hosts");
         let slots = number("active").saturating_add(number("standby"));
-        let listed = pinned.value.and_then(Value::as_array).map_or(0, Vec::len);
+        let listed = pinned.json().as_array().map_or(0, Vec::len);
         if listed as u64 > slots && active.value.is_none_or(Value::is_number) {
-            self.wrong(
-                &pinned,
-                format!("pins {}, but the role has only {slots} slots", count(listed, "host")),
-            );
+            let listed = count(listed, "host");
+            self.wrong(&pinned, format!("pins {listed}, but the role has only {slots} slots"));
         }
     }
 
@@ -122,13 +111,9 @@ impl Checker {
                 self.wrong(&size, error);
             }
         }
-        let at = at.child("architecture");
-        if let Some(other) = self
-            .text(&at)
-            .filter(|name| !["amd64", "arm64", "ppc64le", "s390x", "riscv64"].contains(&architecture(name)))
-        {
-            self.wrong(&at, format!("{other:?} is not an architecture, such as amd64 or arm64"));
-        }
+        let is_known =
+            |name: &str| ["amd64", "arm64", "ppc64le", "s390x", "riscv64"].contains(&architecture(name));
+        self.quoted_that(&at.child("architecture"), is_known, "an architecture, such as amd64 or arm64");
     }
 
     /// Lists of host names, in which no host may appear twice.
@@ -138,7 +123,7 @@ impl Checker {
             let Some(name) = self.text(&item) else { continue };
             if !is_object_name(name) {
                 self.wrong(&item, format!("{name:?} is not the name of a host in the cluster's namespace"));
-            } else if let Some(first) = seen.insert(name, item.path().to_owned()) {
+            } else if let Some(first) = seen.insert(name, item.path.clone()) {
                 self.wrong(&item, format!("{name} is listed under {first} too"));
             }
         }
@@ -147,7 +132,7 @@ impl Checker {
     pub fn labels(&mut self, labels: &Field) {
         for (key, value) in self.typed(labels, "a map of labels", Value::as_object).into_iter().flatten() {
             // A null here is checked rather than dropped: dropping it would select more hosts.
-            let path = field(labels.path(), key);
+            let path = field(&labels.path, key);
             self.label_key(&Field { path: path.clone(), value: Some(&key.as_str().into()) });
             self.label_value(&Field { path, value: Some(value) });
         }
@@ -172,42 +157,31 @@ impl Checker {
         }
     }
 
-    pub fn label_key<'a>(&mut self, at: &Field<'a>) -> Option<&'a str> {
-        let key = self.text(at)?;
-        if !is_label_key(key) {
-            self.wrong(at, format!("{key:?} is not a label key, such as rack or example.org/rack"));
-        }
-        Some(key)
+    pub fn label_key(&mut self, at: &Field) {
+        self.quoted_that(at, is_label_key, "a label key, such as rack or example.org/rack");
     }
 
     fn label_value(&mut self, at: &Field) {
-        if let Some(value) = self.text(at).filter(|value| !value.is_empty() && !is_label_word(value)) {
-            self.wrong(
-                at,
-                format!("{value:?} is not a label value: at most 63 letters, digits, '-', '_' and '.'"),
-            );
-        }
+        let is_value = |value: &str| value.is_empty() || is_label_word(value);
+        self.quoted_that(at, is_value, "a label value: at most 63 letters, digits, '-', '_' and '.'");
     }
 
     fn host_network(&mut self, at: &Field) {
-        match self.text(at) {
-            Some("") => self.wrong(at, "is empty; give a network id or a CIDR, or leave the field out"),
-            Some(text) if text.parse::<ipnet::IpNet>().is_err() => {
-                let before_slash = text.split('/').next().unwrap_or(text);
-                if before_slash.parse::<std::net::IpAddr>().is_ok() {
-                    self.wrong(at, format!("{text:?} is not a CIDR, such as 192.0.2.0/24"));
-                }
-            }
-            _ => {}
+        if at.json() == "" {
+            self.wrong(at, "is empty; give a network id or a CIDR, or leave the field out");
         }
+        let is_id = |text: &str| text.split('/').next().unwrap_or(text).parse::<std::net::IpAddr>().is_err();
+        let is_valid = |text: &str| is_id(text) || text.parse::<ipnet::IpNet>().is_ok();
+        self.quoted_that(at, is_valid, "a CIDR, such as 192.0.2.0/24");
     }
 
     fn version(&mut self, at: &Field, program: Program) {
         let Some(text) = at.as_written() else { return };
+        let product = program.product();
         match text.parse::<Version>() {
-            Ok(version) if program.product().accepts(version) => {}
+            Ok(version) if product.accepts(version) => {}
             Ok(version) => {
-                self.wrong(at, format!("{version} is not supported; use {}", program.product().known_range()))
+                self.wrong(at, format!("{version} is not supported; use {}", product.known_range()))
             }
             Err(error) => self.wrong(at, error),
         }

@@ -46,17 +46,15 @@ pub fn set_resource() -> Value {
 pub fn of(crds: &[Value]) -> Value {
     let mut written = vec![(CLUSTER_KIND, cluster_resource()), (SET_KIND, set_resource())];
     written.retain(|(kind, _)| crds.iter().any(|crd| crd["spec"]["names"]["kind"] == *kind));
-    let (kinds, cases): (Vec<_>, Vec<_>) = written
-        .into_iter()
-        .map(|(kind, whole)| (kind, json!({"if": {"properties": {"kind": {"const": kind}}}, "then": whole})))
-        .unzip();
+    let kinds = Vec::from_iter(written.iter().map(|(kind, _)| *kind));
+    let case = |(kind, whole)| json!({"if": {"properties": {"kind": {"const": kind}}}, "then": whole});
     json!({
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "Quorate",
         "type": "object",
         "required": ["apiVersion", "kind", "metadata", "spec"],
         "properties": {"apiVersion": {"const": API_VERSION}, "kind": {"enum": kinds}},
-        "allOf": cases,
+        "allOf": Vec::from_iter(written.into_iter().map(case)),
         "definitions": CLUSTER["definitions"],
     })
 }

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
+use crate::parse::yaml::decode;
+
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Settings {
@@ -20,8 +22,7 @@ struct Context {
 
 impl Settings {
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
-        toml::from_str(&crate::parse::yaml::decode(bytes))
-            .map_err(|error| error.to_string().trim_end().to_owned())
+        toml::from_str(&decode(bytes)).map_err(|error| error.to_string().trim_end().to_owned())
     }
 
     /// A context's own setting wins over the general one.
@@ -35,19 +36,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_context_overrides_the_default_and_a_slip_is_refused() {
+    fn a_context_overrides_the_default_and_a_typo_is_refused() {
         let settings =
             Settings::parse(b"\xef\xbb\xbfread-only = true\r\n[contexts.lab]\r\nread-only = false").unwrap();
-        assert_eq!(
-            [Some("lab"), Some("prod"), None].map(|name| settings.is_read_only(name)),
-            [false, true, true]
-        );
-        for slip in [
-            "readonly = true",
-            "[contexts.a]\nread_only = true",
-            "[contexts.a.b]\nread-only = true",
-            "read-only = 'yes'",
-        ] {
+        let read_only = [Some("lab"), Some("prod"), None].map(|name| settings.is_read_only(name));
+        assert_eq!(read_only, [false, true, true]);
+        let misplaced = ["[contexts.a]\nread_only = true", "[contexts.a.b]\nread-only = true"];
+        for slip in misplaced.into_iter().chain(["readonly = true", "read-only = 'yes'"]) {
             assert!(Settings::parse(slip.as_bytes()).is_err(), "{slip}");
         }
     }

@@ -6,11 +6,13 @@ use ipnet::IpNet;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::is_web_url;
 use crate::model::host::ssh::is_ssh_word;
 use crate::model::ids::{is_object_name, is_plain_url};
 use crate::model::spec::flag_value::{FlagValue, is_false, is_reserved};
 use crate::model::spec::setup::{Setup, overlap};
 use crate::parse::checker::{Checker, Field};
+use crate::parse::object::items;
 
 fn is_name_or_address(text: &str) -> bool {
     is_object_name(text) || text.parse::<IpAddr>().is_ok()
@@ -29,13 +31,10 @@ impl Checker {
         self.image(&spec.child("image"), &spec.child("ssh"));
         self.extra_flags(&spec.child("extraFlags"));
         let flags = spec.child("extraFlags").child("kube-apiserver");
+        let has_virtual_address = spec.child("endpoint").child("virtualAddress").value.is_some();
         for anonymous in ["anonymous-auth", "anonymous_auth"].map(|name| flags.child(name)) {
-            if anonymous
-                .value
-                .and_then(|value| FlagValue::deserialize(value).ok())
-                .is_some_and(|value| is_false(value.as_str()))
-                && spec.child("endpoint").child("virtualAddress").value.is_some()
-            {
+            let is_off = FlagValue::deserialize(anonymous.json()).is_ok_and(|value| is_false(value.as_str()));
+            if is_off && has_virtual_address {
                 self.wrong(&anonymous, "would take the virtual address down, as HAProxy asks for /readyz anonymously. Leave it out: nothing but the health paths is open");
             }
         }
@@ -43,50 +42,36 @@ impl Checker {
             let is_san = |text: &str| is_name_or_address(text.strip_prefix("*.").unwrap_or(text));
             self.text_that(&name, is_san, "a DNS name in lower case, or an IP address");
         }
-        let is_mirror = |text: &str| is_plain_url(text, &["https", "http"]);
-        self.text_that(
-            &spec.child("registryMirror"),
-            is_mirror,
-            "a URL with no login, such as https://mirror.example",
-        );
+        let mirror = "a URL with no login, such as https://mirror.example";
+        self.text_that(&spec.child("registryMirror"), is_web_url, mirror);
     }
 
     fn endpoint(&mut self, at: &Field) {
         let (shared, balancer) = (at.child("virtualAddress"), at.child("balancer"));
-        let is_usable =
-            |address: IpAddr| !(address.is_loopback() || address.is_unspecified() || address.is_multicast());
-        self.text_that(
-            &shared,
-            |text| text.parse().is_ok_and(is_usable),
-            "an IP address, with no port or length",
-        );
+        let is_special = |ip: IpAddr| ip.is_loopback() || ip.is_unspecified() || ip.is_multicast();
+        let is_usable = |text: &str| text.parse().is_ok_and(|ip| !is_special(ip));
+        self.text_that(&shared, is_usable, "an IP address, with no port or length");
         self.text_that(&balancer, is_name_or_address, "a DNS name or an IP address, with no scheme or port");
-        if at.value.is_some_and(|value| value.is_object())
-            && shared.value.is_some() == balancer.value.is_some()
-        {
+        if at.json().is_object() && shared.value.is_some() == balancer.value.is_some() {
             self.wrong(at, "give either virtualAddress or balancer");
         }
     }
 
+    /// Checks a CIDR against the shortest and longest prefix for IPv4, and those for IPv6.
+    fn range(&mut self, at: &Field, v4: [u8; 2], v6: [u8; 2]) -> Option<IpNet> {
+        let fits = |range: IpNet| {
+            let [shortest, longest] = if range.addr().is_ipv6() { v6 } else { v4 };
+            (shortest..=longest).contains(&range.prefix_len())
+        };
+        let wanted = format!("a CIDR of /{} to /{}, or /{} to /{} for IPv6", v4[0], v4[1], v6[0], v6[1]);
+        self.text_that(at, |text| text.parse().is_ok_and(fits), &wanted);
+        at.json().as_str()?.parse().ok()
+    }
+
     fn network(&mut self, at: &Field) {
         // Each node gets a /24 or a /64, and Kubernetes splits a range into at most 65,536 of them.
-        let [pods, services] = [("podRange", [8..=24, 48..=64]), ("serviceRange", [12..=27, 108..=123])].map(
-            |(key, lengths)| {
-                let [v4, v6] = &lengths;
-                let fits = |range: &IpNet| {
-                    lengths[usize::from(range.addr().is_ipv6())].contains(&range.prefix_len())
-                };
-                let wanted = format!(
-                    "a CIDR of /{} to /{}, or /{} to /{} for IPv6",
-                    v4.start(),
-                    v4.end(),
-                    v6.start(),
-                    v6.end()
-                );
-                self.text_that(&at.child(key), |text| text.parse().is_ok_and(|range| fits(&range)), &wanted);
-                at.child(key).value.and_then(|value| value.as_str()?.parse::<IpNet>().ok())
-            },
-        );
+        let pods = self.range(&at.child("podRange"), [8, 24], [48, 64]);
+        let services = self.range(&at.child("serviceRange"), [12, 27], [108, 123]);
         let Some(given) = pods.or(services) else { return };
         let defaults = Setup::default().layout(given.addr());
         let (pods, services) = (pods.unwrap_or(defaults.pods), services.unwrap_or(defaults.services));
@@ -105,23 +90,15 @@ impl Checker {
 
     fn image(&mut self, at: &Field, ssh: &Field) {
         let (url, checksum) = (at.child("url"), at.child("checksum"));
-        self.text_that(
-            &url,
-            |text| is_plain_url(text, &["https", "http", "oci"]),
-            "an http, https or oci URL with no login",
-        );
-        let is_plain = |text: &str| !text.contains("://") || is_plain_url(text, &["https", "http"]);
+        let is_image = |text: &str| is_plain_url(text, &["https", "http", "oci"]);
+        self.text_that(&url, is_image, "an http, https or oci URL with no login");
+        let is_plain = |text: &str| !text.contains("://") || is_web_url(text);
         self.text_that(&checksum, is_plain, "a checksum, or an http or https URL with no login");
-        let Some(url) = url.value.and_then(|url| url.as_str()) else { return };
+        let Some(url) = url.json().as_str() else { return };
         if url.starts_with("oci:") == checksum.value.is_some() {
-            self.wrong(&checksum, "Metal3 wants one for every image but an oci one, which must have none");
+            self.wrong(&checksum, "Metal3 needs one for an http or https image, and none for an oci image");
         }
-        let has_keys = ssh
-            .child("authorizedKeys")
-            .value
-            .and_then(|keys| keys.as_array())
-            .is_some_and(|keys| !keys.is_empty());
-        if !has_keys || ssh.child("user").value.is_none() {
+        if items(ssh.child("authorizedKeys").json()).next().is_none() || ssh.child("user").value.is_none() {
             self.wrong(at, "needs ssh.user and ssh.authorizedKeys, or nobody could log in to the new hosts");
         }
     }
@@ -135,7 +112,7 @@ impl Checker {
                 if !is_name {
                     self.wrong(&at, "expected the name of a flag, without its dashes");
                 } else if is_reserved(flag) {
-                    self.wrong(&at, "is Quorate's to set");
+                    self.wrong(&at, "is set by Quorate, and cannot be overridden");
                 }
                 match at.value {
                     Some(Value::Array(items)) if items.is_empty() => {
@@ -153,17 +130,13 @@ impl Checker {
     }
 
     fn flag_value(&mut self, flag: &str, at: &Field) {
-        match at.value {
-            Some(Value::Number(number))
-                if flag.ends_with("version") && has_one_decimal(&number.to_string()) =>
-            {
-                self.wrong(at, format!("{number} may be {number}0 without its last digit; put it in quotes"));
-            }
-            None | Some(Value::Number(_) | Value::Bool(_)) => {}
-            Some(Value::String(_)) => {
-                self.text_that(at, |text| !text.contains(char::is_control), "text on one line")
-            }
-            Some(_) => self.wrong(at, "expected text, a number, true or false, or a list of those"),
+        let value = at.json();
+        if value.is_number() && flag.ends_with("version") && has_one_decimal(&value.to_string()) {
+            self.wrong(at, format!("{value} may be {value}0 without its last digit; put it in quotes"));
+        } else if value.is_string() {
+            self.text_that(at, |text| !text.contains(char::is_control), "text on one line");
+        } else if at.value.is_some() && !value.is_number() && !value.is_boolean() {
+            self.wrong(at, "expected text, a number, true or false, or a list of those");
         }
     }
 }
@@ -180,10 +153,8 @@ mod tests {
             "spec: {{roles: {{controlPlane: {{active: 1}}}}, endpoint: {{virtualAddress: 192.0.2.100}}, \
              extraFlags: {{kube-apiserver: {flags}}}}}"
         );
-        let parsed = spec::parse(&yaml::documents(text.as_bytes()).unwrap()[0].value);
-        parsed
-            .map(|spec| json!(spec)["extraFlags"]["kube-apiserver"].clone())
-            .map_err(|all| all[0].to_string())
+        let spec = spec::parse(&yaml::documents(text.as_bytes()).unwrap()[0].value);
+        Ok(json!(spec.map_err(|all| all[0].to_string())?)["extraFlags"]["kube-apiserver"].clone())
     }
 
     #[test]

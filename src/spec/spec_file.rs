@@ -26,18 +26,12 @@ pub fn parse(file: &str, bytes: &[u8]) -> Result<SpecFile, SpecFileError> {
 }
 
 pub fn only_document(file: &str, bytes: &[u8]) -> Result<Document, SpecFileError> {
-    let mut documents = yaml::documents(bytes)
-        .map_err(|error| SpecFileError::at(file, error.line, error.message))?
-        .into_iter();
-    match (documents.next(), documents.next()) {
-        (None, _) => Err(SpecFileError::whole(file, "is empty; it should hold one cluster")),
-        (Some(document), None) => Ok(document),
-        (_, Some(second)) => Err(SpecFileError::at(
-            file,
-            Some(second.line("")),
-            "a second document starts here; give one cluster at a time".into(),
-        )),
+    let mut documents = yaml::documents(bytes).map_err(|error| error.in_file(file))?;
+    if let Some(second) = documents.get(1) {
+        let why = "a second document starts here; give one cluster at a time";
+        return Err(SpecFileError::at(file, Some(second.line("")), why.into()));
     }
+    documents.pop().ok_or_else(|| SpecFileError::whole(file, "is empty; it should hold one cluster"))
 }
 
 pub fn check(file: &str, document: &Document) -> Result<SpecFile, SpecFileError> {
@@ -47,19 +41,11 @@ pub fn check(file: &str, document: &Document) -> Result<SpecFile, SpecFileError>
     let given = checker.text(&at).unwrap_or(CLUSTER_KIND);
     let kind = closest(given, [CLUSTER_KIND, SET_KIND, sip::KIND, karmada::KIND]);
     if kind != Some(given) {
-        checker.wrong(
-            &at,
-            format!(
-                "expected {CLUSTER_KIND}, {SET_KIND}, {} or {}, found {given:?}",
-                sip::KIND,
-                karmada::KIND
-            ),
-        );
+        let kinds = format!("{CLUSTER_KIND}, {SET_KIND}, {} or {}", sip::KIND, karmada::KIND);
+        checker.wrong(&at, format!("expected {kinds}, found {given:?}"));
     }
     // The fields of some other kind are not mistakes worth listing.
-    let Some(kind) = kind else {
-        return Err(SpecFileError::of(file, document, &checker.mistakes));
-    };
+    let Some(kind) = kind else { return Err(SpecFileError::of(file, document, &checker.mistakes)) };
 
     // `status` and the server's metadata are allowed, so that `kubectl get -o yaml` can be edited and applied.
     let fields = ["apiVersion", "kind", "metadata", "spec", "status"];
@@ -76,29 +62,17 @@ pub fn check(file: &str, document: &Document) -> Result<SpecFile, SpecFileError>
     let metadata = root.child("metadata");
     checker.fields(&metadata, &METADATA_FIELDS, &["name"]);
     let mut label = |key| {
-        let at = metadata.child(key);
-        let text = checker.text(&at)?;
-        if !is_dns_label(text) {
-            checker.wrong(&at, format!("{text:?} is not a valid name: {DNS_LABEL_RULE}"));
-        }
-        Some(text.to_owned())
+        checker.quoted_that(&metadata.child(key), is_dns_label, &format!("a valid name: {DNS_LABEL_RULE}"));
+        metadata.child(key).json().as_str().map(str::to_owned)
     };
     let mut namespace = label("namespace");
-    let name = if kind == sip::KIND {
-        document.value["metadata"]["name"].as_str().map(str::to_owned)
-    } else {
-        label("name")
-    };
+    let sip_name = metadata.json()["name"].as_str().map(str::to_owned);
+    let name = if kind == sip::KIND { sip_name } else { label("name") };
     let of_set = |set| Written { set: Some(set), ..Written::default() };
     let written = match kind {
         sip::KIND => sip::check(&mut checker, &root),
         SET_KIND => component_set::check(&mut checker, &root).map(of_set),
-        karmada::KIND => {
-            component_set::of_karmada(&mut checker, &root, namespace.take()).map(|(set, kept_in)| {
-                namespace = kept_in;
-                of_set(set)
-            })
-        }
+        karmada::KIND => component_set::of_karmada(&mut checker, &root, &mut namespace).map(of_set),
         _ => checker.spec(&root.child("spec")).map(|spec| Written { spec, ..Written::default() }),
     };
     let sources = std::mem::take(&mut checker.sources);
@@ -140,14 +114,10 @@ mod tests {
 
     #[test]
     fn only_the_control_plane_count_is_required() {
-        let file =
-            parse("c", format!("{HEAD}spec:\n  roles: {{controlPlane: {{active: 3}}, worker: }}").as_bytes())
-                .unwrap();
-        assert_eq!((file.name.as_str(), file.namespace), ("edge", None));
-        assert_eq!(
-            (file.written.spec.roles.control_plane.count(false), file.written.spec.approvals()),
-            (3, 1)
-        );
+        let text = format!("{HEAD}spec:\n  roles: {{controlPlane: {{active: 3}}, worker: }}");
+        let SpecFile { name, namespace, written } = parse("c", text.as_bytes()).unwrap();
+        assert_eq!((name.as_str(), namespace), ("edge", None));
+        assert_eq!((written.spec.roles.control_plane.count(false), written.spec.approvals()), (3, 1));
     }
 
     #[test]
@@ -169,23 +139,18 @@ mod tests {
   colour: red
 "
         );
-        let selector = "spec.roles.controlPlane.selector";
+        let not_a_key = "Expressions[1].key: \"a b\" is not a label key, such as rack or example.org/rack";
+        let selector = |line, rest| format!("c.yaml:{line}: spec.roles.controlPlane.selector.match{rest}");
         assert_eq!(
             mistakes(&text),
             [
                 "c.yaml:7: spec.roles.controlPlane.active: must be from 1 to 7, not 9",
                 "c.yaml:8: spec.roles.controlPlane.spreadby: unknown field; did you mean \"spreadBy\"?",
-                &format!("c.yaml:10: {selector}.matchLabels.class: expected text, found null"),
-                &format!("c.yaml:10: {selector}.matchLabels.tier: expected text, found 1; put it in quotes"),
-                &format!(
-                    "c.yaml:12: {selector}.matchExpressions[0].values: this operator needs at least one value"
-                ),
-                &format!(
-                    "c.yaml:13: {selector}.matchExpressions[1].key: \"a b\" is not a label key, such as rack or example.org/rack"
-                ),
-                &format!(
-                    "c.yaml:13: {selector}.matchExpressions[1].operator: \"Is\" is not In, NotIn, Exists or DoesNotExist"
-                ),
+                &selector(10, "Labels.class: expected text, found null"),
+                &selector(10, "Labels.tier: expected text, found 1; put it in quotes"),
+                &selector(12, "Expressions[0].values: this operator needs at least one value"),
+                &selector(13, not_a_key),
+                &selector(13, "Expressions[1].operator: \"Is\" is not In, NotIn, Exists or DoesNotExist"),
                 "c.yaml:14: spec.roles.worker.active: expected a whole number or all, found \"two\"",
                 "c.yaml:14: spec.roles.worker.standby: must be from 0 to 100000, not -1",
                 "c.yaml:15: spec.hostNetwork: \"192.0.2.0/33\" is not a CIDR, such as 192.0.2.0/24",
@@ -198,6 +163,7 @@ mod tests {
 
     #[test]
     fn what_would_end_up_in_roots_files_is_checked() {
+        let checksum = "ssh: {user: a, authorizedKeys: [a AAAA]}\n  image: {url: 'https://a.example/i', checksum: 'https://me:hunter2@a.example/s'}";
         for (setting, expected) in [
             ("endpoint: {}", "either virtualAddress or balancer"),
             ("endpoint: {virtualAddress: 192.0.2.1/24}", "an IP address"),
@@ -207,29 +173,24 @@ mod tests {
             ("ssh: {user: -oProxyCommand=x}", "a user name"),
             ("ssh: {authorizedKeys: [\"-----BEGIN hunter2\"]}", "never put a private key"),
             ("image: {url: \"oci://images.example/os\"}", "needs ssh.user"),
-            ("extraFlags: {etcd: {force-new-cluster: \"true\"}}", "is Quorate's to set"),
+            ("extraFlags: {etcd: {force-new-cluster: \"true\"}}", "is set by Quorate"),
             ("extraFlags: {max-pods: 250}", "the fields here are etcd, kube-apiserver"),
             ("extraFlags: {kubelet: {--v: \"2\"}}", "without its dashes"),
             ("extraFlags: {kubelet: {v: \"2\\nUser=x\"}}", "on one line"),
             ("registryMirror: https://me:hunter2@mirror.example", "no login"),
-            (
-                "ssh: {user: a, authorizedKeys: [a AAAA]}\n  image: {url: 'https://a.example/i', checksum: 'https://me:hunter2@a.example/s'}",
-                "no login",
-            ),
+            (checksum, "no login"),
         ] {
-            let found =
-                mistakes(&format!("{HEAD}spec:\n  roles: {{controlPlane: {{active: 1}}}}\n  {setting}"));
-            assert!(
-                found.len() == 1 && found[0].contains(expected) && !found[0].contains("hunter2"),
-                "{found:?}"
-            );
+            let text = format!("{HEAD}spec:\n  roles: {{controlPlane: {{active: 1}}}}\n  {setting}");
+            let [found] = mistakes(&text).try_into().unwrap();
+            assert!(found.contains(expected) && !found.contains("hunter2"), "{found}");
         }
     }
 
     #[test]
     fn a_misspelt_required_field_is_one_mistake() {
+        let found = mistakes(&format!("{HEAD}spec:\n  roles:\n    control_plane: {{active: 3}}"));
         assert_eq!(
-            mistakes(&format!("{HEAD}spec:\n  roles:\n    control_plane: {{active: 3}}")),
+            found,
             ["c.yaml:6: spec.roles.control_plane: unknown field; did you mean \"controlPlane\"?"]
         );
     }
@@ -237,12 +198,10 @@ mod tests {
     #[test]
     fn files_that_are_not_one_cluster_say_what_they_are() {
         let spec = format!("{HEAD}spec: {{roles: {{controlPlane: {{active: 1}}}}}}\n");
+        let wrong_kind = "c.yaml:1: kind: expected QuorateCluster, QuorateComponents, SIPCluster or Karmada, found \"Secret\"";
         for (text, expected) in [
             ("# nothing\n".to_owned(), "c.yaml: is empty"),
-            (
-                "kind: Secret\ndata: {a: b}".to_owned(),
-                "c.yaml:1: kind: expected QuorateCluster, QuorateComponents, SIPCluster or Karmada, found \"Secret\"",
-            ),
+            ("kind: Secret\ndata: {a: b}".to_owned(), wrong_kind),
             ("- a\n- b".to_owned(), "c.yaml:1: expected a map of fields, found a list"),
             (format!("{spec}---\n{spec}"), "c.yaml:6: a second document"),
             (format!("{spec}spec: {{}}"), "c.yaml:5: "),

@@ -4,17 +4,18 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::component_set;
 use super::resources::{self, DESTROYED_LABEL, FINALIZER};
 use crate::interop::inventory::Listed;
-use crate::manifests::kinds::items;
 use crate::model::host::{CLUSTER_LABEL, SecretRef};
 use crate::model::ids::{Epoch, QueueId, is_dns_label, is_object_name};
 use crate::model::plan::record::{PlanPhase, PlanRecord, RecordSpec, RecordStatus};
 use crate::model::text::{list, or_dash};
-use crate::parse::object::{self, ORIGINAL_UID, namespace_and_name};
+use crate::parse::object::{
+    self, ORIGINAL_UID, fields_of, items, keys_of, namespace_and_name, non_empty, remove_field, text,
+};
 
 /// On a cluster: the fingerprint of the keys that an export holds.
 pub const EXPORTED_KEYS: &str = "quorate.dev/exported-keys";
@@ -56,10 +57,10 @@ impl State {
     }
 }
 
-/// An object without the bulk that only its API server has a use for.
+/// An object without its `managedFields`, which are large, and of use only to its API server.
 pub fn slim(object: &Value) -> Value {
     let mut object = object.clone();
-    object["metadata"].as_object_mut().map(|metadata| metadata.remove("managedFields"));
+    remove_field(&mut object["metadata"], "managedFields");
     object
 }
 
@@ -68,30 +69,32 @@ pub fn secret_ref(secret: &Value) -> SecretRef {
     SecretRef { namespace, name }
 }
 
-/// Only those in the host's own namespace: following any other would read a stranger's Secret.
+fn secret_refs<'a>(object: &Value, names: impl Iterator<Item = &'a Value>) -> Vec<SecretRef> {
+    let valid = names.map(text).filter(|name| is_object_name(name));
+    valid.map(|name| SecretRef { namespace: namespace_and_name(object).0, name }).collect()
+}
+
+/// Only those in the host's own namespace: following any other reference would read someone else's Secret.
 pub fn secrets_named_by(host: &Value) -> Vec<SecretRef> {
     let (spec, namespace) = (&host["spec"], namespace_and_name(host).0);
-    let is_local = |reference: &&Value| {
-        reference["namespace"].as_str().is_none_or(|other| other.is_empty() || other == namespace)
-    };
+    let is_local =
+        |reference: &&Value| non_empty(&reference["namespace"]).is_none_or(|other| other == namespace);
     let references = ["networkData", "userData", "metaData"].map(|field| &spec[field]);
     let names = references.into_iter().filter(is_local).map(|reference| &reference["name"]).chain([
         &spec["bmc"]["credentialsName"],
         &spec["preprovisioningNetworkDataName"],
         &spec["image"]["ociAuthSecretName"],
     ]);
-    let valid = names.filter_map(Value::as_str).filter(|name| is_object_name(name));
-    valid.map(|name| SecretRef { namespace: namespace.clone(), name: name.to_owned() }).collect()
+    secret_refs(host, names)
 }
 
 /// The Secrets that a cluster's or a set's spec names, as it is stored and as it is applied.
 pub fn secrets_in_spec(object: &Value) -> Vec<SecretRef> {
     let applied = &object["status"]["applied"];
-    let named = [&object["spec"], &applied["spec"], applied]
-        .into_iter()
-        .flat_map(|spec| [&spec["backups"]["s3"]["credentials"], &spec["target"]["kubeconfigSecret"]]);
-    let valid = named.filter_map(Value::as_str).filter(|name| is_object_name(name));
-    valid.map(|name| SecretRef { namespace: namespace_and_name(object).0, name: name.to_owned() }).collect()
+    let specs = [&object["spec"], &applied["spec"], applied];
+    let names =
+        specs.map(|spec| [&spec["backups"]["s3"]["credentials"], &spec["target"]["kubeconfigSecret"]]);
+    secret_refs(object, names.into_iter().flatten())
 }
 
 /// Whether a Secret is one of a cluster's own, rather than one that a host names.
@@ -99,14 +102,11 @@ pub fn is_a_clusters(secret: &Value) -> bool {
     SECRET_LABELS.iter().any(|label| secret["metadata"]["labels"][label].is_string())
 }
 
-/// No owner and no finalizer comes along: those name things that stay behind.
+/// Without owners and finalizers, which refer to things that are not imported.
 fn metadata(object: &Value) -> Value {
     let old = &object["metadata"];
-    let kept = old["annotations"].as_object().into_iter().flatten();
-    let annotations: Map<String, Value> = kept
-        .filter(|(key, _)| !key.starts_with("kubectl.kubernetes.io/"))
-        .map(|(key, value)| (key.clone(), value.clone()))
-        .collect();
+    let kept = fields_of(&old["annotations"]).filter(|(key, _)| !key.starts_with("kubectl.kubernetes.io/"));
+    let annotations = BTreeMap::from_iter(kept);
     json!({"namespace": old["namespace"], "name": old["name"], "labels": old["labels"], "annotations": annotations})
 }
 
@@ -126,9 +126,9 @@ pub fn host(old: &Value, running: bool) -> Result<Value, String> {
     for field in ["userData", "metaData"].into_iter().filter(|field| old["spec"][field].is_object()) {
         new["spec"][field] = old["spec"][field].clone();
     }
-    let mut annotations = old["metadata"]["annotations"].as_object().into_iter().flatten();
-    let kept_off =
-        old["spec"]["online"] == false || annotations.any(|(key, _)| key.starts_with("reboot.metal3.io/"));
+    let is_rebooting =
+        keys_of(&old["metadata"]["annotations"]).any(|key| key.starts_with("reboot.metal3.io/"));
+    let kept_off = old["spec"]["online"] == false || is_rebooting;
     // Without Metal3 nothing enforced `online`, so there it says nothing about the machine.
     if (was.managed && kept_off) || new["spec"]["online"].is_null() {
         new["spec"]["online"] = false.into();
@@ -141,18 +141,14 @@ pub fn cluster(old: &Value) -> (Value, Value) {
     let mut new = json!({"metadata": metadata(old), "spec": old["spec"]});
     new["metadata"]["annotations"][ORIGINAL_UID] = json!(object::uid(old));
     // It is not being deleted in the new API, so it is protected there.
-    if let Some(annotations) = new["metadata"]["annotations"].as_object_mut() {
-        annotations.remove(resources::ALLOW_DELETION);
-    }
-    let ours = items(&old["metadata"]["finalizers"])
-        .find(|name| **name == FINALIZER || **name == component_set::FINALIZER);
-    if let Some(ours) = ours {
+    remove_field(&mut new["metadata"]["annotations"], resources::ALLOW_DELETION);
+    let is_ours = |name: &&Value| **name == FINALIZER || **name == component_set::FINALIZER;
+    if let Some(ours) = items(&old["metadata"]["finalizers"]).find(is_ours) {
         new["metadata"]["finalizers"] = json!([ours]);
     }
     let mut status = old["status"].clone();
-    if let Some(fields) = status.as_object_mut() {
-        fields.retain(|field, _| !["health", "silentSince"].contains(&field.as_str()));
-    }
+    remove_field(&mut status, "health");
+    remove_field(&mut status, "silentSince");
     (new, status)
 }
 
@@ -216,10 +212,8 @@ mod tests {
             let seen = parse(&new);
             assert_eq!((seen.externally_provisioned, seen.has_image), (kept, !kept), "{state} {spec}");
             assert_eq!(new["spec"]["userData"], spec["userData"]);
-            assert_eq!(
-                new["metadata"]["annotations"],
-                json!({"quorate.dev/anything": "kept", ORIGINAL_UID: "first"})
-            );
+            let annotations = json!({"quorate.dev/anything": "kept", ORIGINAL_UID: "first"});
+            assert_eq!(new["metadata"]["annotations"], annotations);
         }
     }
 
@@ -236,17 +230,14 @@ mod tests {
         let mut moved = host(&stored("provisioned", json!({})), false).unwrap();
         moved["metadata"]["uid"] = "second".into();
         assert_eq!(parse(&host(&moved, false).unwrap()).uid.0, "first");
-        assert!(
-            Listed::of(&moved).unwrap().to_import(false)["metadata"]["annotations"][ORIGINAL_UID].is_null()
-        );
+        let imported = Listed::of(&moved).unwrap().to_import(false);
+        assert!(imported["metadata"]["annotations"][ORIGINAL_UID].is_null());
     }
 
     #[test]
     fn no_secret_of_another_namespace_is_named() {
         let spec = json!({"userData": {"name": "u"}, "metaData": {"name": "m", "namespace": "other"}, "networkData": {"name": "../n"}});
-        assert_eq!(
-            secrets_named_by(&stored("", spec)),
-            [SecretRef { namespace: "fleet".into(), name: "u".into() }]
-        );
+        let own = SecretRef { namespace: "fleet".into(), name: "u".into() };
+        assert_eq!(secrets_named_by(&stored("", spec)), [own]);
     }
 }

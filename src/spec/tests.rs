@@ -65,8 +65,6 @@ fn the_reference_page_is_current() {
     if std::env::var("UPDATE_DOCS").is_ok_and(|value| value == "1") {
         std::fs::write(path, &page).unwrap();
     }
-    assert!(
-        std::fs::read_to_string(path).unwrap() == page,
-        "{path} is out of date. Run this with UPDATE_DOCS=1"
-    );
+    let is_current = std::fs::read_to_string(path).unwrap() == page;
+    assert!(is_current, "{path} is out of date. Run this with UPDATE_DOCS=1");
 }

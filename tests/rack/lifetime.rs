@@ -97,7 +97,7 @@ fn workers_come_and_go(rack: &Rack) {
     with_workers("2", "  exclude: [node-6, node-7]\n");
     rack.run("schedule -f edge.yaml --yes").exits(3).says("node-6 must be drained");
     let mut removal = rack.start("apply -f edge.yaml --yes");
-    removal.says("may not go: The disruption budget keep");
+    removal.says("cannot be evicted: The disruption budget keep");
     assert_eq!(rack.fetch("near", "new"), "node-6");
     rack.kubectl("delete poddisruptionbudget keep").exits(0);
     removal.finish().exits(0);

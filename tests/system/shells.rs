@@ -45,7 +45,7 @@ fn check_ssh_config(lab: &Lab) {
         (column(&json["hosts"], "hostKey"), &json["sshConfig"]),
         ([KEY, "", ""].map(String::from).into(), &json!(printed))
     );
-    lab.run("ssh-config edge").exits(0).says("holds none yet");
+    lab.run("ssh-config edge").exits(0).says("has none yet");
     lab.run("ssh-config nowhere").exits(2).says("edge, far");
 
     lab.manage("annotate bmh far-3 quorate.dev/ssh-pin=damaged");

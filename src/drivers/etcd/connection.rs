@@ -1,4 +1,4 @@
-//! One member, asked within one deadline.
+//! Calls to one member. Each has a deadline, and is traced.
 
 use std::error::Error;
 use std::io;
@@ -11,10 +11,12 @@ use rustls::CertificateError::{Expired, ExpiredContext};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout_at};
 use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
+use tonic_prost::ProstCodec;
 
 use super::wire;
 use crate::drivers::deadline;
 use crate::drivers::route::Route;
+use crate::drivers::trace::Call;
 use crate::model::text::root_cause;
 
 /// Long enough for an election, and short enough that a dead member shows within five seconds.
@@ -51,18 +53,16 @@ pub enum CallError {
 
 impl CallError {
     fn of(error: &(dyn Error + 'static)) -> Self {
-        let is_expiry = |cause: &(dyn Error + 'static)| {
-            let tls = cause
-                .downcast_ref::<io::Error>()
-                .and_then(io::Error::get_ref)
-                .and_then(|inner| inner.downcast_ref());
+        let mut causes = successors(Some(error), |&cause| cause.source());
+        let is_expired = causes.any(|cause| {
+            let tls = cause.downcast_ref::<io::Error>().and_then(|error| error.get_ref()?.downcast_ref());
             matches!(tls, Some(rustls::Error::InvalidCertificate(Expired | ExpiredContext { .. })))
-        };
-        if successors(Some(error), |&cause| cause.source()).any(is_expiry) {
-            Self::CertificateExpired(root_cause(error))
-        } else {
-            Self::Other(root_cause(error))
-        }
+        });
+        if is_expired { Self::CertificateExpired(root_cause(error)) } else { Self::Other(root_cause(error)) }
+    }
+
+    pub(super) fn of_status(status: tonic::Status) -> Self {
+        status.source().map_or_else(|| Self::Other(status.message().to_owned()), Self::of)
     }
 }
 
@@ -84,11 +84,8 @@ impl Connection {
         if status.is_learner {
             return Ok(Answer { status, members: None, read_error: None, latency: None });
         }
-        let members = self
-            .call::<_, wire::MemberList>(wire::MEMBER_LIST, (), deadline)
-            .await
-            .ok()
-            .map(|list| list.members);
+        let listed: Result<wire::MemberList, _> = self.call(wire::MEMBER_LIST, (), deadline).await;
+        let members = listed.ok().map(|list| list.members);
         let began = Instant::now();
         let mut outcome = self.read(deadline).await;
         // A read that an election interrupts fails, and then succeeds at once.
@@ -117,16 +114,17 @@ impl Connection {
         }
     }
 
-    pub(super) async fn call<Q, R>(
+    /// Starts the trace of a call, such as `etcd Cluster/MemberList`.
+    pub(super) fn trace(&self, method: &str) -> Call {
+        Call::start(method.replace("/etcdserverpb.", "etcd "), &self.url)
+    }
+
+    pub(super) async fn call<R: prost::Message + Default + 'static>(
         &self,
         method: &'static str,
-        request: Q,
+        request: impl prost::Message + 'static,
         deadline: Instant,
-    ) -> Result<R, CallError>
-    where
-        Q: prost::Message + 'static,
-        R: prost::Message + Default + 'static,
-    {
+    ) -> Result<R, CallError> {
         let limit = deadline.duration_since(Instant::now()).max(deadline::of(DEADLINE));
         let call = async {
             #[cfg(test)]
@@ -137,18 +135,15 @@ impl Connection {
             let mut grpc = tonic::client::Grpc::new(self.channel().map_err(|error| CallError::of(&error))?);
             grpc.ready().await.map_err(|error| CallError::of(&error))?;
             let path = http::uri::PathAndQuery::from_static(method);
-            let reply =
-                grpc.unary(tonic::Request::new(request), path, tonic_prost::ProstCodec::default()).await;
-            reply.map(tonic::Response::into_inner).map_err(|status| match status.source() {
-                Some(source) => CallError::of(source),
-                None => CallError::Other(status.message().to_owned()),
-            })
+            let reply = grpc.unary(tonic::Request::new(request), path, ProstCodec::default()).await;
+            reply.map(tonic::Response::into_inner).map_err(CallError::of_status)
         };
-        timeout_at(deadline, call).await.unwrap_or_else(|_| {
-            // A connection to a host that lost power stays open and silent.
+        let trace = self.trace(method);
+        trace.end(timeout_at(deadline, call).await.unwrap_or_else(|_| {
+            // A connection to a host that lost power stays open and never answers.
             *self.channel.lock().unwrap_or_else(PoisonError::into_inner) = None;
             Err(CallError::Other(format!("no answer within {:.0}s", limit.as_secs_f32())))
-        })
+        }))
     }
 
     /// Connects on first use. An error here is in the URL or the certificates.
@@ -200,10 +195,11 @@ mod tests {
         let mut params = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
         params.not_after = date_time_ymd(year, 1, 1);
         let certificate = params.self_signed(&key).unwrap();
-        let config = ServerConfig::builder().with_no_client_auth().with_single_cert(
-            vec![certificate.der().clone()],
-            PrivatePkcs8KeyDer::from(key.serialize_der()).into(),
-        );
+        let private = PrivatePkcs8KeyDer::from(key.serialize_der()).into();
+        let chain = vec![certificate.der().clone()];
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let builder = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+        let config = builder.unwrap().with_no_client_auth().with_single_cert(chain, private);
         let acceptor = TlsAcceptor::from(Arc::new(config.unwrap()));
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("https://{}", listener.local_addr().unwrap());
@@ -218,8 +214,8 @@ mod tests {
 
     #[tokio::test]
     async fn an_expired_certificate_is_told_from_any_other_failure() {
-        let (expired, valid) =
-            (ask_server_certified_until(2020).await, ask_server_certified_until(2999).await);
+        let expired = ask_server_certified_until(2020).await;
+        let valid = ask_server_certified_until(2999).await;
         assert!(matches!(expired, CallError::CertificateExpired(_)), "{expired:?}");
         assert!(matches!(valid, CallError::Other(_)), "{valid:?}");
     }

@@ -37,7 +37,7 @@ pub struct Endpoints {
     memory: Memory,
 }
 
-/// What was heard before, so that members keep their names while they are down.
+/// What earlier probes found, so that members keep their names while they are down.
 #[derive(Default)]
 pub(super) struct Memory {
     pub cluster_id: Option<EtcdClusterId>,
@@ -48,49 +48,35 @@ pub(super) struct Memory {
 impl Endpoints {
     /// Contacts nothing. An error is the caller's mistake.
     pub fn new(endpoints: &[String], files: &TlsFiles, all_members: bool) -> Result<Self, String> {
-        let mut tls = match &files.authority {
-            Some(path) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(pem(
-                path,
-                "--cacert",
-                "CERTIFICATE",
-            )?)),
+        let ca = files.authority.as_deref().map(|path| pem(path, "--cacert", "CERTIFICATE")).transpose()?;
+        let mut tls = match ca {
+            Some(ca) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(ca)),
             None => ClientTlsConfig::new().with_native_roots(),
         };
         if let Some((certificate, key)) = &files.client {
-            tls = tls.identity(Identity::from_pem(
-                pem(certificate, "--cert", "CERTIFICATE")?,
-                pem(key, "--key", "PRIVATE KEY")?,
-            ));
+            let certificate = pem(certificate, "--cert", "CERTIFICATE")?;
+            tls = tls.identity(Identity::from_pem(certificate, pem(key, "--key", "PRIVATE KEY")?));
         }
         let secure = files.authority.is_some() || files.client.is_some();
         let mut given: Vec<Connection> = Vec::new();
         for endpoint in endpoints {
             let connection = Connection::new(url(endpoint, secure)?, tls.clone(), Route::Direct);
-            connection.channel().map_err(|error| {
-                format!(
-                    "the certificates cannot be used: {}. Check --cacert, --cert and --key",
-                    root_cause(&error)
-                )
-            })?;
+            let unusable =
+                |why| format!("the certificates cannot be used: {why}. Check --cacert, --cert and --key");
+            connection.channel().map_err(|error| unusable(root_cause(&error)))?;
             if given.iter().all(|earlier| earlier.url != connection.url) {
                 given.push(connection);
             }
         }
-        Ok(Self {
-            given,
-            followed: all_members.then(Vec::new),
-            tls,
-            route: Route::Direct,
-            memory: Memory::default(),
-        })
+        let followed = all_members.then(Vec::new);
+        Ok(Self { given, followed, tls, route: Route::Direct, memory: Memory::default() })
     }
 
-    /// The etcd on a host in kubeadm's layout, and its fellows, all through that host. Its key stays in memory.
+    /// The etcd on a host in kubeadm's layout, and its peers, all through that host. Its key stays in memory.
     pub async fn over_ssh(host: &str, link: Arc<Link>) -> Result<Self, MachineError> {
-        let (at, [authority, certificate, key]) = etcd_access(host, &link).await?;
-        let tls = ClientTlsConfig::new()
-            .ca_certificate(Certificate::from_pem(authority))
-            .identity(Identity::from_pem(certificate, key));
+        let (at, [ca, certificate, key]) = etcd_access(host, &link).await?;
+        let tls = ClientTlsConfig::new().ca_certificate(Certificate::from_pem(ca));
+        let tls = tls.identity(Identity::from_pem(certificate, key));
         let route = Route::Tunnel(link);
         let given = vec![Connection::new(format!("https://{at}"), tls.clone(), route.clone())];
         Ok(Self { given, followed: Some(Vec::new()), tls, route, memory: Memory::default() })
@@ -108,10 +94,9 @@ impl Endpoints {
         let known = followed.len();
         let unasked = report.members.iter().filter(|member| member.reachable.is_none());
         let urls = unasked.filter_map(|member| url(member.endpoint.as_ref()?, true).ok());
-        followed.extend(
-            urls.take(MOST_MEMBERS.saturating_sub(known))
-                .map(|url| Connection::new(url, self.tls.clone(), self.route.clone())),
-        );
+        for url in urls.take(MOST_MEMBERS.saturating_sub(known)) {
+            followed.push(Connection::new(url, self.tls.clone(), self.route.clone()));
+        }
         if followed.len() > known {
             answers.extend(ask(&followed[known..]).await);
             report = report::of_endpoints(&answers, &mut self.memory, Timestamp::now());
@@ -121,11 +106,8 @@ impl Endpoints {
 }
 
 async fn ask<'a>(all: impl IntoIterator<Item = &'a Connection>) -> Vec<(String, Result<Answer, CallError>)> {
-    let each: Vec<_> = all
-        .into_iter()
-        .map(|connection| async { (connection.url.clone(), connection.ask().await) })
-        .collect();
-    join_all(each).await
+    let each = all.into_iter().map(|member| async { (member.url.clone(), member.ask().await) });
+    join_all(Vec::from_iter(each)).await
 }
 
 fn pem(path: &Path, flag: &str, holding: &str) -> Result<Vec<u8>, String> {

@@ -30,11 +30,12 @@ use crate::model::etcd::founding::{EtcdIdentity, FoundingMember};
 use crate::model::host::machine::{ETCD_CLIENT_PORT, ETCD_PEER_PORT};
 use crate::model::ids::HostId;
 
-/// How much longer than the others a doubted member is waited for.
-const BENEFIT_OF_DOUBT: Duration = Duration::from_millis(100);
+/// How much longer than the others a member that was down is waited for.
+const EXTRA_WAIT: Duration = Duration::from_millis(100);
 const SUSPICIOUSLY_LONG: Duration = Duration::from_secs(1);
 
-/// A member that has started on expired certificates finds no peer, and so never answers a client. Its peer port tells.
+/// A member that starts with expired certificates finds no peer, and so never answers a client. Its peer port still
+/// serves the certificate.
 async fn expiry(member: &FoundingMember, route: &Route) -> Option<String> {
     sleep(SUSPICIOUSLY_LONG).await;
     let end = served::at(route, (member.address, ETCD_PEER_PORT).into()).await.ok()?.not_after;
@@ -54,10 +55,8 @@ impl Prober {
             .ca_certificate(Certificate::from_pem(keys.etcd.certificate()))
             .identity(Identity::from_pem(&client.certificate, client.key.expose_secret()));
         let connect = |(member, route): &(FoundingMember, Route)| {
-            (
-                member.clone(),
-                Connection::new(https(member.address, ETCD_CLIENT_PORT), tls.clone(), route.clone()),
-            )
+            let url = https(member.address, ETCD_CLIENT_PORT);
+            (member.clone(), Connection::new(url, tls.clone(), route.clone()))
         };
         Ok(Self { members: members.iter().map(connect).collect(), memory: Mutex::default() })
     }
@@ -84,19 +83,19 @@ impl Prober {
         Some(Admin { connection, fence })
     }
 
-    /// A member that was down before is asked too, but a repair does not sit out its whole deadline again.
+    /// The `doubted` members were down before. They are asked too, but not waited for until their deadline.
     pub async fn probe_doubting(&self, identity: Option<&EtcdIdentity>, doubted: &[HostId]) -> EtcdReport {
         let (answered, waiting) = tokio::sync::mpsc::channel::<()>(1);
         let trusts_any = self.members.iter().any(|(member, _)| !doubted.contains(&member.host));
         let cut_off = async move {
             { waiting }.recv().await;
-            sleep(BENEFIT_OF_DOUBT).await;
+            sleep(EXTRA_WAIT).await;
         };
         let cut_off = cut_off.shared();
         let each = self.members.iter().map(|(member, connection)| {
             // The channel closes once every trusted member has dropped its end.
-            let (trusted, cut_off) =
-                ((!doubted.contains(&member.host)).then(|| answered.clone()), cut_off.clone());
+            let trusted = (!doubted.contains(&member.host)).then(|| answered.clone());
+            let cut_off = cut_off.clone();
             async move {
                 let answer = tokio::select! {
                     biased;
@@ -111,11 +110,7 @@ impl Prober {
         let each: Vec<_> = each.collect();
         drop(answered);
         let answers = join_all(each).await;
-        report::of_founded(
-            &answers,
-            identity,
-            &mut self.memory.lock().unwrap_or_else(PoisonError::into_inner),
-            Timestamp::now(),
-        )
+        let mut memory = self.memory.lock().unwrap_or_else(PoisonError::into_inner);
+        report::of_founded(&answers, identity, &mut memory, Timestamp::now())
     }
 }

@@ -28,6 +28,13 @@ fn cluster_of(answer: &Answer) -> EtcdClusterId {
     EtcdClusterId(answer.status.header.cluster_id)
 }
 
+impl Answer {
+    /// Whether it serves reads, with this member as its leader.
+    fn follows(&self, leader: u64) -> bool {
+        self.read_error.is_none() && self.status.leader == leader
+    }
+}
+
 impl<'a> MemberAnswers<'a> {
     /// With no recorded id, the cluster is the one that most answers come from, and the first on a tie.
     fn new<T>(answers: &'a Answers<T>, recorded: Option<EtcdClusterId>) -> Self {
@@ -37,39 +44,32 @@ impl<'a> MemberAnswers<'a> {
         let ours: Vec<_> = answered().filter(|answer| Some(cluster_of(answer)) == cluster_id).collect();
         // A member cut off from the others may still believe in an old leader and an old list.
         let freshest = |which: fn(&Answer) -> bool| {
-            let candidates = ours.iter().copied().filter(|answer| which(answer));
-            candidates.max_by_key(|answer| {
-                (answer.read_error.is_none(), answer.status.raft_term, answer.status.raft_index)
-            })
+            let rank = |of: &&Answer| (of.read_error.is_none(), of.status.raft_term, of.status.raft_index);
+            ours.iter().copied().filter(|answer| which(answer)).max_by_key(rank)
         };
         let listed = freshest(|answer| answer.members.is_some()).and_then(|answer| answer.members.as_deref());
-        let leader = freshest(|answer| {
-            answer.status.leader == answer.status.header.member_id && answer.read_error.is_none()
-        });
-        Self {
-            cluster_id,
-            listed,
-            leader: leader.map(|answer| &answer.status),
-            ours,
-            disagreements: Vec::new(),
-        }
+        let leader = freshest(|answer| answer.follows(answer.status.header.member_id));
+        let leader = leader.map(|answer| &answer.status);
+        Self { cluster_id, listed, leader, ours, disagreements: Vec::new() }
     }
 
+    /// Also records the disagreement.
     fn is_foreign(&mut self, name: &str, answer: &Answer) -> bool {
         let theirs = cluster_of(answer);
-        let foreign = Some(theirs) != self.cluster_id;
-        self.disagreements.extend(foreign.then(|| {
-            DisagreementKind::TwoClusterIds.over(
+        let is_foreign = Some(theirs) != self.cluster_id;
+        if is_foreign {
+            self.disagreements.push(DisagreementKind::TwoClusterIds.over(
                 name,
                 format!("two cluster ids: {name} answers for {theirs}, not for {}", or_dash(self.cluster_id)),
                 "Keep clients away from it, and find out which history holds your writes. The two cannot be merged",
-            )
-        }));
-        foreign
+            ));
+        }
+        is_foreign
     }
 
     fn describe(&mut self, member: &mut Member, answer: &Result<Answer, CallError>) {
-        (member.reachable, member.healthy) = (Some(answer.is_ok()), Some(false));
+        member.reachable = Some(answer.is_ok());
+        member.healthy = Some(false);
         let answer = match answer {
             Ok(answer) if self.is_foreign(&member.name, answer) => {
                 return member.error = Some(format!("answers for another cluster, {}", cluster_of(answer)));
@@ -83,11 +83,10 @@ impl<'a> MemberAnswers<'a> {
         };
         let status = &answer.status;
         member.id = Some(MemberId(status.header.member_id));
-        (member.learner, member.unstarted) = (status.is_learner, false);
-        member.error = answer
-            .read_error
-            .clone()
-            .or_else(|| (status.leader == 0).then(|| "knows of no leader".to_owned()));
+        member.learner = status.is_learner;
+        member.unstarted = false;
+        member.error =
+            answer.read_error.clone().or((status.leader == 0).then(|| "knows of no leader".into()));
         member.healthy = Some(member.error.is_none());
         member.leader = self.leader.is_some_and(|leader| leader.header.member_id == status.header.member_id);
         member.lag = self.leader.map(|leader| leader.raft_index.saturating_sub(status.raft_applied_index));
@@ -99,21 +98,18 @@ impl<'a> MemberAnswers<'a> {
     }
 
     /// A member as the list alone describes it.
-    fn hearsay(&mut self, entry: &wire::ListedMember) -> Member {
+    fn as_listed(&mut self, entry: &wire::ListedMember) -> Member {
         let (id, unstarted) = (MemberId(entry.id), entry.name.is_empty());
         let name = if unstarted { "(unnamed)" } else { &entry.name };
-        let (kind, cost) = if entry.is_learner {
-            ("learner", "takes the place for a learner")
-        } else {
-            ("voter", "counts against quorum")
-        };
-        self.disagreements.extend(unstarted.then(|| {
-            DisagreementKind::NeverStarted.over(
+        if unstarted {
+            let kind = if entry.is_learner { "learner" } else { "voter" };
+            let cost = if entry.is_learner { "takes the learner slot" } else { "counts against quorum" };
+            self.disagreements.push(DisagreementKind::NeverStarted.over(
                 name,
                 format!("{kind} {id} never started, at {}, and {cost}", list(&entry.peer_urls)),
-                format!("Start it, or clear it away: etcdctl member remove {id}. For one that Quorate added, `quorate apply` does"),
-            )
-        }));
+                format!("Start it, or remove it: etcdctl member remove {id}. If Quorate added it, `quorate apply` removes it"),
+            ));
+        }
         Member {
             id: Some(id),
             name: name.to_owned(),
@@ -121,24 +117,21 @@ impl<'a> MemberAnswers<'a> {
             learner: entry.is_learner,
             unstarted,
             healthy: unstarted.then_some(false),
-            leader: self.leader.is_none()
-                && self
-                    .ours
-                    .iter()
-                    .any(|answer| answer.read_error.is_none() && answer.status.leader == entry.id),
+            leader: self.leader.is_none() && self.ours.iter().any(|answer| answer.follows(entry.id)),
             ..Member::default()
         }
     }
 
     fn report(self, mut members: Vec<Member>, now: Timestamp) -> EtcdReport {
-        for (id, alarm) in
-            self.ours.iter().flat_map(|answer| &answer.status.errors).filter_map(|error| alarm(error))
-        {
-            // An alarm outlives the member that raised it, and still holds for the whole cluster.
+        let errors = self.ours.iter().flat_map(|answer| &answer.status.errors);
+        for (id, alarm) in errors.filter_map(|error| alarm(error)) {
+            // An alarm outlives the member that raised it, and still applies to the whole cluster.
             let has_left = members.iter().all(|member| member.id != Some(id));
-            let shows_it =
-                |member: &&mut Member| (has_left || member.id == Some(id)) && !member.alarms.contains(&alarm);
-            members.iter_mut().filter(shows_it).for_each(|member| member.alarms.push(alarm.clone()));
+            for member in &mut members {
+                if (has_left || member.id == Some(id)) && !member.alarms.contains(&alarm) {
+                    member.alarms.push(alarm.clone());
+                }
+            }
         }
         let Self { cluster_id, listed, disagreements, .. } = self;
         EtcdReport { cluster_id, members, listed: listed.is_some(), disagreements, observed_at: now }
@@ -151,8 +144,10 @@ pub(super) fn of_founded(
     memory: &mut Memory,
     now: Timestamp,
 ) -> EtcdReport {
-    let mut heard = MemberAnswers::new(answers, identity.map(|identity| identity.cluster_id));
-    memory.members = heard.listed.map_or_else(|| std::mem::take(&mut memory.members), <[_]>::to_vec);
+    let mut answered = MemberAnswers::new(answers, identity.map(|identity| identity.cluster_id));
+    if let Some(listed) = answered.listed {
+        memory.members = listed.to_vec();
+    }
     let is_at = |entry: &wire::ListedMember, host: &FoundingMember| {
         entry.peer_urls.contains(&https(host.address, ETCD_PEER_PORT))
     };
@@ -161,42 +156,39 @@ pub(super) fn of_founded(
         let entry = memory.members.iter().find(|entry| is_at(entry, host));
         // Someone removed it from etcd, so it no longer counts for or against quorum.
         if !memory.members.is_empty() && entry.is_none() {
-            answer.iter().for_each(|answer| _ = heard.is_foreign(&host.host.name, answer));
+            if let Ok(answer) = answer {
+                answered.is_foreign(&host.host.name, answer);
+            }
             continue;
         }
-        let recorded = || Member {
-            id: identity.and_then(|ids| ids.members.get(&host.host).copied()),
-            ..Member::default()
-        };
+        let id = identity.and_then(|ids| ids.members.get(&host.host).copied());
         let mut member = Member {
             host: Some(host.host.clone()),
             name: host.host.name.clone(),
             address: Some(host.address),
             endpoint: Some(https(host.address, ETCD_CLIENT_PORT)),
             leader: false,
-            ..entry.map_or_else(recorded, |entry| heard.hearsay(entry))
+            ..entry.map_or(Member { id, ..Member::default() }, |entry| answered.as_listed(entry))
         };
-        heard.describe(&mut member, answer);
+        answered.describe(&mut member, answer);
         members.push(member);
     }
-    let strangers = memory.members.iter().filter(|entry| !answers.iter().any(|(host, _)| is_at(entry, host)));
-    members.extend(strangers.map(|entry| heard.hearsay(entry)));
-    heard.report(members, now)
+    let unknown = memory.members.iter().filter(|entry| !answers.iter().any(|(host, _)| is_at(entry, host)));
+    members.extend(unknown.map(|entry| answered.as_listed(entry)));
+    answered.report(members, now)
 }
 
 pub(super) fn of_endpoints(answers: &Answers<String>, memory: &mut Memory, now: Timestamp) -> EtcdReport {
-    let mut heard = MemberAnswers::new(answers, memory.cluster_id);
-    memory.cluster_id = heard.cluster_id;
-    if let Some(listed) = heard.listed {
+    let mut answered = MemberAnswers::new(answers, memory.cluster_id);
+    memory.cluster_id = answered.cluster_id;
+    if let Some(listed) = answered.listed {
         memory.members = listed.to_vec();
-        memory
-            .members
-            .sort_by(|a, b| (a.name.is_empty(), &a.name, a.id).cmp(&(b.name.is_empty(), &b.name, b.id)));
+        memory.members.sort_by_key(|entry| (entry.name.is_empty(), entry.name.clone(), entry.id));
     }
-    let mut members: Vec<Member> = memory.members.iter().map(|entry| heard.hearsay(entry)).collect();
+    let mut members: Vec<Member> = memory.members.iter().map(|entry| answered.as_listed(entry)).collect();
     for (url, answer) in answers {
         let id = match answer {
-            Ok(answer) if heard.is_foreign(url, answer) => continue,
+            Ok(answer) if answered.is_foreign(url, answer) => continue,
             Ok(answer) => {
                 memory.ids.insert(url.clone(), answer.status.header.member_id);
                 Some(answer.status.header.member_id)
@@ -206,25 +198,24 @@ pub(super) fn of_endpoints(answers: &Answers<String>, memory: &mut Memory, now: 
                 memory.ids.get(url).copied().or_else(|| Some(advertised()?.id))
             }
         };
-        let member =
-            match (members.iter().position(|member| id.is_some() && member.id == id.map(MemberId)), answer) {
-                // Two endpoints may lead to one member, and one answer is enough.
-                (Some(known), _) if members[known].reachable == Some(true) => continue,
-                (Some(known), _) => &mut members[known],
-                (None, Err(why)) if !memory.members.is_empty() => {
-                    heard.disagreements.push(DisagreementKind::SilentEndpoint.over(
-                        url,
-                        format!("{url} does not answer, and no member advertises it: {why}"),
-                        "Check --endpoints",
-                    ));
-                    continue;
-                }
-                (None, _) => members.push_mut(Member { name: url.clone(), ..Member::default() }),
-            };
-        (member.endpoint, member.leader) = (Some(url.clone()), false);
-        heard.describe(member, answer);
+        let known = members.iter().position(|member| id.is_some() && member.id == id.map(MemberId));
+        let member = match (known, answer) {
+            // Two endpoints may lead to one member, and one answer is enough.
+            (Some(known), _) if members[known].reachable == Some(true) => continue,
+            (Some(known), _) => &mut members[known],
+            (None, Err(why)) if !memory.members.is_empty() => {
+                let detail = format!("{url} does not answer, and no member advertises it: {why}");
+                let found = DisagreementKind::SilentEndpoint.over(url, detail, "Check --endpoints");
+                answered.disagreements.push(found);
+                continue;
+            }
+            (None, _) => members.push_mut(Member { name: url.clone(), ..Member::default() }),
+        };
+        member.endpoint = Some(url.clone());
+        member.leader = false;
+        answered.describe(member, answer);
     }
-    heard.report(members, now)
+    answered.report(members, now)
 }
 
 /// Alarms are read from the status, because etcd's own alarm call goes through the log even to list them.
@@ -242,28 +233,23 @@ mod tests {
 
     fn answer(member_id: u64, leader: u64, raft_term: u64, applied: u64) -> Answer {
         let header = wire::Header { cluster_id: 7, member_id, revision: 1 };
-        let status = wire::Status {
-            header,
-            leader,
-            raft_term,
-            raft_index: applied,
-            raft_applied_index: applied,
-            ..Default::default()
-        };
+        let status = wire::Status { header, leader, raft_term, ..Default::default() };
+        let status = wire::Status { raft_index: applied, raft_applied_index: applied, ..status };
         Answer { status, members: None, read_error: None, latency: None }
+    }
+
+    fn foreign() -> Result<Answer, CallError> {
+        let mut answer = answer(9, 9, 1, 5);
+        answer.status.header.cluster_id = 8;
+        Ok(answer)
     }
 
     fn report(answers: [Result<Answer, CallError>; 3]) -> EtcdReport {
         let hosts = founding(&["a", "b", "c"]).members;
-        let members =
-            hosts.iter().map(|host| (host.host.clone(), MemberId(host.ordinal as u64 + 1))).collect();
-        let identity = EtcdIdentity { cluster_id: EtcdClusterId(7), members };
-        of_founded(
-            &hosts.iter().zip(answers).collect::<Vec<_>>(),
-            Some(&identity),
-            &mut Memory::default(),
-            Timestamp::UNIX_EPOCH,
-        )
+        let ids = hosts.iter().map(|host| (host.host.clone(), MemberId(host.ordinal as u64 + 1)));
+        let identity = EtcdIdentity { cluster_id: EtcdClusterId(7), members: ids.collect() };
+        let answers = Vec::from_iter(hosts.iter().zip(answers));
+        of_founded(&answers, Some(&identity), &mut Memory::default(), Timestamp::UNIX_EPOCH)
     }
 
     fn states(report: &EtcdReport) -> Vec<MemberState> {
@@ -276,15 +262,9 @@ mod tests {
 
     #[test]
     fn only_a_member_whose_certificate_has_expired_is_marked_so() {
-        let report = report([
-            Err(CallError::CertificateExpired("any words".into())),
-            refused(),
-            Ok(answer(3, 3, 1, 5)),
-        ]);
-        assert_eq!(
-            Vec::from_iter(report.members.iter().map(|member| member.certificate_expired)),
-            [true, false, false]
-        );
+        let expired = Err(CallError::CertificateExpired("any words".into()));
+        let members = report([expired, refused(), Ok(answer(3, 3, 1, 5))]).members;
+        assert_eq!(Vec::from_iter(members.iter().map(|it| it.certificate_expired)), [true, false, false]);
     }
 
     #[test]
@@ -299,42 +279,29 @@ mod tests {
         let cut_off = Answer { read_error: Some("timeout".into()), ..answer(1, 1, 4, 90) };
         let report = report([Ok(cut_off), Ok(answer(2, 2, 5, 100)), Ok(answer(3, 2, 5, 98))]);
         assert_eq!(states(&report), [Unhealthy, Leader, Follower]);
-        assert_eq!(
-            report.members.iter().map(|member| member.lag).collect::<Vec<_>>(),
-            [Some(10), Some(0), Some(2)]
-        );
+        assert_eq!(Vec::from_iter(report.members.iter().map(|member| member.lag)), [10, 0, 2].map(Some));
     }
 
     #[test]
     fn silent_members_keep_their_ids_and_another_cluster_does_not_count() {
-        let mut stranger = answer(9, 9, 1, 5);
-        stranger.status.header.cluster_id = 8;
-        let report = report([refused(), Ok(stranger), refused()]);
+        let report = report([refused(), foreign(), refused()]);
         assert_eq!(states(&report), [Unreachable, Unhealthy, Unreachable]);
         assert_eq!((report.members[2].id, report.quorum().margin()), (Some(MemberId(3)), None));
-        assert_eq!(
-            (report.disagreements[0].kind, &*report.disagreements[0].member),
-            (DisagreementKind::TwoClusterIds, "b")
-        );
+        assert_eq!(report.disagreements[0].kind, DisagreementKind::TwoClusterIds);
+        assert_eq!(report.disagreements[0].member, "b");
     }
 
     #[test]
-    fn a_stranger_does_not_become_the_cluster_when_the_cluster_dies() {
-        let stranger = || {
-            let mut answer = answer(9, 9, 1, 5);
-            answer.status.header.cluster_id = 8;
-            ("http://x:1".to_owned(), Ok(answer))
-        };
+    fn an_unknown_member_does_not_become_the_cluster_when_the_cluster_dies() {
         let mut memory = Memory::default();
         let mut probe = |ours| {
-            of_endpoints(&[("http://a:1".to_owned(), ours), stranger()], &mut memory, Timestamp::UNIX_EPOCH)
+            let answers = [("http://a:1".to_owned(), ours), ("http://x:1".to_owned(), foreign())];
+            of_endpoints(&answers, &mut memory, Timestamp::UNIX_EPOCH)
         };
         assert!(probe(Ok(answer(1, 1, 1, 5))).quorum().holds());
         let down = probe(refused());
-        assert_eq!(
-            (down.quorum().holds(), down.disagreements[0].kind),
-            (false, DisagreementKind::TwoClusterIds)
-        );
+        assert!(!down.quorum().holds());
+        assert_eq!(down.disagreements[0].kind, DisagreementKind::TwoClusterIds);
     }
 
     #[test]

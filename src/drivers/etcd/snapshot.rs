@@ -10,16 +10,16 @@ use tokio::time::timeout;
 use tonic::Streaming;
 
 use super::Prober;
-use super::connection::Connection;
+use super::connection::{CallError, Connection};
 use super::wire::{Piece, SNAPSHOT};
 use crate::drivers::deadline;
 use crate::model::ids::{EtcdClusterId, HostId};
 use crate::model::program::Version;
 use crate::model::text::root_cause;
 
-const SILENCE: Duration = Duration::from_secs(30);
+const STALL_LIMIT: Duration = Duration::from_secs(30);
 
-/// A member that can give a snapshot, as it stood when it was asked.
+/// A member that can give a snapshot, with its state when it was asked.
 pub struct SnapshotSource<'a> {
     connection: &'a Connection,
     pub host: &'a HostId,
@@ -42,14 +42,14 @@ impl Prober {
         for (member, connection) in &self.members {
             let host = &member.host;
             if from.map_or_else(|| !avoid.contains(host), |from| from == host) {
-                let donor = SnapshotSource::ask(host, connection, cluster_id, from.is_none());
-                asked.push(async move { donor.await.map_err(|why| format!("{}: {why}", host.name)) });
+                let source = SnapshotSource::ask(host, connection, cluster_id, from.is_none());
+                asked.push(source.map_err(|why| format!("{}: {why}", host.name)));
             }
         }
         let mut refusals = Vec::new();
         while let Some(answer) = asked.next().await {
             match answer {
-                Ok(donor) => return Ok(donor),
+                Ok(source) => return Ok(source),
                 Err(why) => refusals.push(why),
             }
         }
@@ -73,8 +73,8 @@ impl<'a> SnapshotSource<'a> {
         }
         let doubt = answer.read_error.or_else(|| status.is_learner.then(|| "is a learner".to_owned()));
         let had_quorum = doubt.is_none();
-        if let Some(why) = doubt.filter(|_| needs_quorum) {
-            return Err(why);
+        if needs_quorum && !had_quorum {
+            return Err(doubt.unwrap_or_default());
         }
         Ok(Self {
             connection,
@@ -93,30 +93,25 @@ impl<'a> SnapshotSource<'a> {
         if let Some(ports) = self.connection.route.simulated() {
             return stream::once(in_time(ports.etcd(SNAPSHOT, Vec::new()).map_ok(Bytes::from))).boxed();
         }
-        let channel = self.connection.channel();
+        let (channel, trace) = (self.connection.channel(), self.connection.trace(SNAPSHOT));
         let open = async move {
             let mut grpc = tonic::client::Grpc::new(channel.map_err(|error| root_cause(&error))?);
             grpc.ready().await.map_err(|error| root_cause(&error))?;
-            let (path, codec) =
-                (http::uri::PathAndQuery::from_static(SNAPSHOT), tonic_prost::ProstCodec::default());
-            let reply = grpc.server_streaming(tonic::Request::new(()), path, codec).await.map_err(explain)?;
-            Ok(stream::try_unfold(reply.into_inner(), next_piece))
+            let path = http::uri::PathAndQuery::from_static(SNAPSHOT);
+            let reply =
+                grpc.server_streaming(tonic::Request::new(()), path, tonic_prost::ProstCodec::default());
+            Ok(stream::try_unfold(reply.await.map_err(CallError::of_status)?.into_inner(), next_piece))
         };
-        in_time(open).try_flatten_stream().boxed()
+        async { trace.end(in_time(open).await) }.try_flatten_stream().boxed()
     }
 }
 
 async fn next_piece(mut pieces: Streaming<Piece>) -> Result<Option<(Bytes, Streaming<Piece>)>, String> {
-    let piece = in_time(pieces.message().map_err(explain)).await?;
+    let piece = in_time(pieces.message().map_err(CallError::of_status).err_into()).await?;
     Ok(piece.map(|piece| (piece.blob, pieces)))
 }
 
 async fn in_time<T>(work: impl Future<Output = Result<T, String>>) -> Result<T, String> {
-    timeout(deadline::of(SILENCE), work)
-        .await
-        .unwrap_or_else(|_| Err(format!("it sent nothing for {}s", deadline::of(SILENCE).as_secs())))
-}
-
-fn explain(status: tonic::Status) -> String {
-    std::error::Error::source(&status).map_or_else(|| status.message().to_owned(), root_cause)
+    let limit = deadline::of(STALL_LIMIT);
+    timeout(limit, work).await.unwrap_or_else(|_| Err(format!("it sent nothing for {}s", limit.as_secs())))
 }

@@ -3,17 +3,31 @@
 use std::time::Duration;
 
 use http::{Method, header};
+use k8s_openapi::api::policy::v1::Eviction;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, ObjectMeta, Preconditions};
 use kube::api::ListParams;
 use serde_json::{Value, json};
 
 use super::{ApiError, Kind};
 use crate::drivers::access::{Access, Fence};
 use crate::drivers::deadline;
-use crate::parse::object::{namespace_and_name, resource_version};
+use crate::drivers::trace::Call;
+use crate::parse::object::{metadata, namespace_and_name, resource_version};
 use crate::spec::resources::check_format;
 
+type Request = http::Request<Vec<u8>>;
+
+/// What a request does, with its body.
+pub(super) enum Verb<'a> {
+    Get,
+    Post(&'a Value),
+    Delete(&'a Value),
+    Merge(&'a Value),
+    Apply(&'a Value),
+}
+
 const DEADLINE: Duration = Duration::from_secs(15);
-const PING_DEADLINE: Duration = Duration::from_secs(3);
+pub(super) const PING_DEADLINE: Duration = Duration::from_secs(3);
 const PAGE: u32 = 500;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -68,7 +82,7 @@ impl Api {
         self.access
     }
 
-    /// The same API, refusing to write once `fence` has lapsed.
+    /// The same API, refusing to write once `fence` has expired.
     pub fn fenced(&self, fence: &Fence) -> Self {
         Self { fence: Some(fence.clone()), ..self.clone() }
     }
@@ -78,84 +92,75 @@ impl Api {
         Self { fence: other.fence.clone(), ..self }
     }
 
-    /// For an API that is reached through `outer`: its own address means nothing, and the same fence holds.
+    /// For an API that is reached through `outer`. Its own address would mean nothing in a message.
     pub fn standing_for(self, title: &str, outer: &Self) -> Self {
-        Self {
-            server: format!("the forwarded port of {title}"),
-            advice: "Look at its pods",
-            fence: outer.fence.clone(),
-            ..self
-        }
+        let server = format!("the forwarded port of {title}");
+        Self { server, advice: "Check its pods", ..self.fenced_like(outer) }
     }
 
-    async fn send(
+    /// Checks the fence, limits the time and traces the call. `client` makes the request itself.
+    pub(super) async fn send<T, F: Future<Output = kube::Result<T>>>(
         &self,
         kind: Option<Kind>,
-        request: http::Request<Vec<u8>>,
+        request: Request,
         limit: Duration,
-    ) -> Result<String, ApiError> {
-        if let Some(fence) = self.fence.as_ref().filter(|_| request.method() != Method::GET) {
-            fence.check()?;
+        client: impl FnOnce(Request) -> F,
+    ) -> Result<T, ApiError> {
+        if request.method() != Method::GET {
+            self.fence.as_ref().map_or(Ok(()), Fence::check)?;
         }
-        match tokio::time::timeout(limit, self.client.request_text(request)).await {
+        let call = Call::start(describe(&request), &self.server);
+        let reply = match tokio::time::timeout(limit, client(request)).await {
             Ok(reply) => reply.map_err(|error| self.explain(kind, error)),
             Err(_) => Err(self.too_slow(limit)),
-        }
+        };
+        let _ = call.end(reply.as_ref().map_err(ApiError::for_trace));
+        reply
     }
 
-    async fn call(
-        &self,
-        kind: Kind,
-        method: Method,
-        path: &str,
-        body: Option<(&str, &Value)>,
-    ) -> Result<Value, ApiError> {
-        self.call_path(Some(kind), method, path, body).await
-    }
-
-    pub(super) async fn text(&self, path: &str) -> Result<String, ApiError> {
-        self.send(None, request(Method::GET, path, None)?, deadline::of(PING_DEADLINE)).await
-    }
-
-    pub(super) async fn call_path(
+    pub(super) async fn call(
         &self,
         kind: Option<Kind>,
-        method: Method,
         path: &str,
-        body: Option<(&str, &Value)>,
+        verb: Verb<'_>,
     ) -> Result<Value, ApiError> {
-        let text = self.send(kind, request(method, path, body)?, deadline::of(DEADLINE)).await?;
+        let client = |request| self.client.request_text(request);
+        let text = self.send(kind, request(path, verb)?, deadline::of(DEADLINE), client).await?;
         let reply = serde_json::from_str(&text).ok().filter(Value::is_object);
-        reply.ok_or_else(|| self.unreachable("its answer is not a Kubernetes object".to_owned()))
+        reply.ok_or_else(|| self.unreachable("its answer is not a Kubernetes object"))
+    }
+
+    pub(super) async fn text(&self, path: &str, limit: Duration) -> Result<String, ApiError> {
+        let client = |request| self.client.request_text(request);
+        self.send(None, request(path, Verb::Get)?, deadline::of(limit), client).await
     }
 
     pub async fn read(&self, path: &str) -> Result<Value, ApiError> {
-        self.call_path(None, Method::GET, path, None).await
+        self.call(None, path, Verb::Get).await
     }
 
-    /// Posts a request that is answered and not stored, as a review is.
+    /// Posts a request that is answered and not stored, such as a TokenReview.
     pub async fn ask(&self, path: &str, request: &Value) -> Result<Value, ApiError> {
-        self.call_path(None, Method::POST, path, Some(("application/json", request))).await
+        self.call(None, path, Verb::Post(request)).await
     }
 
-    /// What a node's kubelet says of its use of CPU and memory.
+    /// A node's use of CPU and memory, from its kubelet.
     pub async fn usage_on(&self, node: &str) -> Result<Value, ApiError> {
-        let path = object_path(Kind::NODE, "", node) + "/proxy/stats/summary?only_cpu_and_memory=true";
-        self.call_path(None, Method::GET, &path, None).await
+        self.read(&format!("/api/v1/nodes/{node}/proxy/stats/summary?only_cpu_and_memory=true")).await
     }
 
     pub async fn metrics(&self) -> Result<String, ApiError> {
-        self.send(None, request(Method::GET, "/metrics", None)?, deadline::of(DEADLINE)).await
+        self.text("/metrics", DEADLINE).await
     }
 
     /// Succeeds if the server answers `path` promptly and with success.
     pub async fn ping(&self, path: &str) -> Result<(), ApiError> {
-        self.send(None, request(Method::GET, path, None)?, deadline::of(PING_DEADLINE)).await.map(drop)
+        self.text(path, PING_DEADLINE).await.map(drop)
     }
 
-    /// `None` only when the server says that this very object does not exist.
+    /// `None` only when the server says that this object, and not its type or namespace, does not exist.
     pub async fn get(&self, kind: Kind, namespace: &str, name: &str) -> Result<Option<Value>, ApiError> {
-        match self.call(kind, Method::GET, &object_path(kind, namespace, name), None).await {
+        match self.call(Some(kind), &object_path(kind, namespace, name), Verb::Get).await {
             Err(ApiError::Gone(_)) => Ok(None),
             Err(error) => Err(error),
             Ok(object) => Ok(check_format(&object, kind.kind).map(|()| Some(object))?),
@@ -170,62 +175,49 @@ impl Api {
         labels: &str,
         slim: impl Fn(&Value) -> T,
     ) -> Result<Vec<T>, ApiError> {
-        self.pages(kind, scope, ListParams::default().labels(labels), slim).await
+        let params = ListParams::default().labels(labels).limit(PAGE);
+        self.pages(Some(kind), &kind.path(scope.namespace()), params, |object| slim(&object)).await
     }
 
     pub async fn pods_on(&self, node: &str) -> Result<Vec<Value>, ApiError> {
-        let on_node = ListParams::default().fields(&format!("spec.nodeName={node}"));
-        self.pages(Kind::POD, &Scope::All, on_node, Value::clone).await
+        let on_node = ListParams::default().fields(&format!("spec.nodeName={node}")).limit(PAGE);
+        self.pages(Some(Kind::POD), &Kind::POD.path(""), on_node, |pod| pod).await
     }
 
-    /// Asks for a pod to go, which its disruption budget may refuse.
-    pub async fn evict(&self, pod: &Value) -> Result<(), ApiError> {
-        let (namespace, name) = namespace_and_name(pod);
-        let eviction = json!({
-            "apiVersion": "policy/v1",
-            "kind": "Eviction",
-            "metadata": {"name": name},
-            "deleteOptions": {"preconditions": {"uid": pod["metadata"]["uid"]}},
-        });
+    /// Evicts the pod with this metadata, unless its disruption budget refuses.
+    pub async fn evict(&self, pod: ObjectMeta) -> Result<(), ApiError> {
+        let (namespace, name) = (pod.namespace.unwrap_or_default(), pod.name.unwrap_or_default());
+        let preconditions = Some(Preconditions { uid: pod.uid, resource_version: None });
+        let delete_options = Some(DeleteOptions { preconditions, ..Default::default() });
+        let eviction = json!(Eviction { metadata: metadata(&name, None), delete_options });
         let path = object_path(Kind::POD, &namespace, &name) + "/eviction";
-        self.call(Kind::POD, Method::POST, &path, Some(("application/json", &eviction))).await.map(drop)
+        self.call(Some(Kind::POD), &path, Verb::Post(&eviction)).await.map(drop)
     }
 
-    /// Deletes the very object that was `seen`, and no later one of its name. It is no error if it is gone.
+    /// Deletes the object that was `seen`, and no later one of its name. It is no error if it is gone.
     pub async fn delete(&self, kind: Kind, seen: &Value) -> Result<(), ApiError> {
-        let (namespace, name) = namespace_and_name(seen);
         let options = json!({"preconditions": {"uid": seen["metadata"]["uid"]}});
-        let path = object_path(kind, &namespace, &name);
-        match self.call(kind, Method::DELETE, &path, Some(("application/json", &options))).await {
+        match self.call(Some(kind), &path_of(kind, seen), Verb::Delete(&options)).await {
             Err(ApiError::Gone(_)) => Ok(()),
             other => other.map(drop),
         }
     }
 
-    /// Asks whether the object could be deleted, and leaves it be.
-    pub(super) async fn try_deleting(&self, kind: Kind, name: &str) -> Result<Value, ApiError> {
-        let options = json!({"dryRun": ["All"]});
-        self.call(kind, Method::DELETE, &object_path(kind, "", name), Some(("application/json", &options)))
-            .await
-    }
-
-    async fn pages<T>(
+    pub(super) async fn pages<T>(
         &self,
-        kind: Kind,
-        scope: &Scope,
-        params: ListParams,
-        slim: impl Fn(&Value) -> T,
+        kind: Option<Kind>,
+        collection: &str,
+        mut params: ListParams,
+        slim: impl Fn(Value) -> T,
     ) -> Result<Vec<T>, ApiError> {
-        let mut params = params.limit(PAGE);
         let mut found = Vec::new();
         loop {
-            let request =
-                kube::core::Request::new(kind.path(scope.namespace())).list(&params).map_err(bad_request)?;
-            let page = self.call(kind, Method::GET, &request.uri().to_string(), None).await?;
-            let items = page["items"]
-                .as_array()
-                .ok_or_else(|| self.unreachable("its answer is not a list".to_owned()))?;
-            found.extend(items.iter().map(&slim));
+            let request = kube::core::Request::new(collection).list(&params).map_err(bad_request)?;
+            let mut page = self.call(kind, &request.uri().to_string(), Verb::Get).await?;
+            let Value::Array(items) = page["items"].take() else {
+                return Err(self.unreachable("its answer is not a list"));
+            };
+            found.extend(items.into_iter().map(&slim));
             match page["metadata"]["continue"].as_str().filter(|token| !token.is_empty()) {
                 Some(token) => params = params.continue_token(token),
                 None => return Ok(found),
@@ -236,7 +228,7 @@ impl Api {
     pub async fn create(&self, kind: Kind, namespace: &str, mut object: Value) -> Result<Value, ApiError> {
         object["apiVersion"] = kind.api_version().into();
         object["kind"] = kind.kind.into();
-        self.call(kind, Method::POST, &kind.path(namespace), Some(("application/json", &object))).await
+        self.call(Some(kind), &kind.path(namespace), Verb::Post(&object)).await
     }
 
     /// `None` if the name was taken, in which case nothing was written.
@@ -268,19 +260,15 @@ impl Api {
         subresource: &str,
         mut patch: Value,
     ) -> Result<Value, ApiError> {
-        let (namespace, name) = namespace_and_name(seen);
         patch["metadata"]["resourceVersion"] = resource_version(seen).into();
-        let path = object_path(kind, &namespace, &name) + subresource;
-        self.call(kind, Method::PATCH, &path, Some(("application/merge-patch+json", &patch))).await
+        self.call(Some(kind), &(path_of(kind, seen) + subresource), Verb::Merge(&patch)).await
     }
 
     /// Server-side apply, for objects that are wholly Quorate's.
     pub async fn apply(&self, kind: Kind, object: &Value, dry_run: bool) -> Result<Value, ApiError> {
-        let (namespace, name) = namespace_and_name(object);
         let dry_run = if dry_run { "&dryRun=All" } else { "" };
-        let path =
-            format!("{}?fieldManager=quorate&force=true{dry_run}", object_path(kind, &namespace, &name));
-        self.call(kind, Method::PATCH, &path, Some(("application/apply-patch+yaml", object))).await
+        let path = format!("{}?fieldManager=quorate&force=true{dry_run}", path_of(kind, object));
+        self.call(Some(kind), &path, Verb::Apply(object)).await
     }
 }
 
@@ -293,19 +281,29 @@ fn object_path(kind: Kind, namespace: &str, name: &str) -> String {
     format!("{}/{name}", kind.path(namespace))
 }
 
-fn request(
-    method: Method,
-    path: &str,
-    body: Option<(&str, &Value)>,
-) -> Result<http::Request<Vec<u8>>, ApiError> {
-    let request = http::Request::builder().method(method).uri(path);
-    match body {
-        Some((media, body)) => {
-            request.header(header::CONTENT_TYPE, media).body(body.to_string().into_bytes())
-        }
-        None => request.body(Vec::new()),
-    }
-    .map_err(bad_request)
+fn path_of(kind: Kind, object: &Value) -> String {
+    let (namespace, name) = namespace_and_name(object);
+    object_path(kind, &namespace, &name)
+}
+
+fn request(path: &str, verb: Verb) -> Result<Request, ApiError> {
+    let (method, media, body) = match verb {
+        Verb::Get => return http::Request::get(path).body(Vec::new()).map_err(bad_request),
+        Verb::Post(body) => (Method::POST, "application/json", body),
+        Verb::Delete(body) => (Method::DELETE, "application/json", body),
+        Verb::Merge(body) => (Method::PATCH, "application/merge-patch+json", body),
+        Verb::Apply(body) => (Method::PATCH, "application/apply-patch+yaml", body),
+    };
+    let request = http::Request::builder().method(method).uri(path).header(header::CONTENT_TYPE, media);
+    request.body(body.to_string().into_bytes()).map_err(bad_request)
+}
+
+/// The verb, and the path with the kind and the name. The query is left out, since it can hold values.
+fn describe(request: &Request) -> String {
+    let query = request.uri().query().unwrap_or_default();
+    let verb = if query.contains("watch=true") { "WATCH" } else { request.method().as_str() };
+    let dry_run = if query.contains("dryRun=") { " (dry run)" } else { "" };
+    format!("{verb} {}{dry_run}", request.uri().path())
 }
 
 pub(super) fn bad_request(error: impl std::error::Error) -> ApiError {

@@ -1,18 +1,18 @@
-//! The Secrets that hold a cluster's past. None has an owner, so that no deletion cascades to it. Three are
-//! written once and are immutable. The fourth has the decision and the ids as amended, and outranks theirs.
+//! The Secrets that record a cluster's history. None has an owner, so that no deletion cascades to it. Three are
+//! written once and are immutable. The fourth has the founding and the ids as amended, and overrides theirs.
 
-use std::collections::BTreeMap;
-
+use k8s_openapi::api::core::v1::Secret;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{Api, ApiError, Kind};
 use crate::drivers::pki::Keys;
+use crate::manifests::stored::Entries;
 use crate::model::etcd::founding::{ClusterSecrets, EtcdIdentity, Founding, MemberRecord};
 use crate::model::host::CLUSTER_LABEL;
 use crate::model::ids::{ClusterId, Digest, Uid};
-use crate::parse::object::{Unreadable, entry};
+use crate::parse::object::{Unreadable, metadata, typed};
 use crate::spec::resources::DESTROYED_LABEL;
 
 const KEYS: &str = "keys";
@@ -37,16 +37,11 @@ impl Api {
     /// The keys, and the cluster that they were made for.
     pub async fn keys(&self, cluster: &ClusterId) -> Result<Option<(Uid, Keys)>, ApiError> {
         let Some(secret) = self.part(cluster, KEYS).await? else { return Ok(None) };
-        let names = secret["data"].as_object().into_iter().flatten().map(|(name, _)| name);
-        let mut entries: BTreeMap<String, String> = names
-            .filter_map(|name| Some((name.clone(), String::from_utf8(entry(&secret, name)?).ok()?)))
-            .collect();
-        let owner =
-            entries.remove(OWNER_ENTRY).ok_or_else(|| unreadable(cluster, KEYS, "it names no cluster"))?;
-        Ok(Some((
-            Uid(owner),
-            Keys::from_entries(&entries).map_err(|error| unreadable(cluster, KEYS, error))?,
-        )))
+        let mut entries = entries(&secret)?;
+        let owner = entries.remove(OWNER_ENTRY);
+        let owner = owner.ok_or_else(|| unreadable(cluster, KEYS, "it names no cluster"))?;
+        let keys = Keys::from_entries(&entries).map_err(|error| unreadable(cluster, KEYS, error))?;
+        Ok(Some((Uid(owner), keys)))
     }
 
     pub async fn decision(
@@ -62,19 +57,15 @@ impl Api {
     }
 
     pub async fn founding(&self, cluster: &ClusterId) -> Result<Option<Founding>, ApiError> {
-        let (amended, first) = tokio::try_join!(
-            self.document::<MemberRecord>(cluster, MEMBERS),
-            self.document(cluster, FOUNDING)
-        )?;
-        Ok(amended.map(|roster| roster.founding).or(first))
+        let amended = self.document::<MemberRecord>(cluster, MEMBERS);
+        let (amended, first) = tokio::try_join!(amended, self.document(cluster, FOUNDING))?;
+        Ok(amended.map(|record| record.founding).or(first))
     }
 
     pub async fn identity(&self, cluster: &ClusterId) -> Result<Option<EtcdIdentity>, ApiError> {
-        let (amended, first) = tokio::try_join!(
-            self.document::<MemberRecord>(cluster, MEMBERS),
-            self.document(cluster, IDENTITY)
-        )?;
-        Ok(amended.map_or(first, |roster| roster.identity))
+        let amended = self.document::<MemberRecord>(cluster, MEMBERS);
+        let (amended, first) = tokio::try_join!(amended, self.document(cluster, IDENTITY))?;
+        Ok(amended.map_or(first, |record| record.identity))
     }
 
     /// With the Secret that an amendment is made against, if there has been one before.
@@ -86,19 +77,17 @@ impl Api {
             return Ok(Some((parse(cluster, MEMBERS, &secret)?, Some(secret))));
         }
         let identity = self.document(cluster, IDENTITY).await?;
-        Ok(self
-            .document(cluster, FOUNDING)
-            .await?
-            .map(|founding| (MemberRecord { founding, identity }, None)))
+        let founding = self.document(cluster, FOUNDING).await?;
+        Ok(founding.map(|founding| (MemberRecord { founding, identity }, None)))
     }
 
     pub async fn amend_member_record(
         &self,
         cluster: &ClusterId,
         seen: Option<&Value>,
-        roster: &MemberRecord,
+        record: &MemberRecord,
     ) -> Result<(), ApiError> {
-        let entries = entries_of(MEMBERS, roster);
+        let entries = entries_of(MEMBERS, record);
         match seen {
             Some(seen) => self.patch(Kind::SECRET, seen, json!({"stringData": entries})).await,
             None => self.create(Kind::SECRET, &cluster.namespace, secret(cluster, MEMBERS, entries)).await,
@@ -106,11 +95,11 @@ impl Api {
         .map(drop)
     }
 
-    /// Like the two below, this leaves a Secret that exists as it is. Callers read back what won.
+    /// Like the two below, this leaves an existing Secret as it is. Callers read back the one that was stored.
     pub async fn offer_keys(&self, cluster: &ClusterId, owner: &Uid, keys: &Keys) -> Result<(), ApiError> {
         let mut entries = keys.expose();
         entries.insert(OWNER_ENTRY.into(), owner.0.clone());
-        self.offer(cluster, KEYS, json!(entries)).await
+        self.offer(cluster, KEYS, entries).await
     }
 
     pub async fn offer_founding(&self, cluster: &ClusterId, founding: &Founding) -> Result<(), ApiError> {
@@ -127,13 +116,13 @@ impl Api {
         if self.keys(cluster).await?.is_none_or(|(made_for, _)| made_for != *owner) {
             return Ok(false);
         }
+        let suffix = Digest::of(owner.0.as_bytes()).short();
         for part in [MEMBERS, IDENTITY, FOUNDING, KEYS] {
             let Some(secret) = self.part(cluster, part).await? else { continue };
-            let name =
-                format!("{}.destroyed-{}.{part}", cluster.name, Digest::of(owner.0.as_bytes()).short());
-            let metadata = json!({"name": name, "labels": {DESTROYED_LABEL: cluster.name}});
-            let copy = json!({"metadata": metadata, "type": secret["type"], "immutable": true, "data": secret["data"]});
-            self.create_if_absent(Kind::SECRET, &cluster.namespace, copy).await?;
+            let name = format!("{}.destroyed-{suffix}.{part}", cluster.name);
+            let metadata = metadata(&name, Some((DESTROYED_LABEL, &cluster.name)));
+            let copy = Secret { metadata, immutable: Some(true), ..typed(&secret)? };
+            self.create_if_absent(Kind::SECRET, &cluster.namespace, json!(copy)).await?;
             self.delete(Kind::SECRET, &secret).await?;
         }
         Ok(true)
@@ -151,27 +140,28 @@ impl Api {
         self.part(cluster, part).await?.map(|secret| parse(cluster, part, &secret)).transpose()
     }
 
-    async fn offer(&self, cluster: &ClusterId, part: &str, entries: Value) -> Result<(), ApiError> {
-        self.create_if_absent(Kind::SECRET, &cluster.namespace, secret(cluster, part, entries))
-            .await
-            .map(drop)
+    async fn offer(&self, cluster: &ClusterId, part: &str, entries: Entries) -> Result<(), ApiError> {
+        self.create_if_absent(Kind::SECRET, &cluster.namespace, secret(cluster, part, entries)).await?;
+        Ok(())
     }
 }
 
+fn entries(secret: &Value) -> Result<Entries, Unreadable> {
+    let data = typed::<Secret>(secret)?.data.into_iter().flatten();
+    Ok(data.filter_map(|(key, bytes)| Some((key, String::from_utf8(bytes.0).ok()?))).collect())
+}
+
 fn parse<T: DeserializeOwned>(cluster: &ClusterId, part: &str, secret: &Value) -> Result<T, ApiError> {
-    let bytes = entry(secret, &format!("{part}.json")).unwrap_or_default();
-    serde_json::from_slice(&bytes).map_err(|error| unreadable(cluster, part, error))
+    let json = entries(secret)?.remove(&format!("{part}.json")).unwrap_or_default();
+    serde_json::from_str(&json).map_err(|error| unreadable(cluster, part, error))
 }
 
-fn entries_of(part: &str, document: &impl Serialize) -> Value {
-    json!({format!("{part}.json"): json!(document).to_string()})
+fn entries_of(part: &str, document: &impl Serialize) -> Entries {
+    [(format!("{part}.json"), json!(document).to_string())].into()
 }
 
-fn secret(cluster: &ClusterId, part: &str, entries: Value) -> Value {
-    json!({
-        "metadata": {"name": format!("{}.{part}", cluster.name), "labels": {CLUSTER_LABEL: cluster.name}},
-        "type": format!("quorate.dev/{part}"),
-        "immutable": part != MEMBERS,
-        "stringData": entries,
-    })
+fn secret(cluster: &ClusterId, part: &str, entries: Entries) -> Value {
+    let metadata = metadata(&format!("{}.{part}", cluster.name), Some((CLUSTER_LABEL, &cluster.name)));
+    let (type_, immutable) = (Some(format!("quorate.dev/{part}")), Some(part != MEMBERS));
+    json!(Secret { metadata, type_, immutable, string_data: Some(entries), data: None })
 }

@@ -1,14 +1,14 @@
 //! QuorateClusters and SIPClusters.
 
 use jiff::Timestamp;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::{Api, ApiError, Kind, Scope};
 use crate::interop::sip::{self, Readiness};
 use crate::model::cluster::{Cluster, ClusterStatus};
 use crate::model::ids::ClusterId;
 use crate::model::plan::ClusterSubject;
-use crate::parse::object::Unreadable;
+use crate::parse::object::{Unreadable, items};
 use crate::spec::resources::{self, FINALIZER};
 
 /// Names the plan that created a cluster, so that the plan knows it as its own when it is resumed.
@@ -53,9 +53,12 @@ impl ClusterObject {
 }
 
 pub(super) fn finalizers(object: &Value, ours: &str, wanted: bool) -> Value {
-    let others =
-        object["metadata"]["finalizers"].as_array().into_iter().flatten().filter(|name| *name != ours);
-    json!({"metadata": {"finalizers": others.cloned().chain(wanted.then(|| ours.into())).collect::<Vec<_>>()}})
+    let mut names = Vec::from_iter(items(&object["metadata"]["finalizers"]).filter_map(Value::as_str));
+    names.retain(|name| *name != ours);
+    if wanted {
+        names.push(ours);
+    }
+    json!({"metadata": {"finalizers": names}})
 }
 
 impl Api {
@@ -68,10 +71,8 @@ impl Api {
         id: &ClusterId,
         sip: bool,
     ) -> Result<Option<ClusterObject>, ApiError> {
-        self.get(kind_and_finalizer(sip).0, &id.namespace, &id.name)
-            .await?
-            .map(ClusterObject::new)
-            .transpose()
+        let object = self.get(kind_and_finalizer(sip).0, &id.namespace, &id.name).await?;
+        object.map(ClusterObject::new).transpose()
     }
 
     /// The QuorateClusters that can be read.
@@ -96,10 +97,8 @@ impl Api {
         let mut metadata =
             json!({"name": id.name, "annotations": {CREATED_BY: plan}, "finalizers": [finalizer]});
         note_source(&mut metadata, subject);
-        ClusterObject::new(
-            self.create(kind, &id.namespace, json!({"metadata": metadata, "spec": stored_spec(subject)}))
-                .await?,
-        )
+        let object = json!({"metadata": metadata, "spec": stored_spec(subject)});
+        ClusterObject::new(self.create(kind, &id.namespace, object).await?)
     }
 
     /// Adds the finalizer, and replaces the spec with the subject's if one is given.
@@ -138,13 +137,8 @@ impl Api {
         readiness: Readiness,
         message: &str,
     ) -> Result<(), ApiError> {
-        self.patch_status(
-            Kind::SIP,
-            &seen.object,
-            sip::status(&seen.object, readiness, message, Timestamp::now()),
-        )
-        .await
-        .map(drop)
+        let status = sip::status(&seen.object, readiness, message, Timestamp::now());
+        self.patch_status(Kind::SIP, &seen.object, status).await.map(drop)
     }
 
     pub async fn set_cluster_status(
@@ -159,12 +153,10 @@ impl Api {
 
 /// The merge patch that turns `old` into `new`. Sending `new` alone would keep the fields that it dropped.
 pub(super) fn replacing(old: &Value, new: Value) -> Value {
-    let (Some(old), Value::Object(fields)) = (old.as_object(), &new) else { return new };
-    let dropped = old.keys().filter(|key| !fields.contains_key(*key)).map(|key| (key.clone(), Value::Null));
-    let kept = fields
-        .iter()
-        .map(|(key, value)| (key.clone(), replacing(old.get(key).unwrap_or(&Value::Null), value.clone())));
-    dropped.chain(kept).collect::<Map<_, _>>().into()
+    let (Some(before), Value::Object(fields)) = (old.as_object(), &new) else { return new };
+    let dropped = before.keys().map(|key| (key.clone(), Value::Null));
+    let kept = fields.iter().map(|(key, value)| (key.clone(), replacing(&old[key], value.clone())));
+    dropped.chain(kept).collect()
 }
 
 #[cfg(test)]
@@ -174,9 +166,7 @@ mod tests {
     #[test]
     fn a_dropped_selector_label_is_removed() {
         let old = json!({"selector": {"matchLabels": {"a": "1", "b": "2"}}, "standby": 1});
-        assert_eq!(
-            replacing(&old, json!({"selector": {"matchLabels": {"a": "3"}}})),
-            json!({"selector": {"matchLabels": {"a": "3", "b": null}}, "standby": null})
-        );
+        let patch = replacing(&old, json!({"selector": {"matchLabels": {"a": "3"}}}));
+        assert_eq!(patch, json!({"selector": {"matchLabels": {"a": "3", "b": null}}, "standby": null}));
     }
 }

@@ -57,16 +57,12 @@ impl ApiChoice {
 }
 
 fn config_error(error: KubeconfigError) -> ApiError {
-    ApiError::Config(match error {
-        // The parser's message quotes the file, which holds keys.
-        KubeconfigError::Parse(_) => {
-            "the kubeconfig is not valid; `kubectl config view` shows where".to_owned()
-        }
-        other => other.to_string(),
-    })
+    // The parser's message quotes the file, which holds keys.
+    const INVALID: &str = "the kubeconfig is not valid; `kubectl config view` shows where";
+    ApiError::Config(if let KubeconfigError::Parse(_) = error { INVALID.into() } else { error.to_string() })
 }
 
-/// Like kubectl, passes over entries that are empty or name no file.
+/// Like kubectl, skips entries that are empty or name no file.
 fn from_environment() -> Result<Kubeconfig, KubeconfigError> {
     let listed = std::env::var_os("KUBECONFIG").unwrap_or_default();
     let present: Vec<PathBuf> = std::env::split_paths(&listed).filter(|path| path.exists()).collect();
@@ -74,6 +70,31 @@ fn from_environment() -> Result<Kubeconfig, KubeconfigError> {
         return Kubeconfig::read_from(listed);
     }
     present.iter().try_fold(Kubeconfig::default(), |merged, path| merged.merge(Kubeconfig::read_from(path)?))
+}
+
+/// The first field that would run a program or read a file.
+fn local_field(kubeconfig: &Kubeconfig) -> Option<&'static str> {
+    let mut fields = Vec::new();
+    for user in kubeconfig.auth_infos.iter().filter_map(|named| named.auth_info.as_ref()) {
+        fields.extend([
+            ("exec", user.exec.is_some()),
+            ("auth-provider", user.auth_provider.is_some()),
+            ("tokenFile", user.token_file.is_some()),
+            ("client-certificate", user.client_certificate.is_some()),
+            ("client-key", user.client_key.is_some()),
+        ]);
+    }
+    let names_ca_file = clusters(kubeconfig).any(|cluster| cluster.certificate_authority.is_some());
+    fields.push(("certificate-authority", names_ca_file));
+    fields.into_iter().find_map(|(field, is_set)| is_set.then_some(field))
+}
+
+fn clusters(kubeconfig: &Kubeconfig) -> impl Iterator<Item = &kube::config::Cluster> {
+    kubeconfig.clusters.iter().filter_map(|named| named.cluster.as_ref())
+}
+
+fn host(config: &Config) -> Option<&str> {
+    config.cluster_url.host().map(|host| host.trim_matches(['[', ']']))
 }
 
 impl Api {
@@ -98,25 +119,11 @@ impl Api {
         Self::with(choice.kubeconfig().map_err(config_error)?, context, is_embedded, advice, access).await
     }
 
-    /// From a kubeconfig that came from an API, and so may make this machine run and read nothing.
+    /// From a kubeconfig that came from an API. It may not run a program or read a file on this machine.
     pub async fn stored(kubeconfig: &[u8], access: Access) -> Result<Self, String> {
         let parsed = str::from_utf8(kubeconfig).ok().and_then(|text| Kubeconfig::from_yaml(text).ok());
         let mut kubeconfig = parsed.ok_or("does not hold a kubeconfig")?;
-        let clusters = kubeconfig.clusters.iter().filter_map(|named| named.cluster.as_ref());
-        let users = kubeconfig.auth_infos.iter().filter_map(|named| named.auth_info.as_ref());
-        let local = users.flat_map(|user| {
-            [
-                ("exec", user.exec.is_some()),
-                ("auth-provider", user.auth_provider.is_some()),
-                ("tokenFile", user.token_file.is_some()),
-                ("client-certificate", user.client_certificate.is_some()),
-                ("client-key", user.client_key.is_some()),
-            ]
-        });
-        let mut local = local.chain(
-            clusters.map(|cluster| ("certificate-authority", cluster.certificate_authority.is_some())),
-        );
-        if let Some((field, _)) = local.find(|(_, is_set)| *is_set) {
+        if let Some(field) = local_field(&kubeconfig) {
             return Err(format!(
                 "has {field}, which would use the engine's own machine. Store one with a token or certificate in it, as `kubectl config view --minify --flatten` prints"
             ));
@@ -124,7 +131,7 @@ impl Api {
         if let [only] = kubeconfig.contexts.as_slice() {
             kubeconfig.current_context = Some(only.name.clone());
         }
-        let advice = "Check that it is up, and the kubeconfig in its Secret";
+        let advice = "Check that it is up, and that the kubeconfig in its Secret is right";
         Self::with(kubeconfig, None, false, advice, access).await.map_err(|error| match error {
             ApiError::Config(why) => format!("cannot be used: {why}"),
             other => format!("cannot be used: {other}"),
@@ -138,20 +145,16 @@ impl Api {
         advice: &'static str,
         access: Access,
     ) -> Result<Self, ApiError> {
-        let names_a_proxy = kubeconfig
-            .clusters
-            .iter()
-            .any(|named| named.cluster.as_ref().is_some_and(|c| c.proxy_url.is_some()));
+        let names_a_proxy = clusters(&kubeconfig).any(|cluster| cluster.proxy_url.is_some());
         let name = context.clone().or_else(|| kubeconfig.current_context.clone()).unwrap_or_default();
         let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
         let mut config = Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(config_error)?;
         // Like kubectl, never sends loopback traffic to the environment's proxy.
-        let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']);
-        let is_here =
-            is_embedded || host == "localhost" || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback());
-        if !names_a_proxy && is_here {
+        let host = host(&config).unwrap_or_default();
+        let is_loopback = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback());
+        if !names_a_proxy && (is_embedded || is_loopback) {
             config.proxy_url = None;
-            // With no network to spare, compressing would only cost both ends time.
+            // On loopback, compression would only cost both ends time.
             config.disable_compression = true;
         }
         Self::build(config, name, advice, access).await
@@ -160,12 +163,10 @@ impl Api {
     /// A client with the credentials of `kubeconfig`, for a server that is reached without any proxy.
     pub async fn direct(kubeconfig: &str, server: &str, access: Access) -> Result<Self, ApiError> {
         let kubeconfig = Kubeconfig::from_yaml(kubeconfig).map_err(config_error)?;
-        let mut config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default())
-            .await
-            .map_err(config_error)?;
+        let options = KubeConfigOptions::default();
+        let mut config = Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(config_error)?;
         // Through a tunnel, the certificate is still the one for the kubeconfig's own server.
-        config.tls_server_name =
-            config.cluster_url.host().map(|host| host.trim_matches(['[', ']']).to_owned());
+        config.tls_server_name = host(&config).map(str::to_owned);
         config.cluster_url =
             server.parse().map_err(|_| ApiError::Config(format!("{server} is not a URL")))?;
         config.proxy_url = None;
@@ -182,19 +183,16 @@ impl Api {
         config.default_retry = false;
         let bearer = login::log_in(&mut config.auth_info).await?;
         let url = &config.cluster_url;
-        let authority =
-            url.authority().and_then(|authority| authority.as_str().rsplit('@').next()).unwrap_or_default();
-        let server = format!(
-            "{}://{authority}{}",
-            url.scheme_str().unwrap_or("https"),
-            url.path().trim_end_matches('/')
-        );
+        let scheme = url.scheme_str().unwrap_or("https");
+        let without_login = url.authority().and_then(|authority| authority.as_str().rsplit('@').next());
+        let server =
+            format!("{scheme}://{}{}", without_login.unwrap_or(""), url.path().trim_end_matches('/'));
         let namespace = config.default_namespace.clone();
         let builder = ClientBuilder::try_from(config).map_err(|error| ApiError::Config(error.to_string()))?;
         let prepare = move |mut request: http::Request<_>| {
-            request
-                .headers_mut()
-                .extend(bearer.borrow().clone().map(|token| (http::header::AUTHORIZATION, token)));
+            if let Some(token) = bearer.borrow().clone() {
+                request.headers_mut().insert(http::header::AUTHORIZATION, token);
+            }
             guard::admit(access, request)
         };
         let client = builder.with_layer(&FilterLayer::new(prepare)).build();

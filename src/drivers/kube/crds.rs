@@ -42,14 +42,8 @@ struct Plan;
 
 /// A piece of a large plan or of a long journal, named by its checksum.
 #[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[kube(
-    group = "quorate.dev",
-    version = "v1alpha1",
-    kind = "QuorateChunk",
-    namespaced,
-    no_spec,
-    schema = "disabled"
-)]
+#[kube(group = "quorate.dev", version = "v1alpha1", kind = "QuorateChunk")]
+#[kube(namespaced, no_spec, schema = "disabled")]
 struct Chunk {
     data: String,
 }

@@ -31,7 +31,7 @@ pub enum ApiError {
     Gone(String),
     #[error("{0} already exists")]
     Exists(String),
-    #[error("{0} was changed by someone else meanwhile. Try again")]
+    #[error("{0} was changed by someone else in the meantime. Try again")]
     Conflict(String),
     #[error("the API answered {code}: {message}")]
     Rejected { code: u16, message: String },
@@ -46,15 +46,25 @@ pub enum ApiError {
 impl ApiError {
     /// Whether the same request may succeed in a moment.
     pub fn is_transient(&self) -> bool {
-        matches!(
-            self,
-            Self::Unreachable { .. } | Self::Conflict(_) | Self::Rejected { code: 429 | 500.., .. }
-        )
+        use ApiError::{Conflict, Rejected, Unreachable};
+        matches!(self, Unreachable { .. } | Conflict(_) | Rejected { code: 429 | 500.., .. })
+    }
+
+    /// Without the words of the server or of a login provider, which can quote what was sent.
+    pub(super) fn for_trace(&self) -> String {
+        match self {
+            Self::Config(_) => "logging in failed".into(),
+            Self::Unreachable { cause, .. } => cause.clone(),
+            Self::Forbidden(_) | Self::Terminating(_) => "status 403".into(),
+            Self::Rejected { code, .. } => format!("status {code}"),
+            other => other.to_string(),
+        }
     }
 }
 
 impl super::Api {
-    pub(super) fn unreachable(&self, cause: String) -> ApiError {
+    pub(super) fn unreachable(&self, cause: impl ToString) -> ApiError {
+        let cause = cause.to_string();
         ApiError::Unreachable { server: self.server.clone(), cause, advice: self.advice, is_slow: false }
     }
 
@@ -70,20 +80,13 @@ impl super::Api {
             kube::Error::Auth(inner) => return ApiError::Config(format!("logging in failed: {inner}")),
             other => return self.unreachable(root_cause(&other)),
         };
-        let (plural, name) =
-            status.details.clone().map(|details| (details.kind, details.name)).unwrap_or_default();
+        let details = status.details.clone().map(|details| (details.kind, details.name, details.causes));
+        let (plural, name, causes) = details.unwrap_or_default();
         let object = format!("{} {name}", kind.map_or(plural.as_str(), |kind| kind.kind));
+        let is_terminating = causes.iter().any(|cause| cause.reason == "NamespaceTerminating");
         match (status.code, kind) {
             (401, _) => ApiError::Unauthorized(self.server.clone()),
-            (403, _)
-                if status
-                    .details
-                    .iter()
-                    .flat_map(|details| &details.causes)
-                    .any(|cause| cause.reason == "NamespaceTerminating") =>
-            {
-                ApiError::Terminating(status.message)
-            }
+            (403, _) if is_terminating => ApiError::Terminating(status.message),
             (403, _) => ApiError::Forbidden(status.message),
             (404, Some(kind)) if plural == "namespaces" && kind != Kind::NAMESPACE => {
                 ApiError::MissingNamespace(name)
@@ -94,10 +97,8 @@ impl super::Api {
             (409, _) if status.is_already_exists() => ApiError::Exists(object),
             (409, _) => ApiError::Conflict(object),
             // A refused eviction names its budget only among the causes.
-            (429, _)
-                if let Some(cause) = status.details.iter().flat_map(|details| &details.causes).next() =>
-            {
-                ApiError::Rejected { code: 429, message: cause.message.clone() }
+            (429, _) if !causes.is_empty() => {
+                ApiError::Rejected { code: 429, message: causes[0].message.clone() }
             }
             (code, _) => ApiError::Rejected { code, message: status.message },
         }

@@ -10,7 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::objects::plainly;
 use super::{Api, ApiError, Watched};
-use crate::parse::object::namespace_and_name;
+use crate::parse::object::name_of;
 
 const AFTER_A_FAILURE: Duration = Duration::from_secs(1);
 
@@ -18,8 +18,8 @@ const AFTER_A_FAILURE: Duration = Duration::from_secs(1);
 struct Seen {
     objects: BTreeMap<String, Value>,
     last_deleted: Option<Value>,
-    /// Whether the list is whole, or why it is not. `None` before the first answer.
-    standing: Option<Result<(), ApiError>>,
+    /// Whether the list is complete, or why it is not. `None` before the first answer.
+    synced: Option<Result<(), ApiError>>,
 }
 
 /// The watch ends when this is dropped.
@@ -36,19 +36,13 @@ impl Followed {
     /// `None` until the first answer.
     pub fn now(&self) -> Option<Result<Vec<Value>, ApiError>> {
         let seen = self.seen.lock().unwrap_or_else(PoisonError::into_inner);
-        seen.standing.clone().map(|standing| standing.map(|()| seen.objects.values().cloned().collect()))
+        seen.synced.clone().map(|synced| synced.map(|()| seen.objects.values().cloned().collect()))
     }
 }
 
 impl Api {
-    /// `changed` hears of every change, and of every failure.
-    pub fn follow(
-        &self,
-        collection: String,
-        labels: String,
-        fields: String,
-        changed: &Arc<Notify>,
-    ) -> Followed {
+    /// Notifies `changed` of every change and every failure.
+    pub fn follow(&self, path: String, labels: String, fields: String, changed: &Arc<Notify>) -> Followed {
         let (api, changed, seen) = (self.clone(), changed.clone(), Arc::<Mutex<Seen>>::default());
         let shared = seen.clone();
         let task = tokio::spawn(async move {
@@ -57,20 +51,20 @@ impl Api {
                 let mut seen = lock();
                 match event {
                     Watched::Listed(object) | Watched::Changed(object) => {
-                        drop(seen.objects.insert(namespace_and_name(&object).1, object))
+                        seen.objects.insert(name_of(&object), object);
                     }
                     Watched::Deleted(object) => {
-                        seen.objects.remove(&namespace_and_name(&object).1);
+                        seen.objects.remove(&name_of(&object));
                         seen.last_deleted = Some(object);
                     }
-                    Watched::Synced => seen.standing = Some(Ok(())),
+                    Watched::Synced => seen.synced = Some(Ok(())),
                 }
                 changed.notify_one();
                 std::future::ready(())
             };
             loop {
-                let Err(error) = api.watch_path(None, &collection, &labels, &fields, tell).await;
-                *lock() = Seen { standing: Some(Err(plainly(error))), ..Seen::default() };
+                let Err(error) = api.watch_path(None, &path, &labels, &fields, tell).await;
+                *lock() = Seen { synced: Some(Err(plainly(error))), ..Seen::default() };
                 changed.notify_one();
                 tokio::time::sleep(AFTER_A_FAILURE).await;
             }

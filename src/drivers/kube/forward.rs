@@ -12,8 +12,9 @@ use tokio_util::task::AbortOnDropHandle;
 use super::objects::plainly;
 use super::{Api, Kind, Scope};
 use crate::drivers::deadline;
+use crate::drivers::trace::Call;
 use crate::manifests::readiness::is_serving;
-use crate::parse::object::namespace_and_name;
+use crate::parse::object::name_of;
 
 const DEADLINE: Duration = Duration::from_secs(10);
 
@@ -26,7 +27,7 @@ pub struct Forward {
 impl Api {
     /// Each connection goes to a pod that is ready at the time.
     pub async fn forward(&self, namespace: &str, pods: &str, port: u16) -> Result<Forward, String> {
-        // To those who connect, a failure would be only a closed connection.
+        // Try once now, since a client of the listener would see only a closed connection.
         drop(self.open_port(namespace, pods, port).await?);
         let listener =
             TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(|error| error.to_string())?;
@@ -47,17 +48,18 @@ impl Api {
     }
 
     async fn open_port(&self, namespace: &str, pods: &str, port: u16) -> Result<DuplexStream, String> {
-        let (scope, ready) = (Scope::Namespace(namespace.to_owned()), |pod: &_| {
-            is_serving(pod).then(|| namespace_and_name(pod).1)
-        });
-        let listed =
-            self.list(Kind::POD, &scope, pods, ready).await.map_err(|error| plainly(error).to_string())?;
+        let scope = Scope::Namespace(namespace.to_owned());
+        let listed = self.list(Kind::POD, &scope, pods, |pod| is_serving(pod).then(|| name_of(pod))).await;
+        let listed = listed.map_err(|error| plainly(error).to_string())?;
         let pod = listed.into_iter().flatten().next().ok_or("none of its pods is ready")?;
+        let call = Call::start(format!("port-forward pod {namespace}/{pod}"), &self.server);
         let pods = kube::Api::<Pod>::namespaced(self.client.clone(), namespace);
-        let opened = tokio::time::timeout(deadline::of(DEADLINE), pods.portforward(&pod, &[port])).await;
-        let failed = |why: String| format!("no port can be forwarded to pod {pod}: {why}");
-        let opened = opened.map_err(|_| failed("no answer".into()))?;
-        let mut ports = opened.map_err(|error| failed(crate::model::text::root_cause(&error)))?;
-        ports.take_stream(port).ok_or_else(|| failed("the port was not opened".into()))
+        let stream = match tokio::time::timeout(deadline::of(DEADLINE), pods.portforward(&pod, &[port])).await
+        {
+            Ok(Ok(mut ports)) => ports.take_stream(port).ok_or("the port was not opened".to_owned()),
+            Ok(Err(error)) => Err(crate::model::text::root_cause(&error)),
+            Err(_) => Err("no answer".into()),
+        };
+        call.end(stream).map_err(|why| format!("no port can be forwarded to pod {pod}: {why}"))
     }
 }

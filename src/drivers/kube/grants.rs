@@ -3,10 +3,13 @@
 //! A certificate cannot be revoked. So rights are bound to a group that is drawn at random for one person,
 //! and once its bindings are gone, no later grant to the same name revives the old certificates.
 
+use k8s_openapi::api::rbac::v1::{RoleBinding, RoleRef, Subject};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Api, ApiError, Kind, Scope};
-use crate::parse::object::{namespace_and_name, text};
+use crate::parse::object::{metadata, namespace_and_name};
 
 const LABEL: &str = "quorate.dev/access";
 const NAME_PREFIX: &str = "quorate-user:";
@@ -30,15 +33,27 @@ impl Grant {
         format!("{NAME_PREFIX}{}", self.user)
     }
 
+    /// A binding that cannot be read is still listed, so that it can be removed. Its role is `unknown`.
     fn parse(binding: &Value) -> Option<Self> {
         let (namespace, name) = namespace_and_name(binding);
+        let role = RoleRef::deserialize(&binding["roleRef"]).map_or("unknown".into(), |role| role.name);
         Some(Self {
             user: name.strip_prefix(NAME_PREFIX)?.to_owned(),
-            role: text(&binding["roleRef"]["name"]).trim_start_matches(ROLE_PREFIX).to_owned(),
+            role: role.trim_start_matches(ROLE_PREFIX).to_owned(),
             scope: if namespace.is_empty() { Scope::All } else { Scope::Namespace(namespace) },
-            group: text(&binding["subjects"][0]["name"]),
+            group: Subject::deserialize(&binding["subjects"][0]).unwrap_or_default().name,
         })
     }
+}
+
+/// Binds a ClusterRole to a group. Both kinds of binding have these fields, and [`Api::create`] sets the kind.
+pub fn binding(metadata: ObjectMeta, role: &str, group: &str) -> Value {
+    let rbac = Kind::ROLE_BINDING.group;
+    let role_ref =
+        RoleRef { api_group: rbac.into(), kind: Kind::CLUSTER_ROLE.kind.into(), name: role.into() };
+    let group =
+        Subject { api_group: Some(rbac.into()), kind: "Group".into(), name: group.into(), namespace: None };
+    json!(RoleBinding { metadata, role_ref, subjects: Some(vec![group]) })
 }
 
 impl Api {
@@ -52,12 +67,8 @@ impl Api {
     }
 
     pub async fn add_grant(&self, grant: &Grant) -> Result<(), ApiError> {
-        let rbac = Kind::ROLE_BINDING.group;
-        let binding = json!({
-            "metadata": {"name": grant.name(), "labels": {LABEL: "true"}},
-            "roleRef": {"apiGroup": rbac, "kind": Kind::CLUSTER_ROLE.kind, "name": format!("{ROLE_PREFIX}{}", grant.role)},
-            "subjects": [{"apiGroup": rbac, "kind": "Group", "name": grant.group}],
-        });
+        let metadata = metadata(&grant.name(), Some((LABEL, "true")));
+        let binding = binding(metadata, &format!("{ROLE_PREFIX}{}", grant.role), &grant.group);
         self.create(grant.kind(), grant.scope.namespace(), binding).await.map(drop)
     }
 

@@ -1,4 +1,4 @@
-//! The layer beneath every request that makes read-only mode a fact.
+//! Enforces read-only mode beneath every request.
 
 use http::{Method, Request, header};
 

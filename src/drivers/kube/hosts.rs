@@ -24,7 +24,7 @@ impl Api {
         Ok(hosts.into_iter().map(|host| (host.id.clone(), Arc::new(host))).collect())
     }
 
-    /// Lays HardwareData over the hosts' own status. Older Metal3s have no such type, and that is no error.
+    /// Adds HardwareData to the hosts' own status. Older Metal3 releases have no such type, and that is no error.
     pub async fn add_hardware_data(&self, scope: &Scope, hosts: &mut Hosts) -> Result<(), ApiError> {
         let read = |object: &_| (namespace_and_name(object), host::hardware_data(object));
         let found = match self.list(Kind::HARDWARE, scope, "", read).await {

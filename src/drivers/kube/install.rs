@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use super::api::Verb;
 use super::{Api, ApiError, Kind, Scope, crds};
 use crate::drivers::wait::{self, NotYet};
-use crate::parse::object::namespace_and_name;
+use crate::parse::object::name_of;
 use crate::parse::yaml;
 
 /// Reads as the YAML of all that `quorate init` installs.
@@ -20,6 +21,7 @@ const RBAC_AND_POLICIES: [&str; 3] = [
 const WITHOUT_CONTROLLERS: &str = include_str!("../../../assets/manifests/namespaces.yaml");
 /// A stand-in for Metal3's own CRD, for an API that has none.
 const HOST_CRD: &str = include_str!("../../../assets/manifests/baremetalhost.yaml");
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Manifests;
 
@@ -48,7 +50,7 @@ impl Api {
     /// The objects that [`Self::install`] would apply. Metal3's CRD is never among them if one exists.
     pub async fn installation(&self) -> Result<Vec<(Kind, Value)>, ApiError> {
         let mut objects = built_in(MANIFESTS);
-        // This fails on a newer Quorate's CRD, which an older one in its place would prune fields from.
+        // This fails on a newer Quorate's CRD. Replacing it with an older one would prune fields from stored objects.
         for kind in [Kind::CLUSTER, Kind::SET, Kind::PLAN, Kind::CHUNK] {
             self.get(Kind::CRD, "", &kind.to_string()).await?;
         }
@@ -65,18 +67,18 @@ impl Api {
         self.install(&objects).await
     }
 
-    /// The API server reads a new policy within a second or so. Until then it would let a namespace be deleted.
+    /// The API server takes a second or so to enforce a new policy. Until then a namespace could be deleted.
     pub async fn await_own_policy(&self) -> Result<(), ApiError> {
+        let (path, dry_run) = ("/api/v1/namespaces/kube-node-lease", serde_json::json!({"dryRun": ["All"]}));
         let refuses = || async {
-            match self.try_deleting(Kind::NAMESPACE, "kube-node-lease").await {
+            match self.call(Some(Kind::NAMESPACE), path, Verb::Delete(&dry_run)).await {
                 Err(error) if error.to_string().contains("quorate-namespaces") => Ok(()),
                 Err(error) => Err(NotYet::Because(error.to_string())),
                 Ok(_) => Err(NotYet::Because("it is not in force yet".into())),
             }
         };
-        wait::until("the policy against deleting namespaces", Duration::from_secs(60), |_| {}, refuses)
-            .await
-            .map_err(|error| self.unreachable(error.to_string()))
+        let what = "the policy against deleting namespaces";
+        wait::until(what, TIMEOUT, |_| {}, refuses).await.map_err(|error| self.unreachable(error))
     }
 
     /// Tries everything first, so that a missing right leaves nothing half installed.
@@ -85,8 +87,8 @@ impl Api {
             self.apply(*kind, object, true).await?;
         }
         for (kind, object) in objects {
-            if namespace_and_name(object).1 == Kind::HOST.to_string() {
-                // Metal3 may have arrived since it was looked for.
+            if name_of(object) == Kind::HOST.to_string() {
+                // Metal3 may have been installed since the check.
                 self.create_if_absent(*kind, "", object.clone()).await?;
             } else {
                 self.apply(*kind, object, false).await?;
@@ -100,9 +102,7 @@ impl Api {
                 }
             };
             let what = format!("{kind} to be served");
-            wait::until(&what, Duration::from_secs(60), |_| {}, served)
-                .await
-                .map_err(|error| self.unreachable(error.to_string()))?;
+            wait::until(&what, TIMEOUT, |_| {}, served).await.map_err(|error| self.unreachable(error))?;
         }
         Ok(())
     }

@@ -18,7 +18,7 @@ pub struct JsonStream {
     buffer: Vec<u8>,
     /// Where the unread part of the buffer starts.
     start: usize,
-    /// The longest silence that is put up with.
+    /// How long the answer may stall.
     timeout: Duration,
 }
 
@@ -42,7 +42,7 @@ impl JsonStream {
         Ok(length > 0)
     }
 
-    /// Passes over white space and separators, and gives the next byte without taking it.
+    /// Skips white space and separators, and returns the next byte without consuming it.
     pub async fn peek(&mut self) -> Result<Option<u8>, String> {
         loop {
             let next = self.buffer.get(self.start).copied();
@@ -81,7 +81,7 @@ impl JsonStream {
         }
     }
 
-    /// Hands on each item of a Kubernetes list, and gives the list's own metadata.
+    /// Calls `each` with every item of a Kubernetes list, and returns the list's own metadata.
     pub async fn list<F: Future>(&mut self, mut each: impl FnMut(Value) -> F) -> Result<Value, String> {
         let (mut metadata, mut has_items) = (Value::Null, false);
         let is_object = self.take(b'{').await?;
@@ -110,10 +110,7 @@ mod tests {
     async fn read(pieces: [&[u8]; 2]) -> Result<(Vec<Value>, Value), String> {
         let body = futures::stream::iter(pieces.map(|piece| Ok(piece.to_vec()))).into_async_read();
         let mut items = Vec::new();
-        let each = |item| {
-            items.push(item);
-            async {}
-        };
+        let each = |item| std::future::ready(items.push(item));
         let metadata = JsonStream::new(body, Duration::from_secs(9)).list(each).await?;
         Ok((items, metadata))
     }
@@ -121,17 +118,11 @@ mod tests {
     #[tokio::test]
     async fn a_list_split_anywhere_is_whole_and_one_cut_anywhere_is_an_error() {
         let items = vec![json!({"a": "é\"]}", "items": [-1.5e3, true, null]}), json!({})];
-        let text = format!(
-            "{:#}",
-            json!({"apiVersion": "v1", "items": items, "metadata": {"resourceVersion": "7"}})
-        );
+        let metadata = json!({"resourceVersion": "7"});
+        let text = format!("{:#}", json!({"apiVersion": "v1", "items": items, "metadata": metadata}));
         for at in 0..text.len() {
             let (head, tail) = text.as_bytes().split_at(at);
-            assert_eq!(
-                read([head, tail]).await,
-                Ok((items.clone(), json!({"resourceVersion": "7"}))),
-                "{at}"
-            );
+            assert_eq!(read([head, tail]).await, Ok((items.clone(), metadata.clone())), "{at}");
             assert!(read([head, &[]]).await.is_err(), "{at}");
         }
         assert!(read([b"{}", b""]).await.is_err() && read([b"<html>", b""]).await.is_err());

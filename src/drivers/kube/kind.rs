@@ -64,11 +64,7 @@ impl Kind {
     }
 
     pub fn api_version(self) -> String {
-        if self.group.is_empty() {
-            self.version.to_owned()
-        } else {
-            format!("{}/{}", self.group, self.version)
-        }
+        format!("{}/{}", self.group, self.version).trim_start_matches('/').to_owned()
     }
 
     /// The collection's path. An empty namespace means all of them, or a type that has none.

@@ -5,6 +5,7 @@ use super::{Api, ApiError, Kind, Scope};
 use crate::model::host::CLUSTER_LABEL;
 use crate::model::ids::QueueId;
 use crate::model::plan::record::{Lease, LeaseKind};
+use crate::parse::object::namespace_and_name;
 use crate::spec::resources::{self, lease_name, lease_object};
 
 impl Api {
@@ -14,34 +15,33 @@ impl Api {
     }
 
     pub async fn lease_for(&self, queue: &QueueId, kind: LeaseKind) -> Result<Option<Lease>, ApiError> {
-        Ok(self
-            .get(Kind::LEASE, &queue.namespace, &lease_name(queue, kind))
-            .await?
-            .as_ref()
-            .map(resources::lease))
+        let object = self.get(Kind::LEASE, &queue.namespace, &lease_name(queue, kind)).await?;
+        Ok(object.as_ref().map(resources::lease).transpose()?)
     }
 
+    /// One that cannot be read counts as held, since a plan may be running under it.
     pub async fn leases(&self, scope: &Scope) -> Result<Vec<Lease>, ApiError> {
-        self.list(Kind::LEASE, scope, CLUSTER_LABEL, resources::lease).await
+        let unknown = |(namespace, name)| {
+            let (queue, kind) = resources::lease_purpose(namespace, name);
+            let (holder, renewed) = (Some("an unknown holder".into()), jiff::Timestamp::now());
+            Lease { queue, kind, holder, epoch: Default::default(), renewed, resource_version: None }
+        };
+        let read =
+            |object: &_| resources::lease(object).unwrap_or_else(|_| unknown(namespace_and_name(object)));
+        self.list(Kind::LEASE, scope, CLUSTER_LABEL, read).await
     }
 
     /// Compare and swap: `None` if anyone has written the lease since it was read.
     pub async fn swap_lease(&self, lease: &Lease) -> Result<Option<Lease>, ApiError> {
-        let (namespace, object) = (&lease.queue.namespace, lease_object(lease));
+        let (namespace, name) = (&lease.queue.namespace, lease_name(&lease.queue, lease.kind));
+        let object = lease_object(lease);
         let written = match &lease.resource_version {
-            Some(version) => {
-                self.patch(
-                    Kind::LEASE,
-                    &as_seen(namespace, &lease_name(&lease.queue, lease.kind), version),
-                    object,
-                )
-                .await
-            }
+            Some(version) => self.patch(Kind::LEASE, &as_seen(namespace, &name, version), object).await,
             None => self.create(Kind::LEASE, namespace, object).await,
         };
         match written {
             Err(ApiError::Conflict(_) | ApiError::Exists(_) | ApiError::Gone(_)) => Ok(None),
-            other => Ok(Some(resources::lease(&other?))),
+            other => Ok(Some(resources::lease(&other?)?)),
         }
     }
 }

@@ -16,6 +16,7 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::ApiError;
+use crate::parse::object::text;
 
 const FOR_A_PERSON: Duration = Duration::from_mins(10);
 const UNATTENDED: Duration = Duration::from_secs(60);
@@ -27,24 +28,22 @@ pub type Bearer = watch::Receiver<Option<HeaderValue>>;
 /// Runs the plugin once, if there is one, and takes it out of `user`.
 pub async fn log_in(user: &mut AuthInfo) -> Result<Bearer, ApiError> {
     let (renewed, bearer) = watch::channel(None);
-    let Some(plugin) = user.exec.take().filter(|_| user.token.is_none() && user.token_file.is_none()) else {
-        return Ok(bearer);
-    };
-    let mut status =
-        run(&plugin, true).await.map_err(|why| ApiError::Config(format!("logging in failed: {why}")))?;
-    if let Some((certificate, key)) =
-        status["clientCertificateData"].as_str().zip(status["clientKeyData"].as_str())
+    let has_token = user.token.is_some() || user.token_file.is_some();
+    let (Some(plugin), false) = (user.exec.take(), has_token) else { return Ok(bearer) };
+    let failed = |why| ApiError::Config(format!("logging in failed: {why}"));
+    let mut status = run(&plugin, true).await.map_err(failed)?;
+    if let [Some(certificate), Some(key)] =
+        ["clientCertificateData", "clientKeyData"].map(|key| status[key].as_str())
     {
         user.client_certificate_data = Some(BASE64_STANDARD.encode(certificate));
         user.client_key_data = Some(BASE64_STANDARD.encode(key).into());
     }
     renewed.send_replace(header(&status));
     tokio::spawn(async move {
-        while let Some(expiry) =
-            status["expirationTimestamp"].as_str().and_then(|text| text.parse::<Timestamp>().ok())
+        while let Ok(expiry) = text(&status["expirationTimestamp"]).parse::<Timestamp>()
             && !renewed.is_closed()
         {
-            // Short naps, since a laptop's sleep does not count towards a long one.
+            // Short sleeps, since the time that a laptop is suspended does not count towards a long one.
             sleep(RENEW_BEFORE / 5).await;
             if Timestamp::now() + RENEW_BEFORE >= expiry {
                 match run(&plugin, false).await {
@@ -70,7 +69,7 @@ async fn run(plugin: &ExecConfig, is_first: bool) -> Result<Value, String> {
     let program = plugin.command.as_deref().ok_or("the kubeconfig's exec names no command")?;
     let interactive =
         is_first && stdin().is_terminal() && plugin.interactive_mode != Some(ExecInteractiveMode::Never);
-    let cluster = plugin.cluster.as_ref().filter(|_| plugin.provide_cluster_info);
+    let cluster = if plugin.provide_cluster_info { plugin.cluster.as_ref() } else { None };
     let request = json!({"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": {"interactive": interactive, "cluster": cluster}});
     let shared = |wanted| if wanted { Stdio::inherit() } else { Stdio::null() };
     let mut command = Command::new(program);
@@ -79,12 +78,11 @@ async fn run(plugin: &ExecConfig, is_first: bool) -> Result<Value, String> {
     command.stdin(shared(interactive)).stderr(shared(is_first)).stdout(Stdio::piped()).kill_on_drop(true);
 
     let hint = plugin.install_hint.as_deref().unwrap_or_default();
-    let child = command
-        .spawn()
-        .map_err(|error| format!("{program} cannot be run: {error} {hint}").trim_end().to_owned())?;
+    let cannot_run = |error| format!("{program} cannot be run: {error} {hint}").trim_end().to_owned();
+    let child = command.spawn().map_err(cannot_run)?;
     let output = timeout(if is_first { FOR_A_PERSON } else { UNATTENDED }, child.wait_with_output()).await;
-    let output =
-        output.map_err(|_| format!("{program} did not finish"))?.map_err(|error| error.to_string())?;
+    let Ok(output) = output else { return Err(format!("{program} did not finish")) };
+    let output = output.map_err(|error| error.to_string())?;
     if !output.status.success() {
         return Err(format!("{program} ended with {}", output.status));
     }

@@ -29,7 +29,7 @@ pub use connect::{ApiChoice, EMBEDDED_CONTEXT};
 pub use error::ApiError;
 pub use follow::Followed;
 pub use forward::Forward;
-pub use grants::Grant;
+pub use grants::{Grant, binding};
 pub use kind::Kind;
 pub use objects::{Capabilities, Objects, Resource, plainly};
 pub use rights::Right;

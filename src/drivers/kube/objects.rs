@@ -3,20 +3,21 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use http::Method;
+use kube::api::ListParams;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
+use super::api::{PING_DEADLINE, Verb};
 use super::{Api, ApiError, Kind};
 use crate::manifests::fields::MANAGER;
-use crate::manifests::kinds::{self, Class, items};
+use crate::manifests::kinds::{self, Class};
 use crate::model::components::part::{Object, ObjectId};
-use crate::parse::object::text;
+use crate::parse::object::{items, text};
 
 const DEFINITIONS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 /// Small, since one CRD can be a megabyte.
-const PAGE: usize = 100;
+const PAGE: u32 = 100;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
 
 fn escaped(segment: &str) -> String {
@@ -63,7 +64,7 @@ pub struct Objects {
     served: Arc<Mutex<BTreeMap<(String, String), Resource>>>,
 }
 
-/// Quorate's roles are no advice for another cluster.
+/// Drops the advice about Quorate's roles, which exist only in the management API.
 pub fn plainly(error: ApiError) -> ApiError {
     match error {
         ApiError::Forbidden(message) => ApiError::Rejected { code: 403, message },
@@ -76,17 +77,12 @@ impl Objects {
         Self { api, served: Arc::default() }
     }
 
-    async fn call(
-        &self,
-        method: Method,
-        path: &str,
-        body: Option<(&str, &Value)>,
-    ) -> Result<Value, ApiError> {
-        self.api.call_path(None, method, path, body).await.map_err(plainly)
+    async fn call(&self, path: &str, verb: Verb<'_>) -> Result<Value, ApiError> {
+        self.api.call(None, path, verb).await.map_err(plainly)
     }
 
     async fn discover(&self, path: &str) -> Result<Value, ApiError> {
-        match self.call(Method::GET, path, None).await {
+        match self.call(path, Verb::Get).await {
             Err(ApiError::Rejected { code: 404, .. } | ApiError::Gone(_)) => Ok(Value::Null),
             other => other,
         }
@@ -117,24 +113,21 @@ impl Objects {
 
     /// The major and minor version of Kubernetes.
     pub async fn release(&self) -> Result<Option<(u32, u32)>, ApiError> {
-        let version = self.call(Method::GET, "/version", None).await?;
+        let version = self.call("/version", Verb::Get).await?;
         // Some vendors write 34+.
         let number = |key: &str| version[key].as_str()?.trim_end_matches('+').parse().ok();
         Ok(number("major").zip(number("minor")))
     }
 
     pub async fn capabilities(&self) -> Result<Capabilities, ApiError> {
-        let (version, groups) = tokio::try_join!(
-            self.call(Method::GET, "/version", None),
-            self.call(Method::GET, "/apis", None)
-        )?;
-        let versions = items(&groups["groups"])
-            .flat_map(|group| items(&group["versions"]))
-            .map(|version| text(&version["groupVersion"]));
-        let mut apis: Vec<String> = versions.chain(["v1".into()]).collect();
+        let (version, groups) =
+            tokio::try_join!(self.call("/version", Verb::Get), self.call("/apis", Verb::Get))?;
+        let versions = items(&groups["groups"]).flat_map(|group| items(&group["versions"]));
+        let mut apis = Vec::from_iter(versions.map(|version| text(&version["groupVersion"])));
+        apis.push("v1".into());
         for version in &apis {
             match self.resource(version, "").await {
-                // An aggregated API that is down may be the very thing to mend.
+                // An aggregated API that is down may be what this plan repairs.
                 Ok(_) | Err(ApiError::Rejected { code: 503, .. }) => {}
                 Err(error) => return Err(error),
             }
@@ -158,14 +151,14 @@ impl Objects {
     }
 
     pub async fn get(&self, resource: &Resource, id: &ObjectId) -> Result<Option<Value>, ApiError> {
-        match self.call(Method::GET, &resource.path(id), None).await {
+        match self.call(&resource.path(id), Verb::Get).await {
             Err(ApiError::Gone(_)) => Ok(None),
             other => other.map(Some),
         }
     }
 
     pub async fn has_any(&self, resource: &Resource) -> Result<bool, ApiError> {
-        let page = self.call(Method::GET, &format!("{}?limit=1", resource.collection("")), None).await?;
+        let page = self.call(&format!("{}?limit=1", resource.collection("")), Verb::Get).await?;
         Ok(page["items"] != json!([]))
     }
 
@@ -176,19 +169,8 @@ impl Objects {
         namespace: &str,
         slim: impl Fn(Value) -> T,
     ) -> Result<Vec<T>, ApiError> {
-        let (mut found, mut next) = (Vec::new(), String::new());
-        loop {
-            let path = format!("{}?limit={PAGE}&continue={}", resource.collection(namespace), escaped(&next));
-            let mut page = self.call(Method::GET, &path, None).await?;
-            let Value::Array(objects) = page["items"].take() else {
-                return Err(self.api.unreachable("its answer is not a list".to_owned()));
-            };
-            found.extend(objects.into_iter().map(&slim));
-            next = text(&page["metadata"]["continue"]);
-            if next.is_empty() {
-                return Ok(found);
-            }
-        }
+        let params = ListParams::default().limit(PAGE);
+        self.api.pages(None, &resource.collection(namespace), params, slim).await.map_err(plainly)
     }
 
     /// The field, such as `spec.size`, that its CRD gives to whatever scales this object.
@@ -222,13 +204,10 @@ impl Objects {
         mut metadata: Value,
     ) -> Result<(), ApiError> {
         metadata["resourceVersion"] = seen["metadata"]["resourceVersion"].clone();
-        let patch = json!({"metadata": metadata});
-        self.call(Method::PATCH, &resource.path(id), Some(("application/merge-patch+json", &patch)))
-            .await
-            .map(drop)
+        self.call(&resource.path(id), Verb::Merge(&json!({"metadata": metadata}))).await.map(drop)
     }
 
-    /// It takes over the fields that others have changed, as the plan showed. A misspelt field is refused.
+    /// Takes over the fields that others have changed, as the plan showed. A misspelt field is refused.
     pub async fn apply(
         &self,
         resource: &Resource,
@@ -237,31 +216,25 @@ impl Objects {
         dry_run: bool,
     ) -> Result<Value, ApiError> {
         let dry_run = if dry_run { "&dryRun=All" } else { "" };
-        let path = format!(
-            "{}?fieldManager={MANAGER}&force=true&fieldValidation=Strict{dry_run}",
-            resource.path(id)
-        );
-        self.call(Method::PATCH, &path, Some(("application/apply-patch+yaml", object))).await
+        let query = format!("fieldManager={MANAGER}&force=true&fieldValidation=Strict{dry_run}");
+        self.call(&format!("{}?{query}", resource.path(id)), Verb::Apply(object)).await
     }
 
-    /// The very object that was `seen`, and then its pods.
+    /// Deletes the object that was `seen`, and no later one of its name. Its pods go in the background.
     pub async fn delete(&self, resource: &Resource, id: &ObjectId, seen: &Value) -> Result<(), ApiError> {
         let options =
             json!({"preconditions": {"uid": seen["metadata"]["uid"]}, "propagationPolicy": "Background"});
-        match self.call(Method::DELETE, &resource.path(id), Some(("application/json", &options))).await {
+        match self.call(&resource.path(id), Verb::Delete(&options)).await {
             Err(ApiError::Gone(_)) => Ok(()),
             other => other.map(drop),
         }
     }
 
-    /// Someone who may not see namespaces is taken to have theirs.
+    /// If the caller may not read namespaces, it is assumed to exist.
     pub async fn ensure_namespace(&self, name: &str) -> Result<(), ApiError> {
+        let namespace = json!({"metadata": {"name": name}});
         match self.api.get(Kind::NAMESPACE, "", name).await {
-            Ok(None) => self
-                .api
-                .create_if_absent(Kind::NAMESPACE, "", json!({"metadata": {"name": name}}))
-                .await
-                .map(drop),
+            Ok(None) => self.api.create_if_absent(Kind::NAMESPACE, "", namespace).await.map(drop),
             Ok(Some(_)) | Err(ApiError::Forbidden(_)) => Ok(()),
             Err(error) => Err(error),
         }
@@ -276,10 +249,7 @@ impl Objects {
         previous: bool,
     ) -> Result<String, ApiError> {
         let (pods, pod, container) = (Kind::POD.path(namespace), escaped(pod), escaped(container));
-        self.api
-            .text(&format!(
-                "{pods}/{pod}/log?container={container}&previous={previous}&tailLines=5&limitBytes=2000"
-            ))
-            .await
+        let query = format!("container={container}&previous={previous}&tailLines=5&limitBytes=2000");
+        self.api.text(&format!("{pods}/{pod}/log?{query}"), PING_DEADLINE).await
     }
 }

@@ -10,7 +10,7 @@ use crate::model::ids::{Digest, Epoch, PlanId};
 use crate::model::plan::Content;
 use crate::model::plan::journal::JournalChunk;
 use crate::model::plan::record::{Halt, PlanPhase, PlanRecord, RecordSpec, RecordStatus};
-use crate::parse::object::{self, API_VERSION, Unreadable, text};
+use crate::parse::object::{API_VERSION, Unreadable, name_of, text};
 use crate::spec::resources;
 
 /// Even with every character escaped once more, a chunk stays well under etcd's 1.5 MiB.
@@ -38,14 +38,14 @@ fn pieces(mut text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// What can still be told of a plan that this version cannot parse.
+/// What is still known of a plan that this version cannot parse.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{error}")]
 pub struct UnreadablePlan {
     pub error: Unreadable,
     pub name: String,
     pub epoch: Epoch,
-    /// Unless its phase says otherwise, some engine may be at it.
+    /// Unless its phase says otherwise, an engine may be running it.
     pub may_be_unfinished: bool,
 }
 
@@ -55,7 +55,7 @@ impl UnreadablePlan {
         let phase = serde_json::from_value::<Option<PlanPhase>>(status["phase"].clone());
         Self {
             error,
-            name: object::namespace_and_name(object).1,
+            name: name_of(object),
             epoch: serde_json::from_value(status["epoch"].clone()).unwrap_or_default(),
             may_be_unfinished: phase.map_or(true, |phase| phase.is_some_and(PlanPhase::is_unfinished)),
         }
@@ -65,13 +65,10 @@ impl UnreadablePlan {
 impl Api {
     /// Ends a plan that cannot be parsed. One of a newer format is refused, as everywhere.
     pub async fn cancel_unreadable_plan(&self, id: &PlanId, message: &str) -> Result<(), ApiError> {
-        let object = self
-            .get(Kind::PLAN, &id.namespace, &id.name)
-            .await?
-            .ok_or_else(|| ApiError::Gone(id.to_string()))?;
-        self.patch_status(Kind::PLAN, &object, json!({"phase": PlanPhase::Cancelled, "message": message}))
-            .await
-            .map(drop)
+        let object = self.get(Kind::PLAN, &id.namespace, &id.name).await?;
+        let object = object.ok_or_else(|| ApiError::Gone(id.to_string()))?;
+        let status = json!({"phase": PlanPhase::Cancelled, "message": message});
+        self.patch_status(Kind::PLAN, &object, status).await.map(drop)
     }
 
     pub async fn plan(&self, id: &PlanId) -> Result<Option<PlanRecord>, ApiError> {
@@ -85,11 +82,8 @@ impl Api {
         cluster: Option<&str>,
     ) -> Result<Vec<Result<PlanRecord, UnreadablePlan>>, ApiError> {
         let labels = cluster.map(|name| format!("{CLUSTER_LABEL}={name}")).unwrap_or_default();
-        let mut plans = self
-            .list(Kind::PLAN, scope, &labels, |object| {
-                resources::plan(object).map_err(|error| UnreadablePlan::of(object, error))
-            })
-            .await?;
+        let read = |object: &_| resources::plan(object).map_err(|error| UnreadablePlan::of(object, error));
+        let mut plans = self.list(Kind::PLAN, scope, &labels, read).await?;
         plans.sort_by_key(|plan| plan.as_ref().ok().map(|plan| plan.spec.proposed_at));
         Ok(plans)
     }
@@ -153,16 +147,16 @@ impl Api {
     async fn read_chunks<T: DeserializeOwned>(
         &self,
         record: &PlanRecord,
-        digests: &[Digest],
+        sums: &[Digest],
     ) -> Result<T, ApiError> {
         let mut json = String::new();
-        for digest in digests {
-            let name = chunk_name(record, digest);
-            let data =
-                self.get(Kind::CHUNK, &record.id.namespace, &name).await?.map(|chunk| text(&chunk["data"]));
-            let data = data.filter(|data| Digest::of(data.as_bytes()) == *digest);
-            json +=
-                &data.ok_or_else(|| unreadable(record, format!("its chunk {name} is missing or altered")))?;
+        for sum in sums {
+            let name = chunk_name(record, sum);
+            match self.get(Kind::CHUNK, &record.id.namespace, &name).await?.map(|chunk| text(&chunk["data"]))
+            {
+                Some(data) if Digest::of(data.as_bytes()) == *sum => json += &data,
+                _ => return Err(unreadable(record, format!("its chunk {name} is missing or altered"))),
+            }
         }
         serde_json::from_str(&json).map_err(|error| unreadable(record, error))
     }

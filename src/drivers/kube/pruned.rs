@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use crate::parse::yaml::visit_scalars;
 
-/// A field, after the one that holds it.
+/// Each field follows the name of its parent.
 const UNREAD: [(&str, &str); 2] = [("metadata", "managedFields"), ("cpu", "flags")];
 
 pub struct Pruned(pub Value);
@@ -64,7 +64,8 @@ mod tests {
     fn only_those_fields_go_and_a_label_of_the_same_name_stays() {
         let kept = json!({"metadata": {"labels": {"flags": "a", "managedFields": "b"}}, "cpu": {"count": [1, -1.5, null, true]}});
         let mut whole = kept.clone();
-        (whole["metadata"]["managedFields"], whole["cpu"]["flags"]) = (json!([{}]), json!(["x"]));
+        whole["metadata"]["managedFields"] = json!([{}]);
+        whole["cpu"]["flags"] = json!(["x"]);
         assert_eq!(serde_json::from_str::<super::Pruned>(&whole.to_string()).unwrap().0, kept);
     }
 }

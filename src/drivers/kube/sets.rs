@@ -85,13 +85,9 @@ impl Api {
     pub async fn pieces(&self, queue: &QueueId, sum: Digest) -> Result<Vec<Value>, ApiError> {
         let mut pieces = Vec::new();
         while pieces.first().is_none_or(|first| pieces.len() < stored::piece_count(first)) {
-            match self
-                .get(Kind::SECRET, &queue.namespace, &stored::piece_name(queue, sum, pieces.len()))
-                .await?
-            {
-                Some(piece) => pieces.push(piece),
-                None => break,
-            }
+            let name = stored::piece_name(queue, sum, pieces.len());
+            let Some(piece) = self.get(Kind::SECRET, &queue.namespace, &name).await? else { break };
+            pieces.push(piece);
         }
         Ok(pieces)
     }

@@ -29,7 +29,7 @@ pub enum Watched {
 }
 
 impl Api {
-    /// Runs until it can no longer vouch for what it has told. The caller then starts afresh.
+    /// Runs until it may have missed a change. The caller then starts again with a new list.
     pub async fn watch<F: Future>(
         &self,
         kind: Kind,
@@ -48,19 +48,14 @@ impl Api {
         fields: &str,
         tell: impl Fn(Watched) -> F,
     ) -> Result<Infallible, ApiError> {
-        let (requests, broken) = (Request::new(collection), |why| self.unreachable(why));
+        let (requests, broken) = (Request::new(collection), |why: String| self.unreachable(why));
         let params = ListParams::default().labels(labels).fields(fields);
 
         let mut first = Vec::new();
-        let mut page =
-            self.open(kind, requests.list(&params.clone().limit(FIRST_PAGE)), WATCH_TIMEOUT).await?;
-        let mut metadata = page
-            .list(|object| {
-                first.push(object);
-                async {}
-            })
-            .await
-            .map_err(broken)?;
+        let request = requests.list(&params.clone().limit(FIRST_PAGE));
+        let mut page = self.open(kind, request, WATCH_TIMEOUT).await?;
+        let mut metadata =
+            page.list(|object| std::future::ready(first.push(object))).await.map_err(broken)?;
         let is_whole = text(&metadata["continue"]).is_empty();
         for object in first {
             tell(if is_whole { Watched::Listed(object) } else { Watched::Changed(object) }).await;
@@ -71,10 +66,8 @@ impl Api {
         }
         tell(Watched::Synced).await;
 
-        let (params, mut version) = (
-            WatchParams::default().labels(labels).fields(fields).timeout(WATCH_SECONDS),
-            text(&metadata["resourceVersion"]),
-        );
+        let params = WatchParams::default().labels(labels).fields(fields).timeout(WATCH_SECONDS);
+        let mut version = text(&metadata["resourceVersion"]);
         loop {
             let not_before = Instant::now() + Duration::from_secs(1);
             let mut events = self.open(kind, requests.watch(&params, &version), WATCH_TIMEOUT).await?;
@@ -103,9 +96,7 @@ impl Api {
         request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
         timeout: Duration,
     ) -> Result<JsonStream, ApiError> {
-        match tokio::time::timeout(timeout, self.client.request_stream(request.map_err(bad_request)?)).await {
-            Ok(body) => Ok(JsonStream::new(body.map_err(|error| self.explain(kind, error))?, timeout)),
-            Err(_) => Err(self.unreachable(format!("no answer within {}s", timeout.as_secs()))),
-        }
+        let client = |request| self.client.request_stream(request);
+        Ok(JsonStream::new(self.send(kind, request.map_err(bad_request)?, timeout, client).await?, timeout))
     }
 }

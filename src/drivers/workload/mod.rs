@@ -6,17 +6,17 @@ mod view;
 use std::net::{IpAddr, SocketAddr};
 
 use secrecy::ExposeSecret;
-use serde_json::json;
 
 pub use self::view::{Resource, View};
 use super::access::Access;
-use super::kube::{Api, ApiError, Kind};
+use super::kube::{Api, ApiError, Kind, binding};
 use super::pki::{ADMIN_GROUP, Keys, Person, PkiError};
 use super::route::Route;
 use crate::hostconf::kubeconfig::{Credential, Kubeconfig, https};
 use crate::model::host::machine::{API_PORT, ports};
 use crate::model::program::Program;
 use crate::model::spec::setup::Endpoint;
+use crate::parse::object::metadata;
 
 const USER: &str = "quorate";
 
@@ -39,7 +39,7 @@ pub struct ClusterClient {
 }
 
 impl ClusterClient {
-    /// The client certificate is made for this process, and never stored.
+    /// The client certificate is issued for this process, and never stored.
     pub async fn through(
         route: &Route,
         keys: &Keys,
@@ -48,13 +48,11 @@ impl ClusterClient {
         access: Access,
     ) -> Result<Self, ConnectError> {
         let port = ports(program).first().copied().unwrap_or_default();
-        Self::at(route, keys, ((address, port).into(), https(address, port)), program, access, || {
-            keys.super_admin(USER)
-        })
-        .await
+        let server = ((address, port).into(), https(address, port));
+        Self::at(route, keys, server, program, access, || keys.super_admin(USER)).await
     }
 
-    /// An API server as a person with the admin's kubeconfig finds it.
+    /// An API server, with the rights of the admin's kubeconfig.
     pub async fn as_admin(route: &Route, keys: &Keys, address: IpAddr) -> Result<Self, ConnectError> {
         let person = Person { user: USER.into(), ..Person::admin() };
         let server = ((address, API_PORT).into(), https(address, API_PORT));
@@ -68,15 +66,8 @@ impl ClusterClient {
         endpoint: &Endpoint,
         address: SocketAddr,
     ) -> Result<Self, ConnectError> {
-        Self::at(
-            route,
-            keys,
-            (address, endpoint.to_string()),
-            Program::KubeApiserver,
-            Access::ReadOnly,
-            || keys.super_admin(USER),
-        )
-        .await
+        let (server, credential) = ((address, endpoint.to_string()), || keys.super_admin(USER));
+        Self::at(route, keys, server, Program::KubeApiserver, Access::ReadOnly, credential).await
     }
 
     /// The server's certificate must be for `url`.
@@ -98,18 +89,15 @@ impl ClusterClient {
         let config =
             Kubeconfig { contexts, namespace: "default", authority, user, credential: &credential()? };
         let server = https(way_in.ip(), way_in.port());
-        Ok(Self {
-            api: Api::direct(config.render().expose_secret(), &server, access).await?,
-            program,
-            way_in,
-        })
+        let api = Api::direct(config.render().expose_secret(), &server, access).await?;
+        Ok(Self { api, program, way_in })
     }
 
     pub fn health_path(&self) -> &'static str {
         if self.program == Program::KubeApiserver { "/readyz" } else { "/healthz" }
     }
 
-    /// Says in a few words why the component is not ready, if it is not.
+    /// Says in a few words why the service is not ready, if it is not.
     pub async fn check(&self) -> Result<(), String> {
         self.api.ping(self.health_path()).await.map_err(|error| match error {
             ApiError::Unreachable { cause, .. } => cause,
@@ -127,12 +115,7 @@ impl ClusterClient {
         if self.api.get(Kind::CLUSTER_ROLE_BINDING, "", ADMIN_GROUP).await?.is_some() {
             return Ok(false);
         }
-        let rbac = "rbac.authorization.k8s.io";
-        let binding = json!({
-            "metadata": {"name": ADMIN_GROUP},
-            "roleRef": {"apiGroup": rbac, "kind": "ClusterRole", "name": "cluster-admin"},
-            "subjects": [{"apiGroup": rbac, "kind": "Group", "name": ADMIN_GROUP}],
-        });
+        let binding = binding(metadata(ADMIN_GROUP, None), "cluster-admin", ADMIN_GROUP);
         Ok(self.api.create_if_absent(Kind::CLUSTER_ROLE_BINDING, "", binding).await?.is_some())
     }
 }

@@ -1,9 +1,13 @@
-//! Letting nodes into a built cluster, marking them, and seeing them out.
+//! Joining nodes to a built cluster, labelling them, draining them and removing them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use k8s_openapi::api::certificates::v1::CertificateSigningRequestCondition as Condition;
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::{Node, Pod, Secret};
+use kube::ResourceExt;
 use secrecy::SecretString;
 use serde_json::{Value, json};
 
@@ -15,7 +19,9 @@ use crate::hostconf::reservation::Resources;
 use crate::interop::signing_request::{self, SigningRequest};
 use crate::model::health::{NodeState, Readiness};
 use crate::model::text::list;
-use crate::parse::object::namespace_and_name;
+use crate::parse::object::{
+    Unreadable, fields_of, is_deleting, metadata, name_of, namespace_and_name, typed,
+};
 
 const SYSTEM: &str = "kube-system";
 const NODE_LEASES: &str = "kube-node-lease";
@@ -27,139 +33,142 @@ const MOST_SILENT: usize = 100;
 /// On a node that a plan has cordoned, so that no plan undoes a person's cordon.
 const CORDONED: &str = "quorate.dev/cordoned";
 
+/// Names the policy that keeps a removed node from registering again.
 fn bar_of(node: &str) -> String {
     format!("quorate-removed-{}", &node[..node.floor_char_boundary(200)].trim_end_matches(['.', '-']))
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-/// `None` if the kubelet has stopped reporting.
-fn readiness(node: &Value) -> Option<Result<(), String>> {
-    let ready = items(&node["status"]["conditions"]).find(|condition| condition["type"] == "Ready")?;
-    match ready["status"].as_str()? {
-        "True" => Some(Ok(())),
-        "False" => Some(Err(ready["message"].as_str().unwrap_or("it is not ready").to_owned())),
-        _ => None,
+fn readiness(node: &Node) -> Readiness {
+    let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    let Some(ready) = conditions.find(|condition| condition.type_ == "Ready") else {
+        return Readiness::Silent;
+    };
+    match ready.status.as_str() {
+        "True" => Readiness::Ready,
+        "False" => Readiness::NotReady(ready.message.clone().unwrap_or("it is not ready".into())),
+        _ => Readiness::Silent,
     }
 }
 
-fn controller(pod: &Value) -> Option<&str> {
-    items(&pod["metadata"]["ownerReferences"]).find(|owner| owner["controller"] == true)?["kind"].as_str()
+fn controller(pod: &Pod) -> Option<&str> {
+    Some(&pod.owner_references().iter().find(|owner| owner.controller == Some(true))?.kind)
 }
 
 /// Whether a drain leaves it alone.
-fn stays(pod: &Value) -> bool {
-    let is_over = pod["status"]["phase"] == "Succeeded" || pod["status"]["phase"] == "Failed";
-    is_over || matches!(controller(pod), Some("DaemonSet" | "Node"))
+fn stays(pod: &Pod) -> bool {
+    let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
+    matches!(phase, Some("Succeeded" | "Failed")) || matches!(controller(pod), Some("DaemonSet" | "Node"))
 }
 
-/// The pod and those of its volumes that go with it, in words, if it has any.
-fn empty_dirs(pod: &Value) -> Option<String> {
-    let volumes = items(&pod["spec"]["volumes"]).filter(|volume| !volume["emptyDir"].is_null());
-    let (names, (namespace, name)) =
-        (list(volumes.filter_map(|volume| volume["name"].as_str())), namespace_and_name(pod));
+/// The pod and the volumes that an eviction would delete, in words, if it has any.
+fn empty_dirs(object: &Value) -> Option<String> {
+    let (namespace, name) = namespace_and_name(object);
+    let names = match typed::<Pod>(object) {
+        Ok(pod) if stays(&pod) => return None,
+        Ok(pod) => list(pod.spec?.volumes?.iter().filter(|it| it.empty_dir.is_some()).map(|it| &it.name)),
+        Err(_) => "its volumes cannot be read".into(),
+    };
     (!names.is_empty()).then(|| format!("pod {namespace}/{name} ({names})"))
 }
 
-fn has_our_cordon(node: &Value) -> bool {
-    !node["metadata"]["annotations"][CORDONED].is_null()
+fn is_cordoned(node: &Node) -> bool {
+    node.spec.as_ref().is_some_and(|spec| spec.unschedulable == Some(true))
 }
 
-fn state(node: &Value) -> NodeState {
+/// One that cannot be read is NotReady. Were it silent, it might be replaced.
+fn state(object: &Value) -> NodeState {
+    let Ok(node) = typed::<Node>(object) else {
+        let readiness = Readiness::NotReady("its Node object cannot be read".into());
+        return NodeState { name: name_of(object), readiness, ..NodeState::default() };
+    };
+    let info = node.status.as_ref().and_then(|status| status.node_info.as_ref());
     NodeState {
-        name: namespace_and_name(node).1,
-        version: node["status"]["nodeInfo"]["kubeletVersion"].as_str().and_then(|text| text.parse().ok()),
-        readiness: match readiness(node) {
-            Some(Ok(())) => Readiness::Ready,
-            Some(Err(why)) => Readiness::NotReady(why),
-            None => Readiness::Silent,
-        },
-        left_cordoned: has_our_cordon(node) && node["spec"]["unschedulable"] == true,
-        cordoned: node["spec"]["unschedulable"] == true,
-        labels: serde_json::from_value(node["metadata"]["labels"].clone()).unwrap_or_default(),
+        name: name_of(object),
+        version: info.and_then(|info| info.kubelet_version.parse().ok()),
+        readiness: readiness(&node),
+        left_cordoned: node.annotations().contains_key(CORDONED) && is_cordoned(&node),
+        cordoned: is_cordoned(&node),
+        labels: node.labels().clone(),
     }
 }
 
+fn renewed(lease: &Value) -> Result<Option<Timestamp>, Unreadable> {
+    Ok(typed::<Lease>(lease)?.spec.and_then(|spec| Some(spec.renew_time?.0)))
+}
+
 impl ClusterClient {
+    async fn get_node(&self, name: &str) -> Result<Option<Node>, ApiError> {
+        Ok(self.api.get(Kind::NODE, "", name).await?.as_ref().map(typed).transpose()?)
+    }
+
     /// A token for one kubelet, and its Secret, to be deleted once it is used.
     pub async fn mint_token(&self, node: &str) -> Result<(SecretString, Value), ApiError> {
-        let (id, secret) = (hex::encode(random::<3>()), hex::encode(random::<8>()));
-        let object = json!({
-            "metadata": {"name": format!("bootstrap-token-{id}")},
-            "type": "bootstrap.kubernetes.io/token",
-            "stringData": {
-                "description": format!("Joins {node}"),
-                "token-id": id,
-                "token-secret": secret,
-                "expiration": format!("{:.0}", Timestamp::now() + TOKEN_LIFE),
-                "usage-bootstrap-authentication": "true",
-                "auth-extra-groups": "system:bootstrappers:quorate",
-            },
-        });
-        Ok((format!("{id}.{secret}").into(), self.api.create(Kind::SECRET, SYSTEM, object).await?))
+        let (id, token) = (hex::encode(random::<3>()), hex::encode(random::<8>()));
+        let entries = [
+            ("description", format!("Joins {node}")),
+            ("token-id", id.clone()),
+            ("token-secret", token.clone()),
+            ("expiration", format!("{:.0}", Timestamp::now() + TOKEN_LIFE)),
+            ("usage-bootstrap-authentication", "true".into()),
+            ("auth-extra-groups", "system:bootstrappers:quorate".into()),
+        ];
+        let secret = Secret {
+            metadata: metadata(&format!("bootstrap-token-{id}"), None),
+            type_: Some("bootstrap.kubernetes.io/token".into()),
+            string_data: Some(entries.map(|(key, value)| (key.into(), value)).into()),
+            ..Secret::default()
+        };
+        Ok((format!("{id}.{token}").into(), self.api.create(Kind::SECRET, SYSTEM, json!(secret)).await?))
     }
 
     /// Why a node is not there yet, or, if `ready` is asked for, not Ready.
     pub async fn check_node(&self, name: &str, ready: bool) -> Result<(), String> {
-        let node = self.api.get(Kind::NODE, "", name).await.map_err(|error| error.to_string())?;
-        match node.as_ref().map(readiness) {
+        match self.get_node(name).await.map_err(|error| error.to_string())?.as_ref().map(readiness) {
             None => Err("the kubelet has not registered".into()),
-            Some(None) => Err("the kubelet does not report".into()),
-            Some(Some(readiness)) => readiness.or_else(|why| if ready { Err(why) } else { Ok(()) }),
+            Some(Readiness::Silent) => Err("the kubelet does not report".into()),
+            Some(Readiness::NotReady(why)) if ready => Err(why),
+            Some(_) => Ok(()),
         }
     }
 
-    /// Sets labels, and the control planes' taint if `tainted` says either way. Says whether the Node changed.
-    pub async fn mark_node(
-        &self,
-        name: &str,
-        labels: &Value,
-        tainted: Option<bool>,
-    ) -> Result<bool, ApiError> {
-        let Some(node) = self.api.get(Kind::NODE, "", name).await? else { return Ok(false) };
+    /// Sets labels, and adds or removes the control planes' taint as `taint` says. Says whether the Node changed.
+    pub async fn mark_node(&self, name: &str, labels: &Value, taint: Option<bool>) -> Result<bool, ApiError> {
+        let Some(node) = self.get_node(name).await? else { return Ok(false) };
         let mut patch = json!({"metadata": {"labels": labels}});
-        let (ours, mut others): (Vec<Value>, Vec<Value>) =
-            items(&node["spec"]["taints"]).cloned().partition(|taint| taint["key"] == CONTROL_PLANE_ROLE);
-        let is_labelled = labels
-            .as_object()
-            .into_iter()
-            .flatten()
-            .all(|(key, value)| node["metadata"]["labels"][key] == *value);
-        if tainted == Some(ours.is_empty()) {
-            others.extend(ours.is_empty().then(control_plane_taint));
-            patch["spec"] = json!({"taints": others});
-        } else if is_labelled {
+        let taints = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
+        let (ours, others): (Vec<_>, Vec<_>) = taints.partition(|taint| taint.key == CONTROL_PLANE_ROLE);
+        if taint == Some(ours.is_empty()) {
+            let added = ours.is_empty().then(control_plane_taint);
+            patch["spec"]["taints"] = others.iter().map(|taint| json!(taint)).chain(added).collect();
+        } else if fields_of(labels).all(|(key, value)| json!(node.labels().get(key)) == *value) {
             return Ok(false);
         }
-        self.api.patch(Kind::NODE, &node, patch).await.map(|_| true)
+        self.api.patch(Kind::NODE, &json!(node), patch).await.map(|_| true)
     }
 
     pub async fn cordon(&self, name: &str) -> Result<(), ApiError> {
-        match self.api.get(Kind::NODE, "", name).await? {
-            Some(node) if node["spec"]["unschedulable"] != true => self.set_cordon(&node, true).await,
+        match self.get_node(name).await? {
+            Some(node) if !is_cordoned(&node) => self.set_cordon(&node, true).await,
             _ => Ok(()),
         }
     }
 
     pub async fn uncordon(&self, name: &str) -> Result<(), ApiError> {
-        match self.api.get(Kind::NODE, "", name).await? {
-            Some(node) if has_our_cordon(&node) => self.set_cordon(&node, false).await,
+        match self.get_node(name).await? {
+            Some(node) if node.annotations().contains_key(CORDONED) => self.set_cordon(&node, false).await,
             _ => Ok(()),
         }
     }
 
-    async fn set_cordon(&self, node: &Value, cordoned: bool) -> Result<(), ApiError> {
+    async fn set_cordon(&self, node: &Node, cordoned: bool) -> Result<(), ApiError> {
         let metadata = json!({"annotations": {CORDONED: cordoned.then_some("true")}});
         let patch = json!({"metadata": metadata, "spec": {"unschedulable": cordoned.then_some(true)}});
-        self.api.patch(Kind::NODE, node, patch).await.map(drop)
+        self.api.patch(Kind::NODE, &json!(node), patch).await.map(drop)
     }
 
     /// When a kubelet last renewed its lease, by its own clock. A Node's status outlasts its kubelet for a while.
-    pub async fn heartbeat(&self, name: &str) -> Result<Option<String>, ApiError> {
-        let lease = self.api.get(Kind::LEASE, NODE_LEASES, name).await?;
-        Ok(lease.and_then(|lease| lease["spec"]["renewTime"].as_str().map(str::to_owned)))
+    pub async fn heartbeat(&self, name: &str) -> Result<Option<Timestamp>, ApiError> {
+        Ok(self.api.get(Kind::LEASE, NODE_LEASES, name).await?.as_ref().map_or(Ok(None), renewed)?)
     }
 
     pub async fn node(&self, name: &str) -> Result<Option<NodeState>, ApiError> {
@@ -171,27 +180,27 @@ impl ClusterClient {
     }
 
     pub async fn empty_dirs_on(&self, node: &str) -> Result<Vec<String>, ApiError> {
-        Ok(self.api.pods_on(node).await?.iter().filter(|pod| !stays(pod)).filter_map(empty_dirs).collect())
+        Ok(self.api.pods_on(node).await?.iter().filter_map(empty_dirs).collect())
     }
 
     /// Evicts what it may from a cordoned node, and says what is still in the way.
     pub async fn drain(&self, name: &str) -> Result<Vec<String>, ApiError> {
-        let Some(node) = self.api.get(Kind::NODE, "", name).await? else { return Ok(Vec::new()) };
+        let Some(node) = self.get_node(name).await? else { return Ok(Vec::new()) };
         let mut left = Vec::new();
-        for pod in self.api.pods_on(name).await? {
-            let (namespace, pod_name) = namespace_and_name(&pod);
-
-            let why = match controller(&pod) {
-                _ if stays(&pod) => continue,
-                // A kubelet that is gone will never confirm it.
-                _ if !pod["metadata"]["deletionTimestamp"].is_null() && readiness(&node).is_none() => {
-                    continue;
+        for object in self.api.pods_on(name).await? {
+            let (namespace, pod_name) = namespace_and_name(&object);
+            let why = match typed::<Pod>(&object) {
+                Err(_) => "cannot be read; delete it yourself".to_owned(),
+                Ok(pod) if stays(&pod) => continue,
+                // A kubelet that is gone will never confirm the deletion.
+                Ok(_) if is_deleting(&object) && readiness(&node) == Readiness::Silent => continue,
+                Ok(_) if is_deleting(&object) => "is stopping".to_owned(),
+                Ok(pod) if controller(&pod).is_none() => {
+                    "has no controller to recreate it on another node; delete it yourself".to_owned()
                 }
-                _ if !pod["metadata"]["deletionTimestamp"].is_null() => "is stopping".to_owned(),
-                None => "has no controller to bring it back elsewhere; delete it yourself".to_owned(),
-                Some(_) => match self.api.evict(&pod).await {
+                Ok(pod) => match self.api.evict(pod.metadata).await {
                     Ok(()) | Err(ApiError::Gone(_) | ApiError::Conflict(_)) => "is stopping".to_owned(),
-                    Err(ApiError::Rejected { message, .. }) => format!("may not go: {message}"),
+                    Err(ApiError::Rejected { message, .. }) => format!("cannot be evicted: {message}"),
                     Err(error) => return Err(error),
                 },
             };
@@ -200,63 +209,53 @@ impl ClusterClient {
         Ok(left)
     }
 
-    /// What a node's pods leave of what it may give them, by their requests or their use. `None` if there is no such node.
+    /// A node's allocatable resources, less its pods' requests or use. `None` if there is no such node.
     pub async fn room_on(&self, name: &str) -> Result<Option<Resources>, ApiError> {
-        let (node, pods) = tokio::try_join!(self.api.get(Kind::NODE, "", name), self.api.pods_on(name))?;
-        // A kubelet that is down cannot say, and the roll may be what mends it.
+        let (node, pods) = tokio::try_join!(self.get_node(name), self.api.pods_on(name))?;
+        // A kubelet that is down cannot answer, and this rollout may be what repairs it.
         let usage = self.api.usage_on(name).await.unwrap_or_default();
-        let taken = Resources::taken_by(&pods, &usage);
-        Ok(node.map(|node| Resources::read(&node["status"]["allocatable"]).over(taken)))
+        let allocatable = node.map(|node| json!(node.status.unwrap_or_default().allocatable));
+        Ok(allocatable.map(|all| Resources::read(&all).over(Resources::taken_by(&pods, &usage))))
     }
 
-    /// Each with what it takes to approve it.
+    /// Each comes with the metadata that [`Self::approve`] needs.
     pub async fn signing_requests(&self) -> Result<Vec<(SigningRequest, Value)>, ApiError> {
-        let read =
-            |object: &Value| Some((signing_request::read(object)?, json!({"metadata": object["metadata"]})));
+        let read = |csr: &Value| Some((signing_request::read(csr)?, json!({"metadata": csr["metadata"]})));
         Ok(self.api.list(Kind::SIGNING_REQUEST, &Scope::All, "", read).await?.into_iter().flatten().collect())
     }
 
     pub async fn approve(&self, request: &Value) -> Result<(), ApiError> {
         let message = "It asks for the name and the address of a host that the cluster has claimed";
+        let approved = Condition { type_: "Approved".into(), status: "True".into(), ..Default::default() };
         let approved =
-            json!({"type": "Approved", "status": "True", "reason": "QuorateApprove", "message": message});
+            Condition { reason: Some("QuorateApprove".into()), message: Some(message.into()), ..approved };
         let patch = json!({"status": {"conditions": [approved]}});
         self.api.merge(Kind::SIGNING_REQUEST, request, "/approval", patch).await.map(drop)
     }
 
     pub async fn node_names(&self) -> Result<BTreeSet<String>, ApiError> {
-        Ok(self
-            .api
-            .list(Kind::NODE, &Scope::All, "", |node| namespace_and_name(node).1)
-            .await?
-            .into_iter()
-            .collect())
+        self.api.list(Kind::NODE, &Scope::All, "", name_of).await.map(BTreeSet::from_iter)
     }
 
     pub async fn is_reporting(&self, name: &str) -> Result<bool, ApiError> {
-        Ok(self.api.get(Kind::NODE, "", name).await?.as_ref().and_then(readiness).is_some())
+        Ok(self.get_node(name).await?.is_some_and(|node| readiness(&node) != Readiness::Silent))
     }
 
     /// When each silent node last renewed its lease. That is by the node's own clock, so the node
-    /// controller must agree.
+    /// controller must agree. A lease that cannot be read is no evidence against its node.
     pub async fn silent_among(&self, nodes: &[NodeState]) -> Result<BTreeMap<String, Timestamp>, ApiError> {
-        let unheard: BTreeSet<&String> =
-            nodes.iter().filter(|node| node.readiness == Readiness::Silent).map(|node| &node.name).collect();
-        if unheard.is_empty() {
+        let silent = nodes.iter().filter(|node| node.readiness == Readiness::Silent);
+        let silent = BTreeSet::from_iter(silent.map(|node| &node.name));
+        if silent.is_empty() {
             return Ok(BTreeMap::new());
         }
-        let renewed = |lease: &Value| {
-            Some((
-                namespace_and_name(lease).1,
-                lease["spec"]["renewTime"].as_str()?.parse::<Timestamp>().ok()?,
-            ))
-        };
-        let leases = self.api.list(Kind::LEASE, &Scope::Namespace(NODE_LEASES.into()), "", renewed).await?;
+        let read = |lease: &Value| Some((name_of(lease), renewed(lease).ok()??));
+        let leases = self.api.list(Kind::LEASE, &Scope::Namespace(NODE_LEASES.into()), "", read).await?;
         let now = Timestamp::now();
-        let is_lapsed = |(name, at): &(String, Timestamp)| *at + NODE_LEASE < now && unheard.contains(name);
-        let mut lapsed: Vec<_> = leases.into_iter().flatten().filter(is_lapsed).collect();
-        lapsed.sort_by_key(|(_, at)| *at);
-        Ok(lapsed.into_iter().take(MOST_SILENT).collect())
+        let mut expired = Vec::from_iter(leases.into_iter().flatten());
+        expired.retain(|(name, at)| *at + NODE_LEASE < now && silent.contains(name));
+        expired.sort_by_key(|(_, at)| *at);
+        Ok(expired.into_iter().take(MOST_SILENT).collect())
     }
 
     /// A kubelet that was never reset still has its certificate, and would register again as it boots.
@@ -267,9 +266,8 @@ impl ClusterClient {
             (Kind::POLICY, json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [check]})),
             (Kind::POLICY_BINDING, json!({"policyName": bar_of(name), "validationActions": ["Deny"]})),
         ] {
-            self.api
-                .create_if_absent(kind, "", json!({"metadata": {"name": bar_of(name)}, "spec": spec}))
-                .await?;
+            let object = json!({"metadata": {"name": bar_of(name)}, "spec": spec});
+            self.api.create_if_absent(kind, "", object).await?;
         }
         Ok(())
     }
@@ -287,5 +285,20 @@ impl ClusterClient {
     pub async fn delete_node(&self, name: &str) -> Result<bool, ApiError> {
         let Some(node) = self.api.get(Kind::NODE, "", name).await? else { return Ok(false) };
         self.api.delete(Kind::NODE, &node).await.map(|()| true)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_cannot_be_read_is_neither_ready_nor_silent_nor_empty() {
+        let status = json!({"conditions": [{"type": "Ready", "status": "True"}]});
+        let mut object = json!({"metadata": {"namespace": "n", "name": "a"}, "status": status});
+        assert_eq!((state(&object).readiness, empty_dirs(&object)), (Readiness::Ready, None));
+        object["spec"] = json!({"taints": 7, "volumes": 7});
+        assert!(matches!(state(&object).readiness, Readiness::NotReady(_)));
+        assert_eq!(empty_dirs(&object).unwrap(), "pod n/a (its volumes cannot be read)");
     }
 }

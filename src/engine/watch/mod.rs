@@ -114,7 +114,7 @@ impl Watcher<'_> {
         let cluster = |object: &Value| resources::cluster(object).map(Arc::new);
         all.follow(Kind::CLUSTER, ClusterId::new, cluster, Clusters);
         all.follow(Kind::PLAN, PlanId::new, |object| resources::plan(object).map(Arc::new), Plans);
-        all.follow(Kind::LEASE, resources::lease_purpose, |object| Ok(resources::lease(object)), Leases);
+        all.follow(Kind::LEASE, resources::lease_purpose, resources::lease, Leases);
         all.follow(Kind::LOG_SET, LogSetId::new, |object| Ok(Arc::new(log_set::parse(object))), LogSets);
         all.follow(Kind::SIP, ClusterId::new, |object| Ok(Arc::new(sip::cluster(object))), SipClusters);
         all.follow(Kind::HARDWARE, HostId::new, |object| Ok(host::hardware_data(object)), Hardware);

@@ -7,26 +7,22 @@ use serde_json::Value;
 use super::{Entry, entry, running_host, ssh_destination};
 use crate::model::host::{ADDRESS_ANNOTATION, SSH_ANNOTATION};
 use crate::model::ids::is_label_word;
+use crate::parse::object::{items, text};
 
 pub(super) fn is_one(object: &Value) -> bool {
     object["apiVersion"].as_str().is_some_and(|version| version.starts_with("k0sctl.k0sproject.io/"))
 }
 
 pub(super) fn entries(config: &Value) -> Vec<Entry> {
-    let hosts = config["spec"]["hosts"].as_array().into_iter().flatten().enumerate();
-    hosts
-        .map(|(index, host)| {
-            object(host).map_or_else(
-                |why| Entry::Problem(format!("spec.hosts[{index}] is left out: {why}")),
-                |object| entry(&object),
-            )
-        })
-        .collect()
+    let read = |(index, host)| match object(host) {
+        Ok(object) => entry(&object),
+        Err(why) => Entry::Problem(format!("spec.hosts[{index}] is left out: {why}")),
+    };
+    items(&config["spec"]["hosts"]).enumerate().map(read).collect()
 }
 
 fn object(host: &Value) -> Result<Value, String> {
-    let connection =
-        ["ssh", "openSSH"].iter().map(|kind| &host[kind]).find(|connection| connection.is_object());
+    let connection = [&host["ssh"], &host["openSSH"]].into_iter().find(|connection| connection.is_object());
     let connection = connection.ok_or("it is not reached by ssh or openSSH")?;
     let field = |value: &Value| match value {
         Value::String(text) if text.contains('$') => {
@@ -59,9 +55,8 @@ fn object(host: &Value) -> Result<Value, String> {
     if let Some(address) = address(&field(&host["privateAddress"])?).or(address(&reached_at)) {
         metadata["annotations"][ADDRESS_ANNOTATION] = address.to_string().into();
     }
-    if let Some(role) =
-        host["role"].as_str().map(|role| role.replace('+', "-")).filter(|role| is_label_word(role))
-    {
+    let role = text(&host["role"]).replace('+', "-");
+    if is_label_word(&role) {
         metadata["labels"]["role"] = role.into();
     }
     Ok(object)

@@ -18,6 +18,7 @@ use crate::model::host::{
 };
 use crate::model::ids::{HostId, is_dns_label, is_object_name};
 use crate::model::text::closest;
+use crate::parse::object::{ORIGINAL_UID, name_of, namespace_and_name, remove_field, text};
 use crate::parse::yaml;
 
 /// `kubectl get -o yaml` of 100,000 inspected hosts is about half of this.
@@ -52,7 +53,7 @@ enum Entry {
 /// An entry, and where in its file it stands: `:12`, or ` item 3`.
 type Located = (String, Entry);
 
-/// A file that gives nothing at all.
+/// A file from which nothing could be read.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct InventoryError(pub String);
@@ -75,30 +76,26 @@ pub struct Inventory {
 impl Reader {
     pub fn read(&mut self, file: &str, bytes: &[u8]) -> Result<(), InventoryError> {
         let fail = |message: String| InventoryError(format!("{file}{message}"));
-
-        if bytes.starts_with(b"PK\x03\x04")
-            || bytes.starts_with(b"\xd0\xcf\x11\xe0")
-            || bytes.starts_with(b"\x1f\x8b")
-        {
+        let signatures: [&[u8]; 3] = [b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b"];
+        if signatures.iter().any(|signature| bytes.starts_with(signature)) {
             return Err(fail(": is a workbook or an archive. Save it as CSV, or unpack it".into()));
         }
         let text = yaml::decode(bytes);
-        let entries =
-            if is_spreadsheet(file, &text) { spreadsheet::read(&text) } else { objects::read(&text) }
-                .map_err(fail)?;
+        let read = if is_spreadsheet(file, &text) { spreadsheet::read } else { objects::read };
+        let entries = read(&text).map_err(fail)?;
         let has = |which: fn(&Entry) -> bool| entries.iter().any(|(_, entry)| which(entry));
         // A file may hold only the Secrets or the HardwareData for the hosts of another.
         let is_a_companion =
             has(|entry| matches!(entry, Entry::Secret(..) | Entry::Inspection(..) | Entry::Machine(..)))
                 && !has(|entry| matches!(entry, Entry::Problem(_)));
         if !has(|entry| matches!(entry, Entry::Host(..))) && !is_a_companion {
-            let mut causes = entries.iter().filter_map(|(place, entry)| match entry {
+            let causes = entries.iter().filter_map(|(place, entry)| match entry {
                 Entry::Problem(why) | Entry::Warning(why) => Some(format!("\n{file}{place}: {why}")),
                 _ => None,
             });
             return Err(fail(format!(
                 ": has no hosts that can be read{}",
-                causes.by_ref().take(20).collect::<String>()
+                String::from_iter(causes.take(20))
             )));
         }
         self.0.extend(entries.into_iter().map(|(place, entry)| (format!("{file}{place}"), entry)));
@@ -122,27 +119,27 @@ impl Reader {
                 namespace.clone_into(given);
             }
         };
-        let (mut inventory, mut inspections, mut conflicts) = (Inventory::default(), Vec::new(), Vec::new());
+        let mut inventory = Inventory::default();
+        let (mut inspections, mut conflicts) = (Vec::new(), std::collections::BTreeSet::new());
         for (origin, entry) in self.0 {
             match entry {
                 Entry::Host(mut host, manifest) => {
                     adopt(&mut host.id.namespace);
-                    host.network_data.iter_mut().for_each(|secret| adopt(&mut secret.namespace));
-                    host.consumer.iter_mut().for_each(|consumer| adopt(&mut consumer.namespace));
-                    match inventory.hosts.get(&host.id) {
-                        Some(first) if *first.host != *host => {
-                            inventory.problems.push(format!(
-                                "{origin}: {} differs from the host of that name at {}; both are left out",
-                                host.id.name, first.origin
-                            ));
-                            conflicts.push(host.id);
-                        }
-                        Some(_) => {}
-                        None => drop(
-                            inventory
-                                .hosts
-                                .insert(host.id.clone(), Listed { host: host.into(), manifest, origin }),
-                        ),
+                    if let Some(secret) = &mut host.network_data {
+                        adopt(&mut secret.namespace);
+                    }
+                    if let Some(consumer) = &mut host.consumer {
+                        adopt(&mut consumer.namespace);
+                    }
+                    let id = host.id.clone();
+                    let Some(Listed { host: first, origin: at, .. }) = inventory.hosts.get(&id) else {
+                        inventory.hosts.insert(id, Listed { host: host.into(), manifest, origin });
+                        continue;
+                    };
+                    if **first != *host {
+                        let why = format!("differs from the host of that name at {at}; both are left out");
+                        inventory.problems.push(format!("{origin}: {} {why}", id.name));
+                        conflicts.insert(id);
                     }
                 }
                 Entry::Secret(mut id, secret) => {
@@ -161,7 +158,7 @@ impl Reader {
                 Entry::Warning(why) => inventory.warnings.push(format!("{origin}: {why}")),
             }
         }
-        conflicts.iter().for_each(|id| drop(inventory.hosts.remove(id)));
+        inventory.hosts.retain(|id, _| !conflicts.contains(id));
         for (id, inspection) in inspections {
             if let Some(listed) = inventory.hosts.get_mut(&id) {
                 Arc::make_mut(&mut listed.host).inspected(&inspection);
@@ -172,11 +169,9 @@ impl Reader {
 }
 
 fn is_spreadsheet(file: &str, text: &str) -> bool {
-    let is_manifest_line = |line: &str| {
-        ["apiVersion:", "kind:", "items:"]
-            .iter()
-            .any(|key| line.trim_start_matches([' ', '-']).starts_with(key))
-    };
+    let keys = ["apiVersion:", "kind:", "items:"];
+    let is_manifest_line =
+        |line: &str| keys.iter().any(|key| line.trim_start_matches([' ', '-']).starts_with(key));
     match file.rsplit('.').next().map(str::to_lowercase).as_deref() {
         Some("csv" | "tsv") => true,
         Some("yaml" | "yml" | "json") => false,
@@ -193,37 +188,25 @@ impl Inventory {
     /// A dump of hosts alone says nothing about their Secrets.
     pub fn host_secrets(&self) -> SecretsByHost {
         let reader = |purpose: usize| {
-            let named =
-                self.hosts.values().filter_map(|listed| secret::named_by(&listed.host)[purpose].take());
-            let any_given = named.into_iter().any(|id| self.secrets.contains_key(&id));
+            let mut named = self.hosts.values().flat_map(|it| secret::named_by(&it.host)[purpose].take());
+            let any_given = named.any(|id| self.secrets.contains_key(&id));
             let absent =
                 if any_given { Reading::MISSING } else { Reading::unknown("it is not in the files") };
             move |id: &SecretRef| self.secrets.get(id).map_or(&absent, |secret| &secret.reading).clone()
         };
         let (network, login) = (reader(0), reader(1));
-        self.hosts
-            .iter()
-            .map(|(id, listed)| (id.clone(), secret::for_host(&listed.host, &network, &login)))
-            .collect()
+        let secrets = |listed: &Listed| secret::for_host(&listed.host, &network, &login);
+        self.hosts.iter().map(|(id, listed)| (id.clone(), secrets(listed))).collect()
     }
 
     /// The Secrets in the files that an imported host's object names.
     pub fn secrets_for(&self, manifest: &Value) -> Vec<Value> {
-        let (spec, namespace) =
-            (&manifest["spec"], manifest["metadata"]["namespace"].as_str().unwrap_or_default());
-        let names = [
-            "/networkData/name",
-            "/userData/name",
-            "/metaData/name",
-            "/bmc/credentialsName",
-            "/preprovisioningNetworkDataName",
-        ];
-        let ids = names.iter().filter_map(|path| {
-            Some(SecretRef {
-                namespace: namespace.to_owned(),
-                name: spec.pointer(path)?.as_str()?.to_owned(),
-            })
-        });
+        let (spec, (namespace, _)) = (&manifest["spec"], namespace_and_name(manifest));
+        let data = ["networkData", "userData", "metaData"].map(|field| &spec[field]["name"]);
+        let names = data
+            .into_iter()
+            .chain([&spec["bmc"]["credentialsName"], &spec["preprovisioningNetworkDataName"]]);
+        let ids = names.map(|name| SecretRef { namespace: namespace.clone(), name: text(name) });
         ids.filter_map(|id| serde_json::from_str(&self.secrets.get(&id)?.manifest).ok()).collect()
     }
 }
@@ -231,7 +214,7 @@ impl Inventory {
 impl Listed {
     /// One stored BareMetalHost.
     pub fn of(object: &Value) -> Result<Self, String> {
-        match host_entry(object["metadata"]["name"].as_str().unwrap_or_default(), object)? {
+        match host_entry(&name_of(object), object)? {
             Entry::Host(host, manifest) => Ok(Self { host: host.into(), manifest, origin: String::new() }),
             _ => Err("it is not a host".into()),
         }
@@ -241,6 +224,7 @@ impl Listed {
     pub fn manifest(&self) -> Value {
         serde_json::from_str(&self.manifest).unwrap_or_default()
     }
+
     /// The object to create. `running` says that the host runs an OS, whatever the file says.
     pub fn to_import(&self, running: bool) -> Value {
         let mut object = self.manifest();
@@ -254,10 +238,11 @@ impl Listed {
             // Each of these would let Metal3 reboot the machine or write to its disks.
             let spec = &mut object["spec"];
             for field in ["image", "customDeploy", "userData", "metaData", "raid", "firmware"] {
-                spec.as_object_mut().map(|spec| spec.remove(field));
+                remove_field(spec, field);
             }
-            (spec["externallyProvisioned"], spec["online"], spec["automatedCleaningMode"]) =
-                (true.into(), true.into(), "disabled".into());
+            spec["externallyProvisioned"] = true.into();
+            spec["online"] = true.into();
+            spec["automatedCleaningMode"] = "disabled".into();
         }
         object
     }
@@ -272,32 +257,25 @@ fn entry(object: &Value) -> Entry {
             other if closest(other, ["BareMetalHost"]).is_some() => {
                 Entry::Problem(format!("the kind {other:?} is not BareMetalHost"))
             }
-            other => Entry::Warning(format!("a {other} is not a host, and is passed over")),
+            other => Entry::Warning(format!("a {other} is not a host, and is ignored")),
         };
     }
-    let (Some(name), namespace) =
-        (metadata["name"].as_str().filter(|name| is_object_name(name)), &metadata["namespace"])
-    else {
-        return Entry::Problem(format!(
-            "a {kind} has the name {}; use lower-case letters, digits, '-' and '.'",
-            metadata["name"]
-        ));
+    let (name, namespace) = (&metadata["name"], &metadata["namespace"]);
+    let Some(name) = name.as_str().filter(|name| is_object_name(name)) else {
+        let rule = "use lower-case letters, digits, '-' and '.'";
+        return Entry::Problem(format!("a {kind} has the name {name}; {rule}"));
     };
-    if !namespace.is_null()
-        && !namespace.as_str().is_some_and(|namespace| namespace.is_empty() || is_dns_label(namespace))
-    {
+    if !(namespace.is_null() || *namespace == "" || is_dns_label(&text(namespace))) {
         return Entry::Problem(format!("{name} has the namespace {namespace}, which is not a valid name"));
     }
-    let (name, namespace) = (name.to_owned(), namespace.as_str().unwrap_or_default().to_owned());
+    let (namespace, name) = namespace_and_name(object);
     match kind {
         "HardwareData" => Entry::Inspection(HostId { namespace, name }, host::hardware_data(object)),
         MACHINE_KIND => Entry::Machine((namespace, name), host::machine(object)),
         "Secret" => {
             let manifest = json!({"metadata": {"name": name}, "type": object["type"], "data": object["data"], "stringData": object["stringData"]});
-            Entry::Secret(
-                SecretRef { namespace, name },
-                ListedSecret { reading: Reading::of(object), manifest: manifest.to_string() },
-            )
+            let secret = ListedSecret { reading: Reading::of(object), manifest: manifest.to_string() };
+            Entry::Secret(SecretRef { namespace, name }, secret)
         }
         _ => host_entry(&name, object)
             .unwrap_or_else(|why| Entry::Problem(format!("{name} is left out: {why}"))),
@@ -316,26 +294,18 @@ fn host_entry(name: &str, object: &Value) -> Result<Entry, String> {
     if let Some((key, value)) = labels.iter().find(|(_, value)| !value.is_string()) {
         return Err(format!("its label {key} is {value}, not text; put it in quotes"));
     }
-    if let Some(flag) = spec.get("externallyProvisioned").filter(|flag| !flag.is_boolean() && !flag.is_null())
-    {
+    let flag = &object["spec"]["externallyProvisioned"];
+    if !flag.is_boolean() && !flag.is_null() {
         return Err(format!("its externallyProvisioned is {flag}; write true or false"));
     }
     // These would replay an old status, identity, reboot or inspection on the new object.
-    let replays = [
-        crate::parse::object::ORIGINAL_UID,
-        "baremetalhost.metal3.io/status",
-        "reboot.metal3.io",
-        "inspect.metal3.io/",
-        "kubectl.kubernetes.io/",
-    ];
-    annotations.retain(|key, value| {
-        !replays.iter().any(|prefix| key.starts_with(prefix))
-            && (key != "inspect.metal3.io" || value == "disabled")
-    });
-    annotations
-        .values_mut()
-        .filter(|value| !value.is_string())
-        .for_each(|value| *value = if value.is_null() { String::new() } else { value.to_string() }.into());
+    let status = "baremetalhost.metal3.io/status";
+    let replays = [ORIGINAL_UID, status, "reboot.metal3.io", "inspect.metal3.io/", "kubectl.kubernetes.io/"];
+    annotations.retain(|key, _| !replays.iter().any(|prefix| key.starts_with(prefix)));
+    annotations.retain(|key, value| key != "inspect.metal3.io" || value == "disabled");
+    for value in annotations.values_mut().filter(|value| !value.is_string()) {
+        *value = if value.is_null() { String::new() } else { value.to_string() }.into();
+    }
     let manifest =
         json!({"metadata": {"name": name, "labels": labels, "annotations": annotations}, "spec": spec});
     Ok(Entry::Host(Box::new(host::parse(object)), manifest.to_string()))
@@ -352,28 +322,17 @@ fn running_host(name: &str) -> Value {
 
 /// An SSH destination as `ssh` takes it. Nothing that could pass for an option or for shell code gets through.
 fn ssh_destination(user: &str, host: &str, port: &str) -> Result<String, String> {
-    let host = if host.parse::<std::net::Ipv6Addr>().is_ok() && !port.is_empty() {
-        format!("[{host}]")
-    } else {
-        host.to_owned()
-    };
-    let login = if user.is_empty() { host } else { format!("{user}@{host}") };
-    let destination = match port {
-        "" => login,
-        _ => {
-            format!("ssh://{login}:{}", port.parse::<u16>().map_err(|_| "its SSH port is not a port number")?)
-        }
-    };
-    let has_password = destination
-        .trim_start_matches("ssh://")
-        .rsplit_once('@')
-        .is_some_and(|(login, _)| login.contains(':'));
-    let is_plain = !has_password
-        && !destination.starts_with('-')
-        && destination.chars().all(|c| c.is_ascii_alphanumeric() || "@:/[]._-".contains(c));
-    if is_plain {
-        Ok(destination)
-    } else {
-        Err("its SSH destination is not of the form user@host, with no password".into())
+    let needs_brackets = host.parse::<std::net::Ipv6Addr>().is_ok() && !port.is_empty();
+    let host = if needs_brackets { format!("[{host}]") } else { host.to_owned() };
+    let mut destination = if user.is_empty() { host } else { format!("{user}@{host}") };
+    if !port.is_empty() {
+        let port: u16 = port.parse().map_err(|_| "its SSH port is not a port number")?;
+        destination = format!("ssh://{destination}:{port}");
     }
+    let (login, _) = destination.trim_start_matches("ssh://").rsplit_once('@').unwrap_or_default();
+    let is_plain = destination.chars().all(|c| c.is_ascii_alphanumeric() || "@:/[]._-".contains(c));
+    if !is_plain || login.contains(':') || destination.starts_with('-') {
+        return Err("its SSH destination is not of the form user@host, with no password".into());
+    }
+    Ok(destination)
 }

@@ -17,11 +17,8 @@ pub(super) fn read(text: &str) -> Result<Vec<Located>, String> {
         match documents.collect::<Result<Vec<_>, _>>() {
             Ok(documents) => {
                 let place = |item: Option<u64>| item.map(|item| format!(" item {item}")).unwrap_or_default();
-                return Ok(documents
-                    .into_iter()
-                    .flat_map(|objects| objects.0)
-                    .map(|(item, entry)| (place(item), entry))
-                    .collect());
+                let entries = documents.into_iter().flat_map(|objects| objects.0);
+                return Ok(entries.map(|(item, entry)| (place(item), entry)).collect());
             }
             // It may be YAML in flow style, or JSON with comments or trailing commas, which YAML allows.
             Err(_) if text.len() < 1 << 22 => {}
@@ -30,19 +27,19 @@ pub(super) fn read(text: &str) -> Result<Vec<Located>, String> {
     }
     let (mut entries, parse) = (Vec::new(), |piece| parse(piece, text.len()));
     for document in documents(text) {
-        let failure = match parse(document) {
-            Ok(found) => {
-                entries.extend(found);
-                continue;
+        match parse(document) {
+            Ok(found) => entries.extend(found),
+            Err(failure) => {
+                // One item must not hide a whole List. If no item is at fault, the document's error is reported.
+                let mut items: Vec<_> = items(document).into_iter().map(parse).collect();
+                if items.iter().all(Result::is_ok) {
+                    items.insert(0, Err(failure));
+                }
+                let problem =
+                    |(at, why)| vec![(at, Entry::Problem(format!("this object is left out: {why}")))];
+                entries.extend(items.into_iter().flat_map(|item| item.unwrap_or_else(problem)));
             }
-            Err(failure) => failure,
-        };
-        // One item must not cost a whole List. If none of them is at fault, the document's own error stands.
-        let items: Vec<_> = items(document).into_iter().map(parse).collect();
-        let problem = |(place, why)| (place, Entry::Problem(format!("this object is left out: {why}")));
-        entries.extend(items.iter().all(Result::is_ok).then(|| problem(failure)));
-        entries
-            .extend(items.into_iter().flat_map(|item| item.unwrap_or_else(|failure| vec![problem(failure)])));
+        }
     }
     Ok(entries)
 }
@@ -93,15 +90,9 @@ fn documents(text: &str) -> Vec<Piece<'_>> {
 
 /// The items of a List in block style, each as a list of one.
 fn items(document: Piece<'_>) -> Vec<Piece<'_>> {
-    let is_item = |line: &str| line.trim_start_matches(' ').starts_with("- ");
-    let after_heading = document.1.lines().skip_while(|line| line.trim_end() != "items:");
-    let Some(dash) = after_heading
-        .into_iter()
-        .find(|line| is_item(line))
-        .and_then(|line| line.split_inclusive("- ").next())
-    else {
-        return Vec::new();
-    };
+    let mut after_heading = document.1.lines().skip_while(|line| line.trim_end() != "items:");
+    let first = after_heading.find(|line| line.trim_start_matches(' ').starts_with("- "));
+    let Some(dash) = first.and_then(|line| line.split_inclusive("- ").next()) else { return Vec::new() };
     let pieces = split(document, |line, _| line.starts_with(dash) || line.starts_with(char::is_alphabetic));
     pieces.into_iter().filter(|(_, piece)| piece.starts_with(dash)).collect()
 }
@@ -157,9 +148,9 @@ impl<'de, const YAML: bool> Visitor<'de> for Objects<YAML> {
         let (mut object, mut items) = (Map::new(), None);
         while let Some(key) = fields.next_key::<String>()? {
             if key == "items" {
-                items = Some(fields.next_value::<Self>()?)
+                items = Some(fields.next_value::<Self>()?);
             } else {
-                drop(object.insert(key, fields.next_value()?))
+                object.insert(key, fields.next_value()?);
             }
         }
         let object = Value::Object(object);

@@ -52,12 +52,9 @@ fn address(cell: &str) -> Option<IpAddr> {
 
 impl Column {
     fn headed(heading: &str) -> Self {
-        let key = value(heading)
-            .trim_start_matches('#')
-            .to_lowercase()
-            .split_whitespace()
-            .collect::<Vec<_>>()
-            .join("-");
+        let lower = value(heading).trim_start_matches('#').to_lowercase();
+        let key = Vec::from_iter(lower.split_whitespace()).join("-");
+        let is_secret = |word: &str| SECRET_WORDS.iter().any(|it| word.contains(it)) || word.ends_with("key");
         match key.replace(['-', '_'], "").as_str() {
             "name" | "hostname" => Self::Name,
             "address" | "ip" | "ipaddress" => Self::Address,
@@ -72,9 +69,7 @@ impl Column {
             "sshport" => Self::SshPort,
             "running" => Self::Running,
             // Labels are shown to everyone.
-            word if SECRET_WORDS.iter().any(|part| word.contains(part)) || word.ends_with("key") => {
-                Self::Ignored
-            }
+            word if is_secret(word) => Self::Ignored,
             _ if is_label_key(&key) && Host::is_inventory_label(&key) => Self::Label(key),
             _ => Self::Ignored,
         }
@@ -82,11 +77,8 @@ impl Column {
 }
 
 fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = (u64, csv::StringRecord)> {
-    let reader = csv::ReaderBuilder::new()
-        .delimiter(delimiter)
-        .has_headers(false)
-        .flexible(true)
-        .from_reader(text.as_bytes());
+    let mut builder = csv::ReaderBuilder::new();
+    let reader = builder.delimiter(delimiter).has_headers(false).flexible(true).from_reader(text.as_bytes());
     // The reader counts only line feeds, and places a record before the blank lines that lead up to it.
     let (mut line, mut counted) = (1, 0);
     reader.into_records().map_while(Result::ok).map(move |record| {
@@ -100,115 +92,87 @@ fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = (u64, csv::StringReco
 }
 
 fn header(row: &csv::StringRecord) -> Option<Vec<Column>> {
-    Some(row.iter().map(Column::headed).collect::<Vec<_>>())
-        .filter(|columns| columns.contains(&Column::Name) && columns.contains(&Column::Address))
+    let columns = Vec::from_iter(row.iter().map(Column::headed));
+    (columns.contains(&Column::Name) && columns.contains(&Column::Address)).then_some(columns)
+}
+
+fn raw_cell<'a>(columns: &[Column], row: &'a csv::StringRecord, wanted: Column) -> &'a str {
+    columns.iter().zip(row).find(|(column, _)| **column == wanted).map_or("", |(_, cell)| cell)
 }
 
 pub(super) fn read(text: &str) -> Result<Vec<Located>, String> {
     let with_header = |delimiter| {
         let mut rows = rows(text, delimiter);
-        let (line, headings, columns) = rows
-            .by_ref()
-            .take(HEADER_WITHIN)
-            .find_map(|(line, row)| header(&row).map(|columns| (line, row, columns)))?;
-        Some((line, headings, columns, rows))
+        let found =
+            rows.by_ref().take(HEADER_WITHIN).find_map(|(line, row)| Some((header(&row)?, line, row)));
+        Some((found?, rows))
     };
-    let missing = || {
-        format!(
+    let Some(((mut columns, line, headings), rows)) = DELIMITERS.into_iter().find_map(with_header) else {
+        return Err(format!(
             ": has no header with the columns name and address in its first {HEADER_WITHIN} rows, and is not YAML or JSON. Add one"
-        )
+        ));
     };
-    let (line, headings, mut columns, rows) =
-        DELIMITERS.into_iter().find_map(with_header).ok_or_else(missing)?;
 
-    let mut entries = Vec::new();
-    let mut seen = BTreeMap::new();
-    for (column, heading) in columns.iter().zip(&headings).filter(|(_, heading)| !value(heading).is_empty()) {
+    let (mut entries, mut seen) = (Vec::new(), BTreeMap::new());
+    for (column, heading) in columns.iter().zip(headings.iter().map(value)).filter(|(_, it)| !it.is_empty()) {
         if *column == Column::Ignored {
-            entries.push((
-                format!(":{line}"),
-                Entry::Warning(format!(
-                    "the column {:?} is not read: it may hold secrets, or cannot name a label",
-                    value(heading)
-                )),
-            ));
-        } else if let Some(first) = seen.insert(column, value(heading)) {
-            return Err(format!(
-                ":{line}: the columns {first:?} and {:?} mean the same. Rename or remove one",
-                value(heading)
-            ));
+            let why =
+                format!("the column {heading:?} is not read: it may hold secrets, or cannot name a label");
+            entries.push((format!(":{line}"), Entry::Warning(why)));
+        } else if let Some(first) = seen.insert(column, heading) {
+            let why = format!("the columns {first:?} and {heading:?} mean the same");
+            return Err(format!(":{line}: {why}. Rename or remove one"));
         }
     }
     for (line, row) in rows {
-        let is_remark =
-            row.iter().map(tidy).find(|cell| !cell.is_empty()).is_none_or(|first| first.starts_with('#'));
+        let mut found = Vec::new();
         // Files that were joined together repeat their header.
         if let Some(again) = header(&row) {
             columns = again;
-        } else if is_remark {
-            let cell = |wanted| {
-                columns
-                    .iter()
-                    .zip(&row)
-                    .find(|(column, _)| **column == wanted)
-                    .map_or("", |(_, cell)| value(cell))
-            };
+        } else if row.iter().map(tidy).find(|cell| !cell.is_empty()).is_none_or(|it| it.starts_with('#')) {
+            let [name, ip] = [Column::Name, Column::Address].map(|it| value(raw_cell(&columns, &row, it)));
             // It could be a row that was commented out, or one whose first cell is a spreadsheet's #N/A.
-            if is_object_name(&cell(Column::Name).to_lowercase()) && address(cell(Column::Address)).is_some()
-            {
-                let why = format!(
-                    "{} is left out, because its row starts with #. Delete the row, or mend that cell",
-                    cell(Column::Name)
-                );
-                entries.push((format!(":{line}"), Entry::Problem(why)));
+            if is_object_name(&name.to_lowercase()) && address(ip).is_some() {
+                let why = "because its row starts with #. Delete the row, or fix that cell";
+                found.push(Entry::Problem(format!("{name} is left out, {why}")));
             }
-        } else {
-            let mut found = Vec::new();
-            if let Err(why) = read_row(&columns, &row, &mut found) {
-                found = vec![Entry::Problem(format!("this row is left out: {why}"))];
-            }
-            entries.extend(found.into_iter().map(|entry| (format!(":{line}"), entry)));
+        } else if let Err(why) = read_row(&columns, &row, &mut found) {
+            found = vec![Entry::Problem(format!("this row is left out: {why}"))];
         }
+        entries.extend(found.into_iter().map(|entry| (format!(":{line}"), entry)));
     }
     Ok(entries)
 }
 
 fn read_row(columns: &[Column], row: &csv::StringRecord, found: &mut Vec<Entry>) -> Result<(), String> {
-    if row.iter().skip(columns.len()).any(|cell| !tidy(cell).is_empty()) {
+    let (cells, width) = (row.len(), columns.len());
+    if row.iter().skip(width).any(|cell| !tidy(cell).is_empty()) {
         return Err(format!(
-            "it has {} cells, and the header has {}; quote cells that hold the separator",
-            row.len(),
-            columns.len()
+            "it has {cells} cells, and the header has {width}; quote cells that hold the separator"
         ));
     }
     // A note may span lines, but one whose later lines have cells of their own has lost its closing quote.
-    let has_cells = |line: &str| {
-        DELIMITERS
-            .iter()
-            .any(|delimiter| line.split(char::from(*delimiter)).count() > (columns.len() / 2).max(1))
-    };
+    let has_cells =
+        |line: &str| DELIMITERS.iter().any(|it| line.split(*it as char).count() > (width / 2).max(1));
     if row.iter().any(|cell| cell.split(['\n', '\r']).skip(1).any(has_cells)) {
-        return Err(
-            "a quote is never closed, so it swallows the rows below, and they are left out too".into()
-        );
+        return Err("a quote is never closed, so the rows below it are left out too".into());
     }
-    let raw = |wanted: Column| {
-        columns.iter().zip(row).find(|(column, _)| **column == wanted).map_or("", |(_, cell)| cell)
-    };
+    let raw = |wanted| raw_cell(columns, row, wanted);
     let cell = |wanted| value(raw(wanted));
     let name = cell(Column::Name).to_lowercase();
     if name.is_empty() {
         return Err("it has no name".into());
     }
-    // It is repeated in what is said of each cell.
+    // The name is repeated in the message about each cell.
     if name.len() > 253 {
         return Err("its name has more than 253 characters".into());
     }
-    let address: IpAddr = match cell(Column::Address) {
-        "" => return Err(format!("{name:?} has no address")),
-        text => address(text).ok_or_else(|| {
-            format!("the address of {name:?} is not an IP address; a DNS name goes in the ssh column")
-        })?,
+    if cell(Column::Address).is_empty() {
+        return Err(format!("{name:?} has no address"));
+    }
+    let Some(address) = address(cell(Column::Address)) else {
+        let advice = "a DNS name goes in the ssh column";
+        return Err(format!("the address of {name:?} is not an IP address; {advice}"));
     };
 
     let mut object = running_host(&name);
@@ -219,22 +183,21 @@ fn read_row(columns: &[Column], row: &csv::StringRecord, found: &mut Vec<Entry>)
         "no" | "n" | "false" | "0" => object["spec"]["externallyProvisioned"] = false.into(),
         other => return Err(format!("running is {other:?} for {name}; write yes or no")),
     }
-    if let [user, host, port] = [Column::SshUser, Column::Ssh, Column::SshPort].map(cell)
-        && [user, host, port] != [""; 3]
-    {
+    let [user, host, port] = [Column::SshUser, Column::Ssh, Column::SshPort].map(cell);
+    if [user, host, port] != [""; 3] {
         let host = if host.is_empty() { address.to_string() } else { host.to_owned() };
         object["metadata"]["annotations"][SSH_ANNOTATION] = ssh_destination(user, &host, port)?.into();
     }
     if let mac @ [_, ..] = cell(Column::Mac).to_lowercase().replace([':', '-', '.'], "").as_bytes() {
-        let pairs: Vec<_> = mac.chunks(2).map(String::from_utf8_lossy).collect();
-        let is_mac = mac.len() == 12 && mac.iter().all(u8::is_ascii_hexdigit);
-        object["spec"]["bootMACAddress"] = is_mac
-            .then(|| pairs.join(":"))
-            .ok_or(format!("the MAC address of {name} is not six bytes in hexadecimal"))?
-            .into();
+        if mac.len() != 12 || !mac.iter().all(u8::is_ascii_hexdigit) {
+            return Err(format!("the MAC address of {name} is not six bytes in hexadecimal"));
+        }
+        let pairs = Vec::from_iter(mac.chunks(2).map(String::from_utf8_lossy));
+        object["spec"]["bootMACAddress"] = pairs.join(":").into();
     }
-    let login = [cell(Column::BmcUser), tidy(raw(Column::BmcPassword))];
-    add_bmc(&mut object, &name, cell(Column::Bmc), login, cell(Column::BmcSecret), found)?;
+    if !cell(Column::Bmc).is_empty() {
+        found.extend(add_bmc(&mut object, &name, raw)?);
+    }
     for (column, text) in columns.iter().zip(row.iter().map(value)).filter(|(_, text)| !text.is_empty()) {
         match column {
             Column::Label(key) if is_label_word(text) => object["metadata"]["labels"][key] = text.into(),
@@ -248,36 +211,30 @@ fn read_row(columns: &[Column], row: &csv::StringRecord, found: &mut Vec<Entry>)
     Ok(())
 }
 
-fn add_bmc(
+/// Returns the Secret that was made from the row's login, or a warning if there is no login.
+fn add_bmc<'a>(
     object: &mut Value,
     name: &str,
-    bmc: &str,
-    [user, password]: [&str; 2],
-    secret: &str,
-    found: &mut Vec<Entry>,
-) -> Result<(), String> {
-    if bmc.is_empty() {
-        return Ok(());
-    }
+    raw: impl Fn(Column) -> &'a str,
+) -> Result<Option<Entry>, String> {
+    let [bmc, user, secret] = [Column::Bmc, Column::BmcUser, Column::BmcSecret].map(|it| value(raw(it)));
+    let password = tidy(raw(Column::BmcPassword));
     if bmc.contains('@') {
-        return Err(format!(
-            "the BMC address of {name} holds a login; move that to the bmc-user and bmc-password columns"
-        ));
+        let advice = "move that to the bmc-user and bmc-password columns";
+        return Err(format!("the BMC address of {name} holds a login; {advice}"));
     }
-    let secret = if secret.is_empty() && !user.is_empty() && !password.is_empty() {
-        let metadata = json!({"name": format!("{name}-bmc"), "namespace": object["metadata"]["namespace"]});
-        found.push(entry(&json!({"kind": "Secret", "metadata": metadata, "stringData": {"username": user, "password": password}})));
-        format!("{name}-bmc")
-    } else {
-        secret.to_owned()
-    };
-    if secret.is_empty() {
-        found.push(Entry::Warning(format!(
-            "{name} has a BMC but no login for it, so the address is only noted"
-        )));
-        object["metadata"]["annotations"][BMC_ANNOTATION] = bmc.into();
-    } else {
+    if !secret.is_empty() {
         object["spec"]["bmc"] = json!({"address": bmc, "credentialsName": secret});
+        return Ok(None);
     }
-    Ok(())
+    if user.is_empty() || password.is_empty() {
+        object["metadata"]["annotations"][BMC_ANNOTATION] = bmc.into();
+        let warning =
+            format!("{name} has a BMC but no login for it, so the address is only recorded in an annotation");
+        return Ok(Some(Entry::Warning(warning)));
+    }
+    let metadata = json!({"name": format!("{name}-bmc"), "namespace": object["metadata"]["namespace"]});
+    object["spec"]["bmc"] = json!({"address": bmc, "credentialsName": metadata["name"]});
+    let login = json!({"username": user, "password": password});
+    Ok(Some(entry(&json!({"kind": "Secret", "metadata": metadata, "stringData": login}))))
 }

@@ -36,13 +36,8 @@ fn a_spreadsheet_reads_the_same_however_it_was_saved() {
             .to_vec(),
         format!("{CLEAN}{CLEAN}").into_bytes(),
     ] {
-        let inventory = read("hosts", &bytes).unwrap();
-        assert_eq!(
-            (inventory.to_hosts(), inventory.problems),
-            (expected.clone(), vec![]),
-            "{}",
-            String::from_utf8_lossy(&bytes)
-        );
+        let (inventory, shown) = (read("hosts", &bytes).unwrap(), String::from_utf8_lossy(&bytes));
+        assert_eq!((inventory.to_hosts(), inventory.problems), (expected.clone(), vec![]), "{shown}");
     }
 }
 
@@ -51,21 +46,15 @@ fn a_bad_row_names_its_line_and_hides_no_other() {
     let text = "name,address,rack\r\n\r\nn1,192.0.2,r1\r\nn2,192.0.2.2,rack two\r\n,192.0.2.3,r\r\nn4,192.0.2.4,r,extra\r\nn5,192.0.2.5,r\r\nn5,192.0.2.6,r\r\nn6,192.0.2.7\r\n";
     let inventory = read("h.csv", text).unwrap();
     assert_eq!(names(&inventory), ["n2", "n6"]);
-    let lines = |messages: &[String]| {
-        messages.iter().map(|message| message.split(": ").next().unwrap().to_owned()).collect::<Vec<_>>()
-    };
-    assert_eq!(lines(&inventory.problems), ["h.csv:3", "h.csv:5", "h.csv:6", "h.csv:8"]);
-    assert_eq!(lines(&inventory.warnings), ["h.csv:4"]);
+    let lines =
+        |all: Vec<String>| Vec::from_iter(all.iter().map(|it| it.split(": ").next().unwrap().to_owned()));
+    assert_eq!(lines(inventory.problems), ["h.csv:3", "h.csv:5", "h.csv:6", "h.csv:8"]);
+    assert_eq!(lines(inventory.warnings), ["h.csv:4"]);
     assert!(read("h.csv", "server,ip\na,192.0.2.1").unwrap_err().contains("columns name and address"));
-    assert!(
-        read("h.csv", "name,ip,address\n")
-            .unwrap_err()
-            .contains("h.csv:1: the columns \"ip\" and \"address\" mean the same")
-    );
-    assert!(
-        read("h.csv", format!("{CLEAN}n3,192.0.2.3,\"r3\nn4,192.0.2.4,r4\n")).unwrap().problems[0]
-            .contains("never closed")
-    );
+    let twice = read("h.csv", "name,ip,address\n").unwrap_err();
+    assert!(twice.contains("h.csv:1: the columns \"ip\" and \"address\" mean the same"));
+    let unclosed = read("h.csv", format!("{CLEAN}n3,192.0.2.3,\"r3\nn4,192.0.2.4,r4\n")).unwrap();
+    assert!(unclosed.problems[0].contains("never closed"));
 }
 
 #[test]
@@ -116,31 +105,21 @@ fn one_odd_document_hides_no_other() {
     ];
     let inventory = read("h.yaml", documents.join("---\n")).unwrap();
     assert_eq!(names(&inventory), ["a", "e"]);
-    assert!(
-        inventory.problems[0].starts_with("h.yaml:8: this object is left out")
-            || inventory.problems[0].starts_with("h.yaml:9: "),
-        "{:?}",
-        inventory.problems
-    );
-    assert!(inventory.problems[1].starts_with("h.yaml:10: a BareMetalHost has the name \"C_\""));
-    assert_eq!(
-        inventory.problems[2],
-        "h.yaml:14: d is left out: its label rack is 1.1, not text; put it in quotes"
-    );
+    let problems = inventory.problems;
+    let starts = ["h.yaml:8: this object is left out", "h.yaml:9: "];
+    assert!(starts.iter().any(|start| problems[0].starts_with(start)), "{problems:?}");
+    assert!(problems[1].starts_with("h.yaml:10: a BareMetalHost has the name \"C_\""));
+    assert_eq!(problems[2], "h.yaml:14: d is left out: its label rack is 1.1, not text; put it in quotes");
     assert_eq!(inventory.warnings.len(), 1);
 }
 
 #[test]
 fn bombs_and_other_files_are_refused() {
-    let laughs = (1..30).fold("a0: &a0 [x, x]\n".to_owned(), |text, n| {
-        text + &format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)
-    });
-    for (file, text) in [
-        ("h.yaml", laughs),
-        ("h.json", "[".repeat(100_000)),
-        ("h.yaml", "- ".repeat(10_000)),
-        ("h.yaml", String::new()),
-    ] {
+    let doubled = (1..30).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1));
+    let laughs = "a0: &a0 [x, x]\n".to_owned() + &String::from_iter(doubled);
+    let (deep_json, deep_yaml) = ("[".repeat(100_000), "- ".repeat(10_000));
+    for (file, text) in [("h.yaml", &*laughs), ("h.json", &deep_json), ("h.yaml", &deep_yaml), ("h.yaml", "")]
+    {
         assert!(read(file, text).unwrap_err().contains("has no hosts that can be read"));
     }
     assert!(read("h.xlsx", b"PK\x03\x04...").unwrap_err().contains("Save it as CSV"));
@@ -156,19 +135,13 @@ fn a_running_host_loses_everything_that_would_wipe_it_and_keeps_its_hardware() {
     });
     let listed = read("h.json", object.to_string()).unwrap().hosts.into_values().next().unwrap();
     let imported = listed.to_import(false);
-    assert_eq!(
-        imported["spec"],
-        json!({"online": true, "externallyProvisioned": true, "automatedCleaningMode": "disabled", "consumerRef": {"name": "m"}})
-    );
-    assert_eq!(
-        imported["metadata"]["annotations"].as_object().unwrap().keys().collect::<Vec<_>>(),
-        ["note", host::INSPECTION_ANNOTATION]
-    );
+    let spec = json!({"online": true, "externallyProvisioned": true, "automatedCleaningMode": "disabled", "consumerRef": {"name": "m"}});
+    assert_eq!(imported["spec"], spec);
+    let annotations = Vec::from_iter(imported["metadata"]["annotations"].as_object().unwrap().keys());
+    assert_eq!(annotations, ["note", host::INSPECTION_ANNOTATION]);
     let stored = host::parse(&imported);
-    assert_eq!(
-        (&stored.hardware, &stored.nic_addresses),
-        (&listed.host.hardware, &listed.host.nic_addresses)
-    );
+    assert_eq!(stored.hardware, listed.host.hardware);
+    assert_eq!(stored.nic_addresses, listed.host.nic_addresses);
 }
 
 #[test]
@@ -180,37 +153,23 @@ fn k0sctl_hosts_get_names_addresses_and_ssh_destinations() {
         {"ssh": {"address": "${HOST}"}},
         {"winRM": {"address": "192.0.2.9"}},
     ]);
-    let inventory = read(
-        "k0sctl.yaml",
-        json!({"apiVersion": "k0sctl.k0sproject.io/v1beta1", "spec": {"hosts": hosts}}).to_string(),
-    )
-    .unwrap();
-    let seen = inventory.hosts.values().map(|listed| {
-        json!([
-            listed.host.id.name,
-            listed.host.address_annotation,
-            listed.host.ssh,
-            listed.host.labels.get("role")
-        ])
-    });
-    assert_eq!(
-        seen.collect::<Value>(),
-        json!([
-            ["bastion-alias", null, "bastion-alias", null],
-            ["host-192-0-2-1", "198.51.100.1", "root@192.0.2.1", "controller-worker"],
-            ["w1", "2001:db8::1", "ssh://core@[2001:db8::1]:2222", "worker"],
-        ])
-    );
+    let config = json!({"apiVersion": "k0sctl.k0sproject.io/v1beta1", "spec": {"hosts": hosts}});
+    let inventory = read("k0sctl.yaml", config.to_string()).unwrap();
+    let row = |host: &Host| json!([host.id.name, host.address_annotation, host.ssh, host.labels.get("role")]);
+    let expected = json!([
+        ["bastion-alias", null, "bastion-alias", null],
+        ["host-192-0-2-1", "198.51.100.1", "root@192.0.2.1", "controller-worker"],
+        ["w1", "2001:db8::1", "ssh://core@[2001:db8::1]:2222", "worker"],
+    ]);
+    assert_eq!(Value::from_iter(inventory.hosts.values().map(|listed| row(&listed.host))), expected);
     assert_eq!(inventory.problems.len(), 2);
 }
 
 #[test]
 fn a_dump_without_secrets_leaves_them_unverified() {
     let inventory = read("h.yaml", host_yaml("a") + "spec: {networkData: {name: n}}\n").unwrap();
-    assert!(matches!(
-        inventory.host_secrets().into_values().next().unwrap().network,
-        Some(Lookup::Unknown(_))
-    ));
+    let secrets = inventory.host_secrets().into_values().next().unwrap();
+    assert!(matches!(secrets.network, Some(Lookup::Unknown(_))));
 }
 
 #[test]
@@ -218,13 +177,8 @@ fn one_odd_item_hides_no_other() {
     let item = |name: &str, labels: &str| {
         format!("- kind: BareMetalHost\n  metadata:\n    name: {name}\n    labels: {{{labels}}}\n")
     };
-    let list = format!(
-        "%YAML 1.2\n---\nitems:\n{}{}{}kind: List\n---\n{}",
-        item("a", ""),
-        item("b", "k: x, k: y"),
-        item("c", ""),
-        host_yaml("d")
-    );
+    let items = [item("a", ""), item("b", "k: x, k: y"), item("c", "")].concat();
+    let list = format!("%YAML 1.2\n---\nitems:\n{items}kind: List\n---\n{}", host_yaml("d"));
     let inventory = read("h.yaml", list).unwrap();
     assert_eq!((names(&inventory), inventory.problems.len()), (vec!["a", "c", "d"], 1));
     assert!(inventory.problems[0].starts_with("h.yaml:11: "), "{:?}", inventory.problems);

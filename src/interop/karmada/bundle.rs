@@ -8,7 +8,7 @@ use super::workloads::{AGGREGATED_API_SERVER, API_SERVER, COMPONENTS, ETCD, Work
 use super::{secret, warnings};
 use crate::manifests::template::Templates;
 use crate::model::components::part::{Absence, Bundle, InnerApi, Object, Part};
-use crate::parse::object::without_nulls;
+use crate::parse::object::{name_of, without_nulls};
 
 macro_rules! templates {
     ($($name:literal),* $(,)?) => {
@@ -73,8 +73,7 @@ pub fn bundle(name: &str, namespace: &str, spec: &Value, crds: &[Value]) -> Resu
     if API_SERVER.replicas(instance.spec) == 0 {
         without_an_api(&mut parts);
     }
-    let absent: Vec<_> =
-        parts.iter().filter(|part| part.absent.is_some()).map(|part| part.name.clone()).collect();
+    let absent = Vec::from_iter(parts.iter().filter(|it| it.absent.is_some()).map(|it| it.name.clone()));
     for part in &mut parts {
         part.after.retain(|name| !absent.contains(name));
     }
@@ -109,11 +108,8 @@ fn workload(instance: &Instance, workload: &Workload) -> Result<Part, String> {
         |template| TEMPLATES.render(template, &values).map_err(|why| format!("{}: {why}", workload.key));
     let mut objects: Vec<_> = render(workload.template)?.into_iter().map(Object::from).collect();
     if workload.aggregated {
-        objects.extend(render("api-services.yaml")?.into_iter().map(|value| Object {
-            value,
-            inner: true,
-            late: true,
-        }));
+        let late = |value| Object { value, inner: true, late: true };
+        objects.extend(render("api-services.yaml")?.into_iter().map(late));
     }
     Ok(Part { objects, ..part(instance, workload.part, workload.after) })
 }
@@ -121,11 +117,8 @@ fn workload(instance: &Instance, workload: &Workload) -> Result<Part, String> {
 fn converted(crds: &[Value], conversions: &[Value]) -> Vec<Value> {
     let mut crds = crds.to_vec();
     for crd in &mut crds {
-        let name = crd["metadata"]["name"].as_str().unwrap_or_default();
-        let conversion = conversions.iter().find_map(|by_name| by_name.get(name));
-        if let (Some(conversion), Some(spec)) =
-            (conversion, crd.get_mut("spec").and_then(Value::as_object_mut))
-        {
+        let conversion = conversions.iter().find_map(|by_name| by_name.get(name_of(crd)));
+        if let (Some(conversion), Some(Value::Object(spec))) = (conversion, crd.get_mut("spec")) {
             spec.insert("conversion".into(), conversion.clone());
         }
     }

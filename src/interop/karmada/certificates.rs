@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::instance::{API_PORT, Instance};
+use super::secret;
 use super::workloads::{AGGREGATED_API_SERVER, API_SERVER, ETCD, Workload};
-use super::{secret, texts};
 use crate::model::components::part::{CaRequest, Issue, KubeconfigRequest, LeafRequest};
+use crate::parse::object::texts;
 
 pub const AUTHORITY: &str = "ca";
 pub const ADMIN: &str = "karmada";
@@ -14,10 +15,8 @@ pub fn issue(instance: &Instance) -> Issue {
     let custom = &instance.spec["customCertificate"];
     let from = secret(&custom["apiServerCACert"])
         .map(|(namespace, name)| (namespace.unwrap_or_else(|| instance.namespace.to_owned()), name));
-    let mut authorities = vec![
-        CaRequest { name: AUTHORITY.into(), common_name: "karmada".into(), from },
-        authority("front-proxy-ca"),
-    ];
+    let ca = CaRequest { name: AUTHORITY.into(), common_name: "karmada".into(), from };
+    let mut authorities = vec![ca, authority("front-proxy-ca")];
     let mut leaves = vec![
         LeafRequest {
             user: "system:admin".into(),
@@ -61,21 +60,15 @@ fn authority(name: &str) -> CaRequest {
 }
 
 fn client(name: &str, signer: &str) -> LeafRequest {
-    LeafRequest {
-        name: name.into(),
-        signer: signer.into(),
-        user: name.into(),
-        client: true,
-        ..LeafRequest::default()
-    }
+    let (name, user) = (name.into(), name.into());
+    LeafRequest { name, signer: signer.into(), user, client: true, ..LeafRequest::default() }
 }
 
 /// The API server checks an aggregated one against the name of its alias, which is in `karmada-system`.
 fn server_names(instance: &Instance, workload: &Workload) -> Vec<String> {
     let fixed = ["localhost", "127.0.0.1", "kubernetes", "kubernetes.default", "kubernetes.default.svc"];
-    let services = ["karmada-system", instance.namespace].into_iter().flat_map(|namespace| {
-        [format!("*.{namespace}.svc"), format!("*.{namespace}.svc.{}", instance.domain())]
-    });
+    let services = ["karmada-system", instance.namespace].map(|namespace| format!("*.{namespace}.svc"));
+    let services = services.into_iter().flat_map(|name| [format!("{name}.{}", instance.domain()), name]);
     let extra = texts(&workload.written(instance.spec).0["certSANs"]);
     distinct(fixed.map(str::to_owned).into_iter().chain(services).chain(extra))
 }

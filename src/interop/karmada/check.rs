@@ -3,7 +3,6 @@
 use std::net::IpAddr;
 
 use k8s_openapi::api::core::v1 as core;
-use serde_json::Value;
 
 use super::embedded;
 use super::instance::prefix;
@@ -11,6 +10,7 @@ use super::workloads::{self, AGGREGATED_API_SERVER, API_SERVER, ETCD, Workload};
 use crate::model::ids::{DNS_LABEL_RULE, is_dns_label, is_label_key, is_object_name, is_plain_url};
 use crate::model::spec::MOST_VOTERS;
 use crate::parse::checker::{Checker, Field};
+use crate::parse::object::non_null;
 
 const COMMON: [&str; 11] = [
     "imageRepository",
@@ -39,11 +39,8 @@ pub fn check_name(checker: &mut Checker, name: &Field) {
     } else if !text.starts_with(|c: char| c.is_ascii_lowercase()) {
         checker.wrong(name, format!("{text:?} cannot name Services; start it with a letter"));
     } else if service.len() > 63 {
-        let excess = service.len() - 63;
-        checker.wrong(
-            name,
-            format!("the Service {service} would have over 63 characters; shorten the name by {excess}"),
-        );
+        let why = format!("the Service {service} would have over 63 characters");
+        checker.wrong(name, format!("{why}; shorten the name by {}", service.len() - 63));
     }
 }
 
@@ -72,21 +69,13 @@ pub fn check(checker: &mut Checker, spec: &Field) {
     checker.text(&host.child("apiEndpoint"));
     secret(checker, &host.child("secretRef"), &[]);
     checker.fields(&host.child("networking"), &["dnsDomain"], &[]);
-    optional(
-        checker,
-        &host.child("networking").child("dnsDomain"),
-        is_object_name,
-        "a domain, such as cluster.local",
-    );
+    let domain = host.child("networking").child("dnsDomain");
+    optional(checker, &domain, is_object_name, "a domain, such as cluster.local");
 
     let registry = spec.child("privateRegistry");
     checker.fields(&registry, &["registry"], &["registry"]);
-    optional(
-        checker,
-        &registry.child("registry"),
-        is_image_path,
-        "a registry, such as registry.example:5000",
-    );
+    let wanted = "a registry, such as registry.example:5000";
+    optional(checker, &registry.child("registry"), is_image_path, wanted);
 
     let components = spec.child("components");
     checker.fields(&components, &workloads::all().map(|workload| workload.key).collect::<Vec<_>>(), &[]);
@@ -103,25 +92,17 @@ fn tarball(checker: &mut Checker, at: &Field) {
     checker.fields(&source, &["url", "proxy"], &["url"]);
     let is_address = |text: &str| is_url(text) && is_plain_url(text, &["http", "https"]);
     checker.text_that(&source.child("url"), is_address, "an http:// or https:// address with no login");
-    checker.fields(&source.child("proxy"), &["proxyURL"], &["proxyURL"]);
-    checker.text_that(
-        &source.child("proxy").child("proxyURL"),
-        |text| !text.contains('@'),
-        "an address with no login",
-    );
+    let proxy = source.child("proxy");
+    checker.fields(&proxy, &["proxyURL"], &["proxyURL"]);
+    checker.text_that(&proxy.child("proxyURL"), |text| !text.contains('@'), "an address with no login");
 }
 
 fn etcd(checker: &mut Checker, components: &Field) {
     let at = components.child(ETCD.key);
     let (local, external) = (at.child("local"), at.child("external"));
-    checker.fields(&at, &["local", "external"], &[]);
-    if at.value.and_then(Value::as_object).is_some_and(|map| map.values().all(Value::is_null)) {
-        checker.wrong(&at, "is empty; give local or external");
-    }
-    at_most_one(checker, &at, &["local", "external"]);
+    exactly_one(checker, &at, ["local", "external"]);
     settings(checker, &local, &ETCD);
-    let is_stopped = |settings: &Field| settings.child("replicas").value.is_some_and(|count| *count == 0);
-    if is_stopped(&local) && !is_stopped(&components.child(API_SERVER.key)) {
+    if local.json()["replicas"] == 0 && components.json()[API_SERVER.key]["replicas"] != 0 {
         let advice =
             format!("the API server cannot run without etcd; set {}.replicas to 0 too", API_SERVER.key);
         checker.wrong(&local.child("replicas"), advice);
@@ -130,12 +111,12 @@ fn etcd(checker: &mut Checker, components: &Field) {
     checker.fields(&external, &["endpoints", "secretRef"], &["endpoints", "secretRef"]);
     secret(checker, &external.child("secretRef"), &["name"]);
     let endpoints = external.child("endpoints");
-    if endpoints.value.and_then(Value::as_array).is_some_and(Vec::is_empty) {
+    if endpoints.json().as_array().is_some_and(Vec::is_empty) {
         checker.wrong(&endpoints, "is empty; list at least one member");
     }
     for endpoint in checker.items(&endpoints) {
         let is_one = |text: &str| !text.contains(',') && (is_url(text) || is_url(&format!("https://{text}")));
-        shaped(checker, &endpoint, is_one, "one address, such as https://etcd.example:2379");
+        checker.quoted_that(&endpoint, is_one, "one address, such as https://etcd.example:2379");
     }
 }
 
@@ -144,18 +125,12 @@ fn settings(checker: &mut Checker, at: &Field, workload: &Workload) {
     let is_repository =
         |text: &str| is_image_path(text) && text.rsplit('/').next().is_some_and(|last| !last.contains(':'));
     let is_tag = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "._-@:".contains(c));
-    optional(
-        checker,
-        &at.child("imageRepository"),
-        is_repository,
-        "an image without a tag, such as registry.example/etcd",
-    );
+    let repository = "an image without a tag, such as registry.example/etcd";
+    optional(checker, &at.child("imageRepository"), is_repository, repository);
     optional(checker, &at.child("imageTag"), is_tag, "a tag, such as v1.2.3");
     one_of(checker, &at.child("imagePullPolicy"), &["Always", "IfNotPresent", "Never"]);
-    checker.number(
-        &at.child("replicas"),
-        0..=if workload.key == ETCD.key { MOST_VOTERS } else { MOST_REPLICAS },
-    );
+    let most = if workload.key == ETCD.key { MOST_VOTERS } else { MOST_REPLICAS };
+    checker.number(&at.child("replicas"), 0..=most);
     checker.labels(&at.child("labels"));
     annotations(checker, &at.child("annotations"));
     optional(checker, &at.child("priorityClassName"), is_object_name, "the name of a PriorityClass");
@@ -183,34 +158,29 @@ fn particular(checker: &mut Checker, at: &Field, key: &str) {
             let is_subnets = |text: &str| text.split(',').all(|cidr| cidr.parse::<ipnet::IpNet>().is_ok());
             optional(checker, at, is_subnets, "a CIDR, such as 10.96.0.0/12");
         }
-        _ => checker.items(at).iter().for_each(|item| list_item(checker, item, key)),
+        _ => {
+            for item in checker.items(at) {
+                list_item(checker, &item, key);
+            }
+        }
     }
 }
 
 fn list_item(checker: &mut Checker, item: &Field, list: &str) {
     let name = item.child("name");
-    let is_taken =
-        |taken: &[&str]| name.value.and_then(Value::as_str).is_some_and(|name| taken.contains(&name));
+    let is_taken = |taken: &[&str]| taken.iter().any(|taken| name.json() == taken);
+    let taken = |what| format!("the pod has this {what}; choose another name");
+    let is_controller = |text: &str| text == "*" || is_word(text);
+    let is_name = |text: &str| is_object_name(&text.trim_start_matches("*.").to_ascii_lowercase());
+    let is_host = |text: &str| text.parse::<IpAddr>().is_ok() || is_name(text);
     match list {
-        "controllers" => {
-            shaped(checker, item, |text| text == "*" || is_word(text), "a controller, -controller or *")
-        }
+        "controllers" => checker.quoted_that(item, is_controller, "a controller, -controller or *"),
         "extraVolumeMounts" => embedded::check::<core::VolumeMount>(checker, item, &["name", "mountPath"]),
-        "extraVolumes" if is_taken(&OWN_VOLUMES) => {
-            checker.wrong(&name, "the pod has this volume; choose another name")
-        }
+        "extraVolumes" if is_taken(&OWN_VOLUMES) => checker.wrong(&name, taken("volume")),
         "extraVolumes" => embedded::check::<core::Volume>(checker, item, &["name"]),
-        "sidecarContainers" if is_taken(&[API_SERVER.image]) => {
-            checker.wrong(&name, "the pod has this container; choose another name");
-        }
+        "sidecarContainers" if is_taken(&[API_SERVER.image]) => checker.wrong(&name, taken("container")),
         "sidecarContainers" => embedded::check::<core::Container>(checker, item, &["name", "image"]),
-        _ => {
-            let is_host = |text: &str| {
-                text.parse::<IpAddr>().is_ok()
-                    || is_object_name(&text.trim_start_matches("*.").to_ascii_lowercase())
-            };
-            shaped(checker, item, is_host, "a DNS name or an IP address");
-        }
+        _ => checker.quoted_that(item, is_host, "a DNS name or an IP address"),
     }
 }
 
@@ -225,7 +195,7 @@ fn volume_data(checker: &mut Checker, at: &Field) {
     embedded::check::<core::PersistentVolumeClaimSpec>(checker, &claim.child("spec"), &[]);
     let metadata = claim.child("metadata");
     checker.fields(&metadata, &["name", "namespace", "labels", "annotations", "finalizers"], &[]);
-    shaped(checker, &metadata.child("name"), is_dns_label, "a volume's name, such as etcd-data");
+    checker.quoted_that(&metadata.child("name"), is_dns_label, "a volume's name, such as etcd-data");
     checker.text(&metadata.child("namespace"));
     checker.labels(&metadata.child("labels"));
     annotations(checker, &metadata.child("annotations"));
@@ -236,59 +206,58 @@ fn volume_data(checker: &mut Checker, at: &Field) {
 
 fn budget(checker: &mut Checker, at: &Field) {
     let limits = ["minAvailable", "maxUnavailable"];
-    checker.fields(at, &limits, &[]);
-    at_most_one(checker, at, &limits);
-    if at.value.and_then(Value::as_object).is_some_and(|map| map.values().all(Value::is_null)) {
-        checker.wrong(at, "is empty; give minAvailable or maxUnavailable");
-    }
-    let is_share =
-        |text: &str| text.strip_suffix('%').and_then(|n| n.parse::<u8>().ok()).is_some_and(|n| n <= 100);
+    exactly_one(checker, at, limits);
+    let is_share = |text: &str| text.strip_suffix('%').is_some_and(|n| matches!(n.parse::<u8>(), Ok(..=100)));
     for limit in limits.map(|key| at.child(key)) {
-        match limit.value {
-            Some(Value::String(_)) => {
-                shaped(checker, &limit, is_share, "a number or a share, such as 1 or 50%")
-            }
-            _ => drop(checker.number(&limit, 0..=MOST_REPLICAS)),
+        if limit.json().is_string() {
+            checker.quoted_that(&limit, is_share, "a number or a share, such as 1 or 50%");
+        } else {
+            checker.number(&limit, 0..=MOST_REPLICAS);
         }
     }
 }
 
+/// Checks the keys of a map, and returns its values.
+fn map<'a>(checker: &mut Checker, at: &Field<'a>, is_key: fn(&str) -> bool, wanted: &str) -> Vec<Field<'a>> {
+    for key in checker.keys(at).into_iter().filter(|key| !is_key(key)) {
+        checker.wrong(&at.child(key), format!("this is not {wanted}"));
+    }
+    at.keys().into_iter().map(|key| at.child(key)).collect()
+}
+
 fn flags(checker: &mut Checker, at: &Field) {
-    for flag in checker.keys(at) {
-        if flag.starts_with('-') || !is_word(flag) {
-            checker.wrong(
-                &at.child(flag),
-                "this is not a flag's name; write it without dashes before it, as in v: \"4\"",
-            );
-        }
-        checker.text(&at.child(flag));
+    let wanted = "a flag's name; write it without dashes before it, as in v: \"4\"";
+    for value in map(checker, at, |flag| !flag.starts_with('-') && is_word(flag), wanted) {
+        checker.text(&value);
     }
 }
 
 fn gates(checker: &mut Checker, at: &Field) {
-    for gate in checker.keys(at) {
-        if !is_word(gate) {
-            checker
-                .wrong(&at.child(gate), "this is not a feature gate's name; write one as in Failover: true");
-        }
-        checker.flag(&at.child(gate));
+    for value in map(checker, at, is_word, "a feature gate's name; write one as in Failover: true") {
+        checker.flag(&value);
     }
 }
 
 fn annotations(checker: &mut Checker, at: &Field) {
-    for key in checker.keys(at) {
-        if !is_label_key(&key.to_ascii_lowercase()) {
-            checker.wrong(&at.child(key), "this is not an annotation's key, such as example.org/note");
-        }
-        checker.text(&at.child(key));
+    let is_key = |key: &str| is_label_key(&key.to_ascii_lowercase());
+    for value in map(checker, at, is_key, "an annotation's key, such as example.org/note") {
+        checker.text(&value);
     }
 }
 
 fn secret(checker: &mut Checker, at: &Field, required: &[&str]) {
     checker.fields(at, &["name", "namespace"], required);
     let is_name = |text: &str| is_object_name(text) || (text.is_empty() && required.is_empty());
-    shaped(checker, &at.child("name"), is_name, "the name of a Secret");
+    checker.quoted_that(&at.child("name"), is_name, "the name of a Secret");
     optional(checker, &at.child("namespace"), is_dns_label, "the name of a namespace");
+}
+
+fn exactly_one(checker: &mut Checker, at: &Field, keys: [&str; 2]) {
+    checker.fields(at, &keys, &[]);
+    if at.json().is_object() && non_null(at.json()).next().is_none() {
+        checker.wrong(at, format!("is empty; give {}", keys.join(" or ")));
+    }
+    at_most_one(checker, at, &keys);
 }
 
 fn at_most_one(checker: &mut Checker, at: &Field, keys: &[&str]) {
@@ -304,13 +273,7 @@ fn one_of(checker: &mut Checker, at: &Field, choices: &[&str]) {
 
 /// Text for which empty means the default.
 fn optional(checker: &mut Checker, at: &Field, is_valid: impl Fn(&str) -> bool, wanted: &str) {
-    shaped(checker, at, |text| text.is_empty() || is_valid(text), wanted);
-}
-
-fn shaped(checker: &mut Checker, at: &Field, is_valid: impl Fn(&str) -> bool, wanted: &str) {
-    if let Some(text) = checker.text(at).filter(|text| !is_valid(text)) {
-        checker.wrong(at, format!("{text:?} is not {wanted}"));
-    }
+    checker.quoted_that(at, |text| text.is_empty() || is_valid(text), wanted);
 }
 
 fn is_word(text: &str) -> bool {

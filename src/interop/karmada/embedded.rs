@@ -17,8 +17,8 @@ pub fn check<T: DeserializeOwned + Serialize>(checker: &mut Checker, at: &Field,
     if !value.is_object() {
         return checker.fields(at, &[], &[]);
     }
-    for missing in required.iter().map(|key| at.child(key)).filter(|field| field.value.is_none()) {
-        checker.wrong(&missing, "required, but missing");
+    for key in required {
+        checker.require(&at.child(key));
     }
     let mut value = without_nulls(value);
     quote_quantities(&mut value, false);
@@ -32,7 +32,11 @@ pub fn check<T: DeserializeOwned + Serialize>(checker: &mut Checker, at: &Field,
 fn quote_quantities(value: &mut Value, is_quantity: bool) {
     match value {
         Value::Number(number) if is_quantity => *value = number.to_string().into(),
-        Value::Array(items) => items.iter_mut().for_each(|item| quote_quantities(item, false)),
+        Value::Array(items) => {
+            for item in items {
+                quote_quantities(item, false);
+            }
+        }
         Value::Object(map) => {
             for (key, value) in map {
                 quote_quantities(value, is_quantity || QUANTITIES.contains(&key.as_str()));
@@ -44,22 +48,16 @@ fn quote_quantities(value: &mut Value, is_quantity: bool) {
 
 /// The types drop what they do not know, so that is what is missing after a round trip.
 fn unknown_fields(checker: &mut Checker, at: &Field, understood: &Value) {
-    match at.value {
-        Some(Value::Object(map)) => {
-            for (key, child) in map.keys().map(|key| (key, at.child(key))) {
-                match understood.get(key) {
-                    Some(understood) => unknown_fields(checker, &child, understood),
-                    None if child.value.is_none() || NEWER.contains(&key.as_str()) => {}
-                    None => checker
-                        .wrong(&child, "unknown field; `kubectl explain pod.spec` lists the known ones"),
-                }
-            }
+    for (key, child) in at.keys().into_iter().map(|key| (key, at.child(key))) {
+        match understood.get(key) {
+            Some(understood) => unknown_fields(checker, &child, understood),
+            None if child.value.is_none() || NEWER.contains(&key) => {}
+            None => checker.wrong(&child, "unknown field; `kubectl explain pod.spec` lists the known ones"),
         }
-        Some(Value::Array(_)) => {
-            for (index, item) in checker.items(at).iter().enumerate() {
-                unknown_fields(checker, item, &understood[index]);
-            }
+    }
+    if at.json().is_array() {
+        for (index, item) in checker.items(at).iter().enumerate() {
+            unknown_fields(checker, item, &understood[index]);
         }
-        _ => {}
     }
 }

@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 
 use super::workloads::{API_SERVER, ETCD, WEBHOOK, Workload};
-use super::{given, secret, texts};
+use super::{given, secret};
 use crate::model::components::part::ISSUED;
+use crate::parse::object::texts;
 
 pub const API_PORT: u16 = 5443;
 pub const NAME_LABEL: &str = "app.kubernetes.io/name";

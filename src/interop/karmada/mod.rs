@@ -17,6 +17,7 @@ pub use self::bundle::bundle;
 pub use self::check::{check, check_name};
 pub use self::tarball::crds;
 use crate::model::components::set::Karmada;
+use crate::parse::object::non_empty;
 
 pub const KIND: &str = "Karmada";
 pub const API_VERSION: &str = "operator.karmada.io/v1alpha1";
@@ -41,13 +42,13 @@ pub fn target_secret(spec: &Value) -> Option<(Option<String>, String)> {
     secret(&spec["hostCluster"]["secretRef"])
 }
 
-/// The first field that differs, of those that its data and its keys rest on. New etcd members, for one, would found a
-/// second, empty store beside the old.
+/// The first field that differs, of those that its data and its keys depend on. New etcd members, for example, would
+/// found a second, empty store beside the old one.
 pub fn fixed_change(old: &Karmada, new: &Karmada) -> Option<&'static str> {
     let fixed = |given: &Karmada| {
         let etcd = &given.spec["components"]["etcd"];
-        let volume = Some(&etcd["local"]["volumeData"])
-            .filter(|data| data["hostPath"].is_object() || data["volumeClaim"].is_object());
+        let data = &etcd["local"]["volumeData"];
+        let volume = (data["hostPath"].is_object() || data["volumeClaim"].is_object()).then_some(data);
         [
             ("namespace", json!(given.namespace)),
             ("choice of a local or an external etcd", json!(etcd["external"].is_object())),
@@ -64,15 +65,10 @@ pub fn is_suspended(spec: &Value) -> bool {
 }
 
 fn secret(reference: &Value) -> Option<(Option<String>, String)> {
-    let part = |key| given(&reference[key]).map(str::to_owned);
-    Some((part("namespace"), part("name")?))
+    Some((non_empty(&reference["namespace"]), non_empty(&reference["name"])?))
 }
 
 /// To the operator, empty text is as good as none.
 fn given(value: &Value) -> Option<&str> {
     value.as_str().filter(|text| !text.is_empty())
-}
-
-fn texts(list: &Value) -> impl Iterator<Item = String> {
-    list.as_array().into_iter().flatten().filter_map(Value::as_str).map(str::to_owned)
 }

@@ -12,23 +12,17 @@ use crate::parse::yaml;
 
 /// A real one unpacks to about a megabyte.
 const MOST_BYTES: u64 = 32 << 20;
+const ADVICE: &str = "give the crds.tar.gz of a Karmada release";
 
 /// Every CRD under a `bases` folder, by name. The patches beside that folder are templates, and are not read.
 pub fn crds(tarball: &[u8]) -> Result<Vec<Value>, String> {
     let broken = |error: std::io::Error| {
-        let error = error.to_string();
-        format!(
-            "it cannot be read as a .tar.gz ({}); give the crds.tar.gz of a Karmada release",
-            printable(&error)
-        )
+        format!("it cannot be read as a .tar.gz ({}); {ADVICE}", printable(&error.to_string()))
     };
     let mut unpacked = Vec::new();
     GzDecoder::new(tarball).take(MOST_BYTES + 1).read_to_end(&mut unpacked).map_err(broken)?;
     if unpacked.len() as u64 > MOST_BYTES {
-        return Err(format!(
-            "it unpacks to more than {}; give the crds.tar.gz of a Karmada release",
-            size(MOST_BYTES)
-        ));
+        return Err(format!("it unpacks to more than {}; {ADVICE}", size(MOST_BYTES)));
     }
     let mut found = BTreeMap::new();
     for entry in tar::Archive::new(unpacked.as_slice()).entries().map_err(broken)? {
@@ -53,7 +47,7 @@ pub fn crds(tarball: &[u8]) -> Result<Vec<Value>, String> {
         }
     }
     if found.is_empty() {
-        return Err("it has no CRDs under crds/bases; give the crds.tar.gz of a Karmada release".into());
+        return Err(format!("it has no CRDs under crds/bases; {ADVICE}"));
     }
     Ok(found.into_values().collect())
 }

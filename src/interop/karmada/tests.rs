@@ -1,13 +1,12 @@
-use std::io::Write as _;
-use std::path::{Path, PathBuf};
-
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::interop::tests::sample;
 use crate::model::components::part::{Absence, Bundle, ISSUED, Part};
 use crate::parse::checker::{Checker, Field};
+use crate::parse::object::{items, text, texts};
 use crate::parse::yaml;
 
 fn mistakes(spec: &Value) -> Vec<String> {
@@ -79,24 +78,13 @@ fn warns(bundle: &Bundle, text: &str) -> bool {
     bundle.warnings.iter().any(|warning| warning.contains(text))
 }
 
-fn sample(file: &str) -> Option<String> {
-    let beside = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/samples");
-    let path = std::env::var_os("QUORATE_SAMPLES").map_or_else(beside, PathBuf::from).join(file);
-    let text = std::fs::read_to_string(&path).ok();
-    if text.is_none() {
-        writeln!(
-            std::io::stderr(),
-            "\nNOT TESTED: Karmada's own files, because {} does not exist",
-            path.display()
-        )
-        .unwrap();
-    }
-    text
+fn sample_text(file: &str) -> Option<String> {
+    Some(std::fs::read_to_string(sample(file, "Karmada's own files")?).unwrap())
 }
 
 #[test]
 fn the_operators_samples_are_taken_as_they_are() {
-    for text in ["karmada/karmada.yaml", "karmada/karmada-sample.yaml"].into_iter().filter_map(sample) {
+    for text in ["karmada/karmada.yaml", "karmada/karmada-sample.yaml"].into_iter().filter_map(sample_text) {
         let text = text
             .replace("{{karmada_instance_name}}", "karmada-demo")
             .replace("{{karmada_instance_namespace}}", "test")
@@ -107,10 +95,8 @@ fn the_operators_samples_are_taken_as_they_are() {
         let bundle = built(resource["spec"].clone());
         assert_eq!(bundle.warnings, [""; 0]);
         assert_eq!(object(&bundle, "apiserver", "Service")["spec"]["type"], "NodePort");
-        assert_eq!(
-            pod(&bundle, "webhook")["containers"][0]["image"],
-            "docker.io/karmada/karmada-webhook:latest"
-        );
+        let image = &pod(&bundle, "webhook")["containers"][0]["image"];
+        assert_eq!(image, "docker.io/karmada/karmada-webhook:latest");
         let claim = &object(&bundle, "etcd", "StatefulSet")["spec"]["volumeClaimTemplates"][0];
         assert_eq!(claim["metadata"], json!({"name": "etcd-data"}));
         assert_eq!(claim["spec"]["resources"]["requests"]["storage"], "3Gi");
@@ -144,17 +130,13 @@ fn every_file_that_a_flag_names_is_mounted_and_no_other_key() {
     let secrets = || bundle.parts.iter().flat_map(|part| &part.objects).map(|object| &object.value);
     for name in workloads::all().map(|workload| workload.part) {
         let (pod, mut files) = (pod(&bundle, name), Vec::new());
-        for mount in pod["containers"][0]["volumeMounts"].as_array().unwrap() {
-            let volumes = pod["volumes"].as_array().unwrap();
-            let source = &volumes.iter().find(|volume| volume["name"] == mount["name"]).unwrap()["secret"];
+        for mount in items(&pod["containers"][0]["volumeMounts"]) {
+            let source = &items(&pod["volumes"]).find(|it| it["name"] == mount["name"]).unwrap()["secret"];
             let whole = secrets().filter(|secret| secret["metadata"]["name"] == source["secretName"]);
-            let keys =
-                whole.flat_map(|secret| secret["data"].as_object().unwrap().keys().map(String::as_str));
-            let items =
-                source["items"].as_array().into_iter().flatten().map(|item| item["key"].as_str().unwrap());
-            files.extend(
-                keys.chain(items).map(|key| format!("{}/{key}", mount["mountPath"].as_str().unwrap())),
-            );
+            let keys = whole.flat_map(|secret| secret["data"].as_object().unwrap().keys().cloned());
+            for key in keys.chain(items(&source["items"]).map(|item| text(&item["key"]))) {
+                files.push(format!("{}/{key}", text(&mount["mountPath"])));
+            }
         }
         let command = texts(&pod["containers"][0]["command"]);
         let mut named: Vec<_> =
@@ -174,10 +156,8 @@ fn c1_an_absent_component_is_defaulted_or_skipped_and_the_rest_go_on() {
     let skipped: Vec<_> = bundle.parts.iter().filter(|part| part.absent.is_some()).collect();
     assert_eq!(skipped.iter().map(|part| &part.name).collect::<Vec<_>>(), ["descheduler", "search"]);
     assert!(skipped.iter().all(|part| part.objects.is_empty()));
-    assert_eq!(
-        skipped[1].absent,
-        Some(Absence::Unwanted("spec.components.karmadaSearch is not given".into()))
-    );
+    let reason = Absence::Unwanted("spec.components.karmadaSearch is not given".into());
+    assert_eq!(skipped[1].absent, Some(reason));
 }
 
 #[test]
@@ -197,10 +177,8 @@ fn c4_each_api_service_is_in_the_part_that_serves_it() {
     assert_eq!(late("search"), ["demo-karmada-search", "v1alpha1.search.karmada.io"]);
     assert_eq!(late("aggregated-apiserver")[1], "v1alpha1.cluster.karmada.io");
     assert_eq!(late("metrics-adapter").len(), 4);
-    assert_eq!(
-        object(&bundle, "search", "APIService")["spec"]["caBundle"],
-        "issued:demo-karmada-cert/ca.crt"
-    );
+    let ca_bundle = &object(&bundle, "search", "APIService")["spec"]["caBundle"];
+    assert_eq!(ca_bundle, "issued:demo-karmada-cert/ca.crt");
 }
 
 #[test]
@@ -292,10 +270,8 @@ fn gates_controllers_and_extra_arguments_become_flags() {
         },
     }));
     let gates = |name| flag(&bundle, name, "feature-gates").concat();
-    assert_eq!(
-        ["controller-manager", "scheduler", "apiserver", "webhook", "kube-controller-manager"].map(gates),
-        ["A=true,B=true", "A=true,B=false", "K=true", "C=true", ""]
-    );
+    let names = ["controller-manager", "scheduler", "apiserver", "webhook", "kube-controller-manager"];
+    assert_eq!(names.map(gates), ["A=true,B=true", "A=true,B=false", "K=true", "C=true", ""]);
     assert!(warns(&bundle, "karmadaWebhook.extraArgs.feature-gates replaces"));
     assert_eq!(flag(&bundle, "apiserver", "authorization-mode"), ["RBAC"]);
     assert_eq!(flag(&bundle, "kube-controller-manager", "controllers"), ["*,-job"]);
@@ -313,14 +289,10 @@ fn images_and_crds_follow_the_registry_and_the_release() {
     });
     assert!(crd_url(&spec).ends_with("/releases/download/v1.17.2/crds.tar.gz"));
     let bundle = built(spec);
-    assert_eq!(
-        ["etcd", "scheduler", "webhook"].map(|name| &pod(&bundle, name)["containers"][0]["image"]),
-        [
-            "mirror.example:5000/etcd:3.6.8-0",
-            "mirror.example:5000/karmada-scheduler:v1.17.2",
-            "other.example/hook:v1.17.2"
-        ]
-    );
+    let image = |name| &pod(&bundle, name)["containers"][0]["image"];
+    assert_eq!(image("etcd"), "mirror.example:5000/etcd:3.6.8-0");
+    assert_eq!(image("scheduler"), "mirror.example:5000/karmada-scheduler:v1.17.2");
+    assert_eq!(image("webhook"), "other.example/hook:v1.17.2");
     assert!(warns(&bundle, "karmadaWebhook.imageRepository"));
     let tagged = |tag| crd_url(&json!({"components": {"karmadaControllerManager": {"imageTag": tag}}}));
     assert!(tagged("latest").ends_with("/releases/latest/download/crds.tar.gz"));
@@ -363,6 +335,7 @@ fn the_other_fields_are_honoured_or_warned_of() {
 #[test]
 fn each_mistake_has_its_place() {
     let external = json!({"endpoints": ["a:1"], "secretRef": {"name": "s"}});
+    let (affinity, volume) = (json!({"nodeAffinity": 1}), json!({"name": "karmada-certs"}));
     for (key, settings, expected) in [
         ("karmadaSerch", json!({}), ": unknown field; did you mean \"karmadaSearch\"?"),
         ("karmadaSearch", json!(true), ": expected a map of fields"),
@@ -372,29 +345,18 @@ fn each_mistake_has_its_place() {
         ("karmadaSearch", json!({"imageRepository": "a/b:1"}), ".imageRepository: \"a/b:1\" is not"),
         ("karmadaSearch", json!({"extraArgs": {"--v": "4"}}), ".extraArgs.--v: this is not a flag's name"),
         ("karmadaSearch", json!({"tolerations": [{"efect": "x"}]}), ".tolerations[0].efect: unknown field"),
-        (
-            "karmadaSearch",
-            json!({"affinity": {"nodeAffinity": 1}}),
-            ".affinity: a field in here has an invalid type",
-        ),
+        ("karmadaSearch", json!({"affinity": affinity}), ".affinity: a field in here has an invalid type"),
         ("karmadaSearch", json!({"podDisruptionBudgetConfig": {}}), ".podDisruptionBudgetConfig: is empty"),
         ("karmadaAPIServer", json!({"serviceType": "Ingress"}), ".serviceType: \"Ingress\" is not one of"),
         ("karmadaAPIServer", json!({"certSANs": ["a b"]}), ".certSANs[0]: \"a b\" is not"),
-        (
-            "karmadaAPIServer",
-            json!({"extraVolumes": [{"name": "karmada-certs"}]}),
-            ".extraVolumes[0].name: the pod",
-        ),
+        ("karmadaAPIServer", json!({"extraVolumes": [volume]}), ".extraVolumes[0].name: the pod"),
         ("etcd", json!({}), ": is empty; give local or external"),
         ("etcd", json!({"local": {}, "external": external}), ".external: cannot be given with local"),
         ("etcd", json!({"external": {"endpoints": ["a:1"]}}), ".external.secretRef: required"),
         ("etcd", json!({"local": {"replicas": 0}}), ".local.replicas: the API server cannot run"),
     ] {
-        let found = mistakes(&json!({"components": {key: settings}}));
-        assert!(
-            found.len() == 1 && found[0].starts_with(&format!("spec.components.{key}{expected}")),
-            "{found:?}"
-        );
+        let [found] = mistakes(&json!({"components": {key: settings}})).try_into().unwrap();
+        assert!(found.starts_with(&format!("spec.components.{key}{expected}")), "{found}");
     }
     assert_eq!(mistakes(&json!({"crdTarball": {"httpSource": {"url": "file:///etc/passwd"}}})).len(), 1);
     let login = "https://me:hunter2@crds.example";
@@ -462,7 +424,7 @@ fn filled(schema: &Value) -> Value {
 
 #[test]
 fn every_field_of_the_operators_schema_is_known() {
-    let Some(text) = sample("crds/operator.karmada.io_karmadas.yaml") else { return };
+    let Some(text) = sample_text("crds/operator.karmada.io_karmadas.yaml") else { return };
     let crd = yaml::documents(text.as_bytes()).unwrap().remove(0).value;
     let mut found =
         mistakes(&filled(&crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]));

@@ -3,13 +3,14 @@
 use super::given;
 use super::instance::{Instance, MANAGER_LABEL};
 use super::workloads::{self, ETCD, WEBHOOK, Workload};
+use crate::parse::object::keys_of;
 
 pub fn about(instance: &Instance) -> Vec<String> {
     let spec = instance.spec;
     let mut warnings = Vec::new();
     if given(&spec["hostCluster"]["apiEndpoint"]).is_some() {
-        warnings
-            .push("spec.hostCluster.apiEndpoint is not used: the target's kubeconfig has its address".into());
+        let warning = "spec.hostCluster.apiEndpoint is not used: the target's kubeconfig has its address";
+        warnings.push(warning.into());
     }
     if !spec["crdTarball"]["httpSource"]["proxy"].is_null() {
         warnings.push("spec.crdTarball.httpSource.proxy is not used; set HTTPS_PROXY instead".into());
@@ -28,50 +29,40 @@ fn about_workload(instance: &Instance, workload: &Workload) -> Vec<String> {
     let (own, replicas) = (workload.written(spec).0, workload.replicas(spec));
     let (is_etcd, data) = (workload.key == ETCD.key, &own["volumeData"]);
     let has_gates = !own["featureGates"].is_null() || (workload.gated && !spec["featureGates"].is_null());
-    let elsewhere = given(&spec["privateRegistry"]["registry"])
-        .zip(given(&own["imageRepository"]))
-        .is_some_and(|(registry, repository)| !repository.starts_with(registry));
-    let cases = [
-        (elsewhere, "imageRepository is used as it is, although it is not in spec.privateRegistry"),
-        (
-            !own["resources"]["claims"].is_null(),
-            "resources.claims is not used: the pod has no claims to name",
-        ),
-        (
-            given(&own["loadBalancerClass"]).is_some() && own["serviceType"] != "LoadBalancer",
-            "loadBalancerClass is not used unless serviceType is LoadBalancer",
-        ),
-        (
-            has_gates && !own["extraArgs"]["feature-gates"].is_null(),
-            "extraArgs.feature-gates replaces all that featureGates says",
-        ),
-        (
-            !own["controllers"].is_null() && !own["extraArgs"]["controllers"].is_null(),
-            "extraArgs.controllers replaces the list in controllers",
-        ),
-        (workload.aggregated && replicas == 0, "replicas is 0, so nothing serves its APIs"),
-        (
-            workload.key == WEBHOOK.key && replicas == 0,
-            "replicas is 0, so the Karmada API will refuse policies, bindings and works",
-        ),
-        (
-            is_etcd && replicas > 0 && replicas % 2 == 0,
-            "replicas is even, which survives no more failures than one fewer would",
-        ),
-        (
-            is_etcd && data["hostPath"].is_null() && data["volumeClaim"].is_null(),
-            "volumeData is an emptyDir, so a member's data is lost whenever its pod is replaced; give a \
-             volumeClaim to keep it",
-        ),
-        (
-            given(&data["volumeClaim"]["metadata"]["namespace"])
-                .is_some_and(|other| other != instance.namespace),
-            "volumeData.volumeClaim.metadata.namespace is not used: a claim is in its pod's namespace",
-        ),
-    ];
+    let mut found = Vec::new();
+    let mut warn_if = |applies: bool, warning: &str| {
+        if applies {
+            found.push(warning.to_owned());
+        }
+    };
+    let images = given(&spec["privateRegistry"]["registry"]).zip(given(&own["imageRepository"]));
+    let elsewhere = images.is_some_and(|(registry, repository)| !repository.starts_with(registry));
+    warn_if(elsewhere, "imageRepository is used as it is, although it is not in spec.privateRegistry");
+    let has_claims = !own["resources"]["claims"].is_null();
+    warn_if(has_claims, "resources.claims is not used: the pod has no claims to name");
+    let unused_class = given(&own["loadBalancerClass"]).is_some() && own["serviceType"] != "LoadBalancer";
+    warn_if(unused_class, "loadBalancerClass is not used unless serviceType is LoadBalancer");
+    let replaces_gates = has_gates && !own["extraArgs"]["feature-gates"].is_null();
+    warn_if(replaces_gates, "extraArgs.feature-gates replaces all that featureGates says");
+    let replaces_list = !own["controllers"].is_null() && !own["extraArgs"]["controllers"].is_null();
+    warn_if(replaces_list, "extraArgs.controllers replaces the list in controllers");
+    warn_if(workload.aggregated && replicas == 0, "replicas is 0, so nothing serves its APIs");
+    let no_webhook = workload.key == WEBHOOK.key && replicas == 0;
+    warn_if(no_webhook, "replicas is 0, so the Karmada API will refuse policies, bindings and works");
+    let is_even = is_etcd && replicas > 0 && replicas % 2 == 0;
+    warn_if(is_even, "replicas is even, which survives no more failures than one fewer would");
+    warn_if(
+        is_etcd && data["hostPath"].is_null() && data["volumeClaim"].is_null(),
+        "volumeData is an emptyDir, so a member's data is lost whenever its pod is replaced; give a \
+         volumeClaim to keep it",
+    );
+    warn_if(
+        given(&data["volumeClaim"]["metadata"]["namespace"]).is_some_and(|other| other != instance.namespace),
+        "volumeData.volumeClaim.metadata.namespace is not used: a claim is in its pod's namespace",
+    );
     let selector = instance.selector(workload);
-    let labels = own["labels"].as_object().into_iter().flatten().map(|(key, _)| key);
-    let taken = labels.filter(|key| *key == MANAGER_LABEL || selector.get(key).is_some());
-    let found = cases.into_iter().filter(|(applies, _)| *applies).map(|(_, warning)| warning.to_owned());
-    found.chain(taken.map(|key| format!("labels.{key} is not used: Quorate sets that label"))).collect()
+    for key in keys_of(&own["labels"]).filter(|key| *key == MANAGER_LABEL || selector.get(key).is_some()) {
+        found.push(format!("labels.{key} is not used: Quorate sets that label"));
+    }
+    found
 }

@@ -1,9 +1,12 @@
-//! The programs of a control plane, and the defaults for each one's settings.
+//! The workloads of a control plane, and the defaults for each one's settings.
+
+use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use super::{given, texts};
+use super::given;
 use crate::model::releases::karmada_tags;
+use crate::parse::object::{fields_of, remove_field, texts};
 
 #[derive(Debug)]
 pub struct Workload {
@@ -166,7 +169,7 @@ pub fn release(spec: &Value) -> &str {
 }
 
 impl Workload {
-    /// Its settings as they were written, and their place.
+    /// Its settings as they were written, and their path.
     pub fn written<'a>(&self, spec: &'a Value) -> (&'a Value, String) {
         let (value, place) = (&spec["components"][self.key], format!("spec.components.{}", self.key));
         if self.key == ETCD.key { (&value["local"], place + ".local") } else { (value, place) }
@@ -187,11 +190,10 @@ impl Workload {
 
     /// Its settings with every field that a template reads.
     pub fn settings(&self, spec: &Value) -> Value {
+        let tags = karmada_tags();
         let (registry, tag) = match self.image {
-            "etcd" => ("registry.k8s.io", karmada_tags().etcd.as_str()),
-            "kube-apiserver" | "kube-controller-manager" => {
-                ("registry.k8s.io", karmada_tags().kubernetes.as_str())
-            }
+            "etcd" => ("registry.k8s.io", tags.etcd.as_str()),
+            "kube-apiserver" | "kube-controller-manager" => ("registry.k8s.io", tags.kubernetes.as_str()),
             _ => ("docker.io/karmada", release(spec)),
         };
         let registry = given(&spec["privateRegistry"]["registry"]).unwrap_or(registry).trim_end_matches('/');
@@ -203,33 +205,24 @@ impl Workload {
             "serviceType": "ClusterIP", "serviceAnnotations": null, "loadBalancerClass": null,
             "volumeData": {}, "extraVolumes": [], "extraVolumeMounts": [], "sidecarContainers": [],
         });
-        for (key, value) in entries(self.written(spec).0).filter(|(_, value)| *value != "") {
+        for (key, value) in fields_of(self.written(spec).0).filter(|(_, value)| *value != "") {
             settings[key] = value.clone();
         }
-        if let Some(resources) = settings["resources"].as_object_mut() {
-            resources.remove("claims");
-        }
+        remove_field(&mut settings["resources"], "claims");
         settings
     }
 
     /// The flags that the spec asks for. `extraArgs` has the last word.
     pub fn given_flags(&self, spec: &Value) -> Map<String, Value> {
         let own = self.written(spec).0;
-        let shared = entries(&spec["featureGates"]).filter(|_| self.gated);
-        let gates: Map<_, _> = shared
-            .chain(entries(&own["featureGates"]))
-            .map(|(gate, on)| (gate.clone(), on.clone()))
-            .collect();
+        let shared = if self.gated { &spec["featureGates"] } else { &Value::Null };
+        let gates = BTreeMap::from_iter(fields_of(shared).chain(fields_of(&own["featureGates"])));
         let lists: [(_, Vec<_>); 2] = [
             ("feature-gates", gates.iter().map(|(gate, on)| format!("{gate}={on}")).collect()),
             ("controllers", texts(&own["controllers"]).collect()),
         ];
         let lists = lists.into_iter().filter(|(_, items)| !items.is_empty());
-        let extra = entries(&own["extraArgs"]).map(|(flag, value)| (flag.clone(), value.clone()));
+        let extra = fields_of(&own["extraArgs"]).map(|(flag, value)| (flag.clone(), value.clone()));
         lists.map(|(flag, items)| (flag.to_owned(), items.join(",").into())).chain(extra).collect()
     }
-}
-
-fn entries(map: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    map.as_object().into_iter().flatten()
 }

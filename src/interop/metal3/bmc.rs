@@ -15,19 +15,12 @@ const REDFISH: [&str; 7] = [
     "ilo5-virtualmedia",
 ];
 
-/// The host is an address or a DNS name, so it cannot pass for an option.
+/// The host is an address or a DNS name, so it cannot be taken for an option. `system` is `None` if the address
+/// does not say which of the BMC's systems is meant.
 #[derive(Debug, PartialEq, Eq)]
 pub enum BmcAddress {
-    Ipmi {
-        host: String,
-        port: u16,
-        privilege: &'static str,
-    },
-    /// `system` is `None` if the address does not say which of the BMC's systems is meant.
-    Redfish {
-        origin: String,
-        system: Option<String>,
-    },
+    Ipmi { host: String, port: u16, privilege: &'static str },
+    Redfish { origin: String, system: Option<String> },
 }
 
 pub fn parse(address: &str) -> Result<BmcAddress, String> {
@@ -50,10 +43,8 @@ pub fn parse(address: &str) -> Result<BmcAddress, String> {
         .filter(|path| !["", "/redfish/v1", "/redfish/v1/Systems"].contains(path));
     let host = if host.contains(':') { format!("[{host}]") } else { host.to_owned() };
     let port = port.map(|port| format!(":{port}")).unwrap_or_default();
-    Ok(BmcAddress::Redfish {
-        origin: format!("{transport}://{host}{port}"),
-        system: system.map(str::to_owned),
-    })
+    let origin = format!("{transport}://{host}{port}");
+    Ok(BmcAddress::Redfish { origin, system: system.map(str::to_owned) })
 }
 
 /// The host and any port, as they are written, whatever the scheme.
@@ -66,14 +57,14 @@ fn host_and_port(authority: &str) -> Option<(&str, Option<u16>)> {
     if authority.parse::<Ipv6Addr>().is_ok() {
         return Some((authority, None));
     }
+    let is_name = |host: &str| {
+        host.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && host.bytes().all(|b| b.is_ascii_alphanumeric() || b".-_".contains(&b))
+    };
     let (host, rest) = match authority.strip_prefix('[') {
         Some(bracketed) => bracketed.split_once(']').filter(|(host, _)| host.parse::<Ipv6Addr>().is_ok())?,
-        None => {
-            Some(authority.split_at(authority.find(':').unwrap_or(authority.len()))).filter(|(host, _)| {
-                host.starts_with(|c: char| c.is_ascii_alphanumeric())
-                    && host.bytes().all(|b| b.is_ascii_alphanumeric() || b".-_".contains(&b))
-            })?
-        }
+        None => Some(authority.split_at(authority.find(':').unwrap_or(authority.len())))
+            .filter(|it| is_name(it.0))?,
     };
     if rest.is_empty() {
         return Some((host, None));
@@ -111,24 +102,10 @@ mod tests {
 
     #[test]
     fn nothing_that_could_be_an_option_or_another_protocol() {
-        for address in [
-            "",
-            "-I",
-            "ipmi://-o",
-            "ipmi://a b",
-            "ipmi://a;b",
-            "a:0",
-            "a:99999",
-            "a:1:2",
-            "[a]",
-            "ipmi://a?privilegelevel=-f",
-            "ilo4://a",
-            "redfish+file://a",
-            "https://a",
-            "ipmi+http://a",
-            "redfish:///x",
-            "é",
-        ] {
+        let hosts = ["", "-I", "ipmi://-o", "ipmi://a b", "ipmi://a;b", "[a]", "redfish:///x", "é"];
+        let settings = ["a:0", "a:99999", "a:1:2", "ipmi://a?privilegelevel=-f"];
+        let schemes = ["ilo4://a", "redfish+file://a", "https://a", "ipmi+http://a"];
+        for address in hosts.into_iter().chain(settings).chain(schemes) {
             assert!(parse(address).is_err(), "{address}");
         }
     }

@@ -17,7 +17,7 @@ use crate::model::plan::{ClusterSubject, Placement};
 use crate::model::program::{Program, Version};
 use crate::model::spec::Role;
 use crate::model::spec::selector::Labels;
-use crate::parse::object::{API_VERSION, text, uid};
+use crate::parse::object::{API_VERSION, fields_of, is_deleting, items, non_empty, remove_field, text, uid};
 
 /// Carries an imported host's hardware, because a status cannot be created with its object.
 pub const INSPECTION_ANNOTATION: &str = "quorate.dev/hardware";
@@ -37,24 +37,18 @@ pub fn parse(object: &Value) -> Host {
     let annotations = &metadata["annotations"];
     let or_own_namespace = |value: &Value| non_empty(value).unwrap_or_else(|| namespace.clone());
 
-    let labels: Labels = metadata["labels"]
-        .as_object()
-        .into_iter()
-        .flatten()
-        .map(|(key, value)| (key.clone(), text(value)))
-        .collect();
-    let hold = (!metadata["deletionTimestamp"].is_null())
+    let labels: Labels =
+        fields_of(&metadata["labels"]).map(|(key, value)| (key.clone(), text(value))).collect();
+    let hold = is_deleting(object)
         .then_some(Hold::Deleting)
         .or_else(|| HOLDS.iter().find(|(key, _)| annotations.get(key).is_some()).map(|(_, hold)| *hold))
         .or_else(|| (status["operationalStatus"] == "detached").then_some(Hold::Detached))
         .or_else(|| labels.contains_key(NODE_REUSE_LABEL).then_some(Hold::Reserved));
-    let network_data = match non_empty(&spec["networkData"]["name"]) {
-        Some(name) => {
-            Some(SecretRef { namespace: or_own_namespace(&spec["networkData"]["namespace"]), name })
-        }
-        None => non_empty(&spec["preprovisioningNetworkDataName"])
-            .map(|name| SecretRef { namespace: namespace.clone(), name }),
+    let secret = |name: &Value, at: &Value| {
+        non_empty(name).map(|name| SecretRef { namespace: or_own_namespace(at), name })
     };
+    let network_data = secret(&spec["networkData"]["name"], &spec["networkData"]["namespace"])
+        .or_else(|| secret(&spec["preprovisioningNetworkDataName"], &Value::Null));
     let Inspection { mut hardware, nic_addresses } =
         match (&status["hardware"], annotations[INSPECTION_ANNOTATION].as_str()) {
             (Value::Null, Some(carried)) => inspection(&serde_json::from_str(carried).unwrap_or_default()),
@@ -63,6 +57,7 @@ pub fn parse(object: &Value) -> Host {
     hardware.architecture =
         hardware.architecture.or_else(|| Some(architecture(&non_empty(&spec["architecture"])?).to_owned()));
     let (consumer, state) = (&spec["consumerRef"], text(&status["provisioning"]["state"]));
+    let versions = annotations[VERSIONS_ANNOTATION].as_str();
 
     Host {
         uid: uid(object),
@@ -81,10 +76,7 @@ pub fn parse(object: &Value) -> Host {
         ssh: non_empty(&annotations[SSH_ANNOTATION]).map(|login| without_password(&login)),
         ssh_pin: non_empty(&annotations[PIN_ANNOTATION]),
         removed_from: non_empty(&annotations[REMOVED_ANNOTATION]).map(Uid),
-        versions: annotations[VERSIONS_ANNOTATION]
-            .as_str()
-            .and_then(|text| serde_json::from_str(text).ok())
-            .unwrap_or_default(),
+        versions: versions.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default(),
         network_data,
         bmc: non_empty(&spec["bmc"]["address"]).map(|address| Bmc {
             address: without_login(&address),
@@ -101,10 +93,10 @@ pub fn parse(object: &Value) -> Host {
             // Metal3 has not reached a BMC in these states, so its "off" is only a default.
             "" | "unmanaged" | "registering" => None,
             _ if status["errorType"] == "power management error" => Some(false),
-            _ => status["poweredOn"].as_bool().filter(|_| !super::power::has_lost_bmc(status)),
+            _ if super::power::has_lost_bmc(status) => None,
+            _ => status["poweredOn"].as_bool(),
         },
-        managed: !state.is_empty()
-            || metadata["finalizers"].as_array().is_some_and(|all| all.contains(&METAL3_FINALIZER.into())),
+        managed: !state.is_empty() || items(&metadata["finalizers"]).any(|name| name == METAL3_FINALIZER),
         state,
         labels,
         id: HostId::new(namespace, text(&metadata["name"])),
@@ -120,8 +112,8 @@ pub fn machine(object: &Value) -> Machine {
 
 /// The object as YAML lines that are fit for a screen.
 pub fn for_display(mut object: Value) -> Vec<String> {
-    if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
-        metadata.remove("managedFields");
+    if let Some(metadata) = object.get_mut("metadata") {
+        remove_field(metadata, "managedFields");
     }
     redact("", &mut object);
     serde_saphyr::to_string(&object).unwrap_or_default().lines().map(str::to_owned).collect()
@@ -129,14 +121,11 @@ pub fn for_display(mut object: Value) -> Vec<String> {
 
 /// URLs may carry a login or a signature, and some annotations carry a copy of the whole object.
 fn redact(key: &str, value: &mut Value) {
+    let is_copy = key.ends_with("last-applied-configuration") || key == "baremetalhost.metal3.io/status";
     match value {
         Value::Object(fields) => fields.iter_mut().for_each(|(key, value)| redact(key, value)),
         Value::Array(items) => items.iter_mut().for_each(|item| redact(key, item)),
-        Value::String(text)
-            if key.ends_with("last-applied-configuration") || key == "baremetalhost.metal3.io/status" =>
-        {
-            *text = "(left out)".into()
-        }
+        Value::String(text) if is_copy => *text = "(left out)".into(),
         Value::String(text) if key == SSH_ANNOTATION => *text = without_password(text),
         Value::String(text) if key == "address" || text.contains("://") => {
             *text = without_login(text);
@@ -153,7 +142,7 @@ pub fn hardware_data(object: &Value) -> Inspection {
 }
 
 fn inspection(found: &Value) -> Inspection {
-    let each = |list: &str| found[list].as_array().into_iter().flatten();
+    let each = |list: &str| items(&found[list]);
     let amount = |value: &Value| value.as_u64().filter(|amount| *amount > 0);
     let nic = |nic: &Value| {
         Some(NamedAddress { name: text(&nic["name"]), address: nic["ip"].as_str()?.parse().ok()? })
@@ -175,7 +164,7 @@ pub fn inspection_json(host: &Host) -> Value {
     json!({"cpu": {"count": cpus, "arch": architecture}, "ramMebibytes": memory.map(|bytes| bytes >> 20), "storage": [{"sizeBytes": disk}], "nics": nics})
 }
 
-/// The merge patch that claims a host, or changes its place. It names only the claim: a host written whole
+/// The merge patch that claims a host, or changes its role. It names only the claim: a host written whole
 /// from a partial model would lose its `image`, and Metal3 would wipe it.
 pub fn claim_patch(subject: &ClusterSubject, placement: &Placement) -> Value {
     role_patch(subject, placement.role, placement.standby)
@@ -202,7 +191,7 @@ pub fn role_patch(subject: &ClusterSubject, role: Role, standby: bool) -> Value 
     })
 }
 
-/// A host that was not reset keeps its pin, so that it can be once it is back.
+/// A host that was not reset keeps its pinned key, so that it can be reset once it is back.
 pub fn release_patch(subject: &ClusterSubject, host: &Host) -> Value {
     if subject.sip.is_some() {
         return json!({"metadata": {"labels": sip::labels(None)}});
@@ -211,7 +200,7 @@ pub fn release_patch(subject: &ClusterSubject, host: &Host) -> Value {
         "metadata": {
             "labels": {CLUSTER_LABEL: null, ROLE_LABEL: null, STANDBY_LABEL: null},
             "annotations": {
-                PIN_ANNOTATION: host.ssh_pin.as_ref().filter(|_| host.removed_from.is_some()),
+                PIN_ANNOTATION: if host.removed_from.is_some() { host.ssh_pin.as_ref() } else { None },
                 VERSIONS_ANNOTATION: null,
             },
         },
@@ -233,11 +222,7 @@ pub fn freed_patch() -> Value {
     json!({"metadata": {"annotations": {REMOVED_ANNOTATION: null, PIN_ANNOTATION: null}}})
 }
 
-fn non_empty(value: &Value) -> Option<String> {
-    value.as_str().filter(|text| !text.is_empty()).map(str::to_owned)
-}
-
-/// What it gives is no more a valid login than what it got.
+/// The result is still not a valid login, so that it is refused later.
 fn without_password(login: &str) -> String {
     let parts = login.trim_start_matches("ssh://").rsplit_once('@');
     match parts.and_then(|(user, place)| Some((user.split_once(':')?.0, place))) {
@@ -260,18 +245,15 @@ mod tests {
 
     #[test]
     fn a_password_in_an_ssh_destination_is_never_kept() {
-        let ssh = |login: &str| {
-            parse(&serde_json::json!({"metadata": {"annotations": {SSH_ANNOTATION: login}}})).ssh.unwrap()
-        };
+        let ssh = |login| parse(&json!({"metadata": {"annotations": {SSH_ANNOTATION: login}}})).ssh.unwrap();
         assert_eq!(ssh("ssh://root:p@ss@a:22"), "root:(left out)@a:22");
         assert_eq!(ssh("ssh://root@a:22"), "ssh://root@a:22");
     }
 
     #[test]
     fn wrong_types_anywhere_still_give_a_host() {
-        let host = parse(
-            &json!({"metadata": {"name": "h", "labels": 3}, "spec": [], "status": {"hardware": {"nics": [7]}}}),
-        );
+        let odd = json!({"metadata": {"name": "h", "labels": 3}, "spec": [], "status": {"hardware": {"nics": [7]}}});
+        let host = parse(&odd);
         assert_eq!((host.id.name.as_str(), host.state_word()), ("h", "unregistered"));
         assert!(host.nic_addresses.is_empty() && host.consumer.is_none());
     }
@@ -287,18 +269,14 @@ mod tests {
         let spec = json!({"bmc": {"address": "root:hunter2@192.0.2.7"}, "image": {"url": "https://u:hunter2@images/os?sig=hunter2"}});
         let annotations = json!({"kubectl.kubernetes.io/last-applied-configuration": spec.to_string()});
         let text = for_display(json!({"metadata": {"annotations": annotations}, "spec": spec})).join("\n");
-        assert!(
-            !text.contains("hunter2") && text.contains("192.0.2.7") && text.contains("https://images/os"),
-            "{text}"
-        );
+        assert!(!text.contains("hunter2"), "{text}");
+        assert!(text.contains("192.0.2.7") && text.contains("https://images/os"), "{text}");
     }
 
     #[test]
     fn a_password_in_the_bmc_url_is_dropped() {
-        for (given, kept) in
-            [("ipmi://root:p@ss@192.0.2.7", "ipmi://192.0.2.7"), ("root:pass@192.0.2.7", "192.0.2.7")]
-        {
-            assert_eq!(parse(&json!({"spec": {"bmc": {"address": given}}})).bmc.unwrap().address, kept);
-        }
+        let kept = |given| parse(&json!({"spec": {"bmc": {"address": given}}})).bmc.unwrap().address;
+        assert_eq!(kept("ipmi://root:p@ss@192.0.2.7"), "ipmi://192.0.2.7");
+        assert_eq!(kept("root:pass@192.0.2.7"), "192.0.2.7");
     }
 }

@@ -1,4 +1,4 @@
-//! Metal3's BareMetalHost, the Secrets that it names, and what Metal3 is told to do.
+//! Metal3's BareMetalHost, the Secrets that it names, and the patches that Metal3 acts on.
 
 pub mod bmc;
 pub mod host;

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::model::host::power::{PowerAction, PowerRequest, PowerSettings};
+use crate::parse::object::{items, keys_of, text};
 
 const REBOOT: &str = "reboot.metal3.io";
 /// Metal3 keeps a host off for as long as it has this. Unlike the bare annotation, which asks for one
@@ -11,28 +12,23 @@ const HOLD_OFF: &str = "reboot.metal3.io/quorate";
 
 /// When a BMC stops answering, Metal3 sets no error and goes on showing the power that it last saw.
 pub fn has_lost_bmc(status: &Value) -> bool {
-    let mut conditions = status["conditions"].as_array().into_iter().flatten();
-    conditions.any(|condition| condition["type"] == "Manageable" && condition["reason"] == "PowerFailure")
+    items(&status["conditions"])
+        .any(|found| found["type"] == "Manageable" && found["reason"] == "PowerFailure")
 }
 
 pub fn settings(object: &Value) -> PowerSettings {
     let (spec, status, annotations) =
         (&object["spec"], &object["status"], &object["metadata"]["annotations"]);
-    let keys = annotations.as_object().into_iter().flatten().map(|(key, _)| key);
-    let is_blind = status["errorType"]
-        .as_str()
-        .is_some_and(|error| error.contains("power management") || error.contains("registration"))
-        || has_lost_bmc(status)
-        || ["", "unmanaged", "registering"]
-            .contains(&status["provisioning"]["state"].as_str().unwrap_or_default());
+    let (error, state) = (text(&status["errorType"]), text(&status["provisioning"]["state"]));
+    let has_failed =
+        error.contains("power management") || error.contains("registration") || has_lost_bmc(status);
+    let is_unknown = has_failed || ["", "unmanaged", "registering"].contains(&state.as_str());
+    let others = keys_of(annotations).filter(|key| key.split('/').next() == Some(REBOOT) && *key != HOLD_OFF);
     PowerSettings {
         online: spec["online"] == true,
-        powered_on: status["poweredOn"].as_bool().filter(|_| !is_blind),
+        powered_on: if is_unknown { None } else { status["poweredOn"].as_bool() },
         rebooting: annotations.get(HOLD_OFF).is_some(),
-        held_off_by: keys
-            .filter(|key| key.split('/').next() == Some(REBOOT) && *key != HOLD_OFF)
-            .cloned()
-            .collect(),
+        held_off_by: others.cloned().collect(),
         never_off: spec["disablePowerOff"] == true,
         skips_verification: spec["bmc"]["disableCertificateVerification"] == true,
     }

@@ -1,4 +1,4 @@
-//! What Metal3 is told, to install an operating system or to take a host back, and what that does to its disks.
+//! The patches that have Metal3 provision or deprovision a host, and what that does to its disks.
 
 use serde_json::{Value, json};
 
@@ -66,11 +66,8 @@ mod tests {
 
     #[test]
     fn a_plan_says_what_each_cleaning_mode_does_and_calls_nothing_erased() {
-        for (mode, words) in [
-            (json!(null), "clears the partition tables"),
-            (json!("metadata"), "clears the partition tables"),
-            (json!("disabled"), "all stays on its disks"),
-        ] {
+        let (clears, keeps) = ("clears the partition tables", "all stays on its disks");
+        for (mode, words) in [(None, clears), (Some("metadata"), clears), (Some("disabled"), keeps)] {
             let host =
                 host::parse(&json!({"metadata": {"name": "a"}, "spec": {"automatedCleaningMode": mode}}));
             let teardown =

@@ -23,10 +23,8 @@ impl Reading {
             None => Lookup::Broken("has no networkData key".into()),
         };
         let lacks = |key: &&str| entry(secret, key).is_none_or(|bytes| bytes.trim_ascii().is_empty());
-        let login = ["username", "password"]
-            .into_iter()
-            .find(lacks)
-            .map_or(Lookup::Found(()), |key| Lookup::Broken(format!("has no {key}")));
+        let lacking = ["username", "password"].into_iter().find(lacks);
+        let login = lacking.map_or(Lookup::Found(()), |key| Lookup::Broken(format!("has no {key}")));
         Self { network, login }
     }
 
@@ -37,15 +35,13 @@ impl Reading {
 
 /// The Secrets that may be read for a host: its network data, and its BMC login.
 ///
-/// Metal3 refuses references into other namespaces, and following one would read a stranger's Secret.
+/// Metal3 refuses references into other namespaces, and following one would read someone else's Secret.
 pub fn named_by(host: &Host) -> [Option<SecretRef>; 2] {
-    let login = host
-        .bmc
-        .as_ref()
-        .map(|bmc| SecretRef { namespace: host.id.namespace.clone(), name: bmc.credentials.clone() });
-    [host.network_data.clone(), login].map(|secret| {
-        secret.filter(|secret| secret.namespace == host.id.namespace && is_object_name(&secret.name))
-    })
+    let own = &host.id.namespace;
+    let login =
+        host.bmc.as_ref().map(|bmc| SecretRef { namespace: own.clone(), name: bmc.credentials.clone() });
+    let is_allowed = |secret: &SecretRef| secret.namespace == *own && is_object_name(&secret.name);
+    [host.network_data.clone(), login].map(|secret| secret.filter(is_allowed))
 }
 
 /// `network` and `login` give the reading of a Secret that the host names for that purpose.
@@ -56,13 +52,10 @@ pub fn for_host(
 ) -> HostSecrets {
     const FORBIDDEN: &str = "is not a valid name in the host's own namespace";
     let [network_secret, login_secret] = named_by(host);
+    let network = network_secret.map_or_else(|| Lookup::Broken(FORBIDDEN.into()), |id| network(&id).network);
+    let login = login_secret.map_or_else(|| Lookup::Broken(FORBIDDEN.into()), |id| login(&id).login);
     HostSecrets {
-        network: host.network_data.as_ref().map(|_| {
-            network_secret.map_or(Lookup::Broken(FORBIDDEN.into()), |secret| network(&secret).network)
-        }),
-        bmc_login: host
-            .bmc
-            .as_ref()
-            .map(|_| login_secret.map_or(Lookup::Broken(FORBIDDEN.into()), |secret| login(&secret).login)),
+        network: host.network_data.as_ref().and(Some(network)),
+        bmc_login: host.bmc.as_ref().and(Some(login)),
     }
 }

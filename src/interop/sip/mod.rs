@@ -14,7 +14,7 @@ use crate::model::spec::selector::{Labels, Selector};
 use crate::model::spec::{ClusterSpec, Count, MOST_HOSTS, Role, RoleSpec, Roles, Sip, Written};
 use crate::model::text::list;
 use crate::parse::checker::{Checker, Field, Mistake};
-use crate::parse::object::{namespace_and_name, text};
+use crate::parse::object::{fields_of, is_deleting, items, namespace_and_name, non_empty, text};
 
 pub const KIND: &str = "SIPCluster";
 pub const API_VERSION: &str = "airship.airshipit.org/v1";
@@ -34,12 +34,8 @@ fn role_key(role: Role) -> &'static str {
 pub fn claim(labels: &Labels) -> Option<SipClaim> {
     let cluster =
         ClusterId::new(labels.get(NAMESPACE_LABEL).cloned().unwrap_or_default(), labels.get(NAME_LABEL)?);
-    Some(SipClaim {
-        cluster,
-        role: Role::ALL
-            .into_iter()
-            .find(|role| labels.get(ROLE_LABEL).is_some_and(|key| key == role_key(*role))),
-    })
+    let has = |role: &Role| labels.get(ROLE_LABEL).is_some_and(|key| key == role_key(*role));
+    Some(SipClaim { cluster, role: Role::ALL.into_iter().find(has) })
 }
 
 /// The three labels for a merge patch: set for a claim, or else removed.
@@ -62,7 +58,7 @@ pub enum Readiness {
     UnableToDecommission,
 }
 
-/// The status with this `Ready` condition. The time changes only when its truth does.
+/// The status with this `Ready` condition. Its time changes only when its status does.
 pub fn status(object: &Value, readiness: Readiness, message: &str, now: Timestamp) -> Value {
     let truth = if readiness == Readiness::ReconciliationSucceeded { "True" } else { "False" };
     let since = ready(object)
@@ -76,7 +72,7 @@ pub fn status(object: &Value, readiness: Readiness, message: &str, now: Timestam
 }
 
 fn conditions(object: &Value) -> impl Iterator<Item = &Value> {
-    object["status"]["conditions"].as_array().into_iter().flatten()
+    items(&object["status"]["conditions"])
 }
 
 fn ready(object: &Value) -> Option<&Value> {
@@ -87,21 +83,19 @@ fn ready(object: &Value) -> Option<&Value> {
 pub fn cluster(object: &Value) -> Cluster {
     let (metadata, (namespace, name)) = (&object["metadata"], namespace_and_name(object));
     let written = parse(object);
-    let is_ready = ready(object).is_some_and(|ready| {
-        ready["status"] == "True" && ready["observedGeneration"] == metadata["generation"]
-    });
-    let applied = written
-        .as_ref()
-        .ok()
-        .filter(|_| is_ready)
-        .map(|written| Applied { spec: written.spec.clone(), plan: String::new() });
+    let is_current = |ready: &Value| ready["observedGeneration"] == metadata["generation"];
+    let is_ready = ready(object).is_some_and(|ready| ready["status"] == "True" && is_current(ready));
+    let applied = match &written {
+        Ok(written) if is_ready => Some(Applied { spec: written.spec.clone(), plan: String::new() }),
+        _ => None,
+    };
     let sip = written.as_ref().ok().and_then(|written| written.sip.clone()).unwrap_or_default();
     let phase = if is_ready { ClusterPhase::Scheduled } else { ClusterPhase::Unbuilt };
     Cluster {
         id: ClusterId::new(namespace, name),
         uid: Uid(text(&metadata["uid"])),
         generation: metadata["generation"].as_i64().unwrap_or_default(),
-        deleting: !metadata["deletionTimestamp"].is_null(),
+        deleting: is_deleting(object),
         sip: Some(Sip { written_as: text(&metadata["annotations"][WRITTEN_AS]).parse().ok(), ..sip }),
         spec: written.map(|written| written.spec).map_err(list),
         status: ClusterStatus { phase, applied, ..ClusterStatus::default() },
@@ -118,12 +112,8 @@ pub fn parse(object: &Value) -> Result<Written, Vec<Mistake>> {
 pub fn check(checker: &mut Checker, root: &Field) -> Option<Written> {
     let name = root.child("metadata").child("name");
     if let Some(text) = checker.text(&name).filter(|name| !is_object_name(name) || !is_label_word(name)) {
-        checker.wrong(
-            &name,
-            format!(
-                "{text:?} cannot be a label's value; use at most 63 lower-case letters, digits, '-' and '.'"
-            ),
-        );
+        let rule = "use at most 63 lower-case letters, digits, '-' and '.'";
+        checker.wrong(&name, format!("{text:?} cannot be a label's value; {rule}"));
     }
     let at = root.child("spec");
     checker.fields(&at, &["nodes", "services", "clusterName"], &[]);
@@ -133,7 +123,10 @@ pub fn check(checker: &mut Checker, root: &Field) -> Option<Written> {
 
     let networks = Services::read(checker, &at.child("services")).networks();
 
-    let mut stored = at.value.filter(|_| checker.mistakes.is_empty())?.clone();
+    if !checker.mistakes.is_empty() {
+        return None;
+    }
+    let mut stored = at.value?.clone();
     for (role, wanted) in Role::ALL.into_iter().zip([&control_plane, &worker]) {
         // The API server would prune a selector in the old form, and leave one that matches every host.
         if let Some(wanted) = wanted {
@@ -152,16 +145,8 @@ pub fn check(checker: &mut Checker, root: &Field) -> Option<Written> {
     }
     let roles = Roles { control_plane: control_plane.unwrap_or_default(), worker };
     let spec = ClusterSpec { roles, host_network: networks.first().cloned(), ..ClusterSpec::default() };
-    Some(Written {
-        spec,
-        set: None,
-        sources: Vec::new(),
-        sip: Some(Sip {
-            networks,
-            written_as: Some(Digest::of(stored.to_string().as_bytes())),
-            spec: stored,
-        }),
-    })
+    let written_as = Some(Digest::of(stored.to_string().as_bytes()));
+    Some(Written { spec, sip: Some(Sip { networks, written_as, spec: stored }), ..Written::default() })
 }
 
 fn role_spec(checker: &mut Checker, at: &Field) -> Option<RoleSpec> {
@@ -172,18 +157,16 @@ fn role_spec(checker: &mut Checker, at: &Field) -> Option<RoleSpec> {
     let [active, standby] = ["active", "standby"]
         .map(|key| checker.number(&count.child(key), 0..=MOST_HOSTS).unwrap_or_default());
     let key = at.child("topologyKey");
-    let spread_by =
-        key.value.filter(|key| *key != "").and_then(|_| checker.label_key(&key)).map(str::to_owned);
+    if key.json() != "" {
+        checker.label_key(&key);
+    }
+    let spread_by = non_empty(key.json());
 
     // Before 2021 the selector was a plain map of labels.
     let selector = at.child("labelSelector");
-    let entries = selector.value.and_then(Value::as_object);
-    let is_plain = entries.is_some_and(|entries| {
-        entries
-            .iter()
-            .all(|(key, value)| !value.is_object() && !value.is_array() && !key.starts_with("match"))
-    });
-    let value = if is_plain {
+    let is_label =
+        |(key, it): (&String, &Value)| !it.is_object() && !it.is_array() && !key.starts_with("match");
+    let value = if selector.json().is_object() && fields_of(selector.json()).all(is_label) {
         checker.labels(&selector);
         json!({"matchLabels": selector.value})
     } else {
@@ -193,12 +176,6 @@ fn role_spec(checker: &mut Checker, at: &Field) -> Option<RoleSpec> {
     };
     // A selector that cannot be read has been reported above.
     let selector = Selector::deserialize(value).unwrap_or_default();
-    Some(RoleSpec {
-        active: Count::Exactly(active),
-        standby,
-        selector,
-        max_per_domain: spread_by.as_ref().map(|_| 1),
-        spread_by,
-        ..RoleSpec::default()
-    })
+    let (active, max_per_domain) = (Count::Exactly(active), spread_by.as_ref().map(|_| 1));
+    Some(RoleSpec { active, standby, selector, max_per_domain, spread_by, ..RoleSpec::default() })
 }

@@ -69,10 +69,9 @@ backend {name}-backend
             config += &format!("    server {} {}\n", server.name, SocketAddr::new(server.address, *number));
         }
         if config.len() > SECRET_LIMIT {
+            let size = format!("{} on {}", count(ports.len(), "port"), count(servers.len(), "host"));
             return Err(format!(
-                "a config for {} on {} is too large for a Secret. Split the range over several entries",
-                count(ports.len(), "port"),
-                count(servers.len(), "host")
+                "a config for {size} is too large for a Secret. Split the range over several entries"
             ));
         }
     }

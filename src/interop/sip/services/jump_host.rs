@@ -18,11 +18,10 @@ pub fn values(
     namespace: &str,
 ) -> Result<Value, String> {
     let secret = &jump_host.keys_secret;
-    let keys = facts.key_names.get(secret).ok_or_else(|| {
-        format!(
-            "the Secret {secret} does not exist. Make it with `kubectl -n {namespace} create secret generic {secret} --from-file=KEY`"
-        )
-    })?;
+    let Some(keys) = facts.key_names.get(secret) else {
+        let command = format!("kubectl -n {namespace} create secret generic {secret} --from-file=KEY");
+        return Err(format!("the Secret {secret} does not exist. Make it with `{command}`"));
+    };
     let listed = hosts.iter().map(|host| match &host.facts.bmc {
         None => Ok(json!({"name": host.name})),
         Some(Ok(login)) => Ok(json!({"name": host.name, "bmc": bmc_entry(login, jump_host.proxy)})),

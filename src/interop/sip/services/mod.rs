@@ -95,21 +95,16 @@ fn values(
     facts: &Facts,
 ) -> Result<(&'static str, Value), String> {
     let service = entry.service.as_ref().map_err(String::clone)?;
-    let network = entry
-        .network
-        .as_ref()
-        .ok_or("it has no nodeInterfaceId. Name a network of the hosts' network data")?;
-    let addressed = |only: Option<Role>| {
+    let no_network = "it has no nodeInterfaceId. Name a network of the hosts' network data";
+    let network = entry.network.as_ref().ok_or(no_network)?;
+    let address = |host: &HostFacts| match host.addresses.get(network) {
+        Some(Ok(address)) => Ok(*address),
+        Some(Err(why)) => Err(format!("host {}: {why}. Mend its network data, and apply again", host.id)),
+        None => Err(format!("the address of host {} was not read. Apply again", host.id)),
+    };
+    let addressed = |only: Option<Role>| -> Result<Vec<_>, String> {
         let wanted = hosts.iter().filter(|(_, host)| only.is_none_or(|role| host.role == role));
-        wanted
-            .map(|(name, host)| match host.addresses.get(network) {
-                Some(Ok(address)) => Ok(Addressed { name, address: *address, facts: host }),
-                Some(Err(why)) => {
-                    Err(format!("host {}: {why}. Mend its network data, and apply again", host.id))
-                }
-                None => Err(format!("the address of host {} was not read. Apply again", host.id)),
-            })
-            .collect::<Result<Vec<_>, String>>()
+        wanted.map(|(name, host)| Ok(Addressed { name, address: address(host)?, facts: host })).collect()
     };
     let (template, component, program, mut values) = match service {
         Service::Balancer { role, node_ports } => {

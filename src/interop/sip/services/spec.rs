@@ -16,6 +16,8 @@ pub const CONTROL_PLANE: &str = "loadBalancerControlPlane";
 pub const OLD_CONTROL_PLANE: &str = "loadBalancer";
 const WORKER: &str = "loadBalancerWorker";
 const JUMP_HOST: &str = "jumpHost";
+const JUMP_HOST_FIELDS: [&str; 4] = ["nodePort", "bmc", "sshAuthorizedKeys", "nodeSSHPrivateKeys"];
+const NO_AUTH: &str = "SIP dropped its auth service, so there is none to install. Remove it";
 /// The control plane's balancer comes first, so that its network gives each host's address.
 const LISTS: [&str; 5] = [CONTROL_PLANE, OLD_CONTROL_PLANE, WORKER, JUMP_HOST, "auth"];
 /// What an API server allows unless it is told otherwise.
@@ -54,7 +56,7 @@ pub struct JumpHost {
 }
 
 impl Services {
-    /// The result is sound only if `checker` has no mistakes afterwards.
+    /// The result is valid only if `checker` has no mistakes afterwards.
     pub fn read(checker: &mut Checker, at: &Field) -> Self {
         checker.fields(at, &LISTS, &[]);
         let mut reader = Reader { checker, found: Self::default(), taken: BTreeMap::new() };
@@ -68,8 +70,8 @@ impl Services {
 
     /// The network ids that the entries name, each once.
     pub fn networks(&self) -> Vec<String> {
-        let (mut seen, named) =
-            (BTreeSet::new(), self.entries.iter().filter_map(|entry| entry.network.as_ref()));
+        let mut seen = BTreeSet::new();
+        let named = self.entries.iter().filter_map(|entry| entry.network.as_ref());
         named.filter(|id| seen.insert(*id)).cloned().collect()
     }
 
@@ -88,15 +90,14 @@ impl Services {
 struct Reader<'a> {
     checker: &'a mut Checker,
     found: Services,
-    /// Node ports so far, and the entry that has them.
-    /// By first port: the last one, and whose they are. No two overlap.
+    /// The node ports taken so far, by first port: the last one, and the entry that has them. No two overlap.
     taken: BTreeMap<u16, (u16, String)>,
 }
 
 impl Reader<'_> {
     fn entry(&mut self, list: &str, at: &Field, place: String) {
         let keys = self.checker.keys(at);
-        if !at.value.is_some_and(|value| value.is_object()) {
+        if !at.json().is_object() {
             return;
         }
         let (stem, own, service): (_, &[&str], _) = match list {
@@ -106,16 +107,8 @@ impl Reader<'_> {
                 ("loadbalancer-controlplane", &["nodePort"], Ok(service))
             }
             WORKER => ("loadbalancer-worker", &["nodePortRange"], self.worker(at, &place)),
-            JUMP_HOST => (
-                "jumphost",
-                &["nodePort", "bmc", "sshAuthorizedKeys", "nodeSSHPrivateKeys"],
-                Ok(Service::JumpHost(self.jump_host(at, &place))),
-            ),
-            _ => (
-                "auth",
-                &[],
-                Err("SIP dropped its auth service, so there is none to install. Remove it".into()),
-            ),
+            JUMP_HOST => ("jumphost", &JUMP_HOST_FIELDS, Ok(Service::JumpHost(self.jump_host(at, &place)))),
+            _ => ("auth", &[], Err(NO_AUTH.into())),
         };
         let mut image = "";
         if service.is_ok() {
@@ -149,11 +142,9 @@ impl Reader<'_> {
 
     fn image<'a>(&mut self, at: &Field<'a>) -> &'a str {
         self.require(at, "name the container image to run");
-        let Some(image) = self.checker.text(at) else { return "" };
-        if image.is_empty() || !image.chars().all(|c| c.is_ascii_graphic()) {
-            self.checker.wrong(at, format!("{image:?} is not an image, such as haproxy:2.8"));
-        }
-        image
+        let is_image = |image: &str| !image.is_empty() && image.chars().all(|c| c.is_ascii_graphic());
+        self.checker.quoted_that(at, is_image, "an image, such as haproxy:2.8");
+        at.json().as_str().unwrap_or_default()
     }
 
     fn port(&mut self, at: &Field) -> Option<u16> {
@@ -171,36 +162,30 @@ impl Reader<'_> {
     fn take(&mut self, at: &Field, ports: RangeInclusive<u16>, place: &str) {
         let (start, end) = (*ports.start(), *ports.end());
         let covering = self.taken.range(..=start).next_back().filter(|(_, (last, _))| *last >= start);
-        if let Some((first, (_, owner))) =
-            covering.or(self.taken.range(start..).next().filter(|(first, _)| **first <= end))
-        {
+        let inside = self.taken.range(start..).next().filter(|(first, _)| **first <= end);
+        if let Some((first, (_, owner))) = covering.or(inside) {
             let port = start.max(*first);
             self.checker.wrong(at, format!("node port {port} is taken by {owner}; choose another"));
         } else {
             self.taken.insert(start, (end, place.to_owned()));
         }
-        if let Some(port) =
-            [ports.start(), ports.end()].into_iter().find(|port| !USUAL_NODE_PORTS.contains(port))
-        {
-            self.found.warnings.push(format!(
-                "{place}: node port {port} is outside {} to {}, so the API server's --service-node-port-range must allow it",
-                USUAL_NODE_PORTS.start(),
-                USUAL_NODE_PORTS.end()
-            ));
+        if let Some(port) = [start, end].into_iter().find(|port| !USUAL_NODE_PORTS.contains(port)) {
+            let usual = format!("{} to {}", USUAL_NODE_PORTS.start(), USUAL_NODE_PORTS.end());
+            let advice = "so the API server's --service-node-port-range must allow it";
+            self.found.warnings.push(format!("{place}: node port {port} is outside {usual}, {advice}"));
         }
     }
 
     fn worker(&mut self, entry: &Field, place: &str) -> Result<Service, String> {
         let at = entry.child("nodePortRange");
         if at.value.is_none() && entry.child("nodePort").value.is_some() {
-            return Err(
-                "it has a nodePort, as in early SIP. Give nodePortRange instead, with start and end".into()
-            );
+            let why = "it has a nodePort, as in early SIP. Give nodePortRange instead, with start and end";
+            return Err(why.into());
         }
         self.require(&at, "give its start and end");
         self.checker.fields(&at, &["start", "end"], &[]);
         let mut node_ports = 0..=0;
-        if at.value.is_some_and(|value| value.is_object())
+        if at.json().is_object()
             && let (Some(start), Some(end)) = (self.port(&at.child("start")), self.port(&at.child("end")))
         {
             let most = USUAL_NODE_PORTS.len();
@@ -224,30 +209,24 @@ impl Reader<'_> {
 
         // Neither value is repeated in a message: it may be a private key.
         self.require(&secret, "name the Secret with the hosts' private keys");
-        let keys_secret = self.checker.text(&secret);
-        if keys_secret.is_some_and(|name| !is_object_name(name)) {
+        let keys_secret = self.checker.text(&secret).unwrap_or_default().to_owned();
+        if secret.json().is_string() && !is_object_name(&keys_secret) {
             self.checker.wrong(&secret, "must be the name of a Secret in the SIPCluster's namespace");
         }
+        let not_a_key =
+            "is not a public key; give the one whole line of a .pub file, and never a private key";
         let mut authorized_keys = Vec::new();
         for key in self.checker.items(&at.child("sshAuthorizedKeys")) {
             match self.checker.text(&key).map(str::trim) {
                 Some(line) if is_authorized_key(line) => authorized_keys.push(line.to_owned()),
-                Some(_) => self.checker.wrong(
-                    &key,
-                    "is not a public key; give the one whole line of a .pub file, and never a private key",
-                ),
+                Some(_) => self.checker.wrong(&key, not_a_key),
                 None => {}
             }
         }
         if authorized_keys.is_empty() {
             self.found.warnings.push(format!("{place}: nobody can log in; add sshAuthorizedKeys"));
         }
-        JumpHost {
-            node_port,
-            proxy,
-            authorized_keys,
-            keys_secret: keys_secret.unwrap_or_default().to_owned(),
-        }
+        JumpHost { node_port, proxy, authorized_keys, keys_secret }
     }
 }
 

@@ -4,8 +4,6 @@ mod script;
 mod traffic;
 
 use std::collections::BTreeSet;
-use std::io::Write;
-use std::path::{Path, PathBuf};
 
 use super::*;
 use crate::interop::sip;
@@ -37,12 +35,8 @@ fn host(name: &str, role: Role, address: &str) -> HostFacts {
 
 impl HostFacts {
     fn with_bmc(self, address: &str) -> Self {
-        let login = BmcLogin {
-            address: address.into(),
-            user: "root".into(),
-            password: PASSWORD.into(),
-            verify: true,
-        };
+        let (user, password) = ("root".into(), PASSWORD.into());
+        let login = BmcLogin { address: address.into(), user, password, verify: true };
         Self { bmc: Some(Ok(login)), ..self }
     }
 }
@@ -99,22 +93,17 @@ fn three_services_have_sips_names_and_files() {
         }
     }
     assert_eq!(bundle.warnings, [""; 0]);
-    assert_eq!(
-        pod(&bundle, "jumphost")["hostAliases"],
-        json!([{"ip": "192.0.2.1", "hostnames": ["c1"]}, {"ip": "2001:db8::2", "hostnames": ["w1"]}])
-    );
+    let aliases =
+        json!([{"ip": "192.0.2.1", "hostnames": ["c1"]}, {"ip": "2001:db8::2", "hostnames": ["w1"]}]);
+    assert_eq!(pod(&bundle, "jumphost")["hostAliases"], aliases);
     let hosts: Value = file(&bundle, "jumphost", "hosts").parse().unwrap();
-    assert_eq!(
-        hosts[1],
-        json!({"name": "w1", "bmc": {"ip": "192.0.2.7", "username": "root", "password": PASSWORD}})
-    );
+    let bmc = json!({"ip": "192.0.2.7", "username": "root", "password": PASSWORD});
+    assert_eq!(hosts[1], json!({"name": "w1", "bmc": bmc}));
     let ssh_config = file(&bundle, "jumphost", "ssh_config");
     assert!(ssh_config.contains("ssh-private-keys/id\n\nHost c1\n"), "{ssh_config}");
     assert_eq!(find(&bundle, "jumphost", "ConfigMap")["data"]["authorized-keys"], format!("{KEY}\n"));
-    assert_eq!(
-        find(&bundle, "loadbalancer-worker", "Service")["spec"]["ports"][1],
-        json!({"name": "port-30003", "protocol": "TCP", "port": 30003, "targetPort": 30003, "nodePort": 30003})
-    );
+    let port = json!({"name": "port-30003", "protocol": "TCP", "port": 30003, "targetPort": 30003, "nodePort": 30003});
+    assert_eq!(find(&bundle, "loadbalancer-worker", "Service")["spec"]["ports"][1], port);
     let workers = file(&bundle, "loadbalancer-worker", "haproxy.cfg");
     assert!(workers.contains("server w1 [2001:db8::2]:30003\n") && !workers.contains("c1"), "{workers}");
     assert!(!format!("{bundle:?}").contains("hunter2"));
@@ -167,25 +156,20 @@ fn s23_names_never_collide() {
     let mut all = Vec::new();
     for cluster in ["sub", "sub-2", "2-sub", "sub.2", &format!("{long}a"), &format!("{long}b")] {
         let bundle = render_spec(cluster, &json!({"services": services}), &pair());
-        assert!(
-            bundle.parts.iter().flat_map(|part| &part.objects).all(|object| is_dns_label(&object.id().name))
-        );
+        let mut objects = bundle.parts.iter().flat_map(|part| &part.objects);
+        assert!(objects.all(|object| is_dns_label(&object.id().name)));
         all.extend(ids(&bundle));
     }
     assert_eq!(all.iter().collect::<BTreeSet<_>>().len(), 6 * 14);
-    assert!(
-        all.contains(&"Service fleet/jumphost-sub".into())
-            && all.contains(&"Service fleet/jumphost2-sub".into())
-    );
+    assert!(all.contains(&"Service fleet/jumphost-sub".into()));
+    assert!(all.contains(&"Service fleet/jumphost2-sub".into()));
 
     let twin = HostFacts { id: HostId::new("other", "c1"), ..host("c1", Role::ControlPlane, "192.0.2.9") };
     let mut facts = pair();
     facts.hosts.push(twin);
     let config = file(&render(&services, &facts), "loadbalancer-controlplane", "haproxy.cfg");
-    assert!(
-        config.ends_with("server c1.fleet 192.0.2.1:6443\n    server c1.other 192.0.2.9:6443\n"),
-        "{config}"
-    );
+    let servers = "server c1.fleet 192.0.2.1:6443\n    server c1.other 192.0.2.9:6443\n";
+    assert!(config.ends_with(servers), "{config}");
 }
 
 #[test]
@@ -194,34 +178,22 @@ fn s23_what_is_lacking_skips_one_part_and_never_empties_a_config() {
         let bundle = render(services, facts);
         assert!(matches!(missing(&bundle)[..], [why] if why.contains(expected)), "{:?}", missing(&bundle));
     };
-    only(
-        &Facts { key_names: BTreeMap::new(), ..pair() },
-        &services(),
-        "jumpHost[0]: the Secret keys does not exist",
-    );
+    let keyless = Facts { key_names: BTreeMap::new(), ..pair() };
+    only(&keyless, &services(), "jumpHost[0]: the Secret keys does not exist");
     let mut broken = pair();
     broken.hosts[0].bmc = Some(Err("its BMC Secret b does not exist".into()));
     only(&broken, &services(), "c1: its BMC Secret b does not exist");
     let mut broken = pair();
     broken.hosts[1].addresses.insert("oam".into(), Err("no address on oam".into()));
-    only(
-        &broken,
-        &changed("", "jumpHost", Value::Null),
-        "loadBalancerWorker[0]: host fleet/w1: no address on oam",
-    );
+    let balancers = changed("", "jumpHost", Value::Null);
+    only(&broken, &balancers, "loadBalancerWorker[0]: host fleet/w1: no address on oam");
     only(&pair(), &changed("/jumpHost/0", "nodeInterfaceId", Value::Null), "no nodeInterfaceId");
     only(&pair(), &changed("", "auth", json!([{"image": "dex", "caSecret": "ca"}])), "auth[0]: SIP dropped");
-    only(
-        &pair(),
-        &changed("", "loadBalancerWorker", json!([{"image": "h", "nodePort": 30009}])),
-        "nodePortRange",
-    );
+    let early = changed("", "loadBalancerWorker", json!([{"image": "h", "nodePort": 30009}]));
+    only(&pair(), &early, "nodePortRange");
     let many = facts((0..20).map(|n| host(&format!("w{n}"), Role::Worker, "192.0.2.1")).collect());
-    only(
-        &many,
-        &changed("/loadBalancerWorker/0/nodePortRange", "end", 32767.into()),
-        "too large for a Secret",
-    );
+    let wide = changed("/loadBalancerWorker/0/nodePortRange", "end", 32767.into());
+    only(&many, &wide, "too large for a Secret");
 }
 
 #[test]
@@ -249,13 +221,9 @@ fn s23_mistakes_have_their_place() {
         key(&format!("{KEY}\n{KEY}")),
     ] {
         let mistakes = sip::parse(&object(&changed(pointer, field, value))).unwrap_err();
-        let [said] = &mistakes.iter().map(ToString::to_string).collect::<Vec<_>>()[..] else {
-            panic!("{mistakes:?}")
-        };
-        assert!(
-            said.starts_with("spec.services.") && said.contains(expected) && !said.contains("hunter2"),
-            "{said}"
-        );
+        let [said] = <[_; 1]>::try_from(mistakes).unwrap().map(|mistake| mistake.to_string());
+        assert!(said.starts_with("spec.services.") && said.contains(expected), "{said}");
+        assert!(!said.contains("hunter2"), "{said}");
     }
     render(&changed(jump, "sshAuthorizedKeys", json!([format!("command=\"a b\",no-pty {KEY}\n")])), &pair());
 }
@@ -264,23 +232,16 @@ fn s23_mistakes_have_their_place() {
 fn unused_fields_and_unusual_ports_are_warnings() {
     let entry = json!([{"image": "h", "nodePort": 443, "nodeInterfaceID": "oam", "clusterIP": "192.0.2.1"}]);
     let warnings = render(&json!({"loadBalancer": entry}), &pair()).warnings.join("\n");
-    for expected in
-        ["443 is outside", "\"clusterIP\" is not used; remove it", "did you mean \"nodeInterfaceId\""]
-    {
+    let unused = "\"clusterIP\" is not used; remove it";
+    for expected in ["443 is outside", unused, "did you mean \"nodeInterfaceId\""] {
         assert!(warnings.contains(expected), "{warnings}");
     }
 }
 
 #[test]
 fn real_files_render_whole() {
-    let beside = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/samples");
-    let folder = std::env::var_os("QUORATE_SAMPLES").map_or_else(beside, PathBuf::from).join("sipcluster");
-    let Ok(files) = folder.read_dir() else {
-        writeln!(std::io::stderr(), "\nNOT TESTED: SIP's own services, because {folder:?} does not exist")
-            .unwrap();
-        return;
-    };
-    for path in files.map(|file| file.unwrap().path()) {
+    let Some(folder) = crate::interop::tests::sample("sipcluster", "SIP's own services") else { return };
+    for path in folder.read_dir().unwrap().map(|file| file.unwrap().path()) {
         let sip = spec_file::parse("f", &std::fs::read(&path).unwrap()).unwrap().written.sip.unwrap();
         let facts = Facts { hosts: Vec::new(), key_names: [("ssh-private-keys".into(), Vec::new())].into() };
         let bundle = render_spec("sub", &sip.spec, &facts);

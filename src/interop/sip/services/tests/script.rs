@@ -1,7 +1,7 @@
 //! The jump host's `host` script, run on its rendered files against a stand-in for a BMC.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::process::Command;
 use std::sync::mpsc;
@@ -20,14 +20,12 @@ fn bmc() -> (u16, mpsc::Receiver<String>) {
             let length = head.iter().find_map(|line| line.strip_prefix("Content-Length: ")?.parse().ok());
             let body = std::io::read_to_string(reader.take(length.unwrap_or(0))).unwrap();
             let login = format!("Authorization: Basic {}", encoded(&format!("root:{PASSWORD}")));
+            // Nothing listens there, so the test passes only if the link's host is ignored.
+            let reset = json!({"target": "http://127.0.0.1:9/reset"});
             let (status, reply) = match head[0].trim_end_matches(" HTTP/1.1") {
                 _ if !head.contains(&login) => ("401 No", Value::Null),
                 "GET /redfish/v1/Systems" => ("200 OK", json!({"Members": [{"@odata.id": "/one"}]})),
-                // Nothing listens there, so the test passes only if the link's host is ignored.
-                "GET /one" => (
-                    "200 OK",
-                    json!({"Actions": {"#ComputerSystem.Reset": {"target": "http://127.0.0.1:9/reset"}}}),
-                ),
+                "GET /one" => ("200 OK", json!({"Actions": {"#ComputerSystem.Reset": reset}})),
                 "GET /odd" => ("200 OK", json!([1])),
                 "GET /moved" => ("302 Found\r\nLocation: /one", Value::Null),
                 other => {
@@ -61,11 +59,8 @@ fn using_python_s23_the_host_script_lists_and_reboots() {
     ];
     let (bundle, folder) = (render(&services(), &facts(hosts)), tempfile::tempdir().unwrap());
     fs::write(folder.path().join("hosts"), file(&bundle, "jumphost", "hosts")).unwrap();
-    fs::write(
-        folder.path().join("host"),
-        find(&bundle, "jumphost", "ConfigMap")["data"]["host"].as_str().unwrap(),
-    )
-    .unwrap();
+    let script = find(&bundle, "jumphost", "ConfigMap")["data"]["host"].as_str().unwrap();
+    fs::write(folder.path().join("host"), script).unwrap();
 
     for (arguments, code, expected) in [
         ("list", 0, "bare     -\ndead     127.0.0.1:9\n"),

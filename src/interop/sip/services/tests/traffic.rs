@@ -70,23 +70,13 @@ impl Drop for Haproxy {
 fn tls() -> (Arc<ServerConfig>, Arc<ClientConfig>) {
     let made = rcgen::generate_simple_self_signed(["api".to_owned()]).unwrap();
     let key = PrivateKeyDer::Pkcs8(made.signing_key.serialize_der().into());
-    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     let mut roots = RootCertStore::empty();
     roots.add(made.cert.der().clone()).unwrap();
-    let server = ServerConfig::builder_with_provider(provider.clone())
-        .with_safe_default_protocol_versions()
-        .unwrap()
-        .with_no_client_auth()
-        .with_single_cert(vec![made.cert.der().clone()], key);
-    (
-        server.unwrap().into(),
-        ClientConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()
-            .unwrap()
-            .with_root_certificates(roots)
-            .with_no_client_auth()
-            .into(),
-    )
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let server = ServerConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions();
+    let server = server.unwrap().with_no_client_auth().with_single_cert(vec![made.cert.der().clone()], key);
+    let client = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+    (server.unwrap().into(), client.unwrap().with_root_certificates(roots).with_no_client_auth().into())
 }
 
 /// Answers with its name, also while `/readyz` fails, so that only the check can take it out.
@@ -124,14 +114,9 @@ fn answers<S: Read>(ask: impl Fn() -> S) -> Vec<String> {
 #[ignore = "it needs haproxy"]
 fn using_haproxy_traffic_is_carried_and_dead_backends_are_dropped() {
     let [front, c1, c2, w1, w2] = [241, 242, 243, 244, 245].map(loopback);
-    let hosts = [
-        ("c1", Role::ControlPlane, &c1),
-        ("c2", Role::ControlPlane, &c2),
-        ("w1", Role::Worker, &w1),
-        ("w2", Role::Worker, &w2),
-    ];
-    let bundle =
-        render(&services(), &facts(hosts.map(|(name, role, address)| host(name, role, address)).into()));
+    let control = [("c1", &c1), ("c2", &c2)].map(|(name, ip)| host(name, Role::ControlPlane, ip));
+    let workers = [("w1", &w1), ("w2", &w2)].map(|(name, ip)| host(name, Role::Worker, ip));
+    let bundle = render(&services(), &facts(control.into_iter().chain(workers).collect()));
 
     let (server, client) = tls();
     api_server("c1", &c1, server.clone());
