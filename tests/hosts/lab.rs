@@ -138,7 +138,7 @@ fn its_functions_name_no_path_outside_its_folder() {
     let code = Vec::from_iter(library.lines().filter(|line| !line.trim_start().starts_with('#'))).join("\n");
     // An absolute path is a slash that starts a word and has a letter after it.
     let words =
-        code.split([' ', '\n', '=', '<', '>', '(', ')', ':', ';']).map(|word| word.trim_matches(['"', '\'']));
+        code.split([' ', '\n', '=', '<', '>', '(', ':', ';']).map(|word| word.trim_matches(['"', '\'', ')']));
     let absolute =
         words.filter(|word| word.strip_prefix('/').is_some_and(|rest| rest.starts_with(char::is_lowercase)));
     // The others are in messages, output and awk's patterns.
