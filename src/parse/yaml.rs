@@ -167,7 +167,7 @@ fn parse(text: &str, options: serde_saphyr::Options) -> Result<Vec<Document>, Sy
 }
 
 /// By its byte order mark; else UTF-16 if it looks so, UTF-8 if it is valid, and last what Excel calls ANSI.
-/// Names, addresses and labels are ASCII, so a wrong guess at the code page can garble only other text.
+/// A statistical detector takes short Windows-1252 text for another code page, and would change a password such as `£5`.
 pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     let guess = match bytes {
         [1..=255, 0, ..] => encoding_rs::UTF_16LE,

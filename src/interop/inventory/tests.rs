@@ -42,6 +42,14 @@ fn a_spreadsheet_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
+fn a_password_that_excel_saved_as_ansi_keeps_its_characters() {
+    let file = b"name,bmc address,bmc username,bmc password\nn1,ipmi://192.0.2.9,admin,\xa35\n";
+    let inventory = read("h.csv", file).unwrap();
+    let object = inventory.hosts.values().next().unwrap().to_import(false);
+    assert_eq!(inventory.secrets_for(&object)[0]["stringData"]["password"], "£5");
+}
+
+#[test]
 fn a_bad_row_names_its_line_and_hides_no_other() {
     let text = "name,address,rack\r\n\r\nn1,192.0.2,r1\r\nn2,192.0.2.2,rack two\r\n,192.0.2.3,r\r\nn4,192.0.2.4,r,extra\r\nn5,192.0.2.5,r\r\nn5,192.0.2.6,r\r\nn6,192.0.2.7\r\n";
     let inventory = read("h.csv", text).unwrap();
