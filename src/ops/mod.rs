@@ -30,6 +30,7 @@ mod kubeconfig;
 mod lab;
 mod log_set;
 mod members;
+mod move_leader;
 mod plan;
 mod plans;
 mod power;
@@ -123,6 +124,7 @@ fn jobs() -> [(&'static str, Vec<Entry>); 6] {
         op::<restore::Recover>("etcd recover", BUILDS),
         op::<defrag::Defrag>("etcd defrag", PLANS),
         op::<repair::Repair>("etcd repair", PLANS),
+        op::<move_leader::MoveLeader>("etcd move-leader", PLANS),
         op::<certs::Certs>("certs", READS_HOSTS),
         op::<certs::Renew>("certs renew", PLANS),
         parent("power", "Show or switch a host's power"),

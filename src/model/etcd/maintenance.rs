@@ -11,6 +11,7 @@ pub enum EtcdTask {
     /// Ends a NOSPACE alarm.
     #[serde(rename = "repair")]
     ClearNoSpace,
+    MoveLeader,
 }
 
 impl EtcdTask {
@@ -19,6 +20,7 @@ impl EtcdTask {
         match self {
             Self::Defragment => "defragment cluster",
             Self::ClearNoSpace => "end the NOSPACE alarm of cluster",
+            Self::MoveLeader => "move the etcd leader of cluster",
         }
     }
 
@@ -26,11 +28,12 @@ impl EtcdTask {
     pub fn effect(self) -> &'static str {
         match self {
             Self::Defragment | Self::ClearNoSpace => "one member at a time stops serving",
+            Self::MoveLeader => "every member keeps running, and writes pause for one election",
         }
     }
 }
 
-/// Work on the members' databases.
+/// The members that a task works on.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct EtcdMaintenance {

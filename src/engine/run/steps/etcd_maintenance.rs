@@ -1,4 +1,4 @@
-//! Steps that make room in etcd's databases.
+//! Steps that make room in etcd's databases, or move its leader.
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -32,6 +32,7 @@ impl Steps for EtcdSteps {
                 EtcdStep::Defragment { host } => self.defragment_follower(host, notes).await,
                 EtcdStep::DefragmentLeader => self.defragment_leader(notes).await,
                 EtcdStep::Disarm => self.disarm(notes).await,
+                EtcdStep::MoveLeader { host } => self.move_leader(host, notes).await,
             }
         })
     }
@@ -40,6 +41,22 @@ impl Steps for EtcdSteps {
 impl EtcdSteps {
     pub fn new(cluster: ClusterHandle, task: EtcdTask) -> Self {
         Self { cluster, task, postponed: Mutex::default() }
+    }
+
+    async fn move_leader(&self, host: &HostId, notes: &Notes) -> Result<Outcome> {
+        let moved = self.cluster.on_etcd("another member to lead", &[], notes, |now| {
+            let leader = now.healthy().find(|member| member.leader);
+            let still_leads = leader.is_some_and(|leader| leader.host.as_ref() == Some(host));
+            Box::pin(async move {
+                let leader = leader.ok_or_else(|| "no member leads".to_owned())?;
+                if !still_leads {
+                    return Ok(Outcome::Skipped("it no longer leads"));
+                }
+                now.hand_over(leader, |_| true).await?;
+                Ok(Outcome::Done)
+            })
+        });
+        moved.await
     }
 
     async fn compact(&self, notes: &Notes) -> Result<Outcome> {

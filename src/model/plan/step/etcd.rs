@@ -12,6 +12,7 @@ pub enum EtcdStep {
     Defragment { host: HostId },
     DefragmentLeader,
     Disarm,
+    MoveLeader { host: HostId },
 }
 
 impl EtcdStep {
@@ -26,6 +27,9 @@ impl EtcdStep {
             Self::Disarm => {
                 let remedy = "If the live data fills the quota, delete some of it. Deleting works while the alarm is raised";
                 repeatable("disarm", "database", "disarm the alarm, and test a write", remedy)
+            }
+            Self::MoveLeader { host } => {
+                repeatable("move-leader", "etcd", "hand leadership over", CHECK_MEMBERS).on(host)
             }
         }
     }
