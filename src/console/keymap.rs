@@ -47,7 +47,7 @@ pub enum Command {
     CyclePane(isize),
     NextCluster,
     Filter,
-    TypeCommand,
+    OpenCommandLine,
     Zoom,
     Sort,
     /// By this one of the hosts pane's sortable columns.
@@ -119,7 +119,7 @@ pub const BINDINGS: &[Binding] = {
         bind(PANES, "b", &[(Char('b'), Plan(Intent::Bootstrap))], "bootstrap", "Plan to build the cluster"),
         bind(PANES, "a", &[(Char('a'), Queue)], "approvals", "List the plans that wait for something"),
         bind(PANES, "/", &[(Char('/'), Filter)], "filter", "Filter hosts by text or by label selector"),
-        bind(PANES, ":", &[(Char(':'), TypeCommand)], "command", "Type a command"),
+        bind(PANES, ":", &[(Char(':'), OpenCommandLine)], "command", "Type a command"),
         bind(&[Review], "y", &[(Char('y'), Yes)], "approve", "Approve or resume the plan on screen"),
         bind(&[Review], "n", &[(Char('n'), No)], "reject", "Reject a queued plan with a reason, or drop a new one"),
         bind(&[Review], "w", &[(Char('w'), Propose)], "queue", "Let a new plan wait for others, without approving it"),

@@ -3,7 +3,6 @@
 //! An import is shown and approved like any plan, but is never queued: it carries BMC passwords.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Read;
 use std::path::PathBuf;
 
 use serde_json::{Map, Value, json};

@@ -9,7 +9,7 @@ use super::program::Program;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum SharedFault {
     Stopped { host: String, program: Program },
-    Inventory(Mismatch),
+    Inventory(Box<Mismatch>),
 }
 
 /// The most serious comes first.

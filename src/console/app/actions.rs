@@ -142,7 +142,7 @@ fn on_home_screen(app: &mut App, command: Command) -> Option<Response> {
             let next = ids().find(|id| Some(*id) > data.shown_cluster.as_ref()).or(ids().next());
             data.show_cluster(next.cloned());
         }
-        Command::TypeCommand => {
+        Command::OpenCommandLine => {
             app.command_line.open();
             return Some(Response::Effect(Effect::Call(Call::Namespaces)));
         }

@@ -1,5 +1,7 @@
 //! Quorate's CRDs. The schemas are not kube's own, which would write defaults and nulls into stored objects.
 
+#![expect(clippy::duplicated_attributes, reason = "each printer column states its own type")]
+
 use kube::core::schema::StructuralSchemaRewriter;
 use kube::{CustomResource, CustomResourceExt};
 use schemars::transform::{RecursiveTransform, ReplaceConstValue, Transform};

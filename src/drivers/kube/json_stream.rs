@@ -110,7 +110,10 @@ mod tests {
     async fn read(pieces: [&[u8]; 2]) -> Result<(Vec<Value>, Value), String> {
         let body = futures::stream::iter(pieces.map(|piece| Ok(piece.to_vec()))).into_async_read();
         let mut items = Vec::new();
-        let each = |item| std::future::ready(items.push(item));
+        let each = |item| {
+            items.push(item);
+            std::future::ready(())
+        };
         let metadata = JsonStream::new(body, Duration::from_secs(9)).list(each).await?;
         Ok((items, metadata))
     }

@@ -54,8 +54,13 @@ impl Api {
         let mut first = Vec::new();
         let request = requests.list(&params.clone().limit(FIRST_PAGE));
         let mut page = self.open(kind, request, WATCH_TIMEOUT).await?;
-        let mut metadata =
-            page.list(|object| std::future::ready(first.push(object))).await.map_err(broken)?;
+        let mut metadata = page
+            .list(|object| {
+                first.push(object);
+                std::future::ready(())
+            })
+            .await
+            .map_err(broken)?;
         let is_whole = text(&metadata["continue"]).is_empty();
         for object in first {
             tell(if is_whole { Watched::Listed(object) } else { Watched::Changed(object) }).await;

@@ -128,7 +128,7 @@ impl Backups<'_> {
                 of_specs.push(self.spec_store(id, s3).await);
             }
         }
-        Stores::new(&self.settings, of_specs, &self.engine.home)
+        Stores::new(self.settings, of_specs, &self.engine.home)
     }
 
     pub async fn stores_of(self, cluster: &Cluster) -> Stores {

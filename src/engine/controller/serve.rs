@@ -167,7 +167,7 @@ impl Controller<'_> {
                 self.plans.offer(&id, plan, &plans).await
             };
             if let Some(outcome) = self.engine.stop.unless_requested(propose).await {
-                log.of(&id.queue(), outcome);
+                log.of(id.queue(), outcome);
                 self.pause(PLAN_AGAIN).await;
             }
         };

@@ -9,7 +9,6 @@ use futures::{StreamExt, stream};
 use jiff::Timestamp;
 
 use super::Observer;
-use crate::drivers::machine::Machine;
 use crate::drivers::pki::served;
 use crate::engine::machines::ReachedHost;
 use crate::engine::observe::contact::PARALLEL_SURVEYS;

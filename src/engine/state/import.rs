@@ -244,7 +244,7 @@ impl StateTransfer<'_> {
     }
 
     /// Gives what could not be written, with the cause. If others rest on that, they are not tried.
-    pub async fn import_state<'a>(self, import: &'a StateImport) -> Result<Vec<(&'a Item, Error)>> {
+    pub async fn import_state(self, import: &StateImport) -> Result<Vec<(&Item, Error)>> {
         let mut rights = BTreeMap::<&str, BTreeMap<_, Right>>::new();
         for item in import.writes() {
             let status = (!item.status.is_null()).then_some(Right("patch", item.kind, "status"));

@@ -135,7 +135,7 @@ pub fn about_inventory(planned: &ClusterWork, observed: &Observed) -> Vec<Warnin
     for mismatch in comparison.mismatches() {
         if matches!(mismatch.kind, MismatchKind::Address { .. } | MismatchKind::Domain { .. }) {
             let detail = format!("{mismatch}. {}", inventory::remedy(cluster, &mismatch).text(&cluster.name));
-            warnings.push(Warning { detail, fault: Some(SharedFault::Inventory(mismatch)) });
+            warnings.push(Warning { detail, fault: Some(SharedFault::Inventory(mismatch.into())) });
         }
     }
     warnings

@@ -338,7 +338,7 @@ impl Judge<'_> {
             };
             let problem =
                 self.note(severity, mismatch.to_string(), inventory::remedy(&self.cluster.id, mismatch));
-            problem.on(&mismatch.host).fault = Some(SharedFault::Inventory(mismatch.clone()));
+            problem.on(&mismatch.host).fault = Some(SharedFault::Inventory(mismatch.clone().into()));
         }
     }
 
