@@ -57,8 +57,14 @@ impl Session {
         all.push(Wanted { versions: super::drivers::NEW, ..EDGE }.request(self.site, Intent::Apply));
         let reboot = PowerRequest { host: first.id(), action: PowerAction::Reboot, hard: false };
         all.extend(
-            [RENEW, DEFRAGMENT, Operation::Etcd(EtcdTask::ClearNoSpace), Operation::Power(reboot)]
-                .map(asking),
+            [
+                RENEW,
+                DEFRAGMENT,
+                Operation::Etcd(EtcdTask::ClearNoSpace),
+                Operation::Etcd(EtcdTask::MoveLeader),
+                Operation::Power(reboot),
+            ]
+            .map(asking),
         );
         all.push(backup());
         all

@@ -201,6 +201,19 @@ fn using_emulators_redfish_and_ipmi_switch_a_host_once() {
     assert!(!lab.manage("get quorateplans,quoratechunks -o json").stdout.contains(PASSWORD));
 }
 
+/// An operator does this before switching the leader's host off.
+fn the_leader_is_moved(lab: &Lab) {
+    let leader = || {
+        let report = lab.json("etcd members edge");
+        let members = report["members"].as_array().unwrap();
+        assert!(members.iter().all(|member| member["healthy"] == true), "{report}");
+        members.iter().find(|member| member["leader"] == true).unwrap()["name"].as_str().unwrap().to_owned()
+    };
+    let before = leader();
+    lab.run("etcd move-leader edge --yes").exits(0).says(&format!("{before}: hand leadership over"));
+    assert_ne!(leader(), before);
+}
+
 #[test]
 fn metal3_and_the_lab_switch_a_host_once_and_never_cost_a_quorum() {
     let lab = Lab::sharing(Load::Heavy);
@@ -209,6 +222,7 @@ fn metal3_and_the_lab_switch_a_host_once_and_never_cost_a_quorum() {
     lab.manage("delete bmh --ignore-not-found managed");
 
     lab.run("bootstrap edge --yes").exits(0);
+    the_leader_is_moved(&lab);
     a_clusters_approvals_apply(&lab);
     voters_are_spared(&lab);
 }
