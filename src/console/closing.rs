@@ -31,11 +31,9 @@ pub async fn close(
     let data = &app.data;
     let elsewhere =
         data.plans.items.values().filter(|plan| data.runs == 0 && data.phase(plan) == PlanPhase::Running);
-    let mut parting: Vec<String> = elsewhere
-        .map(|plan| {
-            format!("Quitting does not stop plan {}, which runs on {}.", plan.id.name, plan.status.engine)
-        })
-        .collect();
+    let mut parting = Vec::from_iter(elsewhere.map(|plan| {
+        format!("Quitting does not stop plan {}, which runs on {}.", plan.id.name, plan.status.engine)
+    }));
     // A plan that is running records that it was interrupted, and frees its lease. So does the controller.
     stop.request();
     stop.within_grace(async {

@@ -62,7 +62,6 @@ impl Start {
             Some(Management { engine, scope, in_lab, in_embedded }) => Place {
                 has_api: true,
                 context: engine.api.context.clone(),
-
                 scope: scope.clone(),
                 home_namespace: engine.api.namespace.clone(),
                 read_only: engine.api.access() == Access::ReadOnly,
@@ -77,12 +76,8 @@ impl Start {
             data.outside = Some(OutsideEtcd { name: list(endpoints.urls()), report: None });
         }
         if let Some(search) = &self.outside.search {
-            data.searched = Some(Searched {
-                name: search.describe(),
-                is_saved: search.is_saved(),
-                found: None,
-                failure: None,
-            });
+            let name = search.describe();
+            data.searched = Some(Searched { name, is_saved: search.is_saved(), found: None, failure: None });
         }
         if let Some(why) = self.themes.broken.values().next() {
             data.notice.set(Tone::Warning, why);

@@ -1,7 +1,7 @@
 //! Styles by meaning. State is always a symbol and a word too, so nothing is lost without colour.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use ratatui::style::{Modifier, Style};
 
@@ -103,9 +103,8 @@ impl Themes {
     /// `NAME.toml` in `folder` changes the theme of that name, or adds one that starts from `dark`.
     pub fn load(folder: &Path) -> std::io::Result<Self> {
         let (mut themes, dark) = (Self::default(), Self::default().current().clone());
-        for path in
-            files::entries(folder)?.iter().filter(|path| path.extension().is_some_and(|kind| kind == "toml"))
-        {
+        let is_toml = |path: &&PathBuf| path.extension().is_some_and(|kind| kind == "toml");
+        for path in files::entries(folder)?.iter().filter(is_toml) {
             let name = path.file_stem().unwrap_or_default().to_string_lossy();
             let known = themes.all.iter().position(|theme| theme.name == name);
             let base = known.map_or(&dark, |index| &themes.all[index]);
@@ -114,9 +113,8 @@ impl Themes {
                 (Ok(theme), Some(index)) => themes.all[index] = theme,
                 (Ok(theme), None) => themes.all.push(theme),
                 (Err(why), _) => {
-                    themes
-                        .broken
-                        .insert(name.into_owned(), format!("{} cannot be used: {why}", path.display()));
+                    let why = format!("{} cannot be used: {why}", path.display());
+                    themes.broken.insert(name.into_owned(), why);
                 }
             }
         }
@@ -167,19 +165,14 @@ mod tests {
     #[test]
     fn a_users_file_patches_or_adds_and_a_broken_one_costs_only_itself() {
         let folder = tempfile::tempdir().unwrap();
-        for (name, text) in [
-            ("light", "good = 'bold #0000ff on white'"),
-            ("mine", "bad = 'magenta'"),
-            ("odd", "good = 'grean'"),
-        ] {
+        let blue = "good = 'bold #0000ff on white'";
+        for (name, text) in [("light", blue), ("mine", "bad = 'magenta'"), ("odd", "good = 'grean'")] {
             std::fs::write(folder.path().join(format!("{name}.toml")), text).unwrap();
         }
         let mut themes = Themes::load(folder.path()).unwrap();
         themes.choose("light").unwrap();
-        assert_eq!(
-            themes.current().style(Tone::Good),
-            Style::new().bold().fg(Color::Rgb(0, 0, 255)).bg(Color::White)
-        );
+        let expected = Style::new().bold().fg(Color::Rgb(0, 0, 255)).bg(Color::White);
+        assert_eq!(themes.current().style(Tone::Good), expected);
         assert_eq!(themes.current().style(Tone::Bad).fg, Some(Color::Indexed(160)));
         themes.choose("mine").unwrap();
         assert_eq!(themes.current().style(Tone::Good).fg, Some(Color::Green));

@@ -116,9 +116,7 @@ impl Page {
 
 /// A page of names and values. Those with no value are left out.
 pub fn facts<'a>(title: impl Into<String>, facts: impl IntoIterator<Item = (&'a str, String)>) -> Page {
-    let rows = facts
-        .into_iter()
-        .filter(|(_, value)| !value.is_empty())
-        .map(|(name, value)| [name.to_owned(), value]);
+    let known = facts.into_iter().filter(|(_, value)| !value.is_empty());
+    let rows = known.map(|(name, value)| [name.to_owned(), value]);
     Page::new(title, align(rows).into_iter().map(|line| (Tone::Plain, line)).collect())
 }

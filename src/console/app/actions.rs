@@ -28,6 +28,7 @@ pub fn refusal(app: &App, command: Command) -> Option<String> {
     let data = &app.data;
     let place = &data.place;
     let phase = data.followed_plan().map(|plan| data.phase(plan));
+    let in_etcd = app.panes.focus() == PaneId::Etcd;
     let is_offline_plan =
         matches!(command, Plan(Intent::Schedule) | NewCluster | EditCluster) && data.saved.is_some();
     let why = match command {
@@ -53,9 +54,7 @@ pub fn refusal(app: &App, command: Command) -> Option<String> {
         }
         Backup if data.cluster()?.status.etcd_cluster_id.is_none() => "This cluster has no etcd yet.",
         // In the etcd pane `r` always replaces. Elsewhere a plan that has stopped comes first.
-        Replace
-            if !can_replace(app) || (app.panes.focus() != PaneId::Etcd && refusal(app, Retry).is_none()) =>
-        {
+        Replace if !can_replace(app) || (!in_etcd && refusal(app, Retry).is_none()) => {
             "Select a member or a host of this cluster first."
         }
         Halt(HaltAction::Pause) if phase != Some(PlanPhase::Running) => {
@@ -102,18 +101,15 @@ fn terminal(request: terminal::Request) -> Option<Response> {
 
 fn on_home_screen(app: &mut App, command: Command) -> Option<Response> {
     let data = &mut app.data;
+    let shown = data.shown_cluster.as_ref();
     match command {
         Command::Plan(intent) => return plan(data, intent.into()),
         Command::Replace => {
             let options = PlanOptions::replacing(hosts_to_replace(app)?);
             return plan(&app.data, Operation::Change(Intent::Replace, options));
         }
-        Command::Backup => {
-            return Some(Response::Start(on_cluster("etcd backup", data.shown_cluster.as_ref()?)));
-        }
-        Command::Kubectl => {
-            return Some(Response::Background(on_cluster("tunnel", data.shown_cluster.as_ref()?)));
-        }
+        Command::Backup => return Some(Response::Start(on_cluster("etcd backup", shown?))),
+        Command::Kubectl => return Some(Response::Background(on_cluster("tunnel", shown?))),
         Command::NewCluster => return Response::open(Form::new(data, None)),
         Command::EditCluster => return Response::open(Form::new(data, data.cluster())),
         Command::Shell => return Some(Response::Shell(selected_host(app)?)),
@@ -139,7 +135,7 @@ fn on_home_screen(app: &mut App, command: Command) -> Option<Response> {
         Command::Back if data.notice.get().is_some() => data.notice.clear(),
         Command::NextCluster => {
             let ids = || data.all_clusters.keys();
-            let next = ids().find(|id| Some(*id) > data.shown_cluster.as_ref()).or(ids().next());
+            let next = ids().find(|id| Some(*id) > shown).or(ids().next());
             data.show_cluster(next.cloned());
         }
         Command::OpenCommandLine => {
@@ -152,12 +148,8 @@ fn on_home_screen(app: &mut App, command: Command) -> Option<Response> {
         }
         Command::Mouse => {
             app.has_mouse = !app.has_mouse;
-            let said = if app.has_mouse {
-                "The mouse selects rows."
-            } else {
-                "The mouse selects text. m takes it back."
-            };
-            data.notice.set(Tone::Plain, said);
+            let what = if app.has_mouse { "rows." } else { "text. m takes it back." };
+            data.notice.set(Tone::Plain, format!("The mouse selects {what}"));
             return terminal(terminal::Request::Mouse(app.has_mouse));
         }
         _ => return app.panes.command(command, data),

@@ -309,13 +309,11 @@ fn check(app: &App, command: &clap::Command, invocation: &Invocation) -> Result<
             continue;
         }
         if ANSWERS.contains(&id) {
-            return Err(format!(
-                "Leave out --{long}. In the console, you answer with a key after the review."
-            ));
+            let why = "In the console, you answer with a key after the review.";
+            return Err(format!("Leave out --{long}. {why}"));
         } else if !is_allowed(flag) {
-            return Err(format!(
-                "--{long} cannot be changed inside the console. Give it when you start Quorate."
-            ));
+            let advice = "Give it when you start Quorate.";
+            return Err(format!("--{long} cannot be changed inside the console. {advice}"));
         } else if matches.get_raw(id).into_iter().flatten().any(|value| value == "-") {
             return Err("Standard input is the keyboard here. For a file named -, write ./-".into());
         }
@@ -335,19 +333,13 @@ fn check(app: &App, command: &clap::Command, invocation: &Invocation) -> Result<
 pub fn help() -> Page {
     let keys = BINDINGS.iter().map(|binding| [binding.label.to_owned(), binding.help.to_owned()]);
     let own = VERBS.iter().filter(|(.., help)| !help.is_empty());
-    let mut commands = Vec::from_iter(
-        own.map(|(name, argument, _, help)| [format!(":{name} {argument}"), (*help).to_owned()]),
-    );
-    for (path, about) in tree::operations() {
-        commands.push([format!(":{path}"), about]);
-    }
+    let own = own.map(|(name, argument, _, help)| [format!(":{name} {argument}"), (*help).to_owned()]);
+    let commands = own.chain(tree::operations().map(|(path, about)| [format!(":{path}"), about]));
     let like_keys = VERBS.iter().filter(|(.., help)| help.is_empty()).map(|(name, ..)| format!(":{name}"));
     let mut lines = Vec::from_iter(align(keys).into_iter().map(|line| (Tone::Plain, line)));
     lines.push((Tone::Heading, "\nCommands".into()));
-    lines.push((
-        Tone::Quiet,
-        "Without a name, they act on the cluster, host or plan on screen. --help says more.".into(),
-    ));
+    let advice = "Without a name, they act on the cluster, host or plan on screen. --help says more.";
+    lines.push((Tone::Quiet, advice.into()));
     lines.extend(align(commands).into_iter().map(|line| (Tone::Plain, line)));
     lines.push((Tone::Plain, format!("Also {}", list(like_keys))));
     Page::new("Keys", lines)

@@ -22,6 +22,7 @@ fn next_words(app: &App, line: &str) -> Result<Vec<String>, String> {
         return Ok(commands::arguments(app, verb));
     }
     let ((command, _, given), data) = (commands::find(name, rest)?, &app.data);
+    let plans = || data.plans.unreadable.keys().chain(data.plans.items.keys());
     let mut words = Vec::new();
     if given.is_empty() {
         words.extend(command.get_subcommands().map(|inner| format!("{} ", inner.get_name())));
@@ -31,9 +32,7 @@ fn next_words(app: &App, line: &str) -> Result<Vec<String>, String> {
             "name" if given.is_empty() => words.extend(data.all_clusters.keys().map(|id| id.name.clone())),
             "old" | "host" => words.extend(data.fleet.claimed.iter().map(|host| host.id.name.clone())),
             // No pane can show an unreadable plan, and it blocks every other.
-            "plan" => words.extend(
-                data.plans.unreadable.keys().chain(data.plans.items.keys()).map(|id| id.name.clone()),
-            ),
+            "plan" => words.extend(plans().map(|id| id.name.clone())),
             _ => {}
         }
     }

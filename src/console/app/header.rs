@@ -43,10 +43,8 @@ pub fn draw(frame: &mut Frame, area: Rect, data: &Data, theme: &Theme) {
     }
     let right = Line::from(right);
 
-    let mut left = vec![
-        span((Tone::Heading, "quorate".into())),
-        span((Tone::Plain, format!("{} › {place}", data.place.context))),
-    ];
+    let path = |place: &str| span((Tone::Plain, format!("{} › {place}", data.place.context)));
+    let mut left = vec![span((Tone::Heading, "quorate".into())), path(&place)];
     left.extend(health(data).into_iter().map(span));
     let [left_area, right_area] = Layout::horizontal([Fill(1), Length(right.width() as u16)]).areas(area);
     // A phrase goes whole, since half of one could run into the next and say something else.
@@ -58,7 +56,7 @@ pub fn draw(frame: &mut Frame, area: Rect, data: &Data, theme: &Theme) {
     if overflows(&left)
         && let Some(cluster) = &data.shown_cluster
     {
-        left[0] = span((Tone::Plain, format!("{} › {}", data.place.context, cluster.name)));
+        left[0] = path(&cluster.name);
     }
     while overflows(&left) && left.len() > 1 {
         left.pop();

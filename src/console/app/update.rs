@@ -47,10 +47,10 @@ pub fn update(app: &mut App, msg: Msg) -> Option<Effect> {
             }
         }
         Msg::Waiting(ticket, note) => {
-            app.dialogs.end_wait(ticket, Some(Box::new(Waiting::new(ticket, note))));
+            app.dialogs.end_wait(ticket, Some(Box::new(Waiting { ticket, note })));
         }
         Msg::Appendix(ticket, lines) => {
-            app.dialogs.all_of::<Reader>().find(|page| page.awaits(ticket))?.append(lines)
+            app.dialogs.all_of::<Reader>().find(|page| page.awaited == Some(ticket))?.append(lines)
         }
         Msg::Review { question, is_follow_up } => {
             let ticket = question.ticket;
@@ -79,10 +79,8 @@ pub fn update(app: &mut App, msg: Msg) -> Option<Effect> {
         Msg::ShellReady(_, Err(why)) | Msg::ShellEnded(Err(why)) => data.notice.set(Tone::Bad, why),
         Msg::Kubectl { ticket, command, later } => {
             app.dialogs.end_wait(ticket, None);
-            let built = format!(
-                "The cluster is built. Paste this in another terminal (m frees the mouse):\n{}",
-                command.broken()
-            );
+            let advice = "The cluster is built. Paste this in another terminal (m frees the mouse):";
+            let built = format!("{advice}\n{}", command.broken());
             match data.notice.get() {
                 // What the plan warned of has not been read yet.
                 Some((Tone::Warning, warning)) => {
@@ -170,12 +168,11 @@ fn preview_again(app: &mut App) -> Option<Effect> {
 
 /// A preview of a spec that has changed meanwhile is dropped.
 fn accept_preview(app: &mut App, made_for: &ClusterSubject, preview: Preview) {
-    if previewed(app)
-        .is_none_or(|wanted| (&wanted.cluster, &wanted.spec) != (&made_for.cluster, &made_for.spec))
-    {
+    let is_current = |now: ClusterSubject| now.cluster == made_for.cluster && now.spec == made_for.spec;
+    if !previewed(app).is_some_and(is_current) {
         app.data.current.preview = false;
     } else if let Some(form) = app.dialogs.top_as::<Form>() {
-        form.set_preview(preview);
+        form.preview = Some(preview);
     } else {
         app.data.preview = preview;
     }

@@ -270,9 +270,8 @@ impl Data {
     pub fn cluster_api<'a>(&'a self, host: &'a Host) -> Option<(&'a str, Option<Role>)> {
         let consumer = host.consumer.as_ref().filter(|consumer| consumer.kind == MACHINE_KIND)?;
         let machine = self.machines.items.get(&(consumer.namespace.clone(), consumer.name.clone()));
-        let cluster = machine
-            .and_then(|machine| machine.cluster.as_ref())
-            .or_else(|| host.labels.get(CAPI_CLUSTER_LABEL))?;
+        let label = host.labels.get(CAPI_CLUSTER_LABEL);
+        let cluster = machine.and_then(|machine| machine.cluster.as_ref()).or(label)?;
         Some((cluster, machine.map(|machine| machine.role)))
     }
 

@@ -64,7 +64,7 @@ pub struct Form {
     fields: Vec<Field>,
     focus: usize,
     /// `None` until it has been worked out for what is typed now.
-    preview: Option<Preview>,
+    pub preview: Option<Preview>,
 }
 
 fn stored_spec(cluster: &Cluster) -> Value {
@@ -84,20 +84,11 @@ impl Form {
                 }
                 (value, _) => value.as_str().map_or_else(|| value.to_string(), str::to_owned),
             };
-            Field {
-                label,
-                path,
-                kind,
-                first: if cluster.is_some() { text.clone() } else { String::new() },
-                input: text.into(),
-            }
+            let first = if cluster.is_some() { text.clone() } else { String::new() };
+            Field { label, path, kind, first, input: text.into() }
         };
         let fields = FIELDS.into_iter().skip(usize::from(cluster.is_some())).map(field).collect();
         Self { cluster: cluster.map(|cluster| cluster.id.clone()), fields, focus: 0, preview: None }
-    }
-
-    pub fn set_preview(&mut self, preview: Preview) {
-        self.preview = Some(preview);
     }
 
     /// What was changed here, applied to the spec as it is stored now, so that nobody else's edit is undone.
@@ -106,9 +97,8 @@ impl Form {
         let find = |id| data.all_clusters.get(id).ok_or(format!("{id} is gone"));
         let stored = self.cluster.as_ref().map(find).transpose()?;
         let (mut spec, mut name) = (stored.map_or(json!({}), |stored| stored_spec(stored)), "");
-        for Field { label, input, path, kind, .. } in
-            self.fields.iter().filter(|field| field.input.value() != field.first)
-        {
+        let changed = self.fields.iter().filter(|field| field.input.value() != field.first);
+        for Field { label, input, path, kind, .. } in changed {
             let text = input.value().trim();
             let value = match kind {
                 Kind::Name => {
@@ -141,10 +131,8 @@ impl Dialog for Form {
     }
 
     fn draw(&mut self, canvas: &mut Canvas, body: Rect, data: &Data) {
-        let title = self
-            .cluster
-            .as_ref()
-            .map_or(format!("New cluster in {}", data.namespace()), |id| format!("Edit {id}"));
+        let new = format!("New cluster in {}", data.namespace());
+        let title = self.cluster.as_ref().map_or(new, |id| format!("Edit {id}"));
         let inside =
             frame::open(canvas, body, HEIGHT, &title, " nothing changes until its plan is approved ");
         let Canvas { frame, theme, .. } = canvas;
@@ -154,10 +142,8 @@ impl Dialog for Form {
             let [label, value] = Layout::horizontal([Length(LABEL), Fill(1)]).areas(row);
             let focused = index == self.focus;
             let text = format!("{}{:<15}", if focused { '▸' } else { ' ' }, field.label);
-            frame.render_widget(
-                Span::styled(text, if focused { theme.selected() } else { theme.style(Tone::Quiet) }),
-                label,
-            );
+            let style = if focused { theme.selected() } else { theme.style(Tone::Quiet) };
+            frame.render_widget(Span::styled(text, style), label);
             input(frame, value, "", &field.input, focused);
         }
         let lines = match (self.subject(data), &self.preview) {
@@ -207,10 +193,8 @@ fn outcome(preview: &Preview, height: usize) -> Lines {
             (Tone::Warning, format!("! quorum is lost with {fatal}"))
         });
     }
-    let released = preview
-        .releases
-        .iter()
-        .map(|gone| [format!("- {}", gone.host.name), String::new(), "released".into()]);
+    let gone = preview.releases.iter().map(|gone| &gone.host.name);
+    let released = gone.map(|name| [format!("- {name}"), String::new(), "released".into()]);
     let placed = preview.placements.iter().map(|place| {
         let sign = if place.held { '=' } else { '+' };
         [format!("{sign} {}", place.host.name), place.domain.clone(), place.rank()]

@@ -71,7 +71,7 @@ impl Dialogs {
             }
             Response::Resume(ticket) => {
                 self.stack.pop();
-                self.stack.push(Box::new(Waiting::new(ticket, "working".into())));
+                self.stack.push(Box::new(Waiting { ticket, note: "working".into() }));
             }
             Response::Close => drop(self.stack.pop()),
             Response::Submit(job) => {
@@ -88,18 +88,18 @@ impl Dialogs {
 
     fn wait(&mut self, note: String) -> Ticket {
         self.last_ticket += 1;
-        self.stack.push(Box::new(Waiting::new(self.last_ticket, note)));
+        self.stack.push(Box::new(Waiting { ticket: self.last_ticket, note }));
         self.last_ticket
     }
 
     pub fn is_waiting_for(&mut self, ticket: Ticket) -> bool {
-        self.all_of::<Waiting>().any(|waiting| waiting.is_for(ticket))
+        self.all_of::<Waiting>().any(|waiting| waiting.ticket == ticket)
     }
 
     /// Ends the wait for `ticket`, with `next` in its place. It does nothing, and says so, if nobody waits any more.
     pub fn end_wait(&mut self, ticket: Ticket, next: Option<Box<dyn Dialog>>) -> bool {
         let is_it =
-            |dialog: &mut _| downcast::<Waiting>(dialog).is_some_and(|waiting| waiting.is_for(ticket));
+            |dialog: &mut _| downcast::<Waiting>(dialog).is_some_and(|waiting| waiting.ticket == ticket);
         let Some(index) = self.stack.iter_mut().position(is_it) else { return false };
         self.stack.splice(index..=index, next);
         true

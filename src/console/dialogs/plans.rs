@@ -76,13 +76,8 @@ impl Dialog for Plans {
 /// The replacement or repair that waits, if there is exactly one.
 pub fn only_urgent(data: &Data) -> Option<&PlanRecord> {
     let mut plans = listed(data, Which::Open);
-    plans.retain(|plan| {
-        data.phase(plan).is_pending()
-            && matches!(
-                plan.spec.kind,
-                PlanKind::Change(Intent::Replace) | PlanKind::Etcd(EtcdTask::ClearNoSpace)
-            )
-    });
+    let urgent = [PlanKind::Change(Intent::Replace), PlanKind::Etcd(EtcdTask::ClearNoSpace)];
+    plans.retain(|plan| data.phase(plan).is_pending() && urgent.contains(&plan.spec.kind));
     if plans.len() == 1 { plans.pop() } else { None }
 }
 
@@ -105,18 +100,12 @@ fn listing(data: &Data, which: Which) -> Listing<'_> {
         data.plans.unreadable.values().map(|why| (Tone::Bad, format!("✗ {why}"))).collect();
     preface.extend(plans.is_empty().then(|| why_empty(data, &data.plans.freshness, none.into())));
     let (stale, for_key) = (!plans.is_empty() && is_stale(data, &data.plans.freshness), plans.clone());
+    let headings = [("NAME", 0), ("PHASE", 0), ("AGE", 2), ("PROPOSER", 1), ("APPROVALS", 0), ("NOTE", 3)];
     Listing {
         title: format!("{title}{}", if stale { "  ! STALE" } else { "" }),
         stale,
         preface,
-        columns: columns([
-            ("NAME", 0),
-            ("PHASE", 0),
-            ("AGE", 2),
-            ("PROPOSER", 1),
-            ("APPROVALS", 0),
-            ("NOTE", 3),
-        ]),
+        columns: columns(headings),
         rows: plans.len(),
         key: Box::new(move |index| for_key[index].id.to_string()),
         cells: Box::new(move |index| {

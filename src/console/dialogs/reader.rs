@@ -16,7 +16,7 @@ pub struct Reader {
     /// How far it could scroll when it was last drawn.
     extent: usize,
     /// The appendix that is on its way.
-    awaited: Option<Ticket>,
+    pub awaited: Option<Ticket>,
 }
 
 impl Reader {
@@ -25,10 +25,6 @@ impl Reader {
             page.lines.push((Tone::Quiet, "Loading…".into()));
         }
         Self { page, scroll: 0, extent: 0, awaited }
-    }
-
-    pub fn awaits(&self, ticket: Ticket) -> bool {
-        self.awaited == Some(ticket)
     }
 
     pub fn append(&mut self, appendix: Result<Vec<String>, String>) {

@@ -53,11 +53,8 @@ impl Review {
     }
 
     fn meaning(&self, command: Command, data: &Data) -> Option<&'static str> {
-        if data.place.read_only {
-            None
-        } else {
-            meaning(&self.question.as_ref()?.proposal, command, data.now)
-        }
+        let proposal = &self.question.as_ref()?.proposal;
+        if data.place.read_only { None } else { meaning(proposal, command, data.now) }
     }
 
     fn ask(&mut self, prompt: Prompt) -> Option<Response> {
@@ -247,19 +244,15 @@ fn page(proposal: &Proposal, data: &Data) -> Page {
             if let Some(why) = &write.refusal {
                 lines.insert(2, (Tone::Bad, format!("✗ {why}")));
             } else if !write.wiped.is_empty() {
-                lines.insert(
-                    2,
-                    (Tone::Warning, "! If those hosts run an OS to keep, import with --running.".into()),
-                );
+                let advice = "! If those hosts run an OS to keep, import with --running.";
+                lines.insert(2, (Tone::Warning, advice.into()));
             }
             Page::new(write.verb[..1].to_uppercase() + &write.verb[1..], lines)
         }
         Proposal::Cancel(plan) => {
             let text = "The steps under way end first, and no other starts. What is done stays done, and the next plan starts from there. A cancelled plan cannot be resumed.";
-            Page {
-                anchor: data.plans.items.contains_key(plan).then(|| Anchor::Plan(plan.clone())),
-                ..Page::new(format!("Cancel {}?", plan.name), vec![(Tone::Plain, text.into())])
-            }
+            let anchor = data.plans.items.contains_key(plan).then(|| Anchor::Plan(plan.clone()));
+            Page { anchor, ..Page::new(format!("Cancel {}?", plan.name), vec![(Tone::Plain, text.into())]) }
         }
     };
     if let Some(name) = confirmation(proposal) {
@@ -281,10 +274,8 @@ fn plan_page(PlanReview { plan, record, server, runner }: &PlanReview, data: &Da
             page.anchor = Some(Anchor::Plan(record.id.clone()));
         }
         let is_clean = phase == PlanPhase::Done && record.status.warnings.is_empty();
-        facts.push((
-            if is_clean { Tone::Good } else { Tone::Warning },
-            format!("It is {phase}. {}", record.note()),
-        ));
+        let tone = if is_clean { Tone::Good } else { Tone::Warning };
+        facts.push((tone, format!("It is {phase}. {}", record.note())));
         let stored = record.cluster().and_then(|id| data.clusters.items.get(&id));
         if phase.is_pending()
             && stored.is_some_and(|stored| inputs.is_superseded_in(&stored.uid, stored.generation))

@@ -10,18 +10,8 @@ use crate::console::widgets::frame;
 use crate::render::plan::Tone;
 
 pub struct Waiting {
-    ticket: Ticket,
-    note: String,
-}
-
-impl Waiting {
-    pub fn new(ticket: Ticket, note: String) -> Self {
-        Self { ticket, note }
-    }
-
-    pub fn is_for(&self, ticket: Ticket) -> bool {
-        self.ticket == ticket
-    }
+    pub ticket: Ticket,
+    pub note: String,
 }
 
 impl Dialog for Waiting {

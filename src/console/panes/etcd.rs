@@ -46,12 +46,8 @@ struct Row<'a> {
 impl Row<'_> {
     /// A line across the pane. Its details have the whole text, which the pane may cut.
     fn line(tone: Tone, text: String) -> Self {
-        Self {
-            key: text.clone(),
-            details: vec![("", text.clone())],
-            cells: vec![(tone, text)],
-            ..Self::default()
-        }
+        let details = vec![("", text.clone())];
+        Self { key: text.clone(), details, cells: vec![(tone, text)], ..Self::default() }
     }
 
     fn heading(name: &str, (tone, state): Cell) -> Self {
@@ -81,24 +77,17 @@ impl Pane for Etcd {
             return Listing::saying("etcd", tone, text);
         }
         let alone = if has_others(data) { None } else { data.report() };
+        let current = alone.filter(|(_, is_current)| *is_current);
         let rows: Rc<[Row]> = rows.into();
         let [for_key, for_hosts, for_details] = [(); 3].map(|()| rows.clone());
         let published = data.published().and_then(|health| health.provenance(data.now));
+        let headings =
+            [("MEMBER", 0), ("ID", 3), ("STATE", 0), ("LAG", 1), ("LATENCY", 2), ("DB", 4), ("VOLUME", 0)];
         Listing {
-            title: alone
-                .filter(|(_, is_current)| *is_current)
-                .map_or("etcd".into(), |(report, _)| format!("etcd  {}", report.quorum())),
+            title: current.map_or("etcd".into(), |(report, _)| format!("etcd  {}", report.quorum())),
             stale: alone.is_some_and(|(_, is_current)| !is_current),
             preface: Vec::from_iter(published.map(|source| (Tone::Quiet, source))),
-            columns: columns([
-                ("MEMBER", 0),
-                ("ID", 3),
-                ("STATE", 0),
-                ("LAG", 1),
-                ("LATENCY", 2),
-                ("DB", 4),
-                ("VOLUME", 0),
-            ]),
+            columns: columns(headings),
             rows: rows.len(),
             key: Box::new(move |index| for_key[index].key.clone()),
             hosts: Box::new(move |index| Vec::from_iter(for_hosts[index].host)),
@@ -294,7 +283,6 @@ fn member<'a>(trends: &Trends, report: &EtcdReport, member: &'a Member) -> Row<'
         Some(state @ VolumeState::Unknown) => (Tone::Warning, format!("? {state}")),
         Some(state) => (Tone::Bad, format!("✗ {state}")),
     };
-    let plain = |text| (Tone::Plain, text);
     let (id, lag) = (or_dash(member.id), or_dash(member.lag));
     let trend = |width, pick: fn(&Sample) -> _, now: Option<String>| {
         format!("{} {}", trends.line(member, width, pick), or_dash(now))
@@ -318,21 +306,12 @@ fn member<'a>(trends: &Trends, report: &EtcdReport, member: &'a Member) -> Row<'
         ("Database", database(KEPT)),
         ("As of", format!("{:.0}", report.observed_at)),
     ];
-    Row {
-        key: member.host.as_ref().map_or_else(|| format!("{} {id}", member.name), ToString::to_string),
-        cells: vec![
-            plain(member.name.clone()),
-            plain(id),
-            state(member),
-            plain(lag),
-            plain(latency(SPARKLINE)),
-            plain(database(SPARKLINE)),
-            volume,
-        ],
-        details,
-        host: member.host.as_ref(),
-        log_set: None,
-    }
+    let key = member.host.as_ref().map_or_else(|| format!("{} {id}", member.name), ToString::to_string);
+    let [name, id, lag, latency, database] =
+        [member.name.clone(), id, lag, latency(SPARKLINE), database(SPARKLINE)]
+            .map(|text| (Tone::Plain, text));
+    let cells = vec![name, id, state(member), lag, latency, database, volume];
+    Row { key, cells, details, host: member.host.as_ref(), log_set: None }
 }
 
 fn state(member: &Member) -> Cell {
@@ -347,13 +326,11 @@ fn state(member: &Member) -> Cell {
 
 fn discovered<'a>(data: &Data, searched: &Searched) -> Vec<Row<'a>> {
     let old = |at| data.now.duration_since(at);
+    let is_outdated = |at| searched.failure.is_some() || old(at).unsigned_abs() > SEARCH_CLOUD * 2;
     let state = match &searched.found {
         None if searched.failure.is_some() => (Tone::Bad, "✗ unknown".to_owned()),
         None => (Tone::Quiet, "searching…".to_owned()),
-        Some((_, at))
-            if !searched.is_saved
-                && (searched.failure.is_some() || old(*at).unsigned_abs() > SEARCH_CLOUD * 2) =>
-        {
+        Some((_, at)) if !searched.is_saved && is_outdated(*at) => {
             (Tone::Warning, format!("! STALE, {} old", age(old(*at))))
         }
         Some((found, _)) if found.incomplete => (Tone::Warning, "! incomplete".to_owned()),

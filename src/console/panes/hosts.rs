@@ -63,19 +63,14 @@ impl Pane for Hosts {
             filter => format!("Hosts {} of {counted}  /{filter}", hosts.len()),
         };
         if hosts.is_empty() {
+            let none = format!("There are no hosts {}. i imports some.", data.place.scope.describe());
             let (tone, text) = match (all, &self.mistake) {
-                (0, _) => why_empty(
-                    data,
-                    freshness,
-                    format!("There are no hosts {}. i imports some.", data.place.scope.describe()),
-                ),
+                (0, _) => why_empty(data, freshness, none),
                 (_, Some(mistake)) => (Tone::Warning, format!("! {mistake}")),
                 _ => (Tone::Quiet, "No host matches the filter. Esc clears it.".into()),
             };
-            return Listing {
-                stale: all > 0 && is_stale(data, freshness),
-                ..Listing::saying(title, tone, text)
-            };
+            let stale = all > 0 && is_stale(data, freshness);
+            return Listing { stale, ..Listing::saying(title, tone, text) };
         }
 
         let rack = data.fleet.rack_label.as_deref().unwrap_or("rack");
@@ -203,14 +198,11 @@ impl Hosts {
         let rack = |host: &Host| host.labels.get(data.fleet.rack_label.as_ref()?).cloned();
         match SORT_COLUMNS[self.sort].0 {
             "rack" => rows.sort_by_cached_key(|host| rack(host).ok_or(())),
-            "state" => rows.sort_by(|a, b| {
-                (a.error.is_none(), a.state_word()).cmp(&(b.error.is_none(), b.state_word()))
-            }),
+            "state" => rows.sort_by_cached_key(|host| (host.error.is_none(), host.state_word().to_owned())),
             "address" => rows.sort_by_cached_key(|host| data.host_address(host).map_err(drop)),
             "role" => rows.sort_by_cached_key(|host| {
-                claim(data, host)
-                    .map(|(cluster, role)| (cluster.to_owned(), role, host.is_standby()))
-                    .ok_or(())
+                let claim = claim(data, host).ok_or(());
+                claim.map(|(cluster, role)| (cluster.to_owned(), role, host.is_standby()))
             }),
             _ => {}
         }

@@ -22,12 +22,11 @@ pub fn symbol(data: &Data, host: &Host) -> (Tone, char) {
     }
     let explanation = data.preview.explanations.get(&host.id);
     let is_unable = explanation.is_some_and(|explanation| explanation.state == Standing::UnableToSchedule);
+    let has_problem = data.problem_of(host).is_some_and(|problem| problem.severity == Severity::Problem);
     match (claimed_role(data, host), host.is_standby()) {
         (Some(_), _) if host.is_live() == Some(false) => (Tone::Bad, '✗'),
         _ if data.member(&host.id).is_some_and(|member| member.is_down()) => (Tone::Bad, '✗'),
-        _ if data.problem_of(host).is_some_and(|problem| problem.severity == Severity::Problem) => {
-            (Tone::Bad, '✗')
-        }
+        _ if has_problem => (Tone::Bad, '✗'),
         (Some(ControlPlane), false) => (Tone::Good, '◆'),
         (Some(ControlPlane), true) => (Tone::Plain, '◇'),
         (Some(Worker), false) => (Tone::Good, '■'),

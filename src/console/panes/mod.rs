@@ -101,9 +101,8 @@ impl Panes {
             Command::Move(by) => self.select(data, |cursor, listing| cursor.move_by(listing, by)),
             Command::Open if self.typing().is_none() => {
                 let listing = self.listing(self.focus, data);
-                return Some(Response::Show((listing.details)(
-                    self.tables[&self.focus].cursor.position(&listing)?,
-                )));
+                let row = self.tables[&self.focus].cursor.position(&listing)?;
+                return Some(Response::Show((listing.details)(row)));
             }
             Command::Back => {
                 if !self.views.values_mut().any(|view| view.clear_filter()) {

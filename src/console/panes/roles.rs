@@ -44,11 +44,8 @@ impl Pane for Roles {
             group(index).map(|(_, role, _)| role.map_or("role unknown".to_owned(), |role| role.to_string()))
         };
         let cluster = data.cluster();
-        let watched = if cluster.is_some_and(|cluster| cluster.sip.is_some()) {
-            &data.sip_clusters
-        } else {
-            &data.clusters
-        };
+        let is_sip = cluster.is_some_and(|cluster| cluster.sip.is_some());
+        let watched = if is_sip { &data.sip_clusters } else { &data.clusters };
         let is_cluster_stale = cluster.is_some() && is_stale(data, &watched.freshness);
         Listing {
             title: cluster.map_or("Roles".into(), |cluster| {
@@ -70,27 +67,19 @@ impl Pane for Roles {
                     }
                     _ => drawn(data, members),
                 };
-                vec![
-                    (Tone::Heading, name(index)),
-                    (if troubled && group(index).is_none() { Tone::Warning } else { Tone::Plain }, text),
-                ]
+                let tone = if troubled && group(index).is_none() { Tone::Warning } else { Tone::Plain };
+                vec![(Tone::Heading, name(index)), (tone, text)]
             }),
             details: Box::new(move |index| {
                 let (name, members) = (name(index), members(index));
-                let loss =
-                    data.preview.losses.iter().find(|loss| {
-                        group(index).is_none() && loss.domain == name && !has_a_voter_down(data)
-                    });
+                let has_what_if = group(index).is_none() && !has_a_voter_down(data);
+                let loss = data.preview.losses.iter().find(|loss| has_what_if && loss.domain == name);
                 let title = rank(index)
                     .map_or(format!("Rack {name}"), |rank| format!("Cluster API cluster {name}, {rank}"));
-                let each = members
-                    .iter()
-                    .take(MOST_DRAWN)
-                    .map(|host| (host.id.name.as_str(), marks::role(data, host).1));
-                facts(
-                    format!("{title}: {}", count(members.len(), "host")),
-                    loss.map(|loss| ("If it is lost", loss.to_string())).into_iter().chain(each),
-                )
+                let listed = members.iter().take(MOST_DRAWN);
+                let each = listed.map(|host| (host.id.name.as_str(), marks::role(data, host).1));
+                let loss = loss.map(|loss| ("If it is lost", loss.to_string()));
+                facts(format!("{title}: {}", count(members.len(), "host")), loss.into_iter().chain(each))
             }),
             lead: None,
         }
@@ -127,19 +116,15 @@ fn summary(data: &Data, cluster: &Cluster) -> Lines {
             }
         }
     }
-    if data.hosts.freshness == Freshness::Live && cluster.status.phase < ClusterPhase::Founding {
-        preface.extend(
-            data.preview.blockers.first().map(|blocker| (Tone::Bad, format!("✗ {}", blocker.detail))),
-        );
+    let is_founded = cluster.status.phase >= ClusterPhase::Founding;
+    if data.hosts.freshness == Freshness::Live && !is_founded {
+        let blocker = data.preview.blockers.first();
+        preface.extend(blocker.map(|blocker| (Tone::Bad, format!("✗ {}", blocker.detail))));
     }
     let from_file = data.choices.file.as_ref().and_then(|file| file.subject.cluster());
     match (&cluster.spec, &cluster.status.applied) {
         _ if cluster.deleting => {
-            let next = if cluster.status.phase < ClusterPhase::Founding {
-                "p plans the release of its hosts"
-            } else {
-                ":destroy finishes that"
-            };
+            let next = if is_founded { ":destroy finishes that" } else { "p plans the release of its hosts" };
             preface.push((Tone::Warning, format!("! being deleted; {next}")))
         }
         (Err(mistakes), _) => preface.push((Tone::Bad, format!("✗ the spec is invalid: {mistakes}"))),
@@ -162,11 +147,8 @@ fn summary(data: &Data, cluster: &Cluster) -> Lines {
     if data.secrets.values().take(MOST_DRAWN).any(is_unknown) {
         preface.push((Tone::Warning, "? hosts' Secrets are not checked".to_owned()));
     }
-    preface.extend(
-        lifecycle::summary(&cluster.version_notices(data.now))
-            .map(|text| (Tone::Warning, format!("! {text}"))),
-    );
-
+    let notices = cluster.version_notices(data.now);
+    preface.extend(lifecycle::summary(&notices).map(|text| (Tone::Warning, format!("! {text}"))));
     preface
 }
 
@@ -177,6 +159,7 @@ fn what_if(data: &Data) -> Lines {
         |which: fn(&Loss) -> bool| list(losses.iter().filter(|loss| which(loss)).map(|loss| &loss.domain));
     let (fatal, covered) =
         (domains(|loss| !loss.quorum_survives), domains(|loss| loss.standby == Cover::Covers));
+    let survives = (Tone::Good, "any one domain may fail".to_owned());
     if losses.is_empty() {
         Vec::new()
     } else if has_a_voter_down(data) {
@@ -186,12 +169,9 @@ fn what_if(data: &Data) -> Lines {
     } else if covered.is_empty() {
         let over_limit = losses.iter().any(|loss| loss.standby == Cover::OverLimit);
         let cover = if over_limit { "standby exceeds maxPerDomain" } else { "no standby covers" };
-        vec![(Tone::Good, "any one domain may fail".into()), (Tone::Quiet, cover.into())]
+        vec![survives, (Tone::Quiet, cover.into())]
     } else {
-        vec![
-            (Tone::Good, "any one domain may fail".into()),
-            (Tone::Good, format!("a standby covers {covered}")),
-        ]
+        vec![survives, (Tone::Good, format!("a standby covers {covered}"))]
     }
 }
 

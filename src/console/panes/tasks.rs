@@ -77,6 +77,12 @@ impl Pane for Tasks {
             Subject::Components(id) => format!(" {}", id.name),
             _ => String::new(),
         };
+        // What is at work or has failed comes before a warning.
+        let urgency = |index: usize| match rows[index] {
+            Row::Step(step) if tree.needs_a_look(step) => Some((tree.task(step)?.has_warned(), index)),
+            _ => None,
+        };
+        let lead = (0..rows.len()).filter_map(urgency).min();
         let rows: Rc<[Row]> = rows.into();
         let [for_key, for_hosts, for_details] = [(); 3].map(|()| rows.clone());
         Listing {
@@ -90,25 +96,13 @@ impl Pane for Tasks {
                 Row::Branch(_, steps) => steps.iter().filter_map(|step| step.action.info().host).collect(),
                 Row::Step(step) => Vec::from_iter(step.action.info().host),
             }),
-            // What is at work or has failed comes before a warning.
-            lead: (0..rows.len())
-                .filter_map(|index| match rows[index] {
-                    Row::Step(step) if tree.needs_a_look(step) => {
-                        Some((tree.task(step)?.has_warned(), index))
-                    }
-                    _ => None,
-                })
-                .min()
-                .map(|(_, index)| index),
+            lead: lead.map(|(_, index)| index),
             cells: Box::new(move |index| match &rows[index] {
                 Row::Branch(name, steps) => tree.branch(name, steps),
                 Row::Step(step) => {
                     let ((tone, symbol), note) = (tree.mark(step), tree.note(step));
-                    vec![
-                        (tone, format!("  {symbol} {}", step.action)),
-                        (Tone::Quiet, tree.time(&[step])),
-                        (Tone::Quiet, note.to_owned()),
-                    ]
+                    let name = format!("  {symbol} {}", step.action);
+                    vec![(tone, name), (Tone::Quiet, tree.time(&[step])), (Tone::Quiet, note.to_owned())]
                 }
             }),
             details: Box::new(move |index| match &for_details[index] {
@@ -119,15 +113,12 @@ impl Pane for Tasks {
     }
 
     fn command(&mut self, command: Command, _: Option<usize>, data: &mut Data) -> Option<Response> {
-        let plan = data.followed_plan()?.id.clone();
+        let plan = &data.followed_plan()?.id;
+        let job = |verb: &str| Job::on(verb, &plan.namespace, &plan.name);
         match command {
-            Command::Halt(HaltAction::Cancel) => {
-                Some(Response::Start(Job::on("cancel", &plan.namespace, &plan.name)))
-            }
-            Command::Halt(HaltAction::Pause) => {
-                Some(Response::Background(Job::on("pause", &plan.namespace, &plan.name)))
-            }
-            Command::Retry => Some(Response::Start(Job::Review(plan))),
+            Command::Halt(HaltAction::Cancel) => Some(Response::Start(job("cancel"))),
+            Command::Halt(HaltAction::Pause) => Some(Response::Background(job("pause"))),
+            Command::Retry => Some(Response::Start(Job::Review(plan.clone()))),
             _ => None,
         }
     }
@@ -200,12 +191,8 @@ impl<'a> Tree<'a> {
     fn note(self, step: &Step) -> &'a str {
         match self.task(step).map(|task| &task.state) {
             Some(TaskState::Running(_)) if self.spinner.is_none() => "interrupted",
-            Some(
-                TaskState::Running(Some(note))
-                | TaskState::Skipped(note)
-                | TaskState::Warned(note)
-                | TaskState::Failed(note),
-            ) => note,
+            Some(TaskState::Running(Some(note))) => note,
+            Some(TaskState::Skipped(why) | TaskState::Warned(why) | TaskState::Failed(why)) => why,
             _ => "",
         }
     }
@@ -213,11 +200,9 @@ impl<'a> Tree<'a> {
     /// From the first start to the last end.
     fn time(self, steps: &[&Step]) -> String {
         let tasks = || steps.iter().filter_map(|step| self.task(step));
-        let span = tasks()
-            .map(|task| task.started)
-            .min()
-            .zip(tasks().map(|task| task.ended.unwrap_or(self.now)).max());
-        span.map(|(start, end)| took(end.duration_since(start))).unwrap_or_default()
+        let start = tasks().map(|task| task.started).min();
+        let end = tasks().map(|task| task.ended.unwrap_or(self.now)).max();
+        start.zip(end).map(|(start, end)| took(end.duration_since(start))).unwrap_or_default()
     }
 
     fn branch(self, name: &str, steps: &[&Step]) -> Vec<Cell> {
@@ -241,10 +226,8 @@ impl<'a> Tree<'a> {
     }
 
     fn details(self, title: &str, steps: &[&Step]) -> Page {
-        let mut lines = vec![(
-            Tone::Quiet,
-            format!("Plan {}, run by {}", self.run.record.id.name, self.run.record.status.engine),
-        )];
+        let heading = format!("Plan {}, run by {}", self.run.record.id.name, self.run.record.status.engine);
+        let mut lines = vec![(Tone::Quiet, heading)];
         for step in steps {
             let (tone, symbol) = self.mark(step);
             lines.push((tone, format!("{symbol} {}  {}", step.action, self.time(&[step]))));

@@ -123,11 +123,8 @@ fn a_second_plan_opens_by_itself_only_when_nothing_else_has_the_keys() {
     for (keys, opens) in [("", true), (":ab", false), ("/a", false), ("H", false)] {
         let mut console = Console::loaded();
         console.press(keys);
-        let question = Question {
-            ticket: 9,
-            proposal: plan_review(bootstrap(), None),
-            reply: tokio::sync::oneshot::channel().0,
-        };
+        let reply = tokio::sync::oneshot::channel().0;
+        let question = Question { ticket: 9, proposal: plan_review(bootstrap(), None), reply };
         console.send(Msg::Review { question, is_follow_up: true });
         assert!(!approves(console.press("y")), "not drawn yet");
         assert_eq!(console.screen().contains("Plan to bootstrap"), opens, "{keys}");

@@ -111,11 +111,8 @@ fn each_is_refused_where_the_command_line_refuses_it() {
     ] {
         let mut consoles = [Console::embedded(), Console::loaded(), Console::loaded()];
         (consoles[0].app.data.place.read_only, consoles[2].app.data.place.has_api) = (true, false);
-        assert_eq!(
-            consoles.map(|mut console| console.command(&format!(":{line}\r")).is_some()),
-            allowed,
-            "{line}"
-        );
+        let started = consoles.map(|mut console| console.command(&format!(":{line}\r")).is_some());
+        assert_eq!(started, allowed, "{line}");
     }
 }
 
@@ -143,16 +140,12 @@ fn a_passphrase_is_masked_checked_and_not_remembered() {
 #[test]
 fn a_state_import_is_approved_confirmed_or_refused() {
     assert!(approves(Console::loaded().review_state(&[ImportOutcome::Create]).shows("y import").press("y")));
-    assert!(!approves(
-        Console::loaded().review_state(&[ImportOutcome::Present]).shows("Nothing to do").press("y")
-    ));
-    let mut console = Console::loaded();
-    assert!(!approves(
-        console
-            .review_state(&[ImportOutcome::Create, ImportOutcome::Conflict])
-            .shows("replaces nothing")
-            .press("y")
-    ));
+    for (fates, said) in [
+        (&[ImportOutcome::Present][..], "Nothing to do"),
+        (&[ImportOutcome::Create, ImportOutcome::Conflict], "replaces nothing"),
+    ] {
+        assert!(!approves(Console::loaded().review_state(fates).shows(said).press("y")));
+    }
 
     let mut console = Console::loaded();
     assert!(!approves(console.review_state(&[ImportOutcome::CreateAndWipe]).shows("--running").press("y")));
@@ -167,10 +160,8 @@ fn what_ends_after_its_dialog_was_closed_is_told_and_takes_no_keys() {
     // A piece of a report that nobody waits for could pass for the whole.
     for (changes, told) in [(good("Wrote x."), good("Wrote x.").pop()), (Vec::new(), None)] {
         console.press(":bundle x\r\x1b");
-        console.send(Msg::Ended(
-            console.ticket,
-            Box::new(Ending { page: good("Copy it"), changes, ..Ending::default() }),
-        ));
+        let ending = Ending { page: good("Copy it"), changes, ..Ending::default() };
+        console.send(Msg::Ended(console.ticket, Box::new(ending)));
         assert_eq!(console.app.data.notice.get(), told.as_ref());
     }
     console.press(":state import x\r\x1b");

@@ -44,12 +44,8 @@ fn a_file_gives_way_to_a_later_edit() {
     let mut console = Console::built();
     let stored = console.app.data.clusters.items.values().next().unwrap().as_ref().clone();
     let spec = stored.spec.clone().unwrap();
-    console.app.data.choices.file = Some(Request::written(
-        "fleet",
-        "edge",
-        Written { spec: spec.clone(), ..Written::default() },
-        Intent::Apply,
-    ));
+    let file = Written { spec: spec.clone(), ..Written::default() };
+    console.app.data.choices.file = Some(Request::written("fleet", "edge", file, Intent::Apply));
     console.observe(Observation::Clusters(Feed::Changed(stored.id.clone(), Arc::new(stored.clone()))));
     let planned = |console: &mut Console| match console.press("p") {
         Some(Effect::Job(_, Job::Plan(request))) => Amendments::of(&console.app.data).apply(*request).file,
@@ -88,17 +84,11 @@ fn a_warning_is_not_folded_under_a_tick_whichever_format_stored_it() {
         let events = steps.iter().map(|step| Logged::Done { step: step.id.clone() }).chain([warned]);
         let entries =
             Vec::from_iter(events.map(|event| Entry { at: Timestamp::UNIX_EPOCH, epoch: Epoch(1), event }));
-        console.send(Msg::Run(Box::new(Ok(RunView {
-            record,
-            steps: steps.into(),
-            progress: Progress::of(&entries),
-        }))));
+        let run = RunView { record, steps: steps.into(), progress: Progress::of(&entries) };
+        console.send(Msg::Run(Box::new(Ok(run))));
         console.size = (160, 50);
-        console
-            .shows("done, 1 warning")
-            .shows("! schedule")
-            .shows("! claim the hosts")
-            .shows("it is still on");
+        console.shows("done, 1 warning").shows("! schedule");
+        console.shows("! claim the hosts").shows("it is still on");
     }
 }
 
@@ -107,7 +97,6 @@ fn a_plan_that_cannot_be_read_is_cancelled_by_name() {
     let (mut console, id) = (Console::founded(), record("damaged", PlanPhase::Running).id);
     console.observe(Observation::Plans(Feed::Unreadable(id.clone(), "its spec is wrong".into())));
     assert_eq!(console.command(":cancel dam\t\r").unwrap(), "cancel|damaged");
-    assert!(approves(
-        console.propose(console.ticket, Proposal::Cancel(id)).shows("Cancel damaged?").look().press("y")
-    ));
+    console.propose(console.ticket, Proposal::Cancel(id));
+    assert!(approves(console.shows("Cancel damaged?").look().press("y")));
 }

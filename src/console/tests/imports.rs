@@ -51,12 +51,8 @@ fn modules_import_one_way_and_the_data_knows_no_view() {
 
     for (module, imported) in &left {
         let knows = |part: &str| imported.iter().any(|other| other.contains(part));
-        if module.contains("::data") {
-            assert!(
-                !["::app", "::panes", "::dialogs", "::widgets", "::view"].into_iter().any(knows),
-                "{module}"
-            );
-        }
+        let knows_a_view = ["::app", "::panes", "::dialogs", "::widgets", "::view"].into_iter().any(knows);
+        assert!(!(module.contains("::data") && knows_a_view), "{module}");
     }
     // Whatever imports nothing that is left cannot be part of a cycle.
     while let Some((&leaf, _)) =

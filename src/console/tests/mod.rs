@@ -34,7 +34,7 @@ use crate::model::host::{CLUSTER_KIND, Consumer, Host, ROLE_LABEL};
 use crate::model::ids::{Epoch, EtcdClusterId, MemberId, PlanId, Uid};
 use crate::model::plan::journal::{Entry, Event as Logged, Progress};
 use crate::model::plan::record::{Approval, PlanPhase, PlanRecord, RecordSpec, RecordStatus};
-use crate::model::plan::{Intent, Operation, Plan, PlanKind};
+use crate::model::plan::{ClusterSubject, Intent, Operation, Plan, PlanKind};
 use crate::model::program::Program;
 use crate::ops::frontend::{Answer, PlanReview, Proposal};
 use crate::planner::fixtures::{host, id, plan, three_racks, three_voters};
@@ -69,16 +69,14 @@ fn ran(text: &str, waits_in: Option<PlanPhase>) -> Msg {
 }
 
 fn cluster(status: ClusterStatus) -> Arc<Cluster> {
-    let subject = three_voters();
-    Arc::new(Cluster {
-        id: subject.cluster,
-        uid: subject.uid.unwrap(),
-        generation: 1,
-        deleting: false,
-        sip: None,
-        spec: Ok(subject.spec),
-        status,
-    })
+    let ClusterSubject { cluster: id, uid, spec, .. } = three_voters();
+    let uid = uid.unwrap();
+    Arc::new(Cluster { id, uid, generation: 1, deleting: false, sip: None, spec: Ok(spec), status })
+}
+
+/// The claim of an object in the namespace `fleet`.
+fn consumer(kind: &str, name: &str, uid: Uid) -> Option<Consumer> {
+    Some(Consumer { kind: kind.into(), namespace: "fleet".into(), name: name.into(), uid })
 }
 
 /// A plan that has one of its two approvals, or that has started.
@@ -105,13 +103,8 @@ fn record(name: &str, phase: PlanPhase) -> PlanRecord {
     } else {
         RecordStatus { phase, epoch: Epoch(1), engine: "node/7".into(), ..RecordStatus::default() }
     };
-    PlanRecord {
-        id: PlanId::new("fleet", name),
-        uid: Uid::default(),
-        resource_version: "1".into(),
-        spec,
-        status,
-    }
+    let id = PlanId::new("fleet", name);
+    PlanRecord { id, uid: Uid::default(), resource_version: "1".into(), spec, status }
 }
 
 fn report(second: i64) -> EtcdReport {
@@ -130,19 +123,15 @@ fn report(second: i64) -> EtcdReport {
     };
     let (members, observed_at) =
         ((1..).zip(VOTERS).map(member).collect(), Timestamp::from_second(second).unwrap());
-    EtcdReport {
-        cluster_id: Some(EtcdClusterId(7)),
-        members,
-        listed: true,
-        disagreements: Vec::new(),
-        observed_at,
-    }
+    let cluster_id = Some(EtcdClusterId(7));
+    EtcdReport { cluster_id, members, listed: true, disagreements: Vec::new(), observed_at }
 }
 
 fn health(second: i64) -> Health {
+    let program = Program::KubeApiserver;
     let server = |(name, _)| ComponentHealth {
         host: id(name),
-        program: Program::KubeApiserver,
+        program,
         url: String::new(),
         healthy: true,
         error: None,
@@ -156,12 +145,8 @@ impl Console {
         let place = Place { has_api: true, context: "lab".into(), scope, in_lab: true, ..Place::default() };
         let mut data = Data::default();
         data.place = place;
-        Self {
-            app: App::new(data, Themes::default(), false),
-            ticket: 0,
-            size: (80, 24),
-            clock: Instant::now(),
-        }
+        let app = App::new(data, Themes::default(), false);
+        Self { app, ticket: 0, size: (80, 24), clock: Instant::now() }
     }
 
     fn loaded() -> Self {
@@ -184,13 +169,8 @@ impl Console {
     fn founded() -> Self {
         let mut console = Self::loaded();
         for (name, rack) in VOTERS {
-            let consumer = Consumer {
-                kind: CLUSTER_KIND.into(),
-                namespace: "fleet".into(),
-                name: "edge".into(),
-                uid: Uid("uid-edge".into()),
-            };
-            let mut held = Host { consumer: Some(consumer), ..host(name, rack) };
+            let consumer = consumer(CLUSTER_KIND, "edge", Uid("uid-edge".into()));
+            let mut held = Host { consumer, ..host(name, rack) };
             held.labels.insert(ROLE_LABEL.into(), "control-plane".into());
             console.change(held);
         }
@@ -209,21 +189,13 @@ impl Console {
             events.extend([Logged::Started { step: step.clone() }, Logged::Done { step }]);
         }
         let step = crate::model::plan::step::StepId("kube-apiserver/b".into());
-        events.extend([
-            Logged::Started { step: step.clone() },
-            Logged::Failed { step, error: "it does not stay up".into() },
-        ]);
-        let entry = |(n, event): (i64, _)| Entry {
-            at: Timestamp::from_millisecond(n * 100).unwrap(),
-            epoch: Epoch(1),
-            event,
-        };
-        let progress = Progress::of(&(0..).zip(events).map(entry).collect::<Vec<_>>());
-        console.send(Msg::Run(Box::new(Ok(RunView {
-            record: record("first", PlanPhase::Failed),
-            steps: steps.into(),
-            progress,
-        }))));
+        let failed = Logged::Failed { step: step.clone(), error: "it does not stay up".into() };
+        events.extend([Logged::Started { step }, failed]);
+        let at = |n: i64| Timestamp::from_millisecond(n * 100).unwrap();
+        let entries = (0..).zip(events).map(|(n, event)| Entry { at: at(n), epoch: Epoch(1), event });
+        let progress = Progress::of(&Vec::from_iter(entries));
+        let run = RunView { record: record("first", PlanPhase::Failed), steps: steps.into(), progress };
+        console.send(Msg::Run(Box::new(Ok(run))));
         for second in 0..=8 {
             console.send(Msg::Etcd(Uid("uid-edge".into()), Ok(report(second))));
         }
@@ -237,11 +209,8 @@ impl Console {
     fn built() -> Self {
         let mut console = Self::founded();
         let status = console.app.data.cluster().unwrap().status.clone();
-        let built = cluster(ClusterStatus {
-            phase: ClusterPhase::Built,
-            etcd_cluster_id: Some(EtcdClusterId(7)),
-            ..status
-        });
+        let etcd_cluster_id = Some(EtcdClusterId(7));
+        let built = cluster(ClusterStatus { phase: ClusterPhase::Built, etcd_cluster_id, ..status });
         console.observe(Observation::Clusters(Feed::Changed(built.id.clone(), built)));
         console.probed(health(8));
         console.screen();

@@ -47,12 +47,8 @@ fn a_selection_shows_in_the_other_panes() {
     console.size = (200, 50);
     console.press("j");
     let of_b = marked(&mut console);
-    assert!(
-        ["r2", "b", "✓ etcd", "✗ b: start kube-apiserver"]
-            .iter()
-            .all(|row| of_b.contains(&(*row).to_owned())),
-        "{of_b:?}"
-    );
+    let expected = ["r2", "b", "✓ etcd", "✗ b: start kube-apiserver"];
+    assert!(expected.iter().all(|row| of_b.contains(&(*row).to_owned())), "{of_b:?}");
     assert!(!of_b.contains(&"r1".to_owned()) && !of_b.contains(&"✓ founding".to_owned()));
     console.press("2G");
     assert_eq!(marked(&mut console)[..2], ["c", "f"]);
@@ -116,9 +112,8 @@ fn commands_complete_and_are_remembered() {
     }
     console.shows(":theme high-contrast");
 
-    assert!(
-        matches!(console.press("\x1b:ns other\r"), Some(Effect::Observe(scope)) if scope == Scope::Namespace("other".into()))
-    );
+    let asked = console.press("\x1b:ns other\r");
+    assert!(matches!(asked, Some(Effect::Observe(scope)) if scope == Scope::Namespace("other".into())));
     console.shows("lab › other").shows("Hosts 0 so far");
 }
 
@@ -170,11 +165,8 @@ fn no_key_in_any_view_at_any_size_panics_or_lets_a_control_character_through() {
         console.store(record("next", PlanPhase::Waiting));
         console.change(Host { error: Some("\x1b[2J\x07 宽".repeat(80)), ..host("d", "r\x1b1") });
         for _ in 0..1200 {
-            let asked = console.key(if random.u8(..6) == 0 {
-                KeyCode::Esc
-            } else {
-                keys[random.usize(..keys.len())]
-            });
+            let key = if random.u8(..6) == 0 { KeyCode::Esc } else { keys[random.usize(..keys.len())] };
+            let asked = console.key(key);
             console.answer(asked);
             assert!(!console.screen().contains(['\x1b', '\x07']));
         }
@@ -194,17 +186,13 @@ fn the_manual_lists_every_key_and_command_and_no_key_has_two_meanings() {
         for (place, (code, _)) in
             binding.places.iter().flat_map(|place| binding.keys.iter().map(move |key| (place, key)))
         {
-            assert!(
-                seen.insert(format!("{place:?} {code:?} {}", binding.label.starts_with("ctrl"))),
-                "{code:?} in {place:?}"
-            );
+            let meaning = format!("{place:?} {code:?} {}", binding.label.starts_with("ctrl"));
+            assert!(seen.insert(meaning), "{code:?} in {place:?}");
         }
     }
     for pane in PaneId::ALL {
-        assert!(
-            BINDINGS.iter().flat_map(|binding| binding.keys).any(|(_, key)| *key == Command::Focus(pane)),
-            "{pane:?} has no key"
-        );
+        let mut keys = BINDINGS.iter().flat_map(|binding| binding.keys);
+        assert!(keys.any(|(_, key)| *key == Command::Focus(pane)), "{pane:?} has no key");
     }
     for name in VERBS.iter().map(|(name, ..)| *name).chain(ALIASES.map(|(short, _)| short.trim_end())) {
         assert!(manual.contains(&format!("`:{name}")), "{name}");

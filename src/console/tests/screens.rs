@@ -19,13 +19,8 @@ fn day_one() -> Console {
         ("d", "r1", Some(Role::Worker)),
         ("e", "r2", None),
     ] {
-        let consumer = Consumer {
-            kind: MACHINE_KIND.into(),
-            namespace: "fleet".into(),
-            name: format!("m-{name}"),
-            uid: Uid::default(),
-        };
-        let mut held = Host { consumer: Some(consumer), ..host(name, rack) };
+        let consumer = consumer(MACHINE_KIND, &format!("m-{name}"), Uid::default());
+        let mut held = Host { consumer, ..host(name, rack) };
         held.labels.insert(CAPI_CLUSTER_LABEL.into(), "prod".into());
         console.change(held);
         let machine = role.map(|role| {
@@ -80,10 +75,8 @@ fn loading_empty_forbidden_stale_and_disconnected_all_look_different() {
 
     let mut console = Console::loaded();
     console.observe(Observation::Hosts(Feed::Failed(Fault::Broken("stalled".into()))));
-    console
-        .shows("! STALE")
-        .shows("! incomplete")
-        .observe(Observation::Hosts(Feed::Listed(id("c"), Arc::new(host("c", "r3")))));
+    console.shows("! STALE").shows("! incomplete");
+    console.observe(Observation::Hosts(Feed::Listed(id("c"), Arc::new(host("c", "r3")))));
     console.observe(Observation::Hosts(Feed::Synced));
     console.shows("Hosts 1 ").shows(" live").app.data.now += SignedDuration::from_secs(9);
     console.shows("disconnected 9s").shows("! STALE");

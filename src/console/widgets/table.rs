@@ -96,10 +96,9 @@ impl Table {
                 let (tone, text) = &cells[column];
                 let text = fitted(text, width);
                 let padding = " ".repeat(width.saturating_sub(text.width()));
-                spans.push(Span::styled(
-                    text,
-                    if linked && column == 0 { style(*tone).patch(theme.linked()) } else { style(*tone) },
-                ));
+                let look =
+                    if linked && column == 0 { style(*tone).patch(theme.linked()) } else { style(*tone) };
+                spans.push(Span::styled(text, look));
                 spans.push(Span::styled(padding, style(Tone::Plain)));
             }
             Line::from(spans)
@@ -115,18 +114,14 @@ fn widths(listing: &Listing, rows: &[(Option<usize>, Vec<Cell>)], room: usize) -
     let in_columns = || rows.iter().map(|(_, cells)| cells).filter(|cells| cells.len() > 1);
     let natural = |column: usize| in_columns().map(|cells| cells[column].1.width()).max().unwrap_or(0);
     let Some(last) = listing.columns.len().checked_sub(1) else { return Vec::new() };
-    let mut left = room.saturating_sub(if listing.columns[last].1 == 0 {
-        natural(last).min(LAST_COLUMN) + 1
-    } else {
-        0
-    });
+    let kept = if listing.columns[last].1 == 0 { natural(last).min(LAST_COLUMN) + 1 } else { 0 };
+    let mut left = room.saturating_sub(kept);
     let mut by_need: Vec<usize> = (0..last).collect();
     by_need.sort_by_key(|column| listing.columns[*column].1);
     let mut shown = Vec::new();
     for (rank, column) in by_need.into_iter().enumerate() {
-        if listing.columns[column].1 == OPTIONAL
-            && (shown.len() < rank || left < 2 * LAST_COLUMN + natural(column))
-        {
+        let lacks_room = shown.len() < rank || left < 2 * LAST_COLUMN + natural(column);
+        if listing.columns[column].1 == OPTIONAL && lacks_room {
             continue;
         }
         let width = (natural(column) + GAP).min(room * 4 / 5);

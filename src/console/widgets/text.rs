@@ -14,9 +14,8 @@ use crate::render::plan::{Lines, Tone};
 pub const LONGEST_INPUT: usize = 1024;
 
 pub fn paragraph(lines: &[(Tone, String)], theme: &Theme) -> Paragraph<'static> {
-    Paragraph::new(
-        lines.iter().map(|(tone, text)| Line::styled(text.clone(), theme.style(*tone))).collect::<Vec<_>>(),
-    )
+    let styled = lines.iter().map(|(tone, text)| Line::styled(text.clone(), theme.style(*tone)));
+    Paragraph::new(Vec::from_iter(styled))
 }
 
 /// Breaks lines at spaces where it can, keeping their indent, and makes them printable.
@@ -58,10 +57,8 @@ pub fn edit(input: &mut Input, edit: InputRequest) {
 pub fn input(frame: &mut Frame, area: Rect, label: &str, input: &Input, focused: bool) {
     let cursor = if focused { label.width() + input.visual_cursor() } else { 0 };
     let scroll = cursor.saturating_sub(usize::from(area.width.saturating_sub(1)));
-    frame.render_widget(
-        Paragraph::new(printable(&format!("{label}{}", input.value()))).scroll((0, scroll as u16)),
-        area,
-    );
+    let text = format!("{label}{}", input.value());
+    frame.render_widget(Paragraph::new(printable(&text)).scroll((0, scroll as u16)), area);
     if focused {
         frame.set_cursor_position((area.x + (cursor - scroll) as u16, area.y));
     }

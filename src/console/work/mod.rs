@@ -101,10 +101,8 @@ impl Effects {
                         let (uid, same) = (cluster.uid.clone(), cluster.uid.clone());
                         let health = engine.watcher().probe_health(Cluster::clone(&cluster));
                         let health = health.map(move |health| Msg::Health(same.clone(), Box::new(health)));
-                        let etcd = engine
-                            .watcher()
-                            .probe_etcd(*cluster)
-                            .map(move |report| Msg::Etcd(uid.clone(), report));
+                        let etcd = engine.watcher().probe_etcd(*cluster);
+                        let etcd = etcd.map(move |report| Msg::Etcd(uid.clone(), report));
                         forward(futures::stream::select(etcd, health), &self.inbox)
                     });
                 }
@@ -158,9 +156,8 @@ impl Effects {
         if let Some(task) = self.tasks.iter_mut().find(|task| task.ticket == question.ticket) {
             task.writing = writing;
         }
-        let _ = question
-            .reply
-            .send((answer, Turn { is_run: writing.is_none(), earlier, _own: own.drop_guard() }));
+        let turn = Turn { is_run: writing.is_none(), earlier, _own: own.drop_guard() };
+        let _ = question.reply.send((answer, turn));
     }
 }
 
