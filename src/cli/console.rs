@@ -60,14 +60,8 @@ fn start(session: &Session, theme: Option<String>) -> Result<Start> {
         // A broken file of this name is reported on screen.
         None => drop(themes.choose(Themes::hinted())),
     }
-    Ok(Start {
-        api: None,
-        file: None,
-        saved: None,
-        outside: Outside::default(),
-        themes,
-        session: session.clone(),
-    })
+    let session = session.clone();
+    Ok(Start { api: None, file: None, saved: None, outside: Outside::default(), themes, session })
 }
 
 async fn offer_lab(session: &Session, start: Start) -> Result<Exit> {

@@ -43,9 +43,8 @@ fn append(path: &Path, line: &str) -> io::Result<()> {
 fn start(write: impl Fn(&str) + Clone + Send + Sync + 'static) {
     let format = tracing_subscriber::fmt().with_max_level(Level::DEBUG).with_target(false);
     let subscriber = format.with_writer(move || Redacted(write.clone())).finish();
-    let _ = tracing::subscriber::set_global_default(
-        subscriber.with(Targets::new().with_target("quorate", Level::DEBUG)),
-    );
+    let own = Targets::new().with_target("quorate", Level::DEBUG);
+    let _ = tracing::subscriber::set_global_default(subscriber.with(own));
 }
 
 /// It gets each event in one write.
@@ -74,12 +73,10 @@ mod tests {
         for _ in 0..21 {
             append(&folder.path().join("console.log"), &"x".repeat(LARGEST as usize / 8)).unwrap();
         }
-        let files = Vec::from_iter(
-            files::entries(folder.path()).unwrap().iter().map(|file| file.metadata().unwrap()),
-        );
+        let entries = files::entries(folder.path()).unwrap();
+        let files = Vec::from_iter(entries.iter().map(|file| file.metadata().unwrap()));
         assert_eq!(files.len(), 2);
-        assert!(
-            files.iter().all(|file| file.len() < LARGEST + 100 && file.permissions().mode() & 0o777 == 0o600)
-        );
+        assert!(files.iter().all(|file| file.len() < LARGEST + 100));
+        assert!(files.iter().all(|file| file.permissions().mode() & 0o777 == 0o600));
     }
 }

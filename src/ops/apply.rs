@@ -3,17 +3,17 @@
 use super::prelude::*;
 
 #[derive(Args)]
-struct Flags {
+pub struct Flags {
     #[command(flatten)]
-    target: Target,
+    pub target: Target,
     #[command(flatten)]
-    overrides: Overrides,
+    pub overrides: Overrides,
     #[command(flatten)]
-    approval: Approval,
+    pub approval: Approval,
 }
 
 impl Flags {
-    async fn run(self, session: &Session, intent: Intent) -> Result<Exit> {
+    pub async fn run(self, session: &Session, intent: Intent) -> Result<Exit> {
         session.require_planning()?;
         let (engine, request) =
             session.request(&self.target, Operation::Change(intent, self.overrides.into())).await?;

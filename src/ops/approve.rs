@@ -42,11 +42,9 @@ impl Op for Approve {
             Some(_) => Ask::OnlyAboutLoss,
             None => Ask::OnTerminal,
         };
-        let question = if emergency.is_some() {
-            "Approve this plan alone, as an emergency?"
-        } else {
-            "Approve this plan?"
-        };
+        let is_alone = emergency.is_some();
+        let question =
+            if is_alone { "Approve this plan alone, as an emergency?" } else { "Approve this plan?" };
         let consent =
             Consent { question, ask, yes, propose: false, confirm: Vec::from_iter(confirm), emergency };
         answer(session, &engine, record, Purpose::Approve, refusal.map_or(Ok(consent), Err)).await

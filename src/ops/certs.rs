@@ -22,11 +22,9 @@ impl Op for Certs {
         let (engine, id) = session.cluster(&self.name).await?;
         let report = engine.observer().certificates(&engine.cluster(&id).await?).await?;
         session.json(certificates::json(&report));
-        session.show(if session.is_console() {
-            certificates::brief(&report)
-        } else {
-            certificates::lines(&report)
-        });
+        let lines =
+            if session.is_console() { certificates::brief(&report) } else { certificates::lines(&report) };
+        session.show(lines);
         let mut leaves = report.certs.iter().filter(|seen| seen.host.is_some());
         if leaves.any(|seen| ![State::Valid, State::NotServed].contains(&seen.state(report.taken_at))) {
             session.note(format!("\nNext: quorate certs renew {} -n {}", id.name, id.namespace));

@@ -1,5 +1,6 @@
 //! `quorate destroy`.
 
+use super::apply::Flags;
 use super::prelude::*;
 
 /// Reset and release a cluster's hosts, and delete the cluster
@@ -21,11 +22,8 @@ pub struct Destroy {
 
 impl Op for Destroy {
     async fn run(self, session: &Session) -> Result<Exit> {
-        session.require_planning()?;
         let intent = if self.deprovision { Intent::Deprovision } else { Intent::Destroy };
         let target = Target { name: Some(self.name), file: None };
-        let (engine, request) =
-            session.request(&target, Operation::Change(intent, self.overrides.into())).await?;
-        workflow::change(session, engine, request, self.approval).await
+        Flags { target, overrides: self.overrides, approval: self.approval }.run(session, intent).await
     }
 }

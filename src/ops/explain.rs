@@ -37,19 +37,17 @@ impl Op for Explain {
         let order = [Standing::Scheduled, Standing::Selected, Standing::UnableToSchedule];
         found.sort_by_key(|(.., explanation)| order.map(|state| explanation.state != state));
         let Some((host, ..)) = found.first() else {
-            let host = &self.host;
-            bail!(Error::BadInput(format!(
-                "no cluster here considers a host {host}. `quorate hosts` lists them"
-            )));
+            let why = format!("no cluster here considers a host {}. `quorate hosts` lists them", self.host);
+            bail!(Error::BadInput(why));
         };
 
         session.say(format!("Host {host}"));
         let mut entries = Vec::new();
         for (id, cluster, plan, explanation) in &found {
             session.say(format!("  for {}: {}; {}", cluster.name, explanation.state, explanation.why.detail));
-            for other in
-                plan.passed_over.iter().filter(|other| other.host == **id && other.why != explanation.why)
-            {
+            let others =
+                plan.passed_over.iter().filter(|other| other.host == **id && other.why != explanation.why);
+            for other in others {
                 session.say(format!("    as {}: {}", other.role, other.why.detail));
             }
             let mut entry = json!(explanation);

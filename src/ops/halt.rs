@@ -60,9 +60,8 @@ pub struct Cancel {
 impl Op for Cancel {
     async fn run(self, session: &Session) -> Result<Exit> {
         let (engine, id) = session.plan(&self.plan).await?;
-        if session.frontend.review(Proposal::Cancel(id.clone()), &Consent::default()).await?
-            != Answer::Approve
-        {
+        let answer = session.frontend.review(Proposal::Cancel(id.clone()), &Consent::default()).await?;
+        if answer != Answer::Approve {
             return Ok(Exit::Done);
         }
         if engine.plans().cancel_if_unreadable(&id).await? {

@@ -44,10 +44,8 @@ impl Op for Hosts {
         listing.hosts.retain(|_, host| prepared.matches(&host.labels));
         session.warn(&listing.warnings);
         let rows = listing.hosts.values().map(|host| {
-            let network = host
-                .cluster()
-                .and_then(|name| listing.networks.get(&ClusterId::new(&host.id.namespace, name)))
-                .map(String::as_str);
+            let cluster = host.cluster().map(|name| ClusterId::new(&host.id.namespace, name));
+            let network = cluster.and_then(|id| listing.networks.get(&id)).map(String::as_str);
             let secrets = listing.secrets.get(&host.id);
             let unfit =
                 eligibility::free(host).and_then(|()| eligibility::equipment(host, secrets, network)).err();
@@ -75,13 +73,12 @@ impl Op for Hosts {
                 .map(|id| id.map(|id| &id.namespace));
             let qualified = session.all_namespaces() || namespaces[0] != namespaces[1];
             let rows = rows.map(|(host, address, unfit)| {
+                let standby = if host.is_standby() { " (standby)" } else { "" };
                 [
                     if qualified { host.id.to_string() } else { host.id.name.clone() },
                     host.state_word().to_owned(),
                     or_dash(host.cluster()),
-                    or_dash(host.role().map(|role| {
-                        format!("{}{}", role.label(), if host.is_standby() { " (standby)" } else { "" })
-                    })),
+                    or_dash(host.role().map(|role| format!("{}{standby}", role.label()))),
                     or_dash(address),
                     unfit.map_or_else(|| brief(&host.versions), |unfit| unfit.detail),
                 ]
@@ -97,12 +94,8 @@ async fn from_files(session: &Session, files: &[PathBuf]) -> Result<Listing> {
     let namespace = session.offline_namespace(&reader);
     let inventory = reader.finish(&namespace);
     let warnings = [&inventory.problems[..], &inventory.warnings].concat();
-    Ok(Listing {
-        hosts: inventory.to_hosts(),
-        secrets: inventory.host_secrets(),
-        warnings,
-        ..Listing::default()
-    })
+    let hosts = inventory.to_hosts();
+    Ok(Listing { hosts, secrets: inventory.host_secrets(), warnings, ..Listing::default() })
 }
 
 async fn from_api(session: &Session) -> Result<Listing> {
@@ -112,13 +105,10 @@ async fn from_api(session: &Session) -> Result<Listing> {
     let no_hardware = engine.api.add_hardware_data(&scope, &mut hosts).await.err();
     let (secrets, no_secrets) =
         engine.api.host_secrets(&hosts.values().map(AsRef::as_ref).collect::<Vec<&Host>>()).await;
-    let warnings = Vec::from_iter(
-        no_secrets.or(no_hardware).map(|error| format!("some addresses are unknown: {error}")),
-    );
+    let unread = no_secrets.or(no_hardware);
+    let warnings = Vec::from_iter(unread.map(|error| format!("some addresses are unknown: {error}")));
     let clusters = engine.visible_clusters(&scope).await;
-    let networks = clusters
-        .iter()
-        .filter_map(|cluster| Some((cluster.id.clone(), cluster.standing_spec()?.host_network.clone()?)))
-        .collect();
+    let network = |of: &Cluster| Some((of.id.clone(), of.standing_spec()?.host_network.clone()?));
+    let networks = clusters.iter().filter_map(network).collect();
     Ok(Listing { hosts, secrets, networks, clusters, warnings })
 }

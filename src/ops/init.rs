@@ -72,10 +72,8 @@ impl Op for Init {
 
 async fn start_embedded(session: &Session, listen: Option<SocketAddr>) -> Result<Exit> {
     session.require_shell("--embedded")?;
-    session
-        .only_embedded()?
-        .init(listen, session.named_namespace(), &session.sources(), &session.progress())
-        .await?;
+    let embedded = session.only_embedded()?;
+    embedded.init(listen, session.named_namespace(), &session.sources(), &session.progress()).await?;
     super::embedded::Status.run(session).await?;
     if !matches!(session.api_choices().as_slice(), [ApiChoice::Embedded(_)]) {
         session.note("If KUBECONFIG is set or there is a lab too, choose it with --context embedded.");

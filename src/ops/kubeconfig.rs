@@ -37,9 +37,8 @@ fn identity(text: &str) -> Result<String, &'static str> {
         return Err("names that start with system: are Kubernetes' own, and some pass every check");
     }
     let is_plain = (1..=64).contains(&text.len()) && text.trim() == text && !text.contains(char::is_control);
-    is_plain
-        .then(|| text.to_owned())
-        .ok_or("give 1 to 64 bytes, with no control characters or spaces around them")
+    let rule = "give 1 to 64 bytes, with no control characters or spaces around them";
+    is_plain.then(|| text.to_owned()).ok_or(rule)
 }
 
 impl Op for Kubeconfig {

@@ -103,9 +103,8 @@ async fn show(session: &Session, name: &str) -> Result<()> {
     session.show(plan::lines(&plan, &format!("API {}", engine.api.server)));
     session.say_all(record.trail());
     let mut printer = JournalPrinter::new(&plan.content.steps);
-    session.say_all(
-        journal.iter().filter_map(|entry| Some(format!("{:.0} {}", entry.at, printer.line(entry)?))),
-    );
+    let lines = journal.iter().filter_map(|entry| Some(format!("{:.0} {}", entry.at, printer.line(entry)?)));
+    session.say_all(lines);
     let phase = record.shown_phase(lease.as_ref(), Timestamp::now());
     session.say(format!("The plan is {phase}. {}", record.note()).trim_end());
     Ok(())

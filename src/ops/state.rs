@@ -79,11 +79,8 @@ impl Op for Import {
         let state = locked.open(self.from.passphrase(session, "Import the state in", false).await?).await?;
         let engine = session.engine().await?;
         let import = engine.state().plan_state_import(&state, self.flags.running).await?;
-        let result = match self
-            .flags
-            .review(session, "Import this state?", proposal(&import, &engine.api.server))
-            .await
-        {
+        let write = proposal(&import, &engine.api.server);
+        let result = match self.flags.review(session, "Import this state?", write).await {
             Ok(false) if session.is_console() => return Ok(Exit::Done),
             Ok(_) => engine.state().import_state(&import).await.map_err(Into::into),
             Err(error) => Err(error),
@@ -94,9 +91,8 @@ let failure = result.iter().flatten().find(|(failed, _)| std::ptr::eq(*failed, i
 json!({"kind": item.kind.kind, "name": item.id(), "action": item.fate, "error": failure.map(|(_, error)| error.to_string())})
 });
         let applied = result.as_ref().is_ok_and(Vec::is_empty);
-        session.json(
-            json!({"objects": Vec::from_iter(objects), "applied": applied, "warnings": import.warnings}),
-        );
+        let objects = Vec::from_iter(objects);
+        session.json(json!({"objects": objects, "applied": applied, "warnings": import.warnings}));
         for (item, error) in result? {
             session.print(Text::Error, format!("{} {} was not imported: {error}", item.kind.kind, item.id()));
         }

@@ -22,25 +22,17 @@ fn help(path: &str) -> String {
 fn exists(line: &str) -> bool {
     let mut program = TREE.clone();
     program.build();
+    let has_flag = |of: &Command, flag: &str| of.get_arguments().any(|own| own.get_long() == Some(flag));
     let mut command = &program;
     for word in line.split_whitespace().skip(1) {
         let is_literal = word.chars().all(|letter| letter.is_ascii_lowercase() || letter == '-');
+        let wants_a_command = command.get_positionals().next().is_none() && command.has_subcommands();
         match (command.find_subcommand(word), word.strip_prefix("--")) {
             (Some(inner), _) => command = inner,
-            (_, Some(flag))
-                if is_literal && !command.get_arguments().any(|own| own.get_long() == Some(flag)) =>
-            {
-                return false;
-            }
+            (_, Some(flag)) if is_literal && !has_flag(command, flag) => return false,
             // Which command a placeholder stands for cannot be told.
             _ if !is_literal && command.has_subcommands() => break,
-            _ if is_literal
-                && !word.starts_with('-')
-                && command.get_positionals().next().is_none()
-                && command.has_subcommands() =>
-            {
-                return false;
-            }
+            _ if is_literal && !word.starts_with('-') && wants_a_command => return false,
             _ => {}
         }
     }
@@ -212,9 +204,7 @@ fn the_reference_page_is_current() {
     if std::env::var("UPDATE_DOCS").is_ok_and(|value| value == "1") {
         std::fs::write(path, &page).unwrap();
     }
-    assert!(
-        std::fs::read_to_string(path).unwrap() == page,
-        "{path} is out of date. Run this with UPDATE_DOCS=1"
-    );
+    let is_current = std::fs::read_to_string(path).unwrap() == page;
+    assert!(is_current, "{path} is out of date. Run this with UPDATE_DOCS=1");
     assert!(page.split_whitespace().count() <= 3300);
 }

@@ -132,11 +132,10 @@ pub static TREE: LazyLock<Command> = LazyLock::new(|| {
     for (place, id) in order.into_iter().enumerate() {
         root = root.mut_arg(id, |flag| flag.help_heading(None).display_order(place));
     }
+    let template = format!("{{about}}\n\nUsage: {{usage}}\n\n{listing}Options:\n{{options}}{{after-help}}");
     root.version(env!("CARGO_PKG_VERSION"))
         .about("Turns bare-metal hosts into highly available Kubernetes clusters")
-        .help_template(format!(
-            "{{about}}\n\nUsage: {{usage}}\n\n{listing}Options:\n{{options}}{{after-help}}"
-        ))
+        .help_template(template)
         .after_help(AFTER_HELP)
         .max_term_width(80)
 });

@@ -28,15 +28,10 @@ impl Op for Tunnel {
         // Ctrl-C is the normal way for this to end.
         let _busy = session.stop.busy();
         session.json(json!({"address": tunnel.address, "kubeconfig": tunnel.kubeconfig}));
-        session.note(format!(
-            "The API of {} is at {} until Ctrl-C. In another terminal:",
-            self.name, tunnel.address
-        ));
-        session.frontend.report(Event::Reachable {
-            cluster,
-            command: tunnel.kubectl_command(),
-            is_tunnel: true,
-        });
+        let (name, address) = (&self.name, &tunnel.address);
+        session.note(format!("The API of {name} is at {address} until Ctrl-C. In another terminal:"));
+        let command = tunnel.kubectl_command();
+        session.frontend.report(Event::Reachable { cluster, command, is_tunnel: true });
         session.stop.unless_requested(tunnel.serve()).await.map_or(Ok(Exit::Done), |error| Err(error.into()))
     }
 }

@@ -31,9 +31,8 @@ impl Op for Upgrade {
         for (product, version) in [(Product::Kubernetes, self.kubernetes), (Product::Etcd, self.etcd)] {
             if let Some(version) = version.filter(|version| !product.accepts(*version)) {
                 let range = product.known_range();
-                bail!(Error::BadInput(format!(
-                    "{product} {version} is not supported. Give a version of {range}"
-                )));
+                let why = format!("{product} {version} is not supported. Give a version of {range}");
+                bail!(Error::BadInput(why));
             }
         }
         let edit = |spec: &mut ClusterSpec| {

@@ -24,9 +24,8 @@ pub fn cluster_or_set(text: &str) -> Result<String, &'static str> {
 }
 
 pub fn host(text: &str) -> Result<String, &'static str> {
-    (is_object_name(text) || text.parse::<HostId>().is_ok())
-        .then(|| text.to_owned())
-        .ok_or("give NAME or NAMESPACE/NAME")
+    let is_valid = is_object_name(text) || text.parse::<HostId>().is_ok();
+    is_valid.then(|| text.to_owned()).ok_or("give NAME or NAMESPACE/NAME")
 }
 
 pub fn object_name(text: &str) -> Result<String, &'static str> {
@@ -36,16 +35,14 @@ pub fn object_name(text: &str) -> Result<String, &'static str> {
 pub fn digest_prefix(text: &str) -> Result<String, String> {
     let valid =
         (Digest::SHORT..=64).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-    valid
-        .then(|| text.to_lowercase())
-        .ok_or_else(|| format!("give at least {} of the digest's hexadecimal digits", Digest::SHORT))
+    let rule = || format!("give at least {} of the digest's hexadecimal digits", Digest::SHORT);
+    valid.then(|| text.to_lowercase()).ok_or_else(rule)
 }
 
 /// `90m`, `8h`, `30d`.
 pub fn duration(text: &str, most_days: u64) -> Result<Duration, String> {
-    let time = text
-        .parse::<jiff::Span>()
-        .and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()));
+    let span = text.parse::<jiff::Span>();
+    let time = span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()));
     let time = time.ok().and_then(|time| Duration::try_from(time).ok());
     time.filter(|time| (1..=most_days * 86_400).contains(&time.as_secs()))
         .ok_or_else(|| format!("give a time from 1s to {most_days}d, such as 8h"))

@@ -68,9 +68,8 @@ impl EndpointArgs {
         }
         if self.endpoints.is_empty() {
             if self.cacert.is_some() || self.cert.is_some() || self.key.is_some() || self.all_members {
-                bail!(Error::BadInput(
-                    "--cacert, --cert, --key and --all-members go with --endpoints".into()
-                ));
+                let why = "--cacert, --cert, --key and --all-members go with --endpoints";
+                bail!(Error::BadInput(why.into()));
             }
             return Ok(None);
         }

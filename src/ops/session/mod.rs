@@ -196,10 +196,11 @@ impl Session {
             return vec![chosen.clone()];
         }
         let (lab, embedded, context) = (self.lab(), self.embedded(), self.global.context.as_deref());
+        let is_embedded = |path: &Path| is_same_file(path, &embedded.kubeconfig());
         if let Some(path) = &self.global.kubeconfig {
             return vec![if *path == lab.kubeconfig() {
                 ApiChoice::Lab(path.clone())
-            } else if is_same_file(path, &embedded.kubeconfig()) {
+            } else if is_embedded(path) {
                 embedded.choice()
             } else {
                 ApiChoice::File(path.clone())
@@ -210,22 +211,15 @@ impl Session {
             (lab::CONTEXT, lab.exists(), ApiChoice::Lab(lab.kubeconfig())),
         ];
         // Any other context is one of the user's own, which these kubeconfigs do not have.
-        let fitting = own
-            .into_iter()
-            .filter(|(name, exists, _)| *exists && context.is_none_or(|context| context == *name));
+        let fits = |name: &str| context.is_none_or(|context| context == name);
+        let fitting = own.into_iter().filter(|(name, exists, _)| *exists && fits(name));
         let own: Vec<ApiChoice> = fitting.map(|(.., choice)| choice).collect();
+        let has_the_context = || context.is_none_or(|name| ApiChoice::Environment.has_context(name));
         match env::var_os("KUBECONFIG").filter(|paths| !paths.is_empty()) {
-            Some(paths)
-                if is_same_file(Path::new(&paths), &embedded.kubeconfig())
-                    && context != Some(lab::CONTEXT) =>
-            {
+            Some(paths) if is_embedded(Path::new(&paths)) && context != Some(lab::CONTEXT) => {
                 vec![embedded.choice()]
             }
-            Some(_)
-                if own.is_empty() || context.is_none_or(|name| ApiChoice::Environment.has_context(name)) =>
-            {
-                vec![ApiChoice::Environment]
-            }
+            Some(_) if own.is_empty() || has_the_context() => vec![ApiChoice::Environment],
             _ if own.is_empty() => ApiChoice::fallback().into_iter().collect(),
             _ => own,
         }
@@ -286,12 +280,10 @@ impl Session {
             Some(given) => vec![Some(ApiChoice::File(given.clone()))],
             None => vec![self.global.kubeconfig.clone().map(ApiChoice::File), listed, ApiChoice::fallback()],
         };
-        let choice =
-            candidates.into_iter().flatten().find(|choice| choice.has_context(context)).ok_or_else(|| {
-                Error::BadInput(format!(
-                    "no kubeconfig of yours has the context {context}. Name the file with --target-kubeconfig"
-                ))
-            })?;
+        let Some(choice) = candidates.into_iter().flatten().find(|choice| choice.has_context(context)) else {
+            let advice = "Name the file with --target-kubeconfig";
+            bail!(Error::BadInput(format!("no kubeconfig of yours has the context {context}. {advice}")));
+        };
         let access =
             if self.access() == Access::ReadOnly { Access::ReadOnly } else { self.access_in(Some(context)) };
         let _ =
@@ -370,10 +362,8 @@ pub async fn given_passphrase(file: Option<&Path>, variable: &str) -> Result<Opt
         read_input(path, 4096).await?.and_then(|bytes| String::from_utf8(bytes).ok()).unwrap_or_default();
     let line = text.trim_end_matches(['\r', '\n']);
     if line.is_empty() || line.contains('\n') {
-        bail!(Error::BadInput(format!(
-            "{} is not a passphrase. It should hold one line of text",
-            shown(path)
-        )));
+        let why = format!("{} is not a passphrase. It should hold one line of text", shown(path));
+        bail!(Error::BadInput(why));
     }
     Ok(Some(line.into()))
 }

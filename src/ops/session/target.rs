@@ -22,10 +22,9 @@ impl Session {
         if let (Some(written), Some(flag)) = (&file.namespace, &self.global.namespace)
             && written != flag
         {
-            bail!(Error::BadInput(format!(
-                "{} is for namespace {written}, but -n says {flag}. Drop one of the two",
-                shown(path)
-            )));
+            let path = shown(path);
+            let why = format!("{path} is for namespace {written}, but -n says {flag}. Drop one of the two");
+            bail!(Error::BadInput(why));
         }
         Ok(file)
     }
@@ -113,10 +112,8 @@ impl Session {
         })?;
         let elsewhere = inventory.hosts.keys().filter(|id| id.namespace != namespace).count();
         if elsewhere > 0 && file.written.sip.is_none() {
-            inventory.warnings.push(format!(
-                "the cluster takes hosts only from namespace {namespace}, which leaves out {}",
-                count(elsewhere, "host")
-            ));
+            let limit = format!("the cluster takes hosts only from namespace {namespace}");
+            inventory.warnings.push(format!("{limit}, which leaves out {}", count(elsewhere, "host")));
         }
         let sources = file.written.sources.clone();
         let mut plan = plan_offline(ClusterId::new(namespace, file.name), file.written, &inventory);

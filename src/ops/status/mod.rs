@@ -91,13 +91,12 @@ impl Status {
                 tokio::time::sleep(LOOK_EVERY).await;
                 self.read(session, engine).await
             };
-            match if session.frontend.is_closed() { None } else { session.stop.unless_requested(next).await }
-            {
-                Some(next) => found = next,
-                None => {
-                    return Ok(Exit::of_check(found.is_ok_and(|all| !all.iter().any(Report::is_troubled))));
-                }
-            }
+            let next =
+                if session.frontend.is_closed() { None } else { session.stop.unless_requested(next).await };
+            let Some(next) = next else {
+                return Ok(Exit::of_check(found.is_ok_and(|all| !all.iter().any(Report::is_troubled))));
+            };
+            found = next;
         }
     }
 }

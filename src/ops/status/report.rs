@@ -179,15 +179,12 @@ impl Report {
     }
 
     pub fn lines(&self) -> Vec<String> {
-        let mut lines = Vec::new();
         let (name, phase, now) = (&self.cluster.id.name, self.cluster.status.phase, self.now);
-        lines.push(format!("Cluster {}", self.headline()));
+        let mut lines = vec![format!("Cluster {}", self.headline())];
         for (role, wanted) in self.cluster.standing_spec().iter().flat_map(|spec| spec.wanted_roles()) {
             let (active, standby) = (self.names(role, false).len(), self.names(role, true).len());
-            lines.push(format!(
-                "  {role}: {active}/{} active, {standby}/{} standby",
-                wanted.active, wanted.standby
-            ));
+            let counts = format!("{active}/{} active, {standby}/{} standby", wanted.active, wanted.standby);
+            lines.push(format!("  {role}: {counts}"));
         }
         let mut alike = BTreeMap::<String, Vec<&str>>::new();
         for host in self.hosts.values().filter(|host| !host.versions.is_empty()) {
@@ -205,10 +202,8 @@ impl Report {
         }
         if let Some(expiry) = &self.cluster.status.certificates {
             let checked = age(now.duration_since(expiry.checked_at));
-            lines.push(format!(
-                "  certificates: {} (read {checked} ago)",
-                certificates::first_to_go(expiry, now)
-            ));
+            let first = certificates::first_to_go(expiry, now);
+            lines.push(format!("  certificates: {first} (read {checked} ago)"));
         }
         lines.extend(self.cluster.status.endpoint.iter().map(|url| format!("  endpoint: {url}")));
         lines.extend(backup::status_lines(&self.cluster, now).iter().map(|line| format!("  {line}")));
@@ -242,10 +237,8 @@ impl Report {
             lines.push(format!("    {remedy}."));
         }
         if let Some(lease @ Lease { holder: Some(holder), .. }) = &self.lease {
-            lines.push(format!(
-                "\nThe lease is with {holder}, last renewed {} ago.",
-                age(now.duration_since(lease.renewed))
-            ));
+            let renewed = age(now.duration_since(lease.renewed));
+            lines.push(format!("\nThe lease is with {holder}, last renewed {renewed} ago."));
         }
         for plan in &self.open {
             let next = match plan.shown_phase(self.lease.as_ref(), now) {

@@ -56,12 +56,8 @@ impl<'a> Attempt<'a> {
     }
 
     fn complete(&self, summary: String, next: Vec<NextStep>, waits_in: Option<PlanPhase>) {
-        self.session.frontend.report(Event::Completed(Completion {
-            summary,
-            next,
-            waits_in,
-            warnings: Vec::new(),
-        }));
+        let completion = Completion { summary, next, waits_in, warnings: Vec::new() };
+        self.session.frontend.report(Event::Completed(completion));
     }
 
     async fn review(&self, record: Option<&PlanRecord>, consent: &Consent) -> Result<Answer> {
@@ -210,9 +206,8 @@ impl<'a> Attempt<'a> {
     async fn conclude_build(&mut self, work: &ClusterWork, completion: &mut Completion) -> Result<()> {
         if !work.left_out.is_empty() {
             let hosts = list(work.left_out.iter().map(|host| &host.name));
-            bail!(Error::Failed(format!(
-                "the cluster lacks {hosts}, which failed preflight. Fix that, and apply again"
-            )));
+            let why = format!("the cluster lacks {hosts}, which failed preflight. Fix that, and apply again");
+            bail!(Error::Failed(why));
         }
         let Some(build) = work.build() else { return Ok(()) };
         let (cluster, voters) = (&work.subject.cluster, work.subject.spec.roles.control_plane.count(false));
@@ -247,9 +242,8 @@ impl<'a> Attempt<'a> {
         self.session
             .warn(next.unmet.iter().map(|short| format!("the cluster falls short of its spec: {short}")));
         if let Some(blocker) = next.blockers.first() {
-            bail!(Error::Failed(format!(
-                "the spec is not reached yet, and the next plan is blocked: {blocker}"
-            )));
+            let why = format!("the spec is not reached yet, and the next plan is blocked: {blocker}");
+            bail!(Error::Failed(why));
         }
         if !next.goes_beyond(ran) {
             return Ok(Exit::Done);

@@ -21,10 +21,8 @@ impl<'a> JournalPrinter<'a> {
         let is_news = |id| {
             let action = self.steps.get(id).map(|step| &step.action);
             let is_component = matches!(action, Some(Action::Component(ComponentStep::Install { .. })));
-            self.progress
-                .tasks
-                .get(id)
-                .is_some_and(|task| is_component || task.state == TaskState::Running(None))
+            let task = self.progress.tasks.get(id);
+            task.is_some_and(|task| is_component || task.state == TaskState::Running(None))
         };
         let (mark, step, detail) = match &entry.event {
             Event::Began { engine } => {

@@ -161,11 +161,8 @@ impl Change<'_> {
                 self.outcome.document = Some(plan::json(&plan));
                 bail!(Error::Refused(OLD_SPEC.into()));
             }
-            return if plan.has_work() || plan.is_blocked() {
-                self.offer(plan).await
-            } else {
-                Ok(Exit::Done)
-            };
+            let has_more = plan.has_work() || plan.is_blocked();
+            return if has_more { self.offer(plan).await } else { Ok(Exit::Done) };
         }
         let Some(plan) = observer.plan_after(inputs, &progress).await? else { return Ok(Exit::Done) };
         self.outcome.unmet.clone_from(&plan.unmet);
@@ -199,10 +196,8 @@ impl Change<'_> {
             attempt.offer(&Consent { question: "Approve and run this plan?", ..self.consent.clone() }).await;
         let plan = attempt.plan.clone();
         self.remember(attempt);
-        if plan.is_blocked()
-            && self.consent.yes
-            && self.request.operation.kind() != PlanKind::Change(Intent::Bootstrap)
-        {
+        let is_bootstrap = self.request.operation.kind() == PlanKind::Change(Intent::Bootstrap);
+        if plan.is_blocked() && self.consent.yes && !is_bootstrap {
             report_unschedulable(&self.engine.api, &plan).await?;
         }
         result
@@ -215,10 +210,8 @@ impl Change<'_> {
             bail!(Error::Refused(format!("plan {name} has not finished. Wait for it, or run `{resume}`")));
         }
         let engine = &record.status.engine;
-        self.session.print(
-            Text::Progress,
-            format!("Plan {name} was started by {engine} and has not finished. It comes first.\n"),
-        );
+        let news = format!("Plan {name} was started by {engine} and has not finished. It comes first.\n");
+        self.session.print(Text::Progress, news);
         let mut attempt = Attempt::stored(self.session, self.engine, &record).await?;
         let consent = Consent { question: "Finish this plan?", ..self.consent.clone() };
         let result = attempt.answer(record, Purpose::Finish, &consent).await;
