@@ -70,9 +70,8 @@ fn oidc(extra: &Extra, source: Option<&str>) -> Result<Value, String> {
         return Err("the oidc flags need both oidc-issuer-url and oidc-client-id".into());
     };
     let authority = flag(OIDC_CA).map(|path| {
-        source
-            .and_then(certificates_in)
-            .ok_or(format!("{path}, the oidc-ca-file, is missing or contains no certificate"))
+        let certificates = source.and_then(certificates_in);
+        certificates.ok_or(format!("{path}, the oidc-ca-file, is missing or contains no certificate"))
     });
     let user = flag("oidc-username-claim").unwrap_or("sub");
     let prefix = match flag("oidc-username-prefix") {
@@ -185,10 +184,8 @@ mod tests {
             (json!({"oidc-username-prefix": "-"}), "sub", ""),
             (json!({"oidc-username-claim": "email", "oidc-username-prefix": "id:"}), "email", "id:"),
         ] {
-            assert_eq!(
-                with(more, None)["claimMappings"],
-                json!({"username": {"claim": claim, "prefix": prefix}})
-            );
+            let expected = json!({"username": {"claim": claim, "prefix": prefix}});
+            assert_eq!(with(more, None)["claimMappings"], expected);
         }
         let certificate = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n";
         let beside_a_key =
@@ -196,26 +193,22 @@ mod tests {
         let all =
             json!({"oidc-groups-claim": "teams", "oidc-required-claim": "hd=a=b", "oidc-ca-file": "/ca"});
         let jwt = with(all, Some(&beside_a_key));
-        assert_eq!(
-            jwt["issuer"],
-            json!({"url": "https://id.example", "audiences": ["k"], "certificateAuthority": certificate})
-        );
+        let issuer =
+            json!({"url": "https://id.example", "audiences": ["k"], "certificateAuthority": certificate});
+        assert_eq!(jwt["issuer"], issuer);
         assert_eq!(jwt["claimMappings"]["groups"], json!({"claim": "teams", "prefix": ""}));
         assert_eq!(jwt["claimValidationRules"], json!([{"claim": "hd", "requiredValue": "a=b"}]));
-        assert_eq!(
-            with(json!({"oidc-required-claim": ["a=1,2", "b=3"]}), None)["claimValidationRules"],
-            json!([{"claim": "a", "requiredValue": "1,2"}, {"claim": "b", "requiredValue": "3"}])
-        );
+        let two = with(json!({"oidc-required-claim": ["a=1,2", "b=3"]}), None);
+        let rules = json!([{"claim": "a", "requiredValue": "1,2"}, {"claim": "b", "requiredValue": "3"}]);
+        assert_eq!(two["claimValidationRules"], rules);
     }
 
     #[test]
     fn a_file_of_ones_own_is_closed_to_anonymous_callers_unless_it_speaks_of_them() {
         let (flags, own) = (json!({FLAG: "/own"}), format!("kind: {KIND}\njwt: [{{issuer: {{url: u}}}}]\n"));
         assert_eq!(file(flags.clone(), Some(&own))["jwt"], json!([{"issuer": {"url": "u"}}]));
-        assert_eq!(
-            of(flags, Some(&(own + "anonymous: {enabled: false}"))),
-            Ok(Authentication::Own("/own".into()))
-        );
+        let closed = own + "anonymous: {enabled: false}";
+        assert_eq!(of(flags, Some(&closed)), Ok(Authentication::Own("/own".into())));
     }
 
     #[test]

@@ -169,11 +169,6 @@ pub fn service(program: Program) -> Service {
             "--dont-fork --log-console --no-syslog --vrrp --use-file=/{KEEPALIVED_CONFIG} --pid=/run/quorate-keepalived.pid --vrrp_pid=/run/quorate-vrrp.pid"
         ),
     };
-    Service {
-        program,
-        executable: format!("/usr/sbin/{program}"),
-        arguments: arguments.split(' ').map(str::to_owned).collect(),
-        requires: None,
-        version: None,
-    }
+    let arguments = arguments.split(' ').map(str::to_owned).collect();
+    Service { program, executable: format!("/usr/sbin/{program}"), arguments, requires: None, version: None }
 }

@@ -29,14 +29,8 @@ pub fn text_paths() -> Vec<String> {
     ];
     let of_programs =
         Program::SERVICES.into_iter().flat_map(|program| [unit::path(program), issue_record(Some(program))]);
-    files
-        .into_iter()
-        .chain(API_SERVER_FILES)
-        .map(str::to_owned)
-        .chain(of_programs)
-        .chain([issue_record(None)])
-        .chain(unit::kept_definitions(Program::Etcd))
-        .collect()
+    let files = files.into_iter().chain(API_SERVER_FILES).map(str::to_owned).chain(of_programs);
+    files.chain([issue_record(None)]).chain(unit::kept_definitions(Program::Etcd)).collect()
 }
 
 pub struct DesiredHostConfig<'a> {

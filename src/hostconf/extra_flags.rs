@@ -123,50 +123,34 @@ mod tests {
         });
         let setup = serde_json::from_value(json!({"extraFlags": {"kube-apiserver": flags}})).unwrap();
         let own = vec![("service-account-issuer", "own".into()), (TOKEN_KEYS, "/sa.pub".into())];
-        assert_eq!(
-            Extra::of(&setup, Program::KubeApiserver).arguments(own),
-            [
-                "--service-account-key-file=/sa.pub",
-                "--goaway-chance=0.001",
-                "--max-requests-inflight=8589934592",
-                "--profiling=true",
-                "--service-account-issuer=https://a,b",
-                "--service-account-issuer=https://c",
-                "--service-account-key-file=/new.pub",
-                "--tls-cipher-suites=A,B",
-            ]
-        );
+        let expected = [
+            "--service-account-key-file=/sa.pub",
+            "--goaway-chance=0.001",
+            "--max-requests-inflight=8589934592",
+            "--profiling=true",
+            "--service-account-issuer=https://a,b",
+            "--service-account-issuer=https://c",
+            "--service-account-key-file=/new.pub",
+            "--tls-cipher-suites=A,B",
+        ];
+        assert_eq!(Extra::of(&setup, Program::KubeApiserver).arguments(own), expected);
     }
 
     #[test]
     fn a_list_adds_to_quorates_and_anything_else_replaces_it() {
+        let (plugins, modes) = ("enable-admission-plugins=NodeRestriction", "authorization-mode=Node,RBAC");
+        let experimental = "experimental-corrupt-check-time=1h";
         for (own, given, expected) in [
             ("profiling=false", "profiling=true", "profiling=true"),
+            ("corrupt-check-time=6h", experimental, experimental),
             (
-                "corrupt-check-time=6h",
-                "experimental-corrupt-check-time=1h",
-                "experimental-corrupt-check-time=1h",
-            ),
-            (
-                "enable-admission-plugins=NodeRestriction",
+                plugins,
                 "enable_admission_plugins=AlwaysPullImages",
                 "enable-admission-plugins=AlwaysPullImages,NodeRestriction",
             ),
-            (
-                "enable-admission-plugins=NodeRestriction",
-                "enable-admission-plugins=",
-                "enable-admission-plugins=NodeRestriction",
-            ),
-            (
-                "authorization-mode=Node,RBAC",
-                "authorization-mode=RBAC,Webhook",
-                "authorization-mode=Node,RBAC,Webhook",
-            ),
-            (
-                "authorization-mode=Node,RBAC",
-                "authorization-mode=Node,Webhook,RBAC",
-                "authorization-mode=Node,Webhook,RBAC",
-            ),
+            (plugins, "enable-admission-plugins=", plugins),
+            (modes, "authorization-mode=RBAC,Webhook", "authorization-mode=Node,RBAC,Webhook"),
+            (modes, "authorization-mode=Node,Webhook,RBAC", "authorization-mode=Node,Webhook,RBAC"),
             (
                 "feature-gates=A=true,B=true",
                 "feature-gates=B=false,C=true",

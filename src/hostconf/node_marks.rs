@@ -35,10 +35,8 @@ fn pair_fault(key: &str, value: &str) -> Option<String> {
 pub fn label_fault(item: &str) -> Option<String> {
     let (key, value) = item.split_once('=').unwrap_or((item, ""));
     let key = key.trim();
-    if is_under(key, &["kubernetes.io", "k8s.io"])
-        && !is_under(key, &OPEN_DOMAINS)
-        && !WELL_KNOWN.contains(&key)
-    {
+    let is_reserved = is_under(key, &["kubernetes.io", "k8s.io"]) && !is_under(key, &OPEN_DOMAINS);
+    if is_reserved && !WELL_KNOWN.contains(&key) {
         return Some(format!("a kubelet may not give itself the label {key}, which takes `kubectl label`"));
     }
     pair_fault(key, value.trim())

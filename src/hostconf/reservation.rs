@@ -166,31 +166,20 @@ mod tests {
                 json!([{"name": "kubelet"}, {"name": "pods", "memory": {"workingSetBytes": used * MIB}}]);
             Resources::taken_by(&pods, &json!({"node": {"systemContainers": groups}})).to_string()
         };
-        assert_eq!(
-            [1, 5].map(taken),
-            ["1000m of CPU and 2 MiB of memory", "1000m of CPU and 5 MiB of memory"]
-        );
+        let expected = ["1000m of CPU and 2 MiB of memory", "1000m of CPU and 5 MiB of memory"];
+        assert_eq!([1, 5].map(taken), expected);
     }
 
     #[test]
     fn a_flag_counts_in_the_place_of_its_field() {
         let arguments = ["--system-reserved=cpu=1, memory=2Mi", "--max-pods=20"].map(str::to_owned).into();
-        let kubelet = Service {
-            program: Program::Kubelet,
-            executable: String::new(),
-            arguments,
-            requires: None,
-            version: None,
-        };
+        let program = Program::Kubelet;
+        let kubelet =
+            Service { program, executable: String::new(), arguments, requires: None, version: None };
         let config = json!({"systemReserved": {"cpu": "5"}, "kubeReserved": {"memory": "1Mi"}}).to_string();
-        assert_eq!(
-            [None, Some(&kubelet)]
-                .map(|kubelet| (Resources::reserved_by(&config, kubelet), most_pods(kubelet))),
-            [
-                (Resources { millicpus: 5000, bytes: MIB }, 110),
-                (Resources { millicpus: 1000, bytes: 3 * MIB }, 20)
-            ]
-        );
+        let limits = |kubelet| (Resources::reserved_by(&config, kubelet), most_pods(kubelet));
+        assert_eq!(limits(None), (Resources { millicpus: 5000, bytes: MIB }, 110));
+        assert_eq!(limits(Some(&kubelet)), (Resources { millicpus: 1000, bytes: 3 * MIB }, 20));
     }
 
     #[test]

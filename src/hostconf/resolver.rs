@@ -59,16 +59,13 @@ mod tests {
     #[test]
     fn pods_never_get_a_name_server_on_loopback() {
         const RESOLVED: &str = "/run/systemd/resolve/resolv.conf";
+        let copy = Resolver::Copy("search a\nnameserver 192.0.2.1\n".into());
         for (own, resolved, expected) in [
             ("nameserver 192.0.2.1", "nameserver 192.0.2.2", Resolver::File(HOSTS_OWN)),
             ("nameserver\t127.0.0.53", "nameserver 192.0.2.2", Resolver::File(RESOLVED)),
             ("nameserver 127.0.0.1", "nameserver 127.0.0.1", Resolver::OnlyLoopback),
             ("nameserver ::1", "", Resolver::OnlyLoopback),
-            (
-                "search a\nnameserver 127.0.0.1\nnameserver 192.0.2.1",
-                "",
-                Resolver::Copy("search a\nnameserver 192.0.2.1\n".into()),
-            ),
+            ("search a\nnameserver 127.0.0.1\nnameserver 192.0.2.1", "", copy),
         ] {
             let files = [(HOSTS_OWN, own), (RESOLVED, resolved)]
                 .map(|(path, text)| (path.to_owned(), text.lines().map(str::to_owned).collect()));

@@ -96,10 +96,9 @@ pub fn restore_arguments(founding: &Founding, member: &FoundingMember, bump: Opt
 }
 
 fn initial_cluster(members: &[FoundingMember]) -> String {
-    let each = members
-        .iter()
-        .map(|member| format!("{}={}", member.host.name, https(member.address, ETCD_PEER_PORT)));
-    each.collect::<Vec<_>>().join(",")
+    let peer =
+        |member: &FoundingMember| format!("{}={}", member.host.name, https(member.address, ETCD_PEER_PORT));
+    Vec::from_iter(members.iter().map(peer)).join(",")
 }
 
 /// One control-plane host of a founded cluster.
@@ -323,14 +322,8 @@ mod tests {
 
     fn first_member<'a>(founding: &'a Founding, setup: &'a Setup, sealed: bool) -> ControlPlane<'a> {
         let architecture = Architecture::NATIVE;
-        ControlPlane {
-            root: Path::new("/"),
-            founding,
-            member: &founding.members[0],
-            architecture,
-            setup,
-            sealed,
-        }
+        let member = &founding.members[0];
+        ControlPlane { root: Path::new("/"), founding, member, architecture, setup, sealed }
     }
 
     fn etcd(founding: &Founding, sealed: bool) -> Service {
@@ -378,6 +371,7 @@ mod tests {
     #[test]
     fn no_extra_flag_of_the_api_server_loosens_or_deletes_anything_else() {
         const FILE: &str = "--authentication-config=/etc/kubernetes/authentication.yaml ";
+        let webhook = json!({"audit-policy-file": "/own", "audit-webhook-config-file": "/w"});
         for (extra, has, lacks) in [
             (json!({}), "--audit-log-maxbackup=10 ", "--anonymous-auth"),
             (json!({"oidc-issuer-url": "u", "oidc_client_id": "k"}), FILE, "--oidc"),
@@ -387,11 +381,7 @@ mod tests {
             (json!({"disable-admission-plugins": "NodeRestriction"}), FILE, "--enable-admission"),
             (json!({"audit-log-path": "/own"}), "--audit-policy-file=/etc", "--audit-log-max"),
             (json!({"audit-policy-file": "/own"}), "--audit-log-path=/var", "audit-policy.yaml"),
-            (
-                json!({"audit-policy-file": "/own", "audit-webhook-config-file": "/w"}),
-                "=/own ",
-                "--audit-log",
-            ),
+            (webhook, "=/own ", "--audit-log"),
         ] {
             let given = arguments(Program::KubeApiserver, "1.34.3", extra);
             assert!(given.contains(has) && !given.contains(lacks), "{given}");
@@ -416,10 +406,7 @@ mod tests {
     fn ipv6_urls_have_brackets() {
         let mut founding = founding(&["a"]);
         founding.members[0].address = "2001:db8:0::1".parse().unwrap();
-        assert!(
-            etcd(&founding, false)
-                .arguments
-                .contains(&"--initial-cluster=a=https://[2001:db8::1]:2380".into())
-        );
+        let expected = "--initial-cluster=a=https://[2001:db8::1]:2380";
+        assert!(etcd(&founding, false).arguments.contains(&expected.into()));
     }
 }

@@ -366,9 +366,8 @@ impl Config<'_> {
             let table = self.value(Half::Images, &["registry", key]).and_then(Item::as_table_like);
             table.is_some_and(|table| !table.is_empty())
         };
-        let pulls_itself = ["use_local_image_pull", "discard_unpacked_layers", "image_pull_with_sync_fs"]
-            .iter()
-            .any(|key| is(key, true))
+        let own_pull = ["use_local_image_pull", "discard_unpacked_layers", "image_pull_with_sync_fs"];
+        let pulls_itself = own_pull.iter().any(|key| is(key, true))
             || is("disable_snapshot_annotations", false)
             || value("max_concurrent_downloads").and_then(Item::as_integer).is_some_and(|most| most != 3)
             || has_entries("configs")

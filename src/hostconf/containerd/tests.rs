@@ -43,17 +43,13 @@ fn a_host_with_no_file_or_with_dockers_gets_cri_systemd_cgroups_and_the_mirror()
     ] {
         let new = &edited(host(version, &[text]), Some("https://mirror.example"))[0];
         let document: DocumentMut = new.parse().unwrap();
-        assert_eq!(
-            (document["version"].as_integer(), strings(document.get("disabled_plugins")).count()),
-            (Some(2), 0)
-        );
+        assert_eq!(document["version"].as_integer(), Some(2));
+        assert_eq!(strings(document.get("disabled_plugins")).count(), 0);
         assert_eq!(at(new, CRI, "containerd.runtimes.runc.options.SystemdCgroup"), "true");
         assert_eq!(at(new, CRI, "containerd.runtimes.runc.runtime_type"), format!("{RUNC_SHIM:?}"));
         assert_eq!(at(new, CRI, "registry.config_path"), format!("{REGISTRIES:?}"));
-        assert!(
-            text.lines().filter(|line| line.starts_with('#')).all(|comment| new.contains(comment)),
-            "{new}"
-        );
+        let mut comments = text.lines().filter(|line| line.starts_with('#'));
+        assert!(comments.all(|comment| new.contains(comment)), "{new}");
     }
 }
 
@@ -67,10 +63,8 @@ fn only_the_cni_folder_changes_and_never_the_image_verifiers() {
   bin_dirs = ['/usr/lib/cni'] # Debian's
 ";
     let runtime = Runtime { has_unified_cgroups: false, ..host("2.1.9", &[text]) };
-    assert_eq!(
-        edited(runtime, None),
-        [text.replace("['/usr/lib/cni']", r#"["/usr/lib/cni", "/opt/cni/bin"]"#)]
-    );
+    let expected = text.replace("['/usr/lib/cni']", r#"["/usr/lib/cni", "/opt/cni/bin"]"#);
+    assert_eq!(edited(runtime, None), [expected]);
 }
 
 #[test]
@@ -80,19 +74,15 @@ fn a_single_folder_of_plugins_is_replaced_and_named_so_that_they_are_linked() {
         let runtime = host(version, &[&format!("{head}\n[plugins.{plugin:?}.cni]\nbin_dir = '/srv/cni'")]);
         assert_eq!(settings(&runtime, None).unwrap().former_plugins.as_deref(), Some("/srv/cni"));
         let new = &edited(runtime, None)[0];
-        assert_eq!(
-            (at(new, plugin, "cni.bin_dir"), new.contains("bin_dirs")),
-            (format!("{CNI_PLUGINS:?}"), false)
-        );
+        assert_eq!(at(new, plugin, "cni.bin_dir"), format!("{CNI_PLUGINS:?}"));
+        assert!(!new.contains("bin_dirs"));
     }
 }
 
 #[test]
 fn a_file_with_short_names_stays_in_the_first_format() {
-    let new = &edited(
-        host("1.6.20", &["disabled_plugins = ['cri', 'zfs']\n[plugins.cri]\nsandbox_image = 'own'"]),
-        None,
-    )[0];
+    let text = "disabled_plugins = ['cri', 'zfs']\n[plugins.cri]\nsandbox_image = 'own'";
+    let new = &edited(host("1.6.20", &[text]), None)[0];
     assert!(!new.contains("version") && new.contains("'zfs'"), "{new}");
     assert_eq!(at(new, "cri", "containerd.runtimes.runc.options.SystemdCgroup"), "true");
     assert_eq!(at(new, "cri", "sandbox_image"), "\"own\"");
@@ -113,10 +103,8 @@ fn the_file_that_wins_is_the_one_edited_and_every_runtime_on_runc_follows_system
         let new = edited(host(version, &[&main, &gpu]), None);
         assert_eq!((&new[0], new[1].contains("bin_dir")), (&main, !merges));
         for name in ["nvidia", "runc"] {
-            assert_eq!(
-                at(&new[1], CRI, &format!("containerd.runtimes.{name}.options.SystemdCgroup")),
-                "true"
-            );
+            let key = format!("containerd.runtimes.{name}.options.SystemdCgroup");
+            assert_eq!(at(&new[1], CRI, &key), "true");
         }
         assert_eq!(new[1].matches("SystemdCgroup").count(), 2);
     }
@@ -133,10 +121,8 @@ fn only_mirrors_of_the_hosts_own_stand_in_the_way_of_the_specs() {
     };
     assert_eq!(with("config_path = ''\nmirrors = {}").unwrap(), REGISTRIES);
     assert_eq!(with("config_path = '/srv/certs.d:/etc/docker/certs.d'").unwrap(), "/srv/certs.d");
-    assert_eq!(
-        with("mirrors.'docker.io'.endpoint = ['a']"),
-        Err(ConfigError::OwnRegistries { path: MAIN.into() })
-    );
+    let refusal = Err(ConfigError::OwnRegistries { path: MAIN.into() });
+    assert_eq!(with("mirrors.'docker.io'.endpoint = ['a']"), refusal);
 }
 
 #[test]

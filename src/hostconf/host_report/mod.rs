@@ -88,17 +88,15 @@ impl<'a> Report<'a> {
         let decoded =
             |(path, text): (&str, &str)| Some((path.to_owned(), BASE64_STANDARD.decode(text).ok()?));
         let texts = named("text").filter_map(decoded);
-        let plain = named("pem")
-            .filter_map(decoded)
-            .filter_map(|(path, der)| Some((path, certificate::from_der(&der)?)));
+        let pems = named("pem").filter_map(decoded);
+        let plain = pems.filter_map(|(path, der)| Some((path, certificate::from_der(&der)?)));
         let embedded =
             named("embedded").filter_map(|(path, line)| Some((path.to_owned(), certificate::in_file(line)?)));
+        let sums = named("sum").filter_map(|(sum, path)| Some((path.trim().to_owned(), sum.parse().ok()?)));
         Installed {
             root: "/".into(),
             texts: texts.map(|(path, bytes)| (path, String::from_utf8_lossy(&bytes).into_owned())).collect(),
-            sums: named("sum")
-                .filter_map(|(sum, path)| Some((path.trim().to_owned(), sum.parse().ok()?)))
-                .collect(),
+            sums: sums.collect(),
             certificates: plain.chain(embedded).collect(),
             drop_ins: self.all("drop-in").map(str::to_owned).collect(),
             authentication_source: None,

@@ -62,9 +62,7 @@ mod tests {
     fn rhel_gets_the_modules_of_the_running_kernel() {
         let name = |package| package_name(Family::Rhel, package, "6.12.0-55.el10_0.x86_64");
         assert_eq!(name(Package::KernelModules).unwrap(), "kernel-modules-extra-6.12.0-55.el10_0.x86_64");
-        assert_eq!(
-            (name(Package::Iptables).as_deref(), name(Package::Containerd)),
-            (Some("iptables-nft"), None)
-        );
+        assert_eq!(name(Package::Iptables).as_deref(), Some("iptables-nft"));
+        assert_eq!(name(Package::Containerd), None);
     }
 }
