@@ -102,13 +102,8 @@ mod tests {
     use super::*;
 
     fn fence(since: Moment) -> Fence {
-        Fence::new(
-            Access::ReadWrite.writable().unwrap(),
-            "c".into(),
-            Epoch(1),
-            since,
-            Duration::from_secs(10),
-        )
+        let writable = Access::ReadWrite.writable().unwrap();
+        Fence::new(writable, "c".into(), Epoch(1), since, Duration::from_secs(10))
     }
 
     #[test]

@@ -86,9 +86,8 @@ impl Release<'_> {
             let (printed, said, _) = tokio::try_join!(out, err, async { Ok(feed.await) })?;
             Ok((child.wait().await.map_err(cannot_run)?, printed, said))
         };
-        let (status, printed, said) = tokio::time::timeout(DEADLINE, ended).await.map_err(|_| {
-            HelmError::Broken(format!("helm did not finish within {}s", DEADLINE.as_secs()))
-        })??;
+        let late = |_| HelmError::Broken(format!("helm did not finish within {}s", DEADLINE.as_secs()));
+        let (status, printed, said) = tokio::time::timeout(DEADLINE, ended).await.map_err(late)??;
         if status.success() {
             return Ok(without_chatter(&printed).to_vec());
         }

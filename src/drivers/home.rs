@@ -22,9 +22,8 @@ impl Home {
             return Ok(Self { cache: data.join("cache"), config: data.clone(), data });
         }
         let xdg = |name, fallback| {
-            let base = variable(name)
-                .filter(|path| path.is_absolute())
-                .or_else(|| Some(env::home_dir()?.join(fallback)));
+            let given = variable(name).filter(|path| path.is_absolute());
+            let base = given.or_else(|| Some(env::home_dir()?.join(fallback)));
             let missing =
                 || io::Error::other("there is no home folder. Set QUORATE_HOME to a folder you can write to");
             base.map(|base| base.join("quorate")).ok_or_else(missing)

@@ -59,9 +59,8 @@ pub fn seal(plain: &[u8], passphrase: &SecretString) -> io::Result<Vec<u8>> {
 
 fn seal_with(plain: &[u8], passphrase: &SecretString, rounds: NonZeroU32) -> io::Result<Vec<u8>> {
     if plain.len() as u64 > SIZE_LIMIT {
-        return Err(io::Error::other(
-            "the state is larger than 1 GiB. Export one namespace at a time, with -n",
-        ));
+        let why = "the state is larger than 1 GiB. Export one namespace at a time, with -n";
+        return Err(io::Error::other(why));
     }
     let (salt, nonce) = (random::<SALT_LEN>(), random::<NONCE_LEN>());
     let mut file = [MAGIC, &[VERSION], &rounds.get().to_be_bytes(), &salt, &nonce].concat();

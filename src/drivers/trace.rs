@@ -16,12 +16,8 @@ pub struct Call {
 impl Call {
     /// Neither argument may hold a file's content, a credential or a whole URL.
     pub fn start(what: impl Display, at: impl Display) -> Self {
-        Self {
-            what: what.to_string(),
-            at: at.to_string(),
-            started: Instant::now(),
-            outcome: "cancelled".into(),
-        }
+        let started = Instant::now();
+        Self { what: what.to_string(), at: at.to_string(), started, outcome: "cancelled".into() }
     }
 
     /// Records the error, if there is one, and never the value.

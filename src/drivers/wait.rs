@@ -84,9 +84,7 @@ mod tests {
             }
         };
         let error = until("/readyz", Duration::from_secs(1), |_| {}, check).await.unwrap_err();
-        assert_eq!(
-            error.to_string(),
-            "timed out after 1s waiting for /readyz; last error: connection refused"
-        );
+        let expected = "timed out after 1s waiting for /readyz; last error: connection refused";
+        assert_eq!(error.to_string(), expected);
     }
 }

@@ -49,10 +49,8 @@ impl Import {
     }
 
     pub fn lines(&self, server: &str) -> Lines {
-        let mut lines = vec![
-            (Tone::Heading, format!("Plan to import {}", count(self.verdicts.len(), "host"))),
-            (Tone::Quiet, format!("API {server}")),
-        ];
+        let heading = format!("Plan to import {}", count(self.verdicts.len(), "host"));
+        let mut lines = vec![(Tone::Heading, heading), (Tone::Quiet, format!("API {server}"))];
         lines.extend(self.inventory.problems.iter().map(|problem| (Tone::Bad, format!("✗ {problem}"))));
         lines.extend(self.inventory.warnings.iter().map(|warning| (Tone::Warning, format!("! {warning}"))));
         let rows = align(self.verdicts.iter().map(|(id, verdict)| {

@@ -25,11 +25,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 pub use components::{LocalSources, check_offline};
-pub use error::Error;
+pub use error::{Error, Result};
 pub use run::report_unschedulable;
 pub use stop::Stop;
 
-use self::error::{Result, on_conflict};
+use self::error::on_conflict;
 use self::founded::Founded;
 pub use self::observe::plan_offline;
 use crate::drivers::access::Fence;

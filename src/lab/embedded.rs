@@ -17,7 +17,7 @@ use crate::drivers::kube::{Api, ApiChoice, EMBEDDED_CONTEXT, Kind};
 use crate::drivers::machine::agent::Outage;
 use crate::drivers::machine::local::LocalHost;
 use crate::drivers::pki::{LEAF_LIFE, Person};
-use crate::engine::Error;
+use crate::engine::{Error, Result};
 use crate::model::certificates::Certificate;
 use crate::model::host::machine::{API_PORT, ETCD_CLIENT_PORT};
 use crate::model::program::{Pins, Program};
@@ -75,7 +75,7 @@ impl Embedded {
     }
 
     /// Where it serves, and whether other machines could reach that.
-    pub fn endpoint(&self) -> Result<(SocketAddr, bool), Error> {
+    pub fn endpoint(&self) -> Result<(SocketAddr, bool)> {
         let endpoint = self.server(&self.state()?).endpoint();
         Ok((endpoint, !endpoint.ip().is_loopback()))
     }
@@ -87,7 +87,7 @@ impl Embedded {
         namespace: Option<&str>,
         sources: &Sources,
         progress: Progress<'_>,
-    ) -> Result<(), Error> {
+    ) -> Result<()> {
         management::supported_on(std::env::consts::OS, "the embedded API")?;
         self.access.writable()?;
         files::make_dir(&self.folder)?;
@@ -120,14 +120,14 @@ impl Embedded {
     }
 
     /// Starts it if it has stopped, and finishes whatever an interrupted `init` left.
-    pub async fn ensure(&self, sources: &Sources, progress: Progress<'_>) -> Result<(), Error> {
+    pub async fn ensure(&self, sources: &Sources, progress: Progress<'_>) -> Result<()> {
         self.access.writable()?;
         self.state()?;
         let _lock = files::lock_dir(&self.folder).await?;
         self.bring_up(self.state()?, sources, progress).await
     }
 
-    pub async fn stop(&self) -> Result<(), Error> {
+    pub async fn stop(&self) -> Result<()> {
         let writable = self.access.writable()?;
         self.state()?;
         let _lock = files::lock_dir(&self.folder).await?;
@@ -138,7 +138,7 @@ impl Embedded {
     }
 
     /// A kubeconfig for `user`, who has the rights that are bound to `group` and no others.
-    pub fn issue(&self, user: &str, group: &str, namespace: &str) -> Result<SecretString, Error> {
+    pub fn issue(&self, user: &str, group: &str, namespace: &str) -> Result<SecretString> {
         self.access.writable()?;
         let (state, keys) = (self.state()?, self.files().keys(false)?);
         let server = Server { namespace, ..self.server(&state) };
@@ -151,7 +151,7 @@ impl Embedded {
         listen: Option<SocketAddr>,
         sources: &Sources,
         progress: Progress<'_>,
-    ) -> Result<State, Error> {
+    ) -> Result<State> {
         management::require_empty(&self.folder, "an embedded API")?;
         // It will hold keys, so an old etcd is only the last resort.
         let choose = |old_etcd| sources.choose(&SERVICES, Versions::default(), old_etcd, progress);
@@ -174,12 +174,7 @@ impl Embedded {
         Ok(State { address, listen, namespace, programs, configured: None, installed: false })
     }
 
-    async fn bring_up(
-        &self,
-        mut state: State,
-        sources: &Sources,
-        progress: Progress<'_>,
-    ) -> Result<(), Error> {
+    async fn bring_up(&self, mut state: State, sources: &Sources, progress: Progress<'_>) -> Result<()> {
         // Noted first, so that a renewal which is cut short is done again.
         if self.is_due() && state.configured.take().is_some() {
             files::write_json(&self.state_file(), &state)?;
@@ -218,7 +213,7 @@ impl Embedded {
         self.folder.join(STATE_FILE)
     }
 
-    fn state(&self) -> Result<State, Error> {
+    fn state(&self) -> Result<State> {
         files::read_json(&self.state_file())?.ok_or_else(|| {
             Error::Refused(format!(
                 "there is no embedded API in {}. Start one with `quorate init --embedded`, or run this on the machine that has it",
@@ -228,7 +223,7 @@ impl Embedded {
     }
 }
 
-async fn install(api: &Api, namespace: &str) -> Result<(), Error> {
+async fn install(api: &Api, namespace: &str) -> Result<()> {
     api.create_if_absent(Kind::NAMESPACE, "", json!({"metadata": {"name": namespace}})).await?;
     api.install_as_own().await?;
     Ok(api.await_own_policy().await?)

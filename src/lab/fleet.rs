@@ -12,7 +12,7 @@ use crate::drivers::kube::install::built_in;
 use crate::drivers::kube::{Api, ApiChoice, ApiError, Kind};
 use crate::drivers::machine::local::{Identity, LocalHost};
 use crate::drivers::pki::random;
-use crate::engine::Error;
+use crate::engine::Result;
 use crate::interop::metal3::host;
 use crate::model::ids::HostId;
 
@@ -25,7 +25,7 @@ const WITHOUT_BMC_PASSWORD: u8 = 11;
 const IN_ERROR: u8 = 12;
 
 /// Safe to repeat after an interruption: what exists is left as it is.
-pub(super) async fn seed(writable: Writable, api: &Api, home: &Home, state: &State) -> Result<(), Error> {
+pub(super) async fn seed(writable: Writable, api: &Api, home: &Home, state: &State) -> Result<()> {
     api.create_if_absent(Kind::NAMESPACE, "", json!({"metadata": {"name": NAMESPACE}})).await?;
     try_join_all((1..=12).map(|number| add_host(writable, api, home, number, state.address(number)))).await?;
     for cluster in built_in(CLUSTER) {
@@ -34,13 +34,7 @@ pub(super) async fn seed(writable: Writable, api: &Api, home: &Home, state: &Sta
     Ok(())
 }
 
-async fn add_host(
-    writable: Writable,
-    api: &Api,
-    home: &Home,
-    number: u8,
-    address: IpAddr,
-) -> Result<(), Error> {
+async fn add_host(writable: Writable, api: &Api, home: &Home, number: u8, address: IpAddr) -> Result<()> {
     let name = format!("lab-{number:02}");
     let mac = format!("52:54:00:00:00:{number:02x}");
     let network = json!({

@@ -19,7 +19,7 @@ use crate::drivers::machine::local::{Identity, LocalHost};
 use crate::drivers::machine::{Change, Machine, diagnose};
 use crate::drivers::pki::{Holder, Keys, LEAF_LIFE, random};
 use crate::drivers::{files, wait};
-use crate::engine::Error;
+use crate::engine::{Error, Result};
 use crate::hostconf::kubeconfig::{Credential, Kubeconfig, https};
 use crate::hostconf::services::ControlPlane;
 use crate::model::certificates::Certificate;
@@ -71,7 +71,7 @@ impl Folder {
     }
 
     /// New keys are made only for a server that has never been configured: they decrypt its Secrets.
-    pub fn keys(&self, may_generate: bool) -> Result<Keys, Error> {
+    pub fn keys(&self, may_generate: bool) -> Result<Keys> {
         let path = self.0.join("keys.json");
         if let Some(entries) = files::read_json::<BTreeMap<String, String>>(&path)? {
             return Ok(Keys::from_entries(&entries)?);
@@ -117,7 +117,7 @@ impl Server<'_> {
         renew: bool,
         sources: &Sources,
         progress: Progress<'_>,
-    ) -> Result<Api, Error> {
+    ) -> Result<Api> {
         let host = match LocalHost::open(self.folder.root())? {
             Some(host) => host,
             None => {
@@ -173,7 +173,7 @@ impl Server<'_> {
         facts: &Facts,
         sources: &Sources,
         progress: Progress<'_>,
-    ) -> Result<(), Error> {
+    ) -> Result<()> {
         let mut missing = self.programs.clone();
         missing.retain(|program, pin| {
             (SERVICES.contains(program) || *program == Program::Kubectl)
@@ -193,13 +193,9 @@ impl Server<'_> {
     }
 
     fn service(&self, host: &LocalHost, program: Program) -> Option<Service> {
-        let member = FoundingMember {
-            ordinal: 0,
-            host: self.id(),
-            host_uid: Uid::default(),
-            address: self.address,
-            joining: false,
-        };
+        let address = self.address;
+        let member =
+            FoundingMember { ordinal: 0, host: self.id(), host_uid: Uid::default(), address, joining: false };
         let founding = Founding {
             cluster_uid: Uid::default(),
             incarnation: 1,
@@ -226,14 +222,13 @@ impl Server<'_> {
         {
             let (address, port) = ("--bind-address=", "--secure-port=");
             service.arguments.retain(|flag| !flag.starts_with(address) && !flag.starts_with(port));
-            service
-                .arguments
-                .extend([format!("{address}{}", listen.ip()), format!("{port}{}", listen.port())]);
+            service.arguments.push(format!("{address}{}", listen.ip()));
+            service.arguments.push(format!("{port}{}", listen.port()));
         }
         Some(service)
     }
 
-    async fn await_ready(&self, host: &LocalHost, before: &Facts) -> Result<Api, Error> {
+    async fn await_ready(&self, host: &LocalHost, before: &Facts) -> Result<Api> {
         let api = Api::connect(&self.choice, None, Access::ReadWrite).await?;
         let watched = SERVICES.map(|program| (program, before.exits(program)));
         let ready = || async {
@@ -250,7 +245,7 @@ impl Server<'_> {
     }
 }
 
-pub(super) fn require_empty(folder: &Path, owner: &str) -> Result<(), Error> {
+pub(super) fn require_empty(folder: &Path, owner: &str) -> Result<()> {
     if files::entries(folder)?.is_empty() {
         return Ok(());
     }
@@ -260,7 +255,7 @@ pub(super) fn require_empty(folder: &Path, owner: &str) -> Result<(), Error> {
     )))
 }
 
-pub(super) fn supported_on(system: &str, what: &str) -> Result<(), Error> {
+pub(super) fn supported_on(system: &str, what: &str) -> Result<()> {
     if system == "linux" {
         return Ok(());
     }
@@ -271,7 +266,7 @@ pub(super) fn supported_on(system: &str, what: &str) -> Result<(), Error> {
 
 /// The middle two bytes of a loopback address on which `port` is free. They are chosen at random, so that
 /// not even a stopped server in some other home is likely to have them.
-pub(super) fn free_subnet(port: u16) -> Result<[u8; 2], Error> {
+pub(super) fn free_subnet(port: u16) -> Result<[u8; 2]> {
     for _ in 0..16 {
         let [high, low] = random::<2>();
         let high = high % 254 + 1;

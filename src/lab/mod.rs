@@ -25,9 +25,9 @@ use crate::drivers::machine::Machines;
 use crate::drivers::machine::agent::Outage;
 use crate::drivers::machine::local::LocalHost;
 use crate::drivers::pki::Person;
-use crate::engine::{Engine, Error};
+use crate::engine::{Engine, Error, Result};
 use crate::model::host::machine::API_PORT;
-use crate::model::ids::{ClusterId, is_dns_label};
+use crate::model::ids::{ClusterId, HostId, is_dns_label};
 use crate::model::program::{Pins, Program};
 use crate::model::spec::Versions;
 use crate::model::text::list;
@@ -86,7 +86,7 @@ impl Lab {
     }
 
     /// Creates the lab or starts it again. Running it on a running lab changes nothing.
-    pub async fn up(&self, sources: &Sources, progress: Progress<'_>) -> Result<(), Error> {
+    pub async fn up(&self, sources: &Sources, progress: Progress<'_>) -> Result<()> {
         supported_on(std::env::consts::OS, "the lab")?;
         let writable = self.access.writable()?;
         files::make_dir(&self.home.data)?;
@@ -104,9 +104,8 @@ impl Lab {
                 state
             }
         };
-        if let Some(warning) =
-            state.programs.get(&Program::Etcd).and_then(|pin| pin.version.old_etcd_warning())
-        {
+        let etcd = state.programs.get(&Program::Etcd);
+        if let Some(warning) = etcd.and_then(|pin| pin.version.old_etcd_warning()) {
             progress(&format!("warning: {warning}"), None);
         }
 
@@ -133,7 +132,7 @@ impl Lab {
     }
 
     /// Ends every process, and keeps the data.
-    pub async fn stop(&self) -> Result<(), Error> {
+    pub async fn stop(&self) -> Result<()> {
         let writable = self.access.writable()?;
         self.require()?;
         let _lock = files::lock_dir(&self.home.data).await?;
@@ -141,7 +140,7 @@ impl Lab {
     }
 
     /// Ends every process, and deletes the lab. Says whether there was one.
-    pub async fn down(&self) -> Result<bool, Error> {
+    pub async fn down(&self) -> Result<bool> {
         let writable = self.access.writable()?;
         if !self.exists() {
             return Ok(false);
@@ -156,7 +155,7 @@ impl Lab {
         Ok(true)
     }
 
-    async fn power_off(&self, writable: Writable, outage: Outage) -> Result<(), Error> {
+    async fn power_off(&self, writable: Writable, outage: Outage) -> Result<()> {
         let roots = files::entries(&self.home.lab_hosts())?.into_iter().chain([self.management().root()]);
         let hosts: Vec<LocalHost> = roots.filter(|root| root.is_dir()).map(LocalHost::unidentified).collect();
         // One host's trouble must not leave the others running.
@@ -166,14 +165,12 @@ impl Lab {
     }
 
     /// Cuts a host's power, or restores it. Its data stays either way.
-    pub async fn set_failed(&self, name: &str, failed: bool) -> Result<(), Error> {
+    pub async fn set_failed(&self, name: &str, failed: bool) -> Result<()> {
         let writable = self.access.writable()?;
         self.require()?;
         let machines = Machines::load(&self.home)?;
-        let named = machines
-            .lab_hosts()
-            .find(|host| host.identity.id.name == name || host.identity.id.to_string() == name);
-        let Some(host) = named else {
+        let is_named = |id: &HostId| id.name == name || id.to_string() == name;
+        let Some(host) = machines.lab_hosts().find(|host| is_named(&host.identity.id)) else {
             let names = list(machines.lab_hosts().map(|host| &host.identity.id.name));
             return Err(Error::BadInput(format!("the lab has no host {name}. Its hosts are {names}")));
         };
@@ -189,7 +186,7 @@ impl Lab {
         Ok(())
     }
 
-    pub fn require(&self) -> Result<(), Error> {
+    pub fn require(&self) -> Result<()> {
         if self.exists() {
             return Ok(());
         }
@@ -198,11 +195,7 @@ impl Lab {
     }
 
     /// Saves an admin kubeconfig for a cluster of this lab, and gives a command that uses it.
-    pub async fn kubectl_command(
-        &self,
-        engine: &Engine,
-        id: &ClusterId,
-    ) -> Result<Option<KubectlLine>, Error> {
+    pub async fn kubectl_command(&self, engine: &Engine, id: &ClusterId) -> Result<Option<KubectlLine>> {
         let cluster = engine.cluster(id).await?;
         let machines = Machines::load(&self.home)?;
         let members =

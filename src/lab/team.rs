@@ -5,7 +5,7 @@ use secrecy::SecretString;
 use super::{ADMIN, Embedded};
 use crate::drivers::kube::{Api, Grant, Scope};
 use crate::drivers::pki::random;
-use crate::engine::Error;
+use crate::engine::{Error, Result};
 use crate::render::table;
 
 /// Each stands for the ClusterRole `quorate-NAME`.
@@ -53,22 +53,15 @@ pub struct Removed {
     pub warning: Option<String>,
 }
 
-async fn grants_of(api: &Api, user: &str) -> Result<Vec<Grant>, Error> {
+async fn grants_of(api: &Api, user: &str) -> Result<Vec<Grant>> {
     Ok(api.grants().await?.into_iter().filter(|grant| grant.user == user).collect())
 }
 
-pub async fn add(
-    embedded: &Embedded,
-    api: &Api,
-    user: String,
-    role: Role,
-    scope: Scope,
-) -> Result<Added, Error> {
+pub async fn add(embedded: &Embedded, api: &Api, user: String, role: Role, scope: Scope) -> Result<Added> {
     let existing = grants_of(api, &user).await?;
     // Keeping the group keeps the kubeconfigs that they have already.
-    let group = existing
-        .first()
-        .map_or_else(|| format!("quorate:{}", hex::encode(random::<16>())), |grant| grant.group.clone());
+    let new_group = || format!("quorate:{}", hex::encode(random::<16>()));
+    let group = existing.first().map_or_else(new_group, |grant| grant.group.clone());
     let grant = Grant { user, role: format!("{role:?}").to_lowercase(), scope, group };
     let kubeconfig =
         embedded.issue(&grant.user, &grant.group, namespace(&grant).unwrap_or(&api.namespace))?;
@@ -79,12 +72,8 @@ pub async fn add(
         }
         api.add_grant(&grant).await?;
     }
-    let summary = format!(
-        "{} has the role {} {}. The kubeconfig lasts a year, and holds a key: hand it over privately.",
-        grant.user,
-        grant.role,
-        grant.scope.describe()
-    );
+    let caution = "The kubeconfig lasts a year, and holds a key: hand it over privately.";
+    let summary = format!("{} has the role {} {}. {caution}", grant.user, grant.role, grant.scope.describe());
     let (endpoint, is_reachable) = embedded.endpoint()?;
     let warning = (!is_reachable).then(|| {
         format!(
@@ -94,7 +83,7 @@ pub async fn add(
     Ok(Added { grant, kubeconfig, summary, warning })
 }
 
-pub async fn remove(api: &Api, user: &str) -> Result<Removed, Error> {
+pub async fn remove(api: &Api, user: &str) -> Result<Removed> {
     let grants = grants_of(api, user).await?;
     if grants.is_empty() {
         return Err(Error::BadInput(format!("{user} has no access. `quorate access list` shows who has")));
@@ -103,9 +92,8 @@ pub async fn remove(api: &Api, user: &str) -> Result<Removed, Error> {
         api.remove_grant(grant).await?;
     }
     let summary = format!("{user} has no access now, and their kubeconfigs will never work again.");
-    let warning = grants
-        .iter()
-        .any(|grant| grant.role == "operator")
+    let was_operator = grants.iter().any(|grant| grant.role == "operator");
+    let warning = was_operator
         .then(|| format!("{user} could read the clusters' keys, and any copy that they took still works"));
     Ok(Removed { grants, summary, warning })
 }

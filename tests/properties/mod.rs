@@ -102,7 +102,7 @@ fn a_backup_stays_in_its_folder(bytes: &[u8]) {
         for entry in BackupStore::folder(root.path().into()).list(None, None).await.unwrap() {
             let Ok(stored) = entry.stored else { continue };
             if let Ok(open) = stored.open(Some(&"passphrase".into()), scratch.clone(), &|_| {}).await {
-                assert_eq!(open.snapshot(), folder.join("snapshot.db"));
+                assert_eq!(open.snapshot, folder.join("snapshot.db"));
                 assert_eq!(open.keys.fingerprint(), stored.manifest.authority);
             }
         }

@@ -16,13 +16,9 @@ use crate::model::program::Pin;
 /// Scratch folders older than this were left by a process that was killed.
 const ABANDONED: Duration = Duration::from_hours(6);
 
-pub struct Cache(PathBuf);
+pub struct Cache(pub PathBuf);
 
 impl Cache {
-    pub fn new(root: PathBuf) -> Self {
-        Self(root)
-    }
-
     fn dir(&self, name: &str) -> PathBuf {
         self.0.join("programs").join(name)
     }
@@ -50,8 +46,8 @@ impl Cache {
         let mut why = against_newest.unwrap_or_else(|| io::Error::other("it has no matching file"));
         builds.retain(|(pin, _)| want.check_version(pin.version).is_ok());
         for (pin, path) in builds {
-            match (Want { version: Some(pin.version), sha256: Some(pin.sha256), ..want }).examine(&path).await
-            {
+            let exact = Want { version: Some(pin.version), sha256: Some(pin.sha256), ..want };
+            match exact.examine(&path).await {
                 Ok(artifact) => return Ok(Artifact { cached: true, ..artifact }),
                 Err(error) => why = at(&path)(error),
             }

@@ -50,9 +50,8 @@ pub async fn fetch(tool: &Path, want: Want, cache: &Cache, progress: Progress<'_
         command.env("CONDA_SUBDIR", if is_arm { "linux-aarch64" } else { "linux-64" });
     }
     // Keeps the client's own copies inside the scratch folder, out of the user's environments.
-    command
-        .env("CONDA_PKGS_DIRS", scratch.path().join("packages"))
-        .env("MAMBA_ROOT_PREFIX", scratch.path().join("root"));
+    command.env("CONDA_PKGS_DIRS", scratch.path().join("packages"));
+    command.env("MAMBA_ROOT_PREFIX", scratch.path().join("root"));
     let output = tokio::time::timeout(DEADLINE, command.output()).await?.map_err(at(tool))?;
     if !output.status.success() {
         let said = String::from_utf8_lossy(&output.stderr);

@@ -57,11 +57,8 @@ impl Sources {
         run: impl Fn(Vec<String>) -> F,
     ) -> Result<Option<Vec<UnknownFlag>>, E> {
         let mut known = self.known_flags(pin);
-        let (open, mut lacking): (Vec<&str>, Vec<&str>) = names
-            .iter()
-            .filter(|name| !known.contains(*name))
-            .map(String::as_str)
-            .partition(|name| flag_check::is_askable(name));
+        let new = names.iter().filter(|name| !known.contains(*name)).map(String::as_str);
+        let (open, mut lacking): (Vec<&str>, Vec<&str>) = new.partition(|name| flag_check::is_askable(name));
         let mut rest = &open[..];
         while !rest.is_empty() {
             let last = match flag_check::answer(rest, &run(flag_check::question(rest)).await?) {
@@ -79,9 +76,7 @@ impl Sources {
         // If the record cannot be written, the binary is asked again next time.
         let _ = files::write(&self.flag_record(pin), Vec::from_iter(known).join("\n").as_bytes());
         let help = if lacking.is_empty() { String::new() } else { run(vec!["--help".to_owned()]).await? };
-        let each = lacking
-            .into_iter()
-            .map(|name| UnknownFlag { name: name.into(), nearest: flag_check::nearest(name, &help) });
-        Ok(Some(each.collect()))
+        let flag = |name: &str| UnknownFlag { name: name.into(), nearest: flag_check::nearest(name, &help) };
+        Ok(Some(lacking.into_iter().map(flag).collect()))
     }
 }

@@ -289,10 +289,9 @@ impl Sources {
     ) -> Result<Artifacts, NotFound> {
         let mut artifacts = Artifacts::new();
         // The checksums are read in parallel, so that the loop below finds them cached.
-        let at_hand = self
-            .folders(architecture)
-            .into_iter()
-            .flat_map(|folder| programs.iter().map(move |program| folder.join(program.name())));
+        let folders = self.folders(architecture).into_iter();
+        let at_hand =
+            folders.flat_map(|folder| programs.iter().map(move |program| folder.join(program.name())));
         join_all(at_hand.map(|path| files::blocking(move || checksum(&path))).collect::<Vec<_>>()).await;
         for &program in programs {
             let version = if program.is_etcds() { &mut versions.etcd } else { &mut versions.kubernetes };
@@ -338,7 +337,7 @@ impl Sources {
 
     fn cache_for(&self, architecture: Architecture) -> Cache {
         let is_native = architecture == Architecture::NATIVE;
-        Cache::new(if is_native { self.cache.clone() } else { self.cache.join(architecture.to_string()) })
+        Cache(if is_native { self.cache.clone() } else { self.cache.join(architecture.to_string()) })
     }
 
     async fn find(&self, want: Want, progress: Progress<'_>) -> Result<Artifact, NotFound> {
@@ -368,15 +367,13 @@ impl Sources {
                 return Ok(found);
             }
         }
-        if let Some(tool) =
-            conda::TOOLS.iter().find_map(|tool| self.on_path(tool, Architecture::NATIVE).next())
-            && let Some(found) = attempt(
-                "conda-forge",
-                Call::start(format!("download {name}"), "conda-forge")
-                    .end(conda::fetch(&tool, want, &cache, progress).await),
-            )
-        {
-            return Ok(found);
+        let tool = conda::TOOLS.iter().find_map(|tool| self.on_path(tool, Architecture::NATIVE).next());
+        if let Some(tool) = tool {
+            let call = Call::start(format!("download {name}"), "conda-forge");
+            let fetched = call.end(conda::fetch(&tool, want, &cache, progress).await);
+            if let Some(found) = attempt("conda-forge", fetched) {
+                return Ok(found);
+            }
         }
         let site = if want.program.is_etcds() { &self.etcd_releases } else { &self.kubernetes_releases };
         if let Some(found) = attempt("the release site", release::fetch(site, want, &cache, progress).await) {

@@ -66,9 +66,8 @@ pub async fn download_published(
 
     let report = |done, total| progress(label, Some((done, total)));
     if download(&format!("{dir}/{name}"), &file, report).await? != published {
-        return Err(io::Error::other(format!(
-            "{name} does not have its published checksum, so it was deleted"
-        )));
+        let why = format!("{name} does not have its published checksum, so it was deleted");
+        return Err(io::Error::other(why));
     }
     Ok((published, file))
 }
@@ -93,10 +92,8 @@ fn published_checksum(text: &str, name: &str) -> Option<Digest> {
 
 async fn download(url: &str, to: &Path, report: impl Fn(u64, u64)) -> io::Result<Digest> {
     // A mirror's address may hold a login, so only its host and path are named.
-    let shown = reqwest::Url::parse(url).map_or_else(
-        |_| "the address given".to_owned(),
-        |url| format!("{}{}", url.host_str().unwrap_or_default(), url.path()),
-    );
+    let without_login = |url: reqwest::Url| format!("{}{}", url.host_str().unwrap_or_default(), url.path());
+    let shown = reqwest::Url::parse(url).map_or("the address given".to_owned(), without_login);
     Call::start("download", &shown).end(save(url, &shown, to, report).await)
 }
 

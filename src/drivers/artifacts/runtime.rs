@@ -67,14 +67,11 @@ impl Want {
             None => self.version_of(path).await?,
         };
         // A pinned version was checked when it was chosen.
-        if self.part == RuntimePart::Containerd
-            && self.pinned.is_none()
-            && !containerd_suits(version, self.kubernetes)
-        {
+        let must_suit = self.part == RuntimePart::Containerd && self.pinned.is_none();
+        if must_suit && !containerd_suits(version, self.kubernetes) {
             let (kubernetes, suitable) = (self.kubernetes, suitable_containerds(self.kubernetes));
-            return Err(io::Error::other(format!(
-                "it is {version}, and Kubernetes {kubernetes} takes containerd {suitable}"
-            )));
+            let why = format!("it is {version}, and Kubernetes {kubernetes} takes containerd {suitable}");
+            return Err(io::Error::other(why));
         }
         Ok((Pin { version, sha256 }, path.canonicalize()?))
     }

@@ -37,11 +37,8 @@ fn serve(pages: Pages) -> String {
     let site = format!("http://{}", listener.local_addr().unwrap());
     std::thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
-            let head: Vec<String> = BufReader::new(&stream)
-                .lines()
-                .map_while(Result::ok)
-                .take_while(|line| !line.is_empty())
-                .collect();
+            let lines = BufReader::new(&stream).lines().map_while(Result::ok);
+            let head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
             let page = pages.lock().unwrap().get(head[0].split(' ').nth(1).unwrap()).cloned();
             let (status, (body, length)) = (if page.is_some() { 200 } else { 404 }, page.unwrap_or_default());
             write!(stream, "HTTP/1.1 {status} -\r\nContent-Length: {length}\r\nConnection: close\r\n\r\n")
@@ -103,23 +100,14 @@ impl Bed {
     /// As upstream lays it out. runc's checksums are in one signed file for all architectures.
     fn publish_runtime(&self, architecture: Architecture) {
         let [containerd, runc, cni] = RuntimePart::ALL.map(default_runtime);
-        for (release, name, sums) in [
-            (
-                format!("/containerd/containerd/releases/download/v{containerd}"),
-                format!("containerd-static-{containerd}-linux-{architecture}.tar.gz"),
-                format!("containerd-static-{containerd}-linux-{architecture}.tar.gz.sha256sum"),
-            ),
-            (
-                format!("/opencontainers/runc/releases/download/v{runc}"),
-                format!("runc.{architecture}"),
-                "runc.sha256sum".to_owned(),
-            ),
-            (
-                format!("/containernetworking/plugins/releases/download/v{cni}"),
-                format!("cni-plugins-linux-{architecture}-v{cni}.tgz"),
-                format!("cni-plugins-linux-{architecture}-v{cni}.tgz.sha256"),
-            ),
+        let static_tar = format!("containerd-static-{containerd}-linux-{architecture}.tar.gz");
+        let plugins = format!("cni-plugins-linux-{architecture}-v{cni}.tgz");
+        for (project, version, sums, name) in [
+            ("containerd/containerd", containerd, format!("{static_tar}.sha256sum"), static_tar),
+            ("opencontainers/runc", runc, "runc.sha256sum".to_owned(), format!("runc.{architecture}")),
+            ("containernetworking/plugins", cni, format!("{plugins}.sha256"), plugins),
         ] {
+            let release = format!("/{project}/releases/download/v{version}");
             let (other, own) = (Digest::of(b""), Digest::of(name.as_bytes()));
             let text = format!("-----BEGIN PGP SIGNED MESSAGE-----\n\n{other}  runc.s390x\n{own}  {name}\n");
             self.page(&format!("{release}/{sums}"), text.as_bytes(), text.len());
@@ -148,14 +136,10 @@ impl Bed {
 
     /// What a new cluster on real hosts gets on the last day of 2026.
     async fn for_real_hosts(&self, program: Program, mut versions: Versions) -> Result<String, String> {
-        let standard = Standard {
-            maintained_on: "2026-12-31".parse().ok(),
-            ..Standard::for_real_hosts(versions.allow_old_etcd)
-        };
-        let found = self
-            .sources
-            .choose_for(Architecture::NATIVE, &[program], &mut versions, standard, &|_, _| {})
-            .await;
+        let maintained_on = "2026-12-31".parse().ok();
+        let standard = Standard { maintained_on, ..Standard::for_real_hosts(versions.allow_old_etcd) };
+        let native = Architecture::NATIVE;
+        let found = self.sources.choose_for(native, &[program], &mut versions, standard, &|_, _| {}).await;
         found.map(|found| found[&program].pin.version.to_string()).map_err(|error| error.to_string())
     }
 
@@ -190,28 +174,22 @@ async fn sources_are_tried_in_order() {
 async fn an_old_etcd_takes_the_lab_or_an_opt_in() {
     let bed = Bed::new();
     bed.put("path/etcd", &script("3.4.16"));
-    assert!(
-        bed.choose(Program::Etcd, OldEtcd::Refused).await.unwrap_err().contains("3.4.16, older than 3.4.22")
-    );
-    assert_eq!(
-        bed.choose(Program::Etcd, OldEtcd::Accepted).await.unwrap().pin.version,
-        Version::new(3, 4, 16)
-    );
+    let error = bed.choose(Program::Etcd, OldEtcd::Refused).await.unwrap_err();
+    assert!(error.contains("3.4.16, older than 3.4.22"));
+    let accepted = bed.choose(Program::Etcd, OldEtcd::Accepted).await.unwrap();
+    assert_eq!(accepted.pin.version, Version::new(3, 4, 16));
 }
 
 #[tokio::test]
 async fn a_cut_or_corrupt_download_is_never_kept() {
     let bed = Bed::new();
     let valid = script(&kubernetes());
-    for (body, complaint) in
-        [(&valid[..12], "/kubectl: "), (&valid.replace("Version", "version"), "published checksum")]
-    {
+    let flawed = [(&valid[..12], "/kubectl: "), (&valid.replace("Version", "version"), "published checksum")];
+    for (body, complaint) in flawed {
         bed.publish_kubectl(body);
         let error = bed.choose(Program::Kubectl, OldEtcd::Refused).await.unwrap_err();
-        assert!(
-            error.lines().any(|line| line.contains("the release site") && line.contains(complaint)),
-            "{error}"
-        );
+        let is_the_cause = |line: &str| line.contains("the release site") && line.contains(complaint);
+        assert!(error.lines().any(is_the_cause), "{error}");
         assert!(!bed.sources.cache.join("programs").exists());
         assert_eq!(files::entries(&bed.sources.cache.join("partial")).unwrap().len(), 0);
     }
@@ -237,21 +215,16 @@ async fn a_cached_build_that_rotted_is_fetched_again() {
 async fn a_source_counts_only_if_it_has_the_pinned_checksum() {
     let bed = Bed::new();
     let approved = script(&kubernetes()) + "# approved\n";
-    let pins = Pins::from([(
-        Program::Kubectl,
-        Pin { version: default_version(Product::Kubernetes), sha256: Digest::of(approved.as_bytes()) },
-    )]);
+    let pin = Pin { version: default_version(Product::Kubernetes), sha256: Digest::of(approved.as_bytes()) };
+    let pins = Pins::from([(Program::Kubectl, pin)]);
     bed.put("folder/kubectl", &script("1.34.3"));
     bed.publish_kubectl(&script(&kubernetes()));
     let error = bed.sources.pinned(&pins, &|_, _| {}).await.unwrap_err().to_string();
     assert_eq!(error.matches("its checksum is").count(), 2, "{error}");
 
     bed.put("path/kubectl", &approved);
-    assert!(
-        bed.sources.pinned(&pins, &|_, _| {}).await.unwrap()[&Program::Kubectl]
-            .path
-            .ends_with("path/kubectl")
-    );
+    let found = bed.sources.pinned(&pins, &|_, _| {}).await.unwrap();
+    assert!(found[&Program::Kubectl].path.ends_with("path/kubectl"));
 }
 
 #[tokio::test]
@@ -269,11 +242,8 @@ async fn kubernetes_programs_share_one_version() {
 #[tokio::test]
 async fn a_bundle_for_another_architecture_serves_with_nothing_else_at_hand() {
     let bed = Bed::new();
-    let (foreign, machine) = if Architecture::NATIVE == Architecture::Amd64 {
-        (Architecture::Arm64, 0xb7)
-    } else {
-        (Architecture::Amd64, 0x3e)
-    };
+    let is_amd64 = Architecture::NATIVE == Architecture::Amd64;
+    let (foreign, machine) = if is_amd64 { (Architecture::Arm64, 0xb7) } else { (Architecture::Amd64, 0x3e) };
     let program = [&b"\x7fELF"[..], &[0; 14], &[machine, 0]].concat();
     let path = format!("/v{}/bin/linux/{foreign}/kubelet", kubernetes());
     bed.page(&format!("{path}.sha256"), Digest::of(&program).to_string().as_bytes(), 64);
@@ -297,10 +267,8 @@ async fn a_bundle_for_another_architecture_serves_with_nothing_else_at_hand() {
     bed.pages.lock().unwrap().clear();
     fs::remove_dir_all(&bed.sources.cache).unwrap();
     assert_eq!(pins(&choose().await.unwrap()), pins(&fetched));
-    assert_eq!(
-        Vec::from_iter(bed.sources.images(foreign).await.unwrap().into_keys()),
-        [Digest::of(b"layers")]
-    );
+    let images = bed.sources.images(foreign).await.unwrap();
+    assert_eq!(Vec::from_iter(images.into_keys()), [Digest::of(b"layers")]);
 
     fs::write(folder.join("kubelet"), &program).unwrap();
     assert!(bed.choose(Program::Kubelet, OldEtcd::Refused).await.unwrap_err().contains("is not built for"));
@@ -411,11 +379,8 @@ async fn a_build_is_asked_only_for_plain_names_that_it_has_not_been_seen_to_have
     assert_eq!(bed.sources.unknown_flags(pin, &names(&["v"]), run).await, Ok(Some(Vec::new())));
     let unknown = bed.sources.unknown_flags(pin, &names(&["", "v", "a b", "port"]), run).await;
     assert_eq!(Vec::from_iter(unknown.unwrap().unwrap().into_iter().map(|flag| flag.name)), ["", "a b"]);
-    assert_eq!(
-        *asked.lock().unwrap(),
-        ["--v=0 --quorate-checks-flags=0", "--port=0 --quorate-checks-flags=0", "--help"]
-    );
-    assert!(
-        bed.sources.has_flags(pin, &names(&["v", "port"])) && !bed.sources.has_flags(pin, &names(&["a b"]))
-    );
+    let expected = ["--v=0 --quorate-checks-flags=0", "--port=0 --quorate-checks-flags=0", "--help"];
+    assert_eq!(*asked.lock().unwrap(), expected);
+    assert!(bed.sources.has_flags(pin, &names(&["v", "port"])));
+    assert!(!bed.sources.has_flags(pin, &names(&["a b"])));
 }

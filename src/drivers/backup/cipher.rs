@@ -7,7 +7,7 @@ use aws_lc_rs::aead::{Aad, LessSafeKey, NONCE_LEN, Nonce};
 use secrecy::SecretString;
 use secrecy::zeroize::Zeroizing;
 
-use super::Fault;
+use super::{Fault, Result};
 use crate::drivers::pki::random;
 use crate::drivers::sealed::{self, SALT_LEN};
 
@@ -59,7 +59,7 @@ impl Cipher {
     }
 
     /// The cipher that `file` was sealed with.
-    pub fn of(file: &[u8], passphrase: &SecretString) -> Result<Self, Fault> {
+    pub fn of(file: &[u8], passphrase: &SecretString) -> Result<Self> {
         let parameters = || {
             let (rounds, rest) = file.get(..HEADER_LEN)?.strip_prefix(MAGIC)?.split_first_chunk()?;
             Some((sealed::read_rounds(*rounds)?, rest.first_chunk()?))
@@ -76,7 +76,7 @@ impl Cipher {
         context: &[u8],
         mut from: impl Read,
         mut each: impl FnMut(&[u8]) -> io::Result<()>,
-    ) -> Result<(), Fault> {
+    ) -> Result<()> {
         let damage = match part {
             Part::Keys => {
                 "its keys are altered, or its manifest is not the one that they were encrypted with"
@@ -166,13 +166,13 @@ mod tests {
         (plain, file)
     }
 
-    fn open_as(file: &[u8], passphrase: &str, part: Part, context: &[u8]) -> Result<Vec<u8>, Fault> {
+    fn open_as(file: &[u8], passphrase: &str, part: Part, context: &[u8]) -> Result<Vec<u8>> {
         let mut plain = Vec::new();
         Cipher::of(file, &passphrase.into())?.open(part, context, file, |chunk| plain.write_all(chunk))?;
         Ok(plain)
     }
 
-    fn open(file: &[u8]) -> Result<Vec<u8>, Fault> {
+    fn open(file: &[u8]) -> Result<Vec<u8>> {
         open_as(file, "right", Part::Snapshot, b"context")
     }
 

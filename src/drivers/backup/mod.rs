@@ -48,6 +48,8 @@ pub struct Attachments {
     pub s3_login: BTreeMap<String, String>,
 }
 
+type Result<T, E = Fault> = std::result::Result<T, E>;
+
 /// Each message continues a sentence that starts with a backup's name.
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
 
-use super::Fault;
+use super::{Fault, Result};
 use crate::drivers::trace::Call;
 
 const SILENCE: Duration = Duration::from_secs(120);
@@ -28,8 +28,8 @@ impl Heartbeat {
 pub async fn watched<T: Send + 'static>(
     call: Call,
     progress: Progress<'_>,
-    work: impl FnOnce(&Heartbeat) -> Result<T, Fault> + Send + 'static,
-) -> Result<T, Fault> {
+    work: impl FnOnce(&Heartbeat) -> Result<T> + Send + 'static,
+) -> Result<T> {
     let done = Arc::new(AtomicU64::new(0));
     let pulse = Heartbeat(done.clone());
     let mut task = tokio::task::spawn_blocking(move || work(&pulse));

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use secrecy::SecretString;
 use secrecy::zeroize::Zeroizing;
@@ -12,7 +12,7 @@ use super::cipher::{CHUNK, Cipher, Part, sealed_len};
 use super::pulse::{Heartbeat, Progress, watched};
 use super::{
     ATTACHMENTS, Attachments, BackupStore, Checksum, Fault, KEYS, LARGEST_ATTACHMENTS, Location, MANIFEST,
-    SNAPSHOT, file_name,
+    Result, SNAPSHOT, file_name,
 };
 use crate::drivers::files::{self, at};
 use crate::drivers::pki::Keys;
@@ -25,14 +25,14 @@ pub struct Entry {
     pub name: BackupName,
     pub namespace: String,
     pub place: String,
-    pub stored: Result<Stored, Fault>,
+    pub stored: Result<Stored>,
 }
 
 /// A backup whose manifest has been read, and nothing else yet.
 #[derive(Clone)]
 pub struct Stored {
     pub manifest: Manifest,
-    pub(super) store: BackupStore,
+    pub store: BackupStore,
     pub(super) folder: String,
     /// The manifest byte for byte, which encrypted keys are bound to.
     pub(super) text: Vec<u8>,
@@ -42,24 +42,14 @@ pub struct Stored {
 pub struct OpenBackup {
     pub keys: Keys,
     pub attachments: Attachments,
-    snapshot: PathBuf,
-    _copy: Option<File>,
-}
-
-impl OpenBackup {
     /// A local file as etcd streamed it, which lasts as long as this does.
-    pub fn snapshot(&self) -> &Path {
-        &self.snapshot
-    }
+    pub snapshot: PathBuf,
+    _copy: Option<File>,
 }
 
 impl BackupStore {
     /// The backups of one namespace or of all, by one name or by any.
-    pub async fn list(
-        &self,
-        namespace: Option<&str>,
-        name: Option<&BackupName>,
-    ) -> Result<Vec<Entry>, Fault> {
+    pub async fn list(&self, namespace: Option<&str>, name: Option<&BackupName>) -> Result<Vec<Entry>> {
         let (store, namespace, name) = (self.clone(), namespace.map(str::to_owned), name.cloned());
         watched(Call::start("list backups", self), &|_| {}, move |pulse| {
             let mut entries = Vec::new();
@@ -95,7 +85,7 @@ impl BackupStore {
     }
 }
 
-fn parse(text: &[u8], name: &BackupName) -> Result<Manifest, Fault> {
+fn parse(text: &[u8], name: &BackupName) -> Result<Manifest> {
     #[derive(Deserialize)]
     struct Versioned {
         format: u32,
@@ -117,18 +107,14 @@ impl Stored {
         format!("{}/{}", self.store, self.folder)
     }
 
-    pub fn store(&self) -> &BackupStore {
-        &self.store
-    }
-
     /// Runs blocking work on this backup, once its keys have been read and checked.
     async fn unlocked<T: Send + 'static>(
         &self,
         what: &str,
         passphrase: Option<&SecretString>,
         progress: Progress<'_>,
-        work: impl FnOnce(&Self, Keys, Option<Cipher>, &Heartbeat) -> Result<T, Fault> + Send + 'static,
-    ) -> Result<T, Fault> {
+        work: impl FnOnce(&Self, Keys, Option<Cipher>, &Heartbeat) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let (stored, passphrase) = (self.clone(), passphrase.cloned());
         watched(Call::start(what, self.place()), progress, move |pulse| {
             let (keys, cipher) = stored.unlock(passphrase)?;
@@ -138,15 +124,11 @@ impl Stored {
     }
 
     /// Checks what can be checked without reading the snapshot.
-    pub async fn check(&self, passphrase: Option<&SecretString>) -> Result<(), Fault> {
+    pub async fn check(&self, passphrase: Option<&SecretString>) -> Result<()> {
         self.unlocked("check backup", passphrase, &|_| {}, |_, _, _, _| Ok(())).await
     }
 
-    pub async fn verify(
-        &self,
-        passphrase: Option<&SecretString>,
-        progress: Progress<'_>,
-    ) -> Result<(), Fault> {
+    pub async fn verify(&self, passphrase: Option<&SecretString>, progress: Progress<'_>) -> Result<()> {
         self.unlocked("verify backup", passphrase, progress, |stored, _, cipher, pulse| {
             stored.read_attachments(cipher.as_ref())?;
             stored.copy(cipher, io::sink(), pulse)
@@ -154,7 +136,7 @@ impl Stored {
         .await
     }
 
-    pub async fn attachments(&self, passphrase: Option<&SecretString>) -> Result<Attachments, Fault> {
+    pub async fn attachments(&self, passphrase: Option<&SecretString>) -> Result<Attachments> {
         self.unlocked("read attachments", passphrase, &|_| {}, |stored, _, cipher, _| {
             stored.read_attachments(cipher.as_ref())
         })
@@ -167,7 +149,7 @@ impl Stored {
         passphrase: Option<&SecretString>,
         scratch: PathBuf,
         progress: Progress<'_>,
-    ) -> Result<OpenBackup, Fault> {
+    ) -> Result<OpenBackup> {
         self.unlocked("open backup", passphrase, progress, move |stored, keys, cipher, pulse| {
             let attachments = stored.read_attachments(cipher.as_ref())?;
             if let (Location::Folder(root), None) = (stored.store.0.location(), &cipher) {
@@ -187,7 +169,7 @@ impl Stored {
         format!("{}/{}", self.folder, file_name(file, self.manifest.encrypted))
     }
 
-    fn read_attachments(&self, cipher: Option<&Cipher>) -> Result<Attachments, Fault> {
+    fn read_attachments(&self, cipher: Option<&Cipher>) -> Result<Attachments> {
         let Some(attached) = &self.manifest.attachments else { return Ok(Attachments::default()) };
         let from = files::if_present(self.store.0.reader(&self.file(ATTACHMENTS)))?;
         let from = from.ok_or_else(|| Fault::damaged("its attachments are missing"))?;
@@ -199,12 +181,11 @@ impl Stored {
         }
         // A parser's message could quote a Secret.
         let valid = Some(text).filter(|text| Digest::of(text) == attached.sha256);
-        valid
-            .and_then(|text| serde_json::from_slice(&text).ok())
-            .ok_or_else(|| Fault::damaged("its attachments do not match its manifest"))
+        let parsed = valid.and_then(|text| serde_json::from_slice(&text).ok());
+        parsed.ok_or_else(|| Fault::damaged("its attachments do not match its manifest"))
     }
 
-    fn unlock(&self, passphrase: Option<SecretString>) -> Result<(Keys, Option<Cipher>), Fault> {
+    fn unlock(&self, passphrase: Option<SecretString>) -> Result<(Keys, Option<Cipher>)> {
         let manifest = &self.manifest;
         let expected = if manifest.encrypted { sealed_len(manifest.bytes) } else { manifest.bytes };
         match self.store.0.size(&self.file(SNAPSHOT))? {
@@ -232,7 +213,7 @@ impl Stored {
         Ok((keys.ok_or_else(|| Fault::damaged("its keys do not match its manifest"))?, cipher))
     }
 
-    fn copy(&self, cipher: Option<Cipher>, mut to: impl Write, pulse: &Heartbeat) -> Result<(), Fault> {
+    fn copy(&self, cipher: Option<Cipher>, mut to: impl Write, pulse: &Heartbeat) -> Result<()> {
         let mut checksum = Checksum::default();
         // A store that sends more than it said must not fill the disk.
         let mut from = self.store.0.reader(&self.file(SNAPSHOT))?.take(sealed_len(self.manifest.bytes));

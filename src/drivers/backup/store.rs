@@ -27,9 +27,8 @@ impl FromStr for Location {
             Some((scheme, rest)) => {
                 let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
                 if scheme != "s3" || !is_bucket(bucket) || !is_prefix(prefix) {
-                    return Err(
-                        "give a folder, or s3://BUCKET/PREFIX with any endpoint in AWS_ENDPOINT_URL".into()
-                    );
+                    let why = "give a folder, or s3://BUCKET/PREFIX with any endpoint in AWS_ENDPOINT_URL";
+                    return Err(why.into());
                 }
                 Ok(Self::S3 { bucket: bucket.to_owned(), prefix: prefix.trim_matches('/').to_owned() })
             }

@@ -28,7 +28,7 @@ pub fn draft(passphrase: Option<&str>) -> Draft {
     Draft { manifest, keys, attachments, passphrase: passphrase.map(Into::into) }
 }
 
-pub async fn write(store: &BackupStore, draft: Draft, snapshot: &[u8]) -> Result<Stored, Fault> {
+pub async fn write(store: &BackupStore, draft: Draft, snapshot: &[u8]) -> Result<Stored> {
     let pieces = stream::iter(snapshot.chunks(32 << 10).map(|piece| Ok(Bytes::copy_from_slice(piece))));
     store.write(Access::ReadWrite.writable().unwrap(), draft, pieces, &|_| {}).await
 }
@@ -67,7 +67,7 @@ async fn it_opens_as_it_was_streamed_and_a_decrypted_copy_has_no_name() {
         let ((dir, store), data, draft) = (store(), snapshot(700_000), draft(passphrase));
         let stored = write(&store, draft.clone(), &data).await.unwrap();
         let open = stored.open(draft.passphrase.as_ref(), dir.path().join("scratch"), &|_| {}).await.unwrap();
-        let path = open.snapshot().to_owned();
+        let path = open.snapshot.clone();
         assert!(fs::read(&path).unwrap() == data && open.keys.expose() == draft.keys.expose());
         assert!(open.attachments == draft.attachments);
         assert_eq!(entries(&dir.path().join("scratch")).unwrap().len(), 0);
@@ -150,8 +150,6 @@ async fn the_next_backup_clears_what_a_killed_one_left_and_spares_one_under_way(
     let whole = abandon(begin("killed-at-the-end"));
     fs::write(whole.join(MANIFEST), "{}").unwrap();
     write(&store, draft(None), &snapshot(512)).await.unwrap();
-    assert_eq!(
-        entries(&dir.path().join("fleet")).unwrap(),
-        [busy.path(), &whole, &dir.path().join("fleet/one")]
-    );
+    let expected = [busy.path().to_owned(), whole, dir.path().join("fleet/one")];
+    assert_eq!(entries(&dir.path().join("fleet")).unwrap(), expected);
 }

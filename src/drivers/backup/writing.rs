@@ -14,8 +14,8 @@ use super::cipher::{Cipher, Part, Sealer};
 use super::pulse::{Heartbeat, Progress, watched};
 use super::store::Claim;
 use super::{
-    ATTACHMENTS, Attachments, BackupStore, Checksum, Fault, KEYS, LARGEST_ATTACHMENTS, MANIFEST, SNAPSHOT,
-    Stored, file_name,
+    ATTACHMENTS, Attachments, BackupStore, Checksum, Fault, KEYS, LARGEST_ATTACHMENTS, MANIFEST, Result,
+    SNAPSHOT, Stored, file_name,
 };
 use crate::drivers::access::Writable;
 use crate::drivers::pki::Keys;
@@ -47,7 +47,7 @@ impl BackupStore {
         draft: Draft,
         snapshot: impl Stream<Item = Result<Bytes, String>>,
         progress: Progress<'_>,
-    ) -> Result<Stored, Fault> {
+    ) -> Result<Stored> {
         let store = self.clone();
         let (sender, batches) = mpsc::channel(BATCHES_WAITING);
         let call = Call::start("write backup", self);
@@ -59,12 +59,7 @@ impl BackupStore {
         }
     }
 
-    fn store(
-        &self,
-        mut draft: Draft,
-        batches: mpsc::Receiver<Batch>,
-        pulse: &Heartbeat,
-    ) -> Result<Stored, Fault> {
+    fn store(&self, mut draft: Draft, batches: mpsc::Receiver<Batch>, pulse: &Heartbeat) -> Result<Stored> {
         let (folder, claim) = self.claim(&mut draft)?;
         let written =
             self.fill(&folder, draft, batches, pulse).and_then(|stored| Ok(claim.keep().map(|()| stored)?));
@@ -95,7 +90,7 @@ impl BackupStore {
         Draft { mut manifest, keys, attachments, passphrase }: Draft,
         mut batches: mpsc::Receiver<Batch>,
         pulse: &Heartbeat,
-    ) -> Result<Stored, Fault> {
+    ) -> Result<Stored> {
         let cipher = passphrase.map(|passphrase| Cipher::new(&passphrase, ROUNDS)).transpose()?;
         let [keys_file, snapshot_file, attachments_file] = [KEYS, SNAPSHOT, ATTACHMENTS]
             .map(|file| format!("{folder}/{}", file_name(file, cipher.is_some())));
@@ -158,7 +153,7 @@ async fn forward(snapshot: impl Stream<Item = Result<Bytes, String>>, to: mpsc::
 }
 
 impl Stored {
-    pub async fn delete(self, _: Writable) -> Result<(), Fault> {
+    pub async fn delete(self, _: Writable) -> Result<()> {
         let call = Call::start("delete backup", self.place());
         watched(call, &|_| {}, move |_| Ok(self.store.remove(&self.folder)?)).await
     }

@@ -34,11 +34,8 @@ impl Redfish {
     pub fn new(origin: &str, system: Option<String>, verify_certificate: bool) -> Result<Self, String> {
         let origin = Url::parse(origin).map_err(|error| error.to_string())?;
         // The login goes to the BMC and nowhere else: not to a proxy, and not where a redirect points.
-        let client = Client::builder()
-            .no_proxy()
-            .redirect(Policy::none())
-            .timeout(deadline::of(DEADLINE))
-            .http1_only();
+        let limit = deadline::of(DEADLINE);
+        let client = Client::builder().no_proxy().redirect(Policy::none()).timeout(limit).http1_only();
         let client = client.tls_danger_accept_invalid_certs(!verify_certificate || origin.scheme() == "http");
         Ok(Self { client: client.build().map_err(|error| root_cause(&error))?, origin, system })
     }

@@ -150,9 +150,9 @@ mod tests {
         assert_eq!(url("127.0.0.1:2379", false).unwrap(), "http://127.0.0.1:2379");
         assert_eq!(url(" etcd.example ", true).unwrap(), "https://etcd.example:2379");
         assert_eq!(url("http://[::1]:4001/", true).unwrap(), "http://[::1]:4001");
-        for bad in
-            ["", "unix:///run/etcd", "::1:2379", "a:port", "a:99999", "https://a/b", "root:secret@a:2379"]
-        {
+        let invalid =
+            ["", "unix:///run/etcd", "::1:2379", "a:port", "a:99999", "https://a/b", "root:secret@a:2379"];
+        for bad in invalid {
             assert!(!url(bad, false).unwrap_err().contains("secret"), "{bad}");
         }
     }

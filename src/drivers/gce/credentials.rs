@@ -28,9 +28,8 @@ impl Credentials {
         if let Some(token) = TOKEN_VARIABLES.into_iter().find_map(variable) {
             return Ok(Self::Token(token.to_string_lossy().trim().into()));
         }
-        let gcloud = variable("CLOUDSDK_CONFIG")
-            .map(PathBuf::from)
-            .or_else(|| Some(env::home_dir()?.join(".config/gcloud")));
+        let usual = || Some(env::home_dir()?.join(".config/gcloud"));
+        let gcloud = variable("CLOUDSDK_CONFIG").map(PathBuf::from).or_else(usual);
         let saved =
             gcloud.map(|dir| dir.join("application_default_credentials.json")).filter(|path| path.exists());
         match variable("GOOGLE_APPLICATION_CREDENTIALS").map(PathBuf::from).or(saved) {

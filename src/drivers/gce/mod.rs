@@ -92,10 +92,8 @@ impl Compute {
     pub async fn disks(&self) -> Result<Disks, GceError> {
         let login = tokio::time::timeout(self.timeout, self.credentials.token(&self.client)).await;
         let token = login.unwrap_or_else(|_| Err(self.silence())).map_err(|why| {
-            GceError::Failed(format!(
-                "no access token could be obtained with the Google credentials: {why}. {}",
-                credentials::ADVICE
-            ))
+            let what = "no access token could be obtained with the Google credentials";
+            GceError::Failed(format!("{what}: {why}. {}", credentials::ADVICE))
         })?;
         let zones = self.zones(&token).await?;
         let places =
@@ -140,9 +138,8 @@ impl Compute {
                 None if regions.is_empty() => "It lists no zones at all; check --gce-project".to_owned(),
                 None => format!("Its regions are {}", list(&regions)),
             };
-            return Err(GceError::BadInput(format!(
-                "project {project} has no zone in region {region}. {advice}"
-            )));
+            let why = format!("project {project} has no zone in region {region}. {advice}");
+            return Err(GceError::BadInput(why));
         }
         Ok(zones)
     }
@@ -229,26 +226,19 @@ impl Compute {
         }
         let (status, reply) = (response.status(), serde_json::from_slice::<Value>(&body).unwrap_or_default());
         if status.is_success() {
-            return if reply.is_object() {
-                Ok(reply)
-            } else {
-                Err(Failure::lasting("the reply is not JSON".into()))
-            };
+            let not_json = || Failure::lasting("the reply is not JSON".into());
+            return if reply.is_object() { Ok(reply) } else { Err(not_json()) };
         }
         let mut reasons = reply["error"]["errors"].as_array().into_iter().flatten();
-        let throttled = status == StatusCode::TOO_MANY_REQUESTS
-            || reasons.any(|error| {
-                error["reason"] == "rateLimitExceeded" || error["reason"] == "userRateLimitExceeded"
-            });
+        let is_limit = |reason: &Value| reason == "rateLimitExceeded" || reason == "userRateLimitExceeded";
+        let throttled =
+            status == StatusCode::TOO_MANY_REQUESTS || reasons.any(|error| is_limit(&error["reason"]));
         let asked =
             response.headers().get("retry-after").and_then(|value| value.to_str().ok()?.parse::<u32>().ok());
-        Err(Failure {
-            status: Some(status),
-            cause: reply["error"]["message"]
-                .as_str()
-                .map_or(status.to_string(), |message| format!("{status}: {message}")),
-            again_after: (throttled || status.is_server_error())
-                .then(|| Duration::from_secs(asked.unwrap_or(0).into())),
-        })
+        let message = reply["error"]["message"].as_str();
+        let cause = message.map_or(status.to_string(), |message| format!("{status}: {message}"));
+        let pause = Duration::from_secs(asked.unwrap_or(0).into());
+        let again_after = (throttled || status.is_server_error()).then_some(pause);
+        Err(Failure { status: Some(status), cause, again_after })
     }
 }

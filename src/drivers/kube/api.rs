@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, ObjectMeta, 
 use kube::api::ListParams;
 use serde_json::{Value, json};
 
-use super::{ApiError, Kind};
+use super::{ApiError, Kind, Result};
 use crate::drivers::access::{Access, Fence};
 use crate::drivers::deadline;
 use crate::drivers::trace::Call;
@@ -105,7 +105,7 @@ impl Api {
         request: Request,
         limit: Duration,
         client: impl FnOnce(Request) -> F,
-    ) -> Result<T, ApiError> {
+    ) -> Result<T> {
         if request.method() != Method::GET {
             self.fence.as_ref().map_or(Ok(()), Fence::check)?;
         }
@@ -118,48 +118,43 @@ impl Api {
         reply
     }
 
-    pub(super) async fn call(
-        &self,
-        kind: Option<Kind>,
-        path: &str,
-        verb: Verb<'_>,
-    ) -> Result<Value, ApiError> {
+    pub(super) async fn call(&self, kind: Option<Kind>, path: &str, verb: Verb<'_>) -> Result<Value> {
         let client = |request| self.client.request_text(request);
         let text = self.send(kind, request(path, verb)?, deadline::of(DEADLINE), client).await?;
         let reply = serde_json::from_str(&text).ok().filter(Value::is_object);
         reply.ok_or_else(|| self.unreachable("its answer is not a Kubernetes object"))
     }
 
-    pub(super) async fn text(&self, path: &str, limit: Duration) -> Result<String, ApiError> {
+    pub(super) async fn text(&self, path: &str, limit: Duration) -> Result<String> {
         let client = |request| self.client.request_text(request);
         self.send(None, request(path, Verb::Get)?, deadline::of(limit), client).await
     }
 
-    pub async fn read(&self, path: &str) -> Result<Value, ApiError> {
+    pub async fn read(&self, path: &str) -> Result<Value> {
         self.call(None, path, Verb::Get).await
     }
 
     /// Posts a request that is answered and not stored, such as a TokenReview.
-    pub async fn ask(&self, path: &str, request: &Value) -> Result<Value, ApiError> {
+    pub async fn ask(&self, path: &str, request: &Value) -> Result<Value> {
         self.call(None, path, Verb::Post(request)).await
     }
 
     /// A node's use of CPU and memory, from its kubelet.
-    pub async fn usage_on(&self, node: &str) -> Result<Value, ApiError> {
+    pub async fn usage_on(&self, node: &str) -> Result<Value> {
         self.read(&format!("/api/v1/nodes/{node}/proxy/stats/summary?only_cpu_and_memory=true")).await
     }
 
-    pub async fn metrics(&self) -> Result<String, ApiError> {
+    pub async fn metrics(&self) -> Result<String> {
         self.text("/metrics", DEADLINE).await
     }
 
     /// Succeeds if the server answers `path` promptly and with success.
-    pub async fn ping(&self, path: &str) -> Result<(), ApiError> {
+    pub async fn ping(&self, path: &str) -> Result<()> {
         self.text(path, PING_DEADLINE).await.map(drop)
     }
 
     /// `None` only when the server says that this object, and not its type or namespace, does not exist.
-    pub async fn get(&self, kind: Kind, namespace: &str, name: &str) -> Result<Option<Value>, ApiError> {
+    pub async fn get(&self, kind: Kind, namespace: &str, name: &str) -> Result<Option<Value>> {
         match self.call(Some(kind), &object_path(kind, namespace, name), Verb::Get).await {
             Err(ApiError::Gone(_)) => Ok(None),
             Err(error) => Err(error),
@@ -174,18 +169,18 @@ impl Api {
         scope: &Scope,
         labels: &str,
         slim: impl Fn(&Value) -> T,
-    ) -> Result<Vec<T>, ApiError> {
+    ) -> Result<Vec<T>> {
         let params = ListParams::default().labels(labels).limit(PAGE);
         self.pages(Some(kind), &kind.path(scope.namespace()), params, |object| slim(&object)).await
     }
 
-    pub async fn pods_on(&self, node: &str) -> Result<Vec<Value>, ApiError> {
+    pub async fn pods_on(&self, node: &str) -> Result<Vec<Value>> {
         let on_node = ListParams::default().fields(&format!("spec.nodeName={node}")).limit(PAGE);
         self.pages(Some(Kind::POD), &Kind::POD.path(""), on_node, |pod| pod).await
     }
 
     /// Evicts the pod with this metadata, unless its disruption budget refuses.
-    pub async fn evict(&self, pod: ObjectMeta) -> Result<(), ApiError> {
+    pub async fn evict(&self, pod: ObjectMeta) -> Result<()> {
         let (namespace, name) = (pod.namespace.unwrap_or_default(), pod.name.unwrap_or_default());
         let preconditions = Some(Preconditions { uid: pod.uid, resource_version: None });
         let delete_options = Some(DeleteOptions { preconditions, ..Default::default() });
@@ -195,7 +190,7 @@ impl Api {
     }
 
     /// Deletes the object that was `seen`, and no later one of its name. It is no error if it is gone.
-    pub async fn delete(&self, kind: Kind, seen: &Value) -> Result<(), ApiError> {
+    pub async fn delete(&self, kind: Kind, seen: &Value) -> Result<()> {
         let options = json!({"preconditions": {"uid": seen["metadata"]["uid"]}});
         match self.call(Some(kind), &path_of(kind, seen), Verb::Delete(&options)).await {
             Err(ApiError::Gone(_)) => Ok(()),
@@ -209,7 +204,7 @@ impl Api {
         collection: &str,
         mut params: ListParams,
         slim: impl Fn(Value) -> T,
-    ) -> Result<Vec<T>, ApiError> {
+    ) -> Result<Vec<T>> {
         let mut found = Vec::new();
         loop {
             let request = kube::core::Request::new(collection).list(&params).map_err(bad_request)?;
@@ -225,7 +220,7 @@ impl Api {
         }
     }
 
-    pub async fn create(&self, kind: Kind, namespace: &str, mut object: Value) -> Result<Value, ApiError> {
+    pub async fn create(&self, kind: Kind, namespace: &str, mut object: Value) -> Result<Value> {
         object["apiVersion"] = kind.api_version().into();
         object["kind"] = kind.kind.into();
         self.call(Some(kind), &kind.path(namespace), Verb::Post(&object)).await
@@ -237,7 +232,7 @@ impl Api {
         kind: Kind,
         namespace: &str,
         object: Value,
-    ) -> Result<Option<Value>, ApiError> {
+    ) -> Result<Option<Value>> {
         match self.create(kind, namespace, object).await {
             Err(ApiError::Exists(_)) => Ok(None),
             other => other.map(Some),
@@ -245,11 +240,11 @@ impl Api {
     }
 
     /// A merge patch that is applied only if the object is still as it was when `seen` was read.
-    pub async fn patch(&self, kind: Kind, seen: &Value, patch: Value) -> Result<Value, ApiError> {
+    pub async fn patch(&self, kind: Kind, seen: &Value, patch: Value) -> Result<Value> {
         self.merge(kind, seen, "", patch).await
     }
 
-    pub async fn patch_status(&self, kind: Kind, seen: &Value, status: Value) -> Result<Value, ApiError> {
+    pub async fn patch_status(&self, kind: Kind, seen: &Value, status: Value) -> Result<Value> {
         self.merge(kind, seen, "/status", json!({"status": status})).await
     }
 
@@ -259,13 +254,13 @@ impl Api {
         seen: &Value,
         subresource: &str,
         mut patch: Value,
-    ) -> Result<Value, ApiError> {
+    ) -> Result<Value> {
         patch["metadata"]["resourceVersion"] = resource_version(seen).into();
         self.call(Some(kind), &(path_of(kind, seen) + subresource), Verb::Merge(&patch)).await
     }
 
     /// Server-side apply, for objects that are wholly Quorate's.
-    pub async fn apply(&self, kind: Kind, object: &Value, dry_run: bool) -> Result<Value, ApiError> {
+    pub async fn apply(&self, kind: Kind, object: &Value, dry_run: bool) -> Result<Value> {
         let dry_run = if dry_run { "&dryRun=All" } else { "" };
         let path = format!("{}?fieldManager=quorate&force=true{dry_run}", path_of(kind, object));
         self.call(Some(kind), &path, Verb::Apply(object)).await
@@ -286,7 +281,7 @@ fn path_of(kind: Kind, object: &Value) -> String {
     object_path(kind, &namespace, &name)
 }
 
-fn request(path: &str, verb: Verb) -> Result<Request, ApiError> {
+fn request(path: &str, verb: Verb) -> Result<Request> {
     let (method, media, body) = match verb {
         Verb::Get => return http::Request::get(path).body(Vec::new()).map_err(bad_request),
         Verb::Post(body) => (Method::POST, "application/json", body),

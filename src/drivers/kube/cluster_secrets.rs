@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Api, ApiError, Kind};
+use super::{Api, ApiError, Kind, Result};
 use crate::drivers::pki::Keys;
 use crate::manifests::stored::Entries;
 use crate::model::etcd::founding::{ClusterSecrets, EtcdIdentity, Founding, MemberRecord};
@@ -26,7 +26,7 @@ fn unreadable(cluster: &ClusterId, part: &str, cause: impl ToString) -> ApiError
 }
 
 impl Api {
-    pub async fn cluster_secrets(&self, cluster: &ClusterId) -> Result<ClusterSecrets, ApiError> {
+    pub async fn cluster_secrets(&self, cluster: &ClusterId) -> Result<ClusterSecrets> {
         // Newest first: each is written after the next, so a run in progress never looks like a lost Secret.
         let (founding, identity) = self.decision(cluster).await?;
         let keys = self.keys(cluster).await?.map(|(owner, keys)| (owner, keys.fingerprint()));
@@ -35,7 +35,7 @@ impl Api {
     }
 
     /// The keys, and the cluster that they were made for.
-    pub async fn keys(&self, cluster: &ClusterId) -> Result<Option<(Uid, Keys)>, ApiError> {
+    pub async fn keys(&self, cluster: &ClusterId) -> Result<Option<(Uid, Keys)>> {
         let Some(secret) = self.part(cluster, KEYS).await? else { return Ok(None) };
         let mut entries = entries(&secret)?;
         let owner = entries.remove(OWNER_ENTRY);
@@ -44,10 +44,7 @@ impl Api {
         Ok(Some((Uid(owner), keys)))
     }
 
-    pub async fn decision(
-        &self,
-        cluster: &ClusterId,
-    ) -> Result<(Option<Founding>, Option<EtcdIdentity>), ApiError> {
+    pub async fn decision(&self, cluster: &ClusterId) -> Result<(Option<Founding>, Option<EtcdIdentity>)> {
         let (amended, identity) =
             tokio::try_join!(self.document(cluster, MEMBERS), self.document(cluster, IDENTITY))?;
         Ok(match amended {
@@ -56,23 +53,20 @@ impl Api {
         })
     }
 
-    pub async fn founding(&self, cluster: &ClusterId) -> Result<Option<Founding>, ApiError> {
+    pub async fn founding(&self, cluster: &ClusterId) -> Result<Option<Founding>> {
         let amended = self.document::<MemberRecord>(cluster, MEMBERS);
         let (amended, first) = tokio::try_join!(amended, self.document(cluster, FOUNDING))?;
         Ok(amended.map(|record| record.founding).or(first))
     }
 
-    pub async fn identity(&self, cluster: &ClusterId) -> Result<Option<EtcdIdentity>, ApiError> {
+    pub async fn identity(&self, cluster: &ClusterId) -> Result<Option<EtcdIdentity>> {
         let amended = self.document::<MemberRecord>(cluster, MEMBERS);
         let (amended, first) = tokio::try_join!(amended, self.document(cluster, IDENTITY))?;
         Ok(amended.map_or(first, |record| record.identity))
     }
 
     /// With the Secret that an amendment is made against, if there has been one before.
-    pub async fn member_record(
-        &self,
-        cluster: &ClusterId,
-    ) -> Result<Option<(MemberRecord, Option<Value>)>, ApiError> {
+    pub async fn member_record(&self, cluster: &ClusterId) -> Result<Option<(MemberRecord, Option<Value>)>> {
         if let Some(secret) = self.part(cluster, MEMBERS).await? {
             return Ok(Some((parse(cluster, MEMBERS, &secret)?, Some(secret))));
         }
@@ -86,7 +80,7 @@ impl Api {
         cluster: &ClusterId,
         seen: Option<&Value>,
         record: &MemberRecord,
-    ) -> Result<(), ApiError> {
+    ) -> Result<()> {
         let entries = entries_of(MEMBERS, record);
         match seen {
             Some(seen) => self.patch(Kind::SECRET, seen, json!({"stringData": entries})).await,
@@ -96,22 +90,22 @@ impl Api {
     }
 
     /// Like the two below, this leaves an existing Secret as it is. Callers read back the one that was stored.
-    pub async fn offer_keys(&self, cluster: &ClusterId, owner: &Uid, keys: &Keys) -> Result<(), ApiError> {
+    pub async fn offer_keys(&self, cluster: &ClusterId, owner: &Uid, keys: &Keys) -> Result<()> {
         let mut entries = keys.expose();
         entries.insert(OWNER_ENTRY.into(), owner.0.clone());
         self.offer(cluster, KEYS, entries).await
     }
 
-    pub async fn offer_founding(&self, cluster: &ClusterId, founding: &Founding) -> Result<(), ApiError> {
+    pub async fn offer_founding(&self, cluster: &ClusterId, founding: &Founding) -> Result<()> {
         self.offer(cluster, FOUNDING, entries_of(FOUNDING, founding)).await
     }
 
-    pub async fn offer_identity(&self, cluster: &ClusterId, identity: &EtcdIdentity) -> Result<(), ApiError> {
+    pub async fn offer_identity(&self, cluster: &ClusterId, identity: &EtcdIdentity) -> Result<()> {
         self.offer(cluster, IDENTITY, entries_of(IDENTITY, identity)).await
     }
 
     /// Frees a destroyed cluster's name. Its keys still open the data that was moved aside, so they are kept.
-    pub async fn retire_cluster_secrets(&self, cluster: &ClusterId, owner: &Uid) -> Result<bool, ApiError> {
+    pub async fn retire_cluster_secrets(&self, cluster: &ClusterId, owner: &Uid) -> Result<bool> {
         // The keys say whose the Secrets are, so they go last.
         if self.keys(cluster).await?.is_none_or(|(made_for, _)| made_for != *owner) {
             return Ok(false);
@@ -128,19 +122,15 @@ impl Api {
         Ok(true)
     }
 
-    async fn part(&self, cluster: &ClusterId, part: &str) -> Result<Option<Value>, ApiError> {
+    async fn part(&self, cluster: &ClusterId, part: &str) -> Result<Option<Value>> {
         self.get(Kind::SECRET, &cluster.namespace, &format!("{}.{part}", cluster.name)).await
     }
 
-    async fn document<T: DeserializeOwned>(
-        &self,
-        cluster: &ClusterId,
-        part: &str,
-    ) -> Result<Option<T>, ApiError> {
+    async fn document<T: DeserializeOwned>(&self, cluster: &ClusterId, part: &str) -> Result<Option<T>> {
         self.part(cluster, part).await?.map(|secret| parse(cluster, part, &secret)).transpose()
     }
 
-    async fn offer(&self, cluster: &ClusterId, part: &str, entries: Entries) -> Result<(), ApiError> {
+    async fn offer(&self, cluster: &ClusterId, part: &str, entries: Entries) -> Result<()> {
         self.create_if_absent(Kind::SECRET, &cluster.namespace, secret(cluster, part, entries)).await?;
         Ok(())
     }
@@ -151,7 +141,7 @@ fn entries(secret: &Value) -> Result<Entries, Unreadable> {
     Ok(data.filter_map(|(key, bytes)| Some((key, String::from_utf8(bytes.0).ok()?))).collect())
 }
 
-fn parse<T: DeserializeOwned>(cluster: &ClusterId, part: &str, secret: &Value) -> Result<T, ApiError> {
+fn parse<T: DeserializeOwned>(cluster: &ClusterId, part: &str, secret: &Value) -> Result<T> {
     let json = entries(secret)?.remove(&format!("{part}.json")).unwrap_or_default();
     serde_json::from_str(&json).map_err(|error| unreadable(cluster, part, error))
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Api, ApiError, Kind, Scope};
+use super::{Api, Kind, Result, Scope};
 use crate::interop::sip::{self, Readiness};
 use crate::model::cluster::{Cluster, ClusterStatus};
 use crate::model::ids::ClusterId;
@@ -35,7 +35,7 @@ pub struct ClusterObject {
 }
 
 impl ClusterObject {
-    fn new(object: Value) -> Result<Self, ApiError> {
+    fn new(object: Value) -> Result<Self> {
         let cluster =
             if object["kind"] == sip::KIND { sip::cluster(&object) } else { resources::cluster(&object)? };
         Ok(Self { cluster, object })
@@ -62,37 +62,29 @@ pub(super) fn finalizers(object: &Value, ours: &str, wanted: bool) -> Value {
 }
 
 impl Api {
-    pub async fn cluster(&self, id: &ClusterId) -> Result<Option<ClusterObject>, ApiError> {
+    pub async fn cluster(&self, id: &ClusterId) -> Result<Option<ClusterObject>> {
         self.cluster_of_kind(id, false).await
     }
 
-    pub async fn cluster_of_kind(
-        &self,
-        id: &ClusterId,
-        sip: bool,
-    ) -> Result<Option<ClusterObject>, ApiError> {
+    pub async fn cluster_of_kind(&self, id: &ClusterId, sip: bool) -> Result<Option<ClusterObject>> {
         let object = self.get(kind_and_finalizer(sip).0, &id.namespace, &id.name).await?;
         object.map(ClusterObject::new).transpose()
     }
 
     /// The QuorateClusters that can be read.
-    pub async fn clusters(&self, scope: &Scope) -> Result<Vec<Cluster>, ApiError> {
+    pub async fn clusters(&self, scope: &Scope) -> Result<Vec<Cluster>> {
         Ok(self.every_cluster(scope).await?.into_iter().flatten().collect())
     }
 
-    pub async fn every_cluster(&self, scope: &Scope) -> Result<Vec<Result<Cluster, Unreadable>>, ApiError> {
+    pub async fn every_cluster(&self, scope: &Scope) -> Result<Vec<Result<Cluster, Unreadable>>> {
         self.list(Kind::CLUSTER, scope, "", resources::cluster).await
     }
 
-    pub async fn sip_clusters(&self, scope: &Scope) -> Result<Vec<Cluster>, ApiError> {
+    pub async fn sip_clusters(&self, scope: &Scope) -> Result<Vec<Cluster>> {
         self.list(Kind::SIP, scope, "", sip::cluster).await
     }
 
-    pub async fn create_cluster(
-        &self,
-        subject: &ClusterSubject,
-        plan: &str,
-    ) -> Result<ClusterObject, ApiError> {
+    pub async fn create_cluster(&self, subject: &ClusterSubject, plan: &str) -> Result<ClusterObject> {
         let (id, (kind, finalizer)) = (&subject.cluster, kind_and_finalizer(subject.sip.is_some()));
         let mut metadata =
             json!({"name": id.name, "annotations": {CREATED_BY: plan}, "finalizers": [finalizer]});
@@ -106,7 +98,7 @@ impl Api {
         &self,
         seen: &ClusterObject,
         spec_of: Option<&ClusterSubject>,
-    ) -> Result<ClusterObject, ApiError> {
+    ) -> Result<ClusterObject> {
         let (kind, mut patch) = seen.with_finalizer(true);
         if let Some(subject) = spec_of {
             patch["spec"] = replacing(&seen.object["spec"], stored_spec(subject));
@@ -116,17 +108,17 @@ impl Api {
     }
 
     /// Lets the cluster and its Secrets past the admission policy. The finalizer stays on.
-    pub async fn allow_deletion(&self, seen: &ClusterObject) -> Result<ClusterObject, ApiError> {
+    pub async fn allow_deletion(&self, seen: &ClusterObject) -> Result<ClusterObject> {
         let (kind, mut patch) = seen.with_finalizer(true);
         patch["metadata"]["annotations"] = json!({resources::ALLOW_DELETION: "true"});
         ClusterObject::new(self.patch(kind, &seen.object, patch).await?)
     }
 
-    pub async fn delete_cluster(&self, seen: &ClusterObject) -> Result<(), ApiError> {
+    pub async fn delete_cluster(&self, seen: &ClusterObject) -> Result<()> {
         self.delete(Kind::CLUSTER, &seen.object).await
     }
 
-    pub async fn let_cluster_go(&self, seen: &ClusterObject) -> Result<(), ApiError> {
+    pub async fn let_cluster_go(&self, seen: &ClusterObject) -> Result<()> {
         let (kind, patch) = seen.with_finalizer(false);
         self.patch(kind, &seen.object, patch).await.map(drop)
     }
@@ -136,16 +128,12 @@ impl Api {
         seen: &ClusterObject,
         readiness: Readiness,
         message: &str,
-    ) -> Result<(), ApiError> {
+    ) -> Result<()> {
         let status = sip::status(&seen.object, readiness, message, Timestamp::now());
         self.patch_status(Kind::SIP, &seen.object, status).await.map(drop)
     }
 
-    pub async fn set_cluster_status(
-        &self,
-        seen: &ClusterObject,
-        status: &ClusterStatus,
-    ) -> Result<(), ApiError> {
+    pub async fn set_cluster_status(&self, seen: &ClusterObject, status: &ClusterStatus) -> Result<()> {
         let patch = replacing(&json!(seen.cluster.status), json!(status));
         self.patch_status(Kind::CLUSTER, &seen.object, patch).await.map(drop)
     }

@@ -7,7 +7,7 @@ use kube::client::ClientBuilder;
 use kube::config::{Config, KubeConfigOptions, Kubeconfig, KubeconfigError};
 use tower::filter::FilterLayer;
 
-use super::{Api, ApiError, guard, login};
+use super::{Api, ApiError, Result, guard, login};
 use crate::drivers::access::Access;
 
 pub const EMBEDDED_CONTEXT: &str = "embedded";
@@ -99,11 +99,7 @@ fn host(config: &Config) -> Option<&str> {
 
 impl Api {
     /// Runs any login plugin, and makes no request.
-    pub async fn connect(
-        choice: &ApiChoice,
-        context: Option<String>,
-        access: Access,
-    ) -> Result<Self, ApiError> {
+    pub async fn connect(choice: &ApiChoice, context: Option<String>, access: Access) -> Result<Self> {
         let advice = match choice {
             ApiChoice::Lab(_) => "Start the lab with `quorate lab up`",
             ApiChoice::Embedded(_) => {
@@ -144,7 +140,7 @@ impl Api {
         is_embedded: bool,
         advice: &'static str,
         access: Access,
-    ) -> Result<Self, ApiError> {
+    ) -> Result<Self> {
         let names_a_proxy = clusters(&kubeconfig).any(|cluster| cluster.proxy_url.is_some());
         let name = context.clone().or_else(|| kubeconfig.current_context.clone()).unwrap_or_default();
         let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
@@ -161,7 +157,7 @@ impl Api {
     }
 
     /// A client with the credentials of `kubeconfig`, for a server that is reached without any proxy.
-    pub async fn direct(kubeconfig: &str, server: &str, access: Access) -> Result<Self, ApiError> {
+    pub async fn direct(kubeconfig: &str, server: &str, access: Access) -> Result<Self> {
         let kubeconfig = Kubeconfig::from_yaml(kubeconfig).map_err(config_error)?;
         let options = KubeConfigOptions::default();
         let mut config = Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(config_error)?;
@@ -178,7 +174,7 @@ impl Api {
         context: String,
         advice: &'static str,
         access: Access,
-    ) -> Result<Self, ApiError> {
+    ) -> Result<Self> {
         // The client would otherwise repeat writes by itself, past the fence.
         config.default_retry = false;
         let bearer = login::log_in(&mut config.auth_info).await?;

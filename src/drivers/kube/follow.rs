@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::objects::plainly;
-use super::{Api, ApiError, Watched};
+use super::{Api, Result, Watched};
 use crate::parse::object::name_of;
 
 const AFTER_A_FAILURE: Duration = Duration::from_secs(1);
@@ -19,7 +19,7 @@ struct Seen {
     objects: BTreeMap<String, Value>,
     last_deleted: Option<Value>,
     /// Whether the list is complete, or why it is not. `None` before the first answer.
-    synced: Option<Result<(), ApiError>>,
+    synced: Option<Result<()>>,
 }
 
 /// The watch ends when this is dropped.
@@ -34,7 +34,7 @@ impl Followed {
     }
 
     /// `None` until the first answer.
-    pub fn now(&self) -> Option<Result<Vec<Value>, ApiError>> {
+    pub fn now(&self) -> Option<Result<Vec<Value>>> {
         let seen = self.seen.lock().unwrap_or_else(PoisonError::into_inner);
         seen.synced.clone().map(|synced| synced.map(|()| seen.objects.values().cloned().collect()))
     }

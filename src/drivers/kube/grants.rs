@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Api, ApiError, Kind, Scope};
+use super::{Api, Kind, Result, Scope};
 use crate::parse::object::{metadata, namespace_and_name};
 
 const LABEL: &str = "quorate.dev/access";
@@ -57,7 +57,7 @@ pub fn binding(metadata: ObjectMeta, role: &str, group: &str) -> Value {
 }
 
 impl Api {
-    pub async fn grants(&self) -> Result<Vec<Grant>, ApiError> {
+    pub async fn grants(&self) -> Result<Vec<Grant>> {
         let list = |kind| self.list(kind, &Scope::All, LABEL, Grant::parse);
         let (everywhere, local) =
             tokio::try_join!(list(Kind::CLUSTER_ROLE_BINDING), list(Kind::ROLE_BINDING))?;
@@ -66,13 +66,13 @@ impl Api {
         Ok(grants)
     }
 
-    pub async fn add_grant(&self, grant: &Grant) -> Result<(), ApiError> {
+    pub async fn add_grant(&self, grant: &Grant) -> Result<()> {
         let metadata = metadata(&grant.name(), Some((LABEL, "true")));
         let binding = binding(metadata, &format!("{ROLE_PREFIX}{}", grant.role), &grant.group);
         self.create(grant.kind(), grant.scope.namespace(), binding).await.map(drop)
     }
 
-    pub async fn remove_grant(&self, grant: &Grant) -> Result<(), ApiError> {
+    pub async fn remove_grant(&self, grant: &Grant) -> Result<()> {
         match self.get(grant.kind(), grant.scope.namespace(), &grant.name()).await? {
             Some(binding) => self.delete(grant.kind(), &binding).await,
             None => Ok(()),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 
-use super::{Api, ApiError, Kind, Scope};
+use super::{Api, ApiError, Kind, Result, Scope};
 use crate::interop::metal3::host;
 use crate::interop::metal3::secret::{self, Reading};
 use crate::model::host::{Host, Hosts, SecretRef, SecretsByHost};
@@ -15,17 +15,17 @@ use crate::parse::object::namespace_and_name;
 const PARALLEL_READS: usize = 16;
 
 impl Api {
-    pub async fn hosts(&self, scope: &Scope) -> Result<Hosts, ApiError> {
+    pub async fn hosts(&self, scope: &Scope) -> Result<Hosts> {
         self.hosts_labelled(scope, "").await
     }
 
-    pub async fn hosts_labelled(&self, scope: &Scope, labels: &str) -> Result<Hosts, ApiError> {
+    pub async fn hosts_labelled(&self, scope: &Scope, labels: &str) -> Result<Hosts> {
         let hosts = self.list(Kind::HOST, scope, labels, host::parse).await?;
         Ok(hosts.into_iter().map(|host| (host.id.clone(), Arc::new(host))).collect())
     }
 
     /// Adds HardwareData to the hosts' own status. Older Metal3 releases have no such type, and that is no error.
-    pub async fn add_hardware_data(&self, scope: &Scope, hosts: &mut Hosts) -> Result<(), ApiError> {
+    pub async fn add_hardware_data(&self, scope: &Scope, hosts: &mut Hosts) -> Result<()> {
         let read = |object: &_| (namespace_and_name(object), host::hardware_data(object));
         let found = match self.list(Kind::HARDWARE, scope, "", read).await {
             Err(ApiError::MissingKind { .. }) => Vec::new(),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::api::Verb;
-use super::{Api, ApiError, Kind, Scope, crds};
+use super::{Api, ApiError, Kind, Result, Scope, crds};
 use crate::drivers::wait::{self, NotYet};
 use crate::parse::object::name_of;
 use crate::parse::yaml;
@@ -48,7 +48,7 @@ fn with_kind(object: Value) -> (Kind, Value) {
 
 impl Api {
     /// The objects that [`Self::install`] would apply. Metal3's CRD is never among them if one exists.
-    pub async fn installation(&self) -> Result<Vec<(Kind, Value)>, ApiError> {
+    pub async fn installation(&self) -> Result<Vec<(Kind, Value)>> {
         let mut objects = built_in(MANIFESTS);
         // This fails on a newer Quorate's CRD. Replacing it with an older one would prune fields from stored objects.
         for kind in [Kind::CLUSTER, Kind::SET, Kind::PLAN, Kind::CHUNK] {
@@ -61,14 +61,14 @@ impl Api {
     }
 
     /// For Quorate's own APIs, which run no controllers.
-    pub async fn install_as_own(&self) -> Result<(), ApiError> {
+    pub async fn install_as_own(&self) -> Result<()> {
         let mut objects = self.installation().await?;
         objects.extend(built_in(WITHOUT_CONTROLLERS).into_iter().map(with_kind));
         self.install(&objects).await
     }
 
     /// The API server takes a second or so to enforce a new policy. Until then a namespace could be deleted.
-    pub async fn await_own_policy(&self) -> Result<(), ApiError> {
+    pub async fn await_own_policy(&self) -> Result<()> {
         let (path, dry_run) = ("/api/v1/namespaces/kube-node-lease", serde_json::json!({"dryRun": ["All"]}));
         let refuses = || async {
             match self.call(Some(Kind::NAMESPACE), path, Verb::Delete(&dry_run)).await {
@@ -82,7 +82,7 @@ impl Api {
     }
 
     /// Tries everything first, so that a missing right leaves nothing half installed.
-    pub async fn install(&self, objects: &[(Kind, Value)]) -> Result<(), ApiError> {
+    pub async fn install(&self, objects: &[(Kind, Value)]) -> Result<()> {
         for (kind, object) in objects {
             self.apply(*kind, object, true).await?;
         }

@@ -1,7 +1,7 @@
 //! The Lease that says which engine may act on a cluster.
 
 use super::api::as_seen;
-use super::{Api, ApiError, Kind, Scope};
+use super::{Api, ApiError, Kind, Result, Scope};
 use crate::model::host::CLUSTER_LABEL;
 use crate::model::ids::QueueId;
 use crate::model::plan::record::{Lease, LeaseKind};
@@ -10,17 +10,17 @@ use crate::spec::resources::{self, lease_name, lease_object};
 
 impl Api {
     /// The lease under which the queue's plans run.
-    pub async fn lease(&self, queue: &QueueId) -> Result<Option<Lease>, ApiError> {
+    pub async fn lease(&self, queue: &QueueId) -> Result<Option<Lease>> {
         self.lease_for(queue, LeaseKind::Run).await
     }
 
-    pub async fn lease_for(&self, queue: &QueueId, kind: LeaseKind) -> Result<Option<Lease>, ApiError> {
+    pub async fn lease_for(&self, queue: &QueueId, kind: LeaseKind) -> Result<Option<Lease>> {
         let object = self.get(Kind::LEASE, &queue.namespace, &lease_name(queue, kind)).await?;
         Ok(object.as_ref().map(resources::lease).transpose()?)
     }
 
     /// One that cannot be read counts as held, since a plan may be running under it.
-    pub async fn leases(&self, scope: &Scope) -> Result<Vec<Lease>, ApiError> {
+    pub async fn leases(&self, scope: &Scope) -> Result<Vec<Lease>> {
         let unknown = |(namespace, name)| {
             let (queue, kind) = resources::lease_purpose(namespace, name);
             let (holder, renewed) = (Some("an unknown holder".into()), jiff::Timestamp::now());
@@ -32,7 +32,7 @@ impl Api {
     }
 
     /// Compare and swap: `None` if anyone has written the lease since it was read.
-    pub async fn swap_lease(&self, lease: &Lease) -> Result<Option<Lease>, ApiError> {
+    pub async fn swap_lease(&self, lease: &Lease) -> Result<Option<Lease>> {
         let (namespace, name) = (&lease.queue.namespace, lease_name(&lease.queue, lease.kind));
         let object = lease_object(lease);
         let written = match &lease.resource_version {

@@ -15,7 +15,7 @@ use tokio::process::Command;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use super::ApiError;
+use super::{ApiError, Result};
 use crate::parse::object::text;
 
 const FOR_A_PERSON: Duration = Duration::from_mins(10);
@@ -26,7 +26,7 @@ const RENEW_BEFORE: Duration = Duration::from_secs(10);
 pub type Bearer = watch::Receiver<Option<HeaderValue>>;
 
 /// Runs the plugin once, if there is one, and takes it out of `user`.
-pub async fn log_in(user: &mut AuthInfo) -> Result<Bearer, ApiError> {
+pub async fn log_in(user: &mut AuthInfo) -> Result<Bearer> {
     let (renewed, bearer) = watch::channel(None);
     let has_token = user.token.is_some() || user.token_file.is_some();
     let (Some(plugin), false) = (user.exec.take(), has_token) else { return Ok(bearer) };

@@ -35,3 +35,5 @@ pub use objects::{Capabilities, Objects, Resource, plainly};
 pub use rights::Right;
 pub use sets::SetObject;
 pub use watch::Watched;
+
+type Result<T, E = ApiError> = std::result::Result<T, E>;

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use super::api::{PING_DEADLINE, Verb};
-use super::{Api, ApiError, Kind};
+use super::{Api, ApiError, Kind, Result};
 use crate::manifests::fields::MANAGER;
 use crate::manifests::kinds::{self, Class};
 use crate::model::components::part::{Object, ObjectId};
@@ -77,11 +77,11 @@ impl Objects {
         Self { api, served: Arc::default() }
     }
 
-    async fn call(&self, path: &str, verb: Verb<'_>) -> Result<Value, ApiError> {
+    async fn call(&self, path: &str, verb: Verb<'_>) -> Result<Value> {
         self.api.call(None, path, verb).await.map_err(plainly)
     }
 
-    async fn discover(&self, path: &str) -> Result<Value, ApiError> {
+    async fn discover(&self, path: &str) -> Result<Value> {
         match self.call(path, Verb::Get).await {
             Err(ApiError::Rejected { code: 404, .. } | ApiError::Gone(_)) => Ok(Value::Null),
             other => other,
@@ -89,7 +89,7 @@ impl Objects {
     }
 
     /// `None` only when the server says that it has no such kind.
-    pub async fn resource(&self, api_version: &str, kind: &str) -> Result<Option<Resource>, ApiError> {
+    pub async fn resource(&self, api_version: &str, kind: &str) -> Result<Option<Resource>> {
         let (mut served, key) = (self.served.lock().await, (api_version.to_owned(), kind.to_owned()));
         if !served.contains_key(&key) {
             let root = match api_version.split_once('/') {
@@ -112,14 +112,14 @@ impl Objects {
     }
 
     /// The major and minor version of Kubernetes.
-    pub async fn release(&self) -> Result<Option<(u32, u32)>, ApiError> {
+    pub async fn release(&self) -> Result<Option<(u32, u32)>> {
         let version = self.call("/version", Verb::Get).await?;
         // Some vendors write 34+.
         let number = |key: &str| version[key].as_str()?.trim_end_matches('+').parse().ok();
         Ok(number("major").zip(number("minor")))
     }
 
-    pub async fn capabilities(&self) -> Result<Capabilities, ApiError> {
+    pub async fn capabilities(&self) -> Result<Capabilities> {
         let (version, groups) =
             tokio::try_join!(self.call("/version", Verb::Get), self.call("/apis", Verb::Get))?;
         let versions = items(&groups["groups"]).flat_map(|group| items(&group["versions"]));
@@ -137,7 +137,7 @@ impl Objects {
     }
 
     /// In whichever version has it.
-    pub async fn resource_of(&self, id: &ObjectId) -> Result<Option<Resource>, ApiError> {
+    pub async fn resource_of(&self, id: &ObjectId) -> Result<Option<Resource>> {
         if id.group.is_empty() {
             return self.resource("v1", &id.kind).await;
         }
@@ -150,14 +150,14 @@ impl Objects {
         Ok(None)
     }
 
-    pub async fn get(&self, resource: &Resource, id: &ObjectId) -> Result<Option<Value>, ApiError> {
+    pub async fn get(&self, resource: &Resource, id: &ObjectId) -> Result<Option<Value>> {
         match self.call(&resource.path(id), Verb::Get).await {
             Err(ApiError::Gone(_)) => Ok(None),
             other => other.map(Some),
         }
     }
 
-    pub async fn has_any(&self, resource: &Resource) -> Result<bool, ApiError> {
+    pub async fn has_any(&self, resource: &Resource) -> Result<bool> {
         let page = self.call(&format!("{}?limit=1", resource.collection("")), Verb::Get).await?;
         Ok(page["items"] != json!([]))
     }
@@ -168,17 +168,13 @@ impl Objects {
         resource: &Resource,
         namespace: &str,
         slim: impl Fn(Value) -> T,
-    ) -> Result<Vec<T>, ApiError> {
+    ) -> Result<Vec<T>> {
         let params = ListParams::default().limit(PAGE);
         self.api.pages(None, &resource.collection(namespace), params, slim).await.map_err(plainly)
     }
 
     /// The field, such as `spec.size`, that its CRD gives to whatever scales this object.
-    pub async fn scale_field(
-        &self,
-        resource: &Resource,
-        object: &Object,
-    ) -> Result<Option<String>, ApiError> {
+    pub async fn scale_field(&self, resource: &Resource, object: &Object) -> Result<Option<String>> {
         let id = object.id();
         if !resource.can_be_scaled || kinds::class(&id) != Class::Custom {
             return Ok(None);
@@ -202,7 +198,7 @@ impl Objects {
         id: &ObjectId,
         seen: &Value,
         mut metadata: Value,
-    ) -> Result<(), ApiError> {
+    ) -> Result<()> {
         metadata["resourceVersion"] = seen["metadata"]["resourceVersion"].clone();
         self.call(&resource.path(id), Verb::Merge(&json!({"metadata": metadata}))).await.map(drop)
     }
@@ -214,14 +210,14 @@ impl Objects {
         id: &ObjectId,
         object: &Value,
         dry_run: bool,
-    ) -> Result<Value, ApiError> {
+    ) -> Result<Value> {
         let dry_run = if dry_run { "&dryRun=All" } else { "" };
         let query = format!("fieldManager={MANAGER}&force=true&fieldValidation=Strict{dry_run}");
         self.call(&format!("{}?{query}", resource.path(id)), Verb::Apply(object)).await
     }
 
     /// Deletes the object that was `seen`, and no later one of its name. Its pods go in the background.
-    pub async fn delete(&self, resource: &Resource, id: &ObjectId, seen: &Value) -> Result<(), ApiError> {
+    pub async fn delete(&self, resource: &Resource, id: &ObjectId, seen: &Value) -> Result<()> {
         let options =
             json!({"preconditions": {"uid": seen["metadata"]["uid"]}, "propagationPolicy": "Background"});
         match self.call(&resource.path(id), Verb::Delete(&options)).await {
@@ -231,7 +227,7 @@ impl Objects {
     }
 
     /// If the caller may not read namespaces, it is assumed to exist.
-    pub async fn ensure_namespace(&self, name: &str) -> Result<(), ApiError> {
+    pub async fn ensure_namespace(&self, name: &str) -> Result<()> {
         let namespace = json!({"metadata": {"name": name}});
         match self.api.get(Kind::NAMESPACE, "", name).await {
             Ok(None) => self.api.create_if_absent(Kind::NAMESPACE, "", namespace).await.map(drop),
@@ -247,7 +243,7 @@ impl Objects {
         pod: &str,
         container: &str,
         previous: bool,
-    ) -> Result<String, ApiError> {
+    ) -> Result<String> {
         let (pods, pod, container) = (Kind::POD.path(namespace), escaped(pod), escaped(container));
         let query = format!("container={container}&previous={previous}&tailLines=5&limitBytes=2000");
         self.api.text(&format!("{pods}/{pod}/log?{query}"), PING_DEADLINE).await

@@ -4,7 +4,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::api::as_seen;
-use super::{Api, ApiError, Kind, Scope};
+use super::{Api, ApiError, Kind, Result, Scope};
 use crate::model::host::CLUSTER_LABEL;
 use crate::model::ids::{Digest, Epoch, PlanId};
 use crate::model::plan::Content;
@@ -64,14 +64,14 @@ impl UnreadablePlan {
 
 impl Api {
     /// Ends a plan that cannot be parsed. One of a newer format is refused, as everywhere.
-    pub async fn cancel_unreadable_plan(&self, id: &PlanId, message: &str) -> Result<(), ApiError> {
+    pub async fn cancel_unreadable_plan(&self, id: &PlanId, message: &str) -> Result<()> {
         let object = self.get(Kind::PLAN, &id.namespace, &id.name).await?;
         let object = object.ok_or_else(|| ApiError::Gone(id.to_string()))?;
         let status = json!({"phase": PlanPhase::Cancelled, "message": message});
         self.patch_status(Kind::PLAN, &object, status).await.map(drop)
     }
 
-    pub async fn plan(&self, id: &PlanId) -> Result<Option<PlanRecord>, ApiError> {
+    pub async fn plan(&self, id: &PlanId) -> Result<Option<PlanRecord>> {
         Ok(self.get(Kind::PLAN, &id.namespace, &id.name).await?.as_ref().map(resources::plan).transpose()?)
     }
 
@@ -80,7 +80,7 @@ impl Api {
         &self,
         scope: &Scope,
         cluster: Option<&str>,
-    ) -> Result<Vec<Result<PlanRecord, UnreadablePlan>>, ApiError> {
+    ) -> Result<Vec<Result<PlanRecord, UnreadablePlan>>> {
         let labels = cluster.map(|name| format!("{CLUSTER_LABEL}={name}")).unwrap_or_default();
         let read = |object: &_| resources::plan(object).map_err(|error| UnreadablePlan::of(object, error));
         let mut plans = self.list(Kind::PLAN, scope, &labels, read).await?;
@@ -93,7 +93,7 @@ impl Api {
         id: &PlanId,
         mut spec: RecordSpec,
         content: &Content,
-    ) -> Result<PlanRecord, ApiError> {
+    ) -> Result<PlanRecord> {
         let json = content.to_json();
         let chunks: Vec<&str> = if json.len() > INLINE_BYTES { pieces(&json).collect() } else { Vec::new() };
         spec.content = chunks.is_empty().then(|| json!(content));
@@ -108,47 +108,39 @@ impl Api {
     }
 
     /// Writes the approvals and the rejection, if the plan is still as it was read.
-    pub async fn answer_plan(&self, record: &PlanRecord) -> Result<PlanRecord, ApiError> {
+    pub async fn answer_plan(&self, record: &PlanRecord) -> Result<PlanRecord> {
         let patch = json!({"spec": {"approvals": record.spec.approvals, "rejection": record.spec.rejection}});
         Ok(resources::plan(&self.patch(Kind::PLAN, &seen(record), patch).await?)?)
     }
 
-    pub async fn halt_plan(&self, record: &PlanRecord, halt: &Halt) -> Result<PlanRecord, ApiError> {
+    pub async fn halt_plan(&self, record: &PlanRecord, halt: &Halt) -> Result<PlanRecord> {
         Ok(resources::plan(&self.patch(Kind::PLAN, &seen(record), json!({"spec": {"halt": halt}})).await?)?)
     }
 
-    pub async fn set_plan_status(
-        &self,
-        record: &PlanRecord,
-        status: &RecordStatus,
-    ) -> Result<PlanRecord, ApiError> {
+    pub async fn set_plan_status(&self, record: &PlanRecord, status: &RecordStatus) -> Result<PlanRecord> {
         Ok(resources::plan(&self.patch_status(Kind::PLAN, &seen(record), json!(status)).await?)?)
     }
 
-    pub async fn plan_content(&self, record: &PlanRecord) -> Result<Content, ApiError> {
+    pub async fn plan_content(&self, record: &PlanRecord) -> Result<Content> {
         if let Some(inline) = &record.spec.content {
             return serde_json::from_value(inline.clone()).map_err(|error| unreadable(record, error));
         }
         self.read_chunks(record, &record.spec.content_chunks).await
     }
 
-    pub async fn journal_chunk(&self, record: &PlanRecord, digest: Digest) -> Result<JournalChunk, ApiError> {
+    pub async fn journal_chunk(&self, record: &PlanRecord, digest: Digest) -> Result<JournalChunk> {
         self.read_chunks(record, &[digest]).await
     }
 
     /// Chunks are named by their checksum, so writing one twice is harmless. They go when their plan does.
-    pub async fn put_chunk(&self, record: &PlanRecord, data: &str) -> Result<Digest, ApiError> {
+    pub async fn put_chunk(&self, record: &PlanRecord, data: &str) -> Result<Digest> {
         let digest = Digest::of(data.as_bytes());
         let owner = json!({"apiVersion": API_VERSION, "kind": Kind::PLAN.kind, "name": record.id.name, "uid": record.uid});
         let chunk = json!({"metadata": {"name": chunk_name(record, &digest), "ownerReferences": [owner]}, "data": data});
         self.create_if_absent(Kind::CHUNK, &record.id.namespace, chunk).await.map(|_| digest)
     }
 
-    async fn read_chunks<T: DeserializeOwned>(
-        &self,
-        record: &PlanRecord,
-        sums: &[Digest],
-    ) -> Result<T, ApiError> {
+    async fn read_chunks<T: DeserializeOwned>(&self, record: &PlanRecord, sums: &[Digest]) -> Result<T> {
         let mut json = String::new();
         for sum in sums {
             let name = chunk_name(record, sum);

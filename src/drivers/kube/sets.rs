@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::clusters::{CREATED_BY, finalizers, replacing};
-use super::{Api, ApiError, Kind, Scope};
+use super::{Api, Kind, Result, Scope};
 use crate::manifests::stored;
 use crate::model::components::set::{ComponentSet, SetSpec, SetStatus};
 use crate::model::components::spec::Payload;
@@ -17,7 +17,7 @@ pub struct SetObject {
 }
 
 impl SetObject {
-    fn new(object: Value) -> Result<Self, ApiError> {
+    fn new(object: Value) -> Result<Self> {
         Ok(Self { set: component_set::stored(&object)?, object })
     }
 
@@ -27,27 +27,22 @@ impl SetObject {
 }
 
 impl Api {
-    pub async fn set(&self, id: &SetId) -> Result<Option<SetObject>, ApiError> {
+    pub async fn set(&self, id: &SetId) -> Result<Option<SetObject>> {
         self.get(Kind::SET, &id.namespace, &id.name).await?.map(SetObject::new).transpose()
     }
 
     /// Those that can be read.
-    pub async fn sets(&self, scope: &Scope) -> Result<Vec<ComponentSet>, ApiError> {
+    pub async fn sets(&self, scope: &Scope) -> Result<Vec<ComponentSet>> {
         Ok(self.list(Kind::SET, scope, "", component_set::stored).await?.into_iter().flatten().collect())
     }
 
-    pub async fn create_set(&self, id: &SetId, spec: &SetSpec, plan: &str) -> Result<(), ApiError> {
+    pub async fn create_set(&self, id: &SetId, spec: &SetSpec, plan: &str) -> Result<()> {
         let metadata = json!({"name": id.name, "annotations": {CREATED_BY: plan}, "finalizers": [FINALIZER]});
         self.create(Kind::SET, &id.namespace, json!({"metadata": metadata, "spec": spec})).await.map(drop)
     }
 
     /// Adds the finalizer, replaces the spec if one is given, and sets the status.
-    pub async fn hold_set(
-        &self,
-        seen: &SetObject,
-        spec: Option<&SetSpec>,
-        status: &SetStatus,
-    ) -> Result<(), ApiError> {
+    pub async fn hold_set(&self, seen: &SetObject, spec: Option<&SetSpec>, status: &SetStatus) -> Result<()> {
         let mut patch = finalizers(&seen.object, FINALIZER, true);
         if let Some(spec) = spec {
             patch["spec"] = replacing(&seen.object["spec"], json!(spec));
@@ -56,33 +51,33 @@ impl Api {
         self.patch_status(Kind::SET, &held, replacing(&held["status"], json!(status))).await.map(drop)
     }
 
-    pub async fn delete_set(&self, seen: &SetObject) -> Result<(), ApiError> {
+    pub async fn delete_set(&self, seen: &SetObject) -> Result<()> {
         let free = self.patch(Kind::SET, &seen.object, finalizers(&seen.object, FINALIZER, false)).await?;
         self.delete(Kind::SET, &free).await
     }
 
     /// `None` unless every piece is there.
-    pub async fn payload(&self, queue: &QueueId, sum: Digest) -> Result<Option<Payload>, ApiError> {
+    pub async fn payload(&self, queue: &QueueId, sum: Digest) -> Result<Option<Payload>> {
         let pieces = self.pieces(queue, sum).await?;
         let is_whole = pieces.first().is_some_and(|first| stored::piece_count(first) == pieces.len());
         Ok(is_whole.then(|| stored::payload(&pieces, sum)).transpose()?)
     }
 
-    pub async fn put_payload(&self, queue: &QueueId, payload: &Payload) -> Result<(), ApiError> {
+    pub async fn put_payload(&self, queue: &QueueId, payload: &Payload) -> Result<()> {
         for piece in stored::pieces(queue, payload) {
             self.create_if_absent(Kind::SECRET, &queue.namespace, piece).await?;
         }
         Ok(())
     }
 
-    pub async fn delete_payload(&self, queue: &QueueId, sum: Digest) -> Result<(), ApiError> {
+    pub async fn delete_payload(&self, queue: &QueueId, sum: Digest) -> Result<()> {
         for piece in self.pieces(queue, sum).await?.iter().rev() {
             self.delete(Kind::SECRET, piece).await?;
         }
         Ok(())
     }
 
-    pub async fn pieces(&self, queue: &QueueId, sum: Digest) -> Result<Vec<Value>, ApiError> {
+    pub async fn pieces(&self, queue: &QueueId, sum: Digest) -> Result<Vec<Value>> {
         let mut pieces = Vec::new();
         while pieces.first().is_none_or(|first| pieces.len() < stored::piece_count(first)) {
             let name = stored::piece_name(queue, sum, pieces.len());

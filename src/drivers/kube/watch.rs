@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::api::bad_request;
 use super::json_stream::JsonStream;
-use super::{Api, ApiError, Kind, Scope};
+use super::{Api, Kind, Result, Scope};
 use crate::parse::object::{resource_version, text};
 
 const FIRST_PAGE: u32 = 60;
@@ -36,7 +36,7 @@ impl Api {
         scope: &Scope,
         labels: &str,
         tell: impl Fn(Watched) -> F,
-    ) -> Result<Infallible, ApiError> {
+    ) -> Result<Infallible> {
         self.watch_path(Some(kind), &kind.path(scope.namespace()), labels, "", tell).await
     }
 
@@ -47,7 +47,7 @@ impl Api {
         labels: &str,
         fields: &str,
         tell: impl Fn(Watched) -> F,
-    ) -> Result<Infallible, ApiError> {
+    ) -> Result<Infallible> {
         let (requests, broken) = (Request::new(collection), |why: String| self.unreachable(why));
         let params = ListParams::default().labels(labels).fields(fields);
 
@@ -100,7 +100,7 @@ impl Api {
         kind: Option<Kind>,
         request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
         timeout: Duration,
-    ) -> Result<JsonStream, ApiError> {
+    ) -> Result<JsonStream> {
         let client = |request| self.client.request_stream(request);
         Ok(JsonStream::new(self.send(kind, request.map_err(bad_request)?, timeout, client).await?, timeout))
     }

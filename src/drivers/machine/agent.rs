@@ -202,10 +202,8 @@ fn install(target: &Path, artifact: &Artifact) -> io::Result<()> {
     }
     if files::checksum(&partial)? != artifact.pin.sha256 {
         fs::remove_file(&partial)?;
-        return Err(io::Error::other(format!(
-            "{} no longer has the checksum that the plan pins",
-            artifact.path.display()
-        )));
+        let path = artifact.path.display();
+        return Err(io::Error::other(format!("{path} no longer has the checksum that the plan pins")));
     }
     fs::rename(&partial, target).map_err(at(target))?;
     // Renaming onto another link to the same file does nothing, and leaves both.

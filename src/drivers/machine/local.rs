@@ -107,12 +107,8 @@ impl LocalHost {
             stdin.write_all(&serde_json::to_vec(&(self.identity.address, request))?).await?;
         }
         let output = child.wait_with_output().await?;
-        serde_json::from_slice(&output.stdout).map_err(|_| {
-            io::Error::other(format!(
-                "the lab's helper process exited without a response ({})",
-                output.status
-            ))
-        })
+        let silent = || format!("the lab's helper process exited without a response ({})", output.status);
+        serde_json::from_slice(&output.stdout).map_err(|_| io::Error::other(silent()))
     }
 }
 

@@ -178,9 +178,8 @@ pub async fn etcd_access(host: &str, link: &Arc<Link>) -> Result<(SocketAddr, [S
     };
     let report = Report(listeners);
     let on_port = report.listeners().filter(|at| at.port() == ETCD_CLIENT_PORT);
-    let mut at = on_port
-        .min_by_key(|at| at.ip().is_loopback())
-        .ok_or_else(|| failed("nothing listens on port 2379"))?;
+    let best = on_port.min_by_key(|at| at.ip().is_loopback());
+    let mut at = best.ok_or_else(|| failed("nothing listens on port 2379"))?;
     if at.ip().is_unspecified() {
         at.set_ip([127, 0, 0, 1].into());
     }

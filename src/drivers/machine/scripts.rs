@@ -128,10 +128,8 @@ fn put(files: &[HostFile], host: HostKind) -> String {
 }
 
 fn define(function: &str, service: &Service) -> String {
-    call(
-        function,
-        [unit::name(service.program), unit::render(service), serde_json::json!(service).to_string()],
-    )
+    let definition = serde_json::json!(service).to_string();
+    call(function, [unit::name(service.program), unit::render(service), definition])
 }
 
 fn reload_signal(balancer: Program) -> &'static str {

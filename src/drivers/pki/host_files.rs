@@ -7,7 +7,7 @@ use rcgen::KeyPair;
 use secrecy::ExposeSecret;
 use serde_json::json;
 
-use super::{ADMIN_GROUP, ADMIN_USER, Keys, Leaf, MASTERS_GROUP, PkiError};
+use super::{ADMIN_GROUP, ADMIN_USER, Keys, Leaf, MASTERS_GROUP, Result};
 use crate::drivers::machine::HostFile;
 use crate::hostconf::kubeconfig::{Credential, Kubeconfig, https};
 use crate::hostconf::node::{NODES_GROUP, PROXY_KUBECONFIG, user_of};
@@ -35,7 +35,7 @@ fn record(program: Option<Program>, files: &[HostFile]) -> HostFile {
 
 impl Keys {
     /// All that a control plane needs, with the stamp last.
-    pub fn host_files(&self, holder: &Holder) -> Result<Vec<HostFile>, PkiError> {
+    pub fn host_files(&self, holder: &Holder) -> Result<Vec<HostFile>> {
         let mut files = self.credentials(holder)?;
         let records = Program::CONTROL_PLANE.map(Some).into_iter().chain([None]);
         let records: Vec<HostFile> = records.map(|program| record(program, &files)).collect();
@@ -45,14 +45,14 @@ impl Keys {
     }
 
     /// The credentials of one program.
-    pub fn files_of(&self, program: Program, holder: &Holder) -> Result<Vec<HostFile>, PkiError> {
+    pub fn files_of(&self, program: Program, holder: &Holder) -> Result<Vec<HostFile>> {
         let mut files = self.credentials(holder)?;
         files.retain(|file| issued_with(&file.path) == Some(program));
         files.push(record(Some(program), &files));
         Ok(files)
     }
 
-    fn credentials(&self, holder: &Holder) -> Result<Vec<HostFile>, PkiError> {
+    fn credentials(&self, holder: &Holder) -> Result<Vec<HostFile>> {
         let mut files = Vec::new();
         let mut add =
             |path: &str, contents: &str| files.push(HostFile::new(format!("{CONFIG_DIR}/{path}"), contents));
@@ -83,7 +83,7 @@ impl Keys {
     }
 
     /// Kubernetes binds this user to what kube-proxy needs.
-    pub fn proxy_files(&self, server: String, life: Duration) -> Result<Vec<HostFile>, PkiError> {
+    pub fn proxy_files(&self, server: String, life: Duration) -> Result<Vec<HostFile>> {
         let config =
             self.kubeconfig(("default".into(), server), &Leaf::client("system:kube-proxy", None), life)?;
         let mut files = vec![HostFile::new(PROXY_KUBECONFIG, config)];
@@ -92,35 +92,24 @@ impl Keys {
     }
 
     /// For just what the kubelet would ask for itself, so that it keeps this one until it is time to rotate.
-    pub fn kubelet_files(
-        &self,
-        name: &str,
-        address: IpAddr,
-        life: Duration,
-    ) -> Result<Vec<HostFile>, PkiError> {
+    pub fn kubelet_files(&self, name: &str, address: IpAddr, life: Duration) -> Result<Vec<HostFile>> {
         let names = &[name.to_owned(), address.to_string()];
         let leaf = Leaf { user: &user_of(name), group: Some(NODES_GROUP), names, client: false };
         let Credential { certificate, key } = self.general.issue(&leaf, life)?;
-        let mut files = vec![
-            HostFile::new(KUBELET_SERVING.replace(".crt", ".key"), key.expose_secret()),
-            HostFile::new(KUBELET_SERVING, certificate),
-        ];
+        let key = HostFile::new(KUBELET_SERVING.replace(".crt", ".key"), key.expose_secret());
+        let mut files = vec![key, HostFile::new(KUBELET_SERVING, certificate)];
         files.push(record(Some(Program::Kubelet), &files));
         Ok(files)
     }
 
-    fn kubeconfig(&self, context: (String, String), leaf: &Leaf, life: Duration) -> Result<String, PkiError> {
-        let config = Kubeconfig {
-            contexts: vec![context],
-            namespace: "default",
-            authority: self.general.certificate(),
-            user: leaf.user,
-            credential: &self.general.issue(leaf, life)?,
-        };
+    fn kubeconfig(&self, context: (String, String), leaf: &Leaf, life: Duration) -> Result<String> {
+        let (authority, credential) = (self.general.certificate(), &self.general.issue(leaf, life)?);
+        let contexts = vec![context];
+        let config = Kubeconfig { contexts, namespace: "default", authority, user: leaf.user, credential };
         Ok(config.render().expose_secret().to_owned())
     }
 
-    fn leaves(&self, holder: &Holder) -> Result<Vec<(&'static str, Credential)>, PkiError> {
+    fn leaves(&self, holder: &Holder) -> Result<Vec<(&'static str, Credential)>> {
         let own = own_names(holder.name, holder.address);
         let api_names = certified_names(holder.name, holder.address, holder.api_names);
         let kubelet_client = Leaf::client("kube-apiserver-kubelet-client", Some(ADMIN_GROUP));
@@ -169,10 +158,8 @@ mod tests {
         let mut files = keys.host_files(&holder).unwrap();
         assert!(files.pop().unwrap().path.ends_with(CONFIG_STAMP));
         files.retain(|file| !file.path.starts_with(ISSUED_DIR));
-        assert!(
-            files.iter().all(|file| credential_paths().contains(&file.path)),
-            "an edit to each would show"
-        );
+        let is_watched = |file: &HostFile| credential_paths().contains(&file.path);
+        assert!(files.iter().all(is_watched), "an edit to each would show");
         files.into_iter().map(|file| (file.path[CONFIG_DIR.len() + 1..].to_owned(), file.contents)).collect()
     }
 
@@ -197,9 +184,8 @@ mod tests {
             let (_, pem) = parse_x509_pem(files[&format!("pki/{leaf}.crt")].as_bytes()).unwrap();
             let certificate = pem.parse_x509().unwrap();
             assert_eq!(certificate.issuer().to_string(), issuer);
-            assert!(
-                certificate.validity().not_before.timestamp() <= jiff::Timestamp::now().as_second() - 300
-            );
+            let latest = jiff::Timestamp::now().as_second() - 300;
+            assert!(certificate.validity().not_before.timestamp() <= latest);
             assert!(!certificate.is_ca());
             assert_eq!(certificate.public_key().parsed().unwrap().key_size(), 256);
         }

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use secrecy::ExposeSecret;
 
-use super::{Ca, DAY, Leaf, PkiError, new_key};
+use super::{Ca, DAY, Leaf, PkiError, Result, new_key};
 use crate::hostconf::kubeconfig::{Credential, Kubeconfig};
 use crate::manifests::stored::{self, Entries};
 use crate::model::components::part::Issue;
 
-pub fn credential(entries: &Entries, name: &str) -> Result<Credential, PkiError> {
+pub fn credential(entries: &Entries, name: &str) -> Result<Credential> {
     let entry = |key: String| entries.get(&key).cloned().ok_or(PkiError::Incomplete(key));
     Ok(Credential { certificate: entry(format!("{name}.crt"))?, key: entry(format!("{name}.key"))?.into() })
 }
@@ -21,11 +21,7 @@ pub(super) fn put(entries: &mut Entries, name: &str, pair: &Credential) {
 }
 
 /// Adds what `entries` lacks, and leaves all that it has. `given` are CAs that the user supplied.
-pub fn fill(
-    issue: &Issue,
-    entries: &mut Entries,
-    given: &BTreeMap<String, Credential>,
-) -> Result<(), PkiError> {
+pub fn fill(issue: &Issue, entries: &mut Entries, given: &BTreeMap<String, Credential>) -> Result<()> {
     let lacks = |entries: &Entries, name: &str| !entries.contains_key(&format!("{name}.key"));
     for wish in &issue.authorities {
         if lacks(entries, &wish.name) {
@@ -57,13 +53,11 @@ pub fn fill(
         if !entries.contains_key(&wish.entry) {
             let signer =
                 issue.leaves.iter().find(|leaf| leaf.name == wish.leaf).map_or("", |leaf| &leaf.signer);
-            let config = Kubeconfig {
-                contexts: vec![("default".into(), wish.server.clone())],
-                namespace: "default",
-                authority: &credential(entries, signer)?.certificate,
-                user: &wish.leaf,
-                credential: &credential(entries, &wish.leaf)?,
-            };
+            let contexts = vec![("default".into(), wish.server.clone())];
+            let authority = &credential(entries, signer)?.certificate;
+            let credential = &credential(entries, &wish.leaf)?;
+            let config =
+                Kubeconfig { contexts, namespace: "default", authority, user: &wish.leaf, credential };
             entries.insert(wish.entry.clone(), config.render().expose_secret().to_owned());
         }
     }

@@ -41,6 +41,8 @@ pub enum PkiError {
     Incomplete(String),
 }
 
+type Result<T, E = PkiError> = std::result::Result<T, E>;
+
 pub fn random<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
     aws_lc_rs::rand::fill(&mut bytes).expect("the library aborts rather than fail to give random bytes");
@@ -85,7 +87,7 @@ fn parameters(leaf: &Leaf, life: Duration) -> Result<CertificateParams, rcgen::E
 }
 
 impl Ca {
-    fn generate(name: &str) -> Result<Self, PkiError> {
+    fn generate(name: &str) -> Result<Self> {
         let mut params = parameters(&Leaf::client(name, None), CA_LIFE)?;
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages.push(KeyUsagePurpose::KeyCertSign);
@@ -97,7 +99,7 @@ impl Ca {
         &self.0.certificate
     }
 
-    fn issue(&self, leaf: &Leaf, life: Duration) -> Result<Credential, PkiError> {
+    fn issue(&self, leaf: &Leaf, life: Duration) -> Result<Credential> {
         let mut params = parameters(leaf, life)?;
         params.is_ca = IsCa::ExplicitNoCa;
         params.use_authority_key_identifier_extension = true;
@@ -141,7 +143,7 @@ pub struct Keys {
 }
 
 impl Keys {
-    pub fn generate() -> Result<Self, PkiError> {
+    pub fn generate() -> Result<Self> {
         Ok(Self {
             general: Ca::generate("kubernetes")?,
             etcd: Ca::generate("etcd-ca")?,
@@ -174,7 +176,7 @@ impl Keys {
         lines.filter(|line| line.len() >= 16 && !line.starts_with("-----")).collect()
     }
 
-    pub fn from_entries(entries: &BTreeMap<String, String>) -> Result<Self, PkiError> {
+    pub fn from_entries(entries: &BTreeMap<String, String>) -> Result<Self> {
         let entry =
             |name: &str| entries.get(name).cloned().ok_or_else(|| PkiError::Incomplete(name.to_owned()));
         let authority = |name| issue::credential(entries, name).map(Ca);
@@ -197,15 +199,15 @@ impl Keys {
     }
 
     /// Passes every check without RBAC, so it works before any binding exists.
-    pub fn super_admin(&self, user: &str) -> Result<Credential, PkiError> {
+    pub fn super_admin(&self, user: &str) -> Result<Credential> {
         self.general.issue(&Leaf::client(user, Some(MASTERS_GROUP)), LEAF_LIFE)
     }
 
-    pub fn person(&self, Person { user, group, life }: &Person) -> Result<Credential, PkiError> {
+    pub fn person(&self, Person { user, group, life }: &Person) -> Result<Credential> {
         self.general.issue(&Leaf::client(user, group.as_deref()), *life)
     }
 
-    pub fn etcd_client(&self, user: &str) -> Result<Credential, PkiError> {
+    pub fn etcd_client(&self, user: &str) -> Result<Credential> {
         self.etcd.issue(&Leaf::client(user, None), LEAF_LIFE)
     }
 }

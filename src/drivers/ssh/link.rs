@@ -49,9 +49,8 @@ impl Link {
 
     async fn resolved(&self) -> Result<&Resolved, SshError> {
         let late = |_| SshError::Unreachable("ssh timed out while reading its configuration".into());
-        timeout(deadline::of(LOOK_UP), self.resolved.get_or_try_init(|| self.target.resolve()))
-            .await
-            .map_err(late)?
+        let resolving = self.resolved.get_or_try_init(|| self.target.resolve());
+        timeout(deadline::of(LOOK_UP), resolving).await.map_err(late)?
     }
 
     /// The login is a task of its own, so that a probe with a short deadline does not keep cutting it off.

@@ -86,11 +86,8 @@ pub fn framed(script: &str) -> String {
 }
 
 pub fn script_error(stderr: &str) -> String {
-    if stderr.trim().is_empty() {
-        "a command failed without printing an error".into()
-    } else {
-        last_lines(stderr, 4)
-    }
+    let said = last_lines(stderr, 4);
+    if said.is_empty() { "a command failed without printing an error".into() } else { said }
 }
 
 /// The first such line is ssh's own: nothing that a server sends can start a line of this log.
@@ -153,7 +150,8 @@ impl Master {
             }
             false
         };
-        let opened = timeout(deadline::of(LOGIN_DEADLINE), opened).await;
+        let limit = deadline::of(LOGIN_DEADLINE);
+        let opened = timeout(limit, opened).await;
         let read = |path: &PathBuf| String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
         let log = read(&log);
         let shown = shown_key(&log);
@@ -161,20 +159,16 @@ impl Master {
             return Err(SshError::KeyChanged { shown, is_pinned: true });
         }
         match (opened, shown) {
-            (Ok(true), Some(host_key)) => Ok(Self {
-                host_key,
-                child: child.into(),
-                dir,
-                sessions: Semaphore::new(SESSIONS),
-                forwards: Mutex::default(),
-            }),
+            (Ok(true), Some(host_key)) => {
+                let sessions = Semaphore::new(SESSIONS);
+                Ok(Self { host_key, child: child.into(), dir, sessions, forwards: Mutex::default() })
+            }
             (_, shown) if log.contains("REMOTE HOST IDENTIFICATION HAS CHANGED") => {
                 Err(SshError::KeyChanged { shown, is_pinned: false })
             }
-            (Err(_), _) => Err(SshError::Slow(format!(
-                "the login did not finish within {}s",
-                deadline::of(LOGIN_DEADLINE).as_secs()
-            ))),
+            (Err(_), _) => {
+                Err(SshError::Slow(format!("the login did not finish within {}s", limit.as_secs())))
+            }
             _ => {
                 let is_routine = |line: &str| ROUTINE_LINES.iter().any(|start| line.starts_with(start));
                 let said: Vec<&str> = log.lines().filter(|line| !is_routine(line)).collect();
@@ -240,9 +234,8 @@ impl Master {
         if let Some(open) = forwards.get(&to) {
             return Ok(*open);
         }
-        let free = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
-            .and_then(|listener| listener.local_addr())
-            .map_err(local)?;
+        let free = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|listener| listener.local_addr());
+        let free = free.map_err(local)?;
         let call = Call::start("SSH tunnel", to);
         let mut command = self.client();
         command.args(["-Oforward", &format!("-L{free}:{to}"), "host"]);

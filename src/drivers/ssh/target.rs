@@ -34,9 +34,8 @@ impl Resolved {
     }
 
     pub fn is_proxied(&self) -> bool {
-        ["proxyjump", "proxycommand"]
-            .into_iter()
-            .any(|key| self.setting(key).is_some_and(|value| value != "none"))
+        let is_set = |key| self.setting(key).is_some_and(|value| value != "none");
+        is_set("proxyjump") || is_set("proxycommand")
     }
 
     /// The settings, without those that only repeat the name.
@@ -87,10 +86,8 @@ impl Target {
             let said = String::from_utf8_lossy(&output.stderr);
             return Err(SshError::Unreachable(format!("ssh rejected its configuration: {}", said.trim())));
         }
-        Ok(Resolved {
-            destination: destination.to_owned(),
-            settings: String::from_utf8_lossy(&output.stdout).into(),
-        })
+        let settings = String::from_utf8_lossy(&output.stdout).into();
+        Ok(Resolved { destination: destination.to_owned(), settings })
     }
 
     /// The login's own host, else the name if ssh_config knows it, else the address.

@@ -167,7 +167,7 @@ impl Backups<'_> {
         };
 
         let (place, Manifest { name, occasion, bytes, .. }) = (stored.place(), stored.manifest.clone());
-        let machine = stored.store().is_local().then(this_machine);
+        let machine = stored.store.is_local().then(this_machine);
         let last =
             LastBackup { name, taken_at, occasion, place: place.clone(), bytes, machine, withheld_from };
         warnings.extend(last.withholding().map(|text| format!("{text}. Set QUORATE_BACKUP_PASSPHRASE")));

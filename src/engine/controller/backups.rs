@@ -77,7 +77,7 @@ impl Controller<'_> {
                 needed.extend(inputs.cluster_work().and_then(|work| work.options.backup.clone()));
             }
         }
-        let store = taken.stored.store();
+        let store = &taken.stored.store;
         let listed = store.list(Some(&id.namespace), None).await;
         let listed =
             listed.map_err(|fault| Error::Failed(format!("listing the backups in {store} {fault}")))?;

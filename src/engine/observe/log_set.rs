@@ -25,9 +25,8 @@ impl Observer<'_> {
                 names => format!("The log sets there are: {names}"),
             };
             let LogSetId { namespace, name } = id;
-            return Err(Error::BadInput(format!(
-                "there is no log set {name} in namespace {namespace}. {advice}"
-            )));
+            let why = format!("there is no log set {name} in namespace {namespace}. {advice}");
+            return Err(Error::BadInput(why));
         };
         Ok(planner::log_set::plan(&log_set::parse(&object), config.as_ref()))
     }

@@ -172,9 +172,8 @@ impl PlanStore<'_> {
     async fn add_approval(self, id: &PlanId, digest: Digest, emergency: Option<&str>) -> Result<PlanRecord> {
         let user = self.api.user().await?;
         if is_engine(&user) {
-            return Err(Error::Refused(format!(
-                "{user} is an engine, and only people approve. Choose another --context"
-            )));
+            let why = format!("{user} is an engine, and only people approve. Choose another --context");
+            return Err(Error::Refused(why));
         }
         on_conflict(|| async {
             let mut record = self.pending(id, "approved").await?;

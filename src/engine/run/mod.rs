@@ -130,9 +130,8 @@ impl Runner<'_> {
             let record = journal.end(PlanPhase::Interrupted, "its engine was told to stop".into()).await?;
             not_cancelled(&record)?;
             let (name, resume) = (&id.name, record.resume_command());
-            return Err(Error::Failed(format!(
-                "plan {name} was interrupted. `{resume}` carries on from here"
-            )));
+            let why = format!("plan {name} was interrupted. `{resume}` carries on from here");
+            return Err(Error::Failed(why));
         };
         match ending {
             Ending::Done => journal.end(PlanPhase::Done, String::new()).await,

@@ -93,10 +93,8 @@ impl StateImport {
     }
 
     pub fn lines(&self, server: &str) -> Lines {
-        let mut lines = vec![
-            (Tone::Heading, format!("Plan to import the state of {}", self.origin)),
-            (Tone::Quiet, format!("API {server}")),
-        ];
+        let heading = format!("Plan to import the state of {}", self.origin);
+        let mut lines = vec![(Tone::Heading, heading), (Tone::Quiet, format!("API {server}"))];
         lines.extend(self.warnings.iter().map(|warning| (Tone::Warning, format!("! {warning}"))));
         let mut rows = Vec::new();
         for kind in ORDER {

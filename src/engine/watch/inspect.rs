@@ -43,11 +43,8 @@ impl Watcher<'_> {
         let mut lines = vec![format!("The log of {program} on {} ends:", host.name)];
         lines.extend(machine.log_tail(*program).await?.lines().map(|line| format!("  {line}")));
         let service = state.definition;
-        lines.extend([
-            String::new(),
-            "It is run as:".to_owned(),
-            format!("  {}", shell_word(&service.executable)),
-        ]);
+        let executable = format!("  {}", shell_word(&service.executable));
+        lines.extend([String::new(), "It is run as:".to_owned(), executable]);
         lines.extend(service.arguments.iter().map(|argument| format!("    {}", redact::text(argument))));
         Ok(lines)
     }

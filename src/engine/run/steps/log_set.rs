@@ -70,10 +70,8 @@ impl LogSetSteps {
     async fn write_log_config(&self) -> Result<Outcome> {
         let (_, found, approved) = self.log_subject().await?;
         if found.decision.is_none() {
-            return Err(Error::Stale(format!(
-                "the decision of log set {} did not stay stored",
-                found.id.name
-            )));
+            let why = format!("the decision of log set {} did not stay stored", found.id.name);
+            return Err(Error::Stale(why));
         }
         on_conflict(|| async {
             let Some(config) = self.ctx.observer().log_config(&found.id).await? else {

@@ -90,7 +90,7 @@ impl<'a> RestoreSteps<'a> {
     async fn stage_data(&self, host: &HostId, notes: &Notes) -> Result<Outcome> {
         let (restore, build, founding) = (self.restore, &self.builder.build, self.next_founding().await?);
         let snapshot = match restore.backup() {
-            Some(_) => Some(self.builder.opened_backup(notes).await?.snapshot().to_owned()),
+            Some(_) => Some(self.builder.opened_backup(notes).await?.snapshot.clone()),
             None => None,
         };
         let pins = build.programs.get(&self.builder.host_work(host)?.architecture);

@@ -33,10 +33,8 @@ impl BuildSteps {
             // The patch carries the version that this was seen in, so it lands only on a host that is still empty.
             let is_available = matches!(host.state_word(), "available" | "ready");
             if !is_available || host.has_image || host.externally_provisioned {
-                return Err(Error::Stale(format!(
-                    "{} is no longer an available host with no image",
-                    id.name
-                )));
+                let why = format!("{} is no longer an available host with no image", id.name);
+                return Err(Error::Stale(why));
             }
             let (private, public) = host_key::generate().await?;
             let key = HostKeyPair { private: private.expose_secret(), public: &public };

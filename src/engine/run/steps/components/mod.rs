@@ -79,9 +79,8 @@ impl Installer {
             };
             target.api = target.api.fenced(&self.ctx.fence);
             if components.identify(site, &target).await? != work.identity {
-                return Err(Error::Refused(format!(
-                    "{site} is not the cluster that this plan was approved for"
-                )));
+                let why = format!("{site} is not the cluster that this plan was approved for");
+                return Err(Error::Refused(why));
             }
             let ledger_writer =
                 LedgerWriter::open(&target.api, ledger_namespace(site, queue), &work.owner).await?;

@@ -50,11 +50,8 @@ impl SetSteps {
     async fn record_set(&self) -> Result<Outcome> {
         let SetWork { id, spec, components, .. } = &self.work;
         let (api, plan) = (self.ctx.api(), &self.ctx.plan.name);
-        let status = SetStatus {
-            applied: Some(spec.clone()),
-            plan: plan.clone(),
-            identity: components.identity.clone(),
-        };
+        let identity = components.identity.clone();
+        let status = SetStatus { applied: Some(spec.clone()), plan: plan.clone(), identity };
         let outcome = on_conflict(|| async {
             if self.work.uid.is_none() && api.set(id).await?.is_none() {
                 api.create_set(id, spec, plan).await?;
