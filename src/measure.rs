@@ -16,11 +16,8 @@ impl Fleet {
         let mut reader = Reader::default();
         reader.read("fleet.json", dump)?;
         let inventory = reader.finish("fleet");
-        Ok(Self(Observed {
-            hosts: inventory.to_hosts(),
-            secrets: inventory.host_secrets(),
-            ..Observed::default()
-        }))
+        let hosts = inventory.to_hosts();
+        Ok(Self(Observed { hosts, secrets: inventory.host_secrets(), ..Observed::default() }))
     }
 
     /// Plans for a spec, and gives how many hosts were placed and how many reasons were given for the rest.

@@ -30,11 +30,9 @@ pub fn objects(part: &Part, bundle: &Bundle, stores: &Stores, salt: &str) -> Vec
         let template = &mut object.value["spec"]["template"];
         for (kind, name, keys) in mounts(&template["spec"]) {
             let Some(all) = mountable.get(&(kind.into(), namespace.clone(), name.into())) else { continue };
-            mounted.push(if keys.is_empty() {
-                all.clone()
-            } else {
-                keys.iter().map(|key| all[key].clone()).collect()
-            });
+            let taken =
+                if keys.is_empty() { all.clone() } else { keys.iter().map(|key| all[key].clone()).collect() };
+            mounted.push(taken);
         }
         let revision = Digest::of(json!([salt, template, mounted]).to_string().as_bytes());
         template["metadata"]["annotations"][REVISION] = revision.short().into();
@@ -50,8 +48,8 @@ fn mountable(part: &Part, bundle: &Bundle, stores: &Stores) -> Mountable {
     let mut mountable = Mountable::new();
     for part in if used.is_empty() { Vec::new() } else { bundle.needs(part) } {
         if let Some(Issue { store, .. }) = &part.issue {
-            mountable
-                .insert(("Secret".into(), part.namespace.clone(), store.clone()), json!(stores.get(store)));
+            let key = ("Secret".into(), part.namespace.clone(), store.clone());
+            mountable.insert(key, json!(stores.get(store)));
         }
         for (id, object) in part.objects.iter().map(|object| (object.id(), object)) {
             if !id.inner && used.contains(&(id.kind.as_str(), id.name.as_str())) {

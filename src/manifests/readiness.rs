@@ -110,12 +110,8 @@ fn rollout(kind: &str, live: &Value) -> Option<State> {
         [replicas, status.updated_replicas, status.ready_replicas, None]
     } else {
         let status: DaemonSetStatus = read(&live["status"])?;
-        [
-            Some(status.desired_number_scheduled),
-            status.updated_number_scheduled,
-            status.number_available,
-            None,
-        ]
+        let desired = Some(status.desired_number_scheduled);
+        [desired, status.updated_number_scheduled, status.number_available, None]
     };
     let [all, updated, ready, running] = counts.map(Option::unwrap_or_default);
     Some(if updated < all.saturating_sub(kept_pods(live)?) {
@@ -179,9 +175,8 @@ pub fn trouble(pod: &Value, events: &[Value]) -> Option<Trouble> {
     if let Some(why) = explained(condition(pod, "PodScheduled")?, "False") {
         return found(why, None);
     }
-    for container in
-        [status.init_container_statuses, status.container_statuses].into_iter().flatten().flatten()
-    {
+    let containers = [status.init_container_statuses, status.container_statuses];
+    for container in containers.into_iter().flatten().flatten() {
         let (name, now) = (container.name, container.state.as_ref());
         let failed = |state: Option<&ContainerState>| {
             let end = state?.terminated.as_ref().filter(|end| end.exit_code != 0)?;

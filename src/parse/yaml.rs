@@ -67,10 +67,8 @@ impl SyntaxError {
         }
         let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
         // The caller gives the line, counted in the whole file.
-        Self {
-            line,
-            message: message.rsplit_once(" at line ").map_or(&*message, |(what, _)| what).to_owned(),
-        }
+        let what = message.rsplit_once(" at line ").map_or(&*message, |(what, _)| what);
+        Self { line, message: what.to_owned() }
     }
 }
 

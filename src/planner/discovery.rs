@@ -88,11 +88,8 @@ pub fn on_hosts(cluster: &Uid, sources: Option<MembershipSources>, volumes: &Vol
                 continue;
             }
         };
-        let at = Location {
-            volume_id: format!("{name}:/{ETCD_DATA_DIR}"),
-            attached_to: vec![name.clone()],
-            ..Location::default()
-        };
+        let volume_id = format!("{name}:/{ETCD_DATA_DIR}");
+        let at = Location { volume_id, attached_to: vec![name.clone()], ..Location::default() };
         match marker.member.parse::<MemberSpec>() {
             Ok(spec) if !has_data && (marker.member_id.is_some() || judged == Some(VolumeState::Wiped)) => {
                 findings.expected.extend(spec.members);
@@ -139,11 +136,8 @@ impl Findings {
         let clusters = std::mem::take(&mut self.clusters).into_iter();
         let etcd_clusters = clusters.map(|(name, members)| self.compare(name, members)).collect();
         let incomplete = !self.gaps.is_empty();
-        Discovery {
-            etcd_clusters,
-            incomplete,
-            warnings: self.gaps.into_iter().chain(self.warnings).collect(),
-        }
+        let warnings = self.gaps.into_iter().chain(self.warnings).collect();
+        Discovery { etcd_clusters, incomplete, warnings }
     }
 
     /// Compares one cluster's volumes with the lists that they carry.

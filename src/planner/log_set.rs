@@ -85,10 +85,8 @@ fn misfits(spec: &LogSpec, members: &[Replica]) -> Vec<Blocker> {
         refuse(&format!("logShards must be at least 1, not {log_shards}"), FIX_CONFIG);
     }
     if dn_shards != log_shards {
-        refuse(
-            &format!("dnShards is {dn_shards}, but must equal logShards, which is {log_shards}"),
-            FIX_CONFIG,
-        );
+        let detail = format!("dnShards is {dn_shards}, but must equal logShards, which is {log_shards}");
+        refuse(&detail, FIX_CONFIG);
     }
     if spec.replicas < pods {
         let detail = format!("its members need {pods} pods, but spec.replicas is {}", spec.replicas);

@@ -75,10 +75,8 @@ pub fn refusal(goal: Goal, observed: &Observed) -> Option<Blocker> {
     let (name, cluster_secrets) = (&goal.subject.cluster.name, &observed.cluster_secrets);
     let refuse = |detail: String, remedy: String| Some(BlockerKind::BadBackup.blocks(detail, remedy));
     if intent.restores() && cluster_secrets.founding.is_none() {
-        return refuse(
-            format!("{name} is not founded"),
-            format!("Set restoreFrom in its spec, and run `quorate bootstrap {name}`"),
-        );
+        let remedy = format!("Set restoreFrom in its spec, and run `quorate bootstrap {name}`");
+        return refuse(format!("{name} is not founded"), remedy);
     }
     if intent == Intent::Recover
         && let Some(etcd) = &observed.etcd

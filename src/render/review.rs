@@ -128,14 +128,12 @@ mod tests {
         assert_eq!(lines(&content.inputs), ["+ roles.controlPlane: {active: 3, spreadBy: rack, standby: 0}"]);
         let Work::Cluster(work) = &mut content.inputs.work else { panic!("not a plan for a cluster") };
         work.replaces = Some(subject(json!({"controlPlane": {"active": 1}, "worker": {"active": 2}})).spec);
-        assert_eq!(
-            lines(&content.inputs),
-            [
-                "~ roles.controlPlane.active: 1 → 3",
-                "+ roles.controlPlane.spreadBy: rack",
-                "- roles.worker: {active: 2, standby: 0}",
-            ]
-        );
+        let expected = [
+            "~ roles.controlPlane.active: 1 → 3",
+            "+ roles.controlPlane.spreadBy: rack",
+            "- roles.worker: {active: 2, standby: 0}",
+        ];
+        assert_eq!(lines(&content.inputs), expected);
         let after: Vec<_> = quorum_steps(&content).iter().map(|after| (after.up, after.survives)).collect();
         assert_eq!(after, [(1, None), (2, Some(0)), (3, Some(1))]);
     }

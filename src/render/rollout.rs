@@ -48,10 +48,8 @@ pub fn changes(rollout: &Rollout) -> Lines {
 }
 
 pub fn backup_first(is_waived: bool) -> String {
-    format!(
-        "A backup is taken first; if that fails, the plan {}.",
-        if is_waived { "goes on" } else { "stops" }
-    )
+    let then = if is_waived { "goes on" } else { "stops" };
+    format!("A backup is taken first; if that fails, the plan {then}.")
 }
 
 pub fn upgrade(rollout: &Rollout, waives_backup: bool) -> Vec<String> {

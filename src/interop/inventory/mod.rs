@@ -93,10 +93,8 @@ impl Reader {
                 Entry::Problem(why) | Entry::Warning(why) => Some(format!("\n{file}{place}: {why}")),
                 _ => None,
             });
-            return Err(fail(format!(
-                ": has no hosts that can be read{}",
-                String::from_iter(causes.take(20))
-            )));
+            let causes = String::from_iter(causes.take(20));
+            return Err(fail(format!(": has no hosts that can be read{causes}")));
         }
         self.0.extend(entries.into_iter().map(|(place, entry)| (format!("{file}{place}"), entry)));
         Ok(())

@@ -126,13 +126,8 @@ impl fmt::Display for Opening {
         }
         self.tcp.iter().try_for_each(|port| write!(f, " {port}"))?;
         let vrrp = if self.vrrp { ", VRRP" } else { "" };
-        write!(
-            f,
-            ", NodePorts {}-{}{vrrp}, pods {}",
-            self.node_ports.start(),
-            self.node_ports.end(),
-            self.pods
-        )
+        let (first, last) = (self.node_ports.start(), self.node_ports.end());
+        write!(f, ", NodePorts {first}-{last}{vrrp}, pods {}", self.pods)
     }
 }
 

@@ -224,10 +224,8 @@ impl Site<'_> {
             let detail = format!(
                 "lab hosts and real hosts cannot form one cluster, and this plan would mix in {hosts}"
             );
-            faults.push(
-                BlockerKind::WrongAddress
-                    .blocks(detail, "Narrow the selectors, so that they match only one kind"),
-            );
+            let remedy = "Narrow the selectors, so that they match only one kind";
+            faults.push(BlockerKind::WrongAddress.blocks(detail, remedy));
         }
         let Some((layout, first)) = self.network else { return faults };
         if layout.endpoint.is_none() && placements.iter().filter(|place| place.is_voter()).count() > 1 {

@@ -201,10 +201,8 @@ pub fn plan(goal: Goal, observed: &Observed, found: CatchUp) -> Plan {
 }
 
 pub fn blocker(cluster: &str) -> Blocker {
-    BlockerKind::OutOfDate.blocks(
-        format!("the stored state of {cluster} is older than its hosts"),
-        format!("Run `quorate apply {cluster}`, which first brings it up to date"),
-    )
+    let remedy = format!("Run `quorate apply {cluster}`, which first brings it up to date");
+    BlockerKind::OutOfDate.blocks(format!("the stored state of {cluster} is older than its hosts"), remedy)
 }
 
 /// Stopping a voter that the plan does not remove first would leave it in etcd's list, where it counts against the

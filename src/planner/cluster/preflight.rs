@@ -78,10 +78,8 @@ pub fn faults(place: &Placement, facts: &Facts, candidate: &Candidate, first: Ip
         }
     }
     if !system.has_systemd {
-        faults.push(unsupported(
-            format!("{name} does not run systemd"),
-            "Install a Linux that does, or exclude it",
-        ));
+        let detail = format!("{name} does not run systemd");
+        faults.push(unsupported(detail, "Install a Linux that does, or exclude it"));
     }
     if system.machine.parse::<Architecture>().is_err() {
         let detail = format!("{name} is {}, and only amd64 and arm64 are supported", system.machine);
@@ -133,10 +131,8 @@ fn software_faults(name: &str, candidate: &Candidate) -> Vec<Blocker> {
     let has_own = candidate.setup.flag(Program::Kubelet, "resolv-conf").is_some();
     if resolver::for_pods(&system.resolv_confs) == Resolver::OnlyLoopback && !has_own {
         let detail = format!("the only name server of {name} is on loopback, where pods cannot reach it");
-        faults.push(unsupported(
-            detail,
-            "Add one that pods can reach to /etc/resolv.conf, after the local one",
-        ));
+        let remedy = "Add one that pods can reach to /etc/resolv.conf, after the local one";
+        faults.push(unsupported(detail, remedy));
     }
     faults
 }
@@ -178,10 +174,8 @@ fn address_faults(
     let choose = "Set hostNetwork, or correct its address in the inventory";
     let Some((interface, subnet)) = system.addresses.iter().find(|(_, own)| own.addr() == address) else {
         let has = list(system.addresses.iter().map(|(interface, own)| format!("{interface} {own}")));
-        return vec![wrong(
-            format!("{name} is listed at {address}, but its own addresses are {has}"),
-            choose,
-        )];
+        let detail = format!("{name} is listed at {address}, but its own addresses are {has}");
+        return vec![wrong(detail, choose)];
     };
     let subnet = subnet.trunc();
     let mut faults = Vec::new();

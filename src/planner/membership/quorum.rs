@@ -36,10 +36,8 @@ pub fn expired(cluster: &str, report: &EtcdReport) -> Option<Blocker> {
     let names =
         list(report.members.iter().filter(|member| member.certificate_expired).map(|member| &member.name));
     (!names.is_empty()).then(|| {
-        BlockerKind::QuorumUnknown.blocks(
-            format!("etcd's certificates on {names} have expired, so its state is unknown"),
-            format!("Run `quorate certs renew {cluster}`"),
-        )
+        let detail = format!("etcd's certificates on {names} have expired, so its state is unknown");
+        BlockerKind::QuorumUnknown.blocks(detail, format!("Run `quorate certs renew {cluster}`"))
     })
 }
 

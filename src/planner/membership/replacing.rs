@@ -16,10 +16,8 @@ pub fn refusal(goal: Goal, observed: &Observed) -> Option<Blocker> {
     let (name, options) = (&goal.subject.cluster.name, goal.options);
     let refuse = |detail: String, remedy: String| Some(BlockerKind::NotReplaceable.blocks(detail, remedy));
     if !observed.is_established() && !goal.intent.restores() {
-        return refuse(
-            format!("{name} has no running etcd to join yet"),
-            format!("Put the host under `exclude` in the spec, and run `quorate apply {name}`"),
-        );
+        let remedy = format!("Put the host under `exclude` in the spec, and run `quorate apply {name}`");
+        return refuse(format!("{name} has no running etcd to join yet"), remedy);
     }
     let held = observed.hosts.values().filter(|host| goal.subject.holds(host)).map(|host| &host.id);
     let members = observed.members();

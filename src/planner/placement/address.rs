@@ -17,12 +17,8 @@ pub fn resolve(
 ) -> Result<IpAddr, Unfit> {
     if let Some(text) = &host.address_annotation {
         let unusable = || format!("annotation {ADDRESS_ANNOTATION} is not a usable IP address: {text:?}");
-        return text
-            .trim()
-            .parse()
-            .ok()
-            .filter(is_usable)
-            .ok_or_else(|| Reason::NoAddress.because(unusable()));
+        let parsed = text.trim().parse().ok().filter(is_usable);
+        return parsed.ok_or_else(|| Reason::NoAddress.because(unusable()));
     }
     let declared = declared_addresses(host, secrets)?;
     // Network data that is all DHCP leaves only what inspection saw.

@@ -26,10 +26,8 @@ pub fn blockers(goal: Goal, observed: &Observed, founding: &Founding) -> Vec<Blo
         let field = product.field();
         let refuse = |detail, remedy| Some(BlockerKind::VersionChange.blocks(detail, remedy));
         if phase(observed) < ClusterPhase::Built {
-            return refuse(
-                format!("the cluster is being founded with {product} {oldest}"),
-                format!("Set {field} back to {oldest}, and upgrade once it is built"),
-            );
+            let remedy = format!("Set {field} back to {oldest}, and upgrade once it is built");
+            return refuse(format!("the cluster is being founded with {product} {oldest}"), remedy);
         }
         if to < newest {
             return refuse(

@@ -58,10 +58,8 @@ fn what_data_and_credentials_rest_on_is_chosen_at_the_founding_and_given_up_only
         for intent in [Intent::Apply, Intent::Schedule] {
             check_remedy(&one, intent, &settled(), BlockerKind::FixedFlag);
         }
-        assert_eq!(
-            check_remedy(&other, Intent::Apply, &running(&one), BlockerKind::FixedFlag).spec,
-            one.spec
-        );
+        let followed = check_remedy(&other, Intent::Apply, &running(&one), BlockerKind::FixedFlag);
+        assert_eq!(followed.spec, one.spec);
         assert_eq!(forfeits(&one, &running(&one)), [""; 0]);
         assert_eq!(forfeits(&three_voters(), &running(&one)).len(), 1, "{flag}");
     }
@@ -103,12 +101,8 @@ fn what_tokens_are_checked_against_is_widened_first_and_narrowed_later() {
     check_remedy(&three_voters(), Intent::Apply, &running(&both), BlockerKind::FixedFlag);
 
     for (flag, value) in [("api-audiences", "vault"), ("requestheader-allowed-names", "proxy")] {
-        let wider = check_remedy(
-            &flagged(API, json!({flag: value})),
-            Intent::Apply,
-            &settled(),
-            BlockerKind::FixedFlag,
-        );
+        let narrow = flagged(API, json!({flag: value}));
+        let wider = check_remedy(&narrow, Intent::Apply, &settled(), BlockerKind::FixedFlag);
         assert_eq!(forfeits(&wider, &settled()), [""; 0]);
         assert_eq!(forfeits(&three_voters(), &running(&wider)).len(), 1);
     }

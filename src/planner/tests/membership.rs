@@ -151,10 +151,8 @@ fn a_wiped_member_only_ever_joins_and_not_without_a_quorum() {
     facts(&mut observed, "a").volume = Volume::Empty;
     assert_eq!(changes(&apply(&observed)), ["remove-member/a", "add-learner/a", "promote/a"]);
     assert!(apply(&observed).content.steps.iter().all(|step| step.id.0 != "store-founding"));
-    assert_eq!(
-        blocker_kinds(&plan(&three_voters(), Intent::Bootstrap, &observed)),
-        [BlockerKind::WouldRemove]
-    );
+    let bootstrap = plan(&three_voters(), Intent::Bootstrap, &observed);
+    assert_eq!(blocker_kinds(&bootstrap), [BlockerKind::WouldRemove]);
     ["b", "c"].into_iter().for_each(|name| kill(&mut observed, name));
     assert_eq!(blocker_kinds(&apply(&observed))[0], BlockerKind::NoQuorum);
 }
@@ -163,10 +161,8 @@ fn a_wiped_member_only_ever_joins_and_not_without_a_quorum() {
 fn it_grows_and_shrinks_one_member_at_a_time() {
     let grown = plan(&planes(5, 0, 2), Intent::Apply, &built());
     assert_eq!(changes(&grown), ["add-learner/d", "promote/d", "add-learner/e", "promote/e"]);
-    assert_eq!(
-        blocker_kinds(&plan(&planes(5, 0, 2), Intent::Schedule, &built())),
-        [BlockerKind::WouldRemove]
-    );
+    let schedule = plan(&planes(5, 0, 2), Intent::Schedule, &built());
+    assert_eq!(blocker_kinds(&schedule), [BlockerKind::WouldRemove]);
     let shrunk = plan(&planes(1, 1, 1), Intent::Apply, &built());
     assert_eq!(changes(&shrunk), ["remove-member/b", "remove-member/c"]);
     assert!(ancestors(&shrunk, "reset/b").contains("remove-member/b"));

@@ -90,12 +90,8 @@ fn an_upgrade_that_the_api_servers_have_taken_is_finished_and_neither_undone_nor
     let mut halfway = settled();
     pin_at(&mut halfway, |program| program == Program::KubeApiserver, "1.35.8");
     for version in ["1.34.3", "1.36.5"] {
-        let followed = check_remedy(
-            &wanting("kubernetes", version),
-            Intent::Apply,
-            &halfway,
-            BlockerKind::VersionChange,
-        );
+        let wanted = wanting("kubernetes", version);
+        let followed = check_remedy(&wanted, Intent::Apply, &halfway, BlockerKind::VersionChange);
         assert_eq!(followed.spec, wanting("kubernetes", "1.35.8").spec);
     }
 }

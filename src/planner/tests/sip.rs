@@ -236,10 +236,8 @@ fn s9_hosts_are_told_apart_by_namespace() {
     };
     let nodes = [within("ns1", "r1"), within("ns2", "r2")];
     let plan = schedule(&sip(2, 0, "rack"), &nodes);
-    assert_eq!(
-        Vec::from_iter(plan.placements().iter().map(|place| place.host.to_string())),
-        ["ns1/h", "ns2/h"]
-    );
+    let hosts = Vec::from_iter(plan.placements().iter().map(|place| place.host.to_string()));
+    assert_eq!(hosts, ["ns1/h", "ns2/h"]);
     assert_eq!(picked(&schedule(&sip(0, 0, "rack"), &nodes.map(|node| node.labelled("sub")))), "-h -h");
 }
 
@@ -281,10 +279,8 @@ fn s15_only_hosts_that_are_safe_to_pick_are_taken() {
     let with = |part: &str, field: &str, value: Value| why_not(|node| node.host[part][field] = value);
     let claimed = with("spec", "consumerRef", json!({"kind": "Metal3Machine", "name": "m"}));
     assert_eq!(claimed, "not selected: claimed by Metal3Machine m");
-    assert!(
-        with("status", "provisioning", json!({"state": "provisioned"}))
-            .contains("takes only available hosts")
-    );
+    let provisioned = with("status", "provisioning", json!({"state": "provisioned"}));
+    assert!(provisioned.contains("takes only available hosts"));
     assert!(with("spec", "externallyProvisioned", true.into()).contains("takes only available hosts"));
     assert!(with("spec", "image", json!({"url": "http://192.0.2.1/os"})).contains("has an image"));
     let reuse = "infrastructure.cluster.x-k8s.io/node-reuse";

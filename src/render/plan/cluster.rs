@@ -121,10 +121,8 @@ fn quorum(plan: &Plan, cluster: &ClusterWork) -> Vec<String> {
 
 fn backup(Manifest { name, cluster, taken_at, member, revision, bytes, .. }: &Manifest) -> Vec<String> {
     let size = size(*bytes);
-    vec![
-        name.to_string(),
-        format!("of {cluster} at {taken_at:.0}, from {member}: revision {revision}, {size}"),
-    ]
+    let origin = format!("of {cluster} at {taken_at:.0}, from {member}: revision {revision}, {size}");
+    vec![name.to_string(), origin]
 }
 
 /// The changes of members, in their order.
@@ -190,11 +188,6 @@ fn placement(place: &Placement) -> [String; 5] {
     if !place.unverified.is_empty() {
         change += &format!("; unverified: {}", list(&place.unverified));
     }
-    [
-        format!("{mark} {}", place.host.name),
-        place.rank(),
-        place.domain.clone(),
-        or_dash(place.address),
-        change,
-    ]
+    let name = format!("{mark} {}", place.host.name);
+    [name, place.rank(), place.domain.clone(), or_dash(place.address), change]
 }

@@ -151,11 +151,8 @@ fn cluster_heading(
 fn log_set_details(LogSetWork { name, bootstrap, decided }: &LogSetWork) -> Sections {
     let mut details = Sections::default();
     if let Some(bootstrap) = bootstrap {
-        let (mark, title) = if *decided {
-            ('=', "Members, as decided before")
-        } else {
-            ('+', "Members, decided permanently")
-        };
+        let mark = if *decided { '=' } else { '+' };
+        let title = if *decided { "Members, as decided before" } else { "Members, decided permanently" };
         let members =
             bootstrap.members.iter().map(|member| [format!("{mark} {}", member.pod(name)), member.member()]);
         details.add(title, Tone::Plain, align(members));
