@@ -95,8 +95,8 @@ impl Founded {
         contexts: Vec<(String, String)>,
     ) -> Result<SecretString> {
         let (user, credential) = (&format!("{}@{name}", person.user), &self.keys.person(person)?);
-        let authority = self.keys.general.certificate();
-        Ok(Kubeconfig { contexts, namespace: "default", authority, user, credential }.render())
+        let ca = self.keys.cluster_ca.certificate();
+        Ok(Kubeconfig { contexts, namespace: "default", ca, user, credential }.render())
     }
 
     fn route(&self, member: &FoundingMember) -> Result<&Route, String> {

@@ -69,7 +69,7 @@ fn oidc(extra: &Extra, source: Option<&str>) -> Result<Value, String> {
     let (Some(issuer), Some(client)) = (flag("oidc-issuer-url"), flag("oidc-client-id")) else {
         return Err("the oidc flags need both oidc-issuer-url and oidc-client-id".into());
     };
-    let authority = flag(OIDC_CA).map(|path| {
+    let ca = flag(OIDC_CA).map(|path| {
         let certificates = source.and_then(certificates_in);
         certificates.ok_or(format!("{path}, the oidc-ca-file, is missing or contains no certificate"))
     });
@@ -89,7 +89,7 @@ fn oidc(extra: &Extra, source: Option<&str>) -> Result<Value, String> {
         required.push(json!({"claim": claim.trim(), "requiredValue": value.trim()}));
     }
     Ok(without_nulls(&json!({
-        "issuer": {"url": issuer, "audiences": [client], "certificateAuthority": authority.transpose()?},
+        "issuer": {"url": issuer, "audiences": [client], "certificateAuthority": ca.transpose()?},
         "claimMappings": {"username": {"claim": user, "prefix": prefix}, "groups": groups},
         "claimValidationRules": (!required.is_empty()).then_some(required),
     })))

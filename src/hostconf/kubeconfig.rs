@@ -18,7 +18,7 @@ pub struct Kubeconfig<'a> {
     /// A context name and a server's URL for each. The first is the current one.
     pub contexts: Vec<(String, String)>,
     pub namespace: &'a str,
-    pub authority: &'a str,
+    pub ca: &'a str,
     pub user: &'a str,
     pub credential: &'a Credential,
 }
@@ -39,7 +39,7 @@ impl Kubeconfig<'_> {
             "current-context": self.contexts.first().map(|(name, _)| name),
             "clusters": each(&|name, server| json!({"name": name, "cluster": {
                 "server": server,
-                "certificate-authority-data": encode(self.authority),
+                "certificate-authority-data": encode(self.ca),
             }})),
             "contexts": each(&|name, _| json!({"name": name, "context": {
                 "cluster": name, "user": self.user, "namespace": self.namespace,

@@ -25,7 +25,7 @@ pub const KUBELET_LOGIN: [&str; 2] = ["etc/kubernetes/kubelet.conf", KUBELET_CLI
 pub const KUBELET_OWN_SERVING: [&str; 3] =
     [KUBELET_ROTATED, KUBELET_SELF_SIGNED, "var/lib/kubelet/pki/kubelet.key"];
 pub const PROXY_KUBECONFIG: &str = "etc/kubernetes/kube-proxy.conf";
-pub const AUTHORITY: &str = "etc/kubernetes/pki/ca.crt";
+pub const CA_CERTIFICATE: &str = "etc/kubernetes/pki/ca.crt";
 pub const ROUTES_SCRIPT: (&str, &str) =
     ("etc/quorate/pod-routes", include_str!("../../assets/host/pod-routes.sh"));
 pub const NODES_GROUP: &str = "system:nodes";
@@ -54,8 +54,8 @@ pub fn control_plane_taint() -> Value {
     json!({"key": CONTROL_PLANE_ROLE, "effect": "NoSchedule"})
 }
 
-pub fn bootstrap_kubeconfig(server: &str, authority: &str, token: &str) -> String {
-    let cluster = json!({"server": server, "certificate-authority-data": BASE64_STANDARD.encode(authority)});
+pub fn bootstrap_kubeconfig(server: &str, ca: &str, token: &str) -> String {
+    let cluster = json!({"server": server, "certificate-authority-data": BASE64_STANDARD.encode(ca)});
     json!({
         "apiVersion": "v1",
         "kind": "Config",
@@ -94,7 +94,7 @@ impl Node<'_> {
             "kind": "KubeletConfiguration",
             "address": self.address,
             "healthzBindAddress": self.loopback(),
-            "authentication": {"x509": {"clientCAFile": format!("/{AUTHORITY}")}},
+            "authentication": {"x509": {"clientCAFile": format!("/{CA_CERTIFICATE}")}},
             "cgroupDriver": if containerd::uses_systemd_cgroups(&system.runtime) { "systemd" } else { "cgroupfs" },
             "clusterDNS": [self.layout.dns_service()],
             "clusterDomain": "cluster.local",

@@ -104,9 +104,9 @@ impl Server<'_> {
     }
 
     pub fn kubeconfig(&self, keys: &Keys, user: &str, credential: &Credential) -> SecretString {
-        let (endpoint, authority) = (self.endpoint(), keys.general.certificate());
+        let (endpoint, ca) = (self.endpoint(), keys.cluster_ca.certificate());
         let contexts = vec![(self.context.to_owned(), https(endpoint.ip(), endpoint.port()))];
-        Kubeconfig { contexts, namespace: self.namespace, authority, user, credential }.render()
+        Kubeconfig { contexts, namespace: self.namespace, ca, user, credential }.render()
     }
 
     /// Starts whatever is not running, and waits until it is ready. `renew` also issues the certificates

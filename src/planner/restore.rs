@@ -98,7 +98,7 @@ pub fn refusal(goal: Goal, observed: &Observed) -> Option<Blocker> {
             format!("a restore of {name} was not finished, and its etcd must not start empty"),
             format!("Run `quorate etcd restore {name}` or `quorate etcd recover {name}` again"),
         ),
-        Some(backup) if cluster_secrets.authority.is_some_and(|own| own != backup.authority) => refuse(
+        Some(backup) if cluster_secrets.ca_fingerprint.is_some_and(|own| own != backup.authority) => refuse(
             format!("the backup {} was taken with keys other than those of {name}", backup.name),
             "Found a cluster of another name from it, with restoreFrom".into(),
         ),

@@ -8,7 +8,7 @@ use super::fleet::Number;
 use super::store::{Reply, Request, key, refusal};
 use super::world::World;
 use crate::drivers::kube::Kind;
-use crate::hostconf::node::{AUTHORITY, BOOTSTRAP_KUBECONFIG};
+use crate::hostconf::node::{BOOTSTRAP_KUBECONFIG, CA_CERTIFICATE};
 use crate::model::host::installed::KUBELET_CLIENT;
 use crate::model::ids::Uid;
 use crate::model::program::Program;
@@ -49,7 +49,7 @@ impl World {
             let token = format!("bootstrap-token-{}", &text(&config["users"][0]["user"]["token"])[..6]);
             if store.get(&key(Kind::SECRET, "kube-system", &token)).is_some() {
                 // Any certificate that is valid will do.
-                let valid = host.files[AUTHORITY].clone();
+                let valid = host.files[CA_CERTIFICATE].clone();
                 host.files.insert(KUBELET_CLIENT.to_owned(), valid);
             }
         }

@@ -155,7 +155,7 @@ fn every_format_that_was_ever_stored_opens_whole() {
                 BackupStore::folder(folder.join("backups")).list(None, None).await.unwrap().remove(0);
             let open =
                 backup.stored.unwrap().open(Some(&passphrase), home.path().into(), &|_| {}).await.unwrap();
-            assert_eq!(Some(open.keys.fingerprint()), cluster_secrets.authority);
+            assert_eq!(Some(open.keys.fingerprint()), cluster_secrets.ca_fingerprint);
 
             *scene.world() = World::default();
             let import = engine.state().plan_state_import(&state, true).await.unwrap();

@@ -21,7 +21,7 @@ pub fn snapshot(length: usize) -> Vec<u8> {
 pub fn draft(passphrase: Option<&str>) -> Draft {
     let keys = Keys::generate().unwrap();
     let manifest =
-        Manifest { authority: Digest::of(keys.general.certificate().as_bytes()), ..manifest("one") };
+        Manifest { authority: Digest::of(keys.cluster_ca.certificate().as_bytes()), ..manifest("one") };
     let secret = serde_json::json!({"kind": "Secret", "stringData": {"word": "hunter2"}});
     let components = vec![Payload { salt: "salt".into(), objects: vec![secret] }];
     let attachments = Attachments { components, ..Attachments::default() };

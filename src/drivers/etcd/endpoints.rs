@@ -23,7 +23,7 @@ use crate::model::text::root_cause;
 const MOST_MEMBERS: usize = 32;
 
 pub struct TlsFiles {
-    pub authority: Option<PathBuf>,
+    pub ca: Option<PathBuf>,
     /// A certificate and its key.
     pub client: Option<(PathBuf, PathBuf)>,
 }
@@ -48,7 +48,7 @@ pub(super) struct Memory {
 impl Endpoints {
     /// Contacts nothing. An error is the caller's mistake.
     pub fn new(endpoints: &[String], files: &TlsFiles, all_members: bool) -> Result<Self, String> {
-        let ca = files.authority.as_deref().map(|path| pem(path, "--cacert", "CERTIFICATE")).transpose()?;
+        let ca = files.ca.as_deref().map(|path| pem(path, "--cacert", "CERTIFICATE")).transpose()?;
         let mut tls = match ca {
             Some(ca) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(ca)),
             None => ClientTlsConfig::new().with_native_roots(),
@@ -57,7 +57,7 @@ impl Endpoints {
             let certificate = pem(certificate, "--cert", "CERTIFICATE")?;
             tls = tls.identity(Identity::from_pem(certificate, pem(key, "--key", "PRIVATE KEY")?));
         }
-        let secure = files.authority.is_some() || files.client.is_some();
+        let secure = files.ca.is_some() || files.client.is_some();
         let mut given: Vec<Connection> = Vec::new();
         for endpoint in endpoints {
             let connection = Connection::new(url(endpoint, secure)?, tls.clone(), Route::Direct);

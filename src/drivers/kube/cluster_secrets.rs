@@ -30,8 +30,8 @@ impl Api {
         // Newest first: each is written after the next, so a run in progress never looks like a lost Secret.
         let (founding, identity) = self.decision(cluster).await?;
         let keys = self.keys(cluster).await?.map(|(owner, keys)| (owner, keys.fingerprint()));
-        let (keys_owner, authority) = keys.unzip();
-        Ok(ClusterSecrets { identity, founding, keys_owner, authority })
+        let (keys_owner, ca_fingerprint) = keys.unzip();
+        Ok(ClusterSecrets { identity, founding, keys_owner, ca_fingerprint })
     }
 
     /// The keys, and the cluster that they were made for.

@@ -173,7 +173,7 @@ pub async fn etcd_access(host: &str, link: &Arc<Link>) -> Result<(SocketAddr, [S
     let output = run(host, link, "EtcdAccess", Script::look(&[], CALLS)).await?;
     let failed = |cause: &str| MachineError::Failed { host: host.to_owned(), cause: cause.to_owned() };
     let parts: Vec<&str> = output.split("::file\n").collect();
-    let [listeners, authority, certificate, key] = parts[..] else {
+    let [listeners, ca, certificate, key] = parts[..] else {
         return Err(failed("its certificates cannot be read"));
     };
     let report = Report(listeners);
@@ -183,5 +183,5 @@ pub async fn etcd_access(host: &str, link: &Arc<Link>) -> Result<(SocketAddr, [S
     if at.ip().is_unspecified() {
         at.set_ip([127, 0, 0, 1].into());
     }
-    Ok((at, [authority, certificate, key].map(str::to_owned)))
+    Ok((at, [ca, certificate, key].map(str::to_owned)))
 }

@@ -62,8 +62,8 @@ impl Keys {
             add(&format!("pki/{path}.key"), credential.key.expose_secret());
         }
         // The controller manager signs with the cluster CA. Nothing on a host needs the other two keys.
-        add("pki/ca.key", self.general.0.key.expose_secret());
-        add("pki/ca.crt", self.general.certificate());
+        add("pki/ca.key", self.cluster_ca.0.key.expose_secret());
+        add("pki/ca.crt", self.cluster_ca.certificate());
         add("pki/etcd/ca.crt", self.etcd.certificate());
         add("pki/front-proxy-ca.crt", self.front_proxy.certificate());
         add("pki/sa.key", self.service_account.expose_secret());
@@ -95,7 +95,7 @@ impl Keys {
     pub fn kubelet_files(&self, name: &str, address: IpAddr, life: Duration) -> Result<Vec<HostFile>> {
         let names = &[name.to_owned(), address.to_string()];
         let leaf = Leaf { user: &user_of(name), group: Some(NODES_GROUP), names, client: false };
-        let Credential { certificate, key } = self.general.issue(&leaf, life)?;
+        let Credential { certificate, key } = self.cluster_ca.issue(&leaf, life)?;
         let key = HostFile::new(KUBELET_SERVING.replace(".crt", ".key"), key.expose_secret());
         let mut files = vec![key, HostFile::new(KUBELET_SERVING, certificate)];
         files.push(record(Some(Program::Kubelet), &files));
@@ -103,9 +103,9 @@ impl Keys {
     }
 
     fn kubeconfig(&self, context: (String, String), leaf: &Leaf, life: Duration) -> Result<String> {
-        let (authority, credential) = (self.general.certificate(), &self.general.issue(leaf, life)?);
+        let (ca, credential) = (self.cluster_ca.certificate(), &self.cluster_ca.issue(leaf, life)?);
         let contexts = vec![context];
-        let config = Kubeconfig { contexts, namespace: "default", authority, user: leaf.user, credential };
+        let config = Kubeconfig { contexts, namespace: "default", ca, user: leaf.user, credential };
         Ok(config.render().expose_secret().to_owned())
     }
 
@@ -115,9 +115,9 @@ impl Keys {
         let kubelet_client = Leaf::client("kube-apiserver-kubelet-client", Some(ADMIN_GROUP));
         let server = |user, names, client| Leaf { user, group: None, names, client };
         [
-            ("apiserver", &self.general, server("kube-apiserver", &api_names, false)),
-            ("controllers", &self.general, server("kube-controllers", &own, false)),
-            ("apiserver-kubelet-client", &self.general, kubelet_client),
+            ("apiserver", &self.cluster_ca, server("kube-apiserver", &api_names, false)),
+            ("controllers", &self.cluster_ca, server("kube-controllers", &own, false)),
+            ("apiserver-kubelet-client", &self.cluster_ca, kubelet_client),
             ("apiserver-etcd-client", &self.etcd, Leaf::client("kube-apiserver-etcd-client", None)),
             ("etcd/server", &self.etcd, server("kube-etcd", &own, true)),
             ("etcd/peer", &self.etcd, server("kube-etcd-peer", &own, true)),
@@ -125,7 +125,7 @@ impl Keys {
             ("front-proxy-client", &self.front_proxy, Leaf::client("front-proxy-client", None)),
         ]
         .into_iter()
-        .map(|(path, authority, leaf)| Ok((path, authority.issue(&leaf, holder.life)?)))
+        .map(|(path, ca, leaf)| Ok((path, ca.issue(&leaf, holder.life)?)))
         .collect()
     }
 
@@ -171,7 +171,7 @@ mod tests {
     }
 
     #[test]
-    fn each_leaf_comes_from_its_own_authority_and_is_backdated() {
+    fn each_leaf_comes_from_its_own_ca_and_is_backdated() {
         let stored = Keys::generate().unwrap().expose();
         let files = files(&Keys::from_entries(&stored).unwrap());
         assert_eq!(files["pki/ca.crt"], stored["ca.crt"]);

@@ -23,23 +23,23 @@ pub(super) fn put(entries: &mut Entries, name: &str, pair: &Credential) {
 /// Adds what `entries` lacks, and leaves all that it has. `given` are CAs that the user supplied.
 pub fn fill(issue: &Issue, entries: &mut Entries, given: &BTreeMap<String, Credential>) -> Result<()> {
     let lacks = |entries: &Entries, name: &str| !entries.contains_key(&format!("{name}.key"));
-    for wish in &issue.authorities {
-        if lacks(entries, &wish.name) {
-            let pair = match given.get(&wish.name) {
+    for request in &issue.authorities {
+        if lacks(entries, &request.name) {
+            let pair = match given.get(&request.name) {
                 Some(own) => own.clone(),
-                None => Ca::generate(&wish.common_name)?.0,
+                None => Ca::generate(&request.common_name)?.0,
             };
-            put(entries, &wish.name, &pair);
+            put(entries, &request.name, &pair);
         }
     }
-    for wish in &issue.leaves {
-        if lacks(entries, &wish.name) {
-            let group = wish.group.as_deref();
-            let leaf = Leaf { user: &wish.user, group, names: &wish.names, client: wish.client };
+    for request in &issue.leaves {
+        if lacks(entries, &request.name) {
+            let group = request.group.as_deref();
+            let leaf = Leaf { user: &request.user, group, names: &request.names, client: request.client };
             let life = DAY.saturating_mul(issue.days.min(36_500));
-            let pair = Ca(credential(entries, &wish.signer)?).issue(&leaf, life)?;
-            put(entries, &wish.name, &pair);
-            stored::note_issued(entries, issue, wish, Timestamp::now());
+            let pair = Ca(credential(entries, &request.signer)?).issue(&leaf, life)?;
+            put(entries, &request.name, &pair);
+            stored::note_issued(entries, issue, request, Timestamp::now());
         }
     }
     for name in &issue.signing_keys {
@@ -49,16 +49,15 @@ pub fn fill(issue: &Issue, entries: &mut Entries, given: &BTreeMap<String, Crede
             entries.insert(format!("{name}.pub"), key.public_key_pem());
         }
     }
-    for wish in &issue.kubeconfigs {
-        if !entries.contains_key(&wish.entry) {
+    for request in &issue.kubeconfigs {
+        if !entries.contains_key(&request.entry) {
             let signer =
-                issue.leaves.iter().find(|leaf| leaf.name == wish.leaf).map_or("", |leaf| &leaf.signer);
-            let contexts = vec![("default".into(), wish.server.clone())];
-            let authority = &credential(entries, signer)?.certificate;
-            let credential = &credential(entries, &wish.leaf)?;
-            let config =
-                Kubeconfig { contexts, namespace: "default", authority, user: &wish.leaf, credential };
-            entries.insert(wish.entry.clone(), config.render().expose_secret().to_owned());
+                issue.leaves.iter().find(|leaf| leaf.name == request.leaf).map_or("", |leaf| &leaf.signer);
+            let contexts = vec![("default".into(), request.server.clone())];
+            let ca = &credential(entries, signer)?.certificate;
+            let credential = &credential(entries, &request.leaf)?;
+            let config = Kubeconfig { contexts, namespace: "default", ca, user: &request.leaf, credential };
+            entries.insert(request.entry.clone(), config.render().expose_secret().to_owned());
         }
     }
     Ok(())

@@ -134,7 +134,7 @@ impl Person {
 /// Everything secret that all of a cluster's control-plane hosts share.
 #[derive(Clone, Debug)]
 pub struct Keys {
-    pub general: Ca,
+    pub cluster_ca: Ca,
     /// It is separate, or every kubelet's certificate would give access to etcd.
     pub etcd: Ca,
     front_proxy: Ca,
@@ -145,7 +145,7 @@ pub struct Keys {
 impl Keys {
     pub fn generate() -> Result<Self> {
         Ok(Self {
-            general: Ca::generate("kubernetes")?,
+            cluster_ca: Ca::generate("kubernetes")?,
             etcd: Ca::generate("etcd-ca")?,
             front_proxy: Ca::generate("front-proxy-ca")?,
             service_account: new_key()?.serialize_pem().into(),
@@ -155,7 +155,7 @@ impl Keys {
 
     /// Tells one cluster's keys from another's, and gives none of them away.
     pub fn fingerprint(&self) -> Digest {
-        Digest::of(self.general.certificate().as_bytes())
+        Digest::of(self.cluster_ca.certificate().as_bytes())
     }
 
     /// The keys as the entries of a Secret.
@@ -179,32 +179,32 @@ impl Keys {
     pub fn from_entries(entries: &BTreeMap<String, String>) -> Result<Self> {
         let entry =
             |name: &str| entries.get(name).cloned().ok_or_else(|| PkiError::Incomplete(name.to_owned()));
-        let authority = |name| issue::credential(entries, name).map(Ca);
+        let ca = |name| issue::credential(entries, name).map(Ca);
         Ok(Self {
-            general: authority("ca")?,
-            etcd: authority("etcd-ca")?,
-            front_proxy: authority("front-proxy-ca")?,
+            cluster_ca: ca("ca")?,
+            etcd: ca("etcd-ca")?,
+            front_proxy: ca("front-proxy-ca")?,
             service_account: entry("sa.key")?.into(),
             encryption: entry("encryption.key")?.into(),
         })
     }
 
     fn named_cas(&self) -> [(&'static str, &Ca); 3] {
-        [("ca.crt", &self.general), ("etcd-ca.crt", &self.etcd), ("front-proxy-ca.crt", &self.front_proxy)]
+        [("ca.crt", &self.cluster_ca), ("etcd-ca.crt", &self.etcd), ("front-proxy-ca.crt", &self.front_proxy)]
     }
 
     /// Each CA's certificate, under its name in the Secret.
-    pub fn authorities(&self) -> Vec<(&'static str, Option<Certificate>)> {
+    pub fn ca_certificates(&self) -> Vec<(&'static str, Option<Certificate>)> {
         self.named_cas().map(|(name, ca)| (name, certificate::in_file(ca.certificate()))).into()
     }
 
     /// Passes every check without RBAC, so it works before any binding exists.
     pub fn super_admin(&self, user: &str) -> Result<Credential> {
-        self.general.issue(&Leaf::client(user, Some(MASTERS_GROUP)), LEAF_LIFE)
+        self.cluster_ca.issue(&Leaf::client(user, Some(MASTERS_GROUP)), LEAF_LIFE)
     }
 
     pub fn person(&self, Person { user, group, life }: &Person) -> Result<Credential> {
-        self.general.issue(&Leaf::client(user, group.as_deref()), *life)
+        self.cluster_ca.issue(&Leaf::client(user, group.as_deref()), *life)
     }
 
     pub fn etcd_client(&self, user: &str) -> Result<Credential> {

@@ -66,17 +66,17 @@ pub async fn at(route: &Route, address: SocketAddr) -> Result<Certificate, Strin
     if let Some(ports) = route.simulated() {
         return ports.served(address.port()).ok_or_else(|| "it serves no certificate".into());
     }
-    let glance = Arc::new(CertCapture::default());
+    let capture = Arc::new(CertCapture::default());
     let config = ClientConfig::builder_with_provider(default_provider().into());
     let config = config.with_safe_default_protocol_versions().map_err(|error| error.to_string())?;
-    let config = config.dangerous().with_custom_certificate_verifier(glance.clone()).with_no_client_auth();
+    let config = config.dangerous().with_custom_certificate_verifier(capture.clone()).with_no_client_auth();
     let connector = TlsConnector::from(Arc::new(config));
     let greet = async {
         let stream = TcpStream::connect(route.to(address).await?).await.map_err(|error| error.to_string())?;
         connector.connect(address.ip().into(), stream).await.map(drop).map_err(|error| error.to_string())
     };
     let ended = tokio::time::timeout(deadline::of(DEADLINE), greet).await;
-    match (glance.0.get(), ended) {
+    match (capture.0.get(), ended) {
         (Some(seen), _) => {
             seen.clone().ok_or_else(|| "the certificate that it serves cannot be parsed".into())
         }

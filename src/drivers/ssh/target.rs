@@ -11,7 +11,7 @@ use super::SshError;
 use crate::model::host::ssh::{HostKey, Login, Reach, is_ssh_word};
 
 /// A name that no `Host` line lists, which shows the settings that all hosts get.
-const STRANGER: &str = "unlisted.quorate.invalid";
+const UNLISTED: &str = "unlisted.quorate.invalid";
 
 #[derive(Clone)]
 pub struct Target {
@@ -98,8 +98,8 @@ impl Target {
             _ => return Err(SshError::Unreachable("the SSH login names no host".into())),
         };
         if is_ssh_word(name) {
-            let (own, stranger) = tokio::try_join!(self.look_up(name), self.look_up(STRANGER))?;
-            if own.particulars() != stranger.particulars() {
+            let (own, unlisted) = tokio::try_join!(self.look_up(name), self.look_up(UNLISTED))?;
+            if own.particulars() != unlisted.particulars() {
                 return Ok(own);
             }
         }

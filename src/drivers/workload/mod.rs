@@ -84,10 +84,9 @@ impl ClusterClient {
             return Ok(Self { api: ports.kubernetes(program), program, way_in: address });
         }
         let way_in = route.to(address).await.map_err(ConnectError::NoRoute)?;
-        let (user, authority) = (USER, keys.general.certificate());
+        let (user, ca) = (USER, keys.cluster_ca.certificate());
         let contexts = vec![(user.to_owned(), url)];
-        let config =
-            Kubeconfig { contexts, namespace: "default", authority, user, credential: &credential()? };
+        let config = Kubeconfig { contexts, namespace: "default", ca, user, credential: &credential()? };
         let server = https(way_in.ip(), way_in.port());
         let api = Api::direct(config.render().expose_secret(), &server, access).await?;
         Ok(Self { api, program, way_in })

@@ -71,9 +71,9 @@ async fn admin_config(
     let store = store.map_err(|error| plainly(error).to_string())?;
     let store = store.ok_or_else(|| format!("Secret {}/{} does not exist", api.namespace, api.store))?;
     let read = |name: &str| credential(&stored::entries(&store), name).map_err(|error| error.to_string());
-    let (authority, credential) = (&read(&api.authority)?.certificate, &read(&api.admin)?);
+    let (ca, credential) = (&read(&api.authority)?.certificate, &read(&api.admin)?);
     let (contexts, user) = (vec![(name.to_owned(), url)], &format!("admin@{name}"));
-    Ok(Kubeconfig { contexts, namespace: "default", authority, user, credential }.render())
+    Ok(Kubeconfig { contexts, namespace: "default", ca, user, credential }.render())
 }
 
 impl Inner {

@@ -49,7 +49,7 @@ impl Observer<'_> {
 
     pub async fn cert_report(self, cluster: &Cluster, founded: &Founded) -> Result<CertReport> {
         let by_host = self.host_certs(cluster, founded, true).await?;
-        Ok(renewal::cert_report(founded.keys.authorities(), &by_host, Timestamp::now()))
+        Ok(renewal::cert_report(founded.keys.ca_certificates(), &by_host, Timestamp::now()))
     }
 
     pub async fn plan_renewal(self, id: &ClusterId, valid_for: Option<Duration>) -> Result<Plan> {

@@ -137,7 +137,7 @@ mod tests {
     }
 
     #[test]
-    fn a_service_that_is_stopping_is_no_stranger_on_its_own_port() {
+    fn a_service_that_is_stopping_does_not_count_as_taking_its_own_port() {
         let kubelet = r#"{"program": "kubelet", "executable": "k", "arguments": []}"#;
         let taken = |state: &str| {
             let report = format!("listens 00000000:280A\nservice {state} 0 {kubelet}");

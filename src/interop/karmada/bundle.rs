@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::certificates::{self, ADMIN, AUTHORITY};
+use super::certificates::{self, ADMIN, CA};
 use super::instance::{API_PORT, INSTANCE_LABEL, Instance, NAME_LABEL};
 use super::workloads::{AGGREGATED_API_SERVER, API_SERVER, COMPONENTS, ETCD, Workload};
 use super::{secret, warnings};
@@ -84,7 +84,7 @@ pub fn bundle(name: &str, namespace: &str, spec: &Value, crds: &[Value]) -> Resu
         port: API_PORT,
         service: instance.named(API_SERVER.part),
         store: instance.store(),
-        authority: AUTHORITY.into(),
+        authority: CA.into(),
         admin: ADMIN.into(),
     };
     Ok(Bundle { parts, inner: Some(inner), warnings: warnings::about(&instance) })

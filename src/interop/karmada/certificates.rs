@@ -8,32 +8,32 @@ use super::workloads::{AGGREGATED_API_SERVER, API_SERVER, ETCD, Workload};
 use crate::model::components::part::{CaRequest, Issue, KubeconfigRequest, LeafRequest};
 use crate::parse::object::texts;
 
-pub const AUTHORITY: &str = "ca";
+pub const CA: &str = "ca";
 pub const ADMIN: &str = "karmada";
 
 pub fn issue(instance: &Instance) -> Issue {
     let custom = &instance.spec["customCertificate"];
     let from = secret(&custom["apiServerCACert"])
         .map(|(namespace, name)| (namespace.unwrap_or_else(|| instance.namespace.to_owned()), name));
-    let ca = CaRequest { name: AUTHORITY.into(), common_name: "karmada".into(), from };
-    let mut authorities = vec![ca, authority("front-proxy-ca")];
+    let ca = CaRequest { name: CA.into(), common_name: "karmada".into(), from };
+    let mut authorities = vec![ca, new_ca("front-proxy-ca")];
     let mut leaves = vec![
         LeafRequest {
             user: "system:admin".into(),
             group: Some("system:masters".into()),
             names: server_names(instance, &AGGREGATED_API_SERVER),
-            ..client(ADMIN, AUTHORITY)
+            ..client(ADMIN, CA)
         },
         LeafRequest {
             user: "karmada-apiserver".into(),
             names: server_names(instance, &API_SERVER),
             client: false,
-            ..client("apiserver", AUTHORITY)
+            ..client("apiserver", CA)
         },
         client("front-proxy-client", "front-proxy-ca"),
     ];
     if instance.external_etcd().is_null() {
-        authorities.push(authority("etcd-ca"));
+        authorities.push(new_ca("etcd-ca"));
         leaves.extend([
             LeafRequest { names: etcd_names(instance, "serverCertSANs"), ..client("etcd-server", "etcd-ca") },
             LeafRequest { names: etcd_names(instance, "peerCertSANs"), ..client("etcd-peer", "etcd-ca") },
@@ -55,7 +55,7 @@ pub fn issue(instance: &Instance) -> Issue {
     }
 }
 
-fn authority(name: &str) -> CaRequest {
+fn new_ca(name: &str) -> CaRequest {
     CaRequest { name: name.into(), common_name: name.into(), from: None }
 }
 

@@ -86,7 +86,7 @@ pub struct ClusterSecrets {
     /// The cluster that the stored CAs were made for.
     pub keys_owner: Option<Uid>,
     /// The checksum of the cluster CA's certificate.
-    pub authority: Option<Digest>,
+    pub ca_fingerprint: Option<Digest>,
     pub founding: Option<Founding>,
     pub identity: Option<EtcdIdentity>,
 }

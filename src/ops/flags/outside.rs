@@ -79,7 +79,7 @@ impl EndpointArgs {
         if certificate.is_some() != key.is_some() {
             bail!(Error::BadInput("a client certificate takes both --cert and --key".into()));
         }
-        let files = TlsFiles { authority: file(&self.cacert, "CACERT"), client: certificate.zip(key) };
+        let files = TlsFiles { ca: file(&self.cacert, "CACERT"), client: certificate.zip(key) };
         Ok(Some(Endpoints::new(&self.endpoints, &files, self.all_members).map_err(Error::BadInput)?))
     }
 }

@@ -32,7 +32,7 @@ fn forfeits(subject: &ClusterSubject, observed: &Observed) -> Vec<String> {
 
 fn backup_under(subject: &ClusterSubject) -> Option<Manifest> {
     let (spec, etcd_version) = (subject.spec.clone(), "3.5.32".parse().unwrap());
-    let authority = settled().cluster_secrets.authority.unwrap();
+    let authority = settled().cluster_secrets.ca_fingerprint.unwrap();
     let cluster_uid = subject.uid.clone().unwrap();
     Some(Manifest { spec, etcd_version, cluster_uid, programs: pins(), authority, ..manifest("nightly") })
 }

@@ -55,7 +55,7 @@ pub fn built() -> Observed {
         keys_owner: Some(decision.cluster_uid.clone()),
         founding: Some(decision),
         identity: Some(identity),
-        authority: Some(Digest::of(b"edge")),
+        ca_fingerprint: Some(Digest::of(b"edge")),
     };
     observed
 }

@@ -70,7 +70,7 @@ fn a_cluster_from_a_backup_is_not_restored_again_because_its_identity_was_lost()
     observed.cluster_secrets.founding.as_mut().unwrap().restored = true;
     status(&mut observed).etcd_cluster_id = Some(EtcdClusterId(7));
     observed.cluster_secrets.identity = None;
-    let authority = observed.cluster_secrets.authority.unwrap();
+    let authority = observed.cluster_secrets.ca_fingerprint.unwrap();
     observed.backup = Some(Manifest { authority, ..manifest("one") });
     assert_eq!(blocker_kinds(&apply(&observed)), [BlockerKind::SecretsLost]);
 }

@@ -63,10 +63,10 @@ impl BuildSteps {
             }
             server.unbar_node(name).await?;
             let (text, secret) = server.mint_token(name).await?;
-            let authority = keys.general.certificate();
-            let login = node::bootstrap_kubeconfig(&url, authority, text.expose_secret());
+            let ca = keys.cluster_ca.certificate();
+            let login = node::bootstrap_kubeconfig(&url, ca, text.expose_secret());
             let mut files = vec![
-                HostFile::new(node::AUTHORITY, authority),
+                HostFile::new(node::CA_CERTIFICATE, ca),
                 HostFile::new(KUBELET_CONFIG, node.kubelet_config(self.is_tainted(place) == Some(true))),
                 HostFile::new(node::BOOTSTRAP_KUBECONFIG, login),
                 HostFile::new(node::ROUTES_SCRIPT.0, node::ROUTES_SCRIPT.1),

@@ -158,7 +158,7 @@ impl RolloutContext<'_> {
                     let (text, secret) = server.mint_token(name).await?;
                     *token = Some(secret);
                     let config =
-                        node::bootstrap_kubeconfig(&url, keys.general.certificate(), text.expose_secret());
+                        node::bootstrap_kubeconfig(&url, keys.cluster_ca.certificate(), text.expose_secret());
                     files.push(HostFile::new(node::BOOTSTRAP_KUBECONFIG, config));
                     removes.extend(node::KUBELET_LOGIN.map(str::to_owned));
                 }
