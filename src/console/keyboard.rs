@@ -11,7 +11,7 @@ use tokio::sync::{mpsc, oneshot};
 const TO_STOP: Duration = Duration::from_secs(1);
 
 pub struct Keyboard {
-    /// Each with the moment that it came. A thread of its own keeps those true while the screen is busy.
+    /// Each event with its arrival time. A separate thread reads them, so the times are right while the screen is busy.
     pub events: mpsc::Receiver<(Event, Instant)>,
     /// How the reader says that it has stopped, and what it then waits for.
     pauses: blocking::Sender<(oneshot::Sender<()>, oneshot::Receiver<()>)>,

@@ -42,7 +42,7 @@ pub struct Moment(Instant, SystemTime);
 
 impl Moment {
     pub fn now() -> Self {
-        // A simulated clock waits for a slow machine. The wall clock would not, so there it is kept from counting.
+        // Tests use a simulated clock. The wall clock is set ahead there, so a slow machine cannot expire a fence.
         let lead = if cfg!(test) { Duration::from_hours(24) } else { Duration::ZERO };
         Self(Instant::now(), SystemTime::now() + lead)
     }

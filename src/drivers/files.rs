@@ -110,7 +110,7 @@ impl Unfinished {
                     rustix::fs::linkat(CWD, &from, CWD, to, AtFlags::SYMLINK_FOLLOW).map_err(io::Error::from)
                 };
                 match link(path) {
-                    // A link replaces nothing, so that takes a rename.
+                    // A link cannot replace a file, so link under a temporary name and rename that.
                     Err(error) if may_replace && error.kind() == io::ErrorKind::AlreadyExists => {
                         tempfile::Builder::new().prefix(UNFINISHED).make_in(dir, link)?.persist(path)?
                     }

@@ -50,7 +50,7 @@ impl Scratch {
         let live = live.as_mut().ok_or_else(|| io::Error::other("the command is ending"))?;
         let mut lock =
             File::options().write(true).create_new(true).mode(0o600).open(file).map_err(at(file))?;
-        // It is empty until it is locked, and nothing empty is swept. Where locks do not work, nothing is at all.
+        // The file stays empty until it is locked, and a sweep skips empty files. Without locks, it skips all.
         let _ = lock.lock();
         lock.write_all(contents).map_err(at(file)).inspect_err(|_| remove(file))?;
         live.insert(path.clone());

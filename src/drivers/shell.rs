@@ -65,7 +65,7 @@ fn wait(group: Pid) -> Option<i32> {
 
 /// These calls fail only without a controlling terminal, and then there is no foreground to give.
 fn bring_forward(group: Pid, modes: &Termios, restores: bool) {
-    // From the background, either call would otherwise stop this process, and its leases would lapse.
+    // From the background, either call would otherwise stop this process, and its leases would expire.
     let before = SigSet::from(SIGTTOU).thread_swap_mask(SigmaskHow::SIG_BLOCK);
     let _ = tcsetpgrp(stdin(), group);
     if restores {

@@ -122,7 +122,7 @@ fn keepalived(
         "" => String::new(),
         peers => format!("    unicast_src_ip {}\n    unicast_peer {{\n{peers}    }}\n", own.address),
     };
-    // From 2.3, keepalived drops a check whose program has a link in its path, as /bin is, and goes on without it.
+    // From 2.3, keepalived skips a check whose path contains a symbolic link, such as /bin, and runs without it.
     let check = format!("{bash} /{} {MONITOR_PORT}", MAY_HOLD.0);
     // This one outlasts an election, during which no API server is ready. A single member has no peer to take over the address.
     let (member, tracked) = if peers.is_empty() {

@@ -35,12 +35,12 @@ pub fn api_server_files(authentication: Authentication) -> Vec<(&'static str, St
 /// A member compares its data with its peers' as it starts, and the leader does so from then on.
 fn corruption_checks(version: Version, extra: &Extra) -> Flags {
     if version.line() >= (3, 6) {
-        // 3.6 refuses a gate beside the flag that it took the place of.
+        // 3.6 refuses a feature gate together with the flag that it replaced.
         let gates = [(INITIAL_CHECK_GATE, INITIAL_CHECK), ("CompactHashCheck", COMPACTION_CHECK)];
         let gates = gates.iter().filter(|(_, flag)| !extra.has(flag)).map(|(gate, _)| format!("{gate}=true"));
         return vec![("feature-gates", Vec::from_iter(gates).join(","))];
     }
-    // Compactions are hashed anyway, but before 3.5.10 one that a restart cut short raised a false alarm.
+    // Before 3.5.10, the compaction check raised a false alarm if a restart interrupted a compaction.
     let periodic = if version >= Version::new(3, 5, 10) {
         (COMPACTION_CHECK, "true")
     } else {

@@ -189,7 +189,7 @@ pub fn hosts_to_replace(app: &mut App) -> Option<Vec<String>> {
         let hosts = members.filter_map(|member| member.host.as_ref());
         return Some(hosts.filter(|other| is_down(other)).map(|other| other.name.clone()).collect());
     }
-    // In the etcd pane, only the line of a problem stands for a host that is not a member.
+    // In the etcd pane, a selected host that is not a member must come from a problem's line.
     if panes.focus() == PaneId::Etcd
         && data.member(host).is_none()
         && let Some(problem) = data.hosts.items.get(host).and_then(|host| data.problem_of(host))

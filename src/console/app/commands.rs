@@ -91,7 +91,7 @@ pub fn first_words() -> Vec<&'static str> {
     own.chain(subcommands(&TREE)).chain(aliases).filter(|word| seen.insert(*word)).collect()
 }
 
-/// The word itself if it is one of `all`, or else the only one that it begins.
+/// The entry of `all` that equals `word`, or else the only one that starts with it.
 fn resolve<'a>(word: &str, all: &[&'a str], what: &str) -> Result<&'a str, String> {
     match all.iter().copied().filter(|name| name.starts_with(word)).collect::<Vec<_>>()[..] {
         ref begun if let Some(exact) = begun.iter().find(|name| **name == word) => Ok(exact),
@@ -176,7 +176,7 @@ pub fn execute(app: &mut App, text: &str) -> Result<Option<Response>, String> {
         Verb::Import | Verb::Namespace if !data.place.has_api => return Err(NO_API.into()),
         Verb::Import if given.is_empty() => return Ok(actions::run(app, Command::Import)),
         Verb::Import => return Ok(Some(Response::Start(prompts::import(given)))),
-        // One may be allowed into a namespace and not to list them, so any valid name is taken.
+        // A user may have rights in a namespace without the right to list namespaces, so any valid name works.
         Verb::Namespace if is_dns_label(given) => {
             data.rescope(if given == "all" { Scope::All } else { Scope::Namespace(given.to_owned()) });
             app.panes.reset_cursors();

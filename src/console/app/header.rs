@@ -47,7 +47,7 @@ pub fn draw(frame: &mut Frame, area: Rect, data: &Data, theme: &Theme) {
     let mut left = vec![span((Tone::Heading, "quorate".into())), path(&place)];
     left.extend(health(data).into_iter().map(span));
     let [left_area, right_area] = Layout::horizontal([Fill(1), Length(right.width() as u16)]).areas(area);
-    // A phrase goes whole, since half of one could run into the next and say something else.
+    // A phrase that does not fit is dropped whole. Cut short, it could be misread as part of the next.
     let overflows =
         |left: &[Span]| left.iter().map(Span::width).sum::<usize>() > usize::from(left_area.width);
     if overflows(&left) {

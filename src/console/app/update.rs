@@ -94,7 +94,7 @@ pub fn update(app: &mut App, msg: Msg) -> Option<Effect> {
     None
 }
 
-/// Closing the dialog does not stop the work, so what was changed is then told in a notice.
+/// Closing the dialog does not stop the job. If it was closed, a notice reports what the job changed.
 fn end_job(App { data, dialogs, .. }: &mut App, ticket: Ticket, ending: Ending) -> Option<Effect> {
     let Ending { title, page, changes, error, waits_in, was_run, built } = ending;
     if was_run {
@@ -123,7 +123,7 @@ pub fn settle(app: &mut App) -> Vec<Effect> {
     refresh(app, false)
 }
 
-/// As [`settle`], and also all that takes a pass over the whole fleet and that no key has asked for.
+/// Like [`settle`], and also does the work that needs a pass over the whole fleet. No key waits for that.
 pub fn catch_up(app: &mut App) -> Vec<Effect> {
     let hosts_changed = follow::take_news(&mut app.data);
     let mut effects = refresh(app, hosts_changed);

@@ -34,7 +34,7 @@ pub fn settle(data: &mut Data, effects: &mut Vec<Effect>) -> bool {
     if !replace(&mut data.current.clusters, true) {
         set_file_aside(data);
         data.all_clusters = clusters(data);
-        // Which comes first is known only once they are all there. A run may be creating the one that is shown.
+        // The first cluster is known only once all have loaded. A running plan may be creating the shown one.
         let is_loading = data.place.has_api && data.clusters.freshness == Freshness::Loading;
         let first = data.all_clusters.keys().next().cloned();
         if data.cluster().is_none() && data.runs == 0 && !is_loading && first != data.shown_cluster {

@@ -128,10 +128,9 @@ fn report(second: i64) -> EtcdReport {
 }
 
 fn health(second: i64) -> Health {
-    let program = Program::KubeApiserver;
     let server = |(name, _)| ComponentHealth {
         host: id(name),
-        program,
+        program: Program::KubeApiserver,
         url: String::new(),
         healthy: true,
         error: None,

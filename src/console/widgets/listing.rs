@@ -90,7 +90,7 @@ pub fn is_stale(data: &Data, freshness: &Freshness) -> bool {
 pub struct Cursor {
     key: Option<String>,
     index: usize,
-    /// It fell to this row by itself, so the operator may still mean the one before.
+    /// The selected object vanished and the cursor landed here, so the operator may not mean this row.
     slipped: bool,
 }
 

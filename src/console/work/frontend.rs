@@ -18,7 +18,7 @@ use crate::render::plan::Tone;
 /// For each queue, a token that is cancelled once this console's last run there has ended.
 pub type Turns = BTreeMap<QueueId, CancellationToken>;
 
-/// What the operator has chosen in the console, as that bears on a plan.
+/// The operator's choices in the console that affect a plan.
 pub struct Amendments {
     file: Option<Request>,
     abandoned: BTreeSet<HostId>,

@@ -101,7 +101,7 @@ impl LocalHost {
         // Some systems, such as NixOS, keep the scripts' tools outside the usual folders.
         let path = std::env::var("PATH").unwrap_or_default();
         command.env("PATH", format!("/usr/bin:/bin:{path}").trim_end_matches(':'));
-        // Its own group keeps Ctrl-C and Ctrl-Z away from it. Keys travel on standard input only.
+        // Its own process group keeps Ctrl-C and Ctrl-Z away from it. Keys travel on standard input only.
         let mut child = command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         if let Some(mut stdin) = child.stdin.take() {
             stdin.write_all(&serde_json::to_vec(&(self.identity.address, request))?).await?;

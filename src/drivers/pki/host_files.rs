@@ -26,7 +26,7 @@ pub struct Holder<'a> {
     pub life: Duration,
 }
 
-/// A list of their checksums, by which an edit shows without a key being read.
+/// Lists the checksums of a program's files, so that an edit can be detected without reading any key.
 fn record(program: Option<Program>, files: &[HostFile]) -> HostFile {
     let own = files.iter().filter(|file| issued_with(&file.path) == program);
     let lines = own.map(|file| format!("{}  {}\n", Digest::of(file.contents.as_bytes()), file.path));
@@ -91,7 +91,7 @@ impl Keys {
         Ok(files)
     }
 
-    /// For just what the kubelet would ask for itself, so that it keeps this one until it is time to rotate.
+    /// A serving certificate for exactly the names that the kubelet would request, so it keeps it until rotation.
     pub fn kubelet_files(&self, name: &str, address: IpAddr, life: Duration) -> Result<Vec<HostFile>> {
         let names = &[name.to_owned(), address.to_string()];
         let leaf = Leaf { user: &user_of(name), group: Some(NODES_GROUP), names, client: false };
