@@ -85,7 +85,7 @@ fn require_terminal(advice: &str) -> Result<()> {
 
 async fn open_lab(session: &Session, start: Start) -> Result<Exit> {
     let lab = session.lab();
-    // Watching a lab that runs already takes no write.
+    // Read-only mode may open a lab that is already running, because that writes nothing.
     if session.lab_access() == Access::ReadWrite || !lab.is_running().await {
         lab.up(&session.sources(), &session.progress()).await?;
     }

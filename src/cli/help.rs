@@ -1,4 +1,4 @@
-//! The commands as other programs are told of them: completions and man pages.
+//! Generates shell completions and man pages from the tree of commands.
 
 use std::path::Path;
 

@@ -37,7 +37,7 @@ pub fn main() -> ExitCode {
 
 fn run() -> Result<Exit> {
     let words = Vec::from_iter(std::env::args_os());
-    // These two are the lab's own processes, and no commands. They stay small, with no runtime and no threads.
+    // These two are the lab's helper processes, not commands. They stay small, with no runtime and no threads.
     match words.as_slice() {
         [_, role, root] if role == agent::COMMAND => agent::main(Path::new(root))?,
         [_, role, root, name] if role == supervisor::COMMAND => {
@@ -88,7 +88,7 @@ fn with_session(global: Global, work: impl AsyncFnOnce(&Session) -> Result<Exit>
         let ending = signals::listen(&session.stop)?;
         runtime.block_on(async {
             let work = pin!(work(&session));
-            // It is dropped before the work is, which may take its time to tidy up.
+            // Dropped before `work`, whose cleanup may be slow, so that the signal thread does not cut that short.
             let _ending = ending.drop_guard();
             tokio::select! {
                 biased;

@@ -30,7 +30,7 @@ pub fn say(text: &str) -> bool {
     }
 }
 
-/// A result for a file or a program, on standard output. A part of it is of no use.
+/// A result for a file or a program, on standard output. If it is cut short, the command fails.
 pub fn data(text: impl AsRef<str>) {
     let text = text.as_ref();
     let text = text.strip_suffix('\n').unwrap_or(text);
@@ -62,7 +62,7 @@ fn write_out(text: &str) -> io::Result<()> {
     // The standard library's own handle reports success for a descriptor that is not open for writing.
     static OUT: LazyLock<io::Result<File>> =
         LazyLock::new(|| stdout().as_fd().try_clone_to_owned().map(File::from));
-    // What came after a gap would pass for the whole.
+    // Write nothing after a failed write, or output with a gap in it could look complete.
     if let Some(error) = LOST.get() {
         return Err(error.kind().into());
     }

@@ -12,13 +12,13 @@ use super::output::note;
 use crate::engine::Stop;
 use crate::ops::Exit;
 
-/// A stop that takes longer than this says why.
+/// If stopping takes longer than this, the operator is told why.
 const UNEXPLAINED_WAIT: Duration = Duration::from_secs(2);
-/// How long a command that has had its time may take to notice that. One that does notice also tidies up.
+/// After the grace period, how long the command has to start exiting by itself, which lets it clean up.
 const LAST_CALL: Duration = Duration::from_millis(1500);
 pub const INTERRUPTED: &str = "interrupted";
 
-/// The command cancels the token once it is ending by itself. Until then, a stop that it misses ends the process.
+/// The caller cancels the returned token as it exits. After a signal, the process is ended if that takes too long.
 pub fn listen(stop: &Stop) -> io::Result<CancellationToken> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {

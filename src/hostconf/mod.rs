@@ -1,4 +1,4 @@
-//! What a host should hold: units, flags, balancers and the container runtime.
+//! The desired configuration of a host: units, flags, balancers and the container runtime.
 
 pub mod authentication;
 pub mod balancer;

@@ -1,5 +1,5 @@
 //! The lab: a real management API and twelve hosts, all on loopback, all under one folder.
-//! The embedded API is the same management API, on its own and made to last.
+//! The embedded API is the same management API, without the hosts, for permanent use.
 
 mod embedded;
 mod fleet;

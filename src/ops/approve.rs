@@ -1,4 +1,4 @@
-//! `quorate approve` and `resume`. Naming a stored plan is itself an answer, so a script needs no `--yes`.
+//! `quorate approve` and `resume`. Naming a stored plan counts as saying yes, so a script needs no `--yes`.
 
 use jiff::Timestamp;
 

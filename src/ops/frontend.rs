@@ -26,7 +26,7 @@ pub trait Frontend: Send + Sync {
     /// A new passphrase is checked, and asked for twice.
     fn passphrase(&self, purpose: String, is_new: bool) -> Reply<'_, SecretString>;
 
-    /// The last word on a request before it is planned.
+    /// Lets the front end delay or adjust a request just before it is planned.
     fn prepare(&self, request: Request) -> Reply<'_, Request> {
         Box::pin(async { Ok(request) })
     }
@@ -141,7 +141,7 @@ pub enum Answer {
     Dismiss,
 }
 
-/// The answer as far as flags give it. The console ignores this: there, only a key approves.
+/// The approval that flags such as `--yes` give. The console ignores this: there, only a key approves.
 #[derive(Clone, Default)]
 pub struct Consent {
     pub question: &'static str,
@@ -152,7 +152,7 @@ pub struct Consent {
     pub emergency: Option<String>,
 }
 
-/// When the question is put, if `--yes` was not given.
+/// When the operator is asked, if `--yes` was not given.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Ask {
     /// Without a terminal, the command is refused.

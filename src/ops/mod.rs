@@ -1,7 +1,8 @@
 //! Every command, once, for both front ends: its flags, what it does and what it reports.
 //!
 //! To add one, write a file with a type that implements [`Op`], and give it a row in [`jobs`]. It then works in the
-//! CLI and after the console's `:`, and is in the help and the completions. `defrag.rs` is the smallest example.
+//! CLI and after the console's `:`, and is in the help and the completions. `move_leader.rs` is the smallest example,
+//! and `docs/internals/architecture.md` has all the steps.
 
 mod access;
 mod apply;
@@ -59,6 +60,7 @@ use self::tree::Uses::*;
 use self::tree::{Entry, Op, Uses, local, op, parent};
 pub use self::workflow::change_as_asked;
 
+// Sets of `Uses` that several commands share. `ANSWERS` is for commands that approve or resume a stored plan.
 const READS_HOSTS: &[Uses] = &[Api, Ssh];
 const PLANS: &[Uses] = &[Api, Ssh, Timing];
 const BUILDS: &[Uses] = &[Api, Ssh, Timing, Binaries, Backups];

@@ -24,7 +24,7 @@ impl Op for Plan {
         } else {
             (session.plan_offline(&self.target, &self.hosts).await?, "From files only".to_owned())
         };
-        // Both forms are large for a large fleet, so only one is made.
+        // Both the text and the JSON are large for a large fleet, so only one is made.
         if session.is_json() {
             session.json(render::plan::json(&plan));
         } else {

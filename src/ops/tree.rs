@@ -21,7 +21,7 @@ Exit codes: 0 done, 1 failed, 2 bad usage or input, 3 blocked or refused,
 /// A command: its flags are the fields, and its help is the doc comment. If its first argument is the field `name`,
 /// `host` or `plan`, the console can fill that in with the cluster, host or plan on screen.
 pub trait Op: Args + Send + 'static {
-    /// What it is doing, if it writes without a review. A console that is closing waits for it.
+    /// A description of its work, if it writes without a review. A console that is closing waits for such work.
     fn writing(&self) -> Option<&'static str> {
         None
     }

@@ -57,11 +57,11 @@ pub struct Observed {
     pub overdue: BTreeSet<HostId>,
     /// What etcd says, if it is founded and the plan may change it.
     pub etcd: Option<Membership>,
-    /// The backup to start from, which has been found and looks whole.
+    /// The backup to start from, which has been found and looks complete.
     pub backup: Option<Manifest>,
     /// The standbys and free hosts that failed preflight, and why. A repair takes others.
     pub unfit: BTreeMap<HostId, String>,
-    /// Those of the hosts that are in this machine's lab.
+    /// The addresses of the hosts that are in this machine's lab.
     pub lab_addresses: BTreeMap<HostId, IpAddr>,
     /// The hosts that a build or a teardown would touch.
     pub contacts: BTreeMap<HostId, Contact>,
@@ -109,7 +109,7 @@ impl Observed {
         self.cluster_secrets.founding.as_ref()
     }
 
-    /// As the founding decision has them.
+    /// The members that the founding decision lists.
     fn members(&self) -> impl Iterator<Item = &FoundingMember> {
         self.founding().into_iter().flat_map(|founding| &founding.members)
     }

@@ -1,4 +1,4 @@
-//! A host's BMC, by Redfish or IPMI. It knows nothing of plans: whoever holds a fence may switch the power.
+//! A host's BMC, by Redfish or IPMI. It knows nothing of plans: any caller with a `Fence` may switch the power.
 //!
 //! A BMC cannot refuse an old epoch, so the fence is checked just before each request, and deadlines are short.
 

@@ -1,4 +1,4 @@
-//! Gathers all that can be learnt of a cluster. It changes nothing, and contacts only hosts that a plan has pinned.
+//! Gathers the evidence for `quorate doctor`. It changes nothing, and contacts only hosts whose SSH key is pinned.
 
 mod bundle;
 

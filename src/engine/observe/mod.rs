@@ -1,4 +1,4 @@
-//! Reads afresh everything that a plan rests on, and hands it to the planner.
+//! Reads the current state that a plan depends on, and passes it to the planner.
 
 mod binaries;
 mod catch_up;
@@ -27,16 +27,16 @@ use crate::model::plan::{BlockerKind, ClusterSubject, Inputs, Intent, Operation,
 use crate::model::spec::Written;
 use crate::planner::{self, Goal, Observed};
 
-/// How much of what a plan rests on must be readable.
+/// What must be readable for a plan to be made, and which hosts may be contacted.
 #[derive(Clone, Copy)]
 pub(super) enum ReadMode<'a> {
-    /// All of it. An approved plan keeps the binaries that it pins, whatever is available by now.
+    /// Everything must be readable. An approved plan keeps the binaries that it pins, whatever is available by now.
     Full { approved: Option<&'a Inputs> },
-    /// The same, for an engine's own proposal: a host is contacted only if a plan has pinned it.
+    /// Like `Full`, for an engine's own proposal: a host is contacted only if its SSH key is pinned.
     Unasked,
-    /// The same again, for a plan that is only looked at, and for which no binary is fetched.
+    /// Like `Unasked`, for a plan that is only inspected, so no binary is fetched.
     Examining,
-    /// Only the hosts. What is forbidden or not installed is marked as unverified.
+    /// Only the BareMetalHosts must be readable. What is forbidden or not installed is marked as unverified.
     HostsOnly,
 }
 

@@ -1,4 +1,4 @@
-//! The queue: proposing a plan, approving it and rejecting it.
+//! Stores plans, and approves and rejects them. A queue is the plans of one subject, which run one at a time.
 
 mod halting;
 mod resuming;

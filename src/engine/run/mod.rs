@@ -43,7 +43,7 @@ impl Engine {
             let why = format!("plan {} was overtaken by one that cannot be read. Plan again", id.name);
             return Err(Error::Refused(why));
         }
-        // The plans remember the epoch too, should someone delete the lease.
+        // The plans store their epochs too, so the epoch still rises if someone has deleted the lease.
         let floor = plans.iter().map(|plan| plan.status.epoch).fold(unreadable, Ord::max);
         let held = tokio::select! {
             biased;
@@ -155,7 +155,7 @@ impl Runner<'_> {
     }
 }
 
-/// However a cancelled plan came to stop, resuming it must not be advised.
+/// Fails if the plan was cancelled, so that the caller does not advise resuming it.
 fn not_cancelled(record: &PlanRecord) -> Result<()> {
     let halt = record.halt().filter(|_| record.phase() == PlanPhase::Cancelled);
     halt.map_or(Ok(()), |halt| Err(halted(record, halt)))

@@ -1,4 +1,4 @@
-//! Moving the management API's state, and knowing whether a cluster's keys have a second copy.
+//! Exports and imports the management API's state, and tracks whether a cluster's keys have been exported.
 
 mod export;
 mod file;

@@ -1,4 +1,4 @@
-//! What etcd says of itself, and the quorum arithmetic.
+//! What etcd reports about itself, and the quorum arithmetic.
 
 pub mod disagreement;
 pub mod discovery;

@@ -59,9 +59,9 @@ pub struct Plan {
     pub passed_over: Vec<PassedOver>,
     pub losses: Vec<Loss>,
     pub blockers: Vec<Blocker>,
-    /// What is left to do, if it is blocked.
+    /// The alternatives to a blocked replacement.
     pub offers: Vec<Offer>,
-    /// Services that run and do not work. They block nothing, because the plan may be what fixes them.
+    /// Services that are stopped or failing. They block nothing, because the plan may be what fixes them.
     pub troubles: Vec<Blocker>,
     /// Where the cluster falls short of its spec, and no plan can help that now.
     pub unmet: Vec<Blocker>,
@@ -100,7 +100,7 @@ impl Plan {
             && (inputs.rollout().is_some() || inputs.components().is_some_and(|work| work.has_work()))
     }
 
-    /// Makes the commands that it advises ones that can be pasted.
+    /// Completes the commands in its remedies, for example with `-n`, so that they can be pasted.
     pub fn complete_advice(&mut self, context_namespace: &str) {
         let subject = &self.content.inputs.subject();
         let blockers = self.blockers.iter_mut().chain(&mut self.troubles).chain(&mut self.unmet);
@@ -115,7 +115,7 @@ impl Plan {
         }
     }
 
-    /// A plan as it is stored. Reasons for passing hosts over are computed, and so are not among it.
+    /// A plan as it is stored. The reasons why hosts were not picked are not stored, so it has none.
     pub fn stored(content: Content, warnings: Vec<String>) -> Self {
         Self {
             content,
@@ -148,8 +148,8 @@ impl Plan {
         !self.blockers.is_empty()
     }
 
-    /// Whether it has work that the plan which `ran` before it could not do. Components that that one has
-    /// seen to are not asked about again: one may be optional, or be changed by its own controller.
+    /// Whether it has work that the plan which `ran` before it could not do. Components that `ran` applied do not
+    /// count again: one may be optional, or be changed by its own controller.
     pub fn goes_beyond(&self, ran: &Inputs) -> bool {
         self.is_blocked()
             || (self.has_work() && (self.content.inputs.changes_hosts() || ran.components().is_none()))

@@ -70,7 +70,7 @@ impl Op for Run {
 }
 
 /// Returns when the embedded API's certificates are due, or another command has renewed them, and no plan runs.
-/// This engine's own login is as old as they are.
+/// The engine must then reconnect, because its own client certificate expires with them.
 async fn renewal(embedded: Embedded, engine: &Engine) {
     let first = embedded.certificate();
     loop {

@@ -55,7 +55,7 @@ const HEALTHY_VOTERS: Metric = ("quorate_etcd_healthy_voters", "Those that serve
 pub struct Monitor {
     api: RwLock<Api>,
     scope: Scope,
-    /// Those that failed, and those that succeeded.
+    /// The number of plan runs that failed, and the number that succeeded.
     runs: [AtomicU32; 2],
 }
 

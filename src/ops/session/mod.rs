@@ -41,7 +41,7 @@ pub struct Session {
     pub ssh: Ssh,
     pub backups: BackupSettings,
     local_sources: Arc<LocalSources>,
-    /// The answer to which API was meant, so that it is asked for once.
+    /// The API that the operator chose, kept so that they are asked only once.
     chosen: OnceLock<ApiChoice>,
     /// For a command in the console: the console's engine, if it has one, and the scope on screen.
     console: Option<(Option<Engine>, Scope)>,
@@ -118,7 +118,8 @@ impl Session {
         Ok(())
     }
 
-    /// Until one of two APIs is chosen, this is the more generous of the two. That API's client checks again.
+    /// Whether writes are allowed. With two APIs still to choose from, it is enough that one allows them, because
+    /// the chosen API's client checks again.
     pub fn access(&self) -> Access {
         if let Some((engine, _)) = &self.console {
             return engine.as_ref().map_or(Access::ReadOnly, |engine| engine.api.access());

@@ -84,7 +84,7 @@ impl Report {
         format!("{}: {}{health}", self.cluster.id, self.cluster.status.phase)
     }
 
-    /// Words only, and nothing that changes by itself, such as an age.
+    /// A one-line summary. It leaves out ages, so that `--watch` prints it only when something has changed.
     pub fn line(&self) -> String {
         let mut parts = vec![self.headline()];
         parts.extend(self.current().map(|health| health.etcd.quorum().to_string()));

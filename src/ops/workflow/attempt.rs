@@ -114,7 +114,7 @@ impl<'a> Attempt<'a> {
         let may_be_left = match purpose {
             Purpose::Approve => record.phase() == PlanPhase::Approved,
             Purpose::Resume => record.phase_at(Timestamp::now()).is_resumable(),
-            // A command that cannot make its own plan afterwards is refused instead.
+            // The CLI must run its own plan next, so it is refused rather than leave this one to an engine.
             Purpose::Finish => self.session.is_console(),
         };
         if !may_be_left || plans.may_run(&record.queue()).await? {
@@ -181,7 +181,7 @@ impl<'a> Attempt<'a> {
         result.map(|()| Exit::Done)
     }
 
-    /// Adds what there is to know and do after this kind of plan.
+    /// Adds the results and next steps that are particular to this kind of plan.
     async fn conclude(&mut self, completion: &mut Completion, proposed_at: Timestamp) -> Result<()> {
         match &self.plan.clone().content.inputs.work {
             Work::Cluster(work) => self.conclude_build(work, completion).await?,

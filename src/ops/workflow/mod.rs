@@ -20,11 +20,11 @@ use crate::model::plan::{Blocker, Intent, Operation, Plan, PlanKind, Request, Su
 use crate::model::spec::{ClusterSpec, Written};
 use crate::render::plan;
 
-/// The most plans that one command makes, when others overtake them or each leaves work for the next.
+/// The most plans that one command makes. It plans again when a plan goes stale or leaves work for the next.
 const ATTEMPTS: usize = 8;
 const OLD_SPEC: &str = "the stored state was older than the hosts, so its spec may be too, and the plan above may undo later edits. Read it and run the command again, or apply your latest file with -f";
 
-/// Plans an operation on the stored cluster of this name, and sees it through.
+/// Like [`change`], for an operation on the stored cluster of this name.
 pub async fn on_cluster(
     session: &Session,
     name: &str,
@@ -36,12 +36,12 @@ pub async fn on_cluster(
     change(session, engine, Request::new(Subject::Cluster(id), operation), approval).await
 }
 
-/// Plans a request, and sees it through.
+/// Plans a request, asks for approval and runs the plan, and repeats that while work is left.
 pub async fn change(session: &Session, engine: Engine, request: Request, approval: Approval) -> Result<Exit> {
     edit_and_change(session, engine, request, approval, None).await
 }
 
-/// The same, with no flags to answer for the operator.
+/// Like [`change`], with no `--yes` or `--propose`, so the operator is always asked.
 pub async fn change_as_asked(session: &Session, request: Request) -> Result<Exit> {
     change(session, session.engine().await?, request, Approval::default()).await
 }
@@ -88,7 +88,7 @@ struct Change<'a> {
 #[derive(Default)]
 struct Outcome {
     document: Option<Value>,
-    /// The plan, if it ran and nothing has followed from that yet.
+    /// The plan, if it ran to its end and the next one has not been made yet.
     ran: Option<Arc<Plan>>,
     unmet: Vec<Blocker>,
     /// Whether it was reviewed in the console, and not run.
@@ -126,6 +126,7 @@ impl Change<'_> {
         Ok(())
     }
 
+    /// Finishes an earlier plan if there is one, and otherwise makes a new plan and offers it.
     async fn start(&mut self) -> Result<Exit> {
         self.apply_edit().await?;
         let (observer, progress) = (self.engine.observer(), self.session.progress());
@@ -146,11 +147,12 @@ impl Change<'_> {
         self.offer(plan).await
     }
 
+    /// After a plan has run, plans again and offers the new plan if there is work left.
     async fn go_on_from(&mut self, ran: &Plan) -> Result<Exit> {
         let (observer, progress, inputs) =
             (self.engine.observer(), self.session.progress(), &ran.content.inputs);
         let caught_up = inputs.catch_up().is_some();
-        // Such a plan did less than this command asks for.
+        // That was an earlier command's plan, or only updated the stored state, so the request is still to be planned.
         if inputs.kind() != self.request.operation.kind() || caught_up {
             let is_given = self.request.file.is_some() && self.edit.is_none();
             self.apply_edit().await?;
@@ -181,7 +183,7 @@ impl Change<'_> {
         self.offer(plan).await
     }
 
-    /// Prints a plan that is not offered. The console leaves it to the error to say how to see it.
+    /// Prints a plan that will not be offered for approval. The console shows only the error that follows.
     fn show(&self, plan: &Plan) {
         if !self.session.is_console() {
             for (_, line) in plan::lines(plan, &format!("API {}", self.engine.api.server)) {

@@ -32,12 +32,12 @@ pub fn plan(goal: Goal, observed: &Observed) -> Plan {
     decide(goal, observed, true)
 }
 
-/// As far as can be told before any host has been contacted.
+/// The plan as far as it can be made before any host is contacted. Its placement says which hosts to contact.
 pub fn draft(goal: Goal, observed: &Observed) -> Plan {
     decide(goal, observed, false)
 }
 
-/// The stored cluster, if it runs with the stored keys and the plan depends on how it is.
+/// The stored cluster, if it runs with the stored keys and the plan depends on its live state.
 pub fn running<'a>(goal: Goal, observed: &'a Observed) -> Option<&'a Cluster> {
     let stored = observed.stored.as_ref()?;
     let runs = observed.is_established() && observed.cluster_secrets.keys_owner.as_ref() == Some(&stored.uid);

@@ -1,4 +1,4 @@
-//! What is left to do about components, from what they render to and what their target has.
+//! Plans components, by comparing their rendered objects with those in the target cluster.
 
 pub mod arrange;
 pub mod cascade;

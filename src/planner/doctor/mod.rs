@@ -1,4 +1,4 @@
-//! Turns all that could be learnt of a cluster into findings, each with its remedy.
+//! Turns the evidence about a cluster into findings, each with its remedy.
 
 pub mod disagreements;
 pub mod verdict;

@@ -1,4 +1,4 @@
-//! Gives hosts their roles, and says of every other host why not.
+//! Picks hosts for each role, and gives the reason why every other host was not picked.
 
 pub mod address;
 pub mod claimed;

@@ -45,7 +45,7 @@ fn cluster_steps(tree: &mut Tree, cluster: &ClusterWork) {
     }
     let releases_last =
         !cluster.teardown().is_empty() || cluster.membership().is_some() || cluster.restore().is_some();
-    // Claims come first: they can be lost to a rival, and then nothing has been given up yet.
+    // Claims come first: if another cluster wins a host, this one has not released anything yet.
     let checked = tree.restore_checks(cluster);
     let first = [
         (cluster.intent.destroys(), ScheduleStep::DeleteCluster),
@@ -104,7 +104,7 @@ impl Tree {
     pub fn add(&mut self, action: impl Into<Action>, after: &[&[StepId]]) -> Added {
         let action = action.into();
         let id = action.id();
-        // The journal knows a step only by its id. A stored plan is outside input, so a release build goes on.
+        // The journal knows a step only by its id. A stored plan is untrusted, so a release build must not panic here.
         let is_new = self.ids.insert(id.clone());
         debug_assert!(is_new, "two steps have the id {id}");
         let mut after = after.concat();
@@ -149,7 +149,7 @@ impl Tree {
         self.each(&nodes, |host| TeardownStep::Drain { host }, after, &[])
     }
 
-    /// Carries on from each leaving host's `last` step, and gives its very last.
+    /// Adds the teardown steps after each leaving host's `last` step, and returns each host's final step.
     fn take_down<'a>(&mut self, cluster: &'a ClusterWork, after: &[StepId], last: ByHost<'a>) -> ByHost<'a> {
         let stopped = self.stages(cluster, &STOP, after, last);
         self.stages(cluster, &FORGET, after, stopped)

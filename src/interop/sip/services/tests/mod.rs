@@ -1,4 +1,5 @@
-//! SIP's own service cases, and its faults S22 and S23. What needs an API server is in the system tests.
+//! SIP's own test cases for its services, and regression tests for two of its bugs.
+//! What needs an API server is in the system tests.
 
 mod script;
 mod traffic;
