@@ -25,7 +25,7 @@ fn login_network(sip: &Sip) -> Option<String> {
 impl Engine {
     /// The hosts that the cluster has claimed. It contacts none of them.
     pub async fn ssh_config(&self, request: &Request) -> Result<SshConfig> {
-        let (mode, mut observed) = (ReadMode::HostsOnly, Observed::default());
+        let (mode, mut observed) = (ReadMode::Preview, Observed::default());
         let (mut subject, is_known) =
             self.observer().subject(request, Intent::Schedule, mode, &mut observed).await?;
         let scope = match subject.sip {

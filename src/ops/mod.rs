@@ -58,7 +58,7 @@ pub use self::lab::ways_to_stop;
 pub use self::session::{NO_API, Session};
 use self::tree::Uses::*;
 use self::tree::{Entry, Op, Uses, local, op, parent};
-pub use self::workflow::change_as_asked;
+pub use self::workflow::change_interactively;
 
 // Sets of `Uses` that several commands share. `ANSWERS` is for commands that approve or resume a stored plan.
 const READS_HOSTS: &[Uses] = &[Api, Ssh];

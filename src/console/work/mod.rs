@@ -126,7 +126,7 @@ impl Effects {
         };
         let (writing, work): (_, Work) = match (job, action) {
             (Job::Plan(request), _) => {
-                (None, Box::new(|session| Box::pin(ops::change_as_asked(session, *request))))
+                (None, Box::new(|session| Box::pin(ops::change_interactively(session, *request))))
             }
             (Job::Review(id), _) => (None, Box::new(|session| Box::pin(ops::review(session, id)))),
             (Job::Command(_), Action::Run { writing, work }) => (writing, work),

@@ -90,18 +90,18 @@ impl Api {
     }
 
     /// Like the two below, this leaves an existing Secret as it is. Callers read back the one that was stored.
-    pub async fn offer_keys(&self, cluster: &ClusterId, owner: &Uid, keys: &Keys) -> Result<()> {
+    pub async fn create_keys(&self, cluster: &ClusterId, owner: &Uid, keys: &Keys) -> Result<()> {
         let mut entries = keys.expose();
         entries.insert(OWNER_ENTRY.into(), owner.0.clone());
-        self.offer(cluster, KEYS, entries).await
+        self.create_part(cluster, KEYS, entries).await
     }
 
-    pub async fn offer_founding(&self, cluster: &ClusterId, founding: &Founding) -> Result<()> {
-        self.offer(cluster, FOUNDING, entries_of(FOUNDING, founding)).await
+    pub async fn create_founding(&self, cluster: &ClusterId, founding: &Founding) -> Result<()> {
+        self.create_part(cluster, FOUNDING, entries_of(FOUNDING, founding)).await
     }
 
-    pub async fn offer_identity(&self, cluster: &ClusterId, identity: &EtcdIdentity) -> Result<()> {
-        self.offer(cluster, IDENTITY, entries_of(IDENTITY, identity)).await
+    pub async fn create_identity(&self, cluster: &ClusterId, identity: &EtcdIdentity) -> Result<()> {
+        self.create_part(cluster, IDENTITY, entries_of(IDENTITY, identity)).await
     }
 
     /// Frees a destroyed cluster's name. Its keys still open the data that was moved aside, so they are kept.
@@ -130,7 +130,7 @@ impl Api {
         self.part(cluster, part).await?.map(|secret| parse(cluster, part, &secret)).transpose()
     }
 
-    async fn offer(&self, cluster: &ClusterId, part: &str, entries: Entries) -> Result<()> {
+    async fn create_part(&self, cluster: &ClusterId, part: &str, entries: Entries) -> Result<()> {
         self.create_if_absent(Kind::SECRET, &cluster.namespace, secret(cluster, part, entries)).await?;
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! Plans components: renders them, reads their target, and hands both to the planner.
 
 mod dns;
+mod dry_run;
 pub(super) mod lineage;
 pub mod local_sources;
 mod observing;
@@ -9,7 +10,6 @@ mod reaching;
 mod reading;
 mod rendering;
 mod sets;
-mod trying;
 
 use jiff::Timestamp;
 
@@ -275,7 +275,7 @@ impl Components<'_> {
         survey.warnings.extend(warnings.into_iter().chain(unread));
         if let TargetState::Seen(target) = &state {
             follow_owners(target, &bundle, &mut survey).await?;
-            trying::try_out(target, &mut survey).await;
+            dry_run::try_out(target, &mut survey).await;
         }
         Ok(survey)
     }

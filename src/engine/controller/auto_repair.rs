@@ -138,7 +138,7 @@ impl Controller<'_> {
         };
         let make = async |operation: Operation| {
             let request = Request::stored(cluster, operation);
-            self.observer.plan_with(&request, ReadMode::Unasked, &|_, _| {}).await
+            self.observer.plan_with(&request, ReadMode::Background, &|_, _| {}).await
         };
         let mut plan = make(operation.clone()).await?;
         // Of the alternatives, only this one takes nothing that is in use, and so needs no choice by a person.

@@ -60,7 +60,7 @@ impl Controller<'_> {
                 if !is_busy {
                     proposed = Some(Instant::now());
                     let plan = self.observer.plan_renewal(id, None).await?;
-                    let said = self.plans.offer(id, plan, &plans).await?;
+                    let said = self.plans.propose_if_new(id, plan, &plans).await?;
                     if !said.is_empty() {
                         say(&format!("{said}, as {}", first_to_go(&expiry, now)));
                     }

@@ -164,7 +164,7 @@ impl Controller<'_> {
                     return Ok(String::new());
                 }
                 let plan = self.observer.plan(&request, &|_, _| {}).await?;
-                self.plans.offer(&id, plan, &plans).await
+                self.plans.propose_if_new(&id, plan, &plans).await
             };
             if let Some(outcome) = self.engine.stop.unless_requested(propose).await {
                 log.of(id.queue(), outcome);
@@ -209,8 +209,8 @@ impl Controller<'_> {
             && plan.blockers.iter().all(|blocker| blocker.reason == BlockerKind::WouldRemove)
         {
             let request = Request::stored(&cluster, Intent::Apply);
-            plan = self.observer.plan_with(&request, ReadMode::Unasked, &|_, _| {}).await?;
+            plan = self.observer.plan_with(&request, ReadMode::Background, &|_, _| {}).await?;
         }
-        self.plans.offer(id, plan, &plans).await.map(Some)
+        self.plans.propose_if_new(id, plan, &plans).await.map(Some)
     }
 }

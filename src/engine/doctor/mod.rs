@@ -51,7 +51,7 @@ impl Doctor<'_> {
         let (cert_report, health, plan, components) = tokio::join!(
             Box::pin(observer.certificates(&cluster)),
             Box::pin(health),
-            Box::pin(observer.plan_with(&request, ReadMode::Examining, &|_, _| {})),
+            Box::pin(observer.plan_with(&request, ReadMode::Inspect, &|_, _| {})),
             Box::pin(components),
         );
         observer.forget_ended_silences(&mut cluster, health.as_ref().ok()).await?;

@@ -61,16 +61,16 @@ impl Observer<'_> {
         let goal = Goal { options: &restore::settled_options(goal, &observed), ..goal };
         Box::pin(self.read_hosts(goal, mode, &mut observed, progress)).await?;
 
-        let is_examining = matches!(mode, ReadMode::Examining);
+        let is_inspecting = matches!(mode, ReadMode::Inspect);
         let mut plan = planner::plan(goal, &observed);
-        if let Some(work) = plan.cluster_work().filter(|_| !plan.is_blocked() && !is_examining) {
+        if let Some(work) = plan.cluster_work().filter(|_| !plan.is_blocked() && !is_inspecting) {
             observed.unknown_flags = Box::pin(self.flag_blockers(work, &observed)).await;
         }
         if !observed.unknown_flags.is_empty() {
             plan = planner::plan(goal, &observed);
         }
         self.engine.components().add_components(&mut plan, &observed).await?;
-        if mode.approved().is_none() && !is_examining {
+        if mode.approved().is_none() && !is_inspecting {
             Box::pin(self.warn_of_lost_volumes(&mut plan, &observed)).await;
         }
         Ok(plan)
@@ -83,7 +83,7 @@ impl Observer<'_> {
         observed.hosts = self.api.hosts(&scope).await?;
         let hardware = self.api.add_hardware_data(&scope, &mut observed.hosts).await;
         let mut gaps = Vec::new();
-        ReadMode::HostsOnly.allow(hardware, "HardwareData, so each host's own status was used", &mut gaps)?;
+        ReadMode::Preview.allow(hardware, "HardwareData, so each host's own status was used", &mut gaps)?;
         if !is_sip {
             self.find_in_lab(observed)?;
         }
@@ -137,7 +137,7 @@ impl Observer<'_> {
             let draft = self.place(goal, mode, observed).await?;
             let Some(draft) = planner::cluster::to_contact(goal, &draft) else { break };
             self.contact(goal, draft, mode.is_asked(), observed).await?;
-            if matches!(mode, ReadMode::Examining) {
+            if matches!(mode, ReadMode::Inspect) {
                 break;
             }
             Binaries { sources: &self.engine.sources, goal, progress }

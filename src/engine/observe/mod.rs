@@ -33,11 +33,11 @@ pub(super) enum ReadMode<'a> {
     /// Everything must be readable. An approved plan keeps the binaries that it pins, whatever is available by now.
     Full { approved: Option<&'a Inputs> },
     /// Like `Full`, for an engine's own proposal: a host is contacted only if its SSH key is pinned.
-    Unasked,
-    /// Like `Unasked`, for a plan that is only inspected, so no binary is fetched.
-    Examining,
+    Background,
+    /// Like `Background`, for a plan that is only inspected, so no binary is fetched.
+    Inspect,
     /// Only the BareMetalHosts must be readable. What is forbidden or not installed is marked as unverified.
-    HostsOnly,
+    Preview,
 }
 
 impl<'a> ReadMode<'a> {
@@ -47,7 +47,7 @@ impl<'a> ReadMode<'a> {
 
     /// Whether hosts that no plan has pinned may be contacted.
     fn is_asked(self) -> bool {
-        !matches!(self, Self::Unasked | Self::Examining)
+        !matches!(self, Self::Background | Self::Inspect)
     }
 
     /// `None` for a failure that this mode tolerates, which is then noted among the gaps.
@@ -58,11 +58,11 @@ impl<'a> ReadMode<'a> {
         gaps: &mut Vec<String>,
     ) -> Result<Option<T>> {
         match (result, self) {
-            (Err(ApiError::Forbidden(_)), Self::HostsOnly) => {
+            (Err(ApiError::Forbidden(_)), Self::Preview) => {
                 gaps.push(format!("unverified, as you may not read it: {what}"));
                 Ok(None)
             }
-            (Err(ApiError::MissingKind { kind, .. }), Self::HostsOnly) => {
+            (Err(ApiError::MissingKind { kind, .. }), Self::Preview) => {
                 gaps.push(format!("the API has no {kind}; run `quorate init` before scheduling"));
                 Ok(None)
             }
@@ -102,7 +102,7 @@ impl Observer<'_> {
 
     /// A plan to look at. With a file, it needs no more than the right to list hosts.
     pub async fn preview(self, request: &Request, progress: Progress<'_>) -> Result<Plan> {
-        self.for_review(self.plan_with(request, ReadMode::HostsOnly, progress).await?).await
+        self.for_review(self.plan_with(request, ReadMode::Preview, progress).await?).await
     }
 
     async fn for_review(self, mut plan: Plan) -> Result<Plan> {

@@ -220,7 +220,7 @@ impl PlanStore<'_> {
     }
 
     /// Queues a plan unless it is blocked, is empty or was rejected before. Returns a line for the log.
-    pub async fn offer(self, id: &impl Display, plan: Plan, plans: &[PlanRecord]) -> Result<String> {
+    pub async fn propose_if_new(self, id: &impl Display, plan: Plan, plans: &[PlanRecord]) -> Result<String> {
         if let Some(blocker) = plan.blockers.first() {
             return Ok(format!("{id}: nothing is proposed: {blocker}"));
         }

@@ -33,7 +33,7 @@ impl Runner<'_> {
     }
 
     /// Ends the unfinished plans that can never go on. The caller has the lease, so none of them is running.
-    pub async fn plans_in_order(self, queue: &QueueId) -> Result<Vec<PlanRecord>> {
+    pub async fn retire_dead_plans(self, queue: &QueueId) -> Result<Vec<PlanRecord>> {
         let seen = self.plans.plans_of(queue).await?;
         let mut plans = seen.clone();
         for plan in plans.iter_mut().filter(|plan| plan.phase().is_unfinished()) {

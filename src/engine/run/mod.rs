@@ -77,7 +77,7 @@ impl Runner<'_> {
     async fn run(self, seen: &PlanRecord, listener: Listener<'_>) -> Result<PlanRecord> {
         let id = &seen.id;
         // Anything may have happened during the wait for the lease.
-        let plans = self.plans_in_order(&seen.queue()).await?;
+        let plans = self.retire_dead_plans(&seen.queue()).await?;
         let record = self.plans.record(id).await?;
         if record.phase() == PlanPhase::Done {
             return Ok(record);

@@ -71,7 +71,7 @@ impl<'a> Attempt<'a> {
     }
 
     /// Asks about a plan that is not stored yet, and acts on the answer.
-    pub async fn offer(&mut self, consent: &Consent) -> Result<Exit> {
+    pub async fn review_and_run(&mut self, consent: &Consent) -> Result<Exit> {
         let plans = self.engine.plans();
         let record = match self.review(None, consent).await? {
             _ if self.plan.is_blocked() => return Ok(Exit::Refused),

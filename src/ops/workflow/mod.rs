@@ -42,7 +42,7 @@ pub async fn change(session: &Session, engine: Engine, request: Request, approva
 }
 
 /// Like [`change`], with no `--yes` or `--propose`, so the operator is always asked.
-pub async fn change_as_asked(session: &Session, request: Request) -> Result<Exit> {
+pub async fn change_interactively(session: &Session, request: Request) -> Result<Exit> {
     change(session, session.engine().await?, request, Approval::default()).await
 }
 
@@ -61,9 +61,9 @@ pub async fn edit_and_change(
         request.operation.kind() == PlanKind::Change(Intent::Apply) && edit.is_none() && !approval.propose;
     let request = session.frontend.prepare(request).await?;
     let (engine, consent) = (&engine, approval.into());
-    let mut change = Change { session, engine, request, consent, edit, outcome: Outcome::default() };
-    let result = change.until_settled().await;
-    let Outcome { document, unmet, is_declined, .. } = change.outcome;
+    let mut workflow = Workflow { session, engine, request, consent, edit, outcome: Outcome::default() };
+    let result = workflow.until_settled().await;
+    let Outcome { document, unmet, is_declined, .. } = workflow.outcome;
     if let Some(mut document) = document {
         document["unmet"] = json!(unmet);
         session.json(document);
@@ -75,7 +75,7 @@ pub async fn edit_and_change(
     result
 }
 
-struct Change<'a> {
+struct Workflow<'a> {
     session: &'a Session,
     engine: &'a Engine,
     request: Request,
@@ -95,7 +95,7 @@ struct Outcome {
     is_declined: bool,
 }
 
-impl Change<'_> {
+impl Workflow<'_> {
     async fn until_settled(&mut self) -> Result<Exit> {
         let mut result = self.start().await;
         for _ in 1..ATTEMPTS {
@@ -133,7 +133,7 @@ impl Change<'_> {
         // Nothing can be approved here, so what the viewer may not read need not stop the plan.
         if self.session.is_console() && self.session.access() == Access::ReadOnly {
             let plan = observer.preview(&self.request, &progress).await?;
-            return self.offer(plan).await;
+            return self.review_and_run(plan).await;
         }
         let listener = |report: Report| {
             if let Report::Note(text) = report {
@@ -144,7 +144,7 @@ impl Change<'_> {
             return self.finish(record).await;
         }
         let plan = observer.plan(&self.request, &progress).await?;
-        self.offer(plan).await
+        self.review_and_run(plan).await
     }
 
     /// After a plan has run, plans again and offers the new plan if there is work left.
@@ -164,7 +164,7 @@ impl Change<'_> {
                 bail!(Error::Refused(OLD_SPEC.into()));
             }
             let has_more = plan.has_work() || plan.is_blocked();
-            return if has_more { self.offer(plan).await } else { Ok(Exit::Done) };
+            return if has_more { self.review_and_run(plan).await } else { Ok(Exit::Done) };
         }
         let Some(plan) = observer.plan_after(inputs, &progress).await? else { return Ok(Exit::Done) };
         self.outcome.unmet.clone_from(&plan.unmet);
@@ -180,7 +180,7 @@ impl Change<'_> {
         self.session.frontend.report(Event::Completed(Completion { summary, next, ..Completion::default() }));
         // The file is stored by now, and must not undo an edit if this plan has to be made again.
         self.request.file = None;
-        self.offer(plan).await
+        self.review_and_run(plan).await
     }
 
     /// Prints a plan that will not be offered for approval. The console shows only the error that follows.
@@ -192,10 +192,11 @@ impl Change<'_> {
         }
     }
 
-    async fn offer(&mut self, plan: Plan) -> Result<Exit> {
+    async fn review_and_run(&mut self, plan: Plan) -> Result<Exit> {
         let mut attempt = Attempt::new(self.session, self.engine, plan);
-        let result =
-            attempt.offer(&Consent { question: "Approve and run this plan?", ..self.consent.clone() }).await;
+        let result = attempt
+            .review_and_run(&Consent { question: "Approve and run this plan?", ..self.consent.clone() })
+            .await;
         let plan = attempt.plan.clone();
         self.remember(attempt);
         let is_bootstrap = self.request.operation.kind() == PlanKind::Change(Intent::Bootstrap);

@@ -1,18 +1,18 @@
 //! Picks hosts for each role, and gives the reason why every other host was not picked.
 
 pub mod address;
+mod candidates;
 pub mod claimed;
 pub mod eligibility;
 mod flow;
-mod offers;
 mod shortfall;
 pub mod what_if;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use self::offers::Field;
-pub use self::offers::unread;
+use self::candidates::Field;
+pub use self::candidates::unread;
 use super::Observed;
 use crate::model::host::Host;
 use crate::model::ids::HostId;

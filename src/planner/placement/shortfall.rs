@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::offers::Chosen;
+use super::candidates::Chosen;
 use super::{Field, Placed, domain_noun};
 use crate::model::plan::{Blocker, BlockerKind, Standing};
 use crate::model::spec::Role;

@@ -2,7 +2,7 @@
 
 use futures::future::BoxFuture;
 
-use super::{Steps, foreign};
+use super::{Steps, unexpected_step};
 use crate::engine::Result;
 use crate::engine::backups::Order;
 use crate::engine::run::{ClusterHandle, Notes, Outcome};
@@ -19,7 +19,7 @@ pub struct BackupSteps {
 impl Steps for BackupSteps {
     fn perform<'a>(&'a self, action: &'a Action, notes: &'a Notes) -> BoxFuture<'a, Result<Outcome>> {
         Box::pin(async move {
-            let Action::Backup(BackupStep::Backup) = action else { return Err(foreign(action)) };
+            let Action::Backup(BackupStep::Backup) = action else { return Err(unexpected_step(action)) };
             // A resumed plan is not planned again, and this may be another engine than the one that started it.
             let plan = self.cluster.ctx.engine.backups().plan_backup(&self.cluster.id, &self.request).await?;
             if let Some(blocker) = plan.blockers.first() {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 
-use super::{Steps, foreign};
+use super::{Steps, unexpected_step};
 use crate::engine::run::{ClusterHandle, Notes, Outcome, StepContext};
 use crate::engine::{Error, Result, on_conflict};
 use crate::interop::metal3::host::{release_patch, role_patch};
@@ -25,7 +25,7 @@ pub struct CatchUpSteps {
 impl Steps for CatchUpSteps {
     fn perform<'a>(&'a self, action: &'a Action, _: &'a Notes) -> BoxFuture<'a, Result<Outcome>> {
         Box::pin(async move {
-            let Action::CatchUp(CatchUpStep::CatchUp) = action else { return Err(foreign(action)) };
+            let Action::CatchUp(CatchUpStep::CatchUp) = action else { return Err(unexpected_step(action)) };
             self.catch_up().await
         })
     }

@@ -13,7 +13,7 @@ use super::restore::RestoreSteps;
 use super::rollout::RolloutSteps;
 use super::schedule::ScheduleSteps;
 use super::teardown::TeardownSteps;
-use super::{Steps, foreign};
+use super::{Steps, unexpected_step};
 use crate::engine::Result;
 use crate::engine::run::{ClusterHandle, Notes, Outcome, PlanHosts, StepContext};
 use crate::interop::sip::Readiness;
@@ -57,7 +57,7 @@ impl ClusterSteps {
     }
 
     async fn dispatch(&self, action: &Action, notes: &Notes) -> Result<Outcome> {
-        let build = || self.build.as_ref().ok_or_else(|| foreign(action));
+        let build = || self.build.as_ref().ok_or_else(|| unexpected_step(action));
         match action {
             Action::Schedule(step) => self.schedule.perform(step, notes).await,
             Action::Host(HostStep::FindBinaries) => self.hosts.artifacts(notes).await.map(|_| Outcome::Done),
@@ -77,7 +77,7 @@ impl ClusterSteps {
             Action::Build(step) => build()?.perform(step, notes).await,
             Action::Member(step) => MemberSteps::new(build()?).perform(step, notes).await,
             Action::Restore(step) => {
-                let restore = self.work.restore().ok_or_else(|| foreign(action))?;
+                let restore = self.work.restore().ok_or_else(|| unexpected_step(action))?;
                 RestoreSteps::new(build()?, restore).perform(step, notes).await
             }
             Action::Teardown(step) => self.teardown.perform(step, notes).await,
@@ -99,7 +99,7 @@ impl ClusterSteps {
             | Action::Etcd(_)
             | Action::Power(_)
             | Action::LogSet(_)
-            | Action::CatchUp(_) => Err(foreign(action)),
+            | Action::CatchUp(_) => Err(unexpected_step(action)),
         }
     }
 }

@@ -4,7 +4,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::sync::Mutex;
 
-use super::{Steps, foreign};
+use super::{Steps, unexpected_step};
 use crate::drivers::access::Access;
 use crate::drivers::etcd::EtcdError;
 use crate::engine::run::{ClusterHandle, MemberChangeError, Notes, Outcome, unplanned};
@@ -26,7 +26,7 @@ pub struct EtcdSteps {
 impl Steps for EtcdSteps {
     fn perform<'a>(&'a self, action: &'a Action, notes: &'a Notes) -> BoxFuture<'a, Result<Outcome>> {
         Box::pin(async move {
-            let Action::Etcd(step) = action else { return Err(foreign(action)) };
+            let Action::Etcd(step) = action else { return Err(unexpected_step(action)) };
             match step {
                 EtcdStep::Compact => self.compact(notes).await,
                 EtcdStep::Defragment { host } => self.defragment_follower(host, notes).await,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use serde_json::Value;
 
-use super::{Steps, foreign};
+use super::{Steps, unexpected_step};
 use crate::drivers::kube::Kind;
 use crate::engine::run::{Notes, Outcome, StepContext};
 use crate::engine::{Error, Result, on_conflict};
@@ -25,7 +25,7 @@ pub struct LogSetSteps {
 impl Steps for LogSetSteps {
     fn perform<'a>(&'a self, action: &'a Action, _: &'a Notes) -> BoxFuture<'a, Result<Outcome>> {
         Box::pin(async move {
-            let Action::LogSet(step) = action else { return Err(foreign(action)) };
+            let Action::LogSet(step) = action else { return Err(unexpected_step(action)) };
             match step {
                 LogSetStep::StoreDecision => self.store_log_decision().await,
                 LogSetStep::WriteConfig => self.write_log_config().await,

@@ -102,7 +102,7 @@ impl<S: Steps> Steps for Option<S> {
     fn perform<'a>(&'a self, action: &'a Action, notes: &'a Notes) -> BoxFuture<'a, Result<Outcome>> {
         match self {
             Some(steps) => steps.perform(action, notes),
-            None => ready(Err(foreign(action))).boxed(),
+            None => ready(Err(unexpected_step(action))).boxed(),
         }
     }
 
@@ -116,6 +116,6 @@ fn spec_was_edited() -> Error {
 }
 
 /// A plan's steps are derived from its work again before it runs, so only a bug gets here.
-fn foreign(action: &Action) -> Error {
+fn unexpected_step(action: &Action) -> Error {
     Error::Refused(format!("the step {} does not belong in this kind of plan", action.id()))
 }

@@ -10,7 +10,7 @@ use futures::future::BoxFuture;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::{Steps, foreign};
+use super::{Steps, unexpected_step};
 use crate::drivers::bmc::{BmcError, Switch};
 use crate::drivers::kube::Kind;
 use crate::drivers::machine::agent::Outage;
@@ -42,7 +42,7 @@ impl Steps for PowerSteps {
             match action {
                 Action::Power(PowerStep::Off { .. }) => self.power_off(notes).await,
                 Action::Power(PowerStep::On { .. }) => self.power_on(notes).await,
-                _ => Err(foreign(action)),
+                _ => Err(unexpected_step(action)),
             }
         })
     }

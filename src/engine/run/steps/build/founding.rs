@@ -62,7 +62,7 @@ impl BuildSteps {
                 Some(_) => self.opened_backup(notes).await?.keys.clone(),
                 None => Keys::generate()?,
             };
-            self.ctx.api().offer_keys(&self.cluster.id, &self.cluster.uid().await?, &keys).await?;
+            self.ctx.api().create_keys(&self.cluster.id, &self.cluster.uid().await?, &keys).await?;
             outcome = Outcome::Done;
         }
         let stored = self.cluster.keys().await?.fingerprint();
@@ -93,7 +93,7 @@ impl BuildSteps {
                 first_revision: self.first_revision().await?,
                 verifies_kubelets: build.layout.is_some() && !has_own_serving_certificate(self.setup()),
             };
-            self.ctx.api().offer_founding(&self.cluster.id, &decision).await?;
+            self.ctx.api().create_founding(&self.cluster.id, &decision).await?;
             outcome = Outcome::Done;
         }
         let founding = self.founding().await?;
@@ -132,7 +132,7 @@ impl BuildSteps {
         let mut outcome = Outcome::ALREADY_DONE;
         if self.ctx.api().identity(&self.cluster.id).await?.is_none() {
             if self.founding().await?.amendments == 0 {
-                self.ctx.api().offer_identity(&self.cluster.id, &live).await?;
+                self.ctx.api().create_identity(&self.cluster.id, &live).await?;
             } else {
                 self.cluster.amend(|record| _ = record.identity.get_or_insert_with(|| live.clone())).await?;
             }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::Installer;
 use crate::drivers::kube::SetObject;
-use crate::engine::run::steps::{Steps, foreign, spec_was_edited};
+use crate::engine::run::steps::{Steps, spec_was_edited, unexpected_step};
 use crate::engine::run::{Notes, Outcome, StepContext};
 use crate::engine::{Error, Result, on_conflict};
 use crate::model::components::owner::{ComponentOwner, SetWork};
@@ -26,7 +26,7 @@ pub struct SetSteps {
 impl Steps for SetSteps {
     fn perform<'a>(&'a self, action: &'a Action, notes: &'a Notes) -> BoxFuture<'a, Result<Outcome>> {
         Box::pin(async move {
-            let Action::Component(step) = action else { return Err(foreign(action)) };
+            let Action::Component(step) = action else { return Err(unexpected_step(action)) };
             match step {
                 ComponentStep::Install { component, stage } => {
                     self.installer.install(ComponentOwner::Set(&self.work), component, *stage, notes).await

@@ -1,10 +1,10 @@
 //! What the steps of a rollout share: a fresh reading of the host, the swap, and the rollback.
 
 mod control_plane;
+mod kubelet_verification;
 mod members;
 mod nodes;
-mod reading;
-mod verifying;
+mod served_data;
 mod versions;
 
 use std::collections::BTreeSet;
@@ -14,7 +14,7 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 
 use super::host_prep::Preparer;
-use super::{Steps, foreign};
+use super::{Steps, unexpected_step};
 use crate::drivers::access::Access;
 use crate::drivers::machine::{Change, Diagnoses, HostFile, Machine, Swap};
 use crate::drivers::pki::{Holder, LEAF_LIFE};
@@ -67,7 +67,7 @@ pub struct RolloutSteps {
 impl Steps for RolloutSteps {
     fn perform<'a>(&'a self, action: &'a Action, notes: &'a Notes) -> BoxFuture<'a, Result<Outcome>> {
         Box::pin(async move {
-            let Action::Rollout(step) = action else { return Err(foreign(action)) };
+            let Action::Rollout(step) = action else { return Err(unexpected_step(action)) };
             match step {
                 RolloutStep::Stage { host } => self.stage(host, notes).await,
                 RolloutStep::RenewMember { host } => self.renew_member(host, notes).await,
