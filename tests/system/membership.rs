@@ -43,7 +43,7 @@ fn each_first_member_in_turn_is_killed_and_replaced() {
     let mut killed = lab.start("replace edge lab-03 --yes --backups full/disk");
     killed.signal_after("✓ lab-06: add as a learner", Signal::KILL);
     killed.finish().says("the backup is in");
-    lab.run("replace edge lab-03 --yes").exits(0).says("It comes first");
+    lab.run("replace edge lab-03 --yes").exits(0).says("It must finish first");
     assert_eq!(lab.has_members("edge", &["lab-04", "lab-05", "lab-06"]), id);
     assert_eq!(
         lab.manage("get bmh lab-04 lab-05 lab-06 -o jsonpath={.items[*].metadata.labels.rack}").stdout,

@@ -62,7 +62,7 @@ impl Components<'_> {
             None => Some(self.set(id).await?),
         };
         let draft = set::draft(id, file, stored.as_ref(), intent, options).map_err(|mistakes| {
-            Error::BadInput(format!("{id} has a wrong spec: {mistakes}. Fix it with `kubectl edit`"))
+            Error::BadInput(format!("{id} has an invalid spec: {mistakes}. Fix it with `kubectl edit`"))
         })?;
         let floor = self.approvals_of_target(id, &draft.spec).await?;
         let approvals_needed = set::approvals_needed(&draft.spec, stored.as_ref(), floor);

@@ -216,7 +216,7 @@ fn stored_subject(stored: &Cluster, intent: Intent) -> Result<ClusterSubject> {
         (Ok(spec), _) => Ok(ClusterSubject::stored(stored, spec.clone())),
         (Err(_), _) if stored.deleting => Ok(ClusterSubject::stored(stored, Default::default())),
         (Err(mistakes), _) => Err(Error::BadInput(format!(
-            "cluster {} has a wrong spec: {mistakes}. Fix it with `kubectl edit`",
+            "cluster {} has an invalid spec: {mistakes}. Fix it with `kubectl edit`",
             stored.id
         ))),
     }

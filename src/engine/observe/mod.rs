@@ -1,5 +1,6 @@
 //! Reads the current state that a plan depends on, and passes it to the planner.
 
+mod balancer;
 mod binaries;
 mod catch_up;
 mod certificates;
@@ -19,11 +20,10 @@ mod sip_services;
 use super::{Engine, Error, Result};
 use crate::drivers::artifacts::Progress;
 use crate::drivers::kube::{Api, ApiError};
-use crate::hostconf::balancer;
 use crate::interop::inventory::Inventory;
 use crate::model::ids::ClusterId;
 use crate::model::plan::options::PlanOptions;
-use crate::model::plan::{BlockerKind, ClusterSubject, Inputs, Intent, Operation, Plan, Request, Subject};
+use crate::model::plan::{ClusterSubject, Inputs, Intent, Operation, Plan, Request, Subject};
 use crate::model::spec::Written;
 use crate::planner::{self, Goal, Observed};
 
@@ -110,26 +110,6 @@ impl Observer<'_> {
         let mut plan = self.engine.state().warn_of_one_copy(plan).await;
         plan.complete_advice(&self.api.namespace);
         Ok(plan)
-    }
-
-    /// An HAProxy config for a balancer of one's own. It contacts no host.
-    pub async fn balancer_config(self, request: &Request) -> Result<String> {
-        let plan = self.preview(&request.with(Intent::Schedule), &|_, _| {}).await?;
-        if let Some(blocker) = plan.blockers.iter().find(|found| found.reason != BlockerKind::WouldRemove) {
-            return Err(Error::Refused(blocker.to_string()));
-        }
-        let endpoint = plan.cluster_work().and_then(|work| work.subject.spec.setup.endpoint.as_ref());
-        let endpoint = endpoint.filter(|endpoint| endpoint.balancer.is_some());
-        let endpoint = endpoint.ok_or_else(|| {
-            Error::BadInput("the spec names no balancer of your own. Set endpoint.balancer".into())
-        })?;
-        let mut servers = Vec::new();
-        for place in plan.placements().iter().filter(|place| place.is_voter()) {
-            let name = place.host.name.as_str();
-            let unknown = || Error::Refused(format!("the address of {name} is unknown. See `quorate plan`"));
-            servers.push((name, place.address.ok_or_else(unknown)?));
-        }
-        Ok(balancer::haproxy(endpoint, servers.into_iter()))
     }
 
     pub(super) async fn plan_with(

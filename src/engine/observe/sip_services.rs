@@ -22,7 +22,7 @@ impl Observer<'_> {
         let services = Services::read(&mut checker, &Field::root(&sip.spec).child("services"));
         if !checker.mistakes.is_empty() {
             let (cluster, mistakes) = (&subject.cluster, list(checker.mistakes));
-            return Err(Error::BadInput(format!("SIPCluster {cluster} has a wrong spec: {mistakes}")));
+            return Err(Error::BadInput(format!("SIPCluster {cluster} has an invalid spec: {mistakes}")));
         }
         let mut facts = Facts::default();
         if !services.entries.is_empty() {

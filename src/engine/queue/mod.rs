@@ -242,7 +242,7 @@ impl PlanStore<'_> {
             let lease = self.api.lease_for(&Lease::engine_of(namespace), LeaseKind::Serve).await?;
             Ok(match lease.as_ref().and_then(|lease| lease.live_holder(Timestamp::now())) {
                 Some(engine) if matches!(queue.subject(), Subject::Components(_)) => format!(
-                    "It runs on {engine} if that has rights in the target. One for a context waits for someone who has it."
+                    "It runs on {engine} if that has rights in the target. If the target is a kubeconfig context, it waits for someone who has that context."
                 ),
                 Some(engine) => format!("It runs on {engine}, the engine that serves {namespace}."),
                 None => {

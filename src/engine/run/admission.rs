@@ -26,7 +26,7 @@ impl Runner<'_> {
             return Ok(());
         }
         Err(Error::Refused(format!(
-            "plan {} has yet to destroy data, so it must be confirmed again. Run `{}`",
+            "plan {} stopped before a step that destroys data, so it must be confirmed again. Run `{}`",
             record.id.name,
             record.resume_command()
         )))
@@ -92,7 +92,7 @@ impl Runner<'_> {
         let request = approved.inputs.request();
         let fresh = match self.engine.observer().plan_with(&request, mode, &progress).await {
             Err(Error::BadInput(_)) => {
-                return Ok(Some("its subject is gone, or the spec is now wrong".into()));
+                return Ok(Some("what it was made for has been deleted, or its spec is now invalid".into()));
             }
             other => other?,
         };

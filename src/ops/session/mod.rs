@@ -28,7 +28,7 @@ use crate::lab::{self, Embedded, Lab};
 use crate::model::ids::{ClusterId, HostId, PlanId};
 use crate::spec::settings::Settings;
 
-pub const NO_API: &str = "That takes a management API. Name one with --kubeconfig.";
+pub const NO_API: &str = "That needs a management API. Name one with --kubeconfig.";
 const BACKUP_VARIABLE: &str = "QUORATE_BACKUP_PASSPHRASE";
 
 #[derive(Clone)]

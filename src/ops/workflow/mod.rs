@@ -213,7 +213,8 @@ impl Workflow<'_> {
             bail!(Error::Refused(format!("plan {name} has not finished. Wait for it, or run `{resume}`")));
         }
         let engine = &record.status.engine;
-        let news = format!("Plan {name} was started by {engine} and has not finished. It comes first.\n");
+        let news =
+            format!("Plan {name} was started by {engine} and has not finished. It must finish first.\n");
         self.session.print(Text::Progress, news);
         let mut attempt = Attempt::stored(self.session, self.engine, &record).await?;
         let consent = Consent { question: "Finish this plan?", ..self.consent.clone() };

@@ -63,6 +63,29 @@ pub fn newly_unfit(goal: Goal, observed: &Observed, draft: &ClusterWork) -> BTre
     unfit
 }
 
+/// The first kind of thing that rules a placement out. What only follows from it would point at the wrong remedy.
+fn placement_blockers(goal: Goal, observed: &Observed, placed: &placement::Placed) -> Vec<Blocker> {
+    let mut blockers = Vec::from_iter(refusal(goal, observed, &placed.releases));
+    if blockers.is_empty() && !goal.deletes {
+        blockers = founding::conflicts(goal, observed, &placed.placements);
+    }
+    if blockers.is_empty() {
+        blockers = placed.blockers.clone();
+    }
+    if blockers.is_empty() && !goal.deletes {
+        blockers = limits::blockers(goal, observed, &placed.placements, &placed.releases);
+    }
+    blockers
+}
+
+/// Lowering the number takes as many approvals as the old number asked for.
+fn approvals_needed(goal: Goal, observed: &Observed) -> usize {
+    let stored = observed.stored.as_ref().and_then(|cluster| cluster.spec.as_ref().ok());
+    let edited = if goal.intent.is_repair() { None } else { stored };
+    let earlier = observed.applied_spec().into_iter().chain(edited).map(ClusterSpec::approvals);
+    earlier.fold(goal.subject.spec.approvals(), usize::max)
+}
+
 fn decide(goal: Goal, observed: &Observed, contacted: bool) -> Plan {
     let Goal { subject, intent, .. } = goal;
     let mut placed = placement::place(goal, observed);
@@ -73,17 +96,7 @@ fn decide(goal: Goal, observed: &Observed, contacted: bool) -> Plan {
         placed.placements.retain(|place| !place.standby || place.held || was_contacted(&place.host));
     }
     let deletes = goal.deletes;
-    let mut blockers = Vec::from_iter(refusal(goal, observed, &placed.releases));
-    if blockers.is_empty() && !deletes {
-        blockers = founding::conflicts(goal, observed, &placed.placements);
-    }
-    // A shortfall that only follows from one of the above would point at the wrong remedy.
-    if blockers.is_empty() {
-        blockers = placed.blockers;
-    }
-    if blockers.is_empty() && !deletes {
-        blockers = limits::blockers(goal, observed, &placed.placements, &placed.releases);
-    }
+    let mut blockers = placement_blockers(goal, observed, &placed);
     blockers.extend(backup::unprotected(goal, observed));
     let lacks_room =
         |blocker: &Blocker| matches!(blocker.reason, BlockerKind::TooFewHosts | BlockerKind::DomainOverfull);
@@ -126,13 +139,8 @@ fn decide(goal: Goal, observed: &Observed, contacted: bool) -> Plan {
     blockers.extend(observed.unknown_flags.clone());
 
     let applied = observed.applied_spec();
-    let stored_spec = observed.stored.as_ref().and_then(|cluster| cluster.spec.as_ref().ok());
     let is_recorded = applied == Some(&subject.spec)
         && observed.stored.as_ref().is_some_and(|stored| subject.is_stored_as(stored));
-    // Lowering the number takes as many approvals as the old number asked for.
-    let edited = if intent.is_repair() { None } else { stored_spec };
-    let approvals = applied.into_iter().chain(edited).map(ClusterSpec::approvals);
-    let approvals_needed = approvals.fold(subject.spec.approvals(), usize::max);
     let install =
         HostChanges::Install { build: survey.build.map(Box::new), teardown: leaving.hosts, rollout_waits };
     let work = ClusterWork {
@@ -160,7 +168,8 @@ fn decide(goal: Goal, observed: &Observed, contacted: bool) -> Plan {
     let about = warnings::about(&work, &losses, observed);
     let mismatches = warnings::about_inventory(&work, observed);
     let troubles = troubles::find(&subject.cluster.name, observed, &work.placements);
-    let inputs = Inputs { approvals_needed, work: Work::Cluster(work.into()) };
+    let inputs =
+        Inputs { approvals_needed: approvals_needed(goal, observed), work: Work::Cluster(work.into()) };
     let steps = if blockers.is_empty() && !waits { steps::derive(&inputs) } else { Vec::new() };
     let faults = survey.left_out.into_values().flatten();
     let mut warnings = observed.gaps.clone();

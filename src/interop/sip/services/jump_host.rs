@@ -25,7 +25,7 @@ pub fn values(
     let listed = hosts.iter().map(|host| match &host.facts.bmc {
         None => Ok(json!({"name": host.name})),
         Some(Ok(login)) => Ok(json!({"name": host.name, "bmc": bmc_entry(login, jump_host.proxy)})),
-        Some(Err(why)) => Err(format!("host {}: {why}. Mend that, and apply again", host.facts.id)),
+        Some(Err(why)) => Err(format!("host {}: {why}. Fix that, and apply again", host.facts.id)),
     });
     let listed = listed.collect::<Result<Value, String>>()?;
     let aliases: Vec<Value> =

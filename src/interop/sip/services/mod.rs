@@ -99,7 +99,7 @@ fn values(
     let network = entry.network.as_ref().ok_or(no_network)?;
     let address = |host: &HostFacts| match host.addresses.get(network) {
         Some(Ok(address)) => Ok(*address),
-        Some(Err(why)) => Err(format!("host {}: {why}. Mend its network data, and apply again", host.id)),
+        Some(Err(why)) => Err(format!("host {}: {why}. Fix its network data, and apply again", host.id)),
         None => Err(format!("the address of host {} was not read. Apply again", host.id)),
     };
     let addressed = |only: Option<Role>| -> Result<Vec<_>, String> {
