@@ -105,7 +105,7 @@ fn saved_hosts_are_legible_in_every_kind_of_terminal() {
         .press("q\r")
         .shows("name: h1")
         .press("qb")
-        .shows("takes a management API");
+        .shows("needs a management API");
 
     let background = |console: &Terminal| console.cells().last().unwrap().bgcolor();
     let mut light = open("COLORFGBG", "0;15");

@@ -45,7 +45,7 @@ fn watch_from_outside(lab: &Lab) {
     let mut command = elsewhere.command(&flags);
     let mut console = Terminal::run(command.current_dir(lab.path("")));
     console.shows("quorum holds").line_with(&["lab-02", "not probed"]).shows("etcdctl member remove");
-    console.press("b").shows("takes a management API").press("q").ends(0);
+    console.press("b").shows("needs a management API").press("q").ends(0);
     lab.etcd("cluster/member/remove", json!({"ID": added["member"]["ID"]})).unwrap();
 }
 
