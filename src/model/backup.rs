@@ -13,7 +13,7 @@ use super::cluster::{Cluster, ClusterPhase};
 use super::ids::{
     ClusterId, Digest, EtcdClusterId, Uid, displayed_as_stored, is_object_name, stored_as_text,
 };
-use super::program::{Builds, Version};
+use super::program::{PinnedBinaries, Version};
 use super::spec::ClusterSpec;
 use super::spec::setup::Layout;
 
@@ -103,7 +103,7 @@ pub struct Manifest {
     pub encrypted: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub attachments: Option<Attached>,
-    pub programs: Builds,
+    pub programs: PinnedBinaries,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub layout: Option<Layout>,
     /// The applied one.
@@ -313,7 +313,7 @@ pub mod tests {
             authority: Digest::of(b""),
             encrypted: false,
             attachments: None,
-            programs: Builds::new(),
+            programs: PinnedBinaries::new(),
             layout: None,
             spec: ClusterSpec::default(),
         }

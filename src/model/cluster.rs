@@ -11,7 +11,7 @@ use super::health::Health;
 use super::host::Host;
 use super::ids::{ClusterId, EtcdClusterId, Uid, displayed_as_stored};
 use super::lifecycle::{self, Notice};
-use super::program::{Builds, Program, Version, versions};
+use super::program::{PinnedBinaries, Program, Version, versions};
 use super::spec::flag_value::ProgramFlags;
 use super::spec::setup::Setup;
 use super::spec::{ClusterSpec, Sip};
@@ -36,8 +36,8 @@ pub struct ClusterStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub applied: Option<Applied>,
     /// The binaries that the cluster runs.
-    #[serde(skip_serializing_if = "Builds::is_empty")]
-    pub programs: Builds,
+    #[serde(skip_serializing_if = "PinnedBinaries::is_empty")]
+    pub programs: PinnedBinaries,
     /// Set from when a spec with other versions, flags or names is applied until every host follows it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub rolling: bool,

@@ -214,13 +214,13 @@ pub type Pins = BTreeMap<Program, Pin>;
 
 /// Every architecture has the same versions. During an upgrade, a pin moves once one host has run the new binary
 /// successfully.
-pub type Builds = BTreeMap<Architecture, Pins>;
+pub type PinnedBinaries = BTreeMap<Architecture, Pins>;
 
-pub fn version_in(builds: &Builds, program: Program) -> Option<Version> {
+pub fn version_in(builds: &PinnedBinaries, program: Program) -> Option<Version> {
     builds.values().find_map(|pins| Some(pins.get(&program)?.version))
 }
 
-pub fn versions(builds: &Builds) -> BTreeMap<Program, Version> {
+pub fn versions(builds: &PinnedBinaries) -> BTreeMap<Program, Version> {
     builds.values().flatten().map(|(program, pin)| (*program, pin.version)).collect()
 }
 
@@ -235,7 +235,7 @@ pub fn brief(versions: &BTreeMap<Program, Version>) -> String {
 }
 
 /// A cluster does not pin the tool that restored it: the next restore may find only another binary.
-pub fn without_tools(builds: &Builds) -> Builds {
+pub fn without_tools(builds: &PinnedBinaries) -> PinnedBinaries {
     let mut builds = builds.clone();
     for pins in builds.values_mut() {
         pins.retain(|program, _| *program == Program::Etcd || !program.is_etcds());

@@ -47,8 +47,9 @@ impl Op for Hosts {
             let cluster = host.cluster().map(|name| ClusterId::new(&host.id.namespace, name));
             let network = cluster.and_then(|id| listing.networks.get(&id)).map(String::as_str);
             let secrets = listing.secrets.get(&host.id);
-            let unfit =
-                eligibility::free(host).and_then(|()| eligibility::equipment(host, secrets, network)).err();
+            let unfit = eligibility::free(host)
+                .and_then(|()| eligibility::secret_facts(host, secrets, network))
+                .err();
             let unfit = if host.cluster().is_none() { unfit } else { None };
             (host, address::resolve(host, secrets, network).ok(), unfit)
         });

@@ -12,7 +12,7 @@ use crate::model::host::machine::{Contact, Facts};
 use crate::model::ids::{ClusterId, Digest, HostId, Uid};
 use crate::model::plan::options::PlanOptions;
 use crate::model::plan::{ClusterSubject, Intent, Plan};
-use crate::model::program::{Architecture, Builds, Pin, Program};
+use crate::model::program::{Architecture, Pin, PinnedBinaries, Program};
 
 pub fn id(name: &str) -> HostId {
     HostId::new("fleet", name)
@@ -53,7 +53,7 @@ pub fn host(name: &str, rack: &str) -> Host {
     }
 }
 
-pub fn pins() -> Builds {
+pub fn pins() -> PinnedBinaries {
     let pin = |program: Program| Pin {
         version: if program.is_etcds() { "3.5.32" } else { "1.34.3" }.parse().unwrap(),
         sha256: Digest::of(program.name().as_bytes()),

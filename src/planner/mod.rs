@@ -39,7 +39,7 @@ use crate::model::host::machine::{Contact, Facts, Volume};
 use crate::model::host::{Hosts, SecretsByHost};
 use crate::model::ids::HostId;
 use crate::model::plan::{Blocker, Content, Inputs, Plan, Work};
-use crate::model::program::{Builds, Images};
+use crate::model::program::{Images, PinnedBinaries};
 use crate::model::runtime::Runtimes;
 use crate::model::spec::ClusterSpec;
 use crate::model::spec::setup::Setup;
@@ -66,14 +66,14 @@ pub struct Observed {
     /// The hosts that a build or a teardown would touch.
     pub contacts: BTreeMap<HostId, Contact>,
     /// The binaries that hosts would get, where the founding decision pins none.
-    pub programs: Builds,
+    pub programs: PinnedBinaries,
     pub images: Images,
     /// For the hosts that get upstream's container runtime.
     pub runtimes: Runtimes,
     /// The files of each host that was seen, if the plan may include a rollout.
     pub installed: BTreeMap<HostId, Installed>,
     /// The binaries that replace outdated pins.
-    pub upgraded: Builds,
+    pub upgraded: PinnedBinaries,
     /// `None` unless every API server said which are in use.
     pub deprecated_apis: Option<BTreeSet<DeprecatedApi>>,
     /// `None` if the cluster's Nodes were not read.

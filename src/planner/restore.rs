@@ -9,7 +9,7 @@ use crate::model::ids::HostId;
 use crate::model::plan::options::PlanOptions;
 use crate::model::plan::restore::{Restore, Source};
 use crate::model::plan::{Blocker, BlockerKind, ClusterSubject, Intent, Placement};
-use crate::model::program::{Builds, Program, version_in};
+use crate::model::program::{PinnedBinaries, Program, version_in};
 use crate::model::releases::etcd_bumps_revisions;
 use crate::model::spec::setup::{Layout, Setup};
 use crate::model::text::{count, list};
@@ -212,7 +212,7 @@ pub fn survivor(goal: Goal, observed: &Observed, placements: &[Placement]) -> Re
 }
 
 /// Where the cluster that would run a backup does not fit it.
-pub fn misfits(backup: &Manifest, programs: &Builds, layout: &Layout) -> Vec<Blocker> {
+pub fn misfits(backup: &Manifest, programs: &PinnedBinaries, layout: &Layout) -> Vec<Blocker> {
     let mut blockers = Vec::new();
     let kubernetes = version_in(&backup.programs, Program::KubeApiserver);
     for (field, program, was) in [
@@ -244,7 +244,7 @@ pub fn warnings(
     subject: &ClusterSubject,
     observed: &Observed,
     restore: &Restore,
-    programs: &Builds,
+    programs: &PinnedBinaries,
     members: usize,
 ) -> Vec<String> {
     let (name, wanted) = (&subject.cluster.name, subject.spec.roles.control_plane.count(false));

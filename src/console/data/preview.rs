@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 
 use crate::model::ids::HostId;
 use crate::model::plan::options::PlanOptions;
-use crate::model::plan::{Blocker, ClusterSubject, Explanation, Intent, Loss, Placement, Plan, Release};
+use crate::model::plan::{
+    Blocker, ClusterSubject, DomainLoss, Explanation, Intent, Placement, Plan, Release,
+};
 use crate::planner::{self, Goal, Observed};
 
 #[derive(Default)]
@@ -13,7 +15,7 @@ pub struct Preview {
     pub explanations: BTreeMap<HostId, Explanation>,
     pub placements: Vec<Placement>,
     pub releases: Vec<Release>,
-    pub losses: Vec<Loss>,
+    pub losses: Vec<DomainLoss>,
     pub blockers: Vec<Blocker>,
 }
 

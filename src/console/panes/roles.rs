@@ -12,7 +12,7 @@ use crate::drivers::kube::Scope;
 use crate::model::cluster::{Cluster, ClusterPhase};
 use crate::model::host::{Host, HostSecrets, Lookup};
 use crate::model::lifecycle;
-use crate::model::plan::{Cover, Loss};
+use crate::model::plan::{Cover, DomainLoss};
 use crate::model::spec::{Count, Role};
 use crate::model::text::{count, list};
 use crate::render::plan::{Lines, Tone};
@@ -155,8 +155,9 @@ fn summary(data: &Data, cluster: &Cluster) -> Lines {
 /// The what-if in short. A domain's details have its own.
 fn what_if(data: &Data) -> Lines {
     let losses = &data.preview.losses;
-    let domains =
-        |which: fn(&Loss) -> bool| list(losses.iter().filter(|loss| which(loss)).map(|loss| &loss.domain));
+    let domains = |which: fn(&DomainLoss) -> bool| {
+        list(losses.iter().filter(|loss| which(loss)).map(|loss| &loss.domain))
+    };
     let (fatal, covered) =
         (domains(|loss| !loss.quorum_survives), domains(|loss| loss.standby == Cover::Covers));
     let survives = (Tone::Good, "any one domain may fail".to_owned());

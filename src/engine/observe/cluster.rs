@@ -97,7 +97,7 @@ impl Observer<'_> {
         mode: ReadMode<'_>,
         observed: &mut Observed,
     ) -> Result<Option<CatchUp>> {
-        let Some(stored) = planner::cluster::running(goal, observed) else { return Ok(None) };
+        let Some(stored) = planner::cluster::cluster_to_probe(goal, observed) else { return Ok(None) };
         let founded = match self.engine.founded(stored).await {
             Ok(Some(founded)) => founded,
             // The planner says which Secret is lost.

@@ -18,7 +18,7 @@ use crate::model::host::ssh::Reach;
 use crate::model::ids::{Digest, HostId, Uid};
 use crate::model::plan::ClusterWork;
 use crate::model::plan::rollout::{HostRollout, Rollout};
-use crate::model::program::{Architecture, Builds, Images, Pin, Program, version_in};
+use crate::model::program::{Architecture, Images, Pin, PinnedBinaries, Program, version_in};
 use crate::model::runtime::{RuntimePart, Runtimes};
 use crate::planner::cluster::build;
 
@@ -39,7 +39,7 @@ struct Route {
 /// What the plan pins, and which of the binaries some host lacks.
 #[derive(Default)]
 struct Uploads {
-    binaries: Builds,
+    binaries: PinnedBinaries,
     needed: BTreeMap<Architecture, BTreeSet<Program>>,
     runtimes: Runtimes,
     images: Images,

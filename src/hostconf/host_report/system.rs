@@ -8,7 +8,7 @@ use base64::prelude::BASE64_STANDARD;
 use super::Report;
 use crate::hostconf::{os, unit};
 use crate::model::host::firewall::{Firewall, Manager, Zone};
-use crate::model::host::system::{ConfigFile, Os, Package, Runtime, System, Trouble};
+use crate::model::host::system::{ConfigFile, Os, Package, Runtime, ServiceFault, System};
 use crate::model::program::{Program, Version};
 use crate::parse::log_cause;
 
@@ -126,11 +126,11 @@ impl<'a> Report<'a> {
         Some(Firewall { manager, opened: self.text("firewall-opened").parse().ok() })
     }
 
-    fn trouble(&self, program: Program) -> Option<Trouble> {
+    fn trouble(&self, program: Program) -> Option<ServiceFault> {
         if let Some(said) = self.all("disabled-check").next()
             && program == Program::Keepalived
         {
-            return Some(Trouble::DisabledCheck(said.to_owned()));
+            return Some(ServiceFault::DisabledCheck(said.to_owned()));
         }
         let unit = unit::name(program);
         let (times, since) = self.pairs("restarts").find(|(name, _)| *name == unit)?.1.split_once(' ')?;
@@ -139,7 +139,7 @@ impl<'a> Report<'a> {
         let prefix = format!("log {unit} ");
         let log = Vec::from_iter(self.0.lines().filter_map(|line| line.strip_prefix(&prefix))).join("\n");
         let cause = log_cause::of(&log).unwrap_or_else(|| "its log is empty".to_owned());
-        (times >= RESTARTS && since <= RECENTLY).then_some(Trouble::Restarts { times, cause })
+        (times >= RESTARTS && since <= RECENTLY).then_some(ServiceFault::Restarts { times, cause })
     }
 }
 
@@ -168,7 +168,10 @@ mod tests {
             Report(&report).system().troubles
         };
         let cause = "Error: no".to_owned();
-        assert_eq!(troubles("40 1"), [(Program::Kubelet, Trouble::Restarts { times: 40, cause })].into());
+        assert_eq!(
+            troubles("40 1"),
+            [(Program::Kubelet, ServiceFault::Restarts { times: 40, cause })].into()
+        );
         assert!(troubles("40 200").is_empty() && troubles("1 1").is_empty());
     }
 }

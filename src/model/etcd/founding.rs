@@ -8,7 +8,7 @@ use std::ops::Not;
 use serde::{Deserialize, Serialize};
 
 use crate::model::ids::{Digest, EtcdClusterId, HostId, MemberId, Uid};
-use crate::model::program::Builds;
+use crate::model::program::PinnedBinaries;
 use crate::model::spec::setup::{Layout, Setup};
 
 /// The founding decision. It is stored before anything starts and wins over the spec afterwards. A change
@@ -21,7 +21,7 @@ pub struct Founding {
     /// etcd derives its ids from this, so a fresh one keeps two histories from sharing an id.
     pub token: String,
     pub members: Vec<FoundingMember>,
-    pub programs: Builds,
+    pub programs: PinnedBinaries,
     /// `None` in the lab.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub layout: Option<Layout>,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::installed::ROLLING_DIR;
 use super::ssh::HostKey;
-use super::system::{System, Trouble};
+use super::system::{ServiceFault, System};
 use crate::model::etcd::founding::Marker;
 use crate::model::ids::{Digest, Uid};
 use crate::model::program::{Architecture, Pin, Pins, Program, Version};
@@ -235,8 +235,8 @@ impl Facts {
     /// What keepalived says of a check that it will not run. Only a survey knows.
     pub fn disabled_check(&self) -> Option<&str> {
         match self.system.as_ref()?.troubles.get(&Program::Keepalived)? {
-            Trouble::DisabledCheck(said) => Some(said),
-            Trouble::Restarts { .. } => None,
+            ServiceFault::DisabledCheck(said) => Some(said),
+            ServiceFault::Restarts { .. } => None,
         }
     }
 

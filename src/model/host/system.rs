@@ -43,7 +43,7 @@ pub struct System {
     /// The lines that matter of `/etc/resolv.conf`, and of the files that a local resolver keeps its own in.
     pub resolv_confs: BTreeMap<String, Vec<String>>,
     /// The services that systemd calls active although they do not work.
-    pub troubles: BTreeMap<Program, Trouble>,
+    pub troubles: BTreeMap<Program, ServiceFault>,
     /// Whether a kubelet of someone else's is installed or running.
     pub has_other_kubelet: bool,
     /// The least free space in the directories that Quorate writes to.
@@ -112,7 +112,7 @@ impl fmt::Debug for ConfigFile {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Trouble {
+pub enum ServiceFault {
     /// How often in the last five minutes, and the line of its log that says why.
     Restarts { times: u32, cause: String },
     /// keepalived's own words.

@@ -13,14 +13,14 @@ use crate::model::etcd::membership::MembershipWork;
 use crate::model::host::ssh::Reach;
 use crate::model::host::system::{HostPrep, Package};
 use crate::model::ids::{HostId, Uid};
-use crate::model::program::{Architecture, Builds, Images, Program, version_in};
+use crate::model::program::{Architecture, Images, PinnedBinaries, Program, version_in};
 use crate::model::runtime::{RuntimePart, Runtimes};
 use crate::model::spec::setup::Layout;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Build {
-    pub programs: Builds,
+    pub programs: PinnedBinaries,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub images: Images,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::etcd::founding::{EtcdIdentity, Founding, FoundingMember, MemberRecord};
 use crate::model::host::ssh::Reach;
 use crate::model::ids::{HostId, Uid};
-use crate::model::program::{Builds, Product, versions};
+use crate::model::program::{PinnedBinaries, Product, versions};
 use crate::model::spec::{ClusterSpec, Count, Role};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,7 +29,7 @@ pub struct Record {
     pub incarnation: u32,
     pub members: Vec<FoundingMember>,
     pub identity: EtcdIdentity,
-    pub programs: Builds,
+    pub programs: PinnedBinaries,
 }
 
 /// A host that serves in the cluster, although the inventory does not say so.

@@ -11,7 +11,7 @@ use super::{ClusterSubject, Intent, Placement, Release};
 use crate::model::components::work::ComponentWork;
 use crate::model::etcd::membership::{LeavingState, MembershipWork};
 use crate::model::ids::{HostId, Uid};
-use crate::model::program::Builds;
+use crate::model::program::PinnedBinaries;
 use crate::model::runtime::Runtimes;
 use crate::model::spec::{ClusterSpec, Role};
 
@@ -84,12 +84,12 @@ impl ClusterWork {
     }
 
     /// The binaries that the plan pins.
-    pub fn binaries(&self) -> Option<&Builds> {
+    pub fn binaries(&self) -> Option<&PinnedBinaries> {
         self.build().map(|build| &build.programs).or(self.rollout().map(|rollout| &rollout.programs))
     }
 
     /// Those that it installs. A rollout that is no upgrade installs none.
-    pub fn new_binaries(&self) -> Option<&Builds> {
+    pub fn new_binaries(&self) -> Option<&PinnedBinaries> {
         if self.rollout().is_some_and(|rollout| rollout.upgrades.is_empty()) { None } else { self.binaries() }
     }
 

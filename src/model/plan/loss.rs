@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::SignedDuration;
 
-use super::step::{Action, Loss, StepId};
+use super::step::{Action, DataLoss, StepId};
 use super::{Content, Inputs, Plan, PlanKind};
 
 /// What has happened since a plan was first started.
@@ -21,16 +21,16 @@ impl Inputs {
         let (info, cluster) = (action.info(), self.cluster_work());
         let destroys = || matches!(self.kind(), PlanKind::Change(intent) if intent.destroys());
         match info.loss {
-            Loss::Never => false,
-            Loss::Always => true,
-            Loss::IfDestroying => destroys(),
-            Loss::IfTakenOver => {
+            DataLoss::Never => false,
+            DataLoss::Always => true,
+            DataLoss::IfDestroying => destroys(),
+            DataLoss::IfTakenOver => {
                 cluster.is_some_and(|work| work.taken_over().any(|host| Some(host) == info.host))
             }
-            Loss::IfComponentsLose => {
+            DataLoss::IfComponentsLose => {
                 destroys() || self.components().is_some_and(|work| work.losses().next().is_some())
             }
-            Loss::IfFlagsForfeit => cluster.is_some_and(|work| !work.forfeits().is_empty()),
+            DataLoss::IfFlagsForfeit => cluster.is_some_and(|work| !work.forfeits().is_empty()),
         }
     }
 }

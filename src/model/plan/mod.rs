@@ -26,7 +26,7 @@ pub use self::operation::{Intent, Operation, PlanKind, Request};
 use self::options::Offer;
 pub use self::placement::{Placement, Release};
 pub use self::reasons::{
-    Blocker, BlockerKind, Cover, Explanation, Loss, PassedOver, Reason, Standing, Unfit, Warning,
+    Blocker, BlockerKind, Cover, DomainLoss, Explanation, PassedOver, Reason, Standing, Unfit, Warning,
     telling_reasons,
 };
 use self::step::Step;
@@ -57,7 +57,7 @@ impl Content {
 pub struct Plan {
     pub content: Content,
     pub passed_over: Vec<PassedOver>,
-    pub losses: Vec<Loss>,
+    pub losses: Vec<DomainLoss>,
     pub blockers: Vec<Blocker>,
     /// The alternatives to a blocked replacement.
     pub offers: Vec<Offer>,

@@ -235,7 +235,7 @@ pub struct Explanation {
 /// What losing one failure domain would do to the control plane.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Loss {
+pub struct DomainLoss {
     pub domain: String,
     pub voters_lost: usize,
     pub quorum_survives: bool,
@@ -251,7 +251,7 @@ pub enum Cover {
     None,
 }
 
-impl fmt::Display for Loss {
+impl fmt::Display for DomainLoss {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match (self.quorum_survives, self.standby) {
             (false, _) => "✗ quorum is lost",

@@ -12,7 +12,7 @@ use super::build::Preparation;
 use crate::model::host::machine::Facts;
 use crate::model::host::system::HostPrep;
 use crate::model::ids::{EtcdClusterId, HostId, Uid};
-use crate::model::program::{Architecture, Builds, Product, Program, Version};
+use crate::model::program::{Architecture, PinnedBinaries, Product, Program, Version};
 use crate::model::runtime::Runtimes;
 use crate::model::spec::Role;
 use crate::model::text::list;
@@ -25,7 +25,7 @@ pub const LARGEST_BATCH: usize = 32;
 pub struct Rollout {
     pub cluster_id: EtcdClusterId,
     /// As the plan leaves them.
-    pub programs: Builds,
+    pub programs: PinnedBinaries,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub runtimes: Runtimes,
     pub upgrades: Vec<Upgrade>,

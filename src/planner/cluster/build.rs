@@ -16,7 +16,7 @@ use crate::model::host::system::HostPrep;
 use crate::model::ids::{HostId, Uid};
 use crate::model::plan::build::{Build, HostWork, Provisioning};
 use crate::model::plan::{Blocker, BlockerKind, Intent, Placement};
-use crate::model::program::{Architecture, Builds, Pins, Program, version_in};
+use crate::model::program::{Architecture, PinnedBinaries, Pins, Program, version_in};
 use crate::model::spec::Role;
 use crate::model::spec::setup::{Layout, Setup};
 use crate::model::text::list;
@@ -172,7 +172,7 @@ pub fn uploads(build: &Build, placements: &[Placement]) -> BTreeMap<Architecture
 struct Site<'a> {
     goal: Goal<'a>,
     observed: &'a Observed,
-    programs: &'a Builds,
+    programs: &'a PinnedBinaries,
     /// With the first member's address. `None` in the lab.
     network: Option<(&'a Layout, IpAddr)>,
 }

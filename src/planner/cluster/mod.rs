@@ -38,7 +38,7 @@ pub fn draft(goal: Goal, observed: &Observed) -> Plan {
 }
 
 /// The stored cluster, if it runs with the stored keys and the plan depends on its live state.
-pub fn running<'a>(goal: Goal, observed: &'a Observed) -> Option<&'a Cluster> {
+pub fn cluster_to_probe<'a>(goal: Goal, observed: &'a Observed) -> Option<&'a Cluster> {
     let stored = observed.stored.as_ref()?;
     let runs = observed.is_established() && observed.cluster_secrets.keys_owner.as_ref() == Some(&stored.uid);
     let matters =

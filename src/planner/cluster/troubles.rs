@@ -2,7 +2,7 @@
 
 use crate::model::finding::SharedFault;
 use crate::model::host::machine::Facts;
-use crate::model::host::system::Trouble;
+use crate::model::host::system::ServiceFault;
 use crate::model::plan::{Blocker, BlockerKind, Placement};
 use crate::model::program::Program;
 use crate::model::text::list;
@@ -27,11 +27,11 @@ pub fn find(cluster: &str, observed: &Observed, placements: &[Placement]) -> Vec
             }
         }
         failing.extend(system.troubles.iter().map(|(program, trouble)| match trouble {
-            Trouble::Restarts { times, cause } => BlockerKind::ServiceFailing.blocks(
+            ServiceFault::Restarts { times, cause } => BlockerKind::ServiceFailing.blocks(
                 format!("{program} on {name} has restarted {times} times in five minutes: {cause}"),
                 format!("Fix that on {name}; `journalctl -u quorate-{program}` has more"),
             ),
-            Trouble::DisabledCheck(said) => BlockerKind::ServiceFailing.blocks(
+            ServiceFault::DisabledCheck(said) => BlockerKind::ServiceFailing.blocks(
                 format!("keepalived on {name} would keep the virtual address with the API down: {said}"),
                 format!("Run `quorate apply {cluster}`, which rewrites its checks"),
             ),

@@ -10,14 +10,14 @@ use crate::model::host::Host;
 use crate::model::host::mismatch::MismatchKind;
 use crate::model::lifecycle;
 use crate::model::plan::restore::Restore;
-use crate::model::plan::{ClusterSubject, ClusterWork, Intent, Loss, Warning};
+use crate::model::plan::{ClusterSubject, ClusterWork, DomainLoss, Intent, Warning};
 use crate::model::program::{Product, Program, Version, version_in};
 use crate::model::spec::Role;
 use crate::model::text::{count, list};
 use crate::planner::Observed;
 use crate::planner::placement::domain_name;
 
-pub fn about(planned: &ClusterWork, losses: &[Loss], observed: &Observed) -> Vec<String> {
+pub fn about(planned: &ClusterWork, losses: &[DomainLoss], observed: &Observed) -> Vec<String> {
     let mut warnings = Vec::new();
     if planned.deletes {
         let is_founded = phase(observed) >= ClusterPhase::Founding;
@@ -36,7 +36,7 @@ pub fn about(planned: &ClusterWork, losses: &[Loss], observed: &Observed) -> Vec
         warnings
             .push(format!("{voters} control planes survive no more failures than {odd}; use an odd number"));
     }
-    for Loss { domain, voters_lost, .. } in losses {
+    for DomainLoss { domain, voters_lost, .. } in losses {
         if planned.options.relax_spread && *voters_lost > wanted.cap(Role::ControlPlane) {
             let (domain, voters) = (domain_name(wanted, domain), count(*voters_lost, "voter"));
             warnings.push(format!("the spread is relaxed: {domain} will hold {voters}"));

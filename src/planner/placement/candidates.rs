@@ -38,7 +38,7 @@ pub struct Other<'a> {
     pub host: &'a Host,
     /// For each role that is wanted, the host's domain or the reason that it will not do.
     pub verdicts: [Option<Result<&'a str, Unfit>>; 2],
-    equipment: HostSecretFacts,
+    secret_facts: HostSecretFacts,
     bulk: [u64; 3],
 }
 
@@ -108,19 +108,23 @@ impl<'a> Field<'a> {
         others.reserve(observed.hosts.len());
         for host in observed.hosts.values().map(AsRef::as_ref).filter(|host| subject.considers(host)) {
             while secrets.next_if(|(id, _)| **id < host.id).is_some() {}
-            let equipment =
-                judge.equipment(host, secrets.next_if(|(id, _)| **id == host.id).map(|(_, secrets)| secrets));
-            let address = equipment.as_ref().ok().and_then(|equipment| equipment.address);
+            let secret_facts = judge
+                .secret_facts(host, secrets.next_if(|(id, _)| **id == host.id).map(|(_, secrets)| secrets));
+            let address = secret_facts.as_ref().ok().and_then(|secret_facts| secret_facts.address);
             if subject.holds(host) {
                 addresses.extend(address.map(|address| (address, host, None)));
                 held.push(host);
                 continue;
             }
             let verdicts = Role::ALL.map(|role| wanted[role as usize].then(|| judge.suits(host, role)));
-            let mut other =
-                Other { host, verdicts, equipment: HostSecretFacts::default(), bulk: host.hardware.bulk() };
-            match equipment {
-                Ok(equipment) => other.equipment = equipment,
+            let mut other = Other {
+                host,
+                verdicts,
+                secret_facts: HostSecretFacts::default(),
+                bulk: host.hardware.bulk(),
+            };
+            match secret_facts {
+                Ok(secret_facts) => other.secret_facts = secret_facts,
                 Err(unfit) => other.rule_out(&unfit),
             }
             if (spec.dynamic_roles || goal.intent.is_repair()) && host.is_live() == Some(false) {
@@ -172,7 +176,7 @@ impl<'a> Field<'a> {
 
     pub fn placement(&self, index: usize, role: Role, standby: bool) -> Option<Placement> {
         let other = &self.others[index];
-        Some(Placement { standby, ..other.equipment.place(other.host, role, other.domain(role)?) })
+        Some(Placement { standby, ..other.secret_facts.place(other.host, role, other.domain(role)?) })
     }
 
     /// Fills the slots that `placed` leaves open. `cap` tries another `maxPerDomain` for one role.

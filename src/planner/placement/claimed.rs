@@ -165,7 +165,7 @@ impl ClaimResolver<'_> {
         // A broken host still fills its slot. Taking a second one for it would hide the fault.
         let mut faults = Vec::from_iter(usable(host).err().map(|unfit| unfit.detail));
         faults.extend(self.observed.unfit.get(&host.id).cloned());
-        let equipment = match member {
+        let secret_facts = match member {
             Some(member) => HostSecretFacts { address: Some(member.address), ..HostSecretFacts::default() },
             None => judge.claimed_equipment(host, self.observed.secrets.get(&host.id), &mut faults),
         };
@@ -179,7 +179,7 @@ impl ClaimResolver<'_> {
             standby: member.is_none() && host.is_standby(),
             // A plan that was cancelled may have relabelled a member that it never removed.
             reassigned: member.is_some() && (host.is_standby() || host.role() != Some(role)),
-            ..equipment.place(host, role, domain)
+            ..secret_facts.place(host, role, domain)
         };
 
         // The reason is part of the plan's digest.

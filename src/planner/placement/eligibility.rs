@@ -134,7 +134,7 @@ impl HostSecretFacts {
 }
 
 /// The host's address, if its Secrets are in order.
-pub fn equipment(
+pub fn secret_facts(
     host: &Host,
     secrets: Option<&HostSecrets>,
     host_network: Option<&str>,
@@ -147,14 +147,14 @@ fn with_login(
     secrets: Option<&HostSecrets>,
     address: Result<Option<IpAddr>, Unfit>,
 ) -> Result<HostSecretFacts, Unfit> {
-    let mut equipment = HostSecretFacts::default();
-    equipment.address = equipment.check("network data", address)?.flatten();
+    let mut secret_facts = HostSecretFacts::default();
+    secret_facts.address = secret_facts.check("network data", address)?.flatten();
     if let Some(bmc) = &host.bmc {
         let login = secrets.and_then(|secrets| secrets.bmc_login.as_ref());
-        equipment
+        secret_facts
             .check("BMC login", address::found(login, "BMC", &bmc.credentials, Reason::BmcCredentials))?;
     }
-    Ok(equipment)
+    Ok(secret_facts)
 }
 
 /// One subject's rules, prepared for many hosts.
@@ -232,7 +232,7 @@ impl<'a> Judge<'a> {
         }
     }
 
-    pub fn equipment(&self, host: &Host, secrets: Option<&HostSecrets>) -> Result<HostSecretFacts, Unfit> {
+    pub fn secret_facts(&self, host: &Host, secrets: Option<&HostSecrets>) -> Result<HostSecretFacts, Unfit> {
         with_login(host, secrets, self.address(host, secrets))
     }
 
@@ -243,7 +243,7 @@ impl<'a> Judge<'a> {
         secrets: Option<&HostSecrets>,
         faults: &mut Vec<String>,
     ) -> HostSecretFacts {
-        self.equipment(host, secrets).unwrap_or_else(|unfit| {
+        self.secret_facts(host, secrets).unwrap_or_else(|unfit| {
             faults.push(unfit.detail);
             let address = self.address(host, secrets).ok().flatten();
             HostSecretFacts { address, unverified: Vec::new() }

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use crate::model::etcd::Quorum;
-use crate::model::plan::{Cover, Loss, Placement};
+use crate::model::plan::{Cover, DomainLoss, Placement};
 use crate::model::spec::{ClusterSpec, Role};
 
 /// One entry for each domain that holds a voter.
-pub fn losses(spec: &ClusterSpec, placements: &[Placement]) -> Vec<Loss> {
+pub fn losses(spec: &ClusterSpec, placements: &[Placement]) -> Vec<DomainLoss> {
     // Voters and standbys, by domain.
     let mut domains = BTreeMap::<&str, (usize, usize)>::new();
     for place in placements.iter().filter(|place| place.role == Role::ControlPlane) {
@@ -27,7 +27,7 @@ pub fn losses(spec: &ClusterSpec, placements: &[Placement]) -> Vec<Loss> {
             _ if within_limit < *lost => Cover::OverLimit,
             _ => Cover::Covers,
         };
-        Loss { domain: (*domain).to_owned(), voters_lost: *lost, quorum_survives, standby }
+        DomainLoss { domain: (*domain).to_owned(), voters_lost: *lost, quorum_survives, standby }
     };
     domains.iter().filter(|(_, (voters, _))| *voters > 0).map(loss).collect()
 }

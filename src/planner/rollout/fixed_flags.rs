@@ -10,7 +10,7 @@ use crate::model::backup::Manifest;
 use crate::model::cluster::ClusterPhase;
 use crate::model::plan::{Blocker, BlockerKind, ClusterSubject};
 use crate::model::program::Program::{Etcd, KubeApiserver, KubeControllerManager, Kubelet};
-use crate::model::program::{Builds, Program, version_in};
+use crate::model::program::{PinnedBinaries, Program, version_in};
 use crate::model::spec::flag_value::is_false;
 use crate::model::spec::setup::Setup;
 use crate::model::text::list;
@@ -217,7 +217,7 @@ struct Comparison<'a> {
     old: &'a Setup,
     new: &'a Setup,
     /// The binaries that have run with the old flags.
-    programs: &'a Builds,
+    programs: &'a PinnedBinaries,
 }
 
 /// Slashes that are doubled, or stand at either end, name no other place.

@@ -21,7 +21,7 @@ use crate::model::host::machine::{Facts, program_path};
 use crate::model::ids::HostId;
 use crate::model::plan::rollout::{Cause, HostRollout, HostTarget, LARGEST_BATCH, Rollout, Upgrade};
 use crate::model::plan::{Blocker, BlockerKind, ClusterSubject, Placement};
-use crate::model::program::{Architecture, Builds, Pin, Pins, Product, Program, Version, versions};
+use crate::model::program::{Architecture, Pin, PinnedBinaries, Pins, Product, Program, Version, versions};
 use crate::model::spec::{ClusterSpec, Role};
 use crate::model::text::list;
 
@@ -34,7 +34,7 @@ pub struct Survey {
 }
 
 /// The pinned binaries that are not of the wanted version.
-pub fn outdated(spec: &ClusterSpec, pinned: &Builds) -> BTreeMap<Architecture, Vec<Program>> {
+pub fn outdated(spec: &ClusterSpec, pinned: &PinnedBinaries) -> BTreeMap<Architecture, Vec<Program>> {
     let is_old = |(program, pin): &(&Program, &Pin)| {
         skew::wanted(spec, pinned, program.product()) != Some(pin.version)
     };

@@ -3,14 +3,14 @@
 use crate::model::cluster::ClusterPhase;
 use crate::model::etcd::founding::Founding;
 use crate::model::plan::{Blocker, BlockerKind, Intent};
-use crate::model::program::{Builds, Product, Version, versions};
+use crate::model::program::{PinnedBinaries, Product, Version, versions};
 use crate::model::releases::{Minor, etcd_upgrades_from, latest};
 use crate::model::spec::ClusterSpec;
 use crate::planner::cluster::founding::phase;
 use crate::planner::{Goal, Observed};
 
 /// What the spec names, or else the newest that is pinned, so that an upgrade which was begun gets finished.
-pub fn wanted(spec: &ClusterSpec, pinned: &Builds, product: Product) -> Option<Version> {
+pub fn wanted(spec: &ClusterSpec, pinned: &PinnedBinaries, product: Product) -> Option<Version> {
     let (_, newest) = product.span(versions(pinned))?;
     Some(spec.versions.and_then(|asked| asked.of(product)).unwrap_or(newest))
 }

@@ -8,7 +8,7 @@ use crate::model::ids::{Digest, HostId, MemberId};
 use crate::model::plan::restore::{Restore, Source};
 use crate::model::plan::step::{HostStep, TeardownStep};
 use crate::model::plan::{ClusterWork, Placement, Plan, Release, telling_reasons};
-use crate::model::program::{Architecture, Builds, Images};
+use crate::model::program::{Architecture, Images, PinnedBinaries};
 use crate::model::runtime::Runtimes;
 use crate::model::text::{age, list, or_dash, size};
 use crate::render::review::quorum_steps;
@@ -155,7 +155,7 @@ fn host_keys(cluster: &ClusterWork) -> Vec<String> {
     }))
 }
 
-fn binaries(builds: &Builds, images: Option<&Images>, runtimes: Option<&Runtimes>) -> Vec<String> {
+fn binaries(builds: &PinnedBinaries, images: Option<&Images>, runtimes: Option<&Runtimes>) -> Vec<String> {
     let row = |name: String, architecture: &Architecture, sum: Digest| {
         [name, architecture.to_string(), format!("sha256:{}", sum.short())]
     };

@@ -8,7 +8,7 @@ use crate::engine::{Error, Result};
 use crate::model::host::system::HostPrep;
 use crate::model::ids::HostId;
 use crate::model::plan::build::Preparation;
-use crate::model::program::{Architecture, Builds, Program, version_in};
+use crate::model::program::{Architecture, PinnedBinaries, Program, version_in};
 use crate::model::runtime::RuntimePart;
 use crate::model::spec::Role;
 use crate::model::spec::setup::{Layout, Setup};
@@ -27,7 +27,7 @@ pub struct Preparer<'a> {
     /// `None` in the lab.
     pub layout: Option<&'a Layout>,
     pub setup: &'a Setup,
-    pub binaries: &'a Builds,
+    pub binaries: &'a PinnedBinaries,
 }
 
 impl Preparer<'_> {

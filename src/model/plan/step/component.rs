@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::info::{CHECK_RIGHTS, Loss, StepInfo, repeatable};
+use super::info::{CHECK_RIGHTS, DataLoss, StepInfo, repeatable};
 use crate::model::components::work::Stage;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,13 +23,15 @@ impl ComponentStep {
         match self {
             Self::Install { component, stage } => {
                 let (title, loss) = match stage {
-                    Stage::Skip => ("skip", Loss::Never),
-                    Stage::Certify => ("issue certificates", Loss::Never),
-                    Stage::Deploy => ("deploy", Loss::IfComponentsLose),
-                    Stage::Await => ("wait for pods", Loss::Never),
-                    Stage::Register => ("register with the API", Loss::IfComponentsLose),
-                    Stage::AwaitApis => ("wait until it is available", Loss::Never),
-                    Stage::Prune => ("delete the objects that are no longer wanted", Loss::IfComponentsLose),
+                    Stage::Skip => ("skip", DataLoss::Never),
+                    Stage::Certify => ("issue certificates", DataLoss::Never),
+                    Stage::Deploy => ("deploy", DataLoss::IfComponentsLose),
+                    Stage::Await => ("wait for pods", DataLoss::Never),
+                    Stage::Register => ("register with the API", DataLoss::IfComponentsLose),
+                    Stage::AwaitApis => ("wait until it is available", DataLoss::Never),
+                    Stage::Prune => {
+                        ("delete the objects that are no longer wanted", DataLoss::IfComponentsLose)
+                    }
                 };
                 let parent = component.split('/').next().unwrap_or(component);
                 let remedy = "Fix that in the target cluster. If the cause is in the spec, fix the spec and apply again";
@@ -37,9 +39,8 @@ impl ComponentStep {
                 StepInfo { place: Some(component), ..info }
             }
             Self::RecordSet => repeatable("record-set", "start", "record the spec as applied", CHECK_RIGHTS),
-            Self::DeleteSet => {
-                repeatable("delete-set", "finish", "delete the set", CHECK_RIGHTS).loses(Loss::IfDestroying)
-            }
+            Self::DeleteSet => repeatable("delete-set", "finish", "delete the set", CHECK_RIGHTS)
+                .loses(DataLoss::IfDestroying),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::info::{CHECK_BINARIES, CHECK_DISK, CHECK_METAL3, Loss, RESET, StepInfo, once, repeatable};
+use super::info::{CHECK_BINARIES, CHECK_DISK, CHECK_METAL3, DataLoss, RESET, StepInfo, once, repeatable};
 use crate::model::host::system::HostPrep;
 use crate::model::ids::HostId;
 
@@ -38,9 +38,9 @@ impl HostStep {
         let metal3 = |verb, title| repeatable(verb, "provision", title, CHECK_METAL3);
         let binaries = |verb, group, title| repeatable(verb, group, title, CHECK_BINARIES);
         match self {
-            Self::Provision { host } => {
-                metal3("provision", "OVERWRITE THE SYSTEM DISK with the image").on(host).loses(Loss::Always)
-            }
+            Self::Provision { host } => metal3("provision", "OVERWRITE THE SYSTEM DISK with the image")
+                .on(host)
+                .loses(DataLoss::Always),
             Self::AwaitProvisioning { host } => {
                 metal3("await-provisioning", "wait for Metal3, then for SSH").on(host)
             }
@@ -54,7 +54,7 @@ impl HostStep {
                 binaries("install", "binaries", "install the binaries").on(host)
             }
             Self::ResetForReuse { host } => {
-                once("clear", "reset", RESET, CHECK_DISK).on(host).loses(Loss::IfTakenOver)
+                once("clear", "reset", RESET, CHECK_DISK).on(host).loses(DataLoss::IfTakenOver)
             }
             Self::Prepare { host, prep: prep @ HostPrep::Ports } => {
                 let remedy = "docs/reference/operating-systems.md lists the ports that hosts need";

@@ -31,7 +31,7 @@ pub struct StepInfo<'a> {
     /// What to look at when it has failed.
     pub remedy: &'static str,
     pub replay: Replay,
-    pub loss: Loss,
+    pub loss: DataLoss,
 }
 
 /// What a resumed plan does about a step that an earlier attempt finished.
@@ -45,7 +45,7 @@ pub enum Replay {
 
 /// When a step destroys data.
 #[derive(Clone, Copy)]
-pub enum Loss {
+pub enum DataLoss {
     Never,
     Always,
     /// The plan destroys its subject.
@@ -64,7 +64,7 @@ pub fn repeatable<'a>(
     remedy: &'static str,
 ) -> StepInfo<'a> {
     let (verb, title, replay) = (verb.into(), title.into(), Replay::Repeat);
-    StepInfo { verb, place: None, host: None, group, title, remedy, replay, loss: Loss::Never }
+    StepInfo { verb, place: None, host: None, group, title, remedy, replay, loss: DataLoss::Never }
 }
 
 pub fn once<'a>(
@@ -81,7 +81,7 @@ impl<'a> StepInfo<'a> {
         Self { place: Some(&host.name), host: Some(host), ..self }
     }
 
-    pub fn loses(self, loss: Loss) -> Self {
+    pub fn loses(self, loss: DataLoss) -> Self {
         Self { loss, ..self }
     }
 }

@@ -27,7 +27,7 @@ pub use self::catch_up::CatchUpStep;
 pub use self::component::ComponentStep;
 pub use self::etcd::EtcdStep;
 pub use self::host::HostStep;
-pub use self::info::{Loss, Replay, StepInfo};
+pub use self::info::{DataLoss, Replay, StepInfo};
 pub use self::log_set::LogSetStep;
 pub use self::member::MemberStep;
 pub use self::power::PowerStep;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::info::{CHECK_API_SERVERS, CHECK_RIGHTS, CHECK_SSH, Loss, StepInfo, once, repeatable};
+use super::info::{CHECK_API_SERVERS, CHECK_RIGHTS, CHECK_SSH, DataLoss, StepInfo, once, repeatable};
 use crate::model::ids::HostId;
 
 const CHECK_ROOM: &str =
@@ -51,7 +51,7 @@ impl RestoreStep {
             Self::StopEtcd { host } => stop("stop-etcd", "stop etcd").on(host),
             Self::RaiseIncarnation => {
                 let title = "record the new incarnation of etcd";
-                repeatable("raise-incarnation", "restore", title, CHECK_RIGHTS).loses(Loss::Always)
+                repeatable("raise-incarnation", "restore", title, CHECK_RIGHTS).loses(DataLoss::Always)
             }
             Self::SwapData { host } => {
                 data("swap-data", "move the old data aside, and the new into place").on(host)

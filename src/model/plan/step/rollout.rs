@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::info::{CHECK_BINARIES, CHECK_DISK, CHECK_RIGHTS, Loss, StepInfo, group_of, once, repeatable};
+use super::info::{CHECK_BINARIES, CHECK_DISK, CHECK_RIGHTS, DataLoss, StepInfo, group_of, once, repeatable};
 use crate::model::ids::HostId;
 use crate::model::program::Program;
 
@@ -50,15 +50,15 @@ impl RolloutStep {
             Self::Restart { host, program } => {
                 let unless = if *program == Program::Etcd { ", unless it leads" } else { "" };
                 let (verb, title) = (format!("roll-{program}"), format!("restart {program}{unless}"));
-                once(verb, group_of(*program), title, CHECK_ROLLOUT).on(host).loses(Loss::IfFlagsForfeit)
+                once(verb, group_of(*program), title, CHECK_ROLLOUT).on(host).loses(DataLoss::IfFlagsForfeit)
             }
             Self::RestartLeader => {
                 once("roll-leader", "etcd", "hand leadership over, and restart the leader", CHECK_ROLLOUT)
-                    .loses(Loss::IfFlagsForfeit)
+                    .loses(DataLoss::IfFlagsForfeit)
             }
             Self::UpdateNode { host } => once("roll-node", "nodes", "update the node", CHECK_ROLLOUT)
                 .on(host)
-                .loses(Loss::IfFlagsForfeit),
+                .loses(DataLoss::IfFlagsForfeit),
             Self::EndBatch { batch } => {
                 repeatable(format!("end-batch/{batch}"), "nodes", format!("end batch {batch}"), CHECK_RIGHTS)
             }

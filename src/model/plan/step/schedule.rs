@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::info::{CHECK_RIGHTS, Loss, StepInfo, repeatable};
+use super::info::{CHECK_RIGHTS, DataLoss, StepInfo, repeatable};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "action", rename_all = "kebab-case")]
@@ -31,7 +31,7 @@ impl ScheduleStep {
             Self::ReleaseHosts => release("release-hosts", "release hosts"),
             Self::ReportReady => schedule("report-ready", "report the SIPCluster as ready"),
             Self::DeleteCluster => {
-                schedule("delete-cluster", "mark the cluster as deleted").loses(Loss::IfDestroying)
+                schedule("delete-cluster", "mark the cluster as deleted").loses(DataLoss::IfDestroying)
             }
             Self::RetireSecrets => {
                 release("retire-secrets", "keep the keys in the management API, under another name")

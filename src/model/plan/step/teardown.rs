@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::info::{
-    CHECK_API_SERVERS, CHECK_DISK, CHECK_METAL3, CHECK_RIGHTS, CHECK_SSH, Loss, RESET, StepInfo, once,
+    CHECK_API_SERVERS, CHECK_DISK, CHECK_METAL3, CHECK_RIGHTS, CHECK_SSH, DataLoss, RESET, StepInfo, once,
     repeatable,
 };
 use crate::model::ids::HostId;
@@ -34,14 +34,16 @@ impl TeardownStep {
                 let remedy = "Make room for the pods, or relax their disruption budget. The node stays cordoned until `kubectl uncordon`";
                 once("drain", "drain", "drain the node", remedy).on(host)
             }
-            Self::ResetHost { host } => step("reset", RESET, CHECK_DISK).on(host).loses(Loss::IfDestroying),
+            Self::ResetHost { host } => {
+                step("reset", RESET, CHECK_DISK).on(host).loses(DataLoss::IfDestroying)
+            }
             Self::FenceHost { host } => {
                 once("retire", "take down", "reset it if it answers, else fence it", CHECK_SSH).on(host)
             }
             Self::DeleteNode { host } => step("delete-node", "delete the Node", CHECK_API_SERVERS).on(host),
-            Self::Deprovision { host } => {
-                step("deprovision", "have Metal3 DEPROVISION it", CHECK_METAL3).on(host).loses(Loss::Always)
-            }
+            Self::Deprovision { host } => step("deprovision", "have Metal3 DEPROVISION it", CHECK_METAL3)
+                .on(host)
+                .loses(DataLoss::Always),
             Self::UnquarantineHost { host } => {
                 step("free", "let clusters claim it again", CHECK_RIGHTS).on(host)
             }

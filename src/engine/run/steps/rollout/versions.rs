@@ -12,7 +12,7 @@ use crate::model::etcd::founding::Founding;
 use crate::model::host::machine::{PROGRAM_DIR, program_path};
 use crate::model::ids::HostId;
 use crate::model::plan::rollout::{Cause, HostRollout};
-use crate::model::program::{Builds, Program, Version, versions};
+use crate::model::program::{PinnedBinaries, Program, Version, versions};
 use crate::planner::cluster::preflight;
 
 const PARALLEL_PATCHES: usize = 16;
@@ -23,8 +23,10 @@ impl RolloutSteps {
         let (founded, machine) = self.reach(host).await?;
         let facts = machine.facts().await?;
         // Binaries of earlier versions are deleted to make room, unless a rollback may need them.
-        let pinned =
-            [&founded.founding.programs, &rollout.programs].into_iter().flat_map(Builds::values).flatten();
+        let pinned = [&founded.founding.programs, &rollout.programs]
+            .into_iter()
+            .flat_map(PinnedBinaries::values)
+            .flatten();
         let used =
             facts.services.values().filter_map(|state| state.definition.build_path().map(str::to_owned));
         let kept: Vec<String> =
@@ -63,7 +65,7 @@ impl RolloutSteps {
     }
 
     /// The workers that are left out keep the versions that are pinned until now.
-    async fn note_left_out(&self, pinned: &Builds) -> Result<()> {
+    async fn note_left_out(&self, pinned: &PinnedBinaries) -> Result<()> {
         let mut old = versions(pinned);
         old.retain(|program, _| Program::NODE.contains(program));
         for id in &self.left_out {
@@ -81,7 +83,7 @@ impl RolloutSteps {
     /// From here on, a host that is built or repaired gets the plan's binaries of these programs.
     pub(super) async fn pin(&self, founding: &Founding, programs: &[Program]) -> Result<()> {
         let wanted = &self.rollout.programs;
-        let moved = |builds: &Builds| {
+        let moved = |builds: &PinnedBinaries| {
             let mut builds = builds.clone();
             for (architecture, pins) in wanted {
                 let own = pins.iter().filter(|(program, _)| programs.contains(program));

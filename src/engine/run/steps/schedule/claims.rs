@@ -67,7 +67,7 @@ impl ScheduleSteps {
         failure.map_or(Ok(()), Err)?;
         let now = judge
             .suits(&host, place.role)
-            .and_then(|domain| Ok((domain, judge.equipment(&host, secrets.get(id))?.address)));
+            .and_then(|domain| Ok((domain, judge.secret_facts(&host, secrets.get(id))?.address)));
         if now.map_err(|unfit| lost(id, &unfit.detail))? != (&place.domain, place.address) {
             return Err(lost(id, "its failure domain or its address has changed"));
         }
