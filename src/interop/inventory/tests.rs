@@ -43,7 +43,7 @@ fn a_spreadsheet_reads_the_same_however_it_was_saved() {
 
 #[test]
 fn a_password_that_excel_saved_as_ansi_keeps_its_characters() {
-    let file = b"name,bmc address,bmc username,bmc password\nn1,ipmi://192.0.2.9,admin,\xa35\n";
+    let file = b"name,address,bmc address,bmc user,bmc password\nn1,192.0.2.1,ipmi://192.0.2.9,admin,\xa35\n";
     let inventory = read("h.csv", file).unwrap();
     let object = inventory.hosts.values().next().unwrap().to_import(false);
     assert_eq!(inventory.secrets_for(&object)[0]["stringData"]["password"], "£5");
