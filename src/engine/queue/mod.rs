@@ -110,7 +110,8 @@ impl PlanStore<'_> {
                 return Ok(twin);
             }
         }
-        let name = format!("{}-{}-{}", inputs.subject().name(), inputs.kind(), hex::encode(random::<3>()));
+        let prefix = inputs.set_work().map_or(&queue.name, |set| &set.id.name);
+        let name = format!("{prefix}-{}-{}", inputs.kind(), hex::encode(random::<3>()));
         let id = PlanId::new(&queue.namespace, name);
         let spec = RecordSpec {
             queue: queue.name.clone(),
