@@ -167,10 +167,12 @@ fn a_lost_quorum_is_recovered_from_the_survivor(lab: &Built) {
 fn a_recovery_is_not_resumed_once_the_quorum_is_back(lab: &Built, recover: &str) {
     let switch =
         |verb| FIRST[..2].iter().for_each(|host| drop(lab.run(&format!("lab {verb} {host}")).exits(0)));
-    let in_the_way = lab.on("lab-03", "var/lib/etcd/.quorate-unfinished-restore");
-    fs::write(&in_the_way, "").unwrap();
-    let failed = lab.run(&format!("{recover} -o json")).exits(1).json();
-    fs::remove_file(in_the_way).unwrap();
+    // Without the survivor's database, the recovery fails after etcd is stopped and before anything is replaced.
+    let (database, hidden) = (lab.on("lab-03", "var/lib/etcd/member/snap/db"), lab.path("hidden.db"));
+    fs::rename(&database, &hidden).unwrap();
+    let failed =
+        lab.run(&format!("{recover} -o json")).exits(1).says("failed at lab-03: restore the data").json();
+    fs::rename(hidden, database).unwrap();
     switch("recover");
     eventually("a quorum", || lab.etcdctl("lab-01", "get none").succeeded());
     lab.run(&format!("resume {} --confirm edge", failed["name"].as_str().unwrap()))
