@@ -140,8 +140,9 @@ pub enum Readiness {
 }
 
 /// Whether a kubelet's reason for being NotReady is that no CNI plugin is set up.
+/// It gives several reasons as `[a, b]`, and any about the runtime itself come before that about the network.
 pub fn lacks_pod_network(reason: &str) -> bool {
-    reason.starts_with("container runtime network not ready")
+    reason.trim_start_matches('[').starts_with("container runtime network not ready")
 }
 
 impl NodeState {

@@ -105,6 +105,9 @@ fn an_available_host_is_installed_built_on_and_deprovisioned_only_when_that_is_a
     rack.save_kubeconfig("edge");
     rack.kubectl("config view --minify").says("https://192.0.2.2:8443");
     rack.kubectl("get node empty").exits(0).says("NotReady");
+    // No plan can install the owner's pod network, but a job that checks the cluster must not pass without one.
+    rack.run("apply -f edge.json --yes").exits(0);
+    rack.run("plan -f edge.json --exit-code").exits(1).says("Nothing to do");
     rack.kubectl("get service -n kube-system kube-dns").exits(0).says("10.50.0.10");
     // The mirror serves nothing. That it is asked is enough.
     on("balancer", "systemd-run -q -u mirror busybox httpd -f -vv -p 5000");

@@ -133,6 +133,19 @@ fn the_first_advice_is_for_the_cause_and_is_not_refused() {
 }
 
 #[test]
+fn a_kubelet_with_several_reasons_is_labelled_by_the_first() {
+    let network = "container runtime network not ready: NetworkReady=false";
+    for (why, label) in [
+        (format!("[{network}, CSINode is not yet initialized]"), "NotReady: no pod network"),
+        (format!("[container runtime is down, {network}]"), "NotReady: runtime down"),
+    ] {
+        let nodes = Nodes::of(vec![node("w", Readiness::NotReady(why.clone()))]);
+        let verdict = judged(|_, health| health.nodes = Some(nodes.clone()));
+        assert_eq!(verdict.problem_on("w").unwrap().label, label, "{why}");
+    }
+}
+
+#[test]
 fn a_full_disk_comes_before_what_it_has_stopped() {
     let verdict = judged(|_, health| {
         health.components[0].healthy = false;
