@@ -118,7 +118,7 @@ groups:
         annotations:
           summary: The scheduled backups of cluster {{ $labels.namespace }}/{{ $labels.cluster }} fail.
           description: Run `quorate doctor {{ $labels.cluster }} -n {{ $labels.namespace }}`.
-          runbook: docs/runbooks.md#asking-the-doctor
+          runbook: docs/runbooks.md#failing-backups
       - alert: QuorateClusterDeleting
         expr: |
           max by (namespace, cluster) (quorate_cluster_deleting) == 1
@@ -137,7 +137,7 @@ groups:
         annotations:
           summary: A plan{{ with $labels.cluster }} for {{ . }}{{ end }} in {{ $labels.namespace }} has waited over an hour for approval.
           description: Run `quorate plans -n {{ $labels.namespace }}`, and approve or reject it.
-          runbook: docs/runbooks.md#asking-the-doctor
+          runbook: docs/runbooks.md#a-plan-that-waits-or-has-stopped
       - alert: QuoratePlanFailed
         expr: max by (namespace, cluster) (quorate_cluster_failed_plans) > 0
         for: 5m
@@ -145,7 +145,7 @@ groups:
         annotations:
           summary: A plan{{ with $labels.cluster }} for {{ . }}{{ end }} in {{ $labels.namespace }} has failed.
           description: Run `quorate plans -n {{ $labels.namespace }}`, and resume or cancel it.
-          runbook: docs/runbooks.md#asking-the-doctor
+          runbook: docs/runbooks.md#a-plan-that-waits-or-has-stopped
       - alert: QuoratePlanStopped
         expr: max by (namespace, cluster) (quorate_cluster_plans{phase=~"paused|interrupted"}) > 0
         for: 30m
@@ -153,7 +153,7 @@ groups:
         annotations:
           summary: A plan{{ with $labels.cluster }} for {{ . }}{{ end }} in {{ $labels.namespace }} has stopped half-way, and holds up all others.
           description: Run `quorate plans -n {{ $labels.namespace }}`, and resume or cancel it.
-          runbook: docs/runbooks.md#asking-the-doctor
+          runbook: docs/runbooks.md#a-plan-that-waits-or-has-stopped
   - name: quorate-engine
     rules:
       - alert: QuorateEngineDown
@@ -181,4 +181,4 @@ groups:
         annotations:
           summary: The engine at {{ $labels.instance }} cannot post to its webhook.
           description: Its log has the cause. Try the webhook with `quorate run --test-webhook`, and check the clusters for what you missed.
-          runbook: docs/runbooks.md#asking-the-doctor
+          runbook: docs/runbooks.md#a-failing-webhook

@@ -14,6 +14,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::support::fetched::{newer_etcd, s3_server};
+use crate::support::runbook::Runbook;
 use crate::support::{Background, Lab, Load, Output, Turn, column, eventually, items, spec};
 
 const KEY: &str = "s3-hunter2-secret";
@@ -188,11 +189,15 @@ fn schedule_fails_then_keeps_two(lab: &Lab, asked: &str) {
     let run =
         format!("run --listen 127.0.0.1:0 {}", lab.as_account("quorate-engine", Some("quorate-engine")));
     let mut engine = lab.start(&run, "");
-    engine.says("the scheduled backup failed");
+    let mut book = Runbook::open("Failing backups", |command| lab.run(command));
+    engine.says(book.says("the scheduled backup failed"));
     eventually("the failure in the status", || {
         let status = lab.run("status edge").stdout;
         (status.contains("FAILED") && status.contains("has no passphrase")).then_some(()).ok_or(status)
     });
+    book.run("quorate doctor NAME", &[], "").exits(1).says("has no passphrase");
+    book.run("quorate etcd backup NAME", &[], &format!("--yes {SEALED}")).exits(0);
+    book.was_followed();
     engine.signal(Signal::TERM);
     engine.finish().exits(0);
 

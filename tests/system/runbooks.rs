@@ -27,6 +27,8 @@ fn fail(lab: &Built, hosts: &[&str]) {
 fn every_runbook_has_a_test() {
     let tests = [
         include_str!("runbooks.rs"),
+        include_str!("alerts/webhook.rs"),
+        include_str!("backups.rs"),
         include_str!("certificates.rs"),
         include_str!("../rack/runbooks.rs"),
         include_str!("../rack/console.rs"),
@@ -35,6 +37,32 @@ fn every_runbook_has_a_test() {
     for heading in Runbook::headings() {
         assert!(tests.contains(&format!("{heading:?}")), "no test follows {heading:?}");
     }
+}
+
+#[test]
+fn a_plan_is_rejected_cancelled_or_resumed() {
+    let lab = Lab::sharing(Load::Light);
+    let mut book = Runbook::open("A plan that waits or has stopped", |command| lab.run(command));
+    let unwanted = lab.propose("schedule edge");
+    book.run("quorate plans", &[], "").exits(0).says(&unwanted).says("waiting");
+    book.run("quorate reject PLAN", &[&unwanted], "").exits(0);
+
+    lab.refuse_changes_to("lab-01");
+    let [given_up, finished] = [true, false].map(|is_given_up| {
+        let plan = lab.propose("schedule edge");
+        book.run("quorate approve PLAN", &[&plan], "").exits(1);
+        book.run("quorate plans PLAN", &[&plan], "").says("frozen");
+        if is_given_up {
+            book.run("quorate cancel PLAN", &[&plan], "").exits(0);
+        }
+        plan
+    });
+    lab.allow_changes_to("lab-01");
+    book.run("quorate resume PLAN", &[&finished], "").exits(0);
+    for (plan, phase) in [(unwanted, "rejected"), (given_up, "cancelled"), (finished, "done")] {
+        assert_eq!(lab.json(&format!("plans {plan}"))["phase"], phase);
+    }
+    book.was_followed();
 }
 
 #[test]

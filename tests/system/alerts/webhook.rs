@@ -10,6 +10,7 @@ use rustix::process::Signal;
 use serde_json::Value;
 
 use super::{shrink, waiting_plan};
+use crate::support::runbook::Runbook;
 use crate::support::{Background, Lab, Load, Output, eventually, get};
 
 const TOKEN: &str = "T0-B0-abcdefgh";
@@ -147,7 +148,12 @@ fn plans_and_outages_are_posted_once_by_whichever_engine_serves() {
     // The plan does not wait for the receiver, and what one engine could not deliver is left to the next.
     receiver.answers(&[503; 64]);
     lab.run(&format!("approve {plan}")).exits(0);
-    first.says("a message will be posted again: the webhook answered 503");
+    let mut book = Runbook::open("A failing webhook", |command| lab.run(command));
+    first.says(&format!("{}: the webhook answered 503", book.says("a message will be posted again")));
+    book.run("quorate run --test-webhook", &[], "--webhook-url-file url").exits(1).says("503");
+    book.run("quorate clusters", &[], "").exits(0).says("edge");
+    book.run("quorate plans", &[], "").exits(0).says(&plan);
+    book.was_followed();
     let metrics = get(&first.says("/metrics are on http://"), "/metrics");
     assert!(
         metrics.contains("\nquorate_webhook_queued_messages 1\n") && !metrics.contains(TOKEN),
