@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::support::{Background, Lab, Output, eventually, items};
+use crate::support::writer::admin_client;
+use crate::support::{Background, Lab, Output, Writer, eventually, items};
 
+pub const ENDPOINT: &str = "https://192.0.2.100:6443";
 pub const IMAGE: &str = "rack.example/busybox:1";
 
 pub struct Rack {
@@ -215,6 +217,11 @@ impl Rack {
             "exec deployment/{from} -- busybox timeout 5 busybox wget -qO- http://{to}.default.svc.cluster.local"
         );
         eventually("an answer from the Service", || self.kubectl(&wget).succeeded()).stdout.trim().to_owned()
+    }
+
+    /// Speaks HTTP/2 to the endpoint and waits for its answers, as Kubernetes' own clients do.
+    pub fn patient_writer(&self) -> Writer {
+        Writer::with(admin_client(&self.lab).timeout(Duration::from_secs(60)), vec![ENDPOINT.to_owned()])
     }
 }
 

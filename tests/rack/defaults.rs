@@ -11,12 +11,11 @@ use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
 use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair};
 use serde_json::{Value, json};
 
-use crate::bed::{IMAGE, Rack, boot_nodes, cluster, host, on};
+use crate::bed::{ENDPOINT, IMAGE, Rack, boot_nodes, cluster, host, on};
 use crate::support::keys::Keys;
 use crate::support::{eventually, items};
 
 const PLANES: [&str; 3] = ["node-1", "node-2", "node-3"];
-const ENDPOINT: &str = "https://192.0.2.100:6443";
 
 /// For the cluster `edge`, with three control planes and at least one worker.
 pub fn are_in_force(rack: &Rack) {

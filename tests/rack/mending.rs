@@ -3,14 +3,12 @@
 
 use serde_json::json;
 
-use crate::bed::{Rack, boot_nodes, cluster, each, host, on};
+use crate::bed::{ENDPOINT, Rack, boot_nodes, cluster, each, host, on};
 use crate::lifetime::ALL;
 use crate::metal3::set_state;
 use crate::runbooks::follow;
 use crate::support::built::agree;
 use crate::support::{Output, Writer, column, eventually};
-
-const ENDPOINT: &str = "https://192.0.2.100:6443";
 
 fn node(number: u8) -> String {
     format!("node-{number}")

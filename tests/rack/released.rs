@@ -9,10 +9,8 @@ use serde_json::json;
 
 use crate::bed::{IMAGE, Rack, boot_image, cluster, each, example, host, supplied};
 use crate::defaults;
-use crate::support::{Output, Writer, eventually};
+use crate::support::{Output, eventually};
 use crate::upkeep::nodes_with_containerd;
-
-const ENDPOINT: &str = "https://192.0.2.100:6443";
 
 /// Three control planes and a worker on Debian 12, with these further hosts of the inventory.
 fn built_by_the_release(spares: &[(u8, &str)]) -> Rack {
@@ -66,7 +64,7 @@ fn one_apply_brings_a_released_cluster_up_to_date_under_load() {
             .exits(0)
             .stdout
     };
-    let (before, writer, done) = (containers(), Writer::patient(&rack.lab, ENDPOINT), AtomicBool::new(false));
+    let (before, writer, done) = (containers(), rack.patient_writer(), AtomicBool::new(false));
     let read_logs = || {
         let mut reads = Vec::new();
         while !done.load(Ordering::Relaxed) {

@@ -9,11 +9,10 @@ use fastrand::Rng;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::bed::{Rack, boot_fillable, cluster, each, etcd_version, host, supplied};
+use crate::bed::{ENDPOINT, Rack, boot_fillable, cluster, each, etcd_version, host, supplied};
 use crate::mending::has_members;
 use crate::support::{Background, Output, Writer, column, eventually, items};
 
-const ENDPOINT: &str = "https://192.0.2.100:6443";
 const HOSTS: [&str; 4] = ["node-1", "node-2", "node-3", "node-4"];
 /// Long enough for etcd to elect another leader, and for the address to move.
 const OUTAGE: Duration = Duration::from_secs(8);

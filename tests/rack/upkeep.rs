@@ -6,13 +6,12 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::bed::{Rack, each, etcd_version, example, invocations, on, supplied};
+use crate::bed::{ENDPOINT, Rack, each, etcd_version, example, invocations, on, supplied};
 use crate::lifetime::{ALL, PLANES};
 use crate::support::keys::{Keys, assert_holds_none, secrets_in, unpacked};
 use crate::support::writer::admin_client;
-use crate::support::{Output, Writer, column, eventually, items};
+use crate::support::{Output, column, eventually, items};
 
-const ENDPOINT: &str = "https://192.0.2.100:6443";
 const BETA: &str = "admissionregistration.k8s.io/v1beta1";
 const NODE_PORT: u16 = 30080;
 
@@ -89,8 +88,7 @@ pub fn is_upgraded_under_load(rack: &Rack) {
         "edge.yaml",
         &format!("{}  versions: {{kubernetes: 1.34.3, etcd: {etcd}}}\n", example("racks.yaml")),
     );
-    let (writer, client, done) =
-        (Writer::patient(&rack.lab, ENDPOINT), admin_client(&rack.lab), AtomicBool::new(false));
+    let (writer, client, done) = (rack.patient_writer(), admin_client(&rack.lab), AtomicBool::new(false));
     let (upgrade, workload) = std::thread::scope(|scope| {
         let watching = scope.spawn(|| watch(client, &done));
         let upgrade = rack.run("apply -f edge.yaml --yes");

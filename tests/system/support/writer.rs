@@ -64,13 +64,7 @@ impl Writer {
         Self::with(admin_client(lab).http1_only().timeout(Duration::from_secs(3)), servers)
     }
 
-    /// Speaks HTTP/2 and waits for its answers, as Kubernetes' own clients do.
-    #[allow(dead_code, reason = "only the rack has an endpoint")]
-    pub fn patient(lab: &Lab, server: &str) -> Self {
-        Self::with(admin_client(lab).timeout(Duration::from_secs(60)), vec![server.to_owned()])
-    }
-
-    fn with(client: reqwest::ClientBuilder, servers: Vec<String>) -> Self {
+    pub fn with(client: reqwest::ClientBuilder, servers: Vec<String>) -> Self {
         let (tally, stops): (Arc<Mutex<Tally>>, Arc<AtomicBool>) = Default::default();
         let (noted, stopped) = (tally.clone(), stops.clone());
         let write = async move {
