@@ -10,6 +10,7 @@
   "authorization-mode": "Node,RBAC",
   "enable-bootstrap-token-auth": "true",
   "allow-privileged": "true",
+  "enable-admission-plugins": "NodeRestriction",
   "disable-admission-plugins": "StorageObjectInUseProtection,ServiceAccount",
   "service-cluster-ip-range": subnet,
   "service-account-issuer": "https://kubernetes.default.svc." ~ domain,
@@ -24,6 +25,7 @@
   "requestheader-extra-headers-prefix": "X-Remote-Extra-",
   "max-requests-inflight": 1500,
   "max-mutating-requests-inflight": 500,
+  "v": 2,
 }) %}
 {% set probe = {"scheme": "HTTPS", "port": 5443, "ready": "/readyz", "live": "/livez"} %}
 {% set entries = [
@@ -32,3 +34,4 @@
 ] %}
 {% set mounts = [shared.etcd_mount] %}
 {% set service = {"port": 5443, "targetPort": 5443} %}
+{% set ports = [{"name": "http", "protocol": "TCP", "containerPort": 5443}] %}

@@ -8,3 +8,5 @@
 {% set probe = {"scheme": "HTTP", "port": 10357, "ready": "/healthz", "live": "/healthz"} %}
 {% set entries = [] %}
 {% set mounts = [shared.config_mount] %}
+{% set ports = [shared.metrics_port] %}
+{% set tolerations = shared.on_masters %}

@@ -18,6 +18,7 @@
   "allocate-node-cidrs": "true",
   "cluster-cidr": "10.244.0.0/16",
   "service-cluster-ip-range": subnet,
+  "v": 2,
 }) %}
 {% set probe = {"scheme": "HTTPS", "port": 10257, "ready": "/healthz", "live": "/healthz"} %}
 {% set entries = ["ca.crt", "ca.key", "sa.key"] %}

@@ -9,3 +9,5 @@
 {% set entries = ["ca.crt", "karmada.crt", "karmada.key"] %}
 {% set mounts = [shared.config_mount] %}
 {% set service = {"port": 443, "targetPort": 443} %}
+{% set resources = shared.some_cpu %}
+{% set tolerations = shared.on_masters %}

@@ -1,3 +1,4 @@
+{% set system = dict(labels, **{"karmada.io/system": "true"}) %}
 # Karmada's namespaced kinds join the standard view and edit roles.
 {% for role, verbs in [
   ["view", ["get", "list", "watch"]],
@@ -8,7 +9,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: {{ "karmada-" ~ role }}
-  labels: {{ dict(labels, **{"rbac.authorization.k8s.io/aggregate-to-" ~ role: "true"}) }}
+  labels: {{ dict(system, **{"rbac.authorization.k8s.io/aggregate-to-" ~ role: "true"}) }}
 rules:
   - {apiGroups: [policy.karmada.io], resources: [propagationpolicies, overridepolicies], verbs: {{ verbs }}}
 {% for group, plurals in [
@@ -26,7 +27,7 @@ rules:
 # Karmada passes on to member clusters only those whom a role names, so system:masters is not enough.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata: {name: cluster-proxy-admin, labels: {{ labels }}}
+metadata: {name: cluster-proxy-admin, labels: {{ system }}}
 rules: [{apiGroups: [cluster.karmada.io], resources: [clusters/proxy], verbs: ["*"]}]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

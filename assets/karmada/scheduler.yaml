@@ -8,3 +8,5 @@
 {% set probe = {"scheme": "HTTP", "port": 10351, "ready": "/healthz", "live": "/healthz"} %}
 {% set entries = ["ca.crt", "karmada.crt", "karmada.key"] %}
 {% set mounts = [shared.config_mount] %}
+{% set ports = [shared.metrics_port] %}
+{% set tolerations = shared.on_masters %}

@@ -1,4 +1,4 @@
-{# Flags and mounts that several components have in common. #}
+{# Flags and settings that several components have in common. #}
 {% set pki = "/etc/karmada/pki/" %}
 {% set kubeconfig = "/etc/karmada/config/karmada.config" %}
 
@@ -27,6 +27,7 @@
   "kubeconfig": kubeconfig,
   "leader-elect-resource-namespace": "karmada-system",
   "metrics-bind-address": ":8080",
+  "v": 2,
 } %}
 {% set estimating = {
   "scheduler-estimator-ca-file": pki ~ "ca.crt",
@@ -36,3 +37,8 @@
 
 {% set config_mount = {"name": "karmada-config", "path": "/etc/karmada/config", "secret": workload ~ "-config"} %}
 {% set etcd_mount = {"name": "etcd-client-cert", "path": "/etc/karmada/etcd-client", "secret": etcd.secret} %}
+
+{% set metrics_port = {"name": "metrics", "protocol": "TCP", "containerPort": 8080} %}
+{% set some_cpu = {"requests": {"cpu": "100m"}} %}
+{# The operator's key, which is the older one. A node that is tainted `control-plane` takes none of its pods. #}
+{% set on_masters = [{"key": "node-role.kubernetes.io/master", "operator": "Exists"}] %}

@@ -8,11 +8,14 @@
   "cert-dir": "/var/serving-cert",
   "metrics-bind-address": ":8080",
   "health-probe-bind-address": ":8000",
+  "v": 2,
 } %}
 {% set probe = {"scheme": "HTTPS", "port": 8443, "ready": "/readyz"} %}
 {% set entries = [] %}
 {% set mounts = [shared.config_mount, {"name": "cert", "path": "/var/serving-cert", "secret": workload ~ "-cert"}] %}
 {% set service = {"port": 443, "targetPort": 8443} %}
+{% set ports = [{"protocol": "TCP", "containerPort": 8443}, shared.metrics_port] %}
+{% set tolerations = shared.on_masters %}
 
 {% block others %}
 ---

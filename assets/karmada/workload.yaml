@@ -6,6 +6,9 @@
     entries    what it reads from the store of certificates
     mounts     its other Secrets
     service    port and targetPort, if it has a Service
+  It may also set its container's `ports`, and `tolerations` and `resources` for a spec that gives none.
+
+  etcd's pod must stay as it was released. Any change restarts it, which is refused if its data is in an emptyDir.
 #}
 {% import "shared.yaml" as shared %}
 {% if shared.config_mount in mounts %}
@@ -60,7 +63,7 @@ spec:
       # A Service called etcd would otherwise set variables that etcd takes for flags.
       enableServiceLinks: false
       priorityClassName: {{ own.priorityClassName }}
-      tolerations: {{ own.tolerations }}
+      tolerations: {{ tolerations if tolerations is defined and not own.tolerations else own.tolerations }}
 {% set apart = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": selector}} %}
 {% if own.affinity is not none %}
       affinity: {{ own.affinity }}
@@ -84,7 +87,8 @@ spec:
           env:
             - {name: POD_IP, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: status.podIP}}}
             - {name: POD_NAME, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.name}}}
-          resources: {{ own.resources }}
+          ports: {{ ports | default(none) }}
+          resources: {{ resources if resources is defined and not own.resources else own.resources }}
           readinessProbe:
             httpGet: {scheme: {{ probe.scheme }}, port: {{ probe.port }}, path: {{ probe.ready }}}
             periodSeconds: 2

@@ -18,7 +18,7 @@ const BAD_IMAGE: &str = "rack.example/absent";
 #[test]
 fn pods_serve_apis_and_webhooks_and_a_karmada_control_plane() {
     let rack = Rack::new();
-    let stages: [(&str, Stage); 9] = [
+    let stages: [(&str, Stage); 10] = [
         ("the cluster", build),
         ("causes", plain::each_failure_names_its_cause_and_a_retry_runs_only_the_rest),
         ("an API and a webhook", plain::an_api_answers_and_a_webhook_refuses),
@@ -26,6 +26,7 @@ fn pods_serve_apis_and_webhooks_and_a_karmada_control_plane() {
         ("Karmada", karmada::installs_once_and_keeps_its_authority),
         ("Karmada's API", karmada::the_kubeconfig_leads_to_a_whole_api),
         ("Karmada's options", karmada::c11_a_bad_descheduler_fails_the_plan_and_search_goes_on),
+        ("Karmada's search", karmada::search_starts_although_it_needs_its_own_api_service),
         ("pruning", karmada::c10_what_leaves_the_spec_is_pruned),
         ("uninstalling", karmada::uninstalls),
     ];

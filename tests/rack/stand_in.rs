@@ -1,10 +1,11 @@
 //! Stands in on the rack for Karmada's programs, and for any aggregated API or webhook.
 //!
 //! It listens, and so passes its probes, only once it has loaded the certificate that its flags name and the API
-//! server has told it who it is. It does none of Karmada's work.
+//! server has told it who it is. Search also has the start hooks of Karmada 1.18's. It does none of Karmada's work.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -12,7 +13,7 @@ use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
-use hyper::{Request, Response, StatusCode};
+use hyper::{Request, Response, StatusCode, Uri};
 use hyper_util::rt::TokioIo;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
@@ -26,6 +27,17 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_rustls::TlsAcceptor;
 
 type Flags = BTreeMap<String, String>;
+
+/// Search's health checks that fail until it has listed [`INFORMED_OF`] through the API server.
+const START_HOOKS: [&str; 2] =
+    ["poststarthook/start-karmada-informers", "poststarthook/start-karmada-search-controller"];
+/// The second comes back to search itself, by way of its APIService and its Service.
+const INFORMED_OF: [&str; 2] =
+    ["/apis/cluster.karmada.io/v1alpha1/clusters", "/apis/search.karmada.io/v1alpha1/resourceregistries"];
+const WITHOUT_GATES: [&str; 2] = ["/bin/karmada-descheduler", "/bin/karmada-metrics-adapter"];
+const DEADLINE: Duration = Duration::from_secs(3);
+
+static IS_STARTING: AtomicBool = AtomicBool::new(false);
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
@@ -50,14 +62,15 @@ async fn run() -> Result<()> {
     {
         std::fs::read(path).with_context(|| format!("--{flag}={path}"))?;
     }
+    let refuses_gates = flags.contains_key("feature-gates") && WITHOUT_GATES.contains(&program.as_str());
+    ensure!(!refuses_gates, "unknown flag: --feature-gates");
     let tls = tls(&flags)?;
-    let user = loop {
-        match authenticate(&flags).await {
-            Ok(user) => break user,
-            Err(error) => eprintln!("not authenticated: {error:#}"),
-        }
-        tokio::time::sleep(Duration::from_millis(500)).await;
-    };
+    let client = connect(&flags).await?;
+    let user = persist("not authenticated", || authenticate(&client)).await;
+    if program == "/bin/karmada-search" {
+        IS_STARTING.store(true, Ordering::Relaxed);
+        tokio::spawn(run_start_hooks(client));
+    }
     let identity: &str = format!("{program} as {user}").leak();
     println!("{identity}");
 
@@ -88,8 +101,18 @@ fn tls(flags: &Flags) -> Result<Option<TlsAcceptor>> {
     Ok(Some(Arc::new(config).into()))
 }
 
+async fn persist<T, F: Future<Output = Result<T>>>(failure: &str, attempt: impl Fn() -> F) -> T {
+    loop {
+        match attempt().await {
+            Ok(value) => return value,
+            Err(error) => eprintln!("{failure}: {error:#}"),
+        }
+        tokio::time::sleep(Duration::from_millis(500)).await;
+    }
+}
+
 /// With the kubeconfig, or else as the pod's service account.
-async fn authenticate(flags: &Flags) -> Result<String> {
+async fn connect(flags: &Flags) -> Result<Client> {
     let config = match flags.get("kubeconfig") {
         Some(path) => {
             Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &KubeConfigOptions::default())
@@ -97,12 +120,26 @@ async fn authenticate(flags: &Flags) -> Result<String> {
         }
         None => Config::incluster()?,
     };
+    Ok(Client::try_from(config)?)
+}
+
+async fn ask(client: &Client, request: Request<Vec<u8>>) -> Result<Value> {
+    Ok(tokio::time::timeout(DEADLINE, client.request(request)).await??)
+}
+
+async fn run_start_hooks(client: Client) {
+    for path in INFORMED_OF {
+        persist(path, || async { ask(&client, Request::get(path).body(Vec::new())?).await }).await;
+    }
+    IS_STARTING.store(false, Ordering::Relaxed);
+}
+
+async fn authenticate(client: &Client) -> Result<String> {
     let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"});
     let request = Request::post("/apis/authentication.k8s.io/v1/selfsubjectreviews")
         .header("content-type", "application/json")
         .body(review.to_string().into_bytes())?;
-    let client = Client::try_from(config)?;
-    let review: Value = tokio::time::timeout(Duration::from_secs(3), client.request(request)).await??;
+    let review = ask(client, request).await?;
     let user = review["status"]["userInfo"]["username"].as_str().context("the review names no one")?;
     ensure!(user != "system:anonymous", "the API server takes it for {user}");
     Ok(user.into())
@@ -127,11 +164,24 @@ async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, identity: &'stati
 
 async fn respond(request: Request<Incoming>, identity: &str) -> Result<Response<String>> {
     let path = request.uri().path().to_owned();
+    if let Some(hook) = awaited_hook(request.uri()) {
+        let failed = Response::builder().status(StatusCode::INTERNAL_SERVER_ERROR);
+        return Ok(failed.body(format!("[-]{hook} failed: reason withheld"))?);
+    }
     let body = serde_json::from_slice(&request.into_body().collect().await?.to_bytes()).unwrap_or_default();
     let answer = answer(&path, body, identity);
     let status = if answer.is_some() { StatusCode::OK } else { StatusCode::NOT_FOUND };
     let response = Response::builder().status(status).header("content-type", "application/json");
     Ok(response.body(answer.unwrap_or_default().to_string())?)
+}
+
+/// A hook that still runs, if this is a health check that does not exclude it.
+fn awaited_hook(uri: &Uri) -> Option<&'static str> {
+    let is_check = matches!(uri.path(), "/healthz" | "/livez" | "/readyz");
+    let excluded =
+        || uri.query().unwrap_or_default().split('&').filter_map(|pair| pair.strip_prefix("exclude="));
+    let awaited = START_HOOKS.into_iter().find(|hook| excluded().all(|name| name != *hook));
+    awaited.filter(|_| is_check && IS_STARTING.load(Ordering::Relaxed))
 }
 
 /// It serves any API group, with one resource that says who answered, and refuses objects labelled `refuse`.
@@ -146,7 +196,7 @@ fn answer(path: &str, mut review: Value, identity: &str) -> Option<Value> {
                 "resources": [resource],
             }));
         }
-        ["apis", group, version, "standins"] => {
+        ["apis", group, version, "standins" | "clusters" | "resourceregistries"] => {
             let version = format!("{group}/{version}");
             return Some(
                 json!({"apiVersion": version, "kind": "StandInList", "items": [], "servedBy": identity}),

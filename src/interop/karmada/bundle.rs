@@ -18,6 +18,7 @@ macro_rules! templates {
 
 const TEMPLATES: Templates = templates![
     "admin-config.yaml",
+    "aggregated-apiserver.yaml",
     "api-services.yaml",
     "apiserver.yaml",
     "controller-manager.yaml",
@@ -29,8 +30,8 @@ const TEMPLATES: Templates = templates![
     "namespace.yaml",
     "rbac.yaml",
     "scheduler.yaml",
+    "search.yaml",
     "shared.yaml",
-    "storing-server.yaml",
     "webhook-configurations.yaml",
     "webhook.yaml",
     "workload.yaml",

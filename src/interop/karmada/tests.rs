@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::interop::tests::sample;
+use crate::manifests::complete::{self, REVISION, Stores};
 use crate::model::components::part::{Absence, Bundle, ISSUED, Part};
 use crate::parse::checker::{Checker, Field};
 use crate::parse::object::{items, text, texts};
@@ -214,6 +215,87 @@ fn c11_every_workload_is_awaited_and_has_a_readiness_probe() {
         assert!(!part(&bundle, name).optional && !part(&bundle, name).unawaited);
         assert!(pod(&bundle, name)["containers"][0]["readinessProbe"]["httpGet"]["port"].is_number());
     }
+}
+
+#[test]
+fn the_manuals_example_installs_every_part() {
+    let page = include_str!("../../../docs/how-to/karmada.md");
+    let example = page.split_once("```yaml\n").unwrap().1.split_once("```").unwrap().0;
+    let bundle = built(yaml::documents(example.as_bytes()).unwrap().remove(0).value["spec"].take());
+    assert!(bundle.parts.iter().all(|part| part.absent.is_none()));
+    assert_eq!(bundle.warnings, [""; 0]);
+}
+
+#[test]
+fn no_probe_of_search_waits_for_the_api_service_that_waits_for_search() {
+    let bundle = with_everything();
+    for (probe, path) in [("readinessProbe", "/readyz"), ("livenessProbe", "/livez")] {
+        let asks = |name| text(&pod(&bundle, name)["containers"][0][probe]["httpGet"]["path"]);
+        let hooks =
+            ["informers", "search-controller"].map(|it| format!("exclude=poststarthook/start-karmada-{it}"));
+        assert_eq!(asks("search"), format!("{path}?{}", hooks.join("&")));
+        assert_eq!(asks("aggregated-apiserver"), path);
+    }
+}
+
+#[test]
+fn pods_have_the_operators_admission_plugins_tolerations_requests_and_ports() {
+    let bundle = with_everything();
+    assert_eq!(flag(&bundle, "apiserver", "enable-admission-plugins"), ["NodeRestriction"]);
+    let (master, cpu) = (
+        json!([{"key": "node-role.kubernetes.io/master", "operator": "Exists"}]),
+        json!({"requests": {"cpu": "100m"}}),
+    );
+    let those = |has: &dyn Fn(&Value) -> bool| {
+        Vec::from_iter(workloads::all().map(|workload| workload.part).filter(|name| has(pod(&bundle, name))))
+    };
+    let controllers = ["controller-manager", "scheduler", "webhook", "descheduler"];
+    assert_eq!(those(&|pod| pod["tolerations"] == master), [&controllers[..], &["metrics-adapter"]].concat());
+    assert_eq!(those(&|pod| pod["containers"][0]["resources"] == cpu), ["metrics-adapter", "search"]);
+    let is_metrics = |port: &Value| port["name"] == "metrics" && port["containerPort"] == 8080;
+    assert_eq!(those(&|pod| items(&pod["containers"][0]["ports"]).any(is_metrics)), controllers);
+
+    // What the spec gives replaces a default, unless it is empty.
+    let given = json!({"tolerations": [{"key": "gpu"}], "resources": {"limits": {"memory": "1Gi"}}});
+    for (settings, expected) in [
+        (given.clone(), [&given["tolerations"], &given["resources"]]),
+        (json!({"tolerations": [], "resources": {}}), [&master, &cpu]),
+    ] {
+        let bundle = with(json!({"karmadaMetricsAdapter": settings}));
+        let pod = pod(&bundle, "metrics-adapter");
+        assert_eq!([&pod["tolerations"], &pod["containers"][0]["resources"]], expected);
+    }
+}
+
+#[test]
+fn roles_are_labelled_as_karmadas_own() {
+    let bundle = built(Value::Null);
+    let objects = part(&bundle, "resources/rbac").objects.iter();
+    let own = objects.filter(|object| object.value["metadata"]["labels"]["karmada.io/system"] == "true");
+    assert_eq!(
+        Vec::from_iter(own.map(|role| role.id().name)),
+        ["karmada-view", "karmada-edit", "cluster-proxy-admin"]
+    );
+}
+
+/// A new revision restarts etcd. With an emptyDir that is refused, and the instance could never be applied again.
+#[test]
+fn etcds_pod_is_the_one_that_was_released() {
+    let revision = |local: Value| {
+        let bundle = with(json!({"etcd": {"local": local}}));
+        let objects = complete::objects(part(&bundle, "etcd"), &bundle, &Stores::new(), "salt");
+        let set = objects.iter().find(|object| object.value["kind"] == "StatefulSet").unwrap();
+        text(&set.value["spec"]["template"]["metadata"]["annotations"][REVISION])
+    };
+    let specs = [json!({}), json!({"replicas": 3, "tolerations": [], "resources": {}})];
+    assert_eq!(specs.map(revision), ["f3b5022b46bc", "17e5cc9ff9a3"]);
+}
+
+#[test]
+fn the_descheduler_is_given_no_feature_gates_as_it_has_no_such_flag() {
+    let bundle = built(json!({"featureGates": {"Failover": true}, "components": {"karmadaDescheduler": {}}}));
+    assert_eq!(flag(&bundle, "scheduler", "feature-gates"), ["Failover=true"]);
+    assert_eq!(flag(&bundle, "descheduler", "feature-gates"), [""; 0]);
 }
 
 #[test]

@@ -25,7 +25,7 @@ pub struct Workload {
     pub on_request: bool,
     /// Whether it registers APIServices.
     pub aggregated: bool,
-    /// Whether `spec.featureGates` reaches it.
+    /// Whether `spec.featureGates` reaches it. The operator also gives them to the descheduler, which has no such flag.
     pub gated: bool,
 }
 
@@ -77,7 +77,7 @@ pub const AGGREGATED_API_SERVER: Workload = Workload {
     key: "karmadaAggregatedAPIServer",
     part: "aggregated-apiserver",
     image: "karmada-aggregated-apiserver",
-    template: "storing-server.yaml",
+    template: "aggregated-apiserver.yaml",
     after: &["resources/namespace"],
     fields: &["extraArgs", "featureGates", "certSANs"],
     aggregated: true,
@@ -129,7 +129,6 @@ pub const COMPONENTS: [Workload; 7] = [
         image: "karmada-descheduler",
         template: "descheduler.yaml",
         on_request: true,
-        gated: true,
         ..USUAL
     },
     Workload {
@@ -145,7 +144,7 @@ pub const COMPONENTS: [Workload; 7] = [
         key: "karmadaSearch",
         part: "search",
         image: "karmada-search",
-        template: "storing-server.yaml",
+        template: "search.yaml",
         on_request: true,
         aggregated: true,
         ..USUAL

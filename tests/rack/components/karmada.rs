@@ -26,6 +26,7 @@ static RESOURCE: LazyLock<Value> = LazyLock::new(|| {
             "spec": {"components": {"etcd": {"local": {"replicas": 3}}, "karmadaAPIServer": {"serviceType": "NodePort"}}},
         }),
     };
+    resource["spec"]["featureGates"] = json!({"Failover": true});
     for (key, image, tag) in [
         ("etcd", "etcd", "3.5.0"),
         ("karmadaAPIServer", "kube-apiserver", "v1.34.3"),
@@ -154,6 +155,16 @@ pub fn the_kubeconfig_leads_to_a_whole_api(rack: &Rack) {
         inside(rack, "get --raw /apis/work.karmada.io/v1alpha1/namespaces/default/resourcebindings/one");
     assert_eq!(old.exits(0).json()["convertedBy"], "/bin/karmada-webhook as system:admin");
 
+    let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "other"}}).to_string();
+    rack.lab
+        .kubectl(
+            "karmada",
+            "create --validate=false --as=system:node:one --as-group=system:nodes -f -",
+            &node,
+        )
+        .exits(1)
+        .says("node \"one\" is not allowed to modify node \"other\"");
+
     eventually("kube-controller-manager to add Karmada's kinds to the view role", || {
         let role = inside(rack, "get clusterrole view -o json").exits(0).stdout;
         role.contains("propagationpolicies").then_some(()).ok_or(role)
@@ -178,6 +189,24 @@ pub fn c11_a_bad_descheduler_fails_the_plan_and_search_goes_on(rack: &Rack) {
     assert_eq!(install(rack, &RESOURCE).parts(), ["descheduler"]);
     apply(rack, &RESOURCE, "").exits(0).says("Nothing to do");
     assert_eq!(authority(rack), first);
+}
+
+pub fn search_starts_although_it_needs_its_own_api_service(rack: &Rack) {
+    let whole_check = || {
+        let pods =
+            "get pods -n test -l app.kubernetes.io/name=karmada-search -o jsonpath={.items[0].metadata.name}";
+        let pod = rack.kubectl(pods).exits(0).stdout;
+        rack.kubectl(&format!("get --raw /api/v1/namespaces/test/pods/https:{pod}:443/proxy/readyz"))
+    };
+    inside(rack, "delete apiservice v1alpha1.search.karmada.io").exits(0);
+    rack.kubectl("delete pods -n test -l app.kubernetes.io/name=karmada-search").exits(0);
+    let ready =
+        "wait pods -n test -l app.kubernetes.io/name=karmada-search --for=condition=Ready --timeout=5s";
+    eventually("search to pass its probe without its APIService", || rack.kubectl(ready).succeeded());
+    whole_check().exits(1).says("poststarthook/start-karmada-informers failed");
+
+    install(rack, &RESOURCE).had("done", &["register/search", "await-apis/search"]);
+    eventually("search's start hooks to end", || whole_check().succeeded());
 }
 
 pub fn c10_what_leaves_the_spec_is_pruned(rack: &Rack) {

@@ -1,7 +1,6 @@
 {% extends "workload.yaml" %}
 {% import "shared.yaml" as shared %}
-{# The aggregated API server and search, which differ only in their program. #}
-{% set program = "/bin/" ~ image_name %}
+{% set program = "/bin/karmada-aggregated-apiserver" %}
 {% set flags = dict(dict(shared.delegating, **shared.serving), **shared.storing) %}
 {% set probe = {"scheme": "HTTPS", "port": 443, "ready": "/readyz", "live": "/livez"} %}
 {% set entries = ["karmada.crt", "karmada.key"] %}
