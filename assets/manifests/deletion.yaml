@@ -9,24 +9,46 @@ spec:
     resourceRules:
       - {apiGroups: [quorate.dev], apiVersions: ["*"], operations: [DELETE], resources: [quorateclusters]}
       - {apiGroups: [metal3.io], apiVersions: ["*"], operations: [DELETE], resources: [baremetalhosts]}
-  matchConditions:
-    - name: not-allowed
-      expression: oldObject.metadata.?annotations[?'quorate.dev/allow-deletion'].orValue('') != 'true'
+  variables:
+    - name: isAllowed
+      expression: oldObject.metadata.?annotations[?'quorate.dev/allow-deletion'].orValue('') == 'true'
+    - name: isClaimed
+      expression: dyn(oldObject).?spec.?consumerRef.?kind.orValue('') == 'QuorateCluster'
+    - name: isImported
+      expression: oldObject.metadata.?labels[?'quorate.dev/imported'].hasValue()
+    - name: wasInstalled
+      expression: dyn(oldObject).?spec.?userData.?name.orValue('') == oldObject.metadata.name + '.quorate-user-data'
+    # Metal3 goes by the status, so the annotation that asks it to detach a host is not enough.
+    - name: losesPower
+      expression: >-
+        'baremetalhost.metal3.io' in oldObject.metadata.?finalizers.orValue([])
+        && dyn(oldObject).?status.?provisioning.?state.orValue('') in ['provisioned', 'externally provisioned']
+        && dyn(oldObject).?status.?operationalStatus.orValue('') != 'detached'
+        && (dyn(oldObject).?status.?poweredOn.orValue(false) || dyn(oldObject).?spec.?online.orValue(false))
   validations:
     - expression: >-
-        request.resource.resource != 'quorateclusters'
+        request.resource.resource != 'quorateclusters' || variables.isAllowed
         || !(dyn(oldObject).?status.?phase.orValue('') in ['founding', 'built'])
       messageExpression: >-
         'cluster ' + oldObject.metadata.name + ' has been founded, and would run on without Quorate. '
         + 'Take it down with `quorate destroy ' + oldObject.metadata.name + ' -n ' + request.namespace
         + '`, or annotate it with quorate.dev/allow-deletion=true'
-    - expression: >-
-        request.resource.resource != 'baremetalhosts'
-        || dyn(oldObject).?spec.?consumerRef.?kind.orValue('') != 'QuorateCluster'
+    - expression: request.resource.resource != 'baremetalhosts' || variables.isAllowed || !variables.isClaimed
       messageExpression: >-
         'host ' + oldObject.metadata.name + ' is claimed. Release it first with `quorate replace '
         + string(dyn(oldObject).spec.consumerRef.name) + ' ' + oldObject.metadata.name + ' -n ' + request.namespace
         + '`, or annotate it with quorate.dev/allow-deletion=true'
+    # Allowing a record to go is no consent to stopping the machine.
+    - expression: >-
+        request.resource.resource != 'baremetalhosts' || !variables.losesPower
+        || !(variables.isClaimed || variables.isImported || variables.wasInstalled)
+      messageExpression: >-
+        'Metal3 would cut the power of host ' + oldObject.metadata.name + '. To keep it running, first run `kubectl annotate bmh '
+        + oldObject.metadata.name + ' -n ' + request.namespace + ' baremetalhost.metal3.io/detached=true`, and wait until '
+        + 'its operationalStatus is detached. Or shut it down with `quorate power off ' + oldObject.metadata.name
+        + ' -n ' + request.namespace + '`'
+        + (dyn(oldObject).?status.?provisioning.?state.orValue('') == 'provisioned'
+        ? '. Unless it is detached, Metal3 also deprovisions it, and its data is lost' : '')
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -4,25 +4,30 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::sync::Mutex;
 
 use serde_json::{Map, Value, json};
 
 use super::input::read_at_most;
 pub use super::input::{read_input, read_spec, shown};
-use super::{Engine, Error, Result, on_conflict, parallel};
+use super::{Engine, Error, Result, lock, on_conflict, parallel};
 use crate::drivers::files;
 use crate::drivers::kube::{Api, ApiError, Kind, Right, Scope};
 use crate::interop::inventory::{self, Inventory, Reader};
-use crate::interop::metal3::host;
+use crate::interop::metal3::{host, power, secret};
 use crate::model::host::hardware::Hardware;
 use crate::model::host::{ADDRESS_ANNOTATION, Host, Hosts, SSH_ANNOTATION};
-use crate::model::ids::HostId;
+use crate::model::ids::{Digest, HostId};
 use crate::model::text::{count, or_dash};
-use crate::planner::import::{Change, Verdict, changes, decide, differs_for_good};
+use crate::parse::object::{name_of, namespace_and_name};
+use crate::planner::import::{Change, Verdict, changes, decide, differs_for_good, self_signed_change};
+use crate::planner::power::Switchable;
 use crate::render::plan::{Lines, Tone};
 use crate::render::table::align;
 
 const PARALLEL_WRITES: usize = 8;
+const RIGHTS: [Right; 3] =
+    [Right("create", Kind::HOST, ""), Right("patch", Kind::HOST, ""), Right("create", Kind::SECRET, "")];
 
 pub async fn read_hosts(paths: &[PathBuf]) -> Result<Reader> {
     let mut reader = Reader::default();
@@ -41,6 +46,8 @@ pub struct Import {
     pub verdicts: Vec<(HostId, Verdict)>,
     /// Of the hosts that are updated.
     pub changes: BTreeMap<HostId, Vec<Change>>,
+    /// Why each refused host is.
+    pub refusals: BTreeMap<HostId, String>,
     pub running: bool,
 }
 
@@ -58,22 +65,33 @@ impl Import {
             let changes = self.changes.get(id).into_iter().flatten();
             let changes = changes
                 .map(|Change { field, from, to }| format!("{field}: {} → {to}", or_dash(from.as_ref())));
-            [format!("  {id}"), [vec![verdict.describe().to_owned()], changes.collect()].concat().join("  ")]
+            let why = self.refusals.get(id).map(|why| format!(": {why}")).unwrap_or_default();
+            [
+                format!("  {id}"),
+                [vec![verdict.describe().to_owned() + &why], changes.collect()].concat().join("  "),
+            ]
         }));
         let tone = |verdict: Verdict| match verdict {
-            Verdict::CreateAndWipe => Tone::Bad,
+            Verdict::CreateAndWipe | Verdict::Refused => Tone::Bad,
             _ if verdict.writes() => Tone::Plain,
             _ => Tone::Quiet,
         };
         lines.extend(self.verdicts.iter().map(|(_, verdict)| tone(*verdict)).zip(rows));
-        if self.having(Verdict::writes).next().is_none() {
+        if self.having(Verdict::writes).next().is_none() && self.refusals.is_empty() {
             lines.push((Tone::Good, "Nothing to do.".to_owned()));
         }
         lines
     }
 }
 
-/// Adds hosts to the inventory, and their hardware to them.
+/// What the dry run of one host found.
+#[derive(Default)]
+struct Trial {
+    refusal: Option<String>,
+    warnings: Vec<String>,
+}
+
+/// Adds hosts to the inventory, and what is learnt of them later.
 #[derive(Clone, Copy)]
 pub struct HostImporter<'a> {
     api: &'a Api,
@@ -112,24 +130,151 @@ impl HostImporter<'_> {
             }
             verdicts.push((id.clone(), verdict));
         }
-        Ok(Import { verdicts, changes: changed, inventory, running })
+        let mut import = Import { verdicts, changes: changed, refusals: BTreeMap::new(), inventory, running };
+        match self.require_rights(&import).await {
+            Ok(()) => self.try_out(&mut import, &existing).await?,
+            Err(ApiError::Forbidden(_) | ApiError::ReadOnly(_)) => {
+                let warning =
+                    "the API may still refuse these hosts: a dry run takes the right to import them";
+                import.inventory.warnings.push(warning.into());
+            }
+            Err(error) => return Err(error.into()),
+        }
+        Ok(import)
+    }
+
+    async fn require_rights(self, import: &Import) -> Result<(), ApiError> {
+        for namespace in import.having(Verdict::writes).map(|id| &id.namespace).collect::<BTreeSet<_>>() {
+            self.api.require(namespace, &RIGHTS).await?;
+        }
+        Ok(())
+    }
+
+    /// Sends every write as a dry run, so that the plan promises nothing that a webhook would refuse.
+    async fn try_out(self, import: &mut Import, existing: &Hosts) -> Result<()> {
+        let trials = import.verdicts.iter().map(|(id, verdict)| {
+            let (import, existing) = (&*import, existing.get(id).map(AsRef::as_ref));
+            async move {
+                match self.try_host(import, id, *verdict, existing).await {
+                    Err(error) if error.is_refusal() => {
+                        Ok(Trial { refusal: Some(error.to_string()), warnings: Vec::new() })
+                    }
+                    other => other,
+                }
+            }
+        });
+        let trials = parallel::try_all(PARALLEL_WRITES, trials).await?;
+        for ((id, verdict), Trial { refusal, warnings }) in import.verdicts.iter_mut().zip(trials) {
+            import.inventory.warnings.extend(warnings);
+            if let Some(why) = refusal {
+                *verdict = Verdict::Refused;
+                import.changes.remove(id);
+                import.refusals.insert(id.clone(), why);
+            }
+        }
+        Ok(())
+    }
+
+    async fn try_host(
+        self,
+        import: &Import,
+        id: &HostId,
+        verdict: Verdict,
+        existing: Option<&Host>,
+    ) -> Result<Trial, ApiError> {
+        let (mut trial, namespace) = (Trial::default(), &id.namespace);
+        let Some(listed) = import.inventory.hosts.get(id).filter(|_| verdict != Verdict::LeftAlone) else {
+            return Ok(trial);
+        };
+        let object = listed.to_import(import.running);
+        for listed in import.inventory.secrets_for(&object) {
+            let name = name_of(&listed);
+            match self.api.get(Kind::SECRET, namespace, &name).await {
+                Ok(None) if existing.is_none() => match self.api.try_create(Kind::SECRET, namespace, listed).await {
+                    Err(ApiError::Exists(_)) => {}
+                    other => other?,
+                },
+                Ok(Some(stored)) if !secret::agrees(&stored, &listed) && existing.is_none() => {
+                    trial.refusal = Some(format!(
+                        "its Secret {name} exists with other contents than the file's, and an import overwrites no Secret. If nothing uses it, run `kubectl delete secret {name} -n {namespace}`. To keep it, name it in the file without its contents"
+                    ));
+                }
+                Ok(Some(stored)) if !secret::agrees(&stored, &listed) => trial.warnings.push(format!(
+                    "{id} keeps its Secret {name}, which differs from the file's: an import overwrites no Secret. Change it with kubectl"
+                )),
+                Ok(_) => {}
+                Err(ApiError::Forbidden(_)) => {
+                    trial.warnings.push(format!("you may not read the Secret {name} of {id}. If it exists, it is kept as it is"));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        match existing {
+            None => self.api.try_create(Kind::HOST, namespace, object).await?,
+            Some(existing) if verdict == Verdict::Update => {
+                self.api.try_patch(Kind::HOST, &object, &update_patch(&object, existing)).await?;
+            }
+            Some(_) => {}
+        }
+        Ok(trial)
     }
 
     /// Gives the hosts that could not be written, with the cause. They do not stop the others.
     pub async fn import(self, import: &Import) -> Result<Vec<(HostId, Error)>> {
-        let rights = [
-            Right("create", Kind::HOST, ""),
-            Right("patch", Kind::HOST, ""),
-            Right("create", Kind::SECRET, ""),
-        ];
-        for namespace in import.having(Verdict::writes).map(|id| &id.namespace).collect::<BTreeSet<_>>() {
-            self.api.require(namespace, &rights).await?;
-        }
+        self.require_rights(import).await?;
+        let created = &Mutex::default();
         let writes = import.verdicts.iter().filter(|(_, verdict)| verdict.writes());
         let writes = writes.map(|(id, verdict)| async move {
-            self.import_host(import, id, *verdict).await.err().map(|error| (id.clone(), error))
+            self.import_host(import, id, *verdict, created).await.err().map(|error| (id.clone(), error))
         });
-        Ok(parallel::all(PARALLEL_WRITES, writes).await.into_iter().flatten().collect())
+        let mut failures = Vec::from_iter(parallel::all(PARALLEL_WRITES, writes).await.into_iter().flatten());
+        let created = std::mem::take(&mut *lock(created));
+        self.delete_unused(import, created, &mut failures).await;
+        Ok(failures)
+    }
+
+    /// Deletes the Secrets that were `created` only for hosts that the API then refused. A host whose write failed in
+    /// any other way may exist, and keeps its Secrets.
+    async fn delete_unused(self, import: &Import, created: Vec<Value>, failures: &mut [(HostId, Error)]) {
+        let is_refusal = |error: &Error| matches!(error, Error::Api(error) if error.is_refusal());
+        let refused = BTreeSet::from_iter(
+            failures.iter().filter(|(_, error)| is_refusal(error)).map(|(id, _)| id.clone()),
+        );
+        if refused.is_empty() {
+            return;
+        }
+        let named_by = |id: &HostId| {
+            let object = import.inventory.hosts.get(id).map(|listed| listed.to_import(import.running));
+            let secrets = import.inventory.secrets_for(&object.unwrap_or_default());
+            Vec::from_iter(secrets.iter().map(|secret| (id.namespace.clone(), name_of(secret))))
+        };
+        let others = import.having(|verdict| verdict != Verdict::Refused).filter(|id| !refused.contains(id));
+        let needed = BTreeSet::from_iter(others.flat_map(named_by));
+        for secret in created {
+            let key = namespace_and_name(&secret);
+            if !needed.contains(&key)
+                && let Err(cause) = self.api.delete(Kind::SECRET, &secret).await
+                && let Some((_, error)) = failures.iter_mut().find(|(id, _)| named_by(id).contains(&key))
+            {
+                *error =
+                    Error::Failed(format!("{error}. Its Secret {} could not be deleted: {cause}", key.1));
+            }
+        }
+    }
+
+    /// Pins the certificate that was `shown` by the BMC of the host as it was `seen`.
+    pub async fn pin_bmc(self, seen: &Switchable, shown: Digest) -> Result<()> {
+        let id = &seen.host.id;
+        on_conflict(|| async {
+            let stored = self.api.get(Kind::HOST, &id.namespace, &id.name).await?;
+            let stored = stored.ok_or_else(|| ApiError::Gone(id.to_string()))?;
+            let now = host::parse(&stored);
+            if (&now.uid, &now.bmc) != (&seen.host.uid, &seen.host.bmc) {
+                return Err(Error::Stale(format!("{} was recreated, or has another BMC now", id.name)));
+            }
+            Ok(self.api.patch(Kind::HOST, &stored, power::pin_patch(shown)).await.map(drop)?)
+        })
+        .await
     }
 
     /// Keeps what hosts have reported of their hardware. Gives those that could not be written, with the cause.
@@ -153,30 +298,64 @@ impl HostImporter<'_> {
         parallel::all(PARALLEL_WRITES, writes).await.into_iter().flatten().collect()
     }
 
-    async fn import_host(self, import: &Import, id: &HostId, verdict: Verdict) -> Result<()> {
+    /// Adds the metadata of each Secret that it makes to `created`.
+    async fn import_host(
+        self,
+        import: &Import,
+        id: &HostId,
+        verdict: Verdict,
+        created: &Mutex<Vec<Value>>,
+    ) -> Result<()> {
         let Some(listed) = import.inventory.hosts.get(id) else { return Ok(()) };
         let object = listed.to_import(import.running);
         if verdict != Verdict::Update {
             // Secrets first, so that Metal3 never sees a host without them. None that exists is overwritten.
             for secret in import.inventory.secrets_for(&object) {
-                self.api.create_if_absent(Kind::SECRET, &id.namespace, secret).await?;
+                let made = self.api.create_if_absent(Kind::SECRET, &id.namespace, secret).await?;
+                lock(created).extend(made.map(|secret| json!({"metadata": secret["metadata"]})));
             }
             return Ok(self.api.create(Kind::HOST, &id.namespace, object).await.map(drop)?);
         }
-        let only = |part: &str, keep: &dyn Fn(&str) -> bool| -> Map<String, Value> {
-            let all = object["metadata"][part].as_object().into_iter().flatten();
-            all.filter(|(key, _)| keep(key)).map(|(key, value)| (key.clone(), value.clone())).collect()
-        };
-        let annotations = only("annotations", &|key| [ADDRESS_ANNOTATION, SSH_ANNOTATION].contains(&key));
-        let patch = json!({"metadata": {"labels": only("labels", &Host::is_inventory_label), "annotations": annotations}});
-        on_conflict(|| async {
+        let wanted = host::parse(&object);
+        let with_other_trust = on_conflict(|| async {
             let stored = self.api.get(Kind::HOST, &id.namespace, &id.name).await?;
             let stored = stored.ok_or_else(|| ApiError::Gone(id.to_string()))?;
-            if decide(&host::parse(&object), Some(&host::parse(&stored))) == Verdict::Update {
-                self.api.patch(Kind::HOST, &stored, patch.clone()).await?;
+            let existing = host::parse(&stored);
+            if decide(&wanted, Some(&existing)) != Verdict::Update {
+                return Ok(None);
+            }
+            let updated = self.api.patch(Kind::HOST, &stored, update_patch(&object, &existing)).await?;
+            Ok(self_signed_change(&wanted, &existing).filter(|_| existing.managed).and(Some(updated)))
+        });
+        match with_other_trust.await? {
+            Some(updated) => self.touch_bmc_secret(&updated).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Has Metal3 register the host's BMC again.
+    async fn touch_bmc_secret(self, host: &Value) -> Result<()> {
+        let [_, Some(login)] = secret::named_by(&host::parse(host)) else { return Ok(()) };
+        on_conflict(|| async {
+            if let Some(stored) = self.api.get(Kind::SECRET, &login.namespace, &login.name).await? {
+                self.api.patch(Kind::SECRET, &stored, secret::touch_patch(host)).await?;
             }
             Ok(())
         })
         .await
     }
+}
+
+/// The merge patch that brings an imported host up to the file's `object`.
+fn update_patch(object: &Value, existing: &Host) -> Value {
+    let only = |part: &str, keep: &dyn Fn(&str) -> bool| -> Map<String, Value> {
+        let all = object["metadata"][part].as_object().into_iter().flatten();
+        all.filter(|(key, _)| keep(key)).map(|(key, value)| (key.clone(), value.clone())).collect()
+    };
+    let annotations = only("annotations", &|key| [ADDRESS_ANNOTATION, SSH_ANNOTATION].contains(&key));
+    let mut patch = json!({"metadata": {"labels": only("labels", &Host::is_inventory_label), "annotations": annotations}});
+    if let Some(is_self_signed) = self_signed_change(&host::parse(object), existing) {
+        patch["spec"]["bmc"]["disableCertificateVerification"] = is_self_signed.into();
+    }
+    patch
 }

@@ -34,7 +34,7 @@ impl Exit {
         };
         match api {
             Some(ApiError::Config(_) | ApiError::MissingNamespace(_)) => Self::BadInput,
-            Some(ApiError::Forbidden(_) | ApiError::ReadOnly(_)) => Self::Refused,
+            Some(ApiError::Forbidden(_) | ApiError::Denied(_) | ApiError::ReadOnly(_)) => Self::Refused,
             _ => Self::Failed,
         }
     }

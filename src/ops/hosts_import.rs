@@ -55,9 +55,10 @@ impl Op for Import {
 
         let hosts = import.verdicts.iter().map(|(id, verdict)| {
 let error = result.iter().flatten().find(|(failed, _)| failed == id).map(|(_, error)| error.to_string());
+let error = error.or_else(|| import.refusals.get(id).cloned());
 json!({"host": id, "action": verdict, "changes": import.changes.get(id), "destroysData": *verdict == Verdict::CreateAndWipe, "error": error})
 });
-        let applied = result.as_ref().is_ok_and(Vec::is_empty);
+        let applied = result.as_ref().is_ok_and(Vec::is_empty) && import.refusals.is_empty();
         session.json(json!({"hosts": Vec::from_iter(hosts), "applied": applied, "problems": inventory.problems, "warnings": inventory.warnings}));
         let failures = result?;
         for (id, error) in &failures {
@@ -65,6 +66,12 @@ json!({"host": id, "action": verdict, "changes": import.changes.get(id), "destro
         }
         if writes > failures.len() {
             session.done(format!("Imported {}.", count(writes - failures.len(), "host")));
+        }
+        if !import.refusals.is_empty() {
+            let hosts = count(import.refusals.len(), "host");
+            bail!(Error::Failed(format!(
+                "{hosts} could not be imported, as marked above. Fix that and import the file again"
+            )));
         }
         if failures.is_empty() && !inventory.problems.is_empty() {
             let mistakes = count(inventory.problems.len(), "mistake");

@@ -144,6 +144,7 @@ fn jobs() -> [(&'static str, Vec<Entry>); 6] {
         op::<power::On>("power on", PLANS),
         op::<power::Off>("power off", PLANS),
         op::<power::Reboot>("power reboot", PLANS),
+        op::<power::Trust>("power trust", &[Api, Writes]),
     ];
     let administer = vec![
         parent("embedded", "Check or stop the embedded management API"),

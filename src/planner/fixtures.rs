@@ -42,6 +42,7 @@ pub fn host(name: &str, rack: &str) -> Host {
         hardware: Default::default(),
         sip: None,
         has_image: false,
+        image: None,
         skips_cleaning: false,
         powered: None,
         managed: false,

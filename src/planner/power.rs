@@ -3,8 +3,11 @@
 use super::membership::quorum::{Membership, Stopping, may_stop};
 use super::steps::Tree;
 use crate::model::cluster::Cluster;
-use crate::model::host::power::{Power, PowerAction, PowerRequest, PowerSettings, PowerWork, Route};
+use crate::model::host::power::{
+    NoReading, Power, PowerAction, PowerRequest, PowerSettings, PowerWork, Route,
+};
 use crate::model::host::{Hold, Host};
+use crate::model::ids::Digest;
 use crate::model::plan::step::PowerStep;
 use crate::model::plan::{Blocker, BlockerKind, ClusterRef, Plan, Work};
 use crate::model::spec::ClusterSpec;
@@ -40,13 +43,23 @@ impl Switchable {
         }
     }
 
+    /// The certificate that is pinned for a BMC that Quorate itself talks to.
+    pub fn pin(&self) -> Result<Option<Digest>, NoReading> {
+        let pin = self.settings.pin.as_ref().filter(|_| matches!(self.route(), Ok(Route::Bmc { .. })));
+        let damaged =
+            |_| NoReading::distrusted(&self.host.id, "the pin of its BMC's certificate is damaged".into());
+        pin.map(|pin| pin.parse()).transpose().map_err(damaged)
+    }
+
     /// What Metal3 last saw, as long as it is still looking.
-    pub fn reported(&self) -> Result<Power, String> {
+    pub fn reported(&self) -> Result<Power, NoReading> {
         let unknown = self.host.error.as_deref().unwrap_or("Metal3 is not in touch with its BMC");
         match self.settings.powered_on {
-            _ if self.host.hold == Some(Hold::Paused) => Err("Metal3 is paused for it".into()),
+            _ if self.host.hold == Some(Hold::Paused) => {
+                Err(NoReading::Failed("Metal3 is paused for it".into()))
+            }
             Some(on) => Ok(if on { Power::On } else { Power::Off }),
-            None => Err(unknown.to_owned()),
+            None => Err(NoReading::Failed(unknown.to_owned())),
         }
     }
 
@@ -96,11 +109,13 @@ impl Switchable {
     }
 }
 
-/// `reading` is the power as it is now, and `membership` the etcd of the founded cluster that holds the host.
+/// `reading` is the power as it is now, `shown` the certificate of a BMC that is still to be pinned, and
+/// `membership` the etcd of the founded cluster that holds the host.
 pub fn plan(
     request: &PowerRequest,
     seen: &Switchable,
-    reading: Result<Power, String>,
+    reading: Result<Power, NoReading>,
+    shown: Option<Result<Digest, String>>,
     membership: Option<&Membership>,
 ) -> Plan {
     let (name, action, route) = (&request.host.name, request.action, seen.route());
@@ -109,6 +124,7 @@ pub fn plan(
         host_uid: seen.host.uid.clone(),
         holder: seen.holder(),
         route: route.clone().ok(),
+        certificate: seen.pin().ok().flatten().or(shown.clone().and_then(Result::ok)),
         voters: None,
         disruptive: false,
         needed: false,
@@ -117,9 +133,14 @@ pub fn plan(
     let decide = || {
         let route = route?;
         seen.refusal(action).map_or(Ok(()), Err)?;
-        let now = reading.map_err(|why| {
-            let detail = format!("the power of {name} is unknown: {why}");
-            BlockerKind::PowerUnknown.blocks(detail, format!("Fix that through {route}"))
+        let now = reading.map_err(|unread| match unread {
+            NoReading::Failed(why) => {
+                let detail = format!("the power of {name} is unknown: {why}");
+                BlockerKind::PowerUnknown.blocks(detail, format!("Fix that through {route}"))
+            }
+            NoReading::Distrusted { why, remedy } => {
+                BlockerKind::BmcCertificate.blocks(format!("{name}: {why}"), remedy)
+            }
         })?;
         match action {
             PowerAction::Reboot if now == Power::Off || (seen.is_metal3s() && !seen.settings.online) => {
@@ -164,6 +185,10 @@ pub fn plan(
             "{name} is detached; once it is attached again, Metal3 sets its power by spec.online"
         ));
     }
+    warnings.extend(shown.filter(|_| work.needed).map(|shown| match shown {
+        Ok(_) => format!("nobody vouches for the certificate of {name}'s BMC. Running this plan pins it"),
+        Err(why) => format!("the certificate of {name}'s BMC is not checked, and cannot be pinned: {why}"),
+    }));
     // The spec is left out: editing it has no bearing on this plan.
     let cluster = seen.cluster.as_ref();
     let approvals_needed = cluster.and_then(Cluster::standing_spec).map_or(1, ClusterSpec::approvals);

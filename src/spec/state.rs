@@ -129,9 +129,11 @@ pub fn host(old: &Value, running: bool) -> Result<Value, String> {
     let is_rebooting =
         keys_of(&old["metadata"]["annotations"]).any(|key| key.starts_with("reboot.metal3.io/"));
     let kept_off = old["spec"]["online"] == false || is_rebooting;
+    // Metal3's webhook refuses `online: false` on a host that must never be powered off.
+    let may_be_off = old["spec"]["disablePowerOff"] != true;
     // Without Metal3 nothing enforced `online`, so there it says nothing about the machine.
     if (was.managed && kept_off) || new["spec"]["online"].is_null() {
-        new["spec"]["online"] = false.into();
+        new["spec"]["online"] = (!may_be_off).into();
     }
     Ok(new)
 }
@@ -224,6 +226,13 @@ mod tests {
             let old = stored(state, json!({"online": false, "externallyProvisioned": true}));
             assert_eq!(host(&old, false).unwrap()["spec"]["online"], online, "{state:?}");
         }
+    }
+
+    #[test]
+    fn a_host_that_must_never_be_powered_off_arrives_online_even_in_mid_reboot() {
+        let mut old = stored("provisioned", json!({"disablePowerOff": true}));
+        old["metadata"]["annotations"]["reboot.metal3.io/other"] = "".into();
+        assert_eq!(host(&old, false).unwrap()["spec"]["online"], true);
     }
 
     #[test]

@@ -10,22 +10,14 @@ use crate::preflight::add_user;
 use crate::support::{Output, eventually};
 
 pub fn set_state(rack: &Rack, name: &str, state: &str) {
-    let provisioning = json!({"state": state, "ID": "id"});
     let hardware =
         json!({"cpu": {"arch": std::env::consts::ARCH}, "nics": [{"name": "eth0", "ip": "192.0.2.11"}]});
-    let status = json!({"operationalStatus": "OK", "errorCount": 0, "errorMessage": "", "poweredOn": true, "provisioning": provisioning, "hardware": hardware});
-    let patch = json!({"status": status}).to_string();
-    rack.lab
-        .kubectl(
-            "lab/kubeconfig",
-            &format!("patch bmh {name} --subresource=status --type=merge --patch-file /dev/stdin"),
-            &patch,
-        )
-        .exits(0);
+    rack.lab.report_state(name, state);
+    rack.lab.patch_host(name, json!({"status": {"hardware": hardware}}));
 }
 
 fn spec_of(rack: &Rack, name: &str) -> Value {
-    rack.lab.manage(&format!("get bmh {name} -o json")).json()["spec"].take()
+    rack.lab.host(name)["spec"].take()
 }
 
 /// Writes the disk, applies the user data and boots.
@@ -56,6 +48,7 @@ fn install(rack: &Rack, name: &str, secret: &str) {
 fn an_available_host_is_installed_built_on_and_deprovisioned_only_when_that_is_asked_for() {
     let rack = Rack::new();
     rack.lab.install_foreign_crds();
+    rack.lab.install_metal3_webhook();
     for (name, state) in [("empty", "available"), ("busy", "provisioned")] {
         let spec = json!({"online": false});
         rack.lab.create([json!({"apiVersion": "metal3.io/v1alpha1", "kind": "BareMetalHost", "metadata": {"name": name}, "spec": spec})]);
@@ -93,6 +86,9 @@ fn an_available_host_is_installed_built_on_and_deprovisioned_only_when_that_is_a
         (&spec["image"], &spec["online"], &spec["consumerRef"]["name"]),
         (&image, &json!(true), &json!("edge"))
     );
+    // Metal3 undoes an attempt that fails, and tries again by itself.
+    rack.lab.report_failure("empty", "deprovisioning", "provisioning", 1, "Image provisioning failed");
+    bootstrap.says("Metal3: deprovisioning, after this error");
     set_state(&rack, "empty", "provisioning");
     install(&rack, "empty", spec["userData"]["name"].as_str().unwrap());
     set_state(&rack, "empty", "provisioned");

@@ -203,6 +203,7 @@ impl Store {
             (&Method::GET, _) if key.2.is_empty() => self.list(request),
             (&Method::PATCH, _) if !request.writes() => answer(200, &body()),
             (&Method::POST, _) if exists => refusal(409, "AlreadyExists", key),
+            (&Method::POST, _) if !request.writes() => answer(201, &body()),
             _ if !exists && (applies || request.method == Method::POST) => self.create(key, body()),
             _ if !exists => refusal(404, "NotFound", key),
             (&Method::GET, _) => (200, self.objects[key].text.clone()),

@@ -69,7 +69,7 @@ fn importing_is_safe_to_repeat_and_never_wipes_unasked() {
         (["left-alone", "unchanged", "unchanged", "unchanged"].map(String::from).into(), after)
     );
 
-    // Metal3 has taken m1 up, so from now on only m2 and m3 follow the file.
+    // Metal3 has taken m1 up, and it still follows the file.
     lab.manage(r#"patch bmh m1 --type=merge -p {"metadata":{"finalizers":["baremetalhost.metal3.io"]}}"#);
     fs::write(
         lab.path("hosts.csv"),
@@ -82,8 +82,8 @@ fn importing_is_safe_to_repeat_and_never_wipes_unasked() {
         .press("i")
         .press(&format!("{}\r", lab.path("hosts.csv").display()))
         .shows("Plan to import 4 hosts");
-    console.answer("y").shows("Imported 2 hosts").shows("Hosts 16").press("q").ends(0);
-    assert_eq!(lab.labelled("rack=moved"), "m2");
+    console.answer("y").shows("Imported 3 hosts").shows("Hosts 16").press("q").ends(0);
+    assert_eq!(lab.labelled("rack=moved"), "m1 m2");
     let imported = json!({"roles": {"controlPlane": {"active": 3, "selector": {"matchLabels": {"quorate.dev/imported": "true"}}}}});
     let mut file = crate::support::spec("mine", 3);
     file["spec"] = imported;

@@ -10,19 +10,9 @@ use serde_json::{Value, json};
 use crate::support::bmc::{Ipmi, PASSWORD, Redfish, SYSTEM};
 use crate::support::{Background, Lab, Load, Output, Terminal, eventually, spec};
 
-fn add_host(lab: &Lab, name: &str, address: &str) {
+pub fn add_host(lab: &Lab, name: &str, address: &str) {
     let spec = json!({"online": true, "bmc": {"address": address, "credentialsName": "login"}});
     lab.create([json!({"apiVersion": "metal3.io/v1alpha1", "kind": "BareMetalHost", "metadata": {"name": name}, "spec": spec})]);
-}
-
-fn patch(lab: &Lab, name: &str, patch: Value) {
-    let part = if patch["status"].is_null() { "" } else { "--subresource=status" };
-    lab.kubectl(
-        "lab/kubeconfig",
-        &format!("patch bmh {name} {part} --type=merge --patch-file=/dev/stdin"),
-        &patch.to_string(),
-    )
-    .exits(0);
 }
 
 fn power(lab: &Lab, host: &str) -> Value {
@@ -87,9 +77,9 @@ fn through_metal3(lab: &Lab) {
     bmc.set_nonblocking(true).unwrap();
     add_host(lab, "managed", &format!("redfish+http://{}", bmc.local_addr().unwrap()));
     let image = json!({"url": "http://127.0.0.1:9/os.qcow2"});
-    patch(lab, "managed", json!({"spec": {"image": image}}));
+    lab.patch_host("managed", json!({"spec": {"image": image}}));
     let report = |state: &str, on: bool| {
-        patch(lab, "managed", json!({"status": {"poweredOn": on, "provisioning": {"state": state}}}))
+        lab.patch_host("managed", json!({"status": {"poweredOn": on, "provisioning": {"state": state}}}))
     };
     let stored = || lab.manage("get bmh managed -o json").json();
     let is_held_off = || stored()["metadata"]["annotations"]["reboot.metal3.io/quorate"].is_string();
@@ -124,18 +114,17 @@ fn through_redfish(lab: &Lab, mut bmc: Redfish) {
     let address = format!("redfish://127.0.0.1:{}", bmc.port);
     add_host(lab, "fish", &format!("{address}/redfish/v1/Systems/{SYSTEM}"));
     lab.run("power status fish").exits(1).says("disableCertificateVerification");
-    patch(
-        lab,
+    lab.patch_host(
         "fish",
         json!({"spec": {"bmc": {"disableCertificateVerification": true, "credentialsName": "wrong"}}}),
     );
     lab.run("power off fish --yes").exits(3).says("refused the login");
-    patch(lab, "fish", json!({"spec": {"bmc": {"credentialsName": "login"}}}));
+    lab.patch_host("fish", json!({"spec": {"bmc": {"credentialsName": "login"}}}));
 
     // An approval does not follow the host to another BMC address. This one leaves the system to be found.
     let queued = lab.propose("power off fish");
     assert!(queued.starts_with("fish.host-power-off-"), "{queued}");
-    patch(lab, "fish", json!({"spec": {"bmc": {"address": address}}}));
+    lab.patch_host("fish", json!({"spec": {"bmc": {"address": address}}}));
     lab.run(&format!("approve {queued}")).exits(3).says("is stale");
     lab.run("power reboot fish --yes").exits(0).says("✓ fish: power off").says("✓ fish: power on");
     assert_eq!(power(lab, "fish"), "on");
@@ -183,12 +172,12 @@ fn through_ipmi(lab: &Lab, bmc: &Ipmi) {
 
     let calls = fs::read_to_string(bmc.path("calls")).unwrap();
     assert!(calls.contains("-E chassis power soft") && !calls.contains(PASSWORD));
-    patch(lab, "ipmi", json!({"spec": {"bmc": {"address": "ipmi://-h"}}}));
+    lab.patch_host("ipmi", json!({"spec": {"bmc": {"address": "ipmi://-h"}}}));
     run("power off ipmi --yes").exits(3).says("no valid host");
     assert_eq!(fs::read_to_string(bmc.path("calls")).unwrap(), calls);
 }
 
-fn add_logins(lab: &Lab) {
+pub fn add_logins(lab: &Lab) {
     lab.manage(&format!(
         "create secret generic login --from-literal=username=admin --from-literal=password={PASSWORD}"
     ));

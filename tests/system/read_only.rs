@@ -63,7 +63,7 @@ fn run_every_command(lab: &Lab, unfinished: &str, waiting: &str) {
          etcd move-leader edge --yes;\
          hosts import hosts.csv --running --yes;hosts inspect --yes;logset bootstrap mo --yes;lab up;lab stop;lab down;lab fail lab-01;lab recover lab-01;\
          upgrade edge --etcd 3.5.16 --yes;certs renew edge --yes;kubeconfig edge --user ann;\
-         power on lab-09 --yes;power off lab-09 --yes;power reboot lab-09 --propose;\
+         power on lab-09 --yes;power off lab-09 --yes;power reboot lab-09 --propose;power trust lab-09 --yes;\
          init --embedded;embedded stop;access add ann --role viewer;access remove ann;state export new;state import new --yes"
         .split(';').map(str::to_owned).collect();
     for verb in ["approve", "reject", "resume", "retry", "pause", "cancel"] {
@@ -207,6 +207,7 @@ fn press_every_key(lab: &Lab, part: usize, of: usize) {
         "ssh-config",
         "power status",
         "power off",
+        "power trust",
         "pause",
         "cancel",
         "retry",

@@ -250,8 +250,8 @@ fn members_whose_hosts_are_taken_away(lab: &Built) {
     lab.has_members("edge", &["lab-01", "lab-02", "lab-06"]);
     assert_eq!(lab.manage("get bmh lab-03 -o jsonpath={.spec.consumerRef.name}").stdout, "other");
 
-    // Metal3's finalizer keeps a host in this state while it is deprovisioned.
-    lab.manage(r#"patch bmh lab-01 --type=merge -p {"metadata":{"finalizers":["baremetalhost.metal3.io"]}}"#);
+    // A finalizer, such as Metal3's, keeps a host in this state for a while.
+    lab.manage(r#"patch bmh lab-01 --type=merge -p {"metadata":{"finalizers":["example.org/slow"]}}"#);
     lab.manage("annotate bmh lab-01 quorate.dev/allow-deletion=true");
     lab.manage("delete bmh lab-01 --wait=false");
     is_mended_by(lab, "being deleted", "replace");

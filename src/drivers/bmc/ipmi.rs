@@ -2,10 +2,12 @@
 
 use std::io::ErrorKind;
 use std::process::{Output, Stdio};
+use std::time::Duration;
 
 use secrecy::ExposeSecret;
 use tokio::process::Command;
 use tokio::sync::OnceCell;
+use tokio::time::sleep;
 
 use super::{BmcError, DEADLINE, Login, Switch, failed, silent};
 use crate::drivers::access::Fence;
@@ -14,8 +16,15 @@ use crate::model::host::power::Power;
 
 /// The two that encrypt, the stronger first. Left to choose, ipmitool waits ten seconds on some BMCs.
 const CIPHER_SUITES: [&str; 2] = ["17", "3"];
-/// What ipmitool says when the BMC rejects a suite, which is before any password is tried.
-const SUITE_REFUSED: &str = "Error in open session response message";
+/// What ipmitool says when the BMC rejects a suite, and when it was itself built without one. No password is tried.
+const SUITE_REFUSED: [&str; 2] = ["Error in open session response message", "Unsupported cipher suite ID"];
+/// The BMC has done nothing, and may manage in a moment.
+const BUSY: [&str; 4] =
+    ["insufficient resources for session", "Node busy", "Out of space", "BMC initialization in progress"];
+const UNSUPPORTED: [&str; 3] =
+    ["Invalid data field in request", "Invalid command", "not supported in present state"];
+const RETRIES: usize = 3;
+const BETWEEN_TRIES: Duration = Duration::from_secs(2);
 
 pub struct Ipmi {
     host: String,
@@ -30,7 +39,8 @@ impl Ipmi {
     }
 
     pub async fn power(&self, login: &Login) -> Result<Power, BmcError> {
-        match self.run(login, self.suite(login).await?, "status").await?.trim() {
+        let output = self.patiently(login, self.suite(login).await?, "status", None).await?;
+        match stdout_of(&output)?.trim() {
             "Chassis Power is on" => Ok(Power::On),
             "Chassis Power is off" => Ok(Power::Off),
             other => Err(failed(format!("ipmitool printed {other:?} instead of a power state"))),
@@ -44,15 +54,20 @@ impl Ipmi {
             Switch::Shutdown => "soft",
             Switch::Cut => "off",
         };
-        fence.check()?;
-        self.run(login, suite, verb).await.map(drop)
+        let output = self.patiently(login, suite, verb, Some(fence)).await?;
+        stdout_of(&output).map(drop).map_err(|error| match error {
+            BmcError::Failed(_) if fails_with(&output, &UNSUPPORTED) => {
+                BmcError::Declined(format!("ipmitool says: {}", complaint(&output)))
+            }
+            other => other,
+        })
     }
 
     async fn suite(&self, login: &Login) -> Result<&'static str, BmcError> {
         let [strong, usual] = CIPHER_SUITES;
         let find = || async {
-            let output = self.output(login, strong, "status").await?;
-            if !output.status.success() && String::from_utf8_lossy(&output.stderr).contains(SUITE_REFUSED) {
+            let output = self.patiently(login, strong, "status", None).await?;
+            if fails_with(&output, &SUITE_REFUSED) && !fails_with(&output, &BUSY) {
                 return Ok(usual);
             }
             stdout_of(&output).map(|_| strong)
@@ -60,8 +75,24 @@ impl Ipmi {
         self.suite.get_or_try_init(find).await.copied()
     }
 
-    async fn run(&self, login: &Login, suite: &str, verb: &str) -> Result<String, BmcError> {
-        stdout_of(&self.output(login, suite, verb).await?)
+    /// Asks again while the BMC is busy.
+    async fn patiently(
+        &self,
+        login: &Login,
+        suite: &str,
+        verb: &str,
+        fence: Option<&Fence>,
+    ) -> Result<Output, BmcError> {
+        let mut retries = 0;
+        loop {
+            fence.map_or(Ok(()), Fence::check)?;
+            let output = self.output(login, suite, verb).await?;
+            if retries == RETRIES || !fails_with(&output, &BUSY) {
+                return Ok(output);
+            }
+            retries += 1;
+            sleep(BETWEEN_TRIES).await;
+        }
     }
 
     async fn output(&self, login: &Login, suite: &str, verb: &str) -> Result<Output, BmcError> {
@@ -84,13 +115,24 @@ impl Ipmi {
     }
 }
 
+fn fails_with(output: &Output, words: &[&str]) -> bool {
+    !output.status.success() && words.iter().any(|said| complaint(output).contains(said))
+}
+
+fn complaint(output: &Output) -> String {
+    let said = String::from_utf8_lossy(&output.stderr);
+    // It complains of a missing list of vendors' names on every call, which is irrelevant.
+    Vec::from_iter(said.lines().filter(|line| !line.is_empty() && !line.starts_with("IANA PEN"))).join("; ")
+}
+
 fn stdout_of(output: &Output) -> Result<String, BmcError> {
     if output.status.success() {
         return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
     }
-    let said = String::from_utf8_lossy(&output.stderr);
-    // It complains of a missing list of vendors' names on every call, which is irrelevant.
-    let lines: Vec<&str> =
-        said.lines().filter(|line| !line.is_empty() && !line.starts_with("IANA PEN")).collect();
-    Err(failed(format!("ipmitool failed. Check the BMC's address and login: {}", lines.join("; "))))
+    let advice = if fails_with(output, &BUSY) {
+        "The BMC stays busy, so try again later"
+    } else {
+        "Check the BMC's address and login"
+    };
+    Err(failed(format!("ipmitool failed. {advice}: {}", complaint(output))))
 }

@@ -4,6 +4,7 @@
 
 mod ipmi;
 mod redfish;
+mod tls;
 
 use std::time::Duration;
 
@@ -16,6 +17,7 @@ use super::deadline;
 use super::trace::Call;
 use crate::interop::metal3::bmc::{self, BmcAddress};
 use crate::model::host::power::Power;
+use crate::model::ids::Digest;
 
 const DEADLINE: Duration = Duration::from_secs(10);
 
@@ -25,6 +27,21 @@ pub enum BmcError {
     Fenced(#[from] Fenced),
     #[error("{0}")]
     Failed(String),
+    /// It answered that it cannot switch the power in that way.
+    #[error("{0}")]
+    Declined(String),
+    /// Its certificate was refused, so it was sent nothing.
+    #[error("{0}")]
+    Distrusted(String),
+}
+
+/// Which certificates a Redfish BMC may show.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trust {
+    /// Those that this machine's CAs have signed.
+    Authorities,
+    Pinned(Digest),
+    Any,
 }
 
 pub struct Login {
@@ -54,12 +71,11 @@ pub struct Bmc {
 
 impl Bmc {
     /// Contacts nothing.
-    pub fn new(address: &str, login: Login, verify_certificate: bool) -> Result<Self, BmcError> {
-        let unusable = |why| BmcError::Failed(format!("its BMC address cannot be used: {why}"));
+    pub fn new(address: &str, login: Login, trust: Trust) -> Result<Self, BmcError> {
         let protocol = match bmc::parse(address).map_err(unusable)? {
             BmcAddress::Ipmi { host, port, privilege } => Protocol::Ipmi(Ipmi::new(host, port, privilege)),
             BmcAddress::Redfish { origin, system } => {
-                Protocol::Redfish(Redfish::new(&origin, system, verify_certificate).map_err(unusable)?)
+                Protocol::Redfish(Redfish::new(&origin, system, trust).map_err(unusable)?)
             }
         };
         Ok(Self { protocol, login, at: bmc::authority(address).to_owned() })
@@ -82,10 +98,28 @@ impl Bmc {
 
     /// Errors quote the BMC and go into journals, and a BMC may quote what it was sent.
     fn scrubbed<T>(&self, result: Result<T, BmcError>) -> Result<T, BmcError> {
-        let Err(BmcError::Failed(why)) = result else { return result };
-        let masked = why.replace(self.login.password.expose_secret(), "***");
-        Err(BmcError::Failed(masked.chars().take(400).collect()))
+        let scrub =
+            |why: String| why.replace(self.login.password.expose_secret(), "***").chars().take(400).collect();
+        result.map_err(|error| match error {
+            BmcError::Failed(why) => BmcError::Failed(scrub(why)),
+            BmcError::Declined(why) => BmcError::Declined(scrub(why)),
+            BmcError::Fenced(_) | BmcError::Distrusted(_) => error,
+        })
     }
+}
+
+/// The certificate that a BMC shows, whoever signed it. No login is sent. `None` for one that is not reached by TLS.
+pub async fn certificate(address: &str) -> Result<Option<Digest>, BmcError> {
+    match bmc::parse(address).map_err(unusable)? {
+        BmcAddress::Ipmi { .. } => Ok(None),
+        BmcAddress::Redfish { origin, .. } => {
+            Call::start("BMC certificate", bmc::authority(address)).end(redfish::certificate(&origin).await)
+        }
+    }
+}
+
+fn unusable(why: String) -> BmcError {
+    failed(format!("its BMC address cannot be used: {why}"))
 }
 
 fn failed(why: impl Into<String>) -> BmcError {

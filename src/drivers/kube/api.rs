@@ -29,6 +29,7 @@ pub(super) enum Verb<'a> {
 const DEADLINE: Duration = Duration::from_secs(15);
 pub(super) const PING_DEADLINE: Duration = Duration::from_secs(3);
 const PAGE: u32 = 500;
+const DRY_RUN: &str = "?dryRun=All";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Scope {
@@ -226,10 +227,19 @@ impl Api {
         }
     }
 
-    pub async fn create(&self, kind: Kind, namespace: &str, mut object: Value) -> Result<Value> {
+    pub async fn create(&self, kind: Kind, namespace: &str, object: Value) -> Result<Value> {
+        self.post(kind, &kind.path(namespace), object).await
+    }
+
+    /// Has the server and its webhooks judge a creation, and stores nothing.
+    pub async fn try_create(&self, kind: Kind, namespace: &str, object: Value) -> Result<()> {
+        self.post(kind, &(kind.path(namespace) + DRY_RUN), object).await.map(drop)
+    }
+
+    async fn post(&self, kind: Kind, path: &str, mut object: Value) -> Result<Value> {
         object["apiVersion"] = kind.api_version().into();
         object["kind"] = kind.kind.into();
-        self.call(Some(kind), &kind.path(namespace), Verb::Post(&object)).await
+        self.call(Some(kind), path, Verb::Post(&object)).await
     }
 
     /// `None` if the name was taken, in which case nothing was written.
@@ -248,6 +258,11 @@ impl Api {
     /// A merge patch that is applied only if the object is still as it was when `seen` was read.
     pub async fn patch(&self, kind: Kind, seen: &Value, patch: Value) -> Result<Value> {
         self.merge(kind, seen, "", patch).await
+    }
+
+    /// Has the server and its webhooks judge a merge patch, and stores nothing.
+    pub async fn try_patch(&self, kind: Kind, object: &Value, patch: &Value) -> Result<()> {
+        self.call(Some(kind), &(path_of(kind, object) + DRY_RUN), Verb::Merge(patch)).await.map(drop)
     }
 
     pub async fn patch_status(&self, kind: Kind, seen: &Value, status: Value) -> Result<Value> {

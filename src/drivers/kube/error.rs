@@ -19,6 +19,9 @@ pub enum ApiError {
     Unauthorized(String),
     #[error("{0}. {GRANT_ADVICE}")]
     Forbidden(String),
+    /// By a webhook, a policy or a quota. The message names which.
+    #[error("{0}. This is an admission rule of the API, not a missing right, so fix what it objects to")]
+    Denied(String),
     #[error("the API at {server} has no {kind}. {}, or choose another --context", .kind.how_to_install())]
     MissingKind { server: String, kind: Kind },
     #[error("namespace {0} does not exist. Create it, or choose another with -n")]
@@ -50,16 +53,32 @@ impl ApiError {
         matches!(self, Unreachable { .. } | Conflict(_) | Rejected { code: 429 | 500.., .. })
     }
 
+    /// Whether the server understood a write and turned it down, so that it is known not to have happened.
+    pub fn is_refusal(&self) -> bool {
+        use ApiError::{Denied, MissingNamespace, Rejected, Terminating};
+        matches!(
+            self,
+            Denied(_) | MissingNamespace(_) | Terminating(_) | Rejected { code: 400 | 413 | 422, .. }
+        )
+    }
+
     /// Without the words of the server or of a login provider, which can quote what was sent.
     pub(super) fn for_trace(&self) -> String {
         match self {
             Self::Config(_) => "logging in failed".into(),
             Self::Unreachable { cause, .. } => cause.clone(),
-            Self::Forbidden(_) | Self::Terminating(_) => "status 403".into(),
+            Self::Forbidden(_) | Self::Denied(_) | Self::Terminating(_) => "status 403".into(),
             Self::Rejected { code, .. } => format!("status {code}"),
             other => other.to_string(),
         }
     }
+}
+
+/// Authorization and admission both answer 403 with the reason Forbidden, so only their words tell them apart.
+fn is_from_admission(message: &str) -> bool {
+    let is_about_rights = |why: &str| why.starts_with("User \"") || why.contains("attempting to grant RBAC");
+    message.starts_with("admission webhook ")
+        || message.split_once(" is forbidden: ").is_some_and(|(_, why)| !is_about_rights(why))
 }
 
 impl super::Api {
@@ -87,6 +106,7 @@ impl super::Api {
         match (status.code, kind) {
             (401, _) => ApiError::Unauthorized(self.server.clone()),
             (403, _) if is_terminating => ApiError::Terminating(status.message),
+            (403, _) if is_from_admission(&status.message) => ApiError::Denied(status.message),
             (403, _) => ApiError::Forbidden(status.message),
             (404, Some(kind)) if plural == "namespaces" && kind != Kind::NAMESPACE => {
                 ApiError::MissingNamespace(name)
@@ -101,6 +121,30 @@ impl super::Api {
                 ApiError::Rejected { code: 429, message: causes[0].message.clone() }
             }
             (code, _) => ApiError::Rejected { code, message: status.message },
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refusal_by_admission_is_not_taken_for_a_missing_right() {
+        for admission in [
+            r#"admission webhook "baremetalhost.metal3.io" denied the request: BMC driver redfish requires a BootMACAddress value"#,
+            r#"secrets "a" is forbidden: exceeded quota: few, requested: secrets=1, used: secrets=2, limited: secrets=2"#,
+            r#"secrets "a" is forbidden: ValidatingAdmissionPolicy 'p' with binding 'p' denied request: User "a" cannot"#,
+        ] {
+            assert!(is_from_admission(admission), "{admission}");
+        }
+        for rights in [
+            r#"secrets is forbidden: User "ann" cannot create resource "secrets" in API group "" in the namespace "fleet""#,
+            r#"forbidden: User "ann" cannot get path "/metrics""#,
+            r#"clusterroles.rbac.authorization.k8s.io "a" is forbidden: user "ann" (groups=[]) is attempting to grant RBAC permissions not currently held"#,
+            "Forbidden",
+        ] {
+            assert!(!is_from_admission(rights), "{rights}");
         }
     }
 }

@@ -67,7 +67,7 @@ pub struct Objects {
 /// Drops the advice about Quorate's roles, which exist only in the management API.
 pub fn plainly(error: ApiError) -> ApiError {
     match error {
-        ApiError::Forbidden(message) => ApiError::Rejected { code: 403, message },
+        ApiError::Forbidden(message) | ApiError::Denied(message) => ApiError::Rejected { code: 403, message },
         other => other,
     }
 }

@@ -52,9 +52,12 @@ impl Controller<'_> {
             };
             // That an API does not answer is in the published health already.
             let refusal = match round.await {
-                Err(Error::Api(error @ (ApiError::Rejected { .. } | ApiError::Forbidden(_)))) => Some(
-                    format!("{}: its kubelets' certificate requests were not approved: {error}", id.name),
-                ),
+                Err(Error::Api(
+                    error @ (ApiError::Rejected { .. } | ApiError::Forbidden(_) | ApiError::Denied(_)),
+                )) => Some(format!(
+                    "{}: its kubelets' certificate requests were not approved: {error}",
+                    id.name
+                )),
                 _ => None,
             };
             if refusal != said

@@ -6,7 +6,7 @@ use futures::future::try_join_all;
 use serde_json::Value;
 
 use super::Observer;
-use crate::drivers::bmc::{Bmc, Login};
+use crate::drivers::bmc::{self, Bmc, BmcError, Login, Trust};
 use crate::drivers::kube::Kind;
 use crate::drivers::machine::local::LocalHost;
 use crate::drivers::machine::{Machine, MachineError, Machines};
@@ -15,8 +15,8 @@ use crate::interop::metal3::{host, power, secret};
 use crate::model::cluster::Cluster;
 use crate::model::etcd::Member;
 use crate::model::host::Host;
-use crate::model::host::power::{Power, PowerRequest, Route};
-use crate::model::ids::{ClusterId, HostId};
+use crate::model::host::power::{NoReading, Power, PowerRequest, Route};
+use crate::model::ids::{ClusterId, Digest, HostId};
 use crate::model::plan::{Operation, Plan, Request, Subject};
 use crate::parse::object;
 use crate::planner;
@@ -32,7 +32,7 @@ pub enum Control {
 
 impl Observer<'_> {
     /// The route, if there is one, and the power or why it is unknown.
-    pub async fn power_status(self, id: &HostId) -> Result<(Option<Route>, Result<Power, String>)> {
+    pub async fn power_status(self, id: &HostId) -> Result<(Option<Route>, Result<Power, NoReading>)> {
         let (seen, _) = self.switchable(id).await?;
         Ok((seen.route().ok(), self.reading(&seen).await?))
     }
@@ -48,7 +48,32 @@ impl Observer<'_> {
         let (seen, _) = self.switchable(&request.host).await?;
         let reading = self.reading(&seen).await?;
         let membership = self.membership(seen.cluster.as_ref().filter(|_| request.action.stops())).await?;
-        Ok(planner::power::plan(request, &seen, reading, membership.as_ref()))
+        // Only where the host says that its BMC is self-signed. Anywhere else, approving a plan must not be enough
+        // to put an unknown certificate in the place of one that a CA has signed.
+        let is_to_pin = reading.is_ok() && seen.settings.skips_verification && seen.settings.pin.is_none();
+        let shown = match seen.route() {
+            Ok(Route::Bmc { address }) if is_to_pin => {
+                bmc::certificate(&address).await.map_err(|error| error.to_string()).transpose()
+            }
+            _ => None,
+        };
+        Ok(planner::power::plan(request, &seen, reading, shown, membership.as_ref()))
+    }
+
+    /// The address of a BMC that Quorate itself talks to, and the certificate that it shows.
+    pub async fn bmc_certificate(self, seen: &Switchable) -> Result<(String, Digest)> {
+        let nothing_to_pin =
+            |why: String| Error::Refused(format!("{why}, so there is no certificate to pin"));
+        let address = match seen.route()? {
+            Route::Bmc { address } => address,
+            other => {
+                return Err(nothing_to_pin(format!("{} is switched through {other}", seen.host.id.name)));
+            }
+        };
+        let shown = bmc::certificate(&address).await.map_err(|error| Error::Failed(error.to_string()))?;
+        let shown =
+            shown.ok_or_else(|| nothing_to_pin(format!("the BMC at {address} is not reached by HTTPS")))?;
+        Ok((address, shown))
     }
 
     /// The host as it is now, and the object against which it is patched.
@@ -116,18 +141,25 @@ impl Observer<'_> {
     }
 
     /// The outer error is the API's. The inner one says what is wrong with this host.
-    pub async fn control(self, seen: &Switchable) -> Result<Result<Control, String>> {
-        Ok(match seen.route() {
+    pub async fn control(self, seen: &Switchable) -> Result<Result<Control, NoReading>> {
+        let trust = match seen.pin() {
+            Ok(Some(pinned)) => Trust::Pinned(pinned),
+            Ok(None) if seen.settings.skips_verification => Trust::Any,
+            Ok(None) => Trust::Authorities,
+            Err(damaged) => return Ok(Err(damaged)),
+        };
+        let control = match seen.route() {
             Err(blocker) => Err(blocker.to_string()),
             Ok(Route::Metal3) => Ok(Control::Metal3),
             Ok(Route::Lab) => {
                 self.lab_host(&seen.host)?.map(Control::Lab).ok_or_else(|| "the lab is gone".to_owned())
             }
             Ok(Route::Bmc { address }) => self.bmc_login(&seen.host).await?.and_then(|login| {
-                let bmc = Bmc::new(&address, login, !seen.settings.skips_verification);
+                let bmc = Bmc::new(&address, login, trust);
                 bmc.map(|bmc| Control::Bmc(Box::new(bmc))).map_err(|error| error.to_string())
             }),
-        })
+        };
+        Ok(control.map_err(NoReading::Failed))
     }
 
     pub async fn bmc_login(self, host: &Host) -> Result<Result<Login, String>> {
@@ -147,7 +179,7 @@ impl Observer<'_> {
         Ok(login.ok_or_else(|| format!("its BMC Secret {} lacks a username or a password", id.name)))
     }
 
-    async fn reading(self, seen: &Switchable) -> Result<Result<Power, String>> {
+    async fn reading(self, seen: &Switchable) -> Result<Result<Power, NoReading>> {
         Ok(match self.control(seen).await? {
             Ok(control) => control.read(seen).await,
             Err(why) => Err(why),
@@ -157,14 +189,17 @@ impl Observer<'_> {
 
 impl Control {
     /// `seen` is where Metal3's answer comes from, so it must be fresh.
-    pub async fn read(&self, seen: &Switchable) -> Result<Power, String> {
+    pub async fn read(&self, seen: &Switchable) -> Result<Power, NoReading> {
         match self {
             Self::Metal3 => seen.reported(),
-            Self::Bmc(bmc) => bmc.power().await.map_err(|error| error.to_string()),
+            Self::Bmc(bmc) => bmc.power().await.map_err(|error| match error {
+                BmcError::Distrusted(why) => NoReading::distrusted(&seen.host.id, why),
+                other => NoReading::Failed(other.to_string()),
+            }),
             Self::Lab(host) => match host.volume().await {
                 Ok(_) => Ok(Power::On),
                 Err(MachineError::Unreachable { .. }) => Ok(Power::Off),
-                Err(error) => Err(error.to_string()),
+                Err(error) => Err(NoReading::Failed(error.to_string())),
             },
         }
     }

@@ -36,6 +36,8 @@ pub struct Item {
     pub fate: ImportOutcome,
     /// Whether later objects rest on it.
     essential: bool,
+    /// What the API said against it in a dry run.
+    refusal: Option<ApiError>,
     object: Value,
     status: Value,
     chunks: Vec<String>,
@@ -47,7 +49,18 @@ impl Item {
     fn new(kind: Kind, object: Value, found: Found, essential: bool) -> Self {
         let ((namespace, name), fate) = (namespace_and_name(&object), decide(found, essential));
         let (status, seen) = (Value::Null, Value::Null);
-        Self { kind, namespace, name, fate, essential, object, status, chunks: Vec::new(), seen }
+        Self {
+            kind,
+            namespace,
+            name,
+            fate,
+            essential,
+            refusal: None,
+            object,
+            status,
+            chunks: Vec::new(),
+            seen,
+        }
     }
 
     #[cfg(test)]
@@ -70,15 +83,25 @@ pub struct StateImport {
 
 impl StateImport {
     pub fn with(&self, fate: ImportOutcome) -> impl Iterator<Item = &Item> {
-        self.items.iter().filter(move |item| item.fate == fate)
+        self.items.iter().filter(move |item| item.fate == fate && item.refusal.is_none())
     }
 
     pub fn writes(&self) -> impl Iterator<Item = &Item> {
-        self.items.iter().filter(|item| item.fate.writes())
+        self.items.iter().filter(|item| item.fate.writes() && item.refusal.is_none())
+    }
+
+    fn refused(&self) -> impl Iterator<Item = (&Item, &ApiError)> {
+        self.items.iter().filter_map(|item| Some((item, item.refusal.as_ref()?)))
     }
 
     /// Why it may not be carried out, whoever approves.
     pub fn refusal(&self) -> Option<String> {
+        let needed = list(self.refused().filter(|(item, _)| item.essential).map(|(item, _)| item.id()));
+        if !needed.is_empty() {
+            return Some(format!(
+                "this API refuses hosts that a cluster has claimed, so nothing was changed: {needed}. Fix them in the old API, and export again"
+            ));
+        }
         let conflicts =
             list(self.with(ImportOutcome::Conflict).map(|item| format!("{} {}", item.kind.kind, item.id())));
         (!conflicts.is_empty()).then(|| {
@@ -96,10 +119,13 @@ impl StateImport {
         let heading = format!("Plan to import the state of {}", self.origin);
         let mut lines = vec![(Tone::Heading, heading), (Tone::Quiet, format!("API {server}"))];
         lines.extend(self.warnings.iter().map(|warning| (Tone::Warning, format!("! {warning}"))));
+        lines.extend(
+            self.refused().map(|(item, why)| (Tone::Bad, format!("✗ {} is refused: {why}", item.id()))),
+        );
         let mut rows = Vec::new();
         for kind in ORDER {
             let mut groups = BTreeMap::<ImportOutcome, Vec<String>>::new();
-            for item in self.items.iter().filter(|item| item.kind == kind) {
+            for item in self.items.iter().filter(|item| item.kind == kind && item.refusal.is_none()) {
                 groups.entry(item.fate).or_default().push(item.id());
             }
             rows.extend(groups.into_iter().map(|(fate, ids)| {
@@ -107,7 +133,7 @@ impl StateImport {
             }));
         }
         lines.extend(table::align(rows).into_iter().map(|row| (Tone::Plain, row)));
-        if self.writes().next().is_none() {
+        if self.writes().next().is_none() && self.refused().next().is_none() {
             lines.push((Tone::Good, "Nothing to do.".to_owned()));
         }
         lines
@@ -158,8 +184,10 @@ impl StateTransfer<'_> {
             import.items.push(Item::new(Kind::NAMESPACE, object, found, true));
         }
         self.plan_epochs(state, &mut import).await?;
-        let mut named =
-            plan_hosts(state, running, &self.existing(Kind::HOST, &namespaces).await?, &mut import);
+        plan_hosts(state, running, &self.existing(Kind::HOST, &namespaces).await?, &mut import);
+        self.try_hosts(&mut import).await?;
+        let new_hosts = import.writes().filter(|item| item.kind == Kind::HOST);
+        let mut named = BTreeSet::from_iter(new_hosts.flat_map(|item| state::secrets_named_by(&item.object)));
         named.extend(state.clusters.iter().chain(&state.sets).flat_map(state::secrets_in_spec));
         self.plan_secrets(state, &named, &mut import).await?;
         let existing = self.existing(Kind::CLUSTER, &namespaces).await?;
@@ -177,6 +205,22 @@ impl StateTransfer<'_> {
         let user = self.api.user().await?;
         plan_history(state, &user, &self.existing(Kind::PLAN, &namespaces).await?, &mut import);
         Ok(import)
+    }
+
+    /// Sends each new host as a dry run, since Metal3's webhook refuses some that an API without it has taken.
+    async fn try_hosts(self, import: &mut StateImport) -> Result<()> {
+        let hosts = import.items.iter_mut().filter(|item| item.kind == Kind::HOST && item.fate.writes());
+        let trials = hosts.map(|item| async move {
+            match self.api.try_create(Kind::HOST, &item.namespace, item.object.clone()).await {
+                // Nothing can be tried before its namespace is made, or without the right to write it.
+                Ok(())
+                | Err(ApiError::MissingNamespace(_) | ApiError::Forbidden(_) | ApiError::ReadOnly(_)) => {}
+                Err(error) if error.is_refusal() => item.refusal = Some(error),
+                Err(error) => return Err(error),
+            }
+            Ok(())
+        });
+        Ok(parallel::try_all(PARALLEL_CALLS, trials).await.map(drop)?)
     }
 
     async fn existing(self, kind: Kind, namespaces: &BTreeSet<String>) -> Result<Existing> {
@@ -254,7 +298,8 @@ impl StateTransfer<'_> {
         for (namespace, rights) in rights {
             self.api.require(namespace, &Vec::from_iter(rights.into_values())).await?;
         }
-        let mut failures: Vec<(&Item, Error)> = Vec::new();
+        let mut failures =
+            Vec::from_iter(import.refused().map(|(item, why)| (item, Error::from(why.clone()))));
         for kind in ORDER {
             let writes = import.writes().filter(|item| item.kind == kind);
             let writes = writes
@@ -290,14 +335,8 @@ impl StateTransfer<'_> {
     }
 }
 
-/// Gives the Secrets that the new hosts name.
-fn plan_hosts(
-    state: &State,
-    running: bool,
-    existing: &Existing,
-    import: &mut StateImport,
-) -> BTreeSet<SecretRef> {
-    let (mut named, mut managed) = (BTreeSet::new(), Vec::new());
+fn plan_hosts(state: &State, running: bool, existing: &Existing, import: &mut StateImport) {
+    let mut managed = Vec::new();
     for old in &state.hosts {
         let was = host::parse(old);
         let object = match state::host(old, running) {
@@ -311,7 +350,6 @@ fn plan_hosts(
         let mut item =
             existing.item(Kind::HOST, object, Value::Null, was.cluster().is_some() && was.sip.is_none());
         if item.fate == ImportOutcome::Create {
-            named.extend(state::secrets_named_by(&item.object));
             managed.extend(was.managed.then(|| was.id.name.clone()));
             item.fate = if wipes { ImportOutcome::CreateAndWipe } else { ImportOutcome::Create };
         }
@@ -319,11 +357,10 @@ fn plan_hosts(
     }
     if !managed.is_empty() {
         import.warnings.push(format!(
-            "Metal3 manages these in the old API: {}. Annotate them there with baremetalhost.metal3.io/detached; deleting one that is not detached deprovisions it",
+            "Metal3 manages these in the old API: {}. Annotate them there with baremetalhost.metal3.io/detached, and wait until their operationalStatus is detached. Deleting one before that cuts its power, and deprovisions it if Metal3 installed it",
             list(managed)
         ));
     }
-    named
 }
 
 fn plan_history(state: &State, user: &str, existing: &Existing, import: &mut StateImport) {

@@ -24,6 +24,7 @@ enum Column {
     BmcUser,
     BmcPassword,
     BmcSecret,
+    BmcSelfSigned,
     Mac,
     Ssh,
     SshUser,
@@ -63,6 +64,7 @@ impl Column {
             "bmcuser" | "bmcusername" => Self::BmcUser,
             "bmcpassword" | "bmcpass" | "bmcpw" | "bmcpwd" => Self::BmcPassword,
             "bmcsecret" | "bmccredentials" | "credentialsname" => Self::BmcSecret,
+            "bmcselfsigned" | "disablecertificateverification" => Self::BmcSelfSigned,
             "mac" | "bootmac" | "macaddress" | "bootmacaddress" => Self::Mac,
             "ssh" | "sshhost" | "sshaddress" => Self::Ssh,
             "sshuser" | "sshusername" => Self::SshUser,
@@ -178,11 +180,13 @@ fn read_row(columns: &[Column], row: &csv::StringRecord, found: &mut Vec<Entry>)
     let mut object = running_host(&name);
     object["metadata"]["namespace"] = cell(Column::Namespace).into();
     object["metadata"]["annotations"][ADDRESS_ANNOTATION] = address.to_string().into();
-    match cell(Column::Running).to_lowercase().as_str() {
-        "" | "yes" | "y" | "true" | "1" => {}
-        "no" | "n" | "false" | "0" => object["spec"]["externallyProvisioned"] = false.into(),
-        other => return Err(format!("running is {other:?} for {name}; write yes or no")),
-    }
+    let yes_or_no = |column, heading| match cell(column).to_lowercase().as_str() {
+        "" => Ok(None),
+        "yes" | "y" | "true" | "1" => Ok(Some(true)),
+        "no" | "n" | "false" | "0" => Ok(Some(false)),
+        other => Err(format!("{heading} is {other:?} for {name}; write yes or no")),
+    };
+    object["spec"]["externallyProvisioned"] = yes_or_no(Column::Running, "running")?.unwrap_or(true).into();
     let [user, host, port] = [Column::SshUser, Column::Ssh, Column::SshPort].map(cell);
     if [user, host, port] != [""; 3] {
         let host = if host.is_empty() { address.to_string() } else { host.to_owned() };
@@ -197,6 +201,11 @@ fn read_row(columns: &[Column], row: &csv::StringRecord, found: &mut Vec<Entry>)
     }
     if !cell(Column::Bmc).is_empty() {
         found.extend(add_bmc(&mut object, &name, raw)?);
+    }
+    if let Some(is_self_signed) = yes_or_no(Column::BmcSelfSigned, "bmc-self-signed")?
+        && object["spec"]["bmc"].is_object()
+    {
+        object["spec"]["bmc"]["disableCertificateVerification"] = is_self_signed.into();
     }
     for (column, text) in columns.iter().zip(row.iter().map(value)).filter(|(_, text)| !text.is_empty()) {
         match column {

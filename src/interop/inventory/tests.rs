@@ -86,6 +86,19 @@ fn bmc_and_ssh_columns_are_recognised_and_no_password_becomes_a_label() {
 }
 
 #[test]
+fn a_spreadsheet_can_say_that_a_bmc_is_self_signed() {
+    for heading in ["BMC self-signed", "disableCertificateVerification"] {
+        let rows = ["Yes", "no", "", "maybe"].iter().zip(1..);
+        let rows = rows.map(|(cell, n)| format!("n{n},192.0.2.{n},redfish://192.0.2.10{n},login,{cell}\n"));
+        let text = format!("name,address,bmc,bmc-secret,{heading}\n{}", String::from_iter(rows));
+        let inventory = read("h.csv", text).unwrap();
+        let said = |it: &Listed| it.to_import(false)["spec"]["bmc"]["disableCertificateVerification"].take();
+        assert_eq!(Value::from_iter(inventory.hosts.values().map(said)), json!([true, false, null]));
+        assert!(inventory.problems[0].ends_with("bmc-self-signed is \"maybe\" for n4; write yes or no"));
+    }
+}
+
+#[test]
 fn objects_are_found_in_every_kind_of_wrapping() {
     let host = |name| json!({"kind": "BareMetalHost", "metadata": {"name": name, "labels": {"rack": "r1"}}});
     let anchored = "kind: List\nitems:\n- kind: BareMetalHost\n  metadata: {name: a, labels: &l {rack: r1}}\n- &b\n  kind: BareMetalHost\n  metadata: {name: b, labels: {<<: *l}}\n";

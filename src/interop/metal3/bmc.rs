@@ -39,8 +39,9 @@ pub fn parse(address: &str) -> Result<BmcAddress, String> {
     if !REDFISH.contains(&driver) || !["http", "https"].contains(&transport) {
         return Err(format!("{scheme} is neither IPMI nor one of Metal3's Redfish schemes"));
     }
-    let system = Some(path.trim_end_matches('/'))
-        .filter(|path| !["", "/redfish/v1", "/redfish/v1/Systems"].contains(path));
+    // Some BMCs serve a system only with its trailing slash, so that is kept.
+    let system = Some(path)
+        .filter(|path| !["", "/redfish/v1", "/redfish/v1/Systems"].contains(&path.trim_end_matches('/')));
     let host = if host.contains(':') { format!("[{host}]") } else { host.to_owned() };
     let port = port.map(|port| format!(":{port}")).unwrap_or_default();
     let origin = format!("{transport}://{host}{port}");
@@ -89,6 +90,7 @@ mod tests {
             ("2001:db8::7", ipmi("2001:db8::7", 623, "ADMINISTRATOR")),
             ("ipmi://[2001:db8::7]:624?privilegelevel=operator", ipmi("2001:db8::7", 624, "OPERATOR")),
             ("libvirt://192.0.2.7:6233/", ipmi("192.0.2.7", 6233, "ADMINISTRATOR")),
+            ("redfish://ilo/redfish/v1/Systems/1/", redfish("https://ilo", Some("/redfish/v1/Systems/1/"))),
             ("redfish://192.0.2.7", redfish("https://192.0.2.7", None)),
             ("ilo5-redfish://[2001:db8::7]/redfish/v1/Systems/", redfish("https://[2001:db8::7]", None)),
             (

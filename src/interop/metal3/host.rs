@@ -4,20 +4,24 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::secret::{TOUCH_ANNOTATION, touch_mark};
 use crate::interop::sip;
 use crate::model::host::hardware::{Hardware, architecture};
 use crate::model::host::ssh::PIN_ANNOTATION;
 use crate::model::host::{
     ADDRESS_ANNOTATION, Bmc, CAPI_CLUSTER_LABEL, CLUSTER_KIND, CLUSTER_LABEL, Consumer, Hold, Host,
     Inspection, Machine, NamedAddress, REMOVED_ANNOTATION, ROLE_LABEL, SSH_ANNOTATION, STANDBY_LABEL,
-    SecretRef, VERSIONS_ANNOTATION,
+    SecretRef, VERSIONS_ANNOTATION, user_data_name,
 };
 use crate::model::ids::{HostId, Uid};
 use crate::model::plan::{ClusterSubject, Placement};
 use crate::model::program::{Program, Version};
 use crate::model::spec::Role;
 use crate::model::spec::selector::Labels;
-use crate::parse::object::{API_VERSION, fields_of, is_deleting, items, non_empty, remove_field, text, uid};
+use crate::model::text::shell_word;
+use crate::parse::object::{
+    API_VERSION, fields_of, is_deleting, items, namespace_and_name, non_empty, remove_field, text, uid,
+};
 
 /// Carries an imported host's hardware, because a status cannot be created with its object.
 pub const INSPECTION_ANNOTATION: &str = "quorate.dev/hardware";
@@ -67,13 +71,14 @@ pub fn parse(object: &Value) -> Host {
         hardware.architecture.or_else(|| Some(architecture(&non_empty(&spec["architecture"])?).to_owned()));
     let (consumer, state) = (&spec["consumerRef"], text(&status["provisioning"]["state"]));
     let versions = annotations[VERSIONS_ANNOTATION].as_str();
+    let (id, user_data) =
+        (HostId::new(&namespace, text(&metadata["name"])), non_empty(&spec["userData"]["name"]));
+    let is_ours = user_data.as_ref().is_some_and(|name| *name == user_data_name(&id));
 
     Host {
         uid: uid(object),
         externally_provisioned: spec["externallyProvisioned"] == true,
-        error: non_empty(&status["errorMessage"])
-            .or_else(|| non_empty(&status["errorType"]))
-            .or_else(|| (status["operationalStatus"] == "error").then(|| "no details given".to_owned())),
+        error: error(object),
         consumer: consumer.is_object().then(|| {
             Box::new(Consumer {
                 kind: text(&consumer["kind"]),
@@ -92,26 +97,57 @@ pub fn parse(object: &Value) -> Host {
         bmc: non_empty(&spec["bmc"]["address"]).map(|address| Bmc {
             address: without_login(&address),
             credentials: text(&spec["bmc"]["credentialsName"]),
+            is_self_signed: spec["bmc"]["disableCertificateVerification"].as_bool(),
         }),
         nic_addresses,
         hardware,
         sip: sip::claim(&labels).map(Box::new),
         has_image: non_empty(&spec["image"]["url"]).is_some()
             || non_empty(&spec["customDeploy"]["method"]).is_some(),
+        image: is_ours.then(|| serde_json::from_value(spec["image"].clone()).ok()).flatten(),
         skips_cleaning: spec["automatedCleaningMode"] == "disabled",
-        user_data: non_empty(&spec["userData"]["name"]),
+        user_data,
         powered: match state.as_str() {
             // Metal3 has not reached a BMC in these states, so its "off" is only a default.
             "" | "unmanaged" | "registering" => None,
-            _ if status["errorType"] == "power management error" => Some(false),
-            _ if super::power::has_lost_bmc(status) => None,
+            _ if super::power::is_out_of_touch(status) => None,
+            // A host that could not be switched off may well be running.
+            _ if status["errorType"] == "power management error" && status["poweredOn"] == true => None,
             _ => status["poweredOn"].as_bool(),
         },
         managed: !state.is_empty() || items(&metadata["finalizers"]).any(|name| name == METAL3_FINALIZER),
         state,
         labels: labels.into(),
-        id: HostId::new(namespace, text(&metadata["name"])),
+        id,
     }
+}
+
+fn untrusted_bmc(object: &Value) -> String {
+    let (bmc, (namespace, _)) = (&object["spec"]["bmc"], namespace_and_name(object));
+    let remedy = if bmc["disableCertificateVerification"] == true {
+        format!(
+            "It applies disableCertificateVerification only once the BMC's Secret changes, so run `kubectl annotate secret {} -n {namespace} --overwrite {TOUCH_ANNOTATION}={}`",
+            shell_word(&text(&bmc["credentialsName"])),
+            touch_mark(object)
+        )
+    } else {
+        "If that is self-signed, import the host with yes in the column bmc-self-signed, or set its spec.bmc.disableCertificateVerification".to_owned()
+    };
+    format!("Metal3 does not trust its BMC's certificate. {remedy}")
+}
+
+fn error(object: &Value) -> Option<String> {
+    let status = &object["status"];
+    let message = non_empty(&status["errorMessage"]);
+    let is_registering = text(&status["errorType"]).contains("registration");
+    // Ironic's own words run to several lines, and say neither whose certificate it is nor what to do.
+    if is_registering && message.as_ref().is_some_and(|said| said.contains("CERTIFICATE_VERIFY_FAILED")) {
+        return Some(untrusted_bmc(object));
+    }
+    message
+        .or_else(|| non_empty(&status["errorType"]))
+        .or_else(|| (status["operationalStatus"] == "error").then(|| "no details given".to_owned()))
+        .or_else(|| super::power::has_lost_bmc(status).then(|| "Metal3 cannot reach its BMC".to_owned()))
 }
 
 pub fn machine(object: &Value) -> Machine {

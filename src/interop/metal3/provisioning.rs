@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::model::host::ssh::{PIN_ANNOTATION, Reach};
-use crate::model::host::user_data_name;
+use crate::model::host::{Host, user_data_name};
 use crate::model::ids::HostId;
 use crate::model::plan::build::Teardown;
 use crate::model::spec::setup::OsImage;
@@ -41,8 +41,39 @@ pub fn provision_patch(host: &HostId, image: &OsImage, reach: &Reach) -> Value {
     patch
 }
 
-pub fn deprovision_patch() -> Value {
-    json!({"spec": {"image": null, "userData": null, "online": false}})
+/// Metal3's webhook refuses `online: false` on a host that must never be powered off.
+pub fn deprovision_patch(host: &Value) -> Value {
+    let online = super::power::settings(host).never_off;
+    json!({"spec": {"image": null, "userData": null, "online": online}})
+}
+
+/// Counts Metal3's failures on one host while it is watched.
+///
+/// An error does not mean that Metal3 has given up: it keeps the error while it undoes the attempt, and then tries
+/// again without end. So only a rise of `errorCount` is a failure.
+#[derive(Default)]
+pub struct Attempts {
+    error_count: Option<u64>,
+    failures: u64,
+}
+
+impl Attempts {
+    const MOST_FAILURES: u64 = 3;
+
+    /// What Metal3 is doing, or else why it is not worth waiting for.
+    pub fn follow(&mut self, object: &Value, host: &Host) -> Result<String, String> {
+        let now = object["status"]["errorCount"].as_u64().unwrap_or_default();
+        let risen = now.saturating_sub(self.error_count.replace(now).unwrap_or(now));
+        self.failures = self.failures.saturating_add(risen);
+        let (state, failures) = (host.state_word(), self.failures);
+        match &host.error {
+            Some(error) if failures >= Self::MOST_FAILURES => {
+                Err(format!("Metal3 has failed {failures} times, and goes on trying. It reports: {error}"))
+            }
+            Some(error) => Ok(format!("Metal3: {state}, after this error: {error}")),
+            None => Ok(format!("Metal3: {state}")),
+        }
+    }
 }
 
 /// Metal3 overwrites no data when it cleans: its Ironic is set up to clear only the disks' metadata.
@@ -63,6 +94,21 @@ pub fn loss(host: &HostId, teardown: Option<&Teardown>) -> String {
 mod tests {
     use super::*;
     use crate::interop::metal3::host;
+
+    #[test]
+    fn only_new_failures_count_and_metal3_resetting_its_own_count_does_not_hide_them() {
+        let mut attempts = Attempts::default();
+        let mut follow = |state: &str, count: u64, error: &str| {
+            let object = json!({"status": {"provisioning": {"state": state}, "errorCount": count, "errorMessage": error}});
+            attempts.follow(&object, &host::parse(&object))
+        };
+        assert!(follow("deprovisioning", 7, "an old error").unwrap().ends_with("an old error"));
+        for is_last in [false, false, true] {
+            assert_eq!(follow("available", 0, "").unwrap(), "Metal3: available");
+            assert_eq!(follow("provisioning", 1, "404").is_err(), is_last);
+            assert_eq!(follow("deprovisioning", 1, "404").is_err(), is_last);
+        }
+    }
 
     #[test]
     fn a_plan_says_what_each_cleaning_mode_does_and_calls_nothing_erased() {

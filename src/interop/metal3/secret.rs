@@ -1,11 +1,15 @@
 //! The Secrets that hosts name, from an API or from a file.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::network_data;
 use crate::model::host::{Host, HostSecrets, Lookup, NamedAddress, SecretRef};
 use crate::model::ids::is_object_name;
-use crate::parse::object::entry;
+use crate::parse::object::{entry, keys_of, name_of};
+
+/// Metal3 hands a host's `disableCertificateVerification` to Ironic only when its BMC's Secret has a new version.
+/// Writing [`touch_mark`] here makes one.
+pub const TOUCH_ANNOTATION: &str = "quorate.dev/touched-for";
 
 /// A Secret read both ways, since only the host that names it knows which it is. The password is not kept.
 #[derive(Clone, Debug)]
@@ -31,6 +35,21 @@ impl Reading {
     pub fn unknown(why: &str) -> Self {
         Self { network: Lookup::Unknown(why.to_owned()), login: Lookup::Unknown(why.to_owned()) }
     }
+}
+
+/// It differs for each host that shares a Secret, and after each change to a host's spec.
+pub fn touch_mark(host: &Value) -> String {
+    format!("{}.{}", name_of(host), host["metadata"]["generation"])
+}
+
+pub fn touch_patch(host: &Value) -> Value {
+    json!({"metadata": {"annotations": {TOUCH_ANNOTATION: touch_mark(host)}}})
+}
+
+/// Whether a stored Secret has all that one in a file gives.
+pub fn agrees(stored: &Value, listed: &Value) -> bool {
+    let mut keys = keys_of(&listed["data"]).chain(keys_of(&listed["stringData"]));
+    keys.all(|key| entry(stored, key) == entry(listed, key))
 }
 
 /// The Secrets that may be read for a host: its network data, and its BMC login.

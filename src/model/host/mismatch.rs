@@ -37,6 +37,8 @@ pub enum MismatchKind {
     NoNode,
     /// A Node that no claimed host stands for.
     NoHost,
+    /// Metal3 cannot read or switch its power.
+    PowerUnknown,
 }
 
 impl fmt::Display for Mismatch {
@@ -56,6 +58,7 @@ impl fmt::Display for Mismatch {
             }
             NoNode => "is claimed, but the cluster has no Node of that name",
             NoHost => "is a Node, but the cluster has claimed no active host of that name",
+            PowerUnknown => "is in use, but Metal3 has no control of its power",
         };
         write!(f, "{} {fact}", self.host)
     }

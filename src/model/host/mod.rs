@@ -23,6 +23,7 @@ use self::labels::HostLabels;
 use super::ids::{ClusterId, HostId, Uid};
 use super::program::{Program, Version};
 use super::spec::Role;
+use super::spec::setup::OsImage;
 
 pub const CLUSTER_LABEL: &str = "quorate.dev/cluster";
 pub const ROLE_LABEL: &str = "quorate.dev/role";
@@ -60,11 +61,13 @@ pub struct Host {
     pub sip: Option<Box<SipClaim>>,
     /// Whether an image or a custom deploy is set.
     pub has_image: bool,
+    /// The image that Quorate had Metal3 install. Nobody else's is kept.
+    pub image: Option<Box<OsImage>>,
     /// Whether Metal3 leaves its disks untouched when it deprovisions it.
     pub skips_cleaning: bool,
     /// The name of the Secret with its cloud-init user data.
     pub user_data: Option<String>,
-    /// What Metal3 last saw: false when the host is off, or its BMC does not answer.
+    /// What Metal3 last saw. `None` while it is out of touch with the BMC, or has failed to switch the host off.
     pub powered: Option<bool>,
     /// Whether Metal3 has taken the host up.
     pub managed: bool,
@@ -108,6 +111,8 @@ pub struct Bmc {
     /// Without any login that was written into the URL.
     pub address: String,
     pub credentials: String,
+    /// Metal3's `disableCertificateVerification`, if it is given.
+    pub is_self_signed: Option<bool>,
 }
 
 /// Whoever has claimed a host.
@@ -213,6 +218,11 @@ impl Host {
         self.has_image && !self.externally_provisioned && self.user_data == Some(user_data_name(&self.id))
     }
 
+    /// Whether Quorate had Metal3 install another image than this.
+    pub fn was_given_other_than(&self, wanted: &OsImage) -> bool {
+        self.was_provisioned_by_quorate() && self.image.as_deref() != Some(wanted)
+    }
+
     pub fn runs_an_os(&self) -> bool {
         match self.state_word() {
             "provisioned" | "externally provisioned" => true,
@@ -224,6 +234,11 @@ impl Host {
     /// `None` when nothing current is known. The status of a paused or detached host is not kept up.
     pub fn is_live(&self) -> Option<bool> {
         self.powered.filter(|_| !matches!(self.hold, Some(Hold::Paused | Hold::Detached)))
+    }
+
+    /// Whether Metal3 should know and control its power, and has failed to.
+    pub fn has_lost_power_control(&self) -> bool {
+        self.managed && self.hold.is_none() && self.error.is_some() && self.powered.is_none()
     }
 
     /// HardwareData is the newer home of what inspection found, so it wins where it says anything.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::ids::{HostId, Uid, displayed_as_stored};
+use crate::model::ids::{Digest, HostId, Uid, displayed_as_stored};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -49,6 +49,19 @@ pub struct PowerSettings {
     pub held_off_by: Vec<String>,
     pub never_off: bool,
     pub skips_verification: bool,
+    /// The BMC's pinned certificate, as it is stored.
+    pub pin: Option<String>,
+}
+
+/// Why a host's power is unknown.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum NoReading {
+    Failed(String),
+    /// Its BMC showed a certificate that is not to be trusted, and so was not given the login.
+    Distrusted {
+        why: String,
+        remedy: String,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,6 +82,9 @@ pub struct PowerWork {
     pub holder: Option<String>,
     /// `None` in a plan that is blocked for want of one.
     pub route: Option<Route>,
+    /// The only certificate that its BMC may show. Running the plan pins it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub certificate: Option<Digest>,
     /// How many voters the host is one of, if the plan stops one.
     pub voters: Option<usize>,
     /// Whether it may cost a cluster its quorum.
@@ -100,6 +116,25 @@ impl PowerSettings {
     /// Whether Metal3 has been asked to take the host down, whether or not it has done so yet.
     pub fn is_wanted_off(&self) -> bool {
         !self.online || self.rebooting || !self.held_off_by.is_empty()
+    }
+}
+
+impl NoReading {
+    pub fn distrusted(host: &HostId, why: String) -> Self {
+        let (namespace, name) = (&host.namespace, &host.name);
+        let remedy = format!(
+            "If that is the BMC's own certificate, pin it with `quorate power trust {name} -n {namespace}`"
+        );
+        Self::Distrusted { why, remedy }
+    }
+}
+
+impl fmt::Display for NoReading {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Failed(why) => f.write_str(why),
+            Self::Distrusted { why, remedy } => write!(f, "{why}. {remedy}"),
+        }
     }
 }
 

@@ -97,7 +97,7 @@ pub struct Preparation {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Provisioning {
-    /// The plan sets the image, and Metal3 overwrites the disks.
+    /// The plan sets the image, or replaces one that an earlier plan set, and Metal3 overwrites the disks.
     Start,
     /// An earlier plan did that, and this one only waits.
     Follow,

@@ -177,6 +177,7 @@ pub enum BlockerKind {
     BadLogSet,
     BadDecision,
     NoBmc,
+    BmcCertificate,
     PowerUnknown,
     PowerLocked,
     WouldProvision,

@@ -3,12 +3,22 @@
 use std::collections::BTreeMap;
 
 use crate::model::plan::journal::{Entry, Event, Progress, TaskState};
-use crate::model::plan::step::{Action, ComponentStep, Step, StepId};
+use crate::model::plan::step::{Action, ComponentStep, HostStep, Step, StepId, TeardownStep};
 use crate::model::text::took;
 
 pub struct JournalPrinter<'a> {
     steps: BTreeMap<&'a StepId, &'a Step>,
     progress: Progress,
+}
+
+/// What most steps wait for changes often, so only their first note is shown. These report another program's work.
+fn shows_every_note(action: &Action) -> bool {
+    matches!(
+        action,
+        Action::Component(ComponentStep::Install { .. })
+            | Action::Host(HostStep::Provision { .. } | HostStep::AwaitProvisioning { .. })
+            | Action::Teardown(TeardownStep::Deprovision { .. })
+    )
 }
 
 impl<'a> JournalPrinter<'a> {
@@ -17,12 +27,10 @@ impl<'a> JournalPrinter<'a> {
     }
 
     pub fn line(&mut self, entry: &Entry) -> Option<String> {
-        // What a step waits for changes often. Only the first note is shown, unless the step installs a component.
         let is_news = |id| {
-            let action = self.steps.get(id).map(|step| &step.action);
-            let is_component = matches!(action, Some(Action::Component(ComponentStep::Install { .. })));
+            let shows_all = self.steps.get(id).is_some_and(|step| shows_every_note(&step.action));
             let task = self.progress.tasks.get(id);
-            task.is_some_and(|task| is_component || task.state == TaskState::Running(None))
+            task.is_some_and(|task| shows_all || task.state == TaskState::Running(None))
         };
         let (mark, step, detail) = match &entry.event {
             Event::Began { engine } => {

@@ -297,7 +297,9 @@ impl Site<'_> {
         match self.contact(place) {
             // Nothing runs on a worker of the lab, so its claim is all there is to it.
             Contact::NotNeeded => Ok((!place.standby && !self.is_built()).then_some(in_lab)),
-            Contact::Blank => self.provision(place, host, reach?).map(Some).map_err(|fault| vec![fault]),
+            contact if *contact == Contact::Blank || self.reinstalls(host) => {
+                self.provision(place, host, reach?).map(Some).map_err(|fault| vec![fault])
+            }
             Contact::Seen(found) => {
                 let (owner, clears) = (self.goal.subject.uid.as_ref(), self.former_use(place, found));
                 let cleared = clears.as_ref().map(|former| found.cleared(former, owner));
@@ -403,6 +405,21 @@ impl Site<'_> {
         Some(HostWork { architecture, reach: Some(reach), preparation, ..HostWork::default() })
     }
 
+    /// Whether an earlier plan gave the host another image than the spec has now, and nothing would be lost with it.
+    fn reinstalls(&self, host: &Host) -> bool {
+        let is_unused = match host.state_word() {
+            "available" | "ready" | "preparing" | "provisioning" | "deprovisioning" => true,
+            "provisioned" => {
+                self.observed.founding().is_none()
+                    && phase(self.observed) < ClusterPhase::Founding
+                    && !self.restores()
+            }
+            _ => false,
+        };
+        let wanted = self.goal.subject.spec.setup.image.as_ref();
+        is_unused && wanted.is_some_and(|image| host.was_given_other_than(image))
+    }
+
     fn provision(&self, place: &Placement, host: &Host, reach: Reach) -> Result<HostWork, Blocker> {
         let (name, state) = (&place.host.name, host.state_word());
         let is_member = self.observed.member(&place.host).is_some();
@@ -416,7 +433,12 @@ impl Site<'_> {
         let provisioning = match state {
             _ if self.goal.subject.spec.setup.image.is_none() => None,
             "available" | "ready" if !host.has_image => Some(Provisioning::Start),
+            _ if self.reinstalls(host) => Some(Provisioning::Start),
             "available" | "ready" | "preparing" | "provisioning" if reach.host_key.is_some() => {
+                Some(Provisioning::Follow)
+            }
+            // Metal3 is undoing an attempt that failed, and will try again.
+            "deprovisioning" if host.was_provisioned_by_quorate() && reach.host_key.is_some() => {
                 Some(Provisioning::Follow)
             }
             _ => None,

@@ -52,6 +52,9 @@ impl Comparison<'_> {
             if host.hold == Some(Hold::Deleting) {
                 note(name, MismatchKind::Deleting);
             }
+            if host.has_lost_power_control() {
+                note(name, MismatchKind::PowerUnknown);
+            }
             let running = member.map(|member| member.address).or_else(|| Some(host.pin().ok()??.address));
             let given = address::resolve(host, self.secrets.get(&host.id), self.spec.host_network.as_deref());
             if let (Some(running), Ok(inventory)) = (running, given)
@@ -107,6 +110,9 @@ pub fn remedy(cluster: &ClusterId, Mismatch { host, kind }: &Mismatch) -> Remedy
             .or_else(format!("`systemctl restart quorate-kubelet` on {host} registers its Node again")),
         MismatchKind::NoHost => Remedy::run(Next::Apply).and(format!(
             "It claims {host} if that is in the inventory, and Quorate joined it to this cluster"
+        )),
+        MismatchKind::PowerUnknown => Remedy::by_hand(format!(
+            "Check its BMC. `quorate power status {host} -n {namespace}` says what Metal3 reports. Until then it cannot be switched or fenced"
         )),
     }
 }

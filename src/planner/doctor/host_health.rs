@@ -40,7 +40,7 @@ impl<'a> Judged<'a> {
         reported.or_else(installed).map(|version| version.to_string())
     }
 
-    /// A BMC that does not answer also reads as off, so what the host itself says counts for more.
+    /// Metal3 learns of the power late, so what the host itself says counts for more.
     pub fn is_powered_off(self, host: &Host) -> bool {
         let is_ready = self.health.and_then(|health| health.is_node_ready(&host.id.name));
         host.is_live() == Some(false) && self.figures(host).is_none() && is_ready != Some(true)

@@ -70,8 +70,10 @@ fn each_fault_has_its_reason_and_the_next_host_is_taken() {
     type Fault = fn(&mut Host);
     let with_data: Fault =
         |host| host.network_data = Some(SecretRef { namespace: "fleet".into(), name: "n".into() });
-    let with_bmc: Fault =
-        |host| host.bmc = Some(Bmc { address: "ipmi://192.0.2.1".into(), credentials: "c".into() });
+    let with_bmc: Fault = |host| {
+        host.bmc =
+            Some(Bmc { address: "ipmi://192.0.2.1".into(), credentials: "c".into(), is_self_signed: None })
+    };
     let none = HostSecrets::default;
     let empty_login = HostSecrets { bmc_login: Some(Lookup::Broken("is empty".into())), ..none() };
     let cases: [(Fault, HostSecrets, Reason); 9] = [

@@ -62,7 +62,7 @@ fn planned(action: PowerAction, changes: &[(&str, Value)], members: Option<&str>
     let seen =
         Switchable { host: host::parse(&object), settings: settings(&object), in_lab: false, cluster: None };
     let request = PowerRequest { host: id(0), action, hard: false };
-    plan(&request, &seen, seen.reported(), members.map(membership).as_ref())
+    plan(&request, &seen, seen.reported(), None, members.map(membership).as_ref())
 }
 
 #[test]

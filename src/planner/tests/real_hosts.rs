@@ -7,6 +7,7 @@ use crate::model::host::system::{Package, Runtime, System};
 use crate::model::host::user_data_name;
 use crate::model::plan::build::Provisioning;
 use crate::model::program::Architecture;
+use crate::model::spec::setup::OsImage;
 use crate::planner::cluster::build;
 
 const KEY: &str = "ssh-ed25519 SHA256:abc";
@@ -171,6 +172,38 @@ fn only_an_available_host_with_no_image_is_ever_given_one() {
     assert_eq!(provisioning("available", false, false), Some(Provisioning::Start));
     assert_eq!(provisioning("provisioning", true, true), Some(Provisioning::Follow));
     assert_eq!(provisioning("deprovisioning", false, true), None);
+}
+
+#[test]
+fn a_corrected_image_replaces_the_one_that_quorate_set_unless_the_host_may_hold_data() {
+    let image = |url: &str| serde_json::from_value::<OsImage>(json!({"url": url})).unwrap();
+    let mut subject = cluster(0);
+    subject.spec.roles = self::subject(json!({"controlPlane": {"active": 1}})).spec.roles;
+    subject.spec.setup.image = Some(image("oci://images.example/right"));
+    let provisioning = |state: &str, given: &str, is_ours: bool| {
+        let mut observed = rack();
+        pin(&mut observed, "a", "control-plane");
+        if state != "provisioned" {
+            observed.contacts.insert(id("a"), Contact::Blank);
+        }
+        edit(&mut observed, "a", |host| {
+            (host.state, host.externally_provisioned, host.has_image) = (state.into(), false, true);
+            host.user_data = is_ours.then(|| user_data_name(&host.id));
+            host.image = is_ours.then(|| image(&format!("oci://images.example/{given}")).into());
+            host.hardware.architecture = Some("amd64".into());
+        });
+        let inputs = plan(&subject, Intent::Apply, &observed).content.inputs;
+        let found = inputs.cluster_work().unwrap().build().unwrap().hosts[&id("a")].provisioning;
+        assert_eq!(inputs.confirmation().is_some(), found == Some(Provisioning::Start));
+        found
+    };
+    for state in ["available", "provisioning", "deprovisioning"] {
+        assert_eq!(provisioning(state, "wrong", true), Some(Provisioning::Start), "{state}");
+        assert_eq!(provisioning(state, "right", true), Some(Provisioning::Follow), "{state}");
+    }
+    assert_eq!(provisioning("provisioned", "wrong", true), Some(Provisioning::Start));
+    assert_eq!(provisioning("provisioned", "right", true), None);
+    assert_eq!(provisioning("provisioned", "wrong", false), None);
 }
 
 #[test]

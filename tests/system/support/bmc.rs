@@ -1,18 +1,22 @@
-//! Other people's BMC emulators, on loopback: sushy-tools for Redfish, and OpenIPMI's ipmi_sim.
+//! BMCs on loopback: other people's emulators, sushy-tools and OpenIPMI's ipmi_sim, and a mock for vendors' quirks.
 
 use std::fs;
 use std::net::{TcpListener, TcpStream, UdpSocket};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use aws_lc_rs::digest::{SHA256, digest};
+use serde_json::{Value, json};
 
 use super::fetched::emulator;
-use super::{Background, eventually};
+use super::{Background, eventually, wire};
 
 pub const PASSWORD: &str = "hunter2-secret";
 pub const SYSTEM: &str = "27946b59-9e44-4fa7-8e91-f3527a1ef094";
 
-fn script(path: &Path, text: &str) {
+pub fn script(path: &Path, text: &str) {
     fs::write(path, format!("#!/bin/sh\n{text}\n")).unwrap();
     fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
 }
@@ -27,9 +31,7 @@ pub struct Redfish {
 impl Redfish {
     pub fn start() -> Self {
         let (programs, folder) = (emulator("redfish"), tempfile::tempdir().unwrap());
-        let key = rcgen::KeyPair::generate().unwrap();
-        let certificate =
-            rcgen::CertificateParams::new(["127.0.0.1".to_owned()]).unwrap().self_signed(&key).unwrap();
+        let (certificate, key) = wire::self_signed();
         let config = format!(
             "import bcrypt\n\
              open('users', 'w').write('admin:' + bcrypt.hashpw(b'{PASSWORD}', bcrypt.gensalt(4)).decode())\n\
@@ -58,6 +60,94 @@ impl Redfish {
             TcpStream::connect(("127.0.0.1", port)).map_err(|error| error.to_string())
         });
         Self { port, server, _folder: folder }
+    }
+}
+
+/// A Redfish BMC with a self-signed certificate and one system, which is on. Like an iLO 4, it serves each path only
+/// with a trailing slash.
+pub struct Quirky {
+    pub port: u16,
+    state: Arc<Mutex<Quirks>>,
+}
+
+pub struct Quirks {
+    pub tls: Arc<rustls::ServerConfig>,
+    /// The status with which it redirects, and the origin that it names.
+    pub redirect: (u16, String),
+    /// The reset types that it takes, and whether it lists them.
+    pub resets: (&'static [&'static str], bool),
+    pub is_on: bool,
+    /// The resets that it carried out.
+    pub done: Vec<String>,
+    /// How many requests came with a login.
+    pub logins: usize,
+}
+
+impl Quirky {
+    /// Also gives the fingerprint of its certificate.
+    pub fn start() -> (Self, String) {
+        let (certificate, key) = wire::self_signed();
+        let state = Arc::new(Mutex::new(Quirks {
+            tls: wire::tls(&certificate, &key, &rustls::version::TLS12),
+            redirect: (308, String::new()),
+            resets: (&["On", "ForceOff", "GracefulShutdown"], true),
+            is_on: true,
+            done: Vec::new(),
+            logins: 0,
+        }));
+        let shared = state.clone();
+        let address = wire::listen(move |stream| {
+            let tls = shared.lock().unwrap().tls.clone();
+            wire::serve_https(stream, tls, |head, body| shared.lock().unwrap().answer(head, &body));
+        });
+        (Self { port: address.port(), state }, fingerprint(&certificate))
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, Quirks> {
+        self.state.lock().unwrap()
+    }
+
+    pub fn take_resets(&self) -> String {
+        std::mem::take(&mut self.state().done).join(", ")
+    }
+}
+
+pub fn fingerprint(certificate: &rcgen::Certificate) -> String {
+    hex::encode(digest(&SHA256, certificate.der()))
+}
+
+impl Quirks {
+    fn answer(&mut self, head: &str, body: &Value) -> (String, Value) {
+        let [method, path] = [0, 1].map(|word| head.split(' ').nth(word).unwrap());
+        let has_login = head.to_lowercase().contains("authorization: basic");
+        self.logins += usize::from(has_login);
+        let ((code, origin), (resets, lists_them)) = (&self.redirect, self.resets);
+        let kind = body["ResetType"].as_str().unwrap_or_default();
+        let (status, reply) = match (method, path) {
+            _ if !path.ends_with('/') => {
+                return (format!("{code} Moved\r\nlocation: {origin}{path}/"), Value::Null);
+            }
+            _ if !has_login => ("401 Unauthorized", Value::Null),
+            ("GET", "/redfish/v1/Systems/") => {
+                ("200 OK", json!({"Members": [{"@odata.id": "/redfish/v1/Systems/1"}]}))
+            }
+            ("GET", "/redfish/v1/Systems/1/") => {
+                let reset = json!({"target": "/reset", "ResetType@Redfish.AllowableValues": lists_them.then_some(resets)});
+                let power = if self.is_on { "On" } else { "Off" };
+                ("200 OK", json!({"PowerState": power, "Actions": {"#ComputerSystem.Reset": reset}}))
+            }
+            ("GET", "/loop/") => ("308 Moved\r\nlocation: /loop", Value::Null),
+            ("POST", "/reset/") if resets.contains(&kind) => {
+                self.is_on = kind == "On" || (kind == "PushPowerButton" && !self.is_on);
+                self.done.push(kind.to_owned());
+                ("200 OK", Value::Null)
+            }
+            ("POST", "/reset/") => {
+                ("400 Bad Request", json!({"error": {"message": "ActionParameterNotSupported"}}))
+            }
+            _ => ("404 Not Found", Value::Null),
+        };
+        (status.to_owned(), reply)
     }
 }
 

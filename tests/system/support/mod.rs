@@ -4,6 +4,7 @@ mod command;
 pub mod fetched;
 pub mod keys;
 mod lab;
+pub mod metal3;
 pub mod runbook;
 mod samples;
 mod terminal;

@@ -18,8 +18,8 @@ use crate::drivers::wait::{self, NotYet, WaitError};
 use crate::engine::observe::power::Control;
 use crate::engine::run::{Notes, Outcome, StepContext};
 use crate::engine::{Error, Result, on_conflict};
-use crate::interop::metal3::power::{off_patch, on_patch};
-use crate::model::host::power::{Power, PowerAction, PowerWork};
+use crate::interop::metal3::power::{off_patch, on_patch, pin_patch};
+use crate::model::host::power::{NoReading, Power, PowerAction, PowerWork};
 use crate::model::ids::HostId;
 use crate::model::plan::ClusterRef;
 use crate::model::plan::step::{Action, PowerStep};
@@ -66,21 +66,38 @@ impl PowerSteps {
             return Ok(Outcome::Done);
         }
         if !work.request.hard {
-            switch(&self.ctx, &seen.host.id, &control, Switch::Shutdown).await?;
-            if self.await_power(&control, Power::Off, timeout, notes).await.is_ok() {
+            let declined = self.ask_to_shut_down(&control).await?;
+            // A BMC may also decline because the host is on its way down already.
+            let may_go_down = declined.is_none() || now == Power::Changing;
+            if may_go_down && self.await_power(&control, Power::Off, timeout, notes).await.is_ok() {
                 return Ok(Outcome::Done);
             }
-            // Minutes have passed, and only a host that is seen to be still on has its power cut.
+            // Minutes may have passed, and only a host that is seen to be still on has its power cut.
             let (seen, _, now) = self.power_now().await?;
             if now == Power::Off {
                 return Ok(Outcome::Done);
             }
             self.check_quorum(&seen, notes).await?;
-            notes.say(format!("it did not shut down within {}s, so its power is cut", timeout.as_secs()));
+            notes.say(match declined {
+                Some(why) => format!("the OS cannot be asked to shut down, so its power is cut: {why}"),
+                None => format!("it did not shut down within {}s, so its power is cut", timeout.as_secs()),
+            });
         }
         switch(&self.ctx, &seen.host.id, &control, Switch::Cut).await?;
         self.await_power(&control, Power::Off, timeout, notes).await?;
         Ok(Outcome::Done)
+    }
+
+    /// Gives the BMC's reason if it cannot pass that on.
+    async fn ask_to_shut_down(&self, control: &Control) -> Result<Option<String>> {
+        let id = &self.work.request.host;
+        let Control::Bmc(bmc) = control else {
+            return switch(&self.ctx, id, control, Switch::Shutdown).await.map(|()| None);
+        };
+        match bmc.switch(&self.ctx.fence, Switch::Shutdown).await {
+            Err(BmcError::Declined(why)) => Ok(Some(why)),
+            other => other.map(|()| None).map_err(|error| bmc_failure(id, error)),
+        }
     }
 
     async fn power_on(&self, notes: &Notes) -> Result<Outcome> {
@@ -116,9 +133,27 @@ impl PowerSteps {
         }
     }
 
+    /// The approved host, once the certificate that the plan showed is pinned for its BMC.
+    async fn pinned_host(&self) -> Result<Switchable> {
+        on_conflict(|| async {
+            let (mut seen, object) = self.approved_host().await?;
+            let Some(approved) = self.work.certificate else { return Ok(seen) };
+            if seen.settings.pin.is_none() {
+                self.ctx.patch_host(&object, pin_patch(approved)).await?;
+                seen.settings.pin = Some(approved.to_string());
+            }
+            if seen.pin() != Ok(Some(approved)) {
+                let name = &seen.host.id.name;
+                return Err(Error::Stale(format!("another certificate was pinned for the BMC of {name}")));
+            }
+            Ok(seen)
+        })
+        .await
+    }
+
     async fn power_now(&self) -> Result<(Switchable, Control, Power)> {
-        let (seen, _) = self.approved_host().await?;
-        let unknown = |why| Error::Failed(format!("its power is unknown: {why}"));
+        let seen = self.pinned_host().await?;
+        let unknown = |why: NoReading| Error::Failed(format!("its power is unknown: {why}"));
         let control = self.ctx.observer().control(&seen).await?.map_err(unknown)?;
         let now = control.read(&seen).await.map_err(unknown)?;
         Ok((seen, control, now))
@@ -163,7 +198,7 @@ impl PowerSteps {
     ) -> Result<(), WaitError> {
         let reached = || async {
             let now = match self.approved_host().await {
-                Ok((seen, _)) => control.read(&seen).await,
+                Ok((seen, _)) => control.read(&seen).await.map_err(|why| why.to_string()),
                 Err(Error::Stale(why)) => return Err(NotYet::Never(why)),
                 Err(error) => Err(error.to_string()),
             };
@@ -177,15 +212,20 @@ impl PowerSteps {
     }
 }
 
+fn bmc_failure(id: &HostId, error: BmcError) -> Error {
+    match error {
+        BmcError::Fenced(fenced) => fenced.into(),
+        BmcError::Distrusted(why) => Error::Failed(NoReading::distrusted(id, why).to_string()),
+        BmcError::Failed(why) | BmcError::Declined(why) => Error::Failed(why),
+    }
+}
+
 pub async fn switch(ctx: &StepContext, id: &HostId, control: &Control, switch: Switch) -> Result<()> {
     let host = match control {
         Control::Lab(host) => host,
         Control::Metal3 => return Err(Error::Refused("Metal3 manages its power".into())),
         Control::Bmc(bmc) => {
-            return bmc.switch(&ctx.fence, switch).await.map_err(|error| match error {
-                BmcError::Fenced(fenced) => fenced.into(),
-                BmcError::Failed(why) => Error::Failed(why),
-            });
+            return bmc.switch(&ctx.fence, switch).await.map_err(|error| bmc_failure(id, error));
         }
     };
     let writable = ctx.api().access().writable()?;

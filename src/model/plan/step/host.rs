@@ -35,14 +35,17 @@ pub enum HostStep {
 
 impl HostStep {
     pub(super) fn info(&self) -> StepInfo<'_> {
-        let metal3 = |verb, title| repeatable(verb, "provision", title, CHECK_METAL3);
         let binaries = |verb, group, title| repeatable(verb, group, title, CHECK_BINARIES);
         match self {
-            Self::Provision { host } => metal3("provision", "OVERWRITE THE SYSTEM DISK with the image")
-                .on(host)
-                .loses(DataLoss::Always),
+            Self::Provision { host } => {
+                repeatable("provision", "provision", "OVERWRITE THE SYSTEM DISK with the image", CHECK_METAL3)
+                    .on(host)
+                    .loses(DataLoss::Always)
+            }
             Self::AwaitProvisioning { host } => {
-                metal3("await-provisioning", "wait for Metal3, then for SSH").on(host)
+                let remedy = "If the image is wrong, correct it in the spec and apply that. Otherwise look at the BareMetalHost's status, and at the host's console";
+                repeatable("await-provisioning", "provision", "wait for Metal3, then for SSH", remedy)
+                    .on(host)
             }
             Self::CheckHost { host } => {
                 let remedy = "Fix that on the host; `quorate plan` lists all that is wrong";

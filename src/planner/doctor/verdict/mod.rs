@@ -14,7 +14,7 @@ use crate::model::cluster::{Cluster, ClusterPhase};
 use crate::model::finding::{Check, Severity, SharedFault};
 use crate::model::health::Health;
 use crate::model::host::figures::{Activity, HostService, Reading};
-use crate::model::host::mismatch::MismatchKind;
+use crate::model::host::mismatch::{Mismatch, MismatchKind};
 use crate::model::plan::options::PlanOptions;
 use crate::model::program::Program;
 use crate::model::remedy::{Next, Remedy, TO_KEEP};
@@ -177,6 +177,8 @@ pub fn judge(cluster: &Cluster, health: Result<&Health, &str>, is_running: bool,
     judge.stored(now);
     if let Some(health) = current {
         judge.unread_hosts(health);
+        // Last, because a host that is itself in trouble is to be labelled by that.
+        judge.inventory(health.inventory.iter().filter(|found| found.kind == MismatchKind::PowerUnknown));
     }
     if cluster.deleting {
         for problem in judge.problems.iter_mut().filter(|problem| problem.remedy.next == Some(Next::Apply)) {
@@ -259,22 +261,23 @@ impl Judge<'_> {
         self.services(health, &Program::NODE_SERVICES.map(HostService::Own));
         self.nodes(health);
         self.check = Check::Hosts;
-        self.inventory(health);
+        self.inventory(health.inventory.iter().filter(|found| found.kind != MismatchKind::PowerUnknown));
     }
 
-    fn inventory(&mut self, health: &Health) {
+    fn inventory<'a>(&mut self, mismatches: impl Iterator<Item = &'a Mismatch>) {
         use MismatchKind::*;
-        for mismatch in &health.inventory {
+        for mismatch in mismatches {
             let severity = match mismatch.kind {
                 Mislabelled | NoNode | NoHost if self.is_running => continue,
                 Gone | Unclaimed | ClaimedByAnother { .. } | Deleting | NoNode => Severity::Problem,
-                Mislabelled | Address { .. } | Domain { .. } | NoHost => Severity::Warning,
+                Mislabelled | Address { .. } | Domain { .. } | NoHost | PowerUnknown => Severity::Warning,
             };
             let problem =
                 self.note(severity, mismatch.to_string(), inventory::remedy(&self.cluster.id, mismatch));
             let label = match mismatch.kind {
                 NoNode => "no Node",
                 NoHost => "not in the inventory",
+                PowerUnknown => "power unknown",
                 _ => "inventory differs",
             };
             problem.on(&mismatch.host).labelled(label).fault =

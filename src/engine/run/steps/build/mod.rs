@@ -58,7 +58,7 @@ impl BuildSteps {
 
     pub async fn ready_host(&self, step: &HostStep, notes: &Notes) -> Result<Outcome> {
         match step {
-            HostStep::Provision { host } => self.provision(host).await,
+            HostStep::Provision { host } => self.provision(host, notes).await,
             HostStep::AwaitProvisioning { host } => self.await_provisioning(host, notes).await,
             HostStep::CheckHost { host } => self.check_host(host).await,
             HostStep::PinHost { host } => self.pin_host(host).await,

@@ -64,7 +64,7 @@ impl TeardownSteps {
                     Err(Error::Stale(format!("the cleaning of {} has been turned on", id.name)))
                 }
                 (object, host) if host.was_provisioned_by_quorate() => {
-                    self.ctx.patch_host(&object, deprovision_patch()).await
+                    self.ctx.patch_host(&object, deprovision_patch(&object)).await
                 }
                 (_, host) if host.has_image => {
                     Err(Error::Stale(format!("someone else has set the image of {}", id.name)))

@@ -14,7 +14,7 @@ use crate::engine::{Error, Result, on_conflict};
 use crate::interop::metal3::host::{freed_patch, removed_patch};
 use crate::interop::metal3::power::off_patch;
 use crate::model::host::Host;
-use crate::model::host::power::{Power, PowerAction, PowerRequest};
+use crate::model::host::power::{NoReading, Power, PowerAction, PowerRequest};
 use crate::model::ids::HostId;
 
 /// The cluster is safe from the host by now, so the plan does not wait long to see its power go.
@@ -67,13 +67,14 @@ impl TeardownSteps {
         if let Some(blocker) = seen.refusal(PowerAction::Off) {
             return Err(Error::Refused(blocker.detail));
         }
-        let control = self.ctx.observer().control(&seen).await?.map_err(Error::Failed)?;
+        let unknown = |why: NoReading| Error::Failed(why.to_string());
+        let control = self.ctx.observer().control(&seen).await?.map_err(unknown)?;
         match control {
             Control::Metal3 => {
                 let request = PowerRequest { host: id.clone(), action: PowerAction::Off, hard: true };
                 self.patch_host(id, |host| self.work.subject.holds(host), off_patch(&request)).await?;
             }
-            _ if control.read(&seen).await.map_err(Error::Failed)? == Power::Off => return Ok(()),
+            _ if control.read(&seen).await.map_err(unknown)? == Power::Off => return Ok(()),
             _ => switch(&self.ctx, id, &control, Switch::Cut).await?,
         }
         let is_off = || async {

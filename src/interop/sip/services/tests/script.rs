@@ -27,7 +27,9 @@ fn bmc() -> (u16, mpsc::Receiver<String>) {
                 "GET /redfish/v1/Systems" => ("200 OK", json!({"Members": [{"@odata.id": "/one"}]})),
                 "GET /one" => ("200 OK", json!({"Actions": {"#ComputerSystem.Reset": reset}})),
                 "GET /odd" => ("200 OK", json!([1])),
-                "GET /moved" => ("302 Found\r\nLocation: /one", Value::Null),
+                "GET /moved" => ("308 Moved\r\nLocation: /one", Value::Null),
+                "GET /away" => ("302 Found\r\nLocation: http://127.0.0.1:9/one", Value::Null),
+                "POST /reset" => ("301 Moved\r\nLocation: /reset/", Value::Null),
                 other => {
                     sender.send(format!("{other} {body}")).unwrap();
                     ("200 OK", Value::Null)
@@ -52,6 +54,7 @@ fn using_python_s23_the_host_script_lists_and_reboots() {
         at("good", ""),
         at("odd", "/odd"),
         at("moved", "/moved"),
+        at("away", "/away"),
         refused,
         at("ipmi", "").with_bmc("127.0.0.1"),
         at("dead", "").with_bmc("redfish://127.0.0.1:9"),
@@ -66,7 +69,8 @@ fn using_python_s23_the_host_script_lists_and_reboots() {
         ("list", 0, "bare     -\ndead     127.0.0.1:9\n"),
         ("reboot good", 0, "good is restarting"),
         ("reboot odd", 1, "did not answer as a Redfish system"),
-        ("reboot moved", 1, "answered 302"),
+        ("reboot moved", 0, "moved is restarting"),
+        ("reboot away", 1, "redirects to another address"),
         ("reboot refused", 1, "refused the login"),
         ("reboot ipmi", 1, "not a Redfish one"),
         ("reboot dead", 1, "cannot be reached"),
@@ -83,5 +87,5 @@ fn using_python_s23_the_host_script_lists_and_reboots() {
         assert!(output.status.code() == Some(code) && said.contains(expected), "{arguments}: {said}");
         assert!(!said.contains("hunter2") && !said.contains("Traceback"), "{said}");
     }
-    assert_eq!(posts.try_iter().collect::<Vec<_>>(), [r#"POST /reset {"ResetType": "GracefulRestart"}"#]);
+    assert_eq!(posts.try_iter().collect::<Vec<_>>(), [r#"POST /reset/ {"ResetType": "GracefulRestart"}"#; 2]);
 }
