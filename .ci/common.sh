@@ -3,7 +3,8 @@
 
 export CARGO_INCREMENTAL=0 CARGO_PROFILE_DEV_DEBUG=0
 # micromamba is at hand, so a failed fetch should be reported, not made up for by a download.
-export QUORATE_KUBERNETES_RELEASES=http://127.0.0.1:9 QUORATE_ETCD_RELEASES=http://127.0.0.1:9 QUORATE_RUNTIME_RELEASES=http://127.0.0.1:9
+export QUORATE_KUBERNETES_RELEASES=http://127.0.0.1:9 QUORATE_ETCD_RELEASES=http://127.0.0.1:9
+export QUORATE_RUNTIME_RELEASES=http://127.0.0.1:9 QUORATE_HELM_RELEASES=http://127.0.0.1:9
 
 # `run` has the tests that match these, and `full` has all the others.
 # An ignored test whose name begins with `using_` is short, but needs a program that cargo cannot fetch.

@@ -21,6 +21,7 @@ pub struct BundleRequest {
     pub versions: Versions,
     pub allow_old_etcd: bool,
     pub no_runtime: bool,
+    pub helm: bool,
     /// Each is `FILE` or `ARCH=FILE`.
     pub images: Vec<String>,
 }
@@ -78,6 +79,9 @@ impl BundleRequest {
                 )),
                 Err(why) => return Err(Error::Failed(format!("{why}, or pass --no-runtime"))),
             }
+        }
+        if self.helm {
+            entries.push(Entry::helm(sources.helm(progress).await?));
         }
         let today = lifecycle::date(Timestamp::now());
         let notices = Product::ALL.map(|product| lifecycle::notice(product, versions.of(product)?, today));

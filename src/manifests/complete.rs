@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::kinds;
 use crate::model::components::part::{Bundle, ISSUED, Issue, Object, Part};
 use crate::model::ids::Digest;
-use crate::parse::object::{fields_of, items};
+use crate::parse::object::{fields_of, items, remove_field};
 
 /// On a pod template: a checksum of it and of what it mounts. It also tells this revision's pods from others.
 pub const REVISION: &str = "quorate.dev/revision";
@@ -38,6 +38,23 @@ pub fn objects(part: &Part, bundle: &Bundle, stores: &Stores, salt: &str) -> Vec
         template["metadata"]["annotations"][REVISION] = revision.short().into();
     }
     objects
+}
+
+pub fn revision(workload: &Value) -> Option<&str> {
+    workload["spec"]["template"]["metadata"]["annotations"][REVISION].as_str()
+}
+
+/// Takes these revisions off the workloads that have them.
+pub fn unstamp(objects: &mut [Object], revisions: &BTreeSet<String>) {
+    for Object { value, .. } in objects {
+        if revision(value).is_some_and(|own| revisions.contains(own)) {
+            let metadata = &mut value["spec"]["template"]["metadata"];
+            remove_field(&mut metadata["annotations"], REVISION);
+            if metadata["annotations"] == json!({}) {
+                remove_field(metadata, "annotations");
+            }
+        }
+    }
 }
 
 /// The entries of the Secrets and ConfigMaps that a part's pods may mount.
@@ -84,7 +101,7 @@ fn fill(object: &Object, stores: &Stores) -> Object {
 }
 
 /// The kind and name of each Secret and ConfigMap that a pod takes, with the keys if it takes only some.
-fn mounts(pod: &Value) -> BTreeSet<(&'static str, &str, Vec<&str>)> {
+pub fn mounts(pod: &Value) -> BTreeSet<(&'static str, &str, Vec<&str>)> {
     let volumes =
         items(&pod["volumes"]).flat_map(|volume| items(&volume["projected"]["sources"]).chain([volume]));
     let containers = items(&pod["containers"]).chain(items(&pod["initContainers"]));

@@ -8,6 +8,7 @@ use super::complete::{REVISION, TO_BE_ISSUED};
 use super::fields::{self, Both};
 use super::kinds;
 use super::reading::LAST_APPLIED;
+use super::release::HELMS_OWN;
 use crate::model::components::ledger::{Applied, MADE_BY};
 use crate::model::components::part::{ISSUED, Object};
 use crate::model::components::work::FieldChange;
@@ -15,6 +16,9 @@ use crate::model::ids::Digest;
 use crate::parse::object::{fields_of, items, text};
 use crate::parse::redact::HIDDEN;
 use crate::parse::yaml::{field, flow};
+
+/// What stands for a workload's new revision among its changed fields.
+pub const RESTART: &str = "pods";
 
 /// The object as an approver is shown it.
 pub fn manifest(object: &Object) -> String {
@@ -48,6 +52,9 @@ fn differences(wanted: &Value, live: &Value) -> Vec<Difference> {
     let is_aggregated = wanted["aggregationRule"].is_object();
     let mut seen = BTreeSet::new();
     found.retain(|(field, ..)| !(field.ends_with(MADE_BY) || (is_aggregated && field.starts_with("rules"))));
+    found.retain(|(field, _, to)| {
+        to.is_some() || !HELMS_OWN.iter().any(|key| field.starts_with("metadata.") && field.ends_with(key))
+    });
     found.retain(|(field, ..)| seen.insert(field.clone()));
     found
 }
@@ -74,7 +81,7 @@ pub fn changes(wanted: &Object, live: &Value, last: Option<&Applied>) -> Vec<Fie
     let is_secret = kinds::is_secret(&wanted.id());
     let describe = |(field, from, to): Difference| {
         if field.ends_with(REVISION) {
-            return FieldChange { field: "pods".into(), from: None, to: Some("start again".into()) };
+            return FieldChange { field: RESTART.into(), from: None, to: Some("start again".into()) };
         }
         // kubectl repeats a Secret's values in its annotation.
         let is_hidden = is_secret && (field.starts_with("data") || field.ends_with(LAST_APPLIED));

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
+
+use super::release;
 
 use crate::model::components::ledger::MADE_BY;
 use crate::parse::object::{items, keys_of};
@@ -13,6 +15,45 @@ pub const MANAGER: &str = "quorate";
 
 pub fn is_ours(entry: &Value) -> bool {
     entry["manager"] == MANAGER && entry["operation"] == "Apply"
+}
+
+/// Helm's name there.
+pub const HELM: &str = "helm";
+
+/// The `managedFields` of `live`, with all that Helm and Quorate have set as one apply by `manager`.
+/// Without server-side apply, Helm also manages the server's defaults. Only what its `manifest` has is taken of those.
+pub fn united(live: &Value, manifest: &Value, manager: &str) -> Value {
+    let is_either =
+        |entry: &&Value| is_ours(entry) || (entry["manager"] == HELM && entry["subresource"].is_null());
+    let (either, others): (Vec<_>, Vec<_>) = items(&live["metadata"]["managedFields"]).partition(is_either);
+    let mut fields = json!({});
+    for entry in &either {
+        let mut own = entry["fieldsV1"].clone();
+        if entry["operation"] != "Apply" {
+            restrict(&mut own, manifest);
+        }
+        release::merge(&mut fields, &own);
+    }
+    let united = either.first().map(|first| {
+        json!({"manager": manager, "operation": "Apply", "apiVersion": first["apiVersion"], "time": first["time"], "fieldsType": "FieldsV1", "fieldsV1": fields})
+    });
+    united.into_iter().chain(others.into_iter().cloned()).collect()
+}
+
+/// Whether two `managedFields` have the same entries.
+pub fn is_same_record(one: &Value, other: &Value) -> bool {
+    items(one).count() == items(other).count() && items(one).all(|entry| items(other).any(|it| it == entry))
+}
+
+fn restrict(owned: &mut Value, manifest: &Value) {
+    let (Some(owned), mut both) = (owned.as_object_mut(), Both::new(manifest, manifest)) else { return };
+    owned.retain(|key, below| match both.below("", key) {
+        Some((_, given, _)) => {
+            restrict(below, given);
+            !given.is_null()
+        }
+        None => true,
+    });
 }
 
 /// Fields that are no longer wanted, and must keep their values all the same. An apply would remove or reset them.

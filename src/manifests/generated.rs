@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use crate::model::ids::Digest;
 use crate::parse::object::{namespace_and_name, text};
 use crate::parse::yaml::field;
 
@@ -22,6 +23,24 @@ pub fn settle(first: &mut [Value], second: &[Value], stored: &[Value]) -> Vec<St
         }
     }
     kept
+}
+
+/// A checksum of what two renders have in common.
+pub fn fingerprint(first: &[Value], second: &[Value]) -> Digest {
+    Digest::of(common(&first.into(), &second.into()).to_string().as_bytes())
+}
+
+fn common(first: &Value, second: &Value) -> Value {
+    match (first, second) {
+        _ if first == second => first.clone(),
+        (Value::Object(fields), Value::Object(others)) if fields.keys().eq(others.keys()) => {
+            fields.iter().map(|(key, first)| (key, common(first, &second[key]))).collect()
+        }
+        (Value::Array(items), Value::Array(others)) => {
+            items.iter().zip(others).map(|(a, b)| common(a, b)).collect()
+        }
+        _ => Value::Null,
+    }
 }
 
 fn keep(first: &mut Value, second: &Value, stored: &Value, at: &str) -> Vec<String> {

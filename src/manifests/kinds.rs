@@ -139,6 +139,11 @@ pub fn is_called(object: &Object) -> bool {
     class(&object.id()) == Class::Registration && clients(&object.value).iter().any(names_a_service)
 }
 
+/// Whether it is waited for once the part's pods run: something that is called, or a custom object.
+pub fn becomes_available(object: &Object) -> bool {
+    is_called(object) || (!object.inner && class(&object.id()) == Class::Custom)
+}
+
 /// Whether it is a StatefulSet whose only writable volumes are deleted with its pods.
 pub fn is_forgetful(object: &Value) -> bool {
     let volumes = &object["spec"]["template"]["spec"]["volumes"];

@@ -10,7 +10,9 @@ mod overrides;
 pub mod parts;
 pub mod readiness;
 pub mod reading;
+pub mod release;
 pub mod stored;
 pub mod template;
 #[cfg(test)]
 mod tests;
+pub mod webhooks;

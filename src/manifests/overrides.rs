@@ -1,6 +1,7 @@
 //! Sets a component's replicas, images, feature gates and extra arguments in its workloads.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::iter::repeat;
 
 use serde_json::Value;
 
@@ -10,14 +11,19 @@ use crate::model::components::spec::ComponentSpec;
 use crate::model::text::list;
 use crate::parse::object::{text, texts};
 
+/// A chart's `hooks` take the images, and one of them can be the `workload` that is named.
 /// A setting that reaches nothing is a mistake: the field, and what is wrong with it.
-pub fn apply(spec: &ComponentSpec, objects: &mut [Object]) -> Result<(), (&'static str, String)> {
+pub fn apply(
+    spec: &ComponentSpec,
+    objects: &mut [Object],
+    hooks: &mut [Object],
+) -> Result<(), (&'static str, String)> {
     let (mut workloads, mut containers) = (Vec::new(), BTreeSet::new());
     let mut unused = BTreeSet::from_iter(spec.images.keys());
     let (mut scaled, mut chosen) = (0, 0);
-    for object in objects {
+    for (object, is_hook) in objects.iter_mut().zip(repeat(false)).chain(hooks.iter_mut().zip(repeat(true))) {
         let id = object.id();
-        let is_chosen = spec.workload.as_ref().is_none_or(|name| *name == id.name);
+        let is_chosen = spec.workload.as_ref().map_or(!is_hook, |name| *name == id.name);
         let Some(pod) = kinds::pod_spec(&id).and_then(|pod| object.value.pointer_mut(pod)) else { continue };
         for field in ["containers", "initContainers"] {
             for container in pod.get_mut(field).and_then(Value::as_array_mut).into_iter().flatten() {

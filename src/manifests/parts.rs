@@ -7,13 +7,16 @@ use serde_json::{Value, json};
 
 use super::kinds::{self, Class};
 use super::template::Templates;
-use super::{overrides, reading};
+use super::{overrides, reading, release};
+use crate::model::components::part::ObjectId;
 use crate::model::components::part::{Absence, Bundle, CaRequest, ISSUED, Issue, LeafRequest, Object, Part};
+use crate::model::components::release::{PartRelease, ReleaseId, Rendering, StoredChart};
 use crate::model::components::spec::{
     Builtin, ComponentSpec, Payload, Placed, flatten, is_within, parent_of, resolve,
 };
 use crate::model::components::work::{Addons, OldDnsPort};
 use crate::model::ids::Digest;
+use crate::model::ids::is_dns_label;
 use crate::parse::checker::Mistake;
 
 const BUILT_IN: Templates = Templates(&[
@@ -22,6 +25,8 @@ const BUILT_IN: Templates = Templates(&[
 ]);
 const LEAF_DAYS: u32 = 365;
 pub const NO_KUBELETS: &str = "the lab has no kubelets";
+
+pub type Renderings = BTreeMap<ReleaseId, Rendering>;
 
 /// The components, and after them the built-in ones that they do not name.
 pub fn with_addons(components: &[ComponentSpec]) -> Vec<ComponentSpec> {
@@ -63,10 +68,11 @@ fn values(addons: &Addons, spec: &ComponentSpec) -> Value {
     })
 }
 
-/// `payloads` must hold every one that the components name.
+/// `payloads` must hold every one that the components name. `renderings` replace those that are stored with the charts.
 pub fn bundle(
     components: &[ComponentSpec],
     payloads: &BTreeMap<Digest, Payload>,
+    renderings: &Renderings,
     addons: Option<&Addons>,
 ) -> Result<Bundle, Mistake> {
     let components = if addons.is_some() { with_addons(components) } else { components.to_vec() };
@@ -106,7 +112,12 @@ pub fn bundle(
                 .map_err(|why| wrong(("builtin", why)))?,
             (_, Some(rendered)) => {
                 let lost = ("rendered", "its objects are not stored; apply the file again with -f".into());
-                payloads.get(&rendered.sha256).ok_or_else(|| wrong(lost))?.objects.clone()
+                let payload = payloads.get(&rendered.sha256).ok_or_else(|| wrong(lost))?;
+                match &payload.chart {
+                    Some(chart) => of_chart(&mut part, rendered.sha256, chart, renderings)
+                        .map_err(|why| wrong(("rendered", why)))?,
+                    None => payload.objects.clone(),
+                }
             }
             _ => spec.objects.clone(),
         };
@@ -114,7 +125,10 @@ pub fn bundle(
             reading::identify(value).map_err(|(field, why)| wrong(("objects", format!("{field}: {why}"))))?;
             part.objects.push(reading::tidy(value).into());
         }
-        overrides::apply(spec, &mut part.objects).map_err(wrong)?;
+        if part.release.as_ref().is_none_or(|release| release.is_rendered) {
+            let hooks = part.release.as_mut().map_or(&mut [][..], |release| &mut release.hooks);
+            overrides::apply(spec, &mut part.objects, hooks).map_err(wrong)?;
+        }
         let old_dns_port = addons.and_then(|addons| addons.old_dns_port);
         if builtin == Some(Builtin::Dns) && old_dns_port == Some(OldDnsPort::InUse) {
             part.unawaited = false;
@@ -126,6 +140,46 @@ pub fn bundle(
         Ok(part)
     });
     Ok(Bundle { parts: parts.collect::<Result<_, _>>()?, ..Bundle::default() })
+}
+
+/// Makes the part a release, and gives the chart's objects without its hooks.
+fn of_chart(
+    part: &mut Part,
+    payload: Digest,
+    chart: &StoredChart,
+    renderings: &Renderings,
+) -> Result<Vec<Value>, String> {
+    let id = ReleaseId { namespace: part.namespace.clone(), name: chart.release.clone() };
+    if !is_dns_label(&id.name) {
+        return Err("no release can have the name that is stored; apply the file again with -f".into());
+    }
+    let rendering = renderings.get(&id).or(chart.rendering.as_ref());
+    let (mut objects, mut hooks, mut templates) = (Vec::new(), Vec::new(), BTreeMap::new());
+    for value in rendering.iter().flat_map(|rendering| &rendering.templates) {
+        let ObjectId { kind, name, .. } =
+            reading::identify(value).map_err(|(field, why)| format!("{field}: {why}"))?;
+        let (template, value) = release::split_template(value);
+        templates.insert((kind, name), template);
+        if release::is_hook(&value) { hooks.push(reading::tidy(&value).into()) } else { objects.push(value) }
+    }
+    // Subcharts often bring the same CRDs, and Helm installs the first of each.
+    let mut names = BTreeSet::from_iter(objects.iter().filter_map(kinds::defined_by));
+    let crds = rendering.iter().flat_map(|rendering| &rendering.crds);
+    objects.extend(crds.filter(|crd| kinds::defined_by(crd).is_none_or(|kind| names.insert(kind))).cloned());
+    let inherited = rendering.iter().flat_map(|rendering| release::leaves(&rendering.inherited, ""));
+    part.release = Some(PartRelease {
+        id,
+        payload,
+        title: chart.title.clone(),
+        checksum: chart.checksum(),
+        inputs: chart.inputs(),
+        rendered_after: chart.rendered_after.clone(),
+        is_rendered: rendering.is_some(),
+        inherited: inherited.map(|(path, _)| path).collect(),
+        hooks,
+        templates,
+    });
+    Ok(objects)
 }
 
 /// Adds the serving certificates' Secrets, and has whatever calls their Services trust them.

@@ -89,8 +89,47 @@ fn read_state(kind: &str, live: &Value) -> Option<State> {
         "APIService" => until("Available")?,
         "CustomResourceDefinition" if let Some(why) = when("NamesAccepted", "False")? => State::Failed(why),
         "CustomResourceDefinition" => until("Established")?,
-        _ => State::Ready,
+        _ => by_ready_condition(live).unwrap_or(State::Ready),
     })
+}
+
+/// `None` if it has no such condition. Custom kinds write their conditions in many ways, so this is not typed.
+pub fn by_ready_condition(live: &Value) -> Option<State> {
+    let ready = items(&live["status"]["conditions"]).find(|found| found["type"] == "Ready")?;
+    let observed = ready["observedGeneration"].as_i64().or(live["status"]["observedGeneration"].as_i64());
+    Some(match said(ready["reason"].as_str(), ready["message"].as_str()) {
+        _ if observed.is_some() && observed < live["metadata"]["generation"].as_i64() => {
+            State::Waiting("its controller has not seen this revision".into())
+        }
+        _ if ready["status"] == "True" || ready["status"] == true => State::Ready,
+        why if why.is_empty() => State::Waiting("not Ready yet".into()),
+        why => State::Waiting(why),
+    })
+}
+
+/// Whether the objects of a custom kind get a `Ready` condition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HasReady {
+    /// `kubectl get` has a column for it.
+    Always,
+    /// They have a status, which does not say.
+    Perhaps,
+    Never,
+}
+
+/// From one version of a CRD.
+pub fn has_ready(version: &Value) -> HasReady {
+    let is_ready =
+        |path: String| path.contains(".conditions[") && path.replace('\'', "\"").contains("\"Ready\"");
+    let status = &version["schema"]["openAPIV3Schema"]["properties"]["status"];
+    if items(&version["additionalPrinterColumns"]).any(|column| is_ready(text(&column["jsonPath"]))) {
+        HasReady::Always
+    } else if version["subresources"]["status"].is_object() || status["properties"]["conditions"].is_object()
+    {
+        HasReady::Perhaps
+    } else {
+        HasReady::Never
+    }
 }
 
 /// How many old pods are meant to stay: all with OnDelete, and otherwise those below the partition.

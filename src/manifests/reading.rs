@@ -4,7 +4,7 @@ use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Map, Value};
 
-use super::kinds;
+use super::{kinds, release};
 use crate::model::components::ledger::MADE_BY;
 use crate::model::components::part::{ISSUED, Object, ObjectId};
 use crate::model::ids::{is_dns_label, is_object_name};
@@ -13,8 +13,6 @@ use crate::parse::file_error::SpecFileError;
 use crate::parse::object::{fields_of, from_base64, items, non_null, text};
 use crate::parse::yaml;
 
-/// Hooks for these would run at the wrong time, and some delete things.
-const INSTALL_HOOKS: [&str; 4] = ["pre-install", "post-install", "pre-upgrade", "post-upgrade"];
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const SERVERS_OWN: [&str; 6] =
     ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"];
@@ -43,7 +41,8 @@ pub fn identify(value: &Value) -> Result<ObjectId, (&'static str, &'static str)>
     require(is_kind, "kind", "expected a kind, such as Deployment")?;
 
     let unnamed = "every object needs a name, as text; generateName cannot be applied twice";
-    require(!id.name.is_empty(), "metadata.name", unnamed)?;
+    let is_named_by_helm = release::is_hook(value) && !metadata["annotations"][release::TEMPLATE].is_null();
+    require(!id.name.is_empty() || is_named_by_helm, "metadata.name", unnamed)?;
     let has_odd_character = id.name.contains(|c: char| c.is_control() || "/%".contains(c));
     let fits_a_path = !has_odd_character && id.name != "." && id.name != "..";
     require(fits_a_path, "metadata.name", "no object can have this name")?;
@@ -73,18 +72,23 @@ pub fn identify(value: &Value) -> Result<ObjectId, (&'static str, &'static str)>
     Ok(id)
 }
 
+/// The document's object, or the items of a List, each with its place.
+pub fn listed(document: &yaml::Document) -> Vec<(String, &Value)> {
+    match &document.value {
+        root if *root == Value::Object(Map::new()) => Vec::new(),
+        root if text(&root["kind"]).ends_with("List") && root["metadata"]["name"].is_null() => {
+            items(&root["items"]).enumerate().map(|(at, item)| (format!("items[{at}]"), item)).collect()
+        }
+        root => vec![(String::new(), root)],
+    }
+}
+
 /// Every object in a file, with all its mistakes reported together. `whole` is the size of all the component's files.
 pub fn parse(file: &str, bytes: &[u8], whole: usize) -> Result<Vec<Value>, SpecFileError> {
     let documents = yaml::manifests(bytes, whole).map_err(|error| error.in_file(file))?;
     let (mut objects, mut mistakes) = (Vec::new(), Vec::new());
-    for document in documents.iter().filter(|document| document.value != Value::Object(Map::new())) {
-        let root = &document.value;
-        let listed = if text(&root["kind"]).ends_with("List") && root["metadata"]["name"].is_null() {
-            items(&root["items"]).enumerate().map(|(at, item)| (format!("items[{at}]"), item)).collect()
-        } else {
-            vec![(String::new(), root)]
-        };
-        for (place, value) in listed {
+    for document in &documents {
+        for (place, value) in listed(document) {
             match identify(value) {
                 Ok(_) => objects.push(tidy(value)),
                 Err((field, why)) => {
@@ -95,12 +99,6 @@ pub fn parse(file: &str, bytes: &[u8], whole: usize) -> Result<Vec<Value>, SpecF
         }
     }
     if mistakes.is_empty() { Ok(objects) } else { Err(SpecFileError::listing(file, mistakes)) }
-}
-
-/// Whether Helm would have run it only for a test, a rollback or a deletion.
-pub fn is_other_hook(object: &Value) -> bool {
-    let hooks = object["metadata"]["annotations"]["helm.sh/hook"].as_str();
-    hooks.is_some_and(|hooks| !hooks.split(',').any(|hook| INSTALL_HOOKS.contains(&hook.trim())))
 }
 
 /// An identified object as it is applied: without the fields that a server writes, and with a Secret's values all in `data`.

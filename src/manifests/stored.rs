@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use crate::model::components::ledger::Ledger;
 use crate::model::components::part::{Issue, LeafRequest};
-use crate::model::components::spec::Payload;
+use crate::model::components::release::ReleaseId;
 use crate::model::host::CLUSTER_LABEL;
 use crate::model::ids::{Digest, QueueId};
 use crate::parse::object::{Unreadable, entry, keys_of, name_of};
@@ -53,7 +53,7 @@ fn unpack<T: DeserializeOwned>(bytes: &[u8], what: String) -> Result<T, Unreadab
         .ok_or(Unreadable { what, cause: "its content is not as expected".into() })
 }
 
-pub fn checksum(payload: &Payload) -> Digest {
+pub fn checksum(payload: &impl Serialize) -> Digest {
     Digest::of(json!(payload).to_string().as_bytes())
 }
 
@@ -61,7 +61,7 @@ pub fn piece_name(queue: &QueueId, sum: Digest, index: usize) -> String {
     format!("{}.rendered-{}-{index}", queue.name, &sum.to_string()[..24])
 }
 
-pub fn pieces(queue: &QueueId, payload: &Payload) -> Vec<Value> {
+pub fn pieces(queue: &QueueId, payload: &impl Serialize) -> Vec<Value> {
     let (packed, sum) = (pack(payload), checksum(payload));
     let count = packed.len().div_ceil(PIECE_BYTES).to_string();
     let piece = |(index, bytes)| {
@@ -75,7 +75,7 @@ pub fn piece_count(piece: &Value) -> usize {
     piece["metadata"]["annotations"][PIECES].as_str().and_then(|count| count.parse().ok()).unwrap_or(1)
 }
 
-pub fn payload(pieces: &[Value], sum: Digest) -> Result<Payload, Unreadable> {
+pub fn payload<T: Serialize + DeserializeOwned>(pieces: &[Value], sum: Digest) -> Result<T, Unreadable> {
     let what = format!("the rendered component {}", sum.short());
     let bytes: Vec<u8> = pieces.iter().filter_map(|piece| entry(piece, CONTENT)).flatten().collect();
     let payload = unpack(&bytes, what.clone())?;
@@ -84,6 +84,11 @@ pub fn payload(pieces: &[Value], sum: Digest) -> Result<Payload, Unreadable> {
 
 pub fn ledger_name(owner: &str) -> String {
     format!("quorate-components.{}", owner.replace('/', "."))
+}
+
+/// What the renderings of a release are stored under, in the `namespace` of its owner's ledger.
+pub fn release_queue(namespace: &str, owner: &str, release: &ReleaseId) -> QueueId {
+    QueueId::new(namespace, format!("quorate-release.{}", checksum(&(owner, release)).short()))
 }
 
 pub fn ledger_secret(owner: &str, ledger: &Ledger) -> Value {

@@ -23,6 +23,13 @@ struct Known {
     etcd: Etcd,
     runtime: BTreeMap<RuntimePart, Version>,
     images: Images,
+    helm: Helm,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Helm {
+    latest: Version,
 }
 
 #[derive(Deserialize)]
@@ -128,6 +135,11 @@ pub fn latest(product: Product, minor: Minor) -> Option<Version> {
 
 pub fn default_runtime(part: RuntimePart) -> Version {
     KNOWN.runtime[&part]
+}
+
+/// The Helm that is downloaded. Only its minor is ever run.
+pub fn helm() -> Version {
+    KNOWN.helm.latest
 }
 
 /// The oldest and the newest minor whose flags and APIs Quorate knows.

@@ -25,6 +25,9 @@ pub struct Bundle {
     /// Leave out containerd, runc and the CNI plugins, for hosts that have their own
     #[arg(long)]
     no_runtime: bool,
+    /// Add Helm, for this machine's architecture, to install charts with
+    #[arg(long)]
+    helm: bool,
     /// An archive of container images to load on every host, or with amd64= or arm64= on those
     #[arg(long, value_name = "[ARCH=]FILE")]
     image: Vec<String>,
@@ -42,6 +45,7 @@ impl Op for Bundle {
             versions: Versions { kubernetes: self.kubernetes, etcd: self.etcd, ..Versions::default() },
             allow_old_etcd: self.allow_old_etcd,
             no_runtime: self.no_runtime,
+            helm: self.helm,
             images: self.image,
         };
         let bundle = request.write(&session.sources(), &session.progress()).await?;

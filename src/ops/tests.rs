@@ -95,7 +95,7 @@ fn a_shared_flag_shows_only_where_it_is_used_and_parses_everywhere() {
     }
     let flags = "--kubeconfig k --context c -n n -A --read-only -o json --binaries b --ssh-config s --backups b \
         --backup-passphrase-file p --target-cluster t --target-kubeconfig k --karmada-crds c --kubernetes-releases u \
-        --etcd-releases u --runtime-releases u --step-timeout 7 --expires-in 1h --verbose";
+        --etcd-releases u --runtime-releases u --helm-releases u --step-timeout 7 --expires-in 1h --verbose";
     for line in ["", "schema", "lab down", "hosts", "certs renew edge", "power off a", "etcd members edge"] {
         for line in [format!("quorate {flags} {line}"), format!("quorate {line} {flags}")] {
             let Global { step_timeout, read_only, karmada_crds, .. } = parsed(&line).unwrap().global;

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::plan::{Lines, Tone};
 use super::table::headed;
+use crate::model::components::release::{ObjectSource, ReleaseAction, ReleaseWork};
 use crate::model::components::set::ComponentSet;
 use crate::model::components::work::{Cascade, Change, ComponentWork, FieldChange, PartWork, Verb};
 use crate::model::text::{count, list, or_dash};
@@ -29,11 +30,20 @@ fn standing(part: &PartWork) -> (&'static str, String) {
     ];
     let tally =
         list(tally.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")));
+    let action = part.release.as_ref().map(|release| release.action);
     match &part.skipped {
         Some(why) if tally.is_empty() => ("skipped", why.clone()),
         Some(why) => ("skipped", format!("{why}; {tally}")),
         None if !part.has_work() => ("installed", tally),
-        None if part.changes.is_empty() && part.prunes.is_empty() && part.issue.is_none() => {
+        None if action == Some(ReleaseAction::Restore) => {
+            ("drifted", format!("someone changed its release with Helm; {tally}"))
+        }
+        None if action.is_none()
+            && part.uninstalls.is_empty()
+            && part.changes.is_empty()
+            && part.prunes.is_empty()
+            && part.issue.is_none() =>
+        {
             ("unfinished", "applied, and never seen ready".into())
         }
         None if having(Verb::Restore) > 0 => ("drifted", tally),
@@ -141,6 +151,7 @@ pub fn lines(work: &ComponentWork) -> Lines {
         if let Some(issue) = &part.issue {
             lines.push((Tone::Good, format!("  + certificates, kept in Secret {}", issue.store)));
         }
+        lines.extend(part.release.iter().chain(&part.uninstalls).flat_map(release));
         lines.extend(part.changes.iter().flat_map(|change| changed(change, part.built_in)));
         for prune in &part.prunes {
             lines.push(match &prune.stays {
@@ -151,6 +162,53 @@ pub fn lines(work: &ComponentWork) -> Lines {
         }
     }
     lines
+}
+
+fn release(ReleaseWork { id, action, chart, hooks, .. }: &ReleaseWork) -> Lines {
+    let to = chart
+        .as_ref()
+        .map(|chart| format!("{} (sha256 {})", chart.title, chart.sha256.short()))
+        .unwrap_or_default();
+    let heading = match action {
+        ReleaseAction::Install => format!("installs {to} as the release {id}"),
+        ReleaseAction::Upgrade => format!("upgrades the release {id} to {to}"),
+        ReleaseAction::TakeOver => format!("upgrades the release {id}, which Quorate takes over, to {to}"),
+        ReleaseAction::Convert => format!("makes these objects the release {id} of {to}"),
+        ReleaseAction::Restore => format!("brings the release {id} back to {to}"),
+        ReleaseAction::Check => format!("upgrades the release {id} if {to} renders differently by then"),
+        ReleaseAction::Uninstall => format!("uninstalls the release {id}"),
+    };
+    let mut lines = vec![(Tone::Plain, format!("  Helm {heading}"))];
+    if let Some(chart) = chart {
+        if chart.objects == ObjectSource::Deferred {
+            let note =
+                "  The chart is rendered when its turn comes, so its objects may differ from those below";
+            lines.push((Tone::Warning, note.into()));
+        }
+        if !chart.kept_values.is_empty() {
+            lines.push((
+                Tone::Plain,
+                format!("  It keeps these values, which the spec does not set: {}", list(&chart.kept_values)),
+            ));
+        }
+    }
+    for hook in hooks {
+        let (tone, note) =
+            if hook.loses_data { (Tone::Bad, " (it is deleted with its data)") } else { (Tone::Plain, "") };
+        lines.push((tone, format!("  > {} hook: {}{note}", hook.event, hook.id)));
+        if matches!(hook.id.kind.as_str(), "Job" | "Pod") {
+            lines.extend(indented(hook.manifest.lines().map(cut).collect()));
+        }
+    }
+    lines
+}
+
+fn indented(mut body: Vec<String>) -> impl Iterator<Item = (Tone, String)> {
+    if body.len() > MOST_LINES {
+        let more = count(body.split_off(MOST_LINES).len(), "more line");
+        body.push(format!("and {more}; -o json has them all"));
+    }
+    body.into_iter().map(|line| (Tone::Quiet, format!("      {line}")))
 }
 
 fn collected(cascade: Option<&Cascade>) -> Lines {
@@ -176,7 +234,7 @@ fn changed(change: &Change, built_in: bool) -> Lines {
         Verb::Rerun => (Tone::Warning, '~', " (it failed, and runs again)"),
     };
     let manifest = change.manifest.lines();
-    let mut body: Vec<String> = match change.verb {
+    let body: Vec<String> = match change.verb {
         // These are long, and the same for everyone but for the images.
         Verb::Create | Verb::Apply if built_in || change.id.kind == "CustomResourceDefinition" => {
             let fields = manifest.map(|line| line.trim_start_matches([' ', '-']));
@@ -185,12 +243,8 @@ fn changed(change: &Change, built_in: bool) -> Lines {
         Verb::Create | Verb::Apply => manifest.map(cut).collect(),
         _ => change.fields.iter().flat_map(field).collect(),
     };
-    if body.len() > MOST_LINES {
-        let more = count(body.split_off(MOST_LINES).len(), "more line");
-        body.push(format!("and {more}; -o json has them all"));
-    }
     let mut lines = vec![(tone, format!("  {mark} {}{note}", change.id))];
-    lines.extend(body.into_iter().map(|line| (Tone::Quiet, format!("      {line}"))));
+    lines.extend(indented(body));
     lines.extend(collected(change.cascade.as_ref()));
     lines
 }

@@ -62,6 +62,7 @@ fn on_a_real_lab() {
         kubernetes_releases: url("QUORATE_KUBERNETES_RELEASES", KUBERNETES_RELEASES),
         etcd_releases: url("QUORATE_ETCD_RELEASES", ETCD_RELEASES),
         runtime_releases: "nowhere".into(),
+        helm_releases: "nowhere".into(),
     };
     let lab = Lab::new(home.clone(), Access::ReadWrite);
     let on_the_lab = async {

@@ -67,8 +67,17 @@ static SOURCES: LazyLock<Sources> = LazyLock::new(|| {
             }
         }
     }
-    let [kubernetes_releases, etcd_releases, runtime_releases] = ["nowhere"; 3].map(str::to_owned);
-    Sources { folder: None, cache, path: Vec::new(), kubernetes_releases, etcd_releases, runtime_releases }
+    let [kubernetes_releases, etcd_releases, runtime_releases, helm_releases] =
+        ["nowhere"; 4].map(str::to_owned);
+    Sources {
+        folder: None,
+        cache,
+        path: Vec::new(),
+        kubernetes_releases,
+        etcd_releases,
+        runtime_releases,
+        helm_releases,
+    }
 });
 
 impl Process {

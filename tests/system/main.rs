@@ -12,6 +12,7 @@ mod bad_input;
 mod bmcs;
 mod bootstrap;
 mod certificates;
+mod charts;
 mod components;
 mod connections;
 mod console;

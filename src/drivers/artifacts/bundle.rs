@@ -32,6 +32,10 @@ impl Entry {
         Self { name, path, version: (part == RuntimePart::Runc).then_some(pin.version) }
     }
 
+    pub fn helm((pin, path): (Pin, PathBuf)) -> Self {
+        Self { name: format!("{}/helm", Architecture::NATIVE), path, version: Some(pin.version) }
+    }
+
     pub fn image(architecture: Architecture, path: PathBuf) -> Self {
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
         Self { name: format!("{architecture}/images/{stem}.tar"), path, version: None }

@@ -1,7 +1,7 @@
 //! conda-forge's binaries, through whichever of its clients is installed. The client checks each package.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -38,20 +38,37 @@ pub async fn fetch(tool: &Path, want: Want, cache: &Cache, progress: Progress<'_
         None => format!("{package}>={oldest},<{}", Minor(major, newest + 1)),
         Some(version) => format!("{package}=={version}"),
     };
+    let scratch = cache.scratch()?;
+    let prefix = install(tool, &spec, want.architecture, scratch.path(), progress).await?;
+    let file = |program: Program| prefix.join("bin").join(program.name());
+    let artifact = cache.adopt(want, &file(want.program)).await?;
+    for &program in programs.iter().filter(|program| **program != want.program && file(**program).exists()) {
+        cache.adopt(Want { program, sha256: None, ..want }, &file(program)).await?;
+    }
+    Ok(artifact)
+}
+
+/// Installs one package below `scratch`, and gives its prefix.
+pub async fn install(
+    tool: &Path,
+    spec: &str,
+    architecture: Architecture,
+    scratch: &Path,
+    progress: Progress<'_>,
+) -> io::Result<PathBuf> {
     progress(&format!("fetching {spec} from conda-forge"), None);
 
-    let scratch = cache.scratch()?;
-    let prefix = scratch.path().join("environment");
+    let prefix = scratch.join("environment");
     let mut command = tokio::process::Command::new(tool);
     command.args(["create", "--yes", "--no-deps", "--override-channels", "--channel", "conda-forge"]);
-    command.arg("--prefix").arg(&prefix).arg(&spec).stdin(Stdio::null()).kill_on_drop(true);
-    if is_foreign {
-        let is_arm = want.architecture == Architecture::Arm64;
+    command.arg("--prefix").arg(&prefix).arg(spec).stdin(Stdio::null()).kill_on_drop(true);
+    if architecture != Architecture::NATIVE {
+        let is_arm = architecture == Architecture::Arm64;
         command.env("CONDA_SUBDIR", if is_arm { "linux-aarch64" } else { "linux-64" });
     }
     // Keeps the client's own copies inside the scratch folder, out of the user's environments.
-    command.env("CONDA_PKGS_DIRS", scratch.path().join("packages"));
-    command.env("MAMBA_ROOT_PREFIX", scratch.path().join("root"));
+    command.env("CONDA_PKGS_DIRS", scratch.join("packages"));
+    command.env("MAMBA_ROOT_PREFIX", scratch.join("root"));
     let output = tokio::time::timeout(DEADLINE, command.output()).await?.map_err(at(tool))?;
     if !output.status.success() {
         let said = String::from_utf8_lossy(&output.stderr);
@@ -63,11 +80,5 @@ pub async fn fetch(tool: &Path, want: Want, cache: &Cache, progress: Progress<'_
         let last = if is_unknown { "the channel has no such version" } else { last.unwrap_or("no message") };
         return Err(io::Error::other(format!("{} could not install {spec}: {last}", tool.display())));
     }
-
-    let file = |program: Program| prefix.join("bin").join(program.name());
-    let artifact = cache.adopt(want, &file(want.program)).await?;
-    for &program in programs.iter().filter(|program| **program != want.program && file(**program).exists()) {
-        cache.adopt(Want { program, sha256: None, ..want }, &file(program)).await?;
-    }
-    Ok(artifact)
+    Ok(prefix)
 }

@@ -4,6 +4,7 @@ pub mod bundle;
 mod cache;
 mod conda;
 mod flags;
+mod helm;
 mod images;
 mod release;
 mod runtime;
@@ -38,6 +39,7 @@ pub const KUBERNETES_RELEASES: &str = "https://dl.k8s.io/release";
 pub const ETCD_RELEASES: &str = "https://github.com/etcd-io/etcd/releases/download";
 /// containerd, runc and the CNI plugins are each at `OWNER/PROJECT/releases/download` below it.
 pub const RUNTIME_RELEASES: &str = "https://github.com";
+pub const HELM_RELEASES: &str = "https://get.helm.sh";
 
 #[derive(Clone, Debug)]
 pub struct Sources {
@@ -47,6 +49,7 @@ pub struct Sources {
     pub kubernetes_releases: String,
     pub etcd_releases: String,
     pub runtime_releases: String,
+    pub helm_releases: String,
 }
 
 /// A binary on this machine, whose checksum has just been read.
@@ -367,8 +370,7 @@ impl Sources {
                 return Ok(found);
             }
         }
-        let tool = conda::TOOLS.iter().find_map(|tool| self.on_path(tool, Architecture::NATIVE).next());
-        if let Some(tool) = tool {
+        if let Some(tool) = self.conda() {
             let call = Call::start(format!("download {name}"), "conda-forge");
             let fetched = call.end(conda::fetch(&tool, want, &cache, progress).await);
             if let Some(found) = attempt("conda-forge", fetched) {
@@ -385,6 +387,10 @@ impl Sources {
         }
         let remedy = "Put it in a folder and name that with --binaries, or install micromamba".into();
         Err(NotFound { wanted, tried, remedy })
+    }
+
+    fn conda(&self) -> Option<PathBuf> {
+        conda::TOOLS.iter().find_map(|tool| self.on_path(tool, Architecture::NATIVE).next())
     }
 
     /// `PATH` has binaries only for this machine's architecture.

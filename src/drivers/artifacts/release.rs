@@ -39,7 +39,7 @@ pub async fn fetch(site: &str, want: Want, cache: &Cache, progress: Progress<'_>
     }
     let folder = scratch.path().to_owned();
     let file = |program: Program| scratch.path().join(program.name());
-    files::blocking(move || unpack_etcd(&download_file, &folder)).await?;
+    files::blocking(move || unpack(&download_file, &Program::ETCDS.map(Program::name), &folder)).await?;
     if !file(program).exists() {
         return Err(io::Error::other(format!("the archive has no {program} in it")));
     }
@@ -121,17 +121,16 @@ async fn save(url: &str, shown: &str, to: &Path, report: impl Fn(u64, u64)) -> i
     Ok(hasher.finish())
 }
 
-/// Copies out the binaries. No path from the archive is ever written to.
-fn unpack_etcd(archive: &Path, to: &Path) -> io::Result<()> {
+/// Copies these binaries out of an archive's one folder. No path from the archive is ever written to.
+pub fn unpack(archive: &Path, names: &[&str], to: &Path) -> io::Result<()> {
     let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(File::open(archive)?));
     for entry in archive.entries()? {
         let mut entry = entry?;
         let path = entry.path()?.into_owned();
-        let program = Program::ETCDS.into_iter().find(|program| path.iter().skip(1).eq([program.name()]));
-        if let Some(program) = program
+        if let Some(name) = names.iter().find(|name| path.iter().skip(1).eq([**name]))
             && entry.header().entry_type().is_file()
         {
-            io::copy(&mut entry, &mut File::create(to.join(program.name()))?)?;
+            io::copy(&mut entry, &mut File::create(to.join(name))?)?;
         }
     }
     Ok(())

@@ -32,6 +32,17 @@ fn etcd() -> String {
     default_version(Product::Etcd).to_string()
 }
 
+fn tar_gz(folder: &str, files: &[(&str, &str)]) -> Vec<u8> {
+    let mut archive =
+        tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast()));
+    for (name, contents) in files {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(contents.len() as u64);
+        archive.append_data(&mut header, format!("{folder}/{name}"), contents.as_bytes()).unwrap();
+    }
+    archive.into_inner().unwrap().finish().unwrap()
+}
+
 fn serve(pages: Pages) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let site = format!("http://{}", listener.local_addr().unwrap());
@@ -59,6 +70,7 @@ impl Bed {
             path: vec![dir.path().join("path")],
             kubernetes_releases: site.clone(),
             etcd_releases: site.clone(),
+            helm_releases: site.clone(),
             runtime_releases: site,
         };
         Self { dir, pages, sources }
@@ -84,14 +96,7 @@ impl Bed {
 
     fn publish_etcd(&self) {
         let (folder, body) = (format!("etcd-v{}-linux-{}", etcd(), Architecture::NATIVE), script(&etcd()));
-        let mut archive =
-            tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast()));
-        for (name, contents) in [("Documentation/etcd", "a decoy"), ("etcd", &body)] {
-            let mut header = tar::Header::new_gnu();
-            header.set_size(contents.len() as u64);
-            archive.append_data(&mut header, format!("{folder}/{name}"), contents.as_bytes()).unwrap();
-        }
-        let archive = archive.into_inner().unwrap().finish().unwrap();
+        let archive = tar_gz(&folder, &[("Documentation/etcd", "a decoy"), ("etcd", &body)]);
         let sums = format!("{}  another.zip\n{}  {folder}.tar.gz\n", Digest::of(b""), Digest::of(&archive));
         self.page(&format!("/v{}/SHA256SUMS", etcd()), sums.as_bytes(), sums.len());
         self.page(&format!("/v{}/{folder}.tar.gz", etcd()), &archive, archive.len());
@@ -199,6 +204,30 @@ async fn a_cut_or_corrupt_download_is_never_kept() {
     let progress = |_: &str, bytes| *seen.lock().unwrap() = bytes;
     bed.sources.choose(&[Program::Kubectl], Versions::default(), OldEtcd::Refused, &progress).await.unwrap();
     assert_eq!(*seen.lock().unwrap(), Some((valid.len() as u64, valid.len() as u64)));
+}
+
+#[tokio::test]
+async fn only_the_pinned_line_of_helm_is_used_and_a_download_is_checked() {
+    let (bed, latest, platform) = (Bed::new(), releases::helm(), format!("linux-{}", Architecture::NATIVE));
+    let says = |version: &str| format!("#!/bin/sh\necho v{version}\n");
+    let find = async || bed.sources.helm(&|_, _| {}).await.map_err(|error| error.to_string());
+    bed.put("path/helm", &says("3.19.0"));
+    let (name, archive) = (
+        format!("helm-v{latest}-{platform}.tar.gz"),
+        tar_gz(&platform, &[("helm", &says(&latest.to_string()))]),
+    );
+    let sum = format!("{}  {name}\n", Digest::of(&archive));
+    bed.page(&format!("/{name}.sha256sum"), sum.as_bytes(), sum.len());
+    bed.page(&format!("/{name}"), b"rot", 3);
+    let error = find().await.unwrap_err();
+    assert!(error.contains("it is 3.19.0") && error.contains("published checksum"), "{error}");
+
+    bed.page(&format!("/{name}"), &archive, archive.len());
+    let fetched = find().await.unwrap();
+    bed.pages.lock().unwrap().clear();
+    assert_eq!((fetched.0.version, find().await.unwrap()), (latest, fetched));
+    bed.put("folder/helm", &says(&format!("{}.0+local", Minor::of(latest))));
+    assert!(find().await.unwrap().1.ends_with("folder/helm"));
 }
 
 #[tokio::test]

@@ -23,7 +23,7 @@ pub fn draft(passphrase: Option<&str>) -> Draft {
     let manifest =
         Manifest { authority: Digest::of(keys.cluster_ca.certificate().as_bytes()), ..manifest("one") };
     let secret = serde_json::json!({"kind": "Secret", "stringData": {"word": "hunter2"}});
-    let components = vec![Payload { salt: "salt".into(), objects: vec![secret] }];
+    let components = vec![Payload { salt: "salt".into(), objects: vec![secret], chart: None }];
     let attachments = Attachments { components, ..Attachments::default() };
     Draft { manifest, keys, attachments, passphrase: passphrase.map(Into::into) }
 }

@@ -45,16 +45,9 @@ impl Resource {
         format!("{}.{group}", self.plural)
     }
 
-    fn path(&self, id: &ObjectId) -> String {
+    pub fn path(&self, id: &ObjectId) -> String {
         format!("{}/{}", self.collection(&id.namespace), escaped(&id.name))
     }
-}
-
-/// What a chart may ask of its cluster.
-pub struct Capabilities {
-    pub version: Option<String>,
-    /// Each `group/version`, and each `group/version/Kind`.
-    pub apis: Vec<String>,
 }
 
 /// An API with what it is known to serve. Only what is served is remembered, as a CRD may come at any time.
@@ -119,23 +112,6 @@ impl Objects {
         Ok(number("major").zip(number("minor")))
     }
 
-    pub async fn capabilities(&self) -> Result<Capabilities> {
-        let (version, groups) =
-            tokio::try_join!(self.call("/version", Verb::Get), self.call("/apis", Verb::Get))?;
-        let versions = items(&groups["groups"]).flat_map(|group| items(&group["versions"]));
-        let mut apis = Vec::from_iter(versions.map(|version| text(&version["groupVersion"])));
-        apis.push("v1".into());
-        for version in &apis {
-            match self.resource(version, "").await {
-                // An aggregated API that is down may be what this plan repairs.
-                Ok(_) | Err(ApiError::Rejected { code: 503, .. }) => {}
-                Err(error) => return Err(error),
-            }
-        }
-        apis.extend(self.served.lock().await.keys().map(|(version, kind)| format!("{version}/{kind}")));
-        Ok(Capabilities { version: version["gitVersion"].as_str().map(str::to_owned), apis })
-    }
-
     /// In whichever version has it.
     pub async fn resource_of(&self, id: &ObjectId) -> Result<Option<Resource>> {
         if id.group.is_empty() {
@@ -173,34 +149,48 @@ impl Objects {
         self.api.pages(None, &resource.collection(namespace), params, slim).await.map_err(plainly)
     }
 
-    /// The field, such as `spec.size`, that its CRD gives to whatever scales this object.
-    pub async fn scale_field(&self, resource: &Resource, object: &Object) -> Result<Option<String>> {
-        let id = object.id();
-        if !resource.can_be_scaled || kinds::class(&id) != Class::Custom {
-            return Ok(None);
-        }
-        let path = format!("{DEFINITIONS}/{}", escaped(&resource.definition(&id.group)));
+    /// The version of its CRD that a custom object is written in. It is null if there is none, or it may not be read.
+    pub async fn defining_version(&self, resource: &Resource, object: &Object) -> Result<Value> {
+        let path = format!("{DEFINITIONS}/{}", escaped(&resource.definition(&object.id().group)));
         let crd = match self.discover(&path).await {
-            // The usual field is then taken to be the one.
-            Err(ApiError::Rejected { code: 403, .. }) => return Ok(None),
+            Err(ApiError::Rejected { code: 403, .. }) => return Ok(Value::Null),
             other => other?,
         };
         let is_used = |version: &&Value| version["name"].as_str() == object.api_version().rsplit('/').next();
-        let version = items(&crd["spec"]["versions"]).find(is_used);
-        let field = version.and_then(|version| version["subresources"]["scale"]["specReplicasPath"].as_str());
+        Ok(items(&crd["spec"]["versions"]).find(is_used).cloned().unwrap_or_default())
+    }
+
+    /// The field, such as `spec.size`, that its CRD gives to whatever scales this object.
+    pub async fn scale_field(&self, resource: &Resource, object: &Object) -> Result<Option<String>> {
+        if !resource.can_be_scaled || kinds::class(&object.id()) != Class::Custom {
+            return Ok(None);
+        }
+        let version = self.defining_version(resource, object).await?;
+        let field = version["subresources"]["scale"]["specReplicasPath"].as_str();
         Ok(field.map(|field| field.trim_start_matches('.').to_owned()))
     }
 
-    /// Merges `metadata` into that of an object which is still as it was `seen`.
+    /// Sends a merge patch for an object which is still as it was `seen`.
+    pub async fn merge(
+        &self,
+        resource: &Resource,
+        id: &ObjectId,
+        seen: &Value,
+        mut patch: Value,
+    ) -> Result<Value> {
+        patch["metadata"]["resourceVersion"] = seen["metadata"]["resourceVersion"].clone();
+        self.call(&resource.path(id), Verb::Merge(&patch)).await
+    }
+
+    /// The same for its metadata.
     pub async fn amend(
         &self,
         resource: &Resource,
         id: &ObjectId,
         seen: &Value,
-        mut metadata: Value,
+        metadata: Value,
     ) -> Result<()> {
-        metadata["resourceVersion"] = seen["metadata"]["resourceVersion"].clone();
-        self.call(&resource.path(id), Verb::Merge(&json!({"metadata": metadata}))).await.map(drop)
+        self.merge(resource, id, seen, json!({"metadata": metadata})).await.map(drop)
     }
 
     /// Takes over the fields that others have changed, as the plan showed. A misspelt field is refused.

@@ -1,5 +1,7 @@
 //! QuorateComponents, and the rendered objects that specs name.
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::clusters::{CREATED_BY, finalizers, replacing};
@@ -58,12 +60,21 @@ impl Api {
 
     /// `None` unless every piece is there.
     pub async fn payload(&self, queue: &QueueId, sum: Digest) -> Result<Option<Payload>> {
+        self.assembled(queue, sum).await
+    }
+
+    /// The same for anything else that is stored in pieces.
+    pub async fn assembled<T: Serialize + DeserializeOwned>(
+        &self,
+        queue: &QueueId,
+        sum: Digest,
+    ) -> Result<Option<T>> {
         let pieces = self.pieces(queue, sum).await?;
         let is_whole = pieces.first().is_some_and(|first| stored::piece_count(first) == pieces.len());
         Ok(is_whole.then(|| stored::payload(&pieces, sum)).transpose()?)
     }
 
-    pub async fn put_payload(&self, queue: &QueueId, payload: &Payload) -> Result<()> {
+    pub async fn put_payload(&self, queue: &QueueId, payload: &impl Serialize) -> Result<()> {
         for piece in stored::pieces(queue, payload) {
             self.create_if_absent(Kind::SECRET, &queue.namespace, piece).await?;
         }

@@ -1,13 +1,17 @@
 //! Plans components: renders them, reads their target, and hands both to the planner.
 
+pub(super) mod charts;
+mod deletions;
 mod dns;
 mod dry_run;
 pub(super) mod lineage;
+mod loading;
 pub mod local_sources;
-mod observing;
+pub(super) mod observing;
 mod offline;
 mod reaching;
 mod reading;
+pub(super) mod releases;
 mod rendering;
 mod sets;
 
@@ -16,16 +20,20 @@ use jiff::Timestamp;
 pub use self::local_sources::LocalSources;
 use self::observing::{absent, learn, read, release, scales, unanswered};
 pub use self::offline::check_offline;
-pub(super) use self::reaching::{Inner, ledger_namespace};
+pub(super) use self::reaching::Inner;
+pub(super) use self::releases::Records;
+pub(super) use self::rendering::Unarranged;
 use super::observe::cluster_of;
 use super::{Engine, Error, Result};
-use crate::drivers::kube::{Api, ApiError, Kind, Objects, plainly};
-use crate::manifests::{parts, stored};
+use crate::drivers::kube::{Api, ApiError, Objects, plainly};
+use crate::manifests::parts;
 use crate::model::cluster::ClusterPhase;
 use crate::model::components::owner::ComponentOwner;
 use crate::model::components::part::Bundle;
+use crate::model::components::part::Part;
 use crate::model::components::set::Site;
 use crate::model::components::work::{Addons, ComponentWork, Setting};
+use crate::model::ids::{QueueId, is_dns_label, is_object_name};
 use crate::model::plan::options::PlanOptions;
 use crate::model::plan::{ClusterWork, Intent, Placement, Plan, Request, Subject, Work};
 use crate::model::program::{Program, version_in};
@@ -35,7 +43,9 @@ use crate::model::spec::setup::{Layout, PodNetwork};
 use crate::model::text::list;
 use crate::planner::Observed;
 use crate::planner::components::arrange::arrange;
-use crate::planner::components::{self as planner, LiveObjects, Survey, cascade};
+use crate::planner::components::judging::maker;
+use crate::planner::components::{self as planner, LiveObjects, Survey};
+use std::collections::BTreeSet;
 
 const PARALLEL_READS: usize = 16;
 /// The owner of a cluster's own components. It is the same for all, so that it is still valid after a restore under another name.
@@ -77,33 +87,6 @@ fn release_in(cluster: &ClusterWork) -> (u32, u32) {
     planned.or(named).unwrap_or(Program::KubeApiserver.default_version()).line()
 }
 
-/// Adds the data that would follow the plan's deletions.
-async fn follow_owners(target: &Objects, bundle: &Bundle, survey: &mut Survey) -> Result<(), ApiError> {
-    for inner in [false, true] {
-        let deleted = cascade::deleted(&survey.work, inner);
-        let read = match bundle.inner.as_ref().filter(|_| inner) {
-            _ if deleted.is_empty() => continue,
-            // The plan may be what repairs it. Its step then stops at any data that was not shown.
-            Some(api) => match Inner::reach(target, api).await {
-                Ok(inner) => lineage::read(&inner.objects, &deleted).await,
-                Err(_) => continue,
-            },
-            None => lineage::read(target, &deleted).await,
-        };
-        let lineage = match read {
-            Ok(lineage) => Some(lineage),
-            Err(error @ ApiError::Rejected { .. }) => {
-                survey.warnings.push(format!("the data that goes with what is deleted is unknown: {error}"));
-                None
-            }
-            Err(_) if inner => continue,
-            Err(error) => return Err(error),
-        };
-        cascade::show(&mut survey.work, &deleted, lineage.as_ref());
-    }
-    Ok(())
-}
-
 /// What it could not read stays unknown, and the error says so.
 async fn read_inner(target: &Objects, bundle: &Bundle, found: &mut LiveObjects) -> Result<(), String> {
     let Some(api) = &bundle.inner else { return Ok(()) };
@@ -113,7 +96,7 @@ async fn read_inner(target: &Objects, bundle: &Bundle, found: &mut LiveObjects) 
     }
     let unknown = |why: String| format!("{} cannot be read, so drift in it is unknown: {why}", api.title);
     let inner = Inner::reach(target, api).await.map_err(unknown)?;
-    let live = read(&inner.objects, bundle, &found.ledger, true).await;
+    let live = read(&inner.objects, bundle, found, true).await;
     found.live.extend(live.map_err(|error| unknown(error.to_string()))?);
     Ok(())
 }
@@ -227,6 +210,38 @@ impl Components<'_> {
         self.survey(ComponentOwner::Cluster(cluster), work, state).await
     }
 
+    /// The owners of wanted objects that no longer exist. One that cannot be looked up counts as existing.
+    async fn former_owners(
+        self,
+        bundle: &Bundle,
+        found: &LiveObjects,
+        own: &str,
+    ) -> Result<BTreeSet<String>, ApiError> {
+        let wanted = bundle.parts.iter().flat_map(Part::ids).filter_map(|id| found.live.get(&id)?.as_ref());
+        let mut gone = BTreeSet::new();
+        for owner in BTreeSet::from_iter(wanted.filter_map(maker).filter(|maker| *maker != own)) {
+            let Some((namespace, name)) = owner
+                .split_once('/')
+                .filter(|(namespace, name)| is_dns_label(namespace) && is_object_name(name))
+            else {
+                continue;
+            };
+            let exists = match QueueId::new(namespace, name).subject() {
+                Subject::Components(id) => self.api.set(&id).await.map(|found| found.is_some()),
+                Subject::Cluster(id) => {
+                    self.api.cluster_of_kind(&id, true).await.map(|found| found.is_some())
+                }
+                _ => continue,
+            };
+            match exists {
+                Ok(false) | Err(ApiError::MissingNamespace(_)) => _ = gone.insert(owner.to_owned()),
+                Ok(true) | Err(ApiError::Forbidden(_) | ApiError::MissingKind { .. }) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(gone)
+    }
+
     async fn survey(
         self,
         owner: ComponentOwner<'_>,
@@ -234,7 +249,7 @@ impl Components<'_> {
         state: Result<TargetState>,
     ) -> Result<Survey, SurveyError> {
         // A mistake in the spec is reported whether or not the target answers.
-        let bundle = self.render(owner, &work).await.map_err(|error| match error {
+        let parts = self.render(owner, &work).await.map_err(|error| match error {
             Error::Api(error) => error.into(),
             other => SurveyError::Other(other),
         })?;
@@ -242,22 +257,29 @@ impl Components<'_> {
             Error::BadInput(_) => SurveyError::Other(error),
             other => SurveyError::Unreadable(other.to_string()),
         })?;
-        let mut live_objects = LiveObjects { now: Timestamp::now(), ..LiveObjects::default() };
+        let (is_from_file, keeps_installed) = (owner.is_from_file(), owner.is_bootstrapped());
+        let mut live_objects =
+            LiveObjects { now: Timestamp::now(), is_from_file, keeps_installed, ..LiveObjects::default() };
         if let TargetState::Seen(target) = &state {
             work.is_seen = true;
             let queue = owner.queue();
-            let namespace = ledger_namespace(&work.site, &queue);
-            let secret = target.api.get(Kind::SECRET, namespace, &stored::ledger_name(&work.owner)).await?;
-            live_objects.ledger =
-                secret.as_ref().map(stored::ledger).transpose().map_err(ApiError::from)?.unwrap_or_default();
+            let records = Records::new(target, &work.site, &queue, &work.owner);
+            live_objects.ledger = records.ledger().await?;
+            live_objects.releases = records.releases(&parts.bundle, &live_objects.ledger).await?;
+        }
+        let installed = releases::installed(&parts.bundle, &live_objects.releases);
+        let bundle = parts.with(owner, &work.setting, &installed).map_err(SurveyError::Other)?;
+        if let TargetState::Seen(target) = &state {
             learn(target, &bundle, &live_objects.ledger, &mut work).await?;
         }
         let bundle = arrange(bundle, &work.setting).map_err(|why| SurveyError::Other(wrong(owner, why)))?;
-        let warnings = self.engine.local_sources.warnings(&owner.payloads());
+        let mut warnings = self.engine.local_sources.warnings(&owner.payloads());
         let mut unread = Vec::new();
         match &state {
             TargetState::Seen(target) => {
-                live_objects.live = read(target, &bundle, &live_objects.ledger, false).await?;
+                live_objects.live = read(target, &bundle, &live_objects, false).await?;
+                work.former_owners = self.former_owners(&bundle, &live_objects, &work.owner).await?;
+                planner::release::regard_as_applied(&bundle, &work, &mut live_objects);
                 live_objects.scales = scales(target, &bundle, &live_objects.live).await?;
                 live_objects.release = release(target, &bundle).await?;
                 unread.extend(unanswered(&bundle, &live_objects.live));
@@ -269,12 +291,17 @@ impl Components<'_> {
             }
             TargetState::Unknown => {}
         }
+        warnings.extend(work.former_owners.iter().map(|owner| {
+            format!(
+                "it takes over objects that Quorate made for {owner}, which this management API does not have"
+            )
+        }));
         let mut survey = planner::survey(&bundle, work, &owner.destroy_command(), &live_objects);
         // An approved plan keeps its approvals while an API that it needs is down.
         survey.unread = unread.first().cloned();
         survey.warnings.extend(warnings.into_iter().chain(unread));
         if let TargetState::Seen(target) = &state {
-            follow_owners(target, &bundle, &mut survey).await?;
+            deletions::follow(target, &bundle, &live_objects.live, &mut survey).await?;
             dry_run::try_out(target, &mut survey).await;
         }
         Ok(survey)

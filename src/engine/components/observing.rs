@@ -7,11 +7,14 @@ use serde_json::Value;
 
 use super::{OWN, PARALLEL_READS};
 use crate::drivers::kube::{ApiError, Objects};
+use crate::manifests::readiness::{self, State};
 use crate::manifests::{kinds, names};
 use crate::model::components::ledger::Ledger;
-use crate::model::components::part::{Bundle, Object, ObjectId};
+use crate::model::components::part::{Bundle, Object, ObjectId, Part};
 use crate::model::components::work::ComponentWork;
 use crate::model::text::list;
+use crate::parse::object::{namespace_and_name, text};
+use crate::planner::components::LiveObjects;
 use crate::planner::components::arrange::served_as;
 
 fn objects(bundle: &Bundle) -> impl Iterator<Item = &Object> {
@@ -37,7 +40,8 @@ pub async fn learn(
     ledger: &Ledger,
     work: &mut ComponentWork,
 ) -> Result<(), ApiError> {
-    let objects = || objects(bundle).filter(|object| !object.inner);
+    let objects =
+        || objects(bundle).chain(bundle.parts.iter().flat_map(Part::hooks)).filter(|object| !object.inner);
     let mut asked = BTreeSet::new();
     for object in objects().filter(|object| asked.insert(served_as(object))).collect::<Vec<_>>() {
         let id = object.id();
@@ -74,16 +78,22 @@ pub fn absent(bundle: &Bundle, inner: bool) -> BTreeMap<ObjectId, Option<Value>>
     ids.filter(|id| id.inner == inner).map(|id| (id, None)).collect()
 }
 
-/// Everything that is wanted, in the version that it is written in, and everything that the ledger has.
+/// Everything that is wanted, in the version that it is written in, and everything that the ledger or a release has.
 /// What the components' own API cannot say is left out, as unknown.
 pub async fn read(
     target: &Objects,
     bundle: &Bundle,
-    ledger: &Ledger,
+    LiveObjects { ledger, releases, .. }: &LiveObjects,
     inner: bool,
 ) -> Result<BTreeMap<ObjectId, Option<Value>>, ApiError> {
+    let released =
+        releases.values().flat_map(|release| release.history.objects.iter().chain(&release.history.hooks));
+    let released = released
+        .chain(bundle.parts.iter().flat_map(Part::hooks))
+        .map(Object::id)
+        .filter(|id| !id.name.is_empty());
     let mut versions: BTreeMap<ObjectId, Option<String>> =
-        ledger.objects.keys().map(|id| (id.clone(), None)).collect();
+        ledger.objects.keys().cloned().chain(released).map(|id| (id, None)).collect();
     for part in bundle.parts.iter().filter(|part| part.absent.is_none()) {
         versions.extend(part.objects.iter().map(|object| (object.id(), Some(object.api_version().into()))));
         versions.extend(part.store().map(|id| (id, None)));
@@ -139,4 +149,23 @@ pub fn unanswered(bundle: &Bundle, live: &BTreeMap<ObjectId, Option<Value>>) -> 
     let asked = bundle.parts.iter().filter(|part| part.absent.is_none()).flat_map(|part| &part.objects);
     let unknown = list(asked.map(Object::id).filter(|id| !id.inner && !live.contains_key(id)));
     (!unknown.is_empty()).then(|| format!("the API of {unknown} is down, so drift in it is unknown"))
+}
+
+/// The objects of the kind that a live CRD defines. `None` if they cannot be listed, as it serves no version.
+pub async fn instances(
+    target: &Objects,
+    crd: &Value,
+    inner: bool,
+) -> Result<Option<Vec<ObjectId>>, ApiError> {
+    let (group, kind) = (text(&crd["spec"]["group"]), text(&crd["spec"]["names"]["kind"]));
+    let kind = ObjectId { inner, group, kind, ..ObjectId::default() };
+    let Some(resource) = target.resource_of(&kind).await? else {
+        let is_established = readiness::state("CustomResourceDefinition", crd) == State::Ready;
+        return Ok((!is_established).then(Vec::new));
+    };
+    let id = |object: Value| {
+        let (namespace, name) = namespace_and_name(&object);
+        ObjectId { namespace, name, ..kind.clone() }
+    };
+    target.list(&resource, "", id).await.map(Some)
 }

@@ -11,15 +11,11 @@ use crate::manifests::kinds::items;
 use crate::manifests::stored;
 use crate::model::components::part::InnerApi;
 use crate::model::components::set::Site;
-use crate::model::ids::{ClusterId, QueueId, Uid};
+use crate::model::ids::{ClusterId, Uid};
 use crate::parse::object::{entry, text, uid};
 
 /// Karmada's name for it, Cluster API's, and kubectl's.
 const KUBECONFIG_KEYS: [&str; 3] = ["kubeconfig", "value", "config"];
-
-pub fn ledger_namespace<'a>(site: &Site, subject: &'a QueueId) -> &'a str {
-    if *site == (Site::Management {}) { &subject.namespace } else { "kube-system" }
-}
 
 impl Components<'_> {
     pub(in crate::engine) async fn reach(self, site: &Site, namespace: &str) -> Result<Objects> {

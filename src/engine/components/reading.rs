@@ -1,21 +1,38 @@
-//! From a component's files, or its chart, to its objects.
+//! Reads a component's files, or its chart and values.
 
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::drivers::files;
-use crate::drivers::helm::{HelmError, Release};
+use crate::drivers::helm::{Helm, HelmError};
 use crate::engine::input::{read_at_most, shown};
 use crate::engine::{Error, Result};
+use crate::manifests::reading;
+use crate::manifests::release::merge;
 use crate::manifests::stored::LARGEST_PAYLOAD;
-use crate::manifests::{generated, reading};
+use crate::model::components::release::StoredChart;
+use crate::model::components::spec::Chart;
 use crate::model::text::list;
+use crate::parse::object::from_base64;
+use crate::parse::yaml;
 
 /// Why a source gave no objects.
+#[derive(Debug, thiserror::Error)]
 pub enum SourceError {
+    #[error("{0}")]
     Missing(String),
+    #[error("{0}")]
     Broken(String),
+}
+
+impl From<HelmError> for SourceError {
+    fn from(error: HelmError) -> Self {
+        match error {
+            HelmError::Missing(why) => Self::Missing(why),
+            HelmError::Broken(why) => Self::Broken(why),
+        }
+    }
 }
 
 impl From<Error> for SourceError {
@@ -28,7 +45,7 @@ pub async fn whole(path: &Path) -> Result<Vec<u8>> {
     read_at_most(path, LARGEST_PAYLOAD, "64 MiB, the most that is read").await
 }
 
-/// These two give where the objects came from, in words, and the objects.
+/// Gives where the objects came from, in words, and the objects.
 pub async fn manifests(folder: &Path, given: &[String]) -> Result<(String, Vec<Value>), SourceError> {
     let (mut texts, mut size) = (Vec::new(), 0);
     for given in given {
@@ -42,44 +59,56 @@ pub async fn manifests(folder: &Path, given: &[String]) -> Result<(String, Vec<V
             texts.push((shown(path.strip_prefix(".").unwrap_or(&path)), bytes));
         }
     }
-    Ok((list(given), parse(texts).await?))
-}
-
-/// `stored` is the last rendering. `kept` gets the generated fields that keep their stored values.
-pub async fn chart(
-    release: &Release<'_>,
-    stored: &[Value],
-    kept: &mut Vec<String>,
-) -> Result<(String, Vec<Value>), SourceError> {
-    let name = &release.chart.chart;
-    let render = || async {
-        let text = release.render(LARGEST_PAYLOAD).await.map_err(|error| match error {
-            HelmError::Missing(why) => SourceError::Missing(why),
-            HelmError::Broken(why) => SourceError::Broken(why),
-        })?;
-        parse(vec![(format!("what helm made of {name}"), text)]).await
-    };
-    let mut objects = render().await?;
-    if !stored.is_empty() && objects != stored {
-        *kept = generated::settle(&mut objects, &render().await?, stored);
+    let objects = parse(texts).await?;
+    // An empty file, as after a failed download, would otherwise prune all that the component made.
+    if objects.is_empty() {
+        return Err(SourceError::Missing("there is no object in it".into()));
     }
-    let version = release.chart.version.as_ref().map(|version| format!(" {version}")).unwrap_or_default();
-    Ok((format!("chart {name}{version}"), objects))
+    Ok((list(given), objects))
 }
 
-async fn parse(texts: Vec<(String, Vec<u8>)>) -> Result<Vec<Value>, SourceError> {
+/// Fetches or packs a chart, and reads its values. It is not rendered yet.
+pub async fn chart(
+    helm: &Helm,
+    folder: &Path,
+    chart: &Chart,
+    component: &str,
+) -> Result<StoredChart, SourceError> {
+    let files = helm.files(chart, folder).await?;
+    let about = files.iter().find(|(path, _)| path.split('/').skip(1).eq(["Chart.yaml"]));
+    let about = about.and_then(|(_, encoded)| from_base64(encoded));
+    let about = about.ok_or_else(|| SourceError::Broken(format!("{} has no Chart.yaml", chart.chart)))?;
+    let about = values_in("Chart.yaml", &about)?;
+    let mut values = json!({});
+    for file in &chart.values_files {
+        merge(&mut values, &values_in(file, &whole(&folder.join(file)).await?)?);
+    }
+    chart.values.iter().for_each(|inline| merge(&mut values, inline));
+    let title = format!("{}-{}", yaml::flow(&about["name"]), yaml::flow(&about["version"]));
+    let release = chart.release.clone().unwrap_or(component.into());
+    Ok(StoredChart { release, title, files, values, ..StoredChart::default() })
+}
+
+fn values_in(file: &str, bytes: &[u8]) -> Result<Value, SourceError> {
+    let documents = yaml::manifests(bytes, bytes.len());
+    let mut values = json!({});
+    for document in documents.map_err(|error| SourceError::Broken(error.in_file(file).to_string()))? {
+        match &document.value {
+            Value::Null => {}
+            Value::Object(_) => merge(&mut values, &document.value),
+            _ => return Err(SourceError::Broken(format!("{file} is not a map, such as `replicaCount: 2`"))),
+        }
+    }
+    Ok(values)
+}
+
+pub async fn parse(texts: Vec<(String, Vec<u8>)>) -> Result<Vec<Value>, SourceError> {
     let size = texts.iter().map(|(_, bytes)| bytes.len()).sum();
     let parse = move || {
         Ok(texts.iter().map(|(file, bytes)| reading::parse(file, bytes, size)).collect::<Result<Vec<_>, _>>())
     };
     let parsed = files::blocking(parse).await.map_err(Error::from)?;
-    let mut objects = parsed.map_err(|error| SourceError::Broken(error.to_string()))?.concat();
-    objects.retain(|object| !reading::is_other_hook(object));
-    // An empty file, as after a failed download, would otherwise prune all that the component made.
-    if objects.is_empty() {
-        return Err(SourceError::Missing("there is no object in it".into()));
-    }
-    Ok(objects)
+    Ok(parsed.map_err(|error| SourceError::Broken(error.to_string()))?.concat())
 }
 
 /// The file, or a folder's YAML and JSON files by name.

@@ -7,32 +7,48 @@ use crate::drivers::kube::ApiError;
 use crate::engine::{Result, parallel};
 use crate::interop::karmada;
 use crate::manifests::kinds::{self, Class};
-use crate::manifests::parts;
+use crate::manifests::parts::{self, Renderings};
 use crate::manifests::reading::identify;
 use crate::model::components::owner::{ComponentOwner, SetWork};
 use crate::model::components::part::Bundle;
 use crate::model::components::spec::Payload;
-use crate::model::components::work::ComponentWork;
+use crate::model::components::work::{ComponentWork, Setting};
 use crate::model::ids::Digest;
 use crate::model::plan::ClusterWork;
-use crate::planner::components::arrange::arrange;
 
-fn with_own_templates(mut bundle: Bundle) -> Bundle {
+/// The parts of a spec, with each chart as it was rendered when its file was applied.
+#[derive(Default)]
+pub struct Unarranged {
+    pub bundle: Bundle,
+    pub payloads: BTreeMap<Digest, Payload>,
+}
+
+impl Unarranged {
+    /// The same parts, with these renderings of their charts.
+    pub fn with(&self, owner: ComponentOwner, setting: &Setting, renderings: &Renderings) -> Result<Bundle> {
+        if renderings.is_empty() {
+            return Ok(self.bundle.clone());
+        }
+        parts::bundle(owner.specs(), &self.payloads, renderings, setting.addons.as_ref())
+            .map_err(|why| wrong(owner, why))
+    }
+}
+
+fn with_own_templates(mut bundle: Bundle) -> Unarranged {
     for part in &mut bundle.parts {
         part.own_templates = true;
     }
-    bundle
+    Unarranged { bundle, ..Unarranged::default() }
 }
 
 impl Components<'_> {
-    /// The parts that the owner's spec stands for, as they were planned.
-    pub async fn bundle_of(self, owner: ComponentOwner<'_>, work: &ComponentWork) -> Result<Bundle> {
-        arrange(self.render(owner, work).await?, &work.setting).map_err(|why| wrong(owner, why))
-    }
-
-    pub async fn render(self, owner: ComponentOwner<'_>, work: &ComponentWork) -> Result<Bundle> {
+    pub(in crate::engine) async fn render(
+        self,
+        owner: ComponentOwner<'_>,
+        work: &ComponentWork,
+    ) -> Result<Unarranged> {
         if owner.is_deleted() {
-            return Ok(Bundle::default());
+            return Ok(Unarranged::default());
         }
         if let ComponentOwner::Cluster(ClusterWork { subject, placements, .. }) = owner
             && subject.sip.is_some()
@@ -59,7 +75,9 @@ impl Components<'_> {
             let bundle = karmada::bundle(&id.name, &given.namespace, &given.spec, &crds.objects);
             return bundle.map(with_own_templates).map_err(|why| wrong(owner, why));
         }
-        parts::bundle(owner.specs(), &payloads, work.setting.addons.as_ref()).map_err(|why| wrong(owner, why))
+        let bundle =
+            parts::bundle(owner.specs(), &payloads, &Renderings::new(), work.setting.addons.as_ref());
+        Ok(Unarranged { bundle: bundle.map_err(|why| wrong(owner, why))?, payloads })
     }
 
     /// The owner's payloads that the caller gave or that are stored.

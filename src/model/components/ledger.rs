@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::part::ObjectId;
+use super::release::{ReleaseId, ReleaseRecord};
 use crate::model::ids::Digest;
 
 /// On an object that Quorate created: whose it is. Only such an object is ever deleted.
@@ -17,6 +18,8 @@ pub struct Ledger {
     pub parts: BTreeMap<String, PartRecord>,
     #[serde(with = "pairs")]
     pub objects: BTreeMap<ObjectId, Made>,
+    #[serde(with = "pairs", default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub releases: BTreeMap<ReleaseId, ReleaseRecord>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -44,6 +47,10 @@ pub struct Applied {
 }
 
 impl Ledger {
+    pub fn is_empty(&self) -> bool {
+        self.objects.is_empty() && self.releases.is_empty()
+    }
+
     pub fn is_ready(&self, part: &str) -> bool {
         self.parts.get(part).is_some_and(|record| record.ready)
     }
@@ -61,13 +68,18 @@ impl Ledger {
 mod pairs {
     use serde::{Deserializer, Serializer};
 
-    use super::{BTreeMap, Deserialize, Made, ObjectId};
+    use super::{BTreeMap, Deserialize, Serialize};
 
-    pub fn serialize<S: Serializer>(map: &BTreeMap<ObjectId, Made>, to: S) -> Result<S::Ok, S::Error> {
+    pub fn serialize<K: Serialize, V: Serialize, S: Serializer>(
+        map: &BTreeMap<K, V>,
+        to: S,
+    ) -> Result<S::Ok, S::Error> {
         to.collect_seq(map)
     }
 
-    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<ObjectId, Made>, D::Error> {
-        Vec::<(ObjectId, Made)>::deserialize(from).map(BTreeMap::from_iter)
+    pub fn deserialize<'de, K: Deserialize<'de> + Ord, V: Deserialize<'de>, D: Deserializer<'de>>(
+        from: D,
+    ) -> Result<BTreeMap<K, V>, D::Error> {
+        Vec::<(K, V)>::deserialize(from).map(BTreeMap::from_iter)
     }
 }

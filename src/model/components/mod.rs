@@ -3,6 +3,7 @@
 pub mod ledger;
 pub mod owner;
 pub mod part;
+pub mod release;
 pub mod set;
 pub mod spec;
 pub mod work;

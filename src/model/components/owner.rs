@@ -61,6 +61,17 @@ impl<'a> ComponentOwner<'a> {
         }
     }
 
+    pub fn is_from_file(self) -> bool {
+        match self {
+            Self::Cluster(cluster) => cluster.subject.from_file,
+            Self::Set(set) => set.from_file,
+        }
+    }
+
+    pub fn is_bootstrapped(self) -> bool {
+        matches!(self, Self::Cluster(cluster) if cluster.intent == Intent::Bootstrap)
+    }
+
     pub fn is_deleted(self) -> bool {
         match self {
             Self::Cluster(cluster) => cluster.deletes,

@@ -6,6 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::release::PartRelease;
 use crate::model::text::shell_word;
 
 /// What stands, as a value of a Secret's `data` or as a `caBundle`, for something that Quorate issues.
@@ -40,9 +41,30 @@ pub struct Part {
     pub serves_inner: bool,
     /// Whether its objects come from Quorate's own templates.
     pub own_templates: bool,
+    pub release: Option<PartRelease>,
 }
 
 impl Part {
+    /// Whether Helm applies this object of the part. Quorate applies a chart's `crds`, its own certificates and what it
+    /// holds back for them.
+    pub fn leaves_to_helm(&self, object: &Object) -> bool {
+        !object.late && self.release.as_ref().is_some_and(|release| release.template(object).is_some())
+    }
+
+    /// Whether it is a chart that cannot be rendered until its dependencies are installed.
+    pub fn is_unrendered(&self) -> bool {
+        self.release.as_ref().is_some_and(|release| !release.is_rendered)
+    }
+
+    pub fn hooks(&self) -> impl Iterator<Item = &Object> {
+        self.release.iter().flat_map(|release| &release.hooks)
+    }
+
+    /// Every object that it has a use for.
+    pub fn ids(&self) -> impl Iterator<Item = ObjectId> {
+        self.objects.iter().chain(self.hooks()).map(Object::id).chain(self.store())
+    }
+
     /// The Secret with its keys and certificates.
     pub fn store(&self) -> Option<ObjectId> {
         let (namespace, name) = (self.namespace.clone(), self.issue.as_ref()?.store.clone());
@@ -51,6 +73,15 @@ impl Part {
 }
 
 impl Bundle {
+    /// The parts that are installed, or that keep what they made.
+    pub fn kept(&self) -> impl Iterator<Item = &Part> {
+        self.parts.iter().filter(|part| !matches!(part.absent, Some(Absence::Unwanted(_))))
+    }
+
+    pub fn releases(&self) -> impl Iterator<Item = (&Part, &PartRelease)> {
+        self.parts.iter().filter_map(|part| Some((part, part.release.as_ref()?)))
+    }
+
     /// The part, and all that come before it, however indirectly.
     pub fn needs<'a>(&'a self, part: &'a Part) -> Vec<&'a Part> {
         let mut others: BTreeMap<&str, &Part> =

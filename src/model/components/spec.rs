@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::release::StoredChart;
 use crate::model::ids::Digest;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -128,12 +129,22 @@ pub struct Serving {
     pub secret: String,
 }
 
-/// The objects that a [`Rendered`] refers to. It has no `Debug`, as it may hold Secrets.
+/// The objects or the chart that a [`Rendered`] refers to. It has no `Debug`, as it may hold Secrets.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Payload {
     /// Set if it holds Secrets, so that the checksum is of no use for guessing them.
     pub salt: String,
     pub objects: Vec<Value>,
+    /// With one, there are no `objects`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chart: Option<StoredChart>,
+}
+
+impl Payload {
+    /// Its objects, or those that its chart rendered to.
+    pub fn into_objects(self) -> Vec<Value> {
+        self.chart.and_then(|chart| chart.rendering).map_or(self.objects, |rendering| rendering.templates)
+    }
 }
 
 /// The files or the chart of one component. It cannot be stored, so it can never come from an API.
@@ -150,12 +161,14 @@ pub struct Source {
 #[serde(rename_all = "camelCase", default)]
 #[schemars(extend("required" = ["chart"]))]
 pub struct Chart {
-    /// A path, `REPO/NAME` or a URL.
+    /// A path, `REPO/NAME`, or an `https://` or `oci://` URL.
     pub chart: String,
     /// The chart's version.
     pub version: Option<String>,
     /// The URL of the chart's repository.
     pub repo: Option<String>,
+    /// Whether to reach an OCI registry without TLS. Default: `false`.
+    pub plain_http: bool,
     /// The release name. Default: the component's name.
     pub release: Option<String>,
     /// Files of values.

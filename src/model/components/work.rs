@@ -7,6 +7,7 @@ use std::ops::Not;
 use serde::{Deserialize, Serialize};
 
 use super::part::{Issue, ObjectId};
+use super::release::ReleaseWork;
 use super::set::Site;
 use crate::model::ids::Uid;
 
@@ -21,6 +22,9 @@ pub struct ComponentWork {
     /// Whether the target was read. One that is not built yet cannot be.
     pub is_seen: bool,
     pub setting: Setting,
+    /// Owners that no longer exist, whose objects it takes over.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub former_owners: BTreeSet<String>,
     /// Each after those that it needs.
     pub parts: Vec<PartWork>,
 }
@@ -88,6 +92,15 @@ pub struct PartWork {
     pub changes: Vec<Change>,
     pub unchanged: usize,
     pub prunes: Vec<Prune>,
+    /// The webhook configurations that are relaxed or deleted before any component changes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub relaxes: Vec<ObjectId>,
+    /// The Helm release that it is, if that has to change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub release: Option<ReleaseWork>,
+    /// The Helm releases that it no longer is.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub uninstalls: Vec<ReleaseWork>,
     /// The stages that are left of installing it.
     pub stages: Vec<Stage>,
 }
@@ -96,6 +109,7 @@ pub struct PartWork {
 #[serde(rename_all = "kebab-case")]
 pub enum Stage {
     Skip,
+    Relax,
     Certify,
     Deploy,
     Await,
@@ -108,6 +122,7 @@ impl Stage {
     pub fn name(self) -> &'static str {
         match self {
             Self::Skip => "skip",
+            Self::Relax => "relax",
             Self::Certify => "certify",
             Self::Deploy => "deploy",
             Self::Await => "await",
@@ -188,7 +203,23 @@ impl Change {
 
 impl PartWork {
     pub fn has_work(&self) -> bool {
-        !self.stages.is_empty() || !self.prunes.is_empty()
+        !self.stages.is_empty() || self.removes()
+    }
+
+    pub fn removes(&self) -> bool {
+        !self.prunes.is_empty() || !self.uninstalls.is_empty()
+    }
+
+    pub fn change(&self, id: &ObjectId) -> Option<&Change> {
+        self.changes.iter().find(|change| change.id == *id)
+    }
+
+    /// The objects whose own data would be gone.
+    pub fn emptied(&self) -> impl Iterator<Item = &ObjectId> {
+        let restarted = self.changes.iter().filter(|change| change.loses_data).map(|change| &change.id);
+        let hooks = self.release.iter().chain(&self.uninstalls).flat_map(|release| &release.hooks);
+        let deleted = self.deletes().filter(|prune| prune.loses_data).map(|prune| &prune.id);
+        restarted.chain(hooks.filter(|hook| hook.loses_data).map(|hook| &hook.id)).chain(deleted)
     }
 
     pub fn deletes(&self) -> impl Iterator<Item = &Prune> {
@@ -204,7 +235,13 @@ impl PartWork {
 impl ComponentWork {
     /// Before the target has been read.
     pub fn empty(site: Site, owner: String) -> Self {
-        Self { site, identity: None, owner, is_seen: false, setting: Setting::default(), parts: Vec::new() }
+        let (setting, former_owners, parts) = Default::default();
+        Self { site, identity: None, owner, is_seen: false, setting, former_owners, parts }
+    }
+
+    /// Whether an object that `maker` made is this owner's to manage.
+    pub fn may_manage(&self, maker: &str) -> bool {
+        maker == self.owner || self.former_owners.contains(maker)
     }
 
     pub fn has_work(&self) -> bool {
@@ -224,12 +261,8 @@ impl ComponentWork {
         })
     }
 
-    /// The objects whose own data would be gone.
     pub fn emptied(&self) -> impl Iterator<Item = &ObjectId> {
-        self.parts.iter().flat_map(|part| {
-            let restarted = part.changes.iter().filter(|change| change.loses_data).map(|change| &change.id);
-            restarted.chain(part.deletes().filter(|prune| prune.loses_data).map(|prune| &prune.id))
-        })
+        self.parts.iter().flat_map(PartWork::emptied)
     }
 
     /// All whose data would be gone, each in words that can follow "the data of".

@@ -194,6 +194,7 @@ pub enum BlockerKind {
     InvalidObject,
     FixedField,
     TargetUnknown,
+    ReleasePending,
 }
 
 impl BlockerKind {

@@ -13,7 +13,7 @@ use self::names::{duration, label, target, target_name};
 use self::outside::{EndpointArgs, SearchArgs};
 use super::frontend::Consent;
 use super::tree::Uses;
-use crate::drivers::artifacts::{ETCD_RELEASES, KUBERNETES_RELEASES, RUNTIME_RELEASES};
+use crate::drivers::artifacts::{ETCD_RELEASES, HELM_RELEASES, KUBERNETES_RELEASES, RUNTIME_RELEASES};
 use crate::drivers::deadline::USUAL_STEP_SECONDS;
 use crate::model::plan::options::PlanOptions;
 
@@ -73,7 +73,7 @@ pub struct Global {
     #[arg(long, global = true, help_heading = TIMING, value_name = "TIME", default_value = "24h")]
     #[arg(value_parser = |text: &str| duration(text, 30))]
     pub expires_in: Duration,
-    /// A folder to search first for etcd and Kubernetes binaries and image archives
+    /// A folder to search first for the binaries of etcd, Kubernetes and Helm, and for image archives
     #[arg(long, global = true, help_heading = BINARIES, env = "QUORATE_BINARIES", value_name = "DIR")]
     pub binaries: Option<PathBuf>,
     /// Where to download Kubernetes from
@@ -88,6 +88,10 @@ pub struct Global {
     #[arg(long, global = true, help_heading = BINARIES, env = "QUORATE_RUNTIME_RELEASES")]
     #[arg(value_name = "URL", default_value = RUNTIME_RELEASES, hide_env_values = true)]
     pub runtime_releases: String,
+    /// Where to download Helm from
+    #[arg(long, global = true, help_heading = BINARIES, env = "QUORATE_HELM_RELEASES")]
+    #[arg(value_name = "URL", default_value = HELM_RELEASES, hide_env_values = true)]
+    pub helm_releases: String,
     /// The folder or s3://BUCKET/PREFIX to write backups to and search first [default: the spec's, then the home]
     #[arg(long, global = true, help_heading = BACKUPS, env = "QUORATE_BACKUPS")]
     #[arg(value_name = "STORE", hide_env_values = true)]

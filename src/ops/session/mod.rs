@@ -188,6 +188,7 @@ impl Session {
             kubernetes_releases: self.global.kubernetes_releases.clone(),
             etcd_releases: self.global.etcd_releases.clone(),
             runtime_releases: self.global.runtime_releases.clone(),
+            helm_releases: self.global.helm_releases.clone(),
         }
     }
 

@@ -67,7 +67,10 @@ impl Session {
         let (engine, id) = self.cluster(&file.name).await?;
         let namespace = file.namespace.unwrap_or(id.namespace);
         let mut request = Request::written(&namespace, &id.name, file.written, operation);
-        engine.components().read_local_sources(&mut request, path, flags.karmada_crds.as_deref()).await?;
+        engine
+            .components()
+            .read_local_sources(&mut request, path, flags.karmada_crds.as_deref(), &self.progress())
+            .await?;
         Ok((engine, request))
     }
 
@@ -117,7 +120,8 @@ impl Session {
         }
         let sources = file.written.sources.clone();
         let mut plan = plan_offline(ClusterId::new(namespace, file.name), file.written, &inventory);
-        check_offline(&mut plan, &sources, target.file.as_deref().unwrap_or(Path::new(""))).await?;
+        check_offline(&mut plan, &sources, target.file.as_deref().unwrap_or(Path::new("")), &self.sources())
+            .await?;
         Ok(plan)
     }
 }

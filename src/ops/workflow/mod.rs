@@ -52,7 +52,12 @@ pub async fn change_from_file(
     mut request: Request,
     path: &std::path::Path,
 ) -> Result<Exit> {
-    session.engine().await?.components().read_local_sources(&mut request, path, None).await?;
+    session
+        .engine()
+        .await?
+        .components()
+        .read_local_sources(&mut request, path, None, &session.progress())
+        .await?;
     change_interactively(session, request).await
 }
 

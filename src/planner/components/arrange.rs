@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::manifests::kinds::{self, Class, Definitions};
 use crate::manifests::readiness::has_no_replicas;
+use crate::manifests::release::runs_at;
 use crate::model::components::part::{Absence, Bundle, Object, ObjectId, Part};
 use crate::model::components::spec::in_order;
 use crate::model::components::work::Setting;
@@ -44,7 +45,7 @@ pub fn arrange(mut bundle: Bundle, setting: &Setting) -> Result<Bundle, String> 
         // The reason is part of the plan's digest.
         let why = if let Some(need) = part.after.iter().find(|need| absent.contains(*need)) {
             Some(format!("it needs {need}, which is skipped"))
-        } else if setting.no_pods.is_some() && workloads(part).any(|object| !has_no_replicas(&object.value)) {
+        } else if setting.no_pods.is_some() && needs_pods(part) {
             setting.no_pods.clone()
         } else {
             unserved.filter(|_| part.optional).map(|kind| format!("the target serves no {kind}"))
@@ -68,6 +69,13 @@ pub fn workloads(part: &Part) -> impl Iterator<Item = &Object> {
     part.objects.iter().filter(|object| !object.inner && kinds::class(&object.id()) == Class::Workload)
 }
 
+fn needs_pods(part: &Part) -> bool {
+    let events = ["pre-install", "post-install", "pre-upgrade", "post-upgrade"];
+    let mut hooks = part.hooks().filter(|hook| events.iter().any(|event| runs_at(&hook.value, event)));
+    workloads(part).any(|object| !has_no_replicas(&object.value))
+        || hooks.any(|hook| kinds::class(&hook.id()) == Class::Workload)
+}
+
 pub fn is_scaled_to_zero(part: &Part) -> bool {
     workloads(part).next().is_some() && workloads(part).all(|object| has_no_replicas(&object.value))
 }
@@ -78,8 +86,8 @@ fn give_namespaces(bundle: &mut Bundle, setting: &Setting) {
         .filter(|crd| crd.value["spec"]["scope"] == "Cluster")
         .filter_map(|crd| kinds::defined_by(&crd.value));
     let cluster_kinds: BTreeSet<String> = defined.chain(setting.cluster_kinds.iter().cloned()).collect();
-    for Part { objects, namespace, .. } in &mut bundle.parts {
-        for object in objects {
+    for Part { objects, namespace, release, .. } in &mut bundle.parts {
+        for object in objects.iter_mut().chain(release.iter_mut().flat_map(|release| &mut release.hooks)) {
             let id = object.id();
             let Some(metadata) = object.value["metadata"].as_object_mut() else { continue };
             if kinds::is_cluster_scoped(&id) || cluster_kinds.contains(&kinds::qualified(&id)) {
@@ -101,6 +109,15 @@ enum Provided {
 fn providers(bundle: &Bundle) -> Result<BTreeMap<Provided, String>, String> {
     let (mut providers, mut owners) = (BTreeMap::new(), BTreeMap::<ObjectId, &str>::new());
     let objects = bundle.parts.iter().flat_map(|part| part.objects.iter().map(move |object| (part, object)));
+    let mut releases = BTreeMap::new();
+    for (part, release) in bundle.releases() {
+        if let Some(other) = releases.insert(&release.id, &part.name) {
+            return Err(format!(
+                "components {other} and {} are both the release {}. Set helm.release in one",
+                part.name, release.id
+            ));
+        }
+    }
     for (part, object) in objects {
         let id = object.id();
         let namespace =

@@ -8,10 +8,10 @@ use serde_json::Value;
 use crate::manifests::complete::REVISION;
 use crate::manifests::kinds::{self, Class, items};
 use crate::manifests::readiness::{self, State};
-use crate::manifests::{diff, stored};
+use crate::manifests::{diff, release, stored};
 use crate::model::components::ledger::{Ledger, MADE_BY, Made};
 use crate::model::components::part::{Object, ObjectId, Part};
-use crate::model::components::work::Verb;
+use crate::model::components::work::{ComponentWork, Verb};
 use crate::model::plan::{Blocker, BlockerKind};
 use crate::parse::object::text;
 
@@ -41,8 +41,7 @@ pub fn reprieve(id: &ObjectId, live: Option<&Value>, owner: &str) -> Option<&'st
         None => Some("is gone already"),
         _ if kinds::class(id) == Class::Namespace => Some("stays, as others may have put things in it"),
         Some(live) if maker(live) != Some(owner) => Some("stays, as Quorate did not make it"),
-        Some(live) => (live["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep")
-            .then_some("stays, as its chart asks"),
+        Some(live) => release::is_kept(live).then_some("stays, as its chart asks"),
     }
 }
 
@@ -50,13 +49,13 @@ pub fn reprieve(id: &ObjectId, live: Option<&Value>, owner: &str) -> Option<&'st
 pub fn kept_entries(
     part: &Part,
     live: Option<&Value>,
-    owner: &str,
+    work: &ComponentWork,
     now: Timestamp,
 ) -> Result<stored::Entries, Blocker> {
     let (Some(issue), Some(id), Some(live)) = (&part.issue, part.store(), live) else {
         return Ok(Default::default());
     };
-    if maker(live) != Some(owner) {
+    if !maker(live).is_some_and(|maker| work.may_manage(maker)) {
         return Err(BlockerKind::ForeignObject.blocks(
             format!("{id} would hold the keys of {}, but something else made it", part.name),
             "Give the component another name or namespace, or uninstall what made that Secret",

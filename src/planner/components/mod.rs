@@ -3,6 +3,7 @@
 pub mod arrange;
 pub mod cascade;
 pub mod judging;
+pub mod release;
 pub mod remedies;
 pub mod set;
 
@@ -17,10 +18,11 @@ use super::steps;
 use crate::manifests::complete::{self, Stores};
 use crate::manifests::kinds::{self, Class, Definitions};
 use crate::manifests::readiness::{self, State};
-use crate::manifests::{diff, stored};
+use crate::manifests::{diff, stored, webhooks};
 use crate::model::components::ledger::Ledger;
 use crate::model::components::owner::ComponentOwner;
 use crate::model::components::part::{Absence, Bundle, Object, ObjectId, Part};
+use crate::model::components::release::{LiveRelease, ObjectSource, ReleaseId, ReleaseStatus};
 use crate::model::components::work::{Change, ComponentWork, PartWork, Prune, Stage, Verb};
 use crate::model::plan::{Blocker, BlockerKind, Intent, Plan, Subject, Unread, Work};
 
@@ -35,6 +37,12 @@ pub struct LiveObjects {
     /// The major and minor version of Kubernetes, if it is known and matters.
     pub release: Option<(u32, u32)>,
     pub now: Timestamp,
+    /// Each that a part is, or that the ledger has.
+    pub releases: BTreeMap<ReleaseId, LiveRelease>,
+    /// Whether the charts were rendered for this plan.
+    pub is_from_file: bool,
+    /// Whether what is installed must stay as it is.
+    pub keeps_installed: bool,
 }
 
 /// A changed object as it would be sent, for the target to try. It may be a Secret with its values.
@@ -63,17 +71,8 @@ pub struct Survey {
 
 /// `bundle` is arranged, and `work` has no parts yet. `destroy` is the command that uninstalls it.
 pub fn survey(bundle: &Bundle, work: ComponentWork, destroy: &str, live_objects: &LiveObjects) -> Survey {
-    let worked = live_objects.ledger.parts.iter().filter(|(_, record)| record.has_worked);
-    let installed = worked.map(|(name, _)| name.clone()).collect();
-    let mut survey = Survey {
-        work,
-        blockers: Vec::new(),
-        warnings: bundle.warnings.clone(),
-        troubles: BTreeMap::new(),
-        trials: Vec::new(),
-        unread: None,
-        installed,
-    };
+    let mut survey = Survey::new(work, &live_objects.ledger);
+    survey.warnings.clone_from(&bundle.warnings);
     let mut stores = Stores::new();
     for part in &bundle.parts {
         let mut work = PartWork {
@@ -88,14 +87,18 @@ pub fn survey(bundle: &Bundle, work: ComponentWork, destroy: &str, live_objects:
             None => {
                 if let Some((issue, id)) = part.issue.as_ref().zip(part.store()) {
                     let live = live_objects.live.get(&id).and_then(Option::as_ref);
-                    let kept = kept_entries(part, live, &survey.work.owner, live_objects.now);
+                    let kept = kept_entries(part, live, &survey.work, live_objects.now);
                     let kept = kept.map_err(|blocker| survey.blockers.push(blocker)).unwrap_or_default();
-                    work.issue = stored::lacks_any(issue, &kept).then(|| issue.clone());
+                    let is_inherited = live.and_then(maker).is_some_and(|maker| maker != survey.work.owner);
+                    work.issue = (is_inherited || stored::lacks_any(issue, &kept)).then(|| issue.clone());
                     stores.insert(issue.store.clone(), kept);
                     survey.blockers.extend(remedies::misnamed_store(part));
                 }
-                let objects = complete::objects(part, bundle, &stores, &live_objects.ledger.salt);
+                let mut objects = complete::objects(part, bundle, &stores, &live_objects.ledger.salt);
+                let unstamped = release::unstamped(part, &objects, bundle, live_objects);
+                complete::unstamp(&mut objects, &unstamped);
                 survey.compare(part, &objects, live_objects, &mut work);
+                survey.plan_release(part, bundle, live_objects, &mut work);
                 survey.check_kinds(part, bundle);
                 work.stages = stages(part, &work, live_objects.ledger.is_ready(&part.name));
             }
@@ -115,26 +118,37 @@ fn stages(part: &Part, work: &PartWork, was_ready: bool) -> Vec<Stage> {
     let changed: BTreeSet<_> = work.changes.iter().map(|change| &change.id).collect();
     let changes =
         |late: bool| part.objects.iter().any(|object| object.late == late && changed.contains(&object.id()));
-    let waits = !part.unawaited && !is_scaled_to_zero(part) && (!was_ready || !changed.is_empty());
+    let chart = work.release.as_ref().and_then(|release| release.chart.as_ref());
+    let is_open = chart.is_some_and(|chart| chart.objects == ObjectSource::Deferred);
+    let is_new = !was_ready || !changed.is_empty() || chart.is_some();
+    let waits = !part.unawaited && !is_scaled_to_zero(part) && is_new;
     let has_pods =
         part.serves_inner || workloads(part).any(|object| readiness::is_awaited(&object.id().kind));
     let stages = [
         (work.issue.is_some(), Stage::Certify),
-        (changes(false), Stage::Deploy),
-        (waits && has_pods, Stage::Await),
+        (changes(false) || chart.is_some(), Stage::Deploy),
+        (waits && (has_pods || is_open), Stage::Await),
         (changes(true), Stage::Register),
-        (waits && part.objects.iter().any(kinds::is_called), Stage::AwaitApis),
+        (waits && (is_open || part.objects.iter().any(kinds::becomes_available)), Stage::AwaitApis),
     ];
     stages.into_iter().filter(|(needed, _)| *needed).map(|(_, stage)| stage).collect()
 }
 
 impl Survey {
+    pub fn new(work: ComponentWork, ledger: &Ledger) -> Self {
+        let worked = ledger.parts.iter().filter(|(_, record)| record.has_worked);
+        let installed = worked.map(|(name, _)| name.clone()).collect();
+        let (blockers, warnings, troubles, trials, unread) = Default::default();
+        Self { work, blockers, warnings, troubles, trials, unread, installed }
+    }
+
     /// An optional part's fault is only a warning.
     pub fn object_to(&mut self, is_optional: bool, blocker: Blocker) {
         if is_optional { self.warnings.push(blocker.detail) } else { self.blockers.push(blocker) }
     }
 
-    fn compare(
+    /// Adds the changes to the part's objects, which are `complete`, to its `work`.
+    pub fn compare(
         &mut self,
         part: &Part,
         complete: &[Object],
@@ -150,7 +164,7 @@ impl Survey {
                 Some(_) if !is_known => Some(Verb::Apply),
                 verb => verb,
             };
-            if let Some(other) = live.and_then(maker).filter(|maker| *maker != self.work.owner) {
+            if let Some(other) = live.and_then(maker).filter(|maker| !self.work.may_manage(maker)) {
                 self.blockers.push(remedies::kept_for_another(part, &id, other));
             }
             let state = live.filter(|_| verb.is_none() && ledger.is_ready(&part.name) && !part.unawaited);
@@ -177,6 +191,12 @@ impl Survey {
             let scale = scales.get(&kinds::qualified(&id)).map(String::as_str);
             let fields = live.map(|live| diff::planned(wanted, live, ledger.applied(&id, &part.name), scale));
             let is_namespace = kinds::class(&id) == Class::Namespace;
+            if live
+                .zip(fields.as_ref())
+                .is_some_and(|(live, fields)| webhooks::relaxed(live, &wanted.value, fields).is_some())
+            {
+                work.relaxes.push(id.clone());
+            }
             work.changes.push(Change {
                 verb,
                 foreign: live.is_some_and(|live| maker(live).is_none()) && !is_namespace,
@@ -186,6 +206,19 @@ impl Survey {
                 manifest: diff::manifest(plain),
                 id,
             });
+        }
+    }
+
+    fn plan_release(&mut self, part: &Part, bundle: &Bundle, found: &LiveObjects, work: &mut PartWork) {
+        let Some(release) = &part.release else { return };
+        let needed =
+            Vec::from_iter(bundle.needs(part).into_iter().filter_map(|other| self.work.part(&other.name)));
+        work.release = release::plan(part, release, work, &needed, self.work.is_seen, found);
+        if let Some(live) = found.releases.get(&release.id)
+            && live.history.status == ReleaseStatus::Pending
+            && !live.is_ours()
+        {
+            self.blockers.push(remedies::pending(part, &release.id));
         }
     }
 
@@ -199,8 +232,9 @@ impl Survey {
             !object.inner && self.work.setting.unserved.contains(&served_as(object)) && !defined.serve(object)
         });
         // A running operator may add its own.
-        let has_an_operator =
-            needed.iter().any(|other| other.name != part.name && workloads(other).next().is_some());
+        let has_an_operator = needed.iter().any(|other| {
+            other.name != part.name && (workloads(other).next().is_some() || other.is_unrendered())
+        });
         for kind in unknown.map(served_as).collect::<BTreeSet<_>>() {
             let detail = format!("{} has a {kind}, which the target does not serve", part.name);
             if has_an_operator {
@@ -213,31 +247,46 @@ impl Survey {
         }
     }
 
-    fn prune(&mut self, bundle: &Bundle, LiveObjects { ledger, live, .. }: &LiveObjects) {
-        let kept = || bundle.parts.iter().filter(|part| !matches!(part.absent, Some(Absence::Unwanted(_))));
-        let wanted: BTreeSet<ObjectId> =
-            kept().flat_map(|part| part.objects.iter().map(Object::id).chain(part.store())).collect();
-        let is_missing = |name: &String| kept().any(|part| part.name == *name && part.absent.is_some());
-        let unwanted =
-            ledger.objects.iter().filter(|(id, made)| !wanted.contains(id) && !is_missing(&made.part));
-        for (id, made) in unwanted {
-            let stays = match live.get(id) {
-                _ if id.inner && bundle.inner.is_none() => Some("goes with its API"),
-                Some(live) => reprieve(id, live.as_ref(), &self.work.owner),
-                None => None,
-            };
-            let loses_data = live.get(id).and_then(Option::as_ref).is_some_and(|live| holds_data(id, live));
-            let parts = &mut self.work.parts;
-            let index = parts.iter().position(|part| part.name == made.part).unwrap_or_else(|| {
-                parts.push(PartWork { name: made.part.clone(), ..PartWork::default() });
+    fn prune(&mut self, bundle: &Bundle, found @ LiveObjects { ledger, live, releases, .. }: &LiveObjects) {
+        let wanted: BTreeSet<ObjectId> = bundle.kept().flat_map(Part::ids).collect();
+        let kept = |name: &String| bundle.kept().find(|part| part.name == *name);
+        let is_unknown =
+            |name: &String| kept(name).is_some_and(|part| part.absent.is_some() || part.is_unrendered());
+        let work_on = |parts: &mut Vec<PartWork>, name: &String| {
+            let index = parts.iter().position(|part| part.name == *name).unwrap_or_else(|| {
+                parts.push(PartWork { name: name.clone(), ..PartWork::default() });
                 parts.len() - 1
             });
-            if !kept().any(|part| part.name == made.part) {
+            if kept(name).is_none() {
                 parts[index].after =
-                    ledger.parts.get(&made.part).map(|record| record.after.clone()).unwrap_or_default();
+                    ledger.parts.get(name).map(|record| record.after.clone()).unwrap_or_default();
             }
-            let stays = stays.map(str::to_owned);
+            index
+        };
+        let ComponentWork { parts, owner, .. } = &mut self.work;
+        for (id, made) in
+            ledger.objects.iter().filter(|(id, made)| !wanted.contains(id) && !is_unknown(&made.part))
+        {
+            let stays = match live.get(id) {
+                _ if id.inner && bundle.inner.is_none() => Some("goes with its API"),
+                Some(live) => reprieve(id, live.as_ref(), owner),
+                None => None,
+            };
+            let (live, index) = (live.get(id).and_then(Option::as_ref), work_on(parts, &made.part));
+            if stays.is_none() && !id.inner && live.is_some_and(webhooks::can_block) {
+                parts[index].relaxes.push(id.clone());
+            }
+            let (stays, loses_data) =
+                (stays.map(str::to_owned), live.is_some_and(|live| holds_data(id, live)));
             parts[index].prunes.push(Prune { id: id.clone(), stays, loses_data, cascade: None });
+        }
+        for (id, release) in
+            releases.iter().filter(|(id, _)| bundle.releases().all(|(_, kept)| kept.id != **id))
+        {
+            if let Some(record) = release.record.as_ref().filter(|record| !is_unknown(&record.part)) {
+                let index = work_on(parts, &record.part);
+                parts[index].uninstalls.push(release::uninstall(id, release, &wanted, found));
+            }
         }
     }
 
@@ -247,6 +296,7 @@ impl Survey {
         // Cluster DNS follows the number of nodes, which bootstrap may raise.
         let alters = |part: &&PartWork| {
             part.deletes().next().is_some()
+                || !part.uninstalls.is_empty()
                 || (self.installed.contains(&part.name)
                     && !part.built_in
                     && part.changes.iter().any(|change| change.verb == Verb::Update))

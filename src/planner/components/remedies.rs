@@ -7,6 +7,7 @@ use crate::manifests::kinds::{self, Class};
 use crate::manifests::names;
 use crate::model::components::ledger::MADE_BY;
 use crate::model::components::part::{Object, ObjectId, Part};
+use crate::model::components::release::ReleaseId;
 use crate::model::components::work::{Change, ComponentWork};
 use crate::model::ids::is_object_name;
 use crate::model::plan::{Blocker, BlockerKind};
@@ -53,7 +54,15 @@ pub fn kept_for_another(part: &Part, id: &ObjectId, other: &str) -> Blocker {
     let object = id.for_kubectl();
     BlockerKind::ForeignObject.blocks(
     format!("{} has {id}, which Quorate manages for {other}", part.name),
-    format!("Take it out of one of the two. To move it here as it is, or if the other is gone, first run in the target: `kubectl annotate {object} {MADE_BY}-`"),
+    format!("Take it out of one of the two. To move it here as it is, first run in the target: `kubectl annotate {object} {MADE_BY}-`"),
+    )
+}
+
+pub fn pending(part: &Part, release: &ReleaseId) -> Blocker {
+    let release = release.for_helm();
+    BlockerKind::ReleasePending.blocks(
+        format!("Helm is at work on the release of {}, or was interrupted", part.name),
+        format!("Wait for it. If it was interrupted, run in the target: `helm rollback {release}`, or after a first install `helm uninstall {release}`"),
     )
 }
 

@@ -31,6 +31,11 @@ impl Tree {
     /// Gives the steps after which all is done.
     pub(super) fn components(&mut self, work: Option<&ComponentWork>, start: &[StepId]) -> Added {
         let Some(work) = work else { return Vec::new() };
+        // A webhook can refuse the objects of any component.
+        let relaxing = work.parts.iter().filter(|part| !part.relaxes.is_empty());
+        let relaxed: Added =
+            relaxing.flat_map(|part| self.add(action(part, Stage::Relax), &[start])).collect();
+        let start = if relaxed.is_empty() { start } else { &relaxed };
         let mut ready = BTreeMap::<&str, Added>::new();
         let joins =
             self.steps.iter().filter(|step| matches!(step.action, Action::Build(BuildStep::JoinNode { .. })));
@@ -68,7 +73,7 @@ impl Tree {
             let users: Vec<&str> = users(part);
             let mut last =
                 Added::from_iter(users.iter().filter_map(|user| pruned.get(user)).flatten().cloned());
-            if !part.prunes.is_empty() {
+            if part.removes() {
                 let own = if part.stages.is_empty() { &[][..] } else { &ready[part.name.as_str()] };
                 last = self.add(action(part, Stage::Prune), &[start, own, &last]);
             }

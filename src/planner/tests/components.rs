@@ -33,7 +33,7 @@ fn bundle(components: &Value, setting: &Setting) -> Result<Bundle, String> {
     let spec =
         spec::parse(&json!({"spec": {"roles": {"controlPlane": {"active": 1}}, "components": components}}));
     let spec = spec.map_err(|mistakes| mistakes[0].to_string())?;
-    let bundle = parts::bundle(&spec.components, &BTreeMap::new(), setting.addons.as_ref());
+    let bundle = parts::bundle(&spec.components, &BTreeMap::new(), &BTreeMap::new(), setting.addons.as_ref());
     arrange(bundle.map_err(|mistake| mistake.to_string())?, setting)
 }
 

@@ -166,16 +166,17 @@ fn objects(work: &ComponentWork) -> Option<String> {
     let changes = || work.parts.iter().flat_map(|part| &part.changes);
     let created = changes().filter(|change| change.verb == Verb::Create).count();
     let deleted = work.parts.iter().map(|part| part.deletes().count()).sum();
+    let releases = work.parts.iter().flat_map(|part| part.release.iter().chain(&part.uninstalls));
+    let hooks: usize = releases.map(|release| release.hooks.len()).sum();
     let some = |n: usize| (n > 0).then(|| count(n, "object"));
     let said = clauses([
         ("creates", some(created)),
         ("changes", some(changes().count() - created)),
         ("deletes", some(deleted)),
+        ("runs", (hooks > 0).then(|| count(hooks, "hook"))),
     ]);
-    let parts = work
-        .parts
-        .iter()
-        .filter(|part| part.has_work() && (part.skipped.is_none() || !part.prunes.is_empty()));
+    let parts =
+        work.parts.iter().filter(|part| part.has_work() && (part.skipped.is_none() || part.removes()));
     let parts = few(parts.map(|part| &part.name), "component")?;
     Some(said.map_or_else(|| format!("finishes installing {parts}"), |said| format!("in {parts}, {said}")))
 }

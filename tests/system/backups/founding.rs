@@ -5,8 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::{SEALED, place};
-use crate::support::fetched::helm;
-use crate::support::{Lab, Load, Output, eventually, spec};
+use crate::support::{Lab, Load, eventually, spec};
 
 const WORD: &str = "the-apps-own-password";
 
@@ -111,9 +110,7 @@ fn a_chart_that_is_rendered_again_keeps_the_password_that_the_backup_has() {
     let mut file = spec("edge", 1);
     file["spec"]["components"] = json!([{"name": "app", "helm": {"chart": lab.path("chart")}}]);
     let found = |file: &Value| {
-        let mut command = lab.command("bootstrap -f /dev/stdin --yes --confirm edge");
-        command.env("PATH", helm());
-        Output::of(command, &file.to_string()).exits(0);
+        lab.run_file("bootstrap --yes --confirm edge", file).exits(0);
         edition(&lab)
     };
     let made_up = found(&file);

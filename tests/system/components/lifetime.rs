@@ -4,6 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
+use super::data::{custom, definition};
 use super::{PASSWORD, config_map, ending, exists, set, write};
 use crate::support::{Lab, Output, column};
 
@@ -226,4 +227,17 @@ pub fn only_what_quorate_made_is_pruned(lab: &Lab) {
         "widget.example.org/theirs\nconfigmap/theirs\n"
     );
     assert!(!lab.manage("get quoratecomponents,secrets -o name").stdout.contains("shop"));
+}
+
+pub fn a_definition_that_stays_is_not_listed_as_deleted(lab: &Lab) {
+    let apply = |objects: Value| {
+        lab.run_file("apply --yes", &set("kinds", json!([{"name": "a", "objects": objects}]))).exits(0)
+    };
+    apply(json!([definition("Used"), definition("Unused"), custom("Unused", "ours")]));
+    let mut theirs = custom("Used", "theirs");
+    theirs["metadata"]["namespace"] = "default".into();
+    lab.create([theirs]);
+    let run = apply(json!([])).says("2 to delete").says("- CustomResourceDefinition unuseds.example.org");
+    run.says("= CustomResourceDefinition useds.example.org stays, as it has objects that this plan does not delete");
+    assert!(exists(lab, "used/theirs -n default") && !exists(lab, "crd/unuseds.example.org"));
 }

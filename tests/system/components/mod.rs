@@ -1,13 +1,13 @@
 //! Components against a real API server: the lab's management API, which has no controllers and no kubelets. Where
 //! pods matter the test makes a Node and writes their status itself. The rack has real ones.
 
-mod charts;
-mod data;
+pub mod data;
 mod keys;
 mod lifetime;
 mod remedies;
 mod targets;
-mod waits;
+pub mod waits;
+mod webhooks;
 
 use std::fs;
 
@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Lab, Load, Output, items};
 
-const PASSWORD: [&str; 2] = ["hunter2-hunter2", "aHVudGVyMi1odW50ZXIy"];
+pub const PASSWORD: [&str; 2] = ["hunter2-hunter2", "aHVudGVyMi1odW50ZXIy"];
 
 /// One API server serves every stage, because starting it is what takes the time.
 #[test]
@@ -26,8 +26,8 @@ fn components_are_applied_changed_and_pruned() {
     lifetime::drift_is_shown_and_mended(&lab);
     lifetime::nothing_that_matters_is_left_out_of_a_diff(&lab);
     lifetime::only_what_quorate_made_is_pruned(&lab);
-    charts::a_chart_too_large_for_one_object_works(&lab);
-    charts::a_chart_comes_from_a_repository_in_the_version_asked_for(&lab);
+    lifetime::a_definition_that_stays_is_not_listed_as_deleted(&lab);
+    webhooks::a_dead_webhook_does_not_block_the_plan_that_relaxes_or_removes_it(&lab);
     targets::a_stored_spec_uses_nothing_of_the_engines_machine(&lab);
     targets::a_context_is_its_owners_alone(&lab);
     targets::the_console_plans_a_file_and_shows_its_tasks(&lab);
@@ -43,6 +43,7 @@ fn waits_name_their_cause_and_keys_are_kept() {
     waits::c8_a_refused_read_is_the_cause(&lab);
     waits::a_resumed_plan_does_not_overwrite_what_someone_has_made_since(&lab);
     waits::a_failed_job_runs_again_and_an_optional_one_only_warns(&lab);
+    waits::a_custom_object_is_awaited_by_its_ready_condition(&lab);
     keys::c3_c13_an_authority_is_made_once_and_only_after_a_404(&lab);
     keys::c14_karmadas_own_api_must_answer(&lab);
     waits::an_api_of_its_own_that_is_down_does_not_block_the_mending(&lab);
@@ -58,21 +59,22 @@ fn no_data_goes_unasked_and_every_remedy_works() {
     data::claims_that_cannot_be_listed_count_as_lost(&bed);
     data::a_field_that_is_handed_over_keeps_its_value(&bed);
     remedies::an_object_of_another_set_can_be_moved(&bed);
+    remedies::an_object_whose_owner_is_gone_is_taken_over(&bed);
     remedies::an_unknown_kind_takes_a_definition_of_its_version(&bed);
     remedies::a_field_that_cannot_be_changed_costs_no_data_unasked(&bed);
     remedies::a_target_that_is_another_or_gone_has_a_way_out(&bed);
     remedies::names_are_refused_as_kubernetes_refuses_them(&bed);
 }
 
-fn set(name: &str, components: Value) -> Value {
+pub fn set(name: &str, components: Value) -> Value {
     json!({"apiVersion": "quorate.dev/v1alpha1", "kind": "QuorateComponents", "metadata": {"name": name}, "spec": {"components": components}})
 }
 
-fn config_map(name: &str, data: Value) -> Value {
+pub fn config_map(name: &str, data: Value) -> Value {
     json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data})
 }
 
-fn write(lab: &Lab, path: &str, contents: impl ToString) {
+pub fn write(lab: &Lab, path: &str, contents: impl ToString) {
     fs::create_dir_all(lab.path(path).parent().unwrap()).unwrap();
     fs::write(lab.path(path), contents.to_string()).unwrap();
 }

@@ -45,6 +45,18 @@ pub fn an_object_of_another_set_can_be_moved(bed: &Bed) {
     certified("free").exits(0);
 }
 
+pub fn an_object_whose_owner_is_gone_is_taken_over(bed: &Bed) {
+    let orphan = config_map("orphan", json!({}));
+    bed.apply("parent", &[&orphan], "--yes").exits(0);
+    let uid = bed.get("configmap/orphan")["metadata"]["uid"].take();
+    blocked(bed.apply("heir", &[&orphan], TRY), "foreign-object");
+    bed.0.run("destroy components/parent --yes --confirm parent --abandon parent").exits(0);
+    bed.apply("heir", &[&orphan], "--yes").exits(0).says("it takes over objects that Quorate made for");
+    assert_eq!(bed.get("configmap/orphan")["metadata"]["uid"], uid);
+    bed.apply("heir", &[], "--yes").exits(0);
+    assert!(!bed.has("configmap/orphan"));
+}
+
 pub fn an_unknown_kind_takes_a_definition_of_its_version(bed: &Bed) {
     let (gadget, mut crd) = (custom("Gadget", "g"), definition("Gadget"));
     blocked(bed.apply("kinds", &[&gadget], TRY), "unknown-kind");

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::data::{custom, definition};
 use super::{config_map, ending, exists, set};
 use crate::support::{Lab, column, eventually};
 
@@ -156,6 +157,37 @@ pub fn a_failed_job_runs_again_and_an_optional_one_only_warns(lab: &Lab) {
     run.finish().exits(0).says("✓ next: deploy");
     lab.manage(&format!("delete {name}"));
     lab.run("apply components/job --yes").exits(0).says("Nothing to do");
+}
+
+pub fn a_custom_object_is_awaited_by_its_ready_condition(lab: &Lab) {
+    let mut crd = definition("Issuer");
+    let version = &mut crd["spec"]["versions"][0];
+    version["subresources"]["status"] = json!({});
+    version["additionalPrinterColumns"] = json!([{"name": "Ready", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].status"}]);
+    let start = |size: u8| {
+        let mut issuer = custom("Issuer", "ca");
+        issuer["spec"] = json!({"size": size});
+        let objects = [&crd, &issuer, &definition("Note"), &custom("Note", "without-a-status")];
+        lab.start("apply -f - --yes", &set("custom", json!([{"name": "a", "objects": objects}])).to_string())
+    };
+    let report = |status: &str, generation: u8| {
+        let ready =
+            json!({"type": "Ready", "status": status, "reason": "NoKey", "observedGeneration": generation});
+        set_status(lab, "issuer/ca -n default", json!({"conditions": [ready]}));
+    };
+    let mut run = start(1);
+    run.says("Issuer default/ca: it has no Ready condition yet");
+    report("False", 1);
+    run.says("Issuer default/ca: NoKey");
+    report("True", 1);
+    run.finish().exits(0);
+
+    let mut run = start(2);
+    run.says("its controller has not seen this revision");
+    report("True", 2);
+    run.finish().exits(0);
+    report("False", 2);
+    lab.run("components components/custom").exits(1).says("not-ready").says("NoKey");
 }
 
 pub fn an_api_of_its_own_that_is_down_does_not_block_the_mending(lab: &Lab) {

@@ -24,6 +24,7 @@ impl ComponentStep {
             Self::Install { component, stage } => {
                 let (title, loss) = match stage {
                     Stage::Skip => ("skip", DataLoss::Never),
+                    Stage::Relax => ("relax or delete its webhooks", DataLoss::IfComponentsLose),
                     Stage::Certify => ("issue certificates", DataLoss::Never),
                     Stage::Deploy => ("deploy", DataLoss::IfComponentsLose),
                     Stage::Await => ("wait for pods", DataLoss::Never),

@@ -32,12 +32,17 @@ impl Task<'_> {
             self.work.changes.iter().map(|change| (&change.id, change)).collect();
         let rendered: BTreeMap<ObjectId, String> =
             self.part.objects.iter().map(|object| (object.id(), diff::manifest(object))).collect();
-        if let Some(id) = planned.keys().find(|id| rendered.get(id) != Some(&planned[*id].manifest)) {
+        let due =
+            || self.objects.iter().filter(|object| object.late == late && !self.part.leaves_to_helm(object));
+        // The other objects of a release may have been rendered again.
+        let is_bound = |id: &ObjectId| self.part.release.is_none() || due().any(|object| object.id() == *id);
+        if let Some(id) =
+            planned.keys().find(|id| rendered.get(id) != Some(&planned[*id].manifest) && is_bound(id))
+        {
             return Err(Error::Stale(format!("{id} no longer renders as it was approved")));
         }
         let mut groups = BTreeMap::<(bool, Class), Vec<&Object>>::new();
-        let is_due = |object: &&Object| object.late == late && planned.contains_key(&object.id());
-        for object in self.objects.iter().filter(is_due) {
+        for object in due().filter(|object| planned.contains_key(&object.id())) {
             groups.entry((object.inner, kinds::class(&object.id()))).or_default().push(object);
         }
         let is_housed = |object: &&Object| !object.inner && object.id().namespace == self.part.namespace;
@@ -99,7 +104,7 @@ impl Task<'_> {
         if judge(&wanted, live.as_ref(), &ledger_writer.read(), name).is_none() {
             return Ok(false);
         }
-        if let Some(other) = live.as_ref().and_then(maker).filter(|maker| *maker != self.owner) {
+        if let Some(other) = live.as_ref().and_then(maker).filter(|maker| !self.whole.may_manage(maker)) {
             return Err(Error::Refused(format!("Quorate manages it for {other}")));
         }
         let is_namespace = kinds::class(&id) == Class::Namespace;

@@ -12,7 +12,7 @@ use crate::engine::run::Outcome;
 use crate::engine::{Error, Result};
 use crate::manifests::stored;
 use crate::model::components::ledger::MADE_BY;
-use crate::planner::components::judging::kept_entries;
+use crate::planner::components::judging::{kept_entries, maker};
 
 impl Task<'_> {
     pub(super) async fn certify(&self) -> Result<Outcome> {
@@ -23,8 +23,8 @@ impl Task<'_> {
         let api = &self.all.target.api;
         let attempt = || async {
             let live = api.get(Kind::SECRET, &id.namespace, &id.name).await?;
-            let mut entries = kept_entries(self.part, live.as_ref(), self.owner, Timestamp::now())?;
-            if !stored::lacks_any(issue, &entries) {
+            let mut entries = kept_entries(self.part, live.as_ref(), self.whole, Timestamp::now())?;
+            if !stored::lacks_any(issue, &entries) && live.as_ref().and_then(maker) == Some(self.owner) {
                 return Ok(Outcome::ALREADY_DONE);
             }
             let mut given = BTreeMap::new();
@@ -42,7 +42,7 @@ impl Task<'_> {
             let metadata = json!({"name": id.name, "annotations": {MADE_BY: self.owner}});
             let secret = json!({"metadata": metadata, "stringData": entries});
             match &live {
-                Some(seen) => api.patch(Kind::SECRET, seen, json!({"stringData": entries})).await?,
+                Some(seen) => api.patch(Kind::SECRET, seen, secret).await?,
                 None => api.create(Kind::SECRET, &id.namespace, secret).await?,
             };
             Ok(Outcome::Done)

@@ -67,7 +67,7 @@ impl LedgerWriter {
         }
         let secret = stored::ledger_secret(&self.owner, &wanted);
         stored.in_doubt.push(wanted.clone());
-        let written = match (&stored.secret, wanted.objects.is_empty()) {
+        let written = match (&stored.secret, wanted.is_empty()) {
             (Some(seen), true) => self.api.delete(Kind::SECRET, seen).await.map(|()| None),
             (None, true) => Ok(None),
             (Some(seen), _) => {
@@ -87,8 +87,7 @@ impl LedgerWriter {
         let name = stored::ledger_name(&self.owner);
         let secret = self.api.get(Kind::SECRET, &self.namespace, &name).await.map_err(plainly)?;
         let found = secret.as_ref().map(stored::ledger).transpose()?;
-        let is_there =
-            |sent: &&Ledger| found.as_ref().map_or(sent.objects.is_empty(), |found| found == *sent);
+        let is_there = |sent: &&Ledger| found.as_ref().map_or(sent.is_empty(), |found| found == *sent);
         if let Some(ledger) = known.in_doubt.iter().find(is_there).cloned() {
             *known = Stored { ledger, secret, in_doubt: Vec::new() };
         }

@@ -4,7 +4,10 @@ mod applying;
 mod certifying;
 mod ledger;
 mod pruning;
+mod relaxing;
+mod releasing;
 mod set;
+mod uninstalling;
 mod waiting;
 
 use std::collections::BTreeSet;
@@ -15,30 +18,59 @@ use tokio::sync::OnceCell;
 
 use self::ledger::LedgerWriter;
 pub use self::set::{SetSteps, drop_payloads};
+use crate::drivers::helm::Helm;
 use crate::drivers::kube::{ApiError, Kind, Objects, plainly};
 use crate::drivers::wait::{self, NotYet};
-use crate::engine::components::{Inner, ledger_namespace};
+use crate::engine::components::{Inner, Records, Unarranged, releases};
 use crate::engine::run::{ClusterHandle, Notes, Outcome, StepContext, not_yet};
 use crate::engine::{Error, Result, lock};
 use crate::manifests::complete::{self, Stores};
+use crate::manifests::parts::Renderings;
 use crate::manifests::stored;
 use crate::model::components::ledger::PartRecord;
 use crate::model::components::owner::ComponentOwner;
 use crate::model::components::part::{Bundle, Object, Part};
-use crate::model::components::work::{ComponentWork, PartWork, Stage};
+use crate::model::components::work::{ComponentWork, PartWork, Setting, Stage};
+use crate::planner::components::arrange::arrange;
 
 /// What the component steps of one run share.
 struct Installation {
-    bundle: Bundle,
+    parts: Unarranged,
+    current: Mutex<Current>,
     target: Objects,
+    /// Where the ledger is.
+    namespace: String,
+    helm: OnceCell<Helm>,
     ledger_writer: LedgerWriter,
     /// The optional parts that failed.
     given_up: Mutex<BTreeSet<String>>,
 }
 
+/// The parts as they stand. A chart may be rendered again by its step.
+struct Current {
+    renderings: Renderings,
+    setting: Setting,
+    bundle: Arc<Bundle>,
+}
+
+impl Current {
+    fn new(
+        parts: &Unarranged,
+        owner: ComponentOwner,
+        renderings: Renderings,
+        setting: Setting,
+    ) -> Result<Self> {
+        let bundle = arrange(parts.with(owner, &setting, &renderings)?, &setting).map_err(Error::Failed)?;
+        Ok(Self { renderings, setting, bundle: bundle.into() })
+    }
+}
+
 /// One stage of one part.
+#[derive(Clone, Copy)]
 struct Task<'a> {
+    ctx: &'a StepContext,
     all: &'a Installation,
+    bundle: &'a Bundle,
     whole: &'a ComponentWork,
     owner: &'a str,
     part: &'a Part,
@@ -46,7 +78,7 @@ struct Task<'a> {
     /// Whether another part may give up a node port, which this one may be about to take.
     awaits_ports: bool,
     /// The part's objects, complete.
-    objects: Vec<Object>,
+    objects: &'a [Object],
     limit: Duration,
     notes: &'a Notes,
 }
@@ -72,7 +104,7 @@ impl Installer {
     ) -> Result<&Installation> {
         let open = || async {
             let (queue, site, components) = (&owner.queue(), &work.site, self.ctx.engine.components());
-            let bundle = components.bundle_of(owner, work).await?;
+            let parts = components.render(owner, work).await?;
             let mut target = match &self.cluster {
                 Some(cluster) => Objects::new(cluster.api_server(notes).await?.api),
                 None => components.reach(site, &queue.namespace).await?,
@@ -82,9 +114,14 @@ impl Installer {
                 let why = format!("{site} is not the cluster that this plan was approved for");
                 return Err(Error::Refused(why));
             }
-            let ledger_writer =
-                LedgerWriter::open(&target.api, ledger_namespace(site, queue), &work.owner).await?;
-            Ok(Installation { bundle, target, ledger_writer, given_up: Mutex::default() })
+            let records = Records::new(&target, site, queue, &work.owner);
+            let ledger_writer = LedgerWriter::open(&target.api, records.namespace, &work.owner).await?;
+            let (ledger, namespace) = (ledger_writer.read().clone(), records.namespace.to_owned());
+            let installed =
+                releases::installed(&parts.bundle, &records.releases(&parts.bundle, &ledger).await?);
+            let current = Current::new(&parts, owner, installed, work.setting.clone())?.into();
+            let (helm, given_up) = Default::default();
+            Ok(Installation { parts, current, target, namespace, helm, ledger_writer, given_up })
         };
         self.installation.get_or_try_init(open).await
     }
@@ -103,22 +140,40 @@ impl Installer {
             return Ok(Outcome::Omitted(work.skipped.clone().unwrap_or_default()));
         }
         let all = self.installation(owner, whole, notes).await?;
+        let bundle = &*lock(&all.current).bundle.clone();
         let removed = Part { name: name.to_owned(), ..Part::default() };
-        let part = match all.bundle.parts.iter().find(|part| part.name == name && part.absent.is_none()) {
+        let part = match bundle.parts.iter().find(|part| part.name == name && part.absent.is_none()) {
             Some(part) => part,
-            None if stage == Stage::Prune => &removed,
+            None if matches!(stage, Stage::Relax | Stage::Prune) => &removed,
             None => return Err(Error::Stale(format!("{name} can no longer be rendered as it was approved"))),
         };
         let given_up = || lock(&all.given_up);
-        if let Some(failed) = all.bundle.needs(part).iter().find(|need| given_up().contains(&need.name)) {
+        if let Some(failed) = bundle.needs(part).iter().find(|need| given_up().contains(&need.name)) {
             return Ok(Outcome::Omitted(format!("{} failed", failed.name)));
         }
         let limit = part.timeout_seconds.map_or(self.ctx.engine.timeout, Duration::from_secs);
-        let objects =
-            complete::objects(part, &all.bundle, &all.stores(part).await?, &all.ledger_writer.read().salt);
+        let mut objects = all.complete(part, bundle).await?;
+        if let Some(record) =
+            part.release.as_ref().and_then(|it| all.ledger_writer.read().releases.get(&it.id).cloned())
+        {
+            complete::unstamp(&mut objects, &record.unstamped);
+        }
+        let (ctx, objects) = (&*self.ctx, &objects);
         let awaits_ports = whole.parts.iter().any(|other| other.name != name && other.may_free_ports());
-        let task = Task { all, owner: &whole.owner, whole, part, work, awaits_ports, objects, limit, notes };
-        match task.perform(stage).await {
+        let task = Task {
+            ctx,
+            all,
+            bundle,
+            owner: &whole.owner,
+            whole,
+            part,
+            work,
+            awaits_ports,
+            objects,
+            limit,
+            notes,
+        };
+        match task.perform(owner, stage).await {
             Err(error) if error.is_fenced() || matches!(error, Error::Stale(_)) => Err(error),
             Err(error) if part.optional => {
                 given_up().insert(name.to_owned());
@@ -130,14 +185,14 @@ impl Installer {
 }
 
 impl Installation {
-    /// The keys and certificates that this part may use, as they are now.
-    async fn stores(&self, part: &Part) -> Result<Stores> {
+    /// The part's objects, with the keys and certificates as they are now.
+    async fn complete(&self, part: &Part, bundle: &Bundle) -> Result<Vec<Object>> {
         let mut stores = Stores::new();
-        for id in self.bundle.needs(part).into_iter().filter_map(Part::store) {
+        for id in bundle.needs(part).into_iter().filter_map(Part::store) {
             let secret = self.target.api.get(Kind::SECRET, &id.namespace, &id.name).await.map_err(plainly)?;
             stores.extend(secret.map(|secret| (id.name, stored::entries(&secret))));
         }
-        Ok(stores)
+        Ok(complete::objects(part, bundle, &stores, &self.ledger_writer.read().salt))
     }
 }
 
@@ -157,15 +212,17 @@ impl ApiTarget<'_> {
 }
 
 impl Task<'_> {
-    async fn perform(&self, stage: Stage) -> Result<Outcome> {
+    async fn perform(&self, owner: ComponentOwner<'_>, stage: Stage) -> Result<Outcome> {
         let (name, ledger_writer) = (&self.part.name, &self.all.ledger_writer);
         let outcome = match stage {
             Stage::Certify => self.certify().await?,
+            Stage::Relax => return self.relax().await,
+            Stage::Deploy if self.work.release.is_some() => Box::pin(self.release(owner)).await?,
             Stage::Deploy | Stage::Register => self.apply(stage == Stage::Register).await?,
             Stage::Await | Stage::AwaitApis if ledger_writer.read().is_ready(name) => Outcome::ALREADY_DONE,
             Stage::Await => self.await_pods().await?,
             Stage::AwaitApis => self.await_apis().await?,
-            Stage::Prune | Stage::Skip => return self.prune().await,
+            Stage::Prune | Stage::Skip => return Box::pin(self.prune()).await,
         };
         if self.work.stages.last() == Some(&stage) {
             let record = PartRecord { after: self.part.after.clone(), ready: true, has_worked: true };
@@ -175,7 +232,7 @@ impl Task<'_> {
     }
 
     fn scrub(&self, text: &str) -> String {
-        let others = self.all.bundle.parts.iter().flat_map(|part| &part.objects);
+        let others = self.bundle.parts.iter().flat_map(|part| part.objects.iter().chain(part.hooks()));
         complete::scrub(text, self.objects.iter().chain(others))
     }
 
@@ -184,7 +241,7 @@ impl Task<'_> {
     }
 
     async fn api_target(&self, inner: bool) -> Result<ApiTarget<'_>> {
-        let Some(api) = self.all.bundle.inner.as_ref().filter(|_| inner) else {
+        let Some(api) = self.bundle.inner.as_ref().filter(|_| inner) else {
             return Ok(ApiTarget::Target(&self.all.target));
         };
         let answers = || async {

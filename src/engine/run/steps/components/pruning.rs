@@ -11,21 +11,28 @@ use super::Task;
 use crate::drivers::kube::{Objects, Resource};
 use crate::drivers::wait::{self};
 use crate::engine::components::lineage;
+use crate::engine::components::observing::instances;
 use crate::engine::run::{Outcome, not_yet};
 use crate::engine::{Error, Result};
 use crate::manifests::kinds::{self, Class, items};
 use crate::model::components::ledger::MADE_BY;
-use crate::model::components::part::ObjectId;
+use crate::model::components::part::{ObjectId, Part};
 use crate::model::components::work::{Cascade, PartWork, Prune};
 use crate::model::text::list;
 use crate::parse::object::text;
-use crate::planner::components::cascade::unshown;
+use crate::planner::components::cascade::{self, unshown};
 use crate::planner::components::judging::{holds_data, maker, reprieve};
 
 impl Task<'_> {
     pub(super) async fn prune(&self) -> Result<Outcome> {
+        for release in &self.work.uninstalls {
+            self.uninstall(release).await?;
+        }
+        // A chart that its step rendered again may have kept an object after all.
+        let wanted = BTreeSet::from_iter(self.bundle.kept().flat_map(Part::ids));
+        let prunes = Vec::from_iter(self.work.prunes.iter().filter(|prune| !wanted.contains(&prune.id)));
         let mut groups = BTreeMap::<Reverse<(bool, Class)>, Vec<&Prune>>::new();
-        for prune in self.work.deletes() {
+        for prune in prunes.iter().filter(|prune| prune.stays.is_none()) {
             groups.entry(Reverse((prune.id.inner, kinds::class(&prune.id)))).or_default().push(prune);
         }
         let mut in_use = Vec::new();
@@ -41,19 +48,24 @@ impl Task<'_> {
                 in_use.extend(try_join_all(each).await?.into_iter().flatten());
             }
         }
-        for prune in self.work.prunes.iter().filter(|prune| prune.stays.is_some() && !prune.id.inner) {
+        for prune in prunes.iter().filter(|prune| prune.stays.is_some() && !prune.id.inner) {
             self.retry(&prune.id.to_string(), || self.disown(&self.all.target, &prune.id)).await?;
         }
         let written = self.all.ledger_writer.write(|ledger| {
-            for prune in &self.work.prunes {
+            for prune in &prunes {
                 ledger.objects.remove(&prune.id);
             }
-            if ledger.objects.values().all(|made| made.part != self.part.name) {
+            let mut users = ledger
+                .objects
+                .values()
+                .map(|made| &made.part)
+                .chain(ledger.releases.values().map(|it| &it.part));
+            if users.all(|part| *part != self.part.name) {
                 ledger.parts.remove(&self.part.name);
             }
         });
         written.await?;
-        let why = "these CRDs are kept, as they have objects that Quorate did not make";
+        let why = "these CRDs are kept, as they have got objects since the plan was made";
         Ok(if in_use.is_empty() {
             Outcome::Done
         } else {
@@ -85,8 +97,24 @@ impl Task<'_> {
         }
     }
 
+    /// Waits for those objects of a CRD to go that this plan deletes.
+    async fn is_in_use(&self, objects: &Objects, id: &ObjectId, crd: &Value) -> Result<bool> {
+        let deleted = cascade::deleted(self.whole, id.inner);
+        let settled = || async {
+            match instances(objects, crd, id.inner).await.map_err(not_yet)? {
+                Some(ids) if ids.is_empty() => Ok(false),
+                Some(ids) if ids.iter().all(|id| deleted.contains(id)) => {
+                    Err(not_yet(format!("{} must go first", list(ids))))
+                }
+                _ => Ok(true),
+            }
+        };
+        Ok(wait::until(&format!("the objects of {id} to go"), self.limit, |why| self.say(why), settled)
+            .await?)
+    }
+
     /// Gives the name of a CRD that is kept because deleting it would delete other people's objects.
-    async fn delete(&self, objects: &Objects, prune: &Prune) -> Result<Option<String>> {
+    pub(super) async fn delete(&self, objects: &Objects, prune: &Prune) -> Result<Option<String>> {
         let (id, what) = (&prune.id, prune.id.to_string());
         let Some((resource, live)) = self.retry(&what, || look(objects, id)).await? else {
             return Ok(None);
@@ -94,7 +122,7 @@ impl Task<'_> {
         let is_reprieved = reprieve(id, Some(&live), self.owner).is_some();
         let is_in_use = !is_reprieved
             && kinds::class(id) == Class::Definition
-            && self.retry(&what, || has_objects(objects, &live)).await?;
+            && self.is_in_use(objects, id, &live).await?;
         if is_reprieved || is_in_use {
             self.retry(&what, || self.disown(objects, id)).await?;
             return Ok(is_in_use.then(|| id.name.clone()));
@@ -118,18 +146,7 @@ pub(super) fn more_data(what: impl Display) -> Error {
     Error::Stale(format!("the data of {what} would be lost too, which the plan did not show"))
 }
 
-async fn look(objects: &Objects, id: &ObjectId) -> Result<Option<(Resource, Value)>> {
+pub(super) async fn look(objects: &Objects, id: &ObjectId) -> Result<Option<(Resource, Value)>> {
     let Some(resource) = objects.resource_of(id).await? else { return Ok(None) };
     Ok(objects.get(&resource, id).await?.map(|live| (resource, live)))
-}
-
-async fn has_objects(objects: &Objects, crd: &Value) -> Result<bool> {
-    let (group, kind) = (text(&crd["spec"]["group"]), text(&crd["spec"]["names"]["kind"]));
-    let kind = ObjectId { group, kind, ..ObjectId::default() };
-    match objects.resource_of(&kind).await? {
-        Some(resource) => Ok(objects.has_any(&resource).await?),
-        // With no version served, what it stores cannot be listed.
-        None => Ok(items(&crd["status"]["conditions"])
-            .any(|found| found["type"] == "Established" && found["status"] == "True")),
-    }
 }

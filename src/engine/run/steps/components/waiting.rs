@@ -8,22 +8,32 @@ use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::Task;
 use super::applying::resource;
+use crate::drivers::deadline;
+use crate::drivers::helm::HelmError;
+use crate::drivers::kube::ObjectPath;
 use crate::drivers::kube::{ApiError, Followed, Kind, Objects};
 use crate::drivers::wait::WaitError;
 use crate::engine::run::Outcome;
 use crate::engine::{Error, Result, lock};
 use crate::manifests::kinds::{self, Class};
-use crate::manifests::readiness::{self, State, Trouble};
+use crate::manifests::readiness::{self, HasReady, State, Trouble};
 use crate::model::components::part::Object;
 use crate::parse::object::text;
+use futures::stream::FuturesUnordered;
+use std::pin::pin;
+use tokio::sync::mpsc::UnboundedReceiver;
 
 const PARALLEL_WAITS: usize = 32;
 /// Each note is a write to the journal.
 const BETWEEN_NOTES: Duration = Duration::from_millis(100);
+
+const FOR_A_LOG: Duration = Duration::from_secs(3);
+/// How long a controller has to give a custom object a `Ready` condition, if its CRD does not promise one.
+const FOR_A_FIRST_STATUS: Duration = Duration::from_secs(5);
 
 /// Why something is not ready. A fault is reported in preference to a count of pods.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -70,7 +80,8 @@ impl Task<'_> {
     }
 
     pub(super) async fn await_apis(&self) -> Result<Outcome> {
-        let called: Vec<&Object> = self.objects.iter().filter(|object| kinds::is_called(object)).collect();
+        let called: Vec<&Object> =
+            self.objects.iter().filter(|object| kinds::becomes_available(object)).collect();
         let api_target = self.api_target(called.iter().any(|object| object.inner)).await?;
         let api_of = |object: &Object| if object.inner { api_target.objects() } else { &self.all.target };
         let each = called.into_iter().map(|object| (api_of(object), object));
@@ -101,6 +112,37 @@ impl Task<'_> {
         })
     }
 
+    /// Waits for `helm`, and reports on each of these hooks once Helm has `applied` it. A failure has the last cause.
+    pub(super) async fn report_hooks(
+        &self,
+        applied: &mut UnboundedReceiver<ObjectPath>,
+        hooks: &[(ObjectPath, &Object)],
+        helm: impl Future<Output = Result<(), HelmError>>,
+    ) -> Result<(), String> {
+        let causes = Causes { task: self, causes: Mutex::default() };
+        let (mut waits, mut failure, mut helm) = (FuturesUnordered::new(), None, pin!(helm));
+        let error = loop {
+            tokio::select! {
+                ended = &mut helm => match ended {
+                    Ok(()) => return Ok(()),
+                    Err(error) => break error,
+                },
+                Some(path) = applied.recv() => {
+                    let hook = hooks.iter().find(|(own, _)| *own == path);
+                    waits.extend(hook.map(|(_, hook)| self.await_object(&self.all.target, hook, &causes)));
+                }
+                Some(ended) = waits.next() => failure = Result::err(ended).or(failure),
+            }
+        };
+        // Helm may have seen a failure before its log was read.
+        if failure.is_none() {
+            failure = timeout(FOR_A_LOG, waits.next()).await.ok().flatten().and_then(Result::err);
+        }
+        let (waiting, last) = lock(&causes.causes).clone();
+        let cause = failure.map(|failure| failure.to_string()).or((!waiting.is_empty()).then_some(last));
+        Err(cause.map_or_else(|| error.to_string(), |cause| format!("{error}. {cause}")))
+    }
+
     /// Whether a Job that is not there may have run, as this plan leaves it alone.
     fn may_be_over(&self, job: &Object) -> bool {
         let id = job.id();
@@ -114,8 +156,21 @@ impl Task<'_> {
         let path = resource.collection(&id.namespace);
         let own = objects.api.follow(path, String::new(), by_name(&id.name), &changed);
         let (mut pods, mut logged) = (None::<Pods>, None);
+        let mut has_ready = match kinds::class(&id) {
+            Class::Custom => readiness::has_ready(
+                &self
+                    .retry(&what, || async { Ok(objects.defining_version(&resource, object).await?) })
+                    .await?,
+            ),
+            _ => HasReady::Never,
+        };
+        let patience = Instant::now() + deadline::of(FOR_A_FIRST_STATUS);
         loop {
-            changed.notified().await;
+            if has_ready != HasReady::Perhaps {
+                changed.notified().await;
+            } else if timeout_at(patience, changed.notified()).await.is_err() {
+                has_ready = HasReady::Never;
+            }
             let live = match own.now().map(|seen| seen.map(|mut found| found.pop())) {
                 None => continue,
                 Some(Ok(Some(live))) => live,
@@ -131,6 +186,11 @@ impl Task<'_> {
             let state = match readiness::state(&id.kind, &live) {
                 State::Ready if !readiness::is_current(&live["spec"]["template"], &object.value) => {
                     State::Waiting("someone has replaced it with another revision".into())
+                }
+                State::Ready
+                    if has_ready != HasReady::Never && readiness::by_ready_condition(&live).is_none() =>
+                {
+                    State::Waiting("it has no Ready condition yet".into())
                 }
                 state => state,
             };
