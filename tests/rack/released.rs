@@ -25,16 +25,21 @@ fn built_by_the_release(spares: &[(u8, &str)]) -> Rack {
     rack
 }
 
+/// The released binary, in the place of the one that `own` would run.
+fn released(own: &Command) -> Command {
+    let mut released =
+        Command::new(std::env::var_os("RACK_RELEASED").expect("tests/rack/run sets RACK_RELEASED"));
+    released.args(own.get_args()).current_dir(own.get_current_dir().unwrap());
+    released.envs(own.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    released
+}
+
 /// From `hosts.csv` and `edge.yaml`.
 fn release_builds(rack: &Rack, programs: &str) {
     for arguments in ["hosts import hosts.csv --yes", "bootstrap -f edge.yaml --yes"] {
-        let own = rack.command(arguments);
-        let mut released =
-            Command::new(std::env::var_os("RACK_RELEASED").expect("tests/rack/run sets RACK_RELEASED"));
-        released.args(own.get_args()).current_dir(own.get_current_dir().unwrap());
-        released.envs(own.get_envs().filter_map(|(name, value)| Some((name, value?))));
-        released.env("QUORATE_BINARIES", supplied(programs));
-        Output::of(released, "").exits(0);
+        let mut command = released(&rack.command(arguments));
+        command.env("QUORATE_BINARIES", supplied(programs));
+        Output::of(command, "").exits(0);
     }
     rack.save_kubeconfig("edge");
 }
@@ -158,4 +163,45 @@ fn the_first_apply_may_also_be_an_upgrade_that_replaces_containerd() {
         rack.kubectl("get pdb -n kube-system -o name").exits(0).stdout,
         "poddisruptionbudget.policy/own\n"
     );
+}
+
+const TEMPLATES: &str = "
+{apiVersion: v1, kind: Secret, metadata: {name: key}, stringData: {key: a{{ randAlphaNum 20 }} } }
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: app}, data: {tag: '{{ .Values.tag }}'} }
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: seed, annotations: {helm.sh/hook: post-install} } }
+";
+
+#[test]
+fn a_chart_that_it_installed_keeps_working_and_becomes_a_release_with_no_object_made_anew() {
+    let rack = &Rack::new();
+    std::fs::create_dir_all(rack.lab.path("shop/templates")).unwrap();
+    rack.write("shop/Chart.yaml", "{apiVersion: v2, name: shop, version: 1.0.0}");
+    rack.write("shop/templates/all.yaml", TEMPLATES);
+    let write_set = |tag: u8| {
+        let shop = json!({"name": "shop", "namespace": "shop", "helm": {"chart": "./shop", "values": {"tag": tag}}});
+        let spec = json!({"target": {"management": {}}, "components": [shop]});
+        let set = json!({"apiVersion": "quorate.dev/v1alpha1", "kind": "QuorateComponents", "metadata": {"name": "apps"}, "spec": spec});
+        rack.write("apps.yaml", &set.to_string());
+    };
+    let with_helm = |mut command: Command| {
+        command.env("PATH", format!("{}:{}", supplied("helm").display(), std::env::var("PATH").unwrap()));
+        Output::of(command, "").exits(0)
+    };
+    let run = |arguments: &str| with_helm(rack.command(arguments));
+    let get = |what: &str| rack.lab.manage(&format!("-n shop get {what}")).stdout;
+    let identities =
+        || get("secret/key configmap/app configmap/seed -o jsonpath={.items[*].metadata.uid}{.items[0].data}");
+    write_set(1);
+    with_helm(released(&rack.command("apply -f apps.yaml --yes")));
+    let before = identities();
+
+    run("apply components/apps --yes").says("Nothing to do");
+    run("apply -f apps.yaml --yes").says("Helm makes these objects the release");
+    assert_eq!(get("secrets -l owner=helm,status=deployed -o name"), "secret/sh.helm.release.v1.shop.v1\n");
+    run("apply -f apps.yaml --yes").says("Nothing to do");
+    write_set(2);
+    run("apply -f apps.yaml --yes");
+    assert_eq!((identities(), get("configmap/app -o jsonpath={.data.tag}")), (before, "2".into()));
 }
