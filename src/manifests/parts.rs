@@ -175,6 +175,7 @@ fn of_chart(
         inputs: chart.inputs(),
         rendered_after: chart.rendered_after.clone(),
         is_rendered: rendering.is_some(),
+        is_upgrade: rendering.is_some_and(|rendering| rendering.is_upgrade),
         inherited: inherited.map(|(path, _)| path).collect(),
         hooks,
         templates,

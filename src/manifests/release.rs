@@ -1,5 +1,6 @@
 //! Helm's formats: values, hooks, the input and output of a post-renderer, and the record of a release.
 
+use std::collections::BTreeMap;
 use std::io::{self, Read};
 
 use flate2::Compression;
@@ -9,18 +10,22 @@ use serde_json::{Value, json};
 use super::reading;
 use super::stored::HEAVIEST_SPEC;
 use crate::model::components::part::Object;
-use crate::model::components::release::{History, ReleaseStatus, Rendering, StoredChart};
+use crate::model::components::release::{History, ReleaseId, ReleaseStatus, Rendering, StoredChart};
 use crate::parse::object::{Unreadable, entry, fields_of, from_base64, items, name_of, remove_field, text};
 use crate::parse::yaml;
 
 /// Helm names an object's template in this annotation for a post-renderer, and takes it off afterwards.
 pub const TEMPLATE: &str = "postrenderer.helm.sh/postrender-filename";
 pub const POLICY: &str = "helm.sh/resource-policy";
+/// A label on each revision that Quorate makes. Later revisions inherit it, so its value is the revision's number.
+pub const REVISION_LABEL: &str = "quorate.dev/revision";
 const HOOK: &str = "helm.sh/hook";
+const HOOK_POLICY: &str = "helm.sh/hook-delete-policy";
+const RELEASE_NAME: &str = "meta.helm.sh/release-name";
+const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 const LARGEST_SECRET: u64 = 1 << 20;
 /// The labels and annotations that Helm adds to every object of a release.
-pub const HELMS_OWN: [&str; 3] =
-    ["app.kubernetes.io/managed-by", "meta.helm.sh/release-name", "meta.helm.sh/release-namespace"];
+pub const HELMS_OWN: [&str; 3] = ["app.kubernetes.io/managed-by", RELEASE_NAME, RELEASE_NAMESPACE];
 
 /// As Helm does with several files of values: maps are merged, and anything else is replaced.
 pub fn merge(values: &mut Value, over: &Value) {
@@ -57,8 +62,35 @@ pub fn is_hook(object: &Value) -> bool {
     object["metadata"]["annotations"][HOOK].is_string()
 }
 
+fn lists(object: &Value, annotation: &str, word: &str) -> bool {
+    let listed = text(&object["metadata"]["annotations"][annotation]);
+    listed.split(',').any(|own| own.trim().eq_ignore_ascii_case(word))
+}
+
 pub fn runs_at(hook: &Value, event: &str) -> bool {
-    text(&hook["metadata"]["annotations"][HOOK]).split(',').any(|own| own.trim().eq_ignore_ascii_case(event))
+    lists(hook, HOOK, event)
+}
+
+/// Whether Helm deletes what is left of a hook before it runs it.
+pub fn is_cleared_first(hook: &Value) -> bool {
+    hook["metadata"]["annotations"][HOOK_POLICY].is_null() || lists(hook, HOOK_POLICY, "before-hook-creation")
+}
+
+pub fn belongs_to(live: &Value, release: &ReleaseId) -> bool {
+    let annotations = &live["metadata"]["annotations"];
+    annotations[RELEASE_NAME] == release.name && annotations[RELEASE_NAMESPACE] == release.namespace
+}
+
+/// Whether a template makes more objects of some kind than it did `before`. Names can change with each revision.
+pub fn has_gained(now: &[Value], before: &[Value]) -> bool {
+    let mut gained = BTreeMap::<_, i64>::new();
+    for (objects, sign) in [(now, 1), (before, -1)] {
+        for object in objects.iter().filter(|object| !is_hook(object)) {
+            let template = text(&object["metadata"]["annotations"][TEMPLATE]);
+            *gained.entry((template, text(&object["kind"]))).or_default() += sign;
+        }
+    }
+    gained.values().any(|more| *more > 0)
 }
 
 pub fn is_kept(object: &Value) -> bool {
@@ -100,7 +132,9 @@ pub fn history(mut secrets: Vec<Value>) -> Result<History, Unreadable> {
     let revision = |secret: &Value| label(secret, "version").parse().unwrap_or(0);
     secrets.sort_by_key(|secret| std::cmp::Reverse(revision(secret)));
     let Some(latest) = secrets.first() else { return Ok(History::default()) };
+    let is_by_quorate = |secret: &Value| label(secret, REVISION_LABEL) == label(secret, "version");
     let mut history = History {
+        is_by_quorate: is_by_quorate(latest),
         revision: revision(latest),
         latest: text(&latest["metadata"]["uid"]),
         ..History::default()
@@ -109,11 +143,15 @@ pub fn history(mut secrets: Vec<Value>) -> Result<History, Unreadable> {
         "uninstalled" => return Ok(history),
         "deployed" => ReleaseStatus::Deployed,
         "failed" | "superseded" => ReleaseStatus::Failed,
+        "uninstalling" => ReleaseStatus::Uninstalling,
         _ => ReleaseStatus::Pending,
     };
     let deployed = secrets.iter().position(|secret| label(secret, "status") == "deployed");
-    history.was_deployed =
-        deployed.is_some() || secrets.iter().any(|secret| label(secret, "status") == "superseded");
+    history.was_deployed = secrets.iter().any(|secret| match label(secret, "status").as_str() {
+        "deployed" | "superseded" | "uninstalling" => true,
+        "failed" => !is_by_quorate(secret),
+        _ => false,
+    });
     for (age, secret) in secrets.iter().enumerate().take(deployed.unwrap_or(0) + 1) {
         let unreadable = || Unreadable {
             what: format!("Secret {}", name_of(secret)),
@@ -148,6 +186,17 @@ fn decode(secret: &Value) -> Option<Value> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_further_object_is_a_gain_and_a_new_name_or_hook_is_none() {
+        let object = |template: &str, name: &str, hook: Option<&str>| {
+            let annotations = json!({TEMPLATE: template, HOOK: hook});
+            json!({"kind": "Job", "metadata": {"name": name, "annotations": annotations}})
+        };
+        let before = [object("a", "migrate-1", None), object("b", "once", None)];
+        assert!(!has_gained(&[object("a", "migrate-2", None), object("c", "hook", Some("test"))], &before));
+        assert!(has_gained(&[object("a", "migrate-1", None), object("a", "more", None)], &before));
+    }
 
     #[test]
     fn the_spec_replaces_only_the_values_that_it_sets() {

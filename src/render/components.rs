@@ -196,6 +196,7 @@ fn release(ReleaseWork { id, action, chart, hooks, .. }: &ReleaseWork) -> Lines 
         let (tone, note) =
             if hook.loses_data { (Tone::Bad, " (it is deleted with its data)") } else { (Tone::Plain, "") };
         lines.push((tone, format!("  > {} hook: {}{note}", hook.event, hook.id)));
+        lines.extend(collected(hook.cascade.as_ref()));
         if matches!(hook.id.kind.as_str(), "Job" | "Pod") {
             lines.extend(indented(hook.manifest.lines().map(cut).collect()));
         }

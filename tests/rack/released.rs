@@ -171,6 +171,10 @@ const TEMPLATES: &str = "
 {apiVersion: v1, kind: ConfigMap, metadata: {name: app}, data: {tag: '{{ .Values.tag }}'} }
 ---
 {apiVersion: v1, kind: ConfigMap, metadata: {name: seed, annotations: {helm.sh/hook: post-install} } }
+---
+{{ if not (lookup `v1` `Secret` .Release.Namespace `once`) }}
+{apiVersion: v1, kind: Secret, metadata: {name: once, annotations: {helm.sh/hook: pre-install} } }
+{{ end }}
 ";
 
 #[test]
@@ -180,7 +184,8 @@ fn a_chart_that_it_installed_keeps_working_and_becomes_a_release_with_no_object_
     rack.write("shop/Chart.yaml", "{apiVersion: v2, name: shop, version: 1.0.0}");
     rack.write("shop/templates/all.yaml", TEMPLATES);
     let write_set = |tag: u8| {
-        let shop = json!({"name": "shop", "namespace": "shop", "helm": {"chart": "./shop", "values": {"tag": tag}}});
+        let shop =
+            json!({"name": "shop", "namespace": "shop", "helm": {"chart": "./shop", "values": {"tag": tag}}});
         let spec = json!({"target": {"management": {}}, "components": [shop]});
         let set = json!({"apiVersion": "quorate.dev/v1alpha1", "kind": "QuorateComponents", "metadata": {"name": "apps"}, "spec": spec});
         rack.write("apps.yaml", &set.to_string());
@@ -191,8 +196,11 @@ fn a_chart_that_it_installed_keeps_working_and_becomes_a_release_with_no_object_
     };
     let run = |arguments: &str| with_helm(rack.command(arguments));
     let get = |what: &str| rack.lab.manage(&format!("-n shop get {what}")).stdout;
-    let identities =
-        || get("secret/key configmap/app configmap/seed -o jsonpath={.items[*].metadata.uid}{.items[0].data}");
+    let identities = || {
+        get(
+            "secret/key secret/once configmap/app configmap/seed -o jsonpath={.items[*].metadata.uid}{.items[0].data}",
+        )
+    };
     write_set(1);
     with_helm(released(&rack.command("apply -f apps.yaml --yes")));
     let before = identities();

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
 
+use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 
@@ -18,6 +19,10 @@ use crate::model::text::size;
 
 /// For a download or a rendering.
 const DEADLINE: Duration = Duration::from_mins(3);
+/// A template can ask for any amount of memory.
+const MOST_MEMORY: u64 = 2 << 30;
+/// A crash is followed by a trace of every thread.
+const MOST_LINES: usize = 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum HelmError {
@@ -46,6 +51,15 @@ async fn run(what: String, mut helm: Command, input: &str, limit: Duration) -> R
         .stderr(Stdio::piped())
         .kill_on_drop(true)
         .spawn()?;
+    // It renders nothing before it has read its values.
+    if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
+        // This fails only if a lower limit is in force, or Helm has ended.
+        let _ = prlimit(
+            Some(pid),
+            Resource::Data,
+            Rlimit { current: Some(MOST_MEMORY), maximum: Some(MOST_MEMORY) },
+        );
+    }
     let stdin = child.stdin.take();
     // A helm that ends early says why itself.
     let feed = async move { stdin?.write_all(input.as_bytes()).await.ok() };
@@ -63,7 +77,7 @@ async fn run(what: String, mut helm: Command, input: &str, limit: Duration) -> R
     let said = String::from_utf8_lossy(&said);
     let is_cause =
         |line: &&str| !line.is_empty() && !line.starts_with("Use --debug") && !line.starts_with("level=");
-    let said = Vec::from_iter(said.lines().map(str::trim).filter(is_cause)).join(" ");
+    let said = Vec::from_iter(said.lines().map(str::trim).filter(is_cause).take(MOST_LINES)).join(" ");
     Err(HelmError::Broken(format!("helm failed: {}", said.trim_start_matches("Error: "))))
 }
 

@@ -11,7 +11,7 @@ use tokio::process::Command;
 
 use super::{DEADLINE, Helm, HelmError, packing, read, run};
 use crate::drivers::{deadline, files};
-use crate::manifests::release::{documents, leaves};
+use crate::manifests::release::{REVISION_LABEL, documents, is_hook, leaves};
 use crate::model::components::release::{ReleaseId, StoredChart};
 use crate::model::program::Version;
 use crate::parse::redact;
@@ -136,7 +136,8 @@ impl Helm {
     /// Renders a first revision, or an upgrade whose number is unknown. Gives the templates and the `crds` folders.
     pub async fn template(&self, request: Request<'_>, is_upgrade: bool) -> Result<[Vec<u8>; 2], HelmError> {
         let mut helm = Invocation::new(self, "template", request.id, request.cluster)?;
-        helm.command.arg("--include-crds").args(is_upgrade.then_some("--is-upgrade"));
+        // With the CRDs among its objects, Helm would refuse those that exist.
+        helm.command.args(["--include-crds", "--take-ownership"]).args(is_upgrade.then_some("--is-upgrade"));
         helm.command.args(matches!(request.cluster, Cluster::At(_)).then_some("--dry-run=server"));
         helm.with_chart(request, &[], deadline::of(DEADLINE)).await
     }
@@ -148,11 +149,11 @@ impl Helm {
         helm.with_chart(request, &[], deadline::of(DEADLINE)).await.map(|[rendered, _]| rendered)
     }
 
-    /// Makes a revision of exactly these objects and hooks.
+    /// Makes the next `revision` of exactly these objects and hooks.
     pub async fn deploy(
         &self,
         request: Request<'_>,
-        operation: Operation,
+        (operation, revision): (Operation, u32),
         objects: &[Value],
         description: &str,
         limit: Duration,
@@ -170,9 +171,9 @@ impl Helm {
             "--force-conflicts",
             "--take-ownership",
         ]);
-        helm.command.arg(format!("--description={description}"));
-        let limit = helm
-            .limit_hooks(limit, objects.iter().filter(|it| crate::manifests::release::is_hook(it)).count());
+        helm.command
+            .args([format!("--description={description}"), format!("--labels={REVISION_LABEL}={revision}")]);
+        let limit = helm.limit_hooks(limit, objects.iter().filter(|it| is_hook(it)).count());
         helm.with_chart(request, objects, limit).await.map(drop)
     }
 

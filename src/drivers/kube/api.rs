@@ -29,6 +29,7 @@ pub(super) enum Verb<'a> {
 const DEADLINE: Duration = Duration::from_secs(15);
 pub(super) const PING_DEADLINE: Duration = Duration::from_secs(3);
 const PAGE: u32 = 500;
+pub(super) const APPLY: &str = "application/apply-patch+yaml";
 const DRY_RUN: &str = "?dryRun=All";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -308,10 +309,24 @@ fn request(path: &str, verb: Verb) -> Result<Request> {
         Verb::Post(body) => (Method::POST, "application/json", body),
         Verb::Delete(body) => (Method::DELETE, "application/json", body),
         Verb::Merge(body) => (Method::PATCH, "application/merge-patch+json", body),
-        Verb::Apply(body) => (Method::PATCH, "application/apply-patch+yaml", body),
+        Verb::Apply(body) => (Method::PATCH, APPLY, body),
     };
     let request = http::Request::builder().method(method).uri(path).header(header::CONTENT_TYPE, media);
-    request.body(body.to_string().into_bytes()).map_err(bad_request)
+    request.body(safe_as_yaml(&body.to_string())).map_err(bad_request)
+}
+
+/// The server reads the JSON of an apply as YAML, which refuses these characters or takes them for line breaks.
+pub(super) fn safe_as_yaml(json: &str) -> Vec<u8> {
+    let mut safe = String::with_capacity(json.len());
+    for c in json.chars() {
+        match c {
+            '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{fffe}' | '\u{ffff}' => {
+                safe.push_str(&format!("\\u{:04x}", u32::from(c)));
+            }
+            _ => safe.push(c),
+        }
+    }
+    safe.into_bytes()
 }
 
 /// The verb, and the path with the kind and the name. The query is left out, since it can hold values.

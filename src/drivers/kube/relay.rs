@@ -22,6 +22,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::api::{APPLY, safe_as_yaml};
 use super::{Api, ApiError, guard};
 use crate::drivers::access::Access;
 use crate::drivers::deadline;
@@ -98,7 +99,11 @@ impl Rules {
         for name in [header::ACCEPT, header::CONTENT_TYPE] {
             request = head.headers.get_all(&name).iter().fold(request, |all, value| all.header(&name, value));
         }
-        let request = request.body(body.to_bytes().to_vec()).map_err(|error| bad(&error))?;
+        let mut body = body.to_bytes().to_vec();
+        if head.headers.get(header::CONTENT_TYPE).is_some_and(|media| media == APPLY) {
+            body = safe_as_yaml(str::from_utf8(&body).map_err(|error| bad(&error))?);
+        }
+        let request = request.body(body).map_err(|error| bad(&error))?;
         let request =
             guard::admit(self.access, request).map_err(|error| (StatusCode::FORBIDDEN, error.to_string()))?;
         let object = ObjectPath::new(request.uri().path());

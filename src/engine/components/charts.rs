@@ -41,6 +41,8 @@ pub struct Fresh {
     pub rendering: Rendering,
     /// Whether nothing has changed since Quorate installed it.
     pub is_installed: bool,
+    /// Whether it differs from the `earlier` rendering only in what it generates.
+    pub is_as_earlier: bool,
     /// The generated fields that keep their values.
     pub kept: Vec<String>,
 }
@@ -57,7 +59,9 @@ pub fn values(chart: &StoredChart, inherited: &Value) -> Value {
 impl Renderer<'_> {
     /// Whether it renders the release's next revision, in a dry run on the target.
     pub fn is_dry_run(self) -> bool {
-        matches!(self.target, ChartTarget::Built(_)) && self.live.history.status != ReleaseStatus::Pending
+        let is_busy =
+            matches!(self.live.history.status, ReleaseStatus::Pending | ReleaseStatus::Uninstalling);
+        matches!(self.target, ChartTarget::Built(_)) && !is_busy
     }
 
     pub async fn once(self) -> Result<Rendering, SourceError> {
@@ -98,9 +102,14 @@ impl Renderer<'_> {
         Ok(self.once().await?.templates)
     }
 
-    /// A checksum of what it renders to now, without what it generates.
-    pub async fn baseline(self) -> Result<Digest, SourceError> {
-        Ok(fingerprint(&self.once().await?.templates, &self.again().await?))
+    /// A checksum of what it renders to now, without what it generates. There is none if it has more objects than were
+    /// `installed`, so that the next plan adds them.
+    pub async fn baseline(self, installed: &Rendering) -> Result<Option<Digest>, SourceError> {
+        let first = self.once().await?.templates;
+        if release::has_gained(&first, &installed.templates) {
+            return Ok(None);
+        }
+        Ok(Some(fingerprint(&first, &self.again().await?)))
     }
 
     /// `earlier` are renderings that were never installed, or not by Helm.
@@ -110,7 +119,12 @@ impl Renderer<'_> {
         let baseline = installed.and(live.record.as_ref()).and_then(|record| record.baseline);
         let first = rendering.templates.clone();
         if baseline == Some(fingerprint(&first, &first)) {
-            return Ok(Fresh { rendering, is_installed: true, kept: Vec::new() });
+            return Ok(Fresh {
+                rendering,
+                is_installed: true,
+                is_as_earlier: first == earlier,
+                kept: Vec::new(),
+            });
         }
         let second = if first == earlier { first.clone() } else { self.again().await? };
         let recorded = live.rendering.iter().flat_map(|rendering| &rendering.templates).cloned();
@@ -122,7 +136,8 @@ impl Renderer<'_> {
         let kept = generated::settle(&mut rendering.templates, &second, &before);
         let is_installed = baseline == Some(fingerprint(&first, &second))
             || installed.is_some_and(|installed| installed.templates == rendering.templates);
-        Ok(Fresh { rendering, is_installed, kept })
+        let is_as_earlier = fingerprint(&first, &second) == fingerprint(earlier, &second);
+        Ok(Fresh { rendering, is_installed, is_as_earlier, kept })
     }
 
     /// The live object, with its namespace written as the rendered one has it.

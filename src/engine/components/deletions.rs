@@ -54,7 +54,8 @@ async fn keep_used_definitions(
     live: &Live,
     work: &mut ComponentWork,
 ) -> Result<(), ApiError> {
-    let deleted = cascade::deleted(work, inner);
+    let mut deleted = cascade::pruned(work);
+    deleted.retain(|id| id.inner == inner);
     for prune in work.parts.iter_mut().flat_map(|part| &mut part.prunes) {
         let is_due = deleted.contains(&prune.id) && kinds::class(&prune.id) == Class::Definition;
         let Some(Some(crd)) = live.get(&prune.id).filter(|_| is_due) else { continue };

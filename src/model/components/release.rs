@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::part::{Object, ObjectId};
+use super::work::Cascade;
 use crate::model::ids::Digest;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -82,6 +83,8 @@ pub struct PartRelease {
     /// As [`StoredChart::rendered_after`].
     pub rendered_after: Option<String>,
     pub is_rendered: bool,
+    /// As [`Rendering::is_upgrade`].
+    pub is_upgrade: bool,
     /// The paths of the inherited values.
     pub inherited: Vec<String>,
     pub hooks: Vec<Object>,
@@ -126,6 +129,8 @@ pub enum ReleaseStatus {
     Failed,
     /// Helm is at work on it, or was killed.
     Pending,
+    /// Helm is uninstalling it, or was stopped by a hook.
+    Uninstalling,
 }
 
 /// Helm's own record of a release.
@@ -136,7 +141,10 @@ pub struct History {
     /// The UID of that revision's Secret, or empty. Numbers start again after an uninstall.
     pub latest: String,
     pub status: ReleaseStatus,
-    /// Whether any revision was installed successfully.
+    /// Whether Quorate's Helm made the latest revision.
+    pub is_by_quorate: bool,
+    /// Whether the next revision is an upgrade. As in `helm upgrade --install`, it is also after someone else's failed
+    /// install, which may only have timed out and have been running since.
     pub was_deployed: bool,
     /// Of the deployed revision and of those after it.
     pub objects: Vec<Object>,
@@ -156,9 +164,10 @@ pub struct LiveRelease {
 }
 
 impl LiveRelease {
-    /// Whether Quorate made the latest revision.
+    /// Whether the owner of the record made the latest revision.
     pub fn is_ours(&self) -> bool {
-        self.record.as_ref().is_some_and(|record| record.revision == self.history.revision)
+        let History { revision, is_by_quorate, .. } = self.history;
+        is_by_quorate && self.record.as_ref().is_some_and(|record| record.revision >= revision)
     }
 
     /// What Quorate last installed, if that was this chart with these values.
@@ -175,8 +184,11 @@ impl LiveRelease {
         rendered_after == Some(&self.history.latest)
     }
 
+    /// Whether Helm has finished the revision that the record announces.
     pub fn is_deployed_by_us(&self) -> bool {
-        self.is_ours() && self.history.status == ReleaseStatus::Deployed
+        let is_announced =
+            self.record.as_ref().is_some_and(|record| record.revision == self.history.revision);
+        is_announced && self.is_ours() && self.history.status == ReleaseStatus::Deployed
     }
 }
 
@@ -239,9 +251,14 @@ pub struct Hook {
     pub id: ObjectId,
     /// Such as `pre-upgrade`.
     pub event: String,
-    /// Whether Helm deletes a live object with data to make it again.
+    /// Whether there is a live object, which Helm deletes before or after it runs the hook.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub replaces: bool,
+    /// Whether that object holds data.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub loses_data: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cascade: Option<Cascade>,
     /// The whole object as YAML.
     pub manifest: String,
 }

@@ -7,7 +7,7 @@ use std::ops::Not;
 use serde::{Deserialize, Serialize};
 
 use super::part::{Issue, ObjectId};
-use super::release::ReleaseWork;
+use super::release::{Hook, ReleaseWork};
 use super::set::Site;
 use crate::model::ids::Uid;
 
@@ -214,12 +214,15 @@ impl PartWork {
         self.changes.iter().find(|change| change.id == *id)
     }
 
+    pub fn hooks(&self) -> impl Iterator<Item = &Hook> {
+        self.release.iter().chain(&self.uninstalls).flat_map(|release| &release.hooks)
+    }
+
     /// The objects whose own data would be gone.
     pub fn emptied(&self) -> impl Iterator<Item = &ObjectId> {
         let restarted = self.changes.iter().filter(|change| change.loses_data).map(|change| &change.id);
-        let hooks = self.release.iter().chain(&self.uninstalls).flat_map(|release| &release.hooks);
         let deleted = self.deletes().filter(|prune| prune.loses_data).map(|prune| &prune.id);
-        restarted.chain(hooks.filter(|hook| hook.loses_data).map(|hook| &hook.id)).chain(deleted)
+        restarted.chain(self.hooks().filter(|hook| hook.loses_data).map(|hook| &hook.id)).chain(deleted)
     }
 
     pub fn deletes(&self) -> impl Iterator<Item = &Prune> {
@@ -257,7 +260,9 @@ impl ComponentWork {
         self.parts.iter().flat_map(|part| {
             let jobs = part.changes.iter().filter(|change| change.deletes_first());
             let pruned = part.deletes().map(|prune| (&prune.id, prune.cascade.as_ref()));
-            jobs.map(|change| (&change.id, change.cascade.as_ref())).chain(pruned)
+            let hooks =
+                part.hooks().filter(|hook| hook.replaces).map(|hook| (&hook.id, hook.cascade.as_ref()));
+            jobs.map(|change| (&change.id, change.cascade.as_ref())).chain(hooks).chain(pruned)
         })
     }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::manifests::kinds::{self, Class};
 use crate::model::components::part::ObjectId;
-use crate::model::components::work::{Cascade, ComponentWork};
+use crate::model::components::work::{Cascade, ComponentWork, PartWork};
 
 /// The objects that hold data, and all their owners however far up.
 #[derive(Default)]
@@ -66,13 +66,21 @@ pub fn deleted(work: &ComponentWork, inner: bool) -> BTreeSet<ObjectId> {
     work.deletions().map(|(id, _)| id).filter(|id| id.inner == inner).cloned().collect()
 }
 
+/// What a plan deletes and does not make again.
+pub fn pruned(work: &ComponentWork) -> BTreeSet<ObjectId> {
+    work.parts.iter().flat_map(PartWork::deletes).map(|prune| prune.id.clone()).collect()
+}
+
 /// Adds what follows these deletions to the plan. With no `lineage` it is unknown, which counts as a loss.
 pub fn show(work: &mut ComponentWork, deleted: &BTreeSet<ObjectId>, lineage: Option<&Lineage>) {
     let mut takings = lineage.map(|lineage| lineage.takings(deleted));
     for part in &mut work.parts {
         let changes = part.changes.iter_mut().map(|change| (&change.id, &mut change.cascade));
         let prunes = part.prunes.iter_mut().map(|prune| (&prune.id, &mut prune.cascade));
-        for (id, cascade) in changes.chain(prunes).filter(|(id, _)| deleted.contains(id)) {
+        let hooks =
+            part.release.iter_mut().chain(&mut part.uninstalls).flat_map(|release| &mut release.hooks);
+        let hooks = hooks.map(|hook| (&hook.id, &mut hook.cascade));
+        for (id, cascade) in changes.chain(hooks).chain(prunes).filter(|(id, _)| deleted.contains(id)) {
             *cascade = match &mut takings {
                 Some(takings) => takings.remove(id).map(Cascade::Takes),
                 None => Some(Cascade::Unknown),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::manifests::complete::REVISION;
 use crate::manifests::kinds::{self, Class, items};
@@ -12,6 +12,7 @@ use crate::manifests::{diff, release, stored};
 use crate::model::components::ledger::{Ledger, MADE_BY, Made};
 use crate::model::components::part::{Object, ObjectId, Part};
 use crate::model::components::work::{ComponentWork, Verb};
+use crate::model::ids::Digest;
 use crate::model::plan::{Blocker, BlockerKind};
 use crate::parse::object::text;
 
@@ -22,7 +23,7 @@ pub fn maker(live: &Value) -> Option<&str> {
 /// `None` if there is nothing to do about it. `wanted` is complete.
 pub fn judge(wanted: &Object, live: Option<&Value>, ledger: &Ledger, part: &str) -> Option<Verb> {
     let id = wanted.id();
-    let same = ledger.applied(&id, part).filter(|applied| applied.sent == diff::checksum(&wanted.value));
+    let same = ledger.applied(&id, part).filter(|applied| is_checksum_of(applied.sent, &wanted.value));
     match (live, same) {
         (None, None) => Some(Verb::Create),
         // One that has run may clear itself away.
@@ -33,6 +34,17 @@ pub fn judge(wanted: &Object, live: Option<&Value>, ledger: &Ledger, part: &str)
         }
         (Some(live), _) => (!diff::changes(wanted, live, same).is_empty()).then_some(Verb::Restore),
     }
+}
+
+/// What Helm renders does not show whether a template had empty annotations or none, so both count as the same object.
+fn is_checksum_of(sent: Digest, wanted: &Value) -> bool {
+    let with_empty_annotations = || {
+        let mut other = wanted.clone();
+        other["metadata"]["annotations"] = json!({});
+        diff::checksum(&other)
+    };
+    sent == diff::checksum(wanted)
+        || (wanted["metadata"]["annotations"].is_null() && sent == with_empty_annotations())
 }
 
 /// Why an object that is no longer wanted is not deleted.

@@ -18,11 +18,14 @@ use super::steps;
 use crate::manifests::complete::{self, Stores};
 use crate::manifests::kinds::{self, Class, Definitions};
 use crate::manifests::readiness::{self, State};
+use crate::manifests::release::is_hook;
 use crate::manifests::{diff, stored, webhooks};
 use crate::model::components::ledger::Ledger;
 use crate::model::components::owner::ComponentOwner;
 use crate::model::components::part::{Absence, Bundle, Object, ObjectId, Part};
-use crate::model::components::release::{LiveRelease, ObjectSource, ReleaseId, ReleaseStatus};
+use crate::model::components::release::{
+    LiveRelease, ObjectSource, ReleaseAction, ReleaseId, ReleaseStatus, ReleaseWork,
+};
 use crate::model::components::work::{Change, ComponentWork, PartWork, Prune, Stage, Verb};
 use crate::model::plan::{Blocker, BlockerKind, Intent, Plan, Subject, Unread, Work};
 
@@ -128,7 +131,7 @@ fn stages(part: &Part, work: &PartWork, was_ready: bool) -> Vec<Stage> {
         (work.issue.is_some(), Stage::Certify),
         (changes(false) || chart.is_some(), Stage::Deploy),
         (waits && (has_pods || is_open), Stage::Await),
-        (changes(true), Stage::Register),
+        (changes(true) || (is_open && part.issue.is_some()), Stage::Register),
         (waits && (is_open || part.objects.iter().any(kinds::becomes_available)), Stage::AwaitApis),
     ];
     stages.into_iter().filter(|(needed, _)| *needed).map(|(_, stage)| stage).collect()
@@ -214,12 +217,14 @@ impl Survey {
         let needed =
             Vec::from_iter(bundle.needs(part).into_iter().filter_map(|other| self.work.part(&other.name)));
         work.release = release::plan(part, release, work, &needed, self.work.is_seen, found);
-        if let Some(live) = found.releases.get(&release.id)
-            && live.history.status == ReleaseStatus::Pending
-            && !live.is_ours()
-        {
-            self.blockers.push(remedies::pending(part, &release.id));
-        }
+        let Some(live) = found.releases.get(&release.id) else { return };
+        self.blockers.extend(match live.history.status {
+            ReleaseStatus::Pending if !live.is_ours() => Some(remedies::pending(part, &release.id)),
+            ReleaseStatus::Uninstalling => {
+                Some(remedies::uninstalling(part, &release.id, live.history.revision))
+            }
+            _ => None,
+        });
     }
 
     fn check_kinds(&mut self, part: &Part, bundle: &Bundle) {
@@ -269,6 +274,12 @@ impl Survey {
         {
             let stays = match live.get(id) {
                 _ if id.inner && bundle.inner.is_none() => Some("goes with its API"),
+                // A chart may render a hook only until it exists, as with a key that is generated once.
+                Some(Some(live))
+                    if is_hook(live) && kept(&made.part).is_some_and(|part| part.release.is_some()) =>
+                {
+                    Some("stays, as Helm leaves its hooks")
+                }
                 Some(live) => reprieve(id, live.as_ref(), owner),
                 None => None,
             };
@@ -293,13 +304,18 @@ impl Survey {
     /// Adds this to a plan that is not blocked.
     pub fn join(self, plan: &mut Plan) {
         let inputs = &mut plan.content.inputs;
+        let upgrades = |release: &ReleaseWork| {
+            let is_repair = release.chart.as_ref().is_some_and(|it| it.objects == ObjectSource::Installed);
+            matches!(release.action, ReleaseAction::Upgrade | ReleaseAction::TakeOver) && !is_repair
+        };
         // Cluster DNS follows the number of nodes, which bootstrap may raise.
         let alters = |part: &&PartWork| {
             part.deletes().next().is_some()
                 || !part.uninstalls.is_empty()
                 || (self.installed.contains(&part.name)
                     && !part.built_in
-                    && part.changes.iter().any(|change| change.verb == Verb::Update))
+                    && (part.changes.iter().any(|change| change.verb == Verb::Update)
+                        || part.release.as_ref().is_some_and(upgrades)))
         };
         if let Some(cluster) = inputs.cluster_work()
             && cluster.intent == Intent::Bootstrap

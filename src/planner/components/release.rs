@@ -9,7 +9,7 @@ use super::judging::{holds_data, maker};
 use crate::manifests::kinds::{self, Class};
 use crate::manifests::release::{is_kept, runs_at};
 use crate::manifests::{complete, diff, fields};
-use crate::model::components::ledger::{MADE_BY, Made};
+use crate::model::components::ledger::{Ledger, MADE_BY, Made};
 use crate::model::components::part::{Bundle, Object, ObjectId, Part};
 use crate::model::components::release::{
     History, Hook, LiveRelease, ObjectSource, PartRelease, PlannedChart, ReleaseAction, ReleaseId,
@@ -34,13 +34,18 @@ pub fn regard_as_applied(
             let id = object.id();
             let Some(Some(live)) = live.get_mut(&id) else { continue };
             live["metadata"]["managedFields"] = fields::united(live, &object.value, fields::MANAGER);
-            if maker(live).map_or(!is_kept(live), |maker| work.may_manage(maker)) {
-                live["metadata"]["annotations"][MADE_BY] = work.owner.as_str().into();
-            }
+            regard_as_made(live, work);
             // A Job would otherwise run again only because it has a new owner.
             let applied = id.is_job().then(|| diff::applied(&object.value, live));
             ledger.objects.entry(id).or_insert(Made { part: part.clone(), applied });
         }
+    }
+}
+
+/// Marks an object of a release as the owner's to delete, unless it is to be kept or is someone else's.
+pub fn regard_as_made(live: &mut Value, work: &ComponentWork) {
+    if maker(live).map_or(!is_kept(live), |maker| work.may_manage(maker)) {
+        live["metadata"]["annotations"][MADE_BY] = work.owner.as_str().into();
     }
 }
 
@@ -101,24 +106,26 @@ pub fn plan(
     let is_deferred =
         |other: &&PartWork| other.release.as_ref().is_some_and(|it| it.action == ReleaseAction::Install);
     let gains = changes().any(|change| change.verb != Verb::Update) || needed.iter().any(is_deferred);
-    let was_applied =
-        |id: &ObjectId| found.ledger.objects.get(id).is_some_and(|made| found.ledger.has_worked(&made.part));
     let action = match record {
-        Some(record) if record.converts => ReleaseAction::Convert,
-        None if history.status == ReleaseStatus::Absent && released(part).iter().any(was_applied) => {
-            ReleaseAction::Convert
-        }
+        _ if converts(part, live, &found.ledger) => ReleaseAction::Convert,
         None if history.was_deployed => ReleaseAction::TakeOver,
         _ if !history.was_deployed => ReleaseAction::Install,
-        Some(record) if history.revision > record.revision => ReleaseAction::Restore,
+        Some(record) if history.revision >= record.revision && !live.is_ours() => ReleaseAction::Restore,
         _ if is_changed || !is_installed || !live.is_deployed_by_us() => ReleaseAction::Upgrade,
         _ if gains && !found.keeps_installed => ReleaseAction::Check,
         _ => return None,
     };
     let is_current =
         is_seen && found.is_from_file && release.is_rendered && live.is_next(release.rendered_after.as_ref());
+    // Helm installs the `crds` folders before it renders, and templates ask which kinds are served.
+    let brings_kinds = part.objects.iter().any(|object| {
+        let id = object.id();
+        let is_new = || work.change(&id).is_some_and(|change| change.verb == Verb::Create);
+        kinds::class(&id) == Class::Definition && !part.leaves_to_helm(object) && is_new()
+    });
     let objects = match action {
-        _ if gains => ObjectSource::Deferred,
+        _ if gains || brings_kinds => ObjectSource::Deferred,
+        ReleaseAction::Install if release.is_upgrade => ObjectSource::Deferred,
         _ if is_installed && history.was_deployed => ObjectSource::Installed,
         _ if is_current && changes().next().is_none() => ObjectSource::DryRun,
         _ => ObjectSource::Deferred,
@@ -131,6 +138,23 @@ pub fn plan(
         chart: Some(PlannedChart { title, sha256: release.checksum, objects, kept_values }),
         hooks: due_hooks(release, action, is_changed, found),
     })
+}
+
+/// Whether Quorate has applied the chart's objects itself, so that its install hooks must not run again.
+pub fn converts(part: &Part, live: &LiveRelease, ledger: &Ledger) -> bool {
+    if let Some(record) = &live.record {
+        return record.converts;
+    }
+    // Objects outside any namespace are also shared by releases that have nothing else in common.
+    let mut ids = released(part);
+    if ids.iter().any(|id| !id.namespace.is_empty()) {
+        ids.retain(|id| !id.namespace.is_empty());
+    }
+    let made =
+        ids.iter().filter_map(|id| ledger.objects.get(id)).filter(|made| ledger.has_worked(&made.part));
+    let parts = Vec::from_iter(made.map(|made| &made.part));
+    live.history.status == ReleaseStatus::Absent
+        && (parts.contains(&&part.name) || parts.len() * 2 > ids.len())
 }
 
 fn released(part: &Part) -> BTreeSet<ObjectId> {
@@ -187,9 +211,18 @@ fn due(hooks: &[Object], occasion: &str, live: &BTreeMap<ObjectId, Option<Value>
     for event in ["pre", "post"].map(|when| format!("{when}-{occasion}")) {
         due.extend(hooks.iter().filter(|hook| runs_at(&hook.value, &event)).map(|hook| {
             let id = hook.id();
-            let loses_data =
-                live.get(&id).and_then(Option::as_ref).is_some_and(|live| holds_hooks_data(&id, live));
-            Hook { id, event: event.clone(), loses_data, manifest: diff::manifest(hook) }
+            // Helm deletes no CRD.
+            let old =
+                live.get(&id).and_then(Option::as_ref).filter(|_| kinds::class(&id) != Class::Definition);
+            let (replaces, loses_data) = (old.is_some(), old.is_some_and(|old| holds_hooks_data(&id, old)));
+            Hook {
+                id,
+                event: event.clone(),
+                replaces,
+                loses_data,
+                cascade: None,
+                manifest: diff::manifest(hook),
+            }
         }));
     }
     due

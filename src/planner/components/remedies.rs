@@ -66,6 +66,13 @@ pub fn pending(part: &Part, release: &ReleaseId) -> Blocker {
     )
 }
 
+pub fn uninstalling(part: &Part, ReleaseId { namespace, name }: &ReleaseId, revision: u32) -> Blocker {
+    BlockerKind::ReleasePending.blocks(
+        format!("Helm has begun to uninstall the release of {}", part.name),
+        format!("To keep it, run in the target: `helm rollback {name} {revision} -n {namespace} --no-hooks`. Otherwise take the component out of the spec"),
+    )
+}
+
 /// For a change that would empty the etcd of an inner API.
 pub fn emptied(work: &ComponentWork, change: &Change, title: &str, destroy: &str) -> Blocker {
     let anew = format!("`{destroy}`, and install it again with a volume for etcd");

@@ -3,7 +3,9 @@
 
 mod hooks;
 mod releases;
+mod rendering;
 mod sources;
+mod takeovers;
 
 use std::fs;
 use std::process::Command;
@@ -17,12 +19,23 @@ use crate::support::{Background, Lab, Load, Output, column, items};
 fn a_chart_is_a_helm_release() {
     let lab = &lab_with_a_node();
     releases::another_engine_installs_the_chart_and_values_that_were_approved(lab);
-    releases::one_that_helm_installed_is_taken_over_with_its_values_and_keys(lab);
     releases::a_change_with_helm_is_drift(lab);
-    releases::objects_that_quorate_applied_become_a_release_as_they_are(lab);
-    releases::a_chart_sees_what_its_dependency_installs(lab);
     releases::no_data_and_no_replica_goes_unasked(lab);
+    releases::an_operator_outlives_the_objects_that_it_finalizes(lab);
     releases::every_text_reaches_the_cluster_as_it_is(lab);
+    rendering::a_chart_sees_what_its_dependency_installs(lab);
+    rendering::a_chart_sees_its_own_definitions(lab);
+    rendering::what_changed_after_a_plan_was_made_is_found_by_the_next(lab);
+}
+
+#[test]
+fn what_was_installed_before_becomes_the_release() {
+    let lab = &lab_with_a_node();
+    takeovers::one_that_helm_installed_is_taken_over_with_its_values_and_keys(lab);
+    takeovers::one_whose_install_timed_out_may_hold_data_and_loses_what_the_plan_lists(lab);
+    takeovers::objects_that_quorate_applied_become_a_release_as_they_are(lab);
+    takeovers::a_new_chart_runs_its_install_hooks_although_one_of_its_objects_was_there(lab);
+    hooks::a_job_that_quorate_applied_does_not_stand_in_for_the_hook(lab);
 }
 
 #[test]
@@ -33,6 +46,8 @@ fn hooks_run_as_helm_runs_them() {
     hooks::an_engine_that_is_killed_leaves_a_plan_that_resumes(lab);
     hooks::a_deleted_webhook_comes_back_with_the_ca_that_its_hook_gives_it(lab);
     hooks::a_release_that_helm_left_pending_has_a_way_out(lab);
+    hooks::a_failed_uninstall_shows_no_secret_and_can_be_taken_back(lab);
+    hooks::what_a_replaced_hook_owns_is_shown_and_confirmed(lab);
     sources::a_chart_comes_from_a_repository_in_the_version_asked_for(lab);
     sources::a_stored_chart_reaches_nothing_from_the_engines_machine(lab);
     sources::the_examples_plan_cleanly(lab);
@@ -136,4 +151,20 @@ fn tagged(name: &str, annotations: &str) -> String {
     format!(
         "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}, annotations: {{ {annotations} }} }}, data: {{tag: '{{{{ .Values.tag }}}}'}} }}"
     )
+}
+
+const GENERATED: &str = "{apiVersion: v1, kind: Secret, metadata: {name: generated}, stringData: {key: a{{ randAlphaNum 20 }} } }";
+const LOOKED_UP: &str = r#"{{- $live := lookup "v1" "Secret" .Release.Namespace "looked-up" }}
+apiVersion: v1
+kind: Secret
+metadata: {name: looked-up}
+data:
+  key: {{ if $live }}{{ $live.data.key }}{{ else }}{{ randAlphaNum 24 | b64enc }}{{ end }}"#;
+
+fn keys(chart: &Chart) -> [Value; 2] {
+    ["generated", "looked-up"].map(|name| {
+        let key = chart.get(&format!("secret/{name}"))["data"]["key"].take();
+        assert!(key.is_string(), "{name} has no key");
+        key
+    })
 }

@@ -1,29 +1,13 @@
-//! A release from its installation or takeover to its removal.
+//! A release from its installation to its removal.
 
 use std::fs;
 
 use serde_json::{Value, json};
 
-use super::{Chart, tagged};
+use super::{Chart, GENERATED, LOOKED_UP, keys, tagged};
 use crate::components::data::{claim, custom, definition, workload};
-use crate::components::{PASSWORD, config_map, write};
+use crate::components::{PASSWORD, config_map, set, write};
 use crate::support::Lab;
-
-const GENERATED: &str = "{apiVersion: v1, kind: Secret, metadata: {name: generated}, stringData: {key: a{{ randAlphaNum 20 }} } }";
-const LOOKED_UP: &str = r#"{{- $live := lookup "v1" "Secret" .Release.Namespace "looked-up" }}
-apiVersion: v1
-kind: Secret
-metadata: {name: looked-up}
-data:
-  key: {{ if $live }}{{ $live.data.key }}{{ else }}{{ randAlphaNum 24 | b64enc }}{{ end }}"#;
-
-fn keys(chart: &Chart) -> [Value; 2] {
-    ["generated", "looked-up"].map(|name| {
-        let key = chart.get(&format!("secret/{name}"))["data"]["key"].take();
-        assert!(key.is_string(), "{name} has no key");
-        key
-    })
-}
 
 pub fn another_engine_installs_the_chart_and_values_that_were_approved(lab: &Lab) {
     let given = "{apiVersion: v1, kind: Secret, metadata: {name: given}, stringData: {password: {{ .Values.password }} } }";
@@ -69,38 +53,6 @@ pub fn another_engine_installs_the_chart_and_values_that_were_approved(lab: &Lab
     assert!(!lab.manage("get secrets -o name").stdout.contains("quorate-"), "a record of it is left");
 }
 
-pub fn one_that_helm_installed_is_taken_over_with_its_values_and_keys(lab: &Lab) {
-    let sized =
-        "{apiVersion: v1, kind: ConfigMap, metadata: {name: sized}, data: {size: '{{ .Values.size }}'} }";
-    let mut web = workload("Deployment", "web");
-    web["spec"]["template"]["spec"]["containers"][0]["envFrom"] =
-        json!([{"secretRef": {"name": "looked-up"}}]);
-    // Helm 3 made most releases, and does not apply on the server.
-    for (name, flag) in [("store", "--server-side=true"), ("old-store", "--server-side=false")] {
-        let chart =
-            Chart::new(lab, name, &[&tagged("app", ""), sized, GENERATED, LOOKED_UP, &web.to_string()]);
-        chart.helm(&format!("install {name} ./{name} --create-namespace --set tag=1,size=large {flag}"));
-        let (before, pods) = (keys(&chart), chart.get("deployment/web")["spec"]["template"].take());
-        let run = chart.apply(json!({"tag": 2})).exits(0).says("which Quorate takes over");
-        run.says("It keeps these values, which the spec does not set: size");
-        assert_eq!(keys(&chart), before);
-        assert_eq!(chart.get("deployment/web")["spec"]["template"], pods, "its pods would restart");
-        assert_eq!(
-            chart.helm(&format!("get values {name} -o json")).json(),
-            json!({"tag": 2, "size": "large"})
-        );
-        chart.is_settled(json!({"tag": 2}));
-
-        chart.put(
-            "templates/all.yaml",
-            &[&tagged("app", ""), sized].join("\n---\n").replace("{size:", "{length:"),
-        );
-        chart.apply(json!({"tag": 2})).exits(0).says("- Secret");
-        assert_eq!(chart.get("configmap/sized")["data"], json!({"length": "large"}));
-        assert_eq!(chart.get("secret/generated"), Value::Null);
-    }
-}
-
 pub fn a_change_with_helm_is_drift(lab: &Lab) {
     let chart = Chart::new(lab, "rolled", &[&tagged("app", ""), GENERATED, LOOKED_UP]);
     chart.apply(json!({"tag": 1})).exits(0);
@@ -114,61 +66,14 @@ pub fn a_change_with_helm_is_drift(lab: &Lab) {
         assert_eq!(keys(&chart)[0], before[0]);
         chart.is_settled(json!({"tag": 2}));
     }
+    // This makes a revision with the number of Quorate's last.
+    chart.helm("uninstall rolled");
+    chart.helm("install rolled ./rolled --set tag=2");
+    lab.run("components components/rolled").exits(1).says("someone changed its release with Helm");
     let plan =
         chart.run("apply --propose -o json", json!([chart.component(json!({"tag": 3}))])).exits(0).json();
     chart.helm("upgrade rolled ./rolled --reuse-values");
     lab.run(&format!("approve {} --yes", plan["name"].as_str().unwrap())).exits(3).says("stale");
-}
-
-/// Quorate 0.1.0 stored a chart as it stores manifests, with the install hooks among them.
-pub fn objects_that_quorate_applied_become_a_release_as_they_are(lab: &Lab) {
-    let (seed, web) = (tagged("seed", "helm.sh/hook: post-install"), workload("Deployment", "web"));
-    for (name, tag, history) in [("same", 1, 1), ("newer", 2, 2)] {
-        let chart =
-            Chart::new(lab, name, &[&tagged("app", ""), &seed, GENERATED, LOOKED_UP, &web.to_string()]);
-        write(lab, "rendered.yaml", chart.helm(&format!("template {name} ./{name} --set tag=1")).stdout);
-        let plain = json!([{"name": name, "namespace": name, "wait": false, "manifests": "rendered.yaml"}]);
-        chart.run("apply --yes", plain).exits(0);
-        let identities = || {
-            let path = "{.items[*].metadata.uid}{.items[*].spec.template}";
-            chart
-                .kubectl(&format!("get configmap/app secret/generated deployment/web -o jsonpath={path}"))
-                .stdout
-        };
-        let before = (identities(), keys(&chart));
-        chart.apply(json!({"tag": tag})).exits(0).says("Helm makes these objects the release");
-        assert_eq!((identities(), keys(&chart)), before);
-        assert_eq!(chart.get("configmap/app")["data"]["tag"], tag.to_string());
-        assert_ne!(chart.get("configmap/seed")["data"]["tag"], "2", "the install hook ran again");
-        assert_eq!(chart.history().len(), history);
-        chart.is_settled(json!({"tag": tag}));
-    }
-}
-
-pub fn a_chart_sees_what_its_dependency_installs(lab: &Lab) {
-    let if_served = format!(
-        "{{{{ if .Capabilities.APIVersions.Has \"example.org/v1/Monitor\" }}}}\n{}\n{{{{ end }}}}",
-        custom("Monitor", "app")
-    );
-    let copied = r#"{apiVersion: v1, kind: ConfigMap, metadata: {name: copied}, data: {{ (lookup "v1" "ConfigMap" "default" "site").data | required "it needs the site" | toJson }} }"#;
-    let base =
-        json!({"name": "base", "objects": [definition("Monitor"), config_map("site", json!({"a": "1"}))]});
-    let [watched, needy] = [("watched", &*if_served), ("needy", copied)]
-        .map(|(name, template)| Chart::new(lab, name, &[&tagged("app", ""), template]));
-    let [first, second] = [&watched, &needy].map(|chart| {
-        let mut component = chart.component(json!({}));
-        component["dependsOn"] = json!(["base"]);
-        component
-    });
-    let run = watched.run("apply --yes", json!([base, first, second])).exits(0);
-    run.says("The chart is rendered when its turn comes").says("it needs the site");
-    assert!(watched.get("monitor/app").is_object());
-    assert_eq!(needy.get("configmap/copied")["data"]["a"], "1");
-    lab.run("components components/watched").exits(0);
-    watched.run("apply --yes", json!([base, first, second])).exits(0);
-    assert_eq!([watched.history(), needy.history()], [["deployed"]; 2]);
-    watched.destroy().exits(0);
-    assert_eq!(watched.get("crd/monitors.example.org"), Value::Null);
 }
 
 pub fn no_data_and_no_replica_goes_unasked(lab: &Lab) {
@@ -196,6 +101,21 @@ pub fn no_data_and_no_replica_goes_unasked(lab: &Lab) {
     assert_eq!(chart.get("deployment/web")["spec"]["replicas"], 6);
     assert_eq!(chart.kubectl("get pvc,configmaps -o name").stdout, "configmap/kept\nconfigmap/theirs\n");
     chart.is_settled(json!({}));
+}
+
+pub fn an_operator_outlives_the_objects_that_it_finalizes(lab: &Lab) {
+    let mut held = custom("Ledger", "held");
+    held["metadata"]["finalizers"] = json!(["example.org/close"]);
+    let chart =
+        Chart::new(lab, "operated", &[&workload("Deployment", "operator").to_string(), &held.to_string()]);
+    chart.put("crds/crd.json", &definition("Ledger").to_string());
+    chart.apply(json!({})).exits(0);
+    let mut run = lab.start("destroy components/operated --yes --confirm operated", "");
+    run.says("is held by example.org/close");
+    assert!(chart.get("deployment/operator").is_object());
+    chart.kubectl(r#"patch ledger/held --type=merge -p {"metadata":{"finalizers":null}}"#);
+    run.finish().exits(0);
+    assert_eq!(chart.get("deployment/operator"), Value::Null);
 }
 
 /// Objects and values pass through YAML on their way to Helm, which reads it by the rules of YAML 1.1.
@@ -239,4 +159,11 @@ pub fn every_text_reaches_the_cluster_as_it_is(lab: &Lab) {
     assert_eq!(chart.get("configmap/texts")["data"], data);
     assert_eq!(chart.helm("get values texts -o json").json()["data"], data);
     chart.is_settled(json!({"data": data}));
+
+    let plain =
+        json!({"name": "plain", "namespace": "texts", "objects": [config_map("plain", data.clone())]});
+    let file =
+        set("texts", json!([plain])).to_string().replace("\u{85}\u{2028}\u{feff}", r"\u0085\u2028\ufeff");
+    lab.start("apply -f - --yes", &file).finish().exits(0);
+    assert_eq!(chart.get("configmap/plain")["data"], data);
 }

@@ -108,6 +108,9 @@ pub fn a_stored_chart_reaches_nothing_from_the_engines_machine(lab: &Lab) {
     assert_eq!(requests.load(Ordering::SeqCst), 0);
     assert_eq!(chart.get("configmap/probe")["data"]["seen"], "");
     assert!(chart.is_listed(), "Helm had the engine's environment");
+
+    chart.put("templates/greedy.yaml", r#"# {{ repeat 3000000000 "x" | len }}"#);
+    chart.apply(json!({"tag": 1})).exits(2).says("out of memory");
 }
 
 pub fn a_chart_too_large_for_helm_installs_as_manifests(lab: &Lab) {

@@ -71,7 +71,7 @@ pub fn workload(kind: &str, name: &str) -> Value {
     json!({"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name}, "spec": spec})
 }
 
-fn owned(mut object: Value, owners: &[&Value]) -> Value {
+pub fn owned(mut object: Value, owners: &[&Value]) -> Value {
     let reference = |owner: &&Value| {
         let metadata = &owner["metadata"];
         json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": metadata["name"], "uid": metadata["uid"]})

@@ -221,7 +221,7 @@ pub fn only_what_quorate_made_is_pruned(lab: &Lab) {
     lab.run("destroy components/shop --yes").exits(3).says("--confirm shop");
     lab.run("destroy components/shop --yes --confirm shop")
         .exits(0)
-        .says("did not make: widgets.example.org");
+        .says("widgets.example.org stays, as it has objects");
     assert_eq!(
         lab.manage("get widgets,secrets,configmaps,limitranges -n shop -o name").stdout,
         "widget.example.org/theirs\nconfigmap/theirs\n"

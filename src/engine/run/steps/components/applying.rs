@@ -14,7 +14,7 @@ use crate::manifests::kinds::{self, Class};
 use crate::manifests::{diff, fields};
 use crate::model::components::ledger::{Ledger, MADE_BY, Made};
 use crate::model::components::part::{Object, ObjectId};
-use crate::model::components::work::{Cascade, Change, Verb};
+use crate::model::components::work::{Change, Verb};
 use crate::planner::components::arrange::served_as;
 use crate::planner::components::judging::{judge, loses_data, maker};
 
@@ -125,9 +125,7 @@ impl Task<'_> {
         }
         // A Job cannot be changed, only run again.
         if let Some(job) = live.take_if(|_| is_ours && id.is_job()) {
-            if change.cascade != Some(Cascade::Unknown) {
-                self.check_cascade(objects, &[id.clone()].into()).await?;
-            }
+            self.check_cascade(objects, [id.clone()].into()).await?;
             objects.delete(&resource, &id, &job).await?;
         }
         if let Some(live) = &live {

@@ -2,6 +2,7 @@
 
 mod applying;
 mod certifying;
+mod deploying;
 mod ledger;
 mod pruning;
 mod relaxing;
@@ -218,6 +219,7 @@ impl Task<'_> {
             Stage::Certify => self.certify().await?,
             Stage::Relax => return self.relax().await,
             Stage::Deploy if self.work.release.is_some() => Box::pin(self.release(owner)).await?,
+            Stage::Register if self.work.release.is_some() => Box::pin(self.register_release()).await?,
             Stage::Deploy | Stage::Register => self.apply(stage == Stage::Register).await?,
             Stage::Await | Stage::AwaitApis if ledger_writer.read().is_ready(name) => Outcome::ALREADY_DONE,
             Stage::Await => self.await_pods().await?,

@@ -15,39 +15,36 @@ use crate::engine::components::observing::instances;
 use crate::engine::run::{Outcome, not_yet};
 use crate::engine::{Error, Result};
 use crate::manifests::kinds::{self, Class, items};
+use crate::manifests::release::belongs_to;
 use crate::model::components::ledger::MADE_BY;
 use crate::model::components::part::{ObjectId, Part};
-use crate::model::components::work::{Cascade, PartWork, Prune};
+use crate::model::components::work::{Cascade, Prune};
 use crate::model::text::list;
 use crate::parse::object::text;
 use crate::planner::components::cascade::{self, unshown};
 use crate::planner::components::judging::{holds_data, maker, reprieve};
+use crate::planner::components::release::regard_as_made;
 
 impl Task<'_> {
     pub(super) async fn prune(&self) -> Result<Outcome> {
-        for release in &self.work.uninstalls {
-            self.uninstall(release).await?;
-        }
         // A chart that its step rendered again may have kept an object after all.
         let wanted = BTreeSet::from_iter(self.bundle.kept().flat_map(Part::ids));
         let prunes = Vec::from_iter(self.work.prunes.iter().filter(|prune| !wanted.contains(&prune.id)));
-        let mut groups = BTreeMap::<Reverse<(bool, Class)>, Vec<&Prune>>::new();
-        for prune in prunes.iter().filter(|prune| prune.stays.is_none()) {
-            groups.entry(Reverse((prune.id.inner, kinds::class(&prune.id)))).or_default().push(prune);
+        let mut due = Vec::from_iter(prunes.iter().copied().filter(|prune| prune.stays.is_none()));
+        // Helm would delete an operator together with the objects that it has to finalize. A chart with a hook for
+        // the occasion sees to that itself.
+        let mut hooks = self.work.uninstalls.iter().flat_map(|release| &release.hooks);
+        if hooks.all(|hook| hook.event != "pre-delete") {
+            let is_custom = |prune: &mut &Prune| !prune.id.inner && kinds::class(&prune.id) == Class::Custom;
+            let custom = Vec::from_iter(
+                due.extract_if(.., |prune| !self.work.uninstalls.is_empty() && is_custom(prune)),
+            );
+            self.delete_all(custom).await?;
         }
-        let mut in_use = Vec::new();
-        for (Reverse((inner, _)), prunes) in groups {
-            let api_target = self.api_target(inner).await?;
-            for prunes in prunes.chunks(8) {
-                let ids = prunes.iter().filter(|prune| prune.cascade != Some(Cascade::Unknown));
-                let ids = ids.map(|prune| prune.id.clone()).collect();
-                self.retry("what would go with it", || self.check_cascade(api_target.objects(), &ids))
-                    .await?;
-                let each: Vec<_> =
-                    prunes.iter().map(|prune| self.delete(api_target.objects(), prune)).collect();
-                in_use.extend(try_join_all(each).await?.into_iter().flatten());
-            }
+        for release in &self.work.uninstalls {
+            self.uninstall(release).await?;
         }
+        let in_use = self.delete_all(due).await?;
         for prune in prunes.iter().filter(|prune| prune.stays.is_some() && !prune.id.inner) {
             self.retry(&prune.id.to_string(), || self.disown(&self.all.target, &prune.id)).await?;
         }
@@ -73,15 +70,40 @@ impl Task<'_> {
         })
     }
 
+    /// Gives the names of the CRDs that are kept because they have objects.
+    async fn delete_all(&self, prunes: Vec<&Prune>) -> Result<Vec<String>> {
+        let mut groups = BTreeMap::<Reverse<(bool, Class)>, Vec<&Prune>>::new();
+        for prune in prunes {
+            groups.entry(Reverse((prune.id.inner, kinds::class(&prune.id)))).or_default().push(prune);
+        }
+        let mut in_use = Vec::new();
+        for (Reverse((inner, _)), prunes) in groups {
+            let api_target = self.api_target(inner).await?;
+            for prunes in prunes.chunks(8) {
+                let ids = || prunes.iter().map(|prune| prune.id.clone()).collect();
+                self.retry("what would go with it", || self.check_cascade(api_target.objects(), ids()))
+                    .await?;
+                let each: Vec<_> =
+                    prunes.iter().map(|prune| self.delete(api_target.objects(), prune)).collect();
+                in_use.extend(try_join_all(each).await?.into_iter().flatten());
+            }
+        }
+        Ok(in_use)
+    }
+
     /// Stops the plan if deleting these would now take data that it did not show.
-    pub async fn check_cascade(&self, objects: &Objects, ids: &BTreeSet<ObjectId>) -> Result<()> {
+    pub async fn check_cascade(&self, objects: &Objects, mut ids: BTreeSet<ObjectId>) -> Result<()> {
+        // For these, the loss of whatever they own has been confirmed.
+        for (id, _) in self.whole.deletions().filter(|(_, cascade)| *cascade == Some(&Cascade::Unknown)) {
+            ids.remove(id);
+        }
         if ids.is_empty() {
             return Ok(());
         }
-        let lineage = lineage::read(objects, ids).await?;
+        let lineage = lineage::read(objects, &ids).await?;
         // Another step may be deleting the other owner of something at the same time.
-        let pruned = self.whole.parts.iter().flat_map(PartWork::deletes).map(|prune| &prune.id);
-        match unshown(self.whole, &pruned.chain(ids).cloned().collect(), &lineage).as_slice() {
+        ids.extend(cascade::pruned(self.whole));
+        match unshown(self.whole, &ids, &lineage).as_slice() {
             [] => Ok(()),
             data => Err(more_data(list(data))),
         }
@@ -99,7 +121,7 @@ impl Task<'_> {
 
     /// Waits for those objects of a CRD to go that this plan deletes.
     async fn is_in_use(&self, objects: &Objects, id: &ObjectId, crd: &Value) -> Result<bool> {
-        let deleted = cascade::deleted(self.whole, id.inner);
+        let deleted = cascade::pruned(self.whole);
         let settled = || async {
             match instances(objects, crd, id.inner).await.map_err(not_yet)? {
                 Some(ids) if ids.is_empty() => Ok(false),
@@ -116,9 +138,14 @@ impl Task<'_> {
     /// Gives the name of a CRD that is kept because deleting it would delete other people's objects.
     pub(super) async fn delete(&self, objects: &Objects, prune: &Prune) -> Result<Option<String>> {
         let (id, what) = (&prune.id, prune.id.to_string());
-        let Some((resource, live)) = self.retry(&what, || look(objects, id)).await? else {
+        let Some((resource, mut live)) = self.retry(&what, || look(objects, id)).await? else {
             return Ok(None);
         };
+        // What a release had when it was taken over has no mark of Quorate's.
+        if self.work.release.iter().chain(&self.work.uninstalls).any(|release| belongs_to(&live, &release.id))
+        {
+            regard_as_made(&mut live, self.whole);
+        }
         let is_reprieved = reprieve(id, Some(&live), self.owner).is_some();
         let is_in_use = !is_reprieved
             && kinds::class(id) == Class::Definition
@@ -147,6 +174,9 @@ pub(super) fn more_data(what: impl Display) -> Error {
 }
 
 pub(super) async fn look(objects: &Objects, id: &ObjectId) -> Result<Option<(Resource, Value)>> {
-    let Some(resource) = objects.resource_of(id).await? else { return Ok(None) };
+    // A hook with `generateName` has no name yet.
+    let Some(resource) = objects.resource_of(id).await?.filter(|_| !id.name.is_empty()) else {
+        return Ok(None);
+    };
     Ok(objects.get(&resource, id).await?.map(|live| (resource, live)))
 }

@@ -8,7 +8,6 @@ use crate::engine::Result;
 use crate::engine::run::Outcome;
 use crate::manifests::webhooks;
 use crate::model::components::part::ObjectId;
-use crate::model::components::work::Cascade;
 
 impl Task<'_> {
     pub(super) async fn relax(&self) -> Result<Outcome> {
@@ -18,9 +17,7 @@ impl Task<'_> {
                 self.retry(&id.to_string(), || self.relax_one(id)).await?;
                 continue;
             };
-            if prune.cascade != Some(Cascade::Unknown) {
-                self.check_cascade(target, &[id.clone()].into()).await?;
-            }
+            self.check_cascade(target, [id.clone()].into()).await?;
             self.delete(target, prune).await?;
         }
         Ok(Outcome::Done)

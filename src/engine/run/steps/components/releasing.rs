@@ -1,42 +1,37 @@
-//! Has Helm install or upgrade a release, with the objects that the plan showed or that the chart renders to now.
+//! Settles which objects a release is to have: those that the plan showed, or those that its chart renders to now.
 
-use std::collections::{BTreeMap, BTreeSet};
+use serde_json::Value;
 
-use serde_json::{Value, json};
-
-use super::pruning::{look, more_data};
+use super::pruning::more_data;
+use super::uninstalling::changed_meanwhile;
 use super::{Current, Task};
-use crate::drivers::helm::{Cluster, Operation, Request};
 use crate::drivers::kube::{Kind, plainly};
-use crate::engine::components::charts::{self, ChartTarget, Renderer};
+use crate::engine::components::charts::{ChartTarget, Renderer};
 use crate::engine::components::observing::{learn, read};
 use crate::engine::run::Outcome;
 use crate::engine::{Error, Result, lock};
-use crate::manifests::complete::{self, TO_BE_ISSUED};
-use crate::manifests::kinds::{self, Class};
-use crate::manifests::release::{POLICY, TEMPLATE, is_hook};
-use crate::manifests::{diff, fields, stored};
-use crate::model::components::ledger::{MADE_BY, Made};
+use crate::manifests::release::is_hook;
+use crate::manifests::{complete, diff};
 use crate::model::components::owner::ComponentOwner;
-use crate::model::components::part::{Bundle, Object, ObjectId};
+use crate::model::components::part::{Bundle, Object};
 use crate::model::components::release::{
-    LiveRelease, ObjectSource, ReleaseAction, ReleaseId, ReleaseRecord, ReleaseStatus, ReleaseWork,
-    Rendering, StoredChart,
+    LiveRelease, ObjectSource, ReleaseAction, ReleaseId, ReleaseStatus, ReleaseWork, Rendering, StoredChart,
 };
-use crate::model::components::work::{Cascade, PartWork, Verb};
+use crate::model::components::work::{PartWork, Verb};
 use crate::parse::object::text;
-use crate::planner::components::judging::maker;
 use crate::planner::components::{LiveObjects, Survey, release};
 
 /// One release as its step finds it.
-struct Deployment<'a> {
-    planned: &'a ReleaseWork,
-    chart: &'a StoredChart,
-    is_own: bool,
-    rendering: Rendering,
-    /// Whether the chart renders as it did when Quorate installed it.
+pub(super) struct Deployment<'a> {
+    pub planned: &'a ReleaseWork,
+    pub chart: &'a StoredChart,
+    pub is_own: bool,
+    pub rendering: Rendering,
+    /// Whether Quorate has installed this rendering before.
     is_installed: bool,
-    live: LiveRelease,
+    /// Whether the chart would still render to it.
+    is_current: bool,
+    pub live: LiveRelease,
 }
 
 impl Task<'_> {
@@ -50,7 +45,10 @@ impl Task<'_> {
         let (live, is_own) =
             (self.read_release(planned).await?, self.ctx.engine.local_sources.is_own(release.payload));
         let rendering = chart.rendering.clone().unwrap_or_default();
-        let mut deployment = Deployment { planned, chart, is_own, rendering, is_installed: false, live };
+        let mut deployment =
+            Deployment { planned, chart, is_own, rendering, is_installed: false, is_current: true, live };
+        // As in Helm, the templates see the kinds of the chart's `crds` folders.
+        self.apply(false).await?;
         self.choose_rendering(&mut deployment, shown.objects).await?;
 
         // A kind that the plan did not know may have no namespace.
@@ -83,13 +81,15 @@ impl Task<'_> {
     async fn read_release(&self, ReleaseWork { id, revision, .. }: &ReleaseWork) -> Result<LiveRelease> {
         let (records, ledger) = (self.records(), self.all.ledger_writer.read().clone());
         let live = records.release(id, &ledger).await?;
-        let made = live.record.as_ref().filter(|_| self.is_by_this_plan(&live)).map(|record| record.revision);
-        let is_expected = made.map_or(!self.whole.is_seen || live.history.revision == *revision, |made| {
-            live.history.revision <= made
-        });
+        let is_expected = !self.whole.is_seen
+            || live.history.revision == *revision
+            || (self.is_by_this_plan(&live) && (live.is_ours() || live.history.revision == 0));
         let is_pending = live.history.status == ReleaseStatus::Pending;
-        if !is_expected || (is_pending && made.is_none() && !live.is_ours()) {
-            return Err(Error::Stale(format!("someone has changed the release {id} with Helm meanwhile")));
+        if !is_expected
+            || live.history.status == ReleaseStatus::Uninstalling
+            || (is_pending && !live.is_ours())
+        {
+            return Err(changed_meanwhile(id));
         }
         if !is_pending {
             return Ok(live);
@@ -117,36 +117,73 @@ impl Task<'_> {
         let installed = deployment.live.rendering_of(deployment.chart.inputs()).cloned();
         if let Some(begun) = installed.clone().filter(|_| self.is_by_this_plan(&deployment.live)) {
             (deployment.rendering, deployment.is_installed) = (begun, true);
-        } else if source != ObjectSource::DryRun {
-            self.say("Helm is rendering the chart");
-            let renderer = self.renderer(deployment, &deployment.live).await?;
-            let fresh = renderer.fresh(&deployment.rendering.templates).await;
-            let fresh = fresh.map_err(|error| Error::Failed(error.to_string()))?;
-            let keeps_objects = source == ObjectSource::Installed || fresh.is_installed;
-            deployment.rendering = fresh.rendering;
-            // Some charts render their hooks for an upgrade only when it is one.
-            if let Some(mut installed) =
-                installed.filter(|_| keeps_objects && deployment.live.history.was_deployed)
-            {
-                installed.templates.retain(|object| !is_hook(object));
-                installed.templates.extend(deployment.rendering.templates.drain(..).filter(is_hook));
-                (deployment.rendering, deployment.is_installed) = (installed, true);
-            }
+            deployment.is_current = source != ObjectSource::Installed;
+            return Ok(());
+        }
+        self.say("Helm is rendering the chart");
+        let renderer = self.renderer(deployment, &deployment.live).await?;
+        let fresh = renderer.fresh(&deployment.rendering.templates).await;
+        let fresh = fresh.map_err(|error| Error::Failed(error.to_string()))?;
+        if source == ObjectSource::DryRun {
+            deployment.is_current = fresh.is_as_earlier;
+            return Ok(());
+        }
+        let keeps_objects = source == ObjectSource::Installed || fresh.is_installed;
+        deployment.rendering = fresh.rendering;
+        // Some charts render their hooks for an upgrade only when it is one.
+        if let Some(mut installed) =
+            installed.filter(|_| keeps_objects && deployment.live.history.was_deployed)
+        {
+            installed.templates.retain(|object| !is_hook(object));
+            installed.templates.extend(deployment.rendering.templates.drain(..).filter(is_hook));
+            (deployment.rendering, deployment.is_installed) = (installed, true);
+            deployment.is_current = fresh.is_installed;
         }
         Ok(())
     }
 
-    /// Plans the part again with what is live now, and goes on if that does no harm which the plan did not show.
-    async fn compare_and_deploy(&self, deployment: Deployment<'_>) -> Result<Outcome> {
-        let (part, id, ledger) = (self.part, &deployment.planned.id, self.all.ledger_writer.read().clone());
-        let own = Bundle { parts: vec![part.clone()], ..Bundle::default() };
-        let mut found = LiveObjects {
-            releases: [(id.clone(), deployment.live.clone())].into(),
-            ..LiveObjects::default()
-        };
+    /// Applies what was held back from Helm until the pods were ready. The plan may not have known of it.
+    pub(super) async fn register_release(&self) -> Result<Outcome> {
+        let Some(release) = &self.part.release else { return self.apply(true).await };
+        let ledger = self.all.ledger_writer.read().clone();
+        let found =
+            self.read_objects(&release.id, self.records().release(&release.id, &ledger).await?).await?;
+        Task { work: &self.plan_again(self.objects, &found)?, ..*self }.apply(true).await
+    }
+
+    async fn read_objects(&self, id: &ReleaseId, live: LiveRelease) -> Result<LiveObjects> {
+        let own = Bundle { parts: vec![self.part.clone()], ..Bundle::default() };
+        let mut found = LiveObjects { releases: [(id.clone(), live)].into(), ..LiveObjects::default() };
         found.live = read(&self.all.target, &own, &found, false).await?;
-        found.ledger = ledger;
+        found.ledger = self.all.ledger_writer.read().clone();
         release::regard_as_applied(&own, self.whole, &mut found);
+        Ok(found)
+    }
+
+    /// Compares the objects with what is live now. It fails if they would do harm that the plan did not show.
+    fn plan_again(&self, objects: &[Object], found: &LiveObjects) -> Result<PartWork> {
+        let (mut survey, mut work) = (Survey::new(self.whole.clone(), &found.ledger), PartWork::default());
+        survey.compare(self.part, objects, found, &mut work);
+        if let Some(blocker) = survey.blockers.pop() {
+            return Err(blocker.into());
+        }
+        for change in &work.changes {
+            let (id, shown) = (&change.id, self.work.change(&change.id));
+            if change.loses_data && !shown.is_some_and(|shown| shown.loses_data) {
+                return Err(more_data(id));
+            }
+            if change.foreign && self.whole.is_seen && shown.is_none_or(|shown| shown.verb == Verb::Create) {
+                return Err(Error::Stale(format!(
+                    "something else has made {id}, which the plan did not show"
+                )));
+            }
+        }
+        Ok(work)
+    }
+
+    async fn compare_and_deploy(&self, mut deployment: Deployment<'_>) -> Result<Outcome> {
+        let (part, found) =
+            (self.part, self.read_objects(&deployment.planned.id, deployment.live.clone()).await?);
         let mut unstamped = release::unstamped(part, self.objects, self.bundle, &found);
         if deployment.live.record.is_none() {
             // What a dependency has changed is live by now, so only the plan knows that it calls for a restart.
@@ -163,205 +200,34 @@ impl Task<'_> {
         }
         let mut objects = self.objects.to_vec();
         complete::unstamp(&mut objects, &unstamped);
-        let (mut survey, mut work) = (Survey::new(self.whole.clone(), &found.ledger), PartWork::default());
-        survey.compare(part, &objects, &found, &mut work);
-        if let Some(blocker) = survey.blockers.pop() {
-            return Err(blocker.into());
-        }
-        for change in &work.changes {
-            let shown = self.work.change(&change.id);
-            if change.loses_data && !shown.is_some_and(|shown| shown.loses_data) {
-                return Err(more_data(&change.id));
-            }
-            if change.foreign && self.whole.is_seen && shown.is_none_or(|shown| shown.verb == Verb::Create) {
-                return Err(Error::Stale(format!(
-                    "something else has made {}, which the plan did not show",
-                    change.id
-                )));
-            }
-        }
+        let work = self.plan_again(&objects, &found)?;
         let task = Task { objects: &objects, work: &work, ..*self };
-        let applied = task.apply(false).await?;
-        let Some(release) = &part.release else { return Ok(applied) };
+        // These are the CRDs of a chart that the plan could not render, so its templates have not seen them.
+        deployment.is_current &= !matches!(task.apply(false).await?, Outcome::Done);
+        let live = &deployment.live;
         let is_due = !deployment.is_installed
-            || !deployment.live.is_deployed_by_us()
-            || release::is_changed(part, &work, &deployment.live.history);
+            || !live.is_deployed_by_us()
+            || release::is_changed(part, &work, &live.history);
         // An attempt that was cut off after Helm had finished must not run the hooks again.
-        let has_run = self.is_by_this_plan(&deployment.live) && deployment.live.is_deployed_by_us();
+        let has_run = self.is_by_this_plan(live) && live.is_deployed_by_us();
         if is_due && !has_run {
-            let is_changed = release::is_changed(part, &work, &deployment.live.history);
-            let hooks = release::due_hooks(release, deployment.planned.action, is_changed, &found);
-            task.check_hooks(&hooks).await?;
             task.deploy(&deployment, &found, unstamped).await?;
-        } else if !has_run {
-            return Ok(applied);
+        } else if !has_run && !live.record.as_ref().is_some_and(|record| record.converts) {
+            return Ok(Outcome::ALREADY_DONE);
         }
         task.record_objects().await?;
         self.record_baseline(&deployment).await.map(|()| Outcome::Done)
-    }
-
-    async fn deploy(
-        &self,
-        deployment: &Deployment<'_>,
-        found: &LiveObjects,
-        unstamped: BTreeSet<String>,
-    ) -> Result<()> {
-        let Deployment { planned: ReleaseWork { id, action, .. }, chart, rendering, live, .. } = deployment;
-        let (history, helm) = (&live.history, self.helm().await?);
-        let converts = *action == ReleaseAction::Convert;
-        let operations: &[Operation] = match history.was_deployed {
-            true => &[Operation::Upgrade],
-            false if !converts => &[Operation::Install { hooks: true }],
-            false if self.released().any(|object| self.work.change(&object.id()).is_some()) => {
-                &[Operation::Install { hooks: false }, Operation::Upgrade]
-            }
-            false => &[Operation::Install { hooks: false }],
-        };
-        let record = ReleaseRecord {
-            part: self.part.name.clone(),
-            plan: self.ctx.plan.name.clone(),
-            revision: history.revision.saturating_add(operations.len() as u32),
-            inputs: chart.inputs(),
-            rendering: stored::checksum(rendering),
-            baseline: None,
-            converts,
-            unstamped,
-        };
-        let objects = self.for_helm(found)?;
-        let mut relay = self.relay(history, &self.released().map(Object::id).collect()).await?;
-        self.all.target.ensure_namespace(&id.namespace).await?;
-        self.record_start(id, record, rendering, found).await?;
-        let manifests =
-            BTreeMap::from_iter(history.objects.iter().map(|object| (object.id(), &object.value)));
-        for object in Vec::from_iter(self.released()) {
-            let id = object.id();
-            self.retry(&id.to_string(), || self.prepare(object, manifests.get(&id).copied())).await?;
-        }
-        let (url, values) = (relay.url.clone(), charts::values(chart, &rendering.inherited));
-        let request = Request {
-            id,
-            chart,
-            values: &values,
-            cluster: Cluster::At(&url),
-            checks_schema: deployment.is_own,
-        };
-        let description = format!("Quorate plan {}", self.ctx.plan.name);
-        self.say(&format!("Helm is {} {id}", if history.was_deployed { "upgrading" } else { "installing" }));
-        let run = async {
-            for (index, operation) in operations.iter().enumerate() {
-                // Before an upgrade, the first revision only gives Helm something to upgrade.
-                let objects = if index + 1 == operations.len() { &objects[..] } else { &[] };
-                helm.deploy(request, *operation, objects, &description, self.limit).await?;
-            }
-            Ok(())
-        };
-        self.beside_hooks(&mut relay, &Vec::from_iter(self.part.hooks().cloned()), run).await
-    }
-
-    fn released(&self) -> impl Iterator<Item = &Object> {
-        self.objects.iter().filter(|object| self.part.leaves_to_helm(object))
-    }
-
-    /// The objects and hooks, marked for who may delete them.
-    fn for_helm(&self, found: &LiveObjects) -> Result<Vec<Value>> {
-        let mut all = Vec::new();
-        for object in self.released().chain(self.part.hooks()) {
-            let (id, mut value) = (object.id(), object.value.clone());
-            if value.to_string().contains(TO_BE_ISSUED) {
-                return Err(Error::Failed("a certificate that it needs is gone. Plan again".into()));
-            }
-            let annotations = &mut value["metadata"]["annotations"];
-            annotations[TEMPLATE] =
-                json!(self.part.release.as_ref().and_then(|release| release.template(object)));
-            match found.live.get(&id).and_then(Option::as_ref) {
-                _ if is_hook(&object.value) => {}
-                // It has run and cleared itself away.
-                None if id.is_job() && self.work.change(&id).is_none() => continue,
-                _ if kinds::class(&id) == Class::Namespace => annotations[POLICY] = "keep".into(),
-                Some(live) if maker(live).is_none() => annotations[POLICY] = "keep".into(),
-                _ => annotations[MADE_BY] = self.owner.into(),
-            }
-            all.push(value);
-        }
-        Ok(all)
-    }
-
-    /// Gives Helm the fields that Quorate has set, but for those that are left to another manager.
-    async fn prepare(&self, wanted: &Object, manifest: Option<&Value>) -> Result<()> {
-        let (target, id) = (&self.all.target, wanted.id());
-        let Some((resource, mut live)) = look(target, &id).await? else { return Ok(()) };
-        if let Some(change) = self.work.change(&id).filter(|change| change.deletes_first()) {
-            let shown = self.whole.deletions().find(|(shown, _)| **shown == change.id);
-            if shown.is_none_or(|(_, cascade)| cascade != Some(&Cascade::Unknown)) {
-                self.check_cascade(target, &[id.clone()].into()).await?;
-            }
-            return Ok(target.delete(&resource, &id, &live).await?);
-        }
-        let (before, manifest) =
-            (live["metadata"]["managedFields"].clone(), manifest.unwrap_or(&wanted.value));
-        live["metadata"]["managedFields"] = fields::united(&live, manifest, fields::MANAGER);
-        let scale = target.scale_field(&resource, wanted).await?;
-        if let Some(handover) = fields::handover(&wanted.value, &live, scale.as_deref()) {
-            live["metadata"]["managedFields"] = handover.record;
-        }
-        let after = fields::united(&live, manifest, fields::HELM);
-        if !fields::is_same_record(&before, &after) {
-            target.amend(&resource, &id, &live, json!({"managedFields": after})).await?;
-        }
-        Ok(())
-    }
-
-    /// Enters the release and its objects before Helm runs, so that no crash leaves any unrecorded.
-    async fn record_start(
-        &self,
-        id: &ReleaseId,
-        record: ReleaseRecord,
-        rendering: &Rendering,
-        found: &LiveObjects,
-    ) -> Result<()> {
-        let (api, queue) = (&self.all.target.api, self.records().queue(id));
-        api.put_payload(&queue, rendering).await.map_err(plainly)?;
-        let old =
-            found.ledger.releases.get(id).map(|old| old.rendering).filter(|old| *old != record.rendering);
-        let name = &self.part.name;
-        let written = self.all.ledger_writer.write(|ledger| {
-            // What the release had when it was taken over.
-            for (id, made) in found.ledger.objects.iter().filter(|(_, made)| made.part == *name) {
-                ledger.objects.entry(id.clone()).or_insert(made.clone());
-            }
-            let part = ledger.parts.entry(name.clone()).or_default();
-            (part.ready, part.has_worked) = (false, part.has_worked || found.ledger.has_worked(name));
-            self.released().for_each(|object| self.enter(ledger, &object.id()));
-            ledger.releases.insert(id.clone(), record);
-        });
-        written.await?;
-        match old {
-            Some(old) => Ok(api.delete_payload(&queue, old).await.map_err(plainly)?),
-            None => Ok(()),
-        }
-    }
-
-    /// Notes how the server and the hooks have left each object, which is no drift.
-    async fn record_objects(&self) -> Result<()> {
-        let mut made = Vec::<(ObjectId, Made)>::new();
-        for object in Vec::from_iter(self.released()) {
-            let id = object.id();
-            let live = self.retry(&id.to_string(), || look(&self.all.target, &id)).await?;
-            let mut live = live.map_or_else(|| object.value.clone(), |(_, live)| live);
-            live["metadata"]["managedFields"] = fields::united(&live, &object.value, fields::MANAGER);
-            made.push((
-                id,
-                Made { part: self.part.name.clone(), applied: Some(diff::applied(&object.value, &live)) },
-            ));
-        }
-        Ok(self.all.ledger_writer.write(|ledger| ledger.objects.extend(made)).await?)
     }
 
     async fn record_baseline(&self, deployment: &Deployment<'_>) -> Result<()> {
         let (id, ledger) = (&deployment.planned.id, self.all.ledger_writer.read().clone());
         let live = self.records().release(id, &ledger).await?;
         // Without one, the next plan compares with what was installed.
-        let baseline = self.renderer(deployment, &live).await?.baseline().await.ok();
+        let mut baseline = None;
+        if deployment.is_current {
+            baseline =
+                self.renderer(deployment, &live).await?.baseline(&deployment.rendering).await.ok().flatten();
+        }
         let written = self.all.ledger_writer.write(|ledger| {
             if let Some(record) = ledger.releases.get_mut(id) {
                 (record.baseline, record.converts) = (baseline, false);

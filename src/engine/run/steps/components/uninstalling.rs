@@ -15,10 +15,14 @@ use crate::engine::{Error, Result};
 use crate::manifests::fields;
 use crate::manifests::kinds::{self, Class};
 use crate::model::components::part::{Object, ObjectId, Part};
-use crate::model::components::release::{History, Hook, ReleaseWork};
-use crate::model::components::work::{Cascade, PartWork};
+use crate::model::components::release::{History, Hook, ReleaseId, ReleaseWork};
+use crate::model::components::work::PartWork;
 use crate::planner::components::judging::{holds_data, maker};
 use crate::planner::components::release::holds_hooks_data;
+
+pub(super) fn changed_meanwhile(id: &ReleaseId) -> Error {
+    Error::Stale(format!("someone has changed the release {id} with Helm meanwhile"))
+}
 
 impl Task<'_> {
     pub(super) fn records(&self) -> Records<'_> {
@@ -38,19 +42,17 @@ impl Task<'_> {
         let (records, ledger) = (self.records(), self.all.ledger_writer.read().clone());
         let live = records.release(id, &ledger).await?;
         if live.history.revision > *revision {
-            return Err(Error::Stale(format!("someone has changed the release {id} with Helm meanwhile")));
+            return Err(changed_meanwhile(id));
         }
         if live.history.revision > 0 {
             self.check_hooks(hooks).await?;
             let mut relay = self.relay(&live.history, &BTreeSet::new()).await?;
             let (url, helm) = (relay.url.clone(), self.helm().await?);
             self.say(&format!("Helm is uninstalling {id}"));
-            self.beside_hooks(
-                &mut relay,
-                &live.history.hooks,
-                helm.uninstall(id, &url, hooks.len(), self.limit),
-            )
-            .await?;
+            // The release's Secrets are no longer among the wanted objects, and must still be kept out of its hooks' logs.
+            let objects = &[&live.history.objects[..], &live.history.hooks].concat();
+            let run = helm.uninstall(id, &url, hooks.len(), self.limit);
+            Task { objects, ..*self }.beside_hooks(&mut relay, &live.history.hooks, run).await?;
         }
         let is_applied = |part: &Part, id: &ObjectId| {
             part.objects.iter().any(|it| it.id() == *id && !part.leaves_to_helm(it))
@@ -79,15 +81,15 @@ impl Task<'_> {
 
     /// Stops the plan if one of these hooks would now delete data that it did not show.
     pub(super) async fn check_hooks(&self, hooks: &[Hook]) -> Result<()> {
-        for hook in hooks.iter().filter(|hook| !hook.id.name.is_empty()) {
-            let has_data = look(&self.all.target, &hook.id)
-                .await?
-                .is_some_and(|(_, live)| holds_hooks_data(&hook.id, &live));
-            if has_data && !self.whole.emptied().any(|shown| *shown == hook.id) {
-                return Err(more_data(&hook.id));
+        let mut replaced = BTreeSet::new();
+        for Hook { id, .. } in hooks.iter().filter(|hook| kinds::class(&hook.id) != Class::Definition) {
+            let Some((_, live)) = look(&self.all.target, id).await? else { continue };
+            if holds_hooks_data(id, &live) && !self.whole.emptied().any(|shown| shown == id) {
+                return Err(more_data(id));
             }
+            replaced.insert(id.clone());
         }
-        Ok(())
+        self.check_cascade(&self.all.target, replaced).await
     }
 
     /// The way to the target for a Helm that will delete all objects of the release but the `kept`. It can delete only
@@ -104,10 +106,10 @@ impl Task<'_> {
             match self.whole.parts.iter().flat_map(PartWork::deletes).find(|prune| may_go && prune.id == id) {
                 None => _ = spared.insert(ObjectPath::new(&resource.path(&id))),
                 Some(prune) if holds_data(&id, &live) && !prune.loses_data => return Err(more_data(id)),
-                Some(prune) => deleted.extend((prune.cascade != Some(Cascade::Unknown)).then_some(id)),
+                Some(_) => _ = deleted.insert(id),
             }
         }
-        self.check_cascade(target, &deleted).await?;
+        self.check_cascade(target, deleted).await?;
         Ok(target.api.relay(Access::ReadWrite, spared).await?)
     }
 
