@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Lines, Row, Tone, Topic, cluster};
+use crate::model::components::release::ReleaseAction;
 use crate::model::components::work::{ComponentWork, Verb};
 use crate::model::etcd::maintenance::EtcdTask;
 use crate::model::etcd::membership::Tally;
@@ -166,10 +167,12 @@ fn objects(work: &ComponentWork) -> Option<String> {
     let changes = || work.parts.iter().flat_map(|part| &part.changes);
     let created = changes().filter(|change| change.verb == Verb::Create).count();
     let deleted = work.parts.iter().map(|part| part.deletes().count()).sum();
-    let releases = work.parts.iter().flat_map(|part| part.release.iter().chain(&part.uninstalls));
-    let hooks: usize = releases.map(|release| release.hooks.len()).sum();
+    let hooks = work.parts.iter().flat_map(|part| part.hooks()).count();
+    let releases = work.parts.iter().flat_map(|part| &part.release);
+    let taken = releases.filter(|release| release.action == ReleaseAction::TakeOver).count();
     let some = |n: usize| (n > 0).then(|| count(n, "object"));
     let said = clauses([
+        ("takes over", (taken > 0).then(|| count(taken, "Helm release"))),
         ("creates", some(created)),
         ("changes", some(changes().count() - created)),
         ("deletes", some(deleted)),

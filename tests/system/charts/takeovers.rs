@@ -20,7 +20,8 @@ pub fn one_that_helm_installed_is_taken_over_with_its_values_and_keys(lab: &Lab)
         chart.helm(&format!("install {name} ./{name} --create-namespace --set tag=1,size=large {flag}"));
         let (before, pods) = (keys(&chart), chart.get("deployment/web")["spec"]["template"].take());
         let run = chart.apply(json!({"tag": 2})).exits(0).says("which Quorate takes over");
-        run.says("It keeps these values, which the spec does not set: size");
+        run.says("takes over 1 Helm release")
+            .says("It keeps these values, which the spec does not set: size");
         assert_eq!(keys(&chart), before);
         assert_eq!(chart.get("deployment/web")["spec"]["template"], pods, "its pods would restart");
         assert_eq!(

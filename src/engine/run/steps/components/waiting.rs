@@ -140,7 +140,7 @@ impl Task<'_> {
         }
         let (waiting, last) = lock(&causes.causes).clone();
         let cause = failure.map(|failure| failure.to_string()).or((!waiting.is_empty()).then_some(last));
-        Err(cause.map_or_else(|| error.to_string(), |cause| format!("{error}. {cause}")))
+        Err(cause.map_or_else(|| error.to_string(), |cause| format!("{cause}. Then {error}")))
     }
 
     /// Whether a Job that is not there may have run, as this plan leaves it alone.
