@@ -213,6 +213,12 @@ impl HostImporter<'_> {
             None => self.api.try_create(Kind::HOST, namespace, object).await?,
             Some(existing) if verdict == Verdict::Update => {
                 self.api.try_patch(Kind::HOST, &object, &update_patch(&object, existing)).await?;
+                if existing.managed
+                    && self_signed_change(&host::parse(&object), existing).is_some()
+                    && let Some(login) = self.bmc_secret(existing).await?
+                {
+                    self.api.try_patch(Kind::SECRET, &login, &secret::touch_patch(&object)).await?;
+                }
             }
             Some(_) => {}
         }
@@ -333,16 +339,25 @@ impl HostImporter<'_> {
         }
     }
 
-    /// Has Metal3 register the host's BMC again.
+    async fn bmc_secret(self, host: &Host) -> Result<Option<Value>, ApiError> {
+        let [_, Some(login)] = secret::named_by(host) else { return Ok(None) };
+        self.api.get(Kind::SECRET, &login.namespace, &login.name).await
+    }
+
+    /// Has Metal3 register the host's BMC again. Another import would find nothing to do, so a failure names the rest.
     async fn touch_bmc_secret(self, host: &Value) -> Result<()> {
-        let [_, Some(login)] = secret::named_by(&host::parse(host)) else { return Ok(()) };
-        on_conflict(|| async {
-            if let Some(stored) = self.api.get(Kind::SECRET, &login.namespace, &login.name).await? {
+        let touched = on_conflict(|| async {
+            if let Some(stored) = self.bmc_secret(&host::parse(host)).await? {
                 self.api.patch(Kind::SECRET, &stored, secret::touch_patch(host)).await?;
             }
             Ok(())
+        });
+        touched.await.map_err(|error| {
+            let touch = secret::touch_command(host);
+            Error::Failed(format!(
+                "{error}. The host is updated, but Metal3 applies that only once you run `{touch}`"
+            ))
         })
-        .await
     }
 }
 

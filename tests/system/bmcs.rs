@@ -68,6 +68,11 @@ fn a_bmc_without_a_graceful_shutdown_presses_the_button_or_cuts_the_power() {
             (expected, expected.starts_with("ForceOff"))
         );
     }
+
+    bmc.state().resets = (&["On", "ForceOff", "GracefulShutdown"], true);
+    bmc.state().is_stopping = true;
+    lab.run("power off old --yes --step-timeout 2").exits(0).says("it did not shut down within 2s");
+    assert_eq!(bmc.take_resets(), "ForceOff");
 }
 
 #[test]

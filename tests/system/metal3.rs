@@ -59,6 +59,11 @@ fn an_import_shows_what_the_webhook_refuses_before_it_asks_and_blames_no_role() 
     assert_eq!(column(&result["hosts"], "action"), ["refused", "create", "refused"]);
     assert!(column(&result["hosts"], "error")[0].starts_with(DENIED) && result["applied"] == false);
     assert_eq!(lab.labelled("quorate.dev/imported"), "sound");
+
+    let bmc = json!({"address": "https://root:hunter2@127.0.8.104", "credentialsName": "login"});
+    let host = json!({"kind": "BareMetalHost", "metadata": {"name": "told"}, "spec": {"bmc": bmc}});
+    let refused = lab.start("hosts import - --running --yes", &host.to_string()).finish().exits(1);
+    assert!(!format!("{:?}", refused.says("for address https://127.0.8.104")).contains("hunter2"));
 }
 
 #[test]
@@ -90,21 +95,23 @@ fn a_refused_import_leaves_no_secret_and_no_old_password_is_kept_in_silence() {
 #[test]
 fn a_state_import_is_tried_against_the_webhook_too() {
     let lab = Lab::sharing(Load::Light);
-    let state = |arguments: &str| {
+    let state = |lab: &Lab, arguments: &str| {
         let mut command = lab.command(&format!("state {arguments}"));
         command.env("QUORATE_PASSPHRASE", "correct horse battery staple");
         Output::of(command, "")
     };
-    import(&lab, "", &["m1,127.0.8.1,redfish://127.0.8.101,root,hunter2,", "m2,127.0.8.2"], "--yes").exits(0);
-    state("export saved").exits(0);
-    lab.manage("delete bmh/m1 bmh/m2 secret/m1-bmc");
-    lab.install_metal3_webhook();
-    state("import saved").exits(3).says(&format!("fleet/m1 is refused: {DENIED}"));
-    state("import saved --yes").exits(1).says("the import is not complete");
-    assert_eq!(
-        (lab.labelled("quorate.dev/imported"), password(&lab, "m1-bmc")),
-        ("m2".into(), String::new())
-    );
+    lab.manage("create namespace moved");
+    let rows = ["m1,127.0.8.1,redfish://127.0.8.101,root,hunter2,", "m2,127.0.8.2"];
+    import(&lab, "", &rows, "--yes -n moved").exits(0);
+    state(&lab, "export saved -n moved").exits(0);
+    let saved = tempfile::NamedTempFile::new().unwrap();
+    fs::copy(lab.path("saved"), &saved).unwrap();
+    drop(lab);
+
+    let (lab, arguments) = (self::lab(), format!("import {}", saved.path().display()));
+    state(&lab, &arguments).exits(3).says(&format!("moved/m1 is refused: {DENIED}"));
+    state(&lab, &format!("{arguments} --yes")).exits(1).says("the import is not complete");
+    assert_eq!(lab.manage("get bmh,secrets -n moved -o name").stdout, "baremetalhost.metal3.io/m2\n");
 }
 
 #[test]

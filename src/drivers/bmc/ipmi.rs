@@ -21,8 +21,7 @@ const SUITE_REFUSED: [&str; 2] = ["Error in open session response message", "Uns
 /// The BMC has done nothing, and may manage in a moment.
 const BUSY: [&str; 4] =
     ["insufficient resources for session", "Node busy", "Out of space", "BMC initialization in progress"];
-const UNSUPPORTED: [&str; 3] =
-    ["Invalid data field in request", "Invalid command", "not supported in present state"];
+const UNSUPPORTED: [&str; 2] = ["Invalid data field in request", "Invalid command"];
 const RETRIES: usize = 3;
 const BETWEEN_TRIES: Duration = Duration::from_secs(2);
 

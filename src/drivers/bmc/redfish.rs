@@ -113,7 +113,11 @@ impl Redfish {
         let allowed = reset["ResetType@Redfish.AllowableValues"].as_array();
         let kind = kinds.iter().find(|kind| allowed.is_none_or(|allowed| allowed.contains(&json!(kind))));
         let kind = kind.ok_or_else(|| BmcError::Declined(format!("the BMC does not offer {}", kinds[0])))?;
-        self.call(target, Some((json!({"ResetType": kind}), fence)), login).await.map(drop)
+        match self.call(target, Some((json!({"ResetType": kind}), fence)), login).await {
+            // It can ask the OS, so the host may be on its way down already. That must be given its time.
+            Err(BmcError::Declined(_)) if matches!(switch, Switch::Shutdown) && allowed.is_some() => Ok(()),
+            other => other.map(drop),
+        }
     }
 
     async fn system(&self, login: &Login) -> Result<Value, BmcError> {

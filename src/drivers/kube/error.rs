@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::Kind;
 use crate::drivers::access::{Fenced, ReadOnly};
+use crate::interop::metal3::host::without_login;
 use crate::model::text::root_cause;
 use crate::parse::object::Unreadable;
 
@@ -93,12 +94,16 @@ impl super::Api {
     }
 
     pub(super) fn explain(&self, kind: Option<Kind>, error: kube::Error) -> ApiError {
-        let status = match error {
+        let mut status = match error {
             kube::Error::Api(status) => *status,
             kube::Error::Service(inner) if inner.is::<ReadOnly>() => return ReadOnly.into(),
             kube::Error::Auth(inner) => return ApiError::Config(format!("logging in failed: {inner}")),
             other => return self.unreachable(root_cause(&other)),
         };
+        // Metal3's webhook quotes a BMC's address, with any login that was written into it.
+        if kind == Some(Kind::HOST) && status.message.starts_with("admission webhook ") {
+            status.message = Vec::from_iter(status.message.split(' ').map(without_login)).join(" ");
+        }
         let details = status.details.clone().map(|details| (details.kind, details.name, details.causes));
         let (plural, name, causes) = details.unwrap_or_default();
         let object = format!("{} {name}", kind.map_or(plural.as_str(), |kind| kind.kind));

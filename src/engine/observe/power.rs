@@ -46,17 +46,22 @@ impl Observer<'_> {
 
     pub(super) async fn plan_power(self, request: &PowerRequest) -> Result<Plan> {
         let (seen, _) = self.switchable(&request.host).await?;
-        let reading = self.reading(&seen).await?;
-        let membership = self.membership(seen.cluster.as_ref().filter(|_| request.action.stops())).await?;
         // Only where the host says that its BMC is self-signed. Anywhere else, approving a plan must not be enough
         // to put an unknown certificate in the place of one that a CA has signed.
-        let is_to_pin = reading.is_ok() && seen.settings.skips_verification && seen.settings.pin.is_none();
+        let is_to_pin = seen.settings.skips_verification && seen.settings.pin.is_none();
         let shown = match seen.route() {
             Ok(Route::Bmc { address }) if is_to_pin => {
                 bmc::certificate(&address).await.map_err(|error| error.to_string()).transpose()
             }
             _ => None,
         };
+        // The login goes only to the holder of the certificate that the plan shows.
+        let mut pinned = seen.clone();
+        if let Some(Ok(shown)) = &shown {
+            pinned.settings.pin = Some(shown.to_string());
+        }
+        let reading = self.reading(&pinned).await?;
+        let membership = self.membership(seen.cluster.as_ref().filter(|_| request.action.stops())).await?;
         Ok(planner::power::plan(request, &seen, reading, shown, membership.as_ref()))
     }
 

@@ -211,10 +211,13 @@ impl StateTransfer<'_> {
     async fn try_hosts(self, import: &mut StateImport) -> Result<()> {
         let hosts = import.items.iter_mut().filter(|item| item.kind == Kind::HOST && item.fate.writes());
         let trials = hosts.map(|item| async move {
-            match self.api.try_create(Kind::HOST, &item.namespace, item.object.clone()).await {
-                // Nothing can be tried before its namespace is made, or without the right to write it.
-                Ok(())
-                | Err(ApiError::MissingNamespace(_) | ApiError::Forbidden(_) | ApiError::ReadOnly(_)) => {}
+            let mut tried = self.api.try_create(Kind::HOST, &item.namespace, item.object.clone()).await;
+            if matches!(tried, Err(ApiError::MissingNamespace(_))) {
+                tried = self.api.try_create(Kind::HOST, "default", without_namespace(&item.object)).await;
+            }
+            match tried {
+                // Nothing can be tried without the right to write it.
+                Ok(()) | Err(ApiError::Exists(_) | ApiError::Forbidden(_) | ApiError::ReadOnly(_)) => {}
                 Err(error) if error.is_refusal() => item.refusal = Some(error),
                 Err(error) => return Err(error),
             }
@@ -333,6 +336,15 @@ impl StateTransfer<'_> {
         }
         Ok(())
     }
+}
+
+/// A host as it can be tried elsewhere, while its own namespace is still to be made.
+fn without_namespace(host: &Value) -> Value {
+    let mut host = host.clone();
+    for pointer in ["/metadata", "/spec/networkData", "/spec/userData", "/spec/metaData"] {
+        host.pointer_mut(pointer).into_iter().for_each(|part| object::remove_field(part, "namespace"));
+    }
+    host
 }
 
 fn plan_hosts(state: &State, running: bool, existing: &Existing, import: &mut StateImport) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::secret::{TOUCH_ANNOTATION, touch_mark};
+use super::secret::touch_command;
 use crate::interop::sip;
 use crate::model::host::hardware::{Hardware, architecture};
 use crate::model::host::ssh::PIN_ANNOTATION;
@@ -18,10 +18,7 @@ use crate::model::plan::{ClusterSubject, Placement};
 use crate::model::program::{Program, Version};
 use crate::model::spec::Role;
 use crate::model::spec::selector::Labels;
-use crate::model::text::shell_word;
-use crate::parse::object::{
-    API_VERSION, fields_of, is_deleting, items, namespace_and_name, non_empty, remove_field, text, uid,
-};
+use crate::parse::object::{API_VERSION, fields_of, is_deleting, items, non_empty, remove_field, text, uid};
 
 /// Carries an imported host's hardware, because a status cannot be created with its object.
 pub const INSPECTION_ANNOTATION: &str = "quorate.dev/hardware";
@@ -123,12 +120,10 @@ pub fn parse(object: &Value) -> Host {
 }
 
 fn untrusted_bmc(object: &Value) -> String {
-    let (bmc, (namespace, _)) = (&object["spec"]["bmc"], namespace_and_name(object));
-    let remedy = if bmc["disableCertificateVerification"] == true {
+    let remedy = if object["spec"]["bmc"]["disableCertificateVerification"] == true {
+        let touch = touch_command(object);
         format!(
-            "It applies disableCertificateVerification only once the BMC's Secret changes, so run `kubectl annotate secret {} -n {namespace} --overwrite {TOUCH_ANNOTATION}={}`",
-            shell_word(&text(&bmc["credentialsName"])),
-            touch_mark(object)
+            "It applies disableCertificateVerification only once the BMC's Secret changes, so run `{touch}`"
         )
     } else {
         "If that is self-signed, import the host with yes in the column bmc-self-signed, or set its spec.bmc.disableCertificateVerification".to_owned()
@@ -291,7 +286,7 @@ fn without_password(login: &str) -> String {
     }
 }
 
-fn without_login(address: &str) -> String {
+pub fn without_login(address: &str) -> String {
     match (address.rsplit_once('@'), address.split_once("://")) {
         (Some((_, host)), Some((scheme, _))) if !scheme.contains('@') => format!("{scheme}://{host}"),
         (Some((_, host)), _) => host.to_owned(),

@@ -84,10 +84,15 @@ pub fn loss(host: &HostId, teardown: Option<&Teardown>) -> String {
         Some(teardown) if teardown.skips_cleaning => format!(
             "Metal3 takes {name} back, for another system to overwrite. Its cleaning is disabled, so all stays on its disks until then"
         ),
-        Some(_) => format!(
-            "Metal3 clears the partition tables of every disk of {name}. All on them is lost, set-aside data too, but is not overwritten"
-        ),
+        Some(_) => cleaning(host),
     }
+}
+
+pub fn cleaning(host: &HostId) -> String {
+    let name = &host.name;
+    format!(
+        "Metal3 clears the partition tables of every disk of {name}. All on them is lost, set-aside data too, but is not overwritten"
+    )
 }
 
 #[cfg(test)]

@@ -5,11 +5,12 @@ use serde_json::{Value, json};
 use super::network_data;
 use crate::model::host::{Host, HostSecrets, Lookup, NamedAddress, SecretRef};
 use crate::model::ids::is_object_name;
-use crate::parse::object::{entry, keys_of, name_of};
+use crate::model::text::shell_word;
+use crate::parse::object::{entry, keys_of, name_of, namespace_and_name, text};
 
 /// Metal3 hands a host's `disableCertificateVerification` to Ironic only when its BMC's Secret has a new version.
 /// Writing [`touch_mark`] here makes one.
-pub const TOUCH_ANNOTATION: &str = "quorate.dev/touched-for";
+const TOUCH_ANNOTATION: &str = "quorate.dev/touched-for";
 
 /// A Secret read both ways, since only the host that names it knows which it is. The password is not kept.
 #[derive(Clone, Debug)]
@@ -38,12 +39,22 @@ impl Reading {
 }
 
 /// It differs for each host that shares a Secret, and after each change to a host's spec.
-pub fn touch_mark(host: &Value) -> String {
+fn touch_mark(host: &Value) -> String {
     format!("{}.{}", name_of(host), host["metadata"]["generation"])
 }
 
 pub fn touch_patch(host: &Value) -> Value {
     json!({"metadata": {"annotations": {TOUCH_ANNOTATION: touch_mark(host)}}})
+}
+
+/// What a person runs in place of [`touch_patch`].
+pub fn touch_command(host: &Value) -> String {
+    let (name, namespace) =
+        (shell_word(&text(&host["spec"]["bmc"]["credentialsName"])), namespace_and_name(host).0);
+    format!(
+        "kubectl annotate secret {name} -n {namespace} --overwrite {TOUCH_ANNOTATION}={}",
+        touch_mark(host)
+    )
 }
 
 /// Whether a stored Secret has all that one in a file gives.

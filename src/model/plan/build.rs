@@ -68,6 +68,9 @@ pub struct HostWork {
     pub reach: Option<Reach>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub provisioning: Option<Provisioning>,
+    /// Whether Metal3 first takes an installed system back, which clears the partition tables of all its disks.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub cleans_disks: bool,
     #[serde(flatten)]
     pub preparation: Preparation,
     /// The cluster whose services are stopped, and whose data is moved aside, before anything else is done.

@@ -410,7 +410,10 @@ impl Site<'_> {
         let is_unused = match host.state_word() {
             "available" | "ready" | "preparing" | "provisioning" | "deprovisioning" => true,
             "provisioned" => {
-                self.observed.founding().is_none()
+                // Another cluster may have installed and used it.
+                let is_used = matches!(self.observed.contacts.get(&host.id), Some(Contact::Seen(facts)) if facts.volume != Volume::Empty || facts.has_config());
+                !is_used
+                    && self.observed.founding().is_none()
                     && phase(self.observed) < ClusterPhase::Founding
                     && !self.restores()
             }
@@ -460,7 +463,8 @@ impl Site<'_> {
         }
         // The host key is made when the image is set, and is then read from the pin.
         let reach = Some(Reach { host_key: None, ..reach });
-        Ok(HostWork { architecture, reach, provisioning, preparation, ..HostWork::default() })
+        let cleans_disks = state == "provisioned" && self.reinstalls(host) && !host.skips_cleaning;
+        Ok(HostWork { architecture, reach, provisioning, cleans_disks, preparation, ..HostWork::default() })
     }
 }
 

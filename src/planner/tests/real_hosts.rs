@@ -204,6 +204,31 @@ fn a_corrected_image_replaces_the_one_that_quorate_set_unless_the_host_may_hold_
     assert_eq!(provisioning("provisioned", "wrong", true), Some(Provisioning::Start));
     assert_eq!(provisioning("provisioned", "right", true), None);
     assert_eq!(provisioning("provisioned", "wrong", false), None);
+
+    let replaced = |mut observed: Observed| {
+        edit(&mut observed, "a", |host| {
+            (host.state, host.externally_provisioned, host.has_image) = ("provisioned".into(), false, true);
+            (host.user_data, host.image) =
+                (Some(user_data_name(&host.id)), Some(image("oci://images.example/wrong").into()));
+            host.hardware.architecture = Some("amd64".into());
+        });
+        let inputs = plan(&subject, Intent::Apply, &observed).content.inputs;
+        let replaced =
+            inputs.cluster_work().unwrap().built_hosts().filter(|(_, work)| work.provisioning.is_some());
+        Vec::from_iter(replaced.map(|(_, work)| work.cleans_disks))
+    };
+    let held = || {
+        let mut observed = rack();
+        pin(&mut observed, "a", "control-plane");
+        observed
+    };
+    assert_eq!(replaced(held()), [true]);
+    let (mut used, mut founded) = (held(), founded_on_the_rack(&subject));
+    used.contacts.insert(id("a"), founded.contacts[&id("a")].clone());
+    assert!(replaced(used).is_empty());
+    // That it looks empty, as with a volume that is not mounted, is no reason to overwrite a founded cluster's host.
+    founded.contacts.insert(id("a"), rack().contacts[&id("a")].clone());
+    assert!(replaced(founded).is_empty());
 }
 
 #[test]

@@ -82,6 +82,8 @@ pub fn losses(plan: &Plan, cluster: &ClusterWork) -> Vec<String> {
         let is_erased = plan.has_done(HostStep::Provision { host: host.clone() })
             || plan.has_done(TeardownStep::Deprovision { host: host.clone() });
         if !is_erased {
+            let is_cleaned = cluster.built_hosts().any(|(id, work)| id == host && work.cleans_disks);
+            losses.extend(is_cleaned.then(|| provisioning::cleaning(host)));
             losses.push(provisioning::loss(host, cluster.teardown().get(host)));
         }
     }

@@ -77,6 +77,8 @@ pub struct Quirks {
     /// The reset types that it takes, and whether it lists them.
     pub resets: (&'static [&'static str], bool),
     pub is_on: bool,
+    /// Whether it declines a graceful shutdown, as one is under way.
+    pub is_stopping: bool,
     /// The resets that it carried out.
     pub done: Vec<String>,
     /// How many requests came with a login.
@@ -92,6 +94,7 @@ impl Quirky {
             redirect: (308, String::new()),
             resets: (&["On", "ForceOff", "GracefulShutdown"], true),
             is_on: true,
+            is_stopping: false,
             done: Vec::new(),
             logins: 0,
         }));
@@ -137,7 +140,9 @@ impl Quirks {
                 ("200 OK", json!({"PowerState": power, "Actions": {"#ComputerSystem.Reset": reset}}))
             }
             ("GET", "/loop/") => ("308 Moved\r\nlocation: /loop", Value::Null),
-            ("POST", "/reset/") if resets.contains(&kind) => {
+            ("POST", "/reset/")
+                if resets.contains(&kind) && !(self.is_stopping && kind == "GracefulShutdown") =>
+            {
                 self.is_on = kind == "On" || (kind == "PushPowerButton" && !self.is_on);
                 self.done.push(kind.to_owned());
                 ("200 OK", Value::Null)

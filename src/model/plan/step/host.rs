@@ -43,7 +43,7 @@ impl HostStep {
                     .loses(DataLoss::Always)
             }
             Self::AwaitProvisioning { host } => {
-                let remedy = "If the image is wrong, correct it in the spec and apply that. Otherwise look at the BareMetalHost's status, and at the host's console";
+                let remedy = "If the image is wrong, correct it in the spec and apply that. In a founded cluster, also replace the host if Metal3 has finished installing it. Otherwise look at the BareMetalHost's status, and at the host's console";
                 repeatable("await-provisioning", "provision", "wait for Metal3, then for SSH", remedy)
                     .on(host)
             }
