@@ -11,13 +11,15 @@ pub struct JournalPrinter<'a> {
     progress: Progress,
 }
 
-/// What most steps wait for changes often, so only their first note is shown. These report another program's work.
+/// What most steps wait for changes often, so only their first note is shown. These report another program's work,
+/// or that the power is cut.
 fn shows_every_note(action: &Action) -> bool {
     matches!(
         action,
         Action::Component(ComponentStep::Install { .. })
             | Action::Host(HostStep::Provision { .. } | HostStep::AwaitProvisioning { .. })
             | Action::Teardown(TeardownStep::Deprovision { .. })
+            | Action::Power(_)
     )
 }
 
