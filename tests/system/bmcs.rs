@@ -56,12 +56,11 @@ fn a_bmc_without_a_graceful_shutdown_presses_the_button_or_cuts_the_power() {
     let (lab, (bmc, _)) = (lab(), Quirky::start());
     add_self_signed(&lab, "old", &bmc, "");
     let cut = "the OS cannot be asked to shut down, so its power is cut";
-    for (resets, is_listed, expected) in [
-        (&["On", "ForceOff", "PushPowerButton"][..], true, "PushPowerButton, On"),
-        (&["On", "ForceOff"], true, "ForceOff, On"),
-        (&["On", "ForceOff"], false, "ForceOff, On"),
+    for (resets, expected) in [
+        (&["On", "ForceOff", "PushPowerButton"][..], "PushPowerButton, On"),
+        (&["On", "ForceOff"], "ForceOff, On"),
     ] {
-        bmc.state().resets = (resets, is_listed);
+        bmc.state().resets = (resets, true);
         let said = lab.run("power reboot old --yes").exits(0).stderr;
         assert_eq!(
             (bmc.take_resets().as_str(), said.contains(cut)),
@@ -69,10 +68,14 @@ fn a_bmc_without_a_graceful_shutdown_presses_the_button_or_cuts_the_power() {
         );
     }
 
-    bmc.state().resets = (&["On", "ForceOff", "GracefulShutdown"], true);
+    // A refusal does not say whether the BMC cannot ask the OS, or the OS is shutting down already.
+    let graceful = &["On", "ForceOff", "GracefulShutdown"][..];
     bmc.state().is_stopping = true;
-    lab.run("power off old --yes --step-timeout 2").exits(0).says("it did not shut down within 2s");
-    assert_eq!(bmc.take_resets(), "ForceOff");
+    for resets in [(graceful, true), (graceful, false), (&["On", "ForceOff"], false)] {
+        bmc.state().resets = resets;
+        lab.run("power reboot old --yes --step-timeout 2").exits(0).says("it did not shut down within 2s");
+        assert_eq!(bmc.take_resets(), "ForceOff, On");
+    }
 }
 
 #[test]

@@ -114,8 +114,8 @@ impl Redfish {
         let kind = kinds.iter().find(|kind| allowed.is_none_or(|allowed| allowed.contains(&json!(kind))));
         let kind = kind.ok_or_else(|| BmcError::Declined(format!("the BMC does not offer {}", kinds[0])))?;
         match self.call(target, Some((json!({"ResetType": kind}), fence)), login).await {
-            // It can ask the OS, so the host may be on its way down already. That must be given its time.
-            Err(BmcError::Declined(_)) if matches!(switch, Switch::Shutdown) && allowed.is_some() => Ok(()),
+            // A BMC also declines when the host is on its way down already. That must be given its time.
+            Err(BmcError::Declined(_)) if switch == Switch::Shutdown => Ok(()),
             other => other.map(drop),
         }
     }
