@@ -1,24 +1,10 @@
-use flate2::Compression;
-use flate2::write::GzEncoder;
-use serde_json::{Value, json};
+//! The objects that a valid Karmada resource becomes.
 
 use super::*;
-use crate::interop::tests::sample;
 use crate::manifests::complete::{self, REVISION, Stores};
 use crate::model::components::part::{Absence, Bundle, ISSUED, Part};
-use crate::parse::checker::{Checker, Field};
 use crate::parse::object::{items, text, texts};
 use crate::parse::yaml;
-
-fn mistakes(spec: &Value) -> Vec<String> {
-    let mut checker = Checker::default();
-    check(&mut checker, &Field::root(&json!({"spec": spec})).child("spec"));
-    checker.mistakes.iter().map(ToString::to_string).collect()
-}
-
-fn crd(name: &str) -> Value {
-    json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": name}, "spec": {}})
-}
 
 /// The bundle of a valid spec, checked for what the engine relies on.
 #[track_caller]
@@ -77,10 +63,6 @@ fn flag(bundle: &Bundle, name: &str, flag: &str) -> Vec<String> {
 
 fn warns(bundle: &Bundle, text: &str) -> bool {
     bundle.warnings.iter().any(|warning| warning.contains(text))
-}
-
-fn sample_text(file: &str) -> Option<String> {
-    Some(std::fs::read_to_string(sample(file, "Karmada's own files")?).unwrap())
 }
 
 #[test]
@@ -219,7 +201,7 @@ fn c11_every_workload_is_awaited_and_has_a_readiness_probe() {
 
 #[test]
 fn the_manuals_example_installs_every_part() {
-    let page = include_str!("../../../docs/how-to/karmada.md");
+    let page = include_str!("../../../../docs/how-to/karmada.md");
     let example = page.split_once("```yaml\n").unwrap().1.split_once("```").unwrap().0;
     let bundle = built(yaml::documents(example.as_bytes()).unwrap().remove(0).value["spec"].take());
     assert!(bundle.parts.iter().all(|part| part.absent.is_none()));
@@ -412,104 +394,4 @@ fn the_other_fields_are_honoured_or_warned_of() {
     assert_eq!(pod(&bundle, "apiserver")["containers"][0]["resources"], json!({"limits": {"cpu": 1}}));
     let labels = &object(&bundle, "apiserver", "Deployment")["spec"]["template"]["metadata"]["labels"];
     assert_eq!([&labels["team"], &labels["app.kubernetes.io/name"]], ["a", "karmada-apiserver"]);
-}
-
-#[test]
-fn each_mistake_has_its_place() {
-    let external = json!({"endpoints": ["a:1"], "secretRef": {"name": "s"}});
-    let (affinity, volume) = (json!({"nodeAffinity": 1}), json!({"name": "karmada-certs"}));
-    for (key, settings, expected) in [
-        ("karmadaSerch", json!({}), ": unknown field; did you mean \"karmadaSearch\"?"),
-        ("karmadaSearch", json!(true), ": expected a map of fields"),
-        ("karmadaSearch", json!({"replicas": -1}), ".replicas: must be from 0"),
-        ("karmadaSearch", json!({"featureGates": {}}), ".featureGates: unknown field"),
-        ("karmadaSearch", json!({"imageTag": 1.5}), ".imageTag: expected text, found 1.5; put it in quotes"),
-        ("karmadaSearch", json!({"imageRepository": "a/b:1"}), ".imageRepository: \"a/b:1\" is not"),
-        ("karmadaSearch", json!({"extraArgs": {"--v": "4"}}), ".extraArgs.--v: this is not a flag's name"),
-        ("karmadaSearch", json!({"tolerations": [{"efect": "x"}]}), ".tolerations[0].efect: unknown field"),
-        ("karmadaSearch", json!({"affinity": affinity}), ".affinity: a field in here has an invalid type"),
-        ("karmadaSearch", json!({"podDisruptionBudgetConfig": {}}), ".podDisruptionBudgetConfig: is empty"),
-        ("karmadaAPIServer", json!({"serviceType": "Ingress"}), ".serviceType: \"Ingress\" is not one of"),
-        ("karmadaAPIServer", json!({"certSANs": ["a b"]}), ".certSANs[0]: \"a b\" is not"),
-        ("karmadaAPIServer", json!({"extraVolumes": [volume]}), ".extraVolumes[0].name: the pod"),
-        ("etcd", json!({}), ": is empty; give local or external"),
-        ("etcd", json!({"local": {}, "external": external}), ".external: cannot be given with local"),
-        ("etcd", json!({"external": {"endpoints": ["a:1"]}}), ".external.secretRef: required"),
-        ("etcd", json!({"local": {"replicas": 0}}), ".local.replicas: the API server cannot run"),
-    ] {
-        let [found] = mistakes(&json!({"components": {key: settings}})).try_into().unwrap();
-        assert!(found.starts_with(&format!("spec.components.{key}{expected}")), "{found}");
-    }
-    assert_eq!(mistakes(&json!({"crdTarball": {"httpSource": {"url": "file:///etc/passwd"}}})).len(), 1);
-    let login = "https://me:hunter2@crds.example";
-    let found =
-        mistakes(&json!({"crdTarball": {"httpSource": {"url": login, "proxy": {"proxyURL": login}}}}));
-    assert!(found.len() == 2 && !format!("{found:?}").contains("hunter2"), "{found:?}");
-}
-
-#[test]
-fn a_name_must_leave_room_for_the_services() {
-    let (longest, too_long) = ("a".repeat(34), "a".repeat(35));
-    for (name, is_valid) in [(&*longest, true), (&too_long, false), ("1st", false), ("a.b", false)] {
-        let mut checker = Checker::default();
-        check_name(&mut checker, &Field::root(&name.into()));
-        assert_eq!(checker.mistakes.is_empty(), is_valid, "{name}");
-    }
-}
-
-fn packed(files: &[(&str, &str)]) -> Vec<u8> {
-    let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
-    for (path, text) in files {
-        let mut header = tar::Header::new_gnu();
-        header.set_size(text.len() as u64);
-        archive.append_data(&mut header, path, text.as_bytes()).unwrap();
-    }
-    archive.into_inner().unwrap().finish().unwrap()
-}
-
-#[test]
-fn a_tarball_gives_its_bases_by_name() {
-    let mut generated = crd("b.example");
-    generated["status"] = json!({"conditions": []});
-    let tarball = packed(&[
-        ("crds/bases/one/b.yaml", &generated.to_string()),
-        ("crds/bases/two/._a.yaml", "\0\u{5}"),
-        ("crds/bases/two/a.yaml", &crd("a.example").to_string()),
-        ("crds/patches/webhook.yaml", "caBundle: {{caBundle}}"),
-        ("crds/kustomization.yaml", "resources: []"),
-    ]);
-    assert_eq!(crds(&tarball).unwrap(), ["a.example", "b.example"].map(crd));
-    for (tarball, expected) in [
-        (b"<html>".to_vec(), "cannot be read as a .tar.gz"),
-        (tarball[..tarball.len() / 2].to_vec(), "cannot be read as a .tar.gz"),
-        (packed(&[("README", "")]), "has no CRDs"),
-        (packed(&[("crds/bases/a.yaml", "a: 1\nb: [")]), "crds/bases/a.yaml:"),
-        (packed(&[("crds/bases/a.yaml", "[1]")]), "crds/bases/a.yaml:1: this is not"),
-        (packed(&[("large", &" ".repeat(33 << 20))]), "unpacks to more than"),
-    ] {
-        let error = crds(&tarball).unwrap_err();
-        assert!(error.contains(expected), "{error}");
-    }
-}
-
-/// A value of the schema's type, with every field that it has.
-fn filled(schema: &Value) -> Value {
-    match (schema["properties"].as_object(), schema["type"].as_str()) {
-        (Some(fields), _) => fields.iter().map(|(key, field)| (key.clone(), filled(field))).collect(),
-        (_, Some("object")) => json!({}),
-        (_, Some("array")) => json!([filled(&schema["items"])]),
-        (_, Some("integer")) => 1.into(),
-        (_, Some("boolean")) => true.into(),
-        _ => "a".into(),
-    }
-}
-
-#[test]
-fn every_field_of_the_operators_schema_is_known() {
-    let Some(text) = sample_text("crds/operator.karmada.io_karmadas.yaml") else { return };
-    let crd = yaml::documents(text.as_bytes()).unwrap().remove(0).value;
-    let mut found =
-        mistakes(&filled(&crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]));
-    found.retain(|mistake| ["unknown field", ", found "].iter().any(|text| mistake.contains(text)));
-    assert_eq!(found, [""; 0]);
 }
