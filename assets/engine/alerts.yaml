@@ -18,6 +18,7 @@ groups:
         expr: |
           max by (namespace, cluster) (quorate_cluster_phase{phase="built"})
           unless on (namespace, cluster) quorate_cluster_healthy
+          unless on (namespace, cluster) quorate_cluster_shut_down == 1
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -37,7 +38,10 @@ groups:
           runbook: docs/runbooks.md#lost-quorum
       - alert: QuorateEtcdMemberDown
         expr: |
-          max by (namespace, cluster) (quorate_etcd_voters - (quorate_etcd_healthy_voters > 0)) > 0
+          max by (namespace, cluster) (
+            quorate_etcd_voters - (quorate_etcd_healthy_voters > 0)
+            - ignoring (kind) quorate_cluster_down_in_maintenance{kind="voter"}
+          ) > 0
           and on (namespace, cluster) quorate_cluster_phase{phase="built"}
         for: 5m
         labels: {severity: warning}
@@ -73,7 +77,10 @@ groups:
           runbook: docs/runbooks.md#a-stopped-api-server
       - alert: QuorateApiServerDown
         expr: |
-          max by (namespace, cluster) (quorate_cluster_api_servers - (quorate_cluster_ready_api_servers > 0)) > 0
+          max by (namespace, cluster) (
+            quorate_cluster_api_servers - (quorate_cluster_ready_api_servers > 0)
+            - ignoring (kind) quorate_cluster_down_in_maintenance{kind="api-server"}
+          ) > 0
           and on (namespace, cluster) quorate_cluster_phase{phase="built"}
           unless on (namespace, cluster) quorate_cluster_plans{phase="running"}
         for: 5m
@@ -84,7 +91,10 @@ groups:
           runbook: docs/runbooks.md#a-stopped-api-server
       - alert: QuorateNodeNotReady
         expr: |
-          max by (namespace, cluster) (quorate_cluster_nodes - quorate_cluster_ready_nodes) > 0
+          max by (namespace, cluster) (
+            quorate_cluster_nodes - quorate_cluster_ready_nodes
+            - ignoring (kind) quorate_cluster_down_in_maintenance{kind="node"}
+          ) > 0
           and on (namespace, cluster) quorate_cluster_phase{phase="built"}
           unless on (namespace, cluster) quorate_cluster_plans{phase="running"}
         for: 10m

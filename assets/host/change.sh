@@ -107,7 +107,7 @@ note_once() { [ -f "$originals/$1" ] || { put "$originals/$1" "$2" && commit; };
 
 note_the_host() {
   absent=
-  for folder in /etc/cni /etc/containerd /etc/containerd/certs.d /etc/iproute2/rt_addrprotos.d /etc/iproute2 /etc/kubernetes \
+  for folder in /etc/cni /etc/containerd /etc/containerd/certs.d /etc/iproute2/rt_addrprotos.d /etc/iproute2 /etc/kubernetes /etc/needrestart \
     /etc/systemd/logind.conf.d /etc/systemd/system/containerd.service.d /opt/cni /opt/containerd /usr/libexec/kubernetes \
     /usr/local/lib/systemd /var/lib/cni /var/lib/containerd /var/lib/etcd /var/lib/haproxy /var/lib/kubelet \
     /var/log/containers /var/log/kubernetes /var/log/pods; do

@@ -74,11 +74,17 @@ allow_balancers() {
   setsebool -P haproxy_connect_any=on keepalived_connect_any=on
 }
 
-# After an unattended upgrade, needrestart would restart a service on every host at once, with no quorum check.
-hold_back_needrestart() {
-  [ -d /etc/needrestart ] || return 0
+# An unattended upgrade would restart a service, or reboot, on every host at once and with no quorum check.
+# The files are written even where neither program is installed yet.
+hold_back_unattended() {
   # shellcheck disable=SC2016 # It is Perl.
   replacing /etc/needrestart/conf.d/quorate.conf publish /etc/needrestart/conf.d/quorate.conf '$nrconf{override_rc}{qr(^quorate-)} = 0;
+$nrconf{override_rc}{qr(^containerd)} = 0;
+'
+  has apt-get || return 0
+  # The package of containerd restarts it.
+  replacing /etc/apt/apt.conf.d/99quorate publish /etc/apt/apt.conf.d/99quorate 'Unattended-Upgrade::Automatic-Reboot "false";
+Unattended-Upgrade::Package-Blacklist { "containerd"; };
 '
 }
 

@@ -15,10 +15,14 @@ os_release() {
   done
 }
 
-packages() {
+package_managers() {
   for manager in apt-get dnf; do
     if has $manager; then echo manager $manager; fi
   done
+}
+
+packages() {
+  package_managers
   for package in containerd iptables haproxy keepalived tar; do
     if has $package; then echo package $package; fi
   done
@@ -131,7 +135,8 @@ system() {
   troubles
   if has_swap; then echo swap; fi
   if has_selinux; then getsebool haproxy_connect_any keepalived_connect_any 2>&1 | sed 's/^/selinux /'; fi
-  if [ -d /etc/needrestart ] && [ ! -f /etc/needrestart/conf.d/quorate.conf ]; then echo needrestart; fi
+  if { has apt-get || [ -d /etc/needrestart ]; } && [ ! -f /etc/needrestart/conf.d/quorate.conf ]; then echo unattended; fi
+  if has apt-get && [ ! -f /etc/apt/apt.conf.d/99quorate ]; then echo unattended; fi
   if [ -f /etc/modules-load.d/quorate.conf ] && [ -d /proc/sys/net/bridge ]; then echo modules; fi
   if [ -f /etc/sysctl.d/90-quorate.conf ]; then
     off=$(while read -r key _; do grep -sx 0 "/proc/sys/$key" || true; done </etc/sysctl.d/90-quorate.conf)

@@ -36,6 +36,9 @@ pub enum Error {
     /// Something that the plan rests on has changed. A new plan may work.
     #[error("{0}. Plan again")]
     Stale(String),
+    /// The plan is approved, and goes on when its cluster's maintenance window opens.
+    #[error("{0}")]
+    OutsideWindow(String),
     #[error("{0}")]
     Failed(String),
 }

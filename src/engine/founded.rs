@@ -19,12 +19,14 @@ use crate::interop::deprecated_apis::{self, DeprecatedApi};
 use crate::model::cluster::{Cluster, ClusterPhase};
 use crate::model::etcd::founding::{EtcdIdentity, Founding, FoundingMember};
 use crate::model::host::machine::API_PORT;
+use crate::model::ids::HostId;
 use crate::model::program::Program;
 
 /// What it takes to reach a founded cluster. It goes on working while the management API is down.
 pub struct Founded {
     pub founding: Founding,
     pub identity: Option<EtcdIdentity>,
+    pub in_maintenance: BTreeSet<HostId>,
     pub(super) keys: Keys,
     pub(super) prober: Prober,
     /// The members' hosts, as they were pinned. Only these are contacted without a person's request.
@@ -50,7 +52,9 @@ impl Engine {
                 let routes =
                     Vec::from_iter(founding.members.iter().map(|member| (member.clone(), route(member))));
                 let prober = Prober::new(&keys, &routes)?;
-                Ok(Some(Founded { prober, founding, identity, keys, drivers, routes }))
+                let in_maintenance =
+                    cluster.status.maintenance.keys().map(|name| HostId::new(&id.namespace, name)).collect();
+                Ok(Some(Founded { prober, in_maintenance, founding, identity, keys, drivers, routes }))
             }
             (None, _) if cluster.status.phase < ClusterPhase::Founding => Ok(None),
             _ => Err(Error::Failed(format!(

@@ -9,7 +9,7 @@ pub mod doctor;
 mod error;
 mod founded;
 pub mod import;
-mod input;
+pub mod input;
 mod logins;
 pub mod logs;
 mod machines;
@@ -56,6 +56,8 @@ pub struct Engine {
     pub timeout: Duration,
     /// How long a plan that this engine proposes may wait.
     pub plan_lifetime: Duration,
+    /// Whether it runs plans outside their maintenance window.
+    pub ignores_window: bool,
     pub stop: Stop,
 }
 

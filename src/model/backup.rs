@@ -266,7 +266,7 @@ impl Cluster {
 
     pub fn is_backup_due(&self, now: Timestamp, can_encrypt: bool) -> bool {
         let Some(every) = self.backup_interval() else { return false };
-        if self.status.phase != ClusterPhase::Built {
+        if self.status.phase != ClusterPhase::Built || self.is_shut_down() {
             return false;
         }
         // A time far ahead, from a wrong clock, must not put backups off until then.

@@ -1,6 +1,8 @@
 //! A stored QuorateCluster.
 
 use std::collections::BTreeMap;
+use std::fmt;
+use std::net::IpAddr;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -12,10 +14,11 @@ use super::health::Health;
 use super::host::Host;
 use super::ids::{ClusterId, EtcdClusterId, Uid, displayed_as_stored};
 use super::lifecycle::{self, Notice};
+use super::plan::rollout::HostTarget;
 use super::program::{PinnedBinaries, Program, Version, versions};
 use super::spec::flag_value::ProgramFlags;
 use super::spec::setup::Setup;
-use super::spec::{ClusterSpec, Sip};
+use super::spec::{ClusterSpec, Group, Sip};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Cluster {
@@ -67,6 +70,12 @@ pub struct ClusterStatus {
     /// Cleared by the next scheduled backup that succeeds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backup_failure: Option<BackupFailure>,
+    /// The hosts that someone has taken out of service, by name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub maintenance: BTreeMap<String, OutOfService>,
+    /// Set from `shutdown` until `startup`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shutdown: Option<OutOfService>,
     /// For those who may not read the keys that a probe takes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub health: Option<Box<Health>>,
@@ -113,6 +122,23 @@ impl ClusterStatus {
     }
 }
 
+/// Who has taken a host or a cluster out of service, when and why.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OutOfService {
+    pub by: String,
+    pub since: Timestamp,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub reason: String,
+}
+
+/// `by ada: a new disk`.
+impl fmt::Display for OutOfService {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let colon = if self.reason.is_empty() { "" } else { ": " };
+        write!(f, "by {}{colon}{}", self.by, self.reason)
+    }
+}
+
 /// The spec of the last plan that started. An edit does nothing until it lands here.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Applied {
@@ -139,6 +165,12 @@ impl Cluster {
         lifecycle::notices(&versions(&self.status.programs), lifecycle::date(now))
     }
 
+    /// Whether it was shut down, and is not known to have come back by itself, as it does when its hosts boot.
+    pub fn is_shut_down(&self) -> bool {
+        self.status.shutdown.is_some()
+            && !self.status.health.as_ref().is_some_and(|health| health.etcd.quorum().holds())
+    }
+
     pub fn holds(&self, host: &Host) -> bool {
         host.belongs_to(&self.id, Some(&self.uid), self.sip.is_some())
     }
@@ -154,6 +186,13 @@ impl Cluster {
         let own = Program::uploads(role, host.ssh_pin.is_some());
         pinned.retain(|program, _| own.contains(program));
         pinned
+    }
+
+    /// One of its hosts, for a plan that works on it at this address.
+    pub fn target(&self, host: &Host, address: IpAddr, group: Group) -> HostTarget {
+        let spread_by = self.standing_spec().and_then(|spec| spec.group(&group)?.spread_by.as_deref());
+        let domain = host.domain(spread_by).unwrap_or(&host.id.name).to_owned();
+        HostTarget { host_uid: host.uid.clone(), address, role: group.role, domain }
     }
 
     /// The spec that describes the cluster as it stands: the applied one, else the one waiting.

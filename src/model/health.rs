@@ -119,6 +119,12 @@ pub struct NodeState {
     /// Whether a plan has cordoned it, and not undone that.
     pub left_cordoned: bool,
     pub cordoned: bool,
+    /// Why a plan has left it cordoned.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cordon_reason: Option<String>,
+    /// Of the boot that its kubelet last reported from.
+    #[serde(skip)]
+    pub boot_id: Option<String>,
     /// When its readiness last changed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub since: Option<Timestamp>,

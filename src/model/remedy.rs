@@ -15,6 +15,7 @@ pub enum Next {
     Renew,
     Destroy,
     Doctor,
+    Startup,
 }
 
 impl Next {
@@ -27,6 +28,7 @@ impl Next {
             Self::Renew => "certs renew",
             Self::Destroy => "destroy",
             Self::Doctor => "doctor",
+            Self::Startup => "startup",
         };
         format!("quorate {verb} {cluster}")
     }
@@ -68,7 +70,7 @@ impl Remedy {
 }
 
 /// Commands that advice may give without the name of what they are to act on.
-const NAMELESS: [&str; 6] = ["apply", "plan", "schedule", "destroy", "status", "doctor"];
+const NAMELESS: [&str; 7] = ["startup", "apply", "plan", "schedule", "destroy", "status", "doctor"];
 const NAMELESS_OF_ETCD: [&str; 4] = ["etcd members", "etcd backups", "etcd restore", "etcd recover"];
 
 /// Makes each of Quorate's commands that `advice` has between backticks one that can be pasted. It gets its subject's

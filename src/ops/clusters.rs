@@ -84,6 +84,7 @@ pub fn verdict_cell(verdict: &Verdict) -> (Tone, String) {
         Some(true) => (Tone::Warning, '●'),
         Some(false) => (Tone::Bad, '✗'),
         None if verdict.is_building => (Tone::Plain, '◐'),
+        None if verdict.is_shut_down => (Tone::Warning, '○'),
         None => (Tone::Warning, '?'),
     };
     (tone, format!("{sign} {}", verdict.word()))

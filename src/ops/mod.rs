@@ -34,8 +34,10 @@ mod kubeconfig;
 mod lab;
 mod log_set;
 mod logs;
+mod maintenance;
 mod members;
 mod move_leader;
+mod patch;
 mod plan;
 mod plans;
 mod power;
@@ -45,6 +47,7 @@ mod replace;
 mod restore;
 mod run;
 mod session;
+mod shutdown;
 mod spec;
 mod ssh_config;
 pub mod state;
@@ -126,6 +129,13 @@ fn jobs() -> [(&'static str, Vec<Entry>); 6] {
         op::<balancer::Balancer>("balancer", &[Api]),
     ];
     let repair = vec![
+        op::<patch::Patch>("patch", PLANS),
+        op::<patch::Reboot>("reboot", PLANS),
+        parent("maintenance", "Take a host out of service, or bring it back"),
+        op::<maintenance::Start>("maintenance start", PLANS),
+        op::<maintenance::End>("maintenance end", PLANS),
+        op::<shutdown::Shutdown>("shutdown", &[Api, Ssh, Timing, Backups]),
+        op::<shutdown::Startup>("startup", PLANS),
         op::<replace::Replace>("replace", BUILDS),
         parent("etcd", "Inspect, back up, restore or maintain a cluster's etcd"),
         op::<members::Members>("etcd members", READS_HOSTS),

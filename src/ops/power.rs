@@ -61,7 +61,7 @@ impl Op for Trust {
     }
 }
 
-/// Power a host on
+/// Power a host on, and uncordon its node if `power off` drained it
 #[derive(Args)]
 pub struct On {
     #[arg(value_parser = host)]
@@ -71,37 +71,46 @@ pub struct On {
 }
 
 impl On {
-    async fn switch(self, session: &Session, action: PowerAction, hard: bool) -> Result<Exit> {
+    async fn switch(self, session: &Session, action: PowerAction, hard: bool, drains: bool) -> Result<Exit> {
         session.require_planning()?;
         let (engine, host) = session.host(&self.host).await?;
-        let request = engine.observer().power_request(PowerRequest { host, action, hard }).await?;
+        let request = engine.observer().power_request(PowerRequest { host, action, hard, drains }).await?;
         workflow::change(session, engine, request, self.approval).await
     }
 }
 
 impl Op for On {
     async fn run(self, session: &Session) -> Result<Exit> {
-        self.switch(session, PowerAction::On, false).await
+        self.switch(session, PowerAction::On, false, true).await
     }
 }
 
-/// Shut a host down. An etcd voter is shut down only if its cluster keeps its quorum
+/// Drain a host and shut it down. An etcd voter is shut down only if its cluster keeps its quorum
 #[derive(Args)]
 pub struct Off {
     #[command(flatten)]
     flags: On,
-    /// Cut the power at once, without asking the OS to shut down
+    /// Cut the power at once, with no drain and without asking the OS to shut down
     #[arg(long)]
     hard: bool,
+    /// Shut the host down with its pods still on it
+    #[arg(long)]
+    no_drain: bool,
+}
+
+impl Off {
+    async fn switch(self, session: &Session, action: PowerAction) -> Result<Exit> {
+        self.flags.switch(session, action, self.hard, !self.hard && !self.no_drain).await
+    }
 }
 
 impl Op for Off {
     async fn run(self, session: &Session) -> Result<Exit> {
-        self.flags.switch(session, PowerAction::Off, self.hard).await
+        self.switch(session, PowerAction::Off).await
     }
 }
 
-/// Shut a host down and power it on again, with the same quorum check
+/// Shut a host down and power it on again, with the same drain and quorum check
 #[derive(Args)]
 pub struct Reboot {
     #[command(flatten)]
@@ -110,6 +119,6 @@ pub struct Reboot {
 
 impl Op for Reboot {
     async fn run(self, session: &Session) -> Result<Exit> {
-        self.off.flags.switch(session, PowerAction::Reboot, self.off.hard).await
+        self.off.switch(session, PowerAction::Reboot).await
     }
 }

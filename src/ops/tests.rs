@@ -206,5 +206,5 @@ fn the_reference_page_is_current() {
     }
     let is_current = std::fs::read_to_string(path).unwrap() == page;
     assert!(is_current, "{path} is out of date. Run this with UPDATE_DOCS=1");
-    assert!(page.split_whitespace().count() <= 3300);
+    assert!(page.split_whitespace().count() <= 3700);
 }

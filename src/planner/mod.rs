@@ -12,6 +12,7 @@ pub mod fixtures;
 pub mod import;
 pub mod inspection;
 pub mod log_set;
+pub mod maintenance;
 pub mod membership;
 pub mod placement;
 pub mod power;
@@ -40,7 +41,7 @@ use crate::model::host::installed::Installed;
 use crate::model::host::machine::{Contact, Facts, Volume};
 use crate::model::host::{Hosts, SecretsByHost};
 use crate::model::ids::HostId;
-use crate::model::plan::{Blocker, Content, Inputs, Plan, Work};
+use crate::model::plan::{Blocker, BlockerKind, Content, Inputs, Plan, Work};
 use crate::model::program::{Images, PinnedBinaries};
 use crate::model::runtime::Runtimes;
 use crate::model::spec::ClusterSpec;
@@ -123,6 +124,15 @@ impl Observed {
 
     fn marker(&self, host: &HostId) -> Option<&Marker> {
         if let Volume::Marked { marker, .. } = &self.facts(host)?.volume { Some(marker) } else { None }
+    }
+
+    /// What keeps a plan from working on a host that is in maintenance.
+    fn in_maintenance(&self, host: &HostId) -> Option<Blocker> {
+        let (name, noted) = (&host.name, self.status()?.maintenance.get(&host.name)?);
+        Some(BlockerKind::InMaintenance.blocks(
+            format!("{name} is in maintenance, set {noted}"),
+            format!("Run `quorate maintenance end {name}` first"),
+        ))
     }
 
     /// Whether someone has deleted the cluster's resource, which its finalizer keeps.

@@ -4,11 +4,11 @@ use super::membership::quorum::{Membership, Stopping, may_stop};
 use super::steps::Tree;
 use crate::model::cluster::Cluster;
 use crate::model::host::power::{
-    NoReading, Power, PowerAction, PowerRequest, PowerSettings, PowerWork, Route,
+    NoReading, Power, PowerAction, PowerRequest, PowerSettings, PowerWork, PoweredNode, Route,
 };
 use crate::model::host::{Hold, Host};
 use crate::model::ids::Digest;
-use crate::model::plan::step::PowerStep;
+use crate::model::plan::step::{Action, MaintenanceStep, PowerStep};
 use crate::model::plan::{Blocker, BlockerKind, ClusterRef, Plan, Work};
 use crate::model::spec::ClusterSpec;
 use crate::model::text::list;
@@ -110,13 +110,15 @@ impl Switchable {
 }
 
 /// `reading` is the power as it is now, `shown` the certificate of a BMC that is still to be pinned, and
-/// `membership` the etcd of the founded cluster that holds the host.
+/// `membership` the etcd of the founded cluster that holds the host. `node` is the Node to drain or uncordon, or why
+/// that is unknown.
 pub fn plan(
     request: &PowerRequest,
     seen: &Switchable,
     reading: Result<Power, NoReading>,
     shown: Option<Result<Digest, String>>,
     membership: Option<&Membership>,
+    node: Result<Option<PoweredNode>, String>,
 ) -> Plan {
     let (name, action, route) = (&request.host.name, request.action, seen.route());
     let mut work = PowerWork {
@@ -128,6 +130,7 @@ pub fn plan(
         voters: None,
         disruptive: false,
         needed: false,
+        node: node.clone().ok().flatten(),
     };
     let mut warnings = Vec::new();
     let decide = || {
@@ -147,7 +150,7 @@ pub fn plan(
                 return Err(BlockerKind::PowerLocked
                     .blocks(format!("{name} is off"), format!("Run `quorate power on {name}`")));
             }
-            PowerAction::On if seen.is_settled(now, Power::On) => return Ok(false),
+            PowerAction::On if seen.is_settled(now, Power::On) => return Ok(work.node.is_some()),
             PowerAction::Off if seen.is_settled(now, Power::Off) => return Ok(false),
             PowerAction::On => return Ok(true),
             // Even if Metal3 reports the host as off, since that may lag.
@@ -173,7 +176,13 @@ pub fn plan(
             }
             _ => {}
         }
-        if seen.cluster.is_some() && membership.is_some() {
+        if let Err(why) = &node {
+            return Err(BlockerKind::TargetUnknown.blocks(
+                format!("{name} cannot be drained, because its cluster's API does not answer: {why}"),
+                "Bring the API back, or pass --no-drain to stop its pods where they are",
+            ));
+        }
+        if seen.cluster.is_some() && membership.is_some() && work.node.is_none() {
             warnings.push(format!("{name} is not drained: any pods on it stop"));
         }
         Ok(true)
@@ -196,8 +205,16 @@ pub fn plan(
     simple_plan(work, approvals_needed, Vec::from_iter(outcome.err()), warnings)
 }
 
-pub(super) fn steps(tree: &mut Tree, PowerWork { request, needed, .. }: &PowerWork) {
-    let off = (*needed && request.action.stops(), PowerStep::Off { host: request.host.clone() });
-    let on = (*needed && request.action.starts(), PowerStep::On { host: request.host.clone() });
-    tree.chain(Vec::new(), [off, on]);
+pub(super) fn steps(tree: &mut Tree, PowerWork { request, needed, node, .. }: &PowerWork) {
+    let (host, stops, starts) = (|| request.host.clone(), request.action.stops(), request.action.starts());
+    let (is_node, is_member) = (node.is_some(), node.as_ref().is_some_and(|node| node.host.is_member()));
+    let steps: [(bool, Action); 6] = [
+        (stops && is_member, MaintenanceStep::HandOverDuties { host: host() }.into()),
+        (stops && is_node, MaintenanceStep::Evict { host: host() }.into()),
+        (stops, PowerStep::Off { host: host() }.into()),
+        (starts, PowerStep::On { host: host() }.into()),
+        (starts && is_node, MaintenanceStep::AwaitHealthy { host: host() }.into()),
+        (starts && is_node, MaintenanceStep::Uncordon { host: host() }.into()),
+    ];
+    tree.chain(Vec::new(), steps.into_iter().filter(|_| *needed));
 }

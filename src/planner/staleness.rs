@@ -50,6 +50,7 @@ const SPEC_CHANGED: &str = "the cluster's spec has changed";
 fn subject_change(then: &Work, now: &Work) -> Option<&'static str> {
     match (then, now) {
         (Work::Power { .. }, _) => Some("the host's power, BMC or claim has changed"),
+        (Work::Maintenance { .. }, _) => Some("its hosts, or whether they need it, have changed"),
         (Work::LogSet { .. }, _) => Some("the log set was edited, or has been founded"),
         (Work::Cluster(then), Work::Cluster(now)) => cluster_change(then, now),
         (Work::Components(then), Work::Components(now)) => {

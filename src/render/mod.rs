@@ -9,6 +9,7 @@ pub mod events;
 pub mod findings;
 pub mod host;
 pub mod kubectl_line;
+mod maintenance;
 pub mod metrics;
 pub mod plan;
 pub mod power;

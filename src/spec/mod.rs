@@ -13,6 +13,7 @@ pub mod spec_file;
 pub mod state;
 #[cfg(test)]
 mod tests;
+mod window;
 
 use std::collections::BTreeMap;
 
@@ -64,6 +65,7 @@ impl Checker {
         self.version(&versions.child("etcd"), Program::Etcd);
         self.setup(at);
         self.backups(at);
+        self.window(&at.child("maintenanceWindow"));
         self.components(&at.child("components"), "", true);
         self.conforms(at, &schema::CLUSTER);
         self.dependencies(&at.child("components"), true);

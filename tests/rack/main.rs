@@ -21,3 +21,4 @@ mod soak;
 mod support;
 mod upkeep;
 mod versions;
+mod weekly;

@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::disk::Condition;
 use super::fleet::{Number, Site};
+use super::maintenance;
 use super::operator::{DEFRAGMENT, RENEW};
 use super::session::{Refusal, Session, asking, backup, in_session, named};
 use super::stories::{EDGE, Wanted};
@@ -55,7 +56,8 @@ impl Session {
         let mut all = Vec::from_iter(plain.map(|intent| named(intent, PlanOptions::default())));
         all.push(named(Intent::Replace, PlanOptions::replacing([first.name()])));
         all.push(Wanted { versions: super::drivers::NEW, ..EDGE }.request(self.site, Intent::Apply));
-        let reboot = PowerRequest { host: first.id(), action: PowerAction::Reboot, hard: false };
+        let reboot =
+            PowerRequest { host: first.id(), action: PowerAction::Reboot, hard: false, drains: true };
         all.extend(
             [
                 RENEW,
@@ -66,6 +68,7 @@ impl Session {
             ]
             .map(asking),
         );
+        all.extend([maintenance::reboot(), maintenance::start(first), maintenance::shutdown()]);
         all.push(backup());
         all
     }

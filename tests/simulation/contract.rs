@@ -75,6 +75,7 @@ fn on_a_real_lab() {
             local_sources: Arc::default(),
             timeout: TIMEOUT,
             plan_lifetime: Duration::from_hours(1),
+            ignores_window: false,
             stop: Default::default(),
             home,
             sources,

@@ -78,6 +78,7 @@ pub struct Host {
     pub etcd: Option<Running>,
     /// When etcd was last told to start.
     pub tried_since: Duration,
+    pub patching: super::patching::Patching,
     staged: Option<(String, Data)>,
     kept: BTreeMap<Program, Kept>,
     epochs: BTreeMap<String, Epoch>,
@@ -122,8 +123,10 @@ impl Host {
         self.condition = condition;
         self.since = now;
         if condition == Condition::Off {
+            self.patching.lose_power();
             self.etcd = None;
         } else if boots {
+            self.patching.boot();
             for program in Program::SERVICES {
                 self.start(program, now);
             }
@@ -292,8 +295,17 @@ impl Host {
             Change::Runtime(RuntimeChange::Configure(settings)) => {
                 self.runtime_settings = Some(settings.digest())
             }
+            Change::Reboot(plan) => self.reboot(plan, now),
+            Change::StartPatch { owner, .. } if self.owner.as_ref() != Some(&owner) => {
+                return failed("it is not marked as this cluster's");
+            }
+            Change::StartPatch { plan, failures, script, .. } => {
+                self.patching.start(plan, failures, &script, now)
+            }
+            Change::PowerOff => self.set_condition(Condition::Off, now),
+            Change::StopContainers => {}
             Change::BeginPortCheck(_) | Change::EndPortCheck => return Ok(false),
-            Change::AllowBalancers | Change::HoldBackNeedrestart | Change::SetCniConfigsAside(_) => {}
+            Change::AllowBalancers | Change::HoldBackUnattended | Change::SetCniConfigsAside(_) => {}
             Change::Claim(_) | Change::RestartServices(_) => {}
             Change::SwapOff
             | Change::LoadModules

@@ -34,6 +34,7 @@ use crate::model::host::figures::{Activity, Figures, HostService, ServiceStatus}
 use crate::model::host::installed::{Installed, KUBELET_PORT};
 use crate::model::host::log::{LogBatch, LogRequest};
 use crate::model::host::machine::{Facts, Volume};
+use crate::model::host::patching::PatchState;
 use crate::model::host::ssh::Reach;
 use crate::model::ids::{Digest, HostId, Uid};
 use crate::model::program::Program;
@@ -100,6 +101,7 @@ impl Process {
             local_sources: Arc::default(),
             timeout: TIMEOUT,
             plan_lifetime: Duration::from_hours(24),
+            ignores_window: false,
             stop: Stop::default(),
         }
     }
@@ -206,6 +208,7 @@ fn describe(change: &Change) -> String {
         Change::Swap(swap) => format!("swap {}", swap.program),
         Change::Reconfigure(program, _) => format!("reconfigure {program}"),
         Change::StageData(_) => "stage data".into(),
+        Change::StartPatch { .. } => "start patch".into(),
         Change::SwapData { .. } => "swap data".into(),
         other => serde_json::to_string(other).unwrap(),
     }
@@ -249,6 +252,10 @@ impl Machine for Line {
         })
     }
 
+    fn patch_state(&self) -> Answer<'_, PatchState> {
+        self.look(|host, _| host.patching.state())
+    }
+
     fn log<'a>(&'a self, _: &'a LogRequest) -> Answer<'a, LogBatch> {
         self.look(|_, _| LogBatch::default())
     }
@@ -266,6 +273,7 @@ impl Machine for Line {
                 let now = world.now();
                 if world.hosts.get_mut(&number).unwrap().change(&fence, change, now)? {
                     world.check_owner(number, &fence.owner);
+                    world.patching.insert(number);
                 }
                 Ok(())
             };

@@ -61,7 +61,7 @@ impl World {
             let version = host.services[&Program::Kubelet].definition.version;
             let ready =
                 if host.ails(Flaw::NewKubeletIsNotReady, Program::Kubelet) { "False" } else { "True" };
-            json!({"conditions": [{"type": "Ready", "status": ready}], "nodeInfo": {"kubeletVersion": version}})
+            json!({"conditions": [{"type": "Ready", "status": ready}], "nodeInfo": {"kubeletVersion": version, "bootID": host.patching.boot_id()}})
         } else if is_known {
             json!({"conditions": [{"type": "Ready", "status": "Unknown"}]})
         } else {

@@ -136,6 +136,7 @@ impl Process {
     ) -> Option<T> {
         self.awake().await;
         self.travel().await;
+        self.scene.world().let_time_pass();
         let Some(Effect { what, object }) = effect else {
             let reply = serve(&mut self.scene.world());
             self.travel().await;

@@ -11,6 +11,7 @@ use tokio::time::sleep;
 use super::disk::Condition;
 use super::drivers::{NEW, OLD};
 use super::fleet::{NAMESPACE, Number, Site, VIRTUAL_ADDRESS};
+use super::maintenance;
 use super::process::Scene;
 use super::session::backup;
 use super::store::key;
@@ -18,6 +19,7 @@ use super::weather::Weather;
 use super::world::World;
 use crate::drivers::kube::Kind;
 use crate::model::host::{ROLE_LABEL, STANDBY_LABEL};
+use crate::model::plan::maintenance::MaintenanceRequest;
 use crate::model::plan::options::PlanOptions;
 use crate::model::plan::{Intent, Request};
 use crate::model::program::Program;
@@ -45,6 +47,12 @@ pub enum Story {
     Recover,
     /// A cluster is destroyed while another waits for its hosts.
     Succession,
+    /// Every host is patched and rebooted. Lab hosts are only rebooted.
+    Patch,
+    /// A member is taken out of service, switched off and brought back.
+    Maintenance,
+    /// The cluster is shut down, loses its power, and is started again.
+    Shutdown,
 }
 
 /// A cluster as it is asked for.
@@ -201,9 +209,23 @@ pub static BUILT: LazyLock<BTreeMap<Site, World>> = LazyLock::new(|| {
 });
 
 impl Story {
-    pub const ALL: [Self; 10] = {
+    pub const ALL: [Self; 13] = {
         use Story::*;
-        [Rivals, Found, ReplaceDead, ReplaceHealthy, Grow, Shrink, Upgrade, Restore, Recover, Succession]
+        [
+            Rivals,
+            Found,
+            ReplaceDead,
+            ReplaceHealthy,
+            Grow,
+            Shrink,
+            Upgrade,
+            Restore,
+            Recover,
+            Succession,
+            Patch,
+            Maintenance,
+            Shutdown,
+        ]
     };
 
     fn wanted(self) -> Vec<Wanted<'static>> {
@@ -235,9 +257,25 @@ impl Story {
             Self::Restore => (Intent::Restore, abandoning),
             Self::Recover => (Intent::Recover, abandoning),
             Self::Succession => (Intent::Destroy, PlanOptions::default()),
+            Self::Patch if site == Site::Lab => return (lost, Some(maintenance::reboot())),
+            Self::Patch => return (lost, Some(maintenance::script("true"))),
+            Self::Maintenance => return (lost, Some(maintenance::start(Number(site, 1)))),
+            Self::Shutdown => return (lost, Some(maintenance::shutdown())),
             _ => return (lost, None),
         };
         (lost, Some(Request::named(intent, EDGE.name, options)))
+    }
+
+    /// The hosts that lose their power once that command is done, and the command that follows when they are back.
+    fn sequel(self, site: Site) -> Option<(Vec<Number>, Request)> {
+        match self {
+            Self::Maintenance => Some((vec![Number(site, 1)], maintenance::end(Number(site, 1)))),
+            Self::Shutdown => Some((
+                [1, 2, 6].map(|number| Number(site, number)).into(),
+                maintenance::maintaining(MaintenanceRequest::Startup),
+            )),
+            _ => None,
+        }
     }
 
     /// With `crowded`, two people give each command at once.
@@ -269,6 +307,13 @@ impl Story {
                 requests.extend(applying());
             }
             all(vec![requests; if crowded { 2 } else { 1 }].concat()).await;
+            if let Some((hosts, request)) = self.sequel(site) {
+                for condition in [Condition::Off, Condition::Sound] {
+                    hosts.iter().for_each(|number| scene.world().set_condition(*number, condition));
+                    sleep(AFTERMATH).await;
+                }
+                all(vec![request; if crowded { 2 } else { 1 }]).await;
+            }
             // What was late lands, and the hosts return. Whatever is then left to do must need no more than an apply.
             scene.weather().clear();
             sleep(AFTERMATH).await;
@@ -294,6 +339,19 @@ impl Story {
             }
         }
         self.wanted().into_iter().try_for_each(|wanted| wanted.check(world, self != Self::Rivals))?;
+        let status = &world.management.all(Kind::CLUSTER).next().ok_or("no cluster is stored")?["status"];
+        if !status["shutdown"].is_null()
+            || status["maintenance"].as_object().is_some_and(|hosts| !hosts.is_empty())
+        {
+            return Err("something is still out of service".into());
+        }
+        let members = world.hosts.values().filter(|host| self == Self::Patch && host.member().is_some());
+        for host in members {
+            // A host that has lost its power since its patch needs no reboot.
+            if host.patching.boots == 0 || (host.patching.patched_by.is_empty() && !host.number.is_in_lab()) {
+                return Err(format!("{} has not had its turn", host.number.name()));
+            }
+        }
         if world.management.all(Kind::PLAN).any(|plan| resources::plan(plan).unwrap().phase().is_unfinished())
         {
             return Err("a plan is unfinished".into());

@@ -24,6 +24,8 @@ pub struct World {
     pub rafts: BTreeMap<u64, Raft>,
     /// The hosts whose etcd keeps exiting.
     pub starting: BTreeSet<Number>,
+    /// The hosts that may be in the middle of a patch or a boot.
+    pub patching: BTreeSet<Number>,
     pub promises: Promises,
     pub trace: Vec<String>,
     /// The time that it had when it was last paused, and when it was resumed.

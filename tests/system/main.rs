@@ -27,6 +27,7 @@ mod lab;
 mod layers;
 mod log_sets;
 mod logging;
+mod maintenance;
 mod management;
 mod manners;
 mod manual;

@@ -60,7 +60,8 @@ fn run_every_command(lab: &Lab, unfinished: &str, waiting: &str) {
     let mut writes: Vec<String> = "schedule edge --yes;bootstrap edge --yes;apply edge --propose;apply -f new.json --yes;init --yes;run;kubeconfig edge;\
          destroy edge --yes --confirm edge;tunnel edge;destroy components/x --yes --confirm x;kubeconfig karmada/x;replace edge lab-01 --yes;\
          etcd backup edge --yes;etcd restore edge --yes --confirm edge;etcd recover edge --yes --confirm edge;etcd defrag edge --yes;etcd repair edge --yes;\
-         etcd move-leader edge --yes;\
+         etcd move-leader edge --yes;patch edge --yes;reboot edge --yes;shutdown edge --yes;startup edge --yes;\
+         maintenance start lab-01 --yes;maintenance end lab-01 --yes;\
          hosts import hosts.csv --running --yes;hosts inspect --yes;logset bootstrap mo --yes;lab up;lab stop;lab down;lab fail lab-01;lab recover lab-01;\
          upgrade edge --etcd 3.5.16 --yes;certs renew edge --yes;kubeconfig edge --user ann;\
          power on lab-09 --yes;power off lab-09 --yes;power reboot lab-09 --propose;power trust lab-09 --yes;\
@@ -196,6 +197,12 @@ fn press_every_key(lab: &Lab, part: usize, of: usize) {
         "defrag",
         "repair",
         "etcd move-leader",
+        "patch",
+        "reboot",
+        "maintenance start",
+        "maintenance end",
+        "shutdown",
+        "startup",
         "backup",
         "backups",
         "upgrade --etcd 3.5.16",

@@ -30,3 +30,13 @@ install_with_manager() {
   note_packages "$*" "$(printf '%s\n' "$planned" | awk '$1 == "Inst" && $3 ~ /^\(/ { printf "%s ", $2 }')"
   apt_install "$@" >&2 || { echo "$failure" >&2 && exit 1; }
 }
+
+# A new kernel is a new package, so those are allowed. Nothing is removed.
+update_with_manager() {
+  dpkg --force-confold --configure -a || true
+  update_lists
+  # With old lists, a host that got no update would pass for patched.
+  if printf '%s\n' "$said" | grep -E '^(E: |W: Failed|W: Some index|W: An error)'; then return 1; fi
+  apt-get -q -y --with-new-pkgs -o DPkg::Lock::Timeout=300 -o DPkg::Options::=--force-confdef \
+    -o DPkg::Options::=--force-confold upgrade
+}

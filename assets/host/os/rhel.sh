@@ -8,3 +8,5 @@ install_with_manager() {
   note_packages "$*" "$new"
   dnf -q -y --setopt=install_weak_deps=False install "$@" </dev/null >&2
 }
+
+update_with_manager() { dnf -y --refresh --setopt='*.skip_if_unavailable=False' upgrade; }

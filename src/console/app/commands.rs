@@ -248,6 +248,11 @@ fn fill_in(
                     selection::hosts_to_replace(app)?
                 });
             }
+            if matches!(path[0].as_str(), "patch" | "reboot")
+                && !["--host", "--selector", "-l"].into_iter().any(has)
+            {
+                words.extend(selection::marked(app).iter().map(|host| format!("--host={}", host.name)));
+            }
             // Flags such as -f take the cluster's place.
             let needs_none = parse(path, &words).is_err() && parse(path, &given).is_ok();
             Some(if needs_none { given } else { words })

@@ -164,7 +164,7 @@ fn health(data: &Data) -> Vec<Phrase> {
         return quorum(data).map(phrase).into_iter().collect();
     };
     let mut phrases = vec![phrase(verdict_cell(verdict))];
-    if verdict.is_building {
+    if verdict.is_building || verdict.is_shut_down {
         return phrases;
     }
     if let Some(problem) = data.worst_problem() {

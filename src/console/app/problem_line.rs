@@ -37,6 +37,7 @@ fn keys(app: &App, problem: &Problem) -> Vec<(&'static str, &'static str)> {
         Some(Next::ClearNoSpace) => Some((":repair", "")),
         Some(Next::Renew) => Some((":renew", "")),
         Some(Next::Destroy) => Some((":destroy", "")),
+        Some(Next::Startup) => Some((":startup", "")),
         Some(Next::Doctor) => Some((":doctor", "")),
         None => None,
     };

@@ -191,6 +191,7 @@ fn keys(next: &Next) -> String {
         Next::ClearNoSpace => ":repair ends that".into(),
         Next::Renew => ":renew fixes that".into(),
         Next::Destroy => ":destroy finishes that".into(),
+        Next::Startup => ":startup starts it".into(),
         Next::Doctor => "see :doctor".into(),
     }
 }

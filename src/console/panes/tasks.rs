@@ -14,6 +14,7 @@ use crate::console::widgets::table::Table;
 use crate::engine::queue::run_view::RunView;
 use crate::model::ids::PlanId;
 use crate::model::plan::Subject;
+use crate::model::plan::estimate::time_left;
 use crate::model::plan::journal::{Task, TaskState};
 use crate::model::plan::record::{HaltAction, PlanPhase};
 use crate::model::plan::step::{Action, BuildStep, Step, branches};
@@ -77,6 +78,13 @@ impl Pane for Tasks {
             warnings => format!("{phase}, {}", count(warnings, "warning")),
         };
         let elapsed = run.progress.began.map(|began| took(now.duration_since(began))).unwrap_or_default();
+        // Only a roll repeats itself enough for the steps that are done to say much about the rest.
+        let is_roll = run.steps.iter().any(|step| step.action.begins_a_turn());
+        let left = if running && is_roll {
+            format!(", {}", time_left(&run.steps, &run.progress, now))
+        } else {
+            String::new()
+        };
         let of_set = match run.record.queue().subject() {
             Subject::Components(id) => format!(" {}", id.name),
             _ => String::new(),
@@ -96,7 +104,7 @@ impl Pane for Tasks {
         let rows: Rc<[Row]> = rows.into();
         let [for_key, for_hosts, for_details] = [(); 3].map(|()| rows.clone());
         Listing {
-            title: format!("Tasks  {}{of_set} {settled}/{all} {state} {elapsed}", run.record.spec.kind),
+            title: format!("Tasks  {}{of_set} {settled}/{all} {state} {elapsed}{left}", run.record.spec.kind),
             stale: is_stale(data, &data.plans.freshness),
             preface: standing(data, run, phase).into_iter().chain(failure).collect(),
             flexible: None,

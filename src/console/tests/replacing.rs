@@ -61,7 +61,7 @@ fn a_built_cluster_is_not_offered_a_bootstrap() {
 fn a_digit_takes_up_an_offer() {
     let mut console = Console::built();
     console.press("3r");
-    let power = PowerRequest { host: id("a"), action: PowerAction::On, hard: false };
+    let power = PowerRequest { host: id("a"), action: PowerAction::On, hard: false, drains: true };
     let rebuild = PlanOptions { with: Some("a".into()), ..names(&["a"]) };
     let offers = [Alternative::Power(power), Alternative::Replace(rebuild.clone())]
         .map(|way| way.offered("edge", "Try".into()));

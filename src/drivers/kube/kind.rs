@@ -35,6 +35,10 @@ impl Kind {
     pub const POD: Self = kind("", "v1", "Pod", "pods");
     pub const SERVICE: Self = kind("", "v1", "Service", "services");
     pub const DEPLOYMENT: Self = kind("apps", "v1", "Deployment", "deployments");
+    pub const REPLICA_SET: Self = kind("apps", "v1", "ReplicaSet", "replicasets");
+    pub const STATEFUL_SET: Self = kind("apps", "v1", "StatefulSet", "statefulsets");
+    pub const REPLICATION_CONTROLLER: Self =
+        kind("", "v1", "ReplicationController", "replicationcontrollers");
     pub const DISRUPTION_BUDGET: Self = kind("policy", "v1", "PodDisruptionBudget", "poddisruptionbudgets");
     pub const EVENT: Self = kind("", "v1", "Event", "events");
     pub const ENDPOINT_SLICE: Self = kind("discovery.k8s.io", "v1", "EndpointSlice", "endpointslices");

@@ -24,12 +24,15 @@ use crate::hostconf::unit;
 use crate::model::host::installed::Installed;
 use crate::model::host::log::LogRequest;
 use crate::model::host::machine::{Facts, ports, program_path};
+use crate::model::host::patching::PatchState;
 use crate::model::ids::Epoch;
 use crate::model::program::Program;
 
 pub const COMMAND: &str = "__lab-host";
 const LOCK: &str = "host.lock";
 
+/// A lab host's [`PatchState`], which only a reboot changes.
+const BOOT: &str = "boot.json";
 /// Where earlier releases kept the fences. It is read, and no longer written.
 const OLD_EPOCHS: &str = "var/lib/quorate/epochs.json";
 
@@ -57,6 +60,7 @@ pub enum Request {
     Volume,
     Installed,
     Figures,
+    PatchState,
     Log(Program, usize),
     Entries(LogRequest),
     Change { owner: String, epoch: Epoch, change: Change },
@@ -131,6 +135,7 @@ pub(super) fn serve(root: &Path, address: IpAddr, request: Request) -> Result<Va
             let figures = lab_figures::read(root, &units)?;
             return Ok(json!((&figures, figures.cpu_ticks)));
         }
+        (Request::PatchState, None) => return Ok(json!(patch_state(root)?)),
         (Request::Entries(request), None) => return Ok(json!(lab_log::read(&units, &request)?)),
         (Request::Log(program, lines), None) => return Ok(Unit { root, program }.log(lines)?.into()),
         (Request::Change { owner, epoch, change }, None) => apply(root, &owner, epoch, &change)?,
@@ -174,8 +179,29 @@ fn apply(root: &Path, owner: &str, epoch: Epoch, change: &Change) -> Result<(), 
         run(root, &admit, None)?;
         return Ok(install(&root.join(program_path(artifact.program, &artifact.pin)), artifact)?);
     }
+    if let Change::Reboot(plan) = change {
+        run(root, &admit, None)?;
+        return Ok(reboot(root, plan)?);
+    }
     let script = scripts::of(change, HostKind::Lab);
     run(root, &(admit + &script.calls), script.input).map(drop)
+}
+
+fn patch_state(root: &Path) -> io::Result<PatchState> {
+    Ok(files::read_json(&root.join(BOOT))?.unwrap_or_default())
+}
+
+/// A lab host has no kernel, so its reboot is a restart of all its services.
+fn reboot(root: &Path, plan: &str) -> io::Result<()> {
+    let before = patch_state(root)?;
+    if before.has_rebooted_for(plan) {
+        return Ok(());
+    }
+    let units = Program::CONTROL_PLANE.map(|program| Unit { root, program });
+    units.iter().rev().try_for_each(|unit| unit.stop(true))?;
+    units.iter().try_for_each(Unit::start_if_defined)?;
+    let reboot = Some((plan.to_owned(), before.boot_id));
+    files::write_json(&root.join(BOOT), &PatchState { boot_id: plan.to_owned(), reboot, ..before })
 }
 
 /// Refuses a change that needs an operating system, or that names a path which could leave the folder.
@@ -187,7 +213,7 @@ fn check(change: &Change) -> Result<(), String> {
         Change::StageData(staging) => vec![&staging.tool],
         Change::RaiseFence | Change::Install(_) | Change::SwapData { .. } | Change::Reset { .. } => vec![],
         Change::EnsureService(_) | Change::StopService(_) | Change::StartService(_) => vec![],
-        Change::PutBack(_) | Change::Settle(_) | Change::RemoveServices(_) => vec![],
+        Change::Reboot(_) | Change::PutBack(_) | Change::Settle(_) | Change::RemoveServices(_) => vec![],
         _ => return Err("a lab host has no operating system to change".into()),
     };
     // The scripts split lists of paths into words, and expand patterns in them.

@@ -25,6 +25,7 @@ use crate::model::host::figures::Figures;
 use crate::model::host::installed::Installed;
 use crate::model::host::log::{LogBatch, LogRequest};
 use crate::model::host::machine::{Facts, Volume};
+use crate::model::host::patching::PatchState;
 use crate::model::ids::{HostId, Uid};
 use crate::model::program::Program;
 
@@ -137,6 +138,10 @@ impl Machine for LocalHost {
             Ok(Figures { cpu_ticks, ..figures })
         }
         .boxed()
+    }
+
+    fn patch_state(&self) -> Answer<'_, PatchState> {
+        async { self.ask(&Request::PatchState).await }.boxed()
     }
 
     fn log<'a>(&'a self, request: &'a LogRequest) -> Answer<'a, LogBatch> {

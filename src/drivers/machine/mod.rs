@@ -33,6 +33,7 @@ use crate::model::host::firewall::Opening;
 use crate::model::host::installed::Installed;
 use crate::model::host::log::{LogBatch, LogRequest};
 use crate::model::host::machine::{Contact, Facts, Service, Volume};
+use crate::model::host::patching::PatchState;
 use crate::model::host::system::{Family, Package};
 use crate::model::ids::{Digest, Uid};
 use crate::model::program::Program;
@@ -136,7 +137,19 @@ pub enum Change {
         stays: bool,
     },
 
+    /// Reboots the host, unless it has done so for the plan of this name.
+    Reboot(String),
     // The rest are for real hosts only.
+    /// Starts a script that goes on without the engine, unless this run has begun already or any other is under way.
+    StartPatch {
+        owner: Uid,
+        plan: String,
+        failures: usize,
+        script: String,
+    },
+    /// Stops the containers that a stopped kubelet has left.
+    StopContainers,
+    PowerOff,
     /// Claims the host for a cluster, unless another has claimed it.
     Claim(Uid),
     /// Removes this cluster's claim.
@@ -156,7 +169,7 @@ pub enum Change {
     SetSysctls,
     /// Sets the SELinux booleans of HAProxy and keepalived.
     AllowBalancers,
-    HoldBackNeedrestart,
+    HoldBackUnattended,
     /// By their names in `/etc/cni/net.d`.
     SetCniConfigsAside(Vec<String>),
     OpenFirewall(Opening),
@@ -212,6 +225,8 @@ pub trait Machine: Send + Sync {
     fn volume(&self) -> Answer<'_, Volume>;
     fn installed(&self) -> Answer<'_, Installed>;
     fn figures(&self) -> Answer<'_, Figures>;
+
+    fn patch_state(&self) -> Answer<'_, PatchState>;
     fn log<'a>(&'a self, request: &'a LogRequest) -> Answer<'a, LogBatch>;
     /// A file that a spec names, if it is there. A lab host is this machine, so it has none.
     fn read<'a>(&'a self, _path: &'a str) -> Answer<'a, Option<String>> {

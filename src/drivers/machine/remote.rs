@@ -23,6 +23,7 @@ use crate::model::host::figures::Figures;
 use crate::model::host::installed::Installed;
 use crate::model::host::log::{LogBatch, LogRequest};
 use crate::model::host::machine::{API_PORT, ETCD_CLIENT_PORT, Facts, Volume};
+use crate::model::host::patching::PatchState;
 use crate::model::host::system::{Runtime, System};
 use crate::model::program::Program;
 
@@ -131,6 +132,16 @@ impl Machine for RemoteHost {
     fn figures(&self) -> Answer<'_, Figures> {
         async {
             Ok(Report(&self.look("Figures", &[SYSTEM, FIGURES], "figures").await?).figures(Timestamp::now()))
+        }
+        .boxed()
+    }
+
+    fn patch_state(&self) -> Answer<'_, PatchState> {
+        async {
+            let output = self.look("PatchState", &[SYSTEM, FIGURES, scripts::PATCH], "patch_state").await?;
+            let failed =
+                || MachineError::Failed { host: self.name.clone(), cause: "it has no boot id".into() };
+            Report(&output).patch_state().ok_or_else(failed)
         }
         .boxed()
     }

@@ -24,6 +24,8 @@ pub const INSTALLED: &str = include_str!("../../../assets/host/installed.sh");
 pub const PORTS: &str = include_str!("../../../assets/host/ports.sh");
 pub const CHANGE: &str = include_str!("../../../assets/host/change.sh");
 pub const ROLL: &str = include_str!("../../../assets/host/roll.sh");
+pub const PATCH: &str = include_str!("../../../assets/host/patch.sh");
+const RUN_PATCH: &str = include_str!("../../../assets/host/run-patch.sh");
 const PREPARE: &str = include_str!("../../../assets/host/prepare.sh");
 const RUNTIME: &str = include_str!("../../../assets/host/runtime.sh");
 const FIREWALL: &str = include_str!("../../../assets/host/firewall.sh");
@@ -236,6 +238,13 @@ pub fn of(change: &Change, host: HostKind) -> Script<'_> {
             Script::new(&[RESET], call("reset", [owner.0.clone(), stays].into_iter().chain(units)))
         }
 
+        Change::Reboot(plan) => Script::new(&[PATCH], call("reboot_once", [plan])),
+        Change::StartPatch { owner, plan, failures, script } => Script::new(
+            &[PATCH],
+            call("start_patch", [&owner.0, &format!("{plan} {failures}"), RUN_PATCH, script]),
+        ),
+        Change::StopContainers => Script::new(&[PATCH], "stop_containers"),
+        Change::PowerOff => plain("systemctl poweroff".into()),
         Change::Claim(owner) => plain(call("claim", [&owner.0])),
         Change::Disown(owner) => plain(call("disown_host", [&owner.0])),
         Change::RestartServices(programs) => {
@@ -259,7 +268,7 @@ pub fn of(change: &Change, host: HostKind) -> Script<'_> {
             Script::new(&[PREPARE], call("set_sysctls", settings))
         }
         Change::AllowBalancers => Script::new(&[PREPARE], "allow_balancers"),
-        Change::HoldBackNeedrestart => Script::new(&[PREPARE], "hold_back_needrestart"),
+        Change::HoldBackUnattended => Script::new(&[PREPARE], "hold_back_unattended"),
         Change::SetCniConfigsAside(names) => Script::new(&[PREPARE], call("set_cni_configs_aside", names)),
         Change::OpenFirewall(opening) => Script::new(&[FIREWALL], firewall_call(opening)),
         Change::BeginPortCheck(sockets) => {

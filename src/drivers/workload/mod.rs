@@ -1,5 +1,7 @@
 //! Calls to the control plane of a cluster that Quorate built.
 
+mod draining;
+mod evicted;
 mod node_details;
 mod nodes;
 mod view;
@@ -8,6 +10,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use secrecy::ExposeSecret;
 
+pub use self::draining::Cordon;
 pub use self::nodes::NodeNews;
 pub use self::view::{Resource, View};
 use super::access::Access;

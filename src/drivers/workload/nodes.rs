@@ -7,12 +7,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::api::certificates::v1::CertificateSigningRequestCondition as Condition;
 use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::api::core::v1::{Node, Pod, Secret};
+use k8s_openapi::api::core::v1::{Node, Secret};
 use kube::ResourceExt;
 use secrecy::SecretString;
 use serde_json::{Value, json};
 
 use super::ClusterClient;
+use super::draining::{CORDON_REASON, CORDONED, is_cordoned};
 use super::node_details::conditions;
 use crate::drivers::kube::{ApiError, Kind, Scope, Watched};
 use crate::drivers::pki::random;
@@ -21,10 +22,8 @@ use crate::hostconf::reservation::Resources;
 use crate::interop::signing_request::{self, SigningRequest};
 use crate::model::health::{NodeState, Nodes, Readiness};
 use crate::model::node::NodeCondition;
-use crate::model::text::list;
-use crate::parse::object::{
-    Unreadable, fields_of, is_deleting, metadata, name_of, namespace_and_name, typed,
-};
+use crate::model::text::abridged;
+use crate::parse::object::{Unreadable, fields_of, metadata, name_of, typed};
 
 const SYSTEM: &str = "kube-system";
 const NODE_LEASES: &str = "kube-node-lease";
@@ -32,9 +31,6 @@ const TOKEN_LIFE: Duration = Duration::from_mins(15);
 const NODE_LEASE: Duration = Duration::from_secs(40);
 /// Keeps the published health small when a whole site is cut off.
 const MOST_SILENT: usize = 100;
-
-/// On a node that a plan has cordoned, so that no plan undoes a person's cordon.
-const CORDONED: &str = "quorate.dev/cordoned";
 
 pub enum NodeNews {
     All(Nodes),
@@ -47,7 +43,7 @@ fn bar_of(node: &str) -> String {
     format!("quorate-removed-{}", &node[..node.floor_char_boundary(200)].trim_end_matches(['.', '-']))
 }
 
-fn readiness(node: &Node) -> Readiness {
+pub(super) fn readiness(node: &Node) -> Readiness {
     let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
     let Some(ready) = conditions.find(|condition| condition.type_ == "Ready") else {
         return Readiness::Silent;
@@ -57,31 +53,6 @@ fn readiness(node: &Node) -> Readiness {
         "False" => Readiness::NotReady(ready.message.clone().unwrap_or("it is not ready".into())),
         _ => Readiness::Silent,
     }
-}
-
-fn controller(pod: &Pod) -> Option<&str> {
-    Some(&pod.owner_references().iter().find(|owner| owner.controller == Some(true))?.kind)
-}
-
-/// Whether a drain leaves it alone.
-fn stays(pod: &Pod) -> bool {
-    let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
-    matches!(phase, Some("Succeeded" | "Failed")) || matches!(controller(pod), Some("DaemonSet" | "Node"))
-}
-
-/// The pod and the volumes that an eviction would delete, in words, if it has any.
-fn empty_dirs(object: &Value) -> Option<String> {
-    let (namespace, name) = namespace_and_name(object);
-    let names = match typed::<Pod>(object) {
-        Ok(pod) if stays(&pod) => return None,
-        Ok(pod) => list(pod.spec?.volumes?.iter().filter(|it| it.empty_dir.is_some()).map(|it| &it.name)),
-        Err(_) => "its volumes cannot be read".into(),
-    };
-    (!names.is_empty()).then(|| format!("pod {namespace}/{name} ({names})"))
-}
-
-fn is_cordoned(node: &Node) -> bool {
-    node.spec.as_ref().is_some_and(|spec| spec.unschedulable == Some(true))
 }
 
 /// One that cannot be read is NotReady. Were it silent, it might be replaced.
@@ -103,6 +74,8 @@ fn state(object: &Value) -> NodeState {
         version: info.and_then(|info| info.kubelet_version.parse().ok()),
         readiness: readiness(&node),
         left_cordoned: node.annotations().contains_key(CORDONED) && is_cordoned(&node),
+        cordon_reason: node.annotations().get(CORDON_REASON).map(|reason| abridged(reason)),
+        boot_id: info.map(|info| info.boot_id.clone()),
         cordoned: is_cordoned(&node),
         labels: node.labels().clone(),
     }
@@ -162,26 +135,6 @@ impl ClusterClient {
         self.api.patch(Kind::NODE, &json!(node), patch).await.map(|_| true)
     }
 
-    pub async fn cordon(&self, name: &str) -> Result<(), ApiError> {
-        match self.get_node(name).await? {
-            Some(node) if !is_cordoned(&node) => self.set_cordon(&node, true).await,
-            _ => Ok(()),
-        }
-    }
-
-    pub async fn uncordon(&self, name: &str) -> Result<(), ApiError> {
-        match self.get_node(name).await? {
-            Some(node) if node.annotations().contains_key(CORDONED) => self.set_cordon(&node, false).await,
-            _ => Ok(()),
-        }
-    }
-
-    async fn set_cordon(&self, node: &Node, cordoned: bool) -> Result<(), ApiError> {
-        let metadata = json!({"annotations": {CORDONED: cordoned.then_some("true")}});
-        let patch = json!({"metadata": metadata, "spec": {"unschedulable": cordoned.then_some(true)}});
-        self.api.patch(Kind::NODE, &json!(node), patch).await.map(drop)
-    }
-
     /// When a kubelet last renewed its lease, by its own clock. A Node's status outlasts its kubelet for a while.
     pub async fn heartbeat(&self, name: &str) -> Result<Option<Timestamp>, ApiError> {
         Ok(self.api.get(Kind::LEASE, NODE_LEASES, name).await?.as_ref().map_or(Ok(None), renewed)?)
@@ -210,36 +163,6 @@ impl ClusterClient {
         };
         let Err(error) = self.api.watch(Kind::NODE, &Scope::All, "", hear).await;
         error
-    }
-
-    pub async fn empty_dirs_on(&self, node: &str) -> Result<Vec<String>, ApiError> {
-        Ok(self.api.pods_on(node).await?.iter().filter_map(empty_dirs).collect())
-    }
-
-    /// Evicts what it may from a cordoned node, and says what is still in the way.
-    pub async fn drain(&self, name: &str) -> Result<Vec<String>, ApiError> {
-        let Some(node) = self.get_node(name).await? else { return Ok(Vec::new()) };
-        let mut left = Vec::new();
-        for object in self.api.pods_on(name).await? {
-            let (namespace, pod_name) = namespace_and_name(&object);
-            let why = match typed::<Pod>(&object) {
-                Err(_) => "cannot be read; delete it yourself".to_owned(),
-                Ok(pod) if stays(&pod) => continue,
-                // A kubelet that is gone will never confirm the deletion.
-                Ok(_) if is_deleting(&object) && readiness(&node) == Readiness::Silent => continue,
-                Ok(_) if is_deleting(&object) => "is stopping".to_owned(),
-                Ok(pod) if controller(&pod).is_none() => {
-                    "has no controller to recreate it on another node; delete it yourself".to_owned()
-                }
-                Ok(pod) => match self.api.evict(pod.metadata).await {
-                    Ok(()) | Err(ApiError::Gone(_) | ApiError::Conflict(_)) => "is stopping".to_owned(),
-                    Err(ApiError::Rejected { message, .. }) => format!("cannot be evicted: {message}"),
-                    Err(error) => return Err(error),
-                },
-            };
-            left.push(format!("pod {namespace}/{pod_name} {why}"));
-        }
-        Ok(left)
     }
 
     /// A node's allocatable resources, less its pods' requests or use. `None` if there is no such node.
@@ -323,6 +246,7 @@ impl ClusterClient {
 
 #[cfg(test)]
 mod tests {
+    use super::super::draining::empty_dirs;
     use super::*;
 
     #[test]

@@ -125,7 +125,10 @@ impl Controller<'_> {
         // A plan whose engine was killed is still stored as running.
         let is_running = plans.iter().any(|plan| plan.phase() == PlanPhase::Running);
         let lease = if is_running { self.api.lease(&cluster.id.queue()).await? } else { None };
-        let phases = plans.iter().map(|plan| plan.shown_phase(lease.as_ref(), Timestamp::now()));
+        let phases = plans
+            .iter()
+            .filter(|plan| !plan.status.window_closed)
+            .map(|plan| plan.shown_phase(lease.as_ref(), Timestamp::now()));
         let trouble = given_plans(&Vec::from_iter(phases), trouble);
         let Some(trouble) = trouble.map_err(Error::Refused)? else { return Ok(String::new()) };
         let (mut operation, mut title) = match trouble {

@@ -6,10 +6,11 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::time::{Instant, sleep};
 
 use super::{Controller, Say};
+use crate::engine::observe::ReadMode;
 use crate::engine::{Error, Founded, Result};
 use crate::model::cluster::{Cluster, ClusterPhase, ClusterStatus};
 use crate::model::ids::ClusterId;
-use crate::model::plan::PlanKind;
+use crate::model::plan::{Operation, PlanKind, Request, Subject};
 use crate::render::certificates::first_to_go;
 
 const READ_EVERY: SignedDuration = SignedDuration::from_hours(1);
@@ -54,12 +55,15 @@ impl Controller<'_> {
                 let Some(expiry) = due.filter(|_| is_time(proposed)) else { return Ok(()) };
                 let plans = self.plans.plans_of(&id.queue()).await?;
                 let is_busy = plans.iter().any(|plan| {
-                    plan.phase().is_unfinished()
-                        || (plan.spec.kind == PlanKind::Renew && plan.phase_at(now).is_pending())
+                    (plan.phase().is_unfinished() && plan.holds_up(PlanKind::Renew))
+                        || (plan.spec.kind == PlanKind::Renew
+                            && (plan.phase_at(now).is_pending() || plan.awaits_window()))
                 });
                 if !is_busy {
                     proposed = Some(Instant::now());
-                    let plan = self.observer.plan_renewal(id, None).await?;
+                    let request =
+                        Request::new(Subject::Cluster(id.clone()), Operation::RenewCerts { valid_for: None });
+                    let plan = self.observer.plan_with(&request, ReadMode::Background, &|_, _| {}).await?;
                     let said = self.plans.propose_if_new(id, plan, &plans).await?;
                     if !said.is_empty() {
                         say(&format!("{said}, as {}", first_to_go(&expiry, now)));

@@ -7,6 +7,7 @@ mod certificates;
 mod health;
 mod kubelets;
 mod outbox;
+mod reboots;
 mod reporting;
 mod serve;
 
@@ -52,7 +53,7 @@ impl Engine {
 }
 
 impl Controller<'_> {
-    /// Publishes health, answers kubelets, and proposes repairs and renewals, until the engine is stopped.
+    /// Publishes health, answers kubelets, and proposes repairs, renewals and reboots, until the engine is stopped.
     /// A caller who may not run plans leaves the job to one who may.
     pub async fn reconcile(self, scope: &Scope, say: Say<'_>) {
         let _busy = self.engine.stop.busy();
@@ -82,6 +83,7 @@ impl Controller<'_> {
                 () = roles => {}
                 () = fenced.controller().watch_certificates(id, say) => {}
                 () = fenced.controller().watch_kubelets(id, say) => {}
+                () = fenced.controller().watch_reboots(id, say) => {}
                 () = self.engine.stop.requested() => {}
             }
         };

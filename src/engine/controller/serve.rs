@@ -119,7 +119,13 @@ impl Controller<'_> {
             };
             let outcome = outcome.await;
             let pause = if outcome.is_err() { TRY_AGAIN } else { Duration::ZERO };
-            log.of(&id, outcome);
+            log.of(
+                &id,
+                match outcome {
+                    Err(Error::OutsideWindow(news)) => Ok(news),
+                    other => other,
+                },
+            );
             self.pause(pause).await;
         };
         self.run_jobs(POLL_WORK, find, attempt).await;

@@ -52,7 +52,7 @@ impl Observer<'_> {
         Ok(renewal::cert_report(founded.keys.ca_certificates(), &by_host, Timestamp::now()))
     }
 
-    pub async fn plan_renewal(self, id: &ClusterId, valid_for: Option<Duration>) -> Result<Plan> {
+    pub(super) async fn plan_renewal(self, id: &ClusterId, valid_for: Option<Duration>) -> Result<Plan> {
         let cluster = self.engine.cluster(id).await?;
         let founded = self.engine.require_founded(&cluster).await?;
         let (Some(identity), Some(applied)) = (&founded.identity, &cluster.status.applied) else {

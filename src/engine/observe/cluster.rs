@@ -70,9 +70,7 @@ impl Observer<'_> {
             plan = planner::plan(goal, &observed);
         }
         self.engine.components().add_components(&mut plan, &observed).await?;
-        if mode.approved().is_none() && !is_inspecting {
-            Box::pin(self.warn_of_lost_volumes(&mut plan, &observed)).await;
-        }
+
         Ok(plan)
     }
 

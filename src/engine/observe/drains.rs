@@ -4,9 +4,8 @@ use super::Observer;
 use crate::drivers::access::Access;
 use crate::engine::parallel;
 use crate::model::ids::HostId;
-use crate::model::plan::{ClusterWork, Plan};
+use crate::model::plan::Plan;
 use crate::model::text::list;
-use crate::planner::Observed;
 
 const PARALLEL_READS: usize = 8;
 /// Warnings are stored with the plan, which has a limit on its size.
@@ -14,12 +13,12 @@ const MOST_PODS: usize = 200;
 
 impl Observer<'_> {
     /// Pods come and go, so this is among the warnings, which no digest covers.
-    pub(super) async fn warn_of_lost_volumes(self, plan: &mut Plan, observed: &Observed) {
-        let drained = plan.cluster_work().map(ClusterWork::drained).unwrap_or_default();
-        let matters = !drained.is_empty() && plan.has_work();
-        let Some(cluster) = observed.stored.as_ref().filter(|_| matters) else { return };
+    pub(super) async fn warn_of_lost_volumes(self, plan: &mut Plan) {
+        let (drained, subject) = (plan.content.inputs.drained(), plan.content.inputs.subject());
+        let Some(id) = subject.cluster().filter(|_| !drained.is_empty() && plan.has_work()) else { return };
         let server = async {
-            let founded = self.engine.require_founded(cluster).await.map_err(|error| error.to_string())?;
+            let cluster = self.engine.cluster(id).await.map_err(|error| error.to_string())?;
+            let founded = self.engine.require_founded(&cluster).await.map_err(|error| error.to_string())?;
             founded.api_server(Access::ReadOnly).await
         };
         let server = &server.await;

@@ -14,6 +14,7 @@ mod flags;
 pub mod hardware;
 pub mod health;
 mod log_set;
+mod maintenance;
 pub(super) mod power;
 mod remaining;
 mod sip_services;
@@ -27,6 +28,8 @@ use crate::model::plan::options::PlanOptions;
 use crate::model::plan::{ClusterSubject, Inputs, Intent, Operation, Plan, Request, Subject};
 use crate::model::spec::Written;
 use crate::planner::{self, Goal, Observed};
+
+pub(super) use self::maintenance::own_boot_id;
 
 /// What must be readable for a plan to be made, and which hosts may be contacted.
 #[derive(Clone, Copy)]
@@ -108,6 +111,7 @@ impl Observer<'_> {
 
     async fn for_review(self, mut plan: Plan) -> Result<Plan> {
         Box::pin(self.add_problems(&mut plan)).await?;
+
         let mut plan = self.engine.state().warn_of_one_copy(plan).await;
         plan.complete_advice(&self.api.namespace);
         Ok(plan)
@@ -124,7 +128,7 @@ impl Observer<'_> {
             return Err(Error::BadInput(why.into()));
         }
         let subject = &request.subject;
-        let plan = match &request.operation {
+        let mut plan = match &request.operation {
             Operation::Change(intent, options) => match subject {
                 Subject::Cluster(_) | Subject::Sip(_) => {
                     Box::pin(self.plan_cluster(request, *intent, options, mode, progress)).await
@@ -140,8 +144,18 @@ impl Observer<'_> {
                 self.engine.backups().plan_backup(cluster_of(subject)?, backup).await
             }
             Operation::Etcd(task) => self.plan_etcd_maintenance(cluster_of(subject)?, *task).await,
-            Operation::Power(power) => self.plan_power(power).await,
+            Operation::Power(power) => Box::pin(self.plan_power(power)).await,
+            Operation::Maintenance(asked) => {
+                let approved = mode.approved().and_then(Inputs::maintenance);
+                Box::pin(self.plan_maintenance(cluster_of(subject)?, asked, approved)).await
+            }
         }?;
+        if plan.has_work() && mode.approved().is_none() && !matches!(mode, ReadMode::Inspect) {
+            Box::pin(self.warn_of_lost_volumes(&mut plan)).await;
+            plan.window = self.window(&plan.content.inputs).await?;
+            let binding = plan.window.as_ref().filter(|_| !self.engine.ignores_window);
+            plan.warn(binding.map(|it| planner::maintenance::window::notice(it, jiff::Timestamp::now())));
+        }
         let (steps, blockers) = (plan.content.steps.len(), plan.blockers.len());
         tracing::debug!(at = %subject.queue(), steps, blockers, "planned {}", request.operation.kind());
         Ok(plan)

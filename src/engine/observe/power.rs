@@ -6,16 +6,18 @@ use futures::future::try_join_all;
 use serde_json::Value;
 
 use super::Observer;
+use crate::drivers::access::Access;
 use crate::drivers::bmc::{self, Bmc, BmcError, Login, Trust};
 use crate::drivers::kube::Kind;
 use crate::drivers::machine::local::LocalHost;
 use crate::drivers::machine::{Machine, MachineError, Machines};
+use crate::drivers::workload::Cordon;
 use crate::engine::{Error, Founded, Result};
 use crate::interop::metal3::{host, power, secret};
 use crate::model::cluster::Cluster;
 use crate::model::etcd::Member;
 use crate::model::host::Host;
-use crate::model::host::power::{NoReading, Power, PowerRequest, Route};
+use crate::model::host::power::{NoReading, Power, PowerAction, PowerRequest, PoweredNode, Route};
 use crate::model::ids::{ClusterId, Digest, HostId};
 use crate::model::plan::{Operation, Plan, Request, Subject};
 use crate::parse::object;
@@ -62,7 +64,33 @@ impl Observer<'_> {
         }
         let reading = self.reading(&pinned).await?;
         let membership = self.membership(seen.cluster.as_ref().filter(|_| request.action.stops())).await?;
-        Ok(planner::power::plan(request, &seen, reading, shown, membership.as_ref()))
+        let node = self.powered_node(request, &seen).await?;
+        Ok(planner::power::plan(request, &seen, reading, shown, membership.as_ref(), node))
+    }
+
+    /// The node that a power plan drains or uncordons, or why its cluster cannot be asked about that.
+    async fn powered_node(
+        self,
+        request: &PowerRequest,
+        seen: &Switchable,
+    ) -> Result<Result<Option<PoweredNode>, String>> {
+        let Some(cluster) = seen.cluster.as_ref().filter(|_| request.drains) else { return Ok(Ok(None)) };
+        let Some(founded) = self.engine.founded(cluster).await? else { return Ok(Ok(None)) };
+        let host = self.maintained_host(cluster, &founded, &seen.host)?.filter(|host| !host.standby);
+        let (Some(host), Some(identity), Some(_)) = (host, &founded.identity, &founded.founding.layout)
+        else {
+            return Ok(Ok(None));
+        };
+        let is_affected = async {
+            let (server, name) = (founded.api_server(Access::ReadOnly).await?, &request.host.name);
+            let found = match request.action {
+                PowerAction::On => server.is_cordoned_for(name, Cordon::Power).await,
+                // The pods of an only node have nowhere to go.
+                _ => server.node_names().await.map(|names| names.contains(name) && names.len() > 1),
+            };
+            found.map_err(|error| error.to_string())
+        };
+        Ok(is_affected.await.map(|is| is.then_some(PoweredNode { cluster_id: identity.cluster_id, host })))
     }
 
     /// The address of a BMC that Quorate itself talks to, and the certificate that it shows.
@@ -103,7 +131,7 @@ impl Observer<'_> {
         Ok(Switchable { in_lab, host, settings: power::settings(object), cluster: None })
     }
 
-    fn lab_host(self, host: &Host) -> Result<Option<Arc<LocalHost>>> {
+    pub(super) fn lab_host(self, host: &Host) -> Result<Option<Arc<LocalHost>>> {
         let machines = Machines::load(&self.engine.home)?;
         let mut all = machines.lab_hosts();
         Ok(all.find(|local| local.identity.id == host.id && local.identity.uid == host.uid).cloned())
@@ -142,7 +170,7 @@ impl Observer<'_> {
             }
             report = probe().await;
         }
-        Ok(Membership { report, leaving })
+        Ok(Membership { report, leaving, in_maintenance: founded.in_maintenance.clone() })
     }
 
     /// The outer error is the API's. The inner one says what is wrong with this host.

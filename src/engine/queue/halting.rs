@@ -24,7 +24,8 @@ impl PlanStore<'_> {
             let lease = self.api.lease(&record.queue()).await?;
             let halt = Halt { action, user: user.clone(), at: Timestamp::now(), epoch: record.status.epoch };
             match (record.shown_phase(lease.as_ref(), halt.at), action) {
-                (PlanPhase::Paused, Pause) | (PlanPhase::Cancelled, Cancel) => Ok(record),
+                (PlanPhase::Paused, Pause) if !record.awaits_window() => Ok(record),
+                (PlanPhase::Cancelled, Cancel) => Ok(record),
                 (phase, Cancel) if phase.is_pending() => self.reject(id, "cancelled").await,
                 (PlanPhase::Running | PlanPhase::Interrupted, _)
                     if let Some(earlier @ Halt { action: Cancel, .. }) = record.halt() =>
@@ -33,8 +34,8 @@ impl PlanStore<'_> {
                     if action == Cancel { Ok(record) } else { Err(Error::Refused(why)) }
                 }
                 // A pause also keeps `quorate run` from resuming an interrupted plan.
-                (PlanPhase::Running | PlanPhase::Interrupted, _)
-                | (PlanPhase::Paused | PlanPhase::Failed, Cancel | Resume) => {
+                (PlanPhase::Running | PlanPhase::Interrupted | PlanPhase::Paused, _)
+                | (PlanPhase::Failed, Cancel | Resume) => {
                     let record = self.api.halt_plan(&record, &halt).await?;
                     self.api.leave_event(&record, PlanEvent::halted(&record, &halt)).await;
                     Ok(record)

@@ -120,7 +120,7 @@ impl PlanStore<'_> {
             digest,
             proposer: self.api.user().await?,
             proposed_at: now,
-            expires_at: now + self.lifetime,
+            expires_at: plan.expiry(now + self.lifetime),
             approvals_needed: inputs.approvals_needed,
             urgent: inputs.is_urgent(),
             warnings: plan.stored_warnings(),

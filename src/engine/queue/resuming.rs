@@ -1,6 +1,5 @@
 //! What a command does about a plan that was started before it, and what it takes to resume one.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -10,11 +9,10 @@ use super::PlanStore;
 use super::run_view::RunReader;
 use crate::engine::run::lease::LONGEST_WAIT;
 use crate::engine::{Error, Listener, Report, Result};
-use crate::model::plan::journal::Entry;
+use crate::model::plan::journal::History;
 use crate::model::plan::loss::Resumption;
 use crate::model::plan::record::{HaltAction, PlanPhase, PlanRecord};
 use crate::model::plan::restore::Restore;
-use crate::model::plan::step::StepId;
 use crate::model::plan::{ClusterSubject, ClusterWork, Inputs, Intent, Operation, Plan, Request};
 
 const POLL: Duration = Duration::from_millis(500);
@@ -30,7 +28,16 @@ impl PlanStore<'_> {
             let phase = |plan: &PlanRecord| plan.shown_phase(lease.as_ref(), Timestamp::now());
             let blocks =
                 |plan: &PlanRecord| phase(plan).is_unfinished() && plan.holds_up(request.operation.kind());
-            let Some(record) = plans.into_iter().find(blocks) else { return Ok(None) };
+            let Some(record) = plans.iter().find(|plan| blocks(plan)).cloned() else {
+                for waiting in
+                    plans.iter().filter(|plan| plan.awaits_window() && plan.is_open(&plans, Timestamp::now()))
+                {
+                    if self.asks_for(request, &self.content(waiting).await?.inputs).await? {
+                        return Ok(Some(waiting.clone()));
+                    }
+                }
+                return Ok(None);
+            };
             let (name, phase) = (&record.id.name, phase(&record));
             if awaited.as_ref() != Some(&record.id) || phase != PlanPhase::Running {
                 let is_stopping = record.halt().is_some() || phase == PlanPhase::Paused;
@@ -88,15 +95,8 @@ impl PlanStore<'_> {
         })
     }
 
-    /// The steps that a plan's attempts so far have finished, each with its warning if it had one.
-    pub async fn settled(self, record: &PlanRecord) -> Result<BTreeMap<StepId, Option<String>>> {
-        let mut settled = BTreeMap::new();
-        for Entry { event, .. } in RunReader::default().journal(self.api, record).await? {
-            if let Some(step) = event.settles() {
-                settled.insert(step.clone(), event.warning().map(|(_, warning)| warning.to_owned()));
-            }
-        }
-        Ok(settled)
+    pub async fn history(self, record: &PlanRecord) -> Result<History> {
+        Ok(History::of(&RunReader::default().journal(self.api, record).await?))
     }
 
     /// A stored plan for review, with its loss as that stands now.
@@ -106,7 +106,7 @@ impl PlanStore<'_> {
         if inputs.confirmation().is_some() && (phase.is_pending() || phase.is_resumable()) {
             let backup = inputs.cluster_work().and_then(ClusterWork::restore).and_then(Restore::backup);
             let backup_age = backup.map(|backup| Timestamp::now().duration_since(backup.taken_at));
-            let settled = self.settled(record).await?.into_keys().collect();
+            let settled = self.history(record).await?.settled.into_keys().collect();
             plan.resumption = Some(Resumption { settled, backup_age });
         }
         Ok(plan)

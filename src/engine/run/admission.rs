@@ -66,6 +66,7 @@ impl Runner<'_> {
             | Work::CatchUp { .. }
             | Work::Renewal { .. }
             | Work::Etcd { .. }
+            | Work::Maintenance { .. }
             | Work::Power { .. } => {
                 let Some(id) = record.cluster() else { return Ok(()) };
                 let applied = api.cluster(&id).await?.and_then(|found| found.cluster.status.applied);

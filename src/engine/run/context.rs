@@ -1,6 +1,5 @@
 //! What every step of a run needs: the fenced engine, the plan, and the steps that are already done.
 
-use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use serde_json::{Value, json};
@@ -15,16 +14,15 @@ use crate::engine::{Engine, Error, Result};
 use crate::interop::metal3::host;
 use crate::model::host::Host;
 use crate::model::ids::{HostId, PlanId};
+use crate::model::plan::journal::History;
 use crate::model::plan::record::PlanRecord;
-use crate::model::plan::step::StepId;
 
 pub struct StepContext {
     /// Its API refuses to write once the lease is lost.
     pub engine: Engine,
     pub fence: Fence,
     pub plan: PlanId,
-    /// The steps that earlier attempts finished, each with its warning if it had one.
-    pub settled: BTreeMap<StepId, Option<String>>,
+    pub history: History,
 }
 
 impl StepContext {

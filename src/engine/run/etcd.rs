@@ -84,7 +84,9 @@ impl Reading<'_> {
         stays: impl Fn(&Member) -> bool,
     ) -> Result<(), MemberChangeError> {
         let candidates = self.healthy().filter(|member| member.id != leader.id && stays(member));
-        let successor = candidates.min_by_key(|member| member.lag).and_then(|member| member.id);
+        let successor = candidates
+            .min_by_key(|member| (self.etcd.is_in_maintenance(member), member.lag))
+            .and_then(|member| member.id);
         let successor = successor
             .ok_or_else(|| MemberChangeError::Unsafe("no other voter that stays is healthy".into()))?;
         Ok(self.admin(leader)?.move_leader(successor).await?)

@@ -24,6 +24,8 @@ pub trait Log {
 pub enum Ending<'a> {
     Done,
     Halted(Halt),
+    /// All that is left must wait.
+    Postponed,
     /// The first step that failed.
     Failed(&'a Step, Error),
 }
@@ -56,10 +58,11 @@ impl Notes {
     }
 }
 
-/// Steps that do not depend on a failed one still run, and a halt lets those under way end.
+/// Steps that do not depend on a failed one still run, and a halt lets those under way end. So does a step that `must_wait`.
 pub async fn execute<'a, F>(
     steps: &'a [Step],
     log: &mut impl Log,
+    must_wait: impl Fn(&Step) -> bool,
     perform: impl Fn(&Step, Notes) -> F,
 ) -> Result<Ending<'a>>
 where
@@ -75,9 +78,11 @@ where
     let mut ready: BTreeSet<usize> = (0..steps.len()).filter(|index| awaited[*index] == 0).collect();
     let (notes, mut noted) = mpsc::channel(256);
     let mut running = JoinSet::new();
-    let (mut failure, mut halted) = (None, None);
+    let (mut failure, mut halted, mut is_postponed) = (None, None, false);
 
     loop {
+        let waiting = ready.extract_if(.., |index| must_wait(&steps[*index]));
+        is_postponed |= waiting.count() > 0;
         let room = if log.halt().is_some() { 0 } else { PARALLEL_STEPS - running.len() };
         let mut starting: Vec<usize> = std::iter::from_fn(|| ready.pop_first()).take(room).collect();
         for index in &starting {
@@ -96,6 +101,7 @@ where
             return Ok(match (halted, failure) {
                 (Some(halt), _) => Ending::Halted(halt),
                 (_, Some((step, error))) => Ending::Failed(step, error),
+                _ if is_postponed => Ending::Postponed,
                 _ => Ending::Done,
             });
         }
@@ -198,7 +204,7 @@ mod tests {
                 if step.id.0 == "bad" { Err(Error::Failed("no".into())) } else { Ok(Outcome::ALREADY_DONE) }
             }
         };
-        let ending = execute(&steps, &mut memory(usize::MAX), perform).await.unwrap();
+        let ending = execute(&steps, &mut memory(usize::MAX), |_| false, perform).await.unwrap();
         assert!(matches!(ending, Ending::Failed(step, _) if step.id.0 == "bad"));
         assert_eq!(*ran.lock().unwrap(), ["bad", "good", "after-good"]);
     }
@@ -214,7 +220,7 @@ mod tests {
                 *acted.lock().unwrap() += 1;
                 async { Ok(Outcome::Done) }
             };
-            assert!(execute(&steps, &mut log, perform).await.unwrap_err().is_fenced());
+            assert!(execute(&steps, &mut log, |_| false, perform).await.unwrap_err().is_fenced());
             assert_eq!(*acted.lock().unwrap(), flushes);
         }
     }

@@ -48,6 +48,7 @@ impl<'a> Journal<'a> {
             epoch: fence.epoch,
             engine: engine_name(),
             loss_ahead: !losses_ahead.is_empty(),
+            window_closed: false,
             warnings: Vec::new(),
             ..record.status.clone()
         };
@@ -69,6 +70,11 @@ impl<'a> Journal<'a> {
         self.flush().await?;
         self.api.leave_event(&self.record, PlanEvent::of_phase(&self.record)).await;
         Ok(self.record)
+    }
+
+    pub async fn end_with_window(mut self, message: String) -> Result<PlanRecord> {
+        self.status.window_closed = true;
+        self.end(PlanPhase::Paused, message).await
     }
 
     fn halt_in(&self, record: &PlanRecord) -> Option<Halt> {

@@ -10,6 +10,8 @@ mod journal;
 pub mod lease;
 mod steps;
 
+use jiff::Timestamp;
+
 use self::admission::may_start;
 use self::cluster::ClusterHandle;
 use self::context::{StepContext, diagnose, not_yet, unplanned};
@@ -24,8 +26,10 @@ use super::queue::rights::to_run;
 use super::{Engine, Error, Listener, Result};
 use crate::drivers::access::Fence;
 use crate::drivers::trace::Call;
-use crate::model::plan::Content;
 use crate::model::plan::record::{Halt, HaltAction, LeaseKind, PlanPhase, PlanRecord};
+use crate::model::plan::step::Step;
+use crate::model::plan::{Content, Inputs};
+use crate::model::spec::window::Window;
 
 impl Engine {
     /// Runs the plan as the caller has `seen` it. Returns it once it is done, whichever engine finished it.
@@ -39,6 +43,13 @@ impl Engine {
         let queue = record.queue();
         let (plans, unreadable) = self.plans().plans_and_epoch(&queue).await?;
         may_start(&record, &[])?;
+        if (record.phase().is_pending() || record.status.window_closed)
+            && let Some(content) = self.plans().verified_content(&record).await?
+            && let Some(window) =
+                self.window_of(&content.inputs).await?.filter(|it| !it.is_open(Timestamp::now()))
+        {
+            return Err(outside_window(&record, &window.state(Timestamp::now())));
+        }
         if !record.phase().is_pending() && record.status.epoch < unreadable {
             let why = format!("plan {} was overtaken by one that cannot be read. Plan again", id.name);
             return Err(Error::Refused(why));
@@ -62,6 +73,10 @@ impl Engine {
         };
         held.release().await;
         call.end(result)
+    }
+
+    async fn window_of(&self, inputs: &Inputs) -> Result<Option<Window>> {
+        if self.ignores_window { Ok(None) } else { self.observer().window(inputs).await }
     }
 }
 
@@ -107,20 +122,31 @@ impl Runner<'_> {
 
         self.check_approvals(&record, &content.inputs).await?;
 
-        let settled = self.plans.settled(&record).await?;
-        let losses_ahead = content.losses_ahead(&settled.keys().cloned().collect());
+        let history = self.plans.history(&record).await?;
+        let losses_ahead = content.losses_ahead(&history.settled.keys().cloned().collect());
         if !losses_ahead.is_empty() && !record.phase().is_pending() {
             self.check_consent(record.clone()).await?;
         }
+        let window = self.engine.window_of(&content.inputs).await?;
         let (engine, Content { inputs, steps }) = (self.engine, content);
+        // A host that an earlier attempt began on is finished, whatever the time.
+        let begun = history.begun.clone();
+        let must_wait = |step: &Step| {
+            step.action.begins_a_turn()
+                && !begun.contains(&step.id)
+                && window.as_ref().is_some_and(|it| !it.is_open(Timestamp::now()))
+        };
         let ctx =
-            StepContext { engine: engine.clone(), fence: self.fence.clone(), plan: id.clone(), settled };
+            StepContext { engine: engine.clone(), fence: self.fence.clone(), plan: id.clone(), history };
         let run = Run::new(ctx, inputs.work);
         let mut journal =
             Journal::begin(&engine.api, self.fence, record, &steps, losses_ahead, listener).await?;
         let work = async {
             run.fence_hosts().await?;
-            execute(&steps, &mut journal, |step, notes| run.clone().perform(step.action.clone(), notes)).await
+            execute(&steps, &mut journal, must_wait, |step, notes| {
+                run.clone().perform(step.action.clone(), notes)
+            })
+            .await
         };
         let Some(ending) = (tokio::select! {
             biased;
@@ -135,6 +161,14 @@ impl Runner<'_> {
         };
         match ending {
             Ending::Done => journal.end(PlanPhase::Done, String::new()).await,
+            Ending::Postponed => {
+                let state = window.map(|window| window.state(Timestamp::now())).unwrap_or_default();
+                let record = journal
+                    .end_with_window(format!("the maintenance window has closed, and {state}"))
+                    .await?;
+                not_cancelled(&record)?;
+                Err(outside_window(&record, &state))
+            }
             Ending::Halted(halt) => {
                 let record = journal.end(halt.action.outcome(), halt.to_string()).await?;
                 Err(halted(&record, &halt))
@@ -153,6 +187,10 @@ impl Runner<'_> {
             }
         }
     }
+}
+
+fn outside_window(record: &PlanRecord, state: &str) -> Error {
+    Error::OutsideWindow(format!("Plan {} waits for the maintenance window, which {state}.", record.id.name))
 }
 
 /// Fails if the plan was cancelled, so that the caller does not advise resuming it.

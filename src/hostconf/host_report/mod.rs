@@ -1,6 +1,7 @@
 //! What the scripts in `assets/host` print: lines of a key and a value. It is untrusted input.
 
 mod figures;
+mod patching;
 mod system;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};

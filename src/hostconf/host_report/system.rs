@@ -62,7 +62,7 @@ impl<'a> Report<'a> {
             cni_configs: cni_configs.map(str::to_owned).collect(),
             firewall: self.firewall(),
             selinux_allows_balancers: self.says("selinux").then_some(has_booleans_on),
-            has_needrestart: self.says("needrestart"),
+            restarts_unattended: self.says("unattended"),
             resolv_confs,
             troubles: Program::SERVICES.into_iter().filter_map(trouble).collect(),
             has_other_kubelet: self.says("other-kubelet"),

@@ -11,7 +11,7 @@ pub struct Distribution {
     /// The package manager, as people call it and as it is run.
     pub manager: &'static str,
     command: &'static str,
-    /// It defines `install_with_manager`.
+    /// It defines `install_with_manager` and `update_with_manager`.
     pub script: &'static str,
     /// `None` for what it has no package of.
     pub package: fn(Package) -> Option<&'static str>,
@@ -22,6 +22,11 @@ pub fn of(family: Family) -> &'static Distribution {
         Family::Debian => &debian::DISTRIBUTION,
         Family::Rhel => &rhel::DISTRIBUTION,
     }
+}
+
+/// A script that updates every package.
+pub fn update_script(family: Family) -> String {
+    format!("#!/bin/sh\nset -eu\nexport LC_ALL=C\n{}\nupdate_with_manager\n", of(family).script)
 }
 
 /// `ids` are the words of `ID` and `ID_LIKE`. An image-based system has a family's ids without its package manager.

@@ -9,6 +9,7 @@ pub mod labels;
 pub mod log;
 pub mod machine;
 pub mod mismatch;
+pub mod patching;
 pub mod power;
 pub mod ssh;
 pub mod system;
@@ -22,8 +23,8 @@ use self::hardware::Hardware;
 use self::labels::HostLabels;
 use super::ids::{ClusterId, HostId, Uid};
 use super::program::{Program, Version};
-use super::spec::Role;
 use super::spec::setup::OsImage;
+use super::spec::{Group, Role};
 
 pub const CLUSTER_LABEL: &str = "quorate.dev/cluster";
 pub const ROLE_LABEL: &str = "quorate.dev/role";
@@ -202,6 +203,10 @@ impl Host {
         }
         let label = self.labels.get(ROLE_LABEL)?;
         Role::ALL.into_iter().find(|role| role.label() == label)
+    }
+
+    pub fn group(&self) -> Option<Group> {
+        Some(Group { role: self.role()?, pool: None })
     }
 
     pub fn is_imported(&self) -> bool {

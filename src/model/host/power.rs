@@ -1,10 +1,12 @@
 //! A host's power: what is known of it, and the part of a plan that changes it.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::ids::{Digest, HostId, Uid, displayed_as_stored};
+use crate::model::ids::{Digest, EtcdClusterId, HostId, Uid, displayed_as_stored};
+use crate::model::plan::maintenance::MaintainedHost;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -70,6 +72,9 @@ pub struct PowerRequest {
     pub action: PowerAction,
     /// Cut the power at once, without asking the OS to shut down.
     pub hard: bool,
+    /// Drain its node before it goes off, and uncordon that once it is back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub drains: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -91,6 +96,23 @@ pub struct PowerWork {
     pub disruptive: bool,
     /// False in a plan that is blocked, or has nothing to do.
     pub needed: bool,
+    /// Set if the plan drains the host's node, or uncordons it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<PoweredNode>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PoweredNode {
+    pub cluster_id: EtcdClusterId,
+    pub host: MaintainedHost,
+}
+
+impl PowerWork {
+    pub fn drained(&self) -> BTreeSet<HostId> {
+        let drains = self.node.is_some() && self.request.action.stops();
+        BTreeSet::from_iter(drains.then(|| self.request.host.clone()))
+    }
 }
 
 impl PowerAction {

@@ -39,8 +39,8 @@ pub struct System {
     pub firewall: Option<Firewall>,
     /// `None` if SELinux is off. Otherwise, whether it lets the balancers use their ports.
     pub selinux_allows_balancers: Option<bool>,
-    /// Whether needrestart is installed, and has not been told to leave Quorate's services alone.
-    pub has_needrestart: bool,
+    /// Whether needrestart and unattended-upgrades have yet to be told to leave Quorate's services alone.
+    pub restarts_unattended: bool,
     /// The lines that matter of `/etc/resolv.conf`, and of the files that a local resolver keeps its own in.
     pub resolv_confs: BTreeMap<String, Vec<String>>,
     /// The services that systemd calls active although they do not work.
@@ -189,7 +189,8 @@ impl fmt::Display for Package {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum HostPrep {
-    Needrestart,
+    #[serde(rename = "needrestart")]
+    Unattended,
     Packages,
     Selinux,
     Firewall,
@@ -206,7 +207,7 @@ pub enum HostPrep {
 impl HostPrep {
     /// What etcd and the API server wait for.
     pub const FIRST: [Self; 5] =
-        [Self::Needrestart, Self::Packages, Self::Selinux, Self::Firewall, Self::Ports];
+        [Self::Unattended, Self::Packages, Self::Selinux, Self::Firewall, Self::Ports];
     /// What takes an upload.
     pub const UPLOADS: [Self; 2] = [Self::UpstreamRuntime, Self::Images];
     /// What only the kubelet needs.
@@ -214,12 +215,12 @@ impl HostPrep {
 
     /// Whether a host that is in service gets it in a rollout, a batch at a time.
     pub fn is_rolled(self) -> bool {
-        matches!(self, Self::Needrestart | Self::Selinux | Self::Firewall | Self::Runtime)
+        matches!(self, Self::Unattended | Self::Selinux | Self::Firewall | Self::Runtime)
     }
 
     pub fn name(self) -> &'static str {
         match self {
-            Self::Needrestart => "needrestart",
+            Self::Unattended => "needrestart",
             Self::Packages => "packages",
             Self::Selinux => "selinux",
             Self::Firewall => "firewall",
@@ -236,7 +237,7 @@ impl HostPrep {
 
     pub fn title(self) -> &'static str {
         match self {
-            Self::Needrestart => "keep needrestart from restarting services",
+            Self::Unattended => "keep unattended upgrades from restarting services",
             Self::Packages => "install packages",
             Self::Selinux => "let HAProxy and keepalived use their ports under SELinux",
             Self::Firewall => "open ports in the firewall",

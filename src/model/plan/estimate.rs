@@ -4,11 +4,13 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 use std::fmt;
 
+use jiff::Timestamp;
 use serde::Serialize;
 
+use super::journal::{DONE_EARLIER, Progress, Task, TaskState};
 use super::step::{
-    Action, BuildStep, ComponentStep, EtcdStep, HostStep, MemberStep, PARALLEL_STEPS, RestoreStep,
-    RolloutStep, Step, StepId, TeardownStep,
+    Action, BuildStep, ComponentStep, EtcdStep, HostStep, MaintenanceStep, MemberStep, PARALLEL_STEPS,
+    RestoreStep, RolloutStep, Step, StepId, TeardownStep,
 };
 use super::{Content, Inputs, Work};
 use crate::model::components::work::Stage;
@@ -35,14 +37,20 @@ pub enum Uncounted {
     Database,
     Pods,
     Power,
+    Patches,
+    Reboots,
 }
 
 impl Content {
     /// `None` for a plan with no steps.
     pub fn estimate(&self) -> Option<Estimate> {
         let in_lab = is_in_lab(&self.inputs);
-        let (millis, uncounted): (Vec<u64>, Vec<_>) =
-            self.steps.iter().map(|step| usual(&step.action, in_lab)).unzip();
+        let pause = self.inputs.maintenance().and_then(|work| work.patch()?.pause).unwrap_or_default();
+        let time = |step: &Step| match step.action {
+            Action::Maintenance(MaintenanceStep::Pause { .. }) => (pause.as_secs().min(86_400) * 1000, None),
+            _ => usual(&step.action, in_lab),
+        };
+        let (millis, uncounted): (Vec<u64>, Vec<_>) = self.steps.iter().map(time).unzip();
         let mut leaves_out = BTreeSet::from_iter(uncounted.into_iter().flatten());
         // In a rollout, a drain is part of its node's step.
         if self.inputs.rollout().is_some_and(|rollout| rollout.hosts.values().any(|work| work.drains)) {
@@ -53,13 +61,47 @@ impl Content {
     }
 }
 
+/// `about 3m left`. Each step that is left counts for as long as those of its kind have taken in this attempt, or else
+/// for its usual time.
+pub fn time_left(steps: &[Step], progress: &Progress, now: Timestamp) -> String {
+    let millis = |task: &Task| u64::try_from(task.elapsed(now).as_millis()).unwrap_or_default();
+    let kind = |step: &'_ Step| step.id.0.split('/').next().unwrap_or_default().to_owned();
+    let mut measured = BTreeMap::<_, (u64, u64)>::new();
+    for step in steps {
+        // A step that had nothing to do counts too, as the next host may have nothing to do either.
+        let was_tried =
+            |task: &&Task| task.is_settled() && task.state != TaskState::Skipped(DONE_EARLIER.into());
+        if let Some(task) = progress.tasks.get(&step.id).filter(was_tried) {
+            let (sum, count) = measured.entry(kind(step)).or_default();
+            (*sum, *count) = (*sum + millis(task), *count + 1);
+        }
+    }
+    let left = |step: &Step| {
+        let whole = measured
+            .get(&kind(step))
+            .map_or_else(|| usual(&step.action, false).0, |(sum, count)| sum / count);
+        progress
+            .tasks
+            .get(&step.id)
+            .map_or(whole, |task| if task.is_settled() { 0 } else { whole.saturating_sub(millis(task)) })
+    };
+    let seconds = elapsed(steps, &Vec::from_iter(steps.iter().map(left))).div_ceil(1000);
+    match seconds {
+        ..55 => format!("about {}s left", seconds.div_ceil(10).max(1) * 10),
+        55..7_200 => format!("about {}m left", (seconds + 30) / 60),
+        _ => format!("about {}h left", (seconds + 1_800) / 3_600),
+    }
+}
+
 fn is_in_lab(inputs: &Inputs) -> bool {
     let placed = inputs.cluster_work().into_iter().flat_map(|work| {
         let leaving = work.teardown().values().map(|teardown| teardown.address);
         work.placements.iter().map(|place| place.address).chain(leaving).flatten()
     });
     let rolled = inputs.rollout().into_iter().flat_map(|rollout| rollout.hosts.values());
-    placed.chain(rolled.map(|work| work.target.address)).any(|address| address.is_loopback())
+    let maintained = inputs.maintenance().into_iter().flat_map(|work| work.hosts.values());
+    let targets = rolled.map(|work| &work.target).chain(maintained.map(|host| &host.target));
+    placed.chain(targets.map(|target| target.address)).any(|address| address.is_loopback())
         || matches!(&inputs.work, Work::Power { work, .. } if work.route == Some(Route::Lab))
 }
 
@@ -115,6 +157,20 @@ fn usual(action: &Action, in_lab: bool) -> (u64, Option<Uncounted>) {
             (2_000, Some(Pods))
         }
         Action::Power(_) => (1_000, real(Power)),
+        Action::Maintenance(step) => match step {
+            MaintenanceStep::BeginBatch { .. } => (0, None),
+            MaintenanceStep::Evict { .. } | MaintenanceStep::StopWorkloads => (4_000, Some(Drains)),
+            MaintenanceStep::Update { .. } => (4_000, Some(Patches)),
+            MaintenanceStep::RebootHost { .. } => (lab_or_real(3_000, 10_000), real(Reboots)),
+            // A kubelet renews its lease every ten seconds.
+            MaintenanceStep::AwaitHealthy { .. }
+            | MaintenanceStep::AwaitApi
+            | MaintenanceStep::UncordonAll => (10_000, None),
+            MaintenanceStep::AwaitWorkloads { .. } => (2_000, Some(Pods)),
+            MaintenanceStep::StopControlPlane { .. } => (lab_or_real(3_000, 6_000), None),
+            MaintenanceStep::SwitchOff { .. } | MaintenanceStep::SwitchOn { .. } => (1_000, real(Power)),
+            _ => (HOST_CALL, None),
+        },
         _ if action.info().host.is_some() => (HOST_CALL, None),
         _ => (API_WRITE, None),
     }
@@ -165,6 +221,8 @@ impl fmt::Display for Estimate {
             Uncounted::Database => "copying etcd's data",
             Uncounted::Pods => "starting pods",
             Uncounted::Power => "the host's shutdown or boot",
+            Uncounted::Patches => "the patch itself",
+            Uncounted::Reboots => "reboots",
         }));
         match names.split_last() {
             None => Ok(()),

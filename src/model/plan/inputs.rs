@@ -1,10 +1,12 @@
 //! What a plan rests on, and what follows from that: how risky it is, and who may approve it.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::catch_up::CatchUp;
+use super::maintenance::MaintenanceWork;
 use super::options::PlanOptions;
 use super::rollout::Rollout;
 use super::stored::StoredInputs;
@@ -15,7 +17,7 @@ use crate::model::components::spec::payloads;
 use crate::model::components::work::ComponentWork;
 use crate::model::etcd::maintenance::{EtcdMaintenance, EtcdTask};
 use crate::model::host::power::PowerWork;
-use crate::model::ids::{Digest, LogSetId, QueueId, Uid};
+use crate::model::ids::{Digest, HostId, LogSetId, QueueId, Uid};
 use crate::model::log_set::LogSetWork;
 use crate::model::spec::Written;
 
@@ -47,6 +49,8 @@ pub enum Work {
     Etcd { cluster: ClusterRef, task: EtcdTask, work: EtcdMaintenance },
     /// Switches a host's power. `cluster` is the one that has claimed the host, if any.
     Power { cluster: Option<ClusterRef>, work: PowerWork },
+    /// Patches or reboots hosts in turn, takes one out of service, or stops or starts them all.
+    Maintenance { cluster: ClusterRef, work: Box<MaintenanceWork> },
 }
 
 /// What an approver must be asked for.
@@ -70,6 +74,7 @@ impl Inputs {
             Work::LogSet { id, .. } => Subject::LogSet(id.clone()),
             Work::Backup { cluster, .. }
             | Work::Etcd { cluster, .. }
+            | Work::Maintenance { cluster, .. }
             | Work::Power { cluster: Some(cluster), .. } => Subject::Cluster(cluster.id.clone()),
             Work::Power { cluster: None, work } => Subject::Host(work.request.host.clone()),
         }
@@ -85,6 +90,7 @@ impl Inputs {
             Work::Backup { request, .. } => Operation::Backup(request.clone()),
             Work::Etcd { task, .. } => Operation::Etcd(*task),
             Work::Power { work, .. } => Operation::Power(work.request.clone()),
+            Work::Maintenance { work, .. } => Operation::Maintenance(work.request.clone()),
         }
     }
 
@@ -111,6 +117,7 @@ impl Inputs {
             },
             Work::Etcd { task, .. } => Risk { is_urgent: *task == EtcdTask::ClearNoSpace, ..Risk::default() },
             Work::Power { work, .. } => Risk { is_disruptive: work.disruptive, ..Risk::default() },
+            Work::Maintenance { work, .. } => Risk { is_disruptive: work.is_disruptive(), ..Risk::default() },
             Work::CatchUp { .. } | Work::LogSet { .. } | Work::Backup { .. } => Risk::default(),
         }
     }
@@ -143,6 +150,20 @@ impl Inputs {
 
     pub fn set_work(&self) -> Option<&SetWork> {
         if let Work::Components(work) = &self.work { Some(work) } else { None }
+    }
+
+    pub fn maintenance(&self) -> Option<&MaintenanceWork> {
+        if let Work::Maintenance { work, .. } = &self.work { Some(work) } else { None }
+    }
+
+    /// The nodes whose pods it evicts.
+    pub fn drained(&self) -> BTreeSet<HostId> {
+        match &self.work {
+            Work::Cluster(work) => work.drained(),
+            Work::Maintenance { work, .. } => work.drained(),
+            Work::Power { work, .. } => work.drained(),
+            _ => BTreeSet::new(),
+        }
     }
 
     pub fn catch_up(&self) -> Option<&CatchUp> {

@@ -1,6 +1,6 @@
 //! The events of a run, and the state of each task that they fold into.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::record::HaltAction;
 use super::step::StepId;
 use crate::model::ids::{Digest, Epoch};
+
+/// Why a resumed plan skips a step.
+pub const DONE_EARLIER: &str = "an earlier attempt did that";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
@@ -108,6 +111,33 @@ impl Task {
 
     pub fn is_settled(&self) -> bool {
         matches!(self.state, TaskState::Done | TaskState::Skipped(_) | TaskState::Warned(_))
+    }
+}
+
+/// What all earlier attempts at a plan have done.
+#[derive(Default)]
+pub struct History {
+    /// The steps that were finished, each with its warning if it had one.
+    pub settled: BTreeMap<StepId, Option<String>>,
+    pub begun: BTreeSet<StepId>,
+    /// How often each step has failed.
+    pub failures: BTreeMap<StepId, usize>,
+}
+
+impl History {
+    pub fn of(entries: &[Entry]) -> Self {
+        let mut history = Self::default();
+        for Entry { event, .. } in entries {
+            match event {
+                Event::Started { step } => _ = history.begun.insert(step.clone()),
+                Event::Failed { step, .. } => *history.failures.entry(step.clone()).or_default() += 1,
+                _ => {}
+            }
+            if let Some(step) = event.settles() {
+                history.settled.insert(step.clone(), event.warning().map(|(_, warning)| warning.to_owned()));
+            }
+        }
+        history
     }
 }
 

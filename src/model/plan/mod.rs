@@ -7,6 +7,7 @@ pub mod estimate;
 mod inputs;
 pub mod journal;
 pub mod loss;
+pub mod maintenance;
 mod operation;
 pub mod options;
 mod placement;
@@ -18,6 +19,7 @@ pub mod step;
 mod stored;
 mod subject;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use self::cluster_work::{ClusterWork, HostChanges};
@@ -34,6 +36,7 @@ use self::step::Step;
 pub use self::subject::{ClusterRef, ClusterSubject, Subject};
 use super::ids::{Digest, HostId};
 use super::remedy::complete;
+use super::spec::window::Window;
 use super::text::count;
 
 /// A stored plan has a limit on its size.
@@ -74,6 +77,8 @@ pub struct Plan {
     pub unread: Option<Unread>,
     /// Whether a plan with no work found its cluster degraded or unknown.
     pub is_unhealthy: bool,
+    /// The maintenance window that it waits for. A stored plan has this only among its warnings.
+    pub window: Option<Window>,
     /// Set for a stored plan that destroys data and may still run.
     pub resumption: Option<Resumption>,
 }
@@ -134,6 +139,7 @@ impl Plan {
             unmet: Vec::new(),
             unread: None,
             is_unhealthy: false,
+            window: None,
             resumption: None,
         }
     }
@@ -159,6 +165,12 @@ impl Plan {
     pub fn block(&mut self, blocker: Blocker) {
         self.content.steps.clear();
         self.blockers.push(blocker);
+    }
+
+    /// A plan that is approved by `deadline` must still reach its window. The consent to lose data lasts no longer.
+    pub fn expiry(&self, deadline: Timestamp) -> Timestamp {
+        let window = self.window.as_ref().filter(|_| self.content.inputs.confirmation().is_none());
+        window.and_then(|window| window.opening(deadline)).map_or(deadline, |opening| opening.end)
     }
 
     pub fn is_blocked(&self) -> bool {

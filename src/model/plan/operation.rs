@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::Subject;
+use super::maintenance::{MaintenanceKind, MaintenanceRequest};
 use super::options::PlanOptions;
 use crate::model::backup::BackupRequest;
 use crate::model::cluster::Cluster;
@@ -54,6 +55,8 @@ pub enum Operation {
     Etcd(EtcdTask),
     /// Switches a host on or off, or reboots it.
     Power(PowerRequest),
+    /// Patches or reboots hosts in turn, takes one out of service, or stops or starts them all.
+    Maintenance(MaintenanceRequest),
 }
 
 impl Operation {
@@ -64,6 +67,7 @@ impl Operation {
             Self::Backup(_) => PlanKind::Backup,
             Self::Etcd(task) => PlanKind::Etcd(*task),
             Self::Power(request) => PlanKind::Power(request.action),
+            Self::Maintenance(request) => PlanKind::Maintenance(request.kind()),
         }
     }
 }
@@ -86,9 +90,16 @@ pub enum PlanKind {
     Etcd(EtcdTask),
     #[serde(untagged)]
     Power(PowerAction),
+    #[serde(untagged)]
+    Maintenance(MaintenanceKind),
 }
 
 impl PlanKind {
+    /// Whether it is a patch or a rolling reboot.
+    pub fn takes_hosts_in_turn(self) -> bool {
+        matches!(self, Self::Maintenance(kind) if kind.takes_hosts_in_turn())
+    }
+
     pub fn follows_spec(self) -> bool {
         matches!(self, Self::Change(intent) if intent.follows_spec())
     }

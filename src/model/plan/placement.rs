@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::etcd::founding::FoundingMember;
 use crate::model::ids::{HostId, Uid};
-use crate::model::spec::Role;
+use crate::model::spec::{Group, Role};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -48,6 +48,10 @@ impl Placement {
             Self { role, founder: true, .. } => format!("{role} (founder)"),
             Self { role, .. } => role.to_string(),
         }
+    }
+
+    pub fn group(&self) -> Group {
+        Group { role: self.role, pool: None }
     }
 
     pub fn as_member(&self, ordinal: usize) -> Option<FoundingMember> {

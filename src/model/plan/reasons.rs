@@ -195,6 +195,9 @@ pub enum BlockerKind {
     FixedField,
     TargetUnknown,
     ReleasePending,
+    InMaintenance,
+    ShutDown,
+    SelfHosted,
 }
 
 impl BlockerKind {
@@ -216,6 +219,8 @@ impl BlockerKind {
                 | QuorumUnknown
                 | NoQuorum
                 | TargetUnknown
+                | InMaintenance
+                | ShutDown
         )
     }
 

@@ -137,6 +137,8 @@ pub struct RecordStatus {
     pub engine: String,
     /// Whether it has started, and has yet to destroy data that it is meant to.
     pub loss_ahead: bool,
+    /// Whether its engine paused it because the maintenance window had closed.
+    pub window_closed: bool,
     /// What the steps of its latest attempt warned of. Only the first few are here, and the journal has all.
     pub warnings: Vec<String>,
     /// The newest chunk of the older part of the journal.
@@ -263,9 +265,15 @@ impl PlanRecord {
         asked.is_some_and(|halt| halt.action == HaltAction::Resume && halt.epoch == self.status.epoch)
     }
 
-    /// Whether a plan of this kind must wait until this one is finished. A backup neither waits nor is waited for.
+    /// Whether it stopped between two hosts when the maintenance window closed, and goes on in the next by itself.
+    pub fn awaits_window(&self) -> bool {
+        self.status.window_closed && self.phase() == PlanPhase::Paused && self.halt().is_none()
+    }
+
+    /// Whether a plan of this kind must wait until this one is finished. A backup neither waits nor is waited for, and
+    /// no repair could wait for the next maintenance window.
     pub fn holds_up(&self, kind: PlanKind) -> bool {
-        self.spec.kind != PlanKind::Backup && kind != PlanKind::Backup
+        self.spec.kind != PlanKind::Backup && kind != PlanKind::Backup && !self.status.window_closed
     }
 
     /// The command that carries on with it.
@@ -303,6 +311,7 @@ impl PlanRecord {
     pub fn is_due(&self, now: Timestamp) -> bool {
         match self.phase_at(now) {
             PlanPhase::Approved => true,
+            PlanPhase::Paused if self.awaits_window() => true,
             PlanPhase::Running | PlanPhase::Interrupted if !self.status.loss_ahead => {
                 self.halt().is_none_or(|halt| halt.action != HaltAction::Pause)
             }
@@ -311,8 +320,13 @@ impl PlanRecord {
         }
     }
 
-    /// A backup changes nothing that a plan of another kind rests on.
+    /// A backup changes nothing that a plan of another kind rests on. A patch that has stopped outlasts the repairs
+    /// that follow, because a new one would do its first hosts again.
     pub fn overtakes(&self, earlier: &Self) -> bool {
+        let has_stopped = earlier.status.phase == PlanPhase::Failed || earlier.status.window_closed;
+        if has_stopped && earlier.spec.kind.takes_hosts_in_turn() && !self.spec.kind.takes_hosts_in_turn() {
+            return false;
+        }
         self.status.epoch > earlier.status.epoch
             && (self.spec.kind != PlanKind::Backup || earlier.spec.kind == PlanKind::Backup)
             && self.queue() == earlier.queue()

@@ -14,7 +14,7 @@ use crate::model::host::system::HostPrep;
 use crate::model::ids::{EtcdClusterId, HostId, Uid};
 use crate::model::program::{Architecture, PinnedBinaries, Product, Program, Version};
 use crate::model::runtime::Runtimes;
-use crate::model::spec::Role;
+use crate::model::spec::{ClusterSpec, Group, Role};
 use crate::model::text::list;
 
 /// No more steps than this run side by side.
@@ -30,8 +30,8 @@ pub struct Rollout {
     pub runtimes: Runtimes,
     pub upgrades: Vec<Upgrade>,
     pub voters: usize,
-    /// The most workers that are out at once.
-    pub batch: usize,
+    #[serde(flatten)]
+    pub sizes: BatchSizes,
     /// The hosts that need work.
     pub hosts: BTreeMap<HostId, HostRollout>,
     /// The data and credentials that its flags give up, in words. They take a confirmation.
@@ -55,6 +55,41 @@ pub struct HostTarget {
     pub address: IpAddr,
     pub role: Role,
     pub domain: String,
+}
+
+impl HostTarget {
+    pub fn group(&self) -> Group {
+        Group { role: self.role, pool: None }
+    }
+}
+
+/// The most hosts of each group that are out at once.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BatchSizes {
+    #[serde(rename = "batch")]
+    pub workers: usize,
+}
+
+impl BatchSizes {
+    /// A tenth of the `active` workers, rounded up, unless the spec says how many.
+    pub fn of(spec: &ClusterSpec, active: impl Iterator<Item = Group>) -> Self {
+        let workers = active.filter(|group| *group == Group::WORKER).count();
+        let asked = spec.group(&Group::WORKER).and_then(|wanted| wanted.max_unavailable);
+        Self { workers: asked.unwrap_or(workers.div_ceil(10)).clamp(1, LARGEST_BATCH) }
+    }
+
+    /// No batch spans two failure domains.
+    pub fn batches<'a>(
+        &self,
+        hosts: impl Iterator<Item = (&'a HostId, &'a HostTarget)>,
+    ) -> Vec<Vec<&'a HostId>> {
+        let mut domains = BTreeMap::<_, Vec<&HostId>>::new();
+        for (host, target) in hosts {
+            domains.entry((target.group(), &target.domain)).or_default().push(host);
+        }
+        let size = |group: &Group| if group.role == Role::ControlPlane { 1 } else { self.workers.max(1) };
+        domains.iter().flat_map(|((group, _), hosts)| hosts.chunks(size(group)).map(<[_]>::to_vec)).collect()
+    }
 }
 
 /// What is done on one host.
@@ -223,6 +258,13 @@ impl Rollout {
         !self.upgrades.is_empty() || !self.members().is_empty()
     }
 
+    pub fn restarts_anything(&self) -> bool {
+        let restarts = |work: &HostRollout| {
+            work.verifies || !work.causes.is_empty() || work.preparation.preps.contains(&HostPrep::Runtime)
+        };
+        self.hosts.values().any(restarts)
+    }
+
     /// Whether it restarts the only member.
     pub fn is_disruptive(&self) -> bool {
         self.voters == 1 && !self.members().is_empty()
@@ -235,11 +277,8 @@ impl Rollout {
                 work.target.role == role && (work.rolls_node() || !work.preparation.preps.is_empty())
             })
         };
-        let mut domains = BTreeMap::<&str, Vec<&HostId>>::new();
-        for host in nodes(Role::Worker) {
-            domains.entry(&self.hosts[host].target.domain).or_default().push(host);
-        }
-        let workers = domains.values().flat_map(|hosts| hosts.chunks(self.batch.max(1)).map(<[_]>::to_vec));
+        let workers =
+            self.sizes.batches(nodes(Role::Worker).into_iter().map(|host| (host, &self.hosts[host].target)));
         nodes(Role::ControlPlane).into_iter().map(|host| vec![host]).chain(workers).collect()
     }
 }

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::build::{Build, Teardown};
 use super::catch_up::CatchUp;
+use super::maintenance::MaintenanceWork;
 use super::options::PlanOptions;
 use super::rollout::Rollout;
 use super::{
@@ -85,6 +86,8 @@ struct StoredWork {
     roll_waits: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     catch_up: Option<Box<CatchUp>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    maintenance: Option<Box<MaintenanceWork>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -166,6 +169,10 @@ impl From<Inputs> for StoredInputs {
                 subject.uid = cluster.map(|cluster| cluster.uid);
                 stored.power = Some(work);
             }
+            Work::Maintenance { cluster, work } => {
+                subject.uid = Some(cluster.uid);
+                stored.maintenance = Some(work);
+            }
         }
         Self { intent, subject, wishes, approvals_needed: inputs.approvals_needed, work: stored }
     }
@@ -188,6 +195,7 @@ fn work(StoredInputs { intent, subject, wishes, work: stored, .. }: StoredInputs
         PlanKind::Backup => Work::Backup { cluster: cluster?, request: stored.backup? },
         PlanKind::Etcd(task) => Work::Etcd { cluster: cluster?, task, work: stored.upkeep? },
         PlanKind::Power(_) => Work::Power { cluster, work: stored.power? },
+        PlanKind::Maintenance(_) => Work::Maintenance { cluster: cluster?, work: stored.maintenance? },
     })
 }
 

@@ -1,8 +1,10 @@
 //! What an operator asks a cluster to be. Users read the comments on these fields: see `spec::schema`.
 
 pub mod flag_value;
+mod group;
 pub mod selector;
 pub mod setup;
+pub mod window;
 
 use std::fmt;
 
@@ -11,8 +13,10 @@ use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+pub use self::group::{Group, Role};
 use self::selector::Selector;
 use self::setup::Setup;
+use self::window::Window;
 use super::backup::{BackupName, BackupSpec};
 use super::components::set::SetSpec;
 use super::components::spec::{ComponentSpec, Source, WrittenComponent};
@@ -49,6 +53,9 @@ pub struct ClusterSpec {
     /// How long a host must be unresponsive before a refill or replacement is proposed. Default: `5m`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub grace_period: Option<String>,
+    /// When approved patches, reboots, rollouts and drains may start. Repairs do not wait. Default: at any time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub maintenance_window: Option<Window>,
     /// When and where etcd is backed up.
     #[serde(default, skip_serializing_if = "BackupSpec::is_default")]
     pub backups: Box<BackupSpec>,
@@ -175,48 +182,16 @@ impl Versions {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Role {
-    ControlPlane,
-    Worker,
-}
-
-impl Role {
-    pub const ALL: [Self; 2] = [Self::ControlPlane, Self::Worker];
-
-    /// The role as labels and JSON spell it.
-    pub fn label(self) -> &'static str {
-        match self {
-            Self::ControlPlane => "control-plane",
-            Self::Worker => "worker",
-        }
-    }
-
-    /// Where the role is set in a spec.
-    pub fn field(self) -> &'static str {
-        match self {
-            Self::ControlPlane => "roles.controlPlane",
-            Self::Worker => "roles.worker",
-        }
-    }
-}
-
-impl fmt::Display for Role {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::ControlPlane => "control plane",
-            Self::Worker => "worker",
-        })
-    }
-}
-
 impl ClusterSpec {
     pub fn role(&self, role: Role) -> Option<&RoleSpec> {
         match role {
             Role::ControlPlane => Some(&self.roles.control_plane),
             Role::Worker => self.roles.worker.as_ref(),
         }
+    }
+
+    pub fn group(&self, group: &Group) -> Option<&RoleSpec> {
+        self.role(group.role)
     }
 
     /// The roles that ask for at least one host.

@@ -73,6 +73,9 @@ pub struct Global {
     #[arg(long, global = true, help_heading = TIMING, value_name = "TIME", default_value = "24h")]
     #[arg(value_parser = |text: &str| duration(text, 30))]
     pub expires_in: Duration,
+    /// Run the plan now, although its cluster's maintenance window is closed
+    #[arg(long, global = true, help_heading = TIMING)]
+    pub ignore_window: bool,
     /// A folder to search first for the binaries of etcd, Kubernetes and Helm, and for image archives
     #[arg(long, global = true, help_heading = BINARIES, env = "QUORATE_BINARIES", value_name = "DIR")]
     pub binaries: Option<PathBuf>,

@@ -2,8 +2,11 @@
 
 use std::time::Duration;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
 use crate::model::components::set;
 use crate::model::ids::{DNS_LABEL_RULE, Digest, HostId, is_dns_label, is_object_name};
+use crate::model::plan::maintenance::When;
 
 pub fn label(text: &str) -> Result<String, &'static str> {
     is_dns_label(text).then(|| text.to_owned()).ok_or(DNS_LABEL_RULE)
@@ -37,6 +40,14 @@ pub fn digest_prefix(text: &str) -> Result<String, String> {
         (Digest::SHORT..=64).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit());
     let rule = || format!("give at least {} of the digest's hexadecimal digits", Digest::SHORT);
     valid.then(|| text.to_lowercase()).ok_or_else(rule)
+}
+
+pub fn when() -> impl TypedValueParser<Value = When> {
+    PossibleValuesParser::new(["auto", "always", "never"]).map(|word| match word.as_str() {
+        "always" => When::Always,
+        "never" => When::Never,
+        _ => When::Auto,
+    })
 }
 
 /// `90m`, `8h`, `30d`.

@@ -80,8 +80,8 @@ impl Session {
     }
 
     /// The shared flags that a command in the console may set. The others are fixed when the console starts.
-    pub const PER_COMMAND: [&str; 5] =
-        ["namespace", "all_namespaces", "target_cluster", "target_secret", "karmada_crds"];
+    pub const PER_COMMAND: [&str; 6] =
+        ["ignore_window", "namespace", "all_namespaces", "target_cluster", "target_secret", "karmada_crds"];
 
     /// The session for one command in the console, with the shared flags that were `typed` after it.
     pub fn in_console(
@@ -91,11 +91,20 @@ impl Session {
         scope: Scope,
         typed: Global,
     ) -> Self {
+        let ignore_window = typed.ignore_window || self.global.ignore_window;
         let Global { namespace, all_namespaces, target_cluster, target_secret, karmada_crds, output, .. } =
             typed;
         let base = self.global.clone();
-        let global =
-            Global { namespace, all_namespaces, target_cluster, target_secret, karmada_crds, output, ..base };
+        let global = Global {
+            namespace,
+            all_namespaces,
+            target_cluster,
+            target_secret,
+            karmada_crds,
+            output,
+            ignore_window,
+            ..base
+        };
         Self { global, frontend, console: Some((engine, scope)), ..self.clone() }
     }
 
@@ -245,7 +254,8 @@ impl Session {
 
     pub async fn engine(&self) -> Result<Engine> {
         if let Some((engine, _)) = &self.console {
-            return Ok(engine.clone().ok_or(Error::Refused(NO_API.into()))?);
+            let engine = engine.clone().ok_or(Error::Refused(NO_API.into()))?;
+            return Ok(Engine { ignores_window: self.global.ignore_window, ..engine });
         }
         let none = "no management API was found. Name one with --kubeconfig, start one with `quorate init --embedded`, or try `quorate lab`";
         self.engine_for(&self.api_choice().await?.ok_or(Error::BadInput(none.into()))?).await
@@ -268,6 +278,7 @@ impl Session {
             backup_settings: self.backups.clone(),
             timeout: Duration::from_secs(self.global.step_timeout),
             plan_lifetime: self.global.expires_in,
+            ignores_window: self.global.ignore_window,
             stop: self.stop.clone(),
         })
     }

@@ -176,7 +176,7 @@ impl Report {
         let role = |role| json!({"role": role, "active": self.names(role, false), "standby": self.names(role, true)});
         let current = self.current();
 
-        let node = |node: &NodeState| json!({"host": node.name, "ready": node.is_ready(), "cordoned": node.cordoned, "version": node.version});
+        let node = |node: &NodeState| json!({"host": node.name, "ready": node.is_ready(), "cordoned": node.cordoned, "maintenance": self.cluster.status.maintenance.get(&node.name), "version": node.version});
         let problem = |(problem, remedy): (&Problem, &String)| json!({"host": problem.host, "severity": problem.severity, "detail": problem.detail(), "remedy": remedy});
         json!({
             "cluster": self.cluster.id,
@@ -187,6 +187,8 @@ impl Report {
             "programs": self.cluster.status.programs,
             "versionWarnings": self.cluster.version_notices(self.now),
             "rolling": self.cluster.status.rolling,
+            "maintenance": self.cluster.status.maintenance,
+            "shutdown": self.cluster.status.shutdown,
             "certificates": self.cluster.status.certificates,
             "endpoint": self.cluster.status.endpoint,
             "lastBackup": self.cluster.status.last_backup,
@@ -236,6 +238,9 @@ impl Report {
             lines.push(format!("  certificates: {first} (read {checked} ago)"));
         }
         lines.extend(self.cluster.status.endpoint.iter().map(|url| format!("  endpoint: {url}")));
+        let window = self.cluster.standing_spec().and_then(|spec| spec.maintenance_window.as_ref());
+        lines
+            .extend(window.map(|window| format!("  maintenance window: {window}; it {}", window.state(now))));
         lines.extend(backup::status_lines(&self.cluster, now).iter().map(|line| format!("  {line}")));
         for host in self.cluster.status.silent_since.keys() {
             lines.push(match liveness::silent_for(&self.cluster, host, now) {
@@ -276,6 +281,9 @@ impl Report {
             let next = match plan.shown_phase(self.lease.as_ref(), now) {
                 PlanPhase::Running => "running".to_owned(),
                 PlanPhase::Waiting => format!("waiting. Next: quorate approve {}", self.here(&plan.id.name)),
+                PlanPhase::Paused if plan.awaits_window() => {
+                    "paused until the maintenance window opens".to_owned()
+                }
                 PlanPhase::Expired => "expired. The next plan takes its place".to_owned(),
                 phase => format!("{phase}. Next: {}", plan.resume_command()),
             };

@@ -163,6 +163,16 @@ impl<'a> Attempt<'a> {
         let started = Timestamp::now();
         let result = self.engine.run(&record, &listener).await;
         self.document["journal"] = json!(journal.into_inner().unwrap_or_else(PoisonError::into_inner).1);
+        if let Err(Error::OutsideWindow(news)) = &result {
+            let record = self.engine.plans().record(&record.id).await?;
+            self.describe(&record);
+            let summary = format!(
+                "{news}\n`quorate run` starts it then. So does `{}`, or at once with --ignore-window.",
+                record.resume_command()
+            );
+            self.complete(summary, Vec::new(), Some(record.phase()));
+            return Ok(Exit::Waiting);
+        }
         if let Err(error) = &result {
             // If the API is what failed, the plan's phase is unknown.
             let stored = self.engine.plans().record(&record.id).await.ok();
@@ -185,6 +195,14 @@ impl<'a> Attempt<'a> {
     async fn conclude(&mut self, completion: &mut Completion, proposed_at: Timestamp) -> Result<()> {
         match &self.plan.clone().content.inputs.work {
             Work::Cluster(work) => self.conclude_build(work, completion).await?,
+            Work::Maintenance { work, .. } if !work.left_out.is_empty() => {
+                let hosts = Vec::from_iter(work.left_out.iter().map(|host| host.name.as_str()));
+                bail!(Error::Failed(format!(
+                    "{} could not be reached, and had no turn. Once that is fixed, repeat this with --host {}",
+                    list(&hosts),
+                    hosts.join(",")
+                )));
+            }
             // Another engine may have taken the backup, so the cluster's status says where it went.
             Work::Backup { cluster, .. } => {
                 let last = self.engine.cluster(&cluster.id).await?.status.last_backup;
@@ -206,7 +224,9 @@ impl<'a> Attempt<'a> {
     async fn conclude_build(&mut self, work: &ClusterWork, completion: &mut Completion) -> Result<()> {
         if !work.left_out.is_empty() {
             let hosts = list(work.left_out.iter().map(|host| &host.name));
-            let why = format!("the cluster lacks {hosts}, which failed preflight. Fix that, and apply again");
+            let why = format!(
+                "the cluster lacks {hosts}, which failed preflight or is in maintenance. Fix that, and apply again"
+            );
             bail!(Error::Failed(why));
         }
         let Some(build) = work.build() else { return Ok(()) };

@@ -2,11 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use crate::model::plan::estimate::time_left;
 use crate::model::plan::journal::{Entry, Event, Progress, TaskState};
-use crate::model::plan::step::{Action, ComponentStep, HostStep, Step, StepId, TeardownStep};
+use crate::model::plan::step::{
+    Action, ComponentStep, HostStep, MaintenanceStep, Step, StepId, TeardownStep,
+};
 use crate::model::text::took;
 
 pub struct JournalPrinter<'a> {
+    in_order: &'a [Step],
     steps: BTreeMap<&'a StepId, &'a Step>,
     progress: Progress,
 }
@@ -20,12 +24,17 @@ fn shows_every_note(action: &Action) -> bool {
             | Action::Host(HostStep::Provision { .. } | HostStep::AwaitProvisioning { .. })
             | Action::Teardown(TeardownStep::Deprovision { .. })
             | Action::Power(_)
+            | Action::Maintenance(MaintenanceStep::RebootHost { .. })
     )
 }
 
 impl<'a> JournalPrinter<'a> {
     pub fn new(steps: &'a [Step]) -> Self {
-        Self { steps: steps.iter().map(|step| (&step.id, step)).collect(), progress: Progress::default() }
+        Self {
+            in_order: steps,
+            steps: steps.iter().map(|step| (&step.id, step)).collect(),
+            progress: Progress::default(),
+        }
     }
 
     pub fn line(&mut self, entry: &Entry) -> Option<String> {
@@ -53,6 +62,12 @@ impl<'a> JournalPrinter<'a> {
         let detail =
             detail.cloned().or_else(|| Some(took(self.progress.tasks.get(step)?.elapsed(entry.at))))?;
         let (settled, all) = (self.progress.settled(), self.steps.len());
-        Some(format!("[{settled:>2}/{all}] {} {} ({detail})", mark?, self.steps.get(step)?.action))
+        let action = &self.steps.get(step)?.action;
+        let begins_batch = matches!(
+            (action, mark),
+            (Action::Maintenance(MaintenanceStep::BeginBatch { batch: 2.. }), Some('✓'))
+        );
+        let detail = if begins_batch { time_left(self.in_order, &self.progress, entry.at) } else { detail };
+        Some(format!("[{settled:>2}/{all}] {} {action} ({detail})", mark?))
     }
 }

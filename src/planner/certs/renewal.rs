@@ -11,7 +11,7 @@ use crate::model::etcd::founding::Founding;
 use crate::model::host::installed::{Installed, KUBELET_CLIENT, KUBELET_PORT, LEAVES, Leaf, issued_with};
 use crate::model::host::machine::Facts;
 use crate::model::ids::{EtcdClusterId, HostId};
-use crate::model::plan::rollout::{Cause, HostRollout, HostTarget, Rollout};
+use crate::model::plan::rollout::{BatchSizes, Cause, HostRollout, HostTarget, Rollout};
 use crate::model::plan::{BlockerKind, ClusterSubject, Plan, Work};
 use crate::model::program::Program;
 use crate::model::spec::{ClusterSpec, Role};
@@ -101,14 +101,14 @@ pub fn plan(
         programs: founding.programs.clone(),
         upgrades: Vec::new(),
         voters: founding.members.len(),
-        batch: rollout::batch(spec, hosts.values().filter(|work| work.target.role == Role::Worker).count()),
+        sizes: BatchSizes::of(spec, hosts.values().map(|work| work.target.group())),
         hosts,
     };
     let unread = by_host.iter().filter_map(|(host, found)| Some((host, found.as_ref().err()?)));
     let warnings = unread
         .map(|(host, why)| format!("{} is left out, so renew again once it can be read: {why}", host.name));
     let warnings = warnings.chain(rollout::lone_api_server(&rollout)).collect();
-    let mut blockers = Vec::new();
+    let mut blockers = Vec::from_iter(crate::planner::maintenance::shut_down(cluster));
     if rollout.control_planes().is_empty() {
         let remedy = "Bring one back, or fix SSH access to it";
         blockers.push(BlockerKind::HostUnreachable.blocks("no control plane could be read", remedy));

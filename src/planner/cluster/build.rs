@@ -69,7 +69,14 @@ pub fn survey(goal: Goal, observed: &Observed, placements: &[Placement]) -> Surv
     }
     let mut hosts = BTreeMap::<HostId, HostWork>::new();
     for place in placements.iter().filter(|place| !observed.is_bystander(goal, place)) {
-        let work = site.work(place, &mut survey.warnings);
+        let mut work = site.work(place, &mut survey.warnings);
+        // Whoever works on it may have stopped its services on purpose.
+        if intent.follows_spec()
+            && work != Ok(None)
+            && let Some(blocker) = observed.in_maintenance(&place.host)
+        {
+            work = Err(vec![blocker]);
+        }
         if let Some(fault) = work.as_ref().err().and_then(|faults| faults.first())
             && (observed.member(&place.host).is_none()
                 || (intent == Intent::Replace && !observed.is_voter(&place.host)))

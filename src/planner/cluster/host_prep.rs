@@ -135,7 +135,7 @@ impl Candidate<'_> {
         }
         // The details are part of the plan's digest.
         let each = [
-            (HostPrep::Needrestart, system.has_needrestart, String::new()),
+            (HostPrep::Unattended, system.restarts_unattended, String::new()),
             (HostPrep::Packages, !packages.is_empty(), installs),
             (
                 HostPrep::Selinux,

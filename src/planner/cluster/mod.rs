@@ -203,6 +203,7 @@ fn decide(goal: Goal, observed: &Observed, contacted: bool) -> Plan {
         warnings,
         unread: None,
         is_unhealthy: false,
+        window: None,
         resumption: None,
     }
 }
@@ -223,6 +224,10 @@ fn refusal(goal: Goal, observed: &Observed, releases: &[Release]) -> Option<Bloc
     } else if goal.deletes && (subject.from_file || intent == Intent::Bootstrap) {
         let remedy = format!("Finish that with `quorate apply {name}`");
         Some(BlockerKind::ClusterDeleting.blocks(format!("cluster {name} is being deleted"), remedy))
+    } else if let Some(blocker) =
+        observed.stored.as_ref().filter(|_| intent.builds()).and_then(super::maintenance::shut_down)
+    {
+        Some(blocker)
     } else if let Some(blocker) = restore::refusal(goal, observed) {
         Some(blocker)
     } else if intent.is_repair() {

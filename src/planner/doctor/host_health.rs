@@ -50,6 +50,15 @@ impl<'a> Judged<'a> {
     pub fn host(self, host: &Host) -> HostHealth {
         let name = &host.id.name;
         let is_ready = self.health.and_then(|health| health.is_node_ready(name));
+        if let Some(noted) = self.cluster.status.maintenance.get(name) {
+            return not_working(
+                Level::Warning,
+                format!("maintenance {} {noted}", age(self.now.duration_since(noted.since))),
+            );
+        }
+        if self.verdict.is_some_and(|verdict| verdict.is_shut_down) {
+            return not_working(Level::Idle, "shut down");
+        }
         if self.is_powered_off(host) {
             let time =
                 liveness::silent_for(self.cluster, name, self.now).map(|time| format!(" {}", age(time)));

@@ -18,6 +18,11 @@ fn held<'a>(cluster: &'a Cluster, hosts: &'a Hosts) -> impl Iterator<Item = &'a 
     hosts.values().map(AsRef::as_ref).filter(|host| cluster.holds(host))
 }
 
+/// Whether the host is meant to be down.
+fn is_excused(cluster: &Cluster, host: &Host) -> bool {
+    cluster.status.shutdown.is_some() || cluster.status.maintenance.contains_key(&host.id.name)
+}
+
 /// When each silent host was last seen. A member goes by etcd, a node by its lease, and any other host by
 /// Metal3. One whose liveness is unknown is not silent, and its grace period starts over.
 pub fn silences(cluster: &Cluster, hosts: &Hosts, now: Timestamp) -> BTreeMap<String, Timestamp> {
@@ -25,6 +30,7 @@ pub fn silences(cluster: &Cluster, hosts: &Hosts, now: Timestamp) -> BTreeMap<St
     let last_seen = |host: &Host| {
         let name = &host.id.name;
         match health {
+            _ if is_excused(cluster, host) => None,
             Some(health) if health.etcd.member(&host.id).is_some() => {
                 health.silent_members.get(name).copied()
             }
@@ -54,7 +60,9 @@ pub fn still_silent(
     let mut stored = cluster.status.silent_since.clone();
     stored.retain(|name, _| {
         let id = HostId::new(&cluster.id.namespace, name);
-        hosts.get(&id).is_some_and(|host| cluster.holds(host) && is_silent(host))
+        hosts
+            .get(&id)
+            .is_some_and(|host| cluster.holds(host) && is_silent(host) && !is_excused(cluster, host))
     });
     stored
 }

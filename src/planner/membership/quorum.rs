@@ -14,9 +14,29 @@ pub struct Membership {
     pub report: EtcdReport,
     /// Members that may still answer, but that Metal3 has been asked to take down.
     pub leaving: BTreeSet<HostId>,
+    /// Hosts that someone may switch off at any moment, so that no plan counts on them.
+    pub in_maintenance: BTreeSet<HostId>,
 }
 
 impl Membership {
+    pub fn is_in_maintenance(&self, member: &Member) -> bool {
+        member.host.as_ref().is_some_and(|host| self.in_maintenance.contains(host))
+    }
+
+    fn can_count_on(&self, member: &Member) -> bool {
+        self.leaver(member) == LeavingState::Healthy && !self.is_in_maintenance(member)
+    }
+
+    fn how_to_bring_back(&self, out: &[&Member]) -> String {
+        match out {
+            [] => "A cluster of this size cannot spare any member".to_owned(),
+            [only] if self.is_in_maintenance(only) => {
+                format!("{0} is in maintenance. End that first with `quorate maintenance end {0}`", only.name)
+            }
+            _ => format!("Bring {} back first", list(out.iter().map(|member| &member.name))),
+        }
+    }
+
     pub fn leaver(&self, member: &Member) -> LeavingState {
         let is_going = member.host.as_ref().is_some_and(|host| self.leaving.contains(host));
         match member.healthy {
@@ -90,7 +110,22 @@ pub enum Stopping {
     Safe { voters: usize, arithmetic: String },
 }
 
-pub fn may_stop(host: &HostId, Membership { report, leaving }: &Membership) -> Result<Stopping, Blocker> {
+/// As [`may_stop`], for routine work. That never uses up what a larger cluster can spare.
+pub fn may_take_turn(host: &HostId, etcd: &Membership) -> Result<Stopping, Blocker> {
+    let stopping = may_stop(host, etcd)?;
+    let others =
+        etcd.report.members.iter().filter(|member| !member.learner && member.host.as_ref() != Some(host));
+    let out = Vec::from_iter(others.filter(|member| !etcd.can_count_on(member)));
+    if stopping == Stopping::NotAVoter || out.is_empty() {
+        return Ok(stopping);
+    }
+    let names = list(out.iter().map(|member| &member.name));
+    let detail = format!("{} is not taken out of service while etcd lacks {names}", host.name);
+    Err(BlockerKind::QuorumAtRisk.blocks(detail, etcd.how_to_bring_back(&out)))
+}
+
+pub fn may_stop(host: &HostId, etcd: &Membership) -> Result<Stopping, Blocker> {
+    let report = &etcd.report;
     let (name, voters) = (&host.name, report.quorum().voters);
     // A member whose peer URL was changed by hand is known only by its name.
     let is_it = |member: &Member| member.host.as_ref().map_or(member.name == *name, |id| id == host);
@@ -113,18 +148,11 @@ pub fn may_stop(host: &HostId, Membership { report, leaving }: &Membership) -> R
             "See `quorate etcd members`, and power on any member that is off",
         ));
     }
-    let stays = |member: &&Member| {
-        member.healthy == Some(true) && member.host.as_ref().is_none_or(|id| !leaving.contains(id))
-    };
+    let stays = |member: &&Member| etcd.can_count_on(member);
     let (left, needed) = (others().filter(stays).count(), Quorum::majority(voters));
     let sum = format!("without {name}, {left} of {voters} voters are healthy and {needed} are needed");
     let Some(margin) = left.checked_sub(needed) else {
-        let down = list(others().filter(|member| !stays(member)).map(|member| &member.name));
-        let remedy = if down.is_empty() {
-            "A cluster of this size cannot spare any member"
-        } else {
-            &format!("Bring {down} back first")
-        };
+        let remedy = etcd.how_to_bring_back(&Vec::from_iter(others().filter(|member| !stays(member))));
         return Err(BlockerKind::QuorumAtRisk.blocks(sum, remedy));
     };
     let leader = if own.leader { "; it is the leader, so there will be an election" } else { "" };

@@ -52,7 +52,8 @@ pub fn offers(goal: Goal, observed: &Observed) -> Vec<Offer> {
     for host in old.iter().filter(|host| observed.leaver(&host.id).is_none() || observed.is_down(&host.id)) {
         if host.bmc.is_some() || observed.lab_addresses.contains_key(&host.id) {
             let action = if host.is_live() == Some(false) { PowerAction::On } else { PowerAction::Reboot };
-            let request = PowerRequest { host: host.id.clone(), action, hard: action.stops() };
+            let request =
+                PowerRequest { host: host.id.clone(), action, hard: action.stops(), drains: !action.stops() };
             let text = format!("Power-cycle {}: if it comes back, nothing has to change", host.id.name);
             offers.push(Alternative::Power(request).offered(cluster, text));
         }

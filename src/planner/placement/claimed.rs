@@ -306,6 +306,7 @@ impl ClaimResolver<'_> {
         let size = |domain: &str| sizes.get(domain).copied().unwrap_or(0);
         let mut able: Vec<_> = standbys.iter().zip(0..).collect();
         able.retain(|(place, _)| !self.is_silent(&place.host) && !self.broken.contains(&place.host));
+        able.retain(|(place, _)| self.observed.in_maintenance(&place.host).is_none());
         able.sort_by_key(|(place, _)| &place.host);
         // Each is ranked by the size that its domain has when its turn comes.
         let (mut grown, mut turns) = (sizes.clone(), Vec::new());

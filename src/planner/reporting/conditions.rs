@@ -70,6 +70,7 @@ fn healthy(snapshot: &Snapshot, cluster: &Cluster) -> Finding {
     match verdict.is_healthy() {
         Some(true) => finding(true, "Healthy", "The cluster is healthy"),
         Some(false) => finding(false, "Degraded", format!("The cluster is degraded: {problems}")),
+        None if verdict.is_shut_down => finding(false, "ShutDown", "The cluster is shut down"),
         None => finding(Truth::Unknown, "HealthUnknown", format!("Not all could be checked: {problems}")),
     }
 }

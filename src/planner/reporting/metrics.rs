@@ -10,6 +10,8 @@ use crate::model::etcd::{CORRUPT, NO_SPACE};
 use crate::model::finding::Severity;
 use crate::model::health::{Health, Nodes};
 use crate::model::plan::record::{LeaseKind, PlanPhase};
+use crate::model::program::Program;
+use crate::planner::doctor::verdict::Verdict;
 use crate::render::metrics::{Metric, Metrics};
 
 const API_UP: Metric = ("quorate_api_up", "Whether the management API could be read.");
@@ -47,6 +49,13 @@ const READY_API_SERVERS: Metric = ("quorate_cluster_ready_api_servers", "The API
 const NODES: Metric = ("quorate_cluster_nodes", "The cluster's Nodes. Absent if they cannot be read.");
 const READY_NODES: Metric = ("quorate_cluster_ready_nodes", "The Nodes that are Ready.");
 const CORDONED_NODES: Metric = ("quorate_cluster_cordoned_nodes", "The Nodes that are cordoned.");
+const SHUT_DOWN: Metric =
+    ("quorate_cluster_shut_down", "Whether the cluster is down because someone has shut it down.");
+const IN_MAINTENANCE: Metric = ("quorate_cluster_hosts_in_maintenance", "The hosts that are in maintenance.");
+const EXCUSED: Metric = (
+    "quorate_cluster_down_in_maintenance",
+    "The voters, API servers or Nodes that are down on hosts in maintenance.",
+);
 const CLUSTER_PLANS: Metric = ("quorate_cluster_plans", "Stored plans, by cluster.");
 const FAILED_PLANS: Metric =
     ("quorate_cluster_failed_plans", "Failed plans that were not resumed, cancelled or followed by another.");
@@ -102,8 +111,13 @@ pub fn of(snapshot: Option<&Snapshot>, activity: &Activity) -> Metrics {
         let mut series = Series { metrics: &mut metrics, cluster };
         series.status(snapshot.now);
         series.outcomes(snapshot);
-        series.verdict(snapshot);
-        if let Some(health) = &cluster.status.health {
+        let verdict = snapshot.verdict(cluster);
+        let is_shut_down = verdict.as_ref().is_some_and(|verdict| verdict.is_shut_down);
+        series.add(SHUT_DOWN, is_shut_down);
+        if let Some(verdict) = verdict {
+            series.verdict(&verdict, snapshot);
+        }
+        if let Some(health) = cluster.status.health.as_ref().filter(|_| !is_shut_down) {
             series.health(health, snapshot.now);
         }
     }
@@ -158,6 +172,7 @@ impl Series<'_> {
         self.add(DELETING, cluster.deleting);
         self.add(APPLIED, is_spec_applied(cluster));
         self.add(ROLLING, cluster.status.rolling);
+        self.add(IN_MAINTENANCE, cluster.status.maintenance.len() as f64);
         if let Some(last) = &cluster.status.last_backup {
             self.add(LAST_BACKUP, last.taken_at.as_second() as f64);
         }
@@ -176,15 +191,15 @@ impl Series<'_> {
         self.add(FAILED_PLANS, 0);
         let plans = snapshot.plans_of(self.cluster).into_iter();
         let ran = plans.filter_map(|plan| Some((last_worked(plan)?, snapshot.phase(plan))));
-        if let Some((at, phase)) =
-            ran.filter(|(_, phase)| *phase != PlanPhase::Running).max_by_key(|(at, _)| *at)
+        if let Some((at, phase)) = ran
+            .filter(|(_, phase)| ![PlanPhase::Running, PlanPhase::Approved].contains(phase))
+            .max_by_key(|(at, _)| *at)
         {
             self.add_with(LAST_PLAN, &[("outcome", &phase.to_string())], at.as_second() as f64);
         }
     }
 
-    fn verdict(&mut self, snapshot: &Snapshot) {
-        let Some(verdict) = snapshot.verdict(self.cluster) else { return };
+    fn verdict(&mut self, verdict: &Verdict, snapshot: &Snapshot) {
         let health = self.cluster.status.health.as_ref();
         if let Some(healthy) = health.and(verdict.is_healthy()) {
             self.add(HEALTHY, healthy);
@@ -208,6 +223,7 @@ impl Series<'_> {
         let quorum = health.etcd.quorum();
         self.add(VOTERS, quorum.voters as f64);
         self.add(HEALTHY_VOTERS, quorum.healthy as f64);
+        self.down_in_maintenance(health);
         for alarm in [NO_SPACE, CORRUPT] {
             let is_raised = health.etcd.has_alarm(alarm);
             if is_raised || quorum.holds() {
@@ -220,6 +236,20 @@ impl Series<'_> {
         }
         if let Some(nodes) = health.nodes.as_ref().filter(|nodes| nodes.error.is_none()) {
             self.nodes(nodes);
+        }
+    }
+
+    fn down_in_maintenance(&mut self, health: &Health) {
+        let names = &self.cluster.status.maintenance;
+        let voters = health.etcd.members.iter().filter(|it| !it.learner && it.healthy != Some(true));
+        let servers =
+            health.components.iter().filter(|it| it.program == Program::KubeApiserver && !it.healthy);
+        for (kind, down) in [
+            ("voter", voters.filter(|it| names.contains_key(&it.name)).count()),
+            ("api-server", servers.filter(|it| names.contains_key(&it.host.name)).count()),
+            ("node", names.keys().filter(|name| health.is_node_ready(name) == Some(false)).count()),
+        ] {
+            self.add_with(EXCUSED, &[("kind", kind)], down as f64);
         }
     }
 

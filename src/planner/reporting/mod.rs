@@ -32,7 +32,11 @@ impl Snapshot {
         self.run_lease(&cluster.id.queue()).is_some_and(|lease| lease.is_live(self.now))
     }
 
+    /// A plan that waits for the next maintenance window needs nobody, like one that is about to start.
     fn phase(&self, plan: &PlanRecord) -> PlanPhase {
+        if plan.awaits_window() {
+            return PlanPhase::Approved;
+        }
         plan.shown_phase(self.run_lease(&plan.queue()), self.now)
     }
 

@@ -70,7 +70,8 @@ impl Reporter {
     }
 
     fn look_at_health(&mut self, snapshot: &Snapshot, cluster: &Cluster) -> Option<News> {
-        let (id, problems) = (&cluster.id, snapshot.verdict(cluster)?.problems);
+        // A shutdown is announced as its plan.
+        let (id, problems) = (&cluster.id, snapshot.verdict(cluster).filter(|it| !it.is_shut_down)?.problems);
         let settler = self.health.entry(id.name.clone()).or_default();
         let (before, seen) =
             (settler.told, problems.iter().map(|each| (each.severity, each.summary.as_str())));

@@ -19,10 +19,10 @@ use crate::model::etcd::founding::Founding;
 use crate::model::host::installed::Installed;
 use crate::model::host::machine::{Facts, program_path};
 use crate::model::ids::HostId;
-use crate::model::plan::rollout::{Cause, HostRollout, HostTarget, LARGEST_BATCH, Rollout, Upgrade};
+use crate::model::plan::rollout::{BatchSizes, Cause, HostRollout, HostTarget, Rollout, Upgrade};
 use crate::model::plan::{Blocker, BlockerKind, ClusterSubject, Placement};
 use crate::model::program::{Architecture, Pin, PinnedBinaries, Pins, Product, Program, Version, versions};
-use crate::model::spec::{ClusterSpec, Role};
+use crate::model::spec::ClusterSpec;
 use crate::model::text::list;
 
 #[derive(Default)]
@@ -40,12 +40,6 @@ pub fn outdated(spec: &ClusterSpec, pinned: &PinnedBinaries) -> BTreeMap<Archite
     };
     let among = |pins: &Pins| pins.iter().filter(is_old).map(|(program, _)| *program).collect();
     pinned.iter().map(|(architecture, pins)| (*architecture, among(pins))).collect()
-}
-
-/// A tenth of the workers, rounded up, unless the spec says how many.
-pub fn batch(spec: &ClusterSpec, workers: usize) -> usize {
-    let asked = spec.roles.worker.as_ref().and_then(|wanted| wanted.max_unavailable);
-    asked.unwrap_or(workers.div_ceil(10)).clamp(1, LARGEST_BATCH)
 }
 
 /// The workers that are `left_out` get no step, and keep the rollout from counting as finished.
@@ -92,7 +86,7 @@ pub fn survey(
         cluster_id: identity.cluster_id,
         upgrades: Product::ALL.into_iter().filter_map(upgrade).collect(),
         voters: founding.members.len(),
-        batch: batch(&subject.spec, active().filter(|place| place.role == Role::Worker).count()),
+        sizes: BatchSizes::of(&subject.spec, active().map(Placement::group)),
         runtimes: host_prep::pins(&observed.runtimes, preparations),
         hosts,
         programs: target.programs,

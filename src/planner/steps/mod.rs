@@ -2,6 +2,7 @@
 
 mod build;
 mod components;
+mod maintenance;
 mod membership;
 mod restore;
 pub mod rollout;
@@ -30,6 +31,7 @@ pub fn derive(inputs: &Inputs) -> Vec<Step> {
         Work::Backup { .. } => _ = tree.add(BackupStep::Backup, &[]),
         Work::Etcd { task, work, .. } => etcd_maintenance::steps(&mut tree, *task, work),
         Work::Power { work, .. } => power::steps(&mut tree, work),
+        Work::Maintenance { work, .. } => tree.maintenance(work),
     }
     tree.steps
 }

@@ -23,7 +23,11 @@ fn membership(members: &str) -> Membership {
     };
     let leaving = members.match_indices('g').map(|(index, _)| id(index)).collect();
     let members = members.char_indices().map(member).collect();
-    Membership { report: EtcdReport { members, listed: true, ..EtcdReport::default() }, leaving }
+    Membership {
+        report: EtcdReport { members, listed: true, ..EtcdReport::default() },
+        leaving,
+        ..Membership::default()
+    }
 }
 
 #[test]
@@ -61,8 +65,8 @@ fn planned(action: PowerAction, changes: &[(&str, Value)], members: Option<&str>
     changes.iter().for_each(|(path, value)| *object.pointer_mut(path).unwrap() = value.clone());
     let seen =
         Switchable { host: host::parse(&object), settings: settings(&object), in_lab: false, cluster: None };
-    let request = PowerRequest { host: id(0), action, hard: false };
-    plan(&request, &seen, seen.reported(), None, members.map(membership).as_ref())
+    let request = PowerRequest { host: id(0), action, hard: false, drains: false };
+    plan(&request, &seen, seen.reported(), None, members.map(membership).as_ref(), Ok(None))
 }
 
 #[test]

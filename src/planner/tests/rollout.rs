@@ -6,10 +6,10 @@ use crate::hostconf::services::ControlPlane;
 use crate::hostconf::unit;
 use crate::model::host::installed::Installed;
 use crate::model::ids::{Digest, HostId};
-use crate::model::plan::rollout::{Cause, HostRollout, HostTarget, Rollout};
+use crate::model::plan::rollout::{BatchSizes, Cause, HostRollout, HostTarget, Rollout};
 use crate::model::plan::step::{Action, RolloutStep};
 use crate::model::program::{Architecture, Pin, Product, Version};
-use crate::model::spec::{Role, Versions};
+use crate::model::spec::{ClusterSpec, Group, Role, Versions};
 use crate::planner::rollout::{self, skew};
 
 fn version(text: &str) -> Version {
@@ -183,9 +183,12 @@ fn a_standby_is_staged_and_nothing_on_it_is_started() {
 fn a_batch_is_a_tenth_of_the_workers_and_never_spans_domains() {
     let asked =
         subject(json!({"controlPlane": {"active": 1}, "worker": {"active": 9, "maxUnavailable": 4}})).spec;
-    let batches = [0, 1, 10, 11, 25, 5000].map(|workers| rollout::batch(&three_voters().spec, workers));
+    let size = |spec: &ClusterSpec, workers| {
+        BatchSizes::of(spec, std::iter::repeat_n(Group::WORKER, workers)).workers
+    };
+    let batches = [0, 1, 10, 11, 25, 5000].map(|workers| size(&three_voters().spec, workers));
     assert_eq!(batches, [1, 1, 1, 2, 3, 32]);
-    assert_eq!(rollout::batch(&asked, 9), 4);
+    assert_eq!(size(&asked, 9), 4);
 
     let work = |(name, role, domain): (&str, Role, &str)| {
         let target =
@@ -204,7 +207,7 @@ fn a_batch_is_a_tenth_of_the_workers_and_never_spans_domains() {
         programs: Default::default(),
         upgrades: Vec::new(),
         voters: 2,
-        batch: 2,
+        sizes: BatchSizes { workers: 2 },
         hosts,
     };
     let names = |hosts: &Vec<&HostId>| String::from_iter(hosts.iter().map(|host| host.name.as_str()));

@@ -61,6 +61,10 @@ pub fn json(plan: &Plan) -> Value {
     if let Work::Power { work, .. } = &inputs.work {
         document["power"] = json!(work);
     }
+    if let Some(work) = inputs.maintenance() {
+        document["maintenance"] = json!(work);
+        document["leftOut"] = json!(work.left_out);
+    }
     if let Some(work) = inputs.components() {
         document["components"] = json!(work.parts);
         document["target"] = json!(work.site);

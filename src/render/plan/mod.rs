@@ -7,6 +7,8 @@ mod summary;
 
 pub use self::json::json;
 pub use self::outline::{LABEL_WIDTH, Outline, Row, Section, Topic};
+pub(super) use self::summary::named;
+use super::maintenance;
 use super::review::spec_changes;
 use super::table::align;
 use super::{backup, catch_up, components, power, rollout};
@@ -118,6 +120,10 @@ fn describe(plan: &Plan) -> Description {
             details.add("Host", Tone::Plain, power::host_lines(work));
             (if work.disruptive { Tone::Bad } else { Tone::Heading }, power::heading(work))
         }
+        Work::Maintenance { work, .. } => {
+            details.add("Batches", Tone::Plain, maintenance::batches(work));
+            maintenance::heading(work, &name)
+        }
     };
     Description { heading, losses, details }
 }
@@ -186,6 +192,8 @@ pub fn outline(plan: &Plan, source: &str) -> Outline {
         losses.extend(objects.map(|id| format!("the data of {id} is lost")));
         lead.add("Destroys data", Tone::Bad, losses.iter().map(|loss| format!("✗ {loss}")));
     }
+    let script = inputs.maintenance().filter(|_| plan.has_work()).map(maintenance::script);
+    lead.add_lines("Script", script.unwrap_or_default());
     let mut summary = summary::rows(plan);
     let (mut risks, mut standing) = (warnings(plan, false), warnings(plan, true));
     if plan.has_work() {

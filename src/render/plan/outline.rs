@@ -12,7 +12,7 @@ const MOST_REPEATED: usize = 6;
 #[derive(Clone)]
 pub struct Outline {
     pub heading: Lines,
-    /// Blockers, offers and the data that is destroyed. They never fold.
+    /// Blockers, offers, the data that is destroyed and a script that is run. They never fold.
     pub lead: Vec<Section>,
     /// The risks come last, because only they can be any number, and none may be left out.
     pub summary: Vec<Row>,

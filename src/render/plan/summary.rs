@@ -19,7 +19,7 @@ use crate::model::runtime::RuntimePart;
 use crate::model::spec::Role;
 use crate::model::text::{count, list};
 use crate::render::review::spec_changes;
-use crate::render::{backup, power, rollout};
+use crate::render::{backup, maintenance, power, rollout};
 
 const QUORUM_UNTOUCHED: &str = "no etcd member is started, stopped, added or removed";
 /// More than these are only counted. The details name them all.
@@ -51,7 +51,7 @@ fn few<T: ToString>(items: impl IntoIterator<Item = T>, noun: &str) -> Option<St
     }
 }
 
-fn named<'a>(hosts: impl IntoIterator<Item = &'a HostId>) -> Option<String> {
+pub fn named<'a>(hosts: impl IntoIterator<Item = &'a HostId>) -> Option<String> {
     few(hosts.into_iter().map(|host| &host.name), "host")
 }
 
@@ -88,6 +88,7 @@ fn changes(plan: &Plan) -> Vec<String> {
             let own = |applies: bool| applies.then(|| name.clone());
             Vec::from_iter(clauses([(stop, own(stops)), ("powers on", own(request.action.starts()))]))
         }
+        Work::Maintenance { work, .. } => maintenance::changes(work),
         Work::Renewal { .. } | Work::Components(_) => Vec::new(),
     };
     lines.extend(inputs.rollout().into_iter().flat_map(restarts));
@@ -207,6 +208,7 @@ fn quorum(plan: &Plan) -> Vec<String> {
             Some("no etcd member is stopped".to_owned())
         }
         Work::Power { work, .. } => power::quorum_line(work),
+        Work::Maintenance { work, .. } => maintenance::quorum(work),
         Work::Components(_) => Some("the target's own etcd members are not touched".to_owned()),
         _ => plan.content.inputs.rollout().and_then(rollout::quorum),
     };
@@ -239,7 +241,12 @@ fn pins(work: &ClusterWork) -> Vec<String> {
 pub fn risks(plan: &Plan, warnings: Vec<String>) -> Row {
     let inputs = &plan.content.inputs;
     let mut risks = plan.cluster_work().map(|work| cluster_risks(plan, work)).unwrap_or_default();
+    risks.extend(inputs.maintenance().into_iter().flat_map(maintenance::risks));
+    risks.extend(named(&inputs.drained()).map(|hosts| format!("the pods on {hosts} are evicted")));
     let in_turn = match &inputs.work {
+        Work::Maintenance { work, .. } => {
+            work.patch().filter(|_| !work.members().is_empty()).map(|_| work.voters)
+        }
         Work::Etcd { task, work, .. } if *task != EtcdTask::MoveLeader => Some(work.members.len()),
         _ => inputs.rollout().filter(|rollout| !rollout.members().is_empty()).map(|rollout| rollout.voters),
     };
@@ -286,6 +293,6 @@ fn cluster_risks(plan: &Plan, work: &ClusterWork) -> Vec<String> {
     }
     let fenced = work.teardown().iter().filter(|(_, teardown)| teardown.down).map(|(host, _)| host);
     risks.extend(named(fenced).map(|hosts| format!("it fences {hosts}, unless a reset gets through")));
-    risks.extend(named(&work.drained()).map(|hosts| format!("the pods on {hosts} are evicted")));
+
     risks
 }

@@ -102,8 +102,13 @@ pub fn keep_their_own_settings(rack: &Rack) {
     on("node-1", "systemctl stop mirror");
 
     assert_eq!(
-        on("bookworm", "perl -e 'do q(/etc/needrestart/conf.d/quorate.conf); print %{$nrconf{override_rc}}'"),
-        "(?^:^quorate-)0"
+        on(
+            "bookworm",
+            "perl -le 'do q(/etc/needrestart/conf.d/quorate.conf); $rules = $nrconf{override_rc};
+             for $unit (@ARGV) { print $unit unless grep { $unit =~ $_ && !$rules->{$_} } keys %$rules }' \
+             quorate-etcd.service containerd.service cron.service"
+        ),
+        "cron.service"
     );
     assert_eq!(on("bookworm", "grep -c ^/ /proc/swaps || true"), "0");
 }

@@ -38,6 +38,15 @@ pub async fn back_up_first(cluster: &ClusterHandle, work: &ClusterWork, notes: &
     };
     let is_needed = work.membership().is_some_and(|change| !change.waives_backup)
         || (work.rollout().is_some() && !work.options.waive_backup);
+    back_up_or_warn(cluster, order, is_needed, notes).await
+}
+
+pub async fn back_up_or_warn(
+    cluster: &ClusterHandle,
+    order: Order,
+    is_needed: bool,
+    notes: &Notes,
+) -> Result<Outcome> {
     match cluster.back_up(order, notes).await {
         Ok(taken) => Ok(taken.warning.map_or(Outcome::Done, Outcome::Warned)),
         Err(error) if error.is_fenced() || is_needed => Err(error),

@@ -37,7 +37,7 @@ impl Preparer<'_> {
             HostPrep::Swap => return self.hosts.change(host, Change::SwapOff).await,
             HostPrep::Modules => return self.hosts.change(host, Change::LoadModules).await,
             HostPrep::Sysctls => return self.hosts.change(host, Change::SetSysctls).await,
-            HostPrep::Needrestart => return self.hosts.change(host, Change::HoldBackNeedrestart).await,
+            HostPrep::Unattended => return self.hosts.change(host, Change::HoldBackUnattended).await,
             _ => {}
         }
         // The rest depend on what earlier steps have installed, and on a host's own files as they are now.
@@ -67,7 +67,7 @@ impl Preparer<'_> {
             HostPrep::CniConfigs => Some(candidate.rival_cni_configs())
                 .filter(|names| !names.is_empty())
                 .map(Change::SetCniConfigsAside),
-            HostPrep::Swap | HostPrep::Modules | HostPrep::Sysctls | HostPrep::Needrestart => None,
+            HostPrep::Swap | HostPrep::Modules | HostPrep::Sysctls | HostPrep::Unattended => None,
             // Only a build has these, and it does them itself.
             HostPrep::Images | HostPrep::Ports => return Err(unplanned(host)),
             HostPrep::Runtime => {

@@ -9,6 +9,7 @@ mod etcd_maintenance;
 mod flags;
 mod host_prep;
 mod log_set;
+mod maintenance;
 mod members;
 mod power;
 mod restore;
@@ -26,6 +27,7 @@ use super::{ClusterHandle, Notes, Outcome, StepContext};
 use crate::drivers::trace::Call;
 use crate::engine::{Error, Result};
 use crate::model::plan::Work;
+use crate::model::plan::journal::DONE_EARLIER;
 use crate::model::plan::step::{Action, Replay};
 
 /// Carries out the steps of one kind of plan, and keeps what they share.
@@ -67,7 +69,12 @@ impl Run {
                 let cluster = ClusterHandle::of_ref(ctx, cluster).with_etcd(Some(work.cluster_id));
                 Arc::new(etcd_maintenance::EtcdSteps::new(cluster, task))
             }
-            Work::Power { cluster, work } => Arc::new(power::PowerSteps { ctx, cluster, work }),
+            Work::Power { cluster, work } => {
+                Arc::new(power::PowerSteps { ctx, cluster, work, keeps_quorum: true })
+            }
+            Work::Maintenance { cluster, work } => {
+                Arc::new(maintenance::MaintenanceSteps::new(ctx, cluster, *work))
+            }
         };
         Self { ctx: shared, steps }
     }
@@ -79,9 +86,9 @@ impl Run {
     pub async fn perform(self, action: Action, notes: Notes) -> Result<Outcome> {
         let (id, plan) = (action.id(), &self.ctx.plan);
         if action.info().replay == Replay::Skip
-            && let Some(warning) = self.ctx.settled.get(&id)
+            && let Some(warning) = self.ctx.history.settled.get(&id)
         {
-            let skipped = Outcome::Skipped("an earlier attempt did that");
+            let skipped = Outcome::Skipped(DONE_EARLIER);
             return Ok(warning.clone().map_or(skipped, Outcome::Warned));
         }
         tracing::debug!(at = %plan, "step {id} begun");

@@ -10,7 +10,7 @@ use futures::future::BoxFuture;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::{Steps, unexpected_step};
+use super::Steps;
 use crate::drivers::bmc::{BmcError, Switch};
 use crate::drivers::kube::Kind;
 use crate::drivers::machine::agent::Outage;
@@ -34,6 +34,8 @@ pub struct PowerSteps {
     /// The cluster that had claimed the host when the plan was made.
     pub cluster: Option<ClusterRef>,
     pub work: PowerWork,
+    /// False only for the shutdown of a whole cluster.
+    pub keeps_quorum: bool,
 }
 
 impl Steps for PowerSteps {
@@ -42,14 +44,14 @@ impl Steps for PowerSteps {
             match action {
                 Action::Power(PowerStep::Off { .. }) => self.power_off(notes).await,
                 Action::Power(PowerStep::On { .. }) => self.power_on(notes).await,
-                _ => Err(unexpected_step(action)),
+                _ => super::maintenance::MaintenanceSteps::of_power(self).perform(action, notes).await,
             }
         })
     }
 }
 
 impl PowerSteps {
-    async fn power_off(&self, notes: &Notes) -> Result<Outcome> {
+    pub(super) async fn power_off(&self, notes: &Notes) -> Result<Outcome> {
         let work = &self.work;
         let (seen, control, now) = self.power_now().await?;
         let is_half_way =
@@ -100,7 +102,7 @@ impl PowerSteps {
         }
     }
 
-    async fn power_on(&self, notes: &Notes) -> Result<Outcome> {
+    pub(super) async fn power_on(&self, notes: &Notes) -> Result<Outcome> {
         let (seen, control, now) = self.power_now().await?;
         if seen.is_settled(now, Power::On) {
             return Ok(Outcome::ALREADY_DONE);
@@ -163,7 +165,9 @@ impl PowerSteps {
         if let Some(blocker) = seen.refusal(PowerAction::Off) {
             return Err(blocker.into());
         }
-        let Some(membership) = self.ctx.observer().membership(seen.cluster.as_ref()).await? else {
+        let Some(membership) =
+            self.ctx.observer().membership(seen.cluster.as_ref().filter(|_| self.keeps_quorum)).await?
+        else {
             return Ok(());
         };
         match may_stop(&seen.host.id, &membership)? {

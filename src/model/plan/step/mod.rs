@@ -10,6 +10,7 @@ mod etcd;
 mod host;
 mod info;
 mod log_set;
+mod maintenance;
 mod member;
 mod power;
 mod restore;
@@ -21,6 +22,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::host::system::HostPrep;
+
 pub use self::backup::BackupStep;
 pub use self::build::BuildStep;
 pub use self::catch_up::CatchUpStep;
@@ -29,6 +32,7 @@ pub use self::etcd::EtcdStep;
 pub use self::host::HostStep;
 pub use self::info::{DataLoss, Replay, StepInfo};
 pub use self::log_set::LogSetStep;
+pub use self::maintenance::MaintenanceStep;
 pub use self::member::MemberStep;
 pub use self::power::PowerStep;
 pub use self::restore::RestoreStep;
@@ -94,11 +98,23 @@ families! {
     Etcd(EtcdStep),
     Backup(BackupStep),
     Power(PowerStep),
+    Maintenance(MaintenanceStep),
     LogSet(LogSetStep),
     CatchUp(CatchUpStep),
 }
 
 impl Action {
+    /// Whether it is the first to disturb a host, so that a plan can stop before it and leave none half done.
+    pub fn begins_a_turn(&self) -> bool {
+        match self {
+            Self::Rollout(step) => step.stops_a_service(),
+            Self::Host(HostStep::Prepare { prep: HostPrep::Runtime, .. })
+            | Self::Teardown(TeardownStep::Drain { .. })
+            | Self::Maintenance(MaintenanceStep::BeginBatch { .. }) => true,
+            _ => false,
+        }
+    }
+
     pub fn id(&self) -> StepId {
         let StepInfo { verb, place, .. } = self.info();
         StepId(place.map_or_else(|| verb.to_string(), |place| format!("{verb}/{place}")))

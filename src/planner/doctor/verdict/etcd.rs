@@ -19,7 +19,10 @@ impl Judge<'_> {
         if let Some(found) = etcd.disagreements.iter().find(|found| found.kind == DisagreementKind::OutOfDate)
         {
             let remedy = Remedy::run(Next::Apply).and("It brings the stored state up to date");
-            self.problem(&found.detail, remedy).on(&found.member).labelled("stored state is old");
+            self.problem(&found.detail, remedy)
+                .on(&found.member)
+                .labelled("stored state is old")
+                .is_clusters = true;
             return;
         }
         let lost = Remedy::run(Next::Recover).and(format!(
@@ -97,7 +100,8 @@ impl Judge<'_> {
                 };
                 self.problem(format!("{host} has the alarm {alarm}"), remedy)
                     .on(host)
-                    .labelled(format!("etcd alarm {alarm}"));
+                    .labelled(format!("etcd alarm {alarm}"))
+                    .is_clusters = true;
             }
         }
     }

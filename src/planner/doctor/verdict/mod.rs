@@ -4,6 +4,7 @@
 mod control_plane;
 mod etcd;
 mod hosts;
+mod maintenance;
 mod nodes;
 
 use std::collections::BTreeMap;
@@ -39,6 +40,8 @@ pub struct Problem {
     pub cause: Option<String>,
     pub remedy: Remedy,
     pub fault: Option<SharedFault>,
+    /// Whether it is the whole cluster's, although one host shows it. Maintenance on that host does not excuse it.
+    is_clusters: bool,
 }
 
 impl Problem {
@@ -105,6 +108,8 @@ pub struct Verdict {
     pub problems: Vec<Problem>,
     /// Whether a plan is still building the cluster, so that nothing is expected to work yet.
     pub is_building: bool,
+    /// Whether it is down because someone has shut it down.
+    pub is_shut_down: bool,
     /// For each host that has problems, the position of its first.
     first_on: BTreeMap<String, usize>,
 }
@@ -124,6 +129,7 @@ impl Verdict {
             Some(true) => "healthy",
             Some(false) => "degraded",
             None if self.is_building => "being built",
+            None if self.is_shut_down => "shut down",
             None => "health unknown",
         }
     }
@@ -155,7 +161,10 @@ pub fn judge(cluster: &Cluster, health: Result<&Health, &str>, is_running: bool,
     let mut judge = Judge { cluster, is_running, check: Check::Etcd, problems: Vec::new() };
     let is_building = is_running && cluster.status.phase < ClusterPhase::Built && !cluster.deleting;
     let current = health.ok().filter(|health| health.is_current(now) && !is_building);
+    let is_shut_down = judge.shutdown(current);
+    let current = current.filter(|_| !is_shut_down);
     match health {
+        _ if is_shut_down => {}
         _ if is_building => {
             judge.check = Check::Plans;
             judge.note(Severity::Unknown, "it is being built", Remedy::by_hand("Wait for the plan to end"));
@@ -180,6 +189,7 @@ pub fn judge(cluster: &Cluster, health: Result<&Health, &str>, is_running: bool,
         // Last, because a host that is itself in trouble is to be labelled by that.
         judge.inventory(health.inventory.iter().filter(|found| found.kind == MismatchKind::PowerUnknown));
     }
+    judge.maintenance();
     if cluster.deleting {
         for problem in judge.problems.iter_mut().filter(|problem| problem.remedy.next == Some(Next::Apply)) {
             problem.remedy =
@@ -194,7 +204,7 @@ pub fn judge(cluster: &Cluster, health: Result<&Health, &str>, is_running: bool,
         .enumerate()
         .rev()
         .filter_map(|(index, problem)| Some((problem.host.clone()?, index)));
-    Verdict { first_on: hosts.collect(), problems: judge.problems, is_building }
+    Verdict { first_on: hosts.collect(), problems: judge.problems, is_building, is_shut_down }
 }
 
 /// By what an engine has published. `None` for a cluster that has not been founded.
@@ -232,6 +242,7 @@ impl Judge<'_> {
             cause: None,
             remedy,
             fault: None,
+            is_clusters: false,
         })
     }
 
@@ -243,9 +254,12 @@ impl Judge<'_> {
         // From here that looks like a lost quorum, and a recovery would throw data away for nothing.
         for member in health.etcd.members.iter().filter(|member| member.certificate_expired) {
             let summary = format!("etcd's certificates have expired on {}", member.name);
-            self.problem(summary, Remedy::run(Next::Renew)).on(&member.name).labelled("certs expired");
+            self.problem(summary, Remedy::run(Next::Renew))
+                .on(&member.name)
+                .labelled("certs expired")
+                .is_clusters = true;
         }
-        if self.problems.is_empty() {
+        if health.etcd.members.iter().all(|member| !member.certificate_expired) {
             self.etcd(health);
         }
         self.check = Check::ControlPlane;

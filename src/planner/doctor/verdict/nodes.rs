@@ -96,13 +96,18 @@ impl Judge<'_> {
         let (summary, advice) = match (node.left_cordoned, self.is_running) {
             (true, false) => (
                 format!("a plan has left {host} cordoned"),
-                format!("Finish that plan with `quorate apply {name}`, or run {uncordon}"),
+                format!(
+                    "Resume that plan if `quorate status {name}` lists it, or run `quorate maintenance end {host}`"
+                ),
             ),
             (false, _) if node.cordoned => {
                 (format!("{host} is cordoned"), format!("It takes no new pods. To end that, run {uncordon}"))
             }
             _ => return,
         };
-        self.note(Severity::Warning, summary, Remedy::by_hand(advice)).on(host).labelled("cordoned");
+        self.note(Severity::Warning, summary, Remedy::by_hand(advice))
+            .on(host)
+            .labelled("cordoned")
+            .because(node.cordon_reason.as_ref());
     }
 }

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::{RolloutContext, RolloutSteps};
 use crate::drivers::kube::Kind;
 use crate::drivers::machine::{Change, HostFile, Swap};
-use crate::drivers::workload::ClusterClient;
+use crate::drivers::workload::{ClusterClient, Cordon};
 use crate::engine::run::steps::teardown::evict;
 use crate::engine::run::{Notes, Outcome};
 use crate::engine::{Error, Result, lock, on_conflict};
@@ -31,7 +31,8 @@ const PROBATION: Duration = Duration::from_secs(5);
 impl RolloutSteps {
     pub async fn update_node(&self, host: &HostId, notes: &Notes) -> Result<Outcome> {
         let (context, server) = tokio::try_join!(self.context(host), self.cluster.api_server(notes))?;
-        let uncordon = || on_conflict(|| async { Ok(server.uncordon(&host.name).await?) });
+        let uncordon =
+            || on_conflict(|| async { Ok(server.uncordon(&host.name, Cordon::Plan).await.map(drop)?) });
         // The kubelet comes last, so that the first renewal of its lease is not over before it is looked for.
         let mut programs = Vec::from_iter(Program::NODE_SERVICES.into_iter().rev());
         programs.retain(|program| !context.causes(*program).is_empty());
@@ -45,8 +46,8 @@ impl RolloutSteps {
         let needs_ready = was_ready || context.has_pod_network();
         let was_healthy = !has_expired && server.check_node(&host.name, needs_ready).await.is_ok();
         if context.work.drains && programs.contains(&Kubelet) {
-            on_conflict(|| async { Ok(server.cordon(&host.name).await?) }).await?;
-            evict(&self.ctx, &server, host, false, notes).await.map_err(|error| match error {
+            on_conflict(|| async { Ok(server.cordon(&host.name, Cordon::Plan).await?) }).await?;
+            evict(self.ctx.engine.timeout, &server, host, false, notes).await.map_err(|error| match error {
                 Error::Wait(error) => Error::Failed(format!(
                     "{error}\nMake room for the pods or relax their budget. The node stays cordoned until it is updated"
                 )),

@@ -23,7 +23,8 @@ impl ScheduleSteps {
         let mut wanted: Vec<&Placement> = self.work.placements.iter().filter(|place| !place.held).collect();
         // Everyone claims in one order, so of two rivals one wins outright instead of each taking half.
         wanted.sort_by_key(|place| &place.host);
-        let was_claimed = self.ctx.settled.contains_key(&Action::Schedule(ScheduleStep::ClaimHosts).id());
+        let was_claimed =
+            self.ctx.history.settled.contains_key(&Action::Schedule(ScheduleStep::ClaimHosts).id());
         let mut changed = false;
         for (index, place) in wanted.iter().enumerate() {
             if index % 50 == 49 {
@@ -95,6 +96,14 @@ impl ScheduleSteps {
 
     pub async fn release_hosts(&self) -> Result<Outcome> {
         let hosts: Vec<&HostId> = self.work.releases.iter().map(|release| &release.host).collect();
+        // First, so that no record outlasts its host and applies to it when it is claimed again.
+        let cluster = self.cluster.stored().await?.map(|found| found.cluster);
+        if cluster.is_some_and(|it| {
+            !it.deleting && hosts.iter().any(|host| it.status.maintenance.contains_key(&host.name))
+        }) {
+            let stays = |name: &String| hosts.iter().all(|host| host.name != *name);
+            self.cluster.change_status(|status| status.maintenance.retain(|name, _| stays(name))).await?;
+        }
         self.release(&hosts, &self.work.subject).await.map(Outcome::of)
     }
 

@@ -11,7 +11,7 @@ use super::build::{await_state, delete_user_data};
 use crate::drivers::deadline;
 use crate::drivers::machine::Change;
 use crate::drivers::wait::{self, NotYet};
-use crate::drivers::workload::ClusterClient;
+use crate::drivers::workload::{ClusterClient, Cordon};
 use crate::engine::run::{ClusterHandle, Notes, Outcome, PlanHosts, StepContext, not_yet};
 use crate::engine::{Error, Result, on_conflict};
 use crate::interop::metal3::provisioning::deprovision_patch;
@@ -94,9 +94,9 @@ impl TeardownSteps {
         let server = self.cluster.api_server(notes).await?;
         // All of them, so that no pod moves to a node that is about to go too.
         for leaving in self.work.teardown().keys().chain([host]) {
-            on_conflict(|| async { Ok(server.cordon(&leaving.name).await?) }).await?;
+            on_conflict(|| async { Ok(server.cordon(&leaving.name, Cordon::Plan).await?) }).await?;
         }
-        evict(&self.ctx, &server, host, is_down, notes).await
+        evict(self.ctx.engine.timeout, &server, host, is_down, notes).await
     }
 
     async fn answers(&self, host: &HostId) -> bool {
@@ -162,7 +162,7 @@ impl TeardownSteps {
 
 /// Waits until a cordoned node has no pod left that can go.
 pub(super) async fn evict(
-    ctx: &StepContext,
+    limit: Duration,
     server: &ClusterClient,
     host: &HostId,
     is_down: bool,
@@ -176,5 +176,5 @@ pub(super) async fn evict(
         if left.is_empty() { Ok(Outcome::Done) } else { Err(NotYet::Because(list(left))) }
     };
     let what = format!("the pods to leave {}", host.name);
-    Ok(wait::slowly(&what, ctx.engine.timeout, |why| notes.say(why), is_empty).await?)
+    Ok(wait::slowly(&what, limit, |why| notes.say(why), is_empty).await?)
 }

@@ -71,7 +71,8 @@ impl TeardownSteps {
         let control = self.ctx.observer().control(&seen).await?.map_err(unknown)?;
         match control {
             Control::Metal3 => {
-                let request = PowerRequest { host: id.clone(), action: PowerAction::Off, hard: true };
+                let request =
+                    PowerRequest { host: id.clone(), action: PowerAction::Off, hard: true, drains: false };
                 self.patch_host(id, |host| self.work.subject.holds(host), off_patch(&request)).await?;
             }
             _ if control.read(&seen).await.map_err(unknown)? == Power::Off => return Ok(()),
