@@ -199,6 +199,9 @@ remove_services() {
   done
 }
 
+# kube-proxy's own clean-up fails over whatever a host lacks, such as ipset, and goes on all the same.
+forget_proxy_rules() { "$1" --cleanup >/dev/null 2>&1 || true; }
+
 reload() {
   if systemctl --quiet is-active "$1"; then systemctl kill --kill-who=main -s "$2" "$1"; fi
 }

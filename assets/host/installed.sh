@@ -16,6 +16,12 @@ contents() {
   if [ -f "$1" ]; then head -c 262144 <"$1"; fi
 }
 
+absent() {
+  for path in "$@"; do
+    [ -e "$path" ] || printf 'absent %s\n' "$path"
+  done
+}
+
 credentials() {
   for path in "$@"; do
     shift

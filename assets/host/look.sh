@@ -42,8 +42,20 @@ listeners_through() {
   { printf '%s\n' "$sockets_before" && sockets; } | awk 'NF && seen[$0]++ { print $1, $2 }'
 }
 
+# Each of the spec's files: its checksum and mode as they are, and then its record.
+placed_files() {
+  for record in "$root/var/lib/quorate/files/"*/record; do
+    [ -f "$record" ] || continue
+    read -r placed rest <"$record" || true
+    now=absent
+    if [ -f "$root$placed" ]; then now=$(sha256sum <"$root$placed" | cut -c -64):$(stat -c %a "$root$placed"); fi
+    echo "placed $now $placed $rest"
+  done
+}
+
 disk_facts() {
   volume
+  placed_files
   if [ -f "$root/var/lib/quorate/owner" ]; then printf 'owner %s\n' "$(cat "$root/var/lib/quorate/owner")"; fi
   set --
   for folder in "$root/etc/kubernetes" "$root/opt/quorate/bin" "$root/var/lib/quorate/images"; do

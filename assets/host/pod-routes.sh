@@ -48,8 +48,12 @@ while sleep 10; do
 done &
 
 line='{.type},{.object.metadata.name},{.object.spec.podCIDR},{.object.status.addresses[?(@.type=="InternalIP")].address}{"\n"}'
-"$kubectl" --kubeconfig /etc/kubernetes/kube-proxy.conf --cache-dir /tmp/kubectl \
-  get nodes --watch --output-watch-events -o "jsonpath=$line" |
+# Each restart of an API server ends the watch. That is no fault, so it must not count as a restart of this service.
+while "$kubectl" --kubeconfig /etc/kubernetes/kube-proxy.conf --cache-dir /tmp/kubectl \
+  get nodes --watch --output-watch-events -o "jsonpath=$line"; do
+  sleep 1
+  rm -f "$routes"/*
+done |
   while IFS=, read -r event name range address; do
     # A node writes its own status, so nothing in it is trusted.
     address=${address%% *}

@@ -57,7 +57,7 @@ remove_rules() {
 
 remove_network() {
   for proxy in /opt/quorate/bin/*/kube-proxy; do
-    if [ -x "$proxy" ]; then "$proxy" --cleanup >/dev/null 2>&1 || true; fi
+    forget_proxy_rules "$proxy"
   done
   for tables in iptables ip6tables; do
     for table in nat filter mangle; do remove_rules $tables $table; done
@@ -290,6 +290,7 @@ reset() {
     remove_network
   fi
   erase_kubelet_folders
+  withdraw_files
   erase_keys
   rm -rf "$root/var/lib/etcd/.quorate-unfinished-restore"*
   set_data_aside "$owner"

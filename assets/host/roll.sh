@@ -41,14 +41,27 @@ place() {
 
 is_there() { [ -e "$1" ] || [ -L "$1" ]; }
 
+# Removes the files that were not there when `keep_file` looked.
+remove_new() {
+  for absent in "$rolling/$1"/new%*; do
+    [ -e "$absent" ] || continue
+    place "${absent##*/new}"
+    rm -rf "$path"
+  done
+}
+
 put_back() {
   [ -d "$rolling/$1" ] || return 0
   # All is made ready before the stop, by links where it can be, as those need no room on a full disk.
   stops=no
+  for absent in "$rolling/$1"/new%*; do
+    if [ -e "$absent" ]; then stops=yes; fi
+  done
   for copy in "$rolling/$1"/%*; do
     is_there "$copy" || continue
     place "$copy"
     rm -rf "$ready"
+    [ -d "${path%/*}" ] || (umask 022 && mkdir -p "${path%/*}")
     # shellcheck disable=SC3013 # dash and bash both have it.
     if [ "$copy" -ef "$path" ] || cmp -s "$copy" "$path"; then continue; fi
     cp -al "$copy" "$ready" 2>/dev/null || { rm -rf "$ready" && cp -a "$copy" "$ready"; }
@@ -56,6 +69,7 @@ put_back() {
   done
   announce "$2"
   if [ $stops = yes ]; then systemctl stop "$2"; fi
+  remove_new "$1"
   for copy in "$rolling/$1"/%*; do
     place "$copy"
     is_there "$ready" || continue

@@ -26,6 +26,7 @@ packages() {
   for package in containerd iptables haproxy keepalived tar; do
     if has $package; then echo package $package; fi
   done
+  if has nft; then echo package nftables; fi
   if has dbus-daemon || has dbus-broker; then echo package dbus; fi
   if cni_plugins >/dev/null; then echo package containernetworking-plugins; fi
   if [ -d /proc/sys/net/bridge ] || modinfo br_netfilter >/dev/null 2>&1; then echo package kernel-modules-extra; fi

@@ -48,7 +48,7 @@ kind: ClusterRole
 metadata:
   name: quorate-operator
 rules:
-  - {apiGroups: [metal3.io], resources: [baremetalhosts], verbs: [get, list, watch, create, patch]}
+  - {apiGroups: [metal3.io], resources: [baremetalhosts], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [metal3.io], resources: [hardwaredata], verbs: [get, list, watch]}
   - {apiGroups: [infrastructure.cluster.x-k8s.io], resources: [metal3machines], verbs: [get, list, watch]}
   - {apiGroups: [airship.airshipit.org], resources: [sipclusters, sipclusters/status], verbs: [get, list, watch, create, patch]}
@@ -68,7 +68,7 @@ kind: ClusterRole
 metadata:
   name: quorate-engine
 rules:
-  - {apiGroups: [metal3.io], resources: [baremetalhosts], verbs: [get, list, patch]}
+  - {apiGroups: [metal3.io], resources: [baremetalhosts], verbs: [get, list, patch, delete]}
   - {apiGroups: [metal3.io], resources: [hardwaredata], verbs: [get, list]}
   - {apiGroups: [airship.airshipit.org], resources: [sipclusters, sipclusters/status], verbs: [get, list, create, patch]}
   - {apiGroups: [quorate.dev], resources: [quorateplans, quoratechunks], verbs: [get, list, create]}

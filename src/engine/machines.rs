@@ -15,7 +15,7 @@ use crate::model::etcd::founding::Founding;
 use crate::model::host::Host;
 use crate::model::ids::{HostId, Uid};
 use crate::model::plan::rollout::HostTarget;
-use crate::model::spec::Role;
+use crate::model::spec::{Group, Role};
 
 pub type Addresses = BTreeMap<HostId, (Uid, Result<IpAddr, String>)>;
 
@@ -79,15 +79,15 @@ impl Engine {
     /// The members, and the workers that a plan has pinned. Nothing runs on any other host.
     pub(super) async fn reached_hosts(&self, cluster: &Cluster, founded: &Founded) -> Result<ReachedHosts> {
         let hosts = self.labelled_hosts(&cluster.id).await?;
-        let target = |id: &HostId, uid: &Uid, address, role| {
-            let spread_by = cluster.standing_spec().and_then(|spec| spec.role(role)?.spread_by.as_deref());
+        let target = |id: &HostId, uid: &Uid, address, group: Group| {
+            let spread_by = cluster.standing_spec().and_then(|spec| spec.spread_by(&group));
             let domain = hosts.get(id).and_then(|host| host.domain(spread_by)).unwrap_or(&id.name).to_owned();
-            HostTarget { host_uid: uid.clone(), address, role, domain }
+            HostTarget { host_uid: uid.clone(), address, role: group.role, pool: group.pool, domain }
         };
         let mut reached_hosts = ReachedHosts::new();
         for member in &founded.founding.members {
             let Some(driver) = founded.drivers.get(&member.host).cloned() else { continue };
-            let target = target(&member.host, &member.host_uid, member.address, Role::ControlPlane);
+            let target = target(&member.host, &member.host_uid, member.address, Group::CONTROL_PLANE);
             reached_hosts.insert(member.host.clone(), driver.map(|machine| (target, machine)));
         }
         let is_worker = |host: &Host| host.role() == Some(Role::Worker) && !host.is_standby();
@@ -97,7 +97,10 @@ impl Engine {
                 Ok(Some(pin)) if pin.address.is_loopback() => Err("its pin is for a loopback address".into()),
                 Ok(Some(pin)) => {
                     let machine = self.connector.over_ssh(&host.id, &pin);
-                    Ok((target(&host.id, &host.uid, pin.address, Role::Worker), machine))
+                    Ok((
+                        target(&host.id, &host.uid, pin.address, host.group().unwrap_or(Group::WORKER)),
+                        machine,
+                    ))
                 }
                 Err(why) => Err(why),
             };

@@ -17,6 +17,7 @@ pub mod observe;
 mod parallel;
 pub mod queue;
 mod run;
+pub mod spec_files;
 pub mod state;
 mod stop;
 mod tunnel;

@@ -11,6 +11,8 @@ use crate::parse::object::without_nulls;
 use crate::parse::yaml;
 
 pub const PATH: &str = "etc/kubernetes/authentication.yaml";
+/// Where the spec's `oidc.certificateAuthority` is written.
+pub const OIDC_CA_PATH: &str = "/etc/kubernetes/oidc-ca.crt";
 pub const FLAG: &str = "authentication-config";
 const KIND: &str = "AuthenticationConfiguration";
 const OIDC_CA: &str = "oidc-ca-file";
@@ -52,7 +54,9 @@ fn given<'a>(extra: &Extra<'a>, flag: &str) -> Option<&'a str> {
 /// The file on a control plane that an extra flag names, and that Quorate's own is made from.
 pub fn source(setup: &Setup) -> Option<&str> {
     let extra = Extra::of(setup, Program::KubeApiserver);
-    if is_left_to_flags(&extra) { None } else { given(&extra, FLAG).or(given(&extra, OIDC_CA)) }
+    given(&extra, FLAG)
+        .or(given(&extra, OIDC_CA))
+        .filter(|_| !is_left_to_flags(&extra) && setup.oidc.is_none())
 }
 
 /// Only these, since a key may lie beside them, and plans show the file.
@@ -136,7 +140,10 @@ impl Authentication {
             }
         };
         if has_oidc {
-            file["jwt"] = json!([oidc(&extra, source)?]);
+            file["jwt"] = json!([oidc(
+                &extra,
+                setup.oidc.as_ref().and_then(|oidc| oidc.certificate_authority.as_deref()).or(source)
+            )?]);
         }
         let paths = ["/livez", "/readyz", "/healthz"].map(|path| json!({"path": path}));
         file["anonymous"] = json!({"enabled": true, "conditions": paths});

@@ -2,6 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use serde::Deserialize;
+use serde_json::Value;
+
 use super::authentication::Authentication;
 use super::node::{self, Node};
 use super::services::{self, API_SERVER_FILES, ControlPlane};
@@ -9,10 +12,13 @@ use super::{balancer, resolver, unit};
 use crate::model::etcd::founding::Founding;
 use crate::model::host::installed::{Installed, KUBELET_CONFIG, issue_record};
 use crate::model::host::machine::{Facts, Service};
+use crate::model::host::spec_files::WantedFiles;
 use crate::model::ids::HostId;
 use crate::model::plan::rollout::HostTarget;
 use crate::model::program::{Program, version_in};
-use crate::model::spec::{ClusterSpec, Role};
+use crate::model::spec::ClusterSpec;
+use crate::model::spec::marks::Taint;
+use crate::model::spec::setup::Fields;
 use crate::parse::certificate;
 
 const FIRST_MEMBERS: &str = "--initial-cluster=";
@@ -41,11 +47,13 @@ pub struct DesiredHostConfig<'a> {
     pub target: &'a HostTarget,
     pub facts: &'a Facts,
     pub installed: &'a Installed,
+    pub spec_files: &'a WantedFiles,
 }
 
 impl DesiredHostConfig<'_> {
-    fn node(&self) -> Option<Node<'_>> {
+    fn node<'a>(&'a self, kubelet: &'a Fields) -> Option<Node<'a>> {
         Some(Node {
+            kubelet,
             name: &self.host.name,
             address: self.target.address,
             layout: self.founding.layout.as_ref()?,
@@ -70,7 +78,7 @@ impl DesiredHostConfig<'_> {
     /// `None` for a program that this host has no part in.
     pub fn service(&self, program: Program) -> Option<Service> {
         if Program::NODE_SERVICES.contains(&program) {
-            return self.node()?.service(program);
+            return self.node(&Fields::new())?.service(program);
         }
         let member = self.founding.member(self.host)?;
         if program.build().is_none() {
@@ -100,13 +108,13 @@ impl DesiredHostConfig<'_> {
 
     /// The files beside its unit that hold no secret, each with its path.
     pub fn files(&self, program: Program) -> Vec<(&'static str, String)> {
+        if program == Program::KubeApiserver {
+            return services::api_server_files(&self.spec.setup, self.authentication().and_then(Result::ok));
+        }
         let Some(system) = self.facts.system.as_deref() else { return Vec::new() };
         let fixed = |(path, text): (&'static str, &str)| (path, text.to_owned());
         let config = || balancer::config(self.founding, self.host, system, program);
         match program {
-            Program::KubeApiserver => {
-                self.authentication().and_then(Result::ok).map(services::api_server_files).unwrap_or_default()
-            }
             Program::PodRoutes => vec![fixed(node::ROUTES_SCRIPT)],
             Program::Haproxy => Vec::from_iter(config()),
             Program::Keepalived => [fixed(balancer::MAY_HOLD)].into_iter().chain(config()).collect(),
@@ -118,12 +126,17 @@ impl DesiredHostConfig<'_> {
     }
 
     fn kubelet_config(&self) -> Option<(&'static str, String)> {
-        let node = self.node()?;
-        let is_tainted = self.target.role == Role::ControlPlane && !self.spec.control_planes_take_workloads();
-        // The taint here counts only as a node registers. Later it is set on the Node.
-        let [wanted, other] = [is_tainted, !is_tainted].map(|tainted| node.kubelet_config(tainted));
-        let has_other = self.installed.texts.get(KUBELET_CONFIG) == Some(&other);
-        Some((KUBELET_CONFIG, if has_other { other } else { wanted }))
+        let (group, now) = (self.target.group(), self.installed.texts.get(KUBELET_CONFIG));
+        let settings = self.spec.kubelet(&group);
+        let node = self.node(&settings)?;
+        // The taints here count only as a node registers. Later they are set on the Node, and restart nothing.
+        let has_only_other_taints = |text: &&String| {
+            let config: Value = serde_json::from_str(text).unwrap_or_default();
+            Vec::<Taint>::deserialize(&config["registerWithTaints"])
+                .is_ok_and(|own| node.kubelet_config(&own) == **text)
+        };
+        let kept = now.filter(has_only_other_taints).cloned();
+        Some((KUBELET_CONFIG, kept.unwrap_or_else(|| node.kubelet_config(&node::taints(self.spec, &group)))))
     }
 
     /// The names beyond the host's own.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::model::program::Program;
+use crate::model::spec::api_server::Oidc;
 use crate::model::spec::flag_value::{FlagValue, is_false};
 use crate::model::spec::setup::Setup;
 
@@ -13,8 +14,23 @@ const TOKEN_KEYS: &str = "service-account-key-file";
 const REPEATED: [&str; 5] =
     ["service-account-issuer", TOKEN_KEYS, "tls-sni-cert-key", "oidc-required-claim", "reserved-memory"];
 
-/// The extra flags of one program.
-pub struct Extra<'a>(BTreeMap<String, &'a FlagValue>);
+/// The extra flags of one program, each as text and as a list. `oidc` in the spec counts as the flags that it stands for.
+pub struct Extra<'a>(BTreeMap<String, (&'a str, Vec<&'a str>)>);
+
+fn oidc_flags(oidc: &Oidc) -> impl Iterator<Item = (String, (&str, Vec<&str>))> {
+    let single = [
+        ("issuer-url", Some(oidc.issuer.as_str())),
+        ("client-id", Some(&oidc.client_id)),
+        ("username-claim", oidc.username_claim.as_deref()),
+        ("username-prefix", oidc.username_prefix.as_deref()),
+        ("groups-claim", oidc.groups_claim.as_deref()),
+        ("groups-prefix", oidc.groups_prefix.as_deref()),
+        ("ca-file", oidc.certificate_authority.as_ref().map(|_| super::authentication::OIDC_CA_PATH)),
+    ];
+    let all = single.into_iter().map(|(name, value)| (name, Vec::from_iter(value)));
+    let all = all.chain([("required-claim", oidc.required_claims.iter().map(String::as_str).collect())]);
+    all.filter_map(|(name, values)| Some((format!("oidc-{name}"), (*values.first()?, values))))
+}
 
 pub fn items(list: &str) -> impl Iterator<Item = &str> {
     list.split(',').map(str::trim).filter(|item| !item.is_empty())
@@ -29,16 +45,19 @@ impl<'a> Extra<'a> {
     /// Kubernetes reads an underscore in a flag's name as a dash.
     pub fn of(setup: &'a Setup, program: Program) -> Self {
         let given = setup.extra_flags.get(&program).into_iter().flatten();
-        Self(given.map(|(flag, value)| (flag.replace('_', "-"), value)).collect())
+        let both =
+            |value: &'a FlagValue| (value.as_str(), value.items().iter().map(String::as_str).collect());
+        let oidc = setup.oidc.iter().filter(|_| program == Program::KubeApiserver).flat_map(oidc_flags);
+        Self(given.map(|(flag, value)| (flag.replace('_', "-"), both(value))).chain(oidc).collect())
     }
 
     pub fn get(&self, flag: &str) -> Option<&'a str> {
-        self.0.get(flag).map(|value| value.as_str())
+        self.0.get(flag).map(|(text, _)| *text)
     }
 
     /// The values of a flag that is repeated.
     pub fn each(&self, flag: &str) -> Vec<&'a str> {
-        self.0.get(flag).into_iter().flat_map(|value| value.items()).map(String::as_str).collect()
+        self.0.get(flag).map(|(_, items)| items.clone()).unwrap_or_default()
     }
 
     pub fn has(&self, flag: &str) -> bool {
@@ -94,11 +113,11 @@ impl<'a> Extra<'a> {
         };
         let mut arguments =
             Vec::from_iter(own.iter().filter(stays).map(|(flag, value)| format!("--{flag}={value}")));
-        for (flag, given) in &self.0 {
+        for (flag, (text, each)) in &self.0 {
             if REPEATED.contains(&flag.as_str()) {
-                arguments.extend(given.items().iter().map(|item| format!("--{flag}={item}")));
+                arguments.extend(each.iter().map(|item| format!("--{flag}={item}")));
             } else {
-                arguments.push(format!("--{flag}={}", value(flag, given.as_str())));
+                arguments.push(format!("--{flag}={}", value(flag, text)));
             }
         }
         arguments

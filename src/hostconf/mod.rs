@@ -15,4 +15,5 @@ pub mod os;
 pub mod reservation;
 pub mod resolver;
 pub mod services;
+pub mod spec_files;
 pub mod unit;

@@ -4,18 +4,19 @@ use std::net::{IpAddr, SocketAddr};
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::extra_flags::{Extra, Flags};
 use super::kubeconfig::https;
-use super::{containerd, reservation, resolver};
+use super::{containerd, extra_flags, node_marks, reservation, resolver};
 use crate::model::etcd::founding::Founding;
 use crate::model::host::installed::{KUBELET_CLIENT, KUBELET_CONFIG, KUBELET_ROTATED, KUBELET_SELF_SIGNED};
 use crate::model::host::machine::{API_PORT, Service, program_path};
 use crate::model::host::system::System;
 use crate::model::program::{Pins, Program};
-use crate::model::spec::Role;
-use crate::model::spec::setup::{Layout, Setup};
+use crate::model::spec::marks::{Effect, Marks, NodeMarks, Taint};
+use crate::model::spec::setup::{Fields, Layout, ProxyMode, Setup};
+use crate::model::spec::{ClusterSpec, Group, Role};
 use crate::parse::object::without_nulls;
 
 pub const BOOTSTRAP_KUBECONFIG: &str = "etc/kubernetes/bootstrap-kubelet.conf";
@@ -50,8 +51,33 @@ pub fn has_own_serving_certificate(setup: &Setup) -> bool {
         || extra.turns_off_beta("RotateKubeletServerCertificate")
 }
 
-pub fn control_plane_taint() -> Value {
-    json!({"key": CONTROL_PLANE_ROLE, "effect": "NoSchedule"})
+pub fn control_plane_taint() -> Taint {
+    Taint { key: CONTROL_PLANE_ROLE.into(), value: String::new(), effect: Effect::NoSchedule }
+}
+
+/// What a group's kubelets register their Nodes with.
+pub fn taints(spec: &ClusterSpec, group: &Group) -> Vec<Taint> {
+    let is_kept_free = group.role == Role::ControlPlane && !spec.control_planes_take_workloads();
+    is_kept_free.then(control_plane_taint).into_iter().chain(spec.marks(group).taints).collect()
+}
+
+/// For a Node that is created ahead of its kubelet. The kubelet then adds nothing from its flags, so this does.
+pub fn first_marks(spec: &ClusterSpec, group: &Group) -> NodeMarks {
+    let (extra, owned) = (Extra::of(&spec.setup, Program::Kubelet), spec.marks(group));
+    let given = |flag| extra_flags::items(extra.get(flag).unwrap_or_default());
+    let mut present =
+        Marks { labels: owned.labels.clone(), taints: taints(spec, group).into_iter().collect() };
+    for (key, value) in given("node-labels").map(|item| item.split_once('=').unwrap_or((item, ""))) {
+        present.labels.entry(key.trim().into()).or_insert(value.trim().into());
+    }
+    let uninitialized = (extra.get("cloud-provider") == Some("external"))
+        .then_some("node.cloudprovider.kubernetes.io/uninitialized=true:NoSchedule");
+    for taint in given("register-with-taints").chain(uninitialized).filter_map(node_marks::taint) {
+        if !present.taints.iter().any(|other| other.clashes_with(&taint)) {
+            present.taints.insert(taint);
+        }
+    }
+    NodeMarks { present, owned }
 }
 
 pub fn bootstrap_kubeconfig(server: &str, ca: &str, token: &str) -> String {
@@ -75,21 +101,29 @@ pub struct Node<'a> {
     pub pins: &'a Pins,
     pub role: Role,
     pub system: &'a System,
+    /// The spec's settings for this node's kubelet.
+    pub kubelet: &'a Fields,
 }
 
 impl Node<'_> {
-    pub fn kubelet_config(&self, tainted: bool) -> String {
+    pub fn kubelet_config(&self, taints: &[Taint]) -> String {
         let (system, extra) = (self.system, Extra::of(self.setup, Program::Kubelet));
         // The user's own reservations replace Quorate's, and the memory manager's must add up.
         let flags = ["system-reserved", "kube-reserved", "reserved-cpus", "reserved-memory"];
-        let has_own = flags.iter().any(|flag| extra.has(flag));
+        let fields = ["systemReserved", "kubeReserved", "reservedSystemCPUs", "reservedMemory"];
+        let is_set = |field: &str| self.kubelet.contains_key(field);
+        let has_own = flags.iter().any(|flag| extra.has(flag)) || fields.into_iter().any(is_set);
         let [own, control_plane] =
             if has_own { Default::default() } else { reservation::for_host(system, self.role) };
         let refuses_cgroup_v1 =
             self.pins.get(&Program::Kubelet).is_some_and(|pin| pin.version.line() >= (1, 35));
-        // A kubelet refuses the periods without the feature.
-        let period = |period| (!extra.turns_off_beta("GracefulNodeShutdown")).then_some(period);
-        let config = json!({
+        // A kubelet refuses the periods without the feature, beside periods by priority, or in the wrong order.
+        let gate = |name| self.kubelet.get("featureGates")?[name].as_bool();
+        let has_no_use = extra.turns_off_beta("GracefulNodeShutdown")
+            || gate("GracefulNodeShutdown").or(gate("AllBeta")) == Some(false)
+            || ["shutdownGracePeriod", "shutdownGracePeriodByPodPriority"].into_iter().any(is_set);
+        let period = |period| (!has_no_use).then_some(period);
+        let mut config = json!({
             "apiVersion": "kubelet.config.k8s.io/v1beta1",
             "kind": "KubeletConfiguration",
             "address": self.address,
@@ -99,7 +133,7 @@ impl Node<'_> {
             "clusterDNS": [self.layout.dns_service()],
             "clusterDomain": "cluster.local",
             "containerRuntimeEndpoint": "unix:///run/containerd/containerd.sock",
-            "registerWithTaints": Vec::from_iter(tainted.then(control_plane_taint)),
+            "registerWithTaints": taints,
             "resolvConf": resolver::for_pods(&system.resolv_confs).path(),
             "rotateCertificates": true,
             "serverTLSBootstrap": !has_own_serving_certificate(self.setup),
@@ -110,6 +144,9 @@ impl Node<'_> {
             "shutdownGracePeriodCriticalPods": period("10s"),
             "failCgroupV1": (!system.runtime.has_unified_cgroups && refuses_cgroup_v1).then_some(false),
         });
+        for (field, value) in self.kubelet {
+            config[field] = value.clone();
+        }
         format!("{:#}\n", without_nulls(&config))
     }
 
@@ -131,13 +168,16 @@ impl Node<'_> {
                 ("hostname-override", self.name.into()),
                 ("node-ip", self.address.to_string()),
             ],
-            Program::KubeProxy => vec![
+            Program::KubeProxy if self.setup.kube_proxy != ProxyMode::None => vec![
                 ("kubeconfig", format!("/{PROXY_KUBECONFIG}")),
                 ("hostname-override", self.name.into()),
                 ("bind-address", self.address.to_string()),
                 ("healthz-bind-address", SocketAddr::new(self.address, 10256).to_string()),
                 ("cluster-cidr", self.layout.pods.to_string()),
-                ("proxy-mode", "iptables".into()),
+                (
+                    "proxy-mode",
+                    if self.setup.kube_proxy == ProxyMode::Nftables { "nftables" } else { "iptables" }.into(),
+                ),
             ],
             Program::PodRoutes => {
                 let script = format!("/{}", ROUTES_SCRIPT.0);
@@ -153,6 +193,8 @@ impl Node<'_> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::Value;
+
     use super::*;
     use crate::model::host::system::Runtime;
     use crate::model::ids::Digest;
@@ -165,8 +207,17 @@ mod tests {
         let runtime = Runtime { has_unified_cgroups: !uses_cgroup_v1, ..Runtime::default() };
         let system = &System { runtime, memory_bytes: 4 << 30, cpus: 2, ..System::default() };
         let (layout, pins) = (&setup.layout(address), &[(Program::Kubelet, pin)].into());
-        let node = Node { name: "a", address, layout, setup, pins, role: Role::ControlPlane, system };
-        serde_json::from_str(&node.kubelet_config(false)).unwrap()
+        let node = Node {
+            name: "a",
+            address,
+            layout,
+            setup,
+            pins,
+            role: Role::ControlPlane,
+            system,
+            kubelet: &setup.kubelet,
+        };
+        serde_json::from_str(&node.kubelet_config(&[])).unwrap()
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! The labels and taints that a kubelet may register its Node with.
 
 use crate::model::ids::{is_label_key, is_label_word};
+use crate::model::spec::marks::Taint;
 
 /// Under `kubernetes.io` and `k8s.io`, a kubelet sets only these, and any label under [`OPEN_DOMAINS`].
 const WELL_KNOWN: [&str; 10] = [
@@ -42,13 +43,17 @@ pub fn label_fault(item: &str) -> Option<String> {
     pair_fault(key, value.trim())
 }
 
+/// An item of `--register-with-taints`.
+pub fn taint(item: &str) -> Option<Taint> {
+    let (pair, effect) = item.split_once(':')?;
+    let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+    Some(Taint { key: key.into(), value: value.into(), effect: serde_json::from_value(effect.into()).ok()? })
+}
+
 /// Why a kubelet would refuse this item of `--register-with-taints`.
 pub fn taint_fault(item: &str) -> Option<String> {
-    match item.split_once(':') {
-        Some((pair, effect)) if EFFECTS.contains(&effect) => {
-            let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
-            pair_fault(key, value)
-        }
-        _ => Some(format!("{item:?} does not end in a colon and one of {}", EFFECTS.join(", "))),
+    match taint(item) {
+        Some(taint) => pair_fault(&taint.key, &taint.value),
+        None => Some(format!("{item:?} does not end in a colon and one of {}", EFFECTS.join(", "))),
     }
 }

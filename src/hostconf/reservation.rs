@@ -48,8 +48,12 @@ fn value_of<'a>(kubelet: Option<&'a Service>, flag: &str) -> Option<&'a str> {
 }
 
 /// How many pods a kubelet admits.
-pub fn most_pods(kubelet: Option<&Service>) -> usize {
-    value_of(kubelet, "max-pods").and_then(|most| most.parse().ok()).filter(|most| *most > 0).unwrap_or(110)
+pub fn most_pods(config: &str, kubelet: Option<&Service>) -> u64 {
+    let configured = || serde_json::from_str::<Value>(config).ok()?["maxPods"].as_u64();
+    value_of(kubelet, "max-pods")
+        .map_or_else(configured, |most| most.parse().ok())
+        .filter(|most| *most > 0)
+        .unwrap_or(110)
 }
 
 pub fn has_ended(pod: &Value) -> bool {
@@ -176,9 +180,12 @@ mod tests {
         let program = Program::Kubelet;
         let kubelet =
             Service { program, executable: String::new(), arguments, requires: None, version: None };
-        let config = json!({"systemReserved": {"cpu": "5"}, "kubeReserved": {"memory": "1Mi"}}).to_string();
-        let limits = |kubelet| (Resources::reserved_by(&config, kubelet), most_pods(kubelet));
-        assert_eq!(limits(None), (Resources { millicpus: 5000, bytes: MIB }, 110));
+        let config =
+            json!({"systemReserved": {"cpu": "5"}, "kubeReserved": {"memory": "1Mi"}, "maxPods": 60})
+                .to_string();
+        let limits = |kubelet| (Resources::reserved_by(&config, kubelet), most_pods(&config, kubelet));
+        assert_eq!(limits(None), (Resources { millicpus: 5000, bytes: MIB }, 60));
+        assert_eq!(most_pods("{}", None), 110);
         assert_eq!(limits(Some(&kubelet)), (Resources { millicpus: 1000, bytes: 3 * MIB }, 20));
     }
 

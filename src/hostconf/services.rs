@@ -3,9 +3,12 @@
 use std::net::IpAddr;
 use std::path::Path;
 
+use serde_json::json;
+
 use super::authentication::{self, Authentication};
 use super::extra_flags::{Extra, Flags};
 use super::kubeconfig::https;
+use crate::manifests::release::merge;
 use crate::model::etcd::founding::{Founding, FoundingMember};
 use crate::model::host::machine::{
     API_PORT, CONFIG_DIR, CONTROLLER_MANAGER_PORT, ETCD_CLIENT_PORT, ETCD_DATA_DIR, ETCD_LOG_DIR,
@@ -16,17 +19,29 @@ use crate::model::spec::setup::{Endpoint, Layout, Setup};
 
 const AUDIT_POLICY: (&str, &str) =
     ("etc/kubernetes/audit-policy.yaml", include_str!("../../assets/cluster/audit-policy.yaml"));
-pub const API_SERVER_FILES: [&str; 2] = [AUDIT_POLICY.0, authentication::PATH];
+const OIDC_CA: &str = authentication::OIDC_CA_PATH.split_at(1).1;
+pub const API_SERVER_FILES: [&str; 3] = [AUDIT_POLICY.0, authentication::PATH, OIDC_CA];
 pub const KUBELET_CA: &str = "kubelet-certificate-authority";
 pub const TOKEN_ISSUER: &str = "https://kubernetes.default.svc.cluster.local";
 const INITIAL_CHECK: &str = "experimental-initial-corrupt-check";
 const COMPACTION_CHECK: &str = "experimental-compact-hash-check-enabled";
 const INITIAL_CHECK_GATE: &str = "InitialCorruptCheck";
 
-/// What the API server of a real host reads beside its credentials, each with its path.
-pub fn api_server_files(authentication: Authentication) -> Vec<(&'static str, String)> {
-    let mut files = vec![(AUDIT_POLICY.0, AUDIT_POLICY.1.to_owned())];
-    if let Authentication::File(text) = authentication {
+/// What an API server reads beside its credentials, each with its path. Only a real host has an `authentication`.
+pub fn api_server_files(
+    setup: &Setup,
+    authentication: Option<Authentication>,
+) -> Vec<(&'static str, String)> {
+    let own = setup.audit.as_ref().map(|audit| {
+        let mut policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy"});
+        merge(&mut policy, &json!(audit.policy));
+        format!("{policy:#}\n")
+    });
+    let policy = own.or_else(|| authentication.as_ref().map(|_| AUDIT_POLICY.1.to_owned()));
+    let ca = setup.oidc.as_ref().and_then(|oidc| oidc.certificate_authority.clone());
+    let mut files = Vec::from_iter(policy.map(|text| (AUDIT_POLICY.0, text)));
+    files.extend(ca.map(|text| (OIDC_CA, text)));
+    if let Some(Authentication::File(text)) = authentication {
         files.push((authentication::PATH, text));
     }
     files
@@ -131,13 +146,26 @@ impl ControlPlane<'_> {
             program,
             version: Some(pin.version),
             executable: self.path(&program_path(program, pin)),
-            arguments: extra.arguments(flags),
+            arguments: extra.arguments(flags).into_iter().map(|argument| self.rooted(argument)).collect(),
             requires: (program == Program::Etcd && self.sealed).then(|| self.path(ETCD_LOG_DIR)),
         })
     }
 
     fn path(&self, relative: &str) -> String {
         self.root.join(relative).display().to_string()
+    }
+
+    /// A lab host has the spec's files in its own folder, so a flag that names one is pointed there.
+    fn rooted(&self, argument: String) -> String {
+        let is_placed = |path: &str| {
+            path == authentication::OIDC_CA_PATH || self.setup.files.iter().any(|file| file.path == path)
+        };
+        match argument.split_once('=') {
+            Some((flag, path)) if is_placed(path) => {
+                format!("{flag}={}", self.path(path.trim_start_matches('/')))
+            }
+            _ => argument,
+        }
     }
 
     fn config(&self, file: &str) -> String {
@@ -251,6 +279,7 @@ impl ControlPlane<'_> {
                 ("enable-bootstrap-token-auth", "true".into()),
                 ("kubelet-preferred-address-types", "InternalIP".into()),
             ]);
+
             flags.extend(self.audit(extra));
             if self.founding.verifies_kubelets {
                 flags.push((KUBELET_CA, self.config("pki/ca.crt")));
@@ -260,6 +289,9 @@ impl ControlPlane<'_> {
             }
         } else {
             flags.push(("anonymous-auth", "false".into()));
+        }
+        if self.founding.layout.is_none() && self.setup.audit.is_some() {
+            flags.extend(self.audit(extra));
         }
         if address.is_loopback() {
             // Kubernetes refuses loopback addresses in the `kubernetes` Service's endpoints.

@@ -17,6 +17,7 @@ use super::lifecycle::{self, Notice};
 use super::plan::rollout::HostTarget;
 use super::program::{PinnedBinaries, Program, Version, versions};
 use super::spec::flag_value::ProgramFlags;
+use super::spec::service_settings::ServiceSettings;
 use super::spec::setup::Setup;
 use super::spec::{ClusterSpec, Group, Sip};
 
@@ -48,6 +49,9 @@ pub struct ClusterStatus {
     /// The previous `extraFlags` of each service whose new ones no host has run yet.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub proven_flags: BTreeMap<Program, ProgramFlags>,
+    /// The same for the rest of its settings, and for its files.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub proven_settings: BTreeMap<Program, ServiceSettings>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub certificates: Option<Expiry>,
     /// The URL of the API, where there is a single one.
@@ -88,19 +92,27 @@ pub struct ClusterStatus {
 }
 
 impl ClusterStatus {
-    /// The applied spec, but with the previous flags wherever no host has run the new ones yet.
+    /// The applied spec, but with the previous flags and settings wherever no host has run the new ones yet.
     pub fn as_run(&self, applied: &ClusterSpec) -> ClusterSpec {
         let mut spec = applied.clone();
         spec.setup.extra_flags.extend(self.proven_flags.clone());
         spec.setup.extra_flags.retain(|_, flags| !flags.is_empty());
+        for (program, settings) in &self.proven_settings {
+            spec.go_back_to(*program, settings.clone());
+        }
         spec
     }
 
-    /// The applied one, with only the flags that a host has run.
+    /// What a build starts services with, once this spec is applied.
+    pub fn to_build_with(&self, spec: &ClusterSpec) -> ClusterSpec {
+        let mut status = self.clone();
+        status.apply(Applied { spec: spec.clone(), plan: String::new() });
+        status.as_run(spec)
+    }
+
+    /// The applied one, with only what a host has run.
     pub fn proven_setup(&self) -> Option<Setup> {
-        let mut setup = Setup::clone(&self.applied.as_ref()?.spec.setup);
-        setup.extra_flags.extend(self.proven_flags.clone());
-        Some(setup)
+        Some(*self.as_run(&self.applied.as_ref()?.spec).setup)
     }
 
     pub fn apply(&mut self, new: Applied) {
@@ -109,11 +121,15 @@ impl ClusterStatus {
             && old.spec.retunes(&new.spec)
         {
             self.rolling = true;
-            for program in Program::SERVICES {
+            // Until the cluster is built, the old spec has not been shown to work either.
+            for program in Program::SERVICES.into_iter().filter(|_| self.phase == ClusterPhase::Built) {
+                let settings = old.spec.settings_before(&new.spec, program);
+                if settings != new.spec.settings_of(program) {
+                    self.proven_settings.entry(program).or_insert(settings);
+                }
                 let [old, new] = [old, &new]
                     .map(|applied| applied.spec.setup.extra_flags.get(&program).cloned().unwrap_or_default());
-                // Until the cluster is built, the old flags have not been shown to work either.
-                if old != new && self.phase == ClusterPhase::Built {
+                if old != new {
                     self.proven_flags.entry(program).or_insert(old);
                 }
             }
@@ -190,9 +206,9 @@ impl Cluster {
 
     /// One of its hosts, for a plan that works on it at this address.
     pub fn target(&self, host: &Host, address: IpAddr, group: Group) -> HostTarget {
-        let spread_by = self.standing_spec().and_then(|spec| spec.group(&group)?.spread_by.as_deref());
+        let spread_by = self.standing_spec().and_then(|spec| spec.spread_by(&group));
         let domain = host.domain(spread_by).unwrap_or(&host.id.name).to_owned();
-        HostTarget { host_uid: host.uid.clone(), address, role: group.role, domain }
+        HostTarget { host_uid: host.uid.clone(), address, role: group.role, pool: group.pool, domain }
     }
 
     /// The spec that describes the cluster as it stands: the applied one, else the one waiting.

@@ -12,7 +12,7 @@ use super::host::figures::{Figures, Reading};
 use super::host::mismatch::{Mismatch, MismatchKind};
 use super::ids::HostId;
 use super::program::{Program, Version};
-use super::spec::selector::Labels;
+use super::spec::marks::NodeMarks;
 use super::text::age;
 
 /// Published health is renewed every five seconds. Past this, its engine is taken to be gone.
@@ -132,7 +132,7 @@ pub struct NodeState {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pressures: Vec<String>,
     #[serde(skip)]
-    pub labels: Labels,
+    pub marks: NodeMarks,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -47,7 +47,7 @@ impl Op for Explain {
             let others =
                 plan.passed_over.iter().filter(|other| other.host == **id && other.why != explanation.why);
             for other in others {
-                session.say(format!("    as {}: {}", other.role, other.why.detail));
+                session.say(format!("    as {}: {}", other.group.rank(), other.why.detail));
             }
             let mut entry = json!(explanation);
             entry["host"] = json!(id);

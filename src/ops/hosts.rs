@@ -13,7 +13,7 @@ use crate::model::text::or_dash;
 use crate::planner::placement::{address, eligibility};
 use crate::render::table;
 
-/// List hosts, or import or inspect some
+/// List, import, label or remove hosts
 #[derive(Args)]
 #[command(args_conflicts_with_subcommands = true)]
 pub struct Hosts {
@@ -56,7 +56,7 @@ impl Op for Hosts {
         if session.is_json() {
             let rows = rows.map(|(host, address, unfit)| {
             json!({
-                "host": host.id, "state": host.state_word(), "cluster": host.cluster(), "role": host.role(),
+                "host": host.id, "state": host.state_word(), "cluster": host.cluster(), "role": host.role(), "pool": host.group().and_then(|group| group.pool),
                 "standby": host.is_standby(), "address": address, "labels": host.labels, "unavailable": unfit,
                 "bmc": host.bmc.as_ref().map(|bmc| &bmc.address), "ssh": host.ssh, "hardware": host.hardware,
                 "versions": listing.clusters.iter().flat_map(|cluster| cluster.versions_on(host)).collect::<BTreeMap<_, _>>(),
@@ -75,11 +75,13 @@ impl Op for Hosts {
             let qualified = session.all_namespaces() || namespaces[0] != namespaces[1];
             let rows = rows.map(|(host, address, unfit)| {
                 let standby = if host.is_standby() { " (standby)" } else { "" };
+                let pool =
+                    host.group().and_then(|group| Some(format!(", {}", group.pool?))).unwrap_or_default();
                 [
                     if qualified { host.id.to_string() } else { host.id.name.clone() },
                     host.state_word().to_owned(),
                     or_dash(host.cluster()),
-                    or_dash(host.role().map(|role| format!("{}{standby}", role.label()))),
+                    or_dash(host.role().map(|role| format!("{}{pool}{standby}", role.label()))),
                     or_dash(address),
                     host.hardware.brief(),
                     unfit.map_or_else(|| brief(&host.versions), |unfit| unfit.detail),

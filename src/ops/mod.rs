@@ -27,6 +27,7 @@ mod flags;
 pub mod frontend;
 mod halt;
 mod hosts;
+mod hosts_edit;
 mod hosts_import;
 mod hosts_inspect;
 mod init;
@@ -92,6 +93,8 @@ fn jobs() -> [(&'static str, Vec<Entry>); 6] {
         op::<hosts_import::Import>("hosts import", &[Api, MayWrite]),
         op::<describe::Describe>("hosts describe", READS_HOSTS),
         op::<hosts_inspect::Inspect>("hosts inspect", &[Api, Ssh, Writes]),
+        op::<hosts_edit::Labels>("hosts label", PLANS),
+        op::<hosts_edit::Remove>("hosts remove", PLANS),
         op::<explain::Explain>("explain", &[Api]),
         op::<convert::Convert>("convert", &[]),
     ];

@@ -11,6 +11,7 @@ pub mod etcd_maintenance;
 pub mod fixtures;
 pub mod import;
 pub mod inspection;
+pub mod inventory;
 pub mod log_set;
 pub mod maintenance;
 pub mod membership;
@@ -39,6 +40,7 @@ use crate::model::etcd::founding::{ClusterSecrets, Founding, FoundingMember, Mar
 use crate::model::health::NodeState;
 use crate::model::host::installed::Installed;
 use crate::model::host::machine::{Contact, Facts, Volume};
+use crate::model::host::spec_files::FileSecrets;
 use crate::model::host::{Hosts, SecretsByHost};
 use crate::model::ids::HostId;
 use crate::model::plan::{Blocker, BlockerKind, Content, Inputs, Plan, Work};
@@ -60,6 +62,8 @@ pub struct Observed {
     pub overdue: BTreeSet<HostId>,
     /// What etcd says, if it is founded and the plan may change it.
     pub etcd: Option<Membership>,
+    /// The members that this plan moves, each with its new address.
+    pub moved: BTreeMap<HostId, IpAddr>,
     /// The backup to start from, which has been found and looks complete.
     pub backup: Option<Manifest>,
     /// The standbys and free hosts that failed preflight, and why. A repair takes others.
@@ -75,6 +79,10 @@ pub struct Observed {
     pub runtimes: Runtimes,
     /// The files of each host that was seen, if the plan may include a rollout.
     pub installed: BTreeMap<HostId, Installed>,
+    /// Those that the spec's files come from.
+    pub file_secrets: FileSecrets,
+    /// For each host that was seen, the files that flags name and it does not have.
+    pub absent_files: BTreeMap<HostId, BTreeSet<String>>,
     /// The binaries that replace outdated pins.
     pub upgraded: PinnedBinaries,
     /// `None` unless every API server said which are in use.
@@ -102,6 +110,11 @@ impl Observed {
 
     fn standing_spec(&self) -> Option<&ClusterSpec> {
         self.stored.as_ref()?.standing_spec()
+    }
+
+    /// What a build starts services with, if this spec is applied.
+    pub fn to_build_with(&self, spec: &ClusterSpec) -> ClusterSpec {
+        self.status().map_or_else(|| spec.clone(), |status| status.to_build_with(spec))
     }
 
     fn proven_setup(&self) -> Option<Setup> {

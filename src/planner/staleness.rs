@@ -51,6 +51,7 @@ fn subject_change(then: &Work, now: &Work) -> Option<&'static str> {
     match (then, now) {
         (Work::Power { .. }, _) => Some("the host's power, BMC or claim has changed"),
         (Work::Maintenance { .. }, _) => Some("its hosts, or whether they need it, have changed"),
+        (Work::Inventory { .. }, _) => Some("its hosts' labels or claims have changed"),
         (Work::LogSet { .. }, _) => Some("the log set was edited, or has been founded"),
         (Work::Cluster(then), Work::Cluster(now)) => cluster_change(then, now),
         (Work::Components(then), Work::Components(now)) => {
@@ -71,6 +72,8 @@ fn cluster_change(then: &ClusterWork, now: &ClusterWork) -> Option<&'static str>
         Some(SPEC_CHANGED)
     } else if (&now.placements, &now.releases) != (&then.placements, &then.releases) {
         Some("the hosts or their claims have changed")
+    } else if now.file_secrets != then.file_secrets {
+        Some("a Secret that a file comes from has changed")
     } else {
         None
     }

@@ -27,7 +27,11 @@ pub fn lines(CatchUp { stored, found, claims, releases, .. }: &CatchUp) -> Vec<S
     for (host, claim) in claims {
         let key = claim.reach.as_ref().and_then(|reach| reach.host_key.as_ref());
         let key = key.map(|key| format!(", with the host key {key}")).unwrap_or_default();
-        lines.push(format!("+ {} serves as {}, and is claimed in that role{key}", host.name, claim.role));
+        lines.push(format!(
+            "+ {} serves as {}, and is claimed in that role{key}",
+            host.name,
+            claim.group().rank()
+        ));
     }
     lines.extend(
         releases.keys().map(|host| format!("- {} is no longer the cluster's, and is released", host.name)),

@@ -10,6 +10,8 @@ use crate::model::ids::Digest;
 use crate::model::plan::step::{Action, BuildStep, MemberStep, Step, StepId};
 use crate::model::plan::{ClusterWork, Content, Inputs, Work};
 use crate::model::program::Program;
+use crate::model::spec::ClusterSpec;
+use crate::model::spec::files::FileSpec;
 use crate::model::text::count;
 use crate::parse::yaml::{field, flow};
 
@@ -44,13 +46,30 @@ pub fn spec_changes(inputs: &Inputs) -> Vec<SpecChange> {
         compare_specs(json!(subject.spec), json!(raised));
     }
     if let Some(work) = inputs.cluster_work().filter(|work| work.records_spec) {
-        let old = work.replaces.as_ref().map_or(json!({"roles": {}}), |spec| json!(spec));
-        compare_specs(old, json!(work.subject.spec));
+        compare_specs(
+            work.replaces.as_ref().map_or(json!({"roles": {}}), by_path),
+            by_path(&work.subject.spec),
+        );
     }
     if let Some(work) = inputs.set_work().filter(|work| work.records_spec) {
         compare_specs(json!(work.applied.clone().unwrap_or_default()), json!(work.spec));
     }
     changes
+}
+
+/// Files are compared one by one. Their content has a section of its own, and here is only summed up.
+fn by_path(spec: &ClusterSpec) -> Value {
+    let mut value = json!(spec);
+    value["files"].take();
+    for file in &spec.setup.files {
+        let summary = |text: &String| {
+            format!("{} ({})", count(text.lines().count(), "line"), Digest::of(text.as_bytes()).short())
+        };
+        let mut entry = json!(FileSpec { content: file.content.as_ref().map(summary), ..file.clone() });
+        entry.as_object_mut().map(|fields| fields.retain(|key, _| key != "path" && key != "roles"));
+        value[format!("files[{}]", super::spec_files::name(file))] = entry;
+    }
+    value
 }
 
 /// Components are compared one by one. Their objects have a section of their own, and here are only summed up.

@@ -11,11 +11,13 @@ const MOST_DIFF_LINES: usize = 40;
 
 /// One entry for each service and change, however many hosts it is on.
 pub fn changes(rollout: &Rollout) -> Lines {
-    let mut lines = Lines::new();
+    let mut lines = super::spec_files::on_hosts(rollout);
     for program in Program::SERVICES {
         let mut groups: Vec<(String, &[String], Vec<&HostId>)> = Vec::new();
         for (host, work) in &rollout.hosts {
-            for cause in work.causes_of(program) {
+            for cause in
+                work.causes_of(program).iter().filter(|cause| !matches!(cause, Cause::SpecFile { .. }))
+            {
                 let said = cause.to_string();
                 match groups.iter_mut().find(|(other, diff, _)| *other == said && *diff == cause.diff()) {
                     Some((.., hosts)) => hosts.push(host),

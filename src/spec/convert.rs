@@ -53,7 +53,7 @@ fn from_sip(spec: ClusterSpec, sip: &Sip, notes: &mut Vec<String>) -> ClusterSpe
     if let Some(others @ [_, ..]) = sip.networks.get(1..) {
         notes.push(format!("nodeInterfaceId {}: a cluster has one hostNetwork", list(others)));
     }
-    if spec.wanted_roles().any(|(_, wanted)| wanted.standby > 0 && wanted.spread_by.is_some()) {
+    if spec.wanted_groups().any(|(_, wanted)| wanted.standby > 0 && wanted.spread_by.is_some()) {
         notes.push("topologyKey: the limit of one host for each value now holds for active hosts only; standbys are spread".into());
     }
     notes.push("hosts: the cluster takes hosts of its own namespace that run an OS already, and claims them by consumerRef".into());
@@ -129,7 +129,7 @@ fn from_kairos(
         }
     }
     Ok(ClusterSpec {
-        roles: Roles { control_plane, worker: Some(worker) },
+        roles: Roles { control_plane, worker: Some(worker), ..Roles::default() },
         minimum_hosts: Some(minimum),
         dynamic_roles,
         // How long a Kairos node counts as advertising.

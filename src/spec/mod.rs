@@ -1,11 +1,15 @@
 //! Checks a cluster spec, from a file or from the API, and reports all its mistakes together. The schema has the
 //! fields, types and ranges. The rules here are what a schema cannot say.
 
+mod api_server;
 pub mod backups;
 pub mod component_set;
 pub mod components;
 pub mod convert;
+pub mod files;
+mod kubelet;
 pub mod resources;
+mod roles;
 pub mod schema;
 pub mod settings;
 pub mod setup;
@@ -15,18 +19,14 @@ pub mod state;
 mod tests;
 mod window;
 
-use std::collections::BTreeMap;
-
 use jiff::SignedDuration;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::manifests::reading;
-use crate::model::host::hardware::{Quantity, architecture};
-use crate::model::ids::{is_label_key, is_label_word, is_object_name, is_plain_url};
+use crate::model::ids::{is_label_key, is_label_word, is_plain_url};
 use crate::model::program::{Program, Version};
-use crate::model::spec::{ClusterSpec, MOST_HOSTS, Role};
-use crate::model::text::count;
+use crate::model::spec::ClusterSpec;
 use crate::parse::checker::{Checker, Field, Mistake};
 use crate::parse::yaml::field;
 
@@ -51,10 +51,8 @@ impl Checker {
         if self.mistakes.is_empty() {
             self.require(at);
         }
-        let [control_plane, worker] = ["controlPlane", "worker"].map(|key| at.child("roles").child(key));
-        self.role(&control_plane, Role::ControlPlane);
-        self.role(&worker, Role::Worker);
-        self.host_lists(&[control_plane.child("hosts"), worker.child("hosts"), at.child("exclude")]);
+        self.roles(at);
+        self.kubelet(&at.child("kubelet"));
         let grace = at.child("gracePeriod");
         if let Some(text) = grace.as_written().filter(|text| !is_duration(text)) {
             self.wrong(&grace, format!("{text:?} is not a length of time, such as 90s or 5m"));
@@ -64,6 +62,9 @@ impl Checker {
         self.version(&versions.child("kubernetes"), Program::KubeApiserver);
         self.version(&versions.child("etcd"), Program::Etcd);
         self.setup(at);
+        self.files(at);
+        self.audit(at);
+        self.oidc(at);
         self.backups(at);
         self.window(&at.child("maintenanceWindow"));
         self.components(&at.child("components"), "", true);
@@ -79,56 +80,6 @@ impl Checker {
         }
         let value = reading::plain(at.value.unwrap_or(&json!({})));
         T::deserialize(value).map_err(|error| self.wrong(at, error.to_string())).ok()
-    }
-
-    fn role(&mut self, at: &Field, role: Role) {
-        let (active, selector) = (at.child("active"), at.child("selector"));
-        let selects =
-            |part| selector.child(part).value.is_some_and(|it| *it != json!([]) && *it != json!({}));
-        let has_selector = selects("matchLabels") || selects("matchExpressions");
-        match active.json().as_str() {
-            _ if role == Role::ControlPlane => {}
-            Some("all") if has_selector => {}
-            Some("all") => self.wrong(&active, "all needs a selector, or it would take every host there is"),
-            Some(other) => self.wrong(&active, format!("expected a whole number or all, found {other:?}")),
-            None => _ = self.number(&active, 0..=MOST_HOSTS),
-        }
-        self.label_key(&at.child("spreadBy"));
-        self.selector(&selector);
-        self.hardware(&at.child("hardware"));
-
-        let number = |key| at.child(key).json().as_u64().unwrap_or_default();
-        let pinned = at.child("hosts");
-        let slots = number("active").saturating_add(number("standby"));
-        let listed = pinned.json().as_array().map_or(0, Vec::len);
-        if listed as u64 > slots && active.value.is_none_or(Value::is_number) {
-            let listed = count(listed, "host");
-            self.wrong(&pinned, format!("pins {listed}, but the role has only {slots} slots"));
-        }
-    }
-
-    fn hardware(&mut self, at: &Field) {
-        for size in ["memory", "disk"].map(|key| at.child(key)) {
-            if let Some(Err(error)) = size.as_written().map(|text| text.parse::<Quantity>()) {
-                self.wrong(&size, error);
-            }
-        }
-        let is_known =
-            |name: &str| ["amd64", "arm64", "ppc64le", "s390x", "riscv64"].contains(&architecture(name));
-        self.quoted_that(&at.child("architecture"), is_known, "an architecture, such as amd64 or arm64");
-    }
-
-    /// Lists of host names, in which no host may appear twice.
-    fn host_lists(&mut self, lists: &[Field]) {
-        let mut seen = BTreeMap::new();
-        for item in lists.iter().flat_map(|list| self.items(list)).collect::<Vec<_>>() {
-            let Some(name) = self.text(&item) else { continue };
-            if !is_object_name(name) {
-                self.wrong(&item, format!("{name:?} is not the name of a host in the cluster's namespace"));
-            } else if let Some(first) = seen.insert(name, item.path.clone()) {
-                self.wrong(&item, format!("{name} is listed under {first} too"));
-            }
-        }
     }
 
     pub fn labels(&mut self, labels: &Field) {

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::is_web_url;
 use crate::model::host::ssh::is_ssh_word;
 use crate::model::ids::{is_object_name, is_plain_url};
+use crate::model::program::Program;
 use crate::model::spec::flag_value::{FlagValue, is_false, is_reserved};
 use crate::model::spec::setup::{Setup, overlap};
 use crate::parse::checker::{Checker, Field};
@@ -38,6 +39,14 @@ impl Checker {
                 self.wrong(&anonymous, "would take the virtual address down, as HAProxy asks for /readyz anonymously. Leave it out: nothing but the health paths is open");
             }
         }
+        let proxy = spec.child("kubeProxy");
+        if proxy.json() == "none" && spec.json()["network"]["podNetwork"] != "none" {
+            self.wrong(
+                &proxy,
+                "none needs network.podNetwork: none, and a CNI plugin that forwards Services itself",
+            );
+        }
+        self.replaces_flags(spec, "kubeProxy", Program::KubeProxy, |flag| flag == "proxy-mode");
         for name in self.items(&spec.child("extraSans")) {
             let is_san = |text: &str| is_name_or_address(text.strip_prefix("*.").unwrap_or(text));
             self.text_that(&name, is_san, "a DNS name in lower case, or an IP address");

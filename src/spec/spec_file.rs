@@ -156,7 +156,7 @@ mod tests {
                 "c.yaml:15: spec.hostNetwork: \"192.0.2.0/33\" is not a CIDR, such as 192.0.2.0/24",
                 "c.yaml:16: spec.versions.etcd: 3.3.1 is not supported; use 3.4 to 3.7",
                 "c.yaml:16: spec.versions.kubernetes: \"1.34\" is not a version of three numbers, such as 1.34.3",
-                "c.yaml:17: spec.colour: unknown field; the fields here are approvals, backups, components, dynamicRoles, endpoint, exclude, extraFlags, extraSans, gracePeriod, hostNetwork, image, maintenanceWindow, minimumHosts, network, registryMirror, restoreFrom, roles, ssh, versions",
+                "c.yaml:17: spec.colour: unknown field; the fields here are approvals, audit, backups, components, dynamicRoles, endpoint, exclude, extraFlags, extraSans, files, gracePeriod, hostNetwork, image, kubeProxy, kubelet, maintenanceWindow, minimumHosts, network, oidc, registryMirror, restoreFrom, roles, ssh, versions",
             ]
         );
     }

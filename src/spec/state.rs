@@ -94,7 +94,8 @@ pub fn secrets_in_spec(object: &Value) -> Vec<SecretRef> {
     let specs = [&object["spec"], &applied["spec"], applied];
     let names =
         specs.map(|spec| [&spec["backups"]["s3"]["credentials"], &spec["target"]["kubeconfigSecret"]]);
-    secret_refs(object, names.into_iter().flatten())
+    let files = specs.into_iter().flat_map(|spec| items(&spec["files"])).map(|file| &file["secret"]["name"]);
+    secret_refs(object, names.into_iter().flatten().chain(files))
 }
 
 /// Whether a Secret is one of a cluster's own, rather than one that a host names.

@@ -213,8 +213,18 @@ fn it_is_built_rolled_back_restored_and_reset_with_only_the_listed_tools() {
 
     let swap = || {
         let (service, removes) = (Some(host.service("new")), vec![key.to_owned()]);
-        host.change(1, Change::Swap(Swap { program, service, files: Vec::new(), removes, reloads: false }))
-            .unwrap();
+        host.change(
+            1,
+            Change::Swap(Swap {
+                program,
+                service,
+                files: Vec::new(),
+                edits: Vec::new(),
+                removes,
+                reloads: false,
+            }),
+        )
+        .unwrap();
         assert_eq!((state(), host.root.join(key).exists()), ((true, true, "new".into()), false));
     };
     swap();

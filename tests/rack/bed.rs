@@ -260,7 +260,7 @@ pub fn invocations(names: &[&str]) -> BTreeMap<String, String> {
 
 /// Changes whenever a service on the host is restarted, or one of Quorate's files is written.
 pub fn fingerprint(name: &str) -> String {
-    // pod-routes starts again by itself whenever its watch is cut, as it is a minute after HAProxy reloads.
+    // pod-routes starts again by itself if it finds the API down.
     on(
         name,
         "systemctl show -p Id -p InvocationID 'quorate-[!p]*' containerd | sort

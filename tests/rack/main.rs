@@ -11,6 +11,7 @@ mod kernel;
 mod lifetime;
 mod mending;
 mod metal3;
+mod oidc;
 mod preflight;
 mod reaching;
 mod released;

@@ -13,6 +13,7 @@ use crate::drivers::kube::Kind;
 use crate::engine::{Error, Report};
 use crate::model::etcd::maintenance::EtcdTask;
 use crate::model::host::power::{PowerAction, PowerRequest};
+use crate::model::plan::inventory::{InventoryEdit, InventoryRequest};
 use crate::model::plan::options::PlanOptions;
 use crate::model::plan::record::{PlanPhase, PlanRecord};
 use crate::model::plan::{BlockerKind, Intent, Operation, PlanKind, Request};
@@ -65,6 +66,13 @@ impl Session {
                 Operation::Etcd(EtcdTask::ClearNoSpace),
                 Operation::Etcd(EtcdTask::MoveLeader),
                 Operation::Power(reboot),
+                Operation::Inventory(InventoryRequest {
+                    hosts: [first.id()].into(),
+                    edit: InventoryEdit::Label {
+                        sets: [("a".into(), "b".into())].into(),
+                        removes: [].into(),
+                    },
+                }),
             ]
             .map(asking),
         );

@@ -282,7 +282,14 @@ impl Built<'_> {
         let (before, files) = (sum().await, vec![HostFile::new(path, "other")]);
         self.change(
             2,
-            Change::Swap(Swap { program, service: None, files, removes: Vec::new(), reloads: false }),
+            Change::Swap(Swap {
+                program,
+                service: None,
+                files,
+                edits: Vec::new(),
+                removes: Vec::new(),
+                reloads: false,
+            }),
         )
         .await;
         assert_eq!(sum().await, Digest::of(b"other"));

@@ -304,6 +304,8 @@ impl Host {
             }
             Change::PowerOff => self.set_condition(Condition::Off, now),
             Change::StopContainers => {}
+            Change::EditFiles(_) => return failed("the spec's files are not simulated"),
+            Change::RemoveProxy(_) => self.remove(Program::KubeProxy),
             Change::BeginPortCheck(_) | Change::EndPortCheck => return Ok(false),
             Change::AllowBalancers | Change::HoldBackUnattended | Change::SetCniConfigsAside(_) => {}
             Change::Claim(_) | Change::RestartServices(_) => {}
@@ -349,7 +351,8 @@ impl Host {
         self.kept.remove(&program);
     }
 
-    fn swap(&mut self, Swap { program, service, files, removes, reloads }: Swap, now: Duration) {
+    fn swap(&mut self, Swap { program, service, files, edits, removes, reloads }: Swap, now: Duration) {
+        assert!(edits.is_empty(), "the spec's files are not simulated");
         let before = self.services.get(&program).map(|state| state.definition.clone());
         let kept = self.kept.entry(program).or_insert(Kept { service: before, files: BTreeMap::new() });
         for path in files.iter().map(|file| &file.path).chain(&removes) {

@@ -29,7 +29,9 @@ const BETWEEN_ATTEMPTS: Duration = Duration::from_secs(5);
 pub fn disrupted_by(plan: &Plan) -> Option<Uid> {
     let inputs = &plan.content.inputs;
     let uid = match &inputs.work {
-        Work::Power { cluster, .. } => cluster.as_ref().map(|cluster| cluster.uid.clone()),
+        Work::Power { cluster, .. } | Work::Inventory { cluster, .. } => {
+            cluster.as_ref().map(|cluster| cluster.uid.clone())
+        }
         Work::Maintenance { cluster, .. } => Some(cluster.uid.clone()),
         _ => inputs.cluster_subject()?.uid.clone(),
     };

@@ -61,7 +61,7 @@ fn run_every_command(lab: &Lab, unfinished: &str, waiting: &str) {
          destroy edge --yes --confirm edge;tunnel edge;destroy components/x --yes --confirm x;kubeconfig karmada/x;replace edge lab-01 --yes;\
          etcd backup edge --yes;etcd restore edge --yes --confirm edge;etcd recover edge --yes --confirm edge;etcd defrag edge --yes;etcd repair edge --yes;\
          etcd move-leader edge --yes;patch edge --yes;reboot edge --yes;shutdown edge --yes;startup edge --yes;\
-         maintenance start lab-01 --yes;maintenance end lab-01 --yes;\
+         hosts label lab-09 a=b --yes;hosts remove lab-09 --yes;maintenance start lab-01 --yes;maintenance end lab-01 --yes;\
          hosts import hosts.csv --running --yes;hosts inspect --yes;logset bootstrap mo --yes;lab up;lab stop;lab down;lab fail lab-01;lab recover lab-01;\
          upgrade edge --etcd 3.5.16 --yes;certs renew edge --yes;kubeconfig edge --user ann;\
          power on lab-09 --yes;power off lab-09 --yes;power reboot lab-09 --propose;power trust lab-09 --yes;\

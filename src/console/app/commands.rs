@@ -1,5 +1,6 @@
 //! What is typed after `:`: a word of the console's own, or any of the CLI's commands.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use clap::error::ErrorKind;
@@ -262,6 +263,20 @@ fn fill_in(
                 && let Some(why) = actions::refusal(app, Command::Backup) =>
         {
             app.data.warn(why)
+        }
+        Some("host")
+            if (path == ["hosts", "label"] && (first.contains('=') || first.ends_with('-')))
+                || (path == ["hosts", "remove"] && lacks_more(&given)) =>
+        {
+            // One plan can edit all the hosts that take the same approvals.
+            let mut alike = BTreeMap::<_, Vec<String>>::new();
+            for id in selection::selected_hosts(app)? {
+                let holder = app.data.hosts.items.get(&id).and_then(|host| host.cluster()).map(str::to_owned);
+                alike.entry((id.namespace.clone(), holder)).or_default().push(id.name.clone());
+            }
+            return Some(
+                alike.iter().map(|((namespace, _), names)| with(&names.join(","), namespace)).collect(),
+            );
         }
         Some("host") if lacks_more(&given) => {
             let hosts = selection::selected_hosts(app)?;

@@ -12,7 +12,7 @@ use crate::model::host::Host;
 use crate::model::host::health::{HostHealth, Level};
 use crate::model::ids::{ClusterId, HostId};
 use crate::model::plan::record::LeaseKind;
-use crate::model::spec::Role;
+use crate::model::spec::{Group, Role};
 use crate::planner::doctor::host_health::Judged;
 use crate::planner::doctor::verdict::{self, Problem, Verdict};
 use crate::planner::membership::liveness;
@@ -117,10 +117,10 @@ pub fn judge(data: &mut Data) -> bool {
     let has_changed = verdicts != data.verdicts;
     data.verdicts = verdicts;
 
-    let mut tallies = BTreeMap::<(Role, bool), Tally>::new();
+    let mut tallies = BTreeMap::<(Group, bool), Tally>::new();
     for host in &data.fleet.claimed {
-        let Some(role) = host.role() else { continue };
-        let (tally, health) = (tallies.entry((role, host.is_standby())).or_default(), data.health_of(host));
+        let Some(group) = host.group() else { continue };
+        let (tally, health) = (tallies.entry((group, host.is_standby())).or_default(), data.health_of(host));
         tally.claimed += 1;
         tally.working += usize::from(health.as_ref().is_some_and(|health| health.is_working));
         tally.unchecked +=

@@ -32,7 +32,7 @@ use crate::model::ids::{ClusterId, HostId, LogSetId, PlanId, QueueId, Uid};
 use crate::model::log_set::LogSet;
 use crate::model::plan::record::{Lease, LeaseKind, PlanPhase, PlanRecord};
 use crate::model::plan::{ClusterSubject, Request, Unfit};
-use crate::model::spec::Role;
+use crate::model::spec::{Group, Role};
 use crate::planner::Observed;
 use crate::planner::doctor::verdict::Verdict;
 use crate::planner::placement::address;
@@ -178,7 +178,7 @@ pub struct Data {
     /// Of every cluster that is founded.
     pub verdicts: BTreeMap<ClusterId, Verdict>,
     /// By role, and whether they stand by.
-    pub tallies: BTreeMap<(Role, bool), Tally>,
+    pub tallies: BTreeMap<(Group, bool), Tally>,
     pub run: Option<Result<RunView, String>>,
     pub preview: Preview,
 

@@ -258,7 +258,7 @@ impl Hosts {
             "address" => rows.sort_by_cached_key(|host| data.host_address(host).map_err(drop)),
             "role" => rows.sort_by_cached_key(|host| {
                 let claim = claim(data, host).ok_or(());
-                claim.map(|(cluster, role)| (cluster.to_owned(), role, host.is_standby()))
+                claim.map(|(cluster, role)| (cluster.to_owned(), role, host.group(), host.is_standby()))
             }),
             _ => {}
         }

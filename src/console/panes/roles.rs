@@ -117,8 +117,8 @@ fn healthy_share(Tally { claimed, working, unchecked }: Tally, asked: Count) -> 
 
 fn summary(data: &Data, cluster: &Cluster) -> Lines {
     let mut preface = Vec::new();
-    for (role, wanted) in cluster.standing_spec().iter().flat_map(|spec| spec.wanted_roles()) {
-        let tally = |standby| data.tallies.get(&(role, standby)).copied().unwrap_or_default();
+    for (role, wanted) in cluster.standing_spec().iter().flat_map(|spec| spec.wanted_groups()) {
+        let tally = |standby| data.tallies.get(&(role.clone(), standby)).copied().unwrap_or_default();
         let claimed = |standby| tally(standby).claimed;
         // SIP does not say which of its hosts stand by.
         let standing_by =
@@ -212,7 +212,7 @@ fn drawn(data: &Data, members: &[Arc<Host>]) -> Cell {
     if members.len() > MOST_DRAWN {
         return (tone, count(members.len(), "host"));
     }
-    marked.sort_by_cached_key(|(host, is_own, _)| (!is_own, host.role(), host.is_standby()));
+    marked.sort_by_cached_key(|(host, is_own, _)| (!is_own, host.group(), host.is_standby()));
     let mut text = String::new();
     for (host, is_own, (_, symbol)) in marked {
         text.push(symbol);

@@ -53,6 +53,8 @@ pub fn role(data: &Data, host: &Host) -> Cell {
         } else {
             role.map_or("role unknown".into(), |role| role.to_string())
         };
+        let pool = host.group().and_then(|group| group.pool);
+        let rank = pool.map_or_else(|| rank.clone(), |pool| format!("{rank}, {pool}"));
         return (
             Tone::Plain,
             if data.holds(host) { format!("{symbol} {rank}") } else { format!("{symbol} {cluster} {rank}") },
@@ -62,8 +64,8 @@ pub fn role(data: &Data, host: &Host) -> Cell {
         Some(Explanation { state: Standing::Selected, standby: true, .. }) => {
             (Tone::Plain, "· selected as standby".into())
         }
-        Some(Explanation { state: Standing::Selected, role, .. }) => {
-            (Tone::Plain, format!("· selected as {role}"))
+        Some(Explanation { state: Standing::Selected, group, .. }) => {
+            (Tone::Plain, format!("· selected as {}", group.rank()))
         }
         _ if host.consumer.is_some() => (Tone::Quiet, "× claimed".into()),
         _ => (Tone::Quiet, "· free".into()),

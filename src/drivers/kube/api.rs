@@ -199,7 +199,22 @@ impl Api {
 
     /// Deletes the object that was `seen`, and no later one of its name. It is no error if it is gone.
     pub async fn delete(&self, kind: Kind, seen: &Value) -> Result<()> {
-        let options = json!({"preconditions": {"uid": seen["metadata"]["uid"]}});
+        self.delete_if(kind, seen, json!({"uid": seen["metadata"]["uid"]})).await
+    }
+
+    /// The same, but it is a conflict if the object has changed since.
+    pub async fn delete_unchanged(&self, kind: Kind, seen: &Value) -> Result<()> {
+        let metadata = &seen["metadata"];
+        self.delete_if(
+            kind,
+            seen,
+            json!({"uid": metadata["uid"], "resourceVersion": metadata["resourceVersion"]}),
+        )
+        .await
+    }
+
+    async fn delete_if(&self, kind: Kind, seen: &Value, preconditions: Value) -> Result<()> {
+        let options = json!({"preconditions": preconditions});
         match self.call(Some(kind), &path_of(kind, seen), Verb::Delete(&options)).await {
             Err(ApiError::Gone(_)) => Ok(()),
             other => other.map(drop),

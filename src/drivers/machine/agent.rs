@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::scripts::{self, HostKind, OLD_EPOCH};
 use super::supervisor::Unit;
-use super::{Change, lab_figures, lab_log};
+use super::{Change, Swap, lab_figures, lab_log};
 use crate::drivers::artifacts::Artifact;
 use crate::drivers::files::{self, at};
 use crate::drivers::ssh::{READ_SCRIPT, framed, script_error};
@@ -208,7 +208,13 @@ fn reboot(root: &Path, plan: &str) -> io::Result<()> {
 fn check(change: &Change) -> Result<(), String> {
     let paths: Vec<&String> = match change {
         Change::PutFiles(files) => files.iter().map(|file| &file.path).collect(),
-        Change::Swap(swap) => swap.files.iter().map(|file| &file.path).chain(&swap.removes).collect(),
+        Change::Swap(Swap { files, edits, removes, .. }) => files
+            .iter()
+            .map(|file| &file.path)
+            .chain(removes)
+            .chain(edits.iter().map(|edit| &edit.change.path))
+            .collect(),
+        Change::EditFiles(edits) => edits.iter().map(|edit| &edit.change.path).collect(),
         Change::RemoveBuilds(paths) => paths.iter().collect(),
         Change::StageData(staging) => vec![&staging.tool],
         Change::RaiseFence | Change::Install(_) | Change::SwapData { .. } | Change::Reset { .. } => vec![],

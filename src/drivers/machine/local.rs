@@ -3,6 +3,7 @@
 //! Each request runs in a short process of its own (see [`super::agent`]), as a command over SSH would.
 //! An engine that is killed or suspended therefore never leaves a host locked or half changed.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr};
 use std::path::{Path, PathBuf};
@@ -146,6 +147,10 @@ impl Machine for LocalHost {
 
     fn log<'a>(&'a self, request: &'a LogRequest) -> Answer<'a, LogBatch> {
         async move { self.ask(&Request::Entries(request.clone())).await }.boxed()
+    }
+
+    fn absent<'a>(&'a self, paths: &'a BTreeSet<String>) -> Answer<'a, BTreeSet<String>> {
+        async { Ok(paths.iter().filter(|path| !Path::new(path).exists()).cloned().collect()) }.boxed()
     }
 
     fn said_by<'a>(&'a self, build: &'a str, arguments: &'a [String]) -> Answer<'a, String> {

@@ -34,6 +34,7 @@ use crate::model::host::installed::Installed;
 use crate::model::host::log::{LogBatch, LogRequest};
 use crate::model::host::machine::{Contact, Facts, Service, Volume};
 use crate::model::host::patching::PatchState;
+use crate::model::host::spec_files::{FileChange, WantedFile};
 use crate::model::host::system::{Family, Package};
 use crate::model::ids::{Digest, Uid};
 use crate::model::program::Program;
@@ -86,6 +87,13 @@ pub struct Staging {
     pub arguments: Vec<String>,
 }
 
+/// One of the spec's files. Without a `file`, it is removed.
+#[derive(Serialize, Deserialize)]
+pub struct FileEdit {
+    pub change: FileChange,
+    pub file: Option<WantedFile>,
+}
+
 /// A running service as it should be from now on.
 #[derive(Serialize, Deserialize)]
 pub struct Swap {
@@ -93,6 +101,7 @@ pub struct Swap {
     /// Without one, the unit and its drop-ins stay as they are.
     pub service: Option<Service>,
     pub files: Vec<HostFile>,
+    pub edits: Vec<FileEdit>,
     /// Deleted while it is stopped.
     pub removes: Vec<String>,
     /// For a balancer, which is then told to read its files again instead of being restarted.
@@ -106,6 +115,8 @@ pub enum Change {
     RaiseFence,
     /// Writes the files in order, each in one step.
     PutFiles(Vec<HostFile>),
+    /// Restarts the units that are not Quorate's, and goes back if one fails. Quorate's own count as unfinished.
+    EditFiles(Vec<FileEdit>),
     /// Installs a binary, if it has the pinned checksum.
     Install(Artifact),
     /// Stores the definition and starts the service if it is not running. It never restarts one.
@@ -147,6 +158,8 @@ pub enum Change {
         failures: usize,
         script: String,
     },
+    /// Takes kube-proxy, its rules and its login off a node. It holds the path of the binary.
+    RemoveProxy(String),
     /// Stops the containers that a stopped kubelet has left.
     StopContainers,
     PowerOff,
@@ -232,6 +245,11 @@ pub trait Machine: Send + Sync {
     fn read<'a>(&'a self, _path: &'a str) -> Answer<'a, Option<String>> {
         Box::pin(async { Ok(None) })
     }
+    /// Those of these absolute paths that a service would not find.
+    fn absent<'a>(&'a self, _paths: &'a BTreeSet<String>) -> Answer<'a, BTreeSet<String>> {
+        Box::pin(async { Ok(BTreeSet::new()) })
+    }
+
     /// The output of the binary at this path, relative to the root. The arguments must make it exit at once.
     /// A simulated machine returns nothing.
     fn said_by<'a>(&'a self, _build: &'a str, _arguments: &'a [String]) -> Answer<'a, String> {

@@ -1,5 +1,6 @@
 //! A real host, over SSH and under systemd. Each request is the functions in `assets/host` and a call of one.
 
+use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
 use std::sync::Arc;
@@ -166,6 +167,13 @@ impl Machine for RemoteHost {
     fn read<'a>(&'a self, path: &'a str) -> Answer<'a, Option<String>> {
         let calls = call("contents", [path]);
         async move { Ok(Some(self.look("Read", &[INSTALLED], &calls).await?).filter(|text| !text.is_empty())) }.boxed()
+    }
+
+    fn absent<'a>(&'a self, paths: &'a BTreeSet<String>) -> Answer<'a, BTreeSet<String>> {
+        async {
+            Ok(Report(&self.look("Absent", &[INSTALLED], &call("absent", paths.iter())).await?).absent())
+        }
+        .boxed()
     }
 
     fn said_by<'a>(&'a self, build: &'a str, arguments: &'a [String]) -> Answer<'a, String> {

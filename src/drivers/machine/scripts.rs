@@ -1,15 +1,20 @@
 //! The functions in `assets/host`, and the calls of them that make each change.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::path::Path;
 use std::time::Duration;
 
-use super::{Change, HostFile, RuntimeChange, Staging, Swap};
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use super::{Change, FileEdit, HostFile, RuntimeChange, Staging, Swap};
 use crate::drivers::deadline;
 use crate::hostconf::desired::text_paths;
+use crate::hostconf::node::PROXY_KUBECONFIG;
 use crate::hostconf::{containerd, firewall, os, unit};
 use crate::model::host::firewall::Opening;
 use crate::model::host::installed::credential_paths;
+use crate::model::host::installed::issue_record;
 use crate::model::host::machine::{Service, program_path};
 use crate::model::ids::{Digest, Epoch};
 use crate::model::program::Program;
@@ -24,6 +29,7 @@ pub const INSTALLED: &str = include_str!("../../../assets/host/installed.sh");
 pub const PORTS: &str = include_str!("../../../assets/host/ports.sh");
 pub const CHANGE: &str = include_str!("../../../assets/host/change.sh");
 pub const ROLL: &str = include_str!("../../../assets/host/roll.sh");
+pub const FILES: &str = include_str!("../../../assets/host/files.sh");
 pub const PATCH: &str = include_str!("../../../assets/host/patch.sh");
 const RUN_PATCH: &str = include_str!("../../../assets/host/run-patch.sh");
 const PREPARE: &str = include_str!("../../../assets/host/prepare.sh");
@@ -42,11 +48,12 @@ const PORT_CHECK_LIFETIME: Duration = Duration::from_mins(2);
 
 /// The functions, variables and traps that a lab host shares with a real one. It gets no others.
 /// They may name only paths under `$root`, and may call only each other and what `lab.sh` defines.
-const LAB_DEFINITIONS: [(&str, &str); 6] = [
-    (LOOK, "holds_files volume disk_facts"),
+const LAB_DEFINITIONS: [(&str, &str); 7] = [
+    (LOOK, "holds_files volume placed_files disk_facts"),
+    (FILES, "notes_on record_file keep_file write_file withdraw_file forget_file withdraw_files"),
     (INSTALLED, "texts credentials drop_ins"),
     (CHANGE, "flush admit sweep staged tidy trap unlock relock put commit ensure_service remove_services"),
-    (ROLL, "rolling keep restart_service place is_there put_back settle"),
+    (ROLL, "rolling keep restart_service place is_there remove_new put_back settle"),
     (RESTORE, "staging stage_data swap_data"),
     (RESET, "erase_contents erase_keys set_data_aside reset"),
 ];
@@ -139,7 +146,34 @@ fn reload_signal(balancer: Program) -> &'static str {
     if balancer == Program::Haproxy { "USR2" } else { "HUP" }
 }
 
-fn swap_calls(Swap { program, service, files, removes, reloads }: &Swap, host: HostKind) -> String {
+fn edit_calls(edits: &[FileEdit]) -> String {
+    let (mut before, mut after, mut units) = (String::new(), String::new(), BTreeSet::new());
+    for FileEdit { change, file } in edits {
+        let path = change.path.as_str();
+        units.extend(change.other_units());
+        for holder in change.services().map(Program::name).chain(change.other_units().next().map(|_| "files"))
+        {
+            before += &call("keep_file", [holder, path]);
+        }
+        let Some(file) = file else {
+            before += &call("withdraw_file", [path]);
+            after += &call("forget_file", [path]);
+            continue;
+        };
+        let (kind, restarts) = (if file.is_secret { "secret" } else { "plain" }, &file.restarts.join(" "));
+        before += &call(
+            "write_file",
+            [path, &format!("{:o}", file.mode), &BASE64_STANDARD.encode(&file.content), kind, restarts],
+        );
+        after += &call("record_file", [path, &file.fingerprint(), kind, restarts]);
+    }
+    if !units.is_empty() {
+        before += &call("restart_others", units);
+    }
+    before + &after
+}
+
+fn swap_calls(Swap { program, service, files, edits, removes, reloads }: &Swap, host: HostKind) -> String {
     let (name, unit) = (unit::name(*program), unit::path(*program));
     let definition =
         if host == HostKind::Lab { unit::lab_path(*program) } else { unit::definition_path(*program) };
@@ -149,6 +183,7 @@ fn swap_calls(Swap { program, service, files, removes, reloads }: &Swap, host: H
     let mut calls =
         call("keep", [program.to_string()].into_iter().chain(touched.map(|path| host.path(path))));
     calls += &put(files, host);
+    calls += &edit_calls(edits);
     if *reloads {
         return calls + &call("reload", [&name, reload_signal(*program)]);
     }
@@ -213,7 +248,20 @@ pub fn of(change: &Change, host: HostKind) -> Script<'_> {
             Script::new(&[ROLL], call("announce", &name) + &call("stop_service", &name))
         }
         Change::StartService(program) => plain(call("systemctl start", [unit::name(*program)])),
-        Change::Swap(swap) => Script::new(&[ROLL], swap_calls(swap, host)),
+        Change::Swap(swap) => Script::new(&[ROLL, FILES], swap_calls(swap, host)),
+        Change::EditFiles(edits) => Script::new(&[ROLL, FILES], edit_calls(edits)),
+        Change::RemoveProxy(binary) => {
+            let name = [unit::name(Program::KubeProxy)];
+            let login =
+                [PROXY_KUBECONFIG, &issue_record(Some(Program::KubeProxy))].map(|path| host.path(path));
+            plain(
+                call("stop_service", &name)
+                    + &call("forget_proxy_rules", [host.path(binary)])
+                    + &call("rm -f", login)
+                    + &call("remove_services", &name)
+                    + "systemctl daemon-reload",
+            )
+        }
         Change::PutBack(program) => {
             Script::new(&[ROLL], call("put_back", [program.name(), &unit::name(*program)]))
         }
@@ -235,7 +283,10 @@ pub fn of(change: &Change, host: HostKind) -> Script<'_> {
         Change::Reset { owner, stays } => {
             let units = Program::SERVICES.into_iter().rev().map(unit::name);
             let stays = if *stays { "yes" } else { "no" }.to_owned();
-            Script::new(&[RESET], call("reset", [owner.0.clone(), stays].into_iter().chain(units)))
+            Script::new(
+                &[RESET, ROLL, FILES],
+                call("reset", [owner.0.clone(), stays].into_iter().chain(units)),
+            )
         }
 
         Change::Reboot(plan) => Script::new(&[PATCH], call("reboot_once", [plan])),

@@ -2,6 +2,7 @@
 
 mod draining;
 mod evicted;
+mod marks;
 mod node_details;
 mod nodes;
 mod view;

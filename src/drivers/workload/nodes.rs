@@ -17,13 +17,12 @@ use super::draining::{CORDON_REASON, CORDONED, is_cordoned};
 use super::node_details::conditions;
 use crate::drivers::kube::{ApiError, Kind, Scope, Watched};
 use crate::drivers::pki::random;
-use crate::hostconf::node::{CONTROL_PLANE_ROLE, control_plane_taint};
 use crate::hostconf::reservation::Resources;
 use crate::interop::signing_request::{self, SigningRequest};
 use crate::model::health::{NodeState, Nodes, Readiness};
 use crate::model::node::NodeCondition;
 use crate::model::text::abridged;
-use crate::parse::object::{Unreadable, fields_of, metadata, name_of, typed};
+use crate::parse::object::{Unreadable, metadata, name_of, typed};
 
 const SYSTEM: &str = "kube-system";
 const NODE_LEASES: &str = "kube-node-lease";
@@ -77,7 +76,7 @@ fn state(object: &Value) -> NodeState {
         cordon_reason: node.annotations().get(CORDON_REASON).map(|reason| abridged(reason)),
         boot_id: info.map(|info| info.boot_id.clone()),
         cordoned: is_cordoned(&node),
-        labels: node.labels().clone(),
+        marks: super::marks::of(&node),
     }
 }
 
@@ -118,21 +117,6 @@ impl ClusterClient {
             Some(Readiness::NotReady(why)) if ready => Err(why),
             Some(_) => Ok(()),
         }
-    }
-
-    /// Sets labels, and adds or removes the control planes' taint as `taint` says. Says whether the Node changed.
-    pub async fn mark_node(&self, name: &str, labels: &Value, taint: Option<bool>) -> Result<bool, ApiError> {
-        let Some(node) = self.get_node(name).await? else { return Ok(false) };
-        let mut patch = json!({"metadata": {"labels": labels}});
-        let taints = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
-        let (ours, others): (Vec<_>, Vec<_>) = taints.partition(|taint| taint.key == CONTROL_PLANE_ROLE);
-        if taint == Some(ours.is_empty()) {
-            let added = ours.is_empty().then(control_plane_taint);
-            patch["spec"]["taints"] = others.iter().map(|taint| json!(taint)).chain(added).collect();
-        } else if fields_of(labels).all(|(key, value)| json!(node.labels().get(key)) == *value) {
-            return Ok(false);
-        }
-        self.api.patch(Kind::NODE, &json!(node), patch).await.map(|_| true)
     }
 
     /// When a kubelet last renewed its lease, by its own clock. A Node's status outlasts its kubelet for a while.

@@ -6,6 +6,7 @@ use super::binaries::Binaries;
 use super::{Observer, ReadMode};
 use crate::drivers::artifacts::Progress;
 use crate::drivers::kube::{ApiError, Scope};
+use crate::engine::spec_files::read_secrets;
 use crate::engine::{Error, Result};
 use crate::model::cluster::Cluster;
 use crate::model::lifecycle;
@@ -59,6 +60,10 @@ impl Observer<'_> {
             observed.backup = Some(backup);
         }
         let goal = Goal { options: &restore::settled_options(goal, &observed), ..goal };
+        if goal.intent.builds() && !goal.deletes {
+            let specs = [&subject.spec, &observed.to_build_with(&subject.spec)];
+            observed.file_secrets = read_secrets(self.api, &subject.cluster.namespace, &specs).await?;
+        }
         Box::pin(self.read_hosts(goal, mode, &mut observed, progress)).await?;
 
         let is_inspecting = matches!(mode, ReadMode::Inspect);
@@ -131,6 +136,11 @@ impl Observer<'_> {
         observed: &mut Observed,
         progress: Progress<'_>,
     ) -> Result<()> {
+        if goal.intent == Intent::Apply && observed.is_established() && mode.is_asked() {
+            // The placement reads the Secrets that addresses come from.
+            self.place(goal, mode, observed).await?;
+            self.find_moves(goal, observed).await;
+        }
         for _ in 0..SPARES_TRIED {
             let draft = self.place(goal, mode, observed).await?;
             let Some(draft) = planner::cluster::to_contact(goal, &draft) else { break };

@@ -1,5 +1,6 @@
 //! Looks at the hosts that a plan would touch.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
@@ -8,16 +9,17 @@ use super::Observer;
 use crate::drivers::machine::local::Identity;
 use crate::drivers::machine::{Machine, MachineError};
 use crate::engine::Result;
-use crate::hostconf::{authentication, unit};
+use crate::hostconf::{authentication, spec_files, unit};
 use crate::model::cluster::ClusterPhase;
 use crate::model::host::Host;
 use crate::model::host::installed::{API_CERTIFICATE, Installed};
 use crate::model::host::machine::Contact;
+use crate::model::host::spec_files::WantedFiles;
 use crate::model::host::ssh::Reach;
 use crate::model::plan::{ClusterWork, Intent};
 use crate::model::program::Program;
-use crate::model::spec::Role;
 use crate::model::spec::setup::Setup;
+use crate::model::spec::{Group, Role};
 use crate::planner::cluster::founding::phase;
 use crate::planner::cluster::teardown;
 use crate::planner::{Goal, Observed};
@@ -45,13 +47,31 @@ pub async fn authentication_source(
 }
 
 /// Everything that a host's desired configuration is made from and compared with.
-pub async fn installed_for(machine: &dyn Machine, setup: &Setup) -> Result<Installed, MachineError> {
+pub async fn installed_for(
+    machine: &dyn Machine,
+    setup: &Setup,
+    files: &WantedFiles,
+) -> Result<Installed, MachineError> {
     let mut installed = machine.installed().await?;
     let has_unit = installed.texts.contains_key(&unit::path(Program::KubeApiserver));
     if has_unit || installed.sums.contains_key(API_CERTIFICATE) {
-        installed.authentication_source = authentication_source(machine, setup).await?;
+        installed.authentication_source = match authentication::source(setup).and_then(|path| files.get(path))
+        {
+            Some(file) => Some(String::from_utf8_lossy(&file.content).into_owned()),
+            None => authentication_source(machine, setup).await?,
+        };
     }
     Ok(installed)
+}
+
+/// The files that flags of these setups name, and that the host does not have.
+pub async fn absent_files(
+    machine: &dyn Machine,
+    setups: &[&Setup],
+) -> Result<BTreeSet<String>, MachineError> {
+    let named = setups.iter().flat_map(|setup| spec_files::named_by_flags(setup, Role::ControlPlane));
+    let paths = BTreeSet::from_iter(named.map(|named| named.path));
+    if paths.is_empty() { Ok(paths) } else { machine.absent(&paths).await }
 }
 
 impl Observer<'_> {
@@ -112,23 +132,32 @@ impl Observer<'_> {
         approaches.retain(|(host, _)| !observed.contacts.contains_key(host));
         let access = self.api.access();
         let may_roll = draft.intent == Intent::Apply && phase(observed) == ClusterPhase::Built;
+        let (setup, started) =
+            (&*draft.subject.spec.setup, observed.to_build_with(&draft.subject.spec).setup);
+        let proven =
+            observed.stored.as_ref().and_then(|stored| stored.status.proven_setup()).unwrap_or_default();
+        // The planner says so if a Secret is missing.
+        let files = spec_files::wanted(setup, &Group::CONTROL_PLANE, &observed.file_secrets, false)
+            .unwrap_or_default();
         let survey = async |machine: Arc<dyn Machine>| {
             let facts = machine.survey(access).await?;
-            let setup = &draft.subject.spec.setup;
-            let installed = if may_roll { Some(installed_for(machine.as_ref(), setup).await?) } else { None };
-            Ok::<_, MachineError>((facts, installed))
+            let installed =
+                if may_roll { Some(installed_for(machine.as_ref(), setup, &files).await?) } else { None };
+            let absent = absent_files(machine.as_ref(), &[setup, &started, &proven]).await?;
+            Ok::<_, MachineError>((facts, (installed, absent)))
         };
         let surveys = approaches.into_iter().map(|(host, approach)| async move {
             match approach {
-                Approach::Known(contact) => (host, contact, None),
+                Approach::Known(contact) => (host, contact, Default::default()),
                 Approach::Ask(machine) => match survey(machine).await {
-                    Ok((facts, installed)) => (host, Contact::Seen(facts), installed),
-                    Err(error) => (host, error.into(), None),
+                    Ok((facts, files)) => (host, Contact::Seen(facts), files),
+                    Err(error) => (host, error.into(), Default::default()),
                 },
             }
         });
         let surveys = stream::iter(surveys.collect::<Vec<_>>()).buffer_unordered(PARALLEL_SURVEYS);
-        for (host, contact, installed) in surveys.collect::<Vec<_>>().await {
+        for (host, contact, (installed, absent)) in surveys.collect::<Vec<_>>().await {
+            observed.absent_files.insert(host.clone(), absent);
             observed.installed.extend(installed.map(|installed| (host.clone(), installed)));
             observed.contacts.insert(host, contact);
         }

@@ -13,8 +13,10 @@ mod etcd_maintenance;
 mod flags;
 pub mod hardware;
 pub mod health;
+mod inventory;
 mod log_set;
 mod maintenance;
+mod moves;
 pub(super) mod power;
 mod remaining;
 mod sip_services;
@@ -123,8 +125,11 @@ impl Observer<'_> {
         mode: ReadMode<'_>,
         progress: Progress<'_>,
     ) -> Result<Plan> {
-        if request.file.as_ref().is_some_and(|file| !file.sources.is_empty()) {
-            let why = "the files of its components have not been read. Give the spec with -f";
+        let is_unread = |file: &Written| {
+            !file.sources.is_empty() || file.spec.setup.files.iter().any(|it| it.source.is_some())
+        };
+        if request.file.as_ref().is_some_and(is_unread) {
+            let why = "the files that it names have not been read. Give the spec with -f";
             return Err(Error::BadInput(why.into()));
         }
         let subject = &request.subject;
@@ -144,6 +149,7 @@ impl Observer<'_> {
                 self.engine.backups().plan_backup(cluster_of(subject)?, backup).await
             }
             Operation::Etcd(task) => self.plan_etcd_maintenance(cluster_of(subject)?, *task).await,
+            Operation::Inventory(edit) => Box::pin(self.plan_inventory(edit)).await,
             Operation::Power(power) => Box::pin(self.plan_power(power)).await,
             Operation::Maintenance(asked) => {
                 let approved = mode.approved().and_then(Inputs::maintenance);

@@ -67,6 +67,7 @@ impl Runner<'_> {
             | Work::Renewal { .. }
             | Work::Etcd { .. }
             | Work::Maintenance { .. }
+            | Work::Inventory { .. }
             | Work::Power { .. } => {
                 let Some(id) = record.cluster() else { return Ok(()) };
                 let applied = api.cluster(&id).await?.and_then(|found| found.cluster.status.applied);

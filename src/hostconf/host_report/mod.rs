@@ -4,6 +4,7 @@ mod figures;
 mod patching;
 mod system;
 
+use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use base64::Engine as _;
@@ -12,8 +13,10 @@ use base64::prelude::BASE64_STANDARD;
 use super::unit;
 use crate::model::host::installed::Installed;
 use crate::model::host::machine::{Facts, Service, ServiceState, Volume, ports};
+use crate::model::host::spec_files::PlacedFile;
 use crate::model::ids::Uid;
 use crate::model::program::Program;
+use crate::model::spec::files::path_fault;
 use crate::parse::certificate;
 
 pub struct Report<'a>(pub &'a str);
@@ -67,6 +70,8 @@ impl<'a> Report<'a> {
             owner: self.all("owner").next().map(|uid| Uid(uid.to_owned())),
             ..Facts::default()
         };
+        facts.spec_files = self.all("placed").filter_map(placed).collect();
+        facts.files.retain(|path| !facts.spec_files.contains_key(&format!("/{path}")));
         let is_active =
             |program| self.all("unit").any(|line| line == format!("active {}", unit::name(program)));
         let unrecorded = |program: &Program| is_active(*program) && !facts.services.contains_key(program);
@@ -105,6 +110,10 @@ impl<'a> Report<'a> {
         }
     }
 
+    pub fn absent(&self) -> BTreeSet<String> {
+        self.all("absent").map(str::to_owned).collect()
+    }
+
     pub fn is_open(&self, port: u16) -> bool {
         self.all("open").any(|open| open.parse() == Ok(port))
     }
@@ -112,6 +121,23 @@ impl<'a> Report<'a> {
     pub fn neighbour(&self) -> Option<String> {
         self.all("neighbour").next().map(str::to_owned)
     }
+}
+
+/// The file's fingerprint now, and then its record. Scripts get the path again, so it must be one that a spec may have.
+fn placed(line: &str) -> Option<(String, PlacedFile)> {
+    let [now, path, written, kind, ref restarts @ ..] = Vec::from_iter(line.split_whitespace())[..] else {
+        return None;
+    };
+    let fingerprint = (written != "pending").then(|| written.to_owned());
+    let (is_edited, is_secret) = (fingerprint.is_some() && now != written, kind == "secret");
+    let restarts = restarts
+        .iter()
+        .filter(|name| system::is_plain(name, "._@-"))
+        .map(|name| (*name).to_owned())
+        .collect();
+    path_fault(path)
+        .is_none()
+        .then(|| (path.to_owned(), PlacedFile { fingerprint, is_edited, is_secret, restarts }))
 }
 
 /// As /proc/net/tcp has it: 32-bit words in the host's byte order, which is little-endian on all that are supported.

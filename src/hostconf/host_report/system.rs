@@ -17,7 +17,7 @@ const RESTARTS: u32 = 3;
 const RECENTLY: i64 = 60;
 
 /// Whether it can stand in a configuration file as it is.
-fn is_plain(word: &str, marks: &str) -> bool {
+pub(super) fn is_plain(word: &str, marks: &str) -> bool {
     !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c))
 }
 

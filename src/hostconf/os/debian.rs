@@ -13,6 +13,7 @@ pub const DISTRIBUTION: Distribution = Distribution {
         Package::CniPlugins => Some("containernetworking-plugins"),
         Package::Iptables => Some("iptables"),
         Package::Dbus => Some("dbus"),
+        Package::Nftables => Some("nftables"),
         Package::Tar => Some("tar"),
         Package::Haproxy => Some("haproxy"),
         Package::Keepalived => Some("keepalived"),

@@ -11,6 +11,7 @@ pub const DISTRIBUTION: Distribution = Distribution {
     package: |package| match package {
         // Release 10 has dropped the CNI plugins, so upstream's are used on all.
         Package::Containerd | Package::CniPlugins => None,
+        Package::Nftables => Some("nftables"),
         Package::Iptables => Some("iptables-nft"),
         Package::Dbus => Some("dbus"),
         Package::Tar => Some("tar"),

@@ -10,14 +10,14 @@ use crate::model::host::hardware::{Hardware, architecture};
 use crate::model::host::ssh::PIN_ANNOTATION;
 use crate::model::host::{
     ADDRESS_ANNOTATION, Bmc, CAPI_CLUSTER_LABEL, CLUSTER_KIND, CLUSTER_LABEL, Consumer, Hold, Host,
-    Inspection, Machine, NamedAddress, REMOVED_ANNOTATION, ROLE_LABEL, SSH_ANNOTATION, STANDBY_LABEL,
-    SecretRef, VERSIONS_ANNOTATION, user_data_name,
+    Inspection, Machine, NamedAddress, POOL_LABEL, REMOVED_ANNOTATION, ROLE_LABEL, SSH_ANNOTATION,
+    STANDBY_LABEL, SecretRef, VERSIONS_ANNOTATION, user_data_name,
 };
 use crate::model::ids::{HostId, Uid};
 use crate::model::plan::{ClusterSubject, Placement};
 use crate::model::program::{Program, Version};
-use crate::model::spec::Role;
 use crate::model::spec::selector::Labels;
+use crate::model::spec::{Group, Role};
 use crate::parse::object::{API_VERSION, fields_of, is_deleting, items, non_empty, remove_field, text, uid};
 
 /// Carries an imported host's hardware, because a status cannot be created with its object.
@@ -27,9 +27,10 @@ pub const REPORTED_ANNOTATION: &str = "quorate.dev/reported-hardware";
 const NODE_REUSE_LABEL: &str = "infrastructure.cluster.x-k8s.io/node-reuse";
 const CAPI_CONTROL_PLANE_LABEL: &str = "cluster.x-k8s.io/control-plane";
 const METAL3_FINALIZER: &str = "baremetalhost.metal3.io";
+pub const DETACHED_ANNOTATION: &str = "baremetalhost.metal3.io/detached";
 const HOLDS: [(&str, Hold); 4] = [
     ("baremetalhost.metal3.io/paused", Hold::Paused),
-    ("baremetalhost.metal3.io/detached", Hold::Detached),
+    (DETACHED_ANNOTATION, Hold::Detached),
     ("capm3.metal3.io/unhealthy", Hold::Unhealthy),
     ("capi.metal3.io/unhealthy", Hold::Unhealthy),
 ];
@@ -112,11 +113,16 @@ pub fn parse(object: &Value) -> Host {
             _ if status["errorType"] == "power management error" && status["poweredOn"] == true => None,
             _ => status["poweredOn"].as_bool(),
         },
-        managed: !state.is_empty() || items(&metadata["finalizers"]).any(|name| name == METAL3_FINALIZER),
+        managed: !state.is_empty() || has_finalizer(object),
         state,
         labels: labels.into(),
         id,
     }
+}
+
+/// Whether Metal3's operator has taken the host on, and would act on its deletion.
+pub fn has_finalizer(object: &Value) -> bool {
+    items(&object["metadata"]["finalizers"]).any(|name| name == METAL3_FINALIZER)
 }
 
 fn untrusted_bmc(object: &Value) -> String {
@@ -222,18 +228,18 @@ pub fn hardware_patch(host: &Host, reported: &Hardware) -> Option<Value> {
 /// The merge patch that claims a host, or changes its role. It names only the claim: a host written whole
 /// from a partial model would lose its `image`, and Metal3 would wipe it.
 pub fn claim_patch(subject: &ClusterSubject, placement: &Placement) -> Value {
-    role_patch(subject, placement.role, placement.standby)
+    role_patch(subject, &placement.group(), placement.standby)
 }
 
-pub fn role_patch(subject: &ClusterSubject, role: Role, standby: bool) -> Value {
-    let cluster = &subject.cluster;
+pub fn role_patch(subject: &ClusterSubject, group: &Group, standby: bool) -> Value {
+    let (cluster, role) = (&subject.cluster, group.role);
     if subject.sip.is_some() {
         return json!({"metadata": {"labels": sip::labels(Some((cluster, role)))}});
     }
     json!({
         "metadata": {"labels": {
             CLUSTER_LABEL: cluster.name,
-            ROLE_LABEL: role.label(),
+            ROLE_LABEL: role.label(), POOL_LABEL: group.pool,
             STANDBY_LABEL: standby.then_some("true"),
         }},
         "spec": {"consumerRef": {
@@ -253,7 +259,7 @@ pub fn release_patch(subject: &ClusterSubject, host: &Host) -> Value {
     }
     json!({
         "metadata": {
-            "labels": {CLUSTER_LABEL: null, ROLE_LABEL: null, STANDBY_LABEL: null},
+            "labels": {CLUSTER_LABEL: null, ROLE_LABEL: null, POOL_LABEL: null, STANDBY_LABEL: null},
             "annotations": {
                 PIN_ANNOTATION: if host.removed_from.is_some() { host.ssh_pin.as_ref() } else { None },
                 VERSIONS_ANNOTATION: null,

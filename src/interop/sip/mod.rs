@@ -143,7 +143,7 @@ pub fn check(checker: &mut Checker, root: &Field) -> Option<Written> {
         let new = lists.get(CONTROL_PLANE).and_then(Value::as_array).cloned().unwrap_or_default();
         lists.insert(CONTROL_PLANE.into(), [new, old].concat().into());
     }
-    let roles = Roles { control_plane: control_plane.unwrap_or_default(), worker };
+    let roles = Roles { control_plane: control_plane.unwrap_or_default(), worker, ..Roles::default() };
     let spec = ClusterSpec { roles, host_network: networks.first().cloned(), ..ClusterSpec::default() };
     let written_as = Some(Digest::of(stored.to_string().as_bytes()));
     Some(Written { spec, sip: Some(Sip { networks, written_as, spec: stored }), ..Written::default() })

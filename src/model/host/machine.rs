@@ -1,11 +1,12 @@
 //! A host as the steps see it: where things go, what runs, and what was found there.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use serde::{Deserialize, Serialize};
 
 use super::installed::ROLLING_DIR;
+use super::spec_files::PlacedFile;
 use super::ssh::HostKey;
 use super::system::{ServiceFault, System};
 use crate::model::etcd::founding::Marker;
@@ -122,6 +123,8 @@ impl Service {
 pub struct Facts {
     /// The files under [`CONFIG_DIR`] and [`PROGRAM_DIR`], and the marks of loaded images and of having joined.
     pub files: BTreeSet<String>,
+    /// Those that came from the spec, by their absolute paths. They are not among `files`.
+    pub spec_files: BTreeMap<String, PlacedFile>,
     pub volume: Volume,
     pub services: BTreeMap<Program, ServiceState>,
     /// What runs on a real host although its record there cannot be read.
@@ -203,6 +206,13 @@ impl Facts {
         self.files.iter().any(|file| file.starts_with(CONFIG_DIR))
     }
 
+    /// Whether its kubelet is set up for another address than this.
+    pub fn has_moved_to(&self, address: IpAddr) -> bool {
+        let mut arguments =
+            self.definition(Program::Kubelet).into_iter().flat_map(|kubelet| &kubelet.arguments);
+        arguments.any(|flag| flag.strip_prefix("--node-ip=").is_some_and(|old| old != address.to_string()))
+    }
+
     pub fn lacks_data(&self) -> bool {
         matches!(self.volume, Volume::Empty | Volume::Marked { has_data: false, .. })
     }
@@ -214,6 +224,7 @@ impl Facts {
             return facts;
         }
         facts.files.retain(|file| !file.starts_with(CONFIG_DIR) && file != JOINED_STAMP);
+        facts.spec_files.clear();
         if facts.owner.as_ref() == Some(former) {
             facts.owner = owner.cloned();
         }

@@ -11,6 +11,7 @@ pub mod machine;
 pub mod mismatch;
 pub mod patching;
 pub mod power;
+pub mod spec_files;
 pub mod ssh;
 pub mod system;
 
@@ -28,6 +29,8 @@ use super::spec::{Group, Role};
 
 pub const CLUSTER_LABEL: &str = "quorate.dev/cluster";
 pub const ROLE_LABEL: &str = "quorate.dev/role";
+/// A pool's Nodes have it too.
+pub const POOL_LABEL: &str = "quorate.dev/pool";
 pub const STANDBY_LABEL: &str = "quorate.dev/standby";
 pub const ADDRESS_ANNOTATION: &str = "quorate.dev/address";
 pub const SSH_ANNOTATION: &str = "quorate.dev/ssh";
@@ -206,7 +209,10 @@ impl Host {
     }
 
     pub fn group(&self) -> Option<Group> {
-        Some(Group { role: self.role()?, pool: None })
+        let role = self.role()?;
+        let pool =
+            self.labels.get(POOL_LABEL).filter(|_| role == Role::Worker && self.quorate_claim().is_some());
+        Some(Group { role, pool: pool.map(|name| name.as_str().into()) })
     }
 
     pub fn is_imported(&self) -> bool {
@@ -215,7 +221,8 @@ impl Host {
 
     /// Whether a label describes the host, rather than a claim on it.
     pub fn is_inventory_label(key: &str) -> bool {
-        !key.starts_with("sip.airshipit.org/") && ![CLUSTER_LABEL, ROLE_LABEL, STANDBY_LABEL].contains(&key)
+        !key.starts_with("sip.airshipit.org/")
+            && ![CLUSTER_LABEL, ROLE_LABEL, POOL_LABEL, STANDBY_LABEL].contains(&key)
     }
 
     /// Only such a host is ever deprovisioned.

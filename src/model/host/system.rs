@@ -152,10 +152,12 @@ pub enum Package {
     Dbus,
     /// For upstream's archives. A minimal RHEL has none.
     Tar,
+    /// For kube-proxy in that mode.
+    Nftables,
 }
 
 impl Package {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Containerd,
         Self::CniPlugins,
         Self::Iptables,
@@ -165,6 +167,7 @@ impl Package {
         Self::KernelModules,
         Self::Dbus,
         Self::Tar,
+        Self::Nftables,
     ];
 }
 
@@ -180,6 +183,7 @@ impl fmt::Display for Package {
             Self::ContainerSelinux => "container-selinux",
             Self::Dbus => "dbus",
             Self::Tar => "tar",
+            Self::Nftables => "nftables",
             Self::KernelModules => "kernel-modules-extra",
         })
     }

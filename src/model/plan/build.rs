@@ -73,6 +73,9 @@ pub struct HostWork {
     pub cleans_disks: bool,
     #[serde(flatten)]
     pub preparation: Preparation,
+    /// Whether it gets any of the spec's files.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub files: bool,
     /// The cluster whose services are stopped, and whose data is moved aside, before anything else is done.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub clears: Option<Uid>,

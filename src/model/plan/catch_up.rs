@@ -9,7 +9,7 @@ use crate::model::etcd::founding::{EtcdIdentity, Founding, FoundingMember, Membe
 use crate::model::host::ssh::Reach;
 use crate::model::ids::{HostId, Uid};
 use crate::model::program::{PinnedBinaries, Product, versions};
-use crate::model::spec::{ClusterSpec, Count, Role};
+use crate::model::spec::{ClusterSpec, Count, Group, Pool, Role};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -19,8 +19,11 @@ pub struct CatchUp {
     pub claims: BTreeMap<HostId, Claim>,
     /// Claimed hosts that have been reset since, with their UIDs.
     pub releases: BTreeMap<HostId, Uid>,
-    /// How many active workers there are afterwards.
+    /// How many active workers there are afterwards, outside the pools.
     pub workers: usize,
+    /// The same for each pool.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub pools: BTreeMap<Pool, usize>,
 }
 
 /// All of the founding decision that plans change.
@@ -40,8 +43,16 @@ pub struct Claim {
     /// The one that the cluster knows it by, if its BareMetalHost was created again.
     pub original_uid: Option<Uid>,
     pub role: Role,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pool: Option<Pool>,
     /// `None` for a host of the lab, or one that does not answer.
     pub reach: Option<Reach>,
+}
+
+impl Claim {
+    pub fn group(&self) -> Group {
+        Group { role: self.role, pool: self.pool.clone() }
+    }
 }
 
 impl Record {
@@ -70,8 +81,9 @@ impl CatchUp {
         if self.found.members.len() > self.stored.members.len() {
             at_least(&mut spec.roles.control_plane.active, self.found.members.len());
         }
-        if self.claims.values().any(|claim| claim.role == Role::Worker) {
-            at_least(&mut spec.roles.worker.get_or_insert_default().active, self.workers);
+        for claim in self.claims.values().filter(|claim| claim.role == Role::Worker) {
+            let running = claim.pool.as_ref().and_then(|pool| self.pools.get(pool)).unwrap_or(&self.workers);
+            at_least(&mut spec.group_mut(&claim.group()).active, *running);
         }
         let newest = |record: &Record, product: Product| Some(product.span(versions(&record.programs))?.1);
         if let Some(named) = &mut spec.versions {

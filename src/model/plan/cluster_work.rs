@@ -13,6 +13,7 @@ use crate::model::etcd::membership::{LeavingState, MembershipWork};
 use crate::model::ids::{HostId, Uid};
 use crate::model::program::PinnedBinaries;
 use crate::model::runtime::Runtimes;
+use crate::model::spec::marks::MarksChange;
 use crate::model::spec::{ClusterSpec, Role};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -32,6 +33,10 @@ pub struct ClusterWork {
     /// Workers that failed preflight. The others do not wait for them.
     pub left_out: BTreeSet<HostId>,
     pub hosts: HostChanges,
+    /// The Nodes whose labels or taints are not as the spec says.
+    pub marks: BTreeMap<HostId, MarksChange>,
+    /// The versions of the Secrets that its files come from, by name.
+    pub file_secrets: BTreeMap<String, String>,
     pub components: Option<ComponentWork>,
 }
 
@@ -130,6 +135,7 @@ impl ClusterWork {
     pub fn changes_hosts(&self) -> bool {
         self.works_on_hosts()
             || !self.releases.is_empty()
+            || !self.marks.is_empty()
             || self.placements.iter().any(|place| !place.held || place.reassigned)
     }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::catch_up::CatchUp;
+use super::inventory::InventoryWork;
 use super::maintenance::MaintenanceWork;
 use super::options::PlanOptions;
 use super::rollout::Rollout;
@@ -51,6 +52,8 @@ pub enum Work {
     Power { cluster: Option<ClusterRef>, work: PowerWork },
     /// Patches or reboots hosts in turn, takes one out of service, or stops or starts them all.
     Maintenance { cluster: ClusterRef, work: Box<MaintenanceWork> },
+    /// Labels or removes hosts. `cluster` is the one that has claimed them, if any.
+    Inventory { cluster: Option<ClusterRef>, work: InventoryWork },
 }
 
 /// What an approver must be asked for.
@@ -75,7 +78,9 @@ impl Inputs {
             Work::Backup { cluster, .. }
             | Work::Etcd { cluster, .. }
             | Work::Maintenance { cluster, .. }
+            | Work::Inventory { cluster: Some(cluster), .. }
             | Work::Power { cluster: Some(cluster), .. } => Subject::Cluster(cluster.id.clone()),
+            Work::Inventory { cluster: None, work } => Subject::Host(work.request.first()),
             Work::Power { cluster: None, work } => Subject::Host(work.request.host.clone()),
         }
     }
@@ -89,6 +94,7 @@ impl Inputs {
             Work::LogSet { .. } => Intent::Bootstrap.into(),
             Work::Backup { request, .. } => Operation::Backup(request.clone()),
             Work::Etcd { task, .. } => Operation::Etcd(*task),
+            Work::Inventory { work, .. } => Operation::Inventory(work.request.clone()),
             Work::Power { work, .. } => Operation::Power(work.request.clone()),
             Work::Maintenance { work, .. } => Operation::Maintenance(work.request.clone()),
         }
@@ -118,7 +124,9 @@ impl Inputs {
             Work::Etcd { task, .. } => Risk { is_urgent: *task == EtcdTask::ClearNoSpace, ..Risk::default() },
             Work::Power { work, .. } => Risk { is_disruptive: work.disruptive, ..Risk::default() },
             Work::Maintenance { work, .. } => Risk { is_disruptive: work.is_disruptive(), ..Risk::default() },
-            Work::CatchUp { .. } | Work::LogSet { .. } | Work::Backup { .. } => Risk::default(),
+            Work::CatchUp { .. } | Work::LogSet { .. } | Work::Inventory { .. } | Work::Backup { .. } => {
+                Risk::default()
+            }
         }
     }
 

@@ -5,6 +5,7 @@ pub mod catch_up;
 mod cluster_work;
 pub mod estimate;
 mod inputs;
+pub mod inventory;
 pub mod journal;
 pub mod loss;
 pub mod maintenance;
@@ -190,27 +191,31 @@ impl Plan {
 
     /// Every host's standing in this plan, with its reason.
     pub fn explanations(&self) -> impl Iterator<Item = (&HostId, Explanation)> {
-        let roles = self.cluster_work().into_iter().flat_map(|work| work.subject.spec.wanted_roles());
-        let pins: std::collections::BTreeSet<_> =
-            roles.flat_map(|(role, wanted)| wanted.hosts.iter().map(move |name| (role, name))).collect();
+        let groups = self.cluster_work().into_iter().flat_map(|work| work.subject.spec.wanted_groups());
+        let pins = std::collections::BTreeSet::from_iter(groups.flat_map(|(_, wanted)| &wanted.hosts));
         let placed = self.placements().iter().map(move |place| {
-            let pinned = pins.contains(&(place.role, &place.host.name));
+            let pinned = pins.contains(&place.host.name);
             let (state, reason, why) = match (place.held, pinned) {
                 (true, _) => (Standing::Scheduled, Reason::Held, "claimed hosts stay where they are"),
                 (_, true) => (Standing::Selected, Reason::Pinned, "the spec pins it"),
                 _ => (Standing::Selected, Reason::BestFit, BEST_FIT),
             };
             let why = reason.because(format!("{} in {}: {why}", place.rank(), place.domain)).into();
-            (&place.host, Explanation { state, role: place.role, standby: place.standby, why })
+            (&place.host, Explanation { state, group: place.group(), standby: place.standby, why })
         });
-        let released = self.releases().iter().map(|Release { host, role, standby, why, .. }| {
+        let released = self.releases().iter().map(|release @ Release { host, standby, why, .. }| {
             let why = Reason::Released.because(format!("to be released: {why}")).into();
-            (host, Explanation { state: Standing::Scheduled, role: *role, standby: *standby, why })
+            (host, Explanation { state: Standing::Scheduled, group: release.group(), standby: *standby, why })
         });
-        let passed = telling_reasons(&self.passed_over).map(|PassedOver { host, role, why }| {
+        let passed = telling_reasons(&self.passed_over).map(|PassedOver { host, group, why }| {
             (
                 host,
-                Explanation { state: why.reason.standing(), role: *role, standby: false, why: why.clone() },
+                Explanation {
+                    state: why.reason.standing(),
+                    group: group.clone(),
+                    standby: false,
+                    why: why.clone(),
+                },
             )
         });
         placed.chain(released).chain(passed)

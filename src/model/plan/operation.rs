@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::Subject;
+use super::inventory::{InventoryKind, InventoryRequest};
 use super::maintenance::{MaintenanceKind, MaintenanceRequest};
 use super::options::PlanOptions;
 use crate::model::backup::BackupRequest;
@@ -57,6 +58,8 @@ pub enum Operation {
     Power(PowerRequest),
     /// Patches or reboots hosts in turn, takes one out of service, or stops or starts them all.
     Maintenance(MaintenanceRequest),
+    /// Labels hosts, or removes them from the inventory.
+    Inventory(InventoryRequest),
 }
 
 impl Operation {
@@ -67,6 +70,7 @@ impl Operation {
             Self::Backup(_) => PlanKind::Backup,
             Self::Etcd(task) => PlanKind::Etcd(*task),
             Self::Power(request) => PlanKind::Power(request.action),
+            Self::Inventory(request) => PlanKind::Inventory(request.kind()),
             Self::Maintenance(request) => PlanKind::Maintenance(request.kind()),
         }
     }
@@ -92,6 +96,8 @@ pub enum PlanKind {
     Power(PowerAction),
     #[serde(untagged)]
     Maintenance(MaintenanceKind),
+    #[serde(untagged)]
+    Inventory(InventoryKind),
 }
 
 impl PlanKind {

@@ -7,12 +7,13 @@ use serde::Serialize;
 
 use crate::model::finding::SharedFault;
 use crate::model::ids::HostId;
-use crate::model::spec::Role;
+use crate::model::spec::Group;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct PassedOver {
     pub host: HostId,
-    pub role: Role,
+    #[serde(flatten)]
+    pub group: Group,
     /// Shared, because most hosts of a large fleet have the same few reasons.
     #[serde(flatten)]
     pub why: Arc<Unfit>,
@@ -145,6 +146,7 @@ pub enum BlockerKind {
     NotBuildable,
     DomainOverfull,
     HeldHostUnusable,
+    HostClaimed,
     ClusterDeleting,
     NoHostDriver,
     HostUnreachable,
@@ -168,6 +170,7 @@ pub enum BlockerKind {
     UnknownFlag,
     FixedFlag,
     BadFlag,
+    MissingFile,
     BadRange,
     BadName,
     OutOfDate,
@@ -261,7 +264,8 @@ impl fmt::Display for Standing {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Explanation {
     pub state: Standing,
-    pub role: Role,
+    #[serde(flatten)]
+    pub group: Group,
     pub standby: bool,
     #[serde(flatten)]
     pub why: Arc<Unfit>,

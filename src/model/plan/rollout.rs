@@ -10,11 +10,12 @@ use serde::{Deserialize, Serialize};
 
 use super::build::Preparation;
 use crate::model::host::machine::Facts;
+use crate::model::host::spec_files::{FileChange, FileTurn};
 use crate::model::host::system::HostPrep;
 use crate::model::ids::{EtcdClusterId, HostId, Uid};
 use crate::model::program::{Architecture, PinnedBinaries, Product, Program, Version};
 use crate::model::runtime::Runtimes;
-use crate::model::spec::{ClusterSpec, Group, Role};
+use crate::model::spec::{ClusterSpec, Group, Pool, Role};
 use crate::model::text::list;
 
 /// No more steps than this run side by side.
@@ -54,12 +55,14 @@ pub struct HostTarget {
     pub host_uid: Uid,
     pub address: IpAddr,
     pub role: Role,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pool: Option<Pool>,
     pub domain: String,
 }
 
 impl HostTarget {
     pub fn group(&self) -> Group {
-        Group { role: self.role, pool: None }
+        Group { role: self.role, pool: self.pool.clone() }
     }
 }
 
@@ -68,17 +71,29 @@ impl HostTarget {
 pub struct BatchSizes {
     #[serde(rename = "batch")]
     pub workers: usize,
+    #[serde(default, rename = "poolBatches", skip_serializing_if = "BTreeMap::is_empty")]
+    pub pools: BTreeMap<Pool, usize>,
 }
 
 impl BatchSizes {
-    /// A tenth of the `active` workers, rounded up, unless the spec says how many.
+    /// A tenth of each group's `active` hosts, rounded up, unless the spec says how many.
     pub fn of(spec: &ClusterSpec, active: impl Iterator<Item = Group>) -> Self {
-        let workers = active.filter(|group| *group == Group::WORKER).count();
-        let asked = spec.group(&Group::WORKER).and_then(|wanted| wanted.max_unavailable);
-        Self { workers: asked.unwrap_or(workers.div_ceil(10)).clamp(1, LARGEST_BATCH) }
+        let mut counts = BTreeMap::<Group, usize>::new();
+        for group in active {
+            *counts.entry(group).or_default() += 1;
+        }
+        let size = |group: &Group| {
+            let tenth = counts.get(group).map_or(1, |count| count.div_ceil(10));
+            spec.group(group)
+                .and_then(|wanted| wanted.max_unavailable)
+                .unwrap_or(tenth)
+                .clamp(1, LARGEST_BATCH)
+        };
+        let pools = spec.groups().filter_map(|(group, _)| Some((group.pool.clone()?, size(&group))));
+        Self { workers: size(&Group::WORKER), pools: pools.collect() }
     }
 
-    /// No batch spans two failure domains.
+    /// No batch spans two groups or two failure domains.
     pub fn batches<'a>(
         &self,
         hosts: impl Iterator<Item = (&'a HostId, &'a HostTarget)>,
@@ -87,7 +102,11 @@ impl BatchSizes {
         for (host, target) in hosts {
             domains.entry((target.group(), &target.domain)).or_default().push(host);
         }
-        let size = |group: &Group| if group.role == Role::ControlPlane { 1 } else { self.workers.max(1) };
+        let size = |group: &Group| match (group.role, &group.pool) {
+            (Role::ControlPlane, _) => 1,
+            (Role::Worker, None) => self.workers.max(1),
+            (Role::Worker, Some(pool)) => self.pools.get(pool).map_or(1, |size| 1.max(*size)),
+        };
         domains.iter().flat_map(|((group, _), hosts)| hosts.chunks(size(group)).map(<[_]>::to_vec)).collect()
     }
 }
@@ -111,6 +130,9 @@ pub struct HostRollout {
     #[serde(default, skip_serializing_if = "Not::not")]
     pub verifies: bool,
     pub causes: BTreeMap<Program, Vec<Cause>>,
+    /// The spec's files that differ.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<FileChange>,
     #[serde(flatten)]
     pub preparation: Preparation,
 }
@@ -125,6 +147,10 @@ pub enum Cause {
     Unit { path: String, diff: Vec<String> },
     /// One of its configuration files differs.
     File { path: String, diff: Vec<String> },
+    /// One of the spec's files that restarts it differs. The path is absolute.
+    SpecFile { path: String },
+    /// The spec leaves the service out, so it is removed.
+    Unwanted,
     /// A systemd drop-in overrides the unit.
     DropIn { path: String },
     /// A key, a certificate or a kubeconfig is not as it was issued.
@@ -156,6 +182,8 @@ impl fmt::Display for Cause {
             Self::Version { from: Some(from), to } if from != to => write!(f, "{from} → {to}"),
             Self::Version { to, .. } => write!(f, "the pinned binary of {to}"),
             Self::Unit { path, .. } | Self::File { path, .. } => write!(f, "/{path} differs"),
+            Self::SpecFile { path } => write!(f, "it restarts for {path}"),
+            Self::Unwanted => f.write_str("it is removed, with its rules"),
             Self::DropIn { path } => write!(f, "/{path} overrides its unit"),
             Self::Credential { path } => write!(f, "/{path} has changed since it was issued"),
             Self::Names { added, removed } => {
@@ -185,6 +213,7 @@ impl HostRollout {
             drains: false,
             verifies: false,
             causes,
+            files: Vec::new(),
             preparation,
         }
     }
@@ -208,6 +237,10 @@ impl HostRollout {
             self.preparation.preps.contains(&HostPrep::UpstreamRuntime) && self.restarts(Program::Kubelet);
         // The new binary is checked with the existing settings, so those are also fixed before it is installed.
         if replaces { &[HostPrep::Runtime, HostPrep::UpstreamRuntime, HostPrep::Runtime] } else { &[] }
+    }
+
+    pub fn edits_files(&self, turn: FileTurn) -> bool {
+        self.files.iter().any(|change| change.turn() == turn)
     }
 
     pub fn rolls_node(&self) -> bool {
@@ -260,7 +293,10 @@ impl Rollout {
 
     pub fn restarts_anything(&self) -> bool {
         let restarts = |work: &HostRollout| {
-            work.verifies || !work.causes.is_empty() || work.preparation.preps.contains(&HostPrep::Runtime)
+            work.verifies
+                || !work.causes.is_empty()
+                || work.files.iter().any(|change| !change.restarts.is_empty())
+                || work.preparation.preps.contains(&HostPrep::Runtime)
         };
         self.hosts.values().any(restarts)
     }

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::build::{Build, Teardown};
 use super::catch_up::CatchUp;
+use super::inventory::InventoryWork;
 use super::maintenance::MaintenanceWork;
 use super::options::PlanOptions;
 use super::rollout::Rollout;
@@ -28,6 +29,7 @@ use crate::model::host::power::PowerWork;
 use crate::model::ids::{ClusterId, HostId, QueueId};
 use crate::model::log_set::LogSetWork;
 use crate::model::spec::ClusterSpec;
+use crate::model::spec::marks::MarksChange;
 use crate::model::spec::setup::is_default;
 
 #[derive(Serialize, Deserialize)]
@@ -88,6 +90,12 @@ struct StoredWork {
     catch_up: Option<Box<CatchUp>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     maintenance: Option<Box<MaintenanceWork>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    inventory: Option<InventoryWork>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    marks: BTreeMap<HostId, MarksChange>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    file_secrets: BTreeMap<String, String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -125,6 +133,8 @@ impl From<Inputs> for StoredInputs {
                     releases: work.releases,
                     deletes: work.deletes,
                     left_out: work.left_out,
+                    marks: work.marks,
+                    file_secrets: work.file_secrets,
                     components: work.components.map(|work| StoredComponents { work, set: None }),
                     ..stored
                 };
@@ -165,6 +175,10 @@ impl From<Inputs> for StoredInputs {
                 subject.uid = Some(cluster.uid);
                 stored.upkeep = Some(work);
             }
+            Work::Inventory { cluster, work } => {
+                subject.uid = cluster.map(|cluster| cluster.uid);
+                stored.inventory = Some(work);
+            }
             Work::Power { cluster, work } => {
                 subject.uid = cluster.map(|cluster| cluster.uid);
                 stored.power = Some(work);
@@ -194,6 +208,7 @@ fn work(StoredInputs { intent, subject, wishes, work: stored, .. }: StoredInputs
         PlanKind::Renew => Work::Renewal { subject, valid_for: wishes.valid_for, rollout: stored.roll },
         PlanKind::Backup => Work::Backup { cluster: cluster?, request: stored.backup? },
         PlanKind::Etcd(task) => Work::Etcd { cluster: cluster?, task, work: stored.upkeep? },
+        PlanKind::Inventory(_) => Work::Inventory { cluster, work: stored.inventory? },
         PlanKind::Power(_) => Work::Power { cluster, work: stored.power? },
         PlanKind::Maintenance(_) => Work::Maintenance { cluster: cluster?, work: stored.maintenance? },
     })
@@ -243,6 +258,8 @@ fn change(intent: Intent, options: PlanOptions, subject: ClusterSubject, stored:
                 releases: stored.releases,
                 deletes,
                 left_out: stored.left_out,
+                marks: stored.marks,
+                file_secrets: stored.file_secrets,
                 hosts: stored.roll.map_or(install, HostChanges::Rollout),
                 components: stored.components.map(|components| components.work),
             };

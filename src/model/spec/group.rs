@@ -1,6 +1,7 @@
 //! The roles, and the groups of hosts that a spec asks for.
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -21,14 +22,6 @@ impl Role {
             Self::Worker => "worker",
         }
     }
-
-    /// Where the role is set in a spec.
-    pub fn field(self) -> &'static str {
-        match self {
-            Self::ControlPlane => "roles.controlPlane",
-            Self::Worker => "roles.worker",
-        }
-    }
 }
 
 impl fmt::Display for Role {
@@ -40,16 +33,42 @@ impl fmt::Display for Role {
     }
 }
 
+/// The name of a pool of workers. Its hosts share one copy.
+pub type Pool = Arc<str>;
+
 /// The hosts that one entry under `roles` describes: the control planes, the plain workers, or a pool of workers.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Group {
     pub role: Role,
-    pub pool: Option<String>,
+    pub pool: Option<Pool>,
 }
 
 impl Group {
     pub const CONTROL_PLANE: Self = Self { role: Role::ControlPlane, pool: None };
     pub const WORKER: Self = Self { role: Role::Worker, pool: None };
+
+    pub fn of_pool(name: &str) -> Self {
+        Self { role: Role::Worker, pool: Some(name.into()) }
+    }
+
+    /// Its key in a spec.
+    pub fn name(&self) -> &str {
+        match (&self.pool, self.role) {
+            (Some(pool), _) => pool,
+            (None, Role::ControlPlane) => "controlPlane",
+            (None, Role::Worker) => "worker",
+        }
+    }
+
+    /// Where it is set in a spec.
+    pub fn field(&self) -> String {
+        format!("roles.{}{}", if self.pool.is_some() { "pools." } else { "" }, self.name())
+    }
+
+    /// What one of its hosts is: `control plane`, `worker` or `gpu worker`.
+    pub fn rank(&self) -> String {
+        self.pool.as_ref().map_or_else(|| self.role.to_string(), |pool| format!("{pool} {}", self.role))
+    }
 }
 
 impl fmt::Display for Group {

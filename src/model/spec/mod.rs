@@ -1,11 +1,16 @@
 //! What an operator asks a cluster to be. Users read the comments on these fields: see `spec::schema`.
 
+pub mod api_server;
+pub mod files;
 pub mod flag_value;
 mod group;
+pub mod marks;
 pub mod selector;
+pub mod service_settings;
 pub mod setup;
 pub mod window;
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use jiff::SignedDuration;
@@ -13,17 +18,20 @@ use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-pub use self::group::{Group, Role};
+pub use self::group::{Group, Pool, Role};
+use self::marks::{Marks, Taint};
 use self::selector::Selector;
 use self::setup::Setup;
+use self::setup::{Fields, open_fields};
 use self::window::Window;
 use super::backup::{BackupName, BackupSpec};
 use super::components::set::SetSpec;
 use super::components::spec::{ComponentSpec, Source, WrittenComponent};
+use super::host::POOL_LABEL;
 use super::host::hardware::Needs;
 use super::ids::Digest;
 use super::plan::rollout::LARGEST_BATCH;
-use super::program::{Product, Version};
+use super::program::{Product, Program, Version};
 
 /// A Kubernetes cluster on bare-metal hosts. An edit does nothing until a plan for it is approved.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -80,6 +88,10 @@ pub struct Roles {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(transform = for_workers)]
     pub worker: Option<RoleSpec>,
+    /// Further workers, by the name of their pool. Each pool has the same fields as `worker`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(transform = for_pools)]
+    pub pools: BTreeMap<String, RoleSpec>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -115,6 +127,16 @@ pub struct RoleSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = LARGEST_BATCH))]
     pub max_unavailable: Option<usize>,
+    /// Labels for the Nodes. Changing them restarts nothing.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub node_labels: BTreeMap<String, String>,
+    /// Taints for the Nodes. Changing them restarts nothing.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub taints: Vec<Taint>,
+    /// KubeletConfiguration fields for these nodes. They are merged over the `kubelet` at the top of the spec.
+    #[serde(skip_serializing_if = "Fields::is_empty")]
+    #[schemars(schema_with = "open_fields")]
+    pub kubelet: Fields,
 }
 
 fn for_control_planes(role: &mut Schema) {
@@ -127,6 +149,12 @@ fn for_control_planes(role: &mut Schema) {
 
 fn for_workers(role: &mut Schema) {
     remove_field(role, "schedulable");
+}
+
+fn for_pools(pools: &mut Schema) {
+    if let Ok(pool) = (&mut pools.ensure_object()["additionalProperties"]).try_into() {
+        for_workers(pool);
+    }
 }
 
 fn remove_field(role: &mut Schema, name: &str) {
@@ -183,27 +211,54 @@ impl Versions {
 }
 
 impl ClusterSpec {
-    pub fn role(&self, role: Role) -> Option<&RoleSpec> {
-        match role {
-            Role::ControlPlane => Some(&self.roles.control_plane),
-            Role::Worker => self.roles.worker.as_ref(),
+    pub fn group(&self, group: &Group) -> Option<&RoleSpec> {
+        match (group.role, &group.pool) {
+            (Role::ControlPlane, _) => Some(&self.roles.control_plane),
+            (Role::Worker, None) => self.roles.worker.as_ref(),
+            (Role::Worker, Some(pool)) => self.roles.pools.get(&**pool),
         }
     }
 
-    pub fn group(&self, group: &Group) -> Option<&RoleSpec> {
-        self.role(group.role)
+    /// Adds the group if the spec lacks it.
+    pub fn group_mut(&mut self, group: &Group) -> &mut RoleSpec {
+        match (group.role, &group.pool) {
+            (Role::ControlPlane, _) => &mut self.roles.control_plane,
+            (Role::Worker, None) => self.roles.worker.get_or_insert_default(),
+            (Role::Worker, Some(pool)) => self.roles.pools.entry(pool.to_string()).or_default(),
+        }
     }
 
-    /// The roles that ask for at least one host.
-    pub fn wanted_roles(&self) -> impl Iterator<Item = (Role, &RoleSpec)> {
-        let given = Role::ALL.into_iter().filter_map(|role| Some((role, self.role(role)?)));
-        given.filter(|(_, wanted)| wanted.active != Count::Exactly(0) || wanted.standby > 0)
+    /// In their order.
+    pub fn groups(&self) -> impl Iterator<Item = (Group, &RoleSpec)> {
+        let Roles { control_plane, worker, pools } = &self.roles;
+        let workers = worker.iter().map(|wanted| (Group::WORKER, wanted));
+        let pools = pools.iter().map(|(name, wanted)| (Group::of_pool(name), wanted));
+        [(Group::CONTROL_PLANE, control_plane)].into_iter().chain(workers).chain(pools)
+    }
+
+    /// Those that ask for at least one host.
+    pub fn wanted_groups(&self) -> impl Iterator<Item = (Group, &RoleSpec)> {
+        self.groups().filter(|(_, wanted)| wanted.active != Count::Exactly(0) || wanted.standby > 0)
+    }
+
+    /// The label that names a group's failure domains.
+    pub fn spread_by(&self, group: &Group) -> Option<&str> {
+        self.group(group)?.spread_by.as_deref()
+    }
+
+    /// What a group's Nodes get.
+    pub fn marks(&self, group: &Group) -> Marks {
+        let Some(wanted) = self.group(group) else { return Marks::default() };
+        let mut labels = wanted.node_labels.clone();
+        labels.extend(group.pool.as_ref().map(|pool| (POOL_LABEL.to_owned(), pool.to_string())));
+        Marks { labels, taints: wanted.taints.iter().cloned().collect() }
     }
 
     pub fn control_planes_take_workloads(&self) -> bool {
-        let has_no_workers =
-            self.roles.worker.as_ref().is_none_or(|wanted| wanted.active == Count::Exactly(0));
-        self.roles.control_plane.schedulable.unwrap_or(has_no_workers)
+        let serves = |(group, wanted): (Group, &RoleSpec)| {
+            group.role == Role::Worker && wanted.active != Count::Exactly(0)
+        };
+        self.roles.control_plane.schedulable.unwrap_or_else(|| !self.groups().any(serves))
     }
 
     /// Whether a rollout may be needed to get from `other` to this.
@@ -211,6 +266,10 @@ impl ClusterSpec {
         let versions = |spec: &Self| Product::ALL.map(|product| spec.versions?.of(product));
         versions(self) != versions(other)
             || self.setup.extra_flags != other.setup.extra_flags
+            || self.setup.files != other.setup.files
+            || Program::SERVICES
+                .into_iter()
+                .any(|it| self.settings_before(other, it) != other.settings_of(it))
             || self.setup.extra_sans != other.setup.extra_sans
             || self.setup.registry_mirror != other.setup.registry_mirror
     }
@@ -268,4 +327,5 @@ pub struct Written {
 pub const MOST_VOTERS: u64 = 7;
 /// Also the limit of any number in a spec whose schema gives no maximum.
 pub const MOST_HOSTS: u64 = 100_000;
+pub const MOST_POOLS: usize = 32;
 pub const MOST_APPROVALS: u64 = 10;

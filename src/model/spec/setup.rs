@@ -8,6 +8,8 @@ use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
+use super::api_server::{Audit, Oidc};
+use super::files::FileSpec;
 use super::flag_value::{FlagValue, ProgramFlags};
 use crate::model::host::machine::API_PORT;
 use crate::model::program::Program;
@@ -33,12 +35,44 @@ pub struct Setup {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(schema_with = "flags_by_binary")]
     pub extra_flags: BTreeMap<Program, ProgramFlags>,
+    /// KubeletConfiguration fields for all nodes, such as `{maxPods: 250}`.
+    #[serde(skip_serializing_if = "Fields::is_empty")]
+    #[schemars(schema_with = "open_fields")]
+    pub kubelet: Fields,
+    /// How kube-proxy forwards Services. `none` leaves it out, for a CNI plugin that replaces it. Default: `iptables`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub kube_proxy: ProxyMode,
+    /// What the API servers log. Default: who changed what, without the objects.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub audit: Option<Audit>,
+    /// An OpenID Connect provider whose tokens the API servers accept.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub oidc: Option<Oidc>,
+    /// Files for the hosts, which get them before anything starts.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<FileSpec>,
     /// More names and addresses for the API servers' certificates.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub extra_sans: Vec<String>,
     /// A URL that containerd tries before any registry (before containerd 1.7, only docker.io and registry.k8s.io).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub registry_mirror: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ProxyMode {
+    #[default]
+    Iptables,
+    Nftables,
+    None,
+}
+
+/// Part of another program's configuration, as that program spells it.
+pub type Fields = serde_json::Map<String, serde_json::Value>;
+
+pub fn open_fields(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "object", "x-quorate-only": true})
 }
 
 fn flags_by_binary(_: &mut SchemaGenerator) -> Schema {
@@ -220,9 +254,10 @@ impl Layout {
     }
 
     /// What runs on a node, in the order it starts.
-    pub fn node_services(&self) -> Vec<Program> {
+    pub fn node_services(&self, setup: &Setup) -> Vec<Program> {
+        let proxy = (setup.kube_proxy != ProxyMode::None).then_some(Program::KubeProxy);
         let routes = (self.pod_network == PodNetwork::Bridge).then_some(Program::PodRoutes);
-        [Program::Kubelet, Program::KubeProxy].into_iter().chain(routes).collect()
+        [Program::Kubelet].into_iter().chain(proxy).chain(routes).collect()
     }
 
     /// What runs on each voter to keep up the endpoint.

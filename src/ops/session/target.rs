@@ -18,7 +18,8 @@ use crate::spec::spec_file::{self, SpecFile};
 
 impl Session {
     async fn spec_file(&self, path: &Path) -> Result<SpecFile> {
-        let file = spec_file::parse(&shown(path), &read_spec(path).await?)?;
+        let mut file = spec_file::parse(&shown(path), &read_spec(path).await?)?;
+        crate::engine::spec_files::read_sources(&mut file.written.spec, path).await?;
         if let (Some(written), Some(flag)) = (&file.namespace, &self.global.namespace)
             && written != flag
         {

@@ -14,7 +14,7 @@ use crate::model::lifecycle;
 use crate::model::plan::Subject;
 use crate::model::plan::record::{Lease, PlanPhase, PlanRecord};
 use crate::model::program::{brief, versions};
-use crate::model::spec::Role;
+use crate::model::spec::{Group, Role};
 use crate::model::text::{age, list, or_dash};
 use crate::ops::{Session, describe, plans};
 use crate::planner::doctor::host_health::Judged;
@@ -143,7 +143,8 @@ impl Report {
         hosts.sort_by_key(|(health, _)| health.level);
         let rows = hosts.iter().take(MOST_HOSTS).map(|(health, of)| {
             let [cpu, memory, disk] = host::usage(judged.figures(of)).map(|(_, text)| text);
-            let role = or_dash(of.role()) + if of.is_standby() { ", standby" } else { "" };
+            let role = or_dash(of.group().map(|group| group.rank()))
+                + if of.is_standby() { ", standby" } else { "" };
             [of.id.name.clone(), role, host::health(health).1, or_dash(judged.version(of)), cpu, memory, disk]
         });
         let mut lines = table::headed(["HOST", "ROLE", "HEALTH", "VERSION", " CPU", " MEM", "DISK"], rows);
@@ -161,9 +162,11 @@ impl Report {
         self.verdict.as_ref().map_or(&[], |verdict| &verdict.problems)
     }
 
-    fn names(&self, role: Role, standby: bool) -> Vec<&HostId> {
-        let serving =
-            self.hosts.values().filter(|host| host.role() == Some(role) && host.is_standby() == standby);
+    fn names(&self, is_meant: impl Fn(Group) -> bool, standby: bool) -> Vec<&HostId> {
+        let serving = self
+            .hosts
+            .values()
+            .filter(|host| host.group().is_some_and(&is_meant) && host.is_standby() == standby);
         serving.map(|host| &host.id).collect()
     }
 
@@ -173,7 +176,16 @@ impl Report {
     }
 
     pub fn json(&self) -> Value {
-        let role = |role| json!({"role": role, "active": self.names(role, false), "standby": self.names(role, true)});
+        let role = |role| {
+            let [active, standby] = [false, true].map(|standby| self.names(|own| own.role == role, standby));
+            json!({"role": role, "active": active, "standby": standby})
+        };
+        let pools =
+            self.cluster.standing_spec().into_iter().flat_map(|spec| spec.roles.pools.keys()).map(|pool| {
+                let [active, standby] =
+                    [false, true].map(|standby| self.names(|own| own.pool.as_deref() == Some(pool), standby));
+                json!({"pool": pool, "active": active, "standby": standby})
+            });
         let current = self.current();
 
         let node = |node: &NodeState| json!({"host": node.name, "ready": node.is_ready(), "cordoned": node.cordoned, "maintenance": self.cluster.status.maintenance.get(&node.name), "version": node.version});
@@ -183,7 +195,7 @@ impl Report {
             "phase": self.cluster.status.phase,
             "healthy": self.healthy(),
             "unappliedEdits": self.has_unapplied_edits(),
-            "roles": Role::ALL.map(role),
+            "roles": Role::ALL.map(role), "pools": Vec::from_iter(pools),
             "programs": self.cluster.status.programs,
             "versionWarnings": self.cluster.version_notices(self.now),
             "rolling": self.cluster.status.rolling,
@@ -213,8 +225,8 @@ impl Report {
     pub fn lines(&self) -> Vec<String> {
         let (name, phase, now) = (&self.cluster.id.name, self.cluster.status.phase, self.now);
         let mut lines = vec![format!("Cluster {}", self.headline())];
-        for (role, wanted) in self.cluster.standing_spec().iter().flat_map(|spec| spec.wanted_roles()) {
-            let (active, standby) = (self.names(role, false).len(), self.names(role, true).len());
+        for (role, wanted) in self.cluster.standing_spec().iter().flat_map(|spec| spec.wanted_groups()) {
+            let [active, standby] = [false, true].map(|standby| self.names(|own| own == role, standby).len());
             let counts = format!("{active}/{} active, {standby}/{} standby", wanted.active, wanted.standby);
             lines.push(format!("  {role}: {counts}"));
         }

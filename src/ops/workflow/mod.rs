@@ -52,6 +52,9 @@ pub async fn change_from_file(
     mut request: Request,
     path: &std::path::Path,
 ) -> Result<Exit> {
+    if let Some(file) = &mut request.file {
+        crate::engine::spec_files::read_sources(&mut file.spec, path).await?;
+    }
     session
         .engine()
         .await?

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
+use super::files;
 use super::founding::{host_blockers, phase};
 use super::host_prep::{self, Candidate};
 use super::{limits, preflight};
@@ -58,7 +59,8 @@ pub fn survey(goal: Goal, observed: &Observed, placements: &[Placement]) -> Surv
     for (architecture, pins) in founding.iter().flat_map(|founding| &founding.programs) {
         programs.entry(*architecture).or_default().extend(pins);
     }
-    let site = Site { goal, observed, programs: &programs, network: layout.as_ref().zip(first) };
+    let started = &observed.to_build_with(&subject.spec).setup;
+    let site = Site { goal, observed, started, programs: &programs, network: layout.as_ref().zip(first) };
 
     let mut survey = Survey { blockers: site.whole_faults(placements), ..Survey::default() };
     survey.blockers.extend(refusal);
@@ -179,6 +181,8 @@ pub fn uploads(build: &Build, placements: &[Placement]) -> BTreeMap<Architecture
 struct Site<'a> {
     goal: Goal<'a>,
     observed: &'a Observed,
+    /// What services are started with, which may be older than the spec.
+    started: &'a Setup,
     programs: &'a PinnedBinaries,
     /// With the first member's address. `None` in the lab.
     network: Option<(&'a Layout, IpAddr)>,
@@ -354,10 +358,20 @@ impl Site<'_> {
                     && clears.as_ref() == owner
                     && serves
                     && found.files.contains(JOINED_STAMP);
+                let absent = files::absent(self.started, self.observed, place, clears.is_some());
+                let mut gets_files = false;
+                if work.is_some() {
+                    let lacking = files::lacking(self.started, place, facts, &absent);
+                    faults.extend(lacking.iter().map(|named| files::blocker(&place.host, named)));
+                    match files::wanted(self.started, self.observed, place) {
+                        Ok(wanted) => gets_files = !files::for_build(&wanted, facts).is_empty(),
+                        Err(fault) => faults.push(fault),
+                    }
+                }
                 if !faults.is_empty() {
                     return Err(faults);
                 }
-                Ok(work.map(|work| HostWork { clears, drains, ..work }))
+                Ok(work.map(|work| HostWork { clears, drains, files: gets_files, ..work }))
             }
             contact => {
                 let fault = preflight::no_contact(&place.host, contact, address.is_loopback());
@@ -399,7 +413,9 @@ impl Site<'_> {
             && facts.owner.is_some()
             && host.pin() == Ok(Some(reach.clone()))
             && facts.has_programs(&Program::uploads(place.role, true), &self.pins(architecture));
-        let is_node = facts.files.contains(JOINED_STAMP) && runs(&layout.node_services());
+        // The services of one that has moved are a rollout's to mend.
+        let is_node = facts.files.contains(JOINED_STAMP)
+            && (runs(&layout.node_services(candidate.setup)) || facts.has_moved_to(candidate.address));
         let leads = self.is_built() && is_serving(facts) && runs(layout.balancers());
         if is_staged && (place.standby || (is_node && (place.role == Role::Worker || leads))) {
             return None;
@@ -463,15 +479,26 @@ impl Site<'_> {
             let remedy = "Have Metal3 inspect it, or set its spec.architecture";
             return Err(BlockerKind::UnsupportedHost.blocks(detail, remedy));
         };
-        let mut preparation =
-            self.network.map(|(layout, _)| host_prep::for_blank_host(place.role, layout)).unwrap_or_default();
+        let mut preparation = self
+            .network
+            .map(|(layout, _)| host_prep::for_blank_host(place.role, layout, &self.goal.subject.spec.setup))
+            .unwrap_or_default();
         if self.observed.images.contains_key(&architecture) {
             preparation.preps.insert(HostPrep::Images);
         }
         // The host key is made when the image is set, and is then read from the pin.
         let reach = Some(Reach { host_key: None, ..reach });
         let cleans_disks = state == "provisioned" && self.reinstalls(host) && !host.skips_cleaning;
-        Ok(HostWork { architecture, reach, provisioning, cleans_disks, preparation, ..HostWork::default() })
+        let files = !files::wanted(self.started, self.observed, place)?.is_empty();
+        Ok(HostWork {
+            architecture,
+            reach,
+            provisioning,
+            cleans_disks,
+            files,
+            preparation,
+            ..HostWork::default()
+        })
     }
 }
 

@@ -5,14 +5,14 @@ use std::net::IpAddr;
 
 use crate::model::etcd::founding::{FoundingMember, Marker};
 use crate::model::etcd::{EtcdReport, Member};
-use crate::model::host::Host;
 use crate::model::host::machine::{Facts, JOINED_STAMP, Volume};
 use crate::model::host::ssh::Reach;
-use crate::model::ids::HostId;
+use crate::model::host::{Host, POOL_LABEL};
+use crate::model::ids::{HostId, is_dns_label};
 use crate::model::plan::catch_up::{CatchUp, Claim, Record};
 use crate::model::plan::{Blocker, BlockerKind, Intent, Plan, Work};
 use crate::model::program::{Architecture, Pins};
-use crate::model::spec::Role;
+use crate::model::spec::{Group, Pool, Role};
 use crate::planner::rollout::skew;
 use crate::planner::{Goal, Observed, simple_plan};
 
@@ -100,7 +100,10 @@ impl Survey<'_> {
             let is_node = self.nodes.is_some_and(|nodes| nodes.contains(&host.id.name));
             let has_joined = is_ours && is_node && facts.files.contains(JOINED_STAMP) && facts.lacks_data();
             if has_joined && host.consumer.is_none() && host.removed_from.is_none() {
-                claims.insert(host.id.clone(), self.claim(host, Role::Worker));
+                claims.insert(
+                    host.id.clone(),
+                    Claim { pool: self.pool_of(host), ..self.claim(host, Role::Worker) },
+                );
             } else if self.goal.subject.holds(host) && host.ssh_pin.is_some() && !is_ours && !is_node {
                 releases.insert(host.id.clone(), host.uid.clone());
             }
@@ -109,22 +112,29 @@ impl Survey<'_> {
         if found == *self.stored && claims.is_empty() {
             return None;
         }
-        let is_worker = |host: &&Host| match claims.get(&host.id) {
-            Some(claim) => claim.role == Role::Worker,
-            None => {
-                self.goal.subject.holds(host)
-                    && host.role() == Some(Role::Worker)
-                    && !host.is_standby()
-                    && !releases.contains_key(&host.id)
+        let (mut workers, mut pools) = (0, BTreeMap::new());
+        for host in self.observed.hosts.values() {
+            let stays =
+                self.goal.subject.holds(host) && !host.is_standby() && !releases.contains_key(&host.id);
+            match claims.get(&host.id).map(Claim::group).or_else(|| host.group().filter(|_| stays)) {
+                Some(Group { pool: Some(pool), .. }) => *pools.entry(pool).or_default() += 1,
+                Some(Group { role: Role::Worker, .. }) => workers += 1,
+                _ => {}
             }
-        };
-        let workers = self.observed.hosts.values().map(AsRef::as_ref).filter(is_worker).count();
-        Some(CatchUp { stored: self.stored.clone(), found, claims, releases, workers })
+        }
+        Some(CatchUp { stored: self.stored.clone(), found, claims, releases, workers, pools })
+    }
+
+    /// As its Node says. A kubelet can label its own Node, so only a valid name counts.
+    fn pool_of(&self, host: &Host) -> Option<Pool> {
+        let node = self.observed.nodes.as_ref()?.iter().find(|node| node.name == host.id.name)?;
+        let pool = node.marks.present.labels.get(POOL_LABEL)?;
+        (is_dns_label(pool) && pool != "worker" && pool != "control-plane").then(|| pool.as_str().into())
     }
 
     fn claim(&self, host: &Host, role: Role) -> Claim {
         let reach = self.looks.get(&host.id).and_then(|look| look.reach.clone());
-        Claim { host_uid: host.uid.clone(), original_uid: None, role, reach }
+        Claim { host_uid: host.uid.clone(), original_uid: None, role, pool: None, reach }
     }
 
     /// `None` unless a quorum vouches for a list with a member that is not recorded, and the markers agree with it.

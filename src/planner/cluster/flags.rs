@@ -8,7 +8,7 @@ use crate::hostconf::extra_flags::Extra;
 use crate::hostconf::flag_check::UnknownFlag;
 use crate::hostconf::node::Node;
 use crate::hostconf::services::ControlPlane;
-use crate::model::cluster::{Applied, ClusterStatus};
+use crate::model::cluster::ClusterStatus;
 use crate::model::etcd::founding::Founding;
 use crate::model::host::machine::program_path;
 use crate::model::host::system::System;
@@ -16,7 +16,7 @@ use crate::model::ids::{HostId, Uid};
 use crate::model::plan::{Blocker, BlockerKind, ClusterWork};
 use crate::model::program::{Architecture, Pin, Program};
 use crate::model::spec::Role;
-use crate::model::spec::setup::Setup;
+use crate::model::spec::setup::{Fields, Setup};
 use crate::planner::Observed;
 
 /// One binary, and the names of all the flags that it is to be started with.
@@ -68,9 +68,7 @@ pub fn uses(
     let (spec, mut uses) = (&planned.subject.spec, Uses::new());
     if let Some(build) = planned.build() {
         // A build starts services with the flags that hosts have run, and leaves new ones to the rollout.
-        let (mut status, mut setup) = (status.cloned().unwrap_or_default(), spec.setup.clone());
-        status.apply(Applied { spec: spec.clone(), plan: String::new() });
-        setup.extra_flags.extend(status.proven_flags);
+        let setup = status.map_or_else(|| spec.clone(), |status| status.to_build_with(spec)).setup;
         // What is not known yet goes only into values.
         let founding = Founding {
             cluster_uid: Uid::default(),
@@ -117,7 +115,8 @@ impl Site<'_> {
         let service = if matches!(program, Program::Kubelet | Program::KubeProxy) {
             let (layout, pins) = (founding.layout.as_ref()?, founding.programs.get(&architecture)?);
             let (role, system) = (Role::Worker, &System::default());
-            Node { name: &host.name, address, layout, setup, pins, role, system }.service(program)
+            Node { name: &host.name, address, layout, setup, pins, role, system, kubelet: &Fields::new() }
+                .service(program)
         } else {
             let (root, member) = (Path::new("/"), founding.member(host)?);
             ControlPlane { root, founding, member, architecture, setup, sealed: true }.service(program)

@@ -11,7 +11,7 @@ use crate::model::program::{Architecture, Version};
 use crate::model::releases::containerd_suits;
 use crate::model::runtime::{RuntimePart, Runtimes};
 use crate::model::spec::Role;
-use crate::model::spec::setup::{Layout, PodNetwork, Setup};
+use crate::model::spec::setup::{Layout, PodNetwork, ProxyMode, Setup};
 use crate::model::text::list;
 
 const OWN_CNI_CONFIG: &str = "10-quorate.conflist";
@@ -65,6 +65,7 @@ impl Candidate<'_> {
                 !self.needs_upstream_runtime() && self.is_packaged(*package)
             }
             Package::Iptables => true,
+            Package::Nftables => self.setup.kube_proxy == ProxyMode::Nftables,
             Package::Tar => self.needs_upstream_runtime() || !self.has(Package::CniPlugins),
             Package::Haproxy | Package::Keepalived => self.balances(),
             Package::ContainerSelinux => {
@@ -186,13 +187,14 @@ impl Candidate<'_> {
 }
 
 /// Nothing is known of a system that is not installed yet, so it gets every change. Each step looks before it acts.
-pub fn for_blank_host(role: Role, layout: &Layout) -> Preparation {
+pub fn for_blank_host(role: Role, layout: &Layout, setup: &Setup) -> Preparation {
     let balances = role == Role::ControlPlane && layout.virtual_address().is_some();
     let is_needed = |package: &Package| match package {
         Package::Containerd | Package::CniPlugins => false,
         Package::Haproxy | Package::Keepalived => balances,
         Package::Iptables | Package::ContainerSelinux | Package::KernelModules => true,
         Package::Dbus | Package::Tar => true,
+        Package::Nftables => setup.kube_proxy == ProxyMode::Nftables,
     };
     let preps = [&HostPrep::FIRST[..], &[HostPrep::UpstreamRuntime], &HostPrep::LAST].concat();
     Preparation {

@@ -84,8 +84,9 @@ impl Comparison<'_> {
     }
 
     fn other_domain(&self, host: &Host, node: &NodeState) -> Option<MismatchKind> {
-        let label = self.spec.role(host.role()?)?.spread_by.clone()?;
-        let (inventory, node) = (host.labels.get(&label)?.clone(), node.labels.get(&label)?.clone());
+        let label = self.spec.spread_by(&host.group()?)?.to_owned();
+        let (inventory, node) =
+            (host.labels.get(&label)?.clone(), node.marks.present.labels.get(&label)?.clone());
         (inventory != node).then_some(MismatchKind::Domain { label, inventory, node })
     }
 }
@@ -101,7 +102,7 @@ pub fn remedy(cluster: &ClusterId, Mismatch { host, kind }: &Mismatch) -> Remedy
         MismatchKind::Unclaimed | MismatchKind::Mislabelled => Remedy::run(Next::Apply),
         MismatchKind::ClaimedByAnother { .. } | MismatchKind::Deleting => Remedy::run(Next::Replace(replace)),
         MismatchKind::Address { running, .. } => Remedy::by_hand(format!(
-            "If the inventory is wrong, run `kubectl -n {namespace} annotate bmh {host} --overwrite quorate.dev/address={running}` in the management API. To give the host another address, first run `{command}`"
+            "If the inventory is wrong, run `kubectl -n {namespace} annotate bmh {host} --overwrite quorate.dev/address={running}` in the management API. If the host has the new address, run `quorate apply {name}`, which moves it"
         )),
         MismatchKind::Domain { label, inventory, .. } => Remedy::by_hand(format!(
             "If the host was moved, run `kubectl label node {host} --overwrite {label}={inventory} topology.kubernetes.io/zone={inventory}` in the cluster. Otherwise correct the inventory"

@@ -105,7 +105,7 @@ fn names(subject: &ClusterSubject, intent: Intent, newcomers: &[&Placement]) -> 
         blockers.push(BlockerKind::BadName.blocks(detail, remedy));
     }
     for place in newcomers.iter().filter(|place| !place.domain.is_empty() && !is_label_word(&place.domain)) {
-        if let Some(key) = subject.spec.role(place.role).and_then(|wanted| wanted.spread_by.as_ref()) {
+        if let Some(key) = subject.spec.spread_by(&place.group()) {
             let name = &place.host.name;
             blockers.push(BlockerKind::BadName.blocks(
                 format!("the {key} of {name}, {:?}, cannot be the value of its Node's label", place.domain),

@@ -2,12 +2,14 @@
 
 pub mod build;
 pub mod catch_up;
+pub mod files;
 pub mod flags;
 pub mod founding;
 mod goal;
 pub mod host_prep;
 pub mod inventory;
 pub mod limits;
+mod marks;
 pub mod preflight;
 pub mod teardown;
 pub mod troubles;
@@ -109,6 +111,9 @@ fn decide(goal: Goal, observed: &Observed, contacted: bool) -> Plan {
         }
     }
 
+    if contacted && blockers.is_empty() && intent.builds() && intent.follows_spec() && !deletes {
+        blockers = files::blockers(&subject.spec.setup, observed, &placed.placements);
+    }
     let mut survey = build::Survey::default();
     let mut leaving = teardown::Leaving::default();
     let mut rolling = rollout::Survey::default();
@@ -138,9 +143,15 @@ fn decide(goal: Goal, observed: &Observed, contacted: bool) -> Plan {
     blockers.append(&mut rolling.blockers);
     blockers.extend(observed.unknown_flags.clone());
 
+    let marks = marks::changes(goal, observed, &placed.placements).unwrap_or_else(|unread| {
+        placed.warnings.push(unread.detail.clone());
+        placed.unmet.push(unread);
+        BTreeMap::new()
+    });
     let applied = observed.applied_spec();
     let is_recorded = applied == Some(&subject.spec)
         && observed.stored.as_ref().is_some_and(|stored| subject.is_stored_as(stored));
+    let has_work = survey.build.is_some() || rolling.rollout.is_some();
     let install =
         HostChanges::Install { build: survey.build.map(Box::new), teardown: leaving.hosts, rollout_waits };
     let work = ClusterWork {
@@ -159,6 +170,8 @@ fn decide(goal: Goal, observed: &Observed, contacted: bool) -> Plan {
         deletes,
         left_out: survey.left_out.keys().cloned().collect(),
         hosts: rolling.rollout.map_or(install, HostChanges::Rollout),
+        file_secrets: if has_work { files::pins(observed) } else { BTreeMap::new() },
+        marks,
         components: None,
     };
     let losses = what_if::losses(&subject.spec, &work.placements);

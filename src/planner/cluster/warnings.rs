@@ -10,7 +10,7 @@ use crate::model::host::Host;
 use crate::model::host::mismatch::MismatchKind;
 use crate::model::lifecycle;
 use crate::model::plan::restore::Restore;
-use crate::model::plan::{ClusterSubject, ClusterWork, DomainLoss, Intent, Warning};
+use crate::model::plan::{ClusterSubject, ClusterWork, DomainLoss, Intent, Placement, Warning};
 use crate::model::program::{Product, Program, version_in};
 use crate::model::spec::Role;
 use crate::model::text::{count, list};
@@ -85,20 +85,21 @@ fn risks(planned: &ClusterWork, observed: &Observed) -> Vec<String> {
         let hosts = count(unverified, "host");
         warnings.push(format!("the Secrets of {hosts} are unverified; they are checked before any claim"));
     }
-    let mut about_new_claims = |text: &str, which: &dyn Fn(Role, &Host) -> bool| {
+    let mut about_new_claims = |text: &str, which: &dyn Fn(&Placement, &Host) -> bool| {
         let claims = planned.placements.iter().filter(|place| !place.held);
         let hosts =
-            claims.filter_map(|place| observed.hosts.get(&place.host).filter(|host| which(place.role, host)));
+            claims.filter_map(|place| observed.hosts.get(&place.host).filter(|host| which(place, host)));
         let names = list(hosts.map(|host| &host.id.name));
         if !names.is_empty() {
             warnings.push(format!("{text}: {names}"));
         }
     };
-    for (role, wanted) in spec.wanted_roles().filter(|(_, wanted)| wanted.selector.is_empty()) {
-        let text = format!("the {role} role has no selector, and takes hosts that Metal3 manages");
+    for (group, wanted) in spec.wanted_groups().filter(|(_, wanted)| wanted.selector.is_empty()) {
+        let whose = if group.pool.is_some() { group.to_string() } else { format!("{group} role") };
+        let text = format!("the {whose} has no selector, and takes hosts that Metal3 manages");
         let pins: BTreeSet<&String> = wanted.hosts.iter().collect();
         about_new_claims(&text, &|given, host| {
-            given == role && !host.externally_provisioned && !pins.contains(&host.id.name)
+            given.is_in(&group) && !host.externally_provisioned && !pins.contains(&host.id.name)
         });
     }
     if planned.subject.sip.is_some() {
@@ -124,10 +125,10 @@ fn risks(planned: &ClusterWork, observed: &Observed) -> Vec<String> {
     }
     let pinned = planned.releases.iter().filter(|release| {
         planned.options.dismisses(&release.host)
-            && spec.role(release.role).is_some_and(|wanted| wanted.hosts.contains(&release.host.name))
+            && spec.group(&release.group()).is_some_and(|wanted| wanted.hosts.contains(&release.host.name))
     });
     warnings.extend(pinned.map(|release| {
-        format!("take {} out of {}.hosts before the next apply", release.host.name, release.role.field())
+        format!("take {} out of {}.hosts before the next apply", release.host.name, release.group().field())
     }));
     let restored = planned.restore().filter(|restore| restore.in_place).and_then(Restore::backup);
     if let Some(backup) = restored.filter(|backup| backup.spec.components != spec.components) {

@@ -4,8 +4,9 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::model::etcd::maintenance::EtcdTask;
 use crate::model::plan::build::Teardown;
-use crate::model::plan::rollout::{Cause, Rollout};
+use crate::model::plan::rollout::{Cause, HostRollout, Rollout};
 use crate::model::plan::{Inputs, Intent, Work};
+use crate::model::program::Program;
 use crate::model::spec::window::Window;
 
 /// Two weekly windows, in case one is missed.
@@ -18,7 +19,14 @@ fn is_repair(rollout: &Rollout, now: Timestamp) -> bool {
         Cause::Renewal { until } => until.is_none_or(|until| until.duration_since(now) < URGENT_RENEWAL),
         _ => false,
     };
-    rollout.hosts.values().any(|work| work.down || work.causes.values().flatten().any(is_urgent))
+    // A node whose address has changed is down until its kubelet follows.
+    let has_moved = |work: &HostRollout| {
+        work.causes_of(Program::Kubelet).iter().any(|cause| matches!(cause, Cause::Names { .. }))
+    };
+    rollout
+        .hosts
+        .values()
+        .any(|work| work.down || has_moved(work) || work.causes.values().flatten().any(is_urgent))
 }
 
 /// Whether the work restarts services, reboots hosts or evicts pods, and can wait.
@@ -42,6 +50,7 @@ pub fn can_wait(inputs: &Inputs, now: Timestamp) -> bool {
         | Work::Components(_)
         | Work::LogSet { .. }
         | Work::Backup { .. }
+        | Work::Inventory { .. }
         | Work::Power { .. } => false,
     }
 }

@@ -4,12 +4,17 @@ pub mod liveness;
 pub mod quorum;
 pub mod replacing;
 
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
 use self::quorum::{may_add, may_remove, tally};
 use super::Observed;
+use super::placement::address;
 use crate::model::etcd::Member;
 use crate::model::etcd::founding::{EtcdIdentity, Founding, FoundingMember};
 use crate::model::etcd::membership::{LeavingState, MembershipWork, Removal};
 use crate::model::host::machine::Facts;
+use crate::model::host::ssh::Reach;
 use crate::model::ids::HostId;
 use crate::model::plan::{Blocker, BlockerKind, Intent, Placement};
 use crate::model::text::list;
@@ -50,7 +55,10 @@ impl Observed {
         let is_wiped = self.facts(host).is_some_and(Facts::lacks_data);
         self.is_established()
             && self.member(host).is_some()
-            && (is_wiped || !self.is_voter(host) || goal.options.rebuilds(host))
+            && (is_wiped
+                || !self.is_voter(host)
+                || goal.options.rebuilds(host)
+                || self.moved.contains_key(host))
     }
 
     /// Whether the plan repairs something else, and leaves this host alone.
@@ -70,6 +78,28 @@ pub fn behind(observed: &Observed) -> Vec<HostId> {
         observed.marker(host).is_some_and(|marker| marker.member != founding.marker(host, None).member)
     };
     observed.members().map(|member| &member.host).filter(is_behind).cloned().collect()
+}
+
+/// The members to which the inventory gives another address, each with the way to reach it there.
+/// A lone member has nobody to rejoin.
+pub fn readdressed(goal: Goal, observed: &Observed) -> Vec<(HostId, Reach)> {
+    let spec = &goal.subject.spec;
+    let elsewhere = |member: &FoundingMember| {
+        let host = observed.hosts.get(&member.host).filter(|host| goal.subject.holds(host))?;
+        let given =
+            address::resolve(host, observed.secrets.get(&host.id), spec.host_network.as_deref()).ok()?;
+        let reach = host.reach(given, &spec.setup.ssh).ok().filter(|reach| reach.host_key.is_some())?;
+        (given != member.address && !given.is_loopback()).then(|| (host.id.clone(), reach))
+    };
+    observed.members().filter(|_| observed.members().count() > 1).filter_map(elsewhere).collect()
+}
+
+/// Of the members that answer at a new address, those that are down at their old one move first. The others follow
+/// one by one, each in a plan of its own.
+pub fn next_moves(observed: &Observed, found: BTreeMap<HostId, IpAddr>) -> BTreeMap<HostId, IpAddr> {
+    let is_healthy = |(host, _): &(HostId, IpAddr)| observed.leaver(host) == Some(LeavingState::Healthy);
+    let (healthy, down): (BTreeMap<_, _>, BTreeMap<_, _>) = found.into_iter().partition(is_healthy);
+    if down.is_empty() { healthy.into_iter().take(1).collect() } else { down }
 }
 
 pub struct Change {

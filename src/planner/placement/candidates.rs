@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use super::Placed;
 use super::eligibility::{HostSecretFacts, Judge};
@@ -10,7 +10,7 @@ use super::flow::{self, Demand};
 use crate::model::host::Host;
 use crate::model::ids::HostId;
 use crate::model::plan::{Placement, Plan, Reason, Unfit};
-use crate::model::spec::{ClusterSpec, Role, RoleSpec};
+use crate::model::spec::{ClusterSpec, Group, Role, RoleSpec};
 use crate::planner::{Goal, Observed};
 
 /// Up to this many hosts, all their Secrets are read at once, which gives each its most telling reason.
@@ -34,22 +34,24 @@ pub fn unread<'a>(plan: &Plan, observed: &'a Observed) -> Vec<&'a Host> {
     wanted.into_iter().filter_map(|id| observed.hosts.get(id)).map(AsRef::as_ref).collect()
 }
 
+pub type Verdict<'a> = Result<&'a str, Arc<Unfit>>;
+
 /// A host that the cluster does not hold.
 pub struct Other<'a> {
     pub host: &'a Host,
-    /// For each role that is wanted, the host's domain or the reason that it will not do.
-    pub verdicts: [Option<Result<&'a str, Arc<Unfit>>>; 2],
+    /// For each of the field's groups that is wanted, the host's domain or the reason that it will not do.
+    pub verdicts: Box<[Option<Verdict<'a>>]>,
     secret_facts: HostSecretFacts,
     bulk: [u64; 3],
 }
 
 impl<'a> Other<'a> {
-    pub fn domain(&self, role: Role) -> Option<&'a str> {
-        self.verdicts[role as usize].as_ref()?.as_ref().ok().copied()
+    fn domain(&self, group: usize) -> Option<&'a str> {
+        self.verdicts[group].as_ref()?.as_ref().ok().copied()
     }
 
     pub fn is_usable(&self) -> bool {
-        Role::ALL.into_iter().any(|role| self.domain(role).is_some())
+        self.verdicts.iter().flatten().any(Result::is_ok)
     }
 
     fn rule_out(&mut self, why: Unfit) {
@@ -60,8 +62,8 @@ impl<'a> Other<'a> {
     }
 }
 
-/// A role, whether they are its standbys, and hosts by their index among the others.
-pub type Chosen = Vec<(Role, bool, Vec<usize>)>;
+/// A group, whether they are its standbys, and hosts by their index among the others.
+pub type Chosen = Vec<(Group, bool, Vec<usize>)>;
 
 pub struct Field<'a> {
     pub judge: Judge<'a>,
@@ -69,7 +71,9 @@ pub struct Field<'a> {
     pub held: Vec<&'a Host>,
     /// By id.
     pub others: Vec<Other<'a>>,
-    rankings: [Ranking<'a>; 2],
+    /// In their order. The spec has every group that a claimed host is in, even if it wants no host there.
+    pub groups: Vec<Group>,
+    rankings: Vec<Ranking<'a>>,
 }
 
 /// The hosts that could serve in one role, as numbers: the solver is asked often, and text is slow to chase.
@@ -81,10 +85,10 @@ struct Ranking<'a> {
 
 impl<'a> Ranking<'a> {
     /// With each host its own domain there is nothing to spread, so they count as one.
-    fn new(others: &[Other<'a>], role: Role, spread: bool) -> Self {
+    fn new(others: &[Other<'a>], group: usize, spread: bool) -> Self {
         let (mut domains, mut hosts) = (BTreeMap::new(), Vec::new());
         for (index, other) in others.iter().enumerate() {
-            if let Some(domain) = other.domain(role) {
+            if let Some(domain) = other.domain(group) {
                 let next = domains.len();
                 let domain = *domains.entry(if spread { domain } else { "" }).or_insert(next);
                 hosts.push((other.bulk, index, domain));
@@ -103,12 +107,14 @@ impl<'a> Field<'a> {
     pub(super) fn survey(goal: Goal<'a>, spec: &'a ClusterSpec, observed: &'a Observed) -> Self {
         let subject = goal.subject;
         let judge = Judge::new(subject).requested_options(goal.options);
-        let wanted = Role::ALL.map(|role| spec.wanted_roles().any(|(wanted, _)| wanted == role));
-        let has_needs = spec.wanted_roles().any(|(_, wanted)| wanted.hardware.is_some());
+        let groups = Vec::from_iter(spec.groups().map(|(group, _)| group));
+        let wanted =
+            Vec::from_iter(groups.iter().map(|group| spec.wanted_groups().any(|(own, _)| own == *group)));
+        let has_needs = spec.wanted_groups().any(|(_, wanted)| wanted.hardware.is_some());
         let (mut held, mut others, mut addresses) = (Vec::new(), Vec::new(), Vec::new());
         // Both maps are in the order of their ids, so one walk pairs them.
         let mut secrets = observed.secrets.iter().peekable();
-        let mut latest = [None, None];
+        let mut latest = vec![None; groups.len()];
         others.reserve(observed.hosts.len());
         for host in observed.hosts.values().map(AsRef::as_ref).filter(|host| subject.considers(host)) {
             while secrets.next_if(|(id, _)| **id < host.id).is_some() {}
@@ -120,13 +126,12 @@ impl<'a> Field<'a> {
                 held.push(host);
                 continue;
             }
-            let verdicts = Role::ALL.map(|role| {
-                let share = |unfit| shared(&mut latest[role as usize], unfit);
-                wanted[role as usize].then(|| judge.suits(host, role).map_err(share))
+            let verdicts = groups.iter().zip(&wanted).zip(&mut latest).map(|((group, is_wanted), latest)| {
+                is_wanted.then(|| judge.suits(host, group).map_err(|unfit| shared(latest, unfit)))
             });
             let mut other = Other {
                 host,
-                verdicts,
+                verdicts: verdicts.collect(),
                 secret_facts: HostSecretFacts::default(),
                 bulk: host.hardware.bulk(has_needs),
             };
@@ -152,14 +157,30 @@ impl<'a> Field<'a> {
         if subject.sip.is_none() {
             rule_out_shared(addresses, &mut others);
         }
-        let rankings = Role::ALL.map(|role| {
-            Ranking::new(&others, role, spec.role(role).is_some_and(|wanted| wanted.spread_by.is_some()))
-        });
-        Self { judge, spec, held, others, rankings }
+        let ranking = |(index, group)| Ranking::new(&others, index, spec.spread_by(group).is_some());
+        let rankings = groups.iter().enumerate().map(ranking).collect();
+        Self { judge, spec, held, others, groups, rankings }
     }
 
-    pub fn wanted(&self, role: Role) -> RoleSpec {
-        self.spec.role(role).cloned().unwrap_or_default()
+    pub fn wanted(&self, group: &Group) -> &'a RoleSpec {
+        static NOTHING: LazyLock<RoleSpec> = LazyLock::new(RoleSpec::default);
+        self.spec.group(group).unwrap_or(&NOTHING)
+    }
+
+    /// The pools, and then the plain workers, whose selector is usually the widest.
+    pub fn worker_groups(&self) -> impl Iterator<Item = &Group> {
+        let pools = self.groups.iter().filter(|group| group.pool.is_some());
+        pools.chain(self.groups.iter().filter(|group| **group == Group::WORKER))
+    }
+
+    /// `None` if the group is not wanted.
+    pub fn verdict<'o>(&self, other: &'o Other<'a>, group: &Group) -> Option<&'o Verdict<'a>> {
+        other.verdicts[self.groups.binary_search(group).ok()?].as_ref()
+    }
+
+    /// `None` unless the host could serve in the group.
+    pub fn domain(&self, other: &Other<'a>, group: &Group) -> Option<&'a str> {
+        other.domain(self.groups.binary_search(group).ok()?)
     }
 
     pub fn index_of(&self, id: &HostId) -> Option<usize> {
@@ -176,25 +197,26 @@ impl<'a> Field<'a> {
         taken
     }
 
-    /// The hosts that could still serve in a role, best first.
-    pub fn candidates(&self, role: Role, taken: &[bool]) -> Vec<usize> {
-        self.rankings[role as usize].open(taken).map(|(index, _)| index).collect()
+    /// The hosts that could still serve in a group, best first.
+    pub fn candidates(&self, group: &Group, taken: &[bool]) -> Vec<usize> {
+        let ranking = self.groups.binary_search(group).ok().map(|index| &self.rankings[index]);
+        ranking.into_iter().flat_map(|ranking| ranking.open(taken)).map(|(index, _)| index).collect()
     }
 
-    pub fn placement(&self, index: usize, role: Role, standby: bool) -> Option<Placement> {
+    pub fn placement(&self, index: usize, group: &Group, standby: bool) -> Option<Placement> {
         let other = &self.others[index];
-        Some(Placement { standby, ..other.secret_facts.place(other.host, role, other.domain(role)?) })
+        Some(Placement { standby, ..other.secret_facts.place(other.host, group, self.domain(other, group)?) })
     }
 
-    /// Fills the slots that `placed` leaves open. `cap` tries another `maxPerDomain` for one role.
-    pub fn choose(&self, placed: &Placed, cap: Option<(Role, usize)>) -> Chosen {
+    /// Fills the slots that `placed` leaves open. `cap` tries another `maxPerDomain` for one group.
+    pub fn choose(&self, placed: &Placed, cap: Option<(&Group, usize)>) -> Chosen {
         let taken = self.taken(placed);
         let (mut kinds, mut demands) = (Vec::new(), Vec::new());
         for standby in [false, true] {
-            for (role, wanted) in self.spec.wanted_roles() {
+            for (group, ranking) in self.groups.iter().zip(&self.rankings) {
+                let wanted = self.wanted(group);
                 let spread = wanted.spread_by.is_some();
-                let ranking = &self.rankings[role as usize];
-                let serving = || placed.serving(role, standby);
+                let serving = || placed.serving(group, standby);
                 let count = wanted.count(standby).saturating_sub(serving().count());
                 let candidates = if count == 0 { Vec::new() } else { ranking.open(&taken).collect() };
                 let mut held = vec![0; ranking.domains.len()];
@@ -203,16 +225,17 @@ impl<'a> Field<'a> {
                 }
                 let cap = match cap {
                     _ if standby || !spread => usize::MAX,
-                    Some((changed, cap)) if changed == role => cap,
-                    _ => wanted.cap(role),
+                    Some((changed, cap)) if changed == group => cap,
+                    _ => wanted.cap(group.role),
                 };
-                let stands_in_for = kinds.iter().position(|kind| *kind == (role, false));
-                demands.push(Demand { count, cap, held, candidates, stands_in_for });
-                kinds.push((role, standby));
+                let stands_in_for = kinds.iter().position(|kind| *kind == (group, false));
+                let tier = 2 * u8::from(!standby) + u8::from(group.role == Role::ControlPlane);
+                demands.push(Demand { count, cap, held, candidates, stands_in_for, tier });
+                kinds.push((group, standby));
             }
         }
         let chosen = kinds.into_iter().zip(flow::solve(self.others.len(), &demands));
-        chosen.map(|((role, standby), hosts)| (role, standby, hosts)).collect()
+        chosen.map(|((group, standby), hosts)| (group.clone(), standby, hosts)).collect()
     }
 }
 

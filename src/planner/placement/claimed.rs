@@ -1,6 +1,7 @@
 //! Settles the hosts that are not the solver's to choose: those already claimed, and those pinned.
 
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
+use std::net::IpAddr;
 
 use super::eligibility::{HostSecretFacts, usable};
 use super::{Field, Placed, domain_name};
@@ -10,13 +11,13 @@ use crate::model::host::{Host, ROLE_LABEL};
 use crate::model::ids::HostId;
 use crate::model::plan::{Blocker, BlockerKind, Intent, Placement, Release};
 use crate::model::program::Program;
-use crate::model::spec::{Count, Role, RoleSpec};
+use crate::model::spec::{Count, Group, Role, RoleSpec};
 use crate::model::text::{count, list};
 use crate::planner::{Goal, Observed};
 
 pub fn settle(field: &Field, goal: Goal, observed: &Observed) -> Placed {
-    let (placed, broken) = Default::default();
-    let mut resolver = ClaimResolver { field, goal, observed, placed, vacated: [0; 2], broken };
+    let (placed, vacated, broken) = Default::default();
+    let mut resolver = ClaimResolver { field, goal, observed, placed, vacated, broken };
     for host in &field.held {
         resolver.keep(host);
     }
@@ -24,13 +25,16 @@ pub fn settle(field: &Field, goal: Goal, observed: &Observed) -> Placed {
     if let Err(blocker) = resolver.add_named() {
         resolver.placed.blockers.push(blocker);
     }
-    for role in Role::ALL {
+    if goal.intent.follows_spec() {
+        super::moving::between_pools(field, &mut resolver.placed.placements);
+    }
+    for group in &field.groups {
         // A pinned host that is missing must not hold up a repair, and may be the very one that is replaced.
         if !goal.intent.is_repair() {
-            resolver.add_pinned(role);
+            resolver.add_pinned(group);
         }
-        resolver.fit_counts(role);
-        resolver.check_limit(role);
+        resolver.fit_counts(group);
+        resolver.check_limit(group);
     }
     resolver.placed.releases.sort_by(|a, b| a.host.cmp(&b.host));
     resolver.placed
@@ -41,8 +45,8 @@ struct ClaimResolver<'a> {
     goal: Goal<'a>,
     observed: &'a Observed,
     placed: Placed,
-    /// For each role, the active slots that this plan takes from their hosts.
-    vacated: [usize; 2],
+    /// For each group, the active slots that this plan takes from their hosts.
+    vacated: BTreeMap<Group, usize>,
     broken: BTreeSet<HostId>,
 }
 
@@ -83,7 +87,7 @@ impl ClaimResolver<'_> {
     }
 
     fn is_pinned(&self, host: &HostId) -> bool {
-        self.field.judge.pinned_role(host).is_some() || self.goal.options.takes(host)
+        self.field.judge.pinned_group(host).is_some() || self.goal.options.takes(host)
     }
 
     fn is_protected(&self, host: &HostId) -> bool {
@@ -106,7 +110,8 @@ impl ClaimResolver<'_> {
     /// A replaced member whose host is gone from the inventory leaves a slot open too.
     fn count_lost_members(&mut self) {
         let is_lost = |member: &&FoundingMember| self.field.held.iter().all(|held| held.id != member.host);
-        self.vacated[Role::ControlPlane as usize] += self.observed.members().filter(is_lost).count();
+        *self.vacated.entry(Group::CONTROL_PLANE).or_default() +=
+            self.observed.members().filter(is_lost).count();
     }
 
     /// Gives the slot of the replaced host to the one that the operator named.
@@ -122,41 +127,48 @@ impl ClaimResolver<'_> {
             return held.map(drop).ok_or_else(|| refuse("the cluster has not claimed it"));
         }
         let vacated = self.placed.releases.iter().find(|release| options.dismisses(&release.host));
-        let (role, standby) =
-            vacated.map_or((Role::ControlPlane, false), |release| (release.role, release.standby));
-        self.vacated[role as usize] = self.vacated[role as usize].saturating_sub((!standby).into());
+        let (group, standby) =
+            vacated.map_or((Group::CONTROL_PLANE, false), |release| (release.group(), release.standby));
+        self.vacated.entry(group.clone()).and_modify(|open| *open = open.saturating_sub((!standby).into()));
         let Some(held) = held else {
             let index = self.field.index_of(&id).ok_or_else(|| refuse("there is no such host"))?;
-            if let Some(Err(unfit)) = &self.field.others[index].verdicts[role as usize] {
+            if let Some(Err(unfit)) = self.field.verdict(&self.field.others[index], &group) {
                 return Err(refuse(&unfit.detail));
             }
-            self.placed.placements.extend(self.field.placement(index, role, standby));
+            self.placed.placements.extend(self.field.placement(index, &group, standby));
             return Ok(());
         };
         let place = &mut self.placed.placements[held];
-        let is_promotion = (place.role, role) == (Role::Worker, Role::ControlPlane);
-        if !is_promotion && (place.role != role || !place.standby || standby) {
+        let is_promotion = (place.role, group.role) == (Role::Worker, Role::ControlPlane);
+        if !is_promotion && (!place.is_in(&group) || !place.standby || standby) {
             return Err(refuse(&format!("it serves as {} already", place.rank())));
         }
-        let key = self.field.spec.role(role).and_then(|wanted| wanted.spread_by.as_deref());
+        let key = self.field.spec.spread_by(&group);
         let domain = self.observed.hosts.get(&id).and_then(|host| host.domain(key));
         let domain = domain.ok_or_else(|| refuse(&format!("it has no {} label", key.unwrap_or_default())))?;
-        self.vacated[place.role as usize] += usize::from(!place.standby);
-        *place = Placement { role, standby, reassigned: true, domain: domain.to_owned(), ..place.clone() };
+        *self.vacated.entry(place.group()).or_default() += usize::from(!place.standby);
+        *place = Placement {
+            role: group.role,
+            pool: group.pool,
+            standby,
+            reassigned: true,
+            domain: domain.to_owned(),
+            ..place.clone()
+        };
         Ok(())
     }
 
     fn release(&mut self, place: Placement, why: impl Into<String>) {
-        let Placement { host, host_uid, role, standby, .. } = place;
-        self.placed.releases.push(Release { host, host_uid, role, standby, why: why.into() });
+        let Placement { host, host_uid, role, pool, standby, .. } = place;
+        self.placed.releases.push(Release { host, host_uid, role, pool, standby, why: why.into() });
     }
 
     fn keep(&mut self, host: &Host) {
         let (name, judge) = (&host.id.name, &self.field.judge);
         // The founding decision outranks labels and network data, which anyone may have edited since.
         let member = self.observed.member(&host.id);
-        let role = member.map(|_| Role::ControlPlane).or(host.role());
-        let Some(role) = role.or(self.goal.deletes.then_some(Role::Worker)) else {
+        let group = member.map(|_| Group::CONTROL_PLANE).or(host.group());
+        let Some(group) = group.or(self.goal.deletes.then_some(Group::WORKER)) else {
             return self.placed.blockers.push(BlockerKind::HeldHostUnusable.blocks(
                 format!("{name} belongs to this cluster, but has no valid role label"),
                 format!("Set its {ROLE_LABEL} label, or SIP's node-type label, then plan again"),
@@ -166,20 +178,29 @@ impl ClaimResolver<'_> {
         let mut faults = Vec::from_iter(usable(host).err().map(|unfit| unfit.detail));
         faults.extend(self.observed.unfit.get(&host.id).cloned());
         let secret_facts = match member {
-            Some(member) => HostSecretFacts { address: Some(member.address), ..HostSecretFacts::default() },
+            Some(member) => {
+                let address = self.observed.moved.get(&host.id).copied().unwrap_or(member.address);
+                HostSecretFacts { address: Some(address), ..HostSecretFacts::default() }
+            }
             None => judge.claimed_equipment(host, self.observed.secrets.get(&host.id), &mut faults),
         };
-        let spread_by = self.field.spec.role(role).and_then(|wanted| wanted.spread_by.as_deref());
+        let spread_by = self.field.spec.spread_by(&group);
         let domain = host.domain(spread_by).unwrap_or_else(|| {
             faults.push(format!("has no {} label", spread_by.unwrap_or_default()));
             name
         });
+        let running = member.map(|member| member.address).or_else(|| Some(host.pin().ok()??.address));
+        let has_moved = |old: &IpAddr| secret_facts.address.is_some_and(|new| new != *old);
         let place = Placement {
+            moved_from: running
+                .filter(has_moved)
+                .filter(|_| self.goal.intent == Intent::Apply)
+                .map(|old| old.to_string()),
             held: true,
             standby: member.is_none() && host.is_standby(),
             // A plan that was cancelled may have relabelled a member that it never removed.
-            reassigned: member.is_some() && (host.is_standby() || host.role() != Some(role)),
-            ..secret_facts.place(host, role, domain)
+            reassigned: member.is_some() && (host.is_standby() || host.role() != Some(group.role)),
+            ..secret_facts.place(host, &group, domain)
         };
 
         // The reason is part of the plan's digest.
@@ -206,48 +227,52 @@ impl ClaimResolver<'_> {
             }
             return self.placed.placements.push(place);
         };
-        self.vacated[role as usize] += usize::from(!place.standby);
+        *self.vacated.entry(group).or_default() += usize::from(!place.standby);
         self.release(place, why);
     }
 
-    fn add_pinned(&mut self, role: Role) {
-        let wanted = self.field.wanted(role);
-        let held: BTreeMap<&HostId, Option<Role>> =
-            self.field.held.iter().map(|host| (&host.id, host.role())).collect();
+    fn add_pinned(&mut self, group: &Group) {
+        let wanted = self.field.wanted(group);
+        let mut held =
+            BTreeMap::from_iter(self.field.held.iter().map(|host| (host.id.clone(), (*host, host.group()))));
         let mut tally = Tally::default();
-        for place in self.placed.placements.iter().filter(|place| place.role == role) {
+        for place in self.placed.placements.iter().filter(|place| place.is_in(group)) {
+            held.entry(place.host.clone()).and_modify(|(_, own)| *own = None);
             tally.add(&place.domain, place.standby, self.is_protected(&place.host));
         }
         for name in wanted.hosts.iter().collect::<BTreeSet<_>>() {
             let id = HostId::new(&self.field.judge.subject.cluster.namespace, name);
             let index = self.field.index_of(&id);
-            let verdict = index.and_then(|index| self.field.others[index].verdicts[role as usize].as_ref());
+            let verdict = index.and_then(|index| self.field.verdict(&self.field.others[index], group));
             let why = match (held.get(&id), verdict) {
-                (Some(Some(other)), _) if *other != role => {
-                    format!("it serves as {other}, and a claimed host is never moved")
+                (Some((host, Some(other))), _) if other != group => {
+                    match self.field.judge.fits(host, group) {
+                        Err(unfit) if other.role == group.role => unfit.detail,
+                        _ => format!("it serves as {}, and a claimed host is never moved", other.rank()),
+                    }
                 }
                 (Some(_), _) => continue,
                 (None, None) => "there is no such host".to_owned(),
                 (None, Some(Err(unfit))) => unfit.detail.clone(),
                 (None, Some(Ok(domain))) => {
-                    let standby = tally.pins_as_standby(&wanted, role, domain);
+                    let standby = tally.pins_as_standby(wanted, group.role, domain);
                     tally.add(domain, standby, true);
-                    let place = index.and_then(|index| self.field.placement(index, role, standby));
+                    let place = index.and_then(|index| self.field.placement(index, group, standby));
                     self.placed.placements.extend(place);
                     continue;
                 }
             };
-            let detail = format!("{name} is pinned as {role}, but: {why}");
-            let remedy = format!("Fix the host, or take it out of {}.hosts", role.field());
+            let detail = format!("{name} is pinned as {}, but: {why}", group.rank());
+            let remedy = format!("Fix the host, or take it out of {}.hosts", group.field());
             self.placed.blockers.push(BlockerKind::PinnedHostUnusable.blocks(detail, remedy));
         }
     }
 
     /// Lets go of hosts beyond the counts. Where it can, it moves one between active and standby instead.
-    fn fit_counts(&mut self, role: Role) {
-        let wanted = self.field.wanted(role);
+    fn fit_counts(&mut self, group: &Group) {
+        let (wanted, role) = (self.field.wanted(group), group.rank());
         let (ours, rest): (Vec<_>, Vec<_>) =
-            std::mem::take(&mut self.placed.placements).into_iter().partition(|place| place.role == role);
+            std::mem::take(&mut self.placed.placements).into_iter().partition(|place| place.is_in(group));
         let (mut standbys, mut actives): (Vec<_>, Vec<_>) = ours.into_iter().partition(|place| place.standby);
         self.placed.placements = rest;
         let active = if wanted.active == Count::All { usize::MAX } else { wanted.count(false) };
@@ -260,13 +285,14 @@ impl ClaimResolver<'_> {
         standbys.extend(surplus.drain(surplus.len() - room..).map(flipped));
 
         // A standby steps in for a host that has lost its slot, or rather than be let go.
-        let mut steps_in = self.vacated[role as usize].max(standbys.len().saturating_sub(wanted.standby));
+        let mut steps_in =
+            self.vacated.get(group).copied().unwrap_or(0).max(standbys.len().saturating_sub(wanted.standby));
         // It is staged already, so it is also the first to join an etcd that grows.
-        if role == Role::ControlPlane && self.observed.is_established() {
+        if group.role == Role::ControlPlane && self.observed.is_established() {
             steps_in = standbys.len();
         }
         let chosen =
-            self.stand_ins(role, &actives, &standbys, steps_in.min(active.saturating_sub(actives.len())));
+            self.stand_ins(group, &actives, &standbys, steps_in.min(active.saturating_sub(actives.len())));
         let mut slots: Vec<_> = standbys.into_iter().map(Some).collect();
         actives.extend(chosen.into_iter().filter_map(|index| slots[index].take()).map(flipped));
         let mut standbys = slots.into_iter().flatten().collect();
@@ -282,7 +308,7 @@ impl ClaimResolver<'_> {
         if actives.len() > active || standbys.len() > wanted.standby {
             self.placed.blockers.push(BlockerKind::TooManyHosts.blocks(
                 format!("more hosts are pinned as {role}, or are etcd members, than the spec has slots for"),
-                format!("Raise the counts or maxPerDomain of {0}, or shorten {0}.hosts", role.field()),
+                format!("Raise the counts or maxPerDomain of {0}, or shorten {0}.hosts", group.field()),
             ));
         }
         self.placed.placements.extend(actives.into_iter().chain(standbys));
@@ -291,7 +317,7 @@ impl ClaimResolver<'_> {
     /// The indexes of at most `most` standbys to make active, each from the domain that is then the emptiest.
     fn stand_ins(
         &self,
-        role: Role,
+        group: &Group,
         actives: &[Placement],
         standbys: &[Placement],
         most: usize,
@@ -299,7 +325,7 @@ impl ClaimResolver<'_> {
         if most == 0 {
             return Vec::new();
         }
-        let (cap, mut sizes) = (self.field.wanted(role).cap(role), BTreeMap::<&str, usize>::new());
+        let (cap, mut sizes) = (self.field.wanted(group).cap(group.role), BTreeMap::<&str, usize>::new());
         for place in actives {
             *sizes.entry(&place.domain).or_default() += 1;
         }
@@ -318,7 +344,7 @@ impl ClaimResolver<'_> {
         turns.sort_by_key(|(size, ..)| *size);
         // The spread of a running cluster matters more than the minutes that a standby saves. A domain with a free
         // host stays the emptier one once its own standbys have run out.
-        let free = self.field.others.iter().filter_map(|other| other.domain(role));
+        let free = self.field.others.iter().filter_map(|other| self.field.domain(other, group));
         let ends = free.map(|domain| grown.get(domain).map_or(0, |grown| size(domain).max(cap.min(*grown))));
         let fullest = if self.observed.is_established() { ends.min() } else { None };
         let even = turns.into_iter().take_while(|(size, ..)| fullest.is_none_or(|fullest| *size <= fullest));
@@ -353,21 +379,21 @@ impl ClaimResolver<'_> {
         out
     }
 
-    fn check_limit(&mut self, role: Role) {
-        let wanted = self.field.wanted(role);
-        let cap = wanted.cap(role);
-        let overfull = self.placed.actives(role).into_iter().filter(|(_, names)| names.len() > cap);
-        let newcomers = self.placed.serving(role, false).filter(|place| !place.held || place.reassigned);
+    fn check_limit(&mut self, group: &Group) {
+        let (wanted, role) = (self.field.wanted(group), group.rank());
+        let cap = wanted.cap(group.role);
+        let overfull = self.placed.actives(group).into_iter().filter(|(_, names)| names.len() > cap);
+        let newcomers = self.placed.serving(group, false).filter(|place| !place.held || place.reassigned);
         let touched: BTreeSet<&str> = newcomers.map(|place| place.domain.as_str()).collect();
         let is_running = self.goal.intent.is_repair() || self.observed.is_established();
         let details = Vec::from_iter(overfull.map(|(domain, names)| {
-            let (place, names) = (domain_name(&wanted, domain), list(names));
+            let (place, names) = (domain_name(wanted, domain), list(names));
             (
                 is_running && !touched.contains(domain),
                 format!("{place} holds {names} as {role}, over the limit of {cap}"),
             )
         }));
-        let field = role.field();
+        let field = group.field();
         for (stands, detail) in details {
             let remedy = format!(
                 "Correct the labels, exclude one of them, raise {field}.maxPerDomain, or pass --relax-spread"

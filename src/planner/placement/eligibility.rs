@@ -10,7 +10,7 @@ use crate::model::ids::HostId;
 use crate::model::plan::options::PlanOptions;
 use crate::model::plan::{ClusterSubject, Placement, Reason, Unfit};
 use crate::model::spec::selector::Prepared;
-use crate::model::spec::{ClusterSpec, Role};
+use crate::model::spec::{ClusterSpec, Group, RoleSpec};
 use crate::model::text::{abridged, size};
 use crate::planner::inspection;
 
@@ -112,11 +112,13 @@ pub struct HostSecretFacts {
 
 impl HostSecretFacts {
     /// An active slot on a host that is still to be claimed.
-    pub fn place(&self, host: &Host, role: Role, domain: &str) -> Placement {
+    pub fn place(&self, host: &Host, group: &Group, domain: &str) -> Placement {
         Placement {
             host: host.id.clone(),
             host_uid: host.uid.clone(),
-            role,
+            role: group.role,
+            pool: group.pool.clone(),
+            moved_from: None,
             standby: false,
             founder: false,
             domain: domain.to_owned(),
@@ -165,10 +167,10 @@ fn with_login(
 /// One subject's rules, prepared for many hosts.
 pub struct Judge<'a> {
     pub subject: &'a ClusterSubject,
-    pinned: BTreeMap<&'a str, Role>,
+    pinned: BTreeMap<&'a str, Group>,
     excluded: BTreeSet<&'a str>,
-    selectors: [Option<Prepared<'a>>; 2],
-    mismatch: [String; 2],
+    /// Each group's selector, and what is said of a host that it does not match.
+    selectors: BTreeMap<Group, (Prepared<'a>, String)>,
     /// The host that the operator named, which no selector keeps out.
     named: Option<&'a str>,
 }
@@ -177,19 +179,16 @@ impl<'a> Judge<'a> {
     pub fn new(subject: &'a ClusterSubject) -> Self {
         let spec = &subject.spec;
         let pinned = spec
-            .wanted_roles()
-            .flat_map(|(role, wanted)| wanted.hosts.iter().map(move |name| (name.as_str(), role)));
-        let mismatch = Role::ALL.map(|role| {
-            spec.role(role)
-                .map(|wanted| format!("does not match {}", abridged(&wanted.selector.to_string())))
-                .unwrap_or_default()
+            .wanted_groups()
+            .flat_map(|(group, wanted)| wanted.hosts.iter().map(move |name| (name.as_str(), group.clone())));
+        let selectors = spec.groups().map(|(group, RoleSpec { selector, .. })| {
+            (group, (selector.prepared(), format!("does not match {}", abridged(&selector.to_string()))))
         });
         Self {
             subject,
             pinned: pinned.collect(),
             excluded: spec.exclude.iter().map(String::as_str).collect(),
-            selectors: Role::ALL.map(|role| spec.role(role).map(|wanted| wanted.selector.prepared())),
-            mismatch,
+            selectors: selectors.collect(),
             named: None,
         }
     }
@@ -198,32 +197,52 @@ impl<'a> Judge<'a> {
         Self { named: options.with.as_deref(), ..self }
     }
 
-    pub fn pinned_role(&self, host: &HostId) -> Option<Role> {
-        self.pinned.get(host.name.as_str()).copied()
+    pub fn pinned_group(&self, host: &HostId) -> Option<&Group> {
+        self.pinned.get(host.name.as_str())
+    }
+
+    pub fn selects(&self, group: &Group, host: &Host) -> bool {
+        self.selectors.get(group).is_some_and(|(selector, _)| selector.matches(&host.labels))
     }
 
     pub fn is_excluded(&self, host: &HostId) -> bool {
         self.excluded.contains(host.name.as_str())
     }
 
-    /// The host's failure domain, if everything that can be told without its Secrets suits the role.
-    pub fn suits<'h>(&self, host: &'h Host, role: Role) -> Result<&'h str, Unfit> {
-        let no_role = || Reason::NotNeeded.because(format!("the spec has no {role}"));
-        let wanted = self.subject.spec.role(role).ok_or_else(no_role)?;
-        let is_selected = self.selectors[role as usize].as_ref().is_some_and(|it| it.matches(&host.labels));
-        let pinned = self.pinned_role(&host.id);
-        if let Some(other) = pinned.filter(|other| *other != role) {
-            return Err(Reason::Pinned.because(format!("is pinned as {other}")));
-        } else if pinned.is_none() && !is_selected && self.named != Some(&host.id.name) {
-            return Err(Reason::SelectorMismatch.because(&self.mismatch[role as usize]));
+    /// What the group asks for, if the spec lets the host be in it.
+    fn admits(&self, host: &Host, group: &Group) -> Result<&'a RoleSpec, Unfit> {
+        let absent = || Reason::NotNeeded.because(format!("the spec has no {group}"));
+        let (wanted, (_, mismatch)) =
+            self.subject.spec.group(group).zip(self.selectors.get(group)).ok_or_else(absent)?;
+        let pinned = self.pinned_group(&host.id);
+        if let Some(other) = pinned.filter(|other| *other != group) {
+            Err(Reason::Pinned.because(format!("is pinned as {}", other.rank())))
+        } else if pinned.is_none() && !self.selects(group, host) && self.named != Some(&host.id.name) {
+            Err(Reason::SelectorMismatch.because(mismatch))
         } else if self.is_excluded(&host.id) {
-            return Err(Reason::Excluded.because("is excluded by the spec"));
+            Err(Reason::Excluded.because("is excluded by the spec"))
+        } else {
+            Ok(wanted)
         }
+    }
+
+    /// The same as [`Self::suits`], for a host that the cluster has claimed already.
+    pub fn fits<'h>(&self, host: &'h Host, group: &Group) -> Result<&'h str, Unfit> {
+        self.domain_if_equipped(host, self.admits(host, group)?)
+    }
+
+    /// The host's failure domain, if everything that can be told without its Secrets suits the group.
+    pub fn suits<'h>(&self, host: &'h Host, group: &Group) -> Result<&'h str, Unfit> {
+        let wanted = self.admits(host, group)?;
         match (&self.subject.sip, &self.subject.spec.setup.image) {
             (Some(_), _) => free_for_sip(host),
             (_, Some(_)) => free_for_image(host),
             _ => free(host),
         }?;
+        self.domain_if_equipped(host, wanted)
+    }
+
+    fn domain_if_equipped<'h>(&self, host: &'h Host, wanted: &RoleSpec) -> Result<&'h str, Unfit> {
         wanted.hardware.as_ref().map_or(Ok(()), |needs| meets(host, needs, &self.subject.spec))?;
         let key = wanted.spread_by.as_deref();
         host.domain(key)

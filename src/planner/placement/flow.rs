@@ -19,9 +19,11 @@ pub struct Demand {
     pub candidates: Vec<(usize, usize)>,
     /// An earlier kind with the same domains. Domains where it has fewer hosts are preferred.
     pub stands_in_for: Option<usize>,
+    /// From 0 to 3. Evenness in a higher tier comes before any in a lower one, and kinds of one tier count alike.
+    pub tier: u8,
 }
 
-/// Gives the hosts chosen for each demand. There may be at most four demands.
+/// Gives the hosts chosen for each demand. There may be at most 255 demands.
 pub fn solve(hosts: usize, demands: &[Demand]) -> Vec<Vec<usize>> {
     let mut network = Network::new(hosts, demands);
     for kind in 0..demands.len() {
@@ -36,7 +38,7 @@ pub fn solve(hosts: usize, demands: &[Demand]) -> Vec<Vec<usize>> {
 }
 
 const SINK: usize = 0;
-/// Separates the costs of one kind from the next. A cycle adds at most two domain sizes of each kind.
+/// Separates the costs of one tier from the next. A cycle adds at most two domain sizes of each kind.
 const TIER_BITS: u8 = 22;
 
 /// Kept small, because there are several for every host and the solver sweeps them all.
@@ -58,7 +60,7 @@ enum Price {
     /// For leaving a slot empty.
     Unfilled { rank: u8 },
     /// As much as the domain has hosts already.
-    Crowding { rank: u8, held: u32 },
+    Crowding { tier: u8, held: u32 },
 }
 
 impl Arc {
@@ -110,7 +112,7 @@ impl<'a> Network<'a> {
             let empty = Arc::new(source, SINK, demand.count, Price::Unfilled { rank });
             arcs.push(Arc { flow: demand.count as u32, ..empty });
             for (domain, &held) in demand.held.iter().enumerate() {
-                let price = Price::Crowding { rank, held: held as u32 };
+                let price = Price::Crowding { tier: demand.tier, held: held as u32 };
                 arcs.push(Arc::new(source, source + 1 + domain, demand.cap.saturating_sub(held), price));
             }
             lanes.push(Lanes { unfilled, first_domain: unfilled + 1, first_candidate: arcs.len() });
@@ -152,7 +154,7 @@ impl<'a> Network<'a> {
         let unit = |number: u32| match arc.price {
             Price::Free => 0,
             Price::Unfilled { rank } => i128::from(rank) << (TIER_BITS * 4),
-            Price::Crowding { rank, held } => i128::from(held + number) << (TIER_BITS * (rank - 1)),
+            Price::Crowding { tier, held } => i128::from(held + number) << (TIER_BITS * tier),
         };
         if step.forward {
             (arc.flow < arc.capacity).then(|| unit(arc.flow))

@@ -5,10 +5,11 @@ mod candidates;
 pub mod claimed;
 pub mod eligibility;
 mod flow;
+mod moving;
 mod shortfall;
 pub mod what_if;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use self::candidates::Field;
@@ -17,7 +18,7 @@ use super::Observed;
 use crate::model::host::Host;
 use crate::model::ids::HostId;
 use crate::model::plan::{Blocker, BlockerKind, Intent, PassedOver, Placement, Reason, Release};
-use crate::model::spec::{ClusterSpec, Count, Role, RoleSpec};
+use crate::model::spec::{ClusterSpec, Count, Group, Role, RoleSpec};
 use crate::model::text::{count, list};
 use crate::planner::Goal;
 
@@ -35,14 +36,14 @@ pub struct Placed {
 }
 
 impl Placed {
-    fn serving(&self, role: Role, standby: bool) -> impl Iterator<Item = &Placement> {
-        self.placements.iter().filter(move |place| place.role == role && place.standby == standby)
+    fn serving(&self, group: &Group, standby: bool) -> impl Iterator<Item = &Placement> {
+        self.placements.iter().filter(move |place| place.is_in(group) && place.standby == standby)
     }
 
     /// The names of a role's active hosts in each domain.
-    fn actives(&self, role: Role) -> BTreeMap<&str, Vec<&str>> {
+    fn actives(&self, group: &Group) -> BTreeMap<&str, Vec<&str>> {
         let mut domains = BTreeMap::<&str, Vec<&str>>::new();
-        for place in self.serving(role, false) {
+        for place in self.serving(group, false) {
             domains.entry(&place.domain).or_default().push(&place.host.name);
         }
         domains
@@ -61,19 +62,19 @@ pub fn place(goal: Goal, observed: &Observed) -> Placed {
     let shortfalls: Vec<_> = shortfall::find(&field, &placed, &chosen, !intent.is_repair()).collect();
     let takes_a_voter = chosen
         .iter()
-        .any(|(role, standby, hosts)| *role == Role::ControlPlane && !standby && !hosts.is_empty());
+        .any(|(group, standby, hosts)| group.role == Role::ControlPlane && !standby && !hosts.is_empty());
     let voters = || placed.placements.iter().filter(|place| place.is_voter());
     let has_a_voter = takes_a_voter || voters().next().is_some();
     let is_dead = |name: &String| observed.is_down(&HostId::new(&subject.cluster.namespace, name));
     let has_some_replacements = intent == Intent::Replace
         && goal.options.replaced.iter().all(is_dead)
         && (takes_a_voter || voters().any(|place| observed.member(&place.host).is_none()));
-    for (role, standby, blocker) in shortfalls {
+    for (group, standby, blocker) in shortfalls {
         // A repair must not wait for the reserve to be made whole, and leaves a cluster that is short of it.
         let can_wait = intent == Intent::Refill || observed.is_established();
         // Fewer members are better than none.
         let may_be_short = (intent.restores() && (standby || has_a_voter)) || has_some_replacements;
-        let is_unrelated = intent.is_repair() && !vacated_roles(goal, observed).contains(&role);
+        let is_unrelated = intent.is_repair() && !vacated_groups(goal, observed).contains(&group);
         if (standby && can_wait) || may_be_short || is_unrelated {
             placed.warnings.push(blocker.detail.clone());
             placed.unmet.push(blocker);
@@ -82,18 +83,22 @@ pub fn place(goal: Goal, observed: &Observed) -> Placed {
         }
     }
     placed.blockers.splice(..0, too_few_live(&field));
-    for (role, standby, mut hosts) in chosen {
+    for (group, standby, mut hosts) in chosen {
         hosts.sort_unstable();
-        placed.placements.extend(hosts.into_iter().filter_map(|host| field.placement(host, role, standby)));
+        placed.placements.extend(hosts.into_iter().filter_map(|host| field.placement(host, &group, standby)));
     }
-    if spec.roles.worker.as_ref().is_some_and(|workers| workers.active == Count::All) && !intent.is_repair() {
-        take_the_rest(&field, &mut placed);
+    for group in
+        field.worker_groups().filter(|group| field.wanted(group).active == Count::All && !intent.is_repair())
+    {
+        take_the_rest(&field, group, &mut placed);
     }
 
     if subject.sip.is_some() {
         name_sip_standbys(&subject.spec, &mut placed.placements);
     }
-    placed.placements.sort_by(|a, b| (a.role, a.standby, &a.host).cmp(&(b.role, b.standby, &b.host)));
+    placed
+        .placements
+        .sort_by(|a, b| (a.role, &a.pool, a.standby, &a.host).cmp(&(b.role, &b.pool, b.standby, &b.host)));
     let founder = match observed.founding() {
         Some(_) => observed.members().find(|member| member.ordinal == 0).map(|member| member.host.clone()),
         None => placed.placements.iter().find(|place| place.is_voter()).map(|place| place.host.clone()),
@@ -107,14 +112,18 @@ pub fn place(goal: Goal, observed: &Observed) -> Placed {
 
 /// The spec as placement reads it. A deleted cluster wants nothing, and SIP knows no standbys.
 fn working_spec(goal: Goal, observed: &Observed) -> ClusterSpec {
-    let (mut spec, vacated) = (goal.subject.spec.clone(), vacated_roles(goal, observed));
-    let roles = std::iter::once(&mut spec.roles.control_plane).chain(&mut spec.roles.worker);
-    for (role, wanted) in Role::ALL.into_iter().zip(roles) {
+    let (mut spec, vacated) = (goal.subject.spec.clone(), vacated_groups(goal, observed));
+    let mut groups = BTreeSet::from_iter(spec.groups().map(|(group, _)| group).chain([Group::WORKER]));
+    groups.extend(
+        observed.hosts.values().filter(|host| goal.subject.holds(host)).filter_map(|host| host.group()),
+    );
+    for group in &groups {
+        let wanted = spec.group_mut(group);
         if goal.options.relax_spread {
             wanted.max_per_domain = Some(usize::MAX);
         }
         if goal.intent.is_repair() {
-            fit_to_repair(goal, observed, role, vacated.contains(&role), wanted);
+            fit_to_repair(goal, observed, group, vacated.contains(group), wanted);
         }
         if goal.deletes {
             *wanted = RoleSpec::default();
@@ -130,9 +139,12 @@ fn working_spec(goal: Goal, observed: &Observed) -> ClusterSpec {
 }
 
 /// A repair fills the slots that it empties, and no others.
-fn fit_to_repair(goal: Goal, observed: &Observed, role: Role, refills: bool, wanted: &mut RoleSpec) {
-    let intent = goal.intent;
-    let held = observed.hosts.values().filter(|host| goal.subject.holds(host) && host.role() == Some(role));
+fn fit_to_repair(goal: Goal, observed: &Observed, group: &Group, refills: bool, wanted: &mut RoleSpec) {
+    let (intent, role) = (goal.intent, group.role);
+    let held = observed
+        .hosts
+        .values()
+        .filter(|host| goal.subject.holds(host) && host.group().as_ref() == Some(group));
     let (standbys, actives): (Vec<_>, Vec<_>) =
         held.partition(|host| host.is_standby() && observed.member(&host.id).is_none());
     let dismissed =
@@ -163,35 +175,35 @@ fn fit_to_repair(goal: Goal, observed: &Observed, role: Role, refills: bool, wan
     (wanted.active, wanted.standby) = (Count::Exactly(active.min(most)), standby.min(wanted.standby));
 }
 
-/// The roles whose slots are filled. A recovery fills none.
-fn vacated_roles(goal: Goal, observed: &Observed) -> Vec<Role> {
+/// The groups whose slots are filled. A recovery fills none.
+fn vacated_groups(goal: Goal, observed: &Observed) -> Vec<Group> {
     if goal.intent.restores() {
-        return Vec::from_iter((goal.intent == Intent::Restore).then_some(Role::ControlPlane));
+        return Vec::from_iter((goal.intent == Intent::Restore).then_some(Group::CONTROL_PLANE));
     }
-    let role = |name: &String| {
+    let group = |name: &String| {
         let id = HostId::new(&goal.subject.cluster.namespace, name);
-        observed.member(&id).map(|_| Role::ControlPlane).or_else(|| observed.hosts.get(&id)?.role())
+        observed.member(&id).map(|_| Group::CONTROL_PLANE).or_else(|| observed.hosts.get(&id)?.group())
     };
-    goal.options.replaced.iter().filter_map(role).collect()
+    goal.options.replaced.iter().filter_map(group).collect()
 }
 
 /// SIP does not record which hosts stand by, so it is the last ones by name.
 fn name_sip_standbys(spec: &ClusterSpec, placements: &mut [Placement]) {
     placements.sort_by(|a, b| a.host.cmp(&b.host));
-    for (role, wanted) in spec.wanted_roles() {
-        for place in placements.iter_mut().filter(|place| place.role == role).skip(wanted.count(false)) {
+    for (group, wanted) in spec.wanted_groups() {
+        for place in placements.iter_mut().filter(|place| place.is_in(&group)).skip(wanted.count(false)) {
             place.standby = true;
         }
     }
 }
 
-/// `worker.active: all`. It comes last, so it never takes a host that another slot could have had.
-fn take_the_rest(field: &Field, placed: &mut Placed) {
-    let cap = field.wanted(Role::Worker).cap(Role::Worker);
-    let actives = placed.actives(Role::Worker).into_iter();
+/// `active: all`. It comes last, so it never takes a host that another slot could have had.
+fn take_the_rest(field: &Field, group: &Group, placed: &mut Placed) {
+    let cap = field.wanted(group).cap(group.role);
+    let actives = placed.actives(group).into_iter();
     let mut sizes = BTreeMap::from_iter(actives.map(|(domain, names)| (domain.to_owned(), names.len())));
-    for host in field.candidates(Role::Worker, &field.taken(placed)) {
-        let Some(place) = field.placement(host, Role::Worker, false) else { continue };
+    for host in field.candidates(group, &field.taken(placed)) {
+        let Some(place) = field.placement(host, group, false) else { continue };
         let size = sizes.entry(place.domain.clone()).or_default();
         if *size < cap {
             *size += 1;
@@ -215,26 +227,26 @@ fn too_few_live(field: &Field) -> Option<Blocker> {
 
 fn explain(field: Field, placed: &Placed) -> Vec<PassedOver> {
     let taken = field.taken(placed);
-    let surplus = |role: Role| {
-        let (wanted, actives) = (field.wanted(role), placed.actives(role));
-        let full = actives.into_iter().filter(|(_, names)| names.len() >= wanted.cap(role));
+    let surplus = |group: &Group| {
+        let (wanted, actives, role) = (field.wanted(group), placed.actives(group), group.rank());
+        let full = actives.into_iter().filter(|(_, names)| names.len() >= wanted.cap(group.role));
         let holds = |(domain, names)| {
-            let detail = format!("{} holds {}", domain_name(&wanted, domain), list(names));
+            let detail = format!("{} holds {}", domain_name(wanted, domain), list(names));
             (domain, Arc::new(Reason::DomainFull.because(detail)))
         };
         let full: BTreeMap<&str, _> = full.map(holds).collect();
         (full, Arc::new(Reason::NotNeeded.because(format!("every {role} slot is filled"))))
     };
-    let surplus = Role::ALL.map(surplus);
-    let mut passed_over = Vec::with_capacity(field.others.len() * Role::ALL.len());
+    let surplus = Vec::from_iter(field.groups.iter().map(surplus));
+    let mut passed_over = Vec::with_capacity(field.others.len() * field.spec.wanted_groups().count());
     for (other, _) in field.others.into_iter().zip(taken).filter(|(_, taken)| !taken) {
-        for ((role, verdict), (full, filled)) in Role::ALL.into_iter().zip(other.verdicts).zip(&surplus) {
+        for ((group, verdict), (full, filled)) in field.groups.iter().zip(other.verdicts).zip(&surplus) {
             let why = match verdict {
                 None => continue,
                 Some(Err(unfit)) => unfit,
                 Some(Ok(domain)) => full.get(domain).unwrap_or(filled).clone(),
             };
-            passed_over.push(PassedOver { host: other.host.id.clone(), role, why });
+            passed_over.push(PassedOver { host: other.host.id.clone(), group: group.clone(), why });
         }
     }
     passed_over

@@ -12,6 +12,7 @@ use crate::model::host::installed::{API_CERTIFICATE, Installed};
 use crate::model::plan::rollout::Cause;
 use crate::model::plan::{Blocker, BlockerKind, ClusterSubject, Placement};
 use crate::model::program::Program;
+use crate::model::spec::setup::ProxyMode;
 use crate::parse::redact;
 
 /// Of the services that the host has. Adding one is a build's work.
@@ -29,7 +30,10 @@ pub fn unusable_flags(subject: &ClusterSubject, place: &Placement, installed: &I
 }
 
 pub fn causes(desired_config: &DesiredHostConfig, program: Program) -> Vec<Cause> {
-    let DesiredHostConfig { facts, installed, .. } = desired_config;
+    let DesiredHostConfig { facts, installed, spec, spec_files, .. } = desired_config;
+    if program == Program::KubeProxy && spec.setup.kube_proxy == ProxyMode::None {
+        return Vec::from_iter(facts.definition(program).map(|_| Cause::Unwanted));
+    }
     let (Some(now), Some(wanted)) = (facts.definition(program), desired_config.service(program)) else {
         return Vec::new();
     };
@@ -46,9 +50,21 @@ pub fn causes(desired_config: &DesiredHostConfig, program: Program) -> Vec<Cause
     let folder = format!("{}.d/", unit::path(program));
     let drop_ins = installed.drop_ins.iter().filter(|path| path.starts_with(&folder));
     causes.extend(drop_ins.map(|path| Cause::DropIn { path: path.clone() }));
+    // The API server's authentication can be made from one of the spec's files.
+    let has_secrets = spec_files.values().any(|file| file.is_secret)
+        || facts.spec_files.values().any(|file| file.is_secret);
     for (path, wanted) in desired_config.files(program) {
-        causes.extend(diff(text(path), &wanted).map(|diff| Cause::File { path: path.to_owned(), diff }));
+        let is_hidden = has_secrets && path == crate::hostconf::authentication::PATH;
+        let shown = |diff| {
+            if is_hidden { vec!["~ not shown, as it may come from a Secret".to_owned()] } else { diff }
+        };
+        causes.extend(
+            diff(text(path), &wanted).map(|diff| Cause::File { path: path.to_owned(), diff: shown(diff) }),
+        );
     }
+    let changes = crate::hostconf::spec_files::changes(spec_files, facts).into_iter();
+    let own = changes.filter(|change| change.services().any(|service| service == program));
+    causes.extend(own.map(|change| Cause::SpecFile { path: change.path }));
     let edited = installed.edited(Some(program));
     causes.extend(edited.into_iter().map(|path| Cause::Credential { path: path.to_owned() }));
     if program == Program::KubeApiserver
@@ -59,6 +75,12 @@ pub fn causes(desired_config: &DesiredHostConfig, program: Program) -> Vec<Cause
             let added = wanted.difference(has).cloned().collect();
             causes.push(Cause::Names { added, removed: has.difference(&wanted).cloned().collect() });
         }
+    }
+    if program == Program::Kubelet && facts.has_moved_to(desired_config.target.address) {
+        causes.push(Cause::Names {
+            added: vec![desired_config.target.address.to_string()],
+            removed: Vec::new(),
+        });
     }
     if facts.is_rolling(program) {
         causes.push(Cause::Unfinished);

@@ -362,7 +362,7 @@ impl Comparison<'_> {
         }
         let [old, new] = &extras;
         for flags in LOGINS.into_iter().filter(|flags| old.get(flags[0]).is_some_and(|on| !on.is_empty())) {
-            for &flag in flags.iter().filter(|flag| old.get(flag) != new.get(flag)) {
+            for &flag in flags.iter().filter(|flag| old.each(flag) != new.each(flag)) {
                 let loss = "can void the logins that rest on it".to_owned();
                 changes.push(of_api_server(flag, FlagDependency::Inheritance, Verdict::Forfeit, loss));
             }
@@ -396,6 +396,9 @@ impl Comparison<'_> {
 
     /// The edit that takes a change back, or makes it harmless.
     fn remedy(&self, Change { program, flag, harmless, .. }: &Change) -> String {
+        if flag.starts_with("oidc-") && self.old.oidc.is_some() {
+            return format!("Set oidc back to {}", json!(self.old.oidc));
+        }
         let field = self.new.flag_field(*program, flag);
         match (harmless, self.old.flag(*program, flag)) {
             (Some(items), _) => format!("Set {field} to {}", json!(items)),

@@ -8,21 +8,25 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Observed;
 use super::certs::kubelets;
+use super::cluster::files;
 use super::cluster::founding::phase;
 use super::cluster::host_prep::{self, Candidate};
 use super::cluster::preflight;
 use super::membership::quorum;
 use super::membership::quorum::{Membership, Stopping, may_stop, tally};
 use crate::hostconf::desired::DesiredHostConfig;
+use crate::hostconf::spec_files::{NamedFile, named_by_flags};
 use crate::model::cluster::ClusterPhase;
 use crate::model::etcd::founding::Founding;
 use crate::model::host::installed::Installed;
 use crate::model::host::machine::{Facts, program_path};
+use crate::model::host::spec_files::{FileDrift, WantedFiles};
 use crate::model::ids::HostId;
 use crate::model::plan::rollout::{BatchSizes, Cause, HostRollout, HostTarget, Rollout, Upgrade};
 use crate::model::plan::{Blocker, BlockerKind, ClusterSubject, Placement};
 use crate::model::program::{Architecture, Pin, PinnedBinaries, Pins, Product, Program, Version, versions};
 use crate::model::spec::ClusterSpec;
+use crate::model::spec::setup::Setup;
 use crate::model::text::list;
 
 #[derive(Default)]
@@ -63,9 +67,23 @@ pub fn survey(
     }));
     let reaches_all = seen.iter().filter(|(place, ..)| !place.standby).count() == active().count();
     let verifying = kubelets::starts_verifying(founding, &subject.spec.setup, reaches_all);
+    let mut wanted_files = BTreeMap::new();
+    for (place, ..) in &seen {
+        match files::wanted(&subject.spec.setup, observed, place) {
+            Ok(wanted) => wanted_files.entry(place.group()).or_insert(wanted),
+            Err(blocker) => return Survey { blockers: vec![blocker], ..Survey::default() },
+        };
+    }
     let work = |&(place, facts, installed): &(&Placement, &Facts, &Installed)| {
         let verifies = verifying == Ok(true) && founding.member(&place.host).is_some();
-        let mut work = host_rollout(subject, &target, place, facts, installed, verifies)?;
+        let mut work = host_rollout(
+            subject,
+            &target,
+            place,
+            (facts, installed),
+            wanted_files.get(&place.group())?,
+            verifies,
+        )?;
         // A lone member that is down leaves nobody to list it.
         let is_lone = matches!(&founding.members[..], [member] if member.host == place.host);
         work.down = observed.is_down(&place.host) || (is_lone && observed.leaver(&place.host).is_none());
@@ -105,7 +123,24 @@ pub fn survey(
     let members = seen.iter().filter(|(place, ..)| founding.layout.is_some() && place.is_voter());
     let unusable =
         members.filter_map(|(place, _, installed)| drift::unusable_flags(subject, place, installed));
-    let blockers = Vec::from_iter(unusable.chain(kubelets::would_be_refused(founding, &subject.spec.setup)));
+    let mut blockers = Vec::new();
+    let proven = observed.proven_setup().unwrap_or_default();
+    for (place, facts, _) in &seen {
+        let absent = files::absent(&subject.spec.setup, observed, place, false);
+        for named in files::lacking(&subject.spec.setup, place, facts, &absent) {
+            // A lack that the cluster has already holds up only the restart that it would break.
+            let is_new = !files::lacking(&proven, place, facts, &absent).contains(&named);
+            let fault = files::blocker(&place.host, &named);
+            if is_new || rollout.hosts.get(&place.host).is_some_and(|work| work.restarts(named.program)) {
+                blockers.push(fault);
+            } else {
+                warnings.push(fault.to_string());
+            }
+        }
+    }
+    if blockers.is_empty() {
+        blockers.extend(unusable.chain(kubelets::would_be_refused(founding, &subject.spec.setup)));
+    }
     if !blockers.is_empty() {
         return Survey { blockers, warnings, rollout: None };
     }
@@ -115,6 +150,7 @@ pub fn survey(
     if rollout.hosts.is_empty() && rollout.upgrades.is_empty() && !(is_marked && left_out.is_empty()) {
         return Survey { warnings, ..Survey::default() };
     }
+    warnings.extend(unread_changes(&subject.spec.setup, &rollout));
     warnings.extend(about(&rollout, observed, wanted(Product::Etcd)));
     let mut blockers = Vec::from_iter(skews(&rollout, &known, wanted));
     blockers.extend(stops(&subject.cluster.name, &rollout, observed.etcd.as_ref()).err());
@@ -130,14 +166,23 @@ fn host_rollout(
     subject: &ClusterSubject,
     founding: &Founding,
     place: &Placement,
-    facts: &Facts,
-    installed: &Installed,
+    (facts, installed): (&Facts, &Installed),
+    spec_files: &WantedFiles,
     verifies: bool,
 ) -> Option<HostRollout> {
     let (host_uid, domain) = (place.host_uid.clone(), place.domain.clone());
-    let target = HostTarget { host_uid, address: place.address?, role: place.role, domain };
+    let target =
+        HostTarget { host_uid, address: place.address?, role: place.role, pool: place.pool.clone(), domain };
     let (spec, host, architecture) = (&subject.spec, &place.host, facts.architecture());
-    let causes = drift::all(&DesiredHostConfig { founding, spec, host, target: &target, facts, installed });
+    let causes = drift::all(&DesiredHostConfig {
+        founding,
+        spec,
+        host,
+        target: &target,
+        facts,
+        installed,
+        spec_files,
+    });
     let is_new = |program: &Program| {
         let of_its_build = causes.iter().filter(|(service, _)| service.build() == Some(*program));
         of_its_build.flat_map(|(_, causes)| causes).any(|cause| matches!(cause, Cause::Version { .. }))
@@ -149,15 +194,38 @@ fn host_rollout(
     let uploads = Program::uploads(place.role, founding.layout.is_some()).into_iter();
     let stages: BTreeSet<Program> = uploads.filter(|program| lacks(program) || is_new(program)).collect();
     let drains = is_new(&Program::Kubelet);
-    let mut work = HostRollout { stages, drains, verifies, ..HostRollout::new(target, architecture, causes) };
+    let files = crate::hostconf::spec_files::changes(spec_files, facts);
+    let mut work =
+        HostRollout { stages, drains, verifies, files, ..HostRollout::new(target, architecture, causes) };
     if let Some((system, layout)) = facts.system.as_deref().zip(founding.layout.as_ref()) {
         let kubernetes = pins.get(&Program::Kubelet).map(|pin| pin.version);
         let HostTarget { role, address, .. } = work.target;
         let candidate = Candidate { system, role, address, layout, setup: &spec.setup, kubernetes };
         work.preparation = candidate.routine_preparation(work.stages.contains(&Program::Kubelet));
     }
-    let is_done = work.stages.is_empty() && work.causes.is_empty() && work.preparation.preps.is_empty();
+    let is_done = work.stages.is_empty()
+        && work.files.is_empty()
+        && work.causes.is_empty()
+        && work.preparation.preps.is_empty();
     (verifies || !is_done).then_some(work)
+}
+
+/// A service reads most files only as it starts.
+fn unread_changes(setup: &Setup, rollout: &Rollout) -> BTreeSet<String> {
+    let mut warnings = BTreeSet::new();
+    for work in rollout.hosts.values() {
+        for NamedFile { program, flag, path } in named_by_flags(setup, work.target.role) {
+            let is_changed =
+                work.files.iter().any(|file| file.path == path && file.change != FileDrift::Added);
+            let is_listed = setup.files.iter().any(|file| file.path == path && file.restarts(program));
+            if is_changed && !is_listed {
+                warnings.insert(format!(
+                    "{program} may not read {path}, its --{flag}, again until it restarts. Add {program} to that file's restarts"
+                ));
+            }
+        }
+    }
+    warnings
 }
 
 /// The version of etcd that a member has, if that is of a later minor than `wanted`.
@@ -232,6 +300,11 @@ pub fn may_restart(host: &HostId, etcd: &Membership, disruptive: bool) -> Result
 fn about(rollout: &Rollout, observed: &Observed, etcd: Option<Version>) -> Vec<String> {
     let mut warnings = rollout.forfeits.clone();
     warnings.extend(lone_api_server(rollout));
+    if !rollout.hosts_that(|work| work.causes_of(Program::KubeProxy).contains(&Cause::Unwanted)).is_empty() {
+        warnings.push(
+            "once kube-proxy is gone, no Service works unless your CNI plugin forwards them".to_owned(),
+        );
+    }
     let stranded = rollout.hosts.values().filter(|work| is_stranded(rollout, work));
     for newer in stranded.filter_map(|work| ahead_of(work, etcd?)) {
         warnings.push(format!("if etcd {newer} has run on this data, the older version will not start. In that case, upgrade again"));

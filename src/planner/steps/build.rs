@@ -118,7 +118,16 @@ impl Tree {
         let checked = self.each(hosts, |host| HostStep::CheckHost { host }, &[after], &[&booted, &cleared]);
         let real = site.among(hosts, |work| work.reach.is_some());
         let pinned = self.each(&real, |host| HostStep::PinHost { host }, &[], &[&checked]);
+        // Packages and images may need them, for a proxy or a CA.
+        let lacking = site.among(hosts, |work| work.files);
+        let written = self.each(&lacking, |host| HostStep::WriteFiles { host }, &[], &[&checked, &pinned]);
         let mut prepared = pinned.clone();
+        prepared.extend(
+            written
+                .iter()
+                .filter(|(host, _)| pinned.contains_key(*host))
+                .map(|(host, step)| (*host, step.clone())),
+        );
         // The members try a host's ports, so they must have booted.
         let members: Added = site.voters().iter().filter_map(|host| pinned.get(host)).cloned().collect();
         for (preps, reached) in
@@ -132,8 +141,12 @@ impl Tree {
             }
             reached.extend(prepared.clone());
         }
-        let installed =
-            self.each(hosts, |host| HostStep::InstallBinaries { host }, &[found], &[&checked, &pinned]);
+        let installed = self.each(
+            hosts,
+            |host| HostStep::InstallBinaries { host },
+            &[found],
+            &[&checked, &pinned, &written],
+        );
         readied.installed.extend(installed);
         readied.checked_and_pinned.extend(checked.into_iter().chain(pinned));
     }

@@ -30,6 +30,7 @@ pub fn derive(inputs: &Inputs) -> Vec<Step> {
         Work::LogSet { work, .. } => log_set::steps(&mut tree, work),
         Work::Backup { .. } => _ = tree.add(BackupStep::Backup, &[]),
         Work::Etcd { task, work, .. } => etcd_maintenance::steps(&mut tree, *task, work),
+        Work::Inventory { work, .. } => super::inventory::steps(&mut tree, work),
         Work::Power { work, .. } => power::steps(&mut tree, work),
         Work::Maintenance { work, .. } => tree.maintenance(work),
     }
@@ -55,6 +56,7 @@ fn cluster_steps(tree: &mut Tree, cluster: &ClusterWork) {
         (claims, ScheduleStep::ClaimHosts),
         (releases && !releases_last, ScheduleStep::ReleaseHosts),
         (reassigns, ScheduleStep::ReassignHosts),
+        (!cluster.marks.is_empty(), ScheduleStep::LabelNodes),
     ];
     let scheduled = tree.chain(checked, first);
     let site = cluster.build().map(|build| Site { cluster, build });

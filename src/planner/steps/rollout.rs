@@ -1,6 +1,7 @@
 //! The steps of a rollout. Each waits for all before it, so the first host that fails is the last one touched.
 
 use super::{Added, ByHost, Tree, all};
+use crate::model::host::spec_files::FileTurn;
 use crate::model::host::system::HostPrep;
 use crate::model::ids::HostId;
 use crate::model::plan::rollout::{HostRollout, Rollout};
@@ -33,6 +34,7 @@ impl Tree {
         };
         let backed_up =
             self.chain([found, staged, renewed].concat(), [(rollout.backs_up(), BackupStep::BackUpFirst)]);
+        let backed_up = self.edit_files(rollout, FileTurn::First, backed_up);
         let in_turn = BALANCERS
             .into_iter()
             .chain([Program::Etcd])
@@ -63,6 +65,21 @@ impl Tree {
         for host in rollout.verifiers() {
             last = self.add(RolloutStep::VerifyKubelets { host: host.clone() }, &[&last]);
         }
+        last = self.edit_files(rollout, FileTurn::Last, last);
         self.add(RolloutStep::RecordRollout, &[&last])
+    }
+
+    /// Control planes one by one, and workers in their batches.
+    fn edit_files(&mut self, rollout: &Rollout, turn: FileTurn, after: Added) -> Added {
+        let step = |host| {
+            if turn == FileTurn::First {
+                RolloutStep::UpdateFiles { host }
+            } else {
+                RolloutStep::RemoveFiles { host }
+            }
+        };
+        let hosts = rollout.hosts.iter().filter(|(_, work)| work.edits_files(turn));
+        let batches = rollout.sizes.batches(hosts.map(|(host, work)| (host, &work.target)));
+        batches.iter().fold(after, |last, hosts| all(self.each(hosts, step, &[&last], &[])))
     }
 }

@@ -11,6 +11,7 @@ mod limits;
 mod log_set;
 mod membership;
 mod placement;
+mod pools;
 mod power;
 mod real_hosts;
 mod remedies;

@@ -103,7 +103,7 @@ fn a_shortfall_is_a_funnel_with_the_smallest_changes() {
     assert!(seven.blockers[0].remedy.contains("maxPerDomain to 4"));
     let greedy = offline(&roles(control(1), json!({"active": 37})), &hosts);
     let funnel =
-        "worker: 40 hosts, 40 match, 37 free; 37 needed, but the other role needs some of the same hosts";
+        "worker: 40 hosts, 40 match, 37 free; 37 needed, but another role or pool needs some of the same hosts";
     assert_eq!(greedy.blockers[0].detail, funnel);
 }
 

@@ -191,8 +191,13 @@ fn a_batch_is_a_tenth_of_the_workers_and_never_spans_domains() {
     assert_eq!(size(&asked, 9), 4);
 
     let work = |(name, role, domain): (&str, Role, &str)| {
-        let target =
-            HostTarget { host_uid: Default::default(), address: address(name), role, domain: domain.into() };
+        let target = HostTarget {
+            host_uid: Default::default(),
+            address: address(name),
+            role,
+            pool: None,
+            domain: domain.into(),
+        };
         let causes = [(Program::Kubelet, vec![Cause::Unfinished])].into();
         (id(name), HostRollout { drains: true, ..HostRollout::new(target, Architecture::NATIVE, causes) })
     };
@@ -207,7 +212,7 @@ fn a_batch_is_a_tenth_of_the_workers_and_never_spans_domains() {
         programs: Default::default(),
         upgrades: Vec::new(),
         voters: 2,
-        sizes: BatchSizes { workers: 2 },
+        sizes: BatchSizes { workers: 2, pools: [].into() },
         hosts,
     };
     let names = |hosts: &Vec<&HostId>| String::from_iter(hosts.iter().map(|host| host.name.as_str()));

@@ -229,7 +229,8 @@ fn the_inventory_is_set_against_what_runs() {
     let founding = observed.cluster_secrets.founding.clone().unwrap();
     observed.hosts.remove(&id("a"));
     edit(&mut observed, "b", |host| host.address_annotation = Some("192.0.2.99".into()));
-    let moved = NodeState { labels: [("rack".into(), "r9".into())].into(), ..node("b", Readiness::Ready) };
+    let mut moved = node("b", Readiness::Ready);
+    moved.marks.present.labels.insert("rack".into(), "r9".into());
     let nodes = [node("a", Readiness::Ready), moved, node("stray", Readiness::Ready)];
     let Observed { hosts, secrets, .. } = &observed;
     let ClusterSubject { cluster, spec, .. } = &subject;

@@ -1,5 +1,7 @@
 //! The sections of a plan for a cluster's hosts.
 
+use std::collections::BTreeMap;
+
 use super::{Sections, Tone};
 use crate::interop::metal3::provisioning;
 use crate::model::backup::Manifest;
@@ -10,6 +12,7 @@ use crate::model::plan::step::{HostStep, TeardownStep};
 use crate::model::plan::{ClusterWork, Placement, Plan, Release, telling_reasons};
 use crate::model::program::{Architecture, Images, PinnedBinaries};
 use crate::model::runtime::Runtimes;
+use crate::model::spec::marks::MarksChange;
 use crate::model::text::{age, list, or_dash, size};
 use crate::render::review::quorum_steps;
 use crate::render::table::align;
@@ -24,14 +27,15 @@ pub fn details(plan: &Plan, cluster: &ClusterWork) -> Sections {
     text.add("Backup", Tone::Plain, restored.map(backup).unwrap_or_default());
     text.add("etcd", Tone::Plain, members(cluster));
     text.add_spec(&plan.content.inputs);
+    text.add_lines("Files", crate::render::spec_files::contents(cluster));
     if let Some(work) = cluster.rollout() {
         text.add_rollout(work, cluster.options.waive_backup);
     }
-    let released = |Release { host, role, why, .. }: &Release| {
-        [format!("- {}", host.name), role.to_string(), why.clone()]
-    };
+    let released =
+        |release: &Release| [format!("- {}", release.host.name), release.group().rank(), release.why.clone()];
     text.add("Released", Tone::Warning, align(cluster.releases.iter().map(released)));
     text.add("Hosts", Tone::Plain, align(cluster.placements.iter().map(placement)));
+    text.add("Labels and taints", Tone::Plain, marks(cluster));
     let endpoint = cluster.build().and_then(|build| build.layout.as_ref()?.endpoint.as_ref());
     text.add("Endpoint", Tone::Plain, endpoint.map(ToString::to_string));
     text.add("Host keys, pinned on approval", Tone::Plain, host_keys(cluster));
@@ -88,6 +92,19 @@ pub fn losses(plan: &Plan, cluster: &ClusterWork) -> Vec<String> {
         }
     }
     losses
+}
+
+/// One line for each change, however many Nodes it is on.
+fn marks(cluster: &ClusterWork) -> Vec<String> {
+    let mut nodes = BTreeMap::<String, Vec<&str>>::new();
+    for (host, MarksChange { sets, removes }) in &cluster.marks {
+        for change in
+            sets.each().map(|mark| format!("+ {mark}")).chain(removes.each().map(|mark| format!("- {mark}")))
+        {
+            nodes.entry(change).or_default().push(&host.name);
+        }
+    }
+    align(nodes.into_iter().map(|(change, names)| [change, list(names)]))
 }
 
 fn passed_over(plan: &Plan) -> Vec<String> {
@@ -216,6 +233,7 @@ fn standing(tally: Tally) -> String {
 fn placement(place: &Placement) -> [String; 5] {
     let (mark, mut change) = match (place.held, place.reassigned) {
         (false, _) => ('+', "claim".to_owned()),
+        _ if let Some(former) = &place.moved_from => ('~', format!("moves from {former}")),
         (_, true) => ('~', if place.standby { "was active" } else { "steps in" }.to_owned()),
         _ => ('=', "claimed".to_owned()),
     };

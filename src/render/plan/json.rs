@@ -20,7 +20,9 @@ pub fn json(plan: &Plan) -> Value {
         value
     };
     let placement = |place: &Placement| {
-        with_state(json!(place), if place.held { Standing::Scheduled } else { Standing::Selected })
+        let mut value = json!(place);
+        value["pool"] = json!(place.pool);
+        with_state(value, if place.held { Standing::Scheduled } else { Standing::Selected })
     };
     let passed_over =
         plan.passed_over.iter().map(|entry| with_state(json!(entry), entry.why.reason.standing()));
@@ -49,7 +51,8 @@ pub fn json(plan: &Plan) -> Value {
         "work": or_empty(cluster.and_then(ClusterWork::build).map(|build| &build.hosts)),
         "leftOut": Vec::from_iter(cluster.iter().flat_map(|work| &work.left_out)),
         "teardown": or_empty(cluster.map(ClusterWork::teardown)),
-        "catchUp": inputs.catch_up(),
+        "marks": or_empty(cluster.map(|work| &work.marks)),
+    "catchUp": inputs.catch_up(),
         "confirm": plan.confirmation(),
         "unmet": plan.unmet,
         "steps": Vec::from_iter(steps.iter().map(step)),
@@ -57,6 +60,9 @@ pub fn json(plan: &Plan) -> Value {
     });
     if let Work::LogSet { work, .. } = &inputs.work {
         document["logSet"] = json!(work);
+    }
+    if let Work::Inventory { work, .. } = &inputs.work {
+        document["inventory"] = json!(work);
     }
     if let Work::Power { work, .. } = &inputs.work {
         document["power"] = json!(work);

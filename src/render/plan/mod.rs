@@ -116,6 +116,10 @@ fn describe(plan: &Plan) -> Description {
             plain(format!("back up cluster {name}"))
         }
         Work::Etcd { task, .. } => plain(format!("{} {name}", task.title())),
+        Work::Inventory { work, .. } => {
+            details.add("Hosts", Tone::Plain, super::inventory::hosts(work));
+            plain(super::inventory::title(work))
+        }
         Work::Power { work, .. } => {
             details.add("Host", Tone::Plain, power::host_lines(work));
             (if work.disruptive { Tone::Bad } else { Tone::Heading }, power::heading(work))

@@ -8,6 +8,7 @@ use crate::model::components::work::{ComponentWork, Verb};
 use crate::model::etcd::maintenance::EtcdTask;
 use crate::model::etcd::membership::Tally;
 use crate::model::host::power::PowerWork;
+use crate::model::host::spec_files::FileChange;
 use crate::model::ids::HostId;
 use crate::model::log_set::config_map_name;
 use crate::model::plan::restore::Source;
@@ -17,6 +18,7 @@ use crate::model::plan::{ClusterWork, Inputs, Placement, Plan, Work};
 use crate::model::program::{Product, Program, versions};
 use crate::model::runtime::RuntimePart;
 use crate::model::spec::Role;
+use crate::model::spec::marks::{Effect, MarksChange};
 use crate::model::text::{count, list};
 use crate::render::review::spec_changes;
 use crate::render::{backup, maintenance, power, rollout};
@@ -89,6 +91,7 @@ fn changes(plan: &Plan) -> Vec<String> {
             Vec::from_iter(clauses([(stop, own(stops)), ("powers on", own(request.action.starts()))]))
         }
         Work::Maintenance { work, .. } => maintenance::changes(work),
+        Work::Inventory { work, .. } => vec![crate::render::inventory::changes(work)],
         Work::Renewal { .. } | Work::Components(_) => Vec::new(),
     };
     lines.extend(inputs.rollout().into_iter().flat_map(restarts));
@@ -142,6 +145,8 @@ fn claims(work: &ClusterWork) -> Option<String> {
     clauses([
         ("claims", placed(|place| !place.held)),
         ("reassigns", placed(|place| place.reassigned)),
+        ("changes the address of", placed(|place| !place.reassigned && place.moved_from.is_some())),
+        ("sets the labels and taints of", named(work.marks.keys())),
         ("releases", named(work.releases.iter().map(|release| &release.host))),
     ])
 }
@@ -155,9 +160,14 @@ fn restarts(work: &Rollout) -> Vec<String> {
     let reissued = work.hosts_that(|host| Program::SERVICES.into_iter().any(|it| host.reissues(it)));
     let prepared = work.hosts_that(|host| !host.preparation.preps.is_empty());
     let verifiers = named(work.verifiers());
+    let others = BTreeSet::from_iter(
+        work.hosts.values().flat_map(|host| &host.files).flat_map(FileChange::other_units),
+    );
     let lines = [
         clauses([("upgrades", upgrades)]),
+        clauses([("changes files on", named(work.hosts_that(|host| !host.files.is_empty())))]),
         clauses([("restarts", restarted)]),
+        clauses([("restarts", few(others, "other unit"))]),
         clauses([("issues new certificates for", named(reissued)), ("changes the OS of", named(prepared))]),
         clauses([("restarts the API server, to verify kubelets, on", verifiers)]),
     ];
@@ -291,6 +301,12 @@ fn cluster_risks(plan: &Plan, work: &ClusterWork) -> Vec<String> {
     {
         risks.push("during the change, one more failure could cost the quorum".to_owned());
     }
+    let evicts =
+        |change: &MarksChange| change.sets.taints.iter().any(|taint| taint.effect == Effect::NoExecute);
+    let tainted = named(work.marks.iter().filter(|(_, change)| evicts(change)).map(|(host, _)| host));
+    risks.extend(tainted.map(|hosts| {
+        format!("a NoExecute taint evicts the pods on {hosts} that do not tolerate it, all at once and whatever their budgets say")
+    }));
     let fenced = work.teardown().iter().filter(|(_, teardown)| teardown.down).map(|(host, _)| host);
     risks.extend(named(fenced).map(|hosts| format!("it fences {hosts}, unless a reset gets through")));
 

@@ -54,7 +54,9 @@ pub fn the_leader_is_taken_out_and_brought_back(rack: &Rack) {
 pub fn the_cluster_is_shut_down_and_started(rack: &Rack) {
     rack.run("shutdown edge --yes").exits(0).says("stays on, as no BMC").says("take a backup");
     for name in ALL {
-        assert_eq!(on(name, "pgrep -l 'kube|etcd|busybox|coredns|haproxy|keepalived' || true"), "", "{name}");
+        let left =
+            "pgrep -l 'kube|etcd|busybox|coredns' || systemctl list-units -q --state=active 'quorate-*'";
+        assert_eq!(on(name, left), "", "{name}");
     }
     rack.run("status edge").exits(1).says("built, shut down").says("Next: quorate startup edge");
     rack.run("apply edge --yes").exits(3).says("quorate startup edge");

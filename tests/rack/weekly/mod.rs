@@ -1,8 +1,9 @@
-//! The weekly work on one cluster of three control planes, two workers and a standby.
+//! The weekly work on clusters of three control planes and two workers.
 
 mod maintenance;
 mod patching;
 mod power;
+mod settings;
 
 use super::bed::{Rack, Stage, boot_image, each, example, on};
 use super::lifetime::ALL;

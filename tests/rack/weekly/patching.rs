@@ -119,7 +119,9 @@ pub fn every_host_is_patched_once_although_the_engine_is_killed(rack: &Rack) {
     });
     let tally = writer.lost_nothing(&rack.lab);
     println!(
-        "{tally:?}; at least {fewest} of 3 pods were ready in {looks} looks, and none answered in {outages}"
+        "{} writes were acknowledged, and {} failed; at least {fewest} of 3 pods were ready in {looks} looks, and none answered in {outages}",
+        tally.acknowledged.len(),
+        tally.failures.len()
     );
     assert!(fewest >= 2 && looks > 20 && outages == 0);
     assert!(boot_ids().iter().zip(&before).all(|(now, then)| now != then));

@@ -84,7 +84,7 @@ impl CatchUpSteps {
         });
         let (object, _) =
             found.ok_or_else(|| Error::Stale(format!("{} was recreated, or claimed", id.name)))?;
-        let mut patch = role_patch(subject, claim.role, false);
+        let mut patch = role_patch(subject, &claim.group(), false);
         if let Some(reach) = &claim.reach {
             patch["metadata"]["annotations"] = pin_patch(reach)["metadata"]["annotations"].take();
         }

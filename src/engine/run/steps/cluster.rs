@@ -98,6 +98,7 @@ impl ClusterSteps {
             | Action::Backup(BackupStep::Backup)
             | Action::Etcd(_)
             | Action::Power(_)
+            | Action::Inventory(_)
             | Action::Maintenance(_)
             | Action::LogSet(_)
             | Action::CatchUp(_) => Err(unexpected_step(action)),

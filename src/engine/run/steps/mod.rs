@@ -8,6 +8,7 @@ mod components;
 mod etcd_maintenance;
 mod flags;
 mod host_prep;
+mod inventory;
 mod log_set;
 mod maintenance;
 mod members;
@@ -15,6 +16,7 @@ mod power;
 mod restore;
 mod rollout;
 mod schedule;
+mod spec_files;
 mod teardown;
 
 use std::sync::Arc;
@@ -69,6 +71,7 @@ impl Run {
                 let cluster = ClusterHandle::of_ref(ctx, cluster).with_etcd(Some(work.cluster_id));
                 Arc::new(etcd_maintenance::EtcdSteps::new(cluster, task))
             }
+            Work::Inventory { work, .. } => Arc::new(inventory::InventorySteps { ctx, work }),
             Work::Power { cluster, work } => {
                 Arc::new(power::PowerSteps { ctx, cluster, work, keeps_quorum: true })
             }

@@ -149,7 +149,7 @@ impl<'a> RestoreSteps<'a> {
     }
 
     async fn restart_node(&self, host: &HostId) -> Result<Outcome> {
-        let services = self.builder.layout()?.node_services();
+        let services = self.builder.layout()?.node_services(&self.builder.work.subject.spec.setup);
         match self.hosts.change(host, Change::RestartServices(services)).await {
             Err(error) if !error.is_fenced() => {
                 Ok(Outcome::Warned(format!("restart its kubelet yourself: {error}")))

@@ -25,6 +25,8 @@ pub enum HostStep {
     /// Resets a host that stays in the cluster, so that it can take a new role.
     #[serde(rename = "clear")]
     ResetForReuse { host: HostId },
+    /// Gives the host the spec's files.
+    WriteFiles { host: HostId },
     /// Makes one change to the operating system.
     Prepare {
         host: HostId,
@@ -52,6 +54,9 @@ impl HostStep {
                 repeatable("check", "preflight", "check the host", remedy).on(host)
             }
             Self::PinHost { host } => repeatable("pin", "preflight", "pin the host key", CHECK_DISK).on(host),
+            Self::WriteFiles { host } => {
+                repeatable("write-files", "prepare", "write the files", CHECK_DISK).on(host)
+            }
             Self::FindBinaries => binaries("find-programs", "preflight", "find the pinned binaries"),
             Self::InstallBinaries { host } => {
                 binaries("install", "binaries", "install the binaries").on(host)

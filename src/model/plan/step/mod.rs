@@ -9,6 +9,7 @@ mod component;
 mod etcd;
 mod host;
 mod info;
+mod inventory;
 mod log_set;
 mod maintenance;
 mod member;
@@ -31,6 +32,7 @@ pub use self::component::ComponentStep;
 pub use self::etcd::EtcdStep;
 pub use self::host::HostStep;
 pub use self::info::{DataLoss, Replay, StepInfo};
+pub use self::inventory::InventoryStep;
 pub use self::log_set::LogSetStep;
 pub use self::maintenance::MaintenanceStep;
 pub use self::member::MemberStep;
@@ -99,6 +101,7 @@ families! {
     Backup(BackupStep),
     Power(PowerStep),
     Maintenance(MaintenanceStep),
+    Inventory(InventoryStep),
     LogSet(LogSetStep),
     CatchUp(CatchUpStep),
 }
@@ -107,7 +110,7 @@ impl Action {
     /// Whether it is the first to disturb a host, so that a plan can stop before it and leave none half done.
     pub fn begins_a_turn(&self) -> bool {
         match self {
-            Self::Rollout(step) => step.stops_a_service(),
+            Self::Rollout(step) => step.stops_a_service() || matches!(step, RolloutStep::UpdateFiles { .. }),
             Self::Host(HostStep::Prepare { prep: HostPrep::Runtime, .. })
             | Self::Teardown(TeardownStep::Drain { .. })
             | Self::Maintenance(MaintenanceStep::BeginBatch { .. }) => true,

@@ -6,6 +6,7 @@ use super::info::{CHECK_BINARIES, CHECK_DISK, CHECK_RIGHTS, DataLoss, StepInfo, 
 use crate::model::ids::HostId;
 use crate::model::program::Program;
 
+const CHECK_FILES: &str = "No later batch was touched. If a file is at fault, correct it and apply again";
 const CHECK_ROLLOUT: &str =
     "No later host was touched. If the binary or a flag is at fault, fix that and apply again";
 
@@ -13,22 +14,42 @@ const CHECK_ROLLOUT: &str =
 #[serde(tag = "action", rename_all = "kebab-case")]
 pub enum RolloutStep {
     /// Uploads the binaries of an upgrade, and starts none of them.
-    Stage { host: HostId },
+    Stage {
+        host: HostId,
+    },
     /// etcd reads its certificates for each connection, so this needs no restart.
-    RenewMember { host: HostId },
+    RenewMember {
+        host: HostId,
+    },
+    /// Changes the spec's files that do not wait for the restart of one of Quorate's services.
+    UpdateFiles {
+        host: HostId,
+    },
+    RemoveFiles {
+        host: HostId,
+    },
     /// Restarts one service of a control plane. A member that leads is left for later.
     #[serde(rename = "roll")]
-    Restart { host: HostId, program: Program },
+    Restart {
+        host: HostId,
+        program: Program,
+    },
     #[serde(rename = "roll-leader")]
     RestartLeader,
     #[serde(rename = "roll-node")]
-    UpdateNode { host: HostId },
+    UpdateNode {
+        host: HostId,
+    },
     /// Does nothing. The next batch waits for this, instead of for each node of the last.
-    EndBatch { batch: usize },
+    EndBatch {
+        batch: usize,
+    },
     /// Checks that every kubelet serves a certificate from the cluster CA, and records that they are to be verified.
     CheckKubelets,
     /// Restarts one API server with the flag that makes it verify kubelets.
-    VerifyKubelets { host: HostId },
+    VerifyKubelets {
+        host: HostId,
+    },
     #[serde(rename = "record-roll")]
     RecordRollout,
 }
@@ -52,6 +73,10 @@ impl RolloutStep {
                 let (verb, title) = (format!("roll-{program}"), format!("restart {program}{unless}"));
                 once(verb, group_of(*program), title, CHECK_ROLLOUT).on(host).loses(DataLoss::IfFlagsForfeit)
             }
+            Self::UpdateFiles { host } => {
+                once("update-files", "files", "update the files", CHECK_FILES).on(host)
+            }
+            Self::RemoveFiles { host } => once("remove-files", "files", "remove files", CHECK_FILES).on(host),
             Self::RestartLeader => {
                 once("roll-leader", "etcd", "hand leadership over, and restart the leader", CHECK_ROLLOUT)
                     .loses(DataLoss::IfFlagsForfeit)

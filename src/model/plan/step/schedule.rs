@@ -1,4 +1,4 @@
-//! Steps that write only to the management API: the spec, the claims on hosts, and the cluster's deletion.
+//! Steps that touch no host: the spec, the claims on hosts, the Nodes' labels, and the cluster's deletion.
 
 use serde::{Deserialize, Serialize};
 
@@ -11,6 +11,7 @@ pub enum ScheduleStep {
     /// Claims every placed host that is not claimed yet, or none of them.
     ClaimHosts,
     ReassignHosts,
+    LabelNodes,
     ReleaseHosts,
     ReportReady,
     /// From here on nothing can build the cluster again.
@@ -27,7 +28,8 @@ impl ScheduleStep {
         match self {
             Self::RecordSpec => schedule("record-spec", "record the spec as applied"),
             Self::ClaimHosts => schedule("claim-hosts", "claim the hosts"),
-            Self::ReassignHosts => schedule("reassign-hosts", "move hosts between active and standby"),
+            Self::ReassignHosts => schedule("reassign-hosts", "give hosts their new roles"),
+            Self::LabelNodes => schedule("label-nodes", "set the Nodes' labels and taints"),
             Self::ReleaseHosts => release("release-hosts", "release hosts"),
             Self::ReportReady => schedule("report-ready", "report the SIPCluster as ready"),
             Self::DeleteCluster => {

@@ -86,7 +86,7 @@ impl BuildSteps {
     ) -> Result<Service> {
         let (machine, has_ids) =
             (self.hosts.machine(host).await?, self.cluster.identity_if_recorded().await?.is_some());
-        let setup = self.proven_setup().await?;
+        let setup = self.proven_spec().await?.setup;
         // A learner's first start is the one time that a member of a running cluster may be empty.
         let sealed =
             (has_ids || founding.restored) && !(member(founding, host)?.joining && facts.lacks_data());
@@ -110,16 +110,20 @@ impl BuildSteps {
 
     /// With the files that it reads, which a host that has not been updated yet may lack.
     async fn ensure(&self, host: &HostId, mut service: Service) -> Result<Outcome> {
-        if service.program == Program::KubeApiserver && self.build.layout.is_some() {
-            let setup = self.proven_setup().await?;
-            let source = authentication_source(self.hosts.machine(host).await?.as_ref(), &setup).await?;
-            let failed = |why| Error::Failed(format!("the API server on {} cannot start: {why}", host.name));
-            let authentication =
-                Authentication::of(&setup, service.version, source.as_deref()).map_err(failed)?;
-            authentication.apply_to(&mut service);
-            let files =
-                api_server_files(authentication).into_iter().map(|(path, text)| HostFile::new(path, text));
-            self.hosts.change(host, Change::PutFiles(files.collect())).await?;
+        if service.program == Program::KubeApiserver {
+            let (setup, mut authentication) = (self.proven_spec().await?.setup, None);
+            if self.build.layout.is_some() {
+                let source = authentication_source(self.hosts.machine(host).await?.as_ref(), &setup).await?;
+                let failed =
+                    |why| Error::Failed(format!("the API server on {} cannot start: {why}", host.name));
+                let made = Authentication::of(&setup, service.version, source.as_deref()).map_err(failed)?;
+                authentication.insert(made).apply_to(&mut service);
+            }
+            let files = api_server_files(&setup, authentication).into_iter();
+            let files = Vec::from_iter(files.map(|(path, text)| HostFile::new(path, text)));
+            if !files.is_empty() {
+                self.hosts.change(host, Change::PutFiles(files)).await?;
+            }
         }
         self.hosts.change(host, Change::EnsureService(service)).await
     }

@@ -29,6 +29,7 @@ use crate::model::plan::build::{Build, HostWork};
 use crate::model::plan::step::{BuildStep, HostStep};
 use crate::model::plan::{ClusterWork, Placement};
 use crate::model::program::Program;
+use crate::model::spec::ClusterSpec;
 use crate::model::spec::setup::Setup;
 
 /// Changes of members and restores build hosts too, so their steps borrow this.
@@ -62,6 +63,7 @@ impl BuildSteps {
             HostStep::AwaitProvisioning { host } => self.await_provisioning(host, notes).await,
             HostStep::CheckHost { host } => self.check_host(host).await,
             HostStep::PinHost { host } => self.pin_host(host).await,
+            HostStep::WriteFiles { host } => self.write_files(host).await,
             HostStep::FindBinaries => self.hosts.artifacts(notes).await.map(|_| Outcome::Done),
             HostStep::InstallBinaries { host } => self.install_programs(host, notes).await,
             HostStep::ResetForReuse { host } => self.reset_for_reuse(host).await,
@@ -116,11 +118,9 @@ impl BuildSteps {
         &self.work.subject.spec.setup
     }
 
-    /// What a build starts services with. A flag that no host has run yet is left to the rollout, which can roll it back.
-    async fn proven_setup(&self) -> Result<Setup> {
-        let mut setup = self.setup().clone();
-        setup.extra_flags.extend(self.cluster.read().await?.status.proven_flags);
-        Ok(setup)
+    /// What a build starts services with. What no host has run yet is left to the rollout, which can roll it back.
+    async fn proven_spec(&self) -> Result<ClusterSpec> {
+        Ok(self.cluster.read().await?.status.as_run(&self.work.subject.spec))
     }
 
     fn place(&self, host: &HostId) -> Result<&Placement> {

@@ -20,7 +20,7 @@ use crate::model::ids::HostId;
 use crate::model::plan::Placement;
 use crate::model::program::Program;
 use crate::model::spec::Role;
-use crate::model::spec::setup::{Layout, PodNetwork};
+use crate::model::spec::setup::{Layout, PodNetwork, ProxyMode};
 
 impl BuildSteps {
     pub fn layout(&self) -> Result<&Layout> {
@@ -41,20 +41,25 @@ impl BuildSteps {
         let (place, name) = (self.place(host)?, host.name.as_str());
         let (keys, (facts, system)) = (self.cluster.keys().await?, self.checked_survey(host).await?);
         let lacking = || Error::Refused(format!("the plan lacks an address or a binary for {name}"));
-        let setup = self.proven_setup().await?;
+        let (spec, group) = (self.proven_spec().await?, place.group());
         let node = Node {
             name,
             address: place.address.ok_or_else(lacking)?,
             layout,
-            setup: &setup,
+            setup: &spec.setup,
             pins: self.build.programs.get(&self.host_work(host)?.architecture).ok_or_else(lacking)?,
             role: place.role,
             system: &system,
+            kubelet: &spec.kubelet(&group),
         };
         let server = self.cluster.api_server(notes).await?;
         let url = node::api_url(&self.founding().await?).ok_or_else(lacking)?;
         let has_joined = facts.files.contains(JOINED_STAMP);
 
+        if has_joined && facts.has_moved_to(node.address) {
+            return Ok(Outcome::Skipped("it is a node already, and the next plan moves its services"));
+        }
+        let has_proxy = spec.setup.kube_proxy != ProxyMode::None;
         let mut token = None;
         if !has_joined {
             // A Node that outlived a reset is still cordoned.
@@ -62,18 +67,24 @@ impl BuildSteps {
                 server.delete_node(name).await?;
             }
             server.unbar_node(name).await?;
+            let marks = node::first_marks(&self.work.subject.spec, &group);
+            if !marks.owned.is_empty() {
+                server.create_node(name, &marks).await?;
+            }
             let (text, secret) = server.mint_token(name).await?;
             let ca = keys.cluster_ca.certificate();
             let login = node::bootstrap_kubeconfig(&url, ca, text.expose_secret());
             let mut files = vec![
                 HostFile::new(node::CA_CERTIFICATE, ca),
-                HostFile::new(KUBELET_CONFIG, node.kubelet_config(self.is_tainted(place) == Some(true))),
+                HostFile::new(KUBELET_CONFIG, node.kubelet_config(&node::taints(&spec, &group))),
                 HostFile::new(node::BOOTSTRAP_KUBECONFIG, login),
                 HostFile::new(node::ROUTES_SCRIPT.0, node::ROUTES_SCRIPT.1),
             ];
             let resolv_conf = resolver::for_pods(&system.resolv_confs).copy();
             files.extend(resolv_conf.map(|(path, text)| HostFile::new(path, text)));
-            files.extend(keys.proxy_files(url.clone(), LEAF_LIFE)?);
+            if has_proxy {
+                files.extend(keys.proxy_files(url.clone(), LEAF_LIFE)?);
+            }
             files.extend(keys.kubelet_files(name, node.address, LEAF_LIFE)?);
             self.hosts.change(host, Change::PutFiles(files)).await?;
             // A kubelet that an earlier attempt started has a token that no longer exists.
@@ -81,9 +92,11 @@ impl BuildSteps {
                 self.hosts.change(host, Change::StopService(Program::Kubelet)).await?;
             }
             token = Some(secret);
+        } else if has_proxy && !facts.files.contains(node::PROXY_KUBECONFIG) {
+            self.hosts.change(host, Change::PutFiles(keys.proxy_files(url.clone(), LEAF_LIFE)?)).await?;
         }
         let joined = async {
-            for program in layout.node_services() {
+            for program in layout.node_services(self.setup()) {
                 if !has_joined || !facts.is_running(program) {
                     let service = node.service(program).ok_or_else(lacking)?;
                     self.hosts.change(host, Change::EnsureService(service)).await?;
@@ -110,8 +123,11 @@ impl BuildSteps {
         notes: &Notes,
     ) -> Result<ClusterClient> {
         let (machine, server) = (self.hosts.machine(host).await?, self.cluster.api_server(notes).await?);
-        let watched =
-            self.layout()?.node_services().into_iter().map(|program| (program, before.exits(program)));
+        let watched = self
+            .layout()?
+            .node_services(self.setup())
+            .into_iter()
+            .map(|program| (program, before.exits(program)));
         let diagnoses = Diagnoses::among(machine.as_ref(), watched.collect());
         // A node is Ready without kube-proxy, although no Service works on it.
         let check = async || {
@@ -119,7 +135,9 @@ impl BuildSteps {
             let listeners = machine.facts().await.map_err(|error| error.to_string())?.listeners;
             let is_set = |flag| self.setup().flag(Program::KubeProxy, flag).is_some();
             let is_moved = is_set("healthz-bind-address") || is_set("healthz-port");
-            let listens = is_moved || listeners.iter().any(|at| at.port() == PROXY_HEALTH_PORT);
+            let listens = is_moved
+                || self.setup().kube_proxy == ProxyMode::None
+                || listeners.iter().any(|at| at.port() == PROXY_HEALTH_PORT);
             listens.then_some(()).ok_or_else(|| "kube-proxy is not up".to_owned())
         };
         let is_there = || async { diagnose(&diagnoses, check().await).await };
@@ -136,10 +154,6 @@ impl BuildSteps {
         Ok(server)
     }
 
-    fn is_tainted(&self, place: &Placement) -> Option<bool> {
-        (place.role == Role::ControlPlane).then(|| !self.work.subject.spec.control_planes_take_workloads())
-    }
-
     /// A kubelet may not give itself a role, so labels are set from here.
     async fn mark(&self, server: &ClusterClient, place: &Placement) -> Result<bool> {
         let role = match place.role {
@@ -147,13 +161,19 @@ impl BuildSteps {
             Role::Worker => "node-role.kubernetes.io/worker",
         };
         let mut labels: Value = json!({role: ""});
-        let wanted = self.work.subject.spec.role(place.role);
-        if let Some(key) = wanted.and_then(|wanted| wanted.spread_by.as_deref()) {
+        let (spec, name) = (&self.work.subject.spec, &place.host.name);
+        let wanted = spec.marks(&place.group());
+        if let Some(key) = spec.spread_by(&place.group()) {
             labels[key] = place.domain.clone().into();
             labels["topology.kubernetes.io/zone"] = place.domain.clone().into();
         }
-        let is_tainted = self.is_tainted(place);
-        on_conflict(|| async { Ok(server.mark_node(&place.host.name, &labels, is_tainted).await?) }).await
+        let is_tainted = (place.role == Role::ControlPlane).then(|| !spec.control_planes_take_workloads());
+        // The spec's own value for the zone wins.
+        for (key, value) in &wanted.labels {
+            labels[key] = value.as_str().into();
+        }
+        on_conflict(|| async { Ok(server.set_marks(name, &wanted).await?) }).await?;
+        on_conflict(|| async { Ok(server.mark_node(name, &labels, is_tainted).await?) }).await
     }
 
     pub async fn mark_nodes(&self, notes: &Notes) -> Result<Outcome> {

@@ -2,6 +2,8 @@
 
 use super::BuildSteps;
 use crate::drivers::machine::{Change, RuntimeChange};
+use crate::engine::observe::contact::absent_files;
+use crate::engine::run::steps::spec_files;
 use crate::engine::run::{Notes, Outcome};
 use crate::engine::{Error, Result, lock, on_conflict};
 use crate::interop::metal3::host::hardware_patch;
@@ -10,6 +12,7 @@ use crate::model::host::machine::image_stamp;
 use crate::model::host::ssh::PIN_ANNOTATION;
 use crate::model::ids::HostId;
 use crate::model::program::{Program, version_in};
+use crate::planner::cluster::files;
 use crate::planner::cluster::host_prep::Candidate;
 use crate::planner::cluster::preflight;
 
@@ -51,6 +54,16 @@ impl BuildSteps {
                 return Err(Error::Stale(format!("{} is {}, not {planned}", host.name, system.machine)));
             }
         }
+        // A host that is in service starts nothing new.
+        if facts.services.is_empty() {
+            let setup = self.proven_spec().await?.setup;
+            let absent = absent_files(self.hosts.machine(host).await?.as_ref(), &[&setup]).await?;
+            faults.extend(
+                files::lacking(&setup, place, &facts, &absent)
+                    .iter()
+                    .map(|named| files::blocker(host, named)),
+            );
+        }
         if faults.is_empty() {
             lock(&self.hardware)
                 .extend(facts.system.as_ref().map(|system| (host.clone(), system.hardware())));
@@ -82,6 +95,17 @@ impl BuildSteps {
             .await?;
         }
         self.hosts.change(id, Change::Claim(self.cluster.uid().await?)).await
+    }
+
+    pub(super) async fn write_files(&self, host: &HostId) -> Result<Outcome> {
+        let (spec, facts) = tokio::try_join!(self.proven_spec(), self.checked_facts(host))?;
+        let (group, is_in_lab) = (self.place(host)?.group(), self.build.layout.is_none());
+        let wanted =
+            spec_files::wanted(&self.cluster, (&spec, &self.work.file_secrets), &group, is_in_lab).await?;
+        match spec_files::edits(&wanted, files::for_build(&wanted, &facts)) {
+            edits if edits.is_empty() => Ok(Outcome::ALREADY_DONE),
+            edits => self.hosts.change(host, Change::EditFiles(edits)).await,
+        }
     }
 
     pub async fn install_programs(&self, host: &HostId, notes: &Notes) -> Result<Outcome> {

@@ -1,13 +1,14 @@
 //! What the steps of a rollout share: a fresh reading of the host, the swap, and the rollback.
 
 mod control_plane;
+mod files;
 mod kubelet_verification;
 mod members;
 mod nodes;
 mod served_data;
 mod versions;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,6 +28,7 @@ use crate::model::cluster::ClusterStatus;
 use crate::model::etcd::founding::Founding;
 use crate::model::host::installed::Installed;
 use crate::model::host::machine::Facts;
+use crate::model::host::spec_files::{FileTurn, WantedFiles};
 use crate::model::host::system::HostPrep;
 use crate::model::ids::HostId;
 use crate::model::plan::rollout::{Cause, HostRollout, Rollout};
@@ -48,6 +50,7 @@ struct RolloutContext<'a> {
     target: Founding,
     facts: Facts,
     installed: Installed,
+    files: WantedFiles,
 }
 
 pub struct RolloutSteps {
@@ -56,6 +59,8 @@ pub struct RolloutSteps {
     hosts: Arc<PlanHosts>,
     rollout: Rollout,
     spec: ClusterSpec,
+    /// The versions of the Secrets that its files come from.
+    file_secrets: BTreeMap<String, String>,
     /// Set if it only renews certificates, to how long they last.
     renewal: Option<Duration>,
     /// The cluster's active hosts.
@@ -75,6 +80,8 @@ impl Steps for RolloutSteps {
                     self.restart_follower(host, notes).await
                 }
                 RolloutStep::Restart { host, program } => self.restart_service(host, *program, notes).await,
+                RolloutStep::UpdateFiles { host } => self.edit_files(host, FileTurn::First).await,
+                RolloutStep::RemoveFiles { host } => self.edit_files(host, FileTurn::Last).await,
                 RolloutStep::RestartLeader => self.restart_leader(notes).await,
                 RolloutStep::UpdateNode { host } => self.update_node(host, notes).await,
                 RolloutStep::EndBatch { batch: _ } => Ok(Outcome::Done),
@@ -101,6 +108,7 @@ impl RolloutSteps {
             hosts: hosts.clone(),
             rollout: work.rollout()?.clone(),
             spec: work.subject.spec.clone(),
+            file_secrets: work.file_secrets.clone(),
             renewal: None,
             nodes: active.map(|place| place.host.clone()).collect(),
             left_out: work.left_out.clone(),
@@ -121,6 +129,7 @@ impl RolloutSteps {
             cluster,
             rollout,
             spec: subject.spec.clone(),
+            file_secrets: BTreeMap::new(),
             renewal: Some(valid_for.unwrap_or(LEAF_LIFE)),
             nodes: Vec::new(),
             left_out: BTreeSet::new(),
@@ -157,14 +166,15 @@ impl RolloutSteps {
 
     async fn context<'a>(&'a self, host: &'a HostId) -> Result<RolloutContext<'a>> {
         let (founded, machine) = self.reach(host).await?;
-        let installed = installed_for(machine.as_ref(), &self.spec.setup);
+        let files = self.wanted_files(host).await?;
+        let installed = installed_for(machine.as_ref(), &self.spec.setup, &files);
         let (facts, installed) = tokio::try_join!(machine.survey(Access::ReadOnly), installed)?;
         if facts.marked_for() != Some(&founded.founding.cluster_uid) {
             return Err(Error::Stale(format!("{} is no longer marked as this cluster's", host.name)));
         }
         let target = Founding { programs: self.rollout.programs.clone(), ..founded.founding.clone() };
         let work = self.host_rollout(host)?;
-        Ok(RolloutContext { run: self, host, work, machine, founded, target, facts, installed })
+        Ok(RolloutContext { run: self, host, work, machine, founded, target, facts, installed, files })
     }
 }
 
@@ -172,7 +182,15 @@ impl RolloutContext<'_> {
     fn desired_config(&self) -> DesiredHostConfig<'_> {
         let Self { host, facts, installed, .. } = self;
         let (spec, target) = (&self.run.spec, &self.work.target);
-        DesiredHostConfig { founding: &self.target, spec, host, target, facts, installed }
+        DesiredHostConfig {
+            founding: &self.target,
+            spec,
+            host,
+            target,
+            facts,
+            installed,
+            spec_files: &self.files,
+        }
     }
 
     fn renews(&self) -> bool {
@@ -204,8 +222,14 @@ impl RolloutContext<'_> {
 
     /// A renewal changes only the `credentials`.
     fn swap(&self, program: Program, credentials: Vec<HostFile>) -> Result<Swap> {
-        let mut swap =
-            Swap { program, service: None, files: credentials, removes: Vec::new(), reloads: false };
+        let mut swap = Swap {
+            program,
+            service: None,
+            files: credentials,
+            edits: Vec::new(),
+            removes: Vec::new(),
+            reloads: false,
+        };
         if self.renews() {
             return Ok(swap);
         }
@@ -218,6 +242,7 @@ impl RolloutContext<'_> {
             return Err(Error::Stale(format!("{name} has lost the {program} binary that was staged")));
         }
         swap.service = Some(service);
+        swap.edits = self.file_edits(program);
         swap.files.extend(desired.files(program).into_iter().map(|(path, text)| HostFile::new(path, text)));
         Ok(swap)
     }
@@ -278,8 +303,10 @@ impl RolloutContext<'_> {
         let binaries: Vec<Program> = programs.iter().filter_map(|program| program.build()).collect();
         self.run.pin(&self.founded.founding, &binaries).await?;
         if !self.renews() {
-            let proven =
-                |status: &mut ClusterStatus| status.proven_flags.retain(|it, _| !programs.contains(it));
+            let proven = |status: &mut ClusterStatus| {
+                status.proven_flags.retain(|it, _| !programs.contains(it));
+                status.proven_settings.retain(|it, _| !programs.contains(it));
+            };
             self.run.cluster.change_status(proven).await?;
         }
         self.run.note_versions(self.host, self.machine.as_ref()).await?;

@@ -18,7 +18,7 @@ use crate::engine::{Error, Result, lock, on_conflict};
 use crate::hostconf::node;
 use crate::hostconf::reservation::{Resources, has_ended, most_pods};
 use crate::model::host::installed::{KUBELET_CLIENT, KUBELET_CONFIG};
-use crate::model::host::machine::ports;
+use crate::model::host::machine::{Service, ports};
 use crate::model::ids::HostId;
 use crate::model::plan::rollout::Cause;
 use crate::model::program::Program;
@@ -36,8 +36,15 @@ impl RolloutSteps {
         // The kubelet comes last, so that the first renewal of its lease is not over before it is looked for.
         let mut programs = Vec::from_iter(Program::NODE_SERVICES.into_iter().rev());
         programs.retain(|program| !context.causes(*program).is_empty());
+        let unwanted =
+            context.facts.definition(KubeProxy).filter(|_| context.causes(KubeProxy) == [Cause::Unwanted]);
+        let removed = unwanted.and_then(Service::build_path);
+        if let Some(binary) = removed {
+            context.change(Change::RemoveProxy(binary.to_owned())).await?;
+            programs.retain(|program| *program != KubeProxy);
+        }
         if programs.is_empty() {
-            return uncordon().await.map(|()| Outcome::ALREADY_DONE);
+            return uncordon().await.map(|()| Outcome::of(removed.is_some()));
         }
         // A Node's status outlasts its kubelet, and after an expiry none can have told the API anything.
         let login = context.installed.certificates.get(KUBELET_CLIENT);
@@ -108,18 +115,19 @@ impl RolloutContext<'_> {
         let wanted =
             self.desired_config().files(Kubelet).into_iter().find(|(path, _)| *path == KUBELET_CONFIG);
         let (old, new) = (self.facts.definition(Kubelet), self.desired_config().service(Kubelet));
-        let most = most_pods(new.as_ref());
-        if most < most_pods(old) {
+        let both = [(now, old), (wanted.as_ref().map(|(_, text)| text), new.as_ref())]
+            .map(|(config, kubelet)| (config.map_or("", String::as_str), kubelet));
+        let [before, most] = both.map(|(config, kubelet)| most_pods(config, kubelet));
+        if most < before {
             let running = server.api.pods_on(name).await?.iter().filter(|pod| !has_ended(pod)).count();
-            if running > most {
+            if running as u64 > most {
                 return Err(Error::Failed(format!(
                     "{name} runs {running} pods, and its kubelet would keep {most}, so it was not touched. \
-                     Move some away and resume, or raise its max-pods in extraFlags"
+                     Move some away and resume, or raise maxPods in the spec, or max-pods if extraFlags has it"
                 )));
             }
         }
-        let [now, wanted] = [(now, old), (wanted.as_ref().map(|(_, text)| text), new.as_ref())]
-            .map(|(config, kubelet)| Resources::reserved_by(config.map_or("", String::as_str), kubelet));
+        let [now, wanted] = both.map(|(config, kubelet)| Resources::reserved_by(config, kubelet));
         let more = wanted.over(now);
         if more.is_zero() {
             return Ok(());
@@ -129,7 +137,7 @@ impl RolloutContext<'_> {
             lack if lack.is_zero() => Ok(()),
             lack => Err(Error::Failed(format!(
                 "the pods on {name} request or use {lack} more than is left once its reservations hold, so its kubelet \
-                 was not touched. Move some away and resume, or give the kubelet a smaller system-reserved of your own in extraFlags"
+                 was not touched. Move some away and resume, or set a smaller kubelet.systemReserved in the spec"
             ))),
         }
     }

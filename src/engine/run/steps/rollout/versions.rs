@@ -114,6 +114,7 @@ impl RolloutSteps {
             let recorded = self.cluster.change_status(|status| {
                 status.rolling = !self.left_out.is_empty();
                 status.proven_flags.clear();
+                status.proven_settings.clear();
             });
             recorded.await?;
         }

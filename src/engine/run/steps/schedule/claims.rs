@@ -67,7 +67,7 @@ impl ScheduleSteps {
         let (secrets, failure) = self.ctx.api().host_secrets(&[&host]).await;
         failure.map_or(Ok(()), Err)?;
         let now = judge
-            .suits(&host, place.role)
+            .suits(&host, &place.group())
             .and_then(|domain| Ok((domain, judge.secret_facts(&host, secrets.get(id))?.address)));
         if now.map_err(|unfit| lost(id, &unfit.detail))? != (&place.domain, place.address) {
             return Err(lost(id, "its failure domain or its address has changed"));
@@ -83,7 +83,7 @@ impl ScheduleSteps {
                 let held = self.ctx.host(&place.host).await?.filter(|(_, host)| subject.holds(host));
                 let (object, host) =
                     held.ok_or_else(|| lost(&place.host, "the cluster has not claimed it"))?;
-                let differs = (host.role(), host.is_standby()) != (Some(place.role), place.standby);
+                let differs = (host.group(), host.is_standby()) != (Some(place.group()), place.standby);
                 if differs {
                     self.ctx.patch_host(&object, claim_patch(&subject, place)).await?;
                 }

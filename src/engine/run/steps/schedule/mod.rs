@@ -8,7 +8,7 @@ use super::components::drop_payloads;
 use super::spec_was_edited;
 use crate::drivers::kube::{Api, ApiError, Kind, Right, Scope};
 use crate::engine::run::{ClusterHandle, Notes, Outcome, StepContext};
-use crate::engine::{Error, Result, on_conflict};
+use crate::engine::{Error, Result, on_conflict, parallel};
 use crate::interop::sip::Readiness;
 use crate::model::cluster::{Applied, ClusterPhase};
 use crate::model::components::owner::ComponentOwner;
@@ -17,6 +17,7 @@ use crate::model::plan::{ClusterSubject, ClusterWork, Intent, Plan};
 use crate::model::text::{count, list};
 
 const TO_DESTROY: [Right; 2] = [Right("delete", Kind::CLUSTER, ""), Right("delete", Kind::SECRET, "")];
+const PARALLEL_PATCHES: usize = 16;
 const NOT_STORED: Outcome = Outcome::Skipped("the API has no SIPCluster CRD");
 
 /// Sets the `Ready` condition of a stored SIPCluster, and says whether there is one.
@@ -70,6 +71,7 @@ impl ScheduleSteps {
                 self.reported(Readiness::UnableToApplyLabels, self.claim_hosts(notes).await).await
             }
             ScheduleStep::ReassignHosts => self.reassign_hosts().await,
+            ScheduleStep::LabelNodes => self.label_nodes(notes).await,
             ScheduleStep::ReleaseHosts => {
                 self.reported(Readiness::UnableToDecommission, self.release_hosts().await).await
             }
@@ -134,6 +136,17 @@ impl ScheduleSteps {
             Ok(Outcome::Done)
         })
         .await
+    }
+
+    async fn label_nodes(&self, notes: &Notes) -> Result<Outcome> {
+        let (server, work) = (&self.cluster.api_server(notes).await?, &self.work);
+        let each = work.placements.iter().filter(|place| work.marks.contains_key(&place.host)).map(
+            |place| async move {
+                let wanted = work.subject.spec.marks(&place.group());
+                on_conflict(|| async { Ok(server.set_marks(&place.host.name, &wanted).await?) }).await
+            },
+        );
+        Ok(Outcome::of(parallel::try_all(PARALLEL_PATCHES, each).await?.contains(&true)))
     }
 
     async fn report_ready(&self) -> Result<Outcome> {

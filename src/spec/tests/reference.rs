@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
-use super::component_set::LONGEST_NAME;
-use super::schema::{CLUSTER, SET, component};
 use crate::parse::checker::{Field, range, strings};
 use crate::parse::object::{API_VERSION, text};
+use crate::spec::component_set::LONGEST_NAME;
+use crate::spec::schema::{CLUSTER, SET, component};
 
 fn type_of(schema: &Value) -> String {
     let choices = [strings(&schema["enum"]), strings(&schema["propertyNames"]["enum"])].concat().join("`, `");

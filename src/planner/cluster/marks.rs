@@ -1,0 +1,43 @@
+//! Brings the labels and taints of the Nodes that exist to the spec. A node that joins gets them as it does.
+
+use std::collections::BTreeMap;
+
+use crate::model::ids::HostId;
+use crate::model::plan::{Blocker, BlockerKind, Placement};
+use crate::model::spec::marks::MarksChange;
+use crate::planner::{Goal, Observed};
+
+/// The error is for a spec whose labels or taints have changed while the Nodes cannot be read.
+pub fn changes(
+    goal: Goal,
+    observed: &Observed,
+    placements: &[Placement],
+) -> Result<BTreeMap<HostId, MarksChange>, Blocker> {
+    let has_nodes = observed.established().is_some_and(|(founding, _)| founding.layout.is_some());
+    if !has_nodes || !goal.intent.builds() || !goal.intent.follows_spec() || goal.deletes {
+        return Ok(BTreeMap::new());
+    }
+    let (spec, active) = (&goal.subject.spec, placements.iter().filter(|place| !place.standby));
+    let Some(nodes) = &observed.nodes else {
+        let differs = |place: &Placement| {
+            let group = place.group();
+            (place.reassigned && place.moved_from.is_some())
+                || observed.applied_spec().is_some_and(|old| old.marks(&group) != spec.marks(&group))
+        };
+        if active.filter(|place| place.held).any(differs) {
+            return Err(BlockerKind::HostUnreachable.blocks(
+                "the Nodes cannot be read, so their labels and taints stay as they are",
+                format!(
+                    "Apply again once the API serves. See `quorate status {}`",
+                    goal.subject.cluster.name
+                ),
+            ));
+        }
+        return Ok(BTreeMap::new());
+    };
+    let nodes = BTreeMap::from_iter(nodes.iter().map(|node| (&node.name, &node.marks)));
+    let change = |place: &Placement| {
+        Some((place.host.clone(), nodes.get(&place.host.name)?.change_to(&spec.marks(&place.group()))?))
+    };
+    Ok(active.filter_map(change).collect())
+}
