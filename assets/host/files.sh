@@ -6,8 +6,11 @@ notes_on() { echo "$root/var/lib/quorate/files/$(printf %s "$1" | sha256sum | cu
 # record_file PATH FINGERPRINT KIND RESTARTS. `placed_files` in look.sh reads it.
 record_file() { put "$(notes_on "$1")/record" "$*" && commit; }
 
+refuse_folder() { [ ! -d "$root$1" ] || { echo "$1 is a folder. Give the file another path" >&2 && exit 1; }; }
+
 # keep_file SERVICE PATH: a rollback of the service puts the file back, and until then the service counts as unfinished.
 keep_file() {
+  refuse_folder "$2"
   mkdir -p "$rolling/$1"
   for kept_path in "$root$2" "$(notes_on "$2")"; do
     absent=$rolling/$1/new$(printf %s "${kept_path#"$root"}" | tr / %)
@@ -17,10 +20,10 @@ keep_file() {
   sync -f "$rolling/$1"
 }
 
-# write_file PATH MODE BASE64 KIND RESTARTS. Its record says that it is pending until its units have restarted.
+# write_file PATH MODE BASE64 KIND RESTARTS. Its record says that it is pending until `record_file` is called again.
 write_file() {
   file=$root$1 notes=$(notes_on "$1")
-  [ ! -d "$file" ] || { echo "$1 is a folder. Give the file another path" >&2 && exit 1; }
+  refuse_folder "$1"
   if [ ! -f "$notes/record" ]; then
     rm -rf "$notes"
     mkdir -p "$notes"
@@ -66,32 +69,50 @@ withdraw_files() {
   rm -rf "$root/var/lib/quorate/files"
 }
 
-# Restarts those of these units that run. If one fails, the files that were kept under `files` go back.
-restart_others() {
-  running=
-  for unit in "$@"; do
-    if systemctl --quiet is-active "$unit"; then running="$running $unit"; fi
+# put_files_back UNIT...: restores the files that were kept for other units than Quorate's, and restarts those that ran.
+put_files_back() {
+  [ -d "$rolling/files" ] || return 0
+  remove_new files
+  for copy in "$rolling/files"/%*; do
+    is_there "$copy" || continue
+    place "$copy"
+    rm -rf "$path"
+    mkdir -p "${path%/*}"
+    cp -a "$copy" "$path"
   done
   systemctl daemon-reload
-  for unit in $running; do
-    # A simple service counts as started before it has read anything.
-    if systemctl restart "$unit" 2>/dev/null && sleep 2 && systemctl --quiet is-active "$unit"; then continue; fi
-    said=$(journalctl -q -o cat -n 3 -u "$unit" || true)
-    remove_new files
-    for copy in "$rolling/files"/%*; do
-      is_there "$copy" || continue
-      place "$copy"
-      rm -rf "$path"
-      mkdir -p "${path%/*}"
-      cp -a "$copy" "$path"
-    done
-    rm -rf "$rolling/files"
-    systemctl daemon-reload
+  for unit in "$@"; do
+    [ -e "$rolling/files/ran-$unit" ] || continue
     systemctl reset-failed "$unit" || true
-    # shellcheck disable=SC2086 # It holds names.
-    systemctl restart $running || true
-    printf '%s did not start with the new files, so the old ones are back. Its log ended with:\n%s\n' "$unit" "$said" >&2
-    exit 1
+    systemctl restart "$unit" || true
   done
   rm -rf "$rolling/files"
 }
+
+# A simple service counts as started before it has read anything, and containerd runs on without CRI.
+stays_up() {
+  sleep 2
+  systemctl --quiet is-active "$1" && { [ "${1%.service}" != containerd ] || [ ! -f /var/lib/quorate/joined ] || cri_works; }
+}
+
+# restart_others KIND UNIT...: restarts those that run, and goes back if one fails.
+restart_others() {
+  kind=$1
+  shift
+  for unit in "$@"; do
+    if systemctl --quiet is-active "$unit"; then : >"$rolling/files/ran-$unit"; fi
+  done
+  systemctl daemon-reload
+  for failing in "$@"; do
+    [ -e "$rolling/files/ran-$failing" ] || continue
+    if systemctl restart "$failing" 2>/dev/null && stays_up "$failing"; then continue; fi
+    # A log may quote the line that could not be read.
+    said="See journalctl -u $failing there"
+    [ "$kind" = secret ] || said="Its log ended with: $(journalctl -q -o cat -n 3 -u "$failing" || true)"
+    put_files_back "$@"
+    printf '%s did not start with the new files, so the old ones are back. %s\n' "$failing" "$said" >&2
+    exit 1
+  done
+}
+
+settle_files() { rm -rf "$rolling/files"; }

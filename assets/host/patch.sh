@@ -4,7 +4,7 @@
 # Not under /var, which a hardened host may mount with noexec.
 patch=/opt/quorate/patch
 
-is_patching() { systemctl --quiet is-active quorate-patch; }
+is_patching() { systemctl --quiet is-active 'quorate-patch-*'; }
 
 patch_state() {
   echo "boot-id $(cat /proc/sys/kernel/random/boot_id)"
@@ -27,8 +27,8 @@ start_patch() {
   put $patch/script "$4"
   commit
   chmod 700 $patch/script
-  # A daemon that the script starts is not killed when the script ends.
-  systemd-run --quiet --collect --unit=quorate-patch --property=KillMode=process /bin/sh $patch/runner $patch "$2"
+  # A daemon that the script starts is not killed when the script ends. It keeps the unit's name in use.
+  systemd-run --quiet --collect --unit="quorate-patch-$(date +%s)-$$" --property=KillMode=process /bin/sh $patch/runner $patch "$2"
 }
 
 reboot_once() {

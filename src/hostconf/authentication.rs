@@ -60,7 +60,7 @@ pub fn source(setup: &Setup) -> Option<&str> {
 }
 
 /// Only these, since a key may lie beside them, and plans show the file.
-fn certificates_in(text: &str) -> Option<String> {
+pub fn certificates_in(text: &str) -> Option<String> {
     const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
     const END: &str = "-----END CERTIFICATE-----";
     let bodies = text.split(BEGIN).skip(1).filter_map(|rest| Some(rest.split_once(END)?.0));
@@ -144,6 +144,14 @@ impl Authentication {
                 &extra,
                 setup.oidc.as_ref().and_then(|oidc| oidc.certificate_authority.as_deref()).or(source)
             )?]);
+        }
+        if setup.oidc.is_some() {
+            // Whoever can name a group at the provider must not become the cluster's admin that way.
+            let rule = |expression: &str| json!({"expression": expression, "message": "the name is reserved for the cluster itself"});
+            file["jwt"][0]["userValidationRules"] = json!([
+                rule("!user.username.startsWith('system:')"),
+                rule("user.groups.all(group, !group.startsWith('system:') && !group.startsWith('kubeadm:'))"),
+            ]);
         }
         let paths = ["/livez", "/readyz", "/healthz"].map(|path| json!({"path": path}));
         file["anonymous"] = json!({"enabled": true, "conditions": paths});

@@ -2,9 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use serde::Deserialize;
-use serde_json::Value;
-
 use super::authentication::Authentication;
 use super::node::{self, Node};
 use super::services::{self, API_SERVER_FILES, ControlPlane};
@@ -17,7 +14,6 @@ use crate::model::ids::HostId;
 use crate::model::plan::rollout::HostTarget;
 use crate::model::program::{Program, version_in};
 use crate::model::spec::ClusterSpec;
-use crate::model::spec::marks::Taint;
 use crate::model::spec::setup::Fields;
 use crate::parse::certificate;
 
@@ -131,9 +127,7 @@ impl DesiredHostConfig<'_> {
         let node = self.node(&settings)?;
         // The taints here count only as a node registers. Later they are set on the Node, and restart nothing.
         let has_only_other_taints = |text: &&String| {
-            let config: Value = serde_json::from_str(text).unwrap_or_default();
-            Vec::<Taint>::deserialize(&config["registerWithTaints"])
-                .is_ok_and(|own| node.kubelet_config(&own) == **text)
+            node::registered_taints(text).is_some_and(|own| node.kubelet_config(&own) == **text)
         };
         let kept = now.filter(has_only_other_taints).cloned();
         Some((KUBELET_CONFIG, kept.unwrap_or_else(|| node.kubelet_config(&node::taints(self.spec, &group)))))

@@ -61,6 +61,14 @@ pub fn taints(spec: &ClusterSpec, group: &Group) -> Vec<Taint> {
     is_kept_free.then(control_plane_taint).into_iter().chain(spec.marks(group).taints).collect()
 }
 
+/// Those that a kubelet with this configuration registers its Node with.
+pub fn registered_taints(config: &str) -> Option<Vec<Taint>> {
+    serde_json::from_value(
+        serde_json::from_str::<serde_json::Value>(config).ok()?.get_mut("registerWithTaints")?.take(),
+    )
+    .ok()
+}
+
 /// For a Node that is created ahead of its kubelet. The kubelet then adds nothing from its flags, so this does.
 pub fn first_marks(spec: &ClusterSpec, group: &Group) -> NodeMarks {
     let (extra, owned) = (Extra::of(&spec.setup, Program::Kubelet), spec.marks(group));
@@ -77,7 +85,7 @@ pub fn first_marks(spec: &ClusterSpec, group: &Group) -> NodeMarks {
             present.taints.insert(taint);
         }
     }
-    NodeMarks { present, owned }
+    NodeMarks { present, owned, has_record: true }
 }
 
 pub fn bootstrap_kubeconfig(server: &str, ca: &str, token: &str) -> String {

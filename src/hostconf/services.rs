@@ -38,7 +38,10 @@ pub fn api_server_files(
         format!("{policy:#}\n")
     });
     let policy = own.or_else(|| authentication.as_ref().map(|_| AUDIT_POLICY.1.to_owned()));
-    let ca = setup.oidc.as_ref().and_then(|oidc| oidc.certificate_authority.clone());
+    let ca = setup
+        .oidc
+        .as_ref()
+        .and_then(|oidc| authentication::certificates_in(oidc.certificate_authority.as_ref()?));
     let mut files = Vec::from_iter(policy.map(|text| (AUDIT_POLICY.0, text)));
     files.extend(ca.map(|text| (OIDC_CA, text)));
     if let Some(Authentication::File(text)) = authentication {

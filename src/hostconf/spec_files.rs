@@ -7,7 +7,7 @@ use crate::model::host::machine::Facts;
 use crate::model::host::spec_files::{FileChange, FileDrift, FileSecrets, WantedFile, WantedFiles};
 use crate::model::program::Program;
 use crate::model::spec::files::{FileSpec, is_quorates, own_service, path_fault, permissions};
-use crate::model::spec::setup::Setup;
+use crate::model::spec::setup::{ProxyMode, Setup};
 use crate::model::spec::{Group, Role};
 
 pub fn content(file: &FileSpec, secrets: &FileSecrets) -> Result<Vec<u8>, String> {
@@ -29,6 +29,7 @@ pub fn wanted(
     secrets: &FileSecrets,
     is_in_lab: bool,
 ) -> Result<WantedFiles, String> {
+    let named = named_by_flags(setup, group.role);
     let want = |file: &FileSpec| {
         // A stored plan is not trusted to have a spec that was checked.
         if let Some(why) = path_fault(&file.path) {
@@ -38,8 +39,15 @@ pub fn wanted(
         // A lab host is the engine's own machine, where nothing from a spec may be run.
         let given = file.mode.as_deref().filter(|_| !is_in_lab).and_then(permissions);
         let mode = given.unwrap_or(if is_secret { 0o600 } else { 0o644 });
+        // Otherwise a bad file would reach every host, and show only when its service next starts.
+        let readers = named.iter().filter(|named| named.path == file.path).map(|named| named.program.name());
+        let applies = |name: &&str| match own_service(name) {
+            Some(program) => program != Program::KubeProxy || setup.kube_proxy != ProxyMode::None,
+            None => !is_in_lab,
+        };
         let restarts =
-            file.restarts.iter().filter(|name| !is_in_lab || own_service(name).is_some()).cloned().collect();
+            BTreeSet::from_iter(file.restarts.iter().map(String::as_str).chain(readers).filter(applies));
+        let restarts = restarts.into_iter().map(str::to_owned).collect();
         Ok((file.path.clone(), WantedFile { content: content(file, secrets)?, mode, is_secret, restarts }))
     };
     setup.files.iter().filter(|file| file.is_for(group)).map(want).collect()

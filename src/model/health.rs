@@ -119,6 +119,8 @@ pub struct NodeState {
     /// Whether a plan has cordoned it, and not undone that.
     pub left_cordoned: bool,
     pub cordoned: bool,
+    #[serde(skip)]
+    pub cordoned_for_shutdown: bool,
     /// Why a plan has left it cordoned.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cordon_reason: Option<String>,

@@ -61,7 +61,9 @@ impl Checker {
             is_ca,
             "the PEM text of a certificate, with no key",
         );
-        let is_login = |flag: &str| flag.starts_with("oidc-") || flag == "authentication-config";
+        let is_login = |flag: &str| {
+            flag.starts_with("oidc-") || ["authentication-config", "anonymous-auth"].contains(&flag)
+        };
         self.replaces_flags(spec, "oidc", Program::KubeApiserver, is_login);
     }
 

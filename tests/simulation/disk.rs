@@ -304,7 +304,9 @@ impl Host {
             }
             Change::PowerOff => self.set_condition(Condition::Off, now),
             Change::StopContainers => {}
-            Change::EditFiles(_) => return failed("the spec's files are not simulated"),
+            Change::EditFiles(_) | Change::RecordFiles(_) | Change::PutFilesBack(_) => {
+                return failed("the spec's files are not simulated");
+            }
             Change::RemoveProxy(_) => self.remove(Program::KubeProxy),
             Change::BeginPortCheck(_) | Change::EndPortCheck => return Ok(false),
             Change::AllowBalancers | Change::HoldBackUnattended | Change::SetCniConfigsAside(_) => {}

@@ -30,6 +30,9 @@ fn a_host_in_maintenance_is_not_counted_on(lab: &Lab) {
     lab.run("maintenance start lab-01 --reason disk --yes").exits(0);
     lab.run("maintenance start lab-02 --yes").exits(3).says("lab-01 is in maintenance");
     lab.run("power off lab-02 --yes").exits(3).says("lab-01");
+    lab.run("replace edge lab-02 --with lab-02 --yes")
+        .exits(3)
+        .says("would rest on lab-01, which is in maintenance");
     lab.run("power off lab-01 --yes").exits(0);
     let status = lab.json("status edge");
     assert_eq!((&status["maintenance"]["lab-01"]["reason"], &status["next"]), (&json!("disk"), &json!(null)));

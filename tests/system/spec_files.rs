@@ -16,7 +16,7 @@ fn with(edit: impl FnOnce(&mut Value)) -> Value {
     spec["audit"] = json!({"policy": {"rules": [{"level": "Metadata", "users": ["ann"]}]}});
     spec["extraFlags"] = json!({"kube-apiserver": {"token-auth-file": TOKENS}});
     spec["files"] = json!([
-        {"path": TOKENS, "secret": {"name": "tokens", "key": "csv"}, "restarts": ["kube-apiserver"]},
+        {"path": TOKENS, "secret": {"name": "tokens", "key": "csv"}},
         {"path": "/opt/tools/hello", "source": "hello.sh", "mode": "0755", "restarts": ["cron.service"]},
     ]);
     edit(spec);
@@ -78,6 +78,15 @@ fn files_stay_in_a_lab_hosts_folder_and_their_secrets_out_of_plans() {
     apply(|spec| spec["files"][0]["secret"] = json!({"name": "edge.keys", "key": "ca.key"}))
         .exits(3)
         .says("belongs to Quorate");
+    fs::create_dir_all(on(&member, "/srv/data")).unwrap();
+    apply(|spec| {
+        spec["files"][1] = json!({"path": "/srv/data", "content": "", "restarts": ["kube-scheduler"]})
+    })
+    .exits(1)
+    .says("/srv/data is a folder");
+    assert!(
+        on(&member, "/srv/data").is_dir() && !on(&member, "/etc/kubernetes/previous/kube-scheduler").exists()
+    );
     apply(|spec| drop(spec["files"].as_array_mut().unwrap().pop())).exits(0).says("it is removed");
     assert!(!on(&member, "/opt/tools").exists() && !on(&standby, "/opt/tools").exists());
     lab.run("apply edge --yes").exits(0).says("Nothing to do");

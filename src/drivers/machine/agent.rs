@@ -214,7 +214,9 @@ fn check(change: &Change) -> Result<(), String> {
             .chain(removes)
             .chain(edits.iter().map(|edit| &edit.change.path))
             .collect(),
-        Change::EditFiles(edits) => edits.iter().map(|edit| &edit.change.path).collect(),
+        Change::EditFiles(edits) | Change::RecordFiles(edits) => {
+            edits.iter().map(|edit| &edit.change.path).collect()
+        }
         Change::RemoveBuilds(paths) => paths.iter().collect(),
         Change::StageData(staging) => vec![&staging.tool],
         Change::RaiseFence | Change::Install(_) | Change::SwapData { .. } | Change::Reset { .. } => vec![],

@@ -88,7 +88,7 @@ pub struct Staging {
 }
 
 /// One of the spec's files. Without a `file`, it is removed.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct FileEdit {
     pub change: FileChange,
     pub file: Option<WantedFile>,
@@ -117,6 +117,8 @@ pub enum Change {
     PutFiles(Vec<HostFile>),
     /// Restarts the units that are not Quorate's, and goes back if one fails. Quorate's own count as unfinished.
     EditFiles(Vec<FileEdit>),
+    /// Until this follows `EditFiles`, the files count as not yet written.
+    RecordFiles(Vec<FileEdit>),
     /// Installs a binary, if it has the pinned checksum.
     Install(Artifact),
     /// Stores the definition and starts the service if it is not running. It never restarts one.
@@ -158,6 +160,8 @@ pub enum Change {
         failures: usize,
         script: String,
     },
+    /// Undoes `EditFiles`, and restarts these units again.
+    PutFilesBack(BTreeSet<String>),
     /// Takes kube-proxy, its rules and its login off a node. It holds the path of the binary.
     RemoveProxy(String),
     /// Stops the containers that a stopped kubelet has left.

@@ -16,6 +16,7 @@ use crate::model::host::firewall::Opening;
 use crate::model::host::installed::credential_paths;
 use crate::model::host::installed::issue_record;
 use crate::model::host::machine::{Service, program_path};
+use crate::model::host::spec_files::FileChange;
 use crate::model::ids::{Digest, Epoch};
 use crate::model::program::Program;
 use crate::model::text::shell_word;
@@ -50,7 +51,10 @@ const PORT_CHECK_LIFETIME: Duration = Duration::from_mins(2);
 /// They may name only paths under `$root`, and may call only each other and what `lab.sh` defines.
 const LAB_DEFINITIONS: [(&str, &str); 7] = [
     (LOOK, "holds_files volume placed_files disk_facts"),
-    (FILES, "notes_on record_file keep_file write_file withdraw_file forget_file withdraw_files"),
+    (
+        FILES,
+        "notes_on record_file refuse_folder keep_file write_file withdraw_file forget_file withdraw_files settle_files",
+    ),
     (INSTALLED, "texts credentials drop_ins"),
     (CHANGE, "flush admit sweep staged tidy trap unlock relock put commit ensure_service remove_services"),
     (ROLL, "rolling keep restart_service place is_there remove_new put_back settle"),
@@ -146,31 +150,40 @@ fn reload_signal(balancer: Program) -> &'static str {
     if balancer == Program::Haproxy { "USR2" } else { "HUP" }
 }
 
+fn kind_of(is_secret: bool) -> &'static str {
+    if is_secret { "secret" } else { "plain" }
+}
+
 fn edit_calls(edits: &[FileEdit]) -> String {
-    let (mut before, mut after, mut units) = (String::new(), String::new(), BTreeSet::new());
+    let (mut calls, mut units) = (String::new(), BTreeSet::new());
     for FileEdit { change, file } in edits {
         let path = change.path.as_str();
-        units.extend(change.other_units());
+        units.extend(change.other_units().map(String::as_str));
         for holder in change.services().map(Program::name).chain(change.other_units().next().map(|_| "files"))
         {
-            before += &call("keep_file", [holder, path]);
+            calls += &call("keep_file", [holder, path]);
         }
-        let Some(file) = file else {
-            before += &call("withdraw_file", [path]);
-            after += &call("forget_file", [path]);
-            continue;
-        };
-        let (kind, restarts) = (if file.is_secret { "secret" } else { "plain" }, &file.restarts.join(" "));
-        before += &call(
-            "write_file",
-            [path, &format!("{:o}", file.mode), &BASE64_STANDARD.encode(&file.content), kind, restarts],
-        );
-        after += &call("record_file", [path, &file.fingerprint(), kind, restarts]);
+        calls += &file.as_ref().map_or(call("withdraw_file", [path]), |file| {
+            let (mode, content) = (format!("{:o}", file.mode), BASE64_STANDARD.encode(&file.content));
+            call("write_file", [path, &mode, &content, kind_of(file.is_secret), &file.restarts.join(" ")])
+        });
     }
     if !units.is_empty() {
-        before += &call("restart_others", units);
+        let kind = kind_of(edits.iter().filter_map(|edit| edit.file.as_ref()).any(|file| file.is_secret));
+        calls += &call("restart_others", [kind].into_iter().chain(units));
     }
-    before + &after
+    calls
+}
+
+fn record_calls(edits: &[FileEdit]) -> String {
+    let record = |FileEdit { change: FileChange { path, .. }, file }: &FileEdit| match file {
+        Some(file) => call(
+            "record_file",
+            [path, &file.fingerprint(), kind_of(file.is_secret), &file.restarts.join(" ")],
+        ),
+        None => call("forget_file", [path]),
+    };
+    edits.iter().map(record).collect()
 }
 
 fn swap_calls(Swap { program, service, files, edits, removes, reloads }: &Swap, host: HostKind) -> String {
@@ -183,7 +196,7 @@ fn swap_calls(Swap { program, service, files, edits, removes, reloads }: &Swap, 
     let mut calls =
         call("keep", [program.to_string()].into_iter().chain(touched.map(|path| host.path(path))));
     calls += &put(files, host);
-    calls += &edit_calls(edits);
+    calls += &(edit_calls(edits) + &record_calls(edits));
     if *reloads {
         return calls + &call("reload", [&name, reload_signal(*program)]);
     }
@@ -249,7 +262,11 @@ pub fn of(change: &Change, host: HostKind) -> Script<'_> {
         }
         Change::StartService(program) => plain(call("systemctl start", [unit::name(*program)])),
         Change::Swap(swap) => Script::new(&[ROLL, FILES], swap_calls(swap, host)),
-        Change::EditFiles(edits) => Script::new(&[ROLL, FILES], edit_calls(edits)),
+        Change::EditFiles(edits) => Script::new(&[ROLL, FILES, RUNTIME], edit_calls(edits)),
+        Change::RecordFiles(edits) => {
+            Script::new(&[ROLL, FILES], "settle_files\n".to_owned() + &record_calls(edits))
+        }
+        Change::PutFilesBack(units) => Script::new(&[ROLL, FILES], call("put_files_back", units)),
         Change::RemoveProxy(binary) => {
             let name = [unit::name(Program::KubeProxy)];
             let login =

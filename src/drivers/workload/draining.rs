@@ -40,7 +40,7 @@ impl Cordon {
         }
     }
 
-    fn ends(self, node: &Node) -> bool {
+    pub(super) fn ends(self, node: &Node) -> bool {
         node.annotations()
             .get(CORDONED)
             .is_some_and(|value| value == self.value() || self == Self::Maintenance)

@@ -1,5 +1,7 @@
 //! Reads and sets the labels and taints of Nodes.
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 use serde::Deserialize;
@@ -19,12 +21,17 @@ fn taints(node: &Node) -> impl Iterator<Item = (Value, Option<Taint>)> {
 
 pub(super) fn of(node: &Node) -> NodeMarks {
     let taints = taints(node).filter_map(|(_, taint)| taint).collect();
-    let owned = node.annotations().get(MARKS_ANNOTATION).and_then(|text| serde_json::from_str(text).ok());
-    NodeMarks { present: Marks { labels: node.labels().clone(), taints }, owned: owned.unwrap_or_default() }
+    let owned: Option<Marks> =
+        node.annotations().get(MARKS_ANNOTATION).and_then(|text| serde_json::from_str(text).ok());
+    NodeMarks {
+        present: Marks { labels: node.labels().clone(), taints },
+        has_record: owned.is_some(),
+        owned: owned.unwrap_or_default(),
+    }
 }
 
 fn annotations(owned: &Marks) -> Value {
-    json!({MARKS_ANNOTATION: (!owned.is_empty()).then(|| json!(owned).to_string())})
+    json!({MARKS_ANNOTATION: json!(owned).to_string()})
 }
 
 impl ClusterClient {
@@ -32,17 +39,24 @@ impl ClusterClient {
     pub async fn create_node(
         &self,
         name: &str,
-        NodeMarks { present, owned }: &NodeMarks,
+        NodeMarks { present, owned, .. }: &NodeMarks,
     ) -> Result<(), ApiError> {
         let metadata = json!({"name": name, "labels": present.labels, "annotations": annotations(owned)});
         let node = json!({"metadata": metadata, "spec": {"taints": present.taints}});
         self.api.create_if_absent(Kind::NODE, "", node).await.map(drop)
     }
 
-    /// Says whether the Node changed.
-    pub async fn set_marks(&self, name: &str, wanted: &Marks) -> Result<bool, ApiError> {
+    /// Says whether the Node changed. `stale` are the taints that its kubelet brought back as it registered again.
+    pub async fn set_marks(
+        &self,
+        name: &str,
+        wanted: &Marks,
+        stale: &BTreeSet<Taint>,
+    ) -> Result<bool, ApiError> {
         let Some(node) = self.get_node(name).await? else { return Ok(false) };
-        let Some(MarksChange { sets, removes }) = of(&node).change_to(wanted) else { return Ok(false) };
+        let Some(MarksChange { sets, removes }) = of(&node).owning(stale).change_to(wanted) else {
+            return Ok(false);
+        };
         let mut labels = json!(sets.labels);
         for key in removes.labels.keys() {
             labels[key] = Value::Null;

@@ -73,6 +73,7 @@ fn state(object: &Value) -> NodeState {
         version: info.and_then(|info| info.kubelet_version.parse().ok()),
         readiness: readiness(&node),
         left_cordoned: node.annotations().contains_key(CORDONED) && is_cordoned(&node),
+        cordoned_for_shutdown: super::Cordon::Shutdown.ends(&node) && is_cordoned(&node),
         cordon_reason: node.annotations().get(CORDON_REASON).map(|reason| abridged(reason)),
         boot_id: info.map(|info| info.boot_id.clone()),
         cordoned: is_cordoned(&node),

@@ -196,6 +196,8 @@ impl Controller<'_> {
                 Some(_) if phase.is_pending() => {
                     self.plans.set_phase(plan, PlanPhase::Stale, "the spec has changed").await?;
                 }
+                // It may wait for days, and other plans can run meanwhile.
+                _ if plan.status.window_closed && !plan.spec.kind.follows_spec() => {}
                 // A failed plan is due if someone has asked to resume it.
                 _ => is_covered |= phase.is_unfinished() || (!stands && plan.is_due(Timestamp::now())),
             }

@@ -56,13 +56,41 @@ impl Observer<'_> {
         };
         let (mut concerned, mut actives) = (Vec::new(), Vec::new());
         let claimed = self.engine.labelled_hosts(id).await?;
+        let is_lost = |id: &&HostId| !claimed.get(*id).is_some_and(|host| cluster.holds(host));
+        let names_hosts = match request {
+            MaintenanceRequest::Patch(patch) => !patch.selector.is_empty() || !patch.hosts.is_empty(),
+            other => matches!(other, MaintenanceRequest::Start { .. } | MaintenanceRequest::End { .. }),
+        };
+        let lost = founded
+            .founding
+            .members
+            .iter()
+            .map(|member| &member.host)
+            .filter(is_lost)
+            .filter(|_| !names_hosts);
+        let mut out_of_reach =
+            BTreeMap::from_iter(lost.map(|id| (id.clone(), "its host is gone or unclaimed".to_owned())));
         for host in claimed.values().filter(|host| cluster.holds(host)) {
-            let Some(maintained) = self.maintained_host(cluster, founded, host)? else { continue };
+            let Some(maintained) = self.maintained_host(cluster, founded, host)? else {
+                if host.ssh_pin.is_some() && concerns(request, host) {
+                    out_of_reach.insert(
+                        host.id.clone(),
+                        "its SSH key is not pinned. `quorate apply` pins it".to_owned(),
+                    );
+                }
+                continue;
+            };
             actives.extend((!maintained.standby).then(|| maintained.target.group()));
             concerned.extend(concerns(request, host).then_some((&host.id, maintained)));
         }
         if let (MaintenanceRequest::Patch(patch), None) = (request, approved) {
-            check_choice(patch, id, &Vec::from_iter(concerned.iter().map(|(id, _)| &id.name)))?;
+            check_choice(
+                patch,
+                id,
+                &Vec::from_iter(
+                    concerned.iter().map(|(id, _)| *id).chain(out_of_reach.keys()).map(|id| &id.name),
+                ),
+            )?;
         }
         let read = Vec::from_iter(concerned.into_iter().map(|(id, host)| async move {
             let state = self.host_state(id, &host.target).await.map_err(|error| error.to_string());
@@ -83,6 +111,8 @@ impl Observer<'_> {
             etcd: etcd?,
             api_servers,
             hosts: BTreeMap::from_iter(hosts),
+            out_of_reach,
+            is_cordoned_for_shutdown: nodes.iter().flatten().any(|node| node.cordoned_for_shutdown),
             is_lab,
             cordoned: nodes
                 .map(|nodes| nodes.into_iter().filter(|it| it.left_cordoned).map(|it| it.name).collect()),
@@ -132,7 +162,7 @@ impl Observer<'_> {
         let machine = self.engine.machine(id, &target.host_uid, target.address).await?;
         let (patching, facts) = tokio::try_join!(machine.patch_state(), machine.facts())?;
         let (running, stopped) = facts.services.keys().partition(|program| facts.is_running(**program));
-        Ok(HostState { patching, running, stopped })
+        Ok(HostState { patching, running, stopped, lacks_data: facts.lacks_data() })
     }
 
     /// The maintenance window that this work waits for. A plan that applies a spec goes by the window in that.

@@ -27,7 +27,7 @@ use super::{Engine, Error, Listener, Result};
 use crate::drivers::access::Fence;
 use crate::drivers::trace::Call;
 use crate::model::plan::record::{Halt, HaltAction, LeaseKind, PlanPhase, PlanRecord};
-use crate::model::plan::step::Step;
+use crate::model::plan::step::{Action, MaintenanceStep, Step};
 use crate::model::plan::{Content, Inputs};
 use crate::model::spec::window::Window;
 
@@ -130,7 +130,13 @@ impl Runner<'_> {
         let window = self.engine.window_of(&content.inputs).await?;
         let (engine, Content { inputs, steps }) = (self.engine, content);
         // A host that an earlier attempt began on is finished, whatever the time.
-        let begun = history.begun.clone();
+        let mut begun = history.begun.clone();
+        // A batch whose quorum check failed has touched no host.
+        let is_check =
+            |step: &Step| matches!(step.action, Action::Maintenance(MaintenanceStep::HandOverDuties { .. }));
+        for step in steps.iter().filter(|step| is_check(step) && !history.settled.contains_key(&step.id)) {
+            begun.retain(|id| !step.after.contains(id));
+        }
         let must_wait = |step: &Step| {
             step.action.begins_a_turn()
                 && !begun.contains(&step.id)

@@ -51,6 +51,8 @@ pub enum ConfigError {
     NotATable { path: String, key: String },
     #[error("{path} has registry settings of its own, which registryMirror would replace")]
     OwnRegistries { path: String },
+    #[error("{path} is one of the spec's files, and Quorate would have to edit it: {changes}")]
+    FromSpec { path: String, changes: String },
 }
 
 /// A file's new text. It has no `Debug`, as it may hold a registry's password.

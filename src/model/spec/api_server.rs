@@ -28,7 +28,7 @@ pub struct Oidc {
     /// The claim that lists the user's groups. Default: none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub groups_claim: Option<String>,
-    /// Put before each group's name. Without one, the provider can name any group, even `system:masters`.
+    /// Put before each group's name. Default: none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub groups_prefix: Option<String>,
     /// Claims that a token must have, each as `claim=value`.

@@ -33,6 +33,7 @@ pub struct FileSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub roles: Vec<String>,
     /// What a change restarts: Quorate's services by name, `containerd`, or a unit such as `chrony.service`.
+    /// A service whose extra flag names the file is restarted in any case.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub restarts: Vec<String>,
 }
@@ -76,6 +77,7 @@ const OWN_PATHS: &str = "/etc/quorate /opt/quorate /var/lib/quorate /var/lib/etc
     /etc/kubernetes/kubelet.conf /etc/kubernetes/bootstrap-kubelet.conf /etc/kubernetes/kube-proxy.conf \
     /etc/kubernetes/audit-policy.yaml /etc/kubernetes/authentication.yaml /etc/kubernetes/oidc-ca.crt \
     /etc/containerd/config.toml /etc/systemd/system/containerd.service.d/quorate.conf \
+    /usr/local/bin/containerd /usr/local/bin/ctr /usr/local/bin/runc /usr/local/bin/containerd-shim-runc-v2 \
     /usr/local/lib/systemd/system/containerd.service /etc/cni/net.d/10-quorate.conflist \
     /etc/sysctl.d/90-quorate.conf /etc/modules-load.d/quorate.conf /etc/apt/apt.conf.d/99quorate \
     /etc/needrestart/conf.d/quorate.conf /etc/ufw/applications.d/quorate /etc/firewalld/services/quorate.xml \

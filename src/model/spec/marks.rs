@@ -75,12 +75,22 @@ impl Marks {
 pub struct NodeMarks {
     pub present: Marks,
     pub owned: Marks,
+    /// Whether Quorate has marked this Node. One that has registered again does not know what it owns.
+    pub has_record: bool,
 }
 
 impl NodeMarks {
+    /// Counts these as Quorate's, if the Node has them and no record.
+    pub fn owning<'a>(mut self, taints: impl IntoIterator<Item = &'a Taint>) -> Self {
+        let found =
+            taints.into_iter().filter(|taint| !self.has_record && self.present.taints.contains(taint));
+        self.owned.taints.extend(found.cloned());
+        self
+    }
+
     /// `None` if the Node is as `wanted`. What someone has changed since Quorate set it is theirs, unless it is wanted.
     pub fn change_to(&self, wanted: &Marks) -> Option<MarksChange> {
-        let Self { present, owned } = self;
+        let Self { present, owned, .. } = self;
         let (mut sets, mut removes) = (wanted.clone(), owned.clone());
         let has = |key: &String, value: &String| present.labels.get(key) == Some(value);
         sets.labels.retain(|key, value| !has(key, value));
@@ -115,6 +125,7 @@ mod tests {
                 &[("ours", ""), ("theirs", "")],
             ),
             owned: marks(&[("ours", "1"), ("edited", "1")], &[("ours", ""), ("gone", "")]),
+            has_record: true,
         };
         let wanted = marks(&[("new", "1")], &[]);
         let removes = marks(&[("ours", "1")], &[("ours", "")]);
@@ -124,5 +135,10 @@ mod tests {
         assert_eq!(node.change_to(&node.owned), Some(MarksChange { sets, removes: Marks::default() }));
         let settled = NodeMarks { owned: marks(&[("ours", "1")], &[]), ..node };
         assert_eq!(settled.change_to(&settled.owned), None);
+
+        let (theirs, nothing) = (marks(&[], &[("theirs", "")]), Marks::default());
+        let registered_again = NodeMarks { present: settled.present.clone(), ..NodeMarks::default() };
+        assert_eq!(registered_again.owning(&theirs.taints).change_to(&nothing).unwrap().removes, theirs);
+        assert!(settled.owning(&theirs.taints).change_to(&nothing).unwrap().removes.taints.is_empty());
     }
 }

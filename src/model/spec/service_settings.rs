@@ -45,8 +45,8 @@ impl ClusterSpec {
 
     pub fn settings_of(&self, program: Program) -> ServiceSettings {
         let setup = &self.setup;
-        let mut flags = setup.extra_flags.get(&program).into_iter().flat_map(BTreeMap::values);
-        let named = Vec::from_iter(flags.by_ref().map(|value| value.as_str()));
+        let flags = setup.extra_flags.get(&program).into_iter().flat_map(BTreeMap::values);
+        let named = Vec::from_iter(flags.map(|value| value.as_str()));
         let is_read =
             |file: &&FileSpec| file.restarts(program) || named.iter().any(|value| value.contains(&file.path));
         let files = setup.files.iter().filter(is_read).cloned().collect();
@@ -66,7 +66,7 @@ impl ClusterSpec {
         }
     }
 
-    /// The same, for going back from `newer`. A group that only `newer` has keeps its settings.
+    /// The same, for going back from `newer`. A group that only `newer` has keeps its settings and its files.
     pub fn settings_before(&self, newer: &Self, program: Program) -> ServiceSettings {
         let mut settings = self.settings_of(program);
         let added = |name: &String| self.groups().all(|(group, _)| group.name() != name);
@@ -74,6 +74,18 @@ impl ClusterSpec {
         settings
             .kubelets
             .extend(newer.settings_of(program).kubelets.into_iter().filter(|(name, _)| added(name)));
+        for file in newer.settings_of(program).files {
+            let lacks_it = |group: &Group| {
+                self.group(group).is_none()
+                    && file.is_for(group)
+                    && !settings.files.iter().any(|old| old.path == file.path && old.is_for(group))
+            };
+            let groups = newer.groups().map(|(group, _)| group).filter(lacks_it);
+            let roles = Vec::from_iter(groups.map(|group| group.name().to_owned()));
+            if !roles.is_empty() {
+                settings.files.push(FileSpec { roles, ..file });
+            }
+        }
         settings
     }
 
@@ -132,7 +144,8 @@ mod tests {
         assert_eq!(started.setup.oidc.as_ref().unwrap().issuer, "old");
         let files =
             Vec::from_iter(started.setup.files.iter().map(|file| (&*file.path, file.content.as_deref())));
-        assert_eq!(files, [("/etc/plain", Some("new")), ("/etc/old", Some(""))]);
+        assert_eq!(files, [("/etc/plain", Some("new")), ("/etc/old", Some("")), ("/etc/new", Some(""))]);
+        assert_eq!(started.setup.files[2].roles, ["b"]);
         let eviction = |pool| started.kubelet(&Group::of_pool(pool))["evictionHard"].clone();
         assert_eq!(eviction("a"), json!({"shared": "old", "own": "old"}));
         assert_eq!(eviction("b"), json!({"shared": "old", "own": "new"}));

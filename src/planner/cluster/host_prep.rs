@@ -100,7 +100,15 @@ impl Candidate<'_> {
     }
 
     pub fn runtime_settings(&self) -> Result<containerd::Settings, containerd::ConfigError> {
-        containerd::settings(&self.system.runtime, self.setup.registry_mirror.as_deref())
+        let settings = containerd::settings(&self.system.runtime, self.setup.registry_mirror.as_deref())?;
+        // Each plan would undo the edit of the last.
+        match settings.edits.iter().find(|edit| self.setup.files.iter().any(|file| file.path == edit.path)) {
+            Some(edit) => Err(containerd::ConfigError::FromSpec {
+                path: edit.path.clone(),
+                changes: settings.changes.join("; "),
+            }),
+            None => Ok(settings),
+        }
     }
 
     /// All but the images, which depend on what is at hand. A host that has been prepared keeps its runtime

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use crate::hostconf::node;
+use crate::model::host::installed::KUBELET_CONFIG;
 use crate::model::ids::HostId;
 use crate::model::plan::{Blocker, BlockerKind, Placement};
-use crate::model::spec::marks::MarksChange;
+use crate::model::spec::marks::{MarksChange, NodeMarks};
 use crate::planner::{Goal, Observed};
 
 /// The error is for a spec whose labels or taints have changed while the Nodes cannot be read.
@@ -37,7 +39,12 @@ pub fn changes(
     };
     let nodes = BTreeMap::from_iter(nodes.iter().map(|node| (&node.name, &node.marks)));
     let change = |place: &Placement| {
-        Some((place.host.clone(), nodes.get(&place.host.name)?.change_to(&spec.marks(&place.group()))?))
+        let config =
+            observed.installed.get(&place.host).and_then(|installed| installed.texts.get(KUBELET_CONFIG));
+        let mut registered = config.and_then(|text| node::registered_taints(text)).unwrap_or_default();
+        registered.retain(|taint| *taint != node::control_plane_taint());
+        let found = NodeMarks::clone(nodes.get(&place.host.name)?).owning(&registered);
+        Some((place.host.clone(), found.change_to(&spec.marks(&place.group()))?))
     };
     Ok(active.filter_map(change).collect())
 }

@@ -118,6 +118,7 @@ fn software_faults(name: &str, candidate: &Candidate) -> Vec<Blocker> {
             ConfigError::OwnRegistries { .. } => {
                 "Add the mirror there yourself, and take registryMirror out of the spec"
             }
+            ConfigError::FromSpec { .. } => "Make that change to the file in the spec",
             _ => "Fix that file; `containerd config dump` checks it",
         };
         faults.push(unsupported(format!("on {name}, {error}"), remedy));

@@ -33,6 +33,7 @@ pub struct HostState {
     pub patching: PatchState,
     pub running: BTreeSet<Program>,
     pub stopped: BTreeSet<Program>,
+    pub lacks_data: bool,
 }
 
 pub struct Seen<'a> {
@@ -43,9 +44,13 @@ pub struct Seen<'a> {
     pub api_servers: BTreeSet<HostId>,
     /// Those that the request may concern.
     pub hosts: BTreeMap<HostId, SeenHost>,
+    /// Hosts that run something and that no plan can reach, each with the reason.
+    pub out_of_reach: BTreeMap<HostId, String>,
     pub is_lab: bool,
     /// The Nodes that plans have left cordoned, or `None` if they cannot be read.
     pub cordoned: Option<BTreeSet<String>>,
+    /// Whether any of those was cordoned for a shutdown.
+    pub is_cordoned_for_shutdown: bool,
     /// The group of each of its members and workers.
     pub actives: Vec<Group>,
     /// Whether the management API is the cluster's own.
@@ -66,7 +71,9 @@ struct Decision {
 pub fn plan(request: &MaintenanceRequest, seen: &Seen, approved: Option<&MaintenanceWork>) -> Plan {
     let decided = match request {
         MaintenanceRequest::Startup => Ok(whole::startup(seen)),
-        MaintenanceRequest::Shutdown { waive_backup, .. } => whole::shutdown(seen, *waive_backup, approved),
+        MaintenanceRequest::Shutdown { power_off, waive_backup } => {
+            whole::shutdown(seen, *power_off, *waive_backup, approved)
+        }
         _ if let Some(blocker) = shut_down(seen.cluster) => Err(blocker),
         MaintenanceRequest::Patch(asked) => patch::decide(asked, seen, approved),
         MaintenanceRequest::Start { host, reason } => service::start(host, reason, seen),
@@ -74,6 +81,7 @@ pub fn plan(request: &MaintenanceRequest, seen: &Seen, approved: Option<&Mainten
     };
     let blockers = Vec::from_iter(decided.as_ref().err().cloned());
     let Decision { batches, left_out, mut warnings } = decided.unwrap_or_default();
+    warnings.extend(seen.out_of_reach.iter().map(|(id, why)| format!("{} is left out: {why}", id.name)));
     let is_for_needed = matches!(request, MaintenanceRequest::Patch(patch) if patch.is_for_needed_reboots());
     let planned = |id: &HostId| {
         let SeenHost { host, state, .. } = seen.hosts.get(id)?;

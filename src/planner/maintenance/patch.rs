@@ -8,6 +8,7 @@ use crate::model::plan::maintenance::{MaintenanceWork, Patch, Update};
 use crate::model::plan::rollout::BatchSizes;
 use crate::model::plan::{Blocker, BlockerKind};
 use crate::model::spec::ClusterSpec;
+use crate::model::text::list;
 use crate::planner::membership::quorum::{Stopping, may_take_turn};
 
 type Chosen<'a> = BTreeMap<&'a HostId, &'a SeenHost>;
@@ -21,6 +22,15 @@ pub fn decide(patch: &Patch, seen: &Seen, approved: Option<&MaintenanceWork>) ->
     }
     let mut decision = Decision::default();
     let chosen = choose(patch, seen, approved, &mut decision)?;
+    decision.left_out.extend(seen.out_of_reach.keys().cloned());
+    if chosen.is_empty() && !decision.left_out.is_empty() {
+        let detail = format!(
+            "{} cannot be reached, and no other host needs work",
+            list(decision.left_out.iter().map(|id| &id.name))
+        );
+        return Err(BlockerKind::HostUnreachable
+            .blocks(detail, format!("See `quorate status {}`", seen.cluster.id.name)));
+    }
     for member in seen.members_in_order(chosen.clone().into_iter()) {
         if may_take_turn(&member, &seen.etcd)? == Stopping::Lone {
             let name = &member.name;

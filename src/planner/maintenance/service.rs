@@ -51,12 +51,19 @@ pub fn end(id: &HostId, seen: &Seen) -> Result<Decision, Blocker> {
     if !seen.is_in_maintenance(id) && !may_be_cordoned {
         return Ok(Decision::default());
     }
-    if let Err(why) = &find(id, seen)?.state {
-        let (cluster, name) = (&seen.cluster.id.name, &id.name);
-        let remedy = format!(
-            "Switch it on with `quorate power on {name}`. If it is dead: `quorate replace {cluster} {name}`"
-        );
-        return Err(BlockerKind::HostUnreachable.blocks(why, remedy));
+    let (found, cluster, name) = (find(id, seen)?, &seen.cluster.id.name, &id.name);
+    match &found.state {
+        Err(why) => Err(BlockerKind::HostUnreachable.blocks(
+            why,
+            format!(
+                "Switch it on with `quorate power on {name}`. If it has a new address, import that and run \
+                 `quorate apply {cluster}`. If it is dead: `quorate replace {cluster} {name}`"
+            ),
+        )),
+        Ok(state) if state.lacks_data && found.host.is_member() => Err(BlockerKind::MemberWiped.blocks(
+            format!("{name} is an etcd member, but its data is gone"),
+            format!("Run `quorate apply {cluster}` first, which adds it as a new member"),
+        )),
+        Ok(_) => Ok(only(id, Vec::new())),
     }
-    Ok(only(id, Vec::new()))
 }

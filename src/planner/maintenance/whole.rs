@@ -16,6 +16,7 @@ fn tiers(seen: &Seen, hosts: BTreeMap<&HostId, &SeenHost>) -> Vec<Vec<HostId>> {
 
 pub fn shutdown(
     seen: &Seen,
+    power_off: When,
     waives_backup: bool,
     approved: Option<&MaintenanceWork>,
 ) -> Result<Decision, Blocker> {
@@ -33,7 +34,11 @@ pub fn shutdown(
     }
     let runs = |host: &SeenHost| host.state.as_ref().is_ok_and(|state| !state.running.is_empty());
     let mut decision = Decision::default();
-    if is_marked && !seen.hosts.values().any(runs) {
+    let goes_off = |found: &SeenHost| {
+        found.state.is_ok()
+            && (power_off == When::Always || (power_off == When::Auto && found.host.power.is_some()))
+    };
+    if is_marked && !seen.hosts.values().any(|host| runs(host) || goes_off(host)) {
         return Ok(decision);
     }
     for (id, host) in &seen.hosts {
@@ -61,7 +66,9 @@ pub fn startup(seen: &Seen) -> Decision {
     let is_up = |host: &SeenHost| host.state.as_ref().is_ok_and(|state| state.stopped.is_empty());
     let (skipped, hosts): (BTreeMap<_, _>, BTreeMap<_, _>) =
         seen.hosts.iter().partition(|(id, _)| seen.is_in_maintenance(id));
-    if seen.cluster.status.shutdown.is_none() && hosts.values().all(|host| is_up(host)) {
+    // An earlier startup may have failed before it uncordoned the nodes.
+    let is_unfinished = seen.is_cordoned_for_shutdown || (seen.cordoned.is_none() && !seen.is_lab);
+    if seen.cluster.status.shutdown.is_none() && !is_unfinished && hosts.values().all(|host| is_up(host)) {
         return Decision::default();
     }
     let mut warnings =

@@ -7,7 +7,7 @@ pub mod replacing;
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use self::quorum::{may_add, may_remove, tally};
+use self::quorum::{Membership, may_add, tally};
 use super::Observed;
 use super::placement::address;
 use crate::model::etcd::Member;
@@ -154,7 +154,7 @@ pub fn plan(goal: Goal, observed: &Observed, placements: &[Placement]) -> Result
     };
     let down: Vec<&str> =
         etcd.report.members.iter().filter(stays_down).map(|member| member.name.as_str()).collect();
-    check_order(&work).map_err(|sum| refusal(name, observed, sum, &down))?;
+    check_order(&work, etcd).map_err(|sum| refusal(name, observed, sum, &down))?;
     if goal.intent == Intent::Bootstrap && work.removals().next().is_some() {
         let names = list(work.removals().map(|removal| &removal.host.name));
         let detail = format!("this would remove {names} from etcd, and bootstrap never removes anything");
@@ -167,8 +167,8 @@ pub fn plan(goal: Goal, observed: &Observed, placements: &[Placement]) -> Result
 }
 
 /// Goes through the changes in their order, and gives the arithmetic of the first that must not be made.
-fn check_order(work: &MembershipWork) -> Result<(), String> {
-    let remove = |tally, removal: &Removal| may_remove(&removal.host.name, removal.state, tally);
+fn check_order(work: &MembershipWork, etcd: &Membership) -> Result<(), String> {
+    let remove = |tally, removal: &Removal| etcd.may_remove(&removal.host.name, removal.state, tally);
     let tally = work.first.iter().try_fold(work.before, remove)?;
     let tally = work.joins.iter().try_fold(tally, |tally, host| may_add(&host.name, tally))?;
     work.last.iter().try_fold(tally, remove).map(drop)
@@ -178,6 +178,11 @@ fn refusal(cluster: &str, observed: &Observed, sum: String, down: &[&str]) -> Bl
     let dead = observed.members().filter(|member| observed.is_down(&member.host));
     let dead = Vec::from_iter(dead.map(|member| member.host.name.as_str())).join(" ");
     let remedy = match down {
+        [] if let Some(blocker) =
+            observed.members().find_map(|member| observed.in_maintenance(&member.host)) =>
+        {
+            blocker.remedy
+        }
         [] => "Add a member first, or restore a backup with `quorate etcd restore`".to_owned(),
         _ if dead.is_empty() => format!("Bring {} back first", list(down)),
         _ => format!("Bring {} back first, or run `quorate replace {cluster} {dead}`", list(down)),

@@ -37,6 +37,25 @@ impl Membership {
         }
     }
 
+    /// As [`may_remove`]. A healthy member also stays while the quorum would rest on one that is in maintenance.
+    pub fn may_remove(&self, name: &str, state: LeavingState, now: Tally) -> Result<Tally, String> {
+        let after = may_remove(name, state, now)?;
+        let is_unsure = |member: &&Member| {
+            member.name != name
+                && self.leaver(member) == LeavingState::Healthy
+                && self.is_in_maintenance(member)
+        };
+        let unsure = Vec::from_iter(self.report.members.iter().filter(is_unsure).map(|member| &member.name));
+        let sure = Tally { healthy: after.healthy.saturating_sub(unsure.len()), ..after };
+        if state == LeavingState::Healthy && sure.margin().is_none() {
+            return Err(format!(
+                "without {name}, the quorum would rest on {}, which is in maintenance",
+                list(unsure)
+            ));
+        }
+        Ok(after)
+    }
+
     pub fn leaver(&self, member: &Member) -> LeavingState {
         let is_going = member.host.as_ref().is_some_and(|host| self.leaving.contains(host));
         match member.healthy {

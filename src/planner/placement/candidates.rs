@@ -234,7 +234,7 @@ impl<'a> Field<'a> {
                 kinds.push((group, standby));
             }
         }
-        let chosen = kinds.into_iter().zip(flow::solve(self.others.len(), &demands));
+        let chosen = kinds.into_iter().zip(flow::solve(self.others.len(), 0, &demands));
         chosen.map(|((group, standby), hosts)| (group.clone(), standby, hosts)).collect()
     }
 }

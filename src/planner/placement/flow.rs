@@ -24,8 +24,9 @@ pub struct Demand {
 }
 
 /// Gives the hosts chosen for each demand. There may be at most 255 demands.
-pub fn solve(hosts: usize, demands: &[Demand]) -> Vec<Vec<usize>> {
-    let mut network = Network::new(hosts, demands);
+/// As many of the first `favoured` hosts are used as can be, before evenness counts.
+pub fn solve(hosts: usize, favoured: usize, demands: &[Demand]) -> Vec<Vec<usize>> {
+    let mut network = Network::new(hosts, favoured, demands);
     for kind in 0..demands.len() {
         network.fill_greedily(kind);
     }
@@ -59,6 +60,8 @@ enum Price {
     Free,
     /// For leaving a slot empty.
     Unfilled { rank: u8 },
+    /// What is gained by using a favoured host.
+    Favoured,
     /// As much as the domain has hosts already.
     Crowding { tier: u8, held: u32 },
 }
@@ -101,8 +104,9 @@ struct Network<'a> {
 }
 
 impl<'a> Network<'a> {
-    fn new(hosts: usize, demands: &'a [Demand]) -> Self {
-        let mut arcs: Vec<Arc> = (0..hosts).map(|host| Arc::new(1 + host, SINK, 1, Price::Free)).collect();
+    fn new(hosts: usize, favoured: usize, demands: &'a [Demand]) -> Self {
+        let price = |host| if host < favoured { Price::Favoured } else { Price::Free };
+        let mut arcs: Vec<Arc> = (0..hosts).map(|host| Arc::new(1 + host, SINK, 1, price(host))).collect();
         arcs.reserve_exact(
             demands.iter().map(|demand| 1 + demand.held.len() + demand.candidates.len()).sum(),
         );
@@ -153,7 +157,8 @@ impl<'a> Network<'a> {
         let arc = &self.arcs[step.arc];
         let unit = |number: u32| match arc.price {
             Price::Free => 0,
-            Price::Unfilled { rank } => i128::from(rank) << (TIER_BITS * 4),
+            Price::Unfilled { rank } => i128::from(rank) << (TIER_BITS * 4 + 2),
+            Price::Favoured => -(1 << (TIER_BITS * 4)),
             Price::Crowding { tier, held } => i128::from(held + number) << (TIER_BITS * tier),
         };
         if step.forward {

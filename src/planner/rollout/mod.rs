@@ -15,18 +15,16 @@ use super::cluster::preflight;
 use super::membership::quorum;
 use super::membership::quorum::{Membership, Stopping, may_stop, tally};
 use crate::hostconf::desired::DesiredHostConfig;
-use crate::hostconf::spec_files::{NamedFile, named_by_flags};
 use crate::model::cluster::ClusterPhase;
 use crate::model::etcd::founding::Founding;
 use crate::model::host::installed::Installed;
 use crate::model::host::machine::{Facts, program_path};
-use crate::model::host::spec_files::{FileDrift, WantedFiles};
+use crate::model::host::spec_files::WantedFiles;
 use crate::model::ids::HostId;
 use crate::model::plan::rollout::{BatchSizes, Cause, HostRollout, HostTarget, Rollout, Upgrade};
 use crate::model::plan::{Blocker, BlockerKind, ClusterSubject, Placement};
 use crate::model::program::{Architecture, Pin, PinnedBinaries, Pins, Product, Program, Version, versions};
 use crate::model::spec::ClusterSpec;
-use crate::model::spec::setup::Setup;
 use crate::model::text::list;
 
 #[derive(Default)]
@@ -69,7 +67,7 @@ pub fn survey(
     let verifying = kubelets::starts_verifying(founding, &subject.spec.setup, reaches_all);
     let mut wanted_files = BTreeMap::new();
     for (place, ..) in &seen {
-        match files::wanted(&subject.spec.setup, observed, place) {
+        match files::wanted(&subject.spec.setup, &observed.file_secrets, place) {
             Ok(wanted) => wanted_files.entry(place.group()).or_insert(wanted),
             Err(blocker) => return Survey { blockers: vec![blocker], ..Survey::default() },
         };
@@ -150,7 +148,7 @@ pub fn survey(
     if rollout.hosts.is_empty() && rollout.upgrades.is_empty() && !(is_marked && left_out.is_empty()) {
         return Survey { warnings, ..Survey::default() };
     }
-    warnings.extend(unread_changes(&subject.spec.setup, &rollout));
+
     warnings.extend(about(&rollout, observed, wanted(Product::Etcd)));
     let mut blockers = Vec::from_iter(skews(&rollout, &known, wanted));
     blockers.extend(stops(&subject.cluster.name, &rollout, observed.etcd.as_ref()).err());
@@ -210,24 +208,6 @@ fn host_rollout(
     (verifies || !is_done).then_some(work)
 }
 
-/// A service reads most files only as it starts.
-fn unread_changes(setup: &Setup, rollout: &Rollout) -> BTreeSet<String> {
-    let mut warnings = BTreeSet::new();
-    for work in rollout.hosts.values() {
-        for NamedFile { program, flag, path } in named_by_flags(setup, work.target.role) {
-            let is_changed =
-                work.files.iter().any(|file| file.path == path && file.change != FileDrift::Added);
-            let is_listed = setup.files.iter().any(|file| file.path == path && file.restarts(program));
-            if is_changed && !is_listed {
-                warnings.insert(format!(
-                    "{program} may not read {path}, its --{flag}, again until it restarts. Add {program} to that file's restarts"
-                ));
-            }
-        }
-    }
-    warnings
-}
-
 /// The version of etcd that a member has, if that is of a later minor than `wanted`.
 fn ahead_of(work: &HostRollout, wanted: Version) -> Option<Version> {
     work.causes_of(Program::Etcd).iter().find_map(|cause| match cause {
@@ -266,6 +246,9 @@ fn skews<'a>(
 
 /// Goes through the restarts of members in their order.
 fn stops(cluster: &str, rollout: &Rollout, etcd: Option<&Membership>) -> Result<(), Blocker> {
+    for host in rollout.hosts_that(|work| work.files.iter().any(|file| file.other_units().next().is_some())) {
+        may_stop(host, etcd.ok_or_else(quorum::not_asked)?)?;
+    }
     if !rollout.backs_up() {
         return Ok(());
     }

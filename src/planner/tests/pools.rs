@@ -79,6 +79,23 @@ fn a_claimed_worker_moves_only_if_its_own_group_can_spare_it() {
 }
 
 #[test]
+fn claimed_workers_are_shared_out_exactly_and_before_free_hosts() {
+    let pools = json!({"general": {"active": 2}, "gpu": {"active": 1, "selector": of("gpu")}});
+    let claimed = ["a gpu worker", "b plain worker", "c plain worker"];
+    for free in [&[][..], &["d gpu"]] {
+        assert_eq!(
+            workers(Value::Null, pools.clone(), &[&claimed, free].concat()),
+            "b>general c>general a>gpu"
+        );
+    }
+    // The free host can only be a general one, so the claimed one takes the other slot.
+    assert_eq!(
+        workers(Value::Null, pools, &["a gpu worker", "b plain worker", "c plain"]),
+        "b>general c:general a>gpu"
+    );
+}
+
+#[test]
 fn only_a_cluster_with_no_worker_at_all_runs_pods_on_its_control_planes() {
     let takes = |pools| {
         let plan = planned(Value::Null, pools, &["a gpu"]);

@@ -102,8 +102,7 @@ fn a_shortfall_is_a_funnel_with_the_smallest_changes() {
     let seven = offline(&roles(control(7), Value::Null), &hosts);
     assert!(seven.blockers[0].remedy.contains("maxPerDomain to 4"));
     let greedy = offline(&roles(control(1), json!({"active": 37})), &hosts);
-    let funnel =
-        "worker: 40 hosts, 40 match, 37 free; 37 needed, but another role or pool needs some of the same hosts";
+    let funnel = "worker: 40 hosts, 40 match, 37 free; 37 needed, but another role or pool needs some of the same hosts";
     assert_eq!(greedy.blockers[0].detail, funnel);
 }
 

@@ -63,11 +63,14 @@ pub fn the_cluster_is_shut_down_and_started(rack: &Rack) {
     rack.run("startup edge --yes").exits(0);
     eventually("the pods to run", || rack.kubectl("rollout status deployment/web --timeout=15s").succeeded());
 
+    rack.run("shutdown edge --yes").exits(0);
     rack.run("shutdown edge --power-off always --yes").exits(0);
     eventually("the hosts to be off", || {
         let on = ALL.into_iter().find(|name| rack.dir().join(name).join("pid").exists());
         on.map_or(Ok(()), |name| Err(format!("{name} is on")))
     });
+    // One that gives up leaves the nodes cordoned for the next.
+    rack.run("startup edge --yes --step-timeout 1").exits(1);
     let mut startup = rack.start("startup edge --yes");
     startup.says("so do that by hand");
     each(&ALL, |name| drop(host(&["on", name]).exits(0)));

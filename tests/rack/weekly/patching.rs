@@ -39,7 +39,7 @@ pub fn a_workload_with_a_budget_runs(rack: &Rack) {
 
 pub fn a_failing_script_stops_at_the_first_host(rack: &Rack) {
     let before = boot_ids();
-    rack.write("bad.sh", "touch /root/tried\r\necho 'the $(mirror) is gone'\r\nexit 7\r\n");
+    rack.write("bad.sh", "sleep 999 &\r\ntouch /root/tried\r\necho 'the $(mirror) is gone'\r\nexit 7\r\n");
     let failed = rack.run("patch edge --script bad.sh --reboot always --yes").exits(1);
     failed
         .says("│ echo 'the $(mirror) is gone'")
@@ -51,6 +51,8 @@ pub fn a_failing_script_stops_at_the_first_host(rack: &Rack) {
     );
     let status = rack.run("status edge").says("left node-4 cordoned").says("the script exited with 7");
     status.says("quorate maintenance end node-4");
+    // What the script left running does not keep it from being tried again.
+    rack.run("patch edge --script bad.sh --reboot always --yes").exits(1).says("the script exited with 7");
     rack.run("maintenance end node-4 --yes").exits(0);
     is_healthy(rack);
 }

@@ -90,6 +90,7 @@ fn pools_files_and_settings_reach_every_host_and_follow_the_spec() {
     rack.save_kubeconfig("edge");
     assert_only_health_is_open();
     assert_eq!(eventually("a login", || who_is(&provider.token("ops")))["groups"][0], "ops");
+    assert!(who_is(&provider.token("system:masters")).is_err());
     let stages: &[(&str, Stage)] = &[
         ("the pool", only_a_pod_that_tolerates_the_taint_lands_in_the_pool),
         ("labels", labels_and_taints_change_with_no_restart),
@@ -211,8 +212,20 @@ fn a_bad_file_is_rolled_back_on_the_first_host(rack: &Rack) {
     failed.exits(1).says("containerd did not start with the new files");
     assert_eq!([has("node-4", drop_in), has("node-5", drop_in)], [false; 2]);
     on("node-4", "systemctl is-active containerd");
-    is_healthy(rack);
-    rack.run_file("apply --yes", &cluster("edge", good)).exits(0);
+    // This unit starts, and cuts the host off from the others' etcd.
+    let unit = "[Service]\\nType=oneshot\\nRemainAfterExit=yes\\nExecStart=-/bin/sh /etc/wall\\nExecStop=-/sbin/iptables -t raw -F\\n";
+    for name in &NODES[..3] {
+        on(name, &format!("printf '{unit}' >/etc/systemd/system/wall.service; systemctl start wall"));
+    }
+    let failed = edited(rack, "apply --yes --step-timeout 25", |spec| {
+        *spec = good.clone();
+        let content = "iptables -t raw -A PREROUTING -p tcp -m multiport --ports 2380 -j DROP\n";
+        let file = json!({"path": "/etc/wall", "content": content, "roles": ["controlPlane"], "restarts": ["wall.service"]});
+        spec["files"].as_array_mut().unwrap().push(file);
+    });
+    failed.exits(1).says("node-1 was rolled back");
+    assert_eq!([has("node-1", "/etc/wall"), has("node-2", "/etc/wall")], [false; 2]);
+    eventually("the good spec", || rack.run_file("apply --yes", &cluster("edge", good.clone())).succeeded());
     rack.has_nothing_to_do("apply edge --yes");
 }
 
@@ -255,7 +268,8 @@ fn a_worker_and_a_member_move_to_new_addresses(rack: &Rack) {
     }
     rack.run("apply edge --yes").exits(0).says("moves from 192.0.2.12").says("moves from 192.0.2.14");
     writer.lost_nothing(&rack.lab);
-    let members = rack.lab.json("status edge")["etcd"]["members"].take();
+    is_healthy(rack);
+    let members = rack.run("status edge -o json").json()["etcd"]["members"].take();
     assert!(items(&members).iter().any(|member| member["address"] == "192.0.2.22"), "{members:#}");
     for n in [2, 4] {
         assert_eq!(
@@ -265,7 +279,6 @@ fn a_worker_and_a_member_move_to_new_addresses(rack: &Rack) {
     }
     // This goes through the kubelet's new certificate.
     assert_eq!(rack.fetch("web", "web"), "node-4");
-    is_healthy(rack);
 }
 
 fn a_standby_steps_in_with_the_policy_and_the_files(rack: &Rack) {

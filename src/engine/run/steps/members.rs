@@ -18,7 +18,7 @@ use crate::model::plan::ClusterWork;
 use crate::model::plan::step::MemberStep;
 use crate::model::program::{Program, without_tools};
 use crate::model::text::size;
-use crate::planner::membership::quorum::{may_add, may_remove};
+use crate::planner::membership::quorum::may_add;
 
 /// etcd's own test is a ratio, which on an old cluster lets a learner be far behind.
 const SMALL_LAG: u64 = 100;
@@ -101,7 +101,8 @@ impl<'a> MemberSteps<'a> {
         let is_safe = self.cluster.on_etcd("a quorum without it", &[], notes, |now| {
             let member = now.etcd.report.member(host);
             let state = member.map_or(LeavingState::Unlisted, |member| now.etcd.leaver(member));
-            ready(may_remove(&host.name, state, now.tally).map_err(MemberChangeError::Unsafe)).boxed()
+            ready(now.etcd.may_remove(&host.name, state, now.tally).map_err(MemberChangeError::Unsafe))
+                .boxed()
         });
         is_safe.await?;
         // While its balancer still runs, so that the API server can leave every balancer first.
@@ -133,7 +134,9 @@ impl<'a> MemberSteps<'a> {
             async move {
                 let listed = now.etcd.report.members.iter().find(|member| member.id == id);
                 let Some((member, id)) = listed.zip(id) else { return Ok(false) };
-                let after = may_remove(&host.name, now.etcd.leaver(member), now.tally)
+                let after = now
+                    .etcd
+                    .may_remove(&host.name, now.etcd.leaver(member), now.tally)
                     .map_err(MemberChangeError::Unsafe)?;
                 notes.say(format!("without it, {after}"));
                 Ok(now.any_admin(Some(&host))?.remove(id).await.map(|()| true)?)

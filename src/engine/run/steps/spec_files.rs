@@ -6,24 +6,22 @@ use crate::drivers::machine::FileEdit;
 use crate::engine::run::ClusterHandle;
 use crate::engine::spec_files::read_secrets;
 use crate::engine::{Error, Result};
-use crate::hostconf::spec_files;
-use crate::model::host::spec_files::{FileChange, WantedFiles};
-use crate::model::spec::{ClusterSpec, Group};
+use crate::model::host::spec_files::{FileChange, FileSecrets, WantedFiles};
+use crate::model::spec::ClusterSpec;
 
 /// It fails if a Secret is no longer the one that was approved. `pins` has their versions.
-pub async fn wanted(
+pub async fn secrets(
     cluster: &ClusterHandle,
-    (spec, pins): (&ClusterSpec, &BTreeMap<String, String>),
-    group: &Group,
-    is_in_lab: bool,
-) -> Result<WantedFiles> {
+    spec: &ClusterSpec,
+    pins: &BTreeMap<String, String>,
+) -> Result<FileSecrets> {
     let secrets = read_secrets(cluster.ctx.api(), &cluster.id.namespace, &[spec]).await?;
     for (name, secret) in &secrets {
         if secret.as_ref().is_ok_and(|secret| pins.get(name) != Some(&secret.version)) {
             return Err(Error::Stale(format!("the Secret {name} has changed since the plan was made")));
         }
     }
-    spec_files::wanted(&spec.setup, group, &secrets, is_in_lab).map_err(Error::Failed)
+    Ok(secrets)
 }
 
 pub fn edits(wanted: &WantedFiles, changes: impl IntoIterator<Item = FileChange>) -> Vec<FileEdit> {

@@ -1,5 +1,7 @@
 //! Steps that make a host a node.
 
+use std::collections::BTreeSet;
+
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
@@ -172,7 +174,7 @@ impl BuildSteps {
         for (key, value) in &wanted.labels {
             labels[key] = value.as_str().into();
         }
-        on_conflict(|| async { Ok(server.set_marks(name, &wanted).await?) }).await?;
+        on_conflict(|| async { Ok(server.set_marks(name, &wanted, &BTreeSet::new()).await?) }).await?;
         on_conflict(|| async { Ok(server.mark_node(name, &labels, is_tainted).await?) }).await
     }
 

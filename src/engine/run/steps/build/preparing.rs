@@ -8,6 +8,7 @@ use crate::engine::run::{Notes, Outcome};
 use crate::engine::{Error, Result, lock, on_conflict};
 use crate::interop::metal3::host::hardware_patch;
 use crate::interop::metal3::provisioning::pin_patch;
+use crate::model::cluster::ClusterPhase;
 use crate::model::host::machine::image_stamp;
 use crate::model::host::ssh::PIN_ANNOTATION;
 use crate::model::ids::HostId;
@@ -99,13 +100,15 @@ impl BuildSteps {
 
     pub(super) async fn write_files(&self, host: &HostId) -> Result<Outcome> {
         let (spec, facts) = tokio::try_join!(self.proven_spec(), self.checked_facts(host))?;
-        let (group, is_in_lab) = (self.place(host)?.group(), self.build.layout.is_none());
-        let wanted =
-            spec_files::wanted(&self.cluster, (&spec, &self.work.file_secrets), &group, is_in_lab).await?;
-        match spec_files::edits(&wanted, files::for_build(&wanted, &facts)) {
-            edits if edits.is_empty() => Ok(Outcome::ALREADY_DONE),
-            edits => self.hosts.change(host, Change::EditFiles(edits)).await,
+        let secrets = spec_files::secrets(&self.cluster, &spec, &self.work.file_secrets).await?;
+        let is_built = self.cluster.read().await?.status.phase == ClusterPhase::Built;
+        let (wanted, changes) = files::for_build(&spec.setup, &secrets, self.place(host)?, &facts, is_built)?;
+        let edits = spec_files::edits(&wanted, changes);
+        if edits.is_empty() {
+            return Ok(Outcome::ALREADY_DONE);
         }
+        self.hosts.change(host, Change::EditFiles(edits.clone())).await?;
+        self.hosts.change(host, Change::RecordFiles(edits)).await
     }
 
     pub async fn install_programs(&self, host: &HostId, notes: &Notes) -> Result<Outcome> {

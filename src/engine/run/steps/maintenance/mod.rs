@@ -115,7 +115,7 @@ impl MaintenanceSteps {
             _ => return Err(unexpected_step(action)),
         };
         match step {
-            BeginBatch { batch: _ } => Ok(Outcome::Done),
+            BeginBatch { batch } => self.begin_batch(*batch).await,
             Pause { batch: _ } => self.pause(notes).await,
             HandOverDuties { host } => self.hand_over(host, notes).await,
             Evict { host } => self.evict(host, notes).await,
@@ -125,7 +125,15 @@ impl MaintenanceSteps {
             AwaitHealthy { host } => self.await_healthy(host, notes).await,
             Uncordon { host } => self.uncordon(host, notes).await,
             AwaitWorkloads { host } => self.await_workloads(host, notes).await,
-            RecordMaintenance | RecordShutdown => self.record().await,
+            RecordMaintenance | RecordShutdown => {
+                // The drain may have taken long, and the record says that the host can be switched off.
+                if let Some(MaintenanceRequest::Start { host, .. }) = self.request()
+                    && self.planned(host)?.is_member()
+                {
+                    self.hand_over(host, notes).await?;
+                }
+                self.record().await
+            }
             StopWorkloads => self.stop_workloads(notes).await,
             StopNode { host } => self.stop_node(host).await,
             StopControlPlane { host } => self.stop_control_plane(host).await,

@@ -2,7 +2,11 @@
 
 use std::time::Duration;
 
+use futures::future::try_join_all;
+use jiff::Timestamp;
+
 use super::MaintenanceSteps;
+use crate::drivers::access::Access;
 use crate::drivers::machine::{Change, MachineError};
 use crate::drivers::wait::NotYet;
 use crate::drivers::{deadline, wait};
@@ -19,8 +23,38 @@ use crate::model::plan::step::{Action, MaintenanceStep};
 
 /// The engine then stops waiting. The patch itself goes on, because killing a package manager does harm.
 const LONGEST_PATCH: Duration = Duration::from_hours(1);
+/// A kubelet renews its lease every ten seconds.
+const SIGN_OF_LIFE: Duration = Duration::from_secs(30);
+
+fn refuse_own_machine(host: &HostId, state: &PatchState) -> Result<()> {
+    if Some(&state.boot_id) != own_boot_id().as_ref() {
+        return Ok(());
+    }
+    let why = "is this engine's own machine, where no script runs. Resume the plan from another";
+    Err(Error::Refused(format!("{} {why}", host.name)))
+}
 
 impl MaintenanceSteps {
+    /// A host on which the script is sure to be refused is not drained first.
+    pub(super) async fn begin_batch(&self, batch: usize) -> Result<Outcome> {
+        let has_script = self.patch().is_some_and(|patch| matches!(patch.update, Some(Update::Script(_))));
+        let hosts = self
+            .work
+            .as_ref()
+            .filter(|_| has_script)
+            .and_then(|work| work.batches.get(batch.checked_sub(1)?));
+        let check = async |host: &HostId| match async {
+            Ok::<_, Error>(self.machine(host).await?.patch_state().await?)
+        }
+        .await
+        {
+            Ok(state) => refuse_own_machine(host, &state),
+            // The host's own steps report that.
+            Err(_) => Ok(()),
+        };
+        try_join_all(Vec::from_iter(hosts.into_iter().flatten().map(check))).await.map(|_| Outcome::Done)
+    }
+
     /// A resumed plan may find the host in the middle of a reboot.
     async fn await_state(&self, host: &HostId, notes: &Notes) -> Result<PatchState> {
         let machine = self.machine(host).await?;
@@ -43,19 +77,14 @@ impl MaintenanceSteps {
         let state = self.await_state(host, notes).await?;
         if self.own_run(&state, failures).is_none() {
             let script = match (update, state.family) {
-                (Update::Script(_), _) if Some(&state.boot_id) == own_boot_id().as_ref() => {
-                    return Err(Error::Refused(
-                        "it is this engine's own machine, where no script runs. Resume the plan from another"
-                            .into(),
-                    ));
-                }
-                (Update::Script(text), _) => text.clone(),
+                (Update::Script(text), _) => refuse_own_machine(host, &state).map(|()| text.clone())?,
                 (Update::Packages, Some(family)) => os::update_script(family),
                 (Update::Packages, None) => return Err(Error::Failed("it has neither apt nor dnf".into())),
             };
             if state.is_patching {
                 return Err(Error::Failed(
-                    "the patch of an earlier plan is still running there, as the unit quorate-patch".into(),
+                    "the patch of an earlier plan is still running there, in a unit named quorate-patch-*"
+                        .into(),
                 ));
             }
             self.vacate(host, notes).await?;
@@ -82,7 +111,7 @@ impl MaintenanceSteps {
             match patch.filter(|run| run.plan == self.ctx.plan.name) {
                 Some(run) if !is_patching => Ok(run),
                 None if !is_patching => {
-                    Err(NotYet::Never("it did not start. See `journalctl -u quorate-patch` there".into()))
+                    Err(NotYet::Never("it did not start. See `journalctl -u 'quorate-patch-*'` there".into()))
                 }
                 _ => Err(not_yet("it is running")),
             }
@@ -136,6 +165,15 @@ impl MaintenanceSteps {
             .await?)
     }
 
+    async fn has_heartbeat(&self, host: &HostId) -> bool {
+        let last = async {
+            let server =
+                self.cluster.founded_as_planned().await.ok()?.api_server(Access::ReadOnly).await.ok()?;
+            server.heartbeat(&host.name).await.ok()?
+        };
+        last.await.is_some_and(|at| at + SIGN_OF_LIFE > Timestamp::now())
+    }
+
     /// For a host that hangs. Its power is cut only if the quorum holds without it.
     async fn power_cycle(
         &self,
@@ -147,6 +185,16 @@ impl MaintenanceSteps {
         let Some(route) = &self.planned(host)?.power else {
             return Err(Error::Failed(format!("{hang}\nIt has no BMC, so look at its console")));
         };
+        match self.machine(host).await?.patch_state().await {
+            // Its login fails for some other reason, which no power cycle mends.
+            Err(error) if !matches!(error, MachineError::Unreachable { .. }) => return Err(error.into()),
+            Err(error) if self.has_heartbeat(host).await => {
+                return Err(Error::Failed(format!(
+                    "{error}\nIts kubelet reports, so it is not power-cycled"
+                )));
+            }
+            _ => {}
+        }
         notes.say(format!("it hangs, so it is power-cycled through {route}"));
         let power = self.power(host, PowerAction::Reboot, true).await?;
         power.power_off(notes).await?;

@@ -138,7 +138,7 @@ impl RolloutContext<'_> {
     }
 
     /// Waits until the others can do without it, and says whether it leads them.
-    async fn may_stop(&self, hands_over: bool, notes: &Notes) -> Result<bool> {
+    pub(super) async fn may_stop(&self, hands_over: bool, notes: &Notes) -> Result<bool> {
         // A lone member that is down has no quorum to ask.
         if self.run.rollout.is_disruptive() && self.target.members.len() == 1 {
             return Ok(false);
@@ -159,7 +159,7 @@ impl RolloutContext<'_> {
         verdict.await
     }
 
-    async fn await_member(&self, has_answered: &AtomicBool, notes: &Notes) -> Result<()> {
+    pub(super) async fn await_member(&self, has_answered: &AtomicBool, notes: &Notes) -> Result<()> {
         let serves = || async {
             let own = self.report().await.member(self.host).cloned().unwrap_or_default();
             has_answered.fetch_or(own.reachable == Some(true), Ordering::Relaxed);

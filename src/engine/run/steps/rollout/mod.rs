@@ -80,8 +80,8 @@ impl Steps for RolloutSteps {
                     self.restart_follower(host, notes).await
                 }
                 RolloutStep::Restart { host, program } => self.restart_service(host, *program, notes).await,
-                RolloutStep::UpdateFiles { host } => self.edit_files(host, FileTurn::First).await,
-                RolloutStep::RemoveFiles { host } => self.edit_files(host, FileTurn::Last).await,
+                RolloutStep::UpdateFiles { host } => self.edit_files(host, FileTurn::First, notes).await,
+                RolloutStep::RemoveFiles { host } => self.edit_files(host, FileTurn::Last, notes).await,
                 RolloutStep::RestartLeader => self.restart_leader(notes).await,
                 RolloutStep::UpdateNode { host } => self.update_node(host, notes).await,
                 RolloutStep::EndBatch { batch: _ } => Ok(Outcome::Done),

@@ -180,7 +180,7 @@ impl RolloutContext<'_> {
         }
     }
 
-    async fn await_node(
+    pub(super) async fn await_node(
         &self,
         programs: &[Program],
         needs_ready: bool,

@@ -121,6 +121,10 @@ impl ScheduleSteps {
                 return Err(spec_was_edited());
             }
             let seen = api.hold_cluster(&seen, replaces.then_some(subject)).await?;
+            if replaces && !self.is_sip() && !subject.is_stored_as(&seen.cluster) {
+                let why = "the API dropped fields of the spec, as its CRD is older than this Quorate. Run `quorate init`, and apply the file again";
+                return Err(Error::Failed(why.into()));
+            }
             if self.is_sip() {
                 api.set_readiness(&seen, Readiness::Progressing, &format!("plan {plan} is running")).await?;
             } else {
@@ -143,7 +147,12 @@ impl ScheduleSteps {
         let each = work.placements.iter().filter(|place| work.marks.contains_key(&place.host)).map(
             |place| async move {
                 let wanted = work.subject.spec.marks(&place.group());
-                on_conflict(|| async { Ok(server.set_marks(&place.host.name, &wanted).await?) }).await
+                on_conflict(|| async {
+                    Ok(server
+                        .set_marks(&place.host.name, &wanted, &work.marks[&place.host].removes.taints)
+                        .await?)
+                })
+                .await
             },
         );
         Ok(Outcome::of(parallel::try_all(PARALLEL_PATCHES, each).await?.contains(&true)))

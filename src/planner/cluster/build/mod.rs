@@ -1,5 +1,7 @@
 //! What each host needs before the cluster is whole.
 
+mod provisioning;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
@@ -15,7 +17,7 @@ use crate::model::host::machine::{Contact, Facts, JOINED_STAMP, Volume, image_st
 use crate::model::host::ssh::Reach;
 use crate::model::host::system::HostPrep;
 use crate::model::ids::{HostId, Uid};
-use crate::model::plan::build::{Build, HostWork, Provisioning};
+use crate::model::plan::build::{Build, HostWork};
 use crate::model::plan::{Blocker, BlockerKind, Intent, Placement};
 use crate::model::program::{Architecture, PinnedBinaries, Pins, Program, version_in};
 use crate::model::spec::Role;
@@ -72,8 +74,13 @@ pub fn survey(goal: Goal, observed: &Observed, placements: &[Placement]) -> Surv
     let mut hosts = BTreeMap::<HostId, HostWork>::new();
     for place in placements.iter().filter(|place| !observed.is_bystander(goal, place)) {
         let mut work = site.work(place, &mut survey.warnings);
-        // Whoever works on it may have stopped its services on purpose.
+        // Whoever works on it may have stopped its services on purpose. But if that work gave it a new address or an
+        // empty disk, it can become healthy only through this plan.
+        let needs_this = place.moved_from.is_some()
+            || observed.must_rejoin(goal, &place.host)
+            || observed.facts(&place.host).is_some_and(|facts| facts.services.is_empty() && !place.standby);
         if intent.follows_spec()
+            && !needs_this
             && work != Ok(None)
             && let Some(blocker) = observed.in_maintenance(&place.host)
         {
@@ -363,8 +370,14 @@ impl Site<'_> {
                 if work.is_some() {
                     let lacking = files::lacking(self.started, place, facts, &absent);
                     faults.extend(lacking.iter().map(|named| files::blocker(&place.host, named)));
-                    match files::wanted(self.started, self.observed, place) {
-                        Ok(wanted) => gets_files = !files::for_build(&wanted, facts).is_empty(),
+                    match files::for_build(
+                        self.started,
+                        &self.observed.file_secrets,
+                        place,
+                        facts,
+                        self.is_built(),
+                    ) {
+                        Ok((_, changes)) => gets_files = !changes.is_empty(),
                         Err(fault) => faults.push(fault),
                     }
                 }
@@ -426,79 +439,6 @@ impl Site<'_> {
             preparation.details.retain(|prep, _| !prep.is_rolled());
         }
         Some(HostWork { architecture, reach: Some(reach), preparation, ..HostWork::default() })
-    }
-
-    /// Whether an earlier plan gave the host another image than the spec has now, and nothing would be lost with it.
-    fn reinstalls(&self, host: &Host) -> bool {
-        let is_unused = match host.state_word() {
-            "available" | "ready" | "preparing" | "provisioning" | "deprovisioning" => true,
-            "provisioned" => {
-                // Another cluster may have installed and used it.
-                let is_used = matches!(self.observed.contacts.get(&host.id), Some(Contact::Seen(facts)) if facts.volume != Volume::Empty || facts.has_config());
-                !is_used
-                    && self.observed.founding().is_none()
-                    && phase(self.observed) < ClusterPhase::Founding
-                    && !self.restores()
-            }
-            _ => false,
-        };
-        let wanted = self.goal.subject.spec.setup.image.as_ref();
-        is_unused && wanted.is_some_and(|image| host.was_given_other_than(image))
-    }
-
-    fn provision(&self, place: &Placement, host: &Host, reach: Reach) -> Result<HostWork, Blocker> {
-        let (name, state) = (&place.host.name, host.state_word());
-        let is_member = self.observed.member(&place.host).is_some();
-        if is_member && !self.observed.must_rejoin(self.goal, &place.host) && !self.restores() {
-            let cluster = &self.goal.subject.cluster.name;
-            let detail = format!("{name} is an etcd member, but Metal3 says that it is {state}");
-            let remedy =
-                format!("It must not rejoin under its old id. Run `quorate replace {cluster} {name}`");
-            return Err(BlockerKind::MemberWiped.blocks(detail, remedy));
-        }
-        let provisioning = match state {
-            _ if self.goal.subject.spec.setup.image.is_none() => None,
-            "available" | "ready" if !host.has_image => Some(Provisioning::Start),
-            _ if self.reinstalls(host) => Some(Provisioning::Start),
-            "available" | "ready" | "preparing" | "provisioning" if reach.host_key.is_some() => {
-                Some(Provisioning::Follow)
-            }
-            // Metal3 is undoing an attempt that failed, and will try again.
-            "deprovisioning" if host.was_provisioned_by_quorate() && reach.host_key.is_some() => {
-                Some(Provisioning::Follow)
-            }
-            _ => None,
-        };
-        if provisioning.is_none() {
-            let detail = format!("{name} runs no operating system: it is {state}");
-            let remedy = "Wait for Metal3, set image in the spec, or exclude it";
-            return Err(BlockerKind::HostUnreachable.blocks(detail, remedy));
-        }
-        let Some(Ok(architecture)) = host.hardware.architecture.as_deref().map(str::parse) else {
-            let detail = format!("{name} has not been inspected as amd64 or arm64");
-            let remedy = "Have Metal3 inspect it, or set its spec.architecture";
-            return Err(BlockerKind::UnsupportedHost.blocks(detail, remedy));
-        };
-        let mut preparation = self
-            .network
-            .map(|(layout, _)| host_prep::for_blank_host(place.role, layout, &self.goal.subject.spec.setup))
-            .unwrap_or_default();
-        if self.observed.images.contains_key(&architecture) {
-            preparation.preps.insert(HostPrep::Images);
-        }
-        // The host key is made when the image is set, and is then read from the pin.
-        let reach = Some(Reach { host_key: None, ..reach });
-        let cleans_disks = state == "provisioned" && self.reinstalls(host) && !host.skips_cleaning;
-        let files = !files::wanted(self.started, self.observed, place)?.is_empty();
-        Ok(HostWork {
-            architecture,
-            reach,
-            provisioning,
-            cleans_disks,
-            files,
-            preparation,
-            ..HostWork::default()
-        })
     }
 }
 
