@@ -112,11 +112,14 @@ fn a_failing_script_stops_at_the_canary_which_stays_cordoned_and_says_why() {
 fn with_a_member_down_no_other_is_rebooted_even_by_a_plan_that_has_begun() {
     in_session(Site::Rack, async |session| {
         let stopped = session.interrupt(&reboot(), "await-workloads").await;
-        session.scene.world().set_condition(MEMBERS[0], Condition::CutOff);
+        // The first in line may be rebooted although it is down, which would bring it back.
+        let content = session.engine().plans().content(&stopped).await.unwrap();
+        let last = Number::named(Site::Rack, &content.inputs.maintenance().unwrap().members()[2].name);
+        session.scene.world().set_condition(last, Condition::CutOff);
         sleep(Duration::from_secs(10)).await;
         session.engine().run(&stopped, &|_| {}).await.unwrap_err();
         assert_eq!(session.is_blocked(&reboot()).await, BlockerKind::QuorumAtRisk);
-        assert_eq!(session.turns()[1..], [(0, 0), (0, 0), (0, 1)]);
+        assert_eq!(session.turns(), [(0, 0), (0, 0), (0, 0), (0, 1)]);
     });
 }
 
