@@ -9,7 +9,7 @@ use super::{Goal, Observed};
 use crate::model::etcd::founding::{Founding, FoundingMember};
 use crate::model::host::Host;
 use crate::model::host::figures::{Disk, Figures, Reading, ServiceStatus, Usage};
-use crate::model::host::machine::{Contact, Facts};
+use crate::model::host::machine::Contact;
 use crate::model::ids::{ClusterId, Digest, HostId, Uid};
 use crate::model::plan::options::PlanOptions;
 use crate::model::plan::{ClusterSubject, Intent, Plan};
@@ -68,7 +68,7 @@ pub fn pins() -> PinnedBinaries {
 pub fn observed(hosts: impl IntoIterator<Item = Host>) -> Observed {
     let mut observed = Observed { programs: pins(), ..Observed::default() };
     for host in hosts {
-        observed.contacts.insert(host.id.clone(), Contact::Seen(Facts::default()));
+        observed.contacts.insert(host.id.clone(), Contact::Seen(Box::default()));
         observed.hosts.insert(host.id.clone(), Arc::new(host));
     }
     observed

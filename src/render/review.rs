@@ -66,7 +66,9 @@ fn by_path(spec: &ClusterSpec) -> Value {
             format!("{} ({})", count(text.lines().count(), "line"), Digest::of(text.as_bytes()).short())
         };
         let mut entry = json!(FileSpec { content: file.content.as_ref().map(summary), ..file.clone() });
-        entry.as_object_mut().map(|fields| fields.retain(|key, _| key != "path" && key != "roles"));
+        if let Some(fields) = entry.as_object_mut() {
+            fields.retain(|key, _| key != "path" && key != "roles");
+        }
         value[format!("files[{}]", super::spec_files::name(file))] = entry;
     }
     value

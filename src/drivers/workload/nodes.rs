@@ -34,7 +34,7 @@ const MOST_SILENT: usize = 100;
 pub enum NodeNews {
     All(Nodes),
     /// `None` for a Node that was deleted.
-    One(String, Option<NodeState>),
+    One(String, Option<Box<NodeState>>),
 }
 
 /// Names the policy that keeps a removed node from registering again.
@@ -141,7 +141,9 @@ impl ClusterClient {
             match event {
                 Watched::Listed(object) => listed().push(state(&object)),
                 Watched::Synced => tell(NodeNews::All(Nodes::of(std::mem::take(&mut listed())))),
-                Watched::Changed(object) => tell(NodeNews::One(name_of(&object), Some(state(&object)))),
+                Watched::Changed(object) => {
+                    tell(NodeNews::One(name_of(&object), Some(state(&object).into())))
+                }
                 Watched::Deleted(object) => tell(NodeNews::One(name_of(&object), None)),
             }
             std::future::ready(())

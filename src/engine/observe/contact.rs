@@ -27,10 +27,6 @@ use crate::planner::{Goal, Observed};
 pub const PARALLEL_SURVEYS: usize = 32;
 
 /// What it takes to look at one host.
-#[expect(
-    clippy::large_enum_variant,
-    reason = "each becomes a `Contact` at once, so a box would save nothing"
-)]
 enum Approach {
     Known(Contact),
     Ask(Arc<dyn Machine>),
@@ -150,7 +146,7 @@ impl Observer<'_> {
             match approach {
                 Approach::Known(contact) => (host, contact, Default::default()),
                 Approach::Ask(machine) => match survey(machine).await {
-                    Ok((facts, files)) => (host, Contact::Seen(facts), files),
+                    Ok((facts, files)) => (host, Contact::Seen(facts.into()), files),
                     Err(error) => (host, error.into(), Default::default()),
                 },
             }

@@ -245,7 +245,7 @@ impl Checks<'_> {
             }
             NodeNews::One(name, state) if is_listed.load(Ordering::Relaxed) => {
                 self.health.send_if_modified(|health| {
-                    health.nodes.as_mut().is_some_and(|nodes| nodes.set(&name, state))
+                    health.nodes.as_mut().is_some_and(|nodes| nodes.set(&name, state.map(|state| *state)))
                 });
             }
             NodeNews::One(..) => {}

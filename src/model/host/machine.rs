@@ -185,7 +185,7 @@ pub enum Contact {
         shown: Option<HostKey>,
         is_pinned: bool,
     },
-    Seen(Facts),
+    Seen(Box<Facts>),
 }
 
 impl Facts {

@@ -29,7 +29,7 @@ pub fn built() -> Observed {
             services: Program::CONTROL_PLANE.map(running).into(),
             ..Facts::default()
         };
-        observed.contacts.insert(id(name), Contact::Seen(facts));
+        observed.contacts.insert(id(name), Contact::Seen(facts.into()));
     }
     let applied = Some(Applied { spec: subject.spec.clone(), plan: "first".into() });
     observed.stored = Some(Cluster {

@@ -31,7 +31,7 @@ pub fn rack() -> Observed {
             ..System::default()
         };
         let facts = Facts { system: Some(system.into()), ..Facts::default() };
-        observed.contacts.insert(id(name), Contact::Seen(facts));
+        observed.contacts.insert(id(name), Contact::Seen(facts.into()));
     }
     observed
 }
@@ -69,8 +69,8 @@ pub fn founded_on_the_rack(subject: &ClusterSubject) -> Observed {
         pin(&mut real, &member.host.name, "control-plane");
         let Contact::Seen(facts) = observed.contacts[&member.host].clone() else { panic!("it was not seen") };
         let system = Some(system(&mut real, &member.host.name).clone().into());
-        let facts = Facts { system, owner: subject.uid.clone(), ..facts };
-        real.contacts.insert(member.host.clone(), Contact::Seen(facts));
+        let facts = Facts { system, owner: subject.uid.clone(), ..*facts };
+        real.contacts.insert(member.host.clone(), Contact::Seen(facts.into()));
     }
     founding.layout = Some(subject.spec.setup.layout(founding.members[0].address));
     status(&mut observed).applied.as_mut().unwrap().spec = subject.spec.clone();

@@ -7,6 +7,7 @@ use crate::model::ids::HostId;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "action", rename_all = "kebab-case")]
+#[expect(clippy::enum_variant_names, reason = "a stored step is named by its variant alone")]
 pub enum InventoryStep {
     LabelHost {
         host: HostId,
