@@ -97,7 +97,8 @@ impl ScheduleSteps {
     pub async fn release_hosts(&self) -> Result<Outcome> {
         let hosts: Vec<&HostId> = self.work.releases.iter().map(|release| &release.host).collect();
         // First, so that no record outlasts its host and applies to it when it is claimed again.
-        let cluster = self.cluster.stored().await?.map(|found| found.cluster);
+        let cluster =
+            if self.is_sip() { None } else { self.cluster.stored().await?.map(|found| found.cluster) };
         if cluster.is_some_and(|it| {
             !it.deleting && hosts.iter().any(|host| it.status.maintenance.contains_key(&host.name))
         }) {
