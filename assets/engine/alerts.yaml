@@ -40,7 +40,8 @@ groups:
         expr: |
           max by (namespace, cluster) (
             quorate_etcd_voters - (quorate_etcd_healthy_voters > 0)
-            - ignoring (kind) quorate_cluster_down_in_maintenance{kind="voter"}
+            unless quorate_etcd_voters - quorate_etcd_healthy_voters
+            <= ignoring (kind) quorate_cluster_down_in_maintenance{kind="voter"}
           ) > 0
           and on (namespace, cluster) quorate_cluster_phase{phase="built"}
         for: 5m
@@ -79,7 +80,8 @@ groups:
         expr: |
           max by (namespace, cluster) (
             quorate_cluster_api_servers - (quorate_cluster_ready_api_servers > 0)
-            - ignoring (kind) quorate_cluster_down_in_maintenance{kind="api-server"}
+            unless quorate_cluster_api_servers - quorate_cluster_ready_api_servers
+            <= ignoring (kind) quorate_cluster_down_in_maintenance{kind="api-server"}
           ) > 0
           and on (namespace, cluster) quorate_cluster_phase{phase="built"}
           unless on (namespace, cluster) quorate_cluster_plans{phase="running"}
@@ -93,7 +95,8 @@ groups:
         expr: |
           max by (namespace, cluster) (
             quorate_cluster_nodes - quorate_cluster_ready_nodes
-            - ignoring (kind) quorate_cluster_down_in_maintenance{kind="node"}
+            unless quorate_cluster_nodes - quorate_cluster_ready_nodes
+            <= ignoring (kind) quorate_cluster_down_in_maintenance{kind="node"}
           ) > 0
           and on (namespace, cluster) quorate_cluster_phase{phase="built"}
           unless on (namespace, cluster) quorate_cluster_plans{phase="running"}

@@ -22,7 +22,10 @@ type Sample = (&'static str, i64);
 const RUNNING: Sample = (r#"cluster_plans{phase="running"}"#, 1);
 const BUILT: &str = r#"cluster_phase{phase="built"}"#;
 const DEGRADED: Sample = ("cluster_healthy", 0);
-const WELL: [Sample; 19] = [
+const VOTERS_IN_MAINTENANCE: &str = r#"cluster_down_in_maintenance{kind="voter"}"#;
+const SERVERS_IN_MAINTENANCE: &str = r#"cluster_down_in_maintenance{kind="api-server"}"#;
+const NODES_IN_MAINTENANCE: &str = r#"cluster_down_in_maintenance{kind="node"}"#;
+const WELL: [Sample; 23] = [
     ("api_up", 1),
     ("webhook_queued_messages", 0),
     (r#"webhook_messages_total{outcome="dropped"}"#, 0),
@@ -36,6 +39,10 @@ const WELL: [Sample; 19] = [
     ("cluster_ready_api_servers", 3),
     ("cluster_nodes", 5),
     ("cluster_ready_nodes", 5),
+    (VOTERS_IN_MAINTENANCE, 0),
+    (SERVERS_IN_MAINTENANCE, 0),
+    (NODES_IN_MAINTENANCE, 0),
+    ("cluster_shut_down", 0),
     ("cluster_certificates_due", 0),
     ("cluster_certificate_expiry_timestamp_seconds", 30 * 86_400),
     ("cluster_backup_failing", 0),
@@ -56,6 +63,16 @@ const CASES: &[(&[Sample], u32, &[&str])] = &[
     (&[("cluster_ready_api_servers", 0), RUNNING], 7, &["NoApiServer"]),
     (&[("cluster_ready_api_servers", 2)], 7, &["ApiServerDown"]),
     (&[("cluster_ready_nodes", 4)], 12, &["NodeNotReady"]),
+    (&[("etcd_healthy_voters", 2), (VOTERS_IN_MAINTENANCE, 1)], 60, &[]),
+    (&[("etcd_voters", 5), (VOTERS_IN_MAINTENANCE, 1)], 7, &["EtcdMemberDown"]),
+    (&[("etcd_healthy_voters", 2), (VOTERS_IN_MAINTENANCE, ABSENT)], 7, &["EtcdMemberDown"]),
+    (&[("cluster_ready_api_servers", 2), (SERVERS_IN_MAINTENANCE, 1)], 60, &[]),
+    (&[("cluster_ready_api_servers", 1), (SERVERS_IN_MAINTENANCE, 1)], 7, &["ApiServerDown"]),
+    (&[("cluster_ready_api_servers", 2), (SERVERS_IN_MAINTENANCE, ABSENT)], 7, &["ApiServerDown"]),
+    (&[("cluster_ready_nodes", 4), (NODES_IN_MAINTENANCE, 1)], 60, &[]),
+    (&[("cluster_ready_nodes", 3), (NODES_IN_MAINTENANCE, 1)], 12, &["NodeNotReady"]),
+    (&[("cluster_ready_nodes", 4), (NODES_IN_MAINTENANCE, ABSENT)], 12, &["NodeNotReady"]),
+    (&[("cluster_healthy", ABSENT), ("cluster_shut_down", 1)], 60, &[]),
     (&[DEGRADED, ("cluster_ready_nodes", 4), ("cluster_ready_api_servers", 2), RUNNING], 60, &[]),
     (
         &[
