@@ -191,7 +191,7 @@ fn one_host_with_extra_flags_stays_closed_and_lets_its_pods_end_as_it_shuts_down
     rack.has_nothing_to_do("apply edge");
 
     let own = with(json!({"authentication-config": "/etc/own.yaml"}));
-    rack.run_file("apply --yes", &own).exits(3).says("/etc/own.yaml, the authentication-config, is missing");
+    rack.run_file("apply --yes", &own).exits(3).says("node-1 would lack /etc/own.yaml");
     let issuer = json!({"url": provider.url, "audiences": ["k"], "certificateAuthority": provider.authority});
     let jwt = json!([{"issuer": issuer, "claimMappings": {"username": {"claim": "sub", "prefix": "own:"}}}]);
     put(
