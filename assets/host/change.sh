@@ -222,3 +222,23 @@ reload_firewalld() {
     [ -z "$zone" ] || firewall-cmd -q --zone="$zone" "--add-$kind${value:+=$value}" || true
   done
 }
+
+is_there() { [ -e "$1" ] || [ -L "$1" ]; }
+
+# Each of the spec's files has a folder with its record, and with the file that was there before it.
+notes_on() { echo "$root/var/lib/quorate/files/$(printf %s "$1" | sha256sum | cut -c -32)"; }
+
+# Leaves the path as it was before the spec had it.
+withdraw_file() {
+  file=$root$1 notes=$(notes_on "$1")
+  [ -f "$notes/record" ] || return 0
+  if is_there "$notes/before"; then
+    mkdir -p "${file%/*}"
+    cp -aT --remove-destination "$notes/before" "$file"
+    relabel "$file"
+  else
+    rm -f "$file"
+    made=${file%/*}
+    while [ "$made" != "$(cat "$notes/folder")" ] && rmdir "$made" 2>/dev/null; do made=${made%/*}; done
+  fi
+}

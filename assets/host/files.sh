@@ -1,7 +1,5 @@
 # shellcheck shell=sh disable=SC2154 # $root is from look.sh, and $rolling from roll.sh.
-# Puts the spec's files in place. Each has a folder here with its record, and with the file that was there before it.
-
-notes_on() { echo "$root/var/lib/quorate/files/$(printf %s "$1" | sha256sum | cut -c -32)"; }
+# Puts the spec's files in place. Those functions that a reset needs too are in change.sh.
 
 # record_file PATH FINGERPRINT KIND RESTARTS. `placed_files` in look.sh reads it.
 record_file() { put "$(notes_on "$1")/record" "$*" && commit; }
@@ -41,33 +39,7 @@ write_file() {
   commit
 }
 
-# Leaves the path as it was before the spec had it.
-withdraw_file() {
-  file=$root$1 notes=$(notes_on "$1")
-  [ -f "$notes/record" ] || return 0
-  if is_there "$notes/before"; then
-    mkdir -p "${file%/*}"
-    cp -aT --remove-destination "$notes/before" "$file"
-    relabel "$file"
-  else
-    rm -f "$file"
-    made=${file%/*}
-    while [ "$made" != "$(cat "$notes/folder")" ] && rmdir "$made" 2>/dev/null; do made=${made%/*}; done
-  fi
-}
-
 forget_file() { rm -rf "$(notes_on "$1")"; }
-
-# For a reset. A file from a Secret is overwritten first, as the keys are.
-withdraw_files() {
-  for record in "$root/var/lib/quorate/files/"*/record; do
-    [ -f "$record" ] || continue
-    read -r placed _ kind _ <"$record" || true
-    if [ "$kind" = secret ]; then find "$root$placed" -maxdepth 0 -type f -links 1 -exec shred -fn 1 {} + 2>/dev/null || true; fi
-    withdraw_file "$placed"
-  done
-  rm -rf "$root/var/lib/quorate/files"
-}
 
 # put_files_back UNIT...: restores the files that were kept for other units than Quorate's, and restarts those that ran.
 put_files_back() {

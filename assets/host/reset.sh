@@ -1,5 +1,6 @@
 # shellcheck shell=sh disable=SC2154 # $root is from look.sh, and $originals from change.sh.
 # Takes a host out of its cluster, and leaves it as it was found. Whatever is not marked as that cluster's is left alone.
+# Operators also run it by hand, with only look.sh and change.sh before it.
 
 noted() { cat "$originals/$1" 2>/dev/null || true; }
 
@@ -274,6 +275,17 @@ is_claimed_by() {
   [ -f /var/lib/quorate/owner ] || return 1
   owner=$(cat /var/lib/quorate/owner) || exit 1
   [ "$owner" = "$1" ]
+}
+
+# A file from a Secret is overwritten first, as the keys are.
+withdraw_files() {
+  for record in "$root/var/lib/quorate/files/"*/record; do
+    [ -f "$record" ] || continue
+    read -r placed _ kind _ <"$record" || true
+    if [ "$kind" = secret ]; then find "$root$placed" -maxdepth 0 -type f -links 1 -exec shred -fn 1 {} + 2>/dev/null || true; fi
+    withdraw_file "$placed"
+  done
+  rm -rf "$root/var/lib/quorate/files"
 }
 
 reset() {

@@ -39,8 +39,6 @@ place() {
   ready=${path%/*}/.quorate-kept-${path##*/}
 }
 
-is_there() { [ -e "$1" ] || [ -L "$1" ]; }
-
 # Removes the files that were not there when `keep_file` looked.
 remove_new() {
   for absent in "$rolling/$1"/new%*; do

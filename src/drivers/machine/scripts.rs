@@ -51,15 +51,16 @@ const PORT_CHECK_LIFETIME: Duration = Duration::from_mins(2);
 /// They may name only paths under `$root`, and may call only each other and what `lab.sh` defines.
 const LAB_DEFINITIONS: [(&str, &str); 7] = [
     (LOOK, "holds_files volume placed_files disk_facts"),
-    (
-        FILES,
-        "notes_on record_file refuse_folder keep_file write_file withdraw_file forget_file withdraw_files settle_files",
-    ),
+    (FILES, "record_file refuse_folder keep_file write_file forget_file settle_files"),
     (INSTALLED, "texts credentials drop_ins"),
-    (CHANGE, "flush admit sweep staged tidy trap unlock relock put commit ensure_service remove_services"),
-    (ROLL, "rolling keep restart_service place is_there remove_new put_back settle"),
+    (
+        CHANGE,
+        "flush admit sweep staged tidy trap unlock relock put commit ensure_service remove_services \
+         is_there notes_on withdraw_file",
+    ),
+    (ROLL, "rolling keep restart_service place remove_new put_back settle"),
     (RESTORE, "staging stage_data swap_data"),
-    (RESET, "erase_contents erase_keys set_data_aside reset"),
+    (RESET, "erase_contents withdraw_files erase_keys set_data_aside reset"),
 ];
 
 /// All that a lab host's script has before its calls.
@@ -300,10 +301,7 @@ pub fn of(change: &Change, host: HostKind) -> Script<'_> {
         Change::Reset { owner, stays } => {
             let units = Program::SERVICES.into_iter().rev().map(unit::name);
             let stays = if *stays { "yes" } else { "no" }.to_owned();
-            Script::new(
-                &[RESET, ROLL, FILES],
-                call("reset", [owner.0.clone(), stays].into_iter().chain(units)),
-            )
+            Script::new(&[RESET], call("reset", [owner.0.clone(), stays].into_iter().chain(units)))
         }
 
         Change::Reboot(plan) => Script::new(&[PATCH], call("reboot_once", [plan])),
