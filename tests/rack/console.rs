@@ -139,6 +139,13 @@ impl Desk<'_> {
         rack.kubectl(&book.says("kubectl uncordon HOST").replace("HOST", "node-4")["kubectl".len()..])
             .exits(0);
         self.is_healthy();
+
+        let is_cordoned = || rack.kubectl("get node node-4 -o json").json()["spec"]["unschedulable"] == true;
+        rack.run("maintenance start node-4 --yes").exits(0);
+        assert!(is_cordoned());
+        book.run("quorate maintenance end HOST", &["node-4"], "--yes").exits(0);
+        assert!(!is_cordoned());
+        self.is_healthy();
         book.was_followed();
     }
 

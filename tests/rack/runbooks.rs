@@ -80,16 +80,17 @@ fn an_engine_waits_for_a_person(rack: &Rack) {
 }
 
 fn edits_by_hand_are_mended_as_advised(rack: &Rack) {
-    let kubectl = |remedy: &str| {
-        rack.kubectl(quoted(remedy, "kubectl")).exits(0);
-    };
     rack.lab.manage("label bmh node-2 --overwrite rack=r3");
-    is_mended(rack, "r3", kubectl);
+    is_mended(rack, "r3", |remedy| {
+        rack.kubectl(quoted(remedy, "kubectl")).exits(0);
+    });
 
     // As a plan leaves it that is cancelled during a drain.
     rack.kubectl("cordon node-2").exits(0);
     rack.kubectl("annotate node node-2 quorate.dev/cordoned=true").exits(0);
-    is_mended(rack, "left node-2 cordoned", kubectl);
+    is_mended(rack, "left node-2 cordoned", |remedy| {
+        follow(rack, remedy, "maintenance").exits(0);
+    });
 
     on("node-1", r#"sed -i 's|script "/[^ ]*|script "/absent|' /etc/quorate/keepalived.conf"#);
     is_mended(rack, "would keep the virtual address", |remedy| {
