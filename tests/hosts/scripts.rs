@@ -31,7 +31,9 @@ fn a_key_that_was_put_and_not_committed_goes_however_the_script_ends() {
         let folder = tempfile::tempdir().unwrap();
         let calls = r#"temporary=$(mktemp -d "$1/XXXXXX"); put "$1/ca.key" secret; ls -A "$1" | wc -l"#;
         let script = format!("{PRELUDE}\n{LOOK}\n{CHANGE}\n{calls}\n{ending}\ncommit");
-        let ran = Command::new("sh").args(["-c", &script, "sh"]).arg(folder.path()).output().unwrap();
+        // A shell cannot trap a signal that it inherits as ignored, as under nohup.
+        let shell = ["--default-signal", "sh", "-c", &script, "sh"];
+        let ran = Command::new("env").args(shell).arg(folder.path()).output().unwrap();
         let code = if ending == "exit 75" { OLD_EPOCH } else { 1 };
         assert_eq!((ran.status.code(), &ran.stdout[..]), (Some(code), &b"2\n"[..]), "{ending}");
         assert_eq!(folder.path().read_dir().unwrap().count(), 0, "{ending}");
@@ -73,6 +75,7 @@ fn put_back_after(change: &str) -> (String, String) {
     let script = format!(
         r#"{PRELUDE}
         {LOOK}
+        {CHANGE}
         {ROLL}
         cd "$1"; rolling=$PWD/rolling; systemctl() {{ printf '%s ' "$1"; }}
         keep etcd "$PWD/unit"; {change}
