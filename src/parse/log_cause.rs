@@ -57,12 +57,15 @@ pub fn is_error(line: &str) -> bool {
 pub fn of(log: &str) -> Option<String> {
     // Usage text and stack traces are indented.
     let is_own = |line: &&str| !line.is_empty() && !line.starts_with([' ', '\t']) && !is_supervisors(line);
-    let lines = || log.lines().rev().filter(is_own);
-    let line = lines()
-        .find(|line| is_fatal(line))
-        .or_else(|| lines().find(|line| is_error(line)))
-        .or_else(|| lines().next())?;
-    let line = redact::LogMask::default().line(&plain(line));
+    let lines = Vec::from_iter(log.lines());
+    let last = |is_it: fn(&str) -> bool| lines.iter().rposition(|line| is_own(line) && is_it(line));
+    let at = last(is_fatal).or_else(|| last(is_error)).or_else(|| last(|_| true))?;
+    // klog puts a value that has several lines below its key.
+    let opening = lines[at].strip_suffix('<').filter(|opening| opening.ends_with('='));
+    let value = lines[at + 1..].iter().map_while(|line| opening.and(line.strip_prefix('\t')));
+    let mut mask = redact::LogMask::default();
+    let first = mask.line(&plain(opening.unwrap_or(lines[at])));
+    let line = first + &Vec::from_iter(value.map(|line| mask.line(line))).join(" ");
     Some(line[..line.floor_char_boundary(LONGEST)].trim_end().to_owned())
 }
 
@@ -93,6 +96,12 @@ mod tests {
         }
         let etcd = r#"{"level":"fatal","ts":"2026","msg":"discovery failed","error":"address in use","stacktrace":"a\nb"}"#;
         assert_eq!((of(etcd).unwrap(), of("\n")), ("discovery failed: address in use".into(), None));
+    }
+
+    #[test]
+    fn a_cause_that_has_several_lines_is_given_whole() {
+        let log = "\"command failed\" err=<\n\tno kind in 'a: b\n\ttoken: hunter2'\n >\n\tlater";
+        assert_eq!(of(log).unwrap(), "\"command failed\" err=no kind in 'a: b token: (hidden)'");
     }
 
     #[test]
