@@ -59,13 +59,16 @@ figures() {
   awk '$1 == "MemTotal:" { all = $2 } $1 == "MemAvailable:" { printf "memory %.0f %.0f\n", all - $2, all }' /proc/meminfo
   disks
   if needs_reboot; then echo reboot-required; fi
-  unit_states
+  units=$(unit_states)
+  case $units in *'log '*) list_secret_words ;; esac
+  printf '%s\n' "$units"
 }
 
 # Entries as JSON, one on each line, up to $1 bytes. The other arguments choose them.
 journal() {
   most=$1
   shift
+  echo "logs-since $(logs_since)"
   fields=MESSAGE,UNIT,_SYSTEMD_UNIT,COREDUMP_UNIT
   { journalctl --no-pager -q --all -o json --output-fields=$fields "$@" 2>&1 || echo journal-failed; } | head -c "$most"
 }

@@ -18,6 +18,13 @@ keep_file() {
   sync -f "$rolling/$1"
 }
 
+# Adds checksums, one on each line. A rollback leaves them, as a log may have quoted the file by then.
+note_secret_words() {
+  : >>"$secret_words"
+  sums=$(printf '%s\n' "$1" | awk 'NF && !seen[$0]++ && ++count <= 200000' - "$secret_words")
+  put "$secret_words" "$sums" && commit
+}
+
 # write_file PATH MODE BASE64 KIND RESTARTS. Its record says that it is pending until `record_file` is called again.
 write_file() {
   file=$root$1 notes=$(notes_on "$1")
@@ -67,10 +74,8 @@ stays_up() {
   systemctl --quiet is-active "$1" && { [ "${1%.service}" != containerd ] || [ ! -f /var/lib/quorate/joined ] || cri_works; }
 }
 
-# restart_others KIND UNIT...: restarts those that run, and goes back if one fails.
+# restart_others UNIT...: restarts those that run, and goes back if one fails.
 restart_others() {
-  kind=$1
-  shift
   for unit in "$@"; do
     if systemctl --quiet is-active "$unit"; then : >"$rolling/files/ran-$unit"; fi
   done
@@ -78,11 +83,9 @@ restart_others() {
   for failing in "$@"; do
     [ -e "$rolling/files/ran-$failing" ] || continue
     if systemctl restart "$failing" 2>/dev/null && stays_up "$failing"; then continue; fi
-    # A log may quote the line that could not be read.
-    said="See journalctl -u $failing there"
-    [ "$kind" = secret ] || said="Its log ended with: $(journalctl -q -o cat -n 3 -u "$failing" || true)"
+    said=$(last_entries 3 -u "$failing" || true)
     put_files_back "$@"
-    printf '%s did not start with the new files, so the old ones are back. %s\n' "$failing" "$said" >&2
+    printf '%s did not start with the new files, so the old ones are back. Its log ended with: %s\n' "$failing" "$said" >&2
     exit 1
   done
 }

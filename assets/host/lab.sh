@@ -51,6 +51,8 @@ is_claimed_by() {
 
 leave_as_found() { rm -rf "$root/opt/quorate"; }
 
+hide_older_logs() { rm -f "$root/var/log/"*.log "$root/var/log/"*.log.old; }
+
 # With -f it would flush the user's whole file system.
 sync() { [ "$1" = -f ] || command sync "$@"; }
 

@@ -105,12 +105,42 @@ has_swap() {
 
 has_selinux() { has selinuxenabled && selinuxenabled; }
 
+# Checksums of the words in the files that came from Secrets. The engine masks those words in what programs say.
+secret_words=$root/var/lib/quorate/secret-words
+
+# Call it after reading a log, so that it covers a file that was written meanwhile.
+list_secret_words() {
+  sums=
+  if [ -f "$secret_words" ]; then sums=$(tr '\n' ' ' <"$secret_words") || exit 1; fi
+  echo "secret-words $sums"
+}
+
+# with_secret_words COMMAND...: they come first, so that output which is cut short still has them.
+with_secret_words() {
+  quoting=$("$@")
+  list_secret_words
+  printf '%s\n' "$quoting"
+}
+
+# When a reset erased those checksums. Nothing could mask an older entry of a log, so none is shown.
+logs_since() { readlink /var/lib/quorate/logs-since || echo 1; }
+
+# last_entries COUNT MATCH... Without --reverse, older versions give the first entries after --since.
+last_entries() {
+  since=$(logs_since)
+  entries=$(journalctl --no-pager -q -o cat --reverse --since "@$since" -n "$@") || return 1
+  printf '%s\n' "$entries" | tac
+}
+
 # What a unit's program wrote, without systemd's remarks. Only if it wrote nothing do those say why.
 unit_log() {
-  written=$(journalctl --no-pager -q -o cat -n "$2" "_SYSTEMD_UNIT=$1" _TRANSPORT=stdout)
-  [ -n "$written" ] || written=$(journalctl --no-pager -q -o cat -n "$2" -p err -u "$1")
+  written=$(last_entries "$2" "_SYSTEMD_UNIT=$1" _TRANSPORT=stdout)
+  [ -n "$written" ] || written=$(last_entries "$2" -p err -u "$1")
   printf '%s\n' "$written"
 }
+
+# Shortens each line to at most $1 bytes. It cuts between words, since half a secret would not be recognised.
+shorten() { awk -v most="$1" 'length($0) > most { $0 = substr($0, 1, most); sub(/[^ ",:]*$/, "...") } { print }'; }
 
 # Lines of a zone, a kind of setting and one value, from `firewall-cmd --list-all-zones`.
 zone_settings() {

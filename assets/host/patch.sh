@@ -16,7 +16,10 @@ patch_state() {
   for record in reboot run status; do
     if [ -f $patch/$record ]; then echo "$record $(cat $patch/$record)"; fi
   done
-  if [ -f $patch/output ]; then echo "output $(tail -c 65536 $patch/output | base64 -w 0)"; fi
+  # The first word is either the one added here, or part of one, which might be part of a secret.
+  if [ -f $patch/output ]; then
+    echo "output $({ printf 'start ' && tail -c 65536 $patch/output; } | tail -c 65536 | sed -E '1s/^[^ ]* ?//' | base64 -w 0)"
+  fi
 }
 
 # start_patch OWNER RUN RUNNER SCRIPT. It runs in a unit of its own, because a package manager must outlive the engine.

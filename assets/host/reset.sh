@@ -288,6 +288,17 @@ withdraw_files() {
   rm -rf "$root/var/lib/quorate/files"
 }
 
+# The time is a link's target, so that a full disk can still be reset.
+hide_older_logs() { ln -sfn "$(($(date +%s) + 1))" /var/lib/quorate/logs-since; }
+
+# Guesses at a weak password could be tried against its checksum.
+erase_secret_words() {
+  [ -f "$secret_words" ] || return 0
+  hide_older_logs
+  shred -fn 1 "$secret_words" 2>/dev/null || true
+  rm "$secret_words"
+}
+
 reset() {
   is_claimed_by "$1" || return 0
   owner=$1 stays=$2
@@ -306,6 +317,7 @@ reset() {
   erase_keys
   rm -rf "$root/var/lib/etcd/.quorate-unfinished-restore"*
   set_data_aside "$owner"
+  erase_secret_words
   rm -f "$root/var/lib/quorate/joined" "$root/run/quorate-rolling"
   systemctl daemon-reload
   systemctl reset-failed 'quorate-*'

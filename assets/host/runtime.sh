@@ -30,7 +30,7 @@ cri_works() {
 
 # A reason that CRI gives comes before the rest, as other plugins fail to load on any host.
 runtime_complaint() {
-  unit_log containerd.service 200 | grep -E '^containerd: |level=fatal|failed to load plugin.*cri' | tail -n 2 | head -n 1 | cut -c -500
+  unit_log containerd.service 200 | grep -E '^containerd: |level=fatal|failed to load plugin.*cri' | tail -n 2 | head -n 1 | shorten 500
 }
 
 # move_in NEW PATH

@@ -89,7 +89,7 @@ resolvers() {
   done
 }
 
-recent_log() { unit_log "$1" 600 | cut -c -2000 | sed "s/^/log $1 /"; }
+recent_log() { unit_log "$1" 600 | shorten 2000 | sed "s/^/log $1 /"; }
 
 # How often a unit has restarted in five minutes, how many seconds ago it last did, how long it had run, and its log.
 recent_restarts() {
@@ -133,7 +133,7 @@ system() {
   runtime
   firewall
   resolvers
-  troubles
+  with_secret_words troubles
   if has_swap; then echo swap; fi
   if has_selinux; then getsebool haproxy_connect_any keepalived_connect_any 2>&1 | sed 's/^/selinux /'; fi
   if { has apt-get || [ -d /etc/needrestart ]; } && [ ! -f /etc/needrestart/conf.d/quorate.conf ]; then echo unattended; fi

@@ -59,7 +59,9 @@ pub fn changes(wanted: &WantedFiles, facts: &Facts) -> Vec<FileChange> {
             (Some(file), None) => (FileDrift::Added, &file.restarts),
             (Some(file), Some(now)) if now.is_edited => (FileDrift::Edited, &file.restarts),
             (Some(file), Some(now))
-                if now.fingerprint != Some(file.fingerprint()) || now.restarts != file.restarts =>
+                if now.fingerprint != Some(file.fingerprint())
+                    || now.restarts != file.restarts
+                    || now.is_secret != file.is_secret =>
             {
                 (FileDrift::Changed, &file.restarts)
             }

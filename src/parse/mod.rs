@@ -7,4 +7,5 @@ pub mod log_cause;
 pub mod object;
 pub mod redact;
 pub mod schema;
+pub mod secret_words;
 pub mod yaml;

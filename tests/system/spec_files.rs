@@ -5,6 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
 
+use crate::support::keys::unpacked;
 use crate::support::{Lab, Load, eventually, spec};
 
 const TOKENS: &str = "/etc/kubernetes/tokens.csv";
@@ -75,6 +76,8 @@ fn files_stay_in_a_lab_hosts_folder_and_their_secrets_out_of_plans() {
     let stored = lab.manage("get quorateplans,quoratechunks,quorateclusters -o json");
     assert!(!format!("{applied:?}{stored:?}").contains("-token,"));
 
+    a_secret_that_a_service_quotes_is_masked(&lab, &member);
+
     apply(|spec| spec["files"][0]["secret"] = json!({"name": "edge.keys", "key": "ca.key"}))
         .exits(3)
         .says("belongs to Quorate");
@@ -92,4 +95,35 @@ fn files_stay_in_a_lab_hosts_folder_and_their_secrets_out_of_plans() {
     lab.run("apply edge --yes").exits(0).says("Nothing to do");
     lab.run("destroy edge --yes --confirm edge").exits(0);
     assert!(!on(&member, TOKENS).exists() && !on(&standby, TOKENS).exists());
+    // Nothing could mask the old log any more.
+    let left = ["/var/lib/quorate/secret-words", "/var/log/kube-apiserver.log"].map(|path| on(&member, path));
+    assert!(!left.iter().any(|path| path.exists()));
+}
+
+/// The API server quotes a level of auditing that it does not know.
+fn a_secret_that_a_service_quotes_is_masked(lab: &Lab, member: &str) {
+    let policy =
+        json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [{"level": "swordfish"}]});
+    lab.manage(&format!("create secret generic bad --from-literal=file={policy}"));
+    let file = with(|spec| {
+        let entry = json!({"path": "/etc/audit.json", "secret": {"name": "bad", "key": "file"}});
+        spec["files"].as_array_mut().unwrap().push(entry);
+        spec["extraFlags"]["kube-apiserver"]["audit-policy-file"] = "/etc/audit.json".into();
+        spec.as_object_mut().unwrap().remove("audit");
+    });
+    let failed = lab.run_file("apply --yes --verbose", &file).exits(1).says("was rolled back");
+    let written = fs::read_to_string(lab.path(&format!("lab/hosts/{member}/var/log/kube-apiserver.log")));
+    assert!(written.unwrap().contains("swordfish"));
+
+    // The log is still masked when neither the host nor the API has the content any more.
+    lab.manage("delete secret bad");
+    eventually("the good spec", || lab.run_file("apply --yes", &with(|_| {})).succeeded());
+    let stored = lab.manage("get quorateplans,quoratechunks,quorateclusters,events -o json");
+    let log = lab.run(&format!("logs {member} kube-apiserver --tail 5000")).exits(0);
+    lab.run("doctor edge --bundle bundle.tar.gz").says("bundle.tar.gz");
+    let bundle = unpacked(&lab.path("bundle.tar.gz"));
+    assert!(bundle.contains(r#""fingerprint": "(hidden)""#));
+    for shown in [format!("{failed:?}"), format!("{stored:?}"), log.stdout, bundle] {
+        assert!(shown.contains("Unsupported value") && !shown.contains("swordfish"), "{shown}");
+    }
 }

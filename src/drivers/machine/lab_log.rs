@@ -49,7 +49,7 @@ pub fn read(units: &[Unit], request: &LogRequest) -> io::Result<LogBatch> {
         // Half a line could be half a secret, which nothing would recognise.
         bytes.truncate(bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1));
         ends.insert(unit.program, start + bytes.len() as u64);
-        let text = String::from_utf8_lossy(&bytes);
+        let (text, words) = (String::from_utf8_lossy(&bytes), unit.secret_words()?);
         let lines = || text.lines().skip(usize::from(request.after.is_none() && start > 0));
 
         // A line without a time belongs with the one before it.
@@ -57,7 +57,7 @@ pub fn read(units: &[Unit], request: &LogRequest) -> io::Result<LogBatch> {
         let mut at = lines().find_map(|line| written_at(line, &now)).unwrap_or(modified);
         for line in lines() {
             at = written_at(line, &now).unwrap_or(at);
-            batch.entries.push(LogEntry { at, service, text: line.to_owned() });
+            batch.entries.push(LogEntry { at, service, text: words.mask(line) });
         }
     }
     batch.entries.sort_by_key(|entry| entry.at);

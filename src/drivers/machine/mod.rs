@@ -259,7 +259,7 @@ pub trait Machine: Send + Sync {
     fn said_by<'a>(&'a self, _build: &'a str, _arguments: &'a [String]) -> Answer<'a, String> {
         Box::pin(async { Ok(String::new()) })
     }
-    /// The last lines, as they were written.
+    /// The last lines. Only what they quote of a file from a Secret is sure to be masked.
     fn raw_log(&self, program: Program, lines: usize) -> Answer<'_, String>;
     /// The end of the log, with secrets masked and long lines cut.
     fn log_tail(&self, program: Program) -> Answer<'_, String> {

@@ -10,7 +10,8 @@ use futures::FutureExt;
 use jiff::Timestamp;
 
 use super::scripts::{
-    self, CHANGE, FIGURES, HostKind, INSTALLED, LOOK, OLD_EPOCH, PORTS, PRELUDE, SYSTEM, Script, call,
+    self, CHANGE, FIGURES, HostKind, INSTALLED, LOOK, LOOK_TIMEOUT, OLD_EPOCH, PORTS, PRELUDE, SYSTEM,
+    Script, call,
 };
 use super::{Answer, Change, Machine, MachineError};
 use crate::drivers::access::{Access, Fence, Fenced};
@@ -50,6 +51,16 @@ fn failure(host: &str, error: SshError) -> MachineError {
     }
 }
 
+/// A script's error has what other programs said, so it is masked as their logs are.
+async fn masked(link: &Arc<Link>, said: &str) -> String {
+    match link.run(&format!("{PRELUDE}\n{LOOK}\nlist_secret_words"), None, LOOK_TIMEOUT).await {
+        Ok(output) => Report(&output).secret_words().mask(said),
+        Err(why) => format!(
+            "a command failed, and its error is left out because it cannot be checked for secrets: {why}"
+        ),
+    }
+}
+
 /// Every script is safe to repeat, so one that is slow gets a second try.
 async fn run(host: &str, link: &Arc<Link>, what: &str, script: Script<'_>) -> Result<String, MachineError> {
     let Script { library, calls, input, timeout } = script;
@@ -60,6 +71,9 @@ async fn run(host: &str, link: &Arc<Link>, what: &str, script: Script<'_>) -> Re
     let mut result = link.run(&text, input, timeout).await;
     if matches!(result, Err(SshError::Slow(_))) {
         result = link.run(&text, input, timeout).await;
+    }
+    if let Err(SshError::Failed { said, .. }) = &mut result {
+        *said = masked(link, said).await;
     }
     call.end(result).map_err(|error| failure(host, error))
 }
@@ -139,7 +153,8 @@ impl Machine for RemoteHost {
 
     fn patch_state(&self) -> Answer<'_, PatchState> {
         async {
-            let output = self.look("PatchState", &[SYSTEM, FIGURES, scripts::PATCH], "patch_state").await?;
+            let calls = "with_secret_words patch_state";
+            let output = self.look("PatchState", &[SYSTEM, FIGURES, scripts::PATCH], calls).await?;
             let failed =
                 || MachineError::Failed { host: self.name.clone(), cause: "it has no boot id".into() };
             Report(&output).patch_state().ok_or_else(failed)
@@ -154,7 +169,8 @@ impl Machine for RemoteHost {
             None => format!("--lines={}", request.tail),
         };
         let units = request.services.iter().map(|service| format!("--unit={}", unit::of(*service)));
-        let calls = call("journal", [MOST_LOG_BYTES.to_string(), start].into_iter().chain(units));
+        let calls =
+            call("with_secret_words journal", [MOST_LOG_BYTES.to_string(), start].into_iter().chain(units));
         async move {
             let output = self.look("Journal", &[FIGURES], &calls).await?;
             let failed = |cause| MachineError::Failed { host: self.name.clone(), cause };
@@ -182,8 +198,8 @@ impl Machine for RemoteHost {
     }
 
     fn raw_log(&self, program: Program, lines: usize) -> Answer<'_, String> {
-        let tail = call("unit_log", [unit::name(program), lines.to_string()]);
-        async move { self.look("Log", &[], &tail).await }.boxed()
+        let tail = call("with_secret_words unit_log", [unit::name(program), lines.to_string()]);
+        async move { Ok(Report(&self.look("Log", &[], &tail).await?).log()) }.boxed()
     }
 
     fn closed_ports<'a>(&'a self, at: IpAddr, ports: &'a [u16]) -> Answer<'a, Vec<u16>> {

@@ -20,6 +20,7 @@ use crate::model::host::spec_files::FileChange;
 use crate::model::ids::{Digest, Epoch};
 use crate::model::program::Program;
 use crate::model::text::shell_word;
+use crate::parse::secret_words::SecretWords;
 
 pub const PRELUDE: &str = "set -eu; umask 077; cd /
 export LC_ALL=C PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -40,7 +41,7 @@ pub const RESET: &str = include_str!("../../../assets/host/reset.sh");
 const RESTORE: &str = include_str!("../../../assets/host/restore.sh");
 /// What `admit` exits with.
 pub const OLD_EPOCH: i32 = 75;
-const LOOK_TIMEOUT: Duration = Duration::from_secs(60);
+pub const LOOK_TIMEOUT: Duration = Duration::from_secs(60);
 const CHANGE_TIMEOUT: Duration = Duration::from_mins(4);
 /// For uploads, package managers and restores.
 const SLOW_TIMEOUT: Duration = Duration::from_mins(45);
@@ -50,8 +51,8 @@ const PORT_CHECK_LIFETIME: Duration = Duration::from_mins(2);
 /// The functions, variables and traps that a lab host shares with a real one. It gets no others.
 /// They may name only paths under `$root`, and may call only each other and what `lab.sh` defines.
 const LAB_DEFINITIONS: [(&str, &str); 7] = [
-    (LOOK, "holds_files volume placed_files disk_facts"),
-    (FILES, "record_file refuse_folder keep_file write_file forget_file settle_files"),
+    (LOOK, "holds_files volume placed_files disk_facts secret_words"),
+    (FILES, "record_file refuse_folder keep_file note_secret_words write_file forget_file settle_files"),
     (INSTALLED, "texts credentials drop_ins"),
     (
         CHANGE,
@@ -60,7 +61,7 @@ const LAB_DEFINITIONS: [(&str, &str); 7] = [
     ),
     (ROLL, "rolling keep restart_service place remove_new put_back settle"),
     (RESTORE, "staging stage_data swap_data"),
-    (RESET, "erase_contents withdraw_files erase_keys set_data_aside reset"),
+    (RESET, "erase_contents withdraw_files erase_keys set_data_aside erase_secret_words reset"),
 ];
 
 /// All that a lab host's script has before its calls.
@@ -164,14 +165,16 @@ fn edit_calls(edits: &[FileEdit]) -> String {
         {
             calls += &call("keep_file", [holder, path]);
         }
+        if let Some(file) = file.as_ref().filter(|file| file.is_secret) {
+            calls += &call("note_secret_words", [SecretWords::of(&file.content).stored()]);
+        }
         calls += &file.as_ref().map_or(call("withdraw_file", [path]), |file| {
             let (mode, content) = (format!("{:o}", file.mode), BASE64_STANDARD.encode(&file.content));
             call("write_file", [path, &mode, &content, kind_of(file.is_secret), &file.restarts.join(" ")])
         });
     }
     if !units.is_empty() {
-        let kind = kind_of(edits.iter().filter_map(|edit| edit.file.as_ref()).any(|file| file.is_secret));
-        calls += &call("restart_others", [kind].into_iter().chain(units));
+        calls += &call("restart_others", units);
     }
     calls
 }

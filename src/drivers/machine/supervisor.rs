@@ -20,6 +20,7 @@ use crate::hostconf::unit;
 use crate::model::host::machine::{Service, ServiceState};
 use crate::model::program::Program;
 use crate::parse::log_cause::EXIT_NOTE;
+use crate::parse::secret_words::SecretWords;
 
 pub const COMMAND: &str = "__lab-service";
 const RESTART_DELAY: Duration = Duration::from_secs(1);
@@ -136,7 +137,13 @@ impl Unit<'_> {
         let text = String::from_utf8_lossy(&bytes);
         // Half a line could be half a secret, which nothing would recognise.
         let whole = Vec::from_iter(text.lines().skip(usize::from(start > 0)));
-        Ok(whole[whole.len().saturating_sub(lines)..].join("\n"))
+        Ok(self.secret_words()?.mask(&whole[whole.len().saturating_sub(lines)..].join("\n")))
+    }
+
+    /// As `list_secret_words` in `look.sh`.
+    pub fn secret_words(&self) -> io::Result<SecretWords> {
+        let stored = files::if_present(fs::read_to_string(self.root.join("var/lib/quorate/secret-words")))?;
+        Ok(SecretWords::from_stored(&stored.unwrap_or_default()))
     }
 
     fn open_log(&self) -> io::Result<File> {

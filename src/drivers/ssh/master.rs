@@ -76,7 +76,14 @@ pub fn quoted(path: &Path) -> String {
 
 pub fn last_lines(text: &str, count: usize) -> String {
     let lines: Vec<&str> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
-    lines[lines.len().saturating_sub(count)..].join("; ").chars().take(600).collect()
+    let joined = lines[lines.len().saturating_sub(count)..].join("; ");
+    let start = &joined[..joined.floor_char_boundary(600)];
+    // Half a word could be half a secret, which nothing would recognise.
+    start
+        .rsplit_once([' ', '"', ',', ':'])
+        .filter(|_| start != joined)
+        .map_or(start, |(whole, _)| whole)
+        .to_owned()
 }
 
 /// A script with its length before it. It is in braces, so that none of it runs if it is cut short.

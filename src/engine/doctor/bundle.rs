@@ -16,6 +16,7 @@ use crate::drivers::kube::{Kind, Scope};
 use crate::drivers::machine::Machine;
 use crate::engine::queue::run_view::RunReader;
 use crate::engine::{Result, parallel};
+use crate::hostconf::authentication;
 use crate::interop::metal3::host;
 use crate::model::host::CLUSTER_LABEL;
 use crate::model::host::installed::{ISSUED_DIR, ROLLING_DIR};
@@ -120,7 +121,14 @@ impl Doctor<'_> {
 }
 
 async fn host_files(host: &HostId, machine: Arc<dyn Machine>) -> Result<BundleFiles> {
-    let (facts, installed) = tokio::try_join!(machine.facts(), machine.installed())?;
+    let (mut facts, mut installed) = tokio::try_join!(machine.facts(), machine.installed())?;
+    for file in facts.spec_files.values_mut().filter(|file| file.is_secret) {
+        // A short secret can be guessed from its checksum, and the API server's authentication may be made from one.
+        file.fingerprint = Some(redact::HIDDEN.to_owned());
+        if let Some(text) = installed.texts.get_mut(authentication::PATH) {
+            *text = "This is left out, as it may come from a Secret.\n".to_owned();
+        }
+    }
     let at = |name: &str| format!("hosts/{}/{name}", host.name);
     let mut files = vec![(at("facts.json"), pretty(json!(facts)))];
     for (path, text) in &installed.texts {

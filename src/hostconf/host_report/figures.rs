@@ -97,10 +97,13 @@ impl Report<'_> {
     /// The answer to `request`, or else what journalctl said.
     pub fn journal(&self, request: &LogRequest) -> Result<LogBatch, String> {
         if self.says("journal-failed") {
-            let said = self.0.lines().find(|line| !line.starts_with('{')).unwrap_or_default();
+            let is_complaint =
+                |line: &&str| !["{", "secret-words ", "logs-since "].iter().any(|it| line.starts_with(it));
+            let said = self.0.lines().find(is_complaint).unwrap_or_default();
             return Err(format!("the journal cannot be read: {}", abridged(said)));
         }
         let mut batch = LogBatch { end: request.after.clone(), ..LogBatch::default() };
+        let (words, since) = (self.secret_words(), self.text("logs-since").parse().unwrap_or(0));
         // A line that was cut off is not valid JSON, and comes whole in the next batch.
         for fields in self.0.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()) {
             let cursor = fields["__CURSOR"].as_str().map(str::to_owned);
@@ -114,8 +117,10 @@ impl Report<'_> {
             };
             let micros = fields["__REALTIME_TIMESTAMP"].as_str().and_then(|text| text.parse().ok());
             let at = micros.and_then(|micros| Timestamp::from_microsecond(micros).ok());
-            if let (Some(&service), Some(at)) = (request.services.iter().find(names), at) {
-                batch.entries.push(LogEntry { at, service, text: message(&fields["MESSAGE"]) });
+            if let (Some(&service), Some(at)) = (request.services.iter().find(names), at)
+                && at.as_second() >= since
+            {
+                batch.entries.push(LogEntry { at, service, text: words.mask(&message(&fields["MESSAGE"])) });
             }
         }
         Ok(batch)

@@ -18,6 +18,7 @@ use crate::model::ids::Uid;
 use crate::model::program::Program;
 use crate::model::spec::files::path_fault;
 use crate::parse::certificate;
+use crate::parse::secret_words::SecretWords;
 
 pub struct Report<'a>(pub &'a str);
 
@@ -35,6 +36,16 @@ impl<'a> Report<'a> {
 
     fn says(&self, key: &'a str) -> bool {
         self.all(key).next().is_some()
+    }
+
+    pub fn secret_words(&self) -> SecretWords {
+        SecretWords::from_stored(&Vec::from_iter(self.all("secret-words")).join(" "))
+    }
+
+    /// What `with_secret_words unit_log` prints, masked.
+    pub fn log(&self) -> String {
+        let log = self.0.split_once("secret-words ").and_then(|(_, rest)| rest.split_once('\n'));
+        self.secret_words().mask(log.map_or("", |(_, log)| log))
     }
 
     pub fn clock(&self) -> Option<i64> {

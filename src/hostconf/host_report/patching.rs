@@ -5,13 +5,14 @@ use crate::hostconf::os;
 use crate::model::host::patching::{PatchRun, PatchState};
 use crate::parse::object::from_base64;
 use crate::parse::redact;
+use crate::parse::secret_words::SecretWords;
 
 /// A failure is stored in the plan, which has a limit on its size.
 const MOST_LINES: usize = 20;
 
 /// Secrets are masked before any line is dropped, as a key spans many.
-fn last_lines(output: &[u8]) -> String {
-    let text = redact::text(&String::from_utf8_lossy(output));
+fn last_lines(output: &[u8], words: &SecretWords) -> String {
+    let text = words.mask(&redact::text(&String::from_utf8_lossy(output)));
     // A progress bar draws itself again after each carriage return.
     let drawn = text.lines().filter_map(|line| line.rsplit('\r').find(|part| !part.trim().is_empty()));
     let lines = Vec::from_iter(drawn.map(|line| &line[..line.floor_char_boundary(300)]));
@@ -25,7 +26,7 @@ impl Report<'_> {
             plan: plan.to_owned(),
             failures: failures.parse().unwrap_or_default(),
             status: self.text("status").parse().ok(),
-            output: last_lines(&from_base64(self.text("output")).unwrap_or_default()),
+            output: last_lines(&from_base64(self.text("output")).unwrap_or_default(), &self.secret_words()),
         });
         Some(PatchState {
             boot_id: Some(self.text("boot-id")).filter(|id| !id.is_empty())?.to_owned(),
@@ -60,5 +61,20 @@ mod tests {
         );
         assert_eq!(run.output.lines().count(), MOST_LINES);
         assert_eq!(Report("boot-id \n").patch_state(), None);
+    }
+
+    #[test]
+    fn a_script_and_a_failed_service_show_nothing_of_a_file_from_a_secret() {
+        let said = "E: Type 'swordfish' is not known";
+        let report = format!(
+            "secret-words {}\nboot-id b\nrun p 1\noutput {}\nlog unit {said}\n",
+            SecretWords::of(b"swordfish").stored().replace('\n', " "),
+            BASE64_STANDARD.encode(said)
+        );
+        let shown = [
+            Report(&report).patch_state().unwrap().patch.unwrap().output,
+            Report(&report).failure_cause("unit"),
+        ];
+        assert_eq!(shown, ["E: Type '(hidden)' is not known"; 2]);
     }
 }

@@ -150,7 +150,7 @@ impl<'a> Report<'a> {
         // The indentation says which lines are usage text.
         let prefix = format!("log {unit} ");
         let log = Vec::from_iter(self.0.lines().filter_map(|line| line.strip_prefix(&prefix))).join("\n");
-        log_cause::of(&log).unwrap_or_else(|| "its log is empty".to_owned())
+        log_cause::of(&self.secret_words().mask(&log)).unwrap_or_else(|| "its log is empty".to_owned())
     }
 }
 

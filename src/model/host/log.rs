@@ -22,7 +22,7 @@ pub struct LogEntry {
     pub text: String,
 }
 
-/// Entries as the host has them, oldest first. Their secrets are not masked yet.
+/// Entries, oldest first. Only what they quote of a file from a Secret is sure to be masked yet.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct LogBatch {
     pub entries: Vec<LogEntry>,

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::is_healthy;
 use crate::bed::{IMAGE, Rack, Stage, boot_image, cluster, each, host, invocations, on};
 use crate::oidc::{Provider, assert_only_health_is_open, who_is};
+use crate::support::keys::unpacked;
 use crate::support::{Output, eventually, items};
 
 const PASSWORD: &str = "correct-horse-battery";
@@ -96,6 +97,7 @@ fn pools_files_and_settings_reach_every_host_and_follow_the_spec() {
         ("labels", labels_and_taints_change_with_no_restart),
         ("files", files_follow_the_spec),
         ("a bad file", a_bad_file_is_rolled_back_on_the_first_host),
+        ("a bad Secret", a_secret_that_a_service_quotes_is_masked),
         ("nodes", a_worker_changes_pools_and_the_proxy_its_mode),
         ("addresses", a_worker_and_a_member_move_to_new_addresses),
         ("a replacement", a_standby_steps_in_with_the_policy_and_the_files),
@@ -104,6 +106,21 @@ fn pools_files_and_settings_reach_every_host_and_follow_the_spec() {
 
     rack.run("destroy edge --yes --confirm edge").exits(0);
     assert_eq!((on("node-5", "cat /etc/motd").as_str(), has("node-5", "/opt/vendor")), ("theirs", false));
+    the_next_cluster_shows_no_log_from_before_the_reset(&rack);
+}
+
+/// The journal still has what the API server quoted, and the host no longer has what would mask it.
+fn the_next_cluster_shows_no_log_from_before_the_reset(rack: &Rack) {
+    on("node-1", "journalctl -q -u quorate-kube-apiserver | grep -q swordfish");
+    assert!(!has("node-1", "/var/lib/quorate/secret-words"));
+    rack.run("hosts label node-1 next=yes --yes").exits(0);
+    let roles = json!({"controlPlane": {"active": 1, "selector": {"matchLabels": {"next": "yes"}}}});
+    rack.run_file("apply --yes", &cluster("next", json!({"roles": roles}))).exits(0);
+    let log = rack.run("logs node-1 kube-apiserver --tail 5000").exits(0).stdout;
+    rack.run("doctor next --bundle next.tar.gz").says("next.tar.gz");
+    for shown in [log, unpacked(&rack.lab.path("next.tar.gz"))] {
+        assert!(shown.contains("Serving securely") && !shown.contains("swordfish"), "{shown}");
+    }
 }
 
 fn only_a_pod_that_tolerates_the_taint_lands_in_the_pool(rack: &Rack) {
@@ -227,6 +244,39 @@ fn a_bad_file_is_rolled_back_on_the_first_host(rack: &Rack) {
     assert_eq!([has("node-1", "/etc/wall"), has("node-2", "/etc/wall")], [false; 2]);
     eventually("the good spec", || rack.run_file("apply --yes", &cluster("edge", good.clone())).succeeded());
     rack.has_nothing_to_do("apply edge --yes");
+}
+
+fn a_secret_that_a_service_quotes_is_masked(rack: &Rack) {
+    let good = rack.lab.json("spec edge")["spec"].take();
+    rack.lab.manage(r#"create secret generic bad --from-literal=file={"pin":"swordfish"}"#);
+    let apply = |path: &str, role: &str, restarts: &str| {
+        let failed = edited(rack, "apply --yes --verbose", |spec| {
+            *spec = good.clone();
+            let (files, secret) =
+                (spec["files"].as_array_mut().unwrap(), json!({"name": "bad", "key": "file"}));
+            files.retain(|file| file["path"] != path);
+            files.push(json!({"path": path, "secret": secret, "roles": [role], "restarts": [restarts]}));
+        });
+        failed.exits(1)
+    };
+    // The API server quotes the whole of a configuration that has no kind.
+    let quoted = r#"'Kind' is missing in '{\"(hidden)\"}'"#;
+    let own = apply(ADMISSION, "controlPlane", "kube-apiserver").says(quoted);
+
+    // This unit runs until it finds the file. Then it prints the file and ends.
+    let unit =
+        "[Service]\\nExecStart=/bin/sh -c \"sed s/^/read/ /etc/bad.json && sleep 1 || sleep infinity\"\\n";
+    on("node-4", &format!("printf '{unit}' >/etc/systemd/system/reader.service; systemctl start reader"));
+    let other = apply("/etc/bad.json", "worker", "reader.service").says(r#"read{"(hidden)"}"#);
+
+    rack.lab.manage("delete secret bad");
+    eventually("the good spec", || rack.run_file("apply --yes", &cluster("edge", good.clone())).succeeded());
+    let log = rack.run("logs node-1 kube-apiserver --tail 5000").exits(0).says(quoted);
+    let stored = rack.lab.manage("get quorateplans,quoratechunks,quorateclusters,events -o json");
+    rack.run("doctor edge --bundle bundle.tar.gz").says("bundle.tar.gz");
+    let bundle = unpacked(&rack.lab.path("bundle.tar.gz"));
+    assert!(bundle.contains(quoted) && bundle.contains("authentication.yaml\nThis is left out"));
+    assert!(!format!("{own:?}{other:?}{log:?}{stored:?}{bundle}").contains("swordfish"));
 }
 
 fn a_worker_changes_pools_and_the_proxy_its_mode(rack: &Rack) {
