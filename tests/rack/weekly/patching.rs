@@ -112,7 +112,9 @@ pub fn every_host_is_patched_once_although_the_engine_is_killed(rack: &Rack) {
             let mut second = rack.start(command);
             second.says("hand over leadership");
             second.says(" left)");
-            second.signal_after("reboot the host (it is down)", Signal::KILL);
+            // Either note of that step follows the request. A container may boot too fast to be seen down.
+            let member = if leader == "node-2" { "node-3" } else { "node-2" };
+            second.signal_after(&format!("… {member}: reboot the host ("), Signal::KILL);
             rack.run(command).exits(0).says("It must finish first");
         }));
         is_over.store(true, Ordering::Relaxed);
